@@ -1,0 +1,135 @@
+import type { Area, Json, LongCall, Pairs, Ref } from "./common.js";
+import type { Change, ChangesOptions, Resolution, SkippedPath, View } from "./files.js";
+
+export interface SnapshotStats {
+  /** Paths of every type in the view. */
+  entries: number;
+  /** Regular files in the view, and their total length. */
+  files: number;
+  bytes: number;
+  stateBytes: number;
+  /** Paths that the layer adds, modifies and deletes. */
+  added: number;
+  modified: number;
+  deleted: number;
+  /** Total length of the files whose content the layer adds or replaces. */
+  changedBytes: number;
+}
+
+export interface Snapshot {
+  id: string;
+  parent: string | null;
+  /** `sha256:...` of files and state with their metadata; equal on every host. */
+  digest: string;
+  name: string | null;
+  description: string | null;
+  labels: Pairs;
+  /** ISO 8601, UTC. */
+  createdAt: string;
+  /** The id of the workspace that took it. */
+  workspace: string | null;
+  compat: Pairs;
+  config: Json;
+  /** The rules it was taken under, those of an ignore file included. */
+  exclude: string[];
+  maxFileSize: number | null;
+  /** Whether a checkout applies its setuid bits, file capabilities and devices. */
+  trusted: boolean;
+  stats: SnapshotStats;
+  skipped: SkippedPath[];
+  /** Files that kept changing while they were read, and are stored as read. */
+  unstable: { path: string; area: Area }[];
+}
+
+export interface SnapshotFilter {
+  /** A workspace's name or id; the id of a destroyed one still works. */
+  workspace?: string;
+  name?: string;
+  /** Every pair must match. */
+  labels?: Pairs;
+  /** Taken at or after this time. */
+  since?: Date | string;
+  /** Taken before this time. */
+  until?: Date | string;
+}
+
+/** One row of the forest. Rows come depth first, older siblings first, so any depth is plain data. */
+export interface TreeNode extends Snapshot {
+  depth: number;
+  children: string[];
+  /** Names of the workspaces where it is active, and of those where it is the default. */
+  activeIn: string[];
+  defaultIn: string[];
+  templates: string[];
+}
+
+export interface SnapshotEdit {
+  /** Null clears it. */
+  name?: string | null;
+  description?: string | null;
+  /** Replaces all labels. */
+  labels?: Pairs;
+}
+
+export interface RemoveOptions extends LongCall {
+  /** With two or more dependants, merge into each. */
+  reparent?: boolean;
+  /** Remove its descendants too. */
+  recursive?: boolean;
+  dryRun?: boolean;
+}
+
+export interface RemoveResult {
+  id: string;
+  /** "reparented" when it was merged into two or more dependants. */
+  outcome: "deleted" | "merged-into-child" | "merged-into-live" | "reparented";
+  /** Every snapshot that went. */
+  removed: string[];
+  /** Ids of the snapshots and of the workspaces that it was merged into. */
+  children: string[];
+  workspaces: string[];
+  dryRun: boolean;
+}
+
+/** What keeps a snapshot from removal: `details.holders` of `SNAPSHOT_IN_USE`. */
+export interface Holder {
+  kind: "active" | "origin" | "default" | "template" | "view" | "fork" | "revert" | "export";
+  snapshot: string;
+  /** The workspace's or the template's name. */
+  name?: string;
+  /** The process that is reading it. */
+  pid?: number;
+}
+
+/** The reading half of `store.snapshots`. */
+export interface SnapshotReader {
+  get(ref: Ref): Promise<Snapshot>;
+  /** Oldest first. */
+  list(filter?: SnapshotFilter): Promise<Snapshot[]>;
+  tree(): Promise<TreeNode[]>;
+  /** The changes that turn the parent's view into this snapshot's. */
+  layer(ref: Ref, options?: ChangesOptions): AsyncIterable<Change>;
+  /** The changes that turn `a` into `b`. Null is the empty state. */
+  diff(a: Ref | null, b: Ref | null, options?: ChangesOptions): AsyncIterable<Change>;
+  view(ref: Ref): Promise<View>;
+  /** Which snapshot of the chain supplies a path; undefined if the view lacks it. */
+  resolve(ref: Ref, path: string, options?: { area?: Area }): Promise<Resolution | undefined>;
+}
+
+export interface Snapshots extends SnapshotReader {
+  update(ref: Ref, edit: SnapshotEdit): Promise<Snapshot>;
+  /** Never changes another snapshot's view or a workspace's files. The next `gc` frees the space. */
+  remove(ref: Ref, options?: RemoveOptions): Promise<RemoveResult>;
+}
+
+export interface Template {
+  name: string;
+  snapshot: string;
+}
+
+export interface Templates {
+  /** Creates the template, or points it at another snapshot. */
+  set(name: string, ref: Ref): Promise<Template>;
+  list(): Promise<Template[]>;
+  remove(name: string): Promise<Template>;
+}

@@ -1,0 +1,111 @@
+import type { Age, LongCall, Pairs, Ref, Size } from "./common.js";
+import type { RemoveResult, Snapshots, Templates } from "./snapshots.js";
+import type { Workspaces } from "./workspaces.js";
+
+export interface StoreOptions {
+  /** Write nothing in the store, which must exist. It is read as it was when it was opened. */
+  readOnly?: boolean;
+  /** A snapshot or an import that would leave more than this in packs is refused. */
+  quotaBytes?: Size;
+  /** Worker threads for large jobs. Default: one per core, at most 4. With 0, all runs on the caller's thread. */
+  threads?: number;
+  /** How long to wait for another process. Default: 30 seconds. */
+  lockTimeout?: Age;
+}
+
+export interface GcOptions extends LongCall {
+  dryRun?: boolean;
+  /** Rewrite every pack that holds any garbage, not just those where it pays: to be rid of a secret. */
+  thorough?: boolean;
+}
+
+export interface GcResult {
+  dryRun: boolean;
+  /** In a dry run, an estimate. */
+  freedBytes: number;
+  packsDeleted: number;
+  packsRewritten: number;
+  /** Files and half-made workspaces that crashes left. */
+  leftoversCleared: number;
+  undoPointsExpired: number;
+  /** Garbage that stays for the next gc, because a writer that may need it outlasted `lockTimeout`. */
+  deferredBytes: number;
+}
+
+/** A snapshot stays if any `keep` rule holds for it. The rules count each workspace's snapshots apart. */
+export interface PrunePolicy extends LongCall {
+  keepLast?: number;
+  keepWithin?: Age;
+  /** The newest snapshot of each of the last N hours, or days (UTC), that have one. */
+  keepHourly?: number;
+  keepDaily?: number;
+  /** Then drop the oldest until those in scope take no more than this. It overrides all rules but `keepLast`. */
+  maxBytes?: Size;
+  /** Says that a policy which keeps nothing is meant. */
+  keepNone?: boolean;
+  /** Treat named snapshots like the others. */
+  includeNamed?: boolean;
+  /** The scope. Default: the whole store. */
+  workspace?: string;
+  labels?: Pairs;
+  dryRun?: boolean;
+}
+
+export type KeepReason =
+  "last" | "within" | "hourly" | "daily" | "budget" | "named" | "active" | "in-use" | "shared";
+
+export interface PruneResult {
+  dryRun: boolean;
+  removed: { id: string; name: string | null; outcome: RemoveResult["outcome"] }[];
+  kept: { id: string; name: string | null; reasons: KeepReason[] }[];
+  /** An estimate of what these removals let the next gc free. */
+  freeableBytes: number;
+}
+
+export interface UsageOptions extends LongCall {
+  /** Report these snapshots only, and what removing them all would free. */
+  snapshots?: readonly Ref[];
+  /** Per 10^9 bytes and 30 days, in any currency. */
+  pricePerGbMonth?: number;
+  freeAllowance?: Size;
+}
+
+/** Stored sizes of single snapshots are estimates: objects that are compressed together share a frame's size. */
+export interface SnapshotUsage {
+  id: string;
+  name: string | null;
+  /** Total length of its files and state. */
+  logicalBytes: number;
+  /** Stored bytes that it was the first to need. */
+  addedBytes: number;
+  /** Stored bytes that nothing else needs. */
+  freeableBytes: number;
+}
+
+export interface Usage {
+  /** Packs and catalog. Workspace directories are not counted. */
+  totalBytes: number;
+  packBytes: number;
+  catalogBytes: number;
+  /** Stored bytes that nothing needs. */
+  garbageBytes: number;
+  /** Stored bytes that only undo points and pauses need. */
+  undoBytes: number;
+  quotaBytes: number | null;
+  snapshots: SnapshotUsage[];
+  /** With the `snapshots` option: what removing them all would free. */
+  freeableBytes: number | null;
+  cost: { billableBytes: number; perMonth: number; perDay: number } | null;
+}
+
+export interface Store {
+  readonly path: string;
+  readonly workspaces: Workspaces;
+  readonly snapshots: Snapshots;
+  readonly templates: Templates;
+  gc(options?: GcOptions): Promise<GcResult>;
+  prune(policy: PrunePolicy): Promise<PruneResult>;
+  usage(options?: UsageOptions): Promise<Usage>;
+  /** Waits for calls in flight, then ends this store's views, leases and the runs that have no `pid` of their own. */
+  close(): Promise<void>;
+}

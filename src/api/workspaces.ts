@@ -1,0 +1,260 @@
+import type { Age, Area, Json, LongCall, Pairs, Ref, Size } from "./common.js";
+import type { Change, ChangesOptions, Resolution, SkippedPath } from "./files.js";
+import type { Snapshot } from "./snapshots.js";
+
+export type DriverName = "directory";
+
+export interface WorkspaceSettings {
+  /** Unique in the store. Default: the id. */
+  name?: string;
+  /** Gitignore syntax. These rules win over those of the ignore file. They do not apply to state. */
+  exclude?: readonly string[];
+  /** A file of more rules, read anew by every call. A relative path is inside the workspace. It may be missing. */
+  ignoreFile?: string | null;
+  /** Larger files are skipped. */
+  maxFileSize?: Size | null;
+  labels?: Pairs;
+  /** The host's own data: saved with each snapshot, and inherited by its forks. */
+  config?: Json;
+  /** What the state depends on. Never inherited from a snapshot. */
+  compat?: Pairs;
+  /** Refuse snapshot, revert and fork while a run lasts. */
+  requireStopped?: boolean;
+  /** Revert to this selection when the last run stops. */
+  autoDelete?: "active" | "default" | null;
+  /** How many undo points to keep (default 10), and for how long (default 7 days). */
+  undoLimit?: number;
+  undoMaxAge?: Age;
+}
+
+export interface CreateWorkspaceOptions extends WorkspaceSettings, LongCall {
+  /** Default: a directory in the store. Without `from`, what it already holds becomes the live layer. */
+  path?: string;
+  from?: Ref;
+  /** False restores the files of `from` without its state. */
+  state?: boolean;
+  driver?: DriverName;
+}
+
+/** Something that a checkout could not apply on this host. Snapshots carry it forward; it is not a change. */
+export interface Unapplied {
+  path: string;
+  area: Area;
+  fields: ("entry" | "owner" | "mode" | "mtime" | "xattrs")[];
+}
+
+/** What the workspace's last use found and mended after a crash or a reboot. */
+export interface Recovery {
+  kind: "revert-finished" | "reboot-checked";
+  at: string;
+  /** The undo point that holds what was written between the crash and the recovery. */
+  undoPoint: string | null;
+  /** After a reboot: paths of the last checkout that are missing, or differ although their mtime does not. */
+  suspect: { path: string; area: Area }[];
+}
+
+export interface WorkspaceInfo {
+  id: string;
+  name: string;
+  path: string;
+  statePath: string;
+  driver: DriverName;
+  createdAt: string;
+  status: "stopped" | "running" | "paused";
+  active: string | null;
+  default: string | null;
+  origin: string | null;
+  exclude: string[];
+  ignoreFile: string | null;
+  maxFileSize: number | null;
+  labels: Pairs;
+  config: Json;
+  compat: Pairs;
+  requireStopped: boolean;
+  autoDelete: "active" | "default" | null;
+  undoLimit: number;
+  /** In milliseconds. */
+  undoMaxAge: number;
+  /** Cleared by the next snapshot or revert. */
+  recovery: Recovery | null;
+}
+
+/** The lease on a workspace. While it is held, only calls that pass it as `{ writer }` may change the workspace. */
+export interface Writer {
+  release(): Promise<void>;
+}
+
+export interface WriteCall extends LongCall {
+  writer?: Writer;
+}
+
+/** Hooks that hold the sandbox still. Once `freeze` was called, so is `thaw`, whatever fails. */
+export interface FreezeHooks {
+  freeze?: () => unknown;
+  thaw?: () => unknown;
+}
+
+export interface CaptureOptions extends WriteCall, FreezeHooks {
+  /** Read every file, whatever its timestamps say: for files that are written through a shared memory map. */
+  rescan?: boolean;
+}
+
+export interface SnapshotOptions extends CaptureOptions {
+  name?: string;
+  description?: string;
+  labels?: Pairs;
+  allowEmpty?: boolean;
+  /** Save what the pause of a paused workspace holds. */
+  fromPause?: boolean;
+}
+
+export interface SavedSnapshot extends Snapshot {
+  /** What this call added to the store, after deduplication and compression. */
+  storedBytes: number;
+}
+
+export interface RestoreOptions extends CaptureOptions {
+  dryRun?: boolean;
+  /** Give the files that are written the current time, for build tools that compare mtimes. */
+  touch?: boolean;
+  /** False leaves the state directory as it is. */
+  state?: boolean;
+}
+
+export interface RevertOptions extends RestoreOptions {
+  /** Restore only these paths, and what is below them. Active and state stay as they are. */
+  paths?: readonly string[];
+  /** False discards the live layer for good. */
+  undo?: boolean;
+}
+
+export interface UndoOptions extends RestoreOptions {
+  /** An undo point's id, or a prefix of it. Default: the newest that has not been restored yet. */
+  id?: string;
+}
+
+/** A path that a revert left alone, because no snapshot covers what is there. */
+export interface KeptPath {
+  path: string;
+  area: Area;
+  reason: "excluded" | "holds-kept-paths" | SkippedPath["reason"];
+}
+
+export interface RevertResult {
+  active: string | null;
+  dryRun: boolean;
+  /** What was done to the directories. Unlike in a diff, a directory added or deleted whole is listed once. */
+  changes: { path: string; area: Area; kind: Change["kind"] }[];
+  /** Paths that differ from the target still. */
+  kept: KeptPath[];
+  unapplied: Unapplied[];
+  /** The id of the undo point that this call made. */
+  undoPoint: string | null;
+}
+
+export interface UndoPoint {
+  id: string;
+  createdAt: string;
+  /** What was active before the revert. */
+  active: string | null;
+  /** Whether it holds changes that the active snapshot did not. */
+  unsaved: boolean;
+  /** Whether `undo` has restored it. */
+  restored: boolean;
+  /** The paths of a partial revert. */
+  paths: string[] | null;
+}
+
+export interface ForkOptions extends WriteCall, FreezeHooks {
+  name?: string;
+  path?: string;
+  /** Default: the source's. */
+  labels?: Pairs;
+}
+
+export interface CleanupOptions extends WriteCall {
+  /** Default: "default", which is the empty state if none is selected. */
+  to?: "default" | "active";
+  /** Also remove the snapshots that this workspace took. */
+  deleteSnapshots?: boolean;
+  state?: boolean;
+  undo?: boolean;
+}
+
+/** The outcome of removing the snapshots that a workspace took. */
+export interface SnapshotSweep {
+  removed: string[];
+  /** Those that others still need, each with the refusal. */
+  retained: { id: string; code: string; message: string }[];
+}
+
+export interface CleanupResult extends RevertResult, SnapshotSweep {}
+
+export interface DestroyOptions extends WriteCall {
+  /** Delete a directory that the caller named. One that the store chose is always deleted. */
+  deleteFiles?: boolean;
+  deleteSnapshots?: boolean;
+  /** Go on although unsaved changes or a pause are lost. */
+  discard?: boolean;
+}
+
+export interface DestroyResult extends SnapshotSweep {
+  id: string;
+  name: string;
+  path: string;
+  deletedFiles: boolean;
+}
+
+export interface Run {
+  readonly id: string;
+  /** The process whose death ends the run. */
+  readonly pid: number;
+  readonly startedAt: string;
+  /** Ends the run, and applies `autoDelete` if it was the last. It signals no process. */
+  stop(options?: WriteCall): Promise<void>;
+}
+
+export interface Workspace {
+  readonly id: string;
+  readonly name: string;
+  readonly path: string;
+  readonly statePath: string;
+
+  info(): Promise<WorkspaceInfo>;
+  /** Each setting that is given replaces the old one. `path` follows a directory that has been moved. */
+  update(settings: WorkspaceSettings & { path?: string }, options?: WriteCall): Promise<WorkspaceInfo>;
+  /** The snapshot that a ref means to this workspace. */
+  lookup(ref: Ref): Promise<Snapshot>;
+  /** The live layer; or with `since`, the changes from that snapshot to the files as they are now. */
+  changes(options?: ChangesOptions & { since?: Ref | null; rescan?: boolean }): AsyncIterable<Change>;
+  resolve(path: string, options?: LongCall & { area?: Area }): Promise<Resolution | undefined>;
+  unapplied(): Promise<Unapplied[]>;
+
+  snapshot(options?: SnapshotOptions): Promise<SavedSnapshot>;
+  /** Null reverts to the empty state. */
+  revert(ref: Ref | null, options?: RevertOptions): Promise<RevertResult>;
+  undo(options?: UndoOptions): Promise<RevertResult>;
+  /** Newest first. */
+  undoPoints(): Promise<UndoPoint[]>;
+  /** Copies the files as they are now, excluded ones too, into a new workspace. */
+  fork(options?: ForkOptions): Promise<Workspace>;
+  setDefault(ref: Ref | null, options?: WriteCall): Promise<WorkspaceInfo>;
+  cleanup(options?: CleanupOptions): Promise<CleanupResult>;
+
+  /** With `pid`, the run lasts as long as that process does, even when this one is gone. */
+  start(options?: WriteCall & { pid?: number }): Promise<Run>;
+  /** The runs that last, whichever process started them. */
+  runs(): Promise<Run[]>;
+  pause(options?: CaptureOptions): Promise<WorkspaceInfo>;
+  resume(options?: WriteCall & { state?: boolean }): Promise<WorkspaceInfo>;
+  acquireWriter(options?: LongCall): Promise<Writer>;
+}
+
+export interface Workspaces {
+  create(options?: CreateWorkspaceOptions): Promise<Workspace>;
+  get(idOrName: string): Promise<Workspace>;
+  /** The workspace that holds a path. */
+  find(path: string): Promise<Workspace | undefined>;
+  list(): Promise<WorkspaceInfo[]>;
+  destroy(idOrName: string, options?: DestroyOptions): Promise<DestroyResult>;
+}

@@ -1,0 +1,123 @@
+export type ErrorCode =
+  | "ABORTED"
+  | "AMBIGUOUS_REF"
+  | "CORRUPT_DATA"
+  | "EMPTY_WORKSPACE"
+  | "INVALID_ARGUMENT"
+  | "INVALID_IMAGE"
+  | "IO"
+  | "LIMIT_EXCEEDED"
+  | "NOTHING_TO_UNDO"
+  | "NOT_RUNNING"
+  | "PATH_NOT_FOUND"
+  | "QUOTA_EXCEEDED"
+  | "SNAPSHOT_IN_USE"
+  | "SNAPSHOT_NOT_FOUND"
+  | "SNAPSHOT_NOT_RESTORABLE"
+  | "SNAPSHOT_SHARED"
+  | "STORE_BUSY"
+  | "UNSAVED_CHANGES"
+  | "UNSUPPORTED"
+  | "WORKSPACE_BUSY"
+  | "WORKSPACE_EXISTS"
+  | "WORKSPACE_NOT_FOUND"
+  | "WRITER_CONFLICT";
+
+export type ErrorDetails = Record<string, unknown>;
+
+/** Refusals that end by themselves, when another party is done. */
+const PASSING: ReadonlySet<ErrorCode> = new Set(["STORE_BUSY", "WORKSPACE_BUSY", "WRITER_CONFLICT"]);
+
+/** Every failure of the library. Branch on `code` and `details`; the message is for people. */
+export class VarveError extends Error {
+  override readonly name = "VarveError";
+  readonly code: ErrorCode;
+  readonly details: ErrorDetails;
+  /** Whether the same call may succeed later, with nothing changed by the caller. */
+  readonly retryable: boolean;
+
+  constructor(
+    code: ErrorCode,
+    message: string,
+    details: ErrorDetails = {},
+    options: { cause?: unknown; retryable?: boolean } = {},
+  ) {
+    super(message, options.cause === undefined ? undefined : { cause: options.cause });
+    this.code = code;
+    this.details = details;
+    this.retryable = options.retryable ?? PASSING.has(code);
+  }
+
+  toJSON(): { code: ErrorCode; message: string; details: ErrorDetails; retryable: boolean } {
+    return { code: this.code, message: this.message, details: this.details, retryable: this.retryable };
+  }
+}
+
+/** Quotes a name for a message, so that control characters in it cannot reach a terminal. */
+export function quote(text: string): string {
+  return JSON.stringify(text).replace(/[\u007f-\u009f]/g, (char) => `\\u00${char.charCodeAt(0).toString(16)}`);
+}
+
+export function invalid(message: string, details?: ErrorDetails): VarveError {
+  return new VarveError("INVALID_ARGUMENT", message, details);
+}
+
+export function corrupt(what: string, details?: ErrorDetails, cause?: unknown): VarveError {
+  const message = `Stored data is damaged: ${what}. Restore it from another copy.`;
+  return new VarveError("CORRUPT_DATA", message, details, { cause });
+}
+
+export function newerFormat(what: string, found: number, supported: number): VarveError {
+  const message = `${what} has format version ${found}, and this varve reads up to ${supported}. Upgrade varve.`;
+  return new VarveError("UNSUPPORTED", message, { reason: "newer-format", found, supported });
+}
+
+export function throwIfAborted(signal: AbortSignal | undefined): void {
+  if (signal?.aborted)
+    throw new VarveError("ABORTED", "The operation was cancelled.", {}, { cause: signal.reason });
+}
+
+/** The `code` of a system or SQLite error, such as "ENOENT". */
+export function errnoOf(error: unknown): string | undefined {
+  if (error instanceof VarveError) return error.details.errno as string | undefined;
+  const code = (error as { code?: unknown } | null | undefined)?.code;
+  return typeof code === "string" ? code : undefined;
+}
+
+const NO_SPACE = "no space is left on the device. Free some and try again";
+const NO_PERMISSION = "permission denied. Correct its permissions and try again";
+const NO_DESCRIPTORS = "too many files are open. Raise the limit (ulimit -n) and try again";
+const ADVICE: Record<string, string> = {
+  EACCES: NO_PERMISSION,
+  EPERM: NO_PERMISSION,
+  ENOSPC: NO_SPACE,
+  EDQUOT: NO_SPACE,
+  SQLITE_FULL: NO_SPACE,
+  EMFILE: NO_DESCRIPTORS,
+  ENFILE: NO_DESCRIPTORS,
+  ENOENT: "it does not exist",
+  EROFS: "the filesystem is read-only",
+  EIO: "the device reported an I/O error. Check the disk and try again",
+};
+
+/**
+ * Turns anything thrown into a VarveError. `action` completes "Cannot ...", and `path` names what it was done to.
+ * Damage learns the path that it affects; any other VarveError passes unchanged.
+ */
+export function failure(error: unknown, action = "complete the operation", path?: string): VarveError {
+  const subject = path === undefined ? action : `${action} ${quote(path)}`;
+  if (error instanceof VarveError) {
+    if (error.code !== "CORRUPT_DATA" || path === undefined || "path" in error.details) return error;
+    const message = `Cannot ${subject}. ${error.message}`;
+    return new VarveError(error.code, message, { ...error.details, path }, { cause: error.cause });
+  }
+  const errno = errnoOf(error);
+  const text = error instanceof Error ? error.message : String(error);
+  if (errno?.startsWith("SQLITE_CORRUPT") || errno === "SQLITE_NOTADB") {
+    return corrupt(`the catalog cannot be read (${text})`, { errno }, error);
+  }
+  const named = path ?? (error as { path?: string } | null | undefined)?.path;
+  const where = path === undefined && named !== undefined ? `${subject} at ${quote(String(named))}` : subject;
+  const details = { ...(errno && { errno }), ...(named !== undefined && { path: String(named) }) };
+  return new VarveError("IO", `Cannot ${where}: ${ADVICE[errno ?? ""] ?? text}.`, details, { cause: error });
+}
