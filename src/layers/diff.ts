@@ -1,0 +1,129 @@
+import type { SnapshotStats } from "../api/snapshots.js";
+import { join, type Path, ROOT, toText } from "../encoding/paths.js";
+import { failure } from "../errors.js";
+import type { ObjectSource } from "../objects/object.js";
+import { entriesOf, type Leaf, leavesOf } from "./directory.js";
+import {
+  bytesOf,
+  changedFields,
+  EMPTY_TREE,
+  type Entry,
+  type Roots,
+  sameContent,
+  sameEntry,
+  type Tree,
+  treeOf,
+} from "./entry.js";
+
+/** A path whose entries differ in any way. At least one side is there. */
+export interface Difference {
+  path: Path;
+  before: Entry | undefined;
+  after: Entry | undefined;
+}
+
+/** The differences directly inside the directory at `path`. Pages that the two sides share are not read. */
+export async function compareDirectories(
+  objects: ObjectSource,
+  path: Path,
+  a: Tree,
+  b: Tree,
+): Promise<Difference[]> {
+  if (a.hash === b.hash) return [];
+  let olds: Entry[];
+  let news: Entry[];
+  try {
+    const left = await leavesOf(objects, a);
+    const right = await leavesOf(objects, b);
+    olds = await entriesOf(objects, without(left, right));
+    news = await entriesOf(objects, without(right, left));
+  } catch (error) {
+    throw failure(error, "read the directory", toText(path));
+  }
+  const differences: Difference[] = [];
+  for (let i = 0, j = 0; i < olds.length || j < news.length; ) {
+    let before = olds[i];
+    let after = news[j];
+    if (before && after && before.name < after.name) after = undefined;
+    else if (before && after && before.name > after.name) before = undefined;
+    if (before) i++;
+    if (after) j++;
+    if (before && after && sameEntry(before, after)) continue;
+    differences.push({ path: join(path, ((before ?? after) as Entry).name), before, after });
+  }
+  return differences;
+}
+
+function without(leaves: readonly Leaf[], others: readonly Leaf[]): Leaf[] {
+  const shared = new Set(others.map(({ ref }) => ref.hash));
+  return leaves.filter(({ ref }) => !shared.has(ref.hash));
+}
+
+export interface DiffOptions {
+  /** Where the two trees stand. */
+  under?: Path;
+  /** Whether to look inside a difference. Default: always. */
+  descend?: (difference: Difference) => boolean;
+}
+
+/** Every difference between two trees, in the order of a walk. Shared subtrees are skipped unread. */
+export async function* diffTrees(
+  objects: ObjectSource,
+  a: Tree,
+  b: Tree,
+  { under = ROOT, descend }: DiffOptions = {},
+): AsyncGenerator<Difference> {
+  // A stack, because nested generators would pass each item up through every level.
+  const stack = [(await compareDirectories(objects, under, a, b)).reverse()];
+  for (let level = stack.at(-1); level; level = stack.at(-1)) {
+    const difference = level.pop();
+    if (!difference) {
+      stack.pop();
+      continue;
+    }
+    yield difference;
+    const [before, after] = [treeOf(difference.before), treeOf(difference.after)];
+    if (before.hash !== after.hash && (descend?.(difference) ?? true)) {
+      stack.push((await compareDirectories(objects, difference.path, before, after)).reverse());
+    }
+  }
+}
+
+/** Every entry below a tree, as the `after` of a difference from nothing. */
+export function walkTree(
+  objects: ObjectSource,
+  tree: Tree,
+  under?: Path,
+): AsyncGenerator<Difference & { after: Entry }> {
+  return diffTrees(objects, EMPTY_TREE, tree, { under }) as AsyncGenerator<Difference & { after: Entry }>;
+}
+
+export function bothDirectories({ before, after }: Difference): boolean {
+  return before?.type === "directory" && after?.type === "directory";
+}
+
+/** The figures of a snapshot. A directory added or deleted whole counts by its totals, so the cost is the change's. */
+export async function measure(objects: ObjectSource, parent: Roots, roots: Roots): Promise<SnapshotStats> {
+  const { entries, files, bytes } = roots.files;
+  const stats = {
+    entries,
+    files,
+    bytes,
+    stateBytes: roots.state.bytes,
+    added: 0,
+    modified: 0,
+    deleted: 0,
+    changedBytes: 0,
+  };
+  for await (const difference of diffTrees(objects, parent.files, roots.files, { descend: bothDirectories })) {
+    const { before, after } = difference;
+    if (!before) stats.added++;
+    else if (!after) stats.deleted++;
+    else if (changedFields(before, after).length > 0) stats.modified++;
+    if (bothDirectories(difference)) continue;
+    stats.deleted += treeOf(before).entries;
+    stats.added += treeOf(after).entries;
+    if (after && !(before && sameContent(before, after))) stats.changedBytes += bytesOf(after);
+  }
+  return stats;
+}

@@ -1,0 +1,134 @@
+/** Stored directories: pages of entries in byte order of their names. */
+import type { ByteReader } from "../encoding/bytes.js";
+import { MAX_NAME_BYTES, type Name, namesOf, type Path, ROOT } from "../encoding/paths.js";
+import { corrupt } from "../errors.js";
+import { mix32 } from "../objects/chunker.js";
+import type { Hash, ObjectSource } from "../objects/object.js";
+import { bytesOf, directoryEntry, type Entry, PLAIN_DIRECTORY, type Tree, treeOf } from "./entry.js";
+import { readEntry, readTree, writeEntry, writeTree } from "./entry-codec.js";
+import { openPage, type PageFormat, readItems } from "./pages.js";
+
+/** A page of a directory, with the first name in it. */
+export interface PageRef extends Tree {
+  first: Name;
+}
+
+export type DirectoryPage = { height: 0; entries: Entry[]; refs?: never } | { height: number; refs: PageRef[] };
+
+export const DIRECTORY_FORMAT: PageFormat<Entry, PageRef> = {
+  tag: "D",
+  writeItem: writeEntry,
+  writeRef(writer, ref) {
+    writeTree(writer.sized(ref.first), ref);
+  },
+  // By the name alone (FNV-1a), so that editing a file moves no boundary.
+  boundaryBits({ name }) {
+    let hash = 0x811c9dc5;
+    for (let i = 0; i < name.length; i++) hash = Math.imul(hash ^ name.charCodeAt(i), 0x01000193);
+    return mix32(hash);
+  },
+  leafRef(entries, hash) {
+    const ref = { first: (entries[0] as Entry).name, hash, entries: entries.length, files: 0, bytes: 0 };
+    for (const entry of entries) {
+      ref.entries += treeOf(entry).entries;
+      ref.files += entry.type === "file" ? 1 : treeOf(entry).files;
+      ref.bytes += bytesOf(entry);
+    }
+    return ref;
+  },
+  branchRef(refs, hash) {
+    const sum = (total: "entries" | "files" | "bytes"): number => refs.reduce((all, ref) => all + ref[total], 0);
+    return {
+      first: (refs[0] as PageRef).first,
+      hash,
+      entries: sum("entries"),
+      files: sum("files"),
+      bytes: sum("bytes"),
+    };
+  },
+};
+
+function readRef(reader: ByteReader): PageRef {
+  const first = reader.sized(MAX_NAME_BYTES);
+  const tree = readTree(reader);
+  if (tree.entries === 0) throw corrupt("a directory has an empty page");
+  return { first, ...tree };
+}
+
+function checkOrder(names: readonly Name[]): void {
+  if (names.some((name, i) => i > 0 && name <= (names[i - 1] as Name)))
+    throw corrupt("a directory is out of order");
+}
+
+export function decodeDirectoryPage(bytes: Uint8Array, expectedHeight?: number): DirectoryPage {
+  const { height, reader } = openPage(bytes, DIRECTORY_FORMAT.tag, expectedHeight);
+  if (height === 0) {
+    const entries = readItems(reader, readEntry);
+    checkOrder(entries.map(({ name }) => name));
+    return { height, entries };
+  }
+  const refs = readItems(reader, readRef);
+  checkOrder(refs.map(({ first }) => first));
+  return { height, refs };
+}
+
+async function readPage(objects: ObjectSource, hash: Hash, height?: number): Promise<DirectoryPage> {
+  return decodeDirectoryPage(await objects.get(hash), height);
+}
+
+/** A leaf of a directory. Its entries are at hand only where finding the leaf meant reading it. */
+export interface Leaf {
+  ref: PageRef;
+  entries?: Entry[];
+}
+
+/** The leaves of a directory, in order, at the cost of reading its branches: one page in 64. */
+export async function leavesOf(objects: ObjectSource, tree: Tree): Promise<Leaf[]> {
+  if (tree.entries === 0) return [];
+  const top = await readPage(objects, tree.hash);
+  if (!top.refs) return [{ ref: DIRECTORY_FORMAT.leafRef(top.entries, tree.hash), entries: top.entries }];
+  let refs = top.refs;
+  for (let height = top.height - 1; height > 0; height--) {
+    const below: PageRef[] = [];
+    for (const ref of refs) below.push(...((await readPage(objects, ref.hash, height)).refs as PageRef[]));
+    // This also stops a hostile branch that names one page many times from multiplying at each level.
+    checkOrder(below.map(({ first }) => first));
+    refs = below;
+  }
+  return refs.map((ref) => ({ ref }));
+}
+
+/** The entries of some leaves of one directory. */
+export async function entriesOf(objects: ObjectSource, leaves: readonly Leaf[]): Promise<Entry[]> {
+  const all: Entry[] = [];
+  for (const { ref, entries: known } of leaves) {
+    const entries = known ?? ((await readPage(objects, ref.hash, 0)) as { entries: Entry[] }).entries;
+    if (entries[0]?.name !== ref.first || ref.first <= (all.at(-1)?.name ?? "")) {
+      throw corrupt("a directory is out of order");
+    }
+    all.push(...entries);
+  }
+  return all;
+}
+
+export async function readDirectory(objects: ObjectSource, tree: Tree): Promise<Entry[]> {
+  return entriesOf(objects, await leavesOf(objects, tree));
+}
+
+export async function findEntry(objects: ObjectSource, tree: Tree, name: Name): Promise<Entry | undefined> {
+  if (tree.entries === 0) return undefined;
+  let page = await readPage(objects, tree.hash);
+  while (page.refs) {
+    const ref: PageRef | undefined = page.refs.findLast(({ first }) => first <= name);
+    if (!ref) return undefined;
+    page = await readPage(objects, ref.hash, page.height - 1);
+  }
+  return page.entries.find((entry) => entry.name === name);
+}
+
+/** The entry at a path. It costs the path's depth, however many layers lie under the tree. */
+export async function lookup(objects: ObjectSource, root: Tree, path: Path): Promise<Entry | undefined> {
+  let entry: Entry | undefined = directoryEntry(ROOT, PLAIN_DIRECTORY, root);
+  for (const name of namesOf(path)) entry = await findEntry(objects, treeOf(entry), name);
+  return entry;
+}

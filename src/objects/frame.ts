@@ -1,0 +1,98 @@
+/**
+ * A frame is a run of objects of one kind that are compressed together. It describes itself, so that it can be
+ * read from a stream or by range, and copied between a store, an image and a remote as it is.
+ *
+ *   header   u8 kind, u8 codec, u16 object count, u32 stored length, u32 raw length, u32 zero
+ *   body     raw, or as one zstd frame: the objects, then the u32 length of each
+ */
+import { viewOf } from "../encoding/bytes.js";
+import { corrupt } from "../errors.js";
+import type { Codec, Hash, ObjectKind } from "./object.js";
+
+export const FRAME_HEADER_BYTES = 16;
+export const MAX_FRAME_BYTES = 16 * 1024 * 1024;
+export const MAX_FRAME_OBJECTS = 0xffff;
+
+const KINDS: readonly (ObjectKind | undefined)[] = [undefined, "chunk", "node", "record"];
+const RAW = 0;
+const ZSTD = 1;
+
+export interface FrameHeader {
+  kind: ObjectKind;
+  compressed: boolean;
+  count: number;
+  storedLength: number;
+  rawLength: number;
+}
+
+/** A frame that is ready to be appended to a pack, with what the pack's index and the catalog say of it. */
+export interface SealedFrame {
+  bytes: Uint8Array;
+  /** The objects' hashes, end to end. */
+  hashes: Uint8Array;
+  sizes: Uint32Array;
+}
+
+export function writeFrameHeader(frame: Uint8Array, header: FrameHeader): void {
+  const view = viewOf(frame);
+  view.setUint8(0, KINDS.indexOf(header.kind));
+  view.setUint8(1, header.compressed ? ZSTD : RAW);
+  view.setUint16(2, header.count, true);
+  view.setUint32(4, header.storedLength, true);
+  view.setUint32(8, header.rawLength, true);
+  view.setUint32(12, 0, true);
+}
+
+export function readFrameHeader(frame: Uint8Array): FrameHeader {
+  if (frame.length < FRAME_HEADER_BYTES) throw corrupt("a frame is cut short");
+  const view = viewOf(frame);
+  const kind = KINDS[view.getUint8(0)];
+  const codec = view.getUint8(1);
+  const count = view.getUint16(2, true);
+  const storedLength = view.getUint32(4, true);
+  const rawLength = view.getUint32(8, true);
+  const lengthsAgree = codec === RAW ? storedLength === rawLength : codec === ZSTD && storedLength < rawLength;
+  const countFits = count > 0 && 4 * count <= rawLength;
+  if (!kind || !lengthsAgree || !countFits || rawLength > MAX_FRAME_BYTES || view.getUint32(12) !== 0) {
+    throw corrupt("a frame's header is malformed");
+  }
+  return { kind, compressed: codec === ZSTD, count, storedLength, rawLength };
+}
+
+/** An unpacked frame. */
+export class Frame {
+  readonly header: FrameHeader;
+  readonly #codec: Codec;
+  readonly #body: Uint8Array;
+  readonly #offsets: Uint32Array;
+
+  constructor(bytes: Uint8Array, codec: Codec) {
+    this.header = readFrameHeader(bytes);
+    const { compressed, count, storedLength, rawLength } = this.header;
+    if (bytes.length !== FRAME_HEADER_BYTES + storedLength) throw corrupt("a frame is cut short");
+    const stored = bytes.subarray(FRAME_HEADER_BYTES);
+    this.#codec = codec;
+    this.#body = compressed ? codec.decompress(stored, rawLength) : stored;
+    this.#offsets = new Uint32Array(count + 1);
+    const table = rawLength - 4 * count;
+    const view = viewOf(this.#body);
+    let end = 0;
+    for (let slot = 0; slot < count; slot++) {
+      end += view.getUint32(table + 4 * slot, true);
+      this.#offsets[slot + 1] = end;
+    }
+    if (end !== table) throw corrupt("a frame's lengths do not add up");
+  }
+
+  /** An object as it is stored, for a caller that computes its hash. */
+  unchecked(slot: number): Uint8Array {
+    if (slot >= this.header.count) throw corrupt("a frame lacks an object");
+    return this.#body.subarray(this.#offsets[slot], this.#offsets[slot + 1]);
+  }
+
+  object(slot: number, hash: Hash): Uint8Array {
+    const bytes = this.unchecked(slot);
+    if (this.#codec.hash(bytes) !== hash) throw corrupt("an object does not match its hash");
+    return bytes;
+  }
+}

@@ -1,0 +1,95 @@
+import { copyByteString, viewOf } from "../encoding/bytes.js";
+import { VarveError } from "../errors.js";
+import { MAX_CHUNK } from "./chunker.js";
+import {
+  FRAME_HEADER_BYTES,
+  MAX_FRAME_BYTES,
+  MAX_FRAME_OBJECTS,
+  type SealedFrame,
+  writeFrameHeader,
+} from "./frame.js";
+import { HASH_BYTES, type Hash, type ObjectKind } from "./object.js";
+
+/** Compresses `bytes`, and returns the result in a buffer that is valid until the next call. */
+export type Compress = (bytes: Uint8Array) => Uint8Array;
+
+/**
+ * On the Linux sources, frames of 512 KiB store 4% less than frames of 256 KiB at the same speed, which pays for
+ * all hashes and indexes. Nodes get small frames because a lookup unpacks one at each step of its path.
+ */
+const TARGET_BYTES: Record<ObjectKind, number> = { chunk: 512 * 1024, node: 32 * 1024, record: 32 * 1024 };
+
+/** Gathers objects of one kind into frames. */
+export class Framer {
+  readonly #kind: ObjectKind;
+  readonly #compress: Compress;
+  #sealed: SealedFrame[] = [];
+  #body = new Uint8Array(0);
+  #length = 0;
+  #hashes: Hash[] = [];
+  #sizes: number[] = [];
+
+  constructor(kind: ObjectKind, compress: Compress) {
+    this.#kind = kind;
+    this.#compress = compress;
+  }
+
+  add(hash: Hash, bytes: Uint8Array): void {
+    if (bytes.length + 4 > MAX_FRAME_BYTES) {
+      throw new VarveError("LIMIT_EXCEEDED", `A ${this.#kind} of ${bytes.length} bytes is too large to store.`);
+    }
+    if (bytes.length > MAX_CHUNK) this.#seal();
+    const needed = this.#length + bytes.length + 4 * (this.#sizes.length + 1);
+    if (needed > this.#body.length) {
+      const grown = new Uint8Array(2 * needed);
+      grown.set(this.#body.subarray(0, this.#length));
+      this.#body = grown;
+    }
+    this.#body.set(bytes, this.#length);
+    this.#length += bytes.length;
+    this.#hashes.push(hash);
+    this.#sizes.push(bytes.length);
+    if (this.#length >= TARGET_BYTES[this.#kind] || this.#sizes.length === MAX_FRAME_OBJECTS) this.#seal();
+  }
+
+  /** Hands over the frames that are full. */
+  take(): SealedFrame[] {
+    const frames = this.#sealed;
+    this.#sealed = [];
+    return frames;
+  }
+
+  /** Hands over all frames, the last one however short. */
+  finish(): SealedFrame[] {
+    this.#seal();
+    return this.take();
+  }
+
+  #seal(): void {
+    const count = this.#sizes.length;
+    if (count === 0) return;
+    const view = viewOf(this.#body);
+    const hashes = new Uint8Array(HASH_BYTES * count);
+    for (let slot = 0; slot < count; slot++) {
+      view.setUint32(this.#length + 4 * slot, this.#sizes[slot] as number, true);
+      copyByteString(this.#hashes[slot] as Hash, hashes, HASH_BYTES * slot);
+    }
+    const raw = this.#body.subarray(0, this.#length + 4 * count);
+    const packed = this.#compress(raw);
+    const compressed = packed.length < raw.length;
+    const stored = compressed ? packed : raw;
+    const bytes = new Uint8Array(FRAME_HEADER_BYTES + stored.length);
+    writeFrameHeader(bytes, {
+      kind: this.#kind,
+      compressed,
+      count,
+      storedLength: stored.length,
+      rawLength: raw.length,
+    });
+    bytes.set(stored, FRAME_HEADER_BYTES);
+    this.#sealed.push({ bytes, hashes, sizes: Uint32Array.from(this.#sizes) });
+    this.#length = 0;
+    this.#hashes = [];
+    this.#sizes = [];
+  }
+}

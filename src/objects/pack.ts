@@ -1,0 +1,132 @@
+/**
+ * A pack is an immutable run of frames that ends with its own index. Integers are little-endian.
+ *
+ *   header    "varvepak", u16 version, u16 cipher (0: none), 20 zero bytes kept for a key id and a nonce
+ *   frames
+ *   index     u8 0xff, 3 zero bytes, u32 frame count, u32 object count, u32 zero      (in place of a frame header)
+ *             u64 offset of each frame
+ *             for each object, sorted by hash: hash, u32 frame number, u16 slot
+ *   trailer   u64 offset of the index, SHA-256 of the index, "varveend"
+ *
+ * A stream is read front to back, hashing each object. A file is read from its trailer, and because hashes are
+ * spread evenly, an object is found in a few small reads of the index however long that is.
+ */
+import { copyByteString, toByteString, viewOf } from "../encoding/bytes.js";
+import { corrupt, newerFormat, VarveError } from "../errors.js";
+import { readFrameHeader, type SealedFrame } from "./frame.js";
+import { type Codec, HASH_BYTES } from "./object.js";
+
+export const PACK_VERSION = 1;
+export const PACK_HEADER_BYTES = 32;
+export const INDEX_MARK = 0xff;
+export const INDEX_HEADER_BYTES = 16;
+export const INDEX_ENTRY_BYTES = HASH_BYTES + 6;
+export const TRAILER_BYTES = 48;
+const MAGIC = "varvepak";
+export const END_MAGIC = "varveend";
+
+export function packHeader(): Uint8Array {
+  const header = new Uint8Array(PACK_HEADER_BYTES);
+  copyByteString(MAGIC, header, 0);
+  viewOf(header).setUint16(8, PACK_VERSION, true);
+  return header;
+}
+
+export function checkPackHeader(header: Uint8Array): void {
+  if (header.length < PACK_HEADER_BYTES || toByteString(header.subarray(0, 8)) !== MAGIC) {
+    throw corrupt("a pack does not start with its header");
+  }
+  const version = viewOf(header).getUint16(8, true);
+  if (version > PACK_VERSION) throw newerFormat("A pack", version, PACK_VERSION);
+  if (viewOf(header).getUint16(10, true) !== 0) {
+    throw new VarveError("UNSUPPORTED", "A pack is encrypted, which this varve cannot read. Upgrade varve.");
+  }
+  if (version === 0 || header.subarray(12, PACK_HEADER_BYTES).some((byte) => byte !== 0)) {
+    throw corrupt("a pack's header is malformed");
+  }
+}
+
+/** A frame's place in its pack, and its objects. */
+export interface PlacedFrame extends Omit<SealedFrame, "bytes"> {
+  offset: number;
+  length: number;
+  rawLength: number;
+}
+
+/** Follows a pack as it is written, and makes its ending. */
+export class PackLayout {
+  readonly frames: PlacedFrame[] = [];
+  /** Bytes so far, the header included. */
+  length = PACK_HEADER_BYTES;
+  objects = 0;
+
+  add({ bytes, hashes, sizes }: SealedFrame): void {
+    const { rawLength } = readFrameHeader(bytes);
+    this.frames.push({ offset: this.length, length: bytes.length, rawLength, hashes, sizes });
+    this.length += bytes.length;
+    this.objects += sizes.length;
+  }
+
+  /** The index and the trailer. */
+  ending(codec: Codec): Uint8Array {
+    const entriesAt = INDEX_HEADER_BYTES + 8 * this.frames.length;
+    const trailerAt = entriesAt + INDEX_ENTRY_BYTES * this.objects;
+    const bytes = new Uint8Array(trailerAt + TRAILER_BYTES);
+    const view = viewOf(bytes);
+    view.setUint8(0, INDEX_MARK);
+    view.setUint32(4, this.frames.length, true);
+    view.setUint32(8, this.objects, true);
+    this.frames.forEach(({ offset }, number) => {
+      view.setBigUint64(INDEX_HEADER_BYTES + 8 * number, BigInt(offset), true);
+    });
+    let at = entriesAt;
+    forEachByHash(this.frames, (hash, number, slot) => {
+      bytes.set(hash, at);
+      view.setUint32(at + HASH_BYTES, number, true);
+      view.setUint16(at + HASH_BYTES + 4, slot, true);
+      at += INDEX_ENTRY_BYTES;
+    });
+    view.setBigUint64(trailerAt, BigInt(this.length), true);
+    copyByteString(codec.hash(bytes.subarray(0, trailerAt)) + END_MAGIC, bytes, trailerAt + 8);
+    return bytes;
+  }
+}
+
+/** Visits the objects of some frames in the order of their hashes. */
+export function forEachByHash(
+  frames: readonly PlacedFrame[],
+  visit: (hash: Uint8Array, frameNumber: number, slot: number) => void,
+): void {
+  const count = frames.reduce((sum, { sizes }) => sum + sizes.length, 0);
+  const frameOf = new Uint32Array(count);
+  const slotOf = new Uint16Array(count);
+  const hashOf = (object: number): Uint8Array => {
+    const at = HASH_BYTES * (slotOf[object] as number);
+    return (frames[frameOf[object] as number] as PlacedFrame).hashes.subarray(at, at + HASH_BYTES);
+  };
+  // A key is a hash's first 3 bytes above the object's number, so that the native numeric sort does most of the work.
+  const NUMBERS = 2 ** 29;
+  const keys = new Float64Array(count);
+  let next = 0;
+  frames.forEach(({ hashes, sizes }, number) => {
+    const view = viewOf(hashes);
+    for (let slot = 0; slot < sizes.length; slot++, next++) {
+      frameOf[next] = number;
+      slotOf[next] = slot;
+      keys[next] = (view.getUint32(HASH_BYTES * slot) >>> 8) * NUMBERS + next;
+    }
+  });
+  keys.sort();
+  const prefixAt = (at: number): number => Math.floor((keys[at] as number) / NUMBERS);
+  for (let start = 0, end = 1; start < count; start = end++) {
+    const tied = [(keys[start] as number) % NUMBERS];
+    for (; end < count && prefixAt(end) === prefixAt(start); end++) tied.push((keys[end] as number) % NUMBERS);
+    if (tied.length > 1) tied.sort((a, b) => compareBytes(hashOf(a), hashOf(b)));
+    for (const object of tied) visit(hashOf(object), frameOf[object] as number, slotOf[object] as number);
+  }
+}
+
+function compareBytes(a: Uint8Array, b: Uint8Array): number {
+  const at = a.findIndex((byte, index) => byte !== b[index]);
+  return at < 0 ? 0 : (a[at] as number) - (b[at] as number);
+}
