@@ -1,0 +1,108 @@
+import { createRequire } from "node:module";
+import type Sqlite from "better-sqlite3";
+import { errnoOf } from "../errors.js";
+
+export type Parameter = string | number | Uint8Array | null;
+
+/** In WAL mode a reader waits only while another connection recovers the log or closes last. */
+const READ_TIMEOUT_MS = 5000;
+
+export function isBusy(error: unknown): boolean {
+  return errnoOf(error)?.startsWith("SQLITE_BUSY") ?? false;
+}
+
+/** One thread's connection to the catalog. */
+export class Connection {
+  readonly db: Sqlite.Database;
+  readonly #statements = new Map<string, Sqlite.Statement<Parameter[]>>();
+  readonly #rawStatements = new Map<string, Sqlite.Statement<Parameter[]>>();
+
+  constructor(file: string) {
+    // `import` would have Node parse the package for its exports first.
+    const Database = createRequire(import.meta.url)("better-sqlite3") as typeof Sqlite;
+    this.db = new Database(file, { fileMustExist: true, timeout: READ_TIMEOUT_MS });
+    try {
+      this.db.exec(`
+        PRAGMA synchronous = FULL;
+        PRAGMA fullfsync = ON;
+        PRAGMA foreign_keys = ON;
+        PRAGMA cache_size = -8192;
+        PRAGMA journal_size_limit = 4194304;
+      `);
+    } catch (error) {
+      this.db.close();
+      throw error;
+    }
+  }
+
+  #prepared(sql: string, raw = false): Sqlite.Statement<Parameter[]> {
+    const cache = raw ? this.#rawStatements : this.#statements;
+    let statement = cache.get(sql);
+    if (!statement) {
+      statement = this.db.prepare<Parameter[]>(sql);
+      cache.set(sql, raw ? statement.raw() : statement);
+    }
+    return statement;
+  }
+
+  row<Row>(sql: string, ...parameters: Parameter[]): Row | undefined {
+    return this.#prepared(sql).get(...parameters) as Row | undefined;
+  }
+
+  rows<Row>(sql: string, ...parameters: Parameter[]): Row[] {
+    return this.#prepared(sql).all(...parameters) as Row[];
+  }
+
+  /** A row as an array, which is half the cost of one as an object. */
+  tuple<Tuple extends unknown[]>(sql: string, ...parameters: Parameter[]): Tuple | undefined {
+    return this.#prepared(sql, true).get(...parameters) as Tuple | undefined;
+  }
+
+  tuples<Tuple extends unknown[]>(sql: string, ...parameters: Parameter[]): Tuple[] {
+    return this.#prepared(sql, true).all(...parameters) as Tuple[];
+  }
+
+  value<Value>(sql: string, ...parameters: Parameter[]): Value | undefined {
+    return this.tuple<[Value]>(sql, ...parameters)?.[0];
+  }
+
+  values<Value>(sql: string, ...parameters: Parameter[]): Value[] {
+    return this.tuples<[Value]>(sql, ...parameters).map(([value]) => value);
+  }
+
+  run(sql: string, ...parameters: Parameter[]): Sqlite.RunResult {
+    return this.#prepared(sql).run(...parameters);
+  }
+
+  /** Shows `work` one state of the catalog, and spares each of its queries the locking. */
+  read<Result>(work: () => Result): Result {
+    if (this.db.inTransaction) return work();
+    this.run("BEGIN");
+    return this.#finish(work);
+  }
+
+  /** Never waits for another writer: it fails with an error that `isBusy` knows, before `work` has run. */
+  write<Result>(work: () => Result): Result {
+    this.impatiently(() => this.run("BEGIN IMMEDIATE"));
+    return this.#finish(work);
+  }
+
+  impatiently(work: () => unknown): void {
+    this.db.exec("PRAGMA busy_timeout = 0");
+    try {
+      work();
+    } finally {
+      this.db.exec(`PRAGMA busy_timeout = ${READ_TIMEOUT_MS}`);
+    }
+  }
+
+  #finish<Result>(work: () => Result): Result {
+    try {
+      const result = work();
+      this.run("COMMIT");
+      return result;
+    } finally {
+      if (this.db.inTransaction) this.run("ROLLBACK");
+    }
+  }
+}

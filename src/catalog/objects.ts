@@ -1,0 +1,150 @@
+import { copyByteString, toByteString } from "../encoding/bytes.js";
+import { HASH_BYTES, type Hash } from "../objects/object.js";
+import {
+  forEachByHash,
+  INDEX_HEADER_BYTES,
+  PACK_HEADER_BYTES,
+  type PlacedFrame,
+  TRAILER_BYTES,
+} from "../objects/pack.js";
+import type { Connection } from "./connection.js";
+
+/** A pack that is durable, and ready to be entered. */
+export interface NewPack {
+  name: string;
+  size: number;
+  frames: PlacedFrame[];
+}
+
+export interface PackRow {
+  id: number;
+  name: string;
+  size: number;
+}
+
+export interface FrameRow {
+  id: number;
+  pack: number;
+  packName: string;
+  offset: number;
+  length: number;
+  rawLength: number;
+  objects: number;
+}
+
+export type ObjectRow = [hash: Hash, frame: number, slot: number, size: number];
+
+const SELECT_FRAMES = `
+  SELECT frames.id, pack, name AS packName, offset, length, raw_length AS rawLength, objects
+  FROM frames JOIN packs ON packs.id = pack`;
+
+/** Where each object is. A frame's id is never reused, and its row never changes. */
+export class ObjectTable {
+  readonly #sql: Connection;
+  readonly #key = Buffer.alloc(HASH_BYTES);
+
+  constructor(sql: Connection) {
+    this.#sql = sql;
+  }
+
+  #blob(hash: Hash): Buffer {
+    copyByteString(hash, this.#key, 0);
+    return this.#key;
+  }
+
+  locate(hash: Hash): [frame: number, slot: number, size: number] | undefined {
+    return this.#sql.tuple("SELECT frame, slot, size FROM objects WHERE hash = ?", this.#blob(hash));
+  }
+
+  /** Whether a writer may rely on the stored copy, rather than store its own. */
+  isReusable(hash: Hash): boolean {
+    const sql = `
+      SELECT condemned FROM objects JOIN frames ON frames.id = frame JOIN packs ON packs.id = pack WHERE hash = ?`;
+    return this.#sql.value(sql, this.#blob(hash)) === 0;
+  }
+
+  frame(id: number): FrameRow | undefined {
+    return this.#sql.row(`${SELECT_FRAMES} WHERE frames.id = ?`, id);
+  }
+
+  framesAfter(id: number, limit: number): FrameRow[] {
+    return this.#sql.rows(`${SELECT_FRAMES} WHERE frames.id > ? ORDER BY frames.id LIMIT ?`, id, limit);
+  }
+
+  objectsAfter(hash: Hash | undefined, limit: number): ObjectRow[] {
+    const sql = "SELECT hash, frame, slot, size FROM objects WHERE hash > ? ORDER BY hash LIMIT ?";
+    const rows = this.#sql.tuples<[Buffer, number, number, number]>(
+      sql,
+      hash ? this.#blob(hash) : Buffer.alloc(0),
+      limit,
+    );
+    return rows.map(([blob, frame, slot, size]) => [toByteString(blob) as Hash, frame, slot, size]);
+  }
+
+  packsAfter(id: number, limit: number): PackRow[] {
+    return this.#sql.rows("SELECT id, name, size FROM packs WHERE id > ? ORDER BY id LIMIT ?", id, limit);
+  }
+
+  hasPack(name: string): boolean {
+    return this.#sql.value("SELECT 1 FROM packs WHERE name = ?", name) !== undefined;
+  }
+
+  hasCondemned(): boolean {
+    return this.#sql.value("SELECT 1 FROM packs WHERE condemned LIMIT 1") !== undefined;
+  }
+
+  /** The bytes of all packs that belong to no object. */
+  framingBytes(): number {
+    const [packs, frames] = this.#sql.tuple<[number, number]>(
+      "SELECT (SELECT count(*) FROM packs), count(*) FROM frames",
+    ) ?? [0, 0];
+    return packs * (PACK_HEADER_BYTES + INDEX_HEADER_BYTES + TRAILER_BYTES) + 8 * frames;
+  }
+
+  packBytes(): number {
+    return this.#sql.value<number>("SELECT pack_bytes FROM totals") as number;
+  }
+
+  /** An object that is known already keeps its place, unless that is in a condemned pack. */
+  addPacks(packs: readonly NewPack[]): void {
+    const frameIds: number[] = [];
+    for (const { name, size, frames } of packs) {
+      const pack = Number(
+        this.#sql.run("INSERT INTO packs (name, size) VALUES (?, ?)", name, size).lastInsertRowid,
+      );
+      for (const { offset, length, rawLength, sizes } of frames) {
+        const sql = "INSERT INTO frames (pack, offset, length, raw_length, objects) VALUES (?, ?, ?, ?, ?)";
+        frameIds.push(Number(this.#sql.run(sql, pack, offset, length, rawLength, sizes.length).lastInsertRowid));
+      }
+    }
+    const insert = `
+      INSERT INTO objects VALUES (?, ?, ?, ?)
+      ON CONFLICT DO UPDATE SET frame = excluded.frame, slot = excluded.slot
+      WHERE (SELECT condemned FROM frames JOIN packs ON packs.id = pack WHERE frames.id = objects.frame) IS NOT 0`;
+    // In hash order, each page of the table is touched once.
+    const frames = packs.flatMap((pack) => pack.frames);
+    forEachByHash(frames, (hash, number, slot) => {
+      this.#key.set(hash);
+      this.#sql.run(insert, this.#key, frameIds[number] as number, slot, frames[number]?.sizes[slot] as number);
+    });
+  }
+
+  /** Condemns exactly these packs, and reprieves any other. */
+  condemn(ids: readonly number[]): void {
+    this.#sql.run("UPDATE packs SET condemned = 0 WHERE condemned");
+    this.#sql.run(
+      "UPDATE packs SET condemned = 1 WHERE id IN (SELECT value FROM json_each(?))",
+      JSON.stringify(ids),
+    );
+  }
+
+  /** Forgets packs, with the objects that still have their place in them. Returns how many those were. */
+  deletePacks(ids: readonly number[]): number {
+    const list = JSON.stringify(ids);
+    const sql =
+      "DELETE FROM objects WHERE frame IN (SELECT id FROM frames WHERE pack IN (SELECT value FROM json_each(?)))";
+    const { changes } = this.#sql.run(sql, list);
+    this.#sql.run("DELETE FROM packs WHERE id IN (SELECT value FROM json_each(?))", list);
+    return changes;
+  }
+}

@@ -1,0 +1,153 @@
+import type { Json, Pairs } from "../api/common.js";
+import type { SkippedPath } from "../api/files.js";
+import type { Snapshot, Template } from "../api/snapshots.js";
+import type { Connection, Parameter } from "./connection.js";
+
+/** What a capture was told to leave out, and what it had to. */
+export interface Coverage {
+  /** From the workspace's settings, and from its ignore file. */
+  exclude: string[];
+  ignored: string[];
+  maxFileSize: number | null;
+  skipped: SkippedPath[];
+}
+
+/** Captured content: all that a checkout needs to know of a snapshot, an undo point or a pause. */
+export interface Saved extends Coverage {
+  /** As `formatRoots` writes them. */
+  roots: string;
+  compat: Pairs;
+  trusted: boolean;
+}
+
+/** A snapshot as it is kept in the catalog and, as it was when taken, in a pack. */
+export interface SnapshotRecord extends Saved {
+  id: string;
+  parent: string | null;
+  digest: string;
+  name: string | null;
+  description: string | null;
+  labels: Pairs;
+  createdAt: number;
+  workspace: string | null;
+  config: Json;
+  stats: Snapshot["stats"];
+  unstable: Snapshot["unstable"];
+}
+
+export interface SnapshotRow extends SnapshotRecord {
+  /** Its rank in order of arrival. */
+  seq: number;
+  family: string;
+  /** The hash, in hex, of the copy in a pack. */
+  record: string;
+}
+
+type Columns = Pick<SnapshotRow, "seq" | "id" | "parent" | "family" | "workspace" | "name" | "createdAt">;
+
+const SELECT = "SELECT seq, id, parent, family, workspace, name, created_at AS createdAt, body FROM snapshots";
+
+export class SnapshotTable {
+  readonly #sql: Connection;
+
+  constructor(sql: Connection) {
+    this.#sql = sql;
+  }
+
+  #where(condition: string, ...parameters: Parameter[]): SnapshotRow[] {
+    const rows = this.#sql.rows<Columns & { body: string }>(`${SELECT} WHERE ${condition}`, ...parameters);
+    return rows.map(({ body, ...columns }) => Object.assign(JSON.parse(body), columns));
+  }
+
+  get(id: string): SnapshotRow | undefined {
+    return this.#where("id = ?", id)[0];
+  }
+
+  withIdPrefix(prefix: string, limit: number): SnapshotRow[] {
+    return this.#where("id >= ? AND id < ? LIMIT ?", prefix, `${prefix}g`, limit);
+  }
+
+  named(name: string, limit: number): SnapshotRow[] {
+    return this.#where("name = ? LIMIT ?", name, limit);
+  }
+
+  namedIn(workspace: string, name: string, limit: number): SnapshotRow[] {
+    return this.#where("name = ? AND workspace = ? LIMIT ?", name, workspace, limit);
+  }
+
+  /** Those in `family`, and in the trees where the workspace has taken a snapshot. */
+  namedNear(workspace: string, family: string | null, name: string, limit: number): SnapshotRow[] {
+    const related =
+      "EXISTS (SELECT 1 FROM snapshots own WHERE own.workspace = ? AND own.family = snapshots.family)";
+    return this.#where(`name = ? AND (family = ? OR ${related}) LIMIT ?`, name, family, workspace, limit);
+  }
+
+  /** The next rows in order of arrival. */
+  after(seq: number, limit: number): SnapshotRow[] {
+    return this.#where("seq > ? ORDER BY seq LIMIT ?", seq, limit);
+  }
+
+  idsTakenBy(workspace: string): string[] {
+    return this.#sql.values("SELECT id FROM snapshots WHERE workspace = ? ORDER BY seq", workspace);
+  }
+
+  childrenOf(id: string): string[] {
+    return this.#sql.values("SELECT id FROM snapshots WHERE parent = ? ORDER BY seq", id);
+  }
+
+  /** The snapshot and its descendants, each before its children. */
+  subtreeOf(id: string): string[] {
+    const sql = `
+      WITH RECURSIVE subtree (id) AS (VALUES (?) UNION ALL SELECT snapshots.id FROM snapshots JOIN subtree ON parent = subtree.id)
+      SELECT id FROM subtree`;
+    return this.#sql.values(sql, id);
+  }
+
+  /** Whether `id` is `tip` or one of its ancestors. */
+  isOnChain(id: string, tip: string): boolean {
+    const sql = `
+      WITH RECURSIVE chain (id) AS (VALUES (?) UNION ALL SELECT parent FROM snapshots JOIN chain USING (id))
+      SELECT 1 FROM chain WHERE id = ? LIMIT 1`;
+    return this.#sql.value(sql, tip, id) !== undefined;
+  }
+
+  /** Adds a snapshot to its parent's family. */
+  insert(snapshot: SnapshotRecord & { record: string }): void {
+    const { id, parent, workspace, name, createdAt, ...body } = snapshot;
+    const sql = `
+      INSERT INTO snapshots (id, parent, family, workspace, name, created_at, body)
+      VALUES (?, ?, coalesce((SELECT family FROM snapshots WHERE id = ?), ?), ?, ?, ?, ?)`;
+    this.#sql.run(sql, id, parent, parent, id, workspace, name, createdAt, JSON.stringify(body));
+  }
+
+  update(row: SnapshotRow): void {
+    const { seq, id, parent, family, workspace, name, createdAt, ...body } = row;
+    this.#sql.run(
+      "UPDATE snapshots SET parent = ?, name = ?, body = ? WHERE seq = ?",
+      parent,
+      name,
+      JSON.stringify(body),
+      seq,
+    );
+  }
+
+  delete(id: string): void {
+    this.#sql.run("DELETE FROM snapshots WHERE id = ?", id);
+  }
+
+  template(name: string): string | undefined {
+    return this.#sql.value("SELECT snapshot FROM templates WHERE name = ?", name);
+  }
+
+  templates(): Template[] {
+    return this.#sql.rows("SELECT name, snapshot FROM templates ORDER BY name");
+  }
+
+  setTemplate({ name, snapshot }: Template): void {
+    this.#sql.run("INSERT OR REPLACE INTO templates VALUES (?, ?)", name, snapshot);
+  }
+
+  deleteTemplate(name: string): void {
+    this.#sql.run("DELETE FROM templates WHERE name = ?", name);
+  }
+}

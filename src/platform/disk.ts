@@ -1,0 +1,107 @@
+/**
+ * The one seam for a store's durable state. Everything that must survive a power loss is written through a Disk, on
+ * the thread that opened the store, or is a catalog transaction, which the Disk is told of. A test can therefore put
+ * a Disk underneath that forgets what was not synced.
+ */
+import { closeSync, openSync, readSync } from "node:fs";
+import * as fs from "node:fs/promises";
+import { errnoOf } from "../errors.js";
+import { slowCFunction, systemError } from "./libc.js";
+
+export interface DiskFile {
+  append(parts: readonly Uint8Array[]): Promise<void>;
+  sync(): Promise<void>;
+  close(): Promise<void>;
+}
+
+export interface Disk {
+  /** Fails if the file exists. Only its owner can read it. */
+  create(path: string): Promise<DiskFile>;
+  createDirectory(path: string): Promise<void>;
+  /** Makes the names in a directory durable. */
+  syncDirectory(path: string): Promise<void>;
+  rename(from: string, to: string): Promise<void>;
+  /** A file that is gone already is no error. */
+  remove(path: string): Promise<void>;
+  /** Runs a catalog transaction, which is durable once it resolves. */
+  commit<Result>(name: string, transaction: () => Promise<Result>): Promise<Result>;
+}
+
+export async function appendAll(handle: fs.FileHandle, parts: readonly Uint8Array[]): Promise<void> {
+  // A write may be short, and only the next one says why.
+  let written = (await handle.writev(parts as Uint8Array[])).bytesWritten;
+  for (const part of parts) {
+    if (written < part.length) await handle.writeFile(part.subarray(written));
+    written = Math.max(0, written - part.length);
+  }
+}
+
+async function withHandle(path: string, work: (handle: fs.FileHandle) => Promise<void>): Promise<void> {
+  const handle = await fs.open(path, "r");
+  try {
+    await work(handle);
+  } finally {
+    await handle.close();
+  }
+}
+
+export const realDisk: Disk = {
+  async create(path) {
+    const handle = await fs.open(path, "wx", 0o600);
+    return {
+      append: (parts) => appendAll(handle, parts),
+      sync: () => handle.datasync(),
+      close: () => handle.close(),
+    };
+  },
+  async createDirectory(path) {
+    await fs.mkdir(path, { recursive: true, mode: 0o700 });
+  },
+  syncDirectory: (path) => withHandle(path, (handle) => handle.sync()),
+  rename: (from, to) => fs.rename(from, to),
+  remove: (path) => unlessMissing(fs.unlink(path)),
+  commit: (_name, transaction) => transaction(),
+};
+
+/** Undefined in place of ENOENT. */
+export async function unlessMissing<Result>(call: Promise<Result>): Promise<Result | undefined> {
+  try {
+    return await call;
+  } catch (error) {
+    if (errnoOf(error) === "ENOENT") return undefined;
+    throw error;
+  }
+}
+
+/** Fills `buffer` from `position`, and returns how much it got: less only at the end of the file. */
+export function readFully(descriptor: number, buffer: Uint8Array, position: number): number {
+  let filled = 0;
+  while (filled < buffer.length) {
+    const count = readSync(descriptor, buffer, filled, buffer.length - filled, position + filled);
+    if (count === 0) break;
+    filled += count;
+  }
+  return filled;
+}
+
+/** Opening for each read costs 5 µs. In return no descriptor is kept, nor the space of a pack that gc deleted. */
+export function readRange(path: string, offset: number, length: number): Uint8Array {
+  const descriptor = openSync(path, "r");
+  try {
+    const buffer = Buffer.allocUnsafeSlow(length);
+    return new Uint8Array(buffer.buffer, 0, readFully(descriptor, buffer, offset));
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+const syncfs = slowCFunction("int syncfs(int)");
+const syncAll = slowCFunction("void sync()");
+
+/** Makes everything on the filesystem of `path` durable. */
+export function syncFileSystem(path: string): Promise<void> {
+  return withHandle(path, async ({ fd }) => {
+    if (process.platform !== "linux") await syncAll();
+    else if ((await syncfs(fd)) < 0) throw systemError("EIO", "syncfs");
+  });
+}

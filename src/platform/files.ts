@@ -1,0 +1,130 @@
+/**
+ * Workspace files, reached through open directories. No call follows a symlink, so a sandboxed process that swaps
+ * a directory for a link cannot lead the host outside. All calls block: they belong in tasks.
+ */
+import type { ByteString } from "../encoding/bytes.js";
+import type { Name, Path } from "../encoding/paths.js";
+
+export type FileType = "file" | "directory" | "symlink" | "fifo" | "char-device" | "block-device" | "socket";
+
+export interface Stat {
+  type: FileType;
+  mode: number;
+  uid: number;
+  gid: number;
+  size: number;
+  links: number;
+  device: number;
+  /** An inode number may need all 64 bits. */
+  inodeHigh: number;
+  inodeLow: number;
+  mtime: number;
+  mtimeNs: number;
+  ctime: number;
+  ctimeNs: number;
+  /** Of a device node. */
+  major: number;
+  minor: number;
+  /** Whether something is mounted here; undefined where the system does not say. */
+  isMount: boolean | undefined;
+}
+
+/** The metadata of something that is open. */
+export interface Inode {
+  stat(): Stat;
+  /** Sorted by name. */
+  xattrs(): [ByteString, ByteString][];
+  setXattr(name: ByteString, value: ByteString): void;
+  removeXattr(name: ByteString): void;
+  /** -1 leaves that id as it is. */
+  chown(uid: number, gid: number): void;
+  chmod(mode: number): void;
+  setMtime(seconds: number, nanoseconds: number): void;
+  close(): void;
+}
+
+export interface File extends Inode {
+  /** Valid in every thread of the process. */
+  readonly descriptor: number;
+  /** Where the next data at or after `offset` may start: Infinity if only a hole is left. */
+  nextData(offset: number): number;
+  /** Shares all blocks of `source`; false where the filesystem cannot. */
+  cloneFrom(source: File): boolean;
+}
+
+export interface Listing {
+  /** In the filesystem's order. */
+  names: Name[];
+  /** Whether each is known to be a directory without a `stat`. */
+  isDirectory: boolean[];
+}
+
+export interface Directory extends Inode {
+  /** Stops soon after `limit` names. Once only for each open directory. */
+  list(limit?: number): Listing;
+  /** Undefined if there is no such name. */
+  statOf(name: Name): Stat | undefined;
+  readLink(name: Name): ByteString;
+  /** The path may have any number of names, or none. */
+  openDirectory(path: Path): Directory;
+  /** Never waits for a FIFO's other end. */
+  openFile(name: Name, access: "read" | "write"): File;
+  /** Opens only the metadata, of anything. */
+  openInode(name: Name): Inode;
+  /** The creating calls fail with EEXIST rather than replace. */
+  createFile(name: Name, mode: number): File;
+  createDirectory(name: Name, mode: number): void;
+  createSymlink(name: Name, target: ByteString): void;
+  createNode(name: Name, type: "fifo" | "char-device" | "block-device", major: number, minor: number): void;
+  createLink(name: Name, from: Directory, existing: Name): void;
+  /** Fails with EEXIST rather than replace. */
+  move(name: Name, to: Directory, newName: Name): void;
+  /** Swaps two names in one step; false where the filesystem cannot. */
+  exchange(name: Name, other: Directory, otherName: Name): boolean;
+  remove(name: Name, isDirectory: boolean): void;
+  /** The filesystem's idea of now, from a file that never gets a name; undefined where that cannot be had. */
+  probeClock(): Stat | undefined;
+}
+
+export interface FileSystem {
+  /** Follows symlinks on the way to the last name, but not that one. */
+  openDirectory(path: string): Directory;
+  /** A file that another thread opened, and will close. */
+  borrowFile(descriptor: number): File;
+}
+
+const TYPE_BITS: Record<number, FileType> = {
+  1: "fifo",
+  2: "char-device",
+  4: "directory",
+  6: "block-device",
+  8: "file",
+  10: "symlink",
+};
+
+export function typeOfMode(mode: number): FileType {
+  return TYPE_BITS[mode >> 12] ?? "socket";
+}
+
+export function isMountPoint(stat: Stat, rootDevice: number): boolean {
+  // Where the system says, a btrfs subvolume is no mount although its device differs, and a bind mount is one.
+  return stat.isMount ?? (stat.type === "directory" && stat.device !== rootDevice);
+}
+
+export function inodeKey(stat: Stat): string {
+  return `${stat.device}:${stat.inodeHigh}:${stat.inodeLow}`;
+}
+
+/** Equal for two stats exactly when they are of one inode, which did not change between them. */
+export function versionKey(stat: Stat): string {
+  return `${inodeKey(stat)}:${stat.size}:${stat.ctime}.${stat.ctimeNs}:${stat.mtime}.${stat.mtimeNs}`;
+}
+
+/** Lends something open to `work`, and closes it afterwards. */
+export function using<Open extends { close(): void }, Result>(open: Open, work: (open: Open) => Result): Result {
+  try {
+    return work(open);
+  } finally {
+    open.close();
+  }
+}

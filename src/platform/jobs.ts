@@ -1,0 +1,95 @@
+import { throwIfAborted } from "../errors.js";
+
+/**
+ * Keeps up to `width` jobs in flight. After a failure it starts no more, and it reports the failure only when the
+ * others have ended, so that the caller can clean up behind them.
+ */
+export class Jobs {
+  readonly #width: number;
+  readonly #signal: AbortSignal | undefined;
+  readonly #running = new Set<Promise<void>>();
+  #failure: { error: unknown } | undefined;
+
+  private constructor(width: number, signal: AbortSignal | undefined) {
+    this.#width = width;
+    this.#signal = signal;
+  }
+
+  /** Lends a set of jobs to `produce`, and waits for all that it starts. */
+  static async run(
+    width: number,
+    signal: AbortSignal | undefined,
+    produce: (jobs: Jobs) => Promise<void>,
+  ): Promise<void> {
+    const jobs = new Jobs(width, signal);
+    try {
+      await produce(jobs);
+    } catch (error) {
+      jobs.#failure ??= { error };
+    }
+    await Promise.all(jobs.#running);
+    jobs.check();
+  }
+
+  static each<Item>(
+    width: number,
+    signal: AbortSignal | undefined,
+    items: Iterable<Item>,
+    work: (item: Item) => Promise<void>,
+  ): Promise<void> {
+    return Jobs.run(width, signal, async (jobs) => {
+      for (const item of items) await jobs.start(() => work(item));
+    });
+  }
+
+  get running(): number {
+    return this.#running.size;
+  }
+
+  /** Throws if there is no point in going on. */
+  check(): void {
+    if (this.#failure) throw this.#failure.error;
+    throwIfAborted(this.#signal);
+  }
+
+  /** Waits for one job to end. */
+  async next(): Promise<void> {
+    if (this.#running.size > 0) await Promise.race(this.#running);
+    this.check();
+  }
+
+  async room(): Promise<void> {
+    while (this.#running.size >= this.#width) await this.next();
+    this.check();
+  }
+
+  /** Resolves once the job has begun. */
+  async start(job: () => Promise<void>): Promise<void> {
+    await this.room();
+    const running = job()
+      .catch((error) => {
+        this.#failure ??= { error };
+      })
+      .finally(() => this.#running.delete(running));
+    this.#running.add(running);
+  }
+}
+
+/** Splits items, in order, into batches whose weights add up to about `limit`. */
+export function* batches<Item>(
+  items: Iterable<Item>,
+  limit: number,
+  weigh: (item: Item) => number = () => 1,
+): Generator<Item[]> {
+  let batch: Item[] = [];
+  let weight = 0;
+  for (const item of items) {
+    batch.push(item);
+    weight += weigh(item);
+    if (weight < limit) continue;
+    yield batch;
+    batch = [];
+    weight = 0;
+  }
+  if (batch.length > 0) yield batch;
+}

@@ -1,0 +1,118 @@
+/** Kernel file locks. They end with their process, so nothing ever needs unlocking by hand. */
+import { closeSync, fstatSync, openSync, unlinkSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { errnoOf, throwIfAborted } from "../errors.js";
+import { cFunction, errno, systemError } from "./libc.js";
+
+const flock = cFunction("int flock(int, int)");
+const LOCK_SH = 1;
+const LOCK_EX = 2;
+const LOCK_NB = 4;
+const LOCK_UN = 8;
+
+export interface FileLock {
+  /** Deletes the file and unlocks it. Calling it again does nothing. */
+  release(): void;
+}
+
+function tryFlock(descriptor: number, kind: number): boolean {
+  if (flock(descriptor, kind | LOCK_NB) === 0) return true;
+  if (errno() === "EAGAIN") return false;
+  throw systemError(errno(), "flock");
+}
+
+/** Creates and locks a file; undefined if someone else has it. */
+export function tryLock(path: string): FileLock | undefined {
+  for (;;) {
+    const descriptor = openSync(path, "a", 0o600);
+    let held = false;
+    try {
+      if (!tryFlock(descriptor, LOCK_EX)) return undefined;
+      // The last holder may have deleted the file after we opened it.
+      held = fstatSync(descriptor).nlink > 0;
+    } finally {
+      if (!held) closeSync(descriptor);
+    }
+    if (!held) continue;
+    return {
+      release() {
+        if (!held) return;
+        held = false;
+        try {
+          unlinkSync(path);
+        } catch {
+          // A file that stays behind is unlocked, which means the same.
+        }
+        // Closing would not unlock while a child that is being spawned still shares the descriptor.
+        flock(descriptor, LOCK_UN);
+        closeSync(descriptor);
+      },
+    };
+  }
+}
+
+export function isLocked(path: string): boolean {
+  let descriptor: number;
+  try {
+    descriptor = openSync(path, "r");
+  } catch (error) {
+    if (errnoOf(error) === "ENOENT") return false;
+    throw error;
+  }
+  try {
+    return !tryFlock(descriptor, LOCK_SH);
+  } finally {
+    flock(descriptor, LOCK_UN);
+    closeSync(descriptor);
+  }
+}
+
+const LONGEST_PAUSE_MS = 25;
+
+/** Repeats an attempt until it gives something or the time is up. Polling keeps a wait cancellable, and off any thread. */
+export async function poll<Result>(
+  attempt: () => Result | undefined | Promise<Result | undefined>,
+  timeoutMs: number,
+  signal?: AbortSignal,
+): Promise<Result | undefined> {
+  const deadline = performance.now() + timeoutMs;
+  for (let pause = 1; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
+    throwIfAborted(signal);
+    const result = await attempt();
+    if (result !== undefined || performance.now() >= deadline) return result;
+    await sleep(pause * (0.5 + Math.random()));
+  }
+}
+
+/** Takes turns by key, in order of arrival, within one process. */
+export class Queues {
+  readonly #tails = new Map<string, Promise<unknown>>();
+
+  /** Cancelling `signal` gives up the place in the queue; once `work` has begun, that is its affair. */
+  async run<Result>(key: string, work: () => Promise<Result>, signal?: AbortSignal): Promise<Result> {
+    const ahead = this.#tails.get(key);
+    let leave = (): void => {};
+    const tail = Promise.all([ahead, new Promise<void>((resolve) => (leave = resolve))]).then(() => {
+      if (this.#tails.get(key) === tail) this.#tails.delete(key);
+    });
+    this.#tails.set(key, tail);
+    try {
+      if (ahead && !signal?.aborted) await untilAborted(ahead, signal);
+      throwIfAborted(signal);
+      return await work();
+    } finally {
+      leave();
+    }
+  }
+}
+
+function untilAborted(promise: Promise<unknown>, signal: AbortSignal | undefined): Promise<void> {
+  return new Promise((resolve) => {
+    const done = (): void => {
+      signal?.removeEventListener("abort", done);
+      resolve();
+    };
+    signal?.addEventListener("abort", done);
+    promise.then(done);
+  });
+}

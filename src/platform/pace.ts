@@ -1,0 +1,33 @@
+import { setImmediate } from "node:timers/promises";
+
+/** How long work may keep the thread before the event loop gets a turn. */
+export const SLICE_MS = 5;
+
+/** Gives the event loop its turns during long work. All work on a thread shares one slice. */
+export class Pace {
+  #since = performance.now();
+  #turn: Promise<void> | undefined;
+
+  get due(): boolean {
+    return performance.now() - this.#since > SLICE_MS;
+  }
+
+  async breathe(): Promise<void> {
+    while (this.due) {
+      this.#turn ??= setImmediate().then(() => {
+        this.#turn = undefined;
+        this.#since = performance.now();
+      });
+      await this.#turn;
+    }
+  }
+
+  /** Calls `visit` for each item, with pauses. */
+  async each<Item>(items: Iterable<Item>, visit: (item: Item) => void): Promise<void> {
+    let count = 0;
+    for (const item of items) {
+      visit(item);
+      if (++count % 256 === 0 && this.due) await this.breathe();
+    }
+  }
+}

@@ -1,0 +1,192 @@
+/** Runs blocking work: small jobs between turns of the event loop, all else on worker threads. */
+import type Tinypool from "tinypool";
+import { type ErrorCode, type ErrorDetails, failure, VarveError } from "../errors.js";
+import type { Pace } from "./pace.js";
+
+/** Work that can run on any thread, so its input and output must be plain data. */
+export interface Task<Context, Input, Output> {
+  name: string;
+  run(context: Context, input: Input): Output | Promise<Output>;
+  /** Buffers of the output to hand over without a copy. */
+  transfer?(output: Output): ArrayBuffer[];
+}
+
+export interface JobOptions {
+  /** Too long for the event loop: worth starting the workers for. */
+  heavy?: boolean;
+  /** Short, and others wait for it: it goes ahead of queued jobs. */
+  urgent?: boolean;
+}
+
+export interface PoolOptions {
+  threads: number;
+  /** A module whose default export answers jobs with `answer`. */
+  workerUrl: URL;
+  workerData: unknown;
+}
+
+export interface Job {
+  name: string;
+  input: unknown;
+}
+
+type Answer =
+  | { output: unknown }
+  | { error: { code: ErrorCode; message: string; details: ErrorDetails; retryable: boolean; cause: unknown } };
+
+/** Workers take about 100 ms to start, so they are started once light jobs have cost this much. */
+const INLINE_BUDGET_MS = 250;
+const IDLE_MS = 60_000;
+/** V8 would otherwise let each worker's garbage grow with the machine's memory. */
+const WORKER_LIMITS = { maxYoungGenerationSizeMb: 16, maxOldGenerationSizeMb: 2048, stackSizeMb: 4 };
+
+interface Workers {
+  pool: Promise<Tinypool>;
+  ready: boolean;
+}
+
+export class Pool<Context> {
+  readonly threads: number;
+  readonly #options: PoolOptions;
+  readonly #inline: Context & { pace: Pace };
+  readonly #waiting: (() => void)[] = [];
+  #workers: Workers | undefined;
+  #stopping: Promise<unknown> = Promise.resolve();
+  #busy = 0;
+  #inlineMs = 0;
+  #lastInlineEnd = 0;
+  #idleTimer: NodeJS.Timeout | undefined;
+
+  constructor(inline: Context & { pace: Pace }, options: PoolOptions) {
+    this.threads = options.threads;
+    this.#options = options;
+    this.#inline = inline;
+  }
+
+  /** How many jobs to keep in flight, so that no worker waits for the next. */
+  get width(): number {
+    return this.threads + 1;
+  }
+
+  async run<Input, Output>(
+    task: Task<Context, Input, Output>,
+    input: Input,
+    options: JobOptions = {},
+  ): Promise<Output> {
+    if (this.threads > 0 && (options.heavy || this.#workers?.ready)) return this.#dispatch(task, input, options);
+    await this.#inline.pace.breathe();
+    const started = performance.now();
+    try {
+      return await task.run(this.#inline, input);
+    } catch (error) {
+      throw failure(error);
+    } finally {
+      this.#spent(performance.now() - started);
+    }
+  }
+
+  #spent(ms: number): void {
+    // Jobs in flight together overlap, and each would count the others' time.
+    const now = performance.now();
+    this.#inlineMs += Math.min(ms, now - this.#lastInlineEnd);
+    this.#lastInlineEnd = now;
+    if (this.threads > 0 && this.#inlineMs > INLINE_BUDGET_MS) this.#start();
+  }
+
+  #start(): Workers {
+    if (this.#workers) return this.#workers;
+    const workers: Workers = { pool: this.#spawn(), ready: false };
+    // Whoever needs the workers gets the error; light jobs just stay inline.
+    workers.pool.then(
+      () => {
+        workers.ready = true;
+      },
+      () => this.#workers === workers && this.#stop(),
+    );
+    this.#workers = workers;
+    this.#idleTimer = setTimeout(
+      () => (this.#busy > 0 ? this.#idleTimer?.refresh() : this.#stop()),
+      IDLE_MS,
+    ).unref();
+    return workers;
+  }
+
+  async #spawn(): Promise<Tinypool> {
+    const { Tinypool } = await import("tinypool");
+    const pool = new Tinypool({
+      filename: this.#options.workerUrl.href,
+      workerData: this.#options.workerData,
+      minThreads: this.threads,
+      maxThreads: this.threads,
+      // The host's flags, such as --input-type or a loader, are not meant for our workers.
+      execArgv: [],
+      // A worker that sleeps in Atomics.wait never runs the finalisers that free its native buffers.
+      useAtomics: false,
+      // A descriptor may be opened by one thread and closed by another.
+      trackUnmanagedFds: false,
+      resourceLimits: WORKER_LIMITS,
+    });
+    // A worker that dies while idle is replaced; one that dies in a job fails that job.
+    pool.on("error", () => {});
+    const greetings = await Promise.allSettled(Array.from({ length: this.threads }, () => pool.run(null)));
+    const failed = greetings.find((greeting) => greeting.status === "rejected");
+    if (!failed) return pool;
+    await pool.destroy();
+    throw failed.reason;
+  }
+
+  async #dispatch<Input, Output>(
+    task: Task<Context, Input, Output>,
+    input: Input,
+    options: JobOptions,
+  ): Promise<Output> {
+    if (this.#busy < this.threads) this.#busy++;
+    else await new Promise<void>((resolve) => this.#waiting[options.urgent ? "unshift" : "push"](resolve));
+    let reply: Answer;
+    try {
+      reply = await (await this.#start().pool).run({ name: task.name, input } satisfies Job);
+    } catch (error) {
+      throw failure(error, "run a worker thread");
+    } finally {
+      this.#idleTimer?.refresh();
+      const next = this.#waiting.shift();
+      if (next) next();
+      else this.#busy--;
+    }
+    if ("output" in reply) return reply.output as Output;
+    const { code, message, details, ...rest } = reply.error;
+    throw new VarveError(code, message, details, rest);
+  }
+
+  #stop(): void {
+    clearTimeout(this.#idleTimer);
+    const destroyed = this.#workers?.pool.then((pool) => pool.destroy());
+    this.#stopping = Promise.allSettled([this.#stopping, destroyed]).then(() => undefined);
+    this.#workers = undefined;
+    this.#idleTimer = undefined;
+    this.#inlineMs = 0;
+  }
+
+  /** Only when no job is in flight. */
+  async close(): Promise<void> {
+    this.#stop();
+    await this.#stopping;
+  }
+}
+
+/** The worker's side of a job. An error travels as data, because cloning would drop its fields. */
+export async function answer<Context>(
+  task: Task<Context, unknown, unknown>,
+  context: Context,
+  input: unknown,
+): Promise<{ reply: Answer; transfer: ArrayBuffer[] }> {
+  try {
+    const output = await task.run(context, input);
+    return { reply: { output }, transfer: task.transfer?.(output) ?? [] };
+  } catch (thrown) {
+    const error = failure(thrown);
+    const cause = error.cause instanceof Error ? new Error(error.cause.message) : undefined;
+    if (cause) cause.stack = (error.cause as Error).stack;
+    return { reply: { error: { ...error.toJSON(), cause } }, transfer: [] };
+  }
+}

@@ -1,0 +1,42 @@
+import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { uptime } from "node:os";
+import { errnoOf } from "../errors.js";
+
+/** Differs after a reboot. */
+export function bootId(): string {
+  try {
+    return readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim();
+  } catch {
+    // The minute of the boot. Should it drift, the cost is one needless check.
+    return String(Math.round((Date.now() / 1000 - uptime()) / 60));
+  }
+}
+
+/** Tells a process from any other that has had or will have its pid; undefined once it has died. */
+export function processIdentity(pid: number): string | undefined {
+  if (process.platform !== "linux") return identityFromPs(pid);
+  let stat: string;
+  try {
+    stat = readFileSync(`/proc/${pid}/stat`, "latin1");
+  } catch (error) {
+    if (errnoOf(error) === "ENOENT" || errnoOf(error) === "ESRCH") return undefined;
+    throw error;
+  }
+  // The fields after the command's name, which may itself hold spaces and brackets. See proc_pid_stat(5).
+  const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+  const [state, threads, startTime] = [fields[0], fields[17], fields[19]];
+  // A zombie has died, unless only its first thread has.
+  return (state === "Z" || state === "X") && Number(threads) <= 1 ? undefined : `${bootId()}:${startTime}`;
+}
+
+function identityFromPs(pid: number): string | undefined {
+  try {
+    const options = { encoding: "latin1", env: { LC_ALL: "C", TZ: "UTC" }, stdio: "pipe" } as const;
+    const line = execFileSync("/bin/ps", ["-o", "state=,lstart=", "-p", String(pid)], options).trim();
+    return line.startsWith("Z") ? undefined : line.replace(/^\S+\s+/, "");
+  } catch (error) {
+    if ((error as { status?: number }).status === 1) return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,60 @@
+import { Catalog } from "../catalog/catalog.js";
+import { NodeCodec } from "../platform/codec.js";
+import type { FileSystem } from "../platform/files.js";
+import { linuxFiles } from "../platform/linux-files.js";
+import { Pace } from "../platform/pace.js";
+import type { Task } from "../platform/pool.js";
+import { portableFiles } from "../platform/portable-files.js";
+import type { Layout } from "./layout.js";
+import { ObjectReader } from "./object-reader.js";
+
+export interface ContextOptions {
+  layout: Layout;
+  /** Use `node:fs` alone for workspace files, as on systems other than Linux. */
+  portable: boolean;
+}
+
+/** What one thread has of a store. */
+export class Context {
+  readonly layout: Layout;
+  readonly catalog: Catalog;
+  readonly objects: ObjectReader;
+  readonly files: FileSystem;
+  readonly codec = new NodeCodec();
+  readonly pace = new Pace();
+  /** Whether this is the host's thread, which a task must give back soon. */
+  readonly inline: boolean;
+
+  constructor({ layout, portable }: ContextOptions, inline: boolean) {
+    this.layout = layout;
+    this.inline = inline;
+    this.files = portable ? portableFiles : linuxFiles;
+    this.catalog = new Catalog(layout.catalog);
+    this.objects = new ObjectReader(layout, this.catalog.objects, this.codec, this.pace);
+  }
+}
+
+export type StoreTask<Input, Output> = Task<Context, Input, Output>;
+
+/** Defines a task. It must also be listed in `src/worker.ts`. */
+export function task<Input, Output>(
+  name: string,
+  run: (context: Context, input: Input) => Output | Promise<Output>,
+  transfer?: (output: Output) => ArrayBuffer[],
+): StoreTask<Input, Output> {
+  return { name, run, transfer };
+}
+
+export type Transaction<Input, Output> = StoreTask<Input, Output> & { isTransaction: true };
+
+/** Defines a change to the catalog. As a task, it can keep its sync off the host's thread. */
+export function transaction<Input, Output>(
+  name: string,
+  change: (context: Context, input: Input) => Output,
+): Transaction<Input, Output> {
+  return {
+    name,
+    isTransaction: true,
+    run: (context, input) => context.catalog.sql.write(() => change(context, input)),
+  };
+}

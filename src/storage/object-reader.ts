@@ -1,0 +1,79 @@
+import { LRUCache } from "lru-cache";
+import type { FrameRow, ObjectTable } from "../catalog/objects.js";
+import { corrupt, errnoOf, VarveError } from "../errors.js";
+import { Frame } from "../objects/frame.js";
+import { type Codec, formatHash, type Hash, type ObjectSource } from "../objects/object.js";
+import { readRange } from "../platform/disk.js";
+import type { Pace } from "../platform/pace.js";
+import { type Layout, packPath } from "./layout.js";
+
+const CACHE_BYTES = 16 * 1024 * 1024;
+
+export function missingObject(hash: Hash): VarveError {
+  return corrupt("an object is missing", { object: formatHash(hash) });
+}
+
+/** One thread's reader of a store's objects. */
+export class ObjectReader implements ObjectSource {
+  readonly #layout: Layout;
+  readonly #table: ObjectTable;
+  readonly #codec: Codec;
+  readonly #pace: Pace;
+  readonly #frames = new LRUCache<number, Frame>({
+    maxSize: CACHE_BYTES,
+    sizeCalculation: ({ header }) => header.rawLength + 1024,
+  });
+
+  constructor(layout: Layout, table: ObjectTable, codec: Codec, pace: Pace) {
+    this.#layout = layout;
+    this.#table = table;
+    this.#codec = codec;
+    this.#pace = pace;
+  }
+
+  async get(hash: Hash): Promise<Uint8Array> {
+    if (this.#pace.due) await this.#pace.breathe();
+    return this.read(hash);
+  }
+
+  read(hash: Hash): Uint8Array {
+    let lost: { id: number; error: VarveError } | undefined;
+    for (;;) {
+      const [id, slot] = this.#table.locate(hash) ?? [];
+      if (id === undefined || slot === undefined) throw missingObject(hash);
+      // gc may have moved the object between the two looks; only the same place twice is damage.
+      if (id === lost?.id) throw lost.error;
+      let row: FrameRow | undefined;
+      try {
+        let frame = this.#frames.get(id);
+        if (!frame) {
+          row = this.#table.frame(id);
+          if (!row) throw missingObject(hash);
+          frame = new Frame(this.storedBytes(row), this.#codec);
+          this.#frames.set(id, frame);
+        }
+        return frame.object(slot, hash);
+      } catch (error) {
+        if (!(error instanceof VarveError)) throw error;
+        this.#frames.delete(id);
+        const details = {
+          ...error.details,
+          object: formatHash(hash),
+          pack: (row ?? this.#table.frame(id))?.packName,
+        };
+        lost = { id, error: new VarveError(error.code, error.message, details, { cause: error.cause }) };
+      }
+    }
+  }
+
+  /** A frame as it lies in its pack, not checked yet. */
+  storedBytes({ packName, offset, length }: FrameRow): Uint8Array {
+    try {
+      return readRange(packPath(this.#layout, packName), offset, length);
+    } catch (error) {
+      throw errnoOf(error) === "ENOENT"
+        ? corrupt(`the pack ${packName} is missing`, { pack: packName }, error)
+        : error;
+    }
+  }
+}

@@ -1,0 +1,37 @@
+import type { SealedFrame } from "../objects/frame.js";
+import { Framer } from "../objects/framer.js";
+import type { Hash, ObjectKind } from "../objects/object.js";
+import { Claims } from "./claims.js";
+import type { Context } from "./context.js";
+
+/** Frames the objects that the store lacks, on whichever thread has them. A WriteSession takes the frames. */
+export class Packer {
+  readonly #context: Context;
+  readonly #claims: Claims | undefined;
+  readonly #framer: Framer;
+
+  /** Without `claims`, it only hashes. */
+  constructor(context: Context, kind: ObjectKind, claims: SharedArrayBuffer | undefined) {
+    this.#context = context;
+    this.#claims = claims && new Claims(claims);
+    this.#framer = new Framer(kind, context.codec.compress);
+  }
+
+  add(bytes: Uint8Array, hash = this.#context.codec.hash(bytes)): Hash {
+    if (this.#claims?.claim(hash) && !this.#context.catalog.objects.isReusable(hash)) this.#framer.add(hash, bytes);
+    return hash;
+  }
+
+  take(): SealedFrame[] {
+    return this.#framer.take();
+  }
+
+  finish(): SealedFrame[] {
+    return this.#framer.finish();
+  }
+}
+
+/** For the `transfer` of a task that returns frames. */
+export function frameBuffers({ frames }: { frames: readonly SealedFrame[] }): ArrayBuffer[] {
+  return frames.map(({ bytes }) => bytes.buffer as ArrayBuffer);
+}

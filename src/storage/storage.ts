@@ -1,0 +1,116 @@
+import { rm } from "node:fs/promises";
+import { dirname } from "node:path";
+import type { Catalog } from "../catalog/catalog.js";
+import { isBusy } from "../catalog/connection.js";
+import { VarveError } from "../errors.js";
+import type { Disk } from "../platform/disk.js";
+import { Gate } from "../platform/gate.js";
+import { poll, Queues } from "../platform/locks.js";
+import { Pool } from "../platform/pool.js";
+import { Context, type Transaction } from "./context.js";
+import { copyForReading, ensureStore, type Layout, storeBusy, upgrade } from "./layout.js";
+import { Leases } from "./leases.js";
+import type { ObjectReader } from "./object-reader.js";
+
+export interface StorageOptions {
+  readOnly: boolean;
+  quotaBytes: number | null;
+  threads: number;
+  lockTimeoutMs: number;
+  disk: Disk;
+  portable: boolean;
+  workerUrl: URL;
+}
+
+/** An open store as the rest of the library sees it: data, threads and locks, but no rules. */
+export class Storage {
+  readonly options: StorageOptions;
+  readonly layout: Layout;
+  readonly context: Context;
+  readonly catalog: Catalog;
+  readonly objects: ObjectReader;
+  readonly pool: Pool<Context>;
+  readonly leases: Leases;
+  readonly queues = new Queues();
+  readonly gate = new Gate("store");
+
+  private constructor(layout: Layout, options: StorageOptions) {
+    const workerData = { layout, portable: options.portable };
+    this.options = options;
+    this.layout = layout;
+    this.context = new Context(workerData, true);
+    this.catalog = this.context.catalog;
+    this.objects = this.context.objects;
+    this.pool = new Pool<Context>(this.context, {
+      threads: options.threads,
+      workerUrl: options.workerUrl,
+      workerData,
+    });
+    this.leases = new Leases(layout, options.readOnly);
+  }
+
+  static async open(path: string, options: StorageOptions): Promise<Storage> {
+    const { readOnly, disk, lockTimeoutMs } = options;
+    const layout = readOnly
+      ? await copyForReading(path, lockTimeoutMs)
+      : await ensureStore(path, disk, lockTimeoutMs);
+    let storage: Storage | undefined;
+    try {
+      storage = new Storage(layout, options);
+      await upgrade(storage.catalog.sql, lockTimeoutMs);
+      return storage;
+    } catch (error) {
+      storage?.catalog.close();
+      if (readOnly) await rm(dirname(layout.catalog), { recursive: true, force: true });
+      throw error;
+    }
+  }
+
+  /** Runs a public call that changes the store. */
+  change<Result>(work: () => Result | Promise<Result>): Promise<Result> {
+    return this.gate.call(() => {
+      if (!this.options.readOnly) return work();
+      throw new VarveError(
+        "UNSUPPORTED",
+        "The store was opened read-only. Open it without readOnly to change it.",
+        {
+          reason: "read-only",
+        },
+      );
+    });
+  }
+
+  /** Runs a transaction, waiting without blocking for other processes' transactions. */
+  transact<Input, Output>(
+    change: Transaction<Input, Output>,
+    input: Input,
+    { heavy, waits = true }: { heavy?: boolean; waits?: boolean } = {},
+  ): Promise<Output> {
+    const attempt = async (): Promise<{ output: Output } | undefined> => {
+      try {
+        return { output: await this.pool.run(change, input, { urgent: true, heavy }) };
+      } catch (error) {
+        if (isBusy(error)) return undefined;
+        throw error;
+      }
+    };
+    // Taken before queueing, so that calls behind a stuck process give up together rather than one after another.
+    const deadline = performance.now() + (waits ? this.options.lockTimeoutMs : 0);
+    return this.queues.run("catalog", () =>
+      this.options.disk.commit(change.name, async () => {
+        const result = await poll(attempt, deadline - performance.now());
+        if (!result) throw storeBusy("writing the catalog");
+        return result.output;
+      }),
+    );
+  }
+
+  close(): Promise<void> {
+    return this.gate.close(async () => {
+      await this.pool.close();
+      this.leases.release();
+      this.catalog.close();
+      if (this.options.readOnly) await rm(dirname(this.layout.catalog), { recursive: true, force: true });
+    });
+  }
+}

@@ -1,0 +1,174 @@
+import type { NewPack } from "../catalog/objects.js";
+import { failure, VarveError } from "../errors.js";
+import type { SealedFrame } from "../objects/frame.js";
+import { PackLayout, packHeader } from "../objects/pack.js";
+import type { DiskFile } from "../platform/disk.js";
+import { type Transaction, transaction } from "./context.js";
+import { newId, packPath } from "./layout.js";
+import type { Lease } from "./leases.js";
+import type { Storage } from "./storage.js";
+
+/** Small enough that gc rewrites little for one dead object, and that a pack's sync overlaps the next one's filling. */
+const PACK_BYTES = 16 * 1024 * 1024;
+/** Packs are entered in the catalog early once they hold this many objects, which bounds memory. */
+const MAX_UNENTERED_OBJECTS = 128 * 1024;
+/** More rows than this take longer than a slice of the host's thread. */
+export const HEAVY_ROWS = 1500;
+
+export const enterPacks = transaction("enterPacks", ({ catalog }, packs: NewPack[]) =>
+  catalog.objects.addPacks(packs),
+);
+
+export function objectsIn(packs: readonly NewPack[]): number {
+  return packs.reduce((sum, { frames }) => frames.reduce((all, { sizes }) => all + sizes.length, sum), 0);
+}
+
+/** The id of the session that wrote a pack. */
+export function sessionOf(packName: string): string {
+  return packName.replace(/-\d+$/, "");
+}
+
+interface OpenPack {
+  name: string;
+  file: DiskFile;
+  layout: PackLayout;
+}
+
+/**
+ * Writes frames into new packs. A pack counts only once a transaction has entered it, which is after its sync.
+ *
+ * The session's lease makes gc wait for it: until it ends, gc deletes neither its packs nor any object that it may
+ * have found in the store and decided not to store again. So it must begin before the first such look.
+ */
+export class WriteSession {
+  /** The length of all that it has written. */
+  storedBytes = 0;
+  readonly #storage: Storage;
+  readonly #id = newId();
+  readonly #lease: Lease;
+  readonly #bytesAllowed: number;
+  /** Packs that are ours to delete: no transaction has been asked to enter them. */
+  readonly #unentered = new Set<string>();
+  #sealed: Promise<NewPack>[] = [];
+  #sealedObjects = 0;
+  #open: OpenPack | undefined;
+  #packs = 0;
+  #queue: Promise<unknown> = Promise.resolve();
+
+  private constructor(storage: Storage, underQuota: boolean) {
+    const quota = underQuota ? storage.options.quotaBytes : null;
+    this.#storage = storage;
+    this.#bytesAllowed = quota === null ? Number.POSITIVE_INFINITY : quota - storage.catalog.objects.packBytes();
+    this.#checkQuota();
+    this.#lease = storage.leases.take("write", this.#id);
+  }
+
+  /** Lends a session to `work`. Whatever that has not committed is deleted afterwards. */
+  static async run<Result>(
+    storage: Storage,
+    { underQuota }: { underQuota: boolean },
+    work: (session: WriteSession) => Promise<Result>,
+  ): Promise<Result> {
+    const session = new WriteSession(storage, underQuota);
+    try {
+      return await work(session);
+    } finally {
+      await session.#end();
+    }
+  }
+
+  #checkQuota(): void {
+    if (this.storedBytes > this.#bytesAllowed) throw quotaExceeded(this.#storage.options.quotaBytes as number);
+  }
+
+  /** Steps run one at a time, and none after one has failed. */
+  #inTurn<Result>(step: () => Promise<Result>): Promise<Result> {
+    const turn = this.#queue.then(step).catch((error) => {
+      throw failure(error, "write to the store", this.#storage.layout.root);
+    });
+    this.#queue = turn;
+    return turn;
+  }
+
+  add(frames: readonly SealedFrame[]): Promise<void> {
+    return this.#inTurn(async () => {
+      if (frames.length === 0) return;
+      const parts = frames.map(({ bytes }) => bytes);
+      if (!this.#open) {
+        const name = `${this.#id}-${this.#packs++}`;
+        this.#unentered.add(name);
+        const file = await this.#storage.options.disk.create(packPath(this.#storage.layout, name));
+        this.#open = { name, file, layout: new PackLayout() };
+        parts.unshift(packHeader());
+      }
+      for (const frame of frames) this.#open.layout.add(frame);
+      await this.#append(this.#open.file, parts);
+      if (this.#open.layout.length >= PACK_BYTES) await this.#seal();
+      if (this.#sealedObjects >= MAX_UNENTERED_OBJECTS) await this.#enter(enterPacks, (packs) => packs);
+    });
+  }
+
+  async #append(file: DiskFile, parts: Uint8Array[]): Promise<void> {
+    for (const { length } of parts) this.storedBytes += length;
+    this.#checkQuota();
+    await file.append(parts);
+  }
+
+  /** Ends the open pack. Its sync goes on while the next one fills. */
+  async #seal(): Promise<void> {
+    if (!this.#open) return;
+    const { name, file, layout } = this.#open;
+    const ending = layout.ending(this.#storage.context.codec);
+    await this.#append(file, [ending]);
+    // Two syncs at most, so that they leave some of libuv's four threads to the host.
+    await this.#sealed.at(-2);
+    this.#open = undefined;
+    const synced = file.sync().finally(() => file.close());
+    const sealed = synced.then(() => ({ name, size: layout.length + ending.length, frames: layout.frames }));
+    // The failure is met by whoever waits for the pack.
+    sealed.catch(() => {});
+    this.#sealed.push(sealed);
+    this.#sealedObjects += layout.objects;
+  }
+
+  async #enter<Input, Output>(
+    change: Transaction<Input, Output>,
+    input: (packs: NewPack[]) => Input,
+    rows = 0,
+  ): Promise<Output> {
+    const { layout, options } = this.#storage;
+    const named = this.#sealed.length > 0 ? options.disk.syncDirectory(layout.packs) : undefined;
+    const [packs] = await Promise.all([Promise.all(this.#sealed), named]);
+    const heavy = rows + this.#sealedObjects > HEAVY_ROWS;
+    this.#sealed = [];
+    this.#sealedObjects = 0;
+    // A commit that reports an I/O error may still have happened, so from here on only gc may delete these.
+    for (const { name } of packs) this.#unentered.delete(name);
+    return this.#storage.transact(change, input(packs), { heavy });
+  }
+
+  /** Syncs all that was added, then runs a transaction that must enter the packs. It writes `rows` more rows. */
+  commit<Input, Output>(
+    change: Transaction<Input, Output>,
+    input: (packs: NewPack[]) => Input,
+    rows = 0,
+  ): Promise<Output> {
+    return this.#inTurn(async () => {
+      await this.#seal();
+      return this.#enter(change, input, rows);
+    });
+  }
+
+  async #end(): Promise<void> {
+    const { layout, options } = this.#storage;
+    await Promise.allSettled([this.#queue]);
+    await Promise.allSettled([...this.#sealed, this.#open?.file.close()]);
+    await Promise.allSettled([...this.#unentered].map((name) => options.disk.remove(packPath(layout, name))));
+    this.#lease.release();
+  }
+}
+
+export function quotaExceeded(quotaBytes: number): VarveError {
+  const message = `The store would be over its quota of ${quotaBytes} bytes. Remove snapshots and run gc, or raise the quota.`;
+  return new VarveError("QUOTA_EXCEEDED", message, { quotaBytes });
+}
