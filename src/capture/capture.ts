@@ -1,0 +1,198 @@
+/** Turns a directory into a layer over a stored tree, and that into a tree. It never writes in the directory. */
+import type { LongCall } from "../api/common.js";
+import type { AreaKey, DirectoryUpdate } from "../catalog/directories.js";
+import { type Name, nameOf, type Path, parentOf, ROOT } from "../encoding/paths.js";
+import { applyLayer } from "../layers/apply.js";
+import { lookup } from "../layers/directory.js";
+import type { Entry, Tree } from "../layers/entry.js";
+import { Layer } from "../layers/layer.js";
+import type { Hash } from "../objects/object.js";
+import type { Draft } from "../storage/draft.js";
+import type { Storage } from "../storage/storage.js";
+import { fingerprintOf, type Rules } from "./excludes.js";
+import { linkMarkers } from "./hard-links.js";
+import { type Place, placeOf } from "./place.js";
+import { FileReader, type ReadOutcome } from "./read.js";
+import { scan } from "./scan.js";
+import type { Findings, ScanSettings, Unread } from "./scan-task.js";
+import { carryForward } from "./shortfalls.js";
+import {
+  type CacheRecord,
+  encodeRecord,
+  inOutline,
+  takeStamp,
+  type UncoveredReason,
+  withDoubt,
+} from "./stat-cache.js";
+
+export interface Source {
+  place: Place;
+  key: AreaKey;
+  rules: Rules;
+  stagingName: string;
+}
+
+export interface Captured {
+  tree: Tree;
+  /** What is on disk but not in the tree. */
+  uncovered: Map<Path, UncoveredReason>;
+  unstable: Path[];
+  /** For the catalog, along with the draft's objects. */
+  update: DirectoryUpdate;
+}
+
+export function scanSettings(
+  { context, catalog, layout }: Storage,
+  source: Source,
+  useCache: boolean,
+): ScanSettings {
+  return {
+    ...source,
+    useCache,
+    hasShortfalls: catalog.directories.hasShortfalls(source.key),
+    fingerprint: fingerprintOf(context, source.rules),
+    stamp: takeStamp(context, source.place),
+    storeIdentity: placeOf(context, layout.root).identity,
+  };
+}
+
+/** The layer of all that a scan found without reading a file. */
+export async function layerOf({ context }: Storage, findings: Findings): Promise<Layer> {
+  const layer = new Layer();
+  await context.pace.each(findings.directories, ([path, metadata]) => {
+    layer.at(path).metadata = metadata;
+  });
+  await context.pace.each(findings.edits, ([path, entry]) => layer.set(path, entry));
+  return layer;
+}
+
+/** A directory that has been read. From here on, it no longer matters what happens on disk. */
+export class Capture {
+  readonly #storage: Storage;
+  readonly #draft: Draft;
+  readonly #settings: ScanSettings;
+  readonly #base: Tree;
+  readonly #findings: Findings;
+  readonly #layer: Layer;
+  /** Files that were not as the scan saw them. */
+  readonly #doubted = new Set<Path>();
+
+  private constructor(
+    storage: Storage,
+    draft: Draft,
+    settings: ScanSettings,
+    base: Tree,
+    findings: Findings,
+    layer: Layer,
+  ) {
+    this.#storage = storage;
+    this.#draft = draft;
+    this.#settings = settings;
+    this.#base = base;
+    this.#findings = findings;
+    this.#layer = layer;
+  }
+
+  static async read(
+    storage: Storage,
+    draft: Draft,
+    source: Source,
+    base: Tree,
+    call: LongCall & { rescan?: boolean },
+  ): Promise<Capture> {
+    const settings = scanSettings(storage, source, !call.rescan);
+    const findings = await scan(storage, settings, base, call);
+    const capture = new Capture(storage, draft, settings, base, findings, await layerOf(storage, findings));
+    await capture.#readFiles(new FileReader(storage, draft, source.place, call));
+    return capture;
+  }
+
+  /** Reads each inode once, however many names it has. */
+  async #readFiles(reader: FileReader): Promise<void> {
+    const { unread, linked } = this.#findings;
+    const shared = new Set(linked.map(({ version }) => version));
+    const aliases = new Map<string, Unread[]>();
+    const distinct = unread.filter((file) => {
+      if (shared.size === 0 || !shared.has(file.version)) return true;
+      const others = aliases.get(file.version);
+      if (others) others.push(file);
+      else aliases.set(file.version, []);
+      return !others;
+    });
+    const again: Unread[] = [];
+    await reader.read(distinct, (file, outcome) => {
+      this.#record(file.path, outcome);
+      for (const alias of (aliases.size > 0 && aliases.get(file.version)) || []) {
+        if (typeof outcome === "string" || outcome.state !== "as-scanned") again.push(alias);
+        else this.#record(alias.path, { ...outcome, entry: { ...outcome.entry, name: nameOf(alias.path) } });
+      }
+    });
+    await reader.read(again, (file, outcome) => this.#record(file.path, outcome));
+  }
+
+  #record(path: Path, outcome: ReadOutcome): void {
+    const state = typeof outcome === "string" ? outcome : outcome.state;
+    if (state !== "as-scanned") this.#doubted.add(path);
+    if (state === "unstable" || state === "replaced") this.#findings.unstable.push(path);
+    if (typeof outcome === "string") {
+      this.#layer.set(path, null);
+      this.#findings.edits.push([path, null]);
+      return;
+    }
+    const { hasShortfalls, key } = this.#settings;
+    const row = hasShortfalls
+      ? this.#storage.catalog.directories.shortfallAt(key, parentOf(path), nameOf(path))
+      : undefined;
+    this.#layer.set(path, carryForward(outcome.entry, row));
+  }
+
+  async #markLinks(): Promise<void> {
+    const { linked } = this.#findings;
+    // A name that changed while we looked may no longer share its inode.
+    const markers = linkMarkers(
+      linked.map((name) => (this.#doubted.has(name.path) ? { ...name, version: undefined } : name)),
+    );
+    for (const { path, link } of linked) {
+      const marker = markers.get(path);
+      if (marker === undefined) continue;
+      const edit = this.#layer.get(path) as Entry | null | undefined;
+      const entry = edit === undefined && marker !== link ? await lookup(this.#draft, this.#base, path) : edit;
+      if (entry) this.#layer.set(path, { ...entry, link: marker });
+    }
+  }
+
+  async finish(): Promise<Captured> {
+    await this.#markLinks();
+    const { records, edits, uncovered, unstable } = this.#findings;
+    const byPath = new Map(records);
+    const unsaved = new Set<Path>();
+    const tree = await applyLayer(this.#draft, this.#base, this.#layer, (path, { hash }, edited) => {
+      const record = byPath.get(path);
+      if (!record || record.tree === hash) return;
+      // Where nothing is stored, the old record, which names a stored directory, is of more use.
+      if (this.#draft.session) revise(record, hash, edited);
+      else unsaved.add(path);
+    });
+
+    const doubts = new Map<Path, Set<Name>>();
+    for (const path of this.#doubted)
+      doubts.set(parentOf(path), (doubts.get(parentOf(path)) ?? new Set<Name>()).add(nameOf(path)));
+    const cache: [Path, Uint8Array][] = [];
+    await this.#storage.context.pace.each(records, ([path, record]) => {
+      const names = doubts.get(path);
+      if (!unsaved.has(path))
+        cache.push([path, encodeRecord(names ? { ...record, listing: withDoubt(record.listing, names) } : record)]);
+    });
+    const deleted = this.#draft.session
+      ? edits.filter(([path, entry]) => !entry && path !== ROOT).map(([path]) => path)
+      : [];
+    const update = { ...this.#settings.key, cache, uncache: deleted, settled: deleted, settledBelow: deleted };
+    return { tree, uncovered: new Map(uncovered), unstable, update };
+  }
+}
+
+function revise(record: CacheRecord, tree: Hash, edited: ReadonlyMap<Name, Entry | null>): void {
+  record.tree = tree;
+  record.outline = record.outline.filter(({ name }) => !edited.has(name));
+  for (const entry of edited.values()) if (entry && inOutline(entry)) record.outline.push(entry);
+}

@@ -1,0 +1,74 @@
+import { type Path, ROOT } from "../encoding/paths.js";
+import { errnoOf, quote, VarveError } from "../errors.js";
+import { type Directory, inodeKey, using } from "../platform/files.js";
+import type { Context } from "../storage/context.js";
+
+/** A directory that jobs on several threads work in. Each makes sure that the path still leads to the same one. */
+export interface Place {
+  path: string;
+  identity: string;
+  device: number;
+}
+
+/** Whether an error means that a path is not, or is no longer, what it was opened as. */
+export function isGone(error: unknown): boolean {
+  const errno = errnoOf(error);
+  return errno === "ENOENT" || errno === "ENOTDIR" || errno === "ELOOP";
+}
+
+/** Undefined if there is no directory there. A symlink to one does not count. */
+export function findPlace({ files }: Context, path: string): Place | undefined {
+  try {
+    const stat = using(files.openDirectory(path), (directory) => directory.stat());
+    return { path, identity: inodeKey(stat), device: stat.device };
+  } catch (error) {
+    if (isGone(error)) return undefined;
+    throw error;
+  }
+}
+
+export function missingDirectory(path: string): VarveError {
+  const message = `The directory ${quote(path)} is missing. If it was moved, update the workspace's path; if it is lost, revert.`;
+  return new VarveError("IO", message, { reason: "missing-directory", errno: "ENOENT", path });
+}
+
+export function placeOf(context: Context, path: string): Place {
+  const place = findPlace(context, path);
+  if (!place) throw missingDirectory(path);
+  return place;
+}
+
+/** An open place. It keeps the last directory that was asked for, since work comes in the order of a walk. */
+export class Cursor {
+  readonly root: Directory;
+  #path: Path = ROOT;
+  #current: Directory | undefined;
+
+  constructor({ files }: Context, { path, identity }: Place) {
+    this.root = files.openDirectory(path);
+    if (inodeKey(this.root.stat()) === identity) return;
+    this.root.close();
+    throw new VarveError(
+      "IO",
+      `${quote(path)} was replaced while it was in use. Try again.`,
+      { path },
+      { retryable: true },
+    );
+  }
+
+  /** Valid until the next call. */
+  at(path: Path): Directory {
+    if (path === ROOT) return this.root;
+    if (this.#current && path === this.#path) return this.#current;
+    const next = this.root.openDirectory(path);
+    this.#current?.close();
+    this.#current = next;
+    this.#path = path;
+    return next;
+  }
+
+  close(): void {
+    this.#current?.close();
+    this.root.close();
+  }
+}

@@ -1,0 +1,359 @@
+/** One job of a scan: compares directories on disk with those of a stored tree, for as long as it may. */
+import type { AreaKey } from "../catalog/directories.js";
+import { join, MAX_DEPTH, type Name, nameOf, type Path, parentOf, ROOT, toText } from "../encoding/paths.js";
+import { failure } from "../errors.js";
+import { tooDeep } from "../layers/apply.js";
+import { readDirectory } from "../layers/directory.js";
+import {
+  type DirectoryEntry,
+  directoryEntry,
+  EMPTY_TREE,
+  type Entry,
+  type Metadata,
+  sameInode,
+  sameMetadata,
+  type Tree,
+} from "../layers/entry.js";
+import { type Directory, inodeKey, isMountPoint, type Stat, versionKey } from "../platform/files.js";
+import { SLICE_MS } from "../platform/pace.js";
+import { type Context, task } from "../storage/context.js";
+import { type Matcher, matcherOf, type Rules } from "./excludes.js";
+import { readMetadata, readSpecial } from "./metadata.js";
+import { Cursor, isGone, type Place } from "./place.js";
+import { absentEntry, carryForward } from "./shortfalls.js";
+import {
+  type CacheRecord,
+  decodeRecord,
+  inOutline,
+  matches,
+  type Observed,
+  observe,
+  type Stamp,
+  trustIn,
+  type UncoveredReason,
+} from "./stat-cache.js";
+
+/** A longer directory is left to a worker. */
+const MAX_INLINE_NAMES = 3000;
+
+export interface ScanSettings {
+  place: Place;
+  key: AreaKey;
+  useCache: boolean;
+  hasShortfalls: boolean;
+  rules: Rules;
+  fingerprint: string;
+  stamp: Stamp;
+  storeIdentity: string;
+  /** Names in the root that start so are a checkout's own. */
+  stagingName: string;
+}
+
+export interface Visit {
+  path: Path;
+  depth: number;
+  /** The stored directory at this path, if there is one. */
+  base: DirectoryEntry | undefined;
+  /** Whether the stored tree has something else at this path. */
+  replaces: boolean;
+}
+
+/** A regular file that may have changed. */
+export interface Unread {
+  path: Path;
+  size: number;
+  version: string;
+}
+
+/** Something with several names, or that had several in the stored tree. */
+export interface Linked {
+  path: Path;
+  /** Undefined if it has one name now. */
+  version: string | undefined;
+  /** The marker in the stored tree. */
+  link: Path;
+}
+
+export interface Findings {
+  /** Directories that are new or whose metadata changed, each before those below it. */
+  directories: [Path, Metadata][];
+  /** Symlinks, FIFOs and devices that changed, and as null, whatever is gone. */
+  edits: [Path, Entry | null][];
+  unread: Unread[];
+  linked: Linked[];
+  uncovered: [Path, UncoveredReason][];
+  /** Records to save, once they have learnt what the capture makes of their directories. */
+  records: [Path, CacheRecord][];
+  /** Paths that changed type under our hands. */
+  unstable: Path[];
+}
+
+export function noFindings(): Findings {
+  return { directories: [], edits: [], unread: [], linked: [], uncovered: [], records: [], unstable: [] };
+}
+
+export interface ScanOutput extends Findings {
+  entries: number;
+  todo: Visit[];
+  /** Whether what is left needs a worker. */
+  heavy: boolean;
+}
+
+class Scanner {
+  readonly output: ScanOutput;
+  readonly #context: Context;
+  readonly #settings: ScanSettings;
+  readonly #excludes: Matcher;
+
+  constructor(context: Context, settings: ScanSettings, todo: Visit[]) {
+    this.output = { ...noFindings(), entries: 0, todo: [...todo], heavy: false };
+    this.#context = context;
+    this.#settings = settings;
+    this.#excludes = matcherOf(settings.rules);
+  }
+
+  async visit(root: Directory, visit: Visit, maxNames?: number): Promise<void> {
+    const { path } = visit;
+    if (visit.depth >= MAX_DEPTH) throw tooDeep(path);
+    let directory: Directory | undefined;
+    try {
+      directory = this.#open(root, visit);
+      if (!directory) return;
+      const stat = directory.stat();
+      const reason = path === ROOT ? undefined : this.#reasonToSkipDirectory(stat);
+      if (reason) return this.#leaveOut(visit, reason);
+      const listed = directory.list(maxNames);
+      if (maxNames !== undefined && listed.names.length > maxNames) {
+        this.output.todo.push(visit);
+        this.output.heavy = true;
+        return;
+      }
+      if (path !== ROOT) this.#compareMetadata(visit, readMetadata(directory, stat));
+      const observed = observe(directory, listed, this.#settings.stamp);
+      const { useCache, key, fingerprint } = this.#settings;
+      const cached = useCache ? decodeRecord(this.#context.catalog.directories.cached(key, path)) : undefined;
+      const tree = visit.base?.tree ?? EMPTY_TREE;
+      if (cached?.tree === tree.hash && cached.rules === fingerprint && matches(cached, observed)) {
+        this.#follow(visit, observed, cached);
+      } else {
+        const base = await this.#read(tree);
+        this.#follow(
+          visit,
+          observed,
+          await this.#compareEntries(directory, path, observed, tree, base, cached),
+          base,
+        );
+      }
+    } catch (error) {
+      // A directory that is deleted while it is open lists with ENOENT.
+      if (path === ROOT || !isGone(error))
+        throw failure(error, "read the directory", toText(path) || this.#settings.place.path);
+      this.output.edits.push([path, null]);
+    } finally {
+      directory?.close();
+    }
+  }
+
+  #open(root: Directory, visit: Visit): Directory | undefined {
+    try {
+      return root.openDirectory(visit.path);
+    } catch (error) {
+      if (visit.path === ROOT) throw error;
+      const stat = statAt(root, visit.path);
+      // A mount is skipped even if we may not enter it.
+      const reason = stat && this.#reasonToSkipDirectory(stat);
+      if (!reason && !isGone(error)) throw error;
+      if (!reason && stat) this.output.unstable.push(visit.path);
+      this.#leaveOut(visit, reason);
+      return undefined;
+    }
+  }
+
+  #leaveOut({ path, base, replaces }: Visit, reason: UncoveredReason | undefined): void {
+    if (reason) this.output.uncovered.push([path, reason]);
+    if (base || replaces) this.output.edits.push([path, null]);
+  }
+
+  #reasonToSkipDirectory(stat: Stat): UncoveredReason | undefined {
+    if (inodeKey(stat) === this.#settings.storeIdentity) return "store";
+    return isMountPoint(stat, this.#settings.place.device) ? "mount" : undefined;
+  }
+
+  #reasonToSkip(path: Path, stat: Stat | undefined): UncoveredReason | undefined {
+    if (this.#excludes(path, stat === undefined)) return "excluded";
+    if (!stat) return undefined;
+    if (stat.isMount) return "mount";
+    if (stat.type === "socket") return "socket";
+    return stat.type === "file" && stat.size > (this.#settings.rules.maxFileSize ?? stat.size)
+      ? "too-large"
+      : undefined;
+  }
+
+  #carry<Found extends Entry>(path: Path, found: Found): Found {
+    const { hasShortfalls, key } = this.#settings;
+    if (!hasShortfalls) return found;
+    return carryForward(found, this.#context.catalog.directories.shortfallAt(key, parentOf(path), nameOf(path)));
+  }
+
+  #compareMetadata({ path, base }: Visit, found: Metadata): void {
+    if (base && sameMetadata(base, found)) return;
+    const carried = this.#carry(path, directoryEntry(nameOf(path), found, EMPTY_TREE));
+    if (!base || !sameMetadata(base, carried)) this.output.directories.push([path, carried]);
+  }
+
+  async #read(tree: Tree): Promise<Map<Name, Entry>> {
+    const entries = await readDirectory(this.#context.objects, tree);
+    return new Map(entries.map((entry) => [entry.name, entry]));
+  }
+
+  /** Tells whether a file on disk is known to be a given entry. */
+  async #witness(
+    tree: Tree,
+    base: Map<Name, Entry>,
+    cached: CacheRecord | undefined,
+  ): Promise<(stat: Stat, entry: Entry) => boolean> {
+    if (!cached || base.size === 0) return () => false;
+    try {
+      const unchanged = trustIn(cached);
+      // The record may speak of another version of the directory, as it does after a revert.
+      const seen = cached.tree === tree.hash ? base : await this.#read({ ...tree, hash: cached.tree });
+      return (stat, entry) => {
+        const then = seen.get(entry.name);
+        return then !== undefined && unchanged(entry.name, stat) && sameInode(then, entry);
+      };
+    } catch {
+      // gc has taken that version, so the files are read again.
+      return () => false;
+    }
+  }
+
+  async #compareEntries(
+    directory: Directory,
+    path: Path,
+    observed: Observed,
+    tree: Tree,
+    base: Map<Name, Entry>,
+    cached: CacheRecord | undefined,
+  ): Promise<CacheRecord> {
+    const isKnown = await this.#witness(tree, base, cached);
+    const { edits, unread, records } = this.output;
+    const outline = [...base.values()].filter(inOutline);
+    const record: CacheRecord = {
+      rules: this.#settings.fingerprint,
+      tree: tree.hash,
+      listing: observed.listing.slice(),
+      outline,
+      uncovered: [],
+    };
+    const gone = new Set(base.keys());
+    let trustworthy = true;
+    for (const [name, stat] of observed.children.toSorted(([a], [b]) => (a < b ? -1 : 1))) {
+      const child = join(path, name);
+      const reason = this.#reasonToSkip(child, stat);
+      if (reason) {
+        record.uncovered.push([name, reason]);
+        continue;
+      }
+      gone.delete(name);
+      const stored = base.get(name);
+      if (!stat || (stored && isKnown(stat, stored))) continue;
+      if (stat.type === "file") unread.push({ path: child, size: stat.size, version: versionKey(stat) });
+      else if (!this.#compareSpecial(directory, child, stat, stored)) trustworthy = false;
+    }
+    for (const absent of this.#absentEntries(path, observed)) {
+      gone.delete(absent.name);
+      edits.push([join(path, absent.name), absent]);
+    }
+    for (const name of gone) edits.push([join(path, name), null]);
+    if (trustworthy) records.push([path, record]);
+    return record;
+  }
+
+  /** False if it was replaced or deleted meanwhile. */
+  #compareSpecial(directory: Directory, path: Path, stat: Stat, stored: Entry | undefined): boolean {
+    try {
+      const entry = this.#carry(path, readSpecial(directory, nameOf(path), stat));
+      if (!stored || !sameInode(stored, entry)) this.output.edits.push([path, entry]);
+      return true;
+    } catch (error) {
+      const now = directory.statOf(nameOf(path));
+      if (now && versionKey(now) === versionKey(stat)) throw failure(error, "read", toText(path));
+      if (now) this.output.unstable.push(path);
+      this.output.edits.push([path, null]);
+      return false;
+    }
+  }
+
+  #absentEntries(path: Path, { children }: Observed): Entry[] {
+    if (!this.#settings.hasShortfalls) return [];
+    const present = new Set(children.map(([name]) => name));
+    const rows = this.#context.catalog.directories.shortfallsIn(this.#settings.key, path);
+    return rows.flatMap((row) => absentEntry(row) ?? []).filter(({ name }) => !present.has(name));
+  }
+
+  /** Reports what every scan must know of a directory, changed or not, and queues those below it. */
+  #follow({ path, depth }: Visit, { children }: Observed, record: CacheRecord, base?: Map<Name, Entry>): void {
+    const { todo, linked, uncovered } = this.output;
+    const stored =
+      base ?? (record.outline.length > 0 ? new Map(record.outline.map((entry) => [entry.name, entry])) : undefined);
+    const skipped = record.uncovered.length > 0 ? new Map(record.uncovered) : undefined;
+    this.output.entries += children.length;
+    for (const [name, stat] of children) {
+      const reason = skipped?.get(name);
+      const entry = stored?.get(name);
+      if (path === ROOT && !stat && name.startsWith(this.#settings.stagingName)) continue;
+      if (reason) {
+        uncovered.push([join(path, name), reason]);
+      } else if (!stat) {
+        const isDirectory = entry?.type === "directory";
+        todo.push({
+          path: join(path, name),
+          depth: depth + 1,
+          base: isDirectory ? entry : undefined,
+          replaces: !!entry && !isDirectory,
+        });
+      } else if (stat.links > 1 || entry?.link) {
+        linked.push({
+          path: join(path, name),
+          version: stat.links > 1 ? versionKey(stat) : undefined,
+          link: entry?.link ?? ROOT,
+        });
+      }
+    }
+  }
+}
+
+function statAt(root: Directory, path: Path): Stat | undefined {
+  let parent: Directory | undefined;
+  try {
+    parent = root.openDirectory(parentOf(path));
+    return parent.statOf(nameOf(path));
+  } catch {
+    return undefined;
+  } finally {
+    parent?.close();
+  }
+}
+
+export interface ScanInput {
+  settings: ScanSettings;
+  todo: Visit[];
+  budgetMs: number;
+  /** False if the store has no workers. */
+  mayDefer: boolean;
+}
+
+export const scanDirectories = task("scanDirectories", async (context, input: ScanInput): Promise<ScanOutput> => {
+  const deadline = performance.now() + (context.inline ? SLICE_MS : input.budgetMs);
+  const maxNames = context.inline && input.mayDefer ? MAX_INLINE_NAMES : undefined;
+  const scanner = new Scanner(context, input.settings, input.todo);
+  const { output } = scanner;
+  const cursor = new Cursor(context, input.settings.place);
+  try {
+    do await scanner.visit(cursor.root, output.todo.pop() as Visit, maxNames);
+    while (output.todo.length > 0 && !output.heavy && performance.now() < deadline);
+  } finally {
+    cursor.close();
+  }
+  return output;
+});

@@ -1,0 +1,313 @@
+/** The jobs that build entries in a staging directory, which nobody else can reach. */
+import { ftruncateSync, writeSync } from "node:fs";
+import { readMetadata } from "../capture/metadata.js";
+import { Cursor, isGone, type Place } from "../capture/place.js";
+import { openRegular, READ_ATTEMPTS, readBuffer } from "../capture/read-tasks.js";
+import { shortfall } from "../capture/shortfalls.js";
+import {
+  type CacheRecord,
+  decodeRecord,
+  encodeRecord,
+  matches,
+  observe,
+  type Stamp,
+} from "../capture/stat-cache.js";
+import type { AreaKey, ShortfallRow } from "../catalog/directories.js";
+import { nameOf, type Path, parentOf, ROOT, toText } from "../encoding/paths.js";
+import { corrupt, errnoOf, failure, VarveError } from "../errors.js";
+import { readPieces } from "../layers/content.js";
+import { EMPTY_CONTENT, type Entry, type FileEntry, fileEntry } from "../layers/entry.js";
+import { MIN_ZERO_RUN } from "../objects/chunker.js";
+import { readFully } from "../platform/disk.js";
+import { type Directory, type File, using, versionKey } from "../platform/files.js";
+import { type Context, type StoreTask, task } from "../storage/context.js";
+import { creationFailure } from "./collisions.js";
+import { applyEntry, attempt, type Policy } from "./metadata.js";
+
+/** A directory whose files are copied, in place of stored content. */
+export interface CopySource {
+  place: Place;
+  key: AreaKey;
+  /** Taken before anything was copied. */
+  stamp: Stamp;
+  /** Its one word is set to cancel. */
+  cancel: SharedArrayBuffer;
+}
+
+export interface Site {
+  staging: Place;
+  policy: Policy;
+  source?: CopySource;
+}
+
+export interface Item {
+  /** Where it will be in the workspace, and where it is built. */
+  path: Path;
+  at: Path;
+  entry: Entry;
+}
+
+export interface StageOutput {
+  shortfalls: ShortfallRow[];
+  records: [Path, Uint8Array][];
+}
+
+function writeAll(file: File, bytes: Uint8Array, position: number): void {
+  for (let done = 0; done < bytes.length; )
+    done += writeSync(file.descriptor, bytes, done, bytes.length - done, position + done);
+}
+
+const COPY_BYTES = 1024 * 1024;
+const ZERO_BLOCK = new Uint8Array(MIN_ZERO_RUN);
+
+/** Copies the first `size` bytes, and leaves holes for blocks of zeros. */
+function copyBytes(from: File, to: File, size: number, cancel: Int32Array): void {
+  let end = 0;
+  let offset = 0;
+  while (offset < size) {
+    if (Atomics.load(cancel, 0) !== 0) throw new VarveError("ABORTED", "The operation was cancelled.");
+    if (size > COPY_BYTES) offset = Math.min(size, from.nextData(offset));
+    const buffer = readBuffer(Math.min(COPY_BYTES, size - offset));
+    const length = readFully(from.descriptor, buffer, offset);
+    let start = 0;
+    const flush = (upTo: number): void => {
+      if (upTo <= start) return;
+      writeAll(to, buffer.subarray(start, upTo), offset + start);
+      end = offset + upTo;
+    };
+    for (let at = 0; at + MIN_ZERO_RUN <= length; at += MIN_ZERO_RUN) {
+      if (buffer[at] !== 0 || Buffer.compare(buffer.subarray(at, at + MIN_ZERO_RUN), ZERO_BLOCK) !== 0) continue;
+      flush(at);
+      start = at + MIN_ZERO_RUN;
+    }
+    flush(length);
+    offset += length;
+    if (length < buffer.length) break;
+  }
+  if (end < offset) ftruncateSync(to.descriptor, offset);
+}
+
+/** On XFS and btrfs a clone is a transaction of its own, which for a smaller file costs more than the copy. */
+const MIN_CLONE_BYTES = 16 * 1024;
+
+class Builder {
+  readonly output: StageOutput = { shortfalls: [], records: [] };
+  readonly context: Context;
+  readonly site: Site;
+  readonly staging: Cursor;
+  #source: Cursor | undefined;
+  #mayClone = true;
+
+  constructor(context: Context, site: Site) {
+    this.context = context;
+    this.site = site;
+    this.staging = new Cursor(context, site.staging);
+  }
+
+  close(): void {
+    this.#source?.close();
+    this.staging.close();
+  }
+
+  source(place: Place): Cursor {
+    this.#source ??= new Cursor(this.context, place);
+    return this.#source;
+  }
+
+  parentOf({ at }: Item): Directory {
+    return this.staging.at(parentOf(at));
+  }
+
+  apply(inode: Parameters<typeof applyEntry>[0], { path, entry }: Item): void {
+    const row = applyEntry(inode, path, entry, this.site.policy);
+    if (row) this.output.shortfalls.push(row);
+  }
+
+  createFile(item: Item): File {
+    // With the final permissions, where that is safe, the common file needs no chmod.
+    return this.parentOf(item).createFile(nameOf(item.at), (item.entry.mode & 0o777) | 0o600);
+  }
+
+  /** Returns a promise only for a file that needs one: most are one chunk. */
+  write(item: Item): Promise<void> | undefined {
+    const { entry } = item;
+    if (entry.type !== "file") this.#writeSpecial(item);
+    else if (this.site.source) this.#copy(item, this.site.source);
+    else if (entry.listed) return this.#writeListed(item, entry);
+    else {
+      const bytes = entry.size > 0 ? this.context.objects.read(entry.hash) : undefined;
+      if (bytes && bytes.length !== entry.size) throw corrupt("a chunk is not as long as its file says");
+      using(this.createFile(item), (file) => {
+        if (bytes) writeAll(file, bytes, 0);
+        this.apply(file, item);
+      });
+    }
+    return undefined;
+  }
+
+  async #writeListed(item: Item, entry: FileEntry): Promise<void> {
+    const file = this.createFile(item);
+    try {
+      if ((await this.writeRange(file, entry, 0, entry.size)) < entry.size)
+        ftruncateSync(file.descriptor, entry.size);
+      this.apply(file, item);
+    } finally {
+      file.close();
+    }
+  }
+
+  /** Zeros are left as holes. Returns where the last data ended. */
+  async writeRange(file: File, entry: FileEntry, start: number, end: number): Promise<number> {
+    let written = start;
+    for await (const { offset, length, bytes } of readPieces(this.context.objects, entry, start, end)) {
+      if (!bytes) continue;
+      writeAll(file, bytes, offset);
+      written = offset + length;
+    }
+    return written;
+  }
+
+  #writeSpecial(item: Item): void {
+    const { entry, path } = item;
+    const [parent, name] = [this.parentOf(item), nameOf(item.at)];
+    if (entry.type === "symlink") parent.createSymlink(name, entry.target);
+    else if (entry.type !== "file" && entry.type !== "directory") {
+      const { major, minor } = entry.type === "fifo" ? { major: 0, minor: 0 } : entry;
+      const withheld = entry.type !== "fifo" && !this.site.policy.trusted;
+      if (withheld || !attempt(() => parent.createNode(name, entry.type, major, minor))) {
+        this.output.shortfalls.push(shortfall(path, entry, undefined, withheld));
+        return;
+      }
+    }
+    using(parent.openInode(name), (inode) => this.apply(inode, item));
+  }
+
+  #copy(item: Item, { place, cancel }: CopySource): void {
+    const from = openRegular(this.source(place), item.path);
+    if (typeof from === "string") return;
+    using(from, () => {
+      let stat = from.stat();
+      if (stat.type !== "file") return;
+      using(this.createFile({ ...item, entry: { ...item.entry, mode: stat.mode } }), (to) => {
+        for (let attempts = 1; ; attempts++) {
+          const clones: boolean = this.#mayClone && stat.size >= MIN_CLONE_BYTES;
+          if (clones) this.#mayClone = to.cloneFrom(from);
+          if (!clones || !this.#mayClone) copyBytes(from, to, stat.size, new Int32Array(cancel));
+          const before = stat;
+          stat = from.stat();
+          if (versionKey(stat) === versionKey(before) || attempts === READ_ATTEMPTS) break;
+          ftruncateSync(to.descriptor, 0);
+        }
+        this.apply(to, { ...item, entry: fileEntry(item.entry.name, readMetadata(from, stat), EMPTY_CONTENT) });
+      });
+    });
+  }
+
+  /** The record of the directory that this one was copied from, if that has not changed since before the copy. */
+  sourceRecord(path: Path, { place, key, stamp }: CopySource): CacheRecord | undefined {
+    const record = decodeRecord(this.context.catalog.directories.cached(key, path));
+    try {
+      const isTrue = (directory: Directory): boolean =>
+        !!record && matches(record, observe(directory, directory.list(), stamp));
+      return using(this.source(place).root.openDirectory(path), isTrue) ? record : undefined;
+    } catch (error) {
+      if (isGone(error)) return undefined;
+      throw error;
+    }
+  }
+}
+
+type StageTask<Each, Shared = unknown> = StoreTask<{ site: Site; items: Each[] } & Shared, StageOutput>;
+
+/** A task that does one thing to each of its items, and names the item in any error. */
+function stageTask<Each extends Item, Shared = unknown>(
+  name: string,
+  build: (builder: Builder, item: Each, shared: Shared) => Promise<unknown> | undefined,
+): StageTask<Each, Shared> {
+  return task(name, async (context, input) => {
+    const builder = new Builder(context, input.site);
+    try {
+      for (const item of input.items) {
+        try {
+          const pending = build(builder, item, input);
+          if (pending) await pending;
+        } catch (error) {
+          if (errnoOf(error) !== "EEXIST") throw failure(error, "write", toText(item.path));
+          throw creationFailure(error, () => builder.parentOf(item), item.path);
+        }
+      }
+      return builder.output;
+    } finally {
+      builder.close();
+    }
+  });
+}
+
+/** Makes what several jobs will fill: directories, and large files as one hole. */
+export const createEmpty = stageTask("createEmpty", (builder, item) => {
+  const { entry } = item;
+  if (entry.type === "file") using(builder.createFile(item), (file) => ftruncateSync(file.descriptor, entry.size));
+  else builder.parentOf(item).createDirectory(nameOf(item.at), (entry.mode & 0o755) | 0o700);
+  return undefined;
+});
+
+export const writeEntries = stageTask("writeEntries", (builder, item) => builder.write(item));
+
+export const writeRanges = stageTask<Item & { start: number; end: number }>(
+  "writeRanges",
+  async (builder, item) => {
+    const file = builder.parentOf(item).openFile(nameOf(item.at), "write");
+    try {
+      await builder.writeRange(file, item.entry as FileEntry, item.start, item.end);
+    } finally {
+      file.close();
+    }
+  },
+);
+
+/** Another name for something in the staging directory or, if `place` says so, in the workspace. */
+export interface LinkItem extends Item {
+  original: { place?: Place; at: Path };
+}
+
+export const writeLinks = stageTask<LinkItem>("writeLinks", (builder, item) => {
+  const { place, at } = item.original;
+  try {
+    using(new Cursor(builder.context, place ?? builder.site.staging), (from) =>
+      builder.parentOf(item).createLink(nameOf(item.at), from.at(parentOf(at)), nameOf(at)),
+    );
+    return undefined;
+  } catch (error) {
+    if (!isGone(error)) throw error;
+    return builder.write(item);
+  }
+});
+
+export interface UnfinishedItem extends Item {
+  /** Of a directory that comes from a stored tree. */
+  outline: Entry[];
+}
+
+/** Gives directories and large files their metadata, once all is in them, and makes the directories' cache records. */
+export const finishEntries = stageTask<UnfinishedItem, { stamp: Stamp; fingerprint: string }>(
+  "finishEntries",
+  (builder, item, { stamp, fingerprint }) => {
+    const { path, at, entry, outline } = item;
+    if (entry.type !== "directory") {
+      using(builder.parentOf(item).openFile(nameOf(at), "write"), (file) => builder.apply(file, item));
+      return undefined;
+    }
+    using(builder.staging.root.openDirectory(at), (directory) => {
+      const { source } = builder.site;
+      const known = source
+        ? builder.sourceRecord(path, source)
+        : { rules: fingerprint, tree: entry.tree.hash, outline, uncovered: [] };
+      if (known) {
+        const { listing } = observe(directory, directory.list(), stamp);
+        builder.output.records.push([path, encodeRecord({ ...known, listing })]);
+      }
+      if (path !== ROOT) builder.apply(directory, item);
+    });
+    return undefined;
+  },
+);

@@ -1,0 +1,211 @@
+/** Builds entries in a staging directory, on as many threads as they are worth. */
+import type { LongCall } from "../api/common.js";
+import { FILE_COST } from "../capture/read.js";
+import { inOutline, takeStamp } from "../capture/stat-cache.js";
+import type { ShortfallRow } from "../catalog/directories.js";
+import { join, MAX_DEPTH, type Path, parentOf, ROOT } from "../encoding/paths.js";
+import { tooDeep } from "../layers/apply.js";
+import { walkTree } from "../layers/diff.js";
+import type { Entry } from "../layers/entry.js";
+import type { ObjectSource } from "../objects/object.js";
+import { batches, Jobs } from "../platform/jobs.js";
+import { meter } from "../platform/progress.js";
+import type { StoreTask } from "../storage/context.js";
+import type { Storage } from "../storage/storage.js";
+import {
+  createEmpty,
+  finishEntries,
+  type Item,
+  type LinkItem,
+  type Site,
+  type StageOutput,
+  type UnfinishedItem,
+  writeEntries,
+  writeLinks,
+  writeRanges,
+} from "./stage-tasks.js";
+
+/** Creating a file costs several times what reading one does. */
+const ENTRY_COST = 8 * FILE_COST;
+const JOB_COST = 16 * 1024 * 1024;
+const INLINE_COST = 2 * 1024 * 1024;
+const HEAVY_COST = 32 * 1024 * 1024;
+/** Bounds the jobs for a file that is mostly holes. */
+const MAX_RANGES = 4096;
+
+export interface StageRequest {
+  site: Site;
+  /** Each directory before its content. One at the root stands for the staging directory itself. */
+  items: AsyncIterable<Item> | Iterable<Item>;
+  entries: number;
+  bytes: number;
+  /** Of the rules that the stored directories were captured under. */
+  fingerprint: string;
+  /** A name in the workspace that stays, and that this member of a hard-link group should share. */
+  findOriginal?: (
+    entry: Entry,
+  ) => Promise<{ original: LinkItem["original"]; shortfall?: ShortfallRow } | undefined>;
+}
+
+/** An item and, if it is a stored directory, all below it. */
+export async function* withContent(objects: ObjectSource, tops: Iterable<Item>): AsyncGenerator<Item> {
+  for (const top of tops) {
+    yield top;
+    if (top.entry.type !== "directory") continue;
+    const skip = top.path === ROOT ? 0 : top.path.length + 1;
+    for await (const { path, after } of walkTree(objects, top.entry.tree, top.path)) {
+      if (path.length > MAX_DEPTH && path.split("/").length > MAX_DEPTH) throw tooDeep(path);
+      yield { path, at: top.at === top.path ? path : join(top.at, path.slice(skip) as Path), entry: after };
+    }
+  }
+}
+
+/** Members of a group agree in all of this, unless the snapshot was forged. */
+function groupKey({ name, ...inode }: Entry): string {
+  return JSON.stringify(Object.entries(inode).sort(([a], [b]) => (a < b ? -1 : 1)));
+}
+
+interface Group {
+  original: LinkItem["original"];
+  /** Where the original will be, if it is staged; else what it fell short by. */
+  path?: Path;
+  shortfall?: ShortfallRow;
+}
+
+class Stager {
+  readonly output: StageOutput = { shortfalls: [], records: [] };
+  readonly #storage: Storage;
+  readonly #request: StageRequest;
+  readonly #call: LongCall;
+  readonly #heavy: boolean;
+  readonly #jobCost: number;
+  readonly #advance: (bytes: number) => void;
+  readonly #groups = new Map<string, Group>();
+  readonly #links: [LinkItem, Group][] = [];
+  readonly #unfinished = new Map<Path, UnfinishedItem & { children: number }>();
+
+  constructor(storage: Storage, request: StageRequest, call: LongCall) {
+    this.#storage = storage;
+    this.#request = request;
+    this.#call = call;
+    this.#heavy = request.bytes + ENTRY_COST * request.entries > HEAVY_COST;
+    this.#jobCost = this.#heavy && storage.pool.threads > 0 ? JOB_COST : INLINE_COST;
+    this.#advance = meter(call, "write", "bytes", request.bytes);
+  }
+
+  async #run<Input extends { site: Site }>(
+    work: StoreTask<Input, StageOutput>,
+    input: Omit<Input, "site">,
+    urgent = false,
+  ): Promise<void> {
+    const job = { ...input, site: this.#request.site } as Input;
+    const { shortfalls, records } = await this.#storage.pool.run(work, job, { heavy: this.#heavy, urgent });
+    for (const row of shortfalls) this.output.shortfalls.push(row);
+    for (const record of records) this.output.records.push(record);
+  }
+
+  /** Whether the item is a further name of something, and so must wait until that exists. */
+  async #deferLink(item: Item): Promise<boolean> {
+    const key = groupKey(item.entry);
+    const group = this.#groups.get(key) ?? (await this.#request.findOriginal?.(item.entry));
+    this.#groups.set(key, group ?? { original: { at: item.at }, path: item.path });
+    if (group) this.#links.push([{ ...item, original: group.original }, group]);
+    return group !== undefined;
+  }
+
+  async write(jobs: Jobs): Promise<void> {
+    let empty: Item[] = [];
+    let whole: Item[] = [];
+    let cost = 0;
+    const flush = async (): Promise<void> => {
+      const [first, items] = [empty, whole];
+      [empty, whole, cost] = [[], [], 0];
+      if (first.length > 0) await this.#run(createEmpty, { items: first }, true);
+      if (items.length === 0) return;
+      await jobs.start(async () => {
+        await this.#run(writeEntries, { items });
+        this.#advance(items.reduce((sum, { entry }) => sum + (entry.type === "file" ? entry.size : 0), 0));
+      });
+    };
+
+    for await (const item of this.#request.items) {
+      const { at, entry } = item;
+      const parent = at === ROOT ? undefined : this.#unfinished.get(parentOf(at));
+      if (parent) parent.children++;
+      if (parent && inOutline(entry)) parent.outline.push(entry);
+      if (entry.link && (await this.#deferLink(item))) continue;
+      const size = entry.type === "file" ? entry.size : 0;
+      const inRanges = size > this.#jobCost && !this.#request.site.source;
+      if (entry.type === "directory" || inRanges) this.#unfinished.set(at, { ...item, outline: [], children: 0 });
+      if (at !== ROOT) (entry.type === "directory" || inRanges ? empty : whole).push(item);
+      cost += ENTRY_COST + size;
+      if (cost >= this.#jobCost) await flush();
+      if (inRanges) await this.#writeInRanges(jobs, item, size);
+    }
+    await flush();
+  }
+
+  async #writeInRanges(jobs: Jobs, item: Item, size: number): Promise<void> {
+    const step = Math.max(this.#jobCost, Math.ceil(size / MAX_RANGES));
+    for (let start = 0; start < size; start += step) {
+      const end = Math.min(size, start + step);
+      await jobs.start(async () => {
+        await this.#run(writeRanges, { items: [{ ...item, start, end }] });
+        this.#advance(end - start);
+      });
+    }
+  }
+
+  #each<Each>(
+    items: Iterable<Each>,
+    weigh: (item: Each) => number,
+    work: (batch: Each[]) => Promise<void>,
+  ): Promise<void> {
+    return Jobs.each(this.#storage.pool.width, this.#call.signal, batches(items, this.#jobCost, weigh), work);
+  }
+
+  async finish(): Promise<void> {
+    const { context } = this.#storage;
+    const { site, fingerprint } = this.#request;
+    const links = this.#links.map(([item]) => item);
+    await this.#each(
+      links,
+      () => ENTRY_COST,
+      (items) => this.#run(writeLinks, { items }),
+    );
+
+    const all = [...this.#unfinished.values()];
+    const finish = async (list: typeof all, weigh: (item: (typeof all)[number]) => number): Promise<void> => {
+      if (list.length === 0) return;
+      // Nobody can write these files before they are swapped in, which is after this time.
+      const stamp = takeStamp(context, site.staging);
+      await this.#each(list, weigh, (items) => this.#run(finishEntries, { items, stamp, fingerprint }));
+    };
+    const isShut = ({ entry }: Item): boolean => (entry.mode & 0o500) !== 0o500;
+    const directories = all.filter(({ entry }) => entry.type === "directory");
+    await finish(
+      all.filter(({ entry }) => entry.type === "file"),
+      () => ENTRY_COST,
+    );
+    await finish(
+      directories.filter((item) => !isShut(item)),
+      ({ children }) => ENTRY_COST + FILE_COST * children,
+    );
+    // Directories that shut out their own owner: in one job, deepest first.
+    await finish(directories.filter(isShut).reverse(), () => 0);
+
+    const byPath = new Map(this.#links.length > 0 ? this.output.shortfalls.map((row) => [row.path, row]) : []);
+    for (const [{ path }, group] of this.#links) {
+      const row = group.path === undefined ? group.shortfall : byPath.get(group.path);
+      if (row && !byPath.has(path)) this.output.shortfalls.push({ ...row, path });
+    }
+    this.#advance(this.#request.bytes);
+  }
+}
+
+export async function stage(storage: Storage, request: StageRequest, call: LongCall): Promise<StageOutput> {
+  const stager = new Stager(storage, request, call);
+  await Jobs.run(storage.pool.width, call.signal, (jobs) => stager.write(jobs));
+  await stager.finish();
+  return stager.output;
+}
