@@ -1,0 +1,73 @@
+/** What the store holds, and how much of it is needed. */
+import type { LongCall } from "../api/common.js";
+import type { FrameRow, ObjectRow, PackRow } from "../catalog/objects.js";
+import { throwIfAborted } from "../errors.js";
+import type { Hash } from "../objects/object.js";
+import { INDEX_ENTRY_BYTES } from "../objects/pack.js";
+import type { Storage } from "../storage/storage.js";
+
+const PAGE_ROWS = 1000;
+
+async function eachPage<Row>(
+  { context }: Storage,
+  { signal }: LongCall,
+  after: (last: Row | undefined) => Row[],
+  visit: (row: Row) => void,
+): Promise<void> {
+  for (let page = after(undefined); page.length > 0; page = after(page.at(-1))) {
+    page.forEach(visit);
+    await context.pace.breathe();
+    throwIfAborted(signal);
+  }
+}
+
+export function eachObject(storage: Storage, call: LongCall, visit: (row: ObjectRow) => void): Promise<void> {
+  return eachPage<ObjectRow>(
+    storage,
+    call,
+    (last) => storage.catalog.objects.objectsAfter(last?.[0], PAGE_ROWS),
+    visit,
+  );
+}
+
+/** The packs and frames of a store. */
+export class Inventory {
+  readonly packs = new Map<number, PackRow>();
+  readonly frames = new Map<number, FrameRow>();
+
+  static async take(storage: Storage, call: LongCall): Promise<Inventory> {
+    const { objects } = storage.catalog;
+    const inventory = new Inventory();
+    const { packs, frames } = inventory;
+    await eachPage<PackRow>(
+      storage,
+      call,
+      (last) => objects.packsAfter(last?.id ?? 0, PAGE_ROWS),
+      (pack) => packs.set(pack.id, pack),
+    );
+    await eachPage<FrameRow>(
+      storage,
+      call,
+      (last) => objects.framesAfter(last?.id ?? 0, PAGE_ROWS),
+      (frame) => frames.set(frame.id, frame),
+    );
+    return inventory;
+  }
+}
+
+/** An object's share of its frame, and its line in the pack's index. */
+export function storedSize(frame: FrameRow, size: number): number {
+  return ((size + 4) / frame.rawLength) * frame.length + INDEX_ENTRY_BYTES;
+}
+
+/** Returns a function that gives the stored size of any object. */
+export function weigher({ catalog }: Storage): (hash: Hash) => number {
+  const frames = new Map<number, FrameRow | undefined>();
+  return (hash) => {
+    const [id, , size = 0] = catalog.objects.locate(hash) ?? [];
+    if (id === undefined) return 0;
+    if (!frames.has(id)) frames.set(id, catalog.objects.frame(id));
+    const frame = frames.get(id);
+    return frame ? storedSize(frame, size) : 0;
+  };
+}

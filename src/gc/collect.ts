@@ -1,0 +1,268 @@
+/**
+ * Garbage collection, beside writers and readers that it never blocks.
+ *
+ *   1. mark      what the roots need, and plan which packs go
+ *   2. condemn   those packs: writers that start now store their own copy of anything in them
+ *   3. wait      for the writers that started earlier, and may rely on them
+ *   4. mark      the roots that have appeared since
+ *   5. sweep     copy what is live out of the condemned packs, strike them from the catalog, delete the files
+ *
+ * A reader that finds a pack gone looks the object up again.
+ */
+import { statSync } from "node:fs";
+import type { GcOptions, GcResult } from "../api/store.js";
+import type { NewPack } from "../catalog/objects.js";
+import { corrupt } from "../errors.js";
+import { batches, Jobs } from "../platform/jobs.js";
+import { poll } from "../platform/locks.js";
+import { meter } from "../platform/progress.js";
+import { task, transaction } from "../storage/context.js";
+import { packPath, storeBusy } from "../storage/layout.js";
+import { liveLeases } from "../storage/leases.js";
+import { missingObject } from "../storage/object-reader.js";
+import { reframe, type Selection } from "../storage/reframe.js";
+import type { Storage } from "../storage/storage.js";
+import { HEAVY_ROWS, WriteSession } from "../storage/write-session.js";
+import { eachObject, Inventory, storedSize } from "./census.js";
+import { expireUndoPoints, orphanedPacks, settleWorkspaces } from "./leftovers.js";
+import { Marks } from "./mark.js";
+import { type PackUse, planSweep, type SweepPlan } from "./plan.js";
+import { findRoots } from "./roots.js";
+
+/** Packs are rewritten in rounds of this many live bytes, which bounds the extra space that gc needs. */
+const ROUND_BYTES = 256 * 1024 * 1024;
+const JOB_BYTES = 8 * 1024 * 1024;
+/** The catalog is rebuilt once this share of it has been freed. */
+const VACUUM_SHARE = 0.15;
+
+export const condemnPacks = transaction("condemnPacks", ({ catalog }, ids: number[]) =>
+  catalog.objects.condemn(ids),
+);
+
+/** Returns how many objects went. */
+export const replacePacks = transaction(
+  "replacePacks",
+  ({ catalog }, { packs, old }: { packs: NewPack[]; old: number[] }) => {
+    catalog.objects.addPacks(packs);
+    return catalog.objects.deletePacks(old);
+  },
+);
+
+/** Gives the catalog's free space back. It does not wait for others: the next gc may have better luck. */
+export const compactCatalog = task("compactCatalog", ({ catalog: { sql } }, freedShare: number): void => {
+  const pages = (pragma: string): number => sql.db.pragma(pragma, { simple: true }) as number;
+  sql.impatiently(() => {
+    if (freedShare + pages("freelist_count") / pages("page_count") > VACUUM_SHARE) sql.db.exec("VACUUM");
+    sql.db.pragma("wal_checkpoint(TRUNCATE)");
+  });
+});
+
+class Collection {
+  readonly result: GcResult;
+  readonly #storage: Storage;
+  readonly #options: GcOptions;
+  readonly #marks: Marks;
+  #objects = 0;
+  #deletedObjects = 0;
+
+  constructor(storage: Storage, options: GcOptions) {
+    const dryRun = options.dryRun ?? false;
+    this.result = {
+      dryRun,
+      freedBytes: 0,
+      packsDeleted: 0,
+      packsRewritten: 0,
+      leftoversCleared: 0,
+      undoPointsExpired: 0,
+      deferredBytes: 0,
+    };
+    this.#storage = storage;
+    this.#options = options;
+    this.#marks = new Marks(storage);
+  }
+
+  async run(): Promise<void> {
+    const [storage, result] = [this.#storage, this.result];
+    result.leftoversCleared = await settleWorkspaces(storage, result.dryRun);
+    result.undoPointsExpired = await expireUndoPoints(storage, result.dryRun);
+    // Before the marking, so that a pack which a later snapshot brings is not taken for dead.
+    const inventory = await Inventory.take(storage, this.#options);
+    await this.#mark();
+    const plan = planSweep(await this.#census(inventory), this.#options.thorough ?? false);
+
+    const orphans = await orphanedPacks(storage);
+    result.leftoversCleared += orphans.length + storage.leases.sweep(result.dryRun);
+    result.freedBytes = orphans.reduce((sum, { size }) => sum + size, 0);
+    if (result.dryRun) {
+      result.freedBytes += plan.freedBytes;
+      result.packsDeleted = plan.dead.length;
+      result.packsRewritten = plan.rewrite.length;
+      return;
+    }
+    for (const { path } of orphans) await storage.options.disk.remove(path);
+    try {
+      await this.#sweep(plan, inventory);
+    } finally {
+      // A pack that stays condemned is only deduplicated against less, until the next gc.
+      if (storage.catalog.objects.hasCondemned()) await storage.transact(condemnPacks, []).catch(() => {});
+    }
+    const freedShare = this.#deletedObjects / Math.max(1, this.#objects);
+    const compacted = () =>
+      storage.pool.run(compactCatalog, freedShare, { heavy: this.#objects > 10 * HEAVY_ROWS });
+    await storage.queues
+      .run("catalog", () => storage.options.disk.commit(compactCatalog.name, compacted))
+      .catch(() => {});
+  }
+
+  async #mark(): Promise<void> {
+    const { catalog } = this.#storage;
+    const roots = await findRoots(this.#storage, { withExpired: !this.result.dryRun });
+    const advance = meter(this.#options, "mark", "snapshots", roots.length);
+    const frames = new Set<number>();
+    for (const root of roots) {
+      await this.#marks.add(root, this.#options, (hash) => {
+        const [frame] = catalog.objects.locate(hash) ?? [];
+        if (frame === undefined) throw missingObject(hash);
+        if (!frames.has(frame)) this.#checkPresent(frame);
+        frames.add(frame);
+      });
+      advance(1);
+    }
+  }
+
+  /** While anything that is needed is missing, what looks like garbage may be the last copy of it. */
+  #checkPresent(id: number): void {
+    const { catalog, layout } = this.#storage;
+    const frame = catalog.objects.frame(id);
+    const size = frame && statSync(packPath(layout, frame.packName), { throwIfNoEntry: false })?.size;
+    if (frame && size !== undefined && size >= frame.offset + frame.length) return;
+    throw corrupt(`the pack ${frame?.packName} is ${size === undefined ? "missing" : "cut short"}`, {
+      pack: frame?.packName,
+    });
+  }
+
+  async #census({ packs, frames }: Inventory): Promise<PackUse[]> {
+    const uses = new Map(
+      [...packs].map(([id, pack]) => [id, { ...pack, objects: 0, liveObjects: 0, liveBytes: 0 }]),
+    );
+    for (const frame of frames.values()) {
+      const use = uses.get(frame.pack);
+      if (use) use.objects += frame.objects;
+    }
+    await eachObject(this.#storage, this.#options, ([hash, id, , size]) => {
+      this.#objects++;
+      const frame = frames.get(id);
+      const use = frame && this.#marks.has(hash) ? uses.get(frame.pack) : undefined;
+      if (!frame || !use) return;
+      use.liveObjects++;
+      use.liveBytes += storedSize(frame, size);
+    });
+    return [...uses.values()];
+  }
+
+  async #earlierWritersEnd(): Promise<boolean> {
+    const { layout, options } = this.#storage;
+    const earlier = new Set(liveLeases(layout, (kind) => kind === "write").map(({ subject }) => subject));
+    const ended = (): true | undefined =>
+      liveLeases(layout, (kind, id) => kind === "write" && earlier.has(id)).length === 0 || undefined;
+    return (await poll(ended, options.lockTimeoutMs, this.#options.signal)) === true;
+  }
+
+  /** The live objects of each condemned pack. */
+  async #survivors(condemned: readonly PackUse[], { frames }: Inventory): Promise<Map<number, Selection[]>> {
+    const byPack = new Map(condemned.map(({ id }) => [id, [] as Selection[]]));
+    const byFrame = new Map<number, Selection>();
+    await eachObject(this.#storage, this.#options, ([hash, id, slot]) => {
+      const frame = frames.get(id);
+      const selections = frame && byPack.get(frame.pack);
+      if (!frame || !selections || !this.#marks.has(hash)) return;
+      const selection = byFrame.get(id) ?? { frame, objects: [] };
+      if (selection.objects.push([slot, hash]) === 1) selections.push(selection);
+      byFrame.set(id, selection);
+    });
+    for (const selections of byPack.values()) selections.sort((a, b) => a.frame.id - b.frame.id);
+    return byPack;
+  }
+
+  async #sweep(plan: SweepPlan, inventory: Inventory): Promise<void> {
+    const condemned = [...plan.dead, ...plan.rewrite];
+    if (condemned.length === 0) return;
+    await this.#storage.transact(
+      condemnPacks,
+      condemned.map(({ id }) => id),
+    );
+    if (!(await this.#earlierWritersEnd())) {
+      this.result.deferredBytes = plan.freedBytes;
+      return;
+    }
+    await this.#mark();
+    const survivors = await this.#survivors(condemned, inventory);
+    const selectionsOf = ({ id }: PackUse): Selection[] => survivors.get(id) as Selection[];
+    const dead = condemned.filter((pack) => selectionsOf(pack).length === 0);
+    const sparse = condemned.filter((pack) => selectionsOf(pack).length > 0);
+    const advance = meter(
+      this.#options,
+      "repack",
+      "bytes",
+      sparse.flatMap(selectionsOf).reduce((sum, { frame }) => sum + frame.length, 0),
+    );
+    // The dead go first, since that needs no space and makes some.
+    for (const packs of [dead, ...batches(sparse, ROUND_BYTES, ({ liveBytes }) => liveBytes)]) {
+      if (packs.length > 0) await this.#replace(packs, packs.flatMap(selectionsOf), advance);
+      this.result[packs === dead ? "packsDeleted" : "packsRewritten"] += packs.length;
+    }
+  }
+
+  async #replace(
+    old: readonly PackUse[],
+    selections: Selection[],
+    advance: (bytes: number) => void,
+  ): Promise<void> {
+    const storage = this.#storage;
+    const { pool, layout, options } = storage;
+    const heavy = selections.reduce((sum, { frame }) => sum + frame.rawLength, 0) > JOB_BYTES / 4;
+    await WriteSession.run(storage, { underQuota: false }, async (session) => {
+      await Jobs.each(
+        pool.width,
+        this.#options.signal,
+        batches(selections, JOB_BYTES, ({ frame }) => frame.rawLength),
+        async (batch) => {
+          await session.add((await pool.run(reframe, batch, { heavy })).frames);
+          advance(batch.reduce((sum, { frame }) => sum + frame.length, 0));
+        },
+      );
+      const ids = old.map(({ id }) => id);
+      // Striking the packs reads the whole table of objects, at a tenth of the cost of writing it.
+      this.#deletedObjects += await session.commit(
+        replacePacks,
+        (packs) => ({ packs, old: ids }),
+        this.#objects / 10,
+      );
+      this.result.freedBytes += old.reduce((sum, { size }) => sum + size, 0) - session.storedBytes;
+    });
+    for (const { name } of old) await options.disk.remove(packPath(layout, name));
+  }
+}
+
+/** Runs `work` while no gc does, so that no object goes from under it. */
+export async function withoutGc<Result>(
+  storage: Storage,
+  signal: AbortSignal | undefined,
+  work: () => Promise<Result>,
+): Promise<Result> {
+  if (storage.options.readOnly) return work();
+  const locked = async (): Promise<Result> => {
+    const lock = await poll(() => storage.leases.tryLock("gc"), storage.options.lockTimeoutMs, signal);
+    if (!lock) throw storeBusy("collecting garbage");
+    return work().finally(lock.release);
+  };
+  return storage.queues.run("gc", locked, signal);
+}
+
+export function collect(storage: Storage, options: GcOptions): Promise<GcResult> {
+  return withoutGc(storage, options.signal, async () => {
+    const collection = new Collection(storage, options);
+    await collection.run();
+    return { ...collection.result, freedBytes: Math.max(0, collection.result.freedBytes) };
+  });
+}

@@ -1,0 +1,63 @@
+/** What crashes and the passing of time leave behind, apart from dead objects. */
+import { readdir, stat } from "node:fs/promises";
+import { erase } from "../checkout/erase.js";
+import { unlessMissing } from "../platform/disk.js";
+import { homeOf, packPath } from "../storage/layout.js";
+import { liveLeases } from "../storage/leases.js";
+import type { Storage } from "../storage/storage.js";
+import { sessionOf } from "../storage/write-session.js";
+import { ifIdle } from "../tree/writer.js";
+import { commit } from "../workspace/commit.js";
+import { needsSettling, settleIfIdle } from "../workspace/recover.js";
+import { evictions } from "../workspace/undo-ring.js";
+
+/** Finishes or undoes interrupted operations, and returns how many there were. */
+export async function settleWorkspaces(storage: Storage, dryRun: boolean): Promise<number> {
+  const { catalog, layout, context } = storage;
+  let count = 0;
+  for (const row of catalog.workspaces.all()) {
+    // A reboot alone is left to the workspace's next use: checking it reads every file.
+    if (!needsSettling(storage, { ...row, checkoutBoot: null })) continue;
+    // One that cannot be settled keeps what it needs, and must not keep gc from freeing the space that it lacks.
+    if (dryRun || (await settleIfIdle(storage, row).catch(() => false))) count++;
+    await context.pace.breathe();
+  }
+  // A workspace's row is made before its home and deleted after it, so a home without one is never in use.
+  for (const id of await readdir(layout.workspaces)) {
+    if (catalog.workspaces.get(id) || !/^[0-9a-f]{32}$/.test(id)) continue;
+    if (dryRun || (await erase(storage, homeOf(layout, id)))) count++;
+  }
+  return count;
+}
+
+export async function expireUndoPoints(storage: Storage, dryRun: boolean): Promise<number> {
+  const { workspaces } = storage.catalog;
+  let count = 0;
+  for (const { id, key, settings } of workspaces.all()) {
+    const drop = evictions(workspaces.undoPoints(key), settings);
+    if (drop.length === 0) continue;
+    // Not while the workspace is being changed, which may be an undo to one of them.
+    if (dryRun || (await ifIdle(storage, id, () => commit(storage, { id, undoPoints: { drop } }))))
+      count += drop.length;
+  }
+  return count;
+}
+
+/** The packs that were never entered in the catalog, or were struck from it, and whose writers are gone. */
+export async function orphanedPacks({
+  catalog,
+  layout,
+  context,
+}: Storage): Promise<{ path: string; size: number }[]> {
+  // In this order: a session takes its lease before it makes a file, and enters the file before it lets the lease go.
+  const files = await readdir(layout.packs);
+  const writing = new Set(liveLeases(layout, (kind) => kind === "write").map(({ subject }) => subject));
+  const paths: string[] = [];
+  await context.pace.each(files, (file) => {
+    const name = /^([0-9a-f]{32}-\d+)\.pack$/.exec(file)?.[1];
+    if (name && !writing.has(sessionOf(name)) && !catalog.objects.hasPack(name)) paths.push(packPath(layout, name));
+  });
+  const orphans: { path: string; size: number }[] = [];
+  for (const path of paths) orphans.push({ path, size: (await unlessMissing(stat(path)))?.size ?? 0 });
+  return orphans;
+}

@@ -1,0 +1,126 @@
+import { stat } from "node:fs/promises";
+import type { LongCall } from "../api/common.js";
+import type { SnapshotUsage, Usage, UsageOptions } from "../api/store.js";
+import { parseSize } from "../encoding/units.js";
+import { type Hash, HashMap } from "../objects/object.js";
+import { unlessMissing } from "../platform/disk.js";
+import { meter } from "../platform/progress.js";
+import type { Storage } from "../storage/storage.js";
+import { resolveRef } from "../tree/refs.js";
+import { weigher } from "./census.js";
+import { withoutGc } from "./collect.js";
+import { Marks, visitRoot } from "./mark.js";
+import { findRoots, type Root } from "./roots.js";
+
+const DAYS_PER_MONTH = 30;
+
+/** The stored bytes that a root was the first to need, and those that only it needs. */
+interface Share {
+  added: number;
+  exclusive: number;
+}
+
+const SHARED: Share = { added: 0, exclusive: 0 };
+
+/** One pass for all roots. A node is entered twice at most: for its first owner, and when a second makes it shared. */
+async function sharesOf(storage: Storage, roots: readonly Root[], call: LongCall): Promise<Share[]> {
+  const weigh = weigher(storage);
+  const owners = new HashMap<Share>();
+  const entered = new HashMap<Share>();
+  const advance = meter(call, "mark", "snapshots", roots.length);
+  const shares: Share[] = [];
+  for (const root of roots) {
+    const share: Share = { added: 0, exclusive: 0 };
+    const chunk = (hash: Hash): void => {
+      const owner = owners.get(hash);
+      if (owner === share || owner === SHARED) return;
+      const bytes = weigh(hash);
+      owners.set(hash, owner ? SHARED : share);
+      if (owner) owner.exclusive -= bytes;
+      else Object.assign(share, { added: share.added + bytes, exclusive: share.exclusive + bytes });
+    };
+    const node = (hash: Hash): boolean => {
+      const last = entered.get(hash);
+      if (last === share || last === SHARED) return false;
+      entered.set(hash, last ? SHARED : share);
+      chunk(hash);
+      return true;
+    };
+    await visitRoot(storage, root, { node, chunk }, call);
+    shares.push(share);
+    advance(1);
+  }
+  return shares;
+}
+
+/** The stored bytes that only these snapshots need. The caller keeps gc away. */
+export async function freeableBy(
+  storage: Storage,
+  roots: readonly Root[],
+  ids: ReadonlySet<string>,
+  call: LongCall,
+): Promise<number> {
+  if (ids.size === 0) return 0;
+  const weigh = weigher(storage);
+  const marks = new Marks(storage);
+  const isChosen = ({ snapshot }: Root): boolean => snapshot !== undefined && ids.has(snapshot.id);
+  let bytes = 0;
+  for (const root of roots) if (!isChosen(root)) await marks.add(root, call);
+  for (const root of roots.filter(isChosen)) await marks.add(root, call, (hash) => (bytes += weigh(hash)));
+  return Math.round(bytes);
+}
+
+function costOf(totalBytes: number, { pricePerGbMonth, freeAllowance = 0 }: UsageOptions): Usage["cost"] {
+  if (pricePerGbMonth === undefined) return null;
+  const billableBytes = Math.max(0, totalBytes - parseSize(freeAllowance));
+  const perMonth = (billableBytes / 1e9) * pricePerGbMonth;
+  return { billableBytes, perMonth, perDay: perMonth / DAYS_PER_MONTH };
+}
+
+export function usage(storage: Storage, options: UsageOptions): Promise<Usage> {
+  const { catalog, layout } = storage;
+  return withoutGc(storage, options.signal, async () => {
+    const chosen = options.snapshots && new Set(options.snapshots.map((ref) => resolveRef(catalog, ref).id));
+    const packBytes = catalog.objects.packBytes();
+    const roots = await findRoots(storage, { withExpired: false });
+    const shares = await sharesOf(storage, roots, options);
+    const added = (kinds: readonly Root["kind"][]): number =>
+      Math.round(
+        shares.reduce(
+          (sum, share, index) => sum + (kinds.includes((roots[index] as Root).kind) ? share.added : 0),
+          0,
+        ),
+      );
+    const snapshots = roots.flatMap(({ snapshot }, index): SnapshotUsage[] => {
+      if (!snapshot || chosen?.has(snapshot.id) === false) return [];
+      const [{ id, name, stats }, share] = [snapshot, shares[index] as Share];
+      const freeableBytes = Math.max(0, Math.round(share.exclusive));
+      return [
+        {
+          id,
+          name,
+          logicalBytes: stats.bytes + stats.stateBytes,
+          addedBytes: Math.round(share.added),
+          freeableBytes,
+        },
+      ];
+    });
+    let catalogBytes = 0;
+    for (const suffix of ["", "-wal"])
+      catalogBytes += (await unlessMissing(stat(layout.catalog + suffix)))?.size ?? 0;
+    return {
+      totalBytes: packBytes + catalogBytes,
+      packBytes,
+      catalogBytes,
+      garbageBytes: Math.max(
+        0,
+        packBytes - catalog.objects.framingBytes() - added(["snapshot", "undo", "operation"]),
+      ),
+      undoBytes: added(["undo"]),
+      quotaBytes: storage.options.quotaBytes,
+      snapshots,
+      freeableBytes: chosen ? await freeableBy(storage, roots, chosen, options) : null,
+      cost: costOf(packBytes + catalogBytes, options),
+    };
+  });
+}

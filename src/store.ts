@@ -1,0 +1,100 @@
+/** Wires the parts into a Store. */
+import { availableParallelism } from "node:os";
+import { resolve } from "node:path";
+import * as check from "./api/check.js";
+import type { Store, StoreOptions } from "./api/store.js";
+import { parseAge, parseSize } from "./encoding/units.js";
+import { failure } from "./errors.js";
+import { collect } from "./gc/collect.js";
+import { prune } from "./gc/prune.js";
+import { usage } from "./gc/usage.js";
+import { type Disk, realDisk } from "./platform/disk.js";
+import { Storage } from "./storage/storage.js";
+import { StoreSnapshots, storeTemplates } from "./tree/snapshots.js";
+import { storeWorkspaces } from "./workspace/workspaces.js";
+
+/** Each worker costs about 60 MiB at its busiest. */
+const MAX_DEFAULT_THREADS = 4;
+const DEFAULT_LOCK_TIMEOUT_MS = 30_000;
+
+/** What tests may put underneath a store. */
+export interface Seams {
+  disk?: Disk;
+  portable?: boolean;
+}
+
+const PRUNE_POLICY = {
+  ...check.LONG_CALL,
+  keepLast: check.count,
+  keepWithin: check.age,
+  keepHourly: check.count,
+  keepDaily: check.count,
+  maxBytes: check.size,
+  keepNone: check.flag,
+  includeNamed: check.flag,
+  workspace: check.text,
+  labels: check.pairs,
+  dryRun: check.flag,
+};
+
+function assemble(storage: Storage): Store {
+  const unlessDry = <Result>(options: { dryRun?: boolean }, work: () => Promise<Result>): Promise<Result> =>
+    options?.dryRun === true ? storage.gate.call(work) : storage.change(work);
+  return {
+    path: storage.layout.root,
+    workspaces: storeWorkspaces(storage),
+    snapshots: new StoreSnapshots(storage),
+    templates: storeTemplates(storage),
+    gc: (options = {}) =>
+      unlessDry(options, () => {
+        check.options(options, { ...check.LONG_CALL, dryRun: check.flag, thorough: check.flag });
+        return collect(storage, options);
+      }),
+    prune: (policy = {}) =>
+      unlessDry(policy, () => {
+        check.options(policy, PRUNE_POLICY);
+        return prune(storage, policy);
+      }),
+    usage: (options = {}) =>
+      storage.gate.call(() => {
+        check.options(options, {
+          ...check.LONG_CALL,
+          snapshots: check.strings,
+          pricePerGbMonth: check.amount,
+          freeAllowance: check.size,
+        });
+        return usage(storage, options);
+      }),
+    close: () => storage.close(),
+  };
+}
+
+export async function openStoreOver(seams: Seams, path: string, options: StoreOptions = {}): Promise<Store> {
+  check.hostPath(path, "The store's directory");
+  check.options(options, {
+    readOnly: check.flag,
+    quotaBytes: check.size,
+    threads: check.count,
+    lockTimeout: check.age,
+  });
+  const hasLinuxCalls = process.platform === "linux" && (process.arch === "x64" || process.arch === "arm64");
+  try {
+    const storage = await Storage.open(resolve(path), {
+      readOnly: options.readOnly ?? false,
+      quotaBytes: options.quotaBytes === undefined ? null : parseSize(options.quotaBytes),
+      threads: options.threads ?? Math.min(availableParallelism(), MAX_DEFAULT_THREADS),
+      lockTimeoutMs: parseAge(options.lockTimeout ?? DEFAULT_LOCK_TIMEOUT_MS),
+      disk: seams.disk ?? realDisk,
+      portable: seams.portable ?? !hasLinuxCalls,
+      workerUrl: new URL("./worker.js", import.meta.url),
+    });
+    return assemble(storage);
+  } catch (error) {
+    throw failure(error, "open the store", path);
+  }
+}
+
+/** Opens the store in a directory, and creates it if that is missing or empty. Many processes may have it open. */
+export function openStore(path: string, options?: StoreOptions): Promise<Store> {
+  return openStoreOver({}, path, options);
+}

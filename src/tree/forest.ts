@@ -1,0 +1,164 @@
+/** Reading snapshots, wherever they are kept. It uses no Node built-in. */
+import * as check from "../api/check.js";
+import type { Area, Pairs, Ref } from "../api/common.js";
+import type { Change, ChangesOptions, Resolution } from "../api/files.js";
+import type { Snapshot, SnapshotFilter, TreeNode } from "../api/snapshots.js";
+import type { SnapshotRecord } from "../catalog/snapshots.js";
+import { type Path, parsePath, Scope } from "../encoding/paths.js";
+import { describeChanges, describeEntry } from "../layers/describe.js";
+import { lookup } from "../layers/directory.js";
+import { changedFields, type Entry, type Roots } from "../layers/entry.js";
+import { parseRoots } from "../layers/entry-codec.js";
+import type { ObjectSource } from "../objects/object.js";
+
+/** A snapshot whose data stays until `release`. No record means the empty state. */
+export interface Pinned {
+  row: SnapshotRecord | undefined;
+  roots: Roots;
+  release(): void;
+}
+
+/** A place that holds snapshots. */
+export interface Forest {
+  objects: ObjectSource;
+  find(ref: Ref): SnapshotRecord;
+  parentOf(snapshot: SnapshotRecord): SnapshotRecord | undefined;
+  /** At least those that the filter lets through, in order of arrival, and the id that it means by `workspace`. */
+  candidates(filter: SnapshotFilter): Promise<{ rows: SnapshotRecord[]; workspace?: string }>;
+  marks(): Map<string, Marks>;
+  pin(kind: "view" | "read", find: () => SnapshotRecord | undefined): Pinned;
+}
+
+export type Marks = Pick<TreeNode, "activeIn" | "defaultIn" | "templates">;
+
+export function noMarks(): Marks {
+  return { activeIn: [], defaultIn: [], templates: [] };
+}
+
+export function describeSnapshot(record: SnapshotRecord): Snapshot {
+  const { id, parent, digest, name, description, labels, workspace, compat, config, maxFileSize, trusted } = record;
+  return {
+    id,
+    parent,
+    digest,
+    name,
+    description,
+    labels,
+    createdAt: new Date(record.createdAt).toISOString(),
+    workspace,
+    compat,
+    config,
+    exclude: [...record.ignored, ...record.exclude],
+    maxFileSize,
+    trusted,
+    stats: record.stats,
+    skipped: record.skipped,
+    unstable: record.unstable,
+  };
+}
+
+export function hasLabels(labels: Pairs, wanted: Pairs = {}): boolean {
+  return Object.entries(wanted).every(([key, value]) => Object.hasOwn(labels, key) && labels[key] === value);
+}
+
+/** Oldest first. */
+export async function listRecords(forest: Forest, filter: SnapshotFilter): Promise<SnapshotRecord[]> {
+  check.options(filter, {
+    workspace: check.text,
+    name: check.text,
+    labels: check.pairs,
+    since: check.time,
+    until: check.time,
+  });
+  const since = filter.since === undefined ? Number.NEGATIVE_INFINITY : new Date(filter.since).getTime();
+  const until = filter.until === undefined ? Number.POSITIVE_INFINITY : new Date(filter.until).getTime();
+  const { rows, workspace = filter.workspace } = await forest.candidates(filter);
+  return rows
+    .filter((row) => row.createdAt >= since && row.createdAt < until && hasLabels(row.labels, filter.labels))
+    .filter((row) => row.name === (filter.name ?? row.name) && row.workspace === (workspace ?? row.workspace))
+    .sort((a, b) => a.createdAt - b.createdAt);
+}
+
+export async function treeRows(forest: Forest): Promise<TreeNode[]> {
+  const records = await listRecords(forest, {});
+  const marks = forest.marks();
+  const nodes = new Map<string, TreeNode>();
+  for (const record of records) {
+    nodes.set(record.id, {
+      ...describeSnapshot(record),
+      depth: 0,
+      children: [],
+      ...(marks.get(record.id) ?? noMarks()),
+    });
+  }
+  const stack: TreeNode[] = [];
+  for (const node of nodes.values()) {
+    const parent = nodes.get(node.parent ?? "");
+    if (parent) parent.children.push(node.id);
+    else stack.push(node);
+  }
+  stack.reverse();
+  const rows: TreeNode[] = [];
+  for (let node = stack.pop(); node; node = stack.pop()) {
+    rows.push(node);
+    for (const id of node.children.toReversed())
+      stack.push(Object.assign(nodes.get(id) as TreeNode, { depth: node.depth + 1 }));
+  }
+  return rows;
+}
+
+export const CHANGES_OPTIONS = { ...check.LONG_CALL, area: check.area, paths: check.strings };
+
+export function scopeOf({ paths }: ChangesOptions): Scope {
+  return new Scope(paths?.map(parsePath));
+}
+
+type Finder = () => SnapshotRecord | undefined;
+
+export async function* changesBetween(
+  forest: Forest,
+  a: Finder,
+  b: Finder,
+  options: ChangesOptions,
+): AsyncGenerator<Change> {
+  check.options(options, CHANGES_OPTIONS);
+  const { area = "files", signal } = options;
+  const before = forest.pin("read", a);
+  let after: Pinned | undefined;
+  try {
+    after = forest.pin("read", b);
+    yield* describeChanges(forest.objects, before.roots[area], after.roots[area], {
+      scope: scopeOf(options),
+      signal,
+    });
+  } finally {
+    before.release();
+    after?.release();
+  }
+}
+
+export function sameToTheEye(entry: Entry, other: Entry | undefined): boolean {
+  return other !== undefined && changedFields(other, entry).length === 0;
+}
+
+/** Walks up from a snapshot to the one whose layer added the path, or last changed it. */
+export async function provenance(
+  forest: Forest,
+  tip: Finder,
+  area: Area,
+  path: Path,
+): Promise<Resolution | undefined> {
+  let found: { entry: Entry; row: SnapshotRecord } | undefined;
+  for (;;) {
+    const child = found?.row;
+    // Looked up by id each time, since a removal may have given it another parent.
+    const { row, release } = forest.pin("read", child ? () => forest.parentOf(child) : tip);
+    const entry = await (row
+      ? lookup(forest.objects, parseRoots(row.roots)[area], path)
+      : Promise.resolve(undefined)
+    ).finally(release);
+    if (!row || !entry || (found && !sameToTheEye(found.entry, entry))) break;
+    found = { entry: found?.entry ?? entry, row };
+  }
+  return found && { entry: describeEntry(path, found.entry), from: found.row.id };
+}

@@ -1,0 +1,146 @@
+import { constants } from "node:buffer";
+import { Readable } from "node:stream";
+import * as check from "../api/check.js";
+import type { Area, Ref } from "../api/common.js";
+import type { ByteRange, Change, ChangesOptions, EntryInfo, FileTree, Resolution, View } from "../api/files.js";
+import type { Snapshot, SnapshotFilter, SnapshotReader, TreeNode } from "../api/snapshots.js";
+import type { SnapshotRecord } from "../catalog/snapshots.js";
+import { parsePath } from "../encoding/paths.js";
+import { quote, VarveError } from "../errors.js";
+import { TreeReader } from "../layers/view.js";
+import type { Gate } from "../platform/gate.js";
+import {
+  changesBetween,
+  describeSnapshot,
+  type Forest,
+  listRecords,
+  type Pinned,
+  provenance,
+  treeRows,
+} from "./forest.js";
+
+const MAX_READ_FILE_BYTES = Math.min(constants.MAX_LENGTH, 2 ** 31);
+
+class SavedFiles implements FileTree {
+  readonly #reader: TreeReader;
+  readonly #gate: Gate;
+
+  constructor(reader: TreeReader, gate: Gate) {
+    this.#reader = reader;
+    this.#gate = gate;
+  }
+
+  stat(path: string): Promise<EntryInfo> {
+    return this.#gate.call(() => this.#reader.stat(path));
+  }
+
+  readdir(path?: string): Promise<EntryInfo[]> {
+    return this.#gate.call(() => this.#reader.readdir(path));
+  }
+
+  walk(path?: string): AsyncIterable<EntryInfo> {
+    return this.#gate.iterate(this.#reader.walk(path));
+  }
+
+  readFile(path: string, range?: ByteRange): Promise<Buffer> {
+    return this.#gate.call(async () => {
+      const { length, blocks } = await this.#reader.open(path, range);
+      if (length > MAX_READ_FILE_BYTES) {
+        const details = { limit: "read-file", max: MAX_READ_FILE_BYTES, path };
+        throw new VarveError(
+          "LIMIT_EXCEEDED",
+          `${quote(path)} is too large for one buffer. Use createReadStream.`,
+          details,
+        );
+      }
+      const bytes = Buffer.alloc(length);
+      let filled = 0;
+      for await (const block of blocks) {
+        bytes.set(block, filled);
+        filled += block.length;
+      }
+      return bytes;
+    });
+  }
+
+  createReadStream(path: string, range?: ByteRange): Readable {
+    const reader = this.#reader;
+    async function* blocks(): AsyncGenerator<Uint8Array> {
+      yield* (await reader.open(path, range)).blocks;
+    }
+    return Readable.from(this.#gate.iterate(blocks()), { objectMode: false });
+  }
+}
+
+class SnapshotView extends SavedFiles implements View {
+  readonly snapshot: string;
+  readonly state: FileTree;
+  readonly close: () => Promise<void>;
+
+  constructor({ objects }: Forest, { row, roots, release }: Pinned, outer: Gate) {
+    const gate = outer.inner("view");
+    super(new TreeReader(objects, roots.files), gate);
+    this.snapshot = (row as SnapshotRecord).id;
+    this.state = new SavedFiles(new TreeReader(objects, roots.state), gate);
+    this.close = () => gate.close(release);
+  }
+}
+
+/** The reading half of `snapshots`, for a store or anything else that holds a forest. */
+export class ForestReader implements SnapshotReader {
+  readonly #forest: Forest;
+  readonly #gate: Gate;
+
+  constructor(forest: Forest, gate: Gate) {
+    this.#forest = forest;
+    this.#gate = gate;
+  }
+
+  get(ref: Ref): Promise<Snapshot> {
+    return this.#gate.call(() => describeSnapshot(this.#forest.find(ref)));
+  }
+
+  list(filter: SnapshotFilter = {}): Promise<Snapshot[]> {
+    return this.#gate.call(async () => (await listRecords(this.#forest, filter)).map(describeSnapshot));
+  }
+
+  tree(): Promise<TreeNode[]> {
+    return this.#gate.call(() => treeRows(this.#forest));
+  }
+
+  layer(ref: Ref, options: ChangesOptions = {}): AsyncIterable<Change> {
+    const forest = this.#forest;
+    return this.#gate.iterate(
+      changesBetween(
+        forest,
+        () => forest.parentOf(forest.find(ref)),
+        () => forest.find(ref),
+        options,
+      ),
+    );
+  }
+
+  diff(a: Ref | null, b: Ref | null, options: ChangesOptions = {}): AsyncIterable<Change> {
+    const finder = (ref: Ref | null) => () => (ref === null ? undefined : this.#forest.find(ref));
+    return this.#gate.iterate(changesBetween(this.#forest, finder(a), finder(b), options));
+  }
+
+  view(ref: Ref): Promise<View> {
+    const forest = this.#forest;
+    return this.#gate.call(
+      () =>
+        new SnapshotView(
+          forest,
+          forest.pin("view", () => forest.find(ref)),
+          this.#gate,
+        ),
+    );
+  }
+
+  resolve(ref: Ref, path: string, options: { area?: Area } = {}): Promise<Resolution | undefined> {
+    return this.#gate.call(() => {
+      check.options(options, { area: check.area });
+      return provenance(this.#forest, () => this.#forest.find(ref), options.area ?? "files", parsePath(path));
+    });
+  }
+}

@@ -1,0 +1,130 @@
+/** Decides what removing a snapshot comes to, or why it is refused. It changes nothing. */
+import type { Holder, RemoveResult } from "../api/snapshots.js";
+import type { SnapshotRow } from "../catalog/snapshots.js";
+import type { WorkspaceRow } from "../catalog/workspaces.js";
+import { quote, VarveError } from "../errors.js";
+import type { Context } from "../storage/context.js";
+import { HOLD_KINDS, type HoldKind, liveLeases } from "../storage/leases.js";
+import { mention, shortId, snapshotNotFound } from "./refs.js";
+import { statusOf, workspaceBusy } from "./status.js";
+
+export interface RemovalRequest {
+  id: string;
+  reparent?: boolean;
+  recursive?: boolean;
+  /** Part of a sweep over many snapshots, which never takes one that is active. */
+  bulk?: boolean;
+}
+
+export type Removal = Omit<RemoveResult, "dryRun"> & { parent: string | null };
+
+/** What uses snapshots at one moment, apart from selections, which are looked up by index. */
+export class Uses {
+  readonly #context: Context;
+  readonly #holders = new Map<string, Holder[]>();
+  readonly #strict: WorkspaceRow[];
+
+  constructor(context: Context) {
+    const { catalog, layout } = context;
+    this.#context = context;
+    const add = (holder: Holder): void =>
+      void this.#holders.set(holder.snapshot, [...(this.#holders.get(holder.snapshot) ?? []), holder]);
+    for (const { name, snapshot } of catalog.snapshots.templates()) add({ kind: "template", snapshot, name });
+    for (const { kind, subject, pid } of liveLeases(layout, (kind) => HOLD_KINDS.includes(kind as HoldKind))) {
+      add({ kind: kind as HoldKind, snapshot: subject, pid });
+    }
+    for (const { journal, name, active } of catalog.workspaces.withJournal()) {
+      if (journal?.kind === "destroy") continue;
+      const targets = new Set([active, journal?.kind === "revert" ? journal.to.active : null]);
+      for (const snapshot of targets)
+        if (snapshot) add({ kind: journal?.kind === "revert" ? "revert" : "fork", snapshot, name });
+    }
+    this.#strict = catalog.workspaces
+      .withRuns()
+      .filter((row) => row.settings.requireStopped && statusOf(context, row) === "running");
+  }
+
+  holdersOf(snapshot: string, bulk: boolean): Holder[] {
+    const holders = [...(this.#holders.get(snapshot) ?? [])];
+    for (const row of this.#context.catalog.workspaces.selecting(snapshot)) {
+      const { name } = row;
+      const inUse = statusOf(this.#context, row) !== "stopped";
+      if (row.active === snapshot && (inUse || bulk)) holders.push({ kind: "active", snapshot, name });
+      if (row.origin === snapshot && inUse) holders.push({ kind: "origin", snapshot, name });
+      if (row.default === snapshot) holders.push({ kind: "default", snapshot, name });
+    }
+    return holders;
+  }
+
+  /** A running workspace with `requireStopped` that rests on the snapshot. */
+  strictUserOf(snapshot: string): WorkspaceRow | undefined {
+    return this.#strict.find(
+      ({ active }) => active !== null && this.#context.catalog.snapshots.isOnChain(snapshot, active),
+    );
+  }
+}
+
+function describeHolder({ kind, name = "", pid }: Holder): string {
+  switch (kind) {
+    case "active":
+      return `it is active in the workspace ${quote(name)} (stop or resume that, or revert it to another)`;
+    case "origin":
+      return `it is the origin of the running or paused workspace ${quote(name)} (stop that)`;
+    case "default":
+      return `it is the default of the workspace ${quote(name)} (clear or change that default)`;
+    case "template":
+      return `it backs the template ${quote(name)} (remove or move that template)`;
+    default:
+      return pid === undefined
+        ? `a ${kind} of the workspace ${quote(name)} is unfinished (use that workspace, or run gc)`
+        : `process ${pid} is reading it (let its ${kind} end)`;
+  }
+}
+
+function inUse(root: SnapshotRow, holders: Holder[]): VarveError {
+  const reasons = holders.map((holder) => {
+    const text = describeHolder(holder);
+    return holder.snapshot === root.id ? text : `for its descendant ${shortId(holder.snapshot)}, ${text}`;
+  });
+  const message = `The snapshot ${mention(root)} is in use: ${reasons.join("; ")}.`;
+  const retryable = holders.every(({ pid }) => pid !== undefined);
+  return new VarveError("SNAPSHOT_IN_USE", message, { snapshot: root.id, holders }, { retryable });
+}
+
+function shared(
+  { catalog }: Context,
+  row: SnapshotRow,
+  children: string[],
+  workspaces: WorkspaceRow[],
+): VarveError {
+  const names = [
+    ...children.map((id) => `the snapshot ${mention(catalog.snapshots.get(id) as SnapshotRow)}`),
+    ...workspaces.map(({ name }) => `the workspace ${quote(name)}`),
+  ];
+  const message = `The snapshot ${mention(row)} is shared by ${names.join(" and ")}. Use reparent to merge it into each, or recursive to remove its descendants too.`;
+  const details = { snapshot: row.id, children, workspaces: workspaces.map(({ id, name }) => ({ id, name })) };
+  return new VarveError("SNAPSHOT_SHARED", message, details);
+}
+
+export function planRemoval(
+  context: Context,
+  { id, reparent, recursive = false, bulk = false }: RemovalRequest,
+): Removal {
+  const { snapshots, workspaces } = context.catalog;
+  const row = snapshots.get(id);
+  if (!row) throw snapshotNotFound(id, "It has been removed.");
+  const removed = recursive ? snapshots.subtreeOf(id) : [id];
+  const uses = new Uses(context);
+  const holders = removed.flatMap((snapshot) => uses.holdersOf(snapshot, bulk || recursive));
+  if (holders.length > 0) throw inUse(row, holders);
+  const strict = uses.strictUserOf(id);
+  if (strict) throw workspaceBusy(strict, `remove ${mention(row)}, on which it rests`);
+
+  const children = recursive ? [] : snapshots.childrenOf(id);
+  const live = workspaces.selecting(id).filter(({ active }) => active === id);
+  const dependants = children.length + live.length;
+  if (dependants > 1 && !reparent) throw shared(context, row, children, live);
+  const merged = children.length === 1 ? "merged-into-child" : "merged-into-live";
+  const outcome = dependants === 0 ? "deleted" : dependants === 1 ? merged : "reparented";
+  return { id, outcome, removed, children, workspaces: live.map((workspace) => workspace.id), parent: row.parent };
+}

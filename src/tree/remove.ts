@@ -1,0 +1,136 @@
+/**
+ * Removal moves no data. A child's tree already points at all that it needs, so a merge only gives the child another
+ * parent, and its layer is from then on its difference from that one. No view can change, and gc frees the rest.
+ */
+import { isDeepStrictEqual } from "node:util";
+import type { LongCall } from "../api/common.js";
+import type { RemoveResult, SnapshotStats } from "../api/snapshots.js";
+import type { SnapshotSweep } from "../api/workspaces.js";
+import type { SnapshotRow } from "../catalog/snapshots.js";
+import type { WorkspaceRow } from "../catalog/workspaces.js";
+import { type ErrorCode, failure, throwIfAborted, VarveError } from "../errors.js";
+import { measure } from "../layers/diff.js";
+import { syncFileSystem } from "../platform/disk.js";
+import { transaction } from "../storage/context.js";
+import { statePathOf } from "../storage/layout.js";
+import type { Storage } from "../storage/storage.js";
+import { HEAVY_ROWS } from "../storage/write-session.js";
+import { holding } from "./holds.js";
+import { planRemoval, type Removal, type RemovalRequest } from "./removal-plan.js";
+import { asWriter } from "./writer.js";
+
+interface Prepared {
+  request: RemovalRequest;
+  plan: Removal;
+  /** Of each child, over its new parent. */
+  stats: SnapshotStats[];
+}
+
+/** False if the tree has changed since the plan was made. */
+export const commitRemoval = transaction(
+  "commitRemoval",
+  (context, { request, plan, stats }: Prepared): boolean => {
+    if (!isDeepStrictEqual(planRemoval(context, request), plan)) return false;
+    const { snapshots, workspaces } = context.catalog;
+    for (const [index, id] of plan.children.entries()) {
+      snapshots.update({
+        ...(snapshots.get(id) as SnapshotRow),
+        parent: plan.parent,
+        stats: stats[index] as SnapshotStats,
+      });
+    }
+    for (const id of plan.removed.toReversed()) {
+      workspaces.releaseSnapshot(id, plan.parent);
+      snapshots.delete(id);
+    }
+    return true;
+  },
+);
+
+/** The directories are about to be the only copy of what the snapshot held. */
+async function syncLive({ layout }: Storage, { id, path }: WorkspaceRow): Promise<void> {
+  for (const directory of [path, statePathOf(layout, id)]) {
+    await syncFileSystem(directory).catch((error) => {
+      throw failure(error, "merge the snapshot into the workspace at", directory);
+    });
+  }
+}
+
+async function execute(storage: Storage, request: RemovalRequest, plan: Removal, call: LongCall): Promise<boolean> {
+  const { snapshots, workspaces } = storage.catalog;
+  const stats: SnapshotStats[] = [];
+  for (const child of plan.children) {
+    await holding(
+      storage,
+      "read",
+      () => snapshots.get(plan.parent ?? ""),
+      (_parent, base) =>
+        holding(
+          storage,
+          "read",
+          () => snapshots.get(child),
+          async (_child, roots) => stats.push(await measure(storage.objects, base, roots)),
+        ),
+    );
+  }
+  // In the order of their keys, so that two removals cannot wait for each other.
+  const live = plan.workspaces.flatMap((id) => workspaces.get(id) ?? []).sort((a, b) => a.key - b.key);
+  const commit = (index: number): Promise<boolean> => {
+    const workspace = live[index];
+    throwIfAborted(call.signal);
+    if (!workspace)
+      return storage.transact(
+        commitRemoval,
+        { request, plan, stats },
+        { heavy: 10 * plan.removed.length > HEAVY_ROWS },
+      );
+    return asWriter(storage, workspace, call, async () => {
+      await syncLive(storage, workspace);
+      return commit(index + 1);
+    });
+  };
+  return commit(0);
+}
+
+export async function removeSnapshot(
+  storage: Storage,
+  request: RemovalRequest,
+  call: LongCall & { dryRun?: boolean },
+): Promise<RemoveResult> {
+  for (;;) {
+    throwIfAborted(call.signal);
+    const plan = storage.catalog.sql.read(() => planRemoval(storage.context, request));
+    const { parent, ...result } = plan;
+    if (call.dryRun || (await execute(storage, request, plan, call)))
+      return { ...result, dryRun: call.dryRun ?? false };
+  }
+}
+
+const REFUSALS: ReadonlySet<ErrorCode> = new Set(["SNAPSHOT_IN_USE", "SNAPSHOT_SHARED", "WORKSPACE_BUSY"]);
+
+/** Removes one snapshot of many. A refusal is returned, and undefined means that someone else has removed it. */
+export async function removeInBulk(
+  storage: Storage,
+  id: string,
+  { signal }: LongCall,
+): Promise<RemoveResult | VarveError | undefined> {
+  try {
+    return await removeSnapshot(storage, { id, bulk: true }, { signal });
+  } catch (error) {
+    if (error instanceof VarveError && error.code === "SNAPSHOT_NOT_FOUND") return undefined;
+    if (error instanceof VarveError && REFUSALS.has(error.code)) return error;
+    throw error;
+  }
+}
+
+/** Removes the snapshots that a workspace took, as far as the guards allow. */
+export async function removeTakenBy(storage: Storage, workspace: string, call: LongCall): Promise<SnapshotSweep> {
+  const sweep: SnapshotSweep = { removed: [], retained: [] };
+  // Children before their parents, so that branches go before the fork that they share.
+  for (const id of storage.catalog.snapshots.idsTakenBy(workspace).reverse()) {
+    const result = await removeInBulk(storage, id, call);
+    if (result instanceof VarveError) sweep.retained.push({ id, code: result.code, message: result.message });
+    else if (result) sweep.removed.push(id);
+  }
+  return sweep;
+}

@@ -1,0 +1,66 @@
+import type { SnapshotFilter } from "../api/snapshots.js";
+import type { SnapshotRow } from "../catalog/snapshots.js";
+import { isVisible } from "../catalog/workspaces.js";
+import type { Storage } from "../storage/storage.js";
+import { type Forest, type Marks, noMarks } from "./forest.js";
+import { hold } from "./holds.js";
+import { resolveRef, workspaceNotFound } from "./refs.js";
+
+const PAGE_ROWS = 500;
+
+/** Every snapshot in order of arrival, read in pages so that the event loop gets its turns. */
+export async function allSnapshots({ catalog, context }: Storage): Promise<SnapshotRow[]> {
+  const rows: SnapshotRow[] = [];
+  for (;;) {
+    const page = catalog.snapshots.after(rows.at(-1)?.seq ?? 0, PAGE_ROWS);
+    rows.push(...page);
+    if (page.length < PAGE_ROWS) return rows;
+    await context.pace.breathe();
+  }
+}
+
+async function candidates(
+  storage: Storage,
+  filter: SnapshotFilter,
+): Promise<{ rows: SnapshotRow[]; workspace?: string }> {
+  if (filter.workspace === undefined) return { rows: await allSnapshots(storage) };
+  const { snapshots, workspaces } = storage.catalog;
+  const known = workspaces.find(filter.workspace);
+  const workspace = known?.id ?? filter.workspace;
+  const ids = snapshots.idsTakenBy(workspace);
+  if (!known && ids.length === 0 && !/^[0-9a-f]{32}$/.test(workspace)) throw workspaceNotFound(workspace);
+  const rows: SnapshotRow[] = [];
+  await storage.context.pace.each(ids, (id) => {
+    const row = snapshots.get(id);
+    if (row) rows.push(row);
+  });
+  return { rows, workspace };
+}
+
+function marks({ catalog }: Storage): Map<string, Marks> {
+  const all = new Map<string, Marks>();
+  const mark = (id: string | null, kind: keyof Marks, name: string): void => {
+    if (id === null) return;
+    const known = all.get(id) ?? noMarks();
+    known[kind].push(name);
+    all.set(id, known);
+  };
+  for (const workspace of catalog.workspaces.all().filter(isVisible)) {
+    mark(workspace.active, "activeIn", workspace.name);
+    mark(workspace.default, "defaultIn", workspace.name);
+  }
+  for (const { name, snapshot } of catalog.snapshots.templates()) mark(snapshot, "templates", name);
+  return all;
+}
+
+export function storeForest(storage: Storage): Forest {
+  const { catalog } = storage;
+  return {
+    objects: storage.objects,
+    find: (ref) => resolveRef(catalog, ref),
+    parentOf: ({ id }) => catalog.sql.read(() => catalog.snapshots.get(catalog.snapshots.get(id)?.parent ?? "")),
+    candidates: (filter) => candidates(storage, filter),
+    marks: () => marks(storage),
+    pin: (kind, find) => hold(storage, kind, find as () => SnapshotRow | undefined),
+  };
+}

@@ -1,0 +1,57 @@
+/** The entry point of a worker thread. */
+import { workerData } from "node:worker_threads";
+import Tinypool from "tinypool";
+import { readSegment, readSmallFiles } from "./capture/read-tasks.js";
+import { scanDirectories } from "./capture/scan-task.js";
+import { eraseEntries } from "./checkout/erase.js";
+import { createEmpty, finishEntries, writeEntries, writeLinks, writeRanges } from "./checkout/stage-tasks.js";
+import { swapEntries, unswapEntries } from "./checkout/swap.js";
+import { compactCatalog, condemnPacks, replacePacks } from "./gc/collect.js";
+import { answer, type Job } from "./platform/pool.js";
+import { Context, type StoreTask } from "./storage/context.js";
+import { reframe } from "./storage/reframe.js";
+import { enterPacks } from "./storage/write-session.js";
+import { commitRemoval } from "./tree/remove.js";
+import { editSnapshot, removeTemplate, setTemplate } from "./tree/snapshots.js";
+import { commitWorkspace, forgetWorkspace, registerWorkspace } from "./workspace/commit.js";
+import { endRun } from "./workspace/lifecycle.js";
+
+const TASKS: StoreTask<never, unknown>[] = [
+  commitRemoval,
+  commitWorkspace,
+  compactCatalog,
+  condemnPacks,
+  createEmpty,
+  editSnapshot,
+  endRun,
+  enterPacks,
+  eraseEntries,
+  finishEntries,
+  forgetWorkspace,
+  readSegment,
+  readSmallFiles,
+  reframe,
+  registerWorkspace,
+  removeTemplate,
+  replacePacks,
+  scanDirectories,
+  setTemplate,
+  swapEntries,
+  unswapEntries,
+  writeEntries,
+  writeLinks,
+  writeRanges,
+];
+
+const byName = new Map(TASKS.map((task) => [task.name, task as StoreTask<unknown, unknown>]));
+// The pool puts its own data first.
+const context = new Context(workerData[1], false);
+
+/** A job of null only asks whether the worker has started. */
+export default async function work(job: Job | null): Promise<unknown> {
+  if (!job) return null;
+  const task = byName.get(job.name);
+  if (!task) throw new Error(`The task ${job.name} is not listed in the worker.`);
+  const { reply, transfer } = await answer(task, context, job.input);
+  return Tinypool.move({ [Tinypool.transferableSymbol]: transfer, [Tinypool.valueSymbol]: reply } as never);
+}

@@ -1,0 +1,99 @@
+/** The transactions on a workspace's rows. But for `registerWorkspace` and runs, the caller has the workspace's turn. */
+import type { Catalog } from "../catalog/catalog.js";
+import type { DirectoryUpdate } from "../catalog/directories.js";
+import type { NewPack } from "../catalog/objects.js";
+import type { SnapshotRecord } from "../catalog/snapshots.js";
+import type { RunRow, UndoRow, WorkspaceRow } from "../catalog/workspaces.js";
+import { invalid, quote, VarveError } from "../errors.js";
+import { transaction } from "../storage/context.js";
+import type { Storage } from "../storage/storage.js";
+import { HEAVY_ROWS, quotaExceeded, type WriteSession } from "../storage/write-session.js";
+import { snapshotNotFound, workspaceNotFound } from "../tree/refs.js";
+
+export interface Commit {
+  id: string;
+  packs?: NewPack[];
+  snapshot?: SnapshotRecord & { record: string };
+  /** Refuse if the packs then come to more. */
+  quotaBytes?: number | null;
+  patch?: Partial<WorkspaceRow>;
+  directories?: DirectoryUpdate[];
+  undoPoints?: { save?: UndoRow[]; drop?: string[] };
+  runs?: { save?: RunRow[]; drop?: string[] };
+}
+
+function checkSnapshotsExist({ snapshots }: Catalog, row: Partial<WorkspaceRow>): void {
+  for (const id of [
+    row.active,
+    row.default,
+    row.origin,
+    row.journal?.kind === "revert" ? row.journal.to.active : null,
+  ]) {
+    if (id && !snapshots.get(id)) throw snapshotNotFound(id, "It has just been removed.");
+  }
+}
+
+/** Names are unique, and no workspace lies in another, which would capture and revert its files. */
+function checkRoom({ workspaces }: Catalog, { id, name, path, managed }: Omit<WorkspaceRow, "key">): void {
+  const namesake = workspaces.find(name);
+  if (namesake && namesake.id !== id) {
+    const message = `There is a workspace named ${quote(name)} already, at ${quote(namesake.path)}. Choose another name.`;
+    throw new VarveError("WORKSPACE_EXISTS", message, { workspace: namesake.id, name, path: namesake.path });
+  }
+  if (managed) return;
+  const other = [workspaces.holding(path), ...workspaces.below(path)].find((row) => row && row.id !== id);
+  if (!other) return;
+  const details = { workspace: other.id, name: other.name, path: other.path };
+  if (other.path === path) {
+    const message = `${quote(path)} is the workspace ${quote(other.name)} already. Use that one, or destroy it first.`;
+    throw new VarveError("WORKSPACE_EXISTS", message, details);
+  }
+  const relation = other.path.length < path.length ? "lies inside" : "holds";
+  const message = `${quote(path)} ${relation} the workspace ${quote(other.name)} at ${quote(other.path)}. Workspaces cannot be nested: choose a directory beside it.`;
+  throw invalid(message, { reason: "nested-workspace", ...details });
+}
+
+export const registerWorkspace = transaction(
+  "registerWorkspace",
+  ({ catalog }, row: Omit<WorkspaceRow, "key">): WorkspaceRow => {
+    checkRoom(catalog, row);
+    checkSnapshotsExist(catalog, row);
+    return { ...row, key: catalog.workspaces.save(row) };
+  },
+);
+
+export const forgetWorkspace = transaction("forgetWorkspace", ({ catalog }, key: number) =>
+  catalog.workspaces.delete(key),
+);
+
+export const commitWorkspace = transaction("commitWorkspace", ({ catalog }, commit: Commit): WorkspaceRow => {
+  const { workspaces } = catalog;
+  const old = workspaces.get(commit.id);
+  if (!old) throw workspaceNotFound(commit.id);
+  const { packs = [], patch = {}, quotaBytes = null } = commit;
+  catalog.objects.addPacks(packs);
+  if (quotaBytes !== null && catalog.objects.packBytes() > quotaBytes) throw quotaExceeded(quotaBytes);
+  if (commit.snapshot) catalog.snapshots.insert(commit.snapshot);
+  const row = { ...old, ...patch };
+  if (row.name !== old.name || row.path !== old.path) checkRoom(catalog, row);
+  checkSnapshotsExist(catalog, patch);
+  if (commit.patch) workspaces.save(row);
+  for (const update of commit.directories ?? []) catalog.directories.update(update);
+  for (const point of commit.undoPoints?.save ?? []) workspaces.saveUndoPoint(row.key, point);
+  for (const id of commit.undoPoints?.drop ?? []) workspaces.deleteUndoPoint(id);
+  for (const run of commit.runs?.save ?? []) workspaces.saveRun(row.key, run);
+  for (const id of commit.runs?.drop ?? []) workspaces.deleteRun(id);
+  return row;
+});
+
+/** Commits, along with what the session has written, and returns the workspace as it then is. */
+export function commit(storage: Storage, change: Commit, session?: WriteSession): Promise<WorkspaceRow> {
+  // A cache record costs about three object rows.
+  const rows = (change.directories ?? []).reduce(
+    (sum, { cache = [], uncache = [], settled = [], shortfalls = [] }) =>
+      sum + 3 * (cache.length + uncache.length) + settled.length + shortfalls.length,
+    0,
+  );
+  if (session) return session.commit(commitWorkspace, (packs) => ({ ...change, packs }), rows);
+  return storage.transact(commitWorkspace, change, { heavy: rows > HEAVY_ROWS });
+}

@@ -1,0 +1,91 @@
+/** Looking at the live layer. It stores nothing and takes no turn, so it works beside a writer. */
+import type { Area, LongCall, Ref } from "../api/common.js";
+import type { Change, ChangesOptions, Resolution } from "../api/files.js";
+import type { WorkspaceRow } from "../catalog/workspaces.js";
+import { parsePath } from "../encoding/paths.js";
+import { describeChanges, describeEntry } from "../layers/describe.js";
+import { lookup } from "../layers/directory.js";
+import type { Roots } from "../layers/entry.js";
+import { Draft } from "../storage/draft.js";
+import type { Storage } from "../storage/storage.js";
+import { provenance, sameToTheEye, scopeOf } from "../tree/forest.js";
+import { hold, holding } from "../tree/holds.js";
+import { resolveRef, resolveWorkspace } from "../tree/refs.js";
+import { storeForest } from "../tree/store-forest.js";
+import { commitWorkspace } from "./commit.js";
+import { activeOf, captureLive, type Live } from "./live.js";
+
+async function look(
+  storage: Storage,
+  draft: Draft,
+  row: WorkspaceRow,
+  base: Roots,
+  area: Area,
+  options: LongCall & { rescan?: boolean },
+): Promise<Live> {
+  const { signal, onProgress, rescan } = options;
+  const live = await captureLive(storage, draft, row, base, { signal, onProgress, rescan, areas: [area] });
+  const { update } = live[area];
+  // What it has learnt spares the next look the reading. That is a saving, not a duty, so it neither waits nor fails.
+  if (!storage.options.readOnly && update.cache?.length) {
+    await storage
+      .transact(
+        commitWorkspace,
+        { id: row.id, directories: [update] },
+        { heavy: update.cache.length > 500, waits: false },
+      )
+      .catch(() => {});
+  }
+  return live;
+}
+
+export async function* liveChanges(
+  storage: Storage,
+  id: string,
+  options: ChangesOptions & { since?: Ref | null; rescan?: boolean },
+): AsyncGenerator<Change> {
+  const { area = "files", since, signal } = options;
+  const scope = scopeOf(options);
+  const current = (): WorkspaceRow => resolveWorkspace(storage.catalog, id);
+  const active = hold(storage, "read", () => activeOf(storage, current()));
+  let from = active;
+  try {
+    if (since !== undefined)
+      from = hold(storage, "read", () =>
+        since === null ? undefined : resolveRef(storage.catalog, since, current()),
+      );
+    const draft = new Draft(storage);
+    const live = await look(storage, draft, current(), active.roots, area, options);
+    // What has come to be excluded or skipped is still there, and must not be called deleted.
+    const hidden = new Set(live[area].uncovered.keys());
+    yield* describeChanges(draft, from.roots[area], live.roots[area], { scope, signal, hidden });
+  } finally {
+    from.release();
+    active.release();
+  }
+}
+
+export function resolveLive(
+  storage: Storage,
+  row: WorkspaceRow,
+  text: string,
+  options: LongCall & { area?: Area },
+): Promise<Resolution | undefined> {
+  const { area = "files" } = options;
+  const path = parsePath(text);
+  return holding(
+    storage,
+    "read",
+    () => activeOf(storage, resolveWorkspace(storage.catalog, row.id)),
+    async (active, base) => {
+      const draft = new Draft(storage);
+      const entry = await lookup(draft, (await look(storage, draft, row, base, area, options)).roots[area], path);
+      if (!entry) return undefined;
+      const isSaved = active && sameToTheEye(entry, await lookup(draft, base[area], path));
+      const saved = isSaved
+        ? await provenance(storeForest(storage), () => storage.catalog.snapshots.get(active.id), area, path)
+        : undefined;
+      return { entry: describeEntry(path, entry), from: saved?.from ?? "live" };
+    },
+  );
+}

@@ -1,0 +1,133 @@
+/** Runs, pause and resume. A run's row stays after its end until `autoDelete` has been applied, so a kill cannot skip that. */
+import { readdir } from "node:fs/promises";
+import type { CaptureOptions, WriteCall } from "../api/workspaces.js";
+import type { RunRow, WorkspaceRow } from "../catalog/workspaces.js";
+import { ROOT } from "../encoding/paths.js";
+import { invalid, throwIfAborted } from "../errors.js";
+import { AREAS, type Roots } from "../layers/entry.js";
+import { unlessMissing } from "../platform/disk.js";
+import { bootId, processIdentity } from "../platform/processes.js";
+import { transaction } from "../storage/context.js";
+import { Draft } from "../storage/draft.js";
+import { newId } from "../storage/layout.js";
+import type { Storage } from "../storage/storage.js";
+import { WriteSession } from "../storage/write-session.js";
+import { rootsOf } from "../tree/holds.js";
+import { checkNotPaused, liveRuns } from "../tree/status.js";
+import { checkWriter } from "../tree/writer.js";
+import { commit } from "./commit.js";
+import { activeOf, captureLive, directoryOf } from "./live.js";
+import { restore } from "./restore.js";
+import { checkCompat, savedIn } from "./restore-plan.js";
+import { revertTo } from "./revert.js";
+
+function endedRuns(storage: Storage, row: WorkspaceRow): { ended: string[]; lasting: number } {
+  const all = storage.catalog.workspaces.runs(row.key);
+  const live = new Set(liveRuns(storage.context, row).map(({ id }) => id));
+  return { ended: all.map(({ id }) => id).filter((id) => !live.has(id)), lasting: live.size };
+}
+
+/** Applies `autoDelete` if the last run has ended since it was last applied. The caller has the workspace's turn. */
+export async function cleanUpAfterRuns(storage: Storage, row: WorkspaceRow, call: WriteCall): Promise<void> {
+  const { ended, lasting } = endedRuns(storage, row);
+  const { autoDelete } = row.settings;
+  if (autoDelete === null || row.pause || lasting > 0 || ended.length === 0) return;
+  checkWriter(storage, row, call.writer);
+  await revertTo(storage, row, row[autoDelete], { signal: call.signal, onProgress: call.onProgress }, () => ({
+    runs: { drop: ended },
+  }));
+}
+
+export async function startRun(
+  storage: Storage,
+  row: WorkspaceRow,
+  options: WriteCall & { pid?: number },
+): Promise<RunRow> {
+  checkNotPaused(row);
+  const { pid } = options;
+  const identity = pid === undefined ? null : processIdentity(pid);
+  if (identity === undefined)
+    throw invalid(`There is no process ${pid} to tie the run to.`, { argument: "pid", pid });
+  await cleanUpAfterRuns(storage, row, options);
+  throwIfAborted(options.signal);
+  const run: RunRow = { id: newId(), pid: pid ?? process.pid, startedAt: Date.now(), identity, stopped: false };
+  const lease = identity === null ? storage.leases.take("run", run.id) : undefined;
+  try {
+    await commit(storage, { id: row.id, runs: { save: [run], drop: endedRuns(storage, row).ended } });
+  } catch (error) {
+    lease?.release();
+    throw error;
+  }
+  return run;
+}
+
+/** Returns whether `autoDelete` may be due. It needs no turn, so that a `freeze` hook can stop a run. */
+export const endRun = transaction(
+  "endRun",
+  ({ catalog: { workspaces } }, { workspace, id }: { workspace: string; id: string }): boolean => {
+    const row = workspaces.get(workspace);
+    const run = row && workspaces.runs(row.key).find((each) => each.id === id);
+    if (!row || !run) return false;
+    const owesCleanup = row.settings.autoDelete !== null && !row.pause;
+    if (owesCleanup) workspaces.saveRun(row.key, { ...run, stopped: true });
+    else workspaces.deleteRun(id);
+    return owesCleanup;
+  },
+);
+
+export function pause(storage: Storage, row: WorkspaceRow, options: CaptureOptions): Promise<WorkspaceRow> {
+  if (row.pause) return Promise.resolve(row);
+  return WriteSession.run(storage, { underQuota: false }, async (session) => {
+    const draft = new Draft(storage, session);
+    const { saved, unstable, updates } = await captureLive(
+      storage,
+      draft,
+      row,
+      rootsOf(activeOf(storage, row)),
+      options,
+    );
+    await draft.flush();
+    throwIfAborted(options.signal);
+    return commit(
+      storage,
+      { id: row.id, patch: { pause: { ...saved, unstable, boot: bootId() } }, directories: updates },
+      session,
+    );
+  });
+}
+
+export async function resume(
+  storage: Storage,
+  row: WorkspaceRow,
+  options: WriteCall & { state?: boolean },
+): Promise<WorkspaceRow> {
+  const { pause: paused } = row;
+  if (!paused) return row;
+  const state = options.state !== false;
+  if (state) checkCompat(paused, row.settings.compat);
+  // Runs that ended during the pause owe no cleanup.
+  const change = { patch: { pause: null }, runs: { drop: endedRuns(storage, row).ended } };
+  // A reboot may have cost the directories what was not synced, and the pause is the durable copy.
+  const rebooted = paused.boot !== bootId();
+  let isLost = rebooted;
+  for (const area of AREAS) {
+    const names = await unlessMissing(readdir(directoryOf(storage, row, area)));
+    isLost ||= names === undefined || (names.length === 0 && rootsOf(paused)[area].entries > 0);
+  }
+  if (!isLost) return commit(storage, { id: row.id, ...change });
+
+  if (rebooted)
+    await commit(storage, {
+      id: row.id,
+      directories: AREAS.map((area) => ({ workspace: row.key, area, uncache: [ROOT] })),
+    });
+  const to = { saved: savedIn(paused), active: row.active, paths: null, state, touch: false };
+  const keep = async (_draft: Draft, found: Roots): Promise<boolean> => found.files.entries > 0;
+  await restore(
+    storage,
+    { ...row, checkoutBoot: rebooted ? null : row.checkoutBoot },
+    { to, keep, also: () => change },
+    options,
+  );
+  return storage.catalog.workspaces.get(row.id) as WorkspaceRow;
+}

@@ -1,0 +1,119 @@
+/** What restoring saved content would do to a workspace. Nothing here writes in it. */
+import type { Area, Pairs } from "../api/common.js";
+import type { RevertResult } from "../api/workspaces.js";
+import { matcherOf, NO_RULES, patternsOf, type Rules } from "../capture/excludes.js";
+import type { Saved } from "../catalog/snapshots.js";
+import type { Destination } from "../catalog/workspaces.js";
+import { graft, type Plan, type Protection, planCheckout } from "../checkout/plan.js";
+import { ancestorsOf, comparePaths, fromText, type Path, parsePath, toText } from "../encoding/paths.js";
+import { quote, VarveError } from "../errors.js";
+import { kindOf } from "../layers/describe.js";
+import { lookup } from "../layers/directory.js";
+import { AREAS, EMPTY_ROOTS } from "../layers/entry.js";
+import { formatRoots } from "../layers/entry-codec.js";
+import { pathNotFound } from "../layers/view.js";
+import type { Draft } from "../storage/draft.js";
+import { rootsOf } from "../tree/holds.js";
+import type { Live } from "./live.js";
+
+export const NOTHING_SAVED: Saved = {
+  roots: formatRoots(EMPTY_ROOTS),
+  ...NO_RULES,
+  skipped: [],
+  compat: {},
+  trusted: true,
+};
+
+/** The part of a record that a checkout needs. */
+export function savedIn({
+  roots,
+  exclude,
+  ignored,
+  maxFileSize,
+  skipped,
+  compat,
+  trusted,
+}: Saved = NOTHING_SAVED): Saved {
+  return { roots, exclude, ignored, maxFileSize, skipped, compat, trusted };
+}
+
+export function rulesFor(area: Area, saved: Saved): Rules {
+  return area === "files" ? saved : NO_RULES;
+}
+
+/** Saved state may be restored only where every pair that it depends on is the same. */
+export function checkCompat(saved: Saved, compat: Pairs): void {
+  if (rootsOf(saved).state.entries === 0) return;
+  const mismatches = Object.entries(saved.compat)
+    .map(([key, recorded]) => ({
+      key,
+      recorded,
+      current: Object.hasOwn(compat, key) ? (compat[key] as string) : null,
+    }))
+    .filter(({ recorded, current }) => recorded !== current);
+  if (mismatches.length === 0) return;
+  const list = mismatches.map(
+    ({ key, recorded, current }) =>
+      `${quote(key)} was ${quote(recorded)} and is ${current === null ? "not set" : quote(current)}`,
+  );
+  const message = `The saved state does not fit this workspace: ${list.join(", ")}. Match its compat, or restore the files without the state.`;
+  throw new VarveError("SNAPSHOT_NOT_RESTORABLE", message, { mismatches });
+}
+
+function protectionOf(area: Area, live: Live, target: Saved): Protection {
+  const skipped = new Map(
+    target.skipped.filter((skip) => skip.area === area).map(({ path, reason }) => [fromText(path), reason]),
+  );
+  const rules = rulesFor(area, target);
+  const patterns = patternsOf(rules);
+  // Under the same rules, the live tree holds nothing that the target excludes.
+  const excludesMore = patterns.length > 0 && patterns.join("\n") !== patternsOf(live.rules).join("\n");
+  const excludes = matcherOf(excludesMore ? rules : NO_RULES);
+  const inTarget: Protection["inTarget"] = (path, entry) =>
+    skipped.get(path) ?? (excludes(path, entry.type === "directory") ? "excluded" : undefined);
+  return { onDisk: live[area].uncovered, inTarget: excludesMore || skipped.size > 0 ? inTarget : undefined };
+}
+
+export type Plans = Record<Area, Plan>;
+
+export async function planRestore(draft: Draft, live: Live, to: Destination): Promise<Plans> {
+  const target = rootsOf(to.saved);
+  const goal = {
+    files: to.paths ? await graft(draft, live.roots.files, target.files, to.paths.map(parsePath)) : target.files,
+    state: to.state ? target.state : live.roots.state,
+  };
+  const plan = (area: Area): Promise<Plan> =>
+    planCheckout(draft, live.roots[area], goal[area], protectionOf(area, live, to.saved));
+  return { files: await plan("files"), state: await plan("state") };
+}
+
+/** A path that is nowhere is a slip of the hand, and must not pass as "nothing to do". */
+export async function checkPathsExist(draft: Draft, live: Live, { paths, saved }: Destination): Promise<void> {
+  for (const path of (paths ?? []).map(parsePath)) {
+    const isUncovered = [path, ...ancestorsOf([path])].some((at) => live.files.uncovered.has(at));
+    if (
+      isUncovered ||
+      (await lookup(draft, rootsOf(saved).files, path)) ||
+      (await lookup(draft, live.roots.files, path))
+    )
+      continue;
+    throw pathNotFound(path, "the snapshot or the workspace");
+  }
+}
+
+export function hasSteps({ moves, directories }: Plan): boolean {
+  return moves.length + directories.length > 0;
+}
+
+export function describePlans(plans: Plans): Pick<RevertResult, "changes" | "kept"> {
+  const byPath = (a: { path: Path }, b: { path: Path }): number => comparePaths(a.path, b.path);
+  return {
+    changes: AREAS.flatMap((area) =>
+      [...plans[area].moves, ...plans[area].directories].sort(byPath).flatMap((step) => {
+        const kind = kindOf(step);
+        return kind ? [{ path: toText(step.path), area, kind }] : [];
+      }),
+    ),
+    kept: AREAS.flatMap((area) => plans[area].kept.map(([path, reason]) => ({ path: toText(path), area, reason }))),
+  };
+}

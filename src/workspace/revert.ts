@@ -1,0 +1,85 @@
+import type { Ref } from "../api/common.js";
+import type { CleanupOptions, CleanupResult, RevertOptions, RevertResult, UndoOptions } from "../api/workspaces.js";
+import type { UndoRow, WorkspaceRow } from "../catalog/workspaces.js";
+import { parsePath, toText } from "../encoding/paths.js";
+import { invalid } from "../errors.js";
+import type { Storage } from "../storage/storage.js";
+import { holding } from "../tree/holds.js";
+import { resolveRef } from "../tree/refs.js";
+import { removeTakenBy } from "../tree/remove.js";
+import { checkStatus } from "../tree/status.js";
+import { type Restore, restore } from "./restore.js";
+import { checkCompat, savedIn } from "./restore-plan.js";
+import { choosePoint, isExpired } from "./undo-ring.js";
+
+/** A revert, whatever the workspace's status. */
+export function revertTo(
+  storage: Storage,
+  row: WorkspaceRow,
+  ref: Ref | null,
+  options: RevertOptions,
+  also?: Restore["also"],
+): Promise<RevertResult> {
+  if (options.paths?.length === 0)
+    throw invalid("paths is empty. Name a path, or leave it out to revert everything.");
+  const paths = options.paths?.map((path) => toText(parsePath(path))) ?? null;
+  const state = options.state !== false && paths === null;
+  const find = () => (ref === null ? undefined : resolveRef(storage.catalog, ref, row));
+  return holding(storage, "revert", find, (target) => {
+    const saved = savedIn(target);
+    if (state) checkCompat(saved, row.settings.compat);
+    const to = { saved, active: target?.id ?? null, paths, state, touch: options.touch ?? false };
+    return restore(storage, row, { to, keep: options.undo !== false, checkPaths: true, also }, options);
+  });
+}
+
+export function revert(
+  storage: Storage,
+  row: WorkspaceRow,
+  ref: Ref | null,
+  options: RevertOptions,
+): Promise<RevertResult> {
+  checkStatus(storage.context, row, "revert");
+  return revertTo(storage, row, ref, options);
+}
+
+/** Newest first. */
+export function undoRing({ catalog }: Storage, row: WorkspaceRow): UndoRow[] {
+  return catalog.workspaces.undoPoints(row.key).filter((point) => !isExpired(point, row.settings));
+}
+
+export function undo(storage: Storage, row: WorkspaceRow, options: UndoOptions): Promise<RevertResult> {
+  checkStatus(storage.context, row, "undo");
+  const choose = (): UndoRow => choosePoint(undoRing(storage, row), options.id);
+  return holding(
+    storage,
+    "revert",
+    () => storage.catalog.snapshots.get(choose().active ?? ""),
+    (active) => {
+      const point = choose();
+      const state = point.state && options.state !== false;
+      if (state) checkCompat(point.saved, row.settings.compat);
+      const to = {
+        saved: point.saved,
+        active: active?.id ?? null,
+        paths: point.paths,
+        state,
+        touch: options.touch ?? false,
+      };
+      return restore(storage, row, { to, keep: true, undoing: point }, options);
+    },
+  );
+}
+
+export async function cleanup(
+  storage: Storage,
+  row: WorkspaceRow,
+  options: CleanupOptions,
+): Promise<CleanupResult> {
+  checkStatus(storage.context, row, "clean it up", true);
+  const result = await revertTo(storage, row, row[options.to ?? "default"], options);
+  const sweep = options.deleteSnapshots
+    ? await removeTakenBy(storage, row.id, options)
+    : { removed: [], retained: [] };
+  return { ...result, ...sweep };
+}

@@ -1,0 +1,71 @@
+import type { SavedSnapshot, SnapshotOptions } from "../api/workspaces.js";
+import type { SnapshotRecord } from "../catalog/snapshots.js";
+import type { WorkspaceRow } from "../catalog/workspaces.js";
+import { toHex } from "../encoding/bytes.js";
+import { invalid, quote, throwIfAborted, VarveError } from "../errors.js";
+import { measure } from "../layers/diff.js";
+import { EMPTY_ROOTS, sameRoots } from "../layers/entry.js";
+import { digestOf } from "../layers/entry-codec.js";
+import { Draft } from "../storage/draft.js";
+import { newId } from "../storage/layout.js";
+import type { Storage } from "../storage/storage.js";
+import { WriteSession } from "../storage/write-session.js";
+import { describeSnapshot } from "../tree/forest.js";
+import { rootsOf } from "../tree/holds.js";
+import { checkStatus } from "../tree/status.js";
+import { commit } from "./commit.js";
+import { activeOf, captureLive, type Live } from "./live.js";
+
+function heldByPause({ name, pause }: WorkspaceRow): Pick<Live, "saved" | "unstable" | "updates"> {
+  if (!pause)
+    throw invalid(`The workspace ${quote(name)} is not paused. Leave out fromPause.`, { argument: "fromPause" });
+  const { boot, unstable, ...saved } = pause;
+  return { saved, unstable, updates: [] };
+}
+
+export async function takeSnapshot(
+  storage: Storage,
+  row: WorkspaceRow,
+  options: SnapshotOptions,
+): Promise<SavedSnapshot> {
+  if (!options.fromPause) checkStatus(storage.context, row, "take a snapshot");
+  return WriteSession.run(storage, { underQuota: true }, async (session) => {
+    const draft = new Draft(storage, session);
+    const base = rootsOf(activeOf(storage, row));
+    const { saved, unstable, updates } = options.fromPause
+      ? heldByPause(row)
+      : await captureLive(storage, draft, row, base, options);
+    const roots = rootsOf(saved);
+    if (row.active === null && sameRoots(roots, EMPTY_ROOTS) && !options.allowEmpty) {
+      const message = `The workspace ${quote(row.name)} has nothing to save. Add files, check its excludes, or allow an empty snapshot.`;
+      throw new VarveError("EMPTY_WORKSPACE", message, { workspace: row.id, path: row.path });
+    }
+    const snapshot: SnapshotRecord = {
+      id: newId(),
+      parent: row.active,
+      digest: digestOf(roots, storage.context.codec),
+      name: options.name ?? null,
+      description: options.description ?? null,
+      labels: { ...options.labels },
+      createdAt: Date.now(),
+      workspace: row.id,
+      config: row.settings.config,
+      stats: await measure(draft, base, roots),
+      unstable,
+      ...saved,
+    };
+    const record = toHex(await draft.putRecord(snapshot));
+    const [newest] = storage.catalog.workspaces.undoPoints(row.key);
+    throwIfAborted(options.signal);
+    const change = {
+      id: row.id,
+      snapshot: { ...snapshot, record },
+      quotaBytes: storage.options.quotaBytes,
+      patch: { active: snapshot.id, recovery: null },
+      directories: updates,
+      undoPoints: { save: newest && !newest.superseded ? [{ ...newest, superseded: true }] : [] },
+    };
+    await commit(storage, change, session);
+    return { ...describeSnapshot(snapshot), storedBytes: session.storedBytes };
+  });
+}

@@ -1,0 +1,263 @@
+/** The public face of a workspace: it checks arguments, takes turns, and leaves the work to its neighbours. */
+import * as check from "../api/check.js";
+import type { Area, LongCall, Ref } from "../api/common.js";
+import type { Change, ChangesOptions, Resolution } from "../api/files.js";
+import type { Snapshot } from "../api/snapshots.js";
+import type * as Api from "../api/workspaces.js";
+import { placeOf } from "../capture/place.js";
+import { describeShortfall } from "../capture/shortfalls.js";
+import { isVisible, type RunRow, type WorkspaceRow } from "../catalog/workspaces.js";
+import { AREAS } from "../layers/entry.js";
+import { statePathOf } from "../storage/layout.js";
+import type { Storage } from "../storage/storage.js";
+import { CHANGES_OPTIONS, describeSnapshot } from "../tree/forest.js";
+import { resolveRef, resolveWorkspace, workspaceNotFound } from "../tree/refs.js";
+import { liveRuns } from "../tree/status.js";
+import { asWriter, inTurn, WriterLease } from "../tree/writer.js";
+import { commit } from "./commit.js";
+import { forkWorkspace } from "./create.js";
+import { liveChanges, resolveLive } from "./inspect.js";
+import { cleanUpAfterRuns, endRun, pause, resume, startRun } from "./lifecycle.js";
+import { settle, settleIfIdle } from "./recover.js";
+import { cleanup, revert, undo, undoRing } from "./revert.js";
+import { describeWorkspace, SETTINGS_CHECKS, withSettings, workspacePath } from "./settings.js";
+import { takeSnapshot } from "./snapshot.js";
+import { describePoint } from "./undo-ring.js";
+
+export const WRITE_CALL = { ...check.LONG_CALL, writer: check.object };
+const HOOKS = { freeze: check.callback, thaw: check.callback };
+const CAPTURE = { ...WRITE_CALL, ...HOOKS, rescan: check.flag };
+const RESTORE = { ...CAPTURE, dryRun: check.flag, touch: check.flag, state: check.flag };
+
+/** The workspace as it is once what a crash left has been settled. The caller has its turn. */
+export async function settled(storage: Storage, id: string, despite = false): Promise<WorkspaceRow> {
+  const row = await settle(storage, id, despite);
+  if (!row || !isVisible(row)) throw workspaceNotFound(id);
+  return row;
+}
+
+export class WorkspaceHandle implements Api.Workspace {
+  readonly id: string;
+  readonly statePath: string;
+  /** As of this object's last call. */
+  name: string;
+  path: string;
+  readonly #storage: Storage;
+
+  constructor(storage: Storage, { id, name, path }: WorkspaceRow) {
+    this.#storage = storage;
+    this.id = id;
+    this.name = name;
+    this.path = path;
+    this.statePath = statePathOf(storage.layout, id);
+  }
+
+  #row(): WorkspaceRow {
+    return this.#remember(resolveWorkspace(this.#storage.catalog, this.id));
+  }
+
+  #remember(row: WorkspaceRow): WorkspaceRow {
+    this.name = row.name;
+    this.path = row.path;
+    return row;
+  }
+
+  #describe(row: WorkspaceRow): Api.WorkspaceInfo {
+    return describeWorkspace(this.#storage, this.#remember(row));
+  }
+
+  /** `despite` goes on although an interrupted revert cannot be finished. */
+  #read<Result>(work: (row: WorkspaceRow) => Result | Promise<Result>, despite = true): Promise<Result> {
+    return this.#storage.gate.call(async () => {
+      await settleIfIdle(this.#storage, this.#row(), despite);
+      return work(this.#row());
+    });
+  }
+
+  #write<Options extends Api.WriteCall, Result>(
+    options: Options,
+    checks: Parameters<typeof check.options<Options>>[1],
+    work: (row: WorkspaceRow) => Promise<Result>,
+    despite = false,
+  ): Promise<Result> {
+    return this.#storage.change(() => {
+      check.options(options, checks);
+      return asWriter(this.#storage, this.#row(), options, async () =>
+        work(await settled(this.#storage, this.id, despite)),
+      );
+    });
+  }
+
+  info(): Promise<Api.WorkspaceInfo> {
+    return this.#read((row) => this.#describe(row));
+  }
+
+  update(
+    settings: Api.WorkspaceSettings & { path?: string },
+    options: Api.WriteCall = {},
+  ): Promise<Api.WorkspaceInfo> {
+    const storage = this.#storage;
+    return storage.change(async () => {
+      check.options(settings, SETTINGS_CHECKS);
+      check.options(options, WRITE_CALL);
+      // Nothing is settled first: that would look for the directory where it no longer is.
+      return asWriter(storage, this.#row(), options, async () => {
+        const row = this.#row();
+        const path =
+          settings.path === undefined || settings.path === row.path
+            ? row.path
+            : await workspacePath(storage, settings.path);
+        if (path !== row.path) placeOf(storage.context, path);
+        const patch = {
+          name: settings.name ?? row.name,
+          path,
+          managed: row.managed && path === row.path,
+          settings: withSettings(row.settings, settings),
+        };
+        return this.#describe(await commit(storage, { id: row.id, patch }));
+      });
+    });
+  }
+
+  lookup(ref: Ref): Promise<Snapshot> {
+    return this.#read((row) => describeSnapshot(resolveRef(this.#storage.catalog, ref, row)));
+  }
+
+  changes(options: ChangesOptions & { since?: Ref | null; rescan?: boolean } = {}): AsyncIterable<Change> {
+    const storage = this.#storage;
+    const row = (): WorkspaceRow => this.#row();
+    async function* changes(): AsyncGenerator<Change> {
+      check.options(options, { ...CHANGES_OPTIONS, since: check.orNull(check.ref), rescan: check.flag });
+      await settleIfIdle(storage, row());
+      yield* liveChanges(storage, row().id, options);
+    }
+    return storage.gate.iterate(changes());
+  }
+
+  resolve(path: string, options: LongCall & { area?: Area } = {}): Promise<Resolution | undefined> {
+    return this.#read((row) => {
+      check.options(options, { ...check.LONG_CALL, area: check.area });
+      return resolveLive(this.#storage, row, path, options);
+    }, false);
+  }
+
+  unapplied(): Promise<Api.Unapplied[]> {
+    const { directories } = this.#storage.catalog;
+    return this.#read(({ key }) =>
+      AREAS.flatMap((area) =>
+        directories.shortfalls({ workspace: key, area }).map((row) => describeShortfall(area, row)),
+      ),
+    );
+  }
+
+  snapshot(options: Api.SnapshotOptions = {}): Promise<Api.SavedSnapshot> {
+    const checks = {
+      ...CAPTURE,
+      name: check.name,
+      description: check.text,
+      labels: check.pairs,
+      allowEmpty: check.flag,
+      fromPause: check.flag,
+    };
+    return this.#write(options, checks, (row) => takeSnapshot(this.#storage, row, options));
+  }
+
+  revert(ref: Ref | null, options: Api.RevertOptions = {}): Promise<Api.RevertResult> {
+    const checks = { ...RESTORE, paths: check.strings, undo: check.flag };
+    return this.#write(options, checks, (row) => revert(this.#storage, row, ref, options), !options?.paths);
+  }
+
+  undo(options: Api.UndoOptions = {}): Promise<Api.RevertResult> {
+    return this.#write(options, { ...RESTORE, id: check.text }, (row) => undo(this.#storage, row, options), true);
+  }
+
+  undoPoints(): Promise<Api.UndoPoint[]> {
+    return this.#read((row) => undoRing(this.#storage, row).map(describePoint));
+  }
+
+  fork(options: Api.ForkOptions = {}): Promise<Api.Workspace> {
+    const checks = { ...WRITE_CALL, ...HOOKS, name: check.name, path: check.hostPath, labels: check.pairs };
+    return this.#write(
+      options,
+      checks,
+      async (row) => new WorkspaceHandle(this.#storage, await forkWorkspace(this.#storage, row, options)),
+    );
+  }
+
+  setDefault(ref: Ref | null, options: Api.WriteCall = {}): Promise<Api.WorkspaceInfo> {
+    return this.#write(options, WRITE_CALL, async (row) => {
+      const patch = { default: ref === null ? null : resolveRef(this.#storage.catalog, ref, row).id };
+      return this.#describe(await commit(this.#storage, { id: row.id, patch }));
+    });
+  }
+
+  cleanup(options: Api.CleanupOptions = {}): Promise<Api.CleanupResult> {
+    const checks = {
+      ...WRITE_CALL,
+      to: check.oneOf("default", "active"),
+      deleteSnapshots: check.flag,
+      state: check.flag,
+      undo: check.flag,
+    };
+    return this.#write(options, checks, (row) => cleanup(this.#storage, row, options));
+  }
+
+  /** A run changes no file, so it needs the writer lease only where `autoDelete` comes due. */
+  start(options: Api.WriteCall & { pid?: number } = {}): Promise<Api.Run> {
+    const storage = this.#storage;
+    return storage.change(() => {
+      check.options(options, { ...WRITE_CALL, pid: check.count });
+      return inTurn(storage, this.#row(), options.signal, async () =>
+        this.#run(await startRun(storage, await settled(storage, this.id), options), options.writer),
+      );
+    });
+  }
+
+  runs(): Promise<Api.Run[]> {
+    return this.#read((row) =>
+      liveRuns(this.#storage.context, row)
+        .sort((a, b) => a.startedAt - b.startedAt)
+        .map((run) => this.#run(run)),
+    );
+  }
+
+  #run({ id, pid, startedAt }: RunRow, startedBy?: Api.Writer): Api.Run {
+    const storage = this.#storage;
+    const stop = async (options: Api.WriteCall): Promise<void> => {
+      check.options(options, WRITE_CALL);
+      const owesCleanup = await storage.transact(endRun, { workspace: this.id, id });
+      storage.leases.release("run", id);
+      if (!owesCleanup) return;
+      const writer = options.writer ?? (WriterLease.isHeld(storage, startedBy) ? startedBy : undefined);
+      await inTurn(storage, this, options.signal, async () => {
+        const row = await settle(storage, this.id);
+        if (row) await cleanUpAfterRuns(storage, row, { ...options, writer });
+      });
+    };
+    return {
+      id,
+      pid,
+      startedAt: new Date(startedAt).toISOString(),
+      stop: (options = {}) => storage.change(() => stop(options)),
+    };
+  }
+
+  pause(options: Api.CaptureOptions = {}): Promise<Api.WorkspaceInfo> {
+    return this.#write(options, CAPTURE, async (row) => this.#describe(await pause(this.#storage, row, options)));
+  }
+
+  resume(options: Api.WriteCall & { state?: boolean } = {}): Promise<Api.WorkspaceInfo> {
+    return this.#write(options, { ...WRITE_CALL, state: check.flag }, async (row) =>
+      this.#describe(await resume(this.#storage, row, options)),
+    );
+  }
+
+  acquireWriter(options: LongCall = {}): Promise<Api.Writer> {
+    return this.#write(
+      options,
+      check.LONG_CALL,
+      async () => new WriterLease(this.#storage.leases.take("writer", this.id)),
+      true,
+    );
+  }
+}

@@ -1,0 +1,72 @@
+import * as check from "../api/check.js";
+import type { Workspaces } from "../api/workspaces.js";
+import { isVisible, type WorkspaceRow } from "../catalog/workspaces.js";
+import { VarveError } from "../errors.js";
+import type { Storage } from "../storage/storage.js";
+import { resolveWorkspace } from "../tree/refs.js";
+import { asWriter } from "../tree/writer.js";
+import { createWorkspace } from "./create.js";
+import { destroyWorkspace } from "./destroy.js";
+import { settleIfIdle } from "./recover.js";
+import { canonicalPath, describeWorkspace, SETTINGS_CHECKS } from "./settings.js";
+import { settled, WorkspaceHandle, WRITE_CALL } from "./workspace.js";
+
+export function storeWorkspaces(storage: Storage): Workspaces {
+  const { catalog, gate } = storage;
+
+  /** A host may go straight to the files, so what a crash left half done is settled before it gets the path. */
+  async function open(row: WorkspaceRow): Promise<WorkspaceHandle> {
+    if (row.journal) await settleIfIdle(storage, row, true);
+    return new WorkspaceHandle(storage, row);
+  }
+
+  return {
+    create: (options = {}) =>
+      storage.change(async () => {
+        if ((options?.driver as string) === "overlay") {
+          throw new VarveError("UNSUPPORTED", 'This varve has no overlay driver. Use the "directory" driver.', {
+            reason: "driver",
+          });
+        }
+        check.options(options, {
+          ...SETTINGS_CHECKS,
+          ...check.LONG_CALL,
+          from: check.ref,
+          state: check.flag,
+          driver: check.oneOf("directory"),
+        });
+        return new WorkspaceHandle(storage, await createWorkspace(storage, options));
+      }),
+
+    get: (idOrName) => gate.call(() => open(resolveWorkspace(catalog, idOrName))),
+
+    find: (path) =>
+      gate.call(async () => {
+        check.hostPath(path, "path");
+        const row = catalog.workspaces.holding(await canonicalPath(path));
+        return row && isVisible(row) ? open(row) : undefined;
+      }),
+
+    list: () =>
+      gate.call(() =>
+        catalog.workspaces
+          .all()
+          .filter(isVisible)
+          .map((row) => describeWorkspace(storage, row)),
+      ),
+
+    destroy: (idOrName, options = {}) =>
+      storage.change(() => {
+        check.options(options, {
+          ...WRITE_CALL,
+          deleteFiles: check.flag,
+          deleteSnapshots: check.flag,
+          discard: check.flag,
+        });
+        const row = resolveWorkspace(catalog, idOrName);
+        return asWriter(storage, row, options, async () =>
+          destroyWorkspace(storage, await settled(storage, row.id, true), options),
+        );
+      }),
+  };
+}
