@@ -155,7 +155,7 @@ function cutSegment(
 export const readSegment = task(
   "readSegment",
   (context, input: SegmentInput): { position: Position; extents: Extent[]; frames: SealedFrame[] } => {
-    const packer = new Packer(context, "chunk", input.claims);
+    const packer = new Packer(context, "chunk", input.claims, "quick");
     const extents: Extent[] = [];
     const position = context.catalog.sql.read(() => cutSegment(context, packer, extents, input));
     return { position, extents, frames: packer.finish() };

@@ -33,6 +33,7 @@ import {
   type UncoveredReason,
 } from "./stat-cache.js";
 
+const JOB_MS = 40;
 /** A longer directory is left to a worker. */
 const MAX_INLINE_NAMES = 3000;
 
@@ -99,6 +100,15 @@ export interface ScanOutput extends Findings {
   heavy: boolean;
 }
 
+/** A directory that the cache does not vouch for. */
+interface Changed {
+  visit: Visit;
+  directory: Directory;
+  observed: Observed;
+  cached: CacheRecord | undefined;
+  tree: Tree;
+}
+
 class Scanner {
   readonly output: ScanOutput;
   readonly #context: Context;
@@ -112,46 +122,65 @@ class Scanner {
     this.#excludes = matcherOf(settings.rules);
   }
 
-  async visit(root: Directory, visit: Visit, maxNames?: number): Promise<void> {
-    const { path } = visit;
-    if (visit.depth >= MAX_DEPTH) throw tooDeep(path);
+  /** Deals with a directory that is as the cache says, and returns any other, still open, for `compare`. */
+  visit(root: Directory, visit: Visit, maxNames?: number): Changed | undefined {
+    if (visit.depth >= MAX_DEPTH) throw tooDeep(visit.path);
     let directory: Directory | undefined;
+    let changed: Changed | undefined;
     try {
       directory = this.#open(root, visit);
-      if (!directory) return;
-      const stat = directory.stat();
-      const reason = path === ROOT ? undefined : this.#reasonToSkipDirectory(stat);
-      if (reason) return this.#leaveOut(visit, reason);
-      const listed = directory.list(maxNames);
-      if (maxNames !== undefined && listed.names.length > maxNames) {
-        this.output.todo.push(visit);
-        this.output.heavy = true;
-        return;
-      }
-      if (path !== ROOT) this.#compareMetadata(visit, readMetadata(directory, stat));
-      const observed = observe(directory, listed, this.#settings.stamp);
-      const { useCache, key, fingerprint } = this.#settings;
-      const cached = useCache ? decodeRecord(this.#context.catalog.directories.cached(key, path)) : undefined;
-      const tree = visit.base?.tree ?? EMPTY_TREE;
-      if (cached?.tree === tree.hash && cached.rules === fingerprint && matches(cached, observed)) {
-        this.#follow(visit, observed, cached);
-      } else {
-        const base = await this.#read(tree);
-        this.#follow(
-          visit,
-          observed,
-          await this.#compareEntries(directory, path, observed, tree, base, cached),
-          base,
-        );
-      }
+      changed = directory && this.#look(directory, visit, maxNames);
     } catch (error) {
-      // A directory that is deleted while it is open lists with ENOENT.
-      if (path === ROOT || !isGone(error))
-        throw failure(error, "read the directory", toText(path) || this.#settings.place.path);
-      this.output.edits.push([path, null]);
+      this.#fail(visit, error);
     } finally {
-      directory?.close();
+      if (!changed) directory?.close();
     }
+    return changed;
+  }
+
+  #look(directory: Directory, visit: Visit, maxNames?: number): Changed | undefined {
+    const { path } = visit;
+    const stat = directory.stat();
+    const reason = path === ROOT ? undefined : this.#reasonToSkipDirectory(stat);
+    if (reason) {
+      this.#leaveOut(visit, reason);
+      return undefined;
+    }
+    const listed = directory.list(maxNames);
+    if (maxNames !== undefined && listed.names.length > maxNames) {
+      this.output.todo.push(visit);
+      this.output.heavy = true;
+      return undefined;
+    }
+    if (path !== ROOT) this.#compareMetadata(visit, readMetadata(directory, stat));
+    const { useCache, key, fingerprint, stamp } = this.#settings;
+    const observed = observe(directory, listed, stamp);
+    const cached = useCache ? decodeRecord(this.#context.catalog.directories.cached(key, path)) : undefined;
+    const tree = visit.base?.tree ?? EMPTY_TREE;
+    if (cached?.tree !== tree.hash || cached.rules !== fingerprint || !matches(cached, observed)) {
+      return { visit, directory, observed, cached, tree };
+    }
+    this.#follow(visit, observed, cached);
+    return undefined;
+  }
+
+  async compare(changed: Changed): Promise<void> {
+    const { visit, directory, observed, tree } = changed;
+    try {
+      const base = await this.#read(tree);
+      this.#follow(visit, observed, await this.#compareEntries(changed, base), base);
+    } catch (error) {
+      this.#fail(visit, error);
+    } finally {
+      directory.close();
+    }
+  }
+
+  #fail({ path }: Visit, error: unknown): void {
+    // A directory that is deleted while it is open lists with ENOENT.
+    if (path === ROOT || !isGone(error))
+      throw failure(error, "read the directory", toText(path) || this.#settings.place.path);
+    this.output.edits.push([path, null]);
   }
 
   #open(root: Directory, visit: Visit): Directory | undefined {
@@ -228,12 +257,8 @@ class Scanner {
   }
 
   async #compareEntries(
-    directory: Directory,
-    path: Path,
-    observed: Observed,
-    tree: Tree,
+    { visit: { path }, directory, observed, tree, cached }: Changed,
     base: Map<Name, Entry>,
-    cached: CacheRecord | undefined,
   ): Promise<CacheRecord> {
     const isKnown = await this.#witness(tree, base, cached);
     const { edits, unread, records } = this.output;
@@ -338,20 +363,33 @@ function statAt(root: Directory, path: Path): Stat | undefined {
 export interface ScanInput {
   settings: ScanSettings;
   todo: Visit[];
-  budgetMs: number;
+  /** Its one word is set while another thread waits for a share. */
+  hunger: Int32Array;
   /** False if the store has no workers. */
   mayDefer: boolean;
 }
 
 export const scanDirectories = task("scanDirectories", async (context, input: ScanInput): Promise<ScanOutput> => {
-  const deadline = performance.now() + (context.inline ? SLICE_MS : input.budgetMs);
+  const deadline = performance.now() + (context.inline ? SLICE_MS : JOB_MS);
   const maxNames = context.inline && input.mayDefer ? MAX_INLINE_NAMES : undefined;
   const scanner = new Scanner(context, input.settings, input.todo);
   const { output } = scanner;
+  const hasTime = (): boolean =>
+    performance.now() < deadline && !(output.todo.length > 1 && !context.inline && Atomics.load(input.hunger, 0));
+  const goesOn = (): boolean => output.todo.length > 0 && !output.heavy && hasTime();
   const cursor = new Cursor(context, input.settings.place);
+  // Unchanged directories follow each other without a pause, and so can share one transaction.
+  const visitUnchanged = (): Changed | undefined => {
+    let changed: Changed | undefined;
+    do changed = scanner.visit(cursor.root, output.todo.pop() as Visit, maxNames);
+    while (!changed && goesOn());
+    return changed;
+  };
   try {
-    do await scanner.visit(cursor.root, output.todo.pop() as Visit, maxNames);
-    while (output.todo.length > 0 && !output.heavy && performance.now() < deadline);
+    do {
+      const changed = context.catalog.sql.read(visitUnchanged);
+      if (changed) await scanner.compare(changed);
+    } while (goesOn());
   } finally {
     cursor.close();
   }

@@ -6,9 +6,7 @@ import { meter } from "../platform/progress.js";
 import type { Storage } from "../storage/storage.js";
 import { type Findings, noFindings, type ScanSettings, scanDirectories, type Visit } from "./scan-task.js";
 
-/** Long enough to make a message cheap, and short enough that an idle worker soon gets a share. */
-const JOB_MS = 8;
-const MAX_VISITS_PER_JOB = 64;
+const MAX_VISITS_PER_JOB = 256;
 /** With this many files to read, the workers will be needed anyway. */
 const MANY_UNREAD = 1000;
 
@@ -26,26 +24,29 @@ export async function scan(
     { path: ROOT, depth: 0, base: directoryEntry(ROOT, PLAIN_DIRECTORY, base), replaces: false },
   ];
   let heavy = false;
+  // Each job keeps what it finds to itself, which saves messages, until this says that a thread has nothing to do.
+  const hunger = new Int32Array(new SharedArrayBuffer(4));
 
-  async function run(visits: Visit[], budgetMs: number): Promise<void> {
-    const input = { settings, todo: visits, budgetMs, mayDefer: pool.threads > 0 };
+  async function run(visits: Visit[]): Promise<void> {
+    const input = { settings, todo: visits, hunger, mayDefer: pool.threads > 0 };
     const output = await pool.run(scanDirectories, input, { heavy });
     for (const list of Object.keys(findings) as (keyof Findings)[]) {
       for (const item of output[list]) (findings[list] as unknown[]).push(item);
     }
     todo = todo.concat(output.todo);
-    heavy ||= output.heavy || findings.unread.length > MANY_UNREAD;
+    heavy ||= output.heavy;
+    if (findings.unread.length > MANY_UNREAD) pool.warm();
     advance(output.entries);
   }
 
-  await Jobs.run(pool.width, call.signal, async (jobs) => {
-    // The first job only fans out.
-    await run(todo.splice(0), 0);
+  const width = Math.max(1, pool.threads);
+  await Jobs.run(width, call.signal, async (jobs) => {
     while (todo.length > 0 || jobs.running > 0) {
       await jobs.room();
-      const share = Math.min(MAX_VISITS_PER_JOB, Math.ceil(todo.length / (pool.width - jobs.running)));
+      const share = Math.min(MAX_VISITS_PER_JOB, Math.ceil(todo.length / (width - jobs.running)));
+      Atomics.store(hunger, 0, share === 0 ? 1 : 0);
       if (share === 0) await jobs.next();
-      else await jobs.start(() => run(todo.splice(-share), JOB_MS));
+      else await jobs.start(() => run(todo.splice(-share)));
     }
   });
   return findings;

@@ -86,6 +86,8 @@ export function takeStamp({ files, layout }: Context, place: Place): Stamp {
   return { seconds: Math.floor(Date.now() / 1000) - CLOCK_MARGIN_SECONDS, nanoseconds: 0 };
 }
 
+/** Room enough for most names and their stat. */
+const LISTED_BYTES = 48;
 const IN_DOUBT = 0;
 const TYPE_CODES: Record<FileType, number> = {
   directory: 1,
@@ -102,10 +104,14 @@ type Seen = Pick<Stat, "mode" | "size" | "inodeHigh" | "inodeLow" | "mtime" | "m
 
 /** Neighbours have close inodes and times, so those are written as differences: 16 bytes a file, plus its name. */
 class ListingWriter {
-  readonly bytes = new ByteWriter();
+  readonly bytes: ByteWriter;
   #inode = 0;
   #mtime = 0;
   #ctime = 0;
+
+  constructor(bytes = new ByteWriter()) {
+    this.bytes = bytes;
+  }
 
   add(name: Name, code: number, seen?: Seen): void {
     this.bytes.sized(name).uint(code);
@@ -160,7 +166,7 @@ export interface Observed {
 }
 
 export function observe(directory: Directory, { names, isDirectory }: Listing, stamp: Stamp): Observed {
-  const writer = new ListingWriter();
+  const writer = new ListingWriter(new ByteWriter(LISTED_BYTES * names.length));
   const children: Observed["children"] = [];
   let doubtful = false;
   for (let i = 0; i < names.length; i++) {

@@ -46,8 +46,12 @@ export function viewOf(bytes: Uint8Array): DataView {
 
 /** Builds a record from LEB128 integers and byte strings. */
 export class ByteWriter {
-  #bytes = new Uint8Array(256);
+  #bytes: Uint8Array;
   length = 0;
+
+  constructor(capacity = 256) {
+    this.#bytes = new Uint8Array(capacity);
+  }
 
   #reserve(count: number): void {
     if (this.length + count <= this.#bytes.length) return;

@@ -2,10 +2,19 @@ import { hash } from "node:crypto";
 import { createRequire } from "node:module";
 import type * as Zstd from "zstd-napi/binding.js";
 import { corrupt } from "../errors.js";
+import type { Compress } from "../objects/framer.js";
 import type { Codec, Hash } from "../objects/object.js";
 
-/** Level 1 is 20% faster and stores 9% more. */
-const LEVEL = 3;
+/**
+ * Both are zstd levels with smaller tables, which stay in the processor's cache. "usual" is 7% faster than level 3
+ * and stores 0.5% more. "quick" is for large files, which get one thread each: 40% faster again, for 5% more.
+ */
+const EFFORTS = {
+  usual: { compressionLevel: 3, hashLog: 16, chainLog: 15 },
+  quick: { compressionLevel: 1, hashLog: 15, minMatch: 6 },
+};
+
+export type Effort = keyof typeof EFFORTS;
 
 function loadZstd(): typeof Zstd {
   return createRequire(import.meta.url)("zstd-napi/binding.js");
@@ -13,7 +22,7 @@ function loadZstd(): typeof Zstd {
 
 /** SHA-256 and zstd for one thread. */
 export class NodeCodec implements Codec {
-  #compressor: Zstd.CCtx | undefined;
+  readonly #compressors = new Map<Effort, Zstd.CCtx>();
   #decompressor: Zstd.DCtx | undefined;
   #output = new Uint8Array(0);
 
@@ -21,13 +30,25 @@ export class NodeCodec implements Codec {
     return hash("sha256", bytes, "binary") as Hash;
   }
 
-  readonly compress = (bytes: Uint8Array): Uint8Array => {
-    this.#compressor ??= new (loadZstd().CCtx)();
-    // At least ZSTD_COMPRESSBOUND.
-    const bound = bytes.length + (bytes.length >>> 8) + 64;
-    if (this.#output.length < bound) this.#output = new Uint8Array(bound + (bound >>> 1));
-    return this.#output.subarray(0, this.#compressor.compress(this.#output, bytes, LEVEL));
-  };
+  #contextFor(effort: Effort): Zstd.CCtx {
+    let context = this.#compressors.get(effort);
+    if (context) return context;
+    const { CCtx, CParameter } = loadZstd();
+    context = new CCtx();
+    for (const [name, value] of Object.entries(EFFORTS[effort]))
+      context.setParameter(CParameter[name as keyof typeof CParameter], value);
+    this.#compressors.set(effort, context);
+    return context;
+  }
+
+  compressor(effort: Effort = "usual"): Compress {
+    return (bytes) => {
+      // At least ZSTD_COMPRESSBOUND.
+      const bound = bytes.length + (bytes.length >>> 8) + 64;
+      if (this.#output.length < bound) this.#output = new Uint8Array(bound + (bound >>> 1));
+      return this.#output.subarray(0, this.#contextFor(effort).compress2(this.#output, bytes));
+    };
+  }
 
   decompress(bytes: Uint8Array, length: number): Uint8Array {
     this.#decompressor ??= new (loadZstd().DCtx)();

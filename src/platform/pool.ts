@@ -68,6 +68,11 @@ export class Pool<Context> {
     return this.threads + 1;
   }
 
+  /** Starts the workers, for a caller that will soon need them. Light jobs stay inline until they are ready. */
+  warm(): void {
+    if (this.threads > 0) this.#start();
+  }
+
   async run<Input, Output>(
     task: Task<Context, Input, Output>,
     input: Input,
@@ -90,7 +95,7 @@ export class Pool<Context> {
     const now = performance.now();
     this.#inlineMs += Math.min(ms, now - this.#lastInlineEnd);
     this.#lastInlineEnd = now;
-    if (this.threads > 0 && this.#inlineMs > INLINE_BUDGET_MS) this.#start();
+    if (this.#inlineMs > INLINE_BUDGET_MS) this.warm();
   }
 
   #start(): Workers {

@@ -1,6 +1,7 @@
 import type { SealedFrame } from "../objects/frame.js";
 import { Framer } from "../objects/framer.js";
 import type { Hash, ObjectKind } from "../objects/object.js";
+import type { Effort } from "../platform/codec.js";
 import { Claims } from "./claims.js";
 import type { Context } from "./context.js";
 
@@ -11,10 +12,10 @@ export class Packer {
   readonly #framer: Framer;
 
   /** Without `claims`, it only hashes. */
-  constructor(context: Context, kind: ObjectKind, claims: SharedArrayBuffer | undefined) {
+  constructor(context: Context, kind: ObjectKind, claims: SharedArrayBuffer | undefined, effort?: Effort) {
     this.#context = context;
     this.#claims = claims && new Claims(claims);
-    this.#framer = new Framer(kind, context.codec.compress);
+    this.#framer = new Framer(kind, context.codec.compressor(effort));
   }
 
   add(bytes: Uint8Array, hash = this.#context.codec.hash(bytes)): Hash {

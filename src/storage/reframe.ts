@@ -34,7 +34,7 @@ export const reframe = task(
         frames.push({ bytes, hashes, sizes: Uint32Array.from(chosen, ([, object]) => object.length) });
         continue;
       }
-      const framer = framers.get(kind) ?? new Framer(kind, codec.compress);
+      const framer = framers.get(kind) ?? new Framer(kind, codec.compressor());
       framers.set(kind, framer);
       for (const [hash, object] of chosen) framer.add(hash, object);
       frames.push(...framer.take());
