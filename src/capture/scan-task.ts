@@ -272,7 +272,7 @@ class Scanner {
     };
     const gone = new Set(base.keys());
     let trustworthy = true;
-    for (const [name, stat] of observed.children.toSorted(([a], [b]) => (a < b ? -1 : 1))) {
+    for (const [name, stat] of observed.children.toSorted((a, b) => (a[0] < b[0] ? -1 : 1))) {
       const child = join(path, name);
       const reason = this.#reasonToSkip(child, stat);
       if (reason) {

@@ -13,6 +13,7 @@ export const ROOT: Path = NO_BYTES;
 export const MAX_NAME_BYTES = 1024;
 export const MAX_DEPTH = 2048;
 
+const SLASH = 0x2f;
 const NOT_ASCII = /[\u0080-\uffff]/;
 /** One well-formed UTF-8 sequence of several bytes (RFC 3629, section 4), or else one stray byte. */
 const SEQUENCE =
@@ -91,7 +92,9 @@ export function ancestorsOf(paths: Iterable<Path>): Set<Path> {
 export function comparePaths(a: Path, b: Path): number {
   const shared = Math.min(a.length, b.length);
   for (let i = 0; i < shared; i++) {
-    if (a[i] !== b[i]) return (a[i] === "/" ? 0 : a.charCodeAt(i)) - (b[i] === "/" ? 0 : b.charCodeAt(i));
+    const left = a.charCodeAt(i);
+    const right = b.charCodeAt(i);
+    if (left !== right) return (left === SLASH ? 0 : left) - (right === SLASH ? 0 : right);
   }
   return a.length - b.length;
 }
