@@ -135,7 +135,7 @@ class Builder {
     else if (this.site.source) this.#copy(item, this.site.source);
     else if (entry.listed) return this.#writeListed(item, entry);
     else {
-      const bytes = entry.size > 0 ? this.context.objects.read(entry.hash) : undefined;
+      const bytes = entry.size > 0 ? this.context.objects.read(entry.hash, entry.size) : undefined;
       if (bytes && bytes.length !== entry.size) throw corrupt("a chunk is not as long as its file says");
       using(this.createFile(item), (file) => {
         if (bytes) writeAll(file, bytes, 0);

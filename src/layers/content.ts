@@ -105,7 +105,7 @@ export interface Piece {
 }
 
 export async function readChunk(objects: ObjectSource, { length, hash }: Extent): Promise<Uint8Array> {
-  const bytes = await objects.get(hash);
+  const bytes = await objects.get(hash, length);
   if (bytes.length !== length) throw corrupt("a chunk is not as long as its file says");
   return bytes;
 }

@@ -25,8 +25,8 @@ export interface Codec {
 }
 
 export interface ObjectSource {
-  /** The object's bytes, checked against the hash. The caller must not change them. */
-  get(hash: Hash): Promise<Uint8Array>;
+  /** The object's bytes, checked against the hash. The caller must not change them. `length` is a hint. */
+  get(hash: Hash, length?: number): Promise<Uint8Array>;
 }
 
 export interface ObjectSink {

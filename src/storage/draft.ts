@@ -21,9 +21,9 @@ export class Draft implements ObjectSource, ObjectSink {
     this.#packer = new Packer(storage.context, "node", this.#claims);
   }
 
-  async get(hash: Hash): Promise<Uint8Array> {
+  async get(hash: Hash, length?: number): Promise<Uint8Array> {
     await this.#storage.context.pace.breathe();
-    return this.#nodes.get(hash) ?? this.#storage.objects.read(hash);
+    return this.#nodes.get(hash) ?? this.#storage.objects.read(hash, length);
   }
 
   async put(bytes: Uint8Array): Promise<Hash> {

@@ -23,6 +23,7 @@ export class ObjectReader implements ObjectSource {
     maxSize: CACHE_BYTES,
     sizeCalculation: ({ header }) => header.rawLength + 1024,
   });
+  #next: { frame: Frame; slot: number } | undefined;
 
   constructor(layout: Layout, table: ObjectTable, codec: Codec, pace: Pace) {
     this.#layout = layout;
@@ -31,12 +32,23 @@ export class ObjectReader implements ObjectSource {
     this.#pace = pace;
   }
 
-  async get(hash: Hash): Promise<Uint8Array> {
+  async get(hash: Hash, length?: number): Promise<Uint8Array> {
     if (this.#pace.due) await this.#pace.breathe();
-    return this.read(hash);
+    return this.read(hash, length);
   }
 
-  read(hash: Hash): Uint8Array {
+  /** Chunks are mostly read in the order of their writing. Trying the next one first spares the catalog a query. */
+  #guess(hash: Hash, length: number): Uint8Array | undefined {
+    if (!this.#next || this.#next.slot >= this.#next.frame.header.count) return undefined;
+    const bytes = this.#next.frame.unchecked(this.#next.slot);
+    if (bytes.length !== length || this.#codec.hash(bytes) !== hash) return undefined;
+    this.#next.slot++;
+    return bytes;
+  }
+
+  read(hash: Hash, length?: number): Uint8Array {
+    const guessed = length === undefined ? undefined : this.#guess(hash, length);
+    if (guessed) return guessed;
     let lost: { id: number; error: VarveError } | undefined;
     for (;;) {
       const [id, slot] = this.#table.locate(hash) ?? [];
@@ -52,7 +64,9 @@ export class ObjectReader implements ObjectSource {
           frame = new Frame(this.storedBytes(row), this.#codec);
           this.#frames.set(id, frame);
         }
-        return frame.object(slot, hash);
+        const bytes = frame.object(slot, hash);
+        if (length !== undefined) this.#next = { frame, slot: slot + 1 };
+        return bytes;
       } catch (error) {
         if (!(error instanceof VarveError)) throw error;
         this.#frames.delete(id);
