@@ -1,0 +1,31 @@
+import { isMissing } from "./peers.js";
+import { settle } from "./shell.js";
+
+/**
+ * Runs each contender `rounds` times, in turns. The order rotates, because a step can slow the next: ext4, for one,
+ * creates files slowly just after many were deleted. A contender is given `timed`, which flushes the disk before it
+ * calls the step to be measured. It returns its sample, or nothing to sit a round out.
+ *
+ * Resolves to the samples of each contender, or to null for one that is missing.
+ */
+export async function race({ scratch }, rounds, contenders) {
+  const timed = async (step) => {
+    await settle(scratch.root);
+    return step();
+  };
+  const present = Object.keys(contenders).filter((name) => contenders[name] && !isMissing(name));
+  const samples = Object.fromEntries(Object.keys(contenders).map((name) => [name, null]));
+  for (let round = 0; round < rounds; round++) {
+    for (let turn = 0; turn < present.length; turn++) {
+      const name = present[(round + turn) % present.length];
+      const sample = await contenders[name](timed, round);
+      if (sample) samples[name] = [...(samples[name] ?? []), sample];
+    }
+  }
+  return samples;
+}
+
+/** Contenders that all do the same. */
+export function each(names, contender) {
+  return Object.fromEntries(names.map((name) => [name, (timed, round) => contender(name, timed, round)]));
+}

@@ -1,0 +1,95 @@
+import { mkdirSync, mkdtempSync } from "node:fs";
+import { join } from "node:path";
+import { Git, Restic } from "./peers.js";
+import { remove, shell } from "./shell.js";
+import { editFiles, pickFiles, survey, writeSmallTree } from "./trees.js";
+import { Varve } from "./varve.js";
+
+const TOOLS = { varve: Varve, git: Git, restic: Restic };
+
+/** Hands out unused paths in a new directory. */
+export class Scratch {
+  #count = 0;
+
+  constructor(parent) {
+    this.root = mkdtempSync(join(parent, "varve-bench-"));
+  }
+
+  path(name) {
+    return join(this.root, `${this.#count++}-${name}`);
+  }
+
+  remove() {
+    remove(this.root);
+  }
+}
+
+/** One working tree, and each tool's repository of it. What one scenario has built, the next finds there. */
+export class Site {
+  #repositories = new Map();
+  #made = new Map();
+  #surveyed;
+
+  constructor(scratch) {
+    this.scratch = scratch;
+    this.tree = scratch.path("tree");
+    mkdirSync(this.tree);
+  }
+
+  /** The copy lacks what git cannot hold: other repositories, special files and empty directories. */
+  static async ofCorpus(corpus, scratch) {
+    const site = new Site(scratch);
+    const script = `cp -aT "$1/." "$2"
+      find "$2" \\( -name .git -o ! -type d,f,l \\) -prune -exec rm -rf {} +
+      find "$2" -mindepth 1 -type d -empty -delete`;
+    await shell(script, [corpus.path, site.tree]);
+    return site;
+  }
+
+  static small(scratch) {
+    const site = new Site(scratch);
+    writeSmallTree(site.tree);
+    return site;
+  }
+
+  /** Gives the tool a new, empty repository. */
+  async reset(tool) {
+    const repository = new TOOLS[tool](this.scratch.path(tool), this.tree);
+    await repository.init();
+    this.#repositories.set(tool, repository);
+    this.#made.delete(tool);
+    return repository;
+  }
+
+  async repository(tool) {
+    return this.#repositories.get(tool) ?? this.reset(tool);
+  }
+
+  /** Remembers what `make` returns, until the tree is next edited. */
+  async once(key, make) {
+    if (!this.#made.has(key)) this.#made.set(key, await make());
+    return this.#made.get(key);
+  }
+
+  /** What the tree holds now. */
+  survey() {
+    this.#surveyed = survey(this.tree, this.#surveyed);
+    return this.#surveyed;
+  }
+
+  /** The tool's repository, and the id of a snapshot of the tree as it is now. */
+  saved(tool) {
+    return this.once(tool, async () => {
+      const repository = await this.repository(tool);
+      return { repository, id: (await repository.snapshot()).id };
+    });
+  }
+
+  /** Appends a line to ten files, the same ones every time, and returns their paths. */
+  edit() {
+    this.edited ??= pickFiles(this.survey());
+    editFiles(this.tree, this.edited);
+    this.#made.clear();
+    return this.edited;
+  }
+}

@@ -1,0 +1,110 @@
+/** Makes, edits and compares the directories that the scenarios work on. It uses none of varve. */
+import { createCipheriv, createHash, randomBytes } from "node:crypto";
+import * as fs from "node:fs";
+import { dirname, join } from "node:path";
+
+const EDITED_FILES = 10;
+const SMALL_FILE_BYTES = 64 * 1024;
+const block = Buffer.alloc(4 << 20);
+
+function* walk(root, directory = "") {
+  for (const name of fs.readdirSync(join(root, directory)).sort()) {
+    const path = directory ? `${directory}/${name}` : name;
+    const stat = fs.lstatSync(`${root}/${path}`, { bigint: true });
+    yield [path, stat];
+    if (stat.isDirectory()) yield* walk(root, path);
+  }
+}
+
+function hashFile(path) {
+  const hash = createHash("sha256");
+  const fd = fs.openSync(path, "r");
+  for (let length = fs.readSync(fd, block); length > 0; length = fs.readSync(fd, block)) {
+    hash.update(block.subarray(0, length));
+  }
+  fs.closeSync(fd);
+  return hash.digest("hex");
+}
+
+/** What a directory holds, by path. Files that the kernel shows as untouched since `earlier` are not read again. */
+export function survey(root, earlier) {
+  const entries = new Map();
+  for (const [path, stat] of walk(root)) {
+    const entry = { mode: Number(stat.mode), content: "" };
+    if (stat.isSymbolicLink()) entry.content = fs.readlinkSync(join(root, path));
+    if (stat.isFile()) {
+      const known = earlier?.get(path);
+      entry.identity = `${stat.ino} ${stat.ctimeNs} ${stat.size}`;
+      entry.content = known?.identity === entry.identity ? known.content : hashFile(join(root, path));
+      entry.mtime = stat.mtimeNs;
+      entry.size = Number(stat.size);
+      entry.links = Number(stat.nlink);
+    }
+    entries.set(path, entry);
+  }
+  return entries;
+}
+
+/** Peers answer for types, bytes and the executable bit, which is all that git keeps; varve for modes and mtimes too. */
+export function verify(tool, root, expected) {
+  const modeBits = tool === "varve" ? ~0 : fs.constants.S_IFMT | fs.constants.S_IXUSR;
+  const actual = survey(root, expected);
+  const fail = (path, how) => {
+    throw new Error(`${tool} restored a wrong tree: ${path} ${how}.`);
+  };
+  for (const path of actual.keys()) if (!expected.has(path)) fail(path, "should not be there");
+  for (const [path, want] of expected) {
+    const got = actual.get(path) ?? fail(path, "is missing");
+    if (got.content !== want.content) fail(path, "has other content");
+    if ((got.mode ^ want.mode) & modeBits) fail(path, "has another type or mode");
+    if (tool === "varve" && got.mtime !== want.mtime) fail(path, "has another mtime");
+  }
+}
+
+/** The total length of the files below a directory. */
+export function bytesIn(root) {
+  let bytes = 0;
+  for (const [, stat] of walk(root)) if (stat.isFile()) bytes += Number(stat.size);
+  return bytes;
+}
+
+export function filesOf(entries) {
+  return [...entries].filter(([, entry]) => entry.size !== undefined);
+}
+
+/** Ten small files, spread evenly over the tree. Each `offset` gives other ones. */
+export function pickFiles(entries, offset = 0) {
+  const small = filesOf(entries).filter(
+    ([, { size, links, mode }]) => size > 0 && size <= SMALL_FILE_BYTES && links === 1 && mode & 0o200,
+  );
+  if (small.length < EDITED_FILES) throw new Error(`A corpus needs ${EDITED_FILES} small, writable files.`);
+  const stride = Math.floor(small.length / EDITED_FILES);
+  return Array.from({ length: EDITED_FILES }, (_, i) => small[(i * stride + offset) % small.length][0]);
+}
+
+export function editFiles(root, paths, mark = randomBytes(8).toString("hex")) {
+  for (const path of paths) fs.appendFileSync(join(root, path), `\n// edit ${mark}\n`);
+}
+
+/** A hundred files of 2 KiB in ten directories. */
+export function writeSmallTree(root) {
+  for (let i = 0; i < 100; i++) {
+    const path = join(root, `package-${i % 10}`, "src", `file-${i}.txt`);
+    fs.mkdirSync(dirname(path), { recursive: true });
+    fs.writeFileSync(path, randomBytes(1024).toString("hex"));
+  }
+}
+
+/** Bytes that neither repeat nor compress, the same for the same seed. One more byte goes in at `insertAt`. */
+export function writeNoise(path, length, { seed = randomBytes(16), insertAt = -1 } = {}) {
+  const noise = createCipheriv("aes-128-ctr", seed, Buffer.alloc(16));
+  const zeros = Buffer.alloc(block.length);
+  const fd = fs.openSync(path, "w");
+  for (let at = 0; at < length; ) {
+    if (at === insertAt) fs.writeFileSync(fd, "!");
+    const end = Math.min(at + zeros.length, at < insertAt ? insertAt : length);
+    fs.writeFileSync(fd, noise.update(zeros.subarray(0, end - at)));
+    at = end;
+  }
+  fs.closeSync(fd);
+}

@@ -1,0 +1,63 @@
+/** The process in which varve is measured. It opens a store, then runs and times the operations that it is sent. */
+import { createHash } from "node:crypto";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import * as varve from "varve";
+
+const store = await varve.openStore(process.argv[2]);
+const workspace = (name = "main") => store.workspaces.get(name);
+const counter = (file, name) =>
+  Number(readFileSync(`/proc/self/${file}`, "utf8").split(`${name}:`)[1].match(/\d+/));
+
+async function hashOf(snapshots, id, path) {
+  const view = await snapshots.view(id);
+  const bytes = await view.readFile(path).finally(() => view.close());
+  return { hash: createHash("sha256").update(bytes).digest("hex") };
+}
+
+const OPERATIONS = {
+  async create(options) {
+    await store.workspaces.create(options);
+  },
+  destroy: ({ name }) => store.workspaces.destroy(name),
+  snapshot: async () => (await workspace()).snapshot(),
+  revert: async ({ id }) => (await workspace()).revert(id),
+  read: ({ id, path }) => hashOf(store.snapshots, id, path),
+  remove: ({ id }) => store.snapshots.remove(id),
+  gc: () => store.gc(),
+  async export({ id, file, since }) {
+    await varve.exportImage(store, [id], file, since ? { since } : {});
+  },
+  import: ({ file }) => varve.importImage(store, file),
+  async cat({ file, id, path }) {
+    const image = await varve.openImage(file);
+    return hashOf(image.snapshots, id, path).finally(() => image.close());
+  },
+  /** A chain of snapshots, each of which rewrites one file. Its workspace is gone afterwards. */
+  async history({ from, length }) {
+    const ws = await store.workspaces.create({ from });
+    let id;
+    for (let i = 0; i < length; i++) {
+      writeFileSync(join(ws.path, "counter"), `${ws.id} ${String(i).padStart(9)}`);
+      ({ id } = await ws.snapshot());
+    }
+    await store.workspaces.destroy(ws.id);
+    return { id };
+  },
+};
+
+process.on("message", async ({ operation, input }) => {
+  try {
+    const readBefore = counter("io", "rchar");
+    const started = performance.now();
+    const output = await OPERATIONS[operation](input);
+    const seconds = (performance.now() - started) / 1000;
+    const readBytes = counter("io", "rchar") - readBefore;
+    // Unlike getrusage, VmHWM does not start from the parent's peak.
+    process.send({ ...output, seconds, readBytes, peakBytes: counter("status", "VmHWM") * 1024 });
+  } catch (error) {
+    process.send({ error: error.stack });
+  }
+});
+process.on("disconnect", () => store.close());
+process.send({});
