@@ -1,0 +1,44 @@
+/** The oracle's content: plain copies of directories, `{ path, entries }`, which are never changed once made. */
+import { execFileSync } from "node:child_process";
+import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { readDisk } from "../support/disk.js";
+
+export class Copies {
+  constructor(root) {
+    this.root = root;
+    this.empty = { path: mkdtempSync(join(root, "copy-")), entries: {} };
+  }
+
+  of(directory, change = () => {}) {
+    const path = mkdtempSync(join(this.root, "copy-"));
+    execFileSync("cp", ["-a", `${directory}/.`, path]);
+    change(path);
+    return { path, entries: readDisk(path) };
+  }
+
+  /** `live`, with one path as `saved` has it. A directory on the way is live's if it has one, else saved's. */
+  grafted(live, saved, path) {
+    const above = [];
+    for (let at = dirname(path); at !== "."; at = dirname(at)) above.unshift(at);
+    const isLive = (at) => live.entries[at]?.type === "directory";
+    if (!saved.entries[path] && !live.entries[path]) return live;
+    return this.of(live.path, (root) => {
+      for (const at of above.filter((each) => !isLive(each))) {
+        rmSync(join(root, at), { force: true });
+        mkdirSync(join(root, at));
+        execFileSync("chmod", [`0${saved.entries[at].mode.toString(8).padStart(4, "0")}`, join(root, at)]);
+      }
+      rmSync(join(root, path), { recursive: true, force: true });
+      if (saved.entries[path]) execFileSync("cp", ["-a", join(saved.path, path), join(root, path)]);
+      for (const at of above)
+        execFileSync("touch", ["-r", join((isLive(at) ? live : saved).path, at), join(root, at)]);
+    });
+  }
+}
+
+/** Whether a hard-link group has names both inside and outside `path`, which `cp` cannot restore in part. */
+export function splitsLinks({ entries }, path) {
+  const isInside = (other) => `${other}/`.startsWith(`${path}/`);
+  return Object.entries(entries).some(([name, { hardLink = name }]) => isInside(name) !== isInside(hardLink));
+}
