@@ -111,7 +111,6 @@ function summarise({ results, failures }) {
 
 async function main() {
   const scratch = new Scratch(resolve(options.scratch));
-  process.on("exit", () => scratch.remove());
   for (const signal of ["SIGINT", "SIGTERM"])
     process.on(signal, () => process.exit(128 + os.constants.signals[signal]));
 

@@ -7,21 +7,23 @@ import { Varve } from "./varve.js";
 
 const TOOLS = { varve: Varve, git: Git, restic: Restic };
 
-/** Hands out unused paths in a new directory. */
+/** Hands out unused paths in a new directory, which goes when the process ends, if not before. */
 export class Scratch {
   #count = 0;
 
   constructor(parent) {
     this.root = mkdtempSync(join(parent, "varve-bench-"));
+    process.on("exit", this.remove);
   }
 
   path(name) {
     return join(this.root, `${this.#count++}-${name}`);
   }
 
-  remove() {
+  remove = () => {
+    process.off("exit", this.remove);
     remove(this.root);
-  }
+  };
 }
 
 /** One working tree, and each tool's repository of it. What one scenario has built, the next finds there. */

@@ -61,6 +61,10 @@ export function verify(tool, root, expected) {
   }
 }
 
+export function verifyRead({ hash }, path, expected) {
+  if (hash !== expected.get(path).content) throw new Error(`varve read other bytes than those of ${path}.`);
+}
+
 /** The total length of the files below a directory. */
 export function bytesIn(root) {
   let bytes = 0;

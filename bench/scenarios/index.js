@@ -1,4 +1,7 @@
 import { GiB, MiB } from "../results.js";
+import { gc, gcSize } from "./gc.js";
+import { crowd, depth, merge } from "./history.js";
+import { cat, exportImage, importImage, thin } from "./images.js";
 import { insert, largeFile } from "./large-files.js";
 import { firstSnapshot, fork, revert, snapshot } from "./workspace.js";
 
@@ -6,10 +9,34 @@ import { firstSnapshot, fork, revert, snapshot } from "./workspace.js";
  * A scenario yields results. It is given `{ runs, scale, cache }` and a `scratch` of its own. These also get the
  * `site` of each corpus in turn; those that edit it come last.
  */
-export const ON_EACH_CORPUS = { "first-snapshot": firstSnapshot, fork, snapshot, revert };
+export const ON_EACH_CORPUS = {
+  "first-snapshot": firstSnapshot,
+  fork,
+  export: exportImage,
+  cat,
+  import: importImage,
+  thin,
+  snapshot,
+  revert,
+  merge,
+};
 
-/** These run once, and are given the first `corpus`, which most have no use for. */
-export const ONCE = { insert, "large-file": largeFile };
+/** These run once. Those of gc use the first `corpus`; the others make their own files. */
+export const ONCE = { insert, depth, crowd, "gc-size": gcSize, gc, "large-file": largeFile };
 
-export const FULL_SCALE = { insertBytes: GiB, fileBytes: 8 * GiB };
-export const QUICK_SCALE = { insertBytes: 16 * MiB, fileBytes: 32 * MiB };
+export const FULL_SCALE = {
+  insertBytes: GiB,
+  fileBytes: 8 * GiB,
+  imageBytes: 10 * GiB,
+  depth: 5000,
+  snapshots: 50_000,
+  history: 200,
+};
+export const QUICK_SCALE = {
+  insertBytes: 16 * MiB,
+  fileBytes: 32 * MiB,
+  imageBytes: 40 * MiB,
+  depth: 50,
+  snapshots: 200,
+  history: 10,
+};

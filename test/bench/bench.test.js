@@ -1,0 +1,85 @@
+import { execFile } from "node:child_process";
+import * as fs from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { expect, it } from "vitest";
+import { compare } from "../../bench/results.js";
+import { survey, verify, writeSmallTree } from "../../bench/trees.js";
+import { needsPrograms } from "../support/needs.js";
+import { scratch, write } from "../support/sandbox.js";
+
+const MAIN = fileURLToPath(new URL("../../bench/main.js", import.meta.url));
+const FILE = "package-0/src/file-0.txt";
+
+/** Runs the benchmark on a small corpus, with shell scripts in place of some programs. */
+async function bench(only, programs) {
+  const root = scratch();
+  const [corpus, bin, work] = ["corpus", "bin", "work"].map((name) => join(root, name));
+  writeSmallTree(corpus);
+  const before = survey(corpus);
+  fs.mkdirSync(work);
+  write(bin, programs);
+  for (const name of Object.keys(programs)) fs.chmodSync(join(bin, name), 0o755);
+
+  const args = [MAIN, "--json", "--quick", "--runs", "1", "--only", only, "--corpus", corpus, "--scratch", work];
+  const env = { ...process.env, PATH: `${bin}:${process.env.PATH}`, REAL_PATH: process.env.PATH };
+  const outcome = await new Promise((resolve) => {
+    execFile(process.execPath, args, { env }, (error, json, text) =>
+      resolve({ status: error?.code ?? 0, json, text }),
+    );
+  });
+  expect(survey(corpus)).toEqual(before);
+  expect(fs.readdirSync(work)).toEqual([]);
+  return { ...outcome, report: JSON.parse(outcome.json) };
+}
+
+it("measures varve beside git and tar, and shows a missing peer as missing", async (context) => {
+  needsPrograms(context, "git", "tar", "zstd");
+  const { status, report, text } = await bench("first-snapshot,fork,revert", { restic: "#!/bin/sh\nexit 127" });
+
+  expect(status, text).toBe(0);
+  const results = Object.fromEntries(report.results.map((result) => [result.title, result]));
+  const { figures, targets } = results["first snapshot"];
+  expect(figures.restic).toBeNull();
+  expect(targets).toMatchObject([
+    { against: ["restic"], verdict: "peer missing" },
+    { against: ["git"], value: figures.varve.median / figures.git.median },
+  ]);
+  expect(text).toMatch(/restic +missing/);
+  expect(results["fork to a new directory"].figures.tar.samples).toHaveLength(1);
+  expect(results["revert after 10 files changed"].figures.varve.samples).toHaveLength(3);
+});
+
+it("fails, and gives no figure, when a tool restores a wrong tree", async (context) => {
+  needsPrograms(context, "git", "tar", "zstd");
+  const tar = `#!/bin/sh\nPATH=$REAL_PATH\nexec tar --exclude=./${FILE} "$@"`;
+  const { status, report } = await bench("fork", { tar });
+
+  expect(status).toBe(1);
+  expect(report.results).toEqual([]);
+  expect(report.failures).toMatchObject([{ message: `tar restored a wrong tree: ${FILE} is missing.` }]);
+});
+
+it.each([
+  ["has other content", (path) => fs.writeFileSync(path, "x".repeat(2048))],
+  ["has another type or mode", (path) => fs.chmodSync(path, 0o604)],
+  ["has another mtime", (path) => fs.utimesSync(path, 1, 1)],
+  ["should not be there", (path) => fs.writeFileSync(`${path}.new`, "")],
+])("verification finds a file that %s", (problem, damage) => {
+  const root = scratch();
+  writeSmallTree(root);
+  const expected = survey(root);
+  damage(join(root, FILE));
+  expect(() => verify("varve", root, expected)).toThrow(problem);
+});
+
+it("judges a median against the better peer's, and a limit against the highest sample", () => {
+  const times = (...values) => values.map((seconds) => ({ seconds }));
+  const samples = { varve: times(9, 3, 1), git: times(1, 3), tar: times(6) };
+  const { targets } = compare("fork", samples, "seconds", [
+    { against: ["git", "tar"], atMost: 1.5 },
+    { against: ["git"], below: 1.5 },
+    { atMost: 8 },
+  ]);
+  expect(targets.map(({ value, verdict }) => `${value} ${verdict}`)).toEqual(["1.5 met", "1.5 missed", "9 missed"]);
+});
