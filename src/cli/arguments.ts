@@ -1,0 +1,73 @@
+/** From what people type to what the library takes. */
+import { readFileSync } from "node:fs";
+import { InvalidArgumentError } from "commander";
+import { type Json, type Pairs, parseAge, parseSize } from "../index.js";
+import { fromBytes } from "./names.js";
+
+/** The arguments. Node turns bytes that are not UTF-8 into U+FFFD, so where Linux still has them they are read again. */
+export function commandLine(): string[] {
+  const args = process.argv.slice(2);
+  if (process.platform !== "linux" || !args.some((arg) => arg.includes("\ufffd"))) return args;
+  try {
+    const raw = fromBytes(readFileSync("/proc/self/cmdline")).split("\0");
+    return raw.slice(-args.length - 1, -1);
+  } catch {
+    return args;
+  }
+}
+
+/** A refusal becomes a usage error, which names the option. */
+function parser<Value>(parse: (text: string) => Value): (text: string) => Value {
+  return (text) => {
+    try {
+      return parse(text);
+    } catch (error) {
+      throw new InvalidArgumentError((error as Error).message);
+    }
+  };
+}
+
+export const size = parser(parseSize);
+export const age = parser(parseAge);
+export const json = parser((text): Json => JSON.parse(text));
+
+export function count(text: string): number {
+  if (/^\d{1,15}$/.test(text.trim())) return Number(text);
+  throw new InvalidArgumentError("Write a whole number, 0 or more.");
+}
+
+export function price(text: string): number {
+  const [, amount] = /^\s*\p{Sc}?\s*(\d+(?:\.\d+)?|\.\d+)\s*\p{Sc}?\s*$/u.exec(text) ?? [];
+  if (amount !== undefined) return Number(amount);
+  throw new InvalidArgumentError("Write a number with a decimal point, like 0.023.");
+}
+
+const DATE = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:?\d\d)?)?$/i;
+
+/** An age counts back from now. A date without a zone is local, like the times that varve shows. */
+export function time(text: string): Date {
+  const [, day, clock = "00:00", zone = ""] = DATE.exec(text.trim()) ?? [];
+  const isAge = day === undefined && /^[^-/:]*\p{L}\s*$/u.test(text);
+  const date = new Date(isAge ? Date.now() - age(text.replace(/\s+ago\s*$/i, "")) : `${day}T${clock}${zone}`);
+  // Date takes 30 February for a day in March.
+  const exists = isAge || new Date(`${day}T00:00Z`).toJSON()?.slice(0, 10) === day;
+  if (exists && !Number.isNaN(date.getTime())) return date;
+  throw new InvalidArgumentError('Write an age like 7d, or a date like 2026-03-01 or "2026-03-01 14:30".');
+}
+
+/** For an option that may be repeated. */
+export function list(text: string, earlier: string[] = []): string[] {
+  return [...earlier, text];
+}
+
+export function pairs(text: string, earlier: Pairs = {}): Pairs {
+  const at = text.indexOf("=");
+  if (at < 1) throw new InvalidArgumentError("Write it as KEY=VALUE.");
+  return { ...earlier, [text.slice(0, at)]: text.slice(at + 1) };
+}
+
+/** The old pairs with some set and some dropped; undefined if there is nothing to do. */
+export function editPairs(old: Pairs, set?: Pairs, drop?: string[]): Pairs | undefined {
+  if (!set && !drop) return undefined;
+  return { ...Object.fromEntries(Object.entries(old).filter(([key]) => !drop?.includes(key))), ...set };
+}

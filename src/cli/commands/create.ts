@@ -1,0 +1,150 @@
+/** init and fork: the everyday ways to a new workspace. */
+import type { Command } from "commander";
+import type { Pairs, Snapshot, Store, Workspace, WorkspaceInfo } from "../../index.js";
+import { define } from "../define.js";
+import { mentionId } from "../describe.js";
+import { UsageError } from "../failure.js";
+import { within } from "../places.js";
+import type { Session } from "../session.js";
+import {
+  compatOption,
+  labelOption,
+  nameFor,
+  type SettingsFlags,
+  settingsFrom,
+  withSettingsFlags,
+} from "../settings.js";
+import { bytes, mention, quoted, shown } from "../terminal/text.js";
+import { warnOfUnapplied } from "../warnings.js";
+
+const IGNORE_FILE = ".varveignore";
+const TOP_GIT = "/.git";
+
+interface InitFlags extends SettingsFlags {
+  name?: string;
+  withGit?: boolean;
+}
+
+interface ForkFlags {
+  to: string;
+  name?: string;
+  label?: Pairs;
+  compat?: Pairs;
+  state: boolean;
+}
+
+function* coverage({ exclude, ignoreFile, maxFileSize }: WorkspaceInfo): Generator<string> {
+  const others = exclude.filter((rule) => rule !== TOP_GIT);
+  if (exclude.includes(TOP_GIT))
+    yield "Snapshots leave out .git, so that a revert drops no commit (--with-git keeps it).";
+  if (others.length > 0) yield `Excluded: ${others.map(shown).join("  ")}`;
+  if (maxFileSize !== null) yield `Files over ${bytes(maxFileSize)} are skipped.`;
+  if (ignoreFile !== null) yield `To leave out more, list it in ${shown(ignoreFile)}, as in a .gitignore.`;
+}
+
+async function init(session: Session, directory: string, flags: InitFlags): Promise<void> {
+  const { out } = session;
+  const path = session.directory(directory);
+  const store = await session.store({ create: true });
+  const existing = await store.workspaces.find(path);
+  if (existing && within(existing.path, path) === "") {
+    const line = `${shown(existing.path)} is the workspace ${quoted(existing.name)} already. Nothing was changed.`;
+    out.result(await existing.info(), [line]);
+    if ([flags.name, flags.withGit, ...Object.values(settingsFrom(flags))].some((value) => value !== undefined))
+      out.warn('The options were not applied. "varve workspace edit" changes settings.');
+    return;
+  }
+  const {
+    ignoreFile = IGNORE_FILE,
+    exclude = [],
+    ...settings
+  } = settingsFrom(flags, flags.withGit ? [] : [TOP_GIT]);
+  const workspace = await store.workspaces.create({
+    ...settings,
+    ...session.call,
+    name: flags.name ?? (await nameFor(store, path)),
+    path,
+    ignoreFile,
+    exclude: exclude.filter((rule) => !flags.withGit || rule !== ".git"),
+  });
+  const info = await workspace.info();
+  out.result(info, [
+    `Created the workspace ${quoted(info.name)} at ${shown(info.path)}.`,
+    `Its snapshots go to the store at ${shown(store.path)}.`,
+    ...coverage(info),
+    'Next: "varve snapshot NAME" saves the files as they are.',
+  ]);
+}
+
+/** That of the workspace which took the snapshot, or failing that, of the current one. */
+async function ignoreFileFor(session: Session, store: Store, snapshot: Snapshot): Promise<string | null> {
+  const taker = (await store.workspaces.list()).find(({ id }) => id === snapshot.workspace);
+  return (taker ?? (await (await session.workspaceIfAny())?.info()))?.ignoreFile ?? null;
+}
+
+async function fork(session: Session, ref: string | undefined, flags: ForkFlags): Promise<void> {
+  const { compat, state } = flags;
+  if (ref === undefined && compat)
+    throw new UsageError("--compat needs a REF: a copy of the live files has no state.");
+  const path = session.directory(flags.to);
+  const store = await session.store();
+  const options = { ...session.call, path, name: flags.name ?? (await nameFor(store, path)), labels: flags.label };
+  if (ref === undefined) {
+    const source = await session.workspace();
+    return reportCreated(session, await source.fork(options), `a copy of ${quoted(source.name)} as it is now`);
+  }
+  const snapshot = await session.lookup(ref);
+  const ignoreFile = await ignoreFileFor(session, store, snapshot);
+  // A snapshot may lack the file, which can list itself. Its rules must then be inherited as plain excludes.
+  const holdsRules = ignoreFile !== null && (await holds(store, snapshot, ignoreFile));
+  const from = { from: snapshot.id, compat, state, ignoreFile: holdsRules ? ignoreFile : null };
+  const workspace = await store.workspaces.create({ ...options, ...from });
+  if (ignoreFile !== from.ignoreFile) await workspace.update({ ignoreFile });
+  await reportCreated(session, workspace, `from ${mention(snapshot)}`);
+}
+
+async function holds(store: Store, { id }: Snapshot, path: string): Promise<boolean> {
+  return path.startsWith("/") || (await store.snapshots.resolve(id, path)) !== undefined;
+}
+
+export async function reportCreated(session: Session, workspace: Workspace, how?: string): Promise<void> {
+  const info = await workspace.info();
+  const origin = how ?? (info.origin && `from ${await mentionId((await session.store()).snapshots, info.origin)}`);
+  session.out.result(info, [
+    `Created the workspace ${quoted(info.name)} at ${shown(info.path)}${origin ? `, ${origin}` : ""}.`,
+  ]);
+  warnOfUnapplied(session.out, await workspace.unapplied());
+}
+
+export function addCreate(program: Command, session: Session): void {
+  const initCommand = define(
+    program,
+    "init [dir]",
+    `make a directory a workspace
+    Nothing is written in it. Snapshots leave out the top-level .git, and what ${IGNORE_FILE} lists.`,
+    {
+      init: "the current directory",
+      "init app -x '*.log' --max-file-size 100MB": "without logs and large files",
+      "init --agent-excludes": "for checkpoints of an agent's edits",
+    },
+  )
+    .option("--name <name>", "the workspace's name (default: the directory's)")
+    .option("--with-git", "save .git too; a revert then rewinds the repository");
+  withSettingsFlags(initCommand).action((directory: string | undefined, flags: InitFlags) =>
+    init(session, directory ?? ".", flags),
+  );
+
+  define(
+    program,
+    "fork [ref]",
+    `make an independent workspace from a snapshot, or from the live files
+    Without a REF it copies all files as they are now, excluded ones too, but no state.`,
+    { "fork try-1 --to ../worker": "from a snapshot", "fork --to ../copy": "with the unsaved changes" },
+  )
+    .requiredOption("--to <dir>", "a missing or empty directory")
+    .option("--name <name>", "the new workspace's name (default: the directory's)")
+    .addOption(labelOption())
+    .addOption(compatOption())
+    .option("--no-state", "restore the files without the snapshot's state")
+    .action((ref: string | undefined, flags: ForkFlags) => fork(session, ref, flags));
+}

@@ -1,0 +1,168 @@
+/** revert, undo and cleanup: the commands that rewrite a workspace's files. */
+import { type Command, Option } from "commander";
+import type { RestoreOptions, RevertResult, UndoPoint } from "../../index.js";
+import { define, yesOption } from "../define.js";
+import { mentionId } from "../describe.js";
+import { LETTERS, summarise, Tally } from "../diff/listing.js";
+import { UsageError } from "../failure.js";
+import type { Session } from "../session.js";
+import { style } from "../terminal/style.js";
+import { table } from "../terminal/table.js";
+import { counted, localTime, mention, number, quoted, shortId, shown } from "../terminal/text.js";
+import { located, warnOfKept, warnOfRetained, warnOfUnapplied } from "../warnings.js";
+
+/** A dry run lists every path; a real one, only this many. */
+const MAX_LISTED = 20;
+const EMPTY = "the empty state";
+const NO_STATE = "leave the state directory as it is";
+const NO_UNDO = "keep no undo point: unsaved changes are lost for good";
+const UNDO_HINT = '"varve undo" takes this back.';
+
+type RestoreFlags = Pick<RestoreOptions, "dryRun" | "touch" | "state" | "rescan">;
+
+interface RevertFlags extends RestoreFlags {
+  empty?: boolean;
+  undo: boolean;
+  yes?: boolean;
+}
+
+interface CleanupFlags {
+  to: "default" | "active";
+  deleteSnapshots?: boolean;
+  state: boolean;
+  undo: boolean;
+  yes?: boolean;
+}
+
+function restoreOptions(session: Session, { dryRun, touch, state, rescan }: RestoreFlags): RestoreOptions {
+  return { ...session.call, dryRun, touch, state, rescan };
+}
+
+function report(
+  { out }: Session,
+  result: RevertResult,
+  headline: string,
+  ...after: (string | false | null)[]
+): void {
+  const { changes, dryRun } = result;
+  const tally = new Tally();
+  for (const { kind } of changes) tally[kind]++;
+  const listed = dryRun ? changes : changes.slice(0, MAX_LISTED);
+  const lines = listed.map((change) => `${LETTERS[change.kind]} ${located(change)}`);
+  if (listed.length < changes.length) lines.push(`  and ${number(changes.length - listed.length)} more`);
+  lines.push(`${headline}: ${summarise(tally) || "no file differs"}.`);
+  out.result(result, lines.concat(after.flatMap((line) => line || [])));
+  warnOfKept(out, result.kept);
+  warnOfUnapplied(out, result.unapplied);
+}
+
+async function revert(session: Session, operands: string[], flags: RevertFlags): Promise<void> {
+  const [before, after] = session.splitOperands(operands);
+  const ref = flags.empty ? null : before.shift();
+  if (ref === undefined)
+    throw new UsageError("Name a snapshot, or say --empty.", '"varve revert @" drops unsaved changes.');
+  if (ref === null && before.length > 0) throw new UsageError('--empty takes no REF. Put paths after "--".');
+  const typed = [...before, ...after];
+  // As when a script's list of paths has come out empty: that must not mean everything.
+  if (typed.length === 0 && session.argv.at(-1) === "--") throw new UsageError('No path follows "--".');
+
+  const workspace = await session.workspace();
+  const source = await session.source();
+  const target = ref === null ? null : await source.lookup(ref);
+  const paths = typed.length > 0 ? typed.map((path) => source.path(path)) : undefined;
+  const what = `${paths ? `${counted(paths.length, "path")} ` : ""}to ${target ? mention(target) : EMPTY}`;
+  const isSafe = flags.undo || flags.dryRun;
+  await session.confirm(isSafe || flags.yes, () => `Revert ${what}, and lose the unsaved changes for good?`);
+  const options = { ...restoreOptions(session, flags), paths, undo: flags.undo };
+  const result = await workspace.revert(target?.id ?? null, options);
+  const headline = `${result.dryRun ? "Would revert" : "Reverted"} ${what}`;
+  report(session, result, headline, result.undoPoint && style.dim(UNDO_HINT));
+}
+
+function pointRow({ id, createdAt, active, unsaved, restored, paths }: UndoPoint): string[] {
+  const notes = [
+    unsaved && "unsaved changes",
+    restored && "restored",
+    paths && `only ${paths.map(shown).join(" ")}`,
+  ];
+  return [shortId(id), localTime(createdAt), active ? shortId(active) : "none", notes.filter(Boolean).join(", ")];
+}
+
+async function undo(
+  session: Session,
+  id: string | undefined,
+  flags: RestoreFlags & { list?: boolean },
+): Promise<void> {
+  if (flags.list && id !== undefined) throw new UsageError("--list takes no id.");
+  const workspace = await session.workspace();
+  if (flags.list) {
+    const points = await workspace.undoPoints();
+    const rows = [["ID", "REVERTED AT", "WAS ACTIVE", "NOTES"].map(style.dim), ...points.map(pointRow)];
+    return session.out.result(points, points.length > 0 ? table(rows) : ["There are no undo points."]);
+  }
+  const result = await workspace.undo({ ...restoreOptions(session, flags), id });
+  const active = await mentionId((await session.store()).snapshots, result.active, "no snapshot");
+  const redo = result.undoPoint && style.dim(`"varve undo ${shortId(result.undoPoint)}" takes this back.`);
+  report(session, result, `${result.dryRun ? "Would undo" : "Undid"} the revert, with ${active} active`, redo);
+}
+
+async function cleanup(session: Session, { to, deleteSnapshots, state, undo, yes }: CleanupFlags): Promise<void> {
+  const workspace = await session.workspace();
+  const target = await mentionId((await session.store()).snapshots, (await workspace.info())[to], EMPTY);
+  const also = deleteSnapshots ? ", and remove the snapshots that it took" : "";
+  await session.confirm(yes, () => `Revert ${quoted(workspace.name)} to ${target}${also}?`);
+  const result = await workspace.cleanup({ ...session.call, to, deleteSnapshots, state, undo });
+  const outcome = deleteSnapshots
+    ? `Removed ${counted(result.removed.length, "snapshot")}.`
+    : result.undoPoint && style.dim(UNDO_HINT);
+  report(session, result, `Reverted to ${target}`, outcome);
+  warnOfRetained(session.out, result);
+}
+
+function withRestoreFlags(command: Command): Command {
+  return command
+    .option("-n, --dry-run", "show what would change")
+    .option("--touch", "give the files that are written the current time, for build tools")
+    .option("--no-state", NO_STATE)
+    .option("--rescan", "read every file, whatever its timestamps say");
+}
+
+export function addRestore(program: Command, session: Session): void {
+  const revertCommand = define(
+    program,
+    "revert [operands...]",
+    `put the files back as a snapshot has them
+    Unsaved changes go to an undo point. Every snapshot stays, and so does whatever is excluded.`,
+    {
+      "revert after-setup": "",
+      "revert @": "drop the unsaved changes",
+      "revert try-1 -- src/a.ts": "only this file; the active snapshot stays",
+      "revert --empty --dry-run": "what emptying it would delete",
+    },
+  ).usage("[options] <ref>|--empty [-- <path>...]");
+  withRestoreFlags(revertCommand.option("--empty", "revert to no snapshot at all"))
+    .option("--no-undo", NO_UNDO)
+    .addOption(yesOption())
+    .action((operands: string[], flags: RevertFlags) => revert(session, operands, flags));
+
+  const undoCommand = define(program, "undo [id]", "take back a revert, and bring back the unsaved changes", {
+    undo: "the last revert; again for the one before",
+    "undo --list": "",
+    "undo 3f9a": "one from that list",
+  });
+  withRestoreFlags(undoCommand.option("--list", "show the undo points, newest first")).action(
+    (id: string | undefined, flags: RestoreFlags) => undo(session, id, flags),
+  );
+
+  define(program, "cleanup", "revert to the default snapshot\nWith no default, that empties the workspace.", {
+    cleanup: "",
+    "cleanup --to active": "only drop the unsaved changes",
+    "cleanup --delete-snapshots --yes": "and remove what this workspace saved",
+  })
+    .addOption(new Option("--to <selection>", "where to go").choices(["default", "active"]).default("default"))
+    .option("--delete-snapshots", "also remove the snapshots that this workspace took")
+    .option("--no-state", NO_STATE)
+    .option("--no-undo", NO_UNDO)
+    .addOption(yesOption())
+    .action((flags: CleanupFlags) => cleanup(session, flags));
+}

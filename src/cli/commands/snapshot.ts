@@ -1,0 +1,94 @@
+/** snapshot and status: saving the live layer, and looking at it. */
+import type { Command } from "commander";
+import type { Pairs } from "../../index.js";
+import { define } from "../define.js";
+import { contentOf, mentionId } from "../describe.js";
+import { changeLines, summarise, Tally } from "../diff/listing.js";
+import type { Session } from "../session.js";
+import { labelOption } from "../settings.js";
+import { style } from "../terminal/style.js";
+import { fields } from "../terminal/table.js";
+import { bytes, mention, shown } from "../terminal/text.js";
+import { warnOfGaps } from "../warnings.js";
+
+const RESCAN = "read every file, whatever its timestamps say";
+
+interface SnapshotFlags {
+  description?: string;
+  label?: Pairs;
+  allowEmpty?: boolean;
+  fromPause?: boolean;
+  rescan?: boolean;
+}
+
+interface StatusFlags {
+  all?: boolean;
+  state?: boolean;
+  rescan?: boolean;
+}
+
+async function snapshot(session: Session, name: string | undefined, flags: SnapshotFlags): Promise<void> {
+  const { description, label: labels, allowEmpty, fromPause, rescan } = flags;
+  const workspace = await session.workspace();
+  const saved = await workspace.snapshot({
+    ...session.call,
+    name,
+    description,
+    labels,
+    allowEmpty,
+    fromPause,
+    rescan,
+  });
+  session.out.result(saved, [
+    `Saved ${style.bold(mention(saved))}: ${summarise(saved.stats) || "no changes to files"}.`,
+    style.dim(`It holds ${contentOf(saved)}. The store grew by ${bytes(saved.storedBytes)}.`),
+  ]);
+  warnOfGaps(session.out, saved);
+}
+
+async function status(session: Session, { all, state, rescan }: StatusFlags): Promise<void> {
+  const { out } = session;
+  const workspace = await session.workspace();
+  const { snapshots } = await session.store();
+  const info = await workspace.info();
+  const changes = workspace.changes({ ...session.call, area: state ? "state" : "files", rescan });
+  if (out.wantsJson) {
+    out.openJson(info, "changes");
+    return out.jsonArray(changes, "}\n");
+  }
+  await out.lines(
+    fields({
+      Workspace: `${style.bold(shown(info.name))} at ${shown(info.path)}`,
+      Status: info.status !== "stopped" && info.status,
+      Active: await mentionId(snapshots, info.active, "no snapshot"),
+      Default: await mentionId(snapshots, info.default, ""),
+    }),
+  );
+  out.line();
+  const tally = new Tally();
+  await out.lines(changeLines(changes, tally, !all));
+  const what = state ? " to the state" : "";
+  out.line(tally.total ? `\nUnsaved changes${what}: ${summarise(tally)}.` : `No unsaved changes${what}.`);
+}
+
+export function addSnapshot(program: Command, session: Session): void {
+  define(program, "snapshot [name]", "save the files and state\nThe new snapshot becomes the active one.", {
+    "snapshot after-setup": "",
+    "snapshot -m 'tests pass' -l run=42": "unnamed, so that prune may take it",
+  })
+    .option("-m, --description <text>", "say what it holds")
+    .addOption(labelOption())
+    .option("--allow-empty", "save even a workspace with nothing in it")
+    .option("--from-pause", "save what the pause of a paused workspace holds")
+    .option("--rescan", RESCAN)
+    .action((name: string | undefined, flags: SnapshotFlags) => snapshot(session, name, flags));
+
+  define(program, "status", "show what has changed since the active snapshot", {
+    status: "",
+    "status --json": "the workspace and every change",
+  })
+    .option("-a, --all", "list what is inside added and deleted directories too")
+    .option("--state", "look at the state directory instead of the files")
+    .option("--rescan", RESCAN)
+    .action((flags: StatusFlags) => status(session, flags));
+}

@@ -1,0 +1,94 @@
+/** gc and du. */
+import type { Command } from "commander";
+import type { GcOptions, Usage } from "../../index.js";
+import { price, size } from "../arguments.js";
+import { define } from "../define.js";
+import { UsageError } from "../failure.js";
+import type { Session } from "../session.js";
+import { style } from "../terminal/style.js";
+import { fields, table } from "../terminal/table.js";
+import { bytes, counted, mention, shown } from "../terminal/text.js";
+
+interface DuFlags {
+  price?: number;
+  freeAllowance?: number;
+  summary?: boolean;
+}
+
+async function gc(session: Session, { dryRun, thorough }: GcOptions): Promise<void> {
+  const result = await (await session.store()).gc({ ...session.call, dryRun, thorough });
+  const work: [number, string, string][] = [
+    [result.packsDeleted, "pack", "deleted"],
+    [result.packsRewritten, "pack", "rewritten"],
+    [result.leftoversCleared, "leftover", "of crashes cleared"],
+    [result.undoPointsExpired, "undo point", "expired"],
+  ];
+  const done = work.flatMap(([count, noun, verb]) => (count > 0 ? `${counted(count, noun)} ${verb}` : []));
+  const freed = `${dryRun ? "Would free about" : "Freed"} ${bytes(Math.max(0, result.freedBytes))}`;
+  session.out.result(result, [done.length > 0 ? `${freed}: ${done.join(", ")}.` : "There is nothing to free."]);
+  if (result.deferredBytes > 0)
+    session.out.warn(`${bytes(result.deferredBytes)} stays for the next gc, because a writer may still need it.`);
+}
+
+/** Cents, or two digits that say something where it is less than that. */
+function money(amount: number): string {
+  return amount.toFixed(amount > 0 && amount < 0.1 ? Math.min(12, 1 - Math.floor(Math.log10(amount))) : 2);
+}
+
+function* usageLines(path: string, usage: Usage, summary = false): Generator<string> {
+  const { snapshots, cost, quotaBytes, freeableBytes } = usage;
+  if (!summary && snapshots.length > 0) {
+    const rows = snapshots.map((each) => [
+      mention(each),
+      ...[each.logicalBytes, each.addedBytes, each.freeableBytes].map(bytes),
+    ]);
+    yield* table([["SNAPSHOT", "SIZE", "ADDED", "FREES"].map(style.dim), ...rows], [1, 2, 3]);
+    yield "";
+  }
+  yield* fields({
+    Store: shown(path),
+    Total: `${bytes(usage.totalBytes)} (packs ${bytes(usage.packBytes)}, catalog ${bytes(usage.catalogBytes)})`,
+    Garbage: usage.garbageBytes > 0 && `${bytes(usage.garbageBytes)}, for "varve gc"`,
+    "Undo and pauses": usage.undoBytes > 0 && bytes(usage.undoBytes),
+    Quota: quotaBytes !== null && `${bytes(usage.packBytes)} of ${bytes(quotaBytes)} used`,
+    Cost: cost && `${money(cost.perMonth)} a month, ${money(cost.perDay)} a day, for ${bytes(cost.billableBytes)}`,
+  });
+  if (freeableBytes === null) return;
+  yield `\nRemoving ${snapshots.length === 1 ? "it" : "them all"} would free about ${bytes(freeableBytes)}.`;
+}
+
+async function du(session: Session, refs: string[], { price, freeAllowance, summary }: DuFlags): Promise<void> {
+  if (freeAllowance !== undefined && price === undefined) throw new UsageError("--free-allowance needs --price.");
+  const store = await session.store();
+  const ids = (await Promise.all(refs.map((ref) => session.lookup(ref)))).map(({ id }) => id);
+  const snapshots = ids.length > 0 ? ids : undefined;
+  const usage = await store.usage({ ...session.call, snapshots, pricePerGbMonth: price, freeAllowance });
+  session.out.result(usage, usageLines(store.path, usage, summary));
+}
+
+export function addSpace(program: Command, session: Session): void {
+  define(program, "gc", "free the space that nothing needs any more\nIt is safe while others use the store.", {
+    gc: "",
+    "gc --thorough": "after removing a snapshot that held a secret",
+  })
+    .option("-n, --dry-run", "show what would be freed")
+    .option("--thorough", "rewrite every pack that holds any garbage, not just where it pays")
+    .action((flags: GcOptions) => gc(session, flags));
+
+  define(
+    program,
+    "du [refs...]",
+    `show what the store and each snapshot take
+    SIZE is the length of a snapshot's files and state, ADDED the stored bytes that it was the first to need,
+    and FREES those that nothing else needs.`,
+    {
+      du: "",
+      "du try-1 try-2": "what removing both would free",
+      "du -s --price 0.023 --free-allowance 10GB": "the cost",
+    },
+  )
+    .option("-s, --summary", "show only the totals")
+    .option("--price <amount>", "the price of a GB for a month, in any currency", price)
+    .option("--free-allowance <size>", "how much is free of charge", size)
+    .action((refs: string[], flags: DuFlags) => du(session, refs, flags));
+}

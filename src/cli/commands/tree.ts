@@ -1,0 +1,117 @@
+import type { Command } from "commander";
+import type { Pairs, TreeNode, WorkspaceInfo } from "../../index.js";
+import { time } from "../arguments.js";
+import { define } from "../define.js";
+import { drawForest, type GraphRow, splitTrees } from "../graph.js";
+import type { Session } from "../session.js";
+import { labelOption } from "../settings.js";
+import { style } from "../terminal/style.js";
+import { table } from "../terminal/table.js";
+import { bytes, counted, localTime, number, quoted, shortId, shown, shownPairs } from "../terminal/text.js";
+
+const MAX_DESCRIPTION = 60;
+const MAX_NAMES = 3;
+
+interface TreeFlags {
+  all?: boolean;
+  label?: Pairs;
+  takenBy?: string;
+  since?: Date;
+  until?: Date;
+}
+
+function isRelated({ id, workspace }: TreeNode, here: WorkspaceInfo): boolean {
+  return workspace === here.id || id === here.active || id === here.origin || id === here.default;
+}
+
+function names(all: string[]): string {
+  const more = all.length > MAX_NAMES ? ` and ${number(all.length - MAX_NAMES)} more` : "";
+  return all.slice(0, MAX_NAMES).map(shown).join(", ") + more;
+}
+
+/** "[active]" for this workspace, "[active in worker]" for others. */
+function selection(word: string, workspaces: string[], here: string | undefined): string[] {
+  const others = workspaces.filter((name) => name !== here);
+  return [
+    others.length < workspaces.length ? style.bold(style.green(`[${word}]`)) : "",
+    others.length > 0 ? style.green(`[${word} in ${names(others)}]`) : "",
+  ];
+}
+
+function notes(node: TreeNode, here: string | undefined): string {
+  const description = [...(node.description ?? "")];
+  if (description.length > MAX_DESCRIPTION) description.splice(MAX_DESCRIPTION - 1, description.length, "…");
+  const parts = [
+    ...selection("active", node.activeIn, here),
+    ...selection("default", node.defaultIn, here),
+    node.templates.length > 0 ? style.cyan(`[template ${names(node.templates)}]`) : "",
+    style.dim(shownPairs(node.labels)),
+    description.length > 0 ? quoted(description.join("")) : "",
+  ];
+  return parts.filter(Boolean).join(" ");
+}
+
+function cells({ node, lines }: GraphRow, here: string | undefined): string[] {
+  const { added, modified, deleted } = node.stats;
+  const isActive = here === undefined ? node.activeIn.length > 0 : node.activeIn.includes(here);
+  const name = node.name === null ? "" : ` ${shown(node.name)}`;
+  const title = isActive
+    ? style.bold(style.green(`● ${shortId(node.id)}${name}`))
+    : `○ ${style.yellow(shortId(node.id))}${name}`;
+  const layer = [
+    added && `+${number(added)}`,
+    modified && `~${number(modified)}`,
+    deleted && `-${number(deleted)}`,
+  ];
+  return [
+    lines + title,
+    style.dim(localTime(node.createdAt)),
+    bytes(node.stats.bytes + node.stats.stateBytes),
+    layer.filter(Boolean).join(" "),
+    notes(node, here),
+  ];
+}
+
+async function tree(session: Session, { all, label: labels, takenBy, since, until }: TreeFlags): Promise<void> {
+  const { out } = session;
+  const { snapshots, workspace } = await session.source();
+  const here = await workspace?.info();
+  const forest = await snapshots.tree();
+  const isNarrowed = here && !all && takenBy === undefined;
+  const related = isNarrowed
+    ? splitTrees(forest)
+        .filter((nodes) => nodes.some((node) => isRelated(node, here)))
+        .flat()
+    : forest;
+  const filter = { labels, workspace: takenBy, since, until };
+  const isFiltered = Object.values(filter).some((value) => value !== undefined);
+  const matching = isFiltered ? new Set((await snapshots.list(filter)).map(({ id }) => id)) : undefined;
+  const isShown = ({ id }: TreeNode): boolean => matching?.has(id) ?? true;
+  if (out.wantsJson) return out.jsonArray(related.filter(isShown));
+
+  const rows = drawForest(related, isShown).flatMap((row, index) =>
+    row.isRoot && index > 0 ? [[], cells(row, here?.name)] : [cells(row, here?.name)],
+  );
+  await out.lines(table(rows, [2]));
+  if (rows.length === 0)
+    out.line(isFiltered ? "No snapshot matches." : 'No snapshots yet. "varve snapshot" takes one.');
+  const hidden = forest.length - related.length;
+  if (hidden > 0) out.line(style.dim(`\n--all adds ${counted(hidden, "snapshot")} of unrelated workspaces.`));
+}
+
+export function addTree(program: Command, session: Session): void {
+  define(
+    program,
+    "tree",
+    `draw the snapshots, oldest first
+    Each line has a snapshot's id, name, time and size, and how many paths it adds (+), modifies (~) and deletes (-).
+    In a workspace, only the trees that it has to do with are drawn.`,
+    { tree: "", "tree --since 7d -l run=42": "of the last week, with this label", "tree --all": "the whole store" },
+  )
+    .option("-a, --all", "draw the trees of unrelated workspaces too")
+    .addOption(labelOption("only snapshots with this label"))
+    .option("--taken-by <workspace>", "only snapshots that this workspace took")
+    .option("--since <time>", "only those taken at or after this date, or at most this long ago", time)
+    .option("--until <time>", "only those taken before then", time)
+    .action((flags: TreeFlags) => tree(session, flags));
+}

@@ -1,0 +1,205 @@
+import type { Command } from "commander";
+import type { Workspace, WorkspaceInfo } from "../../index.js";
+import { editPairs, list } from "../arguments.js";
+import { byDefault, define, yesOption } from "../define.js";
+import { describeWorkspace, mentionId } from "../describe.js";
+import { CliError, UsageError } from "../failure.js";
+import { within } from "../places.js";
+import type { Session } from "../session.js";
+import { nameFor, type SettingsFlags, settingsFrom, withSettingsFlags } from "../settings.js";
+import { style } from "../terminal/style.js";
+import { table } from "../terminal/table.js";
+import { counted, quoted, shown } from "../terminal/text.js";
+import { warnOfRetained, warnOfUnapplied } from "../warnings.js";
+import { reportCreated } from "./create.js";
+
+type Name = string | undefined;
+
+interface CreateFlags extends SettingsFlags {
+  path?: string;
+  from?: string;
+  state: boolean;
+}
+
+interface EditFlags extends SettingsFlags {
+  name?: string;
+  path?: string;
+  dropExclude?: string[];
+  dropLabel?: string[];
+  dropCompat?: string[];
+}
+
+interface DestroyFlags {
+  deleteFiles?: boolean;
+  deleteSnapshots?: boolean;
+  discard?: boolean;
+  yes?: boolean;
+}
+
+async function listAll(session: Session): Promise<void> {
+  const { workspaces, snapshots } = await session.store();
+  const all = await workspaces.list();
+  const here = await session.workspaceIfAny();
+  const rows = [["", "NAME", "STATUS", "ACTIVE", "PATH"].map(style.dim)];
+  for (const { id, name, status, active, path } of all)
+    rows.push([id === here?.id ? "*" : "", shown(name), status, await mentionId(snapshots, active), shown(path)]);
+  session.out.result(all, all.length > 0 ? table(rows) : ['There are no workspaces. "varve init" makes one.']);
+}
+
+async function show(session: Session, workspace: Workspace, info: WorkspaceInfo): Promise<void> {
+  const { snapshots } = await session.store();
+  session.out.result(info, await describeWorkspace(snapshots, info, await workspace.runs()));
+}
+
+async function create(session: Session, given: Name, flags: CreateFlags): Promise<void> {
+  const path = flags.path === undefined ? undefined : session.directory(flags.path);
+  const store = await session.store({ create: flags.from === undefined });
+  const origin = flags.from === undefined ? undefined : await session.lookup(flags.from);
+  const name = given ?? (path && (await nameFor(store, path)));
+  // Rules that are given add to the snapshot's. Without any, the library inherits them itself.
+  const settings = settingsFrom(flags, flags.exclude || flags.agentExcludes ? origin?.exclude : undefined);
+  const options = { ...settings, ...session.call, name, path, from: origin?.id, state: flags.state };
+  await reportCreated(session, await store.workspaces.create(options));
+}
+
+async function edit(session: Session, name: Name, flags: EditFlags): Promise<void> {
+  const { dropExclude, dropLabel, dropCompat } = flags;
+  if (
+    [flags.name, flags.path, dropExclude, dropLabel, dropCompat, ...Object.values(settingsFrom(flags))].every(
+      (value) => value === undefined,
+    )
+  )
+    throw new UsageError("Say what to change.", 'See "varve workspace edit --help".');
+  const workspace = await session.workspace(name);
+  const old = await workspace.info();
+  const unknown = dropExclude?.find((rule) => !old.exclude.includes(rule));
+  if (unknown !== undefined) {
+    throw new CliError("INVALID_ARGUMENT", `The workspace has no exclude "${unknown}".`, {
+      hint: '"varve workspace show" lists them.',
+    });
+  }
+  const excluded = old.exclude.filter((rule) => !dropExclude?.includes(rule));
+  const settings = {
+    ...settingsFrom(flags, excluded),
+    name: flags.name,
+    path: flags.path === undefined ? undefined : session.directory(flags.path),
+    labels: editPairs(old.labels, flags.label, dropLabel),
+    compat: editPairs(old.compat, flags.compat, dropCompat),
+  };
+  await show(session, workspace, await workspace.update(settings, session.call));
+}
+
+async function destroy(session: Session, name: Name, flags: DestroyFlags): Promise<void> {
+  const { deleteFiles, deleteSnapshots, discard, yes } = flags;
+  const workspace = await session.workspace(name);
+  const store = await session.store();
+  await session.confirm(yes, () => {
+    const losses = [
+      "its state and undo points",
+      (deleteFiles || within(store.path, workspace.path) !== undefined) && `all of ${shown(workspace.path)}`,
+      deleteSnapshots && "the snapshots that it took",
+    ];
+    return `Destroy the workspace ${quoted(workspace.name)}, with ${losses.filter(Boolean).join(", and ")}?`;
+  });
+  const result = await store.workspaces.destroy(workspace.id, {
+    ...session.call,
+    deleteFiles,
+    deleteSnapshots,
+    discard,
+  });
+  session.out.result(result, [
+    `Destroyed the workspace ${quoted(result.name)}.`,
+    result.deletedFiles ? `Deleted ${shown(result.path)}.` : `Its files stay in ${shown(result.path)}.`,
+    deleteSnapshots ? `Removed ${counted(result.removed.length, "snapshot")}.` : "Its snapshots stay in the store.",
+  ]);
+  warnOfRetained(session.out, result);
+}
+
+function addSettingCommands(group: Command, session: Session): void {
+  const createCommand = define(
+    group,
+    "create [name]",
+    "make a workspace as the library does\nUnlike init, it leaves nothing out unless it is told to.",
+    {
+      "workspace create job-7 --from node-20": "in a directory that the store chooses",
+      "workspace create --path /srv/box --auto-delete active": "",
+    },
+  )
+    .option("--path <dir>", "its directory (default: one in the store)")
+    .option("--from <ref>", "start from this snapshot or template")
+    .option("--no-state", "restore the files without the snapshot's state");
+  withSettingsFlags(createCommand).action((name: Name, flags: CreateFlags) => create(session, name, flags));
+
+  const editCommand = define(
+    group,
+    "edit [name]",
+    "change settings, or follow a moved directory\nExcludes, labels and compat pairs are added to those that it has.",
+    {
+      "workspace edit -x dist/ --max-file-size 1GB": "",
+      "workspace edit --drop-exclude /.git": "save .git from now on",
+      "workspace edit app --path ~/new/app": "after moving the directory there",
+    },
+  )
+    .alias("set")
+    .option("--name <name>", "rename it")
+    .option("--path <dir>", "where its directory has been moved to");
+  withSettingsFlags(editCommand)
+    .option("--no-require-stopped", "allow snapshot, revert and fork during a run")
+    .option("--drop-exclude <pattern>", "remove an exclude (repeatable)", list)
+    .option("--drop-label <key>", "remove a label (repeatable)", list)
+    .option("--drop-compat <key>", "remove a compat pair (repeatable)", list)
+    .action((name: Name, flags: EditFlags) => edit(session, name, flags));
+}
+
+function addLifecycleCommands(group: Command, session: Session): void {
+  define(group, "pause [name]", "save files and state outside the tree, until resume\nIt signals no process.", {
+    "workspace pause job-7": "",
+  }).action(async (name: Name) => {
+    const info = await (await session.workspace(name)).pause(session.call);
+    session.out.result(info, [`${quoted(info.name)} is paused.`]);
+  });
+
+  define(group, "resume [name]", "end a pause, and rebuild the directory if it is gone", {
+    "workspace resume job-7": "",
+  })
+    .option("--no-state", "restore the files without the state")
+    .action(async (name: Name, { state }: { state: boolean }) => {
+      const workspace = await session.workspace(name);
+      const info = await workspace.resume({ ...session.call, state });
+      session.out.result(info, [`${quoted(info.name)} is resumed, at ${shown(info.path)}.`]);
+      warnOfUnapplied(session.out, await workspace.unapplied());
+    });
+
+  define(
+    group,
+    "destroy [name]",
+    "forget a workspace\nIts snapshots stay, and so does its directory unless the store chose that.",
+    { "workspace destroy worker": "", "workspace destroy worker --delete-files --discard --yes": "leave nothing" },
+  )
+    .option("--delete-files", "delete its directory, excluded files too")
+    .option("--delete-snapshots", "remove the snapshots that it took")
+    .option("--discard", "go on although unsaved changes or a pause are lost")
+    .addOption(yesOption())
+    .action((name: Name, flags: DestroyFlags) => destroy(session, name, flags));
+}
+
+export function addWorkspace(program: Command, session: Session): void {
+  const group = define(
+    program,
+    "workspace",
+    "list, create, edit, pause and destroy workspaces\nWithout a name, its commands mean the current workspace.",
+    { workspace: "list them", "workspace show": "", "workspace edit --help": "" },
+  );
+  define(group, "list", "list the workspaces", { "workspace list --json": "" })
+    .alias("ls")
+    .action(() => listAll(session));
+  define(group, "show [name]", "show a workspace's selections, runs and settings", {
+    "workspace show job-7": "",
+  }).action(async (name: Name) => {
+    const workspace = await session.workspace(name);
+    await show(session, workspace, await workspace.info());
+  });
+  addSettingCommands(group, session);
+  addLifecycleCommands(group, session);
+  byDefault(group, () => listAll(session));
+}

@@ -1,0 +1,60 @@
+/** What all commands' definitions have in common. */
+import { type Command, CommanderError, Option } from "commander";
+import { size } from "./arguments.js";
+import { UsageError } from "./failure.js";
+import { table } from "./terminal/table.js";
+
+/** Command lines, less the leading "varve", and what each does. */
+type Examples = Record<string, string>;
+
+function globalOptions(): Option[] {
+  return [
+    new Option("--store <dir>", "the store (default: $VARVE_STORE, then your data directory)"),
+    new Option("-w, --workspace <name>", "the workspace (default: the one that you are in)"),
+    new Option("--json", "print the result, or the error, as JSON"),
+    new Option("--quota <size>", "refuse snapshots beyond this store size (default: $VARVE_QUOTA)").argParser(size),
+  ];
+}
+
+/** Options are positional, so that exec can pass its command's on. Hence every command takes the global ones itself. */
+export function addGlobalOptions(command: Command): void {
+  for (const option of globalOptions()) command.addOption(option.helpGroup("Global options:"));
+  command.commands.forEach(addGlobalOptions);
+}
+
+export function yesOption(): Option {
+  return new Option("-y, --yes", "do not ask first");
+}
+
+export function withExamples(command: Command, examples: Examples): Command {
+  return command.addHelpText("after", () => {
+    const rows = Object.entries(examples).map(([line, what]) => [`  varve ${line}`, what && `# ${what}`]);
+    return ["", "Examples:", ...table(rows)].join("\n");
+  });
+}
+
+function fullName(command: Command): string {
+  return command.parent ? `${fullName(command.parent)} ${command.name()}` : command.name();
+}
+
+/** Adds a command. The first line of `about` is its summary in the parent's help. */
+export function define(parent: Command, usage: string, about: string, examples: Examples): Command {
+  const [summary = "", ...more] = about.split("\n").map((line) => line.trim());
+  const description = `${summary.charAt(0).toUpperCase()}${summary.slice(1)}. ${more.join(" ")}`.trim();
+  const command = parent.command(usage).summary(summary).description(description);
+  command.exitOverride((error) => {
+    throw error instanceof CommanderError && error.exitCode !== 0
+      ? UsageError.from(error, fullName(command))
+      : error;
+  });
+  return withExamples(command, examples);
+}
+
+/** Gives a command with subcommands something to do when it gets none. */
+export function byDefault(group: Command, action: () => Promise<void>): void {
+  group.allowExcessArguments().action(() => {
+    if (group.args.length === 0) return action();
+    const names = group.commands.map((command) => command.name()).join(", ");
+    throw new UsageError(`"${fullName(group)}" has no command "${group.args[0]}". Choose from: ${names}.`);
+  });
+}

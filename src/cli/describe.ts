@@ -1,0 +1,63 @@
+/** Snapshots and workspaces, field by field. */
+import type { Run, Snapshot, SnapshotReader, WorkspaceInfo } from "../index.js";
+import { summarise } from "./diff/listing.js";
+import { fields } from "./terminal/table.js";
+import { bytes, counted, duration, localTime, mention, shown, shownPairs, toJson } from "./terminal/text.js";
+
+/** A selection, such as a workspace's active snapshot, in a sentence. */
+export async function mentionId(snapshots: SnapshotReader, id: string | null, none = "none"): Promise<string> {
+  return id === null ? none : mention(await snapshots.get(id));
+}
+
+export function contentOf({ stats }: Snapshot): string {
+  const state = stats.stateBytes > 0 ? `, and ${bytes(stats.stateBytes)} of state` : "";
+  return `${counted(stats.files, "file")}, ${bytes(stats.bytes)}${state}`;
+}
+
+function sharedFields(of: Snapshot | WorkspaceInfo): Record<string, string | false> {
+  return {
+    Labels: shownPairs(of.labels),
+    Compat: shownPairs(of.compat),
+    Config: of.config !== null && toJson(of.config),
+    Excludes: of.exclude.map(shown).join("  "),
+    "Max file size": of.maxFileSize !== null && bytes(of.maxFileSize),
+  };
+}
+
+export async function describeSnapshot(snapshots: SnapshotReader, snapshot: Snapshot): Promise<Generator<string>> {
+  return fields({
+    Id: snapshot.id,
+    Name: snapshot.name && shown(snapshot.name),
+    Description: snapshot.description && shown(snapshot.description),
+    Taken: localTime(snapshot.createdAt),
+    Parent: await mentionId(snapshots, snapshot.parent),
+    Holds: contentOf(snapshot),
+    Layer: summarise(snapshot.stats) || "no changes",
+    Digest: snapshot.digest,
+    ...sharedFields(snapshot),
+  });
+}
+
+export async function describeWorkspace(
+  snapshots: SnapshotReader,
+  info: WorkspaceInfo,
+  runs: Run[],
+): Promise<Generator<string>> {
+  return fields({
+    Name: shown(info.name),
+    Id: info.id,
+    Path: shown(info.path),
+    State: shown(info.statePath),
+    Created: localTime(info.createdAt),
+    Status: info.status,
+    Runs: runs.map(({ pid, startedAt }) => `process ${pid} since ${localTime(startedAt)}`).join(", "),
+    Active: await mentionId(snapshots, info.active),
+    Default: await mentionId(snapshots, info.default),
+    Origin: await mentionId(snapshots, info.origin, ""),
+    ...sharedFields(info),
+    "Ignore file": info.ignoreFile && shown(info.ignoreFile),
+    "Require stopped": info.requireStopped && "yes",
+    "Auto-delete": info.autoDelete && `to ${info.autoDelete}`,
+    "Undo points": `the last ${info.undoLimit}, for ${duration(info.undoMaxAge)}`,
+  });
+}

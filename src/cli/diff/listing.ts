@@ -1,0 +1,76 @@
+/** Changes by name. */
+import type { Change } from "../../index.js";
+import { style } from "../terminal/style.js";
+import { counted, number, shown } from "../terminal/text.js";
+
+type Kind = Change["kind"];
+
+export const LETTERS: Record<Kind, string> = {
+  added: style.green("A"),
+  modified: style.yellow("M"),
+  deleted: style.red("D"),
+};
+
+/** Counts changes as they pass. */
+export class Tally {
+  added = 0;
+  modified = 0;
+  deleted = 0;
+
+  get total(): number {
+    return this.added + this.modified + this.deleted;
+  }
+}
+
+/** "3 added, 1 deleted". */
+export function summarise(counts: Record<Kind, number>): string {
+  const kinds = (["added", "modified", "deleted"] as const).filter((kind) => counts[kind] > 0);
+  return kinds.map((kind) => `${number(counts[kind])} ${kind}`).join(", ");
+}
+
+function isDirectory({ before, after }: Change): boolean {
+  return (after ?? before)?.type === "directory";
+}
+
+export function pathOf(change: Change): string {
+  return shown(isDirectory(change) ? `${change.path}/` : change.path);
+}
+
+/** What differs, unless that is simply the content. */
+export function detailOf({ fields, before, after }: Change): string {
+  if (!before || !after) return "";
+  if (fields.includes("type")) return `${before.type} -> ${after.type}`;
+  if (fields.length === 1 && fields[0] === "mtime") return "mtime";
+  const notable = fields.filter((field) => field !== "mtime");
+  if (notable.length === 1 && notable[0] === "content") return "";
+  const mode = `mode ${before.mode.toString(8)} -> ${after.mode.toString(8)}`;
+  return notable.map((field) => (field === "mode" ? mode : field === "hardLink" ? "hard link" : field)).join(", ");
+}
+
+export function changeLine(change: Change, detail = detailOf(change)): string {
+  return `${LETTERS[change.kind]} ${pathOf(change)}${detail && style.dim(`  (${detail})`)}`;
+}
+
+/** A line for each change. With `fold`, a directory that was added or deleted stands for all that is in it. */
+export async function* changeLines(
+  changes: AsyncIterable<Change>,
+  tally: Tally,
+  fold: boolean,
+): AsyncGenerator<string> {
+  let folded: Change | undefined;
+  let inside = 0;
+  const close = (): string[] =>
+    folded ? [changeLine(folded, inside ? `${counted(inside, "path")} inside` : "")] : [];
+  for await (const change of changes) {
+    tally[change.kind]++;
+    if (folded && change.path.startsWith(`${folded.path}/`)) {
+      inside++;
+      continue;
+    }
+    yield* close();
+    folded = fold && change.kind !== "modified" && isDirectory(change) ? change : undefined;
+    inside = 0;
+    if (!folded) yield changeLine(change);
+  }
+  yield* close();
+}

@@ -1,0 +1,53 @@
+/** How many lines each change adds and deletes. */
+import type { Change } from "../../index.js";
+import { style } from "../terminal/style.js";
+import { table } from "../terminal/table.js";
+import { bytes, counted, number } from "../terminal/text.js";
+import type { FileDiff } from "./compare.js";
+import { detailOf, LETTERS, pathOf } from "./listing.js";
+
+const BAR_WIDTH = 30;
+
+export interface LineCounts {
+  added: number;
+  deleted: number;
+}
+
+/** Null for a binary file. */
+export function countLines(files: FileDiff[]): LineCounts | null {
+  const counts = { added: 0, deleted: 0 };
+  for (const { hunks } of files) {
+    if (hunks === "binary") return null;
+    for (const line of hunks.flatMap(({ lines }) => lines)) {
+      if (line.startsWith("+")) counts.added++;
+      else if (line.startsWith("-")) counts.deleted++;
+    }
+  }
+  return counts;
+}
+
+export async function* statLines(compared: AsyncIterable<[Change, FileDiff[]]>): AsyncGenerator<string> {
+  const rows: (LineCounts & { label: string; note: string })[] = [];
+  let [allAdded, allDeleted, most] = [0, 0, BAR_WIDTH];
+  for await (const [change, files] of compared) {
+    const counts = countLines(files);
+    const { added = 0, deleted = 0 } = counts ?? {};
+    const sizes = [change.before, change.after].flatMap((entry) =>
+      entry?.type === "file" ? bytes(entry.size) : [],
+    );
+    const note = counts ? detailOf(change) : `binary, ${sizes.join(" -> ")}`;
+    rows.push({ label: `${LETTERS[change.kind]} ${pathOf(change)}`, added, deleted, note });
+    allAdded += added;
+    allDeleted += deleted;
+    most = Math.max(most, added + deleted);
+  }
+  if (rows.length === 0) return;
+  const bar = (sign: string, count: number): string => sign.repeat(Math.ceil((count * BAR_WIDTH) / most));
+  const cells = rows.map(({ label, added, deleted, note }) => [
+    label,
+    added + deleted ? number(added + deleted) : "",
+    `${style.green(bar("+", added))}${style.red(bar("-", deleted))} ${style.dim(note && `(${note})`)}`.trim(),
+  ]);
+  yield* table(cells, [1]);
+  yield `${counted(rows.length, "path")} changed, ${counted(allAdded, "line")} added, ${number(allDeleted)} deleted`;
+}

@@ -1,0 +1,94 @@
+/** Every failure ends as a message, perhaps a hint, and an exit code. */
+import { CommanderError } from "commander";
+import { type ErrorCode, type Holder, VarveError } from "../index.js";
+import type { Session } from "./session.js";
+import { errorStyle } from "./terminal/style.js";
+import { escaped } from "./terminal/text.js";
+
+/** A failure that the command line finds itself. */
+export class CliError extends VarveError {
+  readonly hint: string | undefined;
+  readonly exitCode: number;
+
+  constructor(
+    code: ErrorCode,
+    message: string,
+    {
+      details = {},
+      hint,
+      exitCode = 1,
+    }: { details?: VarveError["details"]; hint?: string; exitCode?: number } = {},
+  ) {
+    super(code, message, details);
+    this.hint = hint;
+    this.exitCode = exitCode;
+  }
+}
+
+export class UsageError extends CliError {
+  constructor(message: string, hint?: string) {
+    super("INVALID_ARGUMENT", message, { details: { reason: "usage" }, hint, exitCode: 2 });
+  }
+
+  static from({ code, message }: CommanderError, command: string): UsageError {
+    const [, text = "", suggestion] = /^(?:error: )?(.*?)\.?(?:\n\((Did you mean .*)\))?$/s.exec(message) ?? [];
+    const sentence = code === "commander.help" ? "Name a command" : text.charAt(0).toUpperCase() + text.slice(1);
+    return new UsageError(`${sentence}.`, suggestion ?? `See "${command} --help".`);
+  }
+}
+
+const HOLDER_HINTS: Partial<Record<Holder["kind"], string>> = {
+  default: '"varve -w WORKSPACE default --clear" clears a default.',
+  template: '"varve template rm NAME" removes a template.',
+  active: '"varve workspace list" shows what is running or paused.',
+  origin: '"varve workspace list" shows what is running or paused.',
+};
+
+/** The library's messages name its options. These name the flags and commands. */
+function hintFor({ code, details }: VarveError): string | undefined {
+  if (details.reason === "keeps-nothing") return "Give a rule such as --keep-last 10, or say --keep-none.";
+  if (details.reason === "contradiction") return "--keep-none goes with no other rule.";
+  const holders = (details.holders ?? []) as Holder[];
+  const hints: Partial<Record<ErrorCode, string>> = {
+    EMPTY_WORKSPACE: "--allow-empty saves it anyway.",
+    NOTHING_TO_UNDO: '"varve undo --list" shows the undo points.',
+    NOT_RUNNING: '"varve workspace resume" resumes it.',
+    QUOTA_EXCEEDED: 'Free space with "varve prune" and "varve gc", or raise --quota or $VARVE_QUOTA.',
+    SNAPSHOT_IN_USE: [...new Set(holders.flatMap(({ kind }) => HOLDER_HINTS[kind] ?? []))].join(" "),
+    SNAPSHOT_NOT_FOUND: '"varve tree --all" lists the snapshots and their templates.',
+    SNAPSHOT_NOT_RESTORABLE: "--no-state restores the files alone; --compat KEY=VALUE sets a workspace's pairs.",
+    SNAPSHOT_SHARED: "The flags are --reparent and --recursive.",
+    UNSAVED_CHANGES: 'Save with "varve snapshot", or give --discard.',
+    WORKSPACE_BUSY: '"varve workspace show" lists its runs.',
+    WORKSPACE_EXISTS: '"varve workspace list" shows the names and directories that are taken.',
+    WORKSPACE_NOT_FOUND: '"varve workspace list" shows them.',
+  };
+  return hints[code];
+}
+
+function asVarveError(error: unknown, session: Session): VarveError {
+  const { exitCode } = session.interrupts;
+  if (exitCode !== undefined) return new CliError("ABORTED", "Cancelled.", { exitCode });
+  if (error instanceof VarveError) return error;
+  if (error instanceof CommanderError) return UsageError.from(error, "varve");
+  const { code: errno, message = String(error) } = error as NodeJS.ErrnoException;
+  return new VarveError("IO", message, errno === undefined ? {} : { errno });
+}
+
+/** Tells of a failure, and returns the exit code. */
+export async function report(session: Session, thrown: unknown): Promise<number> {
+  const { out } = session;
+  const error = asVarveError(thrown, session);
+  const { code, message, details } = error;
+  const hint = error instanceof CliError ? error.hint : hintFor(error);
+  const forPeople = (): void => {
+    out.note(`${errorStyle.red("error:")} ${escaped(message)} ${errorStyle.dim(`[${code}]`)}`);
+    if (hint) out.note(`${errorStyle.cyan("hint:")} ${escaped(hint)}`);
+  };
+  out.discard();
+  // Halfway through a document, another one would not be read.
+  if (out.wantsJson && !out.hasWritten) out.json({ error: { code, message, details } });
+  else forPeople();
+  await out.flush().catch(() => {});
+  return error instanceof CliError ? error.exitCode : 1;
+}

@@ -1,0 +1,29 @@
+#!/usr/bin/env node
+/** One run of the command line, from its arguments to its exit code. */
+import { CommanderError } from "commander";
+import { commandLine } from "./arguments.js";
+import { report } from "./failure.js";
+import { buildProgram } from "./program.js";
+import { Session } from "./session.js";
+import { ClosedPipe } from "./terminal/output.js";
+
+async function run(session: Session): Promise<void> {
+  try {
+    await buildProgram(session).parseAsync(session.argv, { from: "user" });
+  } catch (error) {
+    // That is how commander ends after printing the help or the version.
+    if (!(error instanceof CommanderError && error.exitCode === 0)) throw error;
+  } finally {
+    await session.close();
+  }
+  await session.out.flush();
+}
+
+const session = new Session(commandLine());
+try {
+  await run(session);
+} catch (error) {
+  if (!(error instanceof ClosedPipe)) process.exitCode = await report(session, error);
+  // Output that nobody reads would keep the process waiting.
+  if (session.interrupts.signal.aborted) process.exit();
+}

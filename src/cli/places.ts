@@ -1,0 +1,69 @@
+/** Where the user is, where the store is, and what a typed path means. */
+import { accessSync, constants, readdirSync, realpathSync } from "node:fs";
+import { homedir } from "node:os";
+import { isAbsolute, join, normalize, relative, resolve } from "node:path";
+import { CliError } from "./failure.js";
+
+/** A revert may have deleted the directory that the shell is in, and an undo must work from there. */
+export function currentDirectory(): string {
+  try {
+    return process.cwd();
+  } catch {
+    process.chdir("/");
+    return resolve(process.env.PWD ?? "/");
+  }
+}
+
+export function defaultStore(): string {
+  const { VARVE_STORE, XDG_DATA_HOME = "" } = process.env;
+  if (VARVE_STORE) return VARVE_STORE;
+  if (isAbsolute(XDG_DATA_HOME)) return join(XDG_DATA_HOME, "varve");
+  return join(homedir(), process.platform === "darwin" ? "Library/Application Support" : ".local/share", "varve");
+}
+
+/** Whether `openStore` would make a new store here. Any other trouble is for it to explain. */
+export function isVacant(path: string): boolean {
+  try {
+    return readdirSync(path).every((name) => name === "lost+found");
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === "ENOENT";
+  }
+}
+
+export function isWritable(path: string): boolean {
+  try {
+    accessSync(path, constants.W_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function realPath(path: string): string | undefined {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return undefined;
+  }
+}
+
+/** An absolute path as seen from `root`; undefined if it is outside. Symlinks count only on the way to the root. */
+export function within(root: string, path: string): string | undefined {
+  const direct = relative(root, path);
+  if (direct !== ".." && !direct.startsWith("../")) return direct;
+  const names = path.split("/");
+  const depth = names.findIndex((_name, index) => realPath(names.slice(0, index + 1).join("/")) === root);
+  return depth < 0 ? undefined : names.slice(depth + 1).join("/");
+}
+
+/** A typed path as the library wants it: from the root. Inside the workspace, it starts at the current directory. */
+export function pathFromRoot(root: string, cwd: string, typed: string): string {
+  if (typed === "") throw new CliError("INVALID_ARGUMENT", 'A path is empty. Write "." for the current directory.');
+  const start = join(root, within(root, cwd) ?? "");
+  const path = within(root, typed.startsWith(":/") ? join(root, normalize(typed.slice(2))) : resolve(start, typed));
+  if (path !== undefined) return path;
+  throw new CliError("INVALID_ARGUMENT", `"${typed}" is outside the workspace at "${root}".`, {
+    details: { path: typed },
+    hint: 'Paths start at the current directory, or with ":/" at the workspace\'s root.',
+  });
+}

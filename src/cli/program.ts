@@ -1,0 +1,52 @@
+import { createRequire } from "node:module";
+import { Command } from "commander";
+import { addBrowse } from "./commands/browse.js";
+import { addCreate } from "./commands/create.js";
+import { addDiff } from "./commands/diff.js";
+import { addEdit } from "./commands/edit.js";
+import { addExec } from "./commands/exec.js";
+import { addRemove } from "./commands/remove.js";
+import { addRestore } from "./commands/restore.js";
+import { addSnapshot } from "./commands/snapshot.js";
+import { addSpace } from "./commands/space.js";
+import { addTree } from "./commands/tree.js";
+import { addWorkspace } from "./commands/workspace.js";
+import { addGlobalOptions, withExamples } from "./define.js";
+import type { Session } from "./session.js";
+
+const SECTIONS: Record<string, ((program: Command, session: Session) => void)[]> = {
+  "Save and restore:": [addCreate, addSnapshot, addRestore],
+  "Look:": [addTree, addDiff, addBrowse],
+  "Manage:": [addEdit, addWorkspace, addExec],
+  "Get space back:": [addRemove, addSpace],
+};
+
+const REFS = `
+A REF is a snapshot's id, the first 4 or more digits of one, its name or a template's name.
+In a workspace, @ is the active snapshot, @- its parent and @default the default.`;
+
+export function buildProgram(session: Session): Command {
+  const { version } = createRequire(import.meta.url)("../../package.json") as { version: string };
+  const program = new Command("varve")
+    .description("Snapshot, rewind and fork a directory.")
+    .version(version, "-V, --version", "show the version")
+    .helpOption("-h, --help", "show this help")
+    .enablePositionalOptions()
+    .configureHelp({ subcommandTerm: (command) => command.name() })
+    .configureOutput({ writeOut: (text) => session.out.write(text), outputError: () => {} })
+    .exitOverride()
+    .hook("preAction", (_program, command) => session.configure(command.optsWithGlobals()))
+    .addHelpText("after", REFS);
+  for (const [heading, adders] of Object.entries(SECTIONS)) {
+    program.commandsGroup(heading);
+    for (const add of adders) add(program, session);
+  }
+  addGlobalOptions(program);
+  program.commandsGroup("Learn more:").helpCommand("help [command]", "show a command's options and examples");
+  return withExamples(program, {
+    "init && varve snapshot after-setup": "start here",
+    status: "what has changed since",
+    "revert after-setup": "go back; varve undo takes that back",
+    "fork after-setup --to ../worker": "an independent copy",
+  });
+}

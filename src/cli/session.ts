@@ -1,0 +1,148 @@
+/** What a command works on, found from the global options and opened when it is first asked for. */
+import { resolve } from "node:path";
+import {
+  type Area,
+  type LongCall,
+  openStore,
+  type Snapshot,
+  type SnapshotReader,
+  type Store,
+  type Workspace,
+} from "../index.js";
+import { size } from "./arguments.js";
+import { CliError, UsageError } from "./failure.js";
+import { Interrupts } from "./interrupts.js";
+import { currentDirectory, defaultStore, isVacant, isWritable, pathFromRoot } from "./places.js";
+import { Output } from "./terminal/output.js";
+import { askYesOrNo, canAsk } from "./terminal/prompt.js";
+import { warnOfRecovery } from "./warnings.js";
+
+interface Globals {
+  store?: string;
+  workspace?: string;
+  json?: boolean;
+  quota?: number;
+}
+
+/** Snapshots to read, and the workspace that gives refs and paths their meaning, if there is one. */
+export interface Source {
+  snapshots: SnapshotReader;
+  workspace: Workspace | undefined;
+  lookup(ref: string): Promise<Snapshot>;
+  /** A typed path, from the root of the area. */
+  path(typed: string, area?: Area): string;
+}
+
+function quotaFromEnvironment(): number | undefined {
+  const { VARVE_QUOTA } = process.env;
+  try {
+    return VARVE_QUOTA ? size(VARVE_QUOTA) : undefined;
+  } catch (error) {
+    throw new UsageError(`$VARVE_QUOTA is invalid. ${(error as Error).message}`);
+  }
+}
+
+export class Session {
+  readonly argv: string[];
+  readonly cwd = currentDirectory();
+  readonly interrupts = new Interrupts();
+  readonly out = new Output(this.interrupts.signal);
+  /** What makes a long call cancellable and shows its progress. */
+  readonly call: LongCall = { signal: this.interrupts.signal, onProgress: this.out.progress.update };
+  readonly #separator: number;
+  #globals: Globals = {};
+  #store: Store | undefined;
+  #workspace: Promise<Workspace | undefined> | undefined;
+
+  constructor(argv: string[]) {
+    this.argv = argv;
+    this.#separator = argv.includes("--") ? argv.indexOf("--") : argv.length;
+    // A guess, for errors that come before the arguments are understood.
+    this.out.wantsJson = argv.slice(0, this.#separator).includes("--json");
+  }
+
+  configure(globals: Globals): void {
+    this.#globals = globals;
+    this.out.wantsJson = globals.json === true;
+  }
+
+  /** A command's operands before "--" and after it. Commander drops the separator. */
+  splitOperands(operands: string[]): [before: string[], after: string[]] {
+    const at = Math.max(0, operands.length - this.argv.slice(this.#separator + 1).length);
+    return [operands.slice(0, at), operands.slice(at)];
+  }
+
+  /** A directory that the user named. */
+  directory(typed: string): string {
+    if (typed === "") throw new UsageError('A directory\'s name is empty. Write "." for the current one.');
+    return resolve(this.cwd, typed);
+  }
+
+  /** Only the commands that make a first workspace may `create` the store. */
+  async store({ create = false } = {}): Promise<Store> {
+    if (this.#store) return this.#store;
+    const path = this.directory(this.#globals.store ?? defaultStore());
+    const vacant = isVacant(path);
+    if (vacant && !create) {
+      throw new CliError("INVALID_ARGUMENT", `There is no store at "${path}".`, {
+        details: { reason: "no-store", path },
+        hint: 'Start with "varve init", or name a store with --store or $VARVE_STORE.',
+      });
+    }
+    const quotaBytes = this.#globals.quota ?? quotaFromEnvironment();
+    this.#store = await openStore(path, { quotaBytes, readOnly: !vacant && !isWritable(path) });
+    return this.#store;
+  }
+
+  async #findWorkspace(name: string | undefined): Promise<Workspace | undefined> {
+    const { workspaces } = await this.store();
+    return name === undefined ? workspaces.find(this.cwd) : workspaces.get(name);
+  }
+
+  workspaceIfAny(name = this.#globals.workspace): Promise<Workspace | undefined> {
+    this.#workspace ??= this.#findWorkspace(name);
+    return this.#workspace;
+  }
+
+  /** The workspace that the command is for. What was mended in it after a crash is told here, once for all commands. */
+  async workspace(name?: string): Promise<Workspace> {
+    const workspace = await this.workspaceIfAny(name);
+    if (!workspace) {
+      throw new CliError("WORKSPACE_NOT_FOUND", `"${this.cwd}" is not in a workspace.`, {
+        details: { path: this.cwd },
+        hint: 'Run "varve init", or name one with -w. If it was moved here: "varve workspace edit NAME --path ."',
+      });
+    }
+    warnOfRecovery(this.out, (await workspace.info()).recovery);
+    return workspace;
+  }
+
+  /** The one place where the reading commands get their snapshots. */
+  async source(): Promise<Source> {
+    const { snapshots } = await this.store();
+    const workspace = await this.workspaceIfAny();
+    return {
+      snapshots,
+      workspace,
+      lookup: (ref) => (workspace ? workspace.lookup(ref) : snapshots.get(ref)),
+      path: (typed, area = "files") =>
+        workspace && area === "files" ? pathFromRoot(workspace.path, this.cwd, typed) : typed.replace(/^:\//, ""),
+    };
+  }
+
+  async lookup(ref: string): Promise<Snapshot> {
+    return (await this.source()).lookup(ref);
+  }
+
+  /** Asks before something is lost, if a person is there. The question may take work, so it is made only then. */
+  async confirm(yes: boolean | undefined, question: () => Promise<string | undefined> | string): Promise<void> {
+    const text = yes || !canAsk() ? undefined : await question();
+    if (text === undefined) return;
+    await this.out.flush();
+    if (!(await askYesOrNo(text, this.interrupts.signal))) throw new CliError("ABORTED", "Nothing was changed.");
+  }
+
+  async close(): Promise<void> {
+    await this.#store?.close();
+  }
+}

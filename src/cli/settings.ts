@@ -1,0 +1,75 @@
+/** A workspace's settings as flags, for the commands that make or edit one. */
+import { basename } from "node:path";
+import { type Command, Option } from "commander";
+import { AGENT_EXCLUDES, type Json, type Pairs, type Store, type WorkspaceSettings } from "../index.js";
+import { age, count, json, list, pairs, size } from "./arguments.js";
+
+export interface SettingsFlags {
+  exclude?: string[];
+  agentExcludes?: boolean;
+  ignoreFile?: string | false;
+  maxFileSize?: number | "none";
+  label?: Pairs;
+  compat?: Pairs;
+  /** Wrapped, because commander turns a parsed null into "". */
+  config?: [Json];
+  requireStopped?: boolean;
+  autoDelete?: "active" | "default" | "none";
+  undoLimit?: number;
+  undoMaxAge?: number;
+}
+
+export function labelOption(description = "set a label"): Option {
+  return new Option("-l, --label <key=value>", `${description} (repeatable)`).argParser(pairs);
+}
+
+export function compatOption(): Option {
+  return new Option("--compat <key=value>", "set a pair that the state depends on (repeatable)").argParser(pairs);
+}
+
+export function withSettingsFlags(command: Command): Command {
+  const autoDelete = new Option("--auto-delete <to>", "revert to this when the last run stops");
+  return command
+    .option("-x, --exclude <pattern>", "leave out paths, in gitignore syntax (repeatable)", list)
+    .option("--agent-excludes", `leave out ${AGENT_EXCLUDES.join(", ")}`)
+    .option("--ignore-file <path>", "read more such rules from this file, relative to the workspace")
+    .option("--no-ignore-file", "read no such file")
+    .option("--max-file-size <size>", 'skip larger files; "none" for no limit', (text) =>
+      text === "none" ? text : size(text),
+    )
+    .addOption(labelOption())
+    .addOption(compatOption())
+    .option("--config <json>", "your own data, saved with each snapshot", (text) => [json(text)])
+    .option("--require-stopped", "refuse snapshot, revert and fork while a run lasts")
+    .addOption(autoDelete.choices(["active", "default", "none"]))
+    .option("--undo-limit <n>", "how many undo points to keep (at first 10)", count)
+    .option("--undo-max-age <age>", "how long to keep them (at first 7d)", age);
+}
+
+/** A setting that no flag gives is undefined. New rules come after `excluded`, so that they win. */
+export function settingsFrom(flags: SettingsFlags, excluded?: readonly string[]): WorkspaceSettings {
+  const { ignoreFile, maxFileSize, autoDelete, compat, requireStopped, undoLimit, undoMaxAge } = flags;
+  const added = [...(flags.agentExcludes ? AGENT_EXCLUDES : []), ...(flags.exclude ?? [])];
+  const earlier = excluded?.filter((rule) => !added.includes(rule)) ?? [];
+  return {
+    exclude: excluded || added.length > 0 ? [...earlier, ...added] : undefined,
+    ignoreFile: ignoreFile === false ? null : ignoreFile,
+    maxFileSize: maxFileSize === "none" ? null : maxFileSize,
+    labels: flags.label,
+    compat,
+    config: flags.config?.[0],
+    requireStopped,
+    autoDelete: autoDelete === "none" ? null : autoDelete,
+    undoLimit,
+    undoMaxAge,
+  };
+}
+
+/** The directory's name, less what a workspace's name may not hold, and numbered if it is taken. */
+export async function nameFor(store: Store, path: string): Promise<string> {
+  const stem = /[^@\s].{0,199}/su.exec(basename(path).replace(/\p{Cc}/gu, " "))?.[0].trim() ?? "workspace";
+  const taken = new Set((await store.workspaces.list()).map(({ name }) => name));
+  let name = stem;
+  for (let suffix = 2; taken.has(name); suffix++) name = `${stem}-${suffix}`;
+  return name;
+}

@@ -1,0 +1,123 @@
+/** Standard output and standard error. Results are gathered and written in blocks; notes follow them. */
+import { setImmediate } from "node:timers/promises";
+import { VarveError } from "../../index.js";
+import { ProgressBar } from "./progress.js";
+import { errorStyle } from "./style.js";
+import { toJson } from "./text.js";
+
+const BLOCK_BYTES = 64 * 1024;
+
+type Sequence<Item> = Iterable<Item> | AsyncIterable<Item>;
+
+/** The reader has seen enough, as `head` does. */
+export class ClosedPipe extends Error {}
+
+export class Output {
+  readonly progress = new ProgressBar();
+  wantsJson = false;
+  /** Whether anything has reached standard output. */
+  hasWritten = false;
+  readonly #signal: AbortSignal;
+  #pending: Uint8Array[] = [];
+  #pendingBytes = 0;
+  #notes = "";
+
+  constructor(signal: AbortSignal) {
+    this.#signal = signal;
+    // A failed write is dealt with in its callback, and one to standard error cannot be told to anybody.
+    for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+  }
+
+  write(chunk: string | Uint8Array): void {
+    const bytes = typeof chunk === "string" ? Buffer.from(chunk) : chunk;
+    this.#pending.push(bytes);
+    this.#pendingBytes += bytes.length;
+  }
+
+  line(text = ""): void {
+    this.write(`${text}\n`);
+  }
+
+  json(record: unknown): void {
+    this.line(toJson(record));
+  }
+
+  /** The library's record for programs, or lines for people. A change that is done is told even after Ctrl-C. */
+  result(record: unknown, lines: Iterable<string> & object): void {
+    if (this.wantsJson) this.json(record);
+    else for (const line of lines) this.line(line);
+  }
+
+  /** For output of any length: it takes no more from `items` than the reader has taken. */
+  async stream<Item>(items: Sequence<Item>, render: (item: Item) => string | Uint8Array): Promise<void> {
+    for await (const item of items) {
+      this.write(render(item));
+      if (this.#pendingBytes < BLOCK_BYTES) continue;
+      await this.#send();
+      // Writes to a file or a terminal never wait, so a signal would get no turn.
+      await setImmediate();
+      this.#signal.throwIfAborted();
+    }
+  }
+
+  lines(lines: Sequence<string>): Promise<void> {
+    return this.stream(lines, (line) => `${line}\n`);
+  }
+
+  /** A JSON array of any length, an item a line. */
+  async jsonArray(items: Sequence<unknown>, end = "\n"): Promise<void> {
+    let count = 0;
+    this.write("[");
+    await this.stream(items, (item) => `${count++ ? "," : ""}\n${toJson(item)}`);
+    this.write(`${count ? "\n" : ""}]${end}`);
+  }
+
+  /** Begins a JSON object whose last field, `key`, the caller streams and closes. */
+  openJson(record: object, key: string): void {
+    this.write(`${toJson(record).slice(0, -1)},"${key}":`);
+  }
+
+  note(text: string): void {
+    this.#notes += `${text}\n`;
+  }
+
+  warn(text: string): void {
+    this.note(`${errorStyle.yellow("warning:")} ${text}`);
+  }
+
+  /** Drops the part of a result that has not been written yet. */
+  discard(): void {
+    this.#pending = [];
+    this.#pendingBytes = 0;
+  }
+
+  async #send(): Promise<void> {
+    this.progress.clear();
+    const block = Buffer.concat(this.#pending);
+    this.discard();
+    if (block.length === 0) return;
+    this.hasWritten = true;
+    const signal = this.#signal;
+    const error = await new Promise<NodeJS.ErrnoException | null | undefined>((resolve, reject) => {
+      const giveUp = (): void => reject(signal.reason);
+      signal.addEventListener("abort", giveUp);
+      process.stdout.write(block, (failure) => {
+        signal.removeEventListener("abort", giveUp);
+        resolve(failure);
+      });
+    });
+    if (!error) return;
+    if (error.code === "EPIPE" || error.code === "ECONNRESET") throw new ClosedPipe();
+    throw new VarveError("IO", `Cannot write the output: ${error.message}.`, { errno: error.code });
+  }
+
+  async flush(): Promise<void> {
+    try {
+      await this.#send();
+    } finally {
+      const notes = this.#notes;
+      this.#notes = "";
+      if (notes !== "") await new Promise((resolve) => process.stderr.write(notes, resolve));
+    }
+  }
+}

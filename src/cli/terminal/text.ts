@@ -1,0 +1,81 @@
+/** Values as people read them. All text that came from a store or a directory passes through here. */
+import type { Pairs } from "../../index.js";
+
+/** What could drive a terminal or reorder a line, and bytes that are not UTF-8. */
+const UNSAFE = /[\p{Cc}\p{Surrogate}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
+const SHORT_ESCAPES: Record<string, string> = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
+
+function hex(code: number, digits: number): string {
+  return code.toString(16).padStart(digits, "0");
+}
+
+export function escaped(text: string): string {
+  return text.replace(UNSAFE, (char) => {
+    const code = char.charCodeAt(0);
+    const isByte = code < 0x80 || (code >= 0xdc80 && code <= 0xdcff);
+    return SHORT_ESCAPES[char] ?? (isByte ? `\\x${hex(code & 0xff, 2)}` : `\\u${hex(code, 4)}`);
+  });
+}
+
+export function quoted(text: string): string {
+  return `"${escaped(text.replace(/["\\]/g, "\\$&"))}"`;
+}
+
+/** As it is where that is safe and cannot be misread, else in quotes. */
+export function shown(text: string): string {
+  return text.search(UNSAFE) < 0 && !/^$|^["\s]|\s$/.test(text) ? text : quoted(text);
+}
+
+/** JSON leaves some of the unsafe characters as they are. */
+export function toJson(value: unknown): string {
+  return JSON.stringify(value).replace(UNSAFE, (char) => `\\u${hex(char.charCodeAt(0), 4)}`);
+}
+
+export function shownPairs(pairs: Pairs): string {
+  return Object.entries(pairs)
+    .map(([key, value]) => `${shown(key)}=${shown(value)}`)
+    .join(" ");
+}
+
+export function shortId(id: string): string {
+  return id.slice(0, 8);
+}
+
+/** A snapshot in a sentence. */
+export function mention({ id, name }: { id: string; name: string | null }): string {
+  return name === null ? shortId(id) : `${shown(name)} (${shortId(id)})`;
+}
+
+/** Not toLocaleString: loading the locale data would slow every command. */
+export function number(value: number): string {
+  return String(value).replace(/\B(?=(\d{3})+$)/g, ",");
+}
+
+export function counted(count: number, noun: string): string {
+  return `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export function bytes(count: number): string {
+  let value = count;
+  let unit = "B";
+  for (const larger of ["KiB", "MiB", "GiB", "TiB", "PiB"]) {
+    if (value < 1023.5) break;
+    value /= 1024;
+    unit = larger;
+  }
+  return `${value.toFixed(unit !== "B" && value < 99.95 ? 1 : 0)} ${unit}`;
+}
+
+const AGE_UNITS = { d: 86_400_000, h: 3_600_000, min: 60_000, s: 1000 };
+
+/** In the largest unit that says it exactly. */
+export function duration(milliseconds: number): string {
+  const [unit, length] = Object.entries(AGE_UNITS).find(([, each]) => milliseconds % each === 0) ?? ["ms", 1];
+  return `${milliseconds / length}${unit}`;
+}
+
+export function localTime(time: string | number): string {
+  const date = new Date(time);
+  const local = new Date(date.getTime() - date.getTimezoneOffset() * 60_000);
+  return local.toJSON()?.replace(/T(.{8}).*/, " $1") ?? "out of range";
+}

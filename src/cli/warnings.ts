@@ -1,0 +1,62 @@
+/** What a call did not do, although it succeeded. The JSON result has each list whole. */
+import type { Area, KeptPath, Recovery, Snapshot, SnapshotSweep, Unapplied } from "../index.js";
+import type { Output } from "./terminal/output.js";
+import { counted, escaped, localTime, number, shortId, shown } from "./terminal/text.js";
+
+const MAX_LISTED = 10;
+
+const REASONS: Record<KeptPath["reason"], string> = {
+  excluded: "excluded",
+  "holds-kept-paths": "holds excluded or skipped paths",
+  mount: "another mount",
+  socket: "a socket",
+  store: "the store itself",
+  "too-large": "over the size limit",
+};
+
+export function located({ path, area }: { path: string; area: Area }): string {
+  return `${area === "state" ? "state:" : ""}${shown(path || ".")}`;
+}
+
+function warnOfEach<Item>(
+  out: Output,
+  items: Item[],
+  noun: string,
+  what: string,
+  line: (item: Item) => string,
+): void {
+  if (items.length === 0) return;
+  out.warn(`${counted(items.length, noun)} ${what}:`);
+  for (const item of items.slice(0, MAX_LISTED)) out.note(`  ${line(item)}`);
+  if (items.length > MAX_LISTED) out.note(`  and ${number(items.length - MAX_LISTED)} more`);
+}
+
+function withReason(item: KeptPath): string {
+  return `${located(item)} (${REASONS[item.reason]})`;
+}
+
+export function warnOfGaps(out: Output, { skipped, unstable }: Snapshot): void {
+  warnOfEach(out, skipped, "path", "skipped", withReason);
+  warnOfEach(out, unstable, "file", "kept changing; saved as read", located);
+}
+
+export function warnOfKept(out: Output, kept: KeptPath[]): void {
+  warnOfEach(out, kept, "path", "left alone", withReason);
+}
+
+export function warnOfUnapplied(out: Output, unapplied: Unapplied[]): void {
+  const what = "not fully restored on this host; later snapshots keep what was saved";
+  warnOfEach(out, unapplied, "path", what, (item) => `${located(item)} (${item.fields.join(", ")})`);
+}
+
+export function warnOfRetained(out: Output, { retained }: SnapshotSweep): void {
+  warnOfEach(out, retained, "snapshot", "still needed, and kept", ({ message }) => escaped(message));
+}
+
+export function warnOfRecovery(out: Output, recovery: Recovery | null): void {
+  if (!recovery) return;
+  const { kind, at, undoPoint, suspect } = recovery;
+  if (kind === "revert-finished") out.warn(`An interrupted revert was finished at ${localTime(at)}.`);
+  if (undoPoint) out.note(`  "varve undo ${shortId(undoPoint)}" brings back what was written in between.`);
+  warnOfEach(out, suspect, "path", "may have been cut short by a reboot; a revert restores them", located);
+}
