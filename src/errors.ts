@@ -62,9 +62,20 @@ export function invalid(message: string, details?: ErrorDetails): VarveError {
   return new VarveError("INVALID_ARGUMENT", message, details);
 }
 
+/** `what` says what is wrong, and stays in the details for a caller that knows better where the bytes came from. */
 export function corrupt(what: string, details?: ErrorDetails, cause?: unknown): VarveError {
   const message = `Stored data is damaged: ${what}. Restore it from another copy.`;
-  return new VarveError("CORRUPT_DATA", message, details, { cause });
+  return new VarveError("CORRUPT_DATA", message, { ...details, damage: what }, { cause });
+}
+
+/** What is wrong, if the error is about damage. */
+export function damageIn(error: unknown): string | undefined {
+  return error instanceof VarveError ? (error.details.damage as string | undefined) : undefined;
+}
+
+export function invalidImage(what: string, details?: ErrorDetails, cause?: unknown): VarveError {
+  const message = `The image cannot be read: ${what}. Copy or export it again.`;
+  return new VarveError("INVALID_IMAGE", message, { ...details, damage: what }, { cause });
 }
 
 export function newerFormat(what: string, found: number, supported: number): VarveError {
@@ -107,7 +118,7 @@ const ADVICE: Record<string, string> = {
 export function failure(error: unknown, action = "complete the operation", path?: string): VarveError {
   const subject = path === undefined ? action : `${action} ${quote(path)}`;
   if (error instanceof VarveError) {
-    if (error.code !== "CORRUPT_DATA" || path === undefined || "path" in error.details) return error;
+    if (damageIn(error) === undefined || path === undefined || "path" in error.details) return error;
     const message = `Cannot ${subject}. ${error.message}`;
     return new VarveError(error.code, message, { ...error.details, path }, { cause: error.cause });
   }

@@ -2,12 +2,15 @@
 import { availableParallelism } from "node:os";
 import { resolve } from "node:path";
 import * as check from "./api/check.js";
+import type { Ref } from "./api/common.js";
+import type { ExportOptions, ExportResult, ImportOptions, ImportResult } from "./api/images.js";
 import type { Store, StoreOptions } from "./api/store.js";
 import { parseAge, parseSize } from "./encoding/units.js";
-import { failure } from "./errors.js";
+import { failure, invalid } from "./errors.js";
 import { collect } from "./gc/collect.js";
 import { prune } from "./gc/prune.js";
 import { usage } from "./gc/usage.js";
+import { verifyStore } from "./gc/verify.js";
 import { type Disk, realDisk } from "./platform/disk.js";
 import { Storage } from "./storage/storage.js";
 import { StoreSnapshots, storeTemplates } from "./tree/snapshots.js";
@@ -37,6 +40,15 @@ const PRUNE_POLICY = {
   dryRun: check.flag,
 };
 
+/** Keeps a store's inside out of its callers' reach. */
+const INSIDE = new WeakMap<Store, Storage>();
+
+function storageOf(store: Store): Storage {
+  const storage = INSIDE.get(store);
+  if (!storage) throw invalid("The first argument must be a store from openStore.");
+  return storage;
+}
+
 function assemble(storage: Storage): Store {
   const unlessDry = <Result>(options: { dryRun?: boolean }, work: () => Promise<Result>): Promise<Result> =>
     options?.dryRun === true ? storage.gate.call(work) : storage.change(work);
@@ -65,6 +77,11 @@ function assemble(storage: Storage): Store {
         });
         return usage(storage, options);
       }),
+    verify: (options = {}) =>
+      storage.gate.call(() => {
+        check.options(options, { ...check.LONG_CALL, full: check.flag });
+        return verifyStore(storage, options);
+      }),
     close: () => storage.close(),
   };
 }
@@ -88,7 +105,9 @@ export async function openStoreOver(seams: Seams, path: string, options: StoreOp
       portable: seams.portable ?? !hasLinuxCalls,
       workerUrl: new URL("./worker.js", import.meta.url),
     });
-    return assemble(storage);
+    const store = assemble(storage);
+    INSIDE.set(store, storage);
+    return store;
   } catch (error) {
     throw failure(error, "open the store", path);
   }
@@ -97,4 +116,29 @@ export async function openStoreOver(seams: Seams, path: string, options: StoreOp
 /** Opens the store in a directory, and creates it if that is missing or empty. Many processes may have it open. */
 export function openStore(path: string, options?: StoreOptions): Promise<Store> {
   return openStoreOver({}, path, options);
+}
+
+/**
+ * Writes snapshots to a file, which appears whole or not at all, or to a stream, which it ends, or on failure destroys.
+ */
+export async function exportImage(
+  store: Store,
+  refs: Ref | readonly Ref[],
+  to: string | NodeJS.WritableStream,
+  options: ExportOptions = {},
+): Promise<ExportResult> {
+  const storage = storageOf(store);
+  return storage.gate.call(async () =>
+    (await import("./image/export.js")).exportSnapshots(storage, refs, to, options),
+  );
+}
+
+/** Adds all that a file, a stream or an OCI layout's directory holds, or nothing. It detects the format. */
+export async function importImage(
+  store: Store,
+  from: string | AsyncIterable<Uint8Array>,
+  options: ImportOptions = {},
+): Promise<ImportResult> {
+  const storage = storageOf(store);
+  return storage.change(async () => (await import("./image/import.js")).importSnapshots(storage, from, options));
 }

@@ -7,6 +7,8 @@ import { eraseEntries } from "./checkout/erase.js";
 import { createEmpty, finishEntries, writeEntries, writeLinks, writeRanges } from "./checkout/stage-tasks.js";
 import { swapEntries, unswapEntries } from "./checkout/swap.js";
 import { compactCatalog, condemnPacks, replacePacks } from "./gc/collect.js";
+import { admitFrames } from "./image/admit.js";
+import { commitImport } from "./image/commit.js";
 import { answer, type Job } from "./platform/pool.js";
 import { Context, type StoreTask } from "./storage/context.js";
 import { reframe } from "./storage/reframe.js";
@@ -17,6 +19,8 @@ import { commitWorkspace, forgetWorkspace, registerWorkspace } from "./workspace
 import { endRun } from "./workspace/lifecycle.js";
 
 const TASKS: StoreTask<never, unknown>[] = [
+  admitFrames,
+  commitImport,
   commitRemoval,
   commitWorkspace,
   compactCatalog,

@@ -11,7 +11,7 @@ const MAX_NAME_LENGTH = 255;
 const MAX_TEXT_LENGTH = 64 * 1024;
 const MAX_JSON_LENGTH = 1024 * 1024;
 
-function rule(expected: string, holds: (value: unknown) => boolean): Check {
+export function rule(expected: string, holds: (value: unknown) => boolean): Check {
   return (value, name) => {
     if (!holds(value)) throw invalid(`${name} must be ${expected}.`, { argument: name });
   };
@@ -39,6 +39,10 @@ const fitsJson = (value: unknown): boolean => JSON.stringify(value).length <= MA
 
 export const flag = rule("true or false", (value) => typeof value === "boolean");
 export const text = rule("a string of at most 65,536 characters", isText);
+export function string(value: unknown, name: string): string {
+  rule("a string", () => typeof value === "string")(value, name);
+  return value as string;
+}
 export const callback = rule("a function", (value) => typeof value === "function");
 export const count = rule(
   "a whole number, 0 or more",
@@ -102,5 +106,19 @@ export function options<Options extends object>(given: Options, checks: { [Key i
       });
     }
     checks[key as keyof Options](value, key);
+  }
+}
+
+/** Refuses an option that belongs to another format than the one in use. */
+export function usedBy<Options extends object>(
+  given: Options,
+  table: Record<string, (keyof Options)[]>,
+  format: string,
+): void {
+  for (const key of Object.values(table).flat()) {
+    if (given[key] === undefined || table[format]?.includes(key)) continue;
+    throw invalid(`The option ${String(key)} does not apply to the format ${format}. Leave it out.`, {
+      argument: key,
+    });
   }
 }

@@ -16,7 +16,7 @@ export type Age = number | string;
 export type Area = "files" | "state";
 
 export interface Progress {
-  phase: "scan" | "read" | "write" | "mark" | "repack" | "remove";
+  phase: "scan" | "read" | "write" | "mark" | "repack" | "remove" | "export" | "import" | "verify";
   unit: "entries" | "bytes" | "snapshots";
   done: number;
   /** Null while it is not known. */

@@ -228,6 +228,7 @@ export interface Workspace {
   /** The live layer; or with `since`, the changes from that snapshot to the files as they are now. */
   changes(options?: ChangesOptions & { since?: Ref | null; rescan?: boolean }): AsyncIterable<Change>;
   resolve(path: string, options?: LongCall & { area?: Area }): Promise<Resolution | undefined>;
+  /** What snapshots carry forward in place of what is on disk, the mtimes that `touch` replaced included. */
   unapplied(): Promise<Unapplied[]>;
 
   snapshot(options?: SnapshotOptions): Promise<SavedSnapshot>;

@@ -4,7 +4,7 @@ import type { AreaKey, DirectoryUpdate } from "../catalog/directories.js";
 import { type Name, nameOf, type Path, parentOf, ROOT } from "../encoding/paths.js";
 import { applyLayer } from "../layers/apply.js";
 import { lookup } from "../layers/directory.js";
-import type { Entry, Tree } from "../layers/entry.js";
+import { type Entry, sameInode, type Tree } from "../layers/entry.js";
 import { Layer } from "../layers/layer.js";
 import type { Hash } from "../objects/object.js";
 import type { Draft } from "../storage/draft.js";
@@ -158,6 +158,29 @@ export class Capture {
       const edit = this.#layer.get(path) as Entry | null | undefined;
       const entry = edit === undefined && marker !== link ? await lookup(this.#draft, this.#base, path) : edit;
       if (entry) this.#layer.set(path, { ...entry, link: marker });
+    }
+    if (this.#settings.hasShortfalls) await this.#shareCarried(markers);
+  }
+
+  /** What is carried forward belongs to the inode, so a name that has been added to it must carry it too. */
+  async #shareCarried(markers: ReadonlyMap<Path, Path>): Promise<void> {
+    const { directories } = this.#storage.catalog;
+    const entryAt = async (path: Path): Promise<Entry | null | undefined> => {
+      const edit = this.#layer.get(path) as Entry | null | undefined;
+      return edit === undefined ? lookup(this.#draft, this.#base, path) : edit;
+    };
+    const members = [...markers].filter(([, marker]) => marker !== ROOT);
+    const carriers = new Map<Path, Path>();
+    const others = members.filter(([path, marker]) => {
+      const carries =
+        !carriers.has(marker) && directories.shortfallAt(this.#settings.key, parentOf(path), nameOf(path));
+      if (carries) carriers.set(marker, path);
+      return !carries;
+    });
+    for (const [path, marker] of others) {
+      const carrier = carriers.get(marker);
+      const [model, own] = carrier === undefined ? [] : [await entryAt(carrier), await entryAt(path)];
+      if (model && own && !sameInode(model, own)) this.#layer.set(path, { ...model, name: own.name });
     }
   }
 

@@ -11,9 +11,6 @@ import { using } from "../platform/files.js";
 import type { Context } from "../storage/context.js";
 import { Cursor, type Place } from "./place.js";
 
-/** For checkpoints of an agent's edits alone: no repository, no dependencies, no secrets. */
-export const AGENT_EXCLUDES: readonly string[] = Object.freeze([".git", "node_modules", ".env*"]);
-
 const MAX_IGNORE_FILE_BYTES = 1024 * 1024;
 
 /** What a capture is told to leave out. */

@@ -3,7 +3,7 @@ import type { AreaKey } from "../catalog/directories.js";
 import { join, MAX_DEPTH, type Name, nameOf, type Path, parentOf, ROOT, toText } from "../encoding/paths.js";
 import { failure } from "../errors.js";
 import { tooDeep } from "../layers/apply.js";
-import { readDirectory } from "../layers/directory.js";
+import { readDirectory, treeAt } from "../layers/directory.js";
 import {
   type DirectoryEntry,
   directoryEntry,
@@ -245,7 +245,8 @@ class Scanner {
     try {
       const unchanged = trustIn(cached);
       // The record may speak of another version of the directory, as it does after a revert.
-      const seen = cached.tree === tree.hash ? base : await this.#read({ ...tree, hash: cached.tree });
+      const seen =
+        cached.tree === tree.hash ? base : await this.#read(await treeAt(this.#context.objects, cached.tree));
       return (stat, entry) => {
         const then = seen.get(entry.name);
         return then !== undefined && unchanged(entry.name, stat) && sameInode(then, entry);

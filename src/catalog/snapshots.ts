@@ -103,6 +103,10 @@ export class SnapshotTable {
     return this.#sql.values(sql, id);
   }
 
+  parentOf(id: string): string | null {
+    return this.#sql.value<string | null>("SELECT parent FROM snapshots WHERE id = ?", id) ?? null;
+  }
+
   /** Whether `id` is `tip` or one of its ancestors. */
   isOnChain(id: string, tip: string): boolean {
     const sql = `

@@ -1,6 +1,6 @@
 /** A file's bytes: nothing, one chunk, or a paged list of extents. */
 import type { ByteReader, ByteWriter } from "../encoding/bytes.js";
-import { corrupt } from "../errors.js";
+import { corrupt, type VarveError } from "../errors.js";
 import { type Hash, NO_HASH, type ObjectSink, type ObjectSource } from "../objects/object.js";
 import { type Content, EMPTY_CONTENT } from "./entry.js";
 import { readHash } from "./entry-codec.js";
@@ -104,9 +104,13 @@ export interface Piece {
   bytes?: Uint8Array;
 }
 
+export function wrongLength(): VarveError {
+  return corrupt("a chunk is not as long as its file says");
+}
+
 export async function readChunk(objects: ObjectSource, { length, hash }: Extent): Promise<Uint8Array> {
   const bytes = await objects.get(hash, length);
-  if (bytes.length !== length) throw corrupt("a chunk is not as long as its file says");
+  if (bytes.length !== length) throw wrongLength();
   return bytes;
 }
 

@@ -1,10 +1,10 @@
 /** Stored directories: pages of entries in byte order of their names. */
 import type { ByteReader } from "../encoding/bytes.js";
 import { MAX_NAME_BYTES, type Name, namesOf, type Path, ROOT } from "../encoding/paths.js";
-import { corrupt } from "../errors.js";
+import { corrupt, type VarveError } from "../errors.js";
 import { mix32 } from "../objects/chunker.js";
 import type { Hash, ObjectSource } from "../objects/object.js";
-import { bytesOf, directoryEntry, type Entry, PLAIN_DIRECTORY, type Tree, treeOf } from "./entry.js";
+import { bytesOf, directoryEntry, EMPTY_TREE, type Entry, PLAIN_DIRECTORY, type Tree, treeOf } from "./entry.js";
 import { readEntry, readTree, writeEntry, writeTree } from "./entry-codec.js";
 import { openPage, type PageFormat, readItems } from "./pages.js";
 
@@ -55,9 +55,12 @@ function readRef(reader: ByteReader): PageRef {
   return { first, ...tree };
 }
 
+export function outOfOrder(): VarveError {
+  return corrupt("a directory is out of order");
+}
+
 function checkOrder(names: readonly Name[]): void {
-  if (names.some((name, i) => i > 0 && name <= (names[i - 1] as Name)))
-    throw corrupt("a directory is out of order");
+  if (names.some((name, i) => i > 0 && name <= (names[i - 1] as Name))) throw outOfOrder();
 }
 
 export function decodeDirectoryPage(bytes: Uint8Array, expectedHeight?: number): DirectoryPage {
@@ -82,30 +85,52 @@ export interface Leaf {
   entries?: Entry[];
 }
 
+function sameTotals(a: Tree, b: Tree): boolean {
+  return a.entries === b.entries && a.files === b.files && a.bytes === b.bytes;
+}
+
+/** Every reader holds a page to its totals, so that no walk can run longer than the root says. */
+export function checkTotals(found: Tree, said: Tree): void {
+  if (!sameTotals(found, said)) throw corrupt("a directory's totals are wrong");
+}
+
+export function refOf(page: DirectoryPage, hash: Hash): PageRef {
+  return page.refs ? DIRECTORY_FORMAT.branchRef(page.refs, hash) : DIRECTORY_FORMAT.leafRef(page.entries, hash);
+}
+
+/** The tree with this top page, for a caller that has only the hash. */
+export async function treeAt(objects: ObjectSource, hash: Hash): Promise<Tree> {
+  return hash === EMPTY_TREE.hash ? EMPTY_TREE : refOf(await readPage(objects, hash), hash);
+}
+
+async function readChecked(objects: ObjectSource, said: Tree, height?: number): Promise<[DirectoryPage, PageRef]> {
+  const page = await readPage(objects, said.hash, height);
+  const ref = refOf(page, said.hash);
+  checkTotals(ref, said);
+  return [page, ref];
+}
+
 /** The leaves of a directory, in order, at the cost of reading its branches: one page in 64. */
 export async function leavesOf(objects: ObjectSource, tree: Tree): Promise<Leaf[]> {
   if (tree.entries === 0) return [];
-  const top = await readPage(objects, tree.hash);
-  if (!top.refs) return [{ ref: DIRECTORY_FORMAT.leafRef(top.entries, tree.hash), entries: top.entries }];
+  const [top, ref] = await readChecked(objects, tree);
+  if (!top.refs) return [{ ref, entries: top.entries }];
   let refs = top.refs;
   for (let height = top.height - 1; height > 0; height--) {
     const below: PageRef[] = [];
-    for (const ref of refs) below.push(...((await readPage(objects, ref.hash, height)).refs as PageRef[]));
-    // This also stops a hostile branch that names one page many times from multiplying at each level.
+    for (const branch of refs) below.push(...((await readChecked(objects, branch, height))[0].refs as PageRef[]));
     checkOrder(below.map(({ first }) => first));
     refs = below;
   }
-  return refs.map((ref) => ({ ref }));
+  return refs.map((leaf) => ({ ref: leaf }));
 }
 
 /** The entries of some leaves of one directory. */
 export async function entriesOf(objects: ObjectSource, leaves: readonly Leaf[]): Promise<Entry[]> {
   const all: Entry[] = [];
   for (const { ref, entries: known } of leaves) {
-    const entries = known ?? ((await readPage(objects, ref.hash, 0)) as { entries: Entry[] }).entries;
-    if (entries[0]?.name !== ref.first || ref.first <= (all.at(-1)?.name ?? "")) {
-      throw corrupt("a directory is out of order");
-    }
+    const entries = known ?? ((await readChecked(objects, ref, 0))[0] as { entries: Entry[] }).entries;
+    if (entries[0]?.name !== ref.first || ref.first <= (all.at(-1)?.name ?? "")) throw outOfOrder();
     all.push(...entries);
   }
   return all;

@@ -60,11 +60,13 @@ export class PackLayout {
   length = PACK_HEADER_BYTES;
   objects = 0;
 
-  add({ bytes, hashes, sizes }: SealedFrame): void {
+  add({ bytes, hashes, sizes }: SealedFrame): PlacedFrame {
     const { rawLength } = readFrameHeader(bytes);
-    this.frames.push({ offset: this.length, length: bytes.length, rawLength, hashes, sizes });
+    const placed = { offset: this.length, length: bytes.length, rawLength, hashes, sizes };
+    this.frames.push(placed);
     this.length += bytes.length;
     this.objects += sizes.length;
+    return placed;
   }
 
   /** The index and the trailer. */

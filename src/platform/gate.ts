@@ -1,20 +1,23 @@
-import { failure, invalid } from "../errors.js";
+import { failure, invalid, type VarveError } from "../errors.js";
 
 /** The way into something that can be closed. Every public call passes one, and so fails only with a VarveError. */
 export class Gate {
   readonly #what: string;
+  readonly #blame: (error: unknown) => VarveError;
   readonly #outer: Gate | undefined;
   readonly #calls = new Set<Promise<unknown>>();
   #closed: Promise<void> | undefined;
 
-  constructor(what: string, outer?: Gate) {
+  /** `blame` turns whatever a call throws into the error that its caller gets. */
+  constructor(what: string, blame: (error: unknown) => VarveError = failure, outer?: Gate) {
     this.#what = what;
+    this.#blame = blame;
     this.#outer = outer;
   }
 
   /** The gate of something that closes with this one, or sooner. */
   inner(what: string): Gate {
-    return new Gate(what, this);
+    return new Gate(what, this.#blame, this);
   }
 
   async call<Result>(work: () => Result | Promise<Result>): Promise<Result> {
@@ -24,7 +27,7 @@ export class Gate {
     try {
       return await running;
     } catch (error) {
-      throw failure(error);
+      throw this.#blame(error);
     } finally {
       this.#calls.delete(running);
     }

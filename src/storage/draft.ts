@@ -4,6 +4,7 @@ import { Packer } from "./packer.js";
 import type { Storage } from "./storage.js";
 import type { WriteSession } from "./write-session.js";
 
+const RECORD_VERSION = 1;
 const EXPECTED_NODES = 4096;
 
 /** Trees in the making, over those of the store. Without a session nothing is stored, and they can only be compared. */
@@ -11,14 +12,15 @@ export class Draft implements ObjectSource, ObjectSink {
   readonly session: WriteSession | undefined;
   readonly #storage: Storage;
   readonly #nodes = new Map<Hash, Uint8Array>();
-  readonly #claims: SharedArrayBuffer | undefined;
   readonly #packer: Packer;
+  readonly #records: Packer;
 
   constructor(storage: Storage, session?: WriteSession) {
     this.session = session;
     this.#storage = storage;
-    this.#claims = session && Claims.allocate(EXPECTED_NODES);
-    this.#packer = new Packer(storage.context, "node", this.#claims);
+    const claims = session && Claims.allocate(EXPECTED_NODES);
+    this.#packer = new Packer(storage.context, "node", claims);
+    this.#records = new Packer(storage.context, "record", claims);
   }
 
   async get(hash: Hash, length?: number): Promise<Uint8Array> {
@@ -45,14 +47,13 @@ export class Draft implements ObjectSource, ObjectSink {
 
   /** Stores the copy of a snapshot's record from which a lost catalog can be rebuilt. */
   async putRecord(record: object): Promise<Hash> {
-    const packer = new Packer(this.#storage.context, "record", this.#claims);
-    const hash = packer.add(Buffer.from(JSON.stringify({ version: 1, ...record })));
-    await this.session?.add([...this.#packer.finish(), ...packer.finish()]);
+    const hash = this.#records.add(Buffer.from(JSON.stringify({ version: RECORD_VERSION, ...record })));
+    await this.flush();
     return hash;
   }
 
   /** Hands the last nodes to the session. */
   async flush(): Promise<void> {
-    await this.session?.add(this.#packer.finish());
+    await this.session?.add([...this.#packer.finish(), ...this.#records.finish()]);
   }
 }

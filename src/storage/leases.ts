@@ -5,7 +5,7 @@
  *   leases/KIND.SUBJECT.PID.RANDOM[.TREE...]
  */
 import { randomBytes } from "node:crypto";
-import { readdirSync } from "node:fs";
+import { linkSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { fromHex, toHex } from "../encoding/bytes.js";
 import type { Roots } from "../layers/entry.js";
@@ -36,6 +36,14 @@ export interface Lease extends FileLock {
   file: string;
 }
 
+/** Well under any filesystem's limit on the names of one file. */
+const MAX_LINKS = 1000;
+
+function leaseName(kind: LeaseKind, subject: string, roots: Roots | undefined): string {
+  const trees = roots ? [roots.files.hash, roots.state.hash].filter(Boolean).map(toHex) : [];
+  return [kind, subject, process.pid, randomBytes(6).toString("hex"), ...trees].join(".");
+}
+
 /** The leases that are held now, by any process. */
 export function liveLeases(layout: Layout, wanted: (kind: LeaseKind, subject: string) => boolean): LeaseInfo[] {
   const leases: LeaseInfo[] = [];
@@ -61,12 +69,38 @@ export class Leases {
   /** In a read-only store, a lease holds nothing. */
   take(kind: LeaseKind, subject: string, roots?: Roots): Lease {
     if (this.#readOnly) return { file: "", release() {} };
-    const trees = roots ? [roots.files.hash, roots.state.hash].filter(Boolean).map(toHex) : [];
     for (;;) {
-      const file = [kind, subject, process.pid, randomBytes(6).toString("hex"), ...trees].join(".");
+      const file = leaseName(kind, subject, roots);
       // It fails only if someone probes the file in the moment between its creation and its locking.
       const lock = this.#lock(file);
       if (lock) return { file, release: lock.release };
+    }
+  }
+
+  /** Leases on many subjects for the price of one descriptor: further names of a locked file are locked too. */
+  takeMany(kind: LeaseKind, subjects: readonly [subject: string, roots: Roots][]): FileLock {
+    const locks: FileLock[] = [];
+    const links: string[] = [];
+    const release = (): void => {
+      for (const link of links.splice(0)) rmSync(link, { force: true });
+      for (const lock of locks) lock.release();
+    };
+    try {
+      let locked = "";
+      for (const [index, [subject, roots]] of (this.#readOnly ? [] : subjects).entries()) {
+        if (index % MAX_LINKS === 0) {
+          const lease = this.take(kind, subject, roots);
+          locks.push(lease);
+          locked = join(this.#layout.leases, lease.file);
+          continue;
+        }
+        links.push(join(this.#layout.leases, leaseName(kind, subject, roots)));
+        linkSync(locked, links.at(-1) as string);
+      }
+      return { release };
+    } catch (error) {
+      release();
+      throw error;
     }
   }
 

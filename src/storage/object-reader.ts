@@ -1,17 +1,13 @@
-import { LRUCache } from "lru-cache";
 import type { FrameRow, ObjectTable } from "../catalog/objects.js";
 import { corrupt, errnoOf, VarveError } from "../errors.js";
 import { Frame } from "../objects/frame.js";
+import { frameCache, missingObject } from "../objects/framed-source.js";
 import { type Codec, formatHash, type Hash, type ObjectSource } from "../objects/object.js";
 import { readRange } from "../platform/disk.js";
 import type { Pace } from "../platform/pace.js";
 import { type Layout, packPath } from "./layout.js";
 
-const CACHE_BYTES = 16 * 1024 * 1024;
-
-export function missingObject(hash: Hash): VarveError {
-  return corrupt("an object is missing", { object: formatHash(hash) });
-}
+export { missingObject };
 
 /** One thread's reader of a store's objects. */
 export class ObjectReader implements ObjectSource {
@@ -19,10 +15,7 @@ export class ObjectReader implements ObjectSource {
   readonly #table: ObjectTable;
   readonly #codec: Codec;
   readonly #pace: Pace;
-  readonly #frames = new LRUCache<number, Frame>({
-    maxSize: CACHE_BYTES,
-    sizeCalculation: ({ header }) => header.rawLength + 1024,
-  });
+  readonly #frames = frameCache();
   #next: { frame: Frame; slot: number } | undefined;
 
   constructor(layout: Layout, table: ObjectTable, codec: Codec, pace: Pace) {
@@ -78,6 +71,11 @@ export class ObjectReader implements ObjectSource {
         lost = { id, error: new VarveError(error.code, error.message, details, { cause: error.cause }) };
       }
     }
+  }
+
+  forget(): void {
+    this.#frames.clear();
+    this.#next = undefined;
   }
 
   /** A frame as it lies in its pack, not checked yet. */

@@ -1,7 +1,7 @@
 import type { NewPack } from "../catalog/objects.js";
 import { failure, VarveError } from "../errors.js";
 import type { SealedFrame } from "../objects/frame.js";
-import { PackLayout, packHeader } from "../objects/pack.js";
+import { PackLayout, type PlacedFrame, packHeader } from "../objects/pack.js";
 import type { DiskFile } from "../platform/disk.js";
 import { type Transaction, transaction } from "./context.js";
 import { newId, packPath } from "./layout.js";
@@ -28,6 +28,17 @@ export function sessionOf(packName: string): string {
   return packName.replace(/-\d+$/, "");
 }
 
+export interface SessionOptions {
+  underQuota: boolean;
+  /** Enter no pack before the commit, so that a failure leaves nothing even for gc. It costs 40 bytes an object. */
+  atomic?: boolean;
+}
+
+/** Where a frame was written. It can be read there at once. */
+export interface WrittenFrame extends PlacedFrame {
+  path: string;
+}
+
 interface OpenPack {
   name: string;
   file: DiskFile;
@@ -47,6 +58,7 @@ export class WriteSession {
   readonly #id = newId();
   readonly #lease: Lease;
   readonly #bytesAllowed: number;
+  readonly #maxUnentered: number;
   /** Packs that are ours to delete: no transaction has been asked to enter them. */
   readonly #unentered = new Set<string>();
   #sealed: Promise<NewPack>[] = [];
@@ -55,7 +67,8 @@ export class WriteSession {
   #packs = 0;
   #queue: Promise<unknown> = Promise.resolve();
 
-  private constructor(storage: Storage, underQuota: boolean) {
+  private constructor(storage: Storage, { underQuota, atomic = false }: SessionOptions) {
+    this.#maxUnentered = atomic ? Number.POSITIVE_INFINITY : MAX_UNENTERED_OBJECTS;
     const quota = underQuota ? storage.options.quotaBytes : null;
     this.#storage = storage;
     this.#bytesAllowed = quota === null ? Number.POSITIVE_INFINITY : quota - storage.catalog.objects.packBytes();
@@ -66,10 +79,10 @@ export class WriteSession {
   /** Lends a session to `work`. Whatever that has not committed is deleted afterwards. */
   static async run<Result>(
     storage: Storage,
-    { underQuota }: { underQuota: boolean },
+    options: SessionOptions,
     work: (session: WriteSession) => Promise<Result>,
   ): Promise<Result> {
-    const session = new WriteSession(storage, underQuota);
+    const session = new WriteSession(storage, options);
     try {
       return await work(session);
     } finally {
@@ -90,9 +103,9 @@ export class WriteSession {
     return turn;
   }
 
-  add(frames: readonly SealedFrame[]): Promise<void> {
+  add(frames: readonly SealedFrame[]): Promise<WrittenFrame[]> {
     return this.#inTurn(async () => {
-      if (frames.length === 0) return;
+      if (frames.length === 0) return [];
       const parts = frames.map(({ bytes }) => bytes);
       if (!this.#open) {
         const name = `${this.#id}-${this.#packs++}`;
@@ -101,10 +114,13 @@ export class WriteSession {
         this.#open = { name, file, layout: new PackLayout() };
         parts.unshift(packHeader());
       }
-      for (const frame of frames) this.#open.layout.add(frame);
+      const { layout } = this.#open;
+      const path = packPath(this.#storage.layout, this.#open.name);
+      const written = frames.map((frame) => ({ ...layout.add(frame), path }));
       await this.#append(this.#open.file, parts);
-      if (this.#open.layout.length >= PACK_BYTES) await this.#seal();
-      if (this.#sealedObjects >= MAX_UNENTERED_OBJECTS) await this.#enter(enterPacks, (packs) => packs);
+      if (layout.length >= PACK_BYTES) await this.#seal();
+      if (this.#sealedObjects >= this.#maxUnentered) await this.#enter(enterPacks, (packs) => packs);
+      return written;
     });
   }
 

@@ -13,6 +13,9 @@ const VERBS: Record<Progress["phase"], string> = {
   write: "Writing",
   mark: "Marking",
   repack: "Repacking",
+  export: "Exporting",
+  import: "Importing",
+  verify: "Verifying",
   remove: "Removing",
 };
 

@@ -1,0 +1,77 @@
+import { toByteString } from "../encoding/bytes.js";
+import { type Extent, wrongLength } from "../layers/content.js";
+import type { SealedFrame } from "../objects/frame.js";
+import { FramedSource, missingObject } from "../objects/framed-source.js";
+import { HASH_BYTES, type Hash, HashMap, type ObjectSource } from "../objects/object.js";
+import { readRange } from "../platform/disk.js";
+import type { Storage } from "../storage/storage.js";
+import type { WrittenFrame } from "../storage/write-session.js";
+
+const SLOTS = 0x10000;
+
+function eachObject(
+  { hashes, sizes }: Omit<SealedFrame, "bytes">,
+  visit: (hash: Hash, slot: number, size: number) => void,
+): void {
+  sizes.forEach((size, slot) => {
+    visit(toByteString(hashes.subarray(HASH_BYTES * slot, HASH_BYTES * (slot + 1))) as Hash, slot, size);
+  });
+}
+
+/** The objects of an import that is not committed yet, over those of the store. */
+export class Arrivals implements ObjectSource {
+  readonly #storage: Storage;
+  /** Whether the snapshots may need objects that only the store has. */
+  readonly #thin: boolean;
+  readonly #sizes = new HashMap<number>();
+  readonly #places = new HashMap<number>();
+  readonly #frames: WrittenFrame[] = [];
+  readonly #written: FramedSource;
+
+  constructor(storage: Storage, thin: boolean) {
+    this.#storage = storage;
+    this.#thin = thin;
+    const locate = async (hash: Hash): Promise<[number, number] | undefined> => {
+      const place = this.#places.get(hash);
+      return place === undefined ? undefined : [Math.floor(place / SLOTS), place % SLOTS];
+    };
+    const load = async (number: number): Promise<Uint8Array> => {
+      const { path, offset, length } = this.#frames[number] as WrittenFrame;
+      return readRange(path, offset, length);
+    };
+    this.#written = new FramedSource({ locate, load }, storage.context.codec);
+  }
+
+  /** Notes what came, and where the part of it went that the store lacked. */
+  add(came: readonly Omit<SealedFrame, "bytes">[], written: readonly WrittenFrame[]): void {
+    for (const frame of came) eachObject(frame, (hash, _slot, size) => this.#sizes.set(hash, size));
+    for (const frame of written) {
+      const first = SLOTS * (this.#frames.push(frame) - 1);
+      eachObject(frame, (hash, slot) => this.#places.set(hash, first + slot));
+    }
+  }
+
+  #sizeOf(hash: Hash): number {
+    const size =
+      this.#sizes.get(hash) ?? (this.#thin ? this.#storage.catalog.objects.locate(hash)?.[2] : undefined);
+    if (size === undefined) throw missingObject(hash);
+    return size;
+  }
+
+  checkChunk({ hash, length }: Extent): undefined {
+    if (this.#sizeOf(hash) !== length) throw wrongLength();
+  }
+
+  async get(hash: Hash): Promise<Uint8Array> {
+    await this.#storage.context.pace.breathe();
+    return (await this.#written.find(hash)) ?? this.#storage.objects.read(hash);
+  }
+
+  /** Only what the input itself accounts for. */
+  readonly own: ObjectSource = {
+    get: (hash) => {
+      this.#sizeOf(hash);
+      return this.get(hash);
+    },
+  };
+}

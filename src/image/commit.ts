@@ -1,0 +1,107 @@
+/** The last step of every import: one transaction for all its packs and snapshots. */
+import type { ImageFormat, ImportLimits, ImportOptions, ImportResult } from "../api/images.js";
+import type { Catalog } from "../catalog/catalog.js";
+import type { NewPack } from "../catalog/objects.js";
+import type { SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js";
+import { toHex } from "../encoding/bytes.js";
+import { parseSize } from "../encoding/units.js";
+import { throwIfAborted, VarveError } from "../errors.js";
+import { transaction } from "../storage/context.js";
+import type { Draft } from "../storage/draft.js";
+import type { Storage } from "../storage/storage.js";
+import { quotaExceeded, type WriteSession } from "../storage/write-session.js";
+import { describeSnapshot } from "../tree/forest.js";
+import { mention, snapshotNotFound } from "../tree/refs.js";
+
+const DEFAULT_MAX_ENTRIES = 20_000_000;
+const DEFAULT_MAX_BYTES = 2 ** 44;
+
+/** Refuses a view that would be larger than the caller allows. */
+export function checkLimits(view: { entries: number; bytes: number }, limits: ImportLimits): void {
+  const maxima = {
+    entries: limits.maxEntries ?? DEFAULT_MAX_ENTRIES,
+    bytes: parseSize(limits.maxBytes ?? DEFAULT_MAX_BYTES),
+  };
+  for (const [limit, option] of [
+    ["entries", "maxEntries"],
+    ["bytes", "maxBytes"],
+  ] as const) {
+    if (view[limit] <= maxima[limit]) continue;
+    const message = `The input expands to more than ${maxima[limit]} ${limit}. If that is expected, raise ${option}.`;
+    throw new VarveError("LIMIT_EXCEEDED", message, { limit, max: maxima[limit] });
+  }
+}
+
+/** The store's own copy of a snapshot that arrives, if it has one. */
+export function existing(
+  { snapshots }: Catalog,
+  { id, name, digest }: Pick<SnapshotRecord, "id" | "name" | "digest">,
+): SnapshotRow | undefined {
+  const row = snapshots.get(id);
+  if (!row || row.digest === digest) return row;
+  const message = `The store has other content under the id of ${mention({ id, name })}. One of the two was altered; import into another store to compare them.`;
+  throw new VarveError("INVALID_IMAGE", message, {
+    reason: "id-conflict",
+    snapshot: id,
+    digests: { store: row.digest, image: digest },
+  });
+}
+
+interface Arrival {
+  packs: NewPack[];
+  snapshots: (SnapshotRecord & { record: string })[];
+  quotaBytes: number | null;
+}
+
+export const commitImport = transaction(
+  "commitImport",
+  ({ catalog }, { packs, snapshots, quotaBytes }: Arrival) => {
+    catalog.objects.addPacks(packs);
+    const added: string[] = [];
+    for (const snapshot of snapshots) {
+      const own = existing(catalog, snapshot);
+      if (own && snapshot.trusted && !own.trusted) catalog.snapshots.update({ ...own, trusted: true });
+      if (own) continue;
+      if (snapshot.parent && !catalog.snapshots.get(snapshot.parent))
+        throw snapshotNotFound(snapshot.parent, "It has just been removed.");
+      catalog.snapshots.insert(snapshot);
+      added.push(snapshot.id);
+    }
+    if (added.length > 0 && quotaBytes !== null && catalog.objects.packBytes() > quotaBytes)
+      throw quotaExceeded(quotaBytes);
+    return {
+      added,
+      snapshots: snapshots.map(({ id }) => describeSnapshot(catalog.snapshots.get(id) as SnapshotRow)),
+    };
+  },
+);
+
+/**
+ * Adds the snapshots, each parent before its children. One that the store has keeps its own metadata, and can only
+ * gain trust; the caller holds those, and any parent that is in the store.
+ */
+export async function finishImport(
+  storage: Storage,
+  draft: Draft,
+  format: ImageFormat,
+  records: readonly SnapshotRecord[],
+  { signal }: ImportOptions,
+): Promise<ImportResult> {
+  const session = draft.session as WriteSession;
+  const snapshots: Arrival["snapshots"] = [];
+  for (const record of records) {
+    snapshots.push({
+      ...record,
+      record: existing(storage.catalog, record)?.record ?? toHex(await draft.putRecord(record)),
+    });
+  }
+  await draft.flush();
+  throwIfAborted(signal);
+  const { quotaBytes } = storage.options;
+  const result = await session.commit(
+    commitImport,
+    (packs) => ({ packs, snapshots, quotaBytes }),
+    10 * snapshots.length,
+  );
+  return { format, ...result, storedBytes: session.storedBytes };
+}

@@ -1,0 +1,72 @@
+import * as check from "../api/check.js";
+import type { Ref } from "../api/common.js";
+import type { ExportOptions, ExportResult, ImageFormat } from "../api/images.js";
+import type { SnapshotRow } from "../catalog/snapshots.js";
+import { invalid } from "../errors.js";
+import type { Storage } from "../storage/storage.js";
+import { holdAll } from "../tree/hold-many.js";
+import { resolveRef } from "../tree/refs.js";
+import { type Destination, deliver } from "./output.js";
+import { writeImage } from "./write.js";
+
+const OPTIONS = {
+  ...check.LONG_CALL,
+  format: check.oneOf("varve", "tar", "zip", "oci"),
+  since: check.ref,
+  config: check.flag,
+  subtree: check.text,
+  area: check.area,
+  compression: check.oneOf("none", "gzip", "zstd"),
+  squash: check.flag,
+  directory: check.flag,
+  tag: check.text,
+};
+
+const USED_BY: Record<ImageFormat, (keyof ExportOptions)[]> = {
+  varve: ["since", "config"],
+  tar: ["subtree", "area", "compression"],
+  zip: ["subtree", "area"],
+  oci: ["config", "compression", "squash", "directory", "tag"],
+};
+
+function checkRequest(refs: readonly Ref[], to: Destination, options: ExportOptions): ImageFormat {
+  check.options(options, OPTIONS);
+  const { format = "varve" } = options;
+  check.usedBy(options, USED_BY, format);
+  if (typeof to === "string") check.hostPath(to, "The destination");
+  else if (typeof to?.write !== "function") throw invalid("The destination must be a path or a writable stream.");
+  if (!Array.isArray(refs) || refs.length === 0) throw invalid("Name at least one snapshot to export.");
+  if (format !== "varve" && refs.length > 1) throw invalid(`A ${format} export takes one snapshot.`);
+  return format;
+}
+
+async function exportVarve(
+  storage: Storage,
+  rows: SnapshotRow[],
+  to: Destination,
+  options: ExportOptions,
+): Promise<ExportResult> {
+  const { since, signal } = options;
+  const findBase = (): SnapshotRow[] => (since === undefined ? [] : [resolveRef(storage.catalog, since)]);
+  return holdAll(storage, findBase, async ([base]) => ({
+    format: "varve",
+    snapshots: rows.map(({ id }) => id),
+    bytes: await deliver(to, writeImage(storage, rows, base, options), signal),
+    omitted: [],
+  }));
+}
+
+export function exportSnapshots(
+  storage: Storage,
+  given: Ref | readonly Ref[],
+  to: Destination,
+  options: ExportOptions,
+): Promise<ExportResult> {
+  const refs = typeof given === "string" ? [given] : given;
+  const format = checkRequest(refs, to, options);
+  const find = (): SnapshotRow[] => refs.map((ref) => resolveRef(storage.catalog, ref));
+  return holdAll(storage, find, (rows) => {
+    if (format !== "varve") throw invalid(`No writer for ${format}.`);
+    return exportVarve(storage, rows, to, options);
+  });
+}

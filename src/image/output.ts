@@ -1,0 +1,89 @@
+/** Where an export goes. */
+import { open, realpath, rename, rm, stat } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { Readable } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import { failure, invalid, quote, throwIfAborted, VarveError } from "../errors.js";
+import { appendAll, realDisk, unlessMissing } from "../platform/disk.js";
+import { newId } from "../storage/layout.js";
+
+export type Destination = string | NodeJS.WritableStream;
+
+const WRITE_BYTES = 2 * 1024 * 1024;
+
+/** Lends `build` a name beside `path`, and renames what it made there, a file or a directory, into place. */
+export async function publish(path: string, build: (draft: string) => Promise<void>): Promise<void> {
+  const draft = join(dirname(path), `.${basename(path).slice(0, 64)}.${newId().slice(0, 12)}.partial`);
+  try {
+    await build(draft);
+    await rename(draft, path);
+    await realDisk.syncDirectory(dirname(path));
+  } catch (error) {
+    await rm(draft, { recursive: true, force: true });
+    throw error;
+  }
+}
+
+/** Writes a new file and syncs it, or without `create`, writes to a pipe or a device. Only its owner can read a new one. */
+export async function writeBlocks(path: string, blocks: AsyncIterable<Uint8Array>, create = true): Promise<void> {
+  const handle = await open(path, create ? "wx" : "w", 0o600);
+  let writing: Promise<void> | undefined;
+  try {
+    let parts: Uint8Array[] = [];
+    let length = 0;
+    for await (const block of blocks) {
+      parts.push(block);
+      length += block.length;
+      if (length < WRITE_BYTES && parts.length < 512) continue;
+      // One write runs while the next is gathered. Its failure is met at the next `await`.
+      await writing;
+      writing = appendAll(handle, parts);
+      writing.catch(() => {});
+      [parts, length] = [[], 0];
+    }
+    await writing;
+    if (parts.length > 0) await appendAll(handle, parts);
+    if (create) await handle.datasync();
+  } finally {
+    await handle.close();
+  }
+}
+
+async function writeToPath(path: string, blocks: AsyncIterable<Uint8Array>): Promise<void> {
+  const existing = await unlessMissing(stat(path));
+  if (existing?.isDirectory()) throw invalid(`${quote(path)} is a directory. Name the file to write.`, { path });
+  if (existing && !existing.isFile()) return writeBlocks(path, blocks, false);
+  return publish(existing ? await realpath(path) : path, (draft) => writeBlocks(draft, blocks));
+}
+
+/** Sends the blocks, which must not change afterwards, and returns their length. */
+export async function deliver(
+  to: Destination,
+  blocks: AsyncIterable<Uint8Array>,
+  signal?: AbortSignal,
+): Promise<number> {
+  let length = 0;
+  async function* counted(): AsyncGenerator<Uint8Array> {
+    for await (const block of blocks) {
+      throwIfAborted(signal);
+      length += block.length;
+      yield block;
+    }
+  }
+  const source = counted();
+  try {
+    if (typeof to === "string") await writeToPath(to, source);
+    else await pipeline(Readable.from(source, { objectMode: false }), to, { signal });
+    return length;
+  } catch (error) {
+    throwIfAborted(signal);
+    throw failure(
+      error,
+      "write the export",
+      typeof to === "string" && !(error instanceof VarveError) ? to : undefined,
+    );
+  } finally {
+    // A pipeline gives up without waiting for its source, which may still have jobs at work in the store.
+    await source.return(undefined);
+  }
+}

@@ -1,0 +1,177 @@
+/** Imports a varve image from front to back. Nothing of it counts until all of it has been checked. */
+import { createHash } from "node:crypto";
+import type { ImportOptions, ImportResult } from "../api/images.js";
+import type { SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js";
+import { corrupt, throwIfAborted, VarveError } from "../errors.js";
+import { withoutGc } from "../gc/collect.js";
+import { Audit } from "../layers/audit.js";
+import { measure } from "../layers/diff.js";
+import { FRAME_HEADER_BYTES, readFrameHeader } from "../objects/frame.js";
+import { checkPackHeader, INDEX_MARK, PACK_HEADER_BYTES, PackLayout, type PlacedFrame } from "../objects/pack.js";
+import { Jobs } from "../platform/jobs.js";
+import { Draft } from "../storage/draft.js";
+import type { Storage } from "../storage/storage.js";
+import { WriteSession } from "../storage/write-session.js";
+import { holdAll } from "../tree/hold-many.js";
+import { rootsOf } from "../tree/holds.js";
+import { admitFrames } from "./admit.js";
+import { Arrivals } from "./arrivals.js";
+import { checkLimits, existing, finishImport } from "./commit.js";
+import { blameImage, CHECKSUM_BYTES, readHead } from "./container.js";
+import type { Input } from "./input.js";
+import { type Manifest, toRecord } from "./manifest.js";
+
+const JOB_BYTES = 8 * 1024 * 1024;
+const INLINE_BYTES = 2 * 1024 * 1024;
+
+/** An input whose bytes are summed as they are taken. */
+class SummedInput {
+  readonly input: Input;
+  readonly #hash = createHash("sha256");
+
+  constructor(input: Input) {
+    this.input = input;
+  }
+
+  readonly read = async (length: number): Promise<Uint8Array> => {
+    const bytes = await this.input.read(length);
+    this.#hash.update(bytes);
+    return bytes;
+  };
+
+  async checkEnd(): Promise<void> {
+    if (!this.#hash.digest().equals(await this.input.read(CHECKSUM_BYTES)))
+      throw corrupt("it does not match its checksum");
+    if ((await this.input.peek(1)).length > 0) throw corrupt("it has bytes after its end");
+  }
+}
+
+/** Stores the objects of the pack that the store lacks, and checks the pack's index against what really came. */
+async function receivePack(
+  storage: Storage,
+  session: WriteSession,
+  arrivals: Arrivals,
+  source: SummedInput,
+  options: ImportOptions,
+): Promise<void> {
+  checkPackHeader(await source.read(PACK_HEADER_BYTES));
+  const layout = new PackLayout();
+  await Jobs.run(storage.pool.width, options.signal, async (jobs) => {
+    let heavy = false;
+    for (let more = true; more; ) {
+      const [incoming, placed]: [Uint8Array[], PlacedFrame[]] = [[], []];
+      let rawBytes = 0;
+      while (more && rawBytes < JOB_BYTES) {
+        const start = await source.input.peek(FRAME_HEADER_BYTES);
+        more = start[0] !== INDEX_MARK;
+        if (!more) break;
+        const { storedLength, rawLength, count } = readFrameHeader(start);
+        const bytes = await source.read(FRAME_HEADER_BYTES + storedLength);
+        incoming.push(bytes);
+        // Its place is taken now, in order. Its hashes follow when its job ends.
+        placed.push(layout.add({ bytes, hashes: new Uint8Array(0), sizes: new Uint32Array(count) }));
+        rawBytes += rawLength;
+      }
+      heavy ||= rawBytes > INLINE_BYTES;
+      await jobs.start(async () => {
+        const { contents, frames } = await storage.pool.run(admitFrames, incoming, { heavy });
+        for (const [index, frame] of placed.entries()) Object.assign(frame, contents[index]);
+        arrivals.add(contents, await session.add(frames));
+      });
+    }
+  });
+  const ending = layout.ending(storage.context.codec);
+  if (Buffer.compare(await source.read(ending.length), ending) !== 0)
+    throw corrupt("its content does not match its index");
+  await source.checkEnd();
+}
+
+function checkBase({ catalog }: Storage, { base }: Manifest): void {
+  if (!base || existing(catalog, { ...base, name: null })) return;
+  const message = `This is a thin image, and the store lacks its base, the snapshot ${base.id}. Import that first, or export without since.`;
+  throw new VarveError("SNAPSHOT_NOT_FOUND", message, { reason: "missing-base", ref: base.id, base });
+}
+
+/** The snapshots of the store that the image's are, or will be the children of. */
+function relativesOf({ catalog }: Storage, { snapshots }: Manifest): SnapshotRow[] {
+  const arriving = new Set(snapshots.map(({ id }) => id));
+  return snapshots.flatMap((snapshot) => {
+    const own = existing(catalog, snapshot);
+    if (own) return [own];
+    for (const id of snapshot.ancestors) {
+      const row = arriving.has(id) ? [] : catalog.snapshots.get(id);
+      if (row) return row;
+    }
+    return [];
+  });
+}
+
+async function recordsOf(
+  arrivals: Arrivals,
+  { snapshots }: Manifest,
+  relatives: readonly SnapshotRow[],
+  options: ImportOptions,
+): Promise<SnapshotRecord[]> {
+  const known = new Map<string, SnapshotRecord>(relatives.map((row) => [row.id, row]));
+  const records: SnapshotRecord[] = [];
+  for (const snapshot of snapshots) {
+    throwIfAborted(options.signal);
+    const parent = snapshot.ancestors.find((id) => known.has(id)) ?? null;
+    const stats = await measure(arrivals, rootsOf(known.get(parent ?? "")), rootsOf(snapshot));
+    const record = { ...toRecord(snapshot, parent, options.trusted ?? false), stats };
+    known.set(record.id, record);
+    records.push(record);
+  }
+  return records;
+}
+
+async function receive(
+  storage: Storage,
+  source: SummedInput,
+  manifest: Manifest,
+  options: ImportOptions,
+): Promise<ImportResult> {
+  checkBase(storage, manifest);
+  const isNews = manifest.snapshots.filter((snapshot) => !existing(storage.catalog, snapshot)).length > 0;
+  return WriteSession.run(storage, { underQuota: isNews, atomic: true }, async (session) => {
+    const arrivals = new Arrivals(storage, manifest.base !== null);
+    try {
+      await receivePack(storage, session, arrivals, source, options);
+      const audit = new Audit({
+        objects: arrivals.own,
+        checkChunk: (chunk) => arrivals.checkChunk(chunk),
+        strict: true,
+      });
+      for (const snapshot of manifest.snapshots) await audit.problemsOf(snapshot.id, rootsOf(snapshot));
+    } catch (error) {
+      // Damage that names a pack is the store's own.
+      throw error instanceof VarveError && error.details.pack ? error : blameImage(error);
+    }
+    return holdAll(
+      storage,
+      () => relativesOf(storage, manifest),
+      async (relatives) =>
+        finishImport(
+          storage,
+          new Draft(storage, session),
+          "varve",
+          await recordsOf(arrivals, manifest, relatives, options),
+          options,
+        ),
+    );
+  });
+}
+
+export async function importVarve(storage: Storage, input: Input, options: ImportOptions): Promise<ImportResult> {
+  const source = new SummedInput(input);
+  const manifest = await readHead(source.read, storage.context.codec).catch((error) => {
+    throw blameImage(error);
+  });
+  // The audit then holds each page to these totals.
+  for (const { files, state } of manifest.snapshots.map(rootsOf)) {
+    checkLimits({ entries: files.entries + state.entries, bytes: files.bytes + state.bytes }, options);
+  }
+  const work = (): Promise<ImportResult> => receive(storage, source, manifest, options);
+  // A thin image relies on objects of which it brings no copy, so none may be on its way out.
+  return manifest.base ? withoutGc(storage, options.signal, work) : work();
+}

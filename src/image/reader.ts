@@ -1,0 +1,101 @@
+/** Reads a varve image at random. It uses no Node built-in: bytes, hash and codec come from the caller. */
+import type { Ref } from "../api/common.js";
+import type { Problem } from "../api/store.js";
+import type { SnapshotRecord } from "../catalog/snapshots.js";
+import { throwIfAborted, VarveError } from "../errors.js";
+import { Audit, readingChunks } from "../layers/audit.js";
+import { EMPTY_ROOTS } from "../layers/entry.js";
+import { parseRoots } from "../layers/entry-codec.js";
+import { FramedSource, missingObject } from "../objects/framed-source.js";
+import type { Codec, Hash, ObjectSource } from "../objects/object.js";
+import { PackReader, type RangeSource, readExactly, slice } from "../objects/pack-reader.js";
+import type { Forest, Marks, Pinned } from "../tree/forest.js";
+import { firstMatch, isIdPrefix, MAX_MATCHES } from "../tree/refs.js";
+import { blameImage, CHECKSUM_BYTES, IMAGE_MAGIC, isImage, notAnImage, readHead } from "./container.js";
+import { type Manifest, toRecord } from "./manifest.js";
+
+export class ImageReader implements Forest {
+  readonly base: Manifest["base"];
+  readonly objects: ObjectSource = { get: (hash) => this.#get(hash) };
+  readonly #records = new Map<string, SnapshotRecord>();
+  readonly #pack: FramedSource;
+
+  private constructor({ base, snapshots }: Manifest, pack: FramedSource) {
+    this.base = base;
+    this.#pack = pack;
+    for (const snapshot of snapshots) {
+      const parent = snapshot.ancestors.find((id) => this.#records.has(id)) ?? null;
+      this.#records.set(snapshot.id, toRecord(snapshot, parent, false));
+    }
+  }
+
+  static async open(source: RangeSource, codec: Codec): Promise<ImageReader> {
+    if (!isImage(await source.read(0, IMAGE_MAGIC.length))) {
+      throw notAnImage("it does not start as a varve image does. A tar or an OCI layout has to be imported");
+    }
+    let offset = 0;
+    const next = (length: number): Promise<Uint8Array> => {
+      offset += length;
+      return readExactly(source, offset - length, length);
+    };
+    try {
+      const manifest = await readHead(next, codec);
+      const pack = await PackReader.open(slice(source, offset, source.size - CHECKSUM_BYTES));
+      return new ImageReader(manifest, new FramedSource(pack, codec));
+    } catch (error) {
+      throw blameImage(error);
+    }
+  }
+
+  async #get(hash: Hash): Promise<Uint8Array> {
+    const bytes = await this.#pack.find(hash);
+    if (bytes) return bytes;
+    if (!this.base) throw missingObject(hash);
+    const message = `This is a thin image, and that part is in its base ${this.base.id}. Import it into a store that has the base.`;
+    throw new VarveError("UNSUPPORTED", message, { reason: "thin-image", base: this.base.id });
+  }
+
+  find(ref: Ref): SnapshotRecord {
+    const where = (holds: (record: SnapshotRecord) => boolean) => () =>
+      [...this.#records.values()].filter(holds).slice(0, MAX_MATCHES);
+    return firstMatch(ref, [
+      where(({ id }) => id === ref),
+      where(({ name }) => name === ref),
+      where(({ id }) => isIdPrefix(ref) && id.startsWith(ref)),
+    ]);
+  }
+
+  parentOf({ parent }: SnapshotRecord): SnapshotRecord | undefined {
+    return parent === null ? undefined : this.#records.get(parent);
+  }
+
+  async candidates(): Promise<{ rows: SnapshotRecord[] }> {
+    return { rows: [...this.#records.values()] };
+  }
+
+  marks(): Map<string, Marks> {
+    return new Map();
+  }
+
+  pin(_kind: unknown, find: () => SnapshotRecord | undefined): Pinned {
+    const row = find();
+    return { row, roots: row ? parseRoots(row.roots) : EMPTY_ROOTS, release() {} };
+  }
+
+  /** Reads all that the snapshots need, and names what cannot be had. */
+  async audit(onRead: (bytes: number) => void, signal?: AbortSignal): Promise<Problem[]> {
+    const objects: ObjectSource = {
+      get: (hash) => {
+        throwIfAborted(signal);
+        return this.#get(hash);
+      },
+    };
+    const isElsewhere = (error: unknown): boolean =>
+      error instanceof VarveError && error.details.reason === "thin-image";
+    const audit = new Audit({ objects, checkChunk: readingChunks(objects, onRead), isElsewhere });
+    const problems: Problem[] = [];
+    for (const { id, roots } of this.#records.values())
+      problems.push(...(await audit.problemsOf(id, parseRoots(roots))));
+    return problems;
+  }
+}

@@ -1,0 +1,89 @@
+/** Writes a varve image. The same snapshots in an unchanged store give the same bytes. */
+import { createHash } from "node:crypto";
+import type { ExportOptions } from "../api/images.js";
+import type { SnapshotRow } from "../catalog/snapshots.js";
+import { Marks } from "../gc/mark.js";
+import { snapshotRoot } from "../gc/roots.js";
+import { measure } from "../layers/diff.js";
+import type { Hash } from "../objects/object.js";
+import { PackLayout, packHeader } from "../objects/pack.js";
+import { extractFrames } from "../storage/extract.js";
+import type { Storage } from "../storage/storage.js";
+import { rootsOf } from "../tree/holds.js";
+import { encodeHead } from "./container.js";
+import { MAX_ANCESTORS, type Manifest, type Traveller } from "./manifest.js";
+
+/** The nearest ancestors, and beyond those the first that the receiver is sure to have, if it is worth looking for. */
+async function ancestorsOf(
+  { catalog, context }: Storage,
+  id: string,
+  known: ReadonlySet<string>,
+): Promise<string[]> {
+  const ancestors: string[] = [];
+  for (let at = catalog.snapshots.parentOf(id); at !== null; at = catalog.snapshots.parentOf(at)) {
+    if (known.has(at)) return [...ancestors, at];
+    if (ancestors.length < MAX_ANCESTORS) ancestors.push(at);
+    else if (known.size === 1) break;
+    if (context.pace.due) await context.pace.breathe();
+  }
+  return ancestors;
+}
+
+async function manifestOf(
+  storage: Storage,
+  rows: readonly SnapshotRow[],
+  base: SnapshotRow | undefined,
+  options: ExportOptions,
+): Promise<Manifest> {
+  const included = new Map(rows.map((row) => [row.id, row]));
+  const known = new Set([...included.keys(), ...(base ? [base.id] : [])]);
+  const snapshots: Traveller[] = [];
+  for (const row of rows) {
+    const { seq, family, record, parent, trusted, ...traveller } = row;
+    const ancestors = await ancestorsOf(storage, row.id, known);
+    const stats = await measure(storage.objects, rootsOf(included.get(ancestors.at(-1) ?? "")), rootsOf(row));
+    snapshots.push({ ...traveller, config: options.config === false ? null : row.config, stats, ancestors });
+  }
+  return { snapshots, base: base ? { id: base.id, digest: base.digest } : null };
+}
+
+/** The objects that the snapshots need and the base lacks. Their records travel in the manifest instead. */
+async function objectsOf(
+  storage: Storage,
+  rows: readonly SnapshotRow[],
+  base: SnapshotRow | undefined,
+  options: ExportOptions,
+): Promise<Hash[]> {
+  const marks = new Marks(storage);
+  const hashes: Hash[] = [];
+  if (base) await marks.add({ ...snapshotRoot(base), record: undefined }, options);
+  for (const row of rows)
+    await marks.add({ ...snapshotRoot(row), record: undefined }, options, (hash) => hashes.push(hash));
+  return hashes;
+}
+
+/** The caller holds the snapshots, and gives them in order of arrival. */
+export async function* writeImage(
+  storage: Storage,
+  rows: readonly SnapshotRow[],
+  base: SnapshotRow | undefined,
+  options: ExportOptions,
+): AsyncGenerator<Uint8Array> {
+  const { codec } = storage.context;
+  const checksum = createHash("sha256");
+  const summed = (bytes: Uint8Array): Uint8Array => {
+    checksum.update(bytes);
+    return bytes;
+  };
+  const head = encodeHead(await manifestOf(storage, rows, base, options), codec);
+  const hashes = await objectsOf(storage, rows, base, options);
+  yield summed(head);
+  yield summed(packHeader());
+  const layout = new PackLayout();
+  for await (const frame of extractFrames(storage, hashes, options)) {
+    layout.add(frame);
+    yield summed(frame.bytes);
+  }
+  yield summed(layout.ending(codec));
+  yield checksum.digest();
+}
