@@ -1,0 +1,80 @@
+import { execFileSync } from "node:child_process";
+import * as fs from "node:fs";
+import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { expect, it } from "vitest";
+import { scratch, write } from "../support/sandbox.js";
+
+const PROJECT = fileURLToPath(new URL("../..", import.meta.url));
+const readJson = (path) => JSON.parse(fs.readFileSync(path, "utf8"));
+const manifest = readJson(join(PROJECT, "package.json"));
+const locked = Object.entries(readJson(join(PROJECT, "package-lock.json")).packages).filter(([path]) => path);
+
+function run(cwd, program, ...args) {
+  return execFileSync(program, args, { cwd, encoding: "utf8", stdio: "pipe" });
+}
+
+/** Packs a copy that has no scripts: `prepare` would rebuild dist/ under the other tests. */
+function pack() {
+  const copy = scratch();
+  for (const path of manifest.files) fs.cpSync(join(PROJECT, path), join(copy, path), { recursive: true });
+  write(copy, { "package.json": JSON.stringify({ ...manifest, scripts: {} }) });
+  return join(copy, run(copy, "npm", "pack", "--offline", "--silent", "--cache", join(copy, "cache")).trim());
+}
+
+/** An empty project with the package unpacked in it. Only its declared dependencies and `extras` can be found. */
+function install(...extras) {
+  const root = scratch();
+  const home = join(root, "node_modules", "varve");
+  fs.mkdirSync(home, { recursive: true });
+  run(home, "tar", "-xzf", pack(), "--strip-components=1");
+  for (const name of [...Object.keys(manifest.dependencies), ...extras]) {
+    const link = join(root, "node_modules", name);
+    fs.mkdirSync(dirname(link), { recursive: true });
+    fs.symlinkSync(join(PROJECT, "node_modules", name), link);
+  }
+  return { root, home };
+}
+
+/** Large enough to go to the workers. */
+const LARGE = Buffer.alloc(48 << 20, "a line that repeats\n");
+
+it("the installed library snapshots and forks on worker threads", () => {
+  const { root } = install();
+  write(root, {
+    "project/large": LARGE,
+    "main.mjs": `
+      import { openStore } from "varve";
+      let workers = 0;
+      process.on("worker", () => workers++);
+      const store = await openStore("store", { threads: 2 });
+      const workspace = await store.workspaces.create({ path: "project" });
+      await store.workspaces.create({ from: (await workspace.snapshot()).id, path: "fork" });
+      await store.close();
+      console.log(String(workers));`,
+  });
+  expect(run(root, process.execPath, "main.mjs")).toBe("2\n");
+  expect(fs.readFileSync(join(root, "fork/large")).equals(LARGE)).toBe(true);
+});
+
+it("the installed command snapshots and forks", () => {
+  const { root, home } = install();
+  write(root, { "project/large": LARGE });
+  const varve = (...args) =>
+    run(join(root, "project"), join(home, manifest.bin.varve), "--store", join(root, "store"), ...args);
+  expect(varve("--version")).toContain(manifest.version);
+  varve("init", ".");
+  varve("snapshot", "first");
+  varve("fork", "first", "--to", "../fork");
+  expect(fs.readFileSync(join(root, "fork/large")).equals(LARGE)).toBe(true);
+});
+
+it("the lock file ties no package to a download address", () => {
+  expect(locked.filter(([, { resolved }]) => resolved).map(([path]) => path)).toEqual([]);
+});
+
+it("allowScripts names exactly the required packages that build on install", () => {
+  const building = locked.filter(([, { hasInstallScript, optional }]) => hasInstallScript && !optional);
+  const names = building.map(([path]) => path.split("node_modules/").at(-1));
+  expect(names.sort()).toEqual(Object.keys(manifest.allowScripts).sort());
+});
