@@ -118,7 +118,10 @@ export class Checkout {
   async swap(): Promise<DirectoryUpdate> {
     const { key, plan } = this.#request;
     this.#log = await this.#storage.pool.run(swapEntries, this.#swap, { heavy: this.#heavy, urgent: true });
-    const replaced = plan.moves.filter(({ before }) => before?.type === "directory").map(({ path }) => path);
+    // Also below a directory that is added: the catalog may still speak of an earlier one at that path.
+    const replaced = plan.moves
+      .filter(({ before, after }) => before?.type === "directory" || after?.type === "directory")
+      .map(({ path }) => path);
     return {
       ...key,
       uncache: replaced,

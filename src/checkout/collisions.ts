@@ -1,20 +1,32 @@
-import { join, nameOf, type Path, parentOf, toText } from "../encoding/paths.js";
+import { join, type Name, nameOf, type Path, parentOf, ROOT, toText } from "../encoding/paths.js";
 import { errnoOf, failure, quote, VarveError } from "../errors.js";
-import { type Directory, inodeKey, type Stat, using } from "../platform/files.js";
+import { type Directory, inodeKey, using } from "../platform/files.js";
+
+function folded(name: Name): string {
+  return toText(name).normalize().toUpperCase();
+}
+
+/** The entry that answers to `name` although it is spelt otherwise. */
+function twinOf(directory: Directory, name: Name): Name | undefined {
+  const inodeOf = (each: Name): string | undefined => {
+    const stat = directory.statOf(each);
+    return stat && inodeKey(stat);
+  };
+  const [{ names }, taken] = [directory.list(), inodeOf(name)];
+  if (taken === undefined || names.includes(name)) return undefined;
+  // By spelling first: FUSE gives each spelling an inode number of its own, and hard links share theirs.
+  return names.find((each) => folded(each) === folded(name)) ?? names.find((each) => inodeOf(each) === taken);
+}
 
 /**
  * The error for a path that could not be made in `directory`. If its name is taken although no entry has it, the
- * filesystem folds case or Unicode forms, and the other name is found by its inode.
+ * filesystem folds case or Unicode forms.
  */
 export function creationFailure(error: unknown, directory: () => Directory, path: Path): VarveError {
-  const taken = errnoOf(error) === "EEXIST" ? directory().statOf(nameOf(path)) : undefined;
   const twin =
-    taken &&
-    using(directory().openDirectory("" as Path), (fresh) => {
-      const { names } = fresh.list();
-      const isTwin = (stat: Stat | undefined): boolean => stat !== undefined && inodeKey(stat) === inodeKey(taken);
-      return names.includes(nameOf(path)) ? undefined : names.find((name) => isTwin(fresh.statOf(name)));
-    });
+    errnoOf(error) === "EEXIST"
+      ? using(directory().openDirectory(ROOT), (fresh) => twinOf(fresh, nameOf(path)))
+      : undefined;
   if (twin === undefined) return failure(error, "write", toText(path));
   const paths = [toText(join(parentOf(path), twin)), toText(path)];
   const message = `This filesystem takes ${paths.map(quote).join(" and ")} for one name. Use one that tells them apart.`;

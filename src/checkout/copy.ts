@@ -3,8 +3,20 @@ import { layerOf, type Source, scanSettings } from "../capture/capture.js";
 import { linkMarkers } from "../capture/hard-links.js";
 import type { Place } from "../capture/place.js";
 import { scan } from "../capture/scan.js";
+import { carryForward, shortfall } from "../capture/shortfalls.js";
+import type { ShortfallRow } from "../catalog/directories.js";
 import { join, nameOf, type Path, ROOT } from "../encoding/paths.js";
-import { directoryEntry, EMPTY_CONTENT, EMPTY_TREE, fileEntry, PLAIN_DIRECTORY } from "../layers/entry.js";
+import { lookup } from "../layers/directory.js";
+import {
+  directoryEntry,
+  EMPTY_CONTENT,
+  EMPTY_TREE,
+  type Entry,
+  fileEntry,
+  PLAIN_DIRECTORY,
+  type Tree,
+} from "../layers/entry.js";
+import { decodeEntries } from "../layers/entry-codec.js";
 import { Layer } from "../layers/layer.js";
 import type { Storage } from "../storage/storage.js";
 import { stage } from "./stage.js";
@@ -23,10 +35,35 @@ function* itemsOf(root: Layer, markers: ReadonlyMap<Path, Path>): Generator<Item
   }
 }
 
-/** Copies a directory as it is into `staging`. Nothing passes through the store, so excluded secrets stay out of it. */
+/** What the source fell short of the stored tree by, together with what the copy fell short of the source by. */
+async function allShortfalls(
+  { catalog, objects }: Storage,
+  { key }: Source,
+  base: Tree,
+  own: readonly ShortfallRow[],
+): Promise<ShortfallRow[]> {
+  const rows = new Map(catalog.directories.shortfalls(key).map((row) => [row.path, row]));
+  for (const { path, wanted, got } of own) {
+    const [inherited, saved] = [rows.get(path), await lookup(objects, base, path)];
+    // A copy hashes nothing, so the row names the saved bytes. It then carries a mode only for a file that has those.
+    const withBytes = (encoded: Uint8Array): Entry => {
+      const entry = decodeEntries(encoded)[0] as Entry;
+      return entry.type === "file" && saved?.type === "file" ? fileEntry(entry.name, entry, saved) : entry;
+    };
+    const carried = carryForward(withBytes(wanted), inherited);
+    rows.set(path, shortfall(path, carried, got ? withBytes(got) : undefined, inherited?.withheld ?? false));
+  }
+  return [...rows.values()];
+}
+
+/**
+ * Copies a directory, which rests on `base`, into `staging` as it is. Nothing passes through the store, so excluded
+ * secrets stay out of it.
+ */
 export async function copyDirectory(
   storage: Storage,
   source: Source,
+  base: Tree,
   staging: Place,
   call: LongCall,
 ): Promise<StageOutput> {
@@ -49,11 +86,12 @@ export async function copyDirectory(
       source: { place: source.place, key: source.key, stamp: settings.stamp, cancel },
     };
     const entries = findings.unread.length + findings.directories.length + findings.edits.length;
-    return await stage(
+    const { records, shortfalls } = await stage(
       storage,
       { site, items: itemsOf(layer, linkMarkers(findings.linked)), entries, bytes, fingerprint: "" },
       call,
     );
+    return { records, shortfalls: await allShortfalls(storage, source, base, shortfalls) };
   } finally {
     call.signal?.removeEventListener("abort", onAbort);
   }

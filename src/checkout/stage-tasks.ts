@@ -1,27 +1,28 @@
 /** The jobs that build entries in a staging directory, which nobody else can reach. */
-import { ftruncateSync, writeSync } from "node:fs";
+import { ftruncateSync } from "node:fs";
 import { readMetadata } from "../capture/metadata.js";
 import { Cursor, isGone, type Place } from "../capture/place.js";
-import { openRegular, READ_ATTEMPTS, readBuffer } from "../capture/read-tasks.js";
+import { openRegular } from "../capture/read-tasks.js";
 import { shortfall } from "../capture/shortfalls.js";
 import {
   type CacheRecord,
   decodeRecord,
   encodeRecord,
   matches,
+  type Observed,
   observe,
   type Stamp,
+  withDoubt,
 } from "../capture/stat-cache.js";
 import type { AreaKey, ShortfallRow } from "../catalog/directories.js";
-import { nameOf, type Path, parentOf, ROOT, toText } from "../encoding/paths.js";
-import { corrupt, errnoOf, failure, VarveError } from "../errors.js";
-import { readPieces } from "../layers/content.js";
+import { type Name, nameOf, type Path, parentOf, ROOT, toText } from "../encoding/paths.js";
+import { errnoOf, failure } from "../errors.js";
+import { readPieces, wrongLength } from "../layers/content.js";
 import { EMPTY_CONTENT, type Entry, type FileEntry, fileEntry } from "../layers/entry.js";
-import { MIN_ZERO_RUN } from "../objects/chunker.js";
-import { readFully } from "../platform/disk.js";
-import { type Directory, type File, using, versionKey } from "../platform/files.js";
+import { type Directory, type File, using } from "../platform/files.js";
 import { type Context, type StoreTask, task } from "../storage/context.js";
 import { creationFailure } from "./collisions.js";
+import { Copier, writeAll } from "./file-bytes.js";
 import { applyEntry, attempt, type Policy } from "./metadata.js";
 
 /** A directory whose files are copied, in place of stored content. */
@@ -52,51 +53,18 @@ export interface StageOutput {
   records: [Path, Uint8Array][];
 }
 
-function writeAll(file: File, bytes: Uint8Array, position: number): void {
-  for (let done = 0; done < bytes.length; )
-    done += writeSync(file.descriptor, bytes, done, bytes.length - done, position + done);
+/** The names in a directory, and which of them are directories. */
+function shapeOf({ children }: Observed): string {
+  return JSON.stringify(children.map(([name, stat]) => (stat ? name : `${name}/`)).sort());
 }
-
-const COPY_BYTES = 1024 * 1024;
-const ZERO_BLOCK = new Uint8Array(MIN_ZERO_RUN);
-
-/** Copies the first `size` bytes, and leaves holes for blocks of zeros. */
-function copyBytes(from: File, to: File, size: number, cancel: Int32Array): void {
-  let end = 0;
-  let offset = 0;
-  while (offset < size) {
-    if (Atomics.load(cancel, 0) !== 0) throw new VarveError("ABORTED", "The operation was cancelled.");
-    if (size > COPY_BYTES) offset = Math.min(size, from.nextData(offset));
-    const buffer = readBuffer(Math.min(COPY_BYTES, size - offset));
-    const length = readFully(from.descriptor, buffer, offset);
-    let start = 0;
-    const flush = (upTo: number): void => {
-      if (upTo <= start) return;
-      writeAll(to, buffer.subarray(start, upTo), offset + start);
-      end = offset + upTo;
-    };
-    for (let at = 0; at + MIN_ZERO_RUN <= length; at += MIN_ZERO_RUN) {
-      if (buffer[at] !== 0 || Buffer.compare(buffer.subarray(at, at + MIN_ZERO_RUN), ZERO_BLOCK) !== 0) continue;
-      flush(at);
-      start = at + MIN_ZERO_RUN;
-    }
-    flush(length);
-    offset += length;
-    if (length < buffer.length) break;
-  }
-  if (end < offset) ftruncateSync(to.descriptor, offset);
-}
-
-/** On XFS and btrfs a clone is a transaction of its own, which for a smaller file costs more than the copy. */
-const MIN_CLONE_BYTES = 16 * 1024;
 
 class Builder {
   readonly output: StageOutput = { shortfalls: [], records: [] };
   readonly context: Context;
   readonly site: Site;
   readonly staging: Cursor;
+  readonly #copier = new Copier();
   #source: Cursor | undefined;
-  #mayClone = true;
 
   constructor(context: Context, site: Site) {
     this.context = context;
@@ -136,7 +104,7 @@ class Builder {
     else if (entry.listed) return this.#writeListed(item, entry);
     else {
       const bytes = entry.size > 0 ? this.context.objects.read(entry.hash, entry.size) : undefined;
-      if (bytes && bytes.length !== entry.size) throw corrupt("a chunk is not as long as its file says");
+      if (bytes && bytes.length !== entry.size) throw wrongLength();
       using(this.createFile(item), (file) => {
         if (bytes) writeAll(file, bytes, 0);
         this.apply(file, item);
@@ -186,30 +154,27 @@ class Builder {
     const from = openRegular(this.source(place), item.path);
     if (typeof from === "string") return;
     using(from, () => {
-      let stat = from.stat();
-      if (stat.type !== "file") return;
-      using(this.createFile({ ...item, entry: { ...item.entry, mode: stat.mode } }), (to) => {
-        for (let attempts = 1; ; attempts++) {
-          const clones: boolean = this.#mayClone && stat.size >= MIN_CLONE_BYTES;
-          if (clones) this.#mayClone = to.cloneFrom(from);
-          if (!clones || !this.#mayClone) copyBytes(from, to, stat.size, new Int32Array(cancel));
-          const before = stat;
-          stat = from.stat();
-          if (versionKey(stat) === versionKey(before) || attempts === READ_ATTEMPTS) break;
-          ftruncateSync(to.descriptor, 0);
-        }
+      const opened = from.stat();
+      if (opened.type !== "file") return;
+      using(this.createFile({ ...item, entry: { ...item.entry, mode: opened.mode } }), (to) => {
+        const stat = this.#copier.copy(from, opened, to, new Int32Array(cancel));
         this.apply(to, { ...item, entry: fileEntry(item.entry.name, readMetadata(from, stat), EMPTY_CONTENT) });
       });
     });
   }
 
-  /** The record of the directory that this one was copied from, if that has not changed since before the copy. */
-  sourceRecord(path: Path, { place, key, stamp }: CopySource): CacheRecord | undefined {
+  /**
+   * The record of the directory that `copy` was made from, if that has not changed since before the copy. Its stats
+   * vouch for the files that it has now, but not for a name that has come or gone in between.
+   */
+  sourceRecord(path: Path, copy: Observed, { place, key, stamp }: CopySource): CacheRecord | undefined {
     const record = decodeRecord(this.context.catalog.directories.cached(key, path));
+    if (!record) return undefined;
     try {
-      const isTrue = (directory: Directory): boolean =>
-        !!record && matches(record, observe(directory, directory.list(), stamp));
-      return using(this.source(place).root.openDirectory(path), isTrue) ? record : undefined;
+      const source = using(this.source(place).root.openDirectory(path), (open) =>
+        observe(open, open.list(), stamp),
+      );
+      return matches(record, source) && shapeOf(source) === shapeOf(copy) ? record : undefined;
     } catch (error) {
       if (isGone(error)) return undefined;
       throw error;
@@ -286,24 +251,27 @@ export const writeLinks = stageTask<LinkItem>("writeLinks", (builder, item) => {
 export interface UnfinishedItem extends Item {
   /** Of a directory that comes from a stored tree. */
   outline: Entry[];
+  /** Its names for files of the workspace, which anyone may have written since they were captured. */
+  shared: Set<Name>;
 }
 
 /** Gives directories and large files their metadata, once all is in them, and makes the directories' cache records. */
 export const finishEntries = stageTask<UnfinishedItem, { stamp: Stamp; fingerprint: string }>(
   "finishEntries",
   (builder, item, { stamp, fingerprint }) => {
-    const { path, at, entry, outline } = item;
+    const { path, at, entry, outline, shared } = item;
     if (entry.type !== "directory") {
       using(builder.parentOf(item).openFile(nameOf(at), "write"), (file) => builder.apply(file, item));
       return undefined;
     }
     using(builder.staging.root.openDirectory(at), (directory) => {
       const { source } = builder.site;
+      const observed = observe(directory, directory.list(), stamp);
       const known = source
-        ? builder.sourceRecord(path, source)
+        ? builder.sourceRecord(path, observed, source)
         : { rules: fingerprint, tree: entry.tree.hash, outline, uncovered: [] };
       if (known) {
-        const { listing } = observe(directory, directory.list(), stamp);
+        const listing = shared.size > 0 ? withDoubt(observed.listing, shared) : observed.listing;
         builder.output.records.push([path, encodeRecord({ ...known, listing })]);
       }
       if (path !== ROOT) builder.apply(directory, item);

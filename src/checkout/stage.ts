@@ -3,7 +3,7 @@ import type { LongCall } from "../api/common.js";
 import { FILE_COST } from "../capture/read.js";
 import { inOutline, takeStamp } from "../capture/stat-cache.js";
 import type { ShortfallRow } from "../catalog/directories.js";
-import { join, MAX_DEPTH, type Path, parentOf, ROOT } from "../encoding/paths.js";
+import { join, MAX_DEPTH, nameOf, type Path, parentOf, ROOT } from "../encoding/paths.js";
 import { tooDeep } from "../layers/apply.js";
 import { walkTree } from "../layers/diff.js";
 import type { Entry } from "../layers/entry.js";
@@ -110,6 +110,7 @@ class Stager {
     const group = this.#groups.get(key) ?? (await this.#request.findOriginal?.(item.entry));
     this.#groups.set(key, group ?? { original: { at: item.at }, path: item.path });
     if (group) this.#links.push([{ ...item, original: group.original }, group]);
+    if (group?.original.place) this.#unfinished.get(parentOf(item.at))?.shared.add(nameOf(item.at));
     return group !== undefined;
   }
 
@@ -136,7 +137,8 @@ class Stager {
       if (entry.link && (await this.#deferLink(item))) continue;
       const size = entry.type === "file" ? entry.size : 0;
       const inRanges = size > this.#jobCost && !this.#request.site.source;
-      if (entry.type === "directory" || inRanges) this.#unfinished.set(at, { ...item, outline: [], children: 0 });
+      if (entry.type === "directory" || inRanges)
+        this.#unfinished.set(at, { ...item, outline: [], shared: new Set(), children: 0 });
       if (at !== ROOT) (entry.type === "directory" || inRanges ? empty : whole).push(item);
       cost += ENTRY_COST + size;
       if (cost >= this.#jobCost) await flush();
@@ -177,7 +179,7 @@ class Stager {
     const all = [...this.#unfinished.values()];
     const finish = async (list: typeof all, weigh: (item: (typeof all)[number]) => number): Promise<void> => {
       if (list.length === 0) return;
-      // Nobody can write these files before they are swapped in, which is after this time.
+      // Nobody can write the new files before they are swapped in, which is after this time.
       const stamp = takeStamp(context, site.staging);
       await this.#each(list, weigh, (items) => this.#run(finishEntries, { items, stamp, fingerprint }));
     };

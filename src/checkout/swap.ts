@@ -5,10 +5,10 @@
 import { readMetadata } from "../capture/metadata.js";
 import { Cursor, type Place } from "../capture/place.js";
 import type { ShortfallRow } from "../catalog/directories.js";
-import { type Name, nameOf, type Path, parentOf, ROOT, toText } from "../encoding/paths.js";
+import { type Name, nameOf, type Path, parentOf, toText } from "../encoding/paths.js";
 import { errnoOf, failure, VarveError } from "../errors.js";
 import type { Entry, Metadata } from "../layers/entry.js";
-import { type Directory, using } from "../platform/files.js";
+import { type Directory, type Inode, using } from "../platform/files.js";
 import { type Context, task } from "../storage/context.js";
 import { creationFailure } from "./collisions.js";
 import { applyEntry, attempt, type Policy, setMetadata } from "./metadata.js";
@@ -79,11 +79,7 @@ class Swapper {
       return true;
     };
     try {
-      const done = unlocking(call, () => [
-        parent.openDirectory(ROOT),
-        ...openIfDirectory(parent, name),
-        ...openIfDirectory(staging, staged),
-      ]);
+      const done = unlocking(call, [parent, name], [staging, staged]);
       if (done) this.renames.push([direction, path, staged]);
       return done;
     } catch (error) {
@@ -105,26 +101,44 @@ class Swapper {
   }
 }
 
-function openIfDirectory(parent: Directory, name: Name): Directory[] {
-  return parent.statOf(name)?.type === "directory" ? [parent.openDirectory(name)] : [];
+type Spot = [parent: Directory, name: Name];
+
+/** Lets the owner write a directory. Returns the mode to give back, if it has changed that. */
+function unlock(inode: Inode): number | undefined {
+  const { type, mode } = inode.stat();
+  const isLocked = type === "directory" && !(mode & OWNER_WRITE);
+  return isLocked && attempt(() => inode.chmod(mode | OWNER_WRITE)) ? mode : undefined;
 }
 
-/** A rename needs write permission on the parent, and on a directory that it moves. An owner may lend itself that. */
-function unlocking(call: () => boolean, open: () => Directory[]): boolean {
+function unlockAt([parent, name]: Spot): number | undefined {
+  return parent.statOf(name) && using(parent.openInode(name), unlock);
+}
+
+function relockAt([parent, name]: Spot, mode: number | undefined): void {
+  if (mode === undefined) return;
+  using(parent.openInode(name), (inode) => inode.stat().type === "directory" && inode.chmod(mode));
+}
+
+/**
+ * Runs a rename, after which each spot holds what the other did. It needs write permission on the workspace's
+ * directory, and on a directory that it moves. An owner may lend itself that.
+ */
+function unlocking(rename: () => boolean, here: Spot, there: Spot): boolean {
   try {
-    return call();
+    return rename();
   } catch (error) {
     if (errnoOf(error) !== "EACCES") throw error;
   }
-  const directories = open().map((directory) => ({ directory, mode: directory.stat().mode }));
-  const locked = directories.filter(
-    ({ directory, mode }) => !(mode & OWNER_WRITE) && attempt(() => directory.chmod(mode | OWNER_WRITE)),
-  );
+  const [parent] = here;
+  const [parentMode, hereMode, thereMode] = [unlock(parent), unlockAt(here), unlockAt(there)];
+  let renamed = false;
   try {
-    return call();
+    renamed = rename();
+    return renamed;
   } finally {
-    for (const { directory, mode } of locked) directory.chmod(mode);
-    for (const { directory } of directories) directory.close();
+    relockAt(renamed ? there : here, hereMode);
+    relockAt(renamed ? here : there, thereMode);
+    if (parentMode !== undefined) parent.chmod(parentMode);
   }
 }
 

@@ -200,22 +200,17 @@ export function createWorkspace(storage: Storage, options: CreateWorkspaceOption
 export function forkWorkspace(storage: Storage, source: WorkspaceRow, options: ForkOptions): Promise<WorkspaceRow> {
   checkStatus(storage.context, source, "fork it");
   const { name, path, labels } = options;
-  const key = { workspace: source.key, area: "files" } as const;
+  const origin = activeOf(storage, source);
   const from = {
     place: placeOf(storage.context, source.path),
-    key,
+    key: { workspace: source.key, area: "files" } as const,
     rules: NO_RULES,
     stagingName: stagingNameOf(source),
   };
   const fill: Blueprint["fill"] = async (row, { files }) => {
-    const { records, shortfalls } = await frozen(options, () => copyDirectory(storage, from, files, options));
-    return [
-      asUpdate(row, "files", {
-        records,
-        shortfalls: [...shortfalls, ...storage.catalog.directories.shortfalls(key)],
-      }),
-    ];
+    const copied = await frozen(options, () => copyDirectory(storage, from, rootsOf(origin).files, files, options));
+    return [asUpdate(row, "files", copied)];
   };
   const settings = withSettings(source.settings, { labels });
-  return establish(storage, { name, path, settings, origin: activeOf(storage, source), fill }, options);
+  return establish(storage, { name, path, settings, origin, fill }, options);
 }
