@@ -30,7 +30,14 @@ export interface Destination {
 /** An operation that has begun to change the workspace's directories. Whoever finds it abandoned settles it. */
 export type Journal =
   | { kind: "create" | "land"; staging: string | null }
-  | { kind: "revert"; to: Destination; undoPoint: string | null; modes: [path: string, mode: number][] }
+  | {
+      kind: "revert";
+      to: Destination;
+      undoPoint: string | null;
+      modes: [path: string, mode: number][];
+      ignored: string[];
+      undoing: string | null;
+    }
   | { kind: "destroy"; trash: string | null };
 
 export interface Pause extends Saved {

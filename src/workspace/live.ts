@@ -28,6 +28,11 @@ export function activeOf({ catalog }: Storage, { active }: WorkspaceRow): Snapsh
   return active === null ? undefined : catalog.snapshots.get(active);
 }
 
+/** The patch that clears a report of recovery, if the row shows one. */
+export function withoutRecovery({ recovery }: WorkspaceRow): Partial<WorkspaceRow> {
+  return recovery ? { recovery: null } : {};
+}
+
 export interface Live extends Record<Area, Captured> {
   roots: Roots;
   rules: Rules;
@@ -42,6 +47,8 @@ export interface LiveOptions extends LongCall, FreezeHooks {
   areas?: readonly Area[];
   /** For a caller that is about to rebuild the directory. */
   missingIsEmpty?: boolean;
+  /** In place of the rules that the ignore file has now. */
+  ignored?: string[];
 }
 
 async function callHook(hooks: FreezeHooks, hook: keyof FreezeHooks): Promise<void> {
@@ -85,7 +92,7 @@ export async function captureLive(
     const path = directoryOf(storage, row, area);
     const place = areas.includes(area) ? findPlace(context, path) : undefined;
     if (areas.includes(area) && !place && !options.missingIsEmpty) throw missingDirectory(path);
-    if (area === "files") rules.ignored = readIgnoreFile(context, place, ignoreFile);
+    if (area === "files") rules.ignored = options.ignored ?? readIgnoreFile(context, place, ignoreFile);
     if (place) {
       const source = { place, key, rules: area === "files" ? rules : NO_RULES, stagingName: stagingNameOf(row) };
       return Capture.read(storage, draft, source, base[area], options);

@@ -71,7 +71,8 @@ async function finishRevert(
   journal: Journal & { kind: "revert" },
 ): Promise<void> {
   restoreModes(storage, row, journal.modes);
-  const start = storage.catalog.workspaces.undoPoints(row.key).find(({ id }) => id === journal.undoPoint);
+  const ring = storage.catalog.workspaces.undoPoints(row.key);
+  const start = ring.find(({ id }) => id === journal.undoPoint);
   const from = rootsOf(start?.saved ?? activeOf(storage, row));
   const at = new Date().toISOString();
   await restore(
@@ -79,6 +80,8 @@ async function finishRevert(
     row,
     {
       to: journal.to,
+      ignored: journal.ignored,
+      undoing: ring.find(({ id }) => id === journal.undoing),
       keep: (draft, found) => holdsNewWork(draft, found, from, rootsOf(journal.to.saved)),
       also: (undoPoint) => ({ patch: { recovery: { kind: "revert-finished", at, undoPoint, suspect: [] } } }),
     },
@@ -137,7 +140,9 @@ export async function settle(storage: Storage, id: string, despite = false): Pro
       if (!despite) throw error;
     });
   }
-  return current();
+  const settled = current();
+  // A new report is not shown to the caller, or a snapshot or revert would clear it before the host could read it.
+  return settled && settled.recovery?.at !== row.recovery?.at ? { ...settled, recovery: null } : settled;
 }
 
 /** Settles a workspace for a caller that only reads, and so neither waits for a turn nor needs the writer lease. */

@@ -10,6 +10,7 @@
  * After a crash between 3 and 5, the same steps run again from wherever the files then are.
  */
 import { mkdirSync } from "node:fs";
+import { rmdir } from "node:fs/promises";
 import type { Area } from "../api/common.js";
 import type { RestoreOptions, RevertResult } from "../api/workspaces.js";
 import { fingerprintOf } from "../capture/excludes.js";
@@ -29,9 +30,9 @@ import type { Storage } from "../storage/storage.js";
 import { WriteSession } from "../storage/write-session.js";
 import { rootsOf } from "../tree/holds.js";
 import { type Commit, commit } from "./commit.js";
-import { activeOf, captureLive, directoryOf, frozen, type Live, stagingNameOf } from "./live.js";
+import { activeOf, captureLive, directoryOf, frozen, type Live, stagingNameOf, withoutRecovery } from "./live.js";
 import { checkPathsExist, describePlans, hasSteps, type Plans, planRestore, rulesFor } from "./restore-plan.js";
-import { evictions, isWorthKeeping } from "./undo-ring.js";
+import { evictions, isExpired, isWorthKeeping } from "./undo-ring.js";
 
 export interface Restore {
   to: Destination;
@@ -39,6 +40,8 @@ export interface Restore {
   keep: boolean | ((draft: Draft, live: Roots) => Promise<boolean>);
   /** The undo point that is being restored. */
   undoing?: UndoRow;
+  /** The rules of the ignore file as an interrupted revert found them: it may have replaced that file since. */
+  ignored?: string[];
   /** Whether the paths come from a caller, rather than from an earlier revert. */
   checkPaths?: boolean;
   /** More for the last transaction, given the id of the new undo point. */
@@ -52,6 +55,8 @@ class Restoration {
   readonly #options: RestoreOptions;
   readonly #draft: Draft;
   readonly #base: Roots;
+  /** Directories that were missing. */
+  readonly #rebuilt: string[] = [];
   #checkouts: Checkout[] = [];
 
   constructor(
@@ -78,6 +83,7 @@ class Restoration {
       rescan,
       areas,
       missingIsEmpty: true,
+      ignored: this.#request.ignored,
     });
   }
 
@@ -90,6 +96,7 @@ class Restoration {
     const active = to.paths ? this.#row.active : to.active;
     if (dryRun) return { active, dryRun, ...describePlans(plans), unapplied: [], undoPoint: null };
 
+    let result: RevertResult | undefined;
     try {
       await this.#stage(live, plans);
       // With these records saved, the second look reads only what has changed again.
@@ -103,8 +110,15 @@ class Restoration {
           await this.#stage(live, plans);
         }
         throwIfAborted(this.#options.signal);
-        return { active, dryRun, ...describePlans(plans), ...(await this.#swap(live, plans, active)) };
+        result = { active, dryRun, ...describePlans(plans), ...(await this.#swap(live, plans, active)) };
+        return result;
       });
+    } catch (error) {
+      if (result) throw thawFailed(failure(error), result);
+      await this.#clear();
+      // Left empty, a directory that was lost would pass for one in which everything was deleted.
+      await Promise.allSettled(this.#rebuilt.map((path) => rmdir(path)));
+      throw error;
     } finally {
       await this.#clear();
     }
@@ -118,7 +132,10 @@ class Restoration {
       const path = directoryOf(this.#storage, this.#row, area);
       try {
         // Not its parents: if they are missing too, a disk is more likely unmounted than a workspace deleted.
-        if (!findPlace(context, path)) mkdirSync(path, { recursive: area === "state" || this.#row.managed });
+        if (!findPlace(context, path)) {
+          mkdirSync(path, { recursive: area === "state" || this.#row.managed });
+          this.#rebuilt.push(path);
+        }
       } catch (error) {
         throw failure(error, "rebuild the directory", path);
       }
@@ -165,7 +182,8 @@ class Restoration {
       superseded: false,
     };
     const wanted = typeof keep === "function" ? await keep(this.#draft, live.roots) : keep;
-    return wanted && isWorthKeeping(point, ring, undoing !== undefined) ? point : undefined;
+    const fresh = ring.filter((old) => !isExpired(old, settings));
+    return wanted && isWorthKeeping(point, fresh, undoing !== undefined) ? point : undefined;
   }
 
   async #swap(
@@ -189,7 +207,7 @@ class Restoration {
       save: UndoRow[],
       checkoutBoot: string | null,
     ): Promise<void> => {
-      const patch = { active, journal: null, recovery: null, checkoutBoot, ...more?.patch };
+      const patch = { active, journal: null, checkoutBoot, ...withoutRecovery(this.#row), ...more?.patch };
       return this.#commit({ runs: more?.runs, patch, directories, undoPoints: { save, drop } });
     };
     if (this.#checkouts.length === 0) {
@@ -197,7 +215,14 @@ class Restoration {
       return { unapplied: [], undoPoint };
     }
 
-    const journal: Journal = { kind: "revert", to, undoPoint: point?.id ?? null, modes: readOnlyModes(plans) };
+    const journal: Journal = {
+      kind: "revert",
+      to,
+      undoPoint: point?.id ?? null,
+      modes: readOnlyModes(plans),
+      ignored: live.rules.ignored,
+      undoing: undoing?.id ?? null,
+    };
     await this.#commit({ patch: { journal }, directories: live.updates, undoPoints: { save: added } });
     const updates: DirectoryUpdate[] = [];
     try {
@@ -225,6 +250,11 @@ class Restoration {
       throw halfSwapped(error);
     }
   }
+}
+
+/** The sandbox may be running on the new files by now, so they stay, and the error says so. */
+function thawFailed({ code, message, details, cause }: VarveError, result: RevertResult): VarveError {
+  return new VarveError(code, `${message} (The revert itself is done.)`, { ...details, result }, { cause });
 }
 
 function sameUncovered(a: Live, b: Live): boolean {

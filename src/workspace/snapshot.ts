@@ -14,7 +14,7 @@ import { describeSnapshot } from "../tree/forest.js";
 import { rootsOf } from "../tree/holds.js";
 import { checkStatus } from "../tree/status.js";
 import { commit } from "./commit.js";
-import { activeOf, captureLive, type Live } from "./live.js";
+import { activeOf, captureLive, type Live, withoutRecovery } from "./live.js";
 
 function heldByPause({ name, pause }: WorkspaceRow): Pick<Live, "saved" | "unstable" | "updates"> {
   if (!pause)
@@ -61,7 +61,7 @@ export async function takeSnapshot(
       id: row.id,
       snapshot: { ...snapshot, record },
       quotaBytes: storage.options.quotaBytes,
-      patch: { active: snapshot.id, recovery: null },
+      patch: { active: snapshot.id, ...withoutRecovery(row) },
       directories: updates,
       undoPoints: { save: newest && !newest.superseded ? [{ ...newest, superseded: true }] : [] },
     };

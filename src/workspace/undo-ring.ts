@@ -12,10 +12,16 @@ function isPrecious({ unsaved, restored }: UndoRow): boolean {
   return unsaved && !restored;
 }
 
-/** Whether a new point adds anything to a ring, which is given newest first. */
+/** Whether restoring `old` gives back all that restoring `point` would. */
+function covers(old: UndoRow, point: UndoRow): boolean {
+  const hasPaths = old.paths === null || (point.paths?.every((path) => old.paths?.includes(path)) ?? false);
+  return old.saved.roots === point.saved.roots && hasPaths && (old.state || !point.state);
+}
+
+/** Whether a new point adds anything to a ring, which is given newest first and without its expired points. */
 export function isWorthKeeping(point: UndoRow, ring: readonly UndoRow[], isUndo: boolean): boolean {
   // Undoing step by step passes through the points themselves.
-  if (isUndo) return point.unsaved && !ring.some(({ saved }) => saved.roots === point.saved.roots);
+  if (isUndo) return point.unsaved && !ring.some((old) => covers(old, point));
   // Reverts with nothing done between them count as one, so that a single undo still reaches the unsaved work.
   const [newest] = ring;
   return point.unsaved || !newest || !isPrecious(newest) || newest.superseded;
