@@ -30,13 +30,22 @@ export function mountBind(context, source, at) {
   return mount(context, "a path on another", ["--bind", source], at);
 }
 
-/** A new filesystem in a sparse file, such as `mountImage(context, "ext4", ["-I", "128"])`. XFS needs 300 MiB. */
-export function mountImage(context, type, mkfsOptions = [], { megabytes = 320 } = {}) {
+function format(context, type, options, megabytes) {
   needsRoot(context);
   needsPrograms(context, `mkfs.${type}`);
   const image = join(scratch(), "image");
   writeFileSync(image, "");
   truncateSync(image, megabytes * 1024 * 1024);
-  execFileSync(`mkfs.${type}`, ["-q", ...mkfsOptions, image], { stdio: "pipe" });
-  return mount(context, `${[type, ...mkfsOptions].join(" ")} on a loop device`, ["-o", "loop", image]);
+  execFileSync(`mkfs.${type}`, [...options, image], { stdio: "pipe" });
+  return image;
+}
+
+/** A new filesystem in a sparse file, such as `mountImage(context, "ext4", ["-I", "128"])`. XFS needs 300 MiB. */
+export function mountImage(context, type, mkfsOptions = [], { megabytes = 320 } = {}) {
+  return mount(context, `${type} on a loop device`, ["-o", "loop", format(context, type, mkfsOptions, megabytes)]);
+}
+
+/** A filesystem that takes "a" and "A" for one name. Through FUSE, since many kernels are built without any. */
+export function mountCaseFolding(context) {
+  return mount(context, "exfat-fuse", ["-t", "exfat-fuse", "-o", "loop", format(context, "exfat", [], 16)]);
 }
