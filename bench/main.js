@@ -88,7 +88,6 @@ async function runScenario(report, [name, scenario], given, parent) {
 async function runOnCorpus(report, corpus, parent) {
   const scratch = new Scratch(parent.root);
   const site = await Site.ofCorpus(corpus, scratch);
-  // Reading it all also warms the cache.
   const files = filesOf(site.survey());
   const bytes = files.reduce((sum, [, { size }]) => sum + size, 0);
   report.corpora.push({ name: corpus.name, files: files.length, bytes });

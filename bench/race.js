@@ -1,16 +1,21 @@
 import { isMissing } from "./peers.js";
-import { settle } from "./shell.js";
+import { settle, warm } from "./shell.js";
 
 /**
  * Runs each contender `rounds` times, in turns. The order rotates, because a step can slow the next: ext4, for one,
- * creates files slowly just after many were deleted. A contender is given `timed`, which flushes the disk before it
- * calls the step to be measured. It returns its sample, or nothing to sit a round out.
+ * creates files slowly just after many were deleted. A contender is given `timed(inputs, step)`, which flushes the
+ * disk and reads the step's inputs before it calls the step. It returns its sample, or nothing to sit a round out.
  *
  * Resolves to the samples of each contender, or to null for one that is missing.
  */
 export async function race({ scratch }, rounds, contenders) {
-  const timed = async (step) => {
+  const timed = async (inputs, step) => {
     await settle(scratch.root);
+    if (inputs.length > 0) {
+      await warm(inputs);
+      // Reading has changed access times.
+      await settle(scratch.root);
+    }
     return step();
   };
   const present = Object.keys(contenders).filter((name) => contenders[name] && !isMissing(name));

@@ -25,6 +25,13 @@ export async function shell(script, args = [], { cwd, env } = {}) {
 /** Writes out what earlier steps left dirty, so that the next one does not pay for it. */
 export const settle = (path) => shell('sync --file-system "$1"', [path]);
 
+/** Reads every file at these paths, and the tools themselves. Some hosts drop idle pages within a minute. */
+export function warm(paths) {
+  const script = `mapfile -t programs < <(command -v git restic tar zstd)
+    find -H "$@" "\${programs[@]}" -type f -print0 | xargs -0 -P "$(nproc)" cat > /dev/null`;
+  return shell(script, [...paths, process.execPath]);
+}
+
 export const copy = (from, to) => shell('cp -aT "$1" "$2"', [from, to]);
 
 export function remove(path) {

@@ -2,9 +2,9 @@
 import { createHash } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import * as varve from "varve";
+import { exportImage, importImage, openImage, openStore } from "varve";
 
-const store = await varve.openStore(process.argv[2]);
+const store = await openStore(process.argv[2]);
 const workspace = (name = "main") => store.workspaces.get(name);
 const counter = (file, name) =>
   Number(readFileSync(`/proc/self/${file}`, "utf8").split(`${name}:`)[1].match(/\d+/));
@@ -26,11 +26,11 @@ const OPERATIONS = {
   remove: ({ id }) => store.snapshots.remove(id),
   gc: () => store.gc(),
   async export({ id, file, since }) {
-    await varve.exportImage(store, [id], file, since ? { since } : {});
+    await exportImage(store, [id], file, since ? { since } : {});
   },
-  import: ({ file }) => varve.importImage(store, file),
+  import: ({ file }) => importImage(store, file),
   async cat({ file, id, path }) {
-    const image = await varve.openImage(file);
+    const image = await openImage(file);
     return hashOf(image.snapshots, id, path).finally(() => image.close());
   },
   /** A chain of snapshots, each of which rewrites one file. Its workspace is gone afterwards. */

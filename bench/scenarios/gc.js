@@ -60,7 +60,7 @@ export async function* gc(run) {
       const { Tool, path, id } = histories[tool];
       const repository = new Tool(scratch.path(tool), site.tree);
       await copy(path, repository.path);
-      return { ...(await timed(() => repository.gc())), repository, id };
+      return { ...(await timed([repository.path], () => repository.gc())), repository, id };
     }),
   );
   for (const tool of Object.keys(histories)) {

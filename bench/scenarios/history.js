@@ -2,7 +2,7 @@
 import { existsSync, statfsSync } from "node:fs";
 import { each, race } from "../race.js";
 import { compare, GiB } from "../results.js";
-import { copy } from "../shell.js";
+import { copy, warm } from "../shell.js";
 import { Scratch, Site } from "../site.js";
 import { pickFiles, verify, verifyRead } from "../trees.js";
 import { Varve } from "../varve.js";
@@ -74,10 +74,14 @@ const STEPS = {
   },
 };
 
-/** Races the first of two named cases against the second. */
+/**
+ * Races the first of two named cases against the second. That takes only seconds, so the inputs are read once: to
+ * read the larger store before each of its steps would flush the processor's caches for that side alone.
+ */
 async function ratio(run, title, cases, step, atMost) {
   const names = Object.keys(cases);
-  const contenders = each(names, (name, timed) => step(cases[name], timed));
+  await warm(Object.values(cases).flatMap(({ site, varve }) => [site.tree, varve.path]));
+  const contenders = each(names, (name, timed) => step(cases[name], (call) => timed([], call)));
   const samples = await race(run, run.runs * REPEATS, contenders);
   return compare(title, samples, "seconds", [{ against: [names[1]], atMost }]);
 }
@@ -97,28 +101,28 @@ export async function* crowd(run) {
   yield ratio(run, "snapshot in a crowded store", cases, STEPS.snapshot, 1.5);
 }
 
-async function removeParent(site, timed) {
-  const { repository, id } = await site.saved("varve");
+async function removeParent({ site, varve }, timed) {
+  const { id } = await site.saved("varve");
   site.edit();
   await site.saved("varve");
-  const sample = await timed(() => repository.call("remove", { id }));
+  const sample = await timed(() => varve.call("remove", { id }));
   if (sample.outcome !== "merged-into-child") throw new Error(`The removal's outcome was ${sample.outcome}.`);
   return sample;
 }
 
 export async function* merge(run) {
-  const cases = { "the corpus": run.site, "100 files": Site.small(run.scratch) };
-  for (const site of Object.values(cases)) {
-    // The first snapshot has other dependants: the forks of earlier scenarios.
-    await site.saved("varve");
+  const cases = {};
+  for (const [name, site] of Object.entries({ "the corpus": run.site, "100 files": Site.small(run.scratch) })) {
+    cases[name] = { site, varve: (await site.saved("varve")).repository };
+    // That snapshot may have other dependants, the forks of earlier scenarios, so the race starts from the next.
     site.edit();
   }
   const result = await ratio(run, "remove with merge", cases, removeParent, 2);
-  for (const site of Object.values(cases)) {
-    const { repository, id } = await site.saved("varve");
+  for (const { site, varve } of Object.values(cases)) {
+    const { id } = await site.saved("varve");
     const expected = site.survey();
     site.edit();
-    await repository.revert(id);
+    await varve.revert(id);
     verify("varve", site.tree, expected);
   }
   yield result;

@@ -19,17 +19,17 @@ function imageOf(site) {
 
 export async function* exportImage(run) {
   const { site, scratch } = run;
-  const writing = async (timed, write) => {
+  const writing = async (timed, input, write) => {
     const file = scratch.path("archive");
-    return { ...(await timed(() => write(file))), bytes: statSync(file).size };
+    return { ...(await timed([input], () => write(file))), bytes: statSync(file).size };
   };
   const { repository, id } = await site.saved("varve");
   const samples = await race(run, run.runs, {
     async varve(timed) {
       await repository.stop();
-      return writing(timed, (file) => repository.call("export", { id, file }));
+      return writing(timed, repository.path, (file) => repository.call("export", { id, file }));
     },
-    tar: (timed) => writing(timed, (file) => tar(site.tree, file)),
+    tar: (timed) => writing(timed, site.tree, (file) => tar(site.tree, file)),
   });
   yield compare("export, against tar | zstd -1 -T2", samples, "seconds", [{ against: ["tar"], atMost: 1 / 2 }]);
   yield compare("size of the export", samples, "bytes", [{ against: ["tar"], atMost: 1 }]);
@@ -45,7 +45,7 @@ export async function* importImage(run) {
     async varve(timed) {
       await receiver?.stop();
       receiver = new Varve(scratch.path("varve"));
-      return timed(() => receiver.call("import", { file }));
+      return timed([file], () => receiver.call("import", { file }));
     },
     tar: unpacking(run, expected),
   });

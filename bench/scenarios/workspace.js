@@ -18,7 +18,10 @@ export async function* firstSnapshot(run) {
     run.runs,
     each(TOOLS, async (tool, timed) => {
       const repository = await run.site.reset(tool);
-      return { ...(await timed(() => repository.snapshot())), bytes: await repository.bytes() };
+      return {
+        ...(await timed([repository.tree, repository.path], () => repository.snapshot())),
+        bytes: await repository.bytes(),
+      };
     }),
   );
   yield compare("first snapshot", samples, "seconds", [
@@ -43,7 +46,7 @@ export async function* snapshot(run) {
       if (sitsOut(tool, round)) return;
       const repository = await site.repository(tool);
       const edited = site.edit();
-      const sample = await timed(() => repository.snapshot());
+      const sample = await timed([repository.tree, repository.path], () => repository.snapshot());
       if (tool === "varve" && sample.stats.modified !== edited.length) {
         throw new Error(`varve saw ${sample.stats.modified} of ${edited.length} edits.`);
       }
@@ -72,7 +75,7 @@ export async function* revert(run) {
     const tree = tool === "restic" ? resticTree : site.tree;
     const edited = site.edit();
     if (tree !== site.tree) editFiles(tree, edited);
-    const sample = await timed(() => repository.revert(id, tree));
+    const sample = await timed([tree, repository.path], () => repository.revert(id, tree));
     verify(tool, tree, expected);
     return sample;
   });
@@ -91,7 +94,7 @@ export function unpacking({ site, scratch }, expected) {
       return path;
     });
     const to = scratch.path("untar");
-    const sample = await timed(() => untar(archive, to));
+    const sample = await timed([archive], () => untar(archive, to));
     verify("tar", to, expected);
     return sample;
   };
@@ -105,7 +108,7 @@ export async function* fork(run) {
       // A new process has nothing of the snapshot in its caches.
       await repository.stop?.();
       const to = run.scratch.path(tool);
-      const sample = await timed(() => repository.fork(id, to));
+      const sample = await timed([repository.path], () => repository.fork(id, to));
       verify(tool, to, expected);
       return sample;
     }),
