@@ -27,9 +27,10 @@ const ORDER = [
   "cli/",
 ];
 /** These must run in a browser too, so nothing that they load may be built into Node. */
-const PORTABLE = ["encoding/", "objects/", "layers/", "tree/forest.ts"];
+const PORTABLE = ["encoding/", "objects/", "layers/", "tree/forest.ts", "image/container.ts", "image/manifest.ts"];
 /** These see the library as its users do. */
 const FRONT_ENDS = ["cli/"];
+const PUBLIC = ["index.ts", "../package.json"];
 
 const STATIC_IMPORT = /^(?:import|export)\s+(?<type>type\s)?(?:[^;"]*?\sfrom\s+)?"(?<name>[^"]+)";/gm;
 const LAZY_IMPORT = /\b(?:import|require|createRequire\([^)]*\))\(\s*"(?<name>[^"]+)"/g;
@@ -70,7 +71,7 @@ function* wrongDirections(sources) {
       if (target === "koffi" && part !== "platform/") yield `${path} imports koffi outside platform/`;
       if (!local) continue;
       const other = partOf(target);
-      if (FRONT_ENDS.includes(part) && other !== part && target !== "index.ts") {
+      if (FRONT_ENDS.includes(part) && other !== part && !PUBLIC.includes(target)) {
         yield `${path} imports ${target}, not index.ts`;
       } else if (ORDER.indexOf(other) > ORDER.indexOf(part) && !(typeOnly && other === "api/")) {
         yield `${path} imports ${target}, but ${other} comes after ${part}`;

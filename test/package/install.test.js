@@ -69,6 +69,20 @@ it("the installed command snapshots and forks", () => {
   expect(fs.readFileSync(join(root, "fork/large")).equals(LARGE)).toBe(true);
 });
 
+it("the installed types check a strict program, and need no types but Node's", () => {
+  const { root } = install("@types/node");
+  const program = (type) => `
+    import { openStore, type Snapshot } from "varve";
+    const store = await openStore("store");
+    const snapshot: Snapshot = await store.snapshots.get("first");
+    export const files: ${type} = snapshot.stats.files;`;
+  write(root, { "right.mts": program("number"), "wrong.mts": program("string") });
+  const options = ["--noEmit", "--strict", "--module", "nodenext", "--target", "es2023", "--types", "node"];
+  const tsc = (file) => run(root, join(PROJECT, "node_modules/.bin/tsc"), ...options, file);
+  expect(tsc("right.mts")).toBe("");
+  expect(() => tsc("wrong.mts")).toThrow(expect.objectContaining({ stdout: expect.stringContaining("TS2322") }));
+});
+
 it("the lock file ties no package to a download address", () => {
   expect(locked.filter(([, { resolved }]) => resolved).map(([path]) => path)).toEqual([]);
 });
