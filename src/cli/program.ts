@@ -25,6 +25,11 @@ const REFS = `
 A REF is a snapshot's id, the first 4 or more digits of one, its name or a template's name.
 In a workspace, @ is the active snapshot, @- its parent and @default the default.`;
 
+/** Unlike in commander's optsWithGlobals, the option that was typed last wins. */
+function optionsUpTo(command: Command | null): object {
+  return command ? { ...optionsUpTo(command.parent), ...command.opts() } : {};
+}
+
 export function buildProgram(session: Session): Command {
   const { version } = createRequire(import.meta.url)("../../package.json") as { version: string };
   const program = new Command("varve")
@@ -35,7 +40,7 @@ export function buildProgram(session: Session): Command {
     .configureHelp({ subcommandTerm: (command) => command.name() })
     .configureOutput({ writeOut: (text) => session.out.write(text), outputError: () => {} })
     .exitOverride()
-    .hook("preAction", (_program, command) => session.configure(command.optsWithGlobals()))
+    .hook("preAction", (_program, command) => session.configure(optionsUpTo(command)))
     .addHelpText("after", REFS);
   for (const [heading, adders] of Object.entries(SECTIONS)) {
     program.commandsGroup(heading);
