@@ -11,6 +11,7 @@ function globalOptions(): Option[] {
   return [
     new Option("--store <dir>", "the store (default: $VARVE_STORE, then your data directory)"),
     new Option("-w, --workspace <name>", "the workspace (default: the one that you are in)"),
+    new Option("--read-only", "write nothing in the store"),
     new Option("--json", "print the result, or the error, as JSON"),
     new Option("--quota <size>", "refuse snapshots beyond this store size (default: $VARVE_QUOTA)").argParser(size),
   ];
@@ -20,6 +21,11 @@ function globalOptions(): Option[] {
 export function addGlobalOptions(command: Command): void {
   for (const option of globalOptions()) command.addOption(option.helpGroup("Global options:"));
   command.commands.forEach(addGlobalOptions);
+}
+
+/** For the commands that read through `Session.source`. */
+export function imageOption(): Option {
+  return new Option("--image <file>", "read this varve image instead of the store");
 }
 
 export function yesOption(): Option {

@@ -44,10 +44,23 @@ const HOLDER_HINTS: Partial<Record<Holder["kind"], string>> = {
   origin: '"varve workspace list" shows what is running or paused.',
 };
 
+const REASON_HINTS = new Map<unknown, string>([
+  ["keeps-nothing", "Give a rule such as --keep-last 10, or say --keep-none."],
+  ["contradiction", "--keep-none goes with no other rule."],
+  ["missing-base", "Import the base first, or export again without --since."],
+  ["read-only", "A store is read-only with --read-only, or if you cannot write to its directory."],
+]);
+
+/** Options whose flag has another name. */
+const ARGUMENT_HINTS = new Map<unknown, string>([
+  ["area", "The flag is --state."],
+  ["labels", "The flag is --label."],
+]);
+
 /** The library's messages name its options. These name the flags and commands. */
 function hintFor({ code, details }: VarveError): string | undefined {
-  if (details.reason === "keeps-nothing") return "Give a rule such as --keep-last 10, or say --keep-none.";
-  if (details.reason === "contradiction") return "--keep-none goes with no other rule.";
+  const special = REASON_HINTS.get(details.reason) ?? ARGUMENT_HINTS.get(details.argument);
+  if (special) return special;
   const holders = (details.holders ?? []) as Holder[];
   const hints: Partial<Record<ErrorCode, string>> = {
     EMPTY_WORKSPACE: "--allow-empty saves it anyway.",
@@ -55,7 +68,7 @@ function hintFor({ code, details }: VarveError): string | undefined {
     NOT_RUNNING: '"varve workspace resume" resumes it.',
     QUOTA_EXCEEDED: 'Free space with "varve prune" and "varve gc", or raise --quota or $VARVE_QUOTA.',
     SNAPSHOT_IN_USE: [...new Set(holders.flatMap(({ kind }) => HOLDER_HINTS[kind] ?? []))].join(" "),
-    SNAPSHOT_NOT_FOUND: '"varve tree --all" lists the snapshots and their templates.',
+    SNAPSHOT_NOT_FOUND: '"varve tree" lists the snapshots; it takes --all and --image.',
     SNAPSHOT_NOT_RESTORABLE: "--no-state restores the files alone; --compat KEY=VALUE sets a workspace's pairs.",
     SNAPSHOT_SHARED: "The flags are --reparent and --recursive.",
     UNSAVED_CHANGES: 'Save with "varve snapshot", or give --discard.',
@@ -87,7 +100,7 @@ export async function report(session: Session, thrown: unknown): Promise<number>
   };
   out.discard();
   // Halfway through a document, another one would not be read.
-  if (out.wantsJson && !out.hasWritten) out.json({ error: { code, message, details } });
+  if (out.wantsJson && !out.hasBegun) out.json({ error: { code, message, details } });
   else forPeople();
   await out.flush().catch(() => {});
   return error instanceof CliError ? error.exitCode : 1;

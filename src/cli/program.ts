@@ -1,15 +1,17 @@
-import { createRequire } from "node:module";
+import { readFileSync } from "node:fs";
 import { Command } from "commander";
 import { addBrowse } from "./commands/browse.js";
 import { addCreate } from "./commands/create.js";
 import { addDiff } from "./commands/diff.js";
 import { addEdit } from "./commands/edit.js";
+import { addExchange } from "./commands/exchange.js";
 import { addExec } from "./commands/exec.js";
 import { addRemove } from "./commands/remove.js";
 import { addRestore } from "./commands/restore.js";
 import { addSnapshot } from "./commands/snapshot.js";
 import { addSpace } from "./commands/space.js";
 import { addTree } from "./commands/tree.js";
+import { addVerify } from "./commands/verify.js";
 import { addWorkspace } from "./commands/workspace.js";
 import { addGlobalOptions, withExamples } from "./define.js";
 import type { Session } from "./session.js";
@@ -18,7 +20,8 @@ const SECTIONS: Record<string, ((program: Command, session: Session) => void)[]>
   "Save and restore:": [addCreate, addSnapshot, addRestore],
   "Look:": [addTree, addDiff, addBrowse],
   "Manage:": [addEdit, addWorkspace, addExec],
-  "Get space back:": [addRemove, addSpace],
+  "Carry:": [addExchange],
+  "Maintain:": [addRemove, addSpace, addVerify],
 };
 
 const REFS = `
@@ -31,7 +34,7 @@ function optionsUpTo(command: Command | null): object {
 }
 
 export function buildProgram(session: Session): Command {
-  const { version } = createRequire(import.meta.url)("../../package.json") as { version: string };
+  const { version } = JSON.parse(readFileSync(new URL("../../package.json", import.meta.url), "utf8"));
   const program = new Command("varve")
     .description("Snapshot, rewind and fork a directory.")
     .version(version, "-V, --version", "show the version")

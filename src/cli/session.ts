@@ -2,7 +2,9 @@
 import { resolve } from "node:path";
 import {
   type Area,
+  type Image,
   type LongCall,
+  openImage,
   openStore,
   type Snapshot,
   type SnapshotReader,
@@ -22,6 +24,8 @@ interface Globals {
   workspace?: string;
   json?: boolean;
   quota?: number;
+  readOnly?: boolean;
+  image?: string;
 }
 
 /** Snapshots to read, and the workspace that gives refs and paths their meaning, if there is one. */
@@ -52,6 +56,7 @@ export class Session {
   readonly #separator: number;
   #globals: Globals = {};
   #store: Store | undefined;
+  #image: Image | undefined;
   #workspace: Promise<Workspace | undefined> | undefined;
 
   constructor(argv: string[]) {
@@ -72,25 +77,26 @@ export class Session {
     return [operands.slice(0, at), operands.slice(at)];
   }
 
-  /** A directory that the user named. */
-  directory(typed: string): string {
-    if (typed === "") throw new UsageError('A directory\'s name is empty. Write "." for the current one.');
+  /** A file or directory that the user named. */
+  hostPath(typed: string): string {
+    if (typed === "") throw new UsageError("The name of a file or directory is empty.");
     return resolve(this.cwd, typed);
   }
 
-  /** Only the commands that make a first workspace may `create` the store. */
+  /** Only the commands that can put a first thing in it may `create` the store. */
   async store({ create = false } = {}): Promise<Store> {
     if (this.#store) return this.#store;
-    const path = this.directory(this.#globals.store ?? defaultStore());
+    const path = this.hostPath(this.#globals.store ?? defaultStore());
     const vacant = isVacant(path);
-    if (vacant && !create) {
+    const { readOnly = !vacant && !isWritable(path) } = this.#globals;
+    if (vacant && (readOnly || !create)) {
       throw new CliError("INVALID_ARGUMENT", `There is no store at "${path}".`, {
         details: { reason: "no-store", path },
         hint: 'Start with "varve init", or name a store with --store or $VARVE_STORE.',
       });
     }
     const quotaBytes = this.#globals.quota ?? quotaFromEnvironment();
-    this.#store = await openStore(path, { quotaBytes, readOnly: !vacant && !isWritable(path) });
+    this.#store = await openStore(path, { quotaBytes, readOnly });
     return this.#store;
   }
 
@@ -117,10 +123,18 @@ export class Session {
     return workspace;
   }
 
+  /** The image that --image names. */
+  async image(): Promise<Image | undefined> {
+    const { image } = this.#globals;
+    if (image !== undefined) this.#image ??= await openImage(this.hostPath(image));
+    return this.#image;
+  }
+
   /** The one place where the reading commands get their snapshots. */
   async source(): Promise<Source> {
-    const { snapshots } = await this.store();
-    const workspace = await this.workspaceIfAny();
+    const image = await this.image();
+    const { snapshots } = image ?? (await this.store());
+    const workspace = image ? undefined : await this.workspaceIfAny();
     return {
       snapshots,
       workspace,
@@ -143,6 +157,6 @@ export class Session {
   }
 
   async close(): Promise<void> {
-    await this.#store?.close();
+    await Promise.all([this.#store?.close(), this.#image?.close()]);
   }
 }

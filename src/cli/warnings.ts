@@ -1,5 +1,5 @@
 /** What a call did not do, although it succeeded. The JSON result has each list whole. */
-import type { Area, KeptPath, Recovery, Snapshot, SnapshotSweep, Unapplied } from "../index.js";
+import type { Area, ExportResult, KeptPath, Recovery, Snapshot, SnapshotSweep, Unapplied } from "../index.js";
 import type { Output } from "./terminal/output.js";
 import { counted, escaped, localTime, number, shortId, shown } from "./terminal/text.js";
 
@@ -47,6 +47,10 @@ export function warnOfKept(out: Output, kept: KeptPath[]): void {
 export function warnOfUnapplied(out: Output, unapplied: Unapplied[]): void {
   const what = "not fully restored on this host; later snapshots keep what was saved";
   warnOfEach(out, unapplied, "path", what, (item) => `${located(item)} (${item.fields.join(", ")})`);
+}
+
+export function warnOfOmitted(out: Output, { format, omitted }: ExportResult): void {
+  warnOfEach(out, omitted, "path", `left out, of a type that ${format} cannot hold`, shown);
 }
 
 export function warnOfRetained(out: Output, { retained }: SnapshotSweep): void {

@@ -152,7 +152,7 @@ describe("on a terminal", () => {
     needsPrograms(context, "script");
     const { ws, varve } = await project();
     // Only a slow call draws the bar, so the clock races here.
-    const slow = varve.with({ NODE_OPTIONS: "--import=data:text/javascript,let%20t=0;performance.now=()=>t+=500" });
+    const slow = varve.with({ NODE_OPTIONS: "--import=data:text/javascript,let%20t=0;process.uptime=()=>t++" });
     write(ws.path, { new: "content" });
     const drawings = (await slow.terminal("snapshot").ended).stdout.split(`\r${ESC}[K`);
     expect(drawings).toContainEqual(expect.stringMatching(/^Reading █+ 100% /));

@@ -1,7 +1,7 @@
 /** ls, cat and which: single paths. */
 import type { Command } from "commander";
 import type { EntryInfo, EntryType, FileTree } from "../../index.js";
-import { define } from "../define.js";
+import { define, imageOption } from "../define.js";
 import { mentionId } from "../describe.js";
 import { CliError } from "../failure.js";
 import type { Session } from "../session.js";
@@ -47,7 +47,7 @@ function entryLine(entry: EntryInfo, path: string, long = false): string {
   return `${permissions(entry)}  ${owner} ${size.padStart(9)}  ${style.dim(mtime)}  ${name}${link}`;
 }
 
-/** Closing the store closes the view. */
+/** Closing the session closes the view. */
 async function find(
   session: Session,
   ref: string,
@@ -105,6 +105,7 @@ export function addBrowse(program: Command, session: Session): void {
     .option("-l, --long", "show mode, owner, size and time")
     .option("-R, --recursive", "list all that is below it")
     .option("--state", STATE)
+    .addOption(imageOption())
     .action((ref: string, path: string | undefined, flags: BrowseFlags) => ls(session, ref, path ?? ".", flags));
 
   define(program, "cat <ref> <path>", "print a file of a snapshot", {
@@ -112,6 +113,7 @@ export function addBrowse(program: Command, session: Session): void {
     "cat @ --state memory.img > copy.img": "",
   })
     .option("--state", STATE)
+    .addOption(imageOption())
     .action((ref: string, path: string, flags: BrowseFlags) => cat(session, ref, path, flags));
 
   define(

@@ -44,7 +44,7 @@ function* coverage({ exclude, ignoreFile, maxFileSize }: WorkspaceInfo): Generat
 
 async function init(session: Session, directory: string, flags: InitFlags): Promise<void> {
   const { out } = session;
-  const path = session.directory(directory);
+  const path = session.hostPath(directory);
   const store = await session.store({ create: true });
   const existing = await store.workspaces.find(path);
   if (existing && within(existing.path, path) === "") {
@@ -86,7 +86,7 @@ async function fork(session: Session, ref: string | undefined, flags: ForkFlags)
   const { compat, state } = flags;
   if (ref === undefined && compat)
     throw new UsageError("--compat needs a REF: a copy of the live files has no state.");
-  const path = session.directory(flags.to);
+  const path = session.hostPath(flags.to);
   const store = await session.store();
   const options = { ...session.call, path, name: flags.name ?? (await nameFor(store, path)), labels: flags.label };
   if (ref === undefined) {

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { Area, Change } from "../../index.js";
-import { define } from "../define.js";
+import { define, imageOption } from "../define.js";
 import type { FileDiff, ReadFile } from "../diff/compare.js";
 import { changeLines, Tally } from "../diff/listing.js";
 import { UsageError } from "../failure.js";
@@ -12,6 +12,7 @@ interface DiffFlags {
   patch?: boolean;
   layer?: boolean;
   state?: boolean;
+  image?: string;
 }
 
 /** A snapshot's id, null for the empty state, or the directory that holds the live files. */
@@ -24,10 +25,16 @@ interface Comparison {
   changes: AsyncIterable<Change>;
 }
 
-async function choose(session: Session, operands: string[], { layer, state }: DiffFlags): Promise<Comparison> {
+async function choose(
+  session: Session,
+  operands: string[],
+  { layer, state, image }: DiffFlags,
+): Promise<Comparison> {
   const [refs, typed] = session.splitOperands(operands);
   if (refs.length > 2) throw new UsageError('diff takes at most two snapshots. Put paths after "--".');
   if (layer && refs.length > 1) throw new UsageError("--layer takes one snapshot.");
+  if (image !== undefined && refs.length < (layer ? 1 : 2))
+    throw new UsageError("An image has no live files. Name two snapshots, or one with --layer.");
   const source = await session.source();
   const area = state ? "state" : "files";
   const paths = typed.length > 0 ? typed.map((path) => source.path(path, area)) : undefined;
@@ -43,7 +50,7 @@ async function choose(session: Session, operands: string[], { layer, state }: Di
   return { old, fresh, area, changes: workspace.changes({ ...options, since: old }) };
 }
 
-/** Each change with its lines. Closing the store closes the views. */
+/** Each change with its lines. Closing the session closes the views. */
 async function* compared(session: Session, comparison: Comparison): AsyncGenerator<[Change, FileDiff[]]> {
   const { compare, MAX_TEXT_BYTES } = await import("../diff/compare.js");
   const { readLiveFile } = await import("../diff/live-files.js");
@@ -97,5 +104,6 @@ export function addDiff(program: Command, session: Session): void {
     .option("-p, --patch", "print a patch in git's format")
     .option("--layer", "compare A's parent with A")
     .option("--state", "compare the state directory instead of the files")
+    .addOption(imageOption())
     .action((operands: string[], flags: DiffFlags) => diff(session, operands, flags));
 }

@@ -50,6 +50,7 @@ async function nextGcFrees({ out, call }: Session, store: Store): Promise<number
 
 function freesLine(freeable: number | null, dryRun: boolean): string[] {
   if (freeable === null) return [];
+  if (freeable <= 0) return [`That ${dryRun ? "would leave" : "leaves"} nothing for "varve gc" to free.`];
   return [
     `${dryRun ? "That would let" : "The next"} "varve gc" ${dryRun ? "free" : "frees"} about ${bytes(freeable)}.`,
   ];

@@ -52,7 +52,7 @@ async function show(session: Session, workspace: Workspace, info: WorkspaceInfo)
 }
 
 async function create(session: Session, given: Name, flags: CreateFlags): Promise<void> {
-  const path = flags.path === undefined ? undefined : session.directory(flags.path);
+  const path = flags.path === undefined ? undefined : session.hostPath(flags.path);
   const store = await session.store({ create: flags.from === undefined });
   const origin = flags.from === undefined ? undefined : await session.lookup(flags.from);
   const name = given ?? (path && (await nameFor(store, path)));
@@ -82,7 +82,7 @@ async function edit(session: Session, name: Name, flags: EditFlags): Promise<voi
   const settings = {
     ...settingsFrom(flags, excluded),
     name: flags.name,
-    path: flags.path === undefined ? undefined : session.directory(flags.path),
+    path: flags.path === undefined ? undefined : session.hostPath(flags.path),
     labels: editPairs(old.labels, flags.label, dropLabel),
     compat: editPairs(old.compat, flags.compat, dropCompat),
   };

@@ -15,12 +15,13 @@ export class ClosedPipe extends Error {}
 export class Output {
   readonly progress = new ProgressBar();
   wantsJson = false;
-  /** Whether anything has reached standard output. */
-  hasWritten = false;
+  /** Whether a result has begun to reach standard output. */
+  hasBegun = false;
   readonly #signal: AbortSignal;
   #pending: Uint8Array[] = [];
   #pendingBytes = 0;
   #notes = "";
+  #carriesData = false;
 
   constructor(signal: AbortSignal) {
     this.#signal = signal;
@@ -35,7 +36,13 @@ export class Output {
   }
 
   line(text = ""): void {
-    this.write(`${text}\n`);
+    if (this.#carriesData) this.note(text);
+    else this.write(`${text}\n`);
+  }
+
+  /** Keeps standard output for what is streamed: results and errors then go to standard error. */
+  reserveForData(): void {
+    this.#carriesData = true;
   }
 
   json(record: unknown): void {
@@ -92,11 +99,11 @@ export class Output {
   }
 
   async #send(): Promise<void> {
-    this.progress.clear();
+    if (!this.#carriesData) this.progress.clear();
     const block = Buffer.concat(this.#pending);
     this.discard();
     if (block.length === 0) return;
-    this.hasWritten = true;
+    this.hasBegun = !this.#carriesData;
     const signal = this.#signal;
     const error = await new Promise<NodeJS.ErrnoException | null | undefined>((resolve, reject) => {
       const giveUp = (): void => reject(signal.reason);
@@ -115,6 +122,7 @@ export class Output {
     try {
       await this.#send();
     } finally {
+      this.progress.clear();
       const notes = this.#notes;
       this.#notes = "";
       if (notes !== "") await new Promise((resolve) => process.stderr.write(notes, resolve));

@@ -19,6 +19,8 @@ const VERBS: Record<Progress["phase"], string> = {
   remove: "Removing",
 };
 
+const now = (): number => process.uptime() * 1000;
+
 function describe({ phase, unit, done, total }: Progress): string {
   const amount = unit === "bytes" ? bytes : number;
   const suffix = unit === "bytes" ? "" : ` ${unit}`;
@@ -30,12 +32,12 @@ function describe({ phase, unit, done, total }: Progress): string {
 /** One line on standard error, if that is a terminal. */
 export class ProgressBar {
   readonly #enabled = isCapable(process.stderr);
-  #due = performance.now() + INTERVAL_MS;
+  #due = now() + INTERVAL_MS;
   #visible = false;
 
   readonly update = (progress: Progress): void => {
-    if (!this.#enabled || performance.now() < this.#due) return;
-    this.#due = performance.now() + INTERVAL_MS;
+    if (!this.#enabled || now() < this.#due) return;
+    this.#due = now() + INTERVAL_MS;
     this.#visible = true;
     // A line that wrapped could not be erased.
     process.stderr.write(ERASE_LINE + describe(progress).slice(0, (process.stderr.columns || 80) - 1));

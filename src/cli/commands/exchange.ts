@@ -1,0 +1,198 @@
+/** export and import. */
+import { statSync } from "node:fs";
+import { Writable } from "node:stream";
+import { isatty } from "node:tty";
+import { type Command, Option } from "commander";
+import {
+  type ExportOptions,
+  type ExportResult,
+  exportImage,
+  type ImportOptions,
+  importImage,
+  type Pairs,
+} from "../../index.js";
+import { count, size } from "../arguments.js";
+import { define } from "../define.js";
+import { contentOf } from "../describe.js";
+import { CliError, UsageError } from "../failure.js";
+import { exitCodeOf } from "../interrupts.js";
+import type { Session } from "../session.js";
+import { labelOption } from "../settings.js";
+import { ClosedPipe } from "../terminal/output.js";
+import { table } from "../terminal/table.js";
+import { bytes, counted, mention, number, shortId, shown } from "../terminal/text.js";
+import { warnOfOmitted } from "../warnings.js";
+
+type Encoding = Pick<ExportOptions, "format" | "compression">;
+
+interface ExportFlags extends ExportOptions {
+  output: string;
+  state?: boolean;
+}
+
+interface ImportFlags extends ImportOptions {
+  label?: Pairs;
+}
+
+const EXTENSIONS: [RegExp, Encoding][] = [
+  [/\.oci(\.tar)?$/i, { format: "oci" }],
+  [/\.tar$/i, { format: "tar" }],
+  [/\.(tar\.gz|tgz)$/i, { format: "tar", compression: "gzip" }],
+  [/\.(tar\.zstd?|tzst)$/i, { format: "tar", compression: "zstd" }],
+  [/\.zip$/i, { format: "zip" }],
+];
+
+/** What the flags leave open, the file's name decides. */
+function encodingOf({ output, format, compression, directory }: ExportFlags): Encoding {
+  const named = EXTENSIONS.find(([pattern]) => pattern.test(output))?.[1];
+  if (!format && !named && /\.(gz|zst|xz|txz|bz2|tbz2?|lz4|7z)$/i.test(output))
+    throw new UsageError(
+      `varve cannot write what the name "${output}" promises.`,
+      "Use .tar.gz or .tar.zst, or give --format.",
+    );
+  const chosen = format ?? (directory ? "oci" : named?.format);
+  return {
+    format: chosen,
+    compression: compression ?? (chosen === named?.format ? named?.compression : undefined),
+  };
+}
+
+/** A reader that leaves early has not got the export, so this ends quietly, but not with success. */
+async function toStandardOutput(
+  { out }: Session,
+  send: (to: Writable) => Promise<ExportResult>,
+): Promise<ExportResult> {
+  const sink = new Writable({
+    write: (block: Buffer, _encoding, done) => void out.stream([block], (same) => same).then(() => done(), done),
+  });
+  try {
+    const result = await send(sink);
+    await out.flush();
+    return result;
+  } catch (error) {
+    const closed = [error, (error as Error).cause].find((each) => each instanceof ClosedPipe);
+    if (closed) process.exitCode = exitCodeOf("SIGPIPE");
+    throw closed ?? error;
+  }
+}
+
+async function exportRefs(session: Session, refs: string[], flags: ExportFlags): Promise<void> {
+  const { output, state, subtree, squash, directory, tag } = flags;
+  const isPiped = output === "-" || output === "/dev/stdout";
+  if (isPiped && isatty(1))
+    throw new UsageError("An export is not for a terminal.", "Pipe it, or name a file with -o.");
+  if (isPiped) session.out.reserveForData();
+  const encoding = encodingOf(flags);
+  const store = await session.store();
+  const source = await session.source();
+  const ids = (await Promise.all(refs.map(source.lookup))).map(({ id }) => id);
+  const area = state ? "state" : undefined;
+  const options: ExportOptions = {
+    ...session.call,
+    ...encoding,
+    since: flags.since === undefined ? undefined : (await source.lookup(flags.since)).id,
+    config: flags.config ? undefined : false,
+    subtree: subtree === undefined ? undefined : source.path(subtree, area),
+    area,
+    squash,
+    directory,
+    tag,
+  };
+  const send = (to: string | Writable): Promise<ExportResult> => exportImage(store, ids, to, options);
+  const result = await (isPiped ? toStandardOutput(session, send) : send(session.hostPath(output)));
+  const what = `${counted(result.snapshots.length, "snapshot")}${isPiped ? "" : ` to ${shown(output)}`}`;
+  session.out.result(result, [`Exported ${what} (${result.format}, ${bytes(result.bytes)}).`]);
+  warnOfOmitted(session.out, result);
+}
+
+/** Checked before the store is opened, so that a typing mistake creates none. */
+function inputOf(session: Session, typed: string): string | typeof process.stdin {
+  if (typed === "-" && isatty(0))
+    throw new UsageError("Standard input is a terminal.", "Pipe an image in, or name a file.");
+  if (typed === "-") return process.stdin;
+  const path = session.hostPath(typed);
+  if (statSync(path, { throwIfNoEntry: false })) return path;
+  throw new CliError("IO", `There is no file "${typed}".`, { details: { errno: "ENOENT", path } });
+}
+
+async function importFrom(session: Session, typed: string, flags: ImportFlags): Promise<void> {
+  const { trusted, maxEntries, maxBytes, name, description, label: labels, tag, platform } = flags;
+  const input = inputOf(session, typed);
+  const store = await session.store({ create: flags.parent === undefined });
+  const parent = flags.parent === undefined ? undefined : (await session.lookup(flags.parent)).id;
+  const options = {
+    ...session.call,
+    trusted,
+    maxEntries,
+    maxBytes,
+    parent,
+    name,
+    description,
+    labels,
+    tag,
+    platform,
+  };
+  // A sender that never closes its end would keep the process waiting.
+  const result = await importImage(store, input, options).finally(
+    () => typeof input === "string" || input.destroy(),
+  );
+  const { snapshots, storedBytes } = result;
+  const added = new Set(result.added);
+  const last = snapshots.at(-1);
+  session.out.result(result, [
+    ...table(
+      snapshots.map((each) => [mention(each), contentOf(each), added.has(each.id) ? "" : "(had it already)"]),
+    ),
+    `Imported ${number(added.size)} of ${counted(snapshots.length, "snapshot")}. The store grew by ${bytes(storedBytes)}.`,
+    ...(last ? [`Next: "varve fork ${shortId(last.id)} --to DIR" makes a workspace.`] : []),
+  ]);
+  if (!trusted && added.size > 0)
+    session.out.warn(
+      "Any setuid bits, file capabilities and devices in it are withheld from workspaces: no --trusted.",
+    );
+}
+
+export function addExchange(program: Command, session: Session): void {
+  const format = new Option("--format <format>", "by default what the file's extension says, else varve");
+  const compression = new Option("--compression <kind>", "tar: of the whole; oci: of each layer");
+  define(
+    program,
+    "export <refs...>",
+    `write snapshots to an image, a tar, a zip or an OCI image
+    Only a varve image holds several snapshots, with their state, ids and metadata.`,
+    {
+      "export try-1 -o try-1.varve": "",
+      "export @ --since base -o - | ssh host varve import -": "to a host that has base",
+      "export @ --subtree dist -o dist.tar.gz": "",
+    },
+  )
+    .requiredOption("-o, --output <file>", 'where to write it; "-" is standard output')
+    .addOption(format.choices(["varve", "tar", "zip", "oci"]))
+    .option("--since <ref>", "varve: leave out what this snapshot holds")
+    .option("--no-config", "varve, oci: leave out the snapshots' config")
+    .option("--subtree <path>", "tar, zip: only what is below this directory")
+    .option("--state", "tar, zip: the state directory instead of the files")
+    .addOption(compression.choices(["none", "gzip", "zstd"]))
+    .option("--squash", "oci: one layer instead of one for each snapshot of the chain")
+    .option("--directory", "oci: write the layout as a directory, not as a tar")
+    .option("--tag <name>", "oci: the image's name in the layout (default: latest)")
+    .action((refs: string[], flags: ExportFlags) => exportRefs(session, refs, flags));
+
+  define(
+    program,
+    "import <file>",
+    `add the snapshots of an image, a tar or an OCI image
+    It takes a file, an OCI layout's directory, or "-" for standard input, and adds all of it or nothing.`,
+    { "import try-1.varve": "", "import rootfs.tar.gz --name base --trusted": "a tar as a snapshot" },
+  )
+    .option("--trusted", "let workspaces get its setuid bits, file capabilities and devices")
+    .option("--max-entries <n>", "refuse a snapshot with more paths", count)
+    .option("--max-bytes <size>", "refuse a snapshot that expands to more", size)
+    .option("--parent <ref>", "tar: the new snapshot's parent")
+    .option("--name <name>", "tar, oci: the new snapshot's name")
+    .option("-m, --description <text>", "tar, oci: its description")
+    .addOption(labelOption("tar, oci: set a label"))
+    .option("--tag <name>", "oci: which image of several")
+    .option("--platform <os/arch>", "oci: for which platform (default: linux on this processor)")
+    .action((typed: string, flags: ImportFlags) => importFrom(session, typed, flags));
+}
