@@ -1,6 +1,7 @@
 /** Wires the parts into a Store. */
 import { availableParallelism } from "node:os";
 import { resolve } from "node:path";
+import type { Writable } from "node:stream";
 import * as check from "./api/check.js";
 import type { Ref } from "./api/common.js";
 import type { ExportOptions, ExportResult, ImportOptions, ImportResult } from "./api/images.js";
@@ -127,10 +128,16 @@ export async function exportImage(
   to: string | NodeJS.WritableStream,
   options: ExportOptions = {},
 ): Promise<ExportResult> {
-  const storage = storageOf(store);
-  return storage.gate.call(async () =>
-    (await import("./image/export.js")).exportSnapshots(storage, refs, to, options),
-  );
+  try {
+    const storage = storageOf(store);
+    return await storage.gate.call(async () =>
+      (await import("./image/export.js")).exportSnapshots(storage, refs, to, options),
+    );
+  } catch (error) {
+    // Also after a refusal, or whoever reads the stream would wait for ever.
+    (to as Partial<Writable> | undefined)?.destroy?.();
+    throw error;
+  }
 }
 
 /** Adds all that a file, a stream or an OCI layout's directory holds, or nothing. It detects the format. */

@@ -1,5 +1,6 @@
 import { statSync } from "node:fs";
 import type { Problem, VerifyOptions, VerifyResult } from "../api/store.js";
+import type { SnapshotRow } from "../catalog/snapshots.js";
 import { corrupt, throwIfAborted } from "../errors.js";
 import { Audit, type AuditOptions, readingChunks } from "../layers/audit.js";
 import { wrongLength } from "../layers/content.js";
@@ -28,25 +29,35 @@ function findingChunks({ catalog, layout }: Storage): AuditOptions["checkChunk"]
   };
 }
 
+/** The caller keeps the snapshots from gc. */
+export async function auditSnapshots(
+  storage: Storage,
+  rows: readonly SnapshotRow[],
+  options: VerifyOptions,
+): Promise<Problem[]> {
+  // What the cache holds says nothing of the disk.
+  storage.objects.forget();
+  const objects: ObjectSource = {
+    get(hash, length) {
+      throwIfAborted(options.signal);
+      return storage.objects.get(hash, length);
+    },
+  };
+  const checkChunk = options.full
+    ? readingChunks(objects, meter(options, "verify", "bytes"))
+    : findingChunks(storage);
+  const audit = new Audit({ objects, checkChunk });
+  const problems: Problem[] = [];
+  for (const row of rows) {
+    problems.push(...(await audit.problemsOf(row.id, rootsOf(row))));
+    await storage.context.pace.breathe();
+  }
+  return problems;
+}
+
 export function verifyStore(storage: Storage, options: VerifyOptions): Promise<VerifyResult> {
   return withoutGc(storage, options.signal, async () => {
-    // What the cache holds says nothing of the disk.
-    storage.objects.forget();
-    const objects: ObjectSource = {
-      get(hash, length) {
-        throwIfAborted(options.signal);
-        return storage.objects.get(hash, length);
-      },
-    };
-    const checkChunk = options.full
-      ? readingChunks(objects, meter(options, "verify", "bytes"))
-      : findingChunks(storage);
-    const audit = new Audit({ objects, checkChunk });
-    const problems: Problem[] = [];
-    for (const row of await allSnapshots(storage)) {
-      problems.push(...(await audit.problemsOf(row.id, rootsOf(row))));
-      await storage.context.pace.breathe();
-    }
+    const problems = await auditSnapshots(storage, await allSnapshots(storage), options);
     return { ok: problems.length === 0, problems };
   });
 }

@@ -2,8 +2,10 @@
 import { createHash } from "node:crypto";
 import type { ExportOptions } from "../api/images.js";
 import type { SnapshotRow } from "../catalog/snapshots.js";
+import { corrupt, damageIn, failure } from "../errors.js";
 import { Marks } from "../gc/mark.js";
 import { snapshotRoot } from "../gc/roots.js";
+import { auditSnapshots } from "../gc/verify.js";
 import { measure } from "../layers/diff.js";
 import type { Hash } from "../objects/object.js";
 import { PackLayout, packHeader } from "../objects/pack.js";
@@ -62,6 +64,23 @@ async function objectsOf(
   return hashes;
 }
 
+/** Frames know nothing of paths, so damage in one is traced back to a file that it affects. */
+async function withAffectedPath(
+  storage: Storage,
+  rows: readonly SnapshotRow[],
+  error: unknown,
+  { signal }: ExportOptions,
+): Promise<unknown> {
+  if (damageIn(error) === undefined) return error;
+  const [problem] = await auditSnapshots(storage, rows, { full: true, signal });
+  if (!problem) return error;
+  return failure(
+    corrupt(problem.message, { snapshot: problem.snapshot, area: problem.area }, error),
+    "export",
+    problem.path ?? undefined,
+  );
+}
+
 /** The caller holds the snapshots, and gives them in order of arrival. */
 export async function* writeImage(
   storage: Storage,
@@ -80,9 +99,13 @@ export async function* writeImage(
   yield summed(head);
   yield summed(packHeader());
   const layout = new PackLayout();
-  for await (const frame of extractFrames(storage, hashes, options)) {
-    layout.add(frame);
-    yield summed(frame.bytes);
+  try {
+    for await (const frame of extractFrames(storage, hashes, options)) {
+      layout.add(frame);
+      yield summed(frame.bytes);
+    }
+  } catch (error) {
+    throw await withAffectedPath(storage, rows, error, options);
   }
   yield summed(layout.ending(codec));
   yield checksum.digest();

@@ -1,0 +1,77 @@
+import { execFileSync } from "node:child_process";
+import { linkSync, readFileSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { exportImage, importImage } from "varve";
+import { expect, test } from "vitest";
+import { noise } from "../support/bytes.js";
+import { readDisk, readSnapshot, setXattr, texts } from "../support/disk.js";
+import { sandbox } from "../support/sandbox.js";
+import { Forge, parseImage, sha256 } from "./second-implementation.js";
+
+/** The tree of a real directory, by the second implementation. */
+function forgeTree(forge, root, reading, prefix = "") {
+  const here = Object.entries(reading).filter(
+    ([path]) => path.startsWith(prefix) && !path.includes("/", prefix.length),
+  );
+  const entries = here.map(([path, { type, mode, uid, gid, mtimeNs, xattrs, hardLink, target }]) => ({
+    ...{ name: path.slice(prefix.length), type, mode, uid, gid, mtimeNs: BigInt(mtimeNs), link: hardLink, target },
+    xattrs: Object.keys(xattrs)
+      .sort()
+      .map((name) => [name, Buffer.from(xattrs[name], "base64")]),
+    ...(type === "file" && forge.content(readFileSync(join(root, path)))),
+    ...(type === "directory" && { tree: forgeTree(forge, root, reading, `${path}/`) }),
+  }));
+  return forge.directory(entries.sort((a, b) => Buffer.compare(Buffer.from(a.name), Buffer.from(b.name))));
+}
+
+test("an implementation written from the document gets the same digest and the same objects", async () => {
+  const wide = Object.fromEntries(Array.from({ length: 700 }, (_, i) => [`wide/file-${i}`, `${i % 50}`]));
+  const { root, store, ws } = await sandbox({
+    ...wide,
+    "empty/": "",
+    "a/none": "",
+    "a/é": "text",
+    "a/long": Buffer.concat([
+      noise(9_000_000),
+      Buffer.alloc(4096),
+      noise(100, 1),
+      Buffer.alloc(4095),
+      noise(70_000, 2),
+    ]),
+    zeros: Buffer.alloc(50_000),
+  });
+  linkSync(join(ws.path, "a/é"), join(ws.path, "a.link"));
+  symlinkSync("../nowhere", join(ws.path, "a/symlink"));
+  setXattr(join(ws.path, "zeros"), "user.b", Buffer.from([0, 255]));
+  setXattr(join(ws.path, "zeros"), "user.a", "");
+  execFileSync("mkfifo", [join(ws.path, "fifo")]);
+  execFileSync("touch", ["-d", "1969-12-31 23:59:58.25 UTC", join(ws.path, "a/none")]);
+  const snapshot = await ws.snapshot();
+  await exportImage(store, snapshot.id, join(root, "image"));
+
+  const forge = new Forge();
+  const { digest } = forge.snapshot(forgeTree(forge, ws.path, readDisk(ws.path)));
+  const { manifest, objects, framed } = parseImage(readFileSync(join(root, "image")));
+  expect(snapshot.digest).toBe(digest);
+  expect([...objects.keys()]).toEqual([...forge.objects.keys()].sort());
+  expect(framed).toHaveLength(objects.size);
+  for (const [hex, bytes] of objects) expect(sha256(bytes).toString("hex")).toBe(hex);
+  expect(Object.keys(manifest.snapshots[0]).sort()).toEqual(Object.keys(forge.snapshot({ entries: 0 })).sort());
+});
+
+test("an image written from the document imports, and its digest is the one of format 1", async () => {
+  const { store } = await sandbox();
+  const forge = new Forge();
+  const inner = forge.directory([{ name: "big", ...forge.content(noise(600_000)) }]);
+  const files = forge.directory([
+    { name: "dir", type: "directory", mode: 0o755, mtimeNs: 1_500_000_000_123_456_789n, tree: inner },
+    { name: "hello", ...forge.content("hello\n") },
+  ]);
+  const { snapshots } = await importImage(store, ReadableStream.from([forge.image([forge.snapshot(files)])]));
+
+  expect(snapshots[0].digest).toMatchInlineSnapshot(`"sha256:1a7d214d7320fe55fc685ce1d3a1742e6fae8c55e1e6f306cd576f71dd6dbc70"`);
+  expect(texts(await readSnapshot(store, "forged"))).toEqual({
+    "dir/big": `sha256:${sha256(noise(600_000)).toString("hex")}`,
+    hello: "hello\n",
+  });
+});
