@@ -1,9 +1,9 @@
 /** Scenarios that need a process of their own. */
-import { spawn } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished } from "vitest";
-import { needsPrograms } from "../support/needs.js";
+import { needs } from "../support/needs.js";
 
 const specifier = (path) => JSON.stringify(new URL(path, import.meta.url));
 
@@ -43,7 +43,7 @@ export function inChild(store, body, options = {}) {
 
 /** The same, but the process gets SIGKILL in place of its `nth` system call of some name, if it comes that far. */
 export function killedAt(context, [call, nth], store, body) {
-  needsPrograms(context, "strace");
+  needs(context, spawnSync("strace", ["true"]).status === 0, "strace, and leave to use it");
   const inject = ["-e", `trace=${call}`, "-e", `inject=${call}:signal=KILL:when=${nth}`];
   return run(["strace", "-qq", "-o", "/dev/null", ...inject], store.path, body, { threads: 0 });
 }
