@@ -72,7 +72,7 @@ export class StoreSnapshots extends ForestReader implements Snapshots {
   }
 
   remove(ref: Ref, options: RemoveOptions = {}): Promise<RemoveResult> {
-    return this.#storage.change(() => {
+    const work = (): Promise<RemoveResult> => {
       check.options(options, {
         ...check.LONG_CALL,
         reparent: check.flag,
@@ -87,7 +87,8 @@ export class StoreSnapshots extends ForestReader implements Snapshots {
         { id: resolveRef(this.#storage.catalog, ref).id, reparent, recursive },
         options,
       );
-    });
+    };
+    return options?.dryRun === true ? this.#storage.gate.call(work) : this.#storage.change(work);
   }
 }
 
