@@ -74,6 +74,11 @@ function playThrough(roots: readonly Root[], verdicts: Verdicts): Map<string, Re
   return outcomes;
 }
 
+function reasonFor({ code, details }: VarveError): KeepReason {
+  if (code === "SNAPSHOT_SHARED") return "shared";
+  return details.reason === "named" ? "named" : "in-use";
+}
+
 export function prune(storage: Storage, policy: PrunePolicy): Promise<PruneResult> {
   checkKeepsSomething(policy);
   const { workspace, labels, dryRun = false } = policy;
@@ -88,8 +93,8 @@ export function prune(storage: Storage, policy: PrunePolicy): Promise<PruneResul
     const advance = meter(policy, "remove", "snapshots", outcomes.size);
     // Each removal asks the guards again, in its own transaction.
     for (const id of dryRun ? [] : [...outcomes.keys()]) {
-      const result = await removeInBulk(storage, id, policy);
-      if (result instanceof VarveError) verdicts.set(id, [result.code === "SNAPSHOT_SHARED" ? "shared" : "in-use"]);
+      const result = await removeInBulk(storage, { id, unlessNamed: !policy.includeNamed }, policy);
+      if (result instanceof VarveError) verdicts.set(id, [reasonFor(result)]);
       if (!result || result instanceof VarveError) outcomes.delete(id);
       else outcomes.set(id, result.outcome);
       advance(1);

@@ -1,4 +1,6 @@
+import type { Catalog } from "../catalog/catalog.js";
 import type { SnapshotRow } from "../catalog/snapshots.js";
+import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { fromHex } from "../encoding/bytes.js";
 import { quote } from "../errors.js";
 import type { Hash } from "../objects/object.js";
@@ -7,7 +9,7 @@ import type { Storage } from "../storage/storage.js";
 import { rootsOf } from "../tree/holds.js";
 import { mention } from "../tree/refs.js";
 import { allSnapshots } from "../tree/store-forest.js";
-import { isExpired } from "../workspace/undo-ring.js";
+import { evictions } from "../workspace/undo-ring.js";
 
 /** Something that needs objects. */
 export interface Root {
@@ -34,33 +36,38 @@ export function snapshotRoot(row: SnapshotRow): Root {
   };
 }
 
+function workspaceRoots({ workspaces }: Catalog, row: WorkspaceRow, withExpired: boolean): Root[] {
+  const { key, name, pause, journal, settings } = row;
+  const points = workspaces.undoPoints(key);
+  const expired = withExpired ? [] : evictions(points, settings);
+  const of = `of the workspace ${quote(name)}`;
+  const roots = points
+    .filter(({ id }) => !expired.includes(id))
+    .map(({ saved }): Root => ({ kind: "undo", label: `an undo point ${of}`, trees: treesOf(saved) }));
+  if (pause) roots.push({ kind: "undo", label: `the pause ${of}`, trees: treesOf(pause) });
+  if (journal?.kind === "revert")
+    roots.push({ kind: "operation", label: `a revert ${of}`, trees: treesOf(journal.to.saved) });
+  return roots;
+}
+
 /**
  * All that needs objects now, with snapshots in order of arrival.
  *
- * They are not read at one instant, so the order follows the way that data is handed on: a pause becomes a snapshot,
- * and a snapshot that is removed lives on in a lease. What leaves one list while we read is then found in a later one.
+ * Data passes both ways between snapshots and workspaces: a pause becomes a snapshot, and an undo point outlives the
+ * snapshot under it. So the workspaces are read at one instant with the newest snapshots, and nothing that the catalog
+ * held at that instant is missed. Leases come last, because a snapshot removed before it may live on in one.
  */
 export async function findRoots(storage: Storage, { withExpired }: { withExpired: boolean }): Promise<Root[]> {
   const { catalog, layout } = storage;
-  const kept: Root[] = catalog.sql.read(() =>
-    catalog.workspaces.all().flatMap(({ key, name, pause, journal, settings }) => {
-      const points = catalog.workspaces
-        .undoPoints(key)
-        .filter((point) => withExpired || !isExpired(point, settings));
-      const of = `of the workspace ${quote(name)}`;
-      const roots = points.map(
-        ({ saved }): Root => ({ kind: "undo", label: `an undo point ${of}`, trees: treesOf(saved) }),
-      );
-      if (pause) roots.push({ kind: "undo", label: `the pause ${of}`, trees: treesOf(pause) });
-      if (journal?.kind === "revert")
-        roots.push({ kind: "operation", label: `a revert ${of}`, trees: treesOf(journal.to.saved) });
-      return roots;
-    }),
-  );
-  const snapshots: Root[] = [];
-  await storage.context.pace.each(await allSnapshots(storage), (row) => snapshots.push(snapshotRoot(row)));
+  const rows = await allSnapshots(storage);
+  const older: Root[] = [];
+  await storage.context.pace.each(rows, (row) => older.push(snapshotRoot(row)));
+  const newer = catalog.sql.read(() => {
+    const kept = catalog.workspaces.all().flatMap((row) => workspaceRoots(catalog, row, withExpired));
+    return [...catalog.snapshots.after(rows.at(-1)?.seq ?? 0, Number.MAX_SAFE_INTEGER).map(snapshotRoot), ...kept];
+  });
   const leased = liveLeases(layout, () => true)
     .filter(({ trees }) => trees.length > 0)
     .map(({ kind, pid, trees }): Root => ({ kind: "operation", label: `a ${kind} by process ${pid}`, trees }));
-  return [...snapshots, ...kept, ...leased];
+  return [...older, ...newer, ...leased];
 }

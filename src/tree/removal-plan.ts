@@ -14,6 +14,8 @@ export interface RemovalRequest {
   recursive?: boolean;
   /** Part of a sweep over many snapshots, which never takes one that is active. */
   bulk?: boolean;
+  /** Refuse if it has a name, which it may have been given since the sweep was planned. */
+  unlessNamed?: boolean;
 }
 
 export type Removal = Omit<RemoveResult, "dryRun"> & { parent: string | null };
@@ -108,11 +110,13 @@ function shared(
 
 export function planRemoval(
   context: Context,
-  { id, reparent, recursive = false, bulk = false }: RemovalRequest,
+  { id, reparent, recursive = false, bulk = false, unlessNamed }: RemovalRequest,
 ): Removal {
   const { snapshots, workspaces } = context.catalog;
   const row = snapshots.get(id);
   if (!row) throw snapshotNotFound(id, "It has been removed.");
+  if (unlessNamed && row.name !== null)
+    throw new VarveError("SNAPSHOT_IN_USE", `The snapshot ${mention(row)} has a name.`, { reason: "named" });
   const removed = recursive ? snapshots.subtreeOf(id) : [id];
   const uses = new Uses(context);
   const holders = removed.flatMap((snapshot) => uses.holdersOf(snapshot, bulk || recursive));

@@ -111,11 +111,11 @@ const REFUSALS: ReadonlySet<ErrorCode> = new Set(["SNAPSHOT_IN_USE", "SNAPSHOT_S
 /** Removes one snapshot of many. A refusal is returned, and undefined means that someone else has removed it. */
 export async function removeInBulk(
   storage: Storage,
-  id: string,
+  request: Pick<RemovalRequest, "id" | "unlessNamed">,
   { signal }: LongCall,
 ): Promise<RemoveResult | VarveError | undefined> {
   try {
-    return await removeSnapshot(storage, { id, bulk: true }, { signal });
+    return await removeSnapshot(storage, { ...request, bulk: true }, { signal });
   } catch (error) {
     if (error instanceof VarveError && error.code === "SNAPSHOT_NOT_FOUND") return undefined;
     if (error instanceof VarveError && REFUSALS.has(error.code)) return error;
@@ -128,7 +128,7 @@ export async function removeTakenBy(storage: Storage, workspace: string, call: L
   const sweep: SnapshotSweep = { removed: [], retained: [] };
   // Children before their parents, so that branches go before the fork that they share.
   for (const id of storage.catalog.snapshots.idsTakenBy(workspace).reverse()) {
-    const result = await removeInBulk(storage, id, call);
+    const result = await removeInBulk(storage, { id }, call);
     if (result instanceof VarveError) sweep.retained.push({ id, code: result.code, message: result.message });
     else if (result) sweep.removed.push(id);
   }
