@@ -1,6 +1,7 @@
 /** One writer at a time changes a workspace. */
+import { AsyncLocalStorage } from "node:async_hooks";
 import { join } from "node:path";
-import type { WriteCall, Writer } from "../api/workspaces.js";
+import type { FreezeHooks, WriteCall, Writer } from "../api/workspaces.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { invalid, quote, VarveError } from "../errors.js";
 import { isLocked, poll } from "../platform/locks.js";
@@ -47,6 +48,29 @@ export function checkWriter(storage: Storage, workspace: Named, writer: Writer |
     throw invalid("That writer has been released, or is another workspace's.", { argument: "writer" });
 }
 
+/** One for each hook that is running, and no longer: while enabled, it slows every promise of the host. */
+const hookScopes = new Set<AsyncLocalStorage<string>>();
+
+/** The options with hooks that `isInHook` knows. Other calls, made while a hook runs, are not mistaken for its own. */
+export function withTracedHooks<Options extends object>({ id }: Named, options: Options & FreezeHooks): Options {
+  const traced = (hook: keyof FreezeHooks) => async (): Promise<unknown> => {
+    const scope = new AsyncLocalStorage<string>();
+    hookScopes.add(scope);
+    try {
+      return await scope.run(id, () => options[hook]?.());
+    } finally {
+      hookScopes.delete(scope);
+      scope.disable();
+    }
+  };
+  return { ...options, freeze: options.freeze && traced("freeze"), thaw: options.thaw && traced("thaw") };
+}
+
+/** Whether the caller is a hook of the call that has the workspace's turn, and so could never get one itself. */
+export function isInHook({ id }: Named): boolean {
+  return [...hookScopes].some((scope) => scope.getStore() === id);
+}
+
 /** Runs `work` as the only call, in any process, that is changing the workspace. It takes no notice of a lease. */
 export function inTurn<Result>(
   storage: Storage,
@@ -54,6 +78,10 @@ export function inTurn<Result>(
   signal: AbortSignal | undefined,
   work: () => Promise<Result>,
 ): Promise<Result> {
+  if (isInHook(workspace)) {
+    const message = `A freeze or thaw hook cannot change its own workspace ${quote(workspace.name)}. Do that before or after the call.`;
+    throw invalid(message, { reason: "called-from-hook", workspace: workspace.id });
+  }
   const locked = async (): Promise<Result> => {
     const lock = await poll(() => storage.leases.tryLock(workspace.id), storage.options.lockTimeoutMs, signal);
     if (!lock) throw conflict(workspace, "is being changed by another process. Try again, or raise lockTimeout.");

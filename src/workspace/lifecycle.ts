@@ -1,6 +1,9 @@
-/** Runs, pause and resume. A run's row stays after its end until `autoDelete` has been applied, so a kill cannot skip that. */
+/**
+ * Runs, cleanup, pause and resume. A run's row stays after its end until `autoDelete` has been applied, so a kill
+ * cannot skip that.
+ */
 import { readdir } from "node:fs/promises";
-import type { CaptureOptions, WriteCall } from "../api/workspaces.js";
+import type { CaptureOptions, CleanupOptions, CleanupResult, WriteCall } from "../api/workspaces.js";
 import type { RunRow, WorkspaceRow } from "../catalog/workspaces.js";
 import { ROOT } from "../encoding/paths.js";
 import { invalid, throwIfAborted } from "../errors.js";
@@ -13,7 +16,8 @@ import { newId } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
 import { WriteSession } from "../storage/write-session.js";
 import { rootsOf } from "../tree/holds.js";
-import { checkNotPaused, liveRuns } from "../tree/status.js";
+import { removeTakenBy } from "../tree/remove.js";
+import { checkNotPaused, checkStatus, liveRuns } from "../tree/status.js";
 import { checkWriter } from "../tree/writer.js";
 import { commit } from "./commit.js";
 import { activeOf, captureLive, directoryOf } from "./live.js";
@@ -21,7 +25,7 @@ import { restore } from "./restore.js";
 import { checkCompat, savedIn } from "./restore-plan.js";
 import { revertTo } from "./revert.js";
 
-function endedRuns(storage: Storage, row: WorkspaceRow): { ended: string[]; lasting: number } {
+export function endedRuns(storage: Storage, row: WorkspaceRow): { ended: string[]; lasting: number } {
   const all = storage.catalog.workspaces.runs(row.key);
   const live = new Set(liveRuns(storage.context, row).map(({ id }) => id));
   return { ended: all.map(({ id }) => id).filter((id) => !live.has(id)), lasting: live.size };
@@ -36,6 +40,22 @@ export async function cleanUpAfterRuns(storage: Storage, row: WorkspaceRow, call
   await revertTo(storage, row, row[autoDelete], { signal: call.signal, onProgress: call.onProgress }, () => ({
     runs: { drop: ended },
   }));
+}
+
+export async function cleanup(
+  storage: Storage,
+  row: WorkspaceRow,
+  options: CleanupOptions,
+): Promise<CleanupResult> {
+  checkStatus(storage.context, row, "clean it up", true);
+  const { to = "default" } = options;
+  // This is the revert that `autoDelete` may still owe. Done again, it would take what is prepared for the next run.
+  const drop = to === row.settings.autoDelete ? endedRuns(storage, row).ended : [];
+  const result = await revertTo(storage, row, row[to], options, () => ({ runs: { drop } }));
+  const sweep = options.deleteSnapshots
+    ? await removeTakenBy(storage, row.id, options)
+    : { removed: [], retained: [] };
+  return { ...result, ...sweep };
 }
 
 export async function startRun(

@@ -1,12 +1,11 @@
 import type { Ref } from "../api/common.js";
-import type { CleanupOptions, CleanupResult, RevertOptions, RevertResult, UndoOptions } from "../api/workspaces.js";
+import type { RevertOptions, RevertResult, UndoOptions } from "../api/workspaces.js";
 import type { UndoRow, WorkspaceRow } from "../catalog/workspaces.js";
 import { parsePath, toText } from "../encoding/paths.js";
 import { invalid } from "../errors.js";
 import type { Storage } from "../storage/storage.js";
 import { holding } from "../tree/holds.js";
 import { resolveRef } from "../tree/refs.js";
-import { removeTakenBy } from "../tree/remove.js";
 import { checkStatus } from "../tree/status.js";
 import { type Restore, restore } from "./restore.js";
 import { checkCompat, savedIn } from "./restore-plan.js";
@@ -69,17 +68,4 @@ export function undo(storage: Storage, row: WorkspaceRow, options: UndoOptions):
       return restore(storage, row, { to, keep: true, undoing: point }, options);
     },
   );
-}
-
-export async function cleanup(
-  storage: Storage,
-  row: WorkspaceRow,
-  options: CleanupOptions,
-): Promise<CleanupResult> {
-  checkStatus(storage.context, row, "clean it up", true);
-  const result = await revertTo(storage, row, row[options.to ?? "default"], options);
-  const sweep = options.deleteSnapshots
-    ? await removeTakenBy(storage, row.id, options)
-    : { removed: [], retained: [] };
-  return { ...result, ...sweep };
 }

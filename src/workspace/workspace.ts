@@ -13,13 +13,13 @@ import type { Storage } from "../storage/storage.js";
 import { CHANGES_OPTIONS, describeSnapshot } from "../tree/forest.js";
 import { resolveRef, resolveWorkspace, workspaceNotFound } from "../tree/refs.js";
 import { liveRuns } from "../tree/status.js";
-import { asWriter, inTurn, WriterLease } from "../tree/writer.js";
+import { asWriter, inTurn, isInHook, WriterLease, withTracedHooks } from "../tree/writer.js";
 import { commit } from "./commit.js";
 import { forkWorkspace } from "./create.js";
 import { liveChanges, resolveLive } from "./inspect.js";
-import { cleanUpAfterRuns, endRun, pause, resume, startRun } from "./lifecycle.js";
+import { cleanUpAfterRuns, cleanup, endedRuns, endRun, pause, resume, startRun } from "./lifecycle.js";
 import { settle, settleIfIdle } from "./recover.js";
-import { cleanup, revert, undo, undoRing } from "./revert.js";
+import { revert, undo, undoRing } from "./revert.js";
 import { describeWorkspace, SETTINGS_CHECKS, withSettings, workspacePath } from "./settings.js";
 import { takeSnapshot } from "./snapshot.js";
 import { describePoint } from "./undo-ring.js";
@@ -77,13 +77,13 @@ export class WorkspaceHandle implements Api.Workspace {
   #write<Options extends Api.WriteCall, Result>(
     options: Options,
     checks: Parameters<typeof check.options<Options>>[1],
-    work: (row: WorkspaceRow) => Promise<Result>,
+    work: (row: WorkspaceRow, call: Options) => Promise<Result>,
     despite = false,
   ): Promise<Result> {
     return this.#storage.change(() => {
       check.options(options, checks);
       return asWriter(this.#storage, this.#row(), options, async () =>
-        work(await settled(this.#storage, this.id, despite)),
+        work(await settled(this.#storage, this.id, despite), withTracedHooks(this, options)),
       );
     });
   }
@@ -114,7 +114,9 @@ export class WorkspaceHandle implements Api.Workspace {
           managed: row.managed && path === row.path,
           settings: withSettings(row.settings, settings),
         };
-        return this.#describe(await commit(storage, { id: row.id, patch }));
+        // Runs that died while there was no `autoDelete` owe no cleanup.
+        const drop = row.settings.autoDelete === null ? endedRuns(storage, row).ended : [];
+        return this.#describe(await commit(storage, { id: row.id, patch, runs: { drop } }));
       });
     });
   }
@@ -159,16 +161,21 @@ export class WorkspaceHandle implements Api.Workspace {
       allowEmpty: check.flag,
       fromPause: check.flag,
     };
-    return this.#write(options, checks, (row) => takeSnapshot(this.#storage, row, options));
+    return this.#write(options, checks, (row, call) => takeSnapshot(this.#storage, row, call));
   }
 
   revert(ref: Ref | null, options: Api.RevertOptions = {}): Promise<Api.RevertResult> {
     const checks = { ...RESTORE, paths: check.strings, undo: check.flag };
-    return this.#write(options, checks, (row) => revert(this.#storage, row, ref, options), !options?.paths);
+    return this.#write(options, checks, (row, call) => revert(this.#storage, row, ref, call), !options?.paths);
   }
 
   undo(options: Api.UndoOptions = {}): Promise<Api.RevertResult> {
-    return this.#write(options, { ...RESTORE, id: check.text }, (row) => undo(this.#storage, row, options), true);
+    return this.#write(
+      options,
+      { ...RESTORE, id: check.text },
+      (row, call) => undo(this.#storage, row, call),
+      true,
+    );
   }
 
   undoPoints(): Promise<Api.UndoPoint[]> {
@@ -180,7 +187,7 @@ export class WorkspaceHandle implements Api.Workspace {
     return this.#write(
       options,
       checks,
-      async (row) => new WorkspaceHandle(this.#storage, await forkWorkspace(this.#storage, row, options)),
+      async (row, call) => new WorkspaceHandle(this.#storage, await forkWorkspace(this.#storage, row, call)),
     );
   }
 
@@ -227,7 +234,8 @@ export class WorkspaceHandle implements Api.Workspace {
       check.options(options, WRITE_CALL);
       const owesCleanup = await storage.transact(endRun, { workspace: this.id, id });
       storage.leases.release("run", id);
-      if (!owesCleanup) return;
+      // A hook cannot wait for the turn that its caller has, so the cleanup stays owed, as after a kill.
+      if (!owesCleanup || isInHook(this)) return;
       const writer = options.writer ?? (WriterLease.isHeld(storage, startedBy) ? startedBy : undefined);
       await inTurn(storage, this, options.signal, async () => {
         const row = await settle(storage, this.id);
@@ -243,7 +251,9 @@ export class WorkspaceHandle implements Api.Workspace {
   }
 
   pause(options: Api.CaptureOptions = {}): Promise<Api.WorkspaceInfo> {
-    return this.#write(options, CAPTURE, async (row) => this.#describe(await pause(this.#storage, row, options)));
+    return this.#write(options, CAPTURE, async (row, call) =>
+      this.#describe(await pause(this.#storage, row, call)),
+    );
   }
 
   resume(options: Api.WriteCall & { state?: boolean } = {}): Promise<Api.WorkspaceInfo> {
