@@ -1,10 +1,11 @@
 import { renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { exportImage, importImage } from "varve";
 import { expect, test } from "vitest";
 import { readDisk, readSnapshot, texts } from "../support/disk.js";
 import { noise } from "../support/noise.js";
 import { host } from "../support/processes.js";
-import { sandbox, summary, write } from "../support/sandbox.js";
+import { open, sandbox, summary, write } from "../support/sandbox.js";
 
 const erase = (ws, path) => rmSync(join(ws.path, path), { recursive: true });
 
@@ -44,15 +45,20 @@ test.for(["two merged layers", "one layer"])("a directory deleted and made again
 
 // s1 {a/x} -- s2 {b/x}
 test("a renamed directory is stored once, and outlives the snapshot that brought its bytes", async () => {
-  const { store, ws } = await sandbox({ "a/x": noise(1, 500_000) });
+  const { root, store, ws } = await sandbox({ "a/x": noise(1, 500_000) });
   await ws.snapshot({ name: "s1" });
   renameSync(join(ws.path, "a"), join(ws.path, "b"));
   expect((await ws.snapshot({ name: "s2" })).storedBytes).toBeLessThan(2000);
   await store.snapshots.remove("s1");
   await store.gc({ thorough: true });
-  expect(await readSnapshot(store, "s2")).toEqual(readDisk(ws.path));
-  expect(await summary(store.snapshots.layer("s2"))).toEqual(["added b", "added b/x"]);
-  expect((await store.usage()).packBytes).toBeLessThan(505_000);
+  const [image, receiver] = [join(root, "s2.varve"), await open(join(root, "receiver"))];
+  await exportImage(store, ["s2"], image);
+  await importImage(receiver, image);
+  for (const each of [store, receiver]) {
+    expect(await readSnapshot(each, "s2")).toEqual(readDisk(ws.path));
+    expect(await summary(each.snapshots.layer("s2"))).toEqual(["added b", "added b/x"]);
+    expect((await each.usage()).packBytes).toBeLessThan(505_000);
+  }
 });
 
 test("a deleted file is still deleted for another process", async () => {
