@@ -42,7 +42,7 @@ async function play(root, variant, steps) {
 
 test.for(VARIANTS)(
   "a store agrees with plain copies through any history, $name",
-  VARVE_MODEL_RUNS || VARVE_MODEL_SHRINK ? { timeout: 0 } : {},
+  { timeout: VARVE_MODEL_RUNS || VARVE_MODEL_SHRINK ? 0 : 600_000 },
   async (variant) => {
     const root = scratch();
     const histories = fc.array(anyStep, { maxLength: 80, size: "max" });

@@ -62,9 +62,8 @@ export class Oracle {
     const discarded = path === undefined ? old.content : { ...old.content, state: base.state };
     const unsaved = !same(discarded, base);
     const hidesWork = ring[0] && isUnrecovered(ring[0]) && !ring[0].snapshotSince;
-    const isWanted = undoing
-      ? unsaved && !ring.some((point) => same(point.content, discarded))
-      : unsaved || !hidesWork;
+    const givesItBack = (point) => same(point.content, discarded) && [undefined, path].includes(point.path);
+    const isWanted = undoing ? unsaved && !ring.some(givesItBack) : unsaved || !hidesWork;
     const changed = old.active !== ws.active || !same(old.content, ws.content);
     if (changed && isWanted)
       ring.unshift({ content: discarded, active: old.active, path, unsaved, restored: false });

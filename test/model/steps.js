@@ -149,7 +149,18 @@ const STEPS = {
   },
 };
 
-const WEIGHTS = { editAndSnapshot: 12, edit: 6, revert: 4, revertPath: 3, undo: 3, remove: 3, reparent: 2, gc: 3 };
+const WEIGHTS = {
+  editAndSnapshot: 12,
+  edit: 6,
+  revert: 4,
+  revertPath: 3,
+  undo: 3,
+  remove: 4,
+  reparent: 2,
+  gc: 3,
+  setDefault: 2,
+  changeStatus: 2,
+};
 const number = fc.noBias(fc.nat(999));
 
 export const anyStep = fc.record({
@@ -165,7 +176,9 @@ export const anyStep = fc.record({
 export async function takeStep(world, step) {
   const { oracle, store } = world;
   const model = pick(oracle.workspaces, step.workspace);
-  const target = pick([...oracle.snapshots, null], step.snapshot);
+  // Selected snapshots get more turns, since the guards are about them.
+  const selected = oracle.workspaces.flatMap((each) => [each.default, each.origin]).filter(Boolean);
+  const target = pick([...oracle.snapshots, ...selected, ...selected, null], step.snapshot);
   const ws = await store.workspaces.get(model.id);
   await STEPS[step.kind]({ world, oracle, store, ws, model, target }, step);
 }
