@@ -28,6 +28,10 @@ export function imageOption(): Option {
   return new Option("--image <file>", "read this varve image instead of the store");
 }
 
+export function rescanOption(): Option {
+  return new Option("--rescan", "read every file, whatever its timestamps say");
+}
+
 export function yesOption(): Option {
   return new Option("-y, --yes", "do not ask first");
 }

@@ -148,7 +148,7 @@ async function importFrom(session: Session, typed: string, flags: ImportFlags): 
   ]);
   if (!trusted && added.size > 0)
     session.out.warn(
-      "Any setuid bits, file capabilities and devices in it are withheld from workspaces: no --trusted.",
+      "Without --trusted, workspaces will not get any setuid bits, file capabilities or devices in it.",
     );
 }
 

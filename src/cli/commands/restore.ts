@@ -1,7 +1,7 @@
 /** revert, undo and cleanup: the commands that rewrite a workspace's files. */
 import { type Command, Option } from "commander";
 import type { RestoreOptions, RevertResult, UndoPoint } from "../../index.js";
-import { define, yesOption } from "../define.js";
+import { define, rescanOption, yesOption } from "../define.js";
 import { mentionId } from "../describe.js";
 import { LETTERS, summarise, Tally } from "../diff/listing.js";
 import { UsageError } from "../failure.js";
@@ -124,7 +124,7 @@ function withRestoreFlags(command: Command): Command {
     .option("-n, --dry-run", "show what would change")
     .option("--touch", "give the files that are written the current time, for build tools")
     .option("--no-state", NO_STATE)
-    .option("--rescan", "read every file, whatever its timestamps say");
+    .addOption(rescanOption());
 }
 
 export function addRestore(program: Command, session: Session): void {

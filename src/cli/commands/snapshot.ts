@@ -1,7 +1,7 @@
 /** snapshot and status: saving the live layer, and looking at it. */
 import type { Command } from "commander";
 import type { Pairs } from "../../index.js";
-import { define } from "../define.js";
+import { define, rescanOption } from "../define.js";
 import { contentOf, mentionId } from "../describe.js";
 import { changeLines, summarise, Tally } from "../diff/listing.js";
 import type { Session } from "../session.js";
@@ -10,8 +10,6 @@ import { style } from "../terminal/style.js";
 import { fields } from "../terminal/table.js";
 import { bytes, mention, shown } from "../terminal/text.js";
 import { warnOfGaps } from "../warnings.js";
-
-const RESCAN = "read every file, whatever its timestamps say";
 
 interface SnapshotFlags {
   description?: string;
@@ -80,7 +78,7 @@ export function addSnapshot(program: Command, session: Session): void {
     .addOption(labelOption())
     .option("--allow-empty", "save even a workspace with nothing in it")
     .option("--from-pause", "save what the pause of a paused workspace holds")
-    .option("--rescan", RESCAN)
+    .addOption(rescanOption())
     .action((name: string | undefined, flags: SnapshotFlags) => snapshot(session, name, flags));
 
   define(program, "status", "show what has changed since the active snapshot", {
@@ -89,6 +87,6 @@ export function addSnapshot(program: Command, session: Session): void {
   })
     .option("-a, --all", "list what is inside added and deleted directories too")
     .option("--state", "look at the state directory instead of the files")
-    .option("--rescan", RESCAN)
+    .addOption(rescanOption())
     .action((flags: StatusFlags) => status(session, flags));
 }
