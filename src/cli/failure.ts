@@ -37,16 +37,19 @@ export class UsageError extends CliError {
   }
 }
 
+const SEE_WORKSPACES = '"varve workspace list" shows each workspace\'s status and active snapshot.';
+
 const HOLDER_HINTS: Partial<Record<Holder["kind"], string>> = {
   default: '"varve -w WORKSPACE default --clear" clears a default.',
   template: '"varve template rm NAME" removes a template.',
-  active: '"varve workspace list" shows what is running or paused.',
-  origin: '"varve workspace list" shows what is running or paused.',
+  active: SEE_WORKSPACES,
+  origin: SEE_WORKSPACES,
 };
 
 const REASON_HINTS = new Map<unknown, string>([
   ["keeps-nothing", "Give a rule such as --keep-last 10, or say --keep-none."],
   ["contradiction", "--keep-none goes with no other rule."],
+  ["missing-directory", '"varve workspace edit NAME --path DIR" follows a moved directory.'],
   ["missing-base", "Import the base first, or export again without --since."],
   ["read-only", "A store is read-only with --read-only, or if you cannot write to its directory."],
 ]);
@@ -66,6 +69,8 @@ function hintFor({ code, details }: VarveError): string | undefined {
     EMPTY_WORKSPACE: "--allow-empty saves it anyway.",
     NOTHING_TO_UNDO: '"varve undo --list" shows the undo points.',
     NOT_RUNNING: '"varve workspace resume" resumes it.',
+    PATH_NOT_FOUND:
+      'In a workspace, a path that you type starts at the current directory, or with ":/" at the root.',
     QUOTA_EXCEEDED: 'Free space with "varve prune" and "varve gc", or raise --quota or $VARVE_QUOTA.',
     SNAPSHOT_IN_USE: [...new Set(holders.flatMap(({ kind }) => HOLDER_HINTS[kind] ?? []))].join(" "),
     SNAPSHOT_NOT_FOUND: '"varve tree" lists the snapshots; it takes --all and --image.',

@@ -30,7 +30,7 @@ it("carries a snapshot through a pipe to a new store, with the records on standa
     snapshots: [next.id],
   });
   expect(stdout).toContain(`varve fork ${short(next)}`);
-  expect(stderr).toMatch(/^warning: .*setuid.*--trusted/);
+  expect(stderr).toMatch(/^warning: Without --trusted.*setuid/);
   away.ok("fork", "next", "--to", "fork");
   expect(readFileSync(join(root, "fork/big")).equals(big)).toBe(true);
 

@@ -103,6 +103,14 @@ describe("workspace", () => {
     expect(readdirSync(ws.path).sort()).toEqual(["a.txt", "unsaved"]);
   });
 
+  it("does not blame a resume for the mtimes that an earlier revert touched", async () => {
+    const { ws, varve } = await project();
+    write(ws.path, { "a.txt": "edited" });
+    await ws.revert("@", { touch: true });
+    await ws.pause();
+    expect(varve.run("workspace", "resume")).toMatchObject({ status: 0, stderr: "" });
+  });
+
   it("destroys unsaved work only with --discard", async () => {
     const { store, ws, varve } = await project();
     write(ws.path, { unsaved: "" });

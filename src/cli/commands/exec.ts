@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { isatty } from "node:tty";
 import type { Command } from "commander";
-import type { Run, Workspace } from "../../index.js";
+import { type Run, VarveError, type Workspace } from "../../index.js";
 import { define } from "../define.js";
 import { CliError, UsageError } from "../failure.js";
 import { exitCodeOf } from "../interrupts.js";
@@ -29,10 +29,8 @@ function cannotStart(command: string, { code: errno }: NodeJS.ErrnoException): C
 function directoryFor({ path }: Workspace, cwd: string): string {
   const directory = [join(path, within(path, cwd) ?? ""), path].find(existsSync);
   if (directory !== undefined) return directory;
-  throw new CliError("IO", `The workspace's directory "${path}" is missing.`, {
-    details: { errno: "ENOENT", path },
-    hint: 'If it was moved: "varve workspace edit NAME --path DIR".',
-  });
+  const details = { reason: "missing-directory", errno: "ENOENT", path };
+  throw new VarveError("IO", `The workspace's directory "${path}" is missing.`, details);
 }
 
 /** Runs the command to its end, and returns its exit code. `onStart` gets its process id. */

@@ -10,7 +10,7 @@ import { nameFor, type SettingsFlags, settingsFrom, withSettingsFlags } from "..
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
 import { counted, quoted, shown } from "../terminal/text.js";
-import { warnOfRetained, warnOfUnapplied } from "../warnings.js";
+import { located, warnOfRetained, warnOfUnapplied } from "../warnings.js";
 import { reportCreated } from "./create.js";
 
 type Name = string | undefined;
@@ -109,7 +109,7 @@ async function destroy(session: Session, name: Name, flags: DestroyFlags): Promi
   });
   session.out.result(result, [
     `Destroyed the workspace ${quoted(result.name)}.`,
-    result.deletedFiles ? `Deleted ${shown(result.path)}.` : `Its files stay in ${shown(result.path)}.`,
+    result.deletedFiles ? `Deleted ${shown(result.path)}.` : `Left ${shown(result.path)} as it is.`,
     deleteSnapshots ? `Removed ${counted(result.removed.length, "snapshot")}.` : "Its snapshots stay in the store.",
   ]);
   warnOfRetained(session.out, result);
@@ -165,9 +165,13 @@ function addLifecycleCommands(group: Command, session: Session): void {
     .option("--no-state", "restore the files without the state")
     .action(async (name: Name, { state }: { state: boolean }) => {
       const workspace = await session.workspace(name);
+      const known = new Set((await workspace.unapplied()).map(located));
       const info = await workspace.resume({ ...session.call, state });
       session.out.result(info, [`${quoted(info.name)} is resumed, at ${shown(info.path)}.`]);
-      warnOfUnapplied(session.out, await workspace.unapplied());
+      warnOfUnapplied(
+        session.out,
+        (await workspace.unapplied()).filter((each) => !known.has(located(each))),
+      );
     });
 
   define(
