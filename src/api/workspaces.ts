@@ -88,7 +88,7 @@ export interface WriteCall extends LongCall {
   writer?: Writer;
 }
 
-/** Hooks that hold the sandbox still. Once `freeze` was called, so is `thaw`, whatever fails. */
+/** Hooks that hold the sandbox still. Once `freeze` was called, so is `thaw`, whatever fails. A hook may stop a run; any other write call on the workspace is refused. */
 export interface FreezeHooks {
   freeze?: () => unknown;
   thaw?: () => unknown;

@@ -89,6 +89,8 @@ export interface UndoRow {
   state: boolean;
   /** Whether a snapshot has been taken since. */
   superseded: boolean;
+  /** Holds what was written between a crash and its recovery. Nobody chose to discard that, so no limit on count applies. */
+  rescued: boolean;
 }
 
 type Stored = Omit<WorkspaceRow, "journal"> & { journal: string | null; body: string };

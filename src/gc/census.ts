@@ -2,8 +2,10 @@
 import type { LongCall } from "../api/common.js";
 import type { FrameRow, ObjectRow, PackRow } from "../catalog/objects.js";
 import { throwIfAborted } from "../errors.js";
+import { missingObject } from "../objects/framed-source.js";
 import type { Hash } from "../objects/object.js";
 import { INDEX_ENTRY_BYTES } from "../objects/pack.js";
+import { checkFramePresent } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
 
 const PAGE_ROWS = 1000;
@@ -69,5 +71,19 @@ export function weigher({ catalog }: Storage): (hash: Hash) => number {
     if (!frames.has(id)) frames.set(id, catalog.objects.frame(id));
     const frame = frames.get(id);
     return frame ? storedSize(frame, size) : 0;
+  };
+}
+
+/** Returns a function that gives an object's length, and throws unless its bytes are in place. It does not read them. */
+export function presenceCheck({ catalog, layout }: Storage): (hash: Hash) => number {
+  const present = new Set<number>();
+  return (hash) => {
+    const [id = -1, , size = 0] = catalog.objects.locate(hash) ?? [];
+    if (present.has(id)) return size;
+    const frame = catalog.objects.frame(id);
+    if (!frame) throw missingObject(hash);
+    checkFramePresent(layout, frame);
+    present.add(id);
+    return size;
   };
 }

@@ -9,11 +9,8 @@
  *
  * A reader that finds a pack gone looks the object up again.
  */
-import { statSync } from "node:fs";
 import type { GcOptions, GcResult } from "../api/store.js";
 import type { NewPack } from "../catalog/objects.js";
-import { corrupt } from "../errors.js";
-import { missingObject } from "../objects/framed-source.js";
 import { batches, Jobs } from "../platform/jobs.js";
 import { poll } from "../platform/locks.js";
 import { meter } from "../platform/progress.js";
@@ -23,7 +20,7 @@ import { liveLeases } from "../storage/leases.js";
 import { reframe, type Selection } from "../storage/reframe.js";
 import type { Storage } from "../storage/storage.js";
 import { HEAVY_ROWS, WriteSession } from "../storage/write-session.js";
-import { eachObject, Inventory, storedSize } from "./census.js";
+import { eachObject, Inventory, presenceCheck, storedSize } from "./census.js";
 import { expireUndoPoints, orphanedPacks, settleWorkspaces } from "./leftovers.js";
 import { Marks } from "./mark.js";
 import { type PackUse, planSweep, type SweepPlan } from "./plan.js";
@@ -115,30 +112,16 @@ class Collection {
   }
 
   async #mark(): Promise<void> {
-    const { catalog } = this.#storage;
     const roots = await findRoots(this.#storage, { withExpired: !this.result.dryRun });
     const advance = meter(this.#options, "mark", "snapshots", roots.length);
-    const frames = new Set<number>();
+    const sizeOf = presenceCheck(this.#storage);
     for (const root of roots) {
       await this.#marks.add(root, this.#options, (hash) => {
-        const [frame] = catalog.objects.locate(hash) ?? [];
-        if (frame === undefined) throw missingObject(hash);
-        if (!frames.has(frame)) this.#checkPresent(frame);
-        frames.add(frame);
+        // While anything that is needed is missing, what looks like garbage may be the last copy of it.
+        sizeOf(hash);
       });
       advance(1);
     }
-  }
-
-  /** While anything that is needed is missing, what looks like garbage may be the last copy of it. */
-  #checkPresent(id: number): void {
-    const { catalog, layout } = this.#storage;
-    const frame = catalog.objects.frame(id);
-    const size = frame && statSync(packPath(layout, frame.packName), { throwIfNoEntry: false })?.size;
-    if (frame && size !== undefined && size >= frame.offset + frame.length) return;
-    throw corrupt(`the pack ${frame?.packName} is ${size === undefined ? "missing" : "cut short"}`, {
-      pack: frame?.packName,
-    });
   }
 
   async #census({ packs, frames }: Inventory): Promise<PackUse[]> {

@@ -7,7 +7,7 @@ import type { Hash } from "../objects/object.js";
 import { liveLeases } from "../storage/leases.js";
 import type { Storage } from "../storage/storage.js";
 import { rootsOf } from "../tree/holds.js";
-import { mention } from "../tree/refs.js";
+import { mention } from "../tree/names.js";
 import { allSnapshots } from "../tree/store-forest.js";
 import { evictions } from "../workspace/undo-ring.js";
 

@@ -1,30 +1,21 @@
-import { statSync } from "node:fs";
 import type { Problem, VerifyOptions, VerifyResult } from "../api/store.js";
 import type { SnapshotRow } from "../catalog/snapshots.js";
-import { corrupt, throwIfAborted } from "../errors.js";
+import { throwIfAborted } from "../errors.js";
 import { Audit, type AuditOptions, readingChunks } from "../layers/audit.js";
 import { wrongLength } from "../layers/content.js";
-import { missingObject } from "../objects/framed-source.js";
 import type { ObjectSource } from "../objects/object.js";
 import { meter } from "../platform/progress.js";
-import { packPath } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
 import { rootsOf } from "../tree/holds.js";
 import { allSnapshots } from "../tree/store-forest.js";
+import { presenceCheck } from "./census.js";
 import { withoutGc } from "./collect.js";
 
 /** A `checkChunk` that makes sure of each chunk's place without reading it. */
-function findingChunks({ catalog, layout }: Storage): AuditOptions["checkChunk"] {
-  const present = new Set<number>();
+function findingChunks(storage: Storage): AuditOptions["checkChunk"] {
+  const sizeOf = presenceCheck(storage);
   return ({ hash, length }) => {
-    const [id, , size] = catalog.objects.locate(hash) ?? [];
-    if (size !== undefined && size !== length) throw wrongLength();
-    if (id !== undefined && present.has(id)) return undefined;
-    const frame = id === undefined ? undefined : catalog.objects.frame(id);
-    if (!frame) throw missingObject(hash);
-    const packSize = statSync(packPath(layout, frame.packName), { throwIfNoEntry: false })?.size ?? 0;
-    if (packSize < frame.offset + frame.length) throw corrupt(`the pack ${frame.packName} is missing or cut short`);
-    present.add(frame.id);
+    if (sizeOf(hash) !== length) throw wrongLength();
     return undefined;
   };
 }

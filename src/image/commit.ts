@@ -11,7 +11,7 @@ import type { Draft } from "../storage/draft.js";
 import type { Storage } from "../storage/storage.js";
 import { quotaExceeded, type WriteSession } from "../storage/write-session.js";
 import { describeSnapshot } from "../tree/forest.js";
-import { mention, snapshotNotFound } from "../tree/refs.js";
+import { mention, snapshotNotFound } from "../tree/names.js";
 
 const DEFAULT_MAX_ENTRIES = 20_000_000;
 const DEFAULT_MAX_BYTES = 2 ** 44;
@@ -92,7 +92,7 @@ export async function finishImport(
   for (const record of records) {
     snapshots.push({
       ...record,
-      record: existing(storage.catalog, record)?.record ?? toHex(await draft.putRecord(record)),
+      record: existing(storage.catalog, record)?.record ?? toHex(draft.putRecord(record)),
     });
   }
   await draft.flush();

@@ -10,7 +10,7 @@ import { FramedSource, missingObject } from "../objects/framed-source.js";
 import type { Codec, Hash, ObjectSource } from "../objects/object.js";
 import { PackReader, type RangeSource, readExactly, slice } from "../objects/pack-reader.js";
 import type { Forest, Marks, Pinned } from "../tree/forest.js";
-import { firstMatch, isIdPrefix, MAX_MATCHES } from "../tree/refs.js";
+import { firstMatch, isIdPrefix, MAX_MATCHES } from "../tree/names.js";
 import { blameImage, CHECKSUM_BYTES, IMAGE_MAGIC, isImage, notAnImage, readHead } from "./container.js";
 import { type Manifest, toRecord } from "./manifest.js";
 

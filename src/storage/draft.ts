@@ -46,13 +46,11 @@ export class Draft implements ObjectSource, ObjectSink {
   };
 
   /** Stores the copy of a snapshot's record from which a lost catalog can be rebuilt. */
-  async putRecord(record: object): Promise<Hash> {
-    const hash = this.#records.add(Buffer.from(JSON.stringify({ version: RECORD_VERSION, ...record })));
-    await this.flush();
-    return hash;
+  putRecord(record: object): Hash {
+    return this.#records.add(Buffer.from(JSON.stringify({ version: RECORD_VERSION, ...record })));
   }
 
-  /** Hands the last nodes to the session. */
+  /** Hands the last nodes and the records to the session, which must be done before it commits. */
   async flush(): Promise<void> {
     await this.session?.add([...this.#packer.finish(), ...this.#records.finish()]);
   }

@@ -1,9 +1,11 @@
 /** A store's directory: what is in it, and how it comes to be. */
 import { randomBytes } from "node:crypto";
+import { statSync } from "node:fs";
 import * as fs from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { Connection, isBusy } from "../catalog/connection.js";
+import type { FrameRow } from "../catalog/objects.js";
 import { isOutdated, migrate } from "../catalog/schema.js";
 import { corrupt, errnoOf, invalid, newerFormat, quote, VarveError } from "../errors.js";
 import { type Disk, unlessMissing } from "../platform/disk.js";
@@ -22,6 +24,8 @@ export interface Layout {
   packs: string;
   leases: string;
   workspaces: string;
+  /** Set if `catalog` is a private copy: the version of the directory of packs that it goes with. */
+  packsVersion?: string;
 }
 
 export function layoutOf(root: string): Layout {
@@ -31,6 +35,27 @@ export function layoutOf(root: string): Layout {
 
 export function packPath(layout: Layout, name: string): string {
   return `${layout.packs}/${name}.pack`;
+}
+
+function versionOf(directory: string): string {
+  return String(statSync(directory, { bigint: true }).ctimeNs);
+}
+
+/** The error for a pack that the catalog names, and that is not all there. */
+export function lostPack(layout: Layout, name: string, how: "missing" | "cut short"): VarveError {
+  if (how === "cut short" || (layout.packsVersion ?? versionOf(layout.packs)) === versionOf(layout.packs)) {
+    return corrupt(`the pack ${name} is ${how}`, { pack: name });
+  }
+  const message =
+    "The store has changed since it was opened read-only, and a pack is gone, as after a gc. Open it again.";
+  return new VarveError("STORE_BUSY", message, { reason: "stale", pack: name }, { retryable: false });
+}
+
+/** Throws unless a frame's bytes are there to be read. */
+export function checkFramePresent(layout: Layout, { packName, offset, length }: FrameRow): void {
+  const size = statSync(packPath(layout, packName), { throwIfNoEntry: false })?.size;
+  if (size === undefined || size < offset + length)
+    throw lostPack(layout, packName, size === undefined ? "missing" : "cut short");
 }
 
 /** The store's own directory for a workspace: it holds the state, and the files unless the caller named a place. */
@@ -167,10 +192,12 @@ export async function upgrade(sql: Connection, timeoutMs: number): Promise<void>
 export async function copyForReading(path: string, timeoutMs: number): Promise<Layout> {
   if (!(await hasStore(path))) throw notAStore(path, `it has no ${MARKER}`);
   const layout = layoutOf(await fs.realpath(path));
+  const packsVersion = versionOf(layout.packs);
   const scratch = await fs.mkdtemp(join(tmpdir(), "varve-catalog-"));
   const catalog = join(scratch, CATALOG);
   try {
-    if (await poll(() => copyCatalog(layout.catalog, catalog), timeoutMs)) return { ...layout, catalog };
+    if (await poll(() => copyCatalog(layout.catalog, catalog), timeoutMs))
+      return { ...layout, catalog, packsVersion };
     throw storeBusy("writing the catalog");
   } catch (error) {
     await fs.rm(scratch, { recursive: true, force: true });

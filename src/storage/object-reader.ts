@@ -1,13 +1,11 @@
 import type { FrameRow, ObjectTable } from "../catalog/objects.js";
-import { corrupt, errnoOf, VarveError } from "../errors.js";
+import { errnoOf, VarveError } from "../errors.js";
 import { Frame } from "../objects/frame.js";
 import { frameCache, missingObject } from "../objects/framed-source.js";
 import { type Codec, formatHash, type Hash, type ObjectSource } from "../objects/object.js";
 import { readRange } from "../platform/disk.js";
 import type { Pace } from "../platform/pace.js";
-import { type Layout, packPath } from "./layout.js";
-
-export { missingObject };
+import { type Layout, lostPack, packPath } from "./layout.js";
 
 /** One thread's reader of a store's objects. */
 export class ObjectReader implements ObjectSource {
@@ -68,7 +66,13 @@ export class ObjectReader implements ObjectSource {
           object: formatHash(hash),
           pack: (row ?? this.#table.frame(id))?.packName,
         };
-        lost = { id, error: new VarveError(error.code, error.message, details, { cause: error.cause }) };
+        lost = {
+          id,
+          error: new VarveError(error.code, error.message, details, {
+            cause: error.cause,
+            retryable: error.retryable,
+          }),
+        };
       }
     }
   }
@@ -83,9 +87,7 @@ export class ObjectReader implements ObjectSource {
     try {
       return readRange(packPath(this.#layout, packName), offset, length);
     } catch (error) {
-      throw errnoOf(error) === "ENOENT"
-        ? corrupt(`the pack ${packName} is missing`, { pack: packName }, error)
-        : error;
+      throw errnoOf(error) === "ENOENT" ? lostPack(this.#layout, packName, "missing") : error;
     }
   }
 }

@@ -5,7 +5,7 @@ import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { quote, VarveError } from "../errors.js";
 import type { Context } from "../storage/context.js";
 import { HOLD_KINDS, type HoldKind, liveLeases } from "../storage/leases.js";
-import { mention, shortId, snapshotNotFound } from "./refs.js";
+import { mention, shortId, snapshotNotFound } from "./names.js";
 import { statusOf, workspaceBusy } from "./status.js";
 
 export interface RemovalRequest {

@@ -8,7 +8,8 @@ import { invalid, quote, VarveError } from "../errors.js";
 import { transaction } from "../storage/context.js";
 import type { Storage } from "../storage/storage.js";
 import { HEAVY_ROWS, quotaExceeded, type WriteSession } from "../storage/write-session.js";
-import { snapshotNotFound, workspaceNotFound } from "../tree/refs.js";
+import { snapshotNotFound } from "../tree/names.js";
+import { workspaceNotFound } from "../tree/refs.js";
 
 export interface Commit {
   id: string;

@@ -36,7 +36,10 @@ import { evictions, isExpired, isWorthKeeping } from "./undo-ring.js";
 
 export interface Restore {
   to: Destination;
-  /** Whether the live layer becomes an undo point; or a function that decides once it is known. */
+  /**
+   * Whether the live layer becomes an undo point. Where no caller asked for it to be discarded, a function that
+   * tells whether it holds anything to rescue.
+   */
   keep: boolean | ((draft: Draft, live: Roots) => Promise<boolean>);
   /** The undo point that is being restored. */
   undoing?: UndoRow;
@@ -46,6 +49,10 @@ export interface Restore {
   checkPaths?: boolean;
   /** More for the last transaction, given the id of the new undo point. */
   also?: (undoPoint: string | null) => Pick<Commit, "patch" | "runs">;
+}
+
+function mayKeep({ settings }: WorkspaceRow, { keep }: Restore): boolean {
+  return typeof keep === "function" || (keep && settings.undoLimit > 0);
 }
 
 class Restoration {
@@ -168,7 +175,7 @@ class Restoration {
     const { active, settings } = this.#row;
     const unsaved = !sameRoots(live.roots, this.#base);
     const changesNothing = this.#checkouts.length === 0 && (to.paths !== null || to.active === active);
-    if (changesNothing || settings.undoLimit === 0) return undefined;
+    if (changesNothing || !mayKeep(this.#row, this.#request)) return undefined;
     const { paths, state } = to;
     const point = {
       id: newId(),
@@ -180,6 +187,7 @@ class Restoration {
       paths,
       state,
       superseded: false,
+      rescued: typeof keep === "function",
     };
     const wanted = typeof keep === "function" ? await keep(this.#draft, live.roots) : keep;
     const fresh = ring.filter((old) => !isExpired(old, settings));
@@ -275,7 +283,7 @@ export function restore(
   request: Restore,
   options: RestoreOptions,
 ): Promise<RevertResult> {
-  if (options.dryRun || request.keep === false || row.settings.undoLimit === 0) {
+  if (options.dryRun || !mayKeep(row, request)) {
     return new Restoration(storage, row, request, options).run();
   }
   // Over quota, a revert must still work, and must still lose nothing.

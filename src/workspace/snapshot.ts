@@ -54,7 +54,8 @@ export async function takeSnapshot(
       unstable,
       ...saved,
     };
-    const record = toHex(await draft.putRecord(snapshot));
+    const record = toHex(draft.putRecord(snapshot));
+    await draft.flush();
     const [newest] = storage.catalog.workspaces.undoPoints(row.key);
     throwIfAborted(options.signal);
     const change = {

@@ -32,6 +32,7 @@ export function evictions(ring: readonly UndoRow[], settings: Settings): string[
   const fresh = ring.filter((point) => !isExpired(point, settings));
   const rank = (point: UndoRow): number => (isPrecious(point) ? 0 : point.unsaved ? 1 : 2);
   const kept = new Set(fresh.toSorted((a, b) => rank(a) - rank(b)).slice(0, settings.undoLimit));
+  for (const point of fresh) if (point.rescued && !point.restored) kept.add(point);
   return ring.filter((point) => !kept.has(point)).map(({ id }) => id);
 }
 

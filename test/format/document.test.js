@@ -69,7 +69,9 @@ test("an image written from the document imports, and its digest is the one of f
   ]);
   const { snapshots } = await importImage(store, ReadableStream.from([forge.image([forge.snapshot(files)])]));
 
-  expect(snapshots[0].digest).toMatchInlineSnapshot(`"sha256:1a7d214d7320fe55fc685ce1d3a1742e6fae8c55e1e6f306cd576f71dd6dbc70"`);
+  expect(snapshots[0].digest).toMatchInlineSnapshot(
+    `"sha256:1a7d214d7320fe55fc685ce1d3a1742e6fae8c55e1e6f306cd576f71dd6dbc70"`,
+  );
   expect(texts(await readSnapshot(store, "forged"))).toEqual({
     "dir/big": `sha256:${sha256(noise(600_000)).toString("hex")}`,
     hello: "hello\n",

@@ -181,3 +181,13 @@ test("writers that keep reusing what they removed stay whole beside a gc that ne
   })();
   expect((await Promise.all([writing, collecting]))[0]).toEqual([[], []]);
 });
+
+test("a read-only store that a repack has overtaken says so, and does not cry damage", async () => {
+  const { store, ws } = await sandbox();
+  const { id } = await leaveSparsePack(store, ws);
+  const reader = await open(store.path, { readOnly: true });
+  await store.gc();
+  expect((await refusal(readSnapshot(reader, id), "STORE_BUSY")).details.reason).toBe("stale");
+  await refusal(reader.verify(), "STORE_BUSY");
+  expect(await readSnapshot(await open(store.path, { readOnly: true }), id)).toEqual(readDisk(ws.path));
+});

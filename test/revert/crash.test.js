@@ -74,6 +74,16 @@ describe("a revert that is killed", () => {
     expect(texts(readDisk(ws.path))).toMatchObject({ a: "since", fresh: "since" });
   });
 
+  test("saves what was written since even where no undo points are kept", async (context) => {
+    const { store, ws } = await beforeRevert();
+    await ws.update({ undoLimit: 0 });
+    await killedAt(context, ["renameat2", 3], store, REVERT);
+    write(ws.path, { fresh: "since" });
+    await store.gc();
+    await ws.undo();
+    expect(texts(readDisk(ws.path))).toMatchObject({ fresh: "since" });
+  });
+
   test.for([
     ["snapshot", (ws) => ws.snapshot()],
     ["revert", (ws) => ws.revert("target")],
