@@ -30,12 +30,14 @@ export interface FrameRow {
   length: number;
   rawLength: number;
   objects: number;
+  /** In hex. */
+  seal: string;
 }
 
 export type ObjectRow = [hash: Hash, frame: number, slot: number, size: number];
 
 const SELECT_FRAMES = `
-  SELECT frames.id, pack, name AS packName, offset, length, raw_length AS rawLength, objects
+  SELECT frames.id, pack, name AS packName, offset, length, raw_length AS rawLength, objects, lower(hex(seal)) AS seal
   FROM frames JOIN packs ON packs.id = pack`;
 
 /** Where each object is. A frame's id is never reused, and its row never changes. */
@@ -112,9 +114,14 @@ export class ObjectTable {
       const pack = Number(
         this.#sql.run("INSERT INTO packs (name, size) VALUES (?, ?)", name, size).lastInsertRowid,
       );
-      for (const { offset, length, rawLength, sizes } of frames) {
-        const sql = "INSERT INTO frames (pack, offset, length, raw_length, objects) VALUES (?, ?, ?, ?, ?)";
-        frameIds.push(Number(this.#sql.run(sql, pack, offset, length, rawLength, sizes.length).lastInsertRowid));
+      for (const { offset, length, rawLength, sizes, seal } of frames) {
+        const sql =
+          "INSERT INTO frames (pack, offset, length, raw_length, objects, seal) VALUES (?, ?, ?, ?, ?, ?)";
+        frameIds.push(
+          Number(
+            this.#sql.run(sql, pack, offset, length, rawLength, sizes.length, this.#blob(seal)).lastInsertRowid,
+          ),
+        );
       }
     }
     const insert = `

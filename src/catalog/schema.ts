@@ -17,7 +17,8 @@ export const MIGRATIONS: readonly string[] = [
     offset INTEGER NOT NULL,
     length INTEGER NOT NULL,
     raw_length INTEGER NOT NULL,
-    objects INTEGER NOT NULL
+    objects INTEGER NOT NULL,
+    seal BLOB NOT NULL
   ) STRICT;
   CREATE INDEX frames_by_pack ON frames (pack);
   -- No foreign key: it would need a second index of the largest table.

@@ -155,12 +155,12 @@ class Collection {
   async #survivors(condemned: readonly PackUse[], { frames }: Inventory): Promise<Map<number, Selection[]>> {
     const byPack = new Map(condemned.map(({ id }) => [id, [] as Selection[]]));
     const byFrame = new Map<number, Selection>();
-    await eachObject(this.#storage, this.#options, ([hash, id, slot]) => {
+    await eachObject(this.#storage, this.#options, ([hash, id, slot, size]) => {
       const frame = frames.get(id);
       const selections = frame && byPack.get(frame.pack);
       if (!frame || !selections || !this.#marks.has(hash)) return;
       const selection = byFrame.get(id) ?? { frame, objects: [] };
-      if (selection.objects.push([slot, hash]) === 1) selections.push(selection);
+      if (selection.objects.push([slot, hash, size]) === 1) selections.push(selection);
       byFrame.set(id, selection);
     });
     for (const selections of byPack.values()) selections.sort((a, b) => a.frame.id - b.frame.id);

@@ -1,13 +1,11 @@
-import { copyByteString } from "../encoding/bytes.js";
-import { Frame, type SealedFrame } from "../objects/frame.js";
-import { HASH_BYTES, type Hash } from "../objects/object.js";
+import { contentsOf, Frame, type FrameContents, type SealedFrame } from "../objects/frame.js";
 import { task } from "../storage/context.js";
 import { frameBuffers } from "../storage/packer.js";
 import { Reframer } from "../storage/reframe.js";
 
 export interface Admitted {
   /** What each incoming frame holds. */
-  contents: Omit<SealedFrame, "bytes">[];
+  contents: FrameContents[];
   /** The objects among them that the store lacks. */
   frames: SealedFrame[];
 }
@@ -17,20 +15,19 @@ export const admitFrames = task(
   "admitFrames",
   ({ catalog, codec }, incoming: Uint8Array[]): Admitted => {
     const reframer = new Reframer(codec);
-    const admit = (bytes: Uint8Array): Admitted["contents"][number] => {
+    const admit = (bytes: Uint8Array): FrameContents => {
       const frame = new Frame(bytes, codec);
-      const { count } = frame.header;
-      const [hashes, sizes] = [new Uint8Array(HASH_BYTES * count), new Uint32Array(count)];
-      const lacking: [Hash, Uint8Array][] = [];
-      for (let slot = 0; slot < count; slot++) {
-        const object = frame.unchecked(slot);
-        const hash = codec.hash(object);
-        copyByteString(hash, hashes, HASH_BYTES * slot);
-        sizes[slot] = object.length;
-        if (!catalog.objects.isReusable(hash)) lacking.push([hash, object]);
-      }
-      reframer.add(bytes, frame, lacking);
-      return { hashes, sizes };
+      const objects = Array.from({ length: frame.header.count }, (_, slot) => frame.unchecked(slot));
+      const named = objects.map((object) => [codec.hash(object), object] as const);
+      reframer.add(
+        bytes,
+        frame,
+        named.filter(([hash]) => !catalog.objects.isReusable(hash)),
+      );
+      return contentsOf(
+        named.map(([hash]) => hash),
+        objects.map(({ length }) => length),
+      );
     };
     return { contents: catalog.sql.read(() => incoming.map(admit)), frames: reframer.finish() };
   },

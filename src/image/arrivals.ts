@@ -1,6 +1,6 @@
 import { toByteString } from "../encoding/bytes.js";
 import { type Extent, wrongLength } from "../layers/content.js";
-import type { SealedFrame } from "../objects/frame.js";
+import type { FrameContents } from "../objects/frame.js";
 import { FramedSource, missingObject } from "../objects/framed-source.js";
 import { HASH_BYTES, type Hash, HashMap, type ObjectSource } from "../objects/object.js";
 import { readRange } from "../platform/disk.js";
@@ -10,7 +10,7 @@ import type { WrittenFrame } from "../storage/write-session.js";
 const SLOTS = 0x10000;
 
 function eachObject(
-  { hashes, sizes }: Omit<SealedFrame, "bytes">,
+  { hashes, sizes }: FrameContents,
   visit: (hash: Hash, slot: number, size: number) => void,
 ): void {
   sizes.forEach((size, slot) => {
@@ -43,7 +43,7 @@ export class Arrivals implements ObjectSource {
   }
 
   /** Notes what came, and where the part of it went that the store lacked. */
-  add(came: readonly Omit<SealedFrame, "bytes">[], written: readonly WrittenFrame[]): void {
+  add(came: readonly FrameContents[], written: readonly WrittenFrame[]): void {
     for (const frame of came) eachObject(frame, (hash, _slot, size) => this.#sizes.set(hash, size));
     for (const frame of written) {
       const first = SLOTS * (this.#frames.push(frame) - 1);

@@ -10,6 +10,7 @@ import { newId } from "../storage/layout.js";
 export type Destination = string | NodeJS.WritableStream;
 
 const WRITE_BYTES = 2 * 1024 * 1024;
+const SYNC_BYTES = 16 * 1024 * 1024;
 
 /** Lends `build` a name beside `path`, and renames what it made there, a file or a directory, into place. */
 export async function publish(path: string, build: (draft: string) => Promise<void>): Promise<void> {
@@ -28,6 +29,8 @@ export async function publish(path: string, build: (draft: string) => Promise<vo
 export async function writeBlocks(path: string, blocks: AsyncIterable<Uint8Array>, create = true): Promise<void> {
   const handle = await open(path, create ? "wx" : "w", 0o600);
   let writing: Promise<void> | undefined;
+  let syncing: Promise<void> | undefined;
+  let unsynced = 0;
   try {
     let parts: Uint8Array[] = [];
     let length = 0;
@@ -39,10 +42,18 @@ export async function writeBlocks(path: string, blocks: AsyncIterable<Uint8Array
       await writing;
       writing = appendAll(handle, parts);
       writing.catch(() => {});
+      unsynced += length;
       [parts, length] = [[], 0];
+      if (!create || unsynced < SYNC_BYTES) continue;
+      // The disk works while the rest is made, which leaves little for the last sync.
+      await syncing;
+      syncing = writing.then(() => handle.datasync());
+      syncing.catch(() => {});
+      unsynced = 0;
     }
     await writing;
     if (parts.length > 0) await appendAll(handle, parts);
+    await syncing;
     if (create) await handle.datasync();
   } finally {
     await handle.close();

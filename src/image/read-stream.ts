@@ -7,6 +7,7 @@ import { withoutGc } from "../gc/collect.js";
 import { Audit } from "../layers/audit.js";
 import { measure } from "../layers/diff.js";
 import { FRAME_HEADER_BYTES, readFrameHeader } from "../objects/frame.js";
+import { NO_HASH } from "../objects/object.js";
 import { checkPackHeader, INDEX_MARK, PACK_HEADER_BYTES, PackLayout, type PlacedFrame } from "../objects/pack.js";
 import { Jobs } from "../platform/jobs.js";
 import { Draft } from "../storage/draft.js";
@@ -69,7 +70,7 @@ async function receivePack(
         const bytes = await source.read(FRAME_HEADER_BYTES + storedLength);
         incoming.push(bytes);
         // Its place is taken now, in order. Its hashes follow when its job ends.
-        placed.push(layout.add({ bytes, hashes: new Uint8Array(0), sizes: new Uint32Array(count) }));
+        placed.push(layout.add({ bytes, seal: NO_HASH, hashes: new Uint8Array(0), sizes: new Uint32Array(count) }));
         rawBytes += rawLength;
       }
       heavy ||= rawBytes > INLINE_BYTES;

@@ -15,6 +15,8 @@ import { rootsOf } from "../tree/holds.js";
 import { encodeHead } from "./container.js";
 import { MAX_ANCESTORS, type Manifest, type Traveller } from "./manifest.js";
 
+const WORTH_WORKERS_BYTES = 32 * 1024 * 1024;
+
 /** The nearest ancestors, and beyond those the first that the receiver is sure to have, if it is worth looking for. */
 async function ancestorsOf(
   { catalog, context }: Storage,
@@ -94,6 +96,8 @@ export async function* writeImage(
     checksum.update(bytes);
     return bytes;
   };
+  // They start while this thread walks the trees.
+  if (!base && rows.some(({ stats }) => stats.bytes + stats.stateBytes > WORTH_WORKERS_BYTES)) storage.pool.warm();
   const head = encodeHead(await manifestOf(storage, rows, base, options), codec);
   const hashes = await objectsOf(storage, rows, base, options);
   yield summed(head);

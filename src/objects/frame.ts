@@ -5,9 +5,9 @@
  *   header   u8 kind, u8 codec, u16 object count, u32 stored length, u32 raw length, u32 zero
  *   body     raw, or as one zstd frame: the objects, then the u32 length of each
  */
-import { viewOf } from "../encoding/bytes.js";
+import { copyByteString, viewOf } from "../encoding/bytes.js";
 import { corrupt } from "../errors.js";
-import type { Codec, Hash, ObjectKind } from "./object.js";
+import { type Codec, HASH_BYTES, type Hash, type ObjectKind } from "./object.js";
 
 export const FRAME_HEADER_BYTES = 16;
 export const MAX_FRAME_BYTES = 16 * 1024 * 1024;
@@ -25,12 +25,37 @@ export interface FrameHeader {
   rawLength: number;
 }
 
-/** A frame that is ready to be appended to a pack, with what the pack's index and the catalog say of it. */
-export interface SealedFrame {
-  bytes: Uint8Array;
+/** What a frame holds. */
+export interface FrameContents {
   /** The objects' hashes, end to end. */
   hashes: Uint8Array;
   sizes: Uint32Array;
+}
+
+/** A frame that is ready to be appended to a pack. */
+export interface SealedFrame extends FrameContents {
+  bytes: Uint8Array;
+  /**
+   * A SHA-256 over the stored bytes and the contents, taken when those were last known to agree. The catalog keeps
+   * it, so that a frame can be checked, and then copied whole, without being unpacked.
+   */
+  seal: Hash;
+}
+
+export function sealFrame(codec: Codec, bytes: Uint8Array, { hashes, sizes }: FrameContents): SealedFrame {
+  const sealed = new Uint8Array(HASH_BYTES + hashes.length + 4 * sizes.length);
+  copyByteString(codec.hash(bytes), sealed, 0);
+  sealed.set(hashes, HASH_BYTES);
+  const view = viewOf(sealed.subarray(HASH_BYTES + hashes.length));
+  for (let slot = 0; slot < sizes.length; slot++) view.setUint32(4 * slot, sizes[slot] as number, true);
+  return { bytes, hashes, sizes, seal: codec.hash(sealed) };
+}
+
+/** The contents of a frame with these objects, in this order. */
+export function contentsOf(hashes: readonly Hash[], sizes: readonly number[]): FrameContents {
+  const joined = new Uint8Array(HASH_BYTES * hashes.length);
+  for (let slot = 0; slot < hashes.length; slot++) copyByteString(hashes[slot] as Hash, joined, HASH_BYTES * slot);
+  return { hashes: joined, sizes: Uint32Array.from(sizes) };
 }
 
 export function writeFrameHeader(frame: Uint8Array, header: FrameHeader): void {

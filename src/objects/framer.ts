@@ -1,14 +1,16 @@
-import { copyByteString, viewOf } from "../encoding/bytes.js";
+import { viewOf } from "../encoding/bytes.js";
 import { VarveError } from "../errors.js";
 import { MAX_CHUNK } from "./chunker.js";
 import {
+  contentsOf,
   FRAME_HEADER_BYTES,
   MAX_FRAME_BYTES,
   MAX_FRAME_OBJECTS,
   type SealedFrame,
+  sealFrame,
   writeFrameHeader,
 } from "./frame.js";
-import { HASH_BYTES, type Hash, type ObjectKind } from "./object.js";
+import type { Codec, Hash, ObjectKind } from "./object.js";
 
 /** Compresses `bytes`, and returns the result in a buffer that is valid until the next call. */
 export type Compress = (bytes: Uint8Array) => Uint8Array;
@@ -22,6 +24,7 @@ const TARGET_BYTES: Record<ObjectKind, number> = { chunk: 512 * 1024, node: 32 *
 /** Gathers objects of one kind into frames. */
 export class Framer {
   readonly #kind: ObjectKind;
+  readonly #codec: Codec;
   readonly #compress: Compress;
   #sealed: SealedFrame[] = [];
   #body = new Uint8Array(0);
@@ -29,7 +32,8 @@ export class Framer {
   #hashes: Hash[] = [];
   #sizes: number[] = [];
 
-  constructor(kind: ObjectKind, compress: Compress) {
+  constructor(kind: ObjectKind, codec: Codec, compress: Compress) {
+    this.#codec = codec;
     this.#kind = kind;
     this.#compress = compress;
   }
@@ -69,10 +73,8 @@ export class Framer {
     const count = this.#sizes.length;
     if (count === 0) return;
     const view = viewOf(this.#body);
-    const hashes = new Uint8Array(HASH_BYTES * count);
     for (let slot = 0; slot < count; slot++) {
       view.setUint32(this.#length + 4 * slot, this.#sizes[slot] as number, true);
-      copyByteString(this.#hashes[slot] as Hash, hashes, HASH_BYTES * slot);
     }
     const raw = this.#body.subarray(0, this.#length + 4 * count);
     const packed = this.#compress(raw);
@@ -87,7 +89,7 @@ export class Framer {
       rawLength: raw.length,
     });
     bytes.set(stored, FRAME_HEADER_BYTES);
-    this.#sealed.push({ bytes, hashes, sizes: Uint32Array.from(this.#sizes) });
+    this.#sealed.push(sealFrame(this.#codec, bytes, contentsOf(this.#hashes, this.#sizes)));
     this.#length = 0;
     this.#hashes = [];
     this.#sizes = [];

@@ -60,12 +60,12 @@ export class PackLayout {
   length = PACK_HEADER_BYTES;
   objects = 0;
 
-  add({ bytes, hashes, sizes }: SealedFrame): PlacedFrame {
+  add({ bytes, ...contents }: SealedFrame): PlacedFrame {
     const { rawLength } = readFrameHeader(bytes);
-    const placed = { offset: this.length, length: bytes.length, rawLength, hashes, sizes };
+    const placed = { offset: this.length, length: bytes.length, rawLength, ...contents };
     this.frames.push(placed);
     this.length += bytes.length;
-    this.objects += sizes.length;
+    this.objects += contents.sizes.length;
     return placed;
   }
 

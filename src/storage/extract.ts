@@ -6,10 +6,10 @@ import { missingObject } from "../objects/framed-source.js";
 import type { Hash } from "../objects/object.js";
 import { batches } from "../platform/jobs.js";
 import { meter } from "../platform/progress.js";
-import { reframe, type Selection } from "./reframe.js";
+import { costOf, reframe, type Selection } from "./reframe.js";
 import type { Storage } from "./storage.js";
 
-const JOB_BYTES = 8 * 1024 * 1024;
+const JOB_BYTES = 4 * 1024 * 1024;
 const INLINE_BYTES = 2 * 1024 * 1024;
 const LOOKUPS_PER_READ = 1000;
 
@@ -17,11 +17,11 @@ const LOOKUPS_PER_READ = 1000;
 async function select({ catalog, context }: Storage, hashes: Iterable<Hash>): Promise<Selection[]> {
   const byFrame = new Map<number, Selection>();
   const place = (hash: Hash): void => {
-    const [id = -1, slot = 0] = catalog.objects.locate(hash) ?? [];
+    const [id = -1, slot = 0, size = 0] = catalog.objects.locate(hash) ?? [];
     const frame = byFrame.get(id)?.frame ?? catalog.objects.frame(id);
     if (!frame) throw missingObject(hash);
     if (!byFrame.has(id)) byFrame.set(id, { frame, objects: [] });
-    byFrame.get(id)?.objects.push([slot, hash]);
+    byFrame.get(id)?.objects.push([slot, hash, size]);
   };
   for (const batch of batches(hashes, LOOKUPS_PER_READ)) {
     catalog.sql.read(() => batch.forEach(place));
@@ -49,16 +49,15 @@ export async function* extractFrames(
   call: LongCall,
 ): AsyncGenerator<SealedFrame> {
   const selections = await select(storage, hashes);
-  const rawBytes = (some: readonly Selection[]): number =>
-    some.reduce((sum, { frame }) => sum + frame.rawLength, 0);
-  const total = rawBytes(selections);
+  const cost = (some: readonly Selection[]): number => some.reduce((sum, selection) => sum + costOf(selection), 0);
+  const total = cost(selections);
   const advance = meter(call, "export", "bytes", total);
   const running: Promise<SealedFrame[]>[] = [];
   try {
-    for (const batch of batches(selections, JOB_BYTES, ({ frame }) => frame.rawLength)) {
+    for (const batch of batches(selections, JOB_BYTES, costOf)) {
       throwIfAborted(call.signal);
       const job = extractBatch(storage, batch, total > INLINE_BYTES).then((frames) => {
-        advance(rawBytes(batch));
+        advance(cost(batch));
         return frames;
       });
       // Its failure is met when its turn comes.

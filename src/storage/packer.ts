@@ -15,7 +15,7 @@ export class Packer {
   constructor(context: Context, kind: ObjectKind, claims: SharedArrayBuffer | undefined, effort?: Effort) {
     this.#context = context;
     this.#claims = claims && new Claims(claims);
-    this.#framer = new Framer(kind, context.codec.compressor(effort));
+    this.#framer = new Framer(kind, context.codec, context.codec.compressor(effort));
   }
 
   add(bytes: Uint8Array, hash = this.#context.codec.hash(bytes)): Hash {

@@ -1,8 +1,8 @@
 import type { FrameRow } from "../catalog/objects.js";
-import { copyByteString } from "../encoding/bytes.js";
-import { Frame, type SealedFrame } from "../objects/frame.js";
+import { toHex } from "../encoding/bytes.js";
+import { contentsOf, Frame, type SealedFrame, sealFrame } from "../objects/frame.js";
 import { Framer } from "../objects/framer.js";
-import { HASH_BYTES, type Hash, type ObjectKind } from "../objects/object.js";
+import type { Hash, ObjectKind } from "../objects/object.js";
 import type { NodeCodec } from "../platform/codec.js";
 import { task } from "./context.js";
 import { frameBuffers } from "./packer.js";
@@ -10,11 +10,20 @@ import { frameBuffers } from "./packer.js";
 /** Some objects of one stored frame. */
 export interface Selection {
   frame: FrameRow;
-  objects: [slot: number, hash: Hash][];
+  objects: [slot: number, hash: Hash, size: number][];
 }
 
 /** A shorter frame gains by being compressed anew with its neighbours. */
 const MIN_COPIED_BYTES = 24 * 1024;
+
+function isCopied(wanted: number, held: number, rawLength: number): boolean {
+  return wanted === held && rawLength >= MIN_COPIED_BYTES;
+}
+
+/** What checking and framing a selection costs, in bytes to hash or to unpack. */
+export function costOf({ frame, objects }: Selection): number {
+  return isCopied(objects.length, frame.objects, frame.rawLength) ? frame.length : frame.rawLength;
+}
 
 /** Makes frames of exactly the objects that it is given. A frame that is wanted whole is copied as it is. */
 export class Reframer {
@@ -26,15 +35,26 @@ export class Reframer {
     this.#codec = codec;
   }
 
+  copy(frame: SealedFrame): void {
+    this.#frames.push(frame);
+  }
+
   /** `chosen` are checked objects of the frame whose stored form is `bytes`, in their order there. */
   add(bytes: Uint8Array, { header }: Frame, chosen: readonly (readonly [Hash, Uint8Array])[]): void {
-    if (chosen.length === header.count && header.rawLength >= MIN_COPIED_BYTES) {
-      const hashes = new Uint8Array(HASH_BYTES * header.count);
-      for (const [slot, [hash]] of chosen.entries()) copyByteString(hash, hashes, HASH_BYTES * slot);
-      this.#frames.push({ bytes, hashes, sizes: Uint32Array.from(chosen, ([, object]) => object.length) });
+    if (isCopied(chosen.length, header.count, header.rawLength)) {
+      this.copy(
+        sealFrame(
+          this.#codec,
+          bytes,
+          contentsOf(
+            chosen.map(([hash]) => hash),
+            chosen.map(([, object]) => object.length),
+          ),
+        ),
+      );
       return;
     }
-    const framer = this.#framers.get(header.kind) ?? new Framer(header.kind, this.#codec.compressor());
+    const framer = this.#framers.get(header.kind) ?? new Framer(header.kind, this.#codec, this.#codec.compressor());
     this.#framers.set(header.kind, framer);
     for (const [hash, object] of chosen) framer.add(hash, object);
     this.#frames.push(...framer.take());
@@ -52,8 +72,23 @@ export const reframe = task(
     const reframer = new Reframer(codec);
     for (const { frame: row, objects } of selections) {
       const bytes = reader.storedBytes(row);
+      const inOrder = objects.toSorted((a, b) => a[0] - b[0]);
+      if (isCopied(objects.length, row.objects, row.rawLength)) {
+        const whole = sealFrame(
+          codec,
+          bytes,
+          contentsOf(
+            inOrder.map(([, hash]) => hash),
+            inOrder.map(([, , size]) => size),
+          ),
+        );
+        // Where the seal is broken, the objects' own hashes decide.
+        if (toHex(whole.seal) === row.seal) {
+          reframer.copy(whole);
+          continue;
+        }
+      }
       const frame = new Frame(bytes, codec);
-      const inOrder = objects.toSorted(([a], [b]) => a - b);
       reframer.add(
         bytes,
         frame,
