@@ -10,6 +10,9 @@ const MAX_VISITS_PER_JOB = 256;
 /** With this many files to read, the workers will be needed anyway. */
 const MANY_UNREAD = 1000;
 
+/** A worker that has only just started must first compile the scan, which pays only in a tree larger than this. */
+const COLD_ENTRIES = 30_000;
+
 /** Finds how a directory differs from a stored tree, without reading any file. */
 export async function scan(
   storage: Storage,
@@ -24,12 +27,15 @@ export async function scan(
     { path: ROOT, depth: 0, base: directoryEntry(ROOT, PLAIN_DIRECTORY, base), replaces: false },
   ];
   let heavy = false;
+  let entries = 0;
+  const startedCold = !pool.ready;
   // Each job keeps what it finds to itself, which saves messages, until this says that a thread has nothing to do.
   const hunger = new Int32Array(new SharedArrayBuffer(4));
 
   async function run(visits: Visit[]): Promise<void> {
     const input = { settings, todo: visits, hunger, mayDefer: pool.threads > 0 };
-    const output = await pool.run(scanDirectories, input, { heavy });
+    const output = await pool.run(scanDirectories, input, { heavy, stay: startedCold && entries < COLD_ENTRIES });
+    entries += output.entries;
     for (const list of Object.keys(findings) as (keyof Findings)[]) {
       for (const item of output[list]) (findings[list] as unknown[]).push(item);
     }

@@ -16,6 +16,8 @@ export interface JobOptions {
   heavy?: boolean;
   /** Short, and others wait for it: it goes ahead of queued jobs. */
   urgent?: boolean;
+  /** Unless it is heavy, run it here even if the workers are ready. */
+  stay?: boolean;
 }
 
 export interface PoolOptions {
@@ -68,6 +70,10 @@ export class Pool<Context> {
     return this.threads + 1;
   }
 
+  get ready(): boolean {
+    return this.#workers?.ready ?? false;
+  }
+
   /** Starts the workers, for a caller that will soon need them. Light jobs stay inline until they are ready. */
   warm(): void {
     if (this.threads > 0) this.#start();
@@ -78,7 +84,8 @@ export class Pool<Context> {
     input: Input,
     options: JobOptions = {},
   ): Promise<Output> {
-    if (this.threads > 0 && (options.heavy || this.#workers?.ready)) return this.#dispatch(task, input, options);
+    if (this.threads > 0 && (options.heavy || (this.ready && !options.stay)))
+      return this.#dispatch(task, input, options);
     await this.#inline.pace.breathe();
     const started = performance.now();
     try {
