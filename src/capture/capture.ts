@@ -10,11 +10,11 @@ import type { Hash } from "../objects/object.js";
 import type { Draft } from "../storage/draft.js";
 import type { Storage } from "../storage/storage.js";
 import { fingerprintOf, type Rules } from "./excludes.js";
+import type { Findings, ScanSettings, Unread } from "./findings.js";
 import { linkMarkers } from "./hard-links.js";
 import { type Place, placeOf } from "./place.js";
 import { FileReader, type ReadOutcome } from "./read.js";
 import { scan } from "./scan.js";
-import type { Findings, ScanSettings, Unread } from "./scan-task.js";
 import { carryForward } from "./shortfalls.js";
 import {
   type CacheRecord,

@@ -1,5 +1,5 @@
 import { comparePaths, type Path, ROOT } from "../encoding/paths.js";
-import type { Linked } from "./scan-task.js";
+import type { Linked } from "./findings.js";
 
 /**
  * The marker that each path should carry: the first path of its group, or "" if its other names are outside the

@@ -10,9 +10,9 @@ import { readFully } from "../platform/disk.js";
 import { type File, using, versionKey } from "../platform/files.js";
 import { type Context, task } from "../storage/context.js";
 import { frameBuffers, Packer } from "../storage/packer.js";
+import type { Unread } from "./findings.js";
 import { readMetadata } from "./metadata.js";
 import { Cursor, isGone, type Place } from "./place.js";
-import type { Unread } from "./scan-task.js";
 
 /** A file up to this size is read in one go, with its neighbours. A larger one takes a series of jobs. */
 export const SMALL_FILE_BYTES = 4 * 1024 * 1024;

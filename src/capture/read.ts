@@ -9,6 +9,7 @@ import { meter } from "../platform/progress.js";
 import { Claims } from "../storage/claims.js";
 import type { Draft } from "../storage/draft.js";
 import type { Storage } from "../storage/storage.js";
+import type { Unread } from "./findings.js";
 import { readMetadata } from "./metadata.js";
 import { Cursor, type Place } from "./place.js";
 import {
@@ -21,7 +22,6 @@ import {
   readSmallFiles,
   SMALL_FILE_BYTES,
 } from "./read-tasks.js";
-import type { Unread } from "./scan-task.js";
 
 /** Opening, checking and closing a file takes about as long as this many bytes of it do. */
 export const FILE_COST = 4096;

@@ -4,7 +4,8 @@ import { directoryEntry, PLAIN_DIRECTORY, type Tree } from "../layers/entry.js";
 import { Jobs } from "../platform/jobs.js";
 import { meter } from "../platform/progress.js";
 import type { Storage } from "../storage/storage.js";
-import { type Findings, noFindings, type ScanSettings, scanDirectories, type Visit } from "./scan-task.js";
+import { type Findings, noFindings, type ScanSettings, type Visit } from "./findings.js";
+import { scanDirectories } from "./scan-task.js";
 
 const MAX_VISITS_PER_JOB = 256;
 /** With this many files to read, the workers will be needed anyway. */

@@ -11,7 +11,8 @@ import {
   type Stat,
   typeOfMode,
 } from "./files.js";
-import { cFunction, checked, errno, systemError } from "./libc.js";
+import { checked, errno, systemError } from "./libc.js";
+import * as c from "./linux-calls.js";
 
 const { O_RDONLY, O_WRONLY, O_CREAT, O_EXCL, O_DIRECTORY, O_NOFOLLOW, O_NONBLOCK, O_NOCTTY, O_NOATIME } = constants;
 const O_CLOEXEC = 0o2000000;
@@ -35,39 +36,6 @@ const FICLONE = 0x40049409;
 const DT_DIR = 4;
 const PATH_MAX = 4096;
 const NODE_TYPES = { fifo: constants.S_IFIFO, "char-device": constants.S_IFCHR, "block-device": constants.S_IFBLK };
-
-/** Calls that musl or an older glibc does not wrap go by number. */
-const SYS =
-  process.arch === "arm64"
-    ? { getdents64: 61, statx: 291, renameat2: 276, mknodat: 33, openat2: 437 }
-    : { getdents64: 217, statx: 332, renameat2: 316, mknodat: 259, openat2: 437 };
-
-const getdents = cFunction("long syscall(long, long, void *, long)");
-const statx = cFunction("long syscall(long, long, void *, long, long, void *)");
-const renameat2 = cFunction("long syscall(long, long, void *, long, void *, long)");
-const mknodat = cFunction("long syscall(long, long, void *, long, long)");
-const openat2 = cFunction("long syscall(long, long, void *, void *, long)");
-const openat = cFunction("int openat(int, void *, int, int)");
-const close = cFunction("int close(int)");
-const mkdirat = cFunction("int mkdirat(int, void *, int)");
-const symlinkat = cFunction("int symlinkat(void *, int, void *)");
-const linkat = cFunction("int linkat(int, void *, int, void *, int)");
-const unlinkat = cFunction("int unlinkat(int, void *, int)");
-const readlinkat = cFunction("long readlinkat(int, void *, void *, long)");
-const lseek = cFunction("long lseek(int, long, int)");
-const ioctl = cFunction("int ioctl(int, unsigned long, long)");
-const futimens = cFunction("int futimens(int, void *)");
-const utimensat = cFunction("int utimensat(int, void *, void *, int)");
-const fchownat = cFunction("int fchownat(int, void *, unsigned int, unsigned int, int)");
-const chmod = cFunction("int chmod(void *, int)");
-const flistxattr = cFunction("long flistxattr(int, void *, long)");
-const fgetxattr = cFunction("long fgetxattr(int, void *, void *, long)");
-const fsetxattr = cFunction("int fsetxattr(int, void *, void *, long, int)");
-const fremovexattr = cFunction("int fremovexattr(int, void *)");
-const listxattr = cFunction("long listxattr(void *, void *, long)");
-const getxattr = cFunction("long getxattr(void *, void *, void *, long)");
-const setxattr = cFunction("int setxattr(void *, void *, void *, long, int)");
-const removexattr = cFunction("int removexattr(void *, void *)");
 
 // Every call is synchronous and copies its result out, so one set of buffers serves the thread.
 const firstString = new Uint8Array(PATH_MAX);
@@ -138,16 +106,16 @@ class OpenInode implements Inode {
   }
 
   stat(): Stat {
-    checked(statx(SYS.statx, this.descriptor, EMPTY, AT_EMPTY_PATH, STATX_BASIC_STATS, statBytes), "statx");
+    checked(c.statx(c.SYS.statx, this.descriptor, EMPTY, AT_EMPTY_PATH, STATX_BASIC_STATS, statBytes), "statx");
     return parseStat();
   }
 
   protected listXattrs(size: number): number {
-    return flistxattr(this.descriptor, output, size);
+    return c.flistxattr(this.descriptor, output, size);
   }
 
   protected getXattr(name: ByteString): number {
-    return fgetxattr(this.descriptor, cString(name), output, output.length);
+    return c.fgetxattr(this.descriptor, cString(name), output, output.length);
   }
 
   xattrs(): [ByteString, ByteString][] {
@@ -164,11 +132,11 @@ class OpenInode implements Inode {
   }
 
   setXattr(name: ByteString, value: ByteString): void {
-    checked(fsetxattr(this.descriptor, cString(name), output, output.write(value, "latin1"), 0), "setxattr");
+    checked(c.fsetxattr(this.descriptor, cString(name), output, output.write(value, "latin1"), 0), "setxattr");
   }
 
   removeXattr(name: ByteString): void {
-    checked(fremovexattr(this.descriptor, cString(name)), "removexattr");
+    checked(c.fremovexattr(this.descriptor, cString(name)), "removexattr");
   }
 
   chown(uid: number, gid: number): void {
@@ -180,12 +148,12 @@ class OpenInode implements Inode {
   }
 
   setMtime(wholeSeconds: number, nanoseconds: number): void {
-    checked(futimens(this.descriptor, mtimeOnly(wholeSeconds, nanoseconds)), "futimens");
+    checked(c.futimens(this.descriptor, mtimeOnly(wholeSeconds, nanoseconds)), "futimens");
   }
 
   close(): void {
     // A network filesystem may report a failed write only now.
-    if (close(this.descriptor) < 0 && errno() !== "EINTR") throw systemError(errno(), "close");
+    if (c.close(this.descriptor) < 0 && errno() !== "EINTR") throw systemError(errno(), "close");
   }
 }
 
@@ -196,46 +164,46 @@ class PathInode extends OpenInode {
   }
 
   protected override listXattrs(size: number): number {
-    const length = listxattr(this.#link, output, size);
+    const length = c.listxattr(this.#link, output, size);
     return length < 0 && errno() === "ENOENT" ? 0 : length;
   }
 
   protected override getXattr(name: ByteString): number {
-    return getxattr(this.#link, cString(name), output, output.length);
+    return c.getxattr(this.#link, cString(name), output, output.length);
   }
 
   override setXattr(name: ByteString, value: ByteString): void {
-    checked(setxattr(this.#link, cString(name), output, output.write(value, "latin1"), 0), "setxattr");
+    checked(c.setxattr(this.#link, cString(name), output, output.write(value, "latin1"), 0), "setxattr");
   }
 
   override removeXattr(name: ByteString): void {
-    checked(removexattr(this.#link, cString(name)), "removexattr");
+    checked(c.removexattr(this.#link, cString(name)), "removexattr");
   }
 
   override chown(uid: number, gid: number): void {
-    checked(fchownat(this.descriptor, EMPTY, uid >>> 0, gid >>> 0, AT_EMPTY_PATH), "chown");
+    checked(c.fchownat(this.descriptor, EMPTY, uid >>> 0, gid >>> 0, AT_EMPTY_PATH), "chown");
   }
 
   override chmod(mode: number): void {
-    checked(chmod(this.#link, mode), "chmod");
+    checked(c.chmod(this.#link, mode), "chmod");
   }
 
   override setMtime(wholeSeconds: number, nanoseconds: number): void {
     const mtime = mtimeOnly(wholeSeconds, nanoseconds);
-    if (utimensat(this.descriptor, EMPTY, mtime, AT_EMPTY_PATH) === 0) return;
-    checked(utimensat(AT_FDCWD, this.#link, mtime, 0), "utimensat");
+    if (c.utimensat(this.descriptor, EMPTY, mtime, AT_EMPTY_PATH) === 0) return;
+    checked(c.utimensat(AT_FDCWD, this.#link, mtime, 0), "utimensat");
   }
 }
 
 class OpenFile extends OpenInode implements File {
   nextData(offset: number): number {
-    const next = lseek(this.descriptor, offset, SEEK_DATA);
+    const next = c.lseek(this.descriptor, offset, SEEK_DATA);
     if (next >= 0) return next;
     return errno() === "ENXIO" ? Number.POSITIVE_INFINITY : offset;
   }
 
   cloneFrom(source: File): boolean {
-    return ioctl(this.descriptor, FICLONE, source.descriptor) === 0;
+    return c.ioctl(this.descriptor, FICLONE, source.descriptor) === 0;
   }
 }
 
@@ -243,7 +211,7 @@ class OpenDirectory extends OpenInode implements Directory {
   list(limit = Number.POSITIVE_INFINITY): Listing {
     const listing: Listing = { names: [], isDirectory: [] };
     while (listing.names.length <= limit) {
-      const length = checked(getdents(SYS.getdents64, this.descriptor, output, output.length), "getdents");
+      const length = checked(c.getdents(c.SYS.getdents64, this.descriptor, output, output.length), "getdents");
       if (length === 0) break;
       const records = outputText(0, length);
       for (let at = 0; at < length; at += records.charCodeAt(at + 16) | (records.charCodeAt(at + 17) << 8)) {
@@ -258,24 +226,24 @@ class OpenDirectory extends OpenInode implements Directory {
 
   statOf(name: Name): Stat | undefined {
     const flags = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT;
-    if (statx(SYS.statx, this.descriptor, cString(name), flags, STATX_BASIC_STATS, statBytes) === 0)
+    if (c.statx(c.SYS.statx, this.descriptor, cString(name), flags, STATX_BASIC_STATS, statBytes) === 0)
       return parseStat();
     if (errno() === "ENOENT") return undefined;
     throw systemError(errno(), "statx");
   }
 
   readLink(name: Name): ByteString {
-    return outputText(0, checked(readlinkat(this.descriptor, cString(name), output, output.length), "readlink"));
+    return outputText(0, checked(c.readlinkat(this.descriptor, cString(name), output, output.length), "readlink"));
   }
 
   #open(name: string, flags: number, mode = 0): number {
-    return openat(this.descriptor, cString(name), flags | O_NOFOLLOW | O_CLOEXEC, mode);
+    return c.openat(this.descriptor, cString(name), flags | O_NOFOLLOW | O_CLOEXEC, mode);
   }
 
   openDirectory(path: Path): OpenDirectory {
     if (!path.includes("/")) return new OpenDirectory(checked(this.#open(path || ".", OPEN_DIRECTORY), "open"));
     if (path.length < PATH_MAX) {
-      const descriptor = openat2(SYS.openat2, this.descriptor, cString(path), OPEN_HOW, OPEN_HOW.length);
+      const descriptor = c.openat2(c.SYS.openat2, this.descriptor, cString(path), OPEN_HOW, OPEN_HOW.length);
       if (descriptor >= 0) return new OpenDirectory(descriptor);
     }
     // Name by name: for a long path, for a kernel before 5.6, and to get the error that a single name would.
@@ -309,27 +277,34 @@ class OpenDirectory extends OpenInode implements Directory {
   }
 
   createDirectory(name: Name, mode: number): void {
-    checked(mkdirat(this.descriptor, cString(name), mode), "mkdir");
+    checked(c.mkdirat(this.descriptor, cString(name), mode), "mkdir");
   }
 
   createSymlink(name: Name, target: ByteString): void {
-    checked(symlinkat(cString(target, secondString), this.descriptor, cString(name)), "symlink");
+    checked(c.symlinkat(cString(target, secondString), this.descriptor, cString(name)), "symlink");
   }
 
   createNode(name: Name, type: keyof typeof NODE_TYPES, major: number, minor: number): void {
     if (major >= 2 ** 12 || minor >= 2 ** 20) throw systemError("EINVAL", "mknod");
     const device = (minor % 256) + major * 256 + Math.floor(minor / 256) * 2 ** 20;
-    checked(mknodat(SYS.mknodat, this.descriptor, cString(name), NODE_TYPES[type] | 0o600, device), "mknod");
+    checked(c.mknodat(c.SYS.mknodat, this.descriptor, cString(name), NODE_TYPES[type] | 0o600, device), "mknod");
   }
 
   createLink(name: Name, from: Directory, existing: Name): void {
     const source = (from as OpenDirectory).descriptor;
-    checked(linkat(source, cString(existing, secondString), this.descriptor, cString(name), 0), "link");
+    checked(c.linkat(source, cString(existing, secondString), this.descriptor, cString(name), 0), "link");
   }
 
   #rename(name: Name, to: Directory, newName: Name, flags: number): number {
     const target = (to as OpenDirectory).descriptor;
-    return renameat2(SYS.renameat2, this.descriptor, cString(name), target, cString(newName, secondString), flags);
+    return c.renameat2(
+      c.SYS.renameat2,
+      this.descriptor,
+      cString(name),
+      target,
+      cString(newName, secondString),
+      flags,
+    );
   }
 
   move(name: Name, to: Directory, newName: Name): void {
@@ -347,7 +322,7 @@ class OpenDirectory extends OpenInode implements Directory {
   }
 
   remove(name: Name, isDirectory: boolean): void {
-    checked(unlinkat(this.descriptor, cString(name), isDirectory ? AT_REMOVEDIR : 0), "unlink");
+    checked(c.unlinkat(this.descriptor, cString(name), isDirectory ? AT_REMOVEDIR : 0), "unlink");
   }
 
   probeClock(): Stat | undefined {
@@ -367,6 +342,6 @@ class OpenDirectory extends OpenInode implements Directory {
 
 export const linuxFiles: FileSystem = {
   openDirectory: (path) =>
-    new OpenDirectory(checked(openat(AT_FDCWD, Buffer.from(`${path}\0`), OPEN_DIRECTORY, 0), "open")),
+    new OpenDirectory(checked(c.openat(AT_FDCWD, Buffer.from(`${path}\0`), OPEN_DIRECTORY, 0), "open")),
   borrowFile: (descriptor) => new OpenFile(descriptor),
 };

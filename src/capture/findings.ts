@@ -1,0 +1,70 @@
+/** What a scan is given, and what it finds. All of it crosses threads. */
+import type { AreaKey } from "../catalog/directories.js";
+import type { Path } from "../encoding/paths.js";
+import type { DirectoryEntry, Entry, Metadata } from "../layers/entry.js";
+import type { Rules } from "./excludes.js";
+import type { Place } from "./place.js";
+import type { CacheRecord, Stamp, UncoveredReason } from "./stat-cache.js";
+
+export interface ScanSettings {
+  place: Place;
+  key: AreaKey;
+  useCache: boolean;
+  hasShortfalls: boolean;
+  rules: Rules;
+  fingerprint: string;
+  stamp: Stamp;
+  storeIdentity: string;
+  /** Names in the root that start so are a checkout's own. */
+  stagingName: string;
+}
+
+export interface Visit {
+  path: Path;
+  depth: number;
+  /** The stored directory at this path, if there is one. */
+  base: DirectoryEntry | undefined;
+  /** Whether the stored tree has something else at this path. */
+  replaces: boolean;
+}
+
+/** A regular file that may have changed. */
+export interface Unread {
+  path: Path;
+  size: number;
+  version: string;
+}
+
+/** Something with several names, or that had several in the stored tree. */
+export interface Linked {
+  path: Path;
+  /** Undefined if it has one name now. */
+  version: string | undefined;
+  /** The marker in the stored tree. */
+  link: Path;
+}
+
+export interface Findings {
+  /** Directories that are new or whose metadata changed, each before those below it. */
+  directories: [Path, Metadata][];
+  /** Symlinks, FIFOs and devices that changed, and as null, whatever is gone. */
+  edits: [Path, Entry | null][];
+  unread: Unread[];
+  linked: Linked[];
+  uncovered: [Path, UncoveredReason][];
+  /** Records to save, once they have learnt what the capture makes of their directories. */
+  records: [Path, CacheRecord][];
+  /** Paths that changed type under our hands. */
+  unstable: Path[];
+}
+
+export function noFindings(): Findings {
+  return { directories: [], edits: [], unread: [], linked: [], uncovered: [], records: [], unstable: [] };
+}
+
+export interface ScanOutput extends Findings {
+  entries: number;
+  todo: Visit[];
+  /** Whether what is left needs a worker. */
+  heavy: boolean;
+}

@@ -1,0 +1,291 @@
+import { join, MAX_DEPTH, type Name, nameOf, type Path, parentOf, ROOT, toText } from "../encoding/paths.js";
+import { failure } from "../errors.js";
+import { tooDeep } from "../layers/apply.js";
+import { readDirectory, treeAt } from "../layers/directory.js";
+import {
+  directoryEntry,
+  EMPTY_TREE,
+  type Entry,
+  type Metadata,
+  sameInode,
+  sameMetadata,
+  type Tree,
+} from "../layers/entry.js";
+import { type Directory, inodeKey, isMountPoint, type Stat, versionKey } from "../platform/files.js";
+import type { Context } from "../storage/context.js";
+import { type Matcher, matcherOf } from "./excludes.js";
+import { noFindings, type ScanOutput, type ScanSettings, type Visit } from "./findings.js";
+import { readMetadata, readSpecial } from "./metadata.js";
+import { isGone } from "./place.js";
+import { absentEntry, carryForward } from "./shortfalls.js";
+import {
+  type CacheRecord,
+  decodeRecord,
+  inOutline,
+  matches,
+  type Observed,
+  observe,
+  trustIn,
+  type UncoveredReason,
+} from "./stat-cache.js";
+
+/** A directory that the cache does not vouch for. */
+export interface Changed {
+  visit: Visit;
+  directory: Directory;
+  observed: Observed;
+  cached: CacheRecord | undefined;
+  tree: Tree;
+}
+
+export class Scanner {
+  readonly output: ScanOutput;
+  readonly #context: Context;
+  readonly #settings: ScanSettings;
+  readonly #excludes: Matcher;
+
+  constructor(context: Context, settings: ScanSettings, todo: Visit[]) {
+    this.output = { ...noFindings(), entries: 0, todo: [...todo], heavy: false };
+    this.#context = context;
+    this.#settings = settings;
+    this.#excludes = matcherOf(settings.rules);
+  }
+
+  /** Deals with a directory that is as the cache says, and returns any other, still open, for `compare`. */
+  visit(root: Directory, visit: Visit, maxNames?: number): Changed | undefined {
+    if (visit.depth >= MAX_DEPTH) throw tooDeep(visit.path);
+    let directory: Directory | undefined;
+    let changed: Changed | undefined;
+    try {
+      directory = this.#open(root, visit);
+      changed = directory && this.#look(directory, visit, maxNames);
+    } catch (error) {
+      this.#fail(visit, error);
+    } finally {
+      if (!changed) directory?.close();
+    }
+    return changed;
+  }
+
+  #look(directory: Directory, visit: Visit, maxNames?: number): Changed | undefined {
+    const { path } = visit;
+    const stat = directory.stat();
+    const reason = path === ROOT ? undefined : this.#reasonToSkipDirectory(stat);
+    if (reason) {
+      this.#leaveOut(visit, reason);
+      return undefined;
+    }
+    const listed = directory.list(maxNames);
+    if (maxNames !== undefined && listed.names.length > maxNames) {
+      this.output.todo.push(visit);
+      this.output.heavy = true;
+      return undefined;
+    }
+    if (path !== ROOT) this.#compareMetadata(visit, readMetadata(directory, stat));
+    const { useCache, key, fingerprint, stamp } = this.#settings;
+    const observed = observe(directory, listed, stamp);
+    const cached = useCache ? decodeRecord(this.#context.catalog.directories.cached(key, path)) : undefined;
+    const tree = visit.base?.tree ?? EMPTY_TREE;
+    if (cached?.tree !== tree.hash || cached.rules !== fingerprint || !matches(cached, observed)) {
+      return { visit, directory, observed, cached, tree };
+    }
+    this.#follow(visit, observed, cached);
+    return undefined;
+  }
+
+  async compare(changed: Changed): Promise<void> {
+    const { visit, directory, observed, tree } = changed;
+    try {
+      const base = await this.#read(tree);
+      this.#follow(visit, observed, await this.#compareEntries(changed, base), base);
+    } catch (error) {
+      this.#fail(visit, error);
+    } finally {
+      directory.close();
+    }
+  }
+
+  #fail({ path }: Visit, error: unknown): void {
+    // A directory that is deleted while it is open lists with ENOENT.
+    if (path === ROOT || !isGone(error))
+      throw failure(error, "read the directory", toText(path) || this.#settings.place.path);
+    this.output.edits.push([path, null]);
+  }
+
+  #open(root: Directory, visit: Visit): Directory | undefined {
+    try {
+      return root.openDirectory(visit.path);
+    } catch (error) {
+      if (visit.path === ROOT) throw error;
+      const stat = statAt(root, visit.path);
+      // A mount is skipped even if we may not enter it.
+      const reason = stat && this.#reasonToSkipDirectory(stat);
+      if (!reason && !isGone(error)) throw error;
+      if (!reason && stat) this.output.unstable.push(visit.path);
+      this.#leaveOut(visit, reason);
+      return undefined;
+    }
+  }
+
+  #leaveOut({ path, base, replaces }: Visit, reason: UncoveredReason | undefined): void {
+    if (reason) this.output.uncovered.push([path, reason]);
+    if (base || replaces) this.output.edits.push([path, null]);
+  }
+
+  #reasonToSkipDirectory(stat: Stat): UncoveredReason | undefined {
+    if (inodeKey(stat) === this.#settings.storeIdentity) return "store";
+    return isMountPoint(stat, this.#settings.place.device) ? "mount" : undefined;
+  }
+
+  #reasonToSkip(path: Path, stat: Stat | undefined): UncoveredReason | undefined {
+    if (this.#excludes(path, stat === undefined)) return "excluded";
+    if (!stat) return undefined;
+    if (stat.isMount) return "mount";
+    if (stat.type === "socket") return "socket";
+    return stat.type === "file" && stat.size > (this.#settings.rules.maxFileSize ?? stat.size)
+      ? "too-large"
+      : undefined;
+  }
+
+  #carry<Found extends Entry>(path: Path, found: Found): Found {
+    const { hasShortfalls, key } = this.#settings;
+    if (!hasShortfalls) return found;
+    return carryForward(found, this.#context.catalog.directories.shortfallAt(key, parentOf(path), nameOf(path)));
+  }
+
+  #compareMetadata({ path, base }: Visit, found: Metadata): void {
+    if (base && sameMetadata(base, found)) return;
+    const carried = this.#carry(path, directoryEntry(nameOf(path), found, EMPTY_TREE));
+    if (!base || !sameMetadata(base, carried)) this.output.directories.push([path, carried]);
+  }
+
+  async #read(tree: Tree): Promise<Map<Name, Entry>> {
+    const entries = await readDirectory(this.#context.objects, tree);
+    return new Map(entries.map((entry) => [entry.name, entry]));
+  }
+
+  /** Tells whether a file on disk is known to be a given entry. */
+  async #witness(
+    tree: Tree,
+    base: Map<Name, Entry>,
+    cached: CacheRecord | undefined,
+  ): Promise<(stat: Stat, entry: Entry) => boolean> {
+    if (!cached || base.size === 0) return () => false;
+    try {
+      const unchanged = trustIn(cached);
+      // The record may speak of another version of the directory, as it does after a revert.
+      const seen =
+        cached.tree === tree.hash ? base : await this.#read(await treeAt(this.#context.objects, cached.tree));
+      return (stat, entry) => {
+        const then = seen.get(entry.name);
+        return then !== undefined && unchanged(entry.name, stat) && sameInode(then, entry);
+      };
+    } catch {
+      // gc has taken that version, so the files are read again.
+      return () => false;
+    }
+  }
+
+  async #compareEntries(
+    { visit: { path }, directory, observed, tree, cached }: Changed,
+    base: Map<Name, Entry>,
+  ): Promise<CacheRecord> {
+    const isKnown = await this.#witness(tree, base, cached);
+    const { edits, unread, records } = this.output;
+    const outline = [...base.values()].filter(inOutline);
+    const record: CacheRecord = {
+      rules: this.#settings.fingerprint,
+      tree: tree.hash,
+      listing: observed.listing.slice(),
+      outline,
+      uncovered: [],
+    };
+    const gone = new Set(base.keys());
+    let trustworthy = true;
+    for (const [name, stat] of observed.children.toSorted((a, b) => (a[0] < b[0] ? -1 : 1))) {
+      const child = join(path, name);
+      const reason = this.#reasonToSkip(child, stat);
+      if (reason) {
+        record.uncovered.push([name, reason]);
+        continue;
+      }
+      gone.delete(name);
+      const stored = base.get(name);
+      if (!stat || (stored && isKnown(stat, stored))) continue;
+      if (stat.type === "file") unread.push({ path: child, size: stat.size, version: versionKey(stat) });
+      else if (!this.#compareSpecial(directory, child, stat, stored)) trustworthy = false;
+    }
+    for (const absent of this.#absentEntries(path, observed)) {
+      gone.delete(absent.name);
+      edits.push([join(path, absent.name), absent]);
+    }
+    for (const name of gone) edits.push([join(path, name), null]);
+    if (trustworthy) records.push([path, record]);
+    return record;
+  }
+
+  /** False if it was replaced or deleted meanwhile. */
+  #compareSpecial(directory: Directory, path: Path, stat: Stat, stored: Entry | undefined): boolean {
+    try {
+      const entry = this.#carry(path, readSpecial(directory, nameOf(path), stat));
+      if (!stored || !sameInode(stored, entry)) this.output.edits.push([path, entry]);
+      return true;
+    } catch (error) {
+      const now = directory.statOf(nameOf(path));
+      if (now && versionKey(now) === versionKey(stat)) throw failure(error, "read", toText(path));
+      if (now) this.output.unstable.push(path);
+      this.output.edits.push([path, null]);
+      return false;
+    }
+  }
+
+  #absentEntries(path: Path, { children }: Observed): Entry[] {
+    if (!this.#settings.hasShortfalls) return [];
+    const present = new Set(children.map(([name]) => name));
+    const rows = this.#context.catalog.directories.shortfallsIn(this.#settings.key, path);
+    return rows.flatMap((row) => absentEntry(row) ?? []).filter(({ name }) => !present.has(name));
+  }
+
+  /** Reports what every scan must know of a directory, changed or not, and queues those below it. */
+  #follow({ path, depth }: Visit, { children }: Observed, record: CacheRecord, base?: Map<Name, Entry>): void {
+    const { todo, linked, uncovered } = this.output;
+    const stored =
+      base ?? (record.outline.length > 0 ? new Map(record.outline.map((entry) => [entry.name, entry])) : undefined);
+    const skipped = record.uncovered.length > 0 ? new Map(record.uncovered) : undefined;
+    this.output.entries += children.length;
+    for (const [name, stat] of children) {
+      const reason = skipped?.get(name);
+      const entry = stored?.get(name);
+      if (path === ROOT && !stat && name.startsWith(this.#settings.stagingName)) continue;
+      if (reason) {
+        uncovered.push([join(path, name), reason]);
+      } else if (!stat) {
+        const isDirectory = entry?.type === "directory";
+        todo.push({
+          path: join(path, name),
+          depth: depth + 1,
+          base: isDirectory ? entry : undefined,
+          replaces: !!entry && !isDirectory,
+        });
+      } else if (stat.links > 1 || entry?.link) {
+        linked.push({
+          path: join(path, name),
+          version: stat.links > 1 ? versionKey(stat) : undefined,
+          link: entry?.link ?? ROOT,
+        });
+      }
+    }
+  }
+}
+
+function statAt(root: Directory, path: Path): Stat | undefined {
+  let parent: Directory | undefined;
+  try {
+    parent = root.openDirectory(parentOf(path));
+    return parent.statOf(nameOf(path));
+  } catch {
+    return undefined;
+  } finally {
+    parent?.close();
+  }
+}
