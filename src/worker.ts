@@ -9,6 +9,7 @@ import { swapEntries, unswapEntries } from "./checkout/swap.js";
 import { compactCatalog, condemnPacks, replacePacks } from "./gc/collect.js";
 import { admitFrames } from "./image/admit.js";
 import { commitImport } from "./image/commit.js";
+import { ingestFiles, ingestSegment } from "./image/tar/ingest-tasks.js";
 import { answer, type Job } from "./platform/pool.js";
 import { Context, type StoreTask } from "./storage/context.js";
 import { reframe } from "./storage/reframe.js";
@@ -32,6 +33,8 @@ const TASKS: StoreTask<never, unknown>[] = [
   eraseEntries,
   finishEntries,
   forgetWorkspace,
+  ingestFiles,
+  ingestSegment,
   readSegment,
   readSmallFiles,
   reframe,

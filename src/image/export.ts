@@ -6,8 +6,12 @@ import { invalid } from "../errors.js";
 import type { Storage } from "../storage/storage.js";
 import { holdAll } from "../tree/hold-many.js";
 import { resolveRef } from "../tree/refs.js";
+import { exportOci, exportTar, exportZip } from "./export-archive.js";
 import { type Destination, deliver } from "./output.js";
 import { writeImage } from "./write.js";
+
+/** The grammar of an image's name in an OCI layout. */
+const REF_NAME = /^[A-Za-z0-9]+(([-._:@+/]|--)[A-Za-z0-9]+)*$/;
 
 const OPTIONS = {
   ...check.LONG_CALL,
@@ -19,7 +23,10 @@ const OPTIONS = {
   compression: check.oneOf("none", "gzip", "zstd"),
   squash: check.flag,
   directory: check.flag,
-  tag: check.text,
+  tag: check.rule(
+    "letters and digits, with single punctuation marks (-._:@+/) between them",
+    (value) => typeof value === "string" && value.length <= 1024 && REF_NAME.test(value),
+  ),
 };
 
 const USED_BY: Record<ImageFormat, (keyof ExportOptions)[]> = {
@@ -37,6 +44,7 @@ function checkRequest(refs: readonly Ref[], to: Destination, options: ExportOpti
   else if (typeof to?.write !== "function") throw invalid("The destination must be a path or a writable stream.");
   if (!Array.isArray(refs) || refs.length === 0) throw invalid("Name at least one snapshot to export.");
   if (format !== "varve" && refs.length > 1) throw invalid(`A ${format} export takes one snapshot.`);
+  if (options.directory && typeof to !== "string") throw invalid("A directory cannot be written to a stream.");
   return format;
 }
 
@@ -66,7 +74,7 @@ export function exportSnapshots(
   const format = checkRequest(refs, to, options);
   const find = (): SnapshotRow[] => refs.map((ref) => resolveRef(storage.catalog, ref));
   return holdAll(storage, find, (rows) => {
-    if (format !== "varve") throw invalid(`No writer for ${format}.`);
-    return exportVarve(storage, rows, to, options);
+    if (format === "varve") return exportVarve(storage, rows, to, options);
+    return { tar: exportTar, zip: exportZip, oci: exportOci }[format](storage, rows[0] as SnapshotRow, to, options);
   });
 }

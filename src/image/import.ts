@@ -2,12 +2,16 @@ import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
 import * as check from "../api/check.js";
 import type { ImportOptions, ImportResult } from "../api/images.js";
-import { failure, invalid } from "../errors.js";
+import { failure, invalid, quote, VarveError } from "../errors.js";
 import { meter } from "../platform/progress.js";
 import type { Storage } from "../storage/storage.js";
-import { IMAGE_MAGIC, isImage, notAnImage } from "./container.js";
+import { blameImage, isImage, notAnImage } from "./container.js";
 import { Input } from "./input.js";
+import { importLayout } from "./oci/import.js";
+import { filesInDirectory, isLayout } from "./oci/layout.js";
 import { importVarve } from "./read-stream.js";
+import { BLOCK, isHeader } from "./tar/header.js";
+import { importTar } from "./tar/import.js";
 
 const READ_BYTES = 1024 * 1024;
 
@@ -21,7 +25,10 @@ const OPTIONS = {
   description: check.text,
   labels: check.pairs,
   tag: check.text,
-  platform: check.text,
+  platform: check.rule(
+    "os/architecture or os/architecture/variant",
+    (value) => typeof value === "string" && /^[^/]+(\/[^/]+){1,2}$/.test(value),
+  ),
 };
 
 export const USED_BY: Record<"varve" | "tar" | "oci", (keyof ImportOptions)[]> = {
@@ -29,6 +36,18 @@ export const USED_BY: Record<"varve" | "tar" | "oci", (keyof ImportOptions)[]> =
   tar: ["parent", "name", "description", "labels"],
   oci: ["name", "description", "labels", "tag", "platform"],
 };
+
+/** Damage that names a pack is the store's own. */
+function blameInput(error: unknown): never {
+  throw error instanceof VarveError && error.details.pack ? error : blameImage(error);
+}
+
+async function importDirectory(storage: Storage, path: string, options: ImportOptions): Promise<ImportResult> {
+  const files = filesInDirectory(path);
+  if (!(await isLayout(files))) throw notAnImage(`${quote(path)} is a directory, and not an OCI image layout`);
+  check.usedBy(options, USED_BY, "oci");
+  return importLayout(storage, files, options);
+}
 
 async function importStream(
   storage: Storage,
@@ -38,9 +57,12 @@ async function importStream(
 ): Promise<ImportResult> {
   const input = new Input(source, options.signal, meter(options, "import", "bytes", size));
   try {
-    const start = await input.peek(IMAGE_MAGIC.length);
-    if (!isImage(start)) throw notAnImage(start.length === 0 ? "it is empty" : "its format is unknown");
-    check.usedBy(options, USED_BY, "varve");
+    const checkOptions = (format: keyof typeof USED_BY): void => check.usedBy(options, USED_BY, format);
+    const start = await input.peek(BLOCK);
+    // A tar begins with a name, which may look like anything.
+    if (!isImage(start) || isHeader(start))
+      return await importTar(storage, input, options, checkOptions).catch(blameInput);
+    checkOptions("varve");
     return await importVarve(storage, input, options);
   } finally {
     input.close();
@@ -62,6 +84,7 @@ export async function importSnapshots(
   const found = await stat(from).catch((error) => {
     throw failure(error, "read", from);
   });
+  if (found.isDirectory()) return importDirectory(storage, from, options).catch(blameInput);
   return importStream(
     storage,
     createReadStream(from, { highWaterMark: READ_BYTES }),

@@ -1,0 +1,81 @@
+import type { Json } from "../../api/common.js";
+import type { ImageFormat, ImportOptions, ImportResult } from "../../api/images.js";
+import type { SnapshotRecord } from "../../catalog/snapshots.js";
+import { throwIfAborted } from "../../errors.js";
+import { applyLayer } from "../../layers/apply.js";
+import { measure } from "../../layers/diff.js";
+import { EMPTY_TREE } from "../../layers/entry.js";
+import { digestOf, formatRoots } from "../../layers/entry-codec.js";
+import { Draft } from "../../storage/draft.js";
+import { newId } from "../../storage/layout.js";
+import type { Storage } from "../../storage/storage.js";
+import { WriteSession } from "../../storage/write-session.js";
+import { rootsOf } from "../../tree/holds.js";
+import { finishImport } from "../commit.js";
+import { Ingest } from "./ingest.js";
+import { Unpacked } from "./unpacked.js";
+
+/** A chain of snapshots in the making, one for each archive. The store has none of it before `commit`. */
+export class Stack {
+  readonly files: Unpacked;
+  readonly ingest: Ingest;
+  readonly #storage: Storage;
+  readonly #options: ImportOptions;
+  readonly #draft: Draft;
+  readonly #records: SnapshotRecord[] = [];
+
+  private constructor(storage: Storage, session: WriteSession, options: ImportOptions) {
+    this.files = new Unpacked(options, storage.context.pace);
+    this.ingest = new Ingest(storage, session, options.signal);
+    this.#storage = storage;
+    this.#options = options;
+    this.#draft = new Draft(storage, session);
+  }
+
+  static run(
+    storage: Storage,
+    options: ImportOptions,
+    work: (stack: Stack) => Promise<ImportResult>,
+  ): Promise<ImportResult> {
+    const rules = { underQuota: true, atomic: true };
+    return WriteSession.run(storage, rules, (session) => work(new Stack(storage, session, options)));
+  }
+
+  /** Makes a snapshot of the files as they now are. A `parent` from the store gives it no files, and must be held. */
+  async snapshot(about: { parent?: SnapshotRecord; description?: string; config?: Json }): Promise<void> {
+    const below = this.#records.at(-1);
+    const { parent = below, description = null, config = null } = about;
+    const { signal, trusted = false } = this.#options;
+    const layer = await this.files.finishLayer();
+    const files = await applyLayer(this.#draft, rootsOf(below).files, layer, () => throwIfAborted(signal));
+    const roots = { files, state: EMPTY_TREE };
+    this.#records.push({
+      id: newId(),
+      parent: parent?.id ?? null,
+      digest: digestOf(roots, this.#storage.context.codec),
+      roots: formatRoots(roots),
+      name: null,
+      description,
+      labels: {},
+      createdAt: Date.now(),
+      workspace: null,
+      config,
+      compat: {},
+      trusted,
+      stats: await measure(this.#draft, rootsOf(parent), roots),
+      exclude: [],
+      ignored: [],
+      maxFileSize: null,
+      skipped: [],
+      unstable: [],
+    });
+  }
+
+  /** The caller's name, description and labels go to the top snapshot. */
+  commit(format: ImageFormat): Promise<ImportResult> {
+    const top = this.#records.at(-1) as SnapshotRecord;
+    const { name = null, description = top.description, labels } = this.#options;
+    Object.assign(top, { name, description, labels: { ...labels } });
+    return finishImport(this.#storage, this.#draft, format, this.#records, this.#options);
+  }
+}

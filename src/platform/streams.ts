@@ -1,0 +1,122 @@
+/** gzip and zstd over streams of any length. Each reads its source only when asked for more, so it stops cleanly. */
+import { createRequire } from "node:module";
+import type { Transform } from "node:stream";
+import { createGunzip, createGzip } from "node:zlib";
+import type * as Zstd from "zstd-napi/binding.js";
+import { corrupt, VarveError } from "../errors.js";
+import type { Pace } from "./pace.js";
+
+export type Blocks = AsyncIterable<Uint8Array>;
+
+const OUTPUT_BYTES = 256 * 1024;
+/** zlib may unpack all of one write before it is read, and deflate expands a thousandfold at most. */
+const INFLATE_BYTES = 64 * 1024;
+/** 128 MiB: what the zstd command takes without being told to. */
+const MAX_WINDOW_LOG = 27;
+
+function loadZstd(): typeof Zstd {
+  return createRequire(import.meta.url)("zstd-napi/binding.js");
+}
+
+export function isZeros(bytes: Uint8Array): boolean {
+  return bytes.length === 0 || (bytes[0] === 0 && Buffer.compare(bytes.subarray(1), bytes.subarray(0, -1)) === 0);
+}
+
+export async function* slices(source: Blocks, max: number): AsyncGenerator<Uint8Array> {
+  for await (const block of source)
+    for (let at = 0; at < block.length; at += max) yield block.subarray(at, at + max);
+}
+
+/** zlib works on one block, on a thread of its own, while the source makes the next. */
+async function* throughZlib(stream: Transform, source: Blocks): AsyncGenerator<Uint8Array> {
+  let wake = (): void => {};
+  let busy = false;
+  for (const event of ["readable", "end", "error"]) stream.on(event, () => wake());
+
+  async function* outputUntil(isDone: () => boolean): AsyncGenerator<Uint8Array> {
+    for (;;) {
+      if (stream.errored) throw corrupt(`its gzip data is broken (${stream.errored.message})`, {}, stream.errored);
+      const output: Uint8Array | null = stream.read();
+      if (output) yield output;
+      else if (isDone()) return;
+      else await new Promise<void>((resolve) => (wake = resolve));
+    }
+  }
+
+  try {
+    for await (const block of source) {
+      yield* outputUntil(() => !busy);
+      busy = true;
+      stream.write(block, () => {
+        busy = false;
+        wake();
+      });
+    }
+    stream.end();
+    yield* outputUntil(() => stream.readableEnded);
+  } finally {
+    stream.destroy();
+  }
+}
+
+export function gzip(source: Blocks): Blocks {
+  return throughZlib(createGzip({ chunkSize: OUTPUT_BYTES }), source);
+}
+
+export function gunzip(source: Blocks): Blocks {
+  return throughZlib(createGunzip({ chunkSize: OUTPUT_BYTES }), slices(source, INFLATE_BYTES));
+}
+
+export async function* zstd(source: Blocks, pace: Pace): AsyncGenerator<Uint8Array> {
+  const { CCtx, CParameter, EndDirective } = loadZstd();
+  const context = new CCtx();
+  context.setParameter(CParameter.checksumFlag, 1);
+  const output = new Uint8Array(OUTPUT_BYTES);
+
+  async function* push(block: Uint8Array, directive: Zstd.EndDirective): AsyncGenerator<Uint8Array> {
+    for (let rest = block, more = true; more; ) {
+      await pace.breathe();
+      const [unflushed, produced, consumed] = context.compressStream2(output, rest, directive);
+      if (produced > 0) yield output.slice(0, produced);
+      rest = rest.subarray(consumed);
+      more = directive === EndDirective.end ? unflushed > 0 : rest.length > 0;
+    }
+  }
+
+  for await (const block of slices(source, OUTPUT_BYTES)) yield* push(block, EndDirective.continue);
+  yield* push(new Uint8Array(0), EndDirective.end);
+}
+
+function zstdFailure(error: unknown): VarveError {
+  const { message } = error as Error;
+  if (!message.includes("too much memory")) return corrupt(`its zstd data is broken (${message})`, {}, error);
+  const advice = `The input needs a zstd window of more than 128 MiB. Unpack it with "zstd -d --long=31" first.`;
+  return new VarveError("LIMIT_EXCEEDED", advice, { limit: "window", max: 2 ** MAX_WINDOW_LOG }, { cause: error });
+}
+
+/** Takes any number of frames, and after them the zeros with which bsdtar fills its last record. */
+export async function* unzstd(source: Blocks, pace: Pace): AsyncGenerator<Uint8Array> {
+  const { DCtx, DParameter } = loadZstd();
+  const context = new DCtx();
+  context.setParameter(DParameter.windowLogMax, MAX_WINDOW_LOG);
+  const output = new Uint8Array(OUTPUT_BYTES);
+  let [inFrame, inPadding] = [false, false];
+  for await (let rest of slices(source, OUTPUT_BYTES)) {
+    for (let full = false; rest.length > 0 || (full && inFrame); ) {
+      await pace.breathe();
+      inPadding ||= !inFrame && rest[0] === 0;
+      if (inPadding && !isZeros(rest)) throw corrupt("it has bytes after its end");
+      if (inPadding) break;
+      let step: ReturnType<Zstd.DCtx["decompressStream"]>;
+      try {
+        step = context.decompressStream(output, rest);
+      } catch (error) {
+        throw zstdFailure(error);
+      }
+      const [wanted, produced, consumed] = step;
+      [inFrame, full, rest] = [wanted > 0, produced === output.length, rest.subarray(consumed)];
+      if (produced > 0) yield output.slice(0, produced);
+    }
+  }
+  if (inFrame) throw corrupt("it is cut short");
+}
