@@ -1,0 +1,201 @@
+import * as fs from "node:fs";
+import { join } from "node:path";
+import { gzipSync } from "node:zlib";
+import { expect, test } from "vitest";
+import { needsPrograms } from "../support/needs.js";
+import { noise } from "../support/noise.js";
+import { scratch, write } from "../support/sandbox.js";
+import {
+  directory,
+  hardLink,
+  imported,
+  MIB,
+  member,
+  newStore,
+  paxHeader,
+  refused,
+  run,
+  symlink,
+  tarOf,
+} from "./support.js";
+
+const SOUND = tarOf(member("a", noise(1, 700)), member("b", "b", { pax: { mtime: "1.5" } }), directory("c"));
+
+function zstdOf(bytes, ...flags) {
+  const root = scratch();
+  write(root, { bytes });
+  return run("sh", "-c", 'zstd -c "$@" < "$0"', join(root, "bytes"), ...flags);
+}
+
+function flipped(bytes, offset) {
+  const copy = Buffer.from(bytes);
+  copy[offset] ^= 4;
+  return copy;
+}
+
+test("a tar that is cut short is refused, also between members", async () => {
+  const store = await newStore();
+  for (let length = 0; length < SOUND.length; length += 64)
+    await refused(store, SOUND.subarray(0, length), "INVALID_IMAGE");
+  await refused(store, SOUND.subarray(0, -1), "INVALID_IMAGE");
+  await refused(store, tarOf(member("a"), paxHeader({ path: "lost" })), "INVALID_IMAGE");
+});
+
+test.for(["gzip", "zstd"])(
+  "%s data that is cut, altered or followed by rubbish is refused",
+  async (format, context) => {
+    needsPrograms(context, "zstd");
+    const store = await newStore();
+    const packed = format === "gzip" ? gzipSync(SOUND) : zstdOf(SOUND);
+    for (const back of [1, 2, 4, 5, 8, 400]) {
+      await refused(store, packed.subarray(0, -back), "INVALID_IMAGE");
+      await refused(store, flipped(packed, packed.length - back), "INVALID_IMAGE");
+    }
+    await refused(store, Buffer.concat([packed, Buffer.from("rubbish")]), "INVALID_IMAGE");
+    expect(Object.keys((await imported(store, packed)).files)).toEqual(["a", "b", "c"]);
+  },
+);
+
+test("an altered or blanked header is refused, and so is a second archive after the first", async () => {
+  const store = await newStore();
+  for (const offset of [0, 130, 1536, 1536 + 150]) {
+    expect((await refused(store, flipped(SOUND, offset), "INVALID_IMAGE")).message).toMatch(/checksum/);
+  }
+  await refused(store, Buffer.from(SOUND).fill(0, 1536, 2048), "INVALID_IMAGE");
+  await refused(store, Buffer.concat([SOUND, SOUND]), "INVALID_IMAGE");
+});
+
+test("a failure after much was stored leaves no pack", async () => {
+  const tar = tarOf(member("big", noise(1, 24 * MIB)));
+  await refused(await newStore(), tar.subarray(0, 23 * MIB), "INVALID_IMAGE");
+  await refused(await newStore({ quotaBytes: 5 * MIB }), tar, "QUOTA_EXCEEDED");
+});
+
+test.for([
+  ["climbs out", "../evil", [member("../evil")]],
+  ["climbs out from inside", "a/../../evil", [member("x", "", { pax: { path: "a/../../evil" } })]],
+  ["lies below a symlink", "link/evil", [directory("real"), symlink("link", "real"), member("link/evil")]],
+  ["lies below a file", "file/a/evil", [member("file"), member("file/a/evil")]],
+  ["links out", "evil", [hardLink("evil", "../secret")]],
+  ["links through a symlink", "evil", [member("d/f"), symlink("s", "d"), hardLink("evil", "s/f")]],
+  ["links to nothing", "evil", [hardLink("evil", "later"), member("later")]],
+  ["links to a directory", "evil", [directory("d"), hardLink("evil", "d")]],
+  ["replaces the root", ".", [symlink(".", "elsewhere")]],
+  ["has a NUL in its name", "a\0b", [member("x", "", { pax: { path: "a\0b" } })]],
+  ["has no target", "evil", [symlink("evil", "")]],
+  ["has too large an owner", "evil", [member("evil", "", { pax: { uid: "4294967296" } })]],
+  ["has too late a time", "evil", [member("evil", "", { pax: { mtime: "9007199254740992" } })]],
+  ["has a negative size", "evil", [member("evil", "", { pax: { size: "-1" } })]],
+  ["has a size that is no number", "evil", [member("evil", "", { size: "12x" })]],
+  ["has an xattr without a name", "evil", [member("evil", "", { pax: { "SCHILY.xattr.": "x" } })]],
+])("a member that %s is refused by name", async ([, path, members]) => {
+  expect((await refused(await newStore(), tarOf(...members), "INVALID_IMAGE")).details.path).toBe(path);
+});
+
+test.for(["5 a=b\n", "7 a=b\n", "6 ab\n\n", "x a=b\n", "0 a=b\n"])(
+  "the pax record %j is refused",
+  async (record) => {
+    await refused(await newStore(), tarOf(member("pax", record, { flag: "x" }), member("a")), "INVALID_IMAGE");
+  },
+);
+
+test.for([
+  "tar -S --format=gnu",
+  ...["0.0", "0.1", "1.0"].map((v) => `tar -S --format=pax --sparse-version=${v}`),
+  "bsdtar --format=pax",
+])("a sparse file from %s is refused by name", async (command, context) => {
+  const [program, ...flags] = command.split(" ");
+  needsPrograms(context, program);
+  const root = scratch();
+  write(root, { holey: "data" });
+  fs.truncateSync(join(root, "holey"), MIB);
+  const error = await refused(
+    await newStore(),
+    run(program, "-cf", "-", ...flags, "-C", root, "holey"),
+    "UNSUPPORTED",
+  );
+  expect(error.message).toMatch(/"holey" is a sparse file/);
+});
+
+test.for([
+  ["continues another volume", { flag: "M" }],
+  ["is of an unknown type", { flag: "Q" }],
+  ["is a link with data", { flag: "1", link: "a", size: 512 }],
+  [
+    "has an ACL by name",
+    { pax: { "SCHILY.acl.access": "user::rw-,user:joe:r--,group::r--,mask::r--,other::---" } },
+  ],
+])("a member that %s is unsupported", async ([, fields]) => {
+  const tar = tarOf(member("a"), member("odd", "", fields));
+  expect((await refused(await newStore(), tar, "UNSUPPORTED")).details.path).toBe("odd");
+});
+
+test("formats that are not read are named, and foreign bytes are refused as such", async () => {
+  const store = await newStore();
+  for (const [format, magic] of Object.entries({ zip: "504b0304", xz: "fd377a585a00", bzip2: "425a6839" })) {
+    const input = Buffer.concat([Buffer.from(magic, "hex"), noise(1, 600)]);
+    expect((await refused(store, input, "UNSUPPORTED")).details.format).toBe(format);
+  }
+  for (const input of [Buffer.from("hello"), noise(1, 5000), gzipSync(noise(1, 5000)), scratch()]) {
+    expect((await refused(store, input, "INVALID_IMAGE")).details.reason).toBe("foreign");
+  }
+});
+
+test.for([
+  ["depth", member("x", "", { pax: { path: "d/".repeat(2049) } })],
+  ["name", member("x", "", { pax: { path: "n".repeat(1025) } })],
+  ["target", member("x", "", { flag: "2", pax: { linkpath: "t".repeat(4096) } })],
+  ["xattr", member("x", "", { pax: { "SCHILY.xattr.user.big": "v".repeat(65537) } })],
+  ["header", member("x", "", { flag: "x", size: 2 ** 32 })],
+  ["bytes", member("x", "", { pax: { size: String(2 ** 50) } })],
+])("the limit on %s refuses at the header", async ([limit, bytes]) => {
+  expect((await refused(await newStore(), tarOf(bytes), "LIMIT_EXCEEDED")).details.limit).toBe(limit);
+});
+
+test("what is just inside the limits is stored, and passes verify", async () => {
+  const store = await newStore();
+  const pax = { path: `${"d/".repeat(2047)}${"n".repeat(1024)}`, "SCHILY.xattr.user.big": "v".repeat(65536) };
+  const tar = tarOf(directory("./"), member("x", "12345", { pax }));
+  expect((await imported(store, tar, { maxEntries: 2048, maxBytes: 5 })).top.stats.entries).toBe(2048);
+  expect(await store.verify()).toMatchObject({ ok: true });
+  await refused(store, tar, "LIMIT_EXCEEDED", { maxEntries: 2047 });
+  await refused(store, tarOf(member("a", "12345"), hardLink("b", "a")), "LIMIT_EXCEEDED", { maxBytes: 9 });
+});
+
+test("an archive that never ends is stopped by a limit", async () => {
+  const store = await newStore();
+  async function* endless(bytes, first = bytes) {
+    yield first;
+    for (;;) yield bytes;
+  }
+  const limitOf = async (input, options) => (await refused(store, input, "LIMIT_EXCEEDED", options)).details.limit;
+  expect(await limitOf(endless(member("same")), { maxEntries: 100 })).toBe("entries");
+  expect(await limitOf(endless(gzipSync(member("same", "x".repeat(MIB)))), { maxBytes: 5 * MIB })).toBe("bytes");
+  expect(await limitOf(endless(paxHeader({ comment: "x".repeat(9000) })))).toBe("header");
+  const heavy = member("a", "", { pax: { "SCHILY.xattr.user.big": "v".repeat(65536) } });
+  expect(await limitOf(endless(hardLink("b", "a"), heavy))).toBe("metadata");
+  await refused(store, endless(Buffer.alloc(MIB), SOUND), "INVALID_IMAGE");
+});
+
+test("a zstd window that would take too much memory is refused", async (context) => {
+  needsPrograms(context, "zstd");
+  expect((await refused(await newStore(), zstdOf(SOUND, "--long=28"), "LIMIT_EXCEEDED")).details.limit).toBe(
+    "window",
+  );
+});
+
+test("a cancelled import does not wait for a sender that has stalled", async () => {
+  const control = new AbortController();
+  async function* stalling() {
+    yield gzipSync(member("big", noise(1, MIB)));
+    setImmediate(() => control.abort());
+    await new Promise(() => {});
+  }
+  await refused(await newStore(), stalling(), "ABORTED", { signal: control.signal });
+});
+
+test("options for another format, and a missing parent, are refused", async () => {
+  const store = await newStore();
+  await refused(store, SOUND, "INVALID_ARGUMENT", { tag: "latest" });
+  await refused(store, SOUND, "SNAPSHOT_NOT_FOUND", { parent: "nobody" });
+});
