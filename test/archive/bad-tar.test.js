@@ -177,6 +177,14 @@ test("an archive that never ends is stopped by a limit", async () => {
   await refused(store, endless(Buffer.alloc(MIB), SOUND), "INVALID_IMAGE");
 });
 
+test("directories that are only implied count toward the limit on metadata", async () => {
+  const names = `${"n".repeat(1000)}/`.repeat(500);
+  const tar = tarOf(
+    ...[0, 1, 2, 3, 4, 5, 6, 7, 8, 9].map((i) => member("x", "", { pax: { path: `${i}/${names}` } })),
+  );
+  expect((await refused(await newStore(), tar, "LIMIT_EXCEEDED")).details.limit).toBe("metadata");
+});
+
 test("a zstd window that would take too much memory is refused", async (context) => {
   needsPrograms(context, "zstd");
   expect((await refused(await newStore(), zstdOf(SOUND, "--long=28"), "LIMIT_EXCEEDED")).details.limit).toBe(

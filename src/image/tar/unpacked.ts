@@ -20,8 +20,10 @@ import { badMember, type Member, pathOf } from "./member.js";
 
 /** As many as Linux follows in one path. */
 const MAX_SYMLINKS = 40;
-/** Names, targets and xattrs stay in memory until the commit, and compress to almost nothing in a hostile archive. */
-const MAX_METADATA_BYTES = 512 * 1024 * 1024;
+/** Entries stay in memory until the commit, and a small hostile archive must not exhaust the host's heap with them. */
+const MAX_METADATA_BYTES = 1024 * 1024 * 1024;
+/** What each takes of the heap besides its strings, rounded up: measured, a file takes 420 bytes, a directory 820. */
+const OVERHEAD = { directory: 1024, other: 512, xattr: 128 };
 
 interface Node {
   /** One object for all the names of an inode. */
@@ -69,8 +71,8 @@ export class Unpacked {
     const entry = member.entry ?? (origin?.node.entry as Entry);
     const siblings = this.#directoryAt(parentOf(path), member.path);
     const old = siblings.get(nameOf(path));
-    this.#weigh(entry, path);
     if (old?.children && entry.type === "directory") {
+      this.#weigh(entry, path);
       Object.assign(old, { entry, layer: this.#number });
       this.#changes.at(path).metadata = entry;
       return;
@@ -116,10 +118,11 @@ export class Unpacked {
   }
 
   #weigh(entry: Entry, path: Path): void {
+    this.#metadataBytes += entry.type === "directory" ? OVERHEAD.directory : OVERHEAD.other;
     this.#metadataBytes += path.length + (entry.type === "symlink" ? entry.target.length : 0);
-    for (const [name, value] of entry.xattrs) this.#metadataBytes += name.length + value.length;
+    for (const [name, value] of entry.xattrs) this.#metadataBytes += OVERHEAD.xattr + name.length + value.length;
     if (this.#metadataBytes <= MAX_METADATA_BYTES) return;
-    const message = "The input has more than 512 MiB of paths, link targets and xattrs. Import it in parts.";
+    const message = "The input's entries would take more than 1 GiB of memory. Unpack it, and take a snapshot.";
     throw new VarveError("LIMIT_EXCEEDED", message, { limit: "metadata", max: MAX_METADATA_BYTES });
   }
 
@@ -187,6 +190,7 @@ export class Unpacked {
     this.#view.entries++;
     this.#view.bytes += bytesOf(entry);
     checkLimits(this.#view, this.#limits);
+    this.#weigh(entry, path);
     const children = entry.type === "directory" ? new Map() : undefined;
     const node: Node = { entry, layer: this.#number, children, group: undefined };
     siblings.set(nameOf(path), node);
