@@ -68,12 +68,19 @@ export function namesOf(path: Path): Name[] {
   return path === ROOT ? [] : (path.split("/") as Name[]);
 }
 
+/** `lastIndexOf` is a call into the runtime, and this is asked several times for every file. */
+function lastSlash(path: Path): number {
+  let at = path.length - 1;
+  while (at >= 0 && path.charCodeAt(at) !== SLASH) at--;
+  return at;
+}
+
 export function parentOf(path: Path): Path {
-  return path.slice(0, Math.max(0, path.lastIndexOf("/"))) as Path;
+  return path.slice(0, Math.max(0, lastSlash(path))) as Path;
 }
 
 export function nameOf(path: Path): Name {
-  return path.slice(path.lastIndexOf("/") + 1) as Name;
+  return path.slice(lastSlash(path) + 1) as Name;
 }
 
 /** The directories above any of the paths, the root included. */

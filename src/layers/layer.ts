@@ -11,6 +11,7 @@ export class Layer {
   metadata: Metadata | undefined;
   /** Hides whatever the tree below had in this directory. */
   opaque = false;
+  #last: [Path, Layer] | undefined;
 
   /** The layer of the directory at `path`. Whatever else this layer had put on the way there is replaced. */
   at(path: Path): Layer {
@@ -36,6 +37,9 @@ export class Layer {
 
   set(path: Path, entry: Entry | null): void {
     if (path === ROOT) throw new RangeError("The root has no entry.");
-    this.at(parentOf(path)).edits.set(nameOf(path), entry);
+    const parent = parentOf(path);
+    // Entries come directory by directory. Nothing can detach the last one's layer but a `set` in another.
+    if (this.#last?.[0] !== parent) this.#last = [parent, this.at(parent)];
+    this.#last[1].edits.set(nameOf(path), entry);
   }
 }

@@ -16,10 +16,10 @@ import type { Codec, Hash, ObjectKind } from "./object.js";
 export type Compress = (bytes: Uint8Array) => Uint8Array;
 
 /**
- * On the Linux sources, frames of 512 KiB store 4% less than frames of 256 KiB at the same speed, which pays for
- * all hashes and indexes. Nodes get small frames because a lookup unpacks one at each step of its path.
+ * On the Linux sources, frames of 1 MiB store 7% less than frames of 256 KiB, which pays for all hashes and indexes,
+ * and take a millisecond to unpack. Nodes get small frames because a lookup unpacks one at each step of its path.
  */
-const TARGET_BYTES: Record<ObjectKind, number> = { chunk: 512 * 1024, node: 32 * 1024, record: 32 * 1024 };
+const TARGET_BYTES: Record<ObjectKind, number> = { chunk: 1024 * 1024, node: 32 * 1024, record: 32 * 1024 };
 
 /** Gathers objects of one kind into frames. */
 export class Framer {

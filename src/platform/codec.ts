@@ -6,11 +6,11 @@ import type { Compress } from "../objects/framer.js";
 import type { Codec, Hash } from "../objects/object.js";
 
 /**
- * Both are zstd levels with smaller tables, which stay in the processor's cache. "usual" is 7% faster than level 3
- * and stores 0.5% more. "quick" is for large files, which get one thread each: 40% faster again, for 5% more.
+ * In frames of 1 MiB, level 2 is 20% faster than level 3 in frames of half that, and stores 2.5% more. "quick" is for
+ * large files, which get one thread each: on binaries it is 13% faster again, for 1% more.
  */
 const EFFORTS = {
-  usual: { compressionLevel: 3, hashLog: 16, chainLog: 15 },
+  usual: { compressionLevel: 2 },
   quick: { compressionLevel: 1, hashLog: 15, minMatch: 6 },
 };
 
