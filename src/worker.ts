@@ -14,6 +14,7 @@ import { answer, type Job } from "./platform/pool.js";
 import { Context, type StoreTask } from "./storage/context.js";
 import { reframe } from "./storage/reframe.js";
 import { enterPacks } from "./storage/write-session.js";
+import { saveFigures } from "./tree/figures.js";
 import { commitRemoval } from "./tree/remove.js";
 import { editSnapshot, removeTemplate, setTemplate } from "./tree/snapshots.js";
 import { commitWorkspace, forgetWorkspace, registerWorkspace } from "./workspace/commit.js";
@@ -41,6 +42,7 @@ const TASKS: StoreTask<never, unknown>[] = [
   registerWorkspace,
   removeTemplate,
   replacePacks,
+  saveFigures,
   scanDirectories,
   setTemplate,
   swapEntries,

@@ -31,7 +31,8 @@ export interface SnapshotRecord extends Saved {
   createdAt: number;
   workspace: string | null;
   config: Json;
-  stats: Snapshot["stats"];
+  /** `outdated` after a merge, until the layer has been counted anew. */
+  stats: Snapshot["stats"] & { outdated?: true };
   unstable: Snapshot["unstable"];
 }
 

@@ -20,6 +20,8 @@ import { liveLeases } from "../storage/leases.js";
 import { reframe, type Selection } from "../storage/reframe.js";
 import type { Storage } from "../storage/storage.js";
 import { HEAVY_ROWS, WriteSession } from "../storage/write-session.js";
+import { updateFigures } from "../tree/figures.js";
+import { allSnapshots } from "../tree/store-forest.js";
 import { eachObject, Inventory, presenceCheck, storedSize } from "./census.js";
 import { expireUndoPoints, orphanedPacks, settleWorkspaces } from "./leftovers.js";
 import { Marks } from "./mark.js";
@@ -103,6 +105,7 @@ class Collection {
       // A pack that stays condemned is only deduplicated against less, until the next gc.
       if (storage.catalog.objects.hasCondemned()) await storage.transact(condemnPacks, []).catch(() => {});
     }
+    await updateFigures(storage, await allSnapshots(storage), this.#options);
     const freedShare = this.#deletedObjects / Math.max(1, this.#objects);
     const compacted = () =>
       storage.pool.run(compactCatalog, freedShare, { heavy: this.#objects > 10 * HEAVY_ROWS });

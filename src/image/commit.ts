@@ -10,7 +10,7 @@ import { transaction } from "../storage/context.js";
 import type { Draft } from "../storage/draft.js";
 import type { Storage } from "../storage/storage.js";
 import { quotaExceeded, type WriteSession } from "../storage/write-session.js";
-import { describeSnapshot } from "../tree/forest.js";
+import { describeStored } from "../tree/figures.js";
 import { mention, snapshotNotFound } from "../tree/names.js";
 
 const DEFAULT_MAX_ENTRIES = 20_000_000;
@@ -71,7 +71,7 @@ export const commitImport = transaction(
       throw quotaExceeded(quotaBytes);
     return {
       added,
-      snapshots: snapshots.map(({ id }) => describeSnapshot(catalog.snapshots.get(id) as SnapshotRow)),
+      snapshots: snapshots.map(({ id }) => catalog.snapshots.get(id) as SnapshotRow),
     };
   },
 );
@@ -103,5 +103,7 @@ export async function finishImport(
     (packs) => ({ packs, snapshots, quotaBytes }),
     10 * snapshots.length,
   );
-  return { format, ...result, storedBytes: session.storedBytes };
+  const described: ImportResult["snapshots"] = [];
+  for (const row of result.snapshots) described.push(await describeStored(storage, row));
+  return { format, snapshots: described, added: result.added, storedBytes: session.storedBytes };
 }

@@ -25,6 +25,8 @@ export interface Forest {
   parentOf(snapshot: SnapshotRecord): SnapshotRecord | undefined;
   /** At least those that the filter lets through, in order of arrival, and the id that it means by `workspace`. */
   candidates(filter: SnapshotFilter): Promise<{ rows: SnapshotRecord[]; workspace?: string }>;
+  /** The record with its `stats` up to date, where they may not be. */
+  withFigures?(record: SnapshotRecord): Promise<SnapshotRecord>;
   marks(): Map<string, Marks>;
   pin(kind: "view" | "read", find: () => SnapshotRecord | undefined): Pinned;
 }
@@ -79,16 +81,26 @@ export async function listRecords(forest: Forest, filter: SnapshotFilter): Promi
     .sort((a, b) => a.createdAt - b.createdAt);
 }
 
+export async function listSnapshots(forest: Forest, filter: SnapshotFilter): Promise<Snapshot[]> {
+  const snapshots: Snapshot[] = [];
+  for (const record of await listRecords(forest, filter)) snapshots.push(await snapshotOf(forest, record));
+  return snapshots;
+}
+
+export async function snapshotOf(forest: Forest, record: SnapshotRecord): Promise<Snapshot> {
+  return describeSnapshot((await forest.withFigures?.(record)) ?? record);
+}
+
 export async function treeRows(forest: Forest): Promise<TreeNode[]> {
-  const records = await listRecords(forest, {});
+  const snapshots = await listSnapshots(forest, {});
   const marks = forest.marks();
   const nodes = new Map<string, TreeNode>();
-  for (const record of records) {
-    nodes.set(record.id, {
-      ...describeSnapshot(record),
+  for (const snapshot of snapshots) {
+    nodes.set(snapshot.id, {
+      ...snapshot,
       depth: 0,
       children: [],
-      ...(marks.get(record.id) ?? noMarks()),
+      ...(marks.get(snapshot.id) ?? noMarks()),
     });
   }
   const stack: TreeNode[] = [];

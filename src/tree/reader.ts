@@ -11,11 +11,11 @@ import { TreeReader } from "../layers/view.js";
 import type { Gate } from "../platform/gate.js";
 import {
   changesBetween,
-  describeSnapshot,
   type Forest,
-  listRecords,
+  listSnapshots,
   type Pinned,
   provenance,
+  snapshotOf,
   treeRows,
 } from "./forest.js";
 
@@ -97,11 +97,11 @@ export class ForestReader implements SnapshotReader {
   }
 
   get(ref: Ref): Promise<Snapshot> {
-    return this.#gate.call(() => describeSnapshot(this.#forest.find(ref)));
+    return this.#gate.call(() => snapshotOf(this.#forest, this.#forest.find(ref)));
   }
 
   list(filter: SnapshotFilter = {}): Promise<Snapshot[]> {
-    return this.#gate.call(async () => (await listRecords(this.#forest, filter)).map(describeSnapshot));
+    return this.#gate.call(() => listSnapshots(this.#forest, filter));
   }
 
   tree(): Promise<TreeNode[]> {

@@ -4,48 +4,38 @@
  */
 import { isDeepStrictEqual } from "node:util";
 import type { LongCall } from "../api/common.js";
-import type { RemoveResult, SnapshotStats } from "../api/snapshots.js";
+import type { RemoveResult } from "../api/snapshots.js";
 import type { SnapshotSweep } from "../api/workspaces.js";
 import type { SnapshotRow } from "../catalog/snapshots.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { type ErrorCode, failure, throwIfAborted, VarveError } from "../errors.js";
-import { measure } from "../layers/diff.js";
 import { syncFileSystem } from "../platform/disk.js";
 import { transaction } from "../storage/context.js";
 import { statePathOf } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
 import { HEAVY_ROWS } from "../storage/write-session.js";
-import { holding } from "./holds.js";
 import { planRemoval, type Removal, type RemovalRequest } from "./removal-plan.js";
 import { asWriter } from "./writer.js";
 
 interface Prepared {
   request: RemovalRequest;
   plan: Removal;
-  /** Of each child, over its new parent. */
-  stats: SnapshotStats[];
 }
 
 /** False if the tree has changed since the plan was made. */
-export const commitRemoval = transaction(
-  "commitRemoval",
-  (context, { request, plan, stats }: Prepared): boolean => {
-    if (!isDeepStrictEqual(planRemoval(context, request), plan)) return false;
-    const { snapshots, workspaces } = context.catalog;
-    for (const [index, id] of plan.children.entries()) {
-      snapshots.update({
-        ...(snapshots.get(id) as SnapshotRow),
-        parent: plan.parent,
-        stats: stats[index] as SnapshotStats,
-      });
-    }
-    for (const id of plan.removed.toReversed()) {
-      workspaces.releaseSnapshot(id, plan.parent);
-      snapshots.delete(id);
-    }
-    return true;
-  },
-);
+export const commitRemoval = transaction("commitRemoval", (context, { request, plan }: Prepared): boolean => {
+  if (!isDeepStrictEqual(planRemoval(context, request), plan)) return false;
+  const { snapshots, workspaces } = context.catalog;
+  for (const id of plan.children) {
+    const child = snapshots.get(id) as SnapshotRow;
+    snapshots.update({ ...child, parent: plan.parent, stats: { ...child.stats, outdated: true } });
+  }
+  for (const id of plan.removed.toReversed()) {
+    workspaces.releaseSnapshot(id, plan.parent);
+    snapshots.delete(id);
+  }
+  return true;
+});
 
 /** The directories are about to be the only copy of what the snapshot held. */
 async function syncLive({ layout }: Storage, { id, path }: WorkspaceRow): Promise<void> {
@@ -57,33 +47,14 @@ async function syncLive({ layout }: Storage, { id, path }: WorkspaceRow): Promis
 }
 
 async function execute(storage: Storage, request: RemovalRequest, plan: Removal, call: LongCall): Promise<boolean> {
-  const { snapshots, workspaces } = storage.catalog;
-  const stats: SnapshotStats[] = [];
-  for (const child of plan.children) {
-    await holding(
-      storage,
-      "read",
-      () => snapshots.get(plan.parent ?? ""),
-      (_parent, base) =>
-        holding(
-          storage,
-          "read",
-          () => snapshots.get(child),
-          async (_child, roots) => stats.push(await measure(storage.objects, base, roots)),
-        ),
-    );
-  }
+  const { workspaces } = storage.catalog;
   // In the order of their keys, so that two removals cannot wait for each other.
   const live = plan.workspaces.flatMap((id) => workspaces.get(id) ?? []).sort((a, b) => a.key - b.key);
   const commit = (index: number): Promise<boolean> => {
     const workspace = live[index];
     throwIfAborted(call.signal);
     if (!workspace)
-      return storage.transact(
-        commitRemoval,
-        { request, plan, stats },
-        { heavy: 10 * plan.removed.length > HEAVY_ROWS },
-      );
+      return storage.transact(commitRemoval, { request, plan }, { heavy: 10 * plan.removed.length > HEAVY_ROWS });
     return asWriter(storage, workspace, call, async () => {
       await syncLive(storage, workspace);
       return commit(index + 1);

@@ -12,7 +12,7 @@ import type {
 import { invalid, quote, VarveError } from "../errors.js";
 import { transaction } from "../storage/context.js";
 import type { Storage } from "../storage/storage.js";
-import { describeSnapshot } from "./forest.js";
+import { describeStored } from "./figures.js";
 import { ForestReader } from "./reader.js";
 import { resolveRef } from "./refs.js";
 import { removeSnapshot } from "./remove.js";
@@ -25,7 +25,7 @@ export const editSnapshot = transaction(
     const { name = old.name, description = old.description, labels = old.labels } = edit;
     const row = { ...old, name, description, labels };
     catalog.snapshots.update(row);
-    return describeSnapshot(row);
+    return row;
   },
 );
 
@@ -60,14 +60,14 @@ export class StoreSnapshots extends ForestReader implements Snapshots {
   }
 
   update(ref: Ref, edit: SnapshotEdit): Promise<Snapshot> {
-    return this.#storage.change(() => {
+    return this.#storage.change(async () => {
       check.ref(ref, "A ref");
       check.options(edit, {
         name: check.orNull(check.name),
         description: check.orNull(check.text),
         labels: check.pairs,
       });
-      return this.#storage.transact(editSnapshot, { ref, edit: { ...edit } });
+      return describeStored(this.#storage, await this.#storage.transact(editSnapshot, { ref, edit: { ...edit } }));
     });
   }
 

@@ -2,6 +2,7 @@ import type { SnapshotFilter } from "../api/snapshots.js";
 import type { SnapshotRow } from "../catalog/snapshots.js";
 import { isVisible } from "../catalog/workspaces.js";
 import type { Storage } from "../storage/storage.js";
+import { withFigures } from "./figures.js";
 import { type Forest, type Marks, noMarks } from "./forest.js";
 import { hold } from "./holds.js";
 import { resolveRef, workspaceNotFound } from "./refs.js";
@@ -60,6 +61,7 @@ export function storeForest(storage: Storage): Forest {
     find: (ref) => resolveRef(catalog, ref),
     parentOf: ({ id }) => catalog.sql.read(() => catalog.snapshots.get(catalog.snapshots.get(id)?.parent ?? "")),
     candidates: (filter) => candidates(storage, filter),
+    withFigures: (record) => withFigures(storage, record),
     marks: () => marks(storage),
     pin: (kind, find) => hold(storage, kind, find as () => SnapshotRow | undefined),
   };

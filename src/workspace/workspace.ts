@@ -10,7 +10,8 @@ import { isVisible, type RunRow, type WorkspaceRow } from "../catalog/workspaces
 import { AREAS } from "../layers/entry.js";
 import { statePathOf } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
-import { CHANGES_OPTIONS, describeSnapshot } from "../tree/forest.js";
+import { describeStored } from "../tree/figures.js";
+import { CHANGES_OPTIONS } from "../tree/forest.js";
 import { resolveRef, resolveWorkspace, workspaceNotFound } from "../tree/refs.js";
 import { liveRuns } from "../tree/status.js";
 import { asWriter, inTurn, isInHook, WriterLease, withTracedHooks } from "../tree/writer.js";
@@ -122,7 +123,7 @@ export class WorkspaceHandle implements Api.Workspace {
   }
 
   lookup(ref: Ref): Promise<Snapshot> {
-    return this.#read((row) => describeSnapshot(resolveRef(this.#storage.catalog, ref, row)));
+    return this.#read((row) => describeStored(this.#storage, resolveRef(this.#storage.catalog, ref, row)));
   }
 
   changes(options: ChangesOptions & { since?: Ref | null; rescan?: boolean } = {}): AsyncIterable<Change> {
