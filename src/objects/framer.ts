@@ -21,13 +21,17 @@ export type Compress = (bytes: Uint8Array) => Uint8Array;
  */
 const TARGET_BYTES: Record<ObjectKind, number> = { chunk: 1024 * 1024, node: 32 * 1024, record: 32 * 1024 };
 
+const NO_BODY = new Uint8Array(0);
+/** The buffer of the last Framer to finish. Each job has a Framer of its own, and fresh memory is slow. */
+let spare = NO_BODY;
+
 /** Gathers objects of one kind into frames. */
 export class Framer {
   readonly #kind: ObjectKind;
   readonly #codec: Codec;
   readonly #compress: Compress;
   #sealed: SealedFrame[] = [];
-  #body = new Uint8Array(0);
+  #body = NO_BODY;
   #length = 0;
   #hashes: Hash[] = [];
   #sizes: number[] = [];
@@ -44,6 +48,7 @@ export class Framer {
     }
     if (bytes.length > MAX_CHUNK) this.#seal();
     const needed = this.#length + bytes.length + 4 * (this.#sizes.length + 1);
+    if (this.#body === NO_BODY) [this.#body, spare] = [spare, NO_BODY];
     if (needed > this.#body.length) {
       const grown = new Uint8Array(2 * needed);
       grown.set(this.#body.subarray(0, this.#length));
@@ -66,6 +71,8 @@ export class Framer {
   /** Hands over all frames, the last one however short. */
   finish(): SealedFrame[] {
     this.#seal();
+    if (this.#body.length > spare.length && this.#body.length <= 4 * TARGET_BYTES.chunk) spare = this.#body;
+    this.#body = NO_BODY;
     return this.take();
   }
 

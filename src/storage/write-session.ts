@@ -10,7 +10,8 @@ import type { Storage } from "./storage.js";
 
 /** Small enough that gc rewrites little for one dead object, and that a pack's sync overlaps the next one's filling. */
 const PACK_BYTES = 16 * 1024 * 1024;
-/** Packs are entered in the catalog early once they hold this many objects, which bounds memory. */
+/** Packs are entered in the catalog early once they hold so many objects. That shortens the commit, and bounds memory. */
+const FIRST_BATCH_OBJECTS = 16 * 1024;
 const MAX_UNENTERED_OBJECTS = 128 * 1024;
 /** More rows than this take longer than a slice of the host's thread. */
 export const HEAVY_ROWS = 1500;
@@ -58,17 +59,24 @@ export class WriteSession {
   readonly #id = newId();
   readonly #lease: Lease;
   readonly #bytesAllowed: number;
-  readonly #maxUnentered: number;
   /** Packs that are ours to delete: no transaction has been asked to enter them. */
   readonly #unentered = new Set<string>();
   #sealed: Promise<NewPack>[] = [];
   #sealedObjects = 0;
+  #maxUnentered: number;
+  #entering: Promise<void> | undefined;
   #open: OpenPack | undefined;
   #packs = 0;
   #queue: Promise<unknown> = Promise.resolve();
 
   private constructor(storage: Storage, { underQuota, atomic = false }: SessionOptions) {
-    this.#maxUnentered = atomic ? Number.POSITIVE_INFINITY : MAX_UNENTERED_OBJECTS;
+    // What is entered and then abandoned counts against a quota until the next gc.
+    const isRationed = underQuota && storage.options.quotaBytes !== null;
+    this.#maxUnentered = atomic
+      ? Number.POSITIVE_INFINITY
+      : isRationed
+        ? MAX_UNENTERED_OBJECTS
+        : FIRST_BATCH_OBJECTS;
     const quota = underQuota ? storage.options.quotaBytes : null;
     this.#storage = storage;
     this.#bytesAllowed = quota === null ? Number.POSITIVE_INFINITY : quota - storage.catalog.objects.packBytes();
@@ -119,7 +127,7 @@ export class WriteSession {
       const written = frames.map((frame) => ({ ...layout.add(frame), path }));
       await this.#append(this.#open.file, parts);
       if (layout.length >= PACK_BYTES) await this.#seal();
-      if (this.#sealedObjects >= this.#maxUnentered) await this.#enter(enterPacks, (packs) => packs);
+      if (this.#sealedObjects >= this.#maxUnentered) await this.#enterEarly();
       return written;
     });
   }
@@ -147,17 +155,28 @@ export class WriteSession {
     this.#sealedObjects += layout.objects;
   }
 
+  /** Goes on beside the filling of the next packs. Each batch rewrites much of the table, so the batches grow. */
+  async #enterEarly(): Promise<void> {
+    await this.#entering;
+    this.#maxUnentered = Math.min(MAX_UNENTERED_OBJECTS, Math.ceil(1.25 * this.#maxUnentered));
+    this.#entering = this.#enter(enterPacks, (packs) => packs);
+    // The failure is met by the next batch or the commit.
+    this.#entering.catch(() => {});
+  }
+
   async #enter<Input, Output>(
     change: Transaction<Input, Output>,
     input: (packs: NewPack[]) => Input,
     rows = 0,
   ): Promise<Output> {
     const { layout, options } = this.#storage;
-    const named = this.#sealed.length > 0 ? options.disk.syncDirectory(layout.packs) : undefined;
-    const [packs] = await Promise.all([Promise.all(this.#sealed), named]);
+    const sealed = this.#sealed.splice(0);
     const heavy = rows + this.#sealedObjects > HEAVY_ROWS;
-    this.#sealed = [];
     this.#sealedObjects = 0;
+    const named = sealed.length > 0 ? options.disk.syncDirectory(layout.packs) : undefined;
+    // All end before any failure is reported, so that nothing is still at work when the session cleans up.
+    await Promise.allSettled([...sealed, named]);
+    const [packs] = await Promise.all([Promise.all(sealed), named]);
     // A commit that reports an I/O error may still have happened, so from here on only gc may delete these.
     for (const { name } of packs) this.#unentered.delete(name);
     return this.#storage.transact(change, input(packs), { heavy });
@@ -171,6 +190,7 @@ export class WriteSession {
   ): Promise<Output> {
     return this.#inTurn(async () => {
       await this.#seal();
+      await this.#entering;
       return this.#enter(change, input, rows);
     });
   }
@@ -178,7 +198,7 @@ export class WriteSession {
   async #end(): Promise<void> {
     const { layout, options } = this.#storage;
     await Promise.allSettled([this.#queue]);
-    await Promise.allSettled([...this.#sealed, this.#open?.file.close()]);
+    await Promise.allSettled([...this.#sealed, this.#entering, this.#open?.file.close()]);
     await Promise.allSettled([...this.#unentered].map((name) => options.disk.remove(packPath(layout, name))));
     this.#lease.release();
   }
