@@ -64,13 +64,19 @@ export function invalid(message: string, details?: ErrorDetails): VarveError {
 
 /** `what` says what is wrong, and stays in the details for a caller that knows better where the bytes came from. */
 export function corrupt(what: string, details?: ErrorDetails, cause?: unknown): VarveError {
-  const message = `Stored data is damaged: ${what}. Restore it from another copy.`;
+  const message = `Stored data is damaged: ${what}. Run verify to see what it affects; varve cannot repair it.`;
   return new VarveError("CORRUPT_DATA", message, { ...details, damage: what }, { cause });
 }
 
 /** What is wrong, if the error is about damage. */
 export function damageIn(error: unknown): string | undefined {
   return error instanceof VarveError ? (error.details.damage as string | undefined) : undefined;
+}
+
+/** For a number that the formats could write, but not read back exactly. */
+export function tooLarge(what: string): VarveError {
+  const message = `${what} is beyond what a snapshot can record. Correct or exclude the files that cause it.`;
+  return new VarveError("LIMIT_EXCEEDED", message, { limit: "number", max: Number.MAX_SAFE_INTEGER });
 }
 
 export function invalidImage(what: string, details?: ErrorDetails, cause?: unknown): VarveError {
@@ -113,12 +119,13 @@ const ADVICE: Record<string, string> = {
 
 /**
  * Turns anything thrown into a VarveError. `action` completes "Cannot ...", and `path` names what it was done to.
- * Damage learns the path that it affects; any other VarveError passes unchanged.
+ * Damage and `tooLarge` learn the path that they affect; any other VarveError passes unchanged.
  */
 export function failure(error: unknown, action = "complete the operation", path?: string): VarveError {
   const subject = path === undefined ? action : `${action} ${quote(path)}`;
   if (error instanceof VarveError) {
-    if (damageIn(error) === undefined || path === undefined || "path" in error.details) return error;
+    const wantsPath = damageIn(error) !== undefined || error.details.limit === "number";
+    if (!wantsPath || path === undefined || "path" in error.details) return error;
     const message = `Cannot ${subject}. ${error.message}`;
     return new VarveError(error.code, message, { ...error.details, path }, { cause: error.cause });
   }

@@ -53,7 +53,7 @@ export class Scanner {
 
   /** Deals with a directory that is as the cache says, and returns any other, still open, for `compare`. */
   visit(root: Directory, visit: Visit, maxNames?: number): Changed | undefined {
-    if (visit.depth >= MAX_DEPTH) throw tooDeep(visit.path);
+    if (visit.depth > MAX_DEPTH) throw tooDeep(visit.path);
     let directory: Directory | undefined;
     let changed: Changed | undefined;
     try {

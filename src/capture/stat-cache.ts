@@ -6,7 +6,7 @@
  * dropped. A stale one only fails to match.
  */
 import type { KeptPath } from "../api/workspaces.js";
-import { ByteReader, ByteWriter } from "../encoding/bytes.js";
+import { ByteReader, ByteWriter, MAX_INT } from "../encoding/bytes.js";
 import type { Name } from "../encoding/paths.js";
 import type { Entry } from "../layers/entry.js";
 import { decodeEntries, encodeEntries } from "../layers/entry-codec.js";
@@ -102,6 +102,11 @@ const TYPE_CODES: Record<FileType, number> = {
 /** What must match for a file to be trusted. */
 type Seen = Pick<Stat, "mode" | "size" | "inodeHigh" | "inodeLow" | "mtime" | "mtimeNs" | "ctime" | "ctimeNs">;
 
+/** Whether a listing can hold the stat. Times get half the range, so that the difference of any two fits. */
+function fits({ size, mtime, ctime }: Seen): boolean {
+  return size <= Number.MAX_SAFE_INTEGER && Math.abs(mtime) < MAX_INT / 2 && Math.abs(ctime) < MAX_INT / 2;
+}
+
 /** Neighbours have close inodes and times, so those are written as differences: 16 bytes a file, plus its name. */
 class ListingWriter {
   readonly bytes: ByteWriter;
@@ -178,7 +183,8 @@ export function observe(directory: Directory, { names, isDirectory }: Listing, s
     } else if (stat) {
       children.push([name, stat]);
       const settled =
-        stat.ctime < stamp.seconds || (stat.ctime === stamp.seconds && stat.ctimeNs < stamp.nanoseconds);
+        fits(stat) &&
+        (stat.ctime < stamp.seconds || (stat.ctime === stamp.seconds && stat.ctimeNs < stamp.nanoseconds));
       if (settled) writer.add(name, TYPE_CODES[stat.type], stat);
       else writer.add(name, IN_DOUBT);
       doubtful ||= !settled;

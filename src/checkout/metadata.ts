@@ -1,4 +1,4 @@
-import { readMetadata } from "../capture/metadata.js";
+import { metadataOf } from "../capture/metadata.js";
 import { shortfall } from "../capture/shortfalls.js";
 import type { ShortfallRow } from "../catalog/directories.js";
 import type { Path } from "../encoding/paths.js";
@@ -63,7 +63,7 @@ export function setMetadata(
     stat = inode.stat();
   }
   if (hasXattrs) {
-    const present = new Map(readMetadata(inode, stat).xattrs);
+    const present = new Map(metadataOf(inode, stat).xattrs);
     const missing = wanted.xattrs.filter(([name, value]) => present.get(name) !== value);
     for (const [name] of wanted.xattrs) present.delete(name);
     // Only who may write a file may change its `user.` xattrs.
@@ -72,7 +72,7 @@ export function setMetadata(
     for (const [name, value] of missing) attempt(() => inode.setXattr(name, value));
     stat = inode.stat();
   }
-  const xattrs = hasXattrs ? readMetadata(inode, stat).xattrs : NO_XATTRS;
+  const xattrs = hasXattrs ? metadataOf(inode, stat).xattrs : NO_XATTRS;
   // Without its owner, a setuid file would run as us.
   const foreign = (stat.uid === wanted.uid ? 0 : SETUID) | (stat.gid === wanted.gid ? 0 : SETGID);
   const mode = stat.type === "directory" ? wanted.mode : wanted.mode & ~foreign;

@@ -1,6 +1,6 @@
 /** The jobs that build entries in a staging directory, which nobody else can reach. */
 import { ftruncateSync } from "node:fs";
-import { readMetadata } from "../capture/metadata.js";
+import { metadataOf } from "../capture/metadata.js";
 import { Cursor, isGone, type Place } from "../capture/place.js";
 import { openRegular } from "../capture/read-tasks.js";
 import { shortfall } from "../capture/shortfalls.js";
@@ -158,7 +158,7 @@ class Builder {
       if (opened.type !== "file") return;
       using(this.createFile({ ...item, entry: { ...item.entry, mode: opened.mode } }), (to) => {
         const stat = this.#copier.copy(from, opened, to, new Int32Array(cancel));
-        this.apply(to, { ...item, entry: fileEntry(item.entry.name, readMetadata(from, stat), EMPTY_CONTENT) });
+        this.apply(to, { ...item, entry: fileEntry(item.entry.name, metadataOf(from, stat), EMPTY_CONTENT) });
       });
     });
   }

@@ -2,7 +2,7 @@
  * The only code that changes a workspace's files. All that is new has been staged, so it only renames: nothing is
  * written through a link, nothing is destroyed, and every step can be taken back.
  */
-import { readMetadata } from "../capture/metadata.js";
+import { metadataOf } from "../capture/metadata.js";
 import { Cursor, type Place } from "../capture/place.js";
 import type { ShortfallRow } from "../catalog/directories.js";
 import { type Name, nameOf, type Path, parentOf, toText } from "../encoding/paths.js";
@@ -65,7 +65,7 @@ class Swapper {
   /** A directory of the workspace that is about to change. */
   touch(path: Path): Directory {
     const directory = this.#workspace.at(path);
-    if (!this.originals.has(path)) this.originals.set(path, readMetadata(directory, directory.stat()));
+    if (!this.originals.has(path)) this.originals.set(path, metadataOf(directory, directory.stat()));
     return directory;
   }
 

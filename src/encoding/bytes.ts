@@ -1,4 +1,4 @@
-import { corrupt } from "../errors.js";
+import { corrupt, tooLarge } from "../errors.js";
 
 declare const brand: unique symbol;
 
@@ -44,6 +44,9 @@ export function viewOf(bytes: Uint8Array): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
+/** The furthest from zero that `int` goes, since it doubles its value. */
+export const MAX_INT = 2 ** 52 - 1;
+
 /** Builds a record from LEB128 integers and byte strings. */
 export class ByteWriter {
   #bytes: Uint8Array;
@@ -61,6 +64,8 @@ export class ByteWriter {
   }
 
   uint(value: number): this {
+    // The first test lets nearly every number through.
+    if (value >>> 0 !== value && !(Number.isSafeInteger(value) && value > 0)) throw tooLarge("A size or a total");
     this.#reserve(8);
     const bytes = this.#bytes;
     let rest = value;

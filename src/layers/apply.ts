@@ -34,7 +34,7 @@ export function applyLayer(
 
   async function rewrite(path: Path, depth: number, tree: Tree, { edits, opaque }: Layer): Promise<Tree> {
     if (edits.size === 0 && !opaque) return tree;
-    if (depth >= MAX_DEPTH) throw tooDeep(path);
+    if (depth >= MAX_DEPTH && edits.size > 0) throw tooDeep(path);
     const names = [...edits.keys()].sort();
     const edited = new Map<Name, Entry | null>();
     const pages = new PageBuilder(DIRECTORY_FORMAT, objects);

@@ -13,10 +13,16 @@ import { corrupt, newerFormat } from "../errors.js";
 import { type Codec, formatHash, HASH_BYTES, type Hash, NO_HASH } from "../objects/object.js";
 import { EMPTY_TREE, type Entry, NO_XATTRS, type Roots, type Tree, type Xattrs } from "./entry.js";
 
-export const TREE_VERSION = 1;
+const TREE_VERSION = 1;
 export const MAX_TARGET_BYTES = 4095;
 export const MAX_XATTR_NAME_BYTES = 255;
 export const MAX_XATTR_VALUE_BYTES = 65536;
+/** Of all the names and values of an entry that is captured or comes from an archive. */
+export const MAX_XATTR_BYTES = 1024 * 1024;
+/** Never recorded: the host's policy sets this label, on every file, and would refuse another host's. */
+export const SELINUX_LABEL = "security.selinux";
+/** Linux gives every symlink these bits, and other systems must come to the same digest. */
+export const SYMLINK_MODE = 0o777;
 
 const TYPES = ["file", "directory", "symlink", "fifo", "char-device", "block-device"] as const;
 const TYPE_MASK = 7;
@@ -96,6 +102,7 @@ export function readEntry(reader: ByteReader): Entry {
     case "directory":
       return { type, name, link, mode, uid, gid, mtime, mtimeNs, xattrs, tree: readTree(reader) };
     case "symlink": {
+      if (mode !== SYMLINK_MODE) throw corrupt("a symlink's mode is not 0777");
       const target = reader.sized(MAX_TARGET_BYTES);
       if (target === "" || target.includes("\0")) throw corrupt("a symlink's target is malformed");
       return { type, name, link, mode, uid, gid, mtime, mtimeNs, xattrs, target };

@@ -1,5 +1,5 @@
 /** Turns what an archive says of a member into an entry that the store can hold, or refuses it by name. */
-import type { ByteString } from "../../encoding/bytes.js";
+import { type ByteString, MAX_INT } from "../../encoding/bytes.js";
 import { MAX_DEPTH, MAX_NAME_BYTES, nameOf, type Path, ROOT, toText } from "../../encoding/paths.js";
 import { quote, VarveError } from "../../errors.js";
 import { tooDeep } from "../../layers/apply.js";
@@ -12,7 +12,14 @@ import {
   type Metadata,
   NO_XATTRS,
 } from "../../layers/entry.js";
-import { MAX_TARGET_BYTES, MAX_XATTR_NAME_BYTES, MAX_XATTR_VALUE_BYTES } from "../../layers/entry-codec.js";
+import {
+  MAX_TARGET_BYTES,
+  MAX_XATTR_BYTES,
+  MAX_XATTR_NAME_BYTES,
+  MAX_XATTR_VALUE_BYTES,
+  SELINUX_LABEL,
+  SYMLINK_MODE,
+} from "../../layers/entry-codec.js";
 import { parseAcl } from "./acl.js";
 import { type Header, TYPE_FLAGS } from "./header.js";
 import { parseTime, type Records, xattrsIn } from "./pax.js";
@@ -21,12 +28,7 @@ import { parseTime, type Records, xattrsIn } from "./pax.js";
 export type Member = { path: Path; entry: Entry; linkTo?: never } | { path: Path; entry?: never; linkTo: Path };
 
 const MAX_ID = 0xffffffff;
-/** An entry's encoding doubles the seconds. */
-const MAX_SECONDS = 2 ** 52 - 1;
 const MAX_PATH_BYTES = 1024 * 1024;
-/** As in a snapshot of a directory, which must come to the same digest. */
-const SELINUX_LABEL = "security.selinux";
-const MAX_XATTR_BYTES = 1024 * 1024;
 const CONTIGUOUS_FILE = "7";
 const SPARSE = "a sparse file. Make the archive without --sparse, or with bsdtar's --no-read-sparse";
 const CONTINUED = "continued from another volume. Make the archive in one piece";
@@ -51,7 +53,7 @@ export function badMember(path: string, reason: string, what: string): VarveErro
   return new VarveError("INVALID_IMAGE", message, { reason, path: toText(path as Path) });
 }
 
-export function unsupportedMember(path: string, what: string): VarveError {
+function unsupportedMember(path: string, what: string): VarveError {
   const details = { reason: "member-type", path: toText(path as Path) };
   return new VarveError("UNSUPPORTED", `${mention(path)} is ${what}.`, details);
 }
@@ -128,7 +130,7 @@ function metadataOf(path: string, header: Header, records: Records): Metadata {
     ...xattrsAndMode(path, records, inRange(path, "mode", header.mode, MAX_ID) & 0o7777),
     uid: numberOf(path, header, records, "uid", MAX_ID),
     gid: numberOf(path, header, records, "gid", MAX_ID),
-    mtime: inRange(path, "mtime", mtime, MAX_SECONDS, -MAX_SECONDS),
+    mtime: inRange(path, "mtime", mtime, MAX_INT, -MAX_INT),
     mtimeNs,
   };
 }
@@ -168,7 +170,7 @@ export function toMember(header: Header, records: Records): Member {
     case "symlink":
       if (target === "" || target.includes("\0")) throw badMember(given, "malformed", "has a malformed target");
       checkLength(given, "target", "a target", target.length, MAX_TARGET_BYTES);
-      return { path, entry: { type, ...common, mode: 0o777, target } };
+      return { path, entry: { type, ...common, mode: SYMLINK_MODE, target } };
     case "fifo":
       return { path, entry: { type, ...common } };
     default: {
