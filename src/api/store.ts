@@ -104,7 +104,10 @@ export interface VerifyOptions extends LongCall {
 }
 
 export interface Problem {
-  /** What it affects, as far as that is known. At most 100 paths are named for each snapshot and area. */
+  /**
+   * What it affects, as far as that is known. At most 100 paths are named for each snapshot and area.
+   * Damage in a pause, an undo point or an unfinished revert has no snapshot, and `message` says whose it is.
+   */
   snapshot: string | null;
   area: Area | null;
   path: string | null;

@@ -36,18 +36,25 @@ export function snapshotRoot(row: SnapshotRow): Root {
   };
 }
 
-function workspaceRoots({ workspaces }: Catalog, row: WorkspaceRow, withExpired: boolean): Root[] {
+/** Content that a workspace keeps outside any snapshot. */
+export type Kept = Pick<Root, "kind" | "label"> & { saved: { roots: string } };
+
+function keptBy({ workspaces }: Catalog, row: WorkspaceRow, withExpired: boolean): Kept[] {
   const { key, name, pause, journal, settings } = row;
   const points = workspaces.undoPoints(key);
   const expired = withExpired ? [] : evictions(points, settings);
   const of = `of the workspace ${quote(name)}`;
-  const roots = points
+  const kept = points
     .filter(({ id }) => !expired.includes(id))
-    .map(({ saved }): Root => ({ kind: "undo", label: `an undo point ${of}`, trees: treesOf(saved) }));
-  if (pause) roots.push({ kind: "undo", label: `the pause ${of}`, trees: treesOf(pause) });
+    .map(({ saved }): Kept => ({ kind: "undo", label: `an undo point ${of}`, saved }));
+  if (pause) kept.push({ kind: "undo", label: `the pause ${of}`, saved: pause });
   if (journal?.kind === "revert")
-    roots.push({ kind: "operation", label: `a revert ${of}`, trees: treesOf(journal.to.saved) });
-  return roots;
+    kept.push({ kind: "operation", label: `a revert ${of}`, saved: journal.to.saved });
+  return kept;
+}
+
+export function keptByWorkspaces(catalog: Catalog, withExpired: boolean): Kept[] {
+  return catalog.workspaces.all().flatMap((row) => keptBy(catalog, row, withExpired));
 }
 
 /**
@@ -63,7 +70,10 @@ export async function findRoots(storage: Storage, { withExpired }: { withExpired
   const older: Root[] = [];
   await storage.context.pace.each(rows, (row) => older.push(snapshotRoot(row)));
   const newer = catalog.sql.read(() => {
-    const kept = catalog.workspaces.all().flatMap((row) => workspaceRoots(catalog, row, withExpired));
+    const kept = keptByWorkspaces(catalog, withExpired).map(({ saved, ...root }) => ({
+      ...root,
+      trees: treesOf(saved),
+    }));
     return [...catalog.snapshots.after(rows.at(-1)?.seq ?? 0, Number.MAX_SAFE_INTEGER).map(snapshotRoot), ...kept];
   });
   const leased = liveLeases(layout, () => true)

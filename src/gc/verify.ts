@@ -10,6 +10,7 @@ import { rootsOf } from "../tree/holds.js";
 import { allSnapshots } from "../tree/store-forest.js";
 import { presenceCheck } from "./census.js";
 import { withoutGc } from "./collect.js";
+import { type Kept, keptByWorkspaces } from "./roots.js";
 
 /** A `checkChunk` that makes sure of each chunk's place without reading it. */
 function findingChunks(storage: Storage): AuditOptions["checkChunk"] {
@@ -20,11 +21,12 @@ function findingChunks(storage: Storage): AuditOptions["checkChunk"] {
   };
 }
 
-/** The caller keeps the snapshots from gc. */
+/** The caller keeps the snapshots, and any other content, from gc. */
 export async function auditSnapshots(
   storage: Storage,
   rows: readonly SnapshotRow[],
   options: VerifyOptions,
+  others: readonly Kept[] = [],
 ): Promise<Problem[]> {
   // What the cache holds says nothing of the disk.
   storage.objects.forget();
@@ -43,12 +45,19 @@ export async function auditSnapshots(
     problems.push(...(await audit.problemsOf(row.id, rootsOf(row))));
     await storage.context.pace.breathe();
   }
+  for (const { label, saved } of others) {
+    for (const problem of await audit.problemsOf(null, rootsOf(saved)))
+      problems.push({ ...problem, message: `${problem.message}, in ${label}` });
+    await storage.context.pace.breathe();
+  }
   return problems;
 }
 
 export function verifyStore(storage: Storage, options: VerifyOptions): Promise<VerifyResult> {
   return withoutGc(storage, options.signal, async () => {
-    const problems = await auditSnapshots(storage, await allSnapshots(storage), options);
+    const { catalog } = storage;
+    const kept = catalog.sql.read(() => keptByWorkspaces(catalog, false));
+    const problems = await auditSnapshots(storage, await allSnapshots(storage), options, kept);
     return { ok: problems.length === 0, problems };
   });
 }
