@@ -27,7 +27,7 @@ const ORDER = [
   "cli/",
 ];
 /** These must run in a browser too, so nothing that they load may be built into Node. */
-const PORTABLE = ["encoding/", "objects/", "layers/", "tree/forest.ts", "image/reader.ts"];
+const PORTABLE = ["encoding/", "objects/", "layers/", "tree/forest.ts", "image/reader.ts", "image/zip.ts"];
 /** These see the library as its users do. */
 const FRONT_ENDS = ["cli/"];
 const PUBLIC = ["index.ts", "../package.json"];

@@ -1,7 +1,6 @@
 /** Wires the parts into a Store. */
 import { availableParallelism } from "node:os";
 import { resolve } from "node:path";
-import type { Writable } from "node:stream";
 import * as check from "./api/check.js";
 import type { Ref } from "./api/common.js";
 import type { ExportOptions, ExportResult, ImportOptions, ImportResult } from "./api/images.js";
@@ -12,6 +11,7 @@ import { collect } from "./gc/collect.js";
 import { prune } from "./gc/prune.js";
 import { usage } from "./gc/usage.js";
 import { verifyStore } from "./gc/verify.js";
+import { borrowing } from "./platform/borrow.js";
 import { type Disk, realDisk } from "./platform/disk.js";
 import { Storage } from "./storage/storage.js";
 import { StoreSnapshots, storeTemplates } from "./tree/snapshots.js";
@@ -128,24 +128,22 @@ export async function exportImage(
   to: string | NodeJS.WritableStream,
   options: ExportOptions = {},
 ): Promise<ExportResult> {
-  try {
+  return borrowing(to, () => {
     const storage = storageOf(store);
-    return await storage.gate.call(async () =>
+    return storage.gate.call(async () =>
       (await import("./image/export.js")).exportSnapshots(storage, refs, to, options),
     );
-  } catch (error) {
-    // Also after a refusal, or whoever reads the stream would wait for ever.
-    (to as Partial<Writable> | undefined)?.destroy?.();
-    throw error;
-  }
+  });
 }
 
-/** Adds all that a file, a stream or an OCI layout's directory holds, or nothing. It detects the format. */
+/** Adds all that a file, a stream or an OCI layout's directory holds, or nothing. On failure it destroys the stream. */
 export async function importImage(
   store: Store,
   from: string | AsyncIterable<Uint8Array>,
   options: ImportOptions = {},
 ): Promise<ImportResult> {
-  const storage = storageOf(store);
-  return storage.change(async () => (await import("./image/import.js")).importSnapshots(storage, from, options));
+  return borrowing(from, () => {
+    const storage = storageOf(store);
+    return storage.change(async () => (await import("./image/import.js")).importSnapshots(storage, from, options));
+  });
 }

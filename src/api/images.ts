@@ -44,6 +44,11 @@ export interface ImportLimits {
 }
 
 export interface ImportOptions extends ImportLimits, LongCall {
+  /**
+   * Default: detected. Name it for a tar of files that others wrote: with `oci-layout` and `index.json` among them, it
+   * would be taken for an OCI image.
+   */
+  format?: Exclude<ImageFormat, "zip">;
   /** Let checkouts apply the setuid bits, file capabilities and devices in it. */
   trusted?: boolean;
   /** tar: the parent of the new snapshot, whose view is the archive's content all the same. */

@@ -58,11 +58,16 @@ export class ObjectTable {
     return this.#sql.tuple("SELECT frame, slot, size FROM objects WHERE hash = ?", this.#blob(hash));
   }
 
-  /** Whether a writer may rely on the stored copy, rather than store its own. */
-  isReusable(hash: Hash): boolean {
+  /** The id of the object's pack, unless that is condemned. */
+  reusablePack(hash: Hash): number | undefined {
     const sql = `
-      SELECT condemned FROM objects JOIN frames ON frames.id = frame JOIN packs ON packs.id = pack WHERE hash = ?`;
-    return this.#sql.value(sql, this.#blob(hash)) === 0;
+      SELECT pack FROM objects JOIN frames ON frames.id = frame JOIN packs ON packs.id = pack
+      WHERE hash = ? AND NOT condemned`;
+    return this.#sql.value(sql, this.#blob(hash));
+  }
+
+  pack(id: number): PackRow | undefined {
+    return this.#sql.row("SELECT id, name, size FROM packs WHERE id = ?", id);
   }
 
   frame(id: number): FrameRow | undefined {

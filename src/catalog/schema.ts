@@ -2,7 +2,7 @@ import type { Database } from "better-sqlite3";
 import { newerFormat } from "../errors.js";
 
 /** Step `n` takes a catalog from schema version `n` to `n + 1`. A released step is never edited: add another. */
-export const MIGRATIONS: readonly string[] = [
+const MIGRATIONS: readonly string[] = [
   `
   CREATE TABLE packs (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

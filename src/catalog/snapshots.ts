@@ -34,6 +34,8 @@ export interface SnapshotRecord extends Saved {
   /** `outdated` after a merge, until the layer has been counted anew. */
   stats: Snapshot["stats"] & { outdated?: true };
   unstable: Snapshot["unstable"];
+  /** Of an imported snapshot: the ids of those nearer than its parent, which the store lacked. Nearest first. */
+  absentAncestors?: string[];
 }
 
 export interface SnapshotRow extends SnapshotRecord {
@@ -106,6 +108,17 @@ export class SnapshotTable {
 
   parentOf(id: string): string | null {
     return this.#sql.value<string | null>("SELECT parent FROM snapshots WHERE id = ?", id) ?? null;
+  }
+
+  /** The ids of all known ancestors, nearest first, whether or not the store has them. */
+  *lineageOf(id: string): Generator<string> {
+    const sql = "SELECT parent, json_extract(body, '$.absentAncestors') FROM snapshots WHERE id = ?";
+    for (let at: string | null = id; at !== null; ) {
+      const links: [string | null, string | null] = this.#sql.tuple(sql, at) ?? [null, null];
+      yield* JSON.parse(links[1] ?? "[]") as string[];
+      at = links[0];
+      if (at !== null) yield at;
+    }
   }
 
   /** Whether `id` is `tip` or one of its ancestors. */

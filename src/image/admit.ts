@@ -1,7 +1,9 @@
+import { corrupt } from "../errors.js";
 import { contentsOf, Frame, type FrameContents, type SealedFrame } from "../objects/frame.js";
 import { task } from "../storage/context.js";
 import { frameBuffers } from "../storage/packer.js";
 import { Reframer } from "../storage/reframe.js";
+import { reuseCheck } from "../storage/reuse.js";
 
 export interface Admitted {
   /** What each incoming frame holds. */
@@ -13,16 +15,19 @@ export interface Admitted {
 /** Unpacks frames from outside and hashes their objects, so that each is stored under the name that it has earned. */
 export const admitFrames = task(
   "admitFrames",
-  ({ catalog, codec }, incoming: Uint8Array[]): Admitted => {
+  (context, incoming: Uint8Array[]): Admitted => {
+    const { catalog, codec } = context;
+    const isReusable = reuseCheck(context);
     const reframer = new Reframer(codec);
     const admit = (bytes: Uint8Array): FrameContents => {
       const frame = new Frame(bytes, codec);
       const objects = Array.from({ length: frame.header.count }, (_, slot) => frame.unchecked(slot));
+      if (objects.some(({ length }) => length === 0)) throw corrupt("an object is empty");
       const named = objects.map((object) => [codec.hash(object), object] as const);
       reframer.add(
         bytes,
         frame,
-        named.filter(([hash]) => !catalog.objects.isReusable(hash)),
+        named.filter(([hash]) => !isReusable(hash)),
       );
       return contentsOf(
         named.map(([hash]) => hash),

@@ -1,4 +1,6 @@
 import { toByteString } from "../encoding/bytes.js";
+import { throwIfAborted } from "../errors.js";
+import type { Marks } from "../gc/mark.js";
 import { type Extent, wrongLength } from "../layers/content.js";
 import type { FrameContents } from "../objects/frame.js";
 import { FramedSource, missingObject } from "../objects/framed-source.js";
@@ -21,16 +23,18 @@ function eachObject(
 /** The objects of an import that is not committed yet, over those of the store. */
 export class Arrivals implements ObjectSource {
   readonly #storage: Storage;
-  /** Whether the snapshots may need objects that only the store has. */
-  readonly #thin: boolean;
+  /** The objects of a thin image's base: the only ones that its snapshots may need without bringing them. */
+  readonly #base: Marks | undefined;
+  readonly #signal: AbortSignal | undefined;
   readonly #sizes = new HashMap<number>();
   readonly #places = new HashMap<number>();
   readonly #frames: WrittenFrame[] = [];
   readonly #written: FramedSource;
 
-  constructor(storage: Storage, thin: boolean) {
+  constructor(storage: Storage, signal: AbortSignal | undefined, base?: Marks) {
     this.#storage = storage;
-    this.#thin = thin;
+    this.#base = base;
+    this.#signal = signal;
     const locate = async (hash: Hash): Promise<[number, number] | undefined> => {
       const place = this.#places.get(hash);
       return place === undefined ? undefined : [Math.floor(place / SLOTS), place % SLOTS];
@@ -53,7 +57,8 @@ export class Arrivals implements ObjectSource {
 
   #sizeOf(hash: Hash): number {
     const size =
-      this.#sizes.get(hash) ?? (this.#thin ? this.#storage.catalog.objects.locate(hash)?.[2] : undefined);
+      this.#sizes.get(hash) ??
+      (this.#base?.has(hash) ? this.#storage.catalog.objects.locate(hash)?.[2] : undefined);
     if (size === undefined) throw missingObject(hash);
     return size;
   }
@@ -64,6 +69,7 @@ export class Arrivals implements ObjectSource {
 
   async get(hash: Hash): Promise<Uint8Array> {
     await this.#storage.context.pace.breathe();
+    throwIfAborted(this.#signal);
     return (await this.#written.find(hash)) ?? this.#storage.objects.read(hash);
   }
 

@@ -13,7 +13,7 @@ import { decodeManifest, encodeManifest, type Manifest } from "./manifest.js";
 
 const IMAGE_VERSION = 1;
 export const IMAGE_MAGIC = "varveimg";
-export const IMAGE_HEADER_BYTES = 16 + HASH_BYTES;
+const IMAGE_HEADER_BYTES = 16 + HASH_BYTES;
 export const CHECKSUM_BYTES = HASH_BYTES;
 const MAX_MANIFEST_BYTES = 128 * 1024 * 1024;
 
@@ -63,4 +63,9 @@ export function blameImage(error: unknown): VarveError {
   if (known.code !== "CORRUPT_DATA") return known;
   const { path, ...details } = known.details;
   return failure(invalidImage(damageIn(known) as string, details, known.cause), "read", path as string | undefined);
+}
+
+/** Throws an import's error. Damage that names a pack is the store's own, and any other is the input's. */
+export function blameInput(error: unknown): never {
+  throw error instanceof VarveError && error.details.pack ? error : blameImage(error);
 }

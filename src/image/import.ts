@@ -2,10 +2,11 @@ import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
 import * as check from "../api/check.js";
 import type { ImportOptions, ImportResult } from "../api/images.js";
-import { failure, invalid, quote, VarveError } from "../errors.js";
+import { failure, invalid, quote } from "../errors.js";
+import { borrowing } from "../platform/borrow.js";
 import { meter } from "../platform/progress.js";
 import type { Storage } from "../storage/storage.js";
-import { blameImage, isImage, notAnImage } from "./container.js";
+import { blameInput, isImage, notAnImage } from "./container.js";
 import { Input } from "./input.js";
 import { importLayout } from "./oci/import.js";
 import { filesInDirectory, isLayout } from "./oci/layout.js";
@@ -17,6 +18,7 @@ const READ_BYTES = 1024 * 1024;
 
 const OPTIONS = {
   ...check.LONG_CALL,
+  format: check.oneOf("varve", "tar", "oci"),
   trusted: check.flag,
   maxEntries: check.count,
   maxBytes: check.size,
@@ -37,12 +39,9 @@ export const USED_BY: Record<"varve" | "tar" | "oci", (keyof ImportOptions)[]> =
   oci: ["name", "description", "labels", "tag", "platform"],
 };
 
-/** Damage that names a pack is the store's own. */
-function blameInput(error: unknown): never {
-  throw error instanceof VarveError && error.details.pack ? error : blameImage(error);
-}
-
 async function importDirectory(storage: Storage, path: string, options: ImportOptions): Promise<ImportResult> {
+  const { format = "oci" } = options;
+  if (format !== "oci") throw notAnImage(`${quote(path)} is a directory, and not a ${format} file`);
   const files = filesInDirectory(path);
   if (!(await isLayout(files))) throw notAnImage(`${quote(path)} is a directory, and not an OCI image layout`);
   check.usedBy(options, USED_BY, "oci");
@@ -60,8 +59,9 @@ async function importStream(
     const checkOptions = (format: keyof typeof USED_BY): void => check.usedBy(options, USED_BY, format);
     const start = await input.peek(BLOCK);
     // A tar begins with a name, which may look like anything.
-    if (!isImage(start) || isHeader(start))
-      return await importTar(storage, input, options, checkOptions).catch(blameInput);
+    const isVarve = options.format ? options.format === "varve" : isImage(start) && !isHeader(start);
+    if (!isVarve) return await importTar(storage, input, options, checkOptions).catch(blameInput);
+    if (!isImage(start)) throw notAnImage("it does not start as a varve image does");
     checkOptions("varve");
     return await importVarve(storage, input, options);
   } finally {
@@ -85,10 +85,6 @@ export async function importSnapshots(
     throw failure(error, "read", from);
   });
   if (found.isDirectory()) return importDirectory(storage, from, options).catch(blameInput);
-  return importStream(
-    storage,
-    createReadStream(from, { highWaterMark: READ_BYTES }),
-    found.isFile() ? found.size : null,
-    options,
-  );
+  const file = createReadStream(from, { highWaterMark: READ_BYTES });
+  return borrowing(file, () => importStream(storage, file, found.isFile() ? found.size : null, options));
 }

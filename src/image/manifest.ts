@@ -7,7 +7,7 @@ import { digestOf, parseRoots } from "../layers/entry-codec.js";
 import type { Codec } from "../objects/object.js";
 
 /** A snapshot as it travels. Its `stats` are over its parent in the image. Trust is for the receiver to give. */
-export interface Traveller extends Omit<SnapshotRecord, "parent" | "trusted"> {
+export interface Traveller extends Omit<SnapshotRecord, "parent" | "trusted" | "absentAncestors"> {
   /** Nearest first. Those that are in the image come before it there. */
   ancestors: string[];
 }
@@ -101,5 +101,8 @@ export function toRecord(
   parent: string | null,
   trusted: boolean,
 ): SnapshotRecord {
-  return { ...traveller, parent, trusted };
+  const absent = ancestors
+    .slice(0, parent === null ? undefined : ancestors.indexOf(parent))
+    .slice(0, MAX_ANCESTORS);
+  return { ...traveller, parent, trusted, ...(absent.length > 0 && { absentAncestors: absent }) };
 }

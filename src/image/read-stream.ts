@@ -3,7 +3,8 @@ import { createHash } from "node:crypto";
 import type { ImportOptions, ImportResult } from "../api/images.js";
 import type { SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js";
 import { corrupt, throwIfAborted, VarveError } from "../errors.js";
-import { withoutGc } from "../gc/collect.js";
+import { Marks } from "../gc/mark.js";
+import { snapshotRoot } from "../gc/roots.js";
 import { Audit } from "../layers/audit.js";
 import { measure } from "../layers/diff.js";
 import { FRAME_HEADER_BYTES, readFrameHeader } from "../objects/frame.js";
@@ -16,9 +17,10 @@ import { WriteSession } from "../storage/write-session.js";
 import { holdAll } from "../tree/hold-many.js";
 import { rootsOf } from "../tree/holds.js";
 import { admitFrames } from "./admit.js";
+import { Allowance } from "./allowance.js";
 import { Arrivals } from "./arrivals.js";
 import { checkLimits, existing, finishImport } from "./commit.js";
-import { blameImage, CHECKSUM_BYTES, readHead } from "./container.js";
+import { blameImage, blameInput, CHECKSUM_BYTES, readHead } from "./container.js";
 import type { Input } from "./input.js";
 import { type Manifest, toRecord } from "./manifest.js";
 
@@ -53,6 +55,7 @@ async function receivePack(
   session: WriteSession,
   arrivals: Arrivals,
   source: SummedInput,
+  allowance: Allowance,
   options: ImportOptions,
 ): Promise<void> {
   checkPackHeader(await source.read(PACK_HEADER_BYTES));
@@ -67,6 +70,7 @@ async function receivePack(
         more = start[0] !== INDEX_MARK;
         if (!more) break;
         const { storedLength, rawLength, count } = readFrameHeader(start);
+        allowance.spend(count, rawLength);
         const bytes = await source.read(FRAME_HEADER_BYTES + storedLength);
         incoming.push(bytes);
         // Its place is taken now, in order. Its hashes follow when its job ends.
@@ -87,8 +91,11 @@ async function receivePack(
   await source.checkEnd();
 }
 
-function checkBase({ catalog }: Storage, { base }: Manifest): void {
-  if (!base || existing(catalog, { ...base, name: null })) return;
+/** None, unless the image is thin. */
+function basesOf({ catalog }: Storage, { base }: Manifest): SnapshotRow[] {
+  if (!base) return [];
+  const row = existing(catalog, { ...base, name: null });
+  if (row) return [row];
   const message = `This is a thin image, and the store lacks its base, the snapshot ${base.id}. Import that first, or export without since.`;
   throw new VarveError("SNAPSHOT_NOT_FOUND", message, { reason: "missing-base", ref: base.id, base });
 }
@@ -130,14 +137,16 @@ async function receive(
   storage: Storage,
   source: SummedInput,
   manifest: Manifest,
+  base: SnapshotRow | undefined,
   options: ImportOptions,
 ): Promise<ImportResult> {
-  checkBase(storage, manifest);
+  const inBase = new Marks(storage);
+  if (base) await inBase.add({ ...snapshotRoot(base), record: undefined }, options);
   const isNews = manifest.snapshots.filter((snapshot) => !existing(storage.catalog, snapshot)).length > 0;
   return WriteSession.run(storage, { underQuota: isNews, atomic: true }, async (session) => {
-    const arrivals = new Arrivals(storage, manifest.base !== null);
+    const arrivals = new Arrivals(storage, options.signal, inBase);
     try {
-      await receivePack(storage, session, arrivals, source, options);
+      await receivePack(storage, session, arrivals, source, new Allowance(manifest), options);
       const audit = new Audit({
         objects: arrivals.own,
         checkChunk: (chunk) => arrivals.checkChunk(chunk),
@@ -145,8 +154,7 @@ async function receive(
       });
       for (const snapshot of manifest.snapshots) await audit.problemsOf(snapshot.id, rootsOf(snapshot));
     } catch (error) {
-      // Damage that names a pack is the store's own.
-      throw error instanceof VarveError && error.details.pack ? error : blameImage(error);
+      blameInput(error);
     }
     return holdAll(
       storage,
@@ -172,7 +180,10 @@ export async function importVarve(storage: Storage, input: Input, options: Impor
   for (const { files, state } of manifest.snapshots.map(rootsOf)) {
     checkLimits({ entries: files.entries + state.entries, bytes: files.bytes + state.bytes }, options);
   }
-  const work = (): Promise<ImportResult> => receive(storage, source, manifest, options);
-  // A thin image relies on objects of which it brings no copy, so none may be on its way out.
-  return manifest.base ? withoutGc(storage, options.signal, work) : work();
+  // A thin image brings no copy of its base's objects, so the base is kept from removal and gc.
+  return holdAll(
+    storage,
+    () => basesOf(storage, manifest),
+    ([base]) => receive(storage, source, manifest, base, options),
+  );
 }

@@ -22,9 +22,12 @@ async function ancestorsOf(
   { catalog, context }: Storage,
   id: string,
   known: ReadonlySet<string>,
+  unwritten: ReadonlySet<string>,
 ): Promise<string[]> {
   const ancestors: string[] = [];
-  for (let at = catalog.snapshots.parentOf(id); at !== null; at = catalog.snapshots.parentOf(at)) {
+  for (const at of catalog.snapshots.lineageOf(id)) {
+    // One that reached this store after its descendant comes later in the image too, where none may be named.
+    if (unwritten.has(at)) continue;
     if (known.has(at)) return [...ancestors, at];
     if (ancestors.length < MAX_ANCESTORS) ancestors.push(at);
     else if (known.size === 1) break;
@@ -41,10 +44,12 @@ async function manifestOf(
 ): Promise<Manifest> {
   const included = new Map(rows.map((row) => [row.id, row]));
   const known = new Set([...included.keys(), ...(base ? [base.id] : [])]);
+  const unwritten = new Set(included.keys());
   const snapshots: Traveller[] = [];
   for (const row of rows) {
-    const { seq, family, record, parent, trusted, ...traveller } = row;
-    const ancestors = await ancestorsOf(storage, row.id, known);
+    const { seq, family, record, parent, trusted, absentAncestors, ...traveller } = row;
+    const ancestors = await ancestorsOf(storage, row.id, known, unwritten);
+    unwritten.delete(row.id);
     const stats = await measure(storage.objects, rootsOf(included.get(ancestors.at(-1) ?? "")), rootsOf(row));
     snapshots.push({ ...traveller, config: options.config === false ? null : row.config, stats, ancestors });
   }

@@ -2,6 +2,7 @@
 import type { Problem } from "../api/store.js";
 import { join, MAX_DEPTH, type Name, type Path, ROOT, toText } from "../encoding/paths.js";
 import { corrupt, damageIn } from "../errors.js";
+import { MIN_ZERO_RUN } from "../objects/chunker.js";
 import { HashMap, NO_HASH, type ObjectSource } from "../objects/object.js";
 import { tooDeep } from "./apply.js";
 import { type Extent, readChunk, readExtentPage } from "./content.js";
@@ -34,7 +35,7 @@ export interface AuditOptions {
 export class Audit {
   readonly #options: AuditOptions;
   readonly #pages = new HashMap<PageReport>();
-  readonly #lists = new HashMap<{ length: number; height?: number }>();
+  readonly #lists = new HashMap<{ length: number; height: number; extents: number }>();
 
   constructor(options: AuditOptions) {
     this.#options = options;
@@ -107,22 +108,32 @@ export class Audit {
     if (entry.type === "directory") return this.#tree(report, entry.name, entry.tree, level + 1);
     if (entry.type !== "file" || entry.size === 0) return undefined;
     const extent = { length: entry.size, hash: entry.hash };
-    return entry.listed ? this.#list(extent) : this.#options.checkChunk(extent);
+    return entry.listed ? this.#listedFile(extent) : this.#options.checkChunk(extent);
   }
 
-  async #list(span: Extent, height?: number): Promise<void> {
+  /** Of two neighbouring extents, one is a run of zeros or a full chunk. Shared pages could hold far more than that. */
+  async #listedFile(span: Extent): Promise<void> {
+    if ((await this.#list(span)) > 2 * Math.ceil(span.length / MIN_ZERO_RUN) + 1)
+      throw corrupt("a file has too many extents for its size");
+  }
+
+  /** Returns the number of chunks and runs of zeros. */
+  async #list(span: Extent, height?: number): Promise<number> {
     const known = this.#lists.get(span.hash);
-    if (known?.length === span.length && known.height === (height ?? known.height)) return;
+    if (known?.length === span.length && known.height === (height ?? known.height)) return known.extents;
     const page = await readExtentPage(this.#options.objects, span, height);
+    let extents = page.height > 0 ? 0 : page.extents.length;
     for (const extent of page.extents) {
       try {
-        if (page.height > 0) await this.#list(extent, page.height - 1);
+        if (page.height > 0) extents += await this.#list(extent, page.height - 1);
         else if (extent.hash !== NO_HASH) await this.#options.checkChunk(extent);
+        else if (extent.length < MIN_ZERO_RUN) throw corrupt("a run of zeros is too short");
       } catch (error) {
         if (!this.#options.isElsewhere?.(error)) throw error;
       }
     }
-    this.#lists.set(span.hash, { length: span.length, height: page.height });
+    this.#lists.set(span.hash, { length: span.length, height: page.height, extents });
+    return extents;
   }
 }
 

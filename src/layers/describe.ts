@@ -7,7 +7,7 @@ import type { ObjectSource } from "../objects/object.js";
 import { type Difference, diffTrees } from "./diff.js";
 import { bytesOf, changedFields, type Entry, type Metadata, type Tree } from "./entry.js";
 
-export function mtimeInNanoseconds({ mtime, mtimeNs }: Metadata): bigint {
+function mtimeInNanoseconds({ mtime, mtimeNs }: Metadata): bigint {
   return BigInt(mtime) * 1_000_000_000n + BigInt(mtimeNs);
 }
 

@@ -140,7 +140,7 @@ export async function readDirectory(objects: ObjectSource, tree: Tree): Promise<
   return entriesOf(objects, await leavesOf(objects, tree));
 }
 
-export async function findEntry(objects: ObjectSource, tree: Tree, name: Name): Promise<Entry | undefined> {
+async function findEntry(objects: ObjectSource, tree: Tree, name: Name): Promise<Entry | undefined> {
   if (tree.entries === 0) return undefined;
   let page = await readPage(objects, tree.hash);
   while (page.refs) {

@@ -16,7 +16,7 @@ import { corrupt, newerFormat, VarveError } from "../errors.js";
 import { readFrameHeader, type SealedFrame } from "./frame.js";
 import { type Codec, HASH_BYTES } from "./object.js";
 
-export const PACK_VERSION = 1;
+const PACK_VERSION = 1;
 export const PACK_HEADER_BYTES = 32;
 export const INDEX_MARK = 0xff;
 export const INDEX_HEADER_BYTES = 16;

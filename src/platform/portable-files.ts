@@ -25,7 +25,7 @@ function splitTime(nanoseconds: bigint): [seconds: number, nanoseconds: number] 
   return [Number((nanoseconds - rest) / BILLION), Number(rest)];
 }
 
-export function fromNodeStat(stat: fs.BigIntStats): Stat {
+function fromNodeStat(stat: fs.BigIntStats): Stat {
   const [mtime, mtimeNs] = splitTime(stat.mtimeNs);
   const [ctime, ctimeNs] = splitTime(stat.ctimeNs);
   return {

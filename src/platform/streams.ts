@@ -22,7 +22,7 @@ export function isZeros(bytes: Uint8Array): boolean {
   return bytes.length === 0 || (bytes[0] === 0 && Buffer.compare(bytes.subarray(1), bytes.subarray(0, -1)) === 0);
 }
 
-export async function* slices(source: Blocks, max: number): AsyncGenerator<Uint8Array> {
+async function* slices(source: Blocks, max: number): AsyncGenerator<Uint8Array> {
   for await (const block of source)
     for (let at = 0; at < block.length; at += max) yield block.subarray(at, at + max);
 }

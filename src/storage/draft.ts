@@ -45,7 +45,7 @@ export class Draft implements ObjectSource, ObjectSink {
     },
   };
 
-  /** Stores the copy of a snapshot's record from which a lost catalog can be rebuilt. */
+  /** Stores the copy of a snapshot's record that holds what rebuilding a lost catalog needs. */
   putRecord(record: object): Hash {
     return this.#records.add(Buffer.from(JSON.stringify({ version: RECORD_VERSION, ...record })));
   }

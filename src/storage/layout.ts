@@ -51,11 +51,17 @@ export function lostPack(layout: Layout, name: string, how: "missing" | "cut sho
   return new VarveError("STORE_BUSY", message, { reason: "stale", pack: name }, { retryable: false });
 }
 
+/** The error for a pack whose file does not reach to `end`. */
+export function lossIn(layout: Layout, name: string, end: number): VarveError | undefined {
+  const size = statSync(packPath(layout, name), { throwIfNoEntry: false })?.size;
+  if (size === undefined) return lostPack(layout, name, "missing");
+  return size < end ? lostPack(layout, name, "cut short") : undefined;
+}
+
 /** Throws unless a frame's bytes are there to be read. */
 export function checkFramePresent(layout: Layout, { packName, offset, length }: FrameRow): void {
-  const size = statSync(packPath(layout, packName), { throwIfNoEntry: false })?.size;
-  if (size === undefined || size < offset + length)
-    throw lostPack(layout, packName, size === undefined ? "missing" : "cut short");
+  const loss = lossIn(layout, packName, offset + length);
+  if (loss) throw loss;
 }
 
 /** The store's own directory for a workspace: it holds the state, and the files unless the caller named a place. */

@@ -4,22 +4,25 @@ import type { Hash, ObjectKind } from "../objects/object.js";
 import type { Effort } from "../platform/codec.js";
 import { Claims } from "./claims.js";
 import type { Context } from "./context.js";
+import { reuseCheck } from "./reuse.js";
 
 /** Frames the objects that the store lacks, on whichever thread has them. A WriteSession takes the frames. */
 export class Packer {
   readonly #context: Context;
   readonly #claims: Claims | undefined;
   readonly #framer: Framer;
+  readonly #isReusable: (hash: Hash) => boolean;
 
   /** Without `claims`, it only hashes. */
   constructor(context: Context, kind: ObjectKind, claims: SharedArrayBuffer | undefined, effort?: Effort) {
     this.#context = context;
     this.#claims = claims && new Claims(claims);
+    this.#isReusable = reuseCheck(context);
     this.#framer = new Framer(kind, context.codec, context.codec.compressor(effort));
   }
 
   add(bytes: Uint8Array, hash = this.#context.codec.hash(bytes)): Hash {
-    if (this.#claims?.claim(hash) && !this.#context.catalog.objects.isReusable(hash)) this.#framer.add(hash, bytes);
+    if (this.#claims?.claim(hash) && !this.#isReusable(hash)) this.#framer.add(hash, bytes);
     return hash;
   }
 

@@ -20,10 +20,6 @@ export const enterPacks = transaction("enterPacks", ({ catalog }, packs: NewPack
   catalog.objects.addPacks(packs),
 );
 
-export function objectsIn(packs: readonly NewPack[]): number {
-  return packs.reduce((sum, { frames }) => frames.reduce((all, { sizes }) => all + sizes.length, sum), 0);
-}
-
 /** The id of the session that wrote a pack. */
 export function sessionOf(packName: string): string {
   return packName.replace(/-\d+$/, "");

@@ -59,7 +59,7 @@ export function describeSnapshot(record: SnapshotRecord): Snapshot {
   };
 }
 
-export function hasLabels(labels: Pairs, wanted: Pairs = {}): boolean {
+function hasLabels(labels: Pairs, wanted: Pairs = {}): boolean {
   return Object.entries(wanted).every(([key, value]) => Object.hasOwn(labels, key) && labels[key] === value);
 }
 

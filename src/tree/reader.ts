@@ -9,6 +9,7 @@ import { parsePath } from "../encoding/paths.js";
 import { quote, VarveError } from "../errors.js";
 import { TreeReader } from "../layers/view.js";
 import type { Gate } from "../platform/gate.js";
+import { Pace } from "../platform/pace.js";
 import {
   changesBetween,
   type Forest,
@@ -20,6 +21,15 @@ import {
 } from "./forest.js";
 
 const MAX_READ_FILE_BYTES = Math.min(constants.MAX_LENGTH, 2 ** 31);
+
+/** The blocks of a hole come without any read, which is where the event loop otherwise gets its turns. */
+async function* paced(blocks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  const pace = new Pace();
+  for await (const block of blocks) {
+    yield block;
+    if (pace.due) await pace.breathe();
+  }
+}
 
 class SavedFiles implements FileTree {
   readonly #reader: TreeReader;
@@ -55,7 +65,7 @@ class SavedFiles implements FileTree {
       }
       const bytes = Buffer.alloc(length);
       let filled = 0;
-      for await (const block of blocks) {
+      for await (const block of paced(blocks)) {
         bytes.set(block, filled);
         filled += block.length;
       }
@@ -66,7 +76,7 @@ class SavedFiles implements FileTree {
   createReadStream(path: string, range?: ByteRange): Readable {
     const reader = this.#reader;
     async function* blocks(): AsyncGenerator<Uint8Array> {
-      yield* (await reader.open(path, range)).blocks;
+      yield* paced((await reader.open(path, range)).blocks);
     }
     return Readable.from(this.#gate.iterate(blocks()), { objectMode: false });
   }

@@ -16,7 +16,7 @@ import type { Draft } from "../storage/draft.js";
 import { rootsOf } from "../tree/holds.js";
 import type { Live } from "./live.js";
 
-export const NOTHING_SAVED: Saved = {
+const NOTHING_SAVED: Saved = {
   roots: formatRoots(EMPTY_ROOTS),
   ...NO_RULES,
   skipped: [],

@@ -89,8 +89,7 @@ export class Forge {
     }
   }
 
-  content(file) {
-    const extents = cut(Buffer.from(file));
+  content(file, extents = cut(Buffer.from(file))) {
     if (extents.length === 0) return { size: 0 };
     if (extents.length === 1 && extents[0].bytes)
       return { size: extents[0].length, hash: this.put(extents[0].bytes) };

@@ -86,7 +86,7 @@ describe("a forged image with valid checksums", () => {
     ["a name over the limit", (f) => [file(f, "n".repeat(1025))], /out of range/],
     [
       "a symlink and a directory of one name",
-      () => [{ name: "d", type: "symlink", target: "/" }, inDirectory("d", EMPTY)],
+      () => [{ name: "d", type: "symlink", mode: 0o777, target: "/" }, inDirectory("d", EMPTY)],
       /out of order/,
     ],
     [
@@ -95,10 +95,32 @@ describe("a forged image with valid checksums", () => {
       /out of order/,
     ],
     ["a hard link that climbs out", (f) => [file(f, "x", { link: "../outside" })], /hard link is malformed/],
+    ["a symlink with a mode", () => [{ name: "l", type: "symlink", mode: 0o644, target: "x" }], /symlink's mode/],
+    ["an empty object", (f) => [file(f, "x", { unused: f.put(Buffer.alloc(0)) })], /object is empty/],
+    [
+      "more objects than its totals explain",
+      (f) => [file(f, "x", { unused: Array.from({ length: 2000 }, (_, i) => f.put(Buffer.from(`${i}`))) })],
+      /more than its snapshots/,
+    ],
+    [
+      "more bytes than its totals explain",
+      (f) => [file(f, "x", { unused: f.put(Buffer.alloc(10_000_000)) })],
+      /more than its snapshots/,
+    ],
+    ["a short run of zeros", (f) => [{ name: "x", ...f.content("", [{ length: 4095 }]) }], /zeros is too short/],
+    [
+      "a file of tiny chunks",
+      (f) => [{ name: "x", ...f.content("", Array(600).fill({ length: 1, bytes: Buffer.from("x") })) }],
+      /too many extents/,
+    ],
     ["a missing chunk", (f) => [file(f, "x", { hash: sha256("else") })], /object is missing/],
     ["a wrong size", (f) => [file(f, "x", { size: 5 })], /not as long/],
     ["a chunk in place of a list", (f) => [file(f, "x", { listed: true })], /page is malformed|out of range/],
-    ["a list of another length", (f) => [{ name: "x", ...f.content(noise(500_000)), size: 7 }], /do not add up/],
+    [
+      "a list of another length",
+      (f) => [{ name: "x", ...f.content(noise(500_000)), size: 499_999 }],
+      /do not add up/,
+    ],
     [
       "totals that understate",
       (f) => [inDirectory("d", { ...f.directory(numbered(f, 0, 3)), entries: 1, files: 1 })],

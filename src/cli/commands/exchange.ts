@@ -116,12 +116,13 @@ function inputOf(session: Session, typed: string): string | typeof process.stdin
 }
 
 async function importFrom(session: Session, typed: string, flags: ImportFlags): Promise<void> {
-  const { trusted, maxEntries, maxBytes, name, description, label: labels, tag, platform } = flags;
+  const { format, trusted, maxEntries, maxBytes, name, description, label: labels, tag, platform } = flags;
   const input = inputOf(session, typed);
   const store = await session.store({ create: flags.parent === undefined });
   const parent = flags.parent === undefined ? undefined : (await session.lookup(flags.parent)).id;
   const options = {
     ...session.call,
+    format,
     trusted,
     maxEntries,
     maxBytes,
@@ -185,6 +186,9 @@ export function addExchange(program: Command, session: Session): void {
     It takes a file, an OCI layout's directory, or "-" for standard input, and adds all of it or nothing.`,
     { "import try-1.varve": "", "import rootfs.tar.gz --name base --trusted": "a tar as a snapshot" },
   )
+    .addOption(
+      new Option("--format <format>", "by default what the content looks like").choices(["varve", "tar", "oci"]),
+    )
     .option("--trusted", "let workspaces get its setuid bits, file capabilities and devices")
     .option("--max-entries <n>", "refuse a snapshot with more paths", count)
     .option("--max-bytes <size>", "refuse a snapshot that expands to more", size)

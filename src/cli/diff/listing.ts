@@ -47,7 +47,7 @@ export function detailOf({ fields, before, after }: Change): string {
   return notable.map((field) => (field === "mode" ? mode : field === "hardLink" ? "hard link" : field)).join(", ");
 }
 
-export function changeLine(change: Change, detail = detailOf(change)): string {
+function changeLine(change: Change, detail = detailOf(change)): string {
   return `${LETTERS[change.kind]} ${pathOf(change)}${detail && style.dim(`  (${detail})`)}`;
 }
 

@@ -37,7 +37,9 @@ export async function importTar(
   async function receive(stack: Stack, parent: SnapshotRow | undefined): Promise<ImportResult> {
     await stack.ingest.run(tar, readTar(tar, false), (member) => stack.files.put(member));
     const files = filesInArchive(stack.files, () => stack.ingest.readBack());
-    const format = (await isLayout(files)) ? "oci" : "tar";
+    const format = options.format !== "tar" && (await isLayout(files)) ? "oci" : "tar";
+    if (options.format === "oci" && format !== "oci")
+      throw notAnImage("it is a tar with no OCI image layout in it");
     checkOptions(format);
     if (format === "oci") return importLayout(storage, files, options);
     await stack.snapshot({ parent });

@@ -75,7 +75,7 @@ export class Ingest {
 
   /** Reads the files back before any commit. */
   async readBack(): Promise<ObjectSource> {
-    const arrivals = new Arrivals(this.#storage, false);
+    const arrivals = new Arrivals(this.#storage, this.#signal);
     await this.#storage.context.pace.each(this.#written, (frame) => arrivals.add([], [frame]));
     return arrivals;
   }
