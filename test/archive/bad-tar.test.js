@@ -2,8 +2,8 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
+import { noise } from "../support/bytes.js";
 import { needsPrograms } from "../support/needs.js";
-import { noise } from "../support/noise.js";
 import { scratch, write } from "../support/sandbox.js";
 import {
   directory,
@@ -19,7 +19,7 @@ import {
   tarOf,
 } from "./support.js";
 
-const SOUND = tarOf(member("a", noise(1, 700)), member("b", "b", { pax: { mtime: "1.5" } }), directory("c"));
+const SOUND = tarOf(member("a", noise(700, 1)), member("b", "b", { pax: { mtime: "1.5" } }), directory("c"));
 
 function zstdOf(bytes, ...flags) {
   const root = scratch();
@@ -66,7 +66,7 @@ test("an altered or blanked header is refused, and so is a second archive after 
 });
 
 test("a failure after much was stored leaves no pack", async () => {
-  const tar = tarOf(member("big", noise(1, 24 * MIB)));
+  const tar = tarOf(member("big", noise(24 * MIB, 1)));
   await refused(await newStore(), tar.subarray(0, 23 * MIB), "INVALID_IMAGE");
   await refused(await newStore({ quotaBytes: 5 * MIB }), tar, "QUOTA_EXCEEDED");
 });
@@ -133,10 +133,10 @@ test.for([
 test("formats that are not read are named, and foreign bytes are refused as such", async () => {
   const store = await newStore();
   for (const [format, magic] of Object.entries({ zip: "504b0304", xz: "fd377a585a00", bzip2: "425a6839" })) {
-    const input = Buffer.concat([Buffer.from(magic, "hex"), noise(1, 600)]);
+    const input = Buffer.concat([Buffer.from(magic, "hex"), noise(600, 1)]);
     expect((await refused(store, input, "UNSUPPORTED")).details.format).toBe(format);
   }
-  for (const input of [Buffer.from("hello"), noise(1, 5000), gzipSync(noise(1, 5000)), scratch()]) {
+  for (const input of [Buffer.from("hello"), noise(5000, 1), gzipSync(noise(5000, 1)), scratch()]) {
     expect((await refused(store, input, "INVALID_IMAGE")).details.reason).toBe("foreign");
   }
 });
@@ -195,7 +195,7 @@ test("a zstd window that would take too much memory is refused", async (context)
 test("a cancelled import does not wait for a sender that has stalled", async () => {
   const control = new AbortController();
   async function* stalling() {
-    yield gzipSync(member("big", noise(1, MIB)));
+    yield gzipSync(member("big", noise(MIB, 1)));
     setImmediate(() => control.abort());
     await new Promise(() => {});
   }

@@ -4,9 +4,9 @@ import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { exportImage } from "varve";
 import { describe, expect, test } from "vitest";
+import { noise } from "../support/bytes.js";
 import { readDisk, readSnapshot, texts } from "../support/disk.js";
 import { needsPrograms, needsRoot } from "../support/needs.js";
-import { noise } from "../support/noise.js";
 import { refusal, sandbox, scratch, write } from "../support/sandbox.js";
 import {
   directory,
@@ -197,8 +197,8 @@ describe("import", () => {
 
   test("of a compressed stream with its blobs first, the store keeps only the image", async (context) => {
     needsPrograms(context, "tar");
-    const layout = layoutOf([tarOf(member("big", noise(1, 5 * MIB)))]);
-    write(layout, { unrelated: noise(2, MIB) });
+    const layout = layoutOf([tarOf(member("big", noise(5 * MIB, 1)))]);
+    write(layout, { unrelated: noise(MIB, 2) });
     const store = await newStore();
     const tar = run("tar", "-czf", "-", "-C", layout, "blobs", "unrelated", "index.json", "oci-layout");
     expect((await imported(store, tar, { name: "top" })).top).toMatchObject({ name: "top", stats: { entries: 1 } });
@@ -233,7 +233,7 @@ describe("import", () => {
     await refused(store, layout, "INVALID_ARGUMENT", { platform: "plan9/386" });
   });
 
-  const lower = tarOf(member("f", noise(1, 9000)), symlink("loop", "loop"));
+  const lower = tarOf(member("f", noise(9000, 1)), symlink("loop", "loop"));
   const edit = (path, change) => fs.writeFileSync(path, change(fs.readFileSync(path)));
   function behindSymlink(root, path) {
     fs.renameSync(path, join(root, "moved"));

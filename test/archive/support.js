@@ -4,9 +4,9 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import { importImage } from "varve";
 import { expect } from "vitest";
+import { noise } from "../support/bytes.js";
 import { bytesOf, readSnapshot, setXattr } from "../support/disk.js";
 import { isRoot } from "../support/needs.js";
-import { noise } from "../support/noise.js";
 import { open, refusal, scratch, write } from "../support/sandbox.js";
 
 export const MIB = 1024 * 1024;
@@ -50,8 +50,8 @@ export function fillWithEverything(root) {
     "a.b": "sorts before a/ as a string, but after it in a walk",
     "empty/": "",
     nothing: "",
-    "block.bin": noise("block", 512),
-    "chunks.bin": noise("chunks", 700_000),
+    "block.bin": noise(512, "block"),
+    "chunks.bin": noise(700_000, "chunks"),
     "naïve ☃.txt": "unicode",
     "line\nbreak": "newline",
     [long]: "long",

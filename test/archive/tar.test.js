@@ -4,9 +4,9 @@ import { Writable } from "node:stream";
 import { gzipSync } from "node:zlib";
 import { exportImage, importImage } from "varve";
 import { describe, expect, test } from "vitest";
+import { noise } from "../support/bytes.js";
 import { readDisk, readSnapshot, setXattr, texts, without } from "../support/disk.js";
 import { needsPrograms } from "../support/needs.js";
-import { noise } from "../support/noise.js";
 import { refusal, sandbox, scratch, write } from "../support/sandbox.js";
 import {
   ALL_XATTRS,
@@ -96,7 +96,7 @@ describe("export", () => {
     { format: "oci" },
     { format: "oci", directory: true },
   ])("cancelled or failed, it leaves no file: %j", async (options) => {
-    const { store, ws } = await sandbox({ big: noise(1, 3 * MIB) });
+    const { store, ws } = await sandbox({ big: noise(3 * MIB, 1) });
     const { id } = await ws.snapshot();
     const out = scratch();
     const control = new AbortController();
@@ -167,13 +167,13 @@ describe("import", () => {
   test.for([0, 2])("cuts large files where a snapshot does, with %i threads", async (threads, context) => {
     needsPrograms(context, "tar");
     const holey = Buffer.concat([
-      noise(1, 3 * MIB + 5),
+      noise(3 * MIB + 5, 1),
       Buffer.alloc(6 * MIB),
-      noise(2, 4 * MIB),
+      noise(4 * MIB, 2),
       Buffer.alloc(MIB),
     ]);
-    const small = Object.fromEntries(Array.from({ length: 1200 }, (_, i) => [`many/${i}`, noise(i, i + 1)]));
-    const { ws } = await sandbox({ holey, even: noise(3, 8 * MIB), zeros: Buffer.alloc(5 * MIB), ...small });
+    const small = Object.fromEntries(Array.from({ length: 1200 }, (_, i) => [`many/${i}`, noise(i + 1, i)]));
+    const { ws } = await sandbox({ holey, even: noise(8 * MIB, 3), zeros: Buffer.alloc(5 * MIB), ...small });
     const store = await newStore({ threads });
     const { snapshots } = await importImage(
       store,

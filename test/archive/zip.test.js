@@ -3,9 +3,9 @@ import { join } from "node:path";
 import { PassThrough } from "node:stream";
 import { exportImage, importImage } from "varve";
 import { expect, test } from "vitest";
+import { noise } from "../support/bytes.js";
 import { bytesOf, readDisk, without } from "../support/disk.js";
 import { needsPrograms } from "../support/needs.js";
-import { noise } from "../support/noise.js";
 import { refusal, sandbox, scratch } from "../support/sandbox.js";
 import { MIB, member, newStore, run, streamOf } from "./support.js";
 
@@ -13,7 +13,7 @@ test.for(["unzip", "bsdtar"])(
   "%s unpacks files, directories, symlinks, modes and times",
   async (program, context) => {
     needsPrograms(context, program);
-    const big = Buffer.concat([noise(1, 300_000), Buffer.alloc(2 * MIB), Buffer.from("text ".repeat(99_999))]);
+    const big = Buffer.concat([noise(300_000, 1), Buffer.alloc(2 * MIB), Buffer.from("text ".repeat(99_999))]);
     const { root, store, ws } = await sandbox({ "d/naïve ☃": "text", "empty/": "", nothing: "", big, old: "old" });
     const at = (path) => join(ws.path, path);
     fs.chmodSync(at("big"), 0o750);

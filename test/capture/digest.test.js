@@ -1,8 +1,8 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { noise } from "../support/bytes.js";
 import { readDisk, setXattr } from "../support/disk.js";
-import { noise } from "../support/noise.js";
 import { sandbox, write } from "../support/sandbox.js";
 import { KiB, MiB, manyFiles, writeSparse } from "./specimens.js";
 
@@ -33,9 +33,9 @@ test("equal content has one digest, whatever its history", async () => {
 
 test("holes and written zeros have one digest, on any number of threads", async () => {
   const islands = [
-    [0, noise(0, 16 * MiB - 100)],
-    [16 * MiB + 8 * KiB, noise(1, 100)],
-    [19 * MiB - 1, noise(2, MiB)],
+    [0, noise(16 * MiB - 100, 0)],
+    [16 * MiB + 8 * KiB, noise(100, 1)],
+    [19 * MiB - 1, noise(MiB, 2)],
   ];
   const digests = [];
   for (const threads of [0, 2]) {

@@ -1,8 +1,8 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { noise } from "../support/bytes.js";
 import { readDisk, readInodes, readSnapshot } from "../support/disk.js";
-import { noise } from "../support/noise.js";
 import { sandbox, summary } from "../support/sandbox.js";
 import { KiB, MiB, SPECIMENS, writeSparse } from "./specimens.js";
 
@@ -46,7 +46,7 @@ describe.for(SPECIMENS)("%s", ([, make]) => {
 
 test("holes take no space in the store or in any copy", async () => {
   const { store, ws } = await sandbox();
-  const [size, offset, island] = [64 * 1024 * MiB, 5 * 1024 * MiB + 3, noise(0, 100 * KiB)];
+  const [size, offset, island] = [64 * 1024 * MiB, 5 * 1024 * MiB + 3, noise(100 * KiB, 0)];
   writeSparse(join(ws.path, "disk"), size, [[offset, island]]);
 
   const saved = await ws.snapshot();
@@ -72,14 +72,14 @@ describe.for([0, 2])("with %i threads", (threads) => {
   });
 
   test("a file of several jobs survives, and an insertion stores little", async () => {
-    const bytes = Buffer.concat([noise(0, 17 * MiB), Buffer.alloc(3 * MiB + 5), noise(1, 17 * MiB)]);
+    const bytes = Buffer.concat([noise(17 * MiB, 0), Buffer.alloc(3 * MiB + 5), noise(17 * MiB, 1)]);
     const { store, ws } = await sandbox({ large: bytes, small: "text" }, { store: { threads } });
     const original = readDisk(ws.path);
     const first = await ws.snapshot();
 
     fs.writeFileSync(
       join(ws.path, "large"),
-      Buffer.concat([bytes.subarray(0, MiB), noise(0, 1), bytes.subarray(MiB)]),
+      Buffer.concat([bytes.subarray(0, MiB), noise(1, 0), bytes.subarray(MiB)]),
     );
     const edited = readDisk(ws.path);
     const second = await ws.snapshot();

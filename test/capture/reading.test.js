@@ -2,7 +2,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { describe, expect, test } from "vitest";
-import { noise } from "../support/noise.js";
+import { noise } from "../support/bytes.js";
 import { collect, refusal, sandbox, summary, write } from "../support/sandbox.js";
 import { KiB } from "./specimens.js";
 
@@ -14,7 +14,7 @@ async function viewOf(files, edit = () => {}) {
 
 describe("a view", () => {
   test("reads any range, across chunks and holes and past the end", async () => {
-    const bytes = Buffer.concat([noise(0, 300 * KiB), Buffer.alloc(200 * KiB), noise(1, 300 * KiB)]);
+    const bytes = Buffer.concat([noise(300 * KiB, 0), Buffer.alloc(200 * KiB), noise(300 * KiB, 1)]);
     const view = await viewOf({ f: bytes });
     const edges = [0, 1, 64 * KiB, 300 * KiB - 1, 300 * KiB, 500 * KiB, bytes.length - 1, bytes.length + 9];
     for (const start of [undefined, ...edges]) {

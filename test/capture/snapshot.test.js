@@ -3,9 +3,9 @@ import * as fs from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { noise } from "../support/bytes.js";
 import { readDisk, readInodes, readSnapshot, texts } from "../support/disk.js";
 import { mountBind, mountTmpfs } from "../support/mounts.js";
-import { noise } from "../support/noise.js";
 import { open, refusal, sandbox, scratch, summary, write } from "../support/sandbox.js";
 import { asUser, userSandbox } from "../support/user.js";
 import { MiB, manyFiles } from "./specimens.js";
@@ -132,7 +132,7 @@ describe.for([0, 2])("files that change under a snapshot with %i threads", (thre
     let meddle = () => {
       fs.appendFileSync(at("appended"), " and after");
       fs.truncateSync(at("truncated"), 2);
-      fs.writeFileSync(at("grown"), noise(0, 5 * MiB));
+      fs.writeFileSync(at("grown"), noise(5 * MiB, 0));
       for (const name of ["deleted", "linked", "gone"]) fs.rmSync(at(name), { recursive: true });
       fs.symlinkSync("appended", at("linked"));
       meddle = undefined;
@@ -148,7 +148,7 @@ describe.for([0, 2])("files that change under a snapshot with %i threads", (thre
   });
 
   test("are read again, and listed as unstable if they never rest", async () => {
-    const { store, ws } = await sandbox({ log: noise(0, 5 * MiB) }, { store: { threads } });
+    const { store, ws } = await sandbox({ log: noise(5 * MiB, 0) }, { store: { threads } });
     const path = join(ws.path, "log");
     const appending = (times) => ({
       onProgress: ({ phase }) => phase === "read" && times-- > 0 && fs.appendFileSync(path, "more"),

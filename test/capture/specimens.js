@@ -3,9 +3,9 @@ import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { vi } from "vitest";
+import { noise } from "../support/bytes.js";
 import { bytesOf, setXattr } from "../support/disk.js";
 import { needsRoot } from "../support/needs.js";
-import { noise } from "../support/noise.js";
 import { write } from "../support/sandbox.js";
 
 export const KiB = 1024;
@@ -71,19 +71,19 @@ const MAKERS = {
     fs.symlinkSync(Buffer.from([0xff, 0x2f, 0xfe]), at("bytes"));
   },
   "hard links across directories, to large files and to symlinks": (at) => {
-    write(at(""), { "z/one": "shared", "a/": "", "a.b/": "", twin: "shared", large: noise(0, 5 * MiB) });
+    write(at(""), { "z/one": "shared", "a/": "", "a.b/": "", twin: "shared", large: noise(5 * MiB, 0) });
     fs.symlinkSync("twin", at("link"));
     const names = { "a/two": "z/one", "a.b/three": "z/one", "a/large": "large", "z/link": "link" };
     for (const [name, existing] of Object.entries(names)) fs.linkSync(at(existing), at(name));
   },
   "a FIFO that has no writer": (at) => execFileSync("mkfifo", ["-m", "640", at("fifo")]),
   "holes at the start, in the middle and at the end": (at) => {
-    writeSparse(at("small"), 100 * KiB, [[50 * KiB + 1, noise(0, 10)]]);
+    writeSparse(at("small"), 100 * KiB, [[50 * KiB + 1, noise(10, 0)]]);
     writeSparse(at("large"), 9 * MiB, [
-      [MiB - 1, noise(0, 300 * KiB)],
-      [6 * MiB, noise(0, 1)],
+      [MiB - 1, noise(300 * KiB, 0)],
+      [6 * MiB, noise(1, 0)],
     ]);
-    writeSparse(at("last-byte"), 5 * MiB, [[5 * MiB - 1, noise(0, 1)]]);
+    writeSparse(at("last-byte"), 5 * MiB, [[5 * MiB - 1, noise(1, 0)]]);
   },
   "all mode bits": (at) => {
     for (const mode of [0o400, 0o600, 0o666, 0o755, 0o2755, 0o4755, 0o7777]) {
@@ -108,7 +108,7 @@ const MAKERS = {
   "xattrs, also on what is read-only": (at) => {
     write(at(""), { "d/f": "text" });
     setXattr(at("d"), "user.empty", "");
-    setXattr(at("d/f"), "user.binary", noise(0, 300));
+    setXattr(at("d/f"), "user.binary", noise(300, 0));
     setXattr(at("d/f"), "user.\udcff", "a name that is not UTF-8");
     fs.chmodSync(at("d/f"), 0o444);
     fs.chmodSync(at("d"), 0o555);

@@ -3,9 +3,9 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { ACL, MiB, manyFiles, nextTick } from "../capture/specimens.js";
 import { inChild, killedAt } from "../store/child.js";
+import { noise } from "../support/bytes.js";
 import { readDisk, readInodes, readSnapshot, setXattr, texts } from "../support/disk.js";
 import { mountImage, mountTmpfs } from "../support/mounts.js";
-import { noise } from "../support/noise.js";
 import { refusal, sandbox, summary, write } from "../support/sandbox.js";
 
 const SETTINGS = { exclude: [".env"], maxFileSize: 1000, config: { image: "base" } };
@@ -56,7 +56,7 @@ describe("a copy of a workspace", () => {
     const { store, ws } = await sandbox({ a: "saved", "d/b": "saved" }, SETTINGS);
     const { id } = await ws.snapshot();
     await ws.setDefault(id);
-    write(ws.path, { a: "unsaved", ".env": "key", large: noise(1, 2000) });
+    write(ws.path, { a: "unsaved", ".env": "key", large: noise(2000, 1) });
     write(ws.statePath, { memory: "unsaved" });
     await ws.start();
     const look = async () => [readInodes(ws.path), await ws.info(), fs.readdirSync(join(store.path, "packs"))];
@@ -100,7 +100,7 @@ describe("a copy of a workspace", () => {
 
   test("shares blocks with its source on XFS, and not writes", async (context) => {
     const mount = mountImage(context, "xfs", ["-m", "reflink=1"]);
-    const files = { ...manyFiles(10), large: noise(1, 16 * MiB + 1) };
+    const files = { ...manyFiles(10), large: noise(16 * MiB + 1, 1) };
     const { ws } = await sandbox(files, { path: join(mount, "ws") });
     const original = readDisk(ws.path);
     const freeBytes = () => fs.statfsSync(mount).bfree * fs.statfsSync(mount).bsize;

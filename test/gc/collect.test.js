@@ -1,9 +1,9 @@
 import { readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { noise } from "../support/bytes.js";
 import { atTime } from "../support/clock.js";
 import { readDisk, readSnapshot } from "../support/disk.js";
-import { noise } from "../support/noise.js";
 import { host } from "../support/processes.js";
 import { open, refusal, sandbox, write } from "../support/sandbox.js";
 import { readEverything } from "../tree/drawing.js";
@@ -32,7 +32,7 @@ describe("what gc frees", () => {
     const old = await saveNoise(ws, { live: 900_000, secret: 64 });
     await saveNoise(ws, { live: 900_000 });
     await store.snapshots.remove(old.id);
-    const holdsSecret = () => packsOf(store).some((path) => readFileSync(path).includes(noise("secret", 64)));
+    const holdsSecret = () => packsOf(store).some((path) => readFileSync(path).includes(noise(64, "secret")));
     expect((await store.gc()).packsRewritten).toBe(0);
     expect(holdsSecret()).toBe(true);
     await store.gc({ thorough: true });
@@ -49,7 +49,7 @@ describe("what gc frees", () => {
   });
 
   test("an undo point keeps its data until it expires", async () => {
-    const { store, ws } = await sandbox({ work: noise(1, 100_000) });
+    const { store, ws } = await sandbox({ work: noise(100_000, 1) });
     await ws.revert(null);
     const inDays = (days, options) => atTime(Date.now() + days * 86_400_000, () => store.gc(options));
     expect(await inDays(6)).toMatchObject({ undoPointsExpired: 0, freedBytes: 0 });
@@ -60,7 +60,7 @@ describe("what gc frees", () => {
   });
 
   test("a dry run also foretells what a lowered undoLimit frees", async () => {
-    const { store, ws } = await sandbox({ work: noise(1, 100_000) });
+    const { store, ws } = await sandbox({ work: noise(100_000, 1) });
     await ws.revert(null);
     await ws.update({ undoLimit: 0 });
     const planned = await store.gc({ dryRun: true });
@@ -72,7 +72,7 @@ describe("what gc frees", () => {
     for (let round = 0; round < 20; round++) {
       for (let i = 0; i < 100; i++)
         if (i % (round + 1) === 0)
-          write(ws.path, { [`d${i % 7}/${i}`]: noise(`${round} ${i}`, 20_000).toString("hex") });
+          write(ws.path, { [`d${i % 7}/${i}`]: noise(20_000, `${round} ${i}`).toString("hex") });
       await ws.snapshot();
     }
     await store.prune({ keepLast: 1 });
@@ -96,7 +96,7 @@ describe("after crashes", () => {
       );
     const [before, bytes] = [listing(), packBytes(store)];
     for (let round = 0; round < 10; round++) {
-      write(ws.path, { big: noise(round, 600_000) });
+      write(ws.path, { big: noise(600_000, round) });
       const other = await host(store.path, { threads: 0 });
       const killed = other.run(
         async ({ store, at, die }, early) => {

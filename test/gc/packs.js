@@ -1,7 +1,7 @@
 /** A store's packs, as they lie on disk. */
 import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { noise } from "../support/noise.js";
+import { noise } from "../support/bytes.js";
 import { write } from "../support/sandbox.js";
 
 export const packsOf = (store) =>
@@ -12,7 +12,7 @@ export const packBytes = (store) => packsOf(store).reduce((sum, path) => sum + s
 /** Snapshots files of noise, given as `{ name: length }`, and nothing else. The same name gives the same bytes. */
 export async function saveNoise(ws, lengths, options) {
   await ws.revert(null, { undo: false });
-  write(ws.path, Object.fromEntries(Object.entries(lengths).map(([name, length]) => [name, noise(name, length)])));
+  write(ws.path, Object.fromEntries(Object.entries(lengths).map(([name, length]) => [name, noise(length, name)])));
   return ws.snapshot(options);
 }
 

@@ -1,8 +1,8 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { noise } from "../support/bytes.js";
 import { readDisk, readSnapshot } from "../support/disk.js";
-import { noise } from "../support/noise.js";
 import { open, refusal, sandbox, write } from "../support/sandbox.js";
 import { packBytes, saveNoise } from "./packs.js";
 
@@ -66,9 +66,9 @@ describe("usage", () => {
   test("what an undo point or a pause also needs is not freeable", async () => {
     const { store, ws } = await sandbox();
     await saveNoise(ws, { saved: 100_000 });
-    write(ws.path, { unsaved: noise(1, 200_000) });
+    write(ws.path, { unsaved: noise(200_000, 1) });
     await ws.revert(null);
-    write(ws.path, { paused: noise(2, 400_000) });
+    write(ws.path, { paused: noise(400_000, 2) });
     await ws.pause();
     expect(await store.usage()).toMatchObject({
       undoBytes: about(600_000),
@@ -96,13 +96,13 @@ describe("quota", () => {
     const { store, ws } = await sandbox({}, { store: { quotaBytes: "150kB" } });
     const { id } = await saveNoise(ws, { a: 100_000 });
     const bytes = packBytes(store);
-    write(ws.path, { b: noise("b", 100_000) });
+    write(ws.path, { b: noise(100_000, "b") });
     expect((await refusal(ws.snapshot(), "QUOTA_EXCEEDED")).details.quotaBytes).toBe(150_000);
     expect([packBytes(store), (await ws.info()).active]).toEqual([bytes, id]);
   });
 
   test("two snapshots that each fit cannot pass it together", async () => {
-    const { store, ws } = await sandbox({ a: noise("a", 100_000) }, { store: { quotaBytes: "150kB" } });
+    const { store, ws } = await sandbox({ a: noise(100_000, "a") }, { store: { quotaBytes: "150kB" } });
     const other = await store.workspaces.create();
     await refusal(ws.snapshot({ freeze: () => saveNoise(other, { b: 100_000 }) }), "QUOTA_EXCEEDED");
     await store.gc();

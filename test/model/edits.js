@@ -3,8 +3,8 @@ import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
+import { noise } from "../support/bytes.js";
 import { readDisk, setXattr } from "../support/disk.js";
-import { noise } from "../support/noise.js";
 
 /** Few, so that edits meet. "a.b" sorts between "a" and "a/b" as text, but not as a path. */
 const NAMES = ["a", "a.b", "b", "c", "é [x]"];
@@ -36,7 +36,7 @@ const EDITS = {
   disguisedRewrite({ file, n }) {
     const stat = file && fs.statSync(file, { bigint: true });
     if (!stat?.size) return;
-    writeAt(file, noise(n, 1), n % Number(stat.size));
+    writeAt(file, noise(1, n), n % Number(stat.size));
     execFileSync("touch", ["-m", "-d", `@${String(stat.mtimeNs).replace(/\d{9}$/, ".$&")}`, file]);
   },
   truncate: ({ file, n }) => file && fs.truncateSync(file, n % (2 * fs.statSync(file).size + 1)),
@@ -61,9 +61,9 @@ const EDITS = {
   sparseFile({ spot, n }) {
     fs.writeFileSync(vacate(spot), "");
     fs.truncateSync(spot, 400_000);
-    writeAt(spot, noise(n, 5000), 390 * n);
+    writeAt(spot, noise(5000, n), 390 * n);
   },
-  multiChunkFile: ({ spot, n }) => fs.writeFileSync(vacate(spot), noise(n % 3, MULTI_CHUNK_BYTES)),
+  multiChunkFile: ({ spot, n }) => fs.writeFileSync(vacate(spot), noise(MULTI_CHUNK_BYTES, n % 3)),
   pagedDirectory({ spot, n }) {
     fs.mkdirSync(vacate(spot));
     for (let i = 0; i < PAGED_ENTRIES; i++) fs.symlinkSync(`to ${i}`, join(spot, `${n % 2}-${i}`));

@@ -3,9 +3,9 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { KiB, MiB, manyFiles } from "../capture/specimens.js";
+import { noise } from "../support/bytes.js";
 import { readDisk, readSnapshot, texts } from "../support/disk.js";
 import { mountCaseFolding, mountImage, mountTmpfs, remount } from "../support/mounts.js";
-import { noise } from "../support/noise.js";
 import { open, refusal, sandbox, write } from "../support/sandbox.js";
 
 /** Expects `call` to fail and to leave no trace in the workspace or in the store's lists. */
@@ -23,7 +23,7 @@ async function failsCleanly({ store, ws }, call, code) {
 
 /** A workspace with unsaved work, some way from the snapshot `saved`. */
 async function movedOn(settings) {
-  const box = await sandbox({ a: "saved", large: noise(1, 2 * MiB), z: "saved" }, settings);
+  const box = await sandbox({ a: "saved", large: noise(2 * MiB, 1), z: "saved" }, settings);
   const [original, saved] = [readDisk(box.ws.path), (await box.ws.snapshot()).id];
   const [pack] = fs.readdirSync(join(box.store.path, "packs"));
   write(box.ws.path, { a: "later", large: "later" });
@@ -51,7 +51,7 @@ describe("a full disk", () => {
     const mount = mountTmpfs(context, { size: "2m" });
     const store = await open(join(mount, "store"));
     const ws = await store.workspaces.create({ path: join((await sandbox()).root, "ws") });
-    write(ws.path, { large: noise(1, 3 * MiB) });
+    write(ws.path, { large: noise(3 * MiB, 1) });
     for (const call of [() => ws.snapshot(), () => ws.revert(null)]) {
       expect((await failsCleanly({ store, ws }, call, "IO")).details.errno).toBe("ENOSPC");
       expect(fs.readdirSync(join(store.path, "packs"))).toEqual([]);
@@ -106,10 +106,10 @@ test("a failed revert does not turn a lost directory into an empty one", async (
 
 describe.for([0, 2])("cancelling with %i threads leaves nothing behind", (threads) => {
   test("in any phase of a snapshot, revert or fork", async () => {
-    const box = await sandbox({ ...manyFiles(100), large: noise(1, 33 * MiB) }, { store: { threads } });
+    const box = await sandbox({ ...manyFiles(100), large: noise(33 * MiB, 1) }, { store: { threads } });
     const { root, store, ws } = box;
     const saved = (await ws.snapshot()).id;
-    write(ws.path, { large: noise(2, 17 * MiB), "d0/f0": noise(3, KiB) });
+    write(ws.path, { large: noise(17 * MiB, 2), "d0/f0": noise(KiB, 3) });
     const path = join(root, "deep/fork");
     const traces = () => [fs.readdirSync(root), fs.readdirSync(join(store.path, "packs"))];
     const before = traces();

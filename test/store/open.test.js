@@ -5,9 +5,9 @@ import { openStore } from "varve";
 import { describe, expect, test } from "vitest";
 import { isOutdated, migrate } from "../../src/catalog/schema.ts";
 import { MiB } from "../capture/specimens.js";
+import { noise } from "../support/bytes.js";
 import { readDisk, readSnapshot, texts } from "../support/disk.js";
 import { mountTmpfs, remount } from "../support/mounts.js";
-import { noise } from "../support/noise.js";
 import { open, refusal, sandbox, scratch, summary, write } from "../support/sandbox.js";
 import { inChild } from "./child.js";
 
@@ -61,7 +61,7 @@ describe("bad input changes nothing:", () => {
       (path) => new Database(join(path, "catalog.db")).exec("PRAGMA user_version = 99").close(),
     ],
     ["has lost its catalog", "CORRUPT_DATA", (path) => fs.rmSync(join(path, "catalog.db"))],
-    ["has noise for a catalog", "CORRUPT_DATA", (path) => write(path, { "catalog.db": noise(1, 8192) })],
+    ["has noise for a catalog", "CORRUPT_DATA", (path) => write(path, { "catalog.db": noise(8192, 1) })],
   ])("a store that %s", async ([, code, edit]) => {
     const { store, ws } = await sandbox({ a: "text" });
     await ws.snapshot();
@@ -168,7 +168,7 @@ describe("a read-only store", () => {
 
 describe("a good guest", () => {
   test("close() frees every descriptor and thread", async () => {
-    const { store } = await sandbox({ large: noise(1, 5 * MiB) });
+    const { store } = await sandbox({ large: noise(5 * MiB, 1) });
     const body = `
       const count = () => ["fd", "task"].map((what) => fs.readdirSync("/proc/self/" + what).length);
       async function use(store) {
@@ -191,7 +191,7 @@ describe("a good guest", () => {
   });
 
   test("an idle store lets the process end", async () => {
-    const { store } = await sandbox({ large: noise(1, 5 * MiB) });
+    const { store } = await sandbox({ large: noise(5 * MiB, 1) });
     const body = `
       await store.snapshots.view((await ws.snapshot()).id);
       await ws.start();

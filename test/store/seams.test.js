@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { openStoreOver } from "../../dist/store.js";
 import { MiB, SPECIMENS } from "../capture/specimens.js";
+import { noise } from "../support/bytes.js";
 import { readDisk, readSnapshot, setXattr, texts, without } from "../support/disk.js";
-import { noise } from "../support/noise.js";
 import { refusal, sandbox, scratch, summary, write } from "../support/sandbox.js";
 import { plainDisk } from "./plain-disk.js";
 
@@ -22,7 +22,7 @@ describe("through the Disk", () => {
   ])("the packs of %s and their directory are synced before the commit", async ([, save]) => {
     const steps = [];
     const { store, ws } = await over({ disk: plainDisk((...step) => steps.push(step.join(" "))) });
-    write(ws.path, { large: noise(1, 20 * MiB), small: "text" });
+    write(ws.path, { large: noise(20 * MiB, 1), small: "text" });
     steps.length = 0;
     await save(ws);
 

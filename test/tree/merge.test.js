@@ -2,8 +2,8 @@ import { renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { exportImage, importImage } from "varve";
 import { expect, test } from "vitest";
+import { noise } from "../support/bytes.js";
 import { readDisk, readSnapshot, texts } from "../support/disk.js";
-import { noise } from "../support/noise.js";
 import { host } from "../support/processes.js";
 import { open, sandbox, summary, write } from "../support/sandbox.js";
 
@@ -45,7 +45,7 @@ test.for(["two merged layers", "one layer"])("a directory deleted and made again
 
 // s1 {a/x} -- s2 {b/x}
 test("a renamed directory is stored once, and outlives the snapshot that brought its bytes", async () => {
-  const { root, store, ws } = await sandbox({ "a/x": noise(1, 500_000) });
+  const { root, store, ws } = await sandbox({ "a/x": noise(500_000, 1) });
   await ws.snapshot({ name: "s1" });
   renameSync(join(ws.path, "a"), join(ws.path, "b"));
   expect((await ws.snapshot({ name: "s2" })).storedBytes).toBeLessThan(2000);
@@ -101,7 +101,7 @@ test("layer, resolve and the figures show the composed layer after each merge", 
 });
 
 test("what was merged into the live layer and collected is stored again by the next snapshot", async () => {
-  const { store, ws } = await sandbox({ "d/big": noise(1, 400_000), small: "text" });
+  const { store, ws } = await sandbox({ "d/big": noise(400_000, 1), small: "text" });
   write(ws.statePath, { memory: "state" });
   const { id, digest } = await ws.snapshot();
   await store.snapshots.remove(id);
