@@ -24,7 +24,7 @@ import { blameImage, blameInput, CHECKSUM_BYTES, readHead } from "./container.js
 import type { Input } from "./input.js";
 import { type Manifest, toRecord } from "./manifest.js";
 
-const JOB_BYTES = 8 * 1024 * 1024;
+const JOB_BYTES = 4 * 1024 * 1024;
 const INLINE_BYTES = 2 * 1024 * 1024;
 
 /** An input whose bytes are summed as they are taken. */
@@ -79,7 +79,10 @@ async function receivePack(
       }
       heavy ||= rawBytes > INLINE_BYTES;
       await jobs.start(async () => {
-        const { contents, frames } = await storage.pool.run(admitFrames, incoming, { heavy });
+        const { contents, frames } = await storage.pool.run(admitFrames, incoming, {
+          heavy,
+          give: incoming.map(({ buffer }) => buffer as ArrayBuffer),
+        });
         for (const [index, frame] of placed.entries()) Object.assign(frame, contents[index]);
         arrivals.add(contents, await session.add(frames));
       });

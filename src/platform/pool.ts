@@ -18,6 +18,8 @@ export interface JobOptions {
   urgent?: boolean;
   /** Unless it is heavy, run it here even if the workers are ready. */
   stay?: boolean;
+  /** Buffers of the input that the caller is done with. A worker gets them without a copy. */
+  give?: ArrayBuffer[];
 }
 
 export interface PoolOptions {
@@ -156,7 +158,9 @@ export class Pool<Context> {
     else await new Promise<void>((resolve) => this.#waiting[options.urgent ? "unshift" : "push"](resolve));
     let reply: Answer;
     try {
-      reply = await (await this.#start().pool).run({ name: task.name, input } satisfies Job);
+      reply = await (await this.#start().pool).run({ name: task.name, input } satisfies Job, {
+        transferList: options.give,
+      });
     } catch (error) {
       throw failure(error, "run a worker thread");
     } finally {
