@@ -164,14 +164,15 @@ describe("on a terminal", () => {
 
 describe("Ctrl-C", () => {
   /** Starts a snapshot that cannot end, because another has the workspace's turn, and interrupts it. */
-  async function interrupted(context, signals) {
+  async function interrupted(context, signals, { stuck = false } = {}) {
     needs(context, process.platform === "linux", "Linux, to see a process's open files");
     const { store, ws, varve } = await project();
     let result;
     const freeze = async () => {
-      const { child, ended } = varve.start("--json", "snapshot", "cancelled");
+      const variables = stuck ? { NODE_OPTIONS: `--import=${new URL("stuck.js", import.meta.url)}` } : {};
+      const { child, ended } = varve.with(variables).start("--json", "snapshot", "cancelled");
       const openFiles = () => String(spawnSync("ls", ["-l", `/proc/${child.pid}/fd`]).stdout);
-      await expect.poll(openFiles, { timeout: 120_000 }).toContain(store.path);
+      await expect.poll(openFiles, { timeout: 120_000 }).toContain(stuck ? "stuck.js" : store.path);
       for (const signal of signals) child.kill(signal);
       result = await ended;
     };
@@ -186,7 +187,7 @@ describe("Ctrl-C", () => {
   });
 
   it("ends the process at once when a second signal follows", async (context) => {
-    const { signal, stdout } = await interrupted(context, ["SIGSTOP", "SIGINT", "SIGTERM", "SIGCONT"]);
+    const { signal, stdout } = await interrupted(context, ["SIGINT", "SIGTERM"], { stuck: true });
     expect(["SIGINT", "SIGTERM"]).toContain(signal);
     expect(stdout).toBe("");
   });
