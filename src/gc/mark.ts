@@ -1,7 +1,7 @@
 import type { LongCall } from "../api/common.js";
-import { throwIfAborted, VarveError } from "../errors.js";
+import { VarveError } from "../errors.js";
 import { type ObjectVisitor, visitObjects } from "../layers/reach.js";
-import { type Hash, HashMap } from "../objects/object.js";
+import { cancellable, type Hash, HashMap } from "../objects/object.js";
 import type { Storage } from "../storage/storage.js";
 import type { Root } from "./roots.js";
 
@@ -12,12 +12,7 @@ export async function visitRoot(
   visitor: ObjectVisitor,
   { signal }: LongCall,
 ): Promise<void> {
-  const objects = {
-    get(hash: Hash): Promise<Uint8Array> {
-      throwIfAborted(signal);
-      return storage.objects.get(hash);
-    },
-  };
+  const objects = cancellable(storage.objects, signal);
   try {
     if (root.record) visitor.chunk(root.record);
     for (const tree of root.trees) await visitObjects(objects, tree, visitor);

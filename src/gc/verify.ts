@@ -1,9 +1,8 @@
 import type { Problem, VerifyOptions, VerifyResult } from "../api/store.js";
 import type { SnapshotRow } from "../catalog/snapshots.js";
-import { throwIfAborted } from "../errors.js";
 import { Audit, type AuditOptions, readingChunks } from "../layers/audit.js";
 import { wrongLength } from "../layers/content.js";
-import type { ObjectSource } from "../objects/object.js";
+import { cancellable } from "../objects/object.js";
 import { meter } from "../platform/progress.js";
 import type { Storage } from "../storage/storage.js";
 import { rootsOf } from "../tree/holds.js";
@@ -30,12 +29,7 @@ export async function auditSnapshots(
 ): Promise<Problem[]> {
   // What the cache holds says nothing of the disk.
   storage.objects.forget();
-  const objects: ObjectSource = {
-    get(hash, length) {
-      throwIfAborted(options.signal);
-      return storage.objects.get(hash, length);
-    },
-  };
+  const objects = cancellable(storage.objects, options.signal);
   const checkChunk = options.full
     ? readingChunks(objects, meter(options, "verify", "bytes"))
     : findingChunks(storage);

@@ -2,12 +2,12 @@
 import type { Ref } from "../api/common.js";
 import type { Problem } from "../api/store.js";
 import type { SnapshotRecord } from "../catalog/snapshots.js";
-import { throwIfAborted, VarveError } from "../errors.js";
+import { VarveError } from "../errors.js";
 import { Audit, readingChunks } from "../layers/audit.js";
 import { EMPTY_ROOTS } from "../layers/entry.js";
 import { parseRoots } from "../layers/entry-codec.js";
 import { FramedSource, missingObject } from "../objects/framed-source.js";
-import type { Codec, Hash, ObjectSource } from "../objects/object.js";
+import { type Codec, cancellable, type Hash, type ObjectSource } from "../objects/object.js";
 import { PackReader, type RangeSource, readExactly, slice } from "../objects/pack-reader.js";
 import type { Forest, Marks, Pinned } from "../tree/forest.js";
 import { firstMatch, isIdPrefix, MAX_MATCHES } from "../tree/names.js";
@@ -84,12 +84,7 @@ export class ImageReader implements Forest {
 
   /** Reads all that the snapshots need, and names what cannot be had. */
   async audit(onRead: (bytes: number) => void, signal?: AbortSignal): Promise<Problem[]> {
-    const objects: ObjectSource = {
-      get: (hash) => {
-        throwIfAborted(signal);
-        return this.#get(hash);
-      },
-    };
+    const objects = cancellable(this.objects, signal);
     const isElsewhere = (error: unknown): boolean =>
       error instanceof VarveError && error.details.reason === "thin-image";
     const audit = new Audit({ objects, checkChunk: readingChunks(objects, onRead), isElsewhere });

@@ -1,4 +1,5 @@
 import { type ByteString, toHex } from "../encoding/bytes.js";
+import { throwIfAborted } from "../errors.js";
 
 declare const brand: unique symbol;
 
@@ -27,6 +28,16 @@ export interface Codec {
 export interface ObjectSource {
   /** The object's bytes, checked against the hash. The caller must not change them. `length` is a hint. */
   get(hash: Hash, length?: number): Promise<Uint8Array>;
+}
+
+/** The same objects, until the signal is given. Every walk reads as it goes, so this is enough to cancel one. */
+export function cancellable(objects: ObjectSource, signal: AbortSignal | undefined): ObjectSource {
+  return {
+    get(hash, length) {
+      throwIfAborted(signal);
+      return objects.get(hash, length);
+    },
+  };
 }
 
 export interface ObjectSink {

@@ -16,7 +16,7 @@ const EFFORTS = {
 
 export type Effort = keyof typeof EFFORTS;
 
-function loadZstd(): typeof Zstd {
+export function loadZstd(): typeof Zstd {
   return createRequire(import.meta.url)("zstd-napi/binding.js");
 }
 

@@ -1,9 +1,8 @@
-/** gzip and zstd over streams of any length. Each reads its source only when asked for more, so it stops cleanly. */
-import { createRequire } from "node:module";
 import type { Transform } from "node:stream";
 import { createGunzip, createGzip } from "node:zlib";
 import type * as Zstd from "zstd-napi/binding.js";
 import { corrupt, VarveError } from "../errors.js";
+import { loadZstd } from "./codec.js";
 import type { Pace } from "./pace.js";
 
 export type Blocks = AsyncIterable<Uint8Array>;
@@ -13,10 +12,6 @@ const OUTPUT_BYTES = 256 * 1024;
 const INFLATE_BYTES = 64 * 1024;
 /** 128 MiB: what the zstd command takes without being told to. */
 const MAX_WINDOW_LOG = 27;
-
-function loadZstd(): typeof Zstd {
-  return createRequire(import.meta.url)("zstd-napi/binding.js");
-}
 
 export function isZeros(bytes: Uint8Array): boolean {
   return bytes.length === 0 || (bytes[0] === 0 && Buffer.compare(bytes.subarray(1), bytes.subarray(0, -1)) === 0);
