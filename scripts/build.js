@@ -9,7 +9,9 @@ import { build } from "rolldown";
 const inProject = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
 
 // `store` is not exported by the package. It lets tests put their seams under the very code that is shipped.
-const ENTRIES = ["index", "store", "worker", "cli/main"].filter((name) => existsSync(inProject(`src/${name}.ts`)));
+const ENTRIES = ["index", "s3", "agent/index", "store", "worker", "cli/main"].filter((name) =>
+  existsSync(inProject(`src/${name}.ts`)),
+);
 
 rmSync(inProject("dist"), { recursive: true, force: true });
 execFileSync(process.execPath, [inProject("node_modules/typescript/bin/tsc"), "-p", inProject("")], {

@@ -19,18 +19,23 @@ const ORDER = [
   "storage/",
   "capture/",
   "checkout/",
+  "overlay/",
   "tree/",
   "workspace/",
   "gc/",
   "image/",
+  "remote/",
+  "repair/",
   TOP_LEVEL,
+  "agent/",
+  "inspector/",
   "cli/",
 ];
 /** These must run in a browser too, so nothing that they load may be built into Node. */
 const PORTABLE = ["encoding/", "objects/", "layers/", "tree/forest.ts", "image/reader.ts", "image/zip.ts"];
 /** These see the library as its users do. */
-const FRONT_ENDS = ["cli/"];
-const PUBLIC = ["index.ts", "../package.json"];
+const FRONT_ENDS = ["agent/", "cli/"];
+const PUBLIC = ["index.ts", "s3.ts", "agent/index.ts", "inspector/serve.ts", "../package.json"];
 
 const STATIC_IMPORT = /^(?:import|export)\s+(?<type>type\s)?(?:[^;"]*?\sfrom\s+)?"(?<name>[^"]+)";/gm;
 const LAZY_IMPORT = /\b(?:import|require|createRequire\([^)]*\))\(\s*"(?<name>[^"]+)"/g;
@@ -46,7 +51,7 @@ function partOf(path) {
 
 /** Path to `{ text, imports }`. An import's `target` is a path in the source if it is `local`, else a package. */
 function readSources(root) {
-  const paths = readdirSync(root, { recursive: true }).filter((path) => path.endsWith(".ts"));
+  const paths = readdirSync(root, { recursive: true }).filter((path) => /\.tsx?$/.test(path));
   return new Map(
     paths.sort().map((path) => {
       const text = readFileSync(join(root, path), "utf8");

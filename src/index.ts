@@ -2,6 +2,7 @@ export type * from "./api/common.js";
 export { AGENT_EXCLUDES } from "./api/excludes.js";
 export type * from "./api/files.js";
 export type * from "./api/images.js";
+export type * from "./api/repair.js";
 export type * from "./api/snapshots.js";
 export type * from "./api/store.js";
 export type * from "./api/workspaces.js";

@@ -44,7 +44,7 @@ const PRUNE_POLICY = {
 /** Keeps a store's inside out of its callers' reach. */
 const INSIDE = new WeakMap<Store, Storage>();
 
-function storageOf(store: Store): Storage {
+export function storageOf(store: Store): Storage {
   const storage = INSIDE.get(store);
   if (!storage) throw invalid("The first argument must be a store from openStore.");
   return storage;

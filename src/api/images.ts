@@ -1,6 +1,6 @@
 import type { Area, LongCall, Pairs, Ref, Size } from "./common.js";
+import type { VerifyResult } from "./repair.js";
 import type { Snapshot, SnapshotReader } from "./snapshots.js";
-import type { VerifyResult } from "./store.js";
 
 export type ImageFormat = "varve" | "tar" | "zip" | "oci";
 

@@ -1,4 +1,5 @@
-import type { Age, Area, LongCall, Pairs, Ref, Size } from "./common.js";
+import type { Age, LongCall, Pairs, Ref, Size } from "./common.js";
+import type { Repairable } from "./repair.js";
 import type { RemoveResult, Snapshots, Templates } from "./snapshots.js";
 import type { Workspaces } from "./workspaces.js";
 
@@ -98,28 +99,7 @@ export interface Usage {
   cost: { billableBytes: number; perMonth: number; perDay: number } | null;
 }
 
-export interface VerifyOptions extends LongCall {
-  /** Read every chunk too. Otherwise trees are read, and chunks only looked for. */
-  full?: boolean;
-}
-
-export interface Problem {
-  /**
-   * What it affects, as far as that is known. At most 100 paths are named for each snapshot and area.
-   * Damage in a pause, an undo point or an unfinished revert has no snapshot, and `message` says whose it is.
-   */
-  snapshot: string | null;
-  area: Area | null;
-  path: string | null;
-  message: string;
-}
-
-export interface VerifyResult {
-  ok: boolean;
-  problems: Problem[];
-}
-
-export interface Store {
+export interface Store extends Repairable {
   readonly path: string;
   readonly workspaces: Workspaces;
   readonly snapshots: Snapshots;
@@ -127,7 +107,6 @@ export interface Store {
   gc(options?: GcOptions): Promise<GcResult>;
   prune(policy: PrunePolicy): Promise<PruneResult>;
   usage(options?: UsageOptions): Promise<Usage>;
-  verify(options?: VerifyOptions): Promise<VerifyResult>;
   /** Waits for calls in flight, then ends this store's views, leases and the runs that have no `pid` of their own. */
   close(): Promise<void>;
 }

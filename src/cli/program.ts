@@ -6,6 +6,9 @@ import { addDiff } from "./commands/diff.js";
 import { addEdit } from "./commands/edit.js";
 import { addExchange } from "./commands/exchange.js";
 import { addExec } from "./commands/exec.js";
+import { addInspect } from "./commands/inspect.js";
+import { addMcp } from "./commands/mcp.js";
+import { addRemote } from "./commands/remote.js";
 import { addRemove } from "./commands/remove.js";
 import { addRestore } from "./commands/restore.js";
 import { addSnapshot } from "./commands/snapshot.js";
@@ -18,9 +21,9 @@ import type { Session } from "./session.js";
 
 const SECTIONS: Record<string, ((program: Command, session: Session) => void)[]> = {
   "Save and restore:": [addCreate, addSnapshot, addRestore],
-  "Look:": [addTree, addDiff, addBrowse],
-  "Manage:": [addEdit, addWorkspace, addExec],
-  "Carry:": [addExchange],
+  "Look:": [addTree, addDiff, addBrowse, addInspect],
+  "Manage:": [addEdit, addWorkspace, addExec, addMcp],
+  "Carry:": [addExchange, addRemote],
   "Maintain:": [addRemove, addSpace, addVerify],
 };
 

@@ -1,4 +1,4 @@
-import type { Problem, VerifyOptions, VerifyResult } from "../api/store.js";
+import type { Problem, VerifyOptions, VerifyResult } from "../api/repair.js";
 import type { SnapshotRow } from "../catalog/snapshots.js";
 import { Audit, type AuditOptions, readingChunks } from "../layers/audit.js";
 import { wrongLength } from "../layers/content.js";

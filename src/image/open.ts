@@ -4,7 +4,7 @@ import { type FileHandle, open } from "node:fs/promises";
 import * as check from "../api/check.js";
 import type { LongCall } from "../api/common.js";
 import type { Image } from "../api/images.js";
-import type { VerifyResult } from "../api/store.js";
+import type { VerifyResult } from "../api/repair.js";
 import { failure, throwIfAborted } from "../errors.js";
 import { type RangeSource, readExactly } from "../objects/pack-reader.js";
 import { NodeCodec } from "../platform/codec.js";

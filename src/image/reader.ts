@@ -1,6 +1,6 @@
 /** Reads a varve image at random. It uses no Node built-in: bytes, hash and codec come from the caller. */
 import type { Ref } from "../api/common.js";
-import type { Problem } from "../api/store.js";
+import type { Problem } from "../api/repair.js";
 import type { SnapshotRecord } from "../catalog/snapshots.js";
 import { VarveError } from "../errors.js";
 import { Audit, readingChunks } from "../layers/audit.js";

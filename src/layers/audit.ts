@@ -1,5 +1,5 @@
 /** Checks that trees are whole and well formed. Each page is read once, however many trees and paths share it. */
-import type { Problem } from "../api/store.js";
+import type { Problem } from "../api/repair.js";
 import { join, MAX_DEPTH, type Name, type Path, ROOT, toText } from "../encoding/paths.js";
 import { corrupt, damageIn } from "../errors.js";
 import { MIN_ZERO_RUN } from "../objects/chunker.js";
