@@ -1,6 +1,8 @@
+import { statSync } from "node:fs";
 import { createRequire } from "node:module";
 import type Sqlite from "better-sqlite3";
 import { errnoOf } from "../errors.js";
+import { syncPath } from "../platform/disk.js";
 
 export type Parameter = string | number | Uint8Array | null;
 
@@ -9,6 +11,15 @@ const READ_TIMEOUT_MS = 5000;
 
 export function isBusy(error: unknown): boolean {
   return errnoOf(error)?.startsWith("SQLITE_BUSY") ?? false;
+}
+
+/**
+ * The first connection after a crash takes over every commit in the log, even one whose writer died before syncing it.
+ * Call this once connected, so that nothing comes to rest on a commit that a power loss could still take back.
+ */
+export async function syncLog(catalog: string): Promise<void> {
+  // SQLite locks the database and its index but never the log, so closing this descriptor drops none of its locks.
+  if (statSync(`${catalog}-wal`, { throwIfNoEntry: false })?.size) await syncPath(`${catalog}-wal`);
 }
 
 /** One thread's connection to the catalog. */
@@ -94,6 +105,16 @@ export class Connection {
     } finally {
       this.db.exec(`PRAGMA busy_timeout = ${READ_TIMEOUT_MS}`);
     }
+  }
+
+  /** Moves the log into the database and gives its space back, unless someone is reading it. */
+  emptyLog(): void {
+    this.impatiently(() => this.db.pragma("wal_checkpoint(TRUNCATE)"));
+  }
+
+  /** The length of the database, with what is still in the log. */
+  size(): number {
+    return this.value<number>("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size") as number;
   }
 
   #finish<Result>(work: () => Result): Result {

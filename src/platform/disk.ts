@@ -45,6 +45,10 @@ async function withHandle(path: string, work: (handle: fs.FileHandle) => Promise
   }
 }
 
+export function syncPath(path: string): Promise<void> {
+  return withHandle(path, (handle) => handle.sync());
+}
+
 export const realDisk: Disk = {
   async create(path) {
     const handle = await fs.open(path, "wx", 0o600);
@@ -57,7 +61,7 @@ export const realDisk: Disk = {
   async createDirectory(path) {
     await fs.mkdir(path, { recursive: true, mode: 0o700 });
   },
-  syncDirectory: (path) => withHandle(path, (handle) => handle.sync()),
+  syncDirectory: syncPath,
   rename: (from, to) => fs.rename(from, to),
   remove: (path) => unlessMissing(fs.unlink(path)),
   commit: (_name, transaction) => transaction(),

@@ -11,7 +11,7 @@ const LOCK_NB = 4;
 const LOCK_UN = 8;
 
 export interface FileLock {
-  /** Deletes the file and unlocks it. Calling it again does nothing. */
+  /** Unlocks, and deletes a file that was made for the lock. Calling it again does nothing. */
   release(): void;
 }
 
@@ -19,6 +19,12 @@ function tryFlock(descriptor: number, kind: number): boolean {
   if (flock(descriptor, kind | LOCK_NB) === 0) return true;
   if (errno() === "EAGAIN") return false;
   throw systemError(errno(), "flock");
+}
+
+function unlock(descriptor: number): void {
+  // Closing would not unlock while a child that is being spawned still shares the descriptor.
+  flock(descriptor, LOCK_UN);
+  closeSync(descriptor);
 }
 
 /** Creates and locks a file; undefined if someone else has it. */
@@ -43,12 +49,28 @@ export function tryLock(path: string): FileLock | undefined {
         } catch {
           // A file that stays behind is unlocked, which means the same.
         }
-        // Closing would not unlock while a child that is being spawned still shares the descriptor.
-        flock(descriptor, LOCK_UN);
-        closeSync(descriptor);
+        unlock(descriptor);
       },
     };
   }
+}
+
+/** Locks a directory, which needs neither space nor an inode; undefined if someone else has it. */
+export function tryLockDirectory(path: string, mode: "shared" | "exclusive"): FileLock | undefined {
+  const descriptor = openSync(path, "r");
+  let held = false;
+  try {
+    held = tryFlock(descriptor, mode === "shared" ? LOCK_SH : LOCK_EX);
+  } finally {
+    if (!held) closeSync(descriptor);
+  }
+  if (!held) return undefined;
+  return {
+    release() {
+      if (held) unlock(descriptor);
+      held = false;
+    },
+  };
 }
 
 export function isLocked(path: string): boolean {
@@ -62,8 +84,7 @@ export function isLocked(path: string): boolean {
   try {
     return !tryFlock(descriptor, LOCK_SH);
   } finally {
-    flock(descriptor, LOCK_UN);
-    closeSync(descriptor);
+    unlock(descriptor);
   }
 }
 

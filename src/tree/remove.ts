@@ -12,6 +12,7 @@ import { type ErrorCode, failure, throwIfAborted, VarveError } from "../errors.j
 import { syncFileSystem } from "../platform/disk.js";
 import { transaction } from "../storage/context.js";
 import { statePathOf } from "../storage/layout.js";
+import { withReserve } from "../storage/reserve.js";
 import type { Storage } from "../storage/storage.js";
 import { HEAVY_ROWS } from "../storage/write-session.js";
 import { planRemoval, type Removal, type RemovalRequest } from "./removal-plan.js";
@@ -72,7 +73,7 @@ export async function removeSnapshot(
     throwIfAborted(call.signal);
     const plan = storage.catalog.sql.read(() => planRemoval(storage.context, request));
     const { parent, ...result } = plan;
-    if (call.dryRun || (await execute(storage, request, plan, call)))
+    if (call.dryRun || (await withReserve(storage, () => execute(storage, request, plan, call))))
       return { ...result, dryRun: call.dryRun ?? false };
   }
 }

@@ -11,6 +11,7 @@ import type {
 } from "../api/snapshots.js";
 import { invalid, quote, VarveError } from "../errors.js";
 import { transaction } from "../storage/context.js";
+import { withReserve } from "../storage/reserve.js";
 import type { Storage } from "../storage/storage.js";
 import { describeStored } from "./figures.js";
 import { ForestReader } from "./reader.js";
@@ -104,7 +105,7 @@ export function storeTemplates(storage: Storage): Templates {
     remove: (name) =>
       storage.change(() => {
         check.text(name, "A template's name");
-        return storage.transact(removeTemplate, name);
+        return withReserve(storage, () => storage.transact(removeTemplate, name));
       }),
   };
 }
