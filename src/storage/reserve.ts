@@ -69,11 +69,17 @@ async function resize(path: string, length: number): Promise<void> {
   }
 }
 
-/** Brings the reserve to the size that the store now calls for, as far as the disk allows. It never fails. */
-export async function refillReserve(layout: Layout, catalog: Catalog): Promise<void> {
+/**
+ * Brings the reserve to the size that the catalog calls for, or without one to the size that it had, as far as the disk
+ * allows. It never fails.
+ */
+export async function refillReserve(layout: Layout, catalog?: Catalog): Promise<void> {
   try {
-    const [pieces, length] = [piecesOf(layout), pieceBytes(catalog)];
-    if (statSync(pieces.at(-1) as string, { throwIfNoEntry: false })?.size === length) return;
+    const pieces = piecesOf(layout);
+    const sizeAt = (index: number): number =>
+      statSync(pieces.at(index) ?? "", { throwIfNoEntry: false })?.size ?? 0;
+    const length = catalog ? pieceBytes(catalog) : sizeAt(0);
+    if (sizeAt(-1) === length) return;
     // Not its parents: the store may have been deleted.
     await fs.mkdir(directoryOf(layout), 0o700).catch(() => {});
     const lock = tryLockDirectory(directoryOf(layout), "exclusive");
