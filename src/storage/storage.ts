@@ -1,7 +1,7 @@
 import { rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import type { Catalog } from "../catalog/catalog.js";
-import { isBusy } from "../catalog/connection.js";
+import { isBusy, syncLog } from "../catalog/connection.js";
 import { VarveError } from "../errors.js";
 import type { Disk } from "../platform/disk.js";
 import { Gate } from "../platform/gate.js";
@@ -11,6 +11,7 @@ import { Context, type Transaction } from "./context.js";
 import { copyForReading, ensureStore, type Layout, storeBusy, upgrade } from "./layout.js";
 import { Leases } from "./leases.js";
 import type { ObjectReader } from "./object-reader.js";
+import { refillReserve, withReserve } from "./reserve.js";
 
 export interface StorageOptions {
   readOnly: boolean;
@@ -56,8 +57,11 @@ export class Storage {
       : await ensureStore(path, disk, lockTimeoutMs);
     let storage: Storage | undefined;
     try {
-      storage = new Storage(layout, options);
+      const connect = (): Storage => new Storage(layout, options);
+      storage = readOnly ? connect() : await withReserve({ layout }, connect);
+      if (!readOnly) await syncLog(layout.catalog);
       await upgrade(storage.catalog.sql, lockTimeoutMs);
+      if (!readOnly) await refillReserve(layout, storage.catalog);
       return storage;
     } catch (error) {
       storage?.catalog.close();
@@ -68,15 +72,16 @@ export class Storage {
 
   /** Runs a public call that changes the store. */
   change<Result>(work: () => Result | Promise<Result>): Promise<Result> {
-    return this.gate.call(() => {
-      if (!this.options.readOnly) return work();
-      throw new VarveError(
-        "UNSUPPORTED",
-        "The store was opened read-only. Open it without readOnly to change it.",
-        {
-          reason: "read-only",
-        },
-      );
+    return this.gate.call(async () => {
+      if (this.options.readOnly) {
+        const message = "The store was opened read-only. Open it without readOnly to change it.";
+        throw new VarveError("UNSUPPORTED", message, { reason: "read-only" });
+      }
+      try {
+        return await work();
+      } finally {
+        await refillReserve(this.layout, this.catalog);
+      }
     });
   }
 
@@ -111,6 +116,7 @@ export class Storage {
       this.leases.release();
       this.catalog.close();
       if (this.options.readOnly) await rm(dirname(this.layout.catalog), { recursive: true, force: true });
+      else await refillReserve(this.layout);
     });
   }
 }
