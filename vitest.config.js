@@ -1,9 +1,13 @@
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 
+const built = (path) => fileURLToPath(new URL(`dist/${path}`, import.meta.url));
+
 export default defineConfig({
   // Tests run what is shipped: workers cannot load TypeScript, and Node loads dist/ as it is.
-  resolve: { alias: { varve: fileURLToPath(new URL("dist/index.js", import.meta.url)) } },
+  resolve: {
+    alias: { "varve/agent": built("agent/index.js"), "varve/s3": built("s3.js"), varve: built("index.js") },
+  },
   test: {
     include: ["test/**/*.test.js"],
     server: { deps: { external: [/\/dist\//] } },

@@ -30,11 +30,20 @@ const ORDER = [
   "agent/",
   "inspector/",
   "cli/",
+  "inspector/page/",
 ];
 /** These must run in a browser too, so nothing that they load may be built into Node. */
-const PORTABLE = ["encoding/", "objects/", "layers/", "tree/forest.ts", "image/reader.ts", "image/zip.ts"];
+const PORTABLE = [
+  "encoding/",
+  "objects/",
+  "layers/",
+  "tree/forest.ts",
+  "image/reader.ts",
+  "image/zip.ts",
+  "inspector/page/",
+];
 /** These see the library as its users do. */
-const FRONT_ENDS = ["agent/", "cli/"];
+const FRONT_ENDS = ["agent/", "inspector/", "cli/"];
 const PUBLIC = ["index.ts", "s3.ts", "agent/index.ts", "inspector/serve.ts", "../package.json"];
 
 const STATIC_IMPORT = /^(?:import|export)\s+(?<type>type\s)?(?:[^;"]*?\sfrom\s+)?"(?<name>[^"]+)";/gm;
@@ -58,7 +67,8 @@ function readSources(root) {
       const imports = [...text.matchAll(STATIC_IMPORT), ...text.matchAll(LAZY_IMPORT)].map(({ groups }) => {
         const local = groups.name.startsWith(".");
         const target = local ? posix.join(path, "..", groups.name).replace(/\.js$/, ".ts") : groups.name;
-        return { target, local, typeOnly: groups.type !== undefined };
+        const isTsx = local && paths.includes(`${target}x`);
+        return { target: isTsx ? `${target}x` : target, local, typeOnly: groups.type !== undefined };
       });
       return [path, { text, imports }];
     }),

@@ -65,7 +65,7 @@ export function invalid(message: string, details?: ErrorDetails): VarveError {
 
 /** `what` says what is wrong, and stays in the details for a caller that knows better where the bytes came from. */
 export function corrupt(what: string, details?: ErrorDetails, cause?: unknown): VarveError {
-  const message = `Stored data is damaged: ${what}. Run verify to see what it affects; varve cannot repair it.`;
+  const message = `Stored data is damaged: ${what}. Run verify to see what it affects, and repair to mend it.`;
   return new VarveError("CORRUPT_DATA", message, { ...details, damage: what }, { cause });
 }
 
@@ -116,6 +116,10 @@ const ADVICE: Record<string, string> = {
   ENOENT: "it does not exist",
   EROFS: "the filesystem is read-only",
   EIO: "the device reported an I/O error. Check the disk and try again",
+  // SQLite hides the system's error.
+  SQLITE_IOERR_SHMSIZE: NO_SPACE,
+  SQLITE_CANTOPEN:
+    "the catalog cannot be opened. Check its permissions, the free space and the limit on open files (ulimit -n)",
 };
 
 /**
@@ -138,5 +142,6 @@ export function failure(error: unknown, action = "complete the operation", path?
   const named = path ?? (error as { path?: string } | null | undefined)?.path;
   const where = path === undefined && named !== undefined ? `${subject} at ${quote(String(named))}` : subject;
   const details = { ...(errno && { errno }), ...(named !== undefined && { path: String(named) }) };
-  return new VarveError("IO", `Cannot ${where}: ${ADVICE[errno ?? ""] ?? text}.`, details, { cause: error });
+  const advice = ADVICE[errno ?? ""] ?? (errno?.startsWith("SQLITE_IOERR") ? ADVICE.EIO : text);
+  return new VarveError("IO", `Cannot ${where}: ${advice}.`, details, { cause: error });
 }

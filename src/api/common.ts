@@ -16,7 +16,18 @@ export type Age = number | string;
 export type Area = "files" | "state";
 
 export interface Progress {
-  phase: "scan" | "read" | "write" | "mark" | "repack" | "remove" | "export" | "import" | "verify";
+  phase:
+    | "scan"
+    | "read"
+    | "write"
+    | "mark"
+    | "repack"
+    | "remove"
+    | "export"
+    | "import"
+    | "push"
+    | "pull"
+    | "verify";
   unit: "entries" | "bytes" | "snapshots";
   done: number;
   /** Null while it is not known. */

@@ -12,6 +12,7 @@ import { diffTrees } from "../layers/diff.js";
 import { hasMountsBelow } from "../platform/mounts.js";
 import { Draft } from "../storage/draft.js";
 import { homeOf } from "../storage/layout.js";
+import { withReserve } from "../storage/reserve.js";
 import type { Storage } from "../storage/storage.js";
 import { rootsOf } from "../tree/holds.js";
 import { removeTakenBy } from "../tree/remove.js";
@@ -54,7 +55,7 @@ async function checkNothingIsLost(
 export async function finishDestroy(storage: Storage, row: WorkspaceRow): Promise<void> {
   if (row.journal?.kind === "destroy" && row.journal.trash !== null) await erase(storage, row.journal.trash);
   await erase(storage, homeOf(storage.layout, row.id));
-  await storage.transact(forgetWorkspace, row.key);
+  await withReserve(storage, () => storage.transact(forgetWorkspace, row.key));
 }
 
 /** Takes the directory out of sight in one rename where it can. One that holds a mount or the store is emptied in place. */
@@ -92,7 +93,7 @@ export async function destroyWorkspace(
     origin: null,
     pause: null,
   } as const;
-  const doomed = await commit(storage, { id, patch });
+  const doomed = await withReserve(storage, () => commit(storage, { id, patch }));
   for (const run of runs) storage.leases.release("run", run.id);
   storage.leases.release("writer", id);
   if (trash !== null) await discardDirectory(storage, row, trash);

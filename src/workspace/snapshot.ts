@@ -54,7 +54,9 @@ export async function takeSnapshot(
       unstable,
       ...saved,
     };
-    const record = toHex(draft.putRecord(snapshot));
+    // So that a catalog rebuilt from the packs has the workspace too.
+    const takenIn = { name: row.name, path: row.path, settings: { ...row.settings, config: null } };
+    const record = toHex(draft.putRecord({ ...snapshot, takenIn }));
     await draft.flush();
     const [newest] = storage.catalog.workspaces.undoPoints(row.key);
     throwIfAborted(options.signal);

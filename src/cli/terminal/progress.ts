@@ -15,6 +15,8 @@ const VERBS: Record<Progress["phase"], string> = {
   repack: "Repacking",
   export: "Exporting",
   import: "Importing",
+  push: "Pushing",
+  pull: "Pulling",
   verify: "Verifying",
   remove: "Removing",
 };
