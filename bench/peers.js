@@ -106,6 +106,10 @@ export class Restic {
     return this.#run("restic prune -q");
   }
 
+  check() {
+    return this.#run("restic check -q --read-data");
+  }
+
   /** Its cache is not counted. */
   bytes() {
     return bytesIn(join(this.path, "repository"));

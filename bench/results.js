@@ -5,7 +5,7 @@ export const GiB = 1024 * MiB;
 
 const MEMORY_LIMIT = 400 * MiB;
 
-function median(values) {
+export function median(values) {
   const sorted = values.toSorted((a, b) => a - b);
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
@@ -13,6 +13,11 @@ function median(values) {
 function verdict(value, { atMost, below }) {
   if (value === null) return "peer missing";
   return (below === undefined ? value <= atMost : value < below) ? "met" : "missed";
+}
+
+/** A field's name ends in its unit, unless it is a count. */
+function unitOf(field) {
+  return field.match(/(seconds|bytes)$/i)?.[0].toLowerCase() ?? "count";
 }
 
 /**
@@ -32,17 +37,17 @@ export function compare(title, samples, field, targets) {
     if (rivals) value = rivals.includes(undefined) ? null : subject.median / Math.min(...rivals);
     return { ...target, value, verdict: verdict(value, target) };
   });
-  return { title, unit: field === "seconds" ? "seconds" : "bytes", figures, targets: judged };
+  return { title, unit: unitOf(field), figures, targets: judged };
 }
 
 export function peakMemory(title, samples) {
   return compare(`peak memory, ${title}`, { varve: samples }, "peakBytes", [{ atMost: MEMORY_LIMIT }]);
 }
 
-const digits = (number) => String(number >= 100 ? Math.round(number) : Number(number.toPrecision(3)));
+const digits = (number) => String(Math.abs(number) >= 100 ? Math.round(number) : Number(number.toPrecision(3)));
 
 export function formatBytes(bytes) {
-  const [unit, size] = Object.entries({ GiB, MiB, KiB }).find(([, size]) => bytes >= size) ?? ["B", 1];
+  const [unit, size] = Object.entries({ GiB, MiB, KiB }).find(([, size]) => Math.abs(bytes) >= size) ?? ["B", 1];
   return `${digits(bytes / size)} ${unit}`;
 }
 
@@ -51,7 +56,7 @@ export function formatSeconds(seconds) {
 }
 
 export function formatResult({ title, corpus, unit, figures, targets }) {
-  const amount = unit === "seconds" ? formatSeconds : formatBytes;
+  const amount = { seconds: formatSeconds, bytes: formatBytes, count: digits }[unit];
   const lines = Object.entries(figures).map(([name, figure]) => {
     if (!figure) return `${name.padEnd(18)}${"missing".padStart(10)}`;
     const [low, high] = [Math.min(...figure.samples), Math.max(...figure.samples)].map(amount);

@@ -90,10 +90,10 @@ export function editFiles(root, paths, mark = randomBytes(8).toString("hex")) {
   for (const path of paths) fs.appendFileSync(join(root, path), `\n// edit ${mark}\n`);
 }
 
-/** A hundred files of 2 KiB in ten directories. */
-export function writeSmallTree(root) {
-  for (let i = 0; i < 100; i++) {
-    const path = join(root, `package-${i % 10}`, "src", `file-${i}.txt`);
+/** Files of 2 KiB, ten to a directory. */
+export function writeSmallTree(root, files = 100) {
+  for (let i = 0; i < files; i++) {
+    const path = join(root, `package-${i % Math.ceil(files / 10)}`, "src", `file-${i}.txt`);
     fs.mkdirSync(dirname(path), { recursive: true });
     fs.writeFileSync(path, randomBytes(1024).toString("hex"));
   }

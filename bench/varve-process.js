@@ -1,13 +1,12 @@
 /** The process in which varve is measured. It opens a store, then runs and times the operations that it is sent. */
-import { createHash } from "node:crypto";
-import { readFileSync, writeFileSync } from "node:fs";
+import { createHash, randomUUID } from "node:crypto";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { exportImage, importImage, openImage, openStore } from "varve";
+import { counter, footprint, watchingLoop } from "./probes.js";
 
 const store = await openStore(process.argv[2]);
 const workspace = (name = "main") => store.workspaces.get(name);
-const counter = (file, name) =>
-  Number(readFileSync(`/proc/self/${file}`, "utf8").split(`${name}:`)[1].match(/\d+/));
 
 async function hashOf(snapshots, id, path) {
   const view = await snapshots.view(id);
@@ -25,6 +24,7 @@ const OPERATIONS = {
   read: ({ id, path }) => hashOf(store.snapshots, id, path),
   remove: ({ id }) => store.snapshots.remove(id),
   gc: () => store.gc(),
+  verify: () => store.verify({ full: true }),
   async export({ id, file, since }) {
     await exportImage(store, [id], file, since ? { since } : {});
   },
@@ -44,6 +44,23 @@ const OPERATIONS = {
     await store.workspaces.destroy(ws.id);
     return { id };
   },
+  async snapshotAll({ names }) {
+    const saved = await Promise.all(names.map(async (name) => (await workspace(name)).snapshot()));
+    return { ids: saved.map(({ id }) => id) };
+  },
+  /** Each cycle leaves the store with the snapshots and workspaces that it had. */
+  async cycles({ count }) {
+    const ws = await workspace();
+    for (let i = 0; i < count; i++) {
+      writeFileSync(join(ws.path, "counter"), randomUUID());
+      const { id } = await ws.snapshot();
+      await store.workspaces.destroy((await store.workspaces.create({ from: id })).id);
+      await store.snapshots.remove(id);
+    }
+  },
+  footprint,
+  /** Another operation, with the delays of the event loop meanwhile. */
+  watch: ({ operation, input }) => watchingLoop(() => OPERATIONS[operation](input)),
 };
 
 process.on("message", async ({ operation, input }) => {

@@ -26,7 +26,7 @@ export class Varve {
   }
 
   #start() {
-    this.#child = fork(new URL("varve-process.js", import.meta.url), [this.path]);
+    this.#child = fork(new URL("varve-process.js", import.meta.url), [this.path], { execArgv: ["--expose-gc"] });
     this.#exit = once(this.#child, "exit");
     running.add(this);
     return this.#reply();
@@ -68,6 +68,10 @@ export class Varve {
 
   gc() {
     return this.call("gc");
+  }
+
+  check() {
+    return this.call("verify");
   }
 
   /** All of the closed store: packs, catalog and caches. */
