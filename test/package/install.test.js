@@ -1,4 +1,4 @@
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -69,18 +69,74 @@ it("the installed command snapshots and forks", () => {
   expect(fs.readFileSync(join(root, "fork/large")).equals(LARGE)).toBe(true);
 });
 
-it("the installed types check a strict program, and need no types but Node's", () => {
-  const { root } = install("@types/node");
-  const program = (type) => `
+it("the installed agent tools need no other package, and the command says what mcp lacks", () => {
+  const { root, home } = install();
+  write(root, {
+    "project/a.json": "{}",
+    "main.mjs": `
+      import { openStore, VarveError } from "varve";
+      import { createSnapshotTools } from "varve/agent";
+      const store = await openStore("store");
+      await store.workspaces.create({ name: "main", path: "project" });
+      const [save, fork, read] = createSnapshotTools(store, { threadId: "main" });
+      const error = await fork.execute({}).catch((error) => error);
+      const { checkpointId } = await save.execute({ label: "first" });
+      const { mediaType } = await read.execute({ checkpointId, path: "a.json" });
+      console.log(mediaType, String(error instanceof VarveError));`,
+  });
+  expect(run(root, process.execPath, "main.mjs")).toBe("application/json true\n");
+  const stderr = expect.stringMatching(
+    /^error: .* is not installed.*\nhint: .*npm install @modelcontextprotocol\/sdk/,
+  );
+  expect(() => run(root, join(home, manifest.bin.varve), "--store", "store", "-w", "main", "mcp")).toThrow(
+    expect.objectContaining({ status: 1, stdout: "", stderr }),
+  );
+});
+
+/** What a strict compiler says of a program. Each line that expects an error shows that a type is not `any`. */
+function typeErrors(root, program, ...flags) {
+  write(root, { "main.mts": program });
+  const options = ["--noEmit", "--strict", "--module", "nodenext", "--target", "es2023", "--types", "node"];
+  const tsc = join(PROJECT, "node_modules/.bin/tsc");
+  const { status, stdout } = spawnSync(tsc, [...options, ...flags, "main.mts"], { cwd: root, encoding: "utf8" });
+  return { status, stdout };
+}
+
+it("the installed types of every entry check a strict program, and need no types but Node's", () => {
+  const program = `
     import { openStore, type Snapshot } from "varve";
+    import { createSnapshotTools, type SavedCheckpoint } from "varve/agent";
     const store = await openStore("store");
     const snapshot: Snapshot = await store.snapshots.get("first");
-    export const files: ${type} = snapshot.stats.files;`;
-  write(root, { "right.mts": program("number"), "wrong.mts": program("string") });
-  const options = ["--noEmit", "--strict", "--module", "nodenext", "--target", "es2023", "--types", "node"];
-  const tsc = (file) => run(root, join(PROJECT, "node_modules/.bin/tsc"), ...options, file);
-  expect(tsc("right.mts")).toBe("");
-  expect(() => tsc("wrong.mts")).toThrow(expect.objectContaining({ stdout: expect.stringContaining("TS2322") }));
+    // @ts-expect-error
+    const files: string = snapshot.stats.files;
+    const [save] = createSnapshotTools(store, { threadId: "main", onForked: ({ workspace }) => workspace.start() });
+    const saved: SavedCheckpoint = await save.execute({ label: "first" });
+    // @ts-expect-error
+    await save.execute({ label: "first", threadId: "other" });`;
+  expect(typeErrors(install("@types/node").root, program)).toEqual({ status: 0, stdout: "" });
+});
+
+it("the installed agent tools fit the types of TanStack AI and the Vercel AI SDK", () => {
+  const program = `
+    import { chat } from "@tanstack/ai";
+    import { fakeText } from "@tanstack/ai/testing";
+    import { generateText } from "ai";
+    import { MockLanguageModelV3 } from "ai/test";
+    import { openStore } from "varve";
+    import { createSnapshotTools } from "varve/agent";
+    const [threadId, adapter, model] = ["main", fakeText(), new MockLanguageModelV3()];
+    const tools = createSnapshotTools(await openStore("store"), { threadId, include: ["list", "diff", "revert"] });
+    chat({ adapter, threadId, messages: [], tools });
+    generateText({ model, prompt: "", tools: Object.fromEntries(tools.map((tool) => [tool.name, tool])) });
+    const { staticToolResults } = await generateText({ model, prompt: "", tools: { save: tools[0] } });
+    const id: string = staticToolResults[0].output.checkpointId;
+    // @ts-expect-error
+    const label: number = staticToolResults[0].input.label;
+    // @ts-expect-error
+    generateText({ model, prompt: "", tools });`;
+  const { root } = install("@types/node", "@tanstack/ai", "ai");
+  expect(typeErrors(root, program, "--skipLibCheck")).toEqual({ status: 0, stdout: "" });
 });
 
 it("the lock file ties no package to a download address", () => {

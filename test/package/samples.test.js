@@ -29,6 +29,10 @@ test("the samples of the library and of images run", () => {
   expect(runSamples("docs/library.md", "docs/images.md").printed).toMatch(/^\/.*\nthe project\n\/.*\ntrue\n$/);
 });
 
+test("the sample of the agent tools runs", () => {
+  expect(runSamples("docs/agents.md").printed).toBe("text/markdown\nthe project\n");
+});
+
 test("every link between pages leads to a file", () => {
   const pages = ["README.md", ...readdirSync(join(PROJECT, "docs")).map((page) => `docs/${page}`)];
   const targets = pages.flatMap((page) =>

@@ -1,4 +1,144 @@
-import type { Command } from "commander";
+/** The agent tools over the Model Context Protocol. Standard output carries nothing but its messages. */
+import { randomUUID } from "node:crypto";
+import { join } from "node:path";
+import type { CallToolResult, ToolAnnotations } from "@modelcontextprotocol/sdk/types.js";
+import { type Command, Option } from "commander";
+import type { SnapshotTool, SnapshotToolsOptions } from "../../agent/index.js";
+import type { VarveError } from "../../index.js";
+import { count, list } from "../arguments.js";
+import { define } from "../define.js";
+import { CliError, UsageError } from "../failure.js";
 import type { Session } from "../session.js";
+import { escaped } from "../terminal/text.js";
 
-export function addMcp(_program: Command, _session: Session): void {}
+interface Flags extends Pick<SnapshotToolsOptions, "runId" | "maxSaves" | "maxForks" | "state"> {
+  include?: string[];
+  forkDir?: string;
+}
+
+const SDK = "@modelcontextprotocol/sdk";
+const OPTIONAL_TOOLS = ["list", "diff", "revert"] as const;
+
+/** Clients go by these when they decide what to ask the user first. */
+const HINTS: Record<SnapshotTool["name"], ToolAnnotations> = {
+  save_sandbox_snapshot: { destructiveHint: false },
+  fork_sandbox_snapshot: { destructiveHint: false },
+  read_sandbox_snapshot_artifact: { readOnlyHint: true },
+  list_sandbox_snapshots: { readOnlyHint: true },
+  diff_sandbox_snapshots: { readOnlyHint: true },
+  revert_sandbox_snapshot: { destructiveHint: true },
+};
+
+async function loadSdk() {
+  try {
+    return await Promise.all([
+      import("@modelcontextprotocol/sdk/server/index.js"),
+      import("@modelcontextprotocol/sdk/server/stdio.js"),
+      import("@modelcontextprotocol/sdk/types.js"),
+    ]);
+  } catch (error) {
+    const { code, message } = error as NodeJS.ErrnoException;
+    if (code !== "ERR_MODULE_NOT_FOUND" || !message.includes(`'${SDK}'`)) throw error;
+    throw new CliError("UNSUPPORTED", `"varve mcp" needs the package ${SDK}, which is not installed.`, {
+      details: { reason: "missing-package", package: SDK },
+      hint: `Install it beside varve: "npm install ${SDK}", with -g if varve is global.`,
+    });
+  }
+}
+
+function included(typed: string[] = []): SnapshotToolsOptions["include"] {
+  const names = typed.flatMap((text) => text.split(",")).map((name) => name.trim());
+  const unknown = names.find((name) => !OPTIONAL_TOOLS.some((known) => known === name));
+  if (unknown !== undefined)
+    throw new UsageError(`There is no tool "${unknown}". Choose from: ${OPTIONAL_TOOLS.join(", ")}.`);
+  return OPTIONAL_TOOLS.filter((name) => names.includes(name));
+}
+
+/** A refusal is a result, so that the model reads it. What was kept from the model goes to the server's log. */
+async function answer({ out }: Session, result: Promise<object>): Promise<CallToolResult> {
+  try {
+    const structuredContent = { ...(await result) };
+    return { content: [{ type: "text", text: JSON.stringify(structuredContent) }], structuredContent };
+  } catch (error) {
+    const { message, cause } = error as VarveError;
+    if (cause instanceof Error) out.warn(escaped(cause.message));
+    return { content: [{ type: "text", text: message }], isError: true };
+  } finally {
+    await out.flush();
+  }
+}
+
+/** Serves until the client closes its end, or a signal comes. */
+async function serve(session: Session, version: string, flags: Flags): Promise<void> {
+  session.out.reserveForData();
+  const include = included(flags.include);
+  const { runId = randomUUID(), maxSaves, maxForks, state } = flags;
+  const forkDir = flags.forkDir === undefined ? undefined : session.hostPath(flags.forkDir);
+  const { name: threadId } = await session.workspace();
+  const [{ Server }, { StdioServerTransport }, protocol] = await loadSdk();
+  const { createSnapshotTools } = await import("../../agent/index.js");
+  const forkPath = forkDir === undefined ? undefined : (name: string) => join(forkDir, name);
+  const tools = createSnapshotTools(await session.store(), {
+    threadId,
+    runId,
+    include,
+    maxSaves,
+    maxForks,
+    state,
+    forkPath,
+  });
+
+  // The SDK's higher-level server takes schemas of zod alone.
+  const server = new Server({ name: "varve", version }, { capabilities: { tools: {} } });
+  const answers = new Set<Promise<CallToolResult>>();
+  server.setRequestHandler(protocol.ListToolsRequestSchema, () => ({
+    tools: tools.map(({ name, description, inputSchema }) => ({
+      name,
+      description,
+      inputSchema,
+      annotations: { ...HINTS[name], openWorldHint: false },
+    })),
+  }));
+  server.setRequestHandler(protocol.CallToolRequestSchema, ({ params }, { signal }) => {
+    const tool = tools.find(({ name }) => name === params.name);
+    if (!tool) throw new protocol.McpError(protocol.ErrorCode.InvalidParams, `There is no tool ${params.name}.`);
+    const pending = answer(session, tool.execute(params.arguments as never, { abortSignal: signal }));
+    answers.add(pending);
+    return pending.finally(() => answers.delete(pending));
+  });
+
+  const { out, interrupts } = session;
+  server.onerror = ({ message }) => {
+    out.warn(escaped(message));
+    void out.flush();
+  };
+  const ended = new Promise<void>((resolve) => {
+    server.onclose = resolve;
+    process.stdin.once("end", resolve);
+  });
+  await out.flush();
+  interrupts.signal.throwIfAborted();
+  // That cancels the calls in flight, whereas at the end of the input they are still answered.
+  interrupts.signal.addEventListener("abort", () => void server.close());
+  await server.connect(new StdioServerTransport());
+  await ended;
+  await Promise.all(answers);
+  process.exitCode = interrupts.exitCode;
+}
+
+export function addMcp(program: Command, session: Session): void {
+  define(
+    program,
+    "mcp",
+    `serve the agent tools to an MCP client, over standard input and output
+    The client can save the workspace, fork its snapshots and describe their files. It sees no other workspace's.`,
+    { "-w job-7 mcp": "", "mcp --include list,diff,revert --max-saves 100": "with all tools" },
+  )
+    .addOption(new Option("--include <tools>", "offer these too: list, diff, revert").argParser(list))
+    .option("--max-saves <n>", "the most snapshots that the tools may have saved here", count)
+    .option("--max-forks <n>", "the most forks that they may have made of this workspace", count)
+    .option("--fork-dir <dir>", "put forks in this directory (default: in the store)")
+    .option("--run-id <id>", "the label runId of each snapshot (default: a new one for each server)")
+    .option("--no-state", "fork and revert files alone")
+    .action((flags: Flags) => serve(session, program.version() as string, flags));
+}

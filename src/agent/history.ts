@@ -1,0 +1,114 @@
+/** The tools that a host opts in to. Their answers are bounded, since they end up in a model's context. */
+import type { Change } from "../index.js";
+import { checkpointField, pathField } from "./schema.js";
+import { choose } from "./thread.js";
+import type { Definition } from "./tool.js";
+import type { ChangeList, DiffTool, ListTool, RevertTool } from "./types.js";
+
+const MAX_ITEMS = 100;
+const MAX_JSON_BYTES = 16 * 1024;
+
+type Sequence<Item> = Iterable<Item> | AsyncIterable<Item>;
+
+/** The first items that fit. It reads no further than that. */
+async function bounded<Item>(all: Sequence<Item>): Promise<[items: Item[], truncated: boolean]> {
+  const items: Item[] = [];
+  let bytes = 0;
+  for await (const item of all) {
+    bytes += Buffer.byteLength(JSON.stringify(item)) + 1;
+    if (items.length === MAX_ITEMS || bytes > MAX_JSON_BYTES) return [items, true];
+    items.push(item);
+  }
+  return [items, false];
+}
+
+/** Leaves out what is in a new or deleted directory, so that one `node_modules` does not crowd out all else. */
+async function* outermost(
+  changes: AsyncIterable<Change>,
+  asked = "",
+): AsyncGenerator<ChangeList["changes"][number]> {
+  const depthAsked = asked.split("/").filter((name) => name !== "" && name !== ".").length;
+  let whole: string | undefined;
+  for await (const { path, kind } of changes) {
+    if (whole !== undefined && path.startsWith(whole)) continue;
+    // The directory that was asked for is opened, or there would be no way to see into it.
+    whole = kind !== "modified" && path.split("/").length > depthAsked ? `${path}/` : undefined;
+    yield { path, kind };
+  }
+}
+
+export const list: Definition<ListTool> = {
+  name: "list_sandbox_snapshots",
+  description:
+    "List this thread's checkpoints, newest first. The sandbox's files rest on the active one; " +
+    "the origin is the one that the thread started from.",
+  fields: {
+    before: { ...checkpointField("To go on after a truncated list: its last checkpointId."), optional: true },
+  },
+  async run({ before }, { thread }) {
+    const all = await thread.checkpoints();
+    const { active, origin } = await thread.workspace.info();
+    const older = before === undefined ? all : all.slice(0, all.indexOf(choose(all, before)));
+    const [checkpoints, truncated] = await bounded(
+      older.reverse().map(({ id, name, createdAt }) => ({
+        checkpointId: id,
+        label: name,
+        createdAt,
+        active: id === active,
+        origin: id === origin,
+      })),
+    );
+    return { checkpoints, truncated };
+  },
+};
+
+export const diff: Definition<DiffTool> = {
+  name: "diff_sandbox_snapshots",
+  description:
+    "List the paths that were added, modified or deleted between two checkpoints, or since one. " +
+    "A directory that was added or deleted whole is listed once. To see into it, or if the list is truncated, give a path.",
+  fields: {
+    from: { ...checkpointField("The earlier checkpoint. Default: the latest."), optional: true },
+    to: {
+      ...checkpointField("The later checkpoint. Default: the sandbox's files as they are now."),
+      optional: true,
+    },
+    path: { ...pathField("Only this file or directory."), optional: true },
+  },
+  run({ from, to, path }, { thread, signal }) {
+    const options = { paths: path === undefined ? undefined : [path], signal };
+    const compare = async (a: string, b: string | null): ReturnType<DiffTool["execute"]> => {
+      const all =
+        b === null
+          ? thread.workspace.changes({ ...options, since: a })
+          : thread.store.snapshots.diff(a, b, options);
+      const [changes, truncated] = await bounded(outermost(all, path));
+      return { from: a, to: b, changes, truncated };
+    };
+    return thread.holding(from, (a) =>
+      to === undefined ? compare(a.snapshot, null) : thread.holding(to, (b) => compare(a.snapshot, b.snapshot)),
+    );
+  },
+};
+
+export const revert: Definition<RevertTool> = {
+  name: "revert_sandbox_snapshot",
+  description:
+    "Put the sandbox's files back as they were at a checkpoint. Unsaved changes are discarded: save first to keep them. " +
+    "All checkpoints stay. keptPaths counts the paths that still differ, because checkpoints do not cover them.",
+  fields: {
+    checkpointId: checkpointField("The checkpoint to go back to."),
+    path: { ...pathField("Restore only this file or directory."), optional: true },
+  },
+  run: ({ checkpointId, path }, { thread, signal, options: { writer, freeze, thaw, state } }) =>
+    thread.holding(checkpointId, async ({ snapshot }) => {
+      const paths = path === undefined ? undefined : [path];
+      const done = await thread.workspace.revert(snapshot, { paths, writer, freeze, thaw, state, signal });
+      // The state directory is the host's.
+      const inFiles = ({ area }: { area: string }): boolean => area === "files";
+      const [changes, truncated] = await bounded(
+        done.changes.filter(inFiles).map(({ path, kind }) => ({ path, kind })),
+      );
+      return { checkpointId: snapshot, changes, truncated, keptPaths: done.kept.filter(inFiles).length };
+    }),
+};

@@ -1,0 +1,50 @@
+import type { FreezeHooks } from "../index.js";
+import { capReached } from "./refusals.js";
+import { NAME_LENGTH } from "./schema.js";
+import type { Call, Definition } from "./tool.js";
+import type { SaveTool } from "./types.js";
+
+/** `freeze` runs while no other call, in any process, can save in this workspace. So a count taken there stays true. */
+function withinCap({ thread: { store, workspace }, options: { maxSaves, freeze, thaw } }: Call): FreezeHooks {
+  if (maxSaves === undefined) return { freeze, thaw };
+  let admitted = false;
+  return {
+    async freeze() {
+      const taken = await store.snapshots.list({ workspace: workspace.id });
+      if (taken.filter(({ labels }) => "threadId" in labels).length >= maxSaves)
+        throw capReached("maxSaves", maxSaves);
+      admitted = true;
+      await freeze?.();
+    },
+    thaw: () => admitted && thaw?.(),
+  };
+}
+
+export const save: Definition<SaveTool> = {
+  name: "save_sandbox_snapshot",
+  description:
+    "Save the sandbox's files as they are now, as a checkpoint that never changes. " +
+    "Do so before a risky step, and when a result is ready. Returns the checkpointId that the other tools take.",
+  fields: {
+    label: {
+      description: 'A short name for the checkpoint, such as "tests pass".',
+      maxLength: NAME_LENGTH,
+      rule: {
+        pattern: /^(?!@)(?=.*\S)[^\p{Cc}\p{Surrogate}]+$/u,
+        expected: 'one line of text that does not start with "@"',
+      },
+    },
+  },
+  async run({ label }, call) {
+    const { threadId, runId, writer } = call.options;
+    const labels = { threadId, ...(runId !== undefined && { runId }) };
+    const { id } = await call.thread.workspace.snapshot({
+      name: label,
+      labels,
+      writer,
+      signal: call.signal,
+      ...withinCap(call),
+    });
+    return { checkpointId: id, label, threadId };
+  },
+};

@@ -1,0 +1,74 @@
+/** The tools' inputs are flat objects of strings. One declaration gives both the JSON Schema and the check. */
+import type { InputSchema, JsonSchema } from "./types.js";
+
+export interface Field {
+  description: string;
+  maxLength: number;
+  /** Kept out of the JSON Schema, since providers differ in the patterns that they accept. */
+  rule?: { pattern: RegExp; expected: string };
+}
+
+export type Fields<Input> = {
+  [Key in keyof Input]-?: Field & (undefined extends Input[Key] ? { optional: true } : { optional?: never });
+};
+
+/** A store's names have at most 255 characters, and its ids fewer. */
+export const NAME_LENGTH = 255;
+
+export function checkpointField(description: string): Field {
+  return { description, maxLength: NAME_LENGTH };
+}
+
+export function pathField(description: string): Field {
+  const pattern = /^(?!(?:.*\/)?\.\.(?:\/|$))[^\0]+$/s;
+  return {
+    description,
+    maxLength: 4096,
+    rule: { pattern, expected: 'a path from the sandbox\'s root, without ".."' },
+  };
+}
+
+function faultIn(value: unknown, { maxLength, rule }: Field): string | undefined {
+  if (typeof value !== "string" || value === "" || value.length > maxLength)
+    return `a string of 1 to ${maxLength} characters`;
+  return rule && !rule.pattern.test(value) ? rule.expected : undefined;
+}
+
+export function inputSchema<Input>(declared: Fields<Input>): InputSchema<Input> {
+  const fields = Object.entries<Field & { optional?: true }>(declared);
+  const names = fields.map(([name]) => name);
+
+  // A new one each time, since frameworks edit what they are given.
+  const jsonSchema = (): JsonSchema => ({
+    type: "object",
+    properties: Object.fromEntries(
+      fields.map(([name, { description, maxLength }]) => [
+        name,
+        { type: "string", description, minLength: 1, maxLength },
+      ]),
+    ),
+    required: fields.filter(([, { optional }]) => !optional).map(([name]) => name),
+    additionalProperties: false,
+  });
+
+  const validate: InputSchema<Input>["~standard"]["validate"] = (input = {}) => {
+    if (typeof input !== "object" || input === null || Array.isArray(input))
+      return { issues: [{ message: "The input must be an object." }] };
+    const given = new Map(Object.entries(input));
+    const value: Record<string, unknown> = {};
+    const issues: { message: string }[] = [];
+    if ([...given.keys()].some((name) => !names.includes(name)))
+      issues.push({ message: `This tool takes no other field than: ${names.join(", ")}.` });
+    for (const [name, field] of fields) {
+      // A provider's strict mode makes a model send null for what it would leave out.
+      if (field.optional && (given.get(name) ?? null) === null) continue;
+      value[name] = given.get(name);
+      const expected = faultIn(value[name], field);
+      if (expected) issues.push({ message: `${name} must be ${expected}.` });
+    }
+    return issues.length > 0 ? { issues } : { value: value as Input };
+  };
+
+  const standard = { version: 1, vendor: "varve", validate, jsonSchema: { input: jsonSchema, output: jsonSchema } };
+  return Object.defineProperty(jsonSchema(), "~standard", { value: standard }) as InputSchema<Input>;
+}
