@@ -21,6 +21,6 @@ export class Catalog {
   }
 
   close(): void {
-    this.sql.db.close();
+    this.sql.close();
   }
 }

@@ -22,28 +22,69 @@ export async function syncLog(catalog: string): Promise<void> {
   if (statSync(`${catalog}-wal`, { throwIfNoEntry: false })?.size) await syncPath(`${catalog}-wal`);
 }
 
-/** One thread's connection to the catalog. */
+function connect(file: string): Sqlite.Database {
+  // `import` would have Node parse the package for its exports first.
+  const Database = createRequire(import.meta.url)("better-sqlite3") as typeof Sqlite;
+  const db = new Database(file, { fileMustExist: true, timeout: READ_TIMEOUT_MS });
+  try {
+    return db.exec(`
+      PRAGMA synchronous = FULL;
+      PRAGMA fullfsync = ON;
+      PRAGMA foreign_keys = ON;
+      PRAGMA cache_size = -8192;
+      PRAGMA journal_size_limit = 4194304;
+    `);
+  } catch (error) {
+    db.close();
+    throw error;
+  }
+}
+
+function inodeOf(file: string): bigint | undefined {
+  return statSync(file, { bigint: true, throwIfNoEntry: false })?.ino;
+}
+
+/** One thread's connection to the catalog. It is made on first use. */
 export class Connection {
-  readonly db: Sqlite.Database;
+  readonly #file: string;
   readonly #statements = new Map<string, Sqlite.Statement<Parameter[]>>();
   readonly #rawStatements = new Map<string, Sqlite.Statement<Parameter[]>>();
+  #open: { db: Sqlite.Database; inode: bigint | undefined } | undefined;
+  #closed = false;
 
   constructor(file: string) {
-    // `import` would have Node parse the package for its exports first.
-    const Database = createRequire(import.meta.url)("better-sqlite3") as typeof Sqlite;
-    this.db = new Database(file, { fileMustExist: true, timeout: READ_TIMEOUT_MS });
-    try {
-      this.db.exec(`
-        PRAGMA synchronous = FULL;
-        PRAGMA fullfsync = ON;
-        PRAGMA foreign_keys = ON;
-        PRAGMA cache_size = -8192;
-        PRAGMA journal_size_limit = 4194304;
-      `);
-    } catch (error) {
-      this.db.close();
-      throw error;
-    }
+    this.#file = file;
+  }
+
+  get db(): Sqlite.Database {
+    if (this.#closed) throw new Error("The catalog is closed.");
+    // The inode first: if the file is replaced in between, that costs only a needless `follow`.
+    this.#open ??= { inode: inodeOf(this.#file), db: connect(this.#file) };
+    return this.#open.db;
+  }
+
+  get isOpen(): boolean {
+    return this.#open !== undefined;
+  }
+
+  /** Lets go of the file if another has taken its place, as after a repair, and says whether it did. */
+  follow(): boolean {
+    const inode = this.#open && inodeOf(this.#file);
+    if (inode === undefined || inode === this.#open?.inode) return false;
+    this.#disconnect();
+    return true;
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#disconnect();
+  }
+
+  #disconnect(): void {
+    this.#statements.clear();
+    this.#rawStatements.clear();
+    this.#open?.db.close();
+    this.#open = undefined;
   }
 
   #prepared(sql: string, raw = false): Sqlite.Statement<Parameter[]> {
@@ -110,6 +151,11 @@ export class Connection {
   /** Moves the log into the database and gives its space back, unless someone is reading it. */
   emptyLog(): void {
     this.impatiently(() => this.db.pragma("wal_checkpoint(TRUNCATE)"));
+  }
+
+  /** Makes the transaction write something, and so be synced, even if it changes nothing. */
+  touch(): void {
+    this.db.pragma(`user_version = ${this.db.pragma("user_version", { simple: true })}`);
   }
 
   /** The length of the database, with what is still in the log. */
