@@ -18,8 +18,6 @@ export interface GcOptions extends LongCall {
   dryRun?: boolean;
   /** Rewrite every pack that holds any garbage, not just those where it pays: to be rid of a secret. */
   thorough?: boolean;
-  /** Evict cached layers that no workspace is mounted on until the cache takes no more than this. Default: 8 GiB. */
-  cacheBytes?: Size;
 }
 
 export interface GcResult {
