@@ -6,20 +6,20 @@ export const SLICE_MS = 5;
 /** Gives the event loop its turns during long work. All work on a thread shares one slice. */
 export class Pace {
   #since = performance.now();
-  #turn: Promise<void> | undefined;
+  #lastTurn: Promise<void> = Promise.resolve();
 
   get due(): boolean {
     return performance.now() - this.#since > SLICE_MS;
   }
 
+  /** Those who wait go on one to a turn, in order. Woken together, each would take a slice before the loop had one. */
   async breathe(): Promise<void> {
-    while (this.due) {
-      this.#turn ??= setImmediate().then(() => {
-        this.#turn = undefined;
-        this.#since = performance.now();
-      });
-      await this.#turn;
-    }
+    if (!this.due) return;
+    this.#lastTurn = this.#lastTurn.then(async () => {
+      await setImmediate();
+      this.#since = performance.now();
+    });
+    await this.#lastTurn;
   }
 
   /** Calls `visit` for each item, with pauses. */

@@ -2,6 +2,7 @@
 import type Tinypool from "tinypool";
 import { type ErrorCode, type ErrorDetails, failure, VarveError } from "../errors.js";
 import type { Pace } from "./pace.js";
+import { Seats } from "./seats.js";
 
 /** Work that can run on any thread, so its input and output must be plain data. */
 export interface Task<Context, Input, Output> {
@@ -51,12 +52,15 @@ interface Workers {
 
 export class Pool<Context> {
   readonly threads: number;
+  /** For jobs that return megabytes, until those are written: what all calls together have in flight. */
+  readonly outputs: Seats;
+  /** For calls that keep something in memory for each of many files. More at once would only share the same threads. */
+  readonly largeCalls: Seats;
   readonly #options: PoolOptions;
   readonly #inline: Context & { pace: Pace };
-  readonly #waiting: (() => void)[] = [];
+  readonly #seats: Seats;
   #workers: Workers | undefined;
   #stopping: Promise<unknown> = Promise.resolve();
-  #busy = 0;
   #inlineMs = 0;
   #lastInlineEnd = 0;
   #idleTimer: NodeJS.Timeout | undefined;
@@ -65,6 +69,9 @@ export class Pool<Context> {
     this.threads = options.threads;
     this.#options = options;
     this.#inline = inline;
+    this.#seats = new Seats(this.threads);
+    this.outputs = new Seats(this.width + 1);
+    this.largeCalls = new Seats(this.width);
   }
 
   /** How many jobs to keep in flight, so that no worker waits for the next. */
@@ -119,7 +126,7 @@ export class Pool<Context> {
     );
     this.#workers = workers;
     this.#idleTimer = setTimeout(
-      () => (this.#busy > 0 ? this.#idleTimer?.refresh() : this.#stop()),
+      () => (this.#seats.idle ? this.#stop() : this.#idleTimer?.refresh()),
       IDLE_MS,
     ).unref();
     return workers;
@@ -154,8 +161,7 @@ export class Pool<Context> {
     input: Input,
     options: JobOptions,
   ): Promise<Output> {
-    if (this.#busy < this.threads) this.#busy++;
-    else await new Promise<void>((resolve) => this.#waiting[options.urgent ? "unshift" : "push"](resolve));
+    const leave = await this.#seats.take({ urgent: options.urgent });
     let reply: Answer;
     try {
       reply = await (await this.#start().pool).run({ name: task.name, input } satisfies Job, {
@@ -165,9 +171,7 @@ export class Pool<Context> {
       throw failure(error, "run a worker thread");
     } finally {
       this.#idleTimer?.refresh();
-      const next = this.#waiting.shift();
-      if (next) next();
-      else this.#busy--;
+      leave();
     }
     if ("output" in reply) return reply.output as Output;
     const { code, message, details, ...rest } = reply.error;

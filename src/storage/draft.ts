@@ -1,5 +1,8 @@
+import type { SealedFrame } from "../objects/frame.js";
 import type { Hash, ObjectSink, ObjectSource } from "../objects/object.js";
+import type { JobOptions } from "../platform/pool.js";
 import { Claims } from "./claims.js";
+import type { StoreTask } from "./context.js";
 import { Packer } from "./packer.js";
 import type { Storage } from "./storage.js";
 import type { WriteSession } from "./write-session.js";
@@ -14,6 +17,7 @@ export class Draft implements ObjectSource, ObjectSink {
   readonly #nodes = new Map<Hash, Uint8Array>();
   readonly #packer: Packer;
   readonly #records: Packer;
+  #failedWrite: { error: unknown } | undefined;
 
   constructor(storage: Storage, session?: WriteSession) {
     this.session = session;
@@ -44,6 +48,30 @@ export class Draft implements ObjectSource, ObjectSink {
       return hash;
     },
   };
+
+  /**
+   * Runs a job that makes frames, and returns the rest of its output while those are still being written. A write that
+   * fails is reported by the next job, or by `flush`.
+   */
+  async produce<Input, Output extends { frames: SealedFrame[] }>(
+    work: StoreTask<Input, Output>,
+    input: Input,
+    options: JobOptions,
+  ): Promise<Omit<Output, "frames">> {
+    const { pool } = this.#storage;
+    const leave = await pool.outputs.take();
+    let written: Promise<unknown> | undefined;
+    try {
+      if (this.#failedWrite) throw this.#failedWrite.error;
+      const { frames, ...rest } = await pool.run(work, input, options);
+      written = this.session?.add(frames).catch((error) => {
+        this.#failedWrite = { error };
+      });
+      return rest;
+    } finally {
+      Promise.resolve(written).then(leave);
+    }
+  }
 
   /** Stores the copy of a snapshot's record that holds what rebuilding a lost catalog needs. */
   putRecord(record: object): Hash {

@@ -1,0 +1,61 @@
+import { throwIfAborted } from "../errors.js";
+
+export interface Wait {
+  /** Go ahead of those who are waiting. */
+  urgent?: boolean;
+  signal?: AbortSignal;
+}
+
+/** Lets so many callers have something at a time. The others wait, in order of arrival. */
+export class Seats {
+  readonly #count: number;
+  readonly #waiting: (() => void)[] = [];
+  #taken = 0;
+
+  constructor(count: number) {
+    this.#count = count;
+  }
+
+  get idle(): boolean {
+    return this.#taken === 0;
+  }
+
+  /** Resolves to the function that gives the seat up, which must be called once. */
+  async take({ urgent, signal }: Wait = {}): Promise<() => void> {
+    throwIfAborted(signal);
+    if (this.#taken < this.#count) this.#taken++;
+    else if (!(await this.#wait(urgent, signal))) throwIfAborted(signal);
+    return () => {
+      const next = this.#waiting.shift();
+      if (next) next();
+      else this.#taken--;
+    };
+  }
+
+  /** False if the signal came first. */
+  #wait(urgent: boolean | undefined, signal: AbortSignal | undefined): Promise<boolean> {
+    return new Promise((resolve) => {
+      const admit = (): void => {
+        signal?.removeEventListener("abort", giveUp);
+        resolve(true);
+      };
+      const giveUp = (): void => {
+        this.#waiting.splice(this.#waiting.indexOf(admit), 1);
+        resolve(false);
+      };
+      signal?.addEventListener("abort", giveUp, { once: true });
+      this.#waiting[urgent ? "unshift" : "push"](admit);
+    });
+  }
+
+  /** For work that learns only on its way whether it needs a seat. It keeps one from its first `sit` to its end. */
+  async offer<Result>(wait: Wait, work: (sit: () => Promise<unknown>) => Promise<Result>): Promise<Result> {
+    let seat: Promise<() => void> | undefined;
+    try {
+      return await work(() => (seat ??= this.take(wait)));
+    } finally {
+      // A failure to get one was reported by `sit`.
+      seat?.then((leave) => leave()).catch(() => {});
+    }
+  }
+}

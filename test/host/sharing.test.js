@@ -1,0 +1,59 @@
+import { setImmediate } from "node:timers/promises";
+import { expect, it } from "vitest";
+import { Pace, SLICE_MS } from "../../src/platform/pace.ts";
+import { Seats } from "../../src/platform/seats.ts";
+
+/** Takes seats by name, and notes who has been let in. */
+function queueFor(seats) {
+  const admitted = [];
+  const take = async (name, wait) => {
+    const leave = await seats.take(wait);
+    admitted.push(name);
+    leave();
+  };
+  return { admitted, take };
+}
+
+it("gives seats in order of arrival, the urgent first, and none to a call that gave up", async () => {
+  const seats = new Seats(1);
+  const { admitted, take } = queueFor(seats);
+  const leave = await seats.take();
+  const impatient = new AbortController();
+  const waits = [take("a"), take("b", { signal: impatient.signal }), take("c"), take("d", { urgent: true })];
+
+  impatient.abort();
+  await expect(waits[1]).rejects.toMatchObject({ code: "ABORTED" });
+  expect(admitted).toEqual([]);
+  leave();
+  await Promise.allSettled(waits);
+  expect(admitted).toEqual(["d", "a", "c"]);
+  expect(seats.idle).toBe(true);
+});
+
+it("takes an offered seat once, only when asked, and gets it back from work that fails", async () => {
+  const seats = new Seats(1);
+  const failing = seats.offer({}, async (sit) => {
+    expect(seats.idle).toBe(true);
+    await Promise.all([sit(), sit()]);
+    expect(seats.idle).toBe(false);
+    throw new Error("failed");
+  });
+  await expect(failing).rejects.toThrow("failed");
+  await setImmediate();
+  expect(seats.idle).toBe(true);
+});
+
+it("gives the event loop a turn between any two calls that waited for the thread", async () => {
+  const pace = new Pace();
+  while (!pace.due) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, SLICE_MS);
+  let [turn, counting] = [0, true];
+  const count = async () => {
+    for (; counting; turn++) await setImmediate();
+  };
+  const counter = count();
+  const turns = await Promise.all(Array.from({ length: 20 }, () => pace.breathe().then(() => turn)));
+  counting = false;
+  await counter;
+  expect(new Set(turns).size).toBe(20);
+  expect(turns).toEqual(turns.toSorted((a, b) => a - b));
+});
