@@ -10,50 +10,38 @@
  * A reader that finds a pack gone looks the object up again.
  */
 import type { GcOptions, GcResult } from "../api/store.js";
-import type { NewPack } from "../catalog/objects.js";
-import { batches, Jobs } from "../platform/jobs.js";
 import { poll } from "../platform/locks.js";
 import { meter } from "../platform/progress.js";
-import { task, transaction } from "../storage/context.js";
-import { packPath, storeBusy } from "../storage/layout.js";
+import { task } from "../storage/context.js";
+import { storeBusy } from "../storage/layout.js";
 import { liveLeases } from "../storage/leases.js";
-import { reframe, type Selection } from "../storage/reframe.js";
+import type { Selection } from "../storage/reframe.js";
+import { lacksSpace, withReserve } from "../storage/reserve.js";
 import type { Storage } from "../storage/storage.js";
-import { HEAVY_ROWS, WriteSession } from "../storage/write-session.js";
+import { HEAVY_ROWS } from "../storage/write-session.js";
 import { updateFigures } from "../tree/figures.js";
 import { allSnapshots } from "../tree/store-forest.js";
 import { eachObject, Inventory, presenceCheck, storedSize } from "./census.js";
 import { expireUndoPoints, orphanedPacks, settleWorkspaces } from "./leftovers.js";
 import { Marks } from "./mark.js";
 import { type PackUse, planSweep, type SweepPlan } from "./plan.js";
+import { type Condemned, condemnPacks, deleteOrphans, Repacker } from "./repack.js";
 import { findRoots } from "./roots.js";
 
-/** Packs are rewritten in rounds of this many live bytes, which bounds the extra space that gc needs. */
-const ROUND_BYTES = 256 * 1024 * 1024;
-const JOB_BYTES = 8 * 1024 * 1024;
+export { condemnPacks, replacePacks } from "./repack.js";
+
 /** The catalog is rebuilt once this share of it has been freed. */
 const VACUUM_SHARE = 0.15;
-
-export const condemnPacks = transaction("condemnPacks", ({ catalog }, ids: number[]) =>
-  catalog.objects.condemn(ids),
-);
-
-/** Returns how many objects went. */
-export const replacePacks = transaction(
-  "replacePacks",
-  ({ catalog }, { packs, old }: { packs: NewPack[]; old: number[] }) => {
-    catalog.objects.addPacks(packs);
-    return catalog.objects.deletePacks(old);
-  },
-);
 
 /** Gives the catalog's free space back. It does not wait for others: the next gc may have better luck. */
 export const compactCatalog = task("compactCatalog", ({ catalog: { sql } }, freedShare: number): void => {
   const pages = (pragma: string): number => sql.db.pragma(pragma, { simple: true }) as number;
-  sql.impatiently(() => {
-    if (freedShare + pages("freelist_count") / pages("page_count") > VACUUM_SHARE) sql.db.exec("VACUUM");
-    sql.db.pragma("wal_checkpoint(TRUNCATE)");
-  });
+  try {
+    if (freedShare + pages("freelist_count") / pages("page_count") > VACUUM_SHARE)
+      sql.impatiently(() => sql.db.exec("VACUUM"));
+  } finally {
+    sql.emptyLog();
+  }
 });
 
 class Collection {
@@ -83,7 +71,7 @@ class Collection {
   async run(): Promise<void> {
     const [storage, result] = [this.#storage, this.result];
     result.leftoversCleared = await settleWorkspaces(storage, result.dryRun);
-    result.undoPointsExpired = await expireUndoPoints(storage, result.dryRun);
+    result.undoPointsExpired = await withReserve(storage, () => expireUndoPoints(storage, result.dryRun));
     // Before the marking, so that a pack which a later snapshot brings is not taken for dead.
     const inventory = await Inventory.take(storage, this.#options);
     await this.#mark();
@@ -98,14 +86,17 @@ class Collection {
       result.packsRewritten = plan.rewrite.length;
       return;
     }
-    for (const { path } of orphans) await storage.options.disk.remove(path);
+    await deleteOrphans(storage, orphans);
     try {
       await this.#sweep(plan, inventory);
     } finally {
       // A pack that stays condemned is only deduplicated against less, until the next gc.
       if (storage.catalog.objects.hasCondemned()) await storage.transact(condemnPacks, []).catch(() => {});
     }
-    await updateFigures(storage, await allSnapshots(storage), this.#options);
+    await updateFigures(storage, await allSnapshots(storage), this.#options).catch((error) => {
+      // They can still be counted when someone asks.
+      if (!lacksSpace(error)) throw error;
+    });
     const freedShare = this.#deletedObjects / Math.max(1, this.#objects);
     const compacted = () =>
       storage.pool.run(compactCatalog, freedShare, { heavy: this.#objects > 10 * HEAVY_ROWS });
@@ -154,79 +145,34 @@ class Collection {
     return (await poll(ended, options.lockTimeoutMs, this.#options.signal)) === true;
   }
 
-  /** The live objects of each condemned pack. */
-  async #survivors(condemned: readonly PackUse[], { frames }: Inventory): Promise<Map<number, Selection[]>> {
-    const byPack = new Map(condemned.map(({ id }) => [id, [] as Selection[]]));
+  async #withSurvivors(packs: readonly PackUse[], { frames }: Inventory): Promise<Condemned[]> {
+    const byPack = new Map(packs.map((pack): [number, Condemned] => [pack.id, { ...pack, survivors: [] }]));
     const byFrame = new Map<number, Selection>();
     await eachObject(this.#storage, this.#options, ([hash, id, slot, size]) => {
       const frame = frames.get(id);
-      const selections = frame && byPack.get(frame.pack);
+      const selections = frame && byPack.get(frame.pack)?.survivors;
       if (!frame || !selections || !this.#marks.has(hash)) return;
       const selection = byFrame.get(id) ?? { frame, objects: [] };
       if (selection.objects.push([slot, hash, size]) === 1) selections.push(selection);
       byFrame.set(id, selection);
     });
-    for (const selections of byPack.values()) selections.sort((a, b) => a.frame.id - b.frame.id);
-    return byPack;
+    for (const { survivors } of byPack.values()) survivors.sort((a, b) => a.frame.id - b.frame.id);
+    return [...byPack.values()];
   }
 
   async #sweep(plan: SweepPlan, inventory: Inventory): Promise<void> {
     const condemned = [...plan.dead, ...plan.rewrite];
     if (condemned.length === 0) return;
-    await this.#storage.transact(
-      condemnPacks,
-      condemned.map(({ id }) => id),
-    );
+    const ids = condemned.map(({ id }) => id);
+    await withReserve(this.#storage, () => this.#storage.transact(condemnPacks, ids));
     if (!(await this.#earlierWritersEnd())) {
       this.result.deferredBytes = plan.freedBytes;
       return;
     }
     await this.#mark();
-    const survivors = await this.#survivors(condemned, inventory);
-    const selectionsOf = ({ id }: PackUse): Selection[] => survivors.get(id) as Selection[];
-    const dead = condemned.filter((pack) => selectionsOf(pack).length === 0);
-    const sparse = condemned.filter((pack) => selectionsOf(pack).length > 0);
-    const advance = meter(
-      this.#options,
-      "repack",
-      "bytes",
-      sparse.flatMap(selectionsOf).reduce((sum, { frame }) => sum + frame.length, 0),
-    );
-    // The dead go first, since that needs no space and makes some.
-    for (const packs of [dead, ...batches(sparse, ROUND_BYTES, ({ liveBytes }) => liveBytes)]) {
-      if (packs.length > 0) await this.#replace(packs, packs.flatMap(selectionsOf), advance);
-      this.result[packs === dead ? "packsDeleted" : "packsRewritten"] += packs.length;
-    }
-  }
-
-  async #replace(
-    old: readonly PackUse[],
-    selections: Selection[],
-    advance: (bytes: number) => void,
-  ): Promise<void> {
-    const storage = this.#storage;
-    const { pool, layout, options } = storage;
-    const heavy = selections.reduce((sum, { frame }) => sum + frame.rawLength, 0) > JOB_BYTES / 4;
-    await WriteSession.run(storage, { underQuota: false }, async (session) => {
-      await Jobs.each(
-        pool.width,
-        this.#options.signal,
-        batches(selections, JOB_BYTES, ({ frame }) => frame.rawLength),
-        async (batch) => {
-          await session.add((await pool.run(reframe, batch, { heavy })).frames);
-          advance(batch.reduce((sum, { frame }) => sum + frame.length, 0));
-        },
-      );
-      const ids = old.map(({ id }) => id);
-      // Striking the packs reads the whole table of objects, at a tenth of the cost of writing it.
-      this.#deletedObjects += await session.commit(
-        replacePacks,
-        (packs) => ({ packs, old: ids }),
-        this.#objects / 10,
-      );
-      this.result.freedBytes += old.reduce((sum, { size }) => sum + size, 0) - session.storedBytes;
-    });
-    for (const { name } of old) await options.disk.remove(packPath(layout, name));
+    const repacker = new Repacker(this.#storage, this.#options, this.result, this.#objects);
+    await repacker.run(await this.#withSurvivors(condemned, inventory));
+    this.#deletedObjects = repacker.deletedObjects;
   }
 }
 
@@ -238,7 +184,8 @@ export async function withoutGc<Result>(
 ): Promise<Result> {
   if (storage.options.readOnly) return work();
   const locked = async (): Promise<Result> => {
-    const lock = await poll(() => storage.leases.tryLock("gc"), storage.options.lockTimeoutMs, signal);
+    const tryLock = () => withReserve(storage, () => storage.leases.tryLock("gc"));
+    const lock = await poll(tryLock, storage.options.lockTimeoutMs, signal);
     if (!lock) throw storeBusy("collecting garbage");
     return work().finally(lock.release);
   };

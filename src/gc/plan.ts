@@ -20,7 +20,7 @@ const TOLERATED_GARBAGE = 0.03;
 const TINY_PACK_BYTES = 256 * 1024;
 const MIN_TINY_PACKS = 8;
 
-function garbageIn({ size, objects, liveObjects, liveBytes }: PackUse): number {
+export function garbageIn({ size, objects, liveObjects, liveBytes }: PackUse): number {
   return liveObjects === objects ? 0 : Math.max(0, size - liveBytes);
 }
 

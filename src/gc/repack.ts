@@ -1,0 +1,138 @@
+/** The steps of gc that delete packs. They are what makes room on a full disk, so each may draw on the reserve. */
+import type { LongCall } from "../api/common.js";
+import type { GcResult } from "../api/store.js";
+import type { NewPack } from "../catalog/objects.js";
+import { batches, Jobs } from "../platform/jobs.js";
+import { meter } from "../platform/progress.js";
+import { transaction } from "../storage/context.js";
+import { packPath } from "../storage/layout.js";
+import { reframe, type Selection } from "../storage/reframe.js";
+import { lacksSpace, withReserve } from "../storage/reserve.js";
+import type { Storage } from "../storage/storage.js";
+import { WriteSession } from "../storage/write-session.js";
+import { orphanedPacks } from "./leftovers.js";
+import { garbageIn, type PackUse } from "./plan.js";
+
+/** Packs are rewritten in rounds of this many live bytes, which bounds the extra space that gc needs. */
+const ROUND_BYTES = 256 * 1024 * 1024;
+const JOB_BYTES = 8 * 1024 * 1024;
+
+/** It always reaches the disk, even if nothing changes. Without `ids`, that is all that it does. */
+export const condemnPacks = transaction("condemnPacks", ({ catalog }, ids: number[] | null) => {
+  catalog.sql.touch();
+  if (ids) catalog.objects.condemn(ids);
+});
+
+/** Returns how many objects went. */
+export const replacePacks = transaction(
+  "replacePacks",
+  ({ catalog }, { packs, old }: { packs: NewPack[]; old: number[] }) => {
+    catalog.objects.addPacks(packs);
+    return catalog.objects.deletePacks(old);
+  },
+);
+
+/**
+ * Deletes packs that the catalog does not list. One may yet be named by a commit whose sync failed, or whose writer
+ * died first: nobody sees that now, but it lies in the log, where the recovery after a crash would find it. So a commit
+ * of our own takes its place before.
+ */
+export async function deleteOrphans(storage: Storage, orphans: readonly { path: string }[]): Promise<void> {
+  if (orphans.length > 0) await withReserve(storage, () => storage.transact(condemnPacks, null));
+  for (const { path } of orphans) await storage.options.disk.remove(path);
+}
+
+/** A condemned pack, with the objects in it that are still needed. */
+export interface Condemned extends PackUse {
+  survivors: Selection[];
+}
+
+function storedBytesOf(selections: readonly Selection[]): number {
+  return selections.reduce((sum, { frame }) => sum + frame.length, 0);
+}
+
+export class Repacker {
+  deletedObjects = 0;
+  readonly #storage: Storage;
+  readonly #call: LongCall;
+  readonly #result: GcResult;
+  readonly #objects: number;
+  #advance = (_bytes: number): void => {};
+
+  /** It adds what it does to `result`. `objects` is their number in the whole store. */
+  constructor(storage: Storage, call: LongCall, result: GcResult, objects: number) {
+    this.#storage = storage;
+    this.#call = call;
+    this.#result = result;
+    this.#objects = objects;
+  }
+
+  async run(condemned: readonly Condemned[]): Promise<void> {
+    const dead = condemned.filter(({ survivors }) => survivors.length === 0);
+    const sparse = condemned.filter(({ survivors }) => survivors.length > 0);
+    this.#advance = meter(
+      this.#call,
+      "repack",
+      "bytes",
+      storedBytesOf(sparse.flatMap(({ survivors }) => survivors)),
+    );
+    // The dead go first, since that needs the least space and makes some.
+    if (dead.length > 0) await withReserve(this.#storage, () => this.#replace(dead));
+    const left = new Set(sparse);
+    try {
+      for (const round of batches(sparse, ROUND_BYTES, ({ liveBytes }) => liveBytes)) {
+        await this.#replace(round);
+        for (const pack of round) left.delete(pack);
+      }
+    } catch (error) {
+      if (!lacksSpace(error)) throw error;
+      await this.#replaceSingly([...left]);
+    }
+  }
+
+  /** Where a round does not fit, each pack makes room for the next, from the one with the least to copy upwards. */
+  async #replaceSingly(packs: Condemned[]): Promise<void> {
+    const [storage, result] = [this.#storage, this.#result];
+    const queue = packs.filter((pack) => garbageIn(pack) > 0).sort((a, b) => a.liveBytes - b.liveBytes);
+    // A commit that failed has left its packs behind.
+    const tidy = async (): Promise<void> => deleteOrphans(storage, await orphanedPacks(storage));
+    for (const [index, pack] of queue.entries()) {
+      try {
+        await withReserve(storage, () => tidy().then(() => this.#replace([pack])));
+      } catch (error) {
+        await tidy().catch(() => {});
+        if (!lacksSpace(error) || result.freedBytes <= 0) throw error;
+        result.deferredBytes = Math.round(queue.slice(index).reduce((sum, each) => sum + garbageIn(each), 0));
+        return;
+      }
+    }
+  }
+
+  async #replace(old: readonly Condemned[]): Promise<void> {
+    const [storage, result] = [this.#storage, this.#result];
+    const { pool, layout, options } = storage;
+    const selections = old.flatMap(({ survivors }) => survivors);
+    const heavy = selections.reduce((sum, { frame }) => sum + frame.rawLength, 0) > JOB_BYTES / 4;
+    await WriteSession.run(storage, { underQuota: false }, async (session) => {
+      await Jobs.each(
+        pool.width,
+        this.#call.signal,
+        batches(selections, JOB_BYTES, ({ frame }) => frame.rawLength),
+        async (batch) => {
+          await session.add((await pool.run(reframe, batch, { heavy })).frames);
+          this.#advance(storedBytesOf(batch));
+        },
+      );
+      const ids = old.map(({ id }) => id);
+      // Striking the packs reads the whole table of objects, at a tenth of the cost of writing it.
+      this.deletedObjects += await session.commit(
+        replacePacks,
+        (packs) => ({ packs, old: ids }),
+        this.#objects / 10,
+      );
+      result.freedBytes += old.reduce((sum, { size }) => sum + size, 0) - session.storedBytes;
+      result[selections.length === 0 ? "packsDeleted" : "packsRewritten"] += old.length;
+    });
+    for (const { name } of old) await options.disk.remove(packPath(layout, name));
+  }
+}
