@@ -1,5 +1,6 @@
 import { statSync } from "node:fs";
 import { createRequire } from "node:module";
+import { dirname } from "node:path";
 import type Sqlite from "better-sqlite3";
 import { errnoOf } from "../errors.js";
 import { syncPath } from "../platform/disk.js";
@@ -14,10 +15,12 @@ export function isBusy(error: unknown): boolean {
 }
 
 /**
- * The first connection after a crash takes over every commit in the log, even one whose writer died before syncing it.
- * Call this once connected, so that nothing comes to rest on a commit that a power loss could still take back.
+ * The first connection after a crash takes over every commit in the log, even one whose writer died before syncing it,
+ * and the same goes for the names beside the catalog. Call this once connected, so that nothing comes to rest on what a
+ * power loss could still take back.
  */
 export async function syncLog(catalog: string): Promise<void> {
+  await syncPath(dirname(catalog));
   // SQLite locks the database and its index but never the log, so closing this descriptor drops none of its locks.
   if (statSync(`${catalog}-wal`, { throwIfNoEntry: false })?.size) await syncPath(`${catalog}-wal`);
 }
