@@ -33,6 +33,10 @@ test("the sample of the agent tools runs", () => {
   expect(runSamples("docs/agents.md").printed).toBe("text/markdown\nthe project\n");
 });
 
+test("the samples of embedding run", () => {
+  expect(runSamples("docs/embedding.md").printed).toBe("WRITER_CONFLICT\nstopped\ncold boot\n3 saved\n");
+});
+
 test("every link between pages leads to a file", () => {
   const pages = ["README.md", ...readdirSync(join(PROJECT, "docs")).map((page) => `docs/${page}`)];
   const targets = pages.flatMap((page) =>
