@@ -8,9 +8,9 @@ import type { Store, StoreOptions } from "./api/store.js";
 import { parseAge, parseSize } from "./encoding/units.js";
 import { failure, invalid } from "./errors.js";
 import { collect } from "./gc/collect.js";
+import { GC_OPTIONS } from "./gc/options.js";
 import { prune } from "./gc/prune.js";
 import { usage } from "./gc/usage.js";
-import { verifyStore } from "./gc/verify.js";
 import { borrowing } from "./platform/borrow.js";
 import { type Disk, realDisk } from "./platform/disk.js";
 import { Storage } from "./storage/storage.js";
@@ -41,6 +41,17 @@ const PRUNE_POLICY = {
   dryRun: check.flag,
 };
 
+const REPAIR_OPTIONS = {
+  ...check.LONG_CALL,
+  from: check.rule(
+    "an array of paths and open remotes",
+    (value) =>
+      Array.isArray(value) &&
+      value.every((each) => (typeof each === "string" ? each !== "" : typeof each?.pull === "function")),
+  ),
+  rebuild: check.flag,
+};
+
 /** Keeps a store's inside out of its callers' reach. */
 const INSIDE = new WeakMap<Store, Storage>();
 
@@ -53,14 +64,14 @@ export function storageOf(store: Store): Storage {
 function assemble(storage: Storage): Store {
   const unlessDry = <Result>(options: { dryRun?: boolean }, work: () => Promise<Result>): Promise<Result> =>
     options?.dryRun === true ? storage.gate.call(work) : storage.change(work);
-  return {
+  const store: Store = {
     path: storage.layout.root,
     workspaces: storeWorkspaces(storage),
     snapshots: new StoreSnapshots(storage),
     templates: storeTemplates(storage),
     gc: (options = {}) =>
       unlessDry(options, () => {
-        check.options(options, { ...check.LONG_CALL, dryRun: check.flag, thorough: check.flag });
+        check.options(options, GC_OPTIONS);
         return collect(storage, options);
       }),
     prune: (policy = {}) =>
@@ -79,12 +90,19 @@ function assemble(storage: Storage): Store {
         return usage(storage, options);
       }),
     verify: (options = {}) =>
-      storage.gate.call(() => {
+      storage.gate.callWithoutCatalog(async () => {
         check.options(options, { ...check.LONG_CALL, full: check.flag });
-        return verifyStore(storage, options);
+        return (await import("./repair/verify.js")).verifyStore(storage, options);
+      }),
+    repair: (options = {}) =>
+      storage.gate.callWithoutCatalog(async () => {
+        check.options(options, REPAIR_OPTIONS);
+        storage.checkWritable();
+        return (await import("./repair/repair.js")).repairStore(store, storage, options);
       }),
     close: () => storage.close(),
   };
+  return store;
 }
 
 export async function openStoreOver(seams: Seams, path: string, options: StoreOptions = {}): Promise<Store> {
@@ -114,7 +132,10 @@ export async function openStoreOver(seams: Seams, path: string, options: StoreOp
   }
 }
 
-/** Opens the store in a directory, and creates it if that is missing or empty. Many processes may have it open. */
+/**
+ * Opens the store in a directory, and creates it if that is missing or empty. Many processes may have it open. If its
+ * catalog is lost or unreadable, every call but `verify`, `repair` and `close` fails with `CORRUPT_DATA`.
+ */
 export function openStore(path: string, options?: StoreOptions): Promise<Store> {
   return openStoreOver({}, path, options);
 }

@@ -112,6 +112,17 @@ export class ObjectTable {
     return this.#sql.value<number>("SELECT pack_bytes FROM totals") as number;
   }
 
+  /** Whether objects that something needs were missing when repair last looked. */
+  hasLosses(): boolean {
+    return this.#sql.value("SELECT has_losses FROM totals") === 1;
+  }
+
+  /** The stat cache goes with a loss, since it would keep the files that could make it good from being read. */
+  setLosses(hasLosses: boolean): void {
+    this.#sql.run("UPDATE totals SET has_losses = ?", Number(hasLosses));
+    if (hasLosses) this.#sql.run("DELETE FROM stat_cache");
+  }
+
   /** An object that is known already keeps its place, unless that is in a condemned pack. */
   addPacks(packs: readonly NewPack[]): void {
     const frameIds: number[] = [];

@@ -1,5 +1,7 @@
+import { closeSync, openSync } from "node:fs";
 import type { Database } from "better-sqlite3";
-import { newerFormat } from "../errors.js";
+import { corrupt, errnoOf, newerFormat } from "../errors.js";
+import { Connection } from "./connection.js";
 
 /** Step `n` takes a catalog from schema version `n` to `n + 1`. A released step is never edited: add another. */
 const MIGRATIONS: readonly string[] = [
@@ -29,8 +31,8 @@ const MIGRATIONS: readonly string[] = [
     size INTEGER NOT NULL
   ) STRICT, WITHOUT ROWID;
 
-  CREATE TABLE totals (pack_bytes INTEGER NOT NULL) STRICT;
-  INSERT INTO totals VALUES (0);
+  CREATE TABLE totals (pack_bytes INTEGER NOT NULL, has_losses INTEGER NOT NULL) STRICT;
+  INSERT INTO totals VALUES (0, 0);
   CREATE TRIGGER pack_added AFTER INSERT ON packs BEGIN UPDATE totals SET pack_bytes = pack_bytes + new.size; END;
   CREATE TRIGGER pack_deleted AFTER DELETE ON packs BEGIN UPDATE totals SET pack_bytes = pack_bytes - old.size; END;
 
@@ -111,6 +113,18 @@ const MIGRATIONS: readonly string[] = [
 /** "varv", which tells a catalog from any other SQLite file. */
 const APPLICATION_ID = 0x76617276;
 
+/** Refuses any other database, an empty one above all: taken for a catalog, it would make garbage of every pack. */
+export function checkIsCatalog(db: Database): void {
+  const pragma = (name: string): number => db.pragma(name, { simple: true }) as number;
+  if (pragma("application_id") !== APPLICATION_ID || pragma("user_version") < 1)
+    throw corrupt("the catalog's header is not that of a catalog");
+}
+
+/** Whether SQLite blames the file. Its plain error is what a garbled schema or version comes to. */
+export function isUnreadable(error: unknown): boolean {
+  return /^SQLITE_(CORRUPT|NOTADB|ERROR)/.test(errnoOf(error) ?? "");
+}
+
 /** Whether the catalog needs `migrate`. A newer one is refused. */
 export function isOutdated(db: Database, migrations = MIGRATIONS): boolean {
   const version = db.pragma("user_version", { simple: true }) as number;
@@ -127,4 +141,31 @@ export function migrate(db: Database, migrations = MIGRATIONS): void {
     db.pragma(`application_id = ${APPLICATION_ID}`);
     db.pragma(`user_version = ${migrations.length}`);
   }).immediate();
+}
+
+/** Makes a catalog of a file that is empty or missing, and returns its connection. */
+export function createCatalog(file: string): Connection {
+  closeSync(openSync(file, "a", 0o600));
+  const sql = new Connection(file);
+  try {
+    sql.db.pragma("journal_mode = WAL");
+    migrate(sql.db);
+    return sql;
+  } catch (error) {
+    sql.close();
+    throw error;
+  }
+}
+
+/** Whether every table, index and trigger is defined as the migrations define it. */
+export function hasWholeSchema(db: Database): boolean {
+  const definitions = (of: Database): unknown[] => of.prepare("SELECT sql FROM sqlite_schema").pluck().all();
+  const model = new Connection(":memory:");
+  try {
+    migrate(model.db);
+    const present = new Set(definitions(db));
+    return definitions(model.db).every((definition) => present.has(definition));
+  } finally {
+    model.close();
+  }
 }

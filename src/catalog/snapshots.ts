@@ -1,6 +1,7 @@
 import type { Json, Pairs } from "../api/common.js";
 import type { SkippedPath } from "../api/files.js";
 import type { Snapshot, Template } from "../api/snapshots.js";
+import { corrupt } from "../errors.js";
 import type { Connection, Parameter } from "./connection.js";
 
 /** What a capture was told to leave out, and what it had to. */
@@ -50,6 +51,14 @@ type Columns = Pick<SnapshotRow, "seq" | "id" | "parent" | "family" | "workspace
 
 const SELECT = "SELECT seq, id, parent, family, workspace, name, created_at AS createdAt, body FROM snapshots";
 
+function parseBody(body: string, id: string): Omit<SnapshotRow, keyof Columns> {
+  try {
+    return JSON.parse(body);
+  } catch (error) {
+    throw corrupt(`the catalog's row of the snapshot ${id} is malformed`, { snapshot: id }, error);
+  }
+}
+
 export class SnapshotTable {
   readonly #sql: Connection;
 
@@ -59,7 +68,7 @@ export class SnapshotTable {
 
   #where(condition: string, ...parameters: Parameter[]): SnapshotRow[] {
     const rows = this.#sql.rows<Columns & { body: string }>(`${SELECT} WHERE ${condition}`, ...parameters);
-    return rows.map(({ body, ...columns }) => Object.assign(JSON.parse(body), columns));
+    return rows.map(({ body, ...columns }) => Object.assign(parseBody(body, columns.id), columns));
   }
 
   get(id: string): SnapshotRow | undefined {
@@ -129,13 +138,13 @@ export class SnapshotTable {
     return this.#sql.value(sql, tip, id) !== undefined;
   }
 
-  /** Adds a snapshot to its parent's family. */
-  insert(snapshot: SnapshotRecord & { record: string }): void {
+  /** Adds a snapshot, by default to its parent's family. */
+  insert(snapshot: SnapshotRecord & { record: string }, family: string | null = null): void {
     const { id, parent, workspace, name, createdAt, ...body } = snapshot;
     const sql = `
       INSERT INTO snapshots (id, parent, family, workspace, name, created_at, body)
-      VALUES (?, ?, coalesce((SELECT family FROM snapshots WHERE id = ?), ?), ?, ?, ?, ?)`;
-    this.#sql.run(sql, id, parent, parent, id, workspace, name, createdAt, JSON.stringify(body));
+      VALUES (?, ?, coalesce(?, (SELECT family FROM snapshots WHERE id = ?), ?), ?, ?, ?, ?)`;
+    this.#sql.run(sql, id, parent, family, parent, id, workspace, name, createdAt, JSON.stringify(body));
   }
 
   update(row: SnapshotRow): void {

@@ -2,11 +2,9 @@
 import { randomBytes } from "node:crypto";
 import { statSync } from "node:fs";
 import * as fs from "node:fs/promises";
-import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { Connection, isBusy } from "../catalog/connection.js";
 import type { FrameRow } from "../catalog/objects.js";
-import { isOutdated, migrate } from "../catalog/schema.js";
+import { createCatalog } from "../catalog/schema.js";
 import { corrupt, errnoOf, invalid, newerFormat, quote, VarveError } from "../errors.js";
 import { type Disk, unlessMissing } from "../platform/disk.js";
 import { poll, tryLock } from "../platform/locks.js";
@@ -24,17 +22,24 @@ export interface Layout {
   packs: string;
   leases: string;
   workspaces: string;
+  /** What repair has set aside. */
+  damaged: string;
   /** Set if `catalog` is a private copy: the version of the directory of packs that it goes with. */
   packsVersion?: string;
 }
 
 export function layoutOf(root: string): Layout {
   const [packs, leases, workspaces] = [join(root, "packs"), join(root, "leases"), join(root, "workspaces")];
-  return { root, catalog: join(root, CATALOG), packs, leases, workspaces };
+  return { root, catalog: join(root, CATALOG), packs, leases, workspaces, damaged: join(root, "damaged") };
 }
 
 export function packPath(layout: Layout, name: string): string {
   return `${layout.packs}/${name}.pack`;
+}
+
+/** The name of the pack in a file, unless that is something else. */
+export function packIn(file: string): string | undefined {
+  return /^([0-9a-f]{32}-\d+)\.pack$/.exec(file)?.[1];
 }
 
 function versionOf(directory: string): string {
@@ -109,9 +114,6 @@ async function hasStore(root: string): Promise<boolean> {
     throw notAStore(root, `its ${MARKER} is not a store's`);
   }
   if (marker.version > STORE_VERSION) throw newerFormat(`The store ${quote(root)}`, marker.version, STORE_VERSION);
-  // An empty catalog in its place would have gc take every pack for garbage.
-  if (!(await unlessMissing(fs.stat(join(root, CATALOG))))?.size)
-    throw corrupt(`${quote(root)} has lost its ${CATALOG}`);
   return true;
 }
 
@@ -133,15 +135,7 @@ async function create(layout: Layout, disk: Disk): Promise<void> {
   await disk.createDirectory(layout.workspaces);
   for (const suffix of ["", "-wal", "-shm", "-journal"]) await disk.remove(layout.catalog + suffix);
   await (await disk.create(layout.catalog)).close();
-  await disk.commit("create", async () => {
-    const { db } = new Connection(layout.catalog);
-    try {
-      db.pragma("journal_mode = WAL");
-      migrate(db);
-    } finally {
-      db.close();
-    }
-  });
+  await disk.commit("create", async () => createCatalog(layout.catalog).close());
   const draft = join(layout.root, `${MARKER}.new`);
   await disk.remove(draft);
   const file = await disk.create(draft);
@@ -177,65 +171,9 @@ export async function ensureStore(path: string, disk: Disk, timeoutMs: number): 
   return layoutOf(await fs.realpath(path));
 }
 
-/** Brings the catalog to this version's schema. */
-export async function upgrade(sql: Connection, timeoutMs: number): Promise<void> {
-  const attempt = (): true | undefined => {
-    try {
-      if (isOutdated(sql.db)) sql.impatiently(() => migrate(sql.db));
-      return true;
-    } catch (error) {
-      if (isBusy(error)) return undefined;
-      throw error;
-    }
-  };
-  if (!(await poll(attempt, timeoutMs))) throw storeBusy("writing the catalog");
-}
-
-/**
- * The layout of an existing store, with a private copy of its catalog. A WAL database does not open on read-only
- * media, and SQLite's `immutable` flag would hide the commits that are still in the log.
- */
-export async function copyForReading(path: string, timeoutMs: number): Promise<Layout> {
+/** The layout of a store that must exist, with symlinks resolved. */
+export async function findStore(path: string): Promise<Layout> {
   if (!(await hasStore(path))) throw notAStore(path, `it has no ${MARKER}`);
   const layout = layoutOf(await fs.realpath(path));
-  const packsVersion = versionOf(layout.packs);
-  const scratch = await fs.mkdtemp(join(tmpdir(), "varve-catalog-"));
-  const catalog = join(scratch, CATALOG);
-  try {
-    if (await poll(() => copyCatalog(layout.catalog, catalog), timeoutMs))
-      return { ...layout, catalog, packsVersion };
-    throw storeBusy("writing the catalog");
-  } catch (error) {
-    await fs.rm(scratch, { recursive: true, force: true });
-    throw error;
-  }
-}
-
-/**
- * A writer may be at work. The log holds every page that a checkpoint writes to the database until the log is
- * restarted, which changes its header; so the copies fit together if that header is the same before and after.
- */
-async function copyCatalog(from: string, to: string): Promise<true | undefined> {
-  const version = async (): Promise<string> => {
-    const log = await unlessMissing(fs.open(`${from}-wal`));
-    const header = await log?.read(Buffer.alloc(32), 0, 32, 0).finally(() => log.close());
-    return header?.bytesRead
-      ? header.buffer.toString("hex")
-      : String((await fs.stat(from, { bigint: true })).ctimeNs);
-  };
-  const before = await version();
-  await fs.rm(`${to}-wal`, { force: true });
-  // In a child process. Closing any descriptor of a file drops all of this process's POSIX locks on it, and with
-  // them the ones that SQLite holds for another store object here.
-  await copyInChild(from, to);
-  await unlessMissing(fs.copyFile(`${from}-wal`, `${to}-wal`).then(() => fs.chmod(`${to}-wal`, 0o600)));
-  return (await version()) === before || undefined;
-}
-
-async function copyInChild(from: string, to: string): Promise<void> {
-  const { execFile } = await import("node:child_process");
-  await new Promise<void>((resolve, reject) => {
-    execFile("/bin/cp", [from, to], (error) => (error ? reject(error) : resolve()));
-  });
-  await fs.chmod(to, 0o600);
+  return { ...layout, packsVersion: versionOf(layout.packs) };
 }

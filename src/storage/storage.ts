@@ -1,17 +1,18 @@
 import { rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import type { Catalog } from "../catalog/catalog.js";
-import { isBusy, syncLog } from "../catalog/connection.js";
-import { VarveError } from "../errors.js";
+import { isBusy } from "../catalog/connection.js";
+import { damageIn, VarveError } from "../errors.js";
 import type { Disk } from "../platform/disk.js";
-import { Gate } from "../platform/gate.js";
 import { poll, Queues } from "../platform/locks.js";
 import { Pool } from "../platform/pool.js";
+import { copyForReading } from "./catalog-file.js";
 import { Context, type Transaction } from "./context.js";
-import { copyForReading, ensureStore, type Layout, storeBusy, upgrade } from "./layout.js";
+import { Fence, StoreGate } from "./fence.js";
+import { ensureStore, findStore, type Layout, storeBusy } from "./layout.js";
 import { Leases } from "./leases.js";
 import type { ObjectReader } from "./object-reader.js";
-import { refillReserve, withReserve } from "./reserve.js";
+import { refillReserve } from "./reserve.js";
 
 export interface StorageOptions {
   readOnly: boolean;
@@ -33,7 +34,8 @@ export class Storage {
   readonly pool: Pool<Context>;
   readonly leases: Leases;
   readonly queues = new Queues();
-  readonly gate = new Gate("store");
+  readonly fence: Fence;
+  readonly gate: StoreGate;
 
   private constructor(layout: Layout, options: StorageOptions) {
     const workerData = { layout, portable: options.portable };
@@ -48,40 +50,45 @@ export class Storage {
       workerData,
     });
     this.leases = new Leases(layout, options.readOnly);
+    this.fence = new Fence(this.context, options);
+    this.gate = new StoreGate(this.fence);
   }
 
+  /** A store whose catalog is lost or unreadable opens all the same, so that it can be repaired. */
   static async open(path: string, options: StorageOptions): Promise<Storage> {
     const { readOnly, disk, lockTimeoutMs } = options;
     const layout = readOnly
-      ? await copyForReading(path, lockTimeoutMs)
+      ? await copyForReading(await findStore(path), lockTimeoutMs)
       : await ensureStore(path, disk, lockTimeoutMs);
-    let storage: Storage | undefined;
+    const storage = new Storage(layout, options);
     try {
-      const connect = (): Storage => new Storage(layout, options);
-      storage = readOnly ? connect() : await withReserve({ layout }, connect);
-      if (!readOnly) await syncLog(layout.catalog);
-      await upgrade(storage.catalog.sql, lockTimeoutMs);
+      await storage.fence.connect();
       if (!readOnly) await refillReserve(layout, storage.catalog);
-      return storage;
     } catch (error) {
-      storage?.catalog.close();
-      if (readOnly) await rm(dirname(layout.catalog), { recursive: true, force: true });
+      if (!readOnly && damageIn(error) !== undefined) return storage;
+      await storage.close();
       throw error;
     }
+    return storage;
+  }
+
+  checkWritable(): void {
+    if (!this.options.readOnly) return;
+    const message = "The store was opened read-only. Open it without readOnly to change it.";
+    throw new VarveError("UNSUPPORTED", message, { reason: "read-only" });
   }
 
   /** Runs a public call that changes the store. */
   change<Result>(work: () => Result | Promise<Result>): Promise<Result> {
-    return this.gate.call(async () => {
-      if (this.options.readOnly) {
-        const message = "The store was opened read-only. Open it without readOnly to change it.";
-        throw new VarveError("UNSUPPORTED", message, { reason: "read-only" });
-      }
-      try {
-        return await work();
-      } finally {
-        await refillReserve(this.layout, this.catalog);
-      }
+    return this.gate.callWithoutCatalog(() => {
+      this.checkWritable();
+      return this.fence.pass(async () => {
+        try {
+          return await work();
+        } finally {
+          await refillReserve(this.layout, this.catalog);
+        }
+      });
     });
   }
 
@@ -101,13 +108,13 @@ export class Storage {
     };
     // Taken before queueing, so that calls behind a stuck process give up together rather than one after another.
     const deadline = performance.now() + (waits ? this.options.lockTimeoutMs : 0);
-    return this.queues.run("catalog", () =>
+    const commit = (): Promise<Output> =>
       this.options.disk.commit(change.name, async () => {
         const result = await poll(attempt, deadline - performance.now());
         if (!result) throw storeBusy("writing the catalog");
         return result.output;
-      }),
-    );
+      });
+    return this.fence.passWithin(() => this.queues.run("catalog", commit));
   }
 
   close(): Promise<void> {

@@ -81,17 +81,19 @@ export class WriteSession {
   }
 
   /** Lends a session to `work`. Whatever that has not committed is deleted afterwards. */
-  static async run<Result>(
+  static run<Result>(
     storage: Storage,
     options: SessionOptions,
     work: (session: WriteSession) => Promise<Result>,
   ): Promise<Result> {
-    const session = new WriteSession(storage, options);
-    try {
-      return await work(session);
-    } finally {
-      await session.#end();
-    }
+    return storage.fence.passWithin(async () => {
+      const session = new WriteSession(storage, options);
+      try {
+        return await work(session);
+      } finally {
+        await session.#end();
+      }
+    });
   }
 
   #checkQuota(): void {

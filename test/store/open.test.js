@@ -50,27 +50,20 @@ describe("bad input changes nothing:", () => {
   });
 
   test.for([
-    [
-      "is from a newer version",
-      "UNSUPPORTED",
-      (path) => write(path, { "varve.json": '{"format":"varve-store","version":99}' }),
-    ],
+    ["is from a newer version", (path) => write(path, { "varve.json": '{"format":"varve-store","version":99}' })],
     [
       "has a newer catalog",
-      "UNSUPPORTED",
       (path) => new Database(join(path, "catalog.db")).exec("PRAGMA user_version = 99").close(),
     ],
-    ["has lost its catalog", "CORRUPT_DATA", (path) => fs.rmSync(join(path, "catalog.db"))],
-    ["has noise for a catalog", "CORRUPT_DATA", (path) => write(path, { "catalog.db": noise(8192, 1) })],
-  ])("a store that %s", async ([, code, edit]) => {
+  ])("a store that %s", async ([, edit]) => {
     const { store, ws } = await sandbox({ a: "text" });
     await ws.snapshot();
     await store.close();
     edit(store.path);
     const before = readDisk(store.path);
     for (const readOnly of [false, true]) {
-      const { message } = await refusal(openStore(store.path, { readOnly }), code);
-      if (code === "UNSUPPORTED") expect(message).toMatch(/version 99.*Upgrade varve/);
+      const { message } = await refusal(openStore(store.path, { readOnly }), "UNSUPPORTED");
+      expect(message).toMatch(/version 99.*Upgrade varve/);
     }
     expect(readDisk(store.path)).toEqual(before);
   });

@@ -1,9 +1,10 @@
 import type { Command } from "commander";
-import type { Problem } from "../../index.js";
+import type { Problem, RepairResult } from "../../index.js";
+import { list } from "../arguments.js";
 import { define, imageOption } from "../define.js";
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
-import { counted, escaped, shortId } from "../terminal/text.js";
+import { counted, escaped, shortId, shown } from "../terminal/text.js";
 import { located } from "../warnings.js";
 
 function problemLine({ snapshot, area, path, message }: Problem): string {
@@ -22,6 +23,36 @@ async function verify(session: Session, { full }: { full?: boolean }): Promise<v
   if (!result.ok) process.exitCode = 1;
 }
 
+interface RepairFlags {
+  from?: string[];
+  rebuild?: boolean;
+}
+
+function* repairLines({ ok, problems, healed, rebuilt, setAside, notes }: RepairResult): Generator<string> {
+  const done: string[] = [];
+  if (rebuilt) {
+    const found = `${counted(rebuilt.recovered.length, "snapshot")} and ${counted(rebuilt.workspaces.length, "workspace")}`;
+    done.push(`Rebuilt the catalog, and found again ${found} that it had lost.`);
+  }
+  done.push(...setAside.map((path) => `Set aside ${shown(path)}`));
+  if (healed.length > 0) done.push(`Healed ${counted(healed.length, "snapshot")}.`);
+  done.push(...notes.map(escaped));
+  yield* done;
+  yield* problems.map(problemLine);
+  if (ok) yield done.length > 0 ? "The store is sound now." : "No damage is left. Every byte was checked.";
+  else
+    yield style.red(
+      `${counted(problems.length, "problem")} left. Name a copy of what is lost with --from, or remove what it affects.`,
+    );
+}
+
+async function repair(session: Session, { from = [], rebuild }: RepairFlags): Promise<void> {
+  const sources = from.map((typed) => session.hostPath(typed));
+  const result = await (await session.store()).repair({ ...session.call, from: sources, rebuild });
+  session.out.result(result, repairLines(result));
+  if (!result.ok) process.exitCode = 1;
+}
+
 export function addVerify(program: Command, session: Session): void {
   define(program, "verify", "check the store or an image for damage\nIt exits with 1 if it finds any.", {
     "verify --full": "",
@@ -30,4 +61,19 @@ export function addVerify(program: Command, session: Session): void {
     .option("--full", "read all file content too")
     .addOption(imageOption())
     .action((flags: { full?: boolean }) => verify(session, flags));
+
+  define(
+    program,
+    "repair",
+    `mend a damaged store
+    It rebuilds a lost or damaged catalog, sets damaged packs aside, and seeks what is lost in the workspaces.
+    It destroys nothing, and exits with 1 if any damage is left.`,
+    {
+      repair: "",
+      "repair --from nightly.varve --from s3://bucket/ci": "with copies to heal from",
+    },
+  )
+    .option("--from <source>", "also heal from this image, directory or remote (repeatable)", list)
+    .option("--rebuild", "rebuild even a sound catalog, with every snapshot that the packs know of")
+    .action((flags: RepairFlags) => repair(session, flags));
 }

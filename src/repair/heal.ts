@@ -1,0 +1,113 @@
+/** The ways in which lost objects come back. Each only stores objects, which are then found by their hashes. */
+import type { LongCall } from "../api/common.js";
+import { Capture, type Source } from "../capture/capture.js";
+import { damageIn, errnoOf, VarveError } from "../errors.js";
+import { Audit } from "../layers/audit.js";
+import { EMPTY_TREE } from "../layers/entry.js";
+import { FramedSource, missingObject } from "../objects/framed-source.js";
+import { cancellable, type Hash, HashMap, type ObjectSource } from "../objects/object.js";
+import { readRange } from "../platform/disk.js";
+import { Claims } from "../storage/claims.js";
+import { Draft } from "../storage/draft.js";
+import { Packer } from "../storage/packer.js";
+import type { Storage } from "../storage/storage.js";
+import { enterPacks, WriteSession } from "../storage/write-session.js";
+import { hashAt } from "./read-pack.js";
+import { type PackReports, packFilesIn } from "./survey.js";
+import type { Subject } from "./verify.js";
+
+const EXPECTED_OBJECTS = 64 * 1024;
+
+/** Enters what `work` has written, even if it then fails: a source that is not all there may still have helped. */
+function storing(storage: Storage, work: (session: WriteSession) => Promise<void>): Promise<void> {
+  return WriteSession.run(storage, { underQuota: false }, async (session) => {
+    try {
+      await work(session);
+    } finally {
+      if (session.storedBytes > 0) await session.commit(enterPacks, (packs) => packs);
+    }
+  });
+}
+
+/** The objects that the catalog has no place for, in any pack: second copies, and packs that are not in use. */
+export async function spareObjects(storage: Storage, reports: PackReports): Promise<ObjectSource> {
+  const { layout, catalog, context } = storage;
+  const files = [...(await packFilesIn(layout.packs)), ...(await packFilesIn(layout.damaged))];
+  const frames = (await reports.of(files)).flatMap(([{ path }, report]) =>
+    report.frames.map((frame) => ({ ...frame, path })),
+  );
+  const places = new HashMap<[frame: number, slot: number]>();
+  for (const [number, frame] of frames.entries()) {
+    for (let slot = 0; slot < frame.sizes.length; slot++) {
+      const hash = hashAt(frame, slot);
+      if (!catalog.objects.locate(hash)) places.set(hash, [number, slot]);
+    }
+    await context.pace.breathe();
+  }
+  const load = async (number: number): Promise<Uint8Array> => {
+    const { path, offset, length } = frames[number] as (typeof frames)[number];
+    try {
+      return readRange(path, offset, length);
+    } catch (error) {
+      // It was the pack of a write that has since failed.
+      if (errnoOf(error) === "ENOENT") return new Uint8Array(0);
+      throw error;
+    }
+  };
+  return new FramedSource({ locate: async (hash) => places.get(hash), load }, context.codec);
+}
+
+/** Whether a source lacks the object, has it damaged, or is a thin image that leaves it to its base. */
+function isLacking(error: unknown): boolean {
+  return damageIn(error) !== undefined || (error instanceof VarveError && error.details.reason === "thin-image");
+}
+
+/** Walks the subjects, and copies each object that the store lacks from the first source that has it. */
+export function copyMissing(
+  storage: Storage,
+  subjects: readonly Subject[],
+  sources: readonly ObjectSource[],
+  { signal }: LongCall,
+): Promise<void> {
+  const { catalog, context } = storage;
+  return storing(storage, async (session) => {
+    const claims = Claims.allocate(EXPECTED_OBJECTS);
+    const [pages, chunks] = [new Packer(context, "node", claims), new Packer(context, "chunk", claims)];
+    const copy = async (hash: Hash, packer: Packer): Promise<Uint8Array> => {
+      await context.pace.breathe();
+      for (const source of sources) {
+        const bytes = await cancellable(source, signal)
+          .get(hash)
+          .catch((error) => {
+            if (!isLacking(error)) throw error;
+          });
+        if (!bytes) continue;
+        packer.add(bytes, hash);
+        await session.add(packer.take());
+        return bytes;
+      }
+      throw missingObject(hash);
+    };
+    const own = cancellable(storage.objects, signal);
+    const audit = new Audit({
+      objects: { get: (hash) => (catalog.objects.locate(hash) ? own.get(hash) : copy(hash, pages)) },
+      checkChunk: ({ hash }) => (catalog.objects.locate(hash) ? undefined : copy(hash, chunks)),
+      // So that the walk goes on past what no source has.
+      isElsewhere: isLacking,
+    });
+    for (const { roots } of subjects) await audit.problemsOf(null, roots);
+    await session.add([...pages.finish(), ...chunks.finish()]);
+  });
+}
+
+/**
+ * Stores all of a directory that the store lacks, pages too, and takes no snapshot. What a lost page pointed to cannot
+ * be known, so nothing is passed over; gc frees the rest.
+ */
+export function storeDirectory(storage: Storage, source: Source, call: LongCall): Promise<void> {
+  return storing(storage, async (session) => {
+    const draft = new Draft(storage, session);
+    await (await Capture.read(storage, draft, source, EMPTY_TREE, { ...call, rescan: true })).finish();
+    await draft.flush();
+  });
+}

@@ -1,0 +1,204 @@
+/** Finds out what a pack holds and what is wrong with it, from its own bytes alone. */
+import { statSync } from "node:fs";
+import { toByteString, viewOf } from "../encoding/bytes.js";
+import { corrupt, damageIn, errnoOf, failure, VarveError } from "../errors.js";
+import { contentsOf, FRAME_HEADER_BYTES, Frame, readFrameHeader, sealFrame } from "../objects/frame.js";
+import { HASH_BYTES, type Hash, type ObjectKind } from "../objects/object.js";
+import {
+  checkPackHeader,
+  END_MAGIC,
+  INDEX_ENTRY_BYTES,
+  INDEX_HEADER_BYTES,
+  PACK_HEADER_BYTES,
+  type PlacedFrame,
+  TRAILER_BYTES,
+} from "../objects/pack.js";
+import { readRange } from "../platform/disk.js";
+import { type Context, task } from "../storage/context.js";
+
+const SEARCH_BYTES = 1024 * 1024;
+
+/** A frame as the index tells of it. */
+export type IndexedFrame = Pick<PlacedFrame, "offset" | "length" | "hashes">;
+
+export interface PackReport {
+  /** Null if the file is missing. */
+  size: number | null;
+  /** Each completes "the pack ...". */
+  faults: string[];
+  /** The frames that unpack, each object under the hash that it really has. Empty if only the index was read. */
+  frames: PlacedFrame[];
+  /** Null if the index is damaged. */
+  index: IndexedFrame[] | null;
+  /** The objects in frames of records, less those that the index contradicts. */
+  records: Hash[];
+}
+
+export function hashAt({ hashes }: Pick<PlacedFrame, "hashes">, slot: number): Hash {
+  return toByteString(hashes.subarray(HASH_BYTES * slot, HASH_BYTES * (slot + 1))) as Hash;
+}
+
+/** Undefined in place of damage. */
+function unlessDamaged<Result>(work: () => Result): Result | undefined {
+  try {
+    return work();
+  } catch (error) {
+    if (damageIn(error) === undefined) throw error;
+    return undefined;
+  }
+}
+
+class PackScan {
+  readonly report: PackReport;
+  readonly #context: Context;
+  readonly #path: string;
+  readonly #size: number;
+  #hasRead = false;
+  #unreadable: unknown;
+
+  constructor(context: Context, path: string, size: number) {
+    this.report = { size, faults: [], frames: [], index: null, records: [] };
+    this.#context = context;
+    this.#path = path;
+    this.#size = size;
+  }
+
+  /** A range that the device twice fails to read is damage. */
+  #read(offset: number, length: number): Uint8Array {
+    if (offset < 0 || offset + length > this.#size) throw corrupt("a pack is cut short");
+    for (let attempt = 1; ; attempt++) {
+      try {
+        const bytes = readRange(this.#path, offset, length);
+        this.#hasRead = true;
+        return bytes;
+      } catch (error) {
+        if (errnoOf(error) !== "EIO") throw error;
+        this.#unreadable = error;
+        if (attempt === 2) throw corrupt("the device cannot read it", {}, error);
+      }
+    }
+  }
+
+  #readIndex(): IndexedFrame[] | undefined {
+    const trailerAt = this.#size - TRAILER_BYTES;
+    const trailer = this.#read(trailerAt, TRAILER_BYTES);
+    const indexAt = Number(viewOf(trailer).getBigUint64(0, true));
+    const header = viewOf(this.#read(indexAt, INDEX_HEADER_BYTES));
+    const [frames, objects] = [header.getUint32(4, true), header.getUint32(8, true)];
+    const entriesAt = INDEX_HEADER_BYTES + 8 * frames;
+    if (indexAt + entriesAt + INDEX_ENTRY_BYTES * objects !== trailerAt) return undefined;
+    const bytes = this.#read(indexAt, trailerAt - indexAt);
+    if (this.#context.codec.hash(bytes) + END_MAGIC !== toByteString(trailer.subarray(8))) return undefined;
+
+    const view = viewOf(bytes);
+    const entries = Array.from({ length: frames }, (): number[] => []);
+    for (let at = entriesAt; at < bytes.length; at += INDEX_ENTRY_BYTES)
+      if (!entries[view.getUint32(at + HASH_BYTES, true)]?.push(at)) return undefined;
+    const offsetOf = (frame: number): number =>
+      frame < frames ? Number(view.getBigUint64(INDEX_HEADER_BYTES + 8 * frame, true)) : indexAt;
+    const index: IndexedFrame[] = [];
+    for (const [frame, own] of entries.entries()) {
+      const hashes = new Uint8Array(HASH_BYTES * own.length);
+      for (const at of own) {
+        const slot = view.getUint16(at + HASH_BYTES + 4, true);
+        if (slot >= own.length) return undefined;
+        hashes.set(bytes.subarray(at, at + HASH_BYTES), HASH_BYTES * slot);
+      }
+      index.push({ offset: offsetOf(frame), length: offsetOf(frame + 1) - offsetOf(frame), hashes });
+    }
+    return offsetOf(0) === PACK_HEADER_BYTES && index.every(({ length }) => length > 0) ? index : undefined;
+  }
+
+  #unpack(offset: number): { frame: PlacedFrame; kind: ObjectKind } {
+    const { codec } = this.#context;
+    const { storedLength, rawLength, count, kind } = readFrameHeader(this.#read(offset, FRAME_HEADER_BYTES));
+    const stored = this.#read(offset, FRAME_HEADER_BYTES + storedLength);
+    const unpacked = new Frame(stored, codec);
+    const objects = Array.from({ length: count }, (_, slot) => unpacked.unchecked(slot));
+    const contents = contentsOf(
+      objects.map((object) => codec.hash(object)),
+      objects.map(({ length }) => length),
+    );
+    const { seal } = sealFrame(codec, stored, contents);
+    return { frame: { offset, length: stored.length, rawLength, seal, ...contents }, kind };
+  }
+
+  /** Takes in the frame at an offset, if there is one that unpacks. */
+  #take(offset: number, said?: IndexedFrame): PlacedFrame | undefined {
+    const { frame, kind } = unlessDamaged(() => this.#unpack(offset)) ?? {};
+    if (!frame) return undefined;
+    this.report.frames.push(frame);
+    for (let slot = 0; kind === "record" && slot < frame.sizes.length; slot++)
+      if (!said || hashAt(said, slot) === hashAt(frame, slot)) this.report.records.push(hashAt(frame, slot));
+    return frame;
+  }
+
+  async #readByIndex(index: readonly IndexedFrame[]): Promise<void> {
+    let damaged = 0;
+    for (const said of index) {
+      const frame = this.#take(said.offset, said);
+      if (frame?.length !== said.length || Buffer.compare(frame.hashes, said.hashes) !== 0) damaged++;
+      await this.#context.pace.breathe();
+    }
+    if (damaged > 0) this.report.faults.push(`has damage in ${damaged} of its ${index.length} frames`);
+  }
+
+  /** The next offset at which a frame could begin: a known kind and codec, and a zero where one belongs. */
+  #search(from: number): number {
+    const window = unlessDamaged(() => this.#read(from, Math.min(SEARCH_BYTES, this.#size - from)));
+    if (!window) return from + SEARCH_BYTES;
+    const view = viewOf(window);
+    let at = 0;
+    for (; at + FRAME_HEADER_BYTES < window.length; at++) {
+      const kind = view.getUint8(at);
+      if (kind >= 1 && kind <= 3 && view.getUint8(at + 1) <= 1 && view.getUint32(at + 12) === 0) break;
+    }
+    return from + at;
+  }
+
+  /** Frames describe themselves, so each leads to the next, and past a broken one the next can be searched for. */
+  async #readWithoutIndex(): Promise<void> {
+    for (let offset = PACK_HEADER_BYTES; offset + FRAME_HEADER_BYTES < this.#size; ) {
+      const frame = this.#take(offset);
+      offset = frame ? offset + frame.length : this.#search(offset + 1);
+      await this.#context.pace.breathe();
+    }
+  }
+
+  async run(full: boolean): Promise<void> {
+    const { report } = this;
+    report.index = unlessDamaged(() => this.#readIndex()) ?? null;
+    try {
+      checkPackHeader(this.#read(0, PACK_HEADER_BYTES));
+    } catch (error) {
+      // Before an index that this version reads, a header that speaks of another has had a bit turned.
+      if (!(error instanceof VarveError) || (error.code === "UNSUPPORTED" && !report.index)) throw error;
+      report.faults.push("has a damaged header");
+    }
+    // It may be the whole device, or pass. Neither says anything of the pack.
+    if (!this.#hasRead && this.#unreadable) throw this.#unreadable;
+    if (!report.index) {
+      report.faults.push("has a damaged index");
+      await this.#readWithoutIndex();
+    } else if (full) await this.#readByIndex(report.index);
+  }
+}
+
+export const readPacks = task(
+  "readPacks",
+  async (context, { paths, full }: { paths: string[]; full: boolean }): Promise<PackReport[]> => {
+    const reports: PackReport[] = [];
+    for (const path of paths) {
+      try {
+        const scan = new PackScan(context, path, statSync(path).size);
+        await scan.run(full);
+        reports.push(scan.report);
+      } catch (error) {
+        if (errnoOf(error) !== "ENOENT") throw failure(error, "read", path);
+        reports.push({ size: null, faults: ["is missing"], frames: [], index: null, records: [] });
+      }
+      await context.pace.breathe();
+    }
+    return reports;
+  },
+);

@@ -1,0 +1,104 @@
+/** Gives a rebuilt catalog what only the old one had: workspaces, templates and undo points. */
+import { existsSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import type { Catalog } from "../catalog/catalog.js";
+import type { Connection } from "../catalog/connection.js";
+import { errnoOf, quote } from "../errors.js";
+import type { Context } from "../storage/context.js";
+import { homeOf } from "../storage/layout.js";
+import { rootsOf } from "../tree/holds.js";
+import { DEFAULT_SETTINGS } from "../workspace/settings.js";
+import type { FoundRecord } from "./rebuild-snapshots.js";
+import { isId } from "./records.js";
+import { type Row, type Salvage, tablesToSalvage } from "./salvage.js";
+
+/** Whether its JSON is whole, with all that gc will read of it. */
+function isReadable(table: string, { id, body = "{}", journal }: Row): boolean {
+  try {
+    const { saved, pause, settings } = JSON.parse(body as string);
+    const revert = JSON.parse((journal as string | undefined) ?? "null");
+    for (const each of [saved, pause, revert?.to?.saved]) rootsOf(each ?? undefined);
+    return table === "workspaces" ? isId(id) && !!settings : table !== "undo_points" || !!saved;
+  } catch {
+    return false;
+  }
+}
+
+/** Enters a row, less its selections of snapshots that are gone. False if it cannot stand. */
+function enterRow(sql: Connection, table: string, row: Row): boolean {
+  const columns = sql.values<string>("SELECT name FROM pragma_table_info(?)", table);
+  const selections = sql.values<string>(
+    `SELECT "from" FROM pragma_foreign_key_list(?) WHERE "table" = 'snapshots'`,
+    table,
+  );
+  const values = columns.map((column) => {
+    const value = row[column] ?? null;
+    return selections.includes(column)
+      ? (sql.value<string>("SELECT id FROM snapshots WHERE id = ?", value) ?? null)
+      : value;
+  });
+  try {
+    sql.run(`INSERT INTO ${table} VALUES (${columns.map(() => "?")}) ON CONFLICT DO NOTHING`, ...values);
+    return true;
+  } catch (error) {
+    if (!/^SQLITE_(CONSTRAINT|MISMATCH)/.test(errnoOf(error) ?? "")) throw error;
+    return false;
+  }
+}
+
+/** Returns notes on what was dropped. */
+export function enterSalvagedRows({ sql }: Catalog, { rows }: Salvage): string[] {
+  return tablesToSalvage(sql).flatMap((table) => {
+    if (table === "snapshots") return [];
+    const dropped = (rows.get(table) ?? []).filter((row) => !(isReadable(table, row) && enterRow(sql, table, row)));
+    return dropped.length > 0
+      ? `Rows of the catalog's table of ${table} that could not be kept: ${dropped.length}.`
+      : [];
+  });
+}
+
+/**
+ * Gives a row to every home that lacks one, since gc clears such a home away with the files and the state in it. All
+ * that is known of it comes from the newest snapshot that it took.
+ */
+export function adoptHomes(
+  { catalog: { workspaces, snapshots }, layout }: Context,
+  records: readonly FoundRecord[],
+): { adopted: string[]; notes: string[] } {
+  const notes: string[] = [];
+  const taken = records
+    .filter(({ takenIn }) => takenIn)
+    .sort((a, b) => a.snapshot.createdAt - b.snapshot.createdAt);
+  const newest = new Map(taken.map((record) => [record.snapshot.workspace, record]));
+  const lastUse = (id: string): number => newest.get(id)?.snapshot.createdAt ?? 0;
+  const homeless = readdirSync(layout.workspaces).filter((id) => isId(id) && !workspaces.get(id));
+  // Where two claim a name or a directory, the one that used it last has it.
+  for (const id of homeless.sort((a, b) => lastUse(b) - lastUse(a))) {
+    const { snapshot, takenIn } = newest.get(id) ?? {};
+    const own = join(homeOf(layout, id), "files");
+    const managed = existsSync(own);
+    const named = takenIn?.path;
+    const isFree = named && existsSync(named) && !workspaces.holding(named) && workspaces.below(named).length === 0;
+    const name = takenIn && !workspaces.find(takenIn.name) ? takenIn.name : id;
+    workspaces.save({
+      id,
+      name,
+      path: !managed && isFree ? named : own,
+      active: snapshots.idsTakenBy(id).at(-1) ?? null,
+      default: null,
+      origin: null,
+      journal: null,
+      originFamily: null,
+      driver: "directory",
+      managed,
+      createdAt: Date.now(),
+      settings: { ...DEFAULT_SETTINGS, ...takenIn?.settings, config: snapshot?.config ?? null },
+      pause: null,
+      checkoutBoot: null,
+      recovery: null,
+    });
+    if (!managed && !isFree)
+      notes.push(`The directory of the workspace ${quote(name)} is not known. Update its path, or destroy it.`);
+  }
+  return { adopted: homeless, notes };
+}

@@ -1,0 +1,170 @@
+/** Makes a new catalog from the packs and from what the old one still yields, and puts it in that one's place. */
+import { existsSync } from "node:fs";
+import { mkdir, rm } from "node:fs/promises";
+import { join } from "node:path";
+import type { Rebuilt, RepairOptions } from "../api/repair.js";
+import { createCatalog } from "../catalog/schema.js";
+import { toHex } from "../encoding/bytes.js";
+import { throwIfAborted } from "../errors.js";
+import { Audit } from "../layers/audit.js";
+import { missingObject } from "../objects/framed-source.js";
+import { copyCatalog, hasCatalog, nameSuccessor, succeed } from "../storage/catalog-file.js";
+import { Context, task } from "../storage/context.js";
+import type { Storage } from "../storage/storage.js";
+import { rootsOf } from "../tree/holds.js";
+import { mention } from "../tree/names.js";
+import type { PackReport } from "./read-pack.js";
+import { type Candidate, candidatesOf, type FoundRecord, linked } from "./rebuild-snapshots.js";
+import { adoptHomes, enterSalvagedRows } from "./rebuild-workspaces.js";
+import { readRecord } from "./records.js";
+import { nothingSalvaged, type Salvage, salvageCatalog } from "./salvage.js";
+import { type PackFile, type PackReports, packFilesIn } from "./survey.js";
+
+type Pack = [PackFile, PackReport];
+
+interface Blueprint {
+  /** The file to make, and a copy of the old catalog, which may be missing. */
+  database: string;
+  copy: string;
+  packs: Pack[];
+  everything: boolean;
+}
+
+export interface Rebuild {
+  rebuilt: Rebuilt;
+  notes: string[];
+}
+
+/** Sound packs come first, so that an object of which there are two copies gets its place in one of those. */
+function enterPacks({ catalog }: Context, packs: readonly Pack[]): void {
+  for (const isSound of [true, false]) {
+    const some = packs.filter(([, { faults }]) => (faults.length === 0) === isSound);
+    catalog.objects.addPacks(some.map(([{ name, size }, { frames }]) => ({ name, size, frames })));
+  }
+}
+
+function recordsIn(context: Context, packs: readonly Pack[]): FoundRecord[] {
+  return packs.flatMap(([{ name }, { records, index }]) =>
+    records.map(toHex).flatMap((hash) => {
+      const found = readRecord(context, hash);
+      if (!found) return [];
+      // Without an index, what was taken for a frame may be part of a file that a sandbox wrote to look like one.
+      const vetted = index ? found : { snapshot: { ...found.snapshot, trusted: false } };
+      return { ...vetted, hash, pack: name };
+    }),
+  );
+}
+
+/**
+ * The record of a removed snapshot may outlast the rest of it. Taken back, it would be damage that nothing can heal,
+ * and would stop gc. So where no pack is damaged, one that lacks content and that nothing vouches for stays out.
+ */
+async function remnantsAmong(
+  { objects, catalog }: Context,
+  candidates: readonly Candidate[],
+): Promise<Set<Candidate>> {
+  const audit = new Audit({
+    objects,
+    checkChunk({ hash }) {
+      if (!catalog.objects.locate(hash)) throw missingObject(hash);
+      return undefined;
+    },
+  });
+  const remnants = new Set<Candidate>();
+  for (const candidate of candidates.filter(({ vouchedBy }) => vouchedBy === "pack"))
+    if ((await audit.problemsOf(null, rootsOf(candidate.snapshot))).length > 0) remnants.add(candidate);
+  return remnants;
+}
+
+function* notesOn(
+  salvage: Salvage,
+  kept: readonly Candidate[],
+  remnants: Set<Candidate>,
+  rebuilt: Rebuilt,
+): Generator<string> {
+  if (!salvage.snapshotIds && salvage.rows.size === 0)
+    yield "Nothing could be read of the old catalog. Templates, defaults, pauses and undo points were only there.";
+  if (rebuilt.recovered.length > 0)
+    yield "Snapshots that came back from their records are as they were taken: later edits, merges and removals are missed.";
+  if (rebuilt.workspaces.length > 0)
+    yield "Workspaces that were found again have their files, and the settings of their newest snapshot, which is now active.";
+  for (const { snapshot } of remnants)
+    yield `The snapshot ${mention(snapshot)} lacks content, as after a removal and a gc, and was left out. To get what is left of it, repair with rebuild before the next gc.`;
+  const ids = new Set(kept.map(({ snapshot }) => snapshot.id));
+  for (const id of salvage.snapshotIds ?? [])
+    if (!ids.has(id)) yield `Neither a row nor a record is left of the snapshot ${id}.`;
+}
+
+async function fill(context: Context, { copy, packs, everything }: Blueprint): Promise<Rebuild> {
+  const { catalog, codec } = context;
+  const salvage = existsSync(copy) ? salvageCatalog(copy, catalog.sql) : nothingSalvaged();
+  catalog.sql.write(() => enterPacks(context, packs));
+  const records = recordsIn(context, packs);
+  const candidates = candidatesOf(salvage, records, everything, codec);
+  const keepsAll = everything || packs.some(([, { faults }]) => faults.length > 0);
+  const remnants = keepsAll ? new Set<Candidate>() : await remnantsAmong(context, candidates);
+  const kept = linked(
+    candidates.filter((candidate) => !remnants.has(candidate)),
+    records,
+  );
+  return catalog.sql.write(() => {
+    for (const { snapshot, record, family } of kept) catalog.snapshots.insert({ ...snapshot, record }, family);
+    const dropped = enterSalvagedRows(catalog, salvage);
+    const { adopted, notes } = adoptHomes(context, records);
+    const rebuilt = {
+      recovered: kept.filter(({ vouchedBy }) => vouchedBy !== "row").map(({ snapshot }) => snapshot.id),
+      leftOut: [...remnants].map(({ snapshot }) => snapshot.id),
+      workspaces: adopted,
+    };
+    return { rebuilt, notes: [...notesOn(salvage, kept, remnants, rebuilt), ...dropped, ...notes] };
+  });
+}
+
+export const buildCatalog = task(
+  "buildCatalog",
+  async ({ layout, inline }, blueprint: Blueprint): Promise<Rebuild> => {
+    createCatalog(blueprint.database).close();
+    const context = new Context({ layout: { ...layout, catalog: blueprint.database }, portable: true }, inline);
+    try {
+      const rebuild = await fill(context, blueprint);
+      // Closing would do the same, but would not tell of a failure.
+      context.catalog.sql.emptyLog();
+      return rebuild;
+    } finally {
+      context.catalog.close();
+    }
+  },
+);
+
+/** The caller has shut out all changes. */
+export async function rebuildCatalog(
+  storage: Storage,
+  reports: PackReports,
+  options: RepairOptions,
+): Promise<Rebuild & { setAside: string[] }> {
+  const { layout, pool } = storage;
+  const { disk, lockTimeoutMs } = storage.options;
+  const scratch = join(layout.root, "rebuild");
+  const clear = (): Promise<void> => rm(scratch, { recursive: true, force: true });
+  const [database, copy] = [join(scratch, "new.db"), join(scratch, "old.db")];
+  const packs = await reports.of(await packFilesIn(layout.packs));
+  await clear();
+  await mkdir(scratch, 0o700);
+  let rebuild: Rebuild;
+  try {
+    if (hasCatalog(layout)) await copyCatalog(layout.catalog, copy, lockTimeoutMs);
+    rebuild = await pool.run(
+      buildCatalog,
+      { database, copy, packs, everything: options.rebuild ?? false },
+      { heavy: true },
+    );
+    throwIfAborted(options.signal);
+    // The writer of a pack may have been killed before it synced it.
+    for (const [{ path }] of packs) await disk.syncDirectory(path);
+    await disk.syncDirectory(layout.packs);
+    await nameSuccessor(layout, disk, database);
+  } finally {
+    await clear();
+  }
+  return { ...rebuild, setAside: await succeed(layout, disk) };
+}

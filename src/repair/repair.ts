@@ -1,0 +1,161 @@
+/**
+ * Repair, in steps that each leave the store no worse than it was, so that one which is cut off is simply run again.
+ *
+ *   1. rebuild     the catalog, if it is lost or wrong
+ *   2. set aside   damaged packs, so that nothing deduplicates against what is lost in them
+ *   3. heal        from spare copies, images, directories, remotes and workspaces, until all is whole
+ *   4. report      what verify still finds
+ */
+import { chmod } from "node:fs/promises";
+import type { RepairOptions, RepairResult } from "../api/repair.js";
+import type { Store } from "../api/store.js";
+import { isVisible, type WorkspaceRow } from "../catalog/workspaces.js";
+import { toHex } from "../encoding/bytes.js";
+import { failure, throwIfAborted } from "../errors.js";
+import { withoutGc } from "../gc/collect.js";
+import { Draft } from "../storage/draft.js";
+import { refillReserve } from "../storage/reserve.js";
+import type { Storage } from "../storage/storage.js";
+import { WriteSession } from "../storage/write-session.js";
+import { catalogFault } from "./check-catalog.js";
+import { copyMissing, spareObjects } from "./heal.js";
+import { rebuildCatalog } from "./rebuild.js";
+import { recordOf } from "./records.js";
+import { setAside } from "./set-aside.js";
+import { openSources, type Sources, workspaceDonor } from "./sources.js";
+import { PackReports, Survey } from "./survey.js";
+import { commitRecords, noteLosses } from "./transactions.js";
+import { unstick } from "./unstick.js";
+import { allSubjects, examineCatalog, findDamaged, findProblems, isExposed, type Subject } from "./verify.js";
+
+class Repair {
+  readonly result: RepairResult = { ok: true, problems: [], healed: [], rebuilt: null, setAside: [], notes: [] };
+  readonly #storage: Storage;
+  readonly #options: RepairOptions;
+  readonly #sources: Sources;
+  readonly #reports: PackReports;
+
+  constructor(storage: Storage, options: RepairOptions, sources: Sources) {
+    this.#storage = storage;
+    this.#options = options;
+    this.#sources = sources;
+    this.#reports = new PackReports(storage, { ...options, full: true });
+  }
+
+  async run(): Promise<void> {
+    const storage = this.#storage;
+    const { signal, rebuild } = this.#options;
+    if (await isExposed(storage)) {
+      await chmod(storage.layout.root, 0o700);
+      this.result.notes.push("Other users could enter the store's directory, and now cannot.");
+    }
+    if (!rebuild && (await this.#mendUnlessCatalogIsWrong())) return;
+    await storage.fence.alone(signal, async () => {
+      const { rebuilt, notes, setAside } = await rebuildCatalog(storage, this.#reports, this.#options);
+      this.result.rebuilt = rebuilt;
+      this.result.notes.push(...notes);
+      this.result.setAside.push(...setAside);
+    });
+    await this.#withoutGc(async () => this.#mend(await this.#survey()));
+  }
+
+  #withoutGc<Result>(work: () => Promise<Result>): Promise<Result> {
+    return this.#storage.fence.pass(() => withoutGc(this.#storage, this.#options.signal, work));
+  }
+
+  #survey(): Promise<Survey> {
+    return Survey.take(this.#storage, this.#reports, { ...this.#options, full: true });
+  }
+
+  async #mendUnlessCatalogIsWrong(): Promise<boolean> {
+    let isSound = false;
+    try {
+      await this.#withoutGc(async () => {
+        if ((await examineCatalog(this.#storage)).faults.length > 0) return;
+        const survey = await this.#survey();
+        isSound = survey.wrongRows === 0;
+        if (isSound) await this.#mend(survey);
+      });
+    } catch (error) {
+      if (isSound || catalogFault(error) === undefined) throw error;
+    }
+    return isSound;
+  }
+
+  async #mend(survey: Survey): Promise<void> {
+    const [storage, result] = [this.#storage, this.result];
+    const { signal } = this.#options;
+    result.setAside.push(...(await setAside(storage, [...survey.damagedPacks.values()], this.#options)));
+    await this.#rewriteRecords();
+    const damaged = await this.#damagedAmong(await allSubjects(storage));
+    const left = damaged.length > 0 ? await this.#heal(damaged) : [];
+    result.notes.push(...(await unstick(storage, left, signal)));
+    if (left.length > 0 || storage.catalog.objects.hasLosses()) await storage.transact(noteLosses, left.length > 0);
+    const stillDamaged = new Set(left);
+    result.healed = damaged.flatMap((subject) => (stillDamaged.has(subject) ? [] : (subject.snapshot ?? [])));
+    result.problems = await findProblems(storage, { signal });
+    result.ok = result.problems.length === 0;
+    await refillReserve(storage.layout, storage.catalog);
+  }
+
+  async #damagedAmong(subjects: readonly Subject[]): Promise<Subject[]> {
+    return [...(await findDamaged(this.#storage, subjects, this.#options.signal)).keys()];
+  }
+
+  /** A record that is lost is written again from its row. */
+  async #rewriteRecords(): Promise<void> {
+    const storage = this.#storage;
+    const { unrecorded } = await examineCatalog(storage);
+    if (unrecorded.length === 0) return;
+    await WriteSession.run(storage, { underQuota: false }, async (session) => {
+      const draft = new Draft(storage, session);
+      const records: [string, string][] = [];
+      await storage.context.pace.each(unrecorded, (id) => {
+        const row = storage.catalog.snapshots.get(id);
+        if (row) records.push([id, toHex(draft.putRecord(recordOf(row)))]);
+      });
+      await draft.flush();
+      await session.commit(commitRecords, (packs) => ({ packs, records }), 10 * records.length);
+    });
+  }
+
+  /** Returns the subjects that are still damaged. */
+  async #heal(subjects: Subject[]): Promise<Subject[]> {
+    const storage = this.#storage;
+    const { objects, workspaces } = storage.catalog;
+    const sources = [await spareObjects(storage, this.#reports), ...this.#sources.images];
+    let damaged = subjects;
+    const copy = async (): Promise<void> => {
+      await copyMissing(storage, damaged, sources, this.#options);
+      damaged = await this.#damagedAmong(damaged);
+    };
+    await copy();
+    // Those that rest on a damaged snapshot are the likeliest to have its files.
+    const ids = new Set(damaged.map(({ snapshot }) => snapshot));
+    const rank = ({ active }: WorkspaceRow): number => Number(active === null || !ids.has(active));
+    const rows = workspaces
+      .all()
+      .filter(isVisible)
+      .sort((a, b) => rank(a) - rank(b));
+    for (const donor of [
+      ...this.#sources.donors,
+      ...rows.map((row) => workspaceDonor(storage, row, this.#options)),
+    ]) {
+      if (damaged.length === 0) break;
+      const before = objects.packBytes();
+      await donor.give(damaged).catch((error) => {
+        throwIfAborted(this.#options.signal);
+        this.result.notes.push(`Not all could be had from ${donor.name}. ${failure(error).message}`);
+      });
+      // A page that it gave may show what else to ask the others for.
+      if (objects.packBytes() !== before) await copy();
+    }
+    return damaged;
+  }
+}
+
+export async function repairStore(store: Store, storage: Storage, options: RepairOptions): Promise<RepairResult> {
+  const repair = new Repair(storage, options, await openSources(store, storage, options));
+  await repair.run();
+  return repair.result;
+}

@@ -1,0 +1,126 @@
+/** Gets what rows it can out of a damaged catalog. It works on a copy. */
+import { closeSync, copyFileSync, existsSync, openSync, rmSync, writeSync } from "node:fs";
+import { Connection, type Parameter } from "../catalog/connection.js";
+import { createCatalog, isUnreadable } from "../catalog/schema.js";
+import { readRange } from "../platform/disk.js";
+
+export type Row = Record<string, Parameter>;
+
+export interface Salvage {
+  /** By table. */
+  rows: Map<string, Row[]>;
+  /** Null where that is not known for sure. */
+  snapshotIds: Set<string> | null;
+  packNames: Set<string> | null;
+}
+
+/** These are made anew from the packs, or are only a cache. */
+const DERIVED = new Set(["packs", "frames", "objects", "totals", "stat_cache", "sqlite_sequence"]);
+/** Bounds the search for rows by their numbers, which a damaged sequence could make endless. */
+const MAX_ROW_NUMBER = 10_000_000;
+const PAGE_BYTES = 4096;
+const HEADER_BYTES = 100;
+const PAGE_COUNT_AT = 28;
+
+/** The tables whose rows only the catalog has, in the order of the schema. */
+export function tablesToSalvage(sql: Connection): string[] {
+  const tables = sql.values<string>("SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY rowid");
+  return tables.filter((table) => !DERIVED.has(table));
+}
+
+/** The rows up to the first damage, and whether that was the end. */
+function readUntilDamage(sql: Connection, query: string, ...parameters: Parameter[]): [Row[], complete: boolean] {
+  const rows: Row[] = [];
+  try {
+    for (const row of sql.db.prepare<Parameter[], Row>(query).iterate(...parameters)) rows.push(row);
+    return [rows, true];
+  } catch (error) {
+    if (!isUnreadable(error)) throw error;
+    return [rows, false];
+  }
+}
+
+/** A scan ends at the first bad page. One from the far end, and a lookup of each key between, get around it. */
+function readTable(sql: Connection, table: string, key: string): Row[] {
+  const select = `SELECT * FROM ${table} NOT INDEXED`;
+  const [rows, complete] = readUntilDamage(sql, select);
+  if (complete) return rows;
+  const [tail] = readUntilDamage(sql, `${select} ORDER BY ${key} DESC`);
+  const [[sequence]] = readUntilDamage(sql, "SELECT seq FROM sqlite_sequence WHERE name = ?", table);
+  const last = Math.min(Number(tail.at(-1)?.[key] ?? sequence?.seq ?? 0), MAX_ROW_NUMBER);
+  for (let number = Number(rows.at(-1)?.[key] ?? 0) + 1; number <= last; number++)
+    rows.push(...readUntilDamage(sql, `${select} WHERE ${key} = ?`, number)[0]);
+  return [...rows, ...tail.reverse()];
+}
+
+/** All values of a unique column. It is in its table and in an index, and one fault spoils only one of them. */
+function readColumn(sql: Connection, table: string, column: string): Set<string> | null {
+  const scans = ["NOT INDEXED", `ORDER BY ${column}`].map((how) =>
+    readUntilDamage(sql, `SELECT ${column} FROM ${table} ${how}`),
+  );
+  if (!scans.some(([, complete]) => complete)) return null;
+  return new Set(scans.flatMap(([rows]) => rows.map((row) => String(row[column]))));
+}
+
+export function nothingSalvaged(): Salvage {
+  return { rows: new Map(), snapshotIds: null, packNames: null };
+}
+
+/** `model` is a sound catalog, which tells what tables there are. */
+function readAll(file: string, model: Connection): Salvage {
+  const sql = new Connection(file);
+  try {
+    const rows = tablesToSalvage(model).map((table) => {
+      const key = model.value<string>("SELECT name FROM pragma_table_info(?) WHERE pk = 1", table) ?? "rowid";
+      return [table, readTable(sql, table, key)] as const;
+    });
+    const [snapshotIds, packNames] = [readColumn(sql, "snapshots", "id"), readColumn(sql, "packs", "name")];
+    return { rows: new Map(rows), snapshotIds, packNames };
+  } finally {
+    sql.close();
+  }
+}
+
+/** First pages that may fit a catalog whose own is lost: gc's VACUUM numbers the pages of the schema anew. */
+function firstPages(scratch: string): Uint8Array[] {
+  const sql = createCatalog(scratch);
+  const pages = ["", "VACUUM"].map((step) => {
+    sql.db.exec(step);
+    sql.emptyLog();
+    // A count of zero has SQLite go by the file's length, so that it reads a file that was cut short.
+    return readRange(scratch, 0, PAGE_BYTES).fill(0, PAGE_COUNT_AT, PAGE_COUNT_AT + 4);
+  });
+  sql.close();
+  return pages;
+}
+
+/** Tries the copy as it is, then with a sound header, then with a sound first page, and takes what yields the most. */
+export function salvageCatalog(copy: string, model: Connection): Salvage {
+  const trial = `${copy}.trial`;
+  const pages = firstPages(`${copy}.model`);
+  const yieldOf = ({ rows }: Salvage): number => [...rows.values()].reduce((sum, { length }) => sum + length, 0);
+  let best: Salvage | undefined;
+  for (const start of [
+    new Uint8Array(0),
+    ...pages.slice(0, 1).map((page) => page.subarray(0, HEADER_BYTES)),
+    ...pages,
+  ]) {
+    for (const suffix of ["", "-wal", "-shm"]) {
+      rmSync(trial + suffix, { force: true });
+      if (existsSync(copy + suffix)) copyFileSync(copy + suffix, trial + suffix);
+    }
+    const descriptor = openSync(trial, "r+");
+    try {
+      writeSync(descriptor, start, 0, start.length, 0);
+    } finally {
+      closeSync(descriptor);
+    }
+    try {
+      const salvage = readAll(trial, model);
+      if (!best || yieldOf(salvage) > yieldOf(best)) best = salvage;
+    } catch (error) {
+      if (!isUnreadable(error)) throw error;
+    }
+  }
+  return best ?? nothingSalvaged();
+}

@@ -1,0 +1,106 @@
+/** The places that may have what a store has lost. */
+import { realpath, stat } from "node:fs/promises";
+import type { Remote } from "../api/remote.js";
+import type { RepairOptions } from "../api/repair.js";
+import type { Store } from "../api/store.js";
+import type { Source } from "../capture/capture.js";
+import { NO_RULES, readIgnoreFile } from "../capture/excludes.js";
+import { findPlace, placeOf } from "../capture/place.js";
+import type { WorkspaceRow } from "../catalog/workspaces.js";
+import { failure, quote, VarveError } from "../errors.js";
+import { notAnImage } from "../image/container.js";
+import { ImageReader } from "../image/reader.js";
+import { AREAS } from "../layers/entry.js";
+import type { ObjectSource } from "../objects/object.js";
+import type { RangeSource } from "../objects/pack-reader.js";
+import { readRange } from "../platform/disk.js";
+import type { Storage } from "../storage/storage.js";
+import { directoryOf, stagingNameOf } from "../workspace/live.js";
+import { storeDirectory } from "./heal.js";
+import type { Subject } from "./verify.js";
+
+/** A place that cannot be asked for single objects, and so stores whatever it has of the damaged subjects. */
+export interface Donor {
+  /** Completes "Not all could be had from ...". */
+  name: string;
+  give(damaged: readonly Subject[]): Promise<void>;
+}
+
+export interface Sources {
+  images: ObjectSource[];
+  donors: Donor[];
+}
+
+function remoteDonor(store: Store, remote: Pick<Remote, "pull">, { signal, onProgress }: RepairOptions): Donor {
+  return {
+    name: "a remote",
+    async give(damaged) {
+      let failed: unknown;
+      for (const { snapshot } of damaged) {
+        try {
+          if (snapshot !== null) await remote.pull(store, snapshot, { signal, onProgress });
+        } catch (error) {
+          const code = error instanceof VarveError ? error.code : undefined;
+          // Damage to one snapshot there says nothing of the next, but a remote that cannot be reached does.
+          if (code === "CORRUPT_DATA") failed ??= error;
+          else if (code !== "SNAPSHOT_NOT_FOUND") throw error;
+        }
+      }
+      if (failed) throw failed;
+    },
+  };
+}
+
+function directoryDonor(storage: Storage, path: string, options: RepairOptions): Donor {
+  // No workspace has the key 0, and no name is taken for staging.
+  const source = { key: { workspace: 0, area: "files" }, rules: NO_RULES, stagingName: "/" } as const;
+  return {
+    name: `the directory ${quote(path)}`,
+    give: () => storeDirectory(storage, { ...source, place: placeOf(storage.context, path) }, options),
+  };
+}
+
+/** Reads a workspace under its own rules, so that its directories come to the pages that its snapshots have. */
+export function workspaceDonor(storage: Storage, row: WorkspaceRow, options: RepairOptions): Donor {
+  const { context } = storage;
+  const { exclude, ignoreFile, maxFileSize } = row.settings;
+  return {
+    name: `the workspace ${quote(row.name)}`,
+    async give() {
+      for (const area of AREAS) {
+        const place = findPlace(context, directoryOf(storage, row, area));
+        if (!place) continue;
+        const rules =
+          area === "files"
+            ? { exclude, ignored: readIgnoreFile(context, place, ignoreFile), maxFileSize }
+            : NO_RULES;
+        const source: Source = { place, key: { workspace: row.key, area }, rules, stagingName: stagingNameOf(row) };
+        await storeDirectory(storage, source, options);
+      }
+    },
+  };
+}
+
+/** A path that is of no use is refused before anything is changed. */
+export async function openSources(store: Store, storage: Storage, options: RepairOptions): Promise<Sources> {
+  const sources: Sources = { images: [], donors: [] };
+  const addPath = async (path: string): Promise<void> => {
+    const found = await stat(path);
+    if (found.isDirectory()) {
+      sources.donors.push(directoryDonor(storage, await realpath(path), options));
+      return;
+    }
+    if (!found.isFile()) throw notAnImage(`${quote(path)} is neither a regular file nor a directory`);
+    const file: RangeSource = { size: found.size, read: async (offset, length) => readRange(path, offset, length) };
+    sources.images.push((await ImageReader.open(file, storage.context.codec)).objects);
+  };
+  for (const from of options.from ?? []) {
+    try {
+      if (typeof from === "string") await addPath(from);
+      else sources.donors.push(remoteDonor(store, from, options));
+    } catch (error) {
+      throw failure(error, "read", String(from));
+    }
+  }
+  return sources;
+}

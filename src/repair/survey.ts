@@ -1,0 +1,154 @@
+/** Holds what the catalog says of packs, frames and objects against what is there. */
+import { readdir, stat } from "node:fs/promises";
+import { join } from "node:path";
+import type { VerifyOptions } from "../api/repair.js";
+import type { FrameRow, ObjectRow, PackRow } from "../catalog/objects.js";
+import { toHex } from "../encoding/bytes.js";
+import { damageIn } from "../errors.js";
+import { eachObject, Inventory } from "../gc/census.js";
+import { type Hash, HashMap } from "../objects/object.js";
+import type { PlacedFrame } from "../objects/pack.js";
+import { unlessMissing } from "../platform/disk.js";
+import { batches, Jobs } from "../platform/jobs.js";
+import { meter } from "../platform/progress.js";
+import { lostPack, packIn, packPath } from "../storage/layout.js";
+import type { Selection } from "../storage/reframe.js";
+import type { Storage } from "../storage/storage.js";
+import { hashAt, type IndexedFrame, type PackReport, readPacks } from "./read-pack.js";
+
+const JOB_BYTES = 4 * 1024 * 1024;
+/** Opening a pack takes about as long as reading this much of it. */
+const PACK_COST = 16 * 1024;
+/** About the share of a pack that is its index. */
+const INDEX_SHARE = 1 / 64;
+const INLINE_BYTES = 2 * 1024 * 1024;
+
+export interface PackFile {
+  name: string;
+  path: string;
+  size: number;
+}
+
+export async function packFilesIn(directory: string): Promise<PackFile[]> {
+  const files: PackFile[] = [];
+  for (const file of (await unlessMissing(readdir(directory))) ?? []) {
+    const [name, path] = [packIn(file), join(directory, file)];
+    const found = await unlessMissing(stat(path));
+    if (name && found?.isFile()) files.push({ name, path, size: found.size });
+  }
+  return files;
+}
+
+/** Reads packs on all threads. A pack never changes, so each is read once however often it is asked for. */
+export class PackReports {
+  readonly #storage: Storage;
+  readonly #options: VerifyOptions;
+  readonly #reports = new Map<string, PackReport>();
+
+  constructor(storage: Storage, options: VerifyOptions) {
+    this.#storage = storage;
+    this.#options = options;
+  }
+
+  async of<File extends PackFile>(files: readonly File[]): Promise<[File, PackReport][]> {
+    const { pool } = this.#storage;
+    const { full = false, signal } = this.#options;
+    const unread = files.filter(({ path }) => !this.#reports.has(path));
+    const costOf = ({ size }: PackFile): number => PACK_COST + size * (full ? 1 : INDEX_SHARE);
+    const bytesIn = (some: readonly PackFile[]): number => some.reduce((sum, { size }) => sum + size, 0);
+    const heavy = unread.reduce((sum, file) => sum + costOf(file), 0) > INLINE_BYTES;
+    const advance = meter(this.#options, "verify", "bytes", bytesIn(unread));
+    await Jobs.each(pool.width, signal, batches(unread, JOB_BYTES, costOf), async (batch) => {
+      const paths = batch.map(({ path }) => path);
+      const reports = await pool.run(readPacks, { paths, full }, { heavy });
+      for (const [index, path] of paths.entries()) this.#reports.set(path, reports[index] as PackReport);
+      advance(bytesIn(batch));
+    });
+    return files.map((file) => [file, this.#reports.get(file.path) as PackReport]);
+  }
+}
+
+export interface DamagedPack extends PackRow {
+  /** Whether there is a file to set aside. */
+  exists: boolean;
+  message: string;
+  /** Of the objects that the catalog places in it: those that are sound, by frame, and how many are not. */
+  sound: Map<number, Selection>;
+  lost: number;
+}
+
+type FoundFrame = IndexedFrame & Partial<PlacedFrame>;
+
+export class Survey {
+  /** By id. */
+  readonly damagedPacks = new Map<number, DamagedPack>();
+  /** What is wrong with each object that is not where the catalog has it. */
+  readonly lost = new HashMap<string>();
+  /** Rows that a sound pack contradicts, or that lead to no pack. */
+  wrongRows = 0;
+  /** What lies at each frame's place. */
+  readonly #found = new Map<number, FoundFrame>();
+
+  /** The caller keeps gc from running. Packs that are entered meanwhile are left for next time. */
+  static async take(storage: Storage, reports: PackReports, options: VerifyOptions): Promise<Survey> {
+    const { layout, catalog, context } = storage;
+    const survey = new Survey();
+    const { packs, frames } = await Inventory.take(storage, options);
+    const framesByPack = new Map([...packs.keys()].map((id) => [id, [] as FrameRow[]]));
+    await context.pace.each(frames.values(), (frame) => framesByPack.get(frame.pack)?.push(frame));
+    const files = [...packs.values()].map((pack) => ({ ...pack, path: packPath(layout, pack.name) }));
+    await context.pace.each(await reports.of(files), ([pack, report]) => {
+      const loss = report.size === null ? lostPack(layout, pack.name, "missing") : undefined;
+      if (loss && damageIn(loss) === undefined) throw loss;
+      survey.#comparePack(pack, framesByPack.get(pack.id) ?? [], report, options.full ?? false);
+    });
+    await eachObject(storage, options, (object) => {
+      const frame = frames.get(object[1]);
+      if (frame && packs.has(frame.pack)) survey.#compareObject(object, frame);
+      else if (!frame && !catalog.objects.frame(object[1])) survey.wrongRows++;
+    });
+    return survey;
+  }
+
+  #comparePack(pack: PackRow, rows: readonly FrameRow[], report: PackReport, full: boolean): void {
+    const present: FoundFrame[] = full || !report.index ? report.frames : report.index;
+    const byOffset = new Map(present.map((frame) => [frame.offset, frame]));
+    let wrongRows = Number(report.size !== pack.size || rows.length !== present.length);
+    let hasBrokenSeal = false;
+    for (const row of rows) {
+      const frame = byOffset.get(row.offset);
+      if (frame?.length !== row.length) {
+        wrongRows++;
+        continue;
+      }
+      this.#found.set(row.id, frame);
+      if (!frame.seal) continue;
+      if (frame.rawLength !== row.rawLength || frame.sizes?.length !== row.objects) wrongRows++;
+      hasBrokenSeal ||= toHex(frame.seal) !== row.seal;
+    }
+    const isCutShort = report.size !== null && report.size < pack.size && !report.index;
+    const faults = isCutShort ? ["is cut short"] : report.faults;
+    if (faults.length === 0) this.wrongRows += wrongRows;
+    if (faults.length === 0 && !hasBrokenSeal) return;
+    const message = `the pack ${pack.name} ${faults.join(" and ") || "has a frame that does not match its seal"}`;
+    this.damagedPacks.set(pack.id, { ...pack, exists: report.size !== null, message, sound: new Map(), lost: 0 });
+  }
+
+  #compareObject([hash, id, slot, size]: ObjectRow, row: FrameRow): void {
+    const frame = this.#found.get(id);
+    const pack = this.damagedPacks.get(row.pack);
+    if (!frame || hashAt(frame, slot) !== hash || (frame.sizes && frame.sizes[slot] !== size)) {
+      this.#lose(hash, pack);
+    } else if (pack) {
+      const selection = pack.sound.get(id) ?? { frame: row, objects: [] };
+      selection.objects.push([slot, hash, size]);
+      pack.sound.set(id, selection);
+    }
+  }
+
+  #lose(hash: Hash, pack: DamagedPack | undefined): void {
+    if (pack) pack.lost++;
+    else this.wrongRows++;
+    this.lost.set(hash, pack?.message ?? "the catalog has the wrong place for an object");
+  }
+}

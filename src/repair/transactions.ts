@@ -1,0 +1,27 @@
+import type { NewPack } from "../catalog/objects.js";
+import { transaction } from "../storage/context.js";
+
+/** An object that has no row is stored anew by whoever next comes by it. */
+export const strikePacks = transaction(
+  "strikePacks",
+  ({ catalog: { objects } }, { old, packs, losing }: { old: number[]; packs: NewPack[]; losing: boolean }) => {
+    objects.deletePacks(old);
+    objects.addPacks(packs);
+    if (losing) objects.setLosses(true);
+  },
+);
+
+export const noteLosses = transaction("noteLosses", ({ catalog }, hasLosses: boolean) =>
+  catalog.objects.setLosses(hasLosses),
+);
+
+export const commitRecords = transaction(
+  "commitRecords",
+  ({ catalog }, { packs, records }: { packs: NewPack[]; records: [id: string, record: string][] }) => {
+    catalog.objects.addPacks(packs);
+    for (const [id, record] of records) {
+      const row = catalog.snapshots.get(id);
+      if (row) catalog.snapshots.update({ ...row, record });
+    }
+  },
+);

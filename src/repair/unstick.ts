@@ -1,0 +1,43 @@
+/**
+ * A workspace is compared with its active snapshot at every step, so while that lacks a page it can neither be saved
+ * nor reverted. It is put on the nearest ancestor that can be read, as a merge into the live layer would put it.
+ */
+import type { SnapshotRow } from "../catalog/snapshots.js";
+import { isVisible } from "../catalog/workspaces.js";
+import { quote } from "../errors.js";
+import { Audit } from "../layers/audit.js";
+import { cancellable } from "../objects/object.js";
+import type { Storage } from "../storage/storage.js";
+import { rootsOf } from "../tree/holds.js";
+import { mention } from "../tree/names.js";
+import { inTurn } from "../tree/writer.js";
+import { commit } from "../workspace/commit.js";
+import type { Subject } from "./verify.js";
+
+/** Returns a note for each workspace that it moved. No file changes. */
+export async function unstick(
+  storage: Storage,
+  damaged: readonly Subject[],
+  signal: AbortSignal | undefined,
+): Promise<string[]> {
+  const { snapshots, workspaces } = storage.catalog;
+  const suspects = new Set(damaged.flatMap(({ snapshot }) => snapshot ?? []));
+  const audit = new Audit({ objects: cancellable(storage.objects, signal), checkChunk: () => undefined });
+  const lacksPage = async (row: SnapshotRow): Promise<boolean> =>
+    suspects.has(row.id) && (await audit.problemsOf(row.id, rootsOf(row))).length > 0;
+  const notes: string[] = [];
+  for (const row of workspaces.all().filter((each) => isVisible(each) && suspects.has(each.active ?? ""))) {
+    await inTurn(storage, row, signal, async () => {
+      const active = snapshots.get(workspaces.get(row.id)?.active ?? "");
+      let base = active;
+      while (base && (await lacksPage(base))) base = snapshots.get(base.parent ?? "");
+      if (!active || base === active) return;
+      await commit(storage, { id: row.id, patch: { active: base?.id ?? null } });
+      const now = base ? mention(base) : "none";
+      notes.push(
+        `The workspace ${quote(row.name)} could not be used on ${mention(active)}, which lacks a directory. Its files are unchanged, and its active snapshot is now ${now}.`,
+      );
+    });
+  }
+  return notes;
+}
