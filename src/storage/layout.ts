@@ -128,8 +128,22 @@ async function checkVacant({ root, packs }: Layout): Promise<void> {
     throw notAStore(root, `its ${MARKER} is missing`);
 }
 
-/** The marker comes last, so a store is either whole or not yet one. */
+/** Syncs `path` and the way to it, even the part that was there already: a process that was killed may have made it. */
+async function syncWayTo(path: string, disk: Disk): Promise<void> {
+  const { dev } = await fs.stat(path);
+  for (let at = path; (await fs.stat(at)).dev === dev; at = dirname(at)) {
+    await disk.syncDirectory(at).catch((error) => {
+      // What we may not read, we have not made.
+      if (at === path || errnoOf(error) !== "EACCES") throw error;
+    });
+    if (at === dirname(at)) return;
+  }
+}
+
+/** The marker comes last, so a store is either whole or not yet one. Opening the catalog then makes it durable. */
 async function create(layout: Layout, disk: Disk): Promise<void> {
+  // With it the leases, by which an unfinished store is known.
+  await syncWayTo(layout.root, disk);
   await fs.chmod(layout.root, 0o700);
   await disk.createDirectory(layout.packs);
   await disk.createDirectory(layout.workspaces);
@@ -147,7 +161,6 @@ async function create(layout: Layout, disk: Disk): Promise<void> {
   }
   await disk.syncDirectory(layout.root);
   await disk.rename(draft, join(layout.root, MARKER));
-  await disk.syncDirectory(layout.root);
 }
 
 /** Makes sure of a store at `path`, and returns its layout with symlinks resolved. */
@@ -155,10 +168,7 @@ export async function ensureStore(path: string, disk: Disk, timeoutMs: number): 
   if (!(await hasStore(path))) {
     const layout = layoutOf(path);
     await checkVacant(layout);
-    const firstMade = (await fs.mkdir(path, { recursive: true })) ?? path;
-    for (let at = path; at.length >= firstMade.length && at !== dirname(at); at = dirname(at)) {
-      await disk.syncDirectory(dirname(at));
-    }
+    await fs.mkdir(path, { recursive: true });
     await disk.createDirectory(layout.leases);
     const lock = await poll(() => tryLock(join(layout.leases, "lock.create")), timeoutMs);
     if (!lock) throw storeBusy("creating the store");
