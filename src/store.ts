@@ -6,13 +6,14 @@ import type { Ref } from "./api/common.js";
 import type { ExportOptions, ExportResult, ImportOptions, ImportResult } from "./api/images.js";
 import type { Store, StoreOptions } from "./api/store.js";
 import { parseAge, parseSize } from "./encoding/units.js";
-import { failure, invalid } from "./errors.js";
+import { failure } from "./errors.js";
 import { collect } from "./gc/collect.js";
 import { GC_OPTIONS } from "./gc/options.js";
 import { prune } from "./gc/prune.js";
 import { usage } from "./gc/usage.js";
 import { borrowing } from "./platform/borrow.js";
 import { type Disk, realDisk } from "./platform/disk.js";
+import { INSIDE, storageOf } from "./storage/inside.js";
 import { Storage } from "./storage/storage.js";
 import { StoreSnapshots, storeTemplates } from "./tree/snapshots.js";
 import { storeWorkspaces } from "./workspace/workspaces.js";
@@ -51,15 +52,6 @@ const REPAIR_OPTIONS = {
   ),
   rebuild: check.flag,
 };
-
-/** Keeps a store's inside out of its callers' reach. */
-const INSIDE = new WeakMap<Store, Storage>();
-
-export function storageOf(store: Store): Storage {
-  const storage = INSIDE.get(store);
-  if (!storage) throw invalid("The first argument must be a store from openStore.");
-  return storage;
-}
 
 function assemble(storage: Storage): Store {
   const unlessDry = <Result>(options: { dryRun?: boolean }, work: () => Promise<Result>): Promise<Result> =>
