@@ -1,7 +1,7 @@
 /** Checks on what callers pass. They may be plain JavaScript, and a misspelt `dryRun` must not be a real run. */
 
 import { parseAge, parseSize } from "../encoding/units.js";
-import { invalid, quote } from "../errors.js";
+import { invalid, quote, VarveError } from "../errors.js";
 import type { Age, Json, Size } from "./common.js";
 
 /** Throws unless the value is acceptable. `name` is how the caller knows it. */
@@ -9,12 +9,23 @@ export type Check = (value: unknown, name: string) => void;
 
 const MAX_NAME_LENGTH = 255;
 const MAX_TEXT_LENGTH = 64 * 1024;
-const MAX_JSON_LENGTH = 1024 * 1024;
+export const MAX_JSON_LENGTH = 1024 * 1024;
+const MAX_JSON_DEPTH = 64;
+/** Patterns become regular expressions. Those fail to compile at some length, and each `**` multiplies their time. */
+const MAX_PATTERN_LENGTH = 4096;
+const MAX_INNER_GLOBSTARS = 2;
 
 export function rule(expected: string, holds: (value: unknown) => boolean): Check {
   return (value, name) => {
     if (!holds(value)) throw invalid(`${name} must be ${expected}.`, { argument: name });
   };
+}
+
+/** `excess` completes "... has more than `max`". */
+function within(limit: string, count: number, max: number, excess: string, name: string): void {
+  if (count <= max) return;
+  const message = `${name} has more than ${max} ${excess}. Shorten it.`;
+  throw new VarveError("LIMIT_EXCEEDED", message, { limit, max, argument: name });
 }
 
 function isPlainObject(value: unknown): value is Record<string, unknown> {
@@ -24,41 +35,62 @@ function isPlainObject(value: unknown): value is Record<string, unknown> {
   return prototype === null || Object.getPrototypeOf(prototype) === null;
 }
 
-function isJson(value: unknown, depth: number): value is Json {
+function isJson(value: unknown, depth: number, name: string): value is Json {
   if (typeof value === "number") return Number.isFinite(value);
   if (value === null || typeof value === "string" || typeof value === "boolean") return true;
-  if (depth > 64) return false;
-  if (Array.isArray(value)) return value.every((item) => isJson(item, depth + 1));
-  return (
-    isPlainObject(value) && Object.values(value).every((item) => item === undefined || isJson(item, depth + 1))
-  );
+  within("json-depth", depth, MAX_JSON_DEPTH, "levels", name);
+  const holds = (item: unknown): boolean => isJson(item, depth + 1, name);
+  if (Array.isArray(value)) return value.every(holds);
+  return isPlainObject(value) && Object.values(value).every((item) => item === undefined || holds(item));
 }
 
-const isText = (value: unknown): value is string => typeof value === "string" && value.length <= MAX_TEXT_LENGTH;
-const fitsJson = (value: unknown): boolean => JSON.stringify(value).length <= MAX_JSON_LENGTH;
+const isString = (value: unknown): value is string => typeof value === "string";
+const isText = (value: unknown): value is string => isString(value) && value.length <= MAX_TEXT_LENGTH;
 
 export const flag = rule("true or false", (value) => typeof value === "boolean");
-export const text = rule("a string of at most 65,536 characters", isText);
 export function string(value: unknown, name: string): string {
-  rule("a string", () => typeof value === "string")(value, name);
+  rule("a string", isString)(value, name);
   return value as string;
 }
+export const text: Check = (value, name) =>
+  within("text", string(value, name).length, MAX_TEXT_LENGTH, "characters", name);
 export const callback = rule("a function", (value) => typeof value === "function");
 export const count = rule(
   "a whole number, 0 or more",
   (value) => Number.isSafeInteger(value) && (value as number) >= 0,
 );
 export const amount = rule("a number, 0 or more", (value) => Number.isFinite(value) && (value as number) >= 0);
-export const strings = rule("an array of strings", (value) => Array.isArray(value) && value.every(isText));
-export const json = rule("plain JSON data of at most 1 MiB", (value) => isJson(value, 0) && fitsJson(value));
+export const strings = rule("an array of strings", (value) => Array.isArray(value) && value.every(isString));
 export const size: Check = (value) => void parseSize(value as Size);
 export const age: Check = (value) => void parseAge(value as Age);
 export const object = rule("an object", (value) => typeof value === "object" && value !== null);
 
-export const pairs = rule(
-  "an object of strings, of at most 1 MiB",
-  (value) => isPlainObject(value) && Object.values(value).every(isText) && fitsJson(value),
-);
+export const json: Check = (value, name) => {
+  rule("plain JSON data", () => isJson(value, 1, name))(value, name);
+  within("json", JSON.stringify(value).length, MAX_JSON_LENGTH, "characters as JSON", name);
+};
+
+export const pairs: Check = (value, name) => {
+  rule("an object of strings", () => isPlainObject(value) && Object.values(value).every(isString))(value, name);
+  for (const each of Object.values(value as object)) text(each, `A value in ${name}`);
+  json(value, name);
+};
+
+/** Rules in the syntax of gitignore, several to a string if they are on lines of their own. */
+export const patterns: Check = (value, name) => {
+  strings(value, name);
+  for (const pattern of (value as string[]).flatMap((lines) => lines.split(/[\r\n]/))) {
+    const subject = `The pattern ${quote(pattern.slice(0, 100))} in ${name}`;
+    within("pattern", pattern.length, MAX_PATTERN_LENGTH, "characters", subject);
+    within(
+      "pattern",
+      pattern.match(/\/\*{2,}(?=\\?\/)/g)?.length ?? 0,
+      MAX_INNER_GLOBSTARS,
+      'times "/**/"',
+      subject,
+    );
+  }
+};
 
 export const hostPath = rule(
   "a path",
@@ -67,11 +99,15 @@ export const hostPath = rule(
 
 export const ref = rule("a snapshot's id or name", (value) => isText(value) && value !== "");
 
-export const name = rule(
-  `1 to ${MAX_NAME_LENGTH} characters, not blank, with no control character and no "@" at the start`,
-  (value) =>
-    isText(value) && value.length <= MAX_NAME_LENGTH && /^(?!@)(?=.*\S)[^\p{Cc}\p{Surrogate}]+$/u.test(value),
+const nameSyntax = rule(
+  'a string that is not blank, with no control character and no "@" at the start',
+  (value) => isString(value) && /^(?!@)(?=.*\S)[^\p{Cc}\p{Surrogate}]+$/u.test(value),
 );
+
+export const name: Check = (value, subject) => {
+  within("text", string(value, subject).length, MAX_NAME_LENGTH, "characters", subject);
+  nameSyntax(value, subject);
+};
 
 export const time = rule("a Date or an ISO 8601 time", (value) =>
   value instanceof Date

@@ -76,6 +76,7 @@ export class ByteWriter {
   }
 
   int(value: number): this {
+    if (value < -MAX_INT) throw tooLarge("A time");
     return this.uint(value < 0 ? -2 * value - 1 : 2 * value);
   }
 
@@ -140,7 +141,7 @@ export class ByteReader {
   }
 
   int(): number {
-    const value = this.uint();
+    const value = this.uint(2 * MAX_INT);
     return value % 2 === 0 ? value / 2 : -(value + 1) / 2;
   }
 

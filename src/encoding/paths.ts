@@ -1,4 +1,4 @@
-import { invalid, quote } from "../errors.js";
+import { invalid, quote, VarveError } from "../errors.js";
 import { type ByteString, fromByteString, NO_BYTES, toByteString } from "./bytes.js";
 
 /** A name in a directory, as the bytes that the kernel holds. */
@@ -13,6 +13,7 @@ export const ROOT: Path = NO_BYTES;
 export const MAX_NAME_BYTES = 1024;
 export const MAX_DEPTH = 2048;
 
+const SHOWN_BYTES = 100;
 const SLASH = 0x2f;
 const NOT_ASCII = /[\u0080-\uffff]/;
 /** One well-formed UTF-8 sequence of several bytes (RFC 3629, section 4), or else one stray byte. */
@@ -41,9 +42,25 @@ export function fromText(text: string): ByteString {
   }) as ByteString;
 }
 
+/** For a message. The whole path, which may be very long, goes in the details. */
+export function mentionPath(path: Path): string {
+  return quote(path.length > SHOWN_BYTES ? `${toText(path).slice(0, SHOWN_BYTES)}...` : toText(path));
+}
+
+export function tooDeep(path: Path): VarveError {
+  const message = `${mentionPath(path)} is nested more than ${MAX_DEPTH} deep. Flatten or exclude it.`;
+  return new VarveError("LIMIT_EXCEEDED", message, { limit: "depth", max: MAX_DEPTH, path: toText(path) });
+}
+
 export function isValidName(name: string): boolean {
   if (name === "" || name === "." || name === ".." || name.length > MAX_NAME_BYTES) return false;
   return !name.includes("/") && !name.includes("\0");
+}
+
+/** Whether a tree could have an entry there. */
+export function isValidPath(path: Path): boolean {
+  const names = path.split("/", MAX_DEPTH + 1);
+  return names.length <= MAX_DEPTH && names.every(isValidName);
 }
 
 /** Reads a caller's path. A leading `/` or `./` means the root; `..` is refused. */
@@ -57,7 +74,9 @@ export function parsePath(text: string): Path {
       path: text,
     });
   }
-  return names.join("/") as Path;
+  const path = names.join("/") as Path;
+  if (names.length > MAX_DEPTH) throw tooDeep(path);
+  return path;
 }
 
 export function join(directory: Path, name: Name): Path {

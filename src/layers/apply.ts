@@ -1,18 +1,15 @@
-import { join, MAX_DEPTH, type Name, type Path, ROOT, toText } from "../encoding/paths.js";
-import { quote, VarveError } from "../errors.js";
+import { join, MAX_DEPTH, type Name, type Path, ROOT, tooDeep } from "../encoding/paths.js";
 import type { ObjectSink, ObjectSource } from "../objects/object.js";
 import { DIRECTORY_FORMAT, entriesOf, leavesOf } from "./directory.js";
 import { directoryEntry, EMPTY_TREE, type Entry, PLAIN_DIRECTORY, type Tree, treeOf } from "./entry.js";
 import { type Edit, Layer } from "./layer.js";
+import { excessIn, overLimit } from "./limits.js";
 import { PageBuilder } from "./pages.js";
+
+export { tooDeep };
 
 /** Told of each directory that the layer names, bottom up, with the entries that it was given (null: deleted). */
 export type DirectoryObserver = (path: Path, tree: Tree, edited: ReadonlyMap<Name, Entry | null>) => void;
-
-export function tooDeep(path: Path): VarveError {
-  const message = `${quote(`${toText(path).slice(0, 100)}...`)} is nested more than ${MAX_DEPTH} deep. Flatten or exclude it.`;
-  return new VarveError("LIMIT_EXCEEDED", message, { limit: "depth", max: MAX_DEPTH, path: toText(path) });
-}
 
 /** The tree that a layer makes of `base`. Only the pages on changed paths are read and written. */
 export function applyLayer(
@@ -53,6 +50,8 @@ export function applyLayer(
         const old = entries[at]?.name === name ? entries[at++] : undefined;
         const edit = edits.get(name) as Edit;
         const entry = edit instanceof Layer ? await resolve(path, depth, name, edit, old) : edit;
+        const excess = entry && excessIn(entry);
+        if (excess) throw overLimit(join(path, name), excess);
         edited.set(name, entry);
         if (entry) merged.push(entry);
       }

@@ -44,6 +44,19 @@ export function kindOf({ before, after }: Difference): Change["kind"] | undefine
   return changedFields(before, after).length > 0 ? "modified" : undefined;
 }
 
+export function describeChange(difference: Difference): Change | undefined {
+  const { path, before, after } = difference;
+  const kind = kindOf(difference);
+  if (!kind) return undefined;
+  return {
+    path: toText(path),
+    kind,
+    before: before ? describeEntry(path, before) : null,
+    after: after ? describeEntry(path, after) : null,
+    fields: before && after ? changedFields(before, after) : [],
+  };
+}
+
 export interface ChangeFilter {
   scope: Scope;
   signal?: AbortSignal;
@@ -60,15 +73,8 @@ export async function* describeChanges(
   const descend = ({ path }: Difference): boolean => scope.touches(path) && !hidden?.has(path);
   for await (const difference of diffTrees(objects, a, b, { descend })) {
     throwIfAborted(signal);
-    const { path, before, after } = difference;
-    const kind = kindOf(difference);
-    if (!kind || !scope.includes(path) || hidden?.has(path)) continue;
-    yield {
-      path: toText(path),
-      kind,
-      before: before ? describeEntry(path, before) : null,
-      after: after ? describeEntry(path, after) : null,
-      fields: before && after ? changedFields(before, after) : [],
-    };
+    const { path } = difference;
+    const change = scope.includes(path) && !hidden?.has(path) && describeChange(difference);
+    if (change) yield change;
   }
 }

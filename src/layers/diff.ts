@@ -1,5 +1,5 @@
 import type { SnapshotStats } from "../api/snapshots.js";
-import { join, type Path, ROOT, toText } from "../encoding/paths.js";
+import { join, MAX_DEPTH, type Path, ROOT, tooDeep, toText } from "../encoding/paths.js";
 import { failure } from "../errors.js";
 import type { ObjectSource } from "../objects/object.js";
 import { entriesOf, type Leaf, leavesOf } from "./directory.js";
@@ -84,6 +84,8 @@ export async function* diffTrees(
     yield difference;
     const [before, after] = [treeOf(difference.before), treeOf(difference.after)];
     if (before.hash !== after.hash && (descend?.(difference) ?? true)) {
+      // An image that is only opened has not been audited.
+      if (stack.length >= MAX_DEPTH) throw tooDeep(difference.path);
       stack.push((await compareDirectories(objects, difference.path, before, after)).reverse());
     }
   }

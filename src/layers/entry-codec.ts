@@ -8,17 +8,15 @@ import {
   toByteString,
   toHex,
 } from "../encoding/bytes.js";
-import { isValidName, MAX_NAME_BYTES, namesOf, ROOT } from "../encoding/paths.js";
+import { isValidName, isValidPath, MAX_NAME_BYTES, ROOT } from "../encoding/paths.js";
 import { corrupt, newerFormat } from "../errors.js";
 import { type Codec, formatHash, HASH_BYTES, type Hash, NO_HASH } from "../objects/object.js";
 import { EMPTY_TREE, type Entry, NO_XATTRS, type Roots, type Tree, type Xattrs } from "./entry.js";
+import { excessInXattrs, MAX_TARGET_BYTES } from "./limits.js";
+
+export { MAX_XATTR_BYTES } from "./limits.js";
 
 const TREE_VERSION = 1;
-export const MAX_TARGET_BYTES = 4095;
-export const MAX_XATTR_NAME_BYTES = 255;
-export const MAX_XATTR_VALUE_BYTES = 65536;
-/** Of all the names and values of an entry that is captured or comes from an archive. */
-export const MAX_XATTR_BYTES = 1024 * 1024;
 /** Never recorded: the host's policy sets this label, on every file, and would refuse another host's. */
 export const SELINUX_LABEL = "security.selinux";
 /** Linux gives every symlink these bits, and other systems must come to the same digest. */
@@ -30,6 +28,8 @@ const LISTED = 8;
 const LINKED = 16;
 const HAS_XATTRS = 32;
 const MAX_U32 = 0xffffffff;
+/** More would not fit in the list of their names. */
+const MAX_XATTRS = 32768;
 const ROOTS_TAG = "R";
 
 export function readHash(reader: ByteReader): Hash {
@@ -65,12 +65,13 @@ export function writeEntry(writer: ByteWriter, entry: Entry): void {
 
 function readXattrs(reader: ByteReader): Xattrs {
   const xattrs: [ByteString, ByteString][] = [];
-  for (let left = reader.uint(); left > 0; left--) {
-    const name = reader.sized(MAX_XATTR_NAME_BYTES);
+  for (let left = reader.uint(MAX_XATTRS); left > 0; left--) {
+    const name = reader.sized();
     if (name <= (xattrs.at(-1)?.[0] ?? "") || name.includes("\0")) throw corrupt("an xattr's name is malformed");
-    xattrs.push([name, reader.sized(MAX_XATTR_VALUE_BYTES)]);
+    xattrs.push([name, reader.sized()]);
   }
   if (xattrs.length === 0) throw corrupt("an entry's xattrs are missing");
+  if (excessInXattrs(xattrs)) throw corrupt("an entry's xattrs are too long");
   return xattrs;
 }
 
@@ -89,8 +90,7 @@ export function readEntry(reader: ByteReader): Entry {
   const mtime = reader.int();
   const mtimeNs = reader.uint(999_999_999);
   const link = tag & LINKED ? reader.sized() : ROOT;
-  if (tag & LINKED && (link === ROOT || !namesOf(link).every(isValidName)))
-    throw corrupt("a hard link is malformed");
+  if (tag & LINKED && !isValidPath(link)) throw corrupt("a hard link is malformed");
   const xattrs = tag & HAS_XATTRS ? readXattrs(reader) : NO_XATTRS;
   switch (type) {
     case "file": {

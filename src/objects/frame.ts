@@ -11,6 +11,11 @@ import { type Codec, HASH_BYTES, type Hash, type ObjectKind } from "./object.js"
 
 export const FRAME_HEADER_BYTES = 16;
 export const MAX_FRAME_BYTES = 16 * 1024 * 1024;
+/**
+ * Of a frame with several objects. Each read may have to unpack all of it, so without this bound a forged frame could
+ * make every small page cost 16 MiB, in the image and then in the store that copied the frame.
+ */
+const MAX_SHARED_FRAME_BYTES = 2 * 1024 * 1024;
 export const MAX_FRAME_OBJECTS = 0xffff;
 
 const KINDS: readonly (ObjectKind | undefined)[] = [undefined, "chunk", "node", "record"];
@@ -78,7 +83,8 @@ export function readFrameHeader(frame: Uint8Array): FrameHeader {
   const rawLength = view.getUint32(8, true);
   const lengthsAgree = codec === RAW ? storedLength === rawLength : codec === ZSTD && storedLength < rawLength;
   const countFits = count > 0 && 4 * count <= rawLength;
-  if (!kind || !lengthsAgree || !countFits || rawLength > MAX_FRAME_BYTES || view.getUint32(12) !== 0) {
+  const maxLength = count > 1 ? MAX_SHARED_FRAME_BYTES : MAX_FRAME_BYTES;
+  if (!kind || !lengthsAgree || !countFits || rawLength > maxLength || view.getUint32(12) !== 0) {
     throw corrupt("a frame's header is malformed");
   }
   return { kind, compressed: codec === ZSTD, count, storedLength, rawLength };

@@ -44,7 +44,10 @@ export class Framer {
 
   add(hash: Hash, bytes: Uint8Array): void {
     if (bytes.length + 4 > MAX_FRAME_BYTES) {
-      throw new VarveError("LIMIT_EXCEEDED", `A ${this.#kind} of ${bytes.length} bytes is too large to store.`);
+      // Chunks and pages have lower bounds of their own.
+      const message =
+        "A snapshot's record would be over 16 MiB, as it is with very many skipped paths. Exclude those.";
+      throw new VarveError("LIMIT_EXCEEDED", message, { limit: "record", max: MAX_FRAME_BYTES });
     }
     if (bytes.length > MAX_CHUNK) this.#seal();
     const needed = this.#length + bytes.length + 4 * (this.#sizes.length + 1);

@@ -3,15 +3,16 @@ import { createHash } from "node:crypto";
 import zstd from "zstd-napi";
 
 export const sha256 = (bytes) => createHash("sha256").update(bytes).digest();
-const join = (...parts) => Buffer.concat(parts.flat(Number.POSITIVE_INFINITY).map((part) => Buffer.from(part)));
+const asBytes = (part) => (typeof part === "string" ? Buffer.from(part) : part);
+export const join = (...parts) => Buffer.concat(parts.flat(Number.POSITIVE_INFINITY).map(asBytes));
 
-function fixed(value, length) {
+export function fixed(value, length) {
   const bytes = Buffer.alloc(8);
   bytes.writeBigUInt64LE(BigInt(value));
   return bytes.subarray(0, length);
 }
 
-function uint(value) {
+export function uint(value) {
   const bytes = [];
   for (let rest = value; bytes.length === 0 || rest > 0; rest = Math.floor(rest / 128)) {
     bytes.push((rest % 128) + (rest >= 128 ? 128 : 0));
@@ -19,7 +20,7 @@ function uint(value) {
   return Buffer.from(bytes);
 }
 
-const sized = (bytes) => join(uint(Buffer.byteLength(bytes)), bytes);
+export const sized = (bytes) => join(uint(Buffer.byteLength(bytes)), bytes);
 const tree = ({ entries, files, bytes, hash }) =>
   entries ? join(uint(entries), uint(files), uint(bytes), hash) : uint(0);
 
@@ -55,7 +56,7 @@ export function cut(file) {
   return extents;
 }
 
-const TYPES = ["file", "directory", "symlink", "fifo", "char-device", "block-device"];
+export const TYPES = ["file", "directory", "symlink", "fifo", "char-device", "block-device"];
 export const EMPTY = { entries: 0, files: 0, bytes: 0 };
 
 /** Builds objects, and images of them. It checks nothing. */
@@ -71,18 +72,25 @@ export class Forge {
   #paged(tag, leafItems, up) {
     for (let [items, height] = [leafItems, 0]; ; height++) {
       const above = [];
-      let page = [];
+      let [page, length] = [[], 2];
       for (const [index, item] of items.entries()) {
         page.push(item);
-        const bytes = join(
-          tag,
-          uint(height),
-          page.map(({ encoded }) => encoded),
-        );
-        const isFull = page.length === 256 || (page.length >= 2 && bytes.length >= 65536);
+        length += item.encoded.length;
+        const isFull = page.length === 256 || (page.length >= 2 && length >= 65536);
         if (!isFull && !(page.length >= 32 && (item.boundary & 31) === 0) && index < items.length - 1) continue;
-        above.push(up(page, this.put(bytes)));
-        page = [];
+        above.push(
+          up(
+            page,
+            this.put(
+              join(
+                tag,
+                uint(height),
+                page.map(({ encoded }) => encoded),
+              ),
+            ),
+          ),
+        );
+        [page, length] = [[], 2];
       }
       if (above.length === 1) return above[0];
       items = above;
@@ -177,39 +185,53 @@ export class Forge {
   }
 
   /** With one raw frame for each object. */
-  image(snapshots, { version = 1, packVersion = 1, cipher = 0, base = null } = {}) {
-    const header = join("varvepak", fixed(packVersion, 2), fixed(cipher, 2), Buffer.alloc(20));
-    const [frames, offsets, lines] = [[], [], []];
-    let offset = header.length;
-    for (const [hex, bytes] of this.objects) {
-      const length = fixed(bytes.length + 4, 4);
-      lines.push(join(Buffer.from(hex, "hex"), fixed(frames.length, 4), fixed(0, 2)));
-      frames.push(
-        join(fixed(1, 1), fixed(0, 1), fixed(1, 2), length, length, fixed(0, 4), bytes, fixed(bytes.length, 4)),
-      );
-      offsets.push(fixed(offset, 8));
-      offset += frames.at(-1).length;
-    }
-    const index = join(
-      fixed(0xff, 4),
-      fixed(frames.length, 4),
-      fixed(lines.length, 4),
-      fixed(0, 4),
-      offsets,
-      lines.sort(Buffer.compare),
-    );
-    const manifest = Buffer.from(JSON.stringify({ snapshots, base }));
-    const head = join(
-      "varveimg",
-      fixed(version, 2),
-      fixed(0, 2),
-      fixed(manifest.length, 4),
-      sha256(manifest),
-      manifest,
-    );
-    const body = join(head, header, frames, index, fixed(offset, 8), sha256(index), "varveend");
-    return join(body, sha256(body));
+  image(snapshots, { version, base = null, ...packOptions } = {}) {
+    const frames = [...this.objects.values()].map((object) => frameOf([object]));
+    return imageOf(Buffer.from(JSON.stringify({ snapshots, base })), packOf(frames, packOptions), version);
   }
+}
+
+/** `edit` may change the raw body before it is measured and compressed. */
+export function frameOf(objects, { kind = 1, compress = false, edit = (raw) => raw } = {}) {
+  const raw = edit(
+    join(
+      objects,
+      objects.map(({ length }) => fixed(length, 4)),
+    ),
+  );
+  const packed = compress ? zstd.compress(raw) : raw;
+  const [codec, body] = packed.length < raw.length ? [1, packed] : [0, raw];
+  const header = [fixed(kind, 1), fixed(codec, 1), fixed(objects.length, 2), fixed(body.length, 4)];
+  return { objects, bytes: join(header, fixed(raw.length, 4), fixed(0, 4), body) };
+}
+
+/** `edit` may change the index before it is hashed. */
+export function packOf(frames, { packVersion = 1, cipher = 0, edit = (index) => index } = {}) {
+  const header = join("varvepak", fixed(packVersion, 2), fixed(cipher, 2), Buffer.alloc(20));
+  const [offsets, lines] = [[], []];
+  let offset = header.length;
+  for (const [number, { objects, bytes }] of frames.entries()) {
+    for (const [slot, object] of objects.entries())
+      lines.push(join(sha256(object), fixed(number, 4), fixed(slot, 2)));
+    offsets.push(fixed(offset, 8));
+    offset += bytes.length;
+  }
+  const counts = [0xff, frames.length, lines.length, 0].map((value) => fixed(value, 4));
+  const index = edit(join(counts, offsets, lines.sort(Buffer.compare)));
+  return join(
+    header,
+    frames.map(({ bytes }) => bytes),
+    index,
+    fixed(offset, 8),
+    sha256(index),
+    "varveend",
+  );
+}
+
+export function imageOf(manifest, pack, version = 1) {
+  const head = ["varveimg", fixed(version, 2), fixed(0, 2), fixed(manifest.length, 4), sha256(manifest)];
+  const body = join(head, manifest, pack);
+  return join(body, sha256(body));
 }
 
 /** An image's manifest, and its objects by their hashes in hex, found through the index. */

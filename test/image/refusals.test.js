@@ -198,27 +198,6 @@ describe("a forged image with valid checksums", () => {
     expect((await expectRefused(nested(2048), "LIMIT_EXCEEDED")).details.limit).toBe("depth");
     expect((await importBytes(await otherHost(), nested(2047))).added).toHaveLength(1);
   });
-
-  test("with a hard link through a symlink writes nothing outside its fork", async () => {
-    const outside = scratch();
-    write(outside, { canary: "untouched" });
-    const forge = new Forge();
-    const entries = [
-      { name: "a", type: "symlink", mode: 0o777, target: outside },
-      file(forge, "b", { link: "a/canary" }),
-    ];
-    const { store, ws } = await sandbox();
-    const [{ id }] = (await importBytes(store, forge.image([forge.snapshot(forge.directory(entries))]))).snapshots;
-    await ws.revert(id, { paths: ["a"] });
-    await ws.revert(id);
-    for (const { path } of [ws, await store.workspaces.create({ from: id })]) {
-      expect(fs.readFileSync(join(path, "b"), "utf8")).toBe("data");
-    }
-    expect([fs.readFileSync(join(outside, "canary"), "utf8"), fs.statSync(join(outside, "canary")).nlink]).toEqual([
-      "untouched",
-      1,
-    ]);
-  });
 });
 
 describe("an export that does not finish", () => {

@@ -25,7 +25,7 @@ const MAX_SHOWN_BYTES = 200;
 const buffer = Buffer.alloc(1024 * 1024);
 
 /** Bytes as the API shows them: each one that is not UTF-8 becomes a lone surrogate. */
-function textOf(bytes) {
+export function textOf(bytes) {
   if (isUtf8(bytes)) return bytes.toString();
   const length = [1, 2, 3, 4].find((count) => isUtf8(bytes.subarray(0, count)));
   const first = length ? bytes.toString("utf8", 0, length) : String.fromCharCode(0xdc00 + bytes[0]);

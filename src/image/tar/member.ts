@@ -1,8 +1,16 @@
 /** Turns what an archive says of a member into an entry that the store can hold, or refuses it by name. */
 import { type ByteString, MAX_INT } from "../../encoding/bytes.js";
-import { MAX_DEPTH, MAX_NAME_BYTES, nameOf, type Path, ROOT, toText } from "../../encoding/paths.js";
+import {
+  MAX_DEPTH,
+  MAX_NAME_BYTES,
+  mentionPath,
+  nameOf,
+  type Path,
+  ROOT,
+  tooDeep,
+  toText,
+} from "../../encoding/paths.js";
 import { quote, VarveError } from "../../errors.js";
-import { tooDeep } from "../../layers/apply.js";
 import {
   directoryEntry,
   EMPTY_CONTENT,
@@ -12,14 +20,8 @@ import {
   type Metadata,
   NO_XATTRS,
 } from "../../layers/entry.js";
-import {
-  MAX_TARGET_BYTES,
-  MAX_XATTR_BYTES,
-  MAX_XATTR_NAME_BYTES,
-  MAX_XATTR_VALUE_BYTES,
-  SELINUX_LABEL,
-  SYMLINK_MODE,
-} from "../../layers/entry-codec.js";
+import { SELINUX_LABEL, SYMLINK_MODE } from "../../layers/entry-codec.js";
+import { excessIn, LONG_NAME, MAX_XATTR_VALUE_BYTES, overLimit } from "../../layers/limits.js";
 import { parseAcl } from "./acl.js";
 import { type Header, TYPE_FLAGS } from "./header.js";
 import { parseTime, type Records, xattrsIn } from "./pax.js";
@@ -28,7 +30,6 @@ import { parseTime, type Records, xattrsIn } from "./pax.js";
 export type Member = { path: Path; entry: Entry; linkTo?: never } | { path: Path; entry?: never; linkTo: Path };
 
 const MAX_ID = 0xffffffff;
-const MAX_PATH_BYTES = 1024 * 1024;
 const CONTIGUOUS_FILE = "7";
 const SPARSE = "a sparse file. Make the archive without --sparse, or with bsdtar's --no-read-sparse";
 const CONTINUED = "continued from another volume. Make the archive in one piece";
@@ -45,7 +46,7 @@ const UNSUPPORTED_RECORDS: [RegExp, string][] = [
 ];
 
 function mention(path: string): string {
-  return `The archive's member ${quote(toText(path.slice(0, 300) as Path))}${path.length > 300 ? "..." : ""}`;
+  return `The archive's member ${mentionPath(path as Path)}`;
 }
 
 export function badMember(path: string, reason: string, what: string): VarveError {
@@ -58,18 +59,11 @@ function unsupportedMember(path: string, what: string): VarveError {
   return new VarveError("UNSUPPORTED", `${mention(path)} is ${what}.`, details);
 }
 
-function checkLength(path: string, limit: string, what: string, length: number, max: number): void {
-  if (length <= max) return;
-  const message = `${mention(path)} has ${what} of more than ${max} bytes. Make the archive without it.`;
-  throw new VarveError("LIMIT_EXCEEDED", message, { limit, max, path: toText(path as Path) });
-}
-
 /** The path of some names below the root, if the store can hold it. */
 export function pathOf(names: readonly string[], member: string): Path {
   const path = names.join("/") as Path;
   if (names.length > MAX_DEPTH) throw tooDeep(path);
-  checkLength(member, "path", "a path", path.length, MAX_PATH_BYTES);
-  for (const { length } of names) checkLength(member, "name", "a name", length, MAX_NAME_BYTES);
+  if (names.some(({ length }) => length > MAX_NAME_BYTES)) throw overLimit(member as Path, LONG_NAME);
   return path;
 }
 
@@ -105,21 +99,16 @@ function xattrsAndMode(path: string, records: Records, plainMode: number): Pick<
   for (const kind of ["access", "default"]) {
     const [text, name] = [records.get(`SCHILY.acl.${kind}`), `system.posix_acl_${kind}` as ByteString];
     if (!text || xattrs.has(name)) continue;
-    checkLength(path, "xattr", "an ACL", text.length, MAX_XATTR_VALUE_BYTES);
+    if (text.length > MAX_XATTR_VALUE_BYTES)
+      throw overLimit(path as Path, { limit: "xattr", what: "an ACL", max: MAX_XATTR_VALUE_BYTES });
     const acl = parseAcl(text);
     if (!acl) throw unsupportedMember(path, "under an ACL without numeric ids. Make the archive with --xattrs");
     if (kind === "default" || acl.mask !== undefined) xattrs.set(name, acl.xattr);
     if (kind === "access" && acl.mask !== undefined) mode = (mode & ~0o070) | (acl.mask << 3);
   }
-  let total = 0;
-  for (const [name, value] of xattrs) {
+  for (const name of xattrs.keys())
     if (name === "" || name.includes("\0")) throw badMember(path, "malformed", "has a malformed xattr");
-    checkLength(path, "xattr", "an xattr's name", name.length, MAX_XATTR_NAME_BYTES);
-    checkLength(path, "xattr", "an xattr", value.length, MAX_XATTR_VALUE_BYTES);
-    total += name.length + value.length;
-  }
-  checkLength(path, "xattr", "xattrs", total, MAX_XATTR_BYTES);
-  return { mode, xattrs: total === 0 ? NO_XATTRS : [...xattrs].sort(([a], [b]) => (a < b ? -1 : 1)) };
+  return { mode, xattrs: xattrs.size === 0 ? NO_XATTRS : [...xattrs].sort(([a], [b]) => (a < b ? -1 : 1)) };
 }
 
 function metadataOf(path: string, header: Header, records: Records): Metadata {
@@ -146,7 +135,7 @@ function typeOf(path: string, { flag }: Header, records: Records): keyof typeof 
   throw unsupportedMember(path, what);
 }
 
-export function toMember(header: Header, records: Records): Member {
+function memberOf(header: Header, records: Records): Member {
   const given = records.get("path") || header.name;
   const target = (records.get("linkpath") || header.linkName) as ByteString;
   const path = cleanPath(given, given);
@@ -169,7 +158,6 @@ export function toMember(header: Header, records: Records): Member {
       return { path, entry: directoryEntry(name, metadata, EMPTY_TREE) };
     case "symlink":
       if (target === "" || target.includes("\0")) throw badMember(given, "malformed", "has a malformed target");
-      checkLength(given, "target", "a target", target.length, MAX_TARGET_BYTES);
       return { path, entry: { type, ...common, mode: SYMLINK_MODE, target } };
     case "fifo":
       return { path, entry: { type, ...common } };
@@ -181,4 +169,11 @@ export function toMember(header: Header, records: Records): Member {
       };
     }
   }
+}
+
+export function toMember(header: Header, records: Records): Member {
+  const member = memberOf(header, records);
+  const excess = member.entry && excessIn(member.entry);
+  if (excess) throw overLimit(member.path, excess);
+  return member;
 }
