@@ -1,12 +1,37 @@
 import { corrupt } from "../errors.js";
-import { contentsOf, Frame, type FrameContents, type SealedFrame } from "../objects/frame.js";
+import {
+  contentsOf,
+  Frame,
+  type FrameContents,
+  readFrameHeader,
+  type SealedFrame,
+  writeFrameHeader,
+} from "../objects/frame.js";
+import type { Codec, Hash } from "../objects/object.js";
 import { task } from "../storage/context.js";
 import { frameBuffers } from "../storage/packer.js";
 import { Reframer } from "../storage/reframe.js";
 import { reuseCheck } from "../storage/reuse.js";
 
+/** A frame of which only some objects are wanted, and those under known names. */
+export interface Picked {
+  bytes: Uint8Array;
+  objects: [slot: number, hash: Hash][];
+}
+
+type Named = readonly [Hash, Uint8Array];
+
+function everyObject(frame: Frame, codec: Codec): Named[] {
+  const objects = Array.from({ length: frame.header.count }, (_, slot) => frame.unchecked(slot));
+  return objects.map((object) => [codec.hash(object), object]);
+}
+
+export function pickedObjects(frame: Frame, { objects }: Picked): Named[] {
+  return objects.toSorted((a, b) => a[0] - b[0]).map(([slot, hash]) => [hash, frame.object(slot, hash)]);
+}
+
 export interface Admitted {
-  /** What each incoming frame holds. */
+  /** What each incoming frame holds, or was picked from it. */
   contents: FrameContents[];
   /** The objects among them that the store lacks. */
   frames: SealedFrame[];
@@ -15,15 +40,18 @@ export interface Admitted {
 /** Unpacks frames from outside and hashes their objects, so that each is stored under the name that it has earned. */
 export const admitFrames = task(
   "admitFrames",
-  (context, incoming: Uint8Array[]): Admitted => {
+  (context, incoming: (Uint8Array | Picked)[]): Admitted => {
     const { catalog, codec } = context;
     const isReusable = reuseCheck(context);
     const reframer = new Reframer(codec);
-    const admit = (bytes: Uint8Array): FrameContents => {
+    const admit = (given: Uint8Array | Picked): FrameContents => {
+      const bytes = "objects" in given ? given.bytes : given;
+      const header = readFrameHeader(bytes);
+      // A lost catalog is rebuilt from the frames of records, and believes what they say of trust.
+      if (header.kind === "record") writeFrameHeader(bytes, { ...header, kind: "chunk" });
       const frame = new Frame(bytes, codec);
-      const objects = Array.from({ length: frame.header.count }, (_, slot) => frame.unchecked(slot));
-      if (objects.some(({ length }) => length === 0)) throw corrupt("an object is empty");
-      const named = objects.map((object) => [codec.hash(object), object] as const);
+      const named = "objects" in given ? pickedObjects(frame, given) : everyObject(frame, codec);
+      if (named.some(([, { length }]) => length === 0)) throw corrupt("an object is empty");
       reframer.add(
         bytes,
         frame,
@@ -31,7 +59,7 @@ export const admitFrames = task(
       );
       return contentsOf(
         named.map(([hash]) => hash),
-        objects.map(({ length }) => length),
+        named.map(([, { length }]) => length),
       );
     };
     return { contents: catalog.sql.read(() => incoming.map(admit)), frames: reframer.finish() };

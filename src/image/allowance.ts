@@ -14,7 +14,7 @@ export class Allowance {
   #objects = 0;
   #rawBytes = 0;
 
-  constructor({ snapshots }: Manifest) {
+  constructor({ snapshots }: Pick<Manifest, "snapshots">) {
     for (const { entries, bytes } of snapshots.map(rootsOf).flatMap(({ files, state }) => [files, state])) {
       this.#objects += OBJECTS_PER_ENTRY * entries + bytes / BYTES_PER_OBJECT;
       // Twice, which covers the extent pages.

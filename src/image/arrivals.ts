@@ -23,15 +23,15 @@ function eachObject(
 /** The objects of an import that is not committed yet, over those of the store. */
 export class Arrivals implements ObjectSource {
   readonly #storage: Storage;
-  /** The objects of a thin image's base: the only ones that its snapshots may need without bringing them. */
-  readonly #base: Marks | undefined;
+  /** The objects that the snapshots may need without bringing them, such as those of a thin image's base. */
+  readonly #base: Pick<Marks, "has"> | undefined;
   readonly #signal: AbortSignal | undefined;
   readonly #sizes = new HashMap<number>();
   readonly #places = new HashMap<number>();
   readonly #frames: WrittenFrame[] = [];
   readonly #written: FramedSource;
 
-  constructor(storage: Storage, signal: AbortSignal | undefined, base?: Marks) {
+  constructor(storage: Storage, signal: AbortSignal | undefined, base?: Pick<Marks, "has">) {
     this.#storage = storage;
     this.#base = base;
     this.#signal = signal;

@@ -6,12 +6,17 @@ import type { SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js";
 import { toHex } from "../encoding/bytes.js";
 import { parseSize } from "../encoding/units.js";
 import { throwIfAborted, VarveError } from "../errors.js";
+import { measure } from "../layers/diff.js";
+import type { ObjectSource } from "../objects/object.js";
 import { transaction } from "../storage/context.js";
-import type { Draft } from "../storage/draft.js";
+import { Draft } from "../storage/draft.js";
 import type { Storage } from "../storage/storage.js";
 import { quotaExceeded, type WriteSession } from "../storage/write-session.js";
 import { describeStored } from "../tree/figures.js";
+import { holdAll } from "../tree/hold-many.js";
+import { rootsOf } from "../tree/holds.js";
 import { mention, snapshotNotFound } from "../tree/names.js";
+import { type Traveller, toRecord } from "./manifest.js";
 
 const DEFAULT_MAX_ENTRIES = 20_000_000;
 const DEFAULT_MAX_BYTES = 2 ** 44;
@@ -30,6 +35,12 @@ export function checkLimits(view: { entries: number; bytes: number }, limits: Im
     const message = `The input expands to more than ${maxima[limit]} ${limit}. If that is expected, raise ${option}.`;
     throw new VarveError("LIMIT_EXCEEDED", message, { limit, max: maxima[limit] });
   }
+}
+
+/** By the totals in their roots, to which an audit then holds each page. */
+export function checkSizes(snapshots: readonly Traveller[], limits: ImportLimits): void {
+  for (const { files, state } of snapshots.map(rootsOf))
+    checkLimits({ entries: files.entries + state.entries, bytes: files.bytes + state.bytes }, limits);
 }
 
 /** The store's own copy of a snapshot that arrives, if it has one. */
@@ -106,4 +117,47 @@ export async function finishImport(
   const described: ImportResult["snapshots"] = [];
   for (const row of result.snapshots) described.push(await describeStored(storage, row));
   return { format, snapshots: described, added: result.added, storedBytes: session.storedBytes };
+}
+
+/** The snapshots of the store that the travellers are, or will be the children of. */
+function relativesOf({ catalog }: Storage, snapshots: readonly Traveller[]): SnapshotRow[] {
+  const arriving = new Set(snapshots.map(({ id }) => id));
+  return snapshots.flatMap((snapshot) => {
+    const own = existing(catalog, snapshot);
+    if (own) return [own];
+    for (const id of snapshot.ancestors) {
+      const row = arriving.has(id) ? [] : catalog.snapshots.get(id);
+      if (row) return row;
+    }
+    return [];
+  });
+}
+
+/** Adds snapshots from an image or a remote, whose `objects` have been audited, each below its nearest ancestor here. */
+export function finishTravellers(
+  storage: Storage,
+  session: WriteSession,
+  objects: ObjectSource,
+  snapshots: readonly Traveller[],
+  options: ImportOptions,
+): Promise<ImportResult> {
+  return holdAll(
+    storage,
+    () => relativesOf(storage, snapshots),
+    async (relatives) => {
+      const known = new Map<string, SnapshotRecord>(relatives.map((row) => [row.id, row]));
+      const records: SnapshotRecord[] = [];
+      for (const snapshot of snapshots) {
+        throwIfAborted(options.signal);
+        const parent = snapshot.ancestors.find((id) => known.has(id)) ?? null;
+        const stats =
+          known.get(snapshot.id)?.stats ??
+          (await measure(objects, rootsOf(known.get(parent ?? "")), rootsOf(snapshot)));
+        const record = { ...toRecord(snapshot, parent, options.trusted ?? false), stats };
+        known.set(record.id, record);
+        records.push(record);
+      }
+      return finishImport(storage, new Draft(storage, session), "varve", records, options);
+    },
+  );
 }

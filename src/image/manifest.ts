@@ -1,6 +1,6 @@
 /** What an image says of its snapshots. It is JSON from an untrusted source, so every field is checked. */
 import * as check from "../api/check.js";
-import type { SnapshotRecord } from "../catalog/snapshots.js";
+import type { SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js";
 import { fromText } from "../encoding/paths.js";
 import { corrupt, VarveError } from "../errors.js";
 import { digestOf, parseRoots } from "../layers/entry-codec.js";
@@ -26,15 +26,16 @@ function matching(pattern: RegExp): check.Check {
   return check.rule(`like ${pattern}`, (value) => typeof value === "string" && pattern.test(value));
 }
 
-function listOf(item: check.Check): check.Check {
+export function listOf(item: check.Check, max = Number.POSITIVE_INFINITY): check.Check {
   return (value, name) => {
     check.rule("an array", Array.isArray)(value, name);
+    check.rule(`at most ${max} long`, () => (value as unknown[]).length <= max)(value, name);
     for (const each of value as unknown[]) item(each, name);
   };
 }
 
 /** Exactly these fields. */
-function shape(fields: Record<string, check.Check>): check.Check {
+export function shape(fields: Record<string, check.Check>): check.Check {
   return (value, name) => {
     check.object(value, name);
     check.options(value as Record<string, unknown>, fields);
@@ -43,12 +44,12 @@ function shape(fields: Record<string, check.Check>): check.Check {
   };
 }
 
-const id = matching(/^[0-9a-f]{32}$/);
+export const id = matching(/^[0-9a-f]{32}$/);
 const digest = matching(/^sha256:[0-9a-f]{64}$/);
 const path: check.Check = (value, name) => void fromText(check.string(value, name));
 const COUNTS = ["entries", "files", "bytes", "stateBytes", "added", "modified", "deleted", "changedBytes"];
 
-const traveller = shape({
+export const traveller = shape({
   id,
   ancestors: listOf(id),
   digest,
@@ -74,15 +75,23 @@ export function encodeManifest(manifest: Manifest): Uint8Array {
   return new TextEncoder().encode(JSON.stringify(manifest));
 }
 
-export function decodeManifest(bytes: Uint8Array, codec: Codec): Manifest {
-  let manifest: Manifest;
+export function parseJson<Value>(bytes: Uint8Array, fields: check.Check, what: string): Value {
   try {
-    manifest = JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
-    manifestShape(manifest, "the manifest");
+    const value = JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
+    fields(value, "it");
+    return value;
   } catch (error) {
     const why = error instanceof VarveError ? error.message.replace(/\.$/, "") : "it is not JSON";
-    throw corrupt(`its manifest is malformed (${why})`, {}, error);
+    throw corrupt(`${what} is malformed (${why})`, {}, error);
   }
+}
+
+export function checkDigest({ roots, digest }: Traveller, codec: Codec): void {
+  if (digestOf(parseRoots(roots), codec) !== digest) throw corrupt("a snapshot does not match its digest");
+}
+
+export function decodeManifest(bytes: Uint8Array, codec: Codec): Manifest {
+  const manifest = parseJson<Manifest>(bytes, manifestShape, "its manifest");
   const later = new Set(manifest.snapshots.map((snapshot) => snapshot.id));
   if (later.size === 0 || later.size < manifest.snapshots.length)
     throw corrupt("its manifest lists no snapshot, or one twice");
@@ -90,10 +99,18 @@ export function decodeManifest(bytes: Uint8Array, codec: Codec): Manifest {
     if (snapshot.ancestors.some((ancestor) => later.has(ancestor)))
       throw corrupt("a snapshot comes before its ancestor");
     later.delete(snapshot.id);
-    if (digestOf(parseRoots(snapshot.roots), codec) !== snapshot.digest)
-      throw corrupt("a snapshot does not match its digest");
+    checkDigest(snapshot, codec);
   }
   return manifest;
+}
+
+export function toTraveller(
+  { seq, family, record, parent, trusted, absentAncestors, ...row }: SnapshotRow,
+  ancestors: string[],
+  stats: Traveller["stats"],
+  { config }: { config?: boolean },
+): Traveller {
+  return { ...row, config: config === false ? null : row.config, stats, ancestors };
 }
 
 export function toRecord(

@@ -1,5 +1,6 @@
 /** Writes a varve image. The same snapshots in an unchanged store give the same bytes. */
 import { createHash } from "node:crypto";
+import type { LongCall } from "../api/common.js";
 import type { ExportOptions } from "../api/images.js";
 import type { SnapshotRow } from "../catalog/snapshots.js";
 import { corrupt, damageIn, failure } from "../errors.js";
@@ -13,7 +14,7 @@ import { extractFrames } from "../storage/extract.js";
 import type { Storage } from "../storage/storage.js";
 import { rootsOf } from "../tree/holds.js";
 import { encodeHead } from "./container.js";
-import { MAX_ANCESTORS, type Manifest, type Traveller } from "./manifest.js";
+import { MAX_ANCESTORS, type Manifest, type Traveller, toTraveller } from "./manifest.js";
 
 const WORTH_WORKERS_BYTES = 32 * 1024 * 1024;
 
@@ -47,11 +48,10 @@ async function manifestOf(
   const unwritten = new Set(included.keys());
   const snapshots: Traveller[] = [];
   for (const row of rows) {
-    const { seq, family, record, parent, trusted, absentAncestors, ...traveller } = row;
     const ancestors = await ancestorsOf(storage, row.id, known, unwritten);
     unwritten.delete(row.id);
     const stats = await measure(storage.objects, rootsOf(included.get(ancestors.at(-1) ?? "")), rootsOf(row));
-    snapshots.push({ ...traveller, config: options.config === false ? null : row.config, stats, ancestors });
+    snapshots.push(toTraveller(row, ancestors, stats, options));
   }
   return { snapshots, base: base ? { id: base.id, digest: base.digest } : null };
 }
@@ -72,18 +72,19 @@ async function objectsOf(
 }
 
 /** Frames know nothing of paths, so damage in one is traced back to a file that it affects. */
-async function withAffectedPath(
+export async function withAffectedPath(
   storage: Storage,
   rows: readonly SnapshotRow[],
   error: unknown,
-  { signal }: ExportOptions,
+  action: string,
+  { signal }: LongCall,
 ): Promise<unknown> {
   if (damageIn(error) === undefined) return error;
   const [problem] = await auditSnapshots(storage, rows, { full: true, signal });
   if (!problem) return error;
   return failure(
     corrupt(problem.message, { snapshot: problem.snapshot, area: problem.area }, error),
-    "export",
+    action,
     problem.path ?? undefined,
   );
 }
@@ -114,7 +115,7 @@ export async function* writeImage(
       yield summed(frame.bytes);
     }
   } catch (error) {
-    throw await withAffectedPath(storage, rows, error, options);
+    throw await withAffectedPath(storage, rows, error, "export", options);
   }
   yield summed(layout.ending(codec));
   yield checksum.digest();

@@ -60,6 +60,11 @@ export class Reframer {
     this.#frames.push(...framer.take());
   }
 
+  /** Hands over the frames that are ready. */
+  take(): SealedFrame[] {
+    return this.#frames.splice(0);
+  }
+
   finish(): SealedFrame[] {
     return [...this.#frames, ...[...this.#framers.values()].flatMap((framer) => framer.finish())];
   }

@@ -1,4 +1,153 @@
+/** push, pull and remote. */
 import type { Command } from "commander";
+import type { PullOptions, PushOptions, Remote, RemoteGcOptions, TagOptions } from "../../s3.js";
+import { age, count, size } from "../arguments.js";
+import { define, yesOption } from "../define.js";
+import { contentOf } from "../describe.js";
+import { UsageError } from "../failure.js";
 import type { Session } from "../session.js";
+import { table } from "../terminal/table.js";
+import { bytes, counted, localTime, mention, shortId, shown } from "../terminal/text.js";
 
-export function addRemote(_program: Command, _session: Session): void {}
+const URL = "s3://bucket/team";
+
+interface WriterFlags {
+  singleWriter?: boolean;
+  expect?: string;
+}
+
+/** What --expect means, as the library takes it. */
+async function expectation(remote: Remote, { expect }: WriterFlags): Promise<TagOptions> {
+  if (expect === undefined || /^[0-9a-f]{32}$/.test(expect)) return { expect };
+  return { expect: expect === "none" ? null : (await remote.snapshots.get(expect)).id };
+}
+
+async function push(session: Session, ref: string, url: string, flags: WriterFlags & PushOptions): Promise<void> {
+  const { tag, config, full, singleWriter } = flags;
+  if (flags.expect !== undefined && tag === undefined) throw new UsageError("--expect goes with --tag.");
+  if (ref.startsWith("s3://")) throw new UsageError("The snapshot comes first, then the remote.", `For example: varve push @ ${URL}`);
+  const snapshot = await session.lookup(ref);
+  const remote = await session.openRemote(url, { singleWriter });
+  const options = { ...session.call, ...(await expectation(remote, flags)), tag, config, full };
+  const result = await remote.push(await session.store(), snapshot.id, options);
+  const where = shown(remote.url);
+  session.out.result(result, [
+    result.added ? `Pushed ${mention(snapshot)} to ${where}: sent ${bytes(result.sentBytes)}.` : `${where} has ${mention(snapshot)} already.`,
+    ...(tag === undefined ? [] : [`The tag ${tag} names it.`]),
+  ]);
+}
+
+async function pull(session: Session, url: string, ref: string, flags: PullOptions): Promise<void> {
+  const { trusted, maxEntries, maxBytes } = flags;
+  const remote = await session.openRemote(url);
+  // Looked at first, so that a typing mistake creates no store.
+  const view = await remote.view(ref);
+  await view.close();
+  const store = await session.store({ create: true });
+  const result = await remote.pull(store, view.snapshot, { ...session.call, trusted, maxEntries, maxBytes });
+  const { snapshot, added, receivedBytes } = result;
+  session.out.result(result, [
+    added ? `Pulled ${mention(snapshot)}, ${contentOf(snapshot)}: fetched ${bytes(receivedBytes)}.` : `The store has ${mention(snapshot)} already.`,
+    `Next: "varve fork ${shortId(snapshot.id)} --to DIR" makes a workspace.`,
+  ]);
+  if (!trusted && added) warnOfUntrusted(session.out);
+}
+
+async function list(session: Session, url: string): Promise<void> {
+  const remote = await session.openRemote(url);
+  const [snapshots, tags] = [await remote.list(), await remote.tags.list()];
+  const rows = snapshots.map((each) => ({ ...each, tags: tags.filter(({ snapshot }) => snapshot === each.id).map(({ name }) => name) }));
+  if (session.out.wantsJson) return session.out.jsonArray(rows);
+  if (rows.length === 0) return session.out.line(`${shown(remote.url)} has no snapshots.`);
+  await session.out.lines(table(rows.map((row) => [mention(row), localTime(row.createdAt), contentOf(row), row.tags.join(", ")])));
+}
+
+async function tag(session: Session, url: string, name: string, ref: string, flags: WriterFlags): Promise<void> {
+  const remote = await session.openRemote(url, { singleWriter: flags.singleWriter });
+  const result = await remote.tags.set(name, ref, await expectation(remote, flags));
+  session.out.result(result, [`The tag ${name} names ${shortId(result.snapshot)}.`]);
+}
+
+async function untag(session: Session, url: string, name: string, flags: WriterFlags): Promise<void> {
+  const remote = await session.openRemote(url, { singleWriter: flags.singleWriter });
+  session.out.result(await remote.tags.remove(name, await expectation(remote, flags)), [`Removed the tag ${name}.`]);
+}
+
+async function remove(session: Session, url: string, ref: string, flags: WriterFlags & { yes?: boolean }): Promise<void> {
+  const remote = await session.openRemote(url, { singleWriter: flags.singleWriter });
+  await session.confirm(flags.yes, () => `Remove ${shown(ref)} from ${shown(remote.url)}, for every host?`);
+  const result = await remote.remove(ref, session.call);
+  session.out.result(result, [`Removed ${shortId(result.id)}. "varve remote gc" frees the space.`]);
+}
+
+async function gc(session: Session, url: string, flags: WriterFlags & RemoteGcOptions): Promise<void> {
+  const { dryRun, thorough, grace, singleWriter } = flags;
+  const remote = await session.openRemote(url, { singleWriter });
+  const result = await remote.gc({ ...session.call, dryRun, thorough, grace });
+  const { freedBytes, packsDeleted, packsRewritten, deferredBytes } = result;
+  const packs = `${counted(packsDeleted, "pack")} deleted, ${packsRewritten} rewritten`;
+  session.out.result(result, [
+    `${dryRun ? "Would free about" : "Freed"} ${bytes(freedBytes)}: ${packs}.`,
+    ...(deferredBytes > 0 ? [`${bytes(deferredBytes)} are unused but recent, and stay; --grace 0s frees them.`] : []),
+  ]);
+}
+
+const writing = (command: Command): Command =>
+  command.option("--single-writer", "for a server without conditional writes: nothing else changes the remote meanwhile");
+
+const tagging = (command: Command): Command =>
+  writing(command).option("--expect <id>", 'change the tag only if it names this snapshot, or with "none" nothing');
+
+function addManagement(program: Command, session: Session): void {
+  const group = define(
+    program,
+    "remote",
+    `list, tag, remove and collect on a remote
+    tree, ls, cat, diff and verify read one with --remote.`,
+    { [`remote list ${URL}`]: "", [`cat latest README.md --remote ${URL}`]: "without a pull" },
+  );
+  define(group, "list <url>", "list its snapshots and their tags", { [`remote list ${URL}`]: "" })
+    .alias("ls")
+    .action((url: string) => list(session, url));
+  tagging(define(group, "tag <url> <name> <ref>", "point a tag at one of its snapshots", { [`remote tag ${URL} stable latest`]: "" })).action(
+    (url: string, name: string, ref: string, flags: WriterFlags) => tag(session, url, name, ref, flags),
+  );
+  tagging(define(group, "untag <url> <name>", "remove a tag", { [`remote untag ${URL} stable`]: "" })).action(
+    (url: string, name: string, flags: WriterFlags) => untag(session, url, name, flags),
+  );
+  writing(define(group, "rm <url> <ref>", "remove a snapshot that no tag names", { [`remote rm ${URL} 3f9a1c07`]: "" }))
+    .addOption(yesOption())
+    .action((url: string, ref: string, flags: WriterFlags) => remove(session, url, ref, flags));
+  writing(define(group, "gc <url>", "free what no snapshot needs\nOther hosts may push and pull meanwhile.", { [`remote gc ${URL}`]: "" }))
+    .option("-n, --dry-run", "only say what it would free")
+    .option("--thorough", "rewrite every pack that holds any garbage")
+    .option("--grace <age>", "spare unused data younger than this, which a push may yet want (default: 1h)", age)
+    .action((url: string, flags: WriterFlags) => gc(session, url, flags));
+}
+
+export function addRemote(program: Command, session: Session): void {
+  const pushing = define(
+    program,
+    "push <ref> <url>",
+    `upload a snapshot to S3
+    It sends what the remote lacks. The usual AWS settings apply, and AWS_ENDPOINT_URL names another server.`,
+    { [`push @ ${URL} --tag latest`]: "" },
+  )
+    .option("--tag <name>", "move this tag to it, unless another host moves it meanwhile")
+    .option("--no-config", "leave out the snapshot's config")
+    .option("--full", "send all of it, to replace a damaged copy");
+  tagging(pushing).action((ref: string, url: string, flags: WriterFlags) => push(session, ref, url, flags));
+
+  define(
+    program,
+    "pull <url> <ref>",
+    `download a snapshot from S3, by its tag or id
+    It fetches what the store lacks, and adds all of it or nothing.`,
+    { [`pull ${URL} latest`]: "" },
+  )
+    .option("--trusted", "let workspaces get its setuid bits, file capabilities and devices")
+    .option("--max-entries <n>", "refuse a snapshot with more paths", count)
+    .option("--max-bytes <size>", "refuse a snapshot that expands to more", size)
+    .action((url: string, ref: string, flags: PullOptions) => pull(session, url, ref, flags));
+  addManagement(program, session);
+}

@@ -1,0 +1,35 @@
+/**
+ * Where things lie below a remote's prefix. Packs and runs never change, and their names are never used again:
+ *
+ *   name   1 hex digit of kind, 8 that count the seconds down, 7 of the epoch, 16 at random
+ *
+ * So a listing finds the large packs apart from the small ones, and the newest first.
+ */
+import { randomBytes } from "node:crypto";
+
+export const STATE_KEY = "varve-remote";
+export const PROBE_KEY = "varve-probe";
+export const RECORDS = "snapshots/";
+export const TAGS = "tags/";
+export const PACKS = "packs/";
+export const RUNS = "runs/";
+
+export const KINDS = { small: "a", bulk: "b", run: "c" };
+export type Kind = keyof typeof KINDS;
+
+export const MAX_EPOCH = 16 ** 7 - 1;
+
+/** Whether it is like a snapshot's id, or the name of a pack or a run. */
+export function isId(text: string): boolean {
+  return /^[0-9a-f]{32}$/.test(text);
+}
+
+export function newName(kind: Kind, epoch: number): string {
+  const countdown = ~Math.floor(Date.now() / 1000) >>> 0;
+  const hex = (value: number, digits: number): string => value.toString(16).padStart(digits, "0");
+  return KINDS[kind] + hex(countdown, 8) + hex(epoch, 7) + randomBytes(8).toString("hex");
+}
+
+export function epochOf(name: string): number {
+  return Number.parseInt(name.slice(9, 16), 16);
+}

@@ -1,0 +1,120 @@
+/** An import whose objects are asked for. Nothing of it counts until all of it has been checked. */
+import * as check from "../api/check.js";
+import type { PullOptions, PullResult } from "../api/remote.js";
+import type { Snapshot } from "../api/snapshots.js";
+import { admitFrames } from "../image/admit.js";
+import { Allowance } from "../image/allowance.js";
+import { Arrivals } from "../image/arrivals.js";
+import { checkSizes, existing, finishTravellers } from "../image/commit.js";
+import type { Traveller } from "../image/manifest.js";
+import { Audit } from "../layers/audit.js";
+import type { Extent } from "../layers/content.js";
+import { cancellable, type Hash } from "../objects/object.js";
+import { meter } from "../platform/progress.js";
+import { reuseCheck } from "../storage/reuse.js";
+import type { Storage } from "../storage/storage.js";
+import { WriteSession } from "../storage/write-session.js";
+import { rootsOf } from "../tree/holds.js";
+import { about } from "./damage.js";
+import type { RemoteRecord } from "./documents.js";
+import type { Epoch } from "./epoch.js";
+import { RemoteObjects } from "./objects.js";
+import { totalOf } from "./reuse.js";
+import { oneByOne, Walk } from "./walk.js";
+
+const INLINE_BYTES = 2 * 1024 * 1024;
+
+export const PULL_OPTIONS = {
+  ...check.LONG_CALL,
+  trusted: check.flag,
+  maxEntries: check.count,
+  maxBytes: check.size,
+};
+
+/** It walks all of the snapshot, since having a page does not mean having all below it: gc or repair may have been by. */
+async function lackingOf(
+  storage: Storage,
+  remote: RemoteObjects,
+  snapshot: Traveller,
+  signal: AbortSignal,
+): Promise<Extent[]> {
+  const { pace } = storage.context;
+  const isHere = reuseCheck(storage.context);
+  const allowance = new Allowance({ snapshots: [snapshot] });
+  const fromStore = oneByOne(cancellable(storage.objects, signal));
+  const walk = new Walk(async (hashes, visit) => {
+    const [here, there]: [Hash[], Hash[]] = [[], []];
+    await pace.each(hashes, (hash) => (isHere(hash) ? here : there).push(hash));
+    await fromStore(here, visit);
+    await remote.each(there, (hash, bytes) => {
+      allowance.spend(1, bytes.length);
+      return visit(hash, bytes);
+    });
+  });
+  const lacking: Extent[] = [];
+  await pace.each(
+    await walk.add(rootsOf(snapshot)).finish(),
+    (object) => isHere(object.hash) || lacking.push(object),
+  );
+  new Allowance({ snapshots: [snapshot] }).spend(lacking.length, totalOf(lacking));
+  return lacking;
+}
+
+async function receive(
+  storage: Storage,
+  session: WriteSession,
+  epoch: Epoch,
+  record: RemoteRecord,
+  options: PullOptions,
+): Promise<Arrivals> {
+  const { snapshot } = record;
+  const { signal } = epoch.link;
+  const remote = new RemoteObjects(epoch, [record]);
+  const arrivals = new Arrivals(storage, signal, { has: () => true });
+  const lacking = await lackingOf(storage, remote, snapshot, signal);
+  const total = totalOf(lacking);
+  const advance = meter(options, "pull", "bytes", total);
+  const allowance = new Allowance({ snapshots: [snapshot] });
+  await remote.fetch(
+    lacking.map(({ hash }) => hash),
+    async (picked) => {
+      const give = picked.map(({ bytes }) => bytes.buffer as ArrayBuffer);
+      const { contents, frames } = await storage.pool.run(admitFrames, picked, {
+        heavy: total > INLINE_BYTES,
+        give,
+      });
+      const bytes = contents.reduce((all, { sizes }) => sizes.reduce((sum, size) => sum + size, all), 0);
+      allowance.spend(0, bytes);
+      arrivals.add(contents, await session.add(frames));
+      advance(bytes);
+    },
+  );
+  const audit = new Audit({ objects: arrivals, checkChunk: (chunk) => arrivals.checkChunk(chunk), strict: true });
+  await audit.problemsOf(snapshot.id, rootsOf(snapshot));
+  return arrivals;
+}
+
+export function pull(
+  storage: Storage,
+  epoch: Epoch,
+  record: RemoteRecord,
+  options: PullOptions,
+): Promise<PullResult> {
+  const { link } = epoch;
+  const { snapshot } = record;
+  checkSizes([snapshot], options);
+  return WriteSession.run(
+    storage,
+    { underQuota: !existing(storage.catalog, snapshot), atomic: true },
+    async (session) => {
+      const arrivals = await receive(storage, session, epoch, record, options).catch((error) => {
+        throw about(error, { snapshot: snapshot.id });
+      });
+      const { snapshots, added, storedBytes } = await finishTravellers(storage, session, arrivals, [snapshot], {
+        ...options,
+        signal: link.signal,
+      });
+      return { snapshot: snapshots[0] as Snapshot, added: added.length > 0, storedBytes, ...link.traffic };
+    },
+  );
+}

@@ -1,0 +1,150 @@
+/** Reads snapshots where they are. Each call fetches the records that it needs, and then reads them as any forest. */
+import type { Area, Ref } from "../api/common.js";
+import type { Change, ChangesOptions, Resolution, View } from "../api/files.js";
+import type { Snapshot, SnapshotFilter, SnapshotReader, TreeNode } from "../api/snapshots.js";
+import type { SnapshotRecord } from "../catalog/snapshots.js";
+import { corrupt } from "../errors.js";
+import { MAX_ANCESTORS, toRecord } from "../image/manifest.js";
+import type { Gate } from "../platform/gate.js";
+import { type Forest, type Marks, noMarks } from "../tree/forest.js";
+import { rootsOf } from "../tree/holds.js";
+import { ForestReader } from "../tree/reader.js";
+import type { RemoteRecord } from "./documents.js";
+import type { Epoch } from "./epoch.js";
+import type { Link } from "./link.js";
+import { RemoteObjects } from "./objects.js";
+import { findRecord, nearest, notOnRemote, readRecord, recordIds } from "./records.js";
+import { type AGAIN, acrossEpochs, readState } from "./state.js";
+import { listTags } from "./tags.js";
+
+/** Runs a lookup of `ref` on a remote that may have nothing in it yet. */
+export async function lookingFor<Result>(
+  link: Link,
+  ref: Ref,
+  work: (epoch: Epoch) => Promise<Result | typeof AGAIN>,
+): Promise<Result> {
+  const first = await readState(link);
+  if (!first) throw notOnRemote(link, String(ref), "Nothing has been pushed there.");
+  return acrossEpochs(first, work);
+}
+
+function parentOf(epoch: Epoch, { snapshot }: RemoteRecord): Promise<RemoteRecord | undefined> {
+  return nearest(epoch.link, snapshot.ancestors.slice(0, MAX_ANCESTORS), (id) => readRecord(epoch, id));
+}
+
+/** Refs are whole ids here. */
+function forestOf(
+  epoch: Epoch | undefined,
+  records: readonly RemoteRecord[],
+  marks = new Map<string, Marks>(),
+): Forest {
+  const ids = new Set(records.map(({ snapshot }) => snapshot.id));
+  const rows = new Map<string, SnapshotRecord>();
+  for (const { snapshot } of records)
+    rows.set(snapshot.id, toRecord(snapshot, snapshot.ancestors.find((id) => ids.has(id)) ?? null, false));
+  let objects: RemoteObjects | undefined;
+  return {
+    objects: {
+      get(hash) {
+        objects ??= new RemoteObjects(epoch as Epoch, records);
+        return objects.get(hash);
+      },
+    },
+    find: (id) => rows.get(id) as SnapshotRecord,
+    parentOf: ({ parent }) => rows.get(parent ?? ""),
+    candidates: async () => ({ rows: [...rows.values()] }),
+    marks: () => marks,
+    pin(_kind, find) {
+      const row = find();
+      return { row, roots: rootsOf(row), release() {} };
+    },
+  };
+}
+
+export class RemoteReader implements SnapshotReader {
+  readonly #newLink: (signal?: AbortSignal) => Link;
+  readonly #gate: Gate;
+
+  constructor(newLink: (signal?: AbortSignal) => Link, gate: Gate) {
+    this.#newLink = newLink;
+    this.#gate = gate;
+  }
+
+  /** A reader of a snapshot and so many of its ancestors, and the snapshot's id. */
+  #chain(ref: Ref, generations: number, signal?: AbortSignal): Promise<[ForestReader, string]> {
+    return this.#gate.call(() =>
+      lookingFor(this.#newLink(signal), ref, async (epoch): Promise<[ForestReader, string]> => {
+        const tip = await findRecord(epoch, ref);
+        const chain = new Map([[tip.snapshot.id, tip]]);
+        for (let at: RemoteRecord | undefined = tip; at && chain.size <= generations; ) {
+          at = await parentOf(epoch, at);
+          if (at?.snapshot.ancestors.some((id) => chain.has(id)))
+            throw corrupt("a snapshot is its own ancestor", { snapshot: at.snapshot.id });
+          if (at) chain.set(at.snapshot.id, at);
+        }
+        return [new ForestReader(forestOf(epoch, [...chain.values()]), this.#gate), tip.snapshot.id];
+      }),
+    );
+  }
+
+  #all({ withTags }: { withTags: boolean }): Promise<ForestReader> {
+    return this.#gate.call(async () => {
+      const link = this.#newLink();
+      const first = await readState(link);
+      const read = async (epoch: Epoch): Promise<Forest> => {
+        const records = await link.map(await recordIds(link), async (id) => {
+          const record = await readRecord(epoch, id);
+          // A listing reads no object, and so keeps no index.
+          return record ? [{ ...record, inline: new Uint8Array(0) }] : [];
+        });
+        const marks = new Map<string, Marks>();
+        for (const { name, snapshot } of withTags ? await listTags(link) : [])
+          marks.set(snapshot, { ...noMarks(), templates: [...(marks.get(snapshot)?.templates ?? []), name] });
+        return forestOf(epoch, records.flat(), marks);
+      };
+      return new ForestReader(first ? await acrossEpochs(first, read) : forestOf(undefined, []), this.#gate);
+    });
+  }
+
+  async get(ref: Ref): Promise<Snapshot> {
+    const [reader, id] = await this.#chain(ref, 1);
+    return reader.get(id);
+  }
+
+  async list(filter?: SnapshotFilter): Promise<Snapshot[]> {
+    return (await this.#all({ withTags: false })).list(filter);
+  }
+
+  async tree(): Promise<TreeNode[]> {
+    return (await this.#all({ withTags: true })).tree();
+  }
+
+  async *layer(ref: Ref, options?: ChangesOptions): AsyncIterable<Change> {
+    const [reader, id] = await this.#chain(ref, 1, options?.signal);
+    yield* reader.layer(id, options);
+  }
+
+  async *diff(a: Ref | null, b: Ref | null, options?: ChangesOptions): AsyncIterable<Change> {
+    const named = a ?? b;
+    if (named === null) return;
+    const [forest, ids] = await this.#gate.call(() =>
+      lookingFor(this.#newLink(options?.signal), named, async (epoch) => {
+        const sides = await epoch.link.map([a, b], async (ref) =>
+          ref === null ? [] : [await findRecord(epoch, ref)],
+        );
+        return [forestOf(epoch, sides.flat()), sides.map(([record]) => record?.snapshot.id)] as const;
+      }),
+    );
+    yield* new ForestReader(forest, this.#gate).diff(ids[0] ?? null, ids[1] ?? null, options);
+  }
+
+  async view(ref: Ref): Promise<View> {
+    const [reader, id] = await this.#chain(ref, 0);
+    return reader.view(id);
+  }
+
+  async resolve(ref: Ref, path: string, options?: { area?: Area }): Promise<Resolution | undefined> {
+    const [reader, id] = await this.#chain(ref, Number.POSITIVE_INFINITY);
+    return reader.resolve(id, path, options);
+  }
+}

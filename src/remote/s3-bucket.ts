@@ -1,0 +1,190 @@
+/** A Bucket on the AWS SDK. Loading that takes over 100 ms, so this file is itself loaded on demand. */
+import { Readable } from "node:stream";
+import {
+  DeleteObjectCommand,
+  DeleteObjectsCommand,
+  GetObjectCommand,
+  ListObjectsV2Command,
+  PutObjectCommand,
+  S3Client,
+} from "@aws-sdk/client-s3";
+import type { RemoteOptions } from "../api/remote.js";
+import { corrupt, invalid } from "../errors.js";
+import type { Address } from "./address.js";
+import {
+  type Attempt,
+  type Bucket,
+  badAnswer,
+  type Condition,
+  type Fetched,
+  type Listed,
+  noConditionalWrites,
+  type Span,
+} from "./bucket.js";
+import { answerOf, explain } from "./s3-errors.js";
+
+const SLICE_BYTES = 256 * 1024;
+
+function newClient({ region, credentials, ...options }: RemoteOptions): S3Client {
+  const { env } = process;
+  const endpoint = options.endpoint ?? (env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL || undefined);
+  if (endpoint !== undefined && !(/^https?:\/\/[^@]+$/i.test(endpoint) && URL.canParse(endpoint)))
+    throw invalid("The endpoint must be an http or https URL, with no credentials in it.", {
+      reason: "bad-endpoint",
+    });
+  const named = region ?? (env.AWS_REGION || env.AWS_DEFAULT_REGION || undefined);
+  return new S3Client({
+    endpoint,
+    forcePathStyle: endpoint !== undefined,
+    region: named ?? (endpoint === undefined ? undefined : "us-east-1"),
+    followRegionRedirects: endpoint === undefined,
+    // A copy, since the SDK writes in it.
+    credentials: credentials && { ...credentials },
+    maxAttempts: 1,
+    expectContinueHeader: false,
+    // Some servers reject these checksums, or store them as content. The signature covers each body anyway.
+    requestChecksumCalculation: "WHEN_REQUIRED",
+    responseChecksumValidation: "WHEN_REQUIRED",
+  });
+}
+
+/** Hands a body, once it has been signed, to the socket in slices, so that a slow upload is told from a stalled one. */
+function sendInSlices(command: PutObjectCommand, bytes: Uint8Array, attempt: Attempt): void {
+  function* slices(): Generator<Uint8Array> {
+    for (let at = 0; at < bytes.length; at += SLICE_BYTES) {
+      const slice = bytes.subarray(at, at + SLICE_BYTES);
+      attempt.sent(slice.length);
+      yield slice;
+    }
+  }
+  command.middlewareStack.add(
+    (next) => (args) => {
+      const request = args.request as object;
+      const body = Readable.from(slices(), { objectMode: false });
+      return next({
+        ...args,
+        request: Object.assign(Object.create(Object.getPrototypeOf(request)), request, { body }),
+      });
+    },
+    { step: "deserialize", priority: "low" },
+  );
+}
+
+async function readBody(body: Readable, length: number, attempt: Attempt): Promise<Uint8Array> {
+  const blocks: Uint8Array[] = [];
+  let received = 0;
+  for await (const block of body as AsyncIterable<Uint8Array>) {
+    received += block.length;
+    if (received > length) throw corrupt("an object is longer than it can be");
+    attempt.received(block.length);
+    blocks.push(block);
+  }
+  const bytes = Buffer.concat(blocks);
+  return new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length);
+}
+
+export class S3Bucket implements Bucket {
+  readonly #address: Address;
+  readonly #client: S3Client;
+  readonly #ownsClient: boolean;
+
+  constructor(address: Address, options: RemoteOptions) {
+    this.#address = address;
+    this.#client = options.client ?? newClient(options);
+    this.#ownsClient = !options.client;
+  }
+
+  #object(key: string): { Bucket: string; Key: string } {
+    return { Bucket: this.#address.bucket, Key: this.#address.prefix + key };
+  }
+
+  async get(key: string, want: Span | number, attempt: Attempt): Promise<Fetched | undefined> {
+    const span = typeof want === "number" ? undefined : want;
+    const Range = span && `bytes=${span.offset}-${span.offset + span.length - 1}`;
+    let body: Readable | undefined;
+    try {
+      const command = new GetObjectCommand({ ...this.#object(key), Range });
+      const answer = await this.#client.send(command, { abortSignal: attempt.signal });
+      body = answer.Body as Readable;
+      if (span && span.offset > 0 && !answer.ContentRange?.startsWith(`bytes ${span.offset}-`))
+        throw badAnswer(this.#address.url, "it ignores ranges");
+      if (answer.ETag === undefined) throw badAnswer(this.#address.url, "it gives no ETag");
+      return { bytes: await readBody(body, span?.length ?? (want as number), attempt), etag: answer.ETag };
+    } catch (error) {
+      // A body that is left unread keeps its socket.
+      body?.destroy();
+      const { status, code } = answerOf(error);
+      if (code === "NoSuchKey") return undefined;
+      throw status === 416 ? corrupt("an object is cut short") : explain(error, this.#address);
+    }
+  }
+
+  async put(key: string, bytes: Uint8Array, condition: Condition, attempt: Attempt): Promise<string | undefined> {
+    const command = new PutObjectCommand({
+      ...this.#object(key),
+      Body: bytes,
+      IfNoneMatch: condition === null ? "*" : undefined,
+      IfMatch: condition ?? undefined,
+    });
+    if (bytes.length > SLICE_BYTES) sendInSlices(command, bytes, attempt);
+    else attempt.sent(bytes.length);
+    try {
+      const { ETag } = await this.#client.send(command, { abortSignal: attempt.signal });
+      if (ETag === undefined) throw badAnswer(this.#address.url, "it gives no ETag");
+      return ETag;
+    } catch (error) {
+      const { status, code } = answerOf(error);
+      if (condition !== undefined && (status === 412 || code === "NoSuchKey")) return undefined;
+      if (condition !== undefined && status === 501) throw noConditionalWrites(this.#address.url);
+      throw explain(error, this.#address);
+    }
+  }
+
+  async list(
+    below: string,
+    token: string | undefined,
+    attempt: Attempt,
+  ): Promise<{ keys: Listed[]; next?: string }> {
+    const { Bucket, Key: Prefix } = this.#object(below);
+    const command = new ListObjectsV2Command({ Bucket, Prefix, ContinuationToken: token });
+    const page = await this.#client.send(command, { abortSignal: attempt.signal }).catch((error) => {
+      throw explain(error, this.#address);
+    });
+    if (page.IsTruncated === undefined || (page.IsTruncated && !page.NextContinuationToken))
+      throw badAnswer(this.#address.url, "a listing does not say how it goes on");
+    const keys = (page.Contents ?? []).map(({ Key = "", Size = 0, ETag = "", LastModified }) => ({
+      name: Key.slice(Prefix.length),
+      size: Size,
+      etag: ETag,
+      modifiedAt: LastModified?.getTime() ?? 0,
+    }));
+    return { keys, next: page.IsTruncated ? page.NextContinuationToken : undefined };
+  }
+
+  async remove(key: string, attempt: Attempt): Promise<void> {
+    try {
+      await this.#client.send(new DeleteObjectCommand(this.#object(key)), { abortSignal: attempt.signal });
+    } catch (error) {
+      if (answerOf(error).code !== "NoSuchKey") throw explain(error, this.#address);
+    }
+  }
+
+  async removeMany(keys: readonly string[], attempt: Attempt): Promise<readonly string[]> {
+    const Objects = keys.map((key) => ({ Key: this.#object(key).Key }));
+    const command = new DeleteObjectsCommand({ Bucket: this.#address.bucket, Delete: { Objects } });
+    try {
+      // It can fail for some keys inside a 200.
+      const { Deleted = [] } = await this.#client.send(command, { abortSignal: attempt.signal });
+      const gone = new Set(Deleted.map(({ Key }) => Key));
+      return keys.filter((key) => !gone.has(this.#object(key).Key));
+    } catch (error) {
+      // Not every server has this request, or takes the checksum that the SDK gives it.
+      if ([400, 405, 501].includes(answerOf(error).status ?? 0)) return keys;
+      throw explain(error, this.#address);
+    }
+  }
+
+  close(): void {
+    if (this.#ownsClient) this.#client.destroy();
+  }
+}
