@@ -28,6 +28,10 @@ export function imageOption(): Option {
   return new Option("--image <file>", "read this varve image instead of the store");
 }
 
+export function remoteOption(): Option {
+  return new Option("--remote <url>", "read this S3 remote instead of the store").conflicts("image");
+}
+
 export function rescanOption(): Option {
   return new Option("--rescan", "read every file, whatever its timestamps say");
 }

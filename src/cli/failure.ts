@@ -51,6 +51,9 @@ const REASON_HINTS = new Map<unknown, string>([
   ["contradiction", "--keep-none goes with no other rule."],
   ["missing-directory", '"varve workspace edit NAME --path DIR" follows a moved directory.'],
   ["missing-base", "Import the base first, or export again without --since."],
+  ["not-on-remote", '"varve remote list URL" shows its snapshots and tags.'],
+  ["tagged", '"varve remote tag" moves a tag, and "varve remote untag" removes one.'],
+  ["no-conditional-writes", "The flag is --single-writer."],
   ["read-only", "A store is read-only with --read-only, or if you cannot write to its directory."],
 ]);
 

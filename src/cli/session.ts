@@ -11,6 +11,7 @@ import {
   type Store,
   type Workspace,
 } from "../index.js";
+import type { Remote, RemoteOptions } from "../s3.js";
 import { size } from "./arguments.js";
 import { CliError, UsageError } from "./failure.js";
 import { Interrupts } from "./interrupts.js";
@@ -26,6 +27,7 @@ interface Globals {
   quota?: number;
   readOnly?: boolean;
   image?: string;
+  remote?: string;
 }
 
 /** Snapshots to read, and the workspace that gives refs and paths their meaning, if there is one. */
@@ -57,6 +59,7 @@ export class Session {
   #globals: Globals = {};
   #store: Store | undefined;
   #image: Image | undefined;
+  readonly #remotes = new Map<string, Remote>();
   #workspace: Promise<Workspace | undefined> | undefined;
 
   constructor(argv: string[]) {
@@ -130,11 +133,28 @@ export class Session {
     return this.#image;
   }
 
+  /** Only now is the code for remotes loaded. */
+  async openRemote(url: string, options: RemoteOptions = {}): Promise<Remote> {
+    // A notice about the SDK's later releases is nothing that the user of a command can act on.
+    process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
+    const { openRemote } = await import("../s3.js");
+    const remote =
+      this.#remotes.get(url) ?? (await openRemote(url, { ...options, signal: this.interrupts.signal }));
+    this.#remotes.set(url, remote);
+    return remote;
+  }
+
+  /** The remote that --remote names. */
+  async remote(): Promise<Remote | undefined> {
+    const { remote } = this.#globals;
+    return remote === undefined ? undefined : this.openRemote(remote);
+  }
+
   /** The one place where the reading commands get their snapshots. */
   async source(): Promise<Source> {
-    const image = await this.image();
-    const { snapshots } = image ?? (await this.store());
-    const workspace = image ? undefined : await this.workspaceIfAny();
+    const elsewhere = (await this.image()) ?? (await this.remote());
+    const { snapshots } = elsewhere ?? (await this.store());
+    const workspace = elsewhere ? undefined : await this.workspaceIfAny();
     return {
       snapshots,
       workspace,
@@ -157,6 +177,6 @@ export class Session {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.#store?.close(), this.#image?.close()]);
+    await Promise.all([this.#store, this.#image, ...this.#remotes.values()].map((each) => each?.close()));
   }
 }

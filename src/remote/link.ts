@@ -81,7 +81,7 @@ export class Link {
     } catch (error) {
       throwIfAborted(this.signal);
       if (!signal.aborted) throw error;
-      const message = `The server of ${url} was silent for ${idleTimeoutMs} ms. Check the endpoint and the network, or raise idleTimeout.`;
+      const message = `The server of ${url} was silent for ${idleTimeoutMs} ms. Check the endpoint and the network.`;
       throw new VarveError("IO", message, { reason: "timeout", remote: url }, { retryable: true });
     } finally {
       clearTimeout(timer);

@@ -1,4 +1,13 @@
-import { chmodSync, linkSync, readFileSync, renameSync, rmSync, statSync, symlinkSync, truncateSync } from "node:fs";
+import {
+  chmodSync,
+  linkSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  truncateSync,
+} from "node:fs";
 import { join } from "node:path";
 import { S3Client } from "@aws-sdk/client-s3";
 import { openRemote } from "varve/s3";
@@ -66,7 +75,10 @@ test("a small change costs few requests and bytes, both ways, and a repeat store
   const writes = up.lines.filter((line) => /^PUT (?!varve-probe)/.test(line)).map((line) => line.split("/")[0]);
   expect(writes).toEqual(["PUT packs", "PUT snapshots", "PUT tags"]);
 
-  expect((await remote.pull(other, "latest")).snapshot).toMatchObject({ parent: first.id, stats: { modified: 10 } });
+  expect((await remote.pull(other, "latest")).snapshot).toMatchObject({
+    parent: first.id,
+    stats: { modified: 10 },
+  });
   const down = proxy.take();
   expect(down.lines.length).toBeLessThanOrEqual(5);
   expect(down.received).toBeLessThan(64 * KiB);
@@ -99,7 +111,11 @@ test("what the remote has is not sent again: of a far ancestor, moved, copied, o
   const moved = await ws.snapshot();
   const copied = await save({ "again/big": files.big });
   const stranger = await author({ mine: files.big });
-  for (const [from, snapshot] of [[store, moved], [store, copied], [stranger.store, stranger.first]]) {
+  for (const [from, snapshot] of [
+    [store, moved],
+    [store, copied],
+    [stranger.store, stranger.first],
+  ]) {
     expect((await remote.push(from, snapshot.id)).sentBytes).toBeLessThan(16 * KiB);
     await site.expectWhole(snapshot);
   }
@@ -136,7 +152,9 @@ test("a view reads by range, and diff, layer, resolve and tree need no store", a
 
   const view = await remote.view("team/latest");
   expect(String(await view.readFile("d7/f207.txt"))).toBe("file 207\n");
-  expect(await view.readFile("big", { start: 5 * MiB, end: 5 * MiB + 9 })).toEqual(big.subarray(5 * MiB, 5 * MiB + 10));
+  expect(await view.readFile("big", { start: 5 * MiB, end: 5 * MiB + 9 })).toEqual(
+    big.subarray(5 * MiB, 5 * MiB + 10),
+  );
   expect(proxy.take().received).toBeLessThan(3 * MiB);
   expect(Buffer.concat(await collect(view.createReadStream("big"))).equals(big)).toBe(true);
   await refusal(view.stat("absent"), "PATH_NOT_FOUND");
@@ -163,7 +181,10 @@ test("setuid bits are applied only after a trusted pull", async () => {
   const { id } = await ws.snapshot();
   await remote.push(store, id);
   const other = await otherHost();
-  for (const [trusted, mode] of [[undefined, 0o755], [true, 0o4755]]) {
+  for (const [trusted, mode] of [
+    [undefined, 0o755],
+    [true, 0o4755],
+  ]) {
     await remote.pull(other, id, { trusted });
     const fork = await other.workspaces.create({ from: id });
     expect(statSync(join(fork.path, "tool")).mode & 0o7777).toBe(mode);
@@ -186,7 +207,11 @@ test("a pull over a limit or a quota leaves the store as it was", async () => {
 test("a read-only store pushes, through a client of the caller's that stays open", async () => {
   const site = await newSite();
   const { store, first } = await author({ a: noise(3 * MiB) });
-  const client = new S3Client({ ...site.minio.options, credentials: { ...site.minio.options.credentials }, forcePathStyle: true });
+  const client = new S3Client({
+    ...site.minio.options,
+    credentials: { ...site.minio.options.credentials },
+    forcePathStyle: true,
+  });
   const readOnly = await open(store.path, { readOnly: true });
   for (const added of [true, false]) {
     const remote = await openRemote(`${site.url}/`, { client });

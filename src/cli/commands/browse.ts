@@ -1,7 +1,7 @@
 /** ls, cat and which: single paths. */
 import type { Command } from "commander";
 import type { EntryInfo, EntryType, FileTree } from "../../index.js";
-import { define, imageOption } from "../define.js";
+import { define, imageOption, remoteOption } from "../define.js";
 import { mentionId } from "../describe.js";
 import { CliError } from "../failure.js";
 import type { Session } from "../session.js";
@@ -55,7 +55,7 @@ async function find(
   { state }: BrowseFlags,
 ): Promise<[FileTree, EntryInfo]> {
   const source = await session.source();
-  const view = await source.snapshots.view((await source.lookup(ref)).id);
+  const view = await source.snapshots.view(source.workspace ? (await source.lookup(ref)).id : ref);
   const files = state ? view.state : view;
   return [files, await files.stat(source.path(typed, state ? "state" : "files"))];
 }
@@ -106,6 +106,7 @@ export function addBrowse(program: Command, session: Session): void {
     .option("-R, --recursive", "list all that is below it")
     .option("--state", STATE)
     .addOption(imageOption())
+    .addOption(remoteOption())
     .action((ref: string, path: string | undefined, flags: BrowseFlags) => ls(session, ref, path ?? ".", flags));
 
   define(program, "cat <ref> <path>", "print a file of a snapshot", {
@@ -114,6 +115,7 @@ export function addBrowse(program: Command, session: Session): void {
   })
     .option("--state", STATE)
     .addOption(imageOption())
+    .addOption(remoteOption())
     .action((ref: string, path: string, flags: BrowseFlags) => cat(session, ref, path, flags));
 
   define(

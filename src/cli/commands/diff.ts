@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { Area, Change } from "../../index.js";
-import { define, imageOption } from "../define.js";
+import { define, imageOption, remoteOption } from "../define.js";
 import type { FileDiff, ReadFile } from "../diff/compare.js";
 import { changeLines, Tally } from "../diff/listing.js";
 import { UsageError } from "../failure.js";
@@ -13,6 +13,7 @@ interface DiffFlags {
   layer?: boolean;
   state?: boolean;
   image?: string;
+  remote?: string;
 }
 
 /** A snapshot's id, null for the empty state, or the directory that holds the live files. */
@@ -28,13 +29,15 @@ interface Comparison {
 async function choose(
   session: Session,
   operands: string[],
-  { layer, state, image }: DiffFlags,
+  { layer, state, image, remote }: DiffFlags,
 ): Promise<Comparison> {
   const [refs, typed] = session.splitOperands(operands);
   if (refs.length > 2) throw new UsageError('diff takes at most two snapshots. Put paths after "--".');
   if (layer && refs.length > 1) throw new UsageError("--layer takes one snapshot.");
-  if (image !== undefined && refs.length < (layer ? 1 : 2))
-    throw new UsageError("An image has no live files. Name two snapshots, or one with --layer.");
+  if ((image ?? remote) !== undefined && refs.length < (layer ? 1 : 2))
+    throw new UsageError(
+      `${image ? "An image" : "A remote"} has no live files. Name two snapshots, or one with --layer.`,
+    );
   const source = await session.source();
   const area = state ? "state" : "files";
   const paths = typed.length > 0 ? typed.map((path) => source.path(path, area)) : undefined;
@@ -105,5 +108,6 @@ export function addDiff(program: Command, session: Session): void {
     .option("--layer", "compare A's parent with A")
     .option("--state", "compare the state directory instead of the files")
     .addOption(imageOption())
+    .addOption(remoteOption())
     .action((operands: string[], flags: DiffFlags) => diff(session, operands, flags));
 }

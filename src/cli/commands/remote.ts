@@ -25,14 +25,17 @@ async function expectation(remote: Remote, { expect }: WriterFlags): Promise<Tag
 async function push(session: Session, ref: string, url: string, flags: WriterFlags & PushOptions): Promise<void> {
   const { tag, config, full, singleWriter } = flags;
   if (flags.expect !== undefined && tag === undefined) throw new UsageError("--expect goes with --tag.");
-  if (ref.startsWith("s3://")) throw new UsageError("The snapshot comes first, then the remote.", `For example: varve push @ ${URL}`);
+  if (ref.startsWith("s3://"))
+    throw new UsageError("The snapshot comes first, then the remote.", `For example: varve push @ ${URL}`);
   const snapshot = await session.lookup(ref);
   const remote = await session.openRemote(url, { singleWriter });
   const options = { ...session.call, ...(await expectation(remote, flags)), tag, config, full };
   const result = await remote.push(await session.store(), snapshot.id, options);
   const where = shown(remote.url);
   session.out.result(result, [
-    result.added ? `Pushed ${mention(snapshot)} to ${where}: sent ${bytes(result.sentBytes)}.` : `${where} has ${mention(snapshot)} already.`,
+    result.added
+      ? `Pushed ${mention(snapshot)} to ${where}: sent ${bytes(result.sentBytes)}.`
+      : `${where} has ${mention(snapshot)} already.`,
     ...(tag === undefined ? [] : [`The tag ${tag} names it.`]),
   ]);
 }
@@ -47,19 +50,27 @@ async function pull(session: Session, url: string, ref: string, flags: PullOptio
   const result = await remote.pull(store, view.snapshot, { ...session.call, trusted, maxEntries, maxBytes });
   const { snapshot, added, receivedBytes } = result;
   session.out.result(result, [
-    added ? `Pulled ${mention(snapshot)}, ${contentOf(snapshot)}: fetched ${bytes(receivedBytes)}.` : `The store has ${mention(snapshot)} already.`,
+    added
+      ? `Pulled ${mention(snapshot)}, ${contentOf(snapshot)}: fetched ${bytes(receivedBytes)}.`
+      : `The store has ${mention(snapshot)} already.`,
     `Next: "varve fork ${shortId(snapshot.id)} --to DIR" makes a workspace.`,
   ]);
-  if (!trusted && added) warnOfUntrusted(session.out);
+  if (!trusted && added)
+    session.out.note("Its setuid bits, file capabilities and devices, if it has any, need --trusted.");
 }
 
 async function list(session: Session, url: string): Promise<void> {
   const remote = await session.openRemote(url);
   const [snapshots, tags] = [await remote.list(), await remote.tags.list()];
-  const rows = snapshots.map((each) => ({ ...each, tags: tags.filter(({ snapshot }) => snapshot === each.id).map(({ name }) => name) }));
+  const rows = snapshots.map((each) => ({
+    ...each,
+    tags: tags.filter(({ snapshot }) => snapshot === each.id).map(({ name }) => name),
+  }));
   if (session.out.wantsJson) return session.out.jsonArray(rows);
   if (rows.length === 0) return session.out.line(`${shown(remote.url)} has no snapshots.`);
-  await session.out.lines(table(rows.map((row) => [mention(row), localTime(row.createdAt), contentOf(row), row.tags.join(", ")])));
+  await session.out.lines(
+    table(rows.map((row) => [mention(row), localTime(row.createdAt), contentOf(row), row.tags.join(", ")])),
+  );
 }
 
 async function tag(session: Session, url: string, name: string, ref: string, flags: WriterFlags): Promise<void> {
@@ -70,10 +81,17 @@ async function tag(session: Session, url: string, name: string, ref: string, fla
 
 async function untag(session: Session, url: string, name: string, flags: WriterFlags): Promise<void> {
   const remote = await session.openRemote(url, { singleWriter: flags.singleWriter });
-  session.out.result(await remote.tags.remove(name, await expectation(remote, flags)), [`Removed the tag ${name}.`]);
+  session.out.result(await remote.tags.remove(name, await expectation(remote, flags)), [
+    `Removed the tag ${name}.`,
+  ]);
 }
 
-async function remove(session: Session, url: string, ref: string, flags: WriterFlags & { yes?: boolean }): Promise<void> {
+async function remove(
+  session: Session,
+  url: string,
+  ref: string,
+  flags: WriterFlags & { yes?: boolean },
+): Promise<void> {
   const remote = await session.openRemote(url, { singleWriter: flags.singleWriter });
   await session.confirm(flags.yes, () => `Remove ${shown(ref)} from ${shown(remote.url)}, for every host?`);
   const result = await remote.remove(ref, session.call);
@@ -88,12 +106,17 @@ async function gc(session: Session, url: string, flags: WriterFlags & RemoteGcOp
   const packs = `${counted(packsDeleted, "pack")} deleted, ${packsRewritten} rewritten`;
   session.out.result(result, [
     `${dryRun ? "Would free about" : "Freed"} ${bytes(freedBytes)}: ${packs}.`,
-    ...(deferredBytes > 0 ? [`${bytes(deferredBytes)} are unused but recent, and stay; --grace 0s frees them.`] : []),
+    ...(deferredBytes > 0
+      ? [`${bytes(deferredBytes)} are unused but recent, and stay; --grace 0s frees them.`]
+      : []),
   ]);
 }
 
 const writing = (command: Command): Command =>
-  command.option("--single-writer", "for a server without conditional writes: nothing else changes the remote meanwhile");
+  command.option(
+    "--single-writer",
+    "for a server without conditional writes: nothing else changes the remote meanwhile",
+  );
 
 const tagging = (command: Command): Command =>
   writing(command).option("--expect <id>", 'change the tag only if it names this snapshot, or with "none" nothing');
@@ -109,16 +132,24 @@ function addManagement(program: Command, session: Session): void {
   define(group, "list <url>", "list its snapshots and their tags", { [`remote list ${URL}`]: "" })
     .alias("ls")
     .action((url: string) => list(session, url));
-  tagging(define(group, "tag <url> <name> <ref>", "point a tag at one of its snapshots", { [`remote tag ${URL} stable latest`]: "" })).action(
-    (url: string, name: string, ref: string, flags: WriterFlags) => tag(session, url, name, ref, flags),
-  );
+  tagging(
+    define(group, "tag <url> <name> <ref>", "point a tag at one of its snapshots", {
+      [`remote tag ${URL} stable latest`]: "",
+    }),
+  ).action((url: string, name: string, ref: string, flags: WriterFlags) => tag(session, url, name, ref, flags));
   tagging(define(group, "untag <url> <name>", "remove a tag", { [`remote untag ${URL} stable`]: "" })).action(
     (url: string, name: string, flags: WriterFlags) => untag(session, url, name, flags),
   );
-  writing(define(group, "rm <url> <ref>", "remove a snapshot that no tag names", { [`remote rm ${URL} 3f9a1c07`]: "" }))
+  writing(
+    define(group, "rm <url> <ref>", "remove a snapshot that no tag names", { [`remote rm ${URL} 3f9a1c07`]: "" }),
+  )
     .addOption(yesOption())
     .action((url: string, ref: string, flags: WriterFlags) => remove(session, url, ref, flags));
-  writing(define(group, "gc <url>", "free what no snapshot needs\nOther hosts may push and pull meanwhile.", { [`remote gc ${URL}`]: "" }))
+  writing(
+    define(group, "gc <url>", "free what no snapshot needs\nOther hosts may push and pull meanwhile.", {
+      [`remote gc ${URL}`]: "",
+    }),
+  )
     .option("-n, --dry-run", "only say what it would free")
     .option("--thorough", "rewrite every pack that holds any garbage")
     .option("--grace <age>", "spare unused data younger than this, which a push may yet want (default: 1h)", age)

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type { Pairs, TreeNode, WorkspaceInfo } from "../../index.js";
 import { time } from "../arguments.js";
-import { define, imageOption } from "../define.js";
+import { define, imageOption, remoteOption } from "../define.js";
 import { drawForest, type GraphRow, splitTrees } from "../graph.js";
 import type { Session } from "../session.js";
 import { labelOption } from "../settings.js";
@@ -114,5 +114,6 @@ export function addTree(program: Command, session: Session): void {
     .option("--since <time>", "only those taken at or after this date, or at most this long ago", time)
     .option("--until <time>", "only those taken before then", time)
     .addOption(imageOption())
+    .addOption(remoteOption())
     .action((flags: TreeFlags) => tree(session, flags));
 }
