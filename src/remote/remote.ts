@@ -2,13 +2,13 @@
 import * as check from "../api/check.js";
 import type { LongCall } from "../api/common.js";
 import type { Remote, RemoteOptions, Tags } from "../api/remote.js";
-import type { Store } from "../api/store.js";
+
 import { parseAge } from "../encoding/units.js";
 import { invalid, quote, VarveError } from "../errors.js";
 import { NodeCodec } from "../platform/codec.js";
 import { Gate } from "../platform/gate.js";
 import { Pace } from "../platform/pace.js";
-import type { Storage } from "../storage/storage.js";
+import { storageOf } from "../storage/inside.js";
 import { parseAddress } from "./address.js";
 import { blameRemote } from "./damage.js";
 import { collectRemote, GC_OPTIONS } from "./gc.js";
@@ -86,7 +86,7 @@ function remoteTags(call: Call): Tags {
   };
 }
 
-function assemble(site: Site, signal: AbortSignal | undefined, storageOf: (store: Store) => Storage): Remote {
+function assemble(site: Site, signal: AbortSignal | undefined): Remote {
   const gate = new Gate("remote", (error) => blameRemote(site.url, error));
   const newLink = (own?: AbortSignal): Link => new Link(site, signal, own);
   const call: Call = (options, checks, work) =>
@@ -126,11 +126,8 @@ function assemble(site: Site, signal: AbortSignal | undefined, storageOf: (store
   };
 }
 
-export async function connect(
-  url: string,
-  options: RemoteOptions,
-  storageOf: (store: Store) => Storage,
-): Promise<Remote> {
+/** Opens `s3://BUCKET/PREFIX`. It makes no request, so a wrong setting shows at the first call. */
+export async function openRemote(url: string, options: RemoteOptions = {}): Promise<Remote> {
   const address = parseAddress(url);
   check.options(options, OPTIONS);
   if (options.client && (options.endpoint ?? options.region ?? options.credentials) !== undefined)
@@ -149,5 +146,5 @@ export async function connect(
     lockTimeoutMs: parseAge(options.lockTimeout ?? "30s"),
     isProbed: false,
   };
-  return assemble(site, options.signal, storageOf);
+  return assemble(site, options.signal);
 }
