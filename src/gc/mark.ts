@@ -46,12 +46,12 @@ export class Marks {
   }
 
   /** Calls `onNew` for each object that no earlier root needed. */
-  add(root: Root, call: LongCall, onNew?: (hash: Hash) => void): Promise<void> {
+  add(root: Root, call: LongCall, onNew?: (hash: Hash, isPage: boolean) => void): Promise<void> {
     const mark = (hash: Hash, state: typeof SEEN | typeof ENTERED): boolean => {
       const old = this.#states.get(hash);
       if (old !== undefined && old >= state) return false;
       this.#states.set(hash, state);
-      if (old === undefined) onNew?.(hash);
+      if (old === undefined) onNew?.(hash, state === ENTERED);
       return true;
     };
     return visitRoot(

@@ -1,17 +1,15 @@
 /** Imports a varve image from front to back. Nothing of it counts until all of it has been checked. */
 import { createHash } from "node:crypto";
 import type { ImportOptions, ImportResult } from "../api/images.js";
-import type { SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js";
-import { corrupt, throwIfAborted, VarveError } from "../errors.js";
+import type { SnapshotRow } from "../catalog/snapshots.js";
+import { corrupt, VarveError } from "../errors.js";
 import { Marks } from "../gc/mark.js";
 import { snapshotRoot } from "../gc/roots.js";
 import { Audit } from "../layers/audit.js";
-import { measure } from "../layers/diff.js";
 import { FRAME_HEADER_BYTES, readFrameHeader } from "../objects/frame.js";
 import { NO_HASH } from "../objects/object.js";
 import { checkPackHeader, INDEX_MARK, PACK_HEADER_BYTES, PackLayout, type PlacedFrame } from "../objects/pack.js";
 import { Jobs } from "../platform/jobs.js";
-import { Draft } from "../storage/draft.js";
 import type { Storage } from "../storage/storage.js";
 import { WriteSession } from "../storage/write-session.js";
 import { holdAll } from "../tree/hold-many.js";
@@ -19,10 +17,10 @@ import { rootsOf } from "../tree/holds.js";
 import { admitFrames } from "./admit.js";
 import { Allowance } from "./allowance.js";
 import { Arrivals } from "./arrivals.js";
-import { checkLimits, existing, finishImport } from "./commit.js";
+import { checkSizes, existing, finishTravellers } from "./commit.js";
 import { blameImage, blameInput, CHECKSUM_BYTES, readHead } from "./container.js";
 import type { Input } from "./input.js";
-import { type Manifest, toRecord } from "./manifest.js";
+import type { Manifest } from "./manifest.js";
 
 const JOB_BYTES = 4 * 1024 * 1024;
 const INLINE_BYTES = 2 * 1024 * 1024;
@@ -103,39 +101,6 @@ function basesOf({ catalog }: Storage, { base }: Manifest): SnapshotRow[] {
   throw new VarveError("SNAPSHOT_NOT_FOUND", message, { reason: "missing-base", ref: base.id, base });
 }
 
-/** The snapshots of the store that the image's are, or will be the children of. */
-function relativesOf({ catalog }: Storage, { snapshots }: Manifest): SnapshotRow[] {
-  const arriving = new Set(snapshots.map(({ id }) => id));
-  return snapshots.flatMap((snapshot) => {
-    const own = existing(catalog, snapshot);
-    if (own) return [own];
-    for (const id of snapshot.ancestors) {
-      const row = arriving.has(id) ? [] : catalog.snapshots.get(id);
-      if (row) return row;
-    }
-    return [];
-  });
-}
-
-async function recordsOf(
-  arrivals: Arrivals,
-  { snapshots }: Manifest,
-  relatives: readonly SnapshotRow[],
-  options: ImportOptions,
-): Promise<SnapshotRecord[]> {
-  const known = new Map<string, SnapshotRecord>(relatives.map((row) => [row.id, row]));
-  const records: SnapshotRecord[] = [];
-  for (const snapshot of snapshots) {
-    throwIfAborted(options.signal);
-    const parent = snapshot.ancestors.find((id) => known.has(id)) ?? null;
-    const stats = await measure(arrivals, rootsOf(known.get(parent ?? "")), rootsOf(snapshot));
-    const record = { ...toRecord(snapshot, parent, options.trusted ?? false), stats };
-    known.set(record.id, record);
-    records.push(record);
-  }
-  return records;
-}
-
 async function receive(
   storage: Storage,
   source: SummedInput,
@@ -159,18 +124,7 @@ async function receive(
     } catch (error) {
       blameInput(error);
     }
-    return holdAll(
-      storage,
-      () => relativesOf(storage, manifest),
-      async (relatives) =>
-        finishImport(
-          storage,
-          new Draft(storage, session),
-          "varve",
-          await recordsOf(arrivals, manifest, relatives, options),
-          options,
-        ),
-    );
+    return finishTravellers(storage, session, arrivals, manifest.snapshots, options);
   });
 }
 
@@ -180,9 +134,7 @@ export async function importVarve(storage: Storage, input: Input, options: Impor
     throw blameImage(error);
   });
   // The audit then holds each page to these totals.
-  for (const { files, state } of manifest.snapshots.map(rootsOf)) {
-    checkLimits({ entries: files.entries + state.entries, bytes: files.bytes + state.bytes }, options);
-  }
+  checkSizes(manifest.snapshots, options);
   // A thin image brings no copy of its base's objects, so the base is kept from removal and gc.
   return holdAll(
     storage,
