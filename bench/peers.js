@@ -62,9 +62,10 @@ export class Git {
 }
 
 export class Restic {
-  constructor(path, tree) {
+  constructor(path, tree, env = {}) {
     this.path = path;
     this.tree = tree;
+    this.env = env;
   }
 
   #run(script, args) {
@@ -72,6 +73,7 @@ export class Restic {
       RESTIC_REPOSITORY: join(this.path, "repository"),
       RESTIC_CACHE_DIR: join(this.path, "cache"),
       RESTIC_PASSWORD: "bench",
+      ...this.env,
     };
     return shell(script, args, { cwd: this.tree, env });
   }

@@ -59,6 +59,8 @@ const OPERATIONS = {
     }
   },
   footprint,
+  /** An operation that a scenario's own module exports. */
+  from: async ({ module, name, ...input }) => (await import(module))[name](store, input),
   /** Another operation, with the delays of the event loop meanwhile. */
   watch: ({ operation, input }) => watchingLoop(() => OPERATIONS[operation](input)),
 };
