@@ -10,6 +10,9 @@ import { compactCatalog, condemnPacks, replacePacks } from "./gc/collect.js";
 import { admitFrames } from "./image/admit.js";
 import { commitImport } from "./image/commit.js";
 import { ingestFiles, ingestSegment } from "./image/tar/ingest-tasks.js";
+import { canCarry, carryPaths } from "./overlay/carry.js";
+import { mountLayers, unmountLayers } from "./overlay/mount.js";
+import { surveyUpper } from "./overlay/survey.js";
 import { answer, type Job } from "./platform/pool.js";
 import { Context, type StoreTask } from "./storage/context.js";
 import { reframe } from "./storage/reframe.js";
@@ -22,6 +25,8 @@ import { endRun } from "./workspace/lifecycle.js";
 
 const TASKS: StoreTask<never, unknown>[] = [
   admitFrames,
+  canCarry,
+  carryPaths,
   commitImport,
   commitRemoval,
   commitWorkspace,
@@ -36,6 +41,7 @@ const TASKS: StoreTask<never, unknown>[] = [
   forgetWorkspace,
   ingestFiles,
   ingestSegment,
+  mountLayers,
   readSegment,
   readSmallFiles,
   reframe,
@@ -45,7 +51,9 @@ const TASKS: StoreTask<never, unknown>[] = [
   saveFigures,
   scanDirectories,
   setTemplate,
+  surveyUpper,
   swapEntries,
+  unmountLayers,
   unswapEntries,
   writeEntries,
   writeLinks,

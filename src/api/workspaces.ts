@@ -2,7 +2,16 @@ import type { Age, Area, Json, LongCall, Pairs, Ref, Size } from "./common.js";
 import type { Change, ChangesOptions, Resolution, SkippedPath } from "./files.js";
 import type { Snapshot } from "./snapshots.js";
 
-export type DriverName = "directory";
+/** "directory" works anywhere. "overlay" is a Linux mount, whose forks, snapshots and reverts cost only the change. */
+export type DriverName = "directory" | "overlay";
+
+/** What programs in a workspace can rely on. Only an overlay in a user namespace lacks these as a rule. */
+export interface Capabilities {
+  /** If false, rename(2) fails with EXDEV for a directory that came from a snapshot. `mv` then copies it. */
+  renamesDirectories: boolean;
+  /** If false, a write to a hard-linked file that came from a snapshot parts that name from the others. */
+  keepsHardLinks: boolean;
+}
 
 export interface WorkspaceSettings {
   /** Unique in the store. Default: the id. */
@@ -33,6 +42,7 @@ export interface CreateWorkspaceOptions extends WorkspaceSettings, LongCall {
   from?: Ref;
   /** False restores the files of `from` without its state. */
   state?: boolean;
+  /** Default: "directory". A copy made by `fork` has the driver of its source. */
   driver?: DriverName;
 }
 
@@ -59,6 +69,9 @@ export interface WorkspaceInfo {
   path: string;
   statePath: string;
   driver: DriverName;
+  capabilities: Capabilities;
+  /** Whether an overlay is mounted at `path`, as this process sees it. Null for a plain directory. */
+  mounted: boolean | null;
   createdAt: string;
   status: "stopped" | "running" | "paused";
   active: string | null;

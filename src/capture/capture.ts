@@ -11,6 +11,7 @@ import type { Draft } from "../storage/draft.js";
 import type { Storage } from "../storage/storage.js";
 import { fingerprintOf, type Rules } from "./excludes.js";
 import type { Findings, ScanSettings, Unread } from "./findings.js";
+import type { Focus } from "./focus.js";
 import { linkMarkers } from "./hard-links.js";
 import { type Place, placeOf } from "./place.js";
 import { FileReader, type ReadOutcome } from "./read.js";
@@ -30,6 +31,10 @@ export interface Source {
   key: AreaKey;
   rules: Rules;
   stagingName: string;
+  /** Where the directory may differ from the base. Default: anywhere. */
+  focus?: Focus;
+  /** A directory on the filesystem that gives the files their times, if that is not `place`'s own. */
+  clock?: Place;
 }
 
 export interface Captured {
@@ -46,12 +51,16 @@ export function scanSettings(
   source: Source,
   useCache: boolean,
 ): ScanSettings {
+  const { place, key, rules, stagingName, clock = place } = source;
   return {
-    ...source,
+    place,
+    key,
+    rules,
+    stagingName,
     useCache,
-    hasShortfalls: catalog.directories.hasShortfalls(source.key),
-    fingerprint: fingerprintOf(context, source.rules),
-    stamp: takeStamp(context, source.place),
+    hasShortfalls: catalog.directories.hasShortfalls(key),
+    fingerprint: fingerprintOf(context, rules),
+    stamp: takeStamp(context, clock),
     storeIdentity: placeOf(context, layout.root).identity,
   };
 }
@@ -101,7 +110,7 @@ export class Capture {
     call: LongCall & { rescan?: boolean },
   ): Promise<Capture> {
     const settings = scanSettings(storage, source, !call.rescan);
-    const findings = await scan(storage, settings, base, call);
+    const findings = await scan(storage, settings, base, source.focus, call);
     const capture = new Capture(storage, draft, settings, base, findings, await layerOf(storage, findings));
     await capture.#readFiles(new FileReader(storage, draft, source.place, call));
     return capture;

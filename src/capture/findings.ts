@@ -3,6 +3,7 @@ import type { AreaKey } from "../catalog/directories.js";
 import type { Path } from "../encoding/paths.js";
 import type { DirectoryEntry, Entry, Metadata } from "../layers/entry.js";
 import type { Rules } from "./excludes.js";
+import type { Focus } from "./focus.js";
 import type { Place } from "./place.js";
 import type { CacheRecord, Stamp, UncoveredReason } from "./stat-cache.js";
 
@@ -26,6 +27,7 @@ export interface Visit {
   base: DirectoryEntry | undefined;
   /** Whether the stored tree has something else at this path. */
   replaces: boolean;
+  focus: Focus | undefined;
 }
 
 /** A regular file that may have changed. */

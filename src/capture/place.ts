@@ -72,3 +72,8 @@ export class Cursor {
     this.root.close();
   }
 }
+
+/** Names that start so, in the root of a workspace's directory, are a checkout's own. */
+export function stagingNameOf({ id }: { id: string }): string {
+  return `.varve-staging-${id}`;
+}

@@ -5,6 +5,7 @@ import { Jobs } from "../platform/jobs.js";
 import { meter } from "../platform/progress.js";
 import type { Storage } from "../storage/storage.js";
 import { type Findings, noFindings, type ScanSettings, type Visit } from "./findings.js";
+import type { Focus } from "./focus.js";
 import { scanDirectories } from "./scan-task.js";
 
 const MAX_VISITS_PER_JOB = 256;
@@ -19,13 +20,14 @@ export async function scan(
   storage: Storage,
   settings: ScanSettings,
   base: Tree,
+  focus: Focus | undefined,
   call: LongCall,
 ): Promise<Findings> {
   const { pool } = storage;
   const findings = noFindings();
   const advance = meter(call, "scan", "entries");
   let todo: Visit[] = [
-    { path: ROOT, depth: 0, base: directoryEntry(ROOT, PLAIN_DIRECTORY, base), replaces: false },
+    { path: ROOT, depth: 0, base: directoryEntry(ROOT, PLAIN_DIRECTORY, base), replaces: false, focus },
   ];
   let heavy = false;
   let entries = 0;

@@ -15,6 +15,7 @@ import { type Directory, inodeKey, isMountPoint, type Stat, versionKey } from ".
 import type { Context } from "../storage/context.js";
 import { type Matcher, matcherOf } from "./excludes.js";
 import { noFindings, type ScanOutput, type ScanSettings, type Visit } from "./findings.js";
+import { entriesNamed, type Focus } from "./focus.js";
 import { readMetadata, readSpecial } from "./metadata.js";
 import { isGone } from "./place.js";
 import { absentEntry, carryForward } from "./shortfalls.js";
@@ -36,6 +37,7 @@ export interface Changed {
   observed: Observed;
   cached: CacheRecord | undefined;
   tree: Tree;
+  fingerprint: string;
 }
 
 export class Scanner {
@@ -68,35 +70,43 @@ export class Scanner {
   }
 
   #look(directory: Directory, visit: Visit, maxNames?: number): Changed | undefined {
-    const { path } = visit;
+    const { path, focus } = visit;
     const stat = directory.stat();
     const reason = path === ROOT ? undefined : this.#reasonToSkipDirectory(stat);
     if (reason) {
       this.#leaveOut(visit, reason);
       return undefined;
     }
-    const listed = directory.list(maxNames);
+    const listed = focus ? { names: [...focus.keys()], isDirectory: [] } : directory.list(maxNames);
     if (maxNames !== undefined && listed.names.length > maxNames) {
       this.output.todo.push(visit);
       this.output.heavy = true;
       return undefined;
     }
     if (path !== ROOT) this.#compareMetadata(visit, readMetadata(directory, stat));
-    const { useCache, key, fingerprint, stamp } = this.#settings;
+    const { useCache, key, stamp } = this.#settings;
+    const fingerprint = this.#fingerprintOf(focus);
     const observed = observe(directory, listed, stamp);
     const cached = useCache ? decodeRecord(this.#context.catalog.directories.cached(key, path)) : undefined;
     const tree = visit.base?.tree ?? EMPTY_TREE;
     if (cached?.tree !== tree.hash || cached.rules !== fingerprint || !matches(cached, observed)) {
-      return { visit, directory, observed, cached, tree };
+      return { visit, directory, observed, cached, tree, fingerprint };
     }
     this.#follow(visit, observed, cached);
     return undefined;
   }
 
+  /** The record of a look at some names must not pass for that of a look at others, or at all. */
+  #fingerprintOf(focus: Focus | undefined): string {
+    const { fingerprint } = this.#settings;
+    if (!focus) return fingerprint;
+    return this.#context.codec.hash(Buffer.from([fingerprint, ...focus.keys()].join("/"), "latin1"));
+  }
+
   async compare(changed: Changed): Promise<void> {
     const { visit, directory, observed, tree } = changed;
     try {
-      const base = await this.#read(tree);
+      const base = await this.#read(tree, visit);
       this.#follow(visit, observed, await this.#compareEntries(changed, base), base);
     } catch (error) {
       this.#fail(visit, error);
@@ -159,23 +169,25 @@ export class Scanner {
     if (!base || !sameMetadata(base, carried)) this.output.directories.push([path, carried]);
   }
 
-  async #read(tree: Tree): Promise<Map<Name, Entry>> {
+  async #read(tree: Tree, { focus }: Visit): Promise<Map<Name, Entry>> {
+    if (focus) return entriesNamed(this.#context.objects, tree, focus.keys());
     const entries = await readDirectory(this.#context.objects, tree);
     return new Map(entries.map((entry) => [entry.name, entry]));
   }
 
   /** Tells whether a file on disk is known to be a given entry. */
   async #witness(
-    tree: Tree,
+    { visit, tree, cached }: Changed,
     base: Map<Name, Entry>,
-    cached: CacheRecord | undefined,
   ): Promise<(stat: Stat, entry: Entry) => boolean> {
     if (!cached || base.size === 0) return () => false;
     try {
       const unchanged = trustIn(cached);
       // The record may speak of another version of the directory, as it does after a revert.
       const seen =
-        cached.tree === tree.hash ? base : await this.#read(await treeAt(this.#context.objects, cached.tree));
+        cached.tree === tree.hash
+          ? base
+          : await this.#read(await treeAt(this.#context.objects, cached.tree), visit);
       return (stat, entry) => {
         const then = seen.get(entry.name);
         return then !== undefined && unchanged(entry.name, stat) && sameInode(then, entry);
@@ -186,15 +198,19 @@ export class Scanner {
     }
   }
 
-  async #compareEntries(
-    { visit: { path }, directory, observed, tree, cached }: Changed,
-    base: Map<Name, Entry>,
-  ): Promise<CacheRecord> {
-    const isKnown = await this.#witness(tree, base, cached);
+  async #compareEntries(changed: Changed, base: Map<Name, Entry>): Promise<CacheRecord> {
+    const {
+      visit: { path },
+      directory,
+      observed,
+      tree,
+      fingerprint,
+    } = changed;
+    const isKnown = await this.#witness(changed, base);
     const { edits, unread, records } = this.output;
     const outline = [...base.values()].filter(inOutline);
     const record: CacheRecord = {
-      rules: this.#settings.fingerprint,
+      rules: fingerprint,
       tree: tree.hash,
       listing: observed.listing.slice(),
       outline,
@@ -215,7 +231,7 @@ export class Scanner {
       if (stat.type === "file") unread.push({ path: child, size: stat.size, version: versionKey(stat) });
       else if (!this.#compareSpecial(directory, child, stat, stored)) trustworthy = false;
     }
-    for (const absent of this.#absentEntries(path, observed)) {
+    for (const absent of this.#absentEntries(changed)) {
       gone.delete(absent.name);
       edits.push([join(path, absent.name), absent]);
     }
@@ -239,15 +255,22 @@ export class Scanner {
     }
   }
 
-  #absentEntries(path: Path, { children }: Observed): Entry[] {
+  #absentEntries({ visit: { path, focus }, observed: { children } }: Changed): Entry[] {
     if (!this.#settings.hasShortfalls) return [];
     const present = new Set(children.map(([name]) => name));
     const rows = this.#context.catalog.directories.shortfallsIn(this.#settings.key, path);
-    return rows.flatMap((row) => absentEntry(row) ?? []).filter(({ name }) => !present.has(name));
+    return rows
+      .flatMap((row) => absentEntry(row) ?? [])
+      .filter(({ name }) => !present.has(name) && (focus?.has(name) ?? true));
   }
 
   /** Reports what every scan must know of a directory, changed or not, and queues those below it. */
-  #follow({ path, depth }: Visit, { children }: Observed, record: CacheRecord, base?: Map<Name, Entry>): void {
+  #follow(
+    { path, depth, focus }: Visit,
+    { children }: Observed,
+    record: CacheRecord,
+    base?: Map<Name, Entry>,
+  ): void {
     const { todo, linked, uncovered } = this.output;
     const stored =
       base ?? (record.outline.length > 0 ? new Map(record.outline.map((entry) => [entry.name, entry])) : undefined);
@@ -266,6 +289,7 @@ export class Scanner {
           depth: depth + 1,
           base: isDirectory ? entry : undefined,
           replaces: !!entry && !isDirectory,
+          focus: isDirectory ? focus?.get(name) : undefined,
         });
       } else if (stat.links > 1 || entry?.link) {
         linked.push({

@@ -1,5 +1,6 @@
 import { dirname } from "node:path";
 import type { Recovery, WorkspaceInfo } from "../api/workspaces.js";
+import type { Path } from "../encoding/paths.js";
 import type { Connection, Parameter } from "./connection.js";
 import type { Saved, SnapshotRecord } from "./snapshots.js";
 
@@ -29,7 +30,8 @@ export interface Destination {
 
 /** An operation that has begun to change the workspace's directories. Whoever finds it abandoned settles it. */
 export type Journal =
-  | { kind: "create" | "land"; staging: string | null }
+  | { kind: "create"; staging: string | null }
+  | { kind: "land"; staging: string | null; adopts?: boolean }
   | {
       kind: "revert";
       to: Destination;
@@ -38,7 +40,22 @@ export type Journal =
       ignored: string[];
       undoing: string | null;
     }
-  | { kind: "destroy"; trash: string | null };
+  | { kind: "destroy"; trash: string | null; copy: string | null };
+
+/** What an overlay workspace is mounted on. */
+export interface Mounting {
+  /** Names its upper directory. */
+  generation: string;
+  /** The key of the topmost cached layer. */
+  layer: string;
+  /** The tree that the layers show, as the files of a snapshot's roots. The upper directory is relative to it. */
+  roots: string;
+  trusted: boolean;
+  /** The xattrs in which overlayfs keeps its marks. A user namespace cannot set `trusted.` ones. */
+  marks: "trusted.overlay." | "user.overlay.";
+  /** Paths to take over from another generation before this one is mounted. */
+  carry: { from: string; paths: Path[] } | null;
+}
 
 export interface Pause extends Saved {
   unstable: SnapshotRecord["unstable"];
@@ -58,6 +75,8 @@ export interface WorkspaceRow {
   /** The origin's tree, which is remembered after the origin has been removed. */
   originFamily: string | null;
   driver: WorkspaceInfo["driver"];
+  /** Null unless the driver is "overlay". */
+  mounting: Mounting | null;
   /** Whether the store chose the directory. */
   managed: boolean;
   createdAt: number;

@@ -2,13 +2,22 @@
 import { mkdirSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import type { LongCall } from "../api/common.js";
-import { findPlace, type Place, placeOf } from "../capture/place.js";
+import { fingerprintOf, type Rules } from "../capture/excludes.js";
+import { Cursor, findPlace, type Place, placeOf } from "../capture/place.js";
 import type { AreaKey, DirectoryUpdate } from "../catalog/directories.js";
 import type { ByteString } from "../encoding/bytes.js";
-import { type Name, nameOf, parentOf, Scope } from "../encoding/paths.js";
+import { type Name, nameOf, parentOf, ROOT, Scope } from "../encoding/paths.js";
 import { errnoOf, failure } from "../errors.js";
 import { lookup } from "../layers/directory.js";
-import { bytesOf, type Entry, sameInode, type Tree, treeOf } from "../layers/entry.js";
+import {
+  bytesOf,
+  directoryEntry,
+  type Entry,
+  PLAIN_DIRECTORY,
+  sameInode,
+  type Tree,
+  treeOf,
+} from "../layers/entry.js";
 import type { ObjectSource } from "../objects/object.js";
 import { using } from "../platform/files.js";
 import { newId } from "../storage/layout.js";
@@ -49,6 +58,50 @@ export async function clearStaging(storage: Storage, path: string, heavy = false
   }
 }
 
+/** Builds a saved tree in an empty directory that nobody else can reach. `saved` has the rules of its capture. */
+export function checkOut(
+  storage: Storage,
+  tree: Tree,
+  saved: Rules & { trusted: boolean },
+  staging: Place,
+  call: LongCall,
+): Promise<StageOutput> {
+  const request = {
+    site: { staging, policy: { trusted: saved.trusted, touch: false } },
+    items: withContent(storage.objects, [
+      { path: ROOT, at: ROOT, entry: directoryEntry(ROOT, PLAIN_DIRECTORY, tree) },
+    ]),
+    entries: tree.entries,
+    bytes: tree.bytes,
+    fingerprint: fingerprintOf(storage.context, saved),
+  };
+  return stage(storage, request, call);
+}
+
+/** Renames all in one directory into another, but for the names that are taken there. Returns how many those are. */
+export async function moveEntries({ context, pool }: Storage, from: Place, to: Place): Promise<number> {
+  const namesIn = (place: Place): Name[] => using(new Cursor(context, place), ({ root }) => root.list()).names;
+  const [names, taken] = [namesIn(from), new Set(namesIn(to))];
+  const moves = names
+    .filter((name) => !taken.has(name))
+    .map((name) => ({ path: name, staged: name, discarded: undefined }));
+  const swap = { workspace: to, staging: from, policy: { trusted: true, touch: false }, moves, directories: [] };
+  await pool.run(swapEntries, swap, { heavy: moves.length > HEAVY_STEPS });
+  return names.length - moves.length;
+}
+
+/** New content for a directory that is in use, ready to take the place of the old. */
+export interface Exchange {
+  /** Whether it writes files without syncing them. */
+  readonly isUnsynced: boolean;
+  /** All or nothing. Returns what the catalog should then know. */
+  swap(): Promise<DirectoryUpdate>;
+  /** Takes back the swap, if there was one. */
+  unswap(): Promise<void>;
+  /** Deletes whichever side of the swap lost. */
+  clear(): Promise<void>;
+}
+
 export interface CheckoutRequest {
   workspace: Place;
   key: AreaKey;
@@ -59,7 +112,8 @@ export interface CheckoutRequest {
   fingerprint: string;
 }
 
-export class Checkout {
+export class Checkout implements Exchange {
+  readonly isUnsynced = true;
   readonly #storage: Storage;
   readonly #request: CheckoutRequest;
   readonly #swap: Swap;
@@ -114,7 +168,6 @@ export class Checkout {
     this.#staged = await stage(this.#storage, request, call);
   }
 
-  /** All or nothing. Returns what the catalog should then know. */
   async swap(): Promise<DirectoryUpdate> {
     const { key, plan } = this.#request;
     this.#log = await this.#storage.pool.run(swapEntries, this.#swap, { heavy: this.#heavy, urgent: true });
@@ -132,14 +185,12 @@ export class Checkout {
     };
   }
 
-  /** Takes back the swap, if there was one. */
   async unswap(): Promise<void> {
     if (this.#log)
       await this.#storage.pool.run(unswapEntries, { swap: this.#swap, log: this.#log }, { heavy: this.#heavy });
     this.#log = undefined;
   }
 
-  /** Deletes the staging directory, and with it whichever side of the swap lost. */
   async clear(): Promise<void> {
     const entries = this.#request.plan.moves.reduce((sum, { before }) => sum + 1 + treeOf(before).entries, 0);
     await clearStaging(this.#storage, this.#swap.staging.path, entries > 10 * HEAVY_STEPS);

@@ -18,19 +18,28 @@ import {
 } from "../layers/entry.js";
 import { decodeEntries } from "../layers/entry-codec.js";
 import { Layer } from "../layers/layer.js";
+import type { ObjectSource } from "../objects/object.js";
 import type { Storage } from "../storage/storage.js";
 import { stage } from "./stage.js";
-import type { Item, StageOutput } from "./stage-tasks.js";
+import { type Item, type StageOutput, whiteoutAt } from "./stage-tasks.js";
 
-function* itemsOf(root: Layer, markers: ReadonlyMap<Path, Path>): Generator<Item> {
+/** What a layer over `lower` puts in a directory. Only a layer over a tree that is not empty has whiteouts. */
+async function* itemsOf(
+  objects: ObjectSource,
+  root: Layer,
+  lower: Tree,
+  markers: ReadonlyMap<Path, Path>,
+): AsyncGenerator<Item> {
   const directories: [Path, Layer][] = [[ROOT, root]];
   for (let next = directories.pop(); next; next = directories.pop()) {
     const [at, { metadata, edits }] = next;
-    yield { path: at, at, entry: directoryEntry(nameOf(at), metadata ?? PLAIN_DIRECTORY, EMPTY_TREE) };
+    const own = metadata ?? (await lookup(objects, lower, at)) ?? PLAIN_DIRECTORY;
+    yield { path: at, at, entry: directoryEntry(nameOf(at), own, EMPTY_TREE) };
     for (const [name, edit] of edits) {
       const path = join(at, name);
       if (edit instanceof Layer) directories.push([path, edit]);
       else if (edit) yield { path, at: path, entry: { ...edit, link: markers.get(path) ?? ROOT } };
+      else if (await lookup(objects, lower, path)) yield whiteoutAt(path);
     }
   }
 }
@@ -56,19 +65,38 @@ async function allShortfalls(
   return [...rows.values()];
 }
 
+interface Bases {
+  /** The active snapshot's tree. */
+  base: Tree;
+  /** What the copy will be mounted over, and the marks that the mount will heed. */
+  lower: Tree;
+  marks?: string;
+}
+
 /**
  * Copies a directory, which rests on `base`, into `staging` as it is. Nothing passes through the store, so excluded
  * secrets stay out of it.
  */
-export async function copyDirectory(
+export function copyDirectory(
   storage: Storage,
   source: Source,
   base: Tree,
   staging: Place,
   call: LongCall,
 ): Promise<StageOutput> {
+  return copyChanges(storage, source, { base, lower: EMPTY_TREE }, staging, call);
+}
+
+/** Like `copyDirectory`, but makes an upper directory, and so leaves out what is outside the source's focus. */
+export async function copyChanges(
+  storage: Storage,
+  source: Source,
+  { base, lower, marks }: Bases,
+  staging: Place,
+  call: LongCall,
+): Promise<StageOutput> {
   const settings = { ...scanSettings(storage, source, false), hasShortfalls: false };
-  const findings = await scan(storage, settings, EMPTY_TREE, call);
+  const findings = await scan(storage, settings, lower, source.focus, call);
   const layer = await layerOf(storage, findings);
   let bytes = 0;
   // A file's job reads its metadata along with its bytes.
@@ -76,19 +104,30 @@ export async function copyDirectory(
     layer.set(path, fileEntry(nameOf(path), PLAIN_DIRECTORY, { ...EMPTY_CONTENT, size }));
     bytes += size;
   });
+  for (const { path } of lower.entries > 0 ? findings.linked : []) {
+    // An inode lies in one layer, so a symlink or device that has not changed goes where its other names do.
+    const unchanged = layer.get(path) === undefined && (await lookup(storage.objects, lower, path));
+    if (unchanged) layer.set(path, unchanged);
+  }
   const cancel = new SharedArrayBuffer(4);
   const onAbort = (): number => Atomics.store(new Int32Array(cancel), 0, 1);
   call.signal?.addEventListener("abort", onAbort);
   try {
     const site = {
       staging,
-      policy: { trusted: true, touch: false },
+      policy: { trusted: true, touch: false, marks },
       source: { place: source.place, key: source.key, stamp: settings.stamp, cancel },
     };
     const entries = findings.unread.length + findings.directories.length + findings.edits.length;
     const { records, shortfalls } = await stage(
       storage,
-      { site, items: itemsOf(layer, linkMarkers(findings.linked)), entries, bytes, fingerprint: "" },
+      {
+        site,
+        items: itemsOf(storage.objects, layer, lower, linkMarkers(findings.linked)),
+        entries,
+        bytes,
+        fingerprint: "",
+      },
       call,
     );
     return { records, shortfalls: await allShortfalls(storage, source, base, shortfalls) };

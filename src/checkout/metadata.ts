@@ -34,6 +34,8 @@ export interface Policy {
   trusted: boolean;
   /** Leave regular files with the time at which they were written. */
   touch: boolean;
+  /** Set for a directory that overlayfs will read: the prefix of the xattrs that it would take as instructions. */
+  marks?: string;
 }
 
 /** Capabilities, and the namespaces through which the kernel takes instructions. */
@@ -94,6 +96,10 @@ export function applyEntry(
   isNew = true,
 ): ShortfallRow | undefined {
   const allowed = policy.trusted ? entry : disarm(entry);
-  const got = setMetadata(inode, allowed, { isNew, keepTime: policy.touch && entry.type === "file" });
+  const { marks } = policy;
+  const wanted = marks
+    ? { ...allowed, xattrs: allowed.xattrs.filter(([name]) => !name.startsWith(marks)) }
+    : allowed;
+  const got = setMetadata(inode, wanted, { isNew, keepTime: policy.touch && entry.type === "file" });
   return sameMetadata(got, entry) ? undefined : shortfall(path, entry, got, !sameMetadata(allowed, entry));
 }

@@ -18,7 +18,7 @@ import type { AreaKey, ShortfallRow } from "../catalog/directories.js";
 import { type Name, nameOf, type Path, parentOf, ROOT, toText } from "../encoding/paths.js";
 import { errnoOf, failure } from "../errors.js";
 import { readPieces, wrongLength } from "../layers/content.js";
-import { EMPTY_CONTENT, type Entry, type FileEntry, fileEntry } from "../layers/entry.js";
+import { EMPTY_CONTENT, type Entry, type FileEntry, fileEntry, PLAIN_DIRECTORY, treeOf } from "../layers/entry.js";
 import { type Directory, type File, using } from "../platform/files.js";
 import { type Context, type StoreTask, task } from "../storage/context.js";
 import { creationFailure } from "./collisions.js";
@@ -46,6 +46,20 @@ export interface Item {
   path: Path;
   at: Path;
   entry: Entry;
+  isWhiteout?: true;
+}
+
+/** What overlayfs takes to mean that a path is gone. */
+export function whiteoutAt(path: Path): Item {
+  const entry = {
+    type: "char-device",
+    name: nameOf(path),
+    link: ROOT,
+    ...PLAIN_DIRECTORY,
+    major: 0,
+    minor: 0,
+  } as const;
+  return { path, at: path, entry, isWhiteout: true };
 }
 
 export interface StageOutput {
@@ -99,7 +113,8 @@ class Builder {
   /** Returns a promise only for a file that needs one: most are one chunk. */
   write(item: Item): Promise<void> | undefined {
     const { entry } = item;
-    if (entry.type !== "file") this.#writeSpecial(item);
+    if (item.isWhiteout) this.parentOf(item).createNode(nameOf(item.at), "char-device", 0, 0);
+    else if (entry.type !== "file") this.#writeSpecial(item);
     else if (this.site.source) this.#copy(item, this.site.source);
     else if (entry.listed) return this.#writeListed(item, entry);
     else {
@@ -142,7 +157,8 @@ class Builder {
     else if (entry.type !== "file" && entry.type !== "directory") {
       const { major, minor } = entry.type === "fifo" ? { major: 0, minor: 0 } : entry;
       const withheld = entry.type !== "fifo" && !this.site.policy.trusted;
-      if (withheld || !attempt(() => parent.createNode(name, entry.type, major, minor))) {
+      const wouldHide = this.site.policy.marks && entry.type === "char-device" && major + minor === 0;
+      if (withheld || wouldHide || !attempt(() => parent.createNode(name, entry.type, major, minor))) {
         this.output.shortfalls.push(shortfall(path, entry, undefined, withheld));
         return;
       }
@@ -163,11 +179,27 @@ class Builder {
     });
   }
 
+  record(
+    directory: Directory,
+    { path, entry, outline, shared }: UnfinishedItem,
+    stamp: Stamp,
+    rules: string,
+  ): void {
+    const { source } = this.site;
+    const observed = observe(directory, directory.list(), stamp);
+    const known = source
+      ? this.#sourceRecord(path, observed, source)
+      : { rules, tree: treeOf(entry).hash, outline, uncovered: [] };
+    if (!known) return;
+    const listing = shared.size > 0 ? withDoubt(observed.listing, shared) : observed.listing;
+    this.output.records.push([path, encodeRecord({ ...known, listing })]);
+  }
+
   /**
    * The record of the directory that `copy` was made from, if that has not changed since before the copy. Its stats
    * vouch for the files that it has now, but not for a name that has come or gone in between.
    */
-  sourceRecord(path: Path, copy: Observed, { place, key, stamp }: CopySource): CacheRecord | undefined {
+  #sourceRecord(path: Path, copy: Observed, { place, key, stamp }: CopySource): CacheRecord | undefined {
     const record = decodeRecord(this.context.catalog.directories.cached(key, path));
     if (!record) return undefined;
     try {
@@ -256,24 +288,16 @@ export interface UnfinishedItem extends Item {
 }
 
 /** Gives directories and large files their metadata, once all is in them, and makes the directories' cache records. */
-export const finishEntries = stageTask<UnfinishedItem, { stamp: Stamp; fingerprint: string }>(
+export const finishEntries = stageTask<UnfinishedItem, { stamp: Stamp; fingerprint: string | undefined }>(
   "finishEntries",
   (builder, item, { stamp, fingerprint }) => {
-    const { path, at, entry, outline, shared } = item;
+    const { path, at, entry } = item;
     if (entry.type !== "directory") {
       using(builder.parentOf(item).openFile(nameOf(at), "write"), (file) => builder.apply(file, item));
       return undefined;
     }
     using(builder.staging.root.openDirectory(at), (directory) => {
-      const { source } = builder.site;
-      const observed = observe(directory, directory.list(), stamp);
-      const known = source
-        ? builder.sourceRecord(path, observed, source)
-        : { rules: fingerprint, tree: entry.tree.hash, outline, uncovered: [] };
-      if (known) {
-        const listing = shared.size > 0 ? withDoubt(observed.listing, shared) : observed.listing;
-        builder.output.records.push([path, encodeRecord({ ...known, listing })]);
-      }
+      if (fingerprint !== undefined) builder.record(directory, item, stamp, fingerprint);
       if (path !== ROOT) builder.apply(directory, item);
     });
     return undefined;

@@ -39,8 +39,8 @@ export interface StageRequest {
   items: AsyncIterable<Item> | Iterable<Item>;
   entries: number;
   bytes: number;
-  /** Of the rules that the stored directories were captured under. */
-  fingerprint: string;
+  /** Of the rules that the stored directories were captured under. Without it, no cache records are made. */
+  fingerprint?: string;
   /** A name in the workspace that stays, and that this member of a hard-link group should share. */
   findOriginal?: (
     entry: Entry,

@@ -75,7 +75,7 @@ class Swapper {
     const call = (): boolean => {
       if (direction === "exchange") return parent.exchange(name, staging, staged);
       if (direction === "in") staging.move(staged, parent, name);
-      else parent.move(name, staging, staged);
+      else moveOut([parent, name], [staging, staged]);
       return true;
     };
     try {
@@ -102,6 +102,39 @@ class Swapper {
 }
 
 type Spot = [parent: Directory, name: Name];
+
+/** An overlay may refuse to rename a directory of a lower layer. Its entries are then moved one by one, or none is. */
+function moveOut([parent, name]: Spot, [to, newName]: Spot): void {
+  try {
+    parent.move(name, to, newName);
+    return;
+  } catch (error) {
+    if (errnoOf(error) !== "EXDEV") throw error;
+  }
+  to.createDirectory(newName, 0o700);
+  using(parent.openDirectory(name), (old) =>
+    using(to.openDirectory(newName), (copy) => {
+      const metadata = metadataOf(old, old.stat());
+      const moved: Name[] = [];
+      try {
+        for (const child of old.list().names) {
+          moveOut([old, child], [copy, child]);
+          moved.push(child);
+        }
+        setMetadata(copy, metadata, { isNew: false, keepTime: false });
+        parent.remove(name, true);
+      } catch (error) {
+        try {
+          for (const child of moved) copy.move(child, old, child);
+          setMetadata(old, metadata, { isNew: false, keepTime: false });
+        } catch {
+          throw halfSwapped(error);
+        }
+        throw error;
+      }
+    }),
+  );
+}
 
 /** Lets the owner write a directory. Returns the mode to give back, if it has changed that. */
 function unlock(inode: Inode): number | undefined {

@@ -1,5 +1,6 @@
 /** What crashes and the passing of time leave behind, apart from dead objects. */
 import { readdir, stat } from "node:fs/promises";
+import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { erase } from "../checkout/erase.js";
 import { unlessMissing } from "../platform/disk.js";
 import { homeOf, packPath } from "../storage/layout.js";
@@ -8,16 +9,30 @@ import type { Storage } from "../storage/storage.js";
 import { sessionOf } from "../storage/write-session.js";
 import { ifIdle } from "../tree/writer.js";
 import { commit } from "../workspace/commit.js";
-import { needsSettling, settleIfIdle } from "../workspace/recover.js";
+import { driverOf } from "../workspace/drivers/index.js";
+import { settleIfIdle, wasInterrupted } from "../workspace/recover.js";
 import { evictions } from "../workspace/undo-ring.js";
+
+async function clearDriverLeftovers(storage: Storage, row: WorkspaceRow, dryRun: boolean): Promise<number> {
+  const driver = driverOf(row);
+  const { length } = await driver.leftovers(storage, row);
+  if (dryRun || length === 0) return length;
+  // Asked again with the turn, since a revert under way has such a directory too.
+  const clear = async (): Promise<void> => {
+    const now = storage.catalog.workspaces.get(row.id);
+    for (const path of now ? await driver.leftovers(storage, now) : []) await erase(storage, path);
+  };
+  return (await ifIdle(storage, row.id, clear)) ? length : 0;
+}
 
 /** Finishes or undoes interrupted operations, and returns how many there were. */
 export async function settleWorkspaces(storage: Storage, dryRun: boolean): Promise<number> {
   const { catalog, layout, context } = storage;
   let count = 0;
   for (const row of catalog.workspaces.all()) {
+    count += await clearDriverLeftovers(storage, row, dryRun);
     // A reboot alone is left to the workspace's next use: checking it reads every file.
-    if (!needsSettling(storage, { ...row, checkoutBoot: null })) continue;
+    if (!wasInterrupted(storage, row)) continue;
     // One that cannot be settled keeps what it needs, and must not keep gc from freeing the space that it lacks.
     if (dryRun || (await settleIfIdle(storage, row).catch(() => false))) count++;
     await context.pace.breathe();

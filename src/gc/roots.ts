@@ -40,7 +40,7 @@ export function snapshotRoot(row: SnapshotRow): Root {
 export type Kept = Pick<Root, "kind" | "label"> & { saved: { roots: string } };
 
 function keptBy({ workspaces }: Catalog, row: WorkspaceRow, withExpired: boolean): Kept[] {
-  const { key, name, pause, journal, settings } = row;
+  const { key, name, pause, journal, settings, mounting } = row;
   const points = workspaces.undoPoints(key);
   const expired = withExpired ? [] : evictions(points, settings);
   const of = `of the workspace ${quote(name)}`;
@@ -50,6 +50,8 @@ function keptBy({ workspaces }: Catalog, row: WorkspaceRow, withExpired: boolean
   if (pause) kept.push({ kind: "undo", label: `the pause ${of}`, saved: pause });
   if (journal?.kind === "revert")
     kept.push({ kind: "operation", label: `a revert ${of}`, saved: journal.to.saved });
+  // An overlay's upper directory is relative to this tree, whatever has become of the snapshot that had it.
+  if (mounting) kept.push({ kind: "operation", label: `the mounted base ${of}`, saved: mounting });
   return kept;
 }
 

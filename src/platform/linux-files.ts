@@ -317,7 +317,8 @@ class OpenDirectory extends OpenInode implements Directory {
 
   exchange(name: Name, other: Directory, otherName: Name): boolean {
     if (this.#rename(name, other, otherName, RENAME_EXCHANGE) === 0) return true;
-    if (errno() === "EINVAL") return false;
+    // An overlay may give EXDEV for a directory of a lower layer.
+    if (errno() === "EINVAL" || errno() === "EXDEV") return false;
     throw systemError(errno(), "rename");
   }
 

@@ -1,20 +1,14 @@
 /** New workspaces: over an existing directory, from a snapshot, or as a copy of another. */
-import { chmod, mkdir, readdir, rmdir, stat } from "node:fs/promises";
+import { mkdir, readdir, rmdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import type { Area, LongCall } from "../api/common.js";
-import type { CreateWorkspaceOptions, ForkOptions } from "../api/workspaces.js";
-import { fingerprintOf, NO_RULES } from "../capture/excludes.js";
-import { type Place, placeOf } from "../capture/place.js";
-import type { DirectoryUpdate } from "../catalog/directories.js";
-import type { Saved, SnapshotRow } from "../catalog/snapshots.js";
+import type { LongCall } from "../api/common.js";
+import type { CreateWorkspaceOptions, DriverName, ForkOptions } from "../api/workspaces.js";
+import { NO_RULES } from "../capture/excludes.js";
+import { missingDirectory, placeOf, stagingNameOf } from "../capture/place.js";
+import type { SnapshotRow } from "../catalog/snapshots.js";
 import type { Settings, WorkspaceRow } from "../catalog/workspaces.js";
-import { createStaging } from "../checkout/checkout.js";
-import { copyDirectory } from "../checkout/copy.js";
-import { stage, withContent } from "../checkout/stage.js";
-import type { StageOutput } from "../checkout/stage-tasks.js";
-import { ROOT } from "../encoding/paths.js";
+import { checkOut } from "../checkout/checkout.js";
 import { errnoOf, failure, invalid, quote, throwIfAborted } from "../errors.js";
-import { AREAS, directoryEntry, PLAIN_DIRECTORY } from "../layers/entry.js";
 import { bootId } from "../platform/processes.js";
 import { homeOf, newId, statePathOf } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
@@ -23,19 +17,23 @@ import { resolveRef } from "../tree/refs.js";
 import { checkStatus } from "../tree/status.js";
 import { inTurn } from "../tree/writer.js";
 import { commit, registerWorkspace } from "./commit.js";
+import { asUpdate, type Original, type Prepared, type Seed } from "./drivers/driver.js";
+import { driverOf } from "./drivers/index.js";
 import { abandonCreation, land } from "./land.js";
-import { activeOf, frozen, stagingNameOf } from "./live.js";
+import { activeOf, frozen, openArea } from "./live.js";
 import { settleAbandoned } from "./recover.js";
-import { checkCompat, rulesFor } from "./restore-plan.js";
+import { checkCompat } from "./restore-plan.js";
 import { DEFAULT_SETTINGS, withSettings, workspacePath } from "./settings.js";
 
 interface Blueprint {
   name?: string;
   path?: string;
   settings: Settings;
+  driver: DriverName;
   origin?: SnapshotRow;
-  /** Builds the content in two empty directories. Without it, the directory is adopted as it is. */
-  fill?: (row: WorkspaceRow, places: Record<Area, Place>) => Promise<DirectoryUpdate[]>;
+  seed: Seed;
+  /** Whether the origin's state is restored too. */
+  withState?: boolean;
 }
 
 /** The names in a directory; undefined if it is missing. */
@@ -63,50 +61,45 @@ async function unmake(path: string, firstMade: string | undefined): Promise<void
 async function build(
   storage: Storage,
   row: WorkspaceRow,
-  staging: string | null,
-  { fill }: Blueprint,
+  blueprint: Blueprint,
+  exists: boolean,
   call: LongCall,
 ): Promise<WorkspaceRow> {
-  const { context, layout, options } = storage;
-  const parent = staging === null ? row.path : dirname(staging);
+  const { context, layout } = storage;
+  const { origin, seed, withState = false } = blueprint;
   let firstMade: string | undefined;
+  let prepared: Prepared | undefined;
   try {
     await createHome(storage, row);
-    firstMade = await mkdir(parent, { recursive: true });
-    if (staging === null || !fill) {
-      if (row.managed) await options.disk.syncDirectory(homeOf(layout, row.id));
-      return await commit(storage, { id: row.id, patch: { journal: null } });
+    if (!exists) firstMade = (await mkdir(dirname(row.path), { recursive: true })) ?? row.path;
+    prepared = await driverOf(row).prepare(storage, row, seed, call);
+    const directories = [asUpdate(row, "files", prepared)];
+    if (origin && withState) {
+      const [saved, state] = [
+        { ...NO_RULES, trusted: origin.trusted },
+        placeOf(context, statePathOf(layout, row.id)),
+      ];
+      directories.push(asUpdate(row, "state", await checkOut(storage, rootsOf(origin).state, saved, state, call)));
     }
-    // The staging directory may become the workspace, and is then to have the mode that mkdir gives here.
-    await mkdir(staging);
-    const { mode } = await stat(staging);
-    await rmdir(staging);
-    const directories = await fill(row, {
-      files: createStaging(storage, staging),
-      state: placeOf(context, statePathOf(layout, row.id)),
-    });
     throwIfAborted(call.signal);
-    if (parent !== row.path) await chmod(staging, mode & 0o7777);
-    return await land(
-      storage,
-      await commit(storage, {
-        id: row.id,
-        patch: { journal: { kind: "land", staging }, checkoutBoot: bootId() },
-        directories,
-      }),
-    );
+    const patch = { ...prepared.patch, checkoutBoot: prepared.isUnsynced || withState ? bootId() : null };
+    return await land(storage, await commit(storage, { id: row.id, patch, directories }));
   } catch (error) {
     // If this fails too, the journal is still there for the next call that finds it.
     await abandonCreation(storage, row).catch(() => {});
-    await unmake(parent, firstMade);
+    await unmake(row.path, firstMade);
     throw error;
+  } finally {
+    prepared?.release?.();
   }
 }
 
 async function establish(storage: Storage, blueprint: Blueprint, call: LongCall): Promise<WorkspaceRow> {
+  driverOf(blueprint).check(storage);
   await settleAbandoned(storage);
   const id = newId();
-  const { name = id, settings, origin, fill } = blueprint;
+  const { name = id, settings, driver, origin, seed } = blueprint;
+  const fill = seed.snapshot ?? seed.original;
   const managed = blueprint.path === undefined;
   const path =
     blueprint.path === undefined
@@ -131,7 +124,8 @@ async function establish(storage: Storage, blueprint: Blueprint, call: LongCall)
       origin: origin?.id ?? null,
       journal: { kind: "create", staging },
       originFamily: origin?.family ?? null,
-      driver: "directory",
+      driver,
+      mounting: null,
       managed,
       createdAt: Date.now(),
       settings,
@@ -139,38 +133,18 @@ async function establish(storage: Storage, blueprint: Blueprint, call: LongCall)
       checkoutBoot: null,
       recovery: null,
     });
-    return build(storage, row, staging, blueprint, call);
+    return build(storage, row, blueprint, present !== undefined, call);
   });
 }
 
-function asUpdate({ key }: WorkspaceRow, area: Area, { records, shortfalls }: StageOutput): DirectoryUpdate {
-  return { workspace: key, area, cache: records, shortfalls };
-}
-
-function checkOut(
-  storage: Storage,
-  saved: Saved,
-  area: Area,
-  staging: Place,
-  call: LongCall,
-): Promise<StageOutput> {
-  const tree = rootsOf(saved)[area];
-  const request = {
-    site: { staging, policy: { trusted: saved.trusted, touch: false } },
-    items: withContent(storage.objects, [
-      { path: ROOT, at: ROOT, entry: directoryEntry(ROOT, PLAIN_DIRECTORY, tree) },
-    ]),
-    entries: tree.entries,
-    bytes: tree.bytes,
-    fingerprint: fingerprintOf(storage.context, rulesFor(area, saved)),
-  };
-  return stage(storage, request, call);
-}
-
 export function createWorkspace(storage: Storage, options: CreateWorkspaceOptions): Promise<WorkspaceRow> {
-  const { name, path, from } = options;
+  const { name, path, from, driver = "directory" } = options;
   if (from === undefined)
-    return establish(storage, { name, path, settings: withSettings(DEFAULT_SETTINGS, options) }, options);
+    return establish(
+      storage,
+      { name, path, driver, settings: withSettings(DEFAULT_SETTINGS, options), seed: {} },
+      options,
+    );
   return holding(
     storage,
     "fork",
@@ -184,14 +158,11 @@ export function createWorkspace(storage: Storage, options: CreateWorkspaceOption
       );
       const withState = options.state !== false && roots.state.entries > 0;
       if (withState) checkCompat(origin, settings.compat);
-      const fill: Blueprint["fill"] = async (row, places) => {
-        const updates: DirectoryUpdate[] = [];
-        for (const area of withState ? AREAS : (["files"] as const)) {
-          updates.push(asUpdate(row, area, await checkOut(storage, origin, area, places[area], options)));
-        }
-        return updates;
-      };
-      return establish(storage, { name, path, settings, origin, fill }, options);
+      return establish(
+        storage,
+        { name, path, driver, settings, origin, seed: { snapshot: origin }, withState },
+        options,
+      );
     },
   );
 }
@@ -201,16 +172,19 @@ export function forkWorkspace(storage: Storage, source: WorkspaceRow, options: F
   checkStatus(storage.context, source, "fork it");
   const { name, path, labels } = options;
   const origin = activeOf(storage, source);
-  const from = {
-    place: placeOf(storage.context, source.path),
-    key: { workspace: source.key, area: "files" } as const,
-    rules: NO_RULES,
-    stagingName: stagingNameOf(source),
-  };
-  const fill: Blueprint["fill"] = async (row, { files }) => {
-    const copied = await frozen(options, () => copyDirectory(storage, from, rootsOf(origin).files, files, options));
-    return [asUpdate(row, "files", copied)];
+  const place = openArea(storage, source, "files");
+  if (!place) throw missingDirectory(source.path);
+  const original: Original = {
+    row: source,
+    source: {
+      place,
+      key: { workspace: source.key, area: "files" },
+      rules: NO_RULES,
+      stagingName: stagingNameOf(source),
+    },
+    base: rootsOf(origin).files,
+    whileStill: (read) => frozen(options, read),
   };
   const settings = withSettings(source.settings, { labels });
-  return establish(storage, { name, path, settings, origin, fill }, options);
+  return establish(storage, { name, path, driver: source.driver, settings, origin, seed: { original } }, options);
 }

@@ -2,14 +2,15 @@ import { rename } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { Area } from "../api/common.js";
 import type { DestroyOptions, DestroyResult } from "../api/workspaces.js";
-import { findPlace } from "../capture/place.js";
+import { findPlace, placeOf } from "../capture/place.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
+import { moveEntries } from "../checkout/checkout.js";
 import { erase } from "../checkout/erase.js";
 import { toText } from "../encoding/paths.js";
 import { quote, throwIfAborted, VarveError } from "../errors.js";
 import { kindOf } from "../layers/describe.js";
 import { diffTrees } from "../layers/diff.js";
-import { hasMountsBelow } from "../platform/mounts.js";
+import { mountsBelow } from "../platform/mounts.js";
 import { Draft } from "../storage/draft.js";
 import { homeOf } from "../storage/layout.js";
 import { withReserve } from "../storage/reserve.js";
@@ -18,6 +19,7 @@ import { rootsOf } from "../tree/holds.js";
 import { removeTakenBy } from "../tree/remove.js";
 import { liveRuns, workspaceBusy } from "../tree/status.js";
 import { commit, forgetWorkspace } from "./commit.js";
+import { driverOf } from "./drivers/index.js";
 import { activeOf, captureLive } from "./live.js";
 
 function unsaved({ id, name }: WorkspaceRow, what: string, details: object): VarveError {
@@ -32,6 +34,7 @@ async function checkNothingIsLost(
   options: DestroyOptions,
 ): Promise<void> {
   if (row.pause) throw unsaved(row, "its pause", { paused: true });
+  if (areas.includes("files")) await driverOf(row).attach(storage, row);
   const draft = new Draft(storage);
   const base = rootsOf(activeOf(storage, row));
   const { signal, onProgress } = options;
@@ -53,7 +56,15 @@ async function checkNothingIsLost(
 
 /** Deletes only what is surely ours: a directory that the caller named may have been taken into use since a crash. */
 export async function finishDestroy(storage: Storage, row: WorkspaceRow): Promise<void> {
-  if (row.journal?.kind === "destroy" && row.journal.trash !== null) await erase(storage, row.journal.trash);
+  const { trash = null, copy = null } = row.journal?.kind === "destroy" ? row.journal : {};
+  if (trash !== null) await erase(storage, trash);
+  const copied = copy === null ? undefined : findPlace(storage.context, copy);
+  if (copied) {
+    // Where a name has been taken since, ours stays in the copy.
+    if ((await moveEntries(storage, copied, placeOf(storage.context, row.path))) === 0)
+      await erase(storage, copied.path);
+    await storage.options.disk.syncDirectory(row.path);
+  }
   await erase(storage, homeOf(storage.layout, row.id));
   await withReserve(storage, () => storage.transact(forgetWorkspace, row.key));
 }
@@ -61,7 +72,7 @@ export async function finishDestroy(storage: Storage, row: WorkspaceRow): Promis
 /** Takes the directory out of sight in one rename where it can. One that holds a mount or the store is emptied in place. */
 async function discardDirectory(storage: Storage, { path }: WorkspaceRow, trash: string): Promise<void> {
   if (!findPlace(storage.context, path)) return;
-  const holdsOthers = storage.layout.root.startsWith(`${path}/`) || (await hasMountsBelow(path));
+  const holdsOthers = storage.layout.root.startsWith(`${path}/`) || mountsBelow(path).length > 0;
   if (
     holdsOthers ||
     !(await rename(path, trash).then(
@@ -86,14 +97,17 @@ export async function destroyWorkspace(
   throwIfAborted(options.signal);
 
   const trash = deletedFiles && !managed ? join(dirname(path), `.varve-trash-${id}`) : null;
-  const patch = {
-    journal: { kind: "destroy", trash },
-    active: null,
-    default: null,
-    origin: null,
-    pause: null,
-  } as const;
-  const doomed = await withReserve(storage, () => commit(storage, { id, patch }));
+  const driver = driverOf(row);
+  const forget = async (): Promise<WorkspaceRow> => {
+    const copy = await driver.release(storage, row, !deletedFiles, options);
+    const journal = { kind: "destroy", trash, copy } as const;
+    const patch = { journal, active: null, default: null, origin: null, pause: null };
+    return withReserve(storage, () => commit(storage, { id, patch }));
+  };
+  const doomed = await forget().catch(async (error) => {
+    if (!storage.catalog.workspaces.get(id)?.journal) await driver.attach(storage, row).catch(() => {});
+    throw error;
+  });
   for (const run of runs) storage.leases.release("run", run.id);
   storage.leases.release("writer", id);
   if (trash !== null) await discardDirectory(storage, row, trash);

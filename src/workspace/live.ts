@@ -3,25 +3,30 @@ import type { Area, LongCall } from "../api/common.js";
 import type { SkippedPath } from "../api/files.js";
 import type { FreezeHooks } from "../api/workspaces.js";
 import { Capture, type Captured } from "../capture/capture.js";
-import { NO_RULES, type Rules, readIgnoreFile } from "../capture/excludes.js";
-import { findPlace, missingDirectory } from "../capture/place.js";
+import { fingerprintOf, NO_RULES, type Rules, readIgnoreFile } from "../capture/excludes.js";
+import { findPlace, missingDirectory, type Place, stagingNameOf } from "../capture/place.js";
 import type { DirectoryUpdate } from "../catalog/directories.js";
 import type { Saved, SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { comparePaths, toText } from "../encoding/paths.js";
 import { VarveError } from "../errors.js";
-import { AREAS, EMPTY_TREE, type Roots } from "../layers/entry.js";
+import { AREAS, EMPTY_TREE, type Roots, type Tree } from "../layers/entry.js";
 import { formatRoots } from "../layers/entry-codec.js";
 import type { Draft } from "../storage/draft.js";
 import { statePathOf } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
+import { rootsOf } from "../tree/holds.js";
+import { driverOf } from "./drivers/index.js";
 
 export function directoryOf({ layout }: Storage, row: WorkspaceRow, area: Area): string {
   return area === "files" ? row.path : statePathOf(layout, row.id);
 }
 
-export function stagingNameOf({ id }: Pick<WorkspaceRow, "id">): string {
-  return `.varve-staging-${id}`;
+/** Undefined if the directory is lost. */
+export function openArea(storage: Storage, row: WorkspaceRow, area: Area): Place | undefined {
+  return area === "files"
+    ? driverOf(row).open(storage, row)
+    : findPlace(storage.context, directoryOf(storage, row, area));
 }
 
 export function activeOf({ catalog }: Storage, { active }: WorkspaceRow): SnapshotRow | undefined {
@@ -74,6 +79,16 @@ export async function frozen<Result>(hooks: FreezeHooks, work: () => Promise<Res
   return result;
 }
 
+/** Whether a tree is known to hold nothing that the rules leave out. */
+function follows(storage: Storage, row: WorkspaceRow, tree: Tree, rules: Rules): boolean {
+  const fingerprint = fingerprintOf(storage.context, rules);
+  if (fingerprint === "" || tree.entries === 0) return true;
+  const active = activeOf(storage, row);
+  return (
+    rootsOf(active).files.hash === tree.hash && fingerprintOf(storage.context, active as Rules) === fingerprint
+  );
+}
+
 /** Captures the workspace over `base`, which the caller keeps from gc. */
 export async function captureLive(
   storage: Storage,
@@ -90,12 +105,14 @@ export async function captureLive(
   const read = async (area: Area): Promise<Pick<Capture, "finish">> => {
     const key = { workspace: row.key, area };
     const path = directoryOf(storage, row, area);
-    const place = areas.includes(area) ? findPlace(context, path) : undefined;
+    const place = areas.includes(area) ? openArea(storage, row, area) : undefined;
     if (areas.includes(area) && !place && !options.missingIsEmpty) throw missingDirectory(path);
     if (area === "files") rules.ignored = options.ignored ?? readIgnoreFile(context, place, ignoreFile);
     if (place) {
       const source = { place, key, rules: area === "files" ? rules : NO_RULES, stagingName: stagingNameOf(row) };
-      return Capture.read(storage, draft, source, base[area], options);
+      const known = area === "files" && follows(storage, row, base.files, rules) ? base.files : undefined;
+      const hints = area === "files" ? await driverOf(row).narrow(storage, row, known) : {};
+      return Capture.read(storage, draft, { ...source, ...hints }, base[area], options);
     }
     const tree = areas.includes(area) ? EMPTY_TREE : base[area];
     return { finish: async () => ({ tree, uncovered: new Map(), unstable: [], update: key }) };

@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { Recovery } from "../api/workspaces.js";
-import { Cursor, findPlace, isGone } from "../capture/place.js";
+import { Cursor, findPlace, isGone, stagingNameOf } from "../capture/place.js";
 import { isVisible, type Journal, type WorkspaceRow } from "../catalog/workspaces.js";
 import { clearStaging } from "../checkout/checkout.js";
 import { type Path, parsePath, ROOT, toText } from "../encoding/paths.js";
@@ -10,6 +10,7 @@ import { kindOf } from "../layers/describe.js";
 import { bothDirectories, diffTrees } from "../layers/diff.js";
 import { AREAS, type Roots, sameContent, sameMtime, type Tree } from "../layers/entry.js";
 import { using } from "../platform/files.js";
+import { poll } from "../platform/locks.js";
 import { bootId } from "../platform/processes.js";
 import { Draft } from "../storage/draft.js";
 import type { Storage } from "../storage/storage.js";
@@ -17,8 +18,9 @@ import { rootsOf } from "../tree/holds.js";
 import { ifIdle } from "../tree/writer.js";
 import { commit } from "./commit.js";
 import { finishDestroy } from "./destroy.js";
+import { driverOf } from "./drivers/index.js";
 import { abandonCreation, land } from "./land.js";
-import { activeOf, captureLive, directoryOf, stagingNameOf } from "./live.js";
+import { activeOf, captureLive, directoryOf } from "./live.js";
 import { restore } from "./restore.js";
 
 const MAX_SUSPECTS = 1000;
@@ -31,9 +33,12 @@ function wasRebooted({ checkoutBoot }: WorkspaceRow): boolean {
   return checkoutBoot !== null && checkoutBoot !== bootId();
 }
 
-export function needsSettling(storage: Storage, row: WorkspaceRow): boolean {
-  if (row.journal || (wasRebooted(row) && !row.pause)) return true;
-  return stagingPaths(storage, row).some((path) => existsSync(path));
+export function wasInterrupted(storage: Storage, row: WorkspaceRow): boolean {
+  return row.journal !== null || stagingPaths(storage, row).some((path) => existsSync(path));
+}
+
+function needsSettling(storage: Storage, row: WorkspaceRow): boolean {
+  return wasInterrupted(storage, row) || (wasRebooted(row) && !row.pause) || driverOf(row).isDetached(storage, row);
 }
 
 /** Whether a half-swapped tree holds anything that is neither where the swap began nor where it was going. */
@@ -121,7 +126,7 @@ async function checkAfterReboot(storage: Storage, row: WorkspaceRow): Promise<vo
 
 /**
  * Returns the workspace as it then is; undefined if it is no more. A caller that is about to revert or destroy may say
- * `despite`, so that a revert that can never be finished does not block the way out.
+ * `despite`, so that a revert that can never be finished, or a mount that fails, does not block the way out.
  */
 export async function settle(storage: Storage, id: string, despite = false): Promise<WorkspaceRow | undefined> {
   const current = (): WorkspaceRow | undefined => storage.catalog.workspaces.get(id);
@@ -133,6 +138,12 @@ export async function settle(storage: Storage, id: string, despite = false): Pro
   if (journal?.kind === "land") await land(storage, row);
   row = current();
   if (!row) return undefined;
+  try {
+    await driverOf(row).attach(storage, row);
+  } catch (error) {
+    if (despite) return row;
+    throw error;
+  }
   for (const path of stagingPaths(storage, row)) await clearStaging(storage, path);
   if (wasRebooted(row) && !row.pause) await checkAfterReboot(storage, row);
   if (journal?.kind === "revert") {
@@ -152,6 +163,14 @@ export async function settleIfIdle(storage: Storage, row: WorkspaceRow, despite 
     needsSettling(storage, row) &&
     ifIdle(storage, row.id, () => settle(storage, row.id, despite))
   );
+}
+
+/** For a caller that reads the files without a turn. It waits only while another call has them unmounted. */
+export async function settleForLook(storage: Storage, row: WorkspaceRow): Promise<void> {
+  const { readOnly, lockTimeoutMs } = storage.options;
+  const isReady = async (): Promise<true | undefined> =>
+    (await settleIfIdle(storage, row)) || readOnly || !driverOf(row).isDetached(storage, row) || undefined;
+  await poll(isReady, lockTimeoutMs);
 }
 
 /** Clears away the workspaces that were being made or destroyed by processes that have died, and frees their names. */

@@ -4,21 +4,21 @@
  *   1. capture   the live layer, as the undo point and as what the plan starts from
  *   2. stage     all that is new, checked against its hashes, beside the files
  *   3. journal   commit the undo point and the destination
- *   4. swap      by renames, taken back on failure
+ *   4. swap      by renames, or as the driver does it; taken back on failure
  *   5. commit    move active, and clear the journal
  *
  * After a crash between 3 and 5, the same steps run again from wherever the files then are.
  */
-import { mkdirSync } from "node:fs";
-import { rmdir } from "node:fs/promises";
+
+import { mkdir, rmdir } from "node:fs/promises";
 import type { Area } from "../api/common.js";
 import type { RestoreOptions, RevertResult } from "../api/workspaces.js";
 import { fingerprintOf } from "../capture/excludes.js";
-import { findPlace, placeOf } from "../capture/place.js";
+import { placeOf, stagingNameOf } from "../capture/place.js";
 import { describeShortfall } from "../capture/shortfalls.js";
 import type { DirectoryUpdate } from "../catalog/directories.js";
 import type { Destination, Journal, UndoRow, WorkspaceRow } from "../catalog/workspaces.js";
-import { Checkout } from "../checkout/checkout.js";
+import { Checkout, type Exchange } from "../checkout/checkout.js";
 import { halfSwapped } from "../checkout/swap.js";
 import { toText } from "../encoding/paths.js";
 import { failure, throwIfAborted, VarveError } from "../errors.js";
@@ -30,7 +30,8 @@ import type { Storage } from "../storage/storage.js";
 import { WriteSession } from "../storage/write-session.js";
 import { rootsOf } from "../tree/holds.js";
 import { type Commit, commit } from "./commit.js";
-import { activeOf, captureLive, directoryOf, frozen, type Live, stagingNameOf, withoutRecovery } from "./live.js";
+import { driverOf } from "./drivers/index.js";
+import { activeOf, captureLive, directoryOf, frozen, type Live, openArea, withoutRecovery } from "./live.js";
 import { checkPathsExist, describePlans, hasSteps, type Plans, planRestore, rulesFor } from "./restore-plan.js";
 import { evictions, isExpired, isWorthKeeping } from "./undo-ring.js";
 
@@ -62,9 +63,10 @@ class Restoration {
   readonly #options: RestoreOptions;
   readonly #draft: Draft;
   readonly #base: Roots;
-  /** Directories that were missing. */
-  readonly #rebuilt: string[] = [];
-  #checkouts: Checkout[] = [];
+  /** For each directory that was missing, what takes its rebuilding back. */
+  readonly #rebuilt: (() => Promise<unknown>)[] = [];
+  #checkouts: Exchange[] = [];
+  #inPlace = false;
 
   constructor(
     storage: Storage,
@@ -97,6 +99,7 @@ class Restoration {
   async run(): Promise<RevertResult> {
     const { to, checkPaths } = this.#request;
     const { dryRun = false, rescan, freeze } = this.#options;
+    await driverOf(this.#row).attach(this.#storage, this.#row);
     let live = await this.#capture(rescan);
     if (checkPaths) await checkPathsExist(this.#draft, live, to);
     let plans = await planRestore(this.#draft, live, to);
@@ -117,14 +120,21 @@ class Restoration {
           await this.#stage(live, plans);
         }
         throwIfAborted(this.#options.signal);
-        result = { active, dryRun, ...describePlans(plans), ...(await this.#swap(live, plans, active)) };
+        const swapped = await this.#swap(live, plans, active).catch(async (error) => {
+          if (failure(error).details.reason !== "mount-busy") throw error;
+          // Something has come to use the mount since it was found idle.
+          this.#inPlace = true;
+          await this.#stage(live, plans);
+          return this.#swap(live, plans, active);
+        });
+        result = { active, dryRun, ...describePlans(plans), ...swapped };
         return result;
       });
     } catch (error) {
       if (result) throw thawFailed(failure(error), result);
       await this.#clear();
       // Left empty, a directory that was lost would pass for one in which everything was deleted.
-      await Promise.allSettled(this.#rebuilt.map((path) => rmdir(path)));
+      await Promise.allSettled(this.#rebuilt.map((takeBack) => takeBack()));
       throw error;
     } finally {
       await this.#clear();
@@ -133,20 +143,22 @@ class Restoration {
 
   async #stage(live: Live, plans: Plans): Promise<void> {
     const { context } = this.#storage;
-    const { saved, touch } = this.#request.to;
+    const { to } = this.#request;
+    const { saved, touch } = to;
     await this.#clear();
     for (const area of AREAS) {
       const path = directoryOf(this.#storage, this.#row, area);
-      try {
-        // Not its parents: if they are missing too, a disk is more likely unmounted than a workspace deleted.
-        if (!findPlace(context, path)) {
-          mkdirSync(path, { recursive: area === "state" || this.#row.managed });
-          this.#rebuilt.push(path);
-        }
-      } catch (error) {
-        throw failure(error, "rebuild the directory", path);
-      }
+      if (!openArea(this.#storage, this.#row, area)) await this.#rebuild(area, path);
       if (!hasSteps(plans[area])) continue;
+      const request = { to, plan: plans.files, uncovered: [...live.files.uncovered.keys()] };
+      const whole =
+        area === "files" &&
+        !this.#inPlace &&
+        (await driverOf(this.#row).replace(this.#storage, this.#row, request, this.#options));
+      if (whole) {
+        this.#checkouts.push(whole);
+        continue;
+      }
       const checkout = new Checkout(this.#storage, {
         workspace: placeOf(context, path),
         key: { workspace: this.#row.key, area },
@@ -158,6 +170,17 @@ class Restoration {
       });
       this.#checkouts.push(checkout);
       await checkout.stage(this.#draft, this.#options);
+    }
+  }
+
+  async #rebuild(area: Area, path: string): Promise<void> {
+    try {
+      if (area === "state") await mkdir(path, { recursive: true });
+      this.#rebuilt.push(
+        area === "state" ? () => rmdir(path) : await driverOf(this.#row).rebuild(this.#storage, this.#row),
+      );
+    } catch (error) {
+      throw failure(error, "rebuild the directory", path);
     }
   }
 
@@ -235,7 +258,8 @@ class Restoration {
     const updates: DirectoryUpdate[] = [];
     try {
       for (const checkout of this.#checkouts) updates.push(await checkout.swap());
-      await finish(updates, restored, bootId());
+      const isUnsynced = this.#checkouts.some((checkout) => checkout.isUnsynced);
+      await finish(updates, restored, isUnsynced ? bootId() : this.#row.checkoutBoot);
     } catch (error) {
       await this.#takeBack(error, added);
       throw error;

@@ -10,6 +10,7 @@ import { errnoOf, invalid, quote } from "../errors.js";
 import { statePathOf } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
 import { statusOf } from "../tree/status.js";
+import { driverOf } from "./drivers/index.js";
 
 export const DEFAULT_SETTINGS: Settings = {
   exclude: [],
@@ -87,7 +88,8 @@ export async function workspacePath({ layout }: Storage, given: string): Promise
   return path;
 }
 
-export function describeWorkspace({ context, layout }: Storage, row: WorkspaceRow): WorkspaceInfo {
+export function describeWorkspace(storage: Storage, row: WorkspaceRow): WorkspaceInfo {
+  const { context, layout } = storage;
   const { id, name, path, driver, active, origin, recovery } = row;
   const [statePath, createdAt] = [statePathOf(layout, id), new Date(row.createdAt).toISOString()];
   const status = statusOf(context, row);
@@ -97,6 +99,7 @@ export function describeWorkspace({ context, layout }: Storage, row: WorkspaceRo
     path,
     statePath,
     driver,
+    ...driverOf(row).describe(storage, row),
     createdAt,
     status,
     active,

@@ -4,7 +4,6 @@ import type { Area, LongCall, Ref } from "../api/common.js";
 import type { Change, ChangesOptions, Resolution } from "../api/files.js";
 import type { Snapshot } from "../api/snapshots.js";
 import type * as Api from "../api/workspaces.js";
-import { placeOf } from "../capture/place.js";
 import { describeShortfall } from "../capture/shortfalls.js";
 import { isVisible, type RunRow, type WorkspaceRow } from "../catalog/workspaces.js";
 import { AREAS } from "../layers/entry.js";
@@ -17,9 +16,10 @@ import { liveRuns } from "../tree/status.js";
 import { asWriter, inTurn, isInHook, WriterLease, withTracedHooks } from "../tree/writer.js";
 import { commit } from "./commit.js";
 import { forkWorkspace } from "./create.js";
+import { driverOf } from "./drivers/index.js";
 import { liveChanges, resolveLive } from "./inspect.js";
 import { cleanUpAfterRuns, cleanup, endedRuns, endRun, pause, resume, startRun } from "./lifecycle.js";
-import { settle, settleIfIdle } from "./recover.js";
+import { settle, settleForLook, settleIfIdle } from "./recover.js";
 import { revert, undo, undoRing } from "./revert.js";
 import { describeWorkspace, SETTINGS_CHECKS, withSettings, workspacePath } from "./settings.js";
 import { takeSnapshot } from "./snapshot.js";
@@ -67,10 +67,10 @@ export class WorkspaceHandle implements Api.Workspace {
     return describeWorkspace(this.#storage, this.#remember(row));
   }
 
-  /** `despite` goes on although an interrupted revert cannot be finished. */
-  #read<Result>(work: (row: WorkspaceRow) => Result | Promise<Result>, despite = true): Promise<Result> {
+  /** It goes on although an interrupted revert cannot be finished, or the workspace cannot be mounted. */
+  #read<Result>(work: (row: WorkspaceRow) => Result | Promise<Result>): Promise<Result> {
     return this.#storage.gate.call(async () => {
-      await settleIfIdle(this.#storage, this.#row(), despite);
+      await settleIfIdle(this.#storage, this.#row(), true);
       return work(this.#row());
     });
   }
@@ -108,7 +108,7 @@ export class WorkspaceHandle implements Api.Workspace {
           settings.path === undefined || settings.path === row.path
             ? row.path
             : await workspacePath(storage, settings.path);
-        if (path !== row.path) placeOf(storage.context, path);
+        const driver = driverOf(row);
         const patch = {
           name: settings.name ?? row.name,
           path,
@@ -117,7 +117,11 @@ export class WorkspaceHandle implements Api.Workspace {
         };
         // Runs that died while there was no `autoDelete` owe no cleanup.
         const drop = row.settings.autoDelete === null ? endedRuns(storage, row).ended : [];
-        return this.#describe(await commit(storage, { id: row.id, patch, runs: { drop } }));
+        const change = { id: row.id, patch, runs: { drop } };
+        if (path === row.path) return this.#describe(await commit(storage, change));
+        await driver.move(storage, row, path);
+        // At the new path or, if that is refused, at the old one.
+        return this.#describe(await commit(storage, change).finally(() => driver.attach(storage, this.#row())));
       });
     });
   }
@@ -131,17 +135,18 @@ export class WorkspaceHandle implements Api.Workspace {
     const row = (): WorkspaceRow => this.#row();
     async function* changes(): AsyncGenerator<Change> {
       check.options(options, { ...CHANGES_OPTIONS, since: check.orNull(check.ref), rescan: check.flag });
-      await settleIfIdle(storage, row());
+      await settleForLook(storage, row());
       yield* liveChanges(storage, row().id, options);
     }
     return storage.gate.iterate(changes());
   }
 
   resolve(path: string, options: LongCall & { area?: Area } = {}): Promise<Resolution | undefined> {
-    return this.#read((row) => {
+    return this.#storage.gate.call(async () => {
       check.options(options, { ...check.LONG_CALL, area: check.area });
-      return resolveLive(this.#storage, row, path, options);
-    }, false);
+      await settleForLook(this.#storage, this.#row());
+      return resolveLive(this.#storage, this.#row(), path, options);
+    });
   }
 
   unapplied(): Promise<Api.Unapplied[]> {

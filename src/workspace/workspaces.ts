@@ -1,12 +1,12 @@
 import * as check from "../api/check.js";
 import type { Workspaces } from "../api/workspaces.js";
 import { isVisible, type WorkspaceRow } from "../catalog/workspaces.js";
-import { VarveError } from "../errors.js";
 import type { Storage } from "../storage/storage.js";
 import { resolveWorkspace } from "../tree/refs.js";
 import { asWriter } from "../tree/writer.js";
 import { createWorkspace } from "./create.js";
 import { destroyWorkspace } from "./destroy.js";
+import { driverOf } from "./drivers/index.js";
 import { settleIfIdle } from "./recover.js";
 import { canonicalPath, describeWorkspace, SETTINGS_CHECKS } from "./settings.js";
 import { settled, WorkspaceHandle, WRITE_CALL } from "./workspace.js";
@@ -14,26 +14,21 @@ import { settled, WorkspaceHandle, WRITE_CALL } from "./workspace.js";
 export function storeWorkspaces(storage: Storage): Workspaces {
   const { catalog, gate } = storage;
 
-  /** A host may go straight to the files, so what a crash left half done is settled before it gets the path. */
+  /** A host may go straight to the files, so they are mounted, and what a crash left half done is settled, before it gets the path. */
   async function open(row: WorkspaceRow): Promise<WorkspaceHandle> {
-    if (row.journal) await settleIfIdle(storage, row, true);
+    if (row.journal || driverOf(row).isDetached(storage, row)) await settleIfIdle(storage, row, true);
     return new WorkspaceHandle(storage, row);
   }
 
   return {
     create: (options = {}) =>
       storage.change(async () => {
-        if ((options?.driver as string) === "overlay") {
-          throw new VarveError("UNSUPPORTED", 'This varve has no overlay driver. Use the "directory" driver.', {
-            reason: "driver",
-          });
-        }
         check.options(options, {
           ...SETTINGS_CHECKS,
           ...check.LONG_CALL,
           from: check.ref,
           state: check.flag,
-          driver: check.oneOf("directory"),
+          driver: check.oneOf("directory", "overlay"),
         });
         return new WorkspaceHandle(storage, await createWorkspace(storage, options));
       }),

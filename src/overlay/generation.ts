@@ -1,0 +1,134 @@
+/**
+ * The upper directory of one mount of a workspace. A revert that swaps the mount begins a new generation.
+ *
+ *   workspaces/ID/mounts/GENERATION/upper           the live layer, relative to the tree that is mounted
+ *   workspaces/ID/mounts/GENERATION/work            the kernel's own
+ *   workspaces/ID/mounts/GENERATION/mounting.json   what it rests on, should the catalog be lost
+ */
+import { existsSync, statSync } from "node:fs";
+import { mkdir, readdir, readFile, statfs, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { metadataOf } from "../capture/metadata.js";
+import type { Place } from "../capture/place.js";
+import type { Mounting } from "../catalog/workspaces.js";
+import { createStaging } from "../checkout/checkout.js";
+import { erase } from "../checkout/erase.js";
+import { attempt, setMetadata } from "../checkout/metadata.js";
+import type { ByteString } from "../encoding/bytes.js";
+import { failure, quote } from "../errors.js";
+import { unlessMissing } from "../platform/disk.js";
+import { using } from "../platform/files.js";
+import { homeOf, type Layout, newId } from "../storage/layout.js";
+import type { Storage } from "../storage/storage.js";
+import { type Marks, unsupported } from "./host.js";
+import type { CachedLayer } from "./layer.js";
+import { SyncList } from "./sync.js";
+
+const OVERLAYFS_MAGIC = 0x794c7630;
+const DESCRIPTION = "mounting.json";
+
+function generationsOf(layout: Layout, workspace: string): string {
+  return join(homeOf(layout, workspace), "mounts");
+}
+
+export function pathsOf(
+  layout: Layout,
+  workspace: string,
+  generation: string,
+): Record<"root" | "upper" | "work" | "index", string> {
+  const root = join(generationsOf(layout, workspace), generation);
+  return { root, upper: join(root, "upper"), work: join(root, "work"), index: join(root, "work", "index") };
+}
+
+/** Without xattrs the kernel would mount all the same, and fail later, when a directory is deleted and made again. */
+export async function checkFileSystem(
+  { context, layout }: Storage,
+  workspace: string,
+  marks: Marks,
+): Promise<void> {
+  const home = homeOf(layout, workspace);
+  const probe = marks.replace("overlay.", "varve") as ByteString;
+  const holdsMarks = using(context.files.openDirectory(home), (directory) =>
+    attempt(() => {
+      directory.setXattr(probe, probe);
+      directory.removeXattr(probe);
+    }),
+  );
+  const isOverlay = (await statfs(home)).type === OVERLAYFS_MAGIC;
+  if (holdsMarks && !isOverlay) return;
+  const flaw = isOverlay ? "is an overlay itself" : "has no xattrs";
+  throw unsupported(
+    "filesystem",
+    `the filesystem of the store ${quote(layout.root)} ${flaw}. Keep it on ext4, XFS or btrfs`,
+  );
+}
+
+/** An upper directory that is being filled. Nothing is mounted on it yet. */
+export class NewGeneration {
+  readonly mounting: Mounting;
+  readonly upper: Place;
+  /** Relative to the workspace's home. */
+  readonly unsynced: SyncList;
+  readonly #storage: Storage;
+  readonly #root: string;
+
+  private constructor(storage: Storage, workspace: string, mounting: Mounting, upper: Place) {
+    this.mounting = mounting;
+    this.upper = upper;
+    this.unsynced = new SyncList(homeOf(storage.layout, workspace));
+    this.#storage = storage;
+    this.#root = pathsOf(storage.layout, workspace, mounting.generation).root;
+    for (const path of ["mounts", `mounts/${mounting.generation}`, this.upperInHome]) this.unsynced.add(path);
+  }
+
+  get upperInHome(): string {
+    return `mounts/${this.mounting.generation}/upper`;
+  }
+
+  static async create(storage: Storage, workspace: string, layer: CachedLayer): Promise<NewGeneration> {
+    const { key, roots, trusted, marks } = layer;
+    const mounting: Mounting = { generation: newId(), layer: key, roots, trusted, marks, carry: null };
+    const { root, upper, work } = pathsOf(storage.layout, workspace, mounting.generation);
+    try {
+      await mkdir(work, { recursive: true, mode: 0o700 });
+      await writeFile(join(root, DESCRIPTION), JSON.stringify(mounting), { mode: 0o600 });
+      return new NewGeneration(storage, workspace, mounting, createStaging(storage, upper));
+    } catch (error) {
+      await erase(storage, root).catch(() => {});
+      throw failure(error, "create the directory", root);
+    }
+  }
+
+  /** Gives it the mode, owner and xattrs of `model`, which the mount's root will show, and makes it durable. */
+  async finish(model: string): Promise<void> {
+    const { files } = this.#storage.context;
+    const metadata = using(files.openDirectory(model), (directory) => metadataOf(directory, directory.stat()));
+    const xattrs = metadata.xattrs.filter(([name]) => !name.startsWith(this.mounting.marks));
+    using(files.openDirectory(this.upper.path), (upper) =>
+      setMetadata(upper, { ...metadata, xattrs }, { isNew: false, keepTime: true }),
+    );
+    await this.unsynced.sync();
+  }
+
+  async discard(): Promise<void> {
+    await erase(this.#storage, this.#root);
+  }
+}
+
+/** The directories of a workspace's generations other than the given one. */
+export async function otherGenerations({ layout }: Storage, workspace: string, current: string): Promise<string[]> {
+  const names = (await unlessMissing(readdir(generationsOf(layout, workspace)))) ?? [];
+  return names.filter((name) => name !== current).map((name) => pathsOf(layout, workspace, name).root);
+}
+
+/** What a workspace's home says of its newest mount; undefined if it has had none. */
+export async function findMounting(storage: Storage, workspace: string): Promise<Mounting | undefined> {
+  // The kernel makes this directory anew for each mount.
+  const mountedAt = (root: string): number => statSync(join(root, "work", "work")).ctimeMs;
+  const roots = (await otherGenerations(storage, workspace, "")).filter((root) =>
+    existsSync(join(root, "work", "work")),
+  );
+  const [newest] = roots.sort((a, b) => mountedAt(b) - mountedAt(a));
+  const text = newest && (await unlessMissing(readFile(join(newest, DESCRIPTION), "utf8")));
+  return text ? JSON.parse(text) : undefined;
+}

@@ -1,0 +1,138 @@
+/**
+ * Finds where a mounted overlay can differ from a stored tree, so that a scan need look nowhere else. The scan reads
+ * through the mount, which leaves the meaning of whiteouts, redirects and the index of hard links to the kernel.
+ *
+ * The upper directory is relative to the tree that was mounted, so a path can differ only if the upper directory has
+ * it, or if the two trees differ in it, or if it is another name for a file that does.
+ */
+
+import type { Source } from "../capture/capture.js";
+import { entriesNamed, type Focus, focusOn } from "../capture/focus.js";
+import { Cursor, isGone, type Place, placeOf } from "../capture/place.js";
+import { join, type Name, nameOf, type Path, ROOT } from "../encoding/paths.js";
+import { damageIn } from "../errors.js";
+import { compareDirectories } from "../layers/diff.js";
+import { type Tree, treeOf } from "../layers/entry.js";
+import { using } from "../platform/files.js";
+import { mountsBelow } from "../platform/mounts.js";
+import { type Context, task } from "../storage/context.js";
+import type { Storage } from "../storage/storage.js";
+import { linksIn } from "./delta.js";
+import { type CachedLayer, linksOf, readLayer, treeIn } from "./layer.js";
+import { type Mountable, upperOf } from "./mount.js";
+
+/** What lies deeper is scanned whole, which bounds the recursion. */
+const MAX_DEPTH = 128;
+/** A longer directory is left to a worker. */
+const MAX_INLINE_NAMES = 3000;
+
+interface SurveyInput {
+  upper: Place;
+  mounted: CachedLayer;
+  base: Tree;
+  /** More paths to look at. */
+  also: Path[];
+  /** Whether it may give up, and be run again on a worker. */
+  mayDefer: boolean;
+}
+
+class Survey {
+  /** The markers of the mounted tree's hard-link groups that have a member in focus. */
+  readonly groups = new Set<Path>();
+  isDeferred = false;
+  readonly #context: Context;
+  readonly #input: SurveyInput;
+  readonly #upper: Cursor;
+
+  constructor(context: Context, input: SurveyInput, upper: Cursor) {
+    this.#context = context;
+    this.#input = input;
+    this.#upper = upper;
+  }
+
+  /** The names in an upper directory; undefined unless it is merged with the lower one of the same path. */
+  #list(path: Path): Name[] | undefined {
+    const { mounted, mayDefer } = this.#input;
+    const limit = this.#context.inline && mayDefer ? MAX_INLINE_NAMES : Number.POSITIVE_INFINITY;
+    try {
+      return using(this.#upper.root.openDirectory(path), (directory) => {
+        const marks = directory.xattrs().map(([name]) => name as string);
+        if (marks.includes(`${mounted.marks}opaque`) || marks.includes(`${mounted.marks}redirect`))
+          return undefined;
+        const { names } = directory.list(limit);
+        this.isDeferred ||= names.length > limit;
+        return names;
+      });
+    } catch (error) {
+      if (isGone(error)) return undefined;
+      throw error;
+    }
+  }
+
+  /** Undefined if all of the directory must be looked at. */
+  async visit(path: Path, depth: number, isUpper: boolean, lower: Tree, base: Tree): Promise<Focus | undefined> {
+    const { objects, pace } = this.#context;
+    const listed = isUpper ? this.#list(path) : [];
+    if (!listed || depth > MAX_DEPTH || this.isDeferred) return undefined;
+    await pace.breathe();
+    const upper = new Set(listed);
+    const differences = await compareDirectories(objects, path, lower, base);
+    const differing = new Map(differences.map((difference) => [nameOf(difference.path), difference]));
+    const shared = await entriesNamed(
+      objects,
+      lower,
+      listed.filter((name) => !differing.has(name)),
+    );
+    const focus: Focus = new Map();
+    for (const name of [...new Set([...listed, ...differing.keys()])].sort()) {
+      const { before, after } = differing.get(name) ?? { before: shared.get(name), after: shared.get(name) };
+      const child = join(path, name);
+      const inner =
+        before?.type === "directory" && after?.type === "directory"
+          ? await this.visit(child, depth + 1, upper.has(name), treeOf(before), treeOf(after))
+          : undefined;
+      focus.set(name, inner);
+      if (inner || !before || !this.#input.mounted.hasLinks || this.isDeferred) continue;
+      for await (const [marker] of linksIn(objects, child, before)) this.groups.add(marker);
+    }
+    return focus;
+  }
+}
+
+export const surveyUpper = task(
+  "surveyUpper",
+  async (context, input: SurveyInput): Promise<Focus | undefined | "deferred"> => {
+    const upper = new Cursor(context, input.upper);
+    const survey = new Survey(context, input, upper);
+    const focus = await survey.visit(ROOT, 0, true, treeIn(input.mounted), input.base).finally(() => upper.close());
+    if (survey.isDeferred) return "deferred";
+    if (!focus) return undefined;
+    const links = await linksOf(context.layout, survey.groups.size > 0 ? input.mounted : undefined);
+    const members = [...survey.groups].flatMap((marker) => [...(links.get(marker) ?? [])]);
+    for (const path of [...members, ...input.also]) focusOn(focus, path, MAX_DEPTH);
+    return focus;
+  },
+);
+
+/** What a scan of the mount is to be told. Without `base`, or the layer's description, it must look everywhere. */
+export async function narrowTo(
+  storage: Storage,
+  row: Mountable,
+  base: Tree | undefined,
+): Promise<Pick<Source, "focus" | "clock">> {
+  const { context, layout, pool } = storage;
+  const upper = placeOf(context, upperOf(storage, row));
+  const mounted = readLayer(layout, row.mounting.layer);
+  if (!base || !mounted) return { clock: upper };
+  // A mount on a lower directory leaves no trace in the upper one.
+  const input = { upper, mounted, base, also: mountsBelow(row.path), mayDefer: pool.threads > 0 };
+  try {
+    const found = await pool.run(surveyUpper, input);
+    const focus = found === "deferred" ? await pool.run(surveyUpper, input, { heavy: true }) : found;
+    return { focus: focus as Focus | undefined, clock: upper };
+  } catch (error) {
+    // The mounted tree may be damaged in the store, while the files are whole.
+    if (damageIn(error) === undefined) throw error;
+    return { clock: upper };
+  }
+}

@@ -1,0 +1,81 @@
+/** The driver for a plain directory. A new one is built in a staging directory, and renamed into place. */
+import { renameSync } from "node:fs";
+import { chmod, mkdir, rmdir, stat } from "node:fs/promises";
+import { dirname } from "node:path";
+import { findPlace, placeOf } from "../../capture/place.js";
+import type { WorkspaceRow } from "../../catalog/workspaces.js";
+import { checkOut, clearStaging, createStaging, moveEntries } from "../../checkout/checkout.js";
+import { copyDirectory } from "../../checkout/copy.js";
+import { erase } from "../../checkout/erase.js";
+import { errnoOf } from "../../errors.js";
+import { homeOf } from "../../storage/layout.js";
+import { rootsOf } from "../../tree/holds.js";
+import type { Driver } from "./driver.js";
+
+function stagingOf({ journal }: WorkspaceRow): string | null {
+  return journal && "staging" in journal ? journal.staging : null;
+}
+
+function renamedWhole(from: string, to: string): boolean {
+  try {
+    renameSync(from, to);
+    return true;
+  } catch (error) {
+    if (errnoOf(error) === "ENOTEMPTY" || errnoOf(error) === "EEXIST") return false;
+    throw error;
+  }
+}
+
+export const directoryDriver: Driver = {
+  describe: () => ({ capabilities: { renamesDirectories: true, keepsHardLinks: true }, mounted: null }),
+  check() {},
+
+  async prepare(storage, row, { snapshot, original }, call) {
+    const path = stagingOf(row);
+    const patch = { mounting: null, journal: { kind: "land", staging: path } } as const;
+    if (path === null) {
+      await mkdir(row.path, { recursive: true });
+      if (row.managed) await storage.options.disk.syncDirectory(homeOf(storage.layout, row.id));
+      return { patch, records: [], shortfalls: [], isUnsynced: false };
+    }
+    // The staging directory may become the workspace, and is then to have the mode that mkdir gives here.
+    await mkdir(path);
+    const { mode } = await stat(path);
+    await rmdir(path);
+    const staging = createStaging(storage, path);
+    const staged = original
+      ? await original.whileStill(() => copyDirectory(storage, original.source, original.base, staging, call))
+      : await checkOut(storage, rootsOf(snapshot).files, snapshot as NonNullable<typeof snapshot>, staging, call);
+    if (dirname(path) !== row.path) await chmod(path, mode & 0o7777);
+    return { ...staged, patch, isUnsynced: true };
+  },
+
+  async land(storage, row) {
+    const path = stagingOf(row);
+    const staging = path === null ? undefined : findPlace(storage.context, path);
+    if (!staging || (dirname(staging.path) !== row.path && renamedWhole(staging.path, row.path))) return;
+    await moveEntries(storage, staging, placeOf(storage.context, row.path));
+    await clearStaging(storage, staging.path);
+  },
+
+  async abandon(storage, row) {
+    const staging = stagingOf(row);
+    if (staging !== null) await erase(storage, staging);
+  },
+
+  isDetached: () => false,
+  async attach() {},
+  move: async ({ context }, _row, path) => void placeOf(context, path),
+  leftovers: async () => [],
+
+  open: ({ context }, { path }) => findPlace(context, path),
+  narrow: async () => ({}),
+  async rebuild(_storage, { path, managed }) {
+    // Not its parents: if they are missing too, a disk is more likely unmounted than a workspace deleted.
+    await mkdir(path, { recursive: managed });
+    return () => rmdir(path);
+  },
+  replace: async () => undefined,
+
+  release: async () => null,
+};

@@ -1,0 +1,96 @@
+/**
+ * A driver is how a workspace's files come to be at its path. Capture and checkout work on any directory, so a driver
+ * adds only what it can do faster, and what its kind of directory needs over its life:
+ *
+ *   prepare, land     build the files out of sight, then make them appear; `abandon` takes either back
+ *   attach            make them appear again, where a reboot has taken them from the path
+ *   open, narrow      give a capture the directory, and say where nothing can have changed
+ *   replace           revert in one step, where that is possible; a checkout does it otherwise
+ *   release           leave a plain directory behind
+ *
+ * The state directory is a plain one with every driver. But for the methods that only look, the caller has the
+ * workspace's turn. What spans a transaction is repeated or taken back after a crash, as the row's journal says.
+ */
+import type { LongCall } from "../../api/common.js";
+import type { Capabilities } from "../../api/workspaces.js";
+import type { Source } from "../../capture/capture.js";
+import type { Place } from "../../capture/place.js";
+import type { DirectoryUpdate } from "../../catalog/directories.js";
+import type { SnapshotRow } from "../../catalog/snapshots.js";
+import type { Destination, Journal, WorkspaceRow } from "../../catalog/workspaces.js";
+import type { Exchange } from "../../checkout/checkout.js";
+import type { Plan } from "../../checkout/plan.js";
+import type { StageOutput } from "../../checkout/stage-tasks.js";
+import type { Path } from "../../encoding/paths.js";
+import type { Tree } from "../../layers/entry.js";
+import type { Storage } from "../../storage/storage.js";
+
+/** Another workspace of the same driver, to copy as it is. */
+export interface Original {
+  row: WorkspaceRow;
+  source: Source;
+  /** Its active snapshot's files. */
+  base: Tree;
+  /** Runs the part that reads it. */
+  whileStill<Result>(read: () => Promise<Result>): Promise<Result>;
+}
+
+/** What a new workspace starts with. With neither, its directory is adopted as it is. */
+export interface Seed {
+  snapshot?: SnapshotRow;
+  original?: Original;
+}
+
+export interface Prepared extends StageOutput {
+  /** For the transaction after which the workspace is sure to land. */
+  patch: Pick<WorkspaceRow, "mounting"> & { journal: Journal };
+  /** Whether files were written and not synced. */
+  isUnsynced: boolean;
+  /** Called once that transaction is over. */
+  release?(): void;
+}
+
+export interface Replacement {
+  to: Destination;
+  plan: Plan;
+  /** What is on disk and in no tree, and must stay. */
+  uncovered: Path[];
+}
+
+export interface Driver {
+  describe(storage: Storage, row: WorkspaceRow): { capabilities: Capabilities; mounted: boolean | null };
+  /** Throws if the driver cannot work here. */
+  check(storage: Storage): void;
+
+  /** The directory above the row's path exists. */
+  prepare(storage: Storage, row: WorkspaceRow, seed: Seed, call: LongCall): Promise<Prepared>;
+  land(storage: Storage, row: WorkspaceRow): Promise<void>;
+  abandon(storage: Storage, row: WorkspaceRow): Promise<void>;
+
+  /** Whether the files exist, but not at the path. */
+  isDetached(storage: Storage, row: WorkspaceRow): boolean;
+  attach(storage: Storage, row: WorkspaceRow): Promise<void>;
+  /** Before the row is given another path. */
+  move(storage: Storage, row: WorkspaceRow, path: string): Promise<void>;
+  /** Directories that a crash has left, and that are safe to delete. */
+  leftovers(storage: Storage, row: WorkspaceRow): Promise<string[]>;
+
+  /** Undefined if the files are lost. */
+  open(storage: Storage, row: WorkspaceRow): Place | undefined;
+  /** `base` is given if its capture followed today's rules, so that what has not changed need not be looked at. */
+  narrow(storage: Storage, row: WorkspaceRow, base: Tree | undefined): Promise<Pick<Source, "focus" | "clock">>;
+  /** Makes an empty directory in place of one that is lost, and returns what takes that back. */
+  rebuild(storage: Storage, row: WorkspaceRow): Promise<() => Promise<unknown>>;
+  replace(storage: Storage, row: WorkspaceRow, request: Replacement, call: LongCall): Promise<Exchange | undefined>;
+
+  /** With `keepFiles`, may return a directory inside the path whose entries are to be moved up into it. */
+  release(storage: Storage, row: WorkspaceRow, keepFiles: boolean, call: LongCall): Promise<string | null>;
+}
+
+export function asUpdate(
+  { key }: WorkspaceRow,
+  area: DirectoryUpdate["area"],
+  staged: StageOutput,
+): DirectoryUpdate {
+  return { workspace: key, area, cache: staged.records, shortfalls: staged.shortfalls };
+}

@@ -1,0 +1,10 @@
+import type { DriverName } from "../../api/workspaces.js";
+import { directoryDriver } from "./directory.js";
+import type { Driver } from "./driver.js";
+import { overlayDriver } from "./overlay.js";
+
+const DRIVERS: Record<DriverName, Driver> = { directory: directoryDriver, overlay: overlayDriver };
+
+export function driverOf({ driver }: { driver: DriverName }): Driver {
+  return DRIVERS[driver];
+}

@@ -1,0 +1,114 @@
+/** How an overlay workspace begins: over a snapshot's cached layer, as a copy of another, or from a directory's files. */
+import { mkdir, readdir } from "node:fs/promises";
+import type { LongCall } from "../../api/common.js";
+import { findPlace, type Place, placeOf } from "../../capture/place.js";
+import type { WorkspaceRow } from "../../catalog/workspaces.js";
+import { moveEntries } from "../../checkout/checkout.js";
+import { copyChanges } from "../../checkout/copy.js";
+import type { StageOutput } from "../../checkout/stage-tasks.js";
+import { quote } from "../../errors.js";
+import { type HeldLayer, holdLayer } from "../../overlay/cache.js";
+import { checkFileSystem, NewGeneration } from "../../overlay/generation.js";
+import { checkMarks, marksHere, unsupported } from "../../overlay/host.js";
+import { shortfallsOf, treeIn } from "../../overlay/layer.js";
+import { isMounted, type Mountable, mount, unmountAny, upperOf } from "../../overlay/mount.js";
+import { narrowTo } from "../../overlay/survey.js";
+import { mountsBelow } from "../../platform/mounts.js";
+import type { Storage } from "../../storage/storage.js";
+import { commit } from "../commit.js";
+import type { Original, Prepared, Seed } from "./driver.js";
+import { holdLayerOf } from "./lineage.js";
+
+/** Whether a directory has files, which can then be renamed into an upper directory. */
+async function isAdoptable({ context, layout }: Storage, path: string): Promise<boolean> {
+  if ((await readdir(path)).every((name) => name === "lost+found")) return false;
+  const mounts = mountsBelow(path);
+  const isApart = placeOf(context, path).device !== placeOf(context, layout.root).device;
+  if (!isApart && mounts.length === 0 && !layout.root.startsWith(`${path}/`)) return true;
+  const flaw = isApart ? "is on another filesystem than the store" : "holds a mount or the store";
+  const advice = "Take a snapshot of it as a plain directory, and fork that";
+  throw unsupported("cannot-adopt", `${quote(path)} has files, and ${flaw}. ${advice}`);
+}
+
+/** Copies all in which the original differs from the layer that both rest on. */
+function copyUpper(
+  storage: Storage,
+  original: Original,
+  { upper, mounting }: NewGeneration,
+  call: LongCall,
+): Promise<StageOutput> {
+  const lower = treeIn(mounting);
+  return original.whileStill(async () => {
+    const source = { ...original.source, ...(await narrowTo(storage, original.row as Mountable, lower)) };
+    return copyChanges(storage, source, { base: original.base, lower, marks: mounting.marks }, upper, call);
+  });
+}
+
+function holdFirstLayer(storage: Storage, { snapshot, original }: Seed, call: LongCall): Promise<HeldLayer> {
+  const mounting = original?.row.mounting;
+  if (!mounting) {
+    return holdLayerOf(
+      storage,
+      { saved: snapshot, snapshot: snapshot?.id ?? null, marks: marksHere(storage.context) },
+      call,
+    );
+  }
+  checkMarks(storage.context, mounting.marks);
+  return holdLayer(storage, mounting, [], call, mounting.layer);
+}
+
+export async function prepareOverlay(
+  storage: Storage,
+  row: WorkspaceRow,
+  seed: Seed,
+  call: LongCall,
+): Promise<Prepared> {
+  const { snapshot, original } = seed;
+  await checkFileSystem(storage, row.id, marksHere(storage.context));
+  await mkdir(row.path, { recursive: true });
+  const adopts = !snapshot && !original && (await isAdoptable(storage, row.path));
+  const { layer, release } = await holdFirstLayer(storage, seed, call);
+  try {
+    const generation = await NewGeneration.create(storage, row.id, layer);
+    const staged = original
+      ? await copyUpper(storage, original, generation, call)
+      : { records: [], shortfalls: await shortfallsOf(storage.layout, layer) };
+    await generation.finish(row.path);
+    const patch = { mounting: generation.mounting, journal: { kind: "land", staging: null, adopts } } as const;
+    return { ...staged, patch, isUnsynced: original !== undefined, release };
+  } catch (error) {
+    release();
+    throw error;
+  }
+}
+
+function adopts({ journal }: WorkspaceRow): boolean {
+  return journal?.kind === "land" && journal.adopts === true;
+}
+
+export async function landOverlay(storage: Storage, row: WorkspaceRow & Mountable): Promise<void> {
+  const { context, options } = storage;
+  if (isMounted(context, row)) return;
+  await mkdir(row.path, { recursive: true });
+  if (adopts(row)) {
+    const upper = placeOf(context, upperOf(storage, row));
+    await moveEntries(storage, placeOf(context, row.path), upper);
+    await Promise.all([row.path, upper.path].map((path) => options.disk.syncDirectory(path)));
+  }
+  await mount(storage, row, false);
+}
+
+/** Gives an adopted directory its files back, since the workspace's home is about to be deleted. */
+export async function abandonOverlay(storage: Storage, row: WorkspaceRow): Promise<void> {
+  const { context, options } = storage;
+  if (!row.mounting) return;
+  await unmountAny(storage, row as Mountable);
+  const upper: Place | undefined = findPlace(context, upperOf(storage, row as Mountable));
+  if (upper && adopts(row)) {
+    const left = await moveEntries(storage, upper, placeOf(context, row.path));
+    if (left > 0)
+      throw unsupported("cannot-adopt", `some files of ${quote(row.path)} are left in ${quote(upper.path)}`);
+    await options.disk.syncDirectory(row.path);
+  }
+  await commit(storage, { id: row.id, patch: { journal: { kind: "create", staging: null }, mounting: null } });
+}

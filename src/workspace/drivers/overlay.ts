@@ -1,0 +1,144 @@
+/** The driver for an overlayfs mount: cached layers below, and the live layer in an upper directory in the store. */
+import { existsSync } from "node:fs";
+import { chmod, chown, stat } from "node:fs/promises";
+import { join } from "node:path";
+import type { LongCall } from "../../api/common.js";
+import { NO_RULES } from "../../capture/excludes.js";
+import { findPlace, placeOf, stagingNameOf } from "../../capture/place.js";
+import type { WorkspaceRow } from "../../catalog/workspaces.js";
+import { clearStaging, createStaging } from "../../checkout/checkout.js";
+import { copyDirectory } from "../../checkout/copy.js";
+import { ROOT } from "../../encoding/paths.js";
+import { quote, VarveError } from "../../errors.js";
+import { EMPTY_TREE } from "../../layers/entry.js";
+import { NewGeneration, otherGenerations, pathsOf } from "../../overlay/generation.js";
+import { marksHere } from "../../overlay/host.js";
+import {
+  checkVacant,
+  detach,
+  finishUnmount,
+  isMounted,
+  type Mountable,
+  mountAgain,
+  unmountAny,
+  upperOf,
+} from "../../overlay/mount.js";
+import { narrowTo } from "../../overlay/survey.js";
+import { syncFileSystem } from "../../platform/disk.js";
+import type { Storage } from "../../storage/storage.js";
+import { commit } from "../commit.js";
+import type { Driver } from "./driver.js";
+import { holdLayerOf } from "./lineage.js";
+import { abandonOverlay, landOverlay, prepareOverlay } from "./overlay-birth.js";
+import { Remount } from "./remount.js";
+
+type Row = WorkspaceRow & Mountable;
+
+/** A revert may have begun another generation since the caller read the row. */
+function current({ catalog }: Storage, row: WorkspaceRow): Row {
+  return (catalog.workspaces.get(row.id) ?? row) as Row;
+}
+
+function isDetached(storage: Storage, given: WorkspaceRow): boolean {
+  const row = current(storage, given);
+  return row.mounting !== null && !isMounted(storage.context, row) && existsSync(upperOf(storage, row));
+}
+
+async function attach(storage: Storage, row: WorkspaceRow): Promise<void> {
+  if (!isDetached(storage, row)) return;
+  // What a destroy had copied out before it was cut short.
+  await mountAgain(storage, current(storage, row), () => clearStaging(storage, join(row.path, stagingNameOf(row))));
+}
+
+/** Copies what a mount shows into the directory that it covered, for good. Nobody can write to it meanwhile. */
+async function copyOut(storage: Storage, row: Row, call: LongCall): Promise<string> {
+  const path = join(row.path, stagingNameOf(row));
+  const root = await detach(storage, row);
+  try {
+    const place = placeOf(storage.context, `/proc/self/fd/${root}/.`);
+    const key = { workspace: row.key, area: "files" } as const;
+    const source = { place, key, rules: NO_RULES, stagingName: stagingNameOf(row) };
+    await copyDirectory(storage, source, EMPTY_TREE, createStaging(storage, path), call);
+    const { mode, uid, gid } = await stat(place.path);
+    await Promise.allSettled([chown(row.path, uid, gid).finally(() => chmod(row.path, mode & 0o7777))]);
+    await syncFileSystem(path);
+    return path;
+  } finally {
+    await finishUnmount(root);
+  }
+}
+
+export const overlayDriver: Driver = {
+  describe(storage, row) {
+    const { generation, marks } = (row as Row).mounting;
+    return {
+      capabilities: {
+        renamesDirectories: marks === "trusted.overlay.",
+        // The kernel goes without an index where it cannot have one.
+        keepsHardLinks: existsSync(pathsOf(storage.layout, row.id, generation).index),
+      },
+      mounted: isMounted(storage.context, row as Row),
+    };
+  },
+  check: ({ context }) => void marksHere(context),
+
+  prepare: prepareOverlay,
+  land: (storage, row) => landOverlay(storage, row as Row),
+  abandon: abandonOverlay,
+
+  isDetached,
+  attach,
+  async move(storage, row, path) {
+    // The mount has come along if a directory above it was renamed.
+    if (isMounted(storage.context, { ...(row as Row), path })) return;
+    if (findPlace(storage.context, path)) await checkVacant(path);
+    await unmountAny(storage, row as Row);
+  },
+  leftovers: async (storage, row) =>
+    // Until it is mounted, an older generation may hold paths that are to be carried over.
+    row.mounting && isMounted(storage.context, row as Row)
+      ? otherGenerations(storage, row.id, row.mounting.generation)
+      : [],
+
+  open(storage, given) {
+    const row = current(storage, given);
+    const place = findPlace(storage.context, row.path);
+    // In this order, since a place fails whoever finds another directory there later.
+    if (place && isMounted(storage.context, row)) return place;
+    if (!existsSync(upperOf(storage, row))) return undefined;
+    const message = `The workspace ${quote(row.name)} is not mounted. Use it from a process that may mount and write the store.`;
+    throw new VarveError("WORKSPACE_BUSY", message, { reason: "not-mounted", workspace: row.id, name: row.name });
+  },
+  narrow: (storage, row, base) => narrowTo(storage, current(storage, row), base),
+  async rebuild(storage, given) {
+    const row = current(storage, given);
+    await unmountAny(storage, row);
+    const { layer, release } = await holdLayerOf(
+      storage,
+      { saved: undefined, snapshot: null, marks: row.mounting.marks },
+      {},
+    );
+    try {
+      const generation = await NewGeneration.create(storage, row.id, layer);
+      await generation.finish(findPlace(storage.context, row.path)?.path ?? generation.upper.path);
+      const directories = [{ workspace: row.key, area: "files" as const, settledBelow: [ROOT] }];
+      await commit(storage, { id: row.id, patch: { mounting: generation.mounting }, directories });
+      const takeBack = (): Promise<void> => unmountAny(storage, row).then(() => generation.discard());
+      await attach(storage, row).catch((error) => takeBack().then(() => Promise.reject(error)));
+      return takeBack;
+    } finally {
+      release();
+    }
+  },
+  replace: (storage, row, request, call) => Remount.prepare(storage, current(storage, row), request, call),
+
+  async release(storage, row, keepFiles, call) {
+    await attach(storage, row).catch((error) => {
+      // One that cannot be mounted can still be deleted, but not from under a mount in another namespace.
+      if (keepFiles || (error as VarveError).code === "WORKSPACE_BUSY") throw error;
+    });
+    if (keepFiles && isMounted(storage.context, row as Row)) return copyOut(storage, row as Row, call);
+    await unmountAny(storage, row as Row);
+    return null;
+  },
+};

@@ -1,0 +1,181 @@
+/**
+ * A revert by swapping the mount: an empty upper directory, over the target's cached layer.
+ *
+ * The row names the generation, and nothing is mounted while it changes. So whenever a crash comes, the workspace's
+ * next use mounts what the row says, and the revert's journal does the rest.
+ */
+import { existsSync } from "node:fs";
+import type { LongCall } from "../../api/common.js";
+import { placeOf } from "../../capture/place.js";
+import type { DirectoryUpdate, ShortfallRow } from "../../catalog/directories.js";
+import type { Mounting, WorkspaceRow } from "../../catalog/workspaces.js";
+import type { Exchange } from "../../checkout/checkout.js";
+import type { Plan } from "../../checkout/plan.js";
+import { stage } from "../../checkout/stage.js";
+import type { Item } from "../../checkout/stage-tasks.js";
+import { halfSwapped } from "../../checkout/swap.js";
+import { ancestorsOf, comparePaths, type Path, ROOT, Scope } from "../../encoding/paths.js";
+import { lookup } from "../../layers/directory.js";
+import type { Entry } from "../../layers/entry.js";
+import type { HeldLayer } from "../../overlay/cache.js";
+import { canCarry } from "../../overlay/carry.js";
+import { NewGeneration, pathsOf } from "../../overlay/generation.js";
+import { shortfallsOf, treeIn } from "../../overlay/layer.js";
+import { detach, finishUnmount, hasIndex, isMounted, type Mountable, mount } from "../../overlay/mount.js";
+import { retire } from "../../overlay/retire.js";
+import { canUnmount } from "../../platform/mounts.js";
+import type { Storage } from "../../storage/storage.js";
+import { liveRuns } from "../../tree/status.js";
+import { commit } from "../commit.js";
+import type { Replacement } from "./driver.js";
+import { holdLayerOf } from "./lineage.js";
+
+/** A mount that stays busy for longer is reverted in place. */
+const PATIENCE_MS = 50;
+
+type Row = WorkspaceRow & Mountable;
+
+async function isPossible(storage: Storage, row: Row, { to, plan, uncovered }: Replacement): Promise<boolean> {
+  const { context, layout, pool } = storage;
+  // In each of these cases the result is not just the target's tree, or processes would not see it.
+  if (to.paths || to.touch || plan.kept.length > 0 || liveRuns(context, row).length > 0) return false;
+  if (!canUnmount(row.path)) return false;
+  if (uncovered.length === 0) return true;
+  const { upper, index } = pathsOf(layout, row.id, row.mounting.generation);
+  const input = { upper: placeOf(context, upper), mounted: row.mounting, paths: uncovered };
+  return !(await hasIndex(index)) && pool.run(canCarry, input);
+}
+
+/** Makes the directories that will hold the paths, as the layer below has them. */
+async function makeRoomFor(storage: Storage, next: NewGeneration, paths: Path[], call: LongCall): Promise<void> {
+  const { trusted, marks } = next.mounting;
+  const items: Item[] = [];
+  for (const path of [...ancestorsOf(paths)].filter((each) => each !== ROOT).sort(comparePaths)) {
+    items.push({ path, at: path, entry: (await lookup(storage.objects, treeIn(next.mounting), path)) as Entry });
+    next.unsynced.add(`${next.upperInHome}/${path}`);
+  }
+  if (items.length === 0) return;
+  const site = { staging: next.upper, policy: { trusted, touch: false, marks } };
+  await stage(storage, { site, items, entries: items.length, bytes: 0 }, call);
+}
+
+export class Remount implements Exchange {
+  readonly isUnsynced = false;
+  readonly #storage: Storage;
+  readonly #row: Row;
+  readonly #plan: Plan;
+  readonly #paths: Path[];
+  readonly #held: HeldLayer;
+  readonly #next: Mounting;
+  /** The roots of the mounts that have been taken out of sight. */
+  readonly #detached: number[] = [];
+  #oldShortfalls: ShortfallRow[] | undefined;
+
+  private constructor(
+    storage: Storage,
+    row: Row,
+    { plan, uncovered }: Replacement,
+    held: HeldLayer,
+    next: Mounting,
+  ) {
+    this.#storage = storage;
+    this.#row = row;
+    this.#plan = plan;
+    this.#paths = uncovered;
+    this.#held = held;
+    this.#next = next;
+  }
+
+  /** Undefined if the revert must be made in place. */
+  static async prepare(
+    storage: Storage,
+    row: Row,
+    request: Replacement,
+    call: LongCall,
+  ): Promise<Remount | undefined> {
+    if (!(await isPossible(storage, row, request))) return undefined;
+    const { saved, active } = request.to;
+    const { mounting: current } = row;
+    const held = await holdLayerOf(storage, { saved, snapshot: active, marks: current.marks, current }, call);
+    let next: NewGeneration | undefined;
+    try {
+      next = await NewGeneration.create(storage, row.id, held.layer);
+      await makeRoomFor(storage, next, request.uncovered, call);
+      await next.finish(row.path);
+      return new Remount(storage, row, request, held, next.mounting);
+    } catch (error) {
+      held.release();
+      await next?.discard().catch(() => {});
+      throw error;
+    }
+  }
+
+  get #current(): Row {
+    return this.#storage.catalog.workspaces.get(this.#row.id) as Row;
+  }
+
+  async #detach(): Promise<void> {
+    const row = this.#current;
+    if (!isMounted(this.#storage.context, row)) return;
+    this.#detached.push(await detach(this.#storage, row, PATIENCE_MS));
+  }
+
+  /** Has the row name `to`, unless it does. */
+  async #select(to: Mounting, from: Mounting, shortfalls: ShortfallRow[]): Promise<Row> {
+    if (this.#current.mounting.generation === to.generation) return this.#current;
+    const carry = this.#paths.length > 0 ? { from: from.generation, paths: this.#paths } : null;
+    const update = { workspace: this.#row.key, area: "files", uncache: [ROOT], settledBelow: [ROOT], shortfalls };
+    const change = {
+      id: this.#row.id,
+      patch: { mounting: { ...to, carry } },
+      directories: [update as DirectoryUpdate],
+    };
+    return (await commit(this.#storage, change)) as Row;
+  }
+
+  async swap(): Promise<DirectoryUpdate> {
+    const { catalog, layout } = this.#storage;
+    const key = { workspace: this.#row.key, area: "files" } as const;
+    const shortfalls = await shortfallsOf(layout, this.#held.layer);
+    const old = catalog.directories.shortfalls(key);
+    await this.#detach();
+    this.#oldShortfalls = old;
+    try {
+      await mount(this.#storage, await this.#select(this.#next, this.#row.mounting, shortfalls), true);
+    } catch (error) {
+      await this.unswap().catch(() => {
+        throw halfSwapped(error);
+      });
+      throw error;
+    }
+    // The caller reports these, which like a checkout's are only those of the paths that have changed.
+    const moved = new Scope(this.#plan.moves.map(({ path }) => path));
+    const changed = new Set(this.#plan.directories.map(({ path }) => path));
+    return { ...key, shortfalls: shortfalls.filter(({ path }) => changed.has(path) || moved.includes(path)) };
+  }
+
+  async unswap(): Promise<void> {
+    if (!this.#oldShortfalls) return;
+    await this.#detach();
+    const row = await this.#select(this.#row.mounting, this.#next, this.#oldShortfalls);
+    // The kernel mounts no upper directory twice.
+    for (const root of this.#detached.splice(0)) await finishUnmount(root);
+    await mount(this.#storage, row, false);
+    this.#oldShortfalls = undefined;
+  }
+
+  /** Ends whichever generation lost. */
+  async clear(): Promise<void> {
+    const { context, layout } = this.#storage;
+    const row = this.#current;
+    this.#held.release();
+    const [lost] = [this.#row.mounting, this.#next].filter(
+      ({ generation }) => generation !== row.mounting.generation,
+    );
+    const { root } = pathsOf(layout, row.id, (lost as Mounting).generation);
+    const roots = this.#detached.splice(0);
+    // Until the row's generation has been mounted, the other may still hold paths that are to be carried over.
+    if (isMounted(context, row) && existsSync(root)) await retire(this.#storage, roots.shift(), root);
+    for (const descriptor of roots) await finishUnmount(descriptor);
+  }
+}
