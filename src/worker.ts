@@ -15,6 +15,7 @@ import { mountLayers, unmountLayers } from "./overlay/mount.js";
 import { surveyUpper } from "./overlay/survey.js";
 import { answer, type Job } from "./platform/pool.js";
 import { Context, type StoreTask } from "./storage/context.js";
+import { makeEnding } from "./storage/pack-ending.js";
 import { reframe } from "./storage/reframe.js";
 import { enterPacks } from "./storage/write-session.js";
 import { saveFigures } from "./tree/figures.js";
@@ -41,6 +42,7 @@ const TASKS: StoreTask<never, unknown>[] = [
   forgetWorkspace,
   ingestFiles,
   ingestSegment,
+  makeEnding,
   mountLayers,
   readSegment,
   readSmallFiles,

@@ -1,6 +1,7 @@
 import { GiB, MiB } from "../results.js";
 import { gc, gcSize } from "./gc.js";
 import { crowd, depth, merge } from "./history.js";
+import { cycles, eventLoop, manyAtOnce, memoryImage } from "./host.js";
 import { cat, exportImage, importImage, thin } from "./images.js";
 import { insert, largeFile } from "./large-files.js";
 import { firstSnapshot, fork, revert, snapshot } from "./workspace.js";
@@ -15,6 +16,7 @@ export const ON_EACH_CORPUS = {
   export: exportImage,
   cat,
   import: importImage,
+  "event-loop": eventLoop,
   thin,
   snapshot,
   revert,
@@ -22,7 +24,17 @@ export const ON_EACH_CORPUS = {
 };
 
 /** These run once. Those of gc use the first `corpus`; the others make their own files. */
-export const ONCE = { insert, depth, crowd, "gc-size": gcSize, gc, "large-file": largeFile };
+export const ONCE = {
+  insert,
+  depth,
+  crowd,
+  "gc-size": gcSize,
+  gc,
+  "large-file": largeFile,
+  "at-once": manyAtOnce,
+  cycles,
+  "memory-image": memoryImage,
+};
 
 export const FULL_SCALE = {
   insertBytes: GiB,
@@ -31,6 +43,9 @@ export const FULL_SCALE = {
   depth: 5000,
   snapshots: 50_000,
   history: 200,
+  filesEach: 2000,
+  cycles: 5000,
+  memoryBytes: GiB,
 };
 export const QUICK_SCALE = {
   insertBytes: 16 * MiB,
@@ -39,4 +54,7 @@ export const QUICK_SCALE = {
   depth: 50,
   snapshots: 200,
   history: 10,
+  filesEach: 20,
+  cycles: 50,
+  memoryBytes: 32 * MiB,
 };

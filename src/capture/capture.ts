@@ -110,10 +110,12 @@ export class Capture {
     call: LongCall & { rescan?: boolean },
   ): Promise<Capture> {
     const settings = scanSettings(storage, source, !call.rescan);
-    const findings = await scan(storage, settings, base, source.focus, call);
-    const capture = new Capture(storage, draft, settings, base, findings, await layerOf(storage, findings));
-    await capture.#readFiles(new FileReader(storage, draft, source.place, call));
-    return capture;
+    return storage.pool.largeCalls.offer({ signal: call.signal }, async (sit) => {
+      const findings = await scan(storage, settings, base, source.focus, call, sit);
+      const capture = new Capture(storage, draft, settings, base, findings, await layerOf(storage, findings));
+      await capture.#readFiles(new FileReader(storage, draft, source.place, call));
+      return capture;
+    });
   }
 
   /** Reads each inode once, however many names it has. */

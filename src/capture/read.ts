@@ -51,14 +51,10 @@ export class FileReader {
   async read(files: readonly Unread[], done: (file: Unread, outcome: ReadOutcome) => void): Promise<void> {
     if (files.length === 0) return;
     const { pool } = this.#storage;
-    const bytes = files.reduce((sum, { size }) => sum + size, 0);
+    const { large, small, bytes } = await this.#arrange(files);
     const heavy = bytes + FILE_COST * files.length > HEAVY_COST;
     const claims = this.#draft.session && Claims.allocate(files.length + bytes / AVERAGE_CHUNK);
     const advance = meter(this.#call, "read", "bytes", bytes);
-    // A large file occupies one thread, so the largest start first. The others go in the order of a walk, which
-    // puts similar files in one frame, and lets a checkout read the packs front to back.
-    const large = files.filter(({ size }) => size > SMALL_FILE_BYTES).sort((a, b) => b.size - a.size);
-    const small = await this.#inWalkOrder(files.filter(({ size }) => size <= SMALL_FILE_BYTES));
 
     await Jobs.run(pool.width, this.#call.signal, async (jobs) => {
       const progress = (length: number): void => {
@@ -69,12 +65,11 @@ export class FileReader {
         done(file, await this.#readLarge(file, claims, progress));
       const readBatch = async (batch: Unread[]): Promise<void> => {
         const big = heavy || batch.some(({ size }) => size > 2 * INLINE_COST);
-        const { results, frames } = await pool.run(
+        const { results } = await this.#draft.produce(
           readSmallFiles,
           { place: this.#place, files: batch, claims },
           { heavy: big },
         );
-        await this.#draft.session?.add(frames);
         for (const [index, result] of results.entries()) {
           const file = batch[index] as Unread;
           if (result === "grown") await readLarge(file);
@@ -97,15 +92,27 @@ export class FileReader {
     });
   }
 
-  /** A scan gives each directory's files together and in order, so only the directories need sorting. */
-  async #inWalkOrder(files: readonly Unread[]): Promise<Unread[]> {
+  /**
+   * A large file occupies one thread, so the largest start first. The others go in the order of a walk, which puts
+   * similar files in one frame, and lets a checkout read the packs front to back.
+   */
+  async #arrange(files: readonly Unread[]): Promise<{ large: Unread[]; small: Unread[]; bytes: number }> {
+    const { pace } = this.#storage.context;
+    const [large, small]: [Unread[], Unread[]] = [[], []];
+    // A scan gives each directory's files together and in order, so only the directories need sorting.
     const groups: { directory: Unread["path"]; files: Unread[] }[] = [];
-    await this.#storage.context.pace.each(files, (file) => {
+    let bytes = 0;
+    await pace.each(files, (file) => {
       const directory = parentOf(file.path);
       if (groups.at(-1)?.directory !== directory) groups.push({ directory, files: [] });
-      groups.at(-1)?.files.push(file);
+      (file.size > SMALL_FILE_BYTES ? large : groups.at(-1)?.files)?.push(file);
+      bytes += file.size;
     });
-    return groups.sort((a, b) => comparePaths(a.directory, b.directory)).flatMap((group) => group.files);
+    groups.sort((a, b) => comparePaths(a.directory, b.directory));
+    await pace.each(groups, (group) => {
+      for (const file of group.files) small.push(file);
+    });
+    return { large: large.sort((a, b) => b.size - a.size), small, bytes };
   }
 
   async #list(extents: readonly Extent[]): Promise<Content> {
@@ -155,18 +162,12 @@ export class FileReader {
   ): Promise<Content | undefined> {
     const builder = new ContentBuilder(this.#draft.lists);
     let position: Position = { offset: 0, end: size, inZeros: false };
-    let writing: Promise<unknown> | undefined;
     while (position.offset < position.end) {
-      const segment = await this.#storage.pool.run(readSegment, { descriptor, position, claims }, { heavy: true });
-      // The next segment is read while this one is written. The session remembers a failure for its next step.
-      await writing;
-      writing = this.#draft.session?.add(segment.frames);
-      writing?.catch(() => {});
+      const segment = await this.#draft.produce(readSegment, { descriptor, position, claims }, { heavy: true });
       await builder.add(segment.extents);
       if (!goOn(segment.position.offset - position.offset)) return undefined;
       position = segment.position;
     }
-    await writing;
     return builder.finish();
   }
 }

@@ -15,13 +15,14 @@ const MANY_UNREAD = 1000;
 /** A worker that has only just started must first compile the scan, which pays only in a tree larger than this. */
 const COLD_ENTRIES = 30_000;
 
-/** Finds how a directory differs from a stored tree, without reading any file. */
+/** Finds how a directory differs from a stored tree, without reading any file. Once that is by much, it awaits `onMany`. */
 export async function scan(
   storage: Storage,
   settings: ScanSettings,
   base: Tree,
   focus: Focus | undefined,
   call: LongCall,
+  onMany?: () => Promise<unknown>,
 ): Promise<Findings> {
   const { pool } = storage;
   const findings = noFindings();
@@ -44,8 +45,10 @@ export async function scan(
     }
     todo = todo.concat(output.todo);
     heavy ||= output.heavy;
-    if (findings.unread.length > MANY_UNREAD) pool.warm();
     advance(output.entries);
+    if (findings.unread.length <= MANY_UNREAD) return;
+    pool.warm();
+    await onMany?.();
   }
 
   const width = Math.max(1, pool.threads);
