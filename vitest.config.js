@@ -3,13 +3,29 @@ import { defineConfig } from "vitest/config";
 
 const built = (path) => fileURLToPath(new URL(`dist/${path}`, import.meta.url));
 
+/** What every driver must pass. These run a second time, on real overlay mounts. */
+const CONFORMANCE = ["capture", "fork", "lifecycle", "model", "revert", "tree"].map(
+  (name) => `test/${name}/*.test.js`,
+);
+
 export default defineConfig({
   // Tests run what is shipped: workers cannot load TypeScript, and Node loads dist/ as it is.
   resolve: {
     alias: { "varve/agent": built("agent/index.js"), "varve/s3": built("s3.js"), varve: built("index.js") },
   },
   test: {
-    include: ["test/**/*.test.js"],
+    projects: [
+      { extends: true, test: { name: "all", include: ["test/**/*.test.js"] } },
+      {
+        extends: true,
+        test: {
+          name: "overlay",
+          include: CONFORMANCE,
+          env: { VARVE_TEST_DRIVER: "overlay" },
+          setupFiles: "test/overlay/setup.js",
+        },
+      },
+    ],
     server: { deps: { external: [/\/dist\//] } },
     pool: "forks",
     // These only catch a hang. Speed is the benchmark's business.

@@ -1,6 +1,6 @@
 /** Turns a directory into a layer over a stored tree, and that into a tree. It never writes in the directory. */
 import type { LongCall } from "../api/common.js";
-import type { AreaKey, DirectoryUpdate } from "../catalog/directories.js";
+import type { AreaKey, DirectoryUpdate, ShortfallRow } from "../catalog/directories.js";
 import { type Name, nameOf, type Path, parentOf, ROOT } from "../encoding/paths.js";
 import { applyLayer } from "../layers/apply.js";
 import { lookup } from "../layers/directory.js";
@@ -85,6 +85,8 @@ export class Capture {
   readonly #layer: Layer;
   /** Files that were not as the scan saw them. */
   readonly #doubted = new Set<Path>();
+  /** The shortfalls of names that were added to an inode which has one. */
+  readonly #shared: ShortfallRow[] = [];
 
   private constructor(
     storage: Storage,
@@ -181,17 +183,21 @@ export class Capture {
       return edit === undefined ? lookup(this.#draft, this.#base, path) : edit;
     };
     const members = [...markers].filter(([, marker]) => marker !== ROOT);
-    const carriers = new Map<Path, Path>();
+    const carriers = new Map<Path, ShortfallRow>();
     const others = members.filter(([path, marker]) => {
-      const carries =
-        !carriers.has(marker) && directories.shortfallAt(this.#settings.key, parentOf(path), nameOf(path));
-      if (carries) carriers.set(marker, path);
-      return !carries;
+      const row = carriers.has(marker)
+        ? undefined
+        : directories.shortfallAt(this.#settings.key, parentOf(path), nameOf(path));
+      if (row) carriers.set(marker, row);
+      return !row;
     });
     for (const [path, marker] of others) {
       const carrier = carriers.get(marker);
-      const [model, own] = carrier === undefined ? [] : [await entryAt(carrier), await entryAt(path)];
-      if (model && own && !sameInode(model, own)) this.#layer.set(path, { ...model, name: own.name });
+      const [model, own] = carrier ? [await entryAt(carrier.path), await entryAt(path)] : [];
+      if (!carrier || !model || !own || sameInode(model, own)) continue;
+      this.#layer.set(path, { ...model, name: own.name });
+      // It may outlive the other name, and what was withheld must stay on record as long as it is carried.
+      this.#shared.push({ ...carrier, path });
     }
   }
 
@@ -220,7 +226,14 @@ export class Capture {
     const deleted = this.#draft.session
       ? edits.filter(([path, entry]) => !entry && path !== ROOT).map(([path]) => path)
       : [];
-    const update = { ...this.#settings.key, cache, uncache: deleted, settled: deleted, settledBelow: deleted };
+    const update = {
+      ...this.#settings.key,
+      cache,
+      uncache: deleted,
+      settled: deleted,
+      settledBelow: deleted,
+      shortfalls: this.#shared,
+    };
     return { tree, uncovered: new Map(uncovered), unstable, update };
   }
 }

@@ -32,6 +32,11 @@ export function missingDirectory(path: string): VarveError {
   return new VarveError("IO", message, { reason: "missing-directory", errno: "ENOENT", path });
 }
 
+export function wasReplaced(path: string): VarveError {
+  const message = `${quote(path)} was replaced while it was in use. Try again.`;
+  return new VarveError("IO", message, { path }, { retryable: true });
+}
+
 export function placeOf(context: Context, path: string): Place {
   const place = findPlace(context, path);
   if (!place) throw missingDirectory(path);
@@ -48,12 +53,7 @@ export class Cursor {
     this.root = files.openDirectory(path);
     if (inodeKey(this.root.stat()) === identity) return;
     this.root.close();
-    throw new VarveError(
-      "IO",
-      `${quote(path)} was replaced while it was in use. Try again.`,
-      { path },
-      { retryable: true },
-    );
+    throw wasReplaced(path);
   }
 
   /** Valid until the next call. */

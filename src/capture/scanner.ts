@@ -157,6 +157,12 @@ export class Scanner {
       : undefined;
   }
 
+  /** Whatever has the staging directory's name, and staging directories that were set aside. */
+  #isStaging(directory: Path, name: Name, stat: Stat | undefined): boolean {
+    const { stagingName } = this.#settings;
+    return directory === ROOT && (stat ? name === stagingName : name.startsWith(stagingName));
+  }
+
   #carry<Found extends Entry>(path: Path, found: Found): Found {
     const { hasShortfalls, key } = this.#settings;
     if (!hasShortfalls) return found;
@@ -219,6 +225,7 @@ export class Scanner {
     const gone = new Set(base.keys());
     let trustworthy = true;
     for (const [name, stat] of observed.children.toSorted((a, b) => (a[0] < b[0] ? -1 : 1))) {
+      if (this.#isStaging(path, name, stat)) continue;
       const child = join(path, name);
       const reason = this.#reasonToSkip(child, stat);
       if (reason) {
@@ -279,7 +286,7 @@ export class Scanner {
     for (const [name, stat] of children) {
       const reason = skipped?.get(name);
       const entry = stored?.get(name);
-      if (path === ROOT && !stat && name.startsWith(this.#settings.stagingName)) continue;
+      if (this.#isStaging(path, name, stat)) continue;
       if (reason) {
         uncovered.push([join(path, name), reason]);
       } else if (!stat) {

@@ -1,94 +1,20 @@
 /** Carries out a plan in a directory that is in use: first beside it, then by a swap. */
-import { mkdirSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import type { LongCall } from "../api/common.js";
-import { fingerprintOf, type Rules } from "../capture/excludes.js";
-import { Cursor, findPlace, type Place, placeOf } from "../capture/place.js";
+import type { Place } from "../capture/place.js";
 import type { AreaKey, DirectoryUpdate } from "../catalog/directories.js";
-import type { ByteString } from "../encoding/bytes.js";
-import { type Name, nameOf, parentOf, ROOT, Scope } from "../encoding/paths.js";
-import { errnoOf, failure } from "../errors.js";
+import { type Name, nameOf, parentOf, Scope } from "../encoding/paths.js";
+import type { Difference } from "../layers/diff.js";
 import { lookup } from "../layers/directory.js";
-import {
-  bytesOf,
-  directoryEntry,
-  type Entry,
-  PLAIN_DIRECTORY,
-  sameInode,
-  type Tree,
-  treeOf,
-} from "../layers/entry.js";
+import { bytesOf, type Entry, sameInode, sameXattrs, type Tree, treeOf } from "../layers/entry.js";
 import type { ObjectSource } from "../objects/object.js";
-import { using } from "../platform/files.js";
-import { newId } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
-import { erase } from "./erase.js";
-import { attempt, type Policy } from "./metadata.js";
+import type { Policy } from "./metadata.js";
 import type { Plan } from "./plan.js";
 import { type StageRequest, stage, withContent } from "./stage.js";
 import type { Item, StageOutput } from "./stage-tasks.js";
+import { clearStaging, createStaging, HEAVY_STEPS } from "./staging.js";
 import { type Swap, type SwapLog, swapEntries, unswapEntries } from "./swap.js";
-
-/** More renames or deletions than this are too many for the host's thread. */
-const HEAVY_STEPS = 200;
-
-/** Makes a staging directory that only we can enter, and that passes nothing on to what is built in it. */
-export function createStaging({ context }: Storage, path: string): Place {
-  try {
-    mkdirSync(path, 0o700);
-    using(context.files.openDirectory(path), (directory) => {
-      const inherited = directory.xattrs().filter(([name]) => name.startsWith("system.posix_acl_"));
-      for (const [name] of inherited) attempt(() => directory.removeXattr(name as ByteString));
-      attempt(() => directory.chmod(0o700));
-    });
-    return placeOf(context, path);
-  } catch (error) {
-    throw failure(error, "create the directory", path);
-  }
-}
-
-/** Deletes a staging directory. What we may not delete is set aside under a name that scans also pass over. */
-export async function clearStaging(storage: Storage, path: string, heavy = false): Promise<void> {
-  if (!findPlace(storage.context, path) || (await erase(storage, path, heavy).catch(() => false))) return;
-  try {
-    renameSync(path, `${path}-${newId().slice(0, 8)}`);
-  } catch (error) {
-    // Staging is garbage by now, so failing to move it fails nothing. The next checkout will say if it is in the way.
-    if (errnoOf(error) === undefined) throw error;
-  }
-}
-
-/** Builds a saved tree in an empty directory that nobody else can reach. `saved` has the rules of its capture. */
-export function checkOut(
-  storage: Storage,
-  tree: Tree,
-  saved: Rules & { trusted: boolean },
-  staging: Place,
-  call: LongCall,
-): Promise<StageOutput> {
-  const request = {
-    site: { staging, policy: { trusted: saved.trusted, touch: false } },
-    items: withContent(storage.objects, [
-      { path: ROOT, at: ROOT, entry: directoryEntry(ROOT, PLAIN_DIRECTORY, tree) },
-    ]),
-    entries: tree.entries,
-    bytes: tree.bytes,
-    fingerprint: fingerprintOf(storage.context, saved),
-  };
-  return stage(storage, request, call);
-}
-
-/** Renames all in one directory into another, but for the names that are taken there. Returns how many those are. */
-export async function moveEntries({ context, pool }: Storage, from: Place, to: Place): Promise<number> {
-  const namesIn = (place: Place): Name[] => using(new Cursor(context, place), ({ root }) => root.list()).names;
-  const [names, taken] = [namesIn(from), new Set(namesIn(to))];
-  const moves = names
-    .filter((name) => !taken.has(name))
-    .map((name) => ({ path: name, staged: name, discarded: undefined }));
-  const swap = { workspace: to, staging: from, policy: { trusted: true, touch: false }, moves, directories: [] };
-  await pool.run(swapEntries, swap, { heavy: moves.length > HEAVY_STEPS });
-  return names.length - moves.length;
-}
 
 /** New content for a directory that is in use, ready to take the place of the old. */
 export interface Exchange {
@@ -100,6 +26,10 @@ export interface Exchange {
   unswap(): Promise<void>;
   /** Deletes whichever side of the swap lost. */
   clear(): Promise<void>;
+}
+
+function isDevice(entry: Entry | undefined): boolean {
+  return entry?.type === "char-device" || entry?.type === "block-device";
 }
 
 export interface CheckoutRequest {
@@ -122,20 +52,27 @@ export class Checkout implements Exchange {
 
   /** Creates the staging directory, inside the workspace because only there a rename is sure to work. */
   constructor(storage: Storage, request: CheckoutRequest) {
-    const { workspace, stagingName, plan, policy } = request;
+    const { workspace, stagingName, plan } = request;
     this.#storage = storage;
     this.#request = request;
     this.#swap = {
       workspace,
-      staging: createStaging(storage, join(workspace.path, stagingName)),
-      policy,
+      staging: createStaging(storage, join(workspace.path, stagingName), workspace),
       moves: plan.moves.map(({ path, before, after }, index) => ({
         path,
         staged: after && (`new${index}` as Name),
         discarded: before && (`old${index}` as Name),
       })),
-      directories: plan.directories.map(({ path, after }) => [path, after as Entry]),
+      directories: plan.directories.map((step) => [step.path, step.after as Entry, this.#policyFor(step)]),
     };
+  }
+
+  /** Metadata that stays, as it does above the paths of a partial revert, is not the target's to vouch for. */
+  #policyFor({ path, before, after }: Difference): Policy {
+    const { key, policy } = this.#request;
+    if (!before || !after || !sameXattrs(before.xattrs, after.xattrs)) return policy;
+    const shortfall = this.#storage.catalog.directories.shortfallAt(key, parentOf(path), nameOf(path));
+    return shortfall?.withheld ? { ...policy, trusted: false } : policy;
   }
 
   get #heavy(): boolean {
@@ -175,9 +112,13 @@ export class Checkout implements Exchange {
     const replaced = plan.moves
       .filter(({ before, after }) => before?.type === "directory" || after?.type === "directory")
       .map(({ path }) => path);
+    // A device that could not be made comes and goes without a trace in its directory's listing.
+    const traceless = plan.moves
+      .filter(({ before, after }) => isDevice(before) || isDevice(after))
+      .map(({ path }) => parentOf(path));
     return {
       ...key,
-      uncache: replaced,
+      uncache: [...replaced, ...new Set(traceless)],
       cache: this.#staged.records,
       settled: [...plan.moves, ...plan.directories].map(({ path }) => path),
       settledBelow: replaced,

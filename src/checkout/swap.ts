@@ -24,9 +24,8 @@ export interface Move {
 export interface Swap {
   workspace: Place;
   staging: Place;
-  policy: Policy;
   moves: Move[];
-  directories: [Path, Entry][];
+  directories: [Path, Entry, Policy][];
 }
 
 type Rename = [direction: "in" | "out" | "exchange", path: Path, inStaging: Name];
@@ -175,7 +174,7 @@ function unlocking(rename: () => boolean, here: Spot, there: Spot): boolean {
   }
 }
 
-function swapIn(swapper: Swapper, { moves, directories, policy }: Swap): ShortfallRow[] {
+function swapIn(swapper: Swapper, { moves, directories }: Swap): ShortfallRow[] {
   // Removals first, for a filesystem on which an old name and a new one are the same.
   for (const { path, staged, discarded } of moves)
     if (discarded && !staged) swapper.rename(["out", path, discarded]);
@@ -186,7 +185,7 @@ function swapIn(swapper: Swapper, { moves, directories, policy }: Swap): Shortfa
     if (discarded) swapper.rename(["out", path, discarded]);
     swapper.rename(["in", path, staged]);
   }
-  return directories.flatMap(([path, entry]) => {
+  return directories.flatMap(([path, entry, policy]) => {
     try {
       return applyEntry(swapper.touch(path), path, entry, policy, false) ?? [];
     } catch (error) {

@@ -7,7 +7,7 @@ import { NO_RULES } from "../capture/excludes.js";
 import { missingDirectory, placeOf, stagingNameOf } from "../capture/place.js";
 import type { SnapshotRow } from "../catalog/snapshots.js";
 import type { Settings, WorkspaceRow } from "../catalog/workspaces.js";
-import { checkOut } from "../checkout/checkout.js";
+import { checkOut } from "../checkout/staging.js";
 import { errnoOf, failure, invalid, quote, throwIfAborted } from "../errors.js";
 import { bootId } from "../platform/processes.js";
 import { homeOf, newId, statePathOf } from "../storage/layout.js";
@@ -86,7 +86,7 @@ async function build(
     return await land(storage, await commit(storage, { id: row.id, patch, directories }));
   } catch (error) {
     // If this fails too, the journal is still there for the next call that finds it.
-    await abandonCreation(storage, row).catch(() => {});
+    await abandonCreation(storage, { ...row, ...prepared?.patch }).catch(() => {});
     await unmake(row.path, firstMade);
     throw error;
   } finally {

@@ -9,13 +9,10 @@ import type { Storage } from "../storage/storage.js";
 import { commit, forgetWorkspace } from "./commit.js";
 import { driverOf } from "./drivers/index.js";
 
-export async function abandonCreation(storage: Storage, { id, key }: WorkspaceRow): Promise<void> {
-  const row = storage.catalog.workspaces.get(id);
-  // A commit that reported an error may have happened all the same, and the workspace is then whole.
-  if (!row?.journal) return;
+export async function abandonCreation(storage: Storage, row: WorkspaceRow): Promise<void> {
   await driverOf(row).abandon(storage, row);
-  await erase(storage, homeOf(storage.layout, id));
-  await storage.transact(forgetWorkspace, key);
+  await erase(storage, homeOf(storage.layout, row.id));
+  await storage.transact(forgetWorkspace, row.key);
 }
 
 export async function land(storage: Storage, row: WorkspaceRow): Promise<WorkspaceRow> {

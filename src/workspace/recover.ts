@@ -1,10 +1,10 @@
 /** Settles what a crash or a reboot left. The caller has the workspace's turn, so nobody is still at it. */
-import { existsSync } from "node:fs";
+import { lstatSync } from "node:fs";
 import { join } from "node:path";
 import type { Recovery } from "../api/workspaces.js";
 import { Cursor, findPlace, isGone, stagingNameOf } from "../capture/place.js";
 import { isVisible, type Journal, type WorkspaceRow } from "../catalog/workspaces.js";
-import { clearStaging } from "../checkout/checkout.js";
+import { clearStaging } from "../checkout/staging.js";
 import { type Path, parsePath, ROOT, toText } from "../encoding/paths.js";
 import { kindOf } from "../layers/describe.js";
 import { bothDirectories, diffTrees } from "../layers/diff.js";
@@ -29,12 +29,21 @@ function stagingPaths(storage: Storage, row: WorkspaceRow): string[] {
   return AREAS.map((area) => join(directoryOf(storage, row, area), stagingNameOf(row)));
 }
 
+function isTaken(path: string): boolean {
+  try {
+    return Boolean(lstatSync(path, { throwIfNoEntry: false }));
+  } catch {
+    // The call itself will say what is wrong with the directory.
+    return false;
+  }
+}
+
 function wasRebooted({ checkoutBoot }: WorkspaceRow): boolean {
   return checkoutBoot !== null && checkoutBoot !== bootId();
 }
 
 export function wasInterrupted(storage: Storage, row: WorkspaceRow): boolean {
-  return row.journal !== null || stagingPaths(storage, row).some((path) => existsSync(path));
+  return row.journal !== null || stagingPaths(storage, row).some(isTaken);
 }
 
 function needsSettling(storage: Storage, row: WorkspaceRow): boolean {

@@ -5,11 +5,12 @@
  *   VARVE_MODEL_RUNS     the number of histories for each variant
  *   VARVE_MODEL_SHRINK   set it to cut a failing history down, which takes minutes
  */
+import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { test } from "vitest";
-import { scratch } from "../support/sandbox.js";
+import { DRIVER, mountsIn, scratch } from "../support/sandbox.js";
 import { anyStep, takeStep } from "./steps.js";
 import { World } from "./world.js";
 
@@ -17,8 +18,8 @@ const { VARVE_MODEL_SEED = 1, VARVE_MODEL_RUNS, VARVE_MODEL_SHRINK } = process.e
 
 /** The options of the store, and of every workspace. */
 const VARIANTS = [
-  { name: "without threads", runs: 8, store: { threads: 0 }, workspace: { driver: "directory" } },
-  { name: "on workers", runs: 3, store: { threads: 2 }, workspace: { driver: "directory" } },
+  { name: "without threads", runs: 8, store: { threads: 0 }, workspace: { driver: DRIVER } },
+  { name: "on workers", runs: 3, store: { threads: 2 }, workspace: { driver: DRIVER } },
 ];
 
 async function play(root, variant, steps) {
@@ -36,6 +37,7 @@ async function play(root, variant, steps) {
     throw new Error(`The store and the oracle part after:\n${world.log.join("\n")}`, { cause });
   } finally {
     await world.store?.close();
+    for (const mount of mountsIn(root)) execFileSync("umount", [mount]);
     rmSync(root, { recursive: true });
   }
 }

@@ -1,14 +1,34 @@
 import { execFileSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, realpathSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { openStore, VarveError } from "varve";
 import { expect, onTestFinished } from "vitest";
 
-/** A directory of the test's own, deleted afterwards. Clean-ups run in reverse, so it outlasts what is made in it. */
+/** The driver of the workspaces that tests make without naming one. vitest.config.js runs many files with each. */
+export const DRIVER = process.env.VARVE_TEST_DRIVER ?? "directory";
+
+/** Skips a test of how the directory driver works, as opposed to what every driver must do. */
+export function directoryOnly(context) {
+  if (DRIVER !== "directory") context.skip("about plain directories");
+}
+
+/** The mount points at or below a directory, in the order of their mounting. */
+export function mountsIn(directory) {
+  const table = existsSync("/proc/self/mountinfo") ? readFileSync("/proc/self/mountinfo", "utf8") : "";
+  const decode = (field = "") =>
+    field.replace(/\\([0-7]{3})/g, (_, octal) => String.fromCharCode(Number.parseInt(octal, 8)));
+  return table
+    .split("\n")
+    .map((line) => decode(line.split(" ")[4]))
+    .filter((path) => `${path}/`.startsWith(`${directory}/`));
+}
+
+/** A directory of the test's own, unmounted and deleted afterwards. Clean-ups run in reverse, so it outlasts what is made in it. */
 export function scratch() {
   const path = realpathSync(mkdtempSync(join(tmpdir(), "varve-test-")));
   onTestFinished(() => {
+    for (const mount of mountsIn(path).reverse()) execFileSync("umount", ["--lazy", "--no-canonicalize", mount]);
     execFileSync("chmod", ["-R", "u+rwX", path]);
     execFileSync("rm", ["-rf", path]);
   });
@@ -19,6 +39,9 @@ export function scratch() {
 export async function open(path, options) {
   const store = await openStore(path, options);
   onTestFinished(() => store.close());
+  const { create } = store.workspaces;
+  if (DRIVER !== "directory")
+    store.workspaces.create = (given = {}) => create(given && { driver: DRIVER, ...given });
   return store;
 }
 

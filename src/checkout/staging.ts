@@ -1,0 +1,100 @@
+/** Staging directories: where new files are built out of anybody's reach. */
+import { renameSync, unlinkSync } from "node:fs";
+import { basename, dirname } from "node:path";
+import type { LongCall } from "../api/common.js";
+import { fingerprintOf, type Rules } from "../capture/excludes.js";
+import { Cursor, findPlace, type Place, placeOf, wasReplaced } from "../capture/place.js";
+import { type Name, ROOT } from "../encoding/paths.js";
+import { errnoOf, failure } from "../errors.js";
+import { directoryEntry, PLAIN_DIRECTORY, type Tree } from "../layers/entry.js";
+import { type Directory, inodeKey, using } from "../platform/files.js";
+import { newId } from "../storage/layout.js";
+import type { Storage } from "../storage/storage.js";
+import { erase } from "./erase.js";
+import { attempt } from "./metadata.js";
+import { stage, withContent } from "./stage.js";
+import type { StageOutput } from "./stage-tasks.js";
+import { swapEntries } from "./swap.js";
+
+/** More renames or deletions than this are too many for the host's thread. */
+export const HEAVY_STEPS = 200;
+
+/** Whether we made a directory. Some filesystems give what we make to another user, so a new file is asked too. */
+function isOurs(directory: Directory): boolean {
+  const { uid } = directory.stat();
+  if (uid === process.geteuid?.()) return true;
+  const probe = newId() as Name;
+  const maker = using(directory.createFile(probe, 0o600), (file) => file.stat().uid);
+  directory.remove(probe, false);
+  return uid === maker;
+}
+
+/**
+ * Makes a staging directory that only we can enter, and that passes nothing on to what is built in it. Whoever can
+ * write in `parent` may put another in its place before it is open, and could then change what we are about to chown.
+ */
+export function createStaging({ context }: Storage, path: string, parent = placeOf(context, dirname(path))): Place {
+  const name = basename(path) as Name;
+  try {
+    const directory = using(new Cursor(context, parent), ({ root }) => {
+      root.createDirectory(name, 0o700);
+      return root.openDirectory(name);
+    });
+    return using(directory, () => {
+      if (!isOurs(directory)) throw wasReplaced(path);
+      const inherited = directory.xattrs().filter(([xattr]) => xattr.startsWith("system.posix_acl_"));
+      for (const [xattr] of inherited) attempt(() => directory.removeXattr(xattr));
+      attempt(() => directory.chmod(0o700));
+      if (directory.list(0).names.length > 0) throw wasReplaced(path);
+      const stat = directory.stat();
+      return { path, identity: inodeKey(stat), device: stat.device };
+    });
+  } catch (error) {
+    throw failure(error, "create the directory", path);
+  }
+}
+
+/** Deletes a staging directory. What we may not delete is set aside under a name that scans also pass over. */
+export async function clearStaging(storage: Storage, path: string, heavy = false): Promise<void> {
+  try {
+    // The name is ours. Anything else that a sandbox leaves under it would block every revert.
+    if (!findPlace(storage.context, path)) unlinkSync(path);
+    else if (!(await erase(storage, path, heavy).catch(() => false)))
+      renameSync(path, `${path}-${newId().slice(0, 8)}`);
+  } catch (error) {
+    // Staging is garbage by now, so failing to move it fails nothing. The next checkout will say if it is in the way.
+    if (errnoOf(error) === undefined) throw error;
+  }
+}
+
+/** Builds a saved tree in an empty directory that nobody else can reach. `saved` has the rules of its capture. */
+export function checkOut(
+  storage: Storage,
+  tree: Tree,
+  saved: Rules & { trusted: boolean },
+  staging: Place,
+  call: LongCall,
+): Promise<StageOutput> {
+  const request = {
+    site: { staging, policy: { trusted: saved.trusted, touch: false } },
+    items: withContent(storage.objects, [
+      { path: ROOT, at: ROOT, entry: directoryEntry(ROOT, PLAIN_DIRECTORY, tree) },
+    ]),
+    entries: tree.entries,
+    bytes: tree.bytes,
+    fingerprint: fingerprintOf(storage.context, saved),
+  };
+  return stage(storage, request, call);
+}
+
+/** Renames all in one directory into another, but for the names that are taken there. Returns how many those are. */
+export async function moveEntries({ context, pool }: Storage, from: Place, to: Place): Promise<number> {
+  const namesIn = (place: Place): Name[] => using(new Cursor(context, place), ({ root }) => root.list()).names;
+  const [names, taken] = [namesIn(from), new Set(namesIn(to))];
+  const moves = names
+    .filter((name) => !taken.has(name))
+    .map((name) => ({ path: name, staged: name, discarded: undefined }));
+  const swap = { workspace: to, staging: from, moves, directories: [] };
+  await pool.run(swapEntries, swap, { heavy: moves.length > HEAVY_STEPS });
+  return names.length - moves.length;
+}

@@ -1,0 +1,4 @@
+import { beforeEach } from "vitest";
+import { needsRoot } from "../support/needs.js";
+
+beforeEach(needsRoot);
