@@ -6,7 +6,8 @@ import { scanDirectories } from "./capture/scan-task.js";
 import { eraseEntries } from "./checkout/erase.js";
 import { createEmpty, finishEntries, writeEntries, writeLinks, writeRanges } from "./checkout/stage-tasks.js";
 import { swapEntries, unswapEntries } from "./checkout/swap.js";
-import { compactCatalog, condemnPacks, replacePacks } from "./gc/collect.js";
+import { compactCatalog } from "./gc/collect.js";
+import { condemnPacks, replacePacks } from "./gc/repack.js";
 import { admitFrames } from "./image/admit.js";
 import { commitImport } from "./image/commit.js";
 import { ingestFiles, ingestSegment } from "./image/tar/ingest-tasks.js";
@@ -14,6 +15,10 @@ import { canCarry, carryPaths } from "./overlay/carry.js";
 import { mountLayers, unmountLayers } from "./overlay/mount.js";
 import { surveyUpper } from "./overlay/survey.js";
 import { answer, type Job } from "./platform/pool.js";
+import { checkCatalog } from "./repair/check-catalog.js";
+import { readPacks } from "./repair/read-pack.js";
+import { buildCatalog } from "./repair/rebuild.js";
+import { commitRecords, noteLosses, strikePacks } from "./repair/transactions.js";
 import { Context, type StoreTask } from "./storage/context.js";
 import { makeEnding } from "./storage/pack-ending.js";
 import { reframe } from "./storage/reframe.js";
@@ -26,9 +31,12 @@ import { endRun } from "./workspace/lifecycle.js";
 
 const TASKS: StoreTask<never, unknown>[] = [
   admitFrames,
+  buildCatalog,
+  checkCatalog,
   canCarry,
   carryPaths,
   commitImport,
+  commitRecords,
   commitRemoval,
   commitWorkspace,
   compactCatalog,
@@ -42,6 +50,8 @@ const TASKS: StoreTask<never, unknown>[] = [
   forgetWorkspace,
   ingestFiles,
   ingestSegment,
+  noteLosses,
+  readPacks,
   makeEnding,
   mountLayers,
   readSegment,
@@ -53,6 +63,7 @@ const TASKS: StoreTask<never, unknown>[] = [
   saveFigures,
   scanDirectories,
   setTemplate,
+  strikePacks,
   surveyUpper,
   swapEntries,
   unmountLayers,
@@ -71,6 +82,8 @@ export default async function work(job: Job | null): Promise<unknown> {
   if (!job) return null;
   const task = byName.get(job.name);
   if (!task) throw new Error(`The task ${job.name} is not listed in the worker.`);
+  // Repair may have replaced the catalog, whose ids for frames are the keys of the cache.
+  if (context.catalog.sql.follow()) context.objects.forget();
   const { reply, transfer } = await answer(task, context, job.input);
   return Tinypool.move({ [Tinypool.transferableSymbol]: transfer, [Tinypool.valueSymbol]: reply } as never);
 }

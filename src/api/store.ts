@@ -18,9 +18,18 @@ export interface GcOptions extends LongCall {
   dryRun?: boolean;
   /** Rewrite every pack that holds any garbage, not just those where it pays: to be rid of a secret. */
   thorough?: boolean;
+  /** Evict cached layers that no overlay rests on until the cache takes no more than this. Default: 8 GiB. */
+  cacheBytes?: Size;
 }
 
-export interface GcResult {
+/** What gc took from the overlay driver's cache. */
+export interface Evicted {
+  layersEvicted: number;
+  /** Not part of `freedBytes`. */
+  cacheFreedBytes: number;
+}
+
+export interface GcResult extends Partial<Evicted> {
   dryRun: boolean;
   /** In a dry run, an estimate. */
   freedBytes: number;
@@ -88,6 +97,8 @@ export interface Usage {
   totalBytes: number;
   packBytes: number;
   catalogBytes: number;
+  /** About what the overlay driver's cached layers take. They are not part of the total. */
+  cacheBytes: number;
   /** Stored bytes that nothing needs. */
   garbageBytes: number;
   /** Stored bytes that only undo points and pauses need. */

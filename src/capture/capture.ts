@@ -218,7 +218,9 @@ export class Capture {
     for (const path of this.#doubted)
       doubts.set(parentOf(path), (doubts.get(parentOf(path)) ?? new Set<Name>()).add(nameOf(path)));
     const cache: [Path, Uint8Array][] = [];
-    await this.#storage.context.pace.each(records, ([path, record]) => {
+    // A file that is only compared may have content that the store has lost, and must then be read again to be stored.
+    const mayVouch = this.#draft.session || !this.#storage.catalog.objects.hasLosses();
+    await this.#storage.context.pace.each(mayVouch ? records : [], ([path, record]) => {
       const names = doubts.get(path);
       if (!unsaved.has(path))
         cache.push([path, encodeRecord(names ? { ...record, listing: withDoubt(record.listing, names) } : record)]);

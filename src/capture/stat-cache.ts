@@ -12,6 +12,7 @@ import type { Entry } from "../layers/entry.js";
 import { decodeEntries, encodeEntries } from "../layers/entry-codec.js";
 import type { Hash } from "../objects/object.js";
 import { type Directory, type FileType, type Listing, type Stat, using } from "../platform/files.js";
+import { bootId } from "../platform/processes.js";
 import type { Context } from "../storage/context.js";
 import type { Place } from "./place.js";
 
@@ -33,9 +34,18 @@ export function inOutline(entry: Entry): boolean {
 
 const VERSION = 1;
 
+let boot: string | undefined;
+
+/** A record holds until the next boot only: a power loss can keep a file's new times, and lose its new bytes. */
+function thisBoot(): string {
+  boot ??= bootId().slice(-12);
+  return boot;
+}
+
 export function encodeRecord({ rules, tree, listing, outline, uncovered }: CacheRecord): Uint8Array {
   const writer = new ByteWriter()
     .uint(VERSION)
+    .sized(thisBoot())
     .sized(rules)
     .sized(tree)
     .block(listing)
@@ -49,7 +59,7 @@ export function decodeRecord(bytes: Uint8Array | undefined): CacheRecord | undef
   if (!bytes) return undefined;
   try {
     const reader = new ByteReader(bytes);
-    if (reader.uint() !== VERSION) return undefined;
+    if (reader.uint() !== VERSION || reader.sized() !== thisBoot()) return undefined;
     const record: CacheRecord = {
       rules: reader.sized(),
       tree: reader.sized() as Hash,

@@ -75,8 +75,8 @@ export interface WorkspaceRow {
   /** The origin's tree, which is remembered after the origin has been removed. */
   originFamily: string | null;
   driver: WorkspaceInfo["driver"];
-  /** Null unless the driver is "overlay". */
-  mounting: Mounting | null;
+  /** Only if the driver is "overlay". */
+  mounting?: Mounting;
   /** Whether the store chose the directory. */
   managed: boolean;
   createdAt: number;

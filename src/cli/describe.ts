@@ -38,6 +38,12 @@ export async function describeSnapshot(snapshots: SnapshotReader, snapshot: Snap
   });
 }
 
+function* overlayNotes({ mounted, capabilities }: WorkspaceInfo): Generator<string> {
+  if (!mounted) yield "not mounted";
+  if (!capabilities.renamesDirectories) yield "copies directories to rename them";
+  if (!capabilities.keepsHardLinks) yield "splits hard links on write";
+}
+
 export async function describeWorkspace(
   snapshots: SnapshotReader,
   info: WorkspaceInfo,
@@ -48,6 +54,7 @@ export async function describeWorkspace(
     Id: info.id,
     Path: shown(info.path),
     State: shown(info.statePath),
+    Driver: info.mounted !== null && [info.driver, ...overlayNotes(info)].join(", "),
     Created: localTime(info.createdAt),
     Status: info.status,
     Runs: runs.map(({ pid, startedAt }) => `process ${pid} since ${localTime(startedAt)}`).join(", "),

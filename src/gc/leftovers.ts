@@ -1,9 +1,15 @@
 /** What crashes and the passing of time leave behind, apart from dead objects. */
+
+import { existsSync } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
+import type { Evicted, GcOptions } from "../api/store.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { erase } from "../checkout/erase.js";
+import { parseSize } from "../encoding/units.js";
+import { trimCache } from "../overlay/evict.js";
+import { cacheOf, type Lower, treeIn } from "../overlay/layer.js";
 import { unlessMissing } from "../platform/disk.js";
-import { homeOf, packPath } from "../storage/layout.js";
+import { homeOf, packIn, packPath } from "../storage/layout.js";
 import { liveLeases } from "../storage/leases.js";
 import type { Storage } from "../storage/storage.js";
 import { sessionOf } from "../storage/write-session.js";
@@ -12,6 +18,7 @@ import { commit } from "../workspace/commit.js";
 import { driverOf } from "../workspace/drivers/index.js";
 import { settleIfIdle, wasInterrupted } from "../workspace/recover.js";
 import { evictions } from "../workspace/undo-ring.js";
+import { findRoots } from "./roots.js";
 
 async function clearDriverLeftovers(storage: Storage, row: WorkspaceRow, dryRun: boolean): Promise<number> {
   const driver = driverOf(row);
@@ -69,10 +76,23 @@ export async function orphanedPacks({
   const writing = new Set(liveLeases(layout, (kind) => kind === "write").map(({ subject }) => subject));
   const paths: string[] = [];
   await context.pace.each(files, (file) => {
-    const name = /^([0-9a-f]{32}-\d+)\.pack$/.exec(file)?.[1];
+    const name = packIn(file);
     if (name && !writing.has(sessionOf(name)) && !catalog.objects.hasPack(name)) paths.push(packPath(layout, name));
   });
   const orphans: { path: string; size: number }[] = [];
   for (const path of paths) orphans.push({ path, size: (await unlessMissing(stat(path)))?.size ?? 0 });
   return orphans;
+}
+
+const DEFAULT_CACHE_BYTES = 8 * 1024 ** 3;
+
+/** Evicts cached layers. One of a tree that nothing has any more goes at once, so that what was removed is gone. */
+export async function evictLayers(
+  storage: Storage,
+  { cacheBytes = DEFAULT_CACHE_BYTES, dryRun = false }: GcOptions,
+): Promise<Evicted> {
+  if (!existsSync(cacheOf(storage.layout))) return { layersEvicted: 0, cacheFreedBytes: 0 };
+  const trees = new Set((await findRoots(storage, { withExpired: false })).flatMap((root) => root.trees));
+  const isWanted = (layer: Lower): boolean => trees.has(treeIn(layer).hash);
+  return trimCache(storage, { budget: parseSize(cacheBytes), isWanted, dryRun });
 }

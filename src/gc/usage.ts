@@ -3,6 +3,7 @@ import type { LongCall } from "../api/common.js";
 import type { SnapshotUsage, Usage, UsageOptions } from "../api/store.js";
 import { parseSize } from "../encoding/units.js";
 import { type Hash, HashMap } from "../objects/object.js";
+import { cacheBytes } from "../overlay/evict.js";
 import { unlessMissing } from "../platform/disk.js";
 import { meter } from "../platform/progress.js";
 import type { Storage } from "../storage/storage.js";
@@ -112,6 +113,7 @@ export function usage(storage: Storage, options: UsageOptions): Promise<Usage> {
       totalBytes: packBytes + catalogBytes,
       packBytes,
       catalogBytes,
+      cacheBytes: await cacheBytes(storage),
       garbageBytes: Math.max(
         0,
         packBytes - catalog.objects.framingBytes() - added(["snapshot", "undo", "operation"]),

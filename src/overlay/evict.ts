@@ -1,5 +1,6 @@
 /** Keeps the cache of layers under its budget. */
 import { readdir, stat } from "node:fs/promises";
+import type { Evicted } from "../api/store.js";
 import { unlessMissing } from "../platform/disk.js";
 import type { Storage } from "../storage/storage.js";
 import { UNFINISHED } from "./build.js";
@@ -75,10 +76,7 @@ class Eviction {
 }
 
 /** Evicts what crashes left and what nothing wants, then the least recently used. Only one caller at a time. */
-export async function trimCache(
-  storage: Storage,
-  { budget, isWanted, dryRun }: Trim,
-): Promise<{ layersEvicted: number; cacheFreedBytes: number }> {
+export async function trimCache(storage: Storage, { budget, isWanted, dryRun }: Trim): Promise<Evicted> {
   const eviction = new Eviction(storage);
   const result = { layersEvicted: 0, cacheFreedBytes: 0 };
   for (const key of await eviction.lookAgain())

@@ -125,7 +125,6 @@ async function establish(storage: Storage, blueprint: Blueprint, call: LongCall)
       journal: { kind: "create", staging },
       originFamily: origin?.family ?? null,
       driver,
-      mounting: null,
       managed,
       createdAt: Date.now(),
       settings,

@@ -18,6 +18,8 @@ import type { Storage } from "../storage/storage.js";
 import { rootsOf } from "../tree/holds.js";
 import { driverOf } from "./drivers/index.js";
 
+export { stagingNameOf };
+
 export function directoryOf({ layout }: Storage, row: WorkspaceRow, area: Area): string {
   return area === "files" ? row.path : statePathOf(layout, row.id);
 }
@@ -79,8 +81,9 @@ export async function frozen<Result>(hooks: FreezeHooks, work: () => Promise<Res
   return result;
 }
 
-/** Whether a tree is known to hold nothing that the rules leave out. */
-function follows(storage: Storage, row: WorkspaceRow, tree: Tree, rules: Rules): boolean {
+/** Whether what has not changed can be taken from a tree unseen: the rules leave none of it out, and none is lost. */
+function isReliable(storage: Storage, row: WorkspaceRow, tree: Tree, rules: Rules): boolean {
+  if (storage.catalog.objects.hasLosses()) return false;
   const fingerprint = fingerprintOf(storage.context, rules);
   if (fingerprint === "" || tree.entries === 0) return true;
   const active = activeOf(storage, row);
@@ -110,7 +113,7 @@ export async function captureLive(
     if (area === "files") rules.ignored = options.ignored ?? readIgnoreFile(context, place, ignoreFile);
     if (place) {
       const source = { place, key, rules: area === "files" ? rules : NO_RULES, stagingName: stagingNameOf(row) };
-      const known = area === "files" && follows(storage, row, base.files, rules) ? base.files : undefined;
+      const known = area === "files" && isReliable(storage, row, base.files, rules) ? base.files : undefined;
       const hints = area === "files" ? await driverOf(row).narrow(storage, row, known) : {};
       return Capture.read(storage, draft, { ...source, ...hints }, base[area], options);
     }

@@ -1,6 +1,6 @@
 /** init and fork: the everyday ways to a new workspace. */
-import type { Command } from "commander";
-import type { Pairs, Snapshot, Store, Workspace, WorkspaceInfo } from "../../index.js";
+import { type Command, Option } from "commander";
+import type { DriverName, Pairs, Snapshot, Store, Workspace, WorkspaceInfo } from "../../index.js";
 import { define } from "../define.js";
 import { mentionId } from "../describe.js";
 import { UsageError } from "../failure.js";
@@ -23,14 +23,27 @@ const TOP_GIT = "/.git";
 interface InitFlags extends SettingsFlags {
   name?: string;
   withGit?: boolean;
+  driver?: DriverName;
 }
 
 interface ForkFlags {
   to: string;
+  driver?: DriverName;
   name?: string;
   label?: Pairs;
   compat?: Pairs;
   state: boolean;
+}
+
+export function driverOption(): Option {
+  const text = "overlay is a Linux mount that forks and reverts in milliseconds (default: directory)";
+  return new Option("--driver <name>", text).choices(["directory", "overlay"] satisfies DriverName[]);
+}
+
+/** A process keeps the directory that it is in, and never sees a mount that comes to cover it. */
+function warnIfCovered({ out }: Session, { mounted, path }: WorkspaceInfo): void {
+  if (mounted && process.cwd() === path)
+    out.warn(`A mount now covers this directory. To see it: cd ${shown(path)}`);
 }
 
 function* coverage({ exclude, ignoreFile, maxFileSize }: WorkspaceInfo): Generator<string> {
@@ -50,7 +63,11 @@ async function init(session: Session, directory: string, flags: InitFlags): Prom
   if (existing && within(existing.path, path) === "") {
     const line = `${shown(existing.path)} is the workspace ${quoted(existing.name)} already. Nothing was changed.`;
     out.result(await existing.info(), [line]);
-    if ([flags.name, flags.withGit, ...Object.values(settingsFrom(flags))].some((value) => value !== undefined))
+    if (
+      [flags.name, flags.withGit, flags.driver, ...Object.values(settingsFrom(flags))].some(
+        (value) => value !== undefined,
+      )
+    )
       out.warn('The options were not applied. "varve workspace edit" changes settings.');
     return;
   }
@@ -64,6 +81,7 @@ async function init(session: Session, directory: string, flags: InitFlags): Prom
     ...session.call,
     name: flags.name ?? (await nameFor(store, path)),
     path,
+    driver: flags.driver,
     ignoreFile,
     exclude: exclude.filter((rule) => !flags.withGit || rule !== ".git"),
   });
@@ -74,6 +92,7 @@ async function init(session: Session, directory: string, flags: InitFlags): Prom
     ...coverage(info),
     'Next: "varve snapshot NAME" saves the files as they are.',
   ]);
+  warnIfCovered(session, info);
 }
 
 /** That of the workspace which took the snapshot, or failing that, of the current one. */
@@ -83,7 +102,9 @@ async function ignoreFileFor(session: Session, store: Store, snapshot: Snapshot)
 }
 
 async function fork(session: Session, ref: string | undefined, flags: ForkFlags): Promise<void> {
-  const { compat, state } = flags;
+  const { compat, state, driver } = flags;
+  if (ref === undefined && driver)
+    throw new UsageError("--driver needs a REF: a copy of the live files has the driver of its source.");
   if (ref === undefined && compat)
     throw new UsageError("--compat needs a REF: a copy of the live files has no state.");
   const path = session.hostPath(flags.to);
@@ -97,7 +118,7 @@ async function fork(session: Session, ref: string | undefined, flags: ForkFlags)
   const ignoreFile = await ignoreFileFor(session, store, snapshot);
   // A snapshot may lack the file, which can list itself. Its rules must then be inherited as plain excludes.
   const holdsRules = ignoreFile !== null && (await holds(store, snapshot, ignoreFile));
-  const from = { from: snapshot.id, compat, state, ignoreFile: holdsRules ? ignoreFile : null };
+  const from = { from: snapshot.id, compat, state, driver, ignoreFile: holdsRules ? ignoreFile : null };
   const workspace = await store.workspaces.create({ ...options, ...from });
   if (ignoreFile !== from.ignoreFile) await workspace.update({ ignoreFile });
   await reportCreated(session, workspace, `from ${mention(snapshot)}`);
@@ -113,6 +134,7 @@ export async function reportCreated(session: Session, workspace: Workspace, how?
   session.out.result(info, [
     `Created the workspace ${quoted(info.name)} at ${shown(info.path)}${origin ? `, ${origin}` : ""}.`,
   ]);
+  warnIfCovered(session, info);
   warnOfUnapplied(session.out, await workspace.unapplied());
 }
 
@@ -129,7 +151,8 @@ export function addCreate(program: Command, session: Session): void {
     },
   )
     .option("--name <name>", "the workspace's name (default: the directory's)")
-    .option("--with-git", "save .git too; a revert then rewinds the repository");
+    .option("--with-git", "save .git too; a revert then rewinds the repository")
+    .addOption(driverOption());
   withSettingsFlags(initCommand).action((directory: string | undefined, flags: InitFlags) =>
     init(session, directory ?? ".", flags),
   );
@@ -139,12 +162,17 @@ export function addCreate(program: Command, session: Session): void {
     "fork [ref]",
     `make an independent workspace from a snapshot, or from the live files
     Without a REF it copies all files as they are now, excluded ones too, but no state.`,
-    { "fork try-1 --to ../worker": "from a snapshot", "fork --to ../copy": "with the unsaved changes" },
+    {
+      "fork try-1 --to ../worker": "from a snapshot",
+      "fork --to ../copy": "with the unsaved changes",
+      "fork try-1 --to ../worker --driver overlay": "as a mount, in milliseconds",
+    },
   )
     .requiredOption("--to <dir>", "a missing or empty directory")
     .option("--name <name>", "the new workspace's name (default: the directory's)")
     .addOption(labelOption())
     .addOption(compatOption())
+    .addOption(driverOption())
     .option("--no-state", "restore the files without the snapshot's state")
     .action((ref: string | undefined, flags: ForkFlags) => fork(session, ref, flags));
 }

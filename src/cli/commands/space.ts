@@ -15,16 +15,17 @@ interface DuFlags {
   summary?: boolean;
 }
 
-async function gc(session: Session, { dryRun, thorough }: GcOptions): Promise<void> {
-  const result = await (await session.store()).gc({ ...session.call, dryRun, thorough });
+async function gc(session: Session, { dryRun, thorough, cacheBytes }: GcOptions): Promise<void> {
+  const result = await (await session.store()).gc({ ...session.call, dryRun, thorough, cacheBytes });
   const work: [number, string, string][] = [
     [result.packsDeleted, "pack", "deleted"],
     [result.packsRewritten, "pack", "rewritten"],
     [result.leftoversCleared, "leftover", "of crashes cleared"],
     [result.undoPointsExpired, "undo point", "expired"],
+    [result.layersEvicted ?? 0, "cached layer", "evicted"],
   ];
   const done = work.flatMap(([count, noun, verb]) => (count > 0 ? `${counted(count, noun)} ${verb}` : []));
-  const freed = `${dryRun ? "Would free about" : "Freed"} ${bytes(Math.max(0, result.freedBytes))}`;
+  const freed = `${dryRun ? "Would free about" : "Freed"} ${bytes(result.freedBytes + (result.cacheFreedBytes ?? 0))}`;
   session.out.result(result, [done.length > 0 ? `${freed}: ${done.join(", ")}.` : "There is nothing to free."]);
   if (result.deferredBytes > 0)
     session.out.warn(`${bytes(result.deferredBytes)} stays for the next gc, because a writer may still need it.`);
@@ -48,6 +49,7 @@ function* usageLines(path: string, usage: Usage, summary = false): Generator<str
   yield* fields({
     Store: shown(path),
     Total: `${bytes(usage.totalBytes)} (packs ${bytes(usage.packBytes)}, catalog ${bytes(usage.catalogBytes)})`,
+    "Cached layers": usage.cacheBytes > 0 && `${bytes(usage.cacheBytes)} more, for overlay workspaces`,
     Garbage: usage.garbageBytes > 0 && `${bytes(usage.garbageBytes)}, for "varve gc"`,
     "Undo and pauses": usage.undoBytes > 0 && bytes(usage.undoBytes),
     Quota: quotaBytes !== null && `${bytes(usage.packBytes)} of ${bytes(quotaBytes)} used`,
@@ -73,6 +75,7 @@ export function addSpace(program: Command, session: Session): void {
   })
     .option("-n, --dry-run", "show what would be freed")
     .option("--thorough", "rewrite every pack that holds any garbage, not just where it pays")
+    .option("--cache-bytes <size>", "evict unused cached layers down to this (default: 8GiB)", size)
     .action((flags: GcOptions) => gc(session, flags));
 
   define(

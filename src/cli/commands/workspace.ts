@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { Workspace, WorkspaceInfo } from "../../index.js";
+import type { DriverName, Workspace, WorkspaceInfo } from "../../index.js";
 import { editPairs, list } from "../arguments.js";
 import { byDefault, define, yesOption } from "../define.js";
 import { describeWorkspace, mentionId } from "../describe.js";
@@ -11,13 +11,14 @@ import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
 import { counted, quoted, shown } from "../terminal/text.js";
 import { located, warnOfRetained, warnOfUnapplied } from "../warnings.js";
-import { reportCreated } from "./create.js";
+import { driverOption, reportCreated } from "./create.js";
 
 type Name = string | undefined;
 
 interface CreateFlags extends SettingsFlags {
   path?: string;
   from?: string;
+  driver?: DriverName;
   state: boolean;
 }
 
@@ -58,7 +59,15 @@ async function create(session: Session, given: Name, flags: CreateFlags): Promis
   const name = given ?? (path && (await nameFor(store, path)));
   // Rules that are given add to the snapshot's. Without any, the library inherits them itself.
   const settings = settingsFrom(flags, flags.exclude || flags.agentExcludes ? origin?.exclude : undefined);
-  const options = { ...settings, ...session.call, name, path, from: origin?.id, state: flags.state };
+  const options = {
+    ...settings,
+    ...session.call,
+    name,
+    path,
+    from: origin?.id,
+    state: flags.state,
+    driver: flags.driver,
+  };
   await reportCreated(session, await store.workspaces.create(options));
 }
 
@@ -127,6 +136,7 @@ function addSettingCommands(group: Command, session: Session): void {
   )
     .option("--path <dir>", "its directory (default: one in the store)")
     .option("--from <ref>", "start from this snapshot or template")
+    .addOption(driverOption())
     .option("--no-state", "restore the files without the snapshot's state");
   withSettingsFlags(createCommand).action((name: Name, flags: CreateFlags) => create(session, name, flags));
 

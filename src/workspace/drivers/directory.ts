@@ -32,7 +32,7 @@ export const directoryDriver: Driver = {
 
   async prepare(storage, row, { snapshot, original }, call) {
     const path = stagingOf(row);
-    const patch = { mounting: null, journal: { kind: "land", staging: path } } as const;
+    const patch = { journal: { kind: "land", staging: path } } as const;
     if (path === null) {
       await mkdir(row.path, { recursive: true });
       if (row.managed) await storage.options.disk.syncDirectory(homeOf(storage.layout, row.id));
@@ -53,9 +53,14 @@ export const directoryDriver: Driver = {
   async land(storage, row) {
     const path = stagingOf(row);
     const staging = path === null ? undefined : findPlace(storage.context, path);
-    if (!staging || (dirname(staging.path) !== row.path && renamedWhole(staging.path, row.path))) return;
-    await moveEntries(storage, staging, placeOf(storage.context, row.path));
-    await clearStaging(storage, staging.path);
+    if (!staging) return;
+    const parent = dirname(staging.path);
+    if (parent === row.path || !renamedWhole(staging.path, row.path)) {
+      await moveEntries(storage, staging, placeOf(storage.context, row.path));
+      await clearStaging(storage, staging.path);
+    }
+    // Once the journal is cleared, nothing would look for a staging directory that a power loss has brought back.
+    await storage.options.disk.syncDirectory(parent);
   },
 
   async abandon(storage, row) {

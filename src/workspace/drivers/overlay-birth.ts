@@ -110,5 +110,5 @@ export async function abandonOverlay(storage: Storage, row: WorkspaceRow): Promi
       throw unsupported("cannot-adopt", `some files of ${quote(row.path)} are left in ${quote(upper.path)}`);
     await options.disk.syncDirectory(row.path);
   }
-  await commit(storage, { id: row.id, patch: { journal: { kind: "create", staging: null }, mounting: null } });
+  await commit(storage, { id: row.id, patch: { journal: { kind: "create", staging: null }, mounting: undefined } });
 }

@@ -41,7 +41,7 @@ function current({ catalog }: Storage, row: WorkspaceRow): Row {
 
 function isDetached(storage: Storage, given: WorkspaceRow): boolean {
   const row = current(storage, given);
-  return row.mounting !== null && !isMounted(storage.context, row) && existsSync(upperOf(storage, row));
+  return row.mounting !== undefined && !isMounted(storage.context, row) && existsSync(upperOf(storage, row));
 }
 
 async function attach(storage: Storage, row: WorkspaceRow): Promise<void> {
