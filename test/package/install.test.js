@@ -2,7 +2,9 @@ import { execFileSync, spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { expect, it } from "vitest";
+import { expect, it, onTestFinished } from "vitest";
+import { startMinio } from "../support/minio.js";
+import { needsPrograms } from "../support/needs.js";
 import { scratch, write } from "../support/sandbox.js";
 
 const PROJECT = fileURLToPath(new URL("../..", import.meta.url));
@@ -93,6 +95,28 @@ it("the installed agent tools need no other package, and the command says what m
   );
 });
 
+it("the installed remote pushes from one store and pulls into another", async (context) => {
+  needsPrograms(context, "minio");
+  const minio = await startMinio();
+  onTestFinished(minio.stop);
+  const { root } = install();
+  write(root, {
+    "project/a.txt": "carried",
+    "main.mjs": `
+      import { openStore } from "varve";
+      import { openRemote } from "varve/s3";
+      const [here, there] = [await openStore("here"), await openStore("there")];
+      const remote = await openRemote("${minio.url()}", ${JSON.stringify(minio.options)});
+      const { id } = await (await here.workspaces.create({ path: "project" })).snapshot();
+      await remote.push(here, id);
+      await remote.pull(there, id);
+      await there.workspaces.create({ from: id, path: "fork" });
+      await remote.close();`,
+  });
+  run(root, process.execPath, "main.mjs");
+  expect(fs.readFileSync(join(root, "fork/a.txt"), "utf8")).toBe("carried");
+});
+
 /** What a strict compiler says of a program. Each line that expects an error shows that a type is not `any`. */
 function typeErrors(root, program, ...flags) {
   write(root, { "main.mts": program });
@@ -106,6 +130,7 @@ it("the installed types of every entry check a strict program, and need no types
   const program = `
     import { openStore, type Snapshot } from "varve";
     import { createSnapshotTools, type SavedCheckpoint } from "varve/agent";
+    import { openRemote, type PushResult } from "varve/s3";
     const store = await openStore("store");
     const snapshot: Snapshot = await store.snapshots.get("first");
     // @ts-expect-error
@@ -113,7 +138,11 @@ it("the installed types of every entry check a strict program, and need no types
     const [save] = createSnapshotTools(store, { threadId: "main", onForked: ({ workspace }) => workspace.start() });
     const saved: SavedCheckpoint = await save.execute({ label: "first" });
     // @ts-expect-error
-    await save.execute({ label: "first", threadId: "other" });`;
+    await save.execute({ label: "first", threadId: "other" });
+    const remote = await openRemote("s3://bucket/prefix");
+    const pushed: PushResult = await remote.push(store, saved.checkpointId, { tag: "latest" });
+    // @ts-expect-error
+    await remote.pull(pushed.id);`;
   expect(typeErrors(install("@types/node").root, program)).toEqual({ status: 0, stdout: "" });
 });
 
