@@ -22,13 +22,11 @@ import { HEAVY_ROWS } from "../storage/write-session.js";
 import { updateFigures } from "../tree/figures.js";
 import { allSnapshots } from "../tree/store-forest.js";
 import { eachObject, Inventory, presenceCheck, storedSize } from "./census.js";
-import { expireUndoPoints, orphanedPacks, settleWorkspaces } from "./leftovers.js";
+import { evictLayers, expireUndoPoints, orphanedPacks, settleWorkspaces } from "./leftovers.js";
 import { Marks } from "./mark.js";
 import { type PackUse, planSweep, type SweepPlan } from "./plan.js";
 import { type Condemned, condemnPacks, deleteOrphans, Repacker } from "./repack.js";
 import { findRoots } from "./roots.js";
-
-export { condemnPacks, replacePacks } from "./repack.js";
 
 /** The catalog is rebuilt once this share of it has been freed. */
 const VACUUM_SHARE = 0.15;
@@ -62,6 +60,8 @@ class Collection {
       leftoversCleared: 0,
       undoPointsExpired: 0,
       deferredBytes: 0,
+      layersEvicted: 0,
+      cacheFreedBytes: 0,
     };
     this.#storage = storage;
     this.#options = options;
@@ -72,6 +72,7 @@ class Collection {
     const [storage, result] = [this.#storage, this.result];
     result.leftoversCleared = await settleWorkspaces(storage, result.dryRun);
     result.undoPointsExpired = await withReserve(storage, () => expireUndoPoints(storage, result.dryRun));
+    Object.assign(result, await evictLayers(storage, this.#options));
     // Before the marking, so that a pack which a later snapshot brings is not taken for dead.
     const inventory = await Inventory.take(storage, this.#options);
     await this.#mark();
