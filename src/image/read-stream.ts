@@ -10,6 +10,7 @@ import { FRAME_HEADER_BYTES, readFrameHeader } from "../objects/frame.js";
 import { NO_HASH } from "../objects/object.js";
 import { checkPackHeader, INDEX_MARK, PACK_HEADER_BYTES, PackLayout, type PlacedFrame } from "../objects/pack.js";
 import { Jobs } from "../platform/jobs.js";
+import { endingOf } from "../storage/pack-ending.js";
 import type { Storage } from "../storage/storage.js";
 import { WriteSession } from "../storage/write-session.js";
 import { holdAll } from "../tree/hold-many.js";
@@ -86,7 +87,7 @@ async function receivePack(
       });
     }
   });
-  const ending = layout.ending(storage.context.codec);
+  const ending = await endingOf(storage, layout);
   if (Buffer.compare(await source.read(ending.length), ending) !== 0)
     throw corrupt("its content does not match its index");
   await source.checkEnd();

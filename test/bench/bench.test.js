@@ -3,6 +3,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, it } from "vitest";
+import { watchingLoop } from "../../bench/probes.js";
 import { compare } from "../../bench/results.js";
 import { survey, verify, writeSmallTree } from "../../bench/trees.js";
 import { needsPrograms } from "../support/needs.js";
@@ -82,4 +83,23 @@ it("judges a median against the better peer's, and a limit against the highest s
     { atMost: 8 },
   ]);
   expect(targets.map(({ value, verdict }) => `${value} ${verdict}`)).toEqual(["1.5 met", "1.5 missed", "9 missed"]);
+});
+
+it("gives the figures of a host, each in its unit", async () => {
+  const { status, report, text } = await bench("event-loop,cycles,memory-image", { restic: "#!/bin/sh\nexit 127" });
+
+  expect(status, text).toBe(0);
+  const find = (words) => report.results.filter(({ title }) => title.includes(words));
+  expect(find("at worst").map(({ unit }) => unit)).toEqual(Array(4).fill("seconds"));
+  expect(find("open descriptors")).toMatchObject([{ unit: "count" }]);
+  const [runs, scattered] = find("memory image").map(({ figures }) => figures.varve.median);
+  expect(runs).toBeGreaterThan(512 * 1024);
+  expect(scattered).toBeGreaterThan(runs);
+});
+
+it("sees a block of the event loop, even at the very end of a call", async () => {
+  const block = async () => void Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 120);
+  const { worstSeconds, p99Seconds } = await watchingLoop(block);
+  expect(worstSeconds).toBeGreaterThan(0.11);
+  expect(p99Seconds).toBeGreaterThan(0.1);
 });
