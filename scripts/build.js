@@ -1,10 +1,11 @@
 // Builds dist/: type declarations from tsc, and the code as a few bundles. Node takes over 100 ms to load the source
 // module by module, and every CLI call and every worker thread would pay that.
 import { execFileSync } from "node:child_process";
-import { chmodSync, existsSync, rmSync } from "node:fs";
+import { chmodSync, existsSync, rmSync, writeFileSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "rolldown";
+import { buildInspector } from "./build-inspector.js";
 
 const inProject = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
 
@@ -14,9 +15,11 @@ const ENTRIES = ["index", "s3", "agent/index", "store", "worker", "cli/main"].fi
 );
 
 rmSync(inProject("dist"), { recursive: true, force: true });
-execFileSync(process.execPath, [inProject("node_modules/typescript/bin/tsc"), "-p", inProject("")], {
-  stdio: "inherit",
-});
+for (const project of ["", "src/inspector/page"]) {
+  execFileSync(process.execPath, [inProject("node_modules/typescript/bin/tsc"), "-p", inProject(project)], {
+    stdio: "inherit",
+  });
+}
 await build({
   input: Object.fromEntries(ENTRIES.map((name) => [name, inProject(`src/${name}.ts`)])),
   cwd: inProject(""),
@@ -25,3 +28,4 @@ await build({
   output: { dir: inProject("dist"), format: "esm", chunkFileNames: "[name]-[hash].js" },
 });
 if (ENTRIES.includes("cli/main")) chmodSync(inProject("dist/cli/main.js"), 0o755);
+writeFileSync(inProject("dist/inspector.html"), await buildInspector(inProject("src/inspector/page")));

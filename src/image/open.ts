@@ -5,16 +5,14 @@ import * as check from "../api/check.js";
 import type { LongCall } from "../api/common.js";
 import type { Image } from "../api/images.js";
 import type { VerifyResult } from "../api/repair.js";
-import { failure, throwIfAborted } from "../errors.js";
-import { type RangeSource, readExactly } from "../objects/pack-reader.js";
+import { failure } from "../errors.js";
+import type { RangeSource } from "../objects/pack-reader.js";
 import { NodeCodec } from "../platform/codec.js";
 import { Gate } from "../platform/gate.js";
 import { meter } from "../platform/progress.js";
 import { ForestReader } from "../tree/reader.js";
-import { blameImage, CHECKSUM_BYTES, notAnImage } from "./container.js";
+import { blameImage, notAnImage } from "./container.js";
 import { ImageReader } from "./reader.js";
-
-const BLOCK_BYTES = 1024 * 1024;
 
 async function rangesOf(handle: FileHandle): Promise<RangeSource> {
   const stat = await handle.stat();
@@ -32,25 +30,10 @@ async function rangesOf(handle: FileHandle): Promise<RangeSource> {
   };
 }
 
-async function matchesChecksum(source: RangeSource, signal: AbortSignal | undefined): Promise<boolean> {
-  const end = source.size - CHECKSUM_BYTES;
-  const hash = createHash("sha256");
-  for (let offset = 0; offset < end; offset += BLOCK_BYTES) {
-    throwIfAborted(signal);
-    hash.update(await readExactly(source, offset, Math.min(BLOCK_BYTES, end - offset)));
-  }
-  return hash.digest().equals(await readExactly(source, end, CHECKSUM_BYTES));
-}
-
 async function verify(source: RangeSource, options: LongCall): Promise<VerifyResult> {
   check.options(options, check.LONG_CALL);
-  // A reader of its own, so that nothing is taken from a cache.
   const reader = await ImageReader.open(source, new NodeCodec());
-  const problems = await reader.audit(meter(options, "verify", "bytes"), options.signal);
-  if (!(await matchesChecksum(source, options.signal))) {
-    problems.push({ snapshot: null, area: null, path: null, message: "the file does not match its checksum" });
-  }
-  return { ok: problems.length === 0, problems };
+  return reader.verify(createHash("sha256"), meter(options, "verify", "bytes"), options.signal);
 }
 
 /** Opens a varve image for reading. It needs no store, writes nothing, and reads only what is asked for. */

@@ -1,8 +1,9 @@
 /** Reads a varve image at random. It uses no Node built-in: bytes, hash and codec come from the caller. */
 import type { Ref } from "../api/common.js";
-import type { Problem } from "../api/repair.js";
+import type { Problem, VerifyResult } from "../api/repair.js";
 import type { SnapshotRecord } from "../catalog/snapshots.js";
-import { VarveError } from "../errors.js";
+import { toByteString } from "../encoding/bytes.js";
+import { corrupt, damageIn, throwIfAborted, VarveError } from "../errors.js";
 import { Audit, readingChunks } from "../layers/audit.js";
 import { EMPTY_ROOTS } from "../layers/entry.js";
 import { parseRoots } from "../layers/entry-codec.js";
@@ -13,15 +14,29 @@ import type { Forest, Marks, Pinned } from "../tree/forest.js";
 import { firstMatch, isIdPrefix, MAX_MATCHES } from "../tree/names.js";
 import { blameImage, CHECKSUM_BYTES, IMAGE_MAGIC, isImage, notAnImage, readHead } from "./container.js";
 import { type Manifest, toRecord } from "./manifest.js";
+import { salvagePack } from "./salvage.js";
+
+const BLOCK_BYTES = 1024 * 1024;
+
+/** A SHA-256 that is taken piece by piece. */
+interface RunningHash {
+  update(bytes: Uint8Array): unknown;
+  digest(): Uint8Array;
+}
 
 export class ImageReader implements Forest {
   readonly base: Manifest["base"];
+  /** Why its index could not be used, if it was salvaged. */
+  readonly damage: string | undefined;
   readonly objects: ObjectSource = { get: (hash) => this.#get(hash) };
   readonly #records = new Map<string, SnapshotRecord>();
+  readonly #source: RangeSource;
   readonly #pack: FramedSource;
 
-  private constructor({ base, snapshots }: Manifest, pack: FramedSource) {
+  private constructor(source: RangeSource, { base, snapshots }: Manifest, pack: FramedSource, damage?: string) {
     this.base = base;
+    this.damage = damage;
+    this.#source = source;
     this.#pack = pack;
     for (const snapshot of snapshots) {
       const parent = snapshot.ancestors.find((id) => this.#records.has(id)) ?? null;
@@ -29,7 +44,8 @@ export class ImageReader implements Forest {
     }
   }
 
-  static async open(source: RangeSource, codec: Codec): Promise<ImageReader> {
+  /** With `salvage`, a file whose index is lost is not refused, but read through to find what is left in it. */
+  static async open(source: RangeSource, codec: Codec, { salvage = false } = {}): Promise<ImageReader> {
     if (!isImage(await source.read(0, IMAGE_MAGIC.length))) {
       throw notAnImage("it does not start as a varve image does. A tar or an OCI layout has to be imported");
     }
@@ -40,8 +56,13 @@ export class ImageReader implements Forest {
     };
     try {
       const manifest = await readHead(next, codec);
-      const pack = await PackReader.open(slice(source, offset, source.size - CHECKSUM_BYTES));
-      return new ImageReader(manifest, new FramedSource(pack, codec));
+      let damage: string | undefined;
+      const pack = await PackReader.open(slice(source, offset, source.size - CHECKSUM_BYTES)).catch((error) => {
+        damage = damageIn(error);
+        if (!salvage || damage === undefined) throw error;
+        return salvagePack(slice(source, offset, source.size), codec);
+      });
+      return new ImageReader(source, manifest, new FramedSource(pack, codec), damage);
     } catch (error) {
       throw blameImage(error);
     }
@@ -50,6 +71,7 @@ export class ImageReader implements Forest {
   async #get(hash: Hash): Promise<Uint8Array> {
     const bytes = await this.#pack.find(hash);
     if (bytes) return bytes;
+    if (this.damage) throw corrupt(this.damage);
     if (!this.base) throw missingObject(hash);
     const message = `This is a thin image, and that part is in its base ${this.base.id}. Import it into a store that has the base.`;
     throw new VarveError("UNSUPPORTED", message, { reason: "thin-image", base: this.base.id });
@@ -92,5 +114,18 @@ export class ImageReader implements Forest {
     for (const { id, roots } of this.#records.values())
       problems.push(...(await audit.problemsOf(id, parseRoots(roots))));
     return problems;
+  }
+
+  /** The audit, and then the file's checksum. Only a new reader takes nothing from its caches. */
+  async verify(hash: RunningHash, onRead: (bytes: number) => void, signal?: AbortSignal): Promise<VerifyResult> {
+    const problems = await this.audit(onRead, signal);
+    const end = this.#source.size - CHECKSUM_BYTES;
+    for (let offset = 0; offset < end; offset += BLOCK_BYTES) {
+      throwIfAborted(signal);
+      hash.update(await readExactly(this.#source, offset, Math.min(BLOCK_BYTES, end - offset)));
+    }
+    if (toByteString(hash.digest()) !== toByteString(await readExactly(this.#source, end, CHECKSUM_BYTES)))
+      problems.push({ snapshot: null, area: null, path: null, message: "the file does not match its checksum" });
+    return { ok: problems.length === 0, problems };
   }
 }

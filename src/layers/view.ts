@@ -43,6 +43,10 @@ export class TreeReader {
     return entry as Entry & { type: Type };
   }
 
+  async directory(path: Path): Promise<Tree> {
+    return (await this.#find(path, "directory")).tree;
+  }
+
   async stat(text: string): Promise<EntryInfo> {
     const path = parsePath(text);
     try {
@@ -55,7 +59,7 @@ export class TreeReader {
   async readdir(text = ""): Promise<EntryInfo[]> {
     const path = parsePath(text);
     try {
-      const entries = await readDirectory(this.#objects, (await this.#find(path, "directory")).tree);
+      const entries = await readDirectory(this.#objects, await this.directory(path));
       return entries.map((entry) => describeEntry(join(path, entry.name), entry));
     } catch (error) {
       throw failure(error, "read the directory", text);
@@ -65,7 +69,7 @@ export class TreeReader {
   async *walk(text = ""): AsyncGenerator<EntryInfo> {
     const top = parsePath(text);
     try {
-      const { tree } = await this.#find(top, "directory");
+      const tree = await this.directory(top);
       for await (const { path, after } of walkTree(this.#objects, tree, top)) yield describeEntry(path, after);
     } catch (error) {
       throw failure(error, "read the directory", text);

@@ -1,4 +1,61 @@
-import type { Command } from "commander";
+import { once } from "node:events";
+import { type Command, InvalidArgumentError } from "commander";
+import { openImage, VarveError } from "../../index.js";
+import { count } from "../arguments.js";
+import { define } from "../define.js";
 import type { Session } from "../session.js";
+import { style } from "../terminal/style.js";
+import { escaped, shown } from "../terminal/text.js";
 
-export function addInspect(_program: Command, _session: Session): void {}
+function port(text: string): number {
+  if (count(text) > 65_535) throw new InvalidArgumentError("A port is at most 65535.");
+  return count(text);
+}
+
+/** A file that is no image is refused here. A damaged one is served, since the page shows what is left of it. */
+async function checkedImage(session: Session, typed: string): Promise<string> {
+  const file = session.hostPath(typed);
+  try {
+    await (await openImage(file)).close();
+  } catch (error) {
+    if (!(error instanceof VarveError) || error.details.damage === undefined) throw error;
+    session.out.warn(escaped(error.message));
+  }
+  return file;
+}
+
+async function inspect(session: Session, image: string | undefined, flags: { port?: number }): Promise<void> {
+  const subject = image === undefined ? await session.store() : await checkedImage(session, image);
+  const here = image === undefined ? await (await session.workspaceIfAny())?.info() : undefined;
+  const { serveInspector } = await import("../../inspector/serve.js");
+  const inspector = await serveInspector(subject, flags.port ?? 0);
+  try {
+    const url = here?.active ? `${inspector.url}#/${here.active}` : inspector.url;
+    session.out.result({ url }, [
+      `Open this address to inspect ${shown(typeof subject === "string" ? subject : subject.path)}:`,
+      `  ${style.cyan(url)}`,
+      style.dim("Whoever has it on this machine can read every file. Ctrl-C stops the server."),
+    ]);
+    await session.out.flush();
+    const { signal } = session.interrupts;
+    if (!signal.aborted) await once(signal, "abort");
+  } finally {
+    await inspector.close();
+  }
+}
+
+export function addInspect(program: Command, session: Session): void {
+  define(
+    program,
+    "inspect [image]",
+    `look at the store or an image in a browser
+    It serves a read-only page to this machine alone, until it is interrupted.`,
+    {
+      inspect: "the store",
+      "inspect failed-run.varve": "",
+      "inspect --port 7700": "for ssh -L 7700:127.0.0.1:7700",
+    },
+  )
+    .option("-p, --port <number>", "listen on this port (default: any free one)", port)
+    .action((image: string | undefined, flags: { port?: number }) => inspect(session, image, flags));
+}

@@ -1,0 +1,53 @@
+import type { Call, Library } from "./library.js";
+import type { Batch, Question, RequestOf } from "./protocol.js";
+import { ANSWERERS } from "./questions.js";
+
+/** A batch is sent when it has about 2,000 records or 1 MiB of bytes, or has waited this long. */
+const FULL_WEIGHT = 2000;
+const BYTES_PER_WEIGHT = 512;
+const PATIENCE_MS = 100;
+
+export function isQuestion(name: string): name is Question {
+  return Object.hasOwn(ANSWERERS, name);
+}
+
+/** Answers one question, no faster than `send` takes the batches. A failure is sent too, so this never rejects. */
+export async function answer<Name extends Question>(
+  library: Library,
+  name: Name,
+  request: RequestOf<Name>,
+  signal: AbortSignal,
+  send: (batch: Batch) => Promise<void>,
+): Promise<void> {
+  let batch: Batch = { items: [], gaps: [] };
+  let weight = 0;
+  let sent = Promise.resolve();
+  const flush = (): Promise<void> => {
+    const full = batch;
+    [batch, weight] = [{ items: [], gaps: [] }, 0];
+    sent = sent.then(() => (signal.aborted ? undefined : send(full)));
+    return sent;
+  };
+  const timer = setInterval(() => {
+    if (batch.items.length + batch.gaps.length > 0 || batch.progress) flush();
+  }, PATIENCE_MS);
+  const call: Call = {
+    signal,
+    onProgress: ({ done, total }) => (batch.progress = { done, total }),
+    onGap: (gap) => batch.gaps.push(gap),
+  };
+  try {
+    for await (const item of ANSWERERS[name](library, request, call)) {
+      batch.items.push(item);
+      weight += item instanceof Uint8Array ? item.length / BYTES_PER_WEIGHT : 1;
+      if (weight >= FULL_WEIGHT) await flush();
+      signal.throwIfAborted();
+    }
+  } catch (error) {
+    const { code, message, details } = library.explain(error);
+    batch.error = { code, message, details };
+  }
+  clearInterval(timer);
+  batch.done = true;
+  await flush();
+}

@@ -1,0 +1,33 @@
+import { useMemo } from "preact/hooks";
+import type { EntryInfo } from "../../index.js";
+import type { Place } from "../protocol.js";
+import { type Answer, useAnswer } from "./answers.js";
+import { joined, textOf } from "./text.js";
+
+/** Part of a file. `bytes` are there once the answer is done; after damage, they are those that came before it. */
+export interface Contents {
+  answer: Answer<unknown>;
+  bytes: Uint8Array<ArrayBuffer> | undefined;
+  /** Undefined if they are not text. */
+  text: string | undefined;
+}
+
+const NO_FILE: Answer<Uint8Array> = { items: [], gaps: [], done: true };
+
+/** At most `length` bytes of an entry. One that is no file has none. */
+export function useContents(
+  where: Omit<Place, "path">,
+  entry: EntryInfo | null,
+  start: number,
+  length: number,
+): Contents {
+  const { snapshot, area } = where;
+  const request =
+    entry?.type === "file" ? { snapshot, area, path: entry.path, start, end: start + length - 1 } : undefined;
+  const asked = useAnswer("read", request);
+  const answer = request ? asked : NO_FILE;
+  return useMemo(() => {
+    const bytes = answer.done ? joined(answer.items) : undefined;
+    return { answer, bytes, text: bytes && textOf(bytes) };
+  }, [answer]);
+}

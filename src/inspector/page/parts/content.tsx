@@ -1,0 +1,86 @@
+/** Three ways to show bytes. None lets them be more than text or pixels. */
+import { lookup } from "mrmime";
+import type { VNode } from "preact";
+import { useEffect, useMemo, useState } from "preact/hooks";
+import { number } from "../../../cli/terminal/text.js";
+import type { EntryInfo } from "../../../index.js";
+import { visible } from "../text.js";
+import { InParts } from "./in-parts.js";
+import { List } from "./list.js";
+
+export const LINES_AT_ONCE = 2000;
+const MAX_PICTURE_BYTES = 32 * 1024 * 1024;
+const HEX_COLUMNS = 16;
+
+/** The media type, if the name and the size promise a picture. SVG is a document, and stays text. */
+export function pictureType({ type, name, size }: EntryInfo): string | undefined {
+  const media = name.includes(".") ? lookup(name) : undefined;
+  const isShown = /^image\/(?:png|apng|jpeg|gif|webp|avif|bmp)$/.test(media ?? "");
+  return isShown && type === "file" && size <= MAX_PICTURE_BYTES ? media : undefined;
+}
+
+interface PictureProps {
+  bytes: Uint8Array<ArrayBuffer>;
+  type: string;
+  name: string;
+  /** The bytes are no picture after all. */
+  onError(): void;
+}
+
+export function Picture({ bytes, type, name, onError }: PictureProps): VNode {
+  const url = useMemo(() => URL.createObjectURL(new Blob([bytes], { type })), [bytes, type]);
+  const [size, setSize] = useState("");
+  useEffect(() => () => URL.revokeObjectURL(url), [url]);
+  return (
+    <figure class="picture">
+      <img
+        src={url}
+        alt={name}
+        onError={onError}
+        onLoad={({ currentTarget: image }) =>
+          setSize(`${number(image.naturalWidth)} × ${number(image.naturalHeight)}`)
+        }
+      />
+      <figcaption>{size}</figcaption>
+    </figure>
+  );
+}
+
+export function Text({ text, isNumbered }: { text: string; isNumbered: boolean }): VNode {
+  const lines = useMemo(() => text.replace(/\r?\n$/, "").split(/\r?\n/), [text]);
+  return (
+    <div class="code" style={{ "--digits": isNumbered ? String(lines.length).length : 0 }}>
+      <InParts items={lines} step={LINES_AT_ONCE}>
+        {(line, index) => (
+          <div class="line" data-number={isNumbered ? index + 1 : ""}>
+            <span>{visible(line) || "\n"}</span>
+          </div>
+        )}
+      </InParts>
+    </div>
+  );
+}
+
+/** `start` is where the bytes lie in their file. */
+export function Hex({ bytes, start }: { bytes: Uint8Array; start: number }): VNode {
+  const offsets = useMemo(
+    () => Array.from({ length: Math.ceil(bytes.length / HEX_COLUMNS) }, (_, row) => row * HEX_COLUMNS),
+    [bytes],
+  );
+  const row = (offset: number): VNode => {
+    const some = [...bytes.subarray(offset, offset + HEX_COLUMNS)];
+    const digits = some.map((byte, at) => (at === HEX_COLUMNS / 2 ? " " : "") + byte.toString(16).padStart(2, "0"));
+    return (
+      <>
+        <span class="faint">{(start + offset).toString(16).padStart(8, "0")}</span>
+        <span>{digits.join(" ").padEnd(3 * HEX_COLUMNS)}</span>
+        <span class="muted">{String.fromCharCode(...some).replace(/[^ -~]/g, "·")}</span>
+      </>
+    );
+  };
+  return (
+    <div class="hex">
+      <List label="Bytes" items={offsets} rowHeight={20} row={row} selected={-1} onOpen={() => {}} />
+    </div>
+  );
+}

@@ -1,0 +1,125 @@
+import type { ComponentChildren, VNode } from "preact";
+import { useEffect, useId, useLayoutEffect, useRef } from "preact/hooks";
+import { Icon, type IconName } from "./icon.js";
+
+interface ButtonProps {
+  icon?: IconName;
+  /** Its name, if it shows no text, and otherwise its tooltip. */
+  label?: string;
+  shortcut?: string;
+  tone?: "primary" | "quiet" | "good" | "bad";
+  disabled?: boolean;
+  onClick(): void;
+  children?: ComponentChildren;
+}
+
+export function Button({ icon, label, shortcut, tone, children, ...rest }: ButtonProps): VNode {
+  return (
+    <button
+      type="button"
+      class={`button ${tone ?? (children ? "" : "quiet")}`}
+      title={label && (shortcut ? `${label} (${shortcut})` : label)}
+      aria-label={children ? undefined : label}
+      aria-keyshortcuts={shortcut}
+      {...rest}
+    >
+      {icon && <Icon name={icon} />}
+      {children && <span>{children}</span>}
+    </button>
+  );
+}
+
+interface ChoiceProps<Value> {
+  /** Each value, with its label. */
+  options: [Value, string][];
+  value: Value;
+  /** It goes to the next option. */
+  shortcut?: string;
+  onChange(value: Value): void;
+}
+
+export function Choice<Value>({ options, value, shortcut, onChange }: ChoiceProps<Value>): VNode {
+  const next = (options.findIndex(([each]) => each === value) + 1) % options.length;
+  return (
+    <div class="choice">
+      {options.map(([each, label], index) => (
+        <button
+          type="button"
+          key={label}
+          aria-pressed={each === value}
+          aria-keyshortcuts={index === next ? shortcut : undefined}
+          onClick={() => onChange(each)}
+        >
+          {label}
+        </button>
+      ))}
+    </div>
+  );
+}
+
+interface SearchBoxProps {
+  label: string;
+  shortcut?: string;
+  value: string;
+  onChange(value: string): void;
+}
+
+/** Down and Enter move on to the list that it narrows, which is the next one in the page. */
+export function SearchBox({ label, shortcut, value, onChange }: SearchBoxProps): VNode {
+  const input = useRef<HTMLInputElement>(null);
+  // The value may come back late, by way of the address, and must not undo what was typed since.
+  useEffect(() => {
+    if (input.current && (value === "" || document.activeElement !== input.current)) input.current.value = value;
+  }, [value]);
+  const onKeyDown = (event: KeyboardEvent): void => {
+    const field = event.target as HTMLInputElement;
+    if (event.key === "Escape" && field.value !== "") {
+      field.value = "";
+      onChange("");
+    } else if (event.key !== "ArrowDown" && event.key !== "Enter") return;
+    event.preventDefault();
+    const follows = (list: Element): number =>
+      field.compareDocumentPosition(list) & Node.DOCUMENT_POSITION_FOLLOWING;
+    [...document.querySelectorAll<HTMLElement>("[role=listbox]")].find(follows)?.focus();
+  };
+  return (
+    <label class="search">
+      <Icon name="search" />
+      <input
+        ref={input}
+        type="search"
+        placeholder={label}
+        aria-label={label}
+        aria-keyshortcuts={shortcut}
+        spellcheck={false}
+        onInput={(event) => onChange(event.currentTarget.value)}
+        onKeyDown={onKeyDown}
+      />
+      {shortcut && <kbd>{shortcut}</kbd>}
+    </label>
+  );
+}
+
+interface DialogProps {
+  title: string;
+  onClose(): void;
+  children: ComponentChildren;
+}
+
+export function Dialog({ title, onClose, children }: DialogProps): VNode {
+  const dialog = useRef<HTMLDialogElement>(null);
+  const id = useId();
+  useLayoutEffect(() => {
+    dialog.current?.showModal();
+    dialog.current?.querySelector("input")?.focus();
+  }, []);
+  return (
+    <dialog ref={dialog} aria-labelledby={id} closedby="any" onClose={onClose}>
+      <header>
+        <h2 id={id}>{title}</h2>
+        <Button icon="close" label="Close" onClick={() => dialog.current?.close()} />
+      </header>
+      {children}
+    </dialog>
+  );
+}

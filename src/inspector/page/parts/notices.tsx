@@ -1,0 +1,97 @@
+/** What is shown in place of content, or beside it: waiting, nothing, and failure. */
+import type { ComponentChildren, VNode } from "preact";
+import { counted, escaped, number } from "../../../cli/terminal/text.js";
+import type { Advance, Failure } from "../../protocol.js";
+import { type Answer, MAX_ITEMS } from "../answers.js";
+import { Icon, type IconName } from "./icon.js";
+
+const MAX_GAPS_NAMED = 20;
+
+interface NoticeProps {
+  icon: IconName;
+  title: string;
+  children?: ComponentChildren;
+}
+
+export function Notice({ icon, title, children }: NoticeProps): VNode {
+  return (
+    <div class="notice" role={icon === "warning" ? "alert" : "status"}>
+      <Icon name={icon} />
+      <h3>{title}</h3>
+      {children}
+    </div>
+  );
+}
+
+export function FailureNotice({ error, children }: { error: Failure; children?: ComponentChildren }): VNode {
+  const [icon, title]: [IconName, string] =
+    error.code === "PATH_NOT_FOUND"
+      ? ["search", "Not in this snapshot"]
+      : error.details.reason === "thin-image"
+        ? ["layers", "Not in this image"]
+        : ["warning", "This cannot be read"];
+  return (
+    <Notice icon={icon} title={title}>
+      <p>{escaped(error.message)}</p>
+      {children}
+    </Notice>
+  );
+}
+
+/** It fades in late, so that a quick answer does not flicker. */
+export function Waiting({ children = "Reading…" }: { children?: ComponentChildren }): VNode {
+  return (
+    <div class="notice waiting" role="status">
+      <span class="spinner" />
+      {children}
+    </div>
+  );
+}
+
+/** For an answer that has nothing to show: why not. `children` are for one that is whole, and empty. */
+export function Blank({
+  answer,
+  children,
+}: {
+  answer: Answer<unknown>;
+  children?: ComponentChildren;
+}): ComponentChildren {
+  if (answer.error) return <FailureNotice error={answer.error} />;
+  return answer.done ? children : <Waiting />;
+}
+
+export function Banner({ tone = "", children }: { tone?: "" | "warn"; children: ComponentChildren }): VNode {
+  return (
+    <div class={`banner ${tone}`} role="note">
+      <Icon name={tone === "warn" ? "warning" : "details"} />
+      <div>{children}</div>
+    </div>
+  );
+}
+
+/** Says what a partial answer lacks. */
+export function Shortfalls({ answer: { items, gaps, error, isCut } }: { answer: Answer<unknown> }): VNode {
+  return (
+    <>
+      {error && items.length > 0 && <Banner tone="warn">The list is not complete. {escaped(error.message)}</Banner>}
+      {isCut && <Banner>The list ends after about {number(MAX_ITEMS)} entries.</Banner>}
+      {gaps.length > 0 && (
+        <Banner tone="warn">
+          <details>
+            <summary>What is in {counted(gaps.length, "folder")} cannot be read, and is left out.</summary>
+            {gaps.slice(0, MAX_GAPS_NAMED).map(({ path, message }) => (
+              <p key={path}>
+                <code>{escaped(path)}/</code> {escaped(message)}
+              </p>
+            ))}
+          </details>
+        </Banner>
+      )}
+    </>
+  );
+}
+
+export function Meter({ progress, label }: { progress: Advance | undefined; label: string }): VNode {
+  if (!progress?.total) return <progress key="unknown" aria-label={label} />;
+  return <progress aria-label={label} value={progress.done} max={progress.total} />;
+}

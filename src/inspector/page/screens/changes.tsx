@@ -1,0 +1,155 @@
+/** A snapshot's layer, or its difference from any other. */
+import type { VNode } from "preact";
+import { useContext, useMemo, useState } from "preact/hooks";
+import { counted, quoted } from "../../../cli/terminal/text.js";
+import type { Change, EntryInfo } from "../../../index.js";
+import { useAnswer } from "../answers.js";
+import { ForestContext } from "../forest.js";
+import { Button, Dialog, SearchBox } from "../parts/controls.js";
+import { Icon } from "../parts/icon.js";
+import { List } from "../parts/list.js";
+import { AreaChoice, Counts, EntryName, LayerChip } from "../parts/marks.js";
+import { Blank, Notice, Shortfalls } from "../parts/notices.js";
+import { go, NOTHING } from "../route.js";
+import { ChangeView } from "./change.js";
+import type { TabProps } from "./snapshot.js";
+import { SnapshotList } from "./snapshot-list.js";
+
+const LETTERS = { added: "A", modified: "M", deleted: "D" };
+
+const entryOf = ({ before, after }: Change): EntryInfo => (after ?? before) as EntryInfo;
+
+/** Chooses what the snapshot is compared with. `base` is that one's id, or null for the empty state. */
+function BasePicker({ node, route, base }: TabProps & { base: string | null }): VNode {
+  const [isOpen, setOpen] = useState(false);
+  const pick = (against: string): void => {
+    setOpen(false);
+    go({ ...route, against });
+  };
+  return (
+    <div class="versus">
+      <span class="muted">{base === node.parent ? "Layer over" : "From"}</span>
+      <Button label="Compare with another snapshot" shortcut="c" onClick={() => setOpen(true)}>
+        {base === null ? "nothing" : <LayerChip id={base} />}
+        <Icon name="down" />
+      </Button>
+      {base !== null && base !== node.parent && (
+        <>
+          <span class="muted">to</span>
+          <LayerChip id={node.id} />
+          <Button
+            icon="swap"
+            label="Swap the two"
+            onClick={() => go({ ...route, snapshot: base, against: node.id })}
+          />
+        </>
+      )}
+      {isOpen && (
+        <Dialog title="Compare with" onClose={() => setOpen(false)}>
+          <SnapshotList selected={base ?? undefined} onPick={({ id }) => pick(id)} />
+          <footer>
+            <Button onClick={() => pick(NOTHING)}>Nothing</Button>
+            <Button disabled={node.parent === null} onClick={() => pick("")}>
+              The parent
+            </Button>
+          </footer>
+        </Dialog>
+      )}
+    </div>
+  );
+}
+
+function ChangeList({ node, route, base }: TabProps & { base: string | null }): VNode {
+  const { area, path, search } = route;
+  const answer = useAnswer("diff", { a: base, b: node.id, area });
+  const changes = useMemo(() => {
+    const wanted = search.toLowerCase();
+    return wanted ? answer.items.filter((change) => change.path.toLowerCase().includes(wanted)) : answer.items;
+  }, [answer.items, search]);
+  const counts = useMemo(() => {
+    const made = { added: 0, modified: 0, deleted: 0 };
+    for (const { kind } of changes) made[kind]++;
+    return made;
+  }, [changes]);
+  const selected = useMemo(() => {
+    const asked = changes.findIndex((change) => change.path === path);
+    if (asked >= 0 || (path !== "" && !answer.done)) return asked;
+    return Math.max(
+      0,
+      changes.findIndex((change) => entryOf(change).type !== "directory"),
+    );
+  }, [changes, path, answer.done]);
+  const change = changes[selected];
+  const row = (each: Change): VNode => (
+    <div class={`change ${each.kind}`}>
+      <abbr title={each.kind}>{LETTERS[each.kind]}</abbr>
+      <EntryName entry={entryOf(each)} withFolder />
+    </div>
+  );
+  return (
+    <>
+      <Shortfalls answer={answer} />
+      <div class="split">
+        <section class="listing">
+          <List
+            label="Changes"
+            shortcut="l"
+            items={changes}
+            identity={[base, node.id, area, search].join()}
+            rowHeight={30}
+            row={row}
+            selected={selected}
+            onOpen={(each) => go({ ...route, path: each.path })}
+            onMove={(each) => go({ ...route, path: each.path }, "replace")}
+          >
+            <Blank answer={answer}>
+              {answer.items.length > 0 ? (
+                <Notice icon="search" title={`No changed path holds ${quoted(search)}`} />
+              ) : (
+                answer.gaps.length === 0 && <Notice icon="changes" title={`No changes to the ${area}`} />
+              )}
+            </Blank>
+          </List>
+          <footer aria-busy={!answer.done}>
+            {!answer.done && <span class="spinner" />}
+            {counted(changes.length, "change")}
+            <Counts {...counts} />
+          </footer>
+        </section>
+        {change && (
+          <section class="pane" aria-label="Difference">
+            <ChangeView key={[base, node.id, area, change.path].join()} route={route} base={base} change={change} />
+          </section>
+        )}
+      </div>
+    </>
+  );
+}
+
+export function Changes({ node, route }: TabProps): VNode {
+  const forest = useContext(ForestContext);
+  const { against, search } = route;
+  const [only, second] = against === "" ? [] : forest.matching(against);
+  const base = against === "" ? node.parent : against === NOTHING ? null : second ? undefined : only?.id;
+  return (
+    <>
+      <div class="toolbar">
+        <AreaChoice route={route} />
+        <BasePicker node={node} route={route} base={base ?? null} />
+        <SearchBox
+          label="Filter by path"
+          shortcut="/"
+          value={search}
+          onChange={(text) => go({ ...route, search: text }, "replace")}
+        />
+      </div>
+      {base === undefined ? (
+        <Notice icon="search" title="Nothing to compare with">
+          <p>The link names {quoted(against)}, which is not one snapshot here. Choose another above.</p>
+        </Notice>
+      ) : (
+        <ChangeList node={node} route={route} base={base} />
+      )}
+    </>
+  );
+}

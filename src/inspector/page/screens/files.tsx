@@ -1,0 +1,201 @@
+/** The file browser: one folder, or what a search found, and beside it the file that is selected. */
+import type { VNode } from "preact";
+import { useEffect, useMemo, useRef, useState } from "preact/hooks";
+import { bytes, counted, number, quoted } from "../../../cli/terminal/text.js";
+import type { EntryInfo } from "../../../index.js";
+import type { Place } from "../../protocol.js";
+import { type Answer, useAnswer } from "../answers.js";
+import { Button, SearchBox } from "../parts/controls.js";
+import { Icon } from "../parts/icon.js";
+import { List } from "../parts/list.js";
+import { AreaChoice, Breadcrumbs, EntryName, LayerChip } from "../parts/marks.js";
+import { Blank, FailureNotice, Notice, Shortfalls } from "../parts/notices.js";
+import { atTab, folderOf, go, inside, type Route } from "../route.js";
+import { modeText, mtimeText } from "../text.js";
+import { useDownload } from "./downloads.js";
+import { Preview } from "./preview.js";
+import type { TabProps } from "./snapshot.js";
+
+const COLUMNS = { name: "Name", layer: "Layer", size: "Size", mode: "Mode", time: "Modified" };
+
+/** Entries come in the order of their names. The others start with the largest and the newest. */
+const SORT_KEYS = {
+  name: ({ type }: EntryInfo) => Number(type !== "directory"),
+  size: ({ size }: EntryInfo) => -size,
+  time: ({ mtimeNs }: EntryInfo) => -Number(mtimeNs),
+};
+
+interface Order {
+  by: keyof typeof SORT_KEYS;
+  isReversed: boolean;
+}
+
+function sorted(entries: readonly EntryInfo[], { by, isReversed }: Order): EntryInfo[] {
+  const keyed = entries.map((entry) => ({ entry, key: SORT_KEYS[by](entry) })).sort((a, b) => a.key - b.key);
+  return (isReversed ? keyed.reverse() : keyed).map(({ entry }) => entry);
+}
+
+function Heads({ order, onChange }: { order: Order; onChange(order: Order): void }): VNode {
+  return (
+    <div class="heads columns">
+      {Object.entries(COLUMNS).map(([column, label]) => {
+        if (!(column in SORT_KEYS)) return <span class={`cell-${column}`}>{label}</span>;
+        const isUsed = order.by === column;
+        const sort = (): void => onChange({ by: column as Order["by"], isReversed: isUsed && !order.isReversed });
+        return (
+          <button type="button" key={column} class={`cell-${column}`} aria-pressed={isUsed} onClick={sort}>
+            {label}
+            {isUsed && <Icon name={order.isReversed === (column === "name") ? "down" : "up"} />}
+          </button>
+        );
+      })}
+    </div>
+  );
+}
+
+/** Which layer supplies each entry of a folder, as far as that is known yet. */
+function useOrigins(folder: Place | undefined): (entry: EntryInfo) => string | undefined {
+  const { items } = useAnswer("origins", folder);
+  const origins = useMemo(() => new Map(items.map(({ name, from }) => [name, from])), [items]);
+  return ({ path, name }) =>
+    folderOf(path) === folder?.path ? (origins.get(name) ?? origins.get(null)) : undefined;
+}
+
+function EmptyFolder({ answer, route }: { answer: Answer<EntryInfo>; route: Route }): VNode {
+  if (answer.error?.code === "PATH_NOT_FOUND") {
+    return (
+      <FailureNotice error={answer.error}>
+        <Button onClick={() => go(atTab(route, "files"))}>Go to the root</Button>
+      </FailureNotice>
+    );
+  }
+  return (
+    <Blank answer={answer}>
+      {route.search ? (
+        <Notice icon="search" title={`Nothing matches ${quoted(route.search)}`}>
+          <p>
+            Give part of a name, a pattern such as <code>*.log</code>, or part of a path with a <code>/</code>.
+          </p>
+        </Notice>
+      ) : route.area === "state" && route.path === "" ? (
+        <Notice icon="device" title="This snapshot has no state">
+          <p>State is what a host saves beside the files, such as a machine's memory or a conversation.</p>
+        </Notice>
+      ) : (
+        <Notice icon="folder" title="This folder is empty" />
+      )}
+    </Blank>
+  );
+}
+
+function summaryOf({ items, done, progress }: Answer<EntryInfo>, isSearch: boolean): string {
+  if (isSearch)
+    return `${number(items.length)} found ${done ? "among" : "so far, in"} ${counted(progress?.done ?? 0, "path")}`;
+  return `${counted(items.length, "item")} · ${bytes(items.reduce((sum, { size }) => sum + size, 0))}`;
+}
+
+export function Files({ route }: TabProps): VNode {
+  const { snapshot, area, path, search } = route;
+  const folder = folderOf(path);
+  const place = { snapshot, area, path: folder };
+  const listed = useAnswer("readdir", search ? undefined : place);
+  const found = useAnswer("search", search ? { ...place, path: "", pattern: search } : undefined);
+  const answer = search ? found : listed;
+  const [order, setOrder] = useState<Order>({ by: "name", isReversed: false });
+  const entries = useMemo(() => sorted(answer.items, order), [answer.items, order]);
+  const summary = useMemo(() => summaryOf(answer, search !== ""), [answer, search]);
+  const hasSelection = path !== inside(folder);
+  const originOf = useOrigins((search ? hasSelection : listed.done) ? place : undefined);
+  const download = useDownload();
+
+  // On the way up, the cursor goes to the folder that was left.
+  const trail = useRef({ here: folder, left: "" });
+  if (trail.current.here !== folder) trail.current = { here: folder, left: trail.current.here };
+  const { left } = trail.current;
+  const start = useMemo(() => entries.findIndex((entry) => entry.path === left), [entries, left]);
+  const selected = useMemo(() => entries.findIndex((entry) => entry.path === path), [entries, path]);
+  const entry = entries[selected];
+
+  const routeTo = ({ type, path }: EntryInfo): Route =>
+    type === "directory" ? { ...route, path: inside(path), search: "" } : { ...route, path };
+  useEffect(() => void (entry?.type === "directory" && go(routeTo(entry), "replace")), [entry]);
+
+  const row = (each: EntryInfo): VNode => {
+    const from = search ? undefined : originOf(each);
+    return (
+      <div class="columns">
+        <EntryName entry={each} withFolder={search !== ""} />
+        <span class="cell-layer">{from && <LayerChip id={from} />}</span>
+        <span class="cell-size">{each.type === "file" || each.type === "directory" ? bytes(each.size) : ""}</span>
+        <code class="cell-mode">{modeText(each)}</code>
+        <time class="cell-time">{mtimeText(each)}</time>
+      </div>
+    );
+  };
+  const close = (): void => go({ ...route, path: inside(folder) });
+
+  return (
+    <>
+      <div class="toolbar">
+        <AreaChoice route={route} />
+        <Breadcrumbs route={route} folder={search ? "" : folder} />
+        <SearchBox
+          label="Search by name"
+          shortcut="/"
+          value={search}
+          onChange={(text) => go({ ...route, path: inside(folder), search: text }, search ? "replace" : "assign")}
+        />
+        <Button
+          icon="download"
+          label="Download this folder as a zip"
+          shortcut="z"
+          disabled={search !== "" || listed.items.length === 0}
+          onClick={() => download("zip", place)}
+        >
+          Zip
+        </Button>
+      </div>
+      <Shortfalls answer={answer} />
+      <div class="split">
+        <section class={search ? "listing found" : "listing"}>
+          <Heads order={order} onChange={setOrder} />
+          <List
+            label="Files"
+            shortcut="l"
+            items={entries}
+            identity={search || `${area}/${folder}`}
+            rowHeight={30}
+            row={row}
+            selected={selected}
+            start={search ? 0 : start}
+            onOpen={(each) => go(routeTo(each))}
+            onMove={(each) => hasSelection && each.type !== "directory" && go(routeTo(each), "replace")}
+            onBack={() => go({ ...route, path: inside(search ? folder : folderOf(folder)), search: "" })}
+          >
+            <EmptyFolder answer={answer} route={route} />
+          </List>
+          <footer aria-busy={!answer.done}>
+            {!answer.done && <span class="spinner" />}
+            {summary}
+          </footer>
+        </section>
+        {hasSelection && !answer.error && (
+          <section class="pane" aria-label="Preview">
+            {entry && entry.type !== "directory" ? (
+              <Preview key={`${area}/${path}`} route={route} entry={entry} from={originOf(entry)} onClose={close} />
+            ) : (
+              <Blank answer={answer}>
+                <Notice icon="search" title="Not in this snapshot">
+                  <p>There is no {quoted(path)} here.</p>
+                  <Button shortcut="Escape" onClick={close}>
+                    Close
+                  </Button>
+                </Notice>
+              </Blank>
+            )}
+          </section>
+        )}
+      </div>
+    </>
+  );
+}

@@ -1,0 +1,123 @@
+import type { VNode } from "preact";
+import { useEffect, useMemo, useState } from "preact/hooks";
+import { counted, number } from "../../../cli/terminal/text.js";
+import { commonEnds } from "../common-ends.js";
+import { LINES_AT_ONCE } from "../parts/content.js";
+import { InParts } from "../parts/in-parts.js";
+import { Banner, Waiting } from "../parts/notices.js";
+import { type Comparison, compareTexts, type DiffLine } from "../sources/workers.js";
+import { visible } from "../text.js";
+
+const CONTEXT_LINES = 3;
+const UNFOLDED_AT_ONCE = 100;
+/** Of a longer line, so much is shown, from shortly before what changed. Wrapping megabytes would stall the page. */
+const MAX_LINE_LENGTH = 5000;
+const KINDS = { " ": "", "+": "added", "-": "deleted" };
+
+interface Row extends DiffLine {
+  old?: number;
+  fresh?: number;
+  /** The line that it replaces, or that replaces it. */
+  partner?: string;
+}
+
+/** Unchanged lines that are not shown, from the row with this index. */
+interface Fold {
+  at: number;
+  count: number;
+}
+
+function numbered(lines: readonly DiffLine[]): Row[] {
+  let [old, fresh] = [0, 0];
+  const rows: Row[] = lines.map(({ sign, text }) => ({
+    sign,
+    text,
+    old: sign === "+" ? undefined : ++old,
+    fresh: sign === "-" ? undefined : ++fresh,
+  }));
+  let removed: Row[] = [];
+  let paired = 0;
+  for (const [index, row] of rows.entries()) {
+    if (row.sign === " " || (row.sign === "-" && rows[index - 1]?.sign !== "-")) [removed, paired] = [[], 0];
+    if (row.sign === "-") removed.push(row);
+    const other = row.sign === "+" ? removed[paired++] : undefined;
+    if (other) [row.partner, other.partner] = [other.text, row.text];
+  }
+  return rows;
+}
+
+function folded(rows: readonly Row[], unfolded: readonly number[]): (Row | Fold)[] {
+  const isShown = new Uint8Array(rows.length);
+  for (const [at, { sign }] of rows.entries())
+    if (sign !== " ") isShown.fill(1, Math.max(0, at - CONTEXT_LINES), at + CONTEXT_LINES + 1);
+  for (const at of unfolded) isShown.fill(1, at, at + UNFOLDED_AT_ONCE);
+  const shown: (Row | Fold)[] = [];
+  for (const [at, row] of rows.entries()) {
+    const last = shown.at(-1);
+    if (isShown[at]) shown.push(row);
+    else if (last && "count" in last) last.count++;
+    else shown.push({ at, count: 1 });
+  }
+  return shown;
+}
+
+function Line({ row: { sign, text, old, fresh, partner } }: { row: Row }): VNode {
+  const ending = sign === " " || partner?.endsWith("\r\n") !== false ? /\r?\n$/ : /\n$/;
+  // By words and not by characters, so that no mark starts in the middle of one.
+  const wordsOf = (line: string): string[] => line.replace(ending, "").match(/[\p{L}\p{N}_]+|./gsu) ?? [];
+  const whole = text.replace(ending, "");
+  const words = partner === undefined ? [] : wordsOf(text);
+  const [head, tail] = commonEnds(words, wordsOf(partner ?? ""));
+  const from = words.slice(0, head).join("").length;
+  const to = whole.length - words.slice(words.length - tail).join("").length;
+  const start = whole.length > MAX_LINE_LENGTH ? Math.max(0, from - MAX_LINE_LENGTH / 10) : 0;
+  const end = start + MAX_LINE_LENGTH;
+  const piece = (a: number, b: number): string => visible(whole.slice(Math.max(a, start), Math.min(b, end)));
+  const isMarked = whole.slice(0, from).trim() !== "" || to < whole.length;
+  return (
+    <div class={`line ${KINDS[sign]}`} data-number={old}>
+      <span class="gutter" data-number={fresh} data-sign={sign} />
+      <span>
+        {start > 0 && <i>{number(start)} characters …</i>}
+        {piece(0, from)}
+        {isMarked ? <mark>{piece(from, to)}</mark> : piece(from, to)}
+        {piece(to, end) || (whole === "" && "\n")}
+        {whole.length > end && <i>… {number(whole.length - end)} characters</i>}
+        {sign !== " " && !text.endsWith("\n") && <i>no line break</i>}
+      </span>
+    </div>
+  );
+}
+
+export function LineDiff({ before, after }: { before: string; after: string }): VNode {
+  const [comparison, setComparison] = useState<Comparison | undefined>(undefined);
+  const [unfolded, setUnfolded] = useState<number[]>([]);
+  useEffect(() => {
+    const unwanted = new AbortController();
+    compareTexts(before, after, unwanted.signal).then(setComparison);
+    return () => unwanted.abort();
+  }, [before, after]);
+  const rows = useMemo(() => numbered(comparison?.lines ?? []), [comparison]);
+  const shown = useMemo(() => folded(rows, unfolded), [rows, unfolded]);
+  if (!comparison) return <Waiting>Comparing…</Waiting>;
+  return (
+    <>
+      {comparison.isCoarse && (
+        <Banner>The two differ too much to be matched, so lines are shown as replaced.</Banner>
+      )}
+      <div class="code diff" style={{ "--digits": String(rows.length).length }}>
+        <InParts items={shown} step={LINES_AT_ONCE}>
+          {(row) =>
+            "count" in row ? (
+              <button type="button" class="fold" onClick={() => setUnfolded([...unfolded, row.at])}>
+                {counted(row.count, "unchanged line")}
+              </button>
+            ) : (
+              <Line row={row} />
+            )
+          }
+        </InParts>
+      </div>
+    </>
+  );
+}

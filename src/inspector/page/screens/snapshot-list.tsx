@@ -1,0 +1,96 @@
+/** The forest as a graph, in the shape that `varve tree` gives it. */
+import type { VNode } from "preact";
+import { useContext, useMemo, useState } from "preact/hooks";
+import { drawForest, type GraphRow } from "../../../cli/graph.js";
+import { bytes, localTime } from "../../../cli/terminal/text.js";
+import type { TreeNode } from "../../../index.js";
+import { ForestContext, titleOf } from "../forest.js";
+import { SearchBox } from "../parts/controls.js";
+import { List } from "../parts/list.js";
+import { Counts, Marks } from "../parts/marks.js";
+import { Notice } from "../parts/notices.js";
+
+const ROW = 52;
+const LANE = 16;
+/** The height of a snapshot's dot in its row, which is that of its name. */
+const DOT = 17;
+
+const laneOf = ({ lines }: GraphRow): number => lines.length / 2;
+const turnsOff = ({ lines }: GraphRow): boolean => lines.endsWith("─");
+const middleOf = (lane: number): number => LANE * (lane + 0.5);
+
+function Graph({ row, next }: { row: GraphRow; next: GraphRow | undefined }): VNode {
+  const lane = laneOf(row);
+  const x = middleOf(lane);
+  const hasChild = next && !next.isRoot && laneOf(next) - Number(turnsOff(next)) === lane;
+  const strokes = [
+    ...Array.from({ length: lane }, (_, passing) => `M${middleOf(passing)} 0V${ROW}`),
+    turnsOff(row) ? `M${x - LANE} 0q0 ${DOT} ${LANE} ${DOT}` : row.isRoot ? "" : `M${x} 0V${DOT}`,
+    hasChild ? `M${x} ${DOT}V${ROW}` : "",
+  ];
+  return (
+    <svg class="graph" width={LANE * (lane + 1)} height={ROW} aria-hidden="true">
+      <path d={strokes.join("")} />
+      <circle cx={x} cy={DOT} r={5} style={useContext(ForestContext).tint(row.node.id)} />
+    </svg>
+  );
+}
+
+function wordsOf(node: TreeNode): string {
+  const labels = Object.entries(node.labels).map(([key, value]) => `${key}=${value}`);
+  const marks = [...node.activeIn, ...node.defaultIn, ...node.templates];
+  return [node.id, node.name, node.description, ...labels, ...marks].join("\n").toLowerCase();
+}
+
+interface SnapshotListProps {
+  selected: string | undefined;
+  /** The list at the side, whose selection follows the cursor. */
+  isMain?: boolean;
+  onPick(node: TreeNode, how: "assign" | "replace"): void;
+}
+
+export function SnapshotList({ selected, isMain, onPick }: SnapshotListProps): VNode {
+  const { nodes } = useContext(ForestContext);
+  const [filter, setFilter] = useState("");
+  const rows = useMemo(() => {
+    const wanted = filter.trim().toLowerCase();
+    return drawForest(nodes, (node) => wanted === "" || wordsOf(node).includes(wanted));
+  }, [nodes, filter]);
+  const row = (each: GraphRow, index: number): VNode => {
+    const { node } = each;
+    return (
+      <>
+        <Graph row={each} next={rows[index + 1]} />
+        <div class="snapshot-row">
+          <div>
+            <span class={node.name === null ? "name mono" : "name"}>{titleOf(node)}</span>
+            <Marks node={node} isBrief />
+            <Counts {...node.stats} />
+          </div>
+          <div class="muted">
+            <time>{localTime(node.createdAt)}</time>
+            <span>{bytes(node.stats.bytes + node.stats.stateBytes)}</span>
+          </div>
+        </div>
+      </>
+    );
+  };
+  return (
+    <div class="snapshots">
+      <SearchBox label="Filter by name, id or label" shortcut="f" value={filter} onChange={setFilter} />
+      <List
+        label="Snapshots"
+        shortcut="s"
+        items={rows}
+        identity={filter}
+        rowHeight={ROW}
+        row={row}
+        selected={rows.findIndex(({ node }) => node.id === selected)}
+        onOpen={({ node }) => onPick(node, "assign")}
+        onMove={isMain ? ({ node }) => onPick(node, "replace") : undefined}
+      >
+        {nodes.length > 0 && <Notice icon="search" title="No snapshot matches" />}
+      </List>
+    </div>
+  );
+}

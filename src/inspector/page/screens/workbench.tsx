@@ -1,0 +1,111 @@
+/** An open image or store: the bar at the top, the snapshots at the side, and the one that is looked at. */
+import type { VNode } from "preact";
+import { useContext, useEffect, useMemo } from "preact/hooks";
+import { bytes, counted, escaped, quoted } from "../../../cli/terminal/text.js";
+import type { Served } from "../../protocol.js";
+import { useAnswer } from "../answers.js";
+import { Forest, ForestContext, titleOf } from "../forest.js";
+import { Button } from "../parts/controls.js";
+import { Banner, Notice } from "../parts/notices.js";
+import { atTab, go, type Route, useRoute } from "../route.js";
+import { Downloads } from "./downloads.js";
+import { Shortcuts, ThemeButton } from "./preferences.js";
+import { SnapshotScreen } from "./snapshot.js";
+import { SnapshotList } from "./snapshot-list.js";
+import { Verify } from "./verify.js";
+import { Opening, Welcome } from "./welcome.js";
+
+interface WorkbenchProps {
+  subject: Served;
+  onChoose(): void;
+  onCancel(): void;
+}
+
+function NoSnapshot({ route, matches }: { route: Route; matches: number }): VNode {
+  if (useContext(ForestContext).nodes.length === 0) {
+    return (
+      <Notice icon="layers" title="No snapshots yet">
+        <p>
+          Take one with <code>varve snapshot</code>, then reload this page.
+        </p>
+      </Notice>
+    );
+  }
+  return (
+    <Notice icon="search" title={matches > 0 ? `The link fits ${matches} snapshots` : "No such snapshot here"}>
+      <p>The link names {quoted(route.snapshot)}. Pick a snapshot from the list.</p>
+      <Button onClick={() => go({ ...atTab(route, "files"), snapshot: "" })}>Show the newest</Button>
+    </Notice>
+  );
+}
+
+function Bench({ subject, onChoose }: WorkbenchProps): VNode {
+  const forest = useContext(ForestContext);
+  const asked = useRoute();
+  const matches = useMemo(() => forest.matching(asked.snapshot), [forest, asked.snapshot]);
+  const node = matches.length === 1 ? matches[0] : undefined;
+  const route = { ...asked, snapshot: node?.id ?? asked.snapshot };
+  const { base, damage } = forest.about;
+  useEffect(() => {
+    document.title = [node && titleOf(node), escaped(subject.name), "varve"].filter(Boolean).join(" · ");
+  }, [node, subject]);
+  return (
+    <>
+      <header class="top">
+        <span class="logo" />
+        <strong>varve</strong>
+        <span class="subject">{escaped(subject.name)}</span>
+        <span class="muted summary">
+          {subject.kind === "image" ? `image of ${bytes(subject.size)}` : "store"} ·{" "}
+          {counted(forest.nodes.length, "snapshot")}
+        </span>
+        <Verify route={route} kind={subject.kind} />
+        <Button icon="open" label="Open an image" shortcut="o" onClick={onChoose}>
+          Open
+        </Button>
+        <ThemeButton />
+        <Shortcuts />
+      </header>
+      {damage && (
+        <Banner tone="warn">
+          This image is damaged: {escaped(damage)}. All that is left of it is shown. Verify lists what is lost.
+        </Banner>
+      )}
+      {base && (
+        <Banner>
+          This is a thin image. What did not change since its base <code>{base}</code> is not in it.
+        </Banner>
+      )}
+      <div class="bench">
+        <aside aria-label="Snapshots">
+          <SnapshotList selected={node?.id} isMain onPick={({ id }, how) => go({ ...route, snapshot: id }, how)} />
+        </aside>
+        <main>
+          {node ? (
+            <SnapshotScreen node={node} route={route} />
+          ) : (
+            <NoSnapshot route={route} matches={matches.length} />
+          )}
+        </main>
+      </div>
+    </>
+  );
+}
+
+export function Workbench(props: WorkbenchProps): VNode {
+  const { name } = props.subject;
+  const opening = useAnswer("about", {});
+  const [about] = opening.items;
+  const rows = useAnswer("tree", about && {});
+  const forest = useMemo(() => about && rows.done && new Forest(rows.items, about), [about, rows]);
+  const error = opening.error ?? rows.error;
+  if (error) return <Welcome failed={{ name, error }} onChoose={props.onChoose} />;
+  if (!forest) return <Opening name={name} progress={opening.progress} onCancel={props.onCancel} />;
+  return (
+    <ForestContext.Provider value={forest}>
+      <Downloads>
+        <Bench {...props} />
+      </Downloads>
+    </ForestContext.Provider>
+  );
+}

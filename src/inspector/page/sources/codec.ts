@@ -1,0 +1,20 @@
+import { sha256 } from "@noble/hashes/sha2.js";
+import { decompress } from "fzstd";
+import { toByteString } from "../../../encoding/bytes.js";
+import { corrupt } from "../../../errors.js";
+import type { Codec, Hash } from "../../../objects/object.js";
+
+/** Not `crypto.subtle`, which is asynchronous, cannot hash in pieces, and is missing outside secure contexts. */
+export const BROWSER_CODEC: Codec = {
+  hash: (bytes) => toByteString(sha256(bytes)) as Hash,
+  decompress(bytes, length) {
+    const output = new Uint8Array(length);
+    try {
+      // It does not say how much it wrote. A wrong length is found by the frame's table, or by a hash.
+      decompress(bytes, output);
+    } catch (error) {
+      throw corrupt("a frame cannot be unpacked", {}, error);
+    }
+    return output;
+  },
+};

@@ -1,0 +1,135 @@
+/** An image, through the same reader as `openImage` uses. */
+import { sha256 } from "@noble/hashes/sha2.js";
+import { type Path, parsePath, ROOT, toText } from "../../../encoding/paths.js";
+import { throwIfAborted } from "../../../errors.js";
+import { blameImage } from "../../../image/container.js";
+import { ImageReader } from "../../../image/reader.js";
+import { writeZip } from "../../../image/zip.js";
+import type { Area, Change, Problem, Snapshot, TreeNode } from "../../../index.js";
+import { describeChange } from "../../../layers/describe.js";
+import { compareDirectories } from "../../../layers/diff.js";
+import { EMPTY_TREE, type Tree, treeOf } from "../../../layers/entry.js";
+import { parseRoots } from "../../../layers/entry-codec.js";
+import { TreeReader } from "../../../layers/view.js";
+import type { ObjectSource } from "../../../objects/object.js";
+import type { RangeSource } from "../../../objects/pack-reader.js";
+import { describeSnapshot, scopeOf, treeRows } from "../../../tree/forest.js";
+import type { Call, Files, Library, Which } from "../../library.js";
+import type { About, Place } from "../../protocol.js";
+import { BROWSER_CODEC } from "./codec.js";
+
+/** Work from the caches waits for nothing. After this long it lets other questions, and cancellations, in. */
+const SLICE_MS = 30;
+let sliceEnd = 0;
+
+async function breathe(signal: AbortSignal): Promise<void> {
+  if (performance.now() > sliceEnd) {
+    await new Promise((resolve) => setTimeout(resolve));
+    sliceEnd = performance.now() + SLICE_MS;
+  }
+  throwIfAborted(signal);
+}
+
+export class ImageLibrary implements Library {
+  readonly explain = blameImage;
+  readonly #source: RangeSource;
+  /** Set by `about`, which is the first question. */
+  #reader!: ImageReader;
+  /** The reader finds a ref by going through all snapshots, and `origins` asks for a whole chain of them. */
+  readonly #records = new Map<string, ReturnType<ImageReader["find"]>>();
+
+  constructor(source: RangeSource) {
+    this.#source = source;
+  }
+
+  /** A new reader, whose progress is the share of `total` that it has read. */
+  #open({ signal, onProgress }: Call, total: number): Promise<ImageReader> {
+    let done = 0;
+    const read: RangeSource["read"] = (offset, length) => {
+      throwIfAborted(signal);
+      done = Math.min(done + length, total);
+      onProgress({ done, total });
+      return this.#source.read(offset, length);
+    };
+    return ImageReader.open({ size: this.#source.size, read }, BROWSER_CODEC, { salvage: true });
+  }
+
+  #objects({ signal }: Call): ObjectSource {
+    return { get: (hash) => breathe(signal).then(() => this.#reader.objects.get(hash)) };
+  }
+
+  #record(id: string): ReturnType<ImageReader["find"]> {
+    return this.#records.get(id) ?? this.#reader.find(id);
+  }
+
+  #root(id: string | null, area: Area): Tree {
+    return id === null ? EMPTY_TREE : parseRoots(this.#record(id).roots)[area];
+  }
+
+  async about(call: Call): Promise<About> {
+    // The reader outlives this call, and with it the signal. An opening is cancelled by ending the worker.
+    this.#reader = await this.#open({ ...call, signal: new AbortController().signal }, this.#source.size);
+    for (const row of (await this.#reader.candidates()).rows) this.#records.set(row.id, row);
+    return { base: this.#reader.base?.id ?? null, damage: this.#reader.damage ?? null };
+  }
+
+  async get(id: string): Promise<Snapshot> {
+    return describeSnapshot(this.#record(id));
+  }
+
+  tree(): Promise<TreeNode[]> {
+    return treeRows(this.#reader);
+  }
+
+  async files(snapshot: string, area: Area, call: Call): Promise<Files> {
+    const files = new TreeReader(this.#objects(call), this.#root(snapshot, area));
+    return {
+      readdir: (path) => files.readdir(path),
+      async *read(path, range) {
+        yield* (await files.open(path, range)).blocks;
+      },
+      async close() {},
+    };
+  }
+
+  /** Unlike the library's diff, it goes on past a directory that is damaged, or is in a thin image's base. */
+  async *diff(a: string | null, b: string, which: Which, call: Call): AsyncGenerator<Change> {
+    const { area = "files", maxDepth = Number.POSITIVE_INFINITY } = which;
+    const [objects, scope] = [this.#objects(call), scopeOf(which)];
+    async function* below(path: Path, depth: number, before: Tree, after: Tree): AsyncGenerator<Change> {
+      const differences = await compareDirectories(objects, path, before, after).catch((error) => {
+        throwIfAborted(call.signal);
+        call.onGap({ path: toText(path), message: blameImage(error).message });
+        return [];
+      });
+      for (const difference of differences.filter((each) => scope.touches(each.path))) {
+        const change = scope.includes(difference.path) && describeChange(difference);
+        if (change) yield change;
+        const [old, fresh] = [treeOf(difference.before), treeOf(difference.after)];
+        if (old.hash !== fresh.hash && depth < maxDepth) yield* below(difference.path, depth + 1, old, fresh);
+      }
+    }
+    await breathe(call.signal);
+    yield* below(ROOT, 1, this.#root(a, area), this.#root(b, area));
+  }
+
+  async *zip({ snapshot, area, path }: Place, call: Call): AsyncGenerator<Uint8Array> {
+    const objects = this.#objects(call);
+    const tree = await new TreeReader(objects, this.#root(snapshot, area)).directory(parsePath(path));
+    let done = 0;
+    const advance = (bytes: number): Promise<void> => {
+      done += bytes;
+      call.onProgress({ done, total: tree.bytes });
+      return breathe(call.signal);
+    };
+    yield* writeZip({ objects, advance }, tree, (omitted) =>
+      call.onGap({ path: omitted, message: "A zip cannot hold it." }),
+    );
+  }
+
+  async verify(call: Call): Promise<Problem[]> {
+    // The file is read once for its objects and once for its checksum, and before that once to salvage it.
+    const reader = await this.#open(call, this.#source.size * (this.#reader.damage ? 3 : 2));
+    return (await reader.verify(sha256.create(), () => {}, call.signal)).problems;
+  }
+}

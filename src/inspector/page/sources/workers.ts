@@ -1,0 +1,69 @@
+/** The page's side of its two workers. */
+import type { Batch, Question } from "../../protocol.js";
+import type { Source } from "./source.js";
+
+/** Their bundled code, which the build puts here: a page that is opened from disk can load no second file. */
+declare const WORKER_CODE: Record<"image" | "compare", string>;
+
+const urls = new Map<string, string>();
+
+function start(name: keyof typeof WORKER_CODE): Worker {
+  const url = urls.get(name) ?? URL.createObjectURL(new Blob([WORKER_CODE[name]], { type: "text/javascript" }));
+  urls.set(name, url);
+  return new Worker(url);
+}
+
+export type ImageLocation = File | { url: string; size: number };
+
+/** Each question brings a port. The page writes "more" to it after a batch, or "stop". */
+export type ToImageWorker = { image: ImageLocation } | { name: Question; request: object };
+
+export function imageSource(image: ImageLocation): Source {
+  const worker = start("image");
+  const post = (message: ToImageWorker, ports: MessagePort[] = []): void => worker.postMessage(message, ports);
+  post({ image });
+  return {
+    ask(name, request, signal, onBatch) {
+      const { port1: port, port2 } = new MessageChannel();
+      const stop = (): void => {
+        signal.removeEventListener("abort", stop);
+        port.postMessage("stop");
+        port.close();
+      };
+      signal.addEventListener("abort", stop);
+      port.onmessage = ({ data }: MessageEvent<Batch<never>>) => {
+        if (signal.aborted) return;
+        if (data.done) stop();
+        else port.postMessage("more");
+        onBatch(data);
+      };
+      post({ name, request }, [port2]);
+    },
+    close: () => worker.terminate(),
+  };
+}
+
+export interface DiffLine {
+  sign: " " | "+" | "-";
+  /** With its line break, if it has one. */
+  text: string;
+}
+
+export interface Comparison {
+  lines: DiffLine[];
+  /** The search took too long, and all between the first and the last difference is shown as replaced. */
+  isCoarse: boolean;
+}
+
+/** In a worker of its own, since the search cannot be interrupted in any other way than by ending that. */
+export function compareTexts(before: string, after: string, signal: AbortSignal): Promise<Comparison> {
+  const worker = start("compare");
+  signal.addEventListener("abort", () => worker.terminate());
+  worker.postMessage([before, after]);
+  return new Promise((resolve) => {
+    worker.onmessage = ({ data }: MessageEvent<Comparison>) => {
+      worker.terminate();
+      resolve(data);
+    };
+  });
+}

@@ -1,0 +1,62 @@
+/** From a file's bytes and an entry's fields to what people read. */
+import { escaped, localTime } from "../../cli/terminal/text.js";
+import { toByteString } from "../../encoding/bytes.js";
+import { toText } from "../../encoding/paths.js";
+import type { EntryInfo, EntryType } from "../../index.js";
+
+const SNIFFED_BYTES = 8000;
+
+export function joined(blocks: readonly Uint8Array[]): Uint8Array<ArrayBuffer> {
+  const all = new Uint8Array(blocks.reduce((sum, { length }) => sum + length, 0));
+  let at = 0;
+  for (const block of blocks) {
+    all.set(block, at);
+    at += block.length;
+  }
+  return all;
+}
+
+/** Undefined if it is not text. A stray byte stays a lone surrogate, so that texts differ wherever the bytes do. */
+export function textOf(bytes: Uint8Array): string | undefined {
+  const start = bytes.subarray(0, SNIFFED_BYTES);
+  if (start[0] === 0xff && start[1] === 0xfe) return new TextDecoder("utf-16le").decode(bytes);
+  const strays = toText(toByteString(start)).match(/\p{Surrogate}/gu)?.length ?? 0;
+  if (start.includes(0) || strays > 4 + start.length / 5) return undefined;
+  try {
+    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes);
+  } catch {
+    return toText(toByteString(bytes));
+  }
+}
+
+/** With all that cannot be seen, or could reorder the line, spelled out. Tabs and line breaks stay. */
+export function visible(text: string): string {
+  return text.replace(/[^\t\n]+/g, escaped);
+}
+
+export const TYPE_NAMES: Record<EntryType, string> = {
+  file: "file",
+  directory: "folder",
+  symlink: "symbolic link",
+  fifo: "FIFO",
+  "char-device": "character device",
+  "block-device": "block device",
+};
+
+/** As `ls -l` writes it. */
+export function modeText({ mode }: EntryInfo): string {
+  const triplet = (shift: number, special: number, letter: string): string => {
+    const bits = mode >> shift;
+    const last = mode & special ? (bits & 1 ? letter : letter.toUpperCase()) : bits & 1 ? "x" : "-";
+    return `${bits & 4 ? "r" : "-"}${bits & 2 ? "w" : "-"}${last}`;
+  };
+  return triplet(6, 0o4000, "s") + triplet(3, 0o2000, "s") + triplet(0, 0o1000, "t");
+}
+
+export function mtimeText({ mtimeNs }: EntryInfo): string {
+  return localTime(Number(BigInt(mtimeNs) / 1_000_000n));
+}
+
+export function percent(part: number, whole: number): string {
+  return `${whole > 0 ? (100 * part) / whole : 0}%`;
+}
