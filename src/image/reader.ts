@@ -7,7 +7,7 @@ import { corrupt, damageIn, throwIfAborted, VarveError } from "../errors.js";
 import { Audit, readingChunks } from "../layers/audit.js";
 import { EMPTY_ROOTS } from "../layers/entry.js";
 import { parseRoots } from "../layers/entry-codec.js";
-import { FramedSource, missingObject } from "../objects/framed-source.js";
+import { FramedSource, type FrameStore, missingObject } from "../objects/framed-source.js";
 import { type Codec, cancellable, type Hash, type ObjectSource } from "../objects/object.js";
 import { PackReader, type RangeSource, readExactly, slice } from "../objects/pack-reader.js";
 import type { Forest, Marks, Pinned } from "../tree/forest.js";
@@ -31,13 +31,21 @@ export class ImageReader implements Forest {
   readonly objects: ObjectSource = { get: (hash) => this.#get(hash) };
   readonly #records = new Map<string, SnapshotRecord>();
   readonly #source: RangeSource;
+  readonly #frames: FrameStore;
   readonly #pack: FramedSource;
 
-  private constructor(source: RangeSource, { base, snapshots }: Manifest, pack: FramedSource, damage?: string) {
+  private constructor(
+    source: RangeSource,
+    { base, snapshots }: Manifest,
+    frames: FrameStore,
+    codec: Codec,
+    damage?: string,
+  ) {
     this.base = base;
     this.damage = damage;
     this.#source = source;
-    this.#pack = pack;
+    this.#frames = frames;
+    this.#pack = new FramedSource(frames, codec);
     for (const snapshot of snapshots) {
       const parent = snapshot.ancestors.find((id) => this.#records.has(id)) ?? null;
       this.#records.set(snapshot.id, toRecord(snapshot, parent, false));
@@ -62,7 +70,7 @@ export class ImageReader implements Forest {
         if (!salvage || damage === undefined) throw error;
         return salvagePack(slice(source, offset, source.size), codec);
       });
-      return new ImageReader(source, manifest, new FramedSource(pack, codec), damage);
+      return new ImageReader(source, manifest, pack, codec, damage);
     } catch (error) {
       throw blameImage(error);
     }
@@ -75,6 +83,11 @@ export class ImageReader implements Forest {
     if (!this.base) throw missingObject(hash);
     const message = `This is a thin image, and that part is in its base ${this.base.id}. Import it into a store that has the base.`;
     throw new VarveError("UNSUPPORTED", message, { reason: "thin-image", base: this.base.id });
+  }
+
+  /** Whether the index lists an object. That of a thin image lists only what its base lacks. */
+  async holds(hash: Hash): Promise<boolean> {
+    return (await this.#frames.locate(hash)) !== undefined;
   }
 
   find(ref: Ref): SnapshotRecord {

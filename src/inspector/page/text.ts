@@ -23,7 +23,9 @@ export function textOf(bytes: Uint8Array): string | undefined {
   const strays = toText(toByteString(start)).match(/\p{Surrogate}/gu)?.length ?? 0;
   if (start.includes(0) || strays > 4 + start.length / 5) return undefined;
   try {
-    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes);
+    // The quick way. As a stream, since part of a file may end inside a character.
+    const text = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes, { stream: true });
+    return text + toText(toByteString(bytes.subarray(new TextEncoder().encode(text).length)));
   } catch {
     return toText(toByteString(bytes));
   }

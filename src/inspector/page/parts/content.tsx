@@ -1,6 +1,6 @@
 /** Three ways to show bytes. None lets them be more than text or pixels. */
 import { lookup } from "mrmime";
-import type { VNode } from "preact";
+import type { ComponentChildren, VNode } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { number } from "../../../cli/terminal/text.js";
 import type { EntryInfo } from "../../../index.js";
@@ -46,18 +46,35 @@ export function Picture({ bytes, type, name, onError }: PictureProps): VNode {
   );
 }
 
-export function Text({ text, isNumbered }: { text: string; isNumbered: boolean }): VNode {
+interface CodeProps {
+  kind?: "diff" | "tail";
+  /** The highest line number. */
+  lines: number;
+  children: ComponentChildren;
+}
+
+export function Code({ kind, lines, children }: CodeProps): VNode {
+  return (
+    // biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so the keyboard must reach it
+    <div class={`code ${kind ?? ""}`} tabIndex={0} style={{ "--digits": lines > 0 ? String(lines).length : 0 }}>
+      <div>{children}</div>
+    </div>
+  );
+}
+
+/** The tail of a file starts at its last line, and has no numbers, since the lines before it were not read. */
+export function Text({ text, isTail }: { text: string; isTail: boolean }): VNode {
   const lines = useMemo(() => text.replace(/\r?\n$/, "").split(/\r?\n/), [text]);
   return (
-    <div class="code" style={{ "--digits": isNumbered ? String(lines.length).length : 0 }}>
-      <InParts items={lines} step={LINES_AT_ONCE}>
+    <Code kind={isTail ? "tail" : undefined} lines={isTail ? 0 : lines.length}>
+      <InParts items={isTail ? lines.slice(-LINES_AT_ONCE) : lines} step={LINES_AT_ONCE}>
         {(line, index) => (
-          <div class="line" data-number={isNumbered ? index + 1 : ""}>
+          <div class="line" data-number={isTail ? "" : index + 1}>
             <span>{visible(line) || "\n"}</span>
           </div>
         )}
       </InParts>
-    </div>
+    </Code>
   );
 }
 

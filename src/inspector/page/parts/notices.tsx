@@ -23,16 +23,19 @@ export function Notice({ icon, title, children }: NoticeProps): VNode {
   );
 }
 
+function wordingOf({ code, message, details }: Failure): [icon: IconName, title: string, text: string] {
+  if (code === "PATH_NOT_FOUND") return ["search", "Not in this snapshot", message];
+  if (details.reason === "thin-image") return ["layers", "Not in this image", message];
+  if (code !== "INVALID_IMAGE" || !details.damage) return ["warning", "This cannot be read", message];
+  const text = `The cause: ${details.damage}. What is undamaged can still be read, and Verify lists what is not.`;
+  return ["warning", "This part of the image is damaged", text];
+}
+
 export function FailureNotice({ error, children }: { error: Failure; children?: ComponentChildren }): VNode {
-  const [icon, title]: [IconName, string] =
-    error.code === "PATH_NOT_FOUND"
-      ? ["search", "Not in this snapshot"]
-      : error.details.reason === "thin-image"
-        ? ["layers", "Not in this image"]
-        : ["warning", "This cannot be read"];
+  const [icon, title, text] = wordingOf(error);
   return (
     <Notice icon={icon} title={title}>
-      <p>{escaped(error.message)}</p>
+      <p>{escaped(text)}</p>
       {children}
     </Notice>
   );

@@ -9,7 +9,7 @@ import { Button, Dialog, SearchBox } from "../parts/controls.js";
 import { Icon } from "../parts/icon.js";
 import { List } from "../parts/list.js";
 import { AreaChoice, Counts, EntryName, LayerChip } from "../parts/marks.js";
-import { Blank, Notice, Shortfalls } from "../parts/notices.js";
+import { Banner, Blank, Notice, Shortfalls } from "../parts/notices.js";
 import { go, NOTHING } from "../route.js";
 import { ChangeView } from "./change.js";
 import type { TabProps } from "./snapshot.js";
@@ -143,6 +143,11 @@ export function Changes({ node, route }: TabProps): VNode {
           onChange={(text) => go({ ...route, search: text }, "replace")}
         />
       </div>
+      {base === null && forest.about.base && (
+        <Banner>
+          Without the base, only the files and folders with new content can be listed, and all of them as added.
+        </Banner>
+      )}
       {base === undefined ? (
         <Notice icon="search" title="Nothing to compare with">
           <p>The link names {quoted(against)}, which is not one snapshot here. Choose another above.</p>

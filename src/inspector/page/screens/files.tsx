@@ -1,10 +1,11 @@
 /** The file browser: one folder, or what a search found, and beside it the file that is selected. */
 import type { VNode } from "preact";
-import { useEffect, useMemo, useRef, useState } from "preact/hooks";
+import { useContext, useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { bytes, counted, number, quoted } from "../../../cli/terminal/text.js";
 import type { EntryInfo } from "../../../index.js";
 import type { Place } from "../../protocol.js";
 import { type Answer, useAnswer } from "../answers.js";
+import { ForestContext } from "../forest.js";
 import { Button, SearchBox } from "../parts/controls.js";
 import { Icon } from "../parts/icon.js";
 import { List } from "../parts/list.js";
@@ -30,7 +31,9 @@ interface Order {
   isReversed: boolean;
 }
 
-function sorted(entries: readonly EntryInfo[], { by, isReversed }: Order): EntryInfo[] {
+/** What a search finds stays in the order in which it came, so that no row moves while more are found. */
+function sorted(entries: EntryInfo[], { by, isReversed }: Order, isSearch: boolean): EntryInfo[] {
+  if (isSearch && by === "name") return isReversed ? entries.toReversed() : entries;
   const keyed = entries.map((entry) => ({ entry, key: SORT_KEYS[by](entry) })).sort((a, b) => a.key - b.key);
   return (isReversed ? keyed.reverse() : keyed).map(({ entry }) => entry);
 }
@@ -57,8 +60,9 @@ function Heads({ order, onChange }: { order: Order; onChange(order: Order): void
 function useOrigins(folder: Place | undefined): (entry: EntryInfo) => string | undefined {
   const { items } = useAnswer("origins", folder);
   const origins = useMemo(() => new Map(items.map(({ name, from }) => [name, from])), [items]);
-  return ({ path, name }) =>
-    folderOf(path) === folder?.path ? (origins.get(name) ?? origins.get(null)) : undefined;
+  // In a thin image, the rest may as well come from its base.
+  const rest = useContext(ForestContext).about.base ? undefined : origins.get(null);
+  return ({ path, name }) => (folderOf(path) === folder?.path ? (origins.get(name) ?? rest) : undefined);
 }
 
 function EmptyFolder({ answer, route }: { answer: Answer<EntryInfo>; route: Route }): VNode {
@@ -88,9 +92,11 @@ function EmptyFolder({ answer, route }: { answer: Answer<EntryInfo>; route: Rout
   );
 }
 
-function summaryOf({ items, done, progress }: Answer<EntryInfo>, isSearch: boolean): string {
+function summaryOf({ items, done, progress, error }: Answer<EntryInfo>, isSearch: boolean): string {
+  if (error) return "Not read";
   if (isSearch)
     return `${number(items.length)} found ${done ? "among" : "so far, in"} ${counted(progress?.done ?? 0, "path")}`;
+  if (!done) return "Reading…";
   return `${counted(items.length, "item")} · ${bytes(items.reduce((sum, { size }) => sum + size, 0))}`;
 }
 
@@ -102,7 +108,7 @@ export function Files({ route }: TabProps): VNode {
   const found = useAnswer("search", search ? { ...place, path: "", pattern: search } : undefined);
   const answer = search ? found : listed;
   const [order, setOrder] = useState<Order>({ by: "name", isReversed: false });
-  const entries = useMemo(() => sorted(answer.items, order), [answer.items, order]);
+  const entries = useMemo(() => sorted(answer.items, order, search !== ""), [answer.items, order, search]);
   const summary = useMemo(() => summaryOf(answer, search !== ""), [answer, search]);
   const hasSelection = path !== inside(folder);
   const originOf = useOrigins((search ? hasSelection : listed.done) ? place : undefined);

@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { counted, number } from "../../../cli/terminal/text.js";
 import { commonEnds } from "../common-ends.js";
-import { LINES_AT_ONCE } from "../parts/content.js";
+import { Code, LINES_AT_ONCE } from "../parts/content.js";
 import { InParts } from "../parts/in-parts.js";
 import { Banner, Waiting } from "../parts/notices.js";
 import { type Comparison, compareTexts, type DiffLine } from "../sources/workers.js";
@@ -12,6 +12,7 @@ const CONTEXT_LINES = 3;
 const UNFOLDED_AT_ONCE = 100;
 /** Of a longer line, so much is shown, from shortly before what changed. Wrapping megabytes would stall the page. */
 const MAX_LINE_LENGTH = 5000;
+const MAX_WORD_LENGTH = 40;
 const KINDS = { " ": "", "+": "added", "-": "deleted" };
 
 interface Row extends DiffLine {
@@ -61,19 +62,25 @@ function folded(rows: readonly Row[], unfolded: readonly number[]): (Row | Fold)
   return shown;
 }
 
+/** Where a line differs from another, widened to whole words. */
+function changedPart(line: string, other: string): [from: number, to: number] {
+  const [head, tail] = commonEnds(line, other);
+  const isInWord = (at: number): boolean => /[\w\u0080-\uffff]/.test(line.charAt(at));
+  let [from, to] = [head, line.length - tail];
+  while (from > head - MAX_WORD_LENGTH && isInWord(from - 1)) from--;
+  while (to < line.length - tail + MAX_WORD_LENGTH && isInWord(to)) to++;
+  return [from, to];
+}
+
 function Line({ row: { sign, text, old, fresh, partner } }: { row: Row }): VNode {
-  const ending = sign === " " || partner?.endsWith("\r\n") !== false ? /\r?\n$/ : /\n$/;
-  // By words and not by characters, so that no mark starts in the middle of one.
-  const wordsOf = (line: string): string[] => line.replace(ending, "").match(/[\p{L}\p{N}_]+|./gsu) ?? [];
+  // A carriage return is shown only where it is what changed.
+  const ending = partner?.endsWith("\r\n") === false ? /\n$/ : /\r?\n$/;
   const whole = text.replace(ending, "");
-  const words = partner === undefined ? [] : wordsOf(text);
-  const [head, tail] = commonEnds(words, wordsOf(partner ?? ""));
-  const from = words.slice(0, head).join("").length;
-  const to = whole.length - words.slice(words.length - tail).join("").length;
+  const [from, to] = partner === undefined ? [0, whole.length] : changedPart(whole, partner.replace(/\r?\n$/, ""));
   const start = whole.length > MAX_LINE_LENGTH ? Math.max(0, from - MAX_LINE_LENGTH / 10) : 0;
   const end = start + MAX_LINE_LENGTH;
   const piece = (a: number, b: number): string => visible(whole.slice(Math.max(a, start), Math.min(b, end)));
-  const isMarked = whole.slice(0, from).trim() !== "" || to < whole.length;
+  const isMarked = from < to && (whole.slice(0, from).trim() !== "" || to < whole.length);
   return (
     <div class={`line ${KINDS[sign]}`} data-number={old}>
       <span class="gutter" data-number={fresh} data-sign={sign} />
@@ -105,7 +112,7 @@ export function LineDiff({ before, after }: { before: string; after: string }): 
       {comparison.isCoarse && (
         <Banner>The two differ too much to be matched, so lines are shown as replaced.</Banner>
       )}
-      <div class="code diff" style={{ "--digits": String(rows.length).length }}>
+      <Code kind="diff" lines={rows.length}>
         <InParts items={shown} step={LINES_AT_ONCE}>
           {(row) =>
             "count" in row ? (
@@ -117,7 +124,7 @@ export function LineDiff({ before, after }: { before: string; after: string }): 
             )
           }
         </InParts>
-      </div>
+      </Code>
     </>
   );
 }

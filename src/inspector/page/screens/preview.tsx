@@ -56,7 +56,7 @@ function FileBody({ route, entry, asHex }: { route: Route; entry: EntryInfo; asH
     <>
       {isPartial && (
         <Banner>
-          The {isAtEnd ? "last" : "first"} {bytesText(PART_BYTES)} of {bytesText(entry.size)}. Download it for all.
+          Only the {isAtEnd ? "last" : "first"} part of its {bytesText(entry.size)} is shown.
           <Choice options={ends} value={isAtEnd} onChange={setAtEnd} />
         </Banner>
       )}
@@ -70,7 +70,7 @@ function FileBody({ route, entry, asHex }: { route: Route; entry: EntryInfo; asH
       ) : text === undefined || asHex ? (
         <Hex bytes={bytes} start={start} />
       ) : (
-        <Text text={text} isNumbered={start === 0} />
+        <Text text={text} isTail={start > 0} />
       )}
     </>
   );

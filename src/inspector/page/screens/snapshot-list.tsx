@@ -63,8 +63,10 @@ export function SnapshotList({ selected, isMain, onPick }: SnapshotListProps): V
         <Graph row={each} next={rows[index + 1]} />
         <div class="snapshot-row">
           <div>
-            <span class={node.name === null ? "name mono" : "name"}>{titleOf(node)}</span>
-            <Marks node={node} isBrief />
+            <span class="named">
+              <span class={node.name === null ? "name mono" : "name"}>{titleOf(node)}</span>
+              <Marks node={node} isBrief />
+            </span>
             <Counts {...node.stats} />
           </div>
           <div class="muted">

@@ -70,7 +70,7 @@ export function Verify({ route, kind }: { route: Route; kind: Served["kind"] }):
       {isOpen && (
         <Dialog title={`Verify the ${kind}`} onClose={close}>
           {!done ? (
-            <Notice icon="shield" title={`Checking every byte: ${progressText(progress)}`}>
+            <Notice icon="layers" title={`Checking every byte: ${progressText(progress)}`}>
               <Meter label="Verifying" progress={progress} />
               <p>You can close this, and look around meanwhile.</p>
             </Notice>

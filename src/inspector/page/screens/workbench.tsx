@@ -1,6 +1,6 @@
 /** An open image or store: the bar at the top, the snapshots at the side, and the one that is looked at. */
 import type { VNode } from "preact";
-import { useContext, useEffect, useMemo } from "preact/hooks";
+import { useContext, useEffect, useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { bytes, counted, escaped, quoted } from "../../../cli/terminal/text.js";
 import type { Served } from "../../protocol.js";
 import { useAnswer } from "../answers.js";
@@ -49,6 +49,10 @@ function Bench({ subject, onChoose }: WorkbenchProps): VNode {
   useEffect(() => {
     document.title = [node && titleOf(node), escaped(subject.name), "varve"].filter(Boolean).join(" · ");
   }, [node, subject]);
+  // A link that was followed here says nothing of the next image. One that fits nothing here may be meant for that.
+  const isFollowed = useRef(false);
+  isFollowed.current = node !== undefined;
+  useLayoutEffect(() => () => void (isFollowed.current && location.replace("#")), []);
   return (
     <>
       <header class="top">

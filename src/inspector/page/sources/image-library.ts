@@ -8,7 +8,7 @@ import { writeZip } from "../../../image/zip.js";
 import type { Area, Change, Problem, Snapshot, TreeNode } from "../../../index.js";
 import { describeChange } from "../../../layers/describe.js";
 import { compareDirectories } from "../../../layers/diff.js";
-import { EMPTY_TREE, type Tree, treeOf } from "../../../layers/entry.js";
+import { EMPTY_TREE, type Entry, type Tree, treeOf } from "../../../layers/entry.js";
 import { parseRoots } from "../../../layers/entry-codec.js";
 import { TreeReader } from "../../../layers/view.js";
 import type { ObjectSource } from "../../../objects/object.js";
@@ -92,10 +92,16 @@ export class ImageLibrary implements Library {
     };
   }
 
-  /** Unlike the library's diff, it goes on past a directory that is damaged, or is in a thin image's base. */
+  /**
+   * Unlike the library's diff, it goes on past a directory that cannot be read. And a thin image's difference from
+   * nothing is what the image itself holds, which is the nearest that it can come to its layer over its base.
+   */
   async *diff(a: string | null, b: string, which: Which, call: Call): AsyncGenerator<Change> {
     const { area = "files", maxDepth = Number.POSITIVE_INFINITY } = which;
     const [objects, scope] = [this.#objects(call), scopeOf(which)];
+    const reader = this.#reader;
+    const isHeld = (entry: Entry | undefined): Promise<boolean> =>
+      reader.holds(entry?.type === "file" ? entry.hash : treeOf(entry).hash);
     async function* below(path: Path, depth: number, before: Tree, after: Tree): AsyncGenerator<Change> {
       const differences = await compareDirectories(objects, path, before, after).catch((error) => {
         throwIfAborted(call.signal);
@@ -103,6 +109,7 @@ export class ImageLibrary implements Library {
         return [];
       });
       for (const difference of differences.filter((each) => scope.touches(each.path))) {
+        if (a === null && reader.base && !(await isHeld(difference.after))) continue;
         const change = scope.includes(difference.path) && describeChange(difference);
         if (change) yield change;
         const [old, fresh] = [treeOf(difference.before), treeOf(difference.after)];

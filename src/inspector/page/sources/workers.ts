@@ -1,4 +1,5 @@
 /** The page's side of its two workers. */
+import { VarveError } from "../../../errors.js";
 import type { Batch, Question } from "../../protocol.js";
 import type { Source } from "./source.js";
 
@@ -27,10 +28,17 @@ export function imageSource(image: ImageLocation): Source {
       const { port1: port, port2 } = new MessageChannel();
       const stop = (): void => {
         signal.removeEventListener("abort", stop);
+        worker.removeEventListener("error", fail);
         port.postMessage("stop");
         port.close();
       };
+      const fail = (): void => {
+        stop();
+        const error = new VarveError("IO", "This browser could not run the page's reader. Try a newer one.");
+        onBatch({ items: [], gaps: [], done: true, error });
+      };
       signal.addEventListener("abort", stop);
+      worker.addEventListener("error", fail);
       port.onmessage = ({ data }: MessageEvent<Batch<never>>) => {
         if (signal.aborted) return;
         if (data.done) stop();
