@@ -9,7 +9,7 @@ export type Check = (value: unknown, name: string) => void;
 
 const MAX_NAME_LENGTH = 255;
 const MAX_TEXT_LENGTH = 64 * 1024;
-export const MAX_JSON_LENGTH = 1024 * 1024;
+const MAX_JSON_LENGTH = 1024 * 1024;
 const MAX_JSON_DEPTH = 64;
 /** Patterns become regular expressions. Those fail to compile at some length, and each `**` multiplies their time. */
 const MAX_PATTERN_LENGTH = 4096;

@@ -1,8 +1,18 @@
 /** The members of the OCI layer that turns one tree into another. */
-import { comparePaths, join, type Name, type Path, parentOf, ROOT, toText } from "../../encoding/paths.js";
+import {
+  comparePaths,
+  join,
+  MAX_NAME_BYTES,
+  type Name,
+  type Path,
+  parentOf,
+  ROOT,
+  toText,
+} from "../../encoding/paths.js";
 import { quote, VarveError } from "../../errors.js";
 import { type Difference, diffTrees, walkTree } from "../../layers/diff.js";
 import { EMPTY_CONTENT, type Entry, fileEntry, PLAIN_DIRECTORY, type Tree } from "../../layers/entry.js";
+import { LONG_NAME, overLimit } from "../../layers/limits.js";
 import { type Item, type Reading, storedItem } from "../items.js";
 import { WHITEOUT } from "./spec.js";
 
@@ -22,6 +32,12 @@ async function survey(reading: Reading, lower: Tree, upper: Tree): Promise<Set<P
   for await (const { path, before, after } of differences(reading, lower, upper)) {
     await reading.advance(0);
     if (after?.name.startsWith(WHITEOUT)) throw reservedName(path);
+    if (!after && WHITEOUT.length + (before as Entry).name.length > MAX_NAME_BYTES)
+      throw overLimit(path, {
+        ...LONG_NAME,
+        what: "been deleted, and has a name",
+        max: MAX_NAME_BYTES - WHITEOUT.length,
+      });
     for (const entry of [before, after]) if (entry?.link) groups.add(entry.link);
   }
   return groups;

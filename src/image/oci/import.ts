@@ -1,6 +1,4 @@
 /** Turns each layer of an OCI image into a snapshot. */
-import * as check from "../../api/check.js";
-import type { Json } from "../../api/common.js";
 import type { ImportOptions, ImportResult } from "../../api/images.js";
 import { isValidName, join, type Name, nameOf, parentOf } from "../../encoding/paths.js";
 import { corrupt, quote, VarveError } from "../../errors.js";
@@ -13,6 +11,7 @@ import { readTar } from "../tar/read.js";
 import { Stack } from "../tar/stack.js";
 import type { Unpacked } from "../tar/unpacked.js";
 import { type LayoutFiles, readBlob } from "./layout.js";
+import { snapshotConfig } from "./limits.js";
 import { selectImage } from "./select.js";
 import {
   ANY_LAYER_TYPE,
@@ -45,17 +44,6 @@ function checkLayerType({ mediaType, digest }: Descriptor): void {
   throw new VarveError("UNSUPPORTED", message, { reason: "media-type", mediaType });
 }
 
-/** The image's config without what describes its layers, which an export makes anew. */
-function configOf({ rootfs, history, ...oci }: Document): Json {
-  try {
-    check.json({ oci }, "config");
-  } catch (cause) {
-    const message = "The image's config is over 1 MiB, or nested too deep, for a snapshot. Shorten it.";
-    throw new VarveError("LIMIT_EXCEEDED", message, { limit: "config" }, { cause });
-  }
-  return { oci } as Json;
-}
-
 /** The command that made each layer, where the image tells. */
 function descriptionsOf({ history }: Document): (string | undefined)[] {
   const steps = Array.isArray(history) ? history.map(documentIn).filter((step) => !step.empty_layer) : [];
@@ -75,7 +63,7 @@ export async function importLayout(
   if (diffIds.length !== layers.length)
     throw corrupt("its config and its manifest disagree on the number of layers");
   layers.forEach(checkLayerType);
-  const [config, descriptions] = [configOf(image.config), descriptionsOf(image.config)];
+  const [config, descriptions] = [snapshotConfig(image.config, layers.length), descriptionsOf(image.config)];
   const advance = meter(
     options,
     "read",

@@ -4,18 +4,17 @@ import { lstat, open } from "node:fs/promises";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { ancestorsOf, type Path, ROOT } from "../../encoding/paths.js";
-import { corrupt, failure, quote, VarveError } from "../../errors.js";
+import { corrupt, failure, quote } from "../../errors.js";
 import { readContent } from "../../layers/content.js";
 import type { Content } from "../../layers/entry.js";
 import type { ObjectSource } from "../../objects/object.js";
 import { unlessMissing } from "../../platform/disk.js";
 import type { Blocks } from "../../platform/streams.js";
 import type { Unpacked } from "../tar/unpacked.js";
+import { checkDocumentSize } from "./limits.js";
 import { blobPath, type Descriptor, type Document, INDEX_FILE, isDocument, LAYOUT_FILE } from "./spec.js";
 import { Sum } from "./sum.js";
 
-/** What registries take for a manifest. */
-const MAX_DOCUMENT_BYTES = 4 * 1024 * 1024;
 const READ_BYTES = 1024 * 1024;
 
 /** Finds a regular file of a layout, with no symlink on the way. Its blocks are read only when they are asked for. */
@@ -88,10 +87,7 @@ export async function readDocument(files: LayoutFiles, which: Descriptor | strin
   const name = typeof which === "string" ? which : blobPath(which.digest);
   const { size, blocks } =
     typeof which === "string" ? await find(files, which) : { size: which.size, blocks: readBlob(files, which) };
-  if (size > MAX_DOCUMENT_BYTES) {
-    const message = `The layout's ${quote(name)} is larger than 4 MiB, which no image needs. Copy the image again.`;
-    throw new VarveError("LIMIT_EXCEEDED", message, { limit: "manifest", max: MAX_DOCUMENT_BYTES });
-  }
+  checkDocumentSize(name, size);
   const text = (await buffer(blocks)).toString();
   let document: unknown;
   try {

@@ -8,10 +8,12 @@ import type { Reading } from "../items.js";
 import { compress } from "../tar/compression.js";
 import { writeTar } from "../tar/write.js";
 import { layerItems } from "./changes.js";
+import { checkDocumentSize, snapshotConfig } from "./limits.js";
 import {
   CONFIG_TYPES,
   type Descriptor,
   type Digest,
+  type Document,
   documentIn,
   HOST_PLATFORM,
   INDEX_FILE,
@@ -38,7 +40,7 @@ function timeOf({ createdAt }: SnapshotRow): string {
   return new Date(createdAt).toISOString();
 }
 
-function configOf(chain: readonly SnapshotRow[], diffIds: Digest[], options: ExportOptions) {
+function configOf(chain: readonly SnapshotRow[], diffIds: Digest[], options: ExportOptions): Document {
   const top = chain.at(-1) as SnapshotRow;
   return {
     ...HOST_PLATFORM,
@@ -48,10 +50,17 @@ function configOf(chain: readonly SnapshotRow[], diffIds: Digest[], options: Exp
     rootfs: { type: "layers", diff_ids: diffIds },
     history: chain.map((row) => ({
       created: timeOf(row),
-      created_by: row.description ?? undefined,
-      comment: row.name ?? undefined,
+      ...(row.description !== null && { created_by: row.description }),
+      ...(row.name !== null && { comment: row.name }),
     })),
   };
+}
+
+/** Before any layer is made, so with a stand-in for their digests. */
+function checkLimits(chain: readonly SnapshotRow[], options: ExportOptions): void {
+  const config = configOf(chain, Array(chain.length).fill(new Sum().digest), options);
+  snapshotConfig(config, chain.length);
+  checkDocumentSize("config", encode(config).length);
 }
 
 /** Hands each blob to `put`, and returns the layout's other files by their names. */
@@ -61,6 +70,7 @@ export async function writeLayout(
   options: ExportOptions,
   put: BlobSink,
 ): Promise<[name: string, bytes: Uint8Array][]> {
+  checkLimits(chain, options);
   const { compression = "gzip", tag = "latest" } = options;
   async function describe(mediaType: string, blob: Blob): Promise<Descriptor> {
     const { digest, size } = await put(blob);
