@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { createSnapshotTools } from "varve/agent";
 import { describe, expect, it, vi } from "vitest";
 import { noise } from "../support/bytes.js";
+import { needsRoot } from "../support/needs.js";
 import { refusal, sandbox, write } from "../support/sandbox.js";
 import { sha256, textIn, thread, threadNames, toolsFor } from "./support.js";
 
@@ -116,6 +117,16 @@ describe("fork", () => {
     expect(existsSync(join((await store.workspaces.get(bare.destinationThreadId)).statePath, "memory"))).toBe(
       false,
     );
+  });
+
+  it("gives the new thread its source's driver, also while the source runs", async (context) => {
+    needsRoot(context);
+    const { store, ws, tools } = await thread(undefined, {}, { driver: "overlay" });
+    await ws.start();
+    await tools.save({ label: "x" });
+    write(ws.path, { "a.txt": "unsaved" });
+    const copy = await store.workspaces.get((await tools.fork({})).destinationThreadId);
+    expect([(await copy.info()).driver, textIn(copy, "a.txt")]).toEqual(["overlay", "one"]);
   });
 
   it("says which hook of the host failed, and whether the thread was made", async () => {
