@@ -6,7 +6,8 @@ import { damageIn, quote } from "../errors.js";
 import { keptByWorkspaces } from "../gc/roots.js";
 import { type Context, task } from "../storage/context.js";
 import { rootsOf } from "../tree/holds.js";
-import { agree, isId, isWellFormed, readRecord } from "./records.js";
+import { isId } from "../storage/layout.js";
+import { agree, isWellFormed, readRecord } from "./records.js";
 
 const MAX_FAULTS = 10;
 const PAGE_ROWS = 200;

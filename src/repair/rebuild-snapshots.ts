@@ -1,7 +1,8 @@
 /** Decides which snapshots a rebuilt catalog has, from the rows that were salvaged and the records in the packs. */
 import type { SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js";
 import type { Codec } from "../objects/object.js";
-import { isId, isWellFormed, type PackedRecord, withEdits } from "./records.js";
+import { isId } from "../storage/layout.js";
+import { isWellFormed, type PackedRecord, withEdits } from "./records.js";
 import type { Row, Salvage } from "./salvage.js";
 
 export interface FoundRecord extends PackedRecord {

@@ -5,11 +5,10 @@ import type { Catalog } from "../catalog/catalog.js";
 import type { Connection } from "../catalog/connection.js";
 import { errnoOf, quote } from "../errors.js";
 import type { Context } from "../storage/context.js";
-import { homeOf } from "../storage/layout.js";
+import { homeOf, isId } from "../storage/layout.js";
 import { rootsOf } from "../tree/holds.js";
 import { DEFAULT_SETTINGS } from "../workspace/settings.js";
 import type { FoundRecord } from "./rebuild-snapshots.js";
-import { isId } from "./records.js";
 import { type Row, type Salvage, tablesToSalvage } from "./salvage.js";
 
 /** Whether its JSON is whole, with all that gc will read of it. */

@@ -95,9 +95,11 @@ function* notesOn(
     if (!ids.has(id)) yield `Neither a row nor a record is left of the snapshot ${id}.`;
 }
 
-async function fill(context: Context, { copy, packs, everything }: Blueprint): Promise<Rebuild> {
+async function fill(context: Context, { copy, everything, ...blueprint }: Blueprint): Promise<Rebuild> {
   const { catalog, codec } = context;
   const salvage = existsSync(copy) ? salvageCatalog(copy, catalog.sql) : nothingSalvaged();
+  // One that was never finished, and never entered, is what a killed writer left. It stays gc's to delete.
+  const packs = blueprint.packs.filter(([{ name }, { index }]) => everything || index || (salvage.packNames?.has(name) ?? true));
   catalog.sql.write(() => enterPacks(context, packs));
   const records = recordsIn(context, packs);
   const candidates = candidatesOf(salvage, records, everything, codec);
@@ -142,7 +144,7 @@ export async function rebuildCatalog(
   reports: PackReports,
   options: RepairOptions,
 ): Promise<Rebuild & { setAside: string[] }> {
-  const { layout, pool } = storage;
+  const { layout, pool, catalog } = storage;
   const { disk, lockTimeoutMs } = storage.options;
   const scratch = join(layout.root, "rebuild");
   const clear = (): Promise<void> => rm(scratch, { recursive: true, force: true });
@@ -153,6 +155,8 @@ export async function rebuildCatalog(
   let rebuild: Rebuild;
   try {
     if (hasCatalog(layout)) await copyCatalog(layout.catalog, copy, lockTimeoutMs);
+    // A file that was deleted lives on for whoever had it open.
+    else if (catalog.sql.isOpen) await catalog.sql.db.backup(copy).catch(() => rm(copy, { force: true }));
     rebuild = await pool.run(
       buildCatalog,
       { database, copy, packs, everything: options.rebuild ?? false },

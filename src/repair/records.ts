@@ -8,6 +8,7 @@ import { damageIn, newerFormat } from "../errors.js";
 import { digestOf, parseRoots } from "../layers/entry-codec.js";
 import type { Codec, Hash } from "../objects/object.js";
 import type { Context } from "../storage/context.js";
+import { isId } from "../storage/layout.js";
 
 const RECORD_VERSION = 1;
 
@@ -19,10 +20,6 @@ export interface PackedRecord {
 
 /** What edits, merges and a trusted import may change in a row. */
 const EDITABLE = ["parent", "name", "description", "labels", "stats", "trusted", "absentAncestors"] as const;
-
-export function isId(value: unknown): value is string {
-  return typeof value === "string" && /^[0-9a-f]{32}$/.test(value);
-}
 
 const id = check.rule("an id", isId);
 const list = check.rule("an array", Array.isArray);

@@ -6,7 +6,9 @@
  *   3. heal        from spare copies, images, directories, remotes and workspaces, until all is whole
  *   4. report      what verify still finds
  */
-import { chmod } from "node:fs/promises";
+import { statSync } from "node:fs";
+import { hasCatalog } from "../storage/catalog-file.js";
+import { mendDirectory } from "./directory.js";
 import type { RepairOptions, RepairResult } from "../api/repair.js";
 import type { Store } from "../api/store.js";
 import { isVisible, type WorkspaceRow } from "../catalog/workspaces.js";
@@ -26,7 +28,11 @@ import { openSources, type Sources, workspaceDonor } from "./sources.js";
 import { PackReports, Survey } from "./survey.js";
 import { commitRecords, noteLosses } from "./transactions.js";
 import { unstick } from "./unstick.js";
-import { allSubjects, examineCatalog, findDamaged, findProblems, isExposed, type Subject } from "./verify.js";
+import { allSubjects, examineCatalog, findDamaged, findProblems, type Subject } from "./verify.js";
+
+function snapshotsOf(subjects: readonly Subject[]): Set<string> {
+  return new Set(subjects.flatMap(({ snapshot }) => snapshot ?? []));
+}
 
 class Repair {
   readonly result: RepairResult = { ok: true, problems: [], healed: [], rebuilt: null, setAside: [], notes: [] };
@@ -45,12 +51,13 @@ class Repair {
   async run(): Promise<void> {
     const storage = this.#storage;
     const { signal, rebuild } = this.#options;
-    if (await isExposed(storage)) {
-      await chmod(storage.layout.root, 0o700);
-      this.result.notes.push("Other users could enter the store's directory, and now cannot.");
-    }
+    this.result.notes.push(...(await mendDirectory(storage)));
+    const identity = (): number | undefined => statSync(storage.layout.catalog, { throwIfNoEntry: false })?.ino;
+    const examined = identity();
     if (!rebuild && (await this.#mendUnlessCatalogIsWrong())) return;
     await storage.fence.alone(signal, async () => {
+      // Another repair has been first.
+      if (!rebuild && identity() !== examined && hasCatalog(storage.layout)) return;
       const { rebuilt, notes, setAside } = await rebuildCatalog(storage, this.#reports, this.#options);
       this.result.rebuilt = rebuilt;
       this.result.notes.push(...notes);
@@ -85,21 +92,23 @@ class Repair {
   async #mend(survey: Survey): Promise<void> {
     const [storage, result] = [this.#storage, this.result];
     const { signal } = this.#options;
-    result.setAside.push(...(await setAside(storage, [...survey.damagedPacks.values()], this.#options)));
+    const packs = [...survey.damagedPacks.values()];
+    const atFirst = await this.#damagedAmong(packs.length > 0 ? await allSubjects(storage) : [], survey.lost);
+    result.setAside.push(...(await setAside(storage, packs, this.#options)));
     await this.#rewriteRecords();
     const damaged = await this.#damagedAmong(await allSubjects(storage));
     const left = damaged.length > 0 ? await this.#heal(damaged) : [];
-    result.notes.push(...(await unstick(storage, left, signal)));
+    result.notes.push(...(await unstick(storage, snapshotsOf(left), signal)));
     if (left.length > 0 || storage.catalog.objects.hasLosses()) await storage.transact(noteLosses, left.length > 0);
-    const stillDamaged = new Set(left);
-    result.healed = damaged.flatMap((subject) => (stillDamaged.has(subject) ? [] : (subject.snapshot ?? [])));
+    const stillDamaged = snapshotsOf(left);
+    result.healed = [...snapshotsOf([...atFirst, ...damaged])].filter((id) => !stillDamaged.has(id));
     result.problems = await findProblems(storage, { signal });
     result.ok = result.problems.length === 0;
     await refillReserve(storage.layout, storage.catalog);
   }
 
-  async #damagedAmong(subjects: readonly Subject[]): Promise<Subject[]> {
-    return [...(await findDamaged(this.#storage, subjects, this.#options.signal)).keys()];
+  async #damagedAmong(subjects: readonly Subject[], lost?: Survey["lost"]): Promise<Subject[]> {
+    return [...(await findDamaged(this.#storage, subjects, this.#options.signal, lost)).keys()];
   }
 
   /** A record that is lost is written again from its row. */
@@ -131,7 +140,7 @@ class Repair {
     };
     await copy();
     // Those that rest on a damaged snapshot are the likeliest to have its files.
-    const ids = new Set(damaged.map(({ snapshot }) => snapshot));
+    const ids = snapshotsOf(damaged);
     const rank = ({ active }: WorkspaceRow): number => Number(active === null || !ids.has(active));
     const rows = workspaces
       .all()

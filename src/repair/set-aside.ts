@@ -2,7 +2,11 @@
 import type { LongCall } from "../api/common.js";
 import { batches, Jobs } from "../platform/jobs.js";
 import { packPath } from "../storage/layout.js";
-import { reframe } from "../storage/reframe.js";
+import { rescueObjects } from "./rescue.js";
+import { fromHex } from "../encoding/bytes.js";
+import type { Hash } from "../objects/object.js";
+import { allSnapshots } from "../tree/store-forest.js";
+import { reframe, type Selection } from "../storage/reframe.js";
 import type { Storage } from "../storage/storage.js";
 import { HEAVY_ROWS, WriteSession } from "../storage/write-session.js";
 import type { DamagedPack } from "./survey.js";
@@ -12,18 +16,29 @@ import { strikePacks } from "./transactions.js";
 const ROUND_BYTES = 256 * 1024 * 1024;
 const JOB_BYTES = 8 * 1024 * 1024;
 
-function replace(storage: Storage, damaged: readonly DamagedPack[], { signal }: LongCall): Promise<void> {
-  const { pool } = storage;
-  const selections = damaged.flatMap(({ sound }) => [...sound.values()]).sort((a, b) => a.frame.id - b.frame.id);
-  const change = { old: damaged.map(({ id }) => id), losing: damaged.some(({ lost }) => lost > 0) };
+function jobsOf(byFrame: readonly Map<number, Selection>[]): Selection[][] {
+  const selections = byFrame.flatMap((each) => [...each.values()]).sort((a, b) => a.frame.id - b.frame.id);
+  return [...batches(selections, JOB_BYTES, ({ frame }) => frame.rawLength)];
+}
+
+async function replace(storage: Storage, damaged: readonly DamagedPack[], { signal }: LongCall): Promise<void> {
+  const { pool, catalog } = storage;
+  const heavy = catalog.objects.packBytes() > JOB_BYTES / 4;
+  // A record counts only in a frame of records, so a buried one is better written again from its row.
+  const except = new Set((await allSnapshots(storage)).map(({ record }) => fromHex(record) as Hash));
+  let lost = damaged.reduce((sum, pack) => sum + pack.lost, 0);
   // Atomic, since an object that was entered early would keep its old place, and be struck with it.
-  return WriteSession.run(storage, { underQuota: false, atomic: true }, async (session) => {
-    const jobs = [...batches(selections, JOB_BYTES, ({ frame }) => frame.rawLength)];
-    await Jobs.each(pool.width, signal, jobs, async (batch) => {
-      await session.add((await pool.run(reframe, batch, { heavy: jobs.length > 1 })).frames);
+  await WriteSession.run(storage, { underQuota: false, atomic: true }, async (session) => {
+    await Jobs.each(pool.width, signal, jobsOf(damaged.map(({ sound }) => sound)), async (selections) => {
+      await session.add((await pool.run(reframe, selections, { heavy })).frames);
     });
-    const isLarge = storage.catalog.objects.packBytes() > JOB_BYTES;
-    await session.commit(strikePacks, (packs) => ({ ...change, packs }), isLarge ? HEAVY_ROWS + 1 : 0);
+    await Jobs.each(pool.width, signal, jobsOf(damaged.map(({ buried }) => buried)), async (selections) => {
+      const { frames } = await pool.run(rescueObjects, { selections, except }, { heavy });
+      for (const { sizes } of frames) lost -= sizes.length;
+      await session.add(frames);
+    });
+    const change = { old: damaged.map(({ id }) => id), losing: lost > 0 };
+    await session.commit(strikePacks, (packs) => ({ ...change, packs }), heavy ? HEAVY_ROWS + 1 : 0);
   });
 }
 

@@ -72,8 +72,10 @@ export interface DamagedPack extends PackRow {
   /** Whether there is a file to set aside. */
   exists: boolean;
   message: string;
-  /** Of the objects that the catalog places in it: those that are sound, by frame, and how many are not. */
+  /** The objects that the catalog places in it, by frame: the sound ones, and all of the frames that do not unpack. */
   sound: Map<number, Selection>;
+  buried: Map<number, Selection>;
+  /** How many are not sound. */
   lost: number;
 }
 
@@ -131,24 +133,22 @@ export class Survey {
     if (faults.length === 0) this.wrongRows += wrongRows;
     if (faults.length === 0 && !hasBrokenSeal) return;
     const message = `the pack ${pack.name} ${faults.join(" and ") || "has a frame that does not match its seal"}`;
-    this.damagedPacks.set(pack.id, { ...pack, exists: report.size !== null, message, sound: new Map(), lost: 0 });
+    this.damagedPacks.set(pack.id, { ...pack, exists: report.size !== null, message, sound: new Map(), buried: new Map(), lost: 0 });
   }
 
   #compareObject([hash, id, slot, size]: ObjectRow, row: FrameRow): void {
     const frame = this.#found.get(id);
     const pack = this.damagedPacks.get(row.pack);
-    if (!frame || hashAt(frame, slot) !== hash || (frame.sizes && frame.sizes[slot] !== size)) {
-      this.#lose(hash, pack);
-    } else if (pack) {
-      const selection = pack.sound.get(id) ?? { frame: row, objects: [] };
-      selection.objects.push([slot, hash, size]);
-      pack.sound.set(id, selection);
+    const isSound = frame && hashAt(frame, slot) === hash && (frame.sizes?.[slot] ?? size) === size;
+    if (!isSound) {
+      if (pack) pack.lost++;
+      else this.wrongRows++;
+      this.lost.set(hash, pack?.message ?? "the catalog has the wrong place for an object");
     }
-  }
-
-  #lose(hash: Hash, pack: DamagedPack | undefined): void {
-    if (pack) pack.lost++;
-    else this.wrongRows++;
-    this.lost.set(hash, pack?.message ?? "the catalog has the wrong place for an object");
+    const selections = isSound ? pack?.sound : !frame && pack?.exists ? pack.buried : undefined;
+    if (!selections) return;
+    const selection = selections.get(id) ?? { frame: row, objects: [] };
+    selection.objects.push([slot, hash, size]);
+    selections.set(id, selection);
   }
 }

@@ -12,16 +12,14 @@ import { rootsOf } from "../tree/holds.js";
 import { mention } from "../tree/names.js";
 import { inTurn } from "../tree/writer.js";
 import { commit } from "../workspace/commit.js";
-import type { Subject } from "./verify.js";
 
-/** Returns a note for each workspace that it moved. No file changes. */
+/** Returns a note for each workspace that it moved. `suspects` are the damaged snapshots. No file changes. */
 export async function unstick(
   storage: Storage,
-  damaged: readonly Subject[],
+  suspects: ReadonlySet<string>,
   signal: AbortSignal | undefined,
 ): Promise<string[]> {
   const { snapshots, workspaces } = storage.catalog;
-  const suspects = new Set(damaged.flatMap(({ snapshot }) => snapshot ?? []));
   const audit = new Audit({ objects: cancellable(storage.objects, signal), checkChunk: () => undefined });
   const lacksPage = async (row: SnapshotRow): Promise<boolean> =>
     suspects.has(row.id) && (await audit.problemsOf(row.id, rootsOf(row))).length > 0;

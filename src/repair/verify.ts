@@ -1,7 +1,6 @@
 /** Looks for damage from the bottom up: in the catalog, in the packs, and then in all that needs their objects. */
-import { stat } from "node:fs/promises";
 import type { Problem, VerifyOptions, VerifyResult } from "../api/repair.js";
-import { corrupt, quote } from "../errors.js";
+import { corrupt } from "../errors.js";
 import { withoutGc } from "../gc/collect.js";
 import { keptByWorkspaces } from "../gc/roots.js";
 import { findingChunks } from "../gc/verify.js";
@@ -12,6 +11,7 @@ import type { Storage } from "../storage/storage.js";
 import { rootsOf } from "../tree/holds.js";
 import { allSnapshots } from "../tree/store-forest.js";
 import { type CatalogReport, catalogFault, checkCatalog } from "./check-catalog.js";
+import { directoryFaults } from "./directory.js";
 import { PackReports, Survey } from "./survey.js";
 
 /** A larger catalog takes more than a slice of the host's thread to check. */
@@ -73,11 +73,6 @@ export function examineCatalog({ pool, catalog }: Storage): Promise<CatalogRepor
   return pool.run(checkCatalog, null, { heavy: catalog.sql.size() > INLINE_CATALOG_BYTES });
 }
 
-/** On read-only media the mode is often not the store's own, and could not be changed. */
-export async function isExposed({ layout, options }: Storage): Promise<boolean> {
-  return !options.readOnly && ((await stat(layout.root)).mode & 0o077) !== 0;
-}
-
 /** The caller keeps gc from running. */
 export async function findProblems(storage: Storage, options: VerifyOptions): Promise<Problem[]> {
   const { faults, unrecorded } = await examineCatalog(storage);
@@ -94,8 +89,7 @@ export async function findProblems(storage: Storage, options: VerifyOptions): Pr
     .filter((message) => !problems.some((problem) => problem.message.startsWith(message)));
   others.push(...unrecorded.map((id) => `the record of the snapshot ${id} cannot be read`));
   if (survey.wrongRows > 0) others.push("the catalog does not agree with the packs");
-  if (await isExposed(storage))
-    others.push(`other users can enter the store's directory ${quote(storage.layout.root)}`);
+  others.push(...(await directoryFaults(storage)));
   return [...problems, ...others.map(storeProblem)];
 }
 

@@ -196,6 +196,24 @@ test.for([0, 2])(
   },
 );
 
+test.for([
+  ["its header is broken", (path, { offset }) => overwrite(path, offset, noise(16)), 1],
+  ["it is cut short", (path, { offset, length }) => fs.truncateSync(path, offset + Math.floor(0.8 * length)), 0.5],
+])("objects are rescued from a frame that does not unpack because %s", async ([, damage, share]) => {
+  const files = Array.from({ length: 90 }, (_, i) => [`f${i + 10}`, noise(5000, i).toString("hex")]);
+  const { store, ws } = await sandbox(Object.fromEntries(files));
+  await ws.snapshot();
+  empty(ws);
+  const [pack] = packsOf(store);
+  damage(pack, framesOf(pack)[0]);
+  await store.repair();
+  const other = await store.workspaces.create();
+  write(other.path, Object.fromEntries(files));
+  // What was rescued need not be stored again.
+  expect((await other.snapshot()).storedBytes).toBeLessThan((1 - share) * 450_000 + 10_000);
+  await expectSound(store);
+});
+
 test("damage to what nothing needs is reported, since a later snapshot would rely on it", async () => {
   const { store, ws } = await sandbox({ a: A });
   await ws.snapshot({ name: "gone" });

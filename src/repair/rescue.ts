@@ -1,0 +1,51 @@
+/**
+ * Gets objects out of frames that do not unpack. zstd works from the front, so what precedes the damage is mostly
+ * there; the catalog's lengths stand in for the frame's own, and each object's hash says whether it is right.
+ */
+import { errnoOf } from "../errors.js";
+import { FRAME_HEADER_BYTES, MAX_FRAME_BYTES, type SealedFrame } from "../objects/frame.js";
+import { Framer } from "../objects/framer.js";
+import type { Hash } from "../objects/object.js";
+import { loadZstd } from "../platform/codec.js";
+import { type Context, task } from "../storage/context.js";
+import { frameBuffers } from "../storage/packer.js";
+import type { Selection } from "../storage/reframe.js";
+
+/** As much of a frame's raw body as can be had, and then anything. */
+function bodyOf({ objects }: Context, { frame }: Selection): Uint8Array {
+  const body = new Uint8Array(Math.max(0, Math.min(frame.rawLength, MAX_FRAME_BYTES)));
+  let stored: Uint8Array;
+  try {
+    stored = objects.storedBytes(frame).subarray(FRAME_HEADER_BYTES);
+  } catch (error) {
+    if (errnoOf(error) === "EIO") return body;
+    throw error;
+  }
+  if (frame.length === FRAME_HEADER_BYTES + frame.rawLength) return stored;
+  try {
+    new (loadZstd().DCtx)().decompress(body, stored);
+  } catch {
+    // It has written every block before the one that failed.
+  }
+  return body;
+}
+
+/** Each selection has all the objects that the catalog places in its frame. Those in `except` are left. */
+export const rescueObjects = task(
+  "rescueObjects",
+  (context, { selections, except }: { selections: Selection[]; except: Set<Hash> }): { frames: SealedFrame[] } => {
+    const { codec } = context;
+    const framer = new Framer("chunk", codec, codec.compressor());
+    for (const selection of selections) {
+      const body = bodyOf(context, selection);
+      let offset = 0;
+      for (const [, hash, size] of selection.objects.toSorted((a, b) => a[0] - b[0])) {
+        const bytes = body.subarray(offset, offset + size);
+        if (!except.has(hash) && codec.hash(bytes) === hash) framer.add(hash, bytes);
+        offset += size;
+      }
+    }
+    return { frames: framer.finish() };
+  },
+  frameBuffers,
+);
