@@ -1,13 +1,14 @@
 /** Checks that trees are whole and well formed. Each page is read once, however many trees and paths share it. */
+import type { Area } from "../api/common.js";
 import type { Problem } from "../api/repair.js";
-import { join, MAX_DEPTH, type Name, type Path, ROOT, toText } from "../encoding/paths.js";
+import { join, MAX_DEPTH, type Name, type Path, ROOT, tooDeep, toText } from "../encoding/paths.js";
 import { corrupt, damageIn } from "../errors.js";
 import { MIN_ZERO_RUN } from "../objects/chunker.js";
 import { HashMap, NO_HASH, type ObjectSource } from "../objects/object.js";
-import { tooDeep } from "./apply.js";
 import { type Extent, readChunk, readExtentPage } from "./content.js";
 import { checkTotals, decodeDirectoryPage, outOfOrder, type PageRef, refOf } from "./directory.js";
 import { AREAS, type Entry, type Roots, type Tree } from "./entry.js";
+import { LinkCheck } from "./links.js";
 
 const MAX_FAULTS = 100;
 
@@ -19,6 +20,8 @@ interface PageReport {
   page?: { ref: PageRef; height: number; last: Name };
   /** The most directories nested below it. */
   depth: number;
+  /** Whether a member of a hard-link group is in or below it. */
+  holdsLinks?: true;
   faults: Fault[];
 }
 
@@ -26,7 +29,7 @@ export interface AuditOptions {
   objects: ObjectSource;
   /** Throws if the chunk is missing or not of its length. */
   checkChunk(chunk: Extent): Promise<unknown> | undefined;
-  /** Stop at the first fault, by throwing it. */
+  /** Stop at the first fault, by throwing it. For trees from outside: it also holds hard links to their groups. */
   strict?: boolean;
   /** Whether an error only means that an object is kept elsewhere, as a thin image's are. */
   isElsewhere?(error: unknown): boolean;
@@ -36,9 +39,13 @@ export class Audit {
   readonly #options: AuditOptions;
   readonly #pages = new HashMap<PageReport>();
   readonly #lists = new HashMap<{ length: number; height: number; extents: number }>();
+  readonly #links: Record<Area, LinkCheck>;
 
   constructor(options: AuditOptions) {
     this.#options = options;
+    const holdsLinks = ({ entries, hash }: Tree): boolean => entries > 0 && !!this.#pages.get(hash)?.holdsLinks;
+    const linkCheck = (): LinkCheck => new LinkCheck(options.objects, holdsLinks);
+    this.#links = { files: linkCheck(), state: linkCheck() };
   }
 
   async problemsOf(snapshot: string | null, roots: Roots): Promise<Problem[]> {
@@ -46,6 +53,7 @@ export class Audit {
     for (const area of AREAS) {
       const report: PageReport = { depth: 0, faults: [] };
       await this.#include(report, ROOT, () => this.#tree(report, ROOT, roots[area], 0));
+      if (this.#options.strict) await this.#links[area].check(roots[area]);
       for (const [path, message] of report.faults) problems.push({ snapshot, area, path: toText(path), message });
     }
     return problems;
@@ -75,6 +83,7 @@ export class Audit {
     if (level >= MAX_DEPTH) throw tooDeep(under);
     const below = this.#pages.get(said.hash) ?? (await this.#page(said, level));
     if (level + below.depth >= MAX_DEPTH) throw tooDeep(under);
+    report.holdsLinks ||= below.holdsLinks;
     report.depth = Math.max(report.depth, below.depth + (under === ROOT ? 0 : 1));
     for (const [path, what] of below.faults.slice(0, MAX_FAULTS - report.faults.length)) {
       report.faults.push([path === ROOT ? under : join(under, path), what]);
@@ -96,6 +105,7 @@ export class Audit {
       }
       for (const entry of page.refs ? [] : page.entries) {
         await this.#include(report, entry.name, () => this.#entry(report, entry, level));
+        if (entry.link) report.holdsLinks = true;
         last = entry.name;
       }
       report.page = { ref: refOf(page, hash), height: page.height, last };
