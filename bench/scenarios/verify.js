@@ -15,6 +15,8 @@ export async function* verifyAll(run) {
       return sample;
     }),
   );
-  yield compare("full verify, against restic check --read-data", samples, "seconds", [{ against: ["restic"], below: 1 }]);
+  yield compare("full verify, against restic check --read-data", samples, "seconds", [
+    { against: ["restic"], below: 1 },
+  ]);
   yield peakMemory("full verify", samples.varve);
 }

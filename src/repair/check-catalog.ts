@@ -5,8 +5,8 @@ import { checkIsCatalog, hasWholeSchema, isUnreadable } from "../catalog/schema.
 import { damageIn, quote } from "../errors.js";
 import { keptByWorkspaces } from "../gc/roots.js";
 import { type Context, task } from "../storage/context.js";
-import { rootsOf } from "../tree/holds.js";
 import { isId } from "../storage/layout.js";
+import { rootsOf } from "../tree/holds.js";
 import { agree, isWellFormed, readRecord } from "./records.js";
 
 const MAX_FAULTS = 10;

@@ -99,7 +99,9 @@ async function fill(context: Context, { copy, everything, ...blueprint }: Bluepr
   const { catalog, codec } = context;
   const salvage = existsSync(copy) ? salvageCatalog(copy, catalog.sql) : nothingSalvaged();
   // One that was never finished, and never entered, is what a killed writer left. It stays gc's to delete.
-  const packs = blueprint.packs.filter(([{ name }, { index }]) => everything || index || (salvage.packNames?.has(name) ?? true));
+  const packs = blueprint.packs.filter(
+    ([{ name }, { index }]) => everything || index || (salvage.packNames?.has(name) ?? true),
+  );
   catalog.sql.write(() => enterPacks(context, packs));
   const records = recordsIn(context, packs);
   const candidates = candidatesOf(salvage, records, everything, codec);

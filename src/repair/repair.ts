@@ -7,19 +7,19 @@
  *   4. report      what verify still finds
  */
 import { statSync } from "node:fs";
-import { hasCatalog } from "../storage/catalog-file.js";
-import { mendDirectory } from "./directory.js";
 import type { RepairOptions, RepairResult } from "../api/repair.js";
 import type { Store } from "../api/store.js";
 import { isVisible, type WorkspaceRow } from "../catalog/workspaces.js";
 import { toHex } from "../encoding/bytes.js";
 import { failure, throwIfAborted } from "../errors.js";
 import { withoutGc } from "../gc/collect.js";
+import { hasCatalog } from "../storage/catalog-file.js";
 import { Draft } from "../storage/draft.js";
 import { refillReserve } from "../storage/reserve.js";
 import type { Storage } from "../storage/storage.js";
 import { WriteSession } from "../storage/write-session.js";
 import { catalogFault } from "./check-catalog.js";
+import { mendDirectory } from "./directory.js";
 import { copyMissing, spareObjects } from "./heal.js";
 import { rebuildCatalog } from "./rebuild.js";
 import { recordOf } from "./records.js";

@@ -1,14 +1,14 @@
 /** Takes damaged packs out of use. What is sound in them moves to new packs, and the files themselves are kept. */
 import type { LongCall } from "../api/common.js";
-import { batches, Jobs } from "../platform/jobs.js";
-import { packPath } from "../storage/layout.js";
-import { rescueObjects } from "./rescue.js";
 import { fromHex } from "../encoding/bytes.js";
 import type { Hash } from "../objects/object.js";
-import { allSnapshots } from "../tree/store-forest.js";
+import { batches, Jobs } from "../platform/jobs.js";
+import { packPath } from "../storage/layout.js";
 import { reframe, type Selection } from "../storage/reframe.js";
 import type { Storage } from "../storage/storage.js";
 import { HEAVY_ROWS, WriteSession } from "../storage/write-session.js";
+import { allSnapshots } from "../tree/store-forest.js";
+import { rescueObjects } from "./rescue.js";
 import type { DamagedPack } from "./survey.js";
 import { strikePacks } from "./transactions.js";
 

@@ -6,7 +6,7 @@ import type { FrameRow, ObjectRow, PackRow } from "../catalog/objects.js";
 import { toHex } from "../encoding/bytes.js";
 import { damageIn } from "../errors.js";
 import { eachObject, Inventory } from "../gc/census.js";
-import { type Hash, HashMap } from "../objects/object.js";
+import { HashMap } from "../objects/object.js";
 import type { PlacedFrame } from "../objects/pack.js";
 import { unlessMissing } from "../platform/disk.js";
 import { batches, Jobs } from "../platform/jobs.js";
@@ -133,7 +133,14 @@ export class Survey {
     if (faults.length === 0) this.wrongRows += wrongRows;
     if (faults.length === 0 && !hasBrokenSeal) return;
     const message = `the pack ${pack.name} ${faults.join(" and ") || "has a frame that does not match its seal"}`;
-    this.damagedPacks.set(pack.id, { ...pack, exists: report.size !== null, message, sound: new Map(), buried: new Map(), lost: 0 });
+    this.damagedPacks.set(pack.id, {
+      ...pack,
+      exists: report.size !== null,
+      message,
+      sound: new Map(),
+      buried: new Map(),
+      lost: 0,
+    });
   }
 
   #compareObject([hash, id, slot, size]: ObjectRow, row: FrameRow): void {

@@ -59,9 +59,12 @@ async function hasStore(root: string): Promise<boolean> {
   // One that has lost its marker is known by its data, and must not be made anew over that.
   const { packs, workspaces } = layoutOf(root);
   const namesIn = (path: string): Promise<string[]> =>
-    fs.readdir(path).catch((error) => (["ENOENT", "ENOTDIR"].includes(errnoOf(error) ?? "") ? [] : Promise.reject(error)));
+    fs
+      .readdir(path)
+      .catch((error) => (["ENOENT", "ENOTDIR"].includes(errnoOf(error) ?? "") ? [] : Promise.reject(error)));
   if ((await namesIn(packs)).some(packIn)) return true;
-  if ((await namesIn(workspaces)).some((id) => isId(id) && existsSync(statePathOf(layoutOf(root), id)))) return true;
+  if ((await namesIn(workspaces)).some((id) => isId(id) && existsSync(statePathOf(layoutOf(root), id))))
+    return true;
   if (marked === false) throw notAStore(root, `its ${MARKER} is not a store's`);
   return false;
 }

@@ -83,4 +83,3 @@ export function storeBusy(what: string): VarveError {
     `Another process has been ${what} for too long. Try again, or raise lockTimeout.`,
   );
 }
-

@@ -25,7 +25,10 @@ test("a process that has the store open stops writing to a deleted catalog, and 
   await other.run(snapshotThere, "third");
   fs.rmSync(catalogOf(old));
   await refusal(other.run(snapshotThere, "refused"), "CORRUPT_DATA");
-  await refusal(other.run(({ store }) => store.gc()), "CORRUPT_DATA");
+  await refusal(
+    other.run(({ store }) => store.gc()),
+    "CORRUPT_DATA",
+  );
 
   const store = await open(old.path);
   expect((await store.repair()).ok).toBe(true);
@@ -58,7 +61,10 @@ test("whoever still has a deleted catalog open gets all of it back, and keeps it
   fs.rmSync(catalogOf(store));
   expect((await store.repair()).rebuilt).toEqual({ recovered: [], leftOut: [], workspaces: [] });
   expect(await store.templates.list()).toEqual([{ name: "base", snapshot: first.id }]);
-  expect([(await ws.info()).status, Buffer.from(await view.readFile("dir/b")).equals(B)]).toEqual(["running", true]);
+  expect([(await ws.info()).status, Buffer.from(await view.readFile("dir/b")).equals(B)]).toEqual([
+    "running",
+    true,
+  ]);
   await run.stop();
   await ws.revert("first");
   await expectSound(store);
@@ -87,7 +93,10 @@ test("of two repairs at once, one rebuilds", async () => {
   const made = await twoSnapshots();
   const stores = [await afterDamage(made.store, dropIndex), await open(made.store.path)];
   const results = await Promise.all(stores.map((store) => store.repair()));
-  expect(results.map(({ ok, rebuilt }) => [ok, rebuilt !== null]).sort()).toEqual([[true, false], [true, true]]);
+  expect(results.map(({ ok, rebuilt }) => [ok, rebuilt !== null]).sort()).toEqual([
+    [true, false],
+    [true, true],
+  ]);
 });
 
 test("a repair that stops after any step loses nothing, not even commits that are only in the log", async () => {

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type { Problem, RepairResult } from "../../index.js";
 import { list } from "../arguments.js";
-import { define, imageOption } from "../define.js";
+import { define, imageOption, remoteOption } from "../define.js";
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
 import { counted, escaped, shortId, shown } from "../terminal/text.js";
@@ -14,11 +14,15 @@ function problemLine({ snapshot, area, path, message }: Problem): string {
 
 async function verify(session: Session, { full }: { full?: boolean }): Promise<void> {
   const image = await session.image();
-  const result = await (image?.verify(session.call) ?? (await session.store()).verify({ ...session.call, full }));
+  const elsewhere = image ?? (await session.remote());
+  const result = await (elsewhere ?? (await session.store())).verify({ ...session.call, ...(!image && { full }) });
+  const advice = elsewhere ? "" : ' "varve repair" mends what it can.';
   const extent = image || full ? "Every byte was checked." : "File content was not read; --full checks that too.";
   session.out.result(result, [
     ...result.problems.map(problemLine),
-    result.ok ? `No problems found. ${extent}` : style.red(`Found ${counted(result.problems.length, "problem")}.`),
+    result.ok
+      ? `No problems found. ${extent}`
+      : style.red(`Found ${counted(result.problems.length, "problem")}.`) + advice,
   ]);
   if (!result.ok) process.exitCode = 1;
 }
@@ -31,15 +35,16 @@ interface RepairFlags {
 function* repairLines({ ok, problems, healed, rebuilt, setAside, notes }: RepairResult): Generator<string> {
   const done: string[] = [];
   if (rebuilt) {
-    const found = `${counted(rebuilt.recovered.length, "snapshot")} and ${counted(rebuilt.workspaces.length, "workspace")}`;
-    done.push(`Rebuilt the catalog, and found again ${found} that it had lost.`);
+    const [snapshots, workspaces] = [rebuilt.recovered.length, rebuilt.workspaces.length];
+    const found = `, and found ${counted(snapshots, "snapshot")} and ${counted(workspaces, "workspace")} again`;
+    done.push(`Rebuilt the catalog${snapshots + workspaces > 0 ? found : ""}.`);
   }
   done.push(...setAside.map((path) => `Set aside ${shown(path)}`));
   if (healed.length > 0) done.push(`Healed ${counted(healed.length, "snapshot")}.`);
   done.push(...notes.map(escaped));
   yield* done;
   yield* problems.map(problemLine);
-  if (ok) yield done.length > 0 ? "The store is sound now." : "No damage is left. Every byte was checked.";
+  if (ok) yield done.length > 0 ? "The store is sound now." : "There is nothing to repair. Every byte was checked.";
   else
     yield style.red(
       `${counted(problems.length, "problem")} left. Name a copy of what is lost with --from, or remove what it affects.`,
@@ -47,19 +52,23 @@ function* repairLines({ ok, problems, healed, rebuilt, setAside, notes }: Repair
 }
 
 async function repair(session: Session, { from = [], rebuild }: RepairFlags): Promise<void> {
-  const sources = from.map((typed) => session.hostPath(typed));
+  const sources = await Promise.all(
+    from.map((typed) => (typed.startsWith("s3://") ? session.openRemote(typed) : session.hostPath(typed))),
+  );
   const result = await (await session.store()).repair({ ...session.call, from: sources, rebuild });
   session.out.result(result, repairLines(result));
   if (!result.ok) process.exitCode = 1;
 }
 
 export function addVerify(program: Command, session: Session): void {
-  define(program, "verify", "check the store or an image for damage\nIt exits with 1 if it finds any.", {
+  define(program, "verify", "check the store, an image or a remote for damage\nIt exits with 1 if it finds any.", {
     "verify --full": "",
     "verify --image try-1.varve": "always reads every byte",
+    "verify --full --remote s3://bucket/team": "",
   })
     .option("--full", "read all file content too")
     .addOption(imageOption())
+    .addOption(remoteOption())
     .action((flags: { full?: boolean }) => verify(session, flags));
 
   define(
