@@ -1,11 +1,17 @@
 /** Gives a rebuilt catalog what only the old one had: workspaces, templates and undo points. */
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync } from "node:fs";
+import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import type { Catalog } from "../catalog/catalog.js";
 import type { Connection } from "../catalog/connection.js";
+import type { ShortfallRow } from "../catalog/directories.js";
+import type { Mounting } from "../catalog/workspaces.js";
 import { errnoOf, quote } from "../errors.js";
+import { findMounting } from "../overlay/generation.js";
+import { readLayer, shortfallsOf } from "../overlay/layer.js";
 import type { Context } from "../storage/context.js";
 import { homeOf, isId } from "../storage/layout.js";
+import type { Storage } from "../storage/storage.js";
 import { rootsOf } from "../tree/holds.js";
 import { DEFAULT_SETTINGS } from "../workspace/settings.js";
 import type { FoundRecord } from "./rebuild-snapshots.js";
@@ -14,9 +20,9 @@ import { type Row, type Salvage, tablesToSalvage } from "./salvage.js";
 /** Whether its JSON is whole, with all that gc will read of it. */
 function isReadable(table: string, { id, body = "{}", journal }: Row): boolean {
   try {
-    const { saved, pause, settings } = JSON.parse(body as string);
+    const { saved, pause, mounting, settings } = JSON.parse(body as string);
     const revert = JSON.parse((journal as string | undefined) ?? "null");
-    for (const each of [saved, pause, revert?.to?.saved]) rootsOf(each ?? undefined);
+    for (const each of [saved, pause, mounting, revert?.to?.saved]) rootsOf(each ?? undefined);
     return table === "workspaces" ? isId(id) && !!settings : table !== "undo_points" || !!saved;
   } catch {
     return false;
@@ -56,12 +62,38 @@ export function enterSalvagedRows({ sql }: Catalog, { rows }: Salvage): string[]
   });
 }
 
+/** A workspace's directory in the store, and what that says of an overlay. */
+export interface Home {
+  id: string;
+  mounting: Mounting | undefined;
+  /** What the mounted layers could not apply. Forgotten, withheld privileges would pass into a trusted snapshot. */
+  shortfalls: ShortfallRow[];
+}
+
+export async function findHomes(storage: Storage): Promise<Home[]> {
+  const { layout } = storage;
+  const homes: Home[] = [];
+  for (const id of (await readdir(layout.workspaces)).filter(isId)) {
+    const mounting = await findMounting(storage, id).catch((error) => {
+      if (!(error instanceof SyntaxError)) throw error;
+      return undefined;
+    });
+    homes.push({
+      id,
+      mounting,
+      shortfalls: await shortfallsOf(layout, mounting && readLayer(layout, mounting.layer)),
+    });
+  }
+  return homes;
+}
+
 /**
  * Gives a row to every home that lacks one, since gc clears such a home away with the files and the state in it. All
  * that is known of it comes from the newest snapshot that it took.
  */
 export function adoptHomes(
-  { catalog: { workspaces, snapshots }, layout }: Context,
+  { catalog: { workspaces, snapshots, directories }, layout }: Context,
+  homes: readonly Home[],
   records: readonly FoundRecord[],
 ): { adopted: string[]; notes: string[] } {
   const notes: string[] = [];
@@ -70,16 +102,16 @@ export function adoptHomes(
     .sort((a, b) => a.snapshot.createdAt - b.snapshot.createdAt);
   const newest = new Map(taken.map((record) => [record.snapshot.workspace, record]));
   const lastUse = (id: string): number => newest.get(id)?.snapshot.createdAt ?? 0;
-  const homeless = readdirSync(layout.workspaces).filter((id) => isId(id) && !workspaces.get(id));
+  const unknown = homes.filter(({ id }) => !workspaces.get(id));
   // Where two claim a name or a directory, the one that used it last has it.
-  for (const id of homeless.sort((a, b) => lastUse(b) - lastUse(a))) {
+  for (const { id, mounting, shortfalls } of unknown.sort((a, b) => lastUse(b.id) - lastUse(a.id))) {
     const { snapshot, takenIn } = newest.get(id) ?? {};
     const own = join(homeOf(layout, id), "files");
     const managed = existsSync(own);
     const named = takenIn?.path;
     const isFree = named && existsSync(named) && !workspaces.holding(named) && workspaces.below(named).length === 0;
     const name = takenIn && !workspaces.find(takenIn.name) ? takenIn.name : id;
-    workspaces.save({
+    const key = workspaces.save({
       id,
       name,
       path: !managed && isFree ? named : own,
@@ -88,7 +120,8 @@ export function adoptHomes(
       origin: null,
       journal: null,
       originFamily: null,
-      driver: "directory",
+      driver: mounting ? "overlay" : "directory",
+      mounting,
       managed,
       createdAt: Date.now(),
       settings: { ...DEFAULT_SETTINGS, ...takenIn?.settings, config: snapshot?.config ?? null },
@@ -96,8 +129,9 @@ export function adoptHomes(
       checkoutBoot: null,
       recovery: null,
     });
+    directories.update({ workspace: key, area: "files", shortfalls });
     if (!managed && !isFree)
       notes.push(`The directory of the workspace ${quote(name)} is not known. Update its path, or destroy it.`);
   }
-  return { adopted: homeless, notes };
+  return { adopted: unknown.map(({ id }) => id), notes };
 }

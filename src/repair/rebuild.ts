@@ -15,7 +15,7 @@ import { rootsOf } from "../tree/holds.js";
 import { mention } from "../tree/names.js";
 import type { PackReport } from "./read-pack.js";
 import { type Candidate, candidatesOf, type FoundRecord, linked } from "./rebuild-snapshots.js";
-import { adoptHomes, enterSalvagedRows } from "./rebuild-workspaces.js";
+import { adoptHomes, enterSalvagedRows, findHomes, type Home } from "./rebuild-workspaces.js";
 import { readRecord } from "./records.js";
 import { nothingSalvaged, type Salvage, salvageCatalog } from "./salvage.js";
 import { type PackFile, type PackReports, packFilesIn } from "./survey.js";
@@ -27,6 +27,7 @@ interface Blueprint {
   database: string;
   copy: string;
   packs: Pack[];
+  homes: Home[];
   everything: boolean;
 }
 
@@ -95,7 +96,7 @@ function* notesOn(
     if (!ids.has(id)) yield `Neither a row nor a record is left of the snapshot ${id}.`;
 }
 
-async function fill(context: Context, { copy, everything, ...blueprint }: Blueprint): Promise<Rebuild> {
+async function fill(context: Context, { copy, homes, everything, ...blueprint }: Blueprint): Promise<Rebuild> {
   const { catalog, codec } = context;
   const salvage = existsSync(copy) ? salvageCatalog(copy, catalog.sql) : nothingSalvaged();
   // One that was never finished, and never entered, is what a killed writer left. It stays gc's to delete.
@@ -114,7 +115,7 @@ async function fill(context: Context, { copy, everything, ...blueprint }: Bluepr
   return catalog.sql.write(() => {
     for (const { snapshot, record, family } of kept) catalog.snapshots.insert({ ...snapshot, record }, family);
     const dropped = enterSalvagedRows(catalog, salvage);
-    const { adopted, notes } = adoptHomes(context, records);
+    const { adopted, notes } = adoptHomes(context, homes, records);
     const rebuilt = {
       recovered: kept.filter(({ vouchedBy }) => vouchedBy !== "row").map(({ snapshot }) => snapshot.id),
       leftOut: [...remnants].map(({ snapshot }) => snapshot.id),
@@ -161,7 +162,7 @@ export async function rebuildCatalog(
     else if (catalog.sql.isOpen) await catalog.sql.db.backup(copy).catch(() => rm(copy, { force: true }));
     rebuild = await pool.run(
       buildCatalog,
-      { database, copy, packs, everything: options.rebuild ?? false },
+      { database, copy, packs, homes: await findHomes(storage), everything: options.rebuild ?? false },
       { heavy: true },
     );
     throwIfAborted(options.signal);

@@ -9,7 +9,6 @@
 import { statSync } from "node:fs";
 import type { RepairOptions, RepairResult } from "../api/repair.js";
 import type { Store } from "../api/store.js";
-import { isVisible, type WorkspaceRow } from "../catalog/workspaces.js";
 import { toHex } from "../encoding/bytes.js";
 import { failure, throwIfAborted } from "../errors.js";
 import { withoutGc } from "../gc/collect.js";
@@ -24,7 +23,7 @@ import { copyMissing, spareObjects } from "./heal.js";
 import { rebuildCatalog } from "./rebuild.js";
 import { recordOf } from "./records.js";
 import { setAside } from "./set-aside.js";
-import { openSources, type Sources, workspaceDonor } from "./sources.js";
+import { openSources, ownDonors, type Sources } from "./sources.js";
 import { PackReports, Survey } from "./survey.js";
 import { commitRecords, noteLosses } from "./transactions.js";
 import { unstick } from "./unstick.js";
@@ -131,7 +130,7 @@ class Repair {
   /** Returns the subjects that are still damaged. */
   async #heal(subjects: Subject[]): Promise<Subject[]> {
     const storage = this.#storage;
-    const { objects, workspaces } = storage.catalog;
+    const { objects } = storage.catalog;
     const sources = [await spareObjects(storage, this.#reports), ...this.#sources.images];
     let damaged = subjects;
     const copy = async (): Promise<void> => {
@@ -139,16 +138,9 @@ class Repair {
       damaged = await this.#damagedAmong(damaged);
     };
     await copy();
-    // Those that rest on a damaged snapshot are the likeliest to have its files.
-    const ids = snapshotsOf(damaged);
-    const rank = ({ active }: WorkspaceRow): number => Number(active === null || !ids.has(active));
-    const rows = workspaces
-      .all()
-      .filter(isVisible)
-      .sort((a, b) => rank(a) - rank(b));
     for (const donor of [
       ...this.#sources.donors,
-      ...rows.map((row) => workspaceDonor(storage, row, this.#options)),
+      ...(await ownDonors(storage, snapshotsOf(damaged), this.#options)),
     ]) {
       if (damaged.length === 0) break;
       const before = objects.packBytes();

@@ -1,21 +1,24 @@
 /** The places that may have what a store has lost. */
-import { realpath, stat } from "node:fs/promises";
+import { readdir, realpath, stat } from "node:fs/promises";
 import type { Remote } from "../api/remote.js";
 import type { RepairOptions } from "../api/repair.js";
 import type { Store } from "../api/store.js";
 import type { Source } from "../capture/capture.js";
 import { NO_RULES, readIgnoreFile } from "../capture/excludes.js";
-import { findPlace, placeOf } from "../capture/place.js";
-import type { WorkspaceRow } from "../catalog/workspaces.js";
+import { placeOf, stagingNameOf } from "../capture/place.js";
+import { isVisible, type WorkspaceRow } from "../catalog/workspaces.js";
 import { failure, quote, VarveError } from "../errors.js";
 import { notAnImage } from "../image/container.js";
 import { ImageReader } from "../image/reader.js";
 import { AREAS } from "../layers/entry.js";
 import type { ObjectSource } from "../objects/object.js";
 import type { RangeSource } from "../objects/pack-reader.js";
-import { readRange } from "../platform/disk.js";
+import { cacheOf, layerPath, readLayer } from "../overlay/layer.js";
+import { readRange, unlessMissing } from "../platform/disk.js";
+import { isId } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
-import { directoryOf, stagingNameOf } from "../workspace/live.js";
+import { openArea } from "../workspace/live.js";
+import { settleIfIdle } from "../workspace/recover.js";
 import { storeDirectory } from "./heal.js";
 import type { Subject } from "./verify.js";
 
@@ -61,14 +64,16 @@ function directoryDonor(storage: Storage, path: string, options: RepairOptions):
 }
 
 /** Reads a workspace under its own rules, so that its directories come to the pages that its snapshots have. */
-export function workspaceDonor(storage: Storage, row: WorkspaceRow, options: RepairOptions): Donor {
+function workspaceDonor(storage: Storage, row: WorkspaceRow, options: RepairOptions): Donor {
   const { context } = storage;
   const { exclude, ignoreFile, maxFileSize } = row.settings;
   return {
     name: `the workspace ${quote(row.name)}`,
     async give() {
+      // It mounts an overlay. A workspace that the damage keeps from being settled is read as it is.
+      await settleIfIdle(storage, row, true).catch(() => {});
       for (const area of AREAS) {
-        const place = findPlace(context, directoryOf(storage, row, area));
+        const place = openArea(storage, row, area);
         if (!place) continue;
         const rules =
           area === "files"
@@ -79,6 +84,27 @@ export function workspaceDonor(storage: Storage, row: WorkspaceRow, options: Rep
       }
     },
   };
+}
+
+/** The workspaces, likeliest first, and then the overlay driver's cached layers, which are plain copies of files. */
+export async function ownDonors(
+  storage: Storage,
+  damaged: ReadonlySet<string>,
+  options: RepairOptions,
+): Promise<Donor[]> {
+  const { catalog, layout } = storage;
+  const rank = ({ active }: WorkspaceRow): number => Number(active === null || !damaged.has(active));
+  const rows = catalog.workspaces
+    .all()
+    .filter(isVisible)
+    .sort((a, b) => rank(a) - rank(b));
+  const layers = ((await unlessMissing(readdir(cacheOf(layout)))) ?? []).filter(
+    (key) => isId(key) && readLayer(layout, key),
+  );
+  return [
+    ...rows.map((row) => workspaceDonor(storage, row, options)),
+    ...layers.map((key) => directoryDonor(storage, layerPath(layout, key, "files"), options)),
+  ];
 }
 
 /** A path that is of no use is refused before anything is changed. */

@@ -6,6 +6,7 @@ import type { DiskFile } from "../platform/disk.js";
 import { type Transaction, transaction } from "./context.js";
 import { newId, packPath } from "./layout.js";
 import type { Lease } from "./leases.js";
+import { endingOf } from "./pack-ending.js";
 import type { Storage } from "./storage.js";
 
 /** Small enough that gc rewrites little for one dead object, and that a pack's sync overlaps the next one's filling. */
@@ -140,7 +141,7 @@ export class WriteSession {
   async #seal(): Promise<void> {
     if (!this.#open) return;
     const { name, file, layout } = this.#open;
-    const ending = layout.ending(this.#storage.context.codec);
+    const ending = await endingOf(this.#storage, layout);
     await this.#append(file, [ending]);
     // Two syncs at most, so that they leave some of libuv's four threads to the host.
     await this.#sealed.at(-2);

@@ -57,11 +57,11 @@ export function withDatabase(store, work) {
   }
 }
 
-/** Closes the store, lets `damage` at it, and opens it again. */
-export async function afterDamage(store, damage, options) {
+/** Closes the store, lets `damage` at it, and opens it again, without the threads that take long to start. */
+export async function afterDamage(store, damage) {
   await store.close();
   damage(store);
-  return open(store.path, options);
+  return open(store.path, { threads: 0 });
 }
 
 export const A = noise(40_000, "a");

@@ -197,21 +197,21 @@ test.for([0, 2])(
 );
 
 test.for([
-  ["its header is broken", (path, { offset }) => overwrite(path, offset, noise(16)), 1],
-  ["it is cut short", (path, { offset, length }) => fs.truncateSync(path, offset + Math.floor(0.8 * length)), 0.5],
-])("objects are rescued from a frame that does not unpack because %s", async ([, damage, share]) => {
+  ["its header", ({ offset }) => [offset, 16], 90],
+  ["its last fifth", ({ offset, length }) => [offset + Math.floor(0.8 * length), Math.floor(length / 5)], 45],
+])("objects are rescued from a frame that has lost %s", async ([, range, atLeast]) => {
   const files = Array.from({ length: 90 }, (_, i) => [`f${i + 10}`, noise(5000, i).toString("hex")]);
   const { store, ws } = await sandbox(Object.fromEntries(files));
-  await ws.snapshot();
+  const { id } = await ws.snapshot();
   empty(ws);
   const [pack] = packsOf(store);
-  damage(pack, framesOf(pack)[0]);
-  await store.repair();
-  const other = await store.workspaces.create();
-  write(other.path, Object.fromEntries(files));
-  // What was rescued need not be stored again.
-  expect((await other.snapshot()).storedBytes).toBeLessThan((1 - share) * 450_000 + 10_000);
-  await expectSound(store);
+  const [offset, length] = range(framesOf(pack)[0]);
+  overwrite(pack, offset, noise(length));
+  expect((await store.verify({ full: true })).problems).toHaveLength(90);
+  const lost = (await store.repair()).problems.map(({ path }) => path);
+  const rescued = files.filter(([name]) => !lost.includes(name));
+  expect(rescued.length).toBeGreaterThanOrEqual(atLeast);
+  for (const [name, text] of rescued) expect(String(await readFile(store, id, name))).toBe(text);
 });
 
 test("damage to what nothing needs is reported, since a later snapshot would rely on it", async () => {
