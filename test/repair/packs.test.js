@@ -197,17 +197,17 @@ test.for([0, 2])(
 );
 
 test.for([
-  ["its header", ({ offset }) => [offset, 16], 90],
-  ["its last fifth", ({ offset, length }) => [offset + Math.floor(0.8 * length), Math.floor(length / 5)], 45],
+  ["its header", ({ offset }) => [offset, 16], 70],
+  ["its last fifth", ({ offset, length }) => [offset + Math.floor(0.8 * length), Math.floor(length / 5)], 35],
 ])("objects are rescued from a frame that has lost %s", async ([, range, atLeast]) => {
-  const files = Array.from({ length: 90 }, (_, i) => [`f${i + 10}`, noise(5000, i).toString("hex")]);
+  const files = Array.from({ length: 70 }, (_, i) => [`f${i + 10}`, noise(5000, i).toString("hex")]);
   const { store, ws } = await sandbox(Object.fromEntries(files));
   const { id } = await ws.snapshot();
   empty(ws);
   const [pack] = packsOf(store);
   const [offset, length] = range(framesOf(pack)[0]);
   overwrite(pack, offset, noise(length));
-  expect((await store.verify({ full: true })).problems).toHaveLength(90);
+  expect((await store.verify({ full: true })).problems).toHaveLength(70);
   const lost = (await store.repair()).problems.map(({ path }) => path);
   const rescued = files.filter(([name]) => !lost.includes(name));
   expect(rescued.length).toBeGreaterThanOrEqual(atLeast);
