@@ -19,6 +19,7 @@ import { checkCatalog } from "./repair/check-catalog.js";
 import { readPacks } from "./repair/read-pack.js";
 import { buildCatalog } from "./repair/rebuild.js";
 import { commitRecords, noteLosses, strikePacks } from "./repair/transactions.js";
+import { rescueObjects } from "./repair/rescue.js";
 import { Context, type StoreTask } from "./storage/context.js";
 import { makeEnding } from "./storage/pack-ending.js";
 import { reframe } from "./storage/reframe.js";
@@ -60,6 +61,7 @@ const TASKS: StoreTask<never, unknown>[] = [
   registerWorkspace,
   removeTemplate,
   replacePacks,
+  rescueObjects,
   saveFigures,
   scanDirectories,
   setTemplate,

@@ -4,6 +4,8 @@ import { crowd, depth, merge } from "./history.js";
 import { cycles, eventLoop, manyAtOnce, memoryImage } from "./host.js";
 import { cat, exportImage, importImage, thin } from "./images.js";
 import { insert, largeFile } from "./large-files.js";
+import { overlay } from "./overlay.js";
+import { verifyAll } from "./verify.js";
 import { firstSnapshot, fork, revert, snapshot } from "./workspace.js";
 
 /**
@@ -13,10 +15,12 @@ import { firstSnapshot, fork, revert, snapshot } from "./workspace.js";
 export const ON_EACH_CORPUS = {
   "first-snapshot": firstSnapshot,
   fork,
+  verify: verifyAll,
   export: exportImage,
   cat,
   import: importImage,
   "event-loop": eventLoop,
+  overlay,
   thin,
   snapshot,
   revert,
@@ -46,6 +50,7 @@ export const FULL_SCALE = {
   filesEach: 2000,
   cycles: 5000,
   memoryBytes: GiB,
+  dirtyBytes: GiB,
 };
 export const QUICK_SCALE = {
   insertBytes: 16 * MiB,
@@ -57,4 +62,5 @@ export const QUICK_SCALE = {
   filesEach: 20,
   cycles: 50,
   memoryBytes: 32 * MiB,
+  dirtyBytes: MiB,
 };

@@ -29,7 +29,7 @@ export interface Evicted {
   cacheFreedBytes: number;
 }
 
-export interface GcResult extends Partial<Evicted> {
+export interface GcResult extends Evicted {
   dryRun: boolean;
   /** In a dry run, an estimate. */
   freedBytes: number;

@@ -18,8 +18,6 @@ import type { Storage } from "../storage/storage.js";
 import { rootsOf } from "../tree/holds.js";
 import { driverOf } from "./drivers/index.js";
 
-export { stagingNameOf };
-
 export function directoryOf({ layout }: Storage, row: WorkspaceRow, area: Area): string {
   return area === "files" ? row.path : statePathOf(layout, row.id);
 }

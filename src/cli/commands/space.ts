@@ -22,10 +22,10 @@ async function gc(session: Session, { dryRun, thorough, cacheBytes }: GcOptions)
     [result.packsRewritten, "pack", "rewritten"],
     [result.leftoversCleared, "leftover", "of crashes cleared"],
     [result.undoPointsExpired, "undo point", "expired"],
-    [result.layersEvicted ?? 0, "cached layer", "evicted"],
+    [result.layersEvicted, "cached layer", "evicted"],
   ];
   const done = work.flatMap(([count, noun, verb]) => (count > 0 ? `${counted(count, noun)} ${verb}` : []));
-  const freed = `${dryRun ? "Would free about" : "Freed"} ${bytes(result.freedBytes + (result.cacheFreedBytes ?? 0))}`;
+  const freed = `${dryRun ? "Would free about" : "Freed"} ${bytes(result.freedBytes + result.cacheFreedBytes)}`;
   session.out.result(result, [done.length > 0 ? `${freed}: ${done.join(", ")}.` : "There is nothing to free."]);
   if (result.deferredBytes > 0)
     session.out.warn(`${bytes(result.deferredBytes)} stays for the next gc, because a writer may still need it.`);
