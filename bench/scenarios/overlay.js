@@ -79,7 +79,8 @@ async function* forks(run, large, small) {
   const samples = await race(run, run.runs * REPEATS, {
     varve: cached(large),
     [SMALL]: cached(small),
-    "cp -a": (timed, round) => round % REPEATS === 0 && timed([site.tree], () => copy(site.tree, scratch.path("copy"))),
+    "cp -a": (timed, round) =>
+      round % REPEATS === 0 && timed([site.tree], () => copy(site.tree, scratch.path("copy"))),
   });
   verify("varve", samples.varve[0].path, large.expected);
   yield compare("overlay: fork", samples, "seconds", [
@@ -96,7 +97,12 @@ async function* forks(run, large, small) {
   });
   verify("varve", first.varve.at(-1).path, survey(large.path));
   const title = "overlay: first fork of a snapshot with 10 files changed";
-  yield compare(title, { ...first, "cp -a": samples["cp -a"] }, "seconds", on("app", run, { against: ["cp -a"], atMost: 1 / 30 }));
+  yield compare(
+    title,
+    { ...first, "cp -a": samples["cp -a"] },
+    "seconds",
+    on("app", run, { against: ["cp -a"], atMost: 1 / 30 }),
+  );
 
   const used = async () => Number.parseInt((await shell('du -sxB1 "$1"', [scratch.root])).output, 10);
   const before = await used();
@@ -107,7 +113,10 @@ async function* forks(run, large, small) {
 
 async function* edits(run, large, small) {
   const { site } = run;
-  const targets = [...on("linux", run, { against: ["git"], atMost: 1 / 10 }), ...on("linux", run, { against: [SMALL], atMost: 2 })];
+  const targets = [
+    ...on("linux", run, { against: ["git"], atMost: 1 / 10 }),
+    ...on("linux", run, { against: [SMALL], atMost: 2 }),
+  ];
   const withGit = (step) => async (timed) => {
     const { repository, id } = await site.once("git for overlay", () => site.saved("git"));
     editFiles(site.tree, large.edited);
@@ -119,11 +128,17 @@ async function* edits(run, large, small) {
   const snapshot = (overlays) => async (timed) => {
     overlays.edit();
     const sample = await timed(overlays.inputs, () => overlays.varve.snapshot());
-    if (sample.stats.modified !== overlays.edited.length) throw new Error(`varve saw ${sample.stats.modified} of 10 edits.`);
+    if (sample.stats.modified !== overlays.edited.length)
+      throw new Error(`varve saw ${sample.stats.modified} of 10 edits.`);
     return sample;
   };
   const saving = { varve: snapshot(large), [SMALL]: snapshot(small), git: withGit((git) => git.snapshot()) };
-  yield compare("overlay: snapshot after 10 files changed", await race(run, run.runs * REPEATS, saving), "seconds", targets);
+  yield compare(
+    "overlay: snapshot after 10 files changed",
+    await race(run, run.runs * REPEATS, saving),
+    "seconds",
+    targets,
+  );
 
   const revert = (overlays) => async (timed) => {
     overlays.edit();
@@ -132,11 +147,19 @@ async function* edits(run, large, small) {
     return sample;
   };
   const reverting = { varve: revert(large), [SMALL]: revert(small), git: withGit((git, id) => git.revert(id)) };
-  yield compare("overlay: revert after 10 files changed", await race(run, run.runs * REPEATS, reverting), "seconds", targets);
+  yield compare(
+    "overlay: revert after 10 files changed",
+    await race(run, run.runs * REPEATS, reverting),
+    "seconds",
+    targets,
+  );
 }
 
 async function* access(run, large) {
-  const scripts = { "stat every file": 'find "$1" -printf "%s\\n"', "read every file": 'tar -cf - -C "$1" . | cat' };
+  const scripts = {
+    "stat every file": 'find "$1" -printf "%s\\n"',
+    "read every file": 'tar -cf - -C "$1" . | cat',
+  };
   for (const [title, script] of Object.entries(scripts)) {
     const through = (path) => (timed) => timed([path], () => shell(`${script} > /dev/null`, [path]));
     const samples = await race(run, run.runs, { overlay: through(large.path), plain: through(run.site.tree) });
@@ -184,7 +207,10 @@ export async function* overlay(run) {
   }
   const [large, small] = [run.site.tree, thousandFiles(run.scratch)].map((tree) => new Overlays(run.scratch, tree));
   try {
-    const cold = await race(run, 1, { varve: (timed) => large.start(timed), [SMALL]: (timed) => small.start(timed) });
+    const cold = await race(run, 1, {
+      varve: (timed) => large.start(timed),
+      [SMALL]: (timed) => small.start(timed),
+    });
     yield compare("overlay: cold first fork", cold, "seconds", []);
     yield* edits(run, large, small);
     yield* access(run, large);

@@ -19,11 +19,17 @@ test("forks that ask at once, in several processes, share one layer, which is bu
     Promise.all(
       [1, 2, 3].map(async () => {
         let wrote = false;
-        const { path } = await store.workspaces.create({ from, driver: "overlay", onProgress: () => (wrote = true) });
+        const { path } = await store.workspaces.create({
+          from,
+          driver: "overlay",
+          onProgress: () => (wrote = true),
+        });
         return { path, wrote };
       }),
     );
-  const forks = (await Promise.all([forkThree({ store }, id), ...others.map(({ run }) => run(forkThree, id))])).flat();
+  const forks = (
+    await Promise.all([forkThree({ store }, id), ...others.map(({ run }) => run(forkThree, id))])
+  ).flat();
   expect(forks.filter(({ wrote }) => wrote)).toHaveLength(1);
   expect(new Set(forks.map(({ path }) => statSync(join(path, "a/1")).ino)).size).toBe(1);
   sh(forks[0].path, "echo mine > a/1; rm -r b");
@@ -34,7 +40,14 @@ test("a new snapshot's layer holds only its changes", async (context) => {
   const { store, ws, fork } = await forked(context, `${TREE}; ln a/1 b/link; ln a/2 b/other-link`);
   sh(ws.path, "echo edited > a/5; rm b/7 b/link");
   const next = await fork((await ws.snapshot()).id);
-  expect(cachedLayers(store).find(({ below }) => below.length === 1).paths).toEqual(["a", "a/1", "a/5", "b", "b/7", "b/link"]);
+  expect(cachedLayers(store).find(({ below }) => below.length === 1).paths).toEqual([
+    "a",
+    "a/1",
+    "a/5",
+    "b",
+    "b/7",
+    "b/link",
+  ]);
   expect(statSync(join(next.path, "a/1")).nlink).toBe(1);
   // The groups that it did not touch are still known.
   sh(next.path, "rm a/2");
@@ -65,7 +78,10 @@ test("gc evicts the least recently used down to the budget, and never what is mo
     ids.push((await plain.snapshot()).id);
   }
   for (const id of [...ids, ids[0]]) await store.workspaces.destroy((await fork(id)).id);
-  const cached = () => cachedLayers(store).flatMap(({ paths }) => paths).sort();
+  const cached = () =>
+    cachedLayers(store)
+      .flatMap(({ paths }) => paths)
+      .sort();
   const { cacheBytes } = await store.usage();
   expect(cacheBytes).toBe(4 * Math.ceil(statSync(join(ws.path, "base")).size / 4096) * 4096);
   expect(await store.gc()).toMatchObject({ layersEvicted: 0, cacheFreedBytes: 0 });
@@ -123,21 +139,22 @@ test("forks beside a gc that evicts all it can are whole", async (context) => {
   await collecting;
 });
 
-test.for([["mkdirat", 4], ["utimensat", 10], ["mount", 1]])(
-  "a fork that is killed at %s number %i leaves no half-built layer in use",
-  async (moment, context) => {
-    const { store, plain, fork } = await forked(context, "");
-    sh(plain.path, TREE);
-    const { id } = await plain.snapshot();
-    const body = `await store.workspaces.create({ name: "victim", from: "${id}", driver: "overlay" })`;
-    expect(await killedAt(context, moment, store, body)).toBe("killed");
-    await store.gc();
-    expect(cachedLayers(store).filter(({ key }) => key.endsWith(".tmp"))).toEqual([]);
-    expect(readDisk((await fork(id)).path)).toEqual(readDisk(plain.path));
-    const mounted = (await store.workspaces.list()).filter(({ mounted }) => mounted).map(({ path }) => path);
-    expect(mountsIn(store.path).sort()).toEqual(mounted.filter((path) => path.startsWith(store.path)).sort());
-  },
-);
+test.for([
+  ["mkdirat", 4],
+  ["utimensat", 10],
+  ["mount", 1],
+])("a fork that is killed at %s number %i leaves no half-built layer in use", async (moment, context) => {
+  const { store, plain, fork } = await forked(context, "");
+  sh(plain.path, TREE);
+  const { id } = await plain.snapshot();
+  const body = `await store.workspaces.create({ name: "victim", from: "${id}", driver: "overlay" })`;
+  expect(await killedAt(context, moment, store, body)).toBe("killed");
+  await store.gc();
+  expect(cachedLayers(store).filter(({ key }) => key.endsWith(".tmp"))).toEqual([]);
+  expect(readDisk((await fork(id)).path)).toEqual(readDisk(plain.path));
+  const mounted = (await store.workspaces.list()).filter(({ mounted }) => mounted).map(({ path }) => path);
+  expect(mountsIn(store.path).sort()).toEqual(mounted.filter((path) => path.startsWith(store.path)).sort());
+});
 
 test("a cache that has been deleted is built again under the live layer", async (context) => {
   const { store, ws } = await forked(context, TREE);

@@ -67,7 +67,10 @@ test("it reports what programs can rely on, and that is so", async (context) => 
 });
 
 test("a snapshot looks at what was touched, and reads only what has changed since the last", async (context) => {
-  const { ws } = await forked(context, "for d in a b c d e; do mkdir $d; for f in $(seq 60); do echo $f > $d/$f; done; done");
+  const { ws } = await forked(
+    context,
+    "for d in a b c d e; do mkdir $d; for f in $(seq 60); do echo $f > $d/$f; done; done",
+  );
   const costOf = async (script) => {
     sh(ws.path, script);
     const done = { scan: 0, read: 0 };
@@ -115,7 +118,10 @@ test("a mount on an untouched directory is skipped", async (context) => {
 });
 
 test("what overlayfs would take as an instruction is withheld, reported and carried forward", async (context) => {
-  const { root, store, plain, fork } = await forked(context, "mkdir d secret; echo kept > d/kept; echo s > secret/s");
+  const { root, store, plain, fork } = await forked(
+    context,
+    "mkdir d secret; echo kept > d/kept; echo s > secret/s",
+  );
   const marks = inUserNamespace ? "user.overlay." : "trusted.overlay.";
   sh(plain.path, "mkdir lure; echo new > d/new; : > d/empty; mknod d/zero c 0 0");
   setXattr(join(plain.path, "d"), `${marks}opaque`, "y");
@@ -142,7 +148,10 @@ test("what overlayfs would take as an instruction is withheld, reported and carr
 
 test("an untrusted snapshot gets no privileges from a layer that a trusted one has cached", async (context) => {
   realRootOnly(context);
-  const { root, store, base, ws } = await forked(context, "echo x > su; chmod 4755 su; mknod null c 1 3; echo y > plain");
+  const { root, store, base, ws } = await forked(
+    context,
+    "echo x > su; chmod 4755 su; mknod null c 1 3; echo y > plain",
+  );
   await exportImage(store, base.id, join(root, "same.tar"), { format: "tar" });
   const [imported] = (await importImage(store, join(root, "same.tar"))).snapshots;
   const untrusted = await store.workspaces.create({ from: imported.id, driver: "overlay" });

@@ -1,6 +1,16 @@
 /** A mount's life: from its making, through reboots and moves, to its end; and where there can be none. */
 import { spawnSync } from "node:child_process";
-import { closeSync, existsSync, mkdirSync, openSync, readdirSync, readFileSync, renameSync, rmSync, statSync } from "node:fs";
+import {
+  closeSync,
+  existsSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+} from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { commandLine, MAIN } from "../cli/run.js";
@@ -16,7 +26,10 @@ const WORK = "echo edited >> b; rm d/a; mv d e; echo new > c";
 
 test("a mount outlives the process that made it", async (context) => {
   const { store, plain } = await forked(context, TREE);
-  const path = await inChild(store, 'return (await store.workspaces.create({ from: "base", driver: "overlay" })).path');
+  const path = await inChild(
+    store,
+    'return (await store.workspaces.create({ from: "base", driver: "overlay" })).path',
+  );
   expect(readDisk(path)).toEqual(readDisk(plain.path));
 });
 
@@ -45,7 +58,12 @@ test("an unmounted directory is never taken for the workspace, and what was writ
   expect((await refusal(summary(reader.changes()), "WORKSPACE_BUSY")).details.reason).toBe("not-mounted");
 
   write(ws.path, { stray: "written too early" });
-  const calls = [() => ws.snapshot(), () => ws.revert(base.id), () => summary(ws.changes()), () => store.workspaces.destroy(ws.id)];
+  const calls = [
+    () => ws.snapshot(),
+    () => ws.revert(base.id),
+    () => summary(ws.changes()),
+    () => store.workspaces.destroy(ws.id),
+  ];
   for (const call of calls) expect((await refusal(call(), "INVALID_ARGUMENT")).message).toContain('"stray"');
   expect((await ws.info()).mounted).toBe(false);
   rmSync(join(ws.path, "stray"));
@@ -93,7 +111,10 @@ test("destroy unmounts, and leaves a named directory with its files as a plain o
   expect(readdirSync(join(store.path, "workspaces"))).toHaveLength(1);
 });
 
-test.for([["pwrite64", 1], ["renameat2", 2]])("a destroy that is killed at %s number %i loses no file", async (moment, context) => {
+test.for([
+  ["pwrite64", 1],
+  ["renameat2", 2],
+])("a destroy that is killed at %s number %i loses no file", async (moment, context) => {
   const { store, ws } = await forked(context, TREE);
   sh(ws.path, WORK);
   const shown = readDisk(ws.path);
@@ -139,7 +160,15 @@ test("a directory with files is adopted as the live layer, even across a kill", 
     const shown = readDisk(path);
     const options = { name, path, driver: "overlay" };
     if (name === "whole") await store.workspaces.create(options);
-    else expect(await killedAt(context, ["renameat2", 2], store, `await store.workspaces.create(${JSON.stringify(options)})`)).toBe("killed");
+    else
+      expect(
+        await killedAt(
+          context,
+          ["renameat2", 2],
+          store,
+          `await store.workspaces.create(${JSON.stringify(options)})`,
+        ),
+      ).toBe("killed");
     await faithfulSnapshot(store, await store.workspaces.get(name));
     expect(readDisk(path)).toEqual(shown);
     expect(mountsIn(path)).toEqual([path]);
@@ -173,16 +202,34 @@ test("the mount is as nosuid, nodev and noexec as the filesystem that it is on",
   const guarded = mountTmpfs(context);
   remount(guarded, "nosuid,nodev,noexec");
   const { path } = await fork(base.id, { path: join(guarded, "ws") });
-  const line = readFileSync("/proc/self/mountinfo", "utf8").split("\n").find((each) => each.includes(` ${path} `));
+  const line = readFileSync("/proc/self/mountinfo", "utf8")
+    .split("\n")
+    .find((each) => each.includes(` ${path} `));
   expect(line).toContain("rw,nosuid,nodev,noexec");
 });
 
 test("a workspace is never mounted twice, and follows a revert made in another namespace", async (context) => {
   const { root, store, base, ws } = await forked(context, TREE);
   const elsewhere = (script) =>
-    spawnSync("unshare", ["-m", "sh", "-c", `${script} "$1" "$2" --store "$3" -w main revert base`, ws.path, process.execPath, MAIN, store.path], { cwd: root, encoding: "utf8" });
+    spawnSync(
+      "unshare",
+      [
+        "-m",
+        "sh",
+        "-c",
+        `${script} "$1" "$2" --store "$3" -w main revert base`,
+        ws.path,
+        process.execPath,
+        MAIN,
+        store.path,
+      ],
+      { cwd: root, encoding: "utf8" },
+    );
   sh(ws.path, WORK);
-  expect(elsewhere('umount "$0" &&')).toMatchObject({ status: 1, stderr: expect.stringContaining("mounted elsewhere") });
+  expect(elsewhere('umount "$0" &&')).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining("mounted elsewhere"),
+  });
   expect(elsewhere("")).toMatchObject({ status: 0 });
   expect((await faithfulSnapshot(store, ws)).digest).toBe(base.digest);
   expect(mountsIn(ws.path)).toEqual([ws.path]);
@@ -190,7 +237,9 @@ test("a workspace is never mounted twice, and follows a revert made in another n
 
 test("without the right to mount it is unsupported, and nothing is made", async () => {
   const { root, store } = await userSandbox();
-  const error = await asUser(() => refusal(store.workspaces.create({ path: join(root, "ws"), driver: "overlay" }), "UNSUPPORTED"));
+  const error = await asUser(() =>
+    refusal(store.workspaces.create({ path: join(root, "ws"), driver: "overlay" }), "UNSUPPORTED"),
+  );
   expect(error.details.reason).toBe(process.platform === "linux" ? "not-permitted" : "platform");
   expect(existsSync(join(root, "ws"))).toBe(false);
 });
@@ -206,30 +255,34 @@ test.for(["an overlay", "exFAT"])("a store on %s is unsupported, and no mount is
   await store.close();
 });
 
-test.for(["ext4", "xfs"])("on %s, a full disk fails a fork, a revert and a mount cleanly", async (type, context) => {
-  realRootOnly(context);
-  const disk = mountImage(context, type, type === "ext4" ? ["-m", "0"] : []);
-  const { ws: plain } = await sandbox();
-  const store = await open(join(disk, "store"));
-  const ws = await store.workspaces.create({ path: join(plain.path, "ws"), driver: "overlay" });
-  sh(ws.path, "head -c 3000000 /dev/zero | tr '\\0' x > large");
-  const { id } = await ws.snapshot();
-  sh(ws.path, "echo unsaved > file; echo more >> large");
-  const shown = readDisk(ws.path);
-  const fill = (spare) => sh(disk, `fallocate -l ${spare} spare; cat /dev/zero > filler 2> /dev/null || sync -f .; rm spare`);
+test.for(["ext4", "xfs"])(
+  "on %s, a full disk fails a fork, a revert and a mount cleanly",
+  async (type, context) => {
+    realRootOnly(context);
+    const disk = mountImage(context, type, type === "ext4" ? ["-m", "0"] : []);
+    const { ws: plain } = await sandbox();
+    const store = await open(join(disk, "store"));
+    const ws = await store.workspaces.create({ path: join(plain.path, "ws"), driver: "overlay" });
+    sh(ws.path, "head -c 3000000 /dev/zero | tr '\\0' x > large");
+    const { id } = await ws.snapshot();
+    sh(ws.path, "echo unsaved > file; echo more >> large");
+    const shown = readDisk(ws.path);
+    const fill = (spare) =>
+      sh(disk, `fallocate -l ${spare} spare; cat /dev/zero > filler 2> /dev/null || sync -f .; rm spare`);
 
-  fill("1M");
-  for (const call of [() => store.workspaces.create({ from: id, driver: "overlay" }), () => ws.revert(id)])
-    expect((await refusal(call(), "IO")).message).toContain("no space");
-  expect(mountsIn(store.path)).toEqual([]);
-  expect(readDisk(ws.path)).toEqual(shown);
+    fill("1M");
+    for (const call of [() => store.workspaces.create({ from: id, driver: "overlay" }), () => ws.revert(id)])
+      expect((await refusal(call(), "IO")).message).toContain("no space");
+    expect(mountsIn(store.path)).toEqual([]);
+    expect(readDisk(ws.path)).toEqual(shown);
 
-  sh(disk, "rm filler");
-  await ws.revert(id);
-  expect(readDisk(ws.path)).toEqual(await readSnapshot(store, id));
-  await store.workspaces.destroy(ws.id, { deleteFiles: true });
-  await store.close();
-});
+    sh(disk, "rm filler");
+    await ws.revert(id);
+    expect(readDisk(ws.path)).toEqual(await readSnapshot(store, id));
+    await store.workspaces.destroy(ws.id, { deleteFiles: true });
+    await store.close();
+  },
+);
 
 test("the command line makes, shows and collects overlays", async (context) => {
   const { root, store, ws } = await forked(context, TREE);

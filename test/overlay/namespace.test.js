@@ -21,7 +21,9 @@ test("the overlay's own tests pass there too", { timeout: 900_000 }, async (cont
     execFile("unshare", ["-Urm", ...vitest, ...files], { cwd: PROJECT }, (_error, stdout) => resolve({ stdout })),
   );
   const tests = JSON.parse(stdout).testResults.flatMap(({ assertionResults }) => assertionResults);
-  expect(tests.flatMap(({ fullName, failureMessages }) => failureMessages.map((why) => `${fullName}: ${why}`))).toEqual([]);
+  expect(
+    tests.flatMap(({ fullName, failureMessages }) => failureMessages.map((why) => `${fullName}: ${why}`)),
+  ).toEqual([]);
   expect(tests.filter(({ status }) => status === "passed").length).toBeGreaterThan(40);
 });
 
@@ -34,16 +36,26 @@ test("each command may have a namespace of its own, and the live layer lasts fro
       env: { PATH: process.env.PATH, MAIN, VARVE_STORE: store.path },
       encoding: "utf8",
     });
-  expect(run("varve fork base --to worker --driver overlay; rm -r worker/d; mkdir worker/d")).toMatchObject({ status: 0 });
+  expect(run("varve fork base --to worker --driver overlay; rm -r worker/d; mkdir worker/d")).toMatchObject({
+    status: 0,
+  });
   const status = run("varve -w worker status; ls worker worker/d");
-  expect(status).toMatchObject({ status: 0, stdout: expect.stringMatching(/d\/a\n[\s\S]*worker:\nb\nd\n\nworker\/d:\n$/) });
+  expect(status).toMatchObject({
+    status: 0,
+    stdout: expect.stringMatching(/d\/a\n[\s\S]*worker:\nb\nd\n\nworker\/d:\n$/),
+  });
   // An owner that the namespace cannot give is carried forward.
-  const { id } = JSON.parse(run("varve -w worker exec -- sh -c 'echo more >> b'; varve -w worker --json snapshot").stdout);
+  const { id } = JSON.parse(
+    run("varve -w worker exec -- sh -c 'echo more >> b'; varve -w worker --json snapshot").stdout,
+  );
   expect((await store.snapshots.resolve(id, "b")).entry).toMatchObject({ uid: 12345, size: 9 });
 
   // The marks in an upper directory mean nothing to a mount with other privileges.
   const worker = await store.workspaces.get("worker");
   expect((await refusal(worker.snapshot(), "UNSUPPORTED")).details.reason).toBe("other-privileges");
   unmount(ws);
-  expect(run("varve -w main snapshot")).toMatchObject({ status: 1, stderr: expect.stringContaining("made as root") });
+  expect(run("varve -w main snapshot")).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining("made as root"),
+  });
 });

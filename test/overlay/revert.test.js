@@ -3,8 +3,8 @@ import { once } from "node:events";
 import { closeSync, openSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { readDisk, readSnapshot, texts } from "../support/disk.js";
 import { inChild, killedAt } from "../store/child.js";
+import { readDisk, readSnapshot, texts } from "../support/disk.js";
 import { mountsIn, open, summary } from "../support/sandbox.js";
 import { faithfulSnapshot, forked, generationsOf, mountOf, sh } from "./support.js";
 
@@ -32,7 +32,11 @@ test("a stopped workspace gets a new mount, and undo brings its work back", asyn
   sh(ws.path, `${WORK}; chmod 750 .`);
   const [work, mount, generation] = [readDisk(ws.path), mountOf(ws), generationsOf(store, ws)];
   const { changes } = await ws.revert(base.id);
-  expect(changes.map(({ kind, path }) => `${kind} ${path}`)).toEqual(["added docs", "deleted new", "modified src/a"]);
+  expect(changes.map(({ kind, path }) => `${kind} ${path}`)).toEqual([
+    "added docs",
+    "deleted new",
+    "modified src/a",
+  ]);
   expect(mountOf(ws)).not.toBe(mount);
   expect(readDisk(ws.path)).toEqual(await readSnapshot(store, base.id));
   expect(statSync(ws.path).mode & 0o777).toBe(0o750);
@@ -49,14 +53,21 @@ test("a stopped workspace gets a new mount, and undo brings its work back", asyn
 
 test("excluded paths are moved to the new mount, not copied", async (context) => {
   const { store, base, ws } = await forked(context, TREE, { exclude: ["cache/", "*.log"], maxFileSize: 100 });
-  sh(ws.path, "mkdir -p src/lib/cache/deep; echo c > src/lib/cache/deep/c; echo l > run.log; seq 999 > src/big; echo e > src/a");
+  sh(
+    ws.path,
+    "mkdir -p src/lib/cache/deep; echo c > src/lib/cache/deep/c; echo l > run.log; seq 999 > src/big; echo e > src/a",
+  );
   const kept = ["src/lib/cache/deep/c", "run.log", "src/big"];
   const inodes = () => kept.map((path) => statSync(join(ws.path, path)).ino);
   const [before, mount] = [inodes(), mountOf(ws)];
   await ws.revert(base.id);
   expect(mountOf(ws)).not.toBe(mount);
   expect(inodes()).toEqual(before);
-  expect(texts(readDisk(ws.path))).toMatchObject({ "src/a": "one\n", "src/lib/cache/deep/c": "c\n", "run.log": "l\n" });
+  expect(texts(readDisk(ws.path))).toMatchObject({
+    "src/a": "one\n",
+    "src/lib/cache/deep/c": "c\n",
+    "run.log": "l\n",
+  });
   expect((await ws.snapshot()).digest).toBe(base.digest);
   // A path that has been moved once is not moved again.
   sh(ws.path, 'rm run.log; cd /; umount "$1"', ws.path);
@@ -78,32 +89,38 @@ test.for([
   expect(texts(readDisk(ws.path))).toEqual({ ...texts(readDisk(plain.path)), [path]: text });
 });
 
-test.for(["a run", "a process that no run declares"])("with %s, it is reverted in place, for that to see", async (what, context) => {
-  const { store, plain, base, ws } = await forked(context, TREE);
-  const process = resident(ws);
-  if (what === "a run") await ws.start({ pid: process.pid });
-  await process.run(WORK);
-  const [work, mount] = [readDisk(ws.path), mountOf(ws)];
-  await ws.revert(base.id);
-  expect(await process.run("cat src/a docs/c; ls")).toBe("one\ndoc\ndocs\nsrc");
+test.for(["a run", "a process that no run declares"])(
+  "with %s, it is reverted in place, for that to see",
+  async (what, context) => {
+    const { store, plain, base, ws } = await forked(context, TREE);
+    const process = resident(ws);
+    if (what === "a run") await ws.start({ pid: process.pid });
+    await process.run(WORK);
+    const [work, mount] = [readDisk(ws.path), mountOf(ws)];
+    await ws.revert(base.id);
+    expect(await process.run("cat src/a docs/c; ls")).toBe("one\ndoc\ndocs\nsrc");
 
-  // Lower directories must go, and one of them makes way for a file.
-  sh(plain.path, "rm -r src; echo file > src");
-  const other = await plain.snapshot();
-  await ws.revert(other.id, { undo: false });
-  expect(readDisk(ws.path)).toEqual(await readSnapshot(store, other.id));
-  expect(await summary(ws.changes())).toEqual([]);
-  await ws.undo();
-  expect(readDisk(ws.path)).toEqual(work);
-  expect(mountOf(ws)).toBe(mount);
-});
+    // Lower directories must go, and one of them makes way for a file.
+    sh(plain.path, "rm -r src; echo file > src");
+    const other = await plain.snapshot();
+    await ws.revert(other.id, { undo: false });
+    expect(readDisk(ws.path)).toEqual(await readSnapshot(store, other.id));
+    expect(await summary(ws.changes())).toEqual([]);
+    await ws.undo();
+    expect(readDisk(ws.path)).toEqual(work);
+    expect(mountOf(ws)).toBe(mount);
+  },
+);
 
 test("a mount that turns busy at the last moment is reverted in place, with one undo point", async (context) => {
   const { store, base, ws } = await forked(context, TREE);
   sh(ws.path, WORK);
   const [work, mount] = [readDisk(ws.path), mountOf(ws)];
   let descriptor;
-  await ws.revert(base.id, { freeze: () => (descriptor = openSync(ws.path, "r")), thaw: () => closeSync(descriptor) });
+  await ws.revert(base.id, {
+    freeze: () => (descriptor = openSync(ws.path, "r")),
+    thaw: () => closeSync(descriptor),
+  });
   expect(mountOf(ws)).toBe(mount);
   expect(readDisk(ws.path)).toEqual(await readSnapshot(store, base.id));
   expect(await ws.undoPoints()).toHaveLength(1);
@@ -128,26 +145,35 @@ test("whichever commit of a swap fails, the old mount is back with all that it h
   }
 });
 
-test.for([["umount2", 2], ["renameat2", 1], ["renameat2", 2], ["mount", 1], ["unlinkat", 1]])(
-  "after a kill at %s number %i, the next use finishes the revert",
-  async (moment, context) => {
-    const { store, ws } = await forked(context, TREE, { exclude: ["*.log"] });
-    sh(ws.path, `${WORK}; echo a > a.log; echo b > src/b.log`);
-    const work = texts(readDisk(ws.path));
-    expect(await killedAt(context, moment, store, 'await ws.revert("base"); await store.close()')).toBe("killed");
-    const again = await open(store.path);
-    await again.gc();
-    const reopened = await again.workspaces.get("main");
-    expect(texts(readDisk(ws.path))).toEqual({ "a.log": "a\n", "docs/c": "doc\n", "src/a": "one\n", "src/b.log": "b\n", "src/lib/b": "two\n" });
-    expect(await summary(reopened.changes())).toEqual([]);
-    await reopened.undo();
-    expect(texts(readDisk(ws.path))).toEqual(work);
-    await again.gc();
-    await again.close();
-    expect(generationsOf(store, ws)).toHaveLength(1);
-    expect(mountsIn(ws.path)).toEqual([ws.path]);
-  },
-);
+test.for([
+  ["umount2", 2],
+  ["renameat2", 1],
+  ["renameat2", 2],
+  ["mount", 1],
+  ["unlinkat", 1],
+])("after a kill at %s number %i, the next use finishes the revert", async (moment, context) => {
+  const { store, ws } = await forked(context, TREE, { exclude: ["*.log"] });
+  sh(ws.path, `${WORK}; echo a > a.log; echo b > src/b.log`);
+  const work = texts(readDisk(ws.path));
+  expect(await killedAt(context, moment, store, 'await ws.revert("base"); await store.close()')).toBe("killed");
+  const again = await open(store.path);
+  await again.gc();
+  const reopened = await again.workspaces.get("main");
+  expect(texts(readDisk(ws.path))).toEqual({
+    "a.log": "a\n",
+    "docs/c": "doc\n",
+    "src/a": "one\n",
+    "src/b.log": "b\n",
+    "src/lib/b": "two\n",
+  });
+  expect(await summary(reopened.changes())).toEqual([]);
+  await reopened.undo();
+  expect(texts(readDisk(ws.path))).toEqual(work);
+  await again.gc();
+  await again.close();
+  expect(generationsOf(store, ws)).toHaveLength(1);
+  expect(mountsIn(ws.path)).toEqual([ws.path]);
+});
 
 test("a reader beside many swaps never sees an empty workspace", async (context) => {
   const { store, plain, base, ws } = await forked(context, TREE);
@@ -160,7 +186,9 @@ test("a reader beside many swaps never sees an empty workspace", async (context)
   })().finally(() => (isDone = true));
   const seen = new Set();
   while (!isDone) {
-    const changes = await summary(reader.changes({ since: base.id })).catch((error) => (error.retryable ? [] : [error.message]));
+    const changes = await summary(reader.changes({ since: base.id })).catch((error) =>
+      error.retryable ? [] : [error.message],
+    );
     for (const change of changes) seen.add(change);
     await new Promise(setImmediate);
   }

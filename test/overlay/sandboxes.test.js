@@ -22,7 +22,16 @@ test("programs under bubblewrap run in several forks at once, and see only their
   const workers = [];
   for (const n of [0, 1, 2, 3]) {
     const worker = await fork(base.id);
-    const options = ["--unshare-all", "--die-with-parent", ...SYSTEM, "--bind", worker.path, "/work", "--chdir", "/work"];
+    const options = [
+      "--unshare-all",
+      "--die-with-parent",
+      ...SYSTEM,
+      "--bind",
+      worker.path,
+      "/work",
+      "--chdir",
+      "/work",
+    ];
     const running = promisify(execFile)("bwrap", [...options, "sh", "-ec", PROGRAM, "sh", String(n)]);
     await worker.start({ pid: running.child.pid });
     workers.push({ n, worker, running });

@@ -7,7 +7,9 @@ import { needs, needsRoot } from "../support/needs.js";
 import { sandbox } from "../support/sandbox.js";
 
 /** namespace.test.js runs several of these files again, in a user namespace. */
-export const inUserNamespace = !/^\s*0\s+0\s+4294967295$/m.test(existsSync("/proc/self/uid_map") ? readFileSync("/proc/self/uid_map", "latin1") : "");
+export const inUserNamespace = !/^\s*0\s+0\s+4294967295$/m.test(
+  existsSync("/proc/self/uid_map") ? readFileSync("/proc/self/uid_map", "latin1") : "",
+);
 
 export function needsOverlay(context) {
   needsRoot(context);
