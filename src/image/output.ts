@@ -15,12 +15,16 @@ const SYNC_BYTES = 16 * 1024 * 1024;
 /** Lends `build` a name beside `path`, and renames what it made there, a file or a directory, into place. */
 export async function publish(path: string, build: (draft: string) => Promise<void>): Promise<void> {
   const draft = join(dirname(path), `.${basename(path).slice(0, 64)}.${newId().slice(0, 12)}.partial`);
+  let unwanted = draft;
   try {
     await build(draft);
+    const replacesFile = (await unlessMissing(stat(path)))?.isFile();
     await rename(draft, path);
+    // A failed export leaves nothing, unless that would be to lose both the old file and the new.
+    if (!replacesFile) unwanted = path;
     await realDisk.syncDirectory(dirname(path));
   } catch (error) {
-    await rm(draft, { recursive: true, force: true });
+    await rm(unwanted, { recursive: true, force: true }).catch(() => {});
     throw error;
   }
 }

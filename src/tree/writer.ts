@@ -6,6 +6,7 @@ import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { invalid, quote, VarveError } from "../errors.js";
 import { isLocked, poll } from "../platform/locks.js";
 import { type Lease, liveLeases } from "../storage/leases.js";
+import { withReserve } from "../storage/reserve.js";
 import type { Storage } from "../storage/storage.js";
 
 type Named = Pick<WorkspaceRow, "id" | "name">;
@@ -83,7 +84,9 @@ export function inTurn<Result>(
     throw invalid(message, { reason: "called-from-hook", workspace: workspace.id });
   }
   const locked = async (): Promise<Result> => {
-    const lock = await poll(() => storage.leases.tryLock(workspace.id), storage.options.lockTimeoutMs, signal);
+    // The lock takes an inode, for which a call that is about to free some must not be turned away.
+    const tryLock = () => withReserve(storage, () => storage.leases.tryLock(workspace.id));
+    const lock = await poll(tryLock, storage.options.lockTimeoutMs, signal);
     if (!lock) throw conflict(workspace, "is being changed by another process. Try again, or raise lockTimeout.");
     try {
       return await work();
