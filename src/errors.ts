@@ -124,12 +124,13 @@ const ADVICE: Record<string, string> = {
 
 /**
  * Turns anything thrown into a VarveError. `action` completes "Cannot ...", and `path` names what it was done to.
- * Damage and `tooLarge` learn the path that they affect; any other VarveError passes unchanged.
+ * Damage and the limits on one entry learn the path that they affect; any other VarveError passes unchanged.
  */
 export function failure(error: unknown, action = "complete the operation", path?: string): VarveError {
   const subject = path === undefined ? action : `${action} ${quote(path)}`;
   if (error instanceof VarveError) {
-    const wantsPath = damageIn(error) !== undefined || error.details.limit === "number";
+    const wantsPath =
+      damageIn(error) !== undefined || error.details.limit === "number" || error.details.limit === "xattr";
     if (!wantsPath || path === undefined || "path" in error.details) return error;
     const message = `Cannot ${subject}. ${error.message}`;
     return new VarveError(error.code, message, { ...error.details, path }, { cause: error.cause });

@@ -10,7 +10,7 @@ import type { Hash } from "../objects/object.js";
 import type { Draft } from "../storage/draft.js";
 import type { Storage } from "../storage/storage.js";
 import { fingerprintOf, type Rules } from "./excludes.js";
-import type { Findings, ScanSettings, Unread } from "./findings.js";
+import type { Findings, Linked, ScanSettings, Unread } from "./findings.js";
 import type { Focus } from "./focus.js";
 import { linkMarkers } from "./hard-links.js";
 import { type Place, placeOf } from "./place.js";
@@ -159,29 +159,47 @@ export class Capture {
     this.#layer.set(path, carryForward(outcome.entry, row));
   }
 
+  #editAt(path: Path): Entry | null | undefined {
+    return this.#layer.get(path) as Entry | null | undefined;
+  }
+
+  async #entryAt(path: Path): Promise<Entry | null | undefined> {
+    const edit = this.#editAt(path);
+    return edit === undefined ? lookup(this.#draft, this.#base, path) : edit;
+  }
+
   async #markLinks(): Promise<void> {
-    const { linked } = this.#findings;
     // A name that changed while we looked may no longer share its inode.
-    const markers = linkMarkers(
-      linked.map((name) => (this.#doubted.has(name.path) ? { ...name, version: undefined } : name)),
+    const linked = this.#findings.linked.map((name) =>
+      this.#doubted.has(name.path) ? { ...name, version: undefined } : name,
     );
+    if (this.#settings.hasShortfalls) await this.#shareCarried(linkMarkers(linked));
+    await this.#dropStrays(linked);
+    const markers = linkMarkers(linked);
     for (const { path, link } of linked) {
-      const marker = markers.get(path);
-      if (marker === undefined) continue;
-      const edit = this.#layer.get(path) as Entry | null | undefined;
-      const entry = edit === undefined && marker !== link ? await lookup(this.#draft, this.#base, path) : edit;
+      const marker = markers.get(path) ?? ROOT;
+      const entry = marker === link ? this.#editAt(path) : await this.#entryAt(path);
       if (entry) this.#layer.set(path, { ...entry, link: marker });
     }
-    if (this.#settings.hasShortfalls) await this.#shareCarried(markers);
+  }
+
+  /** The names of an inode are read at different moments, and an import refuses a group whose members disagree. */
+  async #dropStrays(linked: readonly Linked[]): Promise<void> {
+    const edited = new Set(
+      linked.filter(({ path }) => this.#editAt(path) !== undefined).map(({ version }) => version),
+    );
+    const models = new Map<string, Entry>();
+    for (const name of linked) {
+      if (name.version === undefined || !edited.has(name.version)) continue;
+      const entry = await this.#entryAt(name.path);
+      if (entry && sameInode(models.get(name.version) ?? entry, entry)) models.set(name.version, entry);
+      else name.version = undefined;
+    }
   }
 
   /** What is carried forward belongs to the inode, so a name that has been added to it must carry it too. */
   async #shareCarried(markers: ReadonlyMap<Path, Path>): Promise<void> {
     const { directories } = this.#storage.catalog;
-    const entryAt = async (path: Path): Promise<Entry | null | undefined> => {
-      const edit = this.#layer.get(path) as Entry | null | undefined;
-      return edit === undefined ? lookup(this.#draft, this.#base, path) : edit;
-    };
     const members = [...markers].filter(([, marker]) => marker !== ROOT);
     const carriers = new Map<Path, ShortfallRow>();
     const others = members.filter(([path, marker]) => {
@@ -193,7 +211,7 @@ export class Capture {
     });
     for (const [path, marker] of others) {
       const carrier = carriers.get(marker);
-      const [model, own] = carrier ? [await entryAt(carrier.path), await entryAt(path)] : [];
+      const [model, own] = carrier ? [await this.#entryAt(carrier.path), await this.#entryAt(path)] : [];
       if (!carrier || !model || !own || sameInode(model, own)) continue;
       this.#layer.set(path, { ...model, name: own.name });
       // It may outlive the other name, and what was withheld must stay on record as long as it is carried.

@@ -2,6 +2,7 @@ import { readFileSync, statSync } from "node:fs";
 import { createRequire } from "node:module";
 import { isAbsolute } from "node:path";
 import type ignore from "ignore";
+import * as check from "../api/check.js";
 import type { Coverage } from "../catalog/snapshots.js";
 import { toByteString } from "../encoding/bytes.js";
 import { nameOf, type Path, parentOf, parsePath, toText } from "../encoding/paths.js";
@@ -102,7 +103,9 @@ export function readIgnoreFile(context: Context, place: Place | undefined, file:
   if (file === null) return [];
   try {
     const bytes = isAbsolute(file) ? readOutside(file) : place && readInside(context, place, file);
-    return bytes ? parsePatterns(decode(bytes, file)) : [];
+    const patterns = bytes ? parsePatterns(decode(bytes, file)) : [];
+    check.patterns(patterns, quote(file));
+    return patterns;
   } catch (error) {
     if (errnoOf(error) === "ENOENT") return [];
     throw failure(error, "read the ignore file", file);

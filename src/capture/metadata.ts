@@ -2,16 +2,18 @@ import { MAX_INT } from "../encoding/bytes.js";
 import { type Name, ROOT } from "../encoding/paths.js";
 import { tooLarge, VarveError } from "../errors.js";
 import { type Entry, type Metadata, NO_XATTRS } from "../layers/entry.js";
-import { MAX_XATTR_BYTES, SELINUX_LABEL, SYMLINK_MODE } from "../layers/entry-codec.js";
+import { SELINUX_LABEL, SYMLINK_MODE } from "../layers/entry-codec.js";
+import { excessInXattrs } from "../layers/limits.js";
 import { type Directory, type Inode, type Stat, using } from "../platform/files.js";
 
 export function metadataOf(inode: Inode, { mode, uid, gid, mtime, mtimeNs }: Stat): Metadata {
   const found = inode.xattrs();
   if (found.length === 0) return { mode, uid, gid, mtime, mtimeNs, xattrs: NO_XATTRS };
-  if (found.reduce((sum, [name, value]) => sum + name.length + value.length, 0) > MAX_XATTR_BYTES) {
-    throw Object.assign(new Error("it has more than 1 MiB of xattrs. Remove some, or exclude it"), {
-      code: "E2BIG",
-    });
+  // At once, so that many such files cannot fill the memory. The caller adds the path.
+  const { limit, what, max } = excessInXattrs(found) ?? {};
+  if (limit) {
+    const message = `It has ${what} of more than ${max} bytes. Remove some, or exclude it.`;
+    throw new VarveError("LIMIT_EXCEEDED", message, { limit, max });
   }
   return { mode, uid, gid, mtime, mtimeNs, xattrs: found.filter(([name]) => name !== SELINUX_LABEL) };
 }

@@ -1,6 +1,15 @@
-import { join, MAX_DEPTH, type Name, nameOf, type Path, parentOf, ROOT, toText } from "../encoding/paths.js";
+import {
+  join,
+  MAX_DEPTH,
+  type Name,
+  nameOf,
+  type Path,
+  parentOf,
+  ROOT,
+  tooDeep,
+  toText,
+} from "../encoding/paths.js";
 import { failure } from "../errors.js";
-import { tooDeep } from "../layers/apply.js";
 import { readDirectory, treeAt } from "../layers/directory.js";
 import {
   directoryEntry,
@@ -238,9 +247,9 @@ export class Scanner {
       if (stat.type === "file") unread.push({ path: child, size: stat.size, version: versionKey(stat) });
       else if (!this.#compareSpecial(directory, child, stat, stored)) trustworthy = false;
     }
-    for (const absent of this.#absentEntries(changed)) {
+    for (const absent of this.#absentEntries(changed.visit, observed)) {
       gone.delete(absent.name);
-      edits.push([join(path, absent.name), absent]);
+      edits.push([join(path, absent.name), { ...absent, link: base.get(absent.name)?.link ?? ROOT }]);
     }
     for (const name of gone) edits.push([join(path, name), null]);
     if (trustworthy) records.push([path, record]);
@@ -262,7 +271,7 @@ export class Scanner {
     }
   }
 
-  #absentEntries({ visit: { path, focus }, observed: { children } }: Changed): Entry[] {
+  #absentEntries({ path, focus }: Visit, { children }: Observed): Entry[] {
     if (!this.#settings.hasShortfalls) return [];
     const present = new Set(children.map(([name]) => name));
     const rows = this.#context.catalog.directories.shortfallsIn(this.#settings.key, path);
@@ -272,12 +281,8 @@ export class Scanner {
   }
 
   /** Reports what every scan must know of a directory, changed or not, and queues those below it. */
-  #follow(
-    { path, depth, focus }: Visit,
-    { children }: Observed,
-    record: CacheRecord,
-    base?: Map<Name, Entry>,
-  ): void {
+  #follow(visit: Visit, observed: Observed, record: CacheRecord, base?: Map<Name, Entry>): void {
+    const [{ path, depth, focus }, { children }] = [visit, observed];
     const { todo, linked, uncovered } = this.output;
     const stored =
       base ?? (record.outline.length > 0 ? new Map(record.outline.map((entry) => [entry.name, entry])) : undefined);
@@ -306,6 +311,9 @@ export class Scanner {
         });
       }
     }
+    // What could not be made has no inode, so the marker that it came with stands for one.
+    for (const { name, link } of this.#absentEntries(visit, observed))
+      if (link) linked.push({ path: join(path, name), version: `/${link}`, link: stored?.get(name)?.link ?? ROOT });
   }
 }
 

@@ -28,7 +28,7 @@ export const DEFAULT_SETTINGS: Settings = {
 export const SETTINGS_CHECKS = {
   name: check.name,
   path: check.hostPath,
-  exclude: check.strings,
+  exclude: check.patterns,
   ignoreFile: check.orNull(check.hostPath),
   maxFileSize: check.orNull(check.size),
   labels: check.pairs,

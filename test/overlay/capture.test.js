@@ -74,7 +74,7 @@ test("a snapshot looks at what was touched, and reads only what has changed sinc
   const costOf = async (script) => {
     sh(ws.path, script);
     const done = { scan: 0, read: 0 };
-    await ws.snapshot({ onProgress: (progress) => (done[progress.phase] = progress.done) });
+    await ws.snapshot({ onProgress: (progress) => (done[progress.phase] ||= progress.done) });
     return done;
   };
   expect(await costOf("echo twelve bytes > a/1")).toEqual({ scan: 2, read: 13 });
