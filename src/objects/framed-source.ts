@@ -4,9 +4,15 @@ import { Frame } from "./frame.js";
 import { type Codec, formatHash, type Hash, type ObjectSource } from "./object.js";
 
 const CACHE_BYTES = 16 * 1024 * 1024;
+/** As many as fit of full frames of nodes. The tiny frames of small snapshots would otherwise pile up for days. */
+const CACHE_FRAMES = 512;
 
 export function frameCache(): LRUCache<number, Frame> {
-  return new LRUCache({ maxSize: CACHE_BYTES, sizeCalculation: ({ header }) => header.rawLength + 1024 });
+  return new LRUCache({
+    max: CACHE_FRAMES,
+    maxSize: CACHE_BYTES,
+    sizeCalculation: ({ header }) => header.rawLength + 1024,
+  });
 }
 
 export function missingObject(hash: Hash): VarveError {
