@@ -11,6 +11,7 @@ import { measure } from "../layers/diff.js";
 import type { Hash } from "../objects/object.js";
 import { PackLayout, packHeader } from "../objects/pack.js";
 import { extractFrames } from "../storage/extract.js";
+import { endingOf } from "../storage/pack-ending.js";
 import type { Storage } from "../storage/storage.js";
 import { rootsOf } from "../tree/holds.js";
 import { encodeHead } from "./container.js";
@@ -56,19 +57,24 @@ async function manifestOf(
   return { snapshots, base: base ? { id: base.id, digest: base.digest } : null };
 }
 
-/** The objects that the snapshots need and the base lacks. Their records travel in the manifest instead. */
+/**
+ * The objects that the snapshots need and the base lacks. Their records travel in the manifest instead. Pages come
+ * first, so that an image which was cut short can still be listed.
+ */
 async function objectsOf(
   storage: Storage,
   rows: readonly SnapshotRow[],
   base: SnapshotRow | undefined,
   options: ExportOptions,
-): Promise<Hash[]> {
+): Promise<Hash[][]> {
   const marks = new Marks(storage);
-  const hashes: Hash[] = [];
+  const [pages, chunks]: [Hash[], Hash[]] = [[], []];
   if (base) await marks.add({ ...snapshotRoot(base), record: undefined }, options);
   for (const row of rows)
-    await marks.add({ ...snapshotRoot(row), record: undefined }, options, (hash) => hashes.push(hash));
-  return hashes;
+    await marks.add({ ...snapshotRoot(row), record: undefined }, options, (hash, isPage) =>
+      (isPage ? pages : chunks).push(hash),
+    );
+  return [pages, chunks];
 }
 
 /** Frames know nothing of paths, so damage in one is traced back to a file that it affects. */
@@ -105,18 +111,18 @@ export async function* writeImage(
   // They start while this thread walks the trees.
   if (!base && rows.some(({ stats }) => stats.bytes + stats.stateBytes > WORTH_WORKERS_BYTES)) storage.pool.warm();
   const head = encodeHead(await manifestOf(storage, rows, base, options), codec);
-  const hashes = await objectsOf(storage, rows, base, options);
+  const groups = await objectsOf(storage, rows, base, options);
   yield summed(head);
   yield summed(packHeader());
   const layout = new PackLayout();
   try {
-    for await (const frame of extractFrames(storage, hashes, options)) {
+    for await (const frame of extractFrames(storage, groups, options)) {
       layout.add(frame);
       yield summed(frame.bytes);
     }
   } catch (error) {
     throw await withAffectedPath(storage, rows, error, "export", options);
   }
-  yield summed(layout.ending(codec));
+  yield summed(await endingOf(storage, layout));
   yield checksum.digest();
 }

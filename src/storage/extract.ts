@@ -42,19 +42,24 @@ async function extractBatch(storage: Storage, batch: Selection[], heavy: boolean
   }
 }
 
-/** The frames depend on the store's state alone, not on the threads. The caller keeps the objects from gc. */
+/**
+ * One group after the other. The frames depend on the store's state alone, not on the threads. The caller keeps the
+ * objects from gc.
+ */
 export async function* extractFrames(
   storage: Storage,
-  hashes: Iterable<Hash>,
+  groups: readonly Iterable<Hash>[],
   call: LongCall,
 ): AsyncGenerator<SealedFrame> {
-  const selections = await select(storage, hashes);
+  const jobs: Selection[][] = [];
+  for (const hashes of groups)
+    for (const batch of batches(await select(storage, hashes), JOB_BYTES, costOf)) jobs.push(batch);
   const cost = (some: readonly Selection[]): number => some.reduce((sum, selection) => sum + costOf(selection), 0);
-  const total = cost(selections);
+  const total = cost(jobs.flat());
   const advance = meter(call, "export", "bytes", total);
   const running: Promise<SealedFrame[]>[] = [];
   try {
-    for (const batch of batches(selections, JOB_BYTES, costOf)) {
+    for (const batch of jobs) {
       throwIfAborted(call.signal);
       const job = extractBatch(storage, batch, total > INLINE_BYTES).then((frames) => {
         advance(cost(batch));
