@@ -31,7 +31,7 @@ export interface Attempt {
 
 /** Keys are relative to the remote's prefix. A failure is a VarveError, and `retryable` if another try may work. */
 export interface Bucket {
-  /** A span, or a whole object of at most so many bytes. Undefined if there is no such key. */
+  /** A span, or a whole object, which is cut off after so many bytes. Undefined if there is no such key. */
   get(key: string, want: Span | number, attempt: Attempt): Promise<Fetched | undefined>;
   /** The new ETag. Undefined if the condition failed. */
   put(key: string, bytes: Uint8Array, condition: Condition, attempt: Attempt): Promise<string | undefined>;

@@ -20,10 +20,11 @@ import type { Link } from "./link.js";
 import type { Places } from "./run-format.js";
 
 const PACK_BYTES = 8 * 1024 * 1024;
-const PACK_OBJECTS = 64 * 1024;
+/** Sorting an index of more would hold up the event loop. */
+const PACK_OBJECTS = 8 * 1024;
 const PACKS_AT_ONCE = 4;
-/** Twice what a full pack and one more frame can come to. */
-const MAX_INDEX_BYTES = 4 * PACK_OBJECTS * (INDEX_ENTRY_BYTES + 8);
+/** More than a full pack and one more frame can come to. */
+const MAX_INDEX_BYTES = 4 * 1024 * 1024;
 
 export interface Uploaded {
   places: Places;

@@ -122,11 +122,7 @@ class Push {
   /** Undefined if the epoch has ended. */
   async #upload(epoch: Epoch, kind: Kind, objects: readonly Extent[]): Promise<Places | undefined> {
     const advance = meter(this.#options, "push", "bytes", totalOf(objects));
-    const frames = extractFrames(
-      this.#storage,
-      objects.map(({ hash }) => hash),
-      { signal: this.#link.signal },
-    );
+    const frames = extractFrames(this.#storage, [objects.map(({ hash }) => hash)], { signal: this.#link.signal });
     let [unlooked, hasEnded] = [0, false];
     const onStored = async (bytes: number): Promise<void> => {
       advance(bytes);

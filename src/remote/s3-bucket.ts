@@ -21,6 +21,7 @@ import {
   noConditionalWrites,
   type Span,
 } from "./bucket.js";
+import { PROBE_KEY } from "./keys.js";
 import { answerOf, explain } from "./s3-errors.js";
 
 const SLICE_BYTES = 256 * 1024;
@@ -48,8 +49,25 @@ function newClient({ region, credentials, ...options }: RemoteOptions): S3Client
   });
 }
 
-/** Hands a body, once it has been signed, to the socket in slices, so that a slow upload is told from a stalled one. */
-function sendInSlices(command: PutObjectCommand, bytes: Uint8Array, attempt: Attempt): void {
+interface HttpRequest {
+  headers: Record<string, string>;
+  body: unknown;
+}
+
+/** Changes a request once it has been signed. It works on a copy, since a caller's client may retry the original. */
+function amend(command: PutObjectCommand, change: (request: HttpRequest) => Partial<HttpRequest>): void {
+  command.middlewareStack.add(
+    (next) => (args) => {
+      const request = args.request as HttpRequest;
+      const copy = Object.assign(Object.create(Object.getPrototypeOf(request)), request, change(request));
+      return next({ ...args, request: copy });
+    },
+    { step: "deserialize", priority: "low" },
+  );
+}
+
+/** A body that tells how far it has got, so that a slow upload is not taken for a stalled one. */
+function inSlices(bytes: Uint8Array, attempt: Attempt): Readable {
   function* slices(): Generator<Uint8Array> {
     for (let at = 0; at < bytes.length; at += SLICE_BYTES) {
       const slice = bytes.subarray(at, at + SLICE_BYTES);
@@ -57,29 +75,19 @@ function sendInSlices(command: PutObjectCommand, bytes: Uint8Array, attempt: Att
       yield slice;
     }
   }
-  command.middlewareStack.add(
-    (next) => (args) => {
-      const request = args.request as object;
-      const body = Readable.from(slices(), { objectMode: false });
-      return next({
-        ...args,
-        request: Object.assign(Object.create(Object.getPrototypeOf(request)), request, { body }),
-      });
-    },
-    { step: "deserialize", priority: "low" },
-  );
+  return Readable.from(slices(), { objectMode: false });
 }
 
-async function readBody(body: Readable, length: number, attempt: Attempt): Promise<Uint8Array> {
+async function readBody(body: Readable, maxBytes: number, attempt: Attempt): Promise<Uint8Array> {
   const blocks: Uint8Array[] = [];
   let received = 0;
   for await (const block of body as AsyncIterable<Uint8Array>) {
-    received += block.length;
-    if (received > length) throw corrupt("an object is longer than it can be");
     attempt.received(block.length);
     blocks.push(block);
+    received += block.length;
+    if (received > maxBytes) break;
   }
-  const bytes = Buffer.concat(blocks);
+  const bytes = Buffer.concat(blocks, Math.min(received, maxBytes));
   return new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
@@ -126,8 +134,10 @@ export class S3Bucket implements Bucket {
       IfNoneMatch: condition === null ? "*" : undefined,
       IfMatch: condition ?? undefined,
     });
-    if (bytes.length > SLICE_BYTES) sendInSlices(command, bytes, attempt);
+    if (bytes.length > SLICE_BYTES) amend(command, () => ({ body: inSlices(bytes, attempt) }));
     else attempt.sent(bytes.length);
+    // A probe is meant to be refused, and MinIO then drops the connection unannounced, under the next request.
+    if (key === PROBE_KEY) amend(command, ({ headers }) => ({ headers: { ...headers, connection: "close" } }));
     try {
       const { ETag } = await this.#client.send(command, { abortSignal: attempt.signal });
       if (ETag === undefined) throw badAnswer(this.#address.url, "it gives no ETag");

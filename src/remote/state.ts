@@ -63,7 +63,8 @@ export async function checkConditions(link: Link, { thorough = false } = {}): Pr
   const isRefused = async (etag: string | null): Promise<boolean> =>
     (await link.put(PROBE_KEY, PROBE, etag)) === undefined;
   if (thorough || !(await isRefused(WRONG_ETAG))) {
-    await link.put(PROBE_KEY, PROBE);
+    // Whatever its answer, the key then exists.
+    await isRefused(null);
     if (!((await isRefused(null)) && (await isRefused(WRONG_ETAG)))) {
       await link.remove([PROBE_KEY]);
       throw noConditionalWrites(site.url);

@@ -57,7 +57,11 @@ export async function startProxy(minio) {
     log.push(entry);
     const forward = async () => {
       const [answer] = await once(request({ hostname, port, method, path, headers, agent }).end(body), "response");
-      return { status: answer.statusCode, headers: answer.headers, body: await buffer(answer) };
+      const { socket, statusCode: status } = answer;
+      const whole = await buffer(answer);
+      // MinIO is about to drop it.
+      if (status === 412) socket.destroy();
+      return { status, headers: answer.headers, body: whole };
     };
     const rule = rules.find((each) => each.times > 0 && each.pattern.test(line) && each.skip-- <= 0);
     if (rule) rule.times--;
