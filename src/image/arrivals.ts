@@ -1,5 +1,5 @@
 import { toByteString } from "../encoding/bytes.js";
-import { throwIfAborted } from "../errors.js";
+import { corrupt, throwIfAborted } from "../errors.js";
 import type { Marks } from "../gc/mark.js";
 import { type Extent, wrongLength } from "../layers/content.js";
 import type { FrameContents } from "../objects/frame.js";
@@ -48,7 +48,13 @@ export class Arrivals implements ObjectSource {
 
   /** Notes what came, and where the part of it went that the store lacked. */
   add(came: readonly FrameContents[], written: readonly WrittenFrame[]): void {
-    for (const frame of came) eachObject(frame, (hash, _slot, size) => this.#sizes.set(hash, size));
+    for (const frame of came) {
+      eachObject(frame, (hash, _slot, size) => {
+        // Repeats compress to nothing and count against no quota, yet each would take memory.
+        if (this.#sizes.get(hash) !== undefined) throw corrupt("it holds an object twice");
+        this.#sizes.set(hash, size);
+      });
+    }
     for (const frame of written) {
       const first = SLOTS * (this.#frames.push(frame) - 1);
       eachObject(frame, (hash, slot) => this.#places.set(hash, first + slot));
