@@ -14,6 +14,7 @@ const MAX_NAMES = 3;
 
 interface TreeFlags {
   all?: boolean;
+  remote?: string;
   label?: Pairs;
   takenBy?: string;
   since?: Date;
@@ -38,20 +39,21 @@ function selection(word: string, workspaces: string[], here: string | undefined)
   ];
 }
 
-function notes(node: TreeNode, here: string | undefined): string {
+/** `pin` is what the source calls a name that points at a snapshot. */
+function notes(node: TreeNode, here: string | undefined, pin: string): string {
   const description = [...(node.description ?? "")];
   if (description.length > MAX_DESCRIPTION) description.splice(MAX_DESCRIPTION - 1, description.length, "…");
   const parts = [
     ...selection("active", node.activeIn, here),
     ...selection("default", node.defaultIn, here),
-    node.templates.length > 0 ? style.cyan(`[template ${names(node.templates)}]`) : "",
+    node.templates.length > 0 ? style.cyan(`[${pin} ${names(node.templates)}]`) : "",
     style.dim(shownPairs(node.labels)),
     description.length > 0 ? quoted(description.join("")) : "",
   ];
   return parts.filter(Boolean).join(" ");
 }
 
-function cells({ node, lines }: GraphRow, here: string | undefined): string[] {
+function cells({ node, lines }: GraphRow, here: string | undefined, pin: string): string[] {
   const { added, modified, deleted } = node.stats;
   const isActive = here === undefined ? node.activeIn.length > 0 : node.activeIn.includes(here);
   const name = node.name === null ? "" : ` ${shown(node.name)}`;
@@ -68,11 +70,12 @@ function cells({ node, lines }: GraphRow, here: string | undefined): string[] {
     style.dim(localTime(node.createdAt)),
     bytes(node.stats.bytes + node.stats.stateBytes),
     layer.filter(Boolean).join(" "),
-    notes(node, here),
+    notes(node, here, pin),
   ];
 }
 
-async function tree(session: Session, { all, label: labels, takenBy, since, until }: TreeFlags): Promise<void> {
+async function tree(session: Session, flags: TreeFlags): Promise<void> {
+  const { all, label: labels, takenBy, since, until } = flags;
   const { out } = session;
   const { snapshots, workspace } = await session.source();
   const here = await workspace?.info();
@@ -89,12 +92,17 @@ async function tree(session: Session, { all, label: labels, takenBy, since, unti
   const isShown = ({ id }: TreeNode): boolean => matching?.has(id) ?? true;
   if (out.wantsJson) return out.jsonArray(related.filter(isShown));
 
+  const pin = flags.remote === undefined ? "template" : "tag";
   const rows = drawForest(related, isShown).flatMap((row, index) =>
-    row.isRoot && index > 0 ? [[], cells(row, here?.name)] : [cells(row, here?.name)],
+    row.isRoot && index > 0 ? [[], cells(row, here?.name, pin)] : [cells(row, here?.name, pin)],
   );
   await out.lines(table(rows, [2]));
   if (rows.length === 0)
-    out.line(isFiltered ? "No snapshot matches." : 'No snapshots yet. "varve snapshot" takes one.');
+    out.line(
+      isFiltered
+        ? "No snapshot matches."
+        : `No snapshots yet. ${flags.remote ? '"varve push" sends' : '"varve snapshot" takes'} one.`,
+    );
   const hidden = forest.length - related.length;
   if (hidden > 0) out.line(style.dim(`\n--all adds ${counted(hidden, "snapshot")} of unrelated workspaces.`));
 }
