@@ -80,8 +80,13 @@ export async function findProblems(storage: Storage, options: VerifyOptions): Pr
   if (faults.length > 0) return faults.map(storeProblem);
   // Before the survey, which then covers every pack that they need.
   const subjects = await allSubjects(storage);
-  const survey = await Survey.take(storage, new PackReports(storage, options), options);
-  const damaged = await findDamaged(storage, subjects, options.signal, survey.lost);
+  // The trees are walked while the workers read the packs, and once more only if those turn out damaged.
+  const surveying = Survey.take(storage, new PackReports(storage, options), options);
+  const walking = findDamaged(storage, subjects, options.signal);
+  await Promise.allSettled([surveying, walking]);
+  const survey = await surveying;
+  const isClean = survey.damagedPacks.size === 0 && survey.wrongRows === 0;
+  const damaged = await (isClean ? walking : findDamaged(storage, subjects, options.signal, survey.lost));
   const problems = [...damaged.values()].flat();
   // Damage that affects nothing yet still counts, since the next snapshot could deduplicate against it.
   const others = [...survey.damagedPacks.values()]
