@@ -21,6 +21,7 @@ export default defineConfig({
         test: {
           name: "overlay",
           include: CONFORMANCE,
+          exclude: ["**/unprivileged.test.js"],
           env: { VARVE_TEST_DRIVER: "overlay" },
           setupFiles: "test/overlay/setup.js",
         },

@@ -5,6 +5,7 @@ import { cycles, eventLoop, manyAtOnce, memoryImage } from "./host.js";
 import { cat, exportImage, importImage, thin } from "./images.js";
 import { insert, largeFile } from "./large-files.js";
 import { overlay } from "./overlay.js";
+import { remote, remoteCrowd } from "./remote.js";
 import { verifyAll } from "./verify.js";
 import { firstSnapshot, fork, revert, snapshot } from "./workspace.js";
 
@@ -22,6 +23,7 @@ export const ON_EACH_CORPUS = {
   "event-loop": eventLoop,
   overlay,
   thin,
+  remote,
   snapshot,
   revert,
   merge,
@@ -37,6 +39,7 @@ export const ONCE = {
   "large-file": largeFile,
   "at-once": manyAtOnce,
   cycles,
+  "remote-crowd": remoteCrowd,
   "memory-image": memoryImage,
 };
 
@@ -51,6 +54,7 @@ export const FULL_SCALE = {
   cycles: 5000,
   memoryBytes: GiB,
   dirtyBytes: GiB,
+  remoteSnapshots: 2000,
 };
 export const QUICK_SCALE = {
   insertBytes: 16 * MiB,
@@ -63,4 +67,5 @@ export const QUICK_SCALE = {
   cycles: 50,
   memoryBytes: 32 * MiB,
   dirtyBytes: MiB,
+  remoteSnapshots: 40,
 };

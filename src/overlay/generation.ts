@@ -18,6 +18,7 @@ import type { ByteString } from "../encoding/bytes.js";
 import { failure, quote } from "../errors.js";
 import { unlessMissing } from "../platform/disk.js";
 import { using } from "../platform/files.js";
+import type { Context } from "../storage/context.js";
 import { homeOf, type Layout, newId } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
 import { type Marks, unsupported } from "./host.js";
@@ -99,20 +100,19 @@ export class NewGeneration {
     }
   }
 
-  /** Gives it the mode, owner and xattrs of `model`, which the mount's root will show, and makes it durable. */
-  async finish(model: string): Promise<void> {
-    const { files } = this.#storage.context;
-    const metadata = using(files.openDirectory(model), (directory) => metadataOf(directory, directory.stat()));
-    const xattrs = metadata.xattrs.filter(([name]) => !name.startsWith(this.mounting.marks));
-    using(files.openDirectory(this.upper.path), (upper) =>
-      setMetadata(upper, { ...metadata, xattrs }, { isNew: false, keepTime: true }),
-    );
-    await this.unsynced.sync();
-  }
-
   async discard(): Promise<void> {
     await erase(this.#storage, this.#root);
   }
+}
+
+/** Gives an upper directory the mode, owner and xattrs of another directory. The mount's root will show them. */
+export function dressLike({ files }: Context, upper: string, model: string, marks: Marks): void {
+  const metadata = using(files.openDirectory(model), (directory) => metadataOf(directory, directory.stat()));
+  const xattrs = metadata.xattrs.filter(([name]) => !name.startsWith(marks));
+  using(files.openDirectory(upper), (directory) => {
+    const own = directory.xattrs().filter(([name]) => name.startsWith(marks));
+    setMetadata(directory, { ...metadata, xattrs: [...xattrs, ...own] }, { isNew: false, keepTime: true });
+  });
 }
 
 /** The directories of a workspace's generations other than the given one. */

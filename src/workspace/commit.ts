@@ -35,7 +35,7 @@ function checkSnapshotsExist({ snapshots }: Catalog, row: Partial<WorkspaceRow>)
 }
 
 /** Names are unique, and no workspace lies in another, which would capture and revert its files. */
-function checkRoom({ workspaces }: Catalog, { id, name, path, managed }: Omit<WorkspaceRow, "key">): void {
+export function checkRoom({ workspaces }: Catalog, { id, name, path, managed }: Omit<WorkspaceRow, "key">): void {
   const namesake = workspaces.find(name);
   if (namesake && namesake.id !== id) {
     const message = `There is a workspace named ${quote(name)} already, at ${quote(namesake.path)}. Choose another name.`;

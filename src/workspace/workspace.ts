@@ -14,7 +14,7 @@ import { CHANGES_OPTIONS } from "../tree/forest.js";
 import { resolveRef, resolveWorkspace, workspaceNotFound } from "../tree/refs.js";
 import { liveRuns } from "../tree/status.js";
 import { asWriter, inTurn, isInHook, WriterLease, withTracedHooks } from "../tree/writer.js";
-import { commit } from "./commit.js";
+import { checkRoom, commit } from "./commit.js";
 import { forkWorkspace } from "./create.js";
 import { driverOf } from "./drivers/index.js";
 import { liveChanges, resolveLive } from "./inspect.js";
@@ -119,6 +119,7 @@ export class WorkspaceHandle implements Api.Workspace {
         const drop = row.settings.autoDelete === null ? endedRuns(storage, row).ended : [];
         const change = { id: row.id, patch, runs: { drop } };
         if (path === row.path) return this.#describe(await commit(storage, change));
+        checkRoom(storage.catalog, { ...row, ...patch });
         await driver.move(storage, row, path);
         // At the new path or, if that is refused, at the old one.
         return this.#describe(await commit(storage, change).finally(() => driver.attach(storage, this.#row())));

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { AGENT_EXCLUDES } from "varve";
 import { describe, expect, test } from "vitest";
 import { readSnapshot, texts } from "../support/disk.js";
-import { refusal, sandbox, summary, write } from "../support/sandbox.js";
+import { directoryOnly, refusal, sandbox, summary, write } from "../support/sandbox.js";
 import { asUser, userSandbox } from "../support/user.js";
 import { MiB, nextTick } from "./specimens.js";
 
@@ -48,7 +48,8 @@ test("a change of rules takes effect although no file has changed", async () => 
   expect(await savedPaths(box)).toEqual(["d/a"]);
 });
 
-test("what is excluded need not be readable", async () => {
+test("what is excluded need not be readable", async (context) => {
+  directoryOnly(context);
   const box = await userSandbox({ a: "", "private/x": "" }, { exclude: ["private"] });
   fs.chmodSync(join(box.ws.path, "private"), 0);
   expect(await asUser(() => savedPaths(box))).toEqual(["a"]);

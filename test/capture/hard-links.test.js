@@ -1,8 +1,9 @@
+import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { readDisk, readSnapshot, texts } from "../support/disk.js";
-import { sandbox, write } from "../support/sandbox.js";
+import { directoryOnly, sandbox, write } from "../support/sandbox.js";
 import { nextTick } from "./specimens.js";
 
 /** A workspace in which a/1, m/2 and z/3 are one file. */
@@ -22,7 +23,7 @@ test.for([
   ["adding a new first name", (at) => fs.linkSync(at("z/3"), at("0"))],
   ["adding a name in a new directory", (at) => [fs.mkdirSync(at("n")), fs.linkSync(at("z/3"), at("n/4"))]],
   ["renaming the first name's directory", (at) => fs.renameSync(at("a"), at("y"))],
-  ["moving the first name's directory out", (at) => fs.renameSync(at("a"), at("../outside"))],
+  ["moving the first name's directory out", (at) => execFileSync("mv", [at("a"), at("../outside")])],
   [
     "replacing one name by a copy",
     (at) => [fs.rmSync(at("m/2")), fs.cpSync(at("a/1"), at("m/2"), { preserveTimestamps: true })],
@@ -41,7 +42,8 @@ test.for([
   }
 });
 
-test("names that are excluded or outside do not count", async () => {
+test("names that are excluded or outside do not count", async (context) => {
+  directoryOnly(context);
   const { root, store, ws, at } = await linked({ exclude: ["a", "m"] });
   fs.linkSync(at("z/3"), join(root, "outside"));
   const { "z/3": entry } = await readSnapshot(store, (await ws.snapshot()).id);
@@ -58,7 +60,8 @@ test("reverting one name leaves the edit in the others", async () => {
   expect(await readSnapshot(store, (await ws.snapshot()).id)).toEqual(readDisk(ws.path));
 });
 
-test("a write to a file while a revert gives it another name is seen under both", async () => {
+test("a write to a file while a revert gives it another name is seen under both", async (context) => {
+  directoryOnly(context);
   const { store, ws, at } = await linked();
   write(ws.path, { "m/other": "text" });
   const saved = await ws.snapshot();

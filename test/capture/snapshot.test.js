@@ -6,7 +6,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { noise } from "../support/bytes.js";
 import { readDisk, readInodes, readSnapshot, texts } from "../support/disk.js";
 import { mountBind, mountTmpfs } from "../support/mounts.js";
-import { open, refusal, sandbox, scratch, summary, write } from "../support/sandbox.js";
+import { directoryOnly, lose, open, refusal, sandbox, scratch, summary, write } from "../support/sandbox.js";
 import { asUser, userSandbox } from "../support/user.js";
 import { MiB, manyFiles } from "./specimens.js";
 
@@ -39,7 +39,7 @@ test("an empty workspace is refused, unless that is allowed or it has an active 
 test.for(["path", "statePath"])("a missing %s is an error, not a deletion of everything", async (which) => {
   const { ws } = await sandbox({ a: "1" });
   const saved = await ws.snapshot();
-  fs.rmSync(ws[which], { recursive: true });
+  lose(ws, which);
   expect((await refusal(ws.snapshot(), "IO")).details).toMatchObject({ path: ws[which], errno: "ENOENT" });
   expect((await ws.info()).active).toBe(saved.id);
 });
@@ -48,7 +48,8 @@ test.for([
   ["file", "d/secret", 0],
   ["directory", "d", 0],
   ["directory that only lists", "d", 0o400],
-])("an unreadable %s fails the snapshot by name", async ([, path, mode]) => {
+])("an unreadable %s fails the snapshot by name", async ([, path, mode], context) => {
+  directoryOnly(context);
   const { store, ws } = await userSandbox({ f: "old" });
   await asUser(async () => {
     const first = await ws.snapshot();
@@ -81,7 +82,8 @@ describe("what is skipped", () => {
     expect(readDisk(ws.path)).toEqual({ sub: expect.anything(), "sub/socket": socket });
   });
 
-  test("is the store inside the workspace, which a revert to empty spares", async () => {
+  test("is the store inside the workspace, which a revert to empty spares", async (context) => {
+    directoryOnly(context);
     const path = scratch();
     const store = await open(join(path, "deep/store"));
     const ws = await store.workspaces.create({ path });
@@ -198,7 +200,7 @@ describe("freeze and thaw", () => {
 
   test.for([
     ["freeze fails", "ABORTED", () => Promise.reject(new Error("no"))],
-    ["reading fails", "IO", (ws) => fs.rmSync(ws.path, { recursive: true })],
+    ["reading fails", "IO", (ws) => lose(ws)],
   ])("thaw runs when %s", async ([, code, freeze]) => {
     const { store, ws } = await sandbox({ a: "1" });
     let thawed = 0;

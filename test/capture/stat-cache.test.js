@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { readDisk, readSnapshot, setXattr, texts } from "../support/disk.js";
 import { mountImage } from "../support/mounts.js";
-import { collect, open, sandbox, summary, write } from "../support/sandbox.js";
+import { collect, DRIVER, open, sandbox, summary, write } from "../support/sandbox.js";
 import { manyFiles, nextTick, setMtime } from "./specimens.js";
 
 /** How many bytes a call sets out to read from files. */
@@ -33,7 +33,7 @@ describe("a file is not read again", () => {
   });
 
   test("after a revert that left it alone", async () => {
-    const { root, ws } = await sandbox({ ...manyFiles(200), "d0/edited": "1" });
+    const { root, ws } = await sandbox({ ...manyFiles(300), "d0/edited": "1" });
     await nextTick(root);
     const first = await ws.snapshot();
     write(ws.path, { "d0/edited": "22" });
@@ -105,8 +105,9 @@ test("records that name what gc has taken only cost a reading", async () => {
 describe("where timestamps are whole seconds", () => {
   /** Repeats `scenario` until all its writes to `d/f` have fallen within one second, so that no stat can tell. */
   async function withinOneTick(context, scenario) {
-    const mount = mountImage(context, "ext4", ["-I", "128"], { megabytes: 16 });
-    const { store } = await sandbox();
+    const mount = mountImage(context, "ext4", ["-I", "128"], { megabytes: 64 });
+    // An overlay's files lie in the store.
+    const store = DRIVER === "overlay" ? await open(join(mount, "store")) : (await sandbox()).store;
     await vi.waitUntil(
       async () => {
         const ws = await store.workspaces.create({ path: fs.mkdtempSync(join(mount, "ws")) });

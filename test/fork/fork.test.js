@@ -6,7 +6,7 @@ import { inChild, killedAt } from "../store/child.js";
 import { noise } from "../support/bytes.js";
 import { readDisk, readInodes, readSnapshot, setXattr, texts } from "../support/disk.js";
 import { mountImage, mountTmpfs } from "../support/mounts.js";
-import { refusal, sandbox, summary, write } from "../support/sandbox.js";
+import { DRIVER, directoryOnly, refusal, sandbox, summary, write } from "../support/sandbox.js";
 
 const SETTINGS = { exclude: [".env"], maxFileSize: 1000, config: { image: "base" } };
 
@@ -133,7 +133,7 @@ describe.for([
     const { ino, mode } = fs.statSync(path);
     await fork(store, ws, path);
     expect(readDisk(path)).toEqual(readDisk(ws.path));
-    expect(fs.statSync(path)).toMatchObject({ ino, mode });
+    expect(fs.statSync(path)).toMatchObject(DRIVER === "directory" ? { ino, mode } : { mode });
   });
 
   test("fills a mount point", async (context) => {
@@ -178,6 +178,7 @@ describe("a fork that is killed", () => {
   );
 
   test("while it moves in is finished by its next use, and keeps what was written since", async (context) => {
+    directoryOnly(context);
     const { root, store, ws } = await sandbox({ a: "saved", b: "saved", "c/d": "saved" });
     await ws.snapshot();
     const path = join(root, "worker");

@@ -2,7 +2,7 @@ import { rmSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { readDisk, readInodes, readSnapshot, texts } from "../support/disk.js";
 import { host } from "../support/processes.js";
-import { refusal, sandbox, write } from "../support/sandbox.js";
+import { lose, refusal, sandbox, write } from "../support/sandbox.js";
 
 async function withState(settings) {
   const made = await sandbox({ "d/f": "file" }, settings);
@@ -29,7 +29,7 @@ describe("pause", () => {
       const other = await host(store.path);
       await other.run(async ({ store }) => (await store.workspaces.get("main")).pause());
       await other.kill();
-      for (const key of lost) rmSync(ws[key], { recursive: true });
+      for (const key of lost) lose(ws, key);
       await store.gc({ thorough: true });
       expect((await ws.pause()).status).toBe("paused");
       expect((await ws.resume()).status).toBe("stopped");
@@ -41,7 +41,7 @@ describe("pause", () => {
     const { store, ws, files, state } = await withState();
     await refusal(ws.snapshot({ fromPause: true }), "INVALID_ARGUMENT");
     await ws.pause();
-    rmSync(ws.path, { recursive: true });
+    lose(ws);
     const { id } = await ws.snapshot({ fromPause: true });
     expect(await ws.info()).toMatchObject({ status: "paused", active: id });
     const moved = await store.workspaces.create({ from: id });

@@ -1,9 +1,9 @@
-import { existsSync, readdirSync, renameSync, rmSync } from "node:fs";
+import { existsSync, readdirSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { readDisk, readSnapshot, texts } from "../support/disk.js";
 import { host } from "../support/processes.js";
-import { open, refusal, sandbox, summary, write } from "../support/sandbox.js";
+import { directoryOnly, lose, open, refusal, sandbox, summary, write } from "../support/sandbox.js";
 import { draw, grow } from "../tree/drawing.js";
 
 describe("settings", () => {
@@ -42,20 +42,24 @@ describe("settings", () => {
     expect(await ws.info()).toEqual(before);
   });
 
-  test.for(["caller", "store"])("a directory that the %s chose is followed after a move", async (chooser) => {
-    const { root, store, ws: named } = await sandbox();
-    const ws = chooser === "store" ? await store.workspaces.create() : named;
-    write(ws.path, { f: "1" });
-    await ws.snapshot();
-    const path = join(root, "moved");
-    renameSync(ws.path, path);
-    await refusal(ws.snapshot(), "IO");
-    await ws.update({ path });
-    expect(await summary(ws.changes())).toEqual([]);
-    expect((await store.workspaces.find(join(path, "f"))).id).toBe(ws.id);
-    expect((await store.workspaces.destroy(ws.id)).deletedFiles).toBe(false);
-    expect(texts(readDisk(path))).toEqual({ f: "1" });
-  });
+  test.for(["caller", "store"])(
+    "a directory that the %s chose is followed after a move",
+    async (chooser, context) => {
+      directoryOnly(context);
+      const { root, store, ws: named } = await sandbox();
+      const ws = chooser === "store" ? await store.workspaces.create() : named;
+      write(ws.path, { f: "1" });
+      await ws.snapshot();
+      const path = join(root, "moved");
+      renameSync(ws.path, path);
+      await refusal(ws.snapshot(), "IO");
+      await ws.update({ path });
+      expect(await summary(ws.changes())).toEqual([]);
+      expect((await store.workspaces.find(join(path, "f"))).id).toBe(ws.id);
+      expect((await store.workspaces.destroy(ws.id)).deletedFiles).toBe(false);
+      expect(texts(readDisk(path))).toEqual({ f: "1" });
+    },
+  );
 });
 
 describe("destroy", () => {
@@ -107,7 +111,7 @@ describe("destroy", () => {
   test("a workspace whose directory is gone can be destroyed", async () => {
     const { store, ws } = await sandbox({ f: "1" });
     await ws.snapshot();
-    rmSync(ws.path, { recursive: true });
+    lose(ws);
     await store.workspaces.destroy("main", { deleteFiles: true });
     expect(await store.workspaces.list()).toEqual([]);
   });

@@ -144,7 +144,9 @@ test("it follows a directory above it that is renamed, and moves to another path
   renameSync(join(root, "old"), join(root, "new"));
   await refusal(ws.snapshot(), "IO");
   await ws.update({ path: join(root, "new/ws") });
-  await refusal(ws.update({ path: join(root, "main") }), "INVALID_ARGUMENT");
+  write(root, { "taken/file": "" });
+  await refusal(ws.update({ path: join(root, "taken") }), "INVALID_ARGUMENT");
+  mkdirSync(join(root, "third"));
   await ws.update({ path: join(root, "third") });
   expect(readDisk(join(root, "third"))).toEqual(shown);
   expect(mountsIn(join(root, "new"))).toEqual([]);

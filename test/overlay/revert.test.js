@@ -112,6 +112,18 @@ test.for(["a run", "a process that no run declares"])(
   },
 );
 
+test("after a long set-up it is reverted in place, until a fork has cached the target", async (context) => {
+  const { ws, fork } = await forked(context, TREE);
+  sh(ws.path, "for f in $(seq 300); do : > docs/$f; done");
+  const [{ id }, saved, mount] = [await ws.snapshot(), readDisk(ws.path), mountOf(ws)];
+  for (const isCached of [false, true]) {
+    if (isCached) await fork(id);
+    sh(ws.path, "echo edited > src/a");
+    await ws.revert(id);
+    expect([mountOf(ws) !== mount, readDisk(ws.path)]).toEqual([isCached, saved]);
+  }
+});
+
 test("a mount that turns busy at the last moment is reverted in place, with one undo point", async (context) => {
   const { store, base, ws } = await forked(context, TREE);
   sh(ws.path, WORK);

@@ -5,7 +5,7 @@ import { describe, expect, test } from "vitest";
 import { nextTick } from "../capture/specimens.js";
 import { inChild, killedAt } from "../store/child.js";
 import { readDisk, readSnapshot, texts } from "../support/disk.js";
-import { refusal, sandbox, write } from "../support/sandbox.js";
+import { DRIVER, refusal, sandbox, write } from "../support/sandbox.js";
 
 const REVERT = 'await ws.revert("target");';
 const both = (ws) => [readDisk(ws.path), readDisk(ws.statePath)];
@@ -19,6 +19,8 @@ async function beforeRevert() {
   fs.rmSync(join(ws.path, "gone"), { recursive: true });
   write(ws.path, { a: "work", "d/b": "work", "new/e": "work" });
   write(ws.statePath, { memory: "work" });
+  // These tests are of renames, by which an overlay is reverted only while it runs.
+  if (DRIVER === "overlay") await ws.start();
   return { store, ws, target, id, active, work: both(ws) };
 }
 
@@ -100,6 +102,7 @@ describe("a revert that is killed", () => {
     const { store, ws } = await sandbox({ a: "saved", "data/x": "saved" }, { ignoreFile: "rules" });
     await ws.snapshot({ name: "target" });
     write(ws.path, { a: "edited", rules: "data/", "data/x": "precious", "data/y": "precious" });
+    await ws.start();
     expect(await killedAt(context, ["renameat2", 2], store, REVERT)).toBe("killed");
     await ws.info();
     expect(texts(readDisk(ws.path))).toEqual({ a: "saved", "data/x": "precious", "data/y": "precious" });

@@ -6,7 +6,7 @@ import { KiB, MiB, manyFiles } from "../capture/specimens.js";
 import { noise } from "../support/bytes.js";
 import { readDisk, readSnapshot, texts } from "../support/disk.js";
 import { mountCaseFolding, mountImage, mountTmpfs, remount } from "../support/mounts.js";
-import { open, refusal, sandbox, write } from "../support/sandbox.js";
+import { directoryOnly, lose, open, refusal, sandbox, write } from "../support/sandbox.js";
 
 /** Expects `call` to fail and to leave no trace in the workspace or in the store's lists. */
 async function failsCleanly({ store, ws }, call, code) {
@@ -34,6 +34,7 @@ async function movedOn(settings) {
 
 describe("a full disk", () => {
   test("under the workspace fails a revert or fork cleanly, until there is room", async (context) => {
+    directoryOnly(context);
     const mount = mountTmpfs(context);
     const box = await movedOn({ path: join(mount, "ws") });
     const fork = () => box.store.workspaces.create({ from: box.saved, path: join(mount, "deep/fork") });
@@ -48,6 +49,7 @@ describe("a full disk", () => {
   });
 
   test("under the store fails a snapshot, and a revert that could keep no undo point", async (context) => {
+    directoryOnly(context);
     const mount = mountTmpfs(context, { size: "2m" });
     const store = await open(join(mount, "store"));
     const ws = await store.workspaces.create({ path: join((await sandbox()).root, "ws") });
@@ -99,7 +101,7 @@ test("a swap that is refused in the state takes back that of the files", async (
 
 test("a failed revert does not turn a lost directory into an empty one", async () => {
   const { ws, saved } = await movedOn();
-  fs.rmSync(ws.path, { recursive: true });
+  lose(ws);
   await refusal(ws.revert(saved, { freeze: () => Promise.reject(new Error("no")) }), "ABORTED");
   expect((await refusal(ws.snapshot(), "IO")).details.reason).toBe("missing-directory");
 });
@@ -138,6 +140,7 @@ describe("on a filesystem that folds case", () => {
     [{ "d/É": "1", "d/é": "2" }, ["d/É", "d/é"]],
     [{ "Src/a": "1", "src/b": "2" }, ["Src", "src"]],
   ])("%j is refused, naming both", async ([files, paths], context) => {
+    directoryOnly(context);
     const mount = mountCaseFolding(context);
     const { store, ws: source } = await sandbox(files);
     const from = (await source.snapshot()).id;

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { manyFiles } from "../capture/specimens.js";
 import { readDisk, readInodes, readSnapshot, texts } from "../support/disk.js";
-import { refusal, sandbox, summary, write } from "../support/sandbox.js";
+import { directoryOnly, lose, refusal, sandbox, summary, write } from "../support/sandbox.js";
 
 const listed = ({ changes }) => changes.map(({ kind, area, path }) => `${kind} ${area}:${path}`);
 
@@ -59,7 +59,7 @@ test("a name that only another project has is not found", async () => {
 test("a directory that is lost is rebuilt", async () => {
   const { ws } = await sandbox({ "d/a": "1" });
   const [original, saved] = [readDisk(ws.path), await ws.snapshot()];
-  for (const path of [ws.path, ws.statePath]) fs.rmSync(path, { recursive: true });
+  for (const which of ["path", "statePath"]) lose(ws, which);
   await ws.revert(saved.id);
   expect([readDisk(ws.path), readDisk(ws.statePath)]).toEqual([original, {}]);
 });
@@ -96,7 +96,8 @@ describe.for([undefined, ["d/f"]])("with paths %j, nothing is written through", 
     ["a symlink in place of a directory", "d", (outside, at) => fs.symlinkSync(outside, at)],
     ["a symlink in place of a file", "d/f", (outside, at) => fs.symlinkSync(join(outside, "f"), at)],
     ["a hard link", "d/f", (outside, at) => fs.linkSync(join(outside, "f"), at)],
-  ])("%s", async ([, path, link]) => {
+  ])("%s", async ([what, path, link], context) => {
+    if (what === "a hard link") directoryOnly(context);
     const { root, ws } = await sandbox({ "d/f": "saved" });
     const [original, saved] = [readDisk(ws.path), await ws.snapshot()];
     write(root, { "outside/f": "not ours" });

@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { openStore, VarveError } from "varve";
@@ -60,6 +60,15 @@ export async function sandbox(files = {}, { store: storeOptions, ...settings } =
   const ws = await store.workspaces.create({ name: "main", path: join(root, "main"), ...settings });
   write(ws.path, files);
   return { root, store, ws };
+}
+
+/** Deletes a workspace's `path` or `statePath`, wherever its driver keeps the files. */
+export function lose(ws, which = "path") {
+  if (mountsIn(ws[which]).length > 0) {
+    execFileSync("umount", [ws[which]]);
+    rmSync(join(dirname(ws.statePath), "mounts"), { recursive: true });
+  }
+  rmSync(ws[which], { recursive: true });
 }
 
 export async function collect(iterable) {

@@ -1,8 +1,7 @@
-import { renameSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { readInodes, readSnapshot, texts } from "../support/disk.js";
 import { host } from "../support/processes.js";
-import { open, refusal, summary, write } from "../support/sandbox.js";
+import { lose, open, refusal, summary, write } from "../support/sandbox.js";
 import { draw, grow, readEverything } from "./drawing.js";
 
 describe("outcomes", () => {
@@ -81,7 +80,7 @@ describe("outcomes", () => {
   test("nothing is merged into a workspace whose directory is missing", async () => {
     const { store, ws } = await grow("a");
     await ws.revert("a");
-    renameSync(ws.path, `${ws.path}.moved`);
+    lose(ws);
     expect((await refusal(store.snapshots.remove("a"), "IO")).details.path).toBe(ws.path);
     expect(await draw(store)).toBe("a");
   });

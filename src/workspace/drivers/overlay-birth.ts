@@ -1,18 +1,19 @@
 /** How an overlay workspace begins: over a snapshot's cached layer, as a copy of another, or from a directory's files. */
 import { mkdir, readdir } from "node:fs/promises";
 import type { LongCall } from "../../api/common.js";
-import { findPlace, type Place, placeOf } from "../../capture/place.js";
+import { findPlace, placeOf } from "../../capture/place.js";
 import type { WorkspaceRow } from "../../catalog/workspaces.js";
 import { copyChanges } from "../../checkout/copy.js";
 import type { StageOutput } from "../../checkout/stage-tasks.js";
 import { moveEntries } from "../../checkout/staging.js";
 import { quote } from "../../errors.js";
 import { type HeldLayer, holdLayer } from "../../overlay/cache.js";
-import { checkFileSystem, NewGeneration } from "../../overlay/generation.js";
+import { checkFileSystem, dressLike, NewGeneration } from "../../overlay/generation.js";
 import { checkMarks, marksHere, unsupported } from "../../overlay/host.js";
 import { shortfallsOf, treeIn } from "../../overlay/layer.js";
-import { isMounted, type Mountable, mount, unmountAny, upperOf } from "../../overlay/mount.js";
+import { checkVacant, isMounted, type Mountable, mount, unmountAny, upperOf } from "../../overlay/mount.js";
 import { narrowTo } from "../../overlay/survey.js";
+import { unlessMissing } from "../../platform/disk.js";
 import { mountsBelow } from "../../platform/mounts.js";
 import type { Storage } from "../../storage/storage.js";
 import { commit } from "../commit.js";
@@ -21,7 +22,7 @@ import { holdLayerOf } from "./lineage.js";
 
 /** Whether a directory has files, which can then be renamed into an upper directory. */
 async function isAdoptable({ context, layout }: Storage, path: string): Promise<boolean> {
-  if ((await readdir(path)).every((name) => name === "lost+found")) return false;
+  if (((await unlessMissing(readdir(path))) ?? []).every((name) => name === "lost+found")) return false;
   const mounts = mountsBelow(path);
   const isApart = placeOf(context, path).device !== placeOf(context, layout.root).device;
   if (!isApart && mounts.length === 0 && !layout.root.startsWith(`${path}/`)) return true;
@@ -65,7 +66,6 @@ export async function prepareOverlay(
 ): Promise<Prepared> {
   const { snapshot, original } = seed;
   await checkFileSystem(storage, row.id, marksHere(storage.context));
-  await mkdir(row.path, { recursive: true });
   const adopts = !snapshot && !original && (await isAdoptable(storage, row.path));
   const { layer, release } = await holdFirstLayer(storage, seed, call);
   try {
@@ -73,7 +73,7 @@ export async function prepareOverlay(
     const staged = original
       ? await copyUpper(storage, original, generation, call)
       : { records: [], shortfalls: await shortfallsOf(storage.layout, layer) };
-    await generation.finish(row.path);
+    await generation.unsynced.sync();
     const patch = { mounting: generation.mounting, journal: { kind: "land", staging: null, adopts } } as const;
     return { ...staged, patch, isUnsynced: original !== undefined, release };
   } catch (error) {
@@ -90,11 +90,14 @@ export async function landOverlay(storage: Storage, row: WorkspaceRow & Mountabl
   const { context, options } = storage;
   if (isMounted(context, row)) return;
   await mkdir(row.path, { recursive: true });
+  dressLike(context, upperOf(storage, row), row.path, row.mounting.marks);
   if (adopts(row)) {
     const upper = placeOf(context, upperOf(storage, row));
     await moveEntries(storage, placeOf(context, row.path), upper);
     await Promise.all([row.path, upper.path].map((path) => options.disk.syncDirectory(path)));
   }
+  // A crash may have left the directory open to writers for long.
+  await checkVacant(row.path);
   await mount(storage, row, false);
 }
 
@@ -103,7 +106,7 @@ export async function abandonOverlay(storage: Storage, row: WorkspaceRow): Promi
   const { context, options } = storage;
   if (!row.mounting) return;
   await unmountAny(storage, row as Mountable);
-  const upper: Place | undefined = findPlace(context, upperOf(storage, row as Mountable));
+  const upper = findPlace(context, upperOf(storage, row as Mountable));
   if (upper && adopts(row)) {
     const left = await moveEntries(storage, upper, placeOf(context, row.path));
     if (left > 0)

@@ -11,7 +11,7 @@ import { clearStaging, createStaging } from "../../checkout/staging.js";
 import { ROOT } from "../../encoding/paths.js";
 import { quote, VarveError } from "../../errors.js";
 import { EMPTY_TREE } from "../../layers/entry.js";
-import { NewGeneration, otherGenerations, pathsOf } from "../../overlay/generation.js";
+import { dressLike, NewGeneration, otherGenerations, pathsOf } from "../../overlay/generation.js";
 import { marksHere } from "../../overlay/host.js";
 import {
   checkVacant,
@@ -91,7 +91,7 @@ export const overlayDriver: Driver = {
   async move(storage, row, path) {
     // The mount has come along if a directory above it was renamed.
     if (isMounted(storage.context, { ...(row as Row), path })) return;
-    if (findPlace(storage.context, path)) await checkVacant(path);
+    await checkVacant(placeOf(storage.context, path).path);
     await unmountAny(storage, row as Row);
   },
   leftovers: async (storage, row) =>
@@ -120,7 +120,9 @@ export const overlayDriver: Driver = {
     );
     try {
       const generation = await NewGeneration.create(storage, row.id, layer);
-      await generation.finish(findPlace(storage.context, row.path)?.path ?? generation.upper.path);
+      if (findPlace(storage.context, row.path))
+        dressLike(storage.context, generation.upper.path, row.path, layer.marks);
+      await generation.unsynced.sync();
       const directories = [{ workspace: row.key, area: "files" as const, settledBelow: [ROOT] }];
       await commit(storage, { id: row.id, patch: { mounting: generation.mounting }, directories });
       const takeBack = (): Promise<void> => unmountAny(storage, row).then(() => generation.discard());

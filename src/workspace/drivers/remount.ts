@@ -15,16 +15,18 @@ import { stage } from "../../checkout/stage.js";
 import type { Item } from "../../checkout/stage-tasks.js";
 import { halfSwapped } from "../../checkout/swap.js";
 import { ancestorsOf, comparePaths, type Path, ROOT, Scope } from "../../encoding/paths.js";
+import { measure } from "../../layers/diff.js";
 import { lookup } from "../../layers/directory.js";
-import type { Entry } from "../../layers/entry.js";
+import { bytesOf, type Entry, treeOf } from "../../layers/entry.js";
 import type { HeldLayer } from "../../overlay/cache.js";
 import { canCarry } from "../../overlay/carry.js";
-import { NewGeneration, pathsOf } from "../../overlay/generation.js";
-import { shortfallsOf, treeIn } from "../../overlay/layer.js";
+import { dressLike, NewGeneration, pathsOf } from "../../overlay/generation.js";
+import { keyOf, lowerOf, readLayer, shortfallsOf, treeIn } from "../../overlay/layer.js";
 import { detach, finishUnmount, hasIndex, isMounted, type Mountable, mount } from "../../overlay/mount.js";
 import { retire } from "../../overlay/retire.js";
 import { canUnmount } from "../../platform/mounts.js";
 import type { Storage } from "../../storage/storage.js";
+import { rootsOf } from "../../tree/holds.js";
 import { liveRuns } from "../../tree/status.js";
 import { commit } from "../commit.js";
 import type { Replacement } from "./driver.js";
@@ -32,14 +34,40 @@ import { holdLayerOf } from "./lineage.js";
 
 /** A mount that stays busy for longer is reverted in place. */
 const PATIENCE_MS = 50;
+/** Either takes some tens of milliseconds to write and sync. */
+const MAX_WASTED_ENTRIES = 200;
+const MAX_WASTED_BYTES = 16 * 1024 * 1024;
 
 type Row = WorkspaceRow & Mountable;
 
-async function isPossible(storage: Storage, row: Row, { to, plan, uncovered }: Replacement): Promise<boolean> {
+/**
+ * Whether the target's layer would mostly be a second copy of files that are in the upper directory, and right as they
+ * are. That is so after a snapshot of a long set-up, where a revert must not cost as much as the set-up wrote.
+ */
+async function isWasteful(storage: Storage, { mounting }: Row, { to, plan }: Replacement): Promise<boolean> {
+  const { context, layout, objects } = storage;
+  const target = lowerOf(rootsOf(to.saved).files, to.saved.trusted, mounting.marks);
+  if (readLayer(layout, keyOf(context, target))) return false;
+  let {
+    added: entries,
+    modified,
+    changedBytes: bytes,
+  } = await measure(objects, rootsOf(mounting), rootsOf(target));
+  for (const { after } of plan.moves) {
+    entries -= after ? 1 + treeOf(after).entries : 0;
+    bytes -= after ? bytesOf(after) : 0;
+  }
+  return entries + modified > MAX_WASTED_ENTRIES || bytes > MAX_WASTED_BYTES;
+}
+
+async function isPossible(storage: Storage, row: Row, request: Replacement): Promise<boolean> {
+  const { to, plan, uncovered } = request;
   const { context, layout, pool } = storage;
   // In each of these cases the result is not just the target's tree, or processes would not see it.
   if (to.paths || to.touch || plan.kept.length > 0 || liveRuns(context, row).length > 0) return false;
-  if (!canUnmount(row.path)) return false;
+  // What the store has lost, a layer may lack too, and a revert in place needs only what differs.
+  if (storage.catalog.objects.hasLosses()) return false;
+  if (!canUnmount(row.path) || (await isWasteful(storage, row, request))) return false;
   if (uncovered.length === 0) return true;
   const { upper, index } = pathsOf(layout, row.id, row.mounting.generation);
   const input = { upper: placeOf(context, upper), mounted: row.mounting, paths: uncovered };
@@ -101,7 +129,8 @@ export class Remount implements Exchange {
     try {
       next = await NewGeneration.create(storage, row.id, held.layer);
       await makeRoomFor(storage, next, request.uncovered, call);
-      await next.finish(row.path);
+      dressLike(storage.context, next.upper.path, row.path, current.marks);
+      await next.unsynced.sync();
       return new Remount(storage, row, request, held, next.mounting);
     } catch (error) {
       held.release();
