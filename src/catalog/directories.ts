@@ -58,6 +58,11 @@ export class DirectoryTable {
     return this.#shortfalls("1", key);
   }
 
+  /** The paths of what could not be made at all. */
+  absent(key: AreaKey): Path[] {
+    return this.#shortfalls("got IS NULL", key).map(({ path }) => path);
+  }
+
   shortfallsIn(key: AreaKey, directory: Path): ShortfallRow[] {
     return this.#shortfalls("directory = ?", key, directory);
   }

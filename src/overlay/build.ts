@@ -114,6 +114,7 @@ export async function buildLayer(
       bytes,
       hasLinks: links ? links.size > 0 : (base?.hasLinks ?? false),
       hasShortfalls: shortfalls.length > 0,
+      absent: shortfalls.filter(({ got }) => !got).map(({ path }) => path),
       withheld: shortfalls.some(({ withheld }) => withheld),
     };
     if (links?.size) await save(LINKS, formatLinks(links));

@@ -37,6 +37,8 @@ export interface CachedLayer extends Lower {
   bytes: number;
   hasLinks: boolean;
   hasShortfalls: boolean;
+  /** The tree's devices that could not be made. */
+  absent: Path[];
   /** Whether privileges were left off, in it or below, because the tree is not trusted. */
   withheld: boolean;
 }

@@ -23,7 +23,7 @@ import { lowerDirectories, readLayer } from "./layer.js";
 /** A child that is being spawned, or a namespace that is ending, keeps a mount busy for a moment. */
 const PATIENCE_MS = 1000;
 
-export type Mountable = Pick<WorkspaceRow, "id" | "name" | "path"> & { mounting: Mounting };
+export type Mountable = WorkspaceRow & { mounting: Mounting };
 
 export const mountLayers = task("mountLayers", (_context, overlay: OverlayMount): void => mountOverlay(overlay));
 export const unmountLayers = task("unmountLayers", (_context, point: string) => unmount(point));
@@ -159,11 +159,7 @@ export async function mount(storage: Storage, row: Mountable, isNew: boolean): P
 }
 
 /** Mounts a workspace that is not mounted, as after a reboot. `clear` may first empty the directory of what is ours. */
-export async function mountAgain(
-  storage: Storage,
-  row: Mountable & { managed: boolean },
-  clear: () => Promise<void>,
-): Promise<void> {
+export async function mountAgain(storage: Storage, row: Mountable, clear: () => Promise<void>): Promise<void> {
   checkMarks(storage.context, row.mounting.marks);
   // A revert in another mount namespace leaves an older generation mounted in this one.
   await unmountAny(storage, row);

@@ -120,12 +120,13 @@ export async function narrowTo(
   row: Mountable,
   base: Tree | undefined,
 ): Promise<Pick<Source, "focus" | "clock">> {
-  const { context, layout, pool } = storage;
+  const { catalog, context, layout, pool } = storage;
   const upper = placeOf(context, upperOf(storage, row));
   const mounted = readLayer(layout, row.mounting.layer);
   if (!base || !mounted) return { clock: upper };
-  // A mount on a lower directory leaves no trace in the upper one.
-  const input = { upper, mounted, base, also: mountsBelow(row.path), mayDefer: pool.threads > 0 };
+  // These come and go without a trace in the upper directory.
+  const absent = [...mounted.absent, ...catalog.directories.absent({ workspace: row.key, area: "files" })];
+  const input = { upper, mounted, base, also: [...mountsBelow(row.path), ...absent], mayDefer: pool.threads > 0 };
   try {
     const found = await pool.run(surveyUpper, input);
     const focus = found === "deferred" ? await pool.run(surveyUpper, input, { heavy: true }) : found;

@@ -69,6 +69,7 @@ async function build(
   const { origin, seed, withState = false } = blueprint;
   let firstMade: string | undefined;
   let prepared: Prepared | undefined;
+  let committed: WorkspaceRow | undefined;
   try {
     await createHome(storage, row);
     if (!exists) firstMade = (await mkdir(dirname(row.path), { recursive: true })) ?? row.path;
@@ -83,8 +84,11 @@ async function build(
     }
     throwIfAborted(call.signal);
     const patch = { ...prepared.patch, checkoutBoot: prepared.isUnsynced || withState ? bootId() : null };
-    return await land(storage, await commit(storage, { id: row.id, patch, directories }));
+    committed = await commit(storage, { id: row.id, patch, directories });
+    return await land(storage, committed);
   } catch (error) {
+    // Where there is no way back, the next use finishes it.
+    if (committed && !driverOf(row).canUnland) throw error;
     // If this fails too, the journal is still there for the next call that finds it.
     await abandonCreation(storage, { ...row, ...prepared?.patch }).catch(() => {});
     await unmake(row.path, firstMade);

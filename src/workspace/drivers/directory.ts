@@ -63,6 +63,7 @@ export const directoryDriver: Driver = {
     await storage.options.disk.syncDirectory(parent);
   },
 
+  canUnland: false,
   async abandon(storage, row) {
     const staging = stagingOf(row);
     if (staging !== null) await erase(storage, staging);

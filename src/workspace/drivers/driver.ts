@@ -2,7 +2,7 @@
  * A driver is how a workspace's files come to be at its path. Capture and checkout work on any directory, so a driver
  * adds only what it can do faster, and what its kind of directory needs over its life:
  *
- *   prepare, land     build the files out of sight, then make them appear; `abandon` takes either back
+ *   prepare, land     build the files out of sight, then make them appear; `abandon` takes that back
  *   attach            make them appear again, where a reboot has taken them from the path
  *   open, narrow      give a capture the directory, and say where nothing can have changed
  *   replace           revert in one step, where that is possible; a checkout does it otherwise
@@ -65,6 +65,8 @@ export interface Driver {
   /** The directory above the row's path exists. */
   prepare(storage: Storage, row: WorkspaceRow, seed: Seed, call: LongCall): Promise<Prepared>;
   land(storage: Storage, row: WorkspaceRow): Promise<void>;
+  /** Whether `abandon` works once `land` has begun. */
+  readonly canUnland: boolean;
   abandon(storage: Storage, row: WorkspaceRow): Promise<void>;
 
   /** Whether the files exist, but not at the path. */

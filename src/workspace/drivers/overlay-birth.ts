@@ -86,7 +86,7 @@ function adopts({ journal }: WorkspaceRow): boolean {
   return journal?.kind === "land" && journal.adopts === true;
 }
 
-export async function landOverlay(storage: Storage, row: WorkspaceRow & Mountable): Promise<void> {
+export async function landOverlay(storage: Storage, row: Mountable): Promise<void> {
   const { context, options } = storage;
   if (isMounted(context, row)) return;
   await mkdir(row.path, { recursive: true });

@@ -32,11 +32,9 @@ import { holdLayerOf } from "./lineage.js";
 import { abandonOverlay, landOverlay, prepareOverlay } from "./overlay-birth.js";
 import { Remount } from "./remount.js";
 
-type Row = WorkspaceRow & Mountable;
-
 /** A revert may have begun another generation since the caller read the row. */
-function current({ catalog }: Storage, row: WorkspaceRow): Row {
-  return (catalog.workspaces.get(row.id) ?? row) as Row;
+function current({ catalog }: Storage, row: WorkspaceRow): Mountable {
+  return (catalog.workspaces.get(row.id) ?? row) as Mountable;
 }
 
 function isDetached(storage: Storage, given: WorkspaceRow): boolean {
@@ -51,7 +49,7 @@ async function attach(storage: Storage, row: WorkspaceRow): Promise<void> {
 }
 
 /** Copies what a mount shows into the directory that it covered, for good. Nobody can write to it meanwhile. */
-async function copyOut(storage: Storage, row: Row, call: LongCall): Promise<string> {
+async function copyOut(storage: Storage, row: Mountable, call: LongCall): Promise<string> {
   const path = join(row.path, stagingNameOf(row));
   const root = await detach(storage, row);
   try {
@@ -70,33 +68,34 @@ async function copyOut(storage: Storage, row: Row, call: LongCall): Promise<stri
 
 export const overlayDriver: Driver = {
   describe(storage, row) {
-    const { generation, marks } = (row as Row).mounting;
+    const { generation, marks } = (row as Mountable).mounting;
     return {
       capabilities: {
         renamesDirectories: marks === "trusted.overlay.",
         // The kernel goes without an index where it cannot have one.
         keepsHardLinks: existsSync(pathsOf(storage.layout, row.id, generation).index),
       },
-      mounted: isMounted(storage.context, row as Row),
+      mounted: isMounted(storage.context, row as Mountable),
     };
   },
   check: ({ context }) => void marksHere(context),
 
   prepare: prepareOverlay,
-  land: (storage, row) => landOverlay(storage, row as Row),
+  land: (storage, row) => landOverlay(storage, row as Mountable),
+  canUnland: true,
   abandon: abandonOverlay,
 
   isDetached,
   attach,
   async move(storage, row, path) {
     // The mount has come along if a directory above it was renamed.
-    if (isMounted(storage.context, { ...(row as Row), path })) return;
+    if (isMounted(storage.context, { ...(row as Mountable), path })) return;
     await checkVacant(placeOf(storage.context, path).path);
-    await unmountAny(storage, row as Row);
+    await unmountAny(storage, row as Mountable);
   },
   leftovers: async (storage, row) =>
     // Until it is mounted, an older generation may hold paths that are to be carried over.
-    row.mounting && isMounted(storage.context, row as Row)
+    row.mounting && isMounted(storage.context, row as Mountable)
       ? otherGenerations(storage, row.id, row.mounting.generation)
       : [],
 
@@ -139,8 +138,8 @@ export const overlayDriver: Driver = {
       // One that cannot be mounted can still be deleted, but not from under a mount in another namespace.
       if (keepFiles || (error as VarveError).code === "WORKSPACE_BUSY") throw error;
     });
-    if (keepFiles && isMounted(storage.context, row as Row)) return copyOut(storage, row as Row, call);
-    await unmountAny(storage, row as Row);
+    if (keepFiles && isMounted(storage.context, row as Mountable)) return copyOut(storage, row as Mountable, call);
+    await unmountAny(storage, row as Mountable);
     return null;
   },
 };

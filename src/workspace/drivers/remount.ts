@@ -8,7 +8,7 @@ import { existsSync } from "node:fs";
 import type { LongCall } from "../../api/common.js";
 import { placeOf } from "../../capture/place.js";
 import type { DirectoryUpdate, ShortfallRow } from "../../catalog/directories.js";
-import type { Mounting, WorkspaceRow } from "../../catalog/workspaces.js";
+import type { Mounting } from "../../catalog/workspaces.js";
 import type { Exchange } from "../../checkout/checkout.js";
 import type { Plan } from "../../checkout/plan.js";
 import { stage } from "../../checkout/stage.js";
@@ -38,13 +38,11 @@ const PATIENCE_MS = 50;
 const MAX_WASTED_ENTRIES = 200;
 const MAX_WASTED_BYTES = 16 * 1024 * 1024;
 
-type Row = WorkspaceRow & Mountable;
-
 /**
  * Whether the target's layer would mostly be a second copy of files that are in the upper directory, and right as they
  * are. That is so after a snapshot of a long set-up, where a revert must not cost as much as the set-up wrote.
  */
-async function isWasteful(storage: Storage, { mounting }: Row, { to, plan }: Replacement): Promise<boolean> {
+async function isWasteful(storage: Storage, { mounting }: Mountable, { to, plan }: Replacement): Promise<boolean> {
   const { context, layout, objects } = storage;
   const target = lowerOf(rootsOf(to.saved).files, to.saved.trusted, mounting.marks);
   if (readLayer(layout, keyOf(context, target))) return false;
@@ -60,7 +58,7 @@ async function isWasteful(storage: Storage, { mounting }: Row, { to, plan }: Rep
   return entries + modified > MAX_WASTED_ENTRIES || bytes > MAX_WASTED_BYTES;
 }
 
-async function isPossible(storage: Storage, row: Row, request: Replacement): Promise<boolean> {
+async function isPossible(storage: Storage, row: Mountable, request: Replacement): Promise<boolean> {
   const { to, plan, uncovered } = request;
   const { context, layout, pool } = storage;
   // In each of these cases the result is not just the target's tree, or processes would not see it.
@@ -90,7 +88,7 @@ async function makeRoomFor(storage: Storage, next: NewGeneration, paths: Path[],
 export class Remount implements Exchange {
   readonly isUnsynced = false;
   readonly #storage: Storage;
-  readonly #row: Row;
+  readonly #row: Mountable;
   readonly #plan: Plan;
   readonly #paths: Path[];
   readonly #held: HeldLayer;
@@ -101,7 +99,7 @@ export class Remount implements Exchange {
 
   private constructor(
     storage: Storage,
-    row: Row,
+    row: Mountable,
     { plan, uncovered }: Replacement,
     held: HeldLayer,
     next: Mounting,
@@ -117,7 +115,7 @@ export class Remount implements Exchange {
   /** Undefined if the revert must be made in place. */
   static async prepare(
     storage: Storage,
-    row: Row,
+    row: Mountable,
     request: Replacement,
     call: LongCall,
   ): Promise<Remount | undefined> {
@@ -139,8 +137,8 @@ export class Remount implements Exchange {
     }
   }
 
-  get #current(): Row {
-    return this.#storage.catalog.workspaces.get(this.#row.id) as Row;
+  get #current(): Mountable {
+    return this.#storage.catalog.workspaces.get(this.#row.id) as Mountable;
   }
 
   async #detach(): Promise<void> {
@@ -150,7 +148,7 @@ export class Remount implements Exchange {
   }
 
   /** Has the row name `to`, unless it does. */
-  async #select(to: Mounting, from: Mounting, shortfalls: ShortfallRow[]): Promise<Row> {
+  async #select(to: Mounting, from: Mounting, shortfalls: ShortfallRow[]): Promise<Mountable> {
     if (this.#current.mounting.generation === to.generation) return this.#current;
     const carry = this.#paths.length > 0 ? { from: from.generation, paths: this.#paths } : null;
     const update = { workspace: this.#row.key, area: "files", uncache: [ROOT], settledBelow: [ROOT], shortfalls };
@@ -159,7 +157,7 @@ export class Remount implements Exchange {
       patch: { mounting: { ...to, carry } },
       directories: [update as DirectoryUpdate],
     };
-    return (await commit(this.#storage, change)) as Row;
+    return (await commit(this.#storage, change)) as Mountable;
   }
 
   async swap(): Promise<DirectoryUpdate> {
