@@ -14,7 +14,7 @@ const FEW = 50;
 const MEMORY_FILESYSTEM = "/dev/shm";
 
 /** Thousands of synced commits are made much sooner in memory. */
-function fastPlace(scratch) {
+export function fastPlace(scratch) {
   const { bavail, bsize } = existsSync(MEMORY_FILESYSTEM) ? statfsSync(MEMORY_FILESYSTEM) : {};
   return bavail * bsize > GiB ? MEMORY_FILESYSTEM : scratch.root;
 }

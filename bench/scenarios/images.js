@@ -8,7 +8,7 @@ import { Varve } from "../varve.js";
 import { unpacking } from "./workspace.js";
 
 /** An image of the site's tree as it is now, and the id of its snapshot. */
-function imageOf(site) {
+export function imageOf(site) {
   return site.once("image", async () => {
     const { repository, id } = await site.saved("varve");
     const file = site.scratch.path("image");

@@ -36,14 +36,14 @@ export function App(): VNode {
   const onDrag = (event: DragEvent): void => {
     if (!event.dataTransfer?.types.includes("Files")) return;
     event.preventDefault();
-    setDragging(event.type === "dragover");
+    setDragging(event.type === "dragleave" ? event.relatedTarget !== null : event.type !== "drop");
     if (event.type === "drop") open(event.dataTransfer.files[0]);
   };
   const choose = (): void => picker.current?.click();
 
   return (
     // biome-ignore lint/a11y/noStaticElementInteractions: a button does the same as a drop
-    <div class="app" onDragOver={onDrag} onDrop={onDrag}>
+    <div class="app" onDragEnter={onDrag} onDragOver={onDrag} onDragLeave={onDrag} onDrop={onDrag}>
       {opened ? (
         <SourceContext.Provider key={opened} value={opened.source}>
           <Workbench subject={opened.subject} onChoose={choose} onCancel={() => setOpened(undefined)} />
@@ -52,8 +52,7 @@ export function App(): VNode {
         <Welcome onChoose={choose} />
       )}
       {isDragging && (
-        // biome-ignore lint/a11y/noStaticElementInteractions: as above
-        <div class="drop" onDragLeave={onDrag}>
+        <div class="drop">
           <Icon name="open" />
           Drop the image to open it
         </div>
