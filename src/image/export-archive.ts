@@ -6,6 +6,7 @@ import { invalid, quote, throwIfAborted } from "../errors.js";
 import { lookup } from "../layers/directory.js";
 import type { Tree } from "../layers/entry.js";
 import { pathNotFound } from "../layers/view.js";
+import { lazy } from "../platform/lazy.js";
 import { meter } from "../platform/progress.js";
 import type { Storage } from "../storage/storage.js";
 import { holdAll } from "../tree/hold-many.js";
@@ -16,6 +17,8 @@ import { writeLayout } from "./oci/write.js";
 import { type Destination, deliver } from "./output.js";
 import { compress } from "./tar/compression.js";
 import { writeTar } from "./tar/write.js";
+
+const loadZip = lazy(() => import("./zip.js"));
 
 type Exporter = (
   storage: Storage,
@@ -61,7 +64,7 @@ export const exportTar: Exporter = async (storage, row, to, options) => {
 };
 
 export const exportZip: Exporter = async (storage, row, to, options) => {
-  const { writeZip } = await import("./zip.js");
+  const { writeZip } = await loadZip();
   const tree = await subtreeOf(storage, row, options);
   const omitted: string[] = [];
   const zip = writeZip(readingOf(storage, options, tree.bytes), tree, (path) => omitted.push(path));

@@ -8,12 +8,11 @@
  * hold no information and are never synced. They are filled first to last and spent last to first.
  */
 import { randomBytes } from "node:crypto";
-import { statSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import * as fs from "node:fs/promises";
 import { join } from "node:path";
 import type { Catalog } from "../catalog/catalog.js";
 import { errnoOf } from "../errors.js";
-import { unlessMissing } from "../platform/disk.js";
 import { type FileLock, poll, tryLockDirectory } from "../platform/locks.js";
 import type { Layout } from "./layout.js";
 
@@ -50,6 +49,10 @@ function piecesOf(layout: Layout): string[] {
   return Array.from({ length: PIECES }, (_, index) => join(directoryOf(layout), String(index)));
 }
 
+function sizeOf(piece: string): number {
+  return statSync(piece, { throwIfNoEntry: false })?.size ?? 0;
+}
+
 /** One transaction may put every page of the catalog in the log. */
 function pieceBytes({ sql, objects }: Catalog): number {
   const total = BASE_BYTES + sql.size() + Math.min(MAX_PACK_BYTES, PACK_SHARE * objects.packBytes());
@@ -76,10 +79,8 @@ async function resize(path: string, length: number): Promise<void> {
 export async function refillReserve(layout: Layout, catalog?: Catalog): Promise<void> {
   try {
     const pieces = piecesOf(layout);
-    const sizeAt = (index: number): number =>
-      statSync(pieces.at(index) ?? "", { throwIfNoEntry: false })?.size ?? 0;
-    const length = catalog ? pieceBytes(catalog) : sizeAt(0);
-    if (sizeAt(-1) === length) return;
+    const length = catalog ? pieceBytes(catalog) : sizeOf(pieces[0] as string);
+    if (sizeOf(pieces.at(-1) as string) === length) return;
     // Not its parents: the store may have been deleted.
     await fs.mkdir(directoryOf(layout), 0o700).catch(() => {});
     const lock = tryLockDirectory(directoryOf(layout), "exclusive");
@@ -97,10 +98,13 @@ function holdOffRefills(layout: Layout): Promise<FileLock | undefined> {
   return poll(() => tryLockDirectory(directoryOf(layout), "shared"), REFILL_WAIT_MS);
 }
 
+/** Pieces are emptied before any is deleted: on a full XFS, a file can grow back but cannot be made again. */
 async function spendPiece(layout: Layout): Promise<boolean> {
-  for (const piece of piecesOf(layout).reverse())
-    if (await unlessMissing(fs.unlink(piece).then(() => true))) return true;
-  return false;
+  const pieces = piecesOf(layout).filter((piece) => existsSync(piece));
+  const [filled, last] = [pieces.findLast((piece) => sizeOf(piece) > 0), pieces.at(-1)];
+  if (filled) await fs.truncate(filled);
+  else if (last) await fs.unlink(last);
+  return last !== undefined;
 }
 
 /**
