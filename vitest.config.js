@@ -4,9 +4,10 @@ import { defineConfig } from "vitest/config";
 const built = (path) => fileURLToPath(new URL(`dist/${path}`, import.meta.url));
 
 /** What every driver must pass. These run a second time, on real overlay mounts. */
-const CONFORMANCE = ["capture", "fork", "lifecycle", "model", "revert", "tree"].map(
-  (name) => `test/${name}/*.test.js`,
-);
+const CONFORMANCE = [
+  "test/{capture,fork,lifecycle,model,revert,tree}/*.test.js",
+  "test/stress/{racing,trust}.test.js",
+];
 
 export default defineConfig({
   // Tests run what is shipped: workers cannot load TypeScript, and Node loads dist/ as it is.

@@ -75,7 +75,11 @@ export async function erase({ context, layout, pool }: Storage, path: string, he
   if (!place) return true;
   const storeIdentity = placeOf(context, layout.root).identity;
   for (let todo: Todo[] = [[ROOT, false]]; todo.length > 0; ) {
-    todo = await pool.run(eraseEntries, { place, storeIdentity, todo }, { heavy });
+    todo = await pool.run(eraseEntries, { place, storeIdentity, todo }, { heavy }).catch((error) => {
+      // Someone else has been deleting it too.
+      if (errnoOf(error) === "ENOENT") return [];
+      throw error;
+    });
   }
   try {
     await unlessMissing(rmdir(path));

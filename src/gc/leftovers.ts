@@ -8,6 +8,7 @@ import { erase } from "../checkout/erase.js";
 import { parseSize } from "../encoding/units.js";
 import { trimCache } from "../overlay/evict.js";
 import { cacheOf, type Lower, treeIn } from "../overlay/layer.js";
+import { whenRetired } from "../overlay/retire.js";
 import { unlessMissing } from "../platform/disk.js";
 import { homeOf, packIn, packPath } from "../storage/layout.js";
 import { liveLeases } from "../storage/leases.js";
@@ -35,6 +36,7 @@ async function clearDriverLeftovers(storage: Storage, row: WorkspaceRow, dryRun:
 /** Finishes or undoes interrupted operations, and returns how many there were. */
 export async function settleWorkspaces(storage: Storage, dryRun: boolean): Promise<number> {
   const { catalog, layout, context } = storage;
+  await whenRetired(storage);
   let count = 0;
   for (const row of catalog.workspaces.all()) {
     count += await clearDriverLeftovers(storage, row, dryRun);

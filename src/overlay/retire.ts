@@ -8,6 +8,11 @@ const MAX_WAITING = 16;
 
 const waiting = new WeakMap<Storage, number>();
 
+/** Resolves once all that this store has retired so far is gone. */
+export function whenRetired({ queues }: Storage): Promise<void> {
+  return queues.run("retire", async () => {});
+}
+
 /** `root` is from `detach`. The store's `close` waits for the rest, and what a crash leaves of it, gc deletes. */
 export async function retire(storage: Storage, root: number | undefined, directory: string): Promise<void> {
   const count = (change: number): number => {
