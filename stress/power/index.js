@@ -1,0 +1,82 @@
+/** Power losses: simulated below the code, from the system calls of a real run, and then on a real filesystem. */
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { makeInputs } from "./files.js";
+import { cutOnExt4, noticesNoSyncs } from "./loop.js";
+import { mounted, tmpfs } from "./mounts.js";
+import { rehearse } from "./oracle.js";
+import { Simulation } from "./simulate.js";
+
+const SCALES = {
+  quick: { losses: 1, share: 0.03, kills: 0.05, large: 0, ext4: 0.02 },
+  full: { losses: 5000, share: 1, kills: 1, large: 0.2, ext4: 0.5 },
+};
+
+/** The syncs without which nothing is lost, and why they are there all the same. */
+const SPARE = [
+  // SQLite guards a catalog that does not count yet. Its sync of the finished database is caught.
+  /^create the store: SQLite's fsync 1 of .*\/(store|catalog\.db-journal|catalog\.db-wal)$/,
+  // Connecting to the catalog syncs what a killed process may have left, and here none has.
+  /^(close and open: varve's fsync 1|repair .* catalog: varve's fsync 4) of .*\/store$/,
+];
+
+async function takeOutSyncs(simulation, log) {
+  const [afterKill] = simulation
+    .kills()
+    .filter(({ name }) => /^import image: .*-wal$/.test(name))
+    .slice(-1);
+  const verdicts = [
+    ...(await simulation.takeOutSyncs()),
+    ...(await afterKill.rerun().takeOutSyncs((name) => /varve's .*-wal$/.test(name))),
+  ];
+  const named = (wanted) => verdicts.filter(({ verdict }) => verdict === wanted).map(({ name }) => name);
+  for (const { name, verdict } of verdicts) if (verdict !== "caught") log(`${verdict}: ${name}`);
+  assert.deepEqual(
+    named("spare").filter((name) => !SPARE.some((pattern) => pattern.test(name))),
+    [],
+    "Nothing is lost without these syncs: they are needless, or the checks are blind.",
+  );
+  const [syncsCaught, syncsDoubled, syncsSpare] = ["caught", "doubled", "spare"].map((each) => named(each).length);
+  return { syncsTakenOut: verdicts.length, syncsCaught, syncsDoubled, syncsSpare };
+}
+
+async function cutPower({ seed, scale, scratch, log }) {
+  const { losses, share, kills, large, ext4 } = SCALES[scale];
+  const figures = { powerLosses: 0, ofThemAfterAKill: 0 };
+  const stage = async (story, more) => {
+    const plot = {
+      root: join(scratch, "root"),
+      inputs: join(scratch, `inputs-${story}`),
+      seed: `${seed}.${story}`,
+    };
+    await makeInputs(plot.inputs, plot.seed);
+    return Simulation.of({ ...plot, ...more }, scratch);
+  };
+
+  const first = await stage(0);
+  figures.powerLosses += await first.cutEverywhere(share);
+  log(`${figures.powerLosses} losses in a story of ${first.scenes.length} steps and ${first.events.length} events`);
+  for (const kill of first.kills().filter((_, index) => index % (1 / kills) === 0))
+    figures.ofThemAfterAKill += await kill.rerun().cutEverywhere(Math.min(share, 0.25));
+  figures.powerLosses += figures.ofThemAfterAKill;
+  log(`${figures.ofThemAfterAKill} more after a kill and a rerun`);
+  Object.assign(figures, await takeOutSyncs(first, log));
+
+  figures.cutsOnExt4 = await cutOnExt4(first, ext4);
+  assert(await noticesNoSyncs(first), "On ext4, nothing is lost without any sync: the cross-check is blind.");
+  // An overlay writes within the kernel, where strace sees nothing.
+  const plot = { ...first.plot, driver: "overlay" };
+  figures.cutsOnExt4WithOverlays = await cutOnExt4({ plot, scratch, scenes: await rehearse(plot) }, ext4);
+
+  if (large > 0) figures.powerLosses += await (await stage(1, { large: true })).cutEverywhere(large);
+  for (let story = 2; figures.powerLosses < losses; story++) {
+    log(`${figures.powerLosses} losses so far`);
+    figures.powerLosses += await (await stage(story)).cutEverywhere(share, losses - figures.powerLosses);
+  }
+  return figures;
+}
+
+/** In memory, where the syncs of thousands of checks cost nothing. The seed makes the same files again. */
+export function run(options) {
+  return mounted(tmpfs("size=2g"), options.scratch, () => cutPower(options));
+}
