@@ -1,8 +1,11 @@
 /** Runs blocking work: small jobs between turns of the event loop, all else on worker threads. */
 import type Tinypool from "tinypool";
 import { type ErrorCode, type ErrorDetails, failure, VarveError } from "../errors.js";
+import { lazy } from "./lazy.js";
 import type { Pace } from "./pace.js";
 import { Seats } from "./seats.js";
+
+const loadTinypool = lazy(() => import("tinypool"));
 
 /** Work that can run on any thread, so its input and output must be plain data. */
 export interface Task<Context, Input, Output> {
@@ -48,6 +51,15 @@ const WORKER_LIMITS = { maxYoungGenerationSizeMb: 16, maxOldGenerationSizeMb: 20
 interface Workers {
   pool: Promise<Tinypool>;
   ready: boolean;
+}
+
+/**
+ * Tinypool 2 awaits its threads' exits with `events.once`, on wrappers that lack `removeListener`. Should one fail
+ * just then, as when it is starting without descriptors, the TypeError would end the host's process.
+ */
+async function destroy(pool: Tinypool): Promise<void> {
+  for (const thread of pool.threads) Object.assign(thread, { removeListener() {} });
+  await pool.destroy().catch(() => {});
 }
 
 export class Pool<Context> {
@@ -133,7 +145,7 @@ export class Pool<Context> {
   }
 
   async #spawn(): Promise<Tinypool> {
-    const { Tinypool } = await import("tinypool");
+    const { Tinypool } = await loadTinypool();
     const pool = new Tinypool({
       filename: this.#options.workerUrl.href,
       workerData: this.#options.workerData,
@@ -152,7 +164,7 @@ export class Pool<Context> {
     const greetings = await Promise.allSettled(Array.from({ length: this.threads }, () => pool.run(null)));
     const failed = greetings.find((greeting) => greeting.status === "rejected");
     if (!failed) return pool;
-    await pool.destroy();
+    await destroy(pool);
     throw failed.reason;
   }
 
@@ -180,7 +192,7 @@ export class Pool<Context> {
 
   #stop(): void {
     clearTimeout(this.#idleTimer);
-    const destroyed = this.#workers?.pool.then((pool) => pool.destroy());
+    const destroyed = this.#workers?.pool.then(destroy);
     this.#stopping = Promise.allSettled([this.#stopping, destroyed]).then(() => undefined);
     this.#workers = undefined;
     this.#idleTimer = undefined;
