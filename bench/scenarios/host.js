@@ -82,6 +82,7 @@ const GROWTH = {
   threads: ["threads", 0],
 };
 
+/** Growth is from the median of the first quarter of the readings to that of the last. */
 export async function* cycles({ scratch, scale }) {
   const { repository } = await Site.small(scratch).saved("varve");
   await repository.call("cycles", { count: scale.cycles / 5 });
@@ -91,7 +92,7 @@ export async function* cycles({ scratch, scale }) {
     readings.push(await repository.call("footprint"));
   }
   for (const [field, [what, atMost]] of Object.entries(GROWTH)) {
-    const [first, last] = [readings.slice(0, 3), readings.slice(-3)].map((some) =>
+    const [first, last] = [readings.slice(0, READINGS / 4), readings.slice(-READINGS / 4)].map((some) =>
       median(some.map((reading) => reading[field])),
     );
     const samples = { growth: [{ [field]: last - first }], "after warm-up": [{ [field]: first }] };
