@@ -3,6 +3,7 @@ import { gc, gcSize } from "./gc.js";
 import { crowd, depth, merge } from "./history.js";
 import { cycles, eventLoop, manyAtOnce, memoryImage } from "./host.js";
 import { cat, exportImage, importImage, thin } from "./images.js";
+import { inspect, inspectLarge } from "./inspector.js";
 import { insert, largeFile } from "./large-files.js";
 import { overlay } from "./overlay.js";
 import { remote, remoteCrowd } from "./remote.js";
@@ -19,6 +20,7 @@ export const ON_EACH_CORPUS = {
   verify: verifyAll,
   export: exportImage,
   cat,
+  inspect,
   import: importImage,
   "event-loop": eventLoop,
   overlay,
@@ -39,6 +41,7 @@ export const ONCE = {
   "large-file": largeFile,
   "at-once": manyAtOnce,
   cycles,
+  "inspect-large": inspectLarge,
   "remote-crowd": remoteCrowd,
   "memory-image": memoryImage,
 };
@@ -54,6 +57,7 @@ export const FULL_SCALE = {
   cycles: 5000,
   memoryBytes: GiB,
   dirtyBytes: GiB,
+  directoryEntries: 100_000,
   remoteSnapshots: 2000,
 };
 export const QUICK_SCALE = {
@@ -67,5 +71,6 @@ export const QUICK_SCALE = {
   cycles: 50,
   memoryBytes: 32 * MiB,
   dirtyBytes: MiB,
+  directoryEntries: 2000,
   remoteSnapshots: 40,
 };
