@@ -13,10 +13,16 @@ import { prune } from "./gc/prune.js";
 import { usage } from "./gc/usage.js";
 import { borrowing } from "./platform/borrow.js";
 import { type Disk, realDisk } from "./platform/disk.js";
+import { lazy } from "./platform/lazy.js";
 import { INSIDE, storageOf } from "./storage/inside.js";
 import { Storage } from "./storage/storage.js";
 import { StoreSnapshots, storeTemplates } from "./tree/snapshots.js";
 import { storeWorkspaces } from "./workspace/workspaces.js";
+
+const loadExport = lazy(() => import("./image/export.js"));
+const loadImport = lazy(() => import("./image/import.js"));
+const loadVerify = lazy(() => import("./repair/verify.js"));
+const loadRepair = lazy(() => import("./repair/repair.js"));
 
 /** Each worker costs about 60 MiB at its busiest. */
 const MAX_DEFAULT_THREADS = 4;
@@ -84,13 +90,13 @@ function assemble(storage: Storage): Store {
     verify: (options = {}) =>
       storage.gate.callWithoutCatalog(async () => {
         check.options(options, { ...check.LONG_CALL, full: check.flag });
-        return (await import("./repair/verify.js")).verifyStore(storage, options);
+        return (await loadVerify()).verifyStore(storage, options);
       }),
     repair: (options = {}) =>
       storage.gate.callWithoutCatalog(async () => {
         check.options(options, REPAIR_OPTIONS);
         storage.checkWritable();
-        return (await import("./repair/repair.js")).repairStore(store, storage, options);
+        return (await loadRepair()).repairStore(store, storage, options);
       }),
     close: () => storage.close(),
   };
@@ -143,9 +149,7 @@ export async function exportImage(
 ): Promise<ExportResult> {
   return borrowing(to, () => {
     const storage = storageOf(store);
-    return storage.gate.call(async () =>
-      (await import("./image/export.js")).exportSnapshots(storage, refs, to, options),
-    );
+    return storage.gate.call(async () => (await loadExport()).exportSnapshots(storage, refs, to, options));
   });
 }
 
@@ -157,6 +161,6 @@ export async function importImage(
 ): Promise<ImportResult> {
   return borrowing(from, () => {
     const storage = storageOf(store);
-    return storage.change(async () => (await import("./image/import.js")).importSnapshots(storage, from, options));
+    return storage.change(async () => (await loadImport()).importSnapshots(storage, from, options));
   });
 }
