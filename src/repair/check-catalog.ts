@@ -2,7 +2,8 @@
 import type { Catalog } from "../catalog/catalog.js";
 import { Connection } from "../catalog/connection.js";
 import { checkIsCatalog, hasWholeSchema, isUnreadable } from "../catalog/schema.js";
-import { damageIn, quote } from "../errors.js";
+import type { SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js";
+import { damageIn, errnoOf, quote } from "../errors.js";
 import { keptByWorkspaces } from "../gc/roots.js";
 import { type Context, task } from "../storage/context.js";
 import { isId } from "../storage/layout.js";
@@ -54,6 +55,16 @@ function* workspaceFaults(catalog: Catalog): Generator<string> {
   }
 }
 
+/** A bad sector under a record must not keep repair from getting to it. */
+function takenAs(context: Context, { record }: SnapshotRow): SnapshotRecord | undefined {
+  try {
+    return readRecord(context, record)?.snapshot;
+  } catch (error) {
+    if (errnoOf(error) !== "EIO") throw error;
+    return undefined;
+  }
+}
+
 async function checkSnapshots(context: Context, { faults, unrecorded }: CatalogReport): Promise<void> {
   const { catalog, codec, pace } = context;
   const pageAfter = (seq = 0) => catalog.snapshots.after(seq, PAGE_ROWS);
@@ -64,7 +75,7 @@ async function checkSnapshots(context: Context, { faults, unrecorded }: CatalogR
         faults.push(`${what} is malformed`);
         continue;
       }
-      const taken = readRecord(context, row.record)?.snapshot;
+      const taken = takenAs(context, row);
       if (!taken) unrecorded.push(row.id);
       else if (!agree(taken, row)) faults.push(`${what} does not match its record`);
     }

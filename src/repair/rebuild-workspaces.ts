@@ -103,6 +103,10 @@ export function adoptHomes(
   const newest = new Map(taken.map((record) => [record.snapshot.workspace, record]));
   const lastUse = (id: string): number => newest.get(id)?.snapshot.createdAt ?? 0;
   const unknown = homes.filter(({ id }) => !workspaces.get(id));
+  if (unknown.length > 0)
+    notes.push(
+      "Workspaces that were found again have their files, and the settings of their newest snapshot, which is now active.",
+    );
   // Where two claim a name or a directory, the one that used it last has it.
   for (const { id, mounting, shortfalls } of unknown.sort((a, b) => lastUse(b.id) - lastUse(a.id))) {
     const { snapshot, takenIn } = newest.get(id) ?? {};

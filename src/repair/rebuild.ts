@@ -77,22 +77,26 @@ async function remnantsAmong(
   return remnants;
 }
 
-function* notesOn(
-  salvage: Salvage,
+function* notesOnCatalog({ rows, partial, snapshotIds }: Salvage, hasDamagedPack: boolean): Generator<string> {
+  if (rows.size === 0)
+    yield "Nothing could be read of the old catalog. Templates, defaults, pauses and undo points were only there.";
+  if (partial.length > 0)
+    yield `The old catalog may have had more of these than could be read: ${partial.join(", ")}.`;
+  if (!snapshotIds && hasDamagedPack)
+    yield "A pack is damaged too. If that took the record of a snapshot, the snapshot is gone, and cannot be named.";
+}
+
+function* notesOnSnapshots(
+  { snapshotIds }: Salvage,
   kept: readonly Candidate[],
   remnants: Set<Candidate>,
-  rebuilt: Rebuilt,
 ): Generator<string> {
-  if (!salvage.snapshotIds && salvage.rows.size === 0)
-    yield "Nothing could be read of the old catalog. Templates, defaults, pauses and undo points were only there.";
-  if (rebuilt.recovered.length > 0)
+  if (kept.some(({ vouchedBy }) => vouchedBy !== "row"))
     yield "Snapshots that came back from their records are as they were taken: later edits, merges and removals are missed.";
-  if (rebuilt.workspaces.length > 0)
-    yield "Workspaces that were found again have their files, and the settings of their newest snapshot, which is now active.";
   for (const { snapshot } of remnants)
     yield `The snapshot ${mention(snapshot)} lacks content, as after a removal and a gc, and was left out. To get what is left of it, repair with rebuild before the next gc.`;
   const ids = new Set(kept.map(({ snapshot }) => snapshot.id));
-  for (const id of salvage.snapshotIds ?? [])
+  for (const id of snapshotIds ?? [])
     if (!ids.has(id)) yield `Neither a row nor a record is left of the snapshot ${id}.`;
 }
 
@@ -106,14 +110,16 @@ async function fill(context: Context, { copy, homes, everything, ...blueprint }:
   catalog.sql.write(() => enterPacks(context, packs));
   const records = recordsIn(context, packs);
   const candidates = candidatesOf(salvage, records, everything, codec);
-  const keepsAll = everything || packs.some(([, { faults }]) => faults.length > 0);
-  const remnants = keepsAll ? new Set<Candidate>() : await remnantsAmong(context, candidates);
+  const hasDamagedPack = packs.some(([, { faults }]) => faults.length > 0);
+  const remnants = everything || hasDamagedPack ? new Set<Candidate>() : await remnantsAmong(context, candidates);
   const kept = linked(
     candidates.filter((candidate) => !remnants.has(candidate)),
     records,
   );
   return catalog.sql.write(() => {
     for (const { snapshot, record, family } of kept) catalog.snapshots.insert({ ...snapshot, record }, family);
+    // Until the rest of the repair has found otherwise.
+    catalog.objects.setLosses(true);
     const dropped = enterSalvagedRows(catalog, salvage);
     const { adopted, notes } = adoptHomes(context, homes, records);
     const rebuilt = {
@@ -121,7 +127,15 @@ async function fill(context: Context, { copy, homes, everything, ...blueprint }:
       leftOut: [...remnants].map(({ snapshot }) => snapshot.id),
       workspaces: adopted,
     };
-    return { rebuilt, notes: [...notesOn(salvage, kept, remnants, rebuilt), ...dropped, ...notes] };
+    return {
+      rebuilt,
+      notes: [
+        ...notesOnCatalog(salvage, hasDamagedPack),
+        ...notesOnSnapshots(salvage, kept, remnants),
+        ...dropped,
+        ...notes,
+      ],
+    };
   });
 }
 
@@ -166,7 +180,7 @@ export async function rebuildCatalog(
       { heavy: true },
     );
     throwIfAborted(options.signal);
-    // The writer of a pack may have been killed before it synced it.
+    // The writer of a pack may have been killed before it synced it. The call serves for a file as well.
     for (const [{ path }] of packs) await disk.syncDirectory(path);
     await disk.syncDirectory(layout.packs);
     await nameSuccessor(layout, disk, database);

@@ -97,9 +97,9 @@ class Repair {
     await this.#rewriteRecords();
     const damaged = await this.#damagedAmong(await allSubjects(storage));
     const left = damaged.length > 0 ? await this.#heal(damaged) : [];
-    result.notes.push(...(await unstick(storage, snapshotsOf(left), signal)));
     if (left.length > 0 || storage.catalog.objects.hasLosses()) await storage.transact(noteLosses, left.length > 0);
     const stillDamaged = snapshotsOf(left);
+    result.notes.push(...(await unstick(storage, stillDamaged, signal)));
     result.healed = [...snapshotsOf([...atFirst, ...damaged])].filter((id) => !stillDamaged.has(id));
     result.problems = await findProblems(storage, { signal });
     result.ok = result.problems.length === 0;
@@ -138,10 +138,8 @@ class Repair {
       damaged = await this.#damagedAmong(damaged);
     };
     await copy();
-    for (const donor of [
-      ...this.#sources.donors,
-      ...(await ownDonors(storage, snapshotsOf(damaged), this.#options)),
-    ]) {
+    const own = await ownDonors(storage, snapshotsOf(damaged), this.#options);
+    for (const donor of [...this.#sources.donors, ...own]) {
       if (damaged.length === 0) break;
       const before = objects.packBytes();
       await donor.give(damaged).catch((error) => {

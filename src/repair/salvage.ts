@@ -9,6 +9,8 @@ export type Row = Record<string, Parameter>;
 export interface Salvage {
   /** By table. */
   rows: Map<string, Row[]>;
+  /** The tables that may have had more rows. */
+  partial: string[];
   /** Null where that is not known for sure. */
   snapshotIds: Set<string> | null;
   packNames: Set<string> | null;
@@ -41,16 +43,16 @@ function readUntilDamage(sql: Connection, query: string, ...parameters: Paramete
 }
 
 /** A scan ends at the first bad page. One from the far end, and a lookup of each key between, get around it. */
-function readTable(sql: Connection, table: string, key: string): Row[] {
+function readTable(sql: Connection, table: string, key: string): [Row[], complete: boolean] {
   const select = `SELECT * FROM ${table} NOT INDEXED`;
   const [rows, complete] = readUntilDamage(sql, select);
-  if (complete) return rows;
+  if (complete) return [rows, true];
   const [tail] = readUntilDamage(sql, `${select} ORDER BY ${key} DESC`);
   const [[sequence]] = readUntilDamage(sql, "SELECT seq FROM sqlite_sequence WHERE name = ?", table);
   const last = Math.min(Number(tail.at(-1)?.[key] ?? sequence?.seq ?? 0), MAX_ROW_NUMBER);
   for (let number = Number(rows.at(-1)?.[key] ?? 0) + 1; number <= last; number++)
     rows.push(...readUntilDamage(sql, `${select} WHERE ${key} = ?`, number)[0]);
-  return [...rows, ...tail.reverse()];
+  return [[...rows, ...tail.reverse()], false];
 }
 
 /** All values of a unique column. It is in its table and in an index, and one fault spoils only one of them. */
@@ -63,48 +65,54 @@ function readColumn(sql: Connection, table: string, column: string): Set<string>
 }
 
 export function nothingSalvaged(): Salvage {
-  return { rows: new Map(), snapshotIds: null, packNames: null };
+  return { rows: new Map(), partial: [], snapshotIds: null, packNames: null };
 }
 
 /** `model` is a sound catalog, which tells what tables there are. */
 function readAll(file: string, model: Connection): Salvage {
   const sql = new Connection(file);
   try {
-    const rows = tablesToSalvage(model).map((table) => {
+    const salvage = nothingSalvaged();
+    for (const table of tablesToSalvage(model)) {
       const key = model.value<string>("SELECT name FROM pragma_table_info(?) WHERE pk = 1", table) ?? "rowid";
-      return [table, readTable(sql, table, key)] as const;
-    });
-    const [snapshotIds, packNames] = [readColumn(sql, "snapshots", "id"), readColumn(sql, "packs", "name")];
-    return { rows: new Map(rows), snapshotIds, packNames };
+      const [rows, complete] = readTable(sql, table, key);
+      salvage.rows.set(table, rows);
+      if (!complete) salvage.partial.push(table);
+    }
+    return {
+      ...salvage,
+      snapshotIds: readColumn(sql, "snapshots", "id"),
+      packNames: readColumn(sql, "packs", "name"),
+    };
   } finally {
     sql.close();
   }
 }
 
 /** First pages that may fit a catalog whose own is lost: gc's VACUUM numbers the pages of the schema anew. */
-function firstPages(scratch: string): Uint8Array[] {
+function firstPages(scratch: string): [fresh: Uint8Array, vacuumed: Uint8Array] {
   const sql = createCatalog(scratch);
-  const pages = ["", "VACUUM"].map((step) => {
-    sql.db.exec(step);
+  const firstPage = (): Uint8Array => {
     sql.emptyLog();
     // A count of zero has SQLite go by the file's length, so that it reads a file that was cut short.
     return readRange(scratch, 0, PAGE_BYTES).fill(0, PAGE_COUNT_AT, PAGE_COUNT_AT + 4);
-  });
-  sql.close();
-  return pages;
+  };
+  try {
+    const fresh = firstPage();
+    sql.db.exec("VACUUM");
+    return [fresh, firstPage()];
+  } finally {
+    sql.close();
+  }
 }
 
 /** Tries the copy as it is, then with a sound header, then with a sound first page, and takes what yields the most. */
 export function salvageCatalog(copy: string, model: Connection): Salvage {
   const trial = `${copy}.trial`;
-  const pages = firstPages(`${copy}.model`);
+  const [page, vacuumed] = firstPages(`${copy}.model`);
   const yieldOf = ({ rows }: Salvage): number => [...rows.values()].reduce((sum, { length }) => sum + length, 0);
   let best: Salvage | undefined;
-  for (const start of [
-    new Uint8Array(0),
-    ...pages.slice(0, 1).map((page) => page.subarray(0, HEADER_BYTES)),
-    ...pages,
-  ]) {
+  for (const start of [page.subarray(0, 0), page.subarray(0, HEADER_BYTES), page, vacuumed]) {
     for (const suffix of ["", "-wal", "-shm"]) {
       rmSync(trial + suffix, { force: true });
       if (existsSync(copy + suffix)) copyFileSync(copy + suffix, trial + suffix);

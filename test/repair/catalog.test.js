@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
@@ -168,6 +169,11 @@ describe("a damaged catalog keeps all that only it knew:", () => {
     await expectSound(store);
   });
 
+  test.for(["templates", "undo_points"])("but for the table of %s, and says so", async (table) => {
+    const store = await afterDamage((await lived()).store, wipeTable(table));
+    expect(await store.repair()).toMatchObject({ ok: true, notes: [expect.stringContaining(table)] });
+  });
+
   test("whichever page is lost, the snapshots are not", async () => {
     const { root, store: old } = await lived();
     const ids = (await old.snapshots.list()).map(({ id }) => id);
@@ -254,7 +260,9 @@ test("a lost catalog and a damaged pack are mended together", async () => {
   spoil(old, B);
   flip(firstPack, -1);
   const store = await afterDamage(old, lose);
-  expect(await store.repair()).toMatchObject({ ok: true, healed: [first.id, second.id] });
+  const { ok, healed, notes } = await store.repair();
+  expect([ok, healed]).toEqual([true, [first.id, second.id]]);
+  expect(notes).toContainEqual(expect.stringContaining("cannot be named"));
   await expectSound(store);
 });
 
@@ -268,4 +276,25 @@ test("an import that was not trusted is not trusted after a rebuild", async () =
   await store.repair();
   const fork = await store.workspaces.create({ from: id });
   expect([packsOf(store).length, fs.statSync(join(fork.path, "tool")).mode & 0o7777]).toEqual([1, 0o755]);
+});
+
+test("a file of an image cannot pass for a record, whatever its frame says", async () => {
+  const elsewhere = await sandbox({ a: "a" });
+  await elsewhere.ws.snapshot();
+  const row = withDatabase(elsewhere.store, (db) => db.prepare("SELECT * FROM snapshots").get());
+  const fields = { id: "f".repeat(32), parent: null, workspace: null, name: null, createdAt: 0 };
+  write(elsewhere.ws.path, { b: JSON.stringify({ ...JSON.parse(row.body), ...fields, version: 1 }) });
+  const { id } = await elsewhere.ws.snapshot();
+  const image = await imageOf(elsewhere.store, [row.id, id]);
+  for (let at = image.indexOf("varvepak") + 32; image[at] !== 0xff; at += 16 + image.readUInt32LE(at + 4))
+    image[at] = 3;
+  createHash("sha256")
+    .update(image.subarray(0, -32))
+    .digest()
+    .copy(image, image.length - 32);
+
+  const { store: old } = await sandbox();
+  await importBytes(old, image);
+  const store = await afterDamage(old, lose);
+  expect((await store.repair()).rebuilt.recovered).toEqual([row.id, id]);
 });

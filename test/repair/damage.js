@@ -47,7 +47,7 @@ export function wipeFrames(path, kind) {
     overwrite(path, offset + 16, Buffer.alloc(length - 16));
 }
 
-/** Runs `work` with the database of a closed store. */
+/** Runs `work` with the store's database. */
 export function withDatabase(store, work) {
   const db = new Database(catalogOf(store));
   try {

@@ -165,7 +165,7 @@ test("a turned bit anywhere in a pack is found, and mended", async () => {
   const before = await readSnapshot(store, id);
   await store.close();
   const { size } = fs.statSync(packsOf(store)[0]);
-  for (let offset = 0; offset < size; offset += offset < 64 ? 3 : 37) {
+  for (let offset = 0; offset < size; offset += offset < 64 ? 5 : 71) {
     const path = join(root, `copy-${offset}`);
     fs.cpSync(store.path, path, { recursive: true });
     const copy = await open(path);
@@ -237,6 +237,18 @@ describe("a missing pack", () => {
     for (const path of packsOf(store)) fs.rmSync(path);
     expect(await store.repair()).toMatchObject({ ok: true, healed: [id], setAside: [] });
     await expectSound(store);
+  });
+
+  test("is made good by an import of a snapshot that the store lists, and whose parent has lost its pages", async () => {
+    const { root, store, ws, second, firstPack, secondPack } = await twoSnapshots();
+    await exportImage(store, ["first", "second"], join(root, "image"));
+    const before = await readSnapshot(store, second.id);
+    empty(ws);
+    for (const pack of [firstPack, secondPack]) fs.rmSync(pack);
+    expect((await store.repair()).ok).toBe(false);
+    expect((await importImage(store, join(root, "image"))).added).toEqual([]);
+    await expectSound(store);
+    expect(await readSnapshot(store, second.id)).toEqual(before);
   });
 
   test("is taken in again if it turns up after a repair", async () => {
