@@ -8,7 +8,7 @@ import { keptByWorkspaces } from "../gc/roots.js";
 import { type Context, task } from "../storage/context.js";
 import { isId } from "../storage/layout.js";
 import { rootsOf } from "../tree/holds.js";
-import { agree, isWellFormed, readRecord } from "./records.js";
+import { agree, isWellFormed, readRecord, recordOf } from "./records.js";
 
 const MAX_FAULTS = 10;
 const PAGE_ROWS = 200;
@@ -71,7 +71,7 @@ async function checkSnapshots(context: Context, { faults, unrecorded }: CatalogR
   for (let page = pageAfter(); page.length > 0 && faults.length < MAX_FAULTS; page = pageAfter(page.at(-1)?.seq)) {
     for (const row of page) {
       const what = `the catalog's row of the snapshot ${row.id}`;
-      if (!isWellFormed(row, codec) || !/^[0-9a-f]{64}$/.test(row.record)) {
+      if (!isWellFormed(recordOf(row), codec) || !/^[0-9a-f]{64}$/.test(row.record)) {
         faults.push(`${what} is malformed`);
         continue;
       }

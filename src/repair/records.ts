@@ -1,14 +1,15 @@
 /** A snapshot is written down twice: in its row, and as it was when it was taken, in a pack. */
 import { isDeepStrictEqual } from "node:util";
 import * as check from "../api/check.js";
+import type { WorkspaceSettings } from "../api/workspaces.js";
 import type { SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { fromHex } from "../encoding/bytes.js";
 import { damageIn, newerFormat } from "../errors.js";
-import { digestOf, parseRoots } from "../layers/entry-codec.js";
+import { checkDigest, id, traveller } from "../image/manifest.js";
 import type { Codec, Hash } from "../objects/object.js";
 import type { Context } from "../storage/context.js";
-import { isId } from "../storage/layout.js";
+import { SETTINGS_CHECKS } from "../workspace/settings.js";
 
 const RECORD_VERSION = 1;
 
@@ -21,33 +22,40 @@ export interface PackedRecord {
 /** What edits, merges and a trusted import may change in a row. */
 const EDITABLE = ["parent", "name", "description", "labels", "stats", "trusted", "absentAncestors"] as const;
 
-const id = check.rule("an id", isId);
-const list = check.rule("an array", Array.isArray);
-const FIELDS: Partial<Record<keyof SnapshotRecord, check.Check>> = {
-  id,
-  parent: check.orNull(id),
-  name: check.orNull(check.string),
-  description: check.orNull(check.string),
-  labels: check.pairs,
-  createdAt: check.rule("a time", (value) => Number.isInteger(value) && Math.abs(value as number) <= 8.64e15),
-  workspace: check.orNull(id),
-  compat: check.pairs,
-  trusted: check.flag,
-  stats: check.object,
-  exclude: list,
-  ignored: list,
-  skipped: list,
-  unstable: list,
-};
-
-/** Whether it has the shape of a snapshot, and roots that come to its digest. */
-export function isWellFormed(snapshot: SnapshotRecord, codec: Codec): boolean {
+function passes(checks: () => unknown): boolean {
   try {
-    for (const [key, field] of Object.entries(FIELDS)) field(snapshot[key as keyof SnapshotRecord], key);
-    return digestOf(parseRoots(snapshot.roots), codec) === snapshot.digest;
+    checks();
+    return true;
   } catch {
     return false;
   }
+}
+
+/** It is held to the rules of an image, so that what comes back can also be exported, and imported elsewhere. */
+export function isWellFormed(snapshot: SnapshotRecord, codec: Codec): boolean {
+  return passes(() => {
+    const {
+      parent,
+      trusted,
+      absentAncestors = [],
+      stats: { outdated, ...stats },
+      ...fields
+    } = snapshot;
+    const travelling = { ...fields, stats, ancestors: absentAncestors };
+    traveller(travelling, "a snapshot");
+    checkDigest(travelling, codec);
+    check.orNull(id)(parent, "parent");
+    check.flag(trusted, "trusted");
+  });
+}
+
+function isWorkspace(takenIn: PackedRecord["takenIn"]): boolean {
+  return passes(() => {
+    const { name, path, settings } = takenIn as WorkspaceRow;
+    check.name(name, "name");
+    check.hostPath(path, "path");
+    check.options<WorkspaceSettings>(settings, SETTINGS_CHECKS);
+  });
 }
 
 /** Undefined if the object is damaged, missing, or not a record. */
@@ -60,9 +68,9 @@ export function readRecord({ objects, codec }: Context, hex: string): PackedReco
     throw error;
   }
   const { version, takenIn, ...snapshot } = fields;
-  if (!isWellFormed(snapshot, codec)) return undefined;
   if (version > RECORD_VERSION) throw newerFormat("A snapshot's record", version, RECORD_VERSION);
-  return { snapshot, takenIn };
+  if (version !== RECORD_VERSION || !isWellFormed(snapshot, codec)) return undefined;
+  return { snapshot, takenIn: isWorkspace(takenIn) ? takenIn : undefined };
 }
 
 export function recordOf({ seq, family, record, ...snapshot }: SnapshotRow): SnapshotRecord {
