@@ -2,7 +2,7 @@
 import type { SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js";
 import type { Codec } from "../objects/object.js";
 import { isId } from "../storage/layout.js";
-import { isWellFormed, type PackedRecord, withEdits } from "./records.js";
+import { isWellFormed, namesContent, type PackedRecord, withEdits } from "./records.js";
 import type { Row, Salvage } from "./salvage.js";
 
 export interface FoundRecord extends PackedRecord {
@@ -49,7 +49,8 @@ export function candidatesOf(
     // A record has a hash and a row has none, so the record decides all that cannot change.
     const found = byHash.get(record) ?? byId.get(row.id);
     const snapshot = found ? withEdits(found.snapshot, row) : row;
-    if (!isWellFormed(snapshot, codec)) continue;
+    // Without a record to fall back on, a row with a flaw is better than none: gc would take its content.
+    if (!(found ? isWellFormed : namesContent)(snapshot, codec)) continue;
     const known = { record: found?.hash ?? NO_RECORD, family: isId(family) ? family : null };
     candidates.set(snapshot.id, { snapshot, ...known, vouchedBy: "row" });
   }

@@ -49,6 +49,11 @@ export function isWellFormed(snapshot: SnapshotRecord, codec: Codec): boolean {
   });
 }
 
+/** The least that is worth keeping: an id, and content that can be found. */
+export function namesContent(snapshot: SnapshotRecord, codec: Codec): boolean {
+  return passes(() => [id(snapshot.id, "id"), checkDigest({ ...snapshot, ancestors: [] }, codec)]);
+}
+
 function isWorkspace(takenIn: PackedRecord["takenIn"]): boolean {
   return passes(() => {
     const { name, path, settings } = takenIn as WorkspaceRow;

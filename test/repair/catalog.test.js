@@ -19,6 +19,7 @@ import {
   overwrite,
   spoil,
   twoSnapshots,
+  wipeFrames,
   withDatabase,
 } from "./damage.js";
 
@@ -240,6 +241,16 @@ describe("the record of a snapshot that gc has taken", () => {
     await store.repair();
     expect(affected(await store.repair({ rebuild: true }))).toEqual([`${middle.id} only`]);
   });
+});
+
+test("a flawed row is kept, and reported, where its record is lost too", async () => {
+  const { store: old, first, firstPack } = await twoSnapshots();
+  wipeFrames(firstPack, "record");
+  const store = await afterDamage(old, run("UPDATE snapshots SET name = '' WHERE name = 'first'"));
+  expect((await store.repair()).problems).toMatchObject([{ message: expect.stringContaining(first.id) }]);
+  await store.snapshots.update(first.id, { name: "mended" });
+  expect((await store.repair()).ok).toBe(true);
+  await expectSound(store);
 });
 
 test("a catalog from an old backup is brought up to date on request", async () => {
