@@ -6,8 +6,6 @@ import { type Edit, Layer } from "./layer.js";
 import { excessIn, overLimit } from "./limits.js";
 import { PageBuilder } from "./pages.js";
 
-export { tooDeep };
-
 /** Told of each directory that the layer names, bottom up, with the entries that it was given (null: deleted). */
 export type DirectoryObserver = (path: Path, tree: Tree, edited: ReadonlyMap<Name, Entry | null>) => void;
 

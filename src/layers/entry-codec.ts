@@ -14,8 +14,6 @@ import { type Codec, formatHash, HASH_BYTES, type Hash, NO_HASH } from "../objec
 import { EMPTY_TREE, type Entry, NO_XATTRS, type Roots, type Tree, type Xattrs } from "./entry.js";
 import { excessInXattrs, MAX_TARGET_BYTES } from "./limits.js";
 
-export { MAX_XATTR_BYTES } from "./limits.js";
-
 const TREE_VERSION = 1;
 /** Never recorded: the host's policy sets this label, on every file, and would refuse another host's. */
 export const SELINUX_LABEL = "security.selinux";

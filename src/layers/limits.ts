@@ -9,7 +9,7 @@ const MAX_XATTR_NAME_BYTES = 255;
 export const MAX_XATTR_VALUE_BYTES = 65536;
 const MAX_XATTR_LIST_BYTES = 65536;
 /** Of all names and values. With it, any two entries fit in a frame. */
-export const MAX_XATTR_BYTES = 1024 * 1024;
+const MAX_XATTR_BYTES = 1024 * 1024;
 
 /** A limit that was passed. `what` completes "... of more than `max` bytes". */
 interface Excess {

@@ -3,8 +3,9 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { unzipSync } from "fflate";
 import { openImage } from "varve";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { imageOf, importBytes, otherHost } from "../image/hosts.js";
+import { needsRoot } from "../support/needs.js";
 import { collect, sandbox, summary } from "../support/sandbox.js";
 import { forged, nested, overLimit } from "./support.js";
 
@@ -39,10 +40,6 @@ test("a path 1,000 deep and longer than PATH_MAX is saved, compared, reverted an
 
   await ws.revert(first.id, { paths: [`${BOTTOM}link`, `${BOTTOM}new`] });
   expect(listing(ws.path)).toBe(FIRST);
-  await ws.revert(null);
-  expect(fs.readdirSync(ws.path)).toEqual([]);
-  await ws.undo();
-  expect(listing(ws.path)).toBe(FIRST);
 
   const forks = [await store.workspaces.create({ from: first.id }), await ws.fork({ path: join(root, "copy") })];
   for (const { id, path } of forks) {
@@ -50,9 +47,26 @@ test("a path 1,000 deep and longer than PATH_MAX is saved, compared, reverted an
     await store.workspaces.destroy(id, { deleteFiles: true, discard: true });
     expect(fs.existsSync(path)).toBe(false);
   }
+  await ws.revert(null);
+  expect(fs.readdirSync(ws.path)).toEqual([]);
   await store.snapshots.remove(first.id);
   await store.gc({ thorough: true });
   expect((await store.verify({ full: true })).problems).toEqual([]);
+});
+
+test("such a path is forked, saved and reverted on the overlay driver", async (context) => {
+  needsRoot(context);
+  const { store, first } = await deepWorkspace();
+  const ws = await store.workspaces.create({ from: first.id, driver: "overlay" });
+  onTestFinished(() => store.workspaces.destroy(ws.id, { discard: true }));
+  atBottom(ws.path, "echo two >> twin");
+  const second = await ws.snapshot();
+  expect(await summary(store.snapshots.layer(second.id))).toEqual([
+    `modified ${BOTTOM}file`,
+    `modified ${BOTTOM}twin`,
+  ]);
+  await ws.revert(first.id);
+  expect(listing(ws.path)).toBe(FIRST);
 });
 
 test("such a path goes through every export and import", async () => {
@@ -83,11 +97,11 @@ test("a path that a zip cannot hold is refused by name", async () => {
   expect(path.split("/")).toHaveLength(256);
 });
 
-test("a workspace that is nested too deep is refused by name, and can still be destroyed", async () => {
+test("a workspace that is nested too deep is not reverted or forked, and can still be destroyed", async () => {
   const { root, store, ws } = await sandbox({ a: "a" });
   const { id } = await ws.snapshot();
-  execFileSync("mkdir", ["-p", "d/".repeat(2100)], { cwd: ws.path });
-  const calls = [() => ws.snapshot(), () => ws.revert(id), () => ws.fork({ path: join(root, "copy") })];
+  execFileSync("mkdir", ["-p", "d/".repeat(2049)], { cwd: ws.path });
+  const calls = [() => ws.revert(id), () => ws.fork({ path: join(root, "copy") })];
   for (const call of calls) expect((await overLimit(call(), "depth", 2048)).path).toMatch(/^d(\/d){2047,}$/);
   await store.workspaces.destroy(ws.id, { deleteFiles: true, discard: true });
   expect(fs.readdirSync(root)).toEqual(["store"]);

@@ -16,8 +16,11 @@ import type { Member } from "./member.js";
 const JOB_BYTES = 4 * 1024 * 1024;
 /** About one slice of the host's thread. */
 const INLINE_BYTES = 1024 * 1024;
-/** A stream does not say how much is to come. */
-const EXPECTED_OBJECTS = 100_000;
+/**
+ * A stream does not say how much is to come. The claims for many take 8 MiB that the garbage collector does not weigh,
+ * so they wait until an archive has filled a job: a host that imports small ones all day would pile them up.
+ */
+const EXPECTED_OBJECTS = { few: 2000, many: 100_000 };
 
 /** Stores the files of archives as they stream by, on as many threads as they are worth. */
 export class Ingest {
@@ -25,9 +28,10 @@ export class Ingest {
   readonly #session: WriteSession;
   readonly #signal: AbortSignal | undefined;
   readonly #jobBytes: number;
-  readonly #claims = Claims.allocate(EXPECTED_OBJECTS);
   readonly #written: WrittenFrame[] = [];
   readonly #listPacker: Packer;
+  readonly #fewClaims = Claims.allocate(EXPECTED_OBJECTS.few);
+  #claims = this.#fewClaims;
   readonly #lists: ObjectSink = {
     put: async (bytes) => {
       const hash = this.#listPacker.add(bytes);
@@ -60,6 +64,8 @@ export class Ingest {
         await place(member);
         const { entry } = member;
         if (entry?.type !== "file" || entry.size === 0) continue;
+        if (this.#claims === this.#fewClaims && cost + entry.size + FILE_COST >= this.#jobBytes)
+          this.#claims = Claims.allocate(EXPECTED_OBJECTS.many);
         if (entry.size > this.#jobBytes) {
           await this.#storeLarge(jobs, input, entry);
           continue;
