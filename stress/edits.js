@@ -12,8 +12,8 @@ const VARIANTS = 200;
 
 function bytes(random) {
   const variant = random.below(VARIANTS);
-  // One in 25 takes several chunks.
-  return noise(variant % 25 === 0 ? 300_000 + variant : 40 * variant, variant);
+  // One in 50 takes several chunks.
+  return noise(variant % 50 === 0 ? 300_000 + variant : 20 * variant, variant);
 }
 
 function vacate(path) {

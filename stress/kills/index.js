@@ -29,6 +29,7 @@ async function runWorld(campaign, world, names) {
         isHit = await playRound(campaign, world, OPERATIONS[name]);
       }
     }
+    await world.observe({ afresh: true });
     await expectNoLeftovers(world.store, world.root);
   } catch (cause) {
     const where = `In ${world.root}, on the ${world.driver} driver, after:`;

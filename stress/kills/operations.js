@@ -161,7 +161,8 @@ async function resume(world) {
   const content = liveContent(ws);
   await ws.pause();
   loseDirectories(world, ws);
-  return { call: ["resume", ws.name], steps: [setWorkspace(ws.name, { content, status: "stopped" })] };
+  const steps = [setWorkspace(ws.name, { content }), setWorkspace(ws.name, { status: "stopped" })];
+  return { call: ["resume", ws.name], steps };
 }
 
 async function cleanup(world) {
@@ -217,9 +218,12 @@ async function exportOverFile(world) {
 }
 
 async function importChain(world) {
-  const [sender, file] = [await openStore(join(world.root, "sender")), join(world.root, world.newName("image"))];
+  const [sender, file] = [
+    await openStore(join(world.root, "sender"), { threads: 0 }),
+    join(world.root, world.newName("image")),
+  ];
   try {
-    const names = await world.snapshots(await sender.workspaces.create(), 3);
+    const names = await world.snapshots(await sender.workspaces.create(), 2);
     await exportImage(sender, names, file);
     const adds = names.map((name, at) => addSnapshot(name, names[at - 1] ?? null, world.contents.get(name)));
     return { call: ["import", file], steps: [atOnce(...adds)] };

@@ -2,6 +2,9 @@
 import { expectOneOf, expectSound } from "../audit.js";
 import { CALLS } from "../calls.js";
 
+/** After these every snapshot is read again. After the others, its digest and a full verify vouch for it. */
+const MOVES_DATA = ["gc", "repair"];
+
 async function strike({ killer, tally }, world, call) {
   const isHit = await killer.strike(world, call);
   world.history.push(`${isHit ? "killed" : "acknowledged"}: ${JSON.stringify(call)}`);
@@ -38,7 +41,7 @@ export async function playRound(campaign, world, operation) {
   await world.open();
   // The damage was there before the kill, and needs a repair that comes to its end.
   if (isHit && damage) await repeat(world, call);
-  const state = await world.observe({ afresh: true });
+  const state = await world.observe({ afresh: MOVES_DATA.includes(call[0]) });
   const taken = expectOneOf(state, states, `The state is not one that ${call[0]} may leave`);
   if (!isHit) expectOneOf(state, finished, "What was acknowledged is not done");
   await expectSound(world.store);

@@ -29,7 +29,7 @@ export class World {
 
   /** It waits for no lock, so one that outlived its process is an error. */
   async open() {
-    this.store = await openStore(this.storePath, { lockTimeout: 0 });
+    this.store = await openStore(this.storePath, { lockTimeout: 0, threads: 0 });
   }
 
   async close() {
