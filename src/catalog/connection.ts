@@ -138,8 +138,18 @@ export class Connection {
 
   /** Never waits for another writer: it fails with an error that `isBusy` knows, before `work` has run. */
   write<Result>(work: () => Result): Result {
-    this.impatiently(() => this.run("BEGIN IMMEDIATE"));
-    return this.#finish(work);
+    const attempt = (): Result => {
+      this.impatiently(() => this.run("BEGIN IMMEDIATE"));
+      return this.#finish(work);
+    };
+    try {
+      return attempt();
+    } catch (error) {
+      if (!errnoOf(error)?.startsWith("SQLITE_READONLY")) throw error;
+    }
+    // If SQLite cannot open a file for writing, for whatever reason, it settles for reading and never tries again.
+    this.#disconnect();
+    return attempt();
   }
 
   impatiently(work: () => unknown): void {

@@ -1,6 +1,7 @@
 /**
  * The kinds of fault. Each yields, for one step, the faults to try on it: `{ label, begin }`, where `begin` brings the
  * fault about and resolves to a function that ends it. That one resolves to false if the fault never struck.
+ * `isHarmless` says that the call must succeed all the same, and `opens` that the store is opened under the fault too.
  */
 import * as fs from "node:fs";
 import { join, relative } from "node:path";
@@ -37,7 +38,9 @@ async function* failingCalls({ plot, scratch, count, random, dryRun }) {
     const { errno, name, nth, path } = fault;
     const lasting = random.chance(0.3);
     const label = `${errno} from ${name} ${nth}${lasting ? " onwards" : ""} (${relative(plot.root, path)})`;
-    yield { label, errno, isTidy: false, begin: () => inject(fault, lasting, log) };
+    // SQLite reports a page that the disk cannot read as damage.
+    const readsCatalog = name === "pread64" && (lasting || path.includes(".db"));
+    yield { label, readsCatalog, isTidy: false, begin: () => inject(fault, lasting, log) };
   }
 }
 

@@ -57,12 +57,18 @@ async function checkState(world, scene, acknowledged) {
   return isDone;
 }
 
+function isFitting(error, { isHarmless, readsCatalog }) {
+  if (isHarmless || !(error instanceof VarveError)) return false;
+  return error.code === "IO" || (readsCatalog && error.details.errno === "SQLITE_CORRUPT");
+}
+
 async function suffer(world, scene, fault) {
   if (fault.opens) await world.close();
   const end = await fault.begin();
-  const attempt = async () => ({
-    answer: await (fault.opens ? world.open() : Promise.resolve()).then(() => scene.run(world)),
-  });
+  const attempt = async () => {
+    if (fault.opens) await world.open();
+    return { answer: await scene.run(world) };
+  };
   const outcome = await attempt().catch((error) => ({ error }));
   return { ...outcome, struck: (await end()) !== false };
 }
@@ -71,7 +77,7 @@ async function suffer(world, scene, fault) {
 export async function trial(plot, scene, fault) {
   const verdict = await staged(plot, scene, async (world) => {
     const { error, answer, struck } = await suffer(world, scene, fault);
-    if (error && (fault.isHarmless || !(error instanceof VarveError) || error.code !== "IO")) throw error;
+    if (error && !isFitting(error, fault)) throw error;
     if (!error) assert.deepEqual(answer, scene.answer);
 
     await world.open();

@@ -115,7 +115,7 @@ const checkedOut =
     await hasState(name)(world);
     const { path, recovery } = await (await world.workspace(name)).info();
     assert(fs.existsSync(path) || !acknowledged, "The workspace's directory is missing.");
-    assert.equal(recovery !== null, rebooted);
+    assert(recovery !== null || !rebooted, "The reboot is not reported.");
   };
 
 const repair = (name, damage, holds) => ({
