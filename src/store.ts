@@ -6,7 +6,7 @@ import type { Ref } from "./api/common.js";
 import type { ExportOptions, ExportResult, ImportOptions, ImportResult } from "./api/images.js";
 import type { Store, StoreOptions } from "./api/store.js";
 import { parseAge, parseSize } from "./encoding/units.js";
-import { failure } from "./errors.js";
+import { failure, VarveError } from "./errors.js";
 import { collect } from "./gc/collect.js";
 import { GC_OPTIONS } from "./gc/options.js";
 import { prune } from "./gc/prune.js";
@@ -17,6 +17,7 @@ import { lazy } from "./platform/lazy.js";
 import { INSIDE, storageOf } from "./storage/inside.js";
 import { Storage } from "./storage/storage.js";
 import { StoreSnapshots, storeTemplates } from "./tree/snapshots.js";
+import { canonicalPath } from "./workspace/settings.js";
 import { storeWorkspaces } from "./workspace/workspaces.js";
 
 const loadExport = lazy(() => import("./image/export.js"));
@@ -26,6 +27,8 @@ const loadRepair = lazy(() => import("./repair/repair.js"));
 
 /** Each worker costs about 60 MiB at its busiest. */
 const MAX_DEFAULT_THREADS = 4;
+/** SQLite opens no path over 512 bytes. This leaves room for the names of the files that repair makes. */
+const MAX_PATH_BYTES = 480;
 const DEFAULT_LOCK_TIMEOUT_MS = 30_000;
 
 /** What tests may put underneath a store. */
@@ -103,6 +106,12 @@ function assemble(storage: Storage): Store {
   return store;
 }
 
+async function checkPathLength(path: string): Promise<void> {
+  if (Buffer.byteLength(await canonicalPath(path)) <= MAX_PATH_BYTES) return;
+  const message = `A store's path is limited to ${MAX_PATH_BYTES} bytes, with symlinks resolved. Choose a shorter one.`;
+  throw new VarveError("LIMIT_EXCEEDED", message, { limit: "store-path", max: MAX_PATH_BYTES, path });
+}
+
 export async function openStoreOver(seams: Seams, path: string, options: StoreOptions = {}): Promise<Store> {
   check.hostPath(path, "The store's directory");
   check.options(options, {
@@ -113,6 +122,7 @@ export async function openStoreOver(seams: Seams, path: string, options: StoreOp
   });
   const hasLinuxCalls = process.platform === "linux" && (process.arch === "x64" || process.arch === "arm64");
   try {
+    await checkPathLength(path);
     const storage = await Storage.open(resolve(path), {
       readOnly: options.readOnly ?? false,
       quotaBytes: options.quotaBytes === undefined ? null : parseSize(options.quotaBytes),
