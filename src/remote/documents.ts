@@ -10,7 +10,16 @@
 import * as check from "../api/check.js";
 import { toByteString, viewOf } from "../encoding/bytes.js";
 import { corrupt, newerFormat, VarveError } from "../errors.js";
-import { checkDigest, id, listOf, parseJson, shape, type Traveller, traveller } from "../image/manifest.js";
+import {
+  checkDigest,
+  id,
+  listOf,
+  MAX_ANCESTORS,
+  parseJson,
+  shape,
+  type Traveller,
+  traveller,
+} from "../image/manifest.js";
 import { type Codec, HASH_BYTES } from "../objects/object.js";
 import { MAX_EPOCH } from "./keys.js";
 import { INDEX_WIDTH, MAX_RUN_ENTRIES, type RunRef } from "./run-format.js";
@@ -132,7 +141,10 @@ export const RECORD: Format<RemoteRecord> = {
       bytes,
       codec,
     );
-    checkDigest(record.snapshot, codec);
+    const { snapshot } = record;
+    if (snapshot.ancestors.length > MAX_ANCESTORS || snapshot.ancestors.includes(snapshot.id))
+      throw corrupt("a record's ancestors are malformed");
+    checkDigest(snapshot, codec);
     return { ...record, inline };
   },
 };

@@ -49,8 +49,8 @@ class Collection {
   readonly #options: RemoteGcOptions;
   readonly #census: Census;
   readonly #walk: Walk;
-  /** The records that it has read, by id. A void one has no snapshot. */
-  readonly #records = new Map<string, { etag: string; snapshot?: Traveller }>();
+  /** The valid records that it has read, by id. One that was void or gone is read again, since it may be back. */
+  readonly #records = new Map<string, { etag: string; snapshot: Traveller }>();
   readonly #written: Uploaded["packs"] = [];
   /** By the last listings. */
   #snapshots: Traveller[] = [];
@@ -72,7 +72,7 @@ class Collection {
     await link.map(fresh, async ({ name, etag }) => {
       const found = await fetchRecord(link, name);
       const [record] = found ? await orAll([found], this.#epoch.validRecords([found])) : [];
-      this.#records.set(name, { etag, snapshot: record && { ...record.snapshot, ancestors: [] } });
+      if (record) this.#records.set(name, { etag, snapshot: { ...record.snapshot, ancestors: [] } });
     });
     this.#snapshots = listed.flatMap(({ name }) => this.#records.get(name)?.snapshot ?? []);
     this.#packs = await listPacks(link);

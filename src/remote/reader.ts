@@ -4,7 +4,7 @@ import type { Change, ChangesOptions, Resolution, View } from "../api/files.js";
 import type { Snapshot, SnapshotFilter, SnapshotReader, TreeNode } from "../api/snapshots.js";
 import type { SnapshotRecord } from "../catalog/snapshots.js";
 import { corrupt } from "../errors.js";
-import { MAX_ANCESTORS, toRecord } from "../image/manifest.js";
+import { toRecord } from "../image/manifest.js";
 import type { Gate } from "../platform/gate.js";
 import { type Forest, type Marks, noMarks } from "../tree/forest.js";
 import { rootsOf } from "../tree/holds.js";
@@ -29,7 +29,7 @@ export async function lookingFor<Result>(
 }
 
 function parentOf(epoch: Epoch, { snapshot }: RemoteRecord): Promise<RemoteRecord | undefined> {
-  return nearest(epoch.link, snapshot.ancestors.slice(0, MAX_ANCESTORS), (id) => readRecord(epoch, id));
+  return nearest(epoch.link, snapshot.ancestors, (id) => readRecord(epoch, id));
 }
 
 /** Refs are whole ids here. */

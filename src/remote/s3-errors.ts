@@ -34,6 +34,11 @@ export function explain(error: unknown, { url, bucket }: Address): VarveError {
       "no-credentials",
       `Found no credentials for ${url}. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE.`,
     );
+  if (errno === "ERR_INVALID_CHAR")
+    return io(
+      "credentials",
+      `The credentials for ${url} hold a character that cannot be sent, such as a line break.`,
+    );
   if (BAD_CREDENTIALS.test(code))
     return io(
       "credentials",

@@ -122,6 +122,7 @@ test("a forged record is refused, whatever its checksum says", async () => {
     ["CORRUPT_DATA", (record) => Object.assign(record.snapshot, { digest: second.digest })],
     ["CORRUPT_DATA", (record) => record.runs.push({ name: "../../elsewhere", entries: 1 })],
     ["CORRUPT_DATA", (record) => record.runs.push({ name: first.id, entries: 2 ** 40 })],
+    ["CORRUPT_DATA", (record) => record.snapshot.ancestors.push(first.id)],
     ["CORRUPT_DATA", (record) => Object.assign(record, { epoch: 5 })],
     ["UNSUPPORTED", (_, header) => header.writeUInt16LE(2, 8)],
   ];

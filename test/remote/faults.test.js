@@ -174,6 +174,11 @@ describe("bad input", () => {
       "credentials",
       (site) => site.open({ credentials: { accessKeyId: "wrong-key", secretAccessKey: "wrong-secret" } }),
     ],
+    "a key with a line break": [
+      "IO",
+      "credentials",
+      (site) => site.open({ credentials: { accessKeyId: "wrong-key\n", secretAccessKey: "wrong-secret" } }),
+    ],
     "no permission, from a server that repeats the request": ["IO", "denied", behind(/./, echo)],
     "a missing bucket": ["IO", "no-bucket", (site) => site.open({}, "s3://absent/prefix")],
     "a dead endpoint": [

@@ -217,3 +217,18 @@ test("an open view follows a gc, and says so if its snapshot is gone", async () 
   expect(await kept.readFile("base")).toEqual(noise(20 * KiB, 2));
   expect((await refusal(lost.readFile("shared"), "SNAPSHOT_NOT_FOUND")).message).toContain("removed");
 });
+
+test("a record that goes and comes back while a gc reads is kept", async () => {
+  const { parent, stable, publish } = await family();
+  const { site, expectSound } = await publish();
+  const { remote: slow, proxy } = await site.proxied();
+  const key = `snapshots/${parent.id}`;
+  const record = await site.read(key);
+  // As a removal does that finds a new tag.
+  proxy.inject(new RegExp(`^GET ${key}`), async ({ forward }) => {
+    await site.remove(key);
+    return forward().finally(() => site.write(key, record));
+  });
+  await slow.gc(NOW);
+  await expectSound(stable, parent);
+});
