@@ -2,11 +2,11 @@
 import * as check from "../api/check.js";
 import type { LongCall } from "../api/common.js";
 import type { Remote, RemoteOptions, Tags } from "../api/remote.js";
-
 import { parseAge } from "../encoding/units.js";
 import { invalid, quote, VarveError } from "../errors.js";
 import { NodeCodec } from "../platform/codec.js";
 import { Gate } from "../platform/gate.js";
+import { lazy } from "../platform/lazy.js";
 import { Pace } from "../platform/pace.js";
 import { storageOf } from "../storage/inside.js";
 import { parseAddress } from "./address.js";
@@ -21,6 +21,8 @@ import { removeRecord } from "./remove.js";
 import { AGAIN, checkConditions, readState, rereadState, unsealed } from "./state.js";
 import { listTags, moveTag, readTag, TAG_OPTIONS, tagName, targetOf, writeTag } from "./tags.js";
 import { VERIFY_OPTIONS, verifyRemote } from "./verify.js";
+
+const loadBucket = lazy(() => import("./s3-bucket.js"));
 
 /** The longest that a timer can run. */
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
@@ -134,7 +136,7 @@ export async function openRemote(url: string, options: RemoteOptions = {}): Prom
     throw invalid("A client has its own endpoint, region and credentials. Leave those options out.", {
       argument: "client",
     });
-  const { S3Bucket } = await import("./s3-bucket.js");
+  const { S3Bucket } = await loadBucket();
   const site = {
     url: address.url,
     bucket: new S3Bucket(address, options),
