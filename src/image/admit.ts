@@ -64,5 +64,6 @@ export const admitFrames = task(
     };
     return { contents: catalog.sql.read(() => incoming.map(admit)), frames: reframer.finish() };
   },
-  frameBuffers,
+  // Frames that came in one buffer go back in it.
+  (admitted) => [...new Set(frameBuffers(admitted))],
 );

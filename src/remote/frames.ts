@@ -59,7 +59,9 @@ export class Frames {
   each(places: Places, visit: (hash: Hash, bytes: Uint8Array) => Promise<void>): Promise<void> {
     const { codec, pace } = this.#link.site;
     return this.fetch(places, async (frames) => {
-      for (const { id, bytes, objects } of frames) {
+      for (const { id, bytes: view, objects } of frames) {
+        // A copy, so that the cache does not keep all that came with it.
+        const bytes = this.#cache.get(id)?.bytes ?? view.slice();
         const frame = this.#cache.get(id)?.frame ?? new Frame(bytes, codec);
         for (const [slot, hash] of objects) await visit(hash, frame.object(slot, hash));
         this.#cache.set(id, { bytes, frame });

@@ -31,6 +31,19 @@ export interface Uploaded {
   packs: { name: string; size: number }[];
 }
 
+/** Uses an earlier pack's memory if that will do, since fresh memory is slow, and slow to be given back. */
+function join(parts: readonly Uint8Array[], spare: ArrayBufferLike | undefined): Uint8Array {
+  const length = parts.reduce((sum, part) => sum + part.length, 0);
+  const buffer = spare && spare.byteLength >= length ? spare : new ArrayBuffer(Math.ceil(1.25 * length));
+  const bytes = new Uint8Array(buffer, 0, length);
+  let filled = 0;
+  for (const part of parts) {
+    bytes.set(part, filled);
+    filled += part.length;
+  }
+  return bytes;
+}
+
 /** Lends `produce` a way to add frames, and stores them in packs, several at once. `onStored` gets their raw bytes. */
 export async function uploadPacks(
   { link, number }: Epoch,
@@ -39,6 +52,7 @@ export async function uploadPacks(
   produce: (add: (frame: SealedFrame) => Promise<void>) => Promise<void>,
 ): Promise<Uploaded> {
   const uploaded: Uploaded = { places: new Map(), packs: [] };
+  const spare: ArrayBufferLike[] = [];
   await Jobs.run(PACKS_AT_ONCE, link.signal, async (jobs) => {
     const newPack = () => ({
       name: newName(kind, number),
@@ -52,8 +66,9 @@ export async function uploadPacks(
       if (layout.objects === 0) return;
       open = newPack();
       await jobs.start(async () => {
-        const bytes = Buffer.concat([...parts.splice(0), layout.ending(link.site.codec)]);
+        const bytes = join([...parts.splice(0), layout.ending(link.site.codec)], spare.pop());
         await link.put(PACKS + name, bytes);
+        spare.push(bytes.buffer);
         uploaded.packs.push({ name, size: bytes.length });
         await onStored(rawBytes);
       });

@@ -39,7 +39,10 @@ async function lackingOf(
   signal: AbortSignal,
 ): Promise<Extent[]> {
   const { pace } = storage.context;
-  const isHere = reuseCheck(storage.context);
+  const isEmpty = storage.catalog.objects.packBytes() === 0;
+  const isHere = isEmpty ? () => false : reuseCheck(storage.context);
+  // They start while this thread walks.
+  if (isEmpty && snapshot.stats.bytes + snapshot.stats.stateBytes > INLINE_BYTES) storage.pool.warm();
   const allowance = new Allowance({ snapshots: [snapshot] });
   const fromStore = oneByOne(cancellable(storage.objects, signal));
   const walk = new Walk(async (hashes, visit) => {
@@ -78,7 +81,7 @@ async function receive(
   await remote.fetch(
     lacking.map(({ hash }) => hash),
     async (picked) => {
-      const give = picked.map(({ bytes }) => bytes.buffer as ArrayBuffer);
+      const give = [...new Set(picked.map(({ bytes }) => bytes.buffer as ArrayBuffer))];
       const { contents, frames } = await storage.pool.run(admitFrames, picked, {
         heavy: total > INLINE_BYTES,
         give,

@@ -29,7 +29,7 @@ function coalesce<Part extends KeyedSpan>(parts: readonly Part[]): Range<Part>[]
   return ranges;
 }
 
-/** Fetches spans, with neighbours in one request, and hands over each request's share. Each has its own buffer. */
+/** Fetches spans, with neighbours in one request, and hands over each request's share. Those are views of one buffer. */
 export function readSpans<Part extends KeyedSpan>(
   link: Link,
   parts: readonly Part[],
@@ -38,7 +38,7 @@ export function readSpans<Part extends KeyedSpan>(
   return Jobs.each(RANGES_AT_ONCE, link.signal, coalesce(parts), async (range) => {
     const bytes = await link.read(range.key, range);
     const cut = ({ offset, length }: Span): Uint8Array =>
-      bytes.slice(offset - range.offset, offset - range.offset + length);
+      bytes.subarray(offset - range.offset, offset - range.offset + length);
     await take(range.parts.map((part) => ({ ...part, bytes: cut(part) })));
   });
 }

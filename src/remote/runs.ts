@@ -91,7 +91,7 @@ export class RunReader {
     await readSpans(this.#link, lacking, async (fetched) => {
       for (const { bytes, number } of fetched) {
         const entries = checked(bytes, codec);
-        this.#blocks.set(number, entries);
+        this.#blocks.set(number, entries.slice());
         visit(entries, number);
         if (pace.due) await pace.breathe();
       }

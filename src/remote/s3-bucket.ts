@@ -78,17 +78,17 @@ function inSlices(bytes: Uint8Array, attempt: Attempt): Readable {
   return Readable.from(slices(), { objectMode: false });
 }
 
-async function readBody(body: Readable, maxBytes: number, attempt: Attempt): Promise<Uint8Array> {
-  const blocks: Uint8Array[] = [];
-  let received = 0;
+/** At most `length` bytes, in a buffer of their own. */
+async function readBody(body: Readable, length: number, attempt: Attempt): Promise<Uint8Array> {
+  const bytes = new Uint8Array(length);
+  let filled = 0;
   for await (const block of body as AsyncIterable<Uint8Array>) {
     attempt.received(block.length);
-    blocks.push(block);
-    received += block.length;
-    if (received > maxBytes) break;
+    bytes.set(block.subarray(0, length - filled), filled);
+    filled += block.length;
+    if (filled > length) break;
   }
-  const bytes = Buffer.concat(blocks, Math.min(received, maxBytes));
-  return new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length);
+  return bytes.subarray(0, filled);
 }
 
 export class S3Bucket implements Bucket {
@@ -117,7 +117,9 @@ export class S3Bucket implements Bucket {
       if (span && span.offset > 0 && !answer.ContentRange?.startsWith(`bytes ${span.offset}-`))
         throw badAnswer(this.#address.url, "it ignores ranges");
       if (answer.ETag === undefined) throw badAnswer(this.#address.url, "it gives no ETag");
-      return { bytes: await readBody(body, span?.length ?? (want as number), attempt), etag: answer.ETag };
+      const maxBytes = span?.length ?? (want as number);
+      const bytes = await readBody(body, Math.min(maxBytes, answer.ContentLength ?? maxBytes), attempt);
+      return { bytes, etag: answer.ETag };
     } catch (error) {
       // A body that is left unread keeps its socket.
       body?.destroy();

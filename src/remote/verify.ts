@@ -2,6 +2,7 @@ import * as check from "../api/check.js";
 import type { RemoteVerifyOptions } from "../api/remote.js";
 import type { Problem, VerifyResult } from "../api/repair.js";
 import { corrupt, damageIn, quote } from "../errors.js";
+import type { Traveller } from "../image/manifest.js";
 import { Audit, type AuditOptions } from "../layers/audit.js";
 import { wrongLength } from "../layers/content.js";
 import { missingObject } from "../objects/framed-source.js";
@@ -19,8 +20,13 @@ import type { Place } from "./run-format.js";
 import type { Index } from "./runs.js";
 import { AGAIN, acrossEpochs, readState, rereadState } from "./state.js";
 import { readTag, readTags } from "./tags.js";
+import { Walk } from "./walk.js";
 
 export const VERIFY_OPTIONS = { ...check.LONG_CALL, snapshots: check.strings, full: check.flag };
+
+type Checker = (snapshot: Traveller) => Promise<Problem[]>;
+
+const copyKey = (hash: Hash, place: Place): string => `${frameKey(place)} ${place.slot} ${hash}`;
 
 /** Checks snapshots as a reader would find them: each through its own index. */
 class Verification {
@@ -29,11 +35,11 @@ class Verification {
   readonly #options: RemoteVerifyOptions;
   readonly #frames: Frames;
   readonly #advance: (bytes: number) => void;
-  /** The lengths of the chunks that have been read, by place and hash. */
+  /** The lengths of the objects that have been read, by place and hash. */
   readonly #lengths = new Map<string, number>();
   #packSizes = new Map<string, number>();
   /** The snapshots of earlier epochs have one index, and so one audit. */
-  #older: Audit | undefined;
+  #older: Checker | undefined;
 
   constructor(epoch: Epoch, options: RemoteVerifyOptions) {
     this.#epoch = epoch;
@@ -54,7 +60,26 @@ class Verification {
     if (offset + length > size) throw corrupt(`${PACKS}${pack} is ${size === 0 ? "missing" : "cut short"}`);
   }
 
-  #auditOver(index: Index): Audit {
+  #noteLength(hash: Hash, place: Place, { length }: Uint8Array): void {
+    this.#lengths.set(copyKey(hash, place), length);
+    this.#advance(length);
+  }
+
+  /** An audit asks for one object at a time, in the order of the paths. This fetches them first, in that of the packs. */
+  async #readAhead(index: Index, walk: Walk): Promise<void> {
+    const objects = await walk.finish();
+    if (!this.#options.full) return;
+    const places = await index.locate(objects.map(({ hash }) => hash));
+    await this.#epoch.link.site.pace.each(
+      places,
+      ([hash, place]) => this.#lengths.has(copyKey(hash, place)) && places.delete(hash),
+    );
+    await this.#frames.each(places, async (hash, bytes) =>
+      this.#noteLength(hash, places.get(hash) as Place, bytes),
+    );
+  }
+
+  #checkerOver(index: Index): Checker {
     const locate = async (hash: Hash): Promise<Place> => {
       const place = (await index.locate([hash])).get(hash);
       if (!place) throw missingObject(hash);
@@ -64,17 +89,18 @@ class Verification {
     const checkChunk: AuditOptions["checkChunk"] = async ({ hash, length }) => {
       const place = await locate(hash);
       if (!this.#options.full) return;
-      const key = `${frameKey(place)} ${place.slot} ${hash}`;
-      if (!this.#lengths.has(key)) {
-        this.#lengths.set(key, (await this.#frames.object(hash, place)).length);
-        this.#advance(length);
-      }
+      const key = copyKey(hash, place);
+      if (!this.#lengths.has(key)) this.#noteLength(hash, place, await this.#frames.object(hash, place));
       if (this.#lengths.get(key) !== length) throw wrongLength();
     };
-    return new Audit({
-      objects: { get: async (hash) => this.#frames.object(hash, await locate(hash)) },
-      checkChunk,
-    });
+    const get = async (hash: Hash): Promise<Uint8Array> => this.#frames.object(hash, await locate(hash));
+    const audit = new Audit({ objects: { get }, checkChunk });
+    const walk = new Walk(async (hashes, visit) => this.#frames.each(await index.locate(hashes), visit));
+    return async (snapshot) => {
+      // The audit meets any damage again, and knows its path.
+      await this.#readAhead(index, walk.add(rootsOf(snapshot))).catch(damageOrThrow);
+      return audit.problemsOf(snapshot.id, rootsOf(snapshot));
+    };
   }
 
   /** Whether it is there, sound or not. */
@@ -84,9 +110,9 @@ class Verification {
     if (record instanceof Error)
       this.#note((record.details.snapshot as string | undefined) ?? null, damageIn(record) as string);
     else if (record) {
-      this.#older ??= this.#auditOver(epoch.indexOf([]));
-      const audit = record.epoch < epoch.number ? this.#older : this.#auditOver(epoch.indexOf([record]));
-      this.problems.push(...(await audit.problemsOf(record.snapshot.id, rootsOf(record.snapshot))));
+      this.#older ??= this.#checkerOver(epoch.indexOf([]));
+      const checker = record.epoch < epoch.number ? this.#older : this.#checkerOver(epoch.indexOf([record]));
+      this.problems.push(...(await checker(record.snapshot)));
     }
     return record !== undefined;
   }
