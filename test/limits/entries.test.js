@@ -124,3 +124,15 @@ test("an OCI export refuses a deletion whose whiteout would have too long a name
   );
   await overLimit(exportImage(store, "s1", join(scratch(), "oci"), { format: "oci" }), "name", 1020);
 });
+
+test("a file that no buffer holds is refused whole, and read in part", async () => {
+  const store = await otherHost();
+  await importBytes(
+    store,
+    forged((forge) => [[{ name: "f", ...forge.content("", [{ length: 2 ** 31 + 1 }]) }]]),
+  );
+  const view = await store.snapshots.view("s0");
+  await overLimit(view.readFile("f"), "read-file", 2 ** 31);
+  expect(await view.readFile("f", { start: 2 ** 31 })).toEqual(Buffer.alloc(1));
+  await view.close();
+});

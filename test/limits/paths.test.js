@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { unzipSync } from "fflate";
 import { openImage } from "varve";
 import { expect, onTestFinished, test } from "vitest";
+import { project } from "../cli/run.js";
 import { imageOf, importBytes, otherHost } from "../image/hosts.js";
 import { needsRoot } from "../support/needs.js";
 import { collect, sandbox, summary } from "../support/sandbox.js";
@@ -85,6 +86,16 @@ test("such a path goes through every export and import", async () => {
   expect(String(await view.readFile(`${BOTTOM}twin`))).toBe("one\n");
   expect((await image.verify()).problems).toEqual([]);
   await image.close();
+});
+
+test("the command line refuses to read an unsaved file past PATH_MAX by name, and compares it once saved", async () => {
+  const { ws, varve } = await project();
+  const half = `${"n".repeat(250)}/`.repeat(10);
+  execFileSync("sh", ["-c", `mkdir -p ${half}${half} && cd -P ${half} && echo new > ${half}f`], { cwd: ws.path });
+  const { status, stderr } = varve.run("diff", "-p", "base");
+  expect([status, stderr]).toEqual([1, expect.stringMatching(/n\/f" is too long.*LIMIT_EXCEEDED/s)]);
+  await ws.snapshot({ name: "next" });
+  expect(varve.ok("diff", "-p", "base", "next")).toContain("\n+new\n");
 });
 
 test("a path that a zip cannot hold is refused by name", async () => {

@@ -5,6 +5,8 @@ import { VarveError } from "../../index.js";
 import { toBytes } from "../names.js";
 
 const { O_RDONLY, O_NOFOLLOW, O_NONBLOCK } = constants;
+/** What `node:fs` can open on Linux. */
+const MAX_PATH_BYTES = 4095;
 
 /**
  * Reads a file that a scan has just found, of at most `maxBytes`. A sandbox may have swapped it since, or a directory
@@ -12,6 +14,10 @@ const { O_RDONLY, O_NOFOLLOW, O_NONBLOCK } = constants;
  */
 export async function readLiveFile(root: string, path: string, maxBytes: number): Promise<Buffer> {
   const [file, parent] = [toBytes(join(root, path)), toBytes(dirname(join(root, path)))];
+  if (file.length > MAX_PATH_BYTES) {
+    const message = `The path of "${path}" is too long to read in the workspace. Take a snapshot, and compare that.`;
+    throw new VarveError("LIMIT_EXCEEDED", message, { limit: "path", max: MAX_PATH_BYTES, path });
+  }
   const changed = (): VarveError =>
     new VarveError(
       "IO",
