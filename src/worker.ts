@@ -13,6 +13,7 @@ import { commitImport } from "./image/commit.js";
 import { ingestFiles, ingestSegment } from "./image/tar/ingest-tasks.js";
 import { canCarry, carryPaths } from "./overlay/carry.js";
 import { mountLayers, unmountLayers } from "./overlay/mount.js";
+import { findInstruction, hasChanged } from "./overlay/search.js";
 import { surveyUpper } from "./overlay/survey.js";
 import { answer, type Job } from "./platform/pool.js";
 import { checkCatalog } from "./repair/check-catalog.js";
@@ -47,8 +48,10 @@ const TASKS: StoreTask<never, unknown>[] = [
   endRun,
   enterPacks,
   eraseEntries,
+  findInstruction,
   finishEntries,
   forgetWorkspace,
+  hasChanged,
   ingestFiles,
   ingestSegment,
   noteLosses,

@@ -21,6 +21,7 @@ import {
   type CacheRecord,
   encodeRecord,
   inOutline,
+  type Stamp,
   takeStamp,
   type UncoveredReason,
   withDoubt,
@@ -42,6 +43,8 @@ export interface Captured {
   /** What is on disk but not in the tree. */
   uncovered: Map<Path, UncoveredReason>;
   unstable: Path[];
+  /** What was written before this is in the tree. Absent if nothing was read. */
+  stamp?: Stamp;
   /** For the catalog, along with the draft's objects. */
   update: DirectoryUpdate;
 }
@@ -254,7 +257,7 @@ export class Capture {
       settledBelow: deleted,
       shortfalls: this.#shared,
     };
-    return { tree, uncovered: new Map(uncovered), unstable, update };
+    return { tree, uncovered: new Map(uncovered), unstable, stamp: this.#settings.stamp, update };
   }
 }
 

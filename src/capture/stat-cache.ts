@@ -2,8 +2,8 @@
  * The stat cache has one record for each directory. It says: while the directory lists exactly so, its files are
  * those of the stored directory with this hash.
  *
- * That stays true whatever happens to snapshots and selections, so a record is never invalidated and any may be
- * dropped. A stale one only fails to match.
+ * That stays true whatever happens to snapshots and selections, so only a reboot invalidates a record, and any may
+ * be dropped. A stale one only fails to match.
  */
 import type { KeptPath } from "../api/workspaces.js";
 import { ByteReader, ByteWriter, MAX_INT } from "../encoding/bytes.js";
@@ -81,6 +81,11 @@ export function decodeRecord(bytes: Uint8Array | undefined): CacheRecord | undef
 export interface Stamp {
   seconds: number;
   nanoseconds: number;
+}
+
+/** Whether the last change to an inode came before a stamp. */
+export function isBefore({ ctime, ctimeNs }: Stat, { seconds, nanoseconds }: Stamp): boolean {
+  return ctime < seconds || (ctime === seconds && ctimeNs < nanoseconds);
 }
 
 /** Covers FAT's two-second ticks, where only the system's clock can be asked. */
@@ -192,9 +197,7 @@ export function observe(directory: Directory, { names, isDirectory }: Listing, s
       writer.add(name, TYPE_CODES.directory);
     } else if (stat) {
       children.push([name, stat]);
-      const settled =
-        fits(stat) &&
-        (stat.ctime < stamp.seconds || (stat.ctime === stamp.seconds && stat.ctimeNs < stamp.nanoseconds));
+      const settled = fits(stat) && isBefore(stat, stamp);
       if (settled) writer.add(name, TYPE_CODES[stat.type], stat);
       else writer.add(name, IN_DOUBT);
       doubtful ||= !settled;

@@ -90,7 +90,10 @@ export function checkOut(
 /** Renames all in one directory into another, but for the names that are taken there. Returns how many those are. */
 export async function moveEntries({ context, pool }: Storage, from: Place, to: Place): Promise<number> {
   const namesIn = (place: Place): Name[] => using(new Cursor(context, place), ({ root }) => root.list()).names;
-  const [names, taken] = [namesIn(from), new Set(namesIn(to))];
+  // That one belongs to the filesystem whose root the directory is.
+  const names = namesIn(from).filter((name) => name !== "lost+found" || from.device === to.device);
+  if (names.length === 0) return 0;
+  const taken = new Set(namesIn(to));
   const moves = names
     .filter((name) => !taken.has(name))
     .map((name) => ({ path: name, staged: name, discarded: undefined }));

@@ -88,13 +88,13 @@ export async function orphanedPacks({
 
 const DEFAULT_CACHE_BYTES = 8 * 1024 ** 3;
 
-/** Evicts cached layers. One of a tree that nothing has any more goes at once, so that what was removed is gone. */
+/** Evicts cached layers. One of a tree that nothing has any more goes whatever the budget. */
 export async function evictLayers(
   storage: Storage,
-  { cacheBytes = DEFAULT_CACHE_BYTES, dryRun = false }: GcOptions,
+  { cacheBytes = DEFAULT_CACHE_BYTES, dryRun = false, thorough = false }: GcOptions,
 ): Promise<Evicted> {
   if (!existsSync(cacheOf(storage.layout))) return { layersEvicted: 0, cacheFreedBytes: 0 };
   const trees = new Set((await findRoots(storage, { withExpired: false })).flatMap((root) => root.trees));
   const isWanted = (layer: Lower): boolean => trees.has(treeIn(layer).hash);
-  return trimCache(storage, { budget: parseSize(cacheBytes), isWanted, dryRun });
+  return trimCache(storage, { budget: parseSize(cacheBytes), isWanted, dryRun, thorough });
 }

@@ -32,6 +32,8 @@ export interface Trim {
   /** Whether anything could still ask for the layer's tree. */
   isWanted(layer: CachedLayer): boolean;
   dryRun: boolean;
+  /** Also evict the layers that rest on an unwanted one, so that that can go. */
+  thorough: boolean;
 }
 
 class Eviction {
@@ -66,7 +68,11 @@ class Eviction {
     const lock = dryRun ? { release() {} } : this.#storage.leases.tryLock(lockName(key));
     try {
       if (!lock || (await this.#isInUse(key))) return false;
-      if (!dryRun) await deleteLayer(this.#storage, key);
+      if (!dryRun) {
+        await deleteLayer(this.#storage, key);
+        // A fork may build it again, over a layer that has yet to come up.
+        this.#seen.delete(key);
+      }
       this.layers.delete(key);
       return true;
     } finally {
@@ -76,7 +82,7 @@ class Eviction {
 }
 
 /** Evicts what crashes left and what nothing wants, then the least recently used. Only one caller at a time. */
-export async function trimCache(storage: Storage, { budget, isWanted, dryRun }: Trim): Promise<Evicted> {
+export async function trimCache(storage: Storage, { budget, isWanted, dryRun, thorough }: Trim): Promise<Evicted> {
   const eviction = new Eviction(storage);
   const result = { layersEvicted: 0, cacheFreedBytes: 0 };
   for (const key of await eviction.lookAgain())
@@ -91,10 +97,13 @@ export async function trimCache(storage: Storage, { budget, isWanted, dryRun }: 
   const oldestFirst = [...eviction.layers.values()].sort(
     (a, b) => (usedAt.get(a.key) ?? 0) - (usedAt.get(b.key) ?? 0) || b.below.length - a.below.length,
   );
+  const unwanted = new Set(oldestFirst.filter((layer) => !isWanted(layer)).map(({ key }) => key));
+  const isDue = ({ key, below }: CachedLayer): boolean =>
+    (thorough ? [key, ...below] : [key]).some((each) => unwanted.has(each));
   let bytes = bytesIn(oldestFirst);
   for (const byBudget of [false, true]) {
     for (const layer of oldestFirst) {
-      const goes = eviction.layers.has(layer.key) && (!isWanted(layer) || (byBudget && bytes > budget));
+      const goes = eviction.layers.has(layer.key) && (isDue(layer) || (byBudget && bytes > budget));
       if (!goes || !(await eviction.evict(layer.key, dryRun))) continue;
       bytes -= layer.bytes;
       result.layersEvicted++;

@@ -6,7 +6,7 @@
  *   workspaces/ID/mounts/GENERATION/mounting.json   what it rests on, should the catalog be lost
  */
 import { existsSync, statSync } from "node:fs";
-import { mkdir, readdir, readFile, statfs, writeFile } from "node:fs/promises";
+import { mkdir, readdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { metadataOf } from "../capture/metadata.js";
 import type { Place } from "../capture/place.js";
@@ -18,14 +18,14 @@ import type { ByteString } from "../encoding/bytes.js";
 import { failure, quote } from "../errors.js";
 import { unlessMissing } from "../platform/disk.js";
 import { using } from "../platform/files.js";
+import { isOverlay } from "../platform/mounts.js";
 import type { Context } from "../storage/context.js";
 import { homeOf, type Layout, newId } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
 import { type Marks, unsupported } from "./host.js";
-import type { CachedLayer } from "./layer.js";
+import { type CachedLayer, cacheOf } from "./layer.js";
 import { SyncList } from "./sync.js";
 
-const OVERLAYFS_MAGIC = 0x794c7630;
 const DESCRIPTION = "mounting.json";
 
 function generationsOf(layout: Layout, workspace: string): string {
@@ -42,11 +42,7 @@ export function pathsOf(
 }
 
 /** Without xattrs the kernel would mount all the same, and fail later, when a directory is deleted and made again. */
-export async function checkFileSystem(
-  { context, layout }: Storage,
-  workspace: string,
-  marks: Marks,
-): Promise<void> {
+export function checkFileSystem({ context, layout }: Storage, workspace: string, marks: Marks): void {
   const home = homeOf(layout, workspace);
   const probe = marks.replace("overlay.", "varve") as ByteString;
   const holdsMarks = using(context.files.openDirectory(home), (directory) =>
@@ -55,13 +51,13 @@ export async function checkFileSystem(
       directory.removeXattr(probe);
     }),
   );
-  const isOverlay = (await statfs(home)).type === OVERLAYFS_MAGIC;
-  if (holdsMarks && !isOverlay) return;
-  const flaw = isOverlay ? "is an overlay itself" : "has no xattrs";
-  throw unsupported(
-    "filesystem",
-    `the filesystem of the store ${quote(layout.root)} ${flaw}. Keep it on ext4, XFS or btrfs`,
-  );
+  const cache = statSync(cacheOf(layout), { throwIfNoEntry: false });
+  const flaw =
+    (isOverlay(home) && "is on an overlay itself") ||
+    (!holdsMarks && "is on a filesystem without xattrs") ||
+    (cache && cache.dev !== statSync(home).dev && "has its layers and its workspaces on different filesystems");
+  if (flaw)
+    throw unsupported("filesystem", `the store ${quote(layout.root)} ${flaw}. Keep it on one ext4, XFS or btrfs`);
 }
 
 /** An upper directory that is being filled. Nothing is mounted on it yet. */
@@ -105,11 +101,11 @@ export class NewGeneration {
   }
 }
 
-/** Gives an upper directory the mode, owner and xattrs of another directory. The mount's root will show them. */
-export function dressLike({ files }: Context, upper: string, model: string, marks: Marks): void {
+/** Gives a directory the mode, owner and xattrs of another, but for the marks of overlayfs. */
+export function dressLike({ files }: Context, path: string, model: string, marks: Marks): void {
   const metadata = using(files.openDirectory(model), (directory) => metadataOf(directory, directory.stat()));
   const xattrs = metadata.xattrs.filter(([name]) => !name.startsWith(marks));
-  using(files.openDirectory(upper), (directory) => {
+  using(files.openDirectory(path), (directory) => {
     const own = directory.xattrs().filter(([name]) => name.startsWith(marks));
     setMetadata(directory, { ...metadata, xattrs: [...xattrs, ...own] }, { isNew: false, keepTime: true });
   });

@@ -2,7 +2,7 @@
 import { close, existsSync } from "node:fs";
 import { mkdir, readdir } from "node:fs/promises";
 import { promisify } from "node:util";
-import { findPlace, missingDirectory, placeOf } from "../capture/place.js";
+import { findPlace, placeOf } from "../capture/place.js";
 import type { Mounting, WorkspaceRow } from "../catalog/workspaces.js";
 import { erase } from "../checkout/erase.js";
 import { attempt } from "../checkout/metadata.js";
@@ -11,7 +11,7 @@ import { errnoOf, failure, invalid, quote, VarveError } from "../errors.js";
 import { unlessMissing } from "../platform/disk.js";
 import { using } from "../platform/files.js";
 import { poll } from "../platform/locks.js";
-import { mountedAt, mountOverlay, type OverlayMount, unmount } from "../platform/mounts.js";
+import { isOverlay, mountAt, mountOverlay, type OverlayMount, unmount } from "../platform/mounts.js";
 import { type Context, task } from "../storage/context.js";
 import type { Storage } from "../storage/storage.js";
 import { holdLayer } from "./cache.js";
@@ -41,11 +41,11 @@ export function upperOf({ layout }: Pick<Context, "layout">, { id, mounting }: M
 export function isMounted(context: Context, row: Mountable): boolean {
   const inodeOf = (path: string): string[] => findPlace(context, path)?.identity.split(/:(.*)/) ?? [];
   const [[device, inode], [upperDevice, upperInode]] = [inodeOf(row.path), inodeOf(upperOf(context, row))];
-  return inode !== undefined && inode === upperInode && device !== upperDevice;
+  return inode !== undefined && inode === upperInode && device !== upperDevice && isOverlay(row.path);
 }
 
 export function mountBusy({ id, name, path }: Mountable): VarveError {
-  const message = `The workspace ${quote(name)} cannot be unmounted: a process has a file open or its directory in ${quote(path)}, or something is mounted there. End that first.`;
+  const message = `The workspace ${quote(name)} cannot be unmounted: a process has a file open or its directory in ${quote(path)}, or another mount is in it or shows it. End that first.`;
   return new VarveError("WORKSPACE_BUSY", message, { reason: "mount-busy", workspace: id, name, path });
 }
 
@@ -62,7 +62,7 @@ export async function detach({ pool }: Storage, row: Mountable, patienceMs = PAT
 
 /** Unmounts whichever generation of the workspace is at its path, if any is. */
 export async function unmountAny(storage: Storage, row: Mountable): Promise<void> {
-  while (mountedAt(row.path) === sourceOf(row)) await finishUnmount(await detach(storage, row));
+  while (mountAt(row.path)?.source === sourceOf(row)) await finishUnmount(await detach(storage, row));
 }
 
 /** A mount would hide what is in the directory, as a program may have left it that ran while nothing was mounted. */
@@ -111,10 +111,18 @@ function explain(error: unknown, { id, name, path }: Mountable): VarveError {
   }
 }
 
+/** Takes over the paths that the row says another generation has for it. */
+export async function finishCarry({ context, layout, pool }: Storage, row: Mountable): Promise<void> {
+  const { carry } = row.mounting;
+  if (!carry) return;
+  const [from, to] = [pathsOf(layout, row.id, carry.from).upper, placeOf(context, upperOf(context, row))];
+  await pool.run(carryPaths, { from, to, paths: carry.paths }, { heavy: carry.paths.length > 200 });
+}
+
 /** Mounts on a directory that is known to be free. `isNew` says that the generation cannot be mounted elsewhere. */
 export async function mount(storage: Storage, row: Mountable, isNew: boolean): Promise<void> {
-  const { context, layout, pool } = storage;
-  const { generation, layer: key, marks, carry } = row.mounting;
+  const { layout, pool } = storage;
+  const { generation, layer: key, marks } = row.mounting;
   const { upper, work } = pathsOf(layout, row.id, generation);
   let layer = readLayer(layout, key);
   if (!layer) {
@@ -123,11 +131,7 @@ export async function mount(storage: Storage, row: Mountable, isNew: boolean): P
     rebuilt.release();
     layer = rebuilt.layer;
   }
-  if (carry) {
-    const from = pathsOf(layout, row.id, carry.from).upper;
-    const input = { from, to: placeOf(context, upper), paths: carry.paths };
-    await pool.run(carryPaths, input, { heavy: carry.paths.length > 200 });
-  }
+  await finishCarry(storage, row);
   const isRoot = marks === "trusted.overlay.";
   // A user namespace gets no index, but asking for one is what makes the kernel refuse a second mount.
   const index = isRoot || !isNew ? "index=on" : "index=off";
@@ -164,8 +168,14 @@ export async function mountAgain(storage: Storage, row: Mountable, clear: () => 
   // A revert in another mount namespace leaves an older generation mounted in this one.
   await unmountAny(storage, row);
   if (!findPlace(storage.context, row.path)) {
-    await mkdir(row.path, { recursive: row.managed }).catch(() => {
-      throw missingDirectory(row.path);
+    await mkdir(row.path, { recursive: row.managed }).catch((cause) => {
+      const message = `The workspace ${quote(row.name)} cannot be mounted, since ${quote(row.path)} is missing and cannot be made. Its files are safe in the store. Make that directory, or update the workspace's path.`;
+      throw new VarveError(
+        "IO",
+        message,
+        { reason: "missing-directory", errno: errnoOf(cause), path: row.path },
+        { cause },
+      );
     });
   }
   await clear();

@@ -246,7 +246,16 @@ class OpenDirectory extends OpenInode implements Directory {
       const descriptor = c.openat2(c.SYS.openat2, this.descriptor, cString(path), OPEN_HOW, OPEN_HOW.length);
       if (descriptor >= 0) return new OpenDirectory(descriptor);
     }
-    // Name by name: for a long path, for a kernel before 5.6, and to get the error that a single name would.
+    const cut = path.length < PATH_MAX ? -1 : path.lastIndexOf("/", PATH_MAX - 1);
+    if (cut > 0) {
+      const above = this.openDirectory(path.slice(0, cut) as Path);
+      try {
+        return above.openDirectory(path.slice(cut + 1) as Path);
+      } finally {
+        above.close();
+      }
+    }
+    // Name by name: for a kernel before 5.6, and to get the error that a single name would.
     let directory: OpenDirectory = this;
     for (const name of namesOf(path)) {
       const parent = directory;

@@ -1,5 +1,5 @@
 /** The mount table, and the system calls that change it. But for the table, they block, and need Linux 5.2. */
-import { closeSync, constants, openSync, readFileSync } from "node:fs";
+import { closeSync, constants, openSync, readFileSync, statfsSync } from "node:fs";
 import { type ByteString, toByteString } from "../encoding/bytes.js";
 import type { Path } from "../encoding/paths.js";
 import { errnoOf } from "../errors.js";
@@ -8,9 +8,13 @@ import { cFunction, checked, errno, systemError } from "./libc.js";
 const mount = cFunction("int mount(void *, void *, void *, unsigned long, void *)");
 const umount = cFunction("int umount2(void *, int)");
 const openTree = cFunction("long syscall(long, long, void *, long)");
+const moveMount = cFunction("long syscall(long, long, void *, long, void *, long)");
 const fstatfs = cFunction("int fstatfs(int, void *)");
 
 const SYS_OPEN_TREE = 428;
+const SYS_MOVE_MOUNT = 429;
+const MOVE_MOUNT_F_EMPTY_PATH = 4;
+const OVERLAYFS_MAGIC = 0x794c7630;
 const AT_FDCWD = -100;
 const AT_SYMLINK_NOFOLLOW = 0x100;
 const OPEN_TREE_CLONE = 1;
@@ -25,6 +29,7 @@ const NOSUID_NODEV_NOEXEC = 2 | 4 | 8;
 const cString = (text: string): Uint8Array => Buffer.from(`${text}\0`);
 
 interface Mount {
+  device: string;
   point: ByteString;
   source: string;
 }
@@ -42,7 +47,7 @@ function mountTable(): Mount[] {
     field.replace(/\\([0-7]{3})/g, (_, octal) => String.fromCharCode(Number.parseInt(octal, 8))) as ByteString;
   return table.split("\n").map((line) => {
     const fields = line.split(" ");
-    return { point: decode(fields[4]), source: decode(fields[fields.indexOf("-") + 2]) };
+    return { device: fields[2] ?? "", point: decode(fields[4]), source: decode(fields[fields.indexOf("-") + 2]) };
   });
 }
 
@@ -54,10 +59,14 @@ export function mountsBelow(directory: string): Path[] {
   );
 }
 
-/** The source of the topmost mount at a path. */
-export function mountedAt(path: string): string | undefined {
+/** The topmost mount at a path. */
+export function mountAt(path: string): Mount | undefined {
   const wanted = toByteString(Buffer.from(path));
-  return mountTable().findLast(({ point }) => point === wanted)?.source;
+  return mountTable().findLast(({ point }) => point === wanted);
+}
+
+export function isOverlay(path: string): boolean {
+  return statfsSync(path).type === OVERLAYFS_MAGIC;
 }
 
 /** Lends `work` a function that opens directories, which are closed afterwards. */
@@ -120,10 +129,28 @@ export function canUnmount(point: string): boolean {
  */
 export function unmount(point: string): number | undefined {
   const flags = OPEN_TREE_CLONE | O_CLOEXEC | AT_SYMLINK_NOFOLLOW;
+  const mounted = mountAt(point);
   const root = checked(openTree(SYS_OPEN_TREE, AT_FDCWD, cString(point), flags), "open_tree");
-  if (umount(cString(point), UMOUNT_NOFOLLOW) === 0) return root;
-  const code = errno();
-  closeSync(root);
-  if (code === "EBUSY") return undefined;
-  throw systemError(code, "umount");
+  if (umount(cString(point), UMOUNT_NOFOLLOW) < 0) {
+    const code = errno();
+    closeSync(root);
+    if (code === "EBUSY") return undefined;
+    throw systemError(code, "umount");
+  }
+  // A bind mount does not make it busy, and would go on showing it.
+  if (!mountTable().some(({ device }) => device === mounted?.device)) return root;
+  putBack(root, point);
+  return undefined;
+}
+
+/** Brings into sight again what `unmount` took, and closes the descriptor. Unlike a new mount, it needs no disk space. */
+export function putBack(root: number, point: string): void {
+  try {
+    checked(
+      moveMount(SYS_MOVE_MOUNT, root, cString(""), AT_FDCWD, cString(point), MOVE_MOUNT_F_EMPTY_PATH),
+      "move_mount",
+    );
+  } finally {
+    closeSync(root);
+  }
 }

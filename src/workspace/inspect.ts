@@ -3,6 +3,7 @@ import type { Area, LongCall, Ref } from "../api/common.js";
 import type { Change, ChangesOptions, Resolution } from "../api/files.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { parsePath } from "../encoding/paths.js";
+import { failure } from "../errors.js";
 import { describeChanges, describeEntry } from "../layers/describe.js";
 import { lookup } from "../layers/directory.js";
 import type { Roots } from "../layers/entry.js";
@@ -14,6 +15,23 @@ import { resolveRef, resolveWorkspace } from "../tree/refs.js";
 import { storeForest } from "../tree/store-forest.js";
 import { commitWorkspace } from "./commit.js";
 import { activeOf, captureLive, type Live } from "./live.js";
+import { settleForLook } from "./recover.js";
+
+/** Looks again if a revert has swapped the mount under the look. */
+async function acrossSwaps(storage: Storage, { id }: WorkspaceRow, capture: () => Promise<Live>): Promise<Live> {
+  const deadline = performance.now() + storage.options.lockTimeoutMs;
+  for (;;) {
+    const before = resolveWorkspace(storage.catalog, id);
+    try {
+      return await capture();
+    } catch (error) {
+      const now = resolveWorkspace(storage.catalog, id);
+      const wasSwapped = now.mounting?.generation !== before.mounting?.generation || failure(error).retryable;
+      if (!now.mounting || !wasSwapped || storage.options.readOnly || performance.now() > deadline) throw error;
+      await settleForLook(storage, now);
+    }
+  }
+}
 
 async function look(
   storage: Storage,
@@ -24,7 +42,9 @@ async function look(
   options: LongCall & { rescan?: boolean },
 ): Promise<Live> {
   const { signal, onProgress, rescan } = options;
-  const live = await captureLive(storage, draft, row, base, { signal, onProgress, rescan, areas: [area] });
+  const live = await acrossSwaps(storage, row, () =>
+    captureLive(storage, draft, row, base, { signal, onProgress, rescan, areas: [area] }),
+  );
   const { update } = live[area];
   // What it has learnt spares the next look the reading. That is a saving, not a duty, so it neither waits nor fails.
   if (!storage.options.readOnly && update.cache?.length) {

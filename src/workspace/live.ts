@@ -111,7 +111,8 @@ export async function captureLive(
     if (area === "files") rules.ignored = options.ignored ?? readIgnoreFile(context, place, ignoreFile);
     if (place) {
       const source = { place, key, rules: area === "files" ? rules : NO_RULES, stagingName: stagingNameOf(row) };
-      const known = area === "files" && isReliable(storage, row, base.files, rules) ? base.files : undefined;
+      const known =
+        area === "files" && !options.rescan && isReliable(storage, row, base.files, rules) ? base.files : undefined;
       const hints = area === "files" ? await driverOf(row).narrow(storage, row, known) : {};
       return Capture.read(storage, draft, { ...source, ...hints }, base[area], options);
     }

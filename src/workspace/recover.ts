@@ -99,8 +99,7 @@ async function finishRevert(
       keep: (draft, found) => holdsNewWork(draft, found, from, rootsOf(journal.to.saved)),
       also: (undoPoint) => ({ patch: { recovery: { kind: "revert-finished", at, undoPoint, suspect: [] } } }),
     },
-    // The crash may have been the machine's.
-    { rescan: true },
+    {},
   );
 }
 
@@ -175,10 +174,10 @@ export async function settleIfIdle(storage: Storage, row: WorkspaceRow, despite 
 }
 
 /** For a caller that reads the files without a turn. It waits only while another call has them unmounted. */
-export async function settleForLook(storage: Storage, row: WorkspaceRow): Promise<void> {
+export async function settleForLook(storage: Storage, row: WorkspaceRow, despite = false): Promise<void> {
   const { readOnly, lockTimeoutMs } = storage.options;
   const isReady = async (): Promise<true | undefined> =>
-    (await settleIfIdle(storage, row)) || readOnly || !driverOf(row).isDetached(storage, row) || undefined;
+    (await settleIfIdle(storage, row, despite)) || readOnly || !driverOf(row).isDetached(storage, row) || undefined;
   await poll(isReady, lockTimeoutMs);
 }
 

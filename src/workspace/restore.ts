@@ -122,7 +122,7 @@ class Restoration {
         throwIfAborted(this.#options.signal);
         const swapped = await this.#swap(live, plans, active).catch(async (error) => {
           if (failure(error).details.reason !== "mount-busy") throw error;
-          // Something has come to use the mount since it was found idle.
+          // Something has used the mount since it was found idle.
           this.#inPlace = true;
           await this.#stage(live, plans);
           return this.#swap(live, plans, active);
@@ -150,7 +150,12 @@ class Restoration {
       const path = directoryOf(this.#storage, this.#row, area);
       if (!openArea(this.#storage, this.#row, area)) await this.#rebuild(area, path);
       if (!hasSteps(plans[area])) continue;
-      const request = { to, plan: plans.files, uncovered: [...live.files.uncovered.keys()] };
+      const request = {
+        to,
+        plan: plans.files,
+        uncovered: [...live.files.uncovered.keys()],
+        stamp: live.files.stamp,
+      };
       const whole =
         area === "files" &&
         !this.#inPlace &&

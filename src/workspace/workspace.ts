@@ -108,7 +108,6 @@ export class WorkspaceHandle implements Api.Workspace {
           settings.path === undefined || settings.path === row.path
             ? row.path
             : await workspacePath(storage, settings.path);
-        const driver = driverOf(row);
         const patch = {
           name: settings.name ?? row.name,
           path,
@@ -120,9 +119,8 @@ export class WorkspaceHandle implements Api.Workspace {
         const change = { id: row.id, patch, runs: { drop } };
         if (path === row.path) return this.#describe(await commit(storage, change));
         checkRoom(storage.catalog, { ...row, ...patch });
-        await driver.move(storage, row, path);
-        // At the new path or, if that is refused, at the old one.
-        return this.#describe(await commit(storage, change).finally(() => driver.attach(storage, this.#row())));
+        await driverOf(row).move(storage, row, path, () => commit(storage, change));
+        return this.#describe(this.#row());
       });
     });
   }

@@ -7,7 +7,7 @@ import { asWriter } from "../tree/writer.js";
 import { createWorkspace } from "./create.js";
 import { destroyWorkspace } from "./destroy.js";
 import { driverOf } from "./drivers/index.js";
-import { settleIfIdle } from "./recover.js";
+import { settleForLook } from "./recover.js";
 import { canonicalPath, describeWorkspace, SETTINGS_CHECKS } from "./settings.js";
 import { settled, WorkspaceHandle, WRITE_CALL } from "./workspace.js";
 
@@ -16,7 +16,7 @@ export function storeWorkspaces(storage: Storage): Workspaces {
 
   /** A host may go straight to the files, so they are mounted, and what a crash left half done is settled, before it gets the path. */
   async function open(row: WorkspaceRow): Promise<WorkspaceHandle> {
-    if (row.journal || driverOf(row).isDetached(storage, row)) await settleIfIdle(storage, row, true);
+    if (row.journal || driverOf(row).isDetached(storage, row)) await settleForLook(storage, row, true);
     return new WorkspaceHandle(storage, row);
   }
 

@@ -187,7 +187,7 @@ test.for([
   expect(mountsIn(ws.path)).toEqual([ws.path]);
 });
 
-test("a reader beside many swaps never sees an empty workspace", async (context) => {
+test("a reader beside many swaps neither fails nor sees an empty workspace", async (context) => {
   const { store, plain, base, ws } = await forked(context, TREE);
   sh(plain.path, "echo other > src/a");
   const other = await plain.snapshot();
@@ -198,9 +198,7 @@ test("a reader beside many swaps never sees an empty workspace", async (context)
   })().finally(() => (isDone = true));
   const seen = new Set();
   while (!isDone) {
-    const changes = await summary(reader.changes({ since: base.id })).catch((error) =>
-      error.retryable ? [] : [error.message],
-    );
+    const changes = await summary(reader.changes({ since: base.id }));
     for (const change of changes) seen.add(change);
     await new Promise(setImmediate);
   }

@@ -71,7 +71,10 @@ export const directoryDriver: Driver = {
 
   isDetached: () => false,
   async attach() {},
-  move: async ({ context }, _row, path) => void placeOf(context, path),
+  async move({ context }, _row, path, commit) {
+    placeOf(context, path);
+    await commit();
+  },
   leftovers: async () => [],
 
   open: ({ context }, { path }) => findPlace(context, path),

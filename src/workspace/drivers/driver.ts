@@ -12,9 +12,10 @@
  * workspace's turn. What spans a transaction is repeated or taken back after a crash, as the row's journal says.
  */
 import type { LongCall } from "../../api/common.js";
-import type { Capabilities } from "../../api/workspaces.js";
+import type { Capabilities, DestroyOptions } from "../../api/workspaces.js";
 import type { Source } from "../../capture/capture.js";
 import type { Place } from "../../capture/place.js";
+import type { Stamp } from "../../capture/stat-cache.js";
 import type { DirectoryUpdate } from "../../catalog/directories.js";
 import type { SnapshotRow } from "../../catalog/snapshots.js";
 import type { Destination, Journal, WorkspaceRow } from "../../catalog/workspaces.js";
@@ -55,6 +56,8 @@ export interface Replacement {
   plan: Plan;
   /** What is on disk and in no tree, and must stay. */
   uncovered: Path[];
+  /** The plan knows nothing of what was written after this. */
+  stamp: Stamp | undefined;
 }
 
 export interface Driver {
@@ -72,8 +75,8 @@ export interface Driver {
   /** Whether the files exist, but not at the path. */
   isDetached(storage: Storage, row: WorkspaceRow): boolean;
   attach(storage: Storage, row: WorkspaceRow): Promise<void>;
-  /** Before the row is given another path. */
-  move(storage: Storage, row: WorkspaceRow, path: string): Promise<void>;
+  /** Calls `commit`, which gives the row another path. */
+  move(storage: Storage, row: WorkspaceRow, path: string, commit: () => Promise<unknown>): Promise<void>;
   /** Directories that a crash has left, and that are safe to delete. */
   leftovers(storage: Storage, row: WorkspaceRow): Promise<string[]>;
 
@@ -86,7 +89,7 @@ export interface Driver {
   replace(storage: Storage, row: WorkspaceRow, request: Replacement, call: LongCall): Promise<Exchange | undefined>;
 
   /** With `keepFiles`, may return a directory inside the path whose entries are to be moved up into it. */
-  release(storage: Storage, row: WorkspaceRow, keepFiles: boolean, call: LongCall): Promise<string | null>;
+  release(storage: Storage, row: WorkspaceRow, keepFiles: boolean, call: DestroyOptions): Promise<string | null>;
 }
 
 export function asUpdate(

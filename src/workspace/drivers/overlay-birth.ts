@@ -6,12 +6,14 @@ import type { WorkspaceRow } from "../../catalog/workspaces.js";
 import { copyChanges } from "../../checkout/copy.js";
 import type { StageOutput } from "../../checkout/stage-tasks.js";
 import { moveEntries } from "../../checkout/staging.js";
+import { toText } from "../../encoding/paths.js";
 import { quote } from "../../errors.js";
 import { type HeldLayer, holdLayer } from "../../overlay/cache.js";
 import { checkFileSystem, dressLike, NewGeneration } from "../../overlay/generation.js";
-import { checkMarks, marksHere, unsupported } from "../../overlay/host.js";
+import { checkMarks, type Marks, marksHere, unsupported } from "../../overlay/host.js";
 import { shortfallsOf, treeIn } from "../../overlay/layer.js";
 import { checkVacant, isMounted, type Mountable, mount, unmountAny, upperOf } from "../../overlay/mount.js";
+import { findInstruction } from "../../overlay/search.js";
 import { narrowTo } from "../../overlay/survey.js";
 import { unlessMissing } from "../../platform/disk.js";
 import { mountsBelow } from "../../platform/mounts.js";
@@ -21,14 +23,17 @@ import type { Original, Prepared, Seed } from "./driver.js";
 import { holdLayerOf } from "./lineage.js";
 
 /** Whether a directory has files, which can then be renamed into an upper directory. */
-async function isAdoptable({ context, layout }: Storage, path: string): Promise<boolean> {
+async function isAdoptable({ context, layout, pool }: Storage, path: string, marks: Marks): Promise<boolean> {
   if (((await unlessMissing(readdir(path))) ?? []).every((name) => name === "lost+found")) return false;
-  const mounts = mountsBelow(path);
-  const isApart = placeOf(context, path).device !== placeOf(context, layout.root).device;
-  if (!isApart && mounts.length === 0 && !layout.root.startsWith(`${path}/`)) return true;
-  const flaw = isApart ? "is on another filesystem than the store" : "holds a mount or the store";
-  const advice = "Take a snapshot of it as a plain directory, and fork that";
-  throw unsupported("cannot-adopt", `${quote(path)} has files, and ${flaw}. ${advice}`);
+  const refuse = (flaw: string): never => {
+    const advice = "Take a snapshot of it as a plain directory, and fork that";
+    throw unsupported("cannot-adopt", `${quote(path)} has files, and ${flaw}. ${advice}`);
+  };
+  const place = placeOf(context, path);
+  if (place.device !== placeOf(context, layout.root).device) refuse("is on another filesystem than the store");
+  if (mountsBelow(path).length > 0 || layout.root.startsWith(`${path}/`)) refuse("holds a mount or the store");
+  const found = await pool.run(findInstruction, { place, marks });
+  return found === undefined || refuse(`overlayfs would take ${quote(toText(found))} as an instruction`);
 }
 
 /** Copies all in which the original differs from the layer that both rest on. */
@@ -65,8 +70,9 @@ export async function prepareOverlay(
   call: LongCall,
 ): Promise<Prepared> {
   const { snapshot, original } = seed;
-  await checkFileSystem(storage, row.id, marksHere(storage.context));
-  const adopts = !snapshot && !original && (await isAdoptable(storage, row.path));
+  const marks = marksHere(storage.context);
+  checkFileSystem(storage, row.id, marks);
+  const adopts = !snapshot && !original && (await isAdoptable(storage, row.path, marks));
   const { layer, release } = await holdFirstLayer(storage, seed, call);
   try {
     const generation = await NewGeneration.create(storage, row.id, layer);

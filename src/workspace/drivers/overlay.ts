@@ -1,7 +1,6 @@
 /** The driver for an overlayfs mount: cached layers below, and the live layer in an upper directory in the store. */
 import { existsSync } from "node:fs";
-import { chmod, chown, stat } from "node:fs/promises";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import type { LongCall } from "../../api/common.js";
 import { NO_RULES } from "../../capture/excludes.js";
 import { findPlace, placeOf, stagingNameOf } from "../../capture/place.js";
@@ -25,6 +24,7 @@ import {
 } from "../../overlay/mount.js";
 import { narrowTo } from "../../overlay/survey.js";
 import { syncFileSystem } from "../../platform/disk.js";
+import { putBack } from "../../platform/mounts.js";
 import type { Storage } from "../../storage/storage.js";
 import { commit } from "../commit.js";
 import type { Driver } from "./driver.js";
@@ -57,13 +57,14 @@ async function copyOut(storage: Storage, row: Mountable, call: LongCall): Promis
     const key = { workspace: row.key, area: "files" } as const;
     const source = { place, key, rules: NO_RULES, stagingName: stagingNameOf(row) };
     await copyDirectory(storage, source, EMPTY_TREE, createStaging(storage, path), call);
-    const { mode, uid, gid } = await stat(place.path);
-    await Promise.allSettled([chown(row.path, uid, gid).finally(() => chmod(row.path, mode & 0o7777))]);
+    dressLike(storage.context, row.path, place.path, row.mounting.marks);
     await syncFileSystem(path);
-    return path;
-  } finally {
-    await finishUnmount(root);
+  } catch (error) {
+    await clearStaging(storage, path).finally(() => putBack(root, row.path));
+    throw error;
   }
+  await finishUnmount(root);
+  return path;
 }
 
 export const overlayDriver: Driver = {
@@ -87,11 +88,14 @@ export const overlayDriver: Driver = {
 
   isDetached,
   attach,
-  async move(storage, row, path) {
+  async move(storage, given, path, commit) {
+    const row = given as Mountable;
     // The mount has come along if a directory above it was renamed.
-    if (isMounted(storage.context, { ...(row as Mountable), path })) return;
-    await checkVacant(placeOf(storage.context, path).path);
-    await unmountAny(storage, row as Mountable);
+    if (!isMounted(storage.context, { ...row, path })) await checkVacant(placeOf(storage.context, path).path);
+    const root = isMounted(storage.context, row) ? await detach(storage, row) : undefined;
+    // At the new path or, if that is refused, at the old one.
+    await commit().finally(() => root !== undefined && putBack(root, current(storage, row).path));
+    await attach(storage, row);
   },
   leftovers: async (storage, row) =>
     // Until it is mounted, an older generation may hold paths that are to be carried over.
@@ -133,13 +137,18 @@ export const overlayDriver: Driver = {
   },
   replace: (storage, row, request, call) => Remount.prepare(storage, current(storage, row), request, call),
 
-  async release(storage, row, keepFiles, call) {
+  async release(storage, given, keepFiles, call) {
+    const row = given as Mountable;
+    // No directory is left to keep them in.
+    const keeps = keepFiles && !(call.discard && !existsSync(dirname(row.path)));
     await attach(storage, row).catch((error) => {
-      // One that cannot be mounted can still be deleted, but not from under a mount in another namespace.
-      if (keepFiles || (error as VarveError).code === "WORKSPACE_BUSY") throw error;
+      // One that cannot be mounted can still be deleted, unless the kernel says that it is mounted elsewhere.
+      if (keeps || (error as VarveError).code === "WORKSPACE_BUSY") throw error;
     });
-    if (keepFiles && isMounted(storage.context, row as Mountable)) return copyOut(storage, row as Mountable, call);
-    await unmountAny(storage, row as Mountable);
+    if (keeps && isMounted(storage.context, row)) return copyOut(storage, row, call);
+    await unmountAny(storage, row);
+    // What the mount has hidden is in no snapshot.
+    if (!keeps && !call.discard && existsSync(row.path)) await checkVacant(row.path);
     return null;
   },
 };

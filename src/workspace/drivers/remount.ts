@@ -4,73 +4,41 @@
  * The row names the generation, and nothing is mounted while it changes. So whenever a crash comes, the workspace's
  * next use mounts what the row says, and the revert's journal does the rest.
  */
-import { existsSync } from "node:fs";
 import type { LongCall } from "../../api/common.js";
 import { placeOf } from "../../capture/place.js";
 import type { DirectoryUpdate, ShortfallRow } from "../../catalog/directories.js";
 import type { Mounting } from "../../catalog/workspaces.js";
 import type { Exchange } from "../../checkout/checkout.js";
-import type { Plan } from "../../checkout/plan.js";
 import { stage } from "../../checkout/stage.js";
 import type { Item } from "../../checkout/stage-tasks.js";
+import { moveEntries } from "../../checkout/staging.js";
 import { halfSwapped } from "../../checkout/swap.js";
-import { ancestorsOf, comparePaths, type Path, ROOT, Scope } from "../../encoding/paths.js";
-import { measure } from "../../layers/diff.js";
+import { ancestorsOf, comparePaths, type Path, ROOT } from "../../encoding/paths.js";
 import { lookup } from "../../layers/directory.js";
-import { bytesOf, type Entry, treeOf } from "../../layers/entry.js";
-import type { HeldLayer } from "../../overlay/cache.js";
-import { canCarry } from "../../overlay/carry.js";
+import type { Entry } from "../../layers/entry.js";
 import { dressLike, NewGeneration, pathsOf } from "../../overlay/generation.js";
-import { keyOf, lowerOf, readLayer, shortfallsOf, treeIn } from "../../overlay/layer.js";
-import { detach, finishUnmount, hasIndex, isMounted, type Mountable, mount } from "../../overlay/mount.js";
+import { shortfallsOf, treeIn } from "../../overlay/layer.js";
+import {
+  detach,
+  finishCarry,
+  finishUnmount,
+  isMounted,
+  type Mountable,
+  mount,
+  mountBusy,
+  upperOf,
+} from "../../overlay/mount.js";
 import { retire } from "../../overlay/retire.js";
-import { canUnmount } from "../../platform/mounts.js";
+import { hasChanged } from "../../overlay/search.js";
+import { putBack } from "../../platform/mounts.js";
 import type { Storage } from "../../storage/storage.js";
-import { rootsOf } from "../../tree/holds.js";
-import { liveRuns } from "../../tree/status.js";
 import { commit } from "../commit.js";
 import type { Replacement } from "./driver.js";
 import { holdLayerOf } from "./lineage.js";
+import { isPossible, shortfallsIn } from "./remount-rules.js";
 
 /** A mount that stays busy for longer is reverted in place. */
 const PATIENCE_MS = 50;
-/** Either takes some tens of milliseconds to write and sync. */
-const MAX_WASTED_ENTRIES = 200;
-const MAX_WASTED_BYTES = 16 * 1024 * 1024;
-
-/**
- * Whether the target's layer would mostly be a second copy of files that are in the upper directory, and right as they
- * are. That is so after a snapshot of a long set-up, where a revert must not cost as much as the set-up wrote.
- */
-async function isWasteful(storage: Storage, { mounting }: Mountable, { to, plan }: Replacement): Promise<boolean> {
-  const { context, layout, objects } = storage;
-  const target = lowerOf(rootsOf(to.saved).files, to.saved.trusted, mounting.marks);
-  if (readLayer(layout, keyOf(context, target))) return false;
-  let {
-    added: entries,
-    modified,
-    changedBytes: bytes,
-  } = await measure(objects, rootsOf(mounting), rootsOf(target));
-  for (const { after } of plan.moves) {
-    entries -= after ? 1 + treeOf(after).entries : 0;
-    bytes -= after ? bytesOf(after) : 0;
-  }
-  return entries + modified > MAX_WASTED_ENTRIES || bytes > MAX_WASTED_BYTES;
-}
-
-async function isPossible(storage: Storage, row: Mountable, request: Replacement): Promise<boolean> {
-  const { to, plan, uncovered } = request;
-  const { context, layout, pool } = storage;
-  // In each of these cases the result is not just the target's tree, or processes would not see it.
-  if (to.paths || to.touch || plan.kept.length > 0 || liveRuns(context, row).length > 0) return false;
-  // What the store has lost, a layer may lack too, and a revert in place needs only what differs.
-  if (storage.catalog.objects.hasLosses()) return false;
-  if (!canUnmount(row.path) || (await isWasteful(storage, row, request))) return false;
-  if (uncovered.length === 0) return true;
-  const { upper, index } = pathsOf(layout, row.id, row.mounting.generation);
-  const input = { upper: placeOf(context, upper), mounted: row.mounting, paths: uncovered };
-  return !(await hasIndex(index)) && pool.run(canCarry, input);
-}
 
 /** Makes the directories that will hold the paths, as the layer below has them. */
 async function makeRoomFor(storage: Storage, next: NewGeneration, paths: Path[], call: LongCall): Promise<void> {
@@ -85,31 +53,34 @@ async function makeRoomFor(storage: Storage, next: NewGeneration, paths: Path[],
   await stage(storage, { site, items, entries: items.length, bytes: 0 }, call);
 }
 
+/** A generation, with what the catalog is to know while it is the workspace's. */
+interface Side {
+  mounting: Mounting;
+  shortfalls: ShortfallRow[];
+}
+
+interface Parts {
+  row: Mountable;
+  request: Replacement;
+  old: Side;
+  next: Side;
+  /** The shortfalls that the revert reports. */
+  unapplied: ShortfallRow[];
+  /** Lets go of the next generation's layer. */
+  release(): void;
+}
+
 export class Remount implements Exchange {
   readonly isUnsynced = false;
   readonly #storage: Storage;
-  readonly #row: Mountable;
-  readonly #plan: Plan;
-  readonly #paths: Path[];
-  readonly #held: HeldLayer;
-  readonly #next: Mounting;
-  /** The roots of the mounts that have been taken out of sight. */
-  readonly #detached: number[] = [];
-  #oldShortfalls: ShortfallRow[] | undefined;
+  readonly #parts: Parts;
+  /** The root of the old mount while that is out of sight. */
+  #oldRoot: number | undefined;
+  #newRoot: number | undefined;
 
-  private constructor(
-    storage: Storage,
-    row: Mountable,
-    { plan, uncovered }: Replacement,
-    held: HeldLayer,
-    next: Mounting,
-  ) {
+  private constructor(storage: Storage, parts: Parts) {
     this.#storage = storage;
-    this.#row = row;
-    this.#plan = plan;
-    this.#paths = uncovered;
-    this.#held = held;
-    this.#next = next;
+    this.#parts = parts;
   }
 
   /** Undefined if the revert must be made in place. */
@@ -120,89 +91,100 @@ export class Remount implements Exchange {
     call: LongCall,
   ): Promise<Remount | undefined> {
     if (!(await isPossible(storage, row, request))) return undefined;
+    const { catalog, context, layout } = storage;
     const { saved, active } = request.to;
     const { mounting: current } = row;
-    const held = await holdLayerOf(storage, { saved, snapshot: active, marks: current.marks, current }, call);
-    let next: NewGeneration | undefined;
+    const { layer, release } = await holdLayerOf(
+      storage,
+      { saved, snapshot: active, marks: current.marks, current },
+      call,
+    );
+    let generation: NewGeneration | undefined;
+    let remount: Remount | undefined;
     try {
-      next = await NewGeneration.create(storage, row.id, held.layer);
-      await makeRoomFor(storage, next, request.uncovered, call);
-      dressLike(storage.context, next.upper.path, row.path, current.marks);
-      await next.unsynced.sync();
-      return new Remount(storage, row, request, held, next.mounting);
-    } catch (error) {
-      held.release();
-      await next?.discard().catch(() => {});
-      throw error;
+      const old = {
+        mounting: current,
+        shortfalls: catalog.directories.shortfalls({ workspace: row.key, area: "files" }),
+      };
+      const shortfalls = await shortfallsOf(layout, layer);
+      const unapplied = shortfallsIn(request.plan, shortfalls, old.shortfalls);
+      if (!unapplied) return undefined;
+      generation = await NewGeneration.create(storage, row.id, layer);
+      await makeRoomFor(storage, generation, request.uncovered, call);
+      dressLike(context, generation.upper.path, row.path, current.marks);
+      await generation.unsynced.sync();
+      const next = { mounting: generation.mounting, shortfalls };
+      remount = new Remount(storage, { row, request, old, next, unapplied, release });
+      return remount;
+    } finally {
+      if (!remount) release();
+      if (!remount) await generation?.discard().catch(() => {});
     }
   }
 
   get #current(): Mountable {
-    return this.#storage.catalog.workspaces.get(this.#row.id) as Mountable;
-  }
-
-  async #detach(): Promise<void> {
-    const row = this.#current;
-    if (!isMounted(this.#storage.context, row)) return;
-    this.#detached.push(await detach(this.#storage, row, PATIENCE_MS));
+    return this.#storage.catalog.workspaces.get(this.#parts.row.id) as Mountable;
   }
 
   /** Has the row name `to`, unless it does. */
-  async #select(to: Mounting, from: Mounting, shortfalls: ShortfallRow[]): Promise<Mountable> {
-    if (this.#current.mounting.generation === to.generation) return this.#current;
-    const carry = this.#paths.length > 0 ? { from: from.generation, paths: this.#paths } : null;
-    const update = { workspace: this.#row.key, area: "files", uncache: [ROOT], settledBelow: [ROOT], shortfalls };
-    const change = {
-      id: this.#row.id,
-      patch: { mounting: { ...to, carry } },
-      directories: [update as DirectoryUpdate],
-    };
-    return (await commit(this.#storage, change)) as Mountable;
+  async #select({ mounting, shortfalls }: Side, from: Side): Promise<Mountable> {
+    const row = this.#current;
+    if (row.mounting.generation === mounting.generation) return row;
+    const { uncovered: paths } = this.#parts.request;
+    const carry = paths.length > 0 ? { from: from.mounting.generation, paths } : null;
+    const directories = [
+      { workspace: row.key, area: "files" as const, uncache: [ROOT], settledBelow: [ROOT], shortfalls },
+    ];
+    return (await commit(this.#storage, {
+      id: row.id,
+      patch: { mounting: { ...mounting, carry } },
+      directories,
+    })) as Mountable;
   }
 
   async swap(): Promise<DirectoryUpdate> {
-    const { catalog, layout } = this.#storage;
-    const key = { workspace: this.#row.key, area: "files" } as const;
-    const shortfalls = await shortfallsOf(layout, this.#held.layer);
-    const old = catalog.directories.shortfalls(key);
-    await this.#detach();
-    this.#oldShortfalls = old;
+    const storage = this.#storage;
+    const { context, pool } = storage;
+    const { row, request, old, next, unapplied } = this.#parts;
+    this.#oldRoot = await detach(storage, row, PATIENCE_MS);
     try {
-      await mount(this.#storage, await this.#select(this.#next, this.#row.mounting, shortfalls), true);
+      // Nobody can write any more, but someone may have since the capture, and a checkout would leave that alone.
+      const [upper, since] = [placeOf(context, upperOf(storage, row)), request.stamp];
+      if (since && (await pool.run(hasChanged, { upper, since, passed: request.uncovered }))) throw mountBusy(row);
+      const selected = await this.#select(next, old);
+      // What has been written in the bare directory meanwhile came after the revert, and must not be hidden.
+      await moveEntries(storage, placeOf(context, row.path), placeOf(context, upperOf(storage, selected)));
+      await mount(storage, selected, true);
     } catch (error) {
       await this.unswap().catch(() => {
         throw halfSwapped(error);
       });
       throw error;
     }
-    // The caller reports these, which like a checkout's are only those of the paths that have changed.
-    const moved = new Scope(this.#plan.moves.map(({ path }) => path));
-    const changed = new Set(this.#plan.directories.map(({ path }) => path));
-    return { ...key, shortfalls: shortfalls.filter(({ path }) => changed.has(path) || moved.includes(path)) };
+    return { workspace: row.key, area: "files", shortfalls: unapplied };
   }
 
   async unswap(): Promise<void> {
-    if (!this.#oldShortfalls) return;
-    await this.#detach();
-    const row = await this.#select(this.#row.mounting, this.#next, this.#oldShortfalls);
-    // The kernel mounts no upper directory twice.
-    for (const root of this.#detached.splice(0)) await finishUnmount(root);
-    await mount(this.#storage, row, false);
-    this.#oldShortfalls = undefined;
+    const [storage, root] = [this.#storage, this.#oldRoot];
+    if (root === undefined) return;
+    if (isMounted(storage.context, this.#current))
+      this.#newRoot = await detach(storage, this.#current, PATIENCE_MS);
+    const row = await this.#select(this.#parts.old, this.#parts.next);
+    await finishCarry(storage, row);
+    this.#oldRoot = undefined;
+    putBack(root, row.path);
   }
 
   /** Ends whichever generation lost. */
   async clear(): Promise<void> {
-    const { context, layout } = this.#storage;
-    const row = this.#current;
-    this.#held.release();
-    const [lost] = [this.#row.mounting, this.#next].filter(
-      ({ generation }) => generation !== row.mounting.generation,
-    );
-    const { root } = pathsOf(layout, row.id, (lost as Mounting).generation);
-    const roots = this.#detached.splice(0);
+    const [storage, row] = [this.#storage, this.#current];
+    const { old, next, release } = this.#parts;
+    release();
+    const lost = row.mounting.generation === old.mounting.generation ? next : old;
+    const roots = [this.#oldRoot, this.#newRoot].filter((root) => root !== undefined);
     // Until the row's generation has been mounted, the other may still hold paths that are to be carried over.
-    if (isMounted(context, row) && existsSync(root)) await retire(this.#storage, roots.shift(), root);
-    for (const descriptor of roots) await finishUnmount(descriptor);
+    if (isMounted(storage.context, row))
+      await retire(storage, roots.shift(), pathsOf(storage.layout, row.id, lost.mounting.generation).root);
+    for (const root of roots) await finishUnmount(root);
   }
 }

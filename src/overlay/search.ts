@@ -1,0 +1,56 @@
+/** Looks through a directory that is, or is to be, an upper directory. */
+import { Cursor, isGone, type Place } from "../capture/place.js";
+import { isBefore, type Stamp } from "../capture/stat-cache.js";
+import { join, type Name, type Path, ROOT } from "../encoding/paths.js";
+import { type Directory, type Stat, using } from "../platform/files.js";
+import { type Context, task } from "../storage/context.js";
+
+/** The first path that `test` is true of. It looks neither at nor below those in `passed`. */
+async function search(
+  context: Context,
+  place: Place,
+  passed: ReadonlySet<Path>,
+  test: (stat: Stat, parent: Directory, name: Name) => boolean,
+): Promise<Path | undefined> {
+  const cursor = new Cursor(context, place);
+  try {
+    const todo = [ROOT];
+    for (let path = todo.pop(); path !== undefined; path = todo.pop()) {
+      const directory = cursor.at(path);
+      for (const name of using(directory.openDirectory(ROOT), (again) => again.list()).names) {
+        const child = join(path, name);
+        const stat = passed.has(child) ? undefined : directory.statOf(name);
+        if (stat && test(stat, directory, name)) return child;
+        if (stat?.type === "directory") todo.push(child);
+        if (context.pace.due) await context.pace.breathe();
+      }
+    }
+    return undefined;
+  } finally {
+    cursor.close();
+  }
+}
+
+/** Whether anything but `passed` has been written since the stamp. A name that comes or goes changes its directory. */
+export const hasChanged = task(
+  "hasChanged",
+  async (context, { upper, since, passed }: { upper: Place; since: Stamp; passed: Path[] }): Promise<boolean> => {
+    if (!using(new Cursor(context, upper), ({ root }) => isBefore(root.stat(), since))) return true;
+    return (await search(context, upper, new Set(passed), (stat) => !isBefore(stat, since))) !== undefined;
+  },
+);
+
+/** A path that overlayfs would take as an instruction. */
+export const findInstruction = task(
+  "findInstruction",
+  (context, { place, marks }: { place: Place; marks: string }): Promise<Path | undefined> =>
+    search(context, place, new Set(), ({ type, major, minor }, parent, name) => {
+      if (type === "char-device" && major + minor === 0) return true;
+      try {
+        return using(parent.openInode(name), (inode) => inode.xattrs().some(([xattr]) => xattr.startsWith(marks)));
+      } catch (error) {
+        if (isGone(error)) return false;
+        throw error;
+      }
+    }),
+);

@@ -1,0 +1,70 @@
+/** When a revert can swap the mount and give the result that a checkout would. */
+import { placeOf } from "../../capture/place.js";
+import type { ShortfallRow } from "../../catalog/directories.js";
+import type { Plan } from "../../checkout/plan.js";
+import { Scope } from "../../encoding/paths.js";
+import { measure } from "../../layers/diff.js";
+import { bytesOf, treeOf } from "../../layers/entry.js";
+import { canCarry } from "../../overlay/carry.js";
+import { pathsOf } from "../../overlay/generation.js";
+import { keyOf, lowerOf, readLayer } from "../../overlay/layer.js";
+import { hasIndex, type Mountable } from "../../overlay/mount.js";
+import { canUnmount } from "../../platform/mounts.js";
+import type { Storage } from "../../storage/storage.js";
+import { rootsOf } from "../../tree/holds.js";
+import { liveRuns } from "../../tree/status.js";
+import type { Replacement } from "./driver.js";
+
+/** Either takes some tens of milliseconds to write and sync. */
+const MAX_WASTED_ENTRIES = 200;
+const MAX_WASTED_BYTES = 16 * 1024 * 1024;
+
+/**
+ * Whether the target's layer would mostly be a second copy of files that are in the upper directory, and right as they
+ * are. That is so after a snapshot of a long set-up, where a revert must not cost as much as the set-up wrote.
+ */
+async function isWasteful(storage: Storage, { mounting }: Mountable, { to, plan }: Replacement): Promise<boolean> {
+  const { context, layout, objects } = storage;
+  const target = lowerOf(rootsOf(to.saved).files, to.saved.trusted, mounting.marks);
+  if (readLayer(layout, keyOf(context, target))) return false;
+  let {
+    added: entries,
+    modified,
+    changedBytes: bytes,
+  } = await measure(objects, rootsOf(mounting), rootsOf(target));
+  for (const { after } of plan.moves) {
+    entries -= after ? 1 + treeOf(after).entries : 0;
+    bytes -= after ? bytesOf(after) : 0;
+  }
+  return entries + modified > MAX_WASTED_ENTRIES || bytes > MAX_WASTED_BYTES;
+}
+
+export async function isPossible(storage: Storage, row: Mountable, request: Replacement): Promise<boolean> {
+  const { to, plan, uncovered } = request;
+  const { context, layout, pool } = storage;
+  // In each of these cases the result is not just the target's tree, or processes would not see it.
+  if (to.paths || to.touch || plan.kept.length > 0 || liveRuns(context, row).length > 0) return false;
+  // What the store has lost, a layer may lack too, and a revert in place needs only what differs.
+  if (storage.catalog.objects.hasLosses()) return false;
+  if (!canUnmount(row.path) || (await isWasteful(storage, row, request))) return false;
+  if (uncovered.length === 0) return true;
+  const { upper, index } = pathsOf(layout, row.id, row.mounting.generation);
+  const input = { upper: placeOf(context, upper), mounted: row.mounting, paths: uncovered };
+  return !(await hasIndex(index)) && pool.run(canCarry, input);
+}
+
+/**
+ * Of a layer's shortfalls, those in the paths that the plan changes. Undefined if it has another that the workspace
+ * has not: the swap would take a privilege or an xattr from a file that is right as it is.
+ */
+export function shortfallsIn(
+  plan: Plan,
+  layer: readonly ShortfallRow[],
+  now: readonly ShortfallRow[],
+): ShortfallRow[] | undefined {
+  const moved = new Scope(plan.moves.map(({ path }) => path));
+  const changed = new Set(plan.directories.map(({ path }) => path));
+  const known = new Set(now.map(({ path }) => path));
+  const isPlanned = ({ path }: ShortfallRow): boolean => changed.has(path) || moved.includes(path);
+  return layer.every((row) => isPlanned(row) || known.has(row.path)) ? layer.filter(isPlanned) : undefined;
+}
