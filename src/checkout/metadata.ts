@@ -74,7 +74,7 @@ export function setMetadata(
     for (const [name, value] of missing) attempt(() => inode.setXattr(name, value));
     stat = inode.stat();
   }
-  const xattrs = hasXattrs ? metadataOf(inode, stat).xattrs : NO_XATTRS;
+  let xattrs = hasXattrs ? metadataOf(inode, stat).xattrs : NO_XATTRS;
   // Without its owner, a setuid file would run as us.
   const foreign = (stat.uid === wanted.uid ? 0 : SETUID) | (stat.gid === wanted.gid ? 0 : SETGID);
   const mode = stat.type === "directory" ? wanted.mode : wanted.mode & ~foreign;
@@ -83,6 +83,9 @@ export function setMetadata(
   if (setsMode) attempt(() => inode.chmod(mode));
   if (setsTime) attempt(() => inode.setMtime(wanted.mtime, wanted.mtimeNs));
   if (setsMode || setsTime) stat = inode.stat();
+  // chmod rewrites an ACL that disagrees with the mode.
+  if (setsMode && xattrs.some(([name]) => name === "system.posix_acl_access"))
+    ({ xattrs } = metadataOf(inode, stat));
   const { uid, gid, mtime, mtimeNs } = stat;
   return { mode: stat.type === "symlink" ? wanted.mode : stat.mode, uid, gid, mtime, mtimeNs, xattrs };
 }
