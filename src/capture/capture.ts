@@ -27,15 +27,21 @@ import {
   withDoubt,
 } from "./stat-cache.js";
 
-export interface Source {
+/** What a driver knows of its directory. */
+export interface Hints {
+  /** Where it may differ from the base. Default: anywhere. */
+  focus?: Focus;
+  /** A directory on the filesystem that gives the files their times, if that is not its own. */
+  clock?: Place;
+  /** A directory with the true inodes of those files for which it may show other numbers. */
+  inodes?: Place;
+}
+
+export interface Source extends Hints {
   place: Place;
   key: AreaKey;
   rules: Rules;
   stagingName: string;
-  /** Where the directory may differ from the base. Default: anywhere. */
-  focus?: Focus;
-  /** A directory on the filesystem that gives the files their times, if that is not `place`'s own. */
-  clock?: Place;
 }
 
 export interface Captured {
@@ -54,12 +60,13 @@ export function scanSettings(
   source: Source,
   useCache: boolean,
 ): ScanSettings {
-  const { place, key, rules, stagingName, clock = place } = source;
+  const { place, key, rules, stagingName, inodes, clock = place } = source;
   return {
     place,
     key,
     rules,
     stagingName,
+    inodes,
     useCache,
     hasShortfalls: catalog.directories.hasShortfalls(key),
     fingerprint: fingerprintOf(context, rules),

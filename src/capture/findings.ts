@@ -18,6 +18,7 @@ export interface ScanSettings {
   storeIdentity: string;
   /** Names in the root that start so are a checkout's own. */
   stagingName: string;
+  inodes: Place | undefined;
 }
 
 export interface Visit {

@@ -1,5 +1,8 @@
-import { comparePaths, type Path, ROOT } from "../encoding/paths.js";
+import { comparePaths, nameOf, type Path, parentOf, ROOT } from "../encoding/paths.js";
+import { versionKey } from "../platform/files.js";
+import type { Context } from "../storage/context.js";
 import type { Linked } from "./findings.js";
+import { Cursor, isGone, type Place } from "./place.js";
 
 /**
  * The marker that each path should carry: the first path of its group, or "" if its other names are outside the
@@ -21,4 +24,18 @@ export function linkMarkers(linked: readonly Linked[]): Map<Path, Path> {
     else if (link !== ROOT) markers.set(path, ROOT);
   }
   return markers;
+}
+
+/** Takes each name's identity from the same path in another directory, where that has one. */
+export async function identifyIn(context: Context, place: Place, linked: readonly Linked[]): Promise<void> {
+  const cursor = new Cursor(context, place);
+  const identify = (name: Linked): void => {
+    try {
+      const stat = name.version && cursor.at(parentOf(name.path)).statOf(nameOf(name.path));
+      if (stat) name.version = versionKey(stat);
+    } catch (error) {
+      if (!isGone(error)) throw error;
+    }
+  };
+  await context.pace.each(linked, identify).finally(() => cursor.close());
 }

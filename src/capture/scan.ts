@@ -6,6 +6,7 @@ import { meter } from "../platform/progress.js";
 import type { Storage } from "../storage/storage.js";
 import { type Findings, noFindings, type ScanSettings, type Visit } from "./findings.js";
 import type { Focus } from "./focus.js";
+import { identifyIn } from "./hard-links.js";
 import { scanDirectories } from "./scan-task.js";
 
 const MAX_VISITS_PER_JOB = 256;
@@ -61,5 +62,7 @@ export async function scan(
       else await jobs.start(() => run(todo.splice(-share)));
     }
   });
+  if (settings.inodes && findings.linked.length > 0)
+    await identifyIn(storage.context, settings.inodes, findings.linked);
   return findings;
 }

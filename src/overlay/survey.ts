@@ -6,7 +6,7 @@
  * it, or if the two trees differ in it, or if it is another name for a file that does.
  */
 
-import type { Source } from "../capture/capture.js";
+import type { Hints } from "../capture/capture.js";
 import { entriesNamed, type Focus, focusOn } from "../capture/focus.js";
 import { Cursor, isGone, type Place, placeOf } from "../capture/place.js";
 import { join, type Name, nameOf, type Path, ROOT } from "../encoding/paths.js";
@@ -115,25 +115,23 @@ export const surveyUpper = task(
 );
 
 /** What a scan of the mount is to be told. Without `base`, or the layer's description, it must look everywhere. */
-export async function narrowTo(
-  storage: Storage,
-  row: Mountable,
-  base: Tree | undefined,
-): Promise<Pick<Source, "focus" | "clock">> {
+export async function narrowTo(storage: Storage, row: Mountable, base: Tree | undefined): Promise<Hints> {
   const { catalog, context, layout, pool } = storage;
   const upper = placeOf(context, upperOf(storage, row));
   const mounted = readLayer(layout, row.mounting.layer);
-  if (!base || !mounted) return { clock: upper };
+  // Without an index, a lower file that is given a second name keeps its old number under the first.
+  const hints = { clock: upper, inodes: row.mounting.marks === "user.overlay." ? upper : undefined };
+  if (!base || !mounted) return hints;
   // These come and go without a trace in the upper directory.
   const absent = [...mounted.absent, ...catalog.directories.absent({ workspace: row.key, area: "files" })];
   const input = { upper, mounted, base, also: [...mountsBelow(row.path), ...absent], mayDefer: pool.threads > 0 };
   try {
     const found = await pool.run(surveyUpper, input);
     const focus = found === "deferred" ? await pool.run(surveyUpper, input, { heavy: true }) : found;
-    return { focus: focus as Focus | undefined, clock: upper };
+    return { focus: focus as Focus | undefined, ...hints };
   } catch (error) {
     // The mounted tree may be damaged in the store, while the files are whole.
     if (damageIn(error) === undefined) throw error;
-    return { clock: upper };
+    return hints;
   }
 }

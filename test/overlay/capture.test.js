@@ -29,7 +29,7 @@ const HISTORIES = {
   "the first name of a group deleted": ["rm d/one", "rm far/away/three"],
   "a group that loses a member with its directory": ["rm -r d"],
   "a group whose member moves with its directory": ["mv far a"],
-  "new names for lower files": ["ln top d/top; ln other/two a", "rm top a"],
+  "a new name for a group": ["ln other/two a", "rm a"],
   "a hard-linked symlink": ["touch -h -d 2002-03-04 other/link", "rm link"],
   "a file opened for writing and left as it was": [": >> top"],
 };
@@ -52,6 +52,14 @@ test.for(Object.keys(HISTORIES))("snapshots, forks and copies follow the mount: 
   // An import holds the markers of hard links to the rules.
   await exportImage(store, (await ws.info()).active, join(root, "image"));
   await importImage(await open(join(root, "other-store")), join(root, "image"));
+});
+
+test("a new name for a lower file is saved as one, whatever inode numbers the mount shows", async (context) => {
+  const { store, ws } = await forked(context, TREE);
+  sh(ws.path, "ln top d/top");
+  const copy = await ws.fork();
+  for (const each of [ws, copy])
+    expect((await readSnapshot(store, (await each.snapshot()).id)).top.hardLink).toBe("d/top");
 });
 
 test("it reports what programs can rely on, and that is so", async (context) => {

@@ -38,7 +38,12 @@ test("the samples of embedding run", () => {
 });
 
 test("every link between pages leads to a file", () => {
-  const pages = ["README.md", ...readdirSync(join(PROJECT, "docs")).map((page) => `docs/${page}`)];
+  const pages = [
+    "README.md",
+    ...readdirSync(join(PROJECT, "docs"))
+      .filter((page) => page.endsWith(".md"))
+      .map((page) => `docs/${page}`),
+  ];
   const targets = pages.flatMap((page) =>
     [...readFileSync(join(PROJECT, page), "utf8").matchAll(/\]\((?!https:)([^)#]+)/g)].map(([, to]) =>
       join(dirname(page), to),

@@ -13,7 +13,7 @@
  */
 import type { LongCall } from "../../api/common.js";
 import type { Capabilities, DestroyOptions } from "../../api/workspaces.js";
-import type { Source } from "../../capture/capture.js";
+import type { Hints, Source } from "../../capture/capture.js";
 import type { Place } from "../../capture/place.js";
 import type { Stamp } from "../../capture/stat-cache.js";
 import type { DirectoryUpdate } from "../../catalog/directories.js";
@@ -83,7 +83,7 @@ export interface Driver {
   /** Undefined if the files are lost. */
   open(storage: Storage, row: WorkspaceRow): Place | undefined;
   /** `base` is given if its capture followed today's rules, so that what has not changed need not be looked at. */
-  narrow(storage: Storage, row: WorkspaceRow, base: Tree | undefined): Promise<Pick<Source, "focus" | "clock">>;
+  narrow(storage: Storage, row: WorkspaceRow, base: Tree | undefined): Promise<Hints>;
   /** Makes an empty directory in place of one that is lost, and returns what takes that back. */
   rebuild(storage: Storage, row: WorkspaceRow): Promise<() => Promise<unknown>>;
   replace(storage: Storage, row: WorkspaceRow, request: Replacement, call: LongCall): Promise<Exchange | undefined>;
