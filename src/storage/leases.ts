@@ -55,6 +55,11 @@ export function liveLeases(layout: Layout, wanted: (kind: LeaseKind, subject: st
   return leases;
 }
 
+/** Whether any process has the lock that `Leases.tryLock` gives for this name. */
+export function isLockTaken(layout: Layout, name: string): boolean {
+  return isLocked(join(layout.leases, `lock.${name}`));
+}
+
 /** The leases and locks of one open store. */
 export class Leases {
   readonly #layout: Layout;

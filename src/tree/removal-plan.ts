@@ -4,7 +4,7 @@ import type { SnapshotRow } from "../catalog/snapshots.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { quote, VarveError } from "../errors.js";
 import type { Context } from "../storage/context.js";
-import { HOLD_KINDS, type HoldKind, liveLeases } from "../storage/leases.js";
+import { HOLD_KINDS, type HoldKind, isLockTaken, liveLeases } from "../storage/leases.js";
 import { mention, shortId, snapshotNotFound } from "./names.js";
 import { statusOf, workspaceBusy } from "./status.js";
 
@@ -19,6 +19,15 @@ export interface RemovalRequest {
 }
 
 export type Removal = Omit<RemoveResult, "dryRun"> & { parent: string | null };
+
+/** Whether the process that was making a workspace has died. It will be cleared away, and holds nothing until then. */
+function isAbandoned({ layout }: Context, { id, journal }: WorkspaceRow): boolean {
+  return journal?.kind === "create" && !isLockTaken(layout, id);
+}
+
+function selecting(context: Context, snapshot: string): WorkspaceRow[] {
+  return context.catalog.workspaces.selecting(snapshot).filter((row) => !isAbandoned(context, row));
+}
 
 /** What uses snapshots at one moment, apart from selections, which are looked up by index. */
 export class Uses {
@@ -35,8 +44,9 @@ export class Uses {
     for (const { kind, subject, pid } of liveLeases(layout, (kind) => HOLD_KINDS.includes(kind as HoldKind))) {
       add({ kind: kind as HoldKind, snapshot: subject, pid });
     }
-    for (const { journal, name, active } of catalog.workspaces.withJournal()) {
-      if (journal?.kind === "destroy") continue;
+    for (const row of catalog.workspaces.withJournal()) {
+      const { journal, name, active } = row;
+      if (journal?.kind === "destroy" || isAbandoned(context, row)) continue;
       const targets = new Set([active, journal?.kind === "revert" ? journal.to.active : null]);
       for (const snapshot of targets)
         if (snapshot) add({ kind: journal?.kind === "revert" ? "revert" : "fork", snapshot, name });
@@ -48,7 +58,7 @@ export class Uses {
 
   holdersOf(snapshot: string, bulk: boolean): Holder[] {
     const holders = [...(this.#holders.get(snapshot) ?? [])];
-    for (const row of this.#context.catalog.workspaces.selecting(snapshot)) {
+    for (const row of selecting(this.#context, snapshot)) {
       const { name } = row;
       const inUse = statusOf(this.#context, row) !== "stopped";
       if (row.active === snapshot && (inUse || bulk)) holders.push({ kind: "active", snapshot, name });
@@ -112,7 +122,7 @@ export function planRemoval(
   context: Context,
   { id, reparent, recursive = false, bulk = false, unlessNamed }: RemovalRequest,
 ): Removal {
-  const { snapshots, workspaces } = context.catalog;
+  const { snapshots } = context.catalog;
   const row = snapshots.get(id);
   if (!row) throw snapshotNotFound(id, "It has been removed.");
   if (unlessNamed && row.name !== null)
@@ -125,7 +135,7 @@ export function planRemoval(
   if (strict) throw workspaceBusy(strict, `remove ${mention(row)}, on which it rests`);
 
   const children = recursive ? [] : snapshots.childrenOf(id);
-  const live = workspaces.selecting(id).filter(({ active }) => active === id);
+  const live = selecting(context, id).filter(({ active }) => active === id);
   const dependants = children.length + live.length;
   if (dependants > 1 && !reparent) throw shared(context, row, children, live);
   const merged = children.length === 1 ? "merged-into-child" : "merged-into-live";
