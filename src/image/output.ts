@@ -4,7 +4,7 @@ import { basename, dirname, join } from "node:path";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { failure, invalid, quote, throwIfAborted, VarveError } from "../errors.js";
-import { appendAll, realDisk, unlessMissing } from "../platform/disk.js";
+import { appendAll, unlessMissing } from "../platform/disk.js";
 import { newId } from "../storage/layout.js";
 
 export type Destination = string | NodeJS.WritableStream;
@@ -15,17 +15,20 @@ const SYNC_BYTES = 16 * 1024 * 1024;
 /** Lends `build` a name beside `path`, and renames what it made there, a file or a directory, into place. */
 export async function publish(path: string, build: (draft: string) => Promise<void>): Promise<void> {
   const draft = join(dirname(path), `.${basename(path).slice(0, 64)}.${newId().slice(0, 12)}.partial`);
-  let unwanted = draft;
+  // Opened first, so that closing it leaves a descriptor with which to clear up.
+  const directory = await open(dirname(path), "r");
+  let unwanted: string | undefined = draft;
   try {
     await build(draft);
     const replacesFile = (await unlessMissing(stat(path)))?.isFile();
     await rename(draft, path);
     // A failed export leaves nothing, unless that would be to lose both the old file and the new.
-    if (!replacesFile) unwanted = path;
-    await realDisk.syncDirectory(dirname(path));
-  } catch (error) {
-    await rm(unwanted, { recursive: true, force: true }).catch(() => {});
-    throw error;
+    unwanted = replacesFile ? undefined : path;
+    await directory.sync();
+    unwanted = undefined;
+  } finally {
+    await directory.close();
+    if (unwanted) await rm(unwanted, { recursive: true, force: true, maxRetries: 3 }).catch(() => {});
   }
 }
 

@@ -40,7 +40,9 @@ async function* failingCalls({ plot, scratch, count, random, dryRun }) {
     const label = `${errno} from ${name} ${nth}${lasting ? " onwards" : ""} (${relative(plot.root, path)})`;
     // SQLite reports a page that the disk cannot read as damage.
     const readsCatalog = name === "pread64" && (lasting || path.includes(".db"));
-    yield { label, readsCatalog, isTidy: false, begin: () => inject(fault, lasting, log) };
+    // Where it is denied the directory to mount on, the overlay driver says that it cannot work there.
+    const deniesMount = errno === "EACCES" && plot.driver === "overlay";
+    yield { label, readsCatalog, deniesMount, isTidy: false, begin: () => inject(fault, lasting, log) };
   }
 }
 

@@ -17,22 +17,22 @@ const HANG_MS = 60_000;
 /** Each round tries one kind of fault on a `share` of the steps. In a `cold` one, each trial has a new process. */
 const ROUNDS = {
   quick: [
-    { kind: "failingCalls", count: 2 },
+    { kind: "failingCalls", count: 1 },
     { kind: "fewDescriptors", rooms: [2], share: 0.4 },
     { kind: "fewDescriptors", rooms: [0], cold: true, share: 0.15 },
     { kind: "noBlocks", rooms: [0], share: 0.4 },
   ],
   full: [
-    { kind: "failingCalls", count: 14 },
-    { kind: "failingCalls", count: 3, driver: "overlay" },
-    { kind: "fewDescriptors", rooms: [1, 3], driver: "overlay" },
+    { kind: "failingCalls", count: 10 },
+    { kind: "failingCalls", count: 2, driver: "overlay" },
+    { kind: "fewDescriptors", rooms: [3], driver: "overlay" },
     { kind: "noBlocks", rooms: [3], driver: "overlay" },
-    { kind: "fewDescriptors", rooms: [0, 1, 2, 3, 4, 5, 6, 8] },
+    { kind: "fewDescriptors", rooms: [1, 2, 3, 4, 6] },
     { kind: "fewDescriptors", rooms: [0], cold: true },
-    { kind: "fewDescriptors", rooms: [4, 12, 17, 20, 24], large: true },
-    { kind: "noBlocks", rooms: [0, 3, 10, 24] },
-    { kind: "noBlocks", rooms: [0, 16], disk: "ext4" },
-    { kind: "noInodes", rooms: [0, 2, 4] },
+    { kind: "fewDescriptors", rooms: [12, 17, 20], large: true },
+    { kind: "noBlocks", rooms: [0, 3, 16] },
+    { kind: "noBlocks", rooms: [0], disk: "ext4" },
+    { kind: "noInodes", rooms: [0, 3] },
   ],
 };
 

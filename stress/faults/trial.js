@@ -57,8 +57,9 @@ async function checkState(world, scene, acknowledged) {
   return isDone;
 }
 
-function isFitting(error, { isHarmless, readsCatalog }) {
+function isFitting(error, { isHarmless, readsCatalog, deniesMount }) {
   if (isHarmless || !(error instanceof VarveError)) return false;
+  if (deniesMount && error.code === "UNSUPPORTED") return true;
   return error.code === "IO" || (readsCatalog && error.details.errno === "SQLITE_CORRUPT");
 }
 

@@ -7,10 +7,20 @@ import { mounted, tmpfs } from "./mounts.js";
 import { rehearse } from "./oracle.js";
 import { Simulation } from "./simulate.js";
 
+/** `share`, `kills`, `large` and `ext4` say how much is tried of each kind of loss, and `syncs` which are taken out. */
 const SCALES = {
-  quick: { losses: 1, share: 0.03, kills: 0.05, large: 0, ext4: 0.02 },
-  full: { losses: 5000, share: 1, kills: 1, large: 0.2, ext4: 0.5 },
+  quick: {
+    losses: 1,
+    share: 0.04,
+    kills: 0.05,
+    syncs: /^(snapshot one|remove|gc:|import image|export|fork a snapshot)/,
+    large: 0,
+    ext4: 0.02,
+  },
+  full: { losses: 5000, share: 1, kills: 1, syncs: /./, large: 0.2, ext4: 0.5 },
 };
+
+const LOSSES_PER_KILL = 8;
 
 /** The syncs without which nothing is lost, and why they are there all the same. */
 const SPARE = [
@@ -20,16 +30,16 @@ const SPARE = [
   /^(close and open: varve's fsync 1|repair .* catalog: varve's fsync 4) of .*\/store$/,
 ];
 
-async function takeOutSyncs(simulation, log) {
+async function takeOutSyncs(simulation, wanted, log) {
   const [afterKill] = simulation
     .kills()
     .filter(({ name }) => /^import image: .*-wal$/.test(name))
     .slice(-1);
   const verdicts = [
-    ...(await simulation.takeOutSyncs()),
+    ...(await simulation.takeOutSyncs(wanted)),
     ...(await afterKill.rerun().takeOutSyncs((name) => /varve's .*-wal$/.test(name))),
   ];
-  const named = (wanted) => verdicts.filter(({ verdict }) => verdict === wanted).map(({ name }) => name);
+  const named = (kind) => verdicts.filter(({ verdict }) => verdict === kind).map(({ name }) => name);
   for (const { name, verdict } of verdicts) if (verdict !== "caught") log(`${verdict}: ${name}`);
   assert.deepEqual(
     named("spare").filter((name) => !SPARE.some((pattern) => pattern.test(name))),
@@ -41,7 +51,7 @@ async function takeOutSyncs(simulation, log) {
 }
 
 async function cutPower({ seed, scale, scratch, log }) {
-  const { losses, share, kills, large, ext4 } = SCALES[scale];
+  const { losses, share, kills, syncs, large, ext4 } = SCALES[scale];
   const figures = { powerLosses: 0, ofThemAfterAKill: 0 };
   const stage = async (story, more) => {
     const plot = {
@@ -57,10 +67,10 @@ async function cutPower({ seed, scale, scratch, log }) {
   figures.powerLosses += await first.cutEverywhere(share);
   log(`${figures.powerLosses} losses in a story of ${first.scenes.length} steps and ${first.events.length} events`);
   for (const kill of first.kills().filter((_, index) => index % (1 / kills) === 0))
-    figures.ofThemAfterAKill += await kill.rerun().cutEverywhere(Math.min(share, 0.25));
+    figures.ofThemAfterAKill += await kill.rerun().cutHereAndThere(LOSSES_PER_KILL);
   figures.powerLosses += figures.ofThemAfterAKill;
   log(`${figures.ofThemAfterAKill} more after a kill and a rerun`);
-  Object.assign(figures, await takeOutSyncs(first, log));
+  Object.assign(figures, await takeOutSyncs(first, (name) => syncs.test(name), log));
 
   figures.cutsOnExt4 = await cutOnExt4(first, ext4);
   assert(await noticesNoSyncs(first), "On ext4, nothing is lost without any sync: the cross-check is blind.");

@@ -78,6 +78,7 @@ export class History {
         again,
         stepStart,
         when,
+        path: event.path,
         end: isChange(event) ? at + 1 : at,
         decisive: !isChange(event),
       };

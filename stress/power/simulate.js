@@ -4,8 +4,13 @@ import { History } from "./losses.js";
 import { checkAfterLoss, rehearse } from "./oracle.js";
 import { record } from "./record.js";
 
-/** Where repair has SQLite build a catalog, which it then copies out. */
+/** Repair has SQLite build catalogs here, and copies one out. It never reads what an earlier run has left. */
 const SCRATCH = /\/store\/rebuild(\/|$)/;
+const SCRATCH_SHARE = 0.05;
+
+function decisiveMoments(history, start) {
+  return [...history.moments(start)].filter(({ decisive, path }) => decisive && !SCRATCH.test(path));
+}
 
 export class Simulation {
   /** The events before `start` are only background, which `preface` tells of. */
@@ -23,23 +28,43 @@ export class Simulation {
     return checkAfterLoss(this.plot, this.scenes, loss).catch((error) => error);
   }
 
+  async #check(loss) {
+    const cause = await this.#harmOf(loss);
+    if (!cause) return;
+    const where = `"${this.scenes[loss.index].name}", ${loss.when} (event ${loss.end})`;
+    throw new Error(`Story ${this.plot.seed}: ${this.preface}the power fails in ${where}, and ${loss.how}.`, {
+      cause,
+    });
+  }
+
   /** Checks each loss with the chance `share`, up to `limit` of them. Resolves to their number. */
   async cutEverywhere(share, limit = Number.POSITIVE_INFINITY) {
     const { seed } = this.plot;
     const [history, picker] = [new History(this.events), new Random(seed, "share", this.start)];
     let count = 0;
     for (const moment of history.moments(this.start)) {
+      if (SCRATCH.test(moment.path) && !picker.chance(SCRATCH_SHARE)) continue;
       const plain = moment.decisive ? history.plainLosses(moment) : [];
       for (const loss of [...plain, history.randomLoss(moment, new Random(seed, moment.end))]) {
         if (count >= limit || !picker.chance(share)) continue;
         count++;
-        const cause = await this.#harmOf(loss);
-        if (!cause) continue;
-        const where = `"${this.scenes[loss.index].name}", ${loss.when} (event ${loss.end})`;
-        throw new Error(`Story ${seed}: ${this.preface}the power fails in ${where}, and ${loss.how}.`, { cause });
+        await this.#check(loss);
       }
     }
     return count;
+  }
+
+  /** Checks `count` of the losses at decisive moments, and the loss of all at the end of the step. Resolves to their number. */
+  async cutHereAndThere(count) {
+    const [history, random] = [new History(this.events), new Random(this.plot.seed, this.start)];
+    const moments = decisiveMoments(history, this.start);
+    const all = moments.flatMap((moment) => [...history.plainLosses(moment), history.randomLoss(moment, random)]);
+    const losses = [
+      [...history.plainLosses(moments.at(-1))][0],
+      ...Array.from({ length: count }, () => random.pick(all)),
+    ];
+    for (const loss of new Set(losses)) await this.#check(loss);
+    return new Set(losses).size;
   }
 
   /** Each sync, with its place among the events, its step, and its like: that step's syncs of the same path. */
@@ -48,7 +73,7 @@ export class Simulation {
     let mark;
     for (const [at, event] of this.events.entries()) {
       if (event.kind === "mark") mark = event;
-      if (at < this.start || event.kind !== "sync" || mark.phase !== "run") continue;
+      if (at < this.start || event.kind !== "sync" || mark.phase !== "run" || SCRATCH.test(event.path)) continue;
       const scene = this.scenes[mark.index];
       const like = syncs.find((other) => other.scene === scene && other.event.path === event.path)?.like ?? [];
       like.push(event);
@@ -76,7 +101,7 @@ export class Simulation {
   }
 
   async #doesHarm(history, { at, scene }) {
-    const moments = [...history.moments(at)].filter(({ index, decisive }) => decisive && index === scene.index);
+    const moments = decisiveMoments(history, at).filter(({ index }) => index === scene.index);
     for (const moment of moments.reverse())
       for (const loss of history.plainLosses(moment)) if (await this.#harmOf(loss)) return true;
     return false;
@@ -92,7 +117,7 @@ export class Simulation {
     const [whole, verdicts] = [new History(this.events), []];
     for (const sync of this.#syncs()) {
       const { event, like, ordinal, name } = sync;
-      if (!wanted(name) || SCRATCH.test(event.path) || (event.by === "SQLite" && ordinal > 1)) continue;
+      if (!wanted(name) || (event.by === "SQLite" && ordinal > 1)) continue;
       const without = (own) => new History(this.events, [...own, ...like.filter(({ by }) => by === "SQLite")]);
       if (!whole.isSaferThan(without([event]))) continue;
       const isCaught = (own) => this.#doesHarm(without(own), sync);

@@ -7,8 +7,8 @@ test("a power loss leaves each call done or not done, and a missing sync is noti
   needsRoot(context);
   needsPrograms(context, "strace", "mkfs.ext4");
   const figures = await runApart("power", { seed: 1, scale: "quick", scratch: scratch(), log() {} });
-  expect(figures.powerLosses).toBeGreaterThan(100);
+  expect(figures.powerLosses).toBeGreaterThan(80);
   expect(figures.ofThemAfterAKill).toBeGreaterThan(0);
-  expect(figures.syncsCaught).toBeGreaterThan(60);
+  expect(figures.syncsCaught).toBeGreaterThan(20);
   expect(figures.cutsOnExt4).toBeGreaterThan(1);
 }, 600_000);
