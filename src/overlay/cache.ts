@@ -10,14 +10,14 @@ import { damageIn } from "../errors.js";
 import { cancellable } from "../objects/object.js";
 import { poll } from "../platform/locks.js";
 import { storeBusy } from "../storage/layout.js";
-import { liveLeases } from "../storage/leases.js";
+import { type Lease, liveLeases } from "../storage/leases.js";
 import type { Storage } from "../storage/storage.js";
 import { buildLayer, UNFINISHED } from "./build.js";
 import { Delta } from "./delta.js";
 import { type CachedLayer, keyOf, type Lower, layerPath, readLayer, treeIn } from "./layer.js";
 
 /** The kernel allows 500, but the first lookup of every name tries each in turn. */
-export const MAX_LAYERS = 16;
+const MAX_LAYERS = 16;
 
 export interface HeldLayer {
   layer: CachedLayer;
@@ -26,6 +26,10 @@ export interface HeldLayer {
 
 export function lockName(key: string): string {
   return `layer-${key}`;
+}
+
+export function leaseLayer({ leases }: Storage, key: string): Lease {
+  return leases.take("read", lockName(key));
 }
 
 export function isLeased({ layout }: Storage, key: string): boolean {
@@ -51,7 +55,7 @@ async function hold(
   { signal, timeoutMs }: { signal: AbortSignal | undefined; timeoutMs: number },
   find: () => Promise<CachedLayer | undefined>,
 ): Promise<HeldLayer | undefined> {
-  const { release } = storage.leases.take("read", lockName(key));
+  const { release } = leaseLayer(storage, key);
   let layer: CachedLayer | undefined;
   try {
     const locked = async (): Promise<void> => {

@@ -75,7 +75,8 @@ export class NewGeneration {
     this.unsynced = new SyncList(homeOf(storage.layout, workspace));
     this.#storage = storage;
     this.#root = pathsOf(storage.layout, workspace, mounting.generation).root;
-    for (const path of ["mounts", `mounts/${mounting.generation}`, this.upperInHome]) this.unsynced.add(path);
+    const root = `mounts/${mounting.generation}`;
+    for (const path of ["mounts", root, `${root}/${DESCRIPTION}`, this.upperInHome]) this.unsynced.add(path);
   }
 
   get upperInHome(): string {

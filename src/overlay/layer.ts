@@ -70,7 +70,10 @@ export function layerPath(layout: Layout, key: string, ...within: string[]): str
 export function readLayer(layout: Layout, key: string): CachedLayer | undefined {
   try {
     const layer: CachedLayer = JSON.parse(readFileSync(layerPath(layout, key, DESCRIPTION), "utf8"));
-    return lowerDirectories(layout, layer).every(existsSync) ? layer : undefined;
+    const [next, ...rest] = layer.below;
+    // One that was deleted by hand may have been built again, over others.
+    const isGrounded = next === undefined || readLayer(layout, next)?.below.join() === rest.join();
+    return isGrounded && existsSync(layerPath(layout, key, "files")) ? layer : undefined;
   } catch (error) {
     if (errnoOf(error) === "ENOENT" || error instanceof SyntaxError) return undefined;
     throw error;

@@ -69,7 +69,7 @@ export async function unmountAny(storage: Storage, row: Mountable): Promise<void
 export async function checkVacant(path: string): Promise<void> {
   const [stray] = (await readdir(path)).filter((name) => name !== "lost+found");
   if (stray === undefined) return;
-  const message = `The workspace cannot be mounted on ${quote(path)}, since that would hide ${quote(stray)}. Move the files there away.`;
+  const message = `${quote(path)} holds files that are not the workspace's, and that its mount hides, such as ${quote(stray)}. Move them away.`;
   throw invalid(message, { reason: "not-empty", path });
 }
 
@@ -119,8 +119,8 @@ export async function finishCarry({ context, layout, pool }: Storage, row: Mount
   await pool.run(carryPaths, { from, to, paths: carry.paths }, { heavy: carry.paths.length > 200 });
 }
 
-/** Mounts on a directory that is known to be free. `isNew` says that the generation cannot be mounted elsewhere. */
-export async function mount(storage: Storage, row: Mountable, isNew: boolean): Promise<void> {
+/** Mounts on a directory that is known to be free. */
+export async function mount(storage: Storage, row: Mountable, { mayBeElsewhere = true } = {}): Promise<void> {
   const { layout, pool } = storage;
   const { generation, layer: key, marks } = row.mounting;
   const { upper, work } = pathsOf(layout, row.id, generation);
@@ -134,7 +134,7 @@ export async function mount(storage: Storage, row: Mountable, isNew: boolean): P
   await finishCarry(storage, row);
   const isRoot = marks === "trusted.overlay.";
   // A user namespace gets no index, but asking for one is what makes the kernel refuse a second mount.
-  const index = isRoot || !isNew ? "index=on" : "index=off";
+  const index = isRoot || mayBeElsewhere ? "index=on" : "index=off";
   const options = [isRoot ? "redirect_dir=on" : "userxattr", index, "metacopy=off", "nfs_export=off"];
   const overlay = {
     source: sourceOf(row),
@@ -180,5 +180,5 @@ export async function mountAgain(storage: Storage, row: Mountable, clear: () => 
   }
   await clear();
   await checkVacant(row.path);
-  await mount(storage, row, false);
+  await mount(storage, row);
 }

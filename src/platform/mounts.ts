@@ -19,6 +19,8 @@ const AT_FDCWD = -100;
 const AT_SYMLINK_NOFOLLOW = 0x100;
 const OPEN_TREE_CLONE = 1;
 const O_CLOEXEC = 0o2000000;
+const MS_REMOUNT = 32;
+const MS_BIND = 4096;
 const MNT_DETACH = 2;
 const MNT_EXPIRE = 4;
 const UMOUNT_NOFOLLOW = 8;
@@ -146,10 +148,13 @@ export function unmount(point: string): number | undefined {
 /** Brings into sight again what `unmount` took, and closes the descriptor. Unlike a new mount, it needs no disk space. */
 export function putBack(root: number, point: string): void {
   try {
+    const own = flagsOf(root) & NOSUID_NODEV_NOEXEC;
+    const flags = own | (withDirectories((open) => flagsOf(open(point))) & NOSUID_NODEV_NOEXEC);
     checked(
       moveMount(SYS_MOVE_MOUNT, root, cString(""), AT_FDCWD, cString(point), MOVE_MOUNT_F_EMPTY_PATH),
       "move_mount",
     );
+    if (flags !== own) checked(mount(null, cString(point), null, MS_REMOUNT | MS_BIND | flags, null), "mount");
   } finally {
     closeSync(root);
   }

@@ -203,11 +203,12 @@ test("the mount is as nosuid, nodev and noexec as the filesystem that it is on",
   const { base, fork } = await forked(context, TREE);
   const guarded = mountTmpfs(context);
   remount(guarded, "nosuid,nodev,noexec");
-  const { path } = await fork(base.id, { path: join(guarded, "ws") });
-  const line = readFileSync("/proc/self/mountinfo", "utf8")
-    .split("\n")
-    .find((each) => each.includes(` ${path} `));
-  expect(line).toContain("rw,nosuid,nodev,noexec");
+  const made = await fork(base.id, { path: join(guarded, "made") });
+  const moved = await fork(base.id);
+  mkdirSync(join(guarded, "moved"));
+  await moved.update({ path: join(guarded, "moved") });
+  const table = readFileSync("/proc/self/mountinfo", "utf8");
+  for (const { path } of [made, moved]) expect(table).toContain(` ${path} rw,nosuid,nodev,noexec`);
 });
 
 test("a workspace is never mounted twice, and follows a revert made in another namespace", async (context) => {

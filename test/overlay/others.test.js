@@ -59,25 +59,18 @@ test.for(["directory", "overlay"])(
   },
 );
 
-test("what is written while the mount is away during a swap is not hidden", async (context) => {
-  const { store, base, ws } = await forked(context, TREE);
+test("a file that the mount hides plays no part in a swap", async (context) => {
+  const { root, store, base, fork } = await forked(context, TREE);
+  sh(root, "mkdir here");
+  const cwd = fs.openSync(join(root, "here"), "r");
+  const ws = await fork(base.id, { path: join(root, "here") });
+  fs.writeFileSync(`/proc/self/fd/${cwd}/docs`, "hidden");
+  fs.closeSync(cwd);
   sh(ws.path, "echo edited > src/a");
-  const disk = plainDisk();
-  let isWritten = false;
-  disk.commit = (_name, transaction) => {
-    if (fs.readdirSync(ws.path).length === 0) {
-      fs.writeFileSync(join(ws.path, "log"), "line");
-      isWritten = true;
-    }
-    return transaction();
-  };
-  const other = await openStoreOver({ disk }, store.path, { threads: 0 });
-  onTestFinished(() => other.close());
-  await (await other.workspaces.get("main")).revert(base.id);
-  expect(isWritten).toBe(true);
-  expect(texts(readDisk(ws.path))).toMatchObject({ log: "line" });
+  await ws.revert(base.id);
+  expect(readDisk(ws.path)).toEqual(await readSnapshot(store, base.id));
   unmount(ws);
-  await ws.snapshot();
+  expect(texts(readDisk(ws.path))).toEqual({ docs: "hidden" });
 });
 
 test("a bind mount of the workspace sees a revert, and what is written there is kept", async (context) => {

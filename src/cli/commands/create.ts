@@ -46,7 +46,11 @@ function warnIfCovered({ out }: Session, { mounted, path }: WorkspaceInfo): void
     out.warn(`A mount now covers this directory. To see it: cd ${shown(path)}`);
 }
 
-function* coverage({ exclude, ignoreFile, maxFileSize }: WorkspaceInfo): Generator<string> {
+function* coverage({ exclude, ignoreFile, maxFileSize, mounted }: WorkspaceInfo): Generator<string> {
+  if (mounted) {
+    yield "Its files now lie in the store, and show here while it is mounted, as any varve command on it sees to.";
+    yield '"varve workspace destroy" makes it a plain directory again.';
+  }
   const others = exclude.filter((rule) => rule !== TOP_GIT);
   if (exclude.includes(TOP_GIT))
     yield "Snapshots leave out .git, so that a revert drops no commit (--with-git keeps it).";
@@ -143,7 +147,8 @@ export function addCreate(program: Command, session: Session): void {
     program,
     "init [dir]",
     `make a directory a workspace
-    Nothing is written in it. Snapshots leave out the top-level .git, and what ${IGNORE_FILE} lists.`,
+    Nothing is written in it, unless the driver is overlay.
+    Snapshots leave out the top-level .git, and what ${IGNORE_FILE} lists.`,
     {
       init: "the current directory",
       "init app -x '*.log' --max-file-size 100MB": "without logs and large files",

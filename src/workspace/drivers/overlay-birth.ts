@@ -104,7 +104,7 @@ export async function landOverlay(storage: Storage, row: Mountable): Promise<voi
   }
   // A crash may have left the directory open to writers for long.
   await checkVacant(row.path);
-  await mount(storage, row, false);
+  await mount(storage, row);
 }
 
 /** Gives an adopted directory its files back, since the workspace's home is about to be deleted. */

@@ -11,11 +11,11 @@ import type { Mounting } from "../../catalog/workspaces.js";
 import type { Exchange } from "../../checkout/checkout.js";
 import { stage } from "../../checkout/stage.js";
 import type { Item } from "../../checkout/stage-tasks.js";
-import { moveEntries } from "../../checkout/staging.js";
 import { halfSwapped } from "../../checkout/swap.js";
 import { ancestorsOf, comparePaths, type Path, ROOT } from "../../encoding/paths.js";
 import { lookup } from "../../layers/directory.js";
 import type { Entry } from "../../layers/entry.js";
+import { leaseLayer } from "../../overlay/cache.js";
 import { dressLike, NewGeneration, pathsOf } from "../../overlay/generation.js";
 import { shortfallsOf, treeIn } from "../../overlay/layer.js";
 import {
@@ -31,6 +31,7 @@ import {
 import { retire } from "../../overlay/retire.js";
 import { hasChanged } from "../../overlay/search.js";
 import { putBack } from "../../platform/mounts.js";
+import type { Lease } from "../../storage/leases.js";
 import type { Storage } from "../../storage/storage.js";
 import { commit } from "../commit.js";
 import type { Replacement } from "./driver.js";
@@ -74,6 +75,8 @@ export class Remount implements Exchange {
   readonly isUnsynced = false;
   readonly #storage: Storage;
   readonly #parts: Parts;
+  /** The row will no longer keep it, and the swap may be taken back. */
+  readonly #oldLayer: Lease;
   /** The root of the old mount while that is out of sight. */
   #oldRoot: number | undefined;
   #newRoot: number | undefined;
@@ -81,6 +84,7 @@ export class Remount implements Exchange {
   private constructor(storage: Storage, parts: Parts) {
     this.#storage = storage;
     this.#parts = parts;
+    this.#oldLayer = leaseLayer(storage, parts.old.mounting.layer);
   }
 
   /** Undefined if the revert must be made in place. */
@@ -151,10 +155,7 @@ export class Remount implements Exchange {
       // Nobody can write any more, but someone may have since the capture, and a checkout would leave that alone.
       const [upper, since] = [placeOf(context, upperOf(storage, row)), request.stamp];
       if (since && (await pool.run(hasChanged, { upper, since, passed: request.uncovered }))) throw mountBusy(row);
-      const selected = await this.#select(next, old);
-      // What has been written in the bare directory meanwhile came after the revert, and must not be hidden.
-      await moveEntries(storage, placeOf(context, row.path), placeOf(context, upperOf(storage, selected)));
-      await mount(storage, selected, true);
+      await mount(storage, await this.#select(next, old), { mayBeElsewhere: false });
     } catch (error) {
       await this.unswap().catch(() => {
         throw halfSwapped(error);
@@ -180,6 +181,7 @@ export class Remount implements Exchange {
     const [storage, row] = [this.#storage, this.#current];
     const { old, next, release } = this.#parts;
     release();
+    this.#oldLayer.release();
     const lost = row.mounting.generation === old.mounting.generation ? next : old;
     const roots = [this.#oldRoot, this.#newRoot].filter((root) => root !== undefined);
     // Until the row's generation has been mounted, the other may still hold paths that are to be carried over.
