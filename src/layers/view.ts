@@ -19,10 +19,14 @@ function checkOffset(offset: number | undefined, which: string): void {
     throw invalid(`A range's ${which} must be a whole number, 0 or more.`);
 }
 
+const MAX_REMEMBERED = 10_000;
+
 /** Reads one saved directory by path, from any source of objects. */
 export class TreeReader {
   readonly #objects: ObjectSource;
   readonly #root: Tree;
+  /** Directories that were listed but not yet entered, so that a walk by `readdir` need not start at the root for each. */
+  readonly #listed = new Map<Path, Tree>();
 
   constructor(objects: ObjectSource, root: Tree) {
     this.#objects = objects;
@@ -44,7 +48,9 @@ export class TreeReader {
   }
 
   async directory(path: Path): Promise<Tree> {
-    return (await this.#find(path, "directory")).tree;
+    const known = this.#listed.get(path);
+    this.#listed.delete(path);
+    return known ?? (await this.#find(path, "directory")).tree;
   }
 
   async stat(text: string): Promise<EntryInfo> {
@@ -60,6 +66,10 @@ export class TreeReader {
     const path = parsePath(text);
     try {
       const entries = await readDirectory(this.#objects, await this.directory(path));
+      for (const entry of entries) {
+        if (entry.type === "directory" && this.#listed.size < MAX_REMEMBERED)
+          this.#listed.set(join(path, entry.name), entry.tree);
+      }
       return entries.map((entry) => describeEntry(join(path, entry.name), entry));
     } catch (error) {
       throw failure(error, "read the directory", text);
