@@ -94,7 +94,7 @@ export class ImageReader implements Forest {
     const where = (holds: (record: SnapshotRecord) => boolean) => () =>
       [...this.#records.values()].filter(holds).slice(0, MAX_MATCHES);
     return firstMatch(ref, [
-      where(({ id }) => id === ref),
+      () => [this.#records.get(ref) ?? []].flat(),
       where(({ name }) => name === ref),
       where(({ id }) => isIdPrefix(ref) && id.startsWith(ref)),
     ]);

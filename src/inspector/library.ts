@@ -1,6 +1,11 @@
 import type { Area, ByteRange, Change, ChangesOptions, FileTree, Problem, SnapshotReader } from "../index.js";
 import type { About, Advance, Failure, Gap, Place } from "./protocol.js";
 
+/** The gap that a FIFO or a device leaves in a zip. */
+export function notZipped(path: string): Gap {
+  return { path, message: "A zip cannot hold it." };
+}
+
 export interface Call {
   signal: AbortSignal;
   onProgress(progress: Advance): void;

@@ -1,6 +1,6 @@
 import { PassThrough } from "node:stream";
 import { exportImage, type Store, VarveError } from "../index.js";
-import type { Library } from "./library.js";
+import { type Library, notZipped } from "./library.js";
 
 export function storeLibrary(store: Store): Library {
   const { snapshots } = store;
@@ -32,7 +32,7 @@ export function storeLibrary(store: Store): Library {
       try {
         yield* pipe;
       } finally {
-        for (const omitted of (await exported).omitted) onGap({ path: omitted, message: "A zip cannot hold it." });
+        for (const omitted of (await exported).omitted) onGap(notZipped(omitted));
       }
     },
     verify: async ({ signal, onProgress }) => (await store.verify({ full: true, signal, onProgress })).problems,

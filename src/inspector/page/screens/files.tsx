@@ -56,13 +56,15 @@ function Heads({ order, onChange }: { order: Order; onChange(order: Order): void
   );
 }
 
-/** Which layer supplies each entry of a folder, as far as that is known yet. */
-function useOrigins(folder: Place | undefined): (entry: EntryInfo) => string | undefined {
-  const { items } = useAnswer("origins", folder);
+/** Which layer supplies each entry of a folder, as far as that is known, and whether more is to come. */
+function useOrigins(folder: Place | undefined): [(entry: EntryInfo) => string | undefined, boolean] {
+  const { items, done } = useAnswer("origins", folder);
   const origins = useMemo(() => new Map(items.map(({ name, from }) => [name, from])), [items]);
   // In a thin image, the rest may as well come from its base.
   const rest = useContext(ForestContext).about.base ? undefined : origins.get(null);
-  return ({ path, name }) => (folderOf(path) === folder?.path ? (origins.get(name) ?? rest) : undefined);
+  const originOf = ({ path, name }: EntryInfo): string | undefined =>
+    folderOf(path) === folder?.path ? (origins.get(name) ?? rest) : undefined;
+  return [originOf, !done];
 }
 
 function EmptyFolder({ answer, route }: { answer: Answer<EntryInfo>; route: Route }): VNode {
@@ -111,7 +113,7 @@ export function Files({ route }: TabProps): VNode {
   const entries = useMemo(() => sorted(answer.items, order, search !== ""), [answer.items, order, search]);
   const summary = useMemo(() => summaryOf(answer, search !== ""), [answer, search]);
   const hasSelection = path !== inside(folder);
-  const originOf = useOrigins((search ? hasSelection : listed.done) ? place : undefined);
+  const [originOf, isTracing] = useOrigins((search ? hasSelection : listed.done) ? place : undefined);
   const download = useDownload();
 
   // On the way up, the cursor goes to the folder that was left.
@@ -131,7 +133,7 @@ export function Files({ route }: TabProps): VNode {
     return (
       <div class="columns">
         <EntryName entry={each} withFolder={search !== ""} />
-        <span class="cell-layer">{from && <LayerChip id={from} />}</span>
+        <span class="cell-layer">{from ? <LayerChip id={from} /> : isTracing && "…"}</span>
         <span class="cell-size">{each.type === "file" || each.type === "directory" ? bytes(each.size) : ""}</span>
         <code class="cell-mode">{modeText(each)}</code>
         <time class="cell-time">{mtimeText(each)}</time>

@@ -63,6 +63,7 @@ function Treemap({ tiles, route, folder }: { tiles: Tile[]; route: Route; folder
         const rank = tiles.indexOf((box.ancestors().at(-2) as Box).data);
         const place = { left: `${x0}px`, top: `${y0}px`, width: `${x1 - x0}px`, height: `${y1 - y0}px` };
         const around = box.parent?.data.entry?.path ?? folder;
+        const hasRoomForSize = x1 - x0 >= (isOpened(box) ? 2 : 1) * MIN_OPENED && y1 - y0 >= 2 * CAPTION;
         const isNamed = x1 - x0 >= MIN_NAMED && y1 - y0 >= CAPTION;
         return (
           <a
@@ -74,9 +75,7 @@ function Treemap({ tiles, route, folder }: { tiles: Tile[]; route: Route; folder
             tabIndex={-1}
           >
             {isNamed && <b>{labelOf(tile)}</b>}
-            {(isOpened(box) || (x1 - x0 >= MIN_OPENED && y1 - y0 >= 2 * CAPTION)) && (
-              <span>{bytes(tile.size)}</span>
-            )}
+            {hasRoomForSize && <span>{bytes(tile.size)}</span>}
           </a>
         );
       })}

@@ -14,7 +14,7 @@ import { TreeReader } from "../../../layers/view.js";
 import type { ObjectSource } from "../../../objects/object.js";
 import type { RangeSource } from "../../../objects/pack-reader.js";
 import { describeSnapshot, scopeOf, treeRows } from "../../../tree/forest.js";
-import type { Call, Files, Library, Which } from "../../library.js";
+import { type Call, type Files, type Library, notZipped, type Which } from "../../library.js";
 import type { About, Place } from "../../protocol.js";
 import { BROWSER_CODEC } from "./codec.js";
 
@@ -35,8 +35,6 @@ export class ImageLibrary implements Library {
   readonly #source: RangeSource;
   /** Set by `about`, which is the first question. */
   #reader!: ImageReader;
-  /** The reader finds a ref by going through all snapshots, and `origins` asks for a whole chain of them. */
-  readonly #records = new Map<string, ReturnType<ImageReader["find"]>>();
 
   constructor(source: RangeSource) {
     this.#source = source;
@@ -58,23 +56,18 @@ export class ImageLibrary implements Library {
     return { get: (hash) => breathe(signal).then(() => this.#reader.objects.get(hash)) };
   }
 
-  #record(id: string): ReturnType<ImageReader["find"]> {
-    return this.#records.get(id) ?? this.#reader.find(id);
-  }
-
   #root(id: string | null, area: Area): Tree {
-    return id === null ? EMPTY_TREE : parseRoots(this.#record(id).roots)[area];
+    return id === null ? EMPTY_TREE : parseRoots(this.#reader.find(id).roots)[area];
   }
 
   async about(call: Call): Promise<About> {
     // The reader outlives this call, and with it the signal. An opening is cancelled by ending the worker.
     this.#reader = await this.#open({ ...call, signal: new AbortController().signal }, this.#source.size);
-    for (const row of (await this.#reader.candidates()).rows) this.#records.set(row.id, row);
     return { base: this.#reader.base?.id ?? null, damage: this.#reader.damage ?? null };
   }
 
   async get(id: string): Promise<Snapshot> {
-    return describeSnapshot(this.#record(id));
+    return describeSnapshot(this.#reader.find(id));
   }
 
   tree(): Promise<TreeNode[]> {
@@ -129,9 +122,7 @@ export class ImageLibrary implements Library {
       call.onProgress({ done, total: tree.bytes });
       return breathe(call.signal);
     };
-    yield* writeZip({ objects, advance }, tree, (omitted) =>
-      call.onGap({ path: omitted, message: "A zip cannot hold it." }),
-    );
+    yield* writeZip({ objects, advance }, tree, (omitted) => call.onGap(notZipped(omitted)));
   }
 
   async verify(call: Call): Promise<Problem[]> {
