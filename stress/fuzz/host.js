@@ -53,6 +53,12 @@ function isBeyondFilesystem({ details: { errno, path } }, views) {
   );
 }
 
+/** Whether its name is that of a whiteout, or too long to get one. */
+function isBeyondOci(path) {
+  const name = path.split("/").at(-1);
+  return name.startsWith(".wh.") || bytesOf(name).length > 1020;
+}
+
 export class Host {
   #varve;
   #root;
@@ -143,7 +149,7 @@ export class Host {
       exportImage(this.store, id, stream, { format }),
       buffer(stream),
     ]);
-    if (format === "oci" && /"(.*\/)?\.wh\./.test(JSON.stringify(sent.reason?.details?.path))) return;
+    if (format === "oci" && isBeyondOci(sent.reason?.details?.path ?? "")) return;
     if (sent.reason) throw sent.reason;
     const { snapshots, added } = await importImage(this.store, streamOf(dice, bytes.value), { format });
     const kept = structuredClone(files);

@@ -76,7 +76,7 @@ export async function rebuiltStores({ varve, dice }) {
     const { store } = host;
     const outcome = await attempt(() => store.repair());
     if (!accepted(dice, outcome)) return false;
-    const kept = packs[0].length > 0 ? filesBelow(store.path) : packs;
+    const kept = filesBelow(store.path);
     assert(
       packs.every((pack) => kept.some((file) => file.equals(pack))),
       "Repair destroyed a pack.",
