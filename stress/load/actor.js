@@ -38,6 +38,7 @@ export class Actor {
       this.isCalling = true;
     });
     this.isCalling = false;
+    scene.tally.add("calls");
     if (killed === "in flight") scene.tally.add("kills in flight");
     if (killed) await this.caller.kill();
     else if (!error) scene.tally.add(`calls of ${call[0]}`);

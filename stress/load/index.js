@@ -55,7 +55,10 @@ class Scene {
   /** Kills and stops, by turns, a process that is in a call. */
   async disturb(random, signal, scale) {
     for (let turn = 0; ; ) {
-      await sleep(random.below(2000), undefined, { signal });
+      // By calls and not by time, or on a slow machine the processes would do little but start.
+      const due = this.tally.of("calls") + random.below(150);
+      do await sleep(random.below(50), undefined, { signal });
+      while (this.tally.of("calls") < due);
       const { caller } = random.pick(this.actors.filter(({ isCalling }) => isCalling)) ?? {};
       if (!caller) continue;
       if (turn++ % 2 === 0) {
@@ -80,13 +83,13 @@ async function withStore(path, work) {
   return work(store).finally(() => store.close());
 }
 
-async function play(scene, { seed, scale, log, duration = SECONDS[scale] }) {
+async function play(scene, { seed, scale, log }) {
   const { actors, tally } = scene;
   const started = performance.now();
   const seconds = () => Math.round((performance.now() - started) / 1000);
   const ending = new AbortController();
   const isEnough = () =>
-    seconds() >= duration &&
+    seconds() >= SECONDS[scale] &&
     tally.of("kills in flight") > 0 &&
     tally.of("stops") > 0 &&
     actors.every(({ snapshots }) => snapshots >= MIN_SNAPSHOTS);
