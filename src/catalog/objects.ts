@@ -108,6 +108,16 @@ export class ObjectTable {
     return packs * (PACK_HEADER_BYTES + INDEX_HEADER_BYTES + TRAILER_BYTES) + 8 * frames;
   }
 
+  /** The id of the newest pack that was ever entered. */
+  lastPack(): number {
+    return this.#sql.value<number>("SELECT seq FROM sqlite_sequence WHERE name = 'packs'") ?? 0;
+  }
+
+  /** Has the ids of the packs to come begin after this one. Only for a catalog that has had none. */
+  continueAfter(id: number): void {
+    this.#sql.run("INSERT INTO sqlite_sequence VALUES ('packs', ?)", id);
+  }
+
   packBytes(): number {
     return this.#sql.value<number>("SELECT pack_bytes FROM totals") as number;
   }

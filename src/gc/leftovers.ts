@@ -13,6 +13,7 @@ import { unlessMissing } from "../platform/disk.js";
 import { homeOf, packIn, packPath } from "../storage/layout.js";
 import { liveLeases } from "../storage/leases.js";
 import type { Storage } from "../storage/storage.js";
+import { checkWatermark } from "../storage/watermark.js";
 import { sessionOf } from "../storage/write-session.js";
 import { ifIdle } from "../tree/writer.js";
 import { commit } from "../workspace/commit.js";
@@ -36,6 +37,7 @@ async function clearDriverLeftovers(storage: Storage, row: WorkspaceRow, dryRun:
 /** Finishes or undoes interrupted operations, and returns how many there were. */
 export async function settleWorkspaces(storage: Storage, dryRun: boolean): Promise<number> {
   const { catalog, layout, context } = storage;
+  checkWatermark(context);
   await whenRetired(storage);
   let count = 0;
   for (const row of catalog.workspaces.all()) {

@@ -7,6 +7,7 @@ import { damageIn, errnoOf, quote } from "../errors.js";
 import { keptByWorkspaces } from "../gc/roots.js";
 import { type Context, task } from "../storage/context.js";
 import { isId } from "../storage/layout.js";
+import { checkWatermark } from "../storage/watermark.js";
 import { rootsOf } from "../tree/holds.js";
 import { agree, isWellFormed, readRecord, recordOf } from "./records.js";
 
@@ -90,6 +91,7 @@ export const checkCatalog = task("checkCatalog", async (context, _: null): Promi
   try {
     for (const fault of structuralFaults(layout.catalog)) report.faults.push(fault);
     if (report.faults.length > 0) return report;
+    checkWatermark(context);
     report.faults.push(...catalog.sql.read(() => [...workspaceFaults(catalog)]));
     await checkSnapshots(context, report);
   } catch (error) {

@@ -134,6 +134,10 @@ export function adoptHomes(
       recovery: null,
     });
     directories.update({ workspace: key, area: "files", shortfalls });
+    if (!managed && isFree)
+      notes.push(
+        `The workspace ${quote(name)} is taken to be at ${quote(named)}. If it was moved, update its path before a revert.`,
+      );
     if (!managed && !isFree)
       notes.push(`The directory of the workspace ${quote(name)} is not known. Update its path, or destroy it.`);
   }

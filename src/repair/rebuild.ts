@@ -11,6 +11,7 @@ import { missingObject } from "../objects/framed-source.js";
 import { copyCatalog, hasCatalog, nameSuccessor, succeed } from "../storage/catalog-file.js";
 import { Context, task } from "../storage/context.js";
 import type { Storage } from "../storage/storage.js";
+import { readWatermark } from "../storage/watermark.js";
 import { rootsOf } from "../tree/holds.js";
 import { mention } from "../tree/names.js";
 import type { PackReport } from "./read-pack.js";
@@ -37,7 +38,8 @@ export interface Rebuild {
 }
 
 /** Sound packs come first, so that an object of which there are two copies gets its place in one of those. */
-function enterPacks({ catalog }: Context, packs: readonly Pack[]): void {
+function enterPacks({ catalog, layout }: Context, packs: readonly Pack[]): void {
+  catalog.objects.continueAfter(readWatermark(layout));
   for (const isSound of [true, false]) {
     const some = packs.filter(([, { faults }]) => (faults.length === 0) === isSound);
     catalog.objects.addPacks(some.map(([{ name, size }, { frames }]) => ({ name, size, frames })));
@@ -79,7 +81,7 @@ async function remnantsAmong(
 
 function* notesOnCatalog({ rows, partial, snapshotIds }: Salvage, hasDamagedPack: boolean): Generator<string> {
   if (rows.size === 0)
-    yield "Nothing could be read of the old catalog. Templates, defaults, pauses and undo points were only there.";
+    yield "Nothing could be read of the old catalog. Templates, defaults, pauses and undo points were only there, and the next gc frees what only they held.";
   if (partial.length > 0)
     yield `The old catalog may have had more of these than could be read: ${partial.join(", ")}.`;
   if (!snapshotIds && hasDamagedPack)
@@ -111,7 +113,9 @@ async function fill(context: Context, { copy, homes, everything, ...blueprint }:
   const records = recordsIn(context, packs);
   const candidates = candidatesOf(salvage, records, everything, codec);
   const hasDamagedPack = packs.some(([, { faults }]) => faults.length > 0);
-  const remnants = everything || hasDamagedPack ? new Set<Candidate>() : await remnantsAmong(context, candidates);
+  // What an earlier repair set aside explains a lack of content as well.
+  const mayBeDamage = hasDamagedPack || (await packFilesIn(context.layout.damaged)).length > 0;
+  const remnants = everything || mayBeDamage ? new Set<Candidate>() : await remnantsAmong(context, candidates);
   const kept = linked(
     candidates.filter((candidate) => !remnants.has(candidate)),
     records,

@@ -1,9 +1,11 @@
 /** Takes damaged packs out of use. What is sound in them moves to new packs, and the files themselves are kept. */
+
+import { existsSync } from "node:fs";
 import type { LongCall } from "../api/common.js";
 import { fromHex } from "../encoding/bytes.js";
 import type { Hash } from "../objects/object.js";
 import { batches, Jobs } from "../platform/jobs.js";
-import { packPath } from "../storage/layout.js";
+import { newId, packPath } from "../storage/layout.js";
 import { reframe, type Selection } from "../storage/reframe.js";
 import type { Storage } from "../storage/storage.js";
 import { HEAVY_ROWS, WriteSession } from "../storage/write-session.js";
@@ -56,7 +58,9 @@ export async function setAside(
     await disk.syncDirectory(layout.root);
     await replace(storage, round, call);
     for (const { name } of round.filter(({ exists }) => exists)) {
-      const path = packPath({ ...layout, packs: layout.damaged }, name);
+      const aside = { ...layout, packs: layout.damaged };
+      // A pack that was put back from a backup may come here twice.
+      const path = packPath(aside, existsSync(packPath(aside, name)) ? `${newId()}-0` : name);
       await disk.rename(packPath(layout, name), path);
       paths.push(path);
     }

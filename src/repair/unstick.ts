@@ -30,10 +30,14 @@ export async function unstick(
       let base = active;
       while (base && (await lacksPage(base))) base = snapshots.get(base.parent ?? "");
       if (!active || base === active) return;
-      await commit(storage, { id: row.id, patch: { active: base?.id ?? null } });
+      // Its files may be the only copy of what is lost, and a cleanup to the new selection would discard them.
+      const { settings } = workspaces.get(row.id) ?? row;
+      const cleansUp = settings.autoDelete === "active";
+      const patch = { active: base?.id ?? null, settings: cleansUp ? { ...settings, autoDelete: null } : settings };
+      await commit(storage, { id: row.id, patch });
       const now = base ? mention(base) : "none";
       notes.push(
-        `The workspace ${quote(row.name)} could not be used on ${mention(active)}, which lacks a directory. Its files are unchanged, and its active snapshot is now ${now}.`,
+        `The workspace ${quote(row.name)} could not be used on ${mention(active)}, which lacks a directory. Its files are unchanged, and its active snapshot is now ${now}${cleansUp ? ", with autoDelete turned off" : ""}. Should the old one be healed, a revert to it makes it active again.`,
       );
     });
   }

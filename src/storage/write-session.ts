@@ -8,6 +8,7 @@ import { newId, packPath } from "./layout.js";
 import type { Lease } from "./leases.js";
 import { endingOf } from "./pack-ending.js";
 import type { Storage } from "./storage.js";
+import { checkWatermark, raiseWatermark } from "./watermark.js";
 
 /** Small enough that gc rewrites little for one dead object, and that a pack's sync overlaps the next one's filling. */
 const PACK_BYTES = 16 * 1024 * 1024;
@@ -78,6 +79,8 @@ export class WriteSession {
     this.#storage = storage;
     this.#bytesAllowed = quota === null ? Number.POSITIVE_INFINITY : quota - storage.catalog.objects.packBytes();
     this.#checkQuota();
+    // Its own packs would soon hide the gap.
+    checkWatermark(storage.context);
     this.#lease = storage.leases.take("write", this.#id);
   }
 
@@ -178,7 +181,9 @@ export class WriteSession {
     const [packs] = await Promise.all([Promise.all(sealed), named]);
     // A commit that reports an I/O error may still have happened, so from here on only gc may delete these.
     for (const { name } of packs) this.#unentered.delete(name);
-    return this.#storage.transact(change, input(packs), { heavy });
+    const output = await this.#storage.transact(change, input(packs), { heavy });
+    if (packs.length > 0) raiseWatermark(this.#storage.context);
+    return output;
   }
 
   /** Syncs all that was added, then runs a transaction that must enter the packs. It writes `rows` more rows. */

@@ -253,7 +253,7 @@ test("a flawed row is kept, and reported, where its record is lost too", async (
   await expectSound(store);
 });
 
-test("a catalog from an old backup is brought up to date on request", async () => {
+test("a catalog from an old backup is brought up to date", async () => {
   const { store: old, ws } = await sandbox({ a: "1" });
   await ws.snapshot();
   await old.close();
@@ -262,7 +262,7 @@ test("a catalog from an old backup is brought up to date on request", async () =
   write(ws.path, { a: "2" });
   const { id } = await (await newer.workspaces.get("main")).snapshot();
   const store = await afterDamage(newer, () => fs.writeFileSync(catalogOf(old), backup));
-  expect((await store.repair({ rebuild: true })).rebuilt.recovered).toEqual([id]);
+  expect((await store.repair()).rebuilt.recovered).toEqual([id]);
   expect(texts(await readSnapshot(store, id))).toEqual({ a: "2" });
 });
 

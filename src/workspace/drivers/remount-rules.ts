@@ -3,6 +3,7 @@ import { placeOf } from "../../capture/place.js";
 import type { ShortfallRow } from "../../catalog/directories.js";
 import type { Plan } from "../../checkout/plan.js";
 import { Scope } from "../../encoding/paths.js";
+import { damageIn } from "../../errors.js";
 import { measure } from "../../layers/diff.js";
 import { bytesOf, treeOf } from "../../layers/entry.js";
 import { canCarry } from "../../overlay/carry.js";
@@ -18,6 +19,12 @@ import type { Replacement } from "./driver.js";
 /** Either takes some tens of milliseconds to write and sync. */
 const MAX_WASTED_ENTRIES = 200;
 const MAX_WASTED_BYTES = 16 * 1024 * 1024;
+
+/** Undefined in place of damage. */
+export function unlessDamage(error: unknown): undefined {
+  if (damageIn(error) === undefined) throw error;
+  return undefined;
+}
 
 /**
  * Whether the target's layer would mostly be a second copy of files that are in the upper directory, and right as they
@@ -44,9 +51,7 @@ export async function isPossible(storage: Storage, row: Mountable, request: Repl
   const { context, layout, pool } = storage;
   // In each of these cases the result is not just the target's tree, or processes would not see it.
   if (to.paths || to.touch || plan.kept.length > 0 || liveRuns(context, row).length > 0) return false;
-  // What the store has lost, a layer may lack too, and a revert in place needs only what differs.
-  if (storage.catalog.objects.hasLosses()) return false;
-  if (!canUnmount(row.path) || (await isWasteful(storage, row, request))) return false;
+  if (!canUnmount(row.path) || (await isWasteful(storage, row, request).catch(unlessDamage))) return false;
   if (uncovered.length === 0) return true;
   const { upper, index } = pathsOf(layout, row.id, row.mounting.generation);
   const input = { upper: placeOf(context, upper), mounted: row.mounting, paths: uncovered };

@@ -36,7 +36,7 @@ import type { Storage } from "../../storage/storage.js";
 import { commit } from "../commit.js";
 import type { Replacement } from "./driver.js";
 import { holdLayerOf } from "./lineage.js";
-import { isPossible, shortfallsIn } from "./remount-rules.js";
+import { isPossible, shortfallsIn, unlessDamage } from "./remount-rules.js";
 
 /** A mount that stays busy for longer is reverted in place. */
 const PATIENCE_MS = 50;
@@ -98,11 +98,11 @@ export class Remount implements Exchange {
     const { catalog, context, layout } = storage;
     const { saved, active } = request.to;
     const { mounting: current } = row;
-    const { layer, release } = await holdLayerOf(
-      storage,
-      { saved, snapshot: active, marks: current.marks, current },
-      call,
-    );
+    // A layer needs all of the target that is not cached, and a checkout only what differs from the files.
+    const wanted = { saved, snapshot: active, marks: current.marks, current };
+    const held = await holdLayerOf(storage, wanted, call).catch(unlessDamage);
+    if (!held) return undefined;
+    const { layer, release } = held;
     let generation: NewGeneration | undefined;
     let remount: Remount | undefined;
     try {
