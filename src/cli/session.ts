@@ -135,8 +135,6 @@ export class Session {
 
   /** Only now is the code for remotes loaded. */
   async openRemote(url: string, options: RemoteOptions = {}): Promise<Remote> {
-    // A notice about the SDK's later releases is nothing that the user of a command can act on.
-    process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
     const { openRemote } = await import("../s3.js");
     const remote =
       this.#remotes.get(url) ?? (await openRemote(url, { ...options, signal: this.interrupts.signal }));

@@ -9,7 +9,6 @@ import {
 } from "../objects/frame.js";
 import type { Codec, Hash } from "../objects/object.js";
 import { task } from "../storage/context.js";
-import { frameBuffers } from "../storage/packer.js";
 import { Reframer } from "../storage/reframe.js";
 import { reuseCheck } from "../storage/reuse.js";
 
@@ -28,6 +27,11 @@ function everyObject(frame: Frame, codec: Codec): Named[] {
 
 export function pickedObjects(frame: Frame, { objects }: Picked): Named[] {
   return objects.toSorted((a, b) => a[0] - b[0]).map(([slot, hash]) => [hash, frame.object(slot, hash)]);
+}
+
+/** Frames that were fetched together share one. */
+export function distinctBuffers(frames: readonly { bytes: Uint8Array }[]): ArrayBuffer[] {
+  return [...new Set(frames.map(({ bytes }) => bytes.buffer as ArrayBuffer))];
 }
 
 export interface Admitted {
@@ -64,6 +68,5 @@ export const admitFrames = task(
     };
     return { contents: catalog.sql.read(() => incoming.map(admit)), frames: reframer.finish() };
   },
-  // Frames that came in one buffer go back in it.
-  (admitted) => [...new Set(frameBuffers(admitted))],
+  ({ frames }) => distinctBuffers(frames),
 );

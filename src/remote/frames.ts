@@ -8,7 +8,7 @@ import type { Link } from "./link.js";
 import { type KeyedSpan, readSpans } from "./ranges.js";
 import type { Place, Places } from "./run-format.js";
 
-const CACHE_BYTES = 32 * 1024 * 1024;
+const CACHE_BYTES = 24 * 1024 * 1024;
 const BATCH_BYTES = 1024 * 1024;
 
 export const frameKey = ({ pack, offset, length }: Place): string => `${pack} ${offset} ${length}`;

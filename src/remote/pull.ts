@@ -2,7 +2,7 @@
 import * as check from "../api/check.js";
 import type { PullOptions, PullResult } from "../api/remote.js";
 import type { Snapshot } from "../api/snapshots.js";
-import { admitFrames } from "../image/admit.js";
+import { admitFrames, distinctBuffers } from "../image/admit.js";
 import { Allowance } from "../image/allowance.js";
 import { Arrivals } from "../image/arrivals.js";
 import { checkSizes, existing, finishTravellers } from "../image/commit.js";
@@ -10,6 +10,7 @@ import type { Traveller } from "../image/manifest.js";
 import { Audit } from "../layers/audit.js";
 import type { Extent } from "../layers/content.js";
 import { cancellable, type Hash } from "../objects/object.js";
+import { discard } from "../platform/discard.js";
 import { meter } from "../platform/progress.js";
 import { reuseCheck } from "../storage/reuse.js";
 import type { Storage } from "../storage/storage.js";
@@ -63,7 +64,8 @@ async function lackingOf(
   return lacking;
 }
 
-async function receive(
+/** Stores what the store lacks, not committed yet. Its index and its caches are garbage once it returns. */
+async function fetchLacking(
   storage: Storage,
   session: WriteSession,
   epoch: Epoch,
@@ -81,7 +83,7 @@ async function receive(
   await remote.fetch(
     lacking.map(({ hash }) => hash),
     async (picked) => {
-      const give = [...new Set(picked.map(({ bytes }) => bytes.buffer as ArrayBuffer))];
+      const give = distinctBuffers(picked);
       const { contents, frames } = await storage.pool.run(admitFrames, picked, {
         heavy: total > INLINE_BYTES,
         give,
@@ -89,9 +91,14 @@ async function receive(
       const bytes = contents.reduce((all, { sizes }) => sizes.reduce((sum, size) => sum + size, all), 0);
       allowance.spend(0, bytes);
       arrivals.add(contents, await session.add(frames));
+      discard(distinctBuffers(frames));
       advance(bytes);
     },
   );
+  return arrivals;
+}
+
+async function audited(arrivals: Arrivals, snapshot: Traveller): Promise<Arrivals> {
   const audit = new Audit({ objects: arrivals, checkChunk: (chunk) => arrivals.checkChunk(chunk), strict: true });
   await audit.problemsOf(snapshot.id, rootsOf(snapshot));
   return arrivals;
@@ -110,9 +117,11 @@ export function pull(
     storage,
     { underQuota: !existing(storage.catalog, snapshot), atomic: true },
     async (session) => {
-      const arrivals = await receive(storage, session, epoch, record, options).catch((error) => {
-        throw about(error, { snapshot: snapshot.id });
-      });
+      const arrivals = await fetchLacking(storage, session, epoch, record, options)
+        .then((fetched) => audited(fetched, snapshot))
+        .catch((error) => {
+          throw about(error, { snapshot: snapshot.id });
+        });
       const { snapshots, added, storedBytes } = await finishTravellers(storage, session, arrivals, [snapshot], {
         ...options,
         signal: link.signal,

@@ -25,6 +25,7 @@ import { PROBE_KEY } from "./keys.js";
 import { answerOf, explain } from "./s3-errors.js";
 
 const SLICE_BYTES = 256 * 1024;
+const NO_NOTICE = "AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED";
 
 function newClient({ region, credentials, ...options }: RemoteOptions): S3Client {
   const { env } = process;
@@ -47,6 +48,17 @@ function newClient({ region, credentials, ...options }: RemoteOptions): S3Client
     requestChecksumCalculation: "WHEN_REQUIRED",
     responseChecksumValidation: "WHEN_REQUIRED",
   });
+}
+
+/** On Node 20, making a client prints a notice about the SDK's later releases. This variable is its only switch. */
+function quietly(make: () => S3Client): S3Client {
+  if (process.env[NO_NOTICE] !== undefined) return make();
+  process.env[NO_NOTICE] = "true";
+  try {
+    return make();
+  } finally {
+    delete process.env[NO_NOTICE];
+  }
 }
 
 interface HttpRequest {
@@ -98,7 +110,7 @@ export class S3Bucket implements Bucket {
 
   constructor(address: Address, options: RemoteOptions) {
     this.#address = address;
-    this.#client = options.client ?? newClient(options);
+    this.#client = options.client ?? quietly(() => newClient(options));
     this.#ownsClient = !options.client;
   }
 
