@@ -9,6 +9,7 @@ export interface Span {
 export interface Fetched {
   bytes: Uint8Array;
   etag: string;
+  modifiedAt: number | undefined;
 }
 
 export interface Listed {

@@ -1,7 +1,7 @@
 /**
  * What counts on a remote between two gcs: all that was written in this epoch, and of older things those in the
  * roster. Anything else is void for good, whether or not it has been deleted yet. So no step depends on a clock: a
- * host may stall for any time, and what it then writes or deletes is harmless.
+ * push or a gc may stall for any time, and what it then writes or deletes is harmless.
  */
 import type { Traveller } from "../image/manifest.js";
 import type { Codec, Hash } from "../objects/object.js";
@@ -25,9 +25,11 @@ export class Epoch {
   readonly state: State;
   readonly etag: string;
   readonly number: number;
+  readonly writtenAt: number;
   readonly #roster: RunReader | null;
 
-  constructor(link: Link, state: State, etag: string) {
+  constructor(link: Link, state: State, etag: string, writtenAt = Date.now()) {
+    this.writtenAt = writtenAt;
     this.link = link;
     this.state = state;
     this.etag = etag;

@@ -27,6 +27,9 @@ export class Frames {
     sizeCalculation: ({ bytes, frame }) => bytes.length + frame.header.rawLength + 1024,
   });
 
+  /** Reads in flight, which others that want the same frame wait for. */
+  readonly #coming = new Map<string, Promise<Uint8Array>>();
+
   constructor(link: Link) {
     this.#link = link;
   }
@@ -76,8 +79,11 @@ export class Frames {
     await pace.breathe();
     const cached = this.#cache.get(id);
     if (cached) return cached.frame.object(place.slot, hash);
-    const bytes = await this.#link.read(PACKS + place.pack, place);
-    const frame = new Frame(bytes, codec);
+    const coming =
+      this.#coming.get(id) ?? this.#link.read(PACKS + place.pack, place).finally(() => this.#coming.delete(id));
+    this.#coming.set(id, coming);
+    const bytes = await coming;
+    const frame = this.#cache.get(id)?.frame ?? new Frame(bytes, codec);
     const object = frame.object(place.slot, hash);
     this.#cache.set(id, { bytes, frame });
     return object;

@@ -14,6 +14,7 @@ import {
   type Listed,
   type Span,
 } from "./bucket.js";
+import type { Turns } from "./turns.js";
 
 /** How many requests for small things run at once. */
 const SMALL_REQUESTS = 16;
@@ -29,6 +30,7 @@ export interface Site {
   bucket: Bucket;
   codec: NodeCodec;
   pace: Pace;
+  turns: Turns;
   singleWriter: boolean;
   idleTimeoutMs: number;
   attempts: number;
@@ -91,9 +93,8 @@ export class Link {
 
   async #request<Result>(request: (attempt: Attempt) => Promise<Result>): Promise<Result> {
     for (let tries = 1, stalls = 0; ; tries++) {
-      throwIfAborted(this.signal);
       try {
-        return await this.#once(request);
+        return await this.site.turns.run(this.signal, () => this.#once(request));
       } catch (error) {
         if (!(error instanceof VarveError && error.retryable) || tries >= this.site.attempts) throw error;
         if (error.details.reason === "timeout" && ++stalls === MAX_STALLS) throw error;

@@ -134,7 +134,7 @@ export function decodeEnding(pack: string, ending: Uint8Array, indexAt: number, 
   return places;
 }
 
-export async function readPackIndex(link: Link, { name, size }: Listed): Promise<Places> {
+export async function readPackIndex(link: Link, { name, size }: Pick<Listed, "name" | "size">): Promise<Places> {
   const from = (offset: number): Promise<Uint8Array> => link.read(PACKS + name, { offset, length: size - offset });
   if (size < TRAILER_BYTES) throw corrupt("a pack is cut short");
   // Enough for the index where objects average 5 KiB, so that most packs take one request.

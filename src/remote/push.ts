@@ -57,10 +57,13 @@ class Push {
   readonly #link: Link;
   readonly #storage: Storage;
   readonly #row: SnapshotRow;
+  /** What the tag names, which is likely what this host pushed last. */
+  readonly #tagged: string | null;
   readonly #options: PushOptions;
   readonly #ancestors: string[] = [];
 
-  constructor(link: Link, storage: Storage, row: SnapshotRow, options: PushOptions) {
+  constructor(link: Link, storage: Storage, row: SnapshotRow, tagged: string | null, options: PushOptions) {
+    this.#tagged = tagged;
     this.#link = link;
     this.#storage = storage;
     this.#row = row;
@@ -97,11 +100,16 @@ class Push {
 
   async #findBase(epoch: Epoch): Promise<RemoteRecord | undefined> {
     const { snapshots } = this.#storage.catalog;
-    return nearest(this.#link, this.#options.full ? [] : this.#ancestors, async (id) => {
-      const own = snapshots.get(id);
-      const record = own && (await readRecord(epoch, id).catch(damageOrThrow));
-      return record instanceof VarveError || record?.snapshot.digest !== own?.digest ? undefined : record;
-    });
+    const likely = this.#ancestors.filter((id, generation) => generation === 0 || id === this.#tagged);
+    return nearest(
+      this.#link,
+      this.#options.full ? [] : [...new Set([...likely, ...this.#ancestors])],
+      async (id) => {
+        const own = snapshots.get(id);
+        const record = own && (await readRecord(epoch, id).catch(damageOrThrow));
+        return record instanceof VarveError || record?.snapshot.digest !== own?.digest ? undefined : record;
+      },
+    );
   }
 
   #differenceFrom(base: RemoteRecord | undefined): Promise<Difference> {
@@ -185,7 +193,7 @@ export function push(link: Link, storage: Storage, ref: Ref, options: PushOption
       const row = rows[0] as SnapshotRow;
       const epoch = await ensureState(link);
       const seen = tag === null ? undefined : await readTag(link, tag);
-      const work = new Push(link, storage, row, options);
+      const work = new Push(link, storage, row, seen?.snapshot ?? null, options);
       await acrossEpochs(epoch, work.attempt);
       if (seen) await moveTag(link, seen, row.id, options);
       return { id: row.id, digest: row.digest, added: work.written !== undefined, tag, ...link.traffic };

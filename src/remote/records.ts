@@ -66,6 +66,8 @@ export async function findRecord(epoch: Epoch, ref: string): Promise<RemoteRecor
   const { id, tag } = await idOf(epoch.link, ref);
   const record = await readRecord(epoch, id);
   if (record) return record;
+  // Another host may have moved the tag on, and removed what it named.
+  if (tag && (await targetOf(epoch.link, tag)) !== id) return findRecord(epoch, ref);
   // Not "not found", which a caller may take for leave to start afresh.
   throw tag ? corrupt(`its snapshot ${id} is missing`, { tag, snapshot: id }) : notOnRemote(epoch.link, ref);
 }

@@ -20,12 +20,16 @@ import { findRecord } from "./records.js";
 import { removeRecord } from "./remove.js";
 import { AGAIN, checkConditions, readState, rereadState, unsealed } from "./state.js";
 import { listTags, moveTag, readTag, TAG_OPTIONS, tagName, targetOf, writeTag } from "./tags.js";
+import { Turns } from "./turns.js";
 import { VERIFY_OPTIONS, verifyRemote } from "./verify.js";
 
 const loadBucket = lazy(() => import("./s3-bucket.js"));
 
 /** The longest that a timer can run. */
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
+
+/** Fewer than the SDK's 50 sockets, so that no request spends its idle time in the SDK's queue. */
+const MAX_REQUESTS = 48;
 
 const OPTIONS = {
   client: check.rule("an S3Client", (value) => typeof (value as { send?: unknown } | null)?.send === "function"),
@@ -142,6 +146,7 @@ export async function openRemote(url: string, options: RemoteOptions = {}): Prom
     bucket: new S3Bucket(address, options),
     codec: new NodeCodec(),
     pace: new Pace(),
+    turns: new Turns(MAX_REQUESTS),
     singleWriter: options.singleWriter ?? false,
     idleTimeoutMs: Math.min(MAX_TIMEOUT_MS, parseAge(options.idleTimeout ?? "20s")),
     attempts: options.attempts ?? 8,

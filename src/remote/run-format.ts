@@ -21,8 +21,8 @@ const MAX_BLOCK_ENTRIES = 256 * 1024;
 const NAME_BYTES = 16;
 export const INDEX_WIDTH = HASH_BYTES + NAME_BYTES + 10;
 export const ROSTER_WIDTH = HASH_BYTES;
-/** So many entries of an index still fit in one put. */
-export const MAX_RUN_ENTRIES = 2 ** 26;
+/** As many as a Map holds. */
+export const MAX_RUN_ENTRIES = 2 ** 24;
 
 export interface RunRef {
   name: string;

@@ -55,7 +55,7 @@ export class RunReader {
     maxSize: CACHE_BYTES,
     sizeCalculation: ({ length }) => length + 256,
   });
-  #spans: Span[] | undefined;
+  #opening: Promise<Span[]> | undefined;
 
   constructor(link: Link, { name, entries }: RunRef, width: number) {
     this.#link = link;
@@ -80,12 +80,16 @@ export class RunReader {
     visit: (entries: Uint8Array, number: number) => void,
   ): Promise<void> {
     const { codec, pace } = this.#link.site;
-    this.#spans ??= await this.#open();
+    this.#opening ??= this.#open().catch((error) => {
+      this.#opening = undefined;
+      throw error;
+    });
+    const spans = await this.#opening;
     const lacking = [];
-    for (const number of numbers ?? this.#spans.keys()) {
+    for (const number of numbers ?? spans.keys()) {
       const entries = this.#blocks.get(number);
       if (entries) visit(entries, number);
-      else lacking.push({ ...(this.#spans[number] as Span), key: this.#key, number });
+      else lacking.push({ ...(spans[number] as Span), key: this.#key, number });
       if (pace.due) await pace.breathe();
     }
     await readSpans(this.#link, lacking, async (fetched) => {

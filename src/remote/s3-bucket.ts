@@ -43,6 +43,8 @@ function newClient({ region, credentials, ...options }: RemoteOptions): S3Client
     // A copy, since the SDK writes in it.
     credentials: credentials && { ...credentials },
     maxAttempts: 1,
+    // Without one, the SDK warns on the console.
+    logger: { debug() {}, info() {}, warn() {}, error() {} },
     expectContinueHeader: false,
     // Some servers reject these checksums, or store them as content. The signature covers each body anyway.
     requestChecksumCalculation: "WHEN_REQUIRED",
@@ -131,7 +133,7 @@ export class S3Bucket implements Bucket {
       if (answer.ETag === undefined) throw badAnswer(this.#address.url, "it gives no ETag");
       const maxBytes = span?.length ?? (want as number);
       const bytes = await readBody(body, Math.min(maxBytes, answer.ContentLength ?? maxBytes), attempt);
-      return { bytes, etag: answer.ETag };
+      return { bytes, etag: answer.ETag, modifiedAt: answer.LastModified?.getTime() };
     } catch (error) {
       // A body that is left unread keeps its socket.
       body?.destroy();

@@ -16,7 +16,7 @@ const MAX_POLL_ROUND = 3;
 
 async function fetchState(link: Link): Promise<Epoch | undefined> {
   const found = await link.get(STATE_KEY, MAX_DOCUMENT_BYTES);
-  return found && new Epoch(link, STATE.decode(found.bytes, link.site.codec), found.etag);
+  return found && new Epoch(link, STATE.decode(found.bytes, link.site.codec), found.etag, found.modifiedAt);
 }
 
 /** Undefined if nothing has been pushed yet. */
@@ -89,7 +89,9 @@ export async function unsealed(first: Epoch): Promise<Epoch> {
   const { link } = first;
   let [epoch, since] = [first, performance.now()];
   for (let round = 0; epoch.state.sealed; round++) {
-    if (performance.now() - since < link.site.lockTimeoutMs) await link.pause(Math.min(round, MAX_POLL_ROUND));
+    // By the server's clock too, so that calls which give up sooner do not each begin the wait anew.
+    const age = Math.max(performance.now() - since, Date.now() - epoch.writtenAt);
+    if (age < link.site.lockTimeoutMs) await link.pause(Math.min(round, MAX_POLL_ROUND));
     else await writeState(link, { ...epoch.state, sealed: false }, epoch.etag);
     const { token } = epoch.state;
     epoch = await rereadState(link);

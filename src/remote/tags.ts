@@ -98,8 +98,14 @@ export async function writeTag(
 /** Writes the tag and then looks for the record, as a removal deletes and then looks for tags: one sees the other. */
 export async function moveTag(link: Link, seen: SeenTag, id: string, options: TagOptions): Promise<Tag> {
   const moved = await writeTag(link, seen, id, options);
-  if (await link.get(RECORDS + id, MAX_DOCUMENT_BYTES)) return { name: seen.name, snapshot: id };
-  if (moved.snapshot === id) await writeTag(link, moved, seen.snapshot, {});
+  const isThere = async (snapshot: string | null): Promise<boolean> =>
+    snapshot !== null && (await link.get(RECORDS + snapshot, MAX_DOCUMENT_BYTES)) !== undefined;
+  if (await isThere(id)) return { name: seen.name, snapshot: id };
+  if (moved.snapshot === id) {
+    const back = await writeTag(link, moved, seen.snapshot, {});
+    // Nothing kept the earlier snapshot while the tag was off it.
+    if (back.snapshot === seen.snapshot && !(await isThere(seen.snapshot))) await writeTag(link, back, null, {});
+  }
   const { url } = link.site;
   const message = `Another host removed ${id} from ${url} while it was being tagged. Push it again.`;
   throw new VarveError("REMOTE_CONFLICT", message, {

@@ -1,7 +1,7 @@
 import * as check from "../api/check.js";
 import type { RemoteVerifyOptions } from "../api/remote.js";
 import type { Problem, VerifyResult } from "../api/repair.js";
-import { corrupt, damageIn, quote } from "../errors.js";
+import { corrupt, damageIn, invalid, quote } from "../errors.js";
 import type { Traveller } from "../image/manifest.js";
 import { Audit, type AuditOptions } from "../layers/audit.js";
 import { wrongLength } from "../layers/content.js";
@@ -14,8 +14,8 @@ import type { Epoch } from "./epoch.js";
 import { Frames, frameKey } from "./frames.js";
 import { PACKS } from "./keys.js";
 import type { Link } from "./link.js";
-import { listPacks } from "./packs.js";
-import { findRecord, notOnRemote, readRecord, recordIds } from "./records.js";
+import { listPacks, readPackIndex } from "./packs.js";
+import { findRecord, readRecord, recordIds } from "./records.js";
 import type { Place } from "./run-format.js";
 import type { Index } from "./runs.js";
 import { AGAIN, acrossEpochs, readState, rereadState } from "./state.js";
@@ -37,6 +37,7 @@ class Verification {
   readonly #advance: (bytes: number) => void;
   /** The lengths of the objects that have been read, by place and hash. */
   readonly #lengths = new Map<string, number>();
+  readonly #endings = new Map<string, Promise<void>>();
   #packSizes = new Map<string, number>();
   /** The snapshots of earlier epochs have one index, and so one audit. */
   #older: Checker | undefined;
@@ -58,6 +59,14 @@ class Verification {
       this.#packSizes.set(pack, (await listPacks(this.#epoch.link, pack))[0]?.size ?? 0);
     const size = this.#packSizes.get(pack) as number;
     if (offset + length > size) throw corrupt(`${PACKS}${pack} is ${size === 0 ? "missing" : "cut short"}`);
+    if (!this.#options.full) return;
+    // Readers do without a pack's own index, but gc cannot.
+    if (!this.#endings.has(pack))
+      this.#endings.set(
+        pack,
+        readPackIndex(this.#epoch.link, { name: pack, size }).then(() => {}),
+      );
+    await this.#endings.get(pack);
   }
 
   #noteLength(hash: Hash, place: Place, { length }: Uint8Array): void {
@@ -137,9 +146,9 @@ class Verification {
 
 export async function verifyRemote(link: Link, options: RemoteVerifyOptions): Promise<VerifyResult> {
   const first = await readState(link);
-  const [ref] = options.snapshots ?? [];
-  if (!first && ref !== undefined) throw notOnRemote(link, ref);
-  if (!first) return { ok: true, problems: [] };
+  const { url } = link.site;
+  // A mistyped or wiped prefix must not pass for sound.
+  if (!first) throw invalid(`Nothing has been pushed to ${url}. Check the URL.`, { reason: "empty", remote: url });
   return acrossEpochs(first, async (epoch) => {
     const verification = new Verification(epoch, options);
     await verification.run();

@@ -148,3 +148,14 @@ test("a remote that has lost its state is damaged, not empty", async () => {
   await refusal(remote.list(), "CORRUPT_DATA");
   await refusal(remote.push(store, first.id), "CORRUPT_DATA");
 });
+
+test("verify passes neither an empty prefix nor a pack whose own index is damaged", async () => {
+  const site = await newSite();
+  const remote = await site.open();
+  expect((await refusal(remote.verify(), "INVALID_ARGUMENT")).details.reason).toBe("empty");
+  const { store, first } = await author({ a: "a" });
+  await remote.push(store, first.id);
+  const [{ key, size }] = await site.objects("packs/");
+  await site.flip(key, size - 60);
+  expect((await remote.verify({ full: true })).problems).toMatchObject([{ snapshot: first.id }]);
+});

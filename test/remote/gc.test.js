@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { otherHost } from "../image/hosts.js";
 import { noise } from "../support/bytes.js";
+import { atTime } from "../support/clock.js";
 import { refusal } from "../support/sandbox.js";
 import { FAULTS } from "./proxy.js";
 import { author, manyFiles, newSite, useMinio } from "./support.js";
@@ -192,6 +193,16 @@ test("a push waits for a seal, and a gc that fails lifts its own", async () => {
   await polling.release();
   await polling.running;
   await expectSound(stable, child);
+});
+
+test("the seal of a dead gc ages, whoever waits for it", async () => {
+  const { store, child, publish } = await family();
+  const { site } = await publish();
+  const { remote: doomed, proxy } = await site.proxied();
+  await stoppedAt(proxy, 1, () => doomed.gc(NOW), /^LIST snapshots/);
+  const pusher = await site.open({ lockTimeout: "5min" });
+  // Not so far ahead that the server would refuse the signatures.
+  expect((await atTime(Date.now() + 6 * 60_000, () => pusher.push(store, child.id))).added).toBe(true);
 });
 
 test("a large push does not reuse a void pack that a stalled gc has yet to delete", async () => {

@@ -97,3 +97,24 @@ test("a tag that a removal overtakes is taken back", async () => {
   expect((await refusal(tagging, "REMOTE_CONFLICT")).details.reason).toBe("removed");
   expect((await remote.view("latest")).snapshot).toBe(ids[0]);
 });
+
+test("a reader follows a tag whose snapshot is replaced and removed under it", async () => {
+  const { remote, slow, proxy, ids } = await three();
+  await remote.tags.set("latest", ids[0]);
+  const held = proxy.hold(/^GET snapshots/);
+  const viewing = slow.view("latest");
+  const release = await held;
+  await remote.tags.set("latest", ids[1]);
+  await remote.remove(ids[0]);
+  await release();
+  expect((await viewing).snapshot).toBe(ids[1]);
+});
+
+test("a push finds its base by the tag, however many snapshots were not pushed", async () => {
+  const remote = await (await newSite()).open();
+  const { store, first, save } = await author({ a: "first" });
+  await remote.push(store, first.id, { tag: "latest" });
+  let last;
+  for (let i = 0; i < 12; i++) last = await save({ a: `${i}` });
+  expect((await remote.push(store, last.id, { tag: "latest" })).requests).toBeLessThanOrEqual(11);
+});

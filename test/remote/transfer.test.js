@@ -238,3 +238,15 @@ test("five times over, a host pulls, adds a marker, pushes and is lost", async (
   }
   expect((await remote.snapshots.tree()).map(({ depth }) => depth)).toEqual([0, 1, 2, 3, 4]);
 });
+
+test("many reads at once share their frames, and take turns", async () => {
+  const { remote, proxy } = await (await newSite()).proxied();
+  const files = manyFiles(60);
+  const { store, first } = await author(files);
+  await remote.push(store, first.id);
+  const [view] = await Promise.all(Array.from({ length: 60 }, () => remote.view(first.id)));
+  proxy.take();
+  const read = await Promise.all(Object.keys(files).map((path) => view.readFile(path)));
+  expect(read.map(String)).toEqual(Object.values(files));
+  expect(proxy.take().lines.length).toBeLessThan(6);
+});
