@@ -1,4 +1,5 @@
-import { open } from "node:fs/promises";
+import { closeSync, fsync, openSync } from "node:fs";
+import { promisify } from "node:util";
 import type { Item } from "../checkout/stage-tasks.js";
 import { fromByteString } from "../encoding/bytes.js";
 import { type Path, ROOT } from "../encoding/paths.js";
@@ -9,6 +10,8 @@ const MAX_SINGLE_SYNCS = 256;
 const MAX_PATH_BYTES = 2048;
 /** Leaves some of libuv's four threads to the host. */
 const WIDTH = 2;
+
+const syncDescriptor = promisify(fsync);
 
 /** Makes a tree of our own durable. A few entries are synced one by one, so as not to wait for others' writes too. */
 export class SyncList {
@@ -33,8 +36,8 @@ export class SyncList {
   async sync(): Promise<void> {
     if (!this.#paths) return syncFileSystem(this.#root);
     await Jobs.each(WIDTH, undefined, this.#paths, async (path) => {
-      const handle = await open(Buffer.concat([Buffer.from(`${this.#root}/`), fromByteString(path)]));
-      await handle.sync().finally(() => handle.close());
+      const descriptor = openSync(Buffer.concat([Buffer.from(`${this.#root}/`), fromByteString(path)]), "r");
+      await syncDescriptor(descriptor).finally(() => closeSync(descriptor));
     });
   }
 }
