@@ -57,7 +57,10 @@ async function execute(storage: Storage, request: RemovalRequest, plan: Removal,
     if (!workspace)
       return storage.transact(commitRemoval, { request, plan }, { heavy: 10 * plan.removed.length > HEAVY_ROWS });
     return asWriter(storage, workspace, call, async () => {
-      await syncLive(storage, workspace);
+      // It may have been reverted, moved or destroyed while we waited for its turn.
+      const now = workspaces.get(workspace.id);
+      if (now?.active !== request.id) return false;
+      await syncLive(storage, now);
       return commit(index + 1);
     });
   };
