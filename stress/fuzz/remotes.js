@@ -66,7 +66,7 @@ export function remoteOf(dice, snapshot, objects) {
   const run = (entries) => {
     const name = nameOf("c");
     put(`runs/${name}`, runOf(dice, entries));
-    return { name, entries: dice.or(entries.length, [0, entries.length + 1, 2 ** 26]) };
+    return { name, entries: dice.or(entries.length, [0, entries.length + 1, 2 ** 24]) };
   };
   const name = nameOf(dice.pick("ab"));
   const { pack, entries } = placed(dice, name, objects);

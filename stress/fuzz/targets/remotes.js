@@ -88,7 +88,7 @@ export async function remoteIndexes({ varve, codec, dice }) {
     attempts: 1,
   });
   const hashes = places.map(({ hash }) => hash.toString("latin1"));
-  const runs = [{ name, entries: dice.or(entries.length, [0, entries.length + 1, 2 ** 26]) }];
+  const runs = [{ name, entries: dice.or(entries.length, [0, entries.length + 1, 2 ** 24]) }];
   const outcome = await attempt(() =>
     dice.chance(0.3)
       ? varve.readPackIndex(link, { name, size: pack.length })
