@@ -15,6 +15,8 @@ const MANY_UNREAD = 1000;
 
 /** A worker that has only just started must first compile the scan, which pays only in a tree larger than this. */
 const COLD_ENTRIES = 30_000;
+/** A focused scan is mostly too short to be worth the messages. */
+const FOCUSED_ENTRIES = 1000;
 
 /** Finds how a directory differs from a stored tree, without reading any file. Once that is by much, it awaits `onMany`. */
 export async function scan(
@@ -33,13 +35,13 @@ export async function scan(
   ];
   let heavy = false;
   let entries = 0;
-  const startedCold = !pool.ready;
+  const inlineEntries = !pool.ready ? COLD_ENTRIES : focus ? FOCUSED_ENTRIES : 0;
   // Each job keeps what it finds to itself, which saves messages, until this says that a thread has nothing to do.
   const hunger = new Int32Array(new SharedArrayBuffer(4));
 
   async function run(visits: Visit[]): Promise<void> {
     const input = { settings, todo: visits, hunger, mayDefer: pool.threads > 0 };
-    const output = await pool.run(scanDirectories, input, { heavy, stay: startedCold && entries < COLD_ENTRIES });
+    const output = await pool.run(scanDirectories, input, { heavy, stay: entries < inlineEntries });
     entries += output.entries;
     for (const list of Object.keys(findings) as (keyof Findings)[]) {
       for (const item of output[list]) (findings[list] as unknown[]).push(item);

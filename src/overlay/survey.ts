@@ -126,7 +126,7 @@ export async function narrowTo(storage: Storage, row: Mountable, base: Tree | un
   const absent = [...mounted.absent, ...catalog.directories.absent({ workspace: row.key, area: "files" })];
   const input = { upper, mounted, base, also: [...mountsBelow(row.path), ...absent], mayDefer: pool.threads > 0 };
   try {
-    const found = await pool.run(surveyUpper, input);
+    const found = await pool.run(surveyUpper, input, { stay: true });
     const focus = found === "deferred" ? await pool.run(surveyUpper, input, { heavy: true }) : found;
     return { focus: focus as Focus | undefined, ...hints };
   } catch (error) {
