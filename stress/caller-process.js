@@ -23,6 +23,6 @@ for await (const line of createInterface({ input: process.stdin })) {
   tell("begun");
   await perform(...JSON.parse(line)).then(
     (result) => tell({ result }),
-    (error) => tell({ error: { code: error.code, text: inspect(error, { depth: 4 }) } }),
+    (error) => tell({ error: { code: error.code, details: error.details, text: inspect(error, { depth: 4 }) } }),
   );
 }

@@ -48,7 +48,7 @@ export class Actor {
     if (!isExcused && !allowed.includes(error.code))
       throw new Error(`${JSON.stringify(call)} failed: ${error.text}`);
     scene.tally.add(`refusals with ${error.code}`);
-    return { refusal: error.code };
+    return { refusal: error.code, details: error.details };
   }
 
   /** Makes a call until it has an answer. */
@@ -63,7 +63,7 @@ export class Actor {
   async #callOnAny(callFor) {
     const entry = this.random.pick(this.scene.ledger.kept);
     const outcome = await this.#call(callFor(entry.id), ["SNAPSHOT_NOT_FOUND"]);
-    if (outcome.refusal === "SNAPSHOT_NOT_FOUND") this.scene.ledger.notFound(entry);
+    if (outcome.refusal === "SNAPSHOT_NOT_FOUND") this.scene.ledger.notFound(entry.id);
     return { ...outcome, entry, isDone: !outcome.killed && !outcome.refusal };
   }
 
@@ -91,13 +91,12 @@ export class Actor {
     const allowed = killed ? [before, entry.content] : [isDone ? entry.content : before];
     expectOneOf(liveContent(this.ws), allowed, `A revert to ${entry.id} has left the wrong files`);
     if (!isDone || !this.random.chance(0.3)) return;
-    const undo = await this.#call(["undo", this.ws.name]);
+    // The snapshot that was active before the revert may be removed just then.
+    const undo = await this.#call(["undo", this.ws.name], ["SNAPSHOT_NOT_FOUND"]);
+    if (undo.refusal === "SNAPSHOT_NOT_FOUND") this.scene.ledger.notFound(undo.details.ref);
     if (undo.killed) await this.#insist(["setDefault", this.ws.name, null]);
-    expectOneOf(
-      liveContent(this.ws),
-      undo.result ? [before] : [before, entry.content],
-      "An undo has left the wrong files",
-    );
+    const afterUndo = undo.killed ? [before, entry.content] : [undo.result ? before : entry.content];
+    expectOneOf(liveContent(this.ws), afterUndo, "An undo has left the wrong files");
   }
 
   async #checkAndDestroy(name, made, content) {

@@ -18,7 +18,7 @@ export class Ledger {
   async removing(entry, remove) {
     entry.removers++;
     const answer = await remove().finally(() => entry.removers--);
-    if (answer === "not found") this.notFound(entry);
+    if (answer === "not found") this.notFound(entry.id);
     if (answer === "removed" && entry.fate === "removed") throw new Error(`Two calls have removed ${entry.id}.`);
     if (answer === "removed" || (answer === "killed" && entry.fate === "kept")) {
       entry.fate = answer === "removed" ? "removed" : "unknown";
@@ -28,14 +28,15 @@ export class Ledger {
     }
   }
 
-  notFound({ id, removers, fate }) {
+  notFound(id) {
+    const { removers, fate } = this.#entries.get(id);
     if (fate === "kept" && removers === 0) throw new Error(`The snapshot ${id} is lost: nobody has removed it.`);
   }
 
   /** The store must hold what is kept, as it was taken, under the nearest of its ancestors that are left. */
   async audit(store) {
     const found = new Map((await store.snapshots.list()).map((snapshot) => [snapshot.id, snapshot]));
-    for (const entry of this.kept) if (!found.has(entry.id)) this.notFound(entry);
+    for (const entry of this.kept) if (!found.has(entry.id)) this.notFound(entry.id);
     const nearestLeft = (id) => {
       let at = id;
       while (at !== null && !found.has(at)) at = this.#entries.get(at).parent;
