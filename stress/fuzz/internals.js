@@ -21,6 +21,7 @@ export { RECORD, STATE, TAG } from "../../src/remote/documents.ts";
 export { Link } from "../../src/remote/link.ts";
 export { readPackIndex } from "../../src/remote/packs.ts";
 export { Index } from "../../src/remote/runs.ts";
+export { Turns } from "../../src/remote/turns.ts";
 export { readPacks } from "../../src/repair/read-pack.ts";
 export { readRecord } from "../../src/repair/records.ts";
 export { openRemote } from "../../src/s3.ts";

@@ -84,6 +84,7 @@ export async function remoteIndexes({ varve, codec, dice }) {
     bucket,
     codec,
     pace: new varve.Pace(),
+    turns: new varve.Turns(4),
     idleTimeoutMs: 60_000,
     attempts: 1,
   });
