@@ -25,9 +25,15 @@ const LOSSES_PER_KILL = 8;
 /** The syncs without which nothing is lost, and why they are there all the same. */
 const SPARE = [
   // SQLite guards a catalog that does not count yet. Its sync of the finished database is caught.
-  /^create the store: SQLite's fsync 1 of .*\/(store|catalog\.db-journal|catalog\.db-wal)$/,
-  // Connecting to the catalog syncs what a killed process may have left, and here none has.
+  /^create the store: SQLite's fsync 1 of .*\/catalog\.db-(journal|wal)$/,
+  // Connecting to the catalog syncs its directory, for what a killed process may have left, and here none has.
   /^(close and open: varve's fsync 1|repair .* catalog: varve's fsync 4) of .*\/store$/,
+  // That has also made the log's name safe before SQLite does.
+  /: SQLite's fsync 1 of .*\/store$/,
+  // If a rebuilt catalog's last rename is lost, the next open does it again.
+  /^repair .* catalog: varve's fsync 3 of .*\/store$/,
+  // A rebuild is whole before the new catalog's first commit, which changes nothing that a user can see.
+  /^repair .* catalog: SQLite's fsync 1 of .*-wal$/,
 ];
 
 async function takeOutSyncs(simulation, wanted, log) {
