@@ -185,7 +185,7 @@ export class Scanner {
   }
 
   async #read(tree: Tree, { focus }: Visit): Promise<Map<Name, Entry>> {
-    if (focus) return entriesNamed(this.#context.objects, tree, focus.keys());
+    if (focus) return entriesNamed(this.#context.objects.recent, tree, focus.keys());
     const entries = await readDirectory(this.#context.objects, tree);
     return new Map(entries.map((entry) => [entry.name, entry]));
   }

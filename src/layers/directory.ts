@@ -75,8 +75,17 @@ export function decodeDirectoryPage(bytes: Uint8Array, expectedHeight?: number):
   return { height, refs };
 }
 
-async function readPage(objects: ObjectSource, hash: Hash, height?: number): Promise<DirectoryPage> {
-  return decodeDirectoryPage(await objects.get(hash), height);
+/** A source that remembers the pages that were last decoded, for work that passes the same directories several times. */
+export interface PageSource extends ObjectSource {
+  pages?: { get(hash: Hash): DirectoryPage | undefined; set(hash: Hash, page: DirectoryPage): unknown };
+}
+
+async function readPage(objects: PageSource, hash: Hash, height?: number): Promise<DirectoryPage> {
+  const known = objects.pages?.get(hash);
+  if (known && known.height === (height ?? known.height)) return known;
+  const page = decodeDirectoryPage(await objects.get(hash), height);
+  objects.pages?.set(hash, page);
+  return page;
 }
 
 /** A leaf of a directory. Its entries are at hand only where finding the leaf meant reading it. */

@@ -71,7 +71,8 @@ class Survey {
 
   /** Undefined if all of the directory must be looked at. */
   async visit(path: Path, depth: number, isUpper: boolean, lower: Tree, base: Tree): Promise<Focus | undefined> {
-    const { objects, pace } = this.#context;
+    const { pace } = this.#context;
+    const objects = this.#context.objects.recent;
     const listed = isUpper ? this.#list(path) : [];
     if (!listed || depth > MAX_DEPTH || this.isDeferred) return undefined;
     await pace.breathe();

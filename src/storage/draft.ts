@@ -1,5 +1,6 @@
+import type { PageSource } from "../layers/directory.js";
 import type { SealedFrame } from "../objects/frame.js";
-import type { Hash, ObjectSink, ObjectSource } from "../objects/object.js";
+import type { Hash, ObjectSink } from "../objects/object.js";
 import type { JobOptions } from "../platform/pool.js";
 import { Claims } from "./claims.js";
 import type { StoreTask } from "./context.js";
@@ -11,7 +12,8 @@ const RECORD_VERSION = 1;
 const EXPECTED_NODES = 4096;
 
 /** Trees in the making, over those of the store. Without a session nothing is stored, and they can only be compared. */
-export class Draft implements ObjectSource, ObjectSink {
+export class Draft implements PageSource, ObjectSink {
+  readonly pages: PageSource["pages"];
   readonly session: WriteSession | undefined;
   readonly #storage: Storage;
   readonly #nodes = new Map<Hash, Uint8Array>();
@@ -21,6 +23,7 @@ export class Draft implements ObjectSource, ObjectSink {
 
   constructor(storage: Storage, session?: WriteSession) {
     this.session = session;
+    this.pages = storage.objects.recent.pages;
     this.#storage = storage;
     const claims = session && Claims.allocate(EXPECTED_NODES);
     this.#packer = new Packer(storage.context, "node", claims);

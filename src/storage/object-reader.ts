@@ -1,11 +1,16 @@
+import { LRUCache } from "lru-cache";
 import type { FrameRow, ObjectTable } from "../catalog/objects.js";
 import { errnoOf, VarveError } from "../errors.js";
+import type { DirectoryPage, PageSource } from "../layers/directory.js";
 import { Frame } from "../objects/frame.js";
 import { frameCache, missingObject } from "../objects/framed-source.js";
 import { type Codec, formatHash, type Hash, type ObjectSource } from "../objects/object.js";
 import { readRange } from "../platform/disk.js";
 import type { Pace } from "../platform/pace.js";
 import { type Layout, lostPack, packPath } from "./layout.js";
+
+/** Both sides of a change to a few dozen directories. */
+const CACHED_PAGES = 192;
 
 /** One thread's reader of a store's objects. */
 export class ObjectReader implements ObjectSource {
@@ -14,6 +19,9 @@ export class ObjectReader implements ObjectSource {
   readonly #codec: Codec;
   readonly #pace: Pace;
   readonly #frames = frameCache();
+  readonly #pages = new LRUCache<Hash, DirectoryPage>({ max: CACHED_PAGES });
+  /** The same objects, for small changes. A walk of a whole tree would only fill the cache. */
+  readonly recent: PageSource = { get: (hash, length) => this.get(hash, length), pages: this.#pages };
   #next: { frame: Frame; slot: number } | undefined;
 
   constructor(layout: Layout, table: ObjectTable, codec: Codec, pace: Pace) {
@@ -79,6 +87,7 @@ export class ObjectReader implements ObjectSource {
 
   forget(): void {
     this.#frames.clear();
+    this.#pages.clear();
     this.#next = undefined;
   }
 

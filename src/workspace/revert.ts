@@ -2,7 +2,7 @@ import type { Ref } from "../api/common.js";
 import type { RevertOptions, RevertResult, UndoOptions } from "../api/workspaces.js";
 import type { UndoRow, WorkspaceRow } from "../catalog/workspaces.js";
 import { parsePath, toText } from "../encoding/paths.js";
-import { invalid } from "../errors.js";
+import { failure, invalid } from "../errors.js";
 import type { Storage } from "../storage/storage.js";
 import { holding } from "../tree/holds.js";
 import { resolveRef } from "../tree/refs.js";
@@ -47,25 +47,35 @@ export function undoRing({ catalog }: Storage, row: WorkspaceRow): UndoRow[] {
   return catalog.workspaces.undoPoints(row.key).filter((point) => !isExpired(point, row.settings));
 }
 
-export function undo(storage: Storage, row: WorkspaceRow, options: UndoOptions): Promise<RevertResult> {
+export async function undo(storage: Storage, row: WorkspaceRow, options: UndoOptions): Promise<RevertResult> {
   checkStatus(storage.context, row, "undo");
   const choose = (): UndoRow => choosePoint(undoRing(storage, row), options.id);
-  return holding(
-    storage,
-    "revert",
-    () => storage.catalog.snapshots.get(choose().active ?? ""),
-    (active) => {
-      const point = choose();
-      const state = point.state && options.state !== false;
-      if (state) checkCompat(point.saved, row.settings.compat);
-      const to = {
-        saved: point.saved,
-        active: active?.id ?? null,
-        paths: point.paths,
-        state,
-        touch: options.touch ?? false,
-      };
-      return restore(storage, row, { to, keep: true, undoing: point }, options);
-    },
-  );
+  const attempt = (): Promise<RevertResult> =>
+    holding(
+      storage,
+      "revert",
+      () => storage.catalog.snapshots.get(choose().active ?? ""),
+      (active) => {
+        const point = choose();
+        const state = point.state && options.state !== false;
+        if (state) checkCompat(point.saved, row.settings.compat);
+        const to = {
+          saved: point.saved,
+          active: active?.id ?? null,
+          paths: point.paths,
+          state,
+          touch: options.touch ?? false,
+        };
+        return restore(storage, row, { to, keep: true, undoing: point }, options);
+      },
+    );
+  for (;;) {
+    const { active } = choose();
+    try {
+      return await attempt();
+    } catch (error) {
+      // A removal that was past its guards has since put the point on that snapshot's parent.
+      if (failure(error).code !== "SNAPSHOT_NOT_FOUND" || choose().active === active) throw error;
+    }
+  }
 }

@@ -1,3 +1,5 @@
+import { join } from "node:path";
+import Database from "better-sqlite3";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { readDisk, texts } from "../support/disk.js";
 import { open, refusal, sandbox, write } from "../support/sandbox.js";
@@ -119,4 +121,21 @@ test("an empty live layer never displaces unsaved work", async () => {
   expect(await ws.undoPoints()).toHaveLength(2);
   await ws.undo({ id: undoPoint });
   expect(files()).toEqual({ f: "work" });
+});
+
+test("an undo goes on although the snapshot under its point is removed at that moment", async () => {
+  const { store, ws } = await sandbox({ a: "1" });
+  const first = await ws.snapshot();
+  const second = await ws.snapshot();
+  write(ws.path, { a: "work" });
+  await ws.revert(first.id);
+  // What a removal that has passed its guards commits.
+  const remove = () => {
+    const catalog = new Database(join(store.path, "catalog.db"));
+    catalog.prepare("UPDATE undo_points SET active = ? WHERE active = ?").run(first.id, second.id);
+    catalog.prepare("DELETE FROM snapshots WHERE id = ?").run(second.id);
+    catalog.close();
+  };
+  expect((await ws.undo({ freeze: remove })).active).toBe(first.id);
+  expect(texts(readDisk(ws.path))).toEqual({ a: "work" });
 });
