@@ -17,6 +17,7 @@ import { lazy } from "./platform/lazy.js";
 import { INSIDE, storageOf } from "./storage/inside.js";
 import { Storage } from "./storage/storage.js";
 import { StoreSnapshots, storeTemplates } from "./tree/snapshots.js";
+import { finishCopyingOut } from "./workspace/recover.js";
 import { canonicalPath } from "./workspace/settings.js";
 import { storeWorkspaces } from "./workspace/workspaces.js";
 
@@ -132,6 +133,8 @@ export async function openStoreOver(seams: Seams, path: string, options: StoreOp
       portable: seams.portable ?? !hasLinuxCalls,
       workerUrl: new URL("./worker.js", import.meta.url),
     });
+    // It fails in a store that is read-only or needs repair, which must open all the same.
+    await finishCopyingOut(storage).catch(() => {});
     const store = assemble(storage);
     INSIDE.set(store, storage);
     return store;

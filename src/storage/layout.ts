@@ -38,7 +38,7 @@ export function versionOf(directory: string): string {
 
 /** The error for a pack that the catalog names, and that is not all there. */
 export function lostPack(layout: Layout, name: string, how: "missing" | "cut short"): VarveError {
-  if (how === "cut short" || (layout.packsVersion ?? versionOf(layout.packs)) === versionOf(layout.packs)) {
+  if (how === "cut short" || layout.packsVersion === undefined || layout.packsVersion === versionOf(layout.packs)) {
     return corrupt(`the pack ${name} is ${how}`, { pack: name });
   }
   const message =

@@ -188,3 +188,11 @@ export async function settleAbandoned(storage: Storage): Promise<void> {
     if (!isVisible(row)) await settleIfIdle(storage, row).catch(() => {});
   }
 }
+
+/** A workspace that was being destroyed has no next use, and the files that are to stay must not wait for a gc. */
+export async function finishCopyingOut(storage: Storage): Promise<void> {
+  for (const row of storage.catalog.workspaces.withJournal()) {
+    if (row.journal?.kind === "destroy" && row.journal.copy !== null)
+      await storage.change(() => settleIfIdle(storage, row));
+  }
+}

@@ -182,8 +182,6 @@ async function destroy(world) {
   const deleteFiles = world.random.chance(0.5);
   async function check(isDone) {
     if (ws.path.startsWith(world.storePath)) return;
-    // An overlay that is forgotten has no next use, so gc is what moves the last of its files into place.
-    if (!isDone && !deleteFiles && world.driver === "overlay") await world.store.gc();
     const allowed = deleteFiles ? (isDone ? [{}] : [files, {}]) : [files];
     expectOneOf(readIfThere(ws.path), allowed, "The directory is neither whole nor, as asked, gone");
   }

@@ -91,11 +91,9 @@ export class Actor {
     const allowed = killed ? [before, entry.content] : [isDone ? entry.content : before];
     expectOneOf(liveContent(this.ws), allowed, `A revert to ${entry.id} has left the wrong files`);
     if (!isDone || !this.random.chance(0.3)) return;
-    // The snapshot that was active before the revert may be removed just then.
-    const undo = await this.#call(["undo", this.ws.name], ["SNAPSHOT_NOT_FOUND"]);
-    if (undo.refusal === "SNAPSHOT_NOT_FOUND") this.scene.ledger.notFound(undo.details.ref);
+    const undo = await this.#call(["undo", this.ws.name]);
     if (undo.killed) await this.#insist(["setDefault", this.ws.name, null]);
-    const afterUndo = undo.killed ? [before, entry.content] : [undo.result ? before : entry.content];
+    const afterUndo = undo.killed ? [before, entry.content] : [before];
     expectOneOf(liveContent(this.ws), afterUndo, "An undo has left the wrong files");
   }
 

@@ -119,8 +119,7 @@ test.for([
   sh(ws.path, WORK);
   const shown = readDisk(ws.path);
   expect(await killedAt(context, moment, store, 'await store.workspaces.destroy("main")')).toBe("killed");
-  await store.gc();
-  await store.workspaces.find(ws.path);
+  await (await open(store.path)).workspaces.find(ws.path);
   expect(readDisk(ws.path)).toEqual(shown);
 });
 

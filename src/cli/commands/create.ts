@@ -48,7 +48,7 @@ function warnIfCovered({ out }: Session, { mounted, path }: WorkspaceInfo): void
 
 function* coverage({ exclude, ignoreFile, maxFileSize, mounted }: WorkspaceInfo): Generator<string> {
   if (mounted) {
-    yield "Its files now lie in the store, and show here while it is mounted, as any varve command on it sees to.";
+    yield "Its files now lie in the store, and show here while it is mounted. After a reboot, any command mounts it.";
     yield '"varve workspace destroy" makes it a plain directory again.';
   }
   const others = exclude.filter((rule) => rule !== TOP_GIT);
