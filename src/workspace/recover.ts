@@ -53,8 +53,11 @@ function needsSettling(storage: Storage, row: WorkspaceRow): boolean {
 /** Whether a half-swapped tree holds anything that is neither where the swap began nor where it was going. */
 async function holdsNewWork(draft: Draft, found: Roots, from: Roots, to: Roots): Promise<boolean> {
   async function* changed(other: Tree, tree: Tree): AsyncGenerator<Path> {
-    for await (const difference of diffTrees(draft, other, tree))
-      if (difference.after && kindOf(difference)) yield difference.path;
+    for await (const difference of diffTrees(draft, other, tree)) {
+      const { path, before, after } = difference;
+      // A name's hard-link marker changes by itself, as the swap takes the group's other names away.
+      if (after && kindOf({ ...difference, before: before && { ...before, link: after.link } })) yield path;
+    }
   }
   for (const area of AREAS) {
     const sinceStart = new Set<Path>();

@@ -76,6 +76,17 @@ describe("a revert that is killed", () => {
     expect(texts(readDisk(ws.path))).toMatchObject({ a: "since", fresh: "since" });
   });
 
+  test("does not take a hard-link group that it has half replaced for new work", async (context) => {
+    const { store, ws } = await beforeRevert();
+    fs.rmSync(join(ws.path, "d/b"));
+    fs.linkSync(join(ws.path, "a"), join(ws.path, "d/b"));
+    const work = both(ws);
+    expect(await killedAt(context, ["renameat2", 3], store, REVERT)).toBe("killed");
+    expect((await ws.info()).recovery).toMatchObject({ kind: "revert-finished", undoPoint: null });
+    await ws.undo();
+    expect(both(ws)).toEqual(work);
+  });
+
   test("saves what was written since even where no undo points are kept", async (context) => {
     const { store, ws } = await beforeRevert();
     await ws.update({ undoLimit: 0 });
