@@ -38,7 +38,7 @@ export interface GcResult extends Evicted {
   /** Files and half-made workspaces that crashes left. */
   leftoversCleared: number;
   undoPointsExpired: number;
-  /** Garbage that stays for the next gc, because a writer that may need it outlasted `lockTimeout`. */
+  /** Garbage that stays for the next gc, because a writer outlasted `lockTimeout`, or there was no room to copy. */
   deferredBytes: number;
 }
 

@@ -13,6 +13,8 @@ import { checkAfterLoss, clear } from "./oracle.js";
 import { ACTOR } from "./record.js";
 
 const MEGABYTES = 24;
+/** After this many cuts, they come half as often. */
+const THINNING = 20;
 
 /** The kernel may write meanwhile, and only two equal readings show one instant. */
 function copyAtRest(from, to) {
@@ -63,7 +65,8 @@ export function cutOnExt4(story, share) {
     let cuts = 1;
     try {
       while (await Promise.race([ended.then(() => false), sleep(1 + random.below(6), true)])) {
-        if (!progress() || !random.chance(share)) continue;
+        // On a slow machine the story has more such moments, and the cuts must not grow in step.
+        if (!progress() || !random.chance(share / (1 + cuts / THINNING))) continue;
         await stop(actor);
         await cut();
         cuts++;
