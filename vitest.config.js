@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 
@@ -30,6 +31,8 @@ export default defineConfig({
     ],
     server: { deps: { external: [/\/dist\//] } },
     pool: "forks",
+    // Much of their time goes to waiting for the disk and for other processes.
+    maxWorkers: Math.min(8, 2 * availableParallelism()),
     // These only catch a hang. Speed is the benchmark's business.
     testTimeout: 180_000,
     hookTimeout: 180_000,
