@@ -9,6 +9,7 @@ const mount = cFunction("int mount(void *, void *, void *, unsigned long, void *
 const umount = cFunction("int umount2(void *, int)");
 const openTree = cFunction("long syscall(long, long, void *, long)");
 const moveMount = cFunction("long syscall(long, long, void *, long, void *, long)");
+const statfs = cFunction("int statfs(void *, void *)");
 const fstatfs = cFunction("int fstatfs(int, void *)");
 
 const SYS_OPEN_TREE = 428;
@@ -84,10 +85,13 @@ function withDirectories<Result>(work: (open: (path: string) => number) => Resul
   }
 }
 
-function flagsOf(descriptor: number): number {
-  const statfs = Buffer.alloc(120);
-  checked(fstatfs(descriptor, statfs), "statfs");
-  return statfs.readUInt32LE(80);
+function flagsOf(directory: number | string): number {
+  const result = Buffer.alloc(120);
+  checked(
+    typeof directory === "number" ? fstatfs(directory, result) : statfs(cString(directory), result),
+    "statfs",
+  );
+  return result.readUInt32LE(80);
 }
 
 export interface OverlayMount {
@@ -111,7 +115,7 @@ export function mountOverlay({ source, point, lower, upper, work, options }: Ove
     const [flags, text] = [flagsOf(target) & NOSUID_NODEV_NOEXEC, [...data, ...options].join(",")];
     checked(mount(cString(source), cString(link(target)), cString("overlay"), flags, cString(text)), "mount");
     // The kernel mounts read-only, and reports success, if it cannot make its own directory in `work`.
-    if (!(flagsOf(open(point)) & READ_ONLY)) return;
+    if (!(flagsOf(point) & READ_ONLY)) return;
     umount(cString(point), MNT_DETACH | UMOUNT_NOFOLLOW);
     throw systemError("ENOSPC", "mount");
   });
@@ -121,7 +125,7 @@ export function mountOverlay({ source, point, lower, upper, work, options }: Ove
 export function canUnmount(point: string): boolean {
   // The first such call only marks an idle mount, and the next use of the mount clears the mark.
   const isIdle = umount(cString(point), MNT_EXPIRE | UMOUNT_NOFOLLOW) < 0 && errno() === "EAGAIN";
-  withDirectories((open) => open(point));
+  flagsOf(point);
   return isIdle;
 }
 
@@ -139,17 +143,21 @@ export function unmount(point: string): number | undefined {
     if (code === "EBUSY") return undefined;
     throw systemError(code, "umount");
   }
-  // A bind mount does not make it busy, and would go on showing it.
-  if (!mountTable().some(({ device }) => device === mounted?.device)) return root;
-  putBack(root, point);
-  return undefined;
+  let isShown = true;
+  try {
+    // A bind mount does not make it busy, and would go on showing it.
+    isShown = mountTable().some(({ device }) => device === mounted?.device);
+  } finally {
+    if (isShown) putBack(root, point);
+  }
+  return isShown ? undefined : root;
 }
 
-/** Brings into sight again what `unmount` took, and closes the descriptor. Unlike a new mount, it needs no disk space. */
+/** Brings into sight again what `unmount` took, and closes the descriptor. It needs no disk space, nor a descriptor. */
 export function putBack(root: number, point: string): void {
   try {
     const own = flagsOf(root) & NOSUID_NODEV_NOEXEC;
-    const flags = own | (withDirectories((open) => flagsOf(open(point))) & NOSUID_NODEV_NOEXEC);
+    const flags = own | (flagsOf(point) & NOSUID_NODEV_NOEXEC);
     checked(
       moveMount(SYS_MOVE_MOUNT, root, cString(""), AT_FDCWD, cString(point), MOVE_MOUNT_F_EMPTY_PATH),
       "move_mount",
