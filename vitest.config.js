@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { availableParallelism } from "node:os";
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
@@ -9,6 +10,13 @@ const CONFORMANCE = [
   "test/{capture,fork,lifecycle,model,revert,tree}/*.test.js",
   "test/stress/{racing,trust}.test.js",
 ];
+
+// A new mount namespace holds on to every mount that it can see, which then cannot be made again. Files run side by side,
+// so each gets a namespace of its own. No mount outlives it either.
+if (!process.env.VARVE_TEST_NODE && spawnSync("unshare", ["--mount", "true"]).status === 0) {
+  process.env.VARVE_TEST_NODE = process.execPath;
+  process.execPath = fileURLToPath(new URL("test/support/node-apart.sh", import.meta.url));
+}
 
 export default defineConfig({
   // Tests run what is shipped: workers cannot load TypeScript, and Node loads dist/ as it is.
