@@ -31,7 +31,8 @@ export default defineConfig({
         test: {
           name: "overlay",
           include: CONFORMANCE,
-          exclude: ["**/unprivileged.test.js"],
+          // These need a user who may not mount, and files on another filesystem than the store's.
+          exclude: ["**/unprivileged.test.js", "**/capture/limits.test.js"],
           env: { VARVE_TEST_DRIVER: "overlay" },
           setupFiles: "test/overlay/setup.js",
         },
