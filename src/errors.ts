@@ -74,6 +74,12 @@ export function damageIn(error: unknown): string | undefined {
   return error instanceof VarveError ? (error.details.damage as string | undefined) : undefined;
 }
 
+/** Undefined in place of damage. */
+export function unlessDamage(error: unknown): undefined {
+  if (damageIn(error) === undefined) throw error;
+  return undefined;
+}
+
 /** For a number that the formats could write, but not read back exactly. */
 export function tooLarge(what: string): VarveError {
   const message = `${what} is beyond what a snapshot can record. Correct or exclude the files that cause it.`;

@@ -6,7 +6,7 @@ import { existsSync } from "node:fs";
 import { utimes } from "node:fs/promises";
 import type { LongCall } from "../api/common.js";
 import { erase } from "../checkout/erase.js";
-import { damageIn } from "../errors.js";
+import { unlessDamage } from "../errors.js";
 import { cancellable } from "../objects/object.js";
 import { poll } from "../platform/locks.js";
 import { storeBusy } from "../storage/layout.js";
@@ -96,10 +96,8 @@ async function withDelta(
     const base = await hold(storage, key, waiting, async () => readLayer(layout, key));
     if (!base) continue;
     try {
-      const delta = await Delta.plan(objects, layout, tree, base.layer).catch((error) => {
-        // gc has taken the base's tree. If it is our own that is damaged, the last plan will say so.
-        if (damageIn(error) === undefined) throw error;
-      });
+      // gc may have taken the base's tree. If it is our own that is damaged, the last plan will say so.
+      const delta = await Delta.plan(objects, layout, tree, base.layer).catch(unlessDamage);
       if (delta && delta.added.files < tree.files && suits(base.layer, lower)) return await build(delta);
     } finally {
       base.release();

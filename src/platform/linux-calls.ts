@@ -1,6 +1,10 @@
 /** The system calls behind `linux-files.ts`. */
 import { cFunction } from "./libc.js";
 
+export const O_CLOEXEC = 0o2000000;
+export const AT_FDCWD = -100;
+export const AT_SYMLINK_NOFOLLOW = 0x100;
+
 /** Calls that musl or an older glibc does not wrap go by number. */
 export const SYS =
   process.arch === "arm64"

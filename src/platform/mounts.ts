@@ -4,6 +4,7 @@ import { type ByteString, toByteString } from "../encoding/bytes.js";
 import type { Path } from "../encoding/paths.js";
 import { errnoOf } from "../errors.js";
 import { cFunction, checked, errno, systemError } from "./libc.js";
+import { AT_FDCWD, AT_SYMLINK_NOFOLLOW, O_CLOEXEC } from "./linux-calls.js";
 
 const mount = cFunction("int mount(void *, void *, void *, unsigned long, void *)");
 const umount = cFunction("int umount2(void *, int)");
@@ -16,10 +17,7 @@ const SYS_OPEN_TREE = 428;
 const SYS_MOVE_MOUNT = 429;
 const MOVE_MOUNT_F_EMPTY_PATH = 4;
 const OVERLAYFS_MAGIC = 0x794c7630;
-const AT_FDCWD = -100;
-const AT_SYMLINK_NOFOLLOW = 0x100;
 const OPEN_TREE_CLONE = 1;
-const O_CLOEXEC = 0o2000000;
 const MS_REMOUNT = 32;
 const MS_BIND = 4096;
 const MNT_DETACH = 2;

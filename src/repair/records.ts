@@ -9,9 +9,8 @@ import { damageIn, newerFormat } from "../errors.js";
 import { checkDigest, id, traveller } from "../image/manifest.js";
 import type { Codec, Hash } from "../objects/object.js";
 import type { Context } from "../storage/context.js";
+import { RECORD_VERSION } from "../storage/draft.js";
 import { SETTINGS_CHECKS } from "../workspace/settings.js";
-
-const RECORD_VERSION = 1;
 
 export interface PackedRecord {
   snapshot: SnapshotRecord;

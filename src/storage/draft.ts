@@ -8,7 +8,7 @@ import { Packer } from "./packer.js";
 import type { Storage } from "./storage.js";
 import type { WriteSession } from "./write-session.js";
 
-const RECORD_VERSION = 1;
+export const RECORD_VERSION = 1;
 const EXPECTED_NODES = 4096;
 
 /** Trees in the making, over those of the store. Without a session nothing is stored, and they can only be compared. */

@@ -3,7 +3,7 @@ import { placeOf } from "../../capture/place.js";
 import type { ShortfallRow } from "../../catalog/directories.js";
 import type { Plan } from "../../checkout/plan.js";
 import { Scope } from "../../encoding/paths.js";
-import { damageIn } from "../../errors.js";
+import { unlessDamage } from "../../errors.js";
 import { measure } from "../../layers/diff.js";
 import { bytesOf, treeOf } from "../../layers/entry.js";
 import { canCarry } from "../../overlay/carry.js";
@@ -19,12 +19,6 @@ import type { Replacement } from "./driver.js";
 /** Either takes some tens of milliseconds to write and sync. */
 const MAX_WASTED_ENTRIES = 200;
 const MAX_WASTED_BYTES = 16 * 1024 * 1024;
-
-/** Undefined in place of damage. */
-export function unlessDamage(error: unknown): undefined {
-  if (damageIn(error) === undefined) throw error;
-  return undefined;
-}
 
 /**
  * Whether the target's layer would mostly be a second copy of files that are in the upper directory, and right as they

@@ -13,6 +13,7 @@ import { stage } from "../../checkout/stage.js";
 import type { Item } from "../../checkout/stage-tasks.js";
 import { halfSwapped } from "../../checkout/swap.js";
 import { ancestorsOf, comparePaths, type Path, ROOT } from "../../encoding/paths.js";
+import { unlessDamage } from "../../errors.js";
 import { lookup } from "../../layers/directory.js";
 import type { Entry } from "../../layers/entry.js";
 import { leaseLayer } from "../../overlay/cache.js";
@@ -36,7 +37,7 @@ import type { Storage } from "../../storage/storage.js";
 import { commit } from "../commit.js";
 import type { Replacement } from "./driver.js";
 import { holdLayerOf } from "./lineage.js";
-import { isPossible, shortfallsIn, unlessDamage } from "./remount-rules.js";
+import { isPossible, shortfallsIn } from "./remount-rules.js";
 
 /** A mount that stays busy for longer is reverted in place. */
 const PATIENCE_MS = 50;
