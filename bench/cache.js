@@ -1,7 +1,8 @@
-/** What is slow to make and does not depend on varve is kept between runs: above all, the two named corpora. */
+/** What is slow to make and does not depend on varve is kept between runs: above all, the named corpora. */
 import { existsSync, mkdirSync, mkdtempSync, renameSync, statSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import { remove, shell } from "./shell.js";
+import { writeManyFiles } from "./trees.js";
 
 const RECIPES = {
   app: `echo '{ "private": true }' > package.json
@@ -13,6 +14,13 @@ const RECIPES = {
 };
 
 export const CORPUS_NAMES = Object.keys(RECIPES);
+
+/** `files-1000000` has that many small files, a hundred to a directory; `wide-200000` has them all in one. */
+function builderOf(name) {
+  if (CORPUS_NAMES.includes(name)) return (cwd) => shell(RECIPES[name], [], { cwd });
+  const [, shape, count] = name.match(/^(files|wide)-(\d+)$/) ?? [];
+  return shape && ((root) => writeManyFiles(root, Number(count), { wide: shape === "wide" }));
+}
 
 /** The path of an entry, which `build` fills if it is not there yet. */
 export async function cached(cache, name, build) {
@@ -31,11 +39,12 @@ export async function cached(cache, name, build) {
 }
 
 export async function findCorpus(nameOrPath, cache) {
-  const path = CORPUS_NAMES.includes(nameOrPath)
-    ? await cached(cache, nameOrPath, (cwd) => shell(RECIPES[nameOrPath], [], { cwd }))
-    : resolve(nameOrPath);
+  const build = builderOf(nameOrPath);
+  const path = build ? await cached(cache, nameOrPath, build) : resolve(nameOrPath);
   if (!statSync(path, { throwIfNoEntry: false })?.isDirectory()) {
-    throw new Error(`The corpus ${nameOrPath} is neither a directory nor one of ${CORPUS_NAMES.join(", ")}.`);
+    throw new Error(
+      `The corpus ${nameOrPath} is neither a directory nor one of ${CORPUS_NAMES.join(", ")}, files-N and wide-N.`,
+    );
   }
   return { name: basename(path), path };
 }

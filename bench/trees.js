@@ -5,6 +5,8 @@ import { dirname, join } from "node:path";
 
 const EDITED_FILES = 10;
 const SMALL_FILE_BYTES = 64 * 1024;
+/** Node alone sets times to the microsecond. */
+const MTIME_SLACK_NS = { varve: 0, floor: 2000 };
 const block = Buffer.alloc(4 << 20);
 
 function* walk(root, directory = "") {
@@ -45,9 +47,13 @@ export function survey(root, earlier) {
   return entries;
 }
 
-/** Peers answer for types, bytes and the executable bit, which is all that git keeps; varve for modes and mtimes too. */
+/**
+ * Peers answer for types, bytes and the executable bit, which is all that git keeps. varve and its floor answer for
+ * modes and mtimes too.
+ */
 export function verify(tool, root, expected) {
-  const modeBits = tool === "varve" ? ~0 : fs.constants.S_IFMT | fs.constants.S_IXUSR;
+  const slack = MTIME_SLACK_NS[tool];
+  const modeBits = slack === undefined ? fs.constants.S_IFMT | fs.constants.S_IXUSR : ~0;
   const actual = survey(root, expected);
   const fail = (path, how) => {
     throw new Error(`${tool} restored a wrong tree: ${path} ${how}.`);
@@ -57,7 +63,7 @@ export function verify(tool, root, expected) {
     const got = actual.get(path) ?? fail(path, "is missing");
     if (got.content !== want.content) fail(path, "has other content");
     if ((got.mode ^ want.mode) & modeBits) fail(path, "has another type or mode");
-    if (tool === "varve" && got.mtime !== want.mtime) fail(path, "has another mtime");
+    if (slack !== undefined && Math.abs(Number(got.mtime - want.mtime)) > slack) fail(path, "has another mtime");
   }
 }
 
@@ -96,6 +102,20 @@ export function writeSmallTree(root, files = 100) {
     const path = join(root, `package-${i % Math.ceil(files / 10)}`, "src", `file-${i}.txt`);
     fs.mkdirSync(dirname(path), { recursive: true });
     fs.writeFileSync(path, randomBytes(1024).toString("hex"));
+  }
+}
+
+/** Files of up to 1 KiB, no two alike. Unless they are all in one `wide` directory, none has over 100 entries. */
+export function writeManyFiles(root, count, { wide }) {
+  let directory = root;
+  for (let i = 0; i < count; i++) {
+    if (!wide && i % 100 === 0) {
+      directory = join(root, `group-${Math.floor(i / 10_000)}`, `package-${i / 100}`);
+      fs.mkdirSync(directory, { recursive: true });
+    }
+    const digest = createHash("sha256").update(String(i)).digest("hex");
+    const text = `export const value${i} = "${digest}";\n`.repeat(1 + (i % 10));
+    fs.writeFileSync(`${directory}/${digest.slice(0, 6)}-${i}.js`, text);
   }
 }
 
