@@ -38,7 +38,8 @@ export interface Bucket {
   put(key: string, bytes: Uint8Array, condition: Condition, attempt: Attempt): Promise<string | undefined>;
   /** One page, and the token of the next if there is one. */
   list(prefix: string, token: string | undefined, attempt: Attempt): Promise<{ keys: Listed[]; next?: string }>;
-  remove(key: string, attempt: Attempt): Promise<void>;
+  /** A key that has another ETag than the one given stays, on a server that honours that. */
+  remove(key: string, etag: string | undefined, attempt: Attempt): Promise<void>;
   /** Up to 1,000 keys. Returns those that it did not remove. */
   removeMany(keys: readonly string[], attempt: Attempt): Promise<readonly string[]>;
   close(): void;

@@ -50,6 +50,8 @@ export interface RemoteRecord {
   /** With the state's index, these place all its objects. Newest first. */
   inline: Uint8Array;
   runs: RunRef[];
+  /** New at every write, so that no ETag comes twice. */
+  token: string;
 }
 
 export interface TagRecord {
@@ -121,7 +123,7 @@ function upTo(max: number): check.Check {
 const epoch = upTo(MAX_EPOCH);
 const run = shape({ name: id, entries: upTo(MAX_RUN_ENTRIES) });
 const runs = listOf(run, MAX_RUNS);
-const recordShape = shape({ snapshot: traveller, epoch, runs });
+const recordShape = shape({ snapshot: traveller, epoch, runs, token: id });
 
 export const STATE = plain<State>(
   "varverem",

@@ -190,7 +190,7 @@ class Collection {
     const isVoid = ({ name }: Listed): boolean =>
       isId(name) && epochOf(name) < switched.next.number && !switched.kept.has(name);
     const [packs, runs] = [this.#packs.filter(isVoid), (await this.#link.list(RUNS)).filter(isVoid)];
-    await this.#link.remove([...packs.map(({ name }) => PACKS + name), ...runs.map(({ name }) => RUNS + name)]);
+    await this.#link.removeMany([...packs.map(({ name }) => PACKS + name), ...runs.map(({ name }) => RUNS + name)]);
     const freedBytes = Math.max(0, sizeOf(packs) - sizeOf(this.#written));
     return { ...result, freedBytes, packsDeleted: Math.max(0, packs.length - rewritten.length) };
   }

@@ -139,13 +139,15 @@ export class Link {
     }
   }
 
-  async remove(keys: readonly string[]): Promise<void> {
+  remove(key: string, etag?: string): Promise<void> {
+    return this.#request((attempt) => this.site.bucket.remove(key, etag, attempt));
+  }
+
+  async removeMany(keys: readonly string[]): Promise<void> {
     const { bucket } = this.site;
     for (const batch of batches(keys, KEYS_PER_DELETE)) {
       const left = batch.length > 1 ? await this.#request((attempt) => bucket.removeMany(batch, attempt)) : batch;
-      await Jobs.each(SMALL_REQUESTS, this.signal, left, (key) =>
-        this.#request((attempt) => bucket.remove(key, attempt)),
-      );
+      await this.map(left, (key) => this.remove(key));
     }
   }
 

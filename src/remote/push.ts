@@ -2,6 +2,7 @@
  * Data first, then the record, then a look at the state. If that shows the same epoch and no seal, every later gc
  * will see the record. If not, the record may be void, and the push begins again with what is left of its packs.
  */
+
 import * as check from "../api/check.js";
 import type { Ref } from "../api/common.js";
 import type { PushOptions, PushResult } from "../api/remote.js";
@@ -15,6 +16,7 @@ import { measure } from "../layers/diff.js";
 import { cancellable } from "../objects/object.js";
 import { meter } from "../platform/progress.js";
 import { extractFrames } from "../storage/extract.js";
+import { newId } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
 import { holdAll } from "../tree/hold-many.js";
 import { holding, rootsOf } from "../tree/holds.js";
@@ -164,7 +166,7 @@ class Push {
     if (!places) return undefined;
     for (const [hash, place] of found) places.set(hash, place);
     const snapshot = toTraveller(this.#row, this.#ancestors, stats, this.#options);
-    return { snapshot, epoch: epoch.number, ...(await extendIndex(epoch, base, places)) };
+    return { snapshot, epoch: epoch.number, ...(await extendIndex(epoch, base, places)), token: newId() };
   }
 
   readonly attempt = async (seen: Epoch): Promise<undefined | typeof AGAIN> => {

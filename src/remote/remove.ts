@@ -1,9 +1,10 @@
-import { quote, VarveError } from "../errors.js";
+import { quote, unlessDamage, VarveError } from "../errors.js";
+import { newId } from "../storage/layout.js";
 import { shortId } from "../tree/names.js";
-import { MAX_DOCUMENT_BYTES } from "./documents.js";
+import { MAX_DOCUMENT_BYTES, RECORD } from "./documents.js";
 import { RECORDS } from "./keys.js";
 import type { Link } from "./link.js";
-import { idOf, notOnRemote } from "./records.js";
+import { decodeRecord, idOf, notOnRemote } from "./records.js";
 import { readTags } from "./tags.js";
 
 async function refuseIfTagged(link: Link, id: string): Promise<void> {
@@ -14,7 +15,16 @@ async function refuseIfTagged(link: Link, id: string): Promise<void> {
   throw new VarveError("SNAPSHOT_IN_USE", message, { reason: "tagged", remote: url, snapshot: id, tags: names });
 }
 
-/** No other record depends on this one, so deleting it is all. It is not parsed, so that a damaged one can go too. */
+/** The same record under another ETag, which a delete that is still on its way does not match. */
+function renewed(link: Link, id: string, bytes: Uint8Array): Uint8Array {
+  try {
+    return RECORD.encode({ ...decodeRecord(link, id, bytes), token: newId() }, link.site.codec);
+  } catch (error) {
+    return unlessDamage(error) ?? bytes;
+  }
+}
+
+/** No other record depends on this one, so deleting it is all. A damaged one can go too. */
 export async function removeRecord(link: Link, ref: string): Promise<{ id: string }> {
   const { id } = await idOf(link, ref);
   const key = RECORDS + id;
@@ -22,11 +32,12 @@ export async function removeRecord(link: Link, ref: string): Promise<{ id: strin
   if (!found) throw notOnRemote(link, ref);
   await refuseIfTagged(link, id);
   try {
-    await link.remove([key]);
+    // On a condition, since a try that was given up may yet reach the server, after another push of that id.
+    await link.remove(key, found.etag);
     // A host that has tagged it since the first look may have found it still there.
     await refuseIfTagged(link, id);
   } catch (error) {
-    await link.forCleanup().swap(key, found.bytes, null);
+    await link.forCleanup().swap(key, renewed(link, id, found.bytes), null);
     throw error;
   }
   return { id };

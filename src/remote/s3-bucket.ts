@@ -105,6 +105,9 @@ async function readBody(body: Readable, length: number, attempt: Attempt): Promi
   return bytes.subarray(0, filled);
 }
 
+/** How servers refuse a request or a header that they do not have. */
+const isNotOffered = (status = 0): boolean => [400, 405, 501].includes(status);
+
 export class S3Bucket implements Bucket {
   readonly #address: Address;
   readonly #client: S3Client;
@@ -187,11 +190,15 @@ export class S3Bucket implements Bucket {
     return { keys, next: page.IsTruncated ? page.NextContinuationToken : undefined };
   }
 
-  async remove(key: string, attempt: Attempt): Promise<void> {
+  async remove(key: string, etag: string | undefined, attempt: Attempt): Promise<void> {
+    const command = new DeleteObjectCommand({ ...this.#object(key), IfMatch: etag });
     try {
-      await this.#client.send(new DeleteObjectCommand(this.#object(key)), { abortSignal: attempt.signal });
+      await this.#client.send(command, { abortSignal: attempt.signal });
     } catch (error) {
-      if (answerOf(error).code !== "NoSuchKey") throw explain(error, this.#address);
+      const { status, code } = answerOf(error);
+      if (code === "NoSuchKey" || (etag !== undefined && status === 412)) return;
+      if (etag !== undefined && isNotOffered(status)) return this.remove(key, undefined, attempt);
+      throw explain(error, this.#address);
     }
   }
 
@@ -205,7 +212,7 @@ export class S3Bucket implements Bucket {
       return keys.filter((key) => !gone.has(this.#object(key).Key));
     } catch (error) {
       // Not every server has this request, or takes the checksum that the SDK gives it.
-      if ([400, 405, 501].includes(answerOf(error).status ?? 0)) return keys;
+      if (isNotOffered(answerOf(error).status)) return keys;
       throw explain(error, this.#address);
     }
   }

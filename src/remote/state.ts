@@ -66,7 +66,7 @@ export async function checkConditions(link: Link, { thorough = false } = {}): Pr
     // Whatever its answer, the key then exists.
     await isRefused(null);
     if (!((await isRefused(null)) && (await isRefused(WRONG_ETAG)))) {
-      await link.remove([PROBE_KEY]);
+      await link.remove(PROBE_KEY);
       throw noConditionalWrites(site.url);
     }
   }

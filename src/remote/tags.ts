@@ -1,4 +1,4 @@
-/** A tag is one key that moves by compare-and-swap. Removal writes it too, since a delete cannot be conditional. */
+/** A tag is one key that moves by compare-and-swap. Removal writes it too, since few servers honour a condition on a delete. */
 import * as check from "../api/check.js";
 import type { Tag, TagOptions } from "../api/remote.js";
 import { quote, VarveError } from "../errors.js";

@@ -75,6 +75,7 @@ export function remoteOf(dice, snapshot, objects) {
     snapshot,
     epoch: where === "index" ? epoch - 1 : epoch,
     runs: where === "runs" ? [run(entries)] : [],
+    token: idOf(dice),
   };
   const kept = [`snapshots/${snapshot.id} ${snapshot.digest}`, `packs/${name}`].map(sha256).sort(Buffer.compare);
   const state = { epoch, index: [], roster: null, sealed: dice.or(false, [true]), token: idOf(dice) };

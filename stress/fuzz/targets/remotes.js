@@ -17,9 +17,15 @@ const jsonIn = (bytes) => JSON.parse(bytes.subarray(16, 16 + bytes.readUInt32LE(
 function record(dice, run) {
   return {
     ...{ format: "RECORD", magic: "varverec", entries: dice.some(2, () => dice.bytes(58)) },
-    value: { snapshot: new Forge().snapshot(EMPTY, fieldsOf(dice, [])), epoch: 3, runs: dice.some(2, run) },
-    check({ snapshot, epoch, runs, inline }) {
+    value: {
+      snapshot: new Forge().snapshot(EMPTY, fieldsOf(dice, [])),
+      epoch: 3,
+      runs: dice.some(2, run),
+      token: idOf(dice),
+    },
+    check({ snapshot, epoch, runs, token, inline }) {
       checkSnapshot(snapshot);
+      assert(isId(token));
       assert(isCount(epoch) && runs.every(isRun) && snapshot.ancestors.every(isId) && inline.length % 58 === 0);
     },
   };
