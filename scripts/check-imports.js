@@ -38,7 +38,7 @@ const PORTABLE = [
   "objects/",
   "layers/",
   "tree/forest.ts",
-  "image/reader.ts",
+  "image/varve/reader.ts",
   "image/zip.ts",
   "inspector/page/",
 ];

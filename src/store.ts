@@ -8,7 +8,6 @@ import type { Store, StoreOptions } from "./api/store.js";
 import { parseAge, parseSize } from "./encoding/units.js";
 import { failure, VarveError } from "./errors.js";
 import { collect } from "./gc/collect.js";
-import { GC_OPTIONS } from "./gc/options.js";
 import { prune } from "./gc/prune.js";
 import { usage } from "./gc/usage.js";
 import { borrowing } from "./platform/borrow.js";
@@ -37,6 +36,8 @@ export interface Seams {
   disk?: Disk;
   portable?: boolean;
 }
+
+const GC_OPTIONS = { ...check.LONG_CALL, dryRun: check.flag, thorough: check.flag, cacheBytes: check.size };
 
 const PRUNE_POLICY = {
   ...check.LONG_CALL,

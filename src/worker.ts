@@ -1,4 +1,5 @@
 /** The entry point of a worker thread. */
+
 import { workerData } from "node:worker_threads";
 import Tinypool from "tinypool";
 import { readSegment, readSmallFiles } from "./capture/read-tasks.js";
@@ -7,6 +8,7 @@ import { eraseEntries } from "./checkout/erase.js";
 import { createEmpty, finishEntries, writeEntries, writeLinks, writeRanges } from "./checkout/stage-tasks.js";
 import { swapEntries, unswapEntries } from "./checkout/swap.js";
 import { compactCatalog } from "./gc/collect.js";
+import { touchCatalog } from "./gc/orphans.js";
 import { condemnPacks, replacePacks } from "./gc/repack.js";
 import { admitFrames } from "./image/admit.js";
 import { commitImport } from "./image/commit.js";
@@ -71,6 +73,7 @@ const TASKS: StoreTask<never, unknown>[] = [
   strikePacks,
   surveyUpper,
   swapEntries,
+  touchCatalog,
   unmountLayers,
   unswapEntries,
   writeEntries,

@@ -9,11 +9,11 @@
  *
  * A reader that finds a pack gone looks the object up again.
  */
+
 import type { GcOptions, GcResult } from "../api/store.js";
 import { poll } from "../platform/locks.js";
 import { meter } from "../platform/progress.js";
 import { task } from "../storage/context.js";
-import { storeBusy } from "../storage/layout.js";
 import { liveLeases } from "../storage/leases.js";
 import type { Selection } from "../storage/reframe.js";
 import { lacksSpace, withReserve } from "../storage/reserve.js";
@@ -21,11 +21,13 @@ import type { Storage } from "../storage/storage.js";
 import { HEAVY_ROWS } from "../storage/write-session.js";
 import { updateFigures } from "../tree/figures.js";
 import { allSnapshots } from "../tree/store-forest.js";
-import { eachObject, Inventory, presenceCheck, storedSize } from "./census.js";
-import { evictLayers, expireUndoPoints, orphanedPacks, settleWorkspaces } from "./leftovers.js";
+import { eachObject, Inventory, presenceCheck, storedSize } from "./inventory.js";
+import { evictLayers, expireUndoPoints, settleWorkspaces } from "./leftovers.js";
+import { withoutGc } from "./lock.js";
 import { Marks } from "./mark.js";
+import { deleteOrphans, orphanedPacks } from "./orphans.js";
 import { type PackUse, planSweep, type SweepPlan } from "./plan.js";
-import { type Condemned, condemnPacks, deleteOrphans, Repacker } from "./repack.js";
+import { type Condemned, condemnPacks, Repacker } from "./repack.js";
 import { findRoots } from "./roots.js";
 
 /** The catalog is rebuilt once this share of it has been freed. */
@@ -175,22 +177,6 @@ class Collection {
     await repacker.run(await this.#withSurvivors(condemned, inventory));
     this.#deletedObjects = repacker.deletedObjects;
   }
-}
-
-/** Runs `work` while no gc does, so that no object goes from under it. */
-export async function withoutGc<Result>(
-  storage: Storage,
-  signal: AbortSignal | undefined,
-  work: () => Promise<Result>,
-): Promise<Result> {
-  if (storage.options.readOnly) return work();
-  const locked = async (): Promise<Result> => {
-    const tryLock = () => withReserve(storage, () => storage.leases.tryLock("gc"));
-    const lock = await poll(tryLock, storage.options.lockTimeoutMs, signal);
-    if (!lock) throw storeBusy("collecting garbage");
-    return work().finally(lock.release);
-  };
-  return storage.queues.run("gc", locked, signal);
 }
 
 export function collect(storage: Storage, options: GcOptions): Promise<GcResult> {

@@ -1,7 +1,6 @@
 /** What crashes and the passing of time leave behind, apart from dead objects. */
-
 import { existsSync } from "node:fs";
-import { readdir, stat } from "node:fs/promises";
+import { readdir } from "node:fs/promises";
 import type { Evicted, GcOptions } from "../api/store.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { erase } from "../checkout/erase.js";
@@ -9,12 +8,9 @@ import { parseSize } from "../encoding/units.js";
 import { trimCache } from "../overlay/evict.js";
 import { cacheOf, type Lower, treeIn } from "../overlay/layer.js";
 import { whenRetired } from "../overlay/retire.js";
-import { unlessMissing } from "../platform/disk.js";
-import { homeOf, packIn, packPath } from "../storage/layout.js";
-import { liveLeases } from "../storage/leases.js";
+import { homeOf } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
 import { checkWatermark } from "../storage/watermark.js";
-import { sessionOf } from "../storage/write-session.js";
 import { ifIdle } from "../tree/writer.js";
 import { commit } from "../workspace/commit.js";
 import { driverOf } from "../workspace/drivers/index.js";
@@ -67,25 +63,6 @@ export async function expireUndoPoints(storage: Storage, dryRun: boolean): Promi
       count += drop.length;
   }
   return count;
-}
-
-/** The packs that were never entered in the catalog, or were struck from it, and whose writers are gone. */
-export async function orphanedPacks({
-  catalog,
-  layout,
-  context,
-}: Storage): Promise<{ path: string; size: number }[]> {
-  // In this order: a session takes its lease before it makes a file, and enters the file before it lets the lease go.
-  const files = await readdir(layout.packs);
-  const writing = new Set(liveLeases(layout, (kind) => kind === "write").map(({ subject }) => subject));
-  const paths: string[] = [];
-  await context.pace.each(files, (file) => {
-    const name = packIn(file);
-    if (name && !writing.has(sessionOf(name)) && !catalog.objects.hasPack(name)) paths.push(packPath(layout, name));
-  });
-  const orphans: { path: string; size: number }[] = [];
-  for (const path of paths) orphans.push({ path, size: (await unlessMissing(stat(path)))?.size ?? 0 });
-  return orphans;
 }
 
 const DEFAULT_CACHE_BYTES = 8 * 1024 ** 3;

@@ -1,4 +1,5 @@
 /** The steps of gc that delete packs. They are what makes room on a full disk, so each may draw on the reserve. */
+
 import type { LongCall } from "../api/common.js";
 import type { GcResult } from "../api/store.js";
 import type { NewPack } from "../catalog/objects.js";
@@ -10,17 +11,17 @@ import { reframe, type Selection } from "../storage/reframe.js";
 import { lacksSpace, withReserve } from "../storage/reserve.js";
 import type { Storage } from "../storage/storage.js";
 import { WriteSession } from "../storage/write-session.js";
-import { orphanedPacks } from "./leftovers.js";
+import { deleteOrphans, orphanedPacks } from "./orphans.js";
 import { garbageIn, type PackUse } from "./plan.js";
 
 /** Packs are rewritten in rounds of this many live bytes, which bounds the extra space that gc needs. */
 const ROUND_BYTES = 256 * 1024 * 1024;
 const JOB_BYTES = 8 * 1024 * 1024;
 
-/** It always reaches the disk, even if nothing changes. Without `ids`, that is all that it does. */
-export const condemnPacks = transaction("condemnPacks", ({ catalog }, ids: number[] | null) => {
+/** It always reaches the disk, even if nothing changes. */
+export const condemnPacks = transaction("condemnPacks", ({ catalog }, ids: number[]) => {
   catalog.sql.touch();
-  if (ids) catalog.objects.condemn(ids);
+  catalog.objects.condemn(ids);
 });
 
 /** Returns how many objects went. */
@@ -31,16 +32,6 @@ export const replacePacks = transaction(
     return catalog.objects.deletePacks(old);
   },
 );
-
-/**
- * Deletes packs that the catalog does not list. One may yet be named by a commit whose sync failed, or whose writer
- * died first: nobody sees that now, but it lies in the log, where the recovery after a crash would find it. So a commit
- * of our own takes its place before.
- */
-export async function deleteOrphans(storage: Storage, orphans: readonly { path: string }[]): Promise<void> {
-  if (orphans.length > 0) await withReserve(storage, () => storage.transact(condemnPacks, null));
-  for (const { path } of orphans) await storage.options.disk.remove(path);
-}
 
 /** A condemned pack, with the objects in it that are still needed. */
 export interface Condemned extends PackUse {

@@ -8,8 +8,8 @@ import { unlessMissing } from "../platform/disk.js";
 import { meter } from "../platform/progress.js";
 import type { Storage } from "../storage/storage.js";
 import { resolveRef } from "../tree/refs.js";
-import { weigher } from "./census.js";
-import { withoutGc } from "./collect.js";
+import { weigher } from "./inventory.js";
+import { withoutGc } from "./lock.js";
 import { Marks, visitRoot } from "./mark.js";
 import { findRoots, type Root } from "./roots.js";
 

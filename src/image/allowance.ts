@@ -1,6 +1,6 @@
 import { corrupt } from "../errors.js";
-import { rootsOf } from "../tree/holds.js";
-import type { Manifest } from "./manifest.js";
+import { rootsOf } from "../layers/entry-codec.js";
+import type { Traveller } from "./traveller.js";
 
 /** Its directory's pages, and a file's first chunk and extent page, with room to spare. */
 const OBJECTS_PER_ENTRY = 8;
@@ -9,12 +9,12 @@ const BYTES_PER_OBJECT = 1024;
 /** Over 1 MiB of xattrs, and a hard link's path of 2,048 names of 1 KiB. */
 const MAX_ENTRY_BYTES = 4 * 1024 * 1024;
 
-/** The most that the pack of an image can hold, by the totals in its manifest. It stops a pack that expands without end. */
+/** The most that some snapshots can need, by the totals in their roots. It stops a pack that expands without end. */
 export class Allowance {
   #objects = 0;
   #rawBytes = 0;
 
-  constructor({ snapshots }: Pick<Manifest, "snapshots">) {
+  constructor(snapshots: readonly Traveller[]) {
     for (const { entries, bytes } of snapshots.map(rootsOf).flatMap(({ files, state }) => [files, state])) {
       this.#objects += OBJECTS_PER_ENTRY * entries + bytes / BYTES_PER_OBJECT;
       // Twice, which covers the extent pages.

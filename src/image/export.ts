@@ -4,11 +4,11 @@ import type { ExportOptions, ExportResult, ImageFormat } from "../api/images.js"
 import type { SnapshotRow } from "../catalog/snapshots.js";
 import { invalid } from "../errors.js";
 import type { Storage } from "../storage/storage.js";
-import { holdAll } from "../tree/hold-many.js";
+import { holdAll } from "../tree/holds.js";
 import { resolveRef } from "../tree/refs.js";
 import { exportOci, exportTar, exportZip } from "./export-archive.js";
 import { type Destination, deliver } from "./output.js";
-import { writeImage } from "./write.js";
+import { writeImage } from "./varve/write.js";
 
 /** The grammar of an image's name in an OCI layout. */
 const REF_NAME = /^[A-Za-z0-9]+(([-._:@+/]|--)[A-Za-z0-9]+)*$/;

@@ -6,13 +6,14 @@ import { failure, invalid, quote } from "../errors.js";
 import { borrowing } from "../platform/borrow.js";
 import { meter } from "../platform/progress.js";
 import type { Storage } from "../storage/storage.js";
-import { blameInput, isImage, notAnImage } from "./container.js";
+import { blameInput, notAnImage } from "./blame.js";
 import { Input } from "./input.js";
 import { importLayout } from "./oci/import.js";
 import { filesInDirectory, isLayout } from "./oci/layout.js";
-import { importVarve } from "./read-stream.js";
 import { BLOCK, isHeader } from "./tar/header.js";
 import { importTar } from "./tar/import.js";
+import { isImage } from "./varve/container.js";
+import { importVarve } from "./varve/import.js";
 
 const READ_BYTES = 1024 * 1024;
 
@@ -33,7 +34,7 @@ const OPTIONS = {
   ),
 };
 
-export const USED_BY: Record<"varve" | "tar" | "oci", (keyof ImportOptions)[]> = {
+const USED_BY: Record<"varve" | "tar" | "oci", (keyof ImportOptions)[]> = {
   varve: [],
   tar: ["parent", "name", "description", "labels"],
   oci: ["name", "description", "labels", "tag", "platform"],

@@ -11,8 +11,8 @@ import { NodeCodec } from "../platform/codec.js";
 import { Gate } from "../platform/gate.js";
 import { meter } from "../platform/progress.js";
 import { ForestReader } from "../tree/reader.js";
-import { blameImage, notAnImage } from "./container.js";
-import { ImageReader } from "./reader.js";
+import { blameImage, notAnImage } from "./blame.js";
+import { ImageReader } from "./varve/reader.js";
 
 async function rangesOf(handle: FileHandle): Promise<RangeSource> {
   const stat = await handle.stat();

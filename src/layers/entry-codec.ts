@@ -11,7 +11,7 @@ import {
 import { isValidName, isValidPath, MAX_NAME_BYTES, ROOT } from "../encoding/paths.js";
 import { corrupt, newerFormat } from "../errors.js";
 import { type Codec, formatHash, HASH_BYTES, type Hash, NO_HASH } from "../objects/object.js";
-import { EMPTY_TREE, type Entry, NO_XATTRS, type Roots, type Tree, type Xattrs } from "./entry.js";
+import { EMPTY_ROOTS, EMPTY_TREE, type Entry, NO_XATTRS, type Roots, type Tree, type Xattrs } from "./entry.js";
 import { excessInXattrs, MAX_TARGET_BYTES } from "./limits.js";
 
 const TREE_VERSION = 1;
@@ -151,4 +151,9 @@ export function parseRoots(hex: string): Roots {
   const roots = { files: readTree(reader), state: readTree(reader) };
   if (version === 0 || !reader.done) throw corrupt("a snapshot's roots are malformed");
   return roots;
+}
+
+/** The roots of a snapshot, an undo point or a pause. Without one, those of the empty state. */
+export function rootsOf(saved: { roots: string } | undefined): Roots {
+  return saved ? parseRoots(saved.roots) : EMPTY_ROOTS;
 }

@@ -5,7 +5,7 @@
  *   header   u8 kind, u8 codec, u16 object count, u32 stored length, u32 raw length, u32 zero
  *   body     raw, or as one zstd frame: the objects, then the u32 length of each
  */
-import { copyByteString, viewOf } from "../encoding/bytes.js";
+import { copyByteString, toByteString, viewOf } from "../encoding/bytes.js";
 import { corrupt } from "../errors.js";
 import { type Codec, HASH_BYTES, type Hash, type ObjectKind } from "./object.js";
 
@@ -61,6 +61,10 @@ export function contentsOf(hashes: readonly Hash[], sizes: readonly number[]): F
   const joined = new Uint8Array(HASH_BYTES * hashes.length);
   for (let slot = 0; slot < hashes.length; slot++) copyByteString(hashes[slot] as Hash, joined, HASH_BYTES * slot);
   return { hashes: joined, sizes: Uint32Array.from(sizes) };
+}
+
+export function hashAt({ hashes }: Pick<FrameContents, "hashes">, slot: number): Hash {
+  return toByteString(hashes.subarray(HASH_BYTES * slot, HASH_BYTES * (slot + 1))) as Hash;
 }
 
 export function writeFrameHeader(frame: Uint8Array, header: FrameHeader): void {

@@ -10,16 +10,8 @@
 import * as check from "../api/check.js";
 import { toByteString, viewOf } from "../encoding/bytes.js";
 import { corrupt, newerFormat, VarveError } from "../errors.js";
-import {
-  checkDigest,
-  id,
-  listOf,
-  MAX_ANCESTORS,
-  parseJson,
-  shape,
-  type Traveller,
-  traveller,
-} from "../image/manifest.js";
+import { id, listOf, parseJson, shape } from "../image/shapes.js";
+import { checkDigest, MAX_ANCESTORS, type Traveller, traveller } from "../image/traveller.js";
 import { type Codec, HASH_BYTES } from "../objects/object.js";
 import { MAX_EPOCH } from "./keys.js";
 import { INDEX_WIDTH, MAX_RUN_ENTRIES, type RunRef } from "./run-format.js";

@@ -3,7 +3,7 @@
  * roster. Anything else is void for good, whether or not it has been deleted yet. So no step depends on a clock: a
  * push or a gc may stall for any time, and what it then writes or deletes is harmless.
  */
-import type { Traveller } from "../image/manifest.js";
+import type { Traveller } from "../image/traveller.js";
 import type { Codec, Hash } from "../objects/object.js";
 import type { RemoteRecord, State } from "./documents.js";
 import { epochOf, PACKS, RECORDS } from "./keys.js";

@@ -6,16 +6,16 @@ import { admitFrames, distinctBuffers } from "../image/admit.js";
 import { Allowance } from "../image/allowance.js";
 import { Arrivals } from "../image/arrivals.js";
 import { checkSizes, existing, finishTravellers } from "../image/commit.js";
-import type { Traveller } from "../image/manifest.js";
+import type { Traveller } from "../image/traveller.js";
 import { Audit } from "../layers/audit.js";
 import type { Extent } from "../layers/content.js";
+import { rootsOf } from "../layers/entry-codec.js";
 import { cancellable, type Hash } from "../objects/object.js";
 import { discard } from "../platform/discard.js";
 import { meter } from "../platform/progress.js";
 import { reuseCheck } from "../storage/reuse.js";
 import type { Storage } from "../storage/storage.js";
 import { WriteSession } from "../storage/write-session.js";
-import { rootsOf } from "../tree/holds.js";
 import { about } from "./damage.js";
 import type { RemoteRecord } from "./documents.js";
 import type { Epoch } from "./epoch.js";
@@ -44,7 +44,7 @@ async function lackingOf(
   const isHere = isEmpty ? () => false : reuseCheck(storage.context);
   // They start while this thread walks.
   if (isEmpty && snapshot.stats.bytes + snapshot.stats.stateBytes > INLINE_BYTES) storage.pool.warm();
-  const allowance = new Allowance({ snapshots: [snapshot] });
+  const allowance = new Allowance([snapshot]);
   const fromStore = oneByOne(cancellable(storage.objects, signal));
   const walk = new Walk(async (hashes, visit) => {
     const [here, there]: [Hash[], Hash[]] = [[], []];
@@ -60,7 +60,7 @@ async function lackingOf(
     await walk.add(rootsOf(snapshot)).finish(),
     (object) => isHere(object.hash) || lacking.push(object),
   );
-  new Allowance({ snapshots: [snapshot] }).spend(lacking.length, totalOf(lacking));
+  new Allowance([snapshot]).spend(lacking.length, totalOf(lacking));
   return lacking;
 }
 
@@ -79,7 +79,7 @@ async function fetchLacking(
   const lacking = await lackingOf(storage, remote, snapshot, signal);
   const total = totalOf(lacking);
   const advance = meter(options, "pull", "bytes", total);
-  const allowance = new Allowance({ snapshots: [snapshot] });
+  const allowance = new Allowance([snapshot]);
   await remote.fetch(
     lacking.map(({ hash }) => hash),
     async (picked) => {

@@ -5,10 +5,10 @@ import { checkIsCatalog, hasWholeSchema, isUnreadable } from "../catalog/schema.
 import type { SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js";
 import { damageIn, errnoOf, quote } from "../errors.js";
 import { keptByWorkspaces } from "../gc/roots.js";
+import { rootsOf } from "../layers/entry-codec.js";
 import { type Context, task } from "../storage/context.js";
 import { isId } from "../storage/layout.js";
 import { checkWatermark } from "../storage/watermark.js";
-import { rootsOf } from "../tree/holds.js";
 import { agree, isWellFormed, readRecord, recordOf } from "./records.js";
 
 const MAX_FAULTS = 10;

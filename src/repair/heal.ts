@@ -4,6 +4,7 @@ import { Capture, type Source } from "../capture/capture.js";
 import { damageIn, errnoOf, VarveError } from "../errors.js";
 import { Audit } from "../layers/audit.js";
 import { EMPTY_TREE } from "../layers/entry.js";
+import { hashAt } from "../objects/frame.js";
 import { FramedSource, missingObject } from "../objects/framed-source.js";
 import { cancellable, type Hash, HashMap, type ObjectSource } from "../objects/object.js";
 import { readRange } from "../platform/disk.js";
@@ -12,7 +13,6 @@ import { Draft } from "../storage/draft.js";
 import { Packer } from "../storage/packer.js";
 import type { Storage } from "../storage/storage.js";
 import { enterPacks, WriteSession } from "../storage/write-session.js";
-import { hashAt } from "./read-pack.js";
 import { type PackReports, packFilesIn } from "./survey.js";
 import type { Subject } from "./verify.js";
 

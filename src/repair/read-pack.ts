@@ -1,8 +1,9 @@
 /** Finds out what a pack holds and what is wrong with it, from its own bytes alone. */
+
 import { statSync } from "node:fs";
 import { toByteString, viewOf } from "../encoding/bytes.js";
 import { corrupt, damageIn, errnoOf, failure, VarveError } from "../errors.js";
-import { contentsOf, FRAME_HEADER_BYTES, Frame, readFrameHeader, sealFrame } from "../objects/frame.js";
+import { contentsOf, FRAME_HEADER_BYTES, Frame, hashAt, readFrameHeader, sealFrame } from "../objects/frame.js";
 import { HASH_BYTES, type Hash, type ObjectKind } from "../objects/object.js";
 import {
   checkPackHeader,
@@ -32,10 +33,6 @@ export interface PackReport {
   index: IndexedFrame[] | null;
   /** The objects in frames of records, less those that the index contradicts. */
   records: Hash[];
-}
-
-export function hashAt({ hashes }: Pick<PlacedFrame, "hashes">, slot: number): Hash {
-  return toByteString(hashes.subarray(HASH_BYTES * slot, HASH_BYTES * (slot + 1))) as Hash;
 }
 
 /** Undefined in place of damage. */

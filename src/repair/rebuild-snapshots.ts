@@ -3,7 +3,7 @@ import type { SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js";
 import type { Codec } from "../objects/object.js";
 import { isId } from "../storage/layout.js";
 import { isWellFormed, namesContent, type PackedRecord, withEdits } from "./records.js";
-import type { Row, Salvage } from "./salvage.js";
+import type { Row, Salvage } from "./salvage-catalog.js";
 
 export interface FoundRecord extends PackedRecord {
   /** In hex. */

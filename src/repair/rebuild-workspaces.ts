@@ -7,15 +7,15 @@ import type { Connection } from "../catalog/connection.js";
 import type { ShortfallRow } from "../catalog/directories.js";
 import type { Mounting } from "../catalog/workspaces.js";
 import { errnoOf, quote } from "../errors.js";
+import { rootsOf } from "../layers/entry-codec.js";
 import { findMounting } from "../overlay/generation.js";
 import { readLayer, shortfallsOf } from "../overlay/layer.js";
 import type { Context } from "../storage/context.js";
 import { homeOf, isId } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
-import { rootsOf } from "../tree/holds.js";
 import { DEFAULT_SETTINGS } from "../workspace/settings.js";
 import type { FoundRecord } from "./rebuild-snapshots.js";
-import { type Row, type Salvage, tablesToSalvage } from "./salvage.js";
+import { type Row, type Salvage, tablesToSalvage } from "./salvage-catalog.js";
 
 /** Whether its JSON is whole, with all that gc will read of it. */
 function isReadable(table: string, { id, body = "{}", journal }: Row): boolean {

@@ -11,7 +11,7 @@ import type { RepairOptions, RepairResult } from "../api/repair.js";
 import type { Store } from "../api/store.js";
 import { toHex } from "../encoding/bytes.js";
 import { failure, throwIfAborted } from "../errors.js";
-import { withoutGc } from "../gc/collect.js";
+import { withoutGc } from "../gc/lock.js";
 import { hasCatalog } from "../storage/catalog-file.js";
 import { Draft } from "../storage/draft.js";
 import { refillReserve } from "../storage/reserve.js";

@@ -1,5 +1,4 @@
 /** Takes damaged packs out of use. What is sound in them moves to new packs, and the files themselves are kept. */
-
 import { existsSync } from "node:fs";
 import type { LongCall } from "../api/common.js";
 import { fromHex } from "../encoding/bytes.js";

@@ -5,7 +5,8 @@ import type { VerifyOptions } from "../api/repair.js";
 import type { FrameRow, ObjectRow, PackRow } from "../catalog/objects.js";
 import { toHex } from "../encoding/bytes.js";
 import { damageIn } from "../errors.js";
-import { eachObject, Inventory } from "../gc/census.js";
+import { eachObject, Inventory } from "../gc/inventory.js";
+import { hashAt } from "../objects/frame.js";
 import { HashMap } from "../objects/object.js";
 import type { PlacedFrame } from "../objects/pack.js";
 import { unlessMissing } from "../platform/disk.js";
@@ -14,7 +15,7 @@ import { meter } from "../platform/progress.js";
 import { lostPack, packIn, packPath } from "../storage/layout.js";
 import type { Selection } from "../storage/reframe.js";
 import type { Storage } from "../storage/storage.js";
-import { hashAt, type IndexedFrame, type PackReport, readPacks } from "./read-pack.js";
+import { type IndexedFrame, type PackReport, readPacks } from "./read-pack.js";
 
 const JOB_BYTES = 4 * 1024 * 1024;
 /** Opening a pack takes about as long as reading this much of it. */

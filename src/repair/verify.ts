@@ -1,14 +1,15 @@
 /** Looks for damage from the bottom up: in the catalog, in the packs, and then in all that needs their objects. */
 import type { Problem, VerifyOptions, VerifyResult } from "../api/repair.js";
 import { corrupt } from "../errors.js";
-import { withoutGc } from "../gc/collect.js";
+import { presenceCheck } from "../gc/inventory.js";
+import { withoutGc } from "../gc/lock.js";
 import { keptByWorkspaces } from "../gc/roots.js";
-import { findingChunks } from "../gc/verify.js";
 import { Audit } from "../layers/audit.js";
+import { wrongLength } from "../layers/content.js";
 import type { Roots } from "../layers/entry.js";
+import { rootsOf } from "../layers/entry-codec.js";
 import { cancellable, type Hash, type HashMap } from "../objects/object.js";
 import type { Storage } from "../storage/storage.js";
-import { rootsOf } from "../tree/holds.js";
 import { allSnapshots } from "../tree/store-forest.js";
 import { type CatalogReport, catalogFault, checkCatalog } from "./check-catalog.js";
 import { directoryFaults } from "./directory.js";
@@ -25,7 +26,7 @@ export interface Subject {
   roots: Roots;
 }
 
-export function storeProblem(message: string): Problem {
+function storeProblem(message: string): Problem {
   return { snapshot: null, area: null, path: null, message };
 }
 
@@ -52,10 +53,13 @@ export async function findDamaged(
     return hash;
   };
   const objects = cancellable(storage.objects, signal);
-  const findChunk = findingChunks(storage);
+  const sizeOf = presenceCheck(storage);
   const audit = new Audit({
     objects: { get: (hash) => objects.get(unlessLost(hash)) },
-    checkChunk: ({ hash, length }) => findChunk({ hash: unlessLost(hash), length }),
+    checkChunk({ hash, length }) {
+      if (sizeOf(unlessLost(hash)) !== length) throw wrongLength();
+      return undefined;
+    },
   });
   // What the cache holds says nothing of the disk.
   storage.objects.forget();

@@ -1,12 +1,8 @@
 import type { SnapshotRow } from "../catalog/snapshots.js";
-import { EMPTY_ROOTS, type Roots } from "../layers/entry.js";
-import { parseRoots } from "../layers/entry-codec.js";
+import type { Roots } from "../layers/entry.js";
+import { rootsOf } from "../layers/entry-codec.js";
 import type { HoldKind, Lease } from "../storage/leases.js";
 import type { Storage } from "../storage/storage.js";
-
-export function rootsOf(saved: { roots: string } | undefined): Roots {
-  return saved ? parseRoots(saved.roots) : EMPTY_ROOTS;
-}
 
 export interface Held<Row> {
   row: Row;
@@ -50,5 +46,29 @@ export async function holding<Row extends SnapshotRow | undefined, Result>(
     return await work(row, roots);
   } finally {
     release();
+  }
+}
+
+/**
+ * Lends snapshots to `work`, once each and each parent before its children. They cannot be removed meanwhile, and
+ * however many they are, it takes one descriptor.
+ */
+export async function holdAll<Result>(
+  storage: Storage,
+  find: () => SnapshotRow[],
+  work: (rows: SnapshotRow[]) => Promise<Result>,
+): Promise<Result> {
+  for (;;) {
+    const rows = [...new Map(find().map((row) => [row.id, row])).values()].sort((a, b) => a.seq - b.seq);
+    const lease = storage.leases.takeMany(
+      "export",
+      rows.map((row) => [row.id, rootsOf(row)]),
+    );
+    try {
+      // A removal that came before the lease could not have seen it.
+      if (rows.every(({ id }) => storage.catalog.snapshots.get(id))) return await work(rows);
+    } finally {
+      lease.release();
+    }
   }
 }

@@ -11,11 +11,10 @@ import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { comparePaths, toText } from "../encoding/paths.js";
 import { VarveError } from "../errors.js";
 import { AREAS, EMPTY_TREE, type Roots, type Tree } from "../layers/entry.js";
-import { formatRoots } from "../layers/entry-codec.js";
+import { formatRoots, rootsOf } from "../layers/entry-codec.js";
 import type { Draft } from "../storage/draft.js";
 import { statePathOf } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
-import { rootsOf } from "../tree/holds.js";
 import { driverOf } from "./drivers/index.js";
 
 export function directoryOf({ layout }: Storage, row: WorkspaceRow, area: Area): string {

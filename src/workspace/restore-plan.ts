@@ -10,10 +10,9 @@ import { quote, VarveError } from "../errors.js";
 import { kindOf } from "../layers/describe.js";
 import { lookup } from "../layers/directory.js";
 import { AREAS, EMPTY_ROOTS } from "../layers/entry.js";
-import { formatRoots } from "../layers/entry-codec.js";
+import { formatRoots, rootsOf } from "../layers/entry-codec.js";
 import { pathNotFound } from "../layers/view.js";
 import type { Draft } from "../storage/draft.js";
-import { rootsOf } from "../tree/holds.js";
 import type { Live } from "./live.js";
 
 const NOTHING_SAVED: Saved = {

@@ -1,10 +1,10 @@
 /** What the targets call. Node cannot load it as it is: `bundle.js` builds it. */
 export { fromText, parsePath, toText } from "../../src/encoding/paths.ts";
-export { blameImage } from "../../src/image/container.ts";
+export { blameImage } from "../../src/image/blame.ts";
 export { Input } from "../../src/image/input.ts";
-export { decodeManifest } from "../../src/image/manifest.ts";
-export { ImageReader } from "../../src/image/reader.ts";
 export { readTar } from "../../src/image/tar/read.ts";
+export { decodeManifest } from "../../src/image/varve/manifest.ts";
+export { ImageReader } from "../../src/image/varve/reader.ts";
 export * from "../../src/index.ts";
 export { BROWSER_CODEC } from "../../src/inspector/page/sources/codec.ts";
 export { readExtentPage } from "../../src/layers/content.ts";

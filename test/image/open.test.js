@@ -2,7 +2,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { exportImage, openImage } from "varve";
 import { expect, onTestFinished, test } from "vitest";
-import { ImageReader } from "../../src/image/reader.ts";
+import { ImageReader } from "../../src/image/varve/reader.ts";
 import { TreeReader } from "../../src/layers/view.ts";
 import { NodeCodec } from "../../src/platform/codec.ts";
 import { noise } from "../support/bytes.js";

@@ -1,9 +1,9 @@
 /** Makes the files of an OCI image layout from a chain of snapshots. */
 import type { ExportOptions } from "../../api/images.js";
 import type { SnapshotRow } from "../../catalog/snapshots.js";
+import { rootsOf } from "../../layers/entry-codec.js";
 import type { Pace } from "../../platform/pace.js";
 import type { Blocks } from "../../platform/streams.js";
-import { rootsOf } from "../../tree/holds.js";
 import type { Reading } from "../items.js";
 import { compress } from "../tar/compression.js";
 import { writeTar } from "../tar/write.js";

@@ -8,8 +8,8 @@ import { copyDirectory } from "../../checkout/copy.js";
 import { erase } from "../../checkout/erase.js";
 import { checkOut, clearStaging, createStaging, moveEntries } from "../../checkout/staging.js";
 import { errnoOf } from "../../errors.js";
+import { rootsOf } from "../../layers/entry-codec.js";
 import { homeOf } from "../../storage/layout.js";
-import { rootsOf } from "../../tree/holds.js";
 import type { Driver } from "./driver.js";
 
 function stagingOf({ journal }: WorkspaceRow): string | null {

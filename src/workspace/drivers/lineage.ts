@@ -2,11 +2,11 @@
 import type { LongCall } from "../../api/common.js";
 import type { Saved } from "../../catalog/snapshots.js";
 import type { Mounting } from "../../catalog/workspaces.js";
+import { rootsOf } from "../../layers/entry-codec.js";
 import { type HeldLayer, holdLayer } from "../../overlay/cache.js";
 import type { Marks } from "../../overlay/host.js";
 import { type Lower, lowerOf } from "../../overlay/layer.js";
 import type { Storage } from "../../storage/storage.js";
-import { rootsOf } from "../../tree/holds.js";
 
 /** Keeps the search's cost the same at any depth of chain. */
 const MAX_ANCESTORS = 32;

@@ -6,13 +6,13 @@ import { Scope } from "../../encoding/paths.js";
 import { unlessDamage } from "../../errors.js";
 import { measure } from "../../layers/diff.js";
 import { bytesOf, treeOf } from "../../layers/entry.js";
+import { rootsOf } from "../../layers/entry-codec.js";
 import { canCarry } from "../../overlay/carry.js";
 import { pathsOf } from "../../overlay/generation.js";
 import { keyOf, lowerOf, readLayer } from "../../overlay/layer.js";
 import { hasIndex, type Mountable } from "../../overlay/mount.js";
 import { canUnmount } from "../../platform/mounts.js";
 import type { Storage } from "../../storage/storage.js";
-import { rootsOf } from "../../tree/holds.js";
 import { liveRuns } from "../../tree/status.js";
 import type { Replacement } from "./driver.js";
 

@@ -2,8 +2,8 @@
 import { sha256 } from "@noble/hashes/sha2.js";
 import { type Path, parsePath, ROOT, toText } from "../../../encoding/paths.js";
 import { throwIfAborted } from "../../../errors.js";
-import { blameImage } from "../../../image/container.js";
-import { ImageReader } from "../../../image/reader.js";
+import { blameImage } from "../../../image/blame.js";
+import { ImageReader } from "../../../image/varve/reader.js";
 import { writeZip } from "../../../image/zip.js";
 import type { Area, Change, Problem, Snapshot, TreeNode } from "../../../index.js";
 import { describeChange } from "../../../layers/describe.js";

@@ -1,21 +1,21 @@
 /** Writes a varve image. The same snapshots in an unchanged store give the same bytes. */
+
 import { createHash } from "node:crypto";
-import type { LongCall } from "../api/common.js";
-import type { ExportOptions } from "../api/images.js";
-import type { SnapshotRow } from "../catalog/snapshots.js";
-import { corrupt, damageIn, failure } from "../errors.js";
-import { Marks } from "../gc/mark.js";
-import { snapshotRoot } from "../gc/roots.js";
-import { auditSnapshots } from "../gc/verify.js";
-import { measure } from "../layers/diff.js";
-import type { Hash } from "../objects/object.js";
-import { PackLayout, packHeader } from "../objects/pack.js";
-import { extractFrames } from "../storage/extract.js";
-import { endingOf } from "../storage/pack-ending.js";
-import type { Storage } from "../storage/storage.js";
-import { rootsOf } from "../tree/holds.js";
+import type { ExportOptions } from "../../api/images.js";
+import type { SnapshotRow } from "../../catalog/snapshots.js";
+import { Marks } from "../../gc/mark.js";
+import { snapshotRoot } from "../../gc/roots.js";
+import { measure } from "../../layers/diff.js";
+import { rootsOf } from "../../layers/entry-codec.js";
+import type { Hash } from "../../objects/object.js";
+import { PackLayout, packHeader } from "../../objects/pack.js";
+import { extractFrames } from "../../storage/extract.js";
+import { endingOf } from "../../storage/pack-ending.js";
+import type { Storage } from "../../storage/storage.js";
+import { withAffectedPath } from "../../tree/trace-damage.js";
+import { MAX_ANCESTORS, type Traveller, toTraveller } from "../traveller.js";
 import { encodeHead } from "./container.js";
-import { MAX_ANCESTORS, type Manifest, type Traveller, toTraveller } from "./manifest.js";
+import type { Manifest } from "./manifest.js";
 
 const WORTH_WORKERS_BYTES = 32 * 1024 * 1024;
 
@@ -75,24 +75,6 @@ async function objectsOf(
       (isPage ? pages : chunks).push(hash),
     );
   return [pages, chunks];
-}
-
-/** Frames know nothing of paths, so damage in one is traced back to a file that it affects. */
-export async function withAffectedPath(
-  storage: Storage,
-  rows: readonly SnapshotRow[],
-  error: unknown,
-  action: string,
-  { signal }: LongCall,
-): Promise<unknown> {
-  if (damageIn(error) === undefined) return error;
-  const [problem] = await auditSnapshots(storage, rows, { full: true, signal });
-  if (!problem) return error;
-  return failure(
-    corrupt(problem.message, { snapshot: problem.snapshot, area: problem.area }, error),
-    action,
-    problem.path ?? undefined,
-  );
 }
 
 /** The caller holds the snapshots, and gives them in order of arrival. */

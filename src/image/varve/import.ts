@@ -1,26 +1,33 @@
 /** Imports a varve image from front to back. Nothing of it counts until all of it has been checked. */
 import { createHash } from "node:crypto";
-import type { ImportOptions, ImportResult } from "../api/images.js";
-import type { SnapshotRow } from "../catalog/snapshots.js";
-import { corrupt, VarveError } from "../errors.js";
-import { Marks } from "../gc/mark.js";
-import { snapshotRoot } from "../gc/roots.js";
-import { Audit } from "../layers/audit.js";
-import { FRAME_HEADER_BYTES, readFrameHeader } from "../objects/frame.js";
-import { NO_HASH } from "../objects/object.js";
-import { checkPackHeader, INDEX_MARK, PACK_HEADER_BYTES, PackLayout, type PlacedFrame } from "../objects/pack.js";
-import { Jobs } from "../platform/jobs.js";
-import { endingOf } from "../storage/pack-ending.js";
-import type { Storage } from "../storage/storage.js";
-import { WriteSession } from "../storage/write-session.js";
-import { holdAll } from "../tree/hold-many.js";
-import { rootsOf } from "../tree/holds.js";
-import { admitFrames } from "./admit.js";
-import { Allowance } from "./allowance.js";
-import { Arrivals } from "./arrivals.js";
-import { checkSizes, existing, finishTravellers } from "./commit.js";
-import { blameImage, blameInput, CHECKSUM_BYTES, readHead } from "./container.js";
-import type { Input } from "./input.js";
+import type { ImportOptions, ImportResult } from "../../api/images.js";
+import type { SnapshotRow } from "../../catalog/snapshots.js";
+import { corrupt, VarveError } from "../../errors.js";
+import { Marks } from "../../gc/mark.js";
+import { snapshotRoot } from "../../gc/roots.js";
+import { Audit } from "../../layers/audit.js";
+import { rootsOf } from "../../layers/entry-codec.js";
+import { FRAME_HEADER_BYTES, readFrameHeader } from "../../objects/frame.js";
+import { NO_HASH } from "../../objects/object.js";
+import {
+  checkPackHeader,
+  INDEX_MARK,
+  PACK_HEADER_BYTES,
+  PackLayout,
+  type PlacedFrame,
+} from "../../objects/pack.js";
+import { Jobs } from "../../platform/jobs.js";
+import { endingOf } from "../../storage/pack-ending.js";
+import type { Storage } from "../../storage/storage.js";
+import { WriteSession } from "../../storage/write-session.js";
+import { holdAll } from "../../tree/holds.js";
+import { admitFrames } from "../admit.js";
+import { Allowance } from "../allowance.js";
+import { Arrivals } from "../arrivals.js";
+import { blameImage, blameInput } from "../blame.js";
+import { checkSizes, existing, finishTravellers } from "../commit.js";
+import type { Input } from "../input.js";
+import { CHECKSUM_BYTES, readHead } from "./container.js";
 import type { Manifest } from "./manifest.js";
 
 const JOB_BYTES = 4 * 1024 * 1024;
@@ -115,7 +122,7 @@ async function receive(
   return WriteSession.run(storage, { underQuota: isNews, atomic: true }, async (session) => {
     const arrivals = new Arrivals(storage, options.signal, inBase);
     try {
-      await receivePack(storage, session, arrivals, source, new Allowance(manifest), options);
+      await receivePack(storage, session, arrivals, source, new Allowance(manifest.snapshots), options);
       const audit = new Audit({
         objects: arrivals.own,
         checkChunk: (chunk) => arrivals.checkChunk(chunk),

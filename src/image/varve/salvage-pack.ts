@@ -1,10 +1,10 @@
 /** Reads a pack that has lost its index, as one that was cut short has. Frames describe themselves. */
-import { damageIn } from "../errors.js";
-import { FRAME_HEADER_BYTES, Frame, readFrameHeader } from "../objects/frame.js";
-import type { FrameStore } from "../objects/framed-source.js";
-import { type Codec, HashMap } from "../objects/object.js";
-import { PACK_HEADER_BYTES } from "../objects/pack.js";
-import { type RangeSource, readExactly } from "../objects/pack-reader.js";
+import { damageIn } from "../../errors.js";
+import { FRAME_HEADER_BYTES, Frame, readFrameHeader } from "../../objects/frame.js";
+import type { FrameStore } from "../../objects/framed-source.js";
+import { type Codec, HashMap } from "../../objects/object.js";
+import { PACK_HEADER_BYTES } from "../../objects/pack.js";
+import { type RangeSource, readExactly } from "../../objects/pack-reader.js";
 
 async function unlessDamaged<Result>(read: () => Promise<Result>): Promise<Result | undefined> {
   try {

@@ -6,9 +6,9 @@
  *   pack       exactly the objects that the snapshots need
  *   checksum   SHA-256 of all before it
  */
-import { copyByteString, toByteString, viewOf } from "../encoding/bytes.js";
-import { corrupt, damageIn, failure, invalidImage, newerFormat, VarveError } from "../errors.js";
-import { type Codec, HASH_BYTES } from "../objects/object.js";
+import { copyByteString, toByteString, viewOf } from "../../encoding/bytes.js";
+import { corrupt, newerFormat, VarveError } from "../../errors.js";
+import { type Codec, HASH_BYTES } from "../../objects/object.js";
 import { decodeManifest, encodeManifest, type Manifest } from "./manifest.js";
 
 const IMAGE_VERSION = 1;
@@ -51,21 +51,4 @@ export async function readHead(next: (length: number) => Promise<Uint8Array>, co
   const json = await next(length);
   if (codec.hash(json) !== toByteString(header.subarray(16))) throw corrupt("its manifest does not match its hash");
   return decodeManifest(json, codec);
-}
-
-export function notAnImage(why: string): VarveError {
-  return new VarveError("INVALID_IMAGE", `This is not an image: ${why}.`, { reason: "foreign" });
-}
-
-/** The readers of packs and trees speak of stored data. Where the bytes are an image's, this says so. */
-export function blameImage(error: unknown): VarveError {
-  const known = failure(error, "read the image");
-  if (known.code !== "CORRUPT_DATA") return known;
-  const { path, ...details } = known.details;
-  return failure(invalidImage(damageIn(known) as string, details, known.cause), "read", path as string | undefined);
-}
-
-/** Throws an import's error. Damage that names a pack is the store's own, and any other is the input's. */
-export function blameInput(error: unknown): never {
-  throw error instanceof VarveError && error.details.pack ? error : blameImage(error);
 }

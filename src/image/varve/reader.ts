@@ -1,20 +1,22 @@
 /** Reads a varve image at random. It uses no Node built-in: bytes, hash and codec come from the caller. */
-import type { Ref } from "../api/common.js";
-import type { Problem, VerifyResult } from "../api/repair.js";
-import type { SnapshotRecord } from "../catalog/snapshots.js";
-import { toByteString } from "../encoding/bytes.js";
-import { corrupt, damageIn, throwIfAborted, VarveError } from "../errors.js";
-import { Audit, readingChunks } from "../layers/audit.js";
-import { EMPTY_ROOTS } from "../layers/entry.js";
-import { parseRoots } from "../layers/entry-codec.js";
-import { FramedSource, type FrameStore, missingObject } from "../objects/framed-source.js";
-import { type Codec, cancellable, type Hash, type ObjectSource } from "../objects/object.js";
-import { PackReader, type RangeSource, readExactly, slice } from "../objects/pack-reader.js";
-import type { Forest, Marks, Pinned } from "../tree/forest.js";
-import { firstMatch, isIdPrefix, MAX_MATCHES } from "../tree/names.js";
-import { blameImage, CHECKSUM_BYTES, IMAGE_MAGIC, isImage, notAnImage, readHead } from "./container.js";
-import { type Manifest, toRecord } from "./manifest.js";
-import { salvagePack } from "./salvage.js";
+import type { Ref } from "../../api/common.js";
+import type { Problem, VerifyResult } from "../../api/repair.js";
+import type { SnapshotRecord } from "../../catalog/snapshots.js";
+import { toByteString } from "../../encoding/bytes.js";
+import { corrupt, damageIn, throwIfAborted, VarveError } from "../../errors.js";
+import { Audit, readingChunks } from "../../layers/audit.js";
+import { EMPTY_ROOTS } from "../../layers/entry.js";
+import { parseRoots } from "../../layers/entry-codec.js";
+import { FramedSource, type FrameStore, missingObject } from "../../objects/framed-source.js";
+import { type Codec, cancellable, type Hash, type ObjectSource } from "../../objects/object.js";
+import { PackReader, type RangeSource, readExactly, slice } from "../../objects/pack-reader.js";
+import type { Forest, Marks, Pinned } from "../../tree/forest.js";
+import { firstMatch, isIdPrefix, MAX_MATCHES } from "../../tree/names.js";
+import { blameImage, notAnImage } from "../blame.js";
+import { toRecord } from "../traveller.js";
+import { CHECKSUM_BYTES, IMAGE_MAGIC, isImage, readHead } from "./container.js";
+import type { Manifest } from "./manifest.js";
+import { salvagePack } from "./salvage-pack.js";
 
 const BLOCK_BYTES = 1024 * 1024;
 

@@ -1,0 +1,20 @@
+import { poll } from "../platform/locks.js";
+import { storeBusy } from "../storage/layout.js";
+import { withReserve } from "../storage/reserve.js";
+import type { Storage } from "../storage/storage.js";
+
+/** Runs `work` while no gc does, so that no object goes from under it. */
+export async function withoutGc<Result>(
+  storage: Storage,
+  signal: AbortSignal | undefined,
+  work: () => Promise<Result>,
+): Promise<Result> {
+  if (storage.options.readOnly) return work();
+  const locked = async (): Promise<Result> => {
+    const tryLock = () => withReserve(storage, () => storage.leases.tryLock("gc"));
+    const lock = await poll(tryLock, storage.options.lockTimeoutMs, signal);
+    if (!lock) throw storeBusy("collecting garbage");
+    return work().finally(lock.release);
+  };
+  return storage.queues.run("gc", locked, signal);
+}

@@ -1,0 +1,66 @@
+/** What an image or a remote says of a snapshot. It comes from an untrusted source, so every field is checked. */
+import * as check from "../api/check.js";
+import type { SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js";
+import { fromText } from "../encoding/paths.js";
+import { corrupt } from "../errors.js";
+import { digestOf, parseRoots } from "../layers/entry-codec.js";
+import type { Codec } from "../objects/object.js";
+import { id, listOf, matching, shape } from "./shapes.js";
+
+/** A snapshot as it travels. Its `stats` are over its parent in the image. Trust is for the receiver to give. */
+export interface Traveller extends Omit<SnapshotRecord, "parent" | "trusted" | "absentAncestors"> {
+  /** Nearest first. Those that are in the image come before it there. */
+  ancestors: string[];
+}
+
+export const MAX_ANCESTORS = 256;
+/** The last time that a Date can hold. */
+const MAX_TIME = 8.64e15;
+
+export const digest = matching(/^sha256:[0-9a-f]{64}$/);
+const path: check.Check = (value, name) => void fromText(check.string(value, name));
+const COUNTS = ["entries", "files", "bytes", "stateBytes", "added", "modified", "deleted", "changedBytes"];
+
+export const traveller = shape({
+  id,
+  ancestors: listOf(id),
+  digest,
+  roots: matching(/^[0-9a-f]{1,512}$/),
+  name: check.orNull(check.name),
+  description: check.orNull(check.text),
+  labels: check.pairs,
+  createdAt: check.rule("a time", (value) => Number.isInteger(value) && Math.abs(value as number) <= MAX_TIME),
+  workspace: check.orNull(id),
+  compat: check.pairs,
+  config: check.json,
+  exclude: check.patterns,
+  ignored: check.patterns,
+  maxFileSize: check.orNull(check.count),
+  skipped: listOf(shape({ path, area: check.area, reason: check.oneOf("socket", "mount", "store", "too-large") })),
+  unstable: listOf(shape({ path, area: check.area })),
+  stats: shape(Object.fromEntries(COUNTS.map((key) => [key, check.count]))),
+});
+
+export function checkDigest({ roots, digest }: Traveller, codec: Codec): void {
+  if (digestOf(parseRoots(roots), codec) !== digest) throw corrupt("a snapshot does not match its digest");
+}
+
+export function toTraveller(
+  { seq, family, record, parent, trusted, absentAncestors, ...row }: SnapshotRow,
+  ancestors: string[],
+  stats: Traveller["stats"],
+  { config }: { config?: boolean },
+): Traveller {
+  return { ...row, config: config === false ? null : row.config, stats, ancestors };
+}
+
+export function toRecord(
+  { ancestors, ...traveller }: Traveller,
+  parent: string | null,
+  trusted: boolean,
+): SnapshotRecord {
+  const absent = ancestors
+    .slice(0, parent === null ? undefined : ancestors.indexOf(parent))
+    .slice(0, MAX_ANCESTORS);
+  return { ...traveller, parent, trusted, ...(absent.length > 0 && { absentAncestors: absent }) };
+}

@@ -1,0 +1,31 @@
+import type { LongCall } from "../api/common.js";
+import type { SnapshotRow } from "../catalog/snapshots.js";
+import { corrupt, damageIn, failure } from "../errors.js";
+import { Audit, readingChunks } from "../layers/audit.js";
+import { rootsOf } from "../layers/entry-codec.js";
+import { cancellable } from "../objects/object.js";
+import type { Storage } from "../storage/storage.js";
+
+/** Frames know nothing of paths, so damage in one is traced back to a file of these snapshots, which are held. */
+export async function withAffectedPath(
+  storage: Storage,
+  rows: readonly SnapshotRow[],
+  error: unknown,
+  action: string,
+  { signal }: LongCall,
+): Promise<unknown> {
+  if (damageIn(error) === undefined) return error;
+  // What the cache holds says nothing of the disk.
+  storage.objects.forget();
+  const objects = cancellable(storage.objects, signal);
+  const audit = new Audit({ objects, checkChunk: readingChunks(objects, () => {}) });
+  for (const row of rows) {
+    const [problem] = await audit.problemsOf(row.id, rootsOf(row));
+    if (problem) {
+      const { message, snapshot, area, path } = problem;
+      return failure(corrupt(message, { snapshot, area }, error), action, path ?? undefined);
+    }
+    await storage.context.pace.breathe();
+  }
+  return error;
+}
