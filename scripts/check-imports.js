@@ -27,6 +27,7 @@ const ORDER = [
   "remote/",
   "repair/",
   TOP_LEVEL,
+  "display/",
   "agent/",
   "inspector/",
   "cli/",
@@ -42,8 +43,8 @@ const PORTABLE = [
   "image/zip.ts",
   "inspector/page/",
 ];
-/** These see the library as its users do. */
-const FRONT_ENDS = ["agent/", "inspector/", "cli/"];
+/** These see the library as its users do. They share `display/`. */
+const FRONT_ENDS = ["display/", "agent/", "inspector/", "cli/"];
 const PUBLIC = ["index.ts", "s3.ts", "agent/index.ts", "inspector/serve.ts", "../package.json"];
 
 const STATIC_IMPORT = /^(?:import|export)\s+(?<type>type\s)?(?:[^;"]*?\sfrom\s+)?"(?<name>[^"]+)";/gm;
@@ -86,7 +87,7 @@ function* wrongDirections(sources) {
       if (target === "koffi" && part !== "platform/") yield `${path} imports koffi outside platform/`;
       if (!local) continue;
       const other = partOf(target);
-      if (FRONT_ENDS.includes(part) && other !== part && !PUBLIC.includes(target)) {
+      if (FRONT_ENDS.includes(part) && other !== part && other !== "display/" && !PUBLIC.includes(target)) {
         yield `${path} imports ${target}, not index.ts`;
       } else if (ORDER.indexOf(other) > ORDER.indexOf(part) && !(typeOnly && other === "api/")) {
         yield `${path} imports ${target}, but ${other} comes after ${part}`;

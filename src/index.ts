@@ -7,6 +7,7 @@ export type * from "./api/snapshots.js";
 export type * from "./api/store.js";
 export type * from "./api/workspaces.js";
 export { parseAge, parseSize } from "./encoding/units.js";
-export { type ErrorCode, type ErrorDetails, VarveError } from "./errors.js";
+export { type ErrorCode, type ErrorDetails, type ErrorLimit, type ErrorReason, VarveError } from "./errors.js";
 export { openImage } from "./image/open.js";
+export { bytesToText, textToBytes } from "./names.js";
 export { exportImage, importImage, openStore } from "./store.js";

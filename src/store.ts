@@ -115,7 +115,7 @@ async function checkPathLength(path: string): Promise<void> {
 }
 
 export async function openStoreOver(seams: Seams, path: string, options: StoreOptions = {}): Promise<Store> {
-  check.hostPath(path, "The store's directory");
+  check.hostPath(path, "path");
   check.options(options, {
     readOnly: check.flag,
     quotaBytes: check.size,

@@ -57,7 +57,7 @@ async function createWithinCap(call: Call, from: string): Promise<Workspace> {
     // Rivals that all tried again at once would all withdraw again.
     await setTimeout(Math.random() * attempt * (performance.now() - began));
   }
-  throw capReached("maxForks", maxForks);
+  throw capReached("forks", maxForks);
 }
 
 export const fork: Definition<ForkTool> = {

@@ -32,8 +32,8 @@ export function refusal(code: ErrorCode, cause?: unknown): Refusal {
   return new Refusal(code, ADVICE[code] ?? "The host could not do this, and has the reason.", {}, cause);
 }
 
-export function capReached(limit: "maxSaves" | "maxForks", max: number): Refusal {
-  const what = limit === "maxSaves" ? "checkpoints" : "forks";
+export function capReached(limit: "saves" | "forks", max: number): Refusal {
+  const what = limit === "saves" ? "checkpoints" : "forks";
   return new Refusal("LIMIT_EXCEEDED", `This thread has all the ${what} that it may have (${max}).`, {
     limit,
     max,

@@ -12,7 +12,7 @@ function withinCap({ thread: { store, workspace }, options: { maxSaves, freeze, 
     async freeze() {
       const taken = await store.snapshots.list({ workspace: workspace.id });
       if (taken.filter(({ labels }) => "threadId" in labels).length >= maxSaves)
-        throw capReached("maxSaves", maxSaves);
+        throw capReached("saves", maxSaves);
       admitted = true;
       await freeze?.();
     },

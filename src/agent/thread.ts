@@ -70,5 +70,5 @@ export function choose(checkpoints: Snapshot[], ref: string | undefined): Snapsh
     .reverse()
     .map(({ id }) => id);
   const advice = `${found.length} checkpoints match. Use an id; newest first: ${matches.join(", ")}.`;
-  throw new Refusal("AMBIGUOUS_REF", advice, { matches });
+  throw new Refusal("AMBIGUOUS_REF", advice, { matches: matches.map((id) => ({ id })) });
 }

@@ -1,8 +1,8 @@
 /** Checks on what callers pass. They may be plain JavaScript, and a misspelt `dryRun` must not be a real run. */
 
 import { parseAge, parseSize } from "../encoding/units.js";
-import { invalid, quote, VarveError } from "../errors.js";
-import type { Age, Json, Size } from "./common.js";
+import { type ErrorLimit, invalid, quote, VarveError } from "../errors.js";
+import type { Age, Json, Pairs, Size } from "./common.js";
 
 /** Throws unless the value is acceptable. `name` is how the caller knows it. */
 export type Check = (value: unknown, name: string) => void;
@@ -21,11 +21,22 @@ export function rule(expected: string, holds: (value: unknown) => boolean): Chec
   };
 }
 
-/** `excess` completes "... has more than `max`". */
-function within(limit: string, count: number, max: number, excess: string, name: string): void {
+/** `excess` completes "`subject` has more than `max`". */
+function within(limit: ErrorLimit, count: number, max: number, excess: string, name: string, subject = name): void {
   if (count <= max) return;
-  const message = `${name} has more than ${max} ${excess}. Shorten it.`;
+  const message = `${subject} has more than ${max} ${excess}. Shorten it.`;
   throw new VarveError("LIMIT_EXCEEDED", message, { limit, max, argument: name });
+}
+
+function parsedBy(parse: (value: Size | Age) => number): Check {
+  return (value, name) => {
+    try {
+      parse(value as Size | Age);
+    } catch (error) {
+      const { message, details } = error as VarveError;
+      throw invalid(message, { ...details, argument: name });
+    }
+  };
 }
 
 function isPlainObject(value: unknown): value is Record<string, unknown> {
@@ -61,8 +72,8 @@ export const count = rule(
 );
 export const amount = rule("a number, 0 or more", (value) => Number.isFinite(value) && (value as number) >= 0);
 export const strings = rule("an array of strings", (value) => Array.isArray(value) && value.every(isString));
-export const size: Check = (value) => void parseSize(value as Size);
-export const age: Check = (value) => void parseAge(value as Age);
+export const size = parsedBy(parseSize);
+export const age = parsedBy(parseAge);
 export const object = rule("an object", (value) => typeof value === "object" && value !== null);
 
 export const json: Check = (value, name) => {
@@ -72,7 +83,8 @@ export const json: Check = (value, name) => {
 
 export const pairs: Check = (value, name) => {
   rule("an object of strings", () => isPlainObject(value) && Object.values(value).every(isString))(value, name);
-  for (const each of Object.values(value as object)) text(each, `A value in ${name}`);
+  for (const { length } of Object.values(value as Pairs))
+    within("text", length, MAX_TEXT_LENGTH, "characters", name, `A value in ${name}`);
   json(value, name);
 };
 
@@ -81,12 +93,13 @@ export const patterns: Check = (value, name) => {
   strings(value, name);
   for (const pattern of (value as string[]).flatMap((lines) => lines.split(/[\r\n]/))) {
     const subject = `The pattern ${quote(pattern.slice(0, 100))} in ${name}`;
-    within("pattern", pattern.length, MAX_PATTERN_LENGTH, "characters", subject);
+    within("pattern", pattern.length, MAX_PATTERN_LENGTH, "characters", name, subject);
     within(
       "pattern",
       pattern.match(/\/\*{2,}(?=\\?\/)/g)?.length ?? 0,
       MAX_INNER_GLOBSTARS,
       'times "/**/"',
+      name,
       subject,
     );
   }

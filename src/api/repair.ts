@@ -49,10 +49,3 @@ export interface RepairResult extends VerifyResult {
   /** What else was done or found that somebody should know of, in sentences. */
   notes: string[];
 }
-
-/** Both also work on a store whose catalog is lost or unreadable, where every other call fails. */
-export interface Repairable {
-  verify(options?: VerifyOptions): Promise<VerifyResult>;
-  /** Checks every byte, mends what it can, and destroys nothing. It leaves a sound store as it is. */
-  repair(options?: RepairOptions): Promise<RepairResult>;
-}

@@ -60,6 +60,7 @@ export interface TreeNode extends Snapshot {
   /** Names of the workspaces where it is active, and of those where it is the default. */
   activeIn: string[];
   defaultIn: string[];
+  /** On a remote, its tags. */
   templates: string[];
 }
 
@@ -93,6 +94,7 @@ export interface RemoveResult {
 
 /** What keeps a snapshot from removal: `details.holders` of `SNAPSHOT_IN_USE`. */
 export interface Holder {
+  /** A push counts as an "export". */
   kind: "active" | "origin" | "default" | "template" | "view" | "fork" | "revert" | "export";
   snapshot: string;
   /** The workspace's or the template's name. */

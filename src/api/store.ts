@@ -1,5 +1,5 @@
 import type { Age, LongCall, Pairs, Ref, Size } from "./common.js";
-import type { Repairable } from "./repair.js";
+import type { RepairOptions, RepairResult, VerifyOptions, VerifyResult } from "./repair.js";
 import type { RemoveResult, Snapshots, Templates } from "./snapshots.js";
 import type { Workspaces } from "./workspaces.js";
 
@@ -22,14 +22,7 @@ export interface GcOptions extends LongCall {
   cacheBytes?: Size;
 }
 
-/** What gc took from the overlay driver's cache. */
-export interface Evicted {
-  layersEvicted: number;
-  /** Not part of `freedBytes`. */
-  cacheFreedBytes: number;
-}
-
-export interface GcResult extends Evicted {
+export interface GcResult {
   dryRun: boolean;
   /** In a dry run, an estimate. */
   freedBytes: number;
@@ -40,6 +33,9 @@ export interface GcResult extends Evicted {
   undoPointsExpired: number;
   /** Garbage that stays for the next gc, because a writer outlasted `lockTimeout`, or there was no room to copy. */
   deferredBytes: number;
+  /** From the overlay driver's cache. These bytes are not part of `freedBytes`. */
+  layersEvicted: number;
+  cacheFreedBytes: number;
 }
 
 /** A snapshot stays if any `keep` rule holds for it. The rules count each workspace's snapshots apart. */
@@ -110,7 +106,7 @@ export interface Usage {
   cost: { billableBytes: number; perMonth: number; perDay: number } | null;
 }
 
-export interface Store extends Repairable {
+export interface Store {
   readonly path: string;
   readonly workspaces: Workspaces;
   readonly snapshots: Snapshots;
@@ -118,6 +114,10 @@ export interface Store extends Repairable {
   gc(options?: GcOptions): Promise<GcResult>;
   prune(policy: PrunePolicy): Promise<PruneResult>;
   usage(options?: UsageOptions): Promise<Usage>;
+  /** It and `repair` also work on a store whose catalog is lost or unreadable, where every other call fails. */
+  verify(options?: VerifyOptions): Promise<VerifyResult>;
+  /** Checks every byte, mends what it can, and destroys nothing. It leaves a sound store as it is. */
+  repair(options?: RepairOptions): Promise<RepairResult>;
   /** Waits for calls in flight, then ends this store's views, leases and the runs that have no `pid` of their own. */
   close(): Promise<void>;
 }

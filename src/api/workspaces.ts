@@ -1,3 +1,4 @@
+import type { ErrorCode } from "../errors.js";
 import type { Age, Area, Json, LongCall, Pairs, Ref, Size } from "./common.js";
 import type { Change, ChangesOptions, Resolution, SkippedPath } from "./files.js";
 import type { Snapshot } from "./snapshots.js";
@@ -101,7 +102,10 @@ export interface WriteCall extends LongCall {
   writer?: Writer;
 }
 
-/** Hooks that hold the sandbox still. Once `freeze` was called, so is `thaw`, whatever fails. A hook may stop a run; any other write call on the workspace is refused. */
+/**
+ * Hooks that hold the sandbox still. Once `freeze` was called, so is `thaw`, whatever fails. A hook may stop a run; any
+ * other write call on the workspace is refused.
+ */
 export interface FreezeHooks {
   freeze?: () => unknown;
   thaw?: () => unknown;
@@ -198,7 +202,7 @@ export interface CleanupOptions extends WriteCall {
 export interface SnapshotSweep {
   removed: string[];
   /** Those that others still need, each with the refusal. */
-  retained: { id: string; code: string; message: string }[];
+  retained: { id: string; code: ErrorCode; message: string }[];
 }
 
 export interface CleanupResult extends RevertResult, SnapshotSweep {}

@@ -74,7 +74,7 @@ function checkIgnoreFile(file: string, isRegular: boolean, size: number): void {
   if (!isRegular)
     throw invalid(`The ignore file ${quote(file)} must be a regular file, not a link.`, { path: file });
   if (size <= MAX_IGNORE_FILE_BYTES) return;
-  const details = { limit: "ignore-file", max: MAX_IGNORE_FILE_BYTES, path: file };
+  const details = { limit: "ignore-file", max: MAX_IGNORE_FILE_BYTES, path: file } as const;
   throw new VarveError("LIMIT_EXCEEDED", `The ignore file ${quote(file)} is over 1 MiB. Shorten it.`, details);
 }
 

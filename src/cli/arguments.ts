@@ -1,15 +1,14 @@
 /** From what people type to what the library takes. */
 import { readFileSync } from "node:fs";
 import { InvalidArgumentError } from "commander";
-import { type Json, type Pairs, parseAge, parseSize } from "../index.js";
-import { fromBytes } from "./names.js";
+import { bytesToText, type Json, type Pairs, parseAge, parseSize } from "../index.js";
 
 /** The arguments. Node turns bytes that are not UTF-8 into U+FFFD, so where Linux still has them they are read again. */
 export function commandLine(): string[] {
   const args = process.argv.slice(2);
   if (process.platform !== "linux" || !args.some((arg) => arg.includes("\ufffd"))) return args;
   try {
-    const raw = fromBytes(readFileSync("/proc/self/cmdline")).split("\0");
+    const raw = bytesToText(readFileSync("/proc/self/cmdline")).split("\0");
     return raw.slice(-args.length - 1, -1);
   } catch {
     return args;

@@ -1,6 +1,6 @@
 /** What all commands' definitions have in common. */
 import { type Command, CommanderError, Option } from "commander";
-import { size } from "./arguments.js";
+import { count, size } from "./arguments.js";
 import { UsageError } from "./failure.js";
 import { table } from "./terminal/table.js";
 
@@ -38,6 +38,14 @@ export function rescanOption(): Option {
 
 export function yesOption(): Option {
   return new Option("-y, --yes", "do not ask first");
+}
+
+/** For the commands that add snapshots from elsewhere. */
+export function withImportFlags(command: Command): Command {
+  return command
+    .option("--trusted", "let workspaces get its setuid bits, file capabilities and devices")
+    .option("--max-entries <n>", "refuse a snapshot with more paths", count)
+    .option("--max-bytes <size>", "refuse a snapshot that expands to more", size);
 }
 
 export function withExamples(command: Command, examples: Examples): Command {

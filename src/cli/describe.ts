@@ -1,8 +1,9 @@
 /** Snapshots and workspaces, field by field. */
+
+import { bytes, counted, duration, localTime, mention, shown, shownPairs, toJson } from "../display/text.js";
 import type { Run, Snapshot, SnapshotReader, WorkspaceInfo } from "../index.js";
 import { summarise } from "./diff/listing.js";
 import { fields } from "./terminal/table.js";
-import { bytes, counted, duration, localTime, mention, shown, shownPairs, toJson } from "./terminal/text.js";
 
 /** A selection, such as a workspace's active snapshot, in a sentence. */
 export async function mentionId(snapshots: SnapshotReader, id: string | null, none = "none"): Promise<string> {

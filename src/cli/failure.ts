@@ -1,9 +1,9 @@
 /** Every failure ends as a message, perhaps a hint, and an exit code. */
 import { CommanderError } from "commander";
-import { type ErrorCode, type Holder, VarveError } from "../index.js";
+import { escaped } from "../display/text.js";
+import { type ErrorCode, type ErrorReason, type Holder, VarveError } from "../index.js";
 import type { Session } from "./session.js";
 import { errorStyle } from "./terminal/style.js";
-import { escaped } from "./terminal/text.js";
 
 /** A failure that the command line finds itself. */
 export class CliError extends VarveError {
@@ -46,7 +46,7 @@ const HOLDER_HINTS: Partial<Record<Holder["kind"], string>> = {
   origin: SEE_WORKSPACES,
 };
 
-const REASON_HINTS = new Map<unknown, string>([
+const REASON_HINTS = new Map<ErrorReason | undefined, string>([
   ["keeps-nothing", "Give a rule such as --keep-last 10, or say --keep-none."],
   ["contradiction", "--keep-none goes with no other rule."],
   ["missing-directory", '"varve workspace edit NAME --path DIR" follows a moved directory.'],

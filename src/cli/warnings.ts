@@ -1,7 +1,8 @@
 /** What a call did not do, although it succeeded. The JSON result has each list whole. */
+
+import { counted, escaped, localTime, number, shortId, shown } from "../display/text.js";
 import type { Area, ExportResult, KeptPath, Recovery, Snapshot, SnapshotSweep, Unapplied } from "../index.js";
 import type { Output } from "./terminal/output.js";
-import { counted, escaped, localTime, number, shortId, shown } from "./terminal/text.js";
 
 const MAX_LISTED = 10;
 

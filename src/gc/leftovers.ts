@@ -1,11 +1,11 @@
 /** What crashes and the passing of time leave behind, apart from dead objects. */
 import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
-import type { Evicted, GcOptions } from "../api/store.js";
+import type { GcOptions } from "../api/store.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { erase } from "../checkout/erase.js";
 import { parseSize } from "../encoding/units.js";
-import { trimCache } from "../overlay/evict.js";
+import { type Evicted, trimCache } from "../overlay/evict.js";
 import { cacheOf, type Lower, treeIn } from "../overlay/layer.js";
 import { whenRetired } from "../overlay/retire.js";
 import { homeOf } from "../storage/layout.js";

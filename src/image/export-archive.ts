@@ -48,7 +48,7 @@ async function subtreeOf(
   const entry = await lookup(storage.objects, rootsOf(row)[area], path);
   if (!entry) throw pathNotFound(path);
   if (entry.type === "directory") return entry.tree;
-  const details = { reason: "not-a-directory", path: toText(path) };
+  const details = { reason: "not-a-directory", path: toText(path) } as const;
   throw invalid(`${quote(subtree)} is a ${entry.type}. Name a directory as the subtree.`, details);
 }
 

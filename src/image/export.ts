@@ -40,7 +40,7 @@ function checkRequest(refs: readonly Ref[], to: Destination, options: ExportOpti
   check.options(options, OPTIONS);
   const { format = "varve" } = options;
   check.usedBy(options, USED_BY, format);
-  if (typeof to === "string") check.hostPath(to, "The destination");
+  if (typeof to === "string") check.hostPath(to, "to");
   else if (typeof to?.write !== "function") throw invalid("The destination must be a path or a writable stream.");
   if (!Array.isArray(refs) || refs.length === 0) throw invalid("Name at least one snapshot to export.");
   if (format !== "varve" && refs.length > 1) throw invalid(`A ${format} export takes one snapshot.`);

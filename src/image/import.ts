@@ -81,7 +81,7 @@ export async function importSnapshots(
       throw invalid("The input must be a path or a readable stream.");
     return importStream(storage, from, null, options);
   }
-  check.hostPath(from, "The input");
+  check.hostPath(from, "from");
   const found = await stat(from).catch((error) => {
     throw failure(error, "read", from);
   });

@@ -38,7 +38,7 @@ async function verify(source: RangeSource, options: LongCall): Promise<VerifyRes
 
 /** Opens a varve image for reading. It needs no store, writes nothing, and reads only what is asked for. */
 export async function openImage(file: string): Promise<Image> {
-  check.hostPath(file, "The image's file");
+  check.hostPath(file, "file");
   let handle: FileHandle | undefined;
   try {
     // Without O_NONBLOCK, opening a FIFO would wait for its writer.

@@ -2,7 +2,7 @@
 import { Deflate, deflateSync, Zip, ZipPassThrough } from "fflate/browser";
 import { fromByteString, viewOf } from "../encoding/bytes.js";
 import { type Path, toText } from "../encoding/paths.js";
-import { quote, VarveError } from "../errors.js";
+import { type ErrorLimit, quote, VarveError } from "../errors.js";
 import type { Entry, Tree } from "../layers/entry.js";
 import { type Item, itemsOf, type Reading } from "./items.js";
 
@@ -44,7 +44,7 @@ class DeflatedFile extends ZipPassThrough {
   }
 }
 
-function beyondZip(what: string, limit: string, max: number, path?: Path): VarveError {
+function beyondZip(what: string, limit: ErrorLimit, max: number, path?: Path): VarveError {
   const message = `A zip cannot hold ${what}. Export a subtree without it, or a tar.`;
   return new VarveError("LIMIT_EXCEEDED", message, { limit, max, ...(path && { path: toText(path) }) });
 }

@@ -1,6 +1,6 @@
 /** What one entry may hold. Readers and writers both ask here, so that nothing is written that would not be read. */
 import { MAX_NAME_BYTES, mentionPath, type Path, toText } from "../encoding/paths.js";
-import { VarveError } from "../errors.js";
+import { type ErrorLimit, VarveError } from "../errors.js";
 import type { Entry, Xattrs } from "./entry.js";
 
 /** These four are Linux's own. The list is of all the names of an inode, each with a NUL after it. */
@@ -13,7 +13,7 @@ const MAX_XATTR_BYTES = 1024 * 1024;
 
 /** A limit that was passed. `what` completes "... of more than `max` bytes". */
 interface Excess {
-  limit: string;
+  limit: ErrorLimit;
   what: string;
   max: number;
 }

@@ -33,14 +33,17 @@ export class TreeReader {
     this.#root = root;
   }
 
-  async #find<Type extends Entry["type"]>(path: Path, type?: Type): Promise<Entry & { type: Type }> {
+  async #find<Type extends Entry["type"]>(
+    path: Path,
+    type?: Type & ("file" | "directory"),
+  ): Promise<Entry & { type: Type }> {
     const entry = await lookup(this.#objects, this.#root, path);
     if (!entry) throw pathNotFound(path);
     if (type && entry.type !== type) {
       const hint =
         entry.type === "symlink" ? ` It points to ${quote(toText(entry.target))}, and is not followed.` : "";
       throw invalid(`${quote(toText(path))} is a ${entry.type}, not a ${type}.${hint}`, {
-        reason: `not-a-${type}`,
+        reason: type === "file" ? "not-a-file" : "not-a-directory",
         path: toText(path),
       });
     }

@@ -39,7 +39,8 @@ export function checkPackHeader(header: Uint8Array): void {
   const version = viewOf(header).getUint16(8, true);
   if (version > PACK_VERSION) throw newerFormat("A pack", version, PACK_VERSION);
   if (viewOf(header).getUint16(10, true) !== 0) {
-    throw new VarveError("UNSUPPORTED", "A pack is encrypted, which this varve cannot read. Upgrade varve.");
+    const message = "A pack is encrypted, which this varve cannot read. Upgrade varve.";
+    throw new VarveError("UNSUPPORTED", message, { reason: "encrypted" });
   }
   if (version === 0 || header.subarray(12, PACK_HEADER_BYTES).some((byte) => byte !== 0)) {
     throw corrupt("a pack's header is malformed");

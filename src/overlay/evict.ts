@@ -1,11 +1,13 @@
 /** Keeps the cache of layers under its budget. */
 import { readdir, stat } from "node:fs/promises";
-import type { Evicted } from "../api/store.js";
+import type { GcResult } from "../api/store.js";
 import { unlessMissing } from "../platform/disk.js";
 import type { Storage } from "../storage/storage.js";
 import { UNFINISHED } from "./build.js";
 import { deleteLayer, isLeased, lockName } from "./cache.js";
 import { type CachedLayer, cacheOf, layerPath, readLayer } from "./layer.js";
+
+export type Evicted = Pick<GcResult, "layersEvicted" | "cacheFreedBytes">;
 
 /** The keys that have a directory, finished or not. */
 async function keysIn({ layout }: Storage): Promise<string[]> {

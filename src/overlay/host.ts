@@ -1,7 +1,7 @@
 /** What overlayfs allows this process. */
 import { readFileSync } from "node:fs";
 import type { Mounting } from "../catalog/workspaces.js";
-import { VarveError } from "../errors.js";
+import { type ErrorReason, VarveError } from "../errors.js";
 import { linuxFiles } from "../platform/linux-files.js";
 import type { Context } from "../storage/context.js";
 
@@ -9,7 +9,7 @@ const CAP_SYS_ADMIN = 1n << 21n;
 
 export type Marks = Mounting["marks"];
 
-export function unsupported(reason: string, why: string, cause?: unknown): VarveError {
+export function unsupported(reason: ErrorReason, why: string, cause?: unknown): VarveError {
   const message = `The overlay driver cannot work here: ${why}. The "directory" driver works anywhere.`;
   return new VarveError("UNSUPPORTED", message, { reason, driver: "overlay" }, { cause });
 }

@@ -12,7 +12,9 @@ let loaded: { koffi: typeof Koffi; libc: ReturnType<typeof Koffi.load> } | undef
 function library(): NonNullable<typeof loaded> {
   if (loaded) return loaded;
   if (process.platform === "win32") {
-    throw new VarveError("UNSUPPORTED", "varve needs a POSIX system. On Windows, run it under WSL.");
+    throw new VarveError("UNSUPPORTED", "varve needs a POSIX system. On Windows, run it under WSL.", {
+      reason: "platform",
+    });
   }
   const koffi = createRequire(import.meta.url)("koffi") as typeof Koffi;
   loaded = { koffi, libc: koffi.load(null) };

@@ -49,7 +49,7 @@ export async function recordIds(link: Link, prefix = "", enough?: number): Promi
 
 /** The id that a ref means, with no look at its record. */
 export async function idOf(link: Link, ref: string): Promise<{ id: string; tag?: string }> {
-  check.ref(ref, "A ref");
+  check.ref(ref, "ref");
   if (isId(ref)) return { id: ref };
   const target = isTagName(ref) ? await targetOf(link, ref) : null;
   if (target !== null) return { id: target, tag: ref };

@@ -2,7 +2,7 @@
  * Says what a failed request means. The SDK's errors carry the access key and the signed request, and a server may
  * repeat either in its message, so nothing of them is passed on but a status and a code.
  */
-import { errnoOf, VarveError } from "../errors.js";
+import { type ErrorReason, errnoOf, VarveError } from "../errors.js";
 import type { Address } from "./address.js";
 import { badAnswer } from "./bucket.js";
 
@@ -26,7 +26,7 @@ export function explain(error: unknown, { url, bucket }: Address): VarveError {
   const { status, code } = answerOf(error);
   const errno = errnoOf(error);
   const said = status === undefined ? (errno ?? code) : `${status} ${code}`;
-  const io = (reason: string, message: string, retryable = false): VarveError =>
+  const io = (reason: ErrorReason, message: string, retryable = false): VarveError =>
     new VarveError("IO", message, { reason, remote: url, status, errno }, { cause: new Error(said), retryable });
 
   if (code === "CredentialsProviderError")

@@ -26,7 +26,7 @@ export function snapshotNotFound(ref: string, why = "List the snapshots to see t
 
 /** The one match of the first search that has any. */
 export function firstMatch<Row extends SnapshotRecord>(ref: string, searches: (() => Row[])[]): Row {
-  check.ref(ref, "A ref");
+  check.ref(ref, "ref");
   for (const search of searches) {
     const rows = search();
     if (rows.length === 1) return rows[0] as Row;

@@ -56,7 +56,7 @@ class SavedFiles implements FileTree {
     return this.#gate.call(async () => {
       const { length, blocks } = await this.#reader.open(path, range);
       if (length > MAX_READ_FILE_BYTES) {
-        const details = { limit: "read-file", max: MAX_READ_FILE_BYTES, path };
+        const details = { limit: "read-file", max: MAX_READ_FILE_BYTES, path } as const;
         throw new VarveError(
           "LIMIT_EXCEEDED",
           `${quote(path)} is too large for one buffer. Use createReadStream.`,

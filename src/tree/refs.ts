@@ -49,7 +49,7 @@ export function workspaceNotFound(idOrName: string): VarveError {
 }
 
 export function resolveWorkspace(catalog: Catalog, idOrName: string): WorkspaceRow {
-  check.text(idOrName, "A workspace's id or name");
+  check.text(idOrName, "idOrName");
   const row = catalog.workspaces.find(idOrName);
   if (!row || !isVisible(row)) throw workspaceNotFound(idOrName);
   return row;

@@ -62,7 +62,7 @@ export class StoreSnapshots extends ForestReader implements Snapshots {
 
   update(ref: Ref, edit: SnapshotEdit): Promise<Snapshot> {
     return this.#storage.change(async () => {
-      check.ref(ref, "A ref");
+      check.ref(ref, "ref");
       check.options(edit, {
         name: check.orNull(check.name),
         description: check.orNull(check.text),
@@ -97,14 +97,14 @@ export function storeTemplates(storage: Storage): Templates {
   return {
     set: (name, ref) =>
       storage.change(() => {
-        check.name(name, "A template's name");
-        check.ref(ref, "A ref");
+        check.name(name, "name");
+        check.ref(ref, "ref");
         return storage.transact(setTemplate, { name, ref });
       }),
     list: () => storage.gate.call(() => storage.catalog.snapshots.templates()),
     remove: (name) =>
       storage.change(() => {
-        check.text(name, "A template's name");
+        check.text(name, "name");
         return withReserve(storage, () => storage.transact(removeTemplate, name));
       }),
   };

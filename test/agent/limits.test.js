@@ -197,10 +197,10 @@ describe("caps", () => {
     await store.close();
     const tools = toolsFor(await open(store.path), "main", options);
     expect((await refusal(tools.save({ label: "x" }), "LIMIT_EXCEEDED")).details).toEqual({
-      limit: "maxSaves",
+      limit: "saves",
       max: 3,
     });
-    expect((await refusal(tools.fork({}), "LIMIT_EXCEEDED")).details).toEqual({ limit: "maxForks", max: 2 });
+    expect((await refusal(tools.fork({}), "LIMIT_EXCEEDED")).details).toEqual({ limit: "forks", max: 2 });
   });
 
   it("hold when another process takes the last place meanwhile", async () => {

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { expect, it } from "vitest";
-import { drawForest } from "../../src/cli/graph.ts";
+import { drawForest } from "../../src/display/graph.ts";
 import { project } from "./run.js";
 
 /** The drawing without its ids, times and sizes. */

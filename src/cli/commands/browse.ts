@@ -1,12 +1,12 @@
 /** ls, cat and which: single paths. */
 import type { Command } from "commander";
+import { bytes, modeText, mtimeText, shown } from "../../display/text.js";
 import type { EntryInfo, EntryType, FileTree } from "../../index.js";
 import { define, imageOption, remoteOption } from "../define.js";
 import { mentionId } from "../describe.js";
 import { CliError } from "../failure.js";
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
-import { bytes, localTime, shown } from "../terminal/text.js";
 
 const STATE = "look in the state directory instead of the files";
 
@@ -26,25 +26,14 @@ const TYPE_LETTERS: Record<EntryType, string> = {
   "block-device": "b",
 };
 
-/** As `ls -l` has it, where setuid, setgid and sticky share their place with x. */
-function permissions({ type, mode }: EntryInfo): string {
-  const triples = [2, 1, 0].map((who) => {
-    const bits = mode >> (3 * who);
-    const letters = mode & (0o1000 << who) ? (who === 0 ? "Tt" : "Ss") : "-x";
-    return `${bits & 4 ? "r" : "-"}${bits & 2 ? "w" : "-"}${letters[bits & 1]}`;
-  });
-  return TYPE_LETTERS[type] + triples.join("");
-}
-
 function entryLine(entry: EntryInfo, path: string, long = false): string {
   const { type, target, device } = entry;
   const name = type === "directory" ? style.bold(shown(`${path}/`)) : shown(path);
   if (!long) return name;
   const size = device ? `${device.major}, ${device.minor}` : bytes(entry.size);
-  const mtime = localTime(Number(BigInt(entry.mtimeNs) / 1_000_000n));
   const link = target === undefined ? "" : ` -> ${shown(target)}`;
   const owner = `${entry.uid}:${entry.gid}`.padEnd(9);
-  return `${permissions(entry)}  ${owner} ${size.padStart(9)}  ${style.dim(mtime)}  ${name}${link}`;
+  return `${TYPE_LETTERS[type]}${modeText(entry)}  ${owner} ${size.padStart(9)}  ${style.dim(mtimeText(entry))}  ${name}${link}`;
 }
 
 /** Closing the session closes the view. */

@@ -1,5 +1,6 @@
 /** init and fork: the everyday ways to a new workspace. */
 import { type Command, Option } from "commander";
+import { bytes, mention, quoted, shown } from "../../display/text.js";
 import type { DriverName, Pairs, Snapshot, Store, Workspace, WorkspaceInfo } from "../../index.js";
 import { define } from "../define.js";
 import { mentionId } from "../describe.js";
@@ -14,7 +15,6 @@ import {
   settingsFrom,
   withSettingsFlags,
 } from "../settings.js";
-import { bytes, mention, quoted, shown } from "../terminal/text.js";
 import { warnOfUnapplied } from "../warnings.js";
 
 const IGNORE_FILE = ".varveignore";

@@ -1,10 +1,9 @@
 import type { Command } from "commander";
-import type { Area, Change } from "../../index.js";
+import { type Area, bytesToText, type Change } from "../../index.js";
 import { define, imageOption, remoteOption } from "../define.js";
 import type { FileDiff, ReadFile } from "../diff/compare.js";
 import { changeLines, Tally } from "../diff/listing.js";
 import { UsageError } from "../failure.js";
-import { fromBytes } from "../names.js";
 import type { Session } from "../session.js";
 
 interface DiffFlags {
@@ -80,7 +79,9 @@ async function diff(session: Session, operands: string[], flags: DiffFlags): Pro
   const patchOf = (files: FileDiff[]): Buffer => Buffer.concat(files.map(exactPatch));
   async function* records(): AsyncGenerator<object> {
     for await (const [change, files] of compared(session, comparison))
-      yield flags.stat ? { ...change, lines: countLines(files) } : { ...change, patch: fromBytes(patchOf(files)) };
+      yield flags.stat
+        ? { ...change, lines: countLines(files) }
+        : { ...change, patch: bytesToText(patchOf(files)) };
   }
   if (out.wantsJson) return out.jsonArray(records());
   if (flags.stat) return out.lines(statLines(compared(session, comparison)));

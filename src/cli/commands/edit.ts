@@ -1,5 +1,6 @@
 /** edit, default and template: the names and selections that point at snapshots. */
 import type { Command } from "commander";
+import { mention, quoted, shown } from "../../display/text.js";
 import type { Pairs } from "../../index.js";
 import { editPairs, list } from "../arguments.js";
 import { byDefault, define } from "../define.js";
@@ -8,7 +9,6 @@ import { UsageError } from "../failure.js";
 import type { Session } from "../session.js";
 import { labelOption } from "../settings.js";
 import { table } from "../terminal/table.js";
-import { mention, quoted, shown } from "../terminal/text.js";
 
 interface EditFlags {
   name?: string;

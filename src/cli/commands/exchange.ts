@@ -3,6 +3,7 @@ import { statSync } from "node:fs";
 import { Writable } from "node:stream";
 import { isatty } from "node:tty";
 import { type Command, Option } from "commander";
+import { bytes, counted, mention, number, shortId, shown } from "../../display/text.js";
 import {
   type ExportOptions,
   type ExportResult,
@@ -11,8 +12,7 @@ import {
   importImage,
   type Pairs,
 } from "../../index.js";
-import { count, size } from "../arguments.js";
-import { define } from "../define.js";
+import { define, withImportFlags } from "../define.js";
 import { contentOf } from "../describe.js";
 import { CliError, UsageError } from "../failure.js";
 import { exitCodeOf } from "../interrupts.js";
@@ -20,7 +20,6 @@ import type { Session } from "../session.js";
 import { labelOption } from "../settings.js";
 import { ClosedPipe } from "../terminal/output.js";
 import { table } from "../terminal/table.js";
-import { bytes, counted, mention, number, shortId, shown } from "../terminal/text.js";
 import { warnOfOmitted } from "../warnings.js";
 
 type Encoding = Pick<ExportOptions, "format" | "compression">;
@@ -179,19 +178,17 @@ export function addExchange(program: Command, session: Session): void {
     .option("--tag <name>", "oci: the image's name in the layout (default: latest)")
     .action((refs: string[], flags: ExportFlags) => exportRefs(session, refs, flags));
 
-  define(
+  const importing = define(
     program,
     "import <file>",
     `add the snapshots of an image, a tar or an OCI image
     It takes a file, an OCI layout's directory, or "-" for standard input, and adds all of it or nothing.`,
     { "import try-1.varve": "", "import rootfs.tar.gz --name base --trusted": "a tar as a snapshot" },
-  )
+  );
+  withImportFlags(importing)
     .addOption(
       new Option("--format <format>", "by default what the content looks like").choices(["varve", "tar", "oci"]),
     )
-    .option("--trusted", "let workspaces get its setuid bits, file capabilities and devices")
-    .option("--max-entries <n>", "refuse a snapshot with more paths", count)
-    .option("--max-bytes <size>", "refuse a snapshot that expands to more", size)
     .option("--parent <ref>", "tar: the new snapshot's parent")
     .option("--name <name>", "tar, oci: the new snapshot's name")
     .option("-m, --description <text>", "tar, oci: its description")

@@ -29,7 +29,7 @@ function cannotStart(command: string, { code: errno }: NodeJS.ErrnoException): C
 function directoryFor({ path }: Workspace, cwd: string): string {
   const directory = [join(path, within(path, cwd) ?? ""), path].find(existsSync);
   if (directory !== undefined) return directory;
-  const details = { reason: "missing-directory", errno: "ENOENT", path };
+  const details = { reason: "missing-directory", errno: "ENOENT", path } as const;
   throw new VarveError("IO", `The workspace's directory "${path}" is missing.`, details);
 }
 

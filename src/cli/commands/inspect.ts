@@ -1,11 +1,11 @@
 import { once } from "node:events";
 import { type Command, InvalidArgumentError } from "commander";
+import { escaped, shown } from "../../display/text.js";
 import { openImage, VarveError } from "../../index.js";
 import { count } from "../arguments.js";
 import { define } from "../define.js";
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
-import { escaped, shown } from "../terminal/text.js";
 
 function port(text: string): number {
   if (count(text) > 65_535) throw new InvalidArgumentError("A port is at most 65535.");

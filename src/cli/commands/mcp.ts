@@ -4,12 +4,12 @@ import { join } from "node:path";
 import type { CallToolResult, ToolAnnotations } from "@modelcontextprotocol/sdk/types.js";
 import { type Command, Option } from "commander";
 import type { SnapshotTool, SnapshotToolsOptions } from "../../agent/index.js";
+import { escaped } from "../../display/text.js";
 import type { VarveError } from "../../index.js";
 import { count, list } from "../arguments.js";
 import { define } from "../define.js";
 import { CliError, UsageError } from "../failure.js";
 import type { Session } from "../session.js";
-import { escaped } from "../terminal/text.js";
 
 interface Flags extends Pick<SnapshotToolsOptions, "runId" | "maxSaves" | "maxForks" | "state"> {
   include?: string[];

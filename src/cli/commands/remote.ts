@@ -1,13 +1,13 @@
 /** push, pull and remote. */
 import type { Command } from "commander";
+import { bytes, counted, localTime, mention, shortId, shown } from "../../display/text.js";
 import type { PullOptions, PushOptions, Remote, RemoteGcOptions, TagOptions } from "../../s3.js";
-import { age, count, size } from "../arguments.js";
-import { define, yesOption } from "../define.js";
+import { age } from "../arguments.js";
+import { define, withImportFlags, yesOption } from "../define.js";
 import { contentOf } from "../describe.js";
 import { UsageError } from "../failure.js";
 import type { Session } from "../session.js";
 import { table } from "../terminal/table.js";
-import { bytes, counted, localTime, mention, shortId, shown } from "../terminal/text.js";
 
 const URL = "s3://bucket/team";
 
@@ -143,6 +143,7 @@ function addManagement(program: Command, session: Session): void {
   writing(
     define(group, "rm <url> <ref>", "remove a snapshot that no tag names", { [`remote rm ${URL} 3f9a1c07`]: "" }),
   )
+    .alias("remove")
     .addOption(yesOption())
     .action((url: string, ref: string, flags: WriterFlags) => remove(session, url, ref, flags));
   writing(
@@ -169,16 +170,13 @@ export function addRemote(program: Command, session: Session): void {
     .option("--full", "send all of it, to replace a damaged copy");
   tagging(pushing).action((ref: string, url: string, flags: WriterFlags) => push(session, ref, url, flags));
 
-  define(
+  const pulling = define(
     program,
     "pull <url> <ref>",
     `download a snapshot from S3, by its tag or id
     It fetches what the store lacks, and adds all of it or nothing.`,
     { [`pull ${URL} latest`]: "" },
-  )
-    .option("--trusted", "let workspaces get its setuid bits, file capabilities and devices")
-    .option("--max-entries <n>", "refuse a snapshot with more paths", count)
-    .option("--max-bytes <size>", "refuse a snapshot that expands to more", size)
-    .action((url: string, ref: string, flags: PullOptions) => pull(session, url, ref, flags));
+  );
+  withImportFlags(pulling).action((url: string, ref: string, flags: PullOptions) => pull(session, url, ref, flags));
   addManagement(program, session);
 }

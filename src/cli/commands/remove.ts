@@ -1,5 +1,6 @@
 /** rm and prune. */
 import { type Command, Option } from "commander";
+import { bytes, counted, escaped, mention, number, quoted } from "../../display/text.js";
 import type { KeepReason, Pairs, PrunePolicy, PruneResult, RemoveResult, Store } from "../../index.js";
 import { age, count, size } from "../arguments.js";
 import { define, yesOption } from "../define.js";
@@ -8,7 +9,6 @@ import type { Session } from "../session.js";
 import { labelOption } from "../settings.js";
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
-import { bytes, counted, escaped, mention, number, quoted } from "../terminal/text.js";
 
 const DRY_RUN = "show what would happen";
 

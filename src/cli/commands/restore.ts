@@ -1,5 +1,6 @@
 /** revert, undo and cleanup: the commands that rewrite a workspace's files. */
 import { type Command, Option } from "commander";
+import { counted, localTime, mention, number, quoted, shortId, shown } from "../../display/text.js";
 import type { RestoreOptions, RevertResult, UndoPoint } from "../../index.js";
 import { define, rescanOption, yesOption } from "../define.js";
 import { mentionId } from "../describe.js";
@@ -8,7 +9,6 @@ import { UsageError } from "../failure.js";
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
-import { counted, localTime, mention, number, quoted, shortId, shown } from "../terminal/text.js";
 import { located, warnOfKept, warnOfRetained, warnOfUnapplied } from "../warnings.js";
 
 /** A dry run lists every path; a real one, only this many. */

@@ -1,5 +1,6 @@
 /** snapshot and status: saving the live layer, and looking at it. */
 import type { Command } from "commander";
+import { bytes, mention, shown } from "../../display/text.js";
 import type { Pairs } from "../../index.js";
 import { define, rescanOption } from "../define.js";
 import { contentOf, mentionId } from "../describe.js";
@@ -8,7 +9,6 @@ import type { Session } from "../session.js";
 import { labelOption } from "../settings.js";
 import { style } from "../terminal/style.js";
 import { fields } from "../terminal/table.js";
-import { bytes, mention, shown } from "../terminal/text.js";
 import { warnOfGaps } from "../warnings.js";
 
 interface SnapshotFlags {

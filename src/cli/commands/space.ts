@@ -1,5 +1,6 @@
 /** gc and du. */
 import type { Command } from "commander";
+import { bytes, counted, mention, shown } from "../../display/text.js";
 import type { GcOptions, Usage } from "../../index.js";
 import { price, size } from "../arguments.js";
 import { define } from "../define.js";
@@ -7,7 +8,6 @@ import { UsageError } from "../failure.js";
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
 import { fields, table } from "../terminal/table.js";
-import { bytes, counted, mention, shown } from "../terminal/text.js";
 
 interface DuFlags {
   price?: number;

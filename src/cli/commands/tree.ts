@@ -1,13 +1,13 @@
 import type { Command } from "commander";
+import { drawForest, type GraphRow, splitTrees } from "../../display/graph.js";
+import { bytes, counted, localTime, number, quoted, shortId, shown, shownPairs } from "../../display/text.js";
 import type { Pairs, TreeNode, WorkspaceInfo } from "../../index.js";
 import { time } from "../arguments.js";
 import { define, imageOption, remoteOption } from "../define.js";
-import { drawForest, type GraphRow, splitTrees } from "../graph.js";
 import type { Session } from "../session.js";
 import { labelOption } from "../settings.js";
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
-import { bytes, counted, localTime, number, quoted, shortId, shown, shownPairs } from "../terminal/text.js";
 
 const MAX_DESCRIPTION = 60;
 const MAX_NAMES = 3;

@@ -1,10 +1,10 @@
 import type { Command } from "commander";
+import { counted, escaped, shortId, shown } from "../../display/text.js";
 import type { Problem, RepairResult } from "../../index.js";
 import { list } from "../arguments.js";
 import { define, imageOption, remoteOption } from "../define.js";
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
-import { counted, escaped, shortId, shown } from "../terminal/text.js";
 import { located } from "../warnings.js";
 
 function problemLine({ snapshot, area, path, message }: Problem): string {

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { counted, quoted, shown } from "../../display/text.js";
 import type { DriverName, Workspace, WorkspaceInfo } from "../../index.js";
 import { editPairs, list } from "../arguments.js";
 import { byDefault, define, yesOption } from "../define.js";
@@ -9,7 +10,6 @@ import type { Session } from "../session.js";
 import { nameFor, type SettingsFlags, settingsFrom, withSettingsFlags } from "../settings.js";
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
-import { counted, quoted, shown } from "../terminal/text.js";
 import { located, warnOfRetained, warnOfUnapplied } from "../warnings.js";
 import { driverOption, reportCreated } from "./create.js";
 

@@ -1,7 +1,7 @@
 /** Changes line by line. Content is held as latin1 strings, a character a byte, so any encoding passes unharmed. */
 import { structuredPatch } from "diff";
-import type { Change, EntryInfo } from "../../index.js";
-import { toBytes } from "../names.js";
+import { commonEnds } from "../../display/common-ends.js";
+import { type Change, type EntryInfo, textToBytes } from "../../index.js";
 
 /** Larger files count as binary, so that memory stays bounded. */
 export const MAX_TEXT_BYTES = 16 * 1024 * 1024;
@@ -38,7 +38,7 @@ function gitMode(entry: EntryInfo | null): string | null {
 
 /** Undefined if it is not text. */
 async function textOf(entry: EntryInfo | null, read: ReadFile): Promise<string | undefined> {
-  if (entry?.target !== undefined) return toBytes(entry.target).toString("latin1");
+  if (entry?.target !== undefined) return textToBytes(entry.target).toString("latin1");
   if (entry?.type !== "file") return "";
   if (entry.size > MAX_TEXT_BYTES) return undefined;
   const content = await read(entry.path);
@@ -48,10 +48,7 @@ async function textOf(entry: EntryInfo | null, read: ReadFile): Promise<string |
 /** One hunk from the first line that differs to the last. */
 function replacement(oldText: string, newText: string): Hunk {
   const [old = [], fresh = []] = [oldText, newText].map((text): string[] => text.match(/[^\n]*\n|[^\n]+/g) ?? []);
-  const shorter = Math.min(old.length, fresh.length);
-  let [head, tail] = [0, 0];
-  while (head < shorter && old[head] === fresh[head]) head++;
-  while (head + tail < shorter && old.at(-1 - tail) === fresh.at(-1 - tail)) tail++;
+  const [head, tail] = commonEnds(old, fresh);
   const [start, cut] = [Math.max(0, head - CONTEXT_LINES), Math.max(0, tail - CONTEXT_LINES)];
   const marked = (sign: string, lines: string[]): string[] =>
     lines.flatMap((line) => (line.endsWith("\n") ? sign + line.slice(0, -1) : [sign + line, NO_NEWLINE]));

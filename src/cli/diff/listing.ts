@@ -1,7 +1,8 @@
 /** Changes by name. */
+
+import { counted, number, shown } from "../../display/text.js";
 import type { Change } from "../../index.js";
 import { style } from "../terminal/style.js";
-import { counted, number, shown } from "../terminal/text.js";
 
 type Kind = Change["kind"];
 

@@ -1,8 +1,7 @@
 import { constants } from "node:fs";
 import { lstat, open, realpath } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { VarveError } from "../../index.js";
-import { toBytes } from "../names.js";
+import { textToBytes, VarveError } from "../../index.js";
 
 const { O_RDONLY, O_NOFOLLOW, O_NONBLOCK } = constants;
 /** What `node:fs` can open on Linux. */
@@ -13,7 +12,7 @@ const MAX_PATH_BYTES = 4095;
  * above it, for a symlink or a FIFO: then nothing is read.
  */
 export async function readLiveFile(root: string, path: string, maxBytes: number): Promise<Buffer> {
-  const [file, parent] = [toBytes(join(root, path)), toBytes(dirname(join(root, path)))];
+  const [file, parent] = [textToBytes(join(root, path)), textToBytes(dirname(join(root, path)))];
   if (file.length > MAX_PATH_BYTES) {
     const message = `The path of "${path}" is too long to read in the workspace. Take a snapshot, and compare that.`;
     throw new VarveError("LIMIT_EXCEEDED", message, { limit: "path", max: MAX_PATH_BYTES, path });

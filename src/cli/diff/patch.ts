@@ -1,13 +1,14 @@
 /** Git's patch format. As in compare.ts, a character is a byte. */
-import { fromBytes, toBytes } from "../names.js";
+
+import { escaped } from "../../display/text.js";
+import { bytesToText, textToBytes } from "../../index.js";
 import { style } from "../terminal/style.js";
-import { escaped } from "../terminal/text.js";
 import type { FileDiff } from "./compare.js";
 
 const C_ESCAPES: Record<string, string> = { "\t": "t", "\n": "n", "\r": "r", '"': '"', "\\": "\\" };
 
 function gitName(prefix: string, path: string): string {
-  const name = toBytes(`${prefix}/${path}`).toString("latin1");
+  const name = textToBytes(`${prefix}/${path}`).toString("latin1");
   const safe = name.replace(
     /[^ -~]|["\\]/g,
     (byte) => `\\${C_ESCAPES[byte] ?? byte.charCodeAt(0).toString(8).padStart(3, "0")}`,
@@ -49,7 +50,7 @@ const PAINTERS: Record<string, (text: string) => string> = { "+": style.green, "
 /** For a terminal, which the files' content must not be able to drive. */
 export function readablePatch(file: FileDiff): string {
   const lines = body(file).map((line) => {
-    const text = fromBytes(Buffer.from(line, "latin1")).split("\t").map(escaped).join("\t");
+    const text = bytesToText(Buffer.from(line, "latin1")).split("\t").map(escaped).join("\t");
     return PAINTERS[line.charAt(0)]?.(text) ?? text;
   });
   return `${header(file).map(style.bold).concat(lines).join("\n")}\n`;

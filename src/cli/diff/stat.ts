@@ -1,8 +1,9 @@
 /** How many lines each change adds and deletes. */
+
+import { bytes, counted, number } from "../../display/text.js";
 import type { Change } from "../../index.js";
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
-import { bytes, counted, number } from "../terminal/text.js";
 import type { FileDiff } from "./compare.js";
 import { detailOf, LETTERS, pathOf } from "./listing.js";
 

@@ -1,9 +1,9 @@
 /** Standard output and standard error. Results are gathered and written in blocks; notes follow them. */
 import { setImmediate } from "node:timers/promises";
+import { toJson } from "../../display/text.js";
 import { VarveError } from "../../index.js";
 import { ProgressBar } from "./progress.js";
 import { errorStyle } from "./style.js";
-import { toJson } from "./text.js";
 
 const BLOCK_BYTES = 64 * 1024;
 

@@ -1,6 +1,6 @@
+import { bytes, number } from "../../display/text.js";
 import type { Progress } from "../../index.js";
 import { isCapable } from "./style.js";
-import { bytes, number } from "./text.js";
 
 /** Between two drawings, and before the first, so that a quick command shows none. */
 const INTERVAL_MS = 100;

@@ -1,7 +1,7 @@
 /** An export is held to these too, so that it writes no layout that an import would refuse. */
 import * as check from "../../api/check.js";
 import type { Json } from "../../api/common.js";
-import { quote, VarveError } from "../../errors.js";
+import { type ErrorLimit, quote, VarveError } from "../../errors.js";
 import type { Document } from "./spec.js";
 
 /** What registries take for a manifest. */
@@ -11,7 +11,7 @@ const MAX_LAYERS = 10_000;
 /** Each layer's snapshot keeps a copy of the config. */
 const MAX_CONFIG_COPIES_LENGTH = 128 * 1024 * 1024;
 
-function within(limit: string, count: number, max: number, what: string): void {
+function within(limit: ErrorLimit, count: number, max: number, what: string): void {
   if (count <= max) return;
   throw new VarveError("LIMIT_EXCEEDED", `${what}. Squash the image, or shorten its config.`, { limit, max });
 }

@@ -10,7 +10,7 @@ import {
   tooDeep,
   toText,
 } from "../../encoding/paths.js";
-import { quote, VarveError } from "../../errors.js";
+import { type ErrorReason, quote, VarveError } from "../../errors.js";
 import {
   directoryEntry,
   EMPTY_CONTENT,
@@ -49,13 +49,13 @@ function mention(path: string): string {
   return `The archive's member ${mentionPath(path as Path)}`;
 }
 
-export function badMember(path: string, reason: string, what: string): VarveError {
+export function badMember(path: string, reason: ErrorReason, what: string): VarveError {
   const message = `${mention(path)} ${what}. Make the archive without it.`;
   return new VarveError("INVALID_IMAGE", message, { reason, path: toText(path as Path) });
 }
 
 function unsupportedMember(path: string, what: string): VarveError {
-  const details = { reason: "member-type", path: toText(path as Path) };
+  const details = { reason: "member-type", path: toText(path as Path) } as const;
   return new VarveError("UNSUPPORTED", `${mention(path)} is ${what}.`, details);
 }
 

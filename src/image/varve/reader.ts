@@ -84,7 +84,7 @@ export class ImageReader implements Forest {
     if (this.damage) throw corrupt(this.damage);
     if (!this.base) throw missingObject(hash);
     const message = `This is a thin image, and that part is in its base ${this.base.id}. Import it into a store that has the base.`;
-    throw new VarveError("UNSUPPORTED", message, { reason: "thin-image", base: this.base.id });
+    throw new VarveError("UNSUPPORTED", message, { reason: "thin-image", base: this.base });
   }
 
   /** Whether the index lists an object. That of a thin image lists only what its base lacks. */

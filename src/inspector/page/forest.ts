@@ -1,5 +1,5 @@
 import { createContext } from "preact";
-import { escaped, shortId } from "../../cli/terminal/text.js";
+import { escaped, shortId } from "../../display/text.js";
 import type { TreeNode } from "../../index.js";
 import type { About } from "../protocol.js";
 

@@ -1,8 +1,8 @@
 /** From a file's bytes and an entry's fields to what people read. */
-import { escaped, localTime } from "../../cli/terminal/text.js";
+import { escaped } from "../../display/text.js";
 import { toByteString } from "../../encoding/bytes.js";
 import { toText } from "../../encoding/paths.js";
-import type { EntryInfo, EntryType } from "../../index.js";
+import type { EntryType } from "../../index.js";
 
 const SNIFFED_BYTES = 8000;
 
@@ -44,20 +44,6 @@ export const TYPE_NAMES: Record<EntryType, string> = {
   "char-device": "character device",
   "block-device": "block device",
 };
-
-/** As `ls -l` writes it. */
-export function modeText({ mode }: EntryInfo): string {
-  const triplet = (shift: number, special: number, letter: string): string => {
-    const bits = mode >> shift;
-    const last = mode & special ? (bits & 1 ? letter : letter.toUpperCase()) : bits & 1 ? "x" : "-";
-    return `${bits & 4 ? "r" : "-"}${bits & 2 ? "w" : "-"}${last}`;
-  };
-  return triplet(6, 0o4000, "s") + triplet(3, 0o2000, "s") + triplet(0, 0o1000, "t");
-}
-
-export function mtimeText({ mtimeNs }: EntryInfo): string {
-  return localTime(Number(BigInt(mtimeNs) / 1_000_000n));
-}
 
 export function percent(part: number, whole: number): string {
   return `${whole > 0 ? (100 * part) / whole : 0}%`;

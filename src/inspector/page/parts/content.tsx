@@ -2,7 +2,7 @@
 import { lookup } from "mrmime";
 import type { ComponentChildren, VNode } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
-import { number } from "../../../cli/terminal/text.js";
+import { number } from "../../../display/text.js";
 import type { EntryInfo } from "../../../index.js";
 import { visible } from "../text.js";
 import { InParts } from "./in-parts.js";

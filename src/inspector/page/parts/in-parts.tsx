@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useState } from "preact/hooks";
-import { number } from "../../../cli/terminal/text.js";
+import { number } from "../../../display/text.js";
 import { Button } from "./controls.js";
 
 interface InPartsProps<Item> {

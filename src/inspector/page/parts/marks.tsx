@@ -1,7 +1,7 @@
 /** The small signs by which snapshots and paths are known everywhere. */
 import type { VNode } from "preact";
 import { useContext } from "preact/hooks";
-import { escaped, number } from "../../../cli/terminal/text.js";
+import { escaped, number } from "../../../display/text.js";
 import type { Area, EntryInfo, SnapshotStats, TreeNode } from "../../../index.js";
 import { ForestContext, titleOf } from "../forest.js";
 import { folderOf, go, hrefOf, inside, type Route } from "../route.js";

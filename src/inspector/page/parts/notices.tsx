@@ -1,6 +1,6 @@
 /** What is shown in place of content, or beside it: waiting, nothing, and failure. */
 import type { ComponentChildren, VNode } from "preact";
-import { counted, escaped, number } from "../../../cli/terminal/text.js";
+import { counted, escaped, number } from "../../../display/text.js";
 import type { Advance, Failure } from "../../protocol.js";
 import { type Answer, MAX_ITEMS } from "../answers.js";
 import { Icon, type IconName } from "./icon.js";

@@ -1,7 +1,7 @@
 /** One changed path: what differs in its metadata, and in its content. */
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { bytes, escaped } from "../../../cli/terminal/text.js";
+import { bytes, escaped, modeText, mtimeText } from "../../../display/text.js";
 import type { Change, ChangedField, EntryInfo } from "../../../index.js";
 import { useContents } from "../contents.js";
 import { Picture, pictureType } from "../parts/content.js";
@@ -9,7 +9,7 @@ import { Button } from "../parts/controls.js";
 import { EntryName } from "../parts/marks.js";
 import { Banner, FailureNotice, Notice, Waiting } from "../parts/notices.js";
 import { atTab, go, type Route } from "../route.js";
-import { modeText, mtimeText, TYPE_NAMES } from "../text.js";
+import { TYPE_NAMES } from "../text.js";
 import { LineDiff } from "./line-diff.js";
 import { Special, xattrsText } from "./preview.js";
 

@@ -1,7 +1,7 @@
 /** A snapshot's layer, or its difference from any other. */
 import type { VNode } from "preact";
 import { useContext, useMemo, useState } from "preact/hooks";
-import { counted, quoted } from "../../../cli/terminal/text.js";
+import { counted, quoted } from "../../../display/text.js";
 import type { Change, EntryInfo } from "../../../index.js";
 import { useAnswer } from "../answers.js";
 import { ForestContext } from "../forest.js";

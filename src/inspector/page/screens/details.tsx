@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from "preact";
-import { bytes, counted, escaped, localTime } from "../../../cli/terminal/text.js";
+import { bytes, counted, escaped, localTime } from "../../../display/text.js";
 import type { Area, SkippedPath } from "../../../index.js";
 import { InParts } from "../parts/in-parts.js";
 import { Counts, LayerChip } from "../parts/marks.js";

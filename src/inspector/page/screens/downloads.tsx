@@ -1,7 +1,7 @@
 /** Saving a file, or a folder as a zip. The browser gets it only when all of it has been read and checked. */
 import { type ComponentChildren, createContext, type VNode } from "preact";
 import { useContext, useEffect, useState } from "preact/hooks";
-import { counted, escaped } from "../../../cli/terminal/text.js";
+import { counted, escaped } from "../../../display/text.js";
 import type { TreeNode } from "../../../index.js";
 import type { Advance, Gap, Place } from "../../protocol.js";
 import { SourceContext } from "../answers.js";

@@ -1,7 +1,7 @@
 /** The file browser: one folder, or what a search found, and beside it the file that is selected. */
 import type { VNode } from "preact";
 import { useContext, useEffect, useMemo, useRef, useState } from "preact/hooks";
-import { bytes, counted, number, quoted } from "../../../cli/terminal/text.js";
+import { bytes, counted, modeText, mtimeText, number, quoted } from "../../../display/text.js";
 import type { EntryInfo } from "../../../index.js";
 import type { Place } from "../../protocol.js";
 import { type Answer, useAnswer } from "../answers.js";
@@ -12,7 +12,6 @@ import { List } from "../parts/list.js";
 import { AreaChoice, Breadcrumbs, EntryName, LayerChip } from "../parts/marks.js";
 import { Blank, FailureNotice, Notice, Shortfalls } from "../parts/notices.js";
 import { atTab, folderOf, go, inside, type Route } from "../route.js";
-import { modeText, mtimeText } from "../text.js";
 import { useDownload } from "./downloads.js";
 import { Preview } from "./preview.js";
 import type { TabProps } from "./snapshot.js";

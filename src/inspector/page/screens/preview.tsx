@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { bytes as bytesText, escaped, number } from "../../../cli/terminal/text.js";
+import { bytes as bytesText, escaped, modeText, mtimeText, number } from "../../../display/text.js";
 import { fromByteString } from "../../../encoding/bytes.js";
 import type { EntryInfo } from "../../../index.js";
 import { useContents } from "../contents.js";
@@ -10,7 +10,7 @@ import { iconOf } from "../parts/icon.js";
 import { EntryName, LayerChip } from "../parts/marks.js";
 import { Banner, Blank, Notice } from "../parts/notices.js";
 import type { Route } from "../route.js";
-import { modeText, mtimeText, TYPE_NAMES, textOf } from "../text.js";
+import { TYPE_NAMES, textOf } from "../text.js";
 import { useDownload } from "./downloads.js";
 
 const PART_BYTES = 256 * 1024;

@@ -1,8 +1,8 @@
 /** The forest as a graph, in the shape that `varve tree` gives it. */
 import type { VNode } from "preact";
 import { useContext, useMemo, useState } from "preact/hooks";
-import { drawForest, type GraphRow } from "../../../cli/graph.js";
-import { bytes, localTime } from "../../../cli/terminal/text.js";
+import { drawForest, type GraphRow } from "../../../display/graph.js";
+import { bytes, localTime } from "../../../display/text.js";
 import type { TreeNode } from "../../../index.js";
 import { ForestContext, titleOf } from "../forest.js";
 import { SearchBox } from "../parts/controls.js";

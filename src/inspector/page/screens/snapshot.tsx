@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useContext } from "preact/hooks";
-import { counted, escaped, localTime, shortId } from "../../../cli/terminal/text.js";
+import { counted, escaped, localTime, shortId } from "../../../display/text.js";
 import type { TreeNode } from "../../../index.js";
 import { ForestContext, titleOf } from "../forest.js";
 import { Button } from "../parts/controls.js";

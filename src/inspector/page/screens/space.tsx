@@ -2,7 +2,7 @@
 import { type HierarchyRectangularNode, hierarchy, treemap } from "d3-hierarchy";
 import type { VNode } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import { bytes, escaped, number } from "../../../cli/terminal/text.js";
+import { bytes, escaped, number } from "../../../display/text.js";
 import type { Tile } from "../../protocol.js";
 import { useAnswer } from "../answers.js";
 import { hueStyle } from "../forest.js";

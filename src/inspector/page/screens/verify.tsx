@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { bytes, counted, escaped } from "../../../cli/terminal/text.js";
+import { bytes, counted, escaped } from "../../../display/text.js";
 import type { Problem } from "../../../index.js";
 import type { Advance, Served } from "../../protocol.js";
 import { useAnswer } from "../answers.js";

@@ -1,6 +1,6 @@
 /** The page while nothing is open. */
 import type { ComponentChildren, VNode } from "preact";
-import { escaped } from "../../../cli/terminal/text.js";
+import { escaped } from "../../../display/text.js";
 import type { Advance, Failure } from "../../protocol.js";
 import { Button } from "../parts/controls.js";
 import { Meter, Notice } from "../parts/notices.js";

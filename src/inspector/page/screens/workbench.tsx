@@ -1,7 +1,7 @@
 /** An open image or store: the bar at the top, the snapshots at the side, and the one that is looked at. */
 import type { VNode } from "preact";
 import { useContext, useEffect, useLayoutEffect, useMemo, useRef } from "preact/hooks";
-import { bytes, counted, escaped, quoted } from "../../../cli/terminal/text.js";
+import { bytes, counted, escaped, quoted } from "../../../display/text.js";
 import type { Served } from "../../protocol.js";
 import { useAnswer } from "../answers.js";
 import { Forest, ForestContext, titleOf } from "../forest.js";

@@ -1,5 +1,5 @@
 /** Values as people read them. All text that came from a store or a directory passes through here. */
-import type { Pairs } from "../../index.js";
+import type { EntryInfo, Pairs } from "../index.js";
 
 /** What could drive a terminal or reorder a line, and bytes that are not UTF-8. */
 const UNSAFE = /[\p{Cc}\p{Surrogate}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
@@ -78,4 +78,18 @@ export function localTime(time: string | number): string {
   const date = new Date(time);
   const local = new Date(date.getTime() - date.getTimezoneOffset() * 60_000);
   return local.toJSON()?.replace(/T(.{8}).*/, " $1") ?? "out of range";
+}
+
+export function mtimeText({ mtimeNs }: EntryInfo): string {
+  return localTime(Number(BigInt(mtimeNs) / 1_000_000n));
+}
+
+/** As `ls -l` has it, where setuid, setgid and sticky share their place with x. */
+export function modeText({ mode }: EntryInfo): string {
+  const triples = [2, 1, 0].map((who) => {
+    const bits = mode >> (3 * who);
+    const letters = mode & (0o1000 << who) ? (who === 0 ? "Tt" : "Ss") : "-x";
+    return `${bits & 4 ? "r" : "-"}${bits & 2 ? "w" : "-"}${letters[bits & 1]}`;
+  });
+  return triples.join("");
 }

@@ -1,4 +1,4 @@
-/** The shape of `varve tree`. */
+/** The shape of a forest, as `varve tree` and the inspector draw it. */
 import type { TreeNode } from "../index.js";
 
 interface Branch {
