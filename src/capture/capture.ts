@@ -1,20 +1,21 @@
 /** Turns a directory into a layer over a stored tree, and that into a tree. It never writes in the directory. */
 import type { LongCall } from "../api/common.js";
 import type { AreaKey, DirectoryUpdate, ShortfallRow } from "../catalog/directories.js";
-import { type Name, nameOf, type Path, parentOf, ROOT } from "../encoding/paths.js";
+import { join, type Name, nameOf, type Path, parentOf, ROOT } from "../encoding/paths.js";
 import { applyLayer } from "../layers/apply.js";
 import { lookup } from "../layers/directory.js";
 import { type Entry, sameInode, type Tree } from "../layers/entry.js";
+import { decodeEntries } from "../layers/entry-codec.js";
 import { Layer } from "../layers/layer.js";
 import type { Hash } from "../objects/object.js";
 import type { Draft } from "../storage/draft.js";
 import type { Storage } from "../storage/storage.js";
 import { fingerprintOf, type Rules } from "./excludes.js";
-import type { Findings, Linked, ScanSettings, Unread } from "./findings.js";
+import { type Findings, type Linked, noFindings, type ScanSettings } from "./findings.js";
 import type { Focus } from "./focus.js";
 import { linkMarkers } from "./hard-links.js";
 import { type Place, placeOf } from "./place.js";
-import { FileReader, type ReadOutcome } from "./read.js";
+import { FileReader, type Read } from "./read.js";
 import { scan } from "./scan.js";
 import { carryForward } from "./shortfalls.js";
 import {
@@ -26,6 +27,10 @@ import {
   type UncoveredReason,
   withDoubt,
 } from "./stat-cache.js";
+import type { Unread } from "./unread.js";
+
+/** With this many files to read, the workers will be needed, and so will a seat among the large calls. */
+const MANY_FILES = 1000;
 
 /** What a driver knows of its directory. */
 export interface Hints {
@@ -123,50 +128,67 @@ export class Capture {
   ): Promise<Capture> {
     const settings = scanSettings(storage, source, !call.rescan);
     return storage.pool.largeCalls.offer({ signal: call.signal }, async (sit) => {
-      const findings = await scan(storage, settings, base, source.focus, call, sit);
+      let findings = noFindings();
+      // Each inode is read once, however many names it has.
+      const aliases = new Map<string, Unread[]>();
+      const isFirstName = (run: Unread): boolean => {
+        if (run.shared === undefined) return true;
+        const others = aliases.get(run.shared);
+        if (others) others.push(run);
+        else aliases.set(run.shared, []);
+        return !others;
+      };
+      const reads = await FileReader.read(storage, draft, source.place, call, async (backlog, check) => {
+        findings = await scan(storage, settings, base, source.focus, call, {
+          async take(runs) {
+            check();
+            if (backlog.files > MANY_FILES) await sit().then(() => storage.pool.warm());
+            backlog.add(runs.filter(isFirstName));
+          },
+          isBusy: () => backlog.isFull,
+        });
+      });
       const capture = new Capture(storage, draft, settings, base, findings, await layerOf(storage, findings));
-      await capture.#readFiles(new FileReader(storage, draft, source.place, call));
+      const again: Unread[] = [];
+      await storage.context.pace.each(reads, (read) => {
+        capture.#record(read);
+        for (const alias of (read.shared && aliases.get(read.shared)) || []) {
+          if (read.doubts.length > 0) again.push(alias);
+          else
+            for (const entry of read.entries.flatMap(decodeEntries))
+              capture.#set(alias.directory, { ...entry, name: alias.names as Name });
+        }
+      });
+      if (again.length > 0)
+        for (const read of await FileReader.read(storage, draft, source.place, call, (backlog) =>
+          backlog.add(again),
+        ))
+          capture.#record(read);
       return capture;
     });
   }
 
-  /** Reads each inode once, however many names it has. */
-  async #readFiles(reader: FileReader): Promise<void> {
-    const { unread, linked } = this.#findings;
-    const shared = new Set(linked.map(({ version }) => version));
-    const aliases = new Map<string, Unread[]>();
-    const distinct = unread.filter((file) => {
-      if (shared.size === 0 || !shared.has(file.version)) return true;
-      const others = aliases.get(file.version);
-      if (others) others.push(file);
-      else aliases.set(file.version, []);
-      return !others;
-    });
-    const again: Unread[] = [];
-    await reader.read(distinct, (file, outcome) => {
-      this.#record(file.path, outcome);
-      for (const alias of (aliases.size > 0 && aliases.get(file.version)) || []) {
-        if (typeof outcome === "string" || outcome.state !== "as-scanned") again.push(alias);
-        else this.#record(alias.path, { ...outcome, entry: { ...outcome.entry, name: nameOf(alias.path) } });
-      }
-    });
-    await reader.read(again, (file, outcome) => this.#record(file.path, outcome));
-  }
-
-  #record(path: Path, outcome: ReadOutcome): void {
-    const state = typeof outcome === "string" ? outcome : outcome.state;
-    if (state !== "as-scanned") this.#doubted.add(path);
-    if (state === "unstable" || state === "replaced") this.#findings.unstable.push(path);
-    if (typeof outcome === "string") {
+  #record({ directory, entries, doubts }: Read): void {
+    for (const files of entries.filter(({ length }) => length > 0)) {
+      if (!this.#settings.hasShortfalls) this.#layer.at(directory).addEncoded(files);
+      else for (const entry of decodeEntries(files)) this.#set(directory, entry);
+    }
+    for (const [name, doubt] of doubts) {
+      const path = join(directory, name);
+      this.#doubted.add(path);
+      if (doubt === "unstable" || doubt === "replaced") this.#findings.unstable.push(path);
+      if (doubt !== "gone" && doubt !== "replaced") continue;
       this.#layer.set(path, null);
       this.#findings.edits.push([path, null]);
-      return;
     }
+  }
+
+  #set(directory: Path, entry: Entry): void {
     const { hasShortfalls, key } = this.#settings;
     const row = hasShortfalls
-      ? this.#storage.catalog.directories.shortfallAt(key, parentOf(path), nameOf(path))
+      ? this.#storage.catalog.directories.shortfallAt(key, directory, entry.name)
       : undefined;
-    this.#layer.set(path, carryForward(outcome.entry, row));
+    this.#layer.set(join(directory, entry.name), carryForward(entry, row));
   }
 
   #editAt(path: Path): Entry | null | undefined {
@@ -230,6 +252,8 @@ export class Capture {
   }
 
   async finish(): Promise<Captured> {
+    // The packs are synced and entered while the tree is built.
+    this.#draft.session?.enterAhead();
     await this.#markLinks();
     const { records, edits, uncovered, unstable } = this.#findings;
     const byPath = new Map(records);

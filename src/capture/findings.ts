@@ -6,6 +6,7 @@ import type { Rules } from "./excludes.js";
 import type { Focus } from "./focus.js";
 import type { Place } from "./place.js";
 import type { CacheRecord, Stamp, UncoveredReason } from "./stat-cache.js";
+import type { Unread } from "./unread.js";
 
 export interface ScanSettings {
   place: Place;
@@ -31,13 +32,6 @@ export interface Visit {
   focus: Focus | undefined;
 }
 
-/** A regular file that may have changed. */
-export interface Unread {
-  path: Path;
-  size: number;
-  version: string;
-}
-
 /** Something with several names, or that had several in the stored tree. */
 export interface Linked {
   path: Path;
@@ -52,7 +46,6 @@ export interface Findings {
   directories: [Path, Metadata][];
   /** Symlinks, FIFOs and devices that changed, and as null, whatever is gone. */
   edits: [Path, Entry | null][];
-  unread: Unread[];
   linked: Linked[];
   uncovered: [Path, UncoveredReason][];
   /** Records to save, once they have learnt what the capture makes of their directories. */
@@ -62,11 +55,12 @@ export interface Findings {
 }
 
 export function noFindings(): Findings {
-  return { directories: [], edits: [], unread: [], linked: [], uncovered: [], records: [], unstable: [] };
+  return { directories: [], edits: [], linked: [], uncovered: [], records: [], unstable: [] };
 }
 
 export interface ScanOutput extends Findings {
   entries: number;
+  unread: Unread[];
   todo: Visit[];
   /** Whether what is left needs a worker. */
   heavy: boolean;

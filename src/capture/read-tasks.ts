@@ -1,21 +1,21 @@
 /** The jobs that read, cut, hash and compress files. They write nothing: their frames go to a WriteSession. */
-import { nameOf, parentOf, toText } from "../encoding/paths.js";
+import { ByteWriter } from "../encoding/bytes.js";
+import { join, type Name, type Path, toText } from "../encoding/paths.js";
 import { errnoOf, failure } from "../errors.js";
-import type { Extent } from "../layers/content.js";
-import type { Metadata } from "../layers/entry.js";
-import { Chunker, type ChunkHandler } from "../objects/chunker.js";
+import { type Extent, unlistedContent } from "../layers/content.js";
+import { fileEntry, type Metadata } from "../layers/entry.js";
+import { writeEntry } from "../layers/entry-codec.js";
+import { Chunker, type ChunkHandler, isOneChunk } from "../objects/chunker.js";
 import type { SealedFrame } from "../objects/frame.js";
 import { NO_HASH } from "../objects/object.js";
 import { readFully } from "../platform/disk.js";
-import { type File, using, versionKey } from "../platform/files.js";
+import { type File, sameVersion, using } from "../platform/files.js";
 import { type Context, task } from "../storage/context.js";
 import { frameBuffers, Packer } from "../storage/packer.js";
-import type { Unread } from "./findings.js";
 import { readMetadata } from "./metadata.js";
 import { Cursor, isGone, type Place } from "./place.js";
+import { filesOf, SMALL_FILE_BYTES, type Unread, type UnreadFile } from "./unread.js";
 
-/** A file up to this size is read in one go, with its neighbours. A larger one takes a series of jobs. */
-export const SMALL_FILE_BYTES = 4 * 1024 * 1024;
 /** How often a file that changes while it is read is tried. */
 export const READ_ATTEMPTS = 3;
 const SEGMENT_BYTES = 16 * 1024 * 1024;
@@ -40,9 +40,9 @@ export function collectExtents(packer: Packer, extents: Extent[]): ChunkHandler 
 /** Why a path gave no regular file: it was deleted, or is something else now. */
 export type NoFile = "gone" | "replaced";
 
-export function openRegular(cursor: Cursor, path: Unread["path"]): File | NoFile {
+export function openRegular(cursor: Cursor, directory: Path, name: Name): File | NoFile {
   try {
-    return cursor.at(parentOf(path)).openFile(nameOf(path), "read");
+    return cursor.at(directory).openFile(name, "read");
   } catch (error) {
     // A symlink, and a socket.
     if (errnoOf(error) === "ELOOP" || errnoOf(error) === "ENXIO") return "replaced";
@@ -51,60 +51,92 @@ export function openRegular(cursor: Cursor, path: Unread["path"]): File | NoFile
   }
 }
 
-export interface FileRead {
-  metadata: Metadata;
-  extents: Extent[];
-  /** Whether it is still as the scan saw it, or at least was at rest while it was read. */
-  state: "as-scanned" | "changed" | "unstable";
+/** How a file was not as the scan saw it. One that "changed" was at least at rest while it was read. */
+export type Doubt = NoFile | "changed" | "unstable";
+
+/** What became of a run of small files. */
+export interface RunRead {
+  /** The entries of the files that are at most one chunk. */
+  entries: Uint8Array;
+  /** The others, whose lists of extents are yet to be stored. */
+  listed: { name: Name; metadata: Metadata; extents: Extent[] }[];
+  /** Those that are no longer small, and were not read. */
+  grown: UnreadFile[];
+  doubts: [Name, Doubt][];
 }
 
-export type ReadResult = FileRead | NoFile | "grown";
+class SmallFileReader {
+  readonly #cursor: Cursor;
+  readonly #packer: Packer;
+  readonly #entries = new ByteWriter();
 
-function readSmall(cursor: Cursor, packer: Packer, { path, version }: Unread): ReadResult {
-  for (let attempt = 1; ; attempt++) {
-    const file = openRegular(cursor, path);
-    if (typeof file === "string") return file;
-    try {
-      const stat = file.stat();
-      if (stat.type !== "file") return "replaced";
-      if (stat.size > SMALL_FILE_BYTES) return "grown";
-      const buffer = readBuffer(stat.size);
-      const length = readFully(file.descriptor, buffer, 0);
-      const metadata = readMetadata(file, stat);
-      const before = versionKey(stat);
-      const steady = length === stat.size && versionKey(file.stat()) === before;
-      if (!steady && attempt < READ_ATTEMPTS) continue;
-      const extents: Extent[] = [];
-      new Chunker().feed(buffer.subarray(0, length), true, collectExtents(packer, extents));
-      return { metadata, extents, state: !steady ? "unstable" : before === version ? "as-scanned" : "changed" };
-    } finally {
-      file.close();
+  constructor(cursor: Cursor, packer: Packer) {
+    this.#cursor = cursor;
+    this.#packer = packer;
+  }
+
+  read(run: Unread): RunRead {
+    const others: Omit<RunRead, "entries"> = { listed: [], grown: [], doubts: [] };
+    for (const file of filesOf(run)) {
+      try {
+        const doubt = this.#readFile(run.directory, file, others);
+        if (doubt) others.doubts.push([file.name, doubt]);
+      } catch (error) {
+        throw failure(error, "read", toText(join(run.directory, file.name)));
+      }
     }
+    return { entries: this.#entries.take(), ...others };
+  }
+
+  #readFile(directory: Path, scanned: UnreadFile, others: Omit<RunRead, "entries">): Doubt | undefined {
+    const { name } = scanned;
+    for (let attempt = 1; ; attempt++) {
+      const file = openRegular(this.#cursor, directory, name);
+      if (typeof file === "string") return file;
+      try {
+        const stat = file.stat();
+        if (stat.type !== "file") return "replaced";
+        if (stat.size > SMALL_FILE_BYTES) return void others.grown.push(scanned);
+        const buffer = readBuffer(stat.size);
+        const length = readFully(file.descriptor, buffer, 0);
+        const metadata = readMetadata(file, stat);
+        const isSteady = length === stat.size && sameVersion(file.stat(), stat);
+        if (!isSteady && attempt < READ_ATTEMPTS) continue;
+        const extents = this.#cut(isSteady ? buffer : buffer.subarray(0, length));
+        const content = unlistedContent(extents);
+        if (content) writeEntry(this.#entries, fileEntry(name, metadata, content));
+        else others.listed.push({ name, metadata, extents });
+        return !isSteady ? "unstable" : sameVersion(stat, scanned) ? undefined : "changed";
+      } finally {
+        file.close();
+      }
+    }
+  }
+
+  #cut(bytes: Uint8Array): Extent[] {
+    if (isOneChunk(bytes)) return [{ length: bytes.length, hash: this.#packer.add(bytes) }];
+    const extents: Extent[] = [];
+    new Chunker().feed(bytes, true, collectExtents(this.#packer, extents));
+    return extents;
   }
 }
 
 interface ReadInput {
   place: Place;
-  files: Unread[];
+  runs: Unread[];
   claims: SharedArrayBuffer | undefined;
 }
 
 export const readSmallFiles = task(
   "readSmallFiles",
-  (context, { place, files, claims }: ReadInput): { results: ReadResult[]; frames: SealedFrame[] } => {
-    const packer = new Packer(context, "chunk", claims);
-    const read = (cursor: Cursor, file: Unread): ReadResult => {
-      try {
-        return readSmall(cursor, packer, file);
-      } catch (error) {
-        throw failure(error, "read", toText(file.path));
-      }
-    };
-    const results = context.catalog.sql.read(() =>
-      using(new Cursor(context, place), (cursor) => files.map((file) => read(cursor, file))),
-    );
-    return { results, frames: packer.finish() };
-  },
+  (context, { place, runs, claims }: ReadInput): { results: RunRead[]; frames: SealedFrame[] } =>
+    context.catalog.sql.read(() =>
+      using(new Cursor(context, place), (cursor) => {
+        const packer = new Packer(context, "chunk", claims);
+        const reader = new SmallFileReader(cursor, packer);
+        return { results: runs.map((run) => reader.read(run)), frames: packer.finish() };
+      }),
+    ),
   frameBuffers,
 );
 

@@ -8,24 +8,30 @@ import { type Findings, noFindings, type ScanSettings, type Visit } from "./find
 import type { Focus } from "./focus.js";
 import { identifyIn } from "./hard-links.js";
 import { scanDirectories } from "./scan-task.js";
+import type { Unread } from "./unread.js";
 
 const MAX_VISITS_PER_JOB = 256;
-/** With this many files to read, the workers will be needed anyway. */
-const MANY_UNREAD = 1000;
 
 /** A worker that has only just started must first compile the scan, which pays only in a tree larger than this. */
 const COLD_ENTRIES = 30_000;
 /** A focused scan is mostly too short to be worth the messages. */
 const FOCUSED_ENTRIES = 1000;
 
-/** Finds how a directory differs from a stored tree, without reading any file. Once that is by much, it awaits `onMany`. */
+/** Who takes the files that may have changed, as they are found. */
+export interface Recipient {
+  take(runs: Unread[]): Promise<unknown> | undefined;
+  /** Whether it has work for all the workers, so that the scan had better keep to this thread. */
+  isBusy?(): boolean;
+}
+
+/** Finds how a directory differs from a stored tree, without reading any file. */
 export async function scan(
   storage: Storage,
   settings: ScanSettings,
   base: Tree,
   focus: Focus | undefined,
   call: LongCall,
-  onMany?: () => Promise<unknown>,
+  recipient: Recipient,
 ): Promise<Findings> {
   const { pool } = storage;
   const findings = noFindings();
@@ -39,9 +45,11 @@ export async function scan(
   // Each job keeps what it finds to itself, which saves messages, until this says that a thread has nothing to do.
   const hunger = new Int32Array(new SharedArrayBuffer(4));
 
+  const stays = (): boolean => !heavy && (entries < inlineEntries || (recipient.isBusy?.() ?? false));
+
   async function run(visits: Visit[]): Promise<void> {
     const input = { settings, todo: visits, hunger, mayDefer: pool.threads > 0 };
-    const output = await pool.run(scanDirectories, input, { heavy, stay: entries < inlineEntries });
+    const output = await pool.run(scanDirectories, input, { heavy, stay: stays(), urgent: true });
     entries += output.entries;
     for (const list of Object.keys(findings) as (keyof Findings)[]) {
       for (const item of output[list]) (findings[list] as unknown[]).push(item);
@@ -49,16 +57,15 @@ export async function scan(
     todo = todo.concat(output.todo);
     heavy ||= output.heavy;
     advance(output.entries);
-    if (findings.unread.length <= MANY_UNREAD) return;
-    pool.warm();
-    await onMany?.();
+    await recipient.take(output.unread);
   }
 
   const width = Math.max(1, pool.threads);
   await Jobs.run(width, call.signal, async (jobs) => {
     while (todo.length > 0 || jobs.running > 0) {
       await jobs.room();
-      const share = Math.min(MAX_VISITS_PER_JOB, Math.ceil(todo.length / (width - jobs.running)));
+      const idle = (stays() ? 1 : width) - jobs.running;
+      const share = idle > 0 ? Math.min(MAX_VISITS_PER_JOB, Math.ceil(todo.length / idle)) : 0;
       Atomics.store(hunger, 0, share === 0 ? 1 : 0);
       if (share === 0) await jobs.next();
       else await jobs.start(() => run(todo.splice(-share)));

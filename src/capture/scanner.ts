@@ -20,7 +20,7 @@ import {
   sameMetadata,
   type Tree,
 } from "../layers/entry.js";
-import { type Directory, inodeKey, isMountPoint, type Stat, versionKey } from "../platform/files.js";
+import { type Directory, inodeKey, isMountPoint, type Stat, sameVersion, versionKey } from "../platform/files.js";
 import type { Context } from "../storage/context.js";
 import { type Matcher, matcherOf } from "./excludes.js";
 import { noFindings, type ScanOutput, type ScanSettings, type Visit } from "./findings.js";
@@ -38,6 +38,7 @@ import {
   trustIn,
   type UncoveredReason,
 } from "./stat-cache.js";
+import { RunWriter } from "./unread.js";
 
 /** A directory that the cache does not vouch for. */
 export interface Changed {
@@ -56,7 +57,7 @@ export class Scanner {
   readonly #excludes: Matcher;
 
   constructor(context: Context, settings: ScanSettings, todo: Visit[]) {
-    this.output = { ...noFindings(), entries: 0, todo: [...todo], heavy: false };
+    this.output = { ...noFindings(), entries: 0, unread: [], todo: [...todo], heavy: false };
     this.#context = context;
     this.#settings = settings;
     this.#excludes = matcherOf(settings.rules);
@@ -222,7 +223,8 @@ export class Scanner {
       fingerprint,
     } = changed;
     const isKnown = await this.#witness(changed, base);
-    const { edits, unread, records } = this.output;
+    const { edits, records } = this.output;
+    const unread = new RunWriter(path, this.output.unread);
     const outline = [...base.values()].filter(inOutline);
     const record: CacheRecord = {
       rules: fingerprint,
@@ -233,7 +235,7 @@ export class Scanner {
     };
     const gone = new Set(base.keys());
     let trustworthy = true;
-    for (const [name, stat] of observed.children.toSorted((a, b) => (a[0] < b[0] ? -1 : 1))) {
+    for (const [name, stat] of observed.children.sort((a, b) => (a[0] < b[0] ? -1 : 1))) {
       if (this.#isStaging(path, name, stat)) continue;
       const child = join(path, name);
       const reason = this.#reasonToSkip(child, stat);
@@ -244,9 +246,10 @@ export class Scanner {
       gone.delete(name);
       const stored = base.get(name);
       if (!stat || (stored && isKnown(stat, stored))) continue;
-      if (stat.type === "file") unread.push({ path: child, size: stat.size, version: versionKey(stat) });
+      if (stat.type === "file") unread.add(name, stat);
       else if (!this.#compareSpecial(directory, child, stat, stored)) trustworthy = false;
     }
+    unread.end();
     for (const absent of this.#absentEntries(changed.visit, observed)) {
       gone.delete(absent.name);
       edits.push([join(path, absent.name), { ...absent, link: base.get(absent.name)?.link ?? ROOT }]);
@@ -264,7 +267,7 @@ export class Scanner {
       return true;
     } catch (error) {
       const now = directory.statOf(nameOf(path));
-      if (now && versionKey(now) === versionKey(stat)) throw failure(error, "read", toText(path));
+      if (now && sameVersion(now, stat)) throw failure(error, "read", toText(path));
       if (now) this.output.unstable.push(path);
       this.output.edits.push([path, null]);
       return false;
@@ -288,7 +291,9 @@ export class Scanner {
       base ?? (record.outline.length > 0 ? new Map(record.outline.map((entry) => [entry.name, entry])) : undefined);
     const skipped = record.uncovered.length > 0 ? new Map(record.uncovered) : undefined;
     this.output.entries += children.length;
-    for (const [name, stat] of children) {
+    // Backwards, since the last visit to be queued is the next to be made.
+    for (let index = children.length - 1; index >= 0; index--) {
+      const [name, stat] = children[index] as Observed["children"][number];
       const reason = skipped?.get(name);
       const entry = stored?.get(name);
       if (this.#isStaging(path, name, stat)) continue;

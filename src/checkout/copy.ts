@@ -4,6 +4,7 @@ import { linkMarkers } from "../capture/hard-links.js";
 import type { Place } from "../capture/place.js";
 import { scan } from "../capture/scan.js";
 import { carryForward, shortfall } from "../capture/shortfalls.js";
+import { filesOf, type Unread } from "../capture/unread.js";
 import type { ShortfallRow } from "../catalog/directories.js";
 import { join, nameOf, type Path, ROOT } from "../encoding/paths.js";
 import { lookup } from "../layers/directory.js";
@@ -32,10 +33,10 @@ async function* itemsOf(
 ): AsyncGenerator<Item> {
   const directories: [Path, Layer][] = [[ROOT, root]];
   for (let next = directories.pop(); next; next = directories.pop()) {
-    const [at, { metadata, edits }] = next;
-    const own = metadata ?? (await lookup(objects, lower, at)) ?? PLAIN_DIRECTORY;
+    const [at, layer] = next;
+    const own = layer.metadata ?? (await lookup(objects, lower, at)) ?? PLAIN_DIRECTORY;
     yield { path: at, at, entry: directoryEntry(nameOf(at), own, EMPTY_TREE) };
-    for (const [name, edit] of edits) {
+    for (const [name, edit] of layer.edits()) {
       const path = join(at, name);
       if (edit instanceof Layer) directories.push([path, edit]);
       else if (edit) yield { path, at: path, entry: { ...edit, link: markers.get(path) ?? ROOT } };
@@ -96,14 +97,20 @@ export async function copyChanges(
   call: LongCall,
 ): Promise<StageOutput> {
   const settings = { ...scanSettings(storage, source, false), hasShortfalls: false };
-  const findings = await scan(storage, settings, lower, source.focus, call);
-  const layer = await layerOf(storage, findings);
-  let bytes = 0;
-  // A file's job reads its metadata along with its bytes.
-  await storage.context.pace.each(findings.unread, ({ path, size }) => {
-    layer.set(path, fileEntry(nameOf(path), PLAIN_DIRECTORY, { ...EMPTY_CONTENT, size }));
-    bytes += size;
+  const runs: Unread[][] = [];
+  const findings = await scan(storage, settings, lower, source.focus, call, {
+    take: (found) => void runs.push(found),
   });
+  const layer = await layerOf(storage, findings);
+  let [files, bytes] = [0, 0];
+  for (const run of runs.flat()) {
+    // A file's job reads its metadata along with its bytes.
+    for (const { name, size } of filesOf(run))
+      layer.set(join(run.directory, name), fileEntry(name, PLAIN_DIRECTORY, { ...EMPTY_CONTENT, size }));
+    files += run.count;
+    bytes += run.bytes;
+    await storage.context.pace.breathe();
+  }
   for (const { path } of lower.entries > 0 ? findings.linked : []) {
     // An inode lies in one layer, so a symlink or device that has not changed goes where its other names do.
     const unchanged = layer.get(path) === undefined && (await lookup(storage.objects, lower, path));
@@ -118,7 +125,7 @@ export async function copyChanges(
       policy: { trusted: true, touch: false, marks },
       source: { place: source.place, key: source.key, stamp: settings.stamp, cancel },
     };
-    const entries = findings.unread.length + findings.directories.length + findings.edits.length;
+    const entries = files + findings.directories.length + findings.edits.length;
     const { records, shortfalls } = await stage(
       storage,
       {

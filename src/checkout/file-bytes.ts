@@ -4,7 +4,7 @@ import { READ_ATTEMPTS, readBuffer } from "../capture/read-tasks.js";
 import { VarveError } from "../errors.js";
 import { MIN_ZERO_RUN } from "../objects/chunker.js";
 import { readFully } from "../platform/disk.js";
-import { type File, type Stat, versionKey } from "../platform/files.js";
+import { type File, type Stat, sameVersion } from "../platform/files.js";
 
 export function writeAll(file: File, bytes: Uint8Array, position: number): void {
   for (let done = 0; done < bytes.length; )
@@ -58,7 +58,7 @@ export class Copier {
       if (clones) this.#mayClone = to.cloneFrom(from);
       if (!clones || !this.#mayClone) copyBytes(from, to, before.size, cancel);
       const after = from.stat();
-      if (versionKey(after) === versionKey(before) || attempt === READ_ATTEMPTS) return after;
+      if (sameVersion(after, before) || attempt === READ_ATTEMPTS) return after;
       before = after;
       ftruncateSync(to.descriptor, 0);
     }

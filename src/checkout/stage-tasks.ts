@@ -167,7 +167,7 @@ class Builder {
   }
 
   #copy(item: Item, { place, cancel }: CopySource): void {
-    const from = openRegular(this.source(place), item.path);
+    const from = openRegular(this.source(place), parentOf(item.path), nameOf(item.path));
     if (typeof from === "string") return;
     using(from, () => {
       const opened = from.stat();

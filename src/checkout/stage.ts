@@ -1,7 +1,7 @@
 /** Builds entries in a staging directory, on as many threads as they are worth. */
 import type { LongCall } from "../api/common.js";
-import { FILE_COST } from "../capture/read.js";
 import { inOutline, takeStamp } from "../capture/stat-cache.js";
+import { FILE_COST } from "../capture/unread.js";
 import type { ShortfallRow } from "../catalog/directories.js";
 import { join, MAX_DEPTH, nameOf, type Path, parentOf, ROOT, tooDeep } from "../encoding/paths.js";
 import { walkTree } from "../layers/diff.js";

@@ -27,7 +27,8 @@ export function applyLayer(
     return directoryEntry(name, metadata, await rewrite(join(path, name), depth + 1, treeOf(old), edit));
   }
 
-  async function rewrite(path: Path, depth: number, tree: Tree, { edits, opaque }: Layer): Promise<Tree> {
+  async function rewrite(path: Path, depth: number, tree: Tree, layer: Layer): Promise<Tree> {
+    const [edits, { opaque }] = [layer.edits(), layer];
     if (edits.size === 0 && !opaque) return tree;
     if (depth >= MAX_DEPTH && edits.size > 0) throw tooDeep(path);
     const names = [...edits.keys()].sort();

@@ -71,6 +71,11 @@ function gearCut(data: Uint8Array, start: number, end: number): number {
   return at;
 }
 
+/** Whether a whole file is sure to be one chunk, as most are. It spares those the Chunker. */
+export function isOneChunk(file: Uint8Array): boolean {
+  return file.length > 0 && file.length <= MIN_CHUNK && startOfZeroRun(file, 0, file.length) === file.length;
+}
+
 export interface ChunkHandler {
   chunk(bytes: Uint8Array): void;
   /** One run may come in several calls. */

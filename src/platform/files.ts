@@ -115,7 +115,25 @@ export function inodeKey(stat: Stat): string {
   return `${stat.device}:${stat.inodeHigh}:${stat.inodeLow}`;
 }
 
-/** Equal for two stats exactly when they are of one inode, which did not change between them. */
+/** What two stats share exactly when they are of one inode, which did not change between them. */
+export type Version = Pick<
+  Stat,
+  "device" | "inodeHigh" | "inodeLow" | "size" | "mtime" | "mtimeNs" | "ctime" | "ctimeNs"
+>;
+
+export function sameVersion(a: Version, b: Version): boolean {
+  return (
+    a.ctimeNs === b.ctimeNs &&
+    a.ctime === b.ctime &&
+    a.mtimeNs === b.mtimeNs &&
+    a.mtime === b.mtime &&
+    a.size === b.size &&
+    a.inodeLow === b.inodeLow &&
+    a.inodeHigh === b.inodeHigh &&
+    a.device === b.device
+  );
+}
+
 export function versionKey(stat: Stat): string {
   return `${inodeKey(stat)}:${stat.size}:${stat.ctime}.${stat.ctimeNs}:${stat.mtime}.${stat.mtimeNs}`;
 }

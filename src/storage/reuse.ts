@@ -7,6 +7,8 @@ import { lossIn } from "./layout.js";
  * pack is lost, since what was built on it could not be read. Make one for each job: it looks at each pack once.
  */
 export function reuseCheck({ catalog: { objects }, layout }: Context): (hash: Hash) => boolean {
+  // A first snapshot would ask about every object in vain. What another writer adds meanwhile is only stored twice.
+  if (objects.lastPack() === 0) return () => false;
   const whole = new Set<number>();
   return (hash) => {
     let id = objects.reusablePack(hash);

@@ -12,8 +12,7 @@ import { checkWatermark, raiseWatermark } from "./watermark.js";
 
 /** Small enough that gc rewrites little for one dead object, and that a pack's sync overlaps the next one's filling. */
 const PACK_BYTES = 16 * 1024 * 1024;
-/** Packs are entered in the catalog early once they hold so many objects. That shortens the commit, and bounds memory. */
-const FIRST_BATCH_OBJECTS = 16 * 1024;
+/** Packs are entered before the commit once they hold so many objects, which bounds memory. */
 const MAX_UNENTERED_OBJECTS = 128 * 1024;
 /** More rows than this take longer than a slice of the host's thread. */
 export const HEAVY_ROWS = 1500;
@@ -57,26 +56,22 @@ export class WriteSession {
   readonly #id = newId();
   readonly #lease: Lease;
   readonly #bytesAllowed: number;
+  readonly #maxUnentered: number;
+  readonly #isRationed: boolean;
   /** Packs that are ours to delete: no transaction has been asked to enter them. */
   readonly #unentered = new Set<string>();
   #sealed: Promise<NewPack>[] = [];
   #sealedObjects = 0;
-  #maxUnentered: number;
   #entering: Promise<void> | undefined;
   #open: OpenPack | undefined;
   #packs = 0;
   #queue: Promise<unknown> = Promise.resolve();
 
   private constructor(storage: Storage, { underQuota, atomic = false }: SessionOptions) {
-    // What is entered and then abandoned counts against a quota until the next gc.
-    const isRationed = underQuota && storage.options.quotaBytes !== null;
-    this.#maxUnentered = atomic
-      ? Number.POSITIVE_INFINITY
-      : isRationed
-        ? MAX_UNENTERED_OBJECTS
-        : FIRST_BATCH_OBJECTS;
+    this.#maxUnentered = atomic ? Number.POSITIVE_INFINITY : MAX_UNENTERED_OBJECTS;
     const quota = underQuota ? storage.options.quotaBytes : null;
     this.#storage = storage;
+    this.#isRationed = quota !== null;
     this.#bytesAllowed = quota === null ? Number.POSITIVE_INFINITY : quota - storage.catalog.objects.packBytes();
     this.#checkQuota();
     // Its own packs would soon hide the gap.
@@ -157,10 +152,17 @@ export class WriteSession {
     this.#sealedObjects += layout.objects;
   }
 
-  /** Goes on beside the filling of the next packs. Each batch rewrites much of the table, so the batches grow. */
+  /** Has the full packs entered now, beside whatever the caller does next, if that would shorten the commit. */
+  enterAhead(): void {
+    // What is entered and then abandoned counts against a quota until the next gc.
+    if (this.#isRationed || this.#maxUnentered > MAX_UNENTERED_OBJECTS) return;
+    // The failure is met by the next step.
+    this.#inTurn(async () => this.#sealedObjects > HEAVY_ROWS && this.#enterEarly()).catch(() => {});
+  }
+
+  /** Goes on beside the filling of the next packs. */
   async #enterEarly(): Promise<void> {
     await this.#entering;
-    this.#maxUnentered = Math.min(MAX_UNENTERED_OBJECTS, Math.ceil(1.25 * this.#maxUnentered));
     this.#entering = this.#enter(enterPacks, (packs) => packs);
     // The failure is met by the next batch or the commit.
     this.#entering.catch(() => {});

@@ -1,4 +1,4 @@
-import { FILE_COST } from "../../capture/read.js";
+import { FILE_COST } from "../../capture/unread.js";
 import { ContentBuilder, type Extent, unlistedContent } from "../../layers/content.js";
 import type { Content, FileEntry } from "../../layers/entry.js";
 import type { SealedFrame } from "../../objects/frame.js";
