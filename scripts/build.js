@@ -1,7 +1,7 @@
 // Builds dist/: type declarations from tsc, and the code as a few bundles. Node takes over 100 ms to load the source
 // module by module, and every CLI call and every worker thread would pay that.
 import { execFileSync } from "node:child_process";
-import { chmodSync, existsSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, rmSync, writeFileSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "rolldown";
@@ -9,10 +9,23 @@ import { buildInspector } from "./build-inspector.js";
 
 const inProject = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
 
-// `store` is not exported by the package. It lets tests put their seams under the very code that is shipped.
-const ENTRIES = ["index", "s3", "agent/index", "store", "worker", "cli/main"].filter((name) =>
-  existsSync(inProject(`src/${name}.ts`)),
-);
+function bundle(entries, format) {
+  const extension = format === "cjs" ? "cjs" : "js";
+  return build({
+    input: Object.fromEntries(entries.map((name) => [name.replace("/main", ""), inProject(`src/${name}.ts`)])),
+    cwd: inProject(""),
+    platform: "node",
+    external: (id) => !id.startsWith(".") && !isAbsolute(id),
+    output: {
+      dir: inProject("dist"),
+      format,
+      strict: true,
+      comments: false,
+      entryFileNames: `[name].${extension}`,
+      chunkFileNames: `[name]-[hash].${extension}`,
+    },
+  });
+}
 
 rmSync(inProject("dist"), { recursive: true, force: true });
 for (const project of ["", "src/inspector/page"]) {
@@ -20,12 +33,10 @@ for (const project of ["", "src/inspector/page"]) {
     stdio: "inherit",
   });
 }
-await build({
-  input: Object.fromEntries(ENTRIES.map((name) => [name, inProject(`src/${name}.ts`)])),
-  cwd: inProject(""),
-  platform: "node",
-  external: (id) => !id.startsWith(".") && !isAbsolute(id),
-  output: { dir: inProject("dist"), format: "esm", chunkFileNames: "[name]-[hash].js" },
-});
-if (ENTRIES.includes("cli/main")) chmodSync(inProject("dist/cli/main.js"), 0o755);
+// `store` is not exported by the package. It lets tests put their seams under the very code that is shipped.
+await bundle(["index", "s3", "agent/index", "store"], "esm");
+// What starts a thread or a process is CommonJS, which Node loads in half the time, and holds only what it needs.
+await bundle(["worker"], "cjs");
+await bundle(["cli/main"], "cjs");
+chmodSync(inProject("dist/cli.cjs"), 0o755);
 writeFileSync(inProject("dist/inspector.html"), await buildInspector(inProject("src/inspector/page")));

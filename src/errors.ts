@@ -52,6 +52,7 @@ export type ErrorReason =
   | "malformed"
   | "media-type"
   | "member-type"
+  | "missing-addon"
   | "missing-base"
   | "missing-directory"
   | "missing-package"

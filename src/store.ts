@@ -132,7 +132,7 @@ export async function openStoreOver(seams: Seams, path: string, options: StoreOp
       lockTimeoutMs: parseAge(options.lockTimeout ?? DEFAULT_LOCK_TIMEOUT_MS),
       disk: seams.disk ?? realDisk,
       portable: seams.portable ?? !hasLinuxCalls,
-      workerUrl: new URL("./worker.js", import.meta.url),
+      workerUrl: new URL("./worker.cjs", import.meta.url),
     });
     // It fails in a store that is read-only or needs repair, which must open all the same.
     await finishCopyingOut(storage).catch(() => {});

@@ -1,7 +1,6 @@
 /** The entry point of a worker thread. */
 
-import { workerData } from "node:worker_threads";
-import Tinypool from "tinypool";
+import { type MessagePort, parentPort, workerData } from "node:worker_threads";
 import { readSegment, readSmallFiles } from "./capture/read-tasks.js";
 import { scanDirectories } from "./capture/scan-task.js";
 import { eraseEntries } from "./checkout/erase.js";
@@ -82,16 +81,15 @@ const TASKS: StoreTask<never, unknown>[] = [
 ];
 
 const byName = new Map(TASKS.map((task) => [task.name, task as StoreTask<unknown, unknown>]));
-// The pool puts its own data first.
-const context = new Context(workerData[1], false);
+const context = new Context(workerData, false);
+const port = parentPort as MessagePort;
 
-/** A job of null only asks whether the worker has started. */
-export default async function work(job: Job | null): Promise<unknown> {
-  if (!job) return null;
+port.on("message", async (job: Job | null) => {
+  if (!job) return port.postMessage(null);
   const task = byName.get(job.name);
   if (!task) throw new Error(`The task ${job.name} is not listed in the worker.`);
   // Repair may have replaced the catalog, whose ids for frames are the keys of the cache.
   if (context.catalog.sql.follow()) context.objects.forget();
   const { reply, transfer } = await answer(task, context, job.input);
-  return Tinypool.move({ [Tinypool.transferableSymbol]: transfer, [Tinypool.valueSymbol]: reply } as never);
-}
+  port.postMessage(reply, transfer);
+});

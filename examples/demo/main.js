@@ -90,7 +90,7 @@ async function demonstrate(store, root) {
     );
   }
   console.log(`\nAfter the edits in its forks, main has ${checked(main.path)}.\n\n$ varve tree`);
-  execFileSync(process.execPath, [inProject("dist/cli/main.js"), "--store", store.path, "tree"], {
+  execFileSync(process.execPath, [inProject("dist/cli.cjs"), "--store", store.path, "tree"], {
     cwd: main.path,
     stdio: "inherit",
   });

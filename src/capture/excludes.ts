@@ -1,5 +1,4 @@
 import { readFileSync, statSync } from "node:fs";
-import { createRequire } from "node:module";
 import { isAbsolute } from "node:path";
 import type ignore from "ignore";
 import * as check from "../api/check.js";
@@ -7,6 +6,7 @@ import type { Coverage } from "../catalog/snapshots.js";
 import { toByteString } from "../encoding/bytes.js";
 import { nameOf, type Path, parentOf, parsePath, toText } from "../encoding/paths.js";
 import { errnoOf, failure, invalid, quote, VarveError } from "../errors.js";
+import { load } from "../platform/addons.js";
 import { readFully } from "../platform/disk.js";
 import { using } from "../platform/files.js";
 import type { Context } from "../storage/context.js";
@@ -39,8 +39,7 @@ export function matcherOf(rules: Rules): Matcher {
   if (patterns.length === 0) return () => false;
   let matcher: ignore.Ignore | undefined;
   return (path, isDirectory) => {
-    const create = (): typeof ignore => createRequire(import.meta.url)("ignore");
-    matcher ??= create()({ ignorecase: false, allowRelativePaths: true }).add(patterns);
+    matcher ??= (load("ignore") as typeof ignore)({ ignorecase: false, allowRelativePaths: true }).add(patterns);
     return matcher.ignores(isDirectory ? `${toText(path)}/` : toText(path));
   };
 }

@@ -1,8 +1,8 @@
 import { statSync } from "node:fs";
-import { createRequire } from "node:module";
 import { dirname } from "node:path";
 import type Sqlite from "better-sqlite3";
 import { errnoOf } from "../errors.js";
+import { load, withAddon } from "../platform/addons.js";
 import { syncPath } from "../platform/disk.js";
 
 export type Parameter = string | number | Uint8Array | null;
@@ -26,9 +26,10 @@ export async function syncLog(catalog: string): Promise<void> {
 }
 
 function connect(file: string): Sqlite.Database {
-  // `import` would have Node parse the package for its exports first.
-  const Database = createRequire(import.meta.url)("better-sqlite3") as typeof Sqlite;
-  const db = new Database(file, { fileMustExist: true, timeout: READ_TIMEOUT_MS });
+  const db = withAddon("better-sqlite3", () => {
+    const Database = load("better-sqlite3") as typeof Sqlite;
+    return new Database(file, { fileMustExist: true, timeout: READ_TIMEOUT_MS });
+  });
   try {
     return db.exec(`
       PRAGMA synchronous = FULL;

@@ -20,10 +20,8 @@ async function run(session: Session): Promise<void> {
 }
 
 const session = new Session(commandLine());
-try {
-  await run(session);
-} catch (error) {
+run(session).catch(async (error) => {
   if (!(error instanceof ClosedPipe)) process.exitCode = await report(session, error);
   // Output that nobody reads would keep the process waiting.
   if (session.interrupts.signal.aborted) process.exit();
-}
+});

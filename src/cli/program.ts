@@ -37,7 +37,8 @@ function optionsUpTo(command: Command | null): object {
 }
 
 export function buildProgram(session: Session): Command {
-  const { version } = JSON.parse(readFileSync(new URL("../../package.json", import.meta.url), "utf8"));
+  // Relative to the bundle.
+  const { version } = JSON.parse(readFileSync(new URL("../package.json", import.meta.url), "utf8"));
   const program = new Command("varve")
     .description("Snapshot, rewind and fork a directory.")
     .version(version, "-V, --version", "show the version")

@@ -1,9 +1,9 @@
 import { hash } from "node:crypto";
-import { createRequire } from "node:module";
 import type * as Zstd from "zstd-napi/binding.js";
 import { corrupt } from "../errors.js";
 import type { Compress } from "../objects/framer.js";
 import type { Codec, Hash } from "../objects/object.js";
+import { load, withAddon } from "./addons.js";
 
 /**
  * In frames of 1 MiB, level 2 is 20% faster than level 3 in frames of half that, and stores 2.5% more. "quick" is for
@@ -17,7 +17,7 @@ const EFFORTS = {
 export type Effort = keyof typeof EFFORTS;
 
 export function loadZstd(): typeof Zstd {
-  return createRequire(import.meta.url)("zstd-napi/binding.js");
+  return withAddon("zstd-napi", () => load("zstd-napi/binding.js") as typeof Zstd);
 }
 
 /** SHA-256 and zstd for one thread. */

@@ -1,8 +1,8 @@
 /** The C library, for the system calls that Node lacks. Nothing outside this folder knows of it. */
-import { createRequire } from "node:module";
 import { constants } from "node:os";
 import type * as Koffi from "koffi";
 import { VarveError } from "../errors.js";
+import { load, withAddon } from "./addons.js";
 
 type Argument = number | Uint8Array | null;
 
@@ -16,7 +16,7 @@ function library(): NonNullable<typeof loaded> {
       reason: "platform",
     });
   }
-  const koffi = createRequire(import.meta.url)("koffi") as typeof Koffi;
+  const koffi = withAddon("koffi", () => load("koffi")) as typeof Koffi;
   loaded = { koffi, libc: koffi.load(null) };
   return loaded;
 }

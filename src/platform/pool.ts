@@ -1,11 +1,8 @@
 /** Runs blocking work: small jobs between turns of the event loop, all else on worker threads. */
-import type Tinypool from "tinypool";
 import { type ErrorCode, type ErrorDetails, failure, VarveError } from "../errors.js";
-import { lazy } from "./lazy.js";
 import type { Pace } from "./pace.js";
 import { Seats } from "./seats.js";
-
-const loadTinypool = lazy(() => import("tinypool"));
+import { type ThreadOptions, Threads } from "./threads.js";
 
 /** Work that can run on any thread, so its input and output must be plain data. */
 export interface Task<Context, Input, Output> {
@@ -26,13 +23,6 @@ export interface JobOptions {
   give?: ArrayBuffer[];
 }
 
-export interface PoolOptions {
-  threads: number;
-  /** A module whose default export answers jobs with `answer`. */
-  workerUrl: URL;
-  workerData: unknown;
-}
-
 export interface Job {
   name: string;
   input: unknown;
@@ -45,21 +35,10 @@ type Answer =
 /** Workers take about 100 ms to start, so they are started once light jobs have cost this much. */
 const INLINE_BUDGET_MS = 250;
 const IDLE_MS = 60_000;
-/** V8 would otherwise let each worker's garbage grow with the machine's memory. */
-const WORKER_LIMITS = { maxYoungGenerationSizeMb: 16, maxOldGenerationSizeMb: 2048, stackSizeMb: 4 };
 
 interface Workers {
-  pool: Promise<Tinypool>;
+  threads: Promise<Threads>;
   ready: boolean;
-}
-
-/**
- * Tinypool 2 awaits its threads' exits with `events.once`, on wrappers that lack `removeListener`. Should one fail
- * just then, as when it is starting without descriptors, the TypeError would end the host's process.
- */
-async function destroy(pool: Tinypool): Promise<void> {
-  for (const thread of pool.threads) Object.assign(thread, { removeListener() {} });
-  await pool.destroy().catch(() => {});
 }
 
 export class Pool<Context> {
@@ -68,7 +47,7 @@ export class Pool<Context> {
   readonly outputs: Seats;
   /** For calls that keep something in memory for each of many files. More at once would only share the same threads. */
   readonly largeCalls: Seats;
-  readonly #options: PoolOptions;
+  readonly #options: ThreadOptions;
   readonly #inline: Context & { pace: Pace };
   readonly #seats: Seats;
   #workers: Workers | undefined;
@@ -77,7 +56,7 @@ export class Pool<Context> {
   #lastInlineEnd = 0;
   #idleTimer: NodeJS.Timeout | undefined;
 
-  constructor(inline: Context & { pace: Pace }, options: PoolOptions) {
+  constructor(inline: Context & { pace: Pace }, options: ThreadOptions) {
     this.threads = options.threads;
     this.#options = options;
     this.#inline = inline;
@@ -128,9 +107,9 @@ export class Pool<Context> {
 
   #start(): Workers {
     if (this.#workers) return this.#workers;
-    const workers: Workers = { pool: this.#spawn(), ready: false };
+    const workers: Workers = { threads: Threads.start(this.#options), ready: false };
     // Whoever needs the workers gets the error; light jobs just stay inline.
-    workers.pool.then(
+    workers.threads.then(
       () => {
         workers.ready = true;
       },
@@ -144,30 +123,6 @@ export class Pool<Context> {
     return workers;
   }
 
-  async #spawn(): Promise<Tinypool> {
-    const { Tinypool } = await loadTinypool();
-    const pool = new Tinypool({
-      filename: this.#options.workerUrl.href,
-      workerData: this.#options.workerData,
-      minThreads: this.threads,
-      maxThreads: this.threads,
-      // The host's flags, such as --input-type or a loader, are not meant for our workers.
-      execArgv: [],
-      // A worker that sleeps in Atomics.wait never runs the finalisers that free its native buffers.
-      useAtomics: false,
-      // A descriptor may be opened by one thread and closed by another.
-      trackUnmanagedFds: false,
-      resourceLimits: WORKER_LIMITS,
-    });
-    // A worker that dies while idle is replaced; one that dies in a job fails that job.
-    pool.on("error", () => {});
-    const greetings = await Promise.allSettled(Array.from({ length: this.threads }, () => pool.run(null)));
-    const failed = greetings.find((greeting) => greeting.status === "rejected");
-    if (!failed) return pool;
-    await destroy(pool);
-    throw failed.reason;
-  }
-
   async #dispatch<Input, Output>(
     task: Task<Context, Input, Output>,
     input: Input,
@@ -176,9 +131,8 @@ export class Pool<Context> {
     const leave = await this.#seats.take({ urgent: options.urgent });
     let reply: Answer;
     try {
-      reply = await (await this.#start().pool).run({ name: task.name, input } satisfies Job, {
-        transferList: options.give,
-      });
+      const threads = await this.#start().threads;
+      reply = (await threads.ask({ name: task.name, input } satisfies Job, options.give)) as Answer;
     } catch (error) {
       throw failure(error, "run a worker thread");
     } finally {
@@ -192,8 +146,8 @@ export class Pool<Context> {
 
   #stop(): void {
     clearTimeout(this.#idleTimer);
-    const destroyed = this.#workers?.pool.then(destroy);
-    this.#stopping = Promise.allSettled([this.#stopping, destroyed]).then(() => undefined);
+    const stopped = this.#workers?.threads.then((threads) => threads.stop());
+    this.#stopping = Promise.allSettled([this.#stopping, stopped]).then(() => undefined);
     this.#workers = undefined;
     this.#idleTimer = undefined;
     this.#inlineMs = 0;

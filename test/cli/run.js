@@ -5,7 +5,7 @@ import { fileURLToPath } from "node:url";
 import { expect, onTestFinished } from "vitest";
 import { sandbox } from "../support/sandbox.js";
 
-export const MAIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
+export const MAIN = fileURLToPath(new URL("../../dist/cli.cjs", import.meta.url));
 
 export function shellQuote(word) {
   return `'${word.replaceAll("'", "'\\''")}'`;

@@ -71,6 +71,19 @@ it("the installed command snapshots and forks", () => {
   expect(fs.readFileSync(join(root, "fork/large")).equals(LARGE)).toBe(true);
 });
 
+it.each(["better-sqlite3", "zstd-napi"])("says how to build %s, if its install script has not run", (addon) => {
+  const { root, home } = install("bindings", "file-uri-to-path");
+  const copy = join(root, "node_modules", addon);
+  fs.unlinkSync(copy);
+  const filter = (path) => !/\/(build|deps|prebuilds)$/.test(path);
+  fs.cpSync(join(PROJECT, "node_modules", addon), copy, { recursive: true, filter });
+  write(root, { "project/a.txt": "a" });
+  const varve = (...args) =>
+    run(join(root, "project"), join(home, manifest.bin.varve), "--store", "../store", ...args);
+  const stderr = expect.stringMatching(new RegExp(`addon ${addon} is not built.*npm rebuild.*UNSUPPORTED`, "s"));
+  expect(() => [varve("init"), varve("snapshot")]).toThrow(expect.objectContaining({ status: 1, stderr }));
+});
+
 it("the installed agent tools need no other package, and the command says what mcp lacks", () => {
   const { root, home } = install();
   write(root, {

@@ -71,14 +71,17 @@ test("Ctrl-C ends a read from a server that does not answer", async () => {
 
 test("a command that has no use for a remote loads nothing of it", async () => {
   const { root, varve } = await project();
-  const hook = `export function load(url, context, next) { if (/@aws-sdk|dist.s3/.test(url)) throw new Error("loaded"); return next(url, context); }`;
   write(root, {
-    "hook.mjs": hook,
-    "register.mjs": `(await import("node:module")).register("./hook.mjs", import.meta.url);`,
+    "hook.cjs": `
+      const compile = require.extensions[".js"];
+      require.extensions[".js"] = (module, path) => {
+        if (/@aws-sdk|dist.s3/.test(path)) throw new Error("loaded");
+        compile(module, path);
+      };`,
   });
   const watched = varve.with({
     ...(await newSite()).minio.env,
-    NODE_OPTIONS: `--import=${join(root, "register.mjs")}`,
+    NODE_OPTIONS: `--require=${join(root, "hook.cjs")}`,
   });
   watched.ok("tree");
   expect(watched.fails(1, "tree", "--remote", "s3://varve/none")).toContain("loaded");

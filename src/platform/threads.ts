@@ -1,0 +1,93 @@
+/**
+ * Worker threads, each with one job at a time. The Pool does the queueing, which leaves too little for a library to be
+ * worth its price: tinypool added 40 ms to each thread's start, and a read of /proc to each job.
+ */
+import { Worker } from "node:worker_threads";
+
+/** V8 would otherwise let each worker's garbage grow with the machine's memory. */
+const LIMITS = { maxYoungGenerationSizeMb: 16, maxOldGenerationSizeMb: 2048, stackSizeMb: 4 };
+
+export interface ThreadOptions {
+  threads: number;
+  /** A module that answers each message with one of its own. The first is null, and only asks whether it has started. */
+  workerUrl: URL;
+  workerData: unknown;
+}
+
+class Thread {
+  isAlive = true;
+  readonly #worker: Worker;
+  #waiting: { resolve(reply: unknown): void; reject(error: unknown): void } | undefined;
+
+  constructor({ workerUrl, workerData }: ThreadOptions) {
+    this.#worker = new Worker(workerUrl, {
+      workerData,
+      // The host's flags, such as --input-type or a loader, are not meant for our workers.
+      execArgv: [],
+      // A descriptor may be opened by one thread and closed by another.
+      trackUnmanagedFds: false,
+      resourceLimits: LIMITS,
+    });
+    const die = (error: unknown): void => {
+      this.isAlive = false;
+      this.#waiting?.reject(error);
+    };
+    this.#worker
+      .on("message", (reply) => this.#waiting?.resolve(reply))
+      .on("messageerror", (error) => this.#waiting?.reject(error))
+      .on("error", die)
+      .on("exit", () => die(new Error("The thread has ended.")));
+  }
+
+  /** Only a thread that has a job keeps the process alive. */
+  async ask(message: unknown, transfer?: ArrayBuffer[]): Promise<unknown> {
+    this.#worker.ref();
+    try {
+      return await new Promise((resolve, reject) => {
+        this.#waiting = { resolve, reject };
+        this.#worker.postMessage(message, transfer);
+      });
+    } finally {
+      this.#waiting = undefined;
+      this.#worker.unref();
+    }
+  }
+
+  stop(): Promise<unknown> {
+    return this.#worker.terminate();
+  }
+}
+
+export class Threads {
+  readonly #options: ThreadOptions;
+  readonly #idle: Thread[] = [];
+
+  private constructor(options: ThreadOptions) {
+    this.#options = options;
+  }
+
+  static async start(options: ThreadOptions): Promise<Threads> {
+    const threads = new Threads(options);
+    const greetings = await Promise.allSettled(Array.from({ length: options.threads }, () => threads.ask(null)));
+    const failed = greetings.find((greeting) => greeting.status === "rejected");
+    if (!failed) return threads;
+    await threads.stop();
+    throw failed.reason;
+  }
+
+  /** The thread that was last at work goes first, as it has the warmest code and caches. One that has died is replaced. */
+  async ask(message: unknown, transfer?: ArrayBuffer[]): Promise<unknown> {
+    const last = this.#idle.pop();
+    const thread = last?.isAlive ? last : new Thread(this.#options);
+    try {
+      return await thread.ask(message, transfer);
+    } finally {
+      this.#idle.push(thread);
+    }
+  }
+
+  /** Only when no job is in flight. */
+  async stop(): Promise<void> {
+    await Promise.all(this.#idle.splice(0).map((thread) => thread.stop()));
+  }
+}
