@@ -1,7 +1,6 @@
-import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { Numbered } from "./peers.js";
 import { shell } from "./shell.js";
-import { bytesIn } from "./trees.js";
 
 const MAIN = fileURLToPath(new URL("floors/main.js", import.meta.url));
 
@@ -11,28 +10,12 @@ export async function floor(name, ...paths) {
 }
 
 /** The floors of a first snapshot and of a fork, with the same methods as a peer. */
-export class Floor {
-  #count = 0;
-
-  constructor(path, tree) {
-    this.path = path;
-    this.tree = tree;
-  }
-
-  init() {
-    return shell('mkdir "$1"', [this.path]);
-  }
-
-  async snapshot() {
-    const id = String(this.#count++);
-    return { ...(await floor("save", this.tree, join(this.path, id))), id };
+export class Floor extends Numbered {
+  save(id) {
+    return floor("save", this.tree, this.pathOf(id));
   }
 
   fork(id, to) {
-    return floor("restore", join(this.path, id), to);
-  }
-
-  bytes() {
-    return bytesIn(this.path);
+    return floor("restore", this.pathOf(id), to);
   }
 }

@@ -1,39 +1,43 @@
 /** Measures varve beside its peers, and judges each figure against its target. */
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import * as os from "node:os";
 import { join, resolve } from "node:path";
 import { Command, InvalidArgumentError } from "commander";
 import { CORPUS_NAMES, findCorpus } from "./cache.js";
-import { VERSIONS } from "./peers.js";
+import { drawChart } from "./chart.js";
+import { choosePeers, PEER_NAMES, VERSIONS } from "./peers.js";
 import { formatBytes, formatResult, formatSeconds } from "./results.js";
 import { FULL_SCALE, ON_EACH_CORPUS, ONCE, QUICK_SCALE } from "./scenarios/index.js";
 import { shell } from "./shell.js";
 import { Scratch, Site } from "./site.js";
 import { filesOf } from "./trees.js";
-import { Varve } from "./varve.js";
+import { PACKAGE, Varve } from "./varve.js";
 
 const NAMES = Object.keys({ ...ON_EACH_CORPUS, ...ONCE });
 const METHOD = `Figures are medians, with warm caches. varve's store is open before its clock starts, and it syncs what it stores.
-A peer's time is that of its whole command: restic's includes deriving its key, and git and tar sync next to nothing.`;
+A peer's time is that of its whole command: restic and borg derive a key, and git, tar, cp and rsync sync next to nothing.`;
 
 function parseRuns(text) {
   if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("Give a whole number above zero.");
   return Number(text);
 }
 
-function parseNames(text) {
+const someOf = (known) => (text) => {
   const names = text.split(",");
-  if (names.every((name) => NAMES.includes(name))) return names;
-  throw new InvalidArgumentError(`The scenarios are: ${NAMES.join(", ")}.`);
-}
+  if (names.every((name) => known.includes(name))) return names;
+  throw new InvalidArgumentError(`Choose from: ${known.join(", ")}.`);
+};
 
 const userCache = process.env.XDG_CACHE_HOME || join(os.homedir(), ".cache");
 const program = new Command("npm run bench --")
   .option("--corpus <dir...>", `directories, or names built on demand (default: ${CORPUS_NAMES.join(" ")})`)
-  .option("--only <scenarios>", `some of ${NAMES.join(", ")}, with commas between`, parseNames)
+  .option("--only <scenarios>", `some of ${NAMES.join(", ")}, with commas between`, someOf(NAMES))
+  .option("--peers <peers>", `some of ${PEER_NAMES.join(", ")}, with commas between`, someOf(PEER_NAMES))
   .option("--runs <n>", "how often to run each step", parseRuns, 3)
   .option("--quick", "shrink the large files and long histories, to try the benchmark itself")
   .option("--json", "print the results as JSON, and the text on stderr")
+  .option("--chart <file>", "draw the main results as an SVG")
+  .option("--from <json...>", "measure nothing: take the results of earlier runs with --json")
   .option("--scratch <dir>", "where to work: the filesystem to measure", os.tmpdir())
   .option("--cache <dir>", "where to keep what is built on demand", join(userCache, "varve-bench"))
   .parse();
@@ -43,7 +47,6 @@ const say = options.json ? console.error : console.log;
 const chosen = (scenarios) => Object.entries(scenarios).filter(([name]) => options.only?.includes(name) ?? true);
 
 async function describeMachine(directory) {
-  const { version } = JSON.parse(readFileSync(new URL("../package.json", import.meta.url), "utf8"));
   const machine = {
     cpu: os.cpus()[0]?.model,
     cores: os.availableParallelism(),
@@ -51,7 +54,7 @@ async function describeMachine(directory) {
     system: `${os.type()} ${os.release()}`,
     filesystem: (await shell('df --output=fstype "$1" | tail -1', [directory])).output,
     load: os.loadavg()[0],
-    versions: { varve: version, node: process.versions.node, ...VERSIONS },
+    versions: { varve: PACKAGE.version, node: process.versions.node, ...VERSIONS },
   };
   const { cores, cpu, memoryBytes, system, filesystem, load, versions } = machine;
   say(`${cores} cores of ${cpu}, ${formatBytes(memoryBytes)}, ${system}, ${filesystem}, load ${load}`);
@@ -108,7 +111,8 @@ function summarise({ results, failures }) {
   for (const { scenario, message } of failures) say(`  failed: ${scenario}: ${message.split("\n")[0]}`);
 }
 
-async function main() {
+async function measure() {
+  choosePeers(options.peers ?? PEER_NAMES);
   const scratch = new Scratch(resolve(options.scratch));
   for (const signal of ["SIGINT", "SIGTERM"])
     process.on(signal, () => process.exit(128 + os.constants.signals[signal]));
@@ -126,9 +130,31 @@ async function main() {
   };
   if (chosen(ON_EACH_CORPUS).length > 0) for (const corpus of corpora) await runOnCorpus(report, corpus, scratch);
   for (const scenario of chosen(ONCE)) await runScenario(report, scenario, { corpus: corpora[0] }, scratch);
+  return report;
+}
 
+/** Several reports as one. What was measured again replaces the earlier result, or failure. */
+function recall(files) {
+  const reports = files.map((file) => JSON.parse(readFileSync(file, "utf8")));
+  const all = (field) => reports.flatMap((report) => report[field]);
+  const latest = (field, keyOf) => [...new Map(all(field).map((item) => [keyOf(item), item])).values()];
+  const results = latest("results", ({ corpus, title }) => `${corpus} ${title}`);
+  for (const result of results) say(`${formatResult(result)}\n`);
+  const [corpora, quick] = [latest("corpora", ({ name }) => name), all("quick").includes(true)];
+  const failures = reports.flatMap((report, i) => {
+    const later = reports.slice(i + 1).flatMap((each) => each.results);
+    const isRedone = ({ scenario, corpus }) =>
+      later.some((each) => each.scenario === scenario && each.corpus === corpus);
+    return report.failures.filter((failure) => !isRedone(failure));
+  });
+  return { ...reports.at(-1), quick, corpora, results, failures };
+}
+
+async function main() {
+  const report = options.from ? recall(options.from) : await measure();
   summarise(report);
   if (options.json) console.log(JSON.stringify(report, null, 2));
+  if (options.chart) writeFileSync(options.chart, drawChart(report));
   process.exitCode = report.failures.length > 0 ? 1 : 0;
 }
 

@@ -1,5 +1,5 @@
-import { isMissing } from "./peers.js";
-import { settle, warm } from "./shell.js";
+import { isLeftOut, isMissing } from "./peers.js";
+import { settle, warm, warmListing } from "./shell.js";
 
 /**
  * Runs each contender `rounds` times, in turns. The order rotates, because a step can slow the next: ext4, for one,
@@ -12,14 +12,18 @@ export async function race({ scratch }, rounds, contenders) {
   const timed = async (inputs, step) => {
     await settle(scratch.root);
     if (inputs.length > 0) {
-      await warm(inputs);
+      await Promise.all([
+        warm(inputs.filter((input) => !input.listing)),
+        ...inputs.filter((input) => input.listing).map((input) => warmListing(input.listing)),
+      ]);
       // Reading has changed access times.
       await settle(scratch.root);
     }
     return step();
   };
-  const present = Object.keys(contenders).filter((name) => contenders[name] && !isMissing(name));
-  const samples = Object.fromEntries(Object.keys(contenders).map((name) => [name, null]));
+  const names = Object.keys(contenders).filter((name) => !isLeftOut(name));
+  const present = names.filter((name) => contenders[name] && !isMissing(name));
+  const samples = Object.fromEntries(names.map((name) => [name, null]));
   for (let round = 0; round < rounds; round++) {
     for (let turn = 0; turn < present.length; turn++) {
       const name = present[(round + turn) % present.length];
@@ -34,3 +38,11 @@ export async function race({ scratch }, rounds, contenders) {
 export function each(names, contender) {
   return Object.fromEntries(names.map((name) => [name, (timed, round) => contender(name, timed, round)]));
 }
+
+/** The same contenders, in the first round alone. */
+export function onlyOnce(contenders) {
+  return each(Object.keys(contenders), (name, timed, round) => round === 0 && contenders[name](timed, round));
+}
+
+/** As an input: a tree in which the step looks at every file, but reads only those that were just written. */
+export const listing = (path) => ({ listing: path });

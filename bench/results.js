@@ -55,8 +55,14 @@ export function formatSeconds(seconds) {
   return seconds < 1 ? `${digits(seconds * 1000)} ms` : `${digits(seconds)} s`;
 }
 
+export function formatAmount(unit, value) {
+  return { seconds: formatSeconds, bytes: formatBytes, count: digits }[unit](value);
+}
+
+export const formatRatio = (ratio) => `${digits(ratio)}x`;
+
 export function formatResult({ title, corpus, unit, figures, targets }) {
-  const amount = { seconds: formatSeconds, bytes: formatBytes, count: digits }[unit];
+  const amount = (value) => formatAmount(unit, value);
   const lines = Object.entries(figures).map(([name, figure]) => {
     if (!figure) return `${name.padEnd(18)}${"missing".padStart(10)}`;
     const [low, high] = [Math.min(...figure.samples), Math.max(...figure.samples)].map(amount);
@@ -64,7 +70,7 @@ export function formatResult({ title, corpus, unit, figures, targets }) {
     return `${name.padEnd(18)}${amount(figure.median).padStart(10)}${range}`;
   });
   for (const { against, atMost, below, value, verdict } of targets) {
-    const show = against ? (ratio) => `${digits(ratio)}x` : amount;
+    const show = against ? formatRatio : amount;
     const rival = against ? ` ${against.length > 1 ? "the better of " : ""}${against.join(" and ")}` : "";
     const bound = below === undefined ? `at most ${show(atMost)}` : `under ${show(below)}`;
     lines.push(

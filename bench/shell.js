@@ -27,10 +27,13 @@ export const settle = (path) => shell('sync --file-system "$1"', [path]);
 
 /** Reads every file at these paths, and the tools themselves. Some hosts drop idle pages within a minute. */
 export function warm(paths) {
-  const script = `mapfile -t programs < <(command -v git restic tar zstd)
+  const script = `mapfile -t programs < <(command -v git jj restic tar zstd cp rsync)
     find -H "$@" "\${programs[@]}" -type f -print0 | xargs -0 -P "$(nproc)" cat > /dev/null`;
   return shell(script, [...paths, process.execPath]);
 }
+
+/** Reads the names and the metadata below a directory, and none of the content. */
+export const warmListing = (path) => shell('find -H "$1" -printf "%s" > /dev/null', [path]);
 
 export const copy = (from, to) => shell('cp -aT "$1" "$2"', [from, to]);
 

@@ -1,11 +1,22 @@
 import { mkdirSync, mkdtempSync } from "node:fs";
 import { join } from "node:path";
-import { Git, Restic } from "./peers.js";
+import { Floor } from "./floor.js";
+import { Borg, Cp, Git, Jj, Restic, Rsync, Tar } from "./peers.js";
 import { remove, shell } from "./shell.js";
 import { editFiles, pickFiles, survey, writeSmallTree } from "./trees.js";
 import { Varve } from "./varve.js";
 
-const TOOLS = { varve: Varve, git: Git, restic: Restic };
+const TOOLS = {
+  varve: Varve,
+  floor: Floor,
+  git: Git,
+  jj: Jj,
+  restic: Restic,
+  borg: Borg,
+  tar: Tar,
+  cp: Cp,
+  rsync: Rsync,
+};
 
 /** Hands out unused paths in a new directory, which goes when the process ends, if not before. */
 export class Scratch {
@@ -31,18 +42,20 @@ export class Site {
   #repositories = new Map();
   #made = new Map();
   #surveyed;
+  #edited;
 
   constructor(scratch) {
     this.scratch = scratch;
-    this.tree = scratch.path("tree");
-    mkdirSync(this.tree);
+    // jj takes the parent for its workspace.
+    this.tree = join(scratch.path("site"), "tree");
+    mkdirSync(this.tree, { recursive: true });
   }
 
-  /** The copy lacks what git cannot hold: other repositories, special files and empty directories. */
+  /** The copy lacks what git and jj cannot hold: other repositories, special files and empty directories. */
   static async ofCorpus(corpus, scratch) {
     const site = new Site(scratch);
     const script = `cp -aT "$1/." "$2"
-      find "$2" \\( -name .git -o ! -type d,f,l \\) -prune -exec rm -rf {} +
+      find "$2" \\( -name .git -o -name .jj -o ! -type d,f,l \\) -prune -exec rm -rf {} +
       find "$2" -mindepth 1 -type d -empty -delete`;
     await shell(script, [corpus.path, site.tree]);
     return site;
@@ -79,17 +92,24 @@ export class Site {
     return this.#surveyed;
   }
 
-  /** The tool's repository, and the id of a snapshot of the tree as it is now. */
+  /** The tool's repository, and the id and `sample` of a snapshot of the tree as it is now. */
   saved(tool) {
     return this.once(tool, async () => {
       const repository = await this.repository(tool);
-      return { repository, id: (await repository.snapshot()).id };
+      const sample = await repository.snapshot();
+      await repository.checkTracked?.(this.survey());
+      return { repository, id: sample.id, sample };
     });
   }
 
-  /** Appends a line to ten files, the same ones every time, and returns their paths. */
+  /** Ten files, the same ones every time. */
+  get edited() {
+    this.#edited ??= pickFiles(this.survey());
+    return this.#edited;
+  }
+
+  /** Appends a line to each of those files, and returns their paths. */
   edit() {
-    this.edited ??= pickFiles(this.survey());
     editFiles(this.tree, this.edited);
     this.#made.clear();
     return this.edited;

@@ -49,12 +49,12 @@ export function survey(root, earlier) {
 
 /**
  * Peers answer for types, bytes and the executable bit, which is all that git keeps. varve and its floor answer for
- * modes and mtimes too.
+ * modes and mtimes too. Returns its survey, which spares a later check of the same directory most of its reading.
  */
-export function verify(tool, root, expected) {
+export function verify(tool, root, expected, earlier = expected) {
   const slack = MTIME_SLACK_NS[tool];
   const modeBits = slack === undefined ? fs.constants.S_IFMT | fs.constants.S_IXUSR : ~0;
-  const actual = survey(root, expected);
+  const actual = survey(root, earlier);
   const fail = (path, how) => {
     throw new Error(`${tool} restored a wrong tree: ${path} ${how}.`);
   };
@@ -65,17 +65,18 @@ export function verify(tool, root, expected) {
     if ((got.mode ^ want.mode) & modeBits) fail(path, "has another type or mode");
     if (slack !== undefined && Math.abs(Number(got.mtime - want.mtime)) > slack) fail(path, "has another mtime");
   }
+  return actual;
 }
 
 export function verifyRead({ hash }, path, expected) {
   if (hash !== expected.get(path).content) throw new Error(`varve read other bytes than those of ${path}.`);
 }
 
-/** The total length of the files below a directory. */
+/** The total length of the files below a directory. Hard links to one file count once. */
 export function bytesIn(root) {
-  let bytes = 0;
-  for (const [, stat] of walk(root)) if (stat.isFile()) bytes += Number(stat.size);
-  return bytes;
+  const sizes = new Map();
+  for (const [, stat] of walk(root)) if (stat.isFile()) sizes.set(stat.ino, Number(stat.size));
+  return [...sizes.values()].reduce((sum, size) => sum + size, 0);
 }
 
 export function filesOf(entries) {

@@ -19,7 +19,10 @@ const OPERATIONS = {
     await store.workspaces.create(options);
   },
   destroy: ({ name }) => store.workspaces.destroy(name),
-  snapshot: async () => (await workspace()).snapshot(),
+  snapshot: async ({ name }) => (await workspace(name)).snapshot(),
+  async copy({ path }) {
+    await (await workspace()).fork({ path });
+  },
   revert: async ({ id }) => (await workspace()).revert(id),
   read: ({ id, path }) => hashOf(store.snapshots, id, path),
   remove: ({ id }) => store.snapshots.remove(id),

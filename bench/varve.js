@@ -1,8 +1,21 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { shell } from "./shell.js";
 import { bytesIn } from "./trees.js";
 
+const ROOT = fileURLToPath(new URL("..", import.meta.url));
+export const PACKAGE = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
+export const PACKAGE_FILES = join(ROOT, "dist");
+
 const running = new Set();
+
+/** Throws unless a snapshot saw every edited file. */
+export function checkEdits({ stats }, edited) {
+  if (stats.modified !== edited.length) throw new Error(`varve saw ${stats.modified} of ${edited.length} edits.`);
+}
 
 /** A store, with the same methods as a peer. Its process starts at the first call, outside that call's time. */
 export class Varve {
@@ -46,6 +59,13 @@ export class Varve {
     running.delete(this);
   }
 
+  /** Runs the CLI in the tree. Resolves to what it prints, with the `seconds` of its whole process. */
+  async command(...args) {
+    const argv = [process.execPath, join(ROOT, PACKAGE.bin.varve), ...args, "--json"];
+    const { seconds, output } = await shell('"$@"', argv, { cwd: this.tree, env: { VARVE_STORE: this.path } });
+    return { ...JSON.parse(output), seconds };
+  }
+
   init(from) {
     return this.call("create", { name: "main", path: this.tree, from });
   }
@@ -74,9 +94,14 @@ export class Varve {
     return this.call("verify");
   }
 
-  /** All of the closed store: packs, catalog and caches. */
+  /** All of the closed store: packs, catalog, caches and reserve. */
   async bytes() {
     await this.stop();
     return bytesIn(this.path);
+  }
+
+  /** What it has set aside for the day that the disk is full. */
+  reserveBytes() {
+    return bytesIn(join(this.path, "reserve"));
   }
 }

@@ -1,11 +1,11 @@
 /** Carrying a snapshot to another host. */
 import { statSync } from "node:fs";
 import { tar } from "../peers.js";
-import { race } from "../race.js";
+import { each, race } from "../race.js";
 import { compare, KiB, MiB, peakMemory } from "../results.js";
 import { pickFiles, verify, verifyRead } from "../trees.js";
 import { Varve } from "../varve.js";
-import { unpacking } from "./workspace.js";
+import { forking } from "./workspace.js";
 
 /** An image of the site's tree as it is now, and the id of its snapshot. */
 export function imageOf(site) {
@@ -47,7 +47,7 @@ export async function* importImage(run) {
       receiver = new Varve(scratch.path("varve"));
       return timed([file], () => receiver.call("import", { file }));
     },
-    tar: unpacking(run, expected),
+    ...each(["tar"], forking(run, expected)),
   });
   const to = scratch.path("fork");
   await receiver.fork(id, to);

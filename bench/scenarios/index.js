@@ -6,9 +6,12 @@ import { cat, exportImage, importImage, thin } from "./images.js";
 import { inspect, inspectLarge } from "./inspector.js";
 import { insert, largeFile } from "./large-files.js";
 import { overlay } from "./overlay.js";
+import { reflink } from "./reflink.js";
 import { remote, remoteCrowd } from "./remote.js";
+import { manyFiles, wideDirectory } from "./scale.js";
+import { sparse } from "./sparse.js";
 import { verifyAll } from "./verify.js";
-import { firstSnapshot, fork, revert, snapshot } from "./workspace.js";
+import { cold, firstSnapshot, fork, revert, snapshot } from "./workspace.js";
 
 /**
  * A scenario yields results. It is given `{ runs, scale, cache }` and a `scratch` of its own. These also get the
@@ -17,6 +20,7 @@ import { firstSnapshot, fork, revert, snapshot } from "./workspace.js";
 export const ON_EACH_CORPUS = {
   "first-snapshot": firstSnapshot,
   fork,
+  reflink,
   verify: verifyAll,
   export: exportImage,
   cat,
@@ -28,6 +32,7 @@ export const ON_EACH_CORPUS = {
   remote,
   snapshot,
   revert,
+  cold,
   merge,
 };
 
@@ -44,6 +49,9 @@ export const ONCE = {
   "inspect-large": inspectLarge,
   "remote-crowd": remoteCrowd,
   "memory-image": memoryImage,
+  sparse,
+  "wide-directory": wideDirectory,
+  "many-files": manyFiles,
 };
 
 export const FULL_SCALE = {
@@ -59,6 +67,10 @@ export const FULL_SCALE = {
   dirtyBytes: GiB,
   directoryEntries: 100_000,
   remoteSnapshots: 2000,
+  manyFiles: 1_000_000,
+  wideEntries: 200_000,
+  sparseBytes: 100 * GiB,
+  sparseDataBytes: GiB,
 };
 export const QUICK_SCALE = {
   insertBytes: 16 * MiB,
@@ -73,4 +85,8 @@ export const QUICK_SCALE = {
   dirtyBytes: MiB,
   directoryEntries: 2000,
   remoteSnapshots: 40,
+  manyFiles: 1000,
+  wideEntries: 500,
+  sparseBytes: 800 * MiB,
+  sparseDataBytes: 8 * MiB,
 };

@@ -3,11 +3,12 @@ import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { race } from "../race.js";
+import { floor } from "../floor.js";
+import { listing, race } from "../race.js";
 import { compare, MiB } from "../results.js";
 import { copy, settle, shell } from "../shell.js";
 import { editFiles, pickFiles, survey, verify, writeSmallTree } from "../trees.js";
-import { Varve } from "../varve.js";
+import { checkEdits, Varve } from "../varve.js";
 
 const SMALL = "1,000 files";
 /** Steps that take milliseconds get this many samples a run. */
@@ -43,13 +44,20 @@ class Overlays {
 
   /** What a step reads, but for the cached layers, which are read through the mount. */
   get inputs() {
-    return [this.path, ...["packs", "catalog.db"].map((name) => join(this.varve.path, name))];
+    return [listing(this.path), ...["packs", "catalog.db"].map((name) => join(this.varve.path, name))];
   }
 
   async fork(from, name) {
     const path = this.#scratch.path("fork");
     this.#mounts.push(path);
     return { ...(await this.varve.call("create", { name, from, path, driver: "overlay" })), path };
+  }
+
+  /** The floor of a fork: the tree mounted as it is, by one system call. */
+  mountBare() {
+    const point = this.#scratch.path("bare");
+    this.#mounts.push(point);
+    return floor("mount", this.varve.tree, point);
   }
 
   edit() {
@@ -79,6 +87,7 @@ async function* forks(run, large, small) {
   const samples = await race(run, run.runs * REPEATS, {
     varve: cached(large),
     [SMALL]: cached(small),
+    "bare mount": (timed) => timed([], () => large.mountBare()),
     "cp -a": (timed, round) =>
       round % REPEATS === 0 && timed([site.tree], () => copy(site.tree, scratch.path("copy"))),
   });
@@ -120,7 +129,7 @@ async function* edits(run, large, small) {
   const withGit = (step) => async (timed) => {
     const { repository, id } = await site.once("git for overlay", () => site.saved("git"));
     editFiles(site.tree, large.edited);
-    const sample = await timed([site.tree, repository.path], () => step(repository, id));
+    const sample = await timed([listing(site.tree), repository.path], () => step(repository, id));
     await repository.revert(id);
     return sample;
   };
@@ -128,8 +137,7 @@ async function* edits(run, large, small) {
   const snapshot = (overlays) => async (timed) => {
     overlays.edit();
     const sample = await timed(overlays.inputs, () => overlays.varve.snapshot());
-    if (sample.stats.modified !== overlays.edited.length)
-      throw new Error(`varve saw ${sample.stats.modified} of 10 edits.`);
+    checkEdits(sample, overlays.edited);
     return sample;
   };
   const saving = { varve: snapshot(large), [SMALL]: snapshot(small), git: withGit((git) => git.snapshot()) };
@@ -143,7 +151,7 @@ async function* edits(run, large, small) {
   const revert = (overlays) => async (timed) => {
     overlays.edit();
     const sample = await timed(overlays.inputs, () => overlays.varve.revert(overlays.base));
-    verify("varve", overlays.path, overlays.expected);
+    overlays.seen = verify("varve", overlays.path, overlays.expected, overlays.seen);
     return sample;
   };
   const reverting = { varve: revert(large), [SMALL]: revert(small), git: withGit((git, id) => git.revert(id)) };

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { startProxy } from "../../test/remote/proxy.js";
 import { startMinio } from "../../test/support/minio.js";
 import { Restic } from "../peers.js";
-import { race } from "../race.js";
+import { listing, race } from "../race.js";
 import { compare, KiB, MiB, peakMemory } from "../results.js";
 import { Site } from "../site.js";
 import { pickFiles, verify, verifyRead } from "../trees.js";
@@ -74,7 +74,7 @@ async function* smallPush(run, { minio, proxy, counting }, { url, varve, restic 
   const { site } = run;
   const editing = (step) => (timed) => {
     site.edit();
-    return timed([site.tree], step);
+    return timed([listing(site.tree)], step);
   };
   // Each push is from a remote that has just been opened, as a command's would be.
   const timedPush = editing(() => varve.onRemote("publish"));
