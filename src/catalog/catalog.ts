@@ -12,11 +12,11 @@ export class Catalog {
   readonly workspaces: WorkspaceTable;
   readonly directories: DirectoryTable;
 
-  constructor(file: string) {
+  constructor(file: string, root: string) {
     this.sql = new Connection(file);
     this.objects = new ObjectTable(this.sql);
     this.snapshots = new SnapshotTable(this.sql);
-    this.workspaces = new WorkspaceTable(this.sql);
+    this.workspaces = new WorkspaceTable(this.sql, root);
     this.directories = new DirectoryTable(this.sql);
   }
 

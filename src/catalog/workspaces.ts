@@ -1,4 +1,4 @@
-import { dirname } from "node:path";
+import { dirname, resolve } from "node:path";
 import type { Recovery, WorkspaceInfo } from "../api/workspaces.js";
 import type { Path } from "../encoding/paths.js";
 import type { Connection, Parameter } from "./connection.js";
@@ -119,12 +119,24 @@ export function isVisible({ journal }: WorkspaceRow): boolean {
   return journal?.kind !== "create" && journal?.kind !== "destroy";
 }
 
+function withStaging(journal: Journal | null, convert: (path: string) => string): Journal | null {
+  const has = journal && "staging" in journal && journal.staging !== null;
+  return has ? { ...journal, staging: convert(journal.staging as string) } : journal;
+}
+
 export class WorkspaceTable {
   readonly #sql: Connection;
+  readonly #root: string;
 
-  constructor(sql: Connection) {
+  constructor(sql: Connection, root: string) {
     this.#sql = sql;
+    this.#root = root;
   }
+
+  /** A path inside the store is kept relative to it, or a copy of the store would work on the original's files. */
+  readonly #toStored = (path: string): string =>
+    path.startsWith(`${this.#root}/`) ? path.slice(this.#root.length + 1) : path;
+  readonly #fromStored = (path: string): string => resolve(this.#root, path);
 
   #where(condition: string, ...parameters: Parameter[]): WorkspaceRow[] {
     const select = `SELECT key, id, name, path, active, fallback AS "default", origin, journal, body FROM workspaces`;
@@ -133,7 +145,8 @@ export class WorkspaceTable {
       .map(({ body, journal, ...columns }) => ({
         ...JSON.parse(body),
         ...columns,
-        journal: JSON.parse(journal ?? "null"),
+        path: this.#fromStored(columns.path),
+        journal: withStaging(JSON.parse(journal ?? "null"), this.#fromStored),
       }));
   }
 
@@ -152,7 +165,7 @@ export class WorkspaceTable {
   /** The workspace at or above a path. */
   holding(path: string): WorkspaceRow | undefined {
     for (let at = path; ; at = dirname(at)) {
-      const [row] = this.#where("path = ?", at);
+      const [row] = this.#where("path = ?", this.#toStored(at));
       if (row || at === dirname(at)) return row;
     }
   }
@@ -185,11 +198,11 @@ export class WorkspaceTable {
     const columns = [
       id,
       name,
-      path,
+      this.#toStored(path),
       active,
       fallback,
       origin,
-      journal && JSON.stringify(journal),
+      journal && JSON.stringify(withStaging(journal, this.#toStored)),
       JSON.stringify(body),
     ];
     const { lastInsertRowid } = this.#sql.run(sql, key ?? null, ...columns);

@@ -29,7 +29,7 @@ export class Context {
     this.layout = layout;
     this.inline = inline;
     this.files = portable ? portableFiles : linuxFiles;
-    this.catalog = new Catalog(layout.catalog);
+    this.catalog = new Catalog(layout.catalog, layout.root);
     this.objects = new ObjectReader(layout, this.catalog.objects, this.codec, this.pace);
   }
 }
