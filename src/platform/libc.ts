@@ -16,8 +16,8 @@ function library(): NonNullable<typeof loaded> {
       reason: "platform",
     });
   }
-  const koffi = withAddon("koffi", () => load("koffi")) as typeof Koffi;
-  loaded = { koffi, libc: koffi.load(null) };
+  const ffi = withAddon("koffi", () => load("koffi")) as typeof Koffi;
+  loaded = { koffi: ffi, libc: ffi.load(null) };
   return loaded;
 }
 
