@@ -7,21 +7,15 @@ import { noise } from "../support/bytes.js";
 import { readDisk, readSnapshot, setXattr, texts } from "../support/disk.js";
 import { sandbox } from "../support/sandbox.js";
 import { Forge, parseImage, sha256 } from "./second-implementation.js";
+import { forgeSnapshot } from "./trees.js";
 
-/** The tree of a real directory, by the second implementation. */
-function forgeTree(forge, root, reading, prefix = "") {
-  const here = Object.entries(reading).filter(
-    ([path]) => path.startsWith(prefix) && !path.includes("/", prefix.length),
-  );
-  const entries = here.map(([path, { type, mode, uid, gid, mtimeNs, xattrs, hardLink, target }]) => ({
-    ...{ name: path.slice(prefix.length), type, mode, uid, gid, mtimeNs: BigInt(mtimeNs), link: hardLink, target },
-    xattrs: Object.keys(xattrs)
-      .sort()
-      .map((name) => [name, Buffer.from(xattrs[name], "base64")]),
-    ...(type === "file" && forge.content(readFileSync(join(root, path)))),
-    ...(type === "directory" && { tree: forgeTree(forge, root, reading, `${path}/`) }),
-  }));
-  return forge.directory(entries.sort((a, b) => Buffer.compare(Buffer.from(a.name), Buffer.from(b.name))));
+/** A real directory, as a tree that is given as data. */
+function treeAt(root) {
+  const withBytes = ([path, { size, content, ...entry }]) => [
+    path,
+    { ...entry, bytes: entry.type === "file" && readFileSync(join(root, path)) },
+  ];
+  return Object.fromEntries(Object.entries(readDisk(root)).map(withBytes));
 }
 
 test("an implementation written from the document gets the same digest and the same objects", async () => {
@@ -50,7 +44,7 @@ test("an implementation written from the document gets the same digest and the s
   await exportImage(store, snapshot.id, join(root, "image"));
 
   const forge = new Forge();
-  const { digest } = forge.snapshot(forgeTree(forge, ws.path, readDisk(ws.path)));
+  const { digest } = forgeSnapshot({ files: treeAt(ws.path) }, {}, forge);
   const { manifest, objects, framed } = parseImage(readFileSync(join(root, "image")));
   expect(snapshot.digest).toBe(digest);
   expect([...objects.keys()]).toEqual([...forge.objects.keys()].sort());
