@@ -23,7 +23,7 @@ import {
   readSegment,
   readSmallFiles,
 } from "./read-tasks.js";
-import { filesOf, isLarge, RUN_COST, type Unread, type UnreadFile } from "./unread.js";
+import { FILE_COST, filesOf, isLarge, RUN_COST, type Unread, type UnreadFile } from "./unread.js";
 
 const AVERAGE_CHUNK = 96 * 1024;
 
@@ -113,7 +113,10 @@ export class FileReader {
       );
     const input = { place: this.#place, runs, claims: this.#claims };
     const heavy = isHeavy || runs.some((run) => run.bytes > 2 * RUN_COST);
-    const { results } = await this.#draft.produce(readSmallFiles, input, { heavy });
+    const { results } = await this.#draft.produce(readSmallFiles, input, {
+      heavy,
+      stay: isClosed && bytes + FILE_COST * files < RUN_COST,
+    });
     for (const [index, run] of runs.entries()) await this.#complete(run, results[index] as RunRead, progress);
     progress(runs.reduce((sum, run) => sum + run.bytes, 0));
   }

@@ -10,7 +10,13 @@ export const NO_BYTES = "" as ByteString;
 /** `apply` takes only so many arguments. */
 const APPLY_LIMIT = 8192;
 
+type Latin1 = { from(memory: ArrayBufferLike, offset: number, length: number): { toString(as: "latin1"): string } };
+/** Node's, where there is one, converts a page 15 times as fast. */
+const native = (globalThis as { Buffer?: Latin1 }).Buffer;
+
 export function toByteString(bytes: Uint8Array): ByteString {
+  if (native && bytes.length > 64)
+    return native.from(bytes.buffer, bytes.byteOffset, bytes.length).toString("latin1") as ByteString;
   let text = "";
   for (let at = 0; at < bytes.length; at += APPLY_LIMIT) {
     const part = bytes.length <= APPLY_LIMIT ? bytes : bytes.subarray(at, at + APPLY_LIMIT);
@@ -112,10 +118,16 @@ export class ByteWriter {
   }
 }
 
+/** About one page. A string that is cut from so many bytes keeps them all in memory. */
+const TEXT_BYTES = 4096;
+
 /** Reads what a ByteWriter wrote. The bytes may be hostile: anything else is `CORRUPT_DATA`. */
 export class ByteReader {
   readonly #bytes: Uint8Array;
   #at = 0;
+  /** Some of the bytes, from `#textAt` on. Cutting strings from one is cheaper than making each. */
+  #text = NO_BYTES;
+  #textAt = 0;
 
   constructor(bytes: Uint8Array) {
     // A plain view, because `subarray` of a Buffer is several times slower.
@@ -145,14 +157,24 @@ export class ByteReader {
     return value % 2 === 0 ? value / 2 : -(value + 1) / 2;
   }
 
-  block(length = this.uint()): Uint8Array {
+  /** Returns where it was. */
+  #skip(length: number): number {
     if (length > this.#bytes.length - this.#at) throw corrupt("a record ends early");
     this.#at += length;
-    return this.#bytes.subarray(this.#at - length, this.#at);
+    return this.#at - length;
+  }
+
+  block(length = this.uint()): Uint8Array {
+    return this.#bytes.subarray(this.#skip(length), this.#at);
   }
 
   fixed(length: number): ByteString {
-    return toByteString(this.block(length));
+    const start = this.#skip(length);
+    if (this.#at > this.#textAt + this.#text.length) {
+      this.#text = toByteString(this.#bytes.subarray(start, start + Math.max(length, TEXT_BYTES)));
+      this.#textAt = start;
+    }
+    return this.#text.slice(start - this.#textAt, this.#at - this.#textAt) as ByteString;
   }
 
   sized(max?: number): ByteString {

@@ -1,5 +1,6 @@
 /** Builds a cached layer under a name that nobody mounts, syncs it, and only then gives it its own. */
-import { link, lstat, mkdir, writeFile } from "node:fs/promises";
+import { mkdirSync } from "node:fs";
+import { link, lstat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { LongCall } from "../api/common.js";
 import type { ShortfallRow } from "../catalog/directories.js";
@@ -100,7 +101,7 @@ export async function buildLayer(
   };
   try {
     await erase(storage, directory);
-    if ((await mkdir(directory, { recursive: true, mode: 0o700 })) !== directory)
+    if (mkdirSync(directory, { recursive: true, mode: 0o700 }) !== directory)
       await options.disk.syncDirectory(layout.root);
     unsynced.add("files");
     const { bytes, shortfalls } = await writeFiles(storage, directory, lower, delta, unsynced, call);

@@ -2,11 +2,11 @@
  * Finds or builds the cached layer for a tree. A user takes a lease on a layer and then, under the layer's lock, looks
  * whether it is there; eviction, under that lock, spares what is leased, mounted or below another layer.
  */
-import { existsSync } from "node:fs";
-import { utimes } from "node:fs/promises";
+import { existsSync, utimesSync } from "node:fs";
 import type { LongCall } from "../api/common.js";
 import { erase } from "../checkout/erase.js";
 import { unlessDamage } from "../errors.js";
+import type { PageSource } from "../layers/directory.js";
 import { cancellable } from "../objects/object.js";
 import { poll } from "../platform/locks.js";
 import { storeBusy } from "../storage/layout.js";
@@ -48,6 +48,14 @@ export async function deleteLayer(storage: Storage, key: string): Promise<void> 
   await erase(storage, trash);
 }
 
+function markUsed({ layout }: Storage, key: string): void {
+  try {
+    utimesSync(layerPath(layout, key), new Date(), new Date());
+  } catch {
+    // It is only evicted sooner.
+  }
+}
+
 /** Leases a layer, and calls `find` under its lock. */
 async function hold(
   storage: Storage,
@@ -64,8 +72,7 @@ async function hold(
       layer = await find().finally(lock.release);
     };
     await storage.queues.run(lockName(key), locked, signal);
-    // Eviction goes by this time.
-    if (layer) await utimes(layerPath(storage.layout, key), new Date(), new Date()).catch(() => {});
+    if (layer) markUsed(storage, key);
     return layer && { layer, release };
   } finally {
     if (!layer) release();
@@ -87,6 +94,7 @@ async function withDelta(
 ): Promise<CachedLayer> {
   const { context, layout, options } = storage;
   const [objects, tree] = [cancellable(storage.objects, call.signal), treeIn(lower)];
+  const recent: PageSource = { ...objects, pages: storage.objects.recent.pages };
   for (const relative of relatives) {
     const found = readLayer(layout, keyOf(context, relative));
     if (!found || !suits(found, lower)) continue;
@@ -97,7 +105,7 @@ async function withDelta(
     if (!base) continue;
     try {
       // gc may have taken the base's tree. If it is our own that is damaged, the last plan will say so.
-      const delta = await Delta.plan(objects, layout, tree, base.layer).catch(unlessDamage);
+      const delta = await Delta.plan(recent, layout, tree, base.layer).catch(unlessDamage);
       if (delta && delta.added.files < tree.files && suits(base.layer, lower)) return await build(delta);
     } finally {
       base.release();

@@ -5,8 +5,8 @@
  *   workspaces/ID/mounts/GENERATION/work            the kernel's own
  *   workspaces/ID/mounts/GENERATION/mounting.json   what it rests on, should the catalog be lost
  */
-import { existsSync, statSync } from "node:fs";
-import { mkdir, readdir, readFile, writeFile } from "node:fs/promises";
+import { existsSync, mkdirSync, statSync, writeFileSync } from "node:fs";
+import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { metadataOf } from "../capture/metadata.js";
 import type { Place } from "../capture/place.js";
@@ -88,8 +88,8 @@ export class NewGeneration {
     const mounting: Mounting = { generation: newId(), layer: key, roots, trusted, marks, carry: null };
     const { root, upper, work } = pathsOf(storage.layout, workspace, mounting.generation);
     try {
-      await mkdir(work, { recursive: true, mode: 0o700 });
-      await writeFile(join(root, DESCRIPTION), JSON.stringify(mounting), { mode: 0o600 });
+      mkdirSync(work, { recursive: true, mode: 0o700 });
+      writeFileSync(join(root, DESCRIPTION), JSON.stringify(mounting), { mode: 0o600 });
       return new NewGeneration(storage, workspace, mounting, createStaging(storage, upper));
     } catch (error) {
       await erase(storage, root).catch(() => {});

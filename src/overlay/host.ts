@@ -19,11 +19,17 @@ export function notPermitted(cause?: unknown): VarveError {
   return unsupported("not-permitted", why, cause);
 }
 
-/** The owners that this process can give to files. Layers that were built under another map may lack some. */
+let owners: string | undefined;
+
+/**
+ * The owners that this process can give to files. Layers that were built under another map may lack some. A process
+ * with threads cannot change its user namespace.
+ */
 export function ownerMap(): string {
-  return ["uid", "gid"]
+  owners ??= ["uid", "gid"]
     .map((id) => readFileSync(`/proc/self/${id}_map`, "latin1").trim().replace(/ +/g, " "))
     .join();
+  return owners;
 }
 
 /** Throws unless this process may mount overlays. */

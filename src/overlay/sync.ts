@@ -1,17 +1,13 @@
-import { closeSync, fsync, openSync } from "node:fs";
-import { promisify } from "node:util";
 import type { Item } from "../checkout/stage-tasks.js";
 import { fromByteString } from "../encoding/bytes.js";
 import { type Path, ROOT } from "../encoding/paths.js";
-import { syncFileSystem } from "../platform/disk.js";
+import { syncFileSystem, syncPath } from "../platform/disk.js";
 import { Jobs } from "../platform/jobs.js";
 
 const MAX_SINGLE_SYNCS = 256;
 const MAX_PATH_BYTES = 2048;
-/** Leaves some of libuv's four threads to the host. */
-const WIDTH = 2;
-
-const syncDescriptor = promisify(fsync);
+/** Leaves one of libuv's four threads to the host. */
+const WIDTH = 3;
 
 /** Makes a tree of our own durable. A few entries are synced one by one, so as not to wait for others' writes too. */
 export class SyncList {
@@ -35,9 +31,7 @@ export class SyncList {
 
   async sync(): Promise<void> {
     if (!this.#paths) return syncFileSystem(this.#root);
-    await Jobs.each(WIDTH, undefined, this.#paths, async (path) => {
-      const descriptor = openSync(Buffer.concat([Buffer.from(`${this.#root}/`), fromByteString(path)]), "r");
-      await syncDescriptor(descriptor).finally(() => closeSync(descriptor));
-    });
+    const root = Buffer.from(`${this.#root}/`);
+    await Jobs.each(WIDTH, undefined, this.#paths, (path) => syncPath(Buffer.concat([root, fromByteString(path)])));
   }
 }

@@ -3,8 +3,9 @@
  * the thread that opened the store, or is a catalog transaction, which the Disk is told of. A test can therefore put
  * a Disk underneath that forgets what was not synced.
  */
-import { closeSync, openSync, readSync } from "node:fs";
+import { closeSync, fsync, mkdirSync, openSync, type PathLike, readSync } from "node:fs";
 import * as fs from "node:fs/promises";
+import { promisify } from "node:util";
 import { errnoOf } from "../errors.js";
 import { slowCFunction, systemError } from "./libc.js";
 
@@ -36,17 +37,20 @@ export async function appendAll(handle: fs.FileHandle, parts: readonly Uint8Arra
   }
 }
 
-async function withHandle(path: string, work: (handle: fs.FileHandle) => Promise<void>): Promise<void> {
-  const handle = await fs.open(path, "r");
+/** Only the slow call goes to libuv's threads: each trip there costs several times what opening and closing do. */
+async function withDescriptor(path: PathLike, work: (descriptor: number) => Promise<void>): Promise<void> {
+  const descriptor = openSync(path, "r");
   try {
-    await work(handle);
+    await work(descriptor);
   } finally {
-    await handle.close();
+    closeSync(descriptor);
   }
 }
 
-export function syncPath(path: string): Promise<void> {
-  return withHandle(path, (handle) => handle.sync());
+const syncDescriptor = promisify(fsync);
+
+export function syncPath(path: PathLike): Promise<void> {
+  return withDescriptor(path, syncDescriptor);
 }
 
 export const realDisk: Disk = {
@@ -59,7 +63,7 @@ export const realDisk: Disk = {
     };
   },
   async createDirectory(path) {
-    await fs.mkdir(path, { recursive: true, mode: 0o700 });
+    mkdirSync(path, { recursive: true, mode: 0o700 });
   },
   syncDirectory: syncPath,
   rename: (from, to) => fs.rename(from, to),
@@ -104,8 +108,8 @@ const syncAll = slowCFunction("void sync()");
 
 /** Makes everything on the filesystem of `path` durable. */
 export function syncFileSystem(path: string): Promise<void> {
-  return withHandle(path, async ({ fd }) => {
+  return withDescriptor(path, async (descriptor) => {
     if (process.platform !== "linux") await syncAll();
-    else if ((await syncfs(fd)) < 0) throw systemError("EIO", "syncfs");
+    else if ((await syncfs(descriptor)) < 0) throw systemError("EIO", "syncfs");
   });
 }

@@ -9,7 +9,8 @@ import type { Storage } from "./storage.js";
 import type { WriteSession } from "./write-session.js";
 
 export const RECORD_VERSION = 1;
-const EXPECTED_NODES = 4096;
+/** Directory pages are told apart by `#nodes`, so only recent extent lists need a claim. */
+const EXPECTED_NODES = 480;
 
 /** Trees in the making, over those of the store. Without a session nothing is stored, and they can only be compared. */
 export class Draft implements PageSource, ObjectSink {
@@ -36,21 +37,23 @@ export class Draft implements PageSource, ObjectSink {
   }
 
   async put(bytes: Uint8Array): Promise<Hash> {
-    const hash = await this.lists.put(bytes);
+    const hash = this.#storage.context.codec.hash(bytes);
+    if (this.#nodes.has(hash)) return hash;
     this.#nodes.set(hash, bytes);
-    return hash;
+    return this.#pack(bytes, hash);
   }
 
   /** For extent lists, which nothing reads back before the commit, so that they need not stay in memory. */
-  readonly lists: ObjectSink = {
-    put: async (bytes) => {
-      const hash = this.#packer.add(bytes);
-      const frames = this.#packer.take();
-      if (frames.length > 0) await this.session?.add(frames);
-      await this.#storage.context.pace.breathe();
-      return hash;
-    },
-  };
+  readonly lists: ObjectSink = { put: (bytes) => this.#pack(bytes) };
+
+  async #pack(bytes: Uint8Array, known?: Hash): Promise<Hash> {
+    const { pace } = this.#storage.context;
+    const hash = this.#packer.add(bytes, known);
+    const frames = this.#packer.take();
+    if (frames.length > 0) await this.session?.add(frames);
+    if (pace.due) await pace.breathe();
+    return hash;
+  }
 
   /**
    * Runs a job that makes frames, and returns the rest of its output while those are still being written. A write that

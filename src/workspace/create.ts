@@ -1,5 +1,6 @@
 /** New workspaces: over an existing directory, from a snapshot, or as a copy of another. */
-import { mkdir, readdir, rmdir } from "node:fs/promises";
+import { mkdirSync } from "node:fs";
+import { readdir, rmdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { LongCall } from "../api/common.js";
 import type { CreateWorkspaceOptions, DriverName, ForkOptions } from "../api/workspaces.js";
@@ -48,9 +49,8 @@ async function namesIn(path: string): Promise<string[] | undefined> {
   }
 }
 
-async function createHome({ layout, options }: Storage, { id }: WorkspaceRow): Promise<void> {
-  await options.disk.createDirectory(statePathOf(layout, id));
-  await Promise.all([layout.workspaces, homeOf(layout, id)].map((path) => options.disk.syncDirectory(path)));
+function syncHome({ layout, options }: Storage, { id }: WorkspaceRow): Promise<unknown> {
+  return Promise.all([layout.workspaces, homeOf(layout, id)].map((path) => options.disk.syncDirectory(path)));
 }
 
 /** Removes the directories that `mkdir` made on the way to `path`, as long as they are empty. */
@@ -72,8 +72,11 @@ async function build(
   let prepared: Prepared | undefined;
   let committed: WorkspaceRow | undefined;
   try {
-    await createHome(storage, row);
-    if (!exists) firstMade = (await mkdir(dirname(row.path), { recursive: true })) ?? row.path;
+    await storage.options.disk.createDirectory(statePathOf(layout, row.id));
+    if (!exists) firstMade = mkdirSync(dirname(row.path), { recursive: true }) ?? row.path;
+    const homeSynced = syncHome(storage, row);
+    // The failure is met before the commit.
+    homeSynced.catch(() => {});
     prepared = await driverOf(row).prepare(storage, row, seed, call);
     const directories = [asUpdate(row, "files", prepared)];
     if (origin && withState) {
@@ -83,6 +86,7 @@ async function build(
       ];
       directories.push(asUpdate(row, "state", await checkOut(storage, rootsOf(origin).state, saved, state, call)));
     }
+    await homeSynced;
     throwIfAborted(call.signal);
     const patch = { ...prepared.patch, checkoutBoot: prepared.isUnsynced || withState ? bootId() : null };
     committed = await commit(storage, { id: row.id, patch, directories });

@@ -1,5 +1,6 @@
 /** How an overlay workspace begins: over a snapshot's cached layer, as a copy of another, or from a directory's files. */
-import { mkdir, readdir } from "node:fs/promises";
+import { mkdirSync } from "node:fs";
+import { readdir } from "node:fs/promises";
 import type { LongCall } from "../../api/common.js";
 import { findPlace, placeOf } from "../../capture/place.js";
 import type { WorkspaceRow } from "../../catalog/workspaces.js";
@@ -50,15 +51,14 @@ function copyUpper(
   });
 }
 
-function holdFirstLayer(storage: Storage, { snapshot, original }: Seed, call: LongCall): Promise<HeldLayer> {
+function holdFirstLayer(
+  storage: Storage,
+  { snapshot, original }: Seed,
+  marks: Marks,
+  call: LongCall,
+): Promise<HeldLayer> {
   const mounting = original?.row.mounting;
-  if (!mounting) {
-    return holdLayerOf(
-      storage,
-      { saved: snapshot, snapshot: snapshot?.id ?? null, marks: marksHere(storage.context) },
-      call,
-    );
-  }
+  if (!mounting) return holdLayerOf(storage, { saved: snapshot, snapshot: snapshot?.id ?? null, marks }, call);
   checkMarks(storage.context, mounting.marks);
   return holdLayer(storage, mounting, [], call, mounting.layer);
 }
@@ -73,7 +73,7 @@ export async function prepareOverlay(
   const marks = marksHere(storage.context);
   checkFileSystem(storage, row.id, marks);
   const adopts = !snapshot && !original && (await isAdoptable(storage, row.path, marks));
-  const { layer, release } = await holdFirstLayer(storage, seed, call);
+  const { layer, release } = await holdFirstLayer(storage, seed, marks, call);
   try {
     const generation = await NewGeneration.create(storage, row.id, layer);
     const staged = original
@@ -95,7 +95,7 @@ function adopts({ journal }: WorkspaceRow): boolean {
 export async function landOverlay(storage: Storage, row: Mountable): Promise<void> {
   const { context, options } = storage;
   if (isMounted(context, row)) return;
-  await mkdir(row.path, { recursive: true });
+  mkdirSync(row.path, { recursive: true });
   dressLike(context, upperOf(storage, row), row.path, row.mounting.marks);
   if (adopts(row)) {
     const upper = placeOf(context, upperOf(storage, row));
