@@ -20,7 +20,6 @@ import { lacksSpace, withReserve } from "../storage/reserve.js";
 import type { Storage } from "../storage/storage.js";
 import { HEAVY_ROWS } from "../storage/write-session.js";
 import { updateFigures } from "../tree/figures.js";
-import { allSnapshots } from "../tree/store-forest.js";
 import { eachObject, Inventory, presenceCheck, storedSize } from "./inventory.js";
 import { evictLayers, expireUndoPoints, settleWorkspaces } from "./leftovers.js";
 import { withoutGc } from "./lock.js";
@@ -49,6 +48,8 @@ class Collection {
   readonly #storage: Storage;
   readonly #options: GcOptions;
   readonly #marks: Marks;
+  /** The snapshots whose figures a merge has left to be counted. */
+  #outdated: string[] = [];
   #objects = 0;
   #deletedObjects = 0;
 
@@ -78,7 +79,7 @@ class Collection {
     // Before the marking, so that a pack which a later snapshot brings is not taken for dead.
     const inventory = await Inventory.take(storage, this.#options);
     await this.#mark();
-    const plan = planSweep(await this.#census(inventory), this.#options.thorough ?? false);
+    const plan = planSweep(await this.#usesOf(inventory), this.#options.thorough ?? false);
 
     const orphans = await orphanedPacks(storage);
     result.leftoversCleared += orphans.length + storage.leases.sweep(result.dryRun);
@@ -96,7 +97,7 @@ class Collection {
       // A pack that stays condemned is only deduplicated against less, until the next gc.
       if (storage.catalog.objects.hasCondemned()) await storage.transact(condemnPacks, []).catch(() => {});
     }
-    await updateFigures(storage, await allSnapshots(storage), this.#options).catch((error) => {
+    await updateFigures(storage, this.#outdated, this.#options).catch((error) => {
       // They can still be counted when someone asks.
       if (!lacksSpace(error)) throw error;
     });
@@ -110,18 +111,17 @@ class Collection {
 
   async #mark(): Promise<void> {
     const roots = await findRoots(this.#storage, { withExpired: !this.result.dryRun });
+    this.#outdated = roots.flatMap(({ snapshot }) => (snapshot?.stats.outdated ? snapshot.id : []));
     const advance = meter(this.#options, "mark", "snapshots", roots.length);
-    const sizeOf = presenceCheck(this.#storage);
+    // While anything that is needed is missing, what looks like garbage may be the last copy of it.
+    const checkPresent = presenceCheck(this.#storage);
     for (const root of roots) {
-      await this.#marks.add(root, this.#options, (hash) => {
-        // While anything that is needed is missing, what looks like garbage may be the last copy of it.
-        sizeOf(hash);
-      });
+      await this.#marks.add(root, this.#options, checkPresent);
       advance(1);
     }
   }
 
-  async #census({ packs, frames }: Inventory): Promise<PackUse[]> {
+  async #usesOf({ packs, frames }: Inventory): Promise<PackUse[]> {
     const uses = new Map(
       [...packs].map(([id, pack]) => [id, { ...pack, objects: 0, liveObjects: 0, liveBytes: 0 }]),
     );

@@ -1,4 +1,5 @@
 /** What crashes and the passing of time leave behind, apart from dead objects. */
+
 import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import type { GcOptions } from "../api/store.js";
@@ -8,7 +9,7 @@ import { parseSize } from "../encoding/units.js";
 import { type Evicted, trimCache } from "../overlay/evict.js";
 import { cacheOf, type Lower, treeIn } from "../overlay/layer.js";
 import { whenRetired } from "../overlay/retire.js";
-import { homeOf } from "../storage/layout.js";
+import { homeOf, isId } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
 import { checkWatermark } from "../storage/watermark.js";
 import { ifIdle } from "../tree/writer.js";
@@ -46,7 +47,7 @@ export async function settleWorkspaces(storage: Storage, dryRun: boolean): Promi
   }
   // A workspace's row is made before its home and deleted after it, so a home without one is never in use.
   for (const id of await readdir(layout.workspaces)) {
-    if (catalog.workspaces.get(id) || !/^[0-9a-f]{32}$/.test(id)) continue;
+    if (catalog.workspaces.get(id) || !isId(id)) continue;
     if (dryRun || (await erase(storage, homeOf(layout, id)))) count++;
   }
   return count;

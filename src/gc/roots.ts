@@ -26,18 +26,17 @@ function treesOf(saved: { roots: string }): Hash[] {
   return [files.hash, state.hash];
 }
 
+/** A snapshot's files and state, without its record. */
+export function contentRoot(row: SnapshotRow): Root {
+  return { kind: "snapshot", label: `the snapshot ${mention(row)}`, trees: treesOf(row), snapshot: row };
+}
+
 export function snapshotRoot(row: SnapshotRow): Root {
-  return {
-    kind: "snapshot",
-    label: `the snapshot ${mention(row)}`,
-    trees: treesOf(row),
-    record: fromHex(row.record) as Hash,
-    snapshot: row,
-  };
+  return { ...contentRoot(row), record: fromHex(row.record) as Hash };
 }
 
 /** Content that a workspace keeps outside any snapshot. */
-export type Kept = Pick<Root, "kind" | "label"> & { saved: { roots: string } };
+type Kept = Pick<Root, "kind" | "label"> & { saved: { roots: string } };
 
 function keptBy({ workspaces }: Catalog, row: WorkspaceRow, withExpired: boolean): Kept[] {
   const { key, name, pause, journal, settings, mounting } = row;

@@ -17,10 +17,12 @@ const DAYS_PER_MONTH = 30;
 
 /** The stored bytes that a root was the first to need, and those that only it needs. */
 interface Share {
+  root?: Root;
   added: number;
   exclusive: number;
 }
 
+/** The owner of what several roots need. */
 const SHARED: Share = { added: 0, exclusive: 0 };
 
 /** One pass for all roots. A node is entered twice at most: for its first owner, and when a second makes it shared. */
@@ -31,7 +33,7 @@ async function sharesOf(storage: Storage, roots: readonly Root[], call: LongCall
   const advance = meter(call, "mark", "snapshots", roots.length);
   const shares: Share[] = [];
   for (const root of roots) {
-    const share: Share = { added: 0, exclusive: 0 };
+    const share: Share = { root, added: 0, exclusive: 0 };
     const chunk = (hash: Hash): void => {
       const owner = owners.get(hash);
       if (owner === share || owner === SHARED) return;
@@ -85,26 +87,12 @@ export function usage(storage: Storage, options: UsageOptions): Promise<Usage> {
     const packBytes = catalog.objects.packBytes();
     const roots = await findRoots(storage, { withExpired: false });
     const shares = await sharesOf(storage, roots, options);
-    const added = (kinds: readonly Root["kind"][]): number =>
-      Math.round(
-        shares.reduce(
-          (sum, share, index) => sum + (kinds.includes((roots[index] as Root).kind) ? share.added : 0),
-          0,
-        ),
-      );
-    const snapshots = roots.flatMap(({ snapshot }, index): SnapshotUsage[] => {
-      if (!snapshot || chosen?.has(snapshot.id) === false) return [];
-      const [{ id, name, stats }, share] = [snapshot, shares[index] as Share];
-      const freeableBytes = Math.max(0, Math.round(share.exclusive));
-      return [
-        {
-          id,
-          name,
-          logicalBytes: stats.bytes + stats.stateBytes,
-          addedBytes: Math.round(share.added),
-          freeableBytes,
-        },
-      ];
+    const addedBy = (some: readonly Share[]): number => Math.round(some.reduce((sum, { added }) => sum + added, 0));
+    const snapshots = shares.flatMap(({ root, added, exclusive }): SnapshotUsage | [] => {
+      if (!root?.snapshot || chosen?.has(root.snapshot.id) === false) return [];
+      const { id, name, stats } = root.snapshot;
+      const [addedBytes, freeableBytes] = [Math.round(added), Math.max(0, Math.round(exclusive))];
+      return { id, name, logicalBytes: stats.bytes + stats.stateBytes, addedBytes, freeableBytes };
     });
     let catalogBytes = 0;
     for (const suffix of ["", "-wal"])
@@ -114,11 +102,8 @@ export function usage(storage: Storage, options: UsageOptions): Promise<Usage> {
       packBytes,
       catalogBytes,
       cacheBytes: await cacheBytes(storage),
-      garbageBytes: Math.max(
-        0,
-        packBytes - catalog.objects.framingBytes() - added(["snapshot", "undo", "operation"]),
-      ),
-      undoBytes: added(["undo"]),
+      garbageBytes: Math.max(0, packBytes - catalog.objects.framingBytes() - addedBy(shares)),
+      undoBytes: addedBy(shares.filter(({ root }) => root?.kind === "undo")),
       quotaBytes: storage.options.quotaBytes,
       snapshots,
       freeableBytes: chosen ? await freeableBy(storage, roots, chosen, options) : null,

@@ -2,46 +2,38 @@
  * A merge changes what a child's layer comes to. Counting that means reading both trees, so a removal only marks the
  * figures as outdated: a run of removals then counts once, when someone asks, and gc writes the result down.
  */
+
 import type { LongCall } from "../api/common.js";
 import type { Snapshot, SnapshotStats } from "../api/snapshots.js";
 import type { SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js";
-import { damageIn, throwIfAborted } from "../errors.js";
+import { throwIfAborted, unlessDamage } from "../errors.js";
 import { measure } from "../layers/diff.js";
 import { transaction } from "../storage/context.js";
 import type { Storage } from "../storage/storage.js";
 import { HEAVY_ROWS } from "../storage/write-session.js";
 import { describeSnapshot } from "./forest.js";
 import { holding } from "./holds.js";
+import { parentOf } from "./refs.js";
 
 /** Undefined if it has been removed. */
-async function recount(storage: Storage, id: string): Promise<SnapshotRow | undefined> {
-  const { snapshots } = storage.catalog;
-  const findParent = (): SnapshotRow | undefined =>
-    storage.catalog.sql.read(() => snapshots.get(snapshots.parentOf(id) ?? ""));
-  return holding(
-    storage,
-    "read",
-    () => snapshots.get(id),
-    async (row, roots) =>
-      row &&
-      holding(storage, "read", findParent, async (parent, base) => ({
-        ...row,
-        parent: parent?.id ?? null,
-        stats: await measure(storage.objects, base, roots),
-      })),
-  );
+function recount(storage: Storage, id: string): Promise<SnapshotRow | undefined> {
+  const findOwn = () => storage.catalog.snapshots.get(id);
+  const findParent = () => parentOf(storage.catalog, id);
+  return holding(storage, "read", findOwn, async (row, roots) => {
+    if (!row) return undefined;
+    return holding(storage, "read", findParent, async (parent, base) => ({
+      ...row,
+      parent: parent?.id ?? null,
+      stats: await measure(storage.objects, base, roots),
+    }));
+  });
 }
 
 /** A damaged snapshot keeps the counts of its old layer, since it must still be listed to be verified and removed. */
 export async function withFigures(storage: Storage, record: SnapshotRecord): Promise<SnapshotRecord> {
   const { outdated, ...stats } = record.stats;
   if (!outdated) return record;
-  try {
-    return (await recount(storage, record.id)) ?? { ...record, stats };
-  } catch (error) {
-    if (damageIn(error) === undefined) throw error;
-    return { ...record, stats };
-  }
+  return (await recount(storage, record.id).catch(unlessDamage)) ?? { ...record, stats };
 }
 
 export async function describeStored(storage: Storage, record: SnapshotRecord): Promise<Snapshot> {
@@ -57,13 +49,9 @@ export const saveFigures = transaction("saveFigures", ({ catalog: { snapshots } 
   }
 });
 
-export async function updateFigures(
-  storage: Storage,
-  rows: readonly SnapshotRow[],
-  { signal }: LongCall,
-): Promise<void> {
+export async function updateFigures(storage: Storage, ids: readonly string[], { signal }: LongCall): Promise<void> {
   const all: Figures[] = [];
-  for (const { id } of rows.filter(({ stats }) => stats.outdated)) {
+  for (const id of ids) {
     throwIfAborted(signal);
     const row = await recount(storage, id);
     if (row) all.push({ id, parent: row.parent, stats: row.stats });

@@ -43,6 +43,11 @@ export function resolveRef(catalog: Catalog, ref: string, workspace?: WorkspaceR
   );
 }
 
+/** The parent that a snapshot has now, which a removal may have changed. */
+export function parentOf({ sql, snapshots }: Catalog, id: string): SnapshotRow | undefined {
+  return sql.read(() => snapshots.get(snapshots.parentOf(id) ?? ""));
+}
+
 export function workspaceNotFound(idOrName: string): VarveError {
   const message = `There is no workspace ${quote(idOrName)}. List the workspaces to see their names.`;
   return new VarveError("WORKSPACE_NOT_FOUND", message, { workspace: idOrName });
