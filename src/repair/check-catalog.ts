@@ -1,4 +1,5 @@
 /** Checks the catalog against itself, and its snapshots against their records. */
+
 import type { Catalog } from "../catalog/catalog.js";
 import { Connection } from "../catalog/connection.js";
 import { checkIsCatalog, hasWholeSchema, isUnreadable } from "../catalog/schema.js";
@@ -8,13 +9,16 @@ import { keptByWorkspaces } from "../gc/roots.js";
 import { rootsOf } from "../layers/entry-codec.js";
 import { type Context, task } from "../storage/context.js";
 import { isId } from "../storage/layout.js";
+import type { Storage } from "../storage/storage.js";
 import { checkWatermark } from "../storage/watermark.js";
 import { agree, isWellFormed, readRecord, recordOf } from "./records.js";
 
 const MAX_FAULTS = 10;
 const PAGE_ROWS = 200;
+/** A larger catalog takes more than a slice of the host's thread to check. */
+const INLINE_CATALOG_BYTES = 512 * 1024;
 
-export interface CatalogReport {
+interface CatalogReport {
   faults: string[];
   /** The snapshots whose records cannot be read. */
   unrecorded: string[];
@@ -101,3 +105,7 @@ export const checkCatalog = task("checkCatalog", async (context, _: null): Promi
   }
   return report;
 });
+
+export function examineCatalog({ pool, catalog }: Storage): Promise<CatalogReport> {
+  return pool.run(checkCatalog, null, { heavy: catalog.sql.size() > INLINE_CATALOG_BYTES });
+}

@@ -13,8 +13,8 @@ import { Draft } from "../storage/draft.js";
 import { Packer } from "../storage/packer.js";
 import type { Storage } from "../storage/storage.js";
 import { enterPacks, WriteSession } from "../storage/write-session.js";
-import { type PackReports, packFilesIn } from "./survey.js";
-import type { Subject } from "./verify.js";
+import { type PackReports, packFilesIn } from "./pack-reports.js";
+import type { Subject } from "./subjects.js";
 
 const EXPECTED_OBJECTS = 64 * 1024;
 

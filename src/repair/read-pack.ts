@@ -1,26 +1,16 @@
 /** Finds out what a pack holds and what is wrong with it, from its own bytes alone. */
 
 import { statSync } from "node:fs";
-import { toByteString, viewOf } from "../encoding/bytes.js";
-import { corrupt, damageIn, errnoOf, failure, VarveError } from "../errors.js";
+import { viewOf } from "../encoding/bytes.js";
+import { corrupt, errnoOf, failure, unlessDamage, VarveError } from "../errors.js";
 import { contentsOf, FRAME_HEADER_BYTES, Frame, hashAt, readFrameHeader, sealFrame } from "../objects/frame.js";
-import { HASH_BYTES, type Hash, type ObjectKind } from "../objects/object.js";
-import {
-  checkPackHeader,
-  END_MAGIC,
-  INDEX_ENTRY_BYTES,
-  INDEX_HEADER_BYTES,
-  PACK_HEADER_BYTES,
-  type PlacedFrame,
-  TRAILER_BYTES,
-} from "../objects/pack.js";
+import type { Hash, ObjectKind } from "../objects/object.js";
+import { checkPackHeader, PACK_HEADER_BYTES, type PlacedFrame, TRAILER_BYTES } from "../objects/pack.js";
+import { decodeIndex, type IndexedFrame, indexOffset } from "../objects/pack-index.js";
 import { readRange } from "../platform/disk.js";
 import { type Context, task } from "../storage/context.js";
 
 const SEARCH_BYTES = 1024 * 1024;
-
-/** A frame as the index tells of it. */
-export type IndexedFrame = Pick<PlacedFrame, "offset" | "length" | "hashes">;
 
 export interface PackReport {
   /** Null if the file is missing. */
@@ -35,13 +25,11 @@ export interface PackReport {
   records: Hash[];
 }
 
-/** Undefined in place of damage. */
-function unlessDamaged<Result>(work: () => Result): Result | undefined {
+function ifSound<Result>(work: () => Result): Result | undefined {
   try {
     return work();
   } catch (error) {
-    if (damageIn(error) === undefined) throw error;
-    return undefined;
+    return unlessDamage(error);
   }
 }
 
@@ -76,34 +64,9 @@ class PackScan {
     }
   }
 
-  #readIndex(): IndexedFrame[] | undefined {
-    const trailerAt = this.#size - TRAILER_BYTES;
-    const trailer = this.#read(trailerAt, TRAILER_BYTES);
-    const indexAt = Number(viewOf(trailer).getBigUint64(0, true));
-    const header = viewOf(this.#read(indexAt, INDEX_HEADER_BYTES));
-    const [frames, objects] = [header.getUint32(4, true), header.getUint32(8, true)];
-    const entriesAt = INDEX_HEADER_BYTES + 8 * frames;
-    if (indexAt + entriesAt + INDEX_ENTRY_BYTES * objects !== trailerAt) return undefined;
-    const bytes = this.#read(indexAt, trailerAt - indexAt);
-    if (this.#context.codec.hash(bytes) + END_MAGIC !== toByteString(trailer.subarray(8))) return undefined;
-
-    const view = viewOf(bytes);
-    const entries = Array.from({ length: frames }, (): number[] => []);
-    for (let at = entriesAt; at < bytes.length; at += INDEX_ENTRY_BYTES)
-      if (!entries[view.getUint32(at + HASH_BYTES, true)]?.push(at)) return undefined;
-    const offsetOf = (frame: number): number =>
-      frame < frames ? Number(view.getBigUint64(INDEX_HEADER_BYTES + 8 * frame, true)) : indexAt;
-    const index: IndexedFrame[] = [];
-    for (const [frame, own] of entries.entries()) {
-      const hashes = new Uint8Array(HASH_BYTES * own.length);
-      for (const at of own) {
-        const slot = view.getUint16(at + HASH_BYTES + 4, true);
-        if (slot >= own.length) return undefined;
-        hashes.set(bytes.subarray(at, at + HASH_BYTES), HASH_BYTES * slot);
-      }
-      index.push({ offset: offsetOf(frame), length: offsetOf(frame + 1) - offsetOf(frame), hashes });
-    }
-    return offsetOf(0) === PACK_HEADER_BYTES && index.every(({ length }) => length > 0) ? index : undefined;
+  #readIndex(): IndexedFrame[] {
+    const indexAt = indexOffset(this.#read(this.#size - TRAILER_BYTES, TRAILER_BYTES), this.#size);
+    return decodeIndex(this.#read(indexAt, this.#size - indexAt), indexAt, this.#context.codec);
   }
 
   #unpack(offset: number): { frame: PlacedFrame; kind: ObjectKind } {
@@ -122,7 +85,7 @@ class PackScan {
 
   /** Takes in the frame at an offset, if there is one that unpacks. */
   #take(offset: number, said?: IndexedFrame): PlacedFrame | undefined {
-    const { frame, kind } = unlessDamaged(() => this.#unpack(offset)) ?? {};
+    const { frame, kind } = ifSound(() => this.#unpack(offset)) ?? {};
     if (!frame) return undefined;
     this.report.frames.push(frame);
     for (let slot = 0; kind === "record" && slot < frame.sizes.length; slot++)
@@ -142,7 +105,7 @@ class PackScan {
 
   /** The next offset at which a frame could begin: a known kind and codec, and a zero where one belongs. */
   #search(from: number): number {
-    const window = unlessDamaged(() => this.#read(from, Math.min(SEARCH_BYTES, this.#size - from)));
+    const window = ifSound(() => this.#read(from, Math.min(SEARCH_BYTES, this.#size - from)));
     if (!window) return from + SEARCH_BYTES;
     const view = viewOf(window);
     let at = 0;
@@ -164,7 +127,7 @@ class PackScan {
 
   async run(full: boolean): Promise<void> {
     const { report } = this;
-    report.index = unlessDamaged(() => this.#readIndex()) ?? null;
+    report.index = ifSound(() => this.#readIndex()) ?? null;
     try {
       checkPackHeader(this.#read(0, PACK_HEADER_BYTES));
     } catch (error) {

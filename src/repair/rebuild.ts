@@ -14,12 +14,12 @@ import { Context, task } from "../storage/context.js";
 import type { Storage } from "../storage/storage.js";
 import { readWatermark } from "../storage/watermark.js";
 import { mention } from "../tree/names.js";
+import { type PackFile, type PackReports, packFilesIn } from "./pack-reports.js";
 import type { PackReport } from "./read-pack.js";
 import { type Candidate, candidatesOf, type FoundRecord, linked } from "./rebuild-snapshots.js";
 import { adoptHomes, enterSalvagedRows, findHomes, type Home } from "./rebuild-workspaces.js";
 import { readRecord } from "./records.js";
 import { nothingSalvaged, type Salvage, salvageCatalog } from "./salvage-catalog.js";
-import { type PackFile, type PackReports, packFilesIn } from "./survey.js";
 
 type Pack = [PackFile, PackReport];
 
@@ -38,7 +38,7 @@ export interface Rebuild {
 }
 
 /** Sound packs come first, so that an object of which there are two copies gets its place in one of those. */
-function enterPacks({ catalog, layout }: Context, packs: readonly Pack[]): void {
+function enterFound({ catalog, layout }: Context, packs: readonly Pack[]): void {
   catalog.objects.continueAfter(readWatermark(layout));
   for (const isSound of [true, false]) {
     const some = packs.filter(([, { faults }]) => (faults.length === 0) === isSound);
@@ -109,7 +109,7 @@ async function fill(context: Context, { copy, homes, everything, ...blueprint }:
   const packs = blueprint.packs.filter(
     ([{ name }, { index }]) => everything || index || (salvage.packNames?.has(name) ?? true),
   );
-  catalog.sql.write(() => enterPacks(context, packs));
+  catalog.sql.write(() => enterFound(context, packs));
   const records = recordsIn(context, packs);
   const candidates = candidatesOf(salvage, records, everything, codec);
   const hasDamagedPack = packs.some(([, { faults }]) => faults.length > 0);

@@ -17,17 +17,19 @@ import { Draft } from "../storage/draft.js";
 import { refillReserve } from "../storage/reserve.js";
 import type { Storage } from "../storage/storage.js";
 import { WriteSession } from "../storage/write-session.js";
-import { catalogFault } from "./check-catalog.js";
+import { catalogFault, examineCatalog } from "./check-catalog.js";
 import { mendDirectory } from "./directory.js";
 import { copyMissing, spareObjects } from "./heal.js";
+import { PackReports } from "./pack-reports.js";
 import { rebuildCatalog } from "./rebuild.js";
 import { recordOf } from "./records.js";
 import { setAside } from "./set-aside.js";
 import { openSources, ownDonors, type Sources } from "./sources.js";
-import { PackReports, Survey } from "./survey.js";
+import { allSubjects, findDamaged, type Subject } from "./subjects.js";
+import { Survey } from "./survey.js";
 import { commitRecords, noteLosses } from "./transactions.js";
 import { unstick } from "./unstick.js";
-import { allSubjects, examineCatalog, findDamaged, findProblems, type Subject } from "./verify.js";
+import { findProblems } from "./verify.js";
 
 function snapshotsOf(subjects: readonly Subject[]): Set<string> {
   return new Set(subjects.flatMap(({ snapshot }) => snapshot ?? []));

@@ -20,7 +20,7 @@ import type { Storage } from "../storage/storage.js";
 import { openArea } from "../workspace/live.js";
 import { settleIfIdle } from "../workspace/recover.js";
 import { storeDirectory } from "./heal.js";
-import type { Subject } from "./verify.js";
+import type { Subject } from "./subjects.js";
 
 /** A place that cannot be asked for single objects, and so stores whatever it has of the damaged subjects. */
 export interface Donor {
