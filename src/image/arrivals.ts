@@ -1,24 +1,17 @@
-import { toByteString } from "../encoding/bytes.js";
 import { corrupt, throwIfAborted } from "../errors.js";
 import type { Marks } from "../gc/mark.js";
+import { Audit } from "../layers/audit.js";
 import { type Extent, wrongLength } from "../layers/content.js";
-import type { FrameContents } from "../objects/frame.js";
+import { rootsOf } from "../layers/entry-codec.js";
+import { type FrameContents, hashAt } from "../objects/frame.js";
 import { FramedSource, missingObject } from "../objects/framed-source.js";
-import { HASH_BYTES, type Hash, HashMap, type ObjectSource } from "../objects/object.js";
+import { type Hash, HashMap, type ObjectSource } from "../objects/object.js";
 import { readRange } from "../platform/disk.js";
 import type { Storage } from "../storage/storage.js";
 import type { WrittenFrame } from "../storage/write-session.js";
+import type { Traveller } from "./traveller.js";
 
 const SLOTS = 0x10000;
-
-function eachObject(
-  { hashes, sizes }: FrameContents,
-  visit: (hash: Hash, slot: number, size: number) => void,
-): void {
-  sizes.forEach((size, slot) => {
-    visit(toByteString(hashes.subarray(HASH_BYTES * slot, HASH_BYTES * (slot + 1))) as Hash, slot, size);
-  });
-}
 
 /** The objects of an import that is not committed yet, over those of the store. */
 export class Arrivals implements ObjectSource {
@@ -49,15 +42,16 @@ export class Arrivals implements ObjectSource {
   /** Notes what came, and where the part of it went that the store lacked. */
   add(came: readonly FrameContents[], written: readonly WrittenFrame[]): void {
     for (const frame of came) {
-      eachObject(frame, (hash, _slot, size) => {
+      for (const [slot, size] of frame.sizes.entries()) {
+        const hash = hashAt(frame, slot);
         // Repeats compress to nothing and count against no quota, yet each would take memory.
         if (this.#sizes.get(hash) !== undefined) throw corrupt("it holds an object twice");
         this.#sizes.set(hash, size);
-      });
+      }
     }
     for (const frame of written) {
       const first = SLOTS * (this.#frames.push(frame) - 1);
-      eachObject(frame, (hash, slot) => this.#places.set(hash, first + slot));
+      for (const slot of frame.sizes.keys()) this.#places.set(hashAt(frame, slot), first + slot);
     }
   }
 
@@ -79,11 +73,13 @@ export class Arrivals implements ObjectSource {
     return (await this.#written.find(hash)) ?? this.#storage.objects.read(hash);
   }
 
-  /** Only what the input itself accounts for. */
-  readonly own: ObjectSource = {
-    get: (hash) => {
+  /** Throws unless the snapshots are well formed, and need only what came or is in the base. */
+  async audit(snapshots: readonly Traveller[]): Promise<void> {
+    const get = (hash: Hash): Promise<Uint8Array> => {
       this.#sizeOf(hash);
       return this.get(hash);
-    },
-  };
+    };
+    const audit = new Audit({ objects: { get }, checkChunk: (chunk) => this.checkChunk(chunk), strict: true });
+    for (const snapshot of snapshots) await audit.problemsOf(snapshot.id, rootsOf(snapshot));
+  }
 }

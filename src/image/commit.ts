@@ -1,10 +1,9 @@
 /** The last step of every import: one transaction for all its packs and snapshots. */
-import type { ImageFormat, ImportLimits, ImportOptions, ImportResult } from "../api/images.js";
+import type { ImageFormat, ImportOptions, ImportResult } from "../api/images.js";
 import type { Catalog } from "../catalog/catalog.js";
 import type { NewPack } from "../catalog/objects.js";
 import type { SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js";
 import { toHex } from "../encoding/bytes.js";
-import { parseSize } from "../encoding/units.js";
 import { throwIfAborted, VarveError } from "../errors.js";
 import { measure } from "../layers/diff.js";
 import { rootsOf } from "../layers/entry-codec.js";
@@ -17,31 +16,6 @@ import { describeStored } from "../tree/figures.js";
 import { holdAll } from "../tree/holds.js";
 import { mention, snapshotNotFound } from "../tree/names.js";
 import { type Traveller, toRecord } from "./traveller.js";
-
-const DEFAULT_MAX_ENTRIES = 20_000_000;
-const DEFAULT_MAX_BYTES = 2 ** 44;
-
-/** Refuses a view that would be larger than the caller allows. */
-export function checkLimits(view: { entries: number; bytes: number }, limits: ImportLimits): void {
-  const maxima = {
-    entries: limits.maxEntries ?? DEFAULT_MAX_ENTRIES,
-    bytes: parseSize(limits.maxBytes ?? DEFAULT_MAX_BYTES),
-  };
-  for (const [limit, option] of [
-    ["entries", "maxEntries"],
-    ["bytes", "maxBytes"],
-  ] as const) {
-    if (view[limit] <= maxima[limit]) continue;
-    const message = `The input expands to more than ${maxima[limit]} ${limit}. If that is expected, raise ${option}.`;
-    throw new VarveError("LIMIT_EXCEEDED", message, { limit, max: maxima[limit] });
-  }
-}
-
-/** By the totals in their roots, to which an audit then holds each page. */
-export function checkSizes(snapshots: readonly Traveller[], limits: ImportLimits): void {
-  for (const { files, state } of snapshots.map(rootsOf))
-    checkLimits({ entries: files.entries + state.entries, bytes: files.bytes + state.bytes }, limits);
-}
 
 /** The store's own copy of a snapshot that arrives, if it has one. */
 export function existing(

@@ -7,11 +7,11 @@ import { borrowing } from "../platform/borrow.js";
 import { meter } from "../platform/progress.js";
 import type { Storage } from "../storage/storage.js";
 import { blameInput, notAnImage } from "./blame.js";
+import { importTar } from "./import-archive.js";
 import { Input } from "./input.js";
 import { importLayout } from "./oci/import.js";
 import { filesInDirectory, isLayout } from "./oci/layout.js";
 import { BLOCK, isHeader } from "./tar/header.js";
-import { importTar } from "./tar/import.js";
 import { isImage } from "./varve/container.js";
 import { importVarve } from "./varve/import.js";
 

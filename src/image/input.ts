@@ -51,10 +51,10 @@ export class Input {
     return bytes;
   }
 
-  /** Up to `max` bytes, as they come and without a copy. Empty only at the end. */
-  async some(max: number): Promise<Uint8Array> {
+  /** The next bytes, as they come and without a copy. Empty only at the end. */
+  async #some(): Promise<Uint8Array> {
     await this.#fill(1);
-    const part = this.#held[0]?.subarray(0, max) ?? new Uint8Array(0);
+    const part = this.#held[0] ?? new Uint8Array(0);
     this.#drop(part.length);
     return part;
   }
@@ -78,12 +78,7 @@ export class Input {
 
   /** All that is left. */
   async *rest(): AsyncGenerator<Uint8Array> {
-    for (
-      let part = await this.some(Number.POSITIVE_INFINITY);
-      part.length > 0;
-      part = await this.some(Number.POSITIVE_INFINITY)
-    )
-      yield part;
+    for (let part = await this.#some(); part.length > 0; part = await this.#some()) yield part;
   }
 
   /** Tells the source that no more will be read. It does not wait, since the source may be in a read that never ends. */

@@ -1,5 +1,5 @@
 /** Where objects really are, by the packs' own indexes. So a gc needs no run, and writes anew one that is damaged. */
-import type { VarveError } from "../errors.js";
+import { unlessDamage, type VarveError } from "../errors.js";
 import { missingObject } from "../objects/framed-source.js";
 import { type Hash, HashMap } from "../objects/object.js";
 import type { Listed } from "./bucket.js";
@@ -12,6 +12,8 @@ import type { ReadMany } from "./walk.js";
 
 export class Census {
   readonly packs = new Map<string, Listed>();
+  /** The bytes of each pack's frames. */
+  readonly framedBytes = new Map<string, number>();
   readonly frames: Frames;
   readonly #link: Link;
   /** Each object's copies, the one to keep first. */
@@ -28,8 +30,8 @@ export class Census {
     const fresh = listed.filter(({ name }) => !this.packs.has(name));
     for (const pack of fresh) this.packs.set(pack.name, pack);
     await this.#link.map(fresh, async (pack) => {
-      const places = await readPackIndex(this.#link, pack).catch(damageOrThrow);
-      await this.#link.site.pace.each(places instanceof Map ? places : [], ([hash, place]) => {
+      const places = await readPackIndex(this.#link, pack).catch(unlessDamage);
+      await this.#link.site.pace.each(places ?? [], ([hash, place]) => {
         const copies = [...(this.#copies.get(hash) ?? []), place];
         // In one order for all objects, so that of two like packs one is left with nothing. Large before small.
         this.#copies.set(
@@ -37,7 +39,9 @@ export class Census {
           copies.sort((a, b) => (a.pack < b.pack ? 1 : -1)),
         );
         const frame = frameKey(place);
-        this.#objectsIn.set(frame, (this.#objectsIn.get(frame) ?? 0) + 1);
+        const known = this.#objectsIn.get(frame) ?? 0;
+        this.#objectsIn.set(frame, known + 1);
+        if (known === 0) this.framedBytes.set(pack.name, (this.framedBytes.get(pack.name) ?? 0) + place.length);
       });
     });
   }
@@ -53,17 +57,7 @@ export class Census {
     return place.length / (this.#objectsIn.get(frameKey(place)) as number);
   }
 
-  /** The bytes of each pack's frames. */
-  framedBytes(): Map<string, number> {
-    const totals = new Map<string, number>();
-    for (const key of this.#objectsIn.keys()) {
-      const [pack = "", , length] = key.split(" ");
-      totals.set(pack, (totals.get(pack) ?? 0) + Number(length));
-    }
-    return totals;
-  }
-
-  async placesOf(hashes: Iterable<Hash>): Promise<Places> {
+  async #placesOf(hashes: Iterable<Hash>): Promise<Places> {
     const places: Places = new Map();
     await this.#link.site.pace.each(hashes, (hash) => places.set(hash, this.placeOf(hash)));
     return places;
@@ -83,11 +77,11 @@ export class Census {
   readonly each: ReadMany = async (hashes, visit) => {
     const left = new Set(hashes);
     await this.frames
-      .each(await this.placesOf(hashes), async (hash, bytes) => {
+      .each(await this.#placesOf(hashes), async (hash, bytes) => {
         await visit(hash, bytes);
         left.delete(hash);
       })
-      .catch(damageOrThrow);
+      .catch(unlessDamage);
     for (const hash of left) await visit(hash, await this.#findSound(hash));
   };
 

@@ -15,7 +15,7 @@ export function about(error: unknown, details: VarveError["details"]): unknown {
 
 /** Damage that names a store, or a pack of one, is not the remote's. */
 export function blameRemote(url: string, error: unknown): VarveError {
-  const known = failure(error, "use the remote", undefined);
+  const known = failure(error, "use the remote");
   const { path, ...details } = known.details;
   if (known.code !== "CORRUPT_DATA" || details.store || details.pack || details.remote) return known;
   const subject = details.tag

@@ -7,12 +7,14 @@
  *   entries    in a record: index entries, as in a run
  *   checksum   SHA-256 of all before it
  */
+
 import * as check from "../api/check.js";
 import { toByteString, viewOf } from "../encoding/bytes.js";
 import { corrupt, newerFormat, VarveError } from "../errors.js";
 import { id, listOf, parseJson, shape } from "../image/shapes.js";
 import { checkDigest, MAX_ANCESTORS, type Traveller, traveller } from "../image/traveller.js";
 import { type Codec, HASH_BYTES } from "../objects/object.js";
+import { checked, withChecksum } from "./checksum.js";
 import { MAX_EPOCH } from "./keys.js";
 import { INDEX_WIDTH, MAX_RUN_ENTRIES, type RunRef } from "./run-format.js";
 
@@ -53,7 +55,7 @@ export interface TagRecord {
   tokens: string[];
 }
 
-export interface Format<Value> {
+interface Format<Value> {
   encode(value: Value, codec: Codec): Uint8Array;
   decode(bytes: Uint8Array, codec: Codec): Value;
 }
@@ -70,7 +72,7 @@ function encode(magic: string, value: object, codec: Codec, entries: Uint8Array 
       "A snapshot's record on a remote is limited to 16 MiB. Exclude the paths that it lists as skipped.";
     throw new VarveError("LIMIT_EXCEEDED", message, { limit: "record", max: MAX_DOCUMENT_BYTES });
   }
-  return Buffer.concat([content, Buffer.from(codec.hash(content), "latin1")]);
+  return withChecksum(content, codec);
 }
 
 function decode<Value>(
@@ -80,9 +82,7 @@ function decode<Value>(
   bytes: Uint8Array,
   codec: Codec,
 ): [Value, entries: Uint8Array] {
-  const content = bytes.subarray(0, -HASH_BYTES);
-  if (codec.hash(content) !== toByteString(bytes.subarray(-HASH_BYTES)))
-    throw corrupt(`${what} does not match its checksum`);
+  const content = checked(bytes, codec, what);
   if (content.length < HEADER_BYTES || toByteString(content.subarray(0, 8)) !== magic)
     throw corrupt(`${what} does not start with its header`);
   const view = viewOf(content);

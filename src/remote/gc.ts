@@ -7,22 +7,25 @@
  *   4. It swaps the sealed state for the next epoch's. That fails if a push has lifted the seal.
  *   5. It deletes what is void.
  */
+
 import * as check from "../api/check.js";
 import type { RemoteGcOptions, RemoteGcResult } from "../api/remote.js";
 import { parseAge } from "../encoding/units.js";
+import { unlessDamage } from "../errors.js";
 import { pickedObjects } from "../image/admit.js";
 import type { Traveller } from "../image/traveller.js";
 import { rootsOf } from "../layers/entry-codec.js";
 import { Frame } from "../objects/frame.js";
 import type { Hash } from "../objects/object.js";
 import { meter } from "../platform/progress.js";
+import { isId } from "../storage/layout.js";
 import { Reframer } from "../storage/reframe.js";
 import type { Listed } from "./bucket.js";
 import { Census } from "./census.js";
-import { about, damageOrThrow } from "./damage.js";
+import { about } from "./damage.js";
 import { type Epoch, packOnRoster, snapshotOnRoster } from "./epoch.js";
-import { type PackUse, type Plan, planPacks } from "./gc-plan.js";
-import { epochOf, isId, PACKS, RECORDS, RUNS } from "./keys.js";
+import { type Plan, planPacks } from "./gc-plan.js";
+import { epochOf, PACKS, RECORDS, RUNS } from "./keys.js";
 import type { Link } from "./link.js";
 import { listPacks, type Uploaded, uploadPacks } from "./packs.js";
 import { fetchRecord } from "./records.js";
@@ -39,8 +42,7 @@ const sizeOf = (objects: readonly { size: number }[]): number => objects.reduce(
 
 /** With a roster that cannot be read, everything is taken to count. That keeps too much, and never too little. */
 async function orAll<Item>(items: Item[], valid: Promise<Item[]>): Promise<Item[]> {
-  const found = await valid.catch(damageOrThrow);
-  return Array.isArray(found) ? found : items;
+  return (await valid.catch(unlessDamage)) ?? items;
 }
 
 class Collection {
@@ -106,11 +108,10 @@ class Collection {
     await this.#link.site.pace.each(needed.values(), (place) =>
       liveBytes.set(place.pack, (liveBytes.get(place.pack) ?? 0) + this.#census.shareOf(place)),
     );
-    const framedBytes = this.#census.framedBytes();
     const packs = [...this.#census.packs.values()].map(({ name, size, modifiedAt }) => ({
       name,
       size,
-      live: (liveBytes.get(name) ?? 0) / (framedBytes.get(name) ?? 1),
+      live: (liveBytes.get(name) ?? 0) / (this.#census.framedBytes.get(name) ?? 1),
       isYoung: graceMs > 0 && Date.now() - modifiedAt < graceMs,
     }));
     return planPacks(packs, thorough);
@@ -181,7 +182,7 @@ class Collection {
     const result = { dryRun, packsRewritten: rewritten.length, deferredBytes: sizeOf(deferred) };
     if (dryRun) {
       const gone = [...deleted, ...this.#packs.filter(({ name }) => !this.#census.packs.has(name))];
-      const spared = rewritten.map(({ size, live }: PackUse) => ({ size: Math.round(size * (1 - live)) }));
+      const spared = rewritten.map(({ size, live }) => ({ size: Math.round(size * (1 - live)) }));
       return { ...result, freedBytes: sizeOf([...gone, ...spared]), packsDeleted: gone.length };
     }
     const going = new Set([...deleted, ...rewritten].map(({ name }) => name));

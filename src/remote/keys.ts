@@ -19,11 +19,6 @@ export type Kind = keyof typeof KINDS;
 
 export const MAX_EPOCH = 16 ** 7 - 1;
 
-/** Whether it is like a snapshot's id, or the name of a pack or a run. */
-export function isId(text: string): boolean {
-  return /^[0-9a-f]{32}$/.test(text);
-}
-
 export function newName(kind: Kind, epoch: number): string {
   const countdown = ~Math.floor(Date.now() / 1000) >>> 0;
   const hex = (value: number, digits: number): string => value.toString(16).padStart(digits, "0");

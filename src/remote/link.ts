@@ -5,6 +5,7 @@ import { corrupt, throwIfAborted, VarveError } from "../errors.js";
 import type { NodeCodec } from "../platform/codec.js";
 import { batches, Jobs } from "../platform/jobs.js";
 import type { Pace } from "../platform/pace.js";
+import type { Seats } from "../platform/seats.js";
 import {
   type Attempt,
   type Bucket,
@@ -14,7 +15,6 @@ import {
   type Listed,
   type Span,
 } from "./bucket.js";
-import type { Turns } from "./turns.js";
 
 /** How many requests for small things run at once. */
 const SMALL_REQUESTS = 16;
@@ -30,7 +30,8 @@ export interface Site {
   bucket: Bucket;
   codec: NodeCodec;
   pace: Pace;
-  turns: Turns;
+  /** For the requests in flight. */
+  seats: Seats;
   singleWriter: boolean;
   idleTimeoutMs: number;
   attempts: number;
@@ -63,6 +64,7 @@ export class Link {
   }
 
   async #once<Result>(request: (attempt: Attempt) => Promise<Result>): Promise<Result> {
+    throwIfAborted(this.signal);
     const { url, idleTimeoutMs } = this.site;
     const controller = new AbortController();
     const { signal } = controller;
@@ -93,11 +95,14 @@ export class Link {
 
   async #request<Result>(request: (attempt: Attempt) => Promise<Result>): Promise<Result> {
     for (let tries = 1, stalls = 0; ; tries++) {
+      const leave = await this.site.seats.take({ signal: this.signal });
       try {
-        return await this.site.turns.run(this.signal, () => this.#once(request));
+        return await this.#once(request);
       } catch (error) {
         if (!(error instanceof VarveError && error.retryable) || tries >= this.site.attempts) throw error;
         if (error.details.reason === "timeout" && ++stalls === MAX_STALLS) throw error;
+      } finally {
+        leave();
       }
       await this.pause(tries - 1);
     }

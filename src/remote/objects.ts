@@ -4,7 +4,7 @@ import type { Hash, ObjectSource } from "../objects/object.js";
 import type { RemoteRecord } from "./documents.js";
 import type { Epoch } from "./epoch.js";
 import { Frames, type Take } from "./frames.js";
-import { notOnRemote } from "./records.js";
+import { notOnRemote } from "./refs.js";
 import type { Place, Places } from "./run-format.js";
 import type { Index } from "./runs.js";
 import { acrossEpochs } from "./state.js";

@@ -1,64 +1,52 @@
 /** Reads snapshots where they are. Each call fetches the records that it needs, and then reads them as any forest. */
+
 import type { Area, Ref } from "../api/common.js";
 import type { Change, ChangesOptions, Resolution, View } from "../api/files.js";
+import type { Tag } from "../api/remote.js";
 import type { Snapshot, SnapshotFilter, SnapshotReader, TreeNode } from "../api/snapshots.js";
-import type { SnapshotRecord } from "../catalog/snapshots.js";
 import { corrupt } from "../errors.js";
-import { toRecord } from "../image/traveller.js";
-import { rootsOf } from "../layers/entry-codec.js";
+import { TravellerForest } from "../image/forest.js";
+import type { ObjectSource } from "../objects/object.js";
 import type { Gate } from "../platform/gate.js";
-import { type Forest, type Marks, noMarks } from "../tree/forest.js";
+import { type Forest, noPointers, type Pointers } from "../tree/forest.js";
 import { ForestReader } from "../tree/reader.js";
 import type { RemoteRecord } from "./documents.js";
 import type { Epoch } from "./epoch.js";
 import type { Link } from "./link.js";
 import { RemoteObjects } from "./objects.js";
-import { findRecord, nearest, notOnRemote, readRecord, recordIds } from "./records.js";
-import { type AGAIN, acrossEpochs, readState } from "./state.js";
+import { nearest, readRecord, recordIds } from "./records.js";
+import { findRecord, lookingFor } from "./refs.js";
+import { acrossEpochs, readState } from "./state.js";
 import { listTags } from "./tags.js";
-
-/** Runs a lookup of `ref` on a remote that may have nothing in it yet. */
-export async function lookingFor<Result>(
-  link: Link,
-  ref: Ref,
-  work: (epoch: Epoch) => Promise<Result | typeof AGAIN>,
-): Promise<Result> {
-  const first = await readState(link);
-  if (!first) throw notOnRemote(link, String(ref), "Nothing has been pushed there.");
-  return acrossEpochs(first, work);
-}
 
 function parentOf(epoch: Epoch, { snapshot }: RemoteRecord): Promise<RemoteRecord | undefined> {
   return nearest(epoch.link, snapshot.ancestors, (id) => readRecord(epoch, id));
 }
 
-/** Refs are whole ids here. */
-function forestOf(
-  epoch: Epoch | undefined,
-  records: readonly RemoteRecord[],
-  marks = new Map<string, Marks>(),
-): Forest {
-  const ids = new Set(records.map(({ snapshot }) => snapshot.id));
-  const rows = new Map<string, SnapshotRecord>();
-  for (const { snapshot } of records)
-    rows.set(snapshot.id, toRecord(snapshot, snapshot.ancestors.find((id) => ids.has(id)) ?? null, false));
-  let objects: RemoteObjects | undefined;
-  return {
-    objects: {
+/** Some records of a remote. Without an epoch there are none. */
+class RecordForest extends TravellerForest {
+  readonly objects: ObjectSource;
+  readonly #tags: readonly Tag[];
+
+  constructor(epoch: Epoch | undefined, records: readonly RemoteRecord[], tags: readonly Tag[] = []) {
+    super(records.map(({ snapshot }) => snapshot));
+    let objects: RemoteObjects | undefined;
+    this.objects = {
       get(hash) {
         objects ??= new RemoteObjects(epoch as Epoch, records);
         return objects.get(hash);
       },
-    },
-    find: (id) => rows.get(id) as SnapshotRecord,
-    parentOf: ({ parent }) => rows.get(parent ?? ""),
-    candidates: async () => ({ rows: [...rows.values()] }),
-    marks: () => marks,
-    pin(_kind, find) {
-      const row = find();
-      return { row, roots: rootsOf(row), release() {} };
-    },
-  };
+    };
+    this.#tags = tags;
+  }
+
+  /** Tags are shown as templates are. */
+  override pointers(): Map<string, Pointers> {
+    const all = new Map<string, Pointers>();
+    for (const { name, snapshot } of this.#tags)
+      all.set(snapshot, { ...noPointers(), templates: [...(all.get(snapshot)?.templates ?? []), name] });
+    return all;
+  }
 }
 
 export class RemoteReader implements SnapshotReader {
@@ -82,7 +70,7 @@ export class RemoteReader implements SnapshotReader {
             throw corrupt("a snapshot is its own ancestor", { snapshot: at.snapshot.id });
           if (at) chain.set(at.snapshot.id, at);
         }
-        return [new ForestReader(forestOf(epoch, [...chain.values()]), this.#gate), tip.snapshot.id];
+        return [new ForestReader(new RecordForest(epoch, [...chain.values()]), this.#gate), tip.snapshot.id];
       }),
     );
   }
@@ -97,12 +85,12 @@ export class RemoteReader implements SnapshotReader {
           // A listing reads no object, and so keeps no index.
           return record ? [{ ...record, inline: new Uint8Array(0) }] : [];
         });
-        const marks = new Map<string, Marks>();
-        for (const { name, snapshot } of withTags ? await listTags(link) : [])
-          marks.set(snapshot, { ...noMarks(), templates: [...(marks.get(snapshot)?.templates ?? []), name] });
-        return forestOf(epoch, records.flat(), marks);
+        return new RecordForest(epoch, records.flat(), withTags ? await listTags(link) : []);
       };
-      return new ForestReader(first ? await acrossEpochs(first, read) : forestOf(undefined, []), this.#gate);
+      return new ForestReader(
+        first ? await acrossEpochs(first, read) : new RecordForest(undefined, []),
+        this.#gate,
+      );
     });
   }
 
@@ -132,7 +120,7 @@ export class RemoteReader implements SnapshotReader {
         const sides = await epoch.link.map([a, b], async (ref) =>
           ref === null ? [] : [await findRecord(epoch, ref)],
         );
-        return [forestOf(epoch, sides.flat()), sides.map(([record]) => record?.snapshot.id)] as const;
+        return [new RecordForest(epoch, sides.flat()), sides.map(([record]) => record?.snapshot.id)] as const;
       }),
     );
     yield* new ForestReader(forest, this.#gate).diff(ids[0] ?? null, ids[1] ?? null, options);

@@ -3,11 +3,12 @@ import * as check from "../api/check.js";
 import type { LongCall } from "../api/common.js";
 import type { Remote, RemoteOptions, Tags } from "../api/remote.js";
 import { parseAge } from "../encoding/units.js";
-import { invalid, quote, VarveError } from "../errors.js";
+import { invalid } from "../errors.js";
 import { NodeCodec } from "../platform/codec.js";
 import { Gate } from "../platform/gate.js";
 import { lazy } from "../platform/lazy.js";
 import { Pace } from "../platform/pace.js";
+import { Seats } from "../platform/seats.js";
 import { storageOf } from "../storage/inside.js";
 import { parseAddress } from "./address.js";
 import { blameRemote } from "./damage.js";
@@ -15,12 +16,11 @@ import { collectRemote, GC_OPTIONS } from "./gc.js";
 import { Link, type Site } from "./link.js";
 import { PULL_OPTIONS, pull } from "./pull.js";
 import { PUSH_OPTIONS, push } from "./push.js";
-import { lookingFor, RemoteReader } from "./reader.js";
-import { findRecord } from "./records.js";
+import { RemoteReader } from "./reader.js";
+import { findRecord, lookingFor } from "./refs.js";
 import { removeRecord } from "./remove.js";
-import { AGAIN, checkConditions, readState, rereadState, unsealed } from "./state.js";
-import { listTags, moveTag, readTag, TAG_OPTIONS, tagName, targetOf, writeTag } from "./tags.js";
-import { Turns } from "./turns.js";
+import { AGAIN, checkConditions, readState, stillStands } from "./state.js";
+import { listTags, moveTag, readTag, removeTag, TAG_OPTIONS, tagName, targetOf } from "./tags.js";
 import { VERIFY_OPTIONS, verifyRemote } from "./verify.js";
 
 const loadBucket = lazy(() => import("./s3-bucket.js"));
@@ -72,7 +72,7 @@ function remoteTags(call: Call): Tags {
         // As a push ends: a record that came under a seal may yet turn out void.
         const id = await lookingFor(link, ref, async (epoch) => {
           const { snapshot } = await findRecord(epoch, ref);
-          return (await unsealed(await rereadState(link))).number === epoch.number ? snapshot.id : AGAIN;
+          return (await stillStands(epoch)) ? snapshot.id : AGAIN;
         });
         await checkConditions(link);
         return moveTag(link, seen, id, options);
@@ -80,14 +80,7 @@ function remoteTags(call: Call): Tags {
     remove: (name, options = {}) =>
       call(options, TAG_OPTIONS, async (link) => {
         tagName(name, "A tag");
-        const seen = (await readState(link)) && (await readTag(link, name));
-        if (!seen || (seen.snapshot === null && !seen.damage)) {
-          const message = `There is no tag ${quote(name)} on ${link.site.url}. List the tags to see their names.`;
-          throw new VarveError("SNAPSHOT_NOT_FOUND", message, { reason: "not-on-remote", ref: name });
-        }
-        await checkConditions(link);
-        await writeTag(link, seen, null, options);
-        return { name, snapshot: seen.snapshot ?? "" };
+        return removeTag(link, name, options);
       }),
   };
 }
@@ -146,7 +139,7 @@ export async function openRemote(url: string, options: RemoteOptions = {}): Prom
     bucket: new S3Bucket(address, options),
     codec: new NodeCodec(),
     pace: new Pace(),
-    turns: new Turns(MAX_REQUESTS),
+    seats: new Seats(MAX_REQUESTS),
     singleWriter: options.singleWriter ?? false,
     idleTimeoutMs: Math.min(MAX_TIMEOUT_MS, parseAge(options.idleTimeout ?? "20s")),
     attempts: options.attempts ?? 8,

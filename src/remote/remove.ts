@@ -4,7 +4,8 @@ import { shortId } from "../tree/names.js";
 import { MAX_DOCUMENT_BYTES, RECORD } from "./documents.js";
 import { RECORDS } from "./keys.js";
 import type { Link } from "./link.js";
-import { decodeRecord, idOf, notOnRemote } from "./records.js";
+import { decodeRecord } from "./records.js";
+import { idOf, notOnRemote } from "./refs.js";
 import { readTags } from "./tags.js";
 
 async function refuseIfTagged(link: Link, id: string): Promise<void> {

@@ -1,8 +1,8 @@
 /** What a push can build on. */
+import { unlessDamage } from "../errors.js";
 import type { Extent } from "../layers/content.js";
 import type { Hash } from "../objects/object.js";
 import { batches } from "../platform/jobs.js";
-import { damageOrThrow } from "./damage.js";
 import type { RemoteRecord } from "./documents.js";
 import type { Epoch } from "./epoch.js";
 import { KINDS } from "./keys.js";
@@ -36,9 +36,8 @@ async function searchPacks(epoch: Epoch, lacking: Set<Hash>, found: Places, byte
   const packs = await epoch.validPacks((await listPacks(link, KINDS.bulk, budget)).slice(0, budget));
   for (const some of batches(packs, PACKS_PER_STEP)) {
     if (lacking.size === 0) return;
-    for (const places of await link.map(some, (pack) => readPackIndex(link, pack).catch(damageOrThrow))) {
-      if (!(places instanceof Map)) continue;
-      await link.site.pace.each(places, ([hash, place]) => lacking.delete(hash) && found.set(hash, place));
+    for (const places of await link.map(some, (pack) => readPackIndex(link, pack).catch(unlessDamage))) {
+      await link.site.pace.each(places ?? [], ([hash, place]) => lacking.delete(hash) && found.set(hash, place));
     }
   }
 }

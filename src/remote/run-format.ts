@@ -8,11 +8,13 @@
  * In an index, an entry is: hash, 16 bytes of pack name, u32 offset of the frame, u32 its length, u16 slot.
  * In a roster it is the hash alone.
  */
+
 import { copyByteString, toByteString, viewOf } from "../encoding/bytes.js";
 import { corrupt } from "../errors.js";
-import { FRAME_HEADER_BYTES, MAX_FRAME_BYTES } from "../objects/frame.js";
 import { type Codec, HASH_BYTES, type Hash } from "../objects/object.js";
+import { isFrameLength } from "../objects/pack-index.js";
 import type { Span } from "./bucket.js";
+import { checked, withChecksum } from "./checksum.js";
 
 const MAGIC = "varverun";
 const BLOCK_ENTRIES = 256;
@@ -69,10 +71,6 @@ export function encodeEntries(hashes: readonly Hash[], places?: Places): Uint8Ar
   return bytes;
 }
 
-function withChecksum(bytes: Uint8Array, codec: Codec): Uint8Array {
-  return Buffer.concat([bytes, Buffer.from(codec.hash(bytes), "latin1")]);
-}
-
 /** The head, then each block. `blocks` are the hashes as `blockOf` deals them. */
 export function* encodeRun(
   blocks: readonly Hash[][],
@@ -92,14 +90,6 @@ export function* encodeRun(
 
 export function emptyBlocks(entries: number): Hash[][] {
   return Array.from({ length: blockCount(entries) }, () => []);
-}
-
-/** The entries of a block, or the content of a head. */
-export function checked(bytes: Uint8Array, codec: Codec): Uint8Array {
-  const content = bytes.subarray(0, -HASH_BYTES);
-  if (codec.hash(content) !== toByteString(bytes.subarray(-HASH_BYTES)))
-    throw corrupt("an index does not match its checksum");
-  return content;
 }
 
 /** Where each block lies. */
@@ -140,8 +130,7 @@ export function placeIn(entry: Uint8Array): Place {
   const bytes = Buffer.from(entry.buffer, entry.byteOffset, entry.length);
   const at = HASH_BYTES + NAME_BYTES;
   const length = bytes.readUInt32LE(at + 4);
-  if (length <= FRAME_HEADER_BYTES || length > FRAME_HEADER_BYTES + MAX_FRAME_BYTES)
-    throw corrupt("an index is malformed");
+  if (!isFrameLength(length)) throw corrupt("an index is malformed");
   return {
     pack: bytes.toString("hex", HASH_BYTES, at),
     offset: bytes.readUInt32LE(at),

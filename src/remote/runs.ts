@@ -3,13 +3,13 @@ import { LRUCache } from "lru-cache";
 import { VarveError } from "../errors.js";
 import type { Hash } from "../objects/object.js";
 import type { Span } from "./bucket.js";
+import { checked } from "./checksum.js";
 import { newName, RUNS } from "./keys.js";
 import type { Link } from "./link.js";
 import { readSpans } from "./ranges.js";
 import {
   addEntries,
   blockOf,
-  checked,
   decodeHead,
   emptyBlocks,
   encodeRun,

@@ -1,10 +1,10 @@
 /** The one key that makes a prefix a remote, and that orders pushes and gcs. Pushes only read it. */
 import { corrupt, damageIn, invalid, quote, VarveError } from "../errors.js";
-import { newId } from "../storage/layout.js";
+import { isId, newId } from "../storage/layout.js";
 import { noConditionalWrites } from "./bucket.js";
 import { MAX_DOCUMENT_BYTES, STATE, type State } from "./documents.js";
 import { Epoch } from "./epoch.js";
-import { isId, PACKS, PROBE_KEY, STATE_KEY } from "./keys.js";
+import { PACKS, PROBE_KEY, STATE_KEY } from "./keys.js";
 import type { Link } from "./link.js";
 
 const PROBE = Buffer.from("varve writes this to see whether conditions are honoured.\n");
@@ -98,6 +98,11 @@ export async function unsealed(first: Epoch): Promise<Epoch> {
     if (epoch.state.token !== token) since = performance.now();
   }
   return epoch;
+}
+
+/** Whether no gc has ended this epoch, or is about to. If so, every later gc will see the records that are there now. */
+export async function stillStands({ link, number }: Epoch): Promise<boolean> {
+  return (await unsealed(await rereadState(link))).number === number;
 }
 
 /** What work returns when a gc has overtaken it. */

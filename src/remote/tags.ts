@@ -1,12 +1,14 @@
 /** A tag is one key that moves by compare-and-swap. Removal writes it too, since few servers honour a condition on a delete. */
+
 import * as check from "../api/check.js";
 import type { Tag, TagOptions } from "../api/remote.js";
 import { quote, VarveError } from "../errors.js";
-import { newId } from "../storage/layout.js";
+import { isId, newId } from "../storage/layout.js";
 import { about, damageOrThrow } from "./damage.js";
 import { MAX_DOCUMENT_BYTES, TAG, type TagRecord } from "./documents.js";
-import { isId, RECORDS, TAGS } from "./keys.js";
+import { RECORDS, TAGS } from "./keys.js";
 import type { Link } from "./link.js";
+import { checkConditions, readState } from "./state.js";
 
 const TOKENS_KEPT = 32;
 
@@ -20,9 +22,7 @@ export const tagName = check.rule(
 );
 
 export const TAG_OPTIONS = {
-  expect: check.orNull(
-    check.rule("a snapshot's whole id, or null", (value) => typeof value === "string" && isId(value)),
-  ),
+  expect: check.orNull(check.rule("a snapshot's whole id, or null", isId)),
 };
 
 /** Some servers cannot have both a key and keys below it. */
@@ -76,7 +76,7 @@ function conflict({ site }: Link, tag: string, expected: string | null, found: s
 }
 
 /** Changes a tag, unless another host has since it was seen. */
-export async function writeTag(
+async function writeTag(
   link: Link,
   seen: SeenTag,
   snapshot: string | null,
@@ -114,4 +114,15 @@ export async function moveTag(link: Link, seen: SeenTag, id: string, options: Ta
     tag: seen.name,
     snapshot: id,
   });
+}
+
+export async function removeTag(link: Link, name: string, options: TagOptions): Promise<Tag> {
+  const seen = (await readState(link)) && (await readTag(link, name));
+  if (!seen || (seen.snapshot === null && !seen.damage)) {
+    const message = `There is no tag ${quote(name)} on ${link.site.url}. List the tags to see their names.`;
+    throw new VarveError("SNAPSHOT_NOT_FOUND", message, { reason: "not-on-remote", ref: name });
+  }
+  await checkConditions(link);
+  await writeTag(link, seen, null, options);
+  return { name, snapshot: seen.snapshot ?? "" };
 }

@@ -1,7 +1,7 @@
 import * as check from "../api/check.js";
 import type { RemoteVerifyOptions } from "../api/remote.js";
 import type { Problem, VerifyResult } from "../api/repair.js";
-import { corrupt, damageIn, invalid, quote } from "../errors.js";
+import { corrupt, damageIn, invalid, quote, unlessDamage } from "../errors.js";
 import type { Traveller } from "../image/traveller.js";
 import { Audit, type AuditOptions } from "../layers/audit.js";
 import { wrongLength } from "../layers/content.js";
@@ -15,7 +15,8 @@ import { Frames, frameKey } from "./frames.js";
 import { PACKS } from "./keys.js";
 import type { Link } from "./link.js";
 import { listPacks, readPackIndex } from "./packs.js";
-import { findRecord, readRecord, recordIds } from "./records.js";
+import { readRecord, recordIds } from "./records.js";
+import { findRecord } from "./refs.js";
 import type { Place } from "./run-format.js";
 import type { Index } from "./runs.js";
 import { AGAIN, acrossEpochs, readState, rereadState } from "./state.js";
@@ -107,7 +108,7 @@ class Verification {
     const walk = new Walk(async (hashes, visit) => this.#frames.each(await index.locate(hashes), visit));
     return async (snapshot) => {
       // The audit meets any damage again, and knows its path.
-      await this.#readAhead(index, walk.add(rootsOf(snapshot))).catch(damageOrThrow);
+      await this.#readAhead(index, walk.add(rootsOf(snapshot))).catch(unlessDamage);
       return audit.problemsOf(snapshot.id, rootsOf(snapshot));
     };
   }

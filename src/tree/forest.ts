@@ -8,12 +8,11 @@ import { type Path, parsePath, Scope } from "../encoding/paths.js";
 import { describeChanges, describeEntry } from "../layers/describe.js";
 import { lookup } from "../layers/directory.js";
 import { changedFields, type Entry, type Roots } from "../layers/entry.js";
-import { parseRoots } from "../layers/entry-codec.js";
 import type { ObjectSource } from "../objects/object.js";
 
 /** A snapshot whose data stays until `release`. No record means the empty state. */
-export interface Pinned {
-  row: SnapshotRecord | undefined;
+export interface Held<Row = SnapshotRecord | undefined> {
+  row: Row;
   roots: Roots;
   release(): void;
 }
@@ -27,13 +26,14 @@ export interface Forest {
   candidates(filter: SnapshotFilter): Promise<{ rows: SnapshotRecord[]; workspace?: string }>;
   /** The record with its `stats` up to date, where they may not be. */
   withFigures?(record: SnapshotRecord): Promise<SnapshotRecord>;
-  marks(): Map<string, Marks>;
-  pin(kind: "view" | "read", find: () => SnapshotRecord | undefined): Pinned;
+  pointers(): Map<string, Pointers>;
+  hold(kind: "view" | "read", find: () => SnapshotRecord | undefined): Held;
 }
 
-export type Marks = Pick<TreeNode, "activeIn" | "defaultIn" | "templates">;
+/** The workspaces and templates that point at a snapshot. */
+export type Pointers = Pick<TreeNode, "activeIn" | "defaultIn" | "templates">;
 
-export function noMarks(): Marks {
+export function noPointers(): Pointers {
   return { activeIn: [], defaultIn: [], templates: [] };
 }
 
@@ -93,14 +93,14 @@ export async function snapshotOf(forest: Forest, record: SnapshotRecord): Promis
 
 export async function treeRows(forest: Forest): Promise<TreeNode[]> {
   const snapshots = await listSnapshots(forest, {});
-  const marks = forest.marks();
+  const pointers = forest.pointers();
   const nodes = new Map<string, TreeNode>();
   for (const snapshot of snapshots) {
     nodes.set(snapshot.id, {
       ...snapshot,
       depth: 0,
       children: [],
-      ...(marks.get(snapshot.id) ?? noMarks()),
+      ...(pointers.get(snapshot.id) ?? noPointers()),
     });
   }
   const stack: TreeNode[] = [];
@@ -135,10 +135,10 @@ export async function* changesBetween(
 ): AsyncGenerator<Change> {
   check.options(options, CHANGES_OPTIONS);
   const { area = "files", signal } = options;
-  const before = forest.pin("read", a);
-  let after: Pinned | undefined;
+  const before = forest.hold("read", a);
+  let after: Held | undefined;
   try {
-    after = forest.pin("read", b);
+    after = forest.hold("read", b);
     yield* describeChanges(forest.objects, before.roots[area], after.roots[area], {
       scope: scopeOf(options),
       signal,
@@ -164,11 +164,8 @@ export async function provenance(
   for (;;) {
     const child = found?.row;
     // Looked up by id each time, since a removal may have given it another parent.
-    const { row, release } = forest.pin("read", child ? () => forest.parentOf(child) : tip);
-    const entry = await (row
-      ? lookup(forest.objects, parseRoots(row.roots)[area], path)
-      : Promise.resolve(undefined)
-    ).finally(release);
+    const { row, roots, release } = forest.hold("read", child ? () => forest.parentOf(child) : tip);
+    const entry = await lookup(forest.objects, roots[area], path).finally(release);
     if (!row || !entry || (found && !sameToTheEye(found.entry, entry))) break;
     found = { entry: found?.entry ?? entry, row };
   }

@@ -1,14 +1,9 @@
 import type { SnapshotRow } from "../catalog/snapshots.js";
 import type { Roots } from "../layers/entry.js";
 import { rootsOf } from "../layers/entry-codec.js";
-import type { HoldKind, Lease } from "../storage/leases.js";
+import type { HoldKind } from "../storage/leases.js";
 import type { Storage } from "../storage/storage.js";
-
-export interface Held<Row> {
-  row: Row;
-  roots: Roots;
-  release: Lease["release"];
-}
+import type { Held } from "./forest.js";
 
 /**
  * Finds a snapshot and keeps its data from gc; with any kind but "read", also the snapshot from removal. It looks

@@ -13,8 +13,8 @@ import { Pace } from "../platform/pace.js";
 import {
   changesBetween,
   type Forest,
+  type Held,
   listSnapshots,
-  type Pinned,
   provenance,
   snapshotOf,
   treeRows,
@@ -87,7 +87,7 @@ class SnapshotView extends SavedFiles implements View {
   readonly state: FileTree;
   readonly close: () => Promise<void>;
 
-  constructor({ objects }: Forest, { row, roots, release }: Pinned, outer: Gate) {
+  constructor({ objects }: Forest, { row, roots, release }: Held, outer: Gate) {
     const gate = outer.inner("view");
     super(new TreeReader(objects, roots.files), gate);
     this.snapshot = (row as SnapshotRecord).id;
@@ -141,7 +141,7 @@ export class ForestReader implements SnapshotReader {
       () =>
         new SnapshotView(
           forest,
-          forest.pin("view", () => forest.find(ref)),
+          forest.hold("view", () => forest.find(ref)),
           this.#gate,
         ),
     );

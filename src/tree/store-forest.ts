@@ -1,11 +1,12 @@
 import type { SnapshotFilter } from "../api/snapshots.js";
 import type { SnapshotRow } from "../catalog/snapshots.js";
 import { isVisible } from "../catalog/workspaces.js";
+import { isId } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
 import { withFigures } from "./figures.js";
-import { type Forest, type Marks, noMarks } from "./forest.js";
+import { type Forest, noPointers, type Pointers } from "./forest.js";
 import { hold } from "./holds.js";
-import { resolveRef, workspaceNotFound } from "./refs.js";
+import { parentOf, resolveRef, workspaceNotFound } from "./refs.js";
 
 const PAGE_ROWS = 500;
 
@@ -29,7 +30,7 @@ async function candidates(
   const known = workspaces.find(filter.workspace);
   const workspace = known?.id ?? filter.workspace;
   const ids = snapshots.idsTakenBy(workspace);
-  if (!known && ids.length === 0 && !/^[0-9a-f]{32}$/.test(workspace)) throw workspaceNotFound(workspace);
+  if (!known && ids.length === 0 && !isId(workspace)) throw workspaceNotFound(workspace);
   const rows: SnapshotRow[] = [];
   await storage.context.pace.each(ids, (id) => {
     const row = snapshots.get(id);
@@ -38,19 +39,19 @@ async function candidates(
   return { rows, workspace };
 }
 
-function marks({ catalog }: Storage): Map<string, Marks> {
-  const all = new Map<string, Marks>();
-  const mark = (id: string | null, kind: keyof Marks, name: string): void => {
+function pointers({ catalog }: Storage): Map<string, Pointers> {
+  const all = new Map<string, Pointers>();
+  const add = (id: string | null, kind: keyof Pointers, name: string): void => {
     if (id === null) return;
-    const known = all.get(id) ?? noMarks();
+    const known = all.get(id) ?? noPointers();
     known[kind].push(name);
     all.set(id, known);
   };
   for (const workspace of catalog.workspaces.all().filter(isVisible)) {
-    mark(workspace.active, "activeIn", workspace.name);
-    mark(workspace.default, "defaultIn", workspace.name);
+    add(workspace.active, "activeIn", workspace.name);
+    add(workspace.default, "defaultIn", workspace.name);
   }
-  for (const { name, snapshot } of catalog.snapshots.templates()) mark(snapshot, "templates", name);
+  for (const { name, snapshot } of catalog.snapshots.templates()) add(snapshot, "templates", name);
   return all;
 }
 
@@ -59,10 +60,10 @@ export function storeForest(storage: Storage): Forest {
   return {
     objects: storage.objects,
     find: (ref) => resolveRef(catalog, ref),
-    parentOf: ({ id }) => catalog.sql.read(() => catalog.snapshots.get(catalog.snapshots.get(id)?.parent ?? "")),
+    parentOf: ({ id }) => parentOf(catalog, id),
     candidates: (filter) => candidates(storage, filter),
     withFigures: (record) => withFigures(storage, record),
-    marks: () => marks(storage),
-    pin: (kind, find) => hold(storage, kind, find as () => SnapshotRow | undefined),
+    pointers: () => pointers(storage),
+    hold: (kind, find) => hold(storage, kind, find as () => SnapshotRow | undefined),
   };
 }

@@ -78,7 +78,7 @@ test("reading one file touches a small part of a large image", async () => {
     return bytes.subarray(offset, offset + length);
   };
   const reader = await ImageReader.open({ size: bytes.length, read }, new NodeCodec());
-  const tree = new TreeReader(reader.objects, reader.pin("read", () => reader.find("a")).roots.files);
+  const tree = new TreeReader(reader.objects, reader.hold("read", () => reader.find("a")).roots.files);
   expect(Buffer.concat(await collect((await tree.open("d45/f12345")).blocks))).toEqual(noise(1000, 12345));
   expect(bytes.length).toBeGreaterThan(20_000_000);
   expect(fetched).toBeLessThan(1.5 * 2 ** 20);

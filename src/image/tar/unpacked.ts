@@ -15,7 +15,7 @@ import { quote, VarveError } from "../../errors.js";
 import { bytesOf, directoryEntry, EMPTY_TREE, type Entry, PLAIN_DIRECTORY } from "../../layers/entry.js";
 import { Layer } from "../../layers/layer.js";
 import type { Pace } from "../../platform/pace.js";
-import { checkLimits } from "../commit.js";
+import { checkLimits } from "../limits.js";
 import { badMember, type Member, pathOf } from "./member.js";
 
 /** As many as Linux follows in one path. */

@@ -4,9 +4,7 @@ import type { ImportOptions, ImportResult } from "../../api/images.js";
 import type { SnapshotRow } from "../../catalog/snapshots.js";
 import { corrupt, VarveError } from "../../errors.js";
 import { Marks } from "../../gc/mark.js";
-import { snapshotRoot } from "../../gc/roots.js";
-import { Audit } from "../../layers/audit.js";
-import { rootsOf } from "../../layers/entry-codec.js";
+import { contentRoot } from "../../gc/roots.js";
 import { FRAME_HEADER_BYTES, readFrameHeader } from "../../objects/frame.js";
 import { NO_HASH } from "../../objects/object.js";
 import {
@@ -22,11 +20,11 @@ import type { Storage } from "../../storage/storage.js";
 import { WriteSession } from "../../storage/write-session.js";
 import { holdAll } from "../../tree/holds.js";
 import { admitFrames } from "../admit.js";
-import { Allowance } from "../allowance.js";
 import { Arrivals } from "../arrivals.js";
 import { blameImage, blameInput } from "../blame.js";
-import { checkSizes, existing, finishTravellers } from "../commit.js";
+import { existing, finishTravellers } from "../commit.js";
 import type { Input } from "../input.js";
+import { Allowance, checkSizes } from "../limits.js";
 import { CHECKSUM_BYTES, readHead } from "./container.js";
 import type { Manifest } from "./manifest.js";
 
@@ -66,16 +64,14 @@ async function receivePack(
 ): Promise<void> {
   checkPackHeader(await source.read(PACK_HEADER_BYTES));
   const layout = new PackLayout();
+  const hasFrame = async (): Promise<boolean> => (await source.input.peek(1))[0] !== INDEX_MARK;
   await Jobs.run(storage.pool.width, options.signal, async (jobs) => {
     let heavy = false;
-    for (let more = true; more; ) {
+    while (await hasFrame()) {
       const [incoming, placed]: [Uint8Array[], PlacedFrame[]] = [[], []];
       let rawBytes = 0;
-      while (more && rawBytes < JOB_BYTES) {
-        const start = await source.input.peek(FRAME_HEADER_BYTES);
-        more = start[0] !== INDEX_MARK;
-        if (!more) break;
-        const { storedLength, rawLength, count } = readFrameHeader(start);
+      while (rawBytes < JOB_BYTES && (await hasFrame())) {
+        const { storedLength, rawLength, count } = readFrameHeader(await source.input.peek(FRAME_HEADER_BYTES));
         allowance.spend(count, rawLength);
         const bytes = await source.read(FRAME_HEADER_BYTES + storedLength);
         incoming.push(bytes);
@@ -117,18 +113,13 @@ async function receive(
   options: ImportOptions,
 ): Promise<ImportResult> {
   const inBase = new Marks(storage);
-  if (base) await inBase.add({ ...snapshotRoot(base), record: undefined }, options);
-  const isNews = manifest.snapshots.filter((snapshot) => !existing(storage.catalog, snapshot)).length > 0;
-  return WriteSession.run(storage, { underQuota: isNews, atomic: true }, async (session) => {
+  if (base) await inBase.add(contentRoot(base), options);
+  const news = manifest.snapshots.filter((snapshot) => !existing(storage.catalog, snapshot));
+  return WriteSession.run(storage, { underQuota: news.length > 0, atomic: true }, async (session) => {
     const arrivals = new Arrivals(storage, options.signal, inBase);
     try {
       await receivePack(storage, session, arrivals, source, new Allowance(manifest.snapshots), options);
-      const audit = new Audit({
-        objects: arrivals.own,
-        checkChunk: (chunk) => arrivals.checkChunk(chunk),
-        strict: true,
-      });
-      for (const snapshot of manifest.snapshots) await audit.problemsOf(snapshot.id, rootsOf(snapshot));
+      await arrivals.audit(manifest.snapshots);
     } catch (error) {
       blameInput(error);
     }

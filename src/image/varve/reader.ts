@@ -1,19 +1,15 @@
 /** Reads a varve image at random. It uses no Node built-in: bytes, hash and codec come from the caller. */
-import type { Ref } from "../../api/common.js";
+
 import type { Problem, VerifyResult } from "../../api/repair.js";
-import type { SnapshotRecord } from "../../catalog/snapshots.js";
 import { toByteString } from "../../encoding/bytes.js";
 import { corrupt, damageIn, throwIfAborted, VarveError } from "../../errors.js";
 import { Audit, readingChunks } from "../../layers/audit.js";
-import { EMPTY_ROOTS } from "../../layers/entry.js";
 import { parseRoots } from "../../layers/entry-codec.js";
 import { FramedSource, type FrameStore, missingObject } from "../../objects/framed-source.js";
 import { type Codec, cancellable, type Hash, type ObjectSource } from "../../objects/object.js";
 import { PackReader, type RangeSource, readExactly, slice } from "../../objects/pack-reader.js";
-import type { Forest, Marks, Pinned } from "../../tree/forest.js";
-import { firstMatch, isIdPrefix, MAX_MATCHES } from "../../tree/names.js";
 import { blameImage, notAnImage } from "../blame.js";
-import { toRecord } from "../traveller.js";
+import { TravellerForest } from "../forest.js";
 import { CHECKSUM_BYTES, IMAGE_MAGIC, isImage, readHead } from "./container.js";
 import type { Manifest } from "./manifest.js";
 import { salvagePack } from "./salvage-pack.js";
@@ -26,12 +22,11 @@ interface RunningHash {
   digest(): Uint8Array;
 }
 
-export class ImageReader implements Forest {
+export class ImageReader extends TravellerForest {
   readonly base: Manifest["base"];
   /** Why its index could not be used, if it was salvaged. */
   readonly damage: string | undefined;
   readonly objects: ObjectSource = { get: (hash) => this.#get(hash) };
-  readonly #records = new Map<string, SnapshotRecord>();
   readonly #source: RangeSource;
   readonly #frames: FrameStore;
   readonly #pack: FramedSource;
@@ -43,15 +38,12 @@ export class ImageReader implements Forest {
     codec: Codec,
     damage?: string,
   ) {
+    super(snapshots);
     this.base = base;
     this.damage = damage;
     this.#source = source;
     this.#frames = frames;
     this.#pack = new FramedSource(frames, codec);
-    for (const snapshot of snapshots) {
-      const parent = snapshot.ancestors.find((id) => this.#records.has(id)) ?? null;
-      this.#records.set(snapshot.id, toRecord(snapshot, parent, false));
-    }
   }
 
   /** With `salvage`, a file whose index is lost is not refused, but read through to find what is left in it. */
@@ -92,33 +84,6 @@ export class ImageReader implements Forest {
     return (await this.#frames.locate(hash)) !== undefined;
   }
 
-  find(ref: Ref): SnapshotRecord {
-    const where = (holds: (record: SnapshotRecord) => boolean) => () =>
-      [...this.#records.values()].filter(holds).slice(0, MAX_MATCHES);
-    return firstMatch(ref, [
-      () => [this.#records.get(ref) ?? []].flat(),
-      where(({ name }) => name === ref),
-      where(({ id }) => isIdPrefix(ref) && id.startsWith(ref)),
-    ]);
-  }
-
-  parentOf({ parent }: SnapshotRecord): SnapshotRecord | undefined {
-    return parent === null ? undefined : this.#records.get(parent);
-  }
-
-  async candidates(): Promise<{ rows: SnapshotRecord[] }> {
-    return { rows: [...this.#records.values()] };
-  }
-
-  marks(): Map<string, Marks> {
-    return new Map();
-  }
-
-  pin(_kind: unknown, find: () => SnapshotRecord | undefined): Pinned {
-    const row = find();
-    return { row, roots: row ? parseRoots(row.roots) : EMPTY_ROOTS, release() {} };
-  }
-
   /** Reads all that the snapshots need, and names what cannot be had. */
   async audit(onRead: (bytes: number) => void, signal?: AbortSignal): Promise<Problem[]> {
     const objects = cancellable(this.objects, signal);
@@ -126,7 +91,7 @@ export class ImageReader implements Forest {
       error instanceof VarveError && error.details.reason === "thin-image";
     const audit = new Audit({ objects, checkChunk: readingChunks(objects, onRead), isElsewhere });
     const problems: Problem[] = [];
-    for (const { id, roots } of this.#records.values())
+    for (const { id, roots } of this.records.values())
       problems.push(...(await audit.problemsOf(id, parseRoots(roots))));
     return problems;
   }

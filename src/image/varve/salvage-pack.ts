@@ -1,19 +1,10 @@
 /** Reads a pack that has lost its index, as one that was cut short has. Frames describe themselves. */
-import { damageIn } from "../../errors.js";
+import { unlessDamage } from "../../errors.js";
 import { FRAME_HEADER_BYTES, Frame, readFrameHeader } from "../../objects/frame.js";
 import type { FrameStore } from "../../objects/framed-source.js";
 import { type Codec, HashMap } from "../../objects/object.js";
 import { PACK_HEADER_BYTES } from "../../objects/pack.js";
 import { type RangeSource, readExactly } from "../../objects/pack-reader.js";
-
-async function unlessDamaged<Result>(read: () => Promise<Result>): Promise<Result | undefined> {
-  try {
-    return await read();
-  } catch (error) {
-    if (damageIn(error) === undefined) throw error;
-    return undefined;
-  }
-}
 
 /** Hashes every object, from the front up to the first place where no frame starts. */
 export async function salvagePack(source: RangeSource, codec: Codec): Promise<FrameStore> {
@@ -23,14 +14,13 @@ export async function salvagePack(source: RangeSource, codec: Codec): Promise<Fr
     const [start, end] = offsets.slice(frame, frame + 2) as [number, number];
     return readExactly(source, start, end - start);
   };
+  const unpack = async (frame: number): Promise<Frame> => new Frame(await load(frame), codec);
   for (let number = 0; ; number++) {
     const at = offsets[number] as number;
-    const header = await unlessDamaged(async () =>
-      readFrameHeader(await readExactly(source, at, FRAME_HEADER_BYTES)),
-    );
+    const header = await readExactly(source, at, FRAME_HEADER_BYTES).then(readFrameHeader).catch(unlessDamage);
     if (!header) return { locate: async (hash) => places.get(hash), load };
     offsets.push(at + FRAME_HEADER_BYTES + header.storedLength);
-    const frame = await unlessDamaged(async () => new Frame(await load(number), codec));
+    const frame = await unpack(number).catch(unlessDamage);
     for (let slot = 0; frame && slot < header.count; slot++)
       places.set(codec.hash(frame.unchecked(slot)), [number, slot]);
   }

@@ -4,7 +4,7 @@ import { createHash } from "node:crypto";
 import type { ExportOptions } from "../../api/images.js";
 import type { SnapshotRow } from "../../catalog/snapshots.js";
 import { Marks } from "../../gc/mark.js";
-import { snapshotRoot } from "../../gc/roots.js";
+import { contentRoot } from "../../gc/roots.js";
 import { measure } from "../../layers/diff.js";
 import { rootsOf } from "../../layers/entry-codec.js";
 import type { Hash } from "../../objects/object.js";
@@ -69,11 +69,9 @@ async function objectsOf(
 ): Promise<Hash[][]> {
   const marks = new Marks(storage);
   const [pages, chunks]: [Hash[], Hash[]] = [[], []];
-  if (base) await marks.add({ ...snapshotRoot(base), record: undefined }, options);
+  if (base) await marks.add(contentRoot(base), options);
   for (const row of rows)
-    await marks.add({ ...snapshotRoot(row), record: undefined }, options, (hash, isPage) =>
-      (isPage ? pages : chunks).push(hash),
-    );
+    await marks.add(contentRoot(row), options, (hash, isPage) => (isPage ? pages : chunks).push(hash));
   return [pages, chunks];
 }
 

@@ -90,7 +90,7 @@ export async function remoteIndexes({ varve, codec, dice }) {
     bucket,
     codec,
     pace: new varve.Pace(),
-    turns: new varve.Turns(4),
+    seats: new varve.Seats(4),
     idleTimeoutMs: 60_000,
     attempts: 1,
   });

@@ -1,18 +1,18 @@
-import type { ImportOptions, ImportResult } from "../../api/images.js";
-import type { SnapshotRow } from "../../catalog/snapshots.js";
-import { corrupt } from "../../errors.js";
-import { isZeros } from "../../platform/streams.js";
-import type { Storage } from "../../storage/storage.js";
-import { holdAll } from "../../tree/holds.js";
-import { resolveRef } from "../../tree/refs.js";
-import { notAnImage } from "../blame.js";
-import { Input } from "../input.js";
-import { importLayout } from "../oci/import.js";
-import { filesInArchive, isLayout } from "../oci/layout.js";
-import { decompress } from "./compression.js";
-import { BLOCK, hasTarMagic, isHeader } from "./header.js";
-import { readTar } from "./read.js";
-import { Stack } from "./stack.js";
+import type { ImportOptions, ImportResult } from "../api/images.js";
+import type { SnapshotRow } from "../catalog/snapshots.js";
+import { corrupt } from "../errors.js";
+import { isZeros } from "../platform/streams.js";
+import type { Storage } from "../storage/storage.js";
+import { holdAll } from "../tree/holds.js";
+import { resolveRef } from "../tree/refs.js";
+import { notAnImage } from "./blame.js";
+import { Input } from "./input.js";
+import { importLayout } from "./oci/import.js";
+import { filesInArchive, isLayout } from "./oci/layout.js";
+import { decompress } from "./tar/compression.js";
+import { BLOCK, hasTarMagic, isHeader } from "./tar/header.js";
+import { readTar } from "./tar/read.js";
+import { Stack } from "./tar/stack.js";
 
 function checkStart(start: Uint8Array): void {
   if (start.length === 0) throw notAnImage("it is empty");

@@ -1,0 +1,48 @@
+import type { Ref } from "../api/common.js";
+import type { SnapshotRecord } from "../catalog/snapshots.js";
+import { rootsOf } from "../layers/entry-codec.js";
+import type { ObjectSource } from "../objects/object.js";
+import type { Forest, Held, Pointers } from "../tree/forest.js";
+import { firstMatch, isIdPrefix, MAX_MATCHES } from "../tree/names.js";
+import { type Traveller, toRecord } from "./traveller.js";
+
+/** Snapshots that are read where they have travelled to, each below its nearest ancestor there. None can be removed. */
+export abstract class TravellerForest implements Forest {
+  abstract readonly objects: ObjectSource;
+  protected readonly records = new Map<string, SnapshotRecord>();
+
+  constructor(snapshots: readonly Traveller[]) {
+    const ids = new Set(snapshots.map(({ id }) => id));
+    for (const snapshot of snapshots) {
+      const parent = snapshot.ancestors.find((id) => ids.has(id)) ?? null;
+      this.records.set(snapshot.id, toRecord(snapshot, parent, false));
+    }
+  }
+
+  find(ref: Ref): SnapshotRecord {
+    const where = (holds: (record: SnapshotRecord) => boolean) => () =>
+      [...this.records.values()].filter(holds).slice(0, MAX_MATCHES);
+    return firstMatch(ref, [
+      () => [this.records.get(ref) ?? []].flat(),
+      where(({ name }) => name === ref),
+      where(({ id }) => isIdPrefix(ref) && id.startsWith(ref)),
+    ]);
+  }
+
+  parentOf({ parent }: SnapshotRecord): SnapshotRecord | undefined {
+    return parent === null ? undefined : this.records.get(parent);
+  }
+
+  async candidates(): Promise<{ rows: SnapshotRecord[] }> {
+    return { rows: [...this.records.values()] };
+  }
+
+  pointers(): Map<string, Pointers> {
+    return new Map();
+  }
+
+  hold(_kind: unknown, find: () => SnapshotRecord | undefined): Held {
+    const row = find();
+    return { row, roots: rootsOf(row), release() {} };
+  }
+}
