@@ -1,7 +1,7 @@
 /** The tools' inputs are flat objects of strings. One declaration gives both the JSON Schema and the check. */
 import type { InputSchema, JsonSchema } from "./types.js";
 
-export interface Field {
+interface Field {
   description: string;
   maxLength: number;
   /** Kept out of the JSON Schema, since providers differ in the patterns that they accept. */

@@ -23,9 +23,7 @@ interface Parts<Name, Input, Output> {
   run(input: Input, call: Call): Promise<Output>;
 }
 
-export type Bind = <Name extends string, Input, Output>(
-  parts: Parts<Name, Input, Output>,
-) => Tool<Name, Input, Output>;
+type Bind = <Name extends string, Input, Output>(parts: Parts<Name, Input, Output>) => Tool<Name, Input, Output>;
 
 /** Frameworks start the calls of one step together, but a model that asks to save and to fork means that order. */
 export function binder(store: Store, options: SnapshotToolsOptions): Bind {

@@ -8,7 +8,7 @@ const JOB_MS = 40;
 /** A longer directory is left to a worker. */
 const MAX_INLINE_NAMES = 3000;
 
-export interface ScanInput {
+interface ScanInput {
   settings: ScanSettings;
   todo: Visit[];
   /** Its one word is set while another thread waits for a share. */

@@ -18,7 +18,7 @@ const COLD_ENTRIES = 30_000;
 const FOCUSED_ENTRIES = 1000;
 
 /** Who takes the files that may have changed, as they are found. */
-export interface Recipient {
+interface Recipient {
   take(runs: Unread[]): Promise<unknown> | undefined;
   /** Whether it has work for all the workers, so that the scan had better keep to this thread. */
   isBusy?(): boolean;

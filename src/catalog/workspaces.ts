@@ -57,7 +57,7 @@ export interface Mounting {
   carry: { from: string; paths: Path[] } | null;
 }
 
-export interface Pause extends Saved {
+interface Pause extends Saved {
   unstable: SnapshotRecord["unstable"];
   boot: string;
 }

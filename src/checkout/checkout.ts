@@ -32,7 +32,7 @@ function isDevice(entry: Entry | undefined): boolean {
   return entry?.type === "char-device" || entry?.type === "block-device";
 }
 
-export interface CheckoutRequest {
+interface CheckoutRequest {
   workspace: Place;
   key: AreaKey;
   stagingName: string;

@@ -26,7 +26,7 @@ import { Copier, writeAll } from "./file-bytes.js";
 import { applyEntry, attempt, type Policy } from "./metadata.js";
 
 /** A directory whose files are copied, in place of stored content. */
-export interface CopySource {
+interface CopySource {
   place: Place;
   key: AreaKey;
   /** Taken before anything was copied. */

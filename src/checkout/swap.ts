@@ -13,7 +13,7 @@ import { type Context, task } from "../storage/context.js";
 import { creationFailure } from "./collisions.js";
 import { applyEntry, attempt, type Policy, setMetadata } from "./metadata.js";
 
-export interface Move {
+interface Move {
   path: Path;
   /** The new entry's name in the staging directory. */
   staged: Name | undefined;

@@ -31,7 +31,7 @@ interface Globals {
 }
 
 /** Snapshots to read, and the workspace that gives refs and paths their meaning, if there is one. */
-export interface Source {
+interface Source {
   snapshots: SnapshotReader;
   workspace: Workspace | undefined;
   lookup(ref: string): Promise<Snapshot>;

@@ -34,7 +34,7 @@ export function distinctBuffers(frames: readonly { bytes: Uint8Array }[]): Array
   return [...new Set(frames.map(({ bytes }) => bytes.buffer as ArrayBuffer))];
 }
 
-export interface Admitted {
+interface Admitted {
   /** What each incoming frame holds, or was picked from it. */
   contents: FrameContents[];
   /** The objects among them that the store lacks. */

@@ -31,7 +31,7 @@ export interface Tile {
 }
 
 /** Each question, with its request and the items of its answer. */
-export interface Questions {
+interface Questions {
   about: [request: object, item: About];
   tree: [request: object, item: TreeNode];
   readdir: [request: Place, item: EntryInfo];

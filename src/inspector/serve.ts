@@ -34,7 +34,7 @@ const HEADERS = {
   "X-Content-Type-Options": "nosniff",
 };
 
-export interface Inspector {
+interface Inspector {
   /** With the token. */
   url: string;
   close(): Promise<void>;

@@ -7,7 +7,7 @@ import { excessIn, overLimit } from "./limits.js";
 import { PageBuilder } from "./pages.js";
 
 /** Told of each directory that the layer names, bottom up, with the entries that it was given (null: deleted). */
-export type DirectoryObserver = (path: Path, tree: Tree, edited: ReadonlyMap<Name, Entry | null>) => void;
+type DirectoryObserver = (path: Path, tree: Tree, edited: ReadonlyMap<Name, Entry | null>) => void;
 
 /** The tree that a layer makes of `base`. Only the pages on changed paths are read and written. */
 export function applyLayer(

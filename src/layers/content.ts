@@ -36,7 +36,7 @@ const EXTENT_FORMAT: PageFormat<Extent, Extent> = {
   branchRef: spanOf,
 };
 
-export interface ExtentPage {
+interface ExtentPage {
   height: number;
   extents: Extent[];
 }
@@ -98,7 +98,7 @@ export class ContentBuilder {
 }
 
 /** Part of a file: `length` bytes at `offset`, which are zeros if there are no `bytes`. */
-export interface Piece {
+interface Piece {
   offset: number;
   length: number;
   bytes?: Uint8Array;

@@ -57,7 +57,7 @@ export function describeChange(difference: Difference): Change | undefined {
   };
 }
 
-export interface ChangeFilter {
+interface ChangeFilter {
   scope: Scope;
   signal?: AbortSignal;
   /** Paths to leave out, with all below them. */

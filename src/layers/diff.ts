@@ -59,7 +59,7 @@ function without(leaves: readonly Leaf[], others: readonly Leaf[]): Leaf[] {
   return leaves.filter(({ ref }) => !shared.has(ref.hash));
 }
 
-export interface DiffOptions {
+interface DiffOptions {
   /** Where the two trees stand. */
   under?: Path;
   /** Whether to look inside a difference. Default: always. */

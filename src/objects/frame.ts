@@ -22,7 +22,7 @@ const KINDS: readonly (ObjectKind | undefined)[] = [undefined, "chunk", "node", 
 const RAW = 0;
 const ZSTD = 1;
 
-export interface FrameHeader {
+interface FrameHeader {
   kind: ObjectKind;
   compressed: boolean;
   count: number;

@@ -29,7 +29,7 @@ export async function cacheBytes(storage: Storage): Promise<number> {
   return bytesIn(await readAll(storage, await keysIn(storage)));
 }
 
-export interface Trim {
+interface Trim {
   budget: number;
   /** Whether anything could still ask for the layer's tree. */
   isWanted(layer: CachedLayer): boolean;

@@ -1,6 +1,6 @@
 import { throwIfAborted } from "../errors.js";
 
-export interface Wait {
+interface Wait {
   /** Go ahead of those who are waiting. */
   urgent?: boolean;
   signal?: AbortSignal;

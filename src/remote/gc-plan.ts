@@ -6,7 +6,7 @@ const WORTH_REWRITING = 0.2;
 const SMALL_PACK_BYTES = 512 * 1024;
 const MANY_SMALL_PACKS = 16;
 
-export interface PackUse {
+interface PackUse {
   name: string;
   size: number;
   /** The share of it that some snapshot needs, from 0 to 1. */

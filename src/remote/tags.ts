@@ -29,7 +29,7 @@ export const TAG_OPTIONS = {
 const keyOf = (name: string): string => TAGS + name.replaceAll("/", "~");
 
 /** A tag as one read found it. A damaged one names nothing, but can be written over. */
-export interface SeenTag extends TagRecord {
+interface SeenTag extends TagRecord {
   name: string;
   etag: string | null;
   damage?: VarveError;

@@ -32,7 +32,7 @@ interface Blueprint {
   everything: boolean;
 }
 
-export interface Rebuild {
+interface Rebuild {
   rebuilt: Rebuilt;
   notes: string[];
 }

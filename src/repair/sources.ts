@@ -23,7 +23,7 @@ import { storeDirectory } from "./heal.js";
 import type { Subject } from "./subjects.js";
 
 /** A place that cannot be asked for single objects, and so stores whatever it has of the damaged subjects. */
-export interface Donor {
+interface Donor {
   /** Completes "Not all could be had from ...". */
   name: string;
   give(damaged: readonly Subject[]): Promise<void>;

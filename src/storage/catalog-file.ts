@@ -19,7 +19,7 @@ export function hasCatalog({ catalog }: Layout): boolean {
   return (statSync(catalog, { throwIfNoEntry: false })?.size ?? 0) >= MIN_BYTES;
 }
 
-export function checkHasCatalog(layout: Layout): void {
+function checkHasCatalog(layout: Layout): void {
   if (!hasCatalog(layout)) throw corrupt(`the store ${quote(layout.root)} has lost its catalog`);
 }
 

@@ -8,7 +8,7 @@ import { portableFiles } from "../platform/portable-files.js";
 import type { Layout } from "./layout.js";
 import { ObjectReader } from "./object-reader.js";
 
-export interface ContextOptions {
+interface ContextOptions {
   layout: Layout;
   /** Use `node:fs` alone for workspace files, as on systems other than Linux. */
   portable: boolean;

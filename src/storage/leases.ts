@@ -21,9 +21,9 @@ export type HoldKind = (typeof HOLD_KINDS)[number];
  * "read" only keeps its trees from gc. The subject of "write" starts the names of the packs being written; that of
  * "writer" is a workspace, and that of "run" a run.
  */
-export type LeaseKind = HoldKind | "read" | "write" | "writer" | "run";
+type LeaseKind = HoldKind | "read" | "write" | "writer" | "run";
 
-export interface LeaseInfo {
+interface LeaseInfo {
   file: string;
   kind: LeaseKind;
   subject: string;

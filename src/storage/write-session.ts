@@ -26,7 +26,7 @@ export function sessionOf(packName: string): string {
   return packName.replace(/-\d+$/, "");
 }
 
-export interface SessionOptions {
+interface SessionOptions {
   underQuota: boolean;
   /** Enter no pack before the commit, so that a failure leaves nothing even for gc. It costs 40 bytes an object. */
   atomic?: boolean;

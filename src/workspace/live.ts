@@ -45,7 +45,7 @@ export interface Live extends Record<Area, Captured> {
   updates: DirectoryUpdate[];
 }
 
-export interface LiveOptions extends LongCall, FreezeHooks {
+interface LiveOptions extends LongCall, FreezeHooks {
   rescan?: boolean;
   /** The others are taken to be as in the base. */
   areas?: readonly Area[];

@@ -14,7 +14,7 @@ const NO_NEWLINE = "\\ No newline at end of file";
 
 export type ReadFile = (path: string) => Promise<Buffer>;
 
-export interface Hunk {
+interface Hunk {
   oldStart: number;
   oldLines: number;
   newStart: number;

@@ -9,7 +9,7 @@ import { detailOf, LETTERS, pathOf } from "./listing.js";
 
 const BAR_WIDTH = 30;
 
-export interface LineCounts {
+interface LineCounts {
   added: number;
   deleted: number;
 }

@@ -25,7 +25,7 @@ const MAX_DESCRIPTORS = 1024;
 /** The variant that goes without saying. */
 const BASE_VARIANTS: Record<string, string> = { amd64: "v1", arm64: "v8", arm: "v7" };
 
-export interface OciImage {
+interface OciImage {
   layers: Descriptor[];
   config: Document;
 }

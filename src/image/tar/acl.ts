@@ -7,7 +7,7 @@ const VERSION = 2;
 const NO_ID = 0xffffffff;
 const RULE = /^(user|group|mask|other):([^:]*):([r-][w-][x-])(?::(\d+))?$/;
 
-export interface Acl {
+interface Acl {
   xattr: ByteString;
   /** What the mode's group bits show. An ACL without it says no more than a mode. */
   mask: number | undefined;

@@ -6,7 +6,7 @@ import { type Blocks, gunzip, gzip, unzstd, zstd } from "../../platform/streams.
 import type { Input } from "../input.js";
 import { BLOCK, isHeader } from "./header.js";
 
-export type Compression = NonNullable<ExportOptions["compression"]>;
+type Compression = NonNullable<ExportOptions["compression"]>;
 
 /** In hex. A zstd stream may begin with a skippable frame, as those of pzstd do. */
 const MAGIC = {

@@ -39,7 +39,7 @@ const NUMBERS = {
   minor: [337, 8],
 } as const satisfies Record<string, Field>;
 
-export type NumberField = keyof typeof NUMBERS;
+type NumberField = keyof typeof NUMBERS;
 
 /** A number that is malformed is NaN: a pax record may still override it. */
 export interface Header extends Record<NumberField, number> {

@@ -5,7 +5,7 @@ import { type Answer, useAnswer } from "./answers.js";
 import { joined, textOf } from "./text.js";
 
 /** Part of a file. `bytes` are there once the answer is done; after damage, they are those that came before it. */
-export interface Contents {
+interface Contents {
   answer: Answer<unknown>;
   bytes: Uint8Array<ArrayBuffer> | undefined;
   /** Undefined if they are not text. */

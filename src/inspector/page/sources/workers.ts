@@ -14,7 +14,7 @@ function start(name: keyof typeof WORKER_CODE): Worker {
   return new Worker(url);
 }
 
-export type ImageLocation = File | { url: string; size: number };
+type ImageLocation = File | { url: string; size: number };
 
 /** Each question brings a port. The page writes "more" to it after a batch, or "stop". */
 export type ToImageWorker = { image: ImageLocation } | { name: Question; request: object };
