@@ -48,7 +48,7 @@ const FRONT_ENDS = ["display/", "agent/", "inspector/", "cli/"];
 const PUBLIC = ["index.ts", "s3.ts", "agent/index.ts", "inspector/serve.ts", "../package.json"];
 
 const STATIC_IMPORT = /^(?:import|export)\s+(?<type>type\s)?(?:[^;"]*?\sfrom\s+)?"(?<name>[^"]+)";/gm;
-const LAZY_IMPORT = /\b(?:import|require|createRequire\([^)]*\))\(\s*"(?<name>[^"]+)"/g;
+const LAZY_IMPORT = /\b(?:import|require|load|createRequire\([^)]*\))\(\s*"(?<name>[^"]+)"/g;
 /** A call of `task` or `transaction`, or of a wrapper that is given the name of its constant. */
 const TASK = /\b(?:task|transaction)(?:<[^(]*>)?\(\s*"(\w+)"|\bconst (\w+) = \w+(?:<[^(]*>)?\(\s*"\2",/g;
 

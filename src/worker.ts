@@ -88,8 +88,7 @@ port.on("message", async (job: Job | null) => {
   if (!job) return port.postMessage(null);
   const task = byName.get(job.name);
   if (!task) throw new Error(`The task ${job.name} is not listed in the worker.`);
-  // Repair may have replaced the catalog, whose ids for frames are the keys of the cache.
-  if (context.catalog.sql.follow()) context.objects.forget();
+  context.follow();
   const { reply, transfer } = await answer(task, context, job.input);
   port.postMessage(reply, transfer);
 });

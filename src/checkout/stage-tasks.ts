@@ -17,8 +17,9 @@ import {
 import type { AreaKey, ShortfallRow } from "../catalog/directories.js";
 import { type Name, nameOf, type Path, parentOf, ROOT, toText } from "../encoding/paths.js";
 import { errnoOf, failure } from "../errors.js";
-import { readPieces, wrongLength } from "../layers/content.js";
+import { type Extent, piecesOf, wrongLength } from "../layers/content.js";
 import { EMPTY_CONTENT, type Entry, type FileEntry, fileEntry, PLAIN_DIRECTORY, treeOf } from "../layers/entry.js";
+import { NO_HASH } from "../objects/object.js";
 import { type Directory, type File, using } from "../platform/files.js";
 import { type Context, type StoreTask, task } from "../storage/context.js";
 import { creationFailure } from "./collisions.js";
@@ -118,14 +119,20 @@ class Builder {
     else if (this.site.source) this.#copy(item, this.site.source);
     else if (entry.listed) return this.#writeListed(item, entry);
     else {
-      const bytes = entry.size > 0 ? this.context.objects.read(entry.hash, entry.size) : undefined;
-      if (bytes && bytes.length !== entry.size) throw wrongLength();
+      const bytes = entry.size > 0 ? this.#chunk({ hash: entry.hash, length: entry.size }) : undefined;
       using(this.createFile(item), (file) => {
         if (bytes) writeAll(file, bytes, 0);
         this.apply(file, item);
       });
     }
     return undefined;
+  }
+
+  /** Good until the next one is read, so it must be written before any pause. */
+  #chunk({ hash, length }: Extent): Uint8Array {
+    const bytes = this.context.chunks.read(hash, length);
+    if (bytes.length !== length) throw wrongLength();
+    return bytes;
   }
 
   async #writeListed(item: Item, entry: FileEntry): Promise<void> {
@@ -142,9 +149,11 @@ class Builder {
   /** Zeros are left as holes. Returns where the last data ended. */
   async writeRange(file: File, entry: FileEntry, start: number, end: number): Promise<number> {
     let written = start;
-    for await (const { offset, length, bytes } of readPieces(this.context.objects, entry, start, end)) {
-      if (!bytes) continue;
-      writeAll(file, bytes, offset);
+    const { objects, pace } = this.context;
+    for await (const { offset, length, extent, skip } of piecesOf(objects, entry, start, end)) {
+      if (extent.hash === NO_HASH) continue;
+      if (pace.due) await pace.breathe();
+      writeAll(file, this.#chunk(extent).subarray(skip, skip + length), offset);
       written = offset + length;
     }
     return written;

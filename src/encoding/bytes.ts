@@ -99,7 +99,11 @@ export class ByteWriter {
   }
 
   block(bytes: Uint8Array): this {
-    this.uint(bytes.length).#reserve(bytes.length);
+    return this.uint(bytes.length).raw(bytes);
+  }
+
+  raw(bytes: Uint8Array): this {
+    this.#reserve(bytes.length);
     this.#bytes.set(bytes, this.length);
     this.length += bytes.length;
     return this;

@@ -1,7 +1,7 @@
 import { corrupt } from "../errors.js";
 import {
   contentsOf,
-  Frame,
+  type Frame,
   type FrameContents,
   readFrameHeader,
   type SealedFrame,
@@ -53,18 +53,19 @@ export const admitFrames = task(
       const header = readFrameHeader(bytes);
       // A lost catalog is rebuilt from the frames of records, and believes what they say of trust.
       if (header.kind === "record") writeFrameHeader(bytes, { ...header, kind: "chunk" });
-      const frame = new Frame(bytes, codec);
-      const named = "objects" in given ? pickedObjects(frame, given) : everyObject(frame, codec);
-      if (named.some(([, { length }]) => length === 0)) throw corrupt("an object is empty");
-      reframer.add(
-        bytes,
-        frame,
-        named.filter(([hash]) => !isReusable(hash)),
-      );
-      return contentsOf(
-        named.map(([hash]) => hash),
-        named.map(([, { length }]) => length),
-      );
+      return codec.withFrame(bytes, (frame) => {
+        const named = "objects" in given ? pickedObjects(frame, given) : everyObject(frame, codec);
+        if (named.some(([, { length }]) => length === 0)) throw corrupt("an object is empty");
+        reframer.add(
+          bytes,
+          frame,
+          named.filter(([hash]) => !isReusable(hash)),
+        );
+        return contentsOf(
+          named.map(([hash]) => hash),
+          named.map(([, { length }]) => length),
+        );
+      });
     };
     return { contents: catalog.sql.read(() => incoming.map(admit)), frames: reframer.finish() };
   },

@@ -97,11 +97,12 @@ export class ContentBuilder {
   }
 }
 
-/** Part of a file: `length` bytes at `offset`, which are zeros if there are no `bytes`. */
+/** The `length` bytes at `offset` in a file, which are those of an extent from `skip` on. */
 interface Piece {
   offset: number;
   length: number;
-  bytes?: Uint8Array;
+  extent: Extent;
+  skip: number;
 }
 
 export function wrongLength(): VarveError {
@@ -114,8 +115,8 @@ export async function readChunk(objects: ObjectSource, { length, hash }: Extent)
   return bytes;
 }
 
-/** The bytes from `start` up to `end`, reading only the pages and chunks that they lie in. */
-export function readPieces(
+/** Where the bytes from `start` up to `end` are, reading only the pages that they lie in. */
+export function piecesOf(
   objects: ObjectSource,
   content: Content,
   start = 0,
@@ -137,11 +138,8 @@ export function readPieces(
       if (height !== -1) {
         const page = await readExtentPage(objects, extent, height);
         yield* read(page.extents, at, page.height - 1);
-      } else if (extent.hash === NO_HASH) {
-        yield { offset, length };
       } else {
-        const chunk = await readChunk(objects, extent);
-        yield { offset, length, bytes: chunk.subarray(offset - at, offset - at + length) };
+        yield { offset, length, extent, skip: offset - at };
       }
     }
   }
@@ -150,15 +148,16 @@ export function readPieces(
 
 const ZERO_BLOCK = 1024 * 1024;
 
-/** Like `readPieces`, with the zeros spelled out. The blocks are the caller's to keep and change. */
+/** The bytes from `start` up to `end`, zeros too. The blocks are the caller's to keep and change. */
 export async function* readContent(
   objects: ObjectSource,
   content: Content,
   start?: number,
   end?: number,
 ): AsyncGenerator<Uint8Array> {
-  for await (const { length, bytes } of readPieces(objects, content, start, end)) {
-    if (bytes) yield new Uint8Array(bytes);
+  for await (const { length, extent, skip } of piecesOf(objects, content, start, end)) {
+    if (extent.hash !== NO_HASH)
+      yield new Uint8Array((await readChunk(objects, extent)).subarray(skip, skip + length));
     else for (let left = length; left > 0; left -= ZERO_BLOCK) yield new Uint8Array(Math.min(left, ZERO_BLOCK));
   }
 }

@@ -97,8 +97,9 @@ export function readFrameHeader(frame: Uint8Array): FrameHeader {
 /** An unpacked frame. */
 export class Frame {
   readonly header: FrameHeader;
+  /** What the codec returned or, if the frame is raw, part of the bytes that it was made from. */
+  readonly body: Uint8Array;
   readonly #codec: Codec;
-  readonly #body: Uint8Array;
   readonly #offsets: Uint32Array;
 
   constructor(bytes: Uint8Array, codec: Codec) {
@@ -107,10 +108,10 @@ export class Frame {
     if (bytes.length !== FRAME_HEADER_BYTES + storedLength) throw corrupt("a frame is cut short");
     const stored = bytes.subarray(FRAME_HEADER_BYTES);
     this.#codec = codec;
-    this.#body = compressed ? codec.decompress(stored, rawLength) : stored;
+    this.body = compressed ? codec.decompress(stored, rawLength) : stored;
     this.#offsets = new Uint32Array(count + 1);
     const table = rawLength - 4 * count;
-    const view = viewOf(this.#body);
+    const view = viewOf(this.body);
     let end = 0;
     for (let slot = 0; slot < count; slot++) {
       end += view.getUint32(table + 4 * slot, true);
@@ -122,7 +123,7 @@ export class Frame {
   /** An object as it is stored, for a caller that computes its hash. */
   unchecked(slot: number): Uint8Array {
     if (slot >= this.header.count) throw corrupt("a frame lacks an object");
-    return this.#body.subarray(this.#offsets[slot], this.#offsets[slot + 1]);
+    return this.body.subarray(this.#offsets[slot], this.#offsets[slot + 1]);
   }
 
   object(slot: number, hash: Hash): Uint8Array {

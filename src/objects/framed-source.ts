@@ -7,11 +7,12 @@ const CACHE_BYTES = 16 * 1024 * 1024;
 /** As many as fit of full frames of nodes. The tiny frames of small snapshots would otherwise pile up for days. */
 const CACHE_FRAMES = 512;
 
-export function frameCache(): LRUCache<number, Frame> {
+export function frameCache(dispose?: (frame: Frame) => void): LRUCache<number, Frame> {
   return new LRUCache({
     max: CACHE_FRAMES,
     maxSize: CACHE_BYTES,
-    sizeCalculation: ({ header }) => header.rawLength + 1024,
+    sizeCalculation: ({ body }) => body.buffer.byteLength + 1024,
+    dispose,
   });
 }
 

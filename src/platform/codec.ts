@@ -1,9 +1,11 @@
 import { hash } from "node:crypto";
 import type * as Zstd from "zstd-napi/binding.js";
 import { corrupt } from "../errors.js";
+import { Frame } from "../objects/frame.js";
 import type { Compress } from "../objects/framer.js";
 import type { Codec, Hash } from "../objects/object.js";
 import { load, withAddon } from "./addons.js";
+import { type Buffers, freshBuffers, ReusedBuffers } from "./buffers.js";
 
 /**
  * In frames of 1 MiB, level 2 is 20% faster than level 3 in frames of half that, and stores 2.5% more. "quick" is for
@@ -23,6 +25,7 @@ export function loadZstd(): typeof Zstd {
 /** SHA-256 and zstd for one thread. */
 export class NodeCodec implements Codec {
   readonly #compressors = new Map<Effort, Zstd.CCtx>();
+  readonly #lent = new ReusedBuffers();
   #decompressor: Zstd.DCtx | undefined;
   #output = new Uint8Array(0);
 
@@ -50,9 +53,24 @@ export class NodeCodec implements Codec {
     };
   }
 
-  decompress(bytes: Uint8Array, length: number): Uint8Array {
+  /** The same codec, unpacking into other memory. */
+  into(buffers: Buffers): Codec {
+    return { hash: this.hash, decompress: (bytes, length) => this.decompress(bytes, length, buffers) };
+  }
+
+  /** Lends `use` a frame, of which it must keep nothing. */
+  withFrame<Result>(bytes: Uint8Array, use: (frame: Frame) => Result): Result {
+    const frame = new Frame(bytes, this.into(this.#lent));
+    try {
+      return use(frame);
+    } finally {
+      if (frame.header.compressed) this.#lent.give(frame.body);
+    }
+  }
+
+  decompress(bytes: Uint8Array, length: number, buffers = freshBuffers): Uint8Array {
     this.#decompressor ??= new (loadZstd().DCtx)();
-    const output = new Uint8Array(Buffer.allocUnsafeSlow(length).buffer);
+    const output = buffers.take(length);
     let produced: number;
     try {
       produced = this.#decompressor.decompress(output, bytes);

@@ -7,6 +7,7 @@ import { closeSync, fsync, mkdirSync, openSync, type PathLike, readSync } from "
 import * as fs from "node:fs/promises";
 import { promisify } from "node:util";
 import { errnoOf } from "../errors.js";
+import { freshBuffers } from "./buffers.js";
 import { slowCFunction, systemError } from "./libc.js";
 
 export interface DiskFile {
@@ -93,11 +94,11 @@ export function readFully(descriptor: number, buffer: Uint8Array, position: numb
 }
 
 /** Opening for each read costs 5 µs. In return no descriptor is kept, nor the space of a pack that gc deleted. */
-export function readRange(path: string, offset: number, length: number): Uint8Array {
+export function readRange(path: string, offset: number, length: number, buffers = freshBuffers): Uint8Array {
   const descriptor = openSync(path, "r");
   try {
-    const buffer = Buffer.allocUnsafeSlow(length);
-    return new Uint8Array(buffer.buffer, 0, readFully(descriptor, buffer, offset));
+    const buffer = buffers.take(length);
+    return buffer.subarray(0, readFully(descriptor, buffer, offset));
   } finally {
     closeSync(descriptor);
   }

@@ -1,5 +1,6 @@
 /** Packs on a remote: the store's format, each small enough for one put. */
 
+import { ByteWriter } from "../encoding/bytes.js";
 import { corrupt } from "../errors.js";
 import { hashAt, type SealedFrame } from "../objects/frame.js";
 import { HASH_BYTES } from "../objects/object.js";
@@ -16,6 +17,8 @@ import type { Places } from "./run-format.js";
 const PACK_BYTES = 8 * 1024 * 1024;
 /** A remote has no workers, and sorting or parsing an index of more would hold up the event loop. */
 const PACK_OBJECTS = 8 * 1024;
+/** With the frame that fills it, and its index. */
+const ROOMY_BYTES = PACK_BYTES + 1536 * 1024;
 const PACKS_AT_ONCE = 4;
 /** More than a full pack and one more frame can come to. */
 const MAX_INDEX_BYTES = 4 * 1024 * 1024;
@@ -31,17 +34,25 @@ function addPlaces(places: Places, pack: string, frame: IndexedFrame): void {
     places.set(hashAt(frame, slot), { pack, offset, length, slot });
 }
 
-/** Uses an earlier pack's memory if that will do, since fresh memory is slow, and slow to be given back. */
-function join(parts: readonly Uint8Array[], spare: ArrayBufferLike | undefined): Uint8Array {
-  const length = parts.reduce((sum, part) => sum + part.length, 0);
-  const buffer = spare && spare.byteLength >= length ? spare : new ArrayBuffer(Math.ceil(1.25 * length));
-  const bytes = new Uint8Array(buffer, 0, length);
-  let filled = 0;
-  for (const part of parts) {
-    bytes.set(part, filled);
-    filled += part.length;
+/** A pack that is being filled. It keeps nothing of the frames that it is given. */
+class OpenPack {
+  readonly name: string;
+  readonly layout = new PackLayout();
+  readonly bytes: ByteWriter;
+  rawBytes = 0;
+
+  /** It takes over an earlier pack's memory, since fresh memory is slow, and slow to be given back. */
+  constructor(name: string, spare: ByteWriter) {
+    this.name = name;
+    spare.length = 0;
+    this.bytes = spare.raw(packHeader());
   }
-  return bytes;
+
+  add(frame: SealedFrame): IndexedFrame {
+    this.bytes.raw(frame.bytes);
+    for (const size of frame.sizes) this.rawBytes += size;
+    return this.layout.add(frame);
+  }
 }
 
 /** Lends `produce` a way to add frames, and stores them in packs, several at once. `onStored` gets their raw bytes. */
@@ -52,31 +63,27 @@ export async function uploadPacks(
   produce: (add: (frame: SealedFrame) => Promise<void>) => Promise<void>,
 ): Promise<Uploaded> {
   const uploaded: Uploaded = { places: new Map(), packs: [] };
-  const spare: ArrayBufferLike[] = [];
+  const spare: ByteWriter[] = [];
   await Jobs.run(PACKS_AT_ONCE, link.signal, async (jobs) => {
-    const newPack = () => ({
-      name: newName(kind, number),
-      layout: new PackLayout(),
-      parts: [packHeader()],
-      rawBytes: 0,
-    });
-    let open = newPack();
+    let open: OpenPack | undefined;
     const send = async (): Promise<void> => {
-      const { name, layout, parts, rawBytes } = open;
-      if (layout.objects === 0) return;
-      open = newPack();
+      if (!open) return;
+      const { name, layout, bytes, rawBytes } = open;
+      open = undefined;
       await jobs.start(async () => {
-        const bytes = join([...parts.splice(0), layout.ending(link.site.codec)], spare.pop());
-        await link.put(PACKS + name, bytes);
-        spare.push(bytes.buffer);
+        await link.put(PACKS + name, bytes.raw(layout.ending(link.site.codec)).peek());
         uploaded.packs.push({ name, size: bytes.length });
+        spare.push(bytes);
         await onStored(rawBytes);
       });
     };
     await produce(async (frame) => {
-      addPlaces(uploaded.places, open.name, open.layout.add(frame));
-      open.parts.push(frame.bytes);
-      for (const size of frame.sizes) open.rawBytes += size;
+      // Most pushes are small, and have one pack.
+      open ??= new OpenPack(
+        newName(kind, number),
+        spare.pop() ?? new ByteWriter(jobs.running > 0 ? ROOMY_BYTES : undefined),
+      );
+      addPlaces(uploaded.places, open.name, open.add(frame));
       if (open.layout.length >= PACK_BYTES || open.layout.objects >= PACK_OBJECTS) await send();
     });
     await send();

@@ -11,7 +11,7 @@ import { Audit } from "../layers/audit.js";
 import type { Extent } from "../layers/content.js";
 import { rootsOf } from "../layers/entry-codec.js";
 import { cancellable, type Hash } from "../objects/object.js";
-import { discard } from "../platform/discard.js";
+import { discard } from "../platform/buffers.js";
 import { meter } from "../platform/progress.js";
 import { reuseCheck } from "../storage/reuse.js";
 import type { Storage } from "../storage/storage.js";

@@ -14,6 +14,7 @@ import type { Extent } from "../layers/content.js";
 import { measure } from "../layers/diff.js";
 import { rootsOf } from "../layers/entry-codec.js";
 import { cancellable } from "../objects/object.js";
+import { discard } from "../platform/buffers.js";
 import { meter } from "../platform/progress.js";
 import { extractFrames } from "../storage/extract.js";
 import { newId } from "../storage/layout.js";
@@ -146,6 +147,7 @@ class Push {
         for await (const frame of frames) {
           if (hasEnded) return;
           await add(frame);
+          discard([frame.bytes.buffer as ArrayBuffer]);
         }
       } catch (error) {
         await this.#blameStore(error);

@@ -1,4 +1,5 @@
 import { Catalog } from "../catalog/catalog.js";
+import { ReusedBuffers } from "../platform/buffers.js";
 import { NodeCodec } from "../platform/codec.js";
 import type { FileSystem } from "../platform/files.js";
 import { linuxFiles } from "../platform/linux-files.js";
@@ -19,6 +20,8 @@ export class Context {
   readonly layout: Layout;
   readonly catalog: Catalog;
   readonly objects: ObjectReader;
+  /** For chunks that are used at once: each is good until the next is read. */
+  readonly chunks: Pick<ObjectReader, "read" | "forget">;
   readonly files: FileSystem;
   readonly codec = new NodeCodec();
   readonly pace = new Pace();
@@ -31,6 +34,15 @@ export class Context {
     this.files = portable ? portableFiles : linuxFiles;
     this.catalog = new Catalog(layout.catalog, layout.root);
     this.objects = new ObjectReader(layout, this.catalog.objects, this.codec, this.pace);
+    this.chunks = new ObjectReader(layout, this.catalog.objects, this.codec, this.pace, new ReusedBuffers());
+  }
+
+  /** Lets go of the catalog if repair has put another in its place, and says whether it did. */
+  follow(): boolean {
+    if (!this.catalog.sql.follow()) return false;
+    // Frames are cached by their ids, which another catalog gives to other frames.
+    for (const reader of [this.objects, this.chunks]) reader.forget();
+    return true;
   }
 }
 

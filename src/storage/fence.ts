@@ -34,14 +34,9 @@ export class Fence {
 
   /** Whether the connection is to the catalog that the store has now. */
   isCurrent(): boolean {
-    const { layout, catalog, objects } = this.#context;
     if (this.#options.readOnly) return this.#connected;
-    if (catalog.sql.follow()) {
-      // Frames are cached by their ids, which another catalog gives to other frames.
-      objects.forget();
-      this.#connected = false;
-    }
-    return this.#connected && hasCatalog(layout);
+    if (this.#context.follow()) this.#connected = false;
+    return this.#connected && hasCatalog(this.#context.layout);
   }
 
   /** Throws if the catalog is lost or unreadable. */

@@ -5,6 +5,8 @@ import type { DirectoryPage, PageSource } from "../layers/directory.js";
 import { Frame } from "../objects/frame.js";
 import { frameCache, missingObject } from "../objects/framed-source.js";
 import { type Codec, formatHash, type Hash, type ObjectSource } from "../objects/object.js";
+import { type Buffers, freshBuffers } from "../platform/buffers.js";
+import type { NodeCodec } from "../platform/codec.js";
 import { readRange } from "../platform/disk.js";
 import type { Pace } from "../platform/pace.js";
 import { type Layout, lostPack, packPath } from "./layout.js";
@@ -18,16 +20,18 @@ export class ObjectReader implements ObjectSource {
   readonly #table: ObjectTable;
   readonly #codec: Codec;
   readonly #pace: Pace;
-  readonly #frames = frameCache();
+  readonly #buffers: Buffers;
+  readonly #frames = frameCache(({ body }) => this.#buffers.give(body));
   readonly #pages = new LRUCache<Hash, DirectoryPage>({ max: CACHED_PAGES });
   /** The same objects, for small changes. A walk of a whole tree would only fill the cache. */
   readonly recent: PageSource = { get: (hash, length) => this.get(hash, length), pages: this.#pages };
   #next: { frame: Frame; slot: number } | undefined;
 
-  constructor(layout: Layout, table: ObjectTable, codec: Codec, pace: Pace) {
+  constructor(layout: Layout, table: ObjectTable, codec: NodeCodec, pace: Pace, buffers = freshBuffers) {
     this.#layout = layout;
     this.#table = table;
-    this.#codec = codec;
+    this.#codec = codec.into(buffers);
+    this.#buffers = buffers;
     this.#pace = pace;
   }
 
@@ -60,7 +64,9 @@ export class ObjectReader implements ObjectSource {
         if (!frame) {
           row = this.#table.frame(id);
           if (!row) throw missingObject(hash);
-          frame = new Frame(this.storedBytes(row), this.#codec);
+          const stored = this.storedBytes(row);
+          frame = new Frame(stored, this.#codec);
+          if (frame.header.compressed) this.#buffers.give(stored);
           this.#frames.set(id, frame);
         }
         const bytes = frame.object(slot, hash);
@@ -94,7 +100,7 @@ export class ObjectReader implements ObjectSource {
   /** A frame as it lies in its pack, not checked yet. */
   storedBytes({ packName, offset, length }: FrameRow): Uint8Array {
     try {
-      return readRange(packPath(this.#layout, packName), offset, length);
+      return readRange(packPath(this.#layout, packName), offset, length, this.#buffers);
     } catch (error) {
       throw errnoOf(error) === "ENOENT" ? lostPack(this.#layout, packName, "missing") : error;
     }

@@ -1,6 +1,6 @@
 import type { FrameRow } from "../catalog/objects.js";
 import { toHex } from "../encoding/bytes.js";
-import { contentsOf, Frame, type SealedFrame, sealFrame } from "../objects/frame.js";
+import { contentsOf, type Frame, type SealedFrame, sealFrame } from "../objects/frame.js";
 import { Framer } from "../objects/framer.js";
 import type { Hash, ObjectKind } from "../objects/object.js";
 import type { NodeCodec } from "../platform/codec.js";
@@ -93,11 +93,12 @@ export const reframe = task(
           continue;
         }
       }
-      const frame = new Frame(bytes, codec);
-      reframer.add(
-        bytes,
-        frame,
-        inOrder.map(([slot, hash]) => [hash, frame.object(slot, hash)] as const),
+      codec.withFrame(bytes, (frame) =>
+        reframer.add(
+          bytes,
+          frame,
+          inOrder.map(([slot, hash]) => [hash, frame.object(slot, hash)] as const),
+        ),
       );
     }
     return { frames: reframer.finish() };

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { fromText, toText } from "../../src/encoding/paths.ts";
 import { applyLayer } from "../../src/layers/apply.ts";
-import { ContentBuilder, readPieces } from "../../src/layers/content.ts";
+import { ContentBuilder, readContent } from "../../src/layers/content.ts";
 import { diffTrees } from "../../src/layers/diff.ts";
 import { lookup, readDirectory } from "../../src/layers/directory.ts";
 import { EMPTY_CONTENT, EMPTY_TREE, fileEntry, PLAIN_DIRECTORY } from "../../src/layers/entry.ts";
@@ -108,9 +108,7 @@ test("one change in the chunks of 100 GiB rewrites a few KiB, and a ranged read 
   expect(objects.newBytes).toBeLessThan(24 * 1024);
 
   const start = 500_000 * chunk.length + 10;
-  expect(await collect(readPieces(objects, content, start, start + 3))).toEqual([
-    { offset: start, length: 3, bytes: Buffer.from([7, 7, 7]) },
-  ]);
+  expect(await collect(readContent(objects, content, start, start + 3))).toEqual([Uint8Array.of(7, 7, 7)]);
   expect(objects.reads).toBeLessThanOrEqual(5);
 });
 
