@@ -84,10 +84,14 @@ const byName = new Map(TASKS.map((task) => [task.name, task as StoreTask<unknown
 const context = new Context(workerData, false);
 const port = parentPort as MessagePort;
 
+// A job that cannot be read must end the thread, or it would never be answered.
+port.on("messageerror", (error) => {
+  throw error;
+});
 port.on("message", async (job: Job | null) => {
   if (!job) return port.postMessage(null);
   const task = byName.get(job.name);
-  if (!task) throw new Error(`The task ${job.name} is not listed in the worker.`);
+  if (!task) throw new Error(`the task ${job.name} is not listed in the worker`);
   context.follow();
   const { reply, transfer } = await answer(task, context, job.input);
   port.postMessage(reply, transfer);

@@ -8,13 +8,14 @@ import type { Difference } from "../layers/diff.js";
 import { lookup } from "../layers/directory.js";
 import { bytesOf, type Entry, sameInode, sameXattrs, type Tree, treeOf } from "../layers/entry.js";
 import type { ObjectSource } from "../objects/object.js";
+import { LostAnswer } from "../platform/pool.js";
 import type { Storage } from "../storage/storage.js";
 import type { Policy } from "./metadata.js";
 import type { Plan } from "./plan.js";
 import { type StageRequest, stage, withContent } from "./stage.js";
 import type { Item, StageOutput } from "./stage-tasks.js";
 import { clearStaging, createStaging, HEAVY_STEPS } from "./staging.js";
-import { type Swap, type SwapLog, swapEntries, unswapEntries } from "./swap.js";
+import { halfSwapped, type Swap, type SwapLog, swapEntries, unswapEntries } from "./swap.js";
 
 /** New content for a directory that is in use, ready to take the place of the old. */
 export interface Exchange {
@@ -107,7 +108,11 @@ export class Checkout implements Exchange {
 
   async swap(): Promise<DirectoryUpdate> {
     const { key, plan } = this.#request;
-    this.#log = await this.#storage.pool.run(swapEntries, this.#swap, { heavy: this.#heavy, urgent: true });
+    this.#log = await this.#storage.pool
+      .run(swapEntries, this.#swap, { heavy: this.#heavy, urgent: true })
+      .catch((error) => {
+        throw error instanceof LostAnswer ? halfSwapped(error) : error;
+      });
     // Also below a directory that is added: the catalog may still speak of an earlier one at that path.
     const replaced = plan.moves
       .filter(({ before, after }) => before?.type === "directory" || after?.type === "directory")

@@ -32,12 +32,20 @@ type Answer =
   | { output: unknown }
   | { error: { code: ErrorCode; message: string; details: ErrorDetails; retryable: boolean; cause: unknown } };
 
+/** A worker ended without answering. Its job may have been done, or any part of it. */
+export class LostAnswer extends VarveError {
+  constructor(cause: unknown) {
+    const { code, message, details } = failure(cause, "run a worker thread");
+    super(code, message, details, { cause });
+  }
+}
+
 /** Workers take about 100 ms to start, so they are started once light jobs have cost this much. */
 const INLINE_BUDGET_MS = 250;
 const IDLE_MS = 60_000;
 
 interface Workers {
-  threads: Promise<Threads>;
+  started: Promise<Threads>;
   ready: boolean;
 }
 
@@ -107,9 +115,9 @@ export class Pool<Context> {
 
   #start(): Workers {
     if (this.#workers) return this.#workers;
-    const workers: Workers = { threads: Threads.start(this.#options), ready: false };
+    const workers: Workers = { started: Threads.start(this.#options), ready: false };
     // Whoever needs the workers gets the error; light jobs just stay inline.
-    workers.threads.then(
+    workers.started.then(
       () => {
         workers.ready = true;
       },
@@ -130,11 +138,13 @@ export class Pool<Context> {
   ): Promise<Output> {
     const leave = await this.#seats.take({ urgent: options.urgent });
     let reply: Answer;
+    let isAsked = false;
     try {
-      const threads = await this.#start().threads;
+      const threads = await this.#start().started;
+      isAsked = true;
       reply = (await threads.ask({ name: task.name, input } satisfies Job, options.give)) as Answer;
     } catch (error) {
-      throw failure(error, "run a worker thread");
+      throw isAsked ? new LostAnswer(error) : failure(error, "run a worker thread");
     } finally {
       this.#idleTimer?.refresh();
       leave();
@@ -146,7 +156,7 @@ export class Pool<Context> {
 
   #stop(): void {
     clearTimeout(this.#idleTimer);
-    const stopped = this.#workers?.threads.then((threads) => threads.stop());
+    const stopped = this.#workers?.started.then((threads) => threads.stop());
     this.#stopping = Promise.allSettled([this.#stopping, stopped]).then(() => undefined);
     this.#workers = undefined;
     this.#idleTimer = undefined;

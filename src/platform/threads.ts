@@ -36,7 +36,7 @@ class Thread {
       .on("message", (reply) => this.#waiting?.resolve(reply))
       .on("messageerror", (error) => this.#waiting?.reject(error))
       .on("error", die)
-      .on("exit", () => die(new Error("The thread has ended.")));
+      .on("exit", () => die(new Error("the thread has ended")));
   }
 
   /** Only a thread that has a job keeps the process alive. */

@@ -181,5 +181,5 @@ test("a worker that dies after its renames loses no unsaved work", async (contex
   const error = await refusal(ws.revert(id), "IO").finally(() => spy.mockRestore());
   expect(error.details.reason).toBe("half-swapped");
   await ws.undo();
-  expect(texts(ws.path)).toEqual(versions("unsaved"));
+  expect(texts(readDisk(ws.path))).toEqual(versions("unsaved"));
 });
