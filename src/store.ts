@@ -16,8 +16,8 @@ import { lazy } from "./platform/lazy.js";
 import { INSIDE, storageOf } from "./storage/inside.js";
 import { Storage } from "./storage/storage.js";
 import { StoreSnapshots, storeTemplates } from "./tree/snapshots.js";
+import { canonicalPath } from "./workspace/paths.js";
 import { finishCopyingOut } from "./workspace/recover.js";
-import { canonicalPath } from "./workspace/settings.js";
 import { storeWorkspaces } from "./workspace/workspaces.js";
 
 const loadExport = lazy(() => import("./image/export.js"));

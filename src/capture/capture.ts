@@ -27,7 +27,7 @@ import {
   type UncoveredReason,
   withDoubt,
 } from "./stat-cache.js";
-import type { Unread } from "./unread.js";
+import { Aliases, type Unread } from "./unread.js";
 
 /** With this many files to read, the workers will be needed, and so will a seat among the large calls. */
 const MANY_FILES = 1000;
@@ -129,43 +129,44 @@ export class Capture {
     const settings = scanSettings(storage, source, !call.rescan);
     return storage.pool.largeCalls.offer({ signal: call.signal }, async (sit) => {
       let findings = noFindings();
-      // Each inode is read once, however many names it has.
-      const aliases = new Map<string, Unread[]>();
-      const isFirstName = (run: Unread): boolean => {
-        if (run.shared === undefined) return true;
-        const others = aliases.get(run.shared);
-        if (others) others.push(run);
-        else aliases.set(run.shared, []);
-        return !others;
-      };
+      let found = 0;
+      const aliases = new Aliases();
       const reads = await FileReader.read(storage, draft, source.place, call, async (backlog, check) => {
         findings = await scan(storage, settings, base, source.focus, call, {
           async take(runs) {
             check();
-            if (backlog.files > MANY_FILES) await sit().then(() => storage.pool.warm());
-            backlog.add(runs.filter(isFirstName));
+            for (const { count } of runs) found += count;
+            if (found > MANY_FILES) await sit().then(() => storage.pool.warm());
+            backlog.add(aliases.firstNames(runs));
           },
           isBusy: () => backlog.isFull,
         });
       });
       const capture = new Capture(storage, draft, settings, base, findings, await layerOf(storage, findings));
-      const again: Unread[] = [];
-      await storage.context.pace.each(reads, (read) => {
-        capture.#record(read);
-        for (const alias of (read.shared && aliases.get(read.shared)) || []) {
-          if (read.doubts.length > 0) again.push(alias);
-          else
-            for (const entry of read.entries.flatMap(decodeEntries))
-              capture.#set(alias.directory, { ...entry, name: alias.names as Name });
-        }
-      });
-      if (again.length > 0)
-        for (const read of await FileReader.read(storage, draft, source.place, call, (backlog) =>
-          backlog.add(again),
-        ))
-          capture.#record(read);
+      const again = await capture.#recordAll(reads, aliases);
+      if (again.length > 0) {
+        const rereads = await FileReader.read(storage, draft, source.place, call, (backlog) => backlog.add(again));
+        await capture.#recordAll(rereads, new Aliases());
+      }
       return capture;
     });
+  }
+
+  /** Returns the names that must be read themselves, since their inode's first name was in doubt. */
+  async #recordAll(reads: readonly Read[], aliases: Aliases): Promise<Unread[]> {
+    const { pace } = this.#storage.context;
+    const again: Unread[] = [];
+    for (const read of reads) {
+      this.#record(read);
+      for (const alias of aliases.of(read)) {
+        if (read.doubts.length > 0) again.push(alias);
+        else
+          for (const entry of read.entries.flatMap(decodeEntries))
+            this.#set(alias.directory, { ...entry, name: alias.names as Name });
+      }
+      if (pace.due) await pace.breathe();
+    }
+    return again;
   }
 
   #record({ directory, entries, doubts }: Read): void {

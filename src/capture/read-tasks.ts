@@ -60,8 +60,8 @@ export interface RunRead {
   entries: Uint8Array;
   /** The others, whose lists of extents are yet to be stored. */
   listed: { name: Name; metadata: Metadata; extents: Extent[] }[];
-  /** Those that are no longer small, and were not read. */
-  grown: UnreadFile[];
+  /** Those that are not small, or no longer, and were not read. */
+  large: UnreadFile[];
   doubts: [Name, Doubt][];
 }
 
@@ -76,7 +76,7 @@ class SmallFileReader {
   }
 
   read(run: Unread): RunRead {
-    const others: Omit<RunRead, "entries"> = { listed: [], grown: [], doubts: [] };
+    const others: Omit<RunRead, "entries"> = { listed: [], large: [], doubts: [] };
     for (const file of filesOf(run)) {
       try {
         const doubt = this.#readFile(run.directory, file, others);
@@ -96,7 +96,7 @@ class SmallFileReader {
       try {
         const stat = file.stat();
         if (stat.type !== "file") return "replaced";
-        if (stat.size > SMALL_FILE_BYTES) return void others.grown.push(scanned);
+        if (stat.size > SMALL_FILE_BYTES) return void others.large.push(scanned);
         const buffer = readBuffer(stat.size);
         const length = readFully(file.descriptor, buffer, 0);
         const metadata = readMetadata(file, stat);

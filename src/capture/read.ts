@@ -108,7 +108,7 @@ export class FileReader {
     if (isLarge(first))
       return this.#complete(
         first,
-        { entries: new Uint8Array(0), listed: [], grown: filesOf(first), doubts: [] },
+        { entries: new Uint8Array(0), listed: [], large: filesOf(first), doubts: [] },
         progress,
       );
     const input = { place: this.#place, runs, claims: this.#claims };
@@ -124,13 +124,13 @@ export class FileReader {
   /** Does what the job for small files leaves undone. */
   async #complete(
     { directory, shared }: Unread,
-    { entries, listed, grown, doubts }: RunRead,
+    { entries, listed, large, doubts }: RunRead,
     progress: (bytes: number) => void,
   ): Promise<void> {
     const others: FileEntry[] = [];
     for (const { name, metadata, extents } of listed)
       others.push(fileEntry(name, metadata, await this.#list(extents)));
-    for (const file of grown) {
+    for (const file of large) {
       const { entry, doubt } = await this.#readLarge(directory, file, progress);
       if (entry) others.push(entry);
       if (doubt) doubts.push([file.name, doubt]);

@@ -6,7 +6,7 @@ import { type Changed, Scanner } from "./scanner.js";
 
 const JOB_MS = 40;
 /** A longer directory is left to a worker. */
-const MAX_INLINE_NAMES = 3000;
+export const MAX_INLINE_NAMES = 3000;
 
 interface ScanInput {
   settings: ScanSettings;

@@ -235,7 +235,7 @@ export class Scanner {
     };
     const gone = new Set(base.keys());
     let trustworthy = true;
-    for (const [name, stat] of observed.children.sort((a, b) => (a[0] < b[0] ? -1 : 1))) {
+    for (const [name, stat] of observed.children.toSorted((a, b) => (a[0] < b[0] ? -1 : 1))) {
       if (this.#isStaging(path, name, stat)) continue;
       const child = join(path, name);
       const reason = this.#reasonToSkip(child, stat);

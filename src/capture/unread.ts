@@ -75,6 +75,25 @@ export class RunWriter {
   }
 }
 
+/** The further names of files that have several. Each inode is read once. */
+export class Aliases {
+  readonly #byInode = new Map<string, Unread[]>();
+
+  /** Keeps the runs that are further names, and returns the others. */
+  firstNames(runs: readonly Unread[]): Unread[] {
+    return runs.filter((run) => {
+      if (run.shared === undefined) return true;
+      if (this.#byInode.get(run.shared)?.push(run)) return false;
+      this.#byInode.set(run.shared, []);
+      return true;
+    });
+  }
+
+  of({ shared }: Pick<Unread, "shared">): Unread[] {
+    return (shared !== undefined && this.#byInode.get(shared)) || [];
+  }
+}
+
 export interface UnreadFile extends Version {
   name: Name;
 }

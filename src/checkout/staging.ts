@@ -7,8 +7,9 @@ import { Cursor, findPlace, type Place, placeOf, wasReplaced } from "../capture/
 import { type Name, ROOT } from "../encoding/paths.js";
 import { errnoOf, failure } from "../errors.js";
 import { directoryEntry, PLAIN_DIRECTORY, type Tree } from "../layers/entry.js";
+import { isContent } from "../platform/disk.js";
 import { type Directory, inodeKey, using } from "../platform/files.js";
-import { newId } from "../storage/layout.js";
+import { newId } from "../platform/ids.js";
 import type { Storage } from "../storage/storage.js";
 import { erase } from "./erase.js";
 import { attempt } from "./metadata.js";
@@ -91,7 +92,7 @@ export function checkOut(
 export async function moveEntries({ context, pool }: Storage, from: Place, to: Place): Promise<number> {
   const namesIn = (place: Place): Name[] => using(new Cursor(context, place), ({ root }) => root.list()).names;
   // That one belongs to the filesystem whose root the directory is.
-  const names = namesIn(from).filter((name) => name !== "lost+found" || from.device === to.device);
+  const names = namesIn(from).filter((name) => isContent(name) || from.device === to.device);
   if (names.length === 0) return 0;
   const taken = new Set(namesIn(to));
   const moves = names

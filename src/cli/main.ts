@@ -20,8 +20,15 @@ async function run(session: Session): Promise<void> {
 }
 
 const session = new Session(commandLine());
-run(session).catch(async (error) => {
-  if (!(error instanceof ClosedPipe)) process.exitCode = await report(session, error);
-  // Output that nobody reads would keep the process waiting.
-  if (session.interrupts.signal.aborted) process.exit();
-});
+// A call that never settles lets the event loop run dry, which must not pass for success.
+const failIfUnsettled = (): void => {
+  process.exitCode = 1;
+};
+process.once("beforeExit", failIfUnsettled);
+run(session)
+  .catch(async (error) => {
+    if (!(error instanceof ClosedPipe)) process.exitCode = await report(session, error);
+    // Output that nobody reads would keep the process waiting.
+    if (session.interrupts.signal.aborted) process.exit();
+  })
+  .then(() => process.off("beforeExit", failIfUnsettled));

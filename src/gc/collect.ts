@@ -11,8 +11,8 @@
  */
 
 import type { GcOptions, GcResult } from "../api/store.js";
-import { poll } from "../platform/locks.js";
 import { meter } from "../platform/progress.js";
+import { poll } from "../platform/waiting.js";
 import { task } from "../storage/context.js";
 import { liveLeases } from "../storage/leases.js";
 import type { Selection } from "../storage/reframe.js";

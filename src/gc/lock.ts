@@ -1,4 +1,4 @@
-import { poll } from "../platform/locks.js";
+import { poll } from "../platform/waiting.js";
 import { storeBusy } from "../storage/layout.js";
 import { withReserve } from "../storage/reserve.js";
 import type { Storage } from "../storage/storage.js";

@@ -5,7 +5,7 @@ import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { failure, invalid, quote, throwIfAborted, VarveError } from "../errors.js";
 import { appendAll, unlessMissing } from "../platform/disk.js";
-import { newId } from "../storage/layout.js";
+import { newId } from "../platform/ids.js";
 
 export type Destination = string | NodeJS.WritableStream;
 

@@ -8,7 +8,7 @@ import { erase } from "../checkout/erase.js";
 import { unlessDamage } from "../errors.js";
 import type { PageSource } from "../layers/directory.js";
 import { cancellable } from "../objects/object.js";
-import { poll } from "../platform/locks.js";
+import { poll } from "../platform/waiting.js";
 import { storeBusy } from "../storage/layout.js";
 import { type Lease, liveLeases } from "../storage/leases.js";
 import type { Storage } from "../storage/storage.js";

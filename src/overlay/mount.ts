@@ -6,12 +6,13 @@ import { findPlace, placeOf } from "../capture/place.js";
 import type { Mounting, WorkspaceRow } from "../catalog/workspaces.js";
 import { erase } from "../checkout/erase.js";
 import { attempt } from "../checkout/metadata.js";
+import { HEAVY_STEPS } from "../checkout/staging.js";
 import type { ByteString } from "../encoding/bytes.js";
 import { errnoOf, failure, invalid, quote, VarveError } from "../errors.js";
-import { unlessMissing } from "../platform/disk.js";
+import { isContent, unlessMissing } from "../platform/disk.js";
 import { using } from "../platform/files.js";
-import { poll } from "../platform/locks.js";
 import { isOverlay, mountAt, mountOverlay, type OverlayMount, unmount } from "../platform/mounts.js";
+import { poll } from "../platform/waiting.js";
 import { type Context, task } from "../storage/context.js";
 import type { Storage } from "../storage/storage.js";
 import { holdLayer } from "./cache.js";
@@ -67,7 +68,7 @@ export async function unmountAny(storage: Storage, row: Mountable): Promise<void
 
 /** A mount would hide what is in the directory, as a program may have left it that ran while nothing was mounted. */
 export async function checkVacant(path: string): Promise<void> {
-  const [stray] = (await readdir(path)).filter((name) => name !== "lost+found");
+  const [stray] = (await readdir(path)).filter(isContent);
   if (stray === undefined) return;
   const message = `${quote(path)} holds files that are not the workspace's, and that its mount hides, such as ${quote(stray)}. Move them away.`;
   throw invalid(message, { reason: "not-empty", path });
@@ -116,7 +117,7 @@ export async function finishCarry({ context, layout, pool }: Storage, row: Mount
   const { carry } = row.mounting;
   if (!carry) return;
   const [from, to] = [pathsOf(layout, row.id, carry.from).upper, placeOf(context, upperOf(context, row))];
-  await pool.run(carryPaths, { from, to, paths: carry.paths }, { heavy: carry.paths.length > 200 });
+  await pool.run(carryPaths, { from, to, paths: carry.paths }, { heavy: carry.paths.length > HEAVY_STEPS });
 }
 
 /** Mounts on a directory that is known to be free. */

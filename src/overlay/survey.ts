@@ -9,6 +9,7 @@
 import type { Hints } from "../capture/capture.js";
 import { entriesNamed, type Focus, focusOn } from "../capture/focus.js";
 import { Cursor, isGone, type Place, placeOf } from "../capture/place.js";
+import { MAX_INLINE_NAMES } from "../capture/scan-task.js";
 import { join, type Name, nameOf, type Path, ROOT } from "../encoding/paths.js";
 import { damageIn } from "../errors.js";
 import { compareDirectories } from "../layers/diff.js";
@@ -22,9 +23,7 @@ import { type CachedLayer, linksOf, readLayer, treeIn } from "./layer.js";
 import { type Mountable, upperOf } from "./mount.js";
 
 /** What lies deeper is scanned whole, which bounds the recursion. */
-const MAX_DEPTH = 128;
-/** A longer directory is left to a worker. */
-const MAX_INLINE_NAMES = 3000;
+const MAX_FOCUS_DEPTH = 128;
 
 interface SurveyInput {
   upper: Place;
@@ -74,7 +73,7 @@ class Survey {
     const { pace } = this.#context;
     const objects = this.#context.objects.recent;
     const listed = isUpper ? this.#list(path) : [];
-    if (!listed || depth > MAX_DEPTH || this.isDeferred) return undefined;
+    if (!listed || depth > MAX_FOCUS_DEPTH || this.isDeferred) return undefined;
     await pace.breathe();
     const upper = new Set(listed);
     const differences = await compareDirectories(objects, path, lower, base);
@@ -110,7 +109,7 @@ export const surveyUpper = task(
     if (!focus) return undefined;
     const links = await linksOf(context.layout, survey.groups.size > 0 ? input.mounted : undefined);
     const members = [...survey.groups].flatMap((marker) => [...(links.get(marker) ?? [])]);
-    for (const path of [...members, ...input.also]) focusOn(focus, path, MAX_DEPTH);
+    for (const path of [...members, ...input.also]) focusOn(focus, path, MAX_FOCUS_DEPTH);
     return focus;
   },
 );

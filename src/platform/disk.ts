@@ -72,6 +72,11 @@ export const realDisk: Disk = {
   commit: (_name, transaction) => transaction(),
 };
 
+/** Whether a name keeps its directory from being empty. The root of a new filesystem has lost+found. */
+export function isContent(name: string): boolean {
+  return name !== "lost+found";
+}
+
 /** Undefined in place of ENOENT. */
 export async function unlessMissing<Result>(call: Promise<Result>): Promise<Result | undefined> {
   try {

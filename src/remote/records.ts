@@ -1,5 +1,5 @@
 import { corrupt } from "../errors.js";
-import { isId } from "../storage/layout.js";
+import { isId } from "../platform/ids.js";
 import { about } from "./damage.js";
 import { MAX_DOCUMENT_BYTES, RECORD, type RemoteRecord } from "./documents.js";
 import type { Epoch } from "./epoch.js";

@@ -2,7 +2,7 @@
 import * as check from "../api/check.js";
 import type { Ref } from "../api/common.js";
 import { corrupt, quote, VarveError } from "../errors.js";
-import { isId } from "../storage/layout.js";
+import { isId } from "../platform/ids.js";
 import { isIdPrefix, MAX_MATCHES } from "../tree/names.js";
 import type { RemoteRecord } from "./documents.js";
 import type { Epoch } from "./epoch.js";

@@ -1,5 +1,5 @@
 import { quote, unlessDamage, VarveError } from "../errors.js";
-import { newId } from "../storage/layout.js";
+import { newId } from "../platform/ids.js";
 import { shortId } from "../tree/names.js";
 import { MAX_DOCUMENT_BYTES, RECORD } from "./documents.js";
 import { RECORDS } from "./keys.js";

@@ -1,6 +1,6 @@
 /** The one key that makes a prefix a remote, and that orders pushes and gcs. Pushes only read it. */
 import { corrupt, damageIn, invalid, quote, VarveError } from "../errors.js";
-import { isId, newId } from "../storage/layout.js";
+import { isId, newId } from "../platform/ids.js";
 import { noConditionalWrites } from "./bucket.js";
 import { MAX_DOCUMENT_BYTES, STATE, type State } from "./documents.js";
 import { Epoch } from "./epoch.js";

@@ -3,7 +3,7 @@
 import * as check from "../api/check.js";
 import type { Tag, TagOptions } from "../api/remote.js";
 import { quote, VarveError } from "../errors.js";
-import { isId, newId } from "../storage/layout.js";
+import { isId, newId } from "../platform/ids.js";
 import { about, damageOrThrow } from "./damage.js";
 import { MAX_DOCUMENT_BYTES, TAG, type TagRecord } from "./documents.js";
 import { RECORDS, TAGS } from "./keys.js";

@@ -15,7 +15,7 @@ import type { ObjectSource } from "../objects/object.js";
 import type { RangeSource } from "../objects/pack-reader.js";
 import { cacheOf, layerPath, readLayer } from "../overlay/layer.js";
 import { readRange, unlessMissing } from "../platform/disk.js";
-import { isId } from "../storage/layout.js";
+import { isId } from "../platform/ids.js";
 import type { Storage } from "../storage/storage.js";
 import { openArea } from "../workspace/live.js";
 import { settleIfIdle } from "../workspace/recover.js";

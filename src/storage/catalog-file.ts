@@ -7,7 +7,7 @@ import { type Connection, isBusy, syncLog } from "../catalog/connection.js";
 import { checkIsCatalog, isOutdated, isUnreadable, migrate } from "../catalog/schema.js";
 import { corrupt, errnoOf, quote } from "../errors.js";
 import { type Disk, unlessMissing } from "../platform/disk.js";
-import { poll } from "../platform/locks.js";
+import { poll } from "../platform/waiting.js";
 import { type Layout, storeBusy } from "./layout.js";
 import { withReserve } from "./reserve.js";
 

@@ -4,9 +4,11 @@ import * as fs from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { createCatalog } from "../catalog/schema.js";
 import { errnoOf, invalid, newerFormat, quote, type VarveError } from "../errors.js";
-import { type Disk, unlessMissing } from "../platform/disk.js";
-import { poll, tryLock } from "../platform/locks.js";
-import { isId, type Layout, layoutOf, packIn, statePathOf, storeBusy, versionOf } from "./layout.js";
+import { type Disk, isContent, unlessMissing } from "../platform/disk.js";
+import { isId } from "../platform/ids.js";
+import { tryLock } from "../platform/locks.js";
+import { poll } from "../platform/waiting.js";
+import { type Layout, layoutOf, packIn, statePathOf, storeBusy, versionOf } from "./layout.js";
 
 const STORE_VERSION = 1;
 const MARKER = "varve.json";
@@ -74,8 +76,7 @@ async function checkVacant({ root, packs }: Layout): Promise<void> {
   const foreign = names.find((name) => !UNFINISHED.test(name));
   if (foreign !== undefined) throw notAStore(root, `it holds other files, such as ${quote(foreign)}`);
   // Creation makes the leases first, so without them these names are somebody else's.
-  if (!names.includes("leases") && names.some((name) => name !== "lost+found"))
-    throw notAStore(root, "it holds other files");
+  if (!names.includes("leases") && names.some(isContent)) throw notAStore(root, "it holds other files");
   if ((await unlessMissing(fs.readdir(packs)))?.length && !(await hasStore(root)))
     throw notAStore(root, `its ${MARKER} is missing`);
 }

@@ -8,7 +8,8 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { Gate } from "../platform/gate.js";
-import { type FileLock, isLocked, poll, tryLock, tryLockDirectory } from "../platform/locks.js";
+import { type FileLock, isLocked, tryLock, tryLockDirectory } from "../platform/locks.js";
+import { poll } from "../platform/waiting.js";
 import { hasCatalog, hasSuccessor, openCatalog, succeed } from "./catalog-file.js";
 import type { Context } from "./context.js";
 import { storeBusy } from "./layout.js";

@@ -1,5 +1,4 @@
 /** A store's directory: what is in it. */
-import { randomBytes } from "node:crypto";
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import type { FrameRow } from "../catalog/objects.js";
@@ -66,15 +65,6 @@ export function homeOf(layout: Layout, workspace: string): string {
 
 export function statePathOf(layout: Layout, workspace: string): string {
   return join(homeOf(layout, workspace), "state");
-}
-
-/** 128 random bits, so that ids made on different hosts never meet. */
-export function newId(): string {
-  return randomBytes(16).toString("hex");
-}
-
-export function isId(value: unknown): value is string {
-  return typeof value === "string" && /^[0-9a-f]{32}$/.test(value);
 }
 
 export function storeBusy(what: string): VarveError {

@@ -13,7 +13,8 @@ import * as fs from "node:fs/promises";
 import { join } from "node:path";
 import type { Catalog } from "../catalog/catalog.js";
 import { errnoOf } from "../errors.js";
-import { type FileLock, poll, tryLockDirectory } from "../platform/locks.js";
+import { type FileLock, tryLockDirectory } from "../platform/locks.js";
+import { poll } from "../platform/waiting.js";
 import type { Layout } from "./layout.js";
 
 const PIECES = 8;

@@ -3,8 +3,9 @@ import { failure, VarveError } from "../errors.js";
 import type { SealedFrame } from "../objects/frame.js";
 import { PackLayout, type PlacedFrame, packHeader } from "../objects/pack.js";
 import type { DiskFile } from "../platform/disk.js";
+import { newId } from "../platform/ids.js";
 import { type Transaction, transaction } from "./context.js";
-import { newId, packPath } from "./layout.js";
+import { packPath } from "./layout.js";
 import type { Lease } from "./leases.js";
 import { endingOf } from "./pack-ending.js";
 import type { Storage } from "./storage.js";
@@ -56,7 +57,7 @@ export class WriteSession {
   readonly #id = newId();
   readonly #lease: Lease;
   readonly #bytesAllowed: number;
-  readonly #maxUnentered: number;
+  readonly #isAtomic: boolean;
   readonly #isRationed: boolean;
   /** Packs that are ours to delete: no transaction has been asked to enter them. */
   readonly #unentered = new Set<string>();
@@ -68,7 +69,7 @@ export class WriteSession {
   #queue: Promise<unknown> = Promise.resolve();
 
   private constructor(storage: Storage, { underQuota, atomic = false }: SessionOptions) {
-    this.#maxUnentered = atomic ? Number.POSITIVE_INFINITY : MAX_UNENTERED_OBJECTS;
+    this.#isAtomic = atomic;
     const quota = underQuota ? storage.options.quotaBytes : null;
     this.#storage = storage;
     this.#isRationed = quota !== null;
@@ -124,7 +125,7 @@ export class WriteSession {
       const written = frames.map((frame) => ({ ...layout.add(frame), path }));
       await this.#append(this.#open.file, parts);
       if (layout.length >= PACK_BYTES) await this.#seal();
-      if (this.#sealedObjects >= this.#maxUnentered) await this.#enterEarly();
+      if (!this.#isAtomic && this.#sealedObjects >= MAX_UNENTERED_OBJECTS) await this.#enterSealed();
       return written;
     });
   }
@@ -155,13 +156,13 @@ export class WriteSession {
   /** Has the full packs entered now, beside whatever the caller does next, if that would shorten the commit. */
   enterAhead(): void {
     // What is entered and then abandoned counts against a quota until the next gc.
-    if (this.#isRationed || this.#maxUnentered > MAX_UNENTERED_OBJECTS) return;
+    if (this.#isRationed || this.#isAtomic) return;
     // The failure is met by the next step.
-    this.#inTurn(async () => this.#sealedObjects > HEAVY_ROWS && this.#enterEarly()).catch(() => {});
+    this.#inTurn(async () => this.#sealedObjects > HEAVY_ROWS && this.#enterSealed()).catch(() => {});
   }
 
   /** Goes on beside the filling of the next packs. */
-  async #enterEarly(): Promise<void> {
+  async #enterSealed(): Promise<void> {
     await this.#entering;
     this.#entering = this.#enter(enterPacks, (packs) => packs);
     // The failure is met by the next batch or the commit.

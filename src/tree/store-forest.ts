@@ -1,7 +1,7 @@
 import type { SnapshotFilter } from "../api/snapshots.js";
 import type { SnapshotRow } from "../catalog/snapshots.js";
 import { isVisible } from "../catalog/workspaces.js";
-import { isId } from "../storage/layout.js";
+import { isId } from "../platform/ids.js";
 import type { Storage } from "../storage/storage.js";
 import { withFigures } from "./figures.js";
 import { type Forest, noPointers, type Pointers } from "./forest.js";

@@ -11,8 +11,10 @@ import type { Settings, WorkspaceRow } from "../catalog/workspaces.js";
 import { checkOut } from "../checkout/staging.js";
 import { errnoOf, failure, invalid, quote, throwIfAborted } from "../errors.js";
 import { rootsOf } from "../layers/entry-codec.js";
+import { isContent } from "../platform/disk.js";
+import { newId } from "../platform/ids.js";
 import { bootId } from "../platform/processes.js";
-import { homeOf, newId, statePathOf } from "../storage/layout.js";
+import { homeOf, statePathOf } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
 import { holding } from "../tree/holds.js";
 import { resolveRef } from "../tree/refs.js";
@@ -23,9 +25,10 @@ import { asUpdate, type Original, type Prepared, type Seed } from "./drivers/dri
 import { driverOf } from "./drivers/index.js";
 import { abandonCreation, land } from "./land.js";
 import { activeOf, frozen, openArea } from "./live.js";
+import { workspacePath } from "./paths.js";
 import { settleAbandoned } from "./recover.js";
 import { checkCompat } from "./restore-plan.js";
-import { DEFAULT_SETTINGS, withSettings, workspacePath } from "./settings.js";
+import { DEFAULT_SETTINGS, withSettings } from "./settings.js";
 
 interface Blueprint {
   name?: string;
@@ -115,7 +118,7 @@ async function establish(storage: Storage, blueprint: Blueprint, call: LongCall)
       ? join(homeOf(storage.layout, id), "files")
       : await workspacePath(storage, blueprint.path);
   const present = await namesIn(path);
-  if (fill && present?.some((entry) => entry !== "lost+found")) {
+  if (fill && present?.some(isContent)) {
     throw invalid(`${quote(path)} is not empty. Fork to a missing or empty directory.`, {
       reason: "not-empty",
       path,

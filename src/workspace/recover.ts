@@ -11,8 +11,8 @@ import { bothDirectories, diffTrees } from "../layers/diff.js";
 import { AREAS, type Roots, sameContent, sameMtime, type Tree } from "../layers/entry.js";
 import { rootsOf } from "../layers/entry-codec.js";
 import { using } from "../platform/files.js";
-import { poll } from "../platform/locks.js";
 import { bootId } from "../platform/processes.js";
+import { poll } from "../platform/waiting.js";
 import { Draft } from "../storage/draft.js";
 import type { Storage } from "../storage/storage.js";
 import { ifIdle } from "../tree/writer.js";
@@ -137,9 +137,13 @@ async function checkAfterReboot(storage: Storage, row: WorkspaceRow): Promise<vo
 
 /**
  * Returns the workspace as it then is; undefined if it is no more. A caller that is about to revert or destroy may say
- * `despite`, so that a revert that can never be finished, or a mount that fails, does not block the way out.
+ * `toleratesFailure`, so that a revert that can never be finished, or a mount that fails, does not block the way out.
  */
-export async function settle(storage: Storage, id: string, despite = false): Promise<WorkspaceRow | undefined> {
+export async function settle(
+  storage: Storage,
+  id: string,
+  toleratesFailure = false,
+): Promise<WorkspaceRow | undefined> {
   const current = (): WorkspaceRow | undefined => storage.catalog.workspaces.get(id);
   let row = current();
   if (!row || !needsSettling(storage, row)) return row;
@@ -152,14 +156,14 @@ export async function settle(storage: Storage, id: string, despite = false): Pro
   try {
     await driverOf(row).attach(storage, row);
   } catch (error) {
-    if (despite) return row;
+    if (toleratesFailure) return row;
     throw error;
   }
   for (const path of stagingPaths(storage, row)) await clearStaging(storage, path);
   if (wasRebooted(row) && !row.pause) await checkAfterReboot(storage, row);
   if (journal?.kind === "revert") {
     await finishRevert(storage, current() as WorkspaceRow, journal).catch((error) => {
-      if (!despite) throw error;
+      if (!toleratesFailure) throw error;
     });
   }
   const settled = current();
@@ -168,19 +172,26 @@ export async function settle(storage: Storage, id: string, despite = false): Pro
 }
 
 /** Settles a workspace for a caller that only reads, and so neither waits for a turn nor needs the writer lease. */
-export async function settleIfIdle(storage: Storage, row: WorkspaceRow, despite = false): Promise<boolean> {
+export async function settleIfIdle(
+  storage: Storage,
+  row: WorkspaceRow,
+  toleratesFailure = false,
+): Promise<boolean> {
   return (
     !storage.options.readOnly &&
     needsSettling(storage, row) &&
-    ifIdle(storage, row.id, () => settle(storage, row.id, despite))
+    ifIdle(storage, row.id, () => settle(storage, row.id, toleratesFailure))
   );
 }
 
 /** For a caller that reads the files without a turn. It waits only while another call has them unmounted. */
-export async function settleForLook(storage: Storage, row: WorkspaceRow, despite = false): Promise<void> {
+export async function settleForLook(storage: Storage, row: WorkspaceRow, toleratesFailure = false): Promise<void> {
   const { readOnly, lockTimeoutMs } = storage.options;
   const isReady = async (): Promise<true | undefined> =>
-    (await settleIfIdle(storage, row, despite)) || readOnly || !driverOf(row).isDetached(storage, row) || undefined;
+    (await settleIfIdle(storage, row, toleratesFailure)) ||
+    readOnly ||
+    !driverOf(row).isDetached(storage, row) ||
+    undefined;
   await poll(isReady, lockTimeoutMs);
 }
 

@@ -24,9 +24,9 @@ import { toText } from "../encoding/paths.js";
 import { failure, throwIfAborted, VarveError } from "../errors.js";
 import { AREAS, type Roots, sameRoots } from "../layers/entry.js";
 import { rootsOf } from "../layers/entry-codec.js";
+import { newId } from "../platform/ids.js";
 import { bootId } from "../platform/processes.js";
 import { Draft } from "../storage/draft.js";
-import { newId } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
 import { WriteSession } from "../storage/write-session.js";
 import { type Commit, commit } from "./commit.js";
@@ -65,7 +65,7 @@ class Restoration {
   readonly #base: Roots;
   /** For each directory that was missing, what takes its rebuilding back. */
   readonly #rebuilt: (() => Promise<unknown>)[] = [];
-  #checkouts: Exchange[] = [];
+  #exchanges: Exchange[] = [];
   #inPlace = false;
 
   constructor(
@@ -161,7 +161,7 @@ class Restoration {
         !this.#inPlace &&
         (await driverOf(this.#row).replace(this.#storage, this.#row, request, this.#options));
       if (whole) {
-        this.#checkouts.push(whole);
+        this.#exchanges.push(whole);
         continue;
       }
       const checkout = new Checkout(this.#storage, {
@@ -173,7 +173,7 @@ class Restoration {
         policy: { trusted: saved.trusted, touch: touch && area === "files" },
         fingerprint: fingerprintOf(context, rulesFor(area, saved)),
       });
-      this.#checkouts.push(checkout);
+      this.#exchanges.push(checkout);
       await checkout.stage(this.#draft, this.#options);
     }
   }
@@ -190,7 +190,7 @@ class Restoration {
   }
 
   async #clear(): Promise<void> {
-    for (const checkout of this.#checkouts.splice(0)) await checkout.clear();
+    for (const checkout of this.#exchanges.splice(0)) await checkout.clear();
   }
 
   async #commit(change: Omit<Commit, "id">): Promise<void> {
@@ -202,7 +202,7 @@ class Restoration {
     const { to, keep, undoing } = this.#request;
     const { active, settings } = this.#row;
     const unsaved = !sameRoots(live.roots, this.#base);
-    const changesNothing = this.#checkouts.length === 0 && (to.paths !== null || to.active === active);
+    const changesNothing = this.#exchanges.length === 0 && (to.paths !== null || to.active === active);
     if (changesNothing || !mayKeep(this.#row, this.#request)) return undefined;
     const { paths, state } = to;
     const point = {
@@ -246,7 +246,7 @@ class Restoration {
       const patch = { active, journal: null, checkoutBoot, ...withoutRecovery(this.#row), ...more?.patch };
       return this.#commit({ runs: more?.runs, patch, directories, undoPoints: { save, drop } });
     };
-    if (this.#checkouts.length === 0) {
+    if (this.#exchanges.length === 0) {
       await finish(live.updates, [...added, ...restored], this.#row.checkoutBoot);
       return { unapplied: [], undoPoint };
     }
@@ -262,8 +262,8 @@ class Restoration {
     await this.#commit({ patch: { journal }, directories: live.updates, undoPoints: { save: added } });
     const updates: DirectoryUpdate[] = [];
     try {
-      for (const checkout of this.#checkouts) updates.push(await checkout.swap());
-      const isUnsynced = this.#checkouts.some((checkout) => checkout.isUnsynced);
+      for (const checkout of this.#exchanges) updates.push(await checkout.swap());
+      const isUnsynced = this.#exchanges.some((checkout) => checkout.isUnsynced);
       await finish(updates, restored, isUnsynced ? bootId() : this.#row.checkoutBoot);
     } catch (error) {
       await this.#takeBack(error, added);
@@ -279,7 +279,7 @@ class Restoration {
   async #takeBack(error: unknown, points: readonly UndoRow[]): Promise<void> {
     if (error instanceof VarveError && error.details.reason === "half-swapped") return;
     try {
-      for (const checkout of this.#checkouts.toReversed()) await checkout.unswap();
+      for (const checkout of this.#exchanges.toReversed()) await checkout.unswap();
       // Not through the session, which takes nothing more after a failure.
       const change = { patch: { journal: this.#row.journal }, undoPoints: { drop: points.map(({ id }) => id) } };
       await commit(this.#storage, { id: this.#row.id, ...change });

@@ -16,12 +16,14 @@ import { liveRuns } from "../tree/status.js";
 import { asWriter, inTurn, isInHook, WriterLease, withTracedHooks } from "../tree/writer.js";
 import { checkRoom, commit } from "./commit.js";
 import { forkWorkspace } from "./create.js";
+import { describeWorkspace } from "./describe.js";
 import { driverOf } from "./drivers/index.js";
 import { liveChanges, resolveLive } from "./inspect.js";
 import { cleanUpAfterRuns, cleanup, endedRuns, endRun, pause, resume, startRun } from "./lifecycle.js";
+import { workspacePath } from "./paths.js";
 import { settle, settleForLook, settleIfIdle } from "./recover.js";
 import { revert, undo, undoRing } from "./revert.js";
-import { describeWorkspace, SETTINGS_CHECKS, withSettings, workspacePath } from "./settings.js";
+import { SETTINGS_CHECKS, withSettings } from "./settings.js";
 import { takeSnapshot } from "./snapshot.js";
 import { describePoint } from "./undo-ring.js";
 
@@ -31,8 +33,8 @@ const CAPTURE = { ...WRITE_CALL, ...HOOKS, rescan: check.flag };
 const RESTORE = { ...CAPTURE, dryRun: check.flag, touch: check.flag, state: check.flag };
 
 /** The workspace as it is once what a crash left has been settled. The caller has its turn. */
-export async function settled(storage: Storage, id: string, despite = false): Promise<WorkspaceRow> {
-  const row = await settle(storage, id, despite);
+export async function settled(storage: Storage, id: string, toleratesFailure = false): Promise<WorkspaceRow> {
+  const row = await settle(storage, id, toleratesFailure);
   if (!row || !isVisible(row)) throw workspaceNotFound(id);
   return row;
 }
@@ -79,12 +81,12 @@ export class WorkspaceHandle implements Api.Workspace {
     options: Options,
     checks: Parameters<typeof check.options<Options>>[1],
     work: (row: WorkspaceRow, call: Options) => Promise<Result>,
-    despite = false,
+    toleratesFailure = false,
   ): Promise<Result> {
     return this.#storage.change(() => {
       check.options(options, checks);
       return asWriter(this.#storage, this.#row(), options, async () =>
-        work(await settled(this.#storage, this.id, despite), withTracedHooks(this, options)),
+        work(await settled(this.#storage, this.id, toleratesFailure), withTracedHooks(this, options)),
       );
     });
   }

@@ -5,10 +5,12 @@ import type { Storage } from "../storage/storage.js";
 import { resolveWorkspace } from "../tree/refs.js";
 import { asWriter } from "../tree/writer.js";
 import { createWorkspace } from "./create.js";
+import { describeWorkspace } from "./describe.js";
 import { destroyWorkspace } from "./destroy.js";
 import { driverOf } from "./drivers/index.js";
+import { canonicalPath } from "./paths.js";
 import { settleForLook } from "./recover.js";
-import { canonicalPath, describeWorkspace, SETTINGS_CHECKS } from "./settings.js";
+import { SETTINGS_CHECKS } from "./settings.js";
 import { settled, WorkspaceHandle, WRITE_CALL } from "./workspace.js";
 
 export function storeWorkspaces(storage: Storage): Workspaces {

@@ -16,7 +16,7 @@ import { shortfallsOf, treeIn } from "../../overlay/layer.js";
 import { checkVacant, isMounted, type Mountable, mount, unmountAny, upperOf } from "../../overlay/mount.js";
 import { findInstruction } from "../../overlay/search.js";
 import { narrowTo } from "../../overlay/survey.js";
-import { unlessMissing } from "../../platform/disk.js";
+import { isContent, unlessMissing } from "../../platform/disk.js";
 import { mountsBelow } from "../../platform/mounts.js";
 import type { Storage } from "../../storage/storage.js";
 import { commit } from "../commit.js";
@@ -25,7 +25,7 @@ import { holdLayerOf } from "./lineage.js";
 
 /** Whether a directory has files, which can then be renamed into an upper directory. */
 async function isAdoptable({ context, layout, pool }: Storage, path: string, marks: Marks): Promise<boolean> {
-  if (((await unlessMissing(readdir(path))) ?? []).every((name) => name === "lost+found")) return false;
+  if (!(await unlessMissing(readdir(path)))?.some(isContent)) return false;
   const refuse = (flaw: string): never => {
     const advice = "Take a snapshot of it as a plain directory, and fork that";
     throw unsupported("cannot-adopt", `${quote(path)} has files, and ${flaw}. ${advice}`);

@@ -1,0 +1,28 @@
+import type { WorkspaceInfo } from "../api/workspaces.js";
+import type { WorkspaceRow } from "../catalog/workspaces.js";
+import { statePathOf } from "../storage/layout.js";
+import type { Storage } from "../storage/storage.js";
+import { statusOf } from "../tree/status.js";
+import { driverOf } from "./drivers/index.js";
+
+export function describeWorkspace(storage: Storage, row: WorkspaceRow): WorkspaceInfo {
+  const { context, layout } = storage;
+  const { id, name, path, driver, active, origin, recovery } = row;
+  const [statePath, createdAt] = [statePathOf(layout, id), new Date(row.createdAt).toISOString()];
+  const status = statusOf(context, row);
+  return {
+    id,
+    name,
+    path,
+    statePath,
+    driver,
+    ...driverOf(row).describe(storage, row),
+    createdAt,
+    status,
+    active,
+    default: row.default,
+    origin,
+    ...row.settings,
+    recovery,
+  };
+}

@@ -1,0 +1,27 @@
+import { realpath } from "node:fs/promises";
+import { basename, dirname, join, resolve } from "node:path";
+import { errnoOf, invalid, quote } from "../errors.js";
+import type { Storage } from "../storage/storage.js";
+
+/** An absolute path without symlinks, as far as it exists. */
+export async function canonicalPath(path: string): Promise<string> {
+  const absolute = resolve(path);
+  try {
+    return await realpath(absolute);
+  } catch (error) {
+    if (errnoOf(error) !== "ENOENT" && errnoOf(error) !== "ENOTDIR") throw error;
+    return join(await canonicalPath(dirname(absolute)), basename(absolute));
+  }
+}
+
+/** The canonical form of a directory that a caller names for a workspace. */
+export async function workspacePath({ layout }: Storage, given: string): Promise<string> {
+  const path = await canonicalPath(given);
+  if (path === layout.root || path.startsWith(`${layout.root}/`)) {
+    throw invalid(`${quote(path)} is part of the store. Choose a directory outside it.`, {
+      reason: "inside-store",
+      path,
+    });
+  }
+  return path;
+}
