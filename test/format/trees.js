@@ -28,7 +28,14 @@ export function withinReach(tree) {
   const [uid, gid] = [process.getuid(), process.getgid()];
   if (uid === 0) return tree;
   const entries = Object.entries(tree).filter(([, { device }]) => !device);
-  return Object.fromEntries(entries.map(([path, entry]) => [path, { ...entry, uid, gid }]));
+  // A program that was to run as its owner must not come to run as this user.
+  const owned = (entry) => ({
+    ...entry,
+    uid,
+    gid,
+    mode: entry.type === "file" ? entry.mode & ~0o6000 : entry.mode,
+  });
+  return Object.fromEntries(entries.map(([path, entry]) => [path, owned(entry)]));
 }
 
 function writeWithHoles(path, bytes) {
