@@ -60,7 +60,6 @@ export type ErrorReason =
   | "mounted-elsewhere"
   | "name"
   | "name-collision"
-  | "named"
   | "nested-workspace"
   | "newer-format"
   | "no-bucket"

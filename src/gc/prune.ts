@@ -76,7 +76,7 @@ function playThrough(roots: readonly Root[], verdicts: Verdicts): Map<string, Re
 
 function reasonFor({ code, details }: VarveError): KeepReason {
   if (code === "SNAPSHOT_SHARED") return "shared";
-  return details.reason === "named" ? "named" : "in-use";
+  return details.named ? "named" : "in-use";
 }
 
 export function prune(storage: Storage, policy: PrunePolicy): Promise<PruneResult> {

@@ -126,7 +126,7 @@ export function planRemoval(
   const row = snapshots.get(id);
   if (!row) throw snapshotNotFound(id, "It has been removed.");
   if (unlessNamed && row.name !== null)
-    throw new VarveError("SNAPSHOT_IN_USE", `The snapshot ${mention(row)} has a name.`, { reason: "named" });
+    throw new VarveError("SNAPSHOT_IN_USE", `The snapshot ${mention(row)} has a name.`, { named: true });
   const removed = recursive ? snapshots.subtreeOf(id) : [id];
   const uses = new Uses(context);
   const holders = removed.flatMap((snapshot) => uses.holdersOf(snapshot, bulk || recursive));

@@ -61,7 +61,7 @@ describe("workspace", () => {
     const settings = { exclude: ["a", "b"], labels: { x: "1" }, maxFileSize: 99, config: 1, ignoreFile: "i" };
     const { ws, varve } = await project(undefined, { ...settings, requireStopped: true, autoDelete: "active" });
     const before = await ws.info();
-    expect(varve.json("workspace", "set", "-x", "c", "-l", "y=2", "--undo-max-age", "2 weeks")).toEqual({
+    expect(varve.json("workspace", "edit", "-x", "c", "-l", "y=2", "--undo-max-age", "2 weeks")).toEqual({
       ...before,
       exclude: ["a", "b", "c"],
       labels: { x: "1", y: "2" },

@@ -150,7 +150,6 @@ function addSettingCommands(group: Command, session: Session): void {
       "workspace edit app --path ~/new/app": "after moving the directory there",
     },
   )
-    .alias("set")
     .option("--name <name>", "rename it")
     .option("--path <dir>", "where its directory has been moved to");
   withSettingsFlags(editCommand)
