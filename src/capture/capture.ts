@@ -21,6 +21,7 @@ import { carryForward } from "./shortfalls.js";
 import {
   type CacheRecord,
   encodeRecord,
+  hasVersions,
   inOutline,
   type Stamp,
   takeStamp,
@@ -73,6 +74,7 @@ export function scanSettings(
     stagingName,
     inodes,
     useCache,
+    hasVersions: hasVersions(place),
     hasShortfalls: catalog.directories.hasShortfalls(key),
     fingerprint: fingerprintOf(context, rules),
     stamp: takeStamp(context, clock),

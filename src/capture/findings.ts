@@ -12,6 +12,8 @@ export interface ScanSettings {
   place: Place;
   key: AreaKey;
   useCache: boolean;
+  /** Whether a directory whose stat is the same has the same names. */
+  hasVersions: boolean;
   hasShortfalls: boolean;
   rules: Rules;
   fingerprint: string;

@@ -6,6 +6,11 @@ import { SELINUX_LABEL, SYMLINK_MODE } from "../layers/entry-codec.js";
 import { excessInXattrs } from "../layers/limits.js";
 import { type Directory, type Inode, type Stat, using } from "../platform/files.js";
 
+/** Of a directory that is known to have no xattrs. */
+export function bareMetadata({ mode, uid, gid, mtime, mtimeNs }: Stat): Metadata {
+  return { mode, uid, gid, mtime, mtimeNs, xattrs: NO_XATTRS };
+}
+
 export function metadataOf(inode: Inode, { mode, uid, gid, mtime, mtimeNs }: Stat): Metadata {
   const found = inode.xattrs();
   if (found.length === 0) return { mode, uid, gid, mtime, mtimeNs, xattrs: NO_XATTRS };

@@ -25,7 +25,7 @@ import type { Context } from "../storage/context.js";
 import { type Matcher, matcherOf } from "./excludes.js";
 import { noFindings, type ScanOutput, type ScanSettings, type Visit } from "./findings.js";
 import { entriesNamed, type Focus } from "./focus.js";
-import { readMetadata, readSpecial } from "./metadata.js";
+import { bareMetadata, readMetadata, readSpecial } from "./metadata.js";
 import { isGone } from "./place.js";
 import { absentEntry, carryForward } from "./shortfalls.js";
 import {
@@ -33,10 +33,12 @@ import {
   decodeRecord,
   inOutline,
   matches,
+  namesIn,
   type Observed,
   observe,
   trustIn,
   type UncoveredReason,
+  versionOf,
 } from "./stat-cache.js";
 import { RunWriter } from "./unread.js";
 
@@ -48,13 +50,18 @@ export interface Changed {
   cached: CacheRecord | undefined;
   tree: Tree;
   fingerprint: string;
+  version: string;
 }
+
+/** A checkout's records have no version. They get one a few to a job, so that no small snapshot rewrites them all. */
+const MAX_RENEWALS = 16;
 
 export class Scanner {
   readonly output: ScanOutput;
   readonly #context: Context;
   readonly #settings: ScanSettings;
   readonly #excludes: Matcher;
+  #renewals = 0;
 
   constructor(context: Context, settings: ScanSettings, todo: Visit[]) {
     this.output = { ...noFindings(), entries: 0, unread: [], todo: [...todo], heavy: false };
@@ -87,21 +94,29 @@ export class Scanner {
       this.#leaveOut(visit, reason);
       return undefined;
     }
-    const listed = focus ? { names: [...focus.keys()], isDirectory: [] } : directory.list(maxNames);
+    const { useCache, hasVersions, key, stamp } = this.#settings;
+    const cached = useCache ? decodeRecord(this.#context.catalog.directories.cached(key, path)) : undefined;
+    const now = hasVersions && !focus ? versionOf(stat, stamp) : "";
+    const known = now !== "" && now === cached?.version ? namesIn(cached) : undefined;
+    const listed = focus ? { names: [...focus.keys()], isDirectory: [] } : (known ?? directory.list(maxNames));
     if (maxNames !== undefined && listed.names.length > maxNames) {
       this.output.todo.push(visit);
       this.output.heavy = true;
       return undefined;
     }
-    if (path !== ROOT) this.#compareMetadata(visit, readMetadata(directory, stat));
-    const { useCache, key, stamp } = this.#settings;
+    const metadata = known || path === ROOT ? bareMetadata(stat) : readMetadata(directory, stat);
+    if (path !== ROOT) this.#compareMetadata(visit, metadata);
+    const version = metadata.xattrs.length === 0 ? now : "";
     const fingerprint = this.#fingerprintOf(focus);
-    const observed = observe(directory, listed, stamp);
-    const cached = useCache ? decodeRecord(this.#context.catalog.directories.cached(key, path)) : undefined;
+    let observed = observe(directory, listed, stamp);
+    if (known && observed.children.length < known.names.length)
+      observed = observe(directory, directory.list(), stamp);
     const tree = visit.base?.tree ?? EMPTY_TREE;
     if (cached?.tree !== tree.hash || cached.rules !== fingerprint || !matches(cached, observed)) {
-      return { visit, directory, observed, cached, tree, fingerprint };
+      return { visit, directory, observed, cached, tree, fingerprint, version };
     }
+    if (version !== "" && !known && this.#renewals++ < MAX_RENEWALS)
+      this.output.records.push([path, { ...cached, version, listing: cached.listing.slice() }]);
     this.#follow(visit, observed, cached);
     return undefined;
   }
@@ -221,6 +236,7 @@ export class Scanner {
       observed,
       tree,
       fingerprint,
+      version,
     } = changed;
     const isKnown = await this.#witness(changed, base);
     const { edits, records } = this.output;
@@ -229,6 +245,7 @@ export class Scanner {
     const record: CacheRecord = {
       rules: fingerprint,
       tree: tree.hash,
+      version,
       listing: observed.listing.slice(),
       outline,
       uncovered: [],

@@ -5,13 +5,14 @@
  * That stays true whatever happens to snapshots and selections, so only a reboot invalidates a record, and any may
  * be dropped. A stale one only fails to match.
  */
+import { statfsSync } from "node:fs";
 import type { KeptPath } from "../api/workspaces.js";
 import { ByteReader, ByteWriter, MAX_INT } from "../encoding/bytes.js";
 import type { Name } from "../encoding/paths.js";
 import type { Entry } from "../layers/entry.js";
 import { decodeEntries, encodeEntries } from "../layers/entry-codec.js";
 import type { Hash } from "../objects/object.js";
-import { type Directory, type FileType, type Listing, type Stat, using } from "../platform/files.js";
+import { type Directory, type FileType, inodeKey, type Listing, type Stat, using } from "../platform/files.js";
 import { bootId } from "../platform/processes.js";
 import type { Context } from "../storage/context.js";
 import type { Place } from "./place.js";
@@ -22,6 +23,8 @@ export interface CacheRecord {
   /** The fingerprint of the rules that decided `uncovered`. */
   rules: string;
   tree: Hash;
+  /** What `versionOf` said just before the listing was made. Empty for a directory with xattrs. */
+  version: string;
   listing: Uint8Array;
   /** The entries that a scan needs even where nothing changed, which spares it reading the stored directory. */
   outline: Entry[];
@@ -42,12 +45,13 @@ function thisBoot(): string {
   return boot;
 }
 
-export function encodeRecord({ rules, tree, listing, outline, uncovered }: CacheRecord): Uint8Array {
+export function encodeRecord({ rules, tree, version, listing, outline, uncovered }: CacheRecord): Uint8Array {
   const writer = new ByteWriter()
     .uint(VERSION)
     .sized(thisBoot())
     .sized(rules)
     .sized(tree)
+    .sized(version)
     .block(listing)
     .block(encodeEntries(outline));
   for (const [name, reason] of uncovered) writer.sized(name).sized(reason);
@@ -63,6 +67,7 @@ export function decodeRecord(bytes: Uint8Array | undefined): CacheRecord | undef
     const record: CacheRecord = {
       rules: reader.sized(),
       tree: reader.sized() as Hash,
+      version: reader.sized(),
       listing: reader.block(),
       outline: decodeEntries(reader.block()),
       uncovered: [],
@@ -99,6 +104,19 @@ export function takeStamp({ files, layout }: Context, place: Place): Stamp {
   const stat = inStore?.device === place.device ? inStore : probe(place.path);
   if (stat) return { seconds: stat.ctime, nanoseconds: stat.ctimeNs };
   return { seconds: Math.floor(Date.now() / 1000) - CLOCK_MARGIN_SECONDS, nanoseconds: 0 };
+}
+
+/** ext4, XFS, btrfs and tmpfs. FAT, FUSE and network filesystems may change a directory's names and not its ctime. */
+const VERSIONING_FILESYSTEMS = new Set([0xef53, 0x58465342, 0x9123683e, 0x01021994]);
+
+/** Whether `versionOf` can be used in a place. */
+export function hasVersions({ path }: Place): boolean {
+  return process.platform === "linux" && VERSIONING_FILESYSTEMS.has(statfsSync(path).type);
+}
+
+/** While a directory has this version, it has the same names and xattrs, which need not be listed. Empty if it is in doubt. */
+export function versionOf(directory: Stat, stamp: Stamp): string {
+  return isBefore(directory, stamp) ? `${inodeKey(directory)}:${directory.ctime}.${directory.ctimeNs}` : "";
 }
 
 /** Room enough for most names and their stat. */
@@ -175,6 +193,21 @@ function* readListing(listing: Uint8Array): Generator<[name: Name, code: number,
     last = seen;
     yield [name, code, seen];
   }
+}
+
+/** The numbers of a `Seen`. */
+const SEEN_FIELDS = 8;
+
+export function namesIn({ listing }: CacheRecord): Listing {
+  const reader = new ByteReader(listing);
+  const listed: Listing = { names: [], isDirectory: [] };
+  while (!reader.done) {
+    listed.names.push(reader.sized());
+    const code = reader.uint();
+    listed.isDirectory.push(code === TYPE_CODES.directory);
+    if (code > TYPE_CODES.directory) reader.skipNumbers(SEEN_FIELDS);
+  }
+  return listed;
 }
 
 /** A directory as it is on disk. */

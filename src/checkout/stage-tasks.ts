@@ -201,7 +201,7 @@ class Builder {
       : { rules, tree: treeOf(entry).hash, outline, uncovered: [] };
     if (!known) return;
     const listing = shared.size > 0 ? withDoubt(observed.listing, shared) : observed.listing;
-    this.output.records.push([path, encodeRecord({ ...known, listing })]);
+    this.output.records.push([path, encodeRecord({ ...known, version: "", listing })]);
   }
 
   /**

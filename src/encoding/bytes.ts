@@ -161,6 +161,10 @@ export class ByteReader {
     return value % 2 === 0 ? value / 2 : -(value + 1) / 2;
   }
 
+  skipNumbers(count: number): void {
+    for (let left = count; left > 0; ) if ((this.#bytes[this.#skip(1)] as number) < 128) left--;
+  }
+
   /** Returns where it was. */
   #skip(length: number): number {
     if (length > this.#bytes.length - this.#at) throw corrupt("a record ends early");

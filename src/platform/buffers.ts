@@ -33,6 +33,7 @@ export class ReusedBuffers implements Buffers {
 
 /** Frees buffers now, by sending them through a closed port. */
 export function discard(buffers: readonly ArrayBuffer[]): void {
+  if (buffers.length === 0) return;
   const { port1 } = new MessageChannel();
   port1.close();
   port1.postMessage(null, [...buffers]);

@@ -1,10 +1,11 @@
 import type { PageSource } from "../layers/directory.js";
 import type { SealedFrame } from "../objects/frame.js";
 import type { Hash, ObjectSink } from "../objects/object.js";
+import { discard } from "../platform/buffers.js";
 import type { JobOptions } from "../platform/pool.js";
 import { Claims } from "./claims.js";
 import type { StoreTask } from "./context.js";
-import { Packer } from "./packer.js";
+import { frameBuffers, Packer } from "./packer.js";
 import type { Storage } from "./storage.js";
 import type { WriteSession } from "./write-session.js";
 
@@ -70,9 +71,12 @@ export class Draft implements PageSource, ObjectSink {
     try {
       if (this.#failedWrite) throw this.#failedWrite.error;
       const { frames, ...rest } = await pool.run(work, input, options);
-      written = this.session?.add(frames).catch((error) => {
-        this.#failedWrite = { error };
-      });
+      written = this.session?.add(frames).then(
+        () => discard(frameBuffers({ frames })),
+        (error) => {
+          this.#failedWrite = { error };
+        },
+      );
       return rest;
     } finally {
       Promise.resolve(written).then(leave);

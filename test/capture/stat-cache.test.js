@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { readDisk, readSnapshot, setXattr, texts } from "../support/disk.js";
 import { mountImage } from "../support/mounts.js";
-import { collect, DRIVER, open, sandbox, summary, write } from "../support/sandbox.js";
+import { collect, DRIVER, directoryOnly, open, sandbox, summary, write } from "../support/sandbox.js";
 import { manyFiles, nextTick, setMtime } from "./specimens.js";
 
 /** How many bytes a call sets out to read from files. */
@@ -86,6 +86,26 @@ describe.for([
   });
 });
 
+test.for([
+  ["a new name", (d) => write(d, { new: "" })],
+  ["a new directory", (d) => fs.mkdirSync(join(d, "new"))],
+  ["a renamed directory", (d) => fs.renameSync(join(d, "e"), join(d, "f"))],
+  ["an xattr", (d) => setXattr(d, "user.note", "x")],
+])("%s is seen in a directory that keeps its mtime", async ([, change]) => {
+  const { root, store, ws } = await sandbox({ "d/a": "1", "d/e/b": "2" });
+  setMtime(join(ws.path, "d"), "1000");
+  await nextTick(root);
+  const fork = await store.workspaces.create({ from: (await ws.snapshot()).id });
+  await nextTick(root);
+  await fork.snapshot();
+  for (const each of [ws, fork]) {
+    change(join(each.path, "d"));
+    setMtime(join(each.path, "d"), "1000");
+    await nextTick(root);
+    expect(await readSnapshot(store, (await each.snapshot()).id)).toEqual(readDisk(each.path));
+  }
+});
+
 test("records that name what gc has taken only cost a reading", async () => {
   const { root, store, ws } = await sandbox({ "d/a": "1", "d/b": "2" });
   const first = await ws.snapshot();
@@ -135,6 +155,27 @@ describe("where timestamps are whole seconds", () => {
       await collect(ws.changes());
       return ws;
     }));
+
+  test("a name added within the second of a snapshot is seen", async (context) => {
+    directoryOnly(context);
+    const mount = mountImage(context, "ext4", ["-I", "128"], { megabytes: 64 });
+    const { store } = await sandbox();
+    await vi.waitUntil(
+      async () => {
+        const ws = await store.workspaces.create({ path: fs.mkdtempSync(join(mount, "ws")) });
+        fs.mkdirSync(join(ws.path, "d/first"), { recursive: true });
+        const changedAt = () => fs.statSync(join(ws.path, "d")).ctimeMs;
+        const before = changedAt();
+        await ws.snapshot();
+        fs.mkdirSync(join(ws.path, "d/second"));
+        if (changedAt() !== before) return false;
+        await nextTick(mount);
+        expect(await readSnapshot(store, (await ws.snapshot()).id)).toEqual(readDisk(ws.path));
+        return true;
+      },
+      { timeout: 120_000 },
+    );
+  });
 
   test("a rewrite within the second of a revert is seen", (context) =>
     withinOneTick(context, async (_, ws) => {
