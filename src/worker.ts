@@ -1,7 +1,8 @@
 /** The entry point of a worker thread. */
 
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
-import { readSegment, readSmallFiles } from "./capture/read-tasks.js";
+import { readSegment } from "./capture/read-segment.js";
+import { readSmallFiles } from "./capture/read-tasks.js";
 import { scanDirectories } from "./capture/scan-task.js";
 import { eraseEntries } from "./checkout/erase.js";
 import { createEmpty, finishEntries, writeEntries, writeLinks, writeRanges } from "./checkout/stage-tasks.js";

@@ -1,26 +1,22 @@
-/** The jobs that read, cut, hash and compress files. They write nothing: their frames go to a WriteSession. */
+/** The job that reads, cuts, hashes and compresses small files. It writes nothing: its frames go to a WriteSession. */
 import { ByteWriter } from "../encoding/bytes.js";
 import { join, type Name, type Path, toText } from "../encoding/paths.js";
 import { errnoOf, failure } from "../errors.js";
 import { type Extent, unlistedContent } from "../layers/content.js";
 import { fileEntry, type Metadata } from "../layers/entry.js";
 import { writeEntry } from "../layers/entry-codec.js";
-import { Chunker, type ChunkHandler, isOneChunk } from "../objects/chunker.js";
+import { Chunker, isOneChunk } from "../objects/chunker.js";
 import type { SealedFrame } from "../objects/frame.js";
-import { NO_HASH } from "../objects/object.js";
 import { readFully } from "../platform/disk.js";
 import { type File, sameVersion, using } from "../platform/files.js";
-import { type Context, task } from "../storage/context.js";
-import { frameBuffers, Packer } from "../storage/packer.js";
+import { task } from "../storage/context.js";
+import { collectExtents, frameBuffers, Packer } from "../storage/packer.js";
 import { readMetadata } from "./metadata.js";
 import { Cursor, isGone, type Place } from "./place.js";
 import { filesOf, SMALL_FILE_BYTES, type Unread, type UnreadFile } from "./unread.js";
 
 /** How often a file that changes while it is read is tried. */
 export const READ_ATTEMPTS = 3;
-const SEGMENT_BYTES = 16 * 1024 * 1024;
-/** Stays in the processor's cache from the read to the compression. */
-const WINDOW_BYTES = 1024 * 1024;
 
 let scratch = new Uint8Array(0);
 
@@ -28,13 +24,6 @@ let scratch = new Uint8Array(0);
 export function readBuffer(length: number): Uint8Array {
   if (scratch.length < length) scratch = new Uint8Array(Math.min(SMALL_FILE_BYTES, 2 * length));
   return scratch.subarray(0, length);
-}
-
-export function collectExtents(packer: Packer, extents: Extent[]): ChunkHandler {
-  return {
-    chunk: (bytes) => extents.push({ length: bytes.length, hash: packer.add(bytes) }),
-    zeros: (length) => extents.push({ length, hash: NO_HASH }),
-  };
 }
 
 /** Why a path gave no regular file: it was deleted, or is something else now. */
@@ -137,60 +126,5 @@ export const readSmallFiles = task(
         return { results: runs.map((run) => reader.read(run)), frames: packer.finish() };
       }),
     ),
-  frameBuffers,
-);
-
-/** How far a large file has been read: always to a cut. */
-export interface Position {
-  offset: number;
-  /** Where reading stops: the size at the start, or less if the file turned out shorter. */
-  end: number;
-  inZeros: boolean;
-}
-
-interface SegmentInput {
-  descriptor: number;
-  position: Position;
-  claims: SharedArrayBuffer | undefined;
-}
-
-function cutSegment(
-  context: Context,
-  packer: Packer,
-  extents: Extent[],
-  { descriptor, position }: SegmentInput,
-): Position {
-  const file = context.files.borrowFile(descriptor);
-  const chunker = new Chunker(position.inZeros);
-  const handler = collectExtents(packer, extents);
-  const window = readBuffer(WINDOW_BYTES);
-  let { offset, end } = position;
-  let held = 0;
-  for (let budget = SEGMENT_BYTES; offset < end && budget > 0; ) {
-    if (chunker.inZeros) {
-      const hole = Math.min(file.nextData(offset), file.stat().size, end) - offset;
-      if (hole > 0) handler.zeros(hole);
-      offset += Math.max(0, hole);
-    }
-    const wanted = Math.min(window.length, end - offset);
-    const length = held + readFully(descriptor, window.subarray(held, wanted), offset + held);
-    if (length < wanted) end = offset + length;
-    const used = chunker.feed(window.subarray(0, length), offset + length === end, handler);
-    window.copyWithin(0, used, length);
-    held = length - used;
-    offset += used;
-    budget -= used;
-  }
-  return { offset, end, inZeros: chunker.inZeros };
-}
-
-export const readSegment = task(
-  "readSegment",
-  (context, input: SegmentInput): { position: Position; extents: Extent[]; frames: SealedFrame[] } => {
-    const packer = new Packer(context, "chunk", input.claims, "quick");
-    const extents: Extent[] = [];
-    const position = context.catalog.sql.read(() => cutSegment(context, packer, extents, input));
-    return { position, extents, frames: packer.finish() };
-  },
   frameBuffers,
 );

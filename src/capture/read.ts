@@ -13,16 +13,8 @@ import type { Storage } from "../storage/storage.js";
 import { Backlog } from "./backlog.js";
 import { readMetadata } from "./metadata.js";
 import { Cursor, type Place } from "./place.js";
-import {
-  type Doubt,
-  type NoFile,
-  openRegular,
-  type Position,
-  READ_ATTEMPTS,
-  type RunRead,
-  readSegment,
-  readSmallFiles,
-} from "./read-tasks.js";
+import { type Position, readSegment } from "./read-segment.js";
+import { type Doubt, type NoFile, openRegular, READ_ATTEMPTS, type RunRead, readSmallFiles } from "./read-tasks.js";
 import { FILE_COST, filesOf, isLarge, RUN_COST, type Unread, type UnreadFile } from "./unread.js";
 
 const AVERAGE_CHUNK = 96 * 1024;

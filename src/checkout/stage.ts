@@ -3,10 +3,12 @@ import type { LongCall } from "../api/common.js";
 import { inOutline, takeStamp } from "../capture/stat-cache.js";
 import { FILE_COST } from "../capture/unread.js";
 import type { ShortfallRow } from "../catalog/directories.js";
-import { join, MAX_DEPTH, nameOf, type Path, parentOf, ROOT, tooDeep } from "../encoding/paths.js";
+import { join, MAX_DEPTH, nameOf, type Path, parentOf, ROOT, tooDeep, toText } from "../encoding/paths.js";
+import { failure } from "../errors.js";
+import { piecesOf } from "../layers/content.js";
 import { walkTree } from "../layers/diff.js";
-import type { Entry } from "../layers/entry.js";
-import type { ObjectSource } from "../objects/object.js";
+import type { Entry, FileEntry } from "../layers/entry.js";
+import { NO_HASH, type ObjectSource } from "../objects/object.js";
 import { batches, Jobs } from "../platform/jobs.js";
 import { meter } from "../platform/progress.js";
 import type { StoreTask } from "../storage/context.js";
@@ -29,8 +31,6 @@ const ENTRY_COST = 8 * FILE_COST;
 const JOB_COST = 16 * 1024 * 1024;
 const INLINE_COST = 2 * 1024 * 1024;
 const HEAVY_COST = 32 * 1024 * 1024;
-/** Bounds the jobs for a file that is mostly holes. */
-const MAX_RANGES = 4096;
 
 export interface StageRequest {
   site: Site;
@@ -141,20 +141,31 @@ class Stager {
       if (at !== ROOT) (entry.type === "directory" || inRanges ? empty : whole).push(item);
       cost += ENTRY_COST + size;
       if (cost >= this.#jobCost) await flush();
-      if (inRanges) await this.#writeInRanges(jobs, item, size);
+      if (inRanges) await this.#writeInRanges(jobs, item, entry as FileEntry);
     }
     await flush();
   }
 
-  async #writeInRanges(jobs: Jobs, item: Item, size: number): Promise<void> {
-    const step = Math.max(this.#jobCost, Math.ceil(size / MAX_RANGES));
-    for (let start = 0; start < size; start += step) {
-      const end = Math.min(size, start + step);
-      await jobs.start(async () => {
+  /** Ranges are cut by the data in them, since a file may be mostly holes. */
+  async #writeInRanges(jobs: Jobs, item: Item, file: FileEntry): Promise<void> {
+    let [next, cost] = [0, 0];
+    const writeUpTo = (end: number): Promise<void> => {
+      const start = next;
+      [next, cost] = [end, 0];
+      return jobs.start(async () => {
         await this.#run(writeRanges, { items: [{ ...item, start, end }] });
         this.#advance(end - start);
       });
+    };
+    try {
+      for await (const { offset, length, extent } of piecesOf(this.#storage.objects, file)) {
+        if (cost >= this.#jobCost) await writeUpTo(offset);
+        if (extent.hash !== NO_HASH) cost += FILE_COST + length;
+      }
+    } catch (error) {
+      throw failure(error, "write", toText(item.path));
     }
+    await writeUpTo(file.size);
   }
 
   #each<Each>(

@@ -48,6 +48,8 @@ export interface File extends Inode {
   readonly descriptor: number;
   /** Where the next data at or after `offset` may start: Infinity if only a hole is left. */
   nextData(offset: number): number;
+  /** Where the next hole at or after `offset` starts, of which the end of the file is one. Infinity if unknown. */
+  nextHole(offset: number): number;
   /** Shares all blocks of `source`; false where the filesystem cannot. */
   cloneFrom(source: File): boolean;
 }

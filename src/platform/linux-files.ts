@@ -30,6 +30,7 @@ const RENAME_NOREPLACE = 1;
 const RENAME_EXCHANGE = 2;
 const UTIME_OMIT = (1n << 30n) - 2n;
 const SEEK_DATA = 3;
+const SEEK_HOLE = 4;
 const FICLONE = 0x40049409;
 const DT_DIR = 4;
 const PATH_MAX = 4096;
@@ -198,6 +199,11 @@ class OpenFile extends OpenInode implements File {
     const next = c.lseek(this.descriptor, offset, SEEK_DATA);
     if (next >= 0) return next;
     return errno() === "ENXIO" ? Number.POSITIVE_INFINITY : offset;
+  }
+
+  nextHole(offset: number): number {
+    const next = c.lseek(this.descriptor, offset, SEEK_HOLE);
+    return next >= 0 ? next : Number.POSITIVE_INFINITY;
   }
 
   cloneFrom(source: File): boolean {

@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 
 /** How long work may keep the thread before the event loop gets a turn. */
-export const SLICE_MS = 5;
+export const SLICE_MS = 3;
 
 /** Gives the event loop its turns during long work. All work on a thread shares one slice. */
 export class Pace {

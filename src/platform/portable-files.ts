@@ -96,6 +96,10 @@ class PortableFile extends WithoutXattrs implements File {
     return offset;
   }
 
+  nextHole(): number {
+    return Number.POSITIVE_INFINITY;
+  }
+
   cloneFrom(): boolean {
     return false;
   }

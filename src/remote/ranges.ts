@@ -4,8 +4,8 @@ import type { Link } from "./link.js";
 
 /** Bytes between two spans that are cheaper to fetch than another request. */
 const MAX_GAP_BYTES = 64 * 1024;
-const MAX_RANGE_BYTES = 2 * 1024 * 1024;
-const RANGES_AT_ONCE = 8;
+const MAX_RANGE_BYTES = 4 * 1024 * 1024;
+const RANGES_AT_ONCE = 6;
 
 export interface KeyedSpan extends Span {
   key: string;

@@ -1,6 +1,8 @@
+import type { Extent } from "../layers/content.js";
+import type { ChunkHandler } from "../objects/chunker.js";
 import type { SealedFrame } from "../objects/frame.js";
 import { Framer } from "../objects/framer.js";
-import type { Hash, ObjectKind } from "../objects/object.js";
+import { type Hash, NO_HASH, type ObjectKind } from "../objects/object.js";
 import type { Effort } from "../platform/codec.js";
 import { Claims } from "./claims.js";
 import type { Context } from "./context.js";
@@ -38,4 +40,12 @@ export class Packer {
 /** For the `transfer` of a task that returns frames. */
 export function frameBuffers({ frames }: { frames: readonly SealedFrame[] }): ArrayBuffer[] {
   return frames.map(({ bytes }) => bytes.buffer as ArrayBuffer);
+}
+
+/** Packs what a Chunker cuts, and notes it in `extents`. */
+export function collectExtents(packer: Packer, extents: Extent[]): ChunkHandler {
+  return {
+    chunk: (bytes) => extents.push({ length: bytes.length, hash: packer.add(bytes) }),
+    zeros: (length) => extents.push({ length, hash: NO_HASH }),
+  };
 }

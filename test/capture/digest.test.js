@@ -3,7 +3,8 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { noise } from "../support/bytes.js";
 import { readDisk, setXattr } from "../support/disk.js";
-import { sandbox, write } from "../support/sandbox.js";
+import { mountImage } from "../support/mounts.js";
+import { directoryOnly, sandbox, write } from "../support/sandbox.js";
 import { KiB, MiB, manyFiles, writeSparse } from "./specimens.js";
 
 /** The digest, once every path has one and the same mtime. */
@@ -47,6 +48,29 @@ test("holes and written zeros have one digest, on any number of threads", async 
     digests.push(await digestOf(ws));
   }
   expect(digests).toEqual(Array(4).fill(digests[0]));
+});
+
+test("so have many holes, some too short to end a chunk", async (context) => {
+  directoryOnly(context);
+  const mount = mountImage(context, "ext4", ["-b", "1024"], { megabytes: 128 });
+  const { store, ws } = await sandbox({}, { path: join(mount, "ws") });
+  const lengths = [1, 3 * KiB, 4 * KiB, 5 * KiB + 1, 70 * KiB, 260 * KiB - 1, MiB - 4 * KiB, MiB - KiB, MiB];
+  const islands = [];
+  let size = 0;
+  for (const gap of [KiB, 3 * KiB, 4 * KiB, 5 * KiB, 2 * MiB]) {
+    for (const length of lengths) {
+      islands.push([size, noise(length, islands.length)]);
+      size = Math.ceil((size + length) / KiB) * KiB + gap;
+    }
+  }
+  const path = join(ws.path, "image");
+  writeSparse(path, size, islands);
+  const sparse = await digestOf(ws);
+  const bytes = fs.readFileSync(path);
+  const fork = await store.workspaces.create({ from: (await ws.info()).active });
+  expect(fs.readFileSync(join(fork.path, "image")).equals(bytes)).toBe(true);
+  fs.writeFileSync(path, bytes);
+  expect(await digestOf(ws)).toBe(sparse);
 });
 
 test("every kind of difference gives another digest", async () => {

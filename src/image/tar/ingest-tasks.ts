@@ -1,10 +1,10 @@
 /** The jobs that cut, hash and compress the bytes of an archive's files. */
-import { collectExtents } from "../../capture/read-tasks.js";
+
 import type { Extent } from "../../layers/content.js";
 import { Chunker } from "../../objects/chunker.js";
 import type { SealedFrame } from "../../objects/frame.js";
 import { task } from "../../storage/context.js";
-import { frameBuffers, Packer } from "../../storage/packer.js";
+import { collectExtents, frameBuffers, Packer } from "../../storage/packer.js";
 
 export const ingestFiles = task(
   "ingestFiles",
