@@ -89,7 +89,8 @@ describe("a bad network", () => {
 
   test("a cancelled push or pull ends at once, and leaves nothing", async () => {
     const site = await newSite();
-    const { store, first } = await author({ big: noise(3 * MiB) });
+    // More than two ranges, so that the pull is cancelled with some of its data fetched.
+    const { store, first } = await author({ big: noise(10 * MiB) });
     const other = await otherHost();
     const before = await contentsOf(other);
     const { remote, proxy } = await site.proxied({ idleTimeout: "1h" });
