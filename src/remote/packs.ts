@@ -78,10 +78,9 @@ export async function uploadPacks(
       });
     };
     await produce(async (frame) => {
-      // Most pushes are small, and have one pack.
       open ??= new OpenPack(
         newName(kind, number),
-        spare.pop() ?? new ByteWriter(jobs.running > 0 ? ROOMY_BYTES : undefined),
+        spare.pop() ?? new ByteWriter(kind === "bulk" ? ROOMY_BYTES : undefined),
       );
       addPlaces(uploaded.places, open.name, open.add(frame));
       if (open.layout.length >= PACK_BYTES || open.layout.objects >= PACK_OBJECTS) await send();

@@ -26,20 +26,27 @@ export function isBulk(objects: readonly Extent[]): boolean {
   return objects.length > MAX_INLINE_ENTRIES || totalOf(objects) > BULK_BYTES;
 }
 
-/**
- * Finds objects in the newest large packs, which are those of a push that was cut short and of other hosts' recent
- * ones. `lacking` loses those that it finds.
- */
-async function searchPacks(epoch: Epoch, lacking: Set<Hash>, found: Places, bytes: number): Promise<void> {
+/** Finds objects in the newest large packs, which are those of a push that was cut short and of other hosts' recent ones. */
+async function searchPacks(epoch: Epoch, objects: readonly Extent[]): Promise<Places> {
   const { link } = epoch;
-  const budget = MIN_PACKS_SEARCHED + Math.floor(bytes / BULK_BYTES);
-  const packs = await epoch.validPacks((await listPacks(link, KINDS.bulk, budget)).slice(0, budget));
+  const { pace } = link.site;
+  const found: Places = new Map();
+  const budget = MIN_PACKS_SEARCHED + Math.floor(totalOf(objects) / BULK_BYTES);
+  const listed = objects.length > 0 ? await listPacks(link, KINDS.bulk, budget) : [];
+  const packs = await epoch.validPacks(listed.slice(0, budget));
+  if (packs.length === 0) return found;
+  const lacking = new Set<Hash>();
+  await pace.each(objects, ({ hash }) => lacking.add(hash));
   for (const some of batches(packs, PACKS_PER_STEP)) {
-    if (lacking.size === 0) return;
-    for (const places of await link.map(some, (pack) => readPackIndex(link, pack).catch(unlessDamage))) {
-      await link.site.pace.each(places ?? [], ([hash, place]) => lacking.delete(hash) && found.set(hash, place));
-    }
+    if (lacking.size === 0) break;
+    for (const places of await link.map(some, (pack) => readPackIndex(link, pack).catch(unlessDamage)))
+      await pace.each(places ?? [], ([hash, place]) => lacking.delete(hash) && found.set(hash, place));
   }
+  return found;
+}
+
+function without(objects: readonly Extent[], places: Places): readonly Extent[] {
+  return places.size === 0 ? objects : objects.filter(({ hash }) => !places.has(hash));
 }
 
 /** The objects that the remote lacks, and the places of those that the new record's own index must name. */
@@ -47,13 +54,11 @@ export async function findCopies(
   epoch: Epoch,
   base: RemoteRecord | undefined,
   objects: readonly Extent[],
-): Promise<{ lacking: Extent[]; found: Places }> {
-  const hashes = objects.map(({ hash }) => hash);
-  const indexed = await epoch.indexOf(base ? [base] : []).locate(hashes);
-  const lacking = new Set(hashes.filter((hash) => !indexed.has(hash)));
-  const found: Places = new Map();
-  if (lacking.size > 0) await searchPacks(epoch, lacking, found, totalOf(objects));
-  return { lacking: objects.filter(({ hash }) => lacking.has(hash)), found };
+): Promise<{ lacking: readonly Extent[]; found: Places }> {
+  const indexed = await epoch.indexOf(base ? [base] : []).locate(objects.map(({ hash }) => hash));
+  const unindexed = without(objects, indexed);
+  const found = await searchPacks(epoch, unindexed);
+  return { lacking: without(unindexed, found), found };
 }
 
 /**
