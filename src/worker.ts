@@ -17,6 +17,7 @@ import { canCarry, carryPaths } from "./overlay/carry.js";
 import { mountLayers, unmountLayers } from "./overlay/mount.js";
 import { findInstruction, hasChanged } from "./overlay/search.js";
 import { surveyUpper } from "./overlay/survey.js";
+import { discard } from "./platform/buffers.js";
 import { answer, type Job } from "./platform/pool.js";
 import { checkCatalog } from "./repair/check-catalog.js";
 import { readPacks } from "./repair/read-pack.js";
@@ -80,6 +81,9 @@ const TASKS: StoreTask<never, unknown>[] = [
   writeLinks,
   writeRanges,
 ];
+
+// When a thread first gives a buffer away, V8 drops all its compiled code that touches a typed array. There is none yet.
+discard([new ArrayBuffer(1)]);
 
 const byName = new Map(TASKS.map((task) => [task.name, task as StoreTask<unknown, unknown>]));
 const context = new Context(workerData, false);

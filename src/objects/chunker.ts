@@ -51,15 +51,20 @@ function startOfZeroRun(data: Uint8Array, start: number, end: number): number {
 const roll = (hash: number, byte: number): number => ((hash << 1) + (GEAR[byte] as number)) | 0;
 const isCut = (hash: number): boolean => hash >>> CUT_SHIFT === 0;
 
-function gearCut(data: Uint8Array, start: number, end: number): number {
-  const earliest = start + MIN_CHUNK;
-  if (end <= earliest) return end;
+function hashBefore(data: Uint8Array, end: number): number {
   let hash = 0;
-  let at = earliest - WINDOW;
-  for (; at < earliest; at++) hash = roll(hash, data[at] as number);
-  // Four bytes to a load, which is 40% faster, up to the word that has a cut in it.
+  for (let at = end - WINDOW; at < end; at++) hash = roll(hash, data[at] as number);
+  return hash;
+}
+
+/**
+ * Passes the words that have no cut in them: four bytes to a load is 40% faster. V8 compiles it during its first call,
+ * and would throw that away for any code after the loop.
+ */
+function skipWords(data: Uint8Array, start: number, end: number): number {
   const words = new DataView(data.buffer, data.byteOffset, data.length);
-  for (; at + 4 <= end; at += 4) {
+  let at = start;
+  for (let hash = hashBefore(data, at); at + 4 <= end; at += 4) {
     const word = words.getInt32(at, true);
     const first = roll(hash, word & 255);
     const second = roll(first, (word >>> 8) & 255);
@@ -67,7 +72,14 @@ function gearCut(data: Uint8Array, start: number, end: number): number {
     if (isCut(hash) || isCut(first) || isCut(second) || isCut(third)) break;
     hash = roll(third, word >>> 24);
   }
-  for (; at < end && !isCut(hash); at++) hash = roll(hash, data[at] as number);
+  return at;
+}
+
+function gearCut(data: Uint8Array, start: number, end: number): number {
+  const earliest = start + MIN_CHUNK;
+  if (end <= earliest) return end;
+  let at = skipWords(data, earliest, end);
+  for (let hash = hashBefore(data, at); at < end && !isCut(hash); at++) hash = roll(hash, data[at] as number);
   return at;
 }
 

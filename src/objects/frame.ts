@@ -94,6 +94,20 @@ export function readFrameHeader(frame: Uint8Array): FrameHeader {
   return { kind, compressed: codec === ZSTD, count, storedLength, rawLength };
 }
 
+/** Where each object of a body starts, and where the last one ends. */
+function offsetsIn(body: Uint8Array, count: number): Uint32Array {
+  const offsets = new Uint32Array(count + 1);
+  const table = body.length - 4 * count;
+  const view = viewOf(body);
+  let end = 0;
+  for (let slot = 0; slot < count; slot++) {
+    end += view.getUint32(table + 4 * slot, true);
+    offsets[slot + 1] = end;
+  }
+  if (end !== table) throw corrupt("a frame's lengths do not add up");
+  return offsets;
+}
+
 /** An unpacked frame. */
 export class Frame {
   readonly header: FrameHeader;
@@ -109,15 +123,7 @@ export class Frame {
     const stored = bytes.subarray(FRAME_HEADER_BYTES);
     this.#codec = codec;
     this.body = compressed ? codec.decompress(stored, rawLength) : stored;
-    this.#offsets = new Uint32Array(count + 1);
-    const table = rawLength - 4 * count;
-    const view = viewOf(this.body);
-    let end = 0;
-    for (let slot = 0; slot < count; slot++) {
-      end += view.getUint32(table + 4 * slot, true);
-      this.#offsets[slot + 1] = end;
-    }
-    if (end !== table) throw corrupt("a frame's lengths do not add up");
+    this.#offsets = offsetsIn(this.body, count);
   }
 
   /** An object as it is stored, for a caller that computes its hash. */

@@ -51,7 +51,18 @@ export class ObjectReader implements ObjectSource {
 
   read(hash: Hash, length?: number): Uint8Array {
     const guessed = length === undefined ? undefined : this.#guess(hash, length);
-    if (guessed) return guessed;
+    return guessed ?? this.#find(hash, length !== undefined);
+  }
+
+  #unpack(row: FrameRow): Frame {
+    const stored = this.storedBytes(row);
+    const frame = new Frame(stored, this.#codec);
+    if (frame.header.compressed) this.#buffers.give(stored);
+    this.#frames.set(row.id, frame);
+    return frame;
+  }
+
+  #find(hash: Hash, isChunk: boolean): Uint8Array {
     let lost: { id: number; error: VarveError } | undefined;
     for (;;) {
       const [id, slot] = this.#table.locate(hash) ?? [];
@@ -64,13 +75,10 @@ export class ObjectReader implements ObjectSource {
         if (!frame) {
           row = this.#table.frame(id);
           if (!row) throw missingObject(hash);
-          const stored = this.storedBytes(row);
-          frame = new Frame(stored, this.#codec);
-          if (frame.header.compressed) this.#buffers.give(stored);
-          this.#frames.set(id, frame);
+          frame = this.#unpack(row);
         }
         const bytes = frame.object(slot, hash);
-        if (length !== undefined) this.#next = { frame, slot: slot + 1 };
+        if (isChunk) this.#next = { frame, slot: slot + 1 };
         return bytes;
       } catch (error) {
         if (!(error instanceof VarveError)) throw error;
