@@ -1,6 +1,7 @@
 /** Flags that only pass an option on. Each must reach the library under its name there. */
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { noise } from "../support/bytes.js";
 import { write } from "../support/sandbox.js";
 import { project } from "./run.js";
 
@@ -28,6 +29,17 @@ test("of a prune", async () => {
   const { varve } = await project();
   const { kept } = varve.json(..."prune --dry-run --keep-within 1d --keep-hourly 1 --keep-daily 1".split(" "));
   expect(kept[0].reasons).toEqual(expect.arrayContaining(["within", "hourly", "daily"]));
+});
+
+test("of gc and du", async () => {
+  const { store, ws, varve } = await project({ live: noise(900_000), secret: noise(64, "secret") });
+  write(ws.path, { secret: "" });
+  await ws.snapshot({ name: "kept" });
+  await store.snapshots.remove("base");
+  expect(varve.json("gc").packsRewritten).toBe(0);
+  expect(varve.json("gc", "--thorough").packsRewritten).toBeGreaterThan(0);
+  expect(varve.ok("du")).toMatch(/^kept .*^Total/ms);
+  expect(varve.ok("du", "--summary")).toMatch(/^Store.*\nTotal/);
 });
 
 test("of an import", async () => {

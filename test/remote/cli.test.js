@@ -2,8 +2,10 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { commandLine, project, short } from "../cli/run.js";
+import { noise } from "../support/bytes.js";
 import { environmentOf } from "../support/minio.js";
 import { scratch, write } from "../support/sandbox.js";
+import { FAULTS } from "./proxy.js";
 import { newSite, useMinio } from "./support.js";
 
 useMinio();
@@ -51,6 +53,31 @@ test("one host pushes, and another reads, pulls, tags, removes and collects", as
       for (const secret of Object.values(minio.options.credentials))
         expect(readFileSync(join(entry.parentPath, entry.name)).includes(secret)).toBe(false);
   }
+});
+
+test("--single-writer lets a push through where conditions are ignored", async () => {
+  const site = await newSite();
+  const { proxy } = await site.proxied();
+  proxy.inject(/^PUT/, FAULTS.ignoredConditions, { times: Number.POSITIVE_INFINITY });
+  const { base, varve } = await project();
+  const push = (...flags) =>
+    varve.with(environmentOf(proxy.options)).start("push", "base", site.url, ...flags).ended;
+  expect(await push()).toMatchObject({ status: 1, stderr: expect.stringContaining("--single-writer") });
+  expect((await push("--single-writer")).status).toBe(0);
+  await site.expectWhole(base);
+});
+
+test("remote gc --thorough rewrites a pack with little garbage", async () => {
+  const site = await newSite();
+  const { ws, varve: local } = await project({ live: noise(900_000), secret: noise(64, "secret") });
+  const varve = local.with(site.minio.env);
+  const { id } = varve.json("push", "base", site.url);
+  write(ws.path, { secret: "" });
+  varve.ok("push", (await ws.snapshot()).id, site.url);
+  varve.ok("remote", "rm", site.url, id);
+  const gc = (...flags) => varve.json("remote", "gc", site.url, "--grace", "0s", ...flags);
+  expect(gc().packsRewritten).toBe(0);
+  expect(gc("--thorough").packsRewritten).toBeGreaterThan(0);
 });
 
 test("Ctrl-C ends a read from a server that does not answer", async () => {
