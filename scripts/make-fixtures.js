@@ -18,6 +18,7 @@ import { readDisk } from "../test/support/disk.js";
 import { startMinio } from "../test/support/minio.js";
 
 const OUTPUT = fileURLToPath(new URL("../test/format/fixtures/1", import.meta.url));
+assert(!fs.existsSync(join(OUTPUT, "facts.json")), `${OUTPUT} is frozen. Give a new format its own folder.`);
 const root = fs.mkdtempSync("/tmp/varve-format-1-");
 const facts = { snapshots: {}, workspaces: {} };
 
