@@ -49,7 +49,7 @@ test("every file of the project that a page names is there", () => {
 
 test("the pages name npm scripts that exist, and the file that npm pack makes", () => {
   const { scripts, name, version } = JSON.parse(readFileSync(join(PROJECT, "package.json"), "utf8"));
-  const named = mentions(/(?<=npm run (?:-s )?)\w+/g);
+  const named = mentions(/(?<=npm run (?:-s )?)\w[\w-]*/g);
   expect(named).toContain("bench");
   expect(named.filter((script) => !(script in scripts))).toEqual([]);
   expect(new Set(mentions(/varve-[\d.]+\.tgz/g))).toEqual(new Set([`${name}-${version}.tgz`]));
