@@ -94,8 +94,8 @@ export class FileReader {
 
   async #readRuns(runs: Unread[], progress: (bytes: number) => void): Promise<void> {
     const { isClosed, isHeavy, files, bytes } = this.#backlog;
-    if (this.#draft.session)
-      this.#claims ??= Claims.allocate(isClosed ? files + bytes / AVERAGE_CHUNK : Number.POSITIVE_INFINITY);
+    const objects = files + bytes / AVERAGE_CHUNK;
+    if (this.#draft.session) this.#claims = Claims.grow(this.#claims ?? Claims.allocate(0), objects);
     const [first] = runs as [Unread];
     if (isLarge(first))
       return this.#complete(
