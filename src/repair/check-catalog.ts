@@ -4,13 +4,14 @@ import type { Catalog } from "../catalog/catalog.js";
 import { Connection } from "../catalog/connection.js";
 import { checkIsCatalog, hasWholeSchema, isUnreadable } from "../catalog/schema.js";
 import type { SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js";
-import { damageIn, errnoOf, quote } from "../errors.js";
+import { damageIn, quote } from "../errors.js";
 import { keptByWorkspaces } from "../gc/roots.js";
 import { rootsOf } from "../layers/entry-codec.js";
 import { isId } from "../platform/ids.js";
 import { type Context, task } from "../storage/context.js";
 import type { Storage } from "../storage/storage.js";
 import { checkWatermark } from "../storage/watermark.js";
+import { unlessBadSector } from "./bad-sectors.js";
 import { agree, isWellFormed, readRecord, recordOf } from "./records.js";
 
 const MAX_FAULTS = 10;
@@ -62,12 +63,10 @@ function* workspaceFaults(catalog: Catalog): Generator<string> {
 
 /** A bad sector under a record must not keep repair from getting to it. */
 function takenAs(context: Context, { record }: SnapshotRow): SnapshotRecord | undefined {
-  try {
-    return readRecord(context, record)?.snapshot;
-  } catch (error) {
-    if (errnoOf(error) !== "EIO") throw error;
-    return undefined;
-  }
+  return unlessBadSector(
+    () => readRecord(context, record)?.snapshot,
+    () => undefined,
+  );
 }
 
 async function checkSnapshots(context: Context, { faults, unrecorded }: CatalogReport): Promise<void> {

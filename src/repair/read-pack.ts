@@ -9,6 +9,7 @@ import { checkPackHeader, PACK_HEADER_BYTES, type PlacedFrame, TRAILER_BYTES } f
 import { decodeIndex, type IndexedFrame, indexOffset } from "../objects/pack-index.js";
 import { readRange } from "../platform/disk.js";
 import { type Context, task } from "../storage/context.js";
+import { unlessBadSector } from "./bad-sectors.js";
 
 const SEARCH_BYTES = 1024 * 1024;
 
@@ -48,20 +49,17 @@ class PackScan {
     this.#size = size;
   }
 
-  /** A range that the device twice fails to read is damage. */
   #read(offset: number, length: number): Uint8Array {
     if (offset < 0 || offset + length > this.#size) throw corrupt("a pack is cut short");
-    for (let attempt = 1; ; attempt++) {
-      try {
-        const bytes = readRange(this.#path, offset, length);
-        this.#hasRead = true;
-        return bytes;
-      } catch (error) {
-        if (errnoOf(error) !== "EIO") throw error;
+    const bytes = unlessBadSector(
+      () => readRange(this.#path, offset, length),
+      (error) => {
         this.#unreadable = error;
-        if (attempt === 2) throw corrupt("the device cannot read it", {}, error);
-      }
-    }
+        throw corrupt("the device cannot read it", {}, error);
+      },
+    );
+    this.#hasRead = true;
+    return bytes;
   }
 
   #readIndex(): IndexedFrame[] {

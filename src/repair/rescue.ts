@@ -2,7 +2,6 @@
  * Gets objects out of frames that do not unpack. zstd works from the front, so what precedes the damage is mostly
  * there; the catalog's lengths stand in for the frame's own, and each object's hash says whether it is right.
  */
-import { errnoOf } from "../errors.js";
 import { FRAME_HEADER_BYTES, MAX_FRAME_BYTES, type SealedFrame } from "../objects/frame.js";
 import { Framer } from "../objects/framer.js";
 import type { Hash } from "../objects/object.js";
@@ -10,17 +9,16 @@ import { loadZstd } from "../platform/codec.js";
 import { type Context, task } from "../storage/context.js";
 import { frameBuffers } from "../storage/packer.js";
 import type { Selection } from "../storage/reframe.js";
+import { unlessBadSector } from "./bad-sectors.js";
 
 /** As much of a frame's raw body as can be had, and then anything. */
 function bodyOf({ objects }: Context, { frame }: Selection): Uint8Array {
   const body = new Uint8Array(Math.max(0, Math.min(frame.rawLength, MAX_FRAME_BYTES)));
-  let stored: Uint8Array;
-  try {
-    stored = objects.storedBytes(frame).subarray(FRAME_HEADER_BYTES);
-  } catch (error) {
-    if (errnoOf(error) === "EIO") return body;
-    throw error;
-  }
+  const stored = unlessBadSector(
+    () => objects.storedBytes(frame).subarray(FRAME_HEADER_BYTES),
+    () => undefined,
+  );
+  if (!stored) return body;
   if (frame.length === FRAME_HEADER_BYTES + frame.rawLength) return stored;
   try {
     new (loadZstd().DCtx)().decompress(body, stored);

@@ -8,11 +8,11 @@ import { refusal } from "../support/sandbox.js";
 import { affected, expectSound, framesOf, twoSnapshots } from "./damage.js";
 
 /** Fails this thread's reads of a range of a file, wherever that is moved, until the returned function is called. */
-function failReads(path, { offset, length }) {
+function failReads(path, { offset, length }, strikes = () => true) {
   const { readSync } = fs;
   fs.readSync = (descriptor, buffer, at, count, position) => {
     const isBad = position < offset + length && position + count > offset;
-    if (isBad && fs.readlinkSync(`/proc/self/fd/${descriptor}`).endsWith(basename(path)))
+    if (isBad && fs.readlinkSync(`/proc/self/fd/${descriptor}`).endsWith(basename(path)) && strikes())
       throw Object.assign(new Error("I/O error"), { code: "EIO" });
     return readSync(descriptor, buffer, at, count, position);
   };
@@ -40,6 +40,19 @@ test.for(["chunk", "page", "record"])(
     await expectSound(store);
   },
 );
+
+test("a read that fails only once is no damage, whichever it is", async () => {
+  const { store, secondPack } = await twoSnapshots(INLINE);
+  const answers = [];
+  for (let nth = 1, reads = nth; reads >= nth - 1; nth++) {
+    reads = 0;
+    const end = failReads(secondPack, { offset: 0, length: Number.POSITIVE_INFINITY }, () => ++reads === nth);
+    answers.push(await store.verify({ full: true }).catch(({ code }) => code));
+    end();
+  }
+  expect(answers.length).toBeGreaterThan(5);
+  for (const answer of answers) expect(answer).toBeOneOf([{ ok: true, problems: [] }, "IO"]);
+});
 
 test("what could not be read is tried again by a later repair", async () => {
   const { store, ws, second, secondPack } = await twoSnapshots(INLINE);
