@@ -82,7 +82,7 @@ test("a snapshot looks at what was touched, and reads only what has changed sinc
   const costOf = async (script) => {
     sh(ws.path, script);
     const done = { scan: 0, read: 0 };
-    await ws.snapshot({ onProgress: (progress) => (done[progress.phase] ||= progress.done) });
+    await ws.snapshot({ onProgress: ({ phase, done: count }) => (done[phase] = Math.max(done[phase], count)) });
     return done;
   };
   expect(await costOf("echo twelve bytes > a/1")).toEqual({ scan: 2, read: 13 });
