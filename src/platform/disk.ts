@@ -3,7 +3,7 @@
  * the thread that opened the store, or is a catalog transaction, which the Disk is told of. A test can therefore put
  * a Disk underneath that forgets what was not synced.
  */
-import { closeSync, fsync, mkdirSync, openSync, type PathLike, readSync } from "node:fs";
+import { closeSync, fsync, mkdirSync, openSync, type PathLike, readSync, writeSync } from "node:fs";
 import * as fs from "node:fs/promises";
 import { promisify } from "node:util";
 import { errnoOf } from "../errors.js";
@@ -96,6 +96,11 @@ export function readFully(descriptor: number, buffer: Uint8Array, position: numb
     filled += count;
   }
   return filled;
+}
+
+export function writeFully(descriptor: number, bytes: Uint8Array, position: number): void {
+  for (let done = 0; done < bytes.length; )
+    done += writeSync(descriptor, bytes, done, bytes.length - done, position + done);
 }
 
 /** Opening for each read costs 5 µs. In return no descriptor is kept, nor the space of a pack that gc deleted. */

@@ -43,6 +43,9 @@ export interface Inode {
   close(): void;
 }
 
+/** Whether any process has a file open or mapped for writing. Only root and the file's owner can tell. */
+export type Writers = "none" | "some" | "unknown";
+
 export interface File extends Inode {
   /** Valid in every thread of the process. */
   readonly descriptor: number;
@@ -52,6 +55,16 @@ export interface File extends Inode {
   nextHole(offset: number): number;
   /** Shares all blocks of `source`; false where the filesystem cannot. */
   cloneFrom(source: File): boolean;
+  /**
+   * Takes the kernel's read lease, if there are no writers. Whoever then opens the file for writing waits until it is
+   * closed or `admitWriters` is called. That may be the host's own thread, so neither may wait for the event loop.
+   */
+  lockOutWriters(): Writers;
+  admitWriters(): void;
+  /** Makes the next write through any map change the file's times, which only the first write to a page does. */
+  exposeMappedWrites(): void;
+  /** Whether any process, this one included, has a lock on a part of it. */
+  isLocked(): boolean;
 }
 
 export interface Listing {
@@ -70,7 +83,7 @@ export interface Directory extends Inode {
   /** The path may have any number of names, or none. */
   openDirectory(path: Path): Directory;
   /** Never waits for a FIFO's other end. */
-  openFile(name: Name, access: "read" | "write"): File;
+  openFile(name: Name, access: "read" | "write" | "update"): File;
   /** Opens only the metadata, of anything. */
   openInode(name: Name): Inode;
   /** The creating calls fail with EEXIST rather than replace. */
@@ -113,7 +126,7 @@ export function isMountPoint(stat: Stat, rootDevice: number): boolean {
   return stat.isMount ?? (stat.type === "directory" && stat.device !== rootDevice);
 }
 
-export function inodeKey(stat: Stat): string {
+export function inodeKey(stat: Pick<Stat, "device" | "inodeHigh" | "inodeLow">): string {
   return `${stat.device}:${stat.inodeHigh}:${stat.inodeLow}`;
 }
 

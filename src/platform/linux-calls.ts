@@ -37,3 +37,7 @@ export const listxattr = cFunction("long listxattr(void *, void *, long)");
 export const getxattr = cFunction("long getxattr(void *, void *, void *, long)");
 export const setxattr = cFunction("int setxattr(void *, void *, void *, long, int)");
 export const removexattr = cFunction("int removexattr(void *, void *)");
+export const fcntl = cFunction("int fcntl(int, int, long)");
+export const fcntlLock = cFunction("int fcntl(int, int, void *)");
+export const syncFileRange = cFunction("int sync_file_range(int, long, long, int)");
+export const fstatfs = cFunction("int fstatfs(int, void *)");

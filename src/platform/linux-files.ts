@@ -10,12 +10,14 @@ import {
   type Listing,
   type Stat,
   typeOfMode,
+  type Writers,
 } from "./files.js";
 import { checked, errno, systemError } from "./libc.js";
 import * as c from "./linux-calls.js";
 import { AT_FDCWD, AT_SYMLINK_NOFOLLOW, O_CLOEXEC } from "./linux-calls.js";
 
 const { O_RDONLY, O_WRONLY, O_CREAT, O_EXCL, O_DIRECTORY, O_NOFOLLOW, O_NONBLOCK, O_NOCTTY, O_NOATIME } = constants;
+const ACCESS = { read: O_RDONLY, write: O_WRONLY, update: constants.O_RDWR };
 const O_PATH = 0o10000000;
 const O_TMPFILE = 0o20000000 | O_DIRECTORY;
 const OPEN_DIRECTORY = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
@@ -32,8 +34,16 @@ const UTIME_OMIT = (1n << 30n) - 2n;
 const SEEK_DATA = 3;
 const SEEK_HOLE = 4;
 const FICLONE = 0x40049409;
+const F_SETSIG = 10;
+const F_OFD_GETLK = 36;
+const F_SETLEASE = 1024;
+const [F_RDLCK, F_WRLCK, F_UNLCK] = [0, 1, 2];
+const SIGURG = 23;
+const START_WRITEBACK = 1 | 2;
+const AT_STATX_DONT_SYNC = 0x4000;
 const DT_DIR = 4;
 const PATH_MAX = 4096;
+const NETWORK_FILESYSTEMS = new Set([0x6969, 0xff534d42, 0xfe534d42]);
 const NODE_TYPES = { fifo: constants.S_IFIFO, "char-device": constants.S_IFCHR, "block-device": constants.S_IFBLK };
 
 // Every call is synchronous and copies its result out, so one set of buffers serves the thread.
@@ -43,6 +53,7 @@ const EMPTY = new Uint8Array(1);
 const output = Buffer.allocUnsafeSlow(65536);
 const statWords = new Uint32Array(64);
 const statBytes = new Uint8Array(statWords.buffer);
+const flock = new Uint8Array(32);
 const times = new BigInt64Array([0n, UTIME_OMIT, 0n, 0n]);
 const timesBytes = new Uint8Array(times.buffer);
 const OPEN_HOW = new Uint8Array(
@@ -209,6 +220,32 @@ class OpenFile extends OpenInode implements File {
   cloneFrom(source: File): boolean {
     return c.ioctl(this.descriptor, FICLONE, source.descriptor) === 0;
   }
+
+  lockOutWriters(): Writers {
+    // A writer's arrival is signalled. SIGIO would end the host, while SIGURG is ignored.
+    if (c.fcntl(this.descriptor, F_SETSIG, SIGURG) < 0) return "unknown";
+    if (c.fcntl(this.descriptor, F_SETLEASE, F_RDLCK) === 0) return "none";
+    return errno() === "EAGAIN" && !this.#isRemote() ? "some" : "unknown";
+  }
+
+  /** NFS and SMB refuse a lease unless the server has granted one, whether or not there are writers. */
+  #isRemote(): boolean {
+    return c.fstatfs(this.descriptor, output) === 0 && NETWORK_FILESYSTEMS.has(output.readUInt32LE(0));
+  }
+
+  admitWriters(): void {
+    c.fcntl(this.descriptor, F_SETLEASE, F_UNLCK);
+  }
+
+  exposeMappedWrites(): void {
+    // Writeback protects the pages again.
+    c.syncFileRange(this.descriptor, 0, 0, START_WRITEBACK);
+  }
+
+  isLocked(): boolean {
+    flock.fill(0)[0] = F_WRLCK;
+    return c.fcntlLock(this.descriptor, F_OFD_GETLK, flock) === 0 && flock[0] !== F_UNLCK;
+  }
 }
 
 class OpenDirectory extends OpenInode implements Directory {
@@ -272,8 +309,8 @@ class OpenDirectory extends OpenInode implements Directory {
     return directory;
   }
 
-  openFile(name: Name, access: "read" | "write"): File {
-    const flags = (access === "read" ? O_RDONLY : O_WRONLY) | O_NONBLOCK | O_NOCTTY;
+  openFile(name: Name, access: keyof typeof ACCESS): File {
+    const flags = ACCESS[access] | O_NONBLOCK | O_NOCTTY;
     // Only a file's owner and root may leave its atime alone.
     const descriptor = this.#open(name, flags | O_NOATIME);
     return new OpenFile(
@@ -352,6 +389,12 @@ class OpenDirectory extends OpenInode implements Directory {
       probe.close();
     }
   }
+}
+
+/** What a link in /proc leads to, without asking a server that may not answer. Undefined if that cannot be had. */
+export function statTarget(link: string): Stat | undefined {
+  const result = c.statx(c.SYS.statx, AT_FDCWD, cString(link), AT_STATX_DONT_SYNC, STATX_BASIC_STATS, statBytes);
+  return result === 0 ? parseStat() : undefined;
 }
 
 export const linuxFiles: FileSystem = {

@@ -18,6 +18,7 @@ import {
 import { systemError } from "./libc.js";
 
 const { O_RDONLY, O_WRONLY, O_CREAT, O_EXCL, O_NOFOLLOW, O_NONBLOCK } = fs.constants;
+const ACCESS = { read: O_RDONLY, write: O_WRONLY, update: fs.constants.O_RDWR };
 const BILLION = 1_000_000_000n;
 
 function splitTime(nanoseconds: bigint): [seconds: number, nanoseconds: number] {
@@ -104,6 +105,18 @@ class PortableFile extends WithoutXattrs implements File {
     return false;
   }
 
+  lockOutWriters(): "unknown" {
+    return "unknown";
+  }
+
+  admitWriters(): void {}
+
+  exposeMappedWrites(): void {}
+
+  isLocked(): boolean {
+    return false;
+  }
+
   close(): void {
     fs.closeSync(this.descriptor);
   }
@@ -168,8 +181,8 @@ class PortableDirectory extends PortableInode implements Directory {
     );
   }
 
-  openFile(name: Name, access: "read" | "write"): File {
-    const flags = (access === "read" ? O_RDONLY : O_WRONLY) | O_NOFOLLOW | O_NONBLOCK;
+  openFile(name: Name, access: keyof typeof ACCESS): File {
+    const flags = ACCESS[access] | O_NOFOLLOW | O_NONBLOCK;
     return new PortableFile(fs.openSync(this.#child(name), flags));
   }
 

@@ -1,7 +1,17 @@
 import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
-import { uptime } from "node:os";
+import { constants, uptime } from "node:os";
 import { errnoOf } from "../errors.js";
+import { cFunction } from "./libc.js";
+
+const prctl = cFunction("int prctl(int, long, long, long, long)");
+const PR_SET_PDEATHSIG = 1;
+
+/** Has the kernel kill this process when the thread that started it ends, whatever it is doing then. */
+export function dieWithParent(parent: number): void {
+  if (process.platform === "linux") prctl(PR_SET_PDEATHSIG, constants.signals.SIGKILL, 0, 0, 0);
+  if (process.ppid !== parent) process.exit();
+}
 
 /** Differs after a reboot. */
 export function bootId(): string {

@@ -51,3 +51,17 @@ function untilAborted(promise: Promise<unknown>, signal: AbortSignal | undefined
     promise.then(done);
   });
 }
+
+const never = new Int32Array(new SharedArrayBuffer(4));
+
+/** Blocks the thread. Like `pollSync`, it is for the helper process. */
+export function sleepSync(ms: number): void {
+  Atomics.wait(never, 0, 0, ms);
+}
+
+/** Repeats an attempt until it succeeds or the time is up, and says which. */
+export function pollSync(attempt: () => boolean, timeoutMs: number): boolean {
+  for (const deadline = performance.now() + timeoutMs; !attempt(); sleepSync(0.05))
+    if (performance.now() >= deadline) return false;
+  return true;
+}

@@ -1,0 +1,96 @@
+/**
+ * Closing any descriptor of a file drops all POSIX locks that the process holds on it, such as those of a SQLite
+ * database that the host has open in a workspace. So a descriptor of a file that may be locked is kept until the host has
+ * closed its own. Workers hand theirs to the host's thread, which alone closes them.
+ */
+import { type BigIntStats, closeSync, fstatSync, readdirSync } from "node:fs";
+import { type File, inodeKey, type Writers } from "./files.js";
+
+const SWEEP_MS = 1000;
+
+interface Kept {
+  descriptors: number[];
+  readers: number;
+  /** The host's own descriptor, when it was last found. */
+  twin?: number;
+}
+
+const kept = new Map<string, Kept>();
+let timer: NodeJS.Timeout | undefined;
+
+export type KeptDescriptor = [inode: string, descriptor: number];
+
+export function keep([inode, descriptor]: KeptDescriptor): void {
+  const entry = kept.get(inode) ?? { descriptors: [], readers: 0 };
+  entry.descriptors.push(descriptor);
+  kept.set(inode, entry);
+  timer ??= setInterval(closeUnlocked, SWEEP_MS).unref();
+}
+
+/** Closes a file that was opened for reading, unless that could drop a lock. One that has writers may be locked any time. */
+export function closeSparingLocks(file: File, writers: Writers): void {
+  if (writers === "some" || file.isLocked()) {
+    file.admitWriters();
+    keep([inodeKey(file.stat()), file.descriptor]);
+  } else file.close();
+}
+
+/** For a worker, at the end of each job. */
+export function handOverKept(): KeptDescriptor[] {
+  const all = [...kept].flatMap(([inode, { descriptors }]) =>
+    descriptors.map((each): KeptDescriptor => [inode, each]),
+  );
+  kept.clear();
+  return all;
+}
+
+/** The files that nobody should open again, since each descriptor would be kept too. */
+export function keptInodes(): string[] {
+  return [...kept.keys()];
+}
+
+/** A kept descriptor of a file, which stays open until it is given back. */
+export function borrowKept(inode: string): { descriptor: number; giveBack(): void } | undefined {
+  const entry = kept.get(inode);
+  if (!entry) return undefined;
+  entry.readers++;
+  return { descriptor: entry.descriptors[0] as number, giveBack: () => void entry.readers-- };
+}
+
+function identityOf(descriptor: number): string | undefined {
+  let stat: BigIntStats;
+  try {
+    stat = fstatSync(descriptor, { bigint: true });
+  } catch {
+    return undefined;
+  }
+  return `${stat.dev}:${stat.ino}`;
+}
+
+function hostDescriptors(): Map<string | undefined, number> | undefined {
+  const ours = new Set([...kept.values()].flatMap(({ descriptors }) => descriptors));
+  try {
+    const all = readdirSync("/proc/self/fd").map(Number);
+    return new Map(all.filter((each) => !ours.has(each)).map((each) => [identityOf(each), each]));
+  } catch {
+    // Descriptors may have run out. The timer tries again.
+    return undefined;
+  }
+}
+
+/** Closes what is kept of the files that the host does not have open, and so cannot have locked. */
+export function closeUnlocked(): void {
+  let open: ReturnType<typeof hostDescriptors>;
+  for (const [inode, entry] of kept) {
+    const identity = identityOf(entry.descriptors[0] as number);
+    if (entry.readers > 0 || (entry.twin !== undefined && identityOf(entry.twin) === identity)) continue;
+    open ??= hostDescriptors();
+    entry.twin = open?.get(identity);
+    if (!open || entry.twin !== undefined) continue;
+    kept.delete(inode);
+    for (const descriptor of entry.descriptors) closeSync(descriptor);
+  }
+  if (kept.size > 0) return;
+  clearInterval(timer);
+  timer = undefined;
+}
