@@ -39,6 +39,7 @@ pruneTypes(inProject("dist"), ["index", "s3", "agent/index"]);
 await bundle(["index", "s3", "agent/index", "store"], "esm");
 // What starts a thread or a process is CommonJS, which Node loads in half the time, and holds only what it needs.
 await bundle(["worker"], "cjs");
+await bundle(["helper"], "cjs");
 await bundle(["cli/main"], "cjs");
 chmodSync(inProject("dist/cli.cjs"), 0o755);
 writeFileSync(inProject("dist/inspector.html"), await buildInspector(inProject("src/inspector/page")));

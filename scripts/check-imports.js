@@ -121,8 +121,10 @@ function* builtInsInPortableCode(sources) {
 
 /** A task that the worker lacks runs well inline, and fails only once a job is large enough for threads. */
 function* unlistedTasks(sources) {
-  const list = sources.get("worker.ts")?.text.match(/const TASKS\b[^=]*= \[([^\]]*)\]/)?.[1] ?? "";
-  const listed = new Set(list.match(/\w+/g));
+  const lists = ["worker.ts", "helper.ts"].map(
+    (entry) => sources.get(entry)?.text.match(/const TASKS\b[^=]*= \[([^\]]*)\]/)?.[1],
+  );
+  const listed = new Set(lists.join().match(/\w+/g));
   const defined = new Map();
   for (const [path, { text }] of sources) {
     for (const [, direct, wrapped] of text.matchAll(TASK)) {

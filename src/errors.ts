@@ -66,6 +66,7 @@ export type ErrorReason =
   | "no-conditional-writes"
   | "no-credentials"
   | "no-image"
+  | "no-room-for-undo"
   | "no-store"
   | "not-a-directory"
   | "not-a-file"
@@ -74,6 +75,7 @@ export type ErrorReason =
   | "not-mounted"
   | "not-on-remote"
   | "not-permitted"
+  | "open-for-writing"
   | "other-privileges"
   | "platform"
   | "read-only"
@@ -87,6 +89,7 @@ export type ErrorReason =
   | "timeout"
   | "unavailable"
   | "unreachable"
+  | "unstable"
   | "usage"
   | "whiteout";
 

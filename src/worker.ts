@@ -5,8 +5,11 @@ import { readSegment } from "./capture/read-segment.js";
 import { readSmallFiles } from "./capture/read-tasks.js";
 import { scanDirectories } from "./capture/scan-task.js";
 import { eraseEntries } from "./checkout/erase.js";
+import { probeFiles } from "./checkout/in-use.js";
+import { lendAccess, repayAccess } from "./checkout/permissions.js";
+import { freeFiles } from "./checkout/room.js";
 import { createEmpty, finishEntries, writeEntries, writeLinks, writeRanges } from "./checkout/stage-tasks.js";
-import { swapEntries, unswapEntries } from "./checkout/swap.js";
+import { prepareSwap, swapEntries, unswapEntries } from "./checkout/swap.js";
 import { compactCatalog } from "./gc/collect.js";
 import { touchCatalog } from "./gc/orphans.js";
 import { condemnPacks, replacePacks } from "./gc/repack.js";
@@ -18,7 +21,8 @@ import { mountLayers, unmountLayers } from "./overlay/mount.js";
 import { findInstruction, hasChanged } from "./overlay/search.js";
 import { surveyUpper } from "./overlay/survey.js";
 import { discard } from "./platform/buffers.js";
-import { answer, type Job } from "./platform/pool.js";
+import { handOverKept } from "./platform/host-locks.js";
+import { answer, type Job, type WorkerAnswer } from "./platform/pool.js";
 import { checkCatalog } from "./repair/check-catalog.js";
 import { readPacks } from "./repair/read-pack.js";
 import { buildCatalog } from "./repair/rebuild.js";
@@ -54,10 +58,14 @@ const TASKS: StoreTask<never, unknown>[] = [
   findInstruction,
   finishEntries,
   forgetWorkspace,
+  freeFiles,
   hasChanged,
   ingestFiles,
   ingestSegment,
+  lendAccess,
   noteLosses,
+  prepareSwap,
+  probeFiles,
   readPacks,
   makeEnding,
   mountLayers,
@@ -66,6 +74,7 @@ const TASKS: StoreTask<never, unknown>[] = [
   reframe,
   registerWorkspace,
   removeTemplate,
+  repayAccess,
   replacePacks,
   rescueObjects,
   saveFigures,
@@ -99,5 +108,5 @@ port.on("message", async (job: Job | null) => {
   if (!task) throw new Error(`the task ${job.name} is not listed in the worker`);
   context.follow();
   const { reply, transfer } = await answer(task, context, job.input);
-  port.postMessage(reply, transfer);
+  port.postMessage({ ...reply, kept: handOverKept() } satisfies WorkerAnswer, transfer);
 });

@@ -56,9 +56,9 @@ export interface Unapplied {
 
 /** What the workspace's last use found and mended after a crash or a reboot. */
 export interface Recovery {
-  kind: "revert-finished" | "reboot-checked";
+  kind: "revert-finished" | "revert-abandoned" | "reboot-checked";
   at: string;
-  /** The undo point that holds what was written between the crash and the recovery. */
+  /** The undo point that holds what the recovery discarded, or if it was abandoned, what the revert had. */
   undoPoint: string | null;
   /** After a reboot: paths of the last checkout that are missing, or differ although their mtime does not. */
   suspect: { path: string; area: Area }[];
@@ -111,9 +111,14 @@ export interface FreezeHooks {
   thaw?: () => unknown;
 }
 
-export interface CaptureOptions extends WriteCall, FreezeHooks {
-  /** Read every file, whatever its timestamps say: for files that are written through a shared memory map. */
+export interface LookOptions extends WriteCall, FreezeHooks {
+  /** Read every file, whatever its timestamps say. */
   rescan?: boolean;
+}
+
+export interface CaptureOptions extends LookOptions {
+  /** Where a file's writer cannot be held still, store the file as it was read and list it, rather than fail. */
+  allowUnstable?: boolean;
 }
 
 export interface SnapshotOptions extends CaptureOptions {
@@ -130,9 +135,14 @@ export interface SavedSnapshot extends Snapshot {
   storedBytes: number;
 }
 
-export interface RestoreOptions extends CaptureOptions {
+export interface RestoreOptions extends LookOptions {
   dryRun?: boolean;
-  /** Give the files that are written the current time, for build tools that compare mtimes. */
+  /** Go on although a process has a file open for writing that is replaced. It is left with the old one. */
+  force?: boolean;
+  /**
+   * Give the files that are written the current time, for build tools that compare mtimes. Default: only if files stay
+   * that may have been built from them, which are excluded ones, or all others with `paths`.
+   */
   touch?: boolean;
   /** False leaves the state directory as it is. */
   state?: boolean;
@@ -150,11 +160,11 @@ export interface UndoOptions extends RestoreOptions {
   id?: string;
 }
 
-/** A path that a revert left alone, because no snapshot covers what is there. */
+/** A path that a revert left alone, because no snapshot covers what is there, or a process appends to it. */
 export interface KeptPath {
   path: string;
   area: Area;
-  reason: "excluded" | "holds-kept-paths" | SkippedPath["reason"];
+  reason: "excluded" | "holds-kept-paths" | "open-log" | SkippedPath["reason"];
 }
 
 export interface RevertResult {
@@ -187,6 +197,8 @@ export interface ForkOptions extends WriteCall, FreezeHooks {
   path?: string;
   /** Default: the source's. */
   labels?: Pairs;
+  /** Where a file's writer cannot be held still, copy the file as it is read, rather than fail. */
+  allowUnstable?: boolean;
 }
 
 export interface CleanupOptions extends WriteCall {
@@ -194,6 +206,7 @@ export interface CleanupOptions extends WriteCall {
   to?: "default" | "active";
   /** Also remove the snapshots that this workspace took. */
   deleteSnapshots?: boolean;
+  force?: boolean;
   state?: boolean;
   undo?: boolean;
 }

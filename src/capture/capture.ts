@@ -4,7 +4,7 @@ import type { AreaKey, DirectoryUpdate, ShortfallRow } from "../catalog/director
 import { join, type Name, nameOf, type Path, parentOf, ROOT } from "../encoding/paths.js";
 import { applyLayer } from "../layers/apply.js";
 import { lookup } from "../layers/directory.js";
-import { type Entry, sameInode, type Tree } from "../layers/entry.js";
+import { directoryEntry, EMPTY_TREE, type Entry, sameInode, type Tree } from "../layers/entry.js";
 import { decodeEntries } from "../layers/entry-codec.js";
 import { Layer } from "../layers/layer.js";
 import type { Hash } from "../objects/object.js";
@@ -14,8 +14,13 @@ import { fingerprintOf, type Rules } from "./excludes.js";
 import { type Findings, type Linked, noFindings, type ScanSettings } from "./findings.js";
 import type { Focus } from "./focus.js";
 import { linkMarkers } from "./hard-links.js";
+import type { InUsePolicy } from "./in-use/amend.js";
+import { storeInUse } from "./in-use/store.js";
+import { withoutNeedless } from "./needless.js";
+import { findMapped } from "./opener.js";
 import { type Place, placeOf } from "./place.js";
 import { FileReader, type Read } from "./read.js";
+import type { Doubt } from "./read-tasks.js";
 import { scan } from "./scan.js";
 import { carryForward } from "./shortfalls.js";
 import {
@@ -23,8 +28,10 @@ import {
   encodeRecord,
   hasVersions,
   inOutline,
+  isBefore,
   type Stamp,
   takeStamp,
+  trustIn,
   type UncoveredReason,
   withDoubt,
 } from "./stat-cache.js";
@@ -48,6 +55,16 @@ export interface Source extends Hints {
   key: AreaKey;
   rules: Rules;
   stagingName: string;
+  /** Paths to leave out besides those that the rules do. */
+  spared?: Path[];
+}
+
+export interface CaptureCall extends LongCall {
+  rescan?: boolean;
+  /** With a directory for copies. Without this, files that are in use are taken as they are read. */
+  inUse?: InUsePolicy & { scratch: string };
+  /** Picks the files whose content is of no use to the caller. They are not read, and get a content that matches none. */
+  needless?: (run: Unread) => Promise<ReadonlySet<Name>>;
 }
 
 export interface Captured {
@@ -55,28 +72,33 @@ export interface Captured {
   /** What is on disk but not in the tree. */
   uncovered: Map<Path, UncoveredReason>;
   unstable: Path[];
+  /** Files whose times do not tell whether they are still as in the tree. */
+  unsettled: Path[];
   /** What was written before this is in the tree. Absent if nothing was read. */
   stamp?: Stamp;
   /** For the catalog, along with the draft's objects. */
   update: DirectoryUpdate;
 }
 
-export function scanSettings(
+export async function scanSettings(
   { context, catalog, layout }: Storage,
   source: Source,
   useCache: boolean,
-): ScanSettings {
-  const { place, key, rules, stagingName, inodes, clock = place } = source;
+): Promise<ScanSettings> {
+  const { place, key, rules, stagingName, inodes, clock = place, spared = [] } = source;
   return {
     place,
     key,
     rules,
     stagingName,
     inodes,
+    spared,
     useCache,
+    mapped: await findMapped(context, place, inodes),
     hasVersions: hasVersions(place),
     hasShortfalls: catalog.directories.hasShortfalls(key),
-    fingerprint: fingerprintOf(context, rules),
+    fingerprint:
+      fingerprintOf(context, rules) + (spared.length > 0 ? context.codec.hash(Buffer.from(spared.join("\0"))) : ""),
     stamp: takeStamp(context, clock),
     storeIdentity: placeOf(context, layout.root).identity,
   };
@@ -100,8 +122,8 @@ export class Capture {
   readonly #base: Tree;
   readonly #findings: Findings;
   readonly #layer: Layer;
-  /** Files that were not as the scan saw them. */
-  readonly #doubted = new Set<Path>();
+  /** Files that the stat cache must not vouch for. */
+  readonly #doubts = new Map<Path, Doubt>();
   /** The shortfalls of names that were added to an inode which has one. */
   readonly #shared: ShortfallRow[] = [];
 
@@ -126,17 +148,21 @@ export class Capture {
     draft: Draft,
     source: Source,
     base: Tree,
-    call: LongCall & { rescan?: boolean },
+    call: CaptureCall,
   ): Promise<Capture> {
-    const settings = scanSettings(storage, source, !call.rescan);
+    const settings = await scanSettings(storage, source, !call.rescan);
+    const { place, inodes, mapped, stamp } = settings;
+    const reading = { origin: { place, inodes, mapped }, stamp, skipsInUse: call.inUse !== undefined };
     return storage.pool.largeCalls.offer({ signal: call.signal }, async (sit) => {
       let findings = noFindings();
       let found = 0;
       const aliases = new Aliases();
-      const reads = await FileReader.read(storage, draft, source.place, call, async (backlog, check) => {
+      const skipped: Read[] = [];
+      const reads = await FileReader.read(storage, draft, reading, call, async (backlog, check) => {
         findings = await scan(storage, settings, base, source.focus, call, {
-          async take(runs) {
+          async take(all) {
             check();
+            const runs = call.needless ? await withoutNeedless(all, call.needless, skipped) : all;
             for (const { count } of runs) found += count;
             if (found > MANY_FILES) await sit().then(() => storage.pool.warm());
             backlog.add(aliases.firstNames(runs));
@@ -145,13 +171,39 @@ export class Capture {
         });
       });
       const capture = new Capture(storage, draft, settings, base, findings, await layerOf(storage, findings));
-      const again = await capture.#recordAll(reads, aliases);
+      const again = await capture.#recordAll(reads.concat(skipped), aliases);
       if (again.length > 0) {
-        const rereads = await FileReader.read(storage, draft, source.place, call, (backlog) => backlog.add(again));
+        const rereads = await FileReader.read(storage, draft, reading, call, (backlog) => backlog.add(again));
         await capture.#recordAll(rereads, new Aliases());
       }
+      if (call.inUse) await capture.#readInUse(call.inUse, call);
       return capture;
     });
+  }
+
+  /** Reads again, and from one instant, whatever was not at rest. */
+  async #readInUse(policy: InUsePolicy & { scratch: string }, { signal }: LongCall): Promise<void> {
+    const [settings, base, layer, findings] = [this.#settings, this.#base, this.#layer, this.#findings];
+    const doubted = [...this.#doubts].filter(([, doubt]) => doubt !== "gone").map(([path]) => path);
+    const paths = [...new Set([...doubted, ...findings.unstable])];
+    if (paths.length === 0) return;
+    const [scanned, request] = [
+      { settings, base, layer, findings },
+      { paths, scratch: policy.scratch },
+    ];
+    const amendment = await storeInUse(this.#storage, this.#draft, scanned, request, { ...policy, signal });
+    findings.unstable = amendment.unstable;
+    for (const [path, metadata] of amendment.directories)
+      layer.at(path).metadata = this.#carry(parentOf(path), directoryEntry(nameOf(path), metadata, EMPTY_TREE));
+    for (const path of amendment.added) this.#doubts.set(path, "recent");
+    const records = new Map(findings.records);
+    for (const [path, found] of amendment.found) {
+      if (found) this.#set(parentOf(path), found.entry);
+      const record = found?.isSettled && isBefore(found.stat, settings.stamp) && records.get(parentOf(path));
+      // So a large database that is open and idle is not read by every snapshot.
+      if (record && trustIn(record)(nameOf(path), found.stat)) this.#doubts.delete(path);
+      else this.#doubts.set(path, "recent");
+    }
   }
 
   /** Returns the names that must be read themselves, since their inode's first name was in doubt. */
@@ -178,7 +230,7 @@ export class Capture {
     }
     for (const [name, doubt] of doubts) {
       const path = join(directory, name);
-      this.#doubted.add(path);
+      this.#doubts.set(path, doubt);
       if (doubt === "unstable" || doubt === "replaced") this.#findings.unstable.push(path);
       if (doubt !== "gone" && doubt !== "replaced") continue;
       this.#layer.set(path, null);
@@ -186,12 +238,14 @@ export class Capture {
     }
   }
 
-  #set(directory: Path, entry: Entry): void {
+  #carry(directory: Path, entry: Entry): Entry {
     const { hasShortfalls, key } = this.#settings;
-    const row = hasShortfalls
-      ? this.#storage.catalog.directories.shortfallAt(key, directory, entry.name)
-      : undefined;
-    this.#layer.set(join(directory, entry.name), carryForward(entry, row));
+    const { directories } = this.#storage.catalog;
+    return hasShortfalls ? carryForward(entry, directories.shortfallAt(key, directory, entry.name)) : entry;
+  }
+
+  #set(directory: Path, entry: Entry): void {
+    this.#layer.set(join(directory, entry.name), this.#carry(directory, entry));
   }
 
   #editAt(path: Path): Entry | null | undefined {
@@ -206,7 +260,7 @@ export class Capture {
   async #markLinks(): Promise<void> {
     // A name that changed while we looked may no longer share its inode.
     const linked = this.#findings.linked.map((name) =>
-      this.#doubted.has(name.path) ? { ...name, version: undefined } : name,
+      (this.#doubts.get(name.path) ?? "recent") === "recent" ? name : { ...name, version: undefined },
     );
     if (this.#settings.hasShortfalls) await this.#shareCarried(linkMarkers(linked));
     await this.#dropStrays(linked);
@@ -270,7 +324,7 @@ export class Capture {
     });
 
     const doubts = new Map<Path, Set<Name>>();
-    for (const path of this.#doubted)
+    for (const path of this.#doubts.keys())
       doubts.set(parentOf(path), (doubts.get(parentOf(path)) ?? new Set<Name>()).add(nameOf(path)));
     const cache: [Path, Uint8Array][] = [];
     // A file that is only compared may have content that the store has lost, and must then be read again to be stored.
@@ -278,7 +332,10 @@ export class Capture {
     await this.#storage.context.pace.each(mayVouch ? records : [], ([path, record]) => {
       const names = doubts.get(path);
       if (!unsaved.has(path))
-        cache.push([path, encodeRecord(names ? { ...record, listing: withDoubt(record.listing, names) } : record)]);
+        cache.push([
+          path,
+          encodeRecord(names ? { ...record, version: "", listing: withDoubt(record.listing, names) } : record),
+        ]);
     });
     const deleted = this.#draft.session
       ? edits.filter(([path, entry]) => !entry && path !== ROOT).map(([path]) => path)
@@ -291,7 +348,8 @@ export class Capture {
       settledBelow: deleted,
       shortfalls: this.#shared,
     };
-    return { tree, uncovered: new Map(uncovered), unstable, stamp: this.#settings.stamp, update };
+    const unsettled = [...this.#doubts.keys()];
+    return { tree, uncovered: new Map(uncovered), unstable, unsettled, stamp: this.#settings.stamp, update };
   }
 }
 

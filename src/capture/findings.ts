@@ -4,12 +4,11 @@ import type { Path } from "../encoding/paths.js";
 import type { DirectoryEntry, Entry, Metadata } from "../layers/entry.js";
 import type { Rules } from "./excludes.js";
 import type { Focus } from "./focus.js";
-import type { Place } from "./place.js";
+import type { Origin } from "./opener.js";
 import type { CacheRecord, Stamp, UncoveredReason } from "./stat-cache.js";
 import type { Unread } from "./unread.js";
 
-export interface ScanSettings {
-  place: Place;
+export interface ScanSettings extends Origin {
   key: AreaKey;
   useCache: boolean;
   /** Whether a directory whose stat is the same has the same names. */
@@ -21,7 +20,8 @@ export interface ScanSettings {
   storeIdentity: string;
   /** Names in the root that start so are a checkout's own. */
   stagingName: string;
-  inodes: Place | undefined;
+  /** Paths to leave out besides those that the rules do. */
+  spared: Path[];
 }
 
 export interface Visit {

@@ -1,7 +1,7 @@
-import { type Path, ROOT } from "../encoding/paths.js";
+import { type Name, type Path, ROOT } from "../encoding/paths.js";
 import { errnoOf, quote, VarveError } from "../errors.js";
 import { type Directory, inodeKey, using } from "../platform/files.js";
-import type { Context } from "../storage/context.js";
+import type { FilesContext } from "../storage/context.js";
 
 /** A directory that jobs on several threads work in. Each makes sure that the path still leads to the same one. */
 export interface Place {
@@ -16,8 +16,17 @@ export function isGone(error: unknown): boolean {
   return errno === "ENOENT" || errno === "ENOTDIR" || errno === "ELOOP";
 }
 
+export function unlessGone<Result>(work: () => Result): Result | undefined {
+  try {
+    return work();
+  } catch (error) {
+    if (isGone(error)) return undefined;
+    throw error;
+  }
+}
+
 /** Undefined if there is no directory there. A symlink to one does not count. */
-export function findPlace({ files }: Context, path: string): Place | undefined {
+export function findPlace({ files }: FilesContext, path: string): Place | undefined {
   try {
     const stat = using(files.openDirectory(path), (directory) => directory.stat());
     return { path, identity: inodeKey(stat), device: stat.device };
@@ -37,7 +46,7 @@ export function wasReplaced(path: string): VarveError {
   return new VarveError("IO", message, { path }, { retryable: true });
 }
 
-export function placeOf(context: Context, path: string): Place {
+export function placeOf(context: FilesContext, path: string): Place {
   const place = findPlace(context, path);
   if (!place) throw missingDirectory(path);
   return place;
@@ -49,7 +58,7 @@ export class Cursor {
   #path: Path = ROOT;
   #current: Directory | undefined;
 
-  constructor({ files }: Context, { path, identity }: Place) {
+  constructor({ files }: FilesContext, { path, identity }: Place) {
     this.root = files.openDirectory(path);
     if (inodeKey(this.root.stat()) === identity) return;
     this.root.close();
@@ -67,10 +76,20 @@ export class Cursor {
     return next;
   }
 
-  close(): void {
+  /** The next call opens its path anew. */
+  leave(): void {
     this.#current?.close();
+    this.#current = undefined;
+  }
+
+  close(): void {
+    this.leave();
     this.root.close();
   }
+}
+
+export function namesIn(context: FilesContext, place: Place): Name[] {
+  return using(new Cursor(context, place), ({ root }) => root.list()).names;
 }
 
 /** Names that start so, in the root of a workspace's directory, are a checkout's own. */

@@ -4,7 +4,8 @@ import { failure } from "../errors.js";
 import { ContentBuilder, type Extent } from "../layers/content.js";
 import { type Content, type FileEntry, fileEntry } from "../layers/entry.js";
 import { encodeEntries } from "../layers/entry-codec.js";
-import { type File, sameVersion, using } from "../platform/files.js";
+import { type File, type Stat, sameVersion, using } from "../platform/files.js";
+import { borrowKept, closeSparingLocks, closeUnlocked, keptInodes } from "../platform/host-locks.js";
 import { Jobs } from "../platform/jobs.js";
 import { meter } from "../platform/progress.js";
 import { Claims } from "../storage/claims.js";
@@ -12,11 +13,14 @@ import type { Draft } from "../storage/draft.js";
 import type { Storage } from "../storage/storage.js";
 import { Backlog } from "./backlog.js";
 import { readMetadata } from "./metadata.js";
-import { Cursor, type Place } from "./place.js";
+import { type NoFile, Opener, type Origin } from "./opener.js";
 import { type Position, readSegment } from "./read-segment.js";
-import { type Doubt, type NoFile, openRegular, READ_ATTEMPTS, type RunRead, readSmallFiles } from "./read-tasks.js";
+import { type Doubt, type RunRead, readSmallFiles } from "./read-tasks.js";
+import { isRecent, type Stamp } from "./stat-cache.js";
 import { FILE_COST, filesOf, isLarge, RUN_COST, type Unread, type UnreadFile } from "./unread.js";
 
+/** How often a file that changes while it is read is tried. */
+const READ_ATTEMPTS = 3;
 const AVERAGE_CHUNK = 96 * 1024;
 
 /** The outcome of a run. A file that is in doubt has an entry too, unless there is no such file. */
@@ -25,11 +29,25 @@ export interface Read extends Pick<Unread, "directory" | "shared"> {
   doubts: [Name, Doubt][];
 }
 
+export interface ReadSettings {
+  origin: Origin;
+  stamp: Stamp;
+  /** Whether the caller has a better way with files that are in use than to take them as they are read. */
+  skipsInUse: boolean;
+}
+
+interface OpenFile {
+  file: File;
+  stat: Stat;
+  hasWriters: boolean;
+  close(): void;
+}
+
 /** Reads files into a draft, on as many threads as they are worth. */
 export class FileReader {
   readonly #storage: Storage;
   readonly #draft: Draft;
-  readonly #place: Place;
+  readonly #settings: ReadSettings;
   readonly #call: LongCall;
   readonly #backlog: Backlog;
   readonly #reads: Read[] = [];
@@ -37,10 +55,10 @@ export class FileReader {
   #unreported = 0;
   #advance: ((bytes: number) => void) | undefined;
 
-  private constructor(storage: Storage, draft: Draft, place: Place, call: LongCall) {
+  private constructor(storage: Storage, draft: Draft, settings: ReadSettings, call: LongCall) {
     this.#storage = storage;
     this.#draft = draft;
-    this.#place = place;
+    this.#settings = settings;
     this.#call = call;
     this.#backlog = new Backlog(storage.pool.threads > 0);
   }
@@ -49,11 +67,11 @@ export class FileReader {
   static async read(
     storage: Storage,
     draft: Draft,
-    place: Place,
+    settings: ReadSettings,
     call: LongCall,
     find: (backlog: Backlog, check: () => void) => Promise<void> | void,
   ): Promise<Read[]> {
-    const reader = new FileReader(storage, draft, place, call);
+    const reader = new FileReader(storage, draft, settings, call);
     const backlog = reader.#backlog;
     await Jobs.run(2, call.signal, async (both) => {
       const check = (): void => both.check();
@@ -63,7 +81,7 @@ export class FileReader {
       } finally {
         backlog.close();
       }
-    });
+    }).finally(closeUnlocked);
     if (reader.#unreported > 0) reader.#report(0);
     return reader.#reads;
   }
@@ -100,30 +118,33 @@ export class FileReader {
     if (isLarge(first))
       return this.#complete(
         first,
-        { entries: new Uint8Array(0), listed: [], large: filesOf(first), doubts: [] },
+        { entries: new Uint8Array(0), listed: [], unread: filesOf(first), doubts: [] },
         progress,
       );
-    const input = { place: this.#place, runs, claims: this.#claims };
+    const { origin, stamp } = this.#settings;
+    const input = { origin, stamp, kept: keptInodes(), runs, claims: this.#claims };
     const heavy = isHeavy || runs.some((run) => run.bytes > 2 * RUN_COST);
     const { results } = await this.#draft.produce(readSmallFiles, input, {
       heavy,
       stay: isClosed && bytes + FILE_COST * files < RUN_COST,
     });
-    for (const [index, run] of runs.entries()) await this.#complete(run, results[index] as RunRead, progress);
+    // These files count as read already.
+    for (const [index, run] of runs.entries())
+      await this.#complete(run, results[index] as RunRead, () => progress(0));
     progress(runs.reduce((sum, run) => sum + run.bytes, 0));
   }
 
   /** Does what the job for small files leaves undone. */
   async #complete(
     { directory, shared }: Unread,
-    { entries, listed, large, doubts }: RunRead,
+    { entries, listed, unread, doubts }: RunRead,
     progress: (bytes: number) => void,
   ): Promise<void> {
     const others: FileEntry[] = [];
     for (const { name, metadata, extents } of listed)
       others.push(fileEntry(name, metadata, await this.#list(extents)));
-    for (const file of large) {
-      const { entry, doubt } = await this.#readLarge(directory, file, progress);
+    for (const file of unread) {
+      const { entry, doubt } = await this.#readAlone(directory, file, progress);
       if (entry) others.push(entry);
       if (doubt) doubts.push([file.name, doubt]);
     }
@@ -141,37 +162,68 @@ export class FileReader {
     return builder.finish();
   }
 
-  async #readLarge(
+  /** One descriptor serves all the jobs, so that they read one file even if another takes its name. */
+  #open(directory: Path, name: Name): OpenFile | NoFile {
+    const { context } = this.#storage;
+    return using(new Opener(context, this.#settings.origin, keptInodes()), (opener) => {
+      const kept = borrowKept(opener.keptAt(directory, name) ?? "");
+      if (kept) {
+        const file = context.files.borrowFile(kept.descriptor);
+        return { file, stat: file.stat(), hasWriters: true, close: kept.giveBack };
+      }
+      const file = opener.open(directory, name);
+      if (typeof file === "string") return file;
+      const close = (): void => closeSparingLocks(file, file.lockOutWriters());
+      try {
+        const hasWriters = opener.lockOutWriters(file, directory, name) === "some";
+        const stat = file.stat();
+        // The reading takes too long to keep them waiting. One that comes from here on changes the file's times.
+        file.admitWriters();
+        return { file, stat, hasWriters, close };
+      } catch (error) {
+        close();
+        throw error;
+      }
+    });
+  }
+
+  async #readAlone(
     directory: Path,
     scanned: UnreadFile,
     progress: (bytes: number) => void,
   ): Promise<{ entry?: FileEntry; doubt?: Doubt }> {
-    const { name } = scanned;
+    const { stamp, skipsInUse } = this.#settings;
     for (let attempt = 1; ; attempt++) {
-      let file: File | NoFile | undefined;
+      let open: OpenFile | NoFile | undefined;
       try {
-        // One descriptor serves all the jobs, so that they read one file even if another takes its name.
-        file = using(new Cursor(this.#storage.context, this.#place), (cursor) =>
-          openRegular(cursor, directory, name),
-        );
-        if (typeof file === "string") return { doubt: file };
-        const stat = file.stat();
+        open = this.#open(directory, scanned.name);
+        if (typeof open === "string") return { doubt: open };
+        const { file, stat, hasWriters } = open;
         if (stat.type !== "file") return { doubt: "replaced" };
+        const isUnsure = hasWriters || isRecent(stat, stamp, false);
+        if (skipsInUse && isUnsure) {
+          progress(scanned.size);
+          return { doubt: "in-use" };
+        }
         const metadata = readMetadata(file, stat);
-        const opened = file;
-        const isSteady = (): boolean => sameVersion(opened.stat(), stat);
-        const last = attempt === READ_ATTEMPTS;
+        const isSteady = (): boolean => sameVersion(file.stat(), stat);
         const content = await this.#readSegments(file, stat.size, (length) => {
           progress(length);
-          return last || isSteady();
+          return attempt === READ_ATTEMPTS || isSteady();
         });
         if (!content) continue;
-        const doubt = !isSteady() ? "unstable" : sameVersion(stat, scanned) ? undefined : "changed";
-        return { entry: fileEntry(name, metadata, content), doubt };
+        const doubt = !isSteady()
+          ? "unstable"
+          : !sameVersion(stat, scanned)
+            ? "changed"
+            : isUnsure
+              ? "recent"
+              : undefined;
+        return { entry: fileEntry(scanned.name, metadata, content), doubt };
       } catch (error) {
-        throw failure(error, "read", toText(join(directory, name)));
+        throw failure(error, "read", toText(join(directory, scanned.name)));
       } finally {
-        if (typeof file === "object") file.close();
+        if (typeof open === "object") open.close();
       }
     }
   }
@@ -188,7 +240,7 @@ export class FileReader {
       const segment = await this.#draft.produce(
         readSegment,
         { descriptor, position, claims: this.#claims },
-        { heavy: true },
+        { heavy: size > RUN_COST },
       );
       await builder.add(segment.extents);
       if (!goOn(segment.position.offset - position.offset)) return undefined;

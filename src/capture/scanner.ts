@@ -20,9 +20,9 @@ import {
   sameMetadata,
   type Tree,
 } from "../layers/entry.js";
-import { type Directory, inodeKey, isMountPoint, type Stat, sameVersion, versionKey } from "../platform/files.js";
+import { type Directory, type Stat, sameVersion, versionKey } from "../platform/files.js";
 import type { Context } from "../storage/context.js";
-import { type Matcher, matcherOf } from "./excludes.js";
+import { Coverage } from "./coverage.js";
 import { noFindings, type ScanOutput, type ScanSettings, type Visit } from "./findings.js";
 import { entriesNamed, type Focus } from "./focus.js";
 import { bareMetadata, readMetadata, readSpecial } from "./metadata.js";
@@ -60,14 +60,14 @@ export class Scanner {
   readonly output: ScanOutput;
   readonly #context: Context;
   readonly #settings: ScanSettings;
-  readonly #excludes: Matcher;
+  readonly #coverage: Coverage;
   #renewals = 0;
 
   constructor(context: Context, settings: ScanSettings, todo: Visit[]) {
     this.output = { ...noFindings(), entries: 0, unread: [], todo: [...todo], heavy: false };
     this.#context = context;
     this.#settings = settings;
-    this.#excludes = matcherOf(settings.rules);
+    this.#coverage = new Coverage(settings);
   }
 
   /** Deals with a directory that is as the cache says, and returns any other, still open, for `compare`. */
@@ -89,7 +89,7 @@ export class Scanner {
   #look(directory: Directory, visit: Visit, maxNames?: number): Changed | undefined {
     const { path, focus } = visit;
     const stat = directory.stat();
-    const reason = path === ROOT ? undefined : this.#reasonToSkipDirectory(stat);
+    const reason = path === ROOT ? undefined : this.#coverage.reasonToSkipDirectory(stat);
     if (reason) {
       this.#leaveOut(visit, reason);
       return undefined;
@@ -108,9 +108,10 @@ export class Scanner {
     if (path !== ROOT) this.#compareMetadata(visit, metadata);
     const version = metadata.xattrs.length === 0 ? now : "";
     const fingerprint = this.#fingerprintOf(focus);
-    let observed = observe(directory, listed, stamp);
+    const mapped = this.#settings.mapped.length > 0 ? this.#mappedIn(path) : undefined;
+    let observed = observe(directory, listed, stamp, mapped);
     if (known && observed.children.length < known.names.length)
-      observed = observe(directory, directory.list(), stamp);
+      observed = observe(directory, directory.list(), stamp, mapped);
     const tree = visit.base?.tree ?? EMPTY_TREE;
     if (cached?.tree !== tree.hash || cached.rules !== fingerprint || !matches(cached, observed)) {
       return { visit, directory, observed, cached, tree, fingerprint, version };
@@ -154,7 +155,7 @@ export class Scanner {
       if (visit.path === ROOT) throw error;
       const stat = statAt(root, visit.path);
       // A mount is skipped even if we may not enter it.
-      const reason = stat && this.#reasonToSkipDirectory(stat);
+      const reason = stat && this.#coverage.reasonToSkipDirectory(stat);
       if (!reason && !isGone(error)) throw error;
       if (!reason && stat) this.output.unstable.push(visit.path);
       this.#leaveOut(visit, reason);
@@ -167,25 +168,8 @@ export class Scanner {
     if (base || replaces) this.output.edits.push([path, null]);
   }
 
-  #reasonToSkipDirectory(stat: Stat): UncoveredReason | undefined {
-    if (inodeKey(stat) === this.#settings.storeIdentity) return "store";
-    return isMountPoint(stat, this.#settings.place.device) ? "mount" : undefined;
-  }
-
-  #reasonToSkip(path: Path, stat: Stat | undefined): UncoveredReason | undefined {
-    if (this.#excludes(path, stat === undefined)) return "excluded";
-    if (!stat) return undefined;
-    if (stat.isMount) return "mount";
-    if (stat.type === "socket") return "socket";
-    return stat.type === "file" && stat.size > (this.#settings.rules.maxFileSize ?? stat.size)
-      ? "too-large"
-      : undefined;
-  }
-
-  /** Whatever has the staging directory's name, and staging directories that were set aside. */
-  #isStaging(directory: Path, name: Name, stat: Stat | undefined): boolean {
-    const { stagingName } = this.#settings;
-    return directory === ROOT && (stat ? name === stagingName : name.startsWith(stagingName));
+  #mappedIn(directory: Path): Name[] {
+    return this.#settings.mapped.filter((path) => parentOf(path) === directory).map(nameOf);
   }
 
   #carry<Found extends Entry>(path: Path, found: Found): Found {
@@ -214,6 +198,7 @@ export class Scanner {
     if (!cached || base.size === 0) return () => false;
     try {
       const unchanged = trustIn(cached);
+      const mapped = this.#mappedIn(visit.path);
       // The record may speak of another version of the directory, as it does after a revert.
       const seen =
         cached.tree === tree.hash
@@ -221,7 +206,12 @@ export class Scanner {
           : await this.#read(await treeAt(this.#context.objects, cached.tree), visit);
       return (stat, entry) => {
         const then = seen.get(entry.name);
-        return then !== undefined && unchanged(entry.name, stat) && sameInode(then, entry);
+        return (
+          then !== undefined &&
+          unchanged(entry.name, stat) &&
+          sameInode(then, entry) &&
+          !mapped.includes(entry.name)
+        );
       };
     } catch {
       // gc has taken that version, so the files are read again.
@@ -253,9 +243,9 @@ export class Scanner {
     const gone = new Set(base.keys());
     let trustworthy = true;
     for (const [name, stat] of observed.children.toSorted((a, b) => (a[0] < b[0] ? -1 : 1))) {
-      if (this.#isStaging(path, name, stat)) continue;
+      if (this.#coverage.isStaging(path, name, !stat)) continue;
       const child = join(path, name);
-      const reason = this.#reasonToSkip(child, stat);
+      const reason = this.#coverage.reasonToSkip(child, stat);
       if (reason) {
         record.uncovered.push([name, reason]);
         continue;
@@ -313,7 +303,7 @@ export class Scanner {
       const [name, stat] = children[index] as Observed["children"][number];
       const reason = skipped?.get(name);
       const entry = stored?.get(name);
-      if (this.#isStaging(path, name, stat)) continue;
+      if (this.#coverage.isStaging(path, name, !stat)) continue;
       if (reason) {
         uncovered.push([join(path, name), reason]);
       } else if (!stat) {
@@ -323,7 +313,7 @@ export class Scanner {
           depth: depth + 1,
           base: isDirectory ? entry : undefined,
           replaces: !!entry && !isDirectory,
-          focus: isDirectory ? focus?.get(name) : undefined,
+          focus: focus?.get(name),
         });
       } else if (stat.links > 1 || entry?.link) {
         linked.push({

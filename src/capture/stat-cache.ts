@@ -17,7 +17,7 @@ import { bootId } from "../platform/processes.js";
 import type { Context } from "../storage/context.js";
 import type { Place } from "./place.js";
 
-export type UncoveredReason = Exclude<KeptPath["reason"], "holds-kept-paths">;
+export type UncoveredReason = Exclude<KeptPath["reason"], "holds-kept-paths" | "open-log">;
 
 export interface CacheRecord {
   /** The fingerprint of the rules that decided `uncovered`. */
@@ -35,7 +35,7 @@ export function inOutline(entry: Entry): boolean {
   return entry.type === "directory" || entry.link !== "";
 }
 
-const VERSION = 1;
+const VERSION = 2;
 
 let boot: string | undefined;
 
@@ -89,8 +89,22 @@ export interface Stamp {
 }
 
 /** Whether the last change to an inode came before a stamp. */
-export function isBefore({ ctime, ctimeNs }: Stat, { seconds, nanoseconds }: Stamp): boolean {
+export function isBefore(
+  { ctime, ctimeNs }: Pick<Stat, "ctime" | "ctimeNs">,
+  { seconds, nanoseconds }: Stamp,
+): boolean {
   return ctime < seconds || (ctime === seconds && ctimeNs < nanoseconds);
+}
+
+/** Unlike its ctime, this says nothing of a file that has only been renamed, or has lost another name. */
+export function isWrittenSince(stat: Stat, stamp: Stamp): boolean {
+  return !isBefore(stat, stamp) && !isBefore({ ctime: stat.mtime, ctimeNs: stat.mtimeNs }, stamp);
+}
+
+/** Whether a file may have been written since the stamp. In its very tick, that matters only if it still can be. */
+export function isRecent(stat: Stat, stamp: Stamp, hasNoWriters: boolean): boolean {
+  const isSameTick = stat.ctime === stamp.seconds && stat.ctimeNs === stamp.nanoseconds;
+  return isSameTick ? !hasNoWriters : !isBefore(stat, stamp);
 }
 
 /** Covers FAT's two-second ticks, where only the system's clock can be asked. */
@@ -218,7 +232,13 @@ export interface Observed {
   doubtful: boolean;
 }
 
-export function observe(directory: Directory, { names, isDirectory }: Listing, stamp: Stamp): Observed {
+/** `mapped` names files whose times mean nothing. */
+export function observe(
+  directory: Directory,
+  { names, isDirectory }: Listing,
+  stamp: Stamp,
+  mapped?: readonly Name[],
+): Observed {
   const writer = new ListingWriter(new ByteWriter(LISTED_BYTES * names.length));
   const children: Observed["children"] = [];
   let doubtful = false;
@@ -230,7 +250,7 @@ export function observe(directory: Directory, { names, isDirectory }: Listing, s
       writer.add(name, TYPE_CODES.directory);
     } else if (stat) {
       children.push([name, stat]);
-      const settled = fits(stat) && isBefore(stat, stamp);
+      const settled = fits(stat) && isBefore(stat, stamp) && !mapped?.includes(name);
       if (settled) writer.add(name, TYPE_CODES[stat.type], stat);
       else writer.add(name, IN_DOUBT);
       doubtful ||= !settled;
@@ -265,12 +285,10 @@ export function trustIn(record: CacheRecord): (name: Name, stat: Stat) => boolea
   };
 }
 
-/** The listing with some names in doubt: those that turned out otherwise when they were read. */
+/** The listing with some names in doubt: those that turned out otherwise when they were read, or came later. */
 export function withDoubt(listing: Uint8Array, names: ReadonlySet<Name>): Uint8Array {
   const writer = new ListingWriter();
-  for (const [name, code, seen] of readListing(listing)) {
-    if (names.has(name)) writer.add(name, IN_DOUBT);
-    else writer.add(name, code, seen);
-  }
+  for (const [name, code, seen] of readListing(listing)) if (!names.has(name)) writer.add(name, code, seen);
+  for (const name of names) writer.add(name, IN_DOUBT);
   return writer.bytes.take();
 }

@@ -49,10 +49,9 @@ export class RunWriter {
   add(name: Name, stat: Stat): void {
     const isAlone = stat.links > 1 || stat.size > SMALL_FILE_BYTES;
     if (isAlone) this.end();
-    const { size, device, inodeHigh, inodeLow, mtime, mtimeNs, ctime, ctimeNs } = stat;
     this.#names.push(name);
-    this.#versions.push(size, device, inodeHigh, inodeLow, mtime, mtimeNs, ctime, ctimeNs);
-    this.#bytes += size;
+    this.#versions.push(...fieldsOf(stat));
+    this.#bytes += stat.size;
     if (isAlone || this.#bytes + FILE_COST * this.#names.length >= RUN_COST)
       this.end(stat.links > 1 ? versionKey(stat) : undefined);
   }
@@ -112,4 +111,19 @@ export function filesOf({ names, versions }: Unread): UnreadFile[] {
     ctime: next(),
     ctimeNs: next(),
   }));
+}
+
+/** A run with only some of its files. */
+export function runOf(run: Unread, files: readonly UnreadFile[]): Unread {
+  return {
+    ...run,
+    names: files.map(({ name }) => name).join("/"),
+    versions: files.flatMap(fieldsOf),
+    count: files.length,
+    bytes: files.reduce((sum, { size }) => sum + size, 0),
+  };
+}
+
+function fieldsOf({ size, device, inodeHigh, inodeLow, mtime, mtimeNs, ctime, ctimeNs }: Version): number[] {
+  return [size, device, inodeHigh, inodeLow, mtime, mtimeNs, ctime, ctimeNs];
 }

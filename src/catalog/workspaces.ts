@@ -28,18 +28,24 @@ export interface Destination {
   touch: boolean;
 }
 
+export interface RevertJournal {
+  kind: "revert";
+  to: Destination;
+  /** Holds the files as the revert found them. Without one, the active snapshot does, unless `discardsBefore` is set. */
+  undoPoint: string | null;
+  /** When it began, if nothing holds the unsaved changes that it discards. */
+  discardsBefore?: number;
+  modes: [path: string, mode: number][];
+  ignored: string[];
+  undoing: string | null;
+  spared?: string[];
+}
+
 /** An operation that has begun to change the workspace's directories. Whoever finds it abandoned settles it. */
 export type Journal =
   | { kind: "create"; staging: string | null }
   | { kind: "land"; staging: string | null; adopts?: boolean }
-  | {
-      kind: "revert";
-      to: Destination;
-      undoPoint: string | null;
-      modes: [path: string, mode: number][];
-      ignored: string[];
-      undoing: string | null;
-    }
+  | RevertJournal
   | { kind: "destroy"; trash: string | null; copy: string | null };
 
 /** What an overlay workspace is mounted on. */
@@ -85,6 +91,8 @@ export interface WorkspaceRow {
   /** The boot in which a checkout wrote files that may not have reached the disk yet. */
   checkoutBoot: string | null;
   recovery: Recovery | null;
+  /** Paths that a revert left alone as excluded. Later ones do so too, whatever the rules, until a snapshot is taken. */
+  spared?: string[];
 }
 
 export interface RunRow {
@@ -110,6 +118,8 @@ export interface UndoRow {
   superseded: boolean;
   /** Holds what was written between a crash and its recovery. Nobody chose to discard that, so no limit on count applies. */
   rescued: boolean;
+  /** Whether the revert changed the ignore file. */
+  changedIgnoreFile?: true;
 }
 
 type Stored = Omit<WorkspaceRow, "journal"> & { journal: string | null; body: string };

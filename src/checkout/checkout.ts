@@ -1,33 +1,47 @@
 /** Carries out a plan in a directory that is in use: first beside it, then by a swap. */
 import { join } from "node:path";
-import type { LongCall } from "../api/common.js";
-import type { Place } from "../capture/place.js";
+import type { Area, LongCall } from "../api/common.js";
+import { namesIn, type Place, placeOf } from "../capture/place.js";
+import type { Stamp } from "../capture/stat-cache.js";
 import type { AreaKey, DirectoryUpdate } from "../catalog/directories.js";
-import { type Name, nameOf, parentOf, Scope } from "../encoding/paths.js";
+import { type Name, nameOf, type Path, parentOf, ROOT, Scope } from "../encoding/paths.js";
 import type { Difference } from "../layers/diff.js";
 import { lookup } from "../layers/directory.js";
 import { bytesOf, type Entry, sameInode, sameXattrs, type Tree, treeOf } from "../layers/entry.js";
 import type { ObjectSource } from "../objects/object.js";
 import { LostAnswer } from "../platform/pool.js";
+import { bootId } from "../platform/processes.js";
 import type { Storage } from "../storage/storage.js";
+import { erasePaths } from "./erase.js";
+import { rewriteLogs } from "./logs.js";
 import type { Policy } from "./metadata.js";
 import type { Plan } from "./plan.js";
+import { halfSwapped } from "./rename.js";
 import { type StageRequest, stage, withContent } from "./stage.js";
 import type { Item, StageOutput } from "./stage-tasks.js";
-import { clearStaging, createStaging, HEAVY_STEPS } from "./staging.js";
-import { halfSwapped, type Swap, type SwapLog, swapEntries, unswapEntries } from "./swap.js";
+import { clearStaging, createStaging, HEAVY_STEPS, setAside } from "./staging.js";
+import { prepareSwap, type Swap, type SwapLog, swapEntries, unswapEntries } from "./swap.js";
+import { withPresentTime } from "./touch.js";
 
 /** New content for a directory that is in use, ready to take the place of the old. */
 export interface Exchange {
+  readonly area: Area;
   /** Whether it writes files without syncing them. */
   readonly isUnsynced: boolean;
-  /** All or nothing. Returns what the catalog should then know. */
-  swap(): Promise<DirectoryUpdate>;
+  /** All or nothing. `since` is when the files were captured. Returns what the catalog should then know. */
+  swap(since: Stamp | undefined): Promise<DirectoryUpdate>;
   /** Takes back the swap, if there was one. */
   unswap(): Promise<void>;
   /** Deletes whichever side of the swap lost. */
   clear(): Promise<void>;
 }
+
+/** Where in a staging directory a swap puts what it discards. After a reboot, nothing there can be trusted. */
+export function discardedName(): Name {
+  return `old-${bootId().slice(-12)}` as Name;
+}
+
+const EPOCH: Stamp = { seconds: 0, nanoseconds: 0 };
 
 function isDevice(entry: Entry | undefined): boolean {
   return entry?.type === "char-device" || entry?.type === "block-device";
@@ -40,6 +54,8 @@ interface CheckoutRequest {
   live: Tree;
   plan: Plan;
   policy: Policy;
+  /** Whether regular files get the present time. */
+  touch: boolean;
   fingerprint: string;
 }
 
@@ -62,10 +78,33 @@ export class Checkout implements Exchange {
       moves: plan.moves.map(({ path, before, after }, index) => ({
         path,
         staged: after && (`new${index}` as Name),
-        discarded: before && (`old${index}` as Name),
+        existed: before !== undefined,
       })),
+      discard: { name: discardedName(), since: EPOCH },
       directories: plan.directories.map((step) => [step.path, step.after as Entry, this.#policyFor(step)]),
     };
+  }
+
+  get area(): Area {
+    return this.#request.key.area;
+  }
+
+  get workspace(): Place {
+    return this.#request.workspace;
+  }
+
+  get plan(): Plan {
+    return this.#request.plan;
+  }
+
+  /** Holds what the swap has moved out, each thing at its own path. */
+  get discarded(): Place {
+    return placeOf(this.#storage.context, join(this.#swap.staging.path, discardedName()));
+  }
+
+  /** The paths that the swap did not find as they were captured. */
+  get changed(): Path[] {
+    return this.#log?.changed ?? [];
   }
 
   /** Metadata that stays, as it does above the paths of a partial revert, is not the target's to vouch for. */
@@ -81,14 +120,21 @@ export class Checkout implements Exchange {
   }
 
   async stage(objects: ObjectSource, call: LongCall): Promise<void> {
-    const { workspace, key, live, plan, policy, fingerprint } = this.#request;
+    const { workspace, key, live, plan, policy, touch, fingerprint } = this.#request;
+    // On a full disk, the deleting must not wait for room.
+    createStaging(this.#storage, join(this.#swap.staging.path, "late"), this.#swap.staging);
+    await this.#storage.pool.run(
+      prepareSwap,
+      { ...this.#swap, directories: [] },
+      { heavy: this.#heavy, stay: true },
+    );
     const tops = plan.moves.flatMap(({ path, after }, index): Item[] =>
       after ? [{ path, at: this.#swap.moves[index]?.staged as Name, entry: after }] : [],
     );
     const moved = new Scope(plan.moves.map(({ path }) => path));
     const request: StageRequest = {
       site: { staging: this.#swap.staging, policy },
-      items: withContent(objects, tops),
+      items: touch ? withPresentTime(() => withContent(objects, tops)) : withContent(objects, tops),
       entries: tops.reduce((sum, { entry }) => sum + 1 + treeOf(entry).entries, 0),
       bytes: tops.reduce((sum, { entry }) => sum + bytesOf(entry), 0),
       fingerprint,
@@ -106,8 +152,9 @@ export class Checkout implements Exchange {
     this.#staged = await stage(this.#storage, request, call);
   }
 
-  async swap(): Promise<DirectoryUpdate> {
+  async swap(since = EPOCH): Promise<DirectoryUpdate> {
     const { key, plan } = this.#request;
+    this.#swap.discard = { name: discardedName(), since };
     this.#log = await this.#storage.pool
       .run(swapEntries, this.#swap, { heavy: this.#heavy, urgent: true })
       .catch((error) => {
@@ -137,8 +184,30 @@ export class Checkout implements Exchange {
     this.#log = undefined;
   }
 
+  /** Brings back the discarded logs that are still being written. Returns those that are not as the target has them. */
+  async keepLogs(logs: { paths: Path[]; holds: boolean; keepsCopies: boolean }): Promise<Path[]> {
+    if (logs.paths.length === 0) return [];
+    const { workspace, discarded } = this;
+    const spare = createStaging(this.#storage, join(this.#swap.staging.path, "logs"));
+    return this.#storage.helpers.run(rewriteLogs, { ...logs, workspace, discarded, spare });
+  }
+
+  get #discardsMuch(): boolean {
+    return this.plan.moves.reduce((sum, { before }) => sum + 1 + treeOf(before).entries, 0) > 10 * HEAVY_STEPS;
+  }
+
+  /** Deletes what was discarded. Returns a directory with the files that have been written since a time, if any have. */
+  async eraseDiscarded(since: Stamp): Promise<Place | undefined> {
+    const to = placeOf(this.#storage.context, join(this.#swap.staging.path, "late"));
+    await erasePaths(this.#storage, this.discarded, [ROOT], this.#discardsMuch, { since, to });
+    return namesIn(this.#storage.context, to).length > 0 ? to : undefined;
+  }
+
+  setAside(): void {
+    setAside(this.#swap.staging.path);
+  }
+
   async clear(): Promise<void> {
-    const entries = this.#request.plan.moves.reduce((sum, { before }) => sum + 1 + treeOf(before).entries, 0);
-    await clearStaging(this.#storage, this.#swap.staging.path, entries > 10 * HEAVY_STEPS);
+    await clearStaging(this.#storage, this.#swap.staging.path, this.#discardsMuch);
   }
 }

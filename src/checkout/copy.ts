@@ -1,12 +1,13 @@
 import type { LongCall } from "../api/common.js";
 import { layerOf, type Source, scanSettings } from "../capture/capture.js";
 import { linkMarkers } from "../capture/hard-links.js";
+import { Amendment, type InUsePolicy, type Scanned } from "../capture/in-use/amend.js";
 import type { Place } from "../capture/place.js";
 import { scan } from "../capture/scan.js";
 import { carryForward, shortfall } from "../capture/shortfalls.js";
 import { filesOf, type Unread } from "../capture/unread.js";
 import type { ShortfallRow } from "../catalog/directories.js";
-import { join, nameOf, type Path, ROOT } from "../encoding/paths.js";
+import { join, type Name, nameOf, type Path, ROOT } from "../encoding/paths.js";
 import { lookup } from "../layers/directory.js";
 import {
   directoryEntry,
@@ -21,8 +22,15 @@ import { decodeEntries } from "../layers/entry-codec.js";
 import { Layer } from "../layers/layer.js";
 import type { ObjectSource } from "../objects/object.js";
 import type { Storage } from "../storage/storage.js";
-import { stage } from "./stage.js";
+import { erase } from "./erase.js";
+import { type StageRequest, stage } from "./stage.js";
 import { type Item, type StageOutput, whiteoutAt } from "./stage-tasks.js";
+import { createStaging } from "./staging.js";
+
+/** A file's job reads its metadata along with its bytes. */
+function unreadFile(name: Name, size: number): Entry {
+  return fileEntry(name, PLAIN_DIRECTORY, { ...EMPTY_CONTENT, size });
+}
 
 /** What a layer over `lower` puts in a directory. Only a layer over a tree that is not empty has whiteouts. */
 async function* itemsOf(
@@ -30,6 +38,7 @@ async function* itemsOf(
   root: Layer,
   lower: Tree,
   markers: ReadonlyMap<Path, Path>,
+  ready?: ReadonlyMap<Path, Item["ready"]>,
 ): AsyncGenerator<Item> {
   const directories: [Path, Layer][] = [[ROOT, root]];
   for (let next = directories.pop(); next; next = directories.pop()) {
@@ -39,7 +48,8 @@ async function* itemsOf(
     for (const [name, edit] of layer.edits()) {
       const path = join(at, name);
       if (edit instanceof Layer) directories.push([path, edit]);
-      else if (edit) yield { path, at: path, entry: { ...edit, link: markers.get(path) ?? ROOT } };
+      else if (edit)
+        yield { path, at: path, entry: { ...edit, link: markers.get(path) ?? ROOT }, ready: ready?.get(path) };
       else if (await lookup(objects, lower, path)) yield whiteoutAt(path);
     }
   }
@@ -66,6 +76,36 @@ async function allShortfalls(
   return [...rows.values()];
 }
 
+/** Has the files that were in use copied again, from one instant, and has them moved to their places. */
+function amender(
+  storage: Storage,
+  scanned: Scanned,
+  staging: Place,
+  call: LongCall & InUsePolicy,
+): StageRequest["amend"] {
+  const { settings, layer, findings, base } = scanned;
+  return async (inUse, finish) => {
+    const asked = new Set(inUse);
+    const inodes = new Set(findings.linked.filter(({ path }) => asked.has(path)).map(({ version }) => version));
+    for (const { path, version } of findings.linked) if (version && inodes.has(version)) asked.add(path);
+    // The source's staging name is one that the copy cannot have.
+    const copies = createStaging(storage, `${staging.path}/${settings.stagingName}`, staging);
+    const { found, added } = await Amendment.make(storage, scanned, { paths: [...asked], copies }, call);
+    const ready = new Map<Path, Item["ready"]>();
+    for (const [path, file] of found) {
+      if (!file?.copy) continue;
+      layer.set(path, unreadFile(nameOf(path), file.stat.size));
+      ready.set(path, {
+        at: join(settings.stagingName as Path, file.copy),
+        entry: fileEntry(nameOf(path), file.entry, EMPTY_CONTENT),
+      });
+    }
+    const items = itemsOf(storage.objects, layer, base, linkMarkers(findings.linked), ready);
+    await finish({ items, replaced: [...found.keys(), ...added] });
+    await erase(storage, copies.path);
+  };
+}
+
 interface Bases {
   /** The active snapshot's tree. */
   base: Tree;
@@ -83,7 +123,7 @@ export function copyDirectory(
   source: Source,
   base: Tree,
   staging: Place,
-  call: LongCall,
+  call: LongCall & InUsePolicy,
 ): Promise<StageOutput> {
   return copyChanges(storage, source, { base, lower: EMPTY_TREE }, staging, call);
 }
@@ -94,9 +134,9 @@ export async function copyChanges(
   source: Source,
   { base, lower, marks }: Bases,
   staging: Place,
-  call: LongCall,
+  call: LongCall & InUsePolicy,
 ): Promise<StageOutput> {
-  const settings = { ...scanSettings(storage, source, false), hasShortfalls: false };
+  const settings = { ...(await scanSettings(storage, source, false)), hasShortfalls: false };
   const runs: Unread[][] = [];
   const findings = await scan(storage, settings, lower, source.focus, call, {
     take: (found) => void runs.push(found),
@@ -104,9 +144,7 @@ export async function copyChanges(
   const layer = await layerOf(storage, findings);
   let [files, bytes] = [0, 0];
   for (const run of runs.flat()) {
-    // A file's job reads its metadata along with its bytes.
-    for (const { name, size } of filesOf(run))
-      layer.set(join(run.directory, name), fileEntry(name, PLAIN_DIRECTORY, { ...EMPTY_CONTENT, size }));
+    for (const { name, size } of filesOf(run)) layer.set(join(run.directory, name), unreadFile(name, size));
     files += run.count;
     bytes += run.bytes;
     await storage.context.pace.breathe();
@@ -120,10 +158,11 @@ export async function copyChanges(
   const onAbort = (): number => Atomics.store(new Int32Array(cancel), 0, 1);
   call.signal?.addEventListener("abort", onAbort);
   try {
+    const { place, inodes, mapped, key, stamp } = settings;
     const site = {
       staging,
-      policy: { trusted: true, touch: false, marks },
-      source: { place: source.place, key: source.key, stamp: settings.stamp, cancel },
+      policy: { trusted: true, marks },
+      source: { origin: { place, inodes, mapped }, key, stamp, cancel },
     };
     const entries = files + findings.directories.length + findings.edits.length;
     const { records, shortfalls } = await stage(
@@ -134,6 +173,8 @@ export async function copyChanges(
         entries,
         bytes,
         fingerprint: "",
+        inUse: findings.unstable,
+        amend: amender(storage, { settings, base: lower, layer, findings }, staging, call),
       },
       call,
     );

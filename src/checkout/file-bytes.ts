@@ -1,15 +1,10 @@
-/** Putting bytes in an open file. */
-import { ftruncateSync, writeSync } from "node:fs";
-import { READ_ATTEMPTS, readBuffer } from "../capture/read-tasks.js";
+/** Copying the bytes of one open file to another. */
+import { ftruncateSync } from "node:fs";
+import { readBuffer } from "../capture/read-tasks.js";
 import { VarveError } from "../errors.js";
 import { MIN_ZERO_RUN } from "../objects/chunker.js";
-import { readFully } from "../platform/disk.js";
-import { type File, type Stat, sameVersion } from "../platform/files.js";
-
-export function writeAll(file: File, bytes: Uint8Array, position: number): void {
-  for (let done = 0; done < bytes.length; )
-    done += writeSync(file.descriptor, bytes, done, bytes.length - done, position + done);
-}
+import { readFully, writeFully } from "../platform/disk.js";
+import type { File } from "../platform/files.js";
 
 const COPY_BYTES = 1024 * 1024;
 const ZERO_BLOCK = new Uint8Array(MIN_ZERO_RUN);
@@ -26,7 +21,7 @@ function copyBytes(from: File, to: File, size: number, cancel: Int32Array): void
     let start = 0;
     const flush = (upTo: number): void => {
       if (upTo <= start) return;
-      writeAll(to, buffer.subarray(start, upTo), offset + start);
+      writeFully(to.descriptor, buffer.subarray(start, upTo), offset + start);
       end = offset + upTo;
     };
     for (let at = 0; at + MIN_ZERO_RUN <= length; at += MIN_ZERO_RUN) {
@@ -51,16 +46,9 @@ const MIN_CLONE_BYTES = 16 * 1024;
 export class Copier {
   #mayClone = true;
 
-  /** Starts again if the source changes meanwhile. Returns the source's stat as it is afterwards. */
-  copy(from: File, opened: Stat, to: File, cancel: Int32Array): Stat {
-    for (let attempt = 1, before = opened; ; attempt++) {
-      const clones = this.#mayClone && before.size >= MIN_CLONE_BYTES;
-      if (clones) this.#mayClone = to.cloneFrom(from);
-      if (!clones || !this.#mayClone) copyBytes(from, to, before.size, cancel);
-      const after = from.stat();
-      if (sameVersion(after, before) || attempt === READ_ATTEMPTS) return after;
-      before = after;
-      ftruncateSync(to.descriptor, 0);
-    }
+  copy(from: File, to: File, size: number, cancel: Int32Array): void {
+    const clones = this.#mayClone && size >= MIN_CLONE_BYTES;
+    if (clones) this.#mayClone = to.cloneFrom(from);
+    if (!clones || !this.#mayClone) copyBytes(from, to, size, cancel);
   }
 }

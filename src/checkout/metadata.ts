@@ -3,7 +3,7 @@ import { shortfall } from "../capture/shortfalls.js";
 import type { ShortfallRow } from "../catalog/directories.js";
 import type { Path } from "../encoding/paths.js";
 import { errnoOf } from "../errors.js";
-import { type Entry, type Metadata, NO_XATTRS, sameMetadata, sameMtime } from "../layers/entry.js";
+import { type Entry, type Metadata, NO_XATTRS, sameMetadata, sameMtime, type Time } from "../layers/entry.js";
 import type { Inode } from "../platform/files.js";
 
 const SETUID = 0o4000;
@@ -32,8 +32,6 @@ export function attempt(call: () => void): boolean {
 
 export interface Policy {
   trusted: boolean;
-  /** Leave regular files with the time at which they were written. */
-  touch: boolean;
   /** Set for a directory that overlayfs will read: the prefix of the xattrs that it would take as instructions. */
   marks?: string;
 }
@@ -96,13 +94,13 @@ export function applyEntry(
   path: Path,
   entry: Entry,
   policy: Policy,
-  isNew = true,
+  { isNew = true, touchedAt }: { isNew?: boolean; touchedAt?: Time } = {},
 ): ShortfallRow | undefined {
   const allowed = policy.trusted ? entry : disarm(entry);
   const { marks } = policy;
   const wanted = marks
     ? { ...allowed, xattrs: allowed.xattrs.filter(([name]) => !name.startsWith(marks)) }
     : allowed;
-  const got = setMetadata(inode, wanted, { isNew, keepTime: policy.touch && entry.type === "file" });
+  const got = setMetadata(inode, touchedAt ? { ...wanted, ...touchedAt } : wanted, { isNew, keepTime: false });
   return sameMetadata(got, entry) ? undefined : shortfall(path, entry, got, !sameMetadata(allowed, entry));
 }

@@ -1,34 +1,46 @@
 /** The jobs that build entries in a staging directory, which nobody else can reach. */
 import { ftruncateSync } from "node:fs";
 import { metadataOf } from "../capture/metadata.js";
+import { Opener, type Origin } from "../capture/opener.js";
 import { Cursor, isGone, type Place } from "../capture/place.js";
-import { openRegular } from "../capture/read-tasks.js";
 import { shortfall } from "../capture/shortfalls.js";
 import {
   type CacheRecord,
   decodeRecord,
   encodeRecord,
+  isRecent,
   matches,
   type Observed,
   observe,
   type Stamp,
   withDoubt,
 } from "../capture/stat-cache.js";
+import { SMALL_FILE_BYTES } from "../capture/unread.js";
 import type { AreaKey, ShortfallRow } from "../catalog/directories.js";
 import { type Name, nameOf, type Path, parentOf, ROOT, toText } from "../encoding/paths.js";
 import { errnoOf, failure } from "../errors.js";
 import { type Extent, piecesOf, wrongLength } from "../layers/content.js";
-import { EMPTY_CONTENT, type Entry, type FileEntry, fileEntry, PLAIN_DIRECTORY, treeOf } from "../layers/entry.js";
+import {
+  EMPTY_CONTENT,
+  type Entry,
+  type FileEntry,
+  fileEntry,
+  PLAIN_DIRECTORY,
+  type Time,
+  treeOf,
+} from "../layers/entry.js";
 import { NO_HASH } from "../objects/object.js";
-import { type Directory, type File, using } from "../platform/files.js";
+import { writeFully } from "../platform/disk.js";
+import { type Directory, type File, sameVersion, using, type Writers } from "../platform/files.js";
+import { closeSparingLocks } from "../platform/host-locks.js";
 import { type Context, type StoreTask, task } from "../storage/context.js";
 import { creationFailure } from "./collisions.js";
-import { Copier, writeAll } from "./file-bytes.js";
+import { Copier } from "./file-bytes.js";
 import { applyEntry, attempt, type Policy } from "./metadata.js";
 
 /** A directory whose files are copied, in place of stored content. */
 interface CopySource {
-  place: Place;
+  origin: Origin;
   key: AreaKey;
   /** Taken before anything was copied. */
   stamp: Stamp;
@@ -40,6 +52,8 @@ export interface Site {
   staging: Place;
   policy: Policy;
   source?: CopySource;
+  /** From the host's `keptInodes`, as of each job. */
+  kept?: string[];
 }
 
 export interface Item {
@@ -48,6 +62,10 @@ export interface Item {
   at: Path;
   entry: Entry;
   isWhiteout?: true;
+  /** In place of its own mtime. */
+  touchedAt?: Time;
+  /** A file in the staging directory that has its bytes already, and the metadata to give it. */
+  ready?: { at: Path; entry: Entry };
 }
 
 /** What overlayfs takes to mean that a path is gone. */
@@ -68,18 +86,23 @@ export interface StageOutput {
   records: [Path, Uint8Array][];
 }
 
+export interface JobOutput extends StageOutput {
+  /** The files of a source that were not at rest. They may be missing, or torn. */
+  inUse: Path[];
+}
+
 /** The names in a directory, and which of them are directories. */
 function shapeOf({ children }: Observed): string {
   return JSON.stringify(children.map(([name, stat]) => (stat ? name : `${name}/`)).sort());
 }
 
 class Builder {
-  readonly output: StageOutput = { shortfalls: [], records: [] };
+  readonly output: JobOutput = { shortfalls: [], records: [], inUse: [] };
   readonly context: Context;
   readonly site: Site;
   readonly staging: Cursor;
   readonly #copier = new Copier();
-  #source: Cursor | undefined;
+  #source: Opener | undefined;
 
   constructor(context: Context, site: Site) {
     this.context = context;
@@ -92,8 +115,8 @@ class Builder {
     this.staging.close();
   }
 
-  source(place: Place): Cursor {
-    this.#source ??= new Cursor(this.context, place);
+  #opener({ origin }: CopySource): Opener {
+    this.#source ??= new Opener(this.context, origin, this.site.kept);
     return this.#source;
   }
 
@@ -101,8 +124,8 @@ class Builder {
     return this.staging.at(parentOf(at));
   }
 
-  apply(inode: Parameters<typeof applyEntry>[0], { path, entry }: Item): void {
-    const row = applyEntry(inode, path, entry, this.site.policy);
+  apply(inode: Parameters<typeof applyEntry>[0], { path, entry, touchedAt }: Item): void {
+    const row = applyEntry(inode, path, entry, this.site.policy, { touchedAt });
     if (row) this.output.shortfalls.push(row);
   }
 
@@ -116,12 +139,13 @@ class Builder {
     const { entry } = item;
     if (item.isWhiteout) this.parentOf(item).createNode(nameOf(item.at), "char-device", 0, 0);
     else if (entry.type !== "file") this.#writeSpecial(item);
+    else if (item.ready) this.#moveIn(item, item.ready);
     else if (this.site.source) this.#copy(item, this.site.source);
     else if (entry.listed) return this.#writeListed(item, entry);
     else {
       const bytes = entry.size > 0 ? this.#chunk({ hash: entry.hash, length: entry.size }) : undefined;
       using(this.createFile(item), (file) => {
-        if (bytes) writeAll(file, bytes, 0);
+        if (bytes) writeFully(file.descriptor, bytes, 0);
         this.apply(file, item);
       });
     }
@@ -153,7 +177,7 @@ class Builder {
     for await (const { offset, length, extent, skip } of piecesOf(objects, entry, start, end)) {
       if (extent.hash === NO_HASH) continue;
       if (pace.due) await pace.breathe();
-      writeAll(file, this.#chunk(extent).subarray(skip, skip + length), offset);
+      writeFully(file.descriptor, this.#chunk(extent).subarray(skip, skip + length), offset);
       written = offset + length;
     }
     return written;
@@ -175,17 +199,35 @@ class Builder {
     using(parent.openInode(name), (inode) => this.apply(inode, item));
   }
 
-  #copy(item: Item, { place, cancel }: CopySource): void {
-    const from = openRegular(this.source(place), parentOf(item.path), nameOf(item.path));
-    if (typeof from === "string") return;
-    using(from, () => {
-      const opened = from.stat();
-      if (opened.type !== "file") return;
-      using(this.createFile({ ...item, entry: { ...item.entry, mode: opened.mode } }), (to) => {
-        const stat = this.#copier.copy(from, opened, to, new Int32Array(cancel));
+  #copy(item: Item, source: CopySource): void {
+    const [opener, directory, name] = [this.#opener(source), parentOf(item.path), nameOf(item.path)];
+    const from = opener.keptAt(directory, name) ? "in-use" : opener.open(directory, name);
+    if (from === "gone") return;
+    if (typeof from === "string") return void this.output.inUse.push(item.path);
+    let writers: Writers = "unknown";
+    try {
+      writers = opener.lockOutWriters(from, directory, name);
+      const stat = from.stat();
+      const isSmall = stat.size <= SMALL_FILE_BYTES;
+      if (stat.type !== "file" || writers === "some" || isRecent(stat, source.stamp, isSmall && writers === "none"))
+        return void this.output.inUse.push(item.path);
+      if (!isSmall) from.admitWriters();
+      using(this.createFile({ ...item, entry: { ...item.entry, mode: stat.mode } }), (to) => {
+        this.#copier.copy(from, to, stat.size, new Int32Array(source.cancel));
         this.apply(to, { ...item, entry: fileEntry(item.entry.name, metadataOf(from, stat), EMPTY_CONTENT) });
       });
-    });
+      if (!isSmall) writers = from.lockOutWriters();
+      if (!sameVersion(from.stat(), stat)) this.output.inUse.push(item.path);
+    } finally {
+      closeSparingLocks(from, writers);
+    }
+  }
+
+  #moveIn(item: Item, { at, entry }: NonNullable<Item["ready"]>): void {
+    using(this.staging.root.openDirectory(parentOf(at)), (copies) =>
+      copies.move(nameOf(at), this.parentOf(item), nameOf(item.at)),
+    );
+    using(this.parentOf(item).openFile(nameOf(item.at), "write"), (file) => this.apply(file, { ...item, entry }));
   }
 
   record(
@@ -208,12 +250,12 @@ class Builder {
    * The record of the directory that `copy` was made from, if that has not changed since before the copy. Its stats
    * vouch for the files that it has now, but not for a name that has come or gone in between.
    */
-  #sourceRecord(path: Path, copy: Observed, { place, key, stamp }: CopySource): CacheRecord | undefined {
-    const record = decodeRecord(this.context.catalog.directories.cached(key, path));
-    if (!record) return undefined;
+  #sourceRecord(path: Path, copy: Observed, from: CopySource): CacheRecord | undefined {
+    const record = decodeRecord(this.context.catalog.directories.cached(from.key, path));
+    if (!record || from.origin.mapped.some((mapped) => parentOf(mapped) === path)) return undefined;
     try {
-      const source = using(this.source(place).root.openDirectory(path), (open) =>
-        observe(open, open.list(), stamp),
+      const source = using(this.#opener(from).cursor.root.openDirectory(path), (open) =>
+        observe(open, open.list(), from.stamp),
       );
       return matches(record, source) && shapeOf(source) === shapeOf(copy) ? record : undefined;
     } catch (error) {
@@ -223,7 +265,7 @@ class Builder {
   }
 }
 
-type StageTask<Each, Shared = unknown> = StoreTask<{ site: Site; items: Each[] } & Shared, StageOutput>;
+type StageTask<Each, Shared = unknown> = StoreTask<{ site: Site; items: Each[] } & Shared, JobOutput>;
 
 /** A task that does one thing to each of its items, and names the item in any error. */
 function stageTask<Each extends Item, Shared = unknown>(

@@ -3,20 +3,23 @@ import type { LongCall } from "../api/common.js";
 import { inOutline, takeStamp } from "../capture/stat-cache.js";
 import { FILE_COST } from "../capture/unread.js";
 import type { ShortfallRow } from "../catalog/directories.js";
-import { join, MAX_DEPTH, nameOf, type Path, parentOf, ROOT, tooDeep, toText } from "../encoding/paths.js";
+import { join, MAX_DEPTH, nameOf, type Path, parentOf, ROOT, Scope, tooDeep, toText } from "../encoding/paths.js";
 import { failure } from "../errors.js";
 import { piecesOf } from "../layers/content.js";
 import { walkTree } from "../layers/diff.js";
 import type { Entry, FileEntry } from "../layers/entry.js";
 import { NO_HASH, type ObjectSource } from "../objects/object.js";
+import { closeUnlocked, keptInodes } from "../platform/host-locks.js";
 import { batches, Jobs } from "../platform/jobs.js";
 import { meter } from "../platform/progress.js";
 import type { StoreTask } from "../storage/context.js";
 import type { Storage } from "../storage/storage.js";
+import { erasePaths } from "./erase.js";
 import {
   createEmpty,
   finishEntries,
   type Item,
+  type JobOutput,
   type LinkItem,
   type Site,
   type StageOutput,
@@ -44,6 +47,17 @@ export interface StageRequest {
   findOriginal?: (
     entry: Entry,
   ) => Promise<{ original: LinkItem["original"]; shortfall?: ShortfallRow } | undefined>;
+  /** Paths of a source that are known to be in use before any is copied. */
+  inUse?: Path[];
+  /** For a copy of a source: given the files that were in use, says what to build instead. */
+  amend?: (inUse: Path[], finish: (amended: Amended) => Promise<void>) => Promise<void>;
+}
+
+export interface Amended {
+  /** All of them, as they should now be. */
+  items: StageRequest["items"];
+  /** What has been built at and below these is out of date. */
+  replaced: Path[];
 }
 
 /** An item and, if it is a stored directory, all below it. */
@@ -73,6 +87,7 @@ interface Group {
 
 class Stager {
   readonly output: StageOutput = { shortfalls: [], records: [] };
+  readonly inUse: Path[];
   readonly #storage: Storage;
   readonly #request: StageRequest;
   readonly #call: LongCall;
@@ -86,6 +101,7 @@ class Stager {
   constructor(storage: Storage, request: StageRequest, call: LongCall) {
     this.#storage = storage;
     this.#request = request;
+    this.inUse = [...(request.inUse ?? [])];
     this.#call = call;
     this.#heavy = request.bytes + ENTRY_COST * request.entries > HEAVY_COST;
     this.#jobCost = this.#heavy && storage.pool.threads > 0 ? JOB_COST : INLINE_COST;
@@ -93,27 +109,47 @@ class Stager {
   }
 
   async #run<Input extends { site: Site }>(
-    work: StoreTask<Input, StageOutput>,
+    work: StoreTask<Input, JobOutput>,
     input: Omit<Input, "site">,
     urgent = false,
   ): Promise<void> {
-    const job = { ...input, site: this.#request.site } as Input;
-    const { shortfalls, records } = await this.#storage.pool.run(work, job, { heavy: this.#heavy, urgent });
+    const job = { ...input, site: { ...this.#request.site, kept: keptInodes() } } as Input;
+    const { shortfalls, records, inUse } = await this.#storage.pool.run(work, job, { heavy: this.#heavy, urgent });
     for (const row of shortfalls) this.output.shortfalls.push(row);
     for (const record of records) this.output.records.push(record);
+    for (const path of inUse) this.inUse.push(path);
   }
 
   /** Whether the item is a further name of something, and so must wait until that exists. */
-  async #deferLink(item: Item): Promise<boolean> {
+  async #deferLink(item: Item, exists: boolean): Promise<boolean> {
     const key = groupKey(item.entry);
     const group = this.#groups.get(key) ?? (await this.#request.findOriginal?.(item.entry));
     this.#groups.set(key, group ?? { original: { at: item.at }, path: item.path });
+    if (exists) return false;
     if (group) this.#links.push([{ ...item, original: group.original }, group]);
     if (group?.original.place) this.#unfinished.get(parentOf(item.at))?.shared.add(nameOf(item.at));
     return group !== undefined;
   }
 
-  async write(jobs: Jobs): Promise<void> {
+  write(): Promise<void> {
+    return Jobs.run(this.#storage.pool.width, this.#call.signal, (jobs) => this.#write(jobs, this.#request.items));
+  }
+
+  /** Deletes what is out of date, and builds what is then missing. Links are made later in any case. */
+  async rewrite({ items, replaced }: Amended): Promise<void> {
+    const stale = new Scope(replaced);
+    const [directories, links] = [new Set(this.#unfinished.keys()), new Set(this.#links.map(([{ at }]) => at))];
+    const isBuilt = ({ at, entry }: Item): boolean =>
+      !stale.includes(at) && (entry.type === "directory" ? directories.has(at) : !links.has(at));
+    await erasePaths(this.#storage, this.#request.site.staging, replaced);
+    this.output.shortfalls = this.output.shortfalls.filter(({ path }) => !stale.includes(path));
+    this.#unfinished.clear();
+    this.#groups.clear();
+    this.#links.length = 0;
+    await Jobs.run(this.#storage.pool.width, this.#call.signal, (jobs) => this.#write(jobs, items, isBuilt));
+  }
+
+  async #write(jobs: Jobs, all: StageRequest["items"], isBuilt?: (item: Item) => boolean): Promise<void> {
     let empty: Item[] = [];
     let whole: Item[] = [];
     let cost = 0;
@@ -128,16 +164,18 @@ class Stager {
       });
     };
 
-    for await (const item of this.#request.items) {
+    for await (const item of all) {
       const { at, entry } = item;
       const parent = at === ROOT ? undefined : this.#unfinished.get(parentOf(at));
       if (parent) parent.children++;
       if (parent && inOutline(entry)) parent.outline.push(entry);
-      if (entry.link && (await this.#deferLink(item))) continue;
+      const exists = isBuilt?.(item) ?? false;
+      if (entry.link && (await this.#deferLink(item, exists))) continue;
       const size = entry.type === "file" ? entry.size : 0;
       const inRanges = size > this.#jobCost && !this.#request.site.source;
       if (entry.type === "directory" || inRanges)
         this.#unfinished.set(at, { ...item, outline: [], shared: new Set(), children: 0 });
+      if (exists) continue;
       if (at !== ROOT) (entry.type === "directory" || inRanges ? empty : whole).push(item);
       cost += ENTRY_COST + size;
       if (cost >= this.#jobCost) await flush();
@@ -217,7 +255,13 @@ class Stager {
 
 export async function stage(storage: Storage, request: StageRequest, call: LongCall): Promise<StageOutput> {
   const stager = new Stager(storage, request, call);
-  await Jobs.run(storage.pool.width, call.signal, (jobs) => stager.write(jobs));
-  await stager.finish();
+  try {
+    await stager.write();
+    while (stager.inUse.length > 0)
+      await request.amend?.(stager.inUse.splice(0), (amended) => stager.rewrite(amended));
+    await stager.finish();
+  } finally {
+    closeUnlocked();
+  }
   return stager.output;
 }

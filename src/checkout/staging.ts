@@ -3,8 +3,8 @@ import { renameSync, unlinkSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import type { LongCall } from "../api/common.js";
 import { fingerprintOf, type Rules } from "../capture/excludes.js";
-import { Cursor, findPlace, type Place, placeOf, wasReplaced } from "../capture/place.js";
-import { type Name, ROOT } from "../encoding/paths.js";
+import { Cursor, findPlace, namesIn, type Place, placeOf, unlessGone, wasReplaced } from "../capture/place.js";
+import { type Name, nameOf, type Path, parentOf, ROOT } from "../encoding/paths.js";
 import { errnoOf, failure } from "../errors.js";
 import { directoryEntry, PLAIN_DIRECTORY, type Tree } from "../layers/entry.js";
 import { isContent } from "../platform/disk.js";
@@ -13,6 +13,7 @@ import { newId } from "../platform/ids.js";
 import type { Storage } from "../storage/storage.js";
 import { erase } from "./erase.js";
 import { attempt } from "./metadata.js";
+import { makeDirectories, move } from "./rename.js";
 import { stage, withContent } from "./stage.js";
 import type { StageOutput } from "./stage-tasks.js";
 import { swapEntries } from "./swap.js";
@@ -55,13 +56,21 @@ export function createStaging({ context }: Storage, path: string, parent = place
   }
 }
 
-/** Deletes a staging directory. What we may not delete is set aside under a name that scans also pass over. */
+/** Gives a staging directory another name, which scans also pass over. */
+export function setAside(path: string): void {
+  try {
+    renameSync(path, `${path}-${newId().slice(0, 8)}`);
+  } catch {
+    // The next checkout will say if it is in the way.
+  }
+}
+
+/** Deletes a staging directory. What we may not delete is set aside. */
 export async function clearStaging(storage: Storage, path: string, heavy = false): Promise<void> {
   try {
     // The name is ours. Anything else that a sandbox leaves under it would block every revert.
     if (!findPlace(storage.context, path)) unlinkSync(path);
-    else if (!(await erase(storage, path, heavy).catch(() => false)))
-      renameSync(path, `${path}-${newId().slice(0, 8)}`);
+    else if (!(await erase(storage, path, heavy).catch(() => false))) setAside(path);
   } catch (error) {
     // Staging is garbage by now, so failing to move it fails nothing. The next checkout will say if it is in the way.
     if (errnoOf(error) === undefined) throw error;
@@ -77,7 +86,7 @@ export function checkOut(
   call: LongCall,
 ): Promise<StageOutput> {
   const request = {
-    site: { staging, policy: { trusted: saved.trusted, touch: false } },
+    site: { staging, policy: { trusted: saved.trusted } },
     items: withContent(storage.objects, [
       { path: ROOT, at: ROOT, entry: directoryEntry(ROOT, PLAIN_DIRECTORY, tree) },
     ]),
@@ -90,15 +99,29 @@ export function checkOut(
 
 /** Renames all in one directory into another, but for the names that are taken there. Returns how many those are. */
 export async function moveEntries({ context, pool }: Storage, from: Place, to: Place): Promise<number> {
-  const namesIn = (place: Place): Name[] => using(new Cursor(context, place), ({ root }) => root.list()).names;
   // That one belongs to the filesystem whose root the directory is.
-  const names = namesIn(from).filter((name) => isContent(name) || from.device === to.device);
+  const names = namesIn(context, from).filter((name) => isContent(name) || from.device === to.device);
   if (names.length === 0) return 0;
-  const taken = new Set(namesIn(to));
+  const taken = new Set(namesIn(context, to));
   const moves = names
     .filter((name) => !taken.has(name))
-    .map((name) => ({ path: name, staged: name, discarded: undefined }));
+    .map((name) => ({ path: name, staged: name, existed: false }));
   const swap = { workspace: to, staging: from, moves, directories: [] };
   await pool.run(swapEntries, swap, { heavy: moves.length > HEAVY_STEPS });
   return names.length - moves.length;
+}
+
+/** Renames paths from one directory to the same paths in another, and makes the directories above them. */
+export function moveBack({ context }: Storage, from: Place, to: Place, paths: readonly Path[]): void {
+  if (paths.length === 0) return;
+  using(new Cursor(context, from), (source) =>
+    using(new Cursor(context, to), ({ root }) => {
+      for (const path of paths) {
+        const rename = (target: Directory): void => {
+          if (!target.statOf(nameOf(path))) move([source.at(parentOf(path)), nameOf(path)], [target, nameOf(path)]);
+        };
+        unlessGone(() => using(makeDirectories(root, parentOf(path), 0o777), rename));
+      }
+    }),
+  );
 }

@@ -1,24 +1,30 @@
 /**
- * The only code that changes a workspace's files. All that is new has been staged, so it only renames: nothing is
- * written through a link, nothing is destroyed, and every step can be taken back.
+ * Puts staged entries in a workspace. It only renames: nothing is written through a link, nothing is destroyed, and every
+ * step can be taken back. Others may be at work there. What they have put at a path is moved out like the rest, and a
+ * directory that they have deleted stays deleted, as if they had done so a moment later.
  */
 import { metadataOf } from "../capture/metadata.js";
-import { Cursor, type Place } from "../capture/place.js";
+import { Cursor, isGone, type Place, unlessGone } from "../capture/place.js";
+import { isBefore, type Stamp } from "../capture/stat-cache.js";
 import type { ShortfallRow } from "../catalog/directories.js";
-import { type Name, nameOf, type Path, parentOf, toText } from "../encoding/paths.js";
-import { errnoOf, failure, VarveError } from "../errors.js";
+import { join, type Name, nameOf, type Path, parentOf, ROOT, toText } from "../encoding/paths.js";
+import { errnoOf, failure } from "../errors.js";
 import type { Entry, Metadata } from "../layers/entry.js";
-import { type Directory, type Inode, using } from "../platform/files.js";
+import { type Directory, using } from "../platform/files.js";
 import { type Context, task } from "../storage/context.js";
-import { creationFailure } from "./collisions.js";
-import { applyEntry, attempt, type Policy, setMetadata } from "./metadata.js";
+import { creationFailure, twinOf } from "./collisions.js";
+import { applyEntry, type Policy, setMetadata } from "./metadata.js";
+import { exchange, halfSwapped, makeDirectories, move, type Spot } from "./rename.js";
+
+/** Each takes another process's change in the microseconds between a look and a rename. */
+const MAX_ATTEMPTS = 100;
 
 interface Move {
   path: Path;
   /** The new entry's name in the staging directory. */
   staged: Name | undefined;
-  /** The name there for what the path holds now. */
-  discarded: Name | undefined;
+  /** Whether the path held something when it was captured. */
+  existed: boolean;
 }
 
 export interface Swap {
@@ -26,9 +32,15 @@ export interface Swap {
   staging: Place;
   moves: Move[];
   directories: [Path, Entry, Policy][];
+  /**
+   * The directory in the staging directory that takes what the paths hold, each at its own path, and the time of its
+   * capture. Without it, a path that is taken is an error.
+   */
+  discard?: { name: Name; since: Stamp };
 }
 
-type Rename = [direction: "in" | "out" | "exchange", path: Path, inStaging: Name];
+type Location = [root: "workspace" | "staging", path: Path];
+type Rename = [kind: "move" | "exchange", from: Location, to: Location];
 
 /** What a swap has done. */
 export interface SwapLog {
@@ -36,17 +48,20 @@ export interface SwapLog {
   /** The directories that it touched, as they were. */
   originals: [Path, Metadata][];
   shortfalls: ShortfallRow[];
+  /** The paths that were no longer as they had been captured. */
+  changed: Path[];
 }
-
-const OWNER_WRITE = 0o200;
 
 class Swapper {
   readonly renames: Rename[] = [];
   readonly originals = new Map<Path, Metadata>();
+  readonly changed = new Set<Path>();
+  readonly #discard: Swap["discard"];
   readonly #workspace: Cursor;
   readonly #staging: Cursor;
 
-  constructor(context: Context, { workspace, staging }: Swap) {
+  constructor(context: Context, { workspace, staging, discard }: Swap) {
+    this.#discard = discard;
     this.#workspace = new Cursor(context, workspace);
     try {
       this.#staging = new Cursor(context, staging);
@@ -68,137 +83,118 @@ class Swapper {
     return directory;
   }
 
-  /** False if there was nothing to rename. */
-  rename([direction, path, staged]: Rename): boolean {
-    const [parent, name, staging] = [this.touch(parentOf(path)), nameOf(path), this.#staging.root];
-    const call = (): boolean => {
-      if (direction === "exchange") return parent.exchange(name, staging, staged);
-      if (direction === "in") staging.move(staged, parent, name);
-      else moveOut([parent, name], [staging, staged]);
-      return true;
-    };
+  #spot([root, path]: Location): Spot {
+    return [root === "workspace" ? this.touch(parentOf(path)) : this.#staging.at(parentOf(path)), nameOf(path)];
+  }
+
+  /** False if the filesystem cannot exchange. */
+  #rename(rename: Rename): boolean {
+    const [kind, from, to] = [rename[0], this.#spot(rename[1]), this.#spot(rename[2])];
+    if (kind === "move") move(from, to);
+    else if (!exchange(from, to)) return false;
+    this.renames.push(rename);
+    return true;
+  }
+
+  apply(step: Move): void {
+    for (let attempt = 1; ; attempt++) {
+      try {
+        this.#apply(step);
+        return;
+      } catch (error) {
+        const isTaken = errnoOf(error) === "EEXIST";
+        const thrown = isTaken
+          ? creationFailure(error, () => this.touch(parentOf(step.path)), step.path)
+          : failure(error, "replace", toText(step.path));
+        const isRace = this.#discard && (isGone(error) || (isTaken && errnoOf(thrown) === "EEXIST"));
+        if (!isRace || attempt === MAX_ATTEMPTS) throw thrown;
+        this.changed.add(step.path);
+        if (!isTaken && !this.#hasParent(step.path)) return;
+      }
+    }
+  }
+
+  /** The cursor may stand in a directory that has been deleted and made again. */
+  #hasParent(path: Path): boolean {
     try {
-      const done = unlocking(call, [parent, name], [staging, staged]);
-      if (done) this.renames.push([direction, path, staged]);
-      return done;
+      this.#workspace.leave();
+      this.#workspace.at(parentOf(path));
+      return true;
     } catch (error) {
-      // A device that could not be made is in the trees, but not on disk.
-      const isAbsent = direction === "in" ? !staging.statOf(staged) : true;
-      if (errnoOf(error) === "ENOENT" && isAbsent) return false;
-      throw direction === "in"
-        ? creationFailure(error, () => parent, path)
-        : failure(error, "replace", toText(path));
+      if (isGone(error)) return false;
+      throw error;
+    }
+  }
+
+  #apply({ path, staged, existed }: Move): void {
+    const here: Location = ["workspace", path];
+    // A device that could not be made is in the trees, but not on disk.
+    const source: Location | undefined = staged && this.#staging.root.statOf(staged) && ["staging", staged];
+    const parent = this.touch(parentOf(path));
+    const stat = this.#discard && parent.statOf(nameOf(path));
+    if (this.#discard && (stat ? !existed || !isBefore(stat, this.#discard.since) : existed))
+      this.changed.add(path);
+    // Where a filesystem folds case, a new name may lead to another of the target's, and the move must fail.
+    const isTwin = stat && !existed && twinOf(parent, nameOf(path)) !== undefined;
+    if (stat && this.#discard && !isTwin) {
+      const old: Location = ["staging", join(this.#discard.name, path)];
+      if (source && this.#exchange(source, old, here)) return;
+      this.#rename(["move", here, old]);
+    }
+    if (source) this.#rename(["move", source, here]);
+  }
+
+  /** An exchange leaves no moment in which a running process finds the path missing. */
+  #exchange(source: Location, old: Location, here: Location): boolean {
+    this.#rename(["move", source, old]);
+    let isDone = false;
+    try {
+      isDone = this.#rename(["exchange", here, old]);
+      return isDone;
+    } finally {
+      if (!isDone) this.#rename(["move", old, source]);
     }
   }
 
   /** Takes back renames, and gives directories their old metadata. */
   rollBack(renames: readonly Rename[], originals: readonly [Path, Metadata][]): void {
-    const OPPOSITE = { in: "out", out: "in", exchange: "exchange" } as const;
-    for (const [direction, path, staged] of renames.toReversed()) this.rename([OPPOSITE[direction], path, staged]);
-    for (const [path, metadata] of originals)
-      setMetadata(this.#workspace.at(path), metadata, { isNew: false, keepTime: false });
-  }
-}
-
-type Spot = [parent: Directory, name: Name];
-
-/** An overlay may refuse to rename a directory of a lower layer. Its entries are then moved one by one, or none is. */
-function moveOut([parent, name]: Spot, [to, newName]: Spot): void {
-  try {
-    parent.move(name, to, newName);
-    return;
-  } catch (error) {
-    if (errnoOf(error) !== "EXDEV") throw error;
-  }
-  to.createDirectory(newName, 0o700);
-  using(parent.openDirectory(name), (old) =>
-    using(to.openDirectory(newName), (copy) => {
-      const metadata = metadataOf(old, old.stat());
-      const moved: Name[] = [];
+    for (const [kind, from, to] of renames.toReversed()) {
       try {
-        for (const child of old.list().names) {
-          moveOut([old, child], [copy, child]);
-          moved.push(child);
-        }
-        setMetadata(copy, metadata, { isNew: false, keepTime: false });
-        parent.remove(name, true);
+        this.#rename([kind, to, from]);
       } catch (error) {
-        try {
-          for (const child of moved) copy.move(child, old, child);
-          setMetadata(old, metadata, { isNew: false, keepTime: false });
-        } catch {
-          throw halfSwapped(error);
-        }
-        throw error;
+        // Someone has deleted what was put there, and so would have deleted what it replaced.
+        if (!isGone(error)) throw error;
       }
-    }),
-  );
-}
-
-/** Lets the owner write a directory. Returns the mode to give back, if it has changed that. */
-function unlock(inode: Inode): number | undefined {
-  const { type, mode } = inode.stat();
-  const isLocked = type === "directory" && !(mode & OWNER_WRITE);
-  return isLocked && attempt(() => inode.chmod(mode | OWNER_WRITE)) ? mode : undefined;
-}
-
-function unlockAt([parent, name]: Spot): number | undefined {
-  return parent.statOf(name) && using(parent.openInode(name), unlock);
-}
-
-function relockAt([parent, name]: Spot, mode: number | undefined): void {
-  if (mode === undefined) return;
-  using(parent.openInode(name), (inode) => inode.stat().type === "directory" && inode.chmod(mode));
-}
-
-/**
- * Runs a rename, after which each spot holds what the other did. It needs write permission on the workspace's
- * directory, and on a directory that it moves. An owner may lend itself that.
- */
-function unlocking(rename: () => boolean, here: Spot, there: Spot): boolean {
-  try {
-    return rename();
-  } catch (error) {
-    if (errnoOf(error) !== "EACCES") throw error;
-  }
-  const [parent] = here;
-  const [parentMode, hereMode, thereMode] = [unlock(parent), unlockAt(here), unlockAt(there)];
-  let renamed = false;
-  try {
-    renamed = rename();
-    return renamed;
-  } finally {
-    relockAt(renamed ? there : here, hereMode);
-    relockAt(renamed ? here : there, thereMode);
-    if (parentMode !== undefined) parent.chmod(parentMode);
+    }
+    for (const [path, metadata] of originals)
+      unlessGone(() => setMetadata(this.#workspace.at(path), metadata, { isNew: false, keepTime: false }));
   }
 }
 
 function swapIn(swapper: Swapper, { moves, directories }: Swap): ShortfallRow[] {
   // Removals first, for a filesystem on which an old name and a new one are the same.
-  for (const { path, staged, discarded } of moves)
-    if (discarded && !staged) swapper.rename(["out", path, discarded]);
-  for (const { path, staged, discarded } of moves) {
-    if (!staged) continue;
-    // An exchange leaves no moment in which a running process finds the path missing.
-    if (discarded && swapper.rename(["exchange", path, staged])) continue;
-    if (discarded) swapper.rename(["out", path, discarded]);
-    swapper.rename(["in", path, staged]);
-  }
+  for (const step of moves) if (!step.staged) swapper.apply(step);
+  for (const step of moves) if (step.staged) swapper.apply(step);
   return directories.flatMap(([path, entry, policy]) => {
     try {
-      return applyEntry(swapper.touch(path), path, entry, policy, false) ?? [];
+      return unlessGone(() => applyEntry(swapper.touch(path), path, entry, policy, { isNew: false })) ?? [];
     } catch (error) {
       throw failure(error, "restore the directory", toText(path));
     }
   });
 }
 
-/** The failure of a swap that could not be taken back either. The journal stays, and the next use finishes the swap. */
-export function halfSwapped(cause: unknown): VarveError {
-  const message = `${failure(cause).message} The workspace is half reverted; its next use will finish the revert.`;
-  return new VarveError("IO", message, { ...failure(cause).details, reason: "half-swapped" }, { cause });
-}
+/** Makes the directories that a swap moves things out to, so that it needs no space itself. */
+export const prepareSwap = task("prepareSwap", (context, { staging, moves, discard }: Swap): void =>
+  using(new Cursor(context, staging), ({ root }) => {
+    for (const parent of new Set([ROOT, ...moves.map(({ path }) => parentOf(path))]))
+      makeDirectories(
+        root,
+        parent === ROOT ? (discard?.name as Path) : join(discard?.name as Path, parent),
+        0o700,
+      ).close();
+  }),
+);
 
 export const swapEntries = task(
   "swapEntries",
@@ -206,7 +202,8 @@ export const swapEntries = task(
     using(new Swapper(context, swap), (swapper) => {
       try {
         const shortfalls = swapIn(swapper, swap);
-        return { renames: swapper.renames, originals: [...swapper.originals], shortfalls };
+        const { renames, originals, changed } = swapper;
+        return { renames, originals: [...originals], shortfalls, changed: [...changed] };
       } catch (error) {
         try {
           swapper.rollBack(swapper.renames, [...swapper.originals]);

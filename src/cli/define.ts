@@ -36,6 +36,10 @@ export function rescanOption(): Option {
   return new Option("--rescan", "read every file, whatever its timestamps say");
 }
 
+export function unstableOption(): Option {
+  return new Option("--allow-unstable", "take a file as it is read if its writer cannot be held still");
+}
+
 export function yesOption(): Option {
   return new Option("-y, --yes", "do not ask first");
 }

@@ -10,6 +10,7 @@ const REASONS: Record<KeptPath["reason"], string> = {
   excluded: "excluded",
   "holds-kept-paths": "holds excluded or skipped paths",
   mount: "another mount",
+  "open-log": "a log that a process has open",
   socket: "a socket",
   store: "the store itself",
   "too-large": "over the size limit",
@@ -62,6 +63,8 @@ export function warnOfRecovery(out: Output, recovery: Recovery | null): void {
   if (!recovery) return;
   const { kind, at, undoPoint, suspect } = recovery;
   if (kind === "revert-finished") out.warn(`An interrupted revert was finished at ${localTime(at)}.`);
-  if (undoPoint) out.note(`  "varve undo ${shortId(undoPoint)}" brings back what was written in between.`);
+  if (kind === "revert-abandoned")
+    out.warn("An interrupted revert could not be finished: only some paths are reverted.");
+  if (undoPoint) out.note(`  "varve undo ${shortId(undoPoint)}" brings back what it discarded.`);
   warnOfEach(out, suspect, "path", "may have been cut short by a reboot; a revert restores them", located);
 }

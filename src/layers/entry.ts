@@ -37,6 +37,8 @@ export interface Metadata {
   xattrs: Xattrs;
 }
 
+export type Time = Pick<Metadata, "mtime" | "mtimeNs">;
+
 interface Named extends Metadata {
   name: Name;
   /** In every member of a hard-link group, the path of the member that a walk meets first; otherwise "". */
@@ -99,7 +101,7 @@ export function sameXattrs(a: Xattrs, b: Xattrs): boolean {
   return a.length === b.length && a.every(([name, value], i) => b[i]?.[0] === name && b[i]?.[1] === value);
 }
 
-export function sameMtime(a: Omit<Metadata, "xattrs">, b: Omit<Metadata, "xattrs">): boolean {
+export function sameMtime(a: Time, b: Time): boolean {
   return a.mtime === b.mtime && a.mtimeNs === b.mtimeNs;
 }
 

@@ -69,7 +69,7 @@ async function writeFiles(
       yield item;
     }
   }
-  const site = { staging, policy: { trusted, touch: false, marks } };
+  const site = { staging, policy: { trusted, marks } };
   const entries = delta.added.entries + delta.differences.length;
   const output = await stage(storage, { site, items: items(), entries, bytes: delta.added.bytes }, call);
   for (const [path, size] of large) {

@@ -11,6 +11,7 @@ import type { ByteString } from "../encoding/bytes.js";
 import { errnoOf, failure, invalid, quote, VarveError } from "../errors.js";
 import { isContent, unlessMissing } from "../platform/disk.js";
 import { using } from "../platform/files.js";
+import { closeUnlocked } from "../platform/host-locks.js";
 import { isOverlay, mountAt, mountOverlay, type OverlayMount, unmount } from "../platform/mounts.js";
 import { poll } from "../platform/waiting.js";
 import { type Context, task } from "../storage/context.js";
@@ -52,6 +53,7 @@ export function mountBusy({ id, name, path }: Mountable): VarveError {
 
 /** Takes the mount out of sight, and returns what `finishUnmount` needs. */
 export async function detach({ pool }: Storage, row: Mountable, patienceMs = PATIENCE_MS): Promise<number> {
+  closeUnlocked();
   const root = await poll(() => pool.run(unmountLayers, row.path, { urgent: true }), patienceMs).catch((error) => {
     if (errnoOf(error) === "EPERM") throw notPermitted(error);
     // A user namespace cannot undo a mount that it inherited.

@@ -4,14 +4,14 @@ import { type ByteString, toByteString } from "../encoding/bytes.js";
 import type { Path } from "../encoding/paths.js";
 import { errnoOf } from "../errors.js";
 import { cFunction, checked, errno, systemError } from "./libc.js";
-import { AT_FDCWD, AT_SYMLINK_NOFOLLOW, O_CLOEXEC } from "./linux-calls.js";
+import { AT_FDCWD, AT_SYMLINK_NOFOLLOW, fstatfs, O_CLOEXEC } from "./linux-calls.js";
+import { otherMountTables } from "./open-files.js";
 
 const mount = cFunction("int mount(void *, void *, void *, unsigned long, void *)");
 const umount = cFunction("int umount2(void *, int)");
 const openTree = cFunction("long syscall(long, long, void *, long)");
 const moveMount = cFunction("long syscall(long, long, void *, long, void *, long)");
 const statfs = cFunction("int statfs(void *, void *)");
-const fstatfs = cFunction("int fstatfs(int, void *)");
 
 const SYS_OPEN_TREE = 428;
 const SYS_MOVE_MOUNT = 429;
@@ -64,6 +64,13 @@ export function mountsBelow(directory: string): Path[] {
 export function mountAt(path: string): Mount | undefined {
   const wanted = toByteString(Buffer.from(path));
   return mountTable().findLast(({ point }) => point === wanted);
+}
+
+/** Whether another mount namespace shows a filesystem, as a sandbox's does. That does not keep a mount busy. */
+export function isMountedElsewhere(device: string | undefined): boolean {
+  for (const table of otherMountTables())
+    if (table.split("\n").some((line) => line.split(" ", 3)[2] === device)) return true;
+  return false;
 }
 
 export function isOverlay(path: string): boolean {

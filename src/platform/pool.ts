@@ -1,5 +1,6 @@
 /** Runs blocking work: small jobs between turns of the event loop, all else on worker threads. */
 import { type ErrorCode, type ErrorDetails, failure, VarveError } from "../errors.js";
+import { type KeptDescriptor, keep } from "./host-locks.js";
 import type { Pace } from "./pace.js";
 import { Seats } from "./seats.js";
 import { type ThreadOptions, Threads } from "./threads.js";
@@ -28,9 +29,18 @@ export interface Job {
   input: unknown;
 }
 
-type Answer =
+export type Answer =
   | { output: unknown }
   | { error: { code: ErrorCode; message: string; details: ErrorDetails; retryable: boolean; cause: unknown } };
+
+export type WorkerAnswer = Answer & { kept: KeptDescriptor[] };
+
+/** The output of a job that was done elsewhere. */
+export function unwrap(reply: Answer): unknown {
+  if ("output" in reply) return reply.output;
+  const { code, message, details, ...rest } = reply.error;
+  throw new VarveError(code, message, details, rest);
+}
 
 /** A worker ended without answering. Its job may have been done, or any part of it. */
 export class LostAnswer extends VarveError {
@@ -137,21 +147,20 @@ export class Pool<Context> {
     options: JobOptions,
   ): Promise<Output> {
     const leave = await this.#seats.take({ urgent: options.urgent });
-    let reply: Answer;
+    let reply: WorkerAnswer;
     let isAsked = false;
     try {
       const threads = await this.#start().started;
       isAsked = true;
-      reply = (await threads.ask({ name: task.name, input } satisfies Job, options.give)) as Answer;
+      reply = (await threads.ask({ name: task.name, input } satisfies Job, options.give)) as WorkerAnswer;
     } catch (error) {
       throw isAsked ? new LostAnswer(error) : failure(error, "run a worker thread");
     } finally {
       this.#idleTimer?.refresh();
       leave();
     }
-    if ("output" in reply) return reply.output as Output;
-    const { code, message, details, ...rest } = reply.error;
-    throw new VarveError(code, message, details, rest);
+    reply.kept.forEach(keep);
+    return unwrap(reply) as Output;
   }
 
   #stop(): void {

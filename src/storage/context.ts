@@ -57,6 +57,19 @@ export function task<Input, Output>(
   return { name, run, transfer };
 }
 
+/** All that work in a workspace's directories needs, and all that the helper process has. */
+export type FilesContext = Pick<Context, "files">;
+
+export type HelperTask<Input, Output> = Task<FilesContext, Input, Output>;
+
+/** Defines a task of the helper process. It must also be listed in `src/helper.ts`. */
+export function helperTask<Input, Output>(
+  name: string,
+  run: (context: FilesContext, input: Input) => Output,
+): HelperTask<Input, Output> {
+  return { name, run };
+}
+
 export type Transaction<Input, Output> = StoreTask<Input, Output> & { isTransaction: true };
 
 /** Defines a change to the catalog. As a task, it can keep its sync off the host's thread. */

@@ -8,7 +8,7 @@
  * hold no information and are never synced. They are filled first to last and spent last to first.
  */
 import { randomBytes } from "node:crypto";
-import { existsSync, statSync } from "node:fs";
+import { existsSync, statfsSync, statSync } from "node:fs";
 import * as fs from "node:fs/promises";
 import { join } from "node:path";
 import type { Catalog } from "../catalog/catalog.js";
@@ -134,6 +134,19 @@ export async function withReserve<Result>(
         // That takes space too, which the next piece may bring.
       }
     }
+  } finally {
+    lock?.release();
+  }
+}
+
+/** For work that frees space and cannot be repeated: on a disk that is nearly full, all of the reserve is given up first. */
+export async function withWholeReserve<Result>(layout: Layout, work: () => Promise<Result>): Promise<Result> {
+  const { bavail, bsize } = statfsSync(layout.root);
+  if (bavail * bsize > 2 * BASE_BYTES) return work();
+  const lock = await holdOffRefills(layout).catch(() => undefined);
+  try {
+    for (const piece of piecesOf(layout)) await fs.truncate(piece).catch(() => {});
+    return await work();
   } finally {
     lock?.release();
   }

@@ -4,10 +4,12 @@ import type { Catalog } from "../catalog/catalog.js";
 import { isBusy } from "../catalog/connection.js";
 import { damageIn, VarveError } from "../errors.js";
 import type { Disk } from "../platform/disk.js";
+import { Helpers } from "../platform/helper.js";
+import { closeUnlocked } from "../platform/host-locks.js";
 import { Pool } from "../platform/pool.js";
 import { poll, Queues } from "../platform/waiting.js";
 import { copyForReading } from "./catalog-file.js";
-import { Context, type Transaction } from "./context.js";
+import { Context, type FilesContext, type Transaction } from "./context.js";
 import { ensureStore, findStore } from "./create.js";
 import { Fence, StoreGate } from "./fence.js";
 import { type Layout, storeBusy } from "./layout.js";
@@ -33,6 +35,7 @@ export class Storage {
   readonly catalog: Catalog;
   readonly objects: ObjectReader;
   readonly pool: Pool<Context>;
+  readonly helpers: Helpers<FilesContext>;
   readonly leases: Leases;
   readonly queues = new Queues();
   readonly fence: Fence;
@@ -50,6 +53,7 @@ export class Storage {
       workerUrl: options.workerUrl,
       workerData,
     });
+    this.helpers = new Helpers(new URL("helper.cjs", options.workerUrl), { portable: options.portable });
     this.leases = new Leases(layout, options.readOnly);
     this.fence = new Fence(this.context, options);
     this.gate = new StoreGate(this.fence);
@@ -120,7 +124,8 @@ export class Storage {
 
   close(): Promise<void> {
     return this.gate.close(async () => {
-      await this.pool.close();
+      await Promise.all([this.pool.close(), this.helpers.close()]);
+      closeUnlocked();
       this.leases.release();
       this.catalog.close();
       if (this.options.readOnly) await rm(dirname(this.layout.catalog), { recursive: true, force: true });

@@ -5,6 +5,7 @@ import { dirname, join } from "node:path";
 import type { LongCall } from "../api/common.js";
 import type { CreateWorkspaceOptions, DriverName, ForkOptions } from "../api/workspaces.js";
 import { NO_RULES } from "../capture/excludes.js";
+import { inUsePolicy } from "../capture/in-use/amend.js";
 import { missingDirectory, placeOf, stagingNameOf } from "../capture/place.js";
 import type { SnapshotRow } from "../catalog/snapshots.js";
 import type { Settings, WorkspaceRow } from "../catalog/workspaces.js";
@@ -194,6 +195,7 @@ export function forkWorkspace(storage: Storage, source: WorkspaceRow, options: F
       stagingName: stagingNameOf(source),
     },
     base: rootsOf(origin).files,
+    inUse: inUsePolicy(options),
     whileStill: (read) => frozen(options, read),
   };
   const settings = withSettings(source.settings, { labels });

@@ -4,6 +4,7 @@
  */
 import { readdir } from "node:fs/promises";
 import type { CaptureOptions, CleanupOptions, CleanupResult, WriteCall } from "../api/workspaces.js";
+import { inUsePolicy } from "../capture/in-use/amend.js";
 import type { RunRow, WorkspaceRow } from "../catalog/workspaces.js";
 import { ROOT } from "../encoding/paths.js";
 import { invalid, throwIfAborted } from "../errors.js";
@@ -99,13 +100,10 @@ export function pause(storage: Storage, row: WorkspaceRow, options: CaptureOptio
   if (row.pause) return Promise.resolve(row);
   return WriteSession.run(storage, { underQuota: false }, async (session) => {
     const draft = new Draft(storage, session);
-    const { saved, unstable, updates } = await captureLive(
-      storage,
-      draft,
-      row,
-      rootsOf(activeOf(storage, row)),
-      options,
-    );
+    const { saved, unstable, updates } = await captureLive(storage, draft, row, rootsOf(activeOf(storage, row)), {
+      ...options,
+      inUse: inUsePolicy(options),
+    });
     await draft.flush();
     throwIfAborted(options.signal);
     return commit(

@@ -1,24 +1,38 @@
 /** A workspace's two directories, as they are now. */
+import { join } from "node:path";
 import type { Area, LongCall } from "../api/common.js";
 import type { SkippedPath } from "../api/files.js";
 import type { FreezeHooks } from "../api/workspaces.js";
-import { Capture, type Captured } from "../capture/capture.js";
+import { Capture, type CaptureCall, type Captured, type Hints, type Source } from "../capture/capture.js";
 import { fingerprintOf, NO_RULES, type Rules, readIgnoreFile } from "../capture/excludes.js";
+import { type Focus, focusOn } from "../capture/focus.js";
+import type { InUsePolicy } from "../capture/in-use/amend.js";
 import { findPlace, missingDirectory, type Place, stagingNameOf } from "../capture/place.js";
 import type { DirectoryUpdate } from "../catalog/directories.js";
 import type { Saved, SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
-import { comparePaths, toText } from "../encoding/paths.js";
+import { ancestorsOf, comparePaths, MAX_DEPTH, type Path, toText } from "../encoding/paths.js";
 import { VarveError } from "../errors.js";
 import { AREAS, EMPTY_TREE, type Roots, type Tree } from "../layers/entry.js";
 import { formatRoots, rootsOf } from "../layers/entry-codec.js";
 import type { Draft } from "../storage/draft.js";
-import { statePathOf } from "../storage/layout.js";
+import { homeOf, statePathOf } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
 import { driverOf } from "./drivers/index.js";
 
 export function directoryOf({ layout }: Storage, row: WorkspaceRow, area: Area): string {
   return area === "files" ? row.path : statePathOf(layout, row.id);
+}
+
+/** Where the copies of files that are in use wait to be read. Only the call that has the workspace's turn uses it. */
+export function scratchOf({ layout }: Storage, { id }: WorkspaceRow): string {
+  return join(homeOf(layout, id), "in-use");
+}
+
+/** Rules do not apply to the state. */
+export function sourceOf(row: WorkspaceRow, area: Area, place: Place, rules: Rules, spared?: Path[]): Source {
+  const source = { place, key: { workspace: row.key, area }, stagingName: stagingNameOf(row) };
+  return area === "files" ? { ...source, rules, spared } : { ...source, rules: NO_RULES };
 }
 
 /** Undefined if the directory is lost. */
@@ -45,7 +59,7 @@ export interface Live extends Record<Area, Captured> {
   updates: DirectoryUpdate[];
 }
 
-interface LiveOptions extends LongCall, FreezeHooks {
+export interface LiveOptions extends LongCall, FreezeHooks {
   rescan?: boolean;
   /** The others are taken to be as in the base. */
   areas?: readonly Area[];
@@ -53,6 +67,13 @@ interface LiveOptions extends LongCall, FreezeHooks {
   missingIsEmpty?: boolean;
   /** In place of the rules that the ignore file has now. */
   ignored?: string[];
+  /** Files to leave out besides those that the rules do. */
+  spared?: Path[];
+  /** The only files to look at. The others are taken to be as in the base. */
+  paths?: Path[];
+  /** Without it, files that are in use are taken as they are read. */
+  inUse?: InUsePolicy;
+  needless?: (area: Area) => CaptureCall["needless"];
 }
 
 async function callHook(hooks: FreezeHooks, hook: keyof FreezeHooks): Promise<void> {
@@ -99,8 +120,17 @@ export async function captureLive(
 ): Promise<Live> {
   const { context, catalog } = storage;
   const { exclude, ignoreFile, maxFileSize, compat } = row.settings;
-  const { areas = AREAS } = options;
+  const { areas = AREAS, spared, paths } = options;
   const rules: Rules = { exclude, ignored: [], maxFileSize };
+
+  const hints = async (): Promise<Hints> => {
+    const isKnown = !options.rescan && !paths && !spared?.length && isReliable(storage, row, base.files, rules);
+    const known = await driverOf(row).narrow(storage, row, isKnown ? base.files : undefined);
+    if (!paths) return known;
+    const focus: Focus = new Map();
+    for (const path of paths) focusOn(focus, path, MAX_DEPTH);
+    return { ...known, focus };
+  };
 
   const read = async (area: Area): Promise<Pick<Capture, "finish">> => {
     const key = { workspace: row.key, area };
@@ -109,18 +139,24 @@ export async function captureLive(
     if (areas.includes(area) && !place && !options.missingIsEmpty) throw missingDirectory(path);
     if (area === "files") rules.ignored = options.ignored ?? readIgnoreFile(context, place, ignoreFile);
     if (place) {
-      const source = { place, key, rules: area === "files" ? rules : NO_RULES, stagingName: stagingNameOf(row) };
-      const known =
-        area === "files" && !options.rescan && isReliable(storage, row, base.files, rules) ? base.files : undefined;
-      const hints = area === "files" ? await driverOf(row).narrow(storage, row, known) : {};
-      return Capture.read(storage, draft, { ...source, ...hints }, base[area], options);
+      const source = { ...sourceOf(row, area, place, rules, spared), ...(area === "files" && (await hints())) };
+      // What a host has frozen needs no copy.
+      const inUse = options.inUse?.holds ? { ...options.inUse, scratch: scratchOf(storage, row) } : undefined;
+      return Capture.read(storage, draft, source, base[area], {
+        ...options,
+        inUse,
+        needless: options.needless?.(area),
+      });
     }
     const tree = areas.includes(area) ? EMPTY_TREE : base[area];
-    return { finish: async () => ({ tree, uncovered: new Map(), unstable: [], update: key }) };
+    return { finish: async () => ({ tree, uncovered: new Map(), unstable: [], unsettled: [], update: key }) };
   };
 
   const reading = await frozen(options, async () => ({ files: await read("files"), state: await read("state") }));
   const captured = { files: await reading.files.finish(), state: await reading.state.finish() };
+  // The record of a look at some names would replace the one that vouches for all.
+  const partial = ancestorsOf(paths ?? []);
+  captured.files.update.cache &&= captured.files.update.cache.filter(([path]) => !partial.has(path));
   const roots = { files: captured.files.tree, state: captured.state.tree };
   const skipped = AREAS.flatMap((area) =>
     [...captured[area].uncovered]

@@ -2,15 +2,13 @@
 import { lstatSync } from "node:fs";
 import { join } from "node:path";
 import type { Recovery } from "../api/workspaces.js";
-import { Cursor, findPlace, isGone, stagingNameOf } from "../capture/place.js";
-import { isVisible, type Journal, type WorkspaceRow } from "../catalog/workspaces.js";
-import { clearStaging } from "../checkout/staging.js";
-import { type Path, parsePath, ROOT, toText } from "../encoding/paths.js";
-import { kindOf } from "../layers/describe.js";
+import { stagingNameOf } from "../capture/place.js";
+import { isVisible, type RevertJournal, type WorkspaceRow } from "../catalog/workspaces.js";
+import { clearStaging, setAside } from "../checkout/staging.js";
+import { ROOT, toText } from "../encoding/paths.js";
 import { bothDirectories, diffTrees } from "../layers/diff.js";
-import { AREAS, type Roots, sameContent, sameMtime, type Tree } from "../layers/entry.js";
+import { AREAS, sameContent, sameMtime, type Tree } from "../layers/entry.js";
 import { rootsOf } from "../layers/entry-codec.js";
-import { using } from "../platform/files.js";
 import { bootId } from "../platform/processes.js";
 import { poll } from "../platform/waiting.js";
 import { Draft } from "../storage/draft.js";
@@ -19,14 +17,17 @@ import { ifIdle } from "../tree/writer.js";
 import { commit } from "./commit.js";
 import { finishDestroy } from "./destroy.js";
 import { driverOf } from "./drivers/index.js";
+import { finishRevert, rescueDiscarded } from "./finish-revert.js";
 import { abandonCreation, land } from "./land.js";
-import { activeOf, captureLive, directoryOf } from "./live.js";
-import { restore } from "./restore.js";
+import { activeOf, captureLive, directoryOf, scratchOf } from "./live.js";
 
 const MAX_SUSPECTS = 1000;
 
 function stagingPaths(storage: Storage, row: WorkspaceRow): string[] {
-  return AREAS.map((area) => join(directoryOf(storage, row, area), stagingNameOf(row)));
+  return [
+    ...AREAS.map((area) => join(directoryOf(storage, row, area), stagingNameOf(row))),
+    scratchOf(storage, row),
+  ];
 }
 
 function isTaken(path: string): boolean {
@@ -50,60 +51,10 @@ function needsSettling(storage: Storage, row: WorkspaceRow): boolean {
   return wasInterrupted(storage, row) || (wasRebooted(row) && !row.pause) || driverOf(row).isDetached(storage, row);
 }
 
-/** Whether a half-swapped tree holds anything that is neither where the swap began nor where it was going. */
-async function holdsNewWork(draft: Draft, found: Roots, from: Roots, to: Roots): Promise<boolean> {
-  async function* changed(other: Tree, tree: Tree): AsyncGenerator<Path> {
-    for await (const difference of diffTrees(draft, other, tree)) {
-      const { path, before, after } = difference;
-      // A name's hard-link marker changes by itself, as the swap takes the group's other names away.
-      if (after && kindOf({ ...difference, before: before && { ...before, link: after.link } })) yield path;
-    }
-  }
-  for (const area of AREAS) {
-    const sinceStart = new Set<Path>();
-    for await (const path of changed(from[area], found[area])) sinceStart.add(path);
-    for await (const path of changed(to[area], found[area])) if (sinceStart.has(path)) return true;
-  }
-  return false;
-}
-
-function restoreModes(storage: Storage, row: WorkspaceRow, modes: readonly [string, number][]): void {
-  const place = modes.length > 0 ? findPlace(storage.context, row.path) : undefined;
-  if (!place) return;
-  using(new Cursor(storage.context, place), (cursor) => {
-    for (const [path, mode] of modes) {
-      try {
-        const directory = cursor.at(parsePath(path));
-        if (directory.stat().mode === (mode | 0o200)) directory.chmod(mode);
-      } catch (error) {
-        if (!isGone(error)) throw error;
-      }
-    }
-  });
-}
-
-async function finishRevert(
-  storage: Storage,
-  row: WorkspaceRow,
-  journal: Journal & { kind: "revert" },
-): Promise<void> {
-  restoreModes(storage, row, journal.modes);
-  const ring = storage.catalog.workspaces.undoPoints(row.key);
-  const start = ring.find(({ id }) => id === journal.undoPoint);
-  const from = rootsOf(start?.saved ?? activeOf(storage, row));
-  const at = new Date().toISOString();
-  await restore(
-    storage,
-    row,
-    {
-      to: journal.to,
-      ignored: journal.ignored,
-      undoing: ring.find(({ id }) => id === journal.undoing),
-      keep: (draft, found) => holdsNewWork(draft, found, from, rootsOf(journal.to.saved)),
-      also: (undoPoint) => ({ patch: { recovery: { kind: "revert-finished", at, undoPoint, suspect: [] } } }),
-    },
-    {},
-  );
+/** A revert that cannot be finished must not keep the workspace from being used. Its undo point stays. */
+async function abandonRevert(storage: Storage, { id }: WorkspaceRow, { undoPoint }: RevertJournal): Promise<void> {
+  const recovery: Recovery = { kind: "revert-abandoned", at: new Date().toISOString(), undoPoint, suspect: [] };
+  await commit(storage, { id, patch: { journal: null, recovery } });
 }
 
 /** A checkout's files are not synced, so after a reboot their stat may have survived and their bytes not. */
@@ -159,13 +110,25 @@ export async function settle(
     if (toleratesFailure) return row;
     throw error;
   }
-  for (const path of stagingPaths(storage, row)) await clearStaging(storage, path);
-  if (wasRebooted(row) && !row.pause) await checkAfterReboot(storage, row);
-  if (journal?.kind === "revert") {
-    await finishRevert(storage, current() as WorkspaceRow, journal).catch((error) => {
-      if (!toleratesFailure) throw error;
-    });
+  const isRescued =
+    journal?.kind !== "revert" ||
+    (await rescueDiscarded(storage, row, journal).then(
+      () => true,
+      () => false,
+    ));
+  for (const path of stagingPaths(storage, row)) {
+    if (isRescued) await clearStaging(storage, path);
+    else setAside(path);
   }
+  if (wasRebooted(row) && !row.pause) await checkAfterReboot(storage, row);
+  const finish = async (step: typeof finishRevert): Promise<void> => {
+    const now = current();
+    if (now?.journal?.kind === "revert") await step(storage, now, now.journal);
+  };
+  await finish(finishRevert).catch(async () => {
+    // The failure may have been a passing one.
+    if (!toleratesFailure) await finish(finishRevert).catch(() => finish(abandonRevert));
+  });
   const settled = current();
   // A new report is not shown to the caller, or a snapshot or revert would clear it before the host could read it.
   return settled && settled.recovery?.at !== row.recovery?.at ? { ...settled, recovery: null } : settled;

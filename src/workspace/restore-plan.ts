@@ -5,11 +5,11 @@ import { matcherOf, NO_RULES, patternsOf, type Rules } from "../capture/excludes
 import type { Saved } from "../catalog/snapshots.js";
 import type { Destination } from "../catalog/workspaces.js";
 import { graft, type Plan, type Protection, planCheckout } from "../checkout/plan.js";
-import { ancestorsOf, comparePaths, fromText, type Path, parsePath, toText } from "../encoding/paths.js";
+import { ancestorsOf, comparePaths, fromText, nameOf, type Path, parsePath, toText } from "../encoding/paths.js";
 import { quote, VarveError } from "../errors.js";
 import { kindOf } from "../layers/describe.js";
 import { lookup } from "../layers/directory.js";
-import { AREAS, EMPTY_ROOTS } from "../layers/entry.js";
+import { AREAS, EMPTY_ROOTS, type Roots } from "../layers/entry.js";
 import { formatRoots, rootsOf } from "../layers/entry-codec.js";
 import { pathNotFound } from "../layers/view.js";
 import type { Draft } from "../storage/draft.js";
@@ -75,19 +75,27 @@ function protectionOf(area: Area, live: Live, target: Saved): Protection {
 
 export type Plans = Record<Area, Plan>;
 
-export async function planRestore(draft: Draft, live: Live, to: Destination): Promise<Plans> {
+type Target = Pick<Destination, "saved" | "paths" | "state">;
+
+export async function planRestore(
+  draft: Draft,
+  live: Live,
+  to: Target,
+  adjust?: (draft: Draft, live: Roots, goal: Roots) => Promise<Roots>,
+): Promise<Plans> {
   const target = rootsOf(to.saved);
-  const goal = {
+  const asked = {
     files: to.paths ? await graft(draft, live.roots.files, target.files, to.paths.map(parsePath)) : target.files,
     state: to.state ? target.state : live.roots.state,
   };
+  const goal = adjust ? await adjust(draft, live.roots, asked) : asked;
   const plan = (area: Area): Promise<Plan> =>
     planCheckout(draft, live.roots[area], goal[area], protectionOf(area, live, to.saved));
   return { files: await plan("files"), state: await plan("state") };
 }
 
 /** A path that is nowhere is a slip of the hand, and must not pass as "nothing to do". */
-export async function checkPathsExist(draft: Draft, live: Live, { paths, saved }: Destination): Promise<void> {
+export async function checkPathsExist(draft: Draft, live: Live, { paths, saved }: Target): Promise<void> {
   for (const path of (paths ?? []).map(parsePath)) {
     const isUncovered = [path, ...ancestorsOf([path])].some((at) => live.files.uncovered.has(at));
     if (
@@ -98,6 +106,13 @@ export async function checkPathsExist(draft: Draft, live: Live, { paths, saved }
       continue;
     throw pathNotFound(path, "the snapshot or the workspace");
   }
+}
+
+/** Whether files stay that may have been built from those that are replaced. A repository is not built. */
+export function leavesBuildOutput(live: Live, plans: Plans): boolean {
+  return [...live.files.uncovered, ...plans.files.kept].some(
+    ([path, reason]) => (reason === "excluded" || reason === "too-large") && nameOf(path) !== ".git",
+  );
 }
 
 export function hasSteps({ moves, directories }: Plan): boolean {

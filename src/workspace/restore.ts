@@ -1,13 +1,14 @@
 /**
  * Brings a workspace's directories to saved content: the body of revert, undo, cleanup, resume and recovery.
  *
- *   1. capture   the live layer, as the undo point and as what the plan starts from
+ *   1. look      at the live layer, as the undo point and as what the plan starts from
  *   2. stage     all that is new, checked against its hashes, beside the files
- *   3. journal   commit the undo point and the destination
- *   4. swap      by renames, or as the driver does it; taken back on failure
- *   5. commit    move active, and clear the journal
+ *   3. check     that no process would go on writing a file that is replaced
+ *   4. journal   commit the undo point and the destination
+ *   5. swap      by renames, or as the driver does it; taken back on failure
+ *   6. commit    move active and clear the journal, with what was written since the look in the undo point
  *
- * After a crash between 3 and 5, the same steps run again from wherever the files then are.
+ * After a crash between 4 and 6, the same steps run again from wherever the files then are.
  */
 
 import { mkdir, rmdir } from "node:fs/promises";
@@ -17,35 +18,45 @@ import { fingerprintOf } from "../capture/excludes.js";
 import { placeOf, stagingNameOf } from "../capture/place.js";
 import { describeShortfall } from "../capture/shortfalls.js";
 import type { DirectoryUpdate } from "../catalog/directories.js";
-import type { Destination, Journal, UndoRow, WorkspaceRow } from "../catalog/workspaces.js";
+import type { Destination, RevertJournal, UndoRow, WorkspaceRow } from "../catalog/workspaces.js";
 import { Checkout, type Exchange } from "../checkout/checkout.js";
-import { halfSwapped } from "../checkout/swap.js";
+import { halfSwapped } from "../checkout/rename.js";
 import { toText } from "../encoding/paths.js";
 import { failure, throwIfAborted, VarveError } from "../errors.js";
 import { AREAS, type Roots, sameRoots } from "../layers/entry.js";
-import { rootsOf } from "../layers/entry-codec.js";
+import { formatRoots, rootsOf } from "../layers/entry-codec.js";
 import { newId } from "../platform/ids.js";
 import { bootId } from "../platform/processes.js";
 import { Draft } from "../storage/draft.js";
+import { lacksSpace, withWholeReserve } from "../storage/reserve.js";
 import type { Storage } from "../storage/storage.js";
 import { WriteSession } from "../storage/write-session.js";
 import { type Commit, commit } from "./commit.js";
 import { driverOf } from "./drivers/index.js";
-import { activeOf, captureLive, directoryOf, frozen, type Live, openArea, withoutRecovery } from "./live.js";
-import { checkPathsExist, describePlans, hasSteps, type Plans, planRestore, rulesFor } from "./restore-plan.js";
+import { activeOf, directoryOf, frozen, type Live, openArea, withoutRecovery } from "./live.js";
+import { Look, type LookRequest } from "./restore-look.js";
+import {
+  checkPathsExist,
+  describePlans,
+  hasSteps,
+  leavesBuildOutput,
+  type Plans,
+  planRestore,
+  rulesFor,
+} from "./restore-plan.js";
+import { Writers } from "./restore-writers.js";
 import { evictions, isExpired, isWorthKeeping } from "./undo-ring.js";
 
-export interface Restore {
-  to: Destination;
+export interface Restore extends LookRequest {
+  /** Without `touch`, the files that stay decide. */
+  to: Omit<Destination, "touch"> & { touch?: boolean };
   /**
    * Whether the live layer becomes an undo point. Where no caller asked for it to be discarded, a function that
    * tells whether it holds anything to rescue.
    */
   keep: boolean | ((draft: Draft, live: Roots) => Promise<boolean>);
-  /** The undo point that is being restored. */
-  undoing?: UndoRow;
-  /** The rules of the ignore file as an interrupted revert found them: it may have replaced that file since. */
-  ignored?: string[];
+  /** Of an interrupted revert: its journal, and the way to its destination with what was written since. */
+  resumes?: { journal: RevertJournal; adjust(draft: Draft, live: Roots, goal: Roots): Promise<Roots> };
   /** Whether the paths come from a caller, rather than from an earlier revert. */
   checkPaths?: boolean;
   /** More for the last transaction, given the id of the new undo point. */
@@ -56,17 +67,30 @@ function mayKeep({ settings }: WorkspaceRow, { keep }: Restore): boolean {
   return typeof keep === "function" || (keep && settings.undoLimit > 0);
 }
 
+/** The live files, and what is to be done to them. */
+interface Prepared {
+  live: Live;
+  plans: Plans;
+  to: Destination;
+}
+
 class Restoration {
   readonly #storage: Storage;
   readonly #row: WorkspaceRow;
   readonly #request: Restore;
   readonly #options: RestoreOptions;
   readonly #draft: Draft;
-  readonly #base: Roots;
+  readonly #look: Look;
+  readonly #writers: Writers;
+  readonly #ring: UndoRow[];
+  readonly #startedAt = Date.now();
   /** For each directory that was missing, what takes its rebuilding back. */
   readonly #rebuilt: (() => Promise<unknown>)[] = [];
   #exchanges: Exchange[] = [];
   #inPlace = false;
+  #point: UndoRow | undefined;
+  /** Set once the files have been changed in a way that no rename takes back. */
+  #isIrreversible = false;
 
   constructor(
     storage: Storage,
@@ -80,70 +104,70 @@ class Restoration {
     this.#request = request;
     this.#options = options;
     this.#draft = new Draft(storage, session);
-    this.#base = rootsOf(activeOf(storage, row));
+    this.#look = new Look(storage, this.#draft, row, request);
+    this.#writers = new Writers(storage, this.#draft, row, options);
+    this.#ring = storage.catalog.workspaces.undoPoints(row.key);
   }
 
-  #capture(rescan: boolean | undefined): Promise<Live> {
-    const { signal, onProgress } = this.#options;
-    const areas: readonly Area[] = this.#request.to.state ? AREAS : ["files"];
-    return captureLive(this.#storage, this.#draft, this.#row, this.#base, {
-      signal,
-      onProgress,
-      rescan,
-      areas,
-      missingIsEmpty: true,
-      ignored: this.#request.ignored,
-    });
+  get #active(): string | null {
+    const { paths, active } = this.#request.to;
+    return paths ? this.#row.active : active;
   }
 
   async run(): Promise<RevertResult> {
-    const { to, checkPaths } = this.#request;
-    const { dryRun = false, rescan, freeze } = this.#options;
-    await driverOf(this.#row).attach(this.#storage, this.#row);
-    let live = await this.#capture(rescan);
-    if (checkPaths) await checkPathsExist(this.#draft, live, to);
-    let plans = await planRestore(this.#draft, live, to);
-    const active = to.paths ? this.#row.active : to.active;
-    if (dryRun) return { active, dryRun, ...describePlans(plans), unapplied: [], undoPoint: null };
-
+    const { dryRun = false, freeze } = this.#options;
     let result: RevertResult | undefined;
+    let isHalfSwapped = false;
+    await driverOf(this.#row).attach(this.#storage, this.#row);
     try {
-      await this.#stage(live, plans);
+      let prepared = await this.#prepare();
+      if (dryRun)
+        return { active: this.#active, dryRun, ...describePlans(prepared.plans), unapplied: [], undoPoint: null };
+      const isStaged = await this.#stageIfRoom(prepared);
       // With these records saved, the second look reads only what has changed again.
-      if (freeze) await this.#commit({ directories: live.updates });
+      if (freeze) await this.#commit({ directories: prepared.live.updates });
       return await frozen(this.#options, async () => {
         // The sandbox ran on while we staged. What it wrote meanwhile belongs in the undo point, not in the result.
-        const [staged, now] = [live, freeze ? await this.#capture(rescan) : live];
-        live = now;
-        if (!sameRoots(now.roots, staged.roots) || !sameUncovered(now, staged)) {
-          plans = await planRestore(this.#draft, live, to);
-          await this.#stage(live, plans);
-        }
-        throwIfAborted(this.#options.signal);
-        const swapped = await this.#swap(live, plans, active).catch(async (error) => {
+        const [staged, now] = [prepared, freeze ? await this.#prepare() : prepared];
+        prepared = now;
+        const isSame = sameRoots(now.live.roots, staged.live.roots) && sameUncovered(now.live, staged.live);
+        if (!isStaged || (!isSame && !(await this.#stageIfRoom(now)))) await this.#makeRoom(now);
+        result = await this.#swap(now).catch(async (error) => {
           if (failure(error).details.reason !== "mount-busy") throw error;
           // Something has used the mount since it was found idle.
           this.#inPlace = true;
-          await this.#stage(live, plans);
-          return this.#swap(live, plans, active);
+          await this.#stage(now);
+          return this.#swap(now);
         });
-        result = { active, dryRun, ...describePlans(plans), ...swapped };
         return result;
       });
     } catch (error) {
       if (result) throw thawFailed(failure(error), result);
+      isHalfSwapped = this.#isIrreversible || failure(error).details.reason === "half-swapped";
+      // The staging directory stays then: what the swap has moved there may be in no undo point yet.
+      if (isHalfSwapped) throw failure(error).details.reason === "half-swapped" ? error : halfSwapped(error);
       await this.#clear();
       // Left empty, a directory that was lost would pass for one in which everything was deleted.
       await Promise.allSettled(this.#rebuilt.map((takeBack) => takeBack()));
-      throw error;
+      const isInStore = failure(error).details.path === this.#storage.layout.root;
+      throw lacksSpace(error) && isInStore && this.#draft.session ? noRoomForUndo(failure(error)) : error;
     } finally {
+      if (isHalfSwapped) this.#exchanges = this.#exchanges.filter((each) => !(each instanceof Checkout));
       await this.#clear();
+      await this.#look.repay().catch(() => {});
     }
   }
 
-  async #stage(live: Live, plans: Plans): Promise<void> {
+  async #prepare(): Promise<Prepared> {
+    const { to, checkPaths, resumes } = this.#request;
+    const live = await this.#look.capture(this.#options);
+    if (checkPaths) await checkPathsExist(this.#draft, live, to);
+    const plans = await planRestore(this.#draft, live, to, resumes?.adjust);
+    return { live, plans, to: { ...to, touch: to.touch ?? (to.paths !== null || leavesBuildOutput(live, plans)) } };
+  }
+
+  async #stage({ live, plans, to }: Prepared): Promise<void> {
     const { context } = this.#storage;
-    const { to } = this.#request;
     const { saved, touch } = to;
     await this.#clear();
     for (const area of AREAS) {
@@ -159,6 +183,7 @@ class Restoration {
       const whole =
         area === "files" &&
         !this.#inPlace &&
+        !this.#request.resumes &&
         (await driverOf(this.#row).replace(this.#storage, this.#row, request, this.#options));
       if (whole) {
         this.#exchanges.push(whole);
@@ -170,12 +195,33 @@ class Restoration {
         stagingName: stagingNameOf(this.#row),
         live: live.roots[area],
         plan: plans[area],
-        policy: { trusted: saved.trusted, touch: touch && area === "files" },
+        policy: { trusted: saved.trusted },
+        touch: touch && area === "files",
         fingerprint: fingerprintOf(context, rulesFor(area, saved)),
       });
       this.#exchanges.push(checkout);
       await checkout.stage(this.#draft, this.#options);
     }
+  }
+
+  /** False if the disk is full, and deleting what is to be discarded would make enough room. */
+  async #stageIfRoom(prepared: Prepared): Promise<boolean> {
+    try {
+      await this.#stage(prepared);
+      return true;
+    } catch (error) {
+      await this.#clear();
+      if (!lacksSpace(error) || !(await this.#writers.canFree(prepared.plans))) throw error;
+      return false;
+    }
+  }
+
+  async #makeRoom(prepared: Prepared): Promise<void> {
+    const logs = await this.#writers.check(prepared.live, prepared.plans, AREAS, true);
+    await this.#journal(prepared);
+    this.#isIrreversible = this.#inPlace = true;
+    await this.#writers.free(prepared.plans, logs);
+    await this.#stage(prepared);
   }
 
   async #rebuild(area: Area, path: string): Promise<void> {
@@ -198,91 +244,130 @@ class Restoration {
     await commit(this.#storage, { id: this.#row.id, ...change }, this.#draft.session);
   }
 
-  async #undoPoint(live: Live, ring: readonly UndoRow[]): Promise<UndoRow | undefined> {
+  /** Decides whether the live layer becomes an undo point, or gives the point that it has become a later one. */
+  async #keep({ live, plans }: Prepared, roots = live.roots): Promise<UndoRow[]> {
     const { to, keep, undoing } = this.#request;
     const { active, settings } = this.#row;
-    const unsaved = !sameRoots(live.roots, this.#base);
-    const changesNothing = this.#exchanges.length === 0 && (to.paths !== null || to.active === active);
-    if (changesNothing || !mayKeep(this.#row, this.#request)) return undefined;
-    const { paths, state } = to;
-    const point = {
-      id: newId(),
+    if (!mayKeep(this.#row, this.#request)) return [];
+    const point: UndoRow = {
+      id: this.#point?.id ?? newId(),
       active,
-      saved: live.saved,
-      createdAt: Date.now(),
-      unsaved,
+      saved: { ...live.saved, roots: formatRoots(roots) },
+      createdAt: this.#startedAt,
+      unsaved: !sameRoots(roots, rootsOf(activeOf(this.#storage, this.#row))),
       restored: false,
-      paths,
-      state,
+      paths: to.paths,
+      state: to.state,
       superseded: false,
       rescued: typeof keep === "function",
+      ...(this.#look.changesIgnoreFile(plans) && { changedIgnoreFile: true }),
     };
-    const wanted = typeof keep === "function" ? await keep(this.#draft, live.roots) : keep;
-    const fresh = ring.filter((old) => !isExpired(old, settings));
-    return wanted && isWorthKeeping(point, fresh, undoing !== undefined) ? point : undefined;
+    const wanted =
+      typeof keep === "function" ? !sameRoots(roots, live.roots) || (await keep(this.#draft, roots)) : keep;
+    const fresh = this.#ring.filter((old) => !isExpired(old, settings));
+    if (this.#point || (wanted && isWorthKeeping(point, fresh, undoing !== undefined))) this.#point = point;
+    return this.#point ? [this.#point] : [];
   }
 
-  async #swap(
-    live: Live,
-    plans: Plans,
-    active: string | null,
-  ): Promise<Pick<RevertResult, "unapplied" | "undoPoint">> {
-    const { to, undoing, also } = this.#request;
-    const ring = this.#storage.catalog.workspaces.undoPoints(this.#row.key);
-    const point = await this.#undoPoint(live, ring);
-    const added = point ? [point] : [];
-    const restored = undoing ? [{ ...undoing, restored: true }] : [];
-    const drop = evictions(
-      [...added, ...ring.map((old) => restored.find(({ id }) => id === old.id) ?? old)],
-      this.#row.settings,
-    );
-    const undoPoint = point && !drop.includes(point.id) ? point.id : null;
-    const more = also?.(undoPoint);
-    const finish = (
-      directories: DirectoryUpdate[],
-      save: UndoRow[],
-      checkoutBoot: string | null,
-    ): Promise<void> => {
-      const patch = { active, journal: null, checkoutBoot, ...withoutRecovery(this.#row), ...more?.patch };
-      return this.#commit({ runs: more?.runs, patch, directories, undoPoints: { save, drop } });
-    };
-    if (this.#exchanges.length === 0) {
-      await finish(live.updates, [...added, ...restored], this.#row.checkoutBoot);
-      return { unapplied: [], undoPoint };
-    }
-
-    const journal: Journal = {
+  async #journal(prepared: Prepared): Promise<void> {
+    const { live, plans, to } = prepared;
+    const { undoing, resumes } = this.#request;
+    throwIfAborted(this.#options.signal);
+    const save = await this.#keep(prepared);
+    const start = [...save, ...this.#ring].find(({ saved }) => saved.roots === live.saved.roots);
+    const isSaved = start !== undefined || sameRoots(live.roots, rootsOf(activeOf(this.#storage, this.#row)));
+    const journal: RevertJournal = {
       kind: "revert",
       to,
-      undoPoint: point?.id ?? null,
-      modes: readOnlyModes(plans),
+      undoPoint: start?.id ?? null,
       ignored: live.rules.ignored,
       undoing: undoing?.id ?? null,
+      spared: this.#look.sparedAfter(live, plans),
+      ...(!isSaved && { discardsBefore: this.#startedAt }),
+      // Where the first attempt began is what tells later work from the rest, however often it is resumed.
+      ...resumes?.journal,
+      modes: readOnlyModes(plans),
     };
-    await this.#commit({ patch: { journal }, directories: live.updates, undoPoints: { save: added } });
+    await this.#commit({ patch: { journal }, directories: live.updates, undoPoints: { save } });
+  }
+
+  /** Commits the end, and returns the id of the undo point. */
+  async #finish(prepared: Prepared, directories: DirectoryUpdate[], added: UndoRow[]): Promise<string | null> {
+    const { undoing, also, resumes } = this.#request;
+    const restored = undoing ? [{ ...undoing, restored: true }] : [];
+    const ring = this.#ring.map((old) => restored.find(({ id }) => id === old.id) ?? old);
+    const drop = evictions([...added, ...ring], this.#row.settings);
+    const undoPoint = added.find(({ id }) => !drop.includes(id))?.id ?? null;
+    const more = also?.(undoPoint);
+    const patch = {
+      active: this.#active,
+      journal: null,
+      checkoutBoot: this.#exchanges.some(({ isUnsynced }) => isUnsynced) ? bootId() : this.#row.checkoutBoot,
+      spared: resumes?.journal.spared ?? this.#look.sparedAfter(prepared.live, prepared.plans),
+      ...withoutRecovery(this.#row),
+      ...more?.patch,
+    };
+    await this.#commit({
+      runs: more?.runs,
+      patch,
+      directories,
+      undoPoints: { save: [...added, ...restored], drop },
+    });
+    return undoPoint;
+  }
+
+  async #swap(prepared: Prepared): Promise<RevertResult> {
+    const { live, plans, to } = prepared;
+    const result = { active: this.#active, dryRun: false, ...describePlans(plans), unapplied: [] };
+    if (this.#exchanges.length === 0) {
+      throwIfAborted(this.#options.signal);
+      const added = this.#active === this.#row.active ? [] : await this.#keep(prepared);
+      return { ...result, undoPoint: await this.#finish(prepared, live.updates, added) };
+    }
+
+    const checkouts = this.#exchanges.filter((each) => each instanceof Checkout);
+    if (!this.#isIrreversible) {
+      await this.#writers.check(
+        live,
+        plans,
+        checkouts.map(({ area }) => area),
+      );
+      await this.#journal(prepared);
+    }
     const updates: DirectoryUpdate[] = [];
+    let undoPoint: string | null;
     try {
-      for (const checkout of this.#exchanges) updates.push(await checkout.swap());
-      const isUnsynced = this.#exchanges.some((checkout) => checkout.isUnsynced);
-      await finish(updates, restored, isUnsynced ? bootId() : this.#row.checkoutBoot);
+      for (const exchange of this.#exchanges) updates.push(await exchange.swap(live[exchange.area].stamp));
+      const roots = await this.#writers.rescue(live, checkouts, () => (this.#isIrreversible = true));
+      undoPoint = await this.#finish(prepared, updates, await this.#keep(prepared, roots));
     } catch (error) {
-      await this.#takeBack(error, added);
+      await this.#takeBack(error);
       throw error;
     }
+    this.#isIrreversible = false;
+    await this.#look.repay(plans).catch(() => {});
+    await this.#writers.clear(live, checkouts, async (roots) => {
+      await this.#commit({ undoPoints: { save: await this.#keep(prepared, roots) } });
+      undoPoint ??= this.#point?.id ?? null;
+    });
     const unapplied = updates
       .flatMap(({ area, shortfalls = [] }) => shortfalls.map((row) => describeShortfall(area, row)))
       .map((item) => (to.touch ? { ...item, fields: item.fields.filter((field) => field !== "mtime") } : item))
       .filter(({ fields }) => fields.length > 0);
-    return { unapplied, undoPoint };
+    return { ...this.#writers.withKept(result), unapplied, undoPoint };
   }
 
-  async #takeBack(error: unknown, points: readonly UndoRow[]): Promise<void> {
-    if (error instanceof VarveError && error.details.reason === "half-swapped") return;
+  async #takeBack(error: unknown): Promise<void> {
+    if (this.#isIrreversible || failure(error).details.reason === "half-swapped") return;
     try {
       for (const checkout of this.#exchanges.toReversed()) await checkout.unswap();
       // Not through the session, which takes nothing more after a failure.
-      const change = { patch: { journal: this.#row.journal }, undoPoints: { drop: points.map(({ id }) => id) } };
+      const change = {
+        patch: { journal: this.#row.journal },
+        undoPoints: { drop: this.#point ? [this.#point.id] : [] },
+      };
       await commit(this.#storage, { id: this.#row.id, ...change });
+      this.#point = undefined;
     } catch {
       throw halfSwapped(error);
     }
@@ -292,6 +377,12 @@ class Restoration {
 /** The sandbox may be running on the new files by now, so they stay, and the error says so. */
 function thawFailed({ code, message, details, cause }: VarveError, result: RevertResult): VarveError {
   return new VarveError(code, `${message} (The revert itself is done.)`, { ...details, result }, { cause });
+}
+
+function noRoomForUndo({ code, message, details, cause }: VarveError): VarveError {
+  const advice =
+    "The unsaved changes do not fit in an undo point; with undo: false, a revert discards them for good.";
+  return new VarveError(code, `${message} ${advice}`, { ...details, reason: "no-room-for-undo" }, { cause });
 }
 
 function sameUncovered(a: Live, b: Live): boolean {
@@ -312,11 +403,11 @@ export function restore(
   request: Restore,
   options: RestoreOptions,
 ): Promise<RevertResult> {
-  if (options.dryRun || !mayKeep(row, request)) {
-    return new Restoration(storage, row, request, options).run();
-  }
+  const run = (session?: WriteSession): Promise<RevertResult> =>
+    new Restoration(storage, row, request, options, session).run();
+  if (options.dryRun) return run();
   // Over quota, a revert must still work, and must still lose nothing.
-  return WriteSession.run(storage, { underQuota: false }, (session) =>
-    new Restoration(storage, row, request, options, session).run(),
+  return withWholeReserve(storage.layout, () =>
+    mayKeep(row, request) ? WriteSession.run(storage, { underQuota: false }, run) : run(),
   );
 }

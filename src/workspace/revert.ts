@@ -27,7 +27,7 @@ export function revertTo(
   return holding(storage, "revert", find, (target) => {
     const saved = savedIn(target);
     if (state) checkCompat(saved, row.settings.compat);
-    const to = { saved, active: target?.id ?? null, paths, state, touch: options.touch ?? false };
+    const to = { saved, active: target?.id ?? null, paths, state, touch: options.touch };
     return restore(storage, row, { to, keep: options.undo !== false, checkPaths: true, also }, options);
   });
 }
@@ -64,7 +64,7 @@ export async function undo(storage: Storage, row: WorkspaceRow, options: UndoOpt
           active: active?.id ?? null,
           paths: point.paths,
           state,
-          touch: options.touch ?? false,
+          touch: options.touch,
         };
         return restore(storage, row, { to, keep: true, undoing: point }, options);
       },

@@ -1,4 +1,5 @@
 import type { SavedSnapshot, SnapshotOptions } from "../api/workspaces.js";
+import { inUsePolicy } from "../capture/in-use/amend.js";
 import type { SnapshotRecord } from "../catalog/snapshots.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { toHex } from "../encoding/bytes.js";
@@ -33,7 +34,7 @@ export async function takeSnapshot(
     const base = rootsOf(activeOf(storage, row));
     const { saved, unstable, updates } = options.fromPause
       ? heldByPause(row)
-      : await captureLive(storage, draft, row, base, options);
+      : await captureLive(storage, draft, row, base, { ...options, inUse: inUsePolicy(options) });
     const roots = rootsOf(saved);
     if (row.active === null && sameRoots(roots, EMPTY_ROOTS) && !options.allowEmpty) {
       const message = `The workspace ${quote(row.name)} has nothing to save. Add files, check its excludes, or allow an empty snapshot.`;
@@ -63,7 +64,7 @@ export async function takeSnapshot(
       id: row.id,
       snapshot: { ...snapshot, record },
       quotaBytes: storage.options.quotaBytes,
-      patch: { active: snapshot.id, ...withoutRecovery(row) },
+      patch: { active: snapshot.id, spared: undefined, ...withoutRecovery(row) },
       directories: updates,
       undoPoints: { save: newest && !newest.superseded ? [{ ...newest, superseded: true }] : [] },
     };

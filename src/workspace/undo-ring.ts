@@ -24,7 +24,8 @@ export function isWorthKeeping(point: UndoRow, ring: readonly UndoRow[], isUndo:
   if (isUndo) return point.unsaved && !ring.some((old) => covers(old, point));
   // Reverts with nothing done between them count as one, so that a single undo still reaches the unsaved work.
   const [newest] = ring;
-  return point.unsaved || !newest || !isPrecious(newest) || newest.superseded;
+  // A partial revert has not looked whether anything was done elsewhere.
+  return point.unsaved || point.paths !== null || !newest || !isPrecious(newest) || newest.superseded;
 }
 
 /** The points to drop. An empty live layer never displaces unsaved work, not even when it is the newest. */

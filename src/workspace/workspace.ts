@@ -29,8 +29,9 @@ import { describePoint } from "./undo-ring.js";
 
 export const WRITE_CALL = { ...check.LONG_CALL, writer: check.object };
 const HOOKS = { freeze: check.callback, thaw: check.callback };
-const CAPTURE = { ...WRITE_CALL, ...HOOKS, rescan: check.flag };
-const RESTORE = { ...CAPTURE, dryRun: check.flag, touch: check.flag, state: check.flag };
+const LOOK = { ...WRITE_CALL, ...HOOKS, rescan: check.flag };
+const CAPTURE = { ...LOOK, allowUnstable: check.flag };
+const RESTORE = { ...LOOK, force: check.flag, dryRun: check.flag, touch: check.flag, state: check.flag };
 
 /** The workspace as it is once what a crash left has been settled. The caller has its turn. */
 export async function settled(storage: Storage, id: string, toleratesFailure = false): Promise<WorkspaceRow> {
@@ -190,7 +191,14 @@ export class WorkspaceHandle implements Api.Workspace {
   }
 
   fork(options: Api.ForkOptions = {}): Promise<Api.Workspace> {
-    const checks = { ...WRITE_CALL, ...HOOKS, name: check.name, path: check.hostPath, labels: check.pairs };
+    const checks = {
+      ...WRITE_CALL,
+      ...HOOKS,
+      allowUnstable: check.flag,
+      name: check.name,
+      path: check.hostPath,
+      labels: check.pairs,
+    };
     return this.#write(
       options,
       checks,
@@ -210,6 +218,7 @@ export class WorkspaceHandle implements Api.Workspace {
       ...WRITE_CALL,
       to: check.oneOf("default", "active"),
       deleteSnapshots: check.flag,
+      force: check.flag,
       state: check.flag,
       undo: check.flag,
     };

@@ -55,7 +55,7 @@ test("reverting one name leaves the edit in the others", async () => {
   const { store, ws } = await linked();
   const saved = await ws.snapshot();
   write(ws.path, { "a/1": "edited" });
-  await ws.revert(saved.id, { paths: ["m"] });
+  await ws.revert(saved.id, { paths: ["m"], touch: false });
   expect(texts(readDisk(ws.path))).toEqual({ "a/1": "edited", "m/2": "shared", "z/3": "edited" });
   expect(await readSnapshot(store, (await ws.snapshot()).id)).toEqual(readDisk(ws.path));
 });

@@ -145,11 +145,11 @@ describe.for([0, 2])("files that change under a snapshot with %i threads", (thre
     });
 
     expect(texts(await readSnapshot(store, saved.id))).toEqual(texts(readDisk(ws.path)));
-    expect(saved.unstable).toEqual([{ path: "z/linked", area: "files" }]);
+    expect([saved.unstable, (await readSnapshot(store, saved.id))["z/linked"].type]).toEqual([[], "symlink"]);
     expect(await readSnapshot(store, (await ws.snapshot()).id)).toEqual(readDisk(ws.path));
   });
 
-  test("are read again, and listed as unstable if they never rest", async () => {
+  test("are read again, and listed as unstable if they never rest under freeze", async () => {
     const { store, ws } = await sandbox({ log: noise(5 * MiB, 0) }, { store: { threads } });
     const path = join(ws.path, "log");
     const appending = (times) => ({
@@ -159,7 +159,7 @@ describe.for([0, 2])("files that change under a snapshot with %i threads", (thre
     expect(rested.unstable).toEqual([]);
     expect(await readSnapshot(store, rested.id)).toEqual(readDisk(ws.path));
 
-    const restless = await ws.snapshot({ rescan: true, ...appending(Number.POSITIVE_INFINITY) });
+    const restless = await ws.snapshot({ rescan: true, freeze() {}, ...appending(Number.POSITIVE_INFINITY) });
     expect(restless.unstable).toEqual([{ path: "log", area: "files" }]);
     const stored = fs.readFileSync(join((await store.workspaces.create({ from: restless.id })).path, "log"));
     expect(stored.length).toBe(restless.stats.bytes);

@@ -5,7 +5,7 @@ import { describe, expect, test } from "vitest";
 import { nextTick } from "../capture/specimens.js";
 import { inChild, killedAt } from "../store/child.js";
 import { readDisk, readSnapshot, texts } from "../support/disk.js";
-import { DRIVER, refusal, sandbox, write } from "../support/sandbox.js";
+import { DRIVER, open, refusal, sandbox, summary, write } from "../support/sandbox.js";
 
 const REVERT = 'await ws.revert("target");';
 const both = (ws) => [readDisk(ws.path), readDisk(ws.statePath)];
@@ -64,16 +64,47 @@ describe("a revert that is killed", () => {
     expect(both(ws)).toEqual(work);
   });
 
-  test.for([true, false])("first saves what was written since (undo: %s)", async (undo, context) => {
+  test.for([true, false])("leaves in place what was written since (undo: %s)", async (undo, context) => {
     const { store, ws, target } = await beforeRevert();
     expect(await killedAt(context, ["renameat2", 3], store, `await ws.revert("target", { undo: ${undo} });`)).toBe(
       "killed",
     );
-    write(ws.path, { a: "since", fresh: "since" });
-    const { recovery } = await ws.info();
-    expect(both(ws)).toEqual(target);
-    await ws.undo({ id: recovery.undoPoint });
-    expect(texts(readDisk(ws.path))).toMatchObject({ a: "since", fresh: "since" });
+    const since = { a: "since", "new/fresh": "since" };
+    write(ws.path, since);
+    expect((await ws.info()).recovery).toMatchObject({ kind: "revert-finished" });
+    expect(texts(readDisk(ws.path))).toEqual({ ...texts(target[0]), ...since });
+    expect(readDisk(ws.statePath)).toEqual(target[1]);
+  });
+
+  test.for([1, 2, 3, 4, 5, 6])(
+    "takes one undo although its recovery is killed at rename %i",
+    async (nth, context) => {
+      const { store, ws, work } = await beforeRevert();
+      expect(await killedAt(context, ["renameat2", 1], store, 'await ws.revert("target", { touch: true });')).toBe(
+        "killed",
+      );
+      expect(await killedAt(context, ["renameat2", nth], store, "await ws.info();")).toBe("killed");
+      expect([await summary(ws.changes()), await ws.undoPoints()]).toMatchObject([[], [{ unsaved: true }]]);
+      await ws.undo();
+      expect(both(ws)).toEqual(work);
+    },
+  );
+
+  test("blocks no snapshot if it can never be finished", async (context) => {
+    const { store, ws, work } = await beforeRevert();
+    const packs = fs.readdirSync(join(store.path, "packs")).map((name) => join(store.path, "packs", name));
+    expect(await killedAt(context, ["renameat2", 1], store, REVERT)).toBe("killed");
+    const bytes = packs.map((pack) => fs.readFileSync(pack));
+    // The first frame has the target's chunks.
+    for (const [index, pack] of packs.entries())
+      fs.writeFileSync(
+        pack,
+        bytes[index].includes("saved") ? bytes[index].with(bytes[index].indexOf("saved"), 0) : bytes[index],
+      );
+    let isFrozen = false;
+    await (await (await open(store.path)).workspaces.get("main")).snapshot({ freeze: () => (isFrozen = true) });
+    expect([isFrozen, both(ws)]).toEqual([true, work]);
+    expect((await ws.info()).recovery).toMatchObject({ kind: "revert-abandoned", undoPoint: expect.any(String) });
   });
 
   test("does not take a hard-link group that it has half replaced for new work", async (context) => {
@@ -87,13 +118,12 @@ describe("a revert that is killed", () => {
     expect(both(ws)).toEqual(work);
   });
 
-  test("saves what was written since even where no undo points are kept", async (context) => {
+  test("keeps what was written since even where no undo points are kept", async (context) => {
     const { store, ws } = await beforeRevert();
     await ws.update({ undoLimit: 0 });
     await killedAt(context, ["renameat2", 3], store, REVERT);
     write(ws.path, { fresh: "since" });
     await store.gc();
-    await ws.undo();
     expect(texts(readDisk(ws.path))).toMatchObject({ fresh: "since" });
   });
 

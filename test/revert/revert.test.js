@@ -105,7 +105,7 @@ describe.for([undefined, ["d/f"]])("with paths %j, nothing is written through", 
     fs.rmSync(join(ws.path, path), { recursive: true });
     link(join(root, "outside"), join(ws.path, path));
 
-    await ws.revert(saved.id, { paths });
+    await ws.revert(saved.id, { paths, touch: false });
     expect(readDisk(ws.path)["d/f"]).toEqual(original["d/f"]);
     expect(readDisk(join(root, "outside"))).toEqual(outside);
   });
@@ -135,7 +135,7 @@ describe("with paths", () => {
     fs.chmodSync(join(ws.path, "a"), 0o750);
     const [{ "a/b/other": _, ...wanted }, saved] = [readDisk(ws.path), await ws.snapshot()];
     fs.rmSync(join(ws.path, "a"), { recursive: true });
-    await ws.revert(saved.id, { paths: ["a/b/wanted"] });
+    await ws.revert(saved.id, { paths: ["a/b/wanted"], touch: false });
     expect(readDisk(ws.path)).toEqual(wanted);
     expect(await readSnapshot(store, (await ws.snapshot()).id)).toEqual(wanted);
   });
@@ -164,7 +164,7 @@ test.for([0o022, 0o077])("modes are the same by every route under umask %i", asy
 
   for (const paths of [undefined, Object.keys(modes)]) {
     setModes(() => 0o700);
-    await ws.revert(saved.id, { paths });
+    await ws.revert(saved.id, { paths, touch: false });
     expect(readDisk(ws.path)).toEqual(original);
   }
   for (const fork of [await ws.fork(), await store.workspaces.create({ from: saved.id })]) {

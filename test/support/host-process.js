@@ -51,6 +51,7 @@ function at(moment, hook) {
 const tools = {
   at,
   beforeQuery,
+  Database,
   fs,
   /** For what one call leaves to the next, such as a view or a run. */
   kept: {},

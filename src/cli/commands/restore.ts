@@ -15,10 +15,11 @@ import { located, warnOfKept, warnOfRetained, warnOfUnapplied } from "../warning
 const MAX_LISTED = 20;
 const EMPTY = "the empty state";
 const NO_STATE = "leave the state directory as it is";
+const FORCE = "go on although a process has a file open for writing that is replaced";
 const NO_UNDO = "keep no undo point: unsaved changes are lost for good";
 const UNDO_HINT = '"varve undo" takes this back.';
 
-type RestoreFlags = Pick<RestoreOptions, "dryRun" | "touch" | "state" | "rescan">;
+type RestoreFlags = Pick<RestoreOptions, "dryRun" | "force" | "touch" | "state" | "rescan">;
 
 interface RevertFlags extends RestoreFlags {
   empty?: boolean;
@@ -29,13 +30,14 @@ interface RevertFlags extends RestoreFlags {
 interface CleanupFlags {
   to: "default" | "active";
   deleteSnapshots?: boolean;
+  force?: boolean;
   state: boolean;
   undo: boolean;
   yes?: boolean;
 }
 
-function restoreOptions(session: Session, { dryRun, touch, state, rescan }: RestoreFlags): RestoreOptions {
-  return { ...session.call, dryRun, touch, state, rescan };
+function restoreOptions(session: Session, { dryRun, force, touch, state, rescan }: RestoreFlags): RestoreOptions {
+  return { ...session.call, dryRun, force, touch, state, rescan };
 }
 
 function report(
@@ -106,12 +108,15 @@ async function undo(
   report(session, result, `${result.dryRun ? "Would undo" : "Undid"} the revert, with ${active} active`, redo);
 }
 
-async function cleanup(session: Session, { to, deleteSnapshots, state, undo, yes }: CleanupFlags): Promise<void> {
+async function cleanup(
+  session: Session,
+  { to, deleteSnapshots, force, state, undo, yes }: CleanupFlags,
+): Promise<void> {
   const workspace = await session.workspace();
   const target = await mentionId((await session.store()).snapshots, (await workspace.info())[to], EMPTY);
   const also = deleteSnapshots ? ", and remove the snapshots that it took" : "";
   await session.confirm(yes, () => `Revert ${quoted(workspace.name)} to ${target}${also}?`);
-  const result = await workspace.cleanup({ ...session.call, to, deleteSnapshots, state, undo });
+  const result = await workspace.cleanup({ ...session.call, to, deleteSnapshots, force, state, undo });
   const outcome = deleteSnapshots
     ? `Removed ${counted(result.removed.length, "snapshot")}.`
     : result.undoPoint && style.dim(UNDO_HINT);
@@ -122,7 +127,12 @@ async function cleanup(session: Session, { to, deleteSnapshots, state, undo, yes
 function withRestoreFlags(command: Command): Command {
   return command
     .option("-n, --dry-run", "show what would change")
-    .option("--touch", "give the files that are written the current time, for build tools")
+    .option("--force", FORCE)
+    .option(
+      "--touch",
+      "give the files that are written the current time (default: if excluded or other files stay)",
+    )
+    .option("--no-touch", "give them their saved times")
     .option("--no-state", NO_STATE)
     .addOption(rescanOption());
 }
@@ -161,6 +171,7 @@ export function addRestore(program: Command, session: Session): void {
   })
     .addOption(new Option("--to <selection>", "where to go").choices(["default", "active"]).default("default"))
     .option("--delete-snapshots", "also remove the snapshots that this workspace took")
+    .option("--force", FORCE)
     .option("--no-state", NO_STATE)
     .option("--no-undo", NO_UNDO)
     .addOption(yesOption())

@@ -2,7 +2,7 @@
 import type { Command } from "commander";
 import { bytes, mention, shown } from "../../display/text.js";
 import type { Pairs } from "../../index.js";
-import { define, rescanOption } from "../define.js";
+import { define, rescanOption, unstableOption } from "../define.js";
 import { contentOf, mentionId } from "../describe.js";
 import { changeLines, summarise, Tally } from "../diff/listing.js";
 import type { Session } from "../session.js";
@@ -15,6 +15,7 @@ interface SnapshotFlags {
   description?: string;
   label?: Pairs;
   allowEmpty?: boolean;
+  allowUnstable?: boolean;
   fromPause?: boolean;
   rescan?: boolean;
 }
@@ -26,7 +27,7 @@ interface StatusFlags {
 }
 
 async function snapshot(session: Session, name: string | undefined, flags: SnapshotFlags): Promise<void> {
-  const { description, label: labels, allowEmpty, fromPause, rescan } = flags;
+  const { description, label: labels, allowEmpty, allowUnstable, fromPause, rescan } = flags;
   const workspace = await session.workspace();
   const saved = await workspace.snapshot({
     ...session.call,
@@ -34,6 +35,7 @@ async function snapshot(session: Session, name: string | undefined, flags: Snaps
     description,
     labels,
     allowEmpty,
+    allowUnstable,
     fromPause,
     rescan,
   });
@@ -77,6 +79,7 @@ export function addSnapshot(program: Command, session: Session): void {
     .option("-m, --description <text>", "say what it holds")
     .addOption(labelOption())
     .option("--allow-empty", "save even a workspace with nothing in it")
+    .addOption(unstableOption())
     .option("--from-pause", "save what the pause of a paused workspace holds")
     .addOption(rescanOption())
     .action((name: string | undefined, flags: SnapshotFlags) => snapshot(session, name, flags));

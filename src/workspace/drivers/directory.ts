@@ -44,7 +44,9 @@ export const directoryDriver: Driver = {
     await rmdir(path);
     const staging = createStaging(storage, path);
     const staged = original
-      ? await original.whileStill(() => copyDirectory(storage, original.source, original.base, staging, call))
+      ? await original.whileStill(() =>
+          copyDirectory(storage, original.source, original.base, staging, { ...call, ...original.inUse }),
+        )
       : await checkOut(storage, rootsOf(snapshot).files, snapshot as NonNullable<typeof snapshot>, staging, call);
     if (dirname(path) !== row.path) await chmod(path, mode & 0o7777);
     return { ...staged, patch, isUnsynced: true };

@@ -14,6 +14,7 @@
 import type { LongCall } from "../../api/common.js";
 import type { Capabilities, DestroyOptions } from "../../api/workspaces.js";
 import type { Hints, Source } from "../../capture/capture.js";
+import type { InUsePolicy } from "../../capture/in-use/amend.js";
 import type { Place } from "../../capture/place.js";
 import type { Stamp } from "../../capture/stat-cache.js";
 import type { DirectoryUpdate } from "../../catalog/directories.js";
@@ -32,6 +33,7 @@ export interface Original {
   source: Source;
   /** Its active snapshot's files. */
   base: Tree;
+  inUse: InUsePolicy;
   /** Runs the part that reads it. */
   whileStill<Result>(read: () => Promise<Result>): Promise<Result>;
 }

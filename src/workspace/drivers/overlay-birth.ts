@@ -47,7 +47,10 @@ function copyUpper(
   const lower = treeIn(mounting);
   return original.whileStill(async () => {
     const source = { ...original.source, ...(await narrowTo(storage, original.row as Mountable, lower)) };
-    return copyChanges(storage, source, { base: original.base, lower, marks: mounting.marks }, upper, call);
+    return copyChanges(storage, source, { base: original.base, lower, marks: mounting.marks }, upper, {
+      ...call,
+      ...original.inUse,
+    });
   });
 }
 

@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { LongCall } from "../../api/common.js";
 import { NO_RULES } from "../../capture/excludes.js";
+import { inUsePolicy } from "../../capture/in-use/amend.js";
 import { findPlace, placeOf, stagingNameOf } from "../../capture/place.js";
 import type { WorkspaceRow } from "../../catalog/workspaces.js";
 import { copyDirectory } from "../../checkout/copy.js";
@@ -53,10 +54,10 @@ async function copyOut(storage: Storage, row: Mountable, call: LongCall): Promis
   const path = join(row.path, stagingNameOf(row));
   const root = await detach(storage, row);
   try {
-    const place = placeOf(storage.context, `/proc/self/fd/${root}/.`);
+    const place = placeOf(storage.context, `/proc/${process.pid}/fd/${root}/.`);
     const key = { workspace: row.key, area: "files" } as const;
     const source = { place, key, rules: NO_RULES, stagingName: stagingNameOf(row) };
-    await copyDirectory(storage, source, EMPTY_TREE, createStaging(storage, path), call);
+    await copyDirectory(storage, source, EMPTY_TREE, createStaging(storage, path), { ...call, ...inUsePolicy({}) });
     dressLike(storage.context, row.path, place.path, row.mounting.marks);
     await syncFileSystem(path);
   } catch (error) {

@@ -11,7 +11,7 @@ import { canCarry } from "../../overlay/carry.js";
 import { pathsOf } from "../../overlay/generation.js";
 import { keyOf, lowerOf, readLayer } from "../../overlay/layer.js";
 import { hasIndex, type Mountable } from "../../overlay/mount.js";
-import { canUnmount } from "../../platform/mounts.js";
+import { canUnmount, isMountedElsewhere, mountAt } from "../../platform/mounts.js";
 import type { Storage } from "../../storage/storage.js";
 import { liveRuns } from "../../tree/status.js";
 import type { Replacement } from "./driver.js";
@@ -45,7 +45,8 @@ export async function isPossible(storage: Storage, row: Mountable, request: Repl
   const { context, layout, pool } = storage;
   // In each of these cases the result is not just the target's tree, or processes would not see it.
   if (to.paths || to.touch || plan.kept.length > 0 || liveRuns(context, row).length > 0) return false;
-  if (!canUnmount(row.path) || (await isWasteful(storage, row, request).catch(unlessDamage))) return false;
+  if (!canUnmount(row.path) || isMountedElsewhere(mountAt(row.path)?.device)) return false;
+  if (await isWasteful(storage, row, request).catch(unlessDamage)) return false;
   if (uncovered.length === 0) return true;
   const { upper, index } = pathsOf(layout, row.id, row.mounting.generation);
   const input = { upper: placeOf(context, upper), mounted: row.mounting, paths: uncovered };

@@ -4,14 +4,15 @@
  * The row names the generation, and nothing is mounted while it changes. So whenever a crash comes, the workspace's
  * next use mounts what the row says, and the revert's journal does the rest.
  */
+import { closeSync, openSync } from "node:fs";
 import type { LongCall } from "../../api/common.js";
 import { placeOf } from "../../capture/place.js";
 import type { DirectoryUpdate, ShortfallRow } from "../../catalog/directories.js";
 import type { Mounting } from "../../catalog/workspaces.js";
 import type { Exchange } from "../../checkout/checkout.js";
+import { halfSwapped } from "../../checkout/rename.js";
 import { stage } from "../../checkout/stage.js";
 import type { Item } from "../../checkout/stage-tasks.js";
-import { halfSwapped } from "../../checkout/swap.js";
 import { ancestorsOf, comparePaths, type Path, ROOT } from "../../encoding/paths.js";
 import { unlessDamage } from "../../errors.js";
 import { lookup } from "../../layers/directory.js";
@@ -31,7 +32,8 @@ import {
 } from "../../overlay/mount.js";
 import { retire } from "../../overlay/retire.js";
 import { hasChanged } from "../../overlay/search.js";
-import { putBack } from "../../platform/mounts.js";
+import { uncover } from "../../overlay/uncover.js";
+import { isMountedElsewhere, mountAt, putBack } from "../../platform/mounts.js";
 import type { Lease } from "../../storage/leases.js";
 import type { Storage } from "../../storage/storage.js";
 import { commit } from "../commit.js";
@@ -51,7 +53,7 @@ async function makeRoomFor(storage: Storage, next: NewGeneration, paths: Path[],
     next.unsynced.add(`${next.upperInHome}/${path}`);
   }
   if (items.length === 0) return;
-  const site = { staging: next.upper, policy: { trusted, touch: false, marks } };
+  const site = { staging: next.upper, policy: { trusted, marks } };
   await stage(storage, { site, items, entries: items.length, bytes: 0 }, call);
 }
 
@@ -73,6 +75,7 @@ interface Parts {
 }
 
 export class Remount implements Exchange {
+  readonly area = "files";
   readonly isUnsynced = false;
   readonly #storage: Storage;
   readonly #parts: Parts;
@@ -81,6 +84,8 @@ export class Remount implements Exchange {
   /** The root of the old mount while that is out of sight. */
   #oldRoot: number | undefined;
   #newRoot: number | undefined;
+  /** The directory under the mount, which a process finds at the path between two mounts. */
+  #covered: number | undefined;
 
   private constructor(storage: Storage, parts: Parts) {
     this.#storage = storage;
@@ -151,11 +156,19 @@ export class Remount implements Exchange {
     const storage = this.#storage;
     const { context, pool } = storage;
     const { row, request, old, next, unapplied } = this.#parts;
+    const [upper, since] = [placeOf(context, upperOf(storage, row)), request.stamp];
+    // What was written since the capture is in no undo point, and only a checkout would add it.
+    const checkUnused = async (): Promise<void> => {
+      if (since && (await pool.run(hasChanged, { upper, since, passed: request.uncovered }))) throw mountBusy(row);
+    };
+    // A process that has just written is likely to do so again, and must not find the path unmounted.
+    await checkUnused();
+    const device = mountAt(row.path)?.device;
     this.#oldRoot = await detach(storage, row, PATIENCE_MS);
     try {
-      // Nobody can write any more, but someone may have since the capture, and a checkout would leave that alone.
-      const [upper, since] = [placeOf(context, upperOf(storage, row)), request.stamp];
-      if (since && (await pool.run(hasChanged, { upper, since, passed: request.uncovered }))) throw mountBusy(row);
+      this.#covered ??= openSync(row.path, "r");
+      await checkUnused();
+      if (isMountedElsewhere(device)) throw mountBusy(row);
       await mount(storage, await this.#select(next, old), { mayBeElsewhere: false });
     } catch (error) {
       await this.unswap().catch(() => {
@@ -189,5 +202,9 @@ export class Remount implements Exchange {
     if (isMounted(storage.context, row))
       await retire(storage, roots.shift(), pathsOf(storage.layout, row.id, lost.mounting.generation).root);
     for (const root of roots) await finishUnmount(root);
+    if (this.#covered === undefined) return;
+    // What stays hidden keeps the workspace from being mounted again or destroyed, with a message that names it.
+    if (isMounted(storage.context, row)) await uncover(storage, row, this.#covered).catch(() => {});
+    closeSync(this.#covered);
   }
 }

@@ -1,0 +1,48 @@
+import { join, type Name, type Path, ROOT } from "../encoding/paths.js";
+import { inodeKey, isMountPoint, type Stat } from "../platform/files.js";
+import { type Matcher, matcherOf } from "./excludes.js";
+import type { ScanSettings } from "./findings.js";
+import type { UncoveredReason } from "./stat-cache.js";
+
+/** Decides which of the things on disk a capture leaves out. */
+export class Coverage {
+  readonly #settings: ScanSettings;
+  readonly #excludes: Matcher;
+  readonly #spared: ReadonlySet<Path>;
+
+  constructor(settings: ScanSettings) {
+    this.#settings = settings;
+    this.#excludes = matcherOf(settings.rules);
+    this.#spared = new Set(settings.spared);
+  }
+
+  /** A directory is given without a stat, and must pass `reasonToSkipDirectory` too. */
+  reasonToSkip(path: Path, stat: Stat | undefined): UncoveredReason | undefined {
+    if (this.#spared.has(path) || this.#excludes(path, stat === undefined)) return "excluded";
+    if (!stat) return undefined;
+    if (stat.isMount) return "mount";
+    if (stat.type === "socket") return "socket";
+    return stat.type === "file" && stat.size > (this.#settings.rules.maxFileSize ?? stat.size)
+      ? "too-large"
+      : undefined;
+  }
+
+  reasonToSkipDirectory(stat: Stat): UncoveredReason | undefined {
+    if (inodeKey(stat) === this.#settings.storeIdentity) return "store";
+    return isMountPoint(stat, this.#settings.place.device) ? "mount" : undefined;
+  }
+
+  /** All of these together, for something whose stat is at hand. */
+  reasonFor(directory: Path, name: Name, stat: Stat): UncoveredReason | "staging" | undefined {
+    const [path, isDirectory] = [join(directory, name), stat.type === "directory"];
+    if (this.isStaging(directory, name, isDirectory)) return "staging";
+    if (!isDirectory) return this.reasonToSkip(path, stat);
+    return this.reasonToSkip(path, undefined) ?? this.reasonToSkipDirectory(stat);
+  }
+
+  /** Whatever has the staging directory's name, and staging directories that were set aside. */
+  isStaging(directory: Path, name: Name, isDirectory: boolean): boolean {
+    const { stagingName } = this.#settings;
+    return directory === ROOT && (isDirectory ? name.startsWith(stagingName) : name === stagingName);
+  }
+}

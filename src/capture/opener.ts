@@ -1,0 +1,101 @@
+/** Opens a workspace's files for reading, and finds out whether anyone can write them meanwhile. */
+import { statfsSync } from "node:fs";
+import { toByteString } from "../encoding/bytes.js";
+import { join, type Name, nameOf, type Path, parentOf } from "../encoding/paths.js";
+import { errnoOf } from "../errors.js";
+import { type File, inodeKey, type Stat, using, type Writers } from "../platform/files.js";
+import { listProcesses, sharedMapsOf } from "../platform/open-files.js";
+import type { Context, FilesContext } from "../storage/context.js";
+import { Cursor, isGone, type Place, unlessGone } from "./place.js";
+
+/** Why a path gave no regular file: it was deleted, or is something else now. */
+export type NoFile = "gone" | "replaced";
+
+export interface Origin {
+  place: Place;
+  /** An overlay's upper directory. */
+  inodes?: Place;
+  /** From `findMapped`. */
+  mapped: Path[];
+}
+
+const TMPFS = 0x01021994;
+const OVERLAYFS = 0x794c7630;
+
+/**
+ * The files that some process has mapped for writing, on the filesystems where nothing else tells: on tmpfs such a
+ * write need not change any time, and an overlay grants a lease on a file that is mapped and no longer open.
+ */
+export async function findMapped({ pace }: Context, place: Place, inodes = place): Promise<Path[]> {
+  if (process.platform !== "linux" || ![TMPFS, OVERLAYFS].includes(statfsSync(inodes.path).type)) return [];
+  const prefix = toByteString(Buffer.from(`${place.path}/`));
+  const mapped = new Set<Path>();
+  for (const pid of listProcesses()) {
+    for (const { path } of sharedMapsOf(pid))
+      if (path.startsWith(prefix)) mapped.add(path.slice(prefix.length) as Path);
+    await pace.breathe();
+  }
+  return [...mapped];
+}
+
+function openRegular(cursor: Cursor, directory: Path, name: Name): File | NoFile {
+  try {
+    return cursor.at(directory).openFile(name, "read");
+  } catch (error) {
+    // A symlink, and a socket.
+    if (errnoOf(error) === "ELOOP" || errnoOf(error) === "ENXIO") return "replaced";
+    if (isGone(error)) return "gone";
+    throw error;
+  }
+}
+
+export class Opener {
+  readonly cursor: Cursor;
+  readonly #context: FilesContext;
+  readonly #inodes: Place | undefined;
+  readonly #mapped: ReadonlySet<Path>;
+  readonly #kept: ReadonlySet<string>;
+  #upper: Cursor | undefined;
+
+  /** `kept` is from the host's `keptInodes`. */
+  constructor(context: FilesContext, { place, inodes, mapped }: Origin, kept: readonly string[] = []) {
+    this.cursor = new Cursor(context, place);
+    this.#context = context;
+    this.#inodes = inodes;
+    this.#mapped = new Set(mapped);
+    this.#kept = new Set(kept);
+  }
+
+  statAt(path: Path): Stat | undefined {
+    return unlessGone(() => this.cursor.at(parentOf(path)).statOf(nameOf(path)));
+  }
+
+  /** The inode of a file that must not be opened again. */
+  keptAt(directory: Path, name: Name): string | undefined {
+    const stat = this.#kept.size > 0 ? this.statAt(join(directory, name)) : undefined;
+    return stat && this.#kept.has(inodeKey(stat)) ? inodeKey(stat) : undefined;
+  }
+
+  /** In the host's process, only `closeSparingLocks` may close it. */
+  open(directory: Path, name: Name): File | NoFile {
+    return openRegular(this.cursor, directory, name);
+  }
+
+  /** As `File.lockOutWriters`, but sure to know of maps. */
+  lockOutWriters(file: File, directory: Path, name: Name): Writers {
+    if (this.#mapped.size > 0 && this.#mapped.has(join(directory, name))) return "some";
+    const writers = file.lockOutWriters();
+    if (writers === "unknown") file.exposeMappedWrites();
+    if (writers !== "none" || !this.#inodes) return writers;
+    this.#upper ??= new Cursor(this.#context, this.#inodes);
+    const real = openRegular(this.#upper, directory, name);
+    if (typeof real === "string" || using(real, () => real.lockOutWriters()) !== "some") return writers;
+    file.admitWriters();
+    return "some";
+  }
+
+  close(): void {
+    this.#upper?.close();
+    this.cursor.close();
+  }
+}

@@ -1,0 +1,25 @@
+/** The entry point of the helper process. */
+import { copyInUse } from "./capture/in-use/copy.js";
+import { awaitWriters } from "./checkout/in-use.js";
+import { rewriteLogs } from "./checkout/logs.js";
+import type { HelperAnswer } from "./platform/helper.js";
+import { isHolding } from "./platform/hold.js";
+import { linuxFiles } from "./platform/linux-files.js";
+import { answer, type Job } from "./platform/pool.js";
+import { portableFiles } from "./platform/portable-files.js";
+import { dieWithParent } from "./platform/processes.js";
+import type { HelperTask } from "./storage/context.js";
+
+const TASKS: HelperTask<never, unknown>[] = [awaitWriters, copyInUse, rewriteLogs];
+
+const [settings = "", host] = process.argv.slice(2);
+dieWithParent(Number(host));
+const context = { files: JSON.parse(settings).portable ? portableFiles : linuxFiles };
+
+process.on("message", async ({ name, input }: Job) => {
+  const task = TASKS.find((each) => each.name === name) as HelperTask<unknown, unknown>;
+  const { reply } = await answer(task, context, input);
+  const isLast = isHolding();
+  // It must not wait for the host to end it: the host may be the one that is held.
+  process.send?.({ ...reply, isLast } satisfies HelperAnswer, () => isLast && process.exit());
+});

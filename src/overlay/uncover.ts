@@ -1,0 +1,42 @@
+/** Between an unmount and the next mount, a process may write at a workspace's path. The mount would hide that. */
+import { join } from "node:path";
+import { NO_RULES } from "../capture/excludes.js";
+import { inUsePolicy } from "../capture/in-use/amend.js";
+import { Cursor, namesIn, placeOf, stagingNameOf } from "../capture/place.js";
+import type { WorkspaceRow } from "../catalog/workspaces.js";
+import { copyDirectory } from "../checkout/copy.js";
+import { erasePaths } from "../checkout/erase.js";
+import { clearStaging, createStaging } from "../checkout/staging.js";
+import type { Name } from "../encoding/paths.js";
+import { EMPTY_TREE } from "../layers/entry.js";
+import { isContent } from "../platform/disk.js";
+import { using } from "../platform/files.js";
+import { newId } from "../platform/ids.js";
+import type { Storage } from "../storage/storage.js";
+
+/** Moves what lies in the covered directory into the workspace. Where a name is taken there, it gets a suffix. */
+export async function uncover(storage: Storage, row: WorkspaceRow, covered: number): Promise<void> {
+  const { context } = storage;
+  const place = placeOf(context, `/proc/${process.pid}/fd/${covered}/.`);
+  const names = namesIn(context, place).filter(isContent);
+  if (names.length === 0) return;
+  const stagingName = stagingNameOf(row);
+  const staging = createStaging(storage, join(row.path, stagingName));
+  try {
+    const source = { place, key: { workspace: row.key, area: "files" } as const, rules: NO_RULES, stagingName };
+    await copyDirectory(storage, source, EMPTY_TREE, staging, inUsePolicy({}));
+    using(new Cursor(context, staging), (from) =>
+      using(new Cursor(context, placeOf(context, row.path)), ({ root }) => {
+        for (const name of names)
+          from.root.move(
+            name,
+            root,
+            root.statOf(name) ? (`${name}.during-revert-${newId().slice(0, 8)}` as Name) : name,
+          );
+      }),
+    );
+    await erasePaths(storage, place, names);
+  } finally {
+    await clearStaging(storage, staging.path);
+  }
+}

@@ -1,0 +1,151 @@
+/** Finishes a revert that a crash cut short. What has been written in the workspace since then stays there. */
+import { join } from "node:path";
+import { Cursor, findPlace, stagingNameOf, unlessGone } from "../capture/place.js";
+import type { RevertJournal, UndoRow, WorkspaceRow } from "../catalog/workspaces.js";
+import { discardedName } from "../checkout/checkout.js";
+import { graft } from "../checkout/plan.js";
+import { type Path, parsePath } from "../encoding/paths.js";
+import { kindOf } from "../layers/describe.js";
+import { bothDirectories, diffTrees } from "../layers/diff.js";
+import { lookup } from "../layers/directory.js";
+import { AREAS, type Entry, type Roots, sameContent, sameInode, sameRoots, type Tree } from "../layers/entry.js";
+import { formatRoots, rootsOf } from "../layers/entry-codec.js";
+import { using } from "../platform/files.js";
+import { newId } from "../platform/ids.js";
+import { Draft } from "../storage/draft.js";
+import type { Storage } from "../storage/storage.js";
+import { WriteSession } from "../storage/write-session.js";
+import { commit } from "./commit.js";
+import { activeOf, directoryOf } from "./live.js";
+import { restore } from "./restore.js";
+import { addLateWork } from "./restore-late.js";
+import { savedIn } from "./restore-plan.js";
+
+function startOf({ catalog }: Storage, row: WorkspaceRow, { undoPoint }: RevertJournal): UndoRow | undefined {
+  return catalog.workspaces.undoPoints(row.key).find(({ id }) => id === undoPoint);
+}
+
+function haveSameContent(a: Entry | undefined, b: Entry | undefined): boolean {
+  return a && b ? sameContent(a, b) || (a.type === "directory" && b.type === "directory") : a === b;
+}
+
+/** The paths that hold neither what the revert began with, nor what it was to put there. */
+async function* newWork(
+  draft: Draft,
+  found: Tree,
+  from: Tree,
+  to: Tree,
+): AsyncGenerator<[Path, Entry | undefined]> {
+  for await (const difference of diffTrees(draft, to, found, {
+    descend: ({ after }) => after?.type === "directory",
+  })) {
+    const { path, before: goal, after: entry } = difference;
+    // A name's hard-link marker changes by itself, as the swap takes the group's other names away.
+    if (
+      bothDirectories(difference) ||
+      !kindOf({ ...difference, before: goal && entry ? { ...goal, link: entry.link } : goal })
+    )
+      continue;
+    const start = await lookup(draft, from, path);
+    const wasToStay = start && goal && sameInode(start, goal) && start.link === goal.link;
+    // Of a path that was to change, only the content tells: its metadata may be half applied, or it may be on its way.
+    if (wasToStay || (entry && !haveSameContent(entry, start) && !haveSameContent(entry, goal)))
+      yield [path, entry];
+  }
+}
+
+/** Adds to the undo point what the swap had moved out, and was newer than that. */
+export async function rescueDiscarded(storage: Storage, row: WorkspaceRow, journal: RevertJournal): Promise<void> {
+  const { context } = storage;
+  const places = AREAS.flatMap((area) => {
+    const path = directoryOf(storage, row, area);
+    const [workspace, discarded] = [path, join(path, stagingNameOf(row), discardedName())].map((each) =>
+      findPlace(context, each),
+    );
+    return workspace && discarded ? [{ area, workspace, discarded }] : [];
+  });
+  if (places.length === 0 || journal.discardsBefore !== undefined) return;
+  await WriteSession.run(storage, { underQuota: false }, async (session) => {
+    const draft = new Draft(storage, session);
+    const start = startOf(storage, row, journal);
+    const saved = start?.saved ?? savedIn(activeOf(storage, row));
+    const roots = { ...rootsOf(saved) };
+    for (const each of places) {
+      const [from, to] = [roots[each.area], rootsOf(journal.to.saved)[each.area]];
+      // What is about to be swapped in passes through there too.
+      const skips = async (path: Path, entry: Entry | undefined): Promise<boolean> =>
+        haveSameContent(entry, await lookup(draft, from, path)) ||
+        haveSameContent(entry, await lookup(draft, to, path));
+      const rules = { ...row.settings, ignored: journal.ignored };
+      roots[each.area] = (
+        await addLateWork(storage, draft, row, { ...each, rules, tree: from, skips, holds: true })
+      ).tree;
+    }
+    if (sameRoots(roots, rootsOf(saved))) return;
+    const { paths, state } = journal.to;
+    const point: UndoRow = {
+      ...{
+        id: newId(),
+        active: row.active,
+        createdAt: Date.now(),
+        paths,
+        state,
+        superseded: false,
+        rescued: false,
+      },
+      ...start,
+      saved: { ...saved, roots: formatRoots(roots) },
+      unsaved: true,
+      restored: false,
+    };
+    await draft.flush();
+    const change = { patch: { journal: { ...journal, undoPoint: point.id } }, undoPoints: { save: [point] } };
+    await commit(storage, { id: row.id, ...change }, session);
+  });
+}
+
+function restoreModes(storage: Storage, row: WorkspaceRow, modes: readonly [string, number][]): void {
+  const place = modes.length > 0 ? findPlace(storage.context, row.path) : undefined;
+  if (!place) return;
+  using(new Cursor(storage.context, place), (cursor) => {
+    for (const [path, mode] of modes) {
+      const directory = unlessGone(() => cursor.at(parsePath(path)));
+      if (directory?.stat().mode === (mode | 0o200)) directory.chmod(mode);
+    }
+  });
+}
+
+export async function finishRevert(storage: Storage, row: WorkspaceRow, journal: RevertJournal): Promise<void> {
+  restoreModes(storage, row, journal.modes);
+  const from = rootsOf(startOf(storage, row, journal)?.saved ?? activeOf(storage, row));
+  const { discardsBefore } = journal;
+  let isUnsure = false;
+  const adjust = async (draft: Draft, found: Roots, goal: Roots): Promise<Roots> => {
+    const adjusted = { ...goal };
+    for (const area of AREAS) {
+      const paths: Path[] = [];
+      for await (const [path, entry] of newWork(draft, found[area], from[area], goal[area])) {
+        // Where the revert kept no copy of what it discards, only the time tells that from later work.
+        if (discardsBefore === undefined || (entry && entry.mtime * 1e3 + entry.mtimeNs / 1e6 >= discardsBefore))
+          paths.push(path);
+        else isUnsure ||= entry !== undefined;
+      }
+      adjusted[area] = await graft(draft, goal[area], found[area], paths);
+    }
+    return adjusted;
+  };
+  const at = new Date().toISOString();
+  await restore(
+    storage,
+    row,
+    {
+      to: journal.to,
+      ignored: journal.ignored,
+      undoing: storage.catalog.workspaces.undoPoints(row.key).find(({ id }) => id === journal.undoing),
+      resumes: { journal, adjust },
+      keep: async () => isUnsure,
+      also: (undoPoint) => ({ patch: { recovery: { kind: "revert-finished", at, undoPoint, suspect: [] } } }),
+    },
+    { force: true },
+  );
+}

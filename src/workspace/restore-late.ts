@@ -1,0 +1,77 @@
+/**
+ * Processes go on working while a revert captures and stages, so what its swap moves out may be newer than the undo
+ * point. That lies in the staging directory, each thing at its own path, and is added to the undo point from there.
+ */
+import type { Area } from "../api/common.js";
+import { Capture } from "../capture/capture.js";
+import type { Rules } from "../capture/excludes.js";
+import { type Focus, focusOn } from "../capture/focus.js";
+import type { Place } from "../capture/place.js";
+import type { Stamp } from "../capture/stat-cache.js";
+import type { WorkspaceRow } from "../catalog/workspaces.js";
+import { moveBack } from "../checkout/staging.js";
+import { ancestorsOf, MAX_DEPTH, type Path, ROOT, Scope } from "../encoding/paths.js";
+import { applyLayer } from "../layers/apply.js";
+import { bothDirectories, diffTrees } from "../layers/diff.js";
+import { lookup } from "../layers/directory.js";
+import { type Entry, sameInode, type Tree } from "../layers/entry.js";
+import { Layer } from "../layers/layer.js";
+import type { Draft } from "../storage/draft.js";
+import type { Storage } from "../storage/storage.js";
+import { scratchOf, sourceOf } from "./live.js";
+
+export interface LateWork {
+  area: Area;
+  workspace: Place;
+  discarded: Place;
+  rules: Rules;
+  /** The undo point's tree, which must have been committed. */
+  tree: Tree;
+  /** The paths that are known to lie there whole, so that what is missing has been deleted. */
+  whole?: Path[];
+  /** Picks what is not to be taken. */
+  skips?: (path: Path, entry: Entry | undefined) => boolean | Promise<boolean>;
+  /** False if the host holds the writers still itself. */
+  holds: boolean;
+}
+
+/** Returns the undo point's tree with the late work, and the time up to which it has all. Excluded paths go back. */
+export async function addLateWork(
+  storage: Storage,
+  draft: Draft,
+  row: WorkspaceRow,
+  { area, workspace, discarded, rules, tree, whole, skips, holds }: LateWork,
+): Promise<{ tree: Tree; stamp: Stamp }> {
+  const focus: Focus = new Map();
+  for (const path of whole ?? []) focusOn(focus, path, MAX_DEPTH);
+  const source = { ...sourceOf(row, area, discarded, rules), focus: whole && focus };
+  const call = draft.session
+    ? { inUse: { holds, allowUnstable: true, scratch: scratchOf(storage, row) } }
+    : { needless: async ({ names }: { names: string }) => new Set(names.split("/") as Path[]) };
+  const captured = await (await Capture.read(storage, draft, source, tree, call)).finish();
+  moveBack(storage, discarded, workspace, [...captured.uncovered.keys()]);
+
+  const [layer, exact] = [new Layer(), new Scope(whole ?? [])];
+  const descend = ({ after }: { after: Entry | undefined }): boolean => after?.type === "directory";
+  for await (const difference of diffTrees(draft, tree, captured.tree, { descend })) {
+    const { path, before, after } = difference;
+    // The directories on the way there are the staging directory's own.
+    if ((!after || after.type === "directory") && !exact.includes(path)) continue;
+    if ((before && after && sameInode(before, after)) || (await skips?.(path, after))) continue;
+    for (const above of ancestorsOf([path])) {
+      if (
+        above !== ROOT &&
+        !bothDirectories({
+          path: above,
+          before: await lookup(draft, tree, above),
+          after: await lookup(draft, captured.tree, above),
+        })
+      )
+        layer.at(above).metadata = await lookup(draft, captured.tree, above);
+    }
+    if (after?.type === "directory") layer.at(path).metadata = after;
+    // Its other names may not have been looked at.
+    else layer.set(path, after ? { ...after, link: ROOT } : null);
+  }
+  return { tree: await applyLayer(draft, tree, layer), stamp: captured.stamp as Stamp };
+}

@@ -1,0 +1,191 @@
+/** A restore's look at the live files: only at the paths that it is asked for, and reading only what it may keep. */
+import type { Area } from "../api/common.js";
+import type { RestoreOptions } from "../api/workspaces.js";
+import { type CaptureCall, scanSettings } from "../capture/capture.js";
+import { matcherOf } from "../capture/excludes.js";
+import { entriesNamed } from "../capture/focus.js";
+import { placeOf } from "../capture/place.js";
+import { filesOf } from "../capture/unread.js";
+import type { Destination, UndoRow, WorkspaceRow } from "../catalog/workspaces.js";
+import { type Loans, lendAccess, openUpRoot, repayAccess, withoutLoans } from "../checkout/permissions.js";
+import { ancestorsOf, fromText, nameOf, type Path, parsePath, ROOT, Scope, toText } from "../encoding/paths.js";
+import { errnoOf, failure } from "../errors.js";
+import { walkTree } from "../layers/diff.js";
+import { lookup } from "../layers/directory.js";
+import { AREAS, type Roots, sameMtime, treeOf } from "../layers/entry.js";
+import { formatRoots, rootsOf } from "../layers/entry-codec.js";
+import { linksIn } from "../overlay/delta.js";
+import type { Draft } from "../storage/draft.js";
+import type { Storage } from "../storage/storage.js";
+import { activeOf, captureLive, directoryOf, type Live, type LiveOptions, sourceOf } from "./live.js";
+import type { Plans } from "./restore-plan.js";
+
+export interface LookRequest {
+  to: Pick<Destination, "saved" | "paths" | "state">;
+  /** The undo point that is being restored. */
+  undoing?: UndoRow;
+  /** The rules of the ignore file as an interrupted revert found them: it may have replaced that file since. */
+  ignored?: string[];
+}
+
+export class Look {
+  readonly #storage: Storage;
+  readonly #draft: Draft;
+  readonly #row: WorkspaceRow;
+  readonly #request: LookRequest;
+  readonly #base: Roots;
+  readonly #paths: Path[] | undefined;
+  readonly #loans: Record<Area, Loans> = { files: [], state: [] };
+
+  constructor(storage: Storage, draft: Draft, row: WorkspaceRow, request: LookRequest) {
+    this.#storage = storage;
+    this.#draft = draft;
+    this.#row = row;
+    this.#request = request;
+    this.#base = rootsOf(activeOf(storage, row));
+    this.#paths = request.to.paths?.map(parsePath);
+  }
+
+  get #areas(): readonly Area[] {
+    return this.#request.to.state ? AREAS : ["files"];
+  }
+
+  /** What earlier reverts have left alone. A caller that names such a path means it. */
+  get #spared(): Path[] {
+    const named = new Set(
+      this.#request.undoing ? [] : [...(this.#paths ?? [])].flatMap((path) => [path, ...ancestorsOf([path])]),
+    );
+    return (this.#row.spared ?? []).map(fromText).filter((path) => !named.has(path));
+  }
+
+  async capture({ signal, onProgress, rescan }: RestoreOptions): Promise<Live> {
+    const { ignored, undoing } = this.#request;
+    const options: LiveOptions = {
+      signal,
+      onProgress,
+      rescan,
+      ignored,
+      areas: this.#areas,
+      missingIsEmpty: true,
+      spared: this.#spared,
+      paths: await this.#focus(),
+      needless: this.#draft.session ? undefined : (area) => this.#needlessIn(area),
+    };
+    if (!undoing?.changedIgnoreFile || ignored) return this.#captureReadable(options);
+
+    // The rules that the revert brought in must not keep an undo from what that revert changed.
+    const live = await this.#captureReadable(options).catch((error) => {
+      if (!["INVALID_ARGUMENT", "LIMIT_EXCEEDED"].includes(failure(error).code)) throw error;
+    });
+    const [spared, wasExcluded] = [[...this.#spared], matcherOf(undoing.saved)];
+    let isHidden = !live;
+    for (const [path, reason] of live?.files.uncovered ?? []) {
+      if (reason !== "excluded" || this.#spared.includes(path)) continue;
+      const entry = await lookup(this.#draft, rootsOf(undoing.saved).files, path);
+      if (entry && !wasExcluded(path, entry.type === "directory")) isHidden = true;
+      else spared.push(path);
+    }
+    return live && !isHidden ? live : this.#captureReadable({ ...options, ignored: undoing.saved.ignored, spared });
+  }
+
+  /** Undefined for everything. The names of a hard-link group can only be compared together. */
+  async #focus(): Promise<Path[] | undefined> {
+    const [paths, objects] = [this.#paths, this.#draft];
+    if (!paths || paths.includes(ROOT)) return undefined;
+    const trees = [this.#base.files, rootsOf(this.#request.to.saved).files];
+    // What it excludes now must be known, to be spared later.
+    if (paths.some((path) => this.#isIgnoreFile(path))) return undefined;
+    const markers = new Set<Path>();
+    for (const tree of trees) {
+      for (const path of paths) {
+        const entry = await lookup(objects, tree, path);
+        for await (const [marker] of entry ? linksIn(objects, path, entry) : []) markers.add(marker);
+      }
+    }
+    const members = new Set<Path>();
+    for (const tree of markers.size > 0 ? trees : [])
+      for await (const { path, after } of walkTree(objects, tree)) if (markers.has(after.link)) members.add(path);
+    return [...paths, ...members];
+  }
+
+  #isIgnoreFile(path: Path): boolean {
+    const { ignoreFile } = this.#row.settings;
+    return ignoreFile !== null && fromText(`/${ignoreFile}`).includes(`/${nameOf(path)}`);
+  }
+
+  /** A file that has another size or mtime than the target's is replaced whatever it holds. */
+  #needlessIn(area: Area): CaptureCall["needless"] {
+    const target = rootsOf(this.#request.to.saved)[area];
+    const hasShortfalls = this.#storage.catalog.directories.hasShortfalls({ workspace: this.#row.key, area });
+    return async (run) => {
+      const files = filesOf(run);
+      const directory = treeOf(await lookup(this.#draft, target, run.directory));
+      const entries = await entriesNamed(
+        this.#draft,
+        directory,
+        files.map(({ name }) => name),
+      );
+      const differing = files.filter((file) => {
+        const entry = entries.get(file.name);
+        return entry?.type !== "file" || entry.size !== file.size || !(hasShortfalls || sameMtime(entry, file));
+      });
+      return new Set(differing.map(({ name }) => name));
+    };
+  }
+
+  async #captureReadable(options: LiveOptions): Promise<Live> {
+    const capture = (): Promise<Live> => captureLive(this.#storage, this.#draft, this.#row, this.#base, options);
+    const live = await capture().catch(async (error) => {
+      if (errnoOf(error) !== "EACCES" || !(await this.#lend(options))) throw error;
+      return capture();
+    });
+    for (const area of AREAS)
+      live.roots[area] = await withoutLoans(this.#draft, live.roots[area], this.#loans[area]);
+    return { ...live, saved: { ...live.saved, roots: formatRoots(live.roots) } };
+  }
+
+  /** Whether there was anything to lend. */
+  async #lend({ paths, spared }: LiveOptions): Promise<boolean> {
+    const [storage, row] = [this.#storage, this.#row];
+    const rules = { ...row.settings, ignored: activeOf(storage, row)?.ignored ?? [] };
+    let hasLent = false;
+    for (const area of this.#areas) {
+      const path = directoryOf(storage, row, area);
+      hasLent = openUpRoot(path) || hasLent;
+      const source = sourceOf(row, area, placeOf(storage.context, path), rules, spared);
+      const loans = await storage.pool.run(lendAccess, {
+        settings: await scanSettings(storage, source, false),
+        paths,
+      });
+      this.#loans[area] = this.#loans[area].concat(loans);
+      hasLent ||= loans.length > 0;
+    }
+    return hasLent;
+  }
+
+  /** Takes away the permissions that were lent, but where the plans that were carried out have set them. */
+  async repay(done?: Plans): Promise<void> {
+    for (const area of AREAS.filter((each) => this.#loans[each].length > 0)) {
+      const moved = new Scope(done?.[area].moves.map(({ path }) => path) ?? []);
+      const set = new Set(done?.[area].directories.map(({ path }) => path));
+      const loans = this.#loans[area].splice(0).filter(([path]) => !moved.includes(path) && !set.has(path));
+      const place = placeOf(this.#storage.context, directoryOf(this.#storage, this.#row, area));
+      await this.#storage.pool.run(repayAccess, { place, loans });
+    }
+  }
+
+  changesIgnoreFile({ files }: Plans): boolean {
+    return files.moves.some(({ path }) => this.#isIgnoreFile(path));
+  }
+
+  /** The excluded paths that the rules might no longer protect from the next revert. */
+  sparedAfter(live: Live, plans: Plans): string[] {
+    const staysExcluded = matcherOf({ ...this.#row.settings, ignored: [] });
+    const excluded = [...(this.changesIgnoreFile(plans) ? live.files.uncovered : []), ...plans.files.kept]
+      .filter(([path, reason]) => reason === "excluded" && !staysExcluded(path, false))
+      .map(([path]) => path);
+    const seen = new Scope(this.#paths);
+    const earlier = this.#spared.filter((path) => live.files.uncovered.has(path) || !seen.includes(path));
+    return [...new Set([...earlier, ...excluded])].map(toText);
+  }
+}

@@ -1,0 +1,173 @@
+/** What a restore does about the processes that write in the workspace meanwhile. */
+import type { Area } from "../api/common.js";
+import type { KeptPath, RestoreOptions, RevertResult } from "../api/workspaces.js";
+import { findMapped } from "../capture/opener.js";
+import { namesIn, type Place, placeOf } from "../capture/place.js";
+import type { Stamp } from "../capture/stat-cache.js";
+import type { WorkspaceRow } from "../catalog/workspaces.js";
+import type { Checkout } from "../checkout/checkout.js";
+import { findWriters, openForWriting } from "../checkout/in-use.js";
+import type { Plan } from "../checkout/plan.js";
+import { filesToFree, freeFiles } from "../checkout/room.js";
+import { HEAVY_STEPS } from "../checkout/staging.js";
+import { type Path, Scope, toText } from "../encoding/paths.js";
+import { AREAS, type Roots, treeOf } from "../layers/entry.js";
+import type { Draft } from "../storage/draft.js";
+import type { Storage } from "../storage/storage.js";
+import { driverOf } from "./drivers/index.js";
+import { directoryOf, type Live } from "./live.js";
+import { addLateWork } from "./restore-late.js";
+import type { Plans } from "./restore-plan.js";
+
+/** A compiler closes its output within this time, and a database never does. */
+const PATIENCE_MS = 2000;
+
+const isHeavy = ({ moves }: Plan): boolean =>
+  moves.reduce((sum, { before }) => sum + 1 + treeOf(before).entries, 0) > 10 * HEAVY_STEPS;
+
+export class Writers {
+  readonly #storage: Storage;
+  readonly #draft: Draft;
+  readonly #row: WorkspaceRow;
+  readonly #options: RestoreOptions;
+  /** The live layer with all that is known to have been written since it was captured, and up to when that is. */
+  #roots: Roots | undefined;
+  readonly #stamps: Partial<Record<Area, Stamp>> = {};
+  readonly #freed: Record<Area, Set<Path>> = { files: new Set(), state: new Set() };
+  readonly #kept: KeptPath[] = [];
+
+  constructor(storage: Storage, draft: Draft, row: WorkspaceRow, options: RestoreOptions) {
+    this.#storage = storage;
+    this.#draft = draft;
+    this.#row = row;
+    this.#options = options;
+  }
+
+  get #goesAhead(): boolean {
+    return Boolean(this.#options.force || this.#options.freeze);
+  }
+
+  /** Refuses if a process would go on writing a file that the plans discard. Returns the open logs among those. */
+  async check(live: Live, plans: Plans, areas: readonly Area[], needsLogs = false): Promise<Record<Area, Path[]>> {
+    const [storage, row] = [this.#storage, this.#row];
+    const logs: Record<Area, Path[]> = { files: [], state: [] };
+    for (const area of this.#goesAhead && !needsLogs ? [] : areas) {
+      const paths = plans[area].moves.filter(({ before }) => before).map(({ path }) => path);
+      const since = live[area].stamp;
+      if (paths.length === 0 || !since) continue;
+      const place = placeOf(storage.context, directoryOf(storage, row, area));
+      const { inodes } = area === "files" ? await driverOf(row).narrow(storage, row, undefined) : {};
+      const origin = { place, inodes, mapped: await findMapped(storage.context, place, inodes) };
+      const waiting = {
+        heavy: isHeavy(plans[area]),
+        patienceMs: this.#goesAhead ? 0 : PATIENCE_MS,
+        signal: this.#options.signal,
+      };
+      const open = await findWriters(storage, { origin, paths, since }, waiting);
+      if (open.paths.length > 0 && !this.#goesAhead) throw openForWriting(open, area);
+      logs[area] = open.logs;
+    }
+    return logs;
+  }
+
+  #filesToFree(plans: Plans, area: Area): ReturnType<typeof filesToFree> {
+    return filesToFree(this.#draft, directoryOf(this.#storage, this.#row, area), plans[area]);
+  }
+
+  async canFree(plans: Plans): Promise<boolean> {
+    const found = await Promise.all(AREAS.map((area) => this.#filesToFree(plans, area).catch(() => [])));
+    return found.some((files) => files.length > 0);
+  }
+
+  /** Deletes the files that the plans discard. The undo point has them. */
+  async free(plans: Plans, logs: Record<Area, Path[]>): Promise<void> {
+    const { context, pool } = this.#storage;
+    for (const area of AREAS) {
+      const files = await this.#filesToFree(plans, area);
+      const place = placeOf(context, directoryOf(this.#storage, this.#row, area));
+      const input = { place, files, logs: logs[area] };
+      this.#freed[area] = new Set(await pool.run(freeFiles, input, { heavy: files.length > HEAVY_STEPS }));
+    }
+  }
+
+  async #add(live: Live, checkout: Checkout, discarded: Place, whole?: Path[]): Promise<Roots> {
+    const { area, workspace } = checkout;
+    const roots = this.#roots ?? live.roots;
+    const { tree, stamp } = await addLateWork(this.#storage, this.#draft, this.#row, {
+      area,
+      workspace,
+      discarded,
+      whole,
+      rules: live.rules,
+      tree: roots[area],
+      skips: (path) => this.#freed[area].has(path),
+      holds: !this.#options.freeze,
+    });
+    this.#stamps[area] = stamp;
+    this.#roots = { ...roots, [area]: tree };
+    return this.#roots;
+  }
+
+  /** After the swap: returns the live layer as that found it. `onChange` is called before any file is changed for that. */
+  async rescue(live: Live, checkouts: readonly Checkout[], onChange: () => void): Promise<Roots> {
+    for (const checkout of checkouts) {
+      const { area, discarded, plan } = checkout;
+      const { stamp: since, unsettled } = live[area];
+      if (!since) continue;
+      const paths = plan.moves.map(({ path }) => path);
+      const waiting = { heavy: isHeavy(plan), patienceMs: this.#goesAhead ? 0 : PATIENCE_MS };
+      const found = await findWriters(
+        this.#storage,
+        { origin: { place: discarded, mapped: [] }, paths, since },
+        waiting,
+      );
+      const doubted = new Scope(this.#draft.session ? unsettled : []);
+      const changed = new Set([
+        ...checkout.changed,
+        ...found.changed,
+        ...paths.filter((path) => doubted.touches(path)),
+      ]);
+      if (changed.size === 0) continue;
+      onChange();
+      const logs = {
+        paths: found.logs,
+        holds: !this.#options.freeze,
+        keepsCopies: this.#draft.session !== undefined,
+      };
+      for (const path of await checkout.keepLogs(logs))
+        this.#kept.push({ path: toText(path), area, reason: "open-log" });
+      await this.#add(live, checkout, discarded, [...changed]);
+    }
+    return this.#roots ?? live.roots;
+  }
+
+  /**
+   * After the commit: deletes what was discarded. A process whose current directory that is may still be writing there,
+   * and `save` is given the live layer with that. The revert is done, so where this fails, the rest is set aside.
+   */
+  async clear(live: Live, checkouts: readonly Checkout[], save: (roots: Roots) => Promise<void>): Promise<void> {
+    for (const checkout of this.#draft.session ? checkouts : []) {
+      try {
+        const since = this.#stamps[checkout.area] ?? live[checkout.area].stamp;
+        const late = since && (await checkout.eraseDiscarded(since));
+        if (!late) continue;
+        const request = { origin: { place: late, mapped: [] }, paths: namesIn(this.#storage.context, late), since };
+        await findWriters(this.#storage, request, { heavy: false, patienceMs: this.#goesAhead ? 0 : PATIENCE_MS });
+        await save(await this.#add(live, checkout, late));
+      } catch {
+        checkout.setAside();
+      }
+    }
+  }
+
+  /** A result that tells of the logs which have stayed. */
+  withKept<Result extends Pick<RevertResult, "changes" | "kept">>(result: Result): Result {
+    const stays = ({ path, area }: RevertResult["changes"][number]): boolean =>
+      this.#kept.some((log) => log.area === area && log.path === path);
+    return {
+      ...result,
+      changes: result.changes.filter((change) => !stays(change)),
+      kept: [...result.kept, ...this.#kept],
+    };
+  }
+}
