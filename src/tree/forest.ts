@@ -50,7 +50,7 @@ export function describeSnapshot(record: SnapshotRecord): Snapshot {
     workspace,
     compat,
     config,
-    exclude: [...record.ignored, ...record.exclude],
+    exclude: [...record.ignored.filter((line) => !line.startsWith("#")), ...record.exclude],
     maxFileSize,
     trusted,
     stats: record.stats,
