@@ -19,7 +19,10 @@ export interface WorkspaceSettings {
   name?: string;
   /** Gitignore syntax. These rules win over those of the ignore file. They do not apply to state. */
   exclude?: readonly string[];
-  /** A file of more rules, read anew by every call. A relative path is inside the workspace. It may be missing. */
+  /**
+   * A file of more rules, read anew by every call. A relative path is inside the workspace. It may be missing.
+   * With ".gitignore" or ".varveignore", files of that name in subdirectories count too.
+   */
   ignoreFile?: string | null;
   /** Larger files are skipped. */
   maxFileSize?: Size | null;

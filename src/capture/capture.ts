@@ -10,6 +10,7 @@ import { Layer } from "../layers/layer.js";
 import type { Hash } from "../objects/object.js";
 import type { Draft } from "../storage/draft.js";
 import type { Storage } from "../storage/storage.js";
+import type { NestedIgnoreFiles } from "./excludes/nested.js";
 import { fingerprintOf, type Rules } from "./excludes.js";
 import { type Findings, type Linked, noFindings, type ScanSettings } from "./findings.js";
 import type { Focus } from "./focus.js";
@@ -54,6 +55,7 @@ export interface Source extends Hints {
   place: Place;
   key: AreaKey;
   rules: Rules;
+  nested?: NestedIgnoreFiles;
   stagingName: string;
   /** Paths to leave out besides those that the rules do. */
   spared?: Path[];
@@ -93,12 +95,12 @@ export async function scanSettings(
     stagingName,
     inodes,
     spared,
+    ignoreFiles: source.nested?.forScan,
     useCache,
     mapped: await findMapped(context, place, inodes),
     hasVersions: hasVersions(place),
     hasShortfalls: catalog.directories.hasShortfalls(key),
-    fingerprint:
-      fingerprintOf(context, rules) + (spared.length > 0 ? context.codec.hash(Buffer.from(spared.join("\0"))) : ""),
+    fingerprint: fingerprintOf(context, rules),
     stamp: takeStamp(context, clock),
     storeIdentity: placeOf(context, layout.root).identity,
   };
@@ -159,8 +161,8 @@ export class Capture {
       const aliases = new Aliases();
       const skipped: Read[] = [];
       const reads = await FileReader.read(storage, draft, reading, call, async (backlog, check) => {
-        findings = await scan(storage, settings, base, source.focus, call, {
-          async take(all) {
+        const recipient = {
+          async take(all: Unread[]) {
             check();
             const runs = call.needless ? await withoutNeedless(all, call.needless, skipped) : all;
             for (const { count } of runs) found += count;
@@ -168,7 +170,8 @@ export class Capture {
             backlog.add(aliases.firstNames(runs));
           },
           isBusy: () => backlog.isFull,
-        });
+        };
+        findings = await scan(storage, settings, base, source.focus, call, recipient, source.nested);
       });
       const capture = new Capture(storage, draft, settings, base, findings, await layerOf(storage, findings));
       const again = await capture.#recordAll(reads.concat(skipped), aliases);

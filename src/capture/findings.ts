@@ -2,6 +2,7 @@
 import type { AreaKey } from "../catalog/directories.js";
 import type { Path } from "../encoding/paths.js";
 import type { DirectoryEntry, Entry, Metadata } from "../layers/entry.js";
+import type { KnownIgnoreFiles } from "./excludes/nested.js";
 import type { Rules } from "./excludes.js";
 import type { Focus } from "./focus.js";
 import type { Origin } from "./opener.js";
@@ -22,6 +23,7 @@ export interface ScanSettings extends Origin {
   stagingName: string;
   /** Paths to leave out besides those that the rules do. */
   spared: Path[];
+  ignoreFiles: KnownIgnoreFiles | undefined;
 }
 
 export interface Visit {
@@ -64,6 +66,8 @@ export interface ScanOutput extends Findings {
   entries: number;
   unread: Unread[];
   todo: Visit[];
+  /** Directories that must wait until their ignore files are read. */
+  waiting: Visit[];
   /** Whether what is left needs a worker. */
   heavy: boolean;
 }

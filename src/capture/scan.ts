@@ -4,6 +4,7 @@ import { directoryEntry, PLAIN_DIRECTORY, type Tree } from "../layers/entry.js";
 import { Jobs } from "../platform/jobs.js";
 import { meter } from "../platform/progress.js";
 import type { Storage } from "../storage/storage.js";
+import type { NestedIgnoreFiles } from "./excludes/nested.js";
 import { type Findings, noFindings, type ScanSettings, type Visit } from "./findings.js";
 import type { Focus } from "./focus.js";
 import { identifyIn } from "./hard-links.js";
@@ -32,6 +33,7 @@ export async function scan(
   focus: Focus | undefined,
   call: LongCall,
   recipient: Recipient,
+  nested?: NestedIgnoreFiles,
 ): Promise<Findings> {
   const { pool } = storage;
   const findings = noFindings();
@@ -39,6 +41,7 @@ export async function scan(
   let todo: Visit[] = [
     { path: ROOT, depth: 0, base: directoryEntry(ROOT, PLAIN_DIRECTORY, base), replaces: false, focus },
   ];
+  let waiting: Visit[] = [];
   let heavy = false;
   let entries = 0;
   const inlineEntries = !pool.ready ? COLD_ENTRIES : focus ? FOCUSED_ENTRIES : 0;
@@ -55,6 +58,7 @@ export async function scan(
       for (const item of output[list]) (findings[list] as unknown[]).push(item);
     }
     todo = todo.concat(output.todo);
+    waiting = waiting.concat(output.waiting);
     heavy ||= output.heavy;
     advance(output.entries);
     await recipient.take(output.unread);
@@ -62,8 +66,12 @@ export async function scan(
 
   const width = Math.max(1, pool.threads);
   await Jobs.run(width, call.signal, async (jobs) => {
-    while (todo.length > 0 || jobs.running > 0) {
+    while (todo.length > 0 || jobs.running > 0 || waiting.length > 0) {
       await jobs.room();
+      if (nested && todo.length === 0 && jobs.running === 0 && waiting.length > 0) {
+        todo = waiting.splice(0);
+        settings = { ...settings, ...(await nested.add(todo.map(({ path }) => path))) };
+      }
       const idle = (stays() ? 1 : width) - jobs.running;
       const share = idle > 0 ? Math.min(MAX_VISITS_PER_JOB, Math.ceil(todo.length / idle)) : 0;
       Atomics.store(hunger, 0, share === 0 ? 1 : 0);

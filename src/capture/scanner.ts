@@ -61,10 +61,11 @@ export class Scanner {
   readonly #context: Context;
   readonly #settings: ScanSettings;
   readonly #coverage: Coverage;
+  #rules: string | undefined;
   #renewals = 0;
 
   constructor(context: Context, settings: ScanSettings, todo: Visit[]) {
-    this.output = { ...noFindings(), entries: 0, unread: [], todo: [...todo], heavy: false };
+    this.output = { ...noFindings(), entries: 0, unread: [], todo: [...todo], waiting: [], heavy: false };
     this.#context = context;
     this.#settings = settings;
     this.#coverage = new Coverage(settings);
@@ -104,6 +105,11 @@ export class Scanner {
       this.output.heavy = true;
       return undefined;
     }
+    const { ignoreFiles } = this.#settings;
+    if (ignoreFiles && listed.names.includes(ignoreFiles.name) && !ignoreFiles.known.has(path)) {
+      this.output.waiting.push(visit);
+      return undefined;
+    }
     const metadata = known || path === ROOT ? bareMetadata(stat) : readMetadata(directory, stat);
     if (path !== ROOT) this.#compareMetadata(visit, metadata);
     const version = metadata.xattrs.length === 0 ? now : "";
@@ -124,9 +130,10 @@ export class Scanner {
 
   /** The record of a look at some names must not pass for that of a look at others, or at all. */
   #fingerprintOf(focus: Focus | undefined): string {
-    const { fingerprint } = this.#settings;
-    if (!focus) return fingerprint;
-    return this.#context.codec.hash(Buffer.from([fingerprint, ...focus.keys()].join("/"), "latin1"));
+    const { fingerprint, spared } = this.#settings;
+    const hash = (parts: string[]): string => this.#context.codec.hash(Buffer.from(parts.join("\0"), "latin1"));
+    this.#rules ??= spared.length > 0 ? hash([fingerprint, "", ...spared]) : fingerprint;
+    return focus ? hash([this.#rules, ...focus.keys()]) : this.#rules;
   }
 
   async compare(changed: Changed): Promise<void> {

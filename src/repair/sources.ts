@@ -4,6 +4,7 @@ import type { Remote } from "../api/remote.js";
 import type { RepairOptions } from "../api/repair.js";
 import type { Store } from "../api/store.js";
 import type { Source } from "../capture/capture.js";
+import { NestedIgnoreFiles } from "../capture/excludes/nested.js";
 import { NO_RULES, readIgnoreFile } from "../capture/excludes.js";
 import { placeOf, stagingNameOf } from "../capture/place.js";
 import { isVisible, type WorkspaceRow } from "../catalog/workspaces.js";
@@ -80,6 +81,8 @@ function workspaceDonor(storage: Storage, row: WorkspaceRow, options: RepairOpti
             ? { exclude, ignored: readIgnoreFile(context, place, ignoreFile), maxFileSize }
             : NO_RULES;
         const source: Source = { place, key: { workspace: row.key, area }, rules, stagingName: stagingNameOf(row) };
+        if (area === "files")
+          source.nested = await NestedIgnoreFiles.find(context, place, ignoreFile, rules, undefined);
         await storeDirectory(storage, source, options);
       }
     },

@@ -4,7 +4,7 @@ import { readdir, rmdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { LongCall } from "../api/common.js";
 import type { CreateWorkspaceOptions, DriverName, ForkOptions } from "../api/workspaces.js";
-import { NO_RULES } from "../capture/excludes.js";
+import { NO_RULES, patternsOf } from "../capture/excludes.js";
 import { inUsePolicy } from "../capture/in-use/amend.js";
 import { missingDirectory, placeOf, stagingNameOf } from "../capture/place.js";
 import type { SnapshotRow } from "../catalog/snapshots.js";
@@ -163,7 +163,7 @@ export function createWorkspace(storage: Storage, options: CreateWorkspaceOption
     () => resolveRef(storage.catalog, from),
     (origin, roots) => {
       // Where the fork has an ignore file of its own, the rules that came from one stay editable there.
-      const exclude = options.ignoreFile ? origin.exclude : [...origin.ignored, ...origin.exclude];
+      const exclude = options.ignoreFile ? origin.exclude : patternsOf(origin);
       const settings = withSettings(
         { ...DEFAULT_SETTINGS, exclude, maxFileSize: origin.maxFileSize, config: origin.config },
         options,

@@ -3,9 +3,10 @@ import { join } from "node:path";
 import type { Area, LongCall } from "../api/common.js";
 import type { SkippedPath } from "../api/files.js";
 import type { FreezeHooks } from "../api/workspaces.js";
-import { Capture, type CaptureCall, type Captured, type Hints, type Source } from "../capture/capture.js";
+import { Capture, type CaptureCall, type Captured, type Source } from "../capture/capture.js";
+import { NestedIgnoreFiles } from "../capture/excludes/nested.js";
 import { fingerprintOf, NO_RULES, type Rules, readIgnoreFile } from "../capture/excludes.js";
-import { type Focus, focusOn } from "../capture/focus.js";
+import { focusOn } from "../capture/focus.js";
 import type { InUsePolicy } from "../capture/in-use/amend.js";
 import { findPlace, missingDirectory, type Place, stagingNameOf } from "../capture/place.js";
 import type { DirectoryUpdate } from "../catalog/directories.js";
@@ -123,13 +124,24 @@ export async function captureLive(
   const { areas = AREAS, spared, paths } = options;
   const rules: Rules = { exclude, ignored: [], maxFileSize };
 
-  const hints = async (): Promise<Hints> => {
-    const isKnown = !options.rescan && !paths && !spared?.length && isReliable(storage, row, base.files, rules);
-    const known = await driverOf(row).narrow(storage, row, isKnown ? base.files : undefined);
-    if (!paths) return known;
-    const focus: Focus = new Map();
-    for (const path of paths) focusOn(focus, path, MAX_DEPTH);
-    return { ...known, focus };
+  const narrow = async (place: Place): Promise<Partial<Source>> => {
+    const nested = options.ignored
+      ? undefined
+      : await NestedIgnoreFiles.find(context, place, ignoreFile, rules, activeOf(storage, row));
+    // Nested rules are judged below, once the focus has shown which ignore files are new.
+    const isKnown =
+      !options.rescan &&
+      !paths &&
+      !spared?.length &&
+      isReliable(storage, row, base.files, nested ? NO_RULES : rules);
+    const hints = await driverOf(row).narrow(storage, row, isKnown ? base.files : undefined);
+    if (nested && hints.focus && !(await nested.allows(hints.focus, draft, base.files))) hints.focus = undefined;
+    if (paths) {
+      hints.focus = new Map();
+      for (const path of paths) focusOn(hints.focus, path, MAX_DEPTH);
+      await nested?.add([...ancestorsOf(paths)]);
+    }
+    return { ...hints, nested };
   };
 
   const read = async (area: Area): Promise<Pick<Capture, "finish">> => {
@@ -139,7 +151,10 @@ export async function captureLive(
     if (areas.includes(area) && !place && !options.missingIsEmpty) throw missingDirectory(path);
     if (area === "files") rules.ignored = options.ignored ?? readIgnoreFile(context, place, ignoreFile);
     if (place) {
-      const source = { ...sourceOf(row, area, place, rules, spared), ...(area === "files" && (await hints())) };
+      const source = {
+        ...sourceOf(row, area, place, rules, spared),
+        ...(area === "files" && (await narrow(place))),
+      };
       // What a host has frozen needs no copy.
       const inUse = options.inUse?.holds ? { ...options.inUse, scratch: scratchOf(storage, row) } : undefined;
       return Capture.read(storage, draft, source, base[area], {
