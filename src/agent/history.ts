@@ -1,5 +1,5 @@
 /** The tools that a host opts in to. Their answers are bounded, since they end up in a model's context. */
-import type { Change } from "../index.js";
+import type { Change, ChangeCounts } from "../index.js";
 import { checkpointField, pathField } from "./schema.js";
 import { choose } from "./thread.js";
 import type { Definition } from "./tool.js";
@@ -10,30 +10,34 @@ const MAX_JSON_BYTES = 16 * 1024;
 
 type Sequence<Item> = Iterable<Item> | AsyncIterable<Item>;
 
-/** The first items that fit. It reads no further than that. */
+/** The first items that fit. It reads to the end, for a sequence that counts as it goes. */
 async function bounded<Item>(all: Sequence<Item>): Promise<[items: Item[], truncated: boolean]> {
   const items: Item[] = [];
   let bytes = 0;
+  let truncated = false;
   for await (const item of all) {
+    if (truncated) continue;
     bytes += Buffer.byteLength(JSON.stringify(item)) + 1;
-    if (items.length === MAX_ITEMS || bytes > MAX_JSON_BYTES) return [items, true];
-    items.push(item);
+    truncated = items.length === MAX_ITEMS || bytes > MAX_JSON_BYTES;
+    if (!truncated) items.push(item);
   }
-  return [items, false];
+  return [items, truncated];
 }
 
 /** Leaves out what is in a new or deleted directory, so that one `node_modules` does not crowd out all else. */
 async function* outermost(
   changes: AsyncIterable<Change>,
+  totals: ChangeCounts,
   asked = "",
 ): AsyncGenerator<ChangeList["changes"][number]> {
   const depthAsked = asked.split("/").filter((name) => name !== "" && name !== ".").length;
   let whole: string | undefined;
-  for await (const { path, kind } of changes) {
+  for await (const { path, kind, leftOut } of changes) {
+    totals[kind]++;
     if (whole !== undefined && path.startsWith(whole)) continue;
     // The directory that was asked for is opened, or there would be no way to see into it.
     whole = kind !== "modified" && path.split("/").length > depthAsked ? `${path}/` : undefined;
-    yield { path, kind };
+    yield { path, kind, ...(leftOut && { leftOut }) };
   }
 }
 
@@ -66,7 +70,8 @@ export const diff: Definition<DiffTool> = {
   name: "diff_sandbox_snapshots",
   description:
     "List the paths that were added, modified or deleted between two checkpoints, or since one. " +
-    "A directory that was added or deleted whole is listed once. To see into it, or if the list is truncated, give a path.",
+    "A directory that was added or deleted whole is listed once, and totals counts all that is in it. " +
+    "To see into it, or if the list is truncated, give a path. A deleted path with leftOut is still there, but is no longer saved.",
   fields: {
     from: { ...checkpointField("The earlier checkpoint. Default: the latest."), optional: true },
     to: {
@@ -82,8 +87,9 @@ export const diff: Definition<DiffTool> = {
         b === null
           ? thread.workspace.changes({ ...options, since: a })
           : thread.store.snapshots.diff(a, b, options);
-      const [changes, truncated] = await bounded(outermost(all, path));
-      return { from: a, to: b, changes, truncated };
+      const totals = { added: 0, modified: 0, deleted: 0 };
+      const [changes, truncated] = await bounded(outermost(all, totals, path));
+      return { from: a, to: b, changes, truncated, totals };
     };
     return thread.holding(from, (a) =>
       to === undefined ? compare(a.snapshot, null) : thread.holding(to, (b) => compare(a.snapshot, b.snapshot)),
@@ -109,6 +115,7 @@ export const revert: Definition<RevertTool> = {
       const [changes, truncated] = await bounded(
         done.changes.filter(inFiles).map(({ path, kind }) => ({ path, kind })),
       );
-      return { checkpointId: snapshot, changes, truncated, keptPaths: done.kept.filter(inFiles).length };
+      const keptPaths = done.kept.filter(inFiles).length;
+      return { checkpointId: snapshot, changes, truncated, totals: done.totals.files, keptPaths };
     }),
 };

@@ -1,5 +1,5 @@
 /** The public types of `varve/agent`. */
-import type { Change, FreezeHooks, Workspace, Writer } from "../index.js";
+import type { Change, ChangeCounts, FreezeHooks, Workspace, Writer } from "../index.js";
 
 export interface SnapshotToolsOptions extends FreezeHooks {
   /** The name of the workspace that the tools are bound to. */
@@ -85,8 +85,10 @@ export interface CheckpointList {
 
 /** A directory that was added or deleted whole is listed once. */
 export interface ChangeList {
-  changes: { path: string; kind: Change["kind"] }[];
+  changes: Pick<Change, "path" | "kind" | "leftOut">[];
   truncated: boolean;
+  /** Of all paths, also those inside such a directory and those that were cut off. */
+  totals: ChangeCounts;
 }
 
 export type SaveTool = Tool<"save_sandbox_snapshot", { label: string }, SavedCheckpoint>;

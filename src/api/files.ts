@@ -37,7 +37,12 @@ export interface Change {
   after: EntryInfo | null;
   /** What differs, when `kind` is "modified". */
   fields: ChangedField[];
+  /** Of a live change that is "deleted": the path was not removed, but the next snapshot leaves it out for this reason. */
+  leftOut?: "excluded" | SkippedPath["reason"];
 }
+
+/** How many paths a diff would list of each kind: a directory that is added or deleted counts with all that is in it. */
+export type ChangeCounts = Record<Change["kind"], number>;
 
 export interface ChangesOptions extends LongCall {
   /** Default: "files". */

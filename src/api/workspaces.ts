@@ -1,6 +1,6 @@
 import type { ErrorCode } from "../errors.js";
 import type { Age, Area, Json, LongCall, Pairs, Ref, Size } from "./common.js";
-import type { Change, ChangesOptions, Resolution, SkippedPath } from "./files.js";
+import type { Change, ChangeCounts, ChangesOptions, Resolution, SkippedPath } from "./files.js";
 import type { Snapshot } from "./snapshots.js";
 
 /** "directory" works anywhere. "overlay" is a Linux mount, whose forks, snapshots and reverts cost only the change. */
@@ -175,6 +175,8 @@ export interface RevertResult {
   dryRun: boolean;
   /** What was done to the directories. Unlike in a diff, a directory added or deleted whole is listed once. */
   changes: { path: string; area: Area; kind: Change["kind"] }[];
+  /** Of every path, as a diff and a snapshot count them. */
+  totals: Record<Area, ChangeCounts>;
   /** Paths that differ from the target still. */
   kept: KeptPath[];
   unapplied: Unapplied[];

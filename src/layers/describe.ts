@@ -60,21 +60,23 @@ export function describeChange(difference: Difference): Change | undefined {
 interface ChangeFilter {
   scope: Scope;
   signal?: AbortSignal;
-  /** Paths to leave out, with all below them. */
-  hidden?: ReadonlySet<Path>;
+  /** The paths that are on disk but not in `b`, and why. */
+  uncovered?: ReadonlyMap<Path, NonNullable<Change["leftOut"]>>;
 }
 
 export async function* describeChanges(
   objects: ObjectSource,
   a: Tree,
   b: Tree,
-  { scope, signal, hidden }: ChangeFilter,
+  { scope, signal, uncovered }: ChangeFilter,
 ): AsyncGenerator<Change> {
-  const descend = ({ path }: Difference): boolean => scope.touches(path) && !hidden?.has(path);
+  const descend = ({ path }: Difference): boolean => scope.touches(path);
+  let [leftOut, below]: [Change["leftOut"], string] = [undefined, ""];
   for await (const difference of diffTrees(objects, a, b, { descend })) {
     throwIfAborted(signal);
     const { path } = difference;
-    const change = scope.includes(path) && !hidden?.has(path) && describeChange(difference);
-    if (change) yield change;
+    if (!leftOut || !path.startsWith(below)) [leftOut, below] = [uncovered?.get(path), `${path}/`];
+    const change = scope.includes(path) && describeChange(difference);
+    if (change) yield leftOut ? { ...change, leftOut } : change;
   }
 }

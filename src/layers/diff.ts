@@ -1,3 +1,4 @@
+import type { ChangeCounts } from "../api/files.js";
 import type { SnapshotStats } from "../api/snapshots.js";
 import { join, MAX_DEPTH, type Path, ROOT, tooDeep, toText } from "../encoding/paths.js";
 import { failure } from "../errors.js";
@@ -104,6 +105,23 @@ export function bothDirectories({ before, after }: Difference): boolean {
   return before?.type === "directory" && after?.type === "directory";
 }
 
+function addTo(counts: ChangeCounts, difference: Difference): void {
+  const { before, after } = difference;
+  if (!before) counts.added++;
+  else if (!after) counts.deleted++;
+  else if (changedFields(before, after).length > 0) counts.modified++;
+  if (bothDirectories(difference)) return;
+  counts.deleted += treeOf(before).entries;
+  counts.added += treeOf(after).entries;
+}
+
+/** Counts differences among which a directory that is added, deleted or replaced stands for all that is in it. */
+export function countChanges(differences: Iterable<Difference>): ChangeCounts {
+  const counts = { added: 0, modified: 0, deleted: 0 };
+  for (const difference of differences) addTo(counts, difference);
+  return counts;
+}
+
 /** The figures of a snapshot. A directory added or deleted whole counts by its totals, so the cost is the change's. */
 export async function measure(objects: ObjectSource, parent: Roots, roots: Roots): Promise<SnapshotStats> {
   const { entries, files, bytes } = roots.files;
@@ -119,12 +137,8 @@ export async function measure(objects: ObjectSource, parent: Roots, roots: Roots
   };
   for await (const difference of diffTrees(objects, parent.files, roots.files, { descend: bothDirectories })) {
     const { before, after } = difference;
-    if (!before) stats.added++;
-    else if (!after) stats.deleted++;
-    else if (changedFields(before, after).length > 0) stats.modified++;
+    addTo(stats, difference);
     if (bothDirectories(difference)) continue;
-    stats.deleted += treeOf(before).entries;
-    stats.added += treeOf(after).entries;
     if (after && !(before && sameContent(before, after))) stats.changedBytes += bytesOf(after);
   }
   return stats;

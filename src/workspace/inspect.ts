@@ -76,9 +76,8 @@ export async function* liveChanges(
       );
     const draft = new Draft(storage);
     const live = await look(storage, draft, current(), active.roots, area, options);
-    // What has come to be excluded or skipped is still there, and must not be called deleted.
-    const hidden = new Set(live[area].uncovered.keys());
-    yield* describeChanges(draft, from.roots[area], live.roots[area], { scope, signal, hidden });
+    const { uncovered } = live[area];
+    yield* describeChanges(draft, from.roots[area], live.roots[area], { scope, signal, uncovered });
   } finally {
     from.release();
     active.release();

@@ -8,6 +8,7 @@ import { graft, type Plan, type Protection, planCheckout } from "../checkout/pla
 import { ancestorsOf, comparePaths, fromText, nameOf, type Path, parsePath, toText } from "../encoding/paths.js";
 import { quote, VarveError } from "../errors.js";
 import { kindOf } from "../layers/describe.js";
+import { countChanges } from "../layers/diff.js";
 import { lookup } from "../layers/directory.js";
 import { AREAS, EMPTY_ROOTS, type Roots } from "../layers/entry.js";
 import { formatRoots, rootsOf } from "../layers/entry-codec.js";
@@ -119,7 +120,8 @@ export function hasSteps({ moves, directories }: Plan): boolean {
   return moves.length + directories.length > 0;
 }
 
-export function describePlans(plans: Plans): Pick<RevertResult, "changes" | "kept"> {
+export function describePlans(plans: Plans): Pick<RevertResult, "changes" | "totals" | "kept"> {
+  const count = ({ moves, directories }: Plan) => countChanges([...moves, ...directories]);
   const byPath = (a: { path: Path }, b: { path: Path }): number => comparePaths(a.path, b.path);
   return {
     changes: AREAS.flatMap((area) =>
@@ -128,6 +130,7 @@ export function describePlans(plans: Plans): Pick<RevertResult, "changes" | "kep
         return kind ? [{ path: toText(step.path), area, kind }] : [];
       }),
     ),
+    totals: { files: count(plans.files), state: count(plans.state) },
     kept: AREAS.flatMap((area) => plans[area].kept.map(([path, reason]) => ({ path: toText(path), area, reason }))),
   };
 }

@@ -240,6 +240,7 @@ describe("the optional tools", () => {
     const live = await tools.diff({});
     expect(live).toMatchObject({ from: first.checkpointId, to: null, truncated: false });
     expect(lines(live)).toEqual(["modified a", "added new", "added newer", "deleted old"]);
+    expect(live.totals).toEqual({ added: 5, modified: 1, deleted: 2 });
     const second = await tools.save({ label: "second" });
     expect(await tools.diff({ from: "first", to: "second" })).toEqual({ ...live, to: second.checkpointId });
     expect(lines(await tools.diff({ from: "first", path: "./new/" }))).toEqual([
@@ -259,6 +260,7 @@ describe("the optional tools", () => {
     );
     for (const result of [await tools.diff({}), await tools.revert({ checkpointId: "x" })]) {
       expect(result.truncated).toBe(true);
+      expect(result.totals.added + result.totals.deleted).toBe(300);
       expect(result.changes.length).toBeGreaterThan(5);
       expect(result.changes.length).toBeLessThanOrEqual(100);
       expect(JSON.stringify(result).length).toBeLessThan(17_000);
@@ -276,6 +278,7 @@ describe("the optional tools", () => {
     expect(await tools.revert({ checkpointId })).toEqual({
       checkpointId,
       changes: [{ path: "b", kind: "modified" }],
+      totals: { added: 0, modified: 1, deleted: 0 },
       truncated: false,
       keptPaths: 0,
     });

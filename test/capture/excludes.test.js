@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { AGENT_EXCLUDES } from "varve";
 import { describe, expect, test } from "vitest";
 import { readSnapshot, texts } from "../support/disk.js";
-import { directoryOnly, refusal, sandbox, summary, write } from "../support/sandbox.js";
+import { collect, directoryOnly, refusal, sandbox, write } from "../support/sandbox.js";
 import { asUser, userSandbox } from "../support/user.js";
 import { MiB, nextTick } from "./specimens.js";
 
@@ -42,7 +42,7 @@ test("a change of rules takes effect although no file has changed", async () => 
   await nextTick(box.root);
   expect(await savedPaths(box)).toEqual(["d/a", "d/b"]);
   await box.ws.update({ exclude: ["a"] });
-  expect(await summary(box.ws.changes())).toEqual([]);
+  expect(await collect(box.ws.changes())).toMatchObject([{ path: "d/a", kind: "deleted", leftOut: "excluded" }]);
   expect(await savedPaths(box)).toEqual(["d/b"]);
   await box.ws.update({ exclude: [], maxFileSize: 4 });
   expect(await savedPaths(box)).toEqual(["d/a"]);

@@ -4,7 +4,7 @@ import { counted, localTime, mention, number, quoted, shortId, shown } from "../
 import type { RestoreOptions, RevertResult, UndoPoint } from "../../index.js";
 import { define, rescanOption, yesOption } from "../define.js";
 import { mentionId } from "../describe.js";
-import { LETTERS, summarise, Tally } from "../diff/listing.js";
+import { LETTERS, summariseRevert } from "../diff/listing.js";
 import { UsageError } from "../failure.js";
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
@@ -47,12 +47,10 @@ function report(
   ...after: (string | false | null)[]
 ): void {
   const { changes, dryRun } = result;
-  const tally = new Tally();
-  for (const { kind } of changes) tally[kind]++;
   const listed = dryRun ? changes : changes.slice(0, MAX_LISTED);
   const lines = listed.map((change) => `${LETTERS[change.kind]} ${located(change)}`);
   if (listed.length < changes.length) lines.push(`  and ${number(changes.length - listed.length)} more`);
-  lines.push(`${headline}: ${summarise(tally) || "no file differs"}.`);
+  lines.push(`${headline}: ${summariseRevert(result)}.`);
   out.result(result, lines.concat(after.flatMap((line) => line || [])));
   warnOfKept(out, result.kept);
   warnOfUnapplied(out, result.unapplied);

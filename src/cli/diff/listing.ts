@@ -1,7 +1,7 @@
 /** Changes by name. */
 
 import { counted, number, shown } from "../../display/text.js";
-import type { Change } from "../../index.js";
+import type { Change, RevertResult } from "../../index.js";
 import { style } from "../terminal/style.js";
 
 type Kind = Change["kind"];
@@ -29,6 +29,12 @@ export function summarise(counts: Record<Kind, number>): string {
   return kinds.map((kind) => `${number(counts[kind])} ${kind}`).join(", ");
 }
 
+/** The state is counted apart, as it is by status and snapshot. */
+export function summariseRevert({ totals }: RevertResult): string {
+  const state = summarise(totals.state);
+  return `${summarise(totals.files) || "no file differs"}${state && `; in the state, ${state}`}`;
+}
+
 function isDirectory({ before, after }: Change): boolean {
   return (after ?? before)?.type === "directory";
 }
@@ -38,7 +44,8 @@ export function pathOf(change: Change): string {
 }
 
 /** What differs, unless that is simply the content. */
-export function detailOf({ fields, before, after }: Change): string {
+export function detailOf({ fields, before, after, leftOut }: Change): string {
+  if (leftOut) return leftOut === "excluded" ? "now excluded" : `now skipped: ${leftOut}`;
   if (!before || !after) return "";
   if (fields.includes("type")) return `${before.type} -> ${after.type}`;
   if (fields.length === 1 && fields[0] === "mtime") return "mtime";
@@ -60,8 +67,11 @@ export async function* changeLines(
 ): AsyncGenerator<string> {
   let folded: Change | undefined;
   let inside = 0;
-  const close = (): string[] =>
-    folded ? [changeLine(folded, inside ? `${counted(inside, "path")} inside` : "")] : [];
+  const close = (): string[] => {
+    if (!folded) return [];
+    const notes = [detailOf(folded), inside > 0 && `${counted(inside, "path")} inside`];
+    return [changeLine(folded, notes.filter(Boolean).join(", "))];
+  };
   for await (const change of changes) {
     tally[change.kind]++;
     if (folded && change.path.startsWith(`${folded.path}/`)) {
