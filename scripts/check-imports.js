@@ -20,6 +20,7 @@ const ORDER = [
   "capture/",
   "checkout/",
   "overlay/",
+  "git/",
   "tree/",
   "workspace/",
   "gc/",

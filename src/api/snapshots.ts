@@ -16,6 +16,16 @@ export interface SnapshotStats {
   changedBytes: number;
 }
 
+/** Where the HEAD of a git repository in a workspace is. */
+export interface Repository {
+  /** Of its working tree, from the workspace's root, which is itself "". */
+  path: string;
+  /** Null on a branch that has no commit yet. */
+  commit: string | null;
+  /** Without `refs/heads/`. Null if HEAD is detached. */
+  branch: string | null;
+}
+
 export interface Snapshot {
   id: string;
   parent: string | null;
@@ -39,6 +49,8 @@ export interface Snapshot {
   skipped: SkippedPath[];
   /** Files that kept changing while they were read, and are stored as read. */
   unstable: { path: string; area: Area }[];
+  /** The git repositories among its files, whether or not their `.git` is saved. */
+  repositories: Repository[];
 }
 
 export interface SnapshotFilter {

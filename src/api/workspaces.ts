@@ -1,7 +1,7 @@
 import type { ErrorCode } from "../errors.js";
 import type { Age, Area, Json, LongCall, Pairs, Ref, Size } from "./common.js";
 import type { Change, ChangeCounts, ChangesOptions, Resolution, SkippedPath } from "./files.js";
-import type { Snapshot } from "./snapshots.js";
+import type { Repository, Snapshot } from "./snapshots.js";
 
 /** "directory" works anywhere. "overlay" is a Linux mount, whose forks, snapshots and reverts cost only the change. */
 export type DriverName = "directory" | "overlay";
@@ -195,6 +195,15 @@ export interface UndoPoint {
   restored: boolean;
   /** The paths of a partial revert. */
   paths: string[] | null;
+  /** As they were before the revert. */
+  repositories: Repository[];
+}
+
+/** A repository as it is now. If its HEAD cannot be read, all but `path` is null. */
+export interface LiveRepository extends Repository {
+  /** Absolute, as `git rev-parse --git-dir` and `--git-common-dir` name them. */
+  gitDirectory: string | null;
+  commonDirectory: string | null;
 }
 
 export interface ForkOptions extends WriteCall, FreezeHooks {
@@ -212,6 +221,8 @@ export interface CleanupOptions extends WriteCall {
   /** Also remove the snapshots that this workspace took. */
   deleteSnapshots?: boolean;
   force?: boolean;
+  /** Lists the changes to the files, and removes no snapshot. */
+  dryRun?: boolean;
   state?: boolean;
   undo?: boolean;
 }
@@ -229,7 +240,7 @@ export interface DestroyOptions extends WriteCall {
   /** Delete a directory that the caller named. One that the store chose is always deleted. */
   deleteFiles?: boolean;
   deleteSnapshots?: boolean;
-  /** Go on although unsaved changes or a pause are lost. */
+  /** Go on although unsaved changes, a pause, or the only copy of a commit or an excluded file are lost. */
   discard?: boolean;
 }
 
@@ -265,6 +276,10 @@ export interface Workspace {
   resolve(path: string, options?: LongCall & { area?: Area }): Promise<Resolution | undefined>;
   /** What snapshots carry forward in place of what is on disk, the mtimes that `touch` replaced included. */
   unapplied(): Promise<Unapplied[]>;
+  /** The git repositories in it, excluded ones too; or only those at `paths`. It runs no git. */
+  repositories(options?: { paths?: readonly string[] }): Promise<LiveRepository[]>;
+  /** Tells `destroy` that the excluded files and the commits that it has now exist elsewhere too, as in a new fork. */
+  markCopied(options?: WriteCall): Promise<void>;
 
   snapshot(options?: SnapshotOptions): Promise<SavedSnapshot>;
   /** Null reverts to the empty state. */

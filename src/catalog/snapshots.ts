@@ -1,6 +1,6 @@
 import type { Json, Pairs } from "../api/common.js";
 import type { SkippedPath } from "../api/files.js";
-import type { Snapshot, Template } from "../api/snapshots.js";
+import type { Repository, Snapshot, Template } from "../api/snapshots.js";
 import { corrupt } from "../errors.js";
 import type { Connection, Parameter } from "./connection.js";
 
@@ -19,6 +19,8 @@ export interface Saved extends Coverage {
   roots: string;
   compat: Pairs;
   trusted: boolean;
+  /** Absent if there are none. A `.git` that could not be read is here too, with neither commit nor branch. */
+  repositories?: Repository[];
 }
 
 /** A snapshot as it is kept in the catalog and, as it was when taken, in a pack. */

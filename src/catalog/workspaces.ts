@@ -80,6 +80,8 @@ export interface WorkspaceRow {
   journal: Journal | null;
   /** The origin's tree, which is remembered after the origin has been removed. */
   originFamily: string | null;
+  /** Whether its files began as a snapshot's or another workspace's. */
+  forked?: boolean;
   driver: WorkspaceInfo["driver"];
   /** Only if the driver is "overlay". */
   mounting?: Mounting;

@@ -82,7 +82,9 @@ function hintFor({ code, details }: VarveError): string | undefined {
     SNAPSHOT_NOT_FOUND: '"varve tree" lists the snapshots; it takes --all and --image.',
     SNAPSHOT_NOT_RESTORABLE: "--no-state restores the files alone; --compat KEY=VALUE sets a workspace's pairs.",
     SNAPSHOT_SHARED: "The flags are --reparent and --recursive.",
-    UNSAVED_CHANGES: 'Save with "varve snapshot", or give --discard.',
+    UNSAVED_CHANGES: details.excluded
+      ? "--discard deletes them."
+      : 'Save with "varve snapshot", or give --discard.',
     WORKSPACE_BUSY: '"varve workspace show" lists its runs.',
     WORKSPACE_EXISTS: '"varve workspace list" shows the names and directories that are taken.',
     WORKSPACE_NOT_FOUND: '"varve workspace list" shows them.',

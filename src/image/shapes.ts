@@ -14,11 +14,15 @@ export function listOf(item: check.Check, max = Number.POSITIVE_INFINITY): check
   };
 }
 
-/** Exactly these fields. */
-export function shape(fields: Record<string, check.Check>): check.Check {
+/** Exactly these fields, and any of the optional ones. */
+export function shape(
+  fields: Record<string, check.Check>,
+  optional: Record<string, check.Check> = {},
+): check.Check {
+  const all = { ...fields, ...optional };
   return (value, name) => {
     check.object(value, name);
-    check.options(value as Record<string, unknown>, fields);
+    check.options(value as Record<string, unknown>, all);
     for (const key of Object.keys(fields))
       check.rule("given", () => Object.hasOwn(value as object, key))(value, key);
   };

@@ -1,8 +1,9 @@
 /** What an image or a remote says of a snapshot. It comes from an untrusted source, so every field is checked. */
 import * as check from "../api/check.js";
 import type { SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js";
-import { fromText } from "../encoding/paths.js";
+import { fromText, isValidPath } from "../encoding/paths.js";
 import { corrupt } from "../errors.js";
+import { hasDotGit, isBranch, isCommit, MAX_REPOSITORIES } from "../git/names.js";
 import { digestOf, parseRoots } from "../layers/entry-codec.js";
 import type { Codec } from "../objects/object.js";
 import { id, listOf, matching, shape } from "./shapes.js";
@@ -21,7 +22,16 @@ export const digest = matching(/^sha256:[0-9a-f]{64}$/);
 const path: check.Check = (value, name) => void fromText(check.string(value, name));
 const COUNTS = ["entries", "files", "bytes", "stateBytes", "added", "modified", "deleted", "changedBytes"];
 
-export const traveller = shape({
+const repository = shape({
+  path: check.rule("a directory in the workspace", (value) => {
+    const directory = fromText(check.string(value, "path"));
+    return directory === "" || (isValidPath(directory) && !hasDotGit(directory));
+  }),
+  commit: check.orNull(check.rule("a commit's hash", isCommit)),
+  branch: check.orNull(check.rule("a branch's name", isBranch)),
+});
+
+const REQUIRED = {
   id,
   ancestors: listOf(id),
   digest,
@@ -39,7 +49,9 @@ export const traveller = shape({
   skipped: listOf(shape({ path, area: check.area, reason: check.oneOf("socket", "mount", "store", "too-large") })),
   unstable: listOf(shape({ path, area: check.area })),
   stats: shape(Object.fromEntries(COUNTS.map((key) => [key, check.count]))),
-});
+};
+
+export const traveller = shape(REQUIRED, { repositories: listOf(repository, MAX_REPOSITORIES) });
 
 export function checkDigest({ roots, digest }: Traveller, codec: Codec): void {
   if (digestOf(parseRoots(roots), codec) !== digest) throw corrupt("a snapshot does not match its digest");

@@ -37,6 +37,13 @@ export function noPointers(): Pointers {
   return { activeIn: [], defaultIn: [], templates: [] };
 }
 
+/** Those whose HEAD could be read. */
+export function repositoriesOf({
+  repositories = [],
+}: Pick<SnapshotRecord, "repositories">): Snapshot["repositories"] {
+  return repositories.filter(({ commit, branch }) => commit !== null || branch !== null);
+}
+
 export function describeSnapshot(record: SnapshotRecord): Snapshot {
   const { id, parent, digest, name, description, labels, workspace, compat, config, maxFileSize, trusted } = record;
   return {
@@ -56,6 +63,7 @@ export function describeSnapshot(record: SnapshotRecord): Snapshot {
     stats: record.stats,
     skipped: record.skipped,
     unstable: record.unstable,
+    repositories: repositoriesOf(record),
   };
 }
 

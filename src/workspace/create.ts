@@ -137,6 +137,7 @@ async function establish(storage: Storage, blueprint: Blueprint, call: LongCall)
       origin: origin?.id ?? null,
       journal: { kind: "create", staging },
       originFamily: origin?.family ?? null,
+      forked: fill !== undefined,
       driver,
       managed,
       createdAt: Date.now(),

@@ -2,15 +2,19 @@ import { rename } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { Area } from "../api/common.js";
 import type { DestroyOptions, DestroyResult } from "../api/workspaces.js";
+import type { Captured } from "../capture/capture.js";
 import { findPlace, placeOf } from "../capture/place.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { erase } from "../checkout/erase.js";
+import { attempt } from "../checkout/metadata.js";
 import { moveEntries } from "../checkout/staging.js";
-import { toText } from "../encoding/paths.js";
+import { nameOf, type Path, toText } from "../encoding/paths.js";
 import { quote, throwIfAborted, VarveError } from "../errors.js";
+import { hasDotGit } from "../git/names.js";
 import { kindOf } from "../layers/describe.js";
-import { diffTrees } from "../layers/diff.js";
+import { type Difference, diffTrees } from "../layers/diff.js";
 import { rootsOf } from "../layers/entry-codec.js";
+import { using } from "../platform/files.js";
 import { mountsBelow } from "../platform/mounts.js";
 import { Draft } from "../storage/draft.js";
 import { homeOf } from "../storage/layout.js";
@@ -19,12 +23,43 @@ import type { Storage } from "../storage/storage.js";
 import { removeTakenBy } from "../tree/remove.js";
 import { liveRuns, workspaceBusy } from "../tree/status.js";
 import { commit, forgetWorkspace } from "./commit.js";
+import { readCopied } from "./copied.js";
+import { checkDeletable, checkRemovable } from "./deletable.js";
 import { driverOf } from "./drivers/index.js";
 import { activeOf, captureLive } from "./live.js";
+import { findOnlyCopy } from "./only-copy.js";
+import { filesOf } from "./repositories.js";
 
-function unsaved({ id, name }: WorkspaceRow, what: string, details: object): VarveError {
-  const message = `Destroying the workspace ${quote(name)} would lose ${what}. Take a snapshot first, or say discard.`;
+function unsaved(
+  { id, name }: WorkspaceRow,
+  what: string,
+  details: object,
+  cure = "Take a snapshot first, or",
+): VarveError {
+  const message = `Destroying the workspace ${quote(name)} would lose ${what}. ${cure} pass discard: true.`;
   return new VarveError("UNSAVED_CHANGES", message, { workspace: id, name, ...details });
+}
+
+/** Even `git status` rewrites the index. */
+function isGitIndex(path: Path): boolean {
+  return nameOf(path) === "index" && hasDotGit(path);
+}
+
+async function checkNoOnlyCopy(
+  storage: Storage,
+  row: WorkspaceRow,
+  { uncovered }: Captured,
+  signal: AbortSignal | undefined,
+): Promise<void> {
+  if (uncovered.size === 0) return;
+  const copied = await readCopied(storage, row);
+  const found = await findOnlyCopy(storage.context, filesOf(storage, row), uncovered, copied, signal);
+  if (!found) return;
+  const path = toText(found.path);
+  const details = { area: "files", path, excluded: true };
+  throw found.isRepository
+    ? unsaved(row, `commits in ${quote(path)}, which no snapshot holds`, details, "Fetch those that you need, then")
+    : unsaved(row, `files that no snapshot holds, such as ${quote(path)}`, details, "Move them out first, or");
 }
 
 async function checkNothingIsLost(
@@ -38,20 +73,24 @@ async function checkNothingIsLost(
   const draft = new Draft(storage);
   const base = rootsOf(activeOf(storage, row));
   const { signal, onProgress } = options;
-  const { roots } = await captureLive(storage, draft, row, base, {
+  const live = await captureLive(storage, draft, row, base, {
     signal,
     onProgress,
     areas,
     missingIsEmpty: true,
   });
+  const { roots } = live;
   // An empty directory holds nothing to lose, as in a fork that was made without its state.
   for (const area of areas.filter((each) => roots[each].entries > 0)) {
-    for await (const difference of diffTrees(draft, base[area], roots[area])) {
+    // What has come to be excluded is not deleted: the rule for excluded paths decides.
+    const isCovered = ({ path }: Difference): boolean => !live[area].uncovered.has(path);
+    for await (const difference of diffTrees(draft, base[area], roots[area], { descend: isCovered })) {
       const path = toText(difference.path);
-      if (kindOf(difference))
+      if (kindOf(difference) && isCovered(difference) && !isGitIndex(difference.path))
         throw unsaved(row, `unsaved changes to its ${area}, such as ${quote(path)}`, { area, path });
     }
   }
+  await checkNoOnlyCopy(storage, row, live.files, signal);
 }
 
 /** Deletes only what is surely ours: a directory that the caller named may have been taken into use since a crash. */
@@ -72,6 +111,8 @@ export async function finishDestroy(storage: Storage, row: WorkspaceRow): Promis
 /** Takes the directory out of sight in one rename where it can. One that holds a mount or the store is emptied in place. */
 async function discardDirectory(storage: Storage, { path }: WorkspaceRow, trash: string): Promise<void> {
   if (!findPlace(storage.context, path)) return;
+  // `erase` makes only the directories below this one writable.
+  using(storage.context.files.openDirectory(path), (root) => attempt(() => root.chmod(root.stat().mode | 0o700)));
   const holdsOthers = storage.layout.root.startsWith(`${path}/`) || mountsBelow(path).length > 0;
   if (
     holdsOthers ||
@@ -94,6 +135,12 @@ export async function destroyWorkspace(
   const deletedFiles = managed || options.deleteFiles === true;
   if (!options.discard)
     await checkNothingIsLost(storage, row, deletedFiles ? ["files", "state"] : ["state"], options);
+  await checkDeletable(storage.context, homeOf(storage.layout, id), options.signal);
+  if (deletedFiles && !managed) {
+    checkRemovable(storage.context, path);
+    // An overlay's files lie in its home.
+    if (!row.mounting) await checkDeletable(storage.context, path, options.signal);
+  }
   throwIfAborted(options.signal);
 
   const trash = deletedFiles && !managed ? join(dirname(path), `.varve-trash-${id}`) : null;

@@ -2,12 +2,17 @@
  * The two ends of a workspace that is being made. Its files are built out of sight under the journal "create", which a
  * crash undoes; then the journal says "land", and they are put in place, crash or not.
  */
+
+import type { DirectoryUpdate } from "../catalog/directories.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { erase } from "../checkout/erase.js";
 import { homeOf } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
 import { commit, forgetWorkspace } from "./commit.js";
+import { markCopied } from "./copied.js";
 import { driverOf } from "./drivers/index.js";
+import { openArea } from "./live.js";
+import { leaveOutPointers, repositoriesOn } from "./repositories.js";
 
 export async function abandonCreation(storage: Storage, row: WorkspaceRow): Promise<void> {
   await driverOf(row).abandon(storage, row);
@@ -15,7 +20,18 @@ export async function abandonCreation(storage: Storage, row: WorkspaceRow): Prom
   await storage.transact(forgetWorkspace, row.key);
 }
 
+async function separateFromSource(storage: Storage, row: WorkspaceRow): Promise<DirectoryUpdate[]> {
+  // After a crash, the directory may have been deleted.
+  if (!openArea(storage, row, "files")) return [];
+  const found = await repositoriesOn(storage, row);
+  const directories = await leaveOutPointers(storage, row, found);
+  // Without the mark, destroy is only more careful.
+  await markCopied(storage, row, found).catch(() => {});
+  return directories;
+}
+
 export async function land(storage: Storage, row: WorkspaceRow): Promise<WorkspaceRow> {
   await driverOf(row).land(storage, row);
-  return commit(storage, { id: row.id, patch: { journal: null } });
+  const directories = row.forked ? await separateFromSource(storage, row) : [];
+  return commit(storage, { id: row.id, patch: { journal: null }, directories });
 }

@@ -53,9 +53,10 @@ export async function cleanup(
   // This is the revert that `autoDelete` may still owe. Done again, it would take what is prepared for the next run.
   const drop = to === row.settings.autoDelete ? endedRuns(storage, row).ended : [];
   const result = await revertTo(storage, row, row[to], options, () => ({ runs: { drop } }));
-  const sweep = options.deleteSnapshots
-    ? await removeTakenBy(storage, row.id, options)
-    : { removed: [], retained: [] };
+  const sweep =
+    options.deleteSnapshots && !options.dryRun
+      ? await removeTakenBy(storage, row.id, options)
+      : { removed: [], retained: [] };
   return { ...result, ...sweep };
 }
 

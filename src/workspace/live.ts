@@ -14,6 +14,7 @@ import type { Saved, SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { ancestorsOf, comparePaths, MAX_DEPTH, type Path, toText } from "../encoding/paths.js";
 import { VarveError } from "../errors.js";
+import { recordRepositories } from "../git/record.js";
 import { AREAS, EMPTY_TREE, type Roots, type Tree } from "../layers/entry.js";
 import { formatRoots, rootsOf } from "../layers/entry-codec.js";
 import type { Draft } from "../storage/draft.js";
@@ -181,11 +182,20 @@ export async function captureLive(
   );
   // Privileges that a checkout withheld are carried forward, and must not come back as trusted.
   const trusted = !catalog.directories.hasWithheld(row.key);
+  const git =
+    draft.session &&
+    (await recordRepositories(
+      context,
+      draft,
+      openArea(storage, row, "files"),
+      activeOf(storage, row),
+      captured.files,
+    ));
   return {
     ...captured,
     roots,
     rules,
-    saved: { roots: formatRoots(roots), ...rules, skipped, compat, trusted },
+    saved: { roots: formatRoots(roots), ...rules, skipped, compat, trusted, ...git },
     unstable: AREAS.flatMap((area) =>
       captured[area].unstable.sort(comparePaths).map((path) => ({ path: toText(path), area })),
     ),

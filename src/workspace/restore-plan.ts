@@ -33,8 +33,9 @@ export function savedIn({
   skipped,
   compat,
   trusted,
+  repositories,
 }: Saved = NOTHING_SAVED): Saved {
-  return { roots, exclude, ignored, maxFileSize, skipped, compat, trusted };
+  return { roots, exclude, ignored, maxFileSize, skipped, compat, trusted, repositories };
 }
 
 export function rulesFor(area: Area, saved: Saved): Rules {

@@ -34,6 +34,7 @@ import { WriteSession } from "../storage/write-session.js";
 import { type Commit, commit } from "./commit.js";
 import { driverOf } from "./drivers/index.js";
 import { activeOf, directoryOf, frozen, type Live, openArea, withoutRecovery } from "./live.js";
+import { leaveOutRestoredPointers } from "./repositories.js";
 import { Look, type LookRequest } from "./restore-look.js";
 import {
   checkPathsExist,
@@ -139,6 +140,7 @@ class Restoration {
           await this.#stage(now);
           return this.#swap(now);
         });
+        if (this.#row.forked) await leaveOutRestoredPointers(this.#storage, this.#row, now.to.saved);
         return result;
       });
     } catch (error) {

@@ -2,6 +2,7 @@
 import type { UndoPoint } from "../api/workspaces.js";
 import type { Settings, UndoRow } from "../catalog/workspaces.js";
 import { quote, VarveError } from "../errors.js";
+import { repositoriesOf } from "../tree/forest.js";
 
 export function isExpired(point: UndoRow, { undoMaxAge }: Settings, now = Date.now()): boolean {
   return now - point.createdAt > undoMaxAge;
@@ -54,6 +55,7 @@ export function choosePoint(ring: readonly UndoRow[], id: string | undefined): U
   throw new VarveError("NOTHING_TO_UNDO", `${message} List the undo points to see what is kept.`, { id });
 }
 
-export function describePoint({ id, createdAt, active, unsaved, restored, paths }: UndoRow): UndoPoint {
-  return { id, createdAt: new Date(createdAt).toISOString(), active, unsaved, restored, paths };
+export function describePoint({ id, createdAt, active, unsaved, restored, paths, saved }: UndoRow): UndoPoint {
+  const repositories = repositoriesOf(saved);
+  return { id, createdAt: new Date(createdAt).toISOString(), active, unsaved, restored, paths, repositories };
 }

@@ -15,6 +15,7 @@ import { resolveRef, resolveWorkspace, workspaceNotFound } from "../tree/refs.js
 import { liveRuns } from "../tree/status.js";
 import { asWriter, inTurn, isInHook, WriterLease, withTracedHooks } from "../tree/writer.js";
 import { checkRoom, commit } from "./commit.js";
+import { markCopied } from "./copied.js";
 import { forkWorkspace } from "./create.js";
 import { describeWorkspace } from "./describe.js";
 import { driverOf } from "./drivers/index.js";
@@ -22,6 +23,7 @@ import { liveChanges, resolveLive } from "./inspect.js";
 import { cleanUpAfterRuns, cleanup, endedRuns, endRun, pause, resume, startRun } from "./lifecycle.js";
 import { workspacePath } from "./paths.js";
 import { settle, settleForLook, settleIfIdle } from "./recover.js";
+import { liveRepositories } from "./repositories.js";
 import { revert, undo, undoRing } from "./revert.js";
 import { SETTINGS_CHECKS, withSettings } from "./settings.js";
 import { takeSnapshot } from "./snapshot.js";
@@ -160,6 +162,17 @@ export class WorkspaceHandle implements Api.Workspace {
     );
   }
 
+  repositories(options: { paths?: readonly string[] } = {}): Promise<Api.LiveRepository[]> {
+    return this.#read((row) => {
+      check.options(options, { paths: check.strings });
+      return liveRepositories(this.#storage, row, options.paths);
+    });
+  }
+
+  markCopied(options: Api.WriteCall = {}): Promise<void> {
+    return this.#write(options, WRITE_CALL, (row) => markCopied(this.#storage, row));
+  }
+
   snapshot(options: Api.SnapshotOptions = {}): Promise<Api.SavedSnapshot> {
     const checks = {
       ...CAPTURE,
@@ -219,6 +232,7 @@ export class WorkspaceHandle implements Api.Workspace {
       to: check.oneOf("default", "active"),
       deleteSnapshots: check.flag,
       force: check.flag,
+      dryRun: check.flag,
       state: check.flag,
       undo: check.flag,
     };

@@ -3,6 +3,7 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { expect, it, onTestFinished } from "vitest";
 import { MAIN, project } from "../cli/run.js";
+import { home } from "../git/support.js";
 import { until } from "../support/processes.js";
 import { write } from "../support/sandbox.js";
 import { sha256, textIn } from "./support.js";
@@ -97,4 +98,13 @@ it("a mistake on the command line is told before any message is read", async () 
   const { varve } = await project();
   expect(varve.fails(2, "mcp", "--include", "remove")).toContain("Choose from: list, diff, revert");
   expect(varve.fails(1, "-w", "none", "mcp")).toContain("WORKSPACE_NOT_FOUND");
+});
+
+it("a fork gets a git repository of its own", async (context) => {
+  const { root, sh, head } = home(context, "repo app; cd app; varve init --name main");
+  const { call } = await connect({ path: join(root, "store") }, "--fork-dir", join(root, "forks"));
+  await call("save_sandbox_snapshot", { label: "first" });
+  const { destinationThreadId } = await call("fork_sandbox_snapshot");
+  const fork = join("forks", destinationThreadId);
+  expect([head(fork), sh(fork, "git status -s")]).toEqual([head("app"), ""]);
 });

@@ -110,27 +110,30 @@ describe("on a terminal", () => {
     expect(stdout).not.toContain(`${ESC}[3`);
   });
 
-  it.for(["rm old", "prune --keep-none --include-named", "cleanup", "workspace destroy", "revert old --no-undo"])(
-    "asks before %s",
-    async (line, context) => {
-      needsPrograms(context, "script");
-      const { store, ws, varve } = await project();
-      await ws.snapshot({ name: "old" });
-      await ws.snapshot();
-      const state = async () => JSON.stringify([await store.snapshots.list(), await store.workspaces.list()]);
-      const before = await state();
-      const answer = async (keys) => {
-        const { child, printed, ended } = varve.terminal(...line.split(" "));
-        await printed("[y/N]");
-        child.stdin.write(keys);
-        return (await ended).status;
-      };
-      expect(await answer("\n")).toBe(1);
-      expect(await state()).toBe(before);
-      expect(await answer("y\n")).toBe(0);
-      expect(await state()).not.toBe(before);
-    },
-  );
+  it.for([
+    "rm old",
+    "prune --keep-none --include-named",
+    "cleanup --empty",
+    "workspace destroy",
+    "revert old --no-undo",
+  ])("asks before %s", async (line, context) => {
+    needsPrograms(context, "script");
+    const { store, ws, varve } = await project();
+    await ws.snapshot({ name: "old" });
+    await ws.snapshot();
+    const state = async () => JSON.stringify([await store.snapshots.list(), await store.workspaces.list()]);
+    const before = await state();
+    const answer = async (keys) => {
+      const { child, printed, ended } = varve.terminal(...line.split(" "));
+      await printed("[y/N]");
+      child.stdin.write(keys);
+      return (await ended).status;
+    };
+    expect(await answer("\n")).toBe(1);
+    expect(await state()).toBe(before);
+    expect(await answer("y\n")).toBe(0);
+    expect(await state()).not.toBe(before);
+  });
 
   it("takes Ctrl-C and Ctrl-D for a no, and --yes for a yes", async (context) => {
     needsPrograms(context, "script");

@@ -250,3 +250,13 @@ test("many reads at once share their frames, and take turns", async () => {
   expect(read.map(String)).toEqual(Object.values(files));
   expect(proxy.take().lines.length).toBeLessThan(6);
 });
+
+test("the git repositories that a snapshot records arrive with it", async () => {
+  const commit = "1".repeat(40);
+  const { store, first } = await author({ "app/.git/HEAD": `${commit}\n` });
+  const remote = await (await newSite()).open();
+  await remote.push(store, first.id);
+  const other = await open(join(scratch(), "store"));
+  await remote.pull(other, first.id);
+  expect((await other.snapshots.get(first.id)).repositories).toEqual([{ path: "app", commit, branch: null }]);
+});

@@ -1,10 +1,13 @@
 /** init and fork: the everyday ways to a new workspace. */
+import { existsSync } from "node:fs";
+import { basename, join } from "node:path";
 import { type Command, Option } from "commander";
 import { bytes, mention, quoted, shown } from "../../display/text.js";
-import type { DriverName, Pairs, Snapshot, Store, Workspace, WorkspaceInfo } from "../../index.js";
+import type { DriverName, Pairs, Snapshot, Store, Unapplied, Workspace, WorkspaceInfo } from "../../index.js";
 import { define } from "../define.js";
-import { mentionId } from "../describe.js";
 import { UsageError } from "../failure.js";
+import { EVERY_GIT, excludeGitDirectories } from "../git/excludes.js";
+import { repositoriesFromLive, repositoriesFromSnapshot } from "../git/fork.js";
 import { within } from "../places.js";
 import type { Session } from "../session.js";
 import {
@@ -18,7 +21,6 @@ import {
 import { warnOfUnapplied } from "../warnings.js";
 
 const IGNORE_FILE = ".varveignore";
-const TOP_GIT = "/.git";
 
 interface InitFlags extends SettingsFlags {
   name?: string;
@@ -51,9 +53,9 @@ function* coverage({ exclude, ignoreFile, maxFileSize, mounted }: WorkspaceInfo)
     yield "Its files now lie in the store, and show here while it is mounted. After a reboot, any command mounts it.";
     yield '"varve workspace destroy" makes it a plain directory again.';
   }
-  const others = exclude.filter((rule) => rule !== TOP_GIT);
-  if (exclude.includes(TOP_GIT))
-    yield "Snapshots leave out .git, so that a revert drops no commit (--with-git keeps it).";
+  const others = exclude.filter((rule) => rule !== EVERY_GIT);
+  if (exclude.includes(EVERY_GIT))
+    yield "Snapshots leave out .git at every depth, so that a revert drops no commit (--with-git keeps it).";
   if (others.length > 0) yield `Excluded: ${others.map(shown).join("  ")}`;
   if (maxFileSize !== null) yield `Files over ${bytes(maxFileSize)} are skipped.`;
   if (ignoreFile !== null) yield `To leave out more, list it in ${shown(ignoreFile)}, as in a .gitignore.`;
@@ -79,7 +81,7 @@ async function init(session: Session, directory: string, flags: InitFlags): Prom
     ignoreFile = IGNORE_FILE,
     exclude = [],
     ...settings
-  } = settingsFrom(flags, flags.withGit ? [] : [TOP_GIT]);
+  } = settingsFrom(flags, flags.withGit ? [] : [EVERY_GIT]);
   const workspace = await store.workspaces.create({
     ...settings,
     ...session.call,
@@ -87,8 +89,9 @@ async function init(session: Session, directory: string, flags: InitFlags): Prom
     path,
     driver: flags.driver,
     ignoreFile,
-    exclude: exclude.filter((rule) => !flags.withGit || rule !== ".git"),
+    exclude: exclude.filter((rule) => !flags.withGit || rule !== EVERY_GIT),
   });
+  if (!flags.withGit) await excludeGitDirectories(session, workspace);
   const info = await workspace.info();
   out.result(info, [
     `Created the workspace ${quoted(info.name)} at ${shown(info.path)}.`,
@@ -116,7 +119,9 @@ async function fork(session: Session, ref: string | undefined, flags: ForkFlags)
   const options = { ...session.call, path, name: flags.name ?? (await nameFor(store, path)), labels: flags.label };
   if (ref === undefined) {
     const source = await session.workspace();
-    return reportCreated(session, await source.fork(options), `a copy of ${quoted(source.name)} as it is now`);
+    const copy = await source.fork(options);
+    const how = `a copy of ${quoted(source.name)} as it is now`;
+    return reportCreated(session, copy, how, await repositoriesFromLive(session, copy, source));
   }
   const snapshot = await session.lookup(ref);
   const ignoreFile = await ignoreFileFor(session, store, snapshot);
@@ -125,21 +130,38 @@ async function fork(session: Session, ref: string | undefined, flags: ForkFlags)
   const from = { from: snapshot.id, compat, state, driver, ignoreFile: holdsRules ? ignoreFile : null };
   const workspace = await store.workspaces.create({ ...options, ...from });
   if (ignoreFile !== from.ignoreFile) await workspace.update({ ignoreFile });
-  await reportCreated(session, workspace, `from ${mention(snapshot)}`);
+  await finishFork(session, workspace, snapshot);
+}
+
+/** For every command that makes a workspace from a snapshot. */
+export async function finishFork(session: Session, workspace: Workspace, snapshot: Snapshot): Promise<void> {
+  const made = await repositoriesFromSnapshot(session, workspace, snapshot);
+  await reportCreated(session, workspace, `from ${mention(snapshot)}`, made);
 }
 
 async function holds(store: Store, { id }: Snapshot, path: string): Promise<boolean> {
   return path.startsWith("/") || (await store.snapshots.resolve(id, path)) !== undefined;
 }
 
-export async function reportCreated(session: Session, workspace: Workspace, how?: string): Promise<void> {
+export async function reportCreated(
+  session: Session,
+  workspace: Workspace,
+  how?: string,
+  more: string[] = [],
+): Promise<void> {
   const info = await workspace.info();
-  const origin = how ?? (info.origin && `from ${await mentionId((await session.store()).snapshots, info.origin)}`);
   session.out.result(info, [
-    `Created the workspace ${quoted(info.name)} at ${shown(info.path)}${origin ? `, ${origin}` : ""}.`,
+    `Created the workspace ${quoted(info.name)} at ${shown(info.path)}${how ? `, ${how}` : ""}.`,
+    ...more,
   ]);
   warnIfCovered(session, info);
-  warnOfUnapplied(session.out, await workspace.unapplied());
+  // A pointer that was left out is not missed where the fork has a repository in its place.
+  const isReplaced = ({ path, fields }: Unapplied): boolean =>
+    fields.includes("entry") && basename(path) === ".git" && existsSync(join(info.path, path));
+  warnOfUnapplied(
+    session.out,
+    (await workspace.unapplied()).filter((each) => !isReplaced(each)),
+  );
 }
 
 export function addCreate(program: Command, session: Session): void {
@@ -148,7 +170,7 @@ export function addCreate(program: Command, session: Session): void {
     "init [dir]",
     `make a directory a workspace
     Nothing is written in it, unless the driver is overlay.
-    Snapshots leave out the top-level .git, and what ${IGNORE_FILE} lists.`,
+    Snapshots leave out every .git, and what ${IGNORE_FILE} lists.`,
     {
       init: "the current directory",
       "init app -x '*.log' --max-file-size 100MB": "without logs and large files",
@@ -166,7 +188,8 @@ export function addCreate(program: Command, session: Session): void {
     program,
     "fork [ref]",
     `make an independent workspace from a snapshot, or from the live files
-    Without a REF it copies all files as they are now, excluded ones too, but no state.`,
+    Without a REF it copies all files as they are now, excluded ones too, but no state.
+    The fork gets a git repository of its own wherever its source has one.`,
     {
       "fork try-1 --to ../worker": "from a snapshot",
       "fork --to ../copy": "with the unsaved changes",

@@ -9,6 +9,7 @@ import type { VarveError } from "../../index.js";
 import { count, list } from "../arguments.js";
 import { define } from "../define.js";
 import { CliError, UsageError } from "../failure.js";
+import { repositoriesFromSnapshot } from "../git/fork.js";
 import type { Session } from "../session.js";
 
 interface Flags extends Pick<SnapshotToolsOptions, "runId" | "maxSaves" | "maxForks" | "state"> {
@@ -86,6 +87,8 @@ async function serve(session: Session, version: string, flags: Flags): Promise<v
     maxForks,
     state,
     forkPath,
+    onForked: async ({ workspace, checkpointId }) =>
+      repositoriesFromSnapshot(session, workspace, await session.lookup(checkpointId)),
   });
 
   // The SDK's higher-level server takes schemas of zod alone.

@@ -1,11 +1,12 @@
 /** revert, undo and cleanup: the commands that rewrite a workspace's files. */
 import { type Command, Option } from "commander";
 import { counted, localTime, mention, number, quoted, shortId, shown } from "../../display/text.js";
-import type { RestoreOptions, RevertResult, UndoPoint } from "../../index.js";
+import type { Repository, RestoreOptions, RevertResult, UndoPoint, Workspace } from "../../index.js";
 import { define, rescanOption, yesOption } from "../define.js";
 import { mentionId } from "../describe.js";
 import { LETTERS, summariseRevert } from "../diff/listing.js";
 import { UsageError } from "../failure.js";
+import { checkNestedRepositories, followHeads, gitOption, warnOfBareRepositories } from "../git/revert.js";
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
@@ -19,7 +20,7 @@ const FORCE = "go on although a process has a file open for writing that is repl
 const NO_UNDO = "keep no undo point: unsaved changes are lost for good";
 const UNDO_HINT = '"varve undo" takes this back.';
 
-type RestoreFlags = Pick<RestoreOptions, "dryRun" | "force" | "touch" | "state" | "rescan">;
+type RestoreFlags = Pick<RestoreOptions, "dryRun" | "force" | "touch" | "state" | "rescan"> & { git?: boolean };
 
 interface RevertFlags extends RestoreFlags {
   empty?: boolean;
@@ -29,6 +30,9 @@ interface RevertFlags extends RestoreFlags {
 
 interface CleanupFlags {
   to: "default" | "active";
+  empty?: boolean;
+  dryRun?: boolean;
+  git?: boolean;
   deleteSnapshots?: boolean;
   force?: boolean;
   state: boolean;
@@ -56,6 +60,20 @@ function report(
   warnOfUnapplied(out, result.unapplied);
 }
 
+/** Runs a revert of any kind, and sees to the repositories, which were then as `recorded`. */
+async function withGit<Result extends RevertResult>(
+  session: Session,
+  workspace: Workspace,
+  recorded: Repository[] | undefined,
+  { dryRun, git }: RestoreFlags,
+  run: (dryRun: boolean | undefined) => Promise<Result>,
+): Promise<[Result, string[]]> {
+  await checkNestedRepositories(workspace, () => run(true));
+  const result = await run(dryRun);
+  warnOfBareRepositories(session, workspace, result);
+  return [result, await followHeads(session, workspace, result, recorded ?? [], git)];
+}
+
 async function revert(session: Session, operands: string[], flags: RevertFlags): Promise<void> {
   const [before, after] = session.splitOperands(operands);
   const ref = flags.empty ? null : before.shift();
@@ -65,6 +83,7 @@ async function revert(session: Session, operands: string[], flags: RevertFlags):
   const typed = [...before, ...after];
   // As when a script's list of paths has come out empty: that must not mean everything.
   if (typed.length === 0 && session.argv.at(-1) === "--") throw new UsageError('No path follows "--".');
+  if (typed.length > 0 && flags.git) throw new UsageError("--git takes no paths: it moves whole repositories.");
 
   const workspace = await session.workspace();
   const source = await session.source();
@@ -74,9 +93,11 @@ async function revert(session: Session, operands: string[], flags: RevertFlags):
   const isSafe = flags.undo || flags.dryRun;
   await session.confirm(isSafe || flags.yes, () => `Revert ${what}, and lose the unsaved changes for good?`);
   const options = { ...restoreOptions(session, flags), paths, undo: flags.undo };
-  const result = await workspace.revert(target?.id ?? null, options);
+  const [result, moved] = await withGit(session, workspace, paths ? [] : target?.repositories, flags, (dryRun) =>
+    workspace.revert(target?.id ?? null, { ...options, dryRun }),
+  );
   const headline = `${result.dryRun ? "Would revert" : "Reverted"} ${what}`;
-  report(session, result, headline, result.undoPoint && style.dim(UNDO_HINT));
+  report(session, result, headline, ...moved, result.undoPoint && style.dim(UNDO_HINT));
 }
 
 function pointRow({ id, createdAt, active, unsaved, restored, paths }: UndoPoint): string[] {
@@ -95,30 +116,52 @@ async function undo(
 ): Promise<void> {
   if (flags.list && id !== undefined) throw new UsageError("--list takes no id.");
   const workspace = await session.workspace();
+  const points = await workspace.undoPoints();
   if (flags.list) {
-    const points = await workspace.undoPoints();
     const rows = [["ID", "REVERTED AT", "WAS ACTIVE", "NOTES"].map(style.dim), ...points.map(pointRow)];
     return session.out.result(points, points.length > 0 ? table(rows) : ["There are no undo points."]);
   }
-  const result = await workspace.undo({ ...restoreOptions(session, flags), id });
+  const point = points.find((each) => (id === undefined ? !each.restored : each.id.startsWith(id)));
+  const [result, moved] = await withGit(
+    session,
+    workspace,
+    point?.paths ? [] : point?.repositories,
+    flags,
+    (dryRun) => workspace.undo({ ...restoreOptions(session, flags), id, dryRun }),
+  );
   const active = await mentionId((await session.store()).snapshots, result.active, "no snapshot");
   const redo = result.undoPoint && style.dim(`"varve undo ${shortId(result.undoPoint)}" takes this back.`);
-  report(session, result, `${result.dryRun ? "Would undo" : "Undid"} the revert, with ${active} active`, redo);
+  report(
+    session,
+    result,
+    `${result.dryRun ? "Would undo" : "Undid"} the revert, with ${active} active`,
+    ...moved,
+    redo,
+  );
 }
 
-async function cleanup(
-  session: Session,
-  { to, deleteSnapshots, force, state, undo, yes }: CleanupFlags,
-): Promise<void> {
+async function cleanup(session: Session, flags: CleanupFlags): Promise<void> {
+  const { to, deleteSnapshots, force, state, undo } = flags;
   const workspace = await session.workspace();
-  const target = await mentionId((await session.store()).snapshots, (await workspace.info())[to], EMPTY);
+  const { [to]: id, status } = await workspace.info();
+  // The library refuses a workspace that is not stopped, and that comes first.
+  if (id === null && !flags.empty && status === "stopped") {
+    const message = `The workspace has no ${to} snapshot, so cleanup would empty it.`;
+    if (!flags.dryRun) throw new UsageError(message, 'Select one with "varve default REF", or give --empty.');
+    session.out.warn(`${message} That needs --empty.`);
+  }
+  const snapshot = id === null ? undefined : await workspace.lookup(id);
+  const target = snapshot ? mention(snapshot) : EMPTY;
   const also = deleteSnapshots ? ", and remove the snapshots that it took" : "";
-  await session.confirm(yes, () => `Revert ${quoted(workspace.name)} to ${target}${also}?`);
-  const result = await workspace.cleanup({ ...session.call, to, deleteSnapshots, force, state, undo });
-  const outcome = deleteSnapshots
-    ? `Removed ${counted(result.removed.length, "snapshot")}.`
-    : result.undoPoint && style.dim(UNDO_HINT);
-  report(session, result, `Reverted to ${target}`, outcome);
+  await session.confirm(flags.yes || flags.dryRun, () => `Revert ${quoted(workspace.name)} to ${target}${also}?`);
+  const [result, moved] = await withGit(session, workspace, snapshot?.repositories, flags, (dryRun) =>
+    workspace.cleanup({ ...session.call, to, deleteSnapshots, force, state, undo, dryRun }),
+  );
+  const removed = result.dryRun
+    ? "Would remove the snapshots that it took, but for those that are still needed."
+    : `Removed ${counted(result.removed.length, "snapshot")}.`;
+  const outcome = deleteSnapshots ? removed : result.undoPoint && style.dim(UNDO_HINT);
+  report(session, result, `${result.dryRun ? "Would revert" : "Reverted"} to ${target}`, ...moved, outcome);
   warnOfRetained(session.out, result);
 }
 
@@ -132,6 +175,7 @@ function withRestoreFlags(command: Command): Command {
     )
     .option("--no-touch", "give them their saved times")
     .option("--no-state", NO_STATE)
+    .addOption(gitOption())
     .addOption(rescanOption());
 }
 
@@ -162,12 +206,15 @@ export function addRestore(program: Command, session: Session): void {
     (id: string | undefined, flags: RestoreFlags) => undo(session, id, flags),
   );
 
-  define(program, "cleanup", "revert to the default snapshot\nWith no default, that empties the workspace.", {
+  define(program, "cleanup", "revert to the default snapshot\nWith no default, it needs --empty.", {
     cleanup: "",
     "cleanup --to active": "only drop the unsaved changes",
     "cleanup --delete-snapshots --yes": "and remove what this workspace saved",
   })
     .addOption(new Option("--to <selection>", "where to go").choices(["default", "active"]).default("default"))
+    .option("--empty", "empty the workspace if it has no snapshot to go to")
+    .option("-n, --dry-run", "show what would change")
+    .addOption(gitOption())
     .option("--delete-snapshots", "also remove the snapshots that this workspace took")
     .option("--force", FORCE)
     .option("--no-state", NO_STATE)

@@ -11,7 +11,7 @@ import { nameFor, type SettingsFlags, settingsFrom, withSettingsFlags } from "..
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
 import { located, warnOfRetained, warnOfUnapplied } from "../warnings.js";
-import { driverOption, reportCreated } from "./create.js";
+import { driverOption, finishFork, reportCreated } from "./create.js";
 
 type Name = string | undefined;
 
@@ -68,7 +68,8 @@ async function create(session: Session, given: Name, flags: CreateFlags): Promis
     state: flags.state,
     driver: flags.driver,
   };
-  await reportCreated(session, await store.workspaces.create(options));
+  const workspace = await store.workspaces.create(options);
+  await (origin ? finishFork(session, workspace, origin) : reportCreated(session, workspace));
 }
 
 async function edit(session: Session, name: Name, flags: EditFlags): Promise<void> {
@@ -146,7 +147,7 @@ function addSettingCommands(group: Command, session: Session): void {
     "change settings, or follow a moved directory\nExcludes, labels and compat pairs are added to those that it has.",
     {
       "workspace edit -x dist/ --max-file-size 1GB": "",
-      "workspace edit --drop-exclude /.git": "save .git from now on",
+      "workspace edit --drop-exclude .git": "save .git from now on",
       "workspace edit app --path ~/new/app": "after moving the directory there",
     },
   )
@@ -191,7 +192,7 @@ function addLifecycleCommands(group: Command, session: Session): void {
   )
     .option("--delete-files", "delete its directory, excluded files too")
     .option("--delete-snapshots", "remove the snapshots that it took")
-    .option("--discard", "go on although unsaved changes or a pause are lost")
+    .option("--discard", "go on although unsaved changes, commits, excluded files or a pause are lost")
     .addOption(yesOption())
     .action((name: Name, flags: DestroyFlags) => destroy(session, name, flags));
 }

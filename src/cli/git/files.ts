@@ -1,0 +1,45 @@
+/** Takes files from one git directory into another: regular ones only, so that a symlink brings no file of the host. */
+import { constants, type Stats } from "node:fs";
+import { copyFile, lchown, link, lstat, mkdir, readdir, realpath } from "node:fs/promises";
+import { dirname, join } from "node:path";
+
+/** Undefined if it is missing, or if a symlink leads there. */
+export async function plainStat(path: string): Promise<Stats | undefined> {
+  try {
+    return (await realpath(path)) === path ? await lstat(path) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export async function copyIfPresent(from: string, to: string, path: string): Promise<void> {
+  if (!(await plainStat(join(from, path)))?.isFile()) return;
+  await mkdir(dirname(join(to, path)), { recursive: true });
+  await copyFile(join(from, path), join(to, path), constants.COPYFILE_FICLONE);
+}
+
+/** Objects never change, so they can share their inodes, as in a local clone. Across filesystems they are copied. */
+export async function linkObjects(from: string, to: string, signal: AbortSignal): Promise<void> {
+  if (!(await plainStat(from))?.isDirectory()) return;
+  signal.throwIfAborted();
+  await mkdir(to, { recursive: true });
+  const entries = (await readdir(from, { withFileTypes: true })).filter(
+    ({ name }) => !/^(info$|tmp|\.)/.test(name),
+  );
+  const linkOne = async ({ name }: { name: string }): Promise<void> => {
+    const [source, target] = [join(from, name), join(to, name)];
+    await link(source, target).catch(() => copyFile(source, target, constants.COPYFILE_FICLONE));
+  };
+  for (const linked of await Promise.allSettled(entries.filter((entry) => entry.isFile()).map(linkOne)))
+    if (linked.status === "rejected") throw linked.reason;
+  for (const { name } of entries.filter((entry) => entry.isDirectory()))
+    await linkObjects(join(from, name), join(to, name), signal);
+}
+
+/** Linked objects stay as they are: their inodes are the source's too. */
+export async function giveTo(directory: string, { uid, gid }: Stats): Promise<void> {
+  for (const name of [...(await readdir(directory, { recursive: true })), ""]) {
+    const stat = await lstat(join(directory, name));
+    if (stat.isDirectory() || stat.nlink === 1) await lchown(join(directory, name), uid, gid);
+  }
+}

@@ -1,0 +1,117 @@
+/** Gives a new fork a repository of its own wherever its source had one and it has none. */
+import { existsSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { escaped, shown } from "../../display/text.js";
+import type { Repository, Snapshot, Workspace } from "../../index.js";
+import type { Session } from "../session.js";
+import { cloneUnder, hasCommit, type Source } from "./clone.js";
+import { addExcludes, EVERY_GIT, ruleFor } from "./excludes.js";
+import { plainStat } from "./files.js";
+import { headText, reasonOf, repositoryText } from "./text.js";
+
+interface Wanted {
+  repositories: Repository[];
+  /** Where to look for their commits, in this order. */
+  sources: Workspace[];
+  isLive: boolean;
+}
+
+async function findSource(
+  wanted: Repository,
+  sources: Workspace[],
+  signal: AbortSignal,
+): Promise<Source | undefined> {
+  for (const workspace of sources) {
+    // Its directory may be gone.
+    const [found] = await workspace.repositories({ paths: [wanted.path] }).catch(() => []);
+    if (!found?.gitDirectory || !found.commonDirectory) continue;
+    const source = {
+      gitDirectory: found.gitDirectory,
+      commonDirectory: found.commonDirectory,
+      root: workspace.path,
+    };
+    if (await hasCommit(source, wanted.commit, signal)) return source;
+  }
+  return undefined;
+}
+
+/** The nearest directory above `path` that has a `.git`, which git would find from there. */
+function repositoryAbove(path: string): string | undefined {
+  for (let at = path; at !== dirname(at); at = dirname(at))
+    if (existsSync(join(dirname(at), ".git"))) return dirname(at);
+  return undefined;
+}
+
+function warnOfOuterRepository({ out }: Session, fork: Workspace, source: Workspace | undefined): void {
+  if (existsSync(join(fork.path, ".git"))) return;
+  const around = repositoryAbove(fork.path);
+  const aroundSource = source && !existsSync(join(source.path, ".git")) && repositoryAbove(source.path);
+  if (around)
+    out.warn(`The fork lies inside the repository at ${shown(around)}: git run in the fork changes that one.`);
+  else if (aroundSource)
+    out.warn(`The fork is no git repository: its source is only a part of the one at ${shown(aroundSource)}.`);
+}
+
+async function makeOne(fork: Workspace, wanted: Repository, from: Wanted, signal: AbortSignal): Promise<void> {
+  if (wanted.commit === null && wanted.branch === null) throw new Error("the source's .git cannot be read");
+  const worktree = join(fork.path, wanted.path);
+  // An image may name any path, a symlink's too.
+  if (!(await plainStat(worktree))?.isDirectory()) throw new Error("the fork has no such directory");
+  const source = await findSource(wanted, from.sources, signal);
+  if (!source) throw new Error(`no workspace at hand has ${headText(wanted)}`);
+  await cloneUnder(worktree, source, wanted, { keepsIndex: from.isLive, signal });
+}
+
+/** Returns the lines to print. The fork stands even where this fails. */
+async function makeRepositories(session: Session, fork: Workspace, from: Wanted): Promise<string[]> {
+  const { signal } = session.interrupts;
+  const made: Repository[] = [];
+  for (const wanted of from.repositories) {
+    const [present] = await fork.repositories({ paths: [wanted.path] });
+    // What cannot be read in the source has been copied as it is.
+    if (present && (present.gitDirectory || (wanted.commit === null && wanted.branch === null))) continue;
+    try {
+      await makeOne(fork, wanted, from, signal);
+      made.push(wanted);
+    } catch (error) {
+      signal.throwIfAborted();
+      session.out.warn(`The fork lacks ${repositoryText(wanted)}: ${escaped(reasonOf(error))}.`);
+    }
+  }
+  if (made.length > 0) {
+    // No snapshot has them, so a revert would delete them.
+    if (!(await fork.info()).exclude.includes(EVERY_GIT))
+      await addExcludes(
+        session,
+        fork,
+        made.map(({ path }) => ruleFor(join(path, ".git"))),
+      );
+    await fork.markCopied(session.call);
+  }
+  warnOfOuterRepository(session, fork, from.sources[0]);
+  return made.map((each) => `Made ${repositoryText(each)}, at ${headText(each)}.`);
+}
+
+export async function repositoriesFromLive(
+  session: Session,
+  fork: Workspace,
+  source: Workspace,
+): Promise<string[]> {
+  return makeRepositories(session, fork, {
+    repositories: await source.repositories(),
+    sources: [source],
+    isLive: true,
+  });
+}
+
+/** The commits are looked for in the workspace that took the snapshot, and then in the current one. */
+export async function repositoriesFromSnapshot(
+  session: Session,
+  fork: Workspace,
+  { repositories, workspace }: Snapshot,
+): Promise<string[]> {
+  const { workspaces } = await session.store();
+  const taker = workspace === null ? undefined : await workspaces.get(workspace).catch(() => undefined);
+  const sources = [taker, await session.workspaceIfAny()].filter((each) => each !== undefined);
+  return makeRepositories(session, fork, { repositories, sources, isLive: false });
+}

@@ -1,0 +1,94 @@
+/** The git repositories in a workspace, and what keeps those of a fork apart from its source's. */
+import type { LiveRepository } from "../api/workspaces.js";
+import { missingDirectory, type Place, placeOf } from "../capture/place.js";
+import { shortfall } from "../capture/shortfalls.js";
+import type { DirectoryUpdate, ShortfallRow } from "../catalog/directories.js";
+import type { Saved } from "../catalog/snapshots.js";
+import type { WorkspaceRow } from "../catalog/workspaces.js";
+import { comparePaths, fromText, type Path, parsePath, ROOT } from "../encoding/paths.js";
+import { failure } from "../errors.js";
+import { GitFiles } from "../git/files.js";
+import { type Found, findRepositories } from "../git/find.js";
+import { readRepository } from "../git/head.js";
+import { type Pointer, pointersOfGitDirectory, pointersOfWorktree, removePointer } from "../git/pointers.js";
+import { lookup } from "../layers/directory.js";
+import { rootsOf } from "../layers/entry-codec.js";
+import { type Mountable, upperOf } from "../overlay/mount.js";
+import type { Storage } from "../storage/storage.js";
+import { commit } from "./commit.js";
+import { activeOf, openArea } from "./live.js";
+
+export function filesOf(storage: Storage, row: WorkspaceRow): Place {
+  const place = openArea(storage, row, "files");
+  if (!place) throw missingDirectory(row.path);
+  return place;
+}
+
+function recordedIn(saved: Saved | undefined): Path[] {
+  return [ROOT, ...(saved?.repositories ?? []).map(({ path }) => fromText(path))];
+}
+
+/** Of an overlay, only the upper directory is searched: what lies below it, the snapshot has recorded. */
+export async function repositoriesOn(storage: Storage, row: WorkspaceRow): Promise<Found> {
+  const { context } = storage;
+  if (!row.mounting) return findRepositories(context, filesOf(storage, row));
+  const found = await findRepositories(context, placeOf(context, upperOf(storage, row as Mountable)));
+  for (const path of recordedIn(activeOf(storage, row))) found.worktrees.add(path);
+  return found;
+}
+
+export async function liveRepositories(
+  storage: Storage,
+  row: WorkspaceRow,
+  given: readonly string[] | undefined,
+): Promise<LiveRepository[]> {
+  const files = new GitFiles(storage.context, filesOf(storage, row));
+  const paths = given?.map(parsePath) ?? [...(await repositoriesOn(storage, row)).worktrees].sort(comparePaths);
+  const repositories: LiveRepository[] = [];
+  for (const path of paths) {
+    const repository = await readRepository(files, path);
+    if (repository) repositories.push(repository);
+    await storage.context.pace.breathe();
+  }
+  return repositories;
+}
+
+/** One that is saved is carried forward as unapplied, so that its absence is no change. */
+async function leaveOut(
+  storage: Storage,
+  row: WorkspaceRow,
+  saved: Saved | undefined,
+  { worktrees, gitDirectories }: Found,
+  onlySaved: boolean,
+): Promise<DirectoryUpdate[]> {
+  const files = new GitFiles(storage.context, filesOf(storage, row));
+  function* pointers(): Generator<Pointer> {
+    for (const path of worktrees) yield* pointersOfWorktree(files, files.absolute(path));
+    for (const path of gitDirectories) yield* pointersOfGitDirectory(files, files.absolute(path));
+  }
+  const shortfalls: ShortfallRow[] = [];
+  for (const pointer of pointers()) {
+    const path = files.relative(pointer.path);
+    const entry = path && (await lookup(storage.objects, rootsOf(saved).files, path));
+    if (!path || (onlySaved && !entry)) continue;
+    try {
+      removePointer(files, pointer);
+    } catch (error) {
+      throw failure(error, "remove git's pointer", pointer.path);
+    }
+    if (entry && !pointer.isConfig) shortfalls.push(shortfall(path, entry, undefined, false));
+  }
+  return shortfalls.length > 0 ? [{ workspace: row.key, area: "files", shortfalls }] : [];
+}
+
+/** Takes from a new fork all that would lead git out of it. Where that is `.git` itself, it has no repository there. */
+export function leaveOutPointers(storage: Storage, row: WorkspaceRow, found: Found): Promise<DirectoryUpdate[]> {
+  return leaveOut(storage, row, activeOf(storage, row), found, false);
+}
+
+/** The same for those that a revert has brought back. */
+export async function leaveOutRestoredPointers(storage: Storage, row: WorkspaceRow, saved: Saved): Promise<void> {
+  const found = { worktrees: new Set(recordedIn(saved)), gitDirectories: new Set<Path>() };
+  const directories = await leaveOut(storage, row, saved, found, true);
+  if (directories.length > 0) await commit(storage, { id: row.id, directories });
+}
