@@ -4,17 +4,15 @@ import { awaitWriters } from "./checkout/in-use.js";
 import { rewriteLogs } from "./checkout/logs.js";
 import type { HelperAnswer } from "./platform/helper.js";
 import { isHolding } from "./platform/hold.js";
-import { linuxFiles } from "./platform/linux-files.js";
 import { answer, type Job } from "./platform/pool.js";
-import { portableFiles } from "./platform/portable-files.js";
 import { dieWithParent } from "./platform/processes.js";
-import type { HelperTask } from "./storage/context.js";
+import { filesFor, type HelperTask } from "./storage/context.js";
 
 const TASKS: HelperTask<never, unknown>[] = [awaitWriters, copyInUse, rewriteLogs];
 
 const [settings = "", host] = process.argv.slice(2);
 dieWithParent(Number(host));
-const context = { files: JSON.parse(settings).portable ? portableFiles : linuxFiles };
+const context = { files: filesFor(JSON.parse(settings).portable) };
 
 process.on("message", async ({ name, input }: Job) => {
   const task = TASKS.find((each) => each.name === name) as HelperTask<unknown, unknown>;

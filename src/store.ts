@@ -1,8 +1,9 @@
 /** Wires the parts into a Store. */
+
 import { availableParallelism } from "node:os";
 import { resolve } from "node:path";
 import * as check from "./api/check.js";
-import type { Ref } from "./api/common.js";
+import type { Ref, Size } from "./api/common.js";
 import type { ExportOptions, ExportResult, ImportOptions, ImportResult } from "./api/images.js";
 import type { Store, StoreOptions } from "./api/store.js";
 import { parseAge, parseSize } from "./encoding/units.js";
@@ -14,6 +15,7 @@ import { borrowing } from "./platform/borrow.js";
 import { type Disk, realDisk } from "./platform/disk.js";
 import { lazy } from "./platform/lazy.js";
 import { INSIDE, storageOf } from "./storage/inside.js";
+import { writeQuota } from "./storage/quota-file.js";
 import { Storage } from "./storage/storage.js";
 import { StoreSnapshots, storeTemplates } from "./tree/snapshots.js";
 import { canonicalPath } from "./workspace/paths.js";
@@ -64,6 +66,11 @@ const REPAIR_OPTIONS = {
   rebuild: check.flag,
 };
 
+function setQuota(storage: Storage, quotaBytes: Size | null): Promise<void> {
+  check.orNull(check.size)(quotaBytes, "quotaBytes");
+  return writeQuota(storage, quotaBytes === null ? null : parseSize(quotaBytes));
+}
+
 function assemble(storage: Storage): Store {
   const unlessDry = <Result>(options: { dryRun?: boolean }, work: () => Promise<Result>): Promise<Result> =>
     options?.dryRun === true ? storage.gate.call(work) : storage.change(work);
@@ -92,6 +99,7 @@ function assemble(storage: Storage): Store {
         });
         return usage(storage, options);
       }),
+    setQuota: (quotaBytes) => storage.gate.callWithoutCatalog(() => setQuota(storage, quotaBytes)),
     verify: (options = {}) =>
       storage.gate.callWithoutCatalog(async () => {
         check.options(options, { ...check.LONG_CALL, full: check.flag });
@@ -118,7 +126,7 @@ export async function openStoreOver(seams: Seams, path: string, options: StoreOp
   check.hostPath(path, "path");
   check.options(options, {
     readOnly: check.flag,
-    quotaBytes: check.size,
+    quotaBytes: check.orNull(check.size),
     threads: check.count,
     lockTimeout: check.age,
   });
@@ -127,13 +135,16 @@ export async function openStoreOver(seams: Seams, path: string, options: StoreOp
     await checkPathLength(path);
     const storage = await Storage.open(resolve(path), {
       readOnly: options.readOnly ?? false,
-      quotaBytes: options.quotaBytes === undefined ? null : parseSize(options.quotaBytes),
       threads: options.threads ?? Math.min(availableParallelism(), MAX_DEFAULT_THREADS),
       lockTimeoutMs: parseAge(options.lockTimeout ?? DEFAULT_LOCK_TIMEOUT_MS),
       disk: seams.disk ?? realDisk,
       portable: seams.portable ?? !hasLinuxCalls,
       workerUrl: new URL("./worker.cjs", import.meta.url),
     });
+    if (options.quotaBytes !== undefined)
+      await setQuota(storage, options.quotaBytes).catch((error) =>
+        storage.close().then(() => Promise.reject(error)),
+      );
     // It fails in a store that is read-only or needs repair, which must open all the same.
     await finishCopyingOut(storage).catch(() => {});
     const store = assemble(storage);

@@ -158,6 +158,12 @@ export function options<Options extends object>(given: Options, checks: { [Key i
   }
 }
 
+/** For a listing that has no filter, and must not seem to have applied one. */
+export function noOptions(given: unknown): void {
+  const [key] = Object.entries(given ?? {}).find(([, value]) => value !== undefined) ?? [];
+  if (key !== undefined) throw invalid("This call takes no options.", { argument: key });
+}
+
 /** Refuses an option that belongs to another format than the one in use. */
 export function usedBy<Options extends object>(
   given: Options,

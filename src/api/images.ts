@@ -8,6 +8,8 @@ export type ImageFormat = "varve" | "tar" | "zip" | "oci";
 export interface ExportOptions extends LongCall {
   /** Default: "varve". The others take one snapshot. */
   format?: ImageFormat;
+  /** Replace a file that is neither empty nor an earlier export. It never replaces a directory's content. */
+  force?: boolean;
   /** varve: leave out what this snapshot holds. Only a store that has it can import the result. */
   since?: Ref;
   /** varve, oci: false leaves out the snapshots' config. */

@@ -2,7 +2,7 @@ import type { Area, LongCall } from "./common.js";
 import type { Remote } from "./remote.js";
 
 export interface VerifyOptions extends LongCall {
-  /** Read every byte of every pack. Otherwise trees and indexes are read, and chunks only looked for. */
+  /** Read every byte of every pack and cached layer. Otherwise trees and indexes are read, and chunks only looked for. */
   full?: boolean;
 }
 

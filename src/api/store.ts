@@ -6,8 +6,8 @@ import type { Workspaces } from "./workspaces.js";
 export interface StoreOptions {
   /** Write nothing in the store, which must exist. It is read as it was when it was opened. */
   readOnly?: boolean;
-  /** A snapshot or an import that would leave more than this in packs is refused. */
-  quotaBytes?: Size;
+  /** Sets the quota, as `setQuota` does. Default: the one that the store has. */
+  quotaBytes?: Size | null;
   /** Worker threads for large jobs. Default: one per core, at most 4. With 0, all runs on the caller's thread. */
   threads?: number;
   /** How long to wait for another process. Default: 30 seconds. */
@@ -100,6 +100,8 @@ export interface Usage {
   /** Stored bytes that only undo points and pauses need. */
   undoBytes: number;
   quotaBytes: number | null;
+  /** What counts against the quota: the packs, less what only undo points need. */
+  quotaUsedBytes: number | null;
   snapshots: SnapshotUsage[];
   /** With the `snapshots` option: what removing them all would free. */
   freeableBytes: number | null;
@@ -114,6 +116,8 @@ export interface Store {
   gc(options?: GcOptions): Promise<GcResult>;
   prune(policy: PrunePolicy): Promise<PruneResult>;
   usage(options?: UsageOptions): Promise<Usage>;
+  /** A snapshot, pause or import that would pass it is refused, in every process from now on. Null clears it. */
+  setQuota(quotaBytes: Size | null): Promise<void>;
   /** It and `repair` also work on a store whose catalog is lost or unreadable, where every other call fails. */
   verify(options?: VerifyOptions): Promise<VerifyResult>;
   /** Checks every byte, mends what it can, and destroys nothing. It leaves a sound store as it is. */

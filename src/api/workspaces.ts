@@ -182,6 +182,8 @@ export interface RevertResult {
   unapplied: Unapplied[];
   /** The id of the undo point that this call made. */
   undoPoint: string | null;
+  /** Set if the store now holds more than its quota, which never stops a revert. */
+  overQuota?: { quotaBytes: number; packBytes: number };
 }
 
 export interface UndoPoint {
@@ -306,6 +308,7 @@ export interface Workspaces {
   get(idOrName: string): Promise<Workspace>;
   /** The workspace that holds a path. */
   find(path: string): Promise<Workspace | undefined>;
-  list(): Promise<WorkspaceInfo[]>;
+  /** Every pair of `labels` must match. */
+  list(filter?: { labels?: Pairs }): Promise<WorkspaceInfo[]>;
   destroy(idOrName: string, options?: DestroyOptions): Promise<DestroyResult>;
 }

@@ -1,6 +1,7 @@
 import { closeSync, openSync } from "node:fs";
 import type { Database } from "better-sqlite3";
 import { corrupt, errnoOf, newerFormat } from "../errors.js";
+import { makePrivate } from "../platform/modes.js";
 import { Connection } from "./connection.js";
 
 /** Step `n` takes a catalog from schema version `n` to `n + 1`. A released step is never edited: add another. */
@@ -145,7 +146,9 @@ export function migrate(db: Database, migrations = MIGRATIONS): void {
 
 /** Makes a catalog of a file that is empty or missing, and returns its connection. */
 export function createCatalog(file: string): Connection {
-  closeSync(openSync(file, "a", 0o600));
+  const descriptor = openSync(file, "a", 0o600);
+  makePrivate(descriptor);
+  closeSync(descriptor);
   const sql = new Connection(file);
   try {
     sql.db.pragma("journal_mode = WAL");

@@ -27,6 +27,7 @@ function parser<Value>(parse: (text: string) => Value): (text: string) => Value 
 }
 
 export const size = parser(parseSize);
+export const quota = (text: string): number | "none" => (text === "none" ? text : size(text));
 export const age = parser(parseAge);
 export const json = parser((text): Json => JSON.parse(text));
 

@@ -1,6 +1,6 @@
 /** What all commands' definitions have in common. */
 import { type Command, CommanderError, Option } from "commander";
-import { count, size } from "./arguments.js";
+import { count, quota, size } from "./arguments.js";
 import { UsageError } from "./failure.js";
 import { table } from "./terminal/table.js";
 
@@ -13,7 +13,9 @@ function globalOptions(): Option[] {
     new Option("-w, --workspace <name>", "the workspace (default: the one that you are in)"),
     new Option("--read-only", "write nothing in the store"),
     new Option("--json", "print the result, or the error, as JSON"),
-    new Option("--quota <size>", "refuse snapshots beyond this store size (default: $VARVE_QUOTA)").argParser(size),
+    new Option("--quota <size>", 'set the quota that the store keeps, or "none" (default: $VARVE_QUOTA)').argParser(
+      quota,
+    ),
   ];
 }
 

@@ -57,6 +57,7 @@ const REASON_HINTS = new Map<ErrorReason | undefined, string>([
   ["no-room-for-undo", "The flag is --no-undo."],
   ["tagged", '"varve remote tag" moves a tag, and "varve remote untag" removes one.'],
   ["no-conditional-writes", "The flag is --single-writer."],
+  ["not-an-export", "--force replaces it."],
   ["read-only", "A store is read-only with --read-only, or if you cannot write to its directory."],
 ]);
 
@@ -77,7 +78,8 @@ function hintFor({ code, details }: VarveError): string | undefined {
     NOT_RUNNING: '"varve workspace resume" resumes it.',
     PATH_NOT_FOUND:
       'In a workspace, a path that you type starts at the current directory, or with ":/" at the root.',
-    QUOTA_EXCEEDED: 'Free space with "varve prune" and "varve gc", or raise --quota or $VARVE_QUOTA.',
+    QUOTA_EXCEEDED:
+      '"varve du" shows what takes the space, "varve prune" and "varve gc --thorough" free it, and --quota SIZE sets the quota.',
     SNAPSHOT_IN_USE: [...new Set(holders.flatMap(({ kind }) => HOLDER_HINTS[kind] ?? []))].join(" "),
     SNAPSHOT_NOT_FOUND: '"varve tree" lists the snapshots; it takes --all and --image.',
     SNAPSHOT_NOT_RESTORABLE: "--no-state restores the files alone; --compat KEY=VALUE sets a workspace's pairs.",

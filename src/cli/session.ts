@@ -9,10 +9,11 @@ import {
   type Snapshot,
   type SnapshotReader,
   type Store,
+  type VarveError,
   type Workspace,
 } from "../index.js";
 import type { Remote, RemoteOptions } from "../s3.js";
-import { size } from "./arguments.js";
+import { quota } from "./arguments.js";
 import { CliError, UsageError } from "./failure.js";
 import { Interrupts } from "./interrupts.js";
 import { currentDirectory, defaultStore, isVacant, isWritable, pathFromRoot } from "./places.js";
@@ -24,7 +25,7 @@ interface Globals {
   store?: string;
   workspace?: string;
   json?: boolean;
-  quota?: number;
+  quota?: number | "none";
   readOnly?: boolean;
   image?: string;
   remote?: string;
@@ -39,10 +40,10 @@ interface Source {
   path(typed: string, area?: Area): string;
 }
 
-function quotaFromEnvironment(): number | undefined {
+function quotaFromEnvironment(): Globals["quota"] {
   const { VARVE_QUOTA } = process.env;
   try {
-    return VARVE_QUOTA ? size(VARVE_QUOTA) : undefined;
+    return VARVE_QUOTA ? quota(VARVE_QUOTA) : undefined;
   } catch (error) {
     throw new UsageError(`$VARVE_QUOTA is invalid. ${(error as Error).message}`);
   }
@@ -98,8 +99,16 @@ export class Session {
         hint: 'Start with "varve init", or name a store with --store or $VARVE_STORE.',
       });
     }
-    const quotaBytes = this.#globals.quota ?? quotaFromEnvironment();
-    this.#store = await openStore(path, { quotaBytes, readOnly });
+    const open = (readOnly: boolean): Promise<Store> => {
+      // A variable that is set for all commands must not keep one from reading.
+      const given = this.#globals.quota ?? (readOnly ? undefined : quotaFromEnvironment());
+      return openStore(path, { quotaBytes: given === "none" ? null : given, readOnly });
+    };
+    this.#store = await open(readOnly).catch((error) => {
+      if (readOnly || (error as VarveError).details?.reason !== "other-owner") throw error;
+      // Root can look at another user's store. The first change is then refused.
+      return open(true);
+    });
     return this.#store;
   }
 

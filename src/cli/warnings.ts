@@ -1,7 +1,16 @@
 /** What a call did not do, although it succeeded. The JSON result has each list whole. */
 
-import { counted, escaped, localTime, number, shortId, shown } from "../display/text.js";
-import type { Area, ExportResult, KeptPath, Recovery, Snapshot, SnapshotSweep, Unapplied } from "../index.js";
+import { bytes, counted, escaped, localTime, number, shortId, shown } from "../display/text.js";
+import type {
+  Area,
+  ExportResult,
+  KeptPath,
+  Recovery,
+  RevertResult,
+  Snapshot,
+  SnapshotSweep,
+  Unapplied,
+} from "../index.js";
 import type { Output } from "./terminal/output.js";
 
 const MAX_LISTED = 10;
@@ -57,6 +66,16 @@ export function warnOfOmitted(out: Output, { format, omitted }: ExportResult): v
 
 export function warnOfRetained(out: Output, { retained }: SnapshotSweep): void {
   warnOfEach(out, retained, "snapshot", "still needed, and kept", ({ message }) => escaped(message));
+}
+
+export function warnOfQuota(out: Output, { overQuota }: RevertResult): void {
+  if (!overQuota) return;
+  out.warn(
+    `The store holds ${bytes(overQuota.packBytes)}, which is over its quota of ${bytes(overQuota.quotaBytes)}.`,
+  );
+  out.note(
+    '  Undo points do not count against it. "varve workspace edit --undo-limit 0" and "varve gc" drop them.',
+  );
 }
 
 export function warnOfRecovery(out: Output, recovery: Recovery | null): void {

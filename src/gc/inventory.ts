@@ -4,7 +4,6 @@ import type { FrameRow, ObjectRow, PackRow } from "../catalog/objects.js";
 import { throwIfAborted } from "../errors.js";
 import { missingObject } from "../objects/framed-source.js";
 import type { Hash } from "../objects/object.js";
-import { INDEX_ENTRY_BYTES } from "../objects/pack.js";
 import { checkFramePresent } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
 
@@ -55,23 +54,6 @@ export class Inventory {
     );
     return inventory;
   }
-}
-
-/** An object's share of its frame, and its line in the pack's index. */
-export function storedSize(frame: FrameRow, size: number): number {
-  return ((size + 4) / frame.rawLength) * frame.length + INDEX_ENTRY_BYTES;
-}
-
-/** Returns a function that gives the stored size of any object. */
-export function weigher({ catalog }: Storage): (hash: Hash) => number {
-  const frames = new Map<number, FrameRow | undefined>();
-  return (hash) => {
-    const [id, , size = 0] = catalog.objects.locate(hash) ?? [];
-    if (id === undefined) return 0;
-    if (!frames.has(id)) frames.set(id, catalog.objects.frame(id));
-    const frame = frames.get(id);
-    return frame ? storedSize(frame, size) : 0;
-  };
 }
 
 /** Returns a function that gives an object's length, and throws unless its bytes are in place. It does not read them. */

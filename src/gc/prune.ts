@@ -5,15 +5,16 @@ import { parseSize } from "../encoding/units.js";
 import { VarveError } from "../errors.js";
 import { meter } from "../platform/progress.js";
 import type { Storage } from "../storage/storage.js";
+import { weigher } from "../storage/weigh.js";
+import { ancestorsFirst } from "../tree/ancestry.js";
 import { listRecords } from "../tree/forest.js";
 import { Uses } from "../tree/removal-plan.js";
 import { removeInBulk } from "../tree/remove.js";
 import { storeForest } from "../tree/store-forest.js";
-import { weigher } from "./inventory.js";
 import { withoutGc } from "./lock.js";
 import { Marks } from "./mark.js";
 import { applyKeepRules, checkKeepsSomething, hasKeepRule } from "./retention.js";
-import { findRoots, type Root, snapshotRoot } from "./roots.js";
+import { findRoots, snapshotRoot } from "./roots.js";
 import { freeableBy } from "./usage.js";
 
 /** Why each snapshot in scope stays. One without a reason goes. */
@@ -61,10 +62,13 @@ async function applyBudget(
 }
 
 /** Plays the removals through, children first. A snapshot where branches that stay part has to stay itself. */
-function playThrough(roots: readonly Root[], verdicts: Verdicts): Map<string, RemoveResult["outcome"]> {
+function playThrough(
+  newestFirst: readonly SnapshotRow[],
+  verdicts: Verdicts,
+): Map<string, RemoveResult["outcome"]> {
   const branches = new Map<string | null, number>();
   const outcomes = new Map<string, RemoveResult["outcome"]>();
-  for (const { id, parent } of roots.flatMap(({ snapshot }) => snapshot ?? []).reverse()) {
+  for (const { id, parent } of newestFirst) {
     const children = branches.get(id) ?? 0;
     const reasons = verdicts.get(id);
     if (reasons?.length === 0 && children > 1) reasons.push("shared");
@@ -83,12 +87,15 @@ export function prune(storage: Storage, policy: PrunePolicy): Promise<PruneResul
   checkKeepsSomething(policy);
   const { workspace, labels, dryRun = false } = policy;
   return withoutGc(storage, policy.signal, async () => {
-    const scope = (await listRecords(storeForest(storage), { workspace, labels })).reverse() as SnapshotRow[];
+    const chosen = new Set((await listRecords(storeForest(storage), { workspace, labels })).map(({ id }) => id));
     const roots = await findRoots(storage, { withExpired: false });
+    // By ancestry and then by arrival, since a clock that was wrong must not decide what is lost.
+    const newestFirst = ancestorsFirst(roots.flatMap(({ snapshot }) => snapshot ?? [])).reverse();
+    const scope = newestFirst.filter(({ id }) => chosen.has(id));
     const verdicts = applyKeepRules(scope, policy, Date.now());
     await addGuards(storage, scope, verdicts, policy);
     await applyBudget(storage, scope, verdicts, policy);
-    const outcomes = playThrough(roots, verdicts);
+    const outcomes = playThrough(newestFirst, verdicts);
 
     const advance = meter(policy, "remove", "snapshots", outcomes.size);
     // Each removal asks the guards again, in its own transaction.

@@ -23,6 +23,18 @@ export function checkKeepsSomething(policy: PrunePolicy): void {
   throw invalid(message, { reason: keeps ? "contradiction" : "keeps-nothing" });
 }
 
+/** A snapshot is no older than one that its workspace took before it, unless that claims to be from the future. */
+function latestTimes(newestFirst: readonly Dated[], now: number): Map<string, number> {
+  const latest = new Map<string | null, number>();
+  const times = new Map<string, number>();
+  for (const { id, workspace, createdAt } of newestFirst.toReversed()) {
+    const time = Math.max(createdAt, latest.get(workspace) ?? createdAt);
+    times.set(id, time);
+    if (time <= now) latest.set(workspace, time);
+  }
+  return times;
+}
+
 /** The rules that keep each snapshot. They are given newest first. */
 export function applyKeepRules(
   snapshots: readonly Dated[],
@@ -31,6 +43,7 @@ export function applyKeepRules(
 ): Map<string, KeepReason[]> {
   const { keepLast = 0, keepHourly = 0, keepDaily = 0 } = policy;
   const within = parseAge(policy.keepWithin ?? 0);
+  const times = latestTimes(snapshots, now);
   const seen = new Map<string | null, Record<"last" | "hourly" | "daily", Set<unknown>>>();
   const kept = new Map<string, KeepReason[]>();
   for (const { id, workspace, createdAt } of snapshots) {
@@ -43,7 +56,7 @@ export function applyKeepRules(
       reasons.push(reason);
     };
     keepFirstOf("last", id, keepLast);
-    if (within > 0 && now - createdAt <= within) reasons.push("within");
+    if (within > 0 && now - (times.get(id) as number) <= within) reasons.push("within");
     keepFirstOf("hourly", Math.floor(createdAt / HOUR), keepHourly);
     keepFirstOf("daily", Math.floor(createdAt / (24 * HOUR)), keepDaily);
     kept.set(id, reasons);

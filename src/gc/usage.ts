@@ -6,9 +6,11 @@ import { type Hash, HashMap } from "../objects/object.js";
 import { cacheBytes } from "../overlay/evict.js";
 import { unlessMissing } from "../platform/disk.js";
 import { meter } from "../platform/progress.js";
+import { readQuota } from "../storage/quota-file.js";
+import { hasUndoPoints, measureQuotaUse } from "../storage/quota-use.js";
 import type { Storage } from "../storage/storage.js";
+import { weigher } from "../storage/weigh.js";
 import { resolveRef } from "../tree/refs.js";
-import { weigher } from "./inventory.js";
 import { withoutGc } from "./lock.js";
 import { Marks, visitRoot } from "./mark.js";
 import { findRoots, type Root } from "./roots.js";
@@ -94,6 +96,7 @@ export function usage(storage: Storage, options: UsageOptions): Promise<Usage> {
       const [addedBytes, freeableBytes] = [Math.round(added), Math.max(0, Math.round(exclusive))];
       return { id, name, logicalBytes: stats.bytes + stats.stateBytes, addedBytes, freeableBytes };
     });
+    const quotaBytes = readQuota(layout);
     let catalogBytes = 0;
     for (const suffix of ["", "-wal"])
       catalogBytes += (await unlessMissing(stat(layout.catalog + suffix)))?.size ?? 0;
@@ -104,7 +107,13 @@ export function usage(storage: Storage, options: UsageOptions): Promise<Usage> {
       cacheBytes: await cacheBytes(storage),
       garbageBytes: Math.max(0, packBytes - catalog.objects.framingBytes() - addedBy(shares)),
       undoBytes: addedBy(shares.filter(({ root }) => root?.kind === "undo")),
-      quotaBytes: storage.options.quotaBytes,
+      quotaBytes,
+      quotaUsedBytes:
+        quotaBytes === null
+          ? null
+          : hasUndoPoints(storage)
+            ? (await measureQuotaUse(storage)).usedBytes
+            : packBytes,
       snapshots,
       freeableBytes: chosen ? await freeableBy(storage, roots, chosen, options) : null,
       cost: costOf(packBytes + catalogBytes, options),

@@ -1,4 +1,5 @@
 /** The last step of every import: one transaction for all its packs and snapshots. */
+
 import type { ImageFormat, ImportOptions, ImportResult } from "../api/images.js";
 import type { Catalog } from "../catalog/catalog.js";
 import type { NewPack } from "../catalog/objects.js";
@@ -10,8 +11,9 @@ import { rootsOf } from "../layers/entry-codec.js";
 import type { ObjectSource } from "../objects/object.js";
 import { transaction } from "../storage/context.js";
 import { Draft } from "../storage/draft.js";
+import { quotaExceeded } from "../storage/quota.js";
 import type { Storage } from "../storage/storage.js";
-import { quotaExceeded, type WriteSession } from "../storage/write-session.js";
+import type { WriteSession } from "../storage/write-session.js";
 import { describeStored } from "../tree/figures.js";
 import { holdAll } from "../tree/holds.js";
 import { mention, snapshotNotFound } from "../tree/names.js";
@@ -82,7 +84,7 @@ export async function finishImport(
   }
   await draft.flush();
   throwIfAborted(signal);
-  const { quotaBytes } = storage.options;
+  const quotaBytes = await session.packLimit(records.map((record) => rootsOf(record)));
   const result = await session.commit(
     commitImport,
     (packs) => ({ packs, snapshots, quotaBytes }),

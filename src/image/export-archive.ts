@@ -56,9 +56,10 @@ export const exportTar: Exporter = async (storage, row, to, options) => {
   const tree = await subtreeOf(storage, row, options);
   const tar = writeTar(itemsOf(readingOf(storage, options, tree.bytes), tree));
   const bytes = await deliver(
+    storage.context,
     to,
     compress(tar, options.compression ?? "none", storage.context.pace),
-    options.signal,
+    options,
   );
   return { format: "tar", snapshots: [row.id], bytes, omitted: [] };
 };
@@ -68,7 +69,7 @@ export const exportZip: Exporter = async (storage, row, to, options) => {
   const tree = await subtreeOf(storage, row, options);
   const omitted: string[] = [];
   const zip = writeZip(readingOf(storage, options, tree.bytes), tree, (path) => omitted.push(path));
-  return { format: "zip", snapshots: [row.id], bytes: await deliver(to, zip, options.signal), omitted };
+  return { format: "zip", snapshots: [row.id], bytes: await deliver(storage.context, to, zip, options), omitted };
 };
 
 /** A snapshot and its ancestors, as they are now. */
@@ -88,7 +89,7 @@ export const exportOci: Exporter = (storage, row, to, options) => {
     const layout: Layout = (put) => writeLayout(reading, chain, options, put);
     const bytes = await (directory
       ? layoutAsDirectory(layout, to as string, signal)
-      : deliver(to, layoutAsTar(layout), signal));
+      : deliver(storage.context, to, layoutAsTar(layout), options));
     return { format: "oci", snapshots: chain.map(({ id }) => id), bytes, omitted: [] };
   }
   return squash ? send([row]) : holdAll(storage, () => chainOf(storage, row), send);

@@ -16,6 +16,7 @@ const REF_NAME = /^[A-Za-z0-9]+(([-._:@+/]|--)[A-Za-z0-9]+)*$/;
 const OPTIONS = {
   ...check.LONG_CALL,
   format: check.oneOf("varve", "tar", "zip", "oci"),
+  force: check.flag,
   since: check.ref,
   config: check.flag,
   subtree: check.text,
@@ -54,12 +55,12 @@ async function exportVarve(
   to: Destination,
   options: ExportOptions,
 ): Promise<ExportResult> {
-  const { since, signal } = options;
+  const { since } = options;
   const findBase = (): SnapshotRow[] => (since === undefined ? [] : [resolveRef(storage.catalog, since)]);
   return holdAll(storage, findBase, async ([base]) => ({
     format: "varve",
     snapshots: rows.map(({ id }) => id),
-    bytes: await deliver(to, writeImage(storage, rows, base, options), signal),
+    bytes: await deliver(storage.context, to, writeImage(storage, rows, base, options), options),
     omitted: [],
   }));
 }

@@ -1,5 +1,7 @@
 import type { Ref } from "../api/common.js";
+import type { SnapshotFilter } from "../api/snapshots.js";
 import type { SnapshotRecord } from "../catalog/snapshots.js";
+import { quote, VarveError } from "../errors.js";
 import { rootsOf } from "../layers/entry-codec.js";
 import type { ObjectSource } from "../objects/object.js";
 import type { Forest, Held, Pointers } from "../tree/forest.js";
@@ -33,8 +35,19 @@ export abstract class TravellerForest implements Forest {
     return parent === null ? undefined : this.records.get(parent);
   }
 
-  async candidates(): Promise<{ rows: SnapshotRecord[] }> {
-    return { rows: [...this.records.values()] };
+  /** The ids of the workspaces that have this name, where names are known. */
+  protected workspacesNamed(_name: string): string[] {
+    return [];
+  }
+
+  async candidates({ workspace }: SnapshotFilter): Promise<{ rows: SnapshotRecord[]; workspaces?: string[] }> {
+    const rows = [...this.records.values()];
+    if (workspace === undefined) return { rows };
+    const workspaces = this.workspacesNamed(workspace);
+    if (workspace.length === 32 && isIdPrefix(workspace)) workspaces.push(workspace);
+    if (workspaces.length > 0) return { rows, workspaces };
+    const message = `No snapshot here is known to be from a workspace named ${quote(workspace)}. Give the workspace's id.`;
+    throw new VarveError("WORKSPACE_NOT_FOUND", message, { workspace });
   }
 
   pointers(): Map<string, Pointers> {

@@ -1,11 +1,16 @@
 /** Where an export goes. */
+
 import { open, realpath, rename, rm, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
+import type { ExportOptions } from "../api/images.js";
 import { failure, invalid, quote, throwIfAborted, VarveError } from "../errors.js";
 import { appendAll, unlessMissing } from "../platform/disk.js";
 import { newId } from "../platform/ids.js";
+import { makePrivate } from "../platform/modes.js";
+import type { Context } from "../storage/context.js";
+import { checkReplaceable, markAsExport } from "./overwrite.js";
 
 export type Destination = string | NodeJS.WritableStream;
 
@@ -33,12 +38,17 @@ export async function publish(path: string, build: (draft: string) => Promise<vo
 }
 
 /** Writes a new file and syncs it, or without `create`, writes to a pipe or a device. Only its owner can read a new one. */
-export async function writeBlocks(path: string, blocks: AsyncIterable<Uint8Array>, create = true): Promise<void> {
+export async function writeBlocks(
+  path: string,
+  blocks: AsyncIterable<Uint8Array>,
+  { create = true, finish }: { create?: boolean; finish?: (descriptor: number) => void } = {},
+): Promise<void> {
   const handle = await open(path, create ? "wx" : "w", 0o600);
   let writing: Promise<void> | undefined;
   let syncing: Promise<void> | undefined;
   let unsynced = 0;
   try {
+    if (create) makePrivate(handle.fd);
     let parts: Uint8Array[] = [];
     let length = 0;
     for await (const block of blocks) {
@@ -61,25 +71,42 @@ export async function writeBlocks(path: string, blocks: AsyncIterable<Uint8Array
     await writing;
     if (parts.length > 0) await appendAll(handle, parts);
     await syncing;
+    finish?.(handle.fd);
     if (create) await handle.datasync();
   } finally {
     await handle.close();
   }
 }
 
-async function writeToPath(path: string, blocks: AsyncIterable<Uint8Array>): Promise<void> {
+async function writeToPath(
+  context: Context,
+  path: string,
+  blocks: AsyncIterable<Uint8Array>,
+  { force, format = "varve" }: ExportOptions,
+): Promise<void> {
   const existing = await unlessMissing(stat(path));
   if (existing?.isDirectory()) throw invalid(`${quote(path)} is a directory. Name the file to write.`, { path });
-  if (existing && !existing.isFile()) return writeBlocks(path, blocks, false);
-  return publish(existing ? await realpath(path) : path, (draft) => writeBlocks(draft, blocks));
+  await checkReplaceable(context, path, force);
+  if (existing && !existing.isFile()) return writeBlocks(path, blocks, { create: false });
+  return publish(existing ? await realpath(path) : path, async (draft) => {
+    await writeBlocks(
+      draft,
+      blocks,
+      format === "varve" ? {} : { finish: (descriptor) => markAsExport(context, descriptor) },
+    );
+    // An export may take long enough for something else to be put there.
+    await checkReplaceable(context, path, force);
+  });
 }
 
 /** Sends the blocks, which must not change afterwards, and returns their length. */
 export async function deliver(
+  context: Context,
   to: Destination,
   blocks: AsyncIterable<Uint8Array>,
-  signal?: AbortSignal,
+  options: ExportOptions,
 ): Promise<number> {
+  const { signal } = options;
   let length = 0;
   async function* counted(): AsyncGenerator<Uint8Array> {
     for await (const block of blocks) {
@@ -90,7 +117,7 @@ export async function deliver(
   }
   const source = counted();
   try {
-    if (typeof to === "string") await writeToPath(to, source);
+    if (typeof to === "string") await writeToPath(context, to, source, options);
     else await pipeline(Readable.from(source, { objectMode: false }), to, { signal });
     return length;
   } catch (error) {

@@ -1,6 +1,6 @@
 /** Builds a cached layer under a name that nobody mounts, syncs it, and only then gives it its own. */
-import { mkdirSync } from "node:fs";
-import { link, lstat, writeFile } from "node:fs/promises";
+
+import { chmod, link, lstat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { LongCall } from "../api/common.js";
 import type { ShortfallRow } from "../catalog/directories.js";
@@ -12,6 +12,7 @@ import { fromByteString } from "../encoding/bytes.js";
 import { type Path, Scope } from "../encoding/paths.js";
 import { failure, throwIfAborted } from "../errors.js";
 import { bothDirectories } from "../layers/diff.js";
+import { makeDirectory } from "../platform/modes.js";
 import type { Storage } from "../storage/storage.js";
 import type { Delta } from "./delta.js";
 import {
@@ -95,14 +96,14 @@ export async function buildLayer(
   const { base } = delta;
   const directory = layerPath(layout, key + UNFINISHED);
   const unsynced = new SyncList(directory);
-  const save = (file: string, text: string): Promise<void> => {
+  const save = async (file: string, text: string): Promise<void> => {
     unsynced.add(file);
-    return writeFile(join(directory, file), text, { mode: 0o600 });
+    await writeFile(join(directory, file), text, { mode: 0o600 });
+    await chmod(join(directory, file), 0o600);
   };
   try {
     await erase(storage, directory);
-    if (mkdirSync(directory, { recursive: true, mode: 0o700 }) !== directory)
-      await options.disk.syncDirectory(layout.root);
+    if (makeDirectory(directory) !== directory) await options.disk.syncDirectory(layout.root);
     unsynced.add("files");
     const { bytes, shortfalls } = await writeFiles(storage, directory, lower, delta, unsynced, call);
     const { links } = delta;

@@ -10,14 +10,14 @@ import { type CachedLayer, cacheOf, layerPath, readLayer } from "./layer.js";
 export type Evicted = Pick<GcResult, "layersEvicted" | "cacheFreedBytes">;
 
 /** The keys that have a directory, finished or not. */
-async function keysIn({ layout }: Storage): Promise<string[]> {
+export async function keysIn({ layout }: Storage): Promise<string[]> {
   const names = (await unlessMissing(readdir(cacheOf(layout)))) ?? [];
   return [...new Set(names.map((name) => name.replace(UNFINISHED, "")))].filter((key) =>
     /^[0-9a-f]{32}$/.test(key),
   );
 }
 
-async function readAll(storage: Storage, keys: readonly string[]): Promise<CachedLayer[]> {
+export async function readAll(storage: Storage, keys: readonly string[]): Promise<CachedLayer[]> {
   const layers: (CachedLayer | undefined)[] = [];
   await storage.context.pace.each(keys, (key) => layers.push(readLayer(storage.layout, key)));
   return layers.filter((layer) => layer !== undefined);

@@ -5,7 +5,8 @@
  *   workspaces/ID/mounts/GENERATION/work            the kernel's own
  *   workspaces/ID/mounts/GENERATION/mounting.json   what it rests on, should the catalog be lost
  */
-import { existsSync, mkdirSync, statSync, writeFileSync } from "node:fs";
+
+import { chmodSync, existsSync, statSync, writeFileSync } from "node:fs";
 import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { metadataOf } from "../capture/metadata.js";
@@ -19,6 +20,7 @@ import { failure, quote } from "../errors.js";
 import { unlessMissing } from "../platform/disk.js";
 import { using } from "../platform/files.js";
 import { newId } from "../platform/ids.js";
+import { makeDirectory } from "../platform/modes.js";
 import { isOverlay } from "../platform/mounts.js";
 import type { Context } from "../storage/context.js";
 import { homeOf, type Layout } from "../storage/layout.js";
@@ -89,8 +91,9 @@ export class NewGeneration {
     const mounting: Mounting = { generation: newId(), layer: key, roots, trusted, marks, carry: null };
     const { root, upper, work } = pathsOf(storage.layout, workspace, mounting.generation);
     try {
-      mkdirSync(work, { recursive: true, mode: 0o700 });
+      makeDirectory(work);
       writeFileSync(join(root, DESCRIPTION), JSON.stringify(mounting), { mode: 0o600 });
+      chmodSync(join(root, DESCRIPTION), 0o600);
       return new NewGeneration(storage, workspace, mounting, createStaging(storage, upper));
     } catch (error) {
       await erase(storage, root).catch(() => {});

@@ -73,7 +73,7 @@ export function readLayer(layout: Layout, key: string): CachedLayer | undefined 
     const [next, ...rest] = layer.below;
     // One that was deleted by hand may have been built again, over others.
     const isGrounded = next === undefined || readLayer(layout, next)?.below.join() === rest.join();
-    return isGrounded && existsSync(layerPath(layout, key, "files")) ? layer : undefined;
+    return isGrounded && layer.key === key && existsSync(layerPath(layout, key, "files")) ? layer : undefined;
   } catch (error) {
     if (errnoOf(error) === "ENOENT" || error instanceof SyntaxError) return undefined;
     throw error;

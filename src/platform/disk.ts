@@ -3,12 +3,13 @@
  * the thread that opened the store, or is a catalog transaction, which the Disk is told of. A test can therefore put
  * a Disk underneath that forgets what was not synced.
  */
-import { closeSync, fsync, mkdirSync, openSync, type PathLike, readSync, writeSync } from "node:fs";
+import { closeSync, fsync, openSync, type PathLike, readSync, writeSync } from "node:fs";
 import * as fs from "node:fs/promises";
 import { promisify } from "node:util";
 import { errnoOf } from "../errors.js";
 import { freshBuffers } from "./buffers.js";
 import { slowCFunction, systemError } from "./libc.js";
+import { makeDirectory, makePrivate } from "./modes.js";
 
 export interface DiskFile {
   append(parts: readonly Uint8Array[]): Promise<void>;
@@ -57,6 +58,7 @@ export function syncPath(path: PathLike): Promise<void> {
 export const realDisk: Disk = {
   async create(path) {
     const handle = await fs.open(path, "wx", 0o600);
+    makePrivate(handle.fd);
     return {
       append: (parts) => appendAll(handle, parts),
       sync: () => handle.datasync(),
@@ -64,7 +66,7 @@ export const realDisk: Disk = {
     };
   },
   async createDirectory(path) {
-    mkdirSync(path, { recursive: true, mode: 0o700 });
+    makeDirectory(path);
   },
   syncDirectory: syncPath,
   rename: (from, to) => fs.rename(from, to),

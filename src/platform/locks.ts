@@ -1,7 +1,9 @@
 /** Kernel file locks. They end with their process, so nothing ever needs unlocking by hand. */
+
 import { closeSync, fstatSync, openSync, unlinkSync } from "node:fs";
 import { errnoOf } from "../errors.js";
 import { cFunction, errno, systemError } from "./libc.js";
+import { makePrivate } from "./modes.js";
 
 const flock = cFunction("int flock(int, int)");
 const LOCK_SH = 1;
@@ -30,6 +32,7 @@ function unlock(descriptor: number): void {
 export function tryLock(path: string): FileLock | undefined {
   for (;;) {
     const descriptor = openSync(path, "a", 0o600);
+    makePrivate(descriptor);
     let held = false;
     try {
       if (!tryFlock(descriptor, LOCK_EX)) return undefined;

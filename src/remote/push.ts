@@ -15,7 +15,6 @@ import { measure } from "../layers/diff.js";
 import { rootsOf } from "../layers/entry-codec.js";
 import { cancellable } from "../objects/object.js";
 import { discard } from "../platform/buffers.js";
-import { newId } from "../platform/ids.js";
 import { meter } from "../platform/progress.js";
 import { extractFrames } from "../storage/extract.js";
 import type { Storage } from "../storage/storage.js";
@@ -34,6 +33,7 @@ import { extendIndex, findCopies, isBulk, totalOf } from "./reuse.js";
 import type { Places } from "./run-format.js";
 import { AGAIN, acrossEpochs, ensureState, rereadState, unsealed } from "./state.js";
 import { moveTag, readTag, TAG_OPTIONS, tagName } from "./tags.js";
+import { newToken } from "./token.js";
 import { objectsBeyond, oneByOne } from "./walk.js";
 
 /** A long push looks at the state after so many bytes, since what it stores under an old epoch is void. */
@@ -168,7 +168,8 @@ class Push {
     if (!places) return undefined;
     for (const [hash, place] of found) places.set(hash, place);
     const snapshot = toTraveller(this.#row, this.#ancestors, stats, this.#options);
-    return { snapshot, epoch: epoch.number, ...(await extendIndex(epoch, base, places)), token: newId() };
+    const token = newToken(this.#storage.catalog.workspaces.get(snapshot.workspace ?? "")?.name);
+    return { snapshot, epoch: epoch.number, ...(await extendIndex(epoch, base, places)), token };
   }
 
   readonly attempt = async (seen: Epoch): Promise<undefined | typeof AGAIN> => {

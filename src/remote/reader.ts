@@ -1,5 +1,6 @@
 /** Reads snapshots where they are. Each call fetches the records that it needs, and then reads them as any forest. */
 
+import * as check from "../api/check.js";
 import type { Area, Ref } from "../api/common.js";
 import type { Change, ChangesOptions, Resolution, View } from "../api/files.js";
 import type { Tag } from "../api/remote.js";
@@ -18,6 +19,7 @@ import { nearest, readRecord, recordIds } from "./records.js";
 import { findRecord, lookingFor } from "./refs.js";
 import { acrossEpochs, readState } from "./state.js";
 import { listTags } from "./tags.js";
+import { isTokenFor } from "./token.js";
 
 function parentOf(epoch: Epoch, { snapshot }: RemoteRecord): Promise<RemoteRecord | undefined> {
   return nearest(epoch.link, snapshot.ancestors, (id) => readRecord(epoch, id));
@@ -27,6 +29,7 @@ function parentOf(epoch: Epoch, { snapshot }: RemoteRecord): Promise<RemoteRecor
 class RecordForest extends TravellerForest {
   readonly objects: ObjectSource;
   readonly #tags: readonly Tag[];
+  readonly #records: readonly RemoteRecord[];
 
   constructor(epoch: Epoch | undefined, records: readonly RemoteRecord[], tags: readonly Tag[] = []) {
     super(records.map(({ snapshot }) => snapshot));
@@ -38,6 +41,12 @@ class RecordForest extends TravellerForest {
       },
     };
     this.#tags = tags;
+    this.#records = records;
+  }
+
+  protected override workspacesNamed(name: string): string[] {
+    const named = this.#records.filter(({ token }) => isTokenFor(token, name));
+    return [...new Set(named.flatMap(({ snapshot }) => snapshot.workspace ?? []))];
   }
 
   /** Tags are shown as templates are. */
@@ -103,7 +112,8 @@ export class RemoteReader implements SnapshotReader {
     return (await this.#all({ withTags: false })).list(filter);
   }
 
-  async tree(): Promise<TreeNode[]> {
+  async tree(filter?: never): Promise<TreeNode[]> {
+    check.noOptions(filter);
     return (await this.#all({ withTags: true })).tree();
   }
 

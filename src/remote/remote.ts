@@ -64,7 +64,11 @@ function remoteTags(call: Call): Tags {
         const snapshot = (await readState(link)) ? await targetOf(link, name) : null;
         return snapshot === null ? undefined : { name, snapshot };
       }),
-    list: () => call({}, {}, async (link) => ((await readState(link)) ? listTags(link) : [])),
+    list: (filter?: never) =>
+      call({}, {}, async (link) => {
+        check.noOptions(filter);
+        return (await readState(link)) ? listTags(link) : [];
+      }),
     set: (name, ref, options = {}) =>
       call(options, TAG_OPTIONS, async (link) => {
         tagName(name, "A tag");

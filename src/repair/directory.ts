@@ -1,7 +1,9 @@
 /** What can be wrong with the store's directory itself. */
+
 import { chmod, stat } from "node:fs/promises";
 import { quote } from "../errors.js";
 import { hasMarker, writeMarker } from "../storage/create.js";
+import { tryReadQuota } from "../storage/quota-file.js";
 import type { Storage } from "../storage/storage.js";
 
 /** On read-only media the mode is often not the store's own, and could not be changed. */
@@ -14,6 +16,8 @@ export async function directoryFaults(storage: Storage): Promise<string[]> {
   const faults: string[] = [];
   if (await isExposed(storage)) faults.push(`other users can enter the store's directory ${quote(root)}`);
   if (!(await hasMarker(root))) faults.push("the file that marks the directory as a store is lost or damaged");
+  if (tryReadQuota(storage.layout) === undefined)
+    faults.push("the store's quota cannot be read, and must be set again");
   return faults;
 }
 

@@ -1,4 +1,5 @@
 /** Gives a rebuilt catalog what only the old one had: workspaces, templates and undo points. */
+
 import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
@@ -13,7 +14,9 @@ import { readLayer, shortfallsOf } from "../overlay/layer.js";
 import { isId } from "../platform/ids.js";
 import type { Context } from "../storage/context.js";
 import { homeOf } from "../storage/layout.js";
+import { readLocation } from "../storage/location.js";
 import type { Storage } from "../storage/storage.js";
+import { ancestorsFirst } from "../tree/ancestry.js";
 import { DEFAULT_SETTINGS } from "../workspace/settings.js";
 import type { FoundRecord } from "./rebuild-snapshots.js";
 import { type Row, type Salvage, tablesToSalvage } from "./salvage-catalog.js";
@@ -98,11 +101,13 @@ export function adoptHomes(
   records: readonly FoundRecord[],
 ): { adopted: string[]; notes: string[] } {
   const notes: string[] = [];
-  const taken = records
-    .filter(({ takenIn }) => takenIn)
-    .sort((a, b) => a.snapshot.createdAt - b.snapshot.createdAt);
+  const byTime = records.toSorted((a, b) => a.snapshot.createdAt - b.snapshot.createdAt);
+  const taken = ancestorsFirst(
+    byTime.map((record) => ({ ...record, id: record.snapshot.id, parent: record.snapshot.parent })),
+  ).filter(({ takenIn }) => takenIn);
   const newest = new Map(taken.map((record) => [record.snapshot.workspace, record]));
   const lastUse = (id: string): number => newest.get(id)?.snapshot.createdAt ?? 0;
+  const foreign = new Set<string | undefined>(readLocation(layout.root)?.foreign.map(({ path }) => path));
   const unknown = homes.filter(({ id }) => !workspaces.get(id));
   if (unknown.length > 0)
     notes.push(
@@ -113,7 +118,7 @@ export function adoptHomes(
     const { snapshot, takenIn } = newest.get(id) ?? {};
     const own = join(homeOf(layout, id), "files");
     const managed = existsSync(own);
-    const named = takenIn?.path;
+    const named = foreign.has(takenIn?.path) ? undefined : takenIn?.path;
     const isFree = named && existsSync(named) && !workspaces.holding(named) && workspaces.below(named).length === 0;
     const name = takenIn && !workspaces.find(takenIn.name) ? takenIn.name : id;
     const key = workspaces.save({

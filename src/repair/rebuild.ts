@@ -1,6 +1,7 @@
 /** Makes a new catalog from the packs and from what the old one still yields, and puts it in that one's place. */
+
 import { existsSync } from "node:fs";
-import { mkdir, rm } from "node:fs/promises";
+import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { Rebuilt, RepairOptions } from "../api/repair.js";
 import { createCatalog } from "../catalog/schema.js";
@@ -9,6 +10,7 @@ import { throwIfAborted } from "../errors.js";
 import { Audit } from "../layers/audit.js";
 import { rootsOf } from "../layers/entry-codec.js";
 import { missingObject } from "../objects/framed-source.js";
+import { makeDirectory } from "../platform/modes.js";
 import { copyCatalog, hasCatalog, nameSuccessor, succeed } from "../storage/catalog-file.js";
 import { Context, task } from "../storage/context.js";
 import type { Storage } from "../storage/storage.js";
@@ -172,7 +174,7 @@ export async function rebuildCatalog(
   const [database, copy] = [join(scratch, "new.db"), join(scratch, "old.db")];
   const packs = await reports.of(await packFilesIn(layout.packs));
   await clear();
-  await mkdir(scratch, 0o700);
+  makeDirectory(scratch);
   let rebuild: Rebuild;
   try {
     if (hasCatalog(layout)) await copyCatalog(layout.catalog, copy, lockTimeoutMs);

@@ -4,22 +4,26 @@
  *   1. rebuild     the catalog, if it is lost or wrong
  *   2. set aside   damaged packs, so that nothing deduplicates against what is lost in them
  *   3. heal        from spare copies, images, directories, remotes and workspaces, until all is whole
- *   4. report      what verify still finds
+ *   4. replace     damaged cached layers, once they have given what they can
+ *   5. report      what verify still finds
  */
+
 import { statSync } from "node:fs";
 import type { RepairOptions, RepairResult } from "../api/repair.js";
 import type { Store } from "../api/store.js";
 import { toHex } from "../encoding/bytes.js";
-import { failure, throwIfAborted } from "../errors.js";
+import { failure, throwIfAborted, VarveError } from "../errors.js";
 import { withoutGc } from "../gc/lock.js";
 import { hasCatalog } from "../storage/catalog-file.js";
 import { Draft } from "../storage/draft.js";
+import { ownershipFault } from "../storage/owner.js";
 import { refillReserve } from "../storage/reserve.js";
 import type { Storage } from "../storage/storage.js";
 import { WriteSession } from "../storage/write-session.js";
 import { catalogFault, examineCatalog } from "./check-catalog.js";
 import { mendDirectory } from "./directory.js";
 import { copyMissing, spareObjects } from "./heal.js";
+import { mendLayers } from "./mend-layers.js";
 import { PackReports } from "./pack-reports.js";
 import { rebuildCatalog } from "./rebuild.js";
 import { recordOf } from "./records.js";
@@ -29,7 +33,7 @@ import { allSubjects, findDamaged, type Subject } from "./subjects.js";
 import { Survey } from "./survey.js";
 import { commitRecords, noteLosses } from "./transactions.js";
 import { unstick } from "./unstick.js";
-import { findProblems } from "./verify.js";
+import { findProblems, storeProblem } from "./verify.js";
 
 function snapshotsOf(subjects: readonly Subject[]): Set<string> {
   return new Set(subjects.flatMap(({ snapshot }) => snapshot ?? []));
@@ -103,7 +107,13 @@ class Repair {
     const stillDamaged = snapshotsOf(left);
     result.notes.push(...(await unstick(storage, stillDamaged, signal)));
     result.healed = [...snapshotsOf([...atFirst, ...damaged])].filter((id) => !stillDamaged.has(id));
-    result.problems = await findProblems(storage, { signal });
+    const layers = await mendLayers(storage, this.#options);
+    result.setAside.push(...layers.setAside);
+    result.notes.push(...layers.notes);
+    result.problems = [
+      ...(await findProblems(storage, { signal })),
+      ...layers.left.map(({ message }) => storeProblem(message)),
+    ];
     result.ok = result.problems.length === 0;
     await refillReserve(storage.layout, storage.catalog);
   }
@@ -156,6 +166,9 @@ class Repair {
 }
 
 export async function repairStore(store: Store, storage: Storage, options: RepairOptions): Promise<RepairResult> {
+  const stray = await ownershipFault(storage.layout, storage.context.pace);
+  if (stray)
+    throw new VarveError("UNSUPPORTED", `Cannot repair: ${stray}.`, { reason: "other-owner", path: store.path });
   const repair = new Repair(storage, options, await openSources(store, storage, options));
   await repair.run();
   return repair.result;

@@ -1,4 +1,5 @@
 /** The places that may have what a store has lost. */
+
 import { readdir, realpath, stat } from "node:fs/promises";
 import type { Remote } from "../api/remote.js";
 import type { RepairOptions } from "../api/repair.js";
@@ -6,7 +7,7 @@ import type { Store } from "../api/store.js";
 import type { Source } from "../capture/capture.js";
 import { NestedIgnoreFiles } from "../capture/excludes/nested.js";
 import { NO_RULES, readIgnoreFile } from "../capture/excludes.js";
-import { placeOf, stagingNameOf } from "../capture/place.js";
+import { findPlace, placeOf, stagingNameOf } from "../capture/place.js";
 import { isVisible, type WorkspaceRow } from "../catalog/workspaces.js";
 import { failure, quote, VarveError } from "../errors.js";
 import { notAnImage } from "../image/blame.js";
@@ -17,6 +18,7 @@ import type { RangeSource } from "../objects/pack-reader.js";
 import { cacheOf, layerPath, readLayer } from "../overlay/layer.js";
 import { readRange, unlessMissing } from "../platform/disk.js";
 import { isId } from "../platform/ids.js";
+import { readLocation } from "../storage/location.js";
 import type { Storage } from "../storage/storage.js";
 import { openArea } from "../workspace/live.js";
 import { settleIfIdle } from "../workspace/recover.js";
@@ -64,8 +66,11 @@ function directoryDonor(storage: Storage, path: string, options: RepairOptions):
   };
 }
 
-/** Reads a workspace under its own rules, so that its directories come to the pages that its snapshots have. */
-function workspaceDonor(storage: Storage, row: WorkspaceRow, options: RepairOptions): Donor {
+/**
+ * Reads a workspace under its own rules, so that its directories come to the pages that its snapshots have. With
+ * `former`, that directory is read in place of its files.
+ */
+function workspaceDonor(storage: Storage, row: WorkspaceRow, options: RepairOptions, former?: string): Donor {
   const { context } = storage;
   const { exclude, ignoreFile, maxFileSize } = row.settings;
   return {
@@ -73,8 +78,8 @@ function workspaceDonor(storage: Storage, row: WorkspaceRow, options: RepairOpti
     async give() {
       // It mounts an overlay. A workspace that the damage keeps from being settled is read as it is.
       await settleIfIdle(storage, row, true).catch(() => {});
-      for (const area of AREAS) {
-        const place = openArea(storage, row, area);
+      for (const area of former ? (["files"] as const) : AREAS) {
+        const place = former ? findPlace(context, former) : openArea(storage, row, area);
         if (!place) continue;
         const rules =
           area === "files"
@@ -106,6 +111,10 @@ export async function ownDonors(
   );
   return [
     ...rows.map((row) => workspaceDonor(storage, row, options)),
+    // A copy of a store may still read the directories that stayed with the original.
+    ...(readLocation(layout.root)?.foreign ?? []).flatMap(({ workspace, path }) =>
+      rows.filter(({ id }) => id === workspace).map((row) => workspaceDonor(storage, row, options, path)),
+    ),
     ...layers.map((key) => directoryDonor(storage, layerPath(layout, key, "files"), options)),
   ];
 }

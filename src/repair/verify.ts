@@ -2,14 +2,17 @@
 
 import type { Problem, VerifyOptions, VerifyResult } from "../api/repair.js";
 import { withoutGc } from "../gc/lock.js";
+import { ownershipFault } from "../storage/owner.js";
 import type { Storage } from "../storage/storage.js";
 import { catalogFault, examineCatalog } from "./check-catalog.js";
+import { findDamagedLayers } from "./check-layers.js";
 import { directoryFaults } from "./directory.js";
+import { staleMountFaults } from "./mend-layers.js";
 import { PackReports } from "./pack-reports.js";
 import { allSubjects, findDamaged } from "./subjects.js";
 import { Survey } from "./survey.js";
 
-function storeProblem(message: string): Problem {
+export function storeProblem(message: string): Problem {
   return { snapshot: null, area: null, path: null, message };
 }
 
@@ -34,11 +37,15 @@ export async function findProblems(storage: Storage, options: VerifyOptions): Pr
     .filter((message) => !problems.some((problem) => problem.message.startsWith(message)));
   others.push(...unrecorded.map((id) => `the record of the snapshot ${id} cannot be read`));
   if (survey.wrongRows > 0) others.push("the catalog does not agree with the packs");
-  others.push(...(await directoryFaults(storage)));
+  others.push(...(await directoryFaults(storage)), ...staleMountFaults(storage));
+  if (options.full)
+    others.push(...(await findDamagedLayers(storage, options.signal)).map(({ message }) => message));
   return [...problems, ...others.map(storeProblem)];
 }
 
 export async function verifyStore(storage: Storage, options: VerifyOptions): Promise<VerifyResult> {
+  const stray = await ownershipFault(storage.layout, storage.context.pace);
+  if (stray) return { ok: false, problems: [storeProblem(stray)] };
   try {
     const problems = await storage.fence.pass(() =>
       withoutGc(storage, options.signal, () => findProblems(storage, options)),

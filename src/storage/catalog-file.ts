@@ -59,6 +59,7 @@ export async function copyForReading(layout: Layout, timeoutMs: number): Promise
   const scratch = await fs.mkdtemp(join(tmpdir(), "varve-catalog-"));
   const catalog = join(scratch, basename(layout.catalog));
   try {
+    await fs.chmod(scratch, 0o700);
     await copyCatalog(layout.catalog, catalog, timeoutMs);
     return { ...layout, catalog };
   } catch (error) {

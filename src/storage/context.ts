@@ -15,6 +15,10 @@ interface ContextOptions {
   portable: boolean;
 }
 
+export function filesFor(portable: boolean): FileSystem {
+  return portable ? portableFiles : linuxFiles;
+}
+
 /** What one thread has of a store. */
 export class Context {
   readonly layout: Layout;
@@ -31,7 +35,7 @@ export class Context {
   constructor({ layout, portable }: ContextOptions, inline: boolean) {
     this.layout = layout;
     this.inline = inline;
-    this.files = portable ? portableFiles : linuxFiles;
+    this.files = filesFor(portable);
     this.catalog = new Catalog(layout.catalog, layout.root);
     this.objects = new ObjectReader(layout, this.catalog.objects, this.codec, this.pace);
     this.chunks = new ObjectReader(layout, this.catalog.objects, this.codec, this.pace, new ReusedBuffers());

@@ -1,14 +1,19 @@
 /** How a store is told from any other directory, and how one comes to be. */
+
 import { existsSync } from "node:fs";
 import * as fs from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { createCatalog } from "../catalog/schema.js";
 import { errnoOf, invalid, newerFormat, quote, type VarveError } from "../errors.js";
 import { type Disk, isContent, unlessMissing } from "../platform/disk.js";
+import type { FileSystem } from "../platform/files.js";
 import { isId } from "../platform/ids.js";
 import { tryLock } from "../platform/locks.js";
+import { makeDirectory } from "../platform/modes.js";
 import { poll } from "../platform/waiting.js";
 import { type Layout, layoutOf, packIn, statePathOf, storeBusy, versionOf } from "./layout.js";
+import { checkOwner } from "./owner.js";
+import { replaceJson } from "./small-file.js";
 
 const STORE_VERSION = 1;
 const MARKER = "varve.json";
@@ -40,18 +45,8 @@ export async function hasMarker(root: string): Promise<boolean | undefined> {
   return true;
 }
 
-export async function writeMarker(root: string, disk: Disk): Promise<void> {
-  const draft = join(root, `${MARKER}.new`);
-  await disk.remove(draft);
-  const file = await disk.create(draft);
-  try {
-    await file.append([Buffer.from(`${JSON.stringify({ format: "varve-store", version: STORE_VERSION })}\n`)]);
-    await file.sync();
-  } finally {
-    await file.close();
-  }
-  await disk.syncDirectory(root);
-  await disk.rename(draft, join(root, MARKER));
+export function writeMarker(root: string, disk: Disk): Promise<void> {
+  return replaceJson(disk, join(root, MARKER), { format: "varve-store", version: STORE_VERSION });
 }
 
 /** Whether `root` holds a store. Throws if it holds something that this version must not touch. */
@@ -107,11 +102,13 @@ async function create(layout: Layout, disk: Disk): Promise<void> {
 }
 
 /** Makes sure of a store at `path`, and returns its layout with symlinks resolved. */
-export async function ensureStore(path: string, disk: Disk, timeoutMs: number): Promise<Layout> {
+export async function ensureStore(path: string, disk: Disk, files: FileSystem, timeoutMs: number): Promise<Layout> {
   if (!(await hasStore(path))) {
     const layout = layoutOf(path);
     await checkVacant(layout);
-    await fs.mkdir(path, { recursive: true });
+    // Whoever can write above the store can put another in its place.
+    makeDirectory(dirname(path), 0o755, 0o700);
+    makeDirectory(path);
     await disk.createDirectory(layout.leases);
     const lock = await poll(() => tryLock(join(layout.leases, "lock.create")), timeoutMs);
     if (!lock) throw storeBusy("creating the store");
@@ -122,6 +119,7 @@ export async function ensureStore(path: string, disk: Disk, timeoutMs: number): 
     }
   }
   const layout = layoutOf(await fs.realpath(path));
+  checkOwner(files, layout.root);
   // Many ways of copying a store drop the directories that are empty.
   for (const directory of [layout.leases, layout.packs, layout.workspaces])
     if (!existsSync(directory)) await disk.createDirectory(directory);

@@ -5,6 +5,7 @@
  * catalog that is there now. A rebuild takes that lock alone, after a second one that keeps new calls from starting.
  * So an idle process holds up nothing, and nobody commits to a catalog that is gone, or collects garbage by one.
  */
+
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { Gate } from "../platform/gate.js";
@@ -12,6 +13,7 @@ import { type FileLock, isLocked, tryLock, tryLockDirectory } from "../platform/
 import { poll } from "../platform/waiting.js";
 import { hasCatalog, hasSuccessor, openCatalog, succeed } from "./catalog-file.js";
 import type { Context } from "./context.js";
+import { releaseForeignDirectories } from "./copies.js";
 import { storeBusy } from "./layout.js";
 import type { StorageOptions } from "./storage.js";
 
@@ -49,7 +51,8 @@ export class Fence {
 
   #open(): Promise<void> {
     this.#connecting ??= openCatalog(this.#context.layout, this.#context.catalog.sql, this.#options)
-      .then(() => {
+      .then(async () => {
+        if (!this.#options.readOnly) await releaseForeignDirectories(this.#context, this.#options);
         this.#connected = true;
       })
       .finally(() => {

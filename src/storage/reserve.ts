@@ -7,6 +7,7 @@
  * It is in pieces so that no more is given up than is needed, and because a disk may run out of inodes instead. They
  * hold no information and are never synced. They are filled first to last and spent last to first.
  */
+
 import { randomBytes } from "node:crypto";
 import { existsSync, statfsSync, statSync } from "node:fs";
 import * as fs from "node:fs/promises";
@@ -14,6 +15,7 @@ import { join } from "node:path";
 import type { Catalog } from "../catalog/catalog.js";
 import { errnoOf } from "../errors.js";
 import { type FileLock, tryLockDirectory } from "../platform/locks.js";
+import { makePrivate } from "../platform/modes.js";
 import { poll } from "../platform/waiting.js";
 import type { Layout } from "./layout.js";
 
@@ -63,6 +65,7 @@ function pieceBytes({ sql, objects }: Catalog): number {
 async function resize(path: string, length: number): Promise<void> {
   const file = await fs.open(path, "a", 0o600);
   try {
+    makePrivate(file.fd);
     const { size } = await file.stat();
     if (size > length) await file.truncate(length);
     // Noise, since a filesystem may compress zeros to nothing.
@@ -83,7 +86,10 @@ export async function refillReserve(layout: Layout, catalog?: Catalog): Promise<
     const length = catalog ? pieceBytes(catalog) : sizeOf(pieces[0] as string);
     if (sizeOf(pieces.at(-1) as string) === length) return;
     // Not its parents: the store may have been deleted.
-    await fs.mkdir(directoryOf(layout), 0o700).catch(() => {});
+    await fs.mkdir(directoryOf(layout), 0o700).then(
+      () => fs.chmod(directoryOf(layout), 0o700),
+      () => {},
+    );
     const lock = tryLockDirectory(directoryOf(layout), "exclusive");
     try {
       for (const piece of lock ? pieces : []) await resize(piece, length);

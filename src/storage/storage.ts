@@ -9,17 +9,17 @@ import { closeUnlocked } from "../platform/host-locks.js";
 import { Pool } from "../platform/pool.js";
 import { poll, Queues } from "../platform/waiting.js";
 import { copyForReading } from "./catalog-file.js";
-import { Context, type FilesContext, type Transaction } from "./context.js";
+import { Context, type FilesContext, filesFor, type Transaction } from "./context.js";
 import { ensureStore, findStore } from "./create.js";
 import { Fence, StoreGate } from "./fence.js";
 import { type Layout, storeBusy } from "./layout.js";
 import { Leases } from "./leases.js";
 import type { ObjectReader } from "./object-reader.js";
+import { blameOwner, notOurs, otherOwner } from "./owner.js";
 import { refillReserve } from "./reserve.js";
 
 export interface StorageOptions {
   readOnly: boolean;
-  quotaBytes: number | null;
   threads: number;
   lockTimeoutMs: number;
   disk: Disk;
@@ -62,9 +62,11 @@ export class Storage {
   /** A store whose catalog is lost or unreadable opens all the same, so that it can be repaired. */
   static async open(path: string, options: StorageOptions): Promise<Storage> {
     const { readOnly, disk, lockTimeoutMs } = options;
-    const layout = readOnly
-      ? await copyForReading(await findStore(path), lockTimeoutMs)
-      : await ensureStore(path, disk, lockTimeoutMs);
+    const find = async (): Promise<Layout> =>
+      readOnly
+        ? copyForReading(await findStore(path), lockTimeoutMs)
+        : ensureStore(path, disk, filesFor(options.portable), lockTimeoutMs);
+    const layout = await find().catch((error) => Promise.reject(blameOwner(path, error)));
     const storage = new Storage(layout, options);
     try {
       await storage.fence.connect();
@@ -79,6 +81,8 @@ export class Storage {
 
   checkWritable(): void {
     if (!this.options.readOnly) return;
+    const owner = otherOwner(this.layout.root);
+    if (owner !== undefined) throw notOurs(this.layout.root, owner);
     const message = "The store was opened read-only. Open it without readOnly to change it.";
     throw new VarveError("UNSUPPORTED", message, { reason: "read-only" });
   }

@@ -5,9 +5,11 @@
  * The mark is the number of a pack that the catalog has entered. It is written only after that commit, and never synced:
  * one that is lost or behind says less, but nothing false.
  */
+
 import { closeSync, constants, openSync, readFileSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { corrupt } from "../errors.js";
+import { makePrivate } from "../platform/modes.js";
 import type { Context } from "./context.js";
 import type { Layout } from "./layout.js";
 
@@ -31,6 +33,7 @@ export function raiseWatermark({ layout, catalog }: Context): void {
     // In place, since a file that is cut to nothing first makes some filesystems flush it.
     const descriptor = openSync(pathOf(layout), constants.O_WRONLY | constants.O_CREAT, 0o600);
     try {
+      makePrivate(descriptor);
       writeSync(descriptor, text, 0);
     } finally {
       closeSync(descriptor);

@@ -1,5 +1,6 @@
 import type { NewPack } from "../catalog/objects.js";
 import { failure, VarveError } from "../errors.js";
+import type { Roots } from "../layers/entry.js";
 import type { SealedFrame } from "../objects/frame.js";
 import { PackLayout, type PlacedFrame, packHeader } from "../objects/pack.js";
 import type { DiskFile } from "../platform/disk.js";
@@ -8,6 +9,7 @@ import { type Transaction, transaction } from "./context.js";
 import { packPath } from "./layout.js";
 import type { Lease } from "./leases.js";
 import { endingOf } from "./pack-ending.js";
+import { Quota, quotaExceeded } from "./quota.js";
 import type { Storage } from "./storage.js";
 import { checkWatermark, raiseWatermark } from "./watermark.js";
 
@@ -38,6 +40,8 @@ export interface WrittenFrame extends PlacedFrame {
   path: string;
 }
 
+const DISCARDED: DiskFile = { async append() {}, async sync() {}, async close() {} };
+
 interface OpenPack {
   name: string;
   file: DiskFile;
@@ -56,9 +60,10 @@ export class WriteSession {
   readonly #storage: Storage;
   readonly #id = newId();
   readonly #lease: Lease;
-  readonly #bytesAllowed: number;
+  readonly #quota: Quota | undefined;
   readonly #isAtomic: boolean;
-  readonly #isRationed: boolean;
+  /** Once it has passed the quota, it only counts what it is given, so that the refusal can say how much is needed. */
+  #isOverQuota = false;
   /** Packs that are ours to delete: no transaction has been asked to enter them. */
   readonly #unentered = new Set<string>();
   #sealed: Promise<NewPack>[] = [];
@@ -70,11 +75,8 @@ export class WriteSession {
 
   private constructor(storage: Storage, { underQuota, atomic = false }: SessionOptions) {
     this.#isAtomic = atomic;
-    const quota = underQuota ? storage.options.quotaBytes : null;
     this.#storage = storage;
-    this.#isRationed = quota !== null;
-    this.#bytesAllowed = quota === null ? Number.POSITIVE_INFINITY : quota - storage.catalog.objects.packBytes();
-    this.#checkQuota();
+    this.#quota = underQuota ? Quota.of(storage) : undefined;
     // Its own packs would soon hide the gap.
     checkWatermark(storage.context);
     this.#lease = storage.leases.take("write", this.#id);
@@ -90,6 +92,9 @@ export class WriteSession {
       const session = new WriteSession(storage, options);
       try {
         return await work(session);
+      } catch (error) {
+        if (!session.#quota || !(error instanceof VarveError) || error.code !== "QUOTA_EXCEEDED") throw error;
+        throw await session.#quota.refusal(session.storedBytes, !(session.#isAtomic && session.#isOverQuota));
       } finally {
         await session.#end();
       }
@@ -97,7 +102,18 @@ export class WriteSession {
   }
 
   #checkQuota(): void {
-    if (this.storedBytes > this.#bytesAllowed) throw quotaExceeded(this.#storage.options.quotaBytes as number);
+    if (this.#quota && this.#isOverQuota) throw quotaExceeded(this.#quota.bytes);
+  }
+
+  /** What the commit may bring the packs to, if it adds snapshots with these roots. All must have been added. */
+  packLimit(roots: readonly Roots[]): Promise<number | null> {
+    return this.#inTurn(async () => {
+      if (!this.#quota) return null;
+      await this.#seal();
+      this.#checkQuota();
+      await this.#entering;
+      return this.#quota.packLimit({ roots, packs: await Promise.all(this.#sealed) });
+    });
   }
 
   /** Steps run one at a time, and none after one has failed. */
@@ -116,7 +132,8 @@ export class WriteSession {
       if (!this.#open) {
         const name = `${this.#id}-${this.#packs++}`;
         this.#unentered.add(name);
-        const file = await this.#storage.options.disk.create(packPath(this.#storage.layout, name));
+        const { layout, options } = this.#storage;
+        const file = this.#isOverQuota ? DISCARDED : await options.disk.create(packPath(layout, name));
         this.#open = { name, file, layout: new PackLayout() };
         parts.unshift(packHeader());
       }
@@ -125,15 +142,18 @@ export class WriteSession {
       const written = frames.map((frame) => ({ ...layout.add(frame), path }));
       await this.#append(this.#open.file, parts);
       if (layout.length >= PACK_BYTES) await this.#seal();
-      if (!this.#isAtomic && this.#sealedObjects >= MAX_UNENTERED_OBJECTS) await this.#enterSealed();
+      if (!this.#isAtomic && !this.#isOverQuota && this.#sealedObjects >= MAX_UNENTERED_OBJECTS)
+        await this.#enterSealed();
       return written;
     });
   }
 
   async #append(file: DiskFile, parts: Uint8Array[]): Promise<void> {
     for (const { length } of parts) this.storedBytes += length;
-    this.#checkQuota();
-    await file.append(parts);
+    if (this.#quota && !this.#isOverQuota) this.#isOverQuota = !(await this.#quota.admits(this.storedBytes));
+    // An import reads back what it has written, and its input may have no end.
+    if (this.#isAtomic) this.#checkQuota();
+    if (!this.#isOverQuota) await file.append(parts);
   }
 
   /** Ends the open pack. Its sync goes on while the next one fills. */
@@ -156,7 +176,7 @@ export class WriteSession {
   /** Has the full packs entered now, beside whatever the caller does next, if that would shorten the commit. */
   enterAhead(): void {
     // What is entered and then abandoned counts against a quota until the next gc.
-    if (this.#isRationed || this.#isAtomic) return;
+    if (this.#quota || this.#isAtomic) return;
     // The failure is met by the next step.
     this.#inTurn(async () => this.#sealedObjects > HEAVY_ROWS && this.#enterSealed()).catch(() => {});
   }
@@ -197,6 +217,7 @@ export class WriteSession {
   ): Promise<Output> {
     return this.#inTurn(async () => {
       await this.#seal();
+      this.#checkQuota();
       await this.#entering;
       return this.#enter(change, input, rows);
     });
@@ -209,9 +230,4 @@ export class WriteSession {
     await Promise.allSettled([...this.#unentered].map((name) => options.disk.remove(packPath(layout, name))));
     this.#lease.release();
   }
-}
-
-export function quotaExceeded(quotaBytes: number): VarveError {
-  const message = `The store would be over its quota of ${quotaBytes} bytes. Remove snapshots and run gc, or raise the quota.`;
-  return new VarveError("QUOTA_EXCEEDED", message, { quotaBytes });
 }

@@ -1,4 +1,5 @@
 /** Reading snapshots, wherever they are kept. It uses no Node built-in. */
+
 import * as check from "../api/check.js";
 import type { Area, Pairs, Ref } from "../api/common.js";
 import type { Change, ChangesOptions, Resolution } from "../api/files.js";
@@ -9,6 +10,7 @@ import { describeChanges, describeEntry } from "../layers/describe.js";
 import { lookup } from "../layers/directory.js";
 import { changedFields, type Entry, type Roots } from "../layers/entry.js";
 import type { ObjectSource } from "../objects/object.js";
+import { ancestorsFirst } from "./ancestry.js";
 
 /** A snapshot whose data stays until `release`. No record means the empty state. */
 export interface Held<Row = SnapshotRecord | undefined> {
@@ -22,8 +24,8 @@ export interface Forest {
   objects: ObjectSource;
   find(ref: Ref): SnapshotRecord;
   parentOf(snapshot: SnapshotRecord): SnapshotRecord | undefined;
-  /** At least those that the filter lets through, in order of arrival, and the id that it means by `workspace`. */
-  candidates(filter: SnapshotFilter): Promise<{ rows: SnapshotRecord[]; workspace?: string }>;
+  /** At least those that the filter lets through, in order of arrival, and the ids that it means by `workspace`. */
+  candidates(filter: SnapshotFilter): Promise<{ rows: SnapshotRecord[]; workspaces?: string[] }>;
   /** The record with its `stats` up to date, where they may not be. */
   withFigures?(record: SnapshotRecord): Promise<SnapshotRecord>;
   pointers(): Map<string, Pointers>;
@@ -67,11 +69,11 @@ export function describeSnapshot(record: SnapshotRecord): Snapshot {
   };
 }
 
-function hasLabels(labels: Pairs, wanted: Pairs = {}): boolean {
+export function hasLabels(labels: Pairs, wanted: Pairs = {}): boolean {
   return Object.entries(wanted).every(([key, value]) => Object.hasOwn(labels, key) && labels[key] === value);
 }
 
-/** Oldest first. */
+/** Oldest first, and whatever the clock said, each after its ancestors. */
 export async function listRecords(forest: Forest, filter: SnapshotFilter): Promise<SnapshotRecord[]> {
   check.options(filter, {
     workspace: check.text,
@@ -82,11 +84,10 @@ export async function listRecords(forest: Forest, filter: SnapshotFilter): Promi
   });
   const since = filter.since === undefined ? Number.NEGATIVE_INFINITY : new Date(filter.since).getTime();
   const until = filter.until === undefined ? Number.POSITIVE_INFINITY : new Date(filter.until).getTime();
-  const { rows, workspace = filter.workspace } = await forest.candidates(filter);
-  return rows
+  const { rows, workspaces } = await forest.candidates(filter);
+  return ancestorsFirst(rows.toSorted((a, b) => a.createdAt - b.createdAt))
     .filter((row) => row.createdAt >= since && row.createdAt < until && hasLabels(row.labels, filter.labels))
-    .filter((row) => row.name === (filter.name ?? row.name) && row.workspace === (workspace ?? row.workspace))
-    .sort((a, b) => a.createdAt - b.createdAt);
+    .filter((row) => row.name === (filter.name ?? row.name) && (workspaces?.includes(row.workspace ?? "") ?? true));
 }
 
 export async function listSnapshots(forest: Forest, filter: SnapshotFilter): Promise<Snapshot[]> {

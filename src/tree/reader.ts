@@ -114,8 +114,11 @@ export class ForestReader implements SnapshotReader {
     return this.#gate.call(() => listSnapshots(this.#forest, filter));
   }
 
-  tree(): Promise<TreeNode[]> {
-    return this.#gate.call(() => treeRows(this.#forest));
+  tree(filter?: never): Promise<TreeNode[]> {
+    return this.#gate.call(() => {
+      check.noOptions(filter);
+      return treeRows(this.#forest);
+    });
   }
 
   layer(ref: Ref, options: ChangesOptions = {}): AsyncIterable<Change> {

@@ -101,7 +101,11 @@ export function storeTemplates(storage: Storage): Templates {
         check.ref(ref, "ref");
         return storage.transact(setTemplate, { name, ref });
       }),
-    list: () => storage.gate.call(() => storage.catalog.snapshots.templates()),
+    list: (filter?: never) =>
+      storage.gate.call(() => {
+        check.noOptions(filter);
+        return storage.catalog.snapshots.templates();
+      }),
     remove: (name) =>
       storage.change(() => {
         check.text(name, "name");

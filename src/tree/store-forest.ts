@@ -24,7 +24,7 @@ export async function allSnapshots({ catalog, context }: Storage): Promise<Snaps
 async function candidates(
   storage: Storage,
   filter: SnapshotFilter,
-): Promise<{ rows: SnapshotRow[]; workspace?: string }> {
+): Promise<{ rows: SnapshotRow[]; workspaces?: string[] }> {
   if (filter.workspace === undefined) return { rows: await allSnapshots(storage) };
   const { snapshots, workspaces } = storage.catalog;
   const known = workspaces.find(filter.workspace);
@@ -36,7 +36,7 @@ async function candidates(
     const row = snapshots.get(id);
     if (row) rows.push(row);
   });
-  return { rows, workspace };
+  return { rows, workspaces: [workspace] };
 }
 
 function pointers({ catalog }: Storage): Map<string, Pointers> {

@@ -1,4 +1,5 @@
 /** The transactions on a workspace's rows. But for `registerWorkspace` and runs, the caller has the workspace's turn. */
+
 import type { Catalog } from "../catalog/catalog.js";
 import type { DirectoryUpdate } from "../catalog/directories.js";
 import type { NewPack } from "../catalog/objects.js";
@@ -6,8 +7,9 @@ import type { SnapshotRecord } from "../catalog/snapshots.js";
 import type { RunRow, UndoRow, WorkspaceRow } from "../catalog/workspaces.js";
 import { invalid, quote, VarveError } from "../errors.js";
 import { transaction } from "../storage/context.js";
+import { quotaExceeded } from "../storage/quota.js";
 import type { Storage } from "../storage/storage.js";
-import { HEAVY_ROWS, quotaExceeded, type WriteSession } from "../storage/write-session.js";
+import { HEAVY_ROWS, type WriteSession } from "../storage/write-session.js";
 import { snapshotNotFound } from "../tree/names.js";
 import { workspaceNotFound } from "../tree/refs.js";
 

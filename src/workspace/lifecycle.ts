@@ -99,17 +99,19 @@ export const endRun = transaction(
 
 export function pause(storage: Storage, row: WorkspaceRow, options: CaptureOptions): Promise<WorkspaceRow> {
   if (row.pause) return Promise.resolve(row);
-  return WriteSession.run(storage, { underQuota: false }, async (session) => {
+  return WriteSession.run(storage, { underQuota: true }, async (session) => {
     const draft = new Draft(storage, session);
     const { saved, unstable, updates } = await captureLive(storage, draft, row, rootsOf(activeOf(storage, row)), {
       ...options,
       inUse: inUsePolicy(options),
     });
     await draft.flush();
+    // One that stores nothing is never refused.
+    const quotaBytes = session.storedBytes > 0 ? await session.packLimit([]) : null;
     throwIfAborted(options.signal);
     return commit(
       storage,
-      { id: row.id, patch: { pause: { ...saved, unstable, boot: bootId() } }, directories: updates },
+      { id: row.id, quotaBytes, patch: { pause: { ...saved, unstable, boot: bootId() } }, directories: updates },
       session,
     );
   });

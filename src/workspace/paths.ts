@@ -2,6 +2,7 @@ import { realpath } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { errnoOf, invalid, quote } from "../errors.js";
 import type { Storage } from "../storage/storage.js";
+import { takeOverIfFree } from "./foreign.js";
 
 /** An absolute path without symlinks, as far as it exists. */
 export async function canonicalPath(path: string): Promise<string> {
@@ -15,7 +16,8 @@ export async function canonicalPath(path: string): Promise<string> {
 }
 
 /** The canonical form of a directory that a caller names for a workspace. */
-export async function workspacePath({ layout }: Storage, given: string): Promise<string> {
+export async function workspacePath(storage: Storage, given: string): Promise<string> {
+  const { layout } = storage;
   const path = await canonicalPath(given);
   if (path === layout.root || path.startsWith(`${layout.root}/`)) {
     throw invalid(`${quote(path)} is part of the store. Choose a directory outside it.`, {
@@ -23,5 +25,6 @@ export async function workspacePath({ layout }: Storage, given: string): Promise
       path,
     });
   }
+  await takeOverIfFree(storage, path);
   return path;
 }

@@ -11,7 +11,7 @@
  * After a crash between 4 and 6, the same steps run again from wherever the files then are.
  */
 
-import { mkdir, rmdir } from "node:fs/promises";
+import { rmdir } from "node:fs/promises";
 import type { Area } from "../api/common.js";
 import type { RestoreOptions, RevertResult } from "../api/workspaces.js";
 import { fingerprintOf } from "../capture/excludes.js";
@@ -26,8 +26,10 @@ import { failure, throwIfAborted, VarveError } from "../errors.js";
 import { AREAS, type Roots, sameRoots } from "../layers/entry.js";
 import { formatRoots, rootsOf } from "../layers/entry-codec.js";
 import { newId } from "../platform/ids.js";
+import { makeDirectory } from "../platform/modes.js";
 import { bootId } from "../platform/processes.js";
 import { Draft } from "../storage/draft.js";
+import { overQuota } from "../storage/quota.js";
 import { lacksSpace, withWholeReserve } from "../storage/reserve.js";
 import type { Storage } from "../storage/storage.js";
 import { WriteSession } from "../storage/write-session.js";
@@ -141,6 +143,7 @@ class Restoration {
           return this.#swap(now);
         });
         if (this.#row.forked) await leaveOutRestoredPointers(this.#storage, this.#row, now.to.saved);
+        result = { ...result, ...overQuota(this.#storage) };
         return result;
       });
     } catch (error) {
@@ -228,7 +231,7 @@ class Restoration {
 
   async #rebuild(area: Area, path: string): Promise<void> {
     try {
-      if (area === "state") await mkdir(path, { recursive: true });
+      if (area === "state") makeDirectory(path);
       this.#rebuilt.push(
         area === "state" ? () => rmdir(path) : await driverOf(this.#row).rebuild(this.#storage, this.#row),
       );

@@ -63,7 +63,7 @@ export async function takeSnapshot(
     const change = {
       id: row.id,
       snapshot: { ...snapshot, record },
-      quotaBytes: storage.options.quotaBytes,
+      quotaBytes: await session.packLimit([roots]),
       patch: { active: snapshot.id, spared: undefined, ...withoutRecovery(row) },
       directories: updates,
       undoPoints: { save: newest && !newest.superseded ? [{ ...newest, superseded: true }] : [] },

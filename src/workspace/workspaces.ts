@@ -2,6 +2,7 @@ import * as check from "../api/check.js";
 import type { Workspaces } from "../api/workspaces.js";
 import { isVisible, type WorkspaceRow } from "../catalog/workspaces.js";
 import type { Storage } from "../storage/storage.js";
+import { hasLabels } from "../tree/forest.js";
 import { resolveWorkspace } from "../tree/refs.js";
 import { asWriter } from "../tree/writer.js";
 import { createWorkspace } from "./create.js";
@@ -44,13 +45,14 @@ export function storeWorkspaces(storage: Storage): Workspaces {
         return row && isVisible(row) ? open(row) : undefined;
       }),
 
-    list: () =>
-      gate.call(() =>
-        catalog.workspaces
+    list: (filter = {}) =>
+      gate.call(() => {
+        check.options(filter, { labels: check.pairs });
+        return catalog.workspaces
           .all()
-          .filter(isVisible)
-          .map((row) => describeWorkspace(storage, row)),
-      ),
+          .filter((row) => isVisible(row) && hasLabels(row.settings.labels, filter.labels))
+          .map((row) => describeWorkspace(storage, row));
+      }),
 
     destroy: (idOrName, options = {}) =>
       storage.change(() => {

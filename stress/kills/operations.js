@@ -214,7 +214,7 @@ async function exportOverFile(world) {
     if (!isDone && fs.readFileSync(file, "latin1") === "older") return;
     expectOneOf(await imageContent(file, id), [world.contents.get(name)], "The image is wrong");
   }
-  return { call: ["export", [id], file], steps: [], check };
+  return { call: ["export", [id], file, { force: true }], steps: [], check };
 }
 
 async function importChain(world) {

@@ -1,5 +1,6 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
+import { setXattr } from "../../test/support/disk.js";
 import { DISKS } from "./story.js";
 
 /** The disks' own directories, which are there from the start. */
@@ -17,7 +18,7 @@ export class Image {
 
   #state(node) {
     if (!this.#states.has(node))
-      this.#states.set(node, { mode: node.mode, entries: new Map(), size: 0, edits: [] });
+      this.#states.set(node, { mode: node.mode, xattrs: new Map(), entries: new Map(), size: 0, edits: [] });
     return this.#states.get(node);
   }
 
@@ -35,6 +36,7 @@ export class Image {
     if (event.kind === "sync" || event.kind === "mark") return;
     const state = this.#state(event.nodes[0]);
     if (event.kind === "chmod") state.mode = event.mode;
+    else if (event.kind === "xattr") state.xattrs.set(event.name, event.value);
     else state.edits.push(event);
     if (event.kind === "truncate") state.size = event.size;
     if (event.kind === "write") state.size = Math.max(state.size, event.offset + event.bytes.length);
@@ -63,13 +65,14 @@ export class Image {
   writeTo(root) {
     const written = new Map();
     const write = (node, path) => {
-      const { mode, entries } = this.#state(node);
+      const { mode, xattrs, entries } = this.#state(node);
       if (node.type === "symlink") return fs.symlinkSync(node.target, path);
       if (node.type === "directory") fs.mkdirSync(path, { recursive: true });
       else if (written.has(node)) fs.linkSync(written.get(node), path);
       else fs.writeFileSync(path, this.#contentOf(node));
       written.set(node, path);
       for (const [name, child] of entries) write(child, join(path, name));
+      for (const [name, value] of xattrs) setXattr(path, name, value);
       fs.chmodSync(path, mode);
     };
     for (const [disk, top] of TOPS) {

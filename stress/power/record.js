@@ -4,6 +4,7 @@
  *
  *   { kind: "name", nodes, from, to, swap }   an entry made, removed or renamed; `from` and `to` are [directory, name]
  *   { kind: "write", nodes, offset, bytes }, { kind: "truncate", nodes, size }, { kind: "chmod", nodes, mode }
+ *   { kind: "xattr", nodes, name, value }
  *   { kind: "sync", nodes | disk, began }     it covers the events before `began` on that node, or on the whole disk
  *   { kind: "mark", index, phase }            how far the story has come
  */
@@ -36,7 +37,7 @@ const MODERN = {
   fdatasync: (file) => ["fsync", file],
 };
 const MODELLED =
-  "openat mkdirat unlinkat symlinkat linkat renameat2 fchmodat fchmod write pwritev ftruncate fsync syncfs".split(
+  "openat mkdirat unlinkat symlinkat linkat renameat2 fchmodat fchmod fsetxattr write pwritev ftruncate fsync syncfs".split(
     " ",
   );
 
@@ -155,6 +156,12 @@ class Recorder {
 
   fchmod(descriptor, mode) {
     this.#chmod(this.#file(descriptor), mode);
+  }
+
+  fsetxattr(descriptor, name, value) {
+    const file = this.#file(descriptor);
+    if (file)
+      this.#add(file.path, { kind: "xattr", nodes: [file.node], name: pathIn(name), value: bytesIn(value) });
   }
 
   write(descriptor, data) {

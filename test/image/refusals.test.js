@@ -211,7 +211,7 @@ describe("an export that does not finish", () => {
     const { store, out } = await prepared();
     write(out, { image: "earlier" });
     const controller = new AbortController();
-    const options = { signal: controller.signal, onProgress: () => controller.abort() };
+    const options = { force: true, signal: controller.signal, onProgress: () => controller.abort() };
     await refusal(exportImage(store, "a", join(out, "image"), options), "ABORTED");
     expect([fs.readdirSync(out), fs.readFileSync(join(out, "image"), "utf8")]).toEqual([["image"], "earlier"]);
     expect(fs.readdirSync(join(store.path, "leases"))).toEqual([]);

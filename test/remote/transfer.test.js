@@ -58,6 +58,23 @@ test("an empty snapshot travels, and config can stay at home", async () => {
   await site.expectWhole(empty);
 });
 
+test("snapshots are listed by the name that their workspace had at a push, or by its id", async () => {
+  const site = await newSite();
+  const remote = await site.open();
+  const ids = async (workspace) => (await remote.snapshots.list({ workspace })).map(({ id }) => id);
+  const [a, b, namesake] = [await author({ a: "a" }), await author({ b: "b" }), await author({ c: "c" })];
+  await b.ws.update({ name: "other" });
+  for (const { store, first } of [a, b, namesake]) await remote.push(store, first.id);
+  expect((await ids("main")).sort()).toEqual([a.first.id, namesake.first.id].sort());
+  await b.ws.update({ name: "renamed" });
+  const second = await b.save({ b: "2" });
+  await remote.push(b.store, second.id);
+  await remote.gc();
+  for (const workspace of ["other", "renamed", b.ws.id])
+    expect(await ids(workspace)).toEqual([b.first.id, second.id]);
+  await refusal(ids("unknown"), "WORKSPACE_NOT_FOUND");
+});
+
 test("a small change costs few requests and bytes, both ways, and a repeat stores nothing", async () => {
   const site = await newSite();
   const { store, first, save } = await author({ ...manyFiles(700), big: noise(2 * MiB) });

@@ -76,7 +76,7 @@ async function toStandardOutput(
 }
 
 async function exportRefs(session: Session, refs: string[], flags: ExportFlags): Promise<void> {
-  const { output, state, subtree, squash, directory, tag } = flags;
+  const { output, state, subtree, squash, directory, tag, force } = flags;
   const isPiped = output === "-" || output === "/dev/stdout";
   if (isPiped && isatty(1))
     throw new UsageError("An export is not for a terminal.", "Pipe it, or name a file with -o.");
@@ -96,6 +96,7 @@ async function exportRefs(session: Session, refs: string[], flags: ExportFlags):
     squash,
     directory,
     tag,
+    force,
   };
   const send = (to: string | Writable): Promise<ExportResult> => exportImage(store, ids, to, options);
   const result = await (isPiped ? toStandardOutput(session, send) : send(session.hostPath(output)));
@@ -167,6 +168,7 @@ export function addExchange(program: Command, session: Session): void {
     },
   )
     .requiredOption("-o, --output <file>", 'where to write it; "-" is standard output')
+    .option("-f, --force", "replace a file that is not an earlier export")
     .addOption(format.choices(["varve", "tar", "zip", "oci"]))
     .option("--since <ref>", "varve: leave out what this snapshot holds")
     .option("--no-config", "varve, oci: leave out the snapshots' config")

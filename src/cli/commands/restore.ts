@@ -10,7 +10,7 @@ import { checkNestedRepositories, followHeads, gitOption, warnOfBareRepositories
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
-import { located, warnOfKept, warnOfRetained, warnOfUnapplied } from "../warnings.js";
+import { located, warnOfKept, warnOfQuota, warnOfRetained, warnOfUnapplied } from "../warnings.js";
 
 /** A dry run lists every path; a real one, only this many. */
 const MAX_LISTED = 20;
@@ -56,6 +56,7 @@ function report(
   if (listed.length < changes.length) lines.push(`  and ${number(changes.length - listed.length)} more`);
   lines.push(`${headline}: ${summariseRevert(result)}.`);
   out.result(result, lines.concat(after.flatMap((line) => line || [])));
+  warnOfQuota(out, result);
   warnOfKept(out, result.kept);
   warnOfUnapplied(out, result.unapplied);
 }

@@ -52,7 +52,7 @@ function* usageLines(path: string, usage: Usage, summary = false): Generator<str
     "Cached layers": usage.cacheBytes > 0 && `${bytes(usage.cacheBytes)} more, for overlay workspaces`,
     Garbage: usage.garbageBytes > 0 && `${bytes(usage.garbageBytes)}, for "varve gc"`,
     "Undo and pauses": usage.undoBytes > 0 && bytes(usage.undoBytes),
-    Quota: quotaBytes !== null && `${bytes(usage.packBytes)} of ${bytes(quotaBytes)} used`,
+    Quota: quotaBytes !== null && `${bytes(usage.quotaUsedBytes ?? 0)} of ${bytes(quotaBytes)} used`,
     Cost: cost && `${money(cost.perMonth)} a month, ${money(cost.perDay)} a day, for ${bytes(cost.billableBytes)}`,
   });
   if (freeableBytes === null) return;

@@ -1,13 +1,13 @@
 import type { Command } from "commander";
 import { counted, quoted, shown } from "../../display/text.js";
-import type { DriverName, Workspace, WorkspaceInfo } from "../../index.js";
+import type { DriverName, Pairs, Workspace, WorkspaceInfo } from "../../index.js";
 import { editPairs, list } from "../arguments.js";
 import { byDefault, define, yesOption } from "../define.js";
 import { describeWorkspace, mentionId } from "../describe.js";
 import { CliError, UsageError } from "../failure.js";
 import { within } from "../places.js";
 import type { Session } from "../session.js";
-import { nameFor, type SettingsFlags, settingsFrom, withSettingsFlags } from "../settings.js";
+import { labelOption, nameFor, type SettingsFlags, settingsFrom, withSettingsFlags } from "../settings.js";
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
 import { located, warnOfRetained, warnOfUnapplied } from "../warnings.js";
@@ -37,14 +37,15 @@ interface DestroyFlags {
   yes?: boolean;
 }
 
-async function listAll(session: Session): Promise<void> {
+async function listAll(session: Session, labels?: Pairs): Promise<void> {
   const { workspaces, snapshots } = await session.store();
-  const all = await workspaces.list();
+  const all = await workspaces.list({ labels });
   const here = await session.workspaceIfAny();
   const rows = [["", "NAME", "STATUS", "ACTIVE", "PATH"].map(style.dim)];
   for (const { id, name, status, active, path } of all)
     rows.push([id === here?.id ? "*" : "", shown(name), status, await mentionId(snapshots, active), shown(path)]);
-  session.out.result(all, all.length > 0 ? table(rows) : ['There are no workspaces. "varve init" makes one.']);
+  const none = labels ? "No workspace has those labels." : 'There are no workspaces. "varve init" makes one.';
+  session.out.result(all, all.length > 0 ? table(rows) : [none]);
 }
 
 async function show(session: Session, workspace: Workspace, info: WorkspaceInfo): Promise<void> {
@@ -206,7 +207,8 @@ export function addWorkspace(program: Command, session: Session): void {
   );
   define(group, "list", "list the workspaces", { "workspace list --json": "" })
     .alias("ls")
-    .action(() => listAll(session));
+    .addOption(labelOption("only those with this label"))
+    .action(({ label }: { label?: Pairs }) => listAll(session, label));
   define(group, "show [name]", "show a workspace's selections, runs and settings", {
     "workspace show job-7": "",
   }).action(async (name: Name) => {

@@ -1,10 +1,12 @@
 /** Puts an image layout into a directory, or into a tar. */
-import { mkdir, readdir, realpath, rename, stat } from "node:fs/promises";
+
+import { readdir, realpath, rename, stat } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { nameOf, type Path } from "../../encoding/paths.js";
 import { failure, invalid, quote, throwIfAborted, VarveError } from "../../errors.js";
 import { directoryEntry, EMPTY_CONTENT, EMPTY_TREE, fileEntry, PLAIN_DIRECTORY } from "../../layers/entry.js";
 import { realDisk, unlessMissing } from "../../platform/disk.js";
+import { makeDirectory } from "../../platform/modes.js";
 import type { Blocks } from "../../platform/streams.js";
 import type { Item } from "../items.js";
 import { publish, writeBlocks } from "../output.js";
@@ -72,7 +74,7 @@ export async function layoutAsDirectory(layout: Layout, path: string, signal?: A
       return sum;
     }
     const directories = ["", ...DIRECTORIES].map((directory) => join(root, directory));
-    for (const directory of directories) await mkdir(directory, 0o700);
+    for (const directory of directories) makeDirectory(directory);
     for (const [name, bytes] of await layout(write)) await write(() => [bytes], name);
     for (const directory of directories) await realDisk.syncDirectory(directory);
   }

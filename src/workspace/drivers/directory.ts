@@ -1,4 +1,5 @@
 /** The driver for a plain directory. A new one is built in a staging directory, and renamed into place. */
+
 import { renameSync } from "node:fs";
 import { chmod, mkdir, rmdir, stat } from "node:fs/promises";
 import { dirname } from "node:path";
@@ -9,6 +10,7 @@ import { erase } from "../../checkout/erase.js";
 import { checkOut, clearStaging, createStaging, moveEntries } from "../../checkout/staging.js";
 import { errnoOf } from "../../errors.js";
 import { rootsOf } from "../../layers/entry-codec.js";
+import { makeDirectory } from "../../platform/modes.js";
 import { homeOf } from "../../storage/layout.js";
 import type { Driver } from "./driver.js";
 
@@ -34,7 +36,8 @@ export const directoryDriver: Driver = {
     const path = stagingOf(row);
     const patch = { journal: { kind: "land", staging: path } } as const;
     if (path === null) {
-      await mkdir(row.path, { recursive: true });
+      if (row.managed) makeDirectory(row.path, 0o755);
+      else await mkdir(row.path, { recursive: true });
       if (row.managed) await storage.options.disk.syncDirectory(homeOf(storage.layout, row.id));
       return { patch, records: [], shortfalls: [], isUnsynced: false };
     }

@@ -1,0 +1,195 @@
+/** Holds what a stack of cached layers would show, once mounted, against the tree that it stands for. */
+import { metadataOf, readSpecial } from "../capture/metadata.js";
+import type { ShortfallRow } from "../catalog/directories.js";
+import { join, type Name, type Path, ROOT } from "../encoding/paths.js";
+import { throwIfAborted } from "../errors.js";
+import { piecesOf } from "../layers/content.js";
+import { readDirectory } from "../layers/directory.js";
+import {
+  EMPTY_TREE,
+  type Entry,
+  type FileEntry,
+  type Metadata,
+  sameContent,
+  sameEntry,
+  sameMetadata,
+  sameMtime,
+  type Tree,
+  treeOf,
+} from "../layers/entry.js";
+import { decodeEntries } from "../layers/entry-codec.js";
+import { NO_HASH } from "../objects/object.js";
+import { type CachedLayer, keyOf, type Links, layerPath, linksOf, shortfallsOf, treeIn } from "../overlay/layer.js";
+import { readFully } from "../platform/disk.js";
+import { type Directory, type File, inodeKey, type Stat, using } from "../platform/files.js";
+import type { Storage } from "../storage/storage.js";
+
+const ZEROS = Buffer.alloc(256 * 1024);
+
+export interface Mismatch {
+  path: Path;
+  /** Completes "PATH ...". */
+  what: string;
+}
+
+/** A directory to compare: its tree, that of the sound layer below, and the layers that make it up, topmost first. */
+interface Todo {
+  path: Path;
+  tree: Tree;
+  checked: Tree;
+  keys: string[];
+}
+
+/** A name in one layer. */
+interface Found {
+  key: string;
+  directory: Directory;
+  stat: Stat;
+}
+
+const isWhiteout = ({ type, major, minor }: Stat): boolean => type === "char-device" && major === 0 && minor === 0;
+
+class Comparison {
+  readonly #storage: Storage;
+  readonly #layer: CachedLayer;
+  readonly #signal: AbortSignal | undefined;
+  readonly #shortfalls: Map<Path, ShortfallRow>;
+  readonly #links: Links;
+  /** Owners and xattrs look different from another user namespace than the one that built the layer. */
+  readonly #seesOwners: boolean;
+  /** The inode of each hard-link group, by its marker. */
+  readonly #inodes = new Map<Path, string>();
+  readonly #todo: Todo[] = [];
+
+  constructor(
+    storage: Storage,
+    layer: CachedLayer,
+    shortfalls: ShortfallRow[],
+    links: Links,
+    signal?: AbortSignal,
+  ) {
+    this.#storage = storage;
+    this.#layer = layer;
+    this.#signal = signal;
+    this.#shortfalls = new Map(shortfalls.map((row) => [row.path, row]));
+    this.#links = links;
+    this.#seesOwners = keyOf(storage.context, layer) === layer.key;
+  }
+
+  async run(checked: Tree): Promise<Mismatch | undefined> {
+    const layer = this.#layer;
+    this.#todo.push({ path: ROOT, tree: treeIn(layer), checked, keys: [layer.key, ...layer.below] });
+    for (let next = this.#todo.pop(); next; next = this.#todo.pop()) {
+      const open = new Map<string, Directory>();
+      try {
+        for (const key of next.keys) {
+          const root = this.#storage.context.files.openDirectory(layerPath(this.#storage.layout, key, "files"));
+          open.set(
+            key,
+            using(root, () => root.openDirectory(next.path)),
+          );
+        }
+        const mismatch = await this.#compareDirectory(next, open);
+        if (mismatch) return mismatch;
+      } finally {
+        for (const directory of open.values()) directory.close();
+      }
+    }
+    return undefined;
+  }
+
+  async #pause(): Promise<void> {
+    await this.#storage.context.pace.breathe();
+    throwIfAborted(this.#signal);
+  }
+
+  async #compareDirectory(todo: Todo, open: Map<string, Directory>): Promise<Mismatch | undefined> {
+    const entriesIn = async (tree: Tree): Promise<Map<Name, Entry>> =>
+      new Map((await readDirectory(this.#storage.objects, tree)).map((entry) => [entry.name, entry]));
+    const [entries, checked] = [await entriesIn(todo.tree), await entriesIn(todo.checked)];
+    const listings = [...open].map(([key, directory]) => ({
+      key,
+      directory,
+      names: new Set(directory.list().names),
+    }));
+    for (const name of new Set([...entries.keys(), ...listings.flatMap(({ names }) => [...names])])) {
+      await this.#pause();
+      const [path, entry, below] = [join(todo.path, name), entries.get(name), checked.get(name)];
+      const holders = listings.filter(({ names }) => names.has(name));
+      if (entry && below && holders[0]?.key !== this.#layer.key && sameEntry(entry, below) && holders.length > 0)
+        continue;
+      const stack = holders.flatMap(({ key, directory }): Found | [] => {
+        const stat = directory.statOf(name);
+        return stat ? { key, directory, stat } : [];
+      });
+      const shown = stack[0] && !isWhiteout(stack[0].stat) ? stack[0] : undefined;
+      const isWanted = entry !== undefined && this.#shortfalls.get(path)?.got !== null;
+      if (isWanted !== (shown !== undefined))
+        return { path, what: isWanted ? "is missing" : "should not be there" };
+      if (!entry || !shown) continue;
+      const what = await this.#compareEntry(path, entry, shown);
+      if (what) return { path, what };
+      if (entry.type !== "directory") continue;
+      // overlayfs looks no further than a whiteout or a file.
+      const end = stack.findIndex(({ stat }) => stat.type !== "directory");
+      const keys = stack.slice(0, end < 0 ? undefined : end).map(({ key }) => key);
+      this.#todo.push({ path, tree: entry.tree, checked: treeOf(below), keys });
+    }
+    return undefined;
+  }
+
+  async #compareEntry(path: Path, entry: Entry, { directory, stat }: Found): Promise<string | undefined> {
+    const { name, link } = entry;
+    if (stat.type !== entry.type) return "is of another type";
+    if (entry.type === "file") {
+      const file = directory.openFile(name, "read");
+      const isSame = stat.size === entry.size && this.#hasContent(file, entry);
+      if (!(await Promise.resolve(isSame).finally(() => file.close()))) return "has other content";
+    } else if (entry.type !== "directory" && !sameContent(entry, readSpecial(directory, name, stat))) {
+      return "has another target";
+    }
+    const got = this.#shortfalls.get(path)?.got;
+    const wanted = got ? (decodeEntries(got)[0] as Entry) : entry;
+    const found: Metadata = using(directory.openInode(name), (inode) => metadataOf(inode, stat));
+    if (entry.type === "symlink") found.mode = wanted.mode;
+    if (!(this.#seesOwners ? sameMetadata(found, wanted) : found.mode === wanted.mode && sameMtime(found, wanted)))
+      return "has other metadata";
+    if (!link) return undefined;
+    const inode = this.#inodes.get(link) ?? inodeKey(stat);
+    this.#inodes.set(link, inode);
+    return inode === inodeKey(stat) && this.#links.get(link)?.has(path) ? undefined : "has lost a hard link";
+  }
+
+  /** By the hashes of its chunks, so no chunk is read from a pack. */
+  async #hasContent(file: File, entry: FileEntry): Promise<boolean> {
+    const read = (offset: number, length: number): Buffer => {
+      const buffer = Buffer.allocUnsafe(length);
+      return buffer.subarray(0, readFully(file.descriptor, buffer, offset));
+    };
+    if (entry.size === 0) return true;
+    for await (const { offset, length, extent } of piecesOf(this.#storage.objects, entry)) {
+      await this.#pause();
+      if (extent.hash !== NO_HASH) {
+        if (this.#storage.context.codec.hash(read(offset, length)) !== extent.hash) return false;
+        continue;
+      }
+      for (let at = file.nextData(offset); at < offset + length; at = file.nextData(at + ZEROS.length)) {
+        const bytes = read(at, Math.min(ZEROS.length, offset + length - at));
+        if (!bytes.equals(ZEROS.subarray(0, bytes.length))) return false;
+        await this.#pause();
+      }
+    }
+    return true;
+  }
+}
+
+/** The first difference, if there is one. What shows through from `base`, which was found sound, is not read again. */
+export async function compareLayer(
+  storage: Storage,
+  layer: CachedLayer,
+  base: CachedLayer | undefined,
+  signal: AbortSignal | undefined,
+): Promise<Mismatch | undefined> {
+  const [shortfalls, links] = [await shortfallsOf(storage.layout, layer), await linksOf(storage.layout, layer)];
+  return new Comparison(storage, layer, shortfalls, links, signal).run(base ? treeIn(base) : EMPTY_TREE);
+}
