@@ -17,6 +17,7 @@ const ORDER = [
   "platform/",
   "catalog/",
   "storage/",
+  "relocate/",
   "capture/",
   "checkout/",
   "overlay/",

@@ -7,6 +7,7 @@ import { scanDirectories } from "./capture/scan-task.js";
 import { eraseEntries } from "./checkout/erase.js";
 import { probeFiles } from "./checkout/in-use.js";
 import { lendAccess, repayAccess } from "./checkout/permissions.js";
+import { relocateFiles } from "./checkout/relocate.js";
 import { freeFiles } from "./checkout/room.js";
 import { createEmpty, finishEntries, writeEntries, writeLinks, writeRanges } from "./checkout/stage-tasks.js";
 import { prepareSwap, swapEntries, unswapEntries } from "./checkout/swap.js";
@@ -74,6 +75,7 @@ const TASKS: StoreTask<never, unknown>[] = [
   reframe,
   registerWorkspace,
   removeTemplate,
+  relocateFiles,
   repayAccess,
   replacePacks,
   rescueObjects,

@@ -48,6 +48,11 @@ export interface CreateWorkspaceOptions extends WorkspaceSettings, LongCall {
   state?: boolean;
   /** Default: "directory". A copy made by `fork` has the driver of its source. */
   driver?: DriverName;
+  /**
+   * False keeps every byte, in this checkout and in later ones. By default, symlinks, scripts and git's pointers that
+   * name the directory where they were made are made to name this workspace's.
+   */
+  relocate?: boolean;
 }
 
 /** Something that a checkout could not apply on this host. Snapshots carry it forward; it is not a change. */
@@ -213,6 +218,8 @@ export interface ForkOptions extends WriteCall, FreezeHooks {
   path?: string;
   /** Default: the source's. */
   labels?: Pairs;
+  /** As for `workspaces.create`. Default: the source's choice. */
+  relocate?: boolean;
   /** Where a file's writer cannot be held still, copy the file as it is read, rather than fail. */
   allowUnstable?: boolean;
 }

@@ -8,6 +8,9 @@ import { directoryEntry, EMPTY_TREE, type Entry, sameInode, type Tree } from "..
 import { decodeEntries } from "../layers/entry-codec.js";
 import { Layer } from "../layers/layer.js";
 import type { Hash } from "../objects/object.js";
+import { closeUnlocked } from "../platform/host-locks.js";
+import { candidatesIn, rewriteFor } from "../relocate/kinds.js";
+import type { Roots } from "../relocate/references.js";
 import type { Draft } from "../storage/draft.js";
 import type { Storage } from "../storage/storage.js";
 import type { NestedIgnoreFiles } from "./excludes/nested.js";
@@ -22,6 +25,7 @@ import { findMapped } from "./opener.js";
 import { type Place, placeOf } from "./place.js";
 import { FileReader, type Read } from "./read.js";
 import type { Doubt } from "./read-tasks.js";
+import { ReferenceFinder, type Relocation } from "./references.js";
 import { scan } from "./scan.js";
 import { carryForward } from "./shortfalls.js";
 import {
@@ -59,6 +63,8 @@ export interface Source extends Hints {
   stagingName: string;
   /** Paths to leave out besides those that the rules do. */
   spared?: Path[];
+  /** Without it, no references are looked for. */
+  relocation?: Relocation;
 }
 
 export interface CaptureCall extends LongCall {
@@ -76,6 +82,7 @@ export interface Captured {
   unstable: Path[];
   /** Files whose times do not tell whether they are still as in the tree. */
   unsettled: Path[];
+  references?: Roots;
   /** What was written before this is in the tree. Absent if nothing was read. */
   stamp?: Stamp;
   /** For the catalog, along with the draft's objects. */
@@ -126,6 +133,9 @@ export class Capture {
   readonly #layer: Layer;
   /** Files that the stat cache must not vouch for. */
   readonly #doubts = new Map<Path, Doubt>();
+  /** Of what was found after the scan, the paths that may name the workspace. */
+  readonly #candidates = new Set<Path>();
+  #references: ReferenceFinder | undefined;
   /** The shortfalls of names that were added to an inode which has one. */
   readonly #shared: ShortfallRow[] = [];
 
@@ -160,10 +170,13 @@ export class Capture {
       let found = 0;
       const aliases = new Aliases();
       const skipped: Read[] = [];
+      const candidates: Path[] = [];
       const reads = await FileReader.read(storage, draft, reading, call, async (backlog, check) => {
         const recipient = {
           async take(all: Unread[]) {
             check();
+            for (const run of source.relocation ? all : [])
+              candidates.push(...candidatesIn(run.directory, run.names));
             const runs = call.needless ? await withoutNeedless(all, call.needless, skipped) : all;
             for (const { count } of runs) found += count;
             if (found > MANY_FILES) await sit().then(() => storage.pool.warm());
@@ -180,8 +193,24 @@ export class Capture {
         await capture.#recordAll(rereads, new Aliases());
       }
       if (call.inUse) await capture.#readInUse(call.inUse, call);
+      if (source.relocation) await capture.#findReferences(source.relocation, candidates);
       return capture;
     });
+  }
+
+  async #findReferences(relocation: Relocation, files: readonly Path[]): Promise<void> {
+    const { context } = this.#storage;
+    this.#references = new ReferenceFinder(context, this.#draft, this.#settings.place, this.#base, relocation);
+    const links = this.#findings.edits.filter(
+      ([, entry]) => entry?.type === "symlink" && entry.target.startsWith("/"),
+    );
+    for (const path of new Set([...files, ...links.map(([path]) => path), ...this.#candidates])) {
+      const entry = this.#layer.get(path);
+      const saved = entry && !(entry instanceof Layer) && (await this.#references.check(path, entry));
+      if (saved) this.#set(parentOf(path), saved);
+      await context.pace.breathe();
+    }
+    closeUnlocked();
   }
 
   /** Reads again, and from one instant, whatever was not at rest. */
@@ -202,6 +231,7 @@ export class Capture {
     const records = new Map(findings.records);
     for (const [path, found] of amendment.found) {
       if (found) this.#set(parentOf(path), found.entry);
+      if (found && rewriteFor(path, found.entry.type)) this.#candidates.add(path);
       const record = found?.isSettled && isBefore(found.stat, settings.stamp) && records.get(parentOf(path));
       // So a large database that is open and idle is not read by every snapshot.
       if (record && trustIn(record)(nameOf(path), found.stat)) this.#doubts.delete(path);
@@ -351,8 +381,17 @@ export class Capture {
       settledBelow: deleted,
       shortfalls: this.#shared,
     };
+    const references = await this.#references?.finish(tree);
     const unsettled = [...this.#doubts.keys()];
-    return { tree, uncovered: new Map(uncovered), unstable, unsettled, stamp: this.#settings.stamp, update };
+    return {
+      tree,
+      uncovered: new Map(uncovered),
+      unstable,
+      unsettled,
+      references,
+      stamp: this.#settings.stamp,
+      update,
+    };
   }
 }
 

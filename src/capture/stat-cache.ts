@@ -35,7 +35,7 @@ export function inOutline(entry: Entry): boolean {
   return entry.type === "directory" || entry.link !== "";
 }
 
-const VERSION = 2;
+const VERSION = 1;
 
 let boot: string | undefined;
 

@@ -109,6 +109,9 @@ const MIGRATIONS: readonly string[] = [
     PRIMARY KEY (workspace, area, directory, name)
   ) STRICT, WITHOUT ROWID;
   `,
+  // The rows of format 2 have more fields, which a reader of format 1 would take for damage. And format 1 trusted
+  // the stat of a file that was mapped for writing.
+  "DELETE FROM stat_cache;",
 ];
 
 /** "varv", which tells a catalog from any other SQLite file. */

@@ -13,6 +13,15 @@ export interface Coverage {
   skipped: SkippedPath[];
 }
 
+/** Files that name the directory where they were made, by that directory's absolute path. */
+export type References = { root: string; paths: string[] }[];
+
+export interface DirectoryAccess {
+  mode: number;
+  uid: number;
+  gid: number;
+}
+
 /** Captured content: all that a checkout needs to know of a snapshot, an undo point or a pause. */
 export interface Saved extends Coverage {
   /** As `formatRoots` writes them. */
@@ -21,6 +30,10 @@ export interface Saved extends Coverage {
   trusted: boolean;
   /** Absent if there are none. A `.git` that could not be read is here too, with neither commit nor branch. */
   repositories?: Repository[];
+  /** Absent if there are none. */
+  references?: References;
+  /** Of the workspace's own directory. Absent in format 1, and from an archive. */
+  directory?: DirectoryAccess;
 }
 
 /** A snapshot as it is kept in the catalog and, as it was when taken, in a pack. */

@@ -2,7 +2,7 @@ import { dirname, resolve } from "node:path";
 import type { Recovery, WorkspaceInfo } from "../api/workspaces.js";
 import type { Path } from "../encoding/paths.js";
 import type { Connection, Parameter } from "./connection.js";
-import type { Saved, SnapshotRecord } from "./snapshots.js";
+import type { DirectoryAccess, Saved, SnapshotRecord } from "./snapshots.js";
 
 export type Settings = Pick<
   WorkspaceInfo,
@@ -44,7 +44,7 @@ export interface RevertJournal {
 /** An operation that has begun to change the workspace's directories. Whoever finds it abandoned settles it. */
 export type Journal =
   | { kind: "create"; staging: string | null }
-  | { kind: "land"; staging: string | null; adopts?: boolean }
+  | { kind: "land"; staging: string | null; adopts?: boolean; directory?: DirectoryAccess }
   | RevertJournal
   | { kind: "destroy"; trash: string | null; copy: string | null };
 
@@ -82,6 +82,8 @@ export interface WorkspaceRow {
   originFamily: string | null;
   /** Whether its files began as a snapshot's or another workspace's. */
   forked?: boolean;
+  /** Set by `relocate: false`. */
+  keepsBytes?: boolean;
   driver: WorkspaceInfo["driver"];
   /** Only if the driver is "overlay". */
   mounting?: Mounting;

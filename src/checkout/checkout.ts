@@ -4,18 +4,20 @@ import type { Area, LongCall } from "../api/common.js";
 import { namesIn, type Place, placeOf } from "../capture/place.js";
 import type { Stamp } from "../capture/stat-cache.js";
 import type { AreaKey, DirectoryUpdate } from "../catalog/directories.js";
-import { type Name, nameOf, type Path, parentOf, ROOT, Scope } from "../encoding/paths.js";
+import { ancestorsOf, type Name, nameOf, type Path, parentOf, ROOT, Scope } from "../encoding/paths.js";
 import type { Difference } from "../layers/diff.js";
 import { lookup } from "../layers/directory.js";
 import { bytesOf, type Entry, sameInode, sameXattrs, type Tree, treeOf } from "../layers/entry.js";
 import type { ObjectSource } from "../objects/object.js";
 import { LostAnswer } from "../platform/pool.js";
 import { bootId } from "../platform/processes.js";
+import type { Roots } from "../relocate/references.js";
 import type { Storage } from "../storage/storage.js";
 import { erasePaths } from "./erase.js";
 import { rewriteLogs } from "./logs.js";
 import type { Policy } from "./metadata.js";
 import type { Plan } from "./plan.js";
+import type { Relocate } from "./relocate.js";
 import { halfSwapped } from "./rename.js";
 import { type StageRequest, stage, withContent } from "./stage.js";
 import type { Item, StageOutput } from "./stage-tasks.js";
@@ -56,6 +58,8 @@ interface CheckoutRequest {
   policy: Policy;
   /** Whether regular files get the present time. */
   touch: boolean;
+  /** Of the target, the files to relocate. */
+  references: Roots;
   fingerprint: string;
 }
 
@@ -119,6 +123,16 @@ export class Checkout implements Exchange {
     return this.#swap.moves.length + this.#swap.directories.length > HEAVY_STEPS;
   }
 
+  #relocation(tops: readonly Item[]): Relocate {
+    const { references, workspace } = this.#request;
+    const staged = new Map(references.size > 0 ? tops.map(({ path, at }) => [path, at]) : []);
+    const files = [...references].flatMap(([path, root]): Relocate["files"] => {
+      const top = [path, ...ancestorsOf([path])].find((each) => staged.has(each));
+      return top === undefined ? [] : [[path, (staged.get(top) + path.slice(top.length)) as Path, root]];
+    });
+    return { files, to: workspace.path };
+  }
+
   async stage(objects: ObjectSource, call: LongCall): Promise<void> {
     const { workspace, key, live, plan, policy, touch, fingerprint } = this.#request;
     // On a full disk, the deleting must not wait for room.
@@ -138,6 +152,7 @@ export class Checkout implements Exchange {
       entries: tops.reduce((sum, { entry }) => sum + 1 + treeOf(entry).entries, 0),
       bytes: tops.reduce((sum, { entry }) => sum + bytesOf(entry), 0),
       fingerprint,
+      relocate: this.#relocation(tops),
       findOriginal: async (entry) => {
         const first = moved.includes(entry.link) ? undefined : await lookup(objects, live, entry.link);
         if (!first || !sameInode(first, entry)) return undefined;

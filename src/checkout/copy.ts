@@ -1,5 +1,6 @@
 import type { LongCall } from "../api/common.js";
 import { layerOf, type Source, scanSettings } from "../capture/capture.js";
+import { type Focus, focusOn } from "../capture/focus.js";
 import { linkMarkers } from "../capture/hard-links.js";
 import { Amendment, type InUsePolicy, type Scanned } from "../capture/in-use/amend.js";
 import type { Place } from "../capture/place.js";
@@ -7,7 +8,7 @@ import { scan } from "../capture/scan.js";
 import { carryForward, shortfall } from "../capture/shortfalls.js";
 import { filesOf, type Unread } from "../capture/unread.js";
 import type { ShortfallRow } from "../catalog/directories.js";
-import { join, type Name, nameOf, type Path, ROOT } from "../encoding/paths.js";
+import { ancestorsOf, join, MAX_DEPTH, type Name, nameOf, type Path, ROOT } from "../encoding/paths.js";
 import { lookup } from "../layers/directory.js";
 import {
   directoryEntry,
@@ -21,8 +22,11 @@ import {
 import { decodeEntries } from "../layers/entry-codec.js";
 import { Layer } from "../layers/layer.js";
 import type { ObjectSource } from "../objects/object.js";
+import { candidatesIn, rewriteFor } from "../relocate/kinds.js";
+import type { Roots } from "../relocate/references.js";
 import type { Storage } from "../storage/storage.js";
 import { erase } from "./erase.js";
+import type { Relocate } from "./relocate.js";
 import { type StageRequest, stage } from "./stage.js";
 import { type Item, type StageOutput, whiteoutAt } from "./stage-tasks.js";
 import { createStaging } from "./staging.js";
@@ -81,7 +85,8 @@ function amender(
   storage: Storage,
   scanned: Scanned,
   staging: Place,
-  call: LongCall & InUsePolicy,
+  call: CopyCall,
+  onFound: (path: Path) => void,
 ): StageRequest["amend"] {
   const { settings, layer, findings, base } = scanned;
   return async (inUse, finish) => {
@@ -93,6 +98,7 @@ function amender(
     const { found, added } = await Amendment.make(storage, scanned, { paths: [...asked], copies }, call);
     const ready = new Map<Path, Item["ready"]>();
     for (const [path, file] of found) {
+      if (file && rewriteFor(path, file.entry.type)) onFound(path);
       if (!file?.copy) continue;
       layer.set(path, unreadFile(nameOf(path), file.stat.size));
       ready.set(path, {
@@ -104,6 +110,11 @@ function amender(
     await finish({ items, replaced: [...found.keys(), ...added] });
     await erase(storage, copies.path);
   };
+}
+
+export interface CopyCall extends LongCall, InUsePolicy {
+  /** The copy's directory, and the references of the source's active snapshot. Without it, every byte is kept. */
+  relocation?: { to: string; known: Roots };
 }
 
 interface Bases {
@@ -123,7 +134,7 @@ export function copyDirectory(
   source: Source,
   base: Tree,
   staging: Place,
-  call: LongCall & InUsePolicy,
+  call: CopyCall,
 ): Promise<StageOutput> {
   return copyChanges(storage, source, { base, lower: EMPTY_TREE }, staging, call);
 }
@@ -134,9 +145,13 @@ export async function copyChanges(
   source: Source,
   { base, lower, marks }: Bases,
   staging: Place,
-  call: LongCall & InUsePolicy,
+  call: CopyCall,
 ): Promise<StageOutput> {
   const settings = { ...(await scanSettings(storage, source, false)), hasShortfalls: false };
+  const { relocation } = call;
+  // A lower layer has the saved bytes, so the copy needs its own of these.
+  for (const path of source.focus ? (relocation?.known.keys() ?? []) : [])
+    focusOn(source.focus as Focus, path, MAX_DEPTH);
   const runs: Unread[][] = [];
   const findings = await scan(storage, settings, lower, source.focus, call, {
     take: (found) => void runs.push(found),
@@ -153,6 +168,23 @@ export async function copyChanges(
     // An inode lies in one layer, so a symlink or device that has not changed goes where its other names do.
     const unchanged = layer.get(path) === undefined && (await lookup(storage.objects, lower, path));
     if (unchanged) layer.set(path, unchanged);
+  }
+  const relocate: Relocate | undefined = relocation && { files: [], source: source.place.path, to: relocation.to };
+  const candidates = new Set<Path>();
+  const consider = (path: Path): void => {
+    if (!candidates.has(path)) relocate?.files.push([path, path, relocation?.known.get(path)]);
+    candidates.add(path);
+  };
+  for (const run of relocate ? runs.flat() : []) candidatesIn(run.directory, run.names).forEach(consider);
+  for (const [path, entry] of findings.edits)
+    if (entry?.type === "symlink" && entry.target.startsWith("/")) consider(path);
+  for (const path of lower.entries > 0 ? (relocation?.known.keys() ?? []) : []) {
+    const isUnchanged = [path, ...ancestorsOf([path])].every(
+      (at) => layer.get(at) === undefined || layer.get(at) instanceof Layer,
+    );
+    const entry = isUnchanged && (await lookup(storage.objects, lower, path));
+    if (entry && entry.type === "symlink") layer.set(path, entry);
+    consider(path);
   }
   const cancel = new SharedArrayBuffer(4);
   const onAbort = (): number => Atomics.store(new Int32Array(cancel), 0, 1);
@@ -174,7 +206,8 @@ export async function copyChanges(
         bytes,
         fingerprint: "",
         inUse: findings.unstable,
-        amend: amender(storage, { settings, base: lower, layer, findings }, staging, call),
+        amend: amender(storage, { settings, base: lower, layer, findings }, staging, call, consider),
+        relocate,
       },
       call,
     );

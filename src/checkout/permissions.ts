@@ -1,5 +1,4 @@
 /** An owner may lend itself the permission to read what it has made unreadable, so that a revert can mend that. */
-import { chmodSync, lstatSync } from "node:fs";
 import { Coverage } from "../capture/coverage.js";
 import type { ScanSettings } from "../capture/findings.js";
 import { Cursor, type Place, unlessGone } from "../capture/place.js";
@@ -19,14 +18,6 @@ export type Loans = [path: Path, mode: number][];
 
 function neededBy({ type }: Pick<Stat, "type">): number {
   return type === "directory" ? 0o500 : type === "file" ? 0o400 : 0;
-}
-
-/** No snapshot would restore a workspace's own directory, so this is for good. True if it has changed anything. */
-export function openUpRoot(path: string): boolean {
-  const stat = lstatSync(path, { throwIfNoEntry: false });
-  return (
-    !!stat?.isDirectory() && (stat.mode & 0o500) !== 0o500 && attempt(() => chmodSync(path, stat.mode | 0o700))
-  );
 }
 
 export const lendAccess = task(

@@ -15,6 +15,7 @@ import { meter } from "../platform/progress.js";
 import type { StoreTask } from "../storage/context.js";
 import type { Storage } from "../storage/storage.js";
 import { erasePaths } from "./erase.js";
+import { type Relocate, relocateFiles } from "./relocate.js";
 import {
   createEmpty,
   finishEntries,
@@ -47,6 +48,7 @@ export interface StageRequest {
   findOriginal?: (
     entry: Entry,
   ) => Promise<{ original: LinkItem["original"]; shortfall?: ShortfallRow } | undefined>;
+  relocate?: Relocate;
   /** Paths of a source that are known to be in use before any is copied. */
   inUse?: Path[];
   /** For a copy of a source: given the files that were in use, says what to build instead. */
@@ -259,6 +261,8 @@ export async function stage(storage: Storage, request: StageRequest, call: LongC
     await stager.write();
     while (stager.inUse.length > 0)
       await request.amend?.(stager.inUse.splice(0), (amended) => stager.rewrite(amended));
+    const { relocate, site } = request;
+    if (relocate?.files.length) await storage.pool.run(relocateFiles, { ...relocate, staging: site.staging });
     await stager.finish();
   } finally {
     closeUnlocked();

@@ -13,6 +13,7 @@ import { newId } from "../platform/ids.js";
 import type { Storage } from "../storage/storage.js";
 import { erase } from "./erase.js";
 import { attempt } from "./metadata.js";
+import type { Relocate } from "./relocate.js";
 import { makeDirectories, move } from "./rename.js";
 import { stage, withContent } from "./stage.js";
 import type { StageOutput } from "./stage-tasks.js";
@@ -84,6 +85,7 @@ export function checkOut(
   saved: Rules & { trusted: boolean },
   staging: Place,
   call: LongCall,
+  relocate?: Relocate,
 ): Promise<StageOutput> {
   const request = {
     site: { staging, policy: { trusted: saved.trusted } },
@@ -92,6 +94,7 @@ export function checkOut(
     ]),
     entries: tree.entries,
     bytes: tree.bytes,
+    relocate,
     fingerprint: fingerprintOf(storage.context, saved),
   };
   return stage(storage, request, call);

@@ -51,7 +51,27 @@ const REQUIRED = {
   stats: shape(Object.fromEntries(COUNTS.map((key) => [key, check.count]))),
 };
 
-export const traveller = shape(REQUIRED, { repositories: listOf(repository, MAX_REPOSITORIES) });
+const upTo = (max: number): check.Check =>
+  check.rule(
+    `a whole number up to ${max}`,
+    (value) => Number.isInteger(value) && (value as number) >= 0 && (value as number) <= max,
+  );
+
+const reference = shape({
+  root: check.rule("an absolute path", (value) => {
+    const root = fromText(check.string(value, "root"));
+    return root.startsWith("/") && root.length < 4096 && !root.includes("\0") && !root.endsWith("/");
+  }),
+  paths: listOf(
+    check.rule("a path in the workspace", (value) => isValidPath(fromText(check.string(value, "paths")))),
+  ),
+});
+
+export const traveller = shape(REQUIRED, {
+  repositories: listOf(repository, MAX_REPOSITORIES),
+  references: listOf(reference),
+  directory: shape({ mode: upTo(0o7777), uid: upTo(2 ** 32 - 1), gid: upTo(2 ** 32 - 1) }),
+});
 
 export function checkDigest({ roots, digest }: Traveller, codec: Codec): void {
   if (digestOf(parseRoots(roots), codec) !== digest) throw corrupt("a snapshot does not match its digest");

@@ -18,7 +18,7 @@ import { checked, withChecksum } from "./checksum.js";
 import { MAX_EPOCH } from "./keys.js";
 import { INDEX_WIDTH, MAX_RUN_ENTRIES, type RunRef } from "./run-format.js";
 
-const VERSION = 1;
+const VERSION = 2;
 const HEADER_BYTES = 16;
 export const MAX_DOCUMENT_BYTES = 16 * 1024 * 1024;
 /** Each run of a record is at least twice as long as the one before it. */

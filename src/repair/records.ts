@@ -74,7 +74,7 @@ export function readRecord({ objects, codec }: Context, hex: string): PackedReco
   }
   const { version, takenIn, ...snapshot } = fields;
   if (version > RECORD_VERSION) throw newerFormat("A snapshot's record", version, RECORD_VERSION);
-  if (version !== RECORD_VERSION || !isWellFormed(snapshot, codec)) return undefined;
+  if (!(version >= 1) || !isWellFormed(snapshot, codec)) return undefined;
   return { snapshot, takenIn: isWorkspace(takenIn) ? takenIn : undefined };
 }
 

@@ -1,15 +1,18 @@
+import { ContentBuilder, type Extent } from "../layers/content.js";
 import type { PageSource } from "../layers/directory.js";
+import type { Content } from "../layers/entry.js";
+import { Chunker } from "../objects/chunker.js";
 import type { SealedFrame } from "../objects/frame.js";
 import type { Hash, ObjectSink } from "../objects/object.js";
 import { discard } from "../platform/buffers.js";
 import type { JobOptions } from "../platform/pool.js";
 import { Claims } from "./claims.js";
 import type { StoreTask } from "./context.js";
-import { frameBuffers, Packer } from "./packer.js";
+import { collectExtents, frameBuffers, Packer } from "./packer.js";
 import type { Storage } from "./storage.js";
 import type { WriteSession } from "./write-session.js";
 
-export const RECORD_VERSION = 1;
+export const RECORD_VERSION = 2;
 /** Directory pages are told apart by `#nodes`, so only recent extent lists need a claim. */
 const EXPECTED_NODES = 480;
 
@@ -20,6 +23,7 @@ export class Draft implements PageSource, ObjectSink {
   readonly #storage: Storage;
   readonly #nodes = new Map<Hash, Uint8Array>();
   readonly #packer: Packer;
+  readonly #chunks: Packer;
   readonly #records: Packer;
   #failedWrite: { error: unknown } | undefined;
 
@@ -29,6 +33,7 @@ export class Draft implements PageSource, ObjectSink {
     this.#storage = storage;
     const claims = session && Claims.allocate(EXPECTED_NODES);
     this.#packer = new Packer(storage.context, "node", claims);
+    this.#chunks = new Packer(storage.context, "chunk", claims);
     this.#records = new Packer(storage.context, "record", claims);
   }
 
@@ -83,6 +88,28 @@ export class Draft implements PageSource, ObjectSink {
     }
   }
 
+  /** Stores a small file's bytes. They can be read back only after the commit. */
+  putFile(bytes: Uint8Array): Promise<Content> {
+    return this.#cut(bytes, this.#chunks, this.lists);
+  }
+
+  /** What `putFile` would return, with nothing stored. */
+  contentOf(bytes: Uint8Array): Promise<Content> {
+    const { context } = this.#storage;
+    return this.#cut(bytes, new Packer(context, "chunk", undefined), {
+      put: async (page) => context.codec.hash(page),
+    });
+  }
+
+  async #cut(bytes: Uint8Array, packer: Packer, lists: ObjectSink): Promise<Content> {
+    const extents: Extent[] = [];
+    new Chunker().feed(bytes, true, collectExtents(packer, extents));
+    await this.session?.add(packer.take());
+    const builder = new ContentBuilder(lists);
+    await builder.add(extents);
+    return builder.finish();
+  }
+
   /** Stores the copy of a snapshot's record that holds what rebuilding a lost catalog needs. */
   putRecord(record: object): Hash {
     return this.#records.add(Buffer.from(JSON.stringify({ version: RECORD_VERSION, ...record })));
@@ -90,6 +117,6 @@ export class Draft implements PageSource, ObjectSink {
 
   /** Hands the last nodes and the records to the session, which must be done before it commits. */
   async flush(): Promise<void> {
-    await this.session?.add([...this.#packer.finish(), ...this.#records.finish()]);
+    await this.session?.add([...this.#chunks.finish(), ...this.#packer.finish(), ...this.#records.finish()]);
   }
 }

@@ -7,7 +7,7 @@ import type { CreateWorkspaceOptions, DriverName, ForkOptions } from "../api/wor
 import { NO_RULES, patternsOf } from "../capture/excludes.js";
 import { inUsePolicy } from "../capture/in-use/amend.js";
 import { missingDirectory, placeOf, stagingNameOf } from "../capture/place.js";
-import type { SnapshotRow } from "../catalog/snapshots.js";
+import type { DirectoryAccess, SnapshotRow } from "../catalog/snapshots.js";
 import type { Settings, WorkspaceRow } from "../catalog/workspaces.js";
 import { checkOut } from "../checkout/staging.js";
 import { errnoOf, failure, invalid, quote, throwIfAborted } from "../errors.js";
@@ -15,6 +15,7 @@ import { rootsOf } from "../layers/entry-codec.js";
 import { isContent } from "../platform/disk.js";
 import { newId } from "../platform/ids.js";
 import { bootId } from "../platform/processes.js";
+import { parseReferences } from "../relocate/references.js";
 import { homeOf, statePathOf } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
 import { holding } from "../tree/holds.js";
@@ -26,8 +27,10 @@ import { asUpdate, type Original, type Prepared, type Seed } from "./drivers/dri
 import { driverOf } from "./drivers/index.js";
 import { abandonCreation, land } from "./land.js";
 import { activeOf, frozen, openArea } from "./live.js";
+import { accessOf } from "./own-directory.js";
 import { workspacePath } from "./paths.js";
 import { settleAbandoned } from "./recover.js";
+import { withReferences } from "./references.js";
 import { checkCompat } from "./restore-plan.js";
 import { DEFAULT_SETTINGS, withSettings } from "./settings.js";
 
@@ -40,6 +43,9 @@ interface Blueprint {
   seed: Seed;
   /** Whether the origin's state is restored too. */
   withState?: boolean;
+  keepsBytes: boolean;
+  /** What its own directory is to have. */
+  directory?: DirectoryAccess;
 }
 
 /** The names in a directory; undefined if it is missing. */
@@ -77,7 +83,7 @@ async function build(
   let committed: WorkspaceRow | undefined;
   try {
     await storage.options.disk.createDirectory(statePathOf(layout, row.id));
-    if (!exists) firstMade = mkdirSync(dirname(row.path), { recursive: true }) ?? row.path;
+    if (!exists) firstMade = mkdirSync(dirname(row.path), { recursive: true, mode: 0o755 }) ?? row.path;
     const homeSynced = syncHome(storage, row);
     // The failure is met before the commit.
     homeSynced.catch(() => {});
@@ -92,7 +98,8 @@ async function build(
     }
     await homeSynced;
     throwIfAborted(call.signal);
-    const patch = { ...prepared.patch, checkoutBoot: prepared.isUnsynced || withState ? bootId() : null };
+    const journal = { ...prepared.patch.journal, directory: blueprint.directory };
+    const patch = { ...prepared.patch, journal, checkoutBoot: prepared.isUnsynced || withState ? bootId() : null };
     committed = await commit(storage, { id: row.id, patch, directories });
     return await land(storage, committed);
   } catch (error) {
@@ -138,6 +145,7 @@ async function establish(storage: Storage, blueprint: Blueprint, call: LongCall)
       journal: { kind: "create", staging },
       originFamily: origin?.family ?? null,
       forked: fill !== undefined,
+      keepsBytes: blueprint.keepsBytes,
       driver,
       managed,
       createdAt: Date.now(),
@@ -152,17 +160,18 @@ async function establish(storage: Storage, blueprint: Blueprint, call: LongCall)
 
 export function createWorkspace(storage: Storage, options: CreateWorkspaceOptions): Promise<WorkspaceRow> {
   const { name, path, from, driver = "directory" } = options;
+  const keepsBytes = options.relocate === false;
   if (from === undefined)
     return establish(
       storage,
-      { name, path, driver, settings: withSettings(DEFAULT_SETTINGS, options), seed: {} },
+      { name, path, driver, keepsBytes, settings: withSettings(DEFAULT_SETTINGS, options), seed: {} },
       options,
     );
   return holding(
     storage,
     "fork",
     () => resolveRef(storage.catalog, from),
-    (origin, roots) => {
+    async (origin, roots) => {
       // Where the fork has an ignore file of its own, the rules that came from one stay editable there.
       const exclude = options.ignoreFile ? origin.exclude : patternsOf(origin);
       const settings = withSettings(
@@ -171,9 +180,10 @@ export function createWorkspace(storage: Storage, options: CreateWorkspaceOption
       );
       const withState = options.state !== false && roots.state.entries > 0;
       if (withState) checkCompat(origin, settings.compat);
+      const seed = { snapshot: await withReferences(storage, origin) };
       return establish(
         storage,
-        { name, path, driver, settings, origin, seed: { snapshot: origin }, withState },
+        { name, path, driver, settings, origin, seed, withState, keepsBytes, directory: origin.directory },
         options,
       );
     },
@@ -181,7 +191,11 @@ export function createWorkspace(storage: Storage, options: CreateWorkspaceOption
 }
 
 /** The caller has the source's turn. */
-export function forkWorkspace(storage: Storage, source: WorkspaceRow, options: ForkOptions): Promise<WorkspaceRow> {
+export async function forkWorkspace(
+  storage: Storage,
+  source: WorkspaceRow,
+  options: ForkOptions,
+): Promise<WorkspaceRow> {
   checkStatus(storage.context, source, "fork it");
   const { name, path, labels } = options;
   const origin = activeOf(storage, source);
@@ -197,8 +211,14 @@ export function forkWorkspace(storage: Storage, source: WorkspaceRow, options: F
     },
     base: rootsOf(origin).files,
     inUse: inUsePolicy(options),
+    references: parseReferences((await withReferences(storage, origin))?.references),
     whileStill: (read) => frozen(options, read),
   };
   const settings = withSettings(source.settings, { labels });
-  return establish(storage, { name, path, driver: source.driver, settings, origin, seed: { original } }, options);
+  const own = { keepsBytes: !(options.relocate ?? !source.keepsBytes), directory: accessOf(source.path) };
+  return establish(
+    storage,
+    { name, path, driver: source.driver, settings, origin, seed: { original }, ...own },
+    options,
+  );
 }

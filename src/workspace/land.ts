@@ -12,6 +12,7 @@ import { commit, forgetWorkspace } from "./commit.js";
 import { markCopied } from "./copied.js";
 import { driverOf } from "./drivers/index.js";
 import { openArea } from "./live.js";
+import { applyAccess } from "./own-directory.js";
 import { leaveOutPointers, repositoriesOn } from "./repositories.js";
 
 export async function abandonCreation(storage: Storage, row: WorkspaceRow): Promise<void> {
@@ -24,7 +25,7 @@ async function separateFromSource(storage: Storage, row: WorkspaceRow): Promise<
   // After a crash, the directory may have been deleted.
   if (!openArea(storage, row, "files")) return [];
   const found = await repositoriesOn(storage, row);
-  const directories = await leaveOutPointers(storage, row, found);
+  const directories = row.keepsBytes ? [] : await leaveOutPointers(storage, row, found);
   // Without the mark, destroy is only more careful.
   await markCopied(storage, row, found).catch(() => {});
   return directories;
@@ -33,5 +34,7 @@ async function separateFromSource(storage: Storage, row: WorkspaceRow): Promise<
 export async function land(storage: Storage, row: WorkspaceRow): Promise<WorkspaceRow> {
   await driverOf(row).land(storage, row);
   const directories = row.forked ? await separateFromSource(storage, row) : [];
+  const access = row.journal?.kind === "land" ? row.journal.directory : undefined;
+  if (access) applyAccess(storage.context, row.path, access);
   return commit(storage, { id: row.id, patch: { journal: null }, directories });
 }

@@ -17,10 +17,13 @@ import { VarveError } from "../errors.js";
 import { recordRepositories } from "../git/record.js";
 import { AREAS, EMPTY_TREE, type Roots, type Tree } from "../layers/entry.js";
 import { formatRoots, rootsOf } from "../layers/entry-codec.js";
+import { formatReferences, parseReferences } from "../relocate/references.js";
 import type { Draft } from "../storage/draft.js";
 import { homeOf, statePathOf } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
 import { driverOf } from "./drivers/index.js";
+import { accessOf } from "./own-directory.js";
+import { withReferences } from "./references.js";
 
 export function directoryOf({ layout }: Storage, row: WorkspaceRow, area: Area): string {
   return area === "files" ? row.path : statePathOf(layout, row.id);
@@ -142,7 +145,8 @@ export async function captureLive(
       for (const path of paths) focusOn(hints.focus, path, MAX_DEPTH);
       await nested?.add([...ancestorsOf(paths)]);
     }
-    return { ...hints, nested };
+    const known = parseReferences((await withReferences(storage, activeOf(storage, row)))?.references);
+    return { ...hints, nested, relocation: { known, relocates: !row.keepsBytes } };
   };
 
   const read = async (area: Area): Promise<Pick<Capture, "finish">> => {
@@ -182,6 +186,7 @@ export async function captureLive(
   );
   // Privileges that a checkout withheld are carried forward, and must not come back as trusted.
   const trusted = !catalog.directories.hasWithheld(row.key);
+  const directory = accessOf(row.path, activeOf(storage, row)?.directory);
   const git =
     draft.session &&
     (await recordRepositories(
@@ -195,7 +200,16 @@ export async function captureLive(
     ...captured,
     roots,
     rules,
-    saved: { roots: formatRoots(roots), ...rules, skipped, compat, trusted, ...git },
+    saved: {
+      roots: formatRoots(roots),
+      ...rules,
+      skipped,
+      compat,
+      trusted,
+      ...git,
+      ...formatReferences(captured.files.references ?? new Map()),
+      ...(directory && { directory }),
+    },
     unstable: AREAS.flatMap((area) =>
       captured[area].unstable.sort(comparePaths).map((path) => ({ path: toText(path), area })),
     ),

@@ -7,14 +7,25 @@ import { entriesNamed } from "../capture/focus.js";
 import { placeOf } from "../capture/place.js";
 import { filesOf } from "../capture/unread.js";
 import type { Destination, UndoRow, WorkspaceRow } from "../catalog/workspaces.js";
-import { type Loans, lendAccess, openUpRoot, repayAccess, withoutLoans } from "../checkout/permissions.js";
-import { ancestorsOf, fromText, nameOf, type Path, parsePath, ROOT, Scope, toText } from "../encoding/paths.js";
+import { type Loans, lendAccess, repayAccess, withoutLoans } from "../checkout/permissions.js";
+import {
+  ancestorsOf,
+  fromText,
+  join,
+  nameOf,
+  type Path,
+  parsePath,
+  ROOT,
+  Scope,
+  toText,
+} from "../encoding/paths.js";
 import { errnoOf, failure } from "../errors.js";
 import { walkTree } from "../layers/diff.js";
 import { lookup } from "../layers/directory.js";
 import { AREAS, type Roots, sameMtime, treeOf } from "../layers/entry.js";
 import { formatRoots, rootsOf } from "../layers/entry-codec.js";
 import { linksIn } from "../overlay/delta.js";
+import { rewriteFor } from "../relocate/kinds.js";
 import type { Draft } from "../storage/draft.js";
 import type { Storage } from "../storage/storage.js";
 import { activeOf, captureLive, directoryOf, type Live, type LiveOptions, sourceOf } from "./live.js";
@@ -127,6 +138,8 @@ export class Look {
       );
       const differing = files.filter((file) => {
         const entry = entries.get(file.name);
+        // Its size on disk need not be the saved one.
+        if (entry && rewriteFor(join(run.directory, file.name), "file")) return false;
         return entry?.type !== "file" || entry.size !== file.size || !(hasShortfalls || sameMtime(entry, file));
       });
       return new Set(differing.map(({ name }) => name));
@@ -151,7 +164,6 @@ export class Look {
     let hasLent = false;
     for (const area of this.#areas) {
       const path = directoryOf(storage, row, area);
-      hasLent = openUpRoot(path) || hasLent;
       const source = sourceOf(row, area, placeOf(storage.context, path), rules, spared);
       const loans = await storage.pool.run(lendAccess, {
         settings: await scanSettings(storage, source, false),

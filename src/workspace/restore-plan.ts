@@ -34,8 +34,10 @@ export function savedIn({
   compat,
   trusted,
   repositories,
+  references,
+  directory,
 }: Saved = NOTHING_SAVED): Saved {
-  return { roots, exclude, ignored, maxFileSize, skipped, compat, trusted, repositories };
+  return { roots, exclude, ignored, maxFileSize, skipped, compat, trusted, repositories, references, directory };
 }
 
 export function rulesFor(area: Area, saved: Saved): Rules {

@@ -12,12 +12,14 @@
  */
 
 import { rmdir } from "node:fs/promises";
+import { isDeepStrictEqual } from "node:util";
 import type { Area } from "../api/common.js";
 import type { RestoreOptions, RevertResult } from "../api/workspaces.js";
 import { fingerprintOf } from "../capture/excludes.js";
 import { placeOf, stagingNameOf } from "../capture/place.js";
 import { describeShortfall } from "../capture/shortfalls.js";
 import type { DirectoryUpdate } from "../catalog/directories.js";
+import type { DirectoryAccess } from "../catalog/snapshots.js";
 import type { Destination, RevertJournal, UndoRow, WorkspaceRow } from "../catalog/workspaces.js";
 import { Checkout, type Exchange } from "../checkout/checkout.js";
 import { halfSwapped } from "../checkout/rename.js";
@@ -36,6 +38,8 @@ import { WriteSession } from "../storage/write-session.js";
 import { type Commit, commit } from "./commit.js";
 import { driverOf } from "./drivers/index.js";
 import { activeOf, directoryOf, frozen, type Live, openArea, withoutRecovery } from "./live.js";
+import { applyAccess, openUp } from "./own-directory.js";
+import { rootsToRelocate } from "./references.js";
 import { leaveOutRestoredPointers } from "./repositories.js";
 import { Look, type LookRequest } from "./restore-look.js";
 import {
@@ -92,6 +96,8 @@ class Restoration {
   #exchanges: Exchange[] = [];
   #inPlace = false;
   #point: UndoRow | undefined;
+  /** Of the workspace's own directory, before any permission was lent. */
+  #access: DirectoryAccess | undefined;
   /** Set once the files have been changed in a way that no rename takes back. */
   #isIrreversible = false;
 
@@ -117,11 +123,18 @@ class Restoration {
     return paths ? this.#row.active : active;
   }
 
+  /** Whether the target's files may have been made in another directory. */
+  get #isForeign(): boolean {
+    const target = this.#storage.catalog.snapshots.get(this.#request.to.active ?? "");
+    return this.#row.forked === true || (target !== undefined && target.workspace !== this.#row.id);
+  }
+
   async run(): Promise<RevertResult> {
     const { dryRun = false, freeze } = this.#options;
     let result: RevertResult | undefined;
     let isHalfSwapped = false;
     await driverOf(this.#row).attach(this.#storage, this.#row);
+    this.#access = openUp(this.#row.path);
     try {
       let prepared = await this.#prepare();
       if (dryRun)
@@ -142,7 +155,8 @@ class Restoration {
           await this.#stage(now);
           return this.#swap(now);
         });
-        if (this.#row.forked) await leaveOutRestoredPointers(this.#storage, this.#row, now.to.saved);
+        if (this.#isForeign && !this.#row.keepsBytes)
+          await leaveOutRestoredPointers(this.#storage, this.#row, now.to.saved);
         result = { ...result, ...overQuota(this.#storage) };
         return result;
       });
@@ -160,6 +174,9 @@ class Restoration {
       if (isHalfSwapped) this.#exchanges = this.#exchanges.filter((each) => !(each instanceof Checkout));
       await this.#clear();
       await this.#look.repay().catch(() => {});
+      const { paths, saved } = this.#request.to;
+      const access = (result && !paths && saved.directory) || this.#access;
+      if (access) applyAccess(this.#storage.context, this.#row.path, access);
     }
   }
 
@@ -202,6 +219,7 @@ class Restoration {
         plan: plans[area],
         policy: { trusted: saved.trusted },
         touch: touch && area === "files",
+        references: rootsToRelocate(this.#row, area === "files" ? saved : undefined),
         fingerprint: fingerprintOf(context, rulesFor(area, saved)),
       });
       this.#exchanges.push(checkout);
@@ -257,7 +275,7 @@ class Restoration {
     const point: UndoRow = {
       id: this.#point?.id ?? newId(),
       active,
-      saved: { ...live.saved, roots: formatRoots(roots) },
+      saved: { ...live.saved, roots: formatRoots(roots), directory: this.#access },
       createdAt: this.#startedAt,
       unsaved: !sameRoots(roots, rootsOf(activeOf(this.#storage, this.#row))),
       restored: false,
@@ -326,7 +344,9 @@ class Restoration {
     const result = { active: this.#active, dryRun: false, ...describePlans(plans), unapplied: [] };
     if (this.#exchanges.length === 0) {
       throwIfAborted(this.#options.signal);
-      const added = this.#active === this.#row.active ? [] : await this.#keep(prepared);
+      const staysOwn =
+        to.paths || !to.saved.directory || isDeepStrictEqual(to.saved.directory, live.saved.directory);
+      const added = this.#active === this.#row.active && staysOwn ? [] : await this.#keep(prepared);
       return { ...result, undoPoint: await this.#finish(prepared, live.updates, added) };
     }
 

@@ -7,6 +7,7 @@ import type { Storage } from "../storage/storage.js";
 import { holding } from "../tree/holds.js";
 import { resolveRef } from "../tree/refs.js";
 import { checkStatus } from "../tree/status.js";
+import { withReferences } from "./references.js";
 import { type Restore, restore } from "./restore.js";
 import { checkCompat, savedIn } from "./restore-plan.js";
 import { choosePoint, isExpired } from "./undo-ring.js";
@@ -24,8 +25,8 @@ export function revertTo(
   const paths = options.paths?.map((path) => toText(parsePath(path))) ?? null;
   const state = options.state !== false && paths === null;
   const find = () => (ref === null ? undefined : resolveRef(storage.catalog, ref, row));
-  return holding(storage, "revert", find, (target) => {
-    const saved = savedIn(target);
+  return holding(storage, "revert", find, async (target) => {
+    const saved = savedIn(await withReferences(storage, target));
     if (state) checkCompat(saved, row.settings.compat);
     const to = { saved, active: target?.id ?? null, paths, state, touch: options.touch };
     return restore(storage, row, { to, keep: options.undo !== false, checkPaths: true, also }, options);

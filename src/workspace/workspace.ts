@@ -208,6 +208,7 @@ export class WorkspaceHandle implements Api.Workspace {
       ...WRITE_CALL,
       ...HOOKS,
       allowUnstable: check.flag,
+      relocate: check.flag,
       name: check.name,
       path: check.hostPath,
       labels: check.pairs,

@@ -31,6 +31,7 @@ export function storeWorkspaces(storage: Storage): Workspaces {
           ...check.LONG_CALL,
           from: check.ref,
           state: check.flag,
+          relocate: check.flag,
           driver: check.oneOf("directory", "overlay"),
         });
         return new WorkspaceHandle(storage, await createWorkspace(storage, options));

@@ -301,17 +301,17 @@ test("what a revert will not keep, it does not read", async () => {
   const [saved, { id }] = [readDisk(ws.path), await ws.snapshot()];
   for (const options of [{ dryRun: true }, { undo: false }]) {
     write(ws.path, { added: noise(5 * MiB, 2), grown: noise(MiB, 3), rewritten: noise(5 * MiB, 4) });
-    let read = 0;
+    const read = [];
     const { changes } = await ws.revert(id, {
       ...options,
-      onProgress: ({ phase, done }) => phase === "read" && (read = done),
+      onProgress: ({ phase, done }) => phase === "read" && read.push(done),
     });
     expect(changes.map(({ kind, path }) => `${kind} ${path}`)).toEqual([
       "deleted added",
       "modified grown",
       "modified rewritten",
     ]);
-    expect(read).toBeLessThan(100);
+    expect(Math.max(0, ...read)).toBeLessThan(100);
   }
   expect(readDisk(ws.path)).toEqual(saved);
 });

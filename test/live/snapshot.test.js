@@ -106,8 +106,9 @@ test("so they are if the host itself is the writer", async () => {
     const ws = await store.workspaces.get("main");
     const db = new Database(`${ws.path}/bank.db`);
     const add = db.prepare("UPDATE accounts SET balance = balance + ? WHERE id = 1 + ? % 4000");
-    let at = 0;
-    const timer = setInterval(db.transaction(() => [7, -7].map((amount) => add.run(amount, (at += 997)))));
+    const timer = setInterval(
+      db.transaction(() => [7, -7].map((amount) => add.run(amount, Math.floor(Math.random() * 4000)))),
+    );
     const taken = [(await ws.snapshot()).id, (await ws.snapshot()).id];
     clearInterval(timer);
     return taken;

@@ -135,9 +135,12 @@ test("a revert of one path looks at no other, and stores no other", async () => 
   const { id } = await ws.snapshot();
   write(ws.path, { "src/a": "work", large: noise(MiB, 1) });
   const before = (await store.usage()).packBytes;
-  let scanned = 0;
-  await ws.revert(id, { paths: ["src/a"], onProgress: ({ phase, done }) => phase === "scan" && (scanned = done) });
-  expect([scanned, (await store.usage()).packBytes - before < 10 * KiB]).toEqual([2, true]);
+  const scanned = [];
+  await ws.revert(id, {
+    paths: ["src/a"],
+    onProgress: ({ phase, done }) => phase === "scan" && scanned.push(done),
+  });
+  expect([scanned.at(-1), (await store.usage()).packBytes - before < 10 * KiB]).toEqual([2, true]);
   await ws.undo();
   expect(await summary(ws.changes())).toEqual(["added large", "modified src/a"]);
 });

@@ -4,7 +4,7 @@ import { basename, join } from "node:path";
 import { type Command, Option } from "commander";
 import { bytes, mention, quoted, shown } from "../../display/text.js";
 import type { DriverName, Pairs, Snapshot, Store, Unapplied, Workspace, WorkspaceInfo } from "../../index.js";
-import { define } from "../define.js";
+import { define, unstableOption } from "../define.js";
 import { UsageError } from "../failure.js";
 import { EVERY_GIT, excludeGitDirectories } from "../git/excludes.js";
 import { repositoriesFromLive, repositoriesFromSnapshot } from "../git/fork.js";
@@ -22,6 +22,8 @@ import { warnOfUnapplied } from "../warnings.js";
 
 const IGNORE_FILE = ".varveignore";
 
+export const NO_RELOCATE = "keep every byte, also of links and scripts that name the source's directory";
+
 interface InitFlags extends SettingsFlags {
   name?: string;
   withGit?: boolean;
@@ -35,6 +37,8 @@ interface ForkFlags {
   label?: Pairs;
   compat?: Pairs;
   state: boolean;
+  relocate: boolean;
+  allowUnstable?: boolean;
 }
 
 export function driverOption(): Option {
@@ -114,12 +118,20 @@ async function fork(session: Session, ref: string | undefined, flags: ForkFlags)
     throw new UsageError("--driver needs a REF: a copy of the live files has the driver of its source.");
   if (ref === undefined && compat)
     throw new UsageError("--compat needs a REF: a copy of the live files has no state.");
+  if (ref !== undefined && flags.allowUnstable)
+    throw new UsageError("--allow-unstable takes no REF: a snapshot does not change.");
   const path = session.hostPath(flags.to);
   const store = await session.store();
-  const options = { ...session.call, path, name: flags.name ?? (await nameFor(store, path)), labels: flags.label };
+  const options = {
+    ...session.call,
+    path,
+    name: flags.name ?? (await nameFor(store, path)),
+    labels: flags.label,
+    relocate: flags.relocate ? undefined : false,
+  };
   if (ref === undefined) {
     const source = await session.workspace();
-    const copy = await source.fork(options);
+    const copy = await source.fork({ ...options, allowUnstable: flags.allowUnstable });
     const how = `a copy of ${quoted(source.name)} as it is now`;
     return reportCreated(session, copy, how, await repositoriesFromLive(session, copy, source));
   }
@@ -202,5 +214,7 @@ export function addCreate(program: Command, session: Session): void {
     .addOption(compatOption())
     .addOption(driverOption())
     .option("--no-state", "restore the files without the snapshot's state")
+    .option("--no-relocate", NO_RELOCATE)
+    .addOption(unstableOption())
     .action((ref: string | undefined, flags: ForkFlags) => fork(session, ref, flags));
 }

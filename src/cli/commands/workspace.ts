@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { counted, quoted, shown } from "../../display/text.js";
 import type { DriverName, Pairs, Workspace, WorkspaceInfo } from "../../index.js";
 import { editPairs, list } from "../arguments.js";
-import { byDefault, define, yesOption } from "../define.js";
+import { byDefault, define, unstableOption, yesOption } from "../define.js";
 import { describeWorkspace, mentionId } from "../describe.js";
 import { CliError, UsageError } from "../failure.js";
 import { within } from "../places.js";
@@ -11,11 +11,12 @@ import { labelOption, nameFor, type SettingsFlags, settingsFrom, withSettingsFla
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
 import { located, warnOfRetained, warnOfUnapplied } from "../warnings.js";
-import { driverOption, finishFork, reportCreated } from "./create.js";
+import { driverOption, finishFork, NO_RELOCATE, reportCreated } from "./create.js";
 
 type Name = string | undefined;
 
 interface CreateFlags extends SettingsFlags {
+  relocate: boolean;
   path?: string;
   from?: string;
   driver?: DriverName;
@@ -67,6 +68,7 @@ async function create(session: Session, given: Name, flags: CreateFlags): Promis
     path,
     from: origin?.id,
     state: flags.state,
+    relocate: flags.relocate,
     driver: flags.driver,
   };
   const workspace = await store.workspaces.create(options);
@@ -139,7 +141,8 @@ function addSettingCommands(group: Command, session: Session): void {
     .option("--path <dir>", "its directory (default: one in the store)")
     .option("--from <ref>", "start from this snapshot or template")
     .addOption(driverOption())
-    .option("--no-state", "restore the files without the snapshot's state");
+    .option("--no-state", "restore the files without the snapshot's state")
+    .option("--no-relocate", NO_RELOCATE);
   withSettingsFlags(createCommand).action((name: Name, flags: CreateFlags) => create(session, name, flags));
 
   const editCommand = define(
@@ -165,10 +168,12 @@ function addSettingCommands(group: Command, session: Session): void {
 function addLifecycleCommands(group: Command, session: Session): void {
   define(group, "pause [name]", "save files and state outside the tree, until resume\nIt signals no process.", {
     "workspace pause job-7": "",
-  }).action(async (name: Name) => {
-    const info = await (await session.workspace(name)).pause(session.call);
-    session.out.result(info, [`${quoted(info.name)} is paused.`]);
-  });
+  })
+    .addOption(unstableOption())
+    .action(async (name: Name, { allowUnstable }: { allowUnstable?: boolean }) => {
+      const info = await (await session.workspace(name)).pause({ ...session.call, allowUnstable });
+      session.out.result(info, [`${quoted(info.name)} is paused.`]);
+    });
 
   define(group, "resume [name]", "end a pause, and rebuild the directory if it is gone", {
     "workspace resume job-7": "",

@@ -11,7 +11,7 @@ import { corrupt, newerFormat, VarveError } from "../../errors.js";
 import { type Codec, HASH_BYTES } from "../../objects/object.js";
 import { decodeManifest, encodeManifest, type Manifest } from "./manifest.js";
 
-const IMAGE_VERSION = 1;
+const IMAGE_VERSION = 2;
 export const IMAGE_MAGIC = "varveimg";
 const IMAGE_HEADER_BYTES = 16 + HASH_BYTES;
 export const CHECKSUM_BYTES = HASH_BYTES;

@@ -7,15 +7,25 @@ import { findPlace, placeOf } from "../../capture/place.js";
 import type { WorkspaceRow } from "../../catalog/workspaces.js";
 import { copyDirectory } from "../../checkout/copy.js";
 import { erase } from "../../checkout/erase.js";
+import { relocating } from "../../checkout/relocate.js";
 import { checkOut, clearStaging, createStaging, moveEntries } from "../../checkout/staging.js";
 import { errnoOf } from "../../errors.js";
 import { rootsOf } from "../../layers/entry-codec.js";
 import { makeDirectory } from "../../platform/modes.js";
 import { homeOf } from "../../storage/layout.js";
-import type { Driver } from "./driver.js";
+import { rootsToRelocate } from "../references.js";
+import { copyCall, type Driver } from "./driver.js";
 
 function stagingOf({ journal }: WorkspaceRow): string | null {
   return journal && "staging" in journal ? journal.staging : null;
+}
+
+/** What the umask leaves of 0755 at a path that is free. */
+async function plainMode(path: string): Promise<number> {
+  await mkdir(path, 0o755);
+  const { mode } = await stat(path);
+  await rmdir(path);
+  return (mode & 0o7777) | 0o700;
 }
 
 function renamedWhole(from: string, to: string): boolean {
@@ -37,21 +47,27 @@ export const directoryDriver: Driver = {
     const patch = { journal: { kind: "land", staging: path } } as const;
     if (path === null) {
       if (row.managed) makeDirectory(row.path, 0o755);
-      else await mkdir(row.path, { recursive: true });
+      else makeDirectory(row.path, 0o755, 0o700);
       if (row.managed) await storage.options.disk.syncDirectory(homeOf(storage.layout, row.id));
       return { patch, records: [], shortfalls: [], isUnsynced: false };
     }
-    // The staging directory may become the workspace, and is then to have the mode that mkdir gives here.
-    await mkdir(path);
-    const { mode } = await stat(path);
-    await rmdir(path);
+    // The staging directory may become the workspace. It stays private until it gets its source's mode, if that is known.
+    const mode = dirname(path) !== row.path && snapshot && !snapshot.directory ? await plainMode(path) : undefined;
     const staging = createStaging(storage, path);
+    const relocate = relocating(rootsToRelocate(row, snapshot), row.path);
     const staged = original
       ? await original.whileStill(() =>
-          copyDirectory(storage, original.source, original.base, staging, { ...call, ...original.inUse }),
+          copyDirectory(storage, original.source, original.base, staging, copyCall(original, row, call)),
         )
-      : await checkOut(storage, rootsOf(snapshot).files, snapshot as NonNullable<typeof snapshot>, staging, call);
-    if (dirname(path) !== row.path) await chmod(path, mode & 0o7777);
+      : await checkOut(
+          storage,
+          rootsOf(snapshot).files,
+          snapshot as NonNullable<typeof snapshot>,
+          staging,
+          call,
+          relocate,
+        );
+    if (mode !== undefined) await chmod(path, mode);
     return { ...staged, patch, isUnsynced: true };
   },
 
@@ -86,7 +102,7 @@ export const directoryDriver: Driver = {
   narrow: async () => ({}),
   async rebuild(_storage, { path, managed }) {
     // Not its parents: if they are missing too, a disk is more likely unmounted than a workspace deleted.
-    await mkdir(path, { recursive: managed });
+    await mkdir(path, { recursive: managed, mode: 0o755 });
     return () => rmdir(path);
   },
   replace: async () => undefined,

@@ -21,10 +21,12 @@ import type { DirectoryUpdate } from "../../catalog/directories.js";
 import type { SnapshotRow } from "../../catalog/snapshots.js";
 import type { Destination, Journal, WorkspaceRow } from "../../catalog/workspaces.js";
 import type { Exchange } from "../../checkout/checkout.js";
+import type { CopyCall } from "../../checkout/copy.js";
 import type { Plan } from "../../checkout/plan.js";
 import type { StageOutput } from "../../checkout/stage-tasks.js";
 import type { Path } from "../../encoding/paths.js";
 import type { Tree } from "../../layers/entry.js";
+import type { Roots } from "../../relocate/references.js";
 import type { Storage } from "../../storage/storage.js";
 
 /** Another workspace of the same driver, to copy as it is. */
@@ -34,6 +36,8 @@ export interface Original {
   /** Its active snapshot's files. */
   base: Tree;
   inUse: InUsePolicy;
+  /** Its active snapshot's references. */
+  references: Roots;
   /** Runs the part that reads it. */
   whileStill<Result>(read: () => Promise<Result>): Promise<Result>;
 }
@@ -46,7 +50,7 @@ export interface Seed {
 
 export interface Prepared extends StageOutput {
   /** For the transaction after which the workspace is sure to land. */
-  patch: Pick<WorkspaceRow, "mounting"> & { journal: Journal };
+  patch: Pick<WorkspaceRow, "mounting"> & { journal: Journal & { kind: "land" } };
   /** Whether files were written and not synced. */
   isUnsynced: boolean;
   /** Called once that transaction is over. */
@@ -100,4 +104,13 @@ export function asUpdate(
   staged: StageOutput,
 ): DirectoryUpdate {
   return { workspace: key, area, cache: staged.records, shortfalls: staged.shortfalls };
+}
+
+/** How an original is copied for a new workspace. */
+export function copyCall(
+  { inUse, references }: Original,
+  { path, keepsBytes }: WorkspaceRow,
+  call: LongCall,
+): CopyCall {
+  return { ...call, ...inUse, relocation: keepsBytes ? undefined : { to: path, known: references } };
 }

@@ -1,10 +1,10 @@
 /** How an overlay workspace begins: over a snapshot's cached layer, as a copy of another, or from a directory's files. */
-import { mkdirSync } from "node:fs";
+
 import { readdir } from "node:fs/promises";
 import type { LongCall } from "../../api/common.js";
 import { findPlace, placeOf } from "../../capture/place.js";
 import type { WorkspaceRow } from "../../catalog/workspaces.js";
-import { copyChanges } from "../../checkout/copy.js";
+import { type CopyCall, copyChanges } from "../../checkout/copy.js";
 import type { StageOutput } from "../../checkout/stage-tasks.js";
 import { moveEntries } from "../../checkout/staging.js";
 import { toText } from "../../encoding/paths.js";
@@ -16,11 +16,14 @@ import { shortfallsOf, treeIn } from "../../overlay/layer.js";
 import { checkVacant, isMounted, type Mountable, mount, unmountAny, upperOf } from "../../overlay/mount.js";
 import { findInstruction } from "../../overlay/search.js";
 import { narrowTo } from "../../overlay/survey.js";
+import { fillUpper } from "../../overlay/upper.js";
 import { isContent, unlessMissing } from "../../platform/disk.js";
+import { makeDirectory } from "../../platform/modes.js";
 import { mountsBelow } from "../../platform/mounts.js";
 import type { Storage } from "../../storage/storage.js";
 import { commit } from "../commit.js";
-import type { Original, Prepared, Seed } from "./driver.js";
+import { rootsToRelocate } from "../references.js";
+import { copyCall, type Original, type Prepared, type Seed } from "./driver.js";
 import { holdLayerOf } from "./lineage.js";
 
 /** Whether a directory has files, which can then be renamed into an upper directory. */
@@ -42,15 +45,12 @@ function copyUpper(
   storage: Storage,
   original: Original,
   { upper, mounting }: NewGeneration,
-  call: LongCall,
+  call: CopyCall,
 ): Promise<StageOutput> {
   const lower = treeIn(mounting);
   return original.whileStill(async () => {
     const source = { ...original.source, ...(await narrowTo(storage, original.row as Mountable, lower)) };
-    return copyChanges(storage, source, { base: original.base, lower, marks: mounting.marks }, upper, {
-      ...call,
-      ...original.inUse,
-    });
+    return copyChanges(storage, source, { base: original.base, lower, marks: mounting.marks }, upper, call);
   });
 }
 
@@ -79,12 +79,14 @@ export async function prepareOverlay(
   const { layer, release } = await holdFirstLayer(storage, seed, marks, call);
   try {
     const generation = await NewGeneration.create(storage, row.id, layer);
+    const references = rootsToRelocate(row, snapshot);
+    await fillUpper(storage, generation, { carried: [], references, path: row.path }, call);
     const staged = original
-      ? await copyUpper(storage, original, generation, call)
+      ? await copyUpper(storage, original, generation, copyCall(original, row, call))
       : { records: [], shortfalls: await shortfallsOf(storage.layout, layer) };
     await generation.unsynced.sync();
     const patch = { mounting: generation.mounting, journal: { kind: "land", staging: null, adopts } } as const;
-    return { ...staged, patch, isUnsynced: original !== undefined, release };
+    return { ...staged, patch, isUnsynced: original !== undefined || references.size > 0, release };
   } catch (error) {
     release();
     throw error;
@@ -98,7 +100,8 @@ function adopts({ journal }: WorkspaceRow): boolean {
 export async function landOverlay(storage: Storage, row: Mountable): Promise<void> {
   const { context, options } = storage;
   if (isMounted(context, row)) return;
-  mkdirSync(row.path, { recursive: true });
+  // It stays private until it gets its source's mode, if that is known.
+  makeDirectory(row.path, row.journal?.kind === "land" && row.journal.directory ? 0o700 : 0o755, 0o700);
   dressLike(context, upperOf(storage, row), row.path, row.mounting.marks);
   if (adopts(row)) {
     const upper = placeOf(context, upperOf(storage, row));

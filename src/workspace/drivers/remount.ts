@@ -11,15 +11,11 @@ import type { DirectoryUpdate, ShortfallRow } from "../../catalog/directories.js
 import type { Mounting } from "../../catalog/workspaces.js";
 import type { Exchange } from "../../checkout/checkout.js";
 import { halfSwapped } from "../../checkout/rename.js";
-import { stage } from "../../checkout/stage.js";
-import type { Item } from "../../checkout/stage-tasks.js";
-import { ancestorsOf, comparePaths, type Path, ROOT } from "../../encoding/paths.js";
+import { ROOT } from "../../encoding/paths.js";
 import { unlessDamage } from "../../errors.js";
-import { lookup } from "../../layers/directory.js";
-import type { Entry } from "../../layers/entry.js";
 import { leaseLayer } from "../../overlay/cache.js";
 import { dressLike, NewGeneration, pathsOf } from "../../overlay/generation.js";
-import { shortfallsOf, treeIn } from "../../overlay/layer.js";
+import { shortfallsOf } from "../../overlay/layer.js";
 import {
   detach,
   finishCarry,
@@ -33,29 +29,18 @@ import {
 import { retire } from "../../overlay/retire.js";
 import { hasChanged } from "../../overlay/search.js";
 import { uncover } from "../../overlay/uncover.js";
+import { fillUpper } from "../../overlay/upper.js";
 import { isMountedElsewhere, mountAt, putBack } from "../../platform/mounts.js";
 import type { Lease } from "../../storage/leases.js";
 import type { Storage } from "../../storage/storage.js";
 import { commit } from "../commit.js";
+import { rootsToRelocate } from "../references.js";
 import type { Replacement } from "./driver.js";
 import { holdLayerOf } from "./lineage.js";
 import { isPossible, shortfallsIn } from "./remount-rules.js";
 
 /** A mount that stays busy for longer is reverted in place. */
 const PATIENCE_MS = 50;
-
-/** Makes the directories that will hold the paths, as the layer below has them. */
-async function makeRoomFor(storage: Storage, next: NewGeneration, paths: Path[], call: LongCall): Promise<void> {
-  const { trusted, marks } = next.mounting;
-  const items: Item[] = [];
-  for (const path of [...ancestorsOf(paths)].filter((each) => each !== ROOT).sort(comparePaths)) {
-    items.push({ path, at: path, entry: (await lookup(storage.objects, treeIn(next.mounting), path)) as Entry });
-    next.unsynced.add(`${next.upperInHome}/${path}`);
-  }
-  if (items.length === 0) return;
-  const site = { staging: next.upper, policy: { trusted, marks } };
-  await stage(storage, { site, items, entries: items.length, bytes: 0 }, call);
-}
 
 /** A generation, with what the catalog is to know while it is the workspace's. */
 interface Side {
@@ -76,7 +61,7 @@ interface Parts {
 
 export class Remount implements Exchange {
   readonly area = "files";
-  readonly isUnsynced = false;
+  readonly isUnsynced: boolean;
   readonly #storage: Storage;
   readonly #parts: Parts;
   /** The row will no longer keep it, and the swap may be taken back. */
@@ -90,6 +75,7 @@ export class Remount implements Exchange {
   private constructor(storage: Storage, parts: Parts) {
     this.#storage = storage;
     this.#parts = parts;
+    this.isUnsynced = rootsToRelocate(parts.row, parts.request.to.saved).size > 0;
     this.#oldLayer = leaseLayer(storage, parts.old.mounting.layer);
   }
 
@@ -120,7 +106,12 @@ export class Remount implements Exchange {
       const unapplied = shortfallsIn(request.plan, shortfalls, old.shortfalls);
       if (!unapplied) return undefined;
       generation = await NewGeneration.create(storage, row.id, layer);
-      await makeRoomFor(storage, generation, request.uncovered, call);
+      await fillUpper(
+        storage,
+        generation,
+        { carried: request.uncovered, references: rootsToRelocate(row, saved), path: row.path },
+        call,
+      );
       dressLike(context, generation.upper.path, row.path, current.marks);
       await generation.unsynced.sync();
       const next = { mounting: generation.mounting, shortfalls };

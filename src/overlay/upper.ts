@@ -1,0 +1,47 @@
+/** What a new upper directory begins with. */
+import type { LongCall } from "../api/common.js";
+import { relocating } from "../checkout/relocate.js";
+import { stage } from "../checkout/stage.js";
+import type { Item } from "../checkout/stage-tasks.js";
+import { ancestorsOf, comparePaths, type Path, ROOT } from "../encoding/paths.js";
+import { lookup } from "../layers/directory.js";
+import { bytesOf } from "../layers/entry.js";
+import type { Roots } from "../relocate/references.js";
+import type { Storage } from "../storage/storage.js";
+import type { NewGeneration } from "./generation.js";
+import { treeIn } from "./layer.js";
+
+interface Contents {
+  /** Paths that will be moved in. */
+  carried: Path[];
+  /** Cached layers are shared and keep the saved bytes, so each workspace has its own of these files. */
+  references: Roots;
+  /** The workspace's directory. */
+  path: string;
+}
+
+/** Writes the relocated files, unsynced, and the directories above all the paths, as the layer below has them. */
+export async function fillUpper(
+  storage: Storage,
+  next: NewGeneration,
+  contents: Contents,
+  call: LongCall,
+): Promise<void> {
+  const { carried, references } = contents;
+  const { trusted, marks } = next.mounting;
+  const [forCarried, items] = [ancestorsOf(carried), [] as Item[]];
+  const paths = new Set([...forCarried, ...ancestorsOf(references.keys()), ...references.keys()]);
+  for (const path of [...paths].filter((each) => each !== ROOT).sort(comparePaths)) {
+    const entry = await lookup(storage.objects.recent, treeIn(next.mounting), path);
+    if (entry) items.push({ path, at: path, entry });
+    if (forCarried.has(path)) next.unsynced.add(`${next.upperInHome}/${path}`);
+  }
+  if (items.length === 0) return;
+  const bytes = items.reduce((sum, { entry }) => sum + (entry.type === "file" ? bytesOf(entry) : 0), 0);
+  const site = { staging: next.upper, policy: { trusted, marks } };
+  await stage(
+    storage,
+    { site, items, entries: items.length, bytes, relocate: relocating(references, contents.path) },
+    call,
+  );
+}
