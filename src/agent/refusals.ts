@@ -51,6 +51,18 @@ export function forModel(error: unknown): Refusal {
   if (error.cause instanceof Refusal) return error.cause;
   const { hook, result, reason } = error.details;
   if (typeof hook === "string") return hookFailed(hook, error, result ? "The files were restored." : undefined);
+  if (reason === "open-for-writing" || reason === "unstable") {
+    const files = (error.details.paths as string[])
+      .slice(0, 3)
+      .map((path) => JSON.stringify(path))
+      .join(", ");
+    return new Refusal(
+      error.code,
+      `A process is writing ${files}. Nothing was changed. Stop it, and try again.`,
+      { reason },
+      error,
+    );
+  }
   // A fork finds its directory taken before it finds its name taken.
   return refusal(reason === "not-empty" ? "WORKSPACE_EXISTS" : error.code, error);
 }

@@ -4,17 +4,21 @@ import { NAME_LENGTH } from "./schema.js";
 import type { Call, Definition } from "./tool.js";
 import type { SaveTool } from "./types.js";
 
-/** `freeze` runs while no other call, in any process, can save in this workspace. So a count taken there stays true. */
+/** The hooks run while no other call, in any process, can save in this workspace. So a count taken there stays true. */
 function withinCap({ thread: { store, workspace }, options: { maxSaves, freeze, thaw } }: Call): FreezeHooks {
   if (maxSaves === undefined) return { freeze, thaw };
+  const admit = async (): Promise<void> => {
+    const taken = await store.snapshots.list({ workspace: workspace.id });
+    if (taken.filter(({ labels }) => "threadId" in labels).length >= maxSaves) throw capReached("saves", maxSaves);
+  };
+  // A `freeze` of our own would tell the library that the sandbox is held still.
+  if (!freeze) return { thaw: () => admit().finally(thaw) };
   let admitted = false;
   return {
     async freeze() {
-      const taken = await store.snapshots.list({ workspace: workspace.id });
-      if (taken.filter(({ labels }) => "threadId" in labels).length >= maxSaves)
-        throw capReached("saves", maxSaves);
+      await admit();
       admitted = true;
-      await freeze?.();
+      await freeze();
     },
     thaw: () => admitted && thaw?.(),
   };

@@ -2,6 +2,7 @@ import { spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
+import { createSnapshotTools } from "varve/agent";
 import { describe, expect, test } from "vitest";
 import { MiB, nextTick } from "../capture/specimens.js";
 import { noise } from "../support/bytes.js";
@@ -301,4 +302,13 @@ describe.for([0, 2])("the host's own locks, with %i threads,", (threads) => {
     for (const db of connections) db.close();
     await until(() => descriptorsOf(small) + descriptorsOf(large) === 0);
   });
+});
+
+test("an agent's save with a cap is from one instant too, and its revert names the open file", async () => {
+  const { store, ws } = await withPair();
+  const tools = createSnapshotTools({ store, threadId: "main", maxSaves: 5, include: ["revert"] });
+  const { checkpointId } = await tools[0].execute({ label: "busy" });
+  expect(await ws.lookup(checkpointId)).toMatchObject({ unstable: [] });
+  expectOneInstant((await store.workspaces.create({ from: checkpointId })).path);
+  await expect(tools.at(-1).execute({ checkpointId })).rejects.toThrow(/WORKSPACE_BUSY.*"x\/large"/);
 });
