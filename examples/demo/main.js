@@ -1,4 +1,4 @@
-// Snapshots a copy of this project's node_modules, breaks it, reverts it, and forks it three ways.
+// Snapshots a copy of this project's node_modules beside a busy database, breaks it, reverts it, and forks it three ways.
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import * as fs from "node:fs";
@@ -6,7 +6,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { openStore } from "varve";
+import { audit, startBank } from "./bank.js";
 
+const BANK = "bank.db";
 const inProject = (path) => fs.realpathSync(fileURLToPath(new URL(`../../${path}`, import.meta.url)));
 const megabytes = (bytes) => `${(bytes / 1e6).toFixed(1)} MB`;
 
@@ -23,6 +25,7 @@ async function step(title, work, describe) {
 function fingerprint(directory) {
   const hash = createHash("sha256");
   for (const name of fs.readdirSync(directory).sort()) {
+    if (name.startsWith(BANK)) continue;
     const path = join(directory, name);
     const stat = fs.lstatSync(path);
     hash.update(`${name}\0${stat.mode}\0`);
@@ -37,7 +40,7 @@ function breakThings(path) {
   fs.rmSync(join(path, "vitest"), { recursive: true });
   fs.renameSync(join(path, "commander"), join(path, "commander.old"));
   fs.writeFileSync(join(path, "diff", "package.json"), "{ broken");
-  fs.chmodSync(join(path, "ignore", "package.json"), 0o400);
+  fs.chmodSync(join(path, "mrmime", "package.json"), 0o400);
 }
 
 async function countChanges(workspace) {
@@ -54,7 +57,10 @@ async function demonstrate(store, root) {
     if (fingerprint(directory) !== original) throw new Error(`${directory} differs from the original.`);
     return "every byte as in the original";
   };
-  console.log(`Working on a copy of node_modules in ${root}\n`);
+  console.log(
+    `Working on a copy of node_modules in ${root},\nwhere another process is writing a SQLite database.\n`,
+  );
+  const stopBank = await startBank(join(path, BANK));
 
   const main = await store.workspaces.create({ name: "main", path });
   const base = await step(
@@ -71,6 +77,16 @@ async function demonstrate(store, root) {
     ({ added, modified, deleted }) => `${added} added, ${modified} modified, ${deleted} deleted`,
   );
   await step(
+    "revert, too early",
+    () =>
+      main.revert(base.id).then(
+        () => Promise.reject(new Error("An open database was replaced.")),
+        ({ code, details }) => ({ code, ...details }),
+      ),
+    ({ code, paths, processes }) => `${code}: pid ${processes[0].pid} has ${paths[0]} open`,
+  );
+  await stopBank();
+  await step(
     "revert",
     () => main.revert(base.id),
     () => checked(main.path),
@@ -80,7 +96,7 @@ async function demonstrate(store, root) {
     const fork = await step(
       `fork ${name}`,
       () => store.workspaces.create({ name, from: base.id, path: join(root, name) }),
-      (workspace) => checked(workspace.path),
+      (workspace) => `${checked(workspace.path)}; ${audit(join(workspace.path, BANK))}`,
     );
     fs.appendFileSync(join(fork.path, "commander", "index.js"), `// ${name}\n`);
     await step(
