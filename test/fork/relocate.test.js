@@ -2,6 +2,7 @@ import { execFileSync, spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import Database from "better-sqlite3";
 import { exportImage, importImage } from "varve";
 import { describe, expect, test } from "vitest";
 import { readDisk, readSnapshot } from "../support/disk.js";
@@ -289,4 +290,20 @@ describe("the workspace's own directory", () => {
       expect([accessOf(fork)[0], readDisk(fork.path)]).toEqual([0o555, readDisk(ws.path)]);
     });
   });
+});
+
+test("a snapshot of format 1, which lists no references, is searched for them", async () => {
+  const { store, ws } = await sandbox({ "real/f": "saved" });
+  fs.symlinkSync(join(ws.path, "real"), join(ws.path, "current"));
+  const old = await ws.snapshot();
+  new Database(join(store.path, "catalog.db"))
+    .exec("UPDATE snapshots SET body = json_remove(body, '$.references', '$.directory')")
+    .close();
+  for (const { id } of [old, await ws.snapshot()]) {
+    const fork = await store.workspaces.create({ from: id });
+    expect([fs.readlinkSync(join(fork.path, "current")), await summary(fork.changes({ rescan: true }))]).toEqual([
+      `${fork.path}/real`,
+      [],
+    ]);
+  }
 });
