@@ -230,6 +230,7 @@ export interface CleanupOptions extends WriteCall {
   /** Also remove the snapshots that this workspace took. */
   deleteSnapshots?: boolean;
   force?: boolean;
+  touch?: boolean;
   /** Lists the changes to the files, and removes no snapshot. */
   dryRun?: boolean;
   state?: boolean;

@@ -16,7 +16,11 @@ export async function withoutNeedless(
 ): Promise<Unread[]> {
   const rest: Unread[] = [];
   for (const run of runs) {
-    const [files, picked] = [filesOf(run), await needless(run)];
+    const [files, unwanted] = [filesOf(run), await needless(run)];
+    // An empty file has no content to stand in for.
+    const picked = new Set(
+      files.filter(({ name, size }) => size > 0 && unwanted.has(name)).map(({ name }) => name),
+    );
     const entries = files
       .filter(({ name }) => picked.has(name))
       .map(({ name, size, mtime, mtimeNs }) =>

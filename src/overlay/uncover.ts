@@ -2,7 +2,8 @@
 import { join } from "node:path";
 import { NO_RULES } from "../capture/excludes.js";
 import { inUsePolicy } from "../capture/in-use/amend.js";
-import { Cursor, namesIn, placeOf, stagingNameOf } from "../capture/place.js";
+import { Cursor, placeOf, stagingNameOf } from "../capture/place.js";
+import { isBefore, type Stamp } from "../capture/stat-cache.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { copyDirectory } from "../checkout/copy.js";
 import { erasePaths } from "../checkout/erase.js";
@@ -10,20 +11,28 @@ import { clearStaging, createStaging } from "../checkout/staging.js";
 import type { Name } from "../encoding/paths.js";
 import { EMPTY_TREE } from "../layers/entry.js";
 import { isContent } from "../platform/disk.js";
-import { using } from "../platform/files.js";
+import { type Stat, using } from "../platform/files.js";
 import { newId } from "../platform/ids.js";
 import type { Storage } from "../storage/storage.js";
 
-/** Moves what lies in the covered directory into the workspace. Where a name is taken there, it gets a suffix. */
-export async function uncover(storage: Storage, row: WorkspaceRow, covered: number): Promise<void> {
+/** Moves what has come into the covered directory since a time into the workspace. Where a name is taken there, it gets a suffix. */
+export async function uncover(storage: Storage, row: WorkspaceRow, covered: number, since: Stamp): Promise<void> {
   const { context } = storage;
   const place = placeOf(context, `/proc/${process.pid}/fd/${covered}/.`);
-  const names = namesIn(context, place).filter(isContent);
+  const names = using(new Cursor(context, place), ({ root }) =>
+    root.list().names.filter((name) => isContent(name) && !isBefore(root.statOf(name) as Stat, since)),
+  );
   if (names.length === 0) return;
   const stagingName = stagingNameOf(row);
   const staging = createStaging(storage, join(row.path, stagingName));
   try {
-    const source = { place, key: { workspace: row.key, area: "files" } as const, rules: NO_RULES, stagingName };
+    const source = {
+      place,
+      key: { workspace: row.key, area: "files" } as const,
+      rules: NO_RULES,
+      stagingName,
+      focus: new Map(names.map((name) => [name, undefined])),
+    };
     await copyDirectory(storage, source, EMPTY_TREE, staging, inUsePolicy({}));
     using(new Cursor(context, staging), (from) =>
       using(new Cursor(context, placeOf(context, row.path)), ({ root }) => {

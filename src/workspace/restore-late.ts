@@ -14,7 +14,7 @@ import { ancestorsOf, MAX_DEPTH, type Path, ROOT, Scope } from "../encoding/path
 import { applyLayer } from "../layers/apply.js";
 import { bothDirectories, diffTrees } from "../layers/diff.js";
 import { lookup } from "../layers/directory.js";
-import { type Entry, sameInode, type Tree } from "../layers/entry.js";
+import { EMPTY_TREE, type Entry, sameInode, type Tree } from "../layers/entry.js";
 import { Layer } from "../layers/layer.js";
 import type { Draft } from "../storage/draft.js";
 import type { Storage } from "../storage/storage.js";
@@ -25,7 +25,7 @@ export interface LateWork {
   workspace: Place;
   discarded: Place;
   rules: Rules;
-  /** The undo point's tree, which must have been committed. */
+  /** The undo point's tree, which must have been committed. Without a session there is none, and nothing is added. */
   tree: Tree;
   /** The paths that are known to lie there whole, so that what is missing has been deleted. */
   whole?: Path[];
@@ -48,8 +48,11 @@ export async function addLateWork(
   const call = draft.session
     ? { inUse: { holds, allowUnstable: true, scratch: scratchOf(storage, row) } }
     : { needless: async ({ names }: { names: string }) => new Set(names.split("/") as Path[]) };
-  const captured = await (await Capture.read(storage, draft, source, tree, call)).finish();
+  const captured = await (
+    await Capture.read(storage, draft, source, draft.session ? tree : EMPTY_TREE, call)
+  ).finish();
   moveBack(storage, discarded, workspace, [...captured.uncovered.keys()]);
+  if (!draft.session) return { tree, stamp: captured.stamp as Stamp };
 
   const [layer, exact] = [new Layer(), new Scope(whole ?? [])];
   const descend = ({ after }: { after: Entry | undefined }): boolean => after?.type === "directory";

@@ -233,6 +233,7 @@ export class WorkspaceHandle implements Api.Workspace {
       to: check.oneOf("default", "active"),
       deleteSnapshots: check.flag,
       force: check.flag,
+      touch: check.flag,
       dryRun: check.flag,
       state: check.flag,
       undo: check.flag,

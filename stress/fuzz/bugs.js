@@ -27,8 +27,8 @@ export const BUGS = {
   "a fork cuts files short": {
     ...{
       file: "checkout/stage-tasks.ts",
-      replace: "writeAll(file, bytes, 0)",
-      by: "writeAll(file, bytes.subarray(1), 0)",
+      replace: "writeFully(file.descriptor, bytes, 0)",
+      by: "writeFully(file.descriptor, bytes.subarray(1), 0)",
     },
     ...{ target: "importedTars", failure: /checkDirectory/ },
   },

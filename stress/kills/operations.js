@@ -40,6 +40,9 @@ const atOnce =
   (state) =>
     steps.reduce((now, step) => step(now), state);
 
+/** The model knows each file's mtime, which by default becomes the current time where other files stay. */
+const SAVED_TIMES = { touch: false };
+
 const revertTo = (world, ws, name) => setWorkspace(ws.name, { active: name, content: world.contents.get(name) });
 
 async function editedWorkspace(world) {
@@ -59,7 +62,7 @@ function undoBringsBack(world, ws) {
   const work = liveContent(ws);
   return async (isDone) => {
     if (!isDone) return;
-    await (await world.store.workspaces.get(ws.id)).undo();
+    await (await world.store.workspaces.get(ws.id)).undo(SAVED_TIMES);
     expectOneOf(liveContent(ws), [work], "Undo does not bring back the unsaved work");
   };
 }
@@ -85,7 +88,10 @@ async function revertPart(world) {
   const saved = world.contents.get(name);
   const top = world.random.pick(TOP_DIRECTORIES.filter((path) => saved.files[path]));
   const content = graft(liveContent(ws), top, saved);
-  return { call: ["revert", ws.name, id, { paths: [top] }], steps: [setWorkspace(ws.name, { content })] };
+  return {
+    call: ["revert", ws.name, id, { ...SAVED_TIMES, paths: [top] }],
+    steps: [setWorkspace(ws.name, { content })],
+  };
 }
 
 /** No snapshot holds what is excluded, so its only copy must come through. */
@@ -97,7 +103,7 @@ async function revertWhole(world) {
   const content = graft(world.contents.get(name), "excluded", liveContent(ws));
   const checkUndo = undoBringsBack(world, ws);
   return {
-    call: ["revert", ws.name, id],
+    call: ["revert", ws.name, id, SAVED_TIMES],
     steps: [setWorkspace(ws.name, { active: name, content })],
     check: (isDone) => checkUndo(isDone).then(() => fs.rmSync(excluded, { recursive: true, force: true })),
   };

@@ -50,12 +50,9 @@ describe("what is written during a revert", () => {
     expect(texts(readDisk(ws.path))).toEqual({ ...late, "d/f": "work", same: "saved" });
   });
 
-  test("stays if it is excluded, although its directory was to go", async () => {
+  test.for([true, false])("stays if it is excluded, although its directory was to go (undo: %s)", async (undo) => {
     const { ws, id } = await edited();
-    await ws.revert(
-      id,
-      whileStaging(() => write(ws.path, { "new/deep/.env": "secret" })),
-    );
+    await ws.revert(id, { undo, ...whileStaging(() => write(ws.path, { "new/deep/.env": "secret" })) });
     expect(texts(readDisk(join(ws.path, "new")))).toEqual({ "deep/.env": "secret" });
   });
 
@@ -300,7 +297,7 @@ test("what a revert will not keep, it does not read", async () => {
   const { ws } = await sandbox({ grown: "saved", rewritten: noise(5 * MiB, 1), same: "saved" });
   const [saved, { id }] = [readDisk(ws.path), await ws.snapshot()];
   for (const options of [{ dryRun: true }, { undo: false }]) {
-    write(ws.path, { added: noise(5 * MiB, 2), grown: noise(MiB, 3), rewritten: noise(5 * MiB, 4) });
+    write(ws.path, { added: noise(5 * MiB, 2), empty: "", grown: noise(MiB, 3), rewritten: noise(5 * MiB, 4) });
     const read = [];
     const { changes } = await ws.revert(id, {
       ...options,
@@ -308,6 +305,7 @@ test("what a revert will not keep, it does not read", async () => {
     });
     expect(changes.map(({ kind, path }) => `${kind} ${path}`)).toEqual([
       "deleted added",
+      "deleted empty",
       "modified grown",
       "modified rewritten",
     ]);

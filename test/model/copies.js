@@ -37,6 +37,25 @@ export class Copies {
   }
 }
 
+/** The entries that a look at one path gives: that path, the directories above it and its hard links, and else `base`. */
+export function seenAt(base, live, saved, path) {
+  const isBelow = (name, top) => `${name}/`.startsWith(`${top}/`);
+  const linked = [base, saved].flatMap(({ entries }) =>
+    Object.entries(entries).filter(([, { hardLink }]) => hardLink),
+  );
+  const groups = linked.filter(([name]) => isBelow(name, path)).map(([, { hardLink }]) => hardLink);
+  const paths = [path, ...linked.filter(([, { hardLink }]) => groups.includes(hardLink)).map(([name]) => name)];
+  const isOnTheWay = (name) => paths.some((each) => isBelow(each, name));
+  const isCut = (name) =>
+    name !== "." && ((isOnTheWay(name) && live.entries[name]?.type !== "directory") || isCut(dirname(name)));
+  const isSeen = ([name]) => isOnTheWay(name) || isCut(name) || paths.some((each) => isBelow(name, each));
+  const [unseen, seen] = [
+    Object.entries(base.entries).filter((each) => !isSeen(each)),
+    Object.entries(live.entries).filter(isSeen),
+  ];
+  return { entries: Object.fromEntries([...unseen, ...seen]) };
+}
+
 /** Whether a hard-link group has names both inside and outside `path`, which `cp` cannot restore in part. */
 export function splitsLinks({ entries }, path) {
   const isInside = (other) => `${other}/`.startsWith(`${path}/`);

@@ -1,6 +1,6 @@
 /** What a store should hold, kept in the plainest way. It shares no code with the library. */
 import { isDeepStrictEqual } from "node:util";
-import { Copies } from "./copies.js";
+import { Copies, seenAt } from "./copies.js";
 import { compose, difference, kindOf, listChanges } from "./layers.js";
 
 export const UNDO_LIMIT = 3;
@@ -59,14 +59,17 @@ export class Oracle {
     if (path === undefined) Object.assign(ws, { content, active });
     else ws.content = { ...ws.content, files: this.copies.grafted(ws.content.files, content.files, path) };
 
-    const discarded = path === undefined ? old.content : { ...old.content, state: base.state };
-    const unsaved = !same(discarded, base);
+    const seen =
+      path === undefined
+        ? old.content
+        : { files: seenAt(base.files, old.content.files, content.files, path), state: base.state };
+    const unsaved = !same(seen, base);
     const hidesWork = ring[0] && isUnrecovered(ring[0]) && !ring[0].snapshotSince;
-    const givesItBack = (point) => same(point.content, discarded) && [undefined, path].includes(point.path);
-    const isWanted = undoing ? unsaved && !ring.some(givesItBack) : unsaved || !hidesWork;
+    const givesItBack = (point) => same(point.seen, seen) && [undefined, path].includes(point.path);
+    const isWanted = undoing ? unsaved && !ring.some(givesItBack) : unsaved || path !== undefined || !hidesWork;
     const changed = old.active !== ws.active || !same(old.content, ws.content);
     if (changed && isWanted)
-      ring.unshift({ content: discarded, active: old.active, path, unsaved, restored: false });
+      ring.unshift({ content: old.content, seen, active: old.active, path, unsaved, restored: false });
     if (undoing) undoing.restored = true;
     if (ring.length <= UNDO_LIMIT) return;
     const victim = [({ unsaved }) => !unsaved, ({ restored }) => restored, () => true]

@@ -64,7 +64,7 @@ const STEPS = {
     const path = pick(paths, n) ?? "nowhere";
     if (sides.some((side) => splitsLinks(side, path))) return;
     const code = ifPaused(model) || (paths.length === 0 && "PATH_NOT_FOUND");
-    await attempt(world, code, ws.revert(idOf(target), { paths: [path] }), () =>
+    await attempt(world, code, ws.revert(idOf(target), { paths: [path], touch: false }), () =>
       oracle.revert(model, target, path),
     );
   },
@@ -73,7 +73,9 @@ const STEPS = {
     const point = model.ring.find(({ restored }) => !restored);
     if (point?.path && [model, point].some(({ content }) => splitsLinks(content.files, point.path))) return;
     const code = ifPaused(model) || (!point && "NOTHING_TO_UNDO");
-    await attempt(world, code, ws.undo(), () => oracle.restore(model, { ...point, undoing: point }));
+    await attempt(world, code, ws.undo({ touch: false }), () =>
+      oracle.restore(model, { ...point, undoing: point }),
+    );
   },
 
   async forkSnapshot({ world, oracle, target }, { n }) {

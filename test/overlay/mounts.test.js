@@ -258,7 +258,7 @@ test.for(["an overlay", "exFAT"])("a store on %s is unsupported, and no mount is
 });
 
 test.for(["ext4", "xfs"])(
-  "on %s, a full disk fails a fork, a revert and a mount cleanly",
+  "on %s, a full disk fails a fork and a mount cleanly, and a revert makes room",
   async (type, context) => {
     realRootOnly(context);
     const disk = mountImage(context, type, type === "ext4" ? ["-m", "0"] : []);
@@ -273,14 +273,18 @@ test.for(["ext4", "xfs"])(
       sh(disk, `fallocate -l ${spare} spare; cat /dev/zero > filler 2> /dev/null || sync -f .; rm spare`);
 
     fill("1M");
-    for (const call of [() => store.workspaces.create({ from: id, driver: "overlay" }), () => ws.revert(id)])
-      expect((await refusal(call(), "IO")).message).toContain("no space");
+    expect((await refusal(store.workspaces.create({ from: id, driver: "overlay" }), "IO")).message).toContain(
+      "no space",
+    );
     expect(mountsIn(store.path)).toEqual([]);
     expect(readDisk(ws.path)).toEqual(shown);
 
-    sh(disk, "rm filler");
     await ws.revert(id);
     expect(readDisk(ws.path)).toEqual(await readSnapshot(store, id));
+    sh(disk, "rm filler");
+    await ws.undo();
+    expect(readDisk(ws.path)).toEqual(shown);
+    await ws.revert(id);
     await store.workspaces.destroy(ws.id, { deleteFiles: true });
     await store.close();
   },

@@ -39,10 +39,11 @@ test("a stopped workspace gets a new mount, and undo brings its work back", asyn
   ]);
   expect(mountOf(ws)).not.toBe(mount);
   expect(readDisk(ws.path)).toEqual(await readSnapshot(store, base.id));
-  expect(statSync(ws.path).mode & 0o777).toBe(0o750);
+  expect(statSync(ws.path).mode & 0o777).toBe(0o755);
 
   await store.gc({ cacheBytes: 0 });
   await ws.undo();
+  expect(statSync(ws.path).mode & 0o777).toBe(0o750);
   expect(readDisk(ws.path)).toEqual(work);
   await faithfulSnapshot(store, ws);
   await store.close();
@@ -60,7 +61,7 @@ test("excluded paths are moved to the new mount, not copied", async (context) =>
   const kept = ["src/lib/cache/deep/c", "run.log", "src/big"];
   const inodes = () => kept.map((path) => statSync(join(ws.path, path)).ino);
   const [before, mount] = [inodes(), mountOf(ws)];
-  await ws.revert(base.id);
+  await ws.revert(base.id, { touch: false });
   expect(mountOf(ws)).not.toBe(mount);
   expect(inodes()).toEqual(before);
   expect(texts(readDisk(ws.path))).toMatchObject({
@@ -150,7 +151,9 @@ test("whichever commit of a swap fails, the old mount is back with all that it h
       let count = 0;
       disk.commit = (name, run) =>
         name === "commitWorkspace" && ++count === ${failing} ? Promise.reject(Object.assign(new Error(), { code: "EIO" })) : commit(name, run);`;
-    expect(await inChild(store, 'return ws.revert("base").catch(({ code }) => code)', { setup })).toBe("IO");
+    expect(
+      await inChild(store, 'return ws.revert("base", { touch: false }).catch(({ code }) => code)', { setup }),
+    ).toBe("IO");
     expect(readDisk(ws.path)).toEqual(work);
     expect(await ws.undoPoints()).toEqual([]);
     expect(generationsOf(store, ws)).toHaveLength(1);
@@ -167,7 +170,9 @@ test.for([
   const { store, ws } = await forked(context, TREE, { exclude: ["*.log"] });
   sh(ws.path, `${WORK}; echo a > a.log; echo b > src/b.log`);
   const work = texts(readDisk(ws.path));
-  expect(await killedAt(context, moment, store, 'await ws.revert("base"); await store.close()')).toBe("killed");
+  expect(
+    await killedAt(context, moment, store, 'await ws.revert("base", { touch: false }); await store.close()'),
+  ).toBe("killed");
   const again = await open(store.path);
   await again.gc();
   const reopened = await again.workspaces.get("main");

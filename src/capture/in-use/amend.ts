@@ -161,10 +161,12 @@ export class Amendment {
     if (!names) return [];
     const present = new Set([...names, ...(subdirectories ?? [])]);
     const types = await this.#typesIn(path);
+    const { hasShortfalls, key } = this.#scanned.settings;
     for (const [name, type] of types) {
-      // A device that could not be made is in the trees, and not on disk.
-      const isKnownGone = type === "directory" ? subdirectories !== undefined : !type.endsWith("device");
-      if (isKnownGone && !present.has(name) && !swept.has(join(path, name))) this.#set(join(path, name), null);
+      if (present.has(name) || swept.has(join(path, name)) || (type === "directory" && !subdirectories)) continue;
+      // What a checkout could not make is in the trees, and not on disk.
+      const shortfall = hasShortfalls ? this.#storage.catalog.directories.shortfallAt(key, path, name) : undefined;
+      if (!shortfall || shortfall.got) this.#set(join(path, name), null);
     }
     const unknown = [...present].filter((name) => !types.has(name) && !entries.has(name));
     return unknown.map((name) => join(path, name)).filter((child) => !swept.has(child));

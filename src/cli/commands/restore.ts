@@ -35,6 +35,7 @@ interface CleanupFlags {
   git?: boolean;
   deleteSnapshots?: boolean;
   force?: boolean;
+  touch?: boolean;
   state: boolean;
   undo: boolean;
   yes?: boolean;
@@ -142,7 +143,7 @@ async function undo(
 }
 
 async function cleanup(session: Session, flags: CleanupFlags): Promise<void> {
-  const { to, deleteSnapshots, force, state, undo } = flags;
+  const { to, deleteSnapshots, force, touch, state, undo } = flags;
   const workspace = await session.workspace();
   const { [to]: id, status } = await workspace.info();
   // The library refuses a workspace that is not stopped, and that comes first.
@@ -156,7 +157,7 @@ async function cleanup(session: Session, flags: CleanupFlags): Promise<void> {
   const also = deleteSnapshots ? ", and remove the snapshots that it took" : "";
   await session.confirm(flags.yes || flags.dryRun, () => `Revert ${quoted(workspace.name)} to ${target}${also}?`);
   const [result, moved] = await withGit(session, workspace, snapshot?.repositories, flags, (dryRun) =>
-    workspace.cleanup({ ...session.call, to, deleteSnapshots, force, state, undo, dryRun }),
+    workspace.cleanup({ ...session.call, to, deleteSnapshots, force, touch, state, undo, dryRun }),
   );
   const removed = result.dryRun
     ? "Would remove the snapshots that it took, but for those that are still needed."
@@ -166,15 +167,18 @@ async function cleanup(session: Session, flags: CleanupFlags): Promise<void> {
   warnOfRetained(session.out, result);
 }
 
-function withRestoreFlags(command: Command): Command {
+function withWriteFlags(command: Command): Command {
   return command
-    .option("-n, --dry-run", "show what would change")
     .option("--force", FORCE)
     .option(
       "--touch",
       "give the files that are written the current time (default: if excluded or other files stay)",
     )
-    .option("--no-touch", "give them their saved times")
+    .option("--no-touch", "give them their saved times");
+}
+
+function withRestoreFlags(command: Command): Command {
+  return withWriteFlags(command.option("-n, --dry-run", "show what would change"))
     .option("--no-state", NO_STATE)
     .addOption(gitOption())
     .addOption(rescanOption());
@@ -207,19 +211,23 @@ export function addRestore(program: Command, session: Session): void {
     (id: string | undefined, flags: RestoreFlags) => undo(session, id, flags),
   );
 
-  define(program, "cleanup", "revert to the default snapshot\nWith no default, it needs --empty.", {
-    cleanup: "",
-    "cleanup --to active": "only drop the unsaved changes",
-    "cleanup --delete-snapshots --yes": "and remove what this workspace saved",
-  })
+  const cleanupCommand = define(
+    program,
+    "cleanup",
+    "revert to the default snapshot\nWith no default, it needs --empty.",
+    {
+      cleanup: "",
+      "cleanup --to active": "only drop the unsaved changes",
+      "cleanup --delete-snapshots --yes": "and remove what this workspace saved",
+    },
+  )
     .addOption(new Option("--to <selection>", "where to go").choices(["default", "active"]).default("default"))
     .option("--empty", "empty the workspace if it has no snapshot to go to")
     .option("-n, --dry-run", "show what would change")
     .addOption(gitOption())
     .option("--delete-snapshots", "also remove the snapshots that this workspace took")
-    .option("--force", FORCE)
     .option("--no-state", NO_STATE)
     .option("--no-undo", NO_UNDO)
-    .addOption(yesOption())
-    .action((flags: CleanupFlags) => cleanup(session, flags));
+    .addOption(yesOption());
+  withWriteFlags(cleanupCommand).action((flags: CleanupFlags) => cleanup(session, flags));
 }

@@ -195,7 +195,8 @@ export class Remount implements Exchange {
     for (const root of roots) await finishUnmount(root);
     if (this.#covered === undefined) return;
     // What stays hidden keeps the workspace from being mounted again or destroyed, with a message that names it.
-    if (isMounted(storage.context, row)) await uncover(storage, row, this.#covered).catch(() => {});
+    const { stamp } = this.#parts.request;
+    if (stamp && isMounted(storage.context, row)) await uncover(storage, row, this.#covered, stamp).catch(() => {});
     closeSync(this.#covered);
   }
 }
