@@ -24,6 +24,20 @@ async function bounded<Item>(all: Sequence<Item>): Promise<[items: Item[], trunc
   return [items, truncated];
 }
 
+/** The start of a patch, in whole lines. The rest is never made. */
+async function boundedPatch(stream: AsyncIterable<Buffer>): Promise<{ patch: string; patchTruncated: boolean }> {
+  const fits = (text: string): boolean => Buffer.byteLength(JSON.stringify(text)) <= MAX_JSON_BYTES;
+  let bytes = Buffer.alloc(0);
+  for await (const block of stream) {
+    bytes = Buffer.concat([bytes, block.subarray(0, MAX_JSON_BYTES)]);
+    if (bytes.length >= MAX_JSON_BYTES) break;
+  }
+  let patch = bytes.toString();
+  const patchTruncated = !fits(patch);
+  while (!fits(patch)) patch = patch.slice(0, patch.lastIndexOf("\n", patch.length * 0.95) + 1);
+  return { patch, patchTruncated };
+}
+
 /** Leaves out what is in a new or deleted directory, so that one `node_modules` does not crowd out all else. */
 async function* outermost(
   changes: AsyncIterable<Change>,
@@ -79,8 +93,14 @@ export const diff: Definition<DiffTool> = {
       optional: true,
     },
     path: { ...pathField("Only this file or directory."), optional: true },
+    format: {
+      description: 'With "patch", the lines that changed are given too, as a git patch. Default: "names".',
+      maxLength: 5,
+      rule: { pattern: /^(names|patch)$/, expected: '"names" or "patch"' },
+      optional: true,
+    },
   },
-  run({ from, to, path }, { thread, signal }) {
+  run({ from, to, path, format }, { thread, signal }) {
     const options = { paths: path === undefined ? undefined : [path], signal };
     const compare = async (a: string, b: string | null): ReturnType<DiffTool["execute"]> => {
       const all =
@@ -89,7 +109,14 @@ export const diff: Definition<DiffTool> = {
           : thread.store.snapshots.diff(a, b, options);
       const totals = { added: 0, modified: 0, deleted: 0 };
       const [changes, truncated] = await bounded(outermost(all, totals, path));
-      return { from: a, to: b, changes, truncated, totals };
+      const listed = { from: a, to: b, changes, truncated, totals };
+      if (format !== "patch") return listed;
+      const readable = { ...options, binary: false };
+      const stream =
+        b === null
+          ? thread.workspace.patch({ ...readable, since: a })
+          : thread.store.snapshots.patch(a, b, readable);
+      return { ...listed, ...(await boundedPatch(stream)) };
     };
     return thread.holding(from, (a) =>
       to === undefined ? compare(a.snapshot, null) : thread.holding(to, (b) => compare(a.snapshot, b.snapshot)),

@@ -97,8 +97,8 @@ export type ArtifactTool = Tool<"read_sandbox_snapshot_artifact", { checkpointId
 export type ListTool = Tool<"list_sandbox_snapshots", { before?: string }, CheckpointList>;
 export type DiffTool = Tool<
   "diff_sandbox_snapshots",
-  { from?: string; to?: string; path?: string },
-  ChangeList & { from: string; to: string | null }
+  { from?: string; to?: string; path?: string; format?: "names" | "patch" },
+  ChangeList & { from: string; to: string | null; patch?: string; patchTruncated?: boolean }
 >;
 export type RevertTool = Tool<
   "revert_sandbox_snapshot",

@@ -3,7 +3,10 @@ export type Json = null | boolean | number | string | Json[] | { [key: string]: 
 /** String pairs, as labels and compat use them. */
 export type Pairs = Record<string, string>;
 
-/** A snapshot id, a template name, a snapshot name or an id prefix. A workspace also takes `@`, `@-` and `@default`. */
+/**
+ * A snapshot id, a template name, a snapshot name, an id prefix, or `WORKSPACE@` for its active snapshot. A workspace also
+ * takes `@`, `@-` and `@default`. `REF~N` is the Nth ancestor.
+ */
 export type Ref = string;
 
 /** Bytes, or text such as "10GB", "10 GiB" or "1.5g". */

@@ -39,16 +39,37 @@ export interface Change {
   fields: ChangedField[];
   /** Of a live change that is "deleted": the path was not removed, but the next snapshot leaves it out for this reason. */
   leftOut?: "excluded" | SkippedPath["reason"];
+  /** With the option `lines`. Null for a binary file. */
+  lines?: { added: number; deleted: number } | null;
+  /** With the option `patch`: its part of the patch, with bytes as in names. Empty for what git does not record. */
+  patch?: string;
 }
 
 /** How many paths a diff would list of each kind: a directory that is added or deleted counts with all that is in it. */
 export type ChangeCounts = Record<Change["kind"], number>;
 
-export interface ChangesOptions extends LongCall {
+/** Which paths a call looks at. A path must pass all that is given. */
+export interface PathOptions extends LongCall {
   /** Default: "files". */
   area?: Area;
-  /** Only these paths, and what is below them. */
+  /** Only these paths, and what is below them. They are never patterns. */
   paths?: readonly string[];
+  /** Only what these gitignore patterns match, one to a string. */
+  include?: readonly string[];
+  /** Not what these match. */
+  exclude?: readonly string[];
+}
+
+export interface ChangesOptions extends PathOptions {
+  /** Count the lines that each change adds and deletes. */
+  lines?: boolean;
+  /** Give each change its part of the patch. */
+  patch?: boolean;
+}
+
+export interface PatchOptions extends PathOptions {
+  /** False only names the binary files that differ. That is for reading: `git apply` refuses it. */
+  binary?: boolean;
 }
 
 /** Offsets in a file. As in `node:fs`, `end` is inclusive. */

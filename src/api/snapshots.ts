@@ -1,5 +1,6 @@
+import type { Readable } from "node:stream";
 import type { Area, Json, LongCall, Pairs, Ref } from "./common.js";
-import type { Change, ChangesOptions, Resolution, SkippedPath, View } from "./files.js";
+import type { Change, ChangesOptions, PatchOptions, PathOptions, Resolution, SkippedPath, View } from "./files.js";
 
 export interface SnapshotStats {
   /** Paths of every type in the view. */
@@ -115,6 +116,11 @@ export interface Holder {
   pid?: number;
 }
 
+export interface LogOptions extends PathOptions {
+  /** Stop after so many. */
+  limit?: number;
+}
+
 /** The reading half of `store.snapshots`. */
 export interface SnapshotReader {
   get(ref: Ref): Promise<Snapshot>;
@@ -125,6 +131,13 @@ export interface SnapshotReader {
   layer(ref: Ref, options?: ChangesOptions): AsyncIterable<Change>;
   /** The changes that turn `a` into `b`. Null is the empty state. */
   diff(a: Ref | null, b: Ref | null, options?: ChangesOptions): AsyncIterable<Change>;
+  /** The same as a patch for `git apply`, with binary files and without any `.git`. */
+  patch(a: Ref | null, b: Ref | null, options?: PatchOptions): Readable;
+  /**
+   * A snapshot and its ancestors, newest first. With `paths`, `include` or `exclude`, only those that added or deleted
+   * such a path, or changed its content or type.
+   */
+  log(ref: Ref, options?: LogOptions): Promise<Snapshot[]>;
   view(ref: Ref): Promise<View>;
   /** Which snapshot of the chain supplies a path; undefined if the view lacks it. */
   resolve(ref: Ref, path: string, options?: { area?: Area }): Promise<Resolution | undefined>;

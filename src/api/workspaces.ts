@@ -1,6 +1,7 @@
+import type { Readable } from "node:stream";
 import type { ErrorCode } from "../errors.js";
 import type { Age, Area, Json, LongCall, Pairs, Ref, Size } from "./common.js";
-import type { Change, ChangeCounts, ChangesOptions, Resolution, SkippedPath } from "./files.js";
+import type { Change, ChangeCounts, ChangesOptions, PatchOptions, Resolution, SkippedPath } from "./files.js";
 import type { Repository, Snapshot } from "./snapshots.js";
 
 /** "directory" works anywhere. "overlay" is a Linux mount, whose forks, snapshots and reverts cost only the change. */
@@ -134,6 +135,8 @@ export interface SnapshotOptions extends CaptureOptions {
   description?: string;
   labels?: Pairs;
   allowEmpty?: boolean;
+  /** If neither files nor state have unsaved changes, save nothing and return the active snapshot. */
+  ifChanged?: boolean;
   /** Save what the pause of a paused workspace holds. */
   fromPause?: boolean;
 }
@@ -141,6 +144,8 @@ export interface SnapshotOptions extends CaptureOptions {
 export interface SavedSnapshot extends Snapshot {
   /** What this call added to the store, after deduplication and compression. */
   storedBytes: number;
+  /** Set if `ifChanged` found nothing to save. */
+  unchanged?: true;
 }
 
 export interface RestoreOptions extends LookOptions {
@@ -283,6 +288,8 @@ export interface Workspace {
   lookup(ref: Ref): Promise<Snapshot>;
   /** The live layer; or with `since`, the changes from that snapshot to the files as they are now. */
   changes(options?: ChangesOptions & { since?: Ref | null; rescan?: boolean }): AsyncIterable<Change>;
+  /** The same as a patch for `git apply`, with binary files and without any `.git`. */
+  patch(options?: PatchOptions & { since?: Ref | null; rescan?: boolean }): Readable;
   resolve(path: string, options?: LongCall & { area?: Area }): Promise<Resolution | undefined>;
   /** What snapshots carry forward in place of what is on disk, the mtimes that `touch` replaced included. */
   unapplied(): Promise<Unapplied[]>;

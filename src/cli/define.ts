@@ -13,6 +13,7 @@ function globalOptions(): Option[] {
     new Option("-w, --workspace <name>", "the workspace (default: the one that you are in)"),
     new Option("--read-only", "write nothing in the store"),
     new Option("--json", "print the result, or the error, as JSON"),
+    new Option("-q, --quiet", "show no progress, and no report of what was done"),
     new Option("--quota <size>", 'set the quota that the store keeps, or "none" (default: $VARVE_QUOTA)').argParser(
       quota,
     ),

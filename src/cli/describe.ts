@@ -1,9 +1,23 @@
 /** Snapshots and workspaces, field by field. */
 
-import { bytes, counted, duration, localTime, mention, shown, shownPairs, toJson } from "../display/text.js";
+import {
+  bytes,
+  counted,
+  duration,
+  localTime,
+  mention,
+  number,
+  quoted,
+  shown,
+  shownPairs,
+  toJson,
+} from "../display/text.js";
 import type { Run, Snapshot, SnapshotReader, WorkspaceInfo } from "../index.js";
 import { summarise } from "./diff/listing.js";
+import { style } from "./terminal/style.js";
 import { fields } from "./terminal/table.js";
+
+const MAX_DESCRIPTION = 60;
 
 /** A selection, such as a workspace's active snapshot, in a sentence. */
 export async function mentionId(snapshots: SnapshotReader, id: string | null, none = "none"): Promise<string> {
@@ -13,6 +27,24 @@ export async function mentionId(snapshots: SnapshotReader, id: string | null, no
 export function contentOf({ stats }: Snapshot): string {
   const state = stats.stateBytes > 0 ? `, and ${bytes(stats.stateBytes)} of state` : "";
   return `${counted(stats.files, "file")}, ${bytes(stats.bytes)}${state}`;
+}
+
+/** "+4 ~2 -1". */
+export function layerCounts({ added, modified, deleted }: Snapshot["stats"]): string {
+  const counts = [
+    added && `+${number(added)}`,
+    modified && `~${number(modified)}`,
+    deleted && `-${number(deleted)}`,
+  ];
+  return counts.filter(Boolean).join(" ");
+}
+
+/** The labels and the start of the description, for the end of a line. */
+export function snapshotNotes(snapshot: Snapshot): string {
+  const description = [...(snapshot.description ?? "")];
+  if (description.length > MAX_DESCRIPTION) description.splice(MAX_DESCRIPTION - 1, description.length, "…");
+  const parts = [style.dim(shownPairs(snapshot.labels)), description.length > 0 && quoted(description.join(""))];
+  return parts.filter(Boolean).join(" ");
 }
 
 function sharedFields(of: Snapshot | WorkspaceInfo): Record<string, string | false> {

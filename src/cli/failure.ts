@@ -103,20 +103,32 @@ function asVarveError(error: unknown, session: Session): VarveError {
   return new VarveError("IO", message, errno === undefined ? {} : { errno });
 }
 
+function errorRecord({ code, message, details }: VarveError): object {
+  return { error: { code, message, details } };
+}
+
+function tellPeople({ out }: Session, error: VarveError): void {
+  const hint = error instanceof CliError ? error.hint : hintFor(error);
+  out.note(`${errorStyle.red("error:")} ${escaped(error.message)} ${errorStyle.dim(`[${error.code}]`)}`);
+  if (hint) out.note(`${errorStyle.cyan("hint:")} ${escaped(hint)}`);
+}
+
+/** For one of several arguments, after which the command goes on. Returns what takes its result's place in JSON. */
+export function reportOne(session: Session, thrown: unknown): object {
+  const error = asVarveError(thrown, session);
+  process.exitCode = error instanceof CliError ? error.exitCode : 1;
+  if (!session.out.wantsJson) tellPeople(session, error);
+  return errorRecord(error);
+}
+
 /** Tells of a failure, and returns the exit code. */
 export async function report(session: Session, thrown: unknown): Promise<number> {
   const { out } = session;
   const error = asVarveError(thrown, session);
-  const { code, message, details } = error;
-  const hint = error instanceof CliError ? error.hint : hintFor(error);
-  const forPeople = (): void => {
-    out.note(`${errorStyle.red("error:")} ${escaped(message)} ${errorStyle.dim(`[${code}]`)}`);
-    if (hint) out.note(`${errorStyle.cyan("hint:")} ${escaped(hint)}`);
-  };
   out.discard();
   // Halfway through a document, another one would not be read.
-  if (out.wantsJson && !out.hasBegun) out.json({ error: { code, message, details } });
-  else forPeople();
+  if (out.wantsJson && !out.hasBegun) out.json(errorRecord(error));
+  else tellPeople(session, error);
   await out.flush().catch(() => {});
-  return error instanceof CliError ? error.exitCode : 1;
+  return error instanceof CliError && error.exitCode !== 1 ? error.exitCode : session.failureCode;
 }

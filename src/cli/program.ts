@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { Command } from "commander";
+import { addBisect } from "./commands/bisect.js";
 import { addBrowse } from "./commands/browse.js";
 import { addCreate } from "./commands/create.js";
 import { addDiff } from "./commands/diff.js";
@@ -7,6 +8,7 @@ import { addEdit } from "./commands/edit.js";
 import { addExchange } from "./commands/exchange.js";
 import { addExec } from "./commands/exec.js";
 import { addInspect } from "./commands/inspect.js";
+import { addLog } from "./commands/log.js";
 import { addMcp } from "./commands/mcp.js";
 import { addRemote } from "./commands/remote.js";
 import { addRemove } from "./commands/remove.js";
@@ -17,11 +19,13 @@ import { addTree } from "./commands/tree.js";
 import { addVerify } from "./commands/verify.js";
 import { addWorkspace } from "./commands/workspace.js";
 import { addGlobalOptions, withExamples } from "./define.js";
+import { UsageError } from "./failure.js";
+import { GIT_WORDS } from "./git-words.js";
 import type { Session } from "./session.js";
 
 const SECTIONS: Record<string, ((program: Command, session: Session) => void)[]> = {
   "Save and restore:": [addCreate, addSnapshot, addRestore],
-  "Look:": [addTree, addDiff, addBrowse, addInspect],
+  "Look:": [addTree, addLog, addDiff, addBrowse, addBisect, addInspect],
   "Manage:": [addEdit, addWorkspace, addExec, addMcp],
   "Carry:": [addExchange, addRemote],
   "Maintain:": [addRemove, addSpace, addVerify],
@@ -29,7 +33,17 @@ const SECTIONS: Record<string, ((program: Command, session: Session) => void)[]>
 
 const REFS = `
 A REF is a snapshot's id, the first 4 or more digits of one, its name or a template's name.
-In a workspace, @ is the active snapshot, @- its parent and @default the default.`;
+In a workspace, @ is the active snapshot, @- its parent and @default the default.
+WORKSPACE@ is another workspace's active snapshot, and REF~N is the Nth ancestor of REF.
+A PATH may be a glob, in quotes: '*.ts' matches at any depth, 'src/*.ts' only there.`;
+
+/** The commands that are run for what they print. */
+const ANSWERING = ["bisect", "du", "inspect", "list", "show", "which"];
+
+function answers(command: Command): boolean {
+  const { dryRun, list } = command.opts();
+  return ANSWERING.includes(command.name()) || command.commands.length > 0 || dryRun === true || list === true;
+}
 
 /** Unlike in commander's optsWithGlobals, the option that was typed last wins. */
 function optionsUpTo(command: Command | null): object {
@@ -47,12 +61,17 @@ export function buildProgram(session: Session): Command {
     .configureHelp({ subcommandTerm: (command) => command.name() })
     .configureOutput({ writeOut: (text) => session.out.write(text), outputError: () => {} })
     .exitOverride()
-    .hook("preAction", (_program, command) => session.configure(optionsUpTo(command)))
+    .hook("preAction", (_program, command) => session.configure(optionsUpTo(command), answers(command)))
     .addHelpText("after", REFS);
   for (const [heading, adders] of Object.entries(SECTIONS)) {
     program.commandsGroup(heading);
     for (const add of adders) add(program, session);
   }
+  // Set last, since a command inherits what its parent has when it is added.
+  program.exitOverride((error) => {
+    const advice = error.code === "commander.unknownCommand" && GIT_WORDS.get(program.args[0]);
+    throw advice ? new UsageError(`Unknown command '${program.args[0]}'.`, advice) : error;
+  });
   addGlobalOptions(program);
   program.commandsGroup("Learn more:").helpCommand("help [command]", "show a command's options and examples");
   return withExamples(program, {

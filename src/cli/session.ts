@@ -1,5 +1,6 @@
 /** What a command works on, found from the global options and opened when it is first asked for. */
 import { resolve } from "node:path";
+import { quoted, shown } from "../display/text.js";
 import {
   type Area,
   type Image,
@@ -15,6 +16,7 @@ import {
 import type { Remote, RemoteOptions } from "../s3.js";
 import { quota } from "./arguments.js";
 import { CliError, UsageError } from "./failure.js";
+import { PathFinder, type Selected, type Within } from "./globs.js";
 import { Interrupts } from "./interrupts.js";
 import { currentDirectory, defaultStore, isVacant, isWritable, pathFromRoot } from "./places.js";
 import { Output } from "./terminal/output.js";
@@ -25,6 +27,7 @@ interface Globals {
   store?: string;
   workspace?: string;
   json?: boolean;
+  quiet?: boolean;
   quota?: number | "none";
   readOnly?: boolean;
   image?: string;
@@ -32,7 +35,7 @@ interface Globals {
 }
 
 /** Snapshots to read, and the workspace that gives refs and paths their meaning, if there is one. */
-interface Source {
+export interface Source {
   snapshots: SnapshotReader;
   workspace: Workspace | undefined;
   lookup(ref: string): Promise<Snapshot>;
@@ -56,6 +59,8 @@ export class Session {
   readonly out = new Output(this.interrupts.signal);
   /** What makes a long call cancellable and shows its progress. */
   readonly call: LongCall = { signal: this.interrupts.signal, onProgress: this.out.progress.update };
+  /** The exit code of a failure, for a command to which 1 means something else. */
+  failureCode = 1;
   readonly #separator: number;
   #globals: Globals = {};
   #store: Store | undefined;
@@ -70,9 +75,11 @@ export class Session {
     this.out.wantsJson = argv.slice(0, this.#separator).includes("--json");
   }
 
-  configure(globals: Globals): void {
+  /** `answers` is whether the command's output is what it was run for, and so stays with --quiet. */
+  configure(globals: Globals, answers: boolean): void {
     this.#globals = globals;
     this.out.wantsJson = globals.json === true;
+    if (globals.quiet) this.out.beQuiet({ results: !answers });
   }
 
   /** A command's operands before "--" and after it. Commander drops the separator. */
@@ -173,6 +180,25 @@ export class Session {
 
   async lookup(ref: string): Promise<Snapshot> {
     return (await this.source()).lookup(ref);
+  }
+
+  /** Typed paths from the root, with each glob replaced by what it matches. One that matches nothing fails. */
+  async paths(typed: readonly string[], within: Within): Promise<string[]> {
+    return new PathFinder(this, await this.source(), within).expand(typed);
+  }
+
+  /** For a command that has room for one path only. */
+  async onePath(typed: string, within: Within): Promise<string> {
+    const [path = "", ...others] = await this.paths([typed], within);
+    if (others.length === 0) return path;
+    const some = [path, ...others.slice(0, 2)].map(shown).join(", ");
+    const message = `The pattern ${quoted(typed)} matches ${others.length + 1} paths, such as ${some}. Name one.`;
+    throw new CliError("INVALID_ARGUMENT", message, { details: { reason: "ambiguous", path: typed } });
+  }
+
+  /** Typed paths and globs, as the options of a diff or a log. */
+  async select(typed: readonly string[], within: Within): Promise<Selected> {
+    return new PathFinder(this, await this.source(), within).select(typed);
   }
 
   /** Asks before something is lost, if a person is there. The question may take work, so it is made only then. */

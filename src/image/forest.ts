@@ -5,7 +5,7 @@ import { quote, VarveError } from "../errors.js";
 import { rootsOf } from "../layers/entry-codec.js";
 import type { ObjectSource } from "../objects/object.js";
 import type { Forest, Held, Pointers } from "../tree/forest.js";
-import { firstMatch, isIdPrefix, MAX_MATCHES } from "../tree/names.js";
+import { findRef, isIdPrefix, MAX_MATCHES, snapshotNotFound } from "../tree/names.js";
 import { type Traveller, toRecord } from "./traveller.js";
 
 /** Snapshots that are read where they have travelled to, each below its nearest ancestor there. None can be removed. */
@@ -24,11 +24,16 @@ export abstract class TravellerForest implements Forest {
   find(ref: Ref): SnapshotRecord {
     const where = (holds: (record: SnapshotRecord) => boolean) => () =>
       [...this.records.values()].filter(holds).slice(0, MAX_MATCHES);
-    return firstMatch(ref, [
-      () => [this.records.get(ref) ?? []].flat(),
-      where(({ name }) => name === ref),
-      where(({ id }) => isIdPrefix(ref) && id.startsWith(ref)),
-    ]);
+    const record = findRef<SnapshotRecord>(ref, {
+      searches: (wanted) => [
+        () => [this.records.get(wanted) ?? []].flat(),
+        where(({ name }) => name === wanted),
+        where(({ id }) => isIdPrefix(wanted) && id.startsWith(wanted)),
+      ],
+      parentOf: (child) => this.parentOf(child),
+    });
+    if (!record) throw snapshotNotFound(ref);
+    return record;
   }
 
   parentOf({ parent }: SnapshotRecord): SnapshotRecord | undefined {

@@ -1,4 +1,13 @@
-import type { Area, ByteRange, Change, ChangesOptions, FileTree, Problem, SnapshotReader } from "../index.js";
+import type {
+  Area,
+  ByteRange,
+  Change,
+  ChangesOptions,
+  FileTree,
+  Problem,
+  Snapshot,
+  SnapshotReader,
+} from "../index.js";
 import type { About, Advance, Failure, Gap, Place } from "./protocol.js";
 
 /** The gap that a FIFO or a device leaves in a zip. */
@@ -27,6 +36,8 @@ export interface Library extends Pick<SnapshotReader, "get" | "tree"> {
   about(call: Call): Promise<About>;
   files(snapshot: string, area: Area, call: Call): Promise<Files>;
   diff(a: string | null, b: string, which: Which, call: Call): AsyncIterable<Change>;
+  /** The nearest snapshot, from the place's own up, that changed the content of its path. */
+  lastChange(place: Place, call: Call): Promise<Snapshot | undefined>;
   zip(place: Place, call: Call): AsyncIterable<Uint8Array>;
   verify(call: Call): Promise<Problem[]>;
   /** Anything thrown, as the user should read it. */

@@ -21,6 +21,14 @@ export interface Origin {
   from: string;
 }
 
+/** A snapshot that changed a path's content. */
+export interface Revision {
+  snapshot: string;
+  kind: Change["kind"];
+  /** The path's size afterwards. */
+  size: number | null;
+}
+
 /** A rectangle of the treemap. */
 export interface Tile {
   /** Null where several small entries are taken together. */
@@ -38,6 +46,7 @@ interface Questions {
   read: [request: Place & ByteRange, item: Uint8Array];
   diff: [request: { a: string | null; b: string; area: Area }, item: Change];
   origins: [request: Place, item: Origin];
+  history: [request: Place, item: Revision];
   search: [request: Place & { pattern: string }, item: EntryInfo];
   tiles: [request: Place, item: Tile];
   zip: [request: Place, item: Uint8Array];

@@ -1,7 +1,7 @@
 /** How each question is answered. This runs beside the data: in the page's worker, or in the server. */
 import type { EntryInfo } from "../index.js";
 import type { Call, Files, Library } from "./library.js";
-import type { ItemOf, Origin, Place, Question, RequestOf, Tile } from "./protocol.js";
+import type { ItemOf, Origin, Place, Question, RequestOf, Revision, Tile } from "./protocol.js";
 
 /** As shares of the whole map: a smaller entry gets no tile of its own, and a smaller directory is not opened. */
 const MIN_TILE = 1 / 1500;
@@ -54,6 +54,24 @@ async function* origins(library: Library, { snapshot, area, path }: Place, call:
       yield { name: after.name, from };
     }
     from = parent;
+  }
+}
+
+/** Newest first, each as soon as it is found. */
+async function* history(library: Library, place: Place, call: Call): AsyncGenerator<Revision> {
+  const { area, path } = place;
+  const which = { area, paths: [path], maxDepth: path.split("/").length };
+  for (let snapshot: string | null = place.snapshot; snapshot !== null; ) {
+    const found = await library.lastChange({ snapshot, area, path }, call);
+    if (!found) return;
+    let revision: Revision = { snapshot: found.id, kind: "modified", size: null };
+    // A path comes before what is in it. A directory in which only something changed does not come at all.
+    for await (const change of library.diff(found.parent, found.id, which, call)) {
+      if (change.path === path) revision = { ...revision, kind: change.kind, size: change.after?.size ?? null };
+      break;
+    }
+    yield revision;
+    snapshot = found.parent;
   }
 }
 
@@ -126,6 +144,7 @@ export const ANSWERERS: { [Name in Question]: Answerer<RequestOf<Name>, ItemOf<N
   read: atPlace((site, { path, start, end }) => site.read(path, { start, end })),
   diff: (library, { a, b, area }, call) => library.diff(a, b, { area }, call),
   origins,
+  history,
   search: atPlace(search),
   tiles: atPlace(tiles),
   zip: (library, place, call) => library.zip(place, call),

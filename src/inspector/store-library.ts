@@ -18,6 +18,8 @@ export function storeLibrary(store: Store): Library {
       };
     },
     diff: (a, b, { area, paths }, { signal }) => snapshots.diff(a, b, { area, paths, signal }),
+    lastChange: async ({ snapshot, area, path }, { signal }) =>
+      (await snapshots.log(snapshot, { area, paths: [path], limit: 1, signal }))[0],
     async *zip({ snapshot, area, path }, { signal, onProgress, onGap }) {
       const pipe = new PassThrough();
       const exported = exportImage(store, snapshot, pipe, {

@@ -1,29 +1,26 @@
 /** Reads snapshots where they are. Each call fetches the records that it needs, and then reads them as any forest. */
 
+import { Readable } from "node:stream";
 import * as check from "../api/check.js";
 import type { Area, Ref } from "../api/common.js";
-import type { Change, ChangesOptions, Resolution, View } from "../api/files.js";
+import type { Change, ChangesOptions, PatchOptions, Resolution, View } from "../api/files.js";
 import type { Tag } from "../api/remote.js";
-import type { Snapshot, SnapshotFilter, SnapshotReader, TreeNode } from "../api/snapshots.js";
+import type { LogOptions, Snapshot, SnapshotFilter, SnapshotReader, TreeNode } from "../api/snapshots.js";
 import { corrupt } from "../errors.js";
 import { TravellerForest } from "../image/forest.js";
 import type { ObjectSource } from "../objects/object.js";
 import type { Gate } from "../platform/gate.js";
-import { type Forest, noPointers, type Pointers } from "../tree/forest.js";
+import { type Forest, LOG_OPTIONS, noPointers, type Pointers } from "../tree/forest.js";
 import { ForestReader } from "../tree/reader.js";
 import type { RemoteRecord } from "./documents.js";
 import type { Epoch } from "./epoch.js";
 import type { Link } from "./link.js";
 import { RemoteObjects } from "./objects.js";
-import { nearest, readRecord, recordIds } from "./records.js";
-import { findRecord, lookingFor } from "./refs.js";
+import { readRecord, recordIds } from "./records.js";
+import { findRecord, lookingFor, parentOf } from "./refs.js";
 import { acrossEpochs, readState } from "./state.js";
 import { listTags } from "./tags.js";
 import { isTokenFor } from "./token.js";
-
-function parentOf(epoch: Epoch, { snapshot }: RemoteRecord): Promise<RemoteRecord | undefined> {
-  return nearest(epoch.link, snapshot.ancestors, (id) => readRecord(epoch, id));
-}
 
 /** Some records of a remote. Without an epoch there are none. */
 class RecordForest extends TravellerForest {
@@ -67,10 +64,10 @@ export class RemoteReader implements SnapshotReader {
     this.#gate = gate;
   }
 
-  /** A reader of a snapshot and so many of its ancestors, and the snapshot's id. */
-  #chain(ref: Ref, generations: number, signal?: AbortSignal): Promise<[ForestReader, string]> {
+  /** A reader of a snapshot and so many of its ancestors, the snapshot's id, and how many were read. */
+  #chain(ref: Ref, generations: number, signal?: AbortSignal): Promise<[ForestReader, string, number]> {
     return this.#gate.call(() =>
-      lookingFor(this.#newLink(signal), ref, async (epoch): Promise<[ForestReader, string]> => {
+      lookingFor(this.#newLink(signal), ref, async (epoch): Promise<[ForestReader, string, number]> => {
         const tip = await findRecord(epoch, ref);
         const chain = new Map([[tip.snapshot.id, tip]]);
         for (let at: RemoteRecord | undefined = tip; at && chain.size <= generations; ) {
@@ -79,7 +76,11 @@ export class RemoteReader implements SnapshotReader {
             throw corrupt("a snapshot is its own ancestor", { snapshot: at.snapshot.id });
           if (at) chain.set(at.snapshot.id, at);
         }
-        return [new ForestReader(new RecordForest(epoch, [...chain.values()]), this.#gate), tip.snapshot.id];
+        return [
+          new ForestReader(new RecordForest(epoch, [...chain.values()]), this.#gate),
+          tip.snapshot.id,
+          chain.size,
+        ];
       }),
     );
   }
@@ -122,18 +123,47 @@ export class RemoteReader implements SnapshotReader {
     yield* reader.layer(id, options);
   }
 
-  async *diff(a: Ref | null, b: Ref | null, options?: ChangesOptions): AsyncIterable<Change> {
+  /** A reader of two snapshots, and their ids. */
+  async #pair(a: Ref | null, b: Ref | null, signal?: AbortSignal): Promise<[ForestReader, Ref | null, Ref | null]> {
     const named = a ?? b;
-    if (named === null) return;
+    if (named === null) return [new ForestReader(new RecordForest(undefined, []), this.#gate), null, null];
     const [forest, ids] = await this.#gate.call(() =>
-      lookingFor(this.#newLink(options?.signal), named, async (epoch) => {
+      lookingFor(this.#newLink(signal), named, async (epoch) => {
         const sides = await epoch.link.map([a, b], async (ref) =>
           ref === null ? [] : [await findRecord(epoch, ref)],
         );
         return [new RecordForest(epoch, sides.flat()), sides.map(([record]) => record?.snapshot.id)] as const;
       }),
     );
-    yield* new ForestReader(forest, this.#gate).diff(ids[0] ?? null, ids[1] ?? null, options);
+    return [new ForestReader(forest, this.#gate), ids[0] ?? null, ids[1] ?? null];
+  }
+
+  async *diff(a: Ref | null, b: Ref | null, options?: ChangesOptions): AsyncIterable<Change> {
+    const [reader, ...ids] = await this.#pair(a, b, options?.signal);
+    yield* reader.diff(...ids, options);
+  }
+
+  async *#patch(a: Ref | null, b: Ref | null, options?: PatchOptions): AsyncGenerator<Uint8Array> {
+    const [reader, ...ids] = await this.#pair(a, b, options?.signal);
+    yield* reader.patch(...ids, options);
+  }
+
+  patch(a: Ref | null, b: Ref | null, options?: PatchOptions): Readable {
+    return Readable.from(this.#patch(a, b, options), { objectMode: false });
+  }
+
+  /** With a limit, it fetches twice as many records each time, until they hold enough. */
+  async log(ref: Ref, options: LogOptions = {}): Promise<Snapshot[]> {
+    check.options(options, LOG_OPTIONS);
+    const { limit = Number.POSITIVE_INFINITY, signal } = options;
+    for (let [tip, generations] = [ref, Math.max(1, limit)]; ; generations *= 2) {
+      const [reader, id, length] = await this.#chain(tip, generations, signal);
+      const found = await reader.log(id, options);
+      if (length <= generations) return found;
+      // The oldest that was fetched only seems to have no parent.
+      if (found.length === limit && found.at(-1)?.parent !== null) return found;
+      tip = id;
+    }
   }
 
   async view(ref: Ref): Promise<View> {

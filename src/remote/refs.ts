@@ -1,13 +1,13 @@
-/** What a ref means on a remote: an id, a tag or an id prefix. */
+/** What a ref means on a remote: an id, a tag or an id prefix, perhaps with `~N`. */
 import * as check from "../api/check.js";
 import type { Ref } from "../api/common.js";
 import { corrupt, quote, VarveError } from "../errors.js";
 import { isId } from "../platform/ids.js";
-import { isIdPrefix, MAX_MATCHES } from "../tree/names.js";
+import { isIdPrefix, MAX_MATCHES, readingsOf, tooFewAncestors } from "../tree/names.js";
 import type { RemoteRecord } from "./documents.js";
 import type { Epoch } from "./epoch.js";
 import type { Link } from "./link.js";
-import { readRecord, recordIds } from "./records.js";
+import { nearest, readRecord, recordIds } from "./records.js";
 import { type AGAIN, acrossEpochs, readState } from "./state.js";
 import { isTagName, targetOf } from "./tags.js";
 
@@ -31,12 +31,33 @@ export async function idOf(link: Link, ref: string): Promise<{ id: string; tag?:
   throw new VarveError("AMBIGUOUS_REF", message, { ref, matches: ids.map((match) => ({ id: match })) });
 }
 
+/** The nearest ancestor that the remote has. */
+export function parentOf(epoch: Epoch, { snapshot }: RemoteRecord): Promise<RemoteRecord | undefined> {
+  return nearest(epoch.link, snapshot.ancestors, (id) => readRecord(epoch, id));
+}
+
 export async function findRecord(epoch: Epoch, ref: string): Promise<RemoteRecord> {
+  // No tag has a "~", so only the shortest base can mean anything.
+  const [base, generations] = [...readingsOf(ref)].at(-1) as [string, number];
+  let record = await findNamed(epoch, base);
+  const seen = new Set<string>();
+  while (seen.size < generations) {
+    seen.add(record.snapshot.id);
+    const parent = await parentOf(epoch, record);
+    if (!parent) throw tooFewAncestors(ref, base, seen.size - 1);
+    if (seen.has(parent.snapshot.id))
+      throw corrupt("a snapshot is its own ancestor", { snapshot: parent.snapshot.id });
+    record = parent;
+  }
+  return record;
+}
+
+async function findNamed(epoch: Epoch, ref: string): Promise<RemoteRecord> {
   const { id, tag } = await idOf(epoch.link, ref);
   const record = await readRecord(epoch, id);
   if (record) return record;
   // Another host may have moved the tag on, and removed what it named.
-  if (tag && (await targetOf(epoch.link, tag)) !== id) return findRecord(epoch, ref);
+  if (tag && (await targetOf(epoch.link, tag)) !== id) return findNamed(epoch, ref);
   // Not "not found", which a caller may take for leave to start afresh.
   throw tag ? corrupt(`its snapshot ${id} is missing`, { tag, snapshot: id }) : notOnRemote(epoch.link, ref);
 }

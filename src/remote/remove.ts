@@ -5,7 +5,7 @@ import { MAX_DOCUMENT_BYTES, RECORD } from "./documents.js";
 import { RECORDS } from "./keys.js";
 import type { Link } from "./link.js";
 import { decodeRecord } from "./records.js";
-import { idOf, notOnRemote } from "./refs.js";
+import { findRecord, idOf, lookingFor, notOnRemote } from "./refs.js";
 import { readTags } from "./tags.js";
 
 async function refuseIfTagged(link: Link, id: string): Promise<void> {
@@ -27,7 +27,10 @@ function renewed(link: Link, id: string, bytes: Uint8Array): Uint8Array {
 
 /** No other record depends on this one, so deleting it is all. A damaged one can go too. */
 export async function removeRecord(link: Link, ref: string): Promise<{ id: string }> {
-  const { id } = await idOf(link, ref);
+  // Only an ancestor's id takes the reading of records.
+  const { id } = String(ref).includes("~")
+    ? await lookingFor(link, ref, async (epoch) => (await findRecord(epoch, ref)).snapshot)
+    : await idOf(link, ref);
   const key = RECORDS + id;
   const found = await link.get(key, MAX_DOCUMENT_BYTES);
   if (!found) throw notOnRemote(link, ref);

@@ -22,6 +22,7 @@ export class Draft implements PageSource, ObjectSink {
   readonly session: WriteSession | undefined;
   readonly #storage: Storage;
   readonly #nodes = new Map<Hash, Uint8Array>();
+  readonly #files = new Map<Hash, Uint8Array>();
   readonly #packer: Packer;
   readonly #chunks: Packer;
   readonly #records: Packer;
@@ -89,8 +90,15 @@ export class Draft implements PageSource, ObjectSink {
   }
 
   /** Stores a small file's bytes. They can be read back only after the commit. */
-  putFile(bytes: Uint8Array): Promise<Content> {
-    return this.#cut(bytes, this.#chunks, this.lists);
+  async putFile(bytes: Uint8Array): Promise<Content> {
+    const content = await this.#cut(bytes, this.#chunks, this.lists);
+    if (!this.session) this.#files.set(content.hash, bytes);
+    return content;
+  }
+
+  /** Without a session: the bytes that `putFile` was given for a content, which are nowhere else. */
+  bytesOf({ hash }: Content): Uint8Array | undefined {
+    return this.#files.get(hash);
   }
 
   /** What `putFile` would return, with nothing stored. */

@@ -2,11 +2,11 @@
 
 import * as check from "../api/check.js";
 import type { Area, Pairs, Ref } from "../api/common.js";
-import type { Change, ChangesOptions, Resolution } from "../api/files.js";
+import type { PathOptions, Resolution } from "../api/files.js";
 import type { Snapshot, SnapshotFilter, TreeNode } from "../api/snapshots.js";
 import type { SnapshotRecord } from "../catalog/snapshots.js";
 import { type Path, parsePath, Scope } from "../encoding/paths.js";
-import { describeChanges, describeEntry } from "../layers/describe.js";
+import { describeEntry } from "../layers/describe.js";
 import { lookup } from "../layers/directory.js";
 import { changedFields, type Entry, type Roots } from "../layers/entry.js";
 import type { ObjectSource } from "../objects/object.js";
@@ -128,35 +128,23 @@ export async function treeRows(forest: Forest): Promise<TreeNode[]> {
   return rows;
 }
 
-export const CHANGES_OPTIONS = { ...check.LONG_CALL, area: check.area, paths: check.strings };
+export const PATH_OPTIONS = {
+  ...check.LONG_CALL,
+  area: check.area,
+  paths: check.strings,
+  include: check.patterns,
+  exclude: check.patterns,
+};
+export const CHANGES_OPTIONS = { ...PATH_OPTIONS, lines: check.flag, patch: check.flag };
+export const PATCH_OPTIONS = { ...PATH_OPTIONS, binary: check.flag };
+export const LOG_OPTIONS = { ...PATH_OPTIONS, limit: check.count };
 
-export function scopeOf({ paths }: ChangesOptions): Scope {
+export function scopeOf({ paths }: PathOptions): Scope {
   return new Scope(paths?.map(parsePath));
 }
 
-type Finder = () => SnapshotRecord | undefined;
-
-export async function* changesBetween(
-  forest: Forest,
-  a: Finder,
-  b: Finder,
-  options: ChangesOptions,
-): AsyncGenerator<Change> {
-  check.options(options, CHANGES_OPTIONS);
-  const { area = "files", signal } = options;
-  const before = forest.hold("read", a);
-  let after: Held | undefined;
-  try {
-    after = forest.hold("read", b);
-    yield* describeChanges(forest.objects, before.roots[area], after.roots[area], {
-      scope: scopeOf(options),
-      signal,
-    });
-  } finally {
-    before.release();
-    after?.release();
-  }
-}
+/** Undefined means the empty state. */
+export type Finder = () => SnapshotRecord | undefined;
 
 export function sameToTheEye(entry: Entry, other: Entry | undefined): boolean {
   return other !== undefined && changedFields(other, entry).length === 0;

@@ -24,23 +24,64 @@ export function snapshotNotFound(ref: string, why = "List the snapshots to see t
   return new VarveError("SNAPSHOT_NOT_FOUND", `There is no snapshot ${quote(ref)}. ${why}`, { ref });
 }
 
-/** The one match of the first search that has any. */
-export function firstMatch<Row extends SnapshotRecord>(ref: string, searches: (() => Row[])[]): Row {
+/** Longer than any name with a few suffixes. It bounds the number of readings that are tried. */
+const MAX_SUFFIXED_LENGTH = 512;
+
+/** The ways to read a ref as `BASE~N`, the longest base first: a name may itself end in "~1", and keeps its meaning. */
+export function* readingsOf(ref: string): Generator<[base: string, generations: number]> {
   check.ref(ref, "ref");
-  for (const search of searches) {
-    const rows = search();
-    if (rows.length === 1) return rows[0] as Row;
-    if (rows.length === 0) continue;
-    const matches = rows.map(({ id, name, createdAt }) => ({
-      id,
-      name,
-      createdAt: new Date(createdAt).toISOString(),
-    }));
-    const list = matches.map(({ id, createdAt }) => `${id.slice(0, 12)} (${createdAt})`).join(", ");
-    throw new VarveError("AMBIGUOUS_REF", `${quote(ref)} could mean ${list}. Use one of these ids.`, {
-      ref,
-      matches,
-    });
+  for (let [base, generations] = [ref, 0]; ; ) {
+    yield [base, generations];
+    const [, shorter, count] = (ref.length <= MAX_SUFFIXED_LENGTH && /^(.+)~(\d*)$/s.exec(base)) || [];
+    if (shorter === undefined) return;
+    [base, generations] = [shorter, generations + Number(count || 1)];
   }
-  throw snapshotNotFound(ref);
+}
+
+export function tooFewAncestors(ref: string, base: string, count: number): VarveError {
+  const has = count === 0 ? "no parent" : `only ${count} ancestor${count === 1 ? "" : "s"}`;
+  return snapshotNotFound(ref, `${quote(base)} has ${has}.`);
+}
+
+/** Where the snapshots that refs mean are looked for. */
+export interface Namespace<Row> {
+  /** In order of precedence. */
+  searches(name: string): (() => Row[])[];
+  parentOf(row: Row): Row | undefined;
+  /** Undefined if it is not known, or the workspace is gone. */
+  workspaceName?(id: string): string | undefined;
+}
+
+function ambiguous<Row extends SnapshotRecord>(ref: string, rows: Row[], names: Namespace<Row>): VarveError {
+  const matches = rows.map(({ id, name, createdAt, workspace }) => ({
+    id,
+    name,
+    createdAt: new Date(createdAt).toISOString(),
+    workspace,
+    workspaceName: (workspace === null ? undefined : names.workspaceName?.(workspace)) ?? null,
+  }));
+  const list = matches.map(({ id, createdAt, workspace, workspaceName }) => {
+    const unnamed = workspace === null ? "imported" : `taken by the workspace ${shortId(workspace)}`;
+    return `${id.slice(0, 12)} (${workspaceName === null ? unnamed : `taken by ${quote(workspaceName)}`}, ${createdAt})`;
+  });
+  const message = `${quote(ref)} could mean ${list.join(", ")}. Use one of these ids.`;
+  return new VarveError("AMBIGUOUS_REF", message, { ref, matches });
+}
+
+/** The one match of the first search that has any, or the ancestor of it that the ref asks for. */
+export function findRef<Row extends SnapshotRecord>(ref: string, names: Namespace<Row>): Row | undefined {
+  for (const [base, generations] of readingsOf(ref)) {
+    for (const search of names.searches(base)) {
+      const rows = search();
+      if (rows.length > 1) throw ambiguous(base, rows, names);
+      let [row] = rows;
+      if (!row) continue;
+      for (let count = 0; count < generations; count++) {
+        row = names.parentOf(row);
+        if (!row) throw tooFewAncestors(ref, base, count);
+      }
+      return row;
+    }
+  }
+  return undefined;
 }

@@ -1,24 +1,39 @@
 import { constants } from "node:buffer";
-import { Readable } from "node:stream";
+import type { Readable } from "node:stream";
 import * as check from "../api/check.js";
 import type { Area, Ref } from "../api/common.js";
-import type { ByteRange, Change, ChangesOptions, EntryInfo, FileTree, Resolution, View } from "../api/files.js";
-import type { Snapshot, SnapshotFilter, SnapshotReader, TreeNode } from "../api/snapshots.js";
+import type {
+  ByteRange,
+  Change,
+  ChangesOptions,
+  EntryInfo,
+  FileTree,
+  PatchOptions,
+  Resolution,
+  View,
+} from "../api/files.js";
+import type { LogOptions, Snapshot, SnapshotFilter, SnapshotReader, TreeNode } from "../api/snapshots.js";
 import type { SnapshotRecord } from "../catalog/snapshots.js";
 import { parsePath } from "../encoding/paths.js";
 import { quote, VarveError } from "../errors.js";
 import { TreeReader } from "../layers/view.js";
 import type { Gate } from "../platform/gate.js";
 import { Pace } from "../platform/pace.js";
+import { asChanges, asPatch, byteStream, compareSnapshots } from "./comparison.js";
 import {
-  changesBetween,
+  CHANGES_OPTIONS,
+  type Finder,
   type Forest,
   type Held,
+  LOG_OPTIONS,
   listSnapshots,
+  PATCH_OPTIONS,
   provenance,
   snapshotOf,
   treeRows,
 } from "./forest.js";
+import { history } from "./history.js";
+import { Selection } from "./selection.js";
 
 const MAX_READ_FILE_BYTES = Math.min(constants.MAX_LENGTH, 2 ** 31);
 
@@ -78,7 +93,7 @@ class SavedFiles implements FileTree {
     async function* blocks(): AsyncGenerator<Uint8Array> {
       yield* paced((await reader.open(path, range)).blocks);
     }
-    return Readable.from(this.#gate.iterate(blocks()), { objectMode: false });
+    return byteStream(this.#gate, blocks());
   }
 }
 
@@ -121,21 +136,44 @@ export class ForestReader implements SnapshotReader {
     });
   }
 
+  async *#changes(sides: [Finder, Finder], options: ChangesOptions): AsyncGenerator<Change> {
+    check.options(options, CHANGES_OPTIONS);
+    yield* compareSnapshots(this.#forest, sides, options, asChanges(options));
+  }
+
+  #finder(ref: Ref | null): Finder {
+    return () => (ref === null ? undefined : this.#forest.find(ref));
+  }
+
   layer(ref: Ref, options: ChangesOptions = {}): AsyncIterable<Change> {
     const forest = this.#forest;
-    return this.#gate.iterate(
-      changesBetween(
-        forest,
-        () => forest.parentOf(forest.find(ref)),
-        () => forest.find(ref),
-        options,
-      ),
-    );
+    const find = (): SnapshotRecord => forest.find(ref);
+    return this.#gate.iterate(this.#changes([() => forest.parentOf(find()), find], options));
   }
 
   diff(a: Ref | null, b: Ref | null, options: ChangesOptions = {}): AsyncIterable<Change> {
-    const finder = (ref: Ref | null) => () => (ref === null ? undefined : this.#forest.find(ref));
-    return this.#gate.iterate(changesBetween(this.#forest, finder(a), finder(b), options));
+    return this.#gate.iterate(this.#changes([this.#finder(a), this.#finder(b)], options));
+  }
+
+  async *#patch(sides: [Finder, Finder], options: PatchOptions): AsyncGenerator<Uint8Array> {
+    check.options(options, PATCH_OPTIONS);
+    yield* compareSnapshots(this.#forest, sides, options, asPatch(options));
+  }
+
+  patch(a: Ref | null, b: Ref | null, options: PatchOptions = {}): Readable {
+    return byteStream(this.#gate, this.#patch([this.#finder(a), this.#finder(b)], options));
+  }
+
+  log(ref: Ref, options: LogOptions = {}): Promise<Snapshot[]> {
+    return this.#gate.call(() => {
+      check.options(options, LOG_OPTIONS);
+      const patterns = options.include || options.exclude ? new Selection(options) : undefined;
+      const pace = new Pace();
+      return history(this.#forest, () => this.#forest.find(ref), options, {
+        patterns,
+        pause: () => pace.breathe(),
+      });
+    });
   }
 
   view(ref: Ref): Promise<View> {

@@ -3,44 +3,70 @@ import type { Catalog } from "../catalog/catalog.js";
 import type { SnapshotRow } from "../catalog/snapshots.js";
 import { isVisible, type WorkspaceRow } from "../catalog/workspaces.js";
 import { quote, VarveError } from "../errors.js";
-import { firstMatch, isIdPrefix, MAX_MATCHES, snapshotNotFound } from "./names.js";
+import { findRef, isIdPrefix, MAX_MATCHES, snapshotNotFound } from "./names.js";
 
-function selection({ snapshots }: Catalog, ref: string, workspace: WorkspaceRow | undefined): SnapshotRow {
-  if (!workspace) throw snapshotNotFound(ref, "Refs that start with @ mean something only to a workspace.");
+/** `@`, `@-` or `@default`, perhaps after a workspace's name. */
+const SELECTION = /^(.*)(@|@-|@default)$/s;
+
+function selection(catalog: Catalog, ref: string, current: WorkspaceRow | undefined): SnapshotRow[] {
+  const { snapshots, workspaces } = catalog;
+  const [, owner, which] = SELECTION.exec(ref) ?? [];
+  if (which === undefined) return [];
+  const workspace = owner ? workspaces.find(owner) : current;
+  if (!workspace || (owner && !isVisible(workspace))) return [];
   const active = workspace.active === null ? undefined : snapshots.get(workspace.active);
   const meanings: Record<string, [id: string | null | undefined, lack: string]> = {
     "@": [active?.id, "has no active snapshot"],
     "@-": [active?.parent, "has no active snapshot with a parent"],
     "@default": [workspace.default, "has no default"],
   };
-  const [id, lack] = meanings[ref] ?? [];
+  const [id, lack] = meanings[which] ?? [];
   const row = id ? snapshots.get(id) : undefined;
-  if (row) return row;
-  throw snapshotNotFound(ref, lack ? `The workspace ${quote(workspace.name)} ${lack}.` : "Use @, @- or @default.");
+  if (row) return [row];
+  throw snapshotNotFound(ref, `The workspace ${quote(workspace.name)} ${lack}.`);
+}
+
+/** What to tell of a ref that means nothing, where its form shows what was meant. */
+function adviceOn(ref: string, workspace: WorkspaceRow | undefined): string | undefined {
+  if (ref.startsWith("@"))
+    return workspace
+      ? "Use @, @-, @~N or @default."
+      : "Refs that start with @ mean something only to a workspace. Name one, as in WORKSPACE@.";
+  if (/^HEAD($|[~^])/.test(ref)) return "The active snapshot is @, and its parent @~1.";
+  const [, owner] = SELECTION.exec(ref.replace(/~\d*$/, "")) ?? [];
+  return owner && `Nor is there a workspace ${quote(owner)}.`;
 }
 
 /** The snapshot that a ref means: to a workspace if one is given, which keeps names of unrelated projects out. */
 export function resolveRef(catalog: Catalog, ref: string, workspace?: WorkspaceRow): SnapshotRow {
-  const { snapshots } = catalog;
-  const byId = (id: string | undefined): SnapshotRow[] => {
-    const row = id === undefined ? undefined : snapshots.get(id);
+  const { snapshots, workspaces } = catalog;
+  const byId = (id: string | null | undefined): SnapshotRow[] => {
+    const row = id ? snapshots.get(id) : undefined;
     return row ? [row] : [];
   };
-  const template = (): SnapshotRow[] => byId(snapshots.template(ref));
-  const names = workspace
-    ? [
-        () => snapshots.namedIn(workspace.id, ref, MAX_MATCHES),
-        template,
-        () => snapshots.namedNear(workspace.id, workspace.originFamily, ref, MAX_MATCHES),
-      ]
-    : [template, () => snapshots.named(ref, MAX_MATCHES)];
-  return catalog.sql.read(() =>
-    firstMatch(ref, [
-      () => (ref.startsWith("@") ? [selection(catalog, ref, workspace)] : byId(ref)),
-      ...names,
-      () => (isIdPrefix(ref) ? snapshots.withIdPrefix(ref, MAX_MATCHES) : []),
-    ]),
+  const searches = (name: string): (() => SnapshotRow[])[] => {
+    const selected = (): SnapshotRow[] => selection(catalog, name, workspace);
+    if (name.startsWith("@")) return [selected];
+    const template = (): SnapshotRow[] => byId(snapshots.template(name));
+    const names = workspace
+      ? [
+          () => snapshots.namedIn(workspace.id, name, MAX_MATCHES),
+          template,
+          () => snapshots.namedNear(workspace.id, workspace.originFamily, name, MAX_MATCHES),
+        ]
+      : [template, () => snapshots.named(name, MAX_MATCHES)];
+    const prefix = (): SnapshotRow[] => (isIdPrefix(name) ? snapshots.withIdPrefix(name, MAX_MATCHES) : []);
+    return [() => byId(name), ...names, prefix, selected];
+  };
+  const row = catalog.sql.read(() =>
+    findRef(ref, {
+      searches,
+      parentOf: ({ parent }) => byId(parent)[0],
+      workspaceName: (id) => workspaces.get(id)?.name,
+    }),
   );
+  if (!row) throw snapshotNotFound(ref, adviceOn(ref, workspace));
+  return row;
 }
 
 /** The parent that a snapshot has now, which a removal may have changed. */

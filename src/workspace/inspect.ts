@@ -1,20 +1,25 @@
 /** Looking at the live layer. It stores nothing and takes no turn, so it works beside a writer. */
+import * as check from "../api/check.js";
 import type { Area, LongCall, Ref } from "../api/common.js";
-import type { Change, ChangesOptions, Resolution } from "../api/files.js";
+import type { Change, ChangesOptions, PatchOptions, PathOptions, Resolution } from "../api/files.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { parsePath } from "../encoding/paths.js";
 import { failure } from "../errors.js";
-import { describeChanges, describeEntry } from "../layers/describe.js";
+import { describeEntry } from "../layers/describe.js";
 import { lookup } from "../layers/directory.js";
 import type { Roots } from "../layers/entry.js";
+import type { ObjectSink } from "../objects/object.js";
 import { Draft } from "../storage/draft.js";
 import type { Storage } from "../storage/storage.js";
-import { provenance, sameToTheEye, scopeOf } from "../tree/forest.js";
+import { asChanges, asPatch, compareTrees, type Format, savedFiles } from "../tree/comparison.js";
+import { CHANGES_OPTIONS, PATCH_OPTIONS, provenance, sameToTheEye } from "../tree/forest.js";
 import { hold, holding } from "../tree/holds.js";
 import { resolveRef, resolveWorkspace } from "../tree/refs.js";
+import { Selection } from "../tree/selection.js";
 import { storeForest } from "../tree/store-forest.js";
 import { commitWorkspace } from "./commit.js";
 import { activeOf, captureLive, type Live } from "./live.js";
+import { liveFiles } from "./live-file.js";
 import { settleForLook } from "./recover.js";
 
 /** Looks again if a revert has swapped the mount under the look. */
@@ -59,14 +64,45 @@ async function look(
   return live;
 }
 
+/** The bytes of live files are checked against their lists of extents, so these are kept. */
+class DraftWithLists extends Draft {
+  override readonly lists: ObjectSink = this;
+}
+
+export interface LookSince {
+  since?: Ref | null;
+  rescan?: boolean;
+}
+
+const SINCE = { since: check.orNull(check.ref), rescan: check.flag };
+
 export async function* liveChanges(
   storage: Storage,
-  id: string,
-  options: ChangesOptions & { since?: Ref | null; rescan?: boolean },
+  row: () => WorkspaceRow,
+  options: ChangesOptions & LookSince,
 ): AsyncGenerator<Change> {
+  check.options(options, { ...CHANGES_OPTIONS, ...SINCE });
+  yield* compareLive(storage, row, options, asChanges(options));
+}
+
+export async function* livePatch(
+  storage: Storage,
+  row: () => WorkspaceRow,
+  options: PatchOptions & LookSince,
+): AsyncGenerator<Uint8Array> {
+  check.options(options, { ...PATCH_OPTIONS, ...SINCE });
+  yield* compareLive(storage, row, options, asPatch(options));
+}
+
+async function* compareLive<Item>(
+  storage: Storage,
+  current: () => WorkspaceRow,
+  options: PathOptions & LookSince,
+  format: Format<Item>,
+): AsyncGenerator<Item> {
   const { area = "files", since, signal } = options;
-  const scope = scopeOf(options);
-  const current = (): WorkspaceRow => resolveWorkspace(storage.catalog, id);
+  const scope = new Selection(options);
+  await settleForLook(storage, current());
   const active = hold(storage, "read", () => activeOf(storage, current()));
   let from = active;
   try {
@@ -74,10 +110,12 @@ export async function* liveChanges(
       from = hold(storage, "read", () =>
         since === null ? undefined : resolveRef(storage.catalog, since, current()),
       );
-    const draft = new Draft(storage);
-    const live = await look(storage, draft, current(), active.roots, area, options);
-    const { uncovered } = live[area];
-    yield* describeChanges(draft, from.roots[area], live.roots[area], { scope, signal, uncovered });
+    const objects = new DraftWithLists(storage);
+    const live = await look(storage, objects, current(), active.roots, area, options);
+    const [a, b] = [from.roots[area], live.roots[area]];
+    const before = savedFiles(objects, a);
+    const after = liveFiles(storage, current(), area, { objects, live: b, active: active.roots[area] });
+    yield* compareTrees({ objects, a, b, before, after, uncovered: live[area].uncovered }, scope, signal, format);
   } finally {
     from.release();
     active.release();

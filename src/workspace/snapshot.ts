@@ -11,6 +11,8 @@ import { newId } from "../platform/ids.js";
 import { Draft } from "../storage/draft.js";
 import type { Storage } from "../storage/storage.js";
 import { WriteSession } from "../storage/write-session.js";
+import { hasChanges } from "../tree/comparison.js";
+import { describeStored } from "../tree/figures.js";
 import { describeSnapshot } from "../tree/forest.js";
 import { checkStatus } from "../tree/status.js";
 import { commit } from "./commit.js";
@@ -31,11 +33,16 @@ export async function takeSnapshot(
   if (!options.fromPause) checkStatus(storage.context, row, "take a snapshot");
   return WriteSession.run(storage, { underQuota: true }, async (session) => {
     const draft = new Draft(storage, session);
-    const base = rootsOf(activeOf(storage, row));
+    const active = activeOf(storage, row);
+    const base = rootsOf(active);
     const { saved, unstable, updates } = options.fromPause
       ? heldByPause(row)
       : await captureLive(storage, draft, row, base, { ...options, inUse: inUsePolicy(options) });
     const roots = rootsOf(saved);
+    if (options.ifChanged && active && !(await hasChanges(draft, base, roots))) {
+      await commit(storage, { id: row.id, directories: updates });
+      return { ...(await describeStored(storage, active)), storedBytes: 0, unchanged: true };
+    }
     if (row.active === null && sameRoots(roots, EMPTY_ROOTS) && !options.allowEmpty) {
       const message = `The workspace ${quote(row.name)} has nothing to save. Add files, check its excludes, or allow an empty snapshot.`;
       throw new VarveError("EMPTY_WORKSPACE", message, { workspace: row.id, path: row.path });

@@ -1,7 +1,8 @@
 /** The public face of a workspace: it checks arguments, takes turns, and leaves the work to its neighbours. */
+import type { Readable } from "node:stream";
 import * as check from "../api/check.js";
 import type { Area, LongCall, Ref } from "../api/common.js";
-import type { Change, ChangesOptions, Resolution } from "../api/files.js";
+import type { Change, ChangesOptions, PatchOptions, Resolution } from "../api/files.js";
 import type { Snapshot } from "../api/snapshots.js";
 import type * as Api from "../api/workspaces.js";
 import { describeShortfall } from "../capture/shortfalls.js";
@@ -9,8 +10,8 @@ import { isVisible, type RunRow, type WorkspaceRow } from "../catalog/workspaces
 import { AREAS } from "../layers/entry.js";
 import { statePathOf } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
+import { byteStream } from "../tree/comparison.js";
 import { describeStored } from "../tree/figures.js";
-import { CHANGES_OPTIONS } from "../tree/forest.js";
 import { resolveRef, resolveWorkspace, workspaceNotFound } from "../tree/refs.js";
 import { liveRuns } from "../tree/status.js";
 import { asWriter, inTurn, isInHook, WriterLease, withTracedHooks } from "../tree/writer.js";
@@ -19,7 +20,7 @@ import { markCopied } from "./copied.js";
 import { forkWorkspace } from "./create.js";
 import { describeWorkspace } from "./describe.js";
 import { driverOf } from "./drivers/index.js";
-import { liveChanges, resolveLive } from "./inspect.js";
+import { type LookSince, liveChanges, livePatch, resolveLive } from "./inspect.js";
 import { cleanUpAfterRuns, cleanup, endedRuns, endRun, pause, resume, startRun } from "./lifecycle.js";
 import { workspacePath } from "./paths.js";
 import { settle, settleForLook, settleIfIdle } from "./recover.js";
@@ -134,15 +135,15 @@ export class WorkspaceHandle implements Api.Workspace {
     return this.#read((row) => describeStored(this.#storage, resolveRef(this.#storage.catalog, ref, row)));
   }
 
-  changes(options: ChangesOptions & { since?: Ref | null; rescan?: boolean } = {}): AsyncIterable<Change> {
-    const storage = this.#storage;
-    const row = (): WorkspaceRow => this.#row();
-    async function* changes(): AsyncGenerator<Change> {
-      check.options(options, { ...CHANGES_OPTIONS, since: check.orNull(check.ref), rescan: check.flag });
-      await settleForLook(storage, row());
-      yield* liveChanges(storage, row().id, options);
-    }
-    return storage.gate.iterate(changes());
+  changes(options: ChangesOptions & LookSince = {}): AsyncIterable<Change> {
+    return this.#storage.gate.iterate(liveChanges(this.#storage, () => this.#row(), options));
+  }
+
+  patch(options: PatchOptions & LookSince = {}): Readable {
+    return byteStream(
+      this.#storage.gate,
+      livePatch(this.#storage, () => this.#row(), options),
+    );
   }
 
   resolve(path: string, options: LongCall & { area?: Area } = {}): Promise<Resolution | undefined> {
@@ -180,6 +181,7 @@ export class WorkspaceHandle implements Api.Workspace {
       description: check.text,
       labels: check.pairs,
       allowEmpty: check.flag,
+      ifChanged: check.flag,
       fromPause: check.flag,
     };
     return this.#write(options, checks, (row, call) => takeSnapshot(this.#storage, row, call));

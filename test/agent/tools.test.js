@@ -251,6 +251,23 @@ describe("the optional tools", () => {
     expect((await tools.diff({})).changes).toEqual([]);
   });
 
+  it("diff gives a patch on request, which names binary files and is bounded", async () => {
+    const { ws, tools } = await thread({ a: "1\n", picture: "\0a" });
+    await tools.save({ label: "first" });
+    write(ws.path, { a: "2\n", picture: "\0b" });
+    expect(await tools.diff({})).not.toHaveProperty("patch");
+    const small = await tools.diff({ format: "patch" });
+    expect(small).toMatchObject({
+      patch: expect.stringMatching(/-1\n\+2\n.*Binary files/s),
+      patchTruncated: false,
+    });
+    write(ws.path, { a: "\u0001 line\n".repeat(20_000) });
+    await tools.save({ label: "second" });
+    const { patch, patchTruncated } = await tools.diff({ from: "first", to: "second", format: "patch" });
+    expect([patchTruncated, patch.endsWith(" line\n")]).toEqual([true, true]);
+    expect(JSON.stringify(patch).length).toBeLessThanOrEqual(16 * 1024);
+  });
+
   it.each([1, 240])("diff and revert bound their answers, with names of %i characters more", async (length) => {
     const { ws, tools } = await thread();
     await tools.save({ label: "x" });

@@ -66,7 +66,13 @@ const MAKERS = {
   "empty directories": (at) => write(at(""), { "empty/": "", "a/b/c/": "" }),
   "symlinks that are relative, absolute, dangling or loops": (at) => {
     write(at(""), { "d/f": "text" });
-    const targets = { relative: "d/f", directory: "d", absolute: at("d"), dangling: "../no//where/", loop: "loop" };
+    const targets = {
+      relative: "d/f",
+      directory: "d",
+      absolute: at(".."),
+      dangling: "../no//where/",
+      loop: "loop",
+    };
     for (const [name, target] of Object.entries(targets)) fs.symlinkSync(target, at(name));
     fs.symlinkSync(Buffer.from([0xff, 0x2f, 0xfe]), at("bytes"));
   },

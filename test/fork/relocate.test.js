@@ -1,6 +1,7 @@
 import { execFileSync, spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import Database from "better-sqlite3";
 import { exportImage, importImage } from "varve";
@@ -178,6 +179,11 @@ describe("a Python environment", () => {
           sh(fork, ". .venv/bin/activate; cd /; app"),
         ]).toEqual([own, own]);
         sh(fork, "echo '# mine' | tee -a .venv/bin/activate >> .venv/bin/app");
+        if (fork === first)
+          expect((await text(fork.patch({ paths: [".venv/bin"] }))).match(/^[+-][^+-].*/gm)).toEqual([
+            "+# mine",
+            "+# mine",
+          ]);
         if (fork === first)
           expect(mentions(await readSnapshot(store, (await fork.snapshot()).id), fork.path)).toEqual([]);
         sh(fork, uninstall);

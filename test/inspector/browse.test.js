@@ -67,6 +67,12 @@ describe.each([
     await ui.pick("Snapshots", "base");
     await ui.lists("Files", ["app.js", "old.js"]);
 
+    await ui.follow("#/last/files/src/app.js");
+    await ui.press("History");
+    await ui.lists("History", ["edit modified", "base added"], ".layer, .kind");
+    await rowsOf(page, "History").last().click();
+    await eventually(async () => (await ui.lines())[9]).toBe("+line 10");
+
     await ui.follow("#/edit/changes");
     await ui.lists("Changes", ["M app.js", "A new.js", "D old.js"], "abbr, .name");
     const hunk = [" line 7", " line 8", " line 9", "-line 10", "+line ten", " line 11", " line 12", " line 13"];

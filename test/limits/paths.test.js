@@ -88,12 +88,11 @@ test("such a path goes through every export and import", async () => {
   await image.close();
 });
 
-test("the command line refuses to read an unsaved file past PATH_MAX by name, and compares it once saved", async () => {
+test("the command line compares a file past PATH_MAX, unsaved and saved", async () => {
   const { ws, varve } = await project();
   const half = `${"n".repeat(250)}/`.repeat(10);
   execFileSync("sh", ["-c", `mkdir -p ${half}${half} && cd -P ${half} && echo new > ${half}f`], { cwd: ws.path });
-  const { status, stderr } = varve.run("diff", "-p", "base");
-  expect([status, stderr]).toEqual([1, expect.stringMatching(/n\/f" is too long.*LIMIT_EXCEEDED/s)]);
+  expect(varve.ok("diff", "-p", "base")).toContain("\n+new\n");
   await ws.snapshot({ name: "next" });
   expect(varve.ok("diff", "-p", "base", "next")).toContain("\n+new\n");
 });

@@ -76,10 +76,10 @@ describe("on node:fs alone", () => {
     make(context, ws.path);
     const [original, saved] = [readDisk(ws.path), await ws.snapshot()];
     expect(await readSnapshot(store, saved.id)).toEqual(original);
-    const copy = await ws.fork({ relocate: false });
+    const copy = await ws.fork();
     await ws.revert(null);
     await ws.revert(saved.id);
-    for (const each of [ws, copy, await store.workspaces.create({ from: saved.id, relocate: false })]) {
+    for (const each of [ws, copy, await store.workspaces.create({ from: saved.id })]) {
       const found = readDisk(each.path);
       expect(without(found, "mtimeNs")).toEqual(without(original, "mtimeNs"));
       for (const [path, { mtimeNs }] of Object.entries(found)) {

@@ -79,3 +79,48 @@ test("@, @- and @default follow the selections, and are not found where those ar
   await ws.revert("@-");
   await refusal(ws.revert("@-"), "SNAPSHOT_NOT_FOUND");
 });
+
+test("REF~N is an ancestor, of any kind of ref", async () => {
+  const { store, ws, ids } = await grow("a(b(c))");
+  await ws.revert("c");
+  const meanings = {
+    "c~0": "c",
+    "c~": "b",
+    "c~2": "a",
+    "c~~": "a",
+    "@~1": "b",
+    "@-~1": "a",
+    [`${ids.c.slice(0, 8)}~1`]: "b",
+  };
+  for (const [ref, name] of Object.entries(meanings)) expect((await ws.lookup(ref)).name, ref).toBe(name);
+  expect((await refusal(store.snapshots.get("c~3"), "SNAPSHOT_NOT_FOUND")).message).toContain("only 2 ancestors");
+  for (const ref of ["~1", "c~-1", "c~x", "missing~1", `c~${"9".repeat(400)}`, "~".repeat(60_000)])
+    await refusal(ws.lookup(ref), "SNAPSHOT_NOT_FOUND");
+});
+
+test("WORKSPACE@ is its active snapshot, from anywhere", async () => {
+  const { store, ws, ids } = await grow("a(b)");
+  await store.workspaces.create({ name: "me@work", from: "b" });
+  await store.workspaces.create({ name: "new" });
+  expect((await store.snapshots.get("me@work@")).id).toBe(ids.b);
+  for (const ref of ["me@work@-", "me@work@~1"]) expect((await ws.lookup(ref)).id).toBe(ids.a);
+  expect((await refusal(ws.lookup("new@"), "SNAPSHOT_NOT_FOUND")).message).toContain("has no active snapshot");
+  expect((await refusal(ws.lookup("gone@"), "SNAPSHOT_NOT_FOUND")).message).toContain('workspace "gone"');
+});
+
+test("a name that looks like REF~N or WORKSPACE@ keeps its meaning", async () => {
+  const { store, ws, ids } = await grow("a(b) c(d(e))");
+  await ws.revert("a");
+  await store.snapshots.update("d", { name: "b~1" });
+  await store.snapshots.update("e", { name: "main@" });
+  for (const [ref, name] of Object.entries({ "b~1": "d", "b~1~1": "c", "main@": "e", "main@~1": "d" }))
+    expect((await ws.lookup(ref)).id, ref).toBe(ids[name]);
+});
+
+test("an ambiguous name says whose each match is", async () => {
+  const { store } = await grow("a");
+  await (await store.workspaces.create({ name: "worker", from: "a" })).snapshot({ name: "a" });
+  const { message, details } = await refusal(store.snapshots.get("a~1"), "AMBIGUOUS_REF");
+  expect(message).toMatch(/taken by "main".*taken by "worker"/);
+  expect(details.matches.map(({ workspaceName }) => workspaceName)).toEqual(["main", "worker"]);
+});

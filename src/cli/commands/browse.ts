@@ -1,10 +1,11 @@
 /** ls, cat and which: single paths. */
 import type { Command } from "commander";
 import { bytes, modeText, mtimeText, shown } from "../../display/text.js";
-import type { EntryInfo, EntryType, FileTree } from "../../index.js";
+import type { EntryInfo, EntryType, FileTree, Resolution } from "../../index.js";
 import { define, imageOption, remoteOption } from "../define.js";
 import { mentionId } from "../describe.js";
 import { CliError } from "../failure.js";
+import type { Within } from "../globs.js";
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
 
@@ -37,30 +38,47 @@ function entryLine(entry: EntryInfo, path: string, long = false): string {
 }
 
 /** Closing the session closes the view. */
-async function find(
-  session: Session,
-  ref: string,
-  typed: string,
-  { state }: BrowseFlags,
-): Promise<[FileTree, EntryInfo]> {
+async function open(session: Session, ref: string, { state }: BrowseFlags): Promise<[FileTree, Within]> {
   const source = await session.source();
   const view = await source.snapshots.view(source.workspace ? (await source.lookup(ref)).id : ref);
-  const files = state ? view.state : view;
-  return [files, await files.stat(source.path(typed, state ? "state" : "files"))];
+  return [state ? view.state : view, { snapshots: [view.snapshot], area: state ? "state" : "files" }];
+}
+
+/** Undefined unless it is a glob. */
+async function matchesOf(session: Session, typed: string, within: Within): Promise<string[] | undefined> {
+  const paths = await session.paths([typed], within);
+  return paths.length === 1 && paths[0] === (await session.source()).path(typed, within.area) ? undefined : paths;
+}
+
+async function* entriesAt(files: FileTree, paths: string[], recursive?: boolean): AsyncGenerator<EntryInfo> {
+  for (const path of paths) {
+    const entry = await files.stat(path);
+    yield entry;
+    if (recursive && entry.type === "directory") yield* files.walk(path);
+  }
 }
 
 async function ls(session: Session, ref: string, typed: string, flags: BrowseFlags): Promise<void> {
-  const [files, top] = await find(session, ref, typed, flags);
+  const { out } = session;
+  const [files, within] = await open(session, ref, flags);
+  const matches = await matchesOf(session, typed, within);
+  if (matches) {
+    const entries = entriesAt(files, matches, flags.recursive);
+    if (out.wantsJson) return out.jsonArray(entries);
+    return out.stream(entries, (entry) => `${entryLine(entry, entry.path, flags.long)}\n`);
+  }
+  const top = await files.stat((await session.source()).path(typed, within.area));
   const isDirectory = top.type === "directory";
   const entries = !isDirectory ? [top] : flags.recursive ? files.walk(top.path) : await files.readdir(top.path);
-  if (session.out.wantsJson) return session.out.jsonArray(entries);
+  if (out.wantsJson) return out.jsonArray(entries);
   const skipped = isDirectory && top.path !== "" ? top.path.length + 1 : 0;
-  await session.out.stream(entries, (entry) => `${entryLine(entry, entry.path.slice(skipped), flags.long)}\n`);
+  await out.stream(entries, (entry) => `${entryLine(entry, entry.path.slice(skipped), flags.long)}\n`);
 }
 
 async function cat(session: Session, ref: string, typed: string, flags: BrowseFlags): Promise<void> {
   const { out } = session;
-  const [files, entry] = await find(session, ref, typed, flags);
+  const [files, within] = await open(session, ref, flags);
+  const entry = await files.stat(await session.onePath(typed, within));
   const content = files.createReadStream(entry.path);
   if (!out.wantsJson) return out.stream<Buffer>(content, (block) => block);
   out.openJson(entry, "base64");
@@ -72,23 +90,45 @@ async function cat(session: Session, ref: string, typed: string, flags: BrowseFl
 async function which(session: Session, typed: string, flags: BrowseFlags): Promise<void> {
   const area = flags.state ? "state" : "files";
   const source = await session.source();
+  const workspace = flags.in === undefined ? await session.workspace() : undefined;
+  const id = flags.in === undefined ? (await workspace?.info())?.active : (await source.lookup(flags.in)).id;
+  const inSnapshot = (path: string): Promise<Resolution | undefined> =>
+    source.snapshots.resolve(id as string, path, { area });
+  const lineOf = async ({ entry, from }: Resolution): Promise<string> =>
+    `${shown(entry.path || ".")}: ${from === "live" ? "live (unsaved)" : await mentionId(source.snapshots, from)}`;
+
+  const matches = await matchesOf(
+    session,
+    typed,
+    workspace ? { snapshots: [], live: true, area } : { snapshots: [id], area },
+  );
+  if (matches) {
+    // One look at the live files serves all the matches.
+    const unsaved = new Map<string, EntryInfo | null>();
+    for await (const { path, after } of workspace?.changes({ ...session.call, area, paths: matches }) ?? [])
+      unsaved.set(path, after);
+    const all: Resolution[] = [];
+    for (const path of matches) {
+      const entry = unsaved.get(path);
+      const found = entry === undefined ? await inSnapshot(path) : entry && { entry, from: "live" };
+      if (found) all.push(found);
+    }
+    return session.out.result(all, await Promise.all(all.map(lineOf)));
+  }
   const path = source.path(typed, area);
-  const found =
-    flags.in === undefined
-      ? await (await session.workspace()).resolve(path, { ...session.call, area })
-      : await source.snapshots.resolve((await source.lookup(flags.in)).id, path, { area });
+  const found = await (workspace?.resolve(path, { ...session.call, area }) ?? inSnapshot(path));
   if (!found) {
     throw new CliError("PATH_NOT_FOUND", `No layer supplies "${path}": it is missing, excluded or skipped.`, {
       details: { path },
     });
   }
-  const from = found.from === "live" ? "live (unsaved)" : await mentionId(source.snapshots, found.from);
-  session.out.result(found, [`${shown(path || ".")}: ${from}`]);
+  session.out.result(found, [await lineOf(found)]);
 }
 
 export function addBrowse(program: Command, session: Session): void {
   define(program, "ls <ref> [path]", "list a directory of a snapshot", {
     "ls after-setup": "the current directory, as it was then",
+    "ls try-1 '*.log'": "what matches, at any depth",
     "ls -lR @ :/src": "all below src at the workspace's root",
   })
     .option("-l, --long", "show mode, owner, size and time")

@@ -3,7 +3,16 @@ import { existsSync } from "node:fs";
 import { basename, join } from "node:path";
 import { type Command, Option } from "commander";
 import { bytes, mention, quoted, shown } from "../../display/text.js";
-import type { DriverName, Pairs, Snapshot, Store, Unapplied, Workspace, WorkspaceInfo } from "../../index.js";
+import type {
+  CreateWorkspaceOptions,
+  DriverName,
+  Pairs,
+  Snapshot,
+  Store,
+  Unapplied,
+  Workspace,
+  WorkspaceInfo,
+} from "../../index.js";
 import { define, unstableOption } from "../define.js";
 import { UsageError } from "../failure.js";
 import { EVERY_GIT, excludeGitDirectories } from "../git/excludes.js";
@@ -41,8 +50,9 @@ interface ForkFlags {
   allowUnstable?: boolean;
 }
 
-export function driverOption(): Option {
-  const text = "overlay is a Linux mount that forks and reverts in milliseconds (default: directory)";
+export function driverOption(
+  text = "overlay is a Linux mount that forks and reverts in milliseconds (default: directory)",
+): Option {
   return new Option("--driver <name>", text).choices(["directory", "overlay"] satisfies DriverName[]);
 }
 
@@ -136,13 +146,23 @@ async function fork(session: Session, ref: string | undefined, flags: ForkFlags)
     return reportCreated(session, copy, how, await repositoriesFromLive(session, copy, source));
   }
   const snapshot = await session.lookup(ref);
+  await finishFork(session, await forkSnapshot(session, snapshot, { ...options, compat, state, driver }), snapshot);
+}
+
+/** A workspace from a snapshot, with the ignore file of its source. It has no repositories yet. */
+export async function forkSnapshot(
+  session: Session,
+  snapshot: Snapshot,
+  options: CreateWorkspaceOptions,
+): Promise<Workspace> {
+  const store = await session.store();
   const ignoreFile = await ignoreFileFor(session, store, snapshot);
   // A snapshot may lack the file, which can list itself. Its rules must then be inherited as plain excludes.
   const holdsRules = ignoreFile !== null && (await holds(store, snapshot, ignoreFile));
-  const from = { from: snapshot.id, compat, state, driver, ignoreFile: holdsRules ? ignoreFile : null };
+  const from = { from: snapshot.id, ignoreFile: holdsRules ? ignoreFile : null };
   const workspace = await store.workspaces.create({ ...options, ...from });
   if (ignoreFile !== from.ignoreFile) await workspace.update({ ignoreFile });
-  await finishFork(session, workspace, snapshot);
+  return workspace;
 }
 
 /** For every command that makes a workspace from a snapshot. */

@@ -1,34 +1,18 @@
 import type { Command } from "commander";
-import { type Area, bytesToText, type Change } from "../../index.js";
-import { define, imageOption, remoteOption } from "../define.js";
-import type { FileDiff, ReadFile } from "../diff/compare.js";
-import { changeLines, Tally } from "../diff/listing.js";
+import { define } from "../define.js";
+import { between, type Comparison, type FormFlags, printComparison, withFormFlags } from "../diff/print.js";
 import { UsageError } from "../failure.js";
 import type { Session } from "../session.js";
 
-interface DiffFlags {
-  stat?: boolean;
-  patch?: boolean;
+interface DiffFlags extends FormFlags {
   layer?: boolean;
-  state?: boolean;
-  image?: string;
-  remote?: string;
-}
-
-/** A snapshot's id, null for the empty state, or the directory that holds the live files. */
-type Side = string | null | { live: string };
-
-interface Comparison {
-  old: Side;
-  fresh: Side;
-  area: Area;
-  changes: AsyncIterable<Change>;
+  exitCode?: boolean;
 }
 
 async function choose(
   session: Session,
   operands: string[],
-  { layer, state, image, remote }: DiffFlags,
+  { layer, state, exclude, image, remote }: DiffFlags,
 ): Promise<Comparison> {
   const [refs, typed] = session.splitOperands(operands);
   if (refs.length > 2) throw new UsageError('diff takes at most two snapshots. Put paths after "--".');
@@ -39,55 +23,40 @@ async function choose(
     );
   const source = await session.source();
   const area = state ? "state" : "files";
-  const paths = typed.length > 0 ? typed.map((path) => source.path(path, area)) : undefined;
-  const options = { ...session.call, area, paths } as const;
+  const options = { ...session.call, area, exclude } as const;
   const [a, b] = await Promise.all((layer && refs.length === 0 ? ["@"] : refs).map(source.lookup));
   if (a && (b || layer)) {
     const [old, fresh] = b ? [a.id, b.id] : [a.parent, a.id];
-    return { old, fresh, area, changes: source.snapshots.diff(old, fresh, options) };
+    const selected = await session.select(typed, { snapshots: [fresh, old], area });
+    return between(source.snapshots, old, fresh, { ...options, ...selected });
   }
   const workspace = await session.workspace();
-  const old = a?.id ?? (await workspace.info()).active;
-  const fresh = { live: state ? workspace.statePath : workspace.path };
-  return { old, fresh, area, changes: workspace.changes({ ...options, since: old }) };
+  const since = a?.id ?? (await workspace.info()).active;
+  const live = { ...options, ...(await session.select(typed, { snapshots: [since], live: true, area })), since };
+  return {
+    changes: (more) => workspace.changes({ ...live, ...more }),
+    patch: (more) => workspace.patch({ ...live, ...more }),
+  };
 }
 
-/** Each change with its lines. Closing the session closes the views. */
-async function* compared(session: Session, comparison: Comparison): AsyncGenerator<[Change, FileDiff[]]> {
-  const { compare, MAX_TEXT_BYTES } = await import("../diff/compare.js");
-  const { readLiveFile } = await import("../diff/live-files.js");
-  const { snapshots } = await session.source();
-  const readerOf = async (side: Side): Promise<ReadFile> => {
-    if (side === null) return async () => Buffer.alloc(0);
-    if (typeof side === "object") return (path) => readLiveFile(side.live, path, MAX_TEXT_BYTES);
-    const view = await snapshots.view(side);
-    return (path) => (comparison.area === "state" ? view.state : view).readFile(path);
-  };
-  const [readOld, readNew] = [await readerOf(comparison.old), await readerOf(comparison.fresh)];
-  for await (const change of comparison.changes) yield [change, await compare(change, readOld, readNew)];
+async function isEmpty(items: AsyncIterable<unknown>): Promise<boolean> {
+  for await (const _item of items) return false;
+  return true;
 }
 
 async function diff(session: Session, operands: string[], flags: DiffFlags): Promise<void> {
   const { out } = session;
+  // As in git, --quiet asks only whether anything differs. As in diff(1), trouble is then 2.
+  const isQuestion = flags.exitCode || out.isQuiet;
+  if (isQuestion) session.failureCode = 2;
   const comparison = await choose(session, operands, flags);
-  if (!flags.stat && !flags.patch) {
-    const { changes } = comparison;
-    return out.wantsJson ? out.jsonArray(changes) : out.lines(changeLines(changes, new Tally(), false));
-  }
-  const { countLines, statLines } = await import("../diff/stat.js");
-  const { exactPatch, readablePatch } = await import("../diff/patch.js");
-  const patchOf = (files: FileDiff[]): Buffer => Buffer.concat(files.map(exactPatch));
-  async function* records(): AsyncGenerator<object> {
-    for await (const [change, files] of compared(session, comparison))
-      yield flags.stat
-        ? { ...change, lines: countLines(files) }
-        : { ...change, patch: bytesToText(patchOf(files)) };
-  }
-  if (out.wantsJson) return out.jsonArray(records());
-  if (flags.stat) return out.lines(statLines(compared(session, comparison)));
-  await out.stream(compared(session, comparison), ([, files]) =>
-    process.stdout.isTTY ? files.map(readablePatch).join("") : patchOf(files),
-  );
+  // Set first, for a reader that closes the pipe once it has seen a difference.
+  if (isQuestion) process.exitCode = 1;
+  const differs =
+    out.isQuiet && !out.wantsJson
+      ? !(await isEmpty(flags.patch ? comparison.patch({ binary: false }) : comparison.changes()))
+      : await printComparison(out, comparison, flags);
+  if (!differs) process.exitCode = 0;
 }
 
 export function addDiff(program: Command, session: Session): void {
@@ -100,15 +69,12 @@ export function addDiff(program: Command, session: Session): void {
       "diff after-setup try-1": "the paths that differ",
       "diff after-setup --stat": "from there to the live files",
       "diff -p -- src": "the unsaved changes below src",
+      "diff -x '*.lock' --exit-code -- '*.json'": "whether any such file has changed",
       "diff --layer try-1 --patch > try-1.patch": "for git apply",
     },
   ).usage("[options] [A [B]] [-- <path>...]");
-  command
-    .addOption(command.createOption("--stat", "count the lines that each file gains and loses").conflicts("patch"))
-    .option("-p, --patch", "print a patch in git's format")
+  withFormFlags(command)
     .option("--layer", "compare A's parent with A")
-    .option("--state", "compare the state directory instead of the files")
-    .addOption(imageOption())
-    .addOption(remoteOption())
+    .option("--exit-code", "exit with 1 if anything differs, and with 2 after a failure; --quiet implies it")
     .action((operands: string[], flags: DiffFlags) => diff(session, operands, flags));
 }

@@ -91,7 +91,7 @@ async function exportRefs(session: Session, refs: string[], flags: ExportFlags):
     ...encoding,
     since: flags.since === undefined ? undefined : (await source.lookup(flags.since)).id,
     config: flags.config ? undefined : false,
-    subtree: subtree === undefined ? undefined : source.path(subtree, area),
+    subtree: subtree === undefined ? undefined : await session.onePath(subtree, { snapshots: ids, area }),
     area,
     squash,
     directory,

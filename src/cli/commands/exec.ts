@@ -17,7 +17,7 @@ function comesFromKeyboard(signal: NodeJS.Signals): boolean {
   return (signal === "SIGINT" || signal === "SIGQUIT") && (isatty(0) || isatty(2));
 }
 
-function cannotStart(command: string, { code: errno }: NodeJS.ErrnoException): CliError {
+export function cannotStart(command: string, { code: errno }: NodeJS.ErrnoException): CliError {
   const reasons: Record<string, string> = { ENOENT: "there is no such command", EACCES: "it is not executable" };
   return new CliError("IO", `Cannot run "${command}": ${reasons[errno ?? ""] ?? errno}.`, {
     details: { errno, command },
@@ -71,10 +71,14 @@ async function handOver(workspace: Workspace, own: Run, pid: number): Promise<Ru
   return tied;
 }
 
-async function exec(session: Session, argv: string[]): Promise<void> {
+export function checkCommand(argv: string[]): void {
   if (argv[0] === "") throw new UsageError("The command is empty.");
   if (argv.some((arg) => /\p{Surrogate}/u.test(arg)))
     throw new UsageError("An argument is not UTF-8, and cannot be passed on.", "Have sh -c spell it with printf.");
+}
+
+async function exec(session: Session, argv: string[]): Promise<void> {
+  checkCommand(argv);
   const workspace = await session.workspace();
   // Before the command, because a cleanup that a killed run still owes happens here.
   const own = await workspace.start(session.call);

@@ -1,12 +1,22 @@
 /** rm and prune. */
 import { type Command, Option } from "commander";
 import { bytes, counted, escaped, mention, number, quoted } from "../../display/text.js";
-import type { KeepReason, Pairs, PrunePolicy, PruneResult, RemoveResult, Store } from "../../index.js";
+import type {
+  KeepReason,
+  Pairs,
+  PrunePolicy,
+  PruneResult,
+  RemoveOptions,
+  RemoveResult,
+  Snapshot,
+  Store,
+} from "../../index.js";
 import { age, count, size } from "../arguments.js";
 import { define, yesOption } from "../define.js";
 import { mentionId } from "../describe.js";
 import type { Session } from "../session.js";
 import { labelOption } from "../settings.js";
+import { forEachArgument, type Outcome } from "../several.js";
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
 
@@ -68,23 +78,70 @@ async function consequence(store: Store, subject: string, result: RemoveResult):
   return result.removed.length > 1 ? `${subject} and ${counted(result.removed.length - 1, "descendant")}` : subject;
 }
 
-async function rm(
+/** What removing the snapshots in this order would do. It fails if any would be refused, before one has gone. */
+async function rehearse(
   session: Session,
-  ref: string,
-  { reparent, recursive, dryRun = false, yes }: RemoveFlags,
-): Promise<void> {
+  snapshots: Snapshot[],
+  { reparent, recursive }: RemoveFlags,
+): Promise<RemoveResult[]> {
   const store = await session.store();
-  const snapshot = await session.lookup(ref);
-  const remove = (isDry: boolean): Promise<RemoveResult> =>
-    store.snapshots.remove(snapshot.id, { ...session.call, reparent, recursive, dryRun: isDry });
-  const tell = (result: RemoveResult): Promise<string> => consequence(store, mention(snapshot), result);
-  await session.confirm(yes || dryRun, async () => `Remove ${await tell(await remove(true))}?`);
-  const result = await remove(dryRun);
+  const plans = new Map<string, RemoveResult>();
+  for (const { id } of snapshots) {
+    const dryRun = (options: RemoveOptions): Promise<RemoveResult> =>
+      store.snapshots.remove(id, { ...session.call, ...options, dryRun: true });
+    const plan = await dryRun(recursive ? { recursive } : { reparent: true });
+    // A child that has gone by then has left its own dependants in its place.
+    const children = plan.children.flatMap((child) => plans.get(child)?.children ?? child);
+    const workspaces = [
+      ...plan.workspaces,
+      ...plan.children.flatMap((child) => plans.get(child)?.workspaces ?? []),
+    ];
+    const heirs = children.length + workspaces.length;
+    // For the library's own refusal.
+    if (heirs > 1 && !reparent) await dryRun({});
+    const merged = children.length > 0 ? "merged-into-child" : "merged-into-live";
+    const outcome = heirs === 0 ? "deleted" : heirs > 1 ? "reparented" : merged;
+    plans.set(id, recursive ? plan : { ...plan, outcome, children, workspaces });
+  }
+  // With --recursive, one that lies below another goes with that.
+  const below = new Set([...plans.values()].flatMap(({ id, removed }) => removed.filter((each) => each !== id)));
+  return [...plans.values()].filter(({ id }) => !below.has(id));
+}
+
+/** All refs are read first, since a removal changes what "@~2" means. Children come before their parents. */
+async function lookupAll(session: Session, refs: string[]): Promise<Snapshot[]> {
+  const byId = new Map<string, Snapshot>();
+  for (const snapshot of await Promise.all(refs.map((ref) => session.lookup(ref)))) byId.set(snapshot.id, snapshot);
+  const depthOf = ({ parent }: Snapshot): number => {
+    let depth = 0;
+    for (let at = byId.get(parent ?? ""); at; at = byId.get(at.parent ?? "")) depth++;
+    return depth;
+  };
+  const depths = new Map([...byId.values()].map((snapshot) => [snapshot, depthOf(snapshot)]));
+  return [...depths].sort(([, a], [, b]) => b - a).map(([snapshot]) => snapshot);
+}
+
+async function rm(session: Session, refs: string[], flags: RemoveFlags): Promise<void> {
+  const { reparent, recursive, dryRun = false, yes } = flags;
+  const store = await session.store();
+  const snapshots = await lookupAll(session, refs);
+  const mentions = new Map(snapshots.map((snapshot) => [snapshot.id, mention(snapshot)]));
+  const tell = (result: RemoveResult): Promise<string> =>
+    consequence(store, mentions.get(result.id) as string, result);
+  const plans = await rehearse(session, snapshots, flags);
+  await session.confirm(yes || dryRun, async () => `Remove ${(await Promise.all(plans.map(tell))).join("; ")}?`);
+  const remove = async (plan: RemoveResult): Promise<Outcome> => {
+    const result = dryRun ? plan : await store.snapshots.remove(plan.id, { ...session.call, reparent, recursive });
+    return [result, [`${dryRun ? "Would remove" : "Removed"} ${await tell(result)}.`]];
+  };
+  const [done, lines] =
+    refs.length > 1 ? await forEachArgument(session, plans, remove) : await remove(plans[0] as RemoveResult);
   const freeableBytes = dryRun
-    ? (await store.usage({ ...session.call, snapshots: result.removed })).freeableBytes
+    ? (await store.usage({ ...session.call, snapshots: plans.flatMap(({ removed }) => removed) })).freeableBytes
     : await nextGcFrees(session, store);
-  session.out.result({ ...result, freeableBytes }, [
-    `${dryRun ? "Would remove" : "Removed"} ${await tell(result)}.`,
+  const withFigure = (record: object): object => ("error" in record ? record : { ...record, freeableBytes });
+  session.out.result(Array.isArray(done) ? done.map(withFigure) : withFigure(done), [
+    ...lines,
     ...freesLine(freeableBytes, dryRun),
   ]);
 }
@@ -125,11 +182,11 @@ async function prune(session: Session, flags: PruneFlags): Promise<void> {
 export function addRemove(program: Command, session: Session): void {
   define(
     program,
-    "rm <ref>",
-    `remove a snapshot
+    "rm <refs...>",
+    `remove snapshots
     No other snapshot and no workspace's files change: what depends on it takes over its layer.`,
     {
-      "rm try-1": "",
+      "rm try-1 try-2": "",
       "rm base --reparent": "although it has several children",
       "rm try-2 -r -n": "what a branch holds",
     },
@@ -138,7 +195,7 @@ export function addRemove(program: Command, session: Session): void {
     .option("-r, --recursive", "remove its descendants too")
     .option("-n, --dry-run", DRY_RUN)
     .addOption(yesOption())
-    .action((ref: string, flags: RemoveFlags) => rm(session, ref, flags));
+    .action((refs: string[], flags: RemoveFlags) => rm(session, refs, flags));
 
   define(
     program,

@@ -90,7 +90,7 @@ async function revert(session: Session, operands: string[], flags: RevertFlags):
   const workspace = await session.workspace();
   const source = await session.source();
   const target = ref === null ? null : await source.lookup(ref);
-  const paths = typed.length > 0 ? typed.map((path) => source.path(path)) : undefined;
+  const paths = typed.length > 0 ? await session.paths(typed, { snapshots: [target?.id], live: true }) : undefined;
   const what = `${paths ? `${counted(paths.length, "path")} ` : ""}to ${target ? mention(target) : EMPTY}`;
   const isSafe = flags.undo || flags.dryRun;
   await session.confirm(isSafe || flags.yes, () => `Revert ${what}, and lose the unsaved changes for good?`);

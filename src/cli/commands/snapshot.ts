@@ -1,6 +1,6 @@
 /** snapshot and status: saving the live layer, and looking at it. */
 import type { Command } from "commander";
-import { bytes, mention, shown } from "../../display/text.js";
+import { bytes, mention, quoted, shown } from "../../display/text.js";
 import type { Pairs } from "../../index.js";
 import { define, rescanOption, unstableOption } from "../define.js";
 import { contentOf, mentionId } from "../describe.js";
@@ -15,6 +15,7 @@ interface SnapshotFlags {
   description?: string;
   label?: Pairs;
   allowEmpty?: boolean;
+  ifChanged?: boolean;
   allowUnstable?: boolean;
   fromPause?: boolean;
   rescan?: boolean;
@@ -27,7 +28,7 @@ interface StatusFlags {
 }
 
 async function snapshot(session: Session, name: string | undefined, flags: SnapshotFlags): Promise<void> {
-  const { description, label: labels, allowEmpty, allowUnstable, fromPause, rescan } = flags;
+  const { description, label: labels, allowEmpty, ifChanged, allowUnstable, fromPause, rescan } = flags;
   const workspace = await session.workspace();
   const saved = await workspace.snapshot({
     ...session.call,
@@ -35,10 +36,19 @@ async function snapshot(session: Session, name: string | undefined, flags: Snaps
     description,
     labels,
     allowEmpty,
+    ifChanged,
     allowUnstable,
     fromPause,
     rescan,
   });
+  if (saved.unchanged) {
+    session.out.result(saved, [`Nothing has changed since ${mention(saved)}. No snapshot was taken.`]);
+    if (name !== undefined && name !== saved.name)
+      session.out.warn(
+        `The name ${quoted(name)} was not given. "varve edit @ --name NAME" renames the active snapshot.`,
+      );
+    return;
+  }
   session.out.result(saved, [
     `Saved ${style.bold(mention(saved))}: ${summarise(saved.stats) || "no changes to files"}.`,
     style.dim(`It holds ${contentOf(saved)}. The store grew by ${bytes(saved.storedBytes)}.`),
@@ -75,9 +85,11 @@ export function addSnapshot(program: Command, session: Session): void {
   define(program, "snapshot [name]", "save the files and state\nThe new snapshot becomes the active one.", {
     "snapshot after-setup": "",
     "snapshot -m 'tests pass' -l run=42": "unnamed, so that prune may take it",
+    "snapshot --if-changed -q": "for a hook or a timer",
   })
     .option("-m, --description <text>", "say what it holds")
     .addOption(labelOption())
+    .option("--if-changed", "take none if neither files nor state have unsaved changes")
     .option("--allow-empty", "save even a workspace with nothing in it")
     .addOption(unstableOption())
     .option("--from-pause", "save what the pause of a paused workspace holds")

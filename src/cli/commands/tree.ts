@@ -1,15 +1,15 @@
 import type { Command } from "commander";
 import { drawForest, type GraphRow, splitTrees } from "../../display/graph.js";
-import { bytes, counted, localTime, number, quoted, shortId, shown, shownPairs } from "../../display/text.js";
+import { bytes, counted, localTime, number, shortId, shown } from "../../display/text.js";
 import type { Pairs, TreeNode, WorkspaceInfo } from "../../index.js";
 import { time } from "../arguments.js";
 import { define, imageOption, remoteOption } from "../define.js";
+import { layerCounts, snapshotNotes } from "../describe.js";
 import type { Session } from "../session.js";
 import { labelOption } from "../settings.js";
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
 
-const MAX_DESCRIPTION = 60;
 const MAX_NAMES = 3;
 
 interface TreeFlags {
@@ -41,35 +41,26 @@ function selection(word: string, workspaces: string[], here: string | undefined)
 
 /** `pin` is what the source calls a name that points at a snapshot. */
 function notes(node: TreeNode, here: string | undefined, pin: string): string {
-  const description = [...(node.description ?? "")];
-  if (description.length > MAX_DESCRIPTION) description.splice(MAX_DESCRIPTION - 1, description.length, "…");
   const parts = [
     ...selection("active", node.activeIn, here),
     ...selection("default", node.defaultIn, here),
     node.templates.length > 0 ? style.cyan(`[${pin} ${names(node.templates)}]`) : "",
-    style.dim(shownPairs(node.labels)),
-    description.length > 0 ? quoted(description.join("")) : "",
+    snapshotNotes(node),
   ];
   return parts.filter(Boolean).join(" ");
 }
 
 function cells({ node, lines }: GraphRow, here: string | undefined, pin: string): string[] {
-  const { added, modified, deleted } = node.stats;
   const isActive = here === undefined ? node.activeIn.length > 0 : node.activeIn.includes(here);
   const name = node.name === null ? "" : ` ${shown(node.name)}`;
   const title = isActive
     ? style.bold(style.green(`● ${shortId(node.id)}${name}`))
     : `○ ${style.yellow(shortId(node.id))}${name}`;
-  const layer = [
-    added && `+${number(added)}`,
-    modified && `~${number(modified)}`,
-    deleted && `-${number(deleted)}`,
-  ];
   return [
     lines + title,
     style.dim(localTime(node.createdAt)),
     bytes(node.stats.bytes + node.stats.stateBytes),
-    layer.filter(Boolean).join(" "),
+    layerCounts(node.stats),
     notes(node, here, pin),
   ];
 }

@@ -8,6 +8,7 @@ import { CliError, UsageError } from "../failure.js";
 import { within } from "../places.js";
 import type { Session } from "../session.js";
 import { labelOption, nameFor, type SettingsFlags, settingsFrom, withSettingsFlags } from "../settings.js";
+import { forEachArgument, type Outcome } from "../several.js";
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
 import { located, warnOfRetained, warnOfUnapplied } from "../warnings.js";
@@ -102,30 +103,41 @@ async function edit(session: Session, name: Name, flags: EditFlags): Promise<voi
   await show(session, workspace, await workspace.update(settings, session.call));
 }
 
-async function destroy(session: Session, name: Name, flags: DestroyFlags): Promise<void> {
+async function destroy(session: Session, names: string[], flags: DestroyFlags): Promise<void> {
   const { deleteFiles, deleteSnapshots, discard, yes } = flags;
-  const workspace = await session.workspace(name);
   const store = await session.store();
+  // All are found first, so that a mistyped name destroys none.
+  const named = await Promise.all(
+    names.length > 1 ? names.map((name) => store.workspaces.get(name)) : [session.workspace(names[0])],
+  );
+  const workspaces = [...new Map(named.map((workspace) => [workspace.id, workspace])).values()];
   await session.confirm(yes, () => {
-    const losses = [
-      "its state and undo points",
-      (deleteFiles || within(store.path, workspace.path) !== undefined) && `all of ${shown(workspace.path)}`,
-      deleteSnapshots && "the snapshots that it took",
+    const questions = workspaces.map(({ name, path }) => {
+      const losses = [
+        "its state and undo points",
+        (deleteFiles || within(store.path, path) !== undefined) && `all of ${shown(path)}`,
+        deleteSnapshots && "the snapshots that it took",
+      ];
+      return `the workspace ${quoted(name)}, with ${losses.filter(Boolean).join(", and ")}`;
+    });
+    return `Destroy ${questions.join("; ")}?`;
+  });
+  const destroyOne = async ({ id }: Workspace): Promise<Outcome> => {
+    const result = await store.workspaces.destroy(id, { ...session.call, deleteFiles, deleteSnapshots, discard });
+    warnOfRetained(session.out, result);
+    const lines = [
+      `Destroyed the workspace ${quoted(result.name)}.`,
+      result.deletedFiles ? `Deleted ${shown(result.path)}.` : `Left ${shown(result.path)} as it is.`,
+      deleteSnapshots
+        ? `Removed ${counted(result.removed.length, "snapshot")}.`
+        : "Its snapshots stay in the store.",
     ];
-    return `Destroy the workspace ${quoted(workspace.name)}, with ${losses.filter(Boolean).join(", and ")}?`;
-  });
-  const result = await store.workspaces.destroy(workspace.id, {
-    ...session.call,
-    deleteFiles,
-    deleteSnapshots,
-    discard,
-  });
-  session.out.result(result, [
-    `Destroyed the workspace ${quoted(result.name)}.`,
-    result.deletedFiles ? `Deleted ${shown(result.path)}.` : `Left ${shown(result.path)} as it is.`,
-    deleteSnapshots ? `Removed ${counted(result.removed.length, "snapshot")}.` : "Its snapshots stay in the store.",
-  ]);
-  warnOfRetained(session.out, result);
+    return [result, lines];
+  };
+  const [record, lines] = await (names.length > 1
+    ? forEachArgument(session, workspaces, destroyOne)
+    : destroyOne(workspaces[0] as Workspace));
+  session.out.result(record, lines);
 }
 
 function addSettingCommands(group: Command, session: Session): void {
@@ -192,15 +204,18 @@ function addLifecycleCommands(group: Command, session: Session): void {
 
   define(
     group,
-    "destroy [name]",
-    "forget a workspace\nIts snapshots stay, and so does its directory unless the store chose that.",
-    { "workspace destroy worker": "", "workspace destroy worker --delete-files --discard --yes": "leave nothing" },
+    "destroy [names...]",
+    "forget workspaces\nTheir snapshots stay, and so does a directory unless the store chose that.",
+    {
+      "workspace destroy try-1 try-2": "",
+      "workspace destroy worker --delete-files --discard --yes": "leave nothing",
+    },
   )
     .option("--delete-files", "delete its directory, excluded files too")
     .option("--delete-snapshots", "remove the snapshots that it took")
     .option("--discard", "go on although unsaved changes, commits, excluded files or a pause are lost")
     .addOption(yesOption())
-    .action((name: Name, flags: DestroyFlags) => destroy(session, name, flags));
+    .action((names: string[], flags: DestroyFlags) => destroy(session, names, flags));
 }
 
 export function addWorkspace(program: Command, session: Session): void {

@@ -4,34 +4,15 @@ import { bytes, counted, number } from "../../display/text.js";
 import type { Change } from "../../index.js";
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
-import type { FileDiff } from "./compare.js";
 import { detailOf, LETTERS, pathOf } from "./listing.js";
 
 const BAR_WIDTH = 30;
 
-interface LineCounts {
-  added: number;
-  deleted: number;
-}
-
-/** Null for a binary file. */
-export function countLines(files: FileDiff[]): LineCounts | null {
-  const counts = { added: 0, deleted: 0 };
-  for (const { hunks } of files) {
-    if (hunks === "binary") return null;
-    for (const line of hunks.flatMap(({ lines }) => lines)) {
-      if (line.startsWith("+")) counts.added++;
-      else if (line.startsWith("-")) counts.deleted++;
-    }
-  }
-  return counts;
-}
-
-export async function* statLines(compared: AsyncIterable<[Change, FileDiff[]]>): AsyncGenerator<string> {
-  const rows: (LineCounts & { label: string; note: string })[] = [];
+export async function* statLines(changes: AsyncIterable<Change>): AsyncGenerator<string> {
+  const rows: { added: number; deleted: number; label: string; note: string }[] = [];
   let [allAdded, allDeleted, most] = [0, 0, BAR_WIDTH];
-  for await (const [change, files] of compared) {
-    const counts = countLines(files);
+  for await (const change of changes) {
+    const counts = change.lines;
     const { added = 0, deleted = 0 } = counts ?? {};
     const sizes = [change.before, change.after].flatMap((entry) =>
       entry?.type === "file" ? bytes(entry.size) : [],

@@ -17,6 +17,9 @@ export class Output {
   wantsJson = false;
   /** Whether a result has begun to reach standard output. */
   hasBegun = false;
+  isQuiet = false;
+  #hidesResults = false;
+  readonly #warnings = new Set<string>();
   readonly #signal: AbortSignal;
   #pending: Uint8Array[] = [];
   #pendingBytes = 0;
@@ -45,6 +48,13 @@ export class Output {
     this.#carriesData = true;
   }
 
+  /** No progress bar, and with `results` no report of what was done. Warnings, errors and JSON stay. */
+  beQuiet({ results }: { results: boolean }): void {
+    this.isQuiet = true;
+    this.#hidesResults = results;
+    this.progress.disable();
+  }
+
   json(record: unknown): void {
     this.line(toJson(record));
   }
@@ -52,7 +62,7 @@ export class Output {
   /** The library's record for programs, or lines for people. A change that is done is told even after Ctrl-C. */
   result(record: unknown, lines: Iterable<string> & object): void {
     if (this.wantsJson) this.json(record);
-    else for (const line of lines) this.line(line);
+    else if (!this.#hidesResults) for (const line of lines) this.line(line);
   }
 
   /** For output of any length: it takes no more from `items` than the reader has taken. */
@@ -88,7 +98,10 @@ export class Output {
     this.#notes += `${text}\n`;
   }
 
+  /** Each only once, however many steps of a command come upon it. */
   warn(text: string): void {
+    if (this.#warnings.has(text)) return;
+    this.#warnings.add(text);
     this.note(`${errorStyle.yellow("warning:")} ${text}`);
   }
 

@@ -33,7 +33,7 @@ function describe({ phase, unit, done, total }: Progress): string {
 
 /** One line on standard error, if that is a terminal. */
 export class ProgressBar {
-  readonly #enabled = isCapable(process.stderr);
+  #enabled = isCapable(process.stderr);
   #due = now() + INTERVAL_MS;
   #visible = false;
 
@@ -44,6 +44,10 @@ export class ProgressBar {
     // A line that wrapped could not be erased.
     process.stderr.write(ERASE_LINE + describe(progress).slice(0, (process.stderr.columns || 80) - 1));
   };
+
+  disable(): void {
+    this.#enabled = false;
+  }
 
   clear(): void {
     if (this.#visible) process.stderr.write(ERASE_LINE);

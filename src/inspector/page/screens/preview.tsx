@@ -12,6 +12,7 @@ import { Banner, Blank, Notice } from "../parts/notices.js";
 import type { Route } from "../route.js";
 import { TYPE_NAMES, textOf } from "../text.js";
 import { useDownload } from "./downloads.js";
+import { History } from "./history.js";
 
 const PART_BYTES = 256 * 1024;
 
@@ -76,6 +77,14 @@ function FileBody({ route, entry, asHex }: { route: Route; entry: EntryInfo; asH
   );
 }
 
+type View = "preview" | "hex" | "history";
+
+const VIEWS: [View, string][] = [
+  ["preview", "Preview"],
+  ["hex", "Hex"],
+  ["history", "History"],
+];
+
 interface PreviewProps {
   route: Route;
   entry: EntryInfo;
@@ -85,20 +94,18 @@ interface PreviewProps {
 }
 
 export function Preview({ route, entry, from, onClose }: PreviewProps): VNode {
-  const [asHex, setHex] = useState(false);
+  const [chosen, setView] = useState<View>("preview");
   const download = useDownload();
   const isFile = entry.type === "file";
   const { snapshot, area, path } = route;
-  const views: [boolean, string][] = [
-    [false, "Preview"],
-    [true, "Hex"],
-  ];
+  const views = VIEWS.filter(([each]) => each !== "hex" || (isFile && entry.size > 0));
+  const view = views.some(([each]) => each === chosen) ? chosen : "preview";
   return (
     <>
       <header>
         <div class="title">
           <EntryName entry={entry} />
-          {isFile && entry.size > 0 && <Choice options={views} value={asHex} onChange={setHex} />}
+          <Choice options={views} value={view} onChange={setView} />
           {isFile && (
             <Button
               icon="download"
@@ -125,12 +132,14 @@ export function Preview({ route, entry, from, onClose }: PreviewProps): VNode {
           {xattrsText(entry) && <code class="description">{xattrsText(entry)}</code>}
         </p>
       </header>
-      {!isFile ? (
+      {view === "history" ? (
+        <History route={route} />
+      ) : !isFile ? (
         <Special entry={entry} />
       ) : entry.size === 0 ? (
         <Notice icon="file" title="This file is empty" />
       ) : (
-        <FileBody key={snapshot} route={route} entry={entry} asHex={asHex} />
+        <FileBody key={snapshot} route={route} entry={entry} asHex={view === "hex"} />
       )}
     </>
   );

@@ -14,6 +14,7 @@ import { TreeReader } from "../../../layers/view.js";
 import type { ObjectSource } from "../../../objects/object.js";
 import type { RangeSource } from "../../../objects/pack-reader.js";
 import { describeSnapshot, scopeOf, treeRows } from "../../../tree/forest.js";
+import { history } from "../../../tree/history.js";
 import { type Call, type Files, type Library, notZipped, type Which } from "../../library.js";
 import type { About, Place } from "../../protocol.js";
 import { BROWSER_CODEC } from "./codec.js";
@@ -111,6 +112,13 @@ export class ImageLibrary implements Library {
     }
     await breathe(call.signal);
     yield* below(ROOT, 1, this.#root(a, area), this.#root(b, area));
+  }
+
+  async lastChange({ snapshot, area, path }: Place, call: Call): Promise<Snapshot | undefined> {
+    const reading = { objects: this.#objects(call), pause: () => breathe(call.signal) };
+    return (
+      await history(this.#reader, () => this.#reader.find(snapshot), { area, paths: [path], limit: 1 }, reading)
+    )[0];
   }
 
   async *zip({ snapshot, area, path }: Place, call: Call): AsyncGenerator<Uint8Array> {

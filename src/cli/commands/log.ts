@@ -1,0 +1,141 @@
+/** log and show: the snapshots of a chain, and what each changed. */
+import { access } from "node:fs/promises";
+import type { Command } from "commander";
+import { localTime, shortId, shown, toJson } from "../../display/text.js";
+import type { Area, PathOptions, Snapshot } from "../../index.js";
+import { count } from "../arguments.js";
+import { define } from "../define.js";
+import { describeSnapshot, layerCounts, snapshotNotes } from "../describe.js";
+import { between, detailed, type FormFlags, printComparison, withFormFlags } from "../diff/print.js";
+import { CliError, UsageError } from "../failure.js";
+import type { Session } from "../session.js";
+import { style } from "../terminal/style.js";
+import { table } from "../terminal/table.js";
+
+interface LogFlags extends FormFlags {
+  maxCount?: number;
+}
+
+function operandsOf(
+  session: Session,
+  command: string,
+  operands: string[],
+): [ref: string | undefined, typed: string[]] {
+  const [[ref, ...others], typed] = session.splitOperands(operands);
+  if (others.length > 0) throw new UsageError(`${command} takes one snapshot. Put paths after "--".`);
+  return [ref, typed];
+}
+
+/** Without a ref, the active snapshot; undefined if there is none yet. */
+async function tipOf(session: Session, ref: string | undefined): Promise<Snapshot | undefined> {
+  const source = await session.source();
+  if (ref === undefined) {
+    if (!source.workspace)
+      throw new UsageError("Name a snapshot: only a workspace has an active one.", '"varve tree" lists them.');
+    const { active } = await source.workspace.info();
+    return active === null ? undefined : source.lookup(active);
+  }
+  return source.lookup(ref).catch(async (error) => {
+    const isPath =
+      error.code === "SNAPSHOT_NOT_FOUND" &&
+      (await access(session.hostPath(ref)).then(
+        () => true,
+        () => false,
+      ));
+    if (!isPath) throw error;
+    throw new CliError(error.code, error.message, { details: error.details, hint: 'Put paths after "--".' });
+  });
+}
+
+const areaOf = ({ state }: FormFlags): Area => (state ? "state" : "files");
+
+function cells(snapshot: Snapshot): string[] {
+  const { id, name, createdAt, stats } = snapshot;
+  const title = `${style.yellow(shortId(id))}${name === null ? "" : ` ${shown(name)}`}`;
+  return [title, style.dim(localTime(createdAt)), layerCounts(stats), snapshotNotes(snapshot)];
+}
+
+/** The snapshot, with `changes` if the flags ask for them. */
+async function printJson(
+  session: Session,
+  snapshot: Snapshot,
+  which: PathOptions,
+  flags: FormFlags,
+): Promise<void> {
+  const { out } = session;
+  if (!flags.stat && !flags.patch) return out.write(toJson(snapshot));
+  const { snapshots } = await session.source();
+  out.openJson(snapshot, "changes");
+  await out.jsonArray(detailed(between(snapshots, snapshot.parent, snapshot.id, which), flags), "}");
+}
+
+async function log(session: Session, operands: string[], flags: LogFlags): Promise<void> {
+  const { out } = session;
+  const [ref, typed] = operandsOf(session, "log", operands);
+  const tip = await tipOf(session, ref);
+  if (!tip) return out.result([], ['No snapshots yet. "varve snapshot" takes one.']);
+  const { snapshots } = await session.source();
+  const area = areaOf(flags);
+  const selected = await session.select(typed, { snapshots: [tip.id], history: true, area });
+  const which = { ...session.call, ...selected, area, exclude: flags.exclude };
+  // With --state and no path, the snapshots that changed the state are meant.
+  const paths = which.paths ?? (flags.state ? [""] : undefined);
+  const found = await snapshots.log(tip.id, { ...which, paths, limit: flags.maxCount });
+  if (!flags.stat && !flags.patch) return out.wantsJson ? out.jsonArray(found) : out.lines(table(found.map(cells)));
+  if (out.wantsJson) out.write("[");
+  for (const [index, snapshot] of found.entries()) {
+    if (out.wantsJson) {
+      out.write(index > 0 ? ",\n" : "\n");
+      await printJson(session, snapshot, which, flags);
+    } else {
+      await out.lines([...(index > 0 ? [""] : []), ...table([cells(snapshot)])]);
+      await printComparison(out, between(snapshots, snapshot.parent, snapshot.id, which), flags);
+    }
+  }
+  if (out.wantsJson) out.line("]");
+}
+
+async function show(session: Session, operands: string[], flags: FormFlags): Promise<void> {
+  const { out } = session;
+  const [ref, typed] = operandsOf(session, "show", operands);
+  const snapshot = (await tipOf(session, ref)) ?? (await session.lookup("@"));
+  const { id, parent } = snapshot;
+  const { snapshots } = await session.source();
+  const area = areaOf(flags);
+  const selected = await session.select(typed, { snapshots: [id, parent], area });
+  const which = { ...session.call, ...selected, area, exclude: flags.exclude };
+  if (out.wantsJson) {
+    await printJson(session, snapshot, which, flags);
+    return out.line();
+  }
+  await out.lines([...(await describeSnapshot(snapshots, snapshot)), ""]);
+  await printComparison(out, between(snapshots, parent, id, which), { ...flags, fold: typed.length === 0 });
+}
+
+export function addLog(program: Command, session: Session): void {
+  const logCommand = define(
+    program,
+    "log [operands...]",
+    `list a snapshot and its ancestors, newest first
+    With paths, only those that added or deleted one, or changed its content. REF defaults to the active snapshot.`,
+    {
+      "log -n 10": "",
+      "log -p -- src/app.ts": "each change to this file",
+      "log worker@ --stat -- '*.json'": "in another workspace's history",
+    },
+  )
+    .usage("[options] [REF] [-- <path>...]")
+    .option("-n, --max-count <n>", "list at most so many", count);
+  withFormFlags(logCommand).action((operands: string[], flags: LogFlags) => log(session, operands, flags));
+
+  const showCommand = define(
+    program,
+    "show [operands...]",
+    "show a snapshot, and what it changed\nREF defaults to the active snapshot.",
+    {
+      "show try-1": "",
+      "show @~2 --patch -- src": "",
+    },
+  ).usage("[options] [REF] [-- <path>...]");
+  withFormFlags(showCommand).action((operands: string[], flags: FormFlags) => show(session, operands, flags));
+}

@@ -1,0 +1,113 @@
+/** Two trees side by side, and the two forms in which a caller gets that: changes, or a patch. */
+import { Readable } from "node:stream";
+import type { Change, ChangesOptions, EntryInfo, PatchOptions, PathOptions } from "../api/files.js";
+import { fromText, type Path, Scope } from "../encoding/paths.js";
+import { throwIfAborted } from "../errors.js";
+import { describeChanges } from "../layers/describe.js";
+import { AREAS, type Roots, type Tree } from "../layers/entry.js";
+import { TreeReader } from "../layers/view.js";
+import type { ObjectSource } from "../objects/object.js";
+import type { Gate } from "../platform/gate.js";
+import { lazy } from "../platform/lazy.js";
+import { Pace } from "../platform/pace.js";
+import type { Finder, Forest, Held } from "./forest.js";
+import { Selection } from "./selection.js";
+
+/** The bytes of a regular file, on one side. */
+export type ReadFile = (entry: EntryInfo) => AsyncIterable<Uint8Array>;
+
+export interface Sides {
+  before: ReadFile;
+  after: ReadFile;
+}
+
+/** Makes a call's result, while the two sides can be read. */
+export type Format<Item> = (changes: AsyncIterable<Change>, sides: Sides) => AsyncIterable<Item>;
+
+const loadPatches = lazy(() => import("./patch/index.js"));
+
+export function asChanges({ lines, patch }: ChangesOptions): Format<Change> {
+  if (!lines && !patch) return (changes) => changes;
+  return async function* (changes, sides) {
+    const { withDetails } = await loadPatches();
+    for await (const change of changes) yield await withDetails(change, sides, { lines, patch });
+  };
+}
+
+export function asPatch({ binary = true }: PatchOptions): Format<Uint8Array> {
+  return async function* (changes, sides) {
+    const { patchOf } = await loadPatches();
+    for await (const change of changes) yield* patchOf(change, sides, binary);
+  };
+}
+
+export function byteStream(gate: Gate, blocks: AsyncGenerator<Uint8Array>): Readable {
+  return Readable.from(gate.iterate(blocks), { objectMode: false });
+}
+
+export function savedFiles(objects: ObjectSource, tree: Tree): ReadFile {
+  const reader = new TreeReader(objects, tree);
+  return async function* ({ path }) {
+    yield* (await reader.open(path)).blocks;
+  };
+}
+
+/** Whether a diff would list anything. Trees also differ by the mtime of a directory, which is no change. */
+export async function hasChanges(objects: ObjectSource, a: Roots, b: Roots): Promise<boolean> {
+  for (const area of AREAS)
+    for await (const _change of describeChanges(objects, a[area], b[area], { scope: new Scope() })) return true;
+  return false;
+}
+
+interface Trees extends Sides {
+  objects: ObjectSource;
+  a: Tree;
+  b: Tree;
+  /** The paths that are on disk but not in `b`, and why. */
+  uncovered?: ReadonlyMap<Path, NonNullable<Change["leftOut"]>>;
+}
+
+export function compareTrees<Item>(
+  { objects, a, b, uncovered, before, after }: Trees,
+  scope: Selection,
+  signal: AbortSignal | undefined,
+  format: Format<Item>,
+): AsyncIterable<Item> {
+  const pace = new Pace();
+  // One large file takes long to read, and its holes come without a turn of the event loop.
+  const cancellable = (read: ReadFile): ReadFile =>
+    async function* (entry) {
+      for await (const block of read(entry)) {
+        await pace.breathe();
+        throwIfAborted(signal);
+        yield block;
+      }
+    };
+  async function* changes(): AsyncGenerator<Change> {
+    for await (const change of describeChanges(objects, a, b, { scope, signal, uncovered }))
+      if (scope.passes(fromText(change.path), change)) yield change;
+  }
+  return format(changes(), { before: cancellable(before), after: cancellable(after) });
+}
+
+export async function* compareSnapshots<Item>(
+  forest: Forest,
+  [first, second]: [Finder, Finder],
+  options: PathOptions,
+  format: Format<Item>,
+): AsyncGenerator<Item> {
+  const { area = "files", signal } = options;
+  const { objects } = forest;
+  const scope = new Selection(options);
+  const old = forest.hold("read", first);
+  let fresh: Held | undefined;
+  try {
+    fresh = forest.hold("read", second);
+    const [a, b] = [old.roots[area], fresh.roots[area]];
+    const trees = { objects, a, b, before: savedFiles(objects, a), after: savedFiles(objects, b) };
+    yield* compareTrees(trees, scope, signal, format);
+  } finally {
+    old.release();
+    fresh?.release();
+  }
+}

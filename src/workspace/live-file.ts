@@ -1,0 +1,120 @@
+/** The bytes of a file of the live tree. */
+import { createHash } from "node:crypto";
+import { read } from "node:fs";
+import { promisify } from "node:util";
+import type { Area } from "../api/common.js";
+import { Opener } from "../capture/opener.js";
+import { missingDirectory } from "../capture/place.js";
+import type { WorkspaceRow } from "../catalog/workspaces.js";
+import { nameOf, type Path, parentOf, parsePath, toText } from "../encoding/paths.js";
+import { failure, quote, VarveError } from "../errors.js";
+import { piecesOf, readContent } from "../layers/content.js";
+import { lookup } from "../layers/directory.js";
+import { type FileEntry, sameContent, type Tree } from "../layers/entry.js";
+import { NO_HASH, type ObjectSource } from "../objects/object.js";
+import { using } from "../platform/files.js";
+import { borrowKept, closeSparingLocks, closeUnlocked, keptInodes } from "../platform/host-locks.js";
+import type { Draft } from "../storage/draft.js";
+import type { Storage } from "../storage/storage.js";
+import type { ReadFile } from "../tree/comparison.js";
+import { directoryOf, openArea } from "./live.js";
+
+const BLOCK_BYTES = 256 * 1024;
+
+function changed(path: Path): VarveError {
+  const message = `${quote(toText(path))} changed while it was being compared. Try again, or exclude it.`;
+  return new VarveError("IO", message, { path: toText(path) }, { retryable: true });
+}
+
+function open(storage: Storage, row: WorkspaceRow, area: Area, path: Path): { descriptor: number; close(): void } {
+  const place = openArea(storage, row, area);
+  if (!place) throw missingDirectory(directoryOf(storage, row, area));
+  const [directory, name] = [parentOf(path), nameOf(path)];
+  return using(new Opener(storage.context, { place, mapped: [] }, keptInodes()), (opener) => {
+    const kept = borrowKept(opener.keptAt(directory, name) ?? "");
+    if (kept) return { descriptor: kept.descriptor, close: kept.giveBack };
+    const file = opener.open(directory, name);
+    if (typeof file === "string") throw changed(path);
+    if (file.stat().type === "file")
+      return { descriptor: file.descriptor, close: () => closeSparingLocks(file, file.lockOutWriters()) };
+    file.close();
+    throw changed(path);
+  });
+}
+
+/** The one place where a comparison reads from a workspace's directory. */
+async function* readLiveFile(
+  storage: Storage,
+  row: WorkspaceRow,
+  area: Area,
+  path: Path,
+): AsyncGenerator<Uint8Array> {
+  const { descriptor, close } = open(storage, row, area, path);
+  try {
+    for (let position = 0; ; ) {
+      const block = Buffer.allocUnsafe(BLOCK_BYTES);
+      const { bytesRead } = await promisify(read)(descriptor, block, 0, BLOCK_BYTES, position);
+      if (bytesRead === 0) return;
+      position += bytesRead;
+      yield block.subarray(0, bytesRead);
+    }
+  } finally {
+    close();
+    closeUnlocked();
+  }
+}
+
+/** Holds the blocks to the entry's hashes. What has been appended since the scan, as to a log, is left unread. */
+async function* asScanned(
+  objects: ObjectSource,
+  path: Path,
+  entry: FileEntry,
+  blocks: AsyncGenerator<Uint8Array>,
+): AsyncGenerator<Uint8Array> {
+  let rest: Uint8Array = new Uint8Array(0);
+  try {
+    for await (const { length, extent } of piecesOf(objects, entry)) {
+      const hash = extent.hash === NO_HASH ? undefined : createHash("sha256");
+      for (let left = length; left > 0; ) {
+        if (rest.length === 0) {
+          const next = await blocks.next();
+          if (next.done) throw changed(path);
+          rest = next.value;
+        }
+        const part = rest.subarray(0, left);
+        rest = rest.subarray(part.length);
+        left -= part.length;
+        hash?.update(part);
+        // Checked afterwards, so that a look at how a busy database starts does not fail.
+        yield part;
+        if (!hash && Buffer.alloc(part.length).compare(part) !== 0) throw changed(path);
+      }
+      if (hash && hash.digest().toString("latin1") !== extent.hash) throw changed(path);
+    }
+  } finally {
+    await blocks.return(undefined);
+  }
+}
+
+/** `objects` has the pages of both trees, and their lists of extents. */
+export function liveFiles(
+  storage: Storage,
+  row: WorkspaceRow,
+  area: Area,
+  { objects, live, active }: { objects: Draft; live: Tree; active: Tree },
+): ReadFile {
+  return async function* (info) {
+    const path = parsePath(info.path);
+    try {
+      const entry = (await lookup(objects, live, path)) as FileEntry;
+      const saved = await lookup(objects, active, path);
+      // What is only carried forward from the active snapshot need not be on disk at all.
+      const relocated = objects.bytesOf(entry);
+      if (relocated) yield relocated;
+      else if (saved && sameContent(saved, entry)) yield* readContent(objects, entry);
+      else yield* asScanned(objects, path, entry, readLiveFile(storage, row, area, path));
+    } catch (error) {
+      throw failure(error, "read", info.path);
+    }
+  };
+}
