@@ -1,14 +1,14 @@
 /** The entry point of the helper process. */
 import { copyInUse } from "./capture/in-use/copy.js";
 import { awaitWriters } from "./checkout/in-use.js";
-import { rewriteLogs } from "./checkout/logs.js";
+import { cutLogs, returnLogs } from "./checkout/logs.js";
 import type { HelperAnswer } from "./platform/helper.js";
 import { isHolding } from "./platform/hold.js";
 import { answer, type Job } from "./platform/pool.js";
 import { dieWithParent } from "./platform/processes.js";
 import { filesFor, type HelperTask } from "./storage/context.js";
 
-const TASKS: HelperTask<never, unknown>[] = [awaitWriters, copyInUse, rewriteLogs];
+const TASKS: HelperTask<never, unknown>[] = [awaitWriters, copyInUse, cutLogs, returnLogs];
 
 const [settings = "", host] = process.argv.slice(2);
 dieWithParent(Number(host));

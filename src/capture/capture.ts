@@ -11,6 +11,7 @@ import type { Hash } from "../objects/object.js";
 import { closeUnlocked } from "../platform/host-locks.js";
 import { candidatesIn, rewriteFor } from "../relocate/kinds.js";
 import type { Roots } from "../relocate/references.js";
+import { leadsOutside } from "../relocate/syntax.js";
 import type { Draft } from "../storage/draft.js";
 import type { Storage } from "../storage/storage.js";
 import type { NestedIgnoreFiles } from "./excludes/nested.js";
@@ -202,7 +203,7 @@ export class Capture {
     const { context } = this.#storage;
     this.#references = new ReferenceFinder(context, this.#draft, this.#settings.place, this.#base, relocation);
     const links = this.#findings.edits.filter(
-      ([, entry]) => entry?.type === "symlink" && entry.target.startsWith("/"),
+      ([path, entry]) => entry?.type === "symlink" && leadsOutside(path, entry.target),
     );
     for (const path of new Set([...files, ...links.map(([path]) => path), ...this.#candidates])) {
       const entry = this.#layer.get(path);

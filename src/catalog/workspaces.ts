@@ -82,6 +82,8 @@ export interface WorkspaceRow {
   originFamily: string | null;
   /** Whether its files began as a snapshot's or another workspace's. */
   forked?: boolean;
+  /** Whether its own directory takes the mode and owner that other workspaces have saved. */
+  inheritsAccess?: boolean;
   /** Set by `relocate: false`. */
   keepsBytes?: boolean;
   driver: WorkspaceInfo["driver"];

@@ -14,7 +14,6 @@ import { bootId } from "../platform/processes.js";
 import type { Roots } from "../relocate/references.js";
 import type { Storage } from "../storage/storage.js";
 import { erasePaths } from "./erase.js";
-import { rewriteLogs } from "./logs.js";
 import type { Policy } from "./metadata.js";
 import type { Plan } from "./plan.js";
 import type { Relocate } from "./relocate.js";
@@ -43,6 +42,8 @@ export function discardedName(): Name {
   return `old-${bootId().slice(-12)}` as Name;
 }
 
+const SPARE = "spare";
+const LATE = "late";
 const EPOCH: Stamp = { seconds: 0, nanoseconds: 0 };
 
 function isDevice(entry: Entry | undefined): boolean {
@@ -135,8 +136,9 @@ export class Checkout implements Exchange {
 
   async stage(objects: ObjectSource, call: LongCall): Promise<void> {
     const { workspace, key, live, plan, policy, touch, fingerprint } = this.#request;
-    // On a full disk, the deleting must not wait for room.
-    createStaging(this.#storage, join(this.#swap.staging.path, "late"), this.#swap.staging);
+    // On a full disk, nothing after the swap must wait for room.
+    for (const name of [LATE, SPARE])
+      createStaging(this.#storage, join(this.#swap.staging.path, name), this.#swap.staging);
     await this.#storage.pool.run(
       prepareSwap,
       { ...this.#swap, directories: [] },
@@ -199,12 +201,9 @@ export class Checkout implements Exchange {
     this.#log = undefined;
   }
 
-  /** Brings back the discarded logs that are still being written. Returns those that are not as the target has them. */
-  async keepLogs(logs: { paths: Path[]; holds: boolean; keepsCopies: boolean }): Promise<Path[]> {
-    if (logs.paths.length === 0) return [];
-    const { workspace, discarded } = this;
-    const spare = createStaging(this.#storage, join(this.#swap.staging.path, "logs"));
-    return this.#storage.helpers.run(rewriteLogs, { ...logs, workspace, discarded, spare });
+  /** An empty directory in the staging directory. */
+  get spare(): Place {
+    return placeOf(this.#storage.context, join(this.#swap.staging.path, SPARE));
   }
 
   get #discardsMuch(): boolean {
@@ -213,7 +212,7 @@ export class Checkout implements Exchange {
 
   /** Deletes what was discarded. Returns a directory with the files that have been written since a time, if any have. */
   async eraseDiscarded(since: Stamp): Promise<Place | undefined> {
-    const to = placeOf(this.#storage.context, join(this.#swap.staging.path, "late"));
+    const to = placeOf(this.#storage.context, join(this.#swap.staging.path, LATE));
     await erasePaths(this.#storage, this.discarded, [ROOT], this.#discardsMuch, { since, to });
     return namesIn(this.#storage.context, to).length > 0 ? to : undefined;
   }

@@ -24,6 +24,7 @@ import { Layer } from "../layers/layer.js";
 import type { ObjectSource } from "../objects/object.js";
 import { candidatesIn, rewriteFor } from "../relocate/kinds.js";
 import type { Roots } from "../relocate/references.js";
+import { leadsOutside } from "../relocate/syntax.js";
 import type { Storage } from "../storage/storage.js";
 import { erase } from "./erase.js";
 import type { Relocate } from "./relocate.js";
@@ -177,7 +178,7 @@ export async function copyChanges(
   };
   for (const run of relocate ? runs.flat() : []) candidatesIn(run.directory, run.names).forEach(consider);
   for (const [path, entry] of findings.edits)
-    if (entry?.type === "symlink" && entry.target.startsWith("/")) consider(path);
+    if (entry?.type === "symlink" && leadsOutside(path, entry.target)) consider(path);
   for (const path of lower.entries > 0 ? (relocation?.known.keys() ?? []) : []) {
     const isUnchanged = [path, ...ancestorsOf([path])].every(
       (at) => layer.get(at) === undefined || layer.get(at) instanceof Layer,

@@ -9,7 +9,7 @@ import { SLICE_MS } from "../platform/pace.js";
 import { type Context, task } from "../storage/context.js";
 import type { Storage } from "../storage/storage.js";
 import { attempt } from "./metadata.js";
-import { makeDirectories } from "./rename.js";
+import { mirrorDirectories } from "./rename.js";
 
 const JOB_MS = 50;
 
@@ -48,12 +48,18 @@ function enter(cursor: Cursor, { place, storeIdentity, todo }: EraseInput, path:
   });
 }
 
-function eraseFile(context: Context, directory: Directory, path: Path, salvage: Salvage | undefined): void {
+function eraseFile(
+  context: Context,
+  cursor: Cursor,
+  directory: Directory,
+  path: Path,
+  salvage: Salvage | undefined,
+): void {
   const name = nameOf(path);
   const stat = salvage && directory.statOf(name);
   if (salvage && stat && stat.type !== "directory" && isWrittenSince(stat, salvage.since)) {
     using(new Cursor(context, salvage.to), ({ root }) =>
-      using(makeDirectories(root, parentOf(path), 0o777), (to) => {
+      using(mirrorDirectories(cursor.root, root, parentOf(path)), (to) => {
         if (to.statOf(name)) to.remove(name, false);
         directory.move(name, to, name);
       }),
@@ -74,7 +80,7 @@ function eraseStep(context: Context, cursor: Cursor, input: EraseInput, [path, e
     for (const [index, name] of names.entries()) {
       try {
         if (isDirectory[index]) todo.push([join(path, name), false, 1]);
-        else eraseFile(context, directory, join(path, name), salvage);
+        else eraseFile(context, cursor, directory, join(path, name), salvage);
       } catch (error) {
         if (directory.statOf(name)?.type === "directory") todo.push([join(path, name), false, 1]);
         else if (!isGone(error)) throw error;

@@ -1,7 +1,7 @@
 /** Finds out who is writing the files that a checkout discards. */
 import { describeUse } from "../capture/in-use/amend.js";
 import type { ProcessInfo } from "../capture/in-use/copy.js";
-import { WriterSearch } from "../capture/in-use/writers.js";
+import { isSequential, WriterSearch } from "../capture/in-use/writers.js";
 import { Opener, type Origin } from "../capture/opener.js";
 import { unlessGone } from "../capture/place.js";
 import { isBefore, isWrittenSince, type Stamp } from "../capture/stat-cache.js";
@@ -10,7 +10,7 @@ import { errnoOf, VarveError } from "../errors.js";
 import { using, type Writers } from "../platform/files.js";
 import { closeSparingLocks, closeUnlocked, keptInodes } from "../platform/host-locks.js";
 import { linuxFiles } from "../platform/linux-files.js";
-import { commandOf, type OpenFile } from "../platform/open-files.js";
+import { commandOf, isStandardOutput, type OpenFile } from "../platform/open-files.js";
 import { sleepSync } from "../platform/waiting.js";
 import { helperTask, task } from "../storage/context.js";
 import type { Storage } from "../storage/storage.js";
@@ -84,11 +84,10 @@ export const probeFiles = task("probeFiles", async (context, input: ProbeInput):
   return { suspects, changed: [...changed] };
 });
 
-/** Write-only at the file's end is how a shell redirects output, but also how a download is saved. */
-function isLog(path: Path, { access, descriptor }: OpenFile): boolean {
-  return (
-    access === "append" || (access === "stream" && (descriptor === 1 || descriptor === 2 || path.endsWith(".log")))
-  );
+/** A download is written as a shell's `>` is, and a database may append to a file that it reads. There the name decides. */
+function isLog(path: Path, file: OpenFile): boolean {
+  const isOutput = isStandardOutput(file) || path.endsWith(".log");
+  return isSequential(file) && (isOutput || (file.access === "append" && !file.isReadToo));
 }
 
 export interface StillOpen {
@@ -106,7 +105,6 @@ export const awaitWriters = helperTask(
   ): StillOpen =>
     using(new Opener(context, origin), (opener) => {
       const search = new WriterSearch(origin.place.path, (path) => opener.statAt(path));
-      const opensOf = (path: Path): OpenFile[] => search.of(path).flatMap(({ files }) => files.get(path) ?? []);
       const probe = (path: Path): Writers => writersAt(opener, path, (file) => file.close());
       const [logs, started] = [[] as Path[], performance.now()];
       let open = suspects;
@@ -117,7 +115,7 @@ export const awaitWriters = helperTask(
         } while (open.length > 0 && performance.now() - started < Math.min(until, patienceMs));
         if (open.length > 0) search.search(open);
         open = open.filter((path) => {
-          const opens = opensOf(path);
+          const opens = search.opensOf(path);
           if (opens.length === 0) return probe(path) === "some";
           return !(opens.every((each) => isLog(path, each)) && logs.push(path));
         });

@@ -1,124 +1,50 @@
-/** A swap has moved logs out that are still being written. This brings their inodes back, so that later lines arrive. */
+/** A log that a process has open keeps its inode, so that later lines arrive. These tasks run in the helper process. */
 import { ftruncateSync } from "node:fs";
-import { Copies } from "../capture/in-use/copies.js";
 import { WriterSearch } from "../capture/in-use/writers.js";
 import { metadataOf } from "../capture/metadata.js";
 import { Opener } from "../capture/opener.js";
 import { Cursor, type Place, unlessGone } from "../capture/place.js";
-import { nameOf, type Path, parentOf, ROOT, toText } from "../encoding/paths.js";
-import { failure } from "../errors.js";
-import { type Directory, type File, using } from "../platform/files.js";
+import { type Name, nameOf, type Path, parentOf, toText } from "../encoding/paths.js";
+import { errnoOf, failure } from "../errors.js";
+import type { Metadata } from "../layers/entry.js";
+import { readFully } from "../platform/disk.js";
+import { type File, using } from "../platform/files.js";
 import { Hold } from "../platform/hold.js";
 import { helperTask } from "../storage/context.js";
 import { Copier } from "./file-bytes.js";
-import { attempt, setMetadata } from "./metadata.js";
-import { makeDirectories, move, type Spot } from "./rename.js";
+import { setMetadata } from "./metadata.js";
+import { mirrorDirectories, move } from "./rename.js";
 
-interface LogsInput {
+/** What a log has gained since it was captured waits in memory, since the disk may be full. */
+const MAX_TAIL_BYTES = 64 * 1024 * 1024;
+
+/** Where the file that the target has for a log waits. */
+const replacementOf = (index: number): Name => String(index) as Name;
+
+interface ReturnInput {
   workspace: Place;
-  /** Where the logs are. Copies take their places, unless nobody wants those. */
   discarded: Place;
-  keepsCopies: boolean;
-  /** An empty directory beside it. */
+  /** An empty directory in the staging directory. */
   spare: Place;
   paths: Path[];
-  /** False if the host holds the writers itself. */
-  holds: boolean;
 }
 
-/** Gives a log the content and metadata of what has taken its path, or no content. True if there was such a file. */
-function refill(log: Spot, [parent, name]: Spot): boolean {
-  return using(log[0].openFile(log[1], "write"), (to) => {
-    ftruncateSync(to.descriptor, 0);
-    if (parent.statOf(name)?.type !== "file") return false;
-    using(parent.openFile(name, "read"), (from) => {
-      const stat = from.stat();
-      new Copier().copy(from, to, stat.size, new Int32Array(new SharedArrayBuffer(4)));
-      setMetadata(to, metadataOf(from, stat), { isNew: false, keepTime: false });
-    });
-    return true;
-  });
-}
-
-class LogRewriter {
-  readonly #input: LogsInput;
-  readonly #discarded: Opener;
-  readonly #workspace: Directory;
-  readonly #spare: Directory;
-  readonly #copies: Copies;
-  readonly #writers: WriterSearch;
-
-  constructor(input: LogsInput, discarded: Opener, workspace: Directory, spare: Directory) {
-    this.#input = input;
-    this.#discarded = discarded;
-    this.#workspace = workspace;
-    this.#spare = spare;
-    this.#copies = new Copies(spare);
-    this.#writers = new WriterSearch(input.discarded.path, (path) => discarded.statAt(path));
-    this.#writers.search(input.paths);
-  }
-
-  /** True if the path is now as the target has it. */
-  bringBack(path: Path): boolean {
-    const log = this.#discarded.open(parentOf(path), nameOf(path));
-    if (typeof log === "string") return true;
-    return using(log, () => {
-      // The target may have a file where the log's directory was, or a directory in its place.
-      const parent = unlessGone(() => makeDirectories(this.#workspace, parentOf(path), 0o777));
-      if (!parent) return true;
-      return using(
-        parent,
-        () => parent.statOf(nameOf(path))?.type === "directory" || this.#move(path, log, parent),
-      );
-    });
-  }
-
-  #move(path: Path, log: File, parent: Directory): boolean {
-    const { holds, keepsCopies } = this.#input;
-    const [old, home]: [Spot, Spot] = [
-      [this.#discarded.cursor.at(parentOf(path)), nameOf(path)],
-      [parent, nameOf(path)],
-    ];
-    const writers = this.#writers.of(path);
-    // Without O_APPEND, the next line would follow a hole. Another name for it may lie outside the workspace.
-    const mayCut =
-      log.stat().links === 1 &&
-      writers.every(({ files }) => files.get(path)?.every(({ access }) => access === "append"));
-    const metadata = metadataOf(log, log.stat());
-    if (keepsCopies) this.#copies.update(path, log, log.stat());
-    const hold = new Hold();
-    let isRestored = false;
-    try {
-      if (mayCut && holds && keepsCopies) hold.add(writers.map(({ pid }) => pid));
-      if (mayCut && (!holds || !keepsCopies || writers.every(({ pid }) => hold.has(pid)))) {
-        if (keepsCopies) this.#copies.update(path, log, log.stat());
-        attempt(() => (isRestored = refill(old, home)));
-      }
-    } finally {
-      hold.release();
-    }
-    if (parent.statOf(nameOf(path)))
-      move(home, [this.#spare, `replaced-${this.#input.paths.indexOf(path)}` as Path]);
-    move(old, home);
-    const copy = this.#copies.of(path);
-    if (!copy) return isRestored;
-    using(this.#spare.openInode(copy.name), (inode) =>
-      setMetadata(inode, metadata, { isNew: false, keepTime: false }),
-    );
-    move([this.#spare, copy.name], old);
-    return isRestored;
-  }
-}
-
-/** Returns the logs that differ from the target still: emptied where it has none, or left as they were. */
-export const rewriteLogs = helperTask("rewriteLogs", (context, input: LogsInput): Path[] =>
-  using(new Opener(context, { place: input.discarded, mapped: [] }), (discarded) =>
-    using(new Cursor(context, input.workspace), (workspace) =>
+/** Moves logs back from where a swap has put them. Returns those for which the target has left room. */
+export const returnLogs = helperTask("returnLogs", (context, input: ReturnInput): Path[] =>
+  using(new Cursor(context, input.discarded), (discarded) =>
+    using(new Cursor(context, input.workspace), ({ root }) =>
       using(new Cursor(context, input.spare), (spare) => {
-        const rewriter = new LogRewriter(input, discarded, workspace.root, spare.at(ROOT));
-        return input.paths.filter((path) => {
+        const bringBack = (path: Path, index: number): boolean =>
+          using(mirrorDirectories(discarded.root, root, parentOf(path)), (parent) => {
+            const [name, taken] = [nameOf(path), parent.statOf(nameOf(path))];
+            if (taken?.type === "directory") return false;
+            if (taken) move([parent, name], [spare.root, replacementOf(index)]);
+            move([discarded.at(parentOf(path)), name], [parent, name]);
+            return true;
+          });
+        return input.paths.filter((path, index) => {
           try {
-            return !rewriter.bringBack(path);
+            return unlessGone(() => bringBack(path, index));
           } catch (error) {
             throw failure(error, "keep the log", toText(path));
           }
@@ -126,4 +52,92 @@ export const rewriteLogs = helperTask("rewriteLogs", (context, input: LogsInput)
       }),
     ),
   ),
+);
+
+export interface Log {
+  path: Path;
+  /** The last bytes of what has been saved of it. Undefined if nothing is to be saved. */
+  saved: { offset: number; bytes: Uint8Array } | undefined;
+  /** Its place among the paths of `returnLogs`, if it is to get the target's content. */
+  index?: number;
+}
+
+export interface CutLog {
+  path: Path;
+  /** All that it held from `offset` on, which is that of `saved`, or 0 if it has been rotated since. */
+  tail: { offset: number; bytes: Uint8Array };
+  metadata: Metadata;
+  /** Whether it is now as the target has it. */
+  isRestored: boolean;
+}
+
+interface CutInput {
+  workspace: Place;
+  spare?: Place;
+  logs: Log[];
+  /** False if the host holds the writers itself. */
+  holds: boolean;
+  /** Also cut one without O_APPEND, whose next line will follow a hole. */
+  needsRoom: boolean;
+}
+
+/** Undefined if it is too long. */
+function tailOf(log: File, saved: Log["saved"]): CutLog["tail"] | undefined {
+  const read = (offset: number): CutLog["tail"] | undefined => {
+    const length = saved ? Math.max(0, log.stat().size - offset) : 0;
+    const bytes = length > MAX_TAIL_BYTES ? undefined : new Uint8Array(length);
+    return bytes && { offset, bytes: bytes.subarray(0, readFully(log.descriptor, bytes, offset)) };
+  };
+  const tail = read(saved?.offset ?? 0);
+  const goesOn = !tail || !saved || Buffer.compare(tail.bytes.subarray(0, saved.bytes.length), saved.bytes) === 0;
+  return goesOn ? tail : read(0);
+}
+
+function refill(log: File, spare: Cursor, name: Name): boolean {
+  if (spare.root.statOf(name)?.type !== "file") return false;
+  using(spare.root.openFile(name, "read"), (from) => {
+    const stat = from.stat();
+    new Copier().copy(from, log, stat.size, new Int32Array(new SharedArrayBuffer(4)));
+    setMetadata(log, metadataOf(from, stat), { isNew: false, keepTime: false });
+  });
+  return true;
+}
+
+/** Empties logs, or gives them the target's content, with their writers held. One that cannot be cut stays as it is. */
+export const cutLogs = helperTask("cutLogs", (context, input: CutInput): CutLog[] =>
+  using(new Opener(context, { place: input.workspace, mapped: [] }), (opener) => {
+    const search = new WriterSearch(input.workspace.path, (path) => opener.statAt(path));
+    search.search(input.logs.map(({ path }) => path));
+    const cut: CutLog[] = [];
+    const cutOne = (log: File, { path, saved, index }: Log, hold: Hold): void => {
+      const pids = search.of(path).map(({ pid }) => pid);
+      const appends = search.opensOf(path).every(({ access }) => access === "append");
+      // Another name for it may lie outside the workspace.
+      if (log.stat().links > 1 || !(appends || input.needsRoom)) return;
+      if (input.holds && saved) hold.add(pids);
+      const isStill = !input.holds || !saved || input.needsRoom || pids.every((pid) => hold.has(pid));
+      const tail = isStill && tailOf(log, saved);
+      if (!tail) return;
+      const result = { path, tail, metadata: metadataOf(log, log.stat()), isRestored: false };
+      ftruncateSync(log.descriptor, 0);
+      cut.push(result);
+      if (input.spare && index !== undefined)
+        result.isRestored = using(new Cursor(context, input.spare), (spare) =>
+          refill(log, spare, replacementOf(index)),
+        );
+    };
+    for (const log of input.logs) {
+      const hold = new Hold();
+      try {
+        const parent = opener.cursor.at(parentOf(log.path));
+        if (parent.statOf(nameOf(log.path))?.type === "file")
+          using(parent.openFile(nameOf(log.path), "update"), (file) => cutOne(file, log, hold));
+      } catch (error) {
+        if (errnoOf(error) === undefined) throw error;
+      } finally {
+        hold.release();
+      }
+    }
+    return cut;
+  }),
 );

@@ -1,6 +1,6 @@
 /** Renames that get past a read-only directory of our own, and an overlay's refusal to rename a directory. */
 import { metadataOf } from "../capture/metadata.js";
-import { type Name, namesOf, type Path, ROOT } from "../encoding/paths.js";
+import { join, type Name, namesOf, type Path, ROOT } from "../encoding/paths.js";
 import { errnoOf, failure, VarveError } from "../errors.js";
 import { type Directory, type Inode, using } from "../platform/files.js";
 import { attempt, setMetadata } from "./metadata.js";
@@ -29,6 +29,23 @@ export function makeDirectories(root: Directory, path: Path, mode: number): Dire
       }),
     root.openDirectory(ROOT),
   );
+}
+
+/** Opens a directory in `to`. Where it or one above it is missing, it is made as it is in `from`. */
+export function mirrorDirectories(from: Directory, to: Directory, path: Path): Directory {
+  for (let [at, names] = [ROOT, namesOf(path)]; names.length > 0; ) {
+    const [above, name] = [at, names.shift() as Name];
+    at = join(above, name);
+    using(to.openDirectory(above), (parent) => {
+      if (parent.statOf(name)) return;
+      const metadata = using(from.openDirectory(at), (model) => metadataOf(model, model.stat()));
+      const mode = metadata.mode | 0o700;
+      using(makeDirectories(parent, name, 0o700), (made) =>
+        setMetadata(made, { ...metadata, mode }, { isNew: true, keepTime: true }),
+      );
+    });
+  }
+  return to.openDirectory(path);
 }
 
 /** Fails with EEXIST rather than replace. */

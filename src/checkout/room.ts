@@ -1,9 +1,10 @@
 /** On a full disk, a checkout must delete what it discards before it can stage anything. */
-import { ftruncateSync, statfsSync } from "node:fs";
+import { statfsSync } from "node:fs";
 import { Cursor, type Place, unlessGone } from "../capture/place.js";
+import { isBefore, type Stamp } from "../capture/stat-cache.js";
 import { nameOf, type Path, parentOf } from "../encoding/paths.js";
 import { walkTree } from "../layers/diff.js";
-import { bytesOf, type FileEntry, sameMtime, treeOf } from "../layers/entry.js";
+import { bytesOf, type FileEntry, treeOf } from "../layers/entry.js";
 import type { ObjectSource } from "../objects/object.js";
 import { using } from "../platform/files.js";
 import { task } from "../storage/context.js";
@@ -30,22 +31,27 @@ export async function filesToFree(
   return files.reduce((sum, [, { size }]) => sum + Math.ceil(size / BLOCK) * BLOCK, balance) >= 0 ? files : [];
 }
 
-/** Deletes those of the files that are as they were captured. An open log would keep its space, and is emptied instead. */
-export const freeFiles = task(
-  "freeFiles",
-  (context, { place, files, logs }: { place: Place; files: [Path, FileEntry][]; logs: Path[] }): Path[] =>
-    using(new Cursor(context, place), (cursor) => {
-      const free = (path: Path, entry: FileEntry): boolean => {
-        const [parent, name] = [cursor.at(parentOf(path)), nameOf(path)];
-        const stat = parent.statOf(name);
-        if (stat?.type !== "file" || stat.size !== entry.size) return false;
-        // A write that fails for lack of space changes the time too.
-        if (!logs.includes(path)) return sameMtime(stat, entry) && attempt(() => parent.remove(name, false));
-        return (
-          stat.links === 1 &&
-          attempt(() => using(parent.openFile(name, "write"), (log) => ftruncateSync(log.descriptor)))
-        );
-      };
-      return files.filter(([path, entry]) => unlessGone(() => free(path, entry))).map(([path]) => path);
-    }),
+interface FreeInput {
+  place: Place;
+  files: [Path, FileEntry][];
+  since: Stamp;
+  /** As the capture lists them. */
+  unsettled: Path[];
+}
+
+/** Deletes those of the files that are as they were captured, and returns them. */
+export const freeFiles = task("freeFiles", (context, { place, files, since, unsettled }: FreeInput): Path[] =>
+  using(new Cursor(context, place), (cursor) => {
+    const free = (path: Path, entry: FileEntry): boolean => {
+      const [parent, name] = [cursor.at(parentOf(path)), nameOf(path)];
+      const stat = parent.statOf(name);
+      const isSame =
+        stat?.type === "file" &&
+        stat.size === entry.size &&
+        // A write that fails for lack of space changes the times too, so a file that was being written is told by its size.
+        (isBefore(stat, since) || unsettled.includes(path));
+      return isSame && attempt(() => parent.remove(name, false));
+    };
+    return files.filter(([path, entry]) => unlessGone(() => free(path, entry))).map(([path]) => path);
+  }),
 );

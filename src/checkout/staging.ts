@@ -14,7 +14,7 @@ import type { Storage } from "../storage/storage.js";
 import { erase } from "./erase.js";
 import { attempt } from "./metadata.js";
 import type { Relocate } from "./relocate.js";
-import { makeDirectories, move } from "./rename.js";
+import { mirrorDirectories, move } from "./rename.js";
 import { stage, withContent } from "./stage.js";
 import type { StageOutput } from "./stage-tasks.js";
 import { swapEntries } from "./swap.js";
@@ -114,17 +114,19 @@ export async function moveEntries({ context, pool }: Storage, from: Place, to: P
   return names.length - moves.length;
 }
 
-/** Renames paths from one directory to the same paths in another, and makes the directories above them. */
-export function moveBack({ context }: Storage, from: Place, to: Place, paths: readonly Path[]): void {
-  if (paths.length === 0) return;
-  using(new Cursor(context, from), (source) =>
-    using(new Cursor(context, to), ({ root }) => {
-      for (const path of paths) {
-        const rename = (target: Directory): void => {
-          if (!target.statOf(nameOf(path))) move([source.at(parentOf(path)), nameOf(path)], [target, nameOf(path)]);
+/** Renames paths from one directory to the same paths in another, where those are free. Returns the ones that it moved. */
+export function moveBack({ context }: Storage, from: Place, to: Place, paths: readonly Path[]): Path[] {
+  if (paths.length === 0) return [];
+  return using(new Cursor(context, from), (source) =>
+    using(new Cursor(context, to), ({ root }) =>
+      paths.filter((path) => {
+        const rename = (target: Directory): boolean => {
+          if (target.statOf(nameOf(path))) return false;
+          move([source.at(parentOf(path)), nameOf(path)], [target, nameOf(path)]);
+          return true;
         };
-        unlessGone(() => using(makeDirectories(root, parentOf(path), 0o777), rename));
-      }
-    }),
+        return unlessGone(() => using(mirrorDirectories(source.root, root, parentOf(path)), rename));
+      }),
+    ),
   );
 }

@@ -49,6 +49,11 @@ export interface OpenFile {
   /** "append" is `O_APPEND`. "stream" is write-only, and at the file's end. */
   access: "append" | "stream" | "random" | "map";
   descriptor?: number;
+  isReadToo?: boolean;
+}
+
+export function isStandardOutput({ descriptor }: OpenFile): boolean {
+  return descriptor === 1 || descriptor === 2;
 }
 
 function accessOf(pid: number, descriptor: string, size: number): OpenFile["access"] {
@@ -65,7 +70,8 @@ export function descriptorsOf(pid: number): OpenFile[] {
     const at = `/proc/${pid}/fd/${descriptor}`;
     const path = link(at);
     // The link's own mode is that of the descriptor.
-    if (!path?.startsWith("/") || !((unlessHidden(() => lstatSync(at).mode) ?? 0) & constants.S_IWUSR)) return [];
+    const mode = (path?.startsWith("/") && unlessHidden(() => lstatSync(at).mode)) || 0;
+    if (!path || !(mode & constants.S_IWUSR)) return [];
     const stat = statTarget(at);
     if (stat?.type !== "file") return [];
     return {
@@ -73,6 +79,7 @@ export function descriptorsOf(pid: number): OpenFile[] {
       inode: inodeKey(stat),
       access: accessOf(pid, descriptor, stat.size),
       descriptor: Number(descriptor),
+      isReadToo: (mode & constants.S_IRUSR) !== 0,
     };
   });
 }

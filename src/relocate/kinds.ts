@@ -56,7 +56,7 @@ const COMPILED = KINDS.map(([directory, name, rewrite]) => ({
 
 /** Undefined for a file of no such kind. */
 export function rewriteFor(path: Path, type: string): Rewrite | undefined {
-  if (type !== "file") return type === "symlink" ? linkTarget : undefined;
+  if (type !== "file") return type === "symlink" ? linkTarget(path) : undefined;
   return COMPILED.find(({ directory, name }) => directory.test(parentOf(path)) && name.test(nameOf(path)))?.rewrite;
 }
 

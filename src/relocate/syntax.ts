@@ -1,4 +1,5 @@
 /** How files spell a directory's path, and how to put another in its place. All strings here are bytes, as `Path` is. */
+import { posix } from "node:path";
 import { invalid } from "../errors.js";
 
 /** Returns the text with `to` wherever it names the directory `from`, or something in that. */
@@ -73,8 +74,25 @@ export const gitConfig = rewriter((path) => {
   return { ...everywhere(escaped), "": /[#;]/.test(path) ? `"${escaped}"` : escaped };
 });
 
-export const linkTarget: Rewrite = (target, from, to) =>
+const prefix: Rewrite = (target, from, to) =>
   `${target}/`.startsWith(`${from}/`) ? to + target.slice(from.length) : target;
+
+/** Whether a symlink can name the workspace's directory: it is absolute, or climbs out of the workspace. */
+export function leadsOutside(link: string, target: string): boolean {
+  return target.startsWith("/") || (target.includes("../") && posix.join(link, "..", target).startsWith("../"));
+}
+
+/** The target of the symlink at a path. One that climbs out and comes in again, as `../app/src` does, is no less tied. */
+export function linkTarget(link: string): Rewrite {
+  return (target, from, to) => {
+    if (target.startsWith("/") || !leadsOutside(link, target)) return prefix(target, from, to);
+    const reached = posix.join(from, link, "..", target);
+    const inFork = prefix(reached, from, to);
+    return inFork === reached
+      ? target
+      : "../".repeat(link.split("/").length) + posix.basename(to) + inFork.slice(to.length);
+  };
+}
 
 /** Before Linux 5.1, and as pip has it. */
 const MAX_SHEBANG = 127;
@@ -109,7 +127,7 @@ export const bytecode: Rewrite = (text, from, to) => {
     if (!isShort && !LONG.test(text.charAt(at - 5))) continue;
     const start = at - (isShort ? 2 : 5);
     const length = isShort ? text.charCodeAt(at - 1) : Buffer.from(text.slice(at - 4, at), "latin1").readUInt32LE();
-    const string = linkTarget(text.slice(at, at + length), from, to);
+    const string = prefix(text.slice(at, at + length), from, to);
     const staysShort = isShort && string.length < 256 && !/[\x80-\xff]/.test(string);
     const header = Buffer.alloc(staysShort ? 2 : 5);
     header[0] = staysShort ? text.charCodeAt(start) : (text.charCodeAt(start) & 0x80) | "u".charCodeAt(0);

@@ -89,9 +89,9 @@ export class Draft implements PageSource, ObjectSink {
     }
   }
 
-  /** Stores a small file's bytes. They can be read back only after the commit. */
-  async putFile(bytes: Uint8Array): Promise<Content> {
-    const content = await this.#cut(bytes, this.#chunks, this.lists);
+  /** Stores a small file's bytes, or those that follow stored extents. They can be read back only after the commit. */
+  async putFile(bytes: Uint8Array, head: readonly Extent[] = []): Promise<Content> {
+    const content = await this.#cut(bytes, this.#chunks, this.lists, head);
     if (!this.session) this.#files.set(content.hash, bytes);
     return content;
   }
@@ -109,8 +109,8 @@ export class Draft implements PageSource, ObjectSink {
     });
   }
 
-  async #cut(bytes: Uint8Array, packer: Packer, lists: ObjectSink): Promise<Content> {
-    const extents: Extent[] = [];
+  async #cut(bytes: Uint8Array, packer: Packer, lists: ObjectSink, head: readonly Extent[] = []): Promise<Content> {
+    const extents = head.map(({ hash, length }): Extent => ({ hash, length }));
     new Chunker().feed(bytes, true, collectExtents(packer, extents));
     await this.session?.add(packer.take());
     const builder = new ContentBuilder(lists);

@@ -27,7 +27,7 @@ import { asUpdate, type Original, type Prepared, type Seed } from "./drivers/dri
 import { driverOf } from "./drivers/index.js";
 import { abandonCreation, land } from "./land.js";
 import { activeOf, frozen, openArea } from "./live.js";
-import { accessOf } from "./own-directory.js";
+import { accessOf, replacesAccess } from "./own-directory.js";
 import { workspacePath } from "./paths.js";
 import { settleAbandoned } from "./recover.js";
 import { withReferences } from "./references.js";
@@ -98,7 +98,7 @@ async function build(
     }
     await homeSynced;
     throwIfAborted(call.signal);
-    const journal = { ...prepared.patch.journal, directory: blueprint.directory };
+    const journal = { ...prepared.patch.journal, directory: row.inheritsAccess ? blueprint.directory : undefined };
     const patch = { ...prepared.patch, journal, checkoutBoot: prepared.isUnsynced || withState ? bootId() : null };
     committed = await commit(storage, { id: row.id, patch, directories });
     return await land(storage, committed);
@@ -132,6 +132,8 @@ async function establish(storage: Storage, blueprint: Blueprint, call: LongCall)
       path,
     });
   }
+  const keepsAccess =
+    !fill || (present !== undefined && !(blueprint.directory && replacesAccess(path, blueprint.directory)));
   // Beside a missing directory, which then appears in one rename; inside one that exists, which may be a mount.
   const staging = fill ? join(present ? path : dirname(path), stagingNameOf({ id })) : null;
   return inTurn(storage, { id, name }, call.signal, async () => {
@@ -146,6 +148,8 @@ async function establish(storage: Storage, blueprint: Blueprint, call: LongCall)
       originFamily: origin?.family ?? null,
       forked: fill !== undefined,
       keepsBytes: blueprint.keepsBytes,
+      inheritsAccess: !keepsAccess,
+      spared: seed.original?.row.spared,
       driver,
       managed,
       createdAt: Date.now(),

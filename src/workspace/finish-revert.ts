@@ -1,9 +1,12 @@
 /** Finishes a revert that a crash cut short. What has been written in the workspace since then stays there. */
 import { join } from "node:path";
-import { Cursor, findPlace, stagingNameOf, unlessGone } from "../capture/place.js";
+import { Cursor, findPlace, namesIn, stagingNameOf, unlessGone } from "../capture/place.js";
 import type { RevertJournal, UndoRow, WorkspaceRow } from "../catalog/workspaces.js";
 import { discardedName } from "../checkout/checkout.js";
+import { findWriters } from "../checkout/in-use.js";
+import { returnLogs } from "../checkout/logs.js";
 import { graft } from "../checkout/plan.js";
+import { createStaging } from "../checkout/staging.js";
 import { type Path, parsePath } from "../encoding/paths.js";
 import { kindOf } from "../layers/describe.js";
 import { bothDirectories, diffTrees } from "../layers/diff.js";
@@ -54,7 +57,7 @@ async function* newWork(
   }
 }
 
-/** Adds to the undo point what the swap had moved out, and was newer than that. */
+/** Adds to the undo point what the swap had moved out, and was newer than that. Open logs go back. */
 export async function rescueDiscarded(storage: Storage, row: WorkspaceRow, journal: RevertJournal): Promise<void> {
   const { context } = storage;
   const places = AREAS.flatMap((area) => {
@@ -64,6 +67,17 @@ export async function rescueDiscarded(storage: Storage, row: WorkspaceRow, journ
     );
     return workspace && discarded ? [{ area, workspace, discarded }] : [];
   });
+  for (const { workspace, discarded } of places) {
+    const request = {
+      origin: { place: discarded, mapped: [] },
+      paths: namesIn(context, discarded),
+      since: { seconds: 0, nanoseconds: 0 },
+    };
+    const { logs: paths } = await findWriters(storage, request, { heavy: false, patienceMs: 0 });
+    if (paths.length === 0) continue;
+    const spare = createStaging(storage, join(discarded.path, "..", newId()));
+    await storage.helpers.run(returnLogs, { workspace, discarded, spare, paths });
+  }
   if (places.length === 0 || journal.discardsBefore !== undefined) return;
   await WriteSession.run(storage, { underQuota: false }, async (session) => {
     const draft = new Draft(storage, session);

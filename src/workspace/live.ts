@@ -17,13 +17,13 @@ import { VarveError } from "../errors.js";
 import { recordRepositories } from "../git/record.js";
 import { AREAS, EMPTY_TREE, type Roots, type Tree } from "../layers/entry.js";
 import { formatRoots, rootsOf } from "../layers/entry-codec.js";
-import { formatReferences, parseReferences } from "../relocate/references.js";
+import { formatReferences } from "../relocate/references.js";
 import type { Draft } from "../storage/draft.js";
 import { homeOf, statePathOf } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
 import { driverOf } from "./drivers/index.js";
 import { accessOf } from "./own-directory.js";
-import { withReferences } from "./references.js";
+import { knownReferences } from "./references.js";
 
 export function directoryOf({ layout }: Storage, row: WorkspaceRow, area: Area): string {
   return area === "files" ? row.path : statePathOf(layout, row.id);
@@ -145,7 +145,7 @@ export async function captureLive(
       for (const path of paths) focusOn(hints.focus, path, MAX_DEPTH);
       await nested?.add([...ancestorsOf(paths)]);
     }
-    const known = parseReferences((await withReferences(storage, activeOf(storage, row)))?.references);
+    const known = await knownReferences(storage, row, activeOf(storage, row), options.rescan);
     return { ...hints, nested, relocation: { known, relocates: !row.keepsBytes } };
   };
 

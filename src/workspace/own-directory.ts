@@ -36,3 +36,13 @@ export function openUp(path: string): DirectoryAccess | undefined {
     attempt(() => chmodSync(path, access.mode | OWNER));
   return access;
 }
+
+/**
+ * Whether a fork takes its source's access although its directory exists. A host that has given that to someone, or has made
+ * it more private, means it.
+ */
+export function replacesAccess(path: string, source: DirectoryAccess): boolean {
+  const own = accessOf(path);
+  const isMoreOpen = own !== undefined && (own.mode & ~source.mode & 0o077) !== 0;
+  return own !== undefined && own.uid === process.geteuid?.() && (isMoreOpen || own.uid !== source.uid);
+}

@@ -25,19 +25,41 @@ async function search({ objects, context }: Storage, snapshot: SnapshotRow, home
   return roots;
 }
 
+/** The files of a snapshot that name a directory. */
+async function referencesTo(storage: Storage, snapshot: SnapshotRow, home: string): Promise<Roots> {
+  const key = `${snapshot.roots} ${home}`;
+  const roots = searched.get(key) ?? (await search(storage, snapshot, home).catch(unlessDamage));
+  if (searched.size >= MAX_SEARCHED) searched.clear();
+  if (roots) searched.set(key, roots);
+  return roots ?? new Map();
+}
+
 /** A snapshot of format 1 lists no references, so its tree is searched for the path of the workspace that took it. */
 export async function withReferences<Row extends SnapshotRow | undefined>(
   storage: Storage,
   snapshot: Row,
 ): Promise<Row> {
   const taker = snapshot && !snapshot.directory && storage.catalog.workspaces.get(snapshot.workspace ?? "");
-  if (!snapshot || !taker) return snapshot;
-  const key = `${snapshot.roots} ${taker.path}`;
-  const roots = searched.get(key) ?? (await search(storage, snapshot, taker.path).catch(unlessDamage));
-  if (!roots) return snapshot;
-  if (searched.size >= MAX_SEARCHED) searched.clear();
-  searched.set(key, roots);
-  return { ...snapshot, ...formatReferences(roots) };
+  return snapshot && taker
+    ? { ...snapshot, ...formatReferences(await referencesTo(storage, snapshot, taker.path)) }
+    : snapshot;
+}
+
+/**
+ * The references of a workspace's active snapshot. One that was made elsewhere may name this very directory without listing
+ * that, as an archive of it does. A fork's directory is as a rule newer than its files, and is spared the search.
+ */
+export async function knownReferences(
+  storage: Storage,
+  row: WorkspaceRow,
+  active: SnapshotRow | undefined,
+  rescan = false,
+): Promise<Roots> {
+  const listed = parseReferences((await withReferences(storage, active))?.references);
+  const isForeign = active && active.workspace !== row.id && !row.managed && !(row.forked && active.directory);
+  return active && (isForeign || rescan)
+    ? new Map([...listed, ...(await referencesTo(storage, active, row.path))])
+    : listed;
 }
 
 export function rootsToRelocate({ keepsBytes }: Pick<WorkspaceRow, "keepsBytes">, saved: Saved | undefined): Roots {

@@ -3,8 +3,8 @@
  * point. That lies in the staging directory, each thing at its own path, and is added to the undo point from there.
  */
 import type { Area } from "../api/common.js";
-import { Capture } from "../capture/capture.js";
-import type { Rules } from "../capture/excludes.js";
+import { Capture, type Captured, type Source } from "../capture/capture.js";
+import { NO_RULES, type Rules } from "../capture/excludes.js";
 import { type Focus, focusOn } from "../capture/focus.js";
 import type { Place } from "../capture/place.js";
 import type { Stamp } from "../capture/stat-cache.js";
@@ -48,10 +48,13 @@ export async function addLateWork(
   const call = draft.session
     ? { inUse: { holds, allowUnstable: true, scratch: scratchOf(storage, row) } }
     : { needless: async ({ names }: { names: string }) => new Set(names.split("/") as Path[]) };
-  const captured = await (
-    await Capture.read(storage, draft, source, draft.session ? tree : EMPTY_TREE, call)
-  ).finish();
-  moveBack(storage, discarded, workspace, [...captured.uncovered.keys()]);
+  const capture = async (from: Source): Promise<Captured> =>
+    (await Capture.read(storage, draft, from, draft.session ? tree : EMPTY_TREE, call)).finish();
+  let captured = await capture(source);
+  const returned = new Set(moveBack(storage, discarded, workspace, [...captured.uncovered.keys()]));
+  // What the target has left no room for is better stored against the rules than lost.
+  if (draft.session && returned.size < captured.uncovered.size)
+    captured = await capture({ ...source, rules: NO_RULES });
   if (!draft.session) return { tree, stamp: captured.stamp as Stamp };
 
   const [layer, exact] = [new Layer(), new Scope(whole ?? [])];
@@ -60,7 +63,8 @@ export async function addLateWork(
     const { path, before, after } = difference;
     // The directories on the way there are the staging directory's own.
     if ((!after || after.type === "directory") && !exact.includes(path)) continue;
-    if ((before && after && sameInode(before, after)) || (await skips?.(path, after))) continue;
+    if ((before && after && sameInode(before, after)) || returned.has(path) || (await skips?.(path, after)))
+      continue;
     for (const above of ancestorsOf([path])) {
       if (
         above !== ROOT &&

@@ -7,6 +7,7 @@ import type { Stamp } from "../capture/stat-cache.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 import type { Checkout } from "../checkout/checkout.js";
 import { findWriters, openForWriting } from "../checkout/in-use.js";
+import { returnLogs } from "../checkout/logs.js";
 import type { Plan } from "../checkout/plan.js";
 import { filesToFree, freeFiles } from "../checkout/room.js";
 import { HEAVY_STEPS } from "../checkout/staging.js";
@@ -17,6 +18,7 @@ import type { Storage } from "../storage/storage.js";
 import { driverOf } from "./drivers/index.js";
 import { directoryOf, type Live } from "./live.js";
 import { addLateWork } from "./restore-late.js";
+import { Logs } from "./restore-logs.js";
 import type { Plans } from "./restore-plan.js";
 
 /** A compiler closes its output within this time, and a database never does. */
@@ -33,6 +35,8 @@ export class Writers {
   /** The live layer with all that is known to have been written since it was captured, and up to when that is. */
   #roots: Roots | undefined;
   readonly #stamps: Partial<Record<Area, Stamp>> = {};
+  readonly #logs: Partial<Record<Area, Logs>> = {};
+  /** What is missing from the discarded files, although nobody has deleted it. */
   readonly #freed: Record<Area, Set<Path>> = { files: new Set(), state: new Set() };
   readonly #kept: KeptPath[] = [];
 
@@ -79,14 +83,47 @@ export class Writers {
     return found.some((files) => files.length > 0);
   }
 
-  /** Deletes the files that the plans discard. The undo point has them. */
-  async free(plans: Plans, logs: Record<Area, Path[]>): Promise<void> {
+  #logsIn(live: Live, area: Area): Logs {
+    this.#logs[area] ??= new Logs(this.#storage, this.#draft, live.roots[area]);
+    return this.#logs[area];
+  }
+
+  /** Deletes the files that the plans discard, which the undo point has. An open log would keep its space, and is emptied. */
+  async free(live: Live, plans: Plans, logs: Record<Area, Path[]>): Promise<void> {
     const { context, pool } = this.#storage;
     for (const area of AREAS) {
-      const files = await this.#filesToFree(plans, area);
+      const { stamp: since, unsettled } = live[area];
+      if (!since) continue;
+      const files = (await this.#filesToFree(plans, area)).filter(([path]) => !logs[area].includes(path));
       const place = placeOf(context, directoryOf(this.#storage, this.#row, area));
-      const input = { place, files, logs: logs[area] };
-      this.#freed[area] = new Set(await pool.run(freeFiles, input, { heavy: files.length > HEAVY_STEPS }));
+      const freed = await pool.run(
+        freeFiles,
+        { place, files, since, unsettled },
+        { heavy: files.length > HEAVY_STEPS },
+      );
+      this.#freed[area] = new Set(freed);
+      const request = { workspace: place, holds: !this.#options.freeze, needsRoom: true };
+      await this.#logsIn(live, area).cut(
+        logs[area].map((path) => ({ path })),
+        request,
+      );
+    }
+  }
+
+  /** Brings the logs back that the swap has moved out, and gives them the target's content where that can be done. */
+  async #keepLogs(live: Live, { area, workspace, discarded, spare }: Checkout, paths: Path[]): Promise<void> {
+    if (paths.length === 0) return;
+    const returned = await this.#storage.helpers.run(returnLogs, { workspace, discarded, spare, paths });
+    const logs = returned.map((path) => ({ path, index: paths.indexOf(path) }));
+    const restored = await this.#logsIn(live, area).cut(logs, {
+      workspace,
+      spare,
+      holds: !this.#options.freeze,
+      needsRoom: false,
+    });
+    for (const path of returned) {
+      this.#freed[area].add(path);
+      if (!restored.has(path)) this.#kept.push({ path: toText(path), area, reason: "open-log" });
     }
   }
 
@@ -100,7 +137,7 @@ export class Writers {
       whole,
       rules: live.rules,
       tree: roots[area],
-      skips: (path) => this.#freed[area].has(path),
+      skips: (path, entry) => !entry && this.#freed[area].has(path),
       holds: !this.#options.freeze,
     });
     this.#stamps[area] = stamp;
@@ -129,14 +166,12 @@ export class Writers {
       ]);
       if (changed.size === 0) continue;
       onChange();
-      const logs = {
-        paths: found.logs,
-        holds: !this.#options.freeze,
-        keepsCopies: this.#draft.session !== undefined,
-      };
-      for (const path of await checkout.keepLogs(logs))
-        this.#kept.push({ path: toText(path), area, reason: "open-log" });
+      await this.#keepLogs(live, checkout, found.logs);
       await this.#add(live, checkout, discarded, [...changed]);
+    }
+    for (const area of AREAS) {
+      const [logs, roots] = [this.#logs[area], this.#roots ?? live.roots];
+      if (logs) this.#roots = { ...roots, [area]: await logs.addTo(roots[area]) };
     }
     return this.#roots ?? live.roots;
   }

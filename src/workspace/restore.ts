@@ -129,6 +129,14 @@ class Restoration {
     return this.#row.forked === true || (target !== undefined && target.workspace !== this.#row.id);
   }
 
+  /** A directory that the caller prepared does not take another workspace's mode and owner. */
+  get #targetAccess(): DirectoryAccess | undefined {
+    const { to, undoing } = this.#request;
+    const isOwn =
+      undoing !== undefined || this.#storage.catalog.snapshots.get(to.active ?? "")?.workspace === this.#row.id;
+    return !to.paths && (isOwn || this.#row.inheritsAccess) ? to.saved.directory : undefined;
+  }
+
   async run(): Promise<RevertResult> {
     const { dryRun = false, freeze } = this.#options;
     let result: RevertResult | undefined;
@@ -174,8 +182,7 @@ class Restoration {
       if (isHalfSwapped) this.#exchanges = this.#exchanges.filter((each) => !(each instanceof Checkout));
       await this.#clear();
       await this.#look.repay().catch(() => {});
-      const { paths, saved } = this.#request.to;
-      const access = (result && !paths && saved.directory) || this.#access;
+      const access = (result && this.#targetAccess) || this.#access;
       if (access) applyAccess(this.#storage.context, this.#row.path, access);
     }
   }
@@ -243,7 +250,7 @@ class Restoration {
     const logs = await this.#writers.check(prepared.live, prepared.plans, AREAS, true);
     await this.#journal(prepared);
     this.#isIrreversible = this.#inPlace = true;
-    await this.#writers.free(prepared.plans, logs);
+    await this.#writers.free(prepared.live, prepared.plans, logs);
     await this.#stage(prepared);
   }
 
@@ -344,8 +351,7 @@ class Restoration {
     const result = { active: this.#active, dryRun: false, ...describePlans(plans), unapplied: [] };
     if (this.#exchanges.length === 0) {
       throwIfAborted(this.#options.signal);
-      const staysOwn =
-        to.paths || !to.saved.directory || isDeepStrictEqual(to.saved.directory, live.saved.directory);
+      const staysOwn = !this.#targetAccess || isDeepStrictEqual(this.#targetAccess, live.saved.directory);
       const added = this.#active === this.#row.active && staysOwn ? [] : await this.#keep(prepared);
       return { ...result, undoPoint: await this.#finish(prepared, live.updates, added) };
     }

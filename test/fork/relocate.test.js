@@ -117,6 +117,29 @@ describe("an absolute symlink", () => {
       expect(target(each, "aliased")).toBe(`${each.path}/real`);
   });
 
+  test("has a relative kin that climbs out and in again", async () => {
+    const { ws, fork } = await linked();
+    for (const [name, to] of [
+      ["real/around", "../../main/real/f"],
+      ["out", "../other/f"],
+    ])
+      fs.symlinkSync(to, join(ws.path, name));
+    for (const each of [await ws.fork(), await fork((await ws.snapshot()).id, "deep/fork")])
+      expect([fs.realpathSync(join(each.path, "real/around")), target(each, "out")]).toEqual([
+        `${each.path}/real/f`,
+        "../other/f",
+      ]);
+  });
+
+  test("is found where an archive of the workspace has brought it back", async () => {
+    const { root, store, ws, saved, fork } = await linked();
+    await exportImage(store, saved.id, join(root, "image.tar"), { format: "tar" });
+    const imported = await importImage(store, join(root, "image.tar"));
+    await ws.revert(imported.snapshots.at(-1).id);
+    const other = await fork((await ws.snapshot()).id, "other");
+    expect(target(other)).toBe(`${other.path}/real`);
+  });
+
   test("is relocated in a live fork although it is excluded", async () => {
     const copy = await (await linked({ exclude: ["current"] })).ws.fork();
     expect(target(copy)).toBe(`${copy.path}/real`);
@@ -275,6 +298,18 @@ describe("the workspace's own directory", () => {
     expect(accessOf(ws)).toEqual([0o2710, 1000, 1000]);
     await ws.undo();
     expect(accessOf(ws)).toEqual([0o777, 0, 0]);
+  });
+
+  test("stays as a host has prepared it for a tenant, in a fork and in a revert to a template", async (context) => {
+    needsRoot(context);
+    const { root, store, ws } = await sandbox({ f: "text" });
+    const [from, path] = [(await ws.snapshot()).id, join(root, "tenant")];
+    fs.mkdirSync(path, 0o700);
+    fs.chownSync(path, 1001, 1001);
+    const fork = await store.workspaces.create({ from, path });
+    write(path, { f: "edited" });
+    await fork.revert(from);
+    expect(accessOf(fork)).toEqual([0o700, 1001, 1001]);
   });
 
   test("is not open to others for writing under a lax umask", async () => {

@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { linkSync, readFileSync, symlinkSync } from "node:fs";
+import { linkSync, readFileSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { exportImage, importImage } from "varve";
 import { expect, test } from "vitest";
@@ -50,7 +50,10 @@ test("an implementation written from the document gets the same digest and the s
   expect([...objects.keys()]).toEqual([...forge.objects.keys()].sort());
   expect(framed).toHaveLength(objects.size);
   for (const [hex, bytes] of objects) expect(sha256(bytes).toString("hex")).toBe(hex);
-  expect(Object.keys(manifest.snapshots[0]).sort()).toEqual(Object.keys(forge.snapshot({ entries: 0 })).sort());
+  const { directory, ...required } = manifest.snapshots[0];
+  expect(Object.keys(required).sort()).toEqual(Object.keys(forge.snapshot({ entries: 0 })).sort());
+  const { mode, uid, gid } = statSync(ws.path);
+  expect(directory).toEqual({ mode: mode & 0o7777, uid, gid });
 });
 
 test("an image written from the document imports, and its digest is the one of format 1", async () => {

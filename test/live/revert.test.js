@@ -56,6 +56,18 @@ describe("what is written during a revert", () => {
     expect(texts(readDisk(join(ws.path, "new")))).toEqual({ "deep/.env": "secret" });
   });
 
+  test("is in the undo point if it has grown past the size limit, and the target has its path", async () => {
+    const { ws, id } = await edited();
+    await ws.update({ maxFileSize: 10 });
+    await ws.revert(
+      id,
+      whileStaging(() => write(ws.path, { edited: "late and long", added: "late and long" })),
+    );
+    expect(texts(readDisk(ws.path))).toMatchObject({ edited: "saved", added: "late and long" });
+    await ws.undo();
+    expect(texts(readDisk(ws.path))).toMatchObject({ edited: "late and long", added: "late and long" });
+  });
+
   test("makes an undo point where there would have been none", async () => {
     const { ws, id } = await edited();
     const { id: second } = await ws.snapshot();
@@ -257,6 +269,29 @@ describe("an open log", () => {
       log: "before\nafter\n",
       kept: ["output open-log"],
     });
+  });
+
+  test("keeps its directory's mode, and comes back after a kill", async (context) => {
+    const { store, ws } = await sandbox({ other: "saved" });
+    const { id } = await ws.snapshot();
+    write(ws.path, { other: "edited", "logs/": "" });
+    fs.chmodSync(join(ws.path, "logs"), 0o710);
+    const server = await started(ws.path, APPENDS("logs/dev.log"));
+    await server.ask("before");
+    expect(await killedAt(context, ["renameat2", 2], store, `await ws.revert("${id}");`)).toBe("killed");
+    await ws.info();
+    await server.ask("after");
+    expect([linesOf(ws.path, "logs/dev.log").at(-1), fs.statSync(join(ws.path, "logs")).mode & 0o777]).toEqual([
+      "after",
+      0o710,
+    ]);
+  });
+
+  test("is not a file that its process also reads", async () => {
+    const { ws } = await sandbox({ data: "saved" });
+    const { id } = await ws.snapshot();
+    await started(ws.path, node(`fs.writeSync(fs.openSync("data", "a+"), "record")`));
+    expect((await refusal(ws.revert(id), "WORKSPACE_BUSY")).details.paths).toEqual(["data"]);
   });
 
   test("whose writer cannot be held stays whole", async (context) => {

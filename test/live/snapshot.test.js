@@ -306,9 +306,17 @@ describe.for([0, 2])("the host's own locks, with %i threads,", (threads) => {
 
 test("an agent's save with a cap is from one instant too, and its revert names the open file", async () => {
   const { store, ws } = await withPair();
-  const tools = createSnapshotTools({ store, threadId: "main", maxSaves: 5, include: ["revert"] });
+  const tools = createSnapshotTools(store, { threadId: "main", maxSaves: 5, include: ["revert"] });
   const { checkpointId } = await tools[0].execute({ label: "busy" });
   expect(await ws.lookup(checkpointId)).toMatchObject({ unstable: [] });
   expectOneInstant((await store.workspaces.create({ from: checkpointId })).path);
   await expect(tools.at(-1).execute({ checkpointId })).rejects.toThrow(/WORKSPACE_BUSY.*"x\/large"/);
+});
+
+test("a manifest that only grows names no file that the copy lacks", async () => {
+  const box = await sandbox({ "db/MANIFEST": "0\n", "db/0": "segment" });
+  const step = `fs.writeFileSync("db/" + (count + 1), "segment"); fs.writeSync(manifest, count + 1 + "\\n"); fs.rmSync("db/" + count)`;
+  await started(box.ws.path, node(`const manifest = fs.openSync("db/MANIFEST", "a")`, step));
+  for (const path of await copiesOf(box, 5))
+    expect(fs.readFileSync(join(path, "db", linesOf(path, "db/MANIFEST").at(-1)), "utf8")).toBe("segment");
 });

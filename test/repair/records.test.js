@@ -27,5 +27,5 @@ test("a record that misdescribes its workspace still gives its snapshot", () => 
 });
 
 test("a newer record is refused by its version, whatever its shape", () => {
-  expect(() => read({ version: 2, roots: undefined })).toThrow(/version 2/);
+  expect(() => read({ version: 3, roots: undefined })).toThrow(/version 3/);
 });

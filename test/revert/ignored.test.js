@@ -31,6 +31,14 @@ describe.for([".varveignore", "app/.varveignore"])("a revert that deletes the ru
     expect(texts(readDisk(ws.path))).toMatchObject({ ...DATA, [file]: "data\n" });
   });
 
+  test("does so in a live fork too", async () => {
+    const { ws, base } = await withRule();
+    await ws.revert(base);
+    const copy = await ws.fork();
+    await copy.revert(base);
+    expect(texts(readDisk(copy.path))).toMatchObject(DATA);
+  });
+
   test("does so until it is saved, or named", async () => {
     const { store, ws, base } = await withRule();
     await ws.revert(base);

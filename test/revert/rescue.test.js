@@ -2,10 +2,10 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { KiB, MiB, manyFiles } from "../capture/specimens.js";
-import { started } from "../live/support.js";
+import { linesOf, node, started } from "../live/support.js";
 import { noise } from "../support/bytes.js";
 import { readDisk, texts } from "../support/disk.js";
-import { mountImage, mountTmpfs } from "../support/mounts.js";
+import { mountImage, mountTmpfs, remount } from "../support/mounts.js";
 import { directoryOnly, open, refusal, sandbox, summary, write } from "../support/sandbox.js";
 import { asUser, userSandbox } from "../support/user.js";
 
@@ -72,6 +72,29 @@ describe.for([
     await ws.revert(id, { undo: false });
     expect([fs.readdirSync(ws.path), fs.readFileSync(join(ws.path, "f")).equals(SAVED)]).toEqual([["f"], true]);
   });
+});
+
+test.for([
+  ["has less room than the log takes", 6],
+  ["is full", 9],
+])("a revert beside a busy log loses no line where the disk %s", async ([, megabytes], context) => {
+  directoryOnly(context);
+  const mount = mountTmpfs(context, { size: "10m" });
+  const { ws } = await sandbox({ f: noise(2 * MiB, 1) }, { path: join(mount, "ws") });
+  const { id } = await ws.snapshot();
+  write(ws.path, { f: "edited", "app.log": Buffer.alloc(megabytes * MiB, "filler\n".padStart(64)) });
+  const logger = await started(
+    ws.path,
+    node(`const log = fs.openSync("app.log", "a")`, `fs.writeSync(log, count + "\\n")`),
+  );
+  await ws.revert(id);
+  const count = Number(await logger.ask());
+  await logger.kill();
+  const later = linesOf(ws.path, "app.log");
+  remount(mount, "size=20m");
+  await ws.undo();
+  const lines = [...linesOf(ws.path, "app.log"), ...later];
+  expect(lines.slice((megabytes * MiB) / 64)).toEqual(Array.from({ length: count }, (_, index) => String(index)));
 });
 
 describe("paths that their owner has made unreadable", () => {

@@ -169,7 +169,7 @@ test.for([0o022, 0o077])("modes are the same by every route under umask %i", asy
   }
   for (const fork of [await ws.fork(), await store.workspaces.create({ from: saved.id })]) {
     expect(readDisk(fork.path)).toEqual(original);
-    expect(fs.statSync(fork.path).mode & 0o777).toBe(0o777 & ~umask);
+    expect(fs.statSync(fork.path).mode).toBe(fs.statSync(ws.path).mode);
   }
 });
 

@@ -12,7 +12,7 @@ import { type Path, parentOf, ROOT } from "../../encoding/paths.js";
 import type { Metadata } from "../../layers/entry.js";
 import { type Stat, sameVersion, using } from "../../platform/files.js";
 import { Hold, isHolding } from "../../platform/hold.js";
-import { commandOf, type OpenFile } from "../../platform/open-files.js";
+import { commandOf, isStandardOutput } from "../../platform/open-files.js";
 import { sleepSync } from "../../platform/waiting.js";
 import { helperTask } from "../../storage/context.js";
 import type { ScanSettings } from "../findings.js";
@@ -157,26 +157,22 @@ class Rounds {
     const writers = this.#writers.all.filter(({ files }) => [...files.keys()].some(isActive));
     const files = writers.flatMap((writer) => [...writer.files.keys()]);
     for (const path of files) if (this.#isMapped(path)) this.#sweep.want(path);
-    const trees = writers.flatMap(({ tree }) => tree ?? []);
+    const trees = writers.flatMap(({ trees }) => trees);
     return this.#sweep.run([...this.#directories, ...files.map(parentOf)], trees, mayClose);
   }
 
-  #opensOf(path: Path): OpenFile[] {
-    return this.#writers.of(path).flatMap(({ files }) => files.get(path) ?? []);
-  }
-
   #isMapped(path: Path): boolean {
-    return this.#opensOf(path).some(({ access }) => access === "map");
+    return this.#writers.opensOf(path).some(({ access }) => access === "map");
   }
 
   #isLog(path: Path): boolean {
-    const opens = this.#opensOf(path);
+    const opens = this.#writers.opensOf(path);
     return opens.length > 0 && opens.every(isSequential);
   }
 
   /** Whether every write changes its times. */
   #hasTrueTimes(path: Path): boolean {
-    return this.#opensOf(path).length > 0 && !this.#isMapped(path);
+    return this.#writers.opensOf(path).length > 0 && !this.#isMapped(path);
   }
 
   /** Whether a prefix of it is all that its writers' other files can depend on. */
@@ -185,6 +181,20 @@ class Rounds {
     return (
       !this.#isMapped(path) && this.#writers.of(path).every((each) => each.files.size === 1 || hasLogsOnly(each))
     );
+  }
+
+  /**
+   * Whether its growth can be taken without a hold. It may be a manifest, which names files that have come and gone beside
+   * it since those were listed.
+   */
+  #standsAlone({ path, swept }: InUse): boolean {
+    const pids = withPartners(this.#writers.of(path));
+    const canHold =
+      this.#request.holds &&
+      this.#holds < MAX_HOLDS &&
+      pids.length > 0 &&
+      !pids.some((pid) => this.#refused.has(pid));
+    return !canHold || this.#writers.opensOf(path).every(isStandardOutput) || this.#sweep.hasSameNames(swept);
   }
 
   /** True if the copy was as the file is, or as it begins. */
@@ -206,13 +216,15 @@ class Rounds {
     }
     return [...byWriter.values()].flatMap((group) => {
       const { stats, areAtOnce } = statsAtOnce(group);
+      const standsAlone = group.map((each) => this.#standsAlone(each));
       return group.filter((each, at) => {
         const [{ path, file }, stat] = [each, stats[at] as Stat];
         const old = this.#copies.of(path)?.stat;
         const isPrefix = this.#update(each, stat);
         const now = file.stat();
         if (!old) return !(this.#hasTrueTimes(path) && isBefore(now, this.#request.settings.stamp));
-        const hasGrown = areAtOnce && now.size > old.size && now.size >= stat.size && this.#mayGrow(path);
+        const hasGrown =
+          areAtOnce && now.size > old.size && now.size >= stat.size && this.#mayGrow(path) && standsAlone[at];
         return !(isPrefix && (hasGrown || sameVersion(now, old)));
       });
     });

@@ -21,7 +21,7 @@ import { Coverage } from "../coverage.js";
 import type { ScanSettings } from "../findings.js";
 import { readMetadata, readSpecial } from "../metadata.js";
 import { Opener } from "../opener.js";
-import { isGone } from "../place.js";
+import { isGone, unlessGone } from "../place.js";
 import { isBefore, type UncoveredReason } from "../stat-cache.js";
 import type { Copies, Copy } from "./copies.js";
 
@@ -40,6 +40,8 @@ export interface Found {
 
 export interface SweptDirectory {
   path: Path;
+  /** As it was before it was listed. */
+  stat?: Stat;
   /** Undefined for the root. */
   metadata: Metadata | undefined;
   /** What has changed since the scan began; null if it is not there. */
@@ -126,6 +128,14 @@ export class Sweep {
     return this.#inUse;
   }
 
+  /** Whether nothing has come or gone in a directory since it was listed. */
+  hasSameNames({ path, stat }: SweptDirectory): boolean {
+    const now = unlessGone(() =>
+      using(this.#opener.cursor.root.openDirectory(path), (directory) => directory.stat()),
+    );
+    return now !== undefined && stat !== undefined && sameVersion(now, stat);
+  }
+
   #noteAncestors(path: Path): void {
     try {
       for (let at = parentOf(path); at !== ROOT && !this.ancestors.has(at); at = parentOf(at)) {
@@ -144,6 +154,7 @@ export class Sweep {
     this.swept.set(path, swept);
     try {
       return using(this.#opener.cursor.root.openDirectory(path), (directory) => {
+        swept.stat = directory.stat();
         const { files, names, subdirectories } = this.#list(directory, swept, how.isUnseen);
         const stat = directory.stat();
         if (path !== ROOT) swept.metadata = readMetadata(directory, stat);

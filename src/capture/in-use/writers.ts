@@ -1,6 +1,6 @@
 /** Finds the processes that have a workspace's files open for writing. */
 import { toByteString } from "../../encoding/bytes.js";
-import { ancestorsOf, isValidPath, type Path, parentOf, ROOT } from "../../encoding/paths.js";
+import { ancestorsOf, isValidPath, namesOf, type Path, parentOf, ROOT } from "../../encoding/paths.js";
 import { inodeKey, type Stat } from "../../platform/files.js";
 import {
   descriptorsOf,
@@ -19,8 +19,8 @@ export interface Writer {
    * as in PostgreSQL, and may write its files at any time although they have none open now.
    */
   partners: number[];
-  /** A directory that must be copied as a whole, since its files refer to each other across subdirectories. */
-  tree: Path | undefined;
+  /** Directories that must be copied whole, since their files may refer to each other across subdirectories. */
+  trees: Path[];
 }
 
 /** A directory of the workspace, with the path at which a process sees it. Both end in a slash, unless empty. */
@@ -77,6 +77,10 @@ export class WriterSearch {
     return this.all.filter(({ files }) => files.has(path));
   }
 
+  opensOf(path: Path): OpenFile[] {
+    return this.of(path).flatMap(({ files }) => files.get(path) ?? []);
+  }
+
   /**
    * Looks at every process. One that sees the workspace at another path, as a sandbox may, is found only if it has one
    * of `paths` open.
@@ -102,7 +106,7 @@ export class WriterSearch {
       .map((pid) => [pid, this.#inspect(pid)] as const);
     for (const [pid, { files, views }] of found) {
       if (files.size === 0) continue;
-      this.#writers.set(pid, { pid, files, partners: [], tree: undefined });
+      this.#writers.set(pid, { pid, files, partners: [], trees: [] });
       this.#views.set(pid, views);
     }
     for (const writer of this.#writers.values()) this.#relate(writer);
@@ -147,8 +151,13 @@ export class WriterSearch {
 
     // Logs tell nothing of where a program keeps its data.
     const data = [...files].filter(([, opens]) => !opens.every(isSequential)).map(([path]) => parentOf(path));
-    const hasPartners = writer.partners.length > 0 && data.length > 0;
-    const directories = [...new Set(hasPartners ? [...data, home as Path] : data)];
-    writer.tree = hasPartners || directories.length > 1 ? commonDirectory(directories) : undefined;
+    if (writer.partners.length > 0 && data.length > 0) {
+      writer.trees = [commonDirectory([...data, home as Path])];
+      return;
+    }
+    // Files that share only the root are taken for two databases: to sweep the whole workspace would make a long hold.
+    const tops = new Set(data.flatMap((directory) => namesOf(directory).slice(0, 1)));
+    const groups = [...tops].map((top) => [...new Set(data)].filter((directory) => namesOf(directory)[0] === top));
+    writer.trees = groups.filter((group) => group.length > 1).map(commonDirectory);
   }
 }

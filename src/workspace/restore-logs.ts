@@ -1,0 +1,67 @@
+/** The open logs in one directory that a restore cuts, with the lines that they have gained since they were captured. */
+import type { Place } from "../capture/place.js";
+import { type CutLog, cutLogs, type Log } from "../checkout/logs.js";
+import { nameOf, type Path } from "../encoding/paths.js";
+import { applyLayer } from "../layers/apply.js";
+import { type Extent, piecesOf } from "../layers/content.js";
+import { lookup } from "../layers/directory.js";
+import { fileEntry, type Tree } from "../layers/entry.js";
+import { Layer } from "../layers/layer.js";
+import { NO_HASH } from "../objects/object.js";
+import type { Draft } from "../storage/draft.js";
+import type { Storage } from "../storage/storage.js";
+
+export class Logs {
+  readonly #storage: Storage;
+  readonly #draft: Draft;
+  /** As it was captured and committed. */
+  readonly #live: Tree;
+  /** In order. On a full disk a log is cut twice. */
+  readonly #cuts = new Map<Path, CutLog[]>();
+
+  constructor(storage: Storage, draft: Draft, live: Tree) {
+    this.#storage = storage;
+    this.#draft = draft;
+    this.#live = live;
+  }
+
+  async #extentsOf(path: Path): Promise<(Extent & { offset: number })[]> {
+    const [entry, extents] = [await lookup(this.#draft, this.#live, path), [] as (Extent & { offset: number })[]];
+    if (entry?.type === "file")
+      for await (const { offset, extent } of piecesOf(this.#draft, entry)) extents.push({ ...extent, offset });
+    return extents;
+  }
+
+  /** The last chunk, which the next bytes may belong to. */
+  async #savedEnd(path: Path): Promise<Log["saved"]> {
+    if (!this.#draft.session) return undefined;
+    const last = this.#cuts.has(path) ? undefined : (await this.#extentsOf(path)).at(-1);
+    if (!last) return { offset: 0, bytes: new Uint8Array(0) };
+    if (last.hash === NO_HASH) return { offset: last.offset + last.length, bytes: new Uint8Array(0) };
+    return { offset: last.offset, bytes: await this.#draft.get(last.hash, last.length) };
+  }
+
+  /** Returns those that now have the target's content. */
+  async cut(
+    logs: readonly Omit<Log, "saved">[],
+    request: { workspace: Place; spare?: Place; holds: boolean; needsRoom: boolean },
+  ): Promise<Set<Path>> {
+    const input: Log[] = [];
+    for (const log of logs) input.push({ ...log, saved: await this.#savedEnd(log.path) });
+    const cut = logs.length > 0 ? await this.#storage.helpers.run(cutLogs, { ...request, logs: input }) : [];
+    for (const log of cut) this.#cuts.set(log.path, [...(this.#cuts.get(log.path) ?? []), log]);
+    return new Set(cut.filter(({ isRestored }) => isRestored).map(({ path }) => path));
+  }
+
+  /** The undo point's tree, with all that the logs have held. */
+  async addTo(tree: Tree): Promise<Tree> {
+    const layer = new Layer();
+    for (const [path, cuts] of this.#draft.session ? this.#cuts : []) {
+      const [first, last] = [cuts[0], cuts.at(-1)] as [CutLog, CutLog];
+      const head = (await this.#extentsOf(path)).filter(({ offset }) => offset < first.tail.offset);
+      const content = await this.#draft.putFile(Buffer.concat(cuts.map(({ tail }) => tail.bytes)), head);
+      layer.set(path, fileEntry(nameOf(path), last.metadata, content));
+    }
+    return applyLayer(this.#draft, tree, layer);
+  }
+}
