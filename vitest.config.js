@@ -7,7 +7,7 @@ const built = (path) => fileURLToPath(new URL(`dist/${path}`, import.meta.url));
 
 /** What every driver must pass. These run a second time, on real overlay mounts. */
 const CONFORMANCE = [
-  "test/{capture,fork,git,lifecycle,live,model,revert,tree}/*.test.js",
+  "test/{apply,capture,fork,git,lifecycle,live,model,revert,tree}/*.test.js",
   "test/stress/{racing,trust}.test.js",
 ];
 
