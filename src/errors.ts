@@ -1,6 +1,7 @@
 export type ErrorCode =
   | "ABORTED"
   | "AMBIGUOUS_REF"
+  | "APPLY_CONFLICT"
   | "CORRUPT_DATA"
   | "EMPTY_WORKSPACE"
   | "INVALID_ARGUMENT"
@@ -60,6 +61,7 @@ export type ErrorReason =
   | "mounted-elsewhere"
   | "name"
   | "name-collision"
+  | "needs-base"
   | "nested-workspace"
   | "newer-format"
   | "no-bucket"

@@ -1,3 +1,4 @@
+export type * from "./api/apply.js";
 export type * from "./api/common.js";
 export { AGENT_EXCLUDES } from "./api/excludes.js";
 export type * from "./api/files.js";

@@ -36,6 +36,7 @@ import { enterPacks } from "./storage/write-session.js";
 import { saveFigures } from "./tree/figures.js";
 import { commitRemoval } from "./tree/remove.js";
 import { editSnapshot, removeTemplate, setTemplate } from "./tree/snapshots.js";
+import { mergeText } from "./workspace/apply/texts.js";
 import { commitWorkspace, forgetWorkspace, registerWorkspace } from "./workspace/commit.js";
 import { endRun } from "./workspace/lifecycle.js";
 
@@ -69,6 +70,7 @@ const TASKS: StoreTask<never, unknown>[] = [
   probeFiles,
   readPacks,
   makeEnding,
+  mergeText,
   mountLayers,
   readSegment,
   readSmallFiles,

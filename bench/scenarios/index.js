@@ -1,4 +1,5 @@
 import { GiB, MiB } from "../results.js";
+import { apply } from "./apply.js";
 import { gc, gcSize } from "./gc.js";
 import { crowd, depth, merge } from "./history.js";
 import { cycles, eventLoop, manyAtOnce, memoryImage } from "./host.js";
@@ -32,6 +33,7 @@ export const ON_EACH_CORPUS = {
   remote,
   snapshot,
   revert,
+  apply,
   cold,
   merge,
 };

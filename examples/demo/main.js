@@ -1,4 +1,6 @@
 // Snapshots a copy of this project's node_modules beside a busy database, breaks it, reverts it, and forks it three ways.
+// Then it applies the best fork.
+
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import * as fs from "node:fs";
@@ -110,6 +112,19 @@ async function demonstrate(store, root) {
     cwd: main.path,
     stdio: "inherit",
   });
+
+  console.log("\nSay that try-2 wins, and that main has meanwhile edited the same file.\n");
+  const file = join(main.path, "commander", "index.js");
+  const edited = `// main\n${fs.readFileSync(file, "utf8")}`;
+  fs.writeFileSync(file, edited);
+  await step(
+    "apply try-2",
+    () => main.apply("try-2"),
+    ({ changes }) => {
+      if (fs.readFileSync(file, "utf8") !== `${edited}// try-2\n`) throw new Error(`${file} lacks an edit.`);
+      return `${changes.length} paths changed; commander/index.js has both edits`;
+    },
+  );
 }
 
 const root = fs.mkdtempSync(join(tmpdir(), "varve-demo-"));

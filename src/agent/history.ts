@@ -11,7 +11,7 @@ const MAX_JSON_BYTES = 16 * 1024;
 type Sequence<Item> = Iterable<Item> | AsyncIterable<Item>;
 
 /** The first items that fit. It reads to the end, for a sequence that counts as it goes. */
-async function bounded<Item>(all: Sequence<Item>): Promise<[items: Item[], truncated: boolean]> {
+export async function bounded<Item>(all: Sequence<Item>): Promise<[items: Item[], truncated: boolean]> {
   const items: Item[] = [];
   let bytes = 0;
   let truncated = false;

@@ -1,5 +1,6 @@
 /** `varve/agent`: tools with which a model saves, forks and looks at the snapshots of its own thread. */
 import { type Store, VarveError } from "../index.js";
+import { apply } from "./apply.js";
 import { artifact } from "./artifact.js";
 import { fork } from "./fork.js";
 import { diff, list, revert } from "./history.js";
@@ -24,8 +25,8 @@ const RULES: Record<keyof SnapshotToolsOptions, Rule> = {
   freeze: CALLBACK,
   thaw: CALLBACK,
   include: [
-    'an array of "list", "diff" or "revert"',
-    (value) => Array.isArray(value) && value.every((name) => ["list", "diff", "revert"].includes(name)),
+    'an array of "list", "diff", "revert" or "apply"',
+    (value) => Array.isArray(value) && value.every((name) => ["list", "diff", "revert", "apply"].includes(name)),
   ],
   maxSaves: COUNT,
   maxForks: COUNT,
@@ -57,6 +58,6 @@ export function createSnapshotTools(
 ): [SaveTool, ForkTool, ArtifactTool, ...SnapshotTool[]] {
   checkArguments(store, options);
   const bind = binder(store, { ...options });
-  const optional = { list: bind(list), diff: bind(diff), revert: bind(revert) };
+  const optional = { list: bind(list), diff: bind(diff), revert: bind(revert), apply: bind(apply) };
   return [bind(save), bind(fork), bind(artifact), ...[...new Set(options.include)].map((name) => optional[name])];
 }

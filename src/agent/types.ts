@@ -1,5 +1,5 @@
 /** The public types of `varve/agent`. */
-import type { Change, ChangeCounts, FreezeHooks, Workspace, Writer } from "../index.js";
+import type { ApplyConflict, Change, ChangeCounts, FreezeHooks, OnConflict, Workspace, Writer } from "../index.js";
 
 export interface SnapshotToolsOptions extends FreezeHooks {
   /** The name of the workspace that the tools are bound to. */
@@ -12,10 +12,10 @@ export interface SnapshotToolsOptions extends FreezeHooks {
   forkPath?: (threadId: string) => string;
   /** Called once a fork exists, and awaited. If it throws, the fork stays. */
   onForked?: (fork: ForkedCheckpoint & { sourceThreadId: string; workspace: Workspace }) => unknown;
-  /** The lease of the run, which lets the tools save and revert while it is held. */
+  /** The lease of the run, which lets the tools save, revert and apply while it is held. */
   writer?: Writer;
   /** Tools to offer beside save, fork and read. */
-  include?: readonly ("list" | "diff" | "revert")[];
+  include?: readonly ("list" | "diff" | "revert" | "apply")[];
   /** How many checkpoints the tools may have saved in this thread. They are counted in the store, across runs. */
   maxSaves?: number;
   /** How many forks of this thread may exist, counted likewise. */
@@ -105,5 +105,10 @@ export type RevertTool = Tool<
   { checkpointId: string; path?: string },
   ChangeList & { checkpointId: string; keptPaths: number }
 >;
+export type ApplyTool = Tool<
+  "apply_sandbox_snapshot",
+  { threadId?: string; checkpointId?: string; path?: string; onConflict?: OnConflict },
+  ChangeList & { checkpointId: string; conflicts: ApplyConflict[]; keptPaths: number }
+>;
 
-export type SnapshotTool = SaveTool | ForkTool | ArtifactTool | ListTool | DiffTool | RevertTool;
+export type SnapshotTool = SaveTool | ForkTool | ArtifactTool | ListTool | DiffTool | RevertTool | ApplyTool;

@@ -1,5 +1,6 @@
 import type { Readable } from "node:stream";
 import type { ErrorCode } from "../errors.js";
+import type { ApplyOptions, ApplyResult } from "./apply.js";
 import type { Age, Area, Json, LongCall, Pairs, Ref, Size } from "./common.js";
 import type { Change, ChangeCounts, ChangesOptions, PatchOptions, Resolution, SkippedPath } from "./files.js";
 import type { Repository, Snapshot } from "./snapshots.js";
@@ -207,6 +208,8 @@ export interface UndoPoint {
   restored: boolean;
   /** The paths of a partial revert. */
   paths: string[] | null;
+  /** Only if an apply made the point: the id of the snapshot that it applied. */
+  applied?: string;
   /** As they were before the revert. */
   repositories: Repository[];
 }
@@ -301,6 +304,8 @@ export interface Workspace {
   snapshot(options?: SnapshotOptions): Promise<SavedSnapshot>;
   /** Null reverts to the empty state. */
   revert(ref: Ref | null, options?: RevertOptions): Promise<RevertResult>;
+  /** Merges into the files what a snapshot has changed since the common ancestor. Active stays. */
+  apply(ref: Ref, options?: ApplyOptions): Promise<ApplyResult>;
   undo(options?: UndoOptions): Promise<RevertResult>;
   /** Newest first. */
   undoPoints(): Promise<UndoPoint[]>;

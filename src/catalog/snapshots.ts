@@ -3,6 +3,7 @@ import type { SkippedPath } from "../api/files.js";
 import type { Repository, Snapshot, Template } from "../api/snapshots.js";
 import { corrupt } from "../errors.js";
 import type { Connection, Parameter } from "./connection.js";
+import type { VersionVector } from "./version-vector.js";
 
 /** What a capture was told to leave out, and what it had to. */
 export interface Coverage {
@@ -52,6 +53,8 @@ export interface SnapshotRecord extends Saved {
   unstable: Snapshot["unstable"];
   /** Of an imported snapshot: the ids of those nearer than its parent, which the store lacked. Nearest first. */
   absentAncestors?: string[];
+  /** Absent in format 1, and from an archive. */
+  vector?: VersionVector;
 }
 
 export interface SnapshotRow extends SnapshotRecord {

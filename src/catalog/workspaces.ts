@@ -3,6 +3,7 @@ import type { Recovery, WorkspaceInfo } from "../api/workspaces.js";
 import type { Path } from "../encoding/paths.js";
 import type { Connection, Parameter } from "./connection.js";
 import type { DirectoryAccess, Saved, SnapshotRecord } from "./snapshots.js";
+import type { VersionVector } from "./version-vector.js";
 
 export type Settings = Pick<
   WorkspaceInfo,
@@ -26,6 +27,8 @@ export interface Destination {
   paths: string[] | null;
   state: boolean;
   touch: boolean;
+  /** What the workspace's becomes. Absent if it stays. */
+  vector?: VersionVector;
 }
 
 export interface RevertJournal {
@@ -99,6 +102,10 @@ export interface WorkspaceRow {
   recovery: Recovery | null;
   /** Paths that a revert left alone as excluded. Later ones do so too, whatever the rules, until a snapshot is taken. */
   spared?: string[];
+  /** Of its files. Absent in format 1. */
+  vector?: VersionVector;
+  /** The id of the last snapshot that it took, which may have been removed. */
+  lastTaken?: string;
 }
 
 export interface RunRow {
@@ -126,6 +133,10 @@ export interface UndoRow {
   rescued: boolean;
   /** Whether the revert changed the ignore file. */
   changedIgnoreFile?: true;
+  /** The workspace's, as it was. Absent in format 1. */
+  vector?: VersionVector;
+  /** If an apply made it: the id of the snapshot that was applied, and the roots that came of it. */
+  applied?: { snapshot: string; roots: string };
 }
 
 type Stored = Omit<WorkspaceRow, "journal"> & { journal: string | null; body: string };

@@ -144,6 +144,6 @@ export async function findWriters(
 export function openForWriting({ paths: found, processes }: StillOpen, area: string): VarveError {
   const paths = found.sort(comparePaths).map(toText);
   const [files, by] = describeUse(paths, processes);
-  const message = `Nothing was changed: ${by} has ${files} open for writing, and would go on using the old content. Stop it first, revert other paths only, or pass force or freeze to go ahead.`;
+  const message = `Nothing was changed: ${by} has ${files} open for writing, and would go on using the old content. Stop it first, name other paths only, or pass force or freeze to go ahead.`;
   return new VarveError("WORKSPACE_BUSY", message, { reason: "open-for-writing", area, paths, processes });
 }

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { Command } from "commander";
+import { addApply } from "./commands/apply.js";
 import { addBisect } from "./commands/bisect.js";
 import { addBrowse } from "./commands/browse.js";
 import { addCreate } from "./commands/create.js";
@@ -24,7 +25,7 @@ import { GIT_WORDS } from "./git-words.js";
 import type { Session } from "./session.js";
 
 const SECTIONS: Record<string, ((program: Command, session: Session) => void)[]> = {
-  "Save and restore:": [addCreate, addSnapshot, addRestore],
+  "Save and restore:": [addCreate, addSnapshot, addRestore, addApply],
   "Look:": [addTree, addLog, addDiff, addBrowse, addBisect, addInspect],
   "Manage:": [addEdit, addWorkspace, addExec, addMcp],
   "Carry:": [addExchange, addRemote],

@@ -1,6 +1,7 @@
 /** What an image or a remote says of a snapshot. It comes from an untrusted source, so every field is checked. */
 import * as check from "../api/check.js";
 import type { SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js";
+import { MAX_HEADS, MAX_PARTIAL } from "../catalog/version-vector.js";
 import { fromText, isValidPath } from "../encoding/paths.js";
 import { corrupt } from "../errors.js";
 import { hasDotGit, isBranch, isCommit, MAX_REPOSITORIES } from "../git/names.js";
@@ -20,6 +21,7 @@ const MAX_TIME = 8.64e15;
 
 export const digest = matching(/^sha256:[0-9a-f]{64}$/);
 const path: check.Check = (value, name) => void fromText(check.string(value, name));
+const time = check.rule("a time", (value) => Number.isInteger(value) && Math.abs(value as number) <= MAX_TIME);
 const COUNTS = ["entries", "files", "bytes", "stateBytes", "added", "modified", "deleted", "changedBytes"];
 
 const repository = shape({
@@ -39,7 +41,7 @@ const REQUIRED = {
   name: check.orNull(check.name),
   description: check.orNull(check.text),
   labels: check.pairs,
-  createdAt: check.rule("a time", (value) => Number.isInteger(value) && Math.abs(value as number) <= MAX_TIME),
+  createdAt: time,
   workspace: check.orNull(id),
   compat: check.pairs,
   config: check.json,
@@ -57,19 +59,31 @@ const upTo = (max: number): check.Check =>
     (value) => Number.isInteger(value) && (value as number) >= 0 && (value as number) <= max,
   );
 
+const treePaths = listOf(
+  check.rule("a path in the workspace", (value) => isValidPath(fromText(check.string(value, "paths")))),
+);
+
+const heads = listOf(
+  shape({ line: id, began: time, count: check.count, id }, { gap: check.oneOf("possible", "likely") }),
+  MAX_HEADS,
+);
+const vector = shape(
+  { heads },
+  { partial: listOf(shape({ paths: treePaths, heads }), MAX_PARTIAL), forgotten: time },
+);
+
 const reference = shape({
   root: check.rule("an absolute path", (value) => {
     const root = fromText(check.string(value, "root"));
     return root.startsWith("/") && root.length < 4096 && !root.includes("\0") && !root.endsWith("/");
   }),
-  paths: listOf(
-    check.rule("a path in the workspace", (value) => isValidPath(fromText(check.string(value, "paths")))),
-  ),
+  paths: treePaths,
 });
 
 export const traveller = shape(REQUIRED, {
   repositories: listOf(repository, MAX_REPOSITORIES),
   references: listOf(reference),
+  vector,
   directory: shape({ mode: upTo(0o7777), uid: upTo(2 ** 32 - 1), gid: upTo(2 ** 32 - 1) }),
 });
 

@@ -21,6 +21,7 @@ import type { Storage } from "../storage/storage.js";
 import { holding } from "../tree/holds.js";
 import { resolveRef } from "../tree/refs.js";
 import { checkStatus } from "../tree/status.js";
+import { liveVectorOf, vectorOf } from "../tree/vectors.js";
 import { inTurn } from "../tree/writer.js";
 import { commit, registerWorkspace } from "./commit.js";
 import { asUpdate, type Original, type Prepared, type Seed } from "./drivers/driver.js";
@@ -147,6 +148,7 @@ async function establish(storage: Storage, blueprint: Blueprint, call: LongCall)
       journal: { kind: "create", staging },
       originFamily: origin?.family ?? null,
       forked: fill !== undefined,
+      vector: seed.original ? liveVectorOf(storage.catalog, seed.original.row) : vectorOf(origin),
       keepsBytes: blueprint.keepsBytes,
       inheritsAccess: !keepsAccess,
       spared: seed.original?.row.spared,

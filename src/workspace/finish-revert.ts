@@ -106,6 +106,7 @@ export async function rescueDiscarded(storage: Storage, row: WorkspaceRow, journ
         state,
         superseded: false,
         rescued: false,
+        vector: row.vector,
       },
       ...start,
       saved: { ...saved, roots: formatRoots(roots) },

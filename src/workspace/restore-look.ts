@@ -37,6 +37,8 @@ export interface LookRequest {
   undoing?: UndoRow;
   /** The rules of the ignore file as an interrupted revert found them: it may have replaced that file since. */
   ignored?: string[];
+  /** Set if the destination depends on what the files hold. */
+  applies?: object;
 }
 
 export class Look {
@@ -80,7 +82,7 @@ export class Look {
       missingIsEmpty: true,
       spared: this.#spared,
       paths: await this.#focus(),
-      needless: this.#draft.session ? undefined : (area) => this.#needlessIn(area),
+      needless: this.#draft.session || this.#request.applies ? undefined : (area) => this.#needlessIn(area),
     };
     if (!undoing?.changedIgnoreFile || ignored) return this.#captureReadable(options);
 

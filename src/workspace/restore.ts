@@ -1,5 +1,5 @@
 /**
- * Brings a workspace's directories to saved content: the body of revert, undo, cleanup, resume and recovery.
+ * Brings a workspace's directories to saved content: the body of revert, apply, undo, cleanup, resume and recovery.
  *
  *   1. look      at the live layer, as the undo point and as what the plan starts from
  *   2. stage     all that is new, checked against its hashes, beside the files
@@ -19,7 +19,7 @@ import { fingerprintOf } from "../capture/excludes.js";
 import { placeOf, stagingNameOf } from "../capture/place.js";
 import { describeShortfall } from "../capture/shortfalls.js";
 import type { DirectoryUpdate } from "../catalog/directories.js";
-import type { DirectoryAccess } from "../catalog/snapshots.js";
+import type { DirectoryAccess, Saved } from "../catalog/snapshots.js";
 import type { Destination, RevertJournal, UndoRow, WorkspaceRow } from "../catalog/workspaces.js";
 import { Checkout, type Exchange } from "../checkout/checkout.js";
 import { halfSwapped } from "../checkout/rename.js";
@@ -35,6 +35,7 @@ import { overQuota } from "../storage/quota.js";
 import { lacksSpace, withWholeReserve } from "../storage/reserve.js";
 import type { Storage } from "../storage/storage.js";
 import { WriteSession } from "../storage/write-session.js";
+import { liveVectorOf } from "../tree/vectors.js";
 import { type Commit, commit } from "./commit.js";
 import { driverOf } from "./drivers/index.js";
 import { activeOf, directoryOf, frozen, type Live, openArea, withoutRecovery } from "./live.js";
@@ -64,6 +65,14 @@ export interface Restore extends LookRequest {
   keep: boolean | ((draft: Draft, live: Roots) => Promise<boolean>);
   /** Of an interrupted revert: its journal, and the way to its destination with what was written since. */
   resumes?: { journal: RevertJournal; adjust(draft: Draft, live: Roots, goal: Roots): Promise<Roots> };
+  /**
+   * Of an apply: its snapshot, and what makes the destination's content of the live files, in place of `to.saved`.
+   * Staging reads from the store, so it must `commit` what is new. The session keeps that from gc until the journal does.
+   */
+  applies?: {
+    snapshot: string;
+    merge(look: { draft: Draft; live: Live; commit(): Promise<void> }): Promise<Saved>;
+  };
   /** Whether the paths come from a caller, rather than from an earlier revert. */
   checkPaths?: boolean;
   /** More for the last transaction, given the id of the new undo point. */
@@ -125,16 +134,17 @@ class Restoration {
 
   /** Whether the target's files may have been made in another directory. */
   get #isForeign(): boolean {
+    if (this.#request.applies) return true;
     const target = this.#storage.catalog.snapshots.get(this.#request.to.active ?? "");
     return this.#row.forked === true || (target !== undefined && target.workspace !== this.#row.id);
   }
 
   /** A directory that the caller prepared does not take another workspace's mode and owner. */
   get #targetAccess(): DirectoryAccess | undefined {
-    const { to, undoing } = this.#request;
+    const { to, undoing, applies } = this.#request;
     const isOwn =
       undoing !== undefined || this.#storage.catalog.snapshots.get(to.active ?? "")?.workspace === this.#row.id;
-    return !to.paths && (isOwn || this.#row.inheritsAccess) ? to.saved.directory : undefined;
+    return !to.paths && !applies && (isOwn || this.#row.inheritsAccess) ? to.saved.directory : undefined;
   }
 
   async run(): Promise<RevertResult> {
@@ -169,7 +179,7 @@ class Restoration {
         return result;
       });
     } catch (error) {
-      if (result) throw thawFailed(failure(error), result);
+      if (result) throw thawFailed(failure(error), result, this.#request.applies ? "apply" : "revert");
       isHalfSwapped = this.#isIrreversible || failure(error).details.reason === "half-swapped";
       // The staging directory stays then: what the swap has moved there may be in no undo point yet.
       if (isHalfSwapped) throw failure(error).details.reason === "half-swapped" ? error : halfSwapped(error);
@@ -177,7 +187,8 @@ class Restoration {
       // Left empty, a directory that was lost would pass for one in which everything was deleted.
       await Promise.allSettled(this.#rebuilt.map((takeBack) => takeBack()));
       const isInStore = failure(error).details.path === this.#storage.layout.root;
-      throw lacksSpace(error) && isInStore && this.#draft.session ? noRoomForUndo(failure(error)) : error;
+      const isForUndo = this.#draft.session && !this.#request.applies;
+      throw lacksSpace(error) && isInStore && isForUndo ? noRoomForUndo(failure(error)) : error;
     } finally {
       if (isHalfSwapped) this.#exchanges = this.#exchanges.filter((each) => !(each instanceof Checkout));
       await this.#clear();
@@ -188,8 +199,10 @@ class Restoration {
   }
 
   async #prepare(): Promise<Prepared> {
-    const { to, checkPaths, resumes } = this.#request;
+    const { checkPaths, resumes, applies } = this.#request;
     const live = await this.#look.capture(this.#options);
+    const merged = await applies?.merge({ draft: this.#draft, live, commit: () => this.#commit({}) });
+    const to = { ...this.#request.to, ...(merged && { saved: merged }) };
     if (checkPaths) await checkPathsExist(this.#draft, live, to);
     const plans = await planRestore(this.#draft, live, to, resumes?.adjust);
     return { live, plans, to: { ...to, touch: to.touch ?? (to.paths !== null || leavesBuildOutput(live, plans)) } };
@@ -213,6 +226,8 @@ class Restoration {
         area === "files" &&
         !this.#inPlace &&
         !this.#request.resumes &&
+        // No other workspace would use a cached layer of the merged files.
+        !this.#request.applies &&
         (await driverOf(this.#row).replace(this.#storage, this.#row, request, this.#options));
       if (whole) {
         this.#exchanges.push(whole);
@@ -275,8 +290,8 @@ class Restoration {
   }
 
   /** Decides whether the live layer becomes an undo point, or gives the point that it has become a later one. */
-  async #keep({ live, plans }: Prepared, roots = live.roots): Promise<UndoRow[]> {
-    const { to, keep, undoing } = this.#request;
+  async #keep({ live, plans, to }: Prepared, roots = live.roots): Promise<UndoRow[]> {
+    const { keep, undoing, applies } = this.#request;
     const { active, settings } = this.#row;
     if (!mayKeep(this.#row, this.#request)) return [];
     const point: UndoRow = {
@@ -285,11 +300,14 @@ class Restoration {
       saved: { ...live.saved, roots: formatRoots(roots), directory: this.#access },
       createdAt: this.#startedAt,
       unsaved: !sameRoots(roots, rootsOf(activeOf(this.#storage, this.#row))),
-      restored: false,
+      // What an apply alone has made is nobody's work, and the next undo must step further back, not return to it.
+      restored: undoing?.applied?.roots === formatRoots(roots),
       paths: to.paths,
       state: to.state,
       superseded: false,
       rescued: typeof keep === "function",
+      vector: liveVectorOf(this.#storage.catalog, this.#row),
+      ...(applies && { applied: { snapshot: applies.snapshot, roots: to.saved.roots } }),
       ...(this.#look.changesIgnoreFile(plans) && { changedIgnoreFile: true }),
     };
     const wanted =
@@ -331,6 +349,7 @@ class Restoration {
     const more = also?.(undoPoint);
     const patch = {
       active: this.#active,
+      vector: prepared.to.vector ?? (this.#active === this.#row.active ? this.#row.vector : undefined),
       journal: null,
       checkoutBoot: this.#exchanges.some(({ isUnsynced }) => isUnsynced) ? bootId() : this.#row.checkoutBoot,
       spared: resumes?.journal.spared ?? this.#look.sparedAfter(prepared.live, prepared.plans),
@@ -352,7 +371,10 @@ class Restoration {
     if (this.#exchanges.length === 0) {
       throwIfAborted(this.#options.signal);
       const staysOwn = !this.#targetAccess || isDeepStrictEqual(this.#targetAccess, live.saved.directory);
-      const added = this.#active === this.#row.active && staysOwn ? [] : await this.#keep(prepared);
+      // An apply that changes no file may still count as done, which an undo must take back.
+      const counts =
+        this.#request.applies && !isDeepStrictEqual(to.vector, liveVectorOf(this.#storage.catalog, this.#row));
+      const added = this.#active === this.#row.active && staysOwn && !counts ? [] : await this.#keep(prepared);
       return { ...result, undoPoint: await this.#finish(prepared, live.updates, added) };
     }
 
@@ -406,8 +428,8 @@ class Restoration {
 }
 
 /** The sandbox may be running on the new files by now, so they stay, and the error says so. */
-function thawFailed({ code, message, details, cause }: VarveError, result: RevertResult): VarveError {
-  return new VarveError(code, `${message} (The revert itself is done.)`, { ...details, result }, { cause });
+function thawFailed({ code, message, details, cause }: VarveError, result: RevertResult, what: string): VarveError {
+  return new VarveError(code, `${message} (The ${what} itself is done.)`, { ...details, result }, { cause });
 }
 
 function noRoomForUndo({ code, message, details, cause }: VarveError): VarveError {
@@ -439,6 +461,6 @@ export function restore(
   if (options.dryRun) return run();
   // Over quota, a revert must still work, and must still lose nothing.
   return withWholeReserve(storage.layout, () =>
-    mayKeep(row, request) ? WriteSession.run(storage, { underQuota: false }, run) : run(),
+    mayKeep(row, request) || request.applies ? WriteSession.run(storage, { underQuota: false }, run) : run(),
   );
 }

@@ -7,6 +7,7 @@ import type { Storage } from "../storage/storage.js";
 import { holding } from "../tree/holds.js";
 import { resolveRef } from "../tree/refs.js";
 import { checkStatus } from "../tree/status.js";
+import { liveVectorOf, vectorOf } from "../tree/vectors.js";
 import { withReferences } from "./references.js";
 import { type Restore, restore } from "./restore.js";
 import { checkCompat, savedIn } from "./restore-plan.js";
@@ -28,7 +29,8 @@ export function revertTo(
   return holding(storage, "revert", find, async (target) => {
     const saved = savedIn(await withReferences(storage, target));
     if (state) checkCompat(saved, row.settings.compat);
-    const to = { saved, active: target?.id ?? null, paths, state, touch: options.touch };
+    const vector = paths ? undefined : vectorOf(target);
+    const to = { saved, active: target?.id ?? null, paths, state, touch: options.touch, vector };
     return restore(storage, row, { to, keep: options.undo !== false, checkPaths: true, also }, options);
   });
 }
@@ -66,6 +68,7 @@ export async function undo(storage: Storage, row: WorkspaceRow, options: UndoOpt
           paths: point.paths,
           state,
           touch: options.touch,
+          vector: point.paths ? undefined : liveVectorOf(storage.catalog, row, point),
         };
         return restore(storage, row, { to, keep: true, undoing: point }, options);
       },

@@ -15,6 +15,7 @@ import { hasChanges } from "../tree/comparison.js";
 import { describeStored } from "../tree/figures.js";
 import { describeSnapshot } from "../tree/forest.js";
 import { checkStatus } from "../tree/status.js";
+import { nextVector } from "../tree/vectors.js";
 import { commit } from "./commit.js";
 import { activeOf, captureLive, type Live, withoutRecovery } from "./live.js";
 
@@ -47,18 +48,21 @@ export async function takeSnapshot(
       const message = `The workspace ${quote(row.name)} has nothing to save. Add files, check its excludes, or allow an empty snapshot.`;
       throw new VarveError("EMPTY_WORKSPACE", message, { workspace: row.id, path: row.path });
     }
+    const [id, createdAt] = [newId(), Date.now()];
+    const vector = nextVector(storage.catalog, row, id, createdAt);
     const snapshot: SnapshotRecord = {
-      id: newId(),
+      id,
       parent: row.active,
       digest: digestOf(roots, storage.context.codec),
       name: options.name ?? null,
       description: options.description ?? null,
       labels: { ...options.labels },
-      createdAt: Date.now(),
+      createdAt,
       workspace: row.id,
       config: row.settings.config,
       stats: await measure(draft, base, roots),
       unstable,
+      vector,
       ...saved,
     };
     // So that a catalog rebuilt from the packs has the workspace too.
@@ -71,7 +75,7 @@ export async function takeSnapshot(
       id: row.id,
       snapshot: { ...snapshot, record },
       quotaBytes: await session.packLimit([roots]),
-      patch: { active: snapshot.id, spared: undefined, ...withoutRecovery(row) },
+      patch: { active: id, vector, lastTaken: id, spared: undefined, ...withoutRecovery(row) },
       directories: updates,
       undoPoints: { save: newest && !newest.superseded ? [{ ...newest, superseded: true }] : [] },
     };

@@ -21,6 +21,7 @@ function covers(old: UndoRow, point: UndoRow): boolean {
 
 /** Whether a new point adds anything to a ring, which is given newest first and without its expired points. */
 export function isWorthKeeping(point: UndoRow, ring: readonly UndoRow[], isUndo: boolean): boolean {
+  if (point.applied) return true;
   // Undoing step by step passes through the points themselves.
   if (isUndo) return point.unsaved && !ring.some((old) => covers(old, point));
   // Reverts with nothing done between them count as one, so that a single undo still reaches the unsaved work.
@@ -35,6 +36,8 @@ export function evictions(ring: readonly UndoRow[], settings: Settings): string[
   const rank = (point: UndoRow): number => (isPrecious(point) ? 0 : point.unsaved ? 1 : 2);
   const kept = new Set(fresh.toSorted((a, b) => rank(a) - rank(b)).slice(0, settings.undoLimit));
   for (const point of fresh) if (point.rescued && !point.restored) kept.add(point);
+  // Otherwise an undo just after an apply would take back something else.
+  if (fresh[0]?.applied && settings.undoLimit > 0) kept.add(fresh[0]);
   return ring.filter((point) => !kept.has(point)).map(({ id }) => id);
 }
 
@@ -55,7 +58,17 @@ export function choosePoint(ring: readonly UndoRow[], id: string | undefined): U
   throw new VarveError("NOTHING_TO_UNDO", `${message} List the undo points to see what is kept.`, { id });
 }
 
-export function describePoint({ id, createdAt, active, unsaved, restored, paths, saved }: UndoRow): UndoPoint {
+export function describePoint(point: UndoRow): UndoPoint {
+  const { id, createdAt, active, unsaved, restored, paths, saved, applied } = point;
   const repositories = repositoriesOf(saved);
-  return { id, createdAt: new Date(createdAt).toISOString(), active, unsaved, restored, paths, repositories };
+  return {
+    id,
+    createdAt: new Date(createdAt).toISOString(),
+    active,
+    unsaved,
+    restored,
+    paths,
+    repositories,
+    ...(applied && { applied: applied.snapshot }),
+  };
 }

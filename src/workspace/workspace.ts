@@ -1,5 +1,6 @@
 /** The public face of a workspace: it checks arguments, takes turns, and leaves the work to its neighbours. */
 import type { Readable } from "node:stream";
+import type { ApplyOptions, ApplyResult } from "../api/apply.js";
 import * as check from "../api/check.js";
 import type { Area, LongCall, Ref } from "../api/common.js";
 import type { Change, ChangesOptions, PatchOptions, Resolution } from "../api/files.js";
@@ -16,6 +17,7 @@ import { describeStored } from "../tree/figures.js";
 import { resolveRef, resolveWorkspace, workspaceNotFound } from "../tree/refs.js";
 import { liveRuns } from "../tree/status.js";
 import { asWriter, inTurn, isInHook, WriterLease, withTracedHooks } from "../tree/writer.js";
+import { apply } from "./apply/apply.js";
 import { checkRoom, commit } from "./commit.js";
 import { markCopied } from "./copied.js";
 import { forkWorkspace } from "./create.js";
@@ -196,6 +198,18 @@ export class WorkspaceHandle implements Api.Workspace {
   revert(ref: Ref | null, options: Api.RevertOptions = {}): Promise<Api.RevertResult> {
     const checks = { ...RESTORE, paths: check.strings, undo: check.flag };
     return this.#write(options, checks, (row, call) => revert(this.#storage, row, ref, call), !options?.paths);
+  }
+
+  apply(ref: Ref, options: ApplyOptions = {}): Promise<ApplyResult> {
+    const checks = {
+      ...LOOK,
+      force: check.flag,
+      dryRun: check.flag,
+      paths: check.strings,
+      base: check.orNull(check.ref),
+      onConflict: check.oneOf("fail", "markers", "ours", "theirs"),
+    };
+    return this.#write(options, checks, (row, call) => apply(this.#storage, row, ref, call));
   }
 
   undo(options: Api.UndoOptions = {}): Promise<Api.RevertResult> {

@@ -18,7 +18,7 @@ interface Flags extends Pick<SnapshotToolsOptions, "runId" | "maxSaves" | "maxFo
 }
 
 const SDK = "@modelcontextprotocol/sdk";
-const OPTIONAL_TOOLS = ["list", "diff", "revert"] as const;
+const OPTIONAL_TOOLS = ["list", "diff", "revert", "apply"] as const;
 
 /** Clients go by these when they decide what to ask the user first. */
 const HINTS: Record<SnapshotTool["name"], ToolAnnotations> = {
@@ -28,6 +28,7 @@ const HINTS: Record<SnapshotTool["name"], ToolAnnotations> = {
   list_sandbox_snapshots: { readOnlyHint: true },
   diff_sandbox_snapshots: { readOnlyHint: true },
   revert_sandbox_snapshot: { destructiveHint: true },
+  apply_sandbox_snapshot: { destructiveHint: true },
 };
 
 async function loadSdk() {
@@ -135,9 +136,9 @@ export function addMcp(program: Command, session: Session): void {
     "mcp",
     `serve the agent tools to an MCP client, over standard input and output
     The client can save the workspace, fork its snapshots and describe their files. It sees no other workspace's.`,
-    { "-w job-7 mcp": "", "mcp --include list,diff,revert --max-saves 100": "with all tools" },
+    { "-w job-7 mcp": "", "mcp --include list,diff,revert,apply --max-saves 100": "with all tools" },
   )
-    .addOption(new Option("--include <tools>", "offer these too: list, diff, revert").argParser(list))
+    .addOption(new Option("--include <tools>", "offer these too: list, diff, revert, apply").argParser(list))
     .option("--max-saves <n>", "the most snapshots that the tools may have saved here", count)
     .option("--max-forks <n>", "the most forks that they may have made of this workspace", count)
     .option("--fork-dir <dir>", "put forks in this directory (default: in the store)")

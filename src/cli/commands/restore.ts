@@ -16,9 +16,9 @@ import { located, warnOfKept, warnOfQuota, warnOfRetained, warnOfUnapplied } fro
 const MAX_LISTED = 20;
 const EMPTY = "the empty state";
 const NO_STATE = "leave the state directory as it is";
-const FORCE = "go on although a process has a file open for writing that is replaced";
+export const FORCE = "go on although a process has a file open for writing that is replaced";
 const NO_UNDO = "keep no undo point: unsaved changes are lost for good";
-const UNDO_HINT = '"varve undo" takes this back.';
+export const UNDO_HINT = '"varve undo" takes this back.';
 
 type RestoreFlags = Pick<RestoreOptions, "dryRun" | "force" | "touch" | "state" | "rescan"> & { git?: boolean };
 
@@ -45,7 +45,7 @@ function restoreOptions(session: Session, { dryRun, force, touch, state, rescan 
   return { ...session.call, dryRun, force, touch, state, rescan };
 }
 
-function report(
+export function report(
   { out }: Session,
   result: RevertResult,
   headline: string,
@@ -102,9 +102,10 @@ async function revert(session: Session, operands: string[], flags: RevertFlags):
   report(session, result, headline, ...moved, result.undoPoint && style.dim(UNDO_HINT));
 }
 
-function pointRow({ id, createdAt, active, unsaved, restored, paths }: UndoPoint): string[] {
+function pointRow({ id, createdAt, active, unsaved, restored, paths, applied }: UndoPoint): string[] {
   const notes = [
     unsaved && "unsaved changes",
+    applied && `before applying ${shortId(applied)}`,
     restored && "restored",
     paths && `only ${paths.map(shown).join(" ")}`,
   ];
@@ -127,7 +128,7 @@ async function undo(
   const [result, moved] = await withGit(
     session,
     workspace,
-    point?.paths ? [] : point?.repositories,
+    point?.paths || point?.applied ? [] : point?.repositories,
     flags,
     (dryRun) => workspace.undo({ ...restoreOptions(session, flags), id, dryRun }),
   );
@@ -136,7 +137,7 @@ async function undo(
   report(
     session,
     result,
-    `${result.dryRun ? "Would undo" : "Undid"} the revert, with ${active} active`,
+    `${result.dryRun ? "Would undo" : "Undid"} the ${point?.applied ? "apply" : "revert"}, with ${active} active`,
     ...moved,
     redo,
   );
@@ -202,11 +203,16 @@ export function addRestore(program: Command, session: Session): void {
     .addOption(yesOption())
     .action((operands: string[], flags: RevertFlags) => revert(session, operands, flags));
 
-  const undoCommand = define(program, "undo [id]", "take back a revert, and bring back the unsaved changes", {
-    undo: "the last revert; again for the one before",
-    "undo --list": "",
-    "undo 3f9a": "one from that list",
-  });
+  const undoCommand = define(
+    program,
+    "undo [id]",
+    "take back a revert or an apply, and bring back the unsaved changes",
+    {
+      undo: "the last revert; again for the one before",
+      "undo --list": "",
+      "undo 3f9a": "one from that list",
+    },
+  );
   withRestoreFlags(undoCommand.option("--list", "show the undo points, newest first")).action(
     (id: string | undefined, flags: RestoreFlags) => undo(session, id, flags),
   );

@@ -1,0 +1,121 @@
+/** Finds the snapshot that holds all the work that two sides share, or says why that cannot be known. */
+import type { SnapshotRow } from "../catalog/snapshots.js";
+import type { Head, VersionVector } from "../catalog/version-vector.js";
+import { fromHex } from "../encoding/bytes.js";
+import type { Hash } from "../objects/object.js";
+import type { Context } from "../storage/context.js";
+import { contains, hasLostOrigin, vectorAt, vectorOf } from "./vectors.js";
+
+/** `ids` are the removed snapshots, or those to choose from. */
+export interface NoBase {
+  why: "unrelated" | "removed" | "several" | "unknown";
+  ids: string[];
+}
+
+export const isNoBase = (found: object): found is NoBase => "why" in found;
+
+function isAncestor({ catalog }: Context, id: string, of: string): boolean {
+  for (const ancestor of id === of ? [id] : catalog.snapshots.lineageOf(of)) if (ancestor === id) return true;
+  return false;
+}
+
+/** Whether a snapshot without a vector was taken on another parent than it has now. Its record in the pack remembers. */
+function wasReparented({ catalog, objects }: Context, row: SnapshotRow): boolean {
+  const taker = catalog.workspaces.get(row.workspace ?? "");
+  if (row.absentAncestors || row.stats.outdated) return true;
+  if (taker && hasLostOrigin(taker, catalog.snapshots.get(row.parent ?? ""))) return true;
+  try {
+    return JSON.parse(Buffer.from(objects.read(fromHex(row.record) as Hash)).toString()).parent !== row.parent;
+  } catch {
+    return true;
+  }
+}
+
+/** The same for two snapshots without vectors, by their parents. A removed one may have stood where their chains part. */
+function byParents(context: Context, a: Head, b: Head): SnapshotRow | NoBase {
+  const { snapshots } = context.catalog;
+  const gone = [a.id, b.id].filter((id) => !snapshots.get(id));
+  if (gone.length > 0) return { why: "removed", ids: gone };
+  const chains = [a, b].map(({ id }) => [id, ...snapshots.lineageOf(id)]) as [string[], string[]];
+  const others = new Set(chains[1]);
+  const id = chains[0].find((each) => others.has(each));
+  if (id === undefined) return { why: "unrelated", ids: [] };
+  const row = snapshots.get(id);
+  if (!row) return { why: "removed", ids: [id] };
+  const gaps = [a, b].map((head, side) => {
+    const chain = chains[side] as string[];
+    const child = chain.slice(0, chain.indexOf(id)).findLast((each) => snapshots.get(each));
+    if (child === undefined) return head.gap;
+    return wasReparented(context, snapshots.get(child) as SnapshotRow) ? "likely" : "possible";
+  });
+  return gaps.includes("likely") && !gaps.includes(undefined) ? { why: "unknown", ids: [id] } : row;
+}
+
+/** On each line that both have, the earlier head. */
+function sharedHeads(context: Context, ours: Head[], theirs: Head[]): Head[] | NoBase {
+  const { snapshots } = context.catalog;
+  const shared: Head[] = [];
+  for (const own of ours) {
+    const other = theirs.find(({ line }) => line === own.line);
+    if (!other) continue;
+    const [early, late] = own.count <= other.count ? [own, other] : [other, own];
+    if (own.gap && other.gap && [own.gap, other.gap].includes("likely")) continue;
+    // Two copies of a store can each go on with one line.
+    const canTell = early.count === late.count || (snapshots.get(early.id) && snapshots.get(late.id));
+    if (canTell && !isAncestor(context, early.id, late.id)) return { why: "unknown", ids: [] };
+    shared.push(early);
+  }
+  return shared;
+}
+
+/** For what is at and below `path`. */
+export function findBase(
+  context: Context,
+  vectors: [ours: VersionVector, theirs: VersionVector],
+  path: string,
+): SnapshotRow | NoBase {
+  const { snapshots } = context.catalog;
+  const [ours, theirs] = [vectorAt(vectors[0], path), vectorAt(vectors[1], path)];
+  const shared = sharedHeads(context, ours.heads, theirs.heads);
+  if (isNoBase(shared)) return shared;
+  const headsOf = (row: SnapshotRow): Head[] => vectorAt(vectorOf(row), path).heads;
+  const holds = (row: SnapshotRow, head: Head): boolean =>
+    contains(headsOf(row), head) ||
+    (head.count === 0 && headsOf(row).some(({ count, id }) => count === 0 && isAncestor(context, head.id, id)));
+  const holderOf = (heads: Head[]): SnapshotRow | undefined => {
+    for (const row of heads.map(({ id }) => snapshots.get(id)))
+      if (row && heads.every((head) => holds(row, head))) return row;
+    return undefined;
+  };
+
+  const unsettled = ({ heads }: VersionVector): Head[] =>
+    heads.filter((head) => head.count === 0 && !contains(shared, head) && !isInherited(head));
+  const isInherited = (head: Head): boolean =>
+    shared.some(({ id, count }) => count > 0 && contains(vectorOf(snapshots.get(id)).heads, head));
+  const common = [...shared];
+  for (const a of unsettled(ours)) {
+    for (const b of unsettled(theirs)) {
+      const found = byParents(context, a, b);
+      if (!isNoBase(found)) common.push(vectorOf(found).heads[0] as Head);
+      else if (found.why !== "unrelated") return found;
+    }
+  }
+
+  const base = holderOf(common);
+  const mayBeForgotten = (side: VersionVector, head: Head): boolean =>
+    head.began <= (side.forgotten ?? Number.NEGATIVE_INFINITY) &&
+    !side.heads.some(({ line }) => line === head.line) &&
+    !(base && holds(base, head));
+  if (
+    theirs.heads.some((head) => mayBeForgotten(ours, head)) ||
+    ours.heads.some((head) => mayBeForgotten(theirs, head))
+  )
+    return { why: "unknown", ids: base ? [base.id] : [] };
+  if (base) return base;
+
+  const present = common.flatMap(({ id }) => snapshots.get(id) ?? []);
+  const latest = common.filter((head) => !present.some((row) => row.id !== head.id && holds(row, head)));
+  const ids = [...new Set(latest.map(({ id }) => id))];
+  const gone = ids.filter((id) => !snapshots.get(id));
+  return gone.length > 0 ? { why: "removed", ids: gone } : { why: ids.length > 0 ? "several" : "unrelated", ids };
+}

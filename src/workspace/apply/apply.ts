@@ -1,0 +1,81 @@
+/** An apply is a restore whose destination is the live files, merged with what a snapshot has changed. */
+import type { ApplyOptions, ApplyResult } from "../../api/apply.js";
+import type { Ref } from "../../api/common.js";
+import type { RevertResult } from "../../api/workspaces.js";
+import type { WorkspaceRow } from "../../catalog/workspaces.js";
+import { parsePath, ROOT } from "../../encoding/paths.js";
+import { invalid, VarveError } from "../../errors.js";
+import type { Storage } from "../../storage/storage.js";
+import { holdAll, holding } from "../../tree/holds.js";
+import { resolveRef } from "../../tree/refs.js";
+import { checkStatus } from "../../tree/status.js";
+import { activeOf } from "../live.js";
+import { type Restore, restore } from "../restore.js";
+import { savedIn } from "../restore-plan.js";
+import { type Bases, chooseBases } from "./base.js";
+import { applyConflict, describeConflict } from "./conflicts.js";
+import { mergeInto, type Outcome } from "./destination.js";
+
+export function apply(storage: Storage, row: WorkspaceRow, ref: Ref, options: ApplyOptions): Promise<ApplyResult> {
+  const { catalog, context } = storage;
+  const { onConflict = "fail" } = options;
+  checkStatus(context, row, "apply");
+  if (options.paths?.length === 0)
+    throw invalid("paths is empty. Name a path, or leave it out to apply everything.");
+  const named = options.paths?.map(parsePath);
+  const paths = named?.includes(ROOT) ? undefined : named;
+
+  return holding(
+    storage,
+    "revert",
+    () => resolveRef(catalog, ref, row),
+    (theirs) => {
+      let bases: Bases;
+      const find = () => {
+        bases = catalog.sql.read(() => chooseBases(storage, row, theirs, paths, options.base));
+        return bases.regions.flatMap(([, base]) => base ?? []);
+      };
+      return holdAll(storage, find, async () => {
+        const { regions, vector } = bases;
+        const [base, now] = [regions[0]?.[1]?.id ?? null, Date.now()];
+        let outcome: Outcome;
+        const request: Restore = {
+          to: {
+            saved: savedIn(activeOf(storage, row)),
+            active: row.active,
+            paths: null,
+            state: false,
+            touch: false,
+            vector,
+          },
+          keep: true,
+          applies: {
+            snapshot: theirs.id,
+            async merge(look) {
+              outcome = await mergeInto(storage, row, { theirs, regions, paths, onConflict, now }, look);
+              if (onConflict === "fail" && outcome.conflicts.length > 0)
+                throw applyConflict(theirs, base, outcome.conflicts);
+              if (!outcome.isStored && !options.dryRun) await look.commit();
+              return outcome.saved;
+            },
+          },
+        };
+        const complete = (result: RevertResult): ApplyResult => ({
+          ...result,
+          kept: [...outcome.kept, ...result.kept],
+          snapshot: theirs.id,
+          base,
+          conflicts: outcome.conflicts.map(describeConflict),
+        });
+        try {
+          return complete(await restore(storage, row, request, options));
+        } catch (error) {
+          // A failing `thaw` comes when all is done.
+          if (error instanceof VarveError && error.details.result)
+            error.details.result = complete(error.details.result as RevertResult);
+          throw error;
+        }
+      });
+    },
+  );
+}

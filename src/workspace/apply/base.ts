@@ -1,0 +1,63 @@
+/** The snapshots that an apply measures the changes from. */
+import type { Ref } from "../../api/common.js";
+import type { SnapshotRow } from "../../catalog/snapshots.js";
+import type { VersionVector } from "../../catalog/version-vector.js";
+import type { WorkspaceRow } from "../../catalog/workspaces.js";
+import { comparePaths, fromText, type Path, ROOT, Scope, toText } from "../../encoding/paths.js";
+import { invalid, quote, type VarveError } from "../../errors.js";
+import type { Storage } from "../../storage/storage.js";
+import { findBase, isNoBase, type NoBase } from "../../tree/merge-base.js";
+import { mention, shortId } from "../../tree/names.js";
+import { resolveRef } from "../../tree/refs.js";
+import { liveVectorOf, vectorOf, withApplied } from "../../tree/vectors.js";
+
+export interface Bases {
+  /** Each holds for a path and all below it, until a later one. The first also holds for all that none names. */
+  regions: [Path, SnapshotRow | undefined][];
+  /** The workspace's, after the apply. */
+  vector: VersionVector;
+}
+
+function needsBase(row: WorkspaceRow, theirs: SnapshotRow, { why, ids }: NoBase): VarveError {
+  const both = `The workspace ${quote(row.name)} and the snapshot ${mention(theirs)}`;
+  const list = ids.map(shortId).join(", ");
+  const problem = {
+    unrelated: `${both} have no common ancestor.`,
+    removed: `${both} last shared ${list}, which is not in the store.`,
+    several: `${both} have several common ancestors, and none holds the others: ${list}.`,
+    unknown: `${both} have a common ancestor that can no longer be traced${list && `: ${list}, or a later one`}.`,
+  }[why];
+  const message = `${problem} Pass base: the snapshot since which its changes are to be applied.`;
+  return invalid(message, { reason: "needs-base", snapshot: theirs.id, ancestors: ids });
+}
+
+export function chooseBases(
+  { catalog, context }: Storage,
+  row: WorkspaceRow,
+  theirs: SnapshotRow,
+  paths: Path[] | undefined,
+  given: Ref | null | undefined,
+): Bases {
+  const [own, other] = [liveVectorOf(catalog, row), vectorOf(theirs)];
+  const vector = withApplied(own, other, paths?.map(toText));
+  if (given !== undefined) {
+    const base = given === null ? undefined : resolveRef(catalog, given, row);
+    // From a base that the workspace lacks, it picks some changes, and those before it are still to come.
+    const lacksBase = (paths ?? [ROOT]).some((path) => {
+      const found = base && findBase(context, [own, vectorOf(base)], toText(path));
+      return found && (isNoBase(found) ? ["removed", "several"].includes(found.why) : found.id !== base?.id);
+    });
+    return { regions: [[ROOT, base]], vector: lacksBase ? own : vector };
+  }
+
+  const scope = new Scope(paths);
+  const partial = [own, other].flatMap((each) => each.partial ?? []).flatMap((each) => each.paths.map(fromText));
+  const tops = partial.length > 0 ? (paths ?? [ROOT]) : [ROOT];
+  const all = [...new Set([...tops, ...partial.filter((path) => scope.includes(path))])].sort(comparePaths);
+  const regions = all.map((path): [Path, SnapshotRow] => {
+    const found = findBase(context, [own, other], toText(path));
+    if (isNoBase(found)) throw needsBase(row, theirs, found);
+    return [path, found];
+  });
+  return { regions, vector };
+}

@@ -1,0 +1,77 @@
+/** Files that name the directory where they were made may name another on each side of an apply. That is no change. */
+import type { ByteString } from "../../encoding/bytes.js";
+import type { Path } from "../../encoding/paths.js";
+import { applyLayer } from "../../layers/apply.js";
+import { lookup } from "../../layers/directory.js";
+import { type Entry, sameContent, type Tree } from "../../layers/entry.js";
+import { Layer } from "../../layers/layer.js";
+import type { Sides } from "../../layers/merge-entries.js";
+import { MAX_BYTES, rewriteFor } from "../../relocate/kinds.js";
+import type { Roots } from "../../relocate/references.js";
+import type { Draft } from "../../storage/draft.js";
+import type { FileTexts } from "./texts.js";
+
+export interface Side {
+  tree: Tree;
+  references: Roots;
+}
+
+/**
+ * The three trees, with the base and theirs rewritten to name the directory that ours does, or else `home`. So no
+ * other path can come out of the merge.
+ */
+export async function withOurRoots(
+  draft: Draft,
+  texts: FileTexts,
+  sides: Sides<Side>,
+  home: string,
+): Promise<Sides<Tree>> {
+  const layers = { base: new Layer(), theirs: new Layer() };
+  for (const path of new Set([...sides.base.references.keys(), ...sides.theirs.references.keys()])) {
+    const root = sides.ours.references.get(path) ?? home;
+    if ([sides.base, sides.theirs].every(({ references }) => (references.get(path) ?? root) === root)) continue;
+    // A rewrite may change more than the path, so files are the same if a checkout would make the same of them.
+    const byCheckout = new Map<string, ByteString>();
+    for (const name of ["ours", "base", "theirs"] as const) {
+      const entry = await lookup(draft, sides[name].tree, path);
+      const rewrite = entry && rewriteFor(path, entry.type);
+      if (!entry || !rewrite || (entry.type === "file" && entry.size > MAX_BYTES)) continue;
+      const text = await (name === "ours" ? texts.live(path, entry) : texts.stored(path, entry));
+      const from = sides[name].references.get(path);
+      const to = (directory: string) => (from && from !== directory ? rewrite(text, from, directory) : text);
+      const key = `${entry.type} ${to(home)}`;
+      const saved = byCheckout.get(key) ?? (to(root) as ByteString);
+      byCheckout.set(key, saved);
+      if (name === "ours" || saved === text) continue;
+      const content = entry.type === "file" ? await texts.put(saved) : { target: saved };
+      layers[name].set(path, { ...entry, ...content } as Entry);
+    }
+  }
+  return {
+    base: await applyLayer(draft, sides.base.tree, layers.base),
+    ours: sides.ours.tree,
+    theirs: await applyLayer(draft, sides.theirs.tree, layers.theirs),
+  };
+}
+
+/** Those of the merged tree. `renamed` gives the old paths of files that took a change along. */
+export async function mergedReferences(
+  draft: Draft,
+  { ours, theirs }: Sides<Side>,
+  merged: Tree,
+  renamed: ReadonlyMap<Path, Path>,
+  home: string,
+): Promise<Roots> {
+  const roots: Roots = new Map();
+  for (const path of new Set([...ours.references.keys(), ...theirs.references.keys(), ...renamed.keys()])) {
+    const entry = await lookup(draft, merged, path);
+    if (!entry || !rewriteFor(path, entry.type)) continue;
+    const old = await lookup(draft, ours.tree, path);
+    const isOurs = old !== undefined && sameContent(old, entry);
+    const from = renamed.get(path) ?? path;
+    const isTheirs = !isOurs && (theirs.references.has(path) || theirs.references.has(from));
+    const root = ours.references.get(from) ?? ours.references.get(path) ?? (isTheirs ? home : undefined);
+    if (root !== undefined) roots.set(path, root);
+  }
+  return roots;
+}

@@ -1,0 +1,127 @@
+/** The bytes of the files that an apply merges. */
+import type { OnConflict } from "../../api/apply.js";
+import { Opener } from "../../capture/opener.js";
+import { type Place, wasReplaced } from "../../capture/place.js";
+import { type ByteString, fromByteString, NO_BYTES, toByteString } from "../../encoding/bytes.js";
+import { fromText, nameOf, type Path, parentOf, toText } from "../../encoding/paths.js";
+import { failure } from "../../errors.js";
+import { readContent } from "../../layers/content.js";
+import { lookup } from "../../layers/directory.js";
+import { type Content, type Entry, sameContent, type Tree } from "../../layers/entry.js";
+import type { MergeFile } from "../../layers/merge-entries.js";
+import { MAX_TEXT_BYTES, mergeLines, type Texts } from "../../layers/merge-lines.js";
+import { readFully } from "../../platform/disk.js";
+import { using } from "../../platform/files.js";
+import { closeSparingLocks, keptInodes } from "../../platform/host-locks.js";
+import { rewriteFor } from "../../relocate/kinds.js";
+import type { Roots } from "../../relocate/references.js";
+import { task } from "../../storage/context.js";
+import type { Draft } from "../../storage/draft.js";
+import type { Storage } from "../../storage/storage.js";
+
+/** Within both of these, a merge takes less time than starting a worker. */
+const INLINE_BYTES = 256 * 1024;
+const INLINE_EDITS = 200;
+
+export const mergeText = task("mergeText", (_context, texts: Texts) => mergeLines(texts));
+
+export interface LiveFiles {
+  place: Place;
+  /** The active snapshot's, whose content is in the store. */
+  saved: Tree;
+  references: Roots;
+  /** Makes all that the draft has captured readable. */
+  commit(): Promise<void>;
+}
+
+export class FileTexts {
+  /** Whether it has given the draft any content. */
+  hasWritten = false;
+  readonly #storage: Storage;
+  readonly #draft: Draft;
+  readonly #live: LiveFiles;
+  /** What `put` was given, which the store cannot give back before a commit, and in a dry run never. */
+  readonly #made = new Map<string, ByteString>();
+
+  constructor(storage: Storage, draft: Draft, live: LiveFiles) {
+    this.#storage = storage;
+    this.#draft = draft;
+    this.#live = live;
+  }
+
+  async put(text: ByteString): Promise<Content> {
+    const content = await this.#draft.putFile(fromByteString(text));
+    this.hasWritten = true;
+    this.#made.set(content.hash, text);
+    return content;
+  }
+
+  /** Of a file in a snapshot, or from `put`. A symlink's is its target. */
+  async stored(path: Path, entry: Entry): Promise<ByteString> {
+    if (entry.type !== "file") return entry.type === "symlink" ? entry.target : NO_BYTES;
+    const made = this.#made.get(entry.hash);
+    if (made !== undefined) return made;
+    let text = "";
+    try {
+      for await (const block of readContent(this.#draft, entry)) text += toByteString(block);
+    } catch (error) {
+      throw failure(error, "read", toText(path));
+    }
+    return text as ByteString;
+  }
+
+  /** Of an entry of the live capture. An unsaved one comes from the disk, so that a conflict stores nothing. */
+  async live(path: Path, entry: Entry): Promise<ByteString> {
+    const { place, saved, references, commit } = this.#live;
+    const old = await lookup(this.#draft, saved, path);
+    if (entry.type !== "file" || (old && sameContent(old, entry))) return this.stored(path, entry);
+    const [text, root] = [this.#read(path), references.get(path)];
+    const asSaved = text && root && rewriteFor(path, "file")?.(text, fromText(place.path), root);
+    for (const each of [asSaved, text] as (ByteString | undefined)[])
+      if (each !== undefined && (await this.#draft.contentOf(fromByteString(each))).hash === entry.hash)
+        return each;
+    // It has been written since it was captured.
+    if (!this.#draft.session && text !== undefined) return (asSaved || text) as ByteString;
+    if (!this.#draft.session) throw wasReplaced(toText(path));
+    await commit();
+    return this.stored(path, entry);
+  }
+
+  #read(path: Path): ByteString | undefined {
+    const origin = { place: this.#live.place, mapped: [] };
+    return using(new Opener(this.#storage.context, origin, keptInodes()), (opener) => {
+      const [directory, name] = [parentOf(path), nameOf(path)];
+      const file = opener.keptAt(directory, name) ? "gone" : opener.open(directory, name);
+      if (typeof file === "string") return undefined;
+      try {
+        const { type, size } = file.stat();
+        if (type !== "file" || size > MAX_TEXT_BYTES) return undefined;
+        const bytes = new Uint8Array(size);
+        return toByteString(bytes.subarray(0, readFully(file.descriptor, bytes, 0)));
+      } finally {
+        closeSparingLocks(file, file.lockOutWriters());
+      }
+    });
+  }
+
+  merger(onConflict: OnConflict, label: ByteString): MergeFile {
+    return async (path, { base, ours, theirs }) => {
+      const sizes = [base, ours, theirs].map((file) => file?.size ?? 0);
+      if (Math.max(...sizes) > MAX_TEXT_BYTES) return { conflict: "too-large" };
+      const texts = {
+        base: base ? await this.stored(path, base) : NO_BYTES,
+        theirs: await this.stored(path, theirs),
+        ours: await this.live(path, ours),
+        onConflict,
+        label,
+      };
+      const isSmall = sizes.reduce((sum, size) => sum + size) <= INLINE_BYTES;
+      let merged = isSmall ? await mergeLines({ ...texts, maxEdits: INLINE_EDITS }) : "too-large";
+      if (merged === "too-large") merged = await this.#storage.pool.run(mergeText, texts, { heavy: true });
+      if (typeof merged === "string") return { conflict: merged };
+      this.hasWritten = true;
+      const content = await this.#draft.putFile(fromByteString(merged.text));
+      return { content, ...(merged.conflicts > 0 && { conflict: base ? "content" : "both-added" }) };
+    };
+  }
+}
