@@ -25,6 +25,7 @@ export interface ApplyConflict {
     | "deleted-by-us"
     | "deleted-by-them"
     | "renamed"
+    | "excluded"
     | "mode"
     | "owner"
     | "xattrs";
@@ -37,7 +38,10 @@ export interface ApplyConflict {
 export interface ApplyResult extends RevertResult {
   /** The id of the snapshot that was applied. */
   snapshot: string;
-  /** The id of the base. Paths that were applied on their own earlier may have had a later one. */
+  /**
+   * The id of the base; for a fork of unsaved work, of the snapshot under that. Paths that an earlier apply brought on
+   * their own, or left out, may have had another.
+   */
   base: string | null;
   /** Those that `onConflict` has dealt with. */
   conflicts: ApplyConflict[];

@@ -71,6 +71,15 @@ interface Pause extends Saved {
   boot: string;
 }
 
+/** The files with which a fork of unsaved work began: the base of its applies. It has the fork's id. */
+export interface ForkPoint extends Saved {
+  id: string;
+  createdAt: number;
+  vector: VersionVector;
+  /** The snapshot that was active then. It may have been removed. */
+  origin: string | null;
+}
+
 export interface WorkspaceRow {
   /** Stands for the id in other tables, which have many rows for each workspace. */
   key: number;
@@ -106,6 +115,9 @@ export interface WorkspaceRow {
   vector?: VersionVector;
   /** The id of the last snapshot that it took, which may have been removed. */
   lastTaken?: string;
+  /** The id of the last fork of its unsaved work. */
+  lastForked?: string;
+  forkPoint?: ForkPoint;
 }
 
 export interface RunRow {
@@ -124,7 +136,7 @@ export interface UndoRow {
   createdAt: number;
   unsaved: boolean;
   restored: boolean;
-  /** What the revert was limited to. */
+  /** What the revert was limited to, or what the apply changed. */
   paths: string[] | null;
   state: boolean;
   /** Whether a snapshot has been taken since. */
@@ -135,8 +147,10 @@ export interface UndoRow {
   changedIgnoreFile?: true;
   /** The workspace's, as it was. Absent in format 1. */
   vector?: VersionVector;
-  /** If an apply made it: the id of the snapshot that was applied, and the roots that came of it. */
-  applied?: { snapshot: string; roots: string };
+  /** With `paths`: what the vector became, if it changed. */
+  vectorAfter?: VersionVector;
+  /** If an apply made it: the id of the snapshot that was applied, and the fingerprint of what it made of the paths. */
+  applied?: { snapshot: string; fingerprint: string };
 }
 
 type Stored = Omit<WorkspaceRow, "journal"> & { journal: string | null; body: string };

@@ -39,7 +39,7 @@ export function snapshotRoot(row: SnapshotRow): Root {
 type Kept = Pick<Root, "kind" | "label"> & { saved: { roots: string } };
 
 function keptBy({ workspaces }: Catalog, row: WorkspaceRow, withExpired: boolean): Kept[] {
-  const { key, name, pause, journal, settings, mounting } = row;
+  const { key, name, pause, forkPoint, journal, settings, mounting } = row;
   const points = workspaces.undoPoints(key);
   const expired = withExpired ? [] : evictions(points, settings);
   const of = `of the workspace ${quote(name)}`;
@@ -47,6 +47,7 @@ function keptBy({ workspaces }: Catalog, row: WorkspaceRow, withExpired: boolean
     .filter(({ id }) => !expired.includes(id))
     .map(({ saved }): Kept => ({ kind: "undo", label: `an undo point ${of}`, saved }));
   if (pause) kept.push({ kind: "undo", label: `the pause ${of}`, saved: pause });
+  if (forkPoint) kept.push({ kind: "undo", label: `the first files ${of}`, saved: forkPoint });
   if (journal?.kind === "revert")
     kept.push({ kind: "operation", label: `a revert ${of}`, saved: journal.to.saved });
   // An overlay's upper directory is relative to this tree, whatever has become of the snapshot that had it.

@@ -64,12 +64,15 @@ const treePaths = listOf(
 );
 
 const heads = listOf(
-  shape({ line: id, began: time, count: check.count, id }, { gap: check.oneOf("possible", "likely") }),
+  shape(
+    { line: id, began: time, count: check.count, id },
+    { gap: check.oneOf("possible", "likely"), unsaved: check.rule("true", (value) => value === true) },
+  ),
   MAX_HEADS,
 );
 const vector = shape(
   { heads },
-  { partial: listOf(shape({ paths: treePaths, heads }), MAX_PARTIAL), forgotten: time },
+  { partial: listOf(shape({ paths: treePaths, heads }, { lacks: listOf(id) }), MAX_PARTIAL), forgotten: time },
 );
 
 const reference = shape({

@@ -6,7 +6,7 @@ import {
   nameOf,
   type Path,
   ROOT,
-  type Scope,
+  Scope,
   tooDeep,
 } from "../encoding/paths.js";
 import type { ObjectSink, ObjectSource } from "../objects/object.js";
@@ -31,6 +31,8 @@ export interface MergeRules extends EntryRules {
   scope: Scope;
   /** Whether a side's tree does not cover a path, so that it says nothing by lacking it. */
   leavesOut: Record<"ours" | "theirs", (path: Path, entry: Entry) => boolean>;
+  /** Our directories that hold something which our tree does not cover. */
+  aboveLeftOut: ReadonlySet<Path>;
 }
 
 export interface Merged {
@@ -39,6 +41,8 @@ export interface Merged {
   conflicts: Conflict[];
   /** What they changed where our tree does not reach. */
   leftOut: Path[];
+  /** What the base has where their tree does not reach. */
+  hidden: Path[];
   /** The files that took a change along to a new path, with their old paths. */
   renamed: Map<Path, Path>;
 }
@@ -51,7 +55,10 @@ const isLeaf = (entry: Slot): boolean => entry !== undefined && entry.type !== "
 class TreeMerge {
   readonly entries: EntryMerge;
   readonly leftOut: Path[] = [];
+  readonly hidden: Path[] = [];
   readonly renamed = new Map<Path, Path>();
+  /** Files that stay although they have deleted them. */
+  #staying = new Scope([]);
   readonly #objects: ObjectSource & ObjectSink;
   readonly #rules: MergeRules;
 
@@ -67,9 +74,13 @@ class TreeMerge {
     const { scope, leavesOut } = this.#rules;
     const layer = new Layer();
     for (const { path: at, before, after } of await compareDirectories(this.#objects, path, base, theirs)) {
-      if (!scope.touches(at) || (before && !after && !isGone && leavesOut.theirs(at, before))) continue;
+      if (!scope.touches(at) || this.#staying.includes(at)) continue;
+      if (before && !after && !isGone && leavesOut.theirs(at, before)) {
+        this.hidden.push(at);
+        continue;
+      }
       const own = await lookup(this.#objects, ours, nameOf(at));
-      if (!own && after && leavesOut.ours(at, after)) {
+      if (!own && leavesOut.ours(at, (after ?? before) as Entry)) {
         if (await this.#differ(at, before, after)) this.leftOut.push(at);
         continue;
       }
@@ -107,6 +118,11 @@ class TreeMerge {
 
     // One side has a directory, and the other something else.
     if (!(await this.#differ(path, base, theirs, scope))) return ours;
+    if (isDirectory(ours) && this.#rules.aboveLeftOut.has(path)) {
+      this.entries.conflicts.push({ path, reason: "excluded", resolution: "ours" });
+      this.leftOut.push(path);
+      return ours;
+    }
     const isTaken = !(await this.#differ(path, base, ours)) || this.entries.conflict(path, "type") === "theirs";
     if (!isTaken) return ours;
     if (isLeaf(theirs)) return theirs;
@@ -117,7 +133,8 @@ class TreeMerge {
   async #directory(path: Path, depth: number, { base, ours, theirs }: Sides<Slot>): Promise<Slot> {
     if (!base && !theirs) return ours;
     const isChosen = this.#rules.scope.includes(path);
-    if (isChosen && !theirs && treeOf(base).hash === treeOf(ours).hash) return undefined;
+    const isWhole = isChosen && !this.#staying.touches(path);
+    if (isWhole && !theirs && treeOf(base).hash === treeOf(ours).hash) return undefined;
     const trees = { base: treeOf(base), ours: treeOf(ours), theirs: treeOf(theirs) };
     const tree = await this.trees(path, depth, trees, !theirs);
     const stays = isChosen ? theirs && (ours || !base) : ours;
@@ -125,6 +142,18 @@ class TreeMerge {
     const metadata =
       ours && theirs && isChosen ? this.entries.metadata(path, base, ours, theirs) : (ours ?? theirs);
     return directoryEntry(nameOf(path), metadata as Entry, tree);
+  }
+
+  /** A file that they have renamed to a path which we leave out would be nowhere. */
+  async keepStranded({ base, ours, theirs }: Sides<Tree>): Promise<void> {
+    const [objects, { scope, leavesOut }] = [this.#objects, this.#rules];
+    const staying: Path[] = [];
+    for (const [from, to] of await findRenames(objects, base, theirs, leavesOut.theirs)) {
+      const own = scope.includes(from) && scope.includes(to) ? await lookup(objects, ours, from) : undefined;
+      if (own?.type === "file" && leavesOut.ours(to, own) && this.entries.conflict(from, "excluded") === "ours")
+        staying.push(from);
+    }
+    this.#staying = new Scope(staying);
   }
 
   /** Whether a side has nothing in the way of a file's new path, but that file itself. */
@@ -187,8 +216,9 @@ export async function mergeTrees(
   rules: MergeRules,
 ): Promise<Merged> {
   const merge = new TreeMerge(objects, rules);
+  await merge.keepStranded(trees);
   const aligned = (await needsRenames(objects, trees)) ? await merge.followRenames(trees) : trees;
   const tree = await settleInodes(objects, trees.ours, await merge.trees(ROOT, 0, aligned), rules.now);
   const conflicts = merge.entries.conflicts.sort((a, b) => comparePaths(a.path, b.path));
-  return { tree, conflicts, leftOut: merge.leftOut, renamed: merge.renamed };
+  return { tree, conflicts, leftOut: merge.leftOut, hidden: merge.hidden, renamed: merge.renamed };
 }

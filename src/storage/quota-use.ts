@@ -104,8 +104,9 @@ export async function measureQuotaUse(storage: Storage, incoming?: Incoming): Pr
   const adoptedBytes = await counter((hash) => undone.has(hash) && !saved.has(hash)).add(incoming?.roots ?? []);
   const others = counter((hash) => !undone.has(hash) && !saved.has(hash));
   const pauseBytes = await others.add(rows.flatMap(({ pause }) => (pause ? rootsOf(pause) : [])));
-  // The tree that an overlay rests on outlives its snapshot.
-  snapshotBytes += await others.add(rows.flatMap(({ mounting }) => (mounting ? rootsOf(mounting) : [])));
+  // The trees that an overlay rests on and that a fork began with need no snapshot.
+  const bases = rows.flatMap(({ mounting, forkPoint }) => [mounting ?? [], forkPoint ?? []].flat());
+  snapshotBytes += await others.add(bases.map((base) => rootsOf(base)));
   const usedBytes = packBytes - Math.round(undoBytes);
   return {
     usedBytes,

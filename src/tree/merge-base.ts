@@ -1,14 +1,19 @@
 /** Finds the snapshot that holds all the work that two sides share, or says why that cannot be known. */
 import type { SnapshotRow } from "../catalog/snapshots.js";
 import type { Head, VersionVector } from "../catalog/version-vector.js";
+import type { ForkPoint } from "../catalog/workspaces.js";
 import { fromHex } from "../encoding/bytes.js";
 import type { Hash } from "../objects/object.js";
 import type { Context } from "../storage/context.js";
 import { contains, hasLostOrigin, vectorAt, vectorOf } from "./vectors.js";
 
+export type Base = SnapshotRow | ForkPoint;
+
+export const isSnapshot = (base: Base): base is SnapshotRow => "seq" in base;
+
 /** `ids` are the removed snapshots, or those to choose from. */
 export interface NoBase {
-  why: "unrelated" | "removed" | "several" | "unknown";
+  why: "unrelated" | "removed" | "unsaved" | "several" | "unknown";
   ids: string[];
 }
 
@@ -73,25 +78,26 @@ export function findBase(
   context: Context,
   vectors: [ours: VersionVector, theirs: VersionVector],
   path: string,
-): SnapshotRow | NoBase {
-  const { snapshots } = context.catalog;
+): Base | NoBase {
+  const { snapshots, workspaces } = context.catalog;
+  const baseAt = ({ id, unsaved }: Head): Base | undefined =>
+    unsaved ? workspaces.get(id)?.forkPoint : snapshots.get(id);
   const [ours, theirs] = [vectorAt(vectors[0], path), vectorAt(vectors[1], path)];
   const shared = sharedHeads(context, ours.heads, theirs.heads);
   if (isNoBase(shared)) return shared;
-  const headsOf = (row: SnapshotRow): Head[] => vectorAt(vectorOf(row), path).heads;
-  const holds = (row: SnapshotRow, head: Head): boolean =>
+  const headsOf = (row: Base): Head[] => vectorAt(vectorOf(row), path).heads;
+  const holds = (row: Base, head: Head): boolean =>
     contains(headsOf(row), head) ||
     (head.count === 0 && headsOf(row).some(({ count, id }) => count === 0 && isAncestor(context, head.id, id)));
-  const holderOf = (heads: Head[]): SnapshotRow | undefined => {
-    for (const row of heads.map(({ id }) => snapshots.get(id)))
-      if (row && heads.every((head) => holds(row, head))) return row;
+  const holderOf = (heads: Head[]): Base | undefined => {
+    for (const row of heads.map(baseAt)) if (row && heads.every((head) => holds(row, head))) return row;
     return undefined;
   };
 
   const unsettled = ({ heads }: VersionVector): Head[] =>
     heads.filter((head) => head.count === 0 && !contains(shared, head) && !isInherited(head));
   const isInherited = (head: Head): boolean =>
-    shared.some(({ id, count }) => count > 0 && contains(vectorOf(snapshots.get(id)).heads, head));
+    shared.some((each) => each.count > 0 && contains(vectorOf(baseAt(each)).heads, head));
   const common = [...shared];
   for (const a of unsettled(ours)) {
     for (const b of unsettled(theirs)) {
@@ -110,12 +116,13 @@ export function findBase(
     theirs.heads.some((head) => mayBeForgotten(ours, head)) ||
     ours.heads.some((head) => mayBeForgotten(theirs, head))
   )
-    return { why: "unknown", ids: base ? [base.id] : [] };
+    return { why: "unknown", ids: base && isSnapshot(base) ? [base.id] : [] };
   if (base) return base;
 
-  const present = common.flatMap(({ id }) => snapshots.get(id) ?? []);
+  const present = common.flatMap((head) => baseAt(head) ?? []);
   const latest = common.filter((head) => !present.some((row) => row.id !== head.id && holds(row, head)));
-  const ids = [...new Set(latest.map(({ id }) => id))];
+  const ids = [...new Set(latest.filter(({ unsaved }) => !unsaved).map(({ id }) => id))];
   const gone = ids.filter((id) => !snapshots.get(id));
+  if (latest.some(({ unsaved }) => unsaved)) return { why: "unsaved", ids: ids.filter((id) => !gone.includes(id)) };
   return gone.length > 0 ? { why: "removed", ids: gone } : { why: ids.length > 0 ? "several" : "unrelated", ids };
 }

@@ -1,12 +1,17 @@
 /** How version vectors follow snapshots and applies. */
 import type { Catalog } from "../catalog/catalog.js";
 import type { SnapshotRecord } from "../catalog/snapshots.js";
-import { type Head, MAX_HEADS, MAX_PARTIAL, type VersionVector } from "../catalog/version-vector.js";
+import {
+  type Head,
+  MAX_HEADS,
+  MAX_PARTIAL,
+  MAX_REGION_PATHS,
+  type Region,
+  type VersionVector,
+} from "../catalog/version-vector.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 
-type Partial = NonNullable<VersionVector["partial"]>[number];
-
-export function vectorOf(snapshot: SnapshotRecord | undefined): VersionVector {
+export function vectorOf(snapshot: Pick<SnapshotRecord, "id" | "createdAt" | "vector"> | undefined): VersionVector {
   if (!snapshot) return { heads: [] };
   const { id, createdAt, vector } = snapshot;
   return vector ?? { heads: [{ line: id, began: createdAt, count: 0, id }] };
@@ -41,61 +46,127 @@ function join(ours: readonly Head[], theirs: readonly Head[], forgotten = Number
   return [...new Set([...(first ? [first] : []), ...gained.filter(isRecent), ...rest, ...gained])];
 }
 
-function isAtOrBelow(path: string, paths: readonly string[]): boolean {
-  return paths.some((above) => path === above || path.startsWith(`${above}/`));
+function parentOf(path: string): string {
+  return path.slice(0, Math.max(path.lastIndexOf("/"), 0));
+}
+
+/** The path itself, or the nearest one above it, if that is listed. */
+function nearest(path: string, listed: { has(path: string): boolean }): string | undefined {
+  for (let at = path; at !== ""; at = parentOf(at)) if (listed.has(at)) return at;
+  return undefined;
+}
+
+const onLine = (heads: readonly Head[], line: string): Head | undefined => heads.find((head) => head.line === line);
+
+const headsByPath = new WeakMap<VersionVector, Map<string, Head[]>>();
+
+function regionsOf(vector: VersionVector): Map<string, Head[]> {
+  const known = headsByPath.get(vector);
+  if (known) return known;
+  const regions = new Map<string, Head[]>();
+  for (const { paths, heads, lacks = [] } of vector.partial ?? []) {
+    const rest = vector.heads.filter(({ line }) => !lacks.includes(line));
+    const all = [...new Set([...rest.map((head) => onLine(heads, head.line) ?? head), ...heads])];
+    for (const path of paths) regions.set(path, all);
+  }
+  headsByPath.set(vector, regions);
+  return regions;
+}
+
+function headsAt(vector: VersionVector, path: string): Head[] {
+  const regions = regionsOf(vector);
+  return regions.get(nearest(path, regions) ?? "") ?? vector.heads;
 }
 
 /** The vector as it holds for one path. */
-export function vectorAt({ heads, partial = [], forgotten }: VersionVector, path: string): VersionVector {
-  const own = partial.filter(({ paths }) => isAtOrBelow(path, paths));
-  return { heads: own.reduce((all, each) => join(all, each.heads), heads), forgotten };
+export function vectorAt(vector: VersionVector, path: string): VersionVector {
+  return { heads: headsAt(vector, path), forgotten: vector.forgotten };
 }
 
-/** Without what says nothing new, and within the limits. */
-function trimmed(heads: Head[], all: Partial[], times: (number | undefined)[]): VersionVector {
-  const partial: Partial[] = [];
-  for (const { paths, heads: more } of all) {
-    const lacking = more.filter((head) => !contains(heads, head));
-    const isCovered = (newer: Partial): boolean =>
-      lacking.every((head) => contains(newer.heads, head)) && paths.every((path) => isAtOrBelow(path, newer.paths));
-    if (lacking.length > 0 && paths.length > 0 && !partial.some(isCovered)) partial.push({ paths, heads: lacking });
-  }
-  const dropped = [...heads.slice(MAX_HEADS), ...partial.splice(MAX_PARTIAL).flatMap((each) => each.heads)];
+/** Within the limits. A line that cannot be noted for every path is forgotten for all. */
+function trimmed(heads: Head[], regions: Region[], times: (number | undefined)[]): VersionVector {
+  const kept = regions.filter(({ paths }, index) => index < MAX_PARTIAL && paths.length <= MAX_REGION_PATHS);
+  const dropped = [
+    ...[heads, ...kept.map((region) => region.heads)].flatMap((each) => each.slice(MAX_HEADS)),
+    ...regions
+      .filter((region) => !kept.includes(region))
+      .flatMap((region) => [...region.heads, ...heads.filter(({ line }) => region.lacks?.includes(line))]),
+  ];
+  const rest = (all: Head[]): Head[] => all.filter(({ line }) => !onLine(dropped, line));
+  const partial = kept.map((region) => ({ ...region, heads: rest(region.heads) }));
   const known = [...times.filter((time) => time !== undefined), ...dropped.map(({ began }) => began)];
   return {
-    // A line of which some paths have more than is noted must count as forgotten too.
-    heads: heads.filter((head) => !dropped.some(({ line }) => line === head.line)),
+    heads: rest(heads),
     ...(partial.length > 0 && { partial }),
     ...(known.length > 0 && { forgotten: Math.max(...known) }),
   };
 }
 
-/** That of the next snapshot in a workspace. */
-export function nextVector(catalog: Catalog, row: WorkspaceRow, id: string, now: number): VersionVector {
-  const { heads, partial = [], forgotten } = liveVectorOf(catalog, row);
-  const [own, ...others] = heads;
-  const goesOn = own && own.id === row.lastTaken && (own.id === row.active || !catalog.snapshots.get(own.id));
-  const next = goesOn
-    ? [{ ...own, count: own.count + 1, id }, ...others]
-    : [{ line: id, began: now, count: 1, id }, ...heads];
-  return trimmed(next, partial, [forgotten]);
+/** Made of `sources` by a rule for each path, whose outcome changes only at their regions and at `borders`. */
+function combined(sources: VersionVector[], borders: string[], at: (path: string) => Head[]): VersionVector {
+  const heads = at("");
+  const differenceAt = (path: string): Omit<Region, "paths"> => {
+    const own = at(path);
+    const lacks = heads.map(({ line }) => line).filter((line) => !onLine(own, line));
+    return {
+      heads: own.filter(({ line, id }) => onLine(heads, line)?.id !== id),
+      ...(lacks.length > 0 && { lacks }),
+    };
+  };
+  const regions = new Map<string, Region>();
+  for (const path of new Set([...borders, ...sources.flatMap((source) => [...regionsOf(source).keys()])])) {
+    const difference = differenceAt(path);
+    const key = JSON.stringify(difference);
+    if (key === JSON.stringify(differenceAt(parentOf(path)))) continue;
+    if (!regions.has(key)) regions.set(key, { paths: [], ...difference });
+    regions.get(key)?.paths.push(path);
+  }
+  return trimmed(
+    heads,
+    [...regions.values()],
+    sources.map(({ forgotten }) => forgotten),
+  );
 }
 
-/** `ours` once `theirs` has been applied, to everything or to some paths. */
+/** That of the next snapshot in a workspace. */
+export function nextVector(catalog: Catalog, row: WorkspaceRow, id: string, now: number): VersionVector {
+  const live = liveVectorOf(catalog, row);
+  const [own] = live.heads;
+  const goesOn = own && own.id === row.lastTaken && (own.id === row.active || !catalog.snapshots.get(own.id));
+  const next = goesOn ? { ...own, count: own.count + 1, id } : { line: id, began: now, count: 1, id };
+  return combined([live], [], (path) => [next, ...headsAt(live, path).filter(({ line }) => line !== next.line)]);
+}
+
+/** `ours` once `theirs` has been applied to everything or to some paths, but for those that are `pending`. */
 export function withApplied(
   ours: VersionVector,
   theirs: VersionVector,
-  paths: string[] | undefined,
+  paths?: string[],
+  pending: string[] = [],
 ): VersionVector {
-  const times = [ours.forgotten, theirs.forgotten];
-  const [own, other] = [ours.partial ?? [], theirs.partial ?? []];
-  if (!paths) return trimmed(join(ours.heads, theirs.heads, ours.forgotten), [...other, ...own], times);
-  const inBoth = (others: string[]): string[] => [
-    ...new Set([
-      ...others.filter((path) => isAtOrBelow(path, paths)),
-      ...paths.filter((path) => isAtOrBelow(path, others)),
-    ]),
-  ];
-  const carried = other.map((each) => ({ ...each, paths: inBoth(each.paths) }));
-  return trimmed(ours.heads, [{ paths, heads: theirs.heads }, ...carried, ...own], times);
+  const [chosen, left] = [new Set(paths), new Set(pending)];
+  return combined([theirs, ours], [...pending, ...chosen], (path) =>
+    (!paths || nearest(path, chosen)) && !nearest(path, left)
+      ? join(headsAt(ours, path), headsAt(theirs, path), ours.forgotten)
+      : headsAt(ours, path),
+  );
+}
+
+/** `now` without the change from `before` to `after`, on the lines that have not moved since. */
+export function withUndone(now: VersionVector, before: VersionVector, after: VersionVector): VersionVector {
+  return combined([now, before, after], [], (path) => {
+    const [current, old, made] = [headsAt(now, path), headsAt(before, path), headsAt(after, path)];
+    return [
+      ...current.flatMap((head) =>
+        onLine(made, head.line)?.id === head.id ? (onLine(old, head.line) ?? []) : head,
+      ),
+      ...old.filter(({ line }) => !onLine(made, line) && !onLine(current, line)),
+    ];
+  });
+}
+
+/** The head for the unsaved files with which the fork `id` begins. Those of one source count along one line. */
+export function forkHead({ heads }: VersionVector, source: WorkspaceRow, id: string, now: number): Head {
+  const last = heads.find((head) => head.id === source.lastForked);
+  return last ? { ...last, count: last.count + 1, id } : { line: id, began: now, count: 1, id, unsaved: true };
 }

@@ -26,6 +26,7 @@ import { inTurn } from "../tree/writer.js";
 import { commit, registerWorkspace } from "./commit.js";
 import { asUpdate, type Original, type Prepared, type Seed } from "./drivers/driver.js";
 import { driverOf } from "./drivers/index.js";
+import { markForkPoint } from "./fork-point.js";
 import { abandonCreation, land } from "./land.js";
 import { activeOf, frozen, openArea } from "./live.js";
 import { accessOf, replacesAccess } from "./own-directory.js";
@@ -160,7 +161,8 @@ async function establish(storage: Storage, blueprint: Blueprint, call: LongCall)
       checkoutBoot: null,
       recovery: null,
     });
-    return build(storage, row, blueprint, present !== undefined, call);
+    const built = await build(storage, row, blueprint, present !== undefined, call);
+    return seed.original ? markForkPoint(storage, seed.original.row, built) : built;
   });
 }
 

@@ -19,7 +19,7 @@ import { fingerprintOf } from "../capture/excludes.js";
 import { placeOf, stagingNameOf } from "../capture/place.js";
 import { describeShortfall } from "../capture/shortfalls.js";
 import type { DirectoryUpdate } from "../catalog/directories.js";
-import type { DirectoryAccess, Saved } from "../catalog/snapshots.js";
+import type { DirectoryAccess } from "../catalog/snapshots.js";
 import type { Destination, RevertJournal, UndoRow, WorkspaceRow } from "../catalog/workspaces.js";
 import { Checkout, type Exchange } from "../checkout/checkout.js";
 import { halfSwapped } from "../checkout/rename.js";
@@ -36,6 +36,7 @@ import { lacksSpace, withWholeReserve } from "../storage/reserve.js";
 import type { Storage } from "../storage/storage.js";
 import { WriteSession } from "../storage/write-session.js";
 import { liveVectorOf } from "../tree/vectors.js";
+import { fingerprintAt, writtenPaths } from "./apply/written.js";
 import { type Commit, commit } from "./commit.js";
 import { driverOf } from "./drivers/index.js";
 import { activeOf, directoryOf, frozen, type Live, openArea, withoutRecovery } from "./live.js";
@@ -66,12 +67,16 @@ export interface Restore extends LookRequest {
   /** Of an interrupted revert: its journal, and the way to its destination with what was written since. */
   resumes?: { journal: RevertJournal; adjust(draft: Draft, live: Roots, goal: Roots): Promise<Roots> };
   /**
-   * Of an apply: its snapshot, and what makes the destination's content of the live files, in place of `to.saved`.
+   * Of an apply: its snapshot, and what makes the destination's content and vector of the live files.
    * Staging reads from the store, so it must `commit` what is new. The session keeps that from gc until the journal does.
    */
   applies?: {
     snapshot: string;
-    merge(look: { draft: Draft; live: Live; commit(): Promise<void> }): Promise<Saved>;
+    merge(look: {
+      draft: Draft;
+      live: Live;
+      commit(): Promise<void>;
+    }): Promise<Pick<Destination, "saved" | "vector">>;
   };
   /** Whether the paths come from a caller, rather than from an earlier revert. */
   checkPaths?: boolean;
@@ -202,7 +207,7 @@ class Restoration {
     const { checkPaths, resumes, applies } = this.#request;
     const live = await this.#look.capture(this.#options);
     const merged = await applies?.merge({ draft: this.#draft, live, commit: () => this.#commit({}) });
-    const to = { ...this.#request.to, ...(merged && { saved: merged }) };
+    const to = { ...this.#request.to, ...merged };
     if (checkPaths) await checkPathsExist(this.#draft, live, to);
     const plans = await planRestore(this.#draft, live, to, resumes?.adjust);
     return { live, plans, to: { ...to, touch: to.touch ?? (to.paths !== null || leavesBuildOutput(live, plans)) } };
@@ -294,6 +299,9 @@ class Restoration {
     const { keep, undoing, applies } = this.#request;
     const { active, settings } = this.#row;
     if (!mayKeep(this.#row, this.#request)) return [];
+    // An undo takes back only what the apply wrote, and so leaves a database that it never touched running.
+    const paths = applies ? writtenPaths(plans.files) : to.paths;
+    const fingerprint = (of: Roots): Promise<string> => fingerprintAt(this.#draft, of.files, paths ?? []);
     const point: UndoRow = {
       id: this.#point?.id ?? newId(),
       active,
@@ -301,13 +309,16 @@ class Restoration {
       createdAt: this.#startedAt,
       unsaved: !sameRoots(roots, rootsOf(activeOf(this.#storage, this.#row))),
       // What an apply alone has made is nobody's work, and the next undo must step further back, not return to it.
-      restored: undoing?.applied?.roots === formatRoots(roots),
-      paths: to.paths,
+      restored: !!undoing?.applied && undoing.applied.fingerprint === (await fingerprint(roots)),
+      paths,
       state: to.state,
       superseded: false,
       rescued: typeof keep === "function",
       vector: liveVectorOf(this.#storage.catalog, this.#row),
-      ...(applies && { applied: { snapshot: applies.snapshot, roots: to.saved.roots } }),
+      ...(paths && to.vector && { vectorAfter: to.vector }),
+      ...(applies && {
+        applied: { snapshot: applies.snapshot, fingerprint: await fingerprint(rootsOf(to.saved)) },
+      }),
       ...(this.#look.changesIgnoreFile(plans) && { changedIgnoreFile: true }),
     };
     const wanted =

@@ -7,7 +7,7 @@ import type { Storage } from "../storage/storage.js";
 import { holding } from "../tree/holds.js";
 import { resolveRef } from "../tree/refs.js";
 import { checkStatus } from "../tree/status.js";
-import { liveVectorOf, vectorOf } from "../tree/vectors.js";
+import { liveVectorOf, vectorOf, withUndone } from "../tree/vectors.js";
 import { withReferences } from "./references.js";
 import { type Restore, restore } from "./restore.js";
 import { checkCompat, savedIn } from "./restore-plan.js";
@@ -29,7 +29,8 @@ export function revertTo(
   return holding(storage, "revert", find, async (target) => {
     const saved = savedIn(await withReferences(storage, target));
     if (state) checkCompat(saved, row.settings.compat);
-    const vector = paths ? undefined : vectorOf(target);
+    const isWhole = !paths || (paths.includes("") && (target?.id ?? null) === row.active);
+    const vector = isWhole ? vectorOf(target) : undefined;
     const to = { saved, active: target?.id ?? null, paths, state, touch: options.touch, vector };
     return restore(storage, row, { to, keep: options.undo !== false, checkPaths: true, also }, options);
   });
@@ -62,13 +63,14 @@ export async function undo(storage: Storage, row: WorkspaceRow, options: UndoOpt
         const point = choose();
         const state = point.state && options.state !== false;
         if (state) checkCompat(point.saved, row.settings.compat);
+        const [now, before] = [liveVectorOf(storage.catalog, row), liveVectorOf(storage.catalog, row, point)];
         const to = {
           saved: point.saved,
           active: active?.id ?? null,
           paths: point.paths,
           state,
           touch: options.touch,
-          vector: point.paths ? undefined : liveVectorOf(storage.catalog, row, point),
+          vector: point.paths ? point.vectorAfter && withUndone(now, before, point.vectorAfter) : before,
         };
         return restore(storage, row, { to, keep: true, undoing: point }, options);
       },

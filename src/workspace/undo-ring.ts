@@ -15,7 +15,8 @@ function isPrecious({ unsaved, restored }: UndoRow): boolean {
 
 /** Whether restoring `old` gives back all that restoring `point` would. */
 function covers(old: UndoRow, point: UndoRow): boolean {
-  const hasPaths = old.paths === null || (point.paths?.every((path) => old.paths?.includes(path)) ?? false);
+  const paths = new Set(old.paths);
+  const hasPaths = old.paths === null || (point.paths?.every((path) => paths.has(path)) ?? false);
   return old.saved.roots === point.saved.roots && hasPaths && (old.state || !point.state);
 }
 

@@ -36,7 +36,7 @@ test("merges into unsaved work, leaves active and the state, and is taken back b
   expect([texts(readDisk(ws.path)), readDisk(ws.statePath)]).toEqual([merged, {}]);
   expect(await readSnapshot(store, (await ws.snapshot()).id)).toEqual(readDisk(ws.path));
   expect(await ws.undoPoints()).toMatchObject([{ id: result.undoPoint, applied: result.snapshot }]);
-  await ws.undo();
+  await ws.undo({ touch: false });
   expect(readDisk(ws.path)).toEqual(before);
   expect((await store.verify({ full: true })).problems).toEqual([]);
 });
@@ -263,7 +263,7 @@ test("undo steps back through several applies", async () => {
   await ws.apply("try");
   await ws.apply((await save(fork, { "more/file": "new" })).id);
   await ws.undo();
-  await ws.undo();
+  await ws.undo({ touch: false });
   expect(readDisk(ws.path)).toEqual(before);
 });
 

@@ -65,6 +65,7 @@ async function merge(base, ours, theirs, { paths, onConflict = "fail", objects =
   const merged = await mergeTrees(objects, trees, {
     ...rules,
     leavesOut: { ours: () => false, theirs: () => false },
+    aboveLeftOut: new Set(),
   });
   await new LinkCheck(objects, () => true).check(merged.tree);
   const conflicts = merged.conflicts.map(({ path, reason }) => `${path} ${reason}`);
@@ -219,7 +220,7 @@ test("ten changes read as many pages among 10,000 files as among 1,000", async (
     await mergeTrees(
       objects,
       { base, ours, theirs },
-      { scope: new Scope(), onConflict: "fail", now: NOW, leavesOut },
+      { scope: new Scope(), onConflict: "fail", now: NOW, leavesOut, aboveLeftOut: new Set() },
     );
     return objects.reads;
   };

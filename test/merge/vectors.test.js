@@ -11,19 +11,20 @@ const MAIN = head("main", 0);
 const forkAt = (time, count) => ({ heads: [head(`fork${time}`, time, count), MAIN] });
 
 test.for([
-  ["whole", MAX_HEADS, undefined],
-  ["in part", MAX_PARTIAL + 1, ["src"]],
-])("of many branches that were applied %s, the oldest needs a base, and no other", ([, count, paths]) => {
+  ["whole", MAX_HEADS, () => undefined],
+  ["to one path", MAX_HEADS + 1, () => ["src1", "src2"]],
+  ["to a path each", MAX_PARTIAL + 1, (time) => [`src${time}`]],
+])("of many branches that were applied %s, the oldest needs a base, and no other", ([, count, pathsOf]) => {
   const rows = new Map([[MAIN.id, { id: MAIN.id, vector: { heads: [MAIN] } }]]);
   let ours = { heads: [MAIN] };
   for (let time = 1; time <= count; time++) {
     rows.set(`fork${time}-1`, { id: `fork${time}-1`, vector: forkAt(time) });
-    ours = withApplied(ours, forkAt(time), paths);
+    ours = withApplied(ours, forkAt(time), pathsOf(time));
   }
-  const baseWith = (theirs) => findBase({ catalog: { snapshots: rows } }, [ours, theirs], "src");
+  const baseWith = (theirs, path = "src1") => findBase({ catalog: { snapshots: rows } }, [ours, theirs], path);
   expect(ours.heads.length).toBeLessThanOrEqual(MAX_HEADS);
   expect(baseWith(forkAt(1, 2))).toMatchObject({ why: "unknown" });
-  expect(baseWith(forkAt(2, 2)).id).toBe("fork2-1");
+  expect(baseWith(forkAt(2, 2), "src2").id).toBe("fork2-1");
   expect(baseWith(forkAt(count + 1)).id).toBe(MAIN.id);
 });
 

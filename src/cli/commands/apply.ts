@@ -19,6 +19,7 @@ const REASONS: Record<ApplyConflict["reason"], string> = {
   content: "both changed the same lines",
   "deleted-by-them": "changed here, deleted in the snapshot",
   "deleted-by-us": "deleted here, changed in the snapshot",
+  excluded: "what takes its place in the snapshot collides with a path that is excluded here",
   mode: "both changed its mode",
   owner: "both changed its owner",
   renamed: "renamed",
@@ -27,6 +28,9 @@ const REASONS: Record<ApplyConflict["reason"], string> = {
   type: "both changed it, to different types of file",
   xattrs: "both changed the same xattr",
 };
+
+const APPLIED_HINT =
+  "The workspace has had its changes already. To bring them again, name an earlier snapshot with --base.";
 
 const RESOLUTIONS = { markers: "marked in the file", ours: "took ours", theirs: "took theirs" };
 
@@ -45,7 +49,8 @@ function explained(session: Session, snapshot: Snapshot, error: unknown): unknow
   if (!(error instanceof VarveError)) return error;
   const { code, message, details } = error;
   if (details.reason === "needs-base") {
-    const hint = "--base REF applies what changed since that snapshot, and --empty-base all that this one holds.";
+    const hint =
+      "--base REF applies what changed since that snapshot, and --empty-base all that this one holds. Look with --dry-run first: too early a base brings back what you have removed since.";
     return new CliError(code, message.replace(/ Pass base: .*/, ""), { details, hint });
   }
   if (code !== "APPLY_CONFLICT") return error;
@@ -91,6 +96,7 @@ async function apply(session: Session, operands: string[], flags: ApplyFlags): P
     result,
     headline,
     ...result.conflicts.map(conflictLine),
+    result.base === snapshot.id && result.changes.length === 0 && base === undefined && style.dim(APPLIED_HINT),
     result.undoPoint && style.dim(UNDO_HINT),
   );
   if (!dryRun && onConflict === "markers" && result.conflicts.length > 0)

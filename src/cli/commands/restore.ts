@@ -107,7 +107,7 @@ function pointRow({ id, createdAt, active, unsaved, restored, paths, applied }: 
     unsaved && "unsaved changes",
     applied && `before applying ${shortId(applied)}`,
     restored && "restored",
-    paths && `only ${paths.map(shown).join(" ")}`,
+    paths && `only ${paths.length > 5 || applied ? counted(paths.length, "path") : paths.map(shown).join(" ")}`,
   ];
   return [shortId(id), localTime(createdAt), active ? shortId(active) : "none", notes.filter(Boolean).join(", ")];
 }
@@ -128,7 +128,7 @@ async function undo(
   const [result, moved] = await withGit(
     session,
     workspace,
-    point?.paths || point?.applied ? [] : point?.repositories,
+    point?.paths ? [] : point?.repositories,
     flags,
     (dryRun) => workspace.undo({ ...restoreOptions(session, flags), id, dryRun }),
   );

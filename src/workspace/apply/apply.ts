@@ -7,6 +7,7 @@ import { parsePath, ROOT } from "../../encoding/paths.js";
 import { invalid, VarveError } from "../../errors.js";
 import type { Storage } from "../../storage/storage.js";
 import { holdAll, holding } from "../../tree/holds.js";
+import { type Base, isSnapshot } from "../../tree/merge-base.js";
 import { resolveRef } from "../../tree/refs.js";
 import { checkStatus } from "../../tree/status.js";
 import { activeOf } from "../live.js";
@@ -33,11 +34,14 @@ export function apply(storage: Storage, row: WorkspaceRow, ref: Ref, options: Ap
       let bases: Bases;
       const find = () => {
         bases = catalog.sql.read(() => chooseBases(storage, row, theirs, paths, options.base));
-        return bases.regions.flatMap(([, base]) => base ?? []);
+        return bases.regions.flatMap(([, base]) =>
+          base && !(base instanceof Error) && isSnapshot(base) ? base : [],
+        );
       };
       return holdAll(storage, find, async () => {
-        const { regions, vector } = bases;
-        const [base, now] = [regions[0]?.[1]?.id ?? null, Date.now()];
+        const { regions, vectorAfter } = bases;
+        const [first, now] = [regions[0]?.[1] as Base | undefined, Date.now()];
+        const base = (first && (isSnapshot(first) ? first.id : first.origin)) ?? null;
         let outcome: Outcome;
         const request: Restore = {
           to: {
@@ -46,7 +50,6 @@ export function apply(storage: Storage, row: WorkspaceRow, ref: Ref, options: Ap
             paths: null,
             state: false,
             touch: false,
-            vector,
           },
           keep: true,
           applies: {
@@ -56,7 +59,7 @@ export function apply(storage: Storage, row: WorkspaceRow, ref: Ref, options: Ap
               if (onConflict === "fail" && outcome.conflicts.length > 0)
                 throw applyConflict(theirs, base, outcome.conflicts);
               if (!outcome.isStored && !options.dryRun) await look.commit();
-              return outcome.saved;
+              return { saved: outcome.saved, vector: vectorAfter(outcome.pending) };
             },
           },
         };

@@ -6,16 +6,19 @@ import type { WorkspaceRow } from "../../catalog/workspaces.js";
 import { comparePaths, fromText, type Path, ROOT, Scope, toText } from "../../encoding/paths.js";
 import { invalid, quote, type VarveError } from "../../errors.js";
 import type { Storage } from "../../storage/storage.js";
-import { findBase, isNoBase, type NoBase } from "../../tree/merge-base.js";
+import { type Base, findBase, isNoBase, type NoBase } from "../../tree/merge-base.js";
 import { mention, shortId } from "../../tree/names.js";
 import { resolveRef } from "../../tree/refs.js";
 import { liveVectorOf, vectorOf, withApplied } from "../../tree/vectors.js";
 
 export interface Bases {
-  /** Each holds for a path and all below it, until a later one. The first also holds for all that none names. */
-  regions: [Path, SnapshotRow | undefined][];
-  /** The workspace's, after the apply. */
-  vector: VersionVector;
+  /**
+   * Each holds for a path and all below it, until a later one. The first also holds for all that none names. An error
+   * stands for a base that cannot be known, which matters only if that path is merged.
+   */
+  regions: [Path, Base | undefined | VarveError][];
+  /** The workspace's after the apply, given the paths to which that could not bring the snapshot's work. */
+  vectorAfter(pending: Path[]): VersionVector;
 }
 
 function needsBase(row: WorkspaceRow, theirs: SnapshotRow, { why, ids }: NoBase): VarveError {
@@ -24,6 +27,7 @@ function needsBase(row: WorkspaceRow, theirs: SnapshotRow, { why, ids }: NoBase)
   const problem = {
     unrelated: `${both} have no common ancestor.`,
     removed: `${both} last shared ${list}, which is not in the store.`,
+    unsaved: `${both} last shared unsaved work${list && ` on top of ${list}`}, which a fork began with and the store does not have.`,
     several: `${both} have several common ancestors, and none holds the others: ${list}.`,
     unknown: `${both} have a common ancestor that can no longer be traced${list && `: ${list}, or a later one`}.`,
   }[why];
@@ -39,7 +43,8 @@ export function chooseBases(
   given: Ref | null | undefined,
 ): Bases {
   const [own, other] = [liveVectorOf(catalog, row), vectorOf(theirs)];
-  const vector = withApplied(own, other, paths?.map(toText));
+  const vectorAfter = (pending: Path[]): VersionVector =>
+    withApplied(own, other, paths?.map(toText), pending.map(toText));
   if (given !== undefined) {
     const base = given === null ? undefined : resolveRef(catalog, given, row);
     // From a base that the workspace lacks, it picks some changes, and those before it are still to come.
@@ -47,17 +52,17 @@ export function chooseBases(
       const found = base && findBase(context, [own, vectorOf(base)], toText(path));
       return found && (isNoBase(found) ? ["removed", "several"].includes(found.why) : found.id !== base?.id);
     });
-    return { regions: [[ROOT, base]], vector: lacksBase ? own : vector };
+    return { regions: [[ROOT, base]], vectorAfter: lacksBase ? () => own : vectorAfter };
   }
 
   const scope = new Scope(paths);
   const partial = [own, other].flatMap((each) => each.partial ?? []).flatMap((each) => each.paths.map(fromText));
   const tops = partial.length > 0 ? (paths ?? [ROOT]) : [ROOT];
   const all = [...new Set([...tops, ...partial.filter((path) => scope.includes(path))])].sort(comparePaths);
-  const regions = all.map((path): [Path, SnapshotRow] => {
+  const regions = all.map((path, index): Bases["regions"][number] => {
     const found = findBase(context, [own, other], toText(path));
-    if (isNoBase(found)) throw needsBase(row, theirs, found);
-    return [path, found];
+    if (isNoBase(found) && index === 0) throw needsBase(row, theirs, found);
+    return [path, isNoBase(found) ? needsBase(row, theirs, found) : found];
   });
-  return { regions, vector };
+  return { regions, vectorAfter };
 }

@@ -16,6 +16,7 @@ import { pathNotFound } from "../../layers/view.js";
 import { formatReferences, parseReferences } from "../../relocate/references.js";
 import type { Draft } from "../../storage/draft.js";
 import type { Storage } from "../../storage/storage.js";
+import { type Base, isSnapshot } from "../../tree/merge-base.js";
 import { shortId } from "../../tree/names.js";
 import { activeOf, type Live, openArea } from "../live.js";
 import { withReferences } from "../references.js";
@@ -35,20 +36,28 @@ export interface Outcome {
   saved: Saved;
   conflicts: Conflict[];
   kept: KeptPath[];
+  /** Paths that one side leaves out. A later apply must measure them from the same base. */
+  pending: Path[];
   /** False if it may name content that only the draft has: merged, or unsaved in the workspace. */
   isStored: boolean;
 }
 
-async function sideOf(storage: Storage, snapshot: SnapshotRow | undefined): Promise<Side> {
-  const references = parseReferences((await withReferences(storage, snapshot))?.references);
-  return { tree: rootsOf(snapshot).files, references };
+async function sideOf(storage: Storage, base: Base | undefined): Promise<Side> {
+  const saved = base && isSnapshot(base) ? await withReferences(storage, base) : base;
+  return { tree: rootsOf(base).files, references: parseReferences(saved?.references) };
 }
 
-async function baseOf(storage: Storage, draft: Draft, [first, ...rest]: Bases["regions"]): Promise<Side> {
+async function baseOf(storage: Storage, draft: Draft, [first, ...rest]: [Path, Base | undefined][]): Promise<Side> {
   const base = await sideOf(storage, first?.[1]);
-  for (const [path, snapshot] of rest) {
-    const [{ tree, references }, region] = [await sideOf(storage, snapshot), new Scope([path])];
-    base.tree = await graft(draft, base.tree, tree, [path]);
+  const runs: [Path[], Base | undefined][] = [];
+  for (const [path, each] of rest) {
+    const last = runs.at(-1);
+    if (last && last[1]?.id === each?.id) last[0].push(path);
+    else runs.push([[path], each]);
+  }
+  for (const [paths, snapshot] of runs) {
+    const [{ tree, references }, region] = [await sideOf(storage, snapshot), new Scope(paths)];
+    base.tree = await graft(draft, base.tree, tree, paths);
     for (const each of base.references.keys()) if (region.includes(each)) base.references.delete(each);
     for (const [each, root] of references) if (region.includes(each)) base.references.set(each, root);
   }
@@ -76,14 +85,28 @@ export async function mergeInto(
   const place = openArea(storage, row, "files");
   // A revert would rebuild it. Here it would pass for one in which everything was deleted.
   if (!place) throw missingDirectory(row.path);
+  const scope = new Scope(paths);
+  const skipped = new Map(
+    theirs.skipped.filter(({ area }) => area === "files").map(({ path, reason }) => [fromText(path), reason]),
+  );
+  const [ourGaps, theirGaps] = [gapsOf(live.saved, live.files.uncovered), gapsOf(theirs, skipped)];
+  const known: [Path, Base | undefined][] = [];
+  const unknown: Path[] = [];
+  for (const [path, base] of regions) {
+    if (!(base instanceof Error)) {
+      known.push([path, base]);
+      continue;
+    }
+    const entry =
+      (await lookup(draft, rootsOf(theirs).files, path)) ?? (await lookup(draft, live.roots.files, path));
+    if (entry && !ourGaps(path, entry) && !theirGaps(path, entry)) throw base;
+    unknown.push(path);
+  }
   const sides: Sides<Side> = {
-    base: await baseOf(storage, draft, regions),
+    base: await baseOf(storage, draft, known),
     ours: { tree: live.roots.files, references: parseReferences(live.saved.references) },
     theirs: await sideOf(storage, theirs),
   };
-  const skipped = theirs.skipped.filter(({ area }) => area === "files");
-  const ourGaps = gapsOf(live.saved, live.files.uncovered);
-  const theirGaps = gapsOf(theirs, new Map(skipped.map(({ path, reason }) => [fromText(path), reason])));
   for (const path of paths ?? []) {
     const found = await Promise.all(Object.values(sides).map(({ tree }) => lookup(draft, tree, path)));
     if (!found.some(Boolean) && !ourGaps(path)) throw pathNotFound(path, "the snapshot, its base or the workspace");
@@ -91,11 +114,12 @@ export async function mergeInto(
 
   const [home, saved] = [fromText(row.path), rootsOf(activeOf(storage, row)).files];
   const texts = new FileTexts(storage, draft, { place, saved, references: sides.ours.references, commit });
-  const { tree, conflicts, leftOut, renamed } = await mergeTrees(
+  const { tree, conflicts, leftOut, hidden, renamed } = await mergeTrees(
     draft,
     await withOurRoots(draft, texts, sides, home),
     {
-      scope: new Scope(paths),
+      scope,
+      aboveLeftOut: ancestorsOf([...live.files.uncovered.keys()]),
       leavesOut: {
         ours: (path, entry) => !!ourGaps(path, entry),
         theirs: (path, entry) => !!theirGaps(path, entry),
@@ -118,6 +142,10 @@ export async function mergeInto(
     },
     conflicts,
     isStored: !texts.hasWritten && live.roots.files.hash === saved.hash,
-    kept: leftOut.map((path) => ({ path: toText(path), area: "files", reason: ourGaps(path) ?? "excluded" })),
+    pending: [...leftOut, ...hidden, ...unknown],
+    kept: [
+      ...leftOut.map((path) => [path, ourGaps(path) ?? "excluded"] as const),
+      ...[...skipped].filter(([path, reason]) => reason === "too-large" && scope.includes(path)),
+    ].map(([path, reason]) => ({ path: toText(path), area: "files", reason })),
   };
 }

@@ -1,0 +1,107 @@
+/** A fork of unsaved work shares more with its source than any snapshot holds. An apply must know that. */
+import { costOf, FILE_COST, filesOf, type Unread } from "../capture/unread.js";
+import type { VersionVector } from "../catalog/version-vector.js";
+import type { WorkspaceRow } from "../catalog/workspaces.js";
+import type { Name, Path } from "../encoding/paths.js";
+import { VarveError } from "../errors.js";
+import { bothDirectories, diffTrees } from "../layers/diff.js";
+import { EMPTY_ROOTS, type Roots, sameMtime } from "../layers/entry.js";
+import { formatRoots, rootsOf } from "../layers/entry-codec.js";
+import { Draft } from "../storage/draft.js";
+import type { Storage } from "../storage/storage.js";
+import { WriteSession } from "../storage/write-session.js";
+import { hasChanges } from "../tree/comparison.js";
+import { forkHead, liveVectorOf, vectorOf, withApplied } from "../tree/vectors.js";
+import { commit } from "./commit.js";
+import { activeOf, captureLive, type LiveOptions } from "./live.js";
+
+/** A fork that shares its blocks must not turn into a long snapshot. Beyond this, an apply asks for its base. */
+const MAX_COST = 32 * 1024 * 1024;
+
+const tooMuch = (): VarveError => new VarveError("LIMIT_EXCEEDED", "There is too much unsaved work to keep.", {});
+
+function withinLimit(): LiveOptions["needless"] {
+  let cost = 0;
+  return () => async (run) => {
+    cost += costOf(run);
+    if (cost > MAX_COST) throw tooMuch();
+    return new Set<Name>();
+  };
+}
+
+function idsOf({ heads, partial }: VersionVector): string {
+  return JSON.stringify([heads.map(({ id }) => id), partial]);
+}
+
+/** Where the source may differ from its active snapshot. It has a stat cache to tell that by, and a new copy has none. */
+async function suspectsIn(storage: Storage, source: WorkspaceRow, base: Roots): Promise<Path[]> {
+  const draft = new Draft(storage);
+  const needless = () => async (run: Unread) => new Set(filesOf(run).map(({ name }) => name));
+  const { roots } = await captureLive(storage, draft, source, base, { areas: ["files"], needless });
+  const [changed, alike]: [Path[], Path[]] = [[], []];
+  let cost = 0;
+  for await (const difference of diffTrees(draft, base.files, roots.files, { descend: bothDirectories })) {
+    const { path, before, after } = difference;
+    if (bothDirectories(difference)) continue;
+    const isAlike =
+      before?.type === "file" && after?.type === "file" && before.size === after.size && sameMtime(before, after);
+    (isAlike ? alike : changed).push(path);
+    cost += FILE_COST + (after?.type === "file" ? after.size : 0);
+    if (changed.length * FILE_COST > MAX_COST) throw tooMuch();
+    await storage.context.pace.breathe();
+  }
+  // So many are alike where the cache is cold, as after a reboot.
+  return cost > MAX_COST ? changed : [...changed, ...alike];
+}
+
+/** Keeps the fork's files as its fork point. Returns false if its active snapshot is base enough. */
+async function keep(
+  storage: Storage,
+  source: WorkspaceRow,
+  fork: WorkspaceRow,
+  vector: VersionVector,
+): Promise<boolean> {
+  const { id, createdAt, settings } = fork;
+  const active = activeOf(storage, fork);
+  const base = rootsOf(active);
+  const hasApplied = idsOf(liveVectorOf(storage.catalog, source)) !== idsOf(vectorOf(active));
+  const paths = await suspectsIn(storage, source, base);
+  if (paths.length === 0 && !hasApplied) return false;
+  const work = async (session?: WriteSession): Promise<boolean> => {
+    const draft = new Draft(storage, session);
+    // The source may have been written since, and the fork has not.
+    const live = await captureLive(storage, draft, fork, base, {
+      areas: ["files"],
+      paths,
+      needless: withinLimit(),
+    });
+    if (!hasApplied && !(await hasChanges(draft, base, live.roots))) return false;
+    if (!session) return true;
+    const roots = { ...EMPTY_ROOTS, files: live.roots.files };
+    const forkPoint = { ...live.saved, roots: formatRoots(roots), id, createdAt, vector, origin: fork.active };
+    await draft.flush();
+    await commit(storage, { id, patch: { forkPoint }, quotaBytes: await session.packLimit([roots]) }, session);
+    return true;
+  };
+  return settings.undoLimit > 0 ? WriteSession.run(storage, { underQuota: true }, work) : work();
+}
+
+/** Notes in the vectors of both what a new fork shares with its source. The caller has the turns of both. */
+export async function markForkPoint(
+  storage: Storage,
+  source: WorkspaceRow,
+  fork: WorkspaceRow,
+): Promise<WorkspaceRow> {
+  const before = liveVectorOf(storage.catalog, source);
+  // With nothing in common, an apply asks anyway.
+  if (before.heads.length === 0) return fork;
+  const vector = withApplied(before, { heads: [forkHead(before, source, fork.id, fork.createdAt)] });
+  // The fork is whole without its point, as on a full disk. The head then makes an apply ask.
+  const isNeeded = await keep(storage, source, fork, vector).catch((error) => {
+    if (error instanceof VarveError) return true;
+    throw error;
+  });
+  if (!isNeeded) return fork;
+  await commit(storage, { id: source.id, patch: { vector, lastForked: fork.id } });
+  return commit(storage, { id: fork.id, patch: { vector } });
+}
