@@ -31,8 +31,13 @@ export default defineConfig({
         test: {
           name: "overlay",
           include: CONFORMANCE,
-          // These need a user who may not mount, and files on another filesystem than the store's.
-          exclude: ["**/unprivileged.test.js", "**/capture/limits.test.js"],
+          exclude: [
+            // These need a user who may not mount, and files on another filesystem than the store's.
+            "**/unprivileged.test.js",
+            "**/capture/limits.test.js",
+            // It takes minutes, and varies only what git makes. The other tests of git cover the driver.
+            "**/git/kinds.test.js",
+          ],
           env: { VARVE_TEST_DRIVER: "overlay" },
           setupFiles: "test/overlay/setup.js",
         },

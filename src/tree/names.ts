@@ -53,7 +53,8 @@ export interface Namespace<Row> {
 }
 
 function ambiguous<Row extends SnapshotRecord>(ref: string, rows: Row[], names: Namespace<Row>): VarveError {
-  const matches = rows.map(({ id, name, createdAt, workspace }) => ({
+  const oldestFirst = rows.toSorted((a, b) => a.createdAt - b.createdAt);
+  const matches = oldestFirst.map(({ id, name, createdAt, workspace }) => ({
     id,
     name,
     createdAt: new Date(createdAt).toISOString(),

@@ -80,11 +80,12 @@ test.for([
   expect(pathsOf(await ws.apply(theirs.id, { base: base.id }))).toEqual(["new"]);
 });
 
-test("a fork with nothing unsaved stores nothing, and need not outlive its snapshot", async () => {
-  const { store, ws } = await withUnsaved({});
-  const before = await store.usage();
+test("a fork with nothing unsaved but excluded files stores nothing, and need not outlive its snapshot", async () => {
+  const { store, ws } = await withUnsaved({ ".env": "secret" }, { exclude: [".env"] });
+  const packs = () => fs.readdirSync(join(store.path, "packs"));
+  const before = packs();
   const fork = await ws.fork();
-  expect((await store.usage()).packBytes).toBe(before.packBytes);
+  expect(packs()).toEqual(before);
   const theirs = await save(fork, { new: "" });
   await store.workspaces.destroy(fork.id, { deleteFiles: true });
   expect(pathsOf(await ws.apply(theirs.id))).toEqual(["new"]);

@@ -59,7 +59,7 @@ describe("a copy of a workspace", () => {
     write(ws.path, { a: "unsaved", ".env": "key", large: noise(2000, 1) });
     write(ws.statePath, { memory: "unsaved" });
     await ws.start();
-    const look = async () => [readInodes(ws.path), await ws.info(), fs.readdirSync(join(store.path, "packs"))];
+    const look = async () => [readInodes(ws.path), await ws.info(), await store.snapshots.list()];
     const before = await look();
 
     const copy = await ws.fork({ name: "copy", labels: { role: "worker" } });

@@ -50,7 +50,9 @@ test("an implementation written from the document gets the same digest and the s
   expect([...objects.keys()]).toEqual([...forge.objects.keys()].sort());
   expect(framed).toHaveLength(objects.size);
   for (const [hex, bytes] of objects) expect(sha256(bytes).toString("hex")).toBe(hex);
-  const { directory, ...required } = manifest.snapshots[0];
+  const { directory, vector, ...required } = manifest.snapshots[0];
+  const head = { line: snapshot.id, began: required.createdAt, count: 1, id: snapshot.id };
+  expect(vector).toEqual({ heads: [head] });
   expect(Object.keys(required).sort()).toEqual(Object.keys(forge.snapshot({ entries: 0 })).sort());
   const { mode, uid, gid } = statSync(ws.path);
   expect(directory).toEqual({ mode: mode & 0o7777, uid, gid });

@@ -53,12 +53,12 @@ test.for([
   expect((await refusal(openImage(file), "INVALID_IMAGE")).details.reason).toBe("foreign");
 });
 
-test.for([{ version: 2 }, { packVersion: 2 }, { cipher: 1 }])(
+test.for([{ version: 3 }, { packVersion: 2 }, { cipher: 1 }])(
   "a newer image is refused by name: %o",
   async (newer) => {
     const forge = new Forge();
     const error = await expectRefused(forge.image([forge.snapshot(EMPTY)], newer), "UNSUPPORTED");
-    expect(error.message).toMatch(/(version 2|encrypted).*Upgrade varve/);
+    expect(error.message).toMatch(/(version [23]|encrypted).*Upgrade varve/);
   },
 );
 

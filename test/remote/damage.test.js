@@ -124,7 +124,7 @@ test("a forged record is refused, whatever its checksum says", async () => {
     ["CORRUPT_DATA", (record) => record.runs.push({ name: first.id, entries: 2 ** 40 })],
     ["CORRUPT_DATA", (record) => record.snapshot.ancestors.push(first.id)],
     ["CORRUPT_DATA", (record) => Object.assign(record, { epoch: 5 })],
-    ["UNSUPPORTED", (_, header) => header.writeUInt16LE(2, 8)],
+    ["UNSUPPORTED", (_, header) => header.writeUInt16LE(3, 8)],
   ];
   for (const [code, change] of FORGERIES) {
     await forge(site, key, change);
