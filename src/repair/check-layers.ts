@@ -22,7 +22,11 @@ async function faultOf(
   signal: AbortSignal | undefined,
 ): Promise<string | null | undefined> {
   try {
-    const mismatch = await compareLayer(storage, layer, base, signal);
+    const compare = () => compareLayer(storage, layer, base, signal);
+    // As in a pack, one failure of the device may pass, and two are damage.
+    const mismatch = await compare().catch((error) =>
+      errnoOf(error) === "EIO" ? compare() : Promise.reject(error),
+    );
     return mismatch ? `${quote(toText(mismatch.path))} ${mismatch.what}` : null;
   } catch (error) {
     const errno = errnoOf(error);

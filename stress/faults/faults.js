@@ -42,7 +42,9 @@ async function* failingCalls({ plot, scratch, count, random, dryRun }) {
     const readsCatalog = name === "pread64" && (lasting || path.includes(".db"));
     // Where it is denied the directory to mount on, the overlay driver says that it cannot work there.
     const deniesMount = errno === "EACCES" && plot.driver === "overlay";
-    yield { label, readsCatalog, deniesMount, isTidy: false, begin: () => inject(fault, lasting, log) };
+    // To verify, a cached layer that the disk never reads is damaged.
+    const ruinsLayer = lasting && errno === "EIO" && path.includes("/layers/");
+    yield { label, readsCatalog, deniesMount, ruinsLayer, isTidy: false, begin: () => inject(fault, lasting, log) };
   }
 }
 

@@ -79,7 +79,8 @@ export async function trial(plot, scene, fault) {
   const verdict = await staged(plot, scene, async (world) => {
     const { error, answer, struck } = await suffer(world, scene, fault);
     if (error && !isFitting(error, fault)) throw error;
-    if (!error) assert.deepEqual(answer, scene.answer);
+    const findsDamage = fault.ruinsLayer && scene.name === "verify" && answer === false;
+    if (!error && !findsDamage) assert.deepEqual(answer, scene.answer);
 
     await world.open();
     const showsNothing = scene.mends || isDeepStrictEqual(scene.before, scene.after);
