@@ -7,17 +7,17 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import Database from "better-sqlite3";
 import { onTestFinished } from "vitest";
-import { until } from "../support/processes.js";
+import { killGroup, until } from "../support/processes.js";
 
 const SQLITE = JSON.stringify(createRequire(import.meta.url).resolve("better-sqlite3"));
 
 /** Starts a program, and waits for its first line. `ask` sends it a line, and waits for one. */
 export async function started(cwd, [program, ...args]) {
-  const child = spawn(program, args, { cwd, stdio: ["pipe", "pipe", "inherit"] });
+  const child = spawn(program, args, { cwd, stdio: ["pipe", "pipe", "inherit"], detached: true });
   const [exited, lines] = [once(child, "exit"), createInterface(child.stdout)[Symbol.asyncIterator]()];
   const next = async () => (await lines.next()).value;
   const kill = async () => {
-    child.kill("SIGKILL");
+    await killGroup(child.pid);
     await exited;
   };
   onTestFinished(kill);

@@ -1,5 +1,5 @@
 /** Other processes, for tests of what must hold between them. */
-import { fork, spawn } from "node:child_process";
+import { fork, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { VarveError } from "varve";
@@ -8,6 +8,17 @@ import { onTestFinished, vi } from "vitest";
 /** Waits until `condition` gives something true, and returns that. */
 export function until(condition) {
   return vi.waitUntil(condition, { interval: 5, timeout: 120_000 });
+}
+
+/** Kills a detached child with all that it has started, such as a shell's last command, and waits until none runs. */
+export async function killGroup(leader) {
+  const isRunning = () => spawnSync("pgrep", ["--pgroup", String(leader), "--runstates", "RSDTt"]).status === 0;
+  try {
+    process.kill(-leader, "SIGKILL");
+  } catch (error) {
+    if (error.code !== "ESRCH") throw error;
+  }
+  await until(() => !isRunning());
 }
 
 function control(child) {
