@@ -6,6 +6,7 @@ import { isAbsolute } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "rolldown";
 import { buildInspector } from "./build-inspector.js";
+import { buildAddon } from "./build-native.js";
 import { pruneTypes } from "./prune-types.js";
 
 const inProject = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
@@ -34,6 +35,7 @@ for (const project of ["", "src/inspector/page"]) {
     stdio: "inherit",
   });
 }
+await buildAddon(inProject("dist/varve.node"));
 pruneTypes(inProject("dist"), ["index", "s3", "agent/index"]);
 // `store` is not exported by the package. It lets tests put their seams under the very code that is shipped.
 await bundle(["index", "s3", "agent/index", "store"], "esm");

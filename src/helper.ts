@@ -2,21 +2,18 @@
 import { copyInUse } from "./capture/in-use/copy.js";
 import { awaitWriters } from "./checkout/in-use.js";
 import { cutLogs, returnLogs } from "./checkout/logs.js";
-import type { HelperAnswer } from "./platform/helper.js";
+import type { HelperAnswer, HelperTask } from "./platform/helper.js";
 import { isHolding } from "./platform/hold.js";
 import { answer, type Job } from "./platform/pool.js";
 import { dieWithParent } from "./platform/processes.js";
-import { filesFor, type HelperTask } from "./storage/context.js";
 
 const TASKS: HelperTask<never, unknown>[] = [awaitWriters, copyInUse, cutLogs, returnLogs];
 
-const [settings = "", host] = process.argv.slice(2);
-dieWithParent(Number(host));
-const context = { files: filesFor(JSON.parse(settings).portable) };
+dieWithParent(Number(process.argv[2]));
 
 process.on("message", async ({ name, input }: Job) => {
   const task = TASKS.find((each) => each.name === name) as HelperTask<unknown, unknown>;
-  const { reply } = await answer(task, context, input);
+  const { reply } = await answer(task, undefined, input);
   const isLast = isHolding();
   // It must not wait for the host to end it: the host may be the one that is held.
   process.send?.({ ...reply, isLast } satisfies HelperAnswer, () => isLast && process.exit());

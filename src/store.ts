@@ -36,7 +36,6 @@ const DEFAULT_LOCK_TIMEOUT_MS = 30_000;
 /** What tests may put underneath a store. */
 export interface Seams {
   disk?: Disk;
-  portable?: boolean;
 }
 
 const GC_OPTIONS = { ...check.LONG_CALL, dryRun: check.flag, thorough: check.flag, cacheBytes: check.size };
@@ -130,7 +129,6 @@ export async function openStoreOver(seams: Seams, path: string, options: StoreOp
     threads: check.count,
     lockTimeout: check.age,
   });
-  const hasLinuxCalls = process.platform === "linux" && (process.arch === "x64" || process.arch === "arm64");
   try {
     await checkPathLength(path);
     const storage = await Storage.open(resolve(path), {
@@ -138,7 +136,6 @@ export async function openStoreOver(seams: Seams, path: string, options: StoreOp
       threads: options.threads ?? Math.min(availableParallelism(), MAX_DEFAULT_THREADS),
       lockTimeoutMs: parseAge(options.lockTimeout ?? DEFAULT_LOCK_TIMEOUT_MS),
       disk: seams.disk ?? realDisk,
-      portable: seams.portable ?? !hasLinuxCalls,
       workerUrl: new URL("./worker.cjs", import.meta.url),
     });
     if (options.quotaBytes !== undefined)

@@ -1,15 +1,11 @@
 /** The entry point of a worker thread. */
 
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
-import { readSegment } from "./capture/read-segment.js";
-import { readSmallFiles } from "./capture/read-tasks.js";
-import { scanDirectories } from "./capture/scan-task.js";
-import { eraseEntries } from "./checkout/erase.js";
 import { probeFiles } from "./checkout/in-use.js";
 import { lendAccess, repayAccess } from "./checkout/permissions.js";
 import { relocateFiles } from "./checkout/relocate.js";
 import { freeFiles } from "./checkout/room.js";
-import { createEmpty, finishEntries, writeEntries, writeLinks, writeRanges } from "./checkout/stage-tasks.js";
+import { applyMetadata, writeContent, writeEntries, writeLinks } from "./checkout/stage-tasks.js";
 import { prepareSwap, swapEntries, unswapEntries } from "./checkout/swap.js";
 import { compactCatalog } from "./gc/collect.js";
 import { touchCatalog } from "./gc/orphans.js";
@@ -42,6 +38,7 @@ import { endRun } from "./workspace/lifecycle.js";
 
 const TASKS: StoreTask<never, unknown>[] = [
   admitFrames,
+  applyMetadata,
   buildCatalog,
   checkCatalog,
   canCarry,
@@ -52,13 +49,10 @@ const TASKS: StoreTask<never, unknown>[] = [
   commitWorkspace,
   compactCatalog,
   condemnPacks,
-  createEmpty,
   editSnapshot,
   endRun,
   enterPacks,
-  eraseEntries,
   findInstruction,
-  finishEntries,
   forgetWorkspace,
   freeFiles,
   hasChanged,
@@ -72,8 +66,6 @@ const TASKS: StoreTask<never, unknown>[] = [
   makeEnding,
   mergeText,
   mountLayers,
-  readSegment,
-  readSmallFiles,
   reframe,
   registerWorkspace,
   removeTemplate,
@@ -82,7 +74,6 @@ const TASKS: StoreTask<never, unknown>[] = [
   replacePacks,
   rescueObjects,
   saveFigures,
-  scanDirectories,
   setTemplate,
   strikePacks,
   surveyUpper,
@@ -90,9 +81,9 @@ const TASKS: StoreTask<never, unknown>[] = [
   touchCatalog,
   unmountLayers,
   unswapEntries,
+  writeContent,
   writeEntries,
   writeLinks,
-  writeRanges,
 ];
 
 // When a thread first gives a buffer away, V8 drops all its compiled code that touches a typed array. There is none yet.

@@ -16,34 +16,24 @@ import type { Draft } from "../storage/draft.js";
 import type { Storage } from "../storage/storage.js";
 import type { NestedIgnoreFiles } from "./excludes/nested.js";
 import { fingerprintOf, type Rules } from "./excludes.js";
-import { type Findings, type Linked, noFindings, type ScanSettings } from "./findings.js";
+import type { Findings, Linked, ScanSettings } from "./findings.js";
 import type { Focus } from "./focus.js";
 import { linkMarkers } from "./hard-links.js";
 import type { InUsePolicy } from "./in-use/amend.js";
 import { storeInUse } from "./in-use/store.js";
+import { childrenIn, isAsListed, withUnsettled } from "./listing.js";
 import { withoutNeedless } from "./needless.js";
 import { findMapped } from "./opener.js";
 import { type Place, placeOf } from "./place.js";
-import { FileReader, type Read } from "./read.js";
-import type { Doubt } from "./read-tasks.js";
+import { type Doubt, type Read, readFiles } from "./read.js";
 import { ReferenceFinder, type Relocation } from "./references.js";
 import { scan } from "./scan.js";
 import { carryForward } from "./shortfalls.js";
-import {
-  type CacheRecord,
-  encodeRecord,
-  hasVersions,
-  inOutline,
-  isBefore,
-  type Stamp,
-  takeStamp,
-  trustIn,
-  type UncoveredReason,
-  withDoubt,
-} from "./stat-cache.js";
+import { isBefore, type Stamp, takeStamp } from "./stamp.js";
+import { encodeRecord, type IndexFile, type IndexRecord, inOutline, type UncoveredReason } from "./stat-index.js";
 import { Aliases, type Unread } from "./unread.js";
 
-/** With this many files to read, the workers will be needed, and so will a seat among the large calls. */
+/** With this many files to read, a capture needs a seat among the large calls. */
 const MANY_FILES = 1000;
 
 /** What a driver knows of its directory. */
@@ -59,6 +49,7 @@ export interface Hints {
 export interface Source extends Hints {
   place: Place;
   key: AreaKey;
+  index?: IndexFile;
   rules: Rules;
   nested?: NestedIgnoreFiles;
   stagingName: string;
@@ -93,7 +84,7 @@ export interface Captured {
 export async function scanSettings(
   { context, catalog, layout }: Storage,
   source: Source,
-  useCache: boolean,
+  useIndex: boolean,
 ): Promise<ScanSettings> {
   const { place, key, rules, stagingName, inodes, clock = place, spared = [] } = source;
   return {
@@ -104,13 +95,12 @@ export async function scanSettings(
     inodes,
     spared,
     ignoreFiles: source.nested?.forScan,
-    useCache,
+    index: useIndex ? source.index : undefined,
     mapped: await findMapped(context, place, inodes),
-    hasVersions: hasVersions(place),
     hasShortfalls: catalog.directories.hasShortfalls(key),
     fingerprint: fingerprintOf(context, rules),
     stamp: takeStamp(context, clock),
-    storeIdentity: placeOf(context, layout.root).identity,
+    storeIdentity: placeOf(layout.root).identity,
   };
 }
 
@@ -167,32 +157,16 @@ export class Capture {
     const { place, inodes, mapped, stamp } = settings;
     const reading = { origin: { place, inodes, mapped }, stamp, skipsInUse: call.inUse !== undefined };
     return storage.pool.largeCalls.offer({ signal: call.signal }, async (sit) => {
-      let findings = noFindings();
-      let found = 0;
-      const aliases = new Aliases();
-      const skipped: Read[] = [];
-      const candidates: Path[] = [];
-      const reads = await FileReader.read(storage, draft, reading, call, async (backlog, check) => {
-        const recipient = {
-          async take(all: Unread[]) {
-            check();
-            for (const run of source.relocation ? all : [])
-              candidates.push(...candidatesIn(run.directory, run.names));
-            const runs = call.needless ? await withoutNeedless(all, call.needless, skipped) : all;
-            for (const { count } of runs) found += count;
-            if (found > MANY_FILES) await sit().then(() => storage.pool.warm());
-            backlog.add(aliases.firstNames(runs));
-          },
-          isBusy: () => backlog.isFull,
-        };
-        findings = await scan(storage, settings, base, source.focus, call, recipient, source.nested);
-      });
+      const findings = await scan(storage, settings, base, source, call);
+      const unread = findings.unread.splice(0);
+      if (unread.reduce((sum, { count }) => sum + count, 0) > MANY_FILES) await sit();
+      const candidates = source.relocation ? unread.flatMap((run) => candidatesIn(run.directory, run.names)) : [];
+      const [aliases, skipped] = [new Aliases(), [] as Read[]];
+      const needed = call.needless ? await withoutNeedless(unread, call.needless, skipped) : unread;
+      const reads = await readFiles(storage, draft, reading, aliases.firstNames(needed), call);
       const capture = new Capture(storage, draft, settings, base, findings, await layerOf(storage, findings));
       const again = await capture.#recordAll(reads.concat(skipped), aliases);
-      if (again.length > 0) {
-        const rereads = await FileReader.read(storage, draft, reading, call, (backlog) => backlog.add(again));
-        await capture.#recordAll(rereads, new Aliases());
-      }
+      await capture.#recordAll(await readFiles(storage, draft, reading, again, call), new Aliases());
       if (call.inUse) await capture.#readInUse(call.inUse, call);
       if (source.relocation) await capture.#findReferences(source.relocation, candidates);
       return capture;
@@ -201,7 +175,7 @@ export class Capture {
 
   async #findReferences(relocation: Relocation, files: readonly Path[]): Promise<void> {
     const { context } = this.#storage;
-    this.#references = new ReferenceFinder(context, this.#draft, this.#settings.place, this.#base, relocation);
+    this.#references = new ReferenceFinder(this.#draft, this.#settings.place, this.#base, relocation);
     const links = this.#findings.edits.filter(
       ([path, entry]) => entry?.type === "symlink" && leadsOutside(path, entry.target),
     );
@@ -235,7 +209,10 @@ export class Capture {
       if (found && rewriteFor(path, found.entry.type)) this.#candidates.add(path);
       const record = found?.isSettled && isBefore(found.stat, settings.stamp) && records.get(parentOf(path));
       // So a large database that is open and idle is not read by every snapshot.
-      if (record && trustIn(record)(nameOf(path), found.stat)) this.#doubts.delete(path);
+      const listed = !record
+        ? undefined
+        : [...childrenIn(record.listing)].find(({ name }) => name === nameOf(path));
+      if (listed?.isSettled && isAsListed(listed, found.stat)) this.#doubts.delete(path);
       else this.#doubts.set(path, "recent");
     }
   }
@@ -368,7 +345,7 @@ export class Capture {
       if (!unsaved.has(path))
         cache.push([
           path,
-          encodeRecord(names ? { ...record, version: "", listing: withDoubt(record.listing, names) } : record),
+          encodeRecord(names ? { ...record, version: "", listing: withUnsettled(record.listing, names) } : record),
         ]);
     });
     const deleted = this.#draft.session
@@ -396,7 +373,7 @@ export class Capture {
   }
 }
 
-function revise(record: CacheRecord, tree: Hash, edited: ReadonlyMap<Name, Entry | null>): void {
+function revise(record: IndexRecord, tree: Hash, edited: ReadonlyMap<Name, Entry | null>): void {
   record.tree = tree;
   record.outline = record.outline.filter(({ name }) => !edited.has(name));
   for (const entry of edited.values()) if (entry && inOutline(entry)) record.outline.push(entry);

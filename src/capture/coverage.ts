@@ -2,7 +2,7 @@ import { join, type Name, type Path, ROOT } from "../encoding/paths.js";
 import { inodeKey, isMountPoint, type Stat } from "../platform/files.js";
 import { type Matcher, matcherOf } from "./excludes.js";
 import type { ScanSettings } from "./findings.js";
-import type { UncoveredReason } from "./stat-cache.js";
+import type { UncoveredReason } from "./stat-index.js";
 
 /** Decides which of the things on disk a capture leaves out. */
 export class Coverage {
@@ -16,10 +16,10 @@ export class Coverage {
     this.#spared = new Set(settings.spared);
   }
 
-  /** A directory is given without a stat, and must pass `reasonToSkipDirectory` too. */
-  reasonToSkip(path: Path, stat: Stat | undefined): UncoveredReason | undefined {
-    if (this.#spared.has(path) || this.#excludes(path, stat === undefined)) return "excluded";
-    if (!stat) return undefined;
+  /** A directory must pass `reasonToSkipDirectory` too. */
+  reasonToSkip(path: Path, stat: Pick<Stat, "type" | "size" | "isMount">): UncoveredReason | undefined {
+    if (this.#spared.has(path) || this.#excludes(path, stat.type === "directory")) return "excluded";
+    if (stat.type === "directory") return undefined;
     if (stat.isMount) return "mount";
     if (stat.type === "socket") return "socket";
     return stat.type === "file" && stat.size > (this.#settings.rules.maxFileSize ?? stat.size)
@@ -36,8 +36,7 @@ export class Coverage {
   reasonFor(directory: Path, name: Name, stat: Stat): UncoveredReason | "staging" | undefined {
     const [path, isDirectory] = [join(directory, name), stat.type === "directory"];
     if (this.isStaging(directory, name, isDirectory)) return "staging";
-    if (!isDirectory) return this.reasonToSkip(path, stat);
-    return this.reasonToSkip(path, undefined) ?? this.reasonToSkipDirectory(stat);
+    return this.reasonToSkip(path, stat) ?? (isDirectory ? this.reasonToSkipDirectory(stat) : undefined);
   }
 
   /** Whatever has the staging directory's name, and staging directories that were set aside. */

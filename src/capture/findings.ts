@@ -1,4 +1,4 @@
-/** What a scan is given, and what it finds. All of it crosses threads. */
+/** What a scan is given, and what it finds. */
 import type { AreaKey } from "../catalog/directories.js";
 import type { Path } from "../encoding/paths.js";
 import type { DirectoryEntry, Entry, Metadata } from "../layers/entry.js";
@@ -6,14 +6,14 @@ import type { KnownIgnoreFiles } from "./excludes/nested.js";
 import type { Rules } from "./excludes.js";
 import type { Focus } from "./focus.js";
 import type { Origin } from "./opener.js";
-import type { CacheRecord, Stamp, UncoveredReason } from "./stat-cache.js";
+import type { Stamp } from "./stamp.js";
+import type { IndexFile, IndexRecord, UncoveredReason } from "./stat-index.js";
 import type { Unread } from "./unread.js";
 
 export interface ScanSettings extends Origin {
   key: AreaKey;
-  useCache: boolean;
-  /** Whether a directory whose stat is the same has the same names. */
-  hasVersions: boolean;
+  /** Without one, every file is taken to have changed. */
+  index?: IndexFile;
   hasShortfalls: boolean;
   rules: Rules;
   fingerprint: string;
@@ -33,7 +33,7 @@ export interface Visit {
   base: DirectoryEntry | undefined;
   /** Whether the stored tree has something else at this path. */
   replaces: boolean;
-  focus: Focus | undefined;
+  focus?: Focus;
 }
 
 /** Something with several names, or that had several in the stored tree. */
@@ -53,21 +53,13 @@ export interface Findings {
   linked: Linked[];
   uncovered: [Path, UncoveredReason][];
   /** Records to save, once they have learnt what the capture makes of their directories. */
-  records: [Path, CacheRecord][];
+  records: [Path, IndexRecord][];
   /** Paths that changed type under our hands. */
   unstable: Path[];
+  /** Files that may have changed. */
+  unread: Unread[];
 }
 
 export function noFindings(): Findings {
-  return { directories: [], edits: [], linked: [], uncovered: [], records: [], unstable: [] };
-}
-
-export interface ScanOutput extends Findings {
-  entries: number;
-  unread: Unread[];
-  todo: Visit[];
-  /** Directories that must wait until their ignore files are read. */
-  waiting: Visit[];
-  /** Whether what is left needs a worker. */
-  heavy: boolean;
+  return { directories: [], edits: [], linked: [], uncovered: [], records: [], unstable: [], unread: [] };
 }

@@ -28,7 +28,7 @@ export function linkMarkers(linked: readonly Linked[]): Map<Path, Path> {
 
 /** Takes each name's identity from the same path in another directory, where that has one. */
 export async function identifyIn(context: Context, place: Place, linked: readonly Linked[]): Promise<void> {
-  const cursor = new Cursor(context, place);
+  const cursor = new Cursor(place);
   const identify = (name: Linked): void => {
     try {
       const stat = name.version && cursor.at(parentOf(name.path)).statOf(nameOf(name.path));

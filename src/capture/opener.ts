@@ -1,12 +1,15 @@
 /** Opens a workspace's files for reading, and finds out whether anyone can write them meanwhile. */
 import { statfsSync } from "node:fs";
-import { toByteString } from "../encoding/bytes.js";
+import { type ByteWriter, toByteString } from "../encoding/bytes.js";
 import { join, type Name, nameOf, type Path, parentOf } from "../encoding/paths.js";
 import { errnoOf } from "../errors.js";
+import { writeIdentity, writeList } from "../platform/batches.js";
 import { type File, inodeKey, type Stat, using, type Writers } from "../platform/files.js";
+import { keptInodes } from "../platform/host-locks.js";
 import { listProcesses, sharedMapsOf } from "../platform/open-files.js";
-import type { Context, FilesContext } from "../storage/context.js";
+import type { Context } from "../storage/context.js";
 import { Cursor, isGone, type Place, unlessGone } from "./place.js";
+import { type Stamp, writeStamp } from "./stamp.js";
 
 /** Why a path gave no regular file: it was deleted, or is something else now. */
 export type NoFile = "gone" | "replaced";
@@ -49,18 +52,41 @@ function openRegular(cursor: Cursor, directory: Path, name: Name): File | NoFile
   }
 }
 
+/** Describes an origin in a request, as native/jobs/source.h reads it, and keeps it open while `run` goes on. */
+export async function withSource<Result>(
+  request: ByteWriter,
+  { place, inodes, mapped }: Origin,
+  stamp: Stamp,
+  run: () => Promise<Result>,
+): Promise<Result> {
+  const files = new Cursor(place);
+  let upper: Cursor | undefined;
+  try {
+    upper = inodes && new Cursor(inodes);
+    request.uint(files.root.descriptor).flag(upper !== undefined);
+    if (upper) request.uint(upper.root.descriptor);
+    writeStamp(request, stamp);
+    writeList(request, mapped);
+    const kept = keptInodes();
+    request.uint(kept.length);
+    for (const inode of kept) writeIdentity(request, inode);
+    return await run();
+  } finally {
+    upper?.close();
+    files.close();
+  }
+}
+
 export class Opener {
   readonly cursor: Cursor;
-  readonly #context: FilesContext;
   readonly #inodes: Place | undefined;
   readonly #mapped: ReadonlySet<Path>;
   readonly #kept: ReadonlySet<string>;
   #upper: Cursor | undefined;
 
   /** `kept` is from the host's `keptInodes`. */
-  constructor(context: FilesContext, { place, inodes, mapped }: Origin, kept: readonly string[] = []) {
-    this.cursor = new Cursor(context, place);
-    this.#context = context;
+  constructor({ place, inodes, mapped }: Origin, kept: readonly string[] = []) {
+    this.cursor = new Cursor(place);
     this.#inodes = inodes;
     this.#mapped = new Set(mapped);
     this.#kept = new Set(kept);
@@ -87,7 +113,7 @@ export class Opener {
     const writers = file.lockOutWriters();
     if (writers === "unknown") file.exposeMappedWrites();
     if (writers !== "none" || !this.#inodes) return writers;
-    this.#upper ??= new Cursor(this.#context, this.#inodes);
+    this.#upper ??= new Cursor(this.#inodes);
     const real = openRegular(this.#upper, directory, name);
     if (typeof real === "string" || using(real, () => real.lockOutWriters()) !== "some") return writers;
     file.admitWriters();

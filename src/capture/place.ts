@@ -1,7 +1,7 @@
 import { type Name, type Path, ROOT } from "../encoding/paths.js";
 import { errnoOf, quote, VarveError } from "../errors.js";
 import { type Directory, inodeKey, using } from "../platform/files.js";
-import type { FilesContext } from "../storage/context.js";
+import { openDirectory } from "../platform/open-inodes.js";
 
 /** A directory that jobs on several threads work in. Each makes sure that the path still leads to the same one. */
 export interface Place {
@@ -26,9 +26,9 @@ export function unlessGone<Result>(work: () => Result): Result | undefined {
 }
 
 /** Undefined if there is no directory there. A symlink to one does not count. */
-export function findPlace({ files }: FilesContext, path: string): Place | undefined {
+export function findPlace(path: string): Place | undefined {
   try {
-    const stat = using(files.openDirectory(path), (directory) => directory.stat());
+    const stat = using(openDirectory(path), (directory) => directory.stat());
     return { path, identity: inodeKey(stat), device: stat.device };
   } catch (error) {
     if (isGone(error)) return undefined;
@@ -46,8 +46,8 @@ export function wasReplaced(path: string): VarveError {
   return new VarveError("IO", message, { path }, { retryable: true });
 }
 
-export function placeOf(context: FilesContext, path: string): Place {
-  const place = findPlace(context, path);
+export function placeOf(path: string): Place {
+  const place = findPlace(path);
   if (!place) throw missingDirectory(path);
   return place;
 }
@@ -58,8 +58,8 @@ export class Cursor {
   #path: Path = ROOT;
   #current: Directory | undefined;
 
-  constructor({ files }: FilesContext, { path, identity }: Place) {
-    this.root = files.openDirectory(path);
+  constructor({ path, identity }: Place) {
+    this.root = openDirectory(path);
     if (inodeKey(this.root.stat()) === identity) return;
     this.root.close();
     throw wasReplaced(path);
@@ -88,8 +88,8 @@ export class Cursor {
   }
 }
 
-export function namesIn(context: FilesContext, place: Place): Name[] {
-  return using(new Cursor(context, place), ({ root }) => root.list()).names;
+export function namesIn(place: Place): Name[] {
+  return using(new Cursor(place), ({ root }) => root.list()).names;
 }
 
 /** Names that start so, in the root of a workspace's directory, are a checkout's own. */

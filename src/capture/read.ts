@@ -1,27 +1,48 @@
+/** Reads files into a draft: small ones in batches, and the others one at a time, in segments. */
 import type { LongCall } from "../api/common.js";
-import { join, type Name, type Path, toText } from "../encoding/paths.js";
+import { ByteReader, ByteWriter } from "../encoding/bytes.js";
+import { comparePaths, join, type Name, type Path, toText } from "../encoding/paths.js";
 import { failure } from "../errors.js";
 import { ContentBuilder, type Extent } from "../layers/content.js";
 import { type Content, type FileEntry, fileEntry } from "../layers/entry.js";
 import { encodeEntries } from "../layers/entry-codec.js";
+import type { Hash } from "../objects/object.js";
+import { readSystemError } from "../platform/batches.js";
+import { JOB_BUFFER_BYTES } from "../platform/buffers.js";
 import { type File, type Stat, sameVersion, using } from "../platform/files.js";
-import { borrowKept, closeSparingLocks, closeUnlocked, keptInodes } from "../platform/host-locks.js";
-import { Jobs } from "../platform/jobs.js";
+import { borrowKept, closeSparingLocks, closeUnlocked, keepFrom, keptInodes } from "../platform/host-locks.js";
+import { batches, Jobs } from "../platform/jobs.js";
+import { borrowFile } from "../platform/open-inodes.js";
 import { meter } from "../platform/progress.js";
-import { Claims } from "../storage/claims.js";
 import type { Draft } from "../storage/draft.js";
+import { Ingest } from "../storage/ingest.js";
 import type { Storage } from "../storage/storage.js";
-import { Backlog } from "./backlog.js";
-import { readMetadata } from "./metadata.js";
-import { type NoFile, Opener, type Origin } from "./opener.js";
-import { type Position, readSegment } from "./read-segment.js";
-import { type Doubt, type RunRead, readSmallFiles } from "./read-tasks.js";
-import { isRecent, type Stamp } from "./stat-cache.js";
-import { FILE_COST, filesOf, isLarge, RUN_COST, type Unread, type UnreadFile } from "./unread.js";
+import { type Child, childrenIn, isAsListed } from "./listing.js";
+import { checkMetadata, readFoundMetadata, readMetadata } from "./metadata.js";
+import { type NoFile, Opener, type Origin, withSource } from "./opener.js";
+import { isRecent, type Stamp } from "./stamp.js";
+import { costOf, isLarge, RUN_COST, SMALL_FILE_BYTES, type Unread } from "./unread.js";
 
 /** How often a file that changes while it is read is tried. */
 const READ_ATTEMPTS = 3;
 const AVERAGE_CHUNK = 96 * 1024;
+/** With the last run that it takes, a batch still fits in a job's buffer. */
+const BATCH_COST = JOB_BUFFER_BYTES - SMALL_FILE_BYTES;
+/** Room for files that have grown since the scan. */
+const GROWTH_BYTES = 16 * 1024;
+
+/**
+ * Why a file cannot simply be taken as read.
+ *
+ *   in-use     someone can write it, or did while it was read, and it has no entry
+ *   unstable   the same, but it has the entry of what was read
+ *   changed    it was at rest while it was read, but not as the scan saw it
+ *   recent     it is as the scan saw it, but its times cannot vouch for it
+ */
+export type Doubt = NoFile | "in-use" | "unstable" | "changed" | "recent";
+
+/** What the addon says of a file besides, or in place of, its entry. */
+const NOTES = ["gone", "replaced", "changed", "recent", "unread", "listed", "failed"] as const;
 
 /** The outcome of a run. A file that is in doubt has an entry too, unless there is no such file. */
 export interface Read extends Pick<Unread, "directory" | "shared"> {
@@ -43,117 +64,122 @@ interface OpenFile {
   close(): void;
 }
 
-/** Reads files into a draft, on as many threads as they are worth. */
-export class FileReader {
+function readExtents(answer: ByteReader): Extent[] {
+  return Array.from({ length: answer.uint() }, () => ({ length: answer.uint(), hash: answer.sized() as Hash }));
+}
+
+export async function readFiles(
+  storage: Storage,
+  draft: Draft,
+  settings: ReadSettings,
+  runs: readonly Unread[],
+  call: LongCall,
+): Promise<Read[]> {
+  if (runs.length === 0) return [];
+  const { threads, width } = storage.batches;
+  const [files, bytes] = runs.reduce(([count, size], run) => [count + run.count, size + run.bytes], [0, 0]);
+  const advance = meter(call, "read", "bytes", bytes);
+  // The order of a walk puts similar files in one frame, and lets a checkout read the packs front to back.
+  const small = runs.filter((run) => !isLarge(run)).sort((a, b) => comparePaths(a.directory, b.directory));
+  const reads: Read[] = [];
+  await Ingest.run(storage, draft.session, files + bytes / AVERAGE_CHUNK, (ingest) =>
+    Jobs.run(width, call.signal, async (jobs) => {
+      const reader = new FileReader(storage, draft, ingest, settings, reads, (length) => {
+        advance(length);
+        jobs.check();
+      });
+      for (const run of runs.filter(isLarge)) await jobs.start(() => reader.readLarge(run));
+      for (const batch of batches(small, threads > 0 ? BATCH_COST : RUN_COST, costOf))
+        await jobs.start(() => reader.readSmall(batch));
+    }),
+  ).finally(closeUnlocked);
+  return reads;
+}
+
+class FileReader {
   readonly #storage: Storage;
   readonly #draft: Draft;
+  readonly #ingest: Ingest;
   readonly #settings: ReadSettings;
-  readonly #call: LongCall;
-  readonly #backlog: Backlog;
-  readonly #reads: Read[] = [];
-  #claims: SharedArrayBuffer | undefined;
-  #unreported = 0;
-  #advance: ((bytes: number) => void) | undefined;
+  readonly #reads: Read[];
+  /** Throws if there is no point in going on. */
+  readonly #progress: (bytes: number) => void;
 
-  private constructor(storage: Storage, draft: Draft, settings: ReadSettings, call: LongCall) {
-    this.#storage = storage;
-    this.#draft = draft;
-    this.#settings = settings;
-    this.#call = call;
-    this.#backlog = new Backlog(storage.pool.threads > 0);
-  }
-
-  /** Reads all that `find` adds to the backlog, and may begin before that has ended. `check` throws if reading failed. */
-  static async read(
+  constructor(
     storage: Storage,
     draft: Draft,
+    ingest: Ingest,
     settings: ReadSettings,
-    call: LongCall,
-    find: (backlog: Backlog, check: () => void) => Promise<void> | void,
-  ): Promise<Read[]> {
-    const reader = new FileReader(storage, draft, settings, call);
-    const backlog = reader.#backlog;
-    await Jobs.run(2, call.signal, async (both) => {
-      const check = (): void => both.check();
-      await both.start(() => reader.#drain(check));
-      try {
-        await find(backlog, check);
-      } finally {
-        backlog.close();
-      }
-    }).finally(closeUnlocked);
-    if (reader.#unreported > 0) reader.#report(0);
-    return reader.#reads;
-  }
-
-  #drain(check: () => void): Promise<void> {
-    return Jobs.run(this.#storage.pool.width, this.#call.signal, async (jobs) => {
-      const progress = (bytes: number): void => {
-        this.#report(bytes);
-        check();
-        jobs.check();
-      };
-      for (let runs = await this.#backlog.take(); runs.length > 0; runs = await this.#backlog.take()) {
-        check();
-        await jobs.start(() => this.#readRuns(runs, progress));
-        await jobs.room();
-      }
-    });
-  }
-
-  /** Says nothing until the total is known. */
-  #report(bytes: number): void {
-    this.#unreported += bytes;
-    if (!this.#backlog.isClosed) return;
-    this.#advance ??= meter(this.#call, "read", "bytes", this.#backlog.bytes);
-    this.#advance(this.#unreported);
-    this.#unreported = 0;
-  }
-
-  async #readRuns(runs: Unread[], progress: (bytes: number) => void): Promise<void> {
-    const { isClosed, isHeavy, files, bytes } = this.#backlog;
-    const objects = files + bytes / AVERAGE_CHUNK;
-    if (this.#draft.session) this.#claims = Claims.grow(this.#claims ?? Claims.allocate(0), objects);
-    const [first] = runs as [Unread];
-    if (isLarge(first))
-      return this.#complete(
-        first,
-        { entries: new Uint8Array(0), listed: [], unread: filesOf(first), doubts: [] },
-        progress,
-      );
-    const { origin, stamp } = this.#settings;
-    const input = { origin, stamp, kept: keptInodes(), runs, claims: this.#claims };
-    const heavy = isHeavy || runs.some((run) => run.bytes > 2 * RUN_COST);
-    const { results } = await this.#draft.produce(readSmallFiles, input, {
-      heavy,
-      stay: isClosed && bytes + FILE_COST * files < RUN_COST,
-    });
-    // These files count as read already.
-    for (const [index, run] of runs.entries())
-      await this.#complete(run, results[index] as RunRead, () => progress(0));
-    progress(runs.reduce((sum, run) => sum + run.bytes, 0));
-  }
-
-  /** Does what the job for small files leaves undone. */
-  async #complete(
-    { directory, shared }: Unread,
-    { entries, listed, unread, doubts }: RunRead,
+    reads: Read[],
     progress: (bytes: number) => void,
-  ): Promise<void> {
-    const others: FileEntry[] = [];
-    for (const { name, metadata, extents } of listed)
-      others.push(fileEntry(name, metadata, await this.#list(extents)));
-    for (const file of unread) {
-      const { entry, doubt } = await this.#readAlone(directory, file, progress);
-      if (entry) others.push(entry);
-      if (doubt) doubts.push([file.name, doubt]);
-    }
-    this.#reads.push({
-      directory,
-      shared,
-      entries: others.length > 0 ? [entries, encodeEntries(others)] : [entries],
-      doubts,
+  ) {
+    this.#storage = storage;
+    this.#draft = draft;
+    this.#ingest = ingest;
+    this.#settings = settings;
+    this.#reads = reads;
+    this.#progress = progress;
+  }
+
+  async readSmall(runs: readonly Unread[]): Promise<void> {
+    const { origin, stamp } = this.#settings;
+    const bytes = runs.reduce((sum, run) => sum + run.bytes, 0);
+    const answer = await this.#ingest.add(bytes + GROWTH_BYTES, "usual", (memory) => {
+      const request = new ByteWriter(4096);
+      return withSource(request, origin, stamp, async () => {
+        request.uint(SMALL_FILE_BYTES);
+        for (const { directory, listing } of runs) request.sized(directory).sized(listing);
+        return keepFrom(await this.#storage.batches.run("readFiles", [request.peek(), memory]));
+      });
     });
+    for (const run of runs) {
+      const read: Read = {
+        directory: run.directory,
+        shared: run.shared,
+        entries: [answer.block().slice()],
+        doubts: [],
+      };
+      const notes = answer.block();
+      if (notes.length > 0) await this.#complete(run, read, new ByteReader(notes));
+      this.#reads.push(read);
+    }
+    this.#progress(bytes);
+  }
+
+  /** Does what the addon has left undone. */
+  async #complete({ directory, listing }: Unread, read: Read, notes: ByteReader): Promise<void> {
+    const others: FileEntry[] = [];
+    const unread = new Set<Name>();
+    while (!notes.done) {
+      const [name, note] = [notes.sized(), NOTES[notes.uint()] as (typeof NOTES)[number]];
+      try {
+        if (note === "failed") throw readSystemError(notes);
+        if (note === "unread") unread.add(name);
+        else if (note !== "listed") read.doubts.push([name, note]);
+        else
+          others.push(
+            fileEntry(name, checkMetadata(readFoundMetadata(notes)), await this.#list(readExtents(notes))),
+          );
+      } catch (error) {
+        throw failure(error, "read", toText(join(directory, name)));
+      }
+    }
+    if (others.length > 0) read.entries.push(encodeEntries(others));
+    // These count as read already.
+    for (const file of unread.size > 0 ? childrenIn(listing) : [])
+      if (unread.has(file.name)) await this.#readInto(read, file, () => this.#progress(0));
+  }
+
+  async readLarge({ directory, shared, listing }: Unread): Promise<void> {
+    const read: Read = { directory, shared, entries: [], doubts: [] };
+    for (const file of childrenIn(listing)) await this.#readInto(read, file, this.#progress);
+    this.#reads.push(read);
+  }
+
+  async #readInto(read: Read, file: Child, progress: (bytes: number) => void): Promise<void> {
+    const { entry, doubt } = await this.#readAlone(read.directory, file, progress);
+    if (entry) read.entries.push(encodeEntries([entry]));
+    if (doubt) read.doubts.push([file.name, doubt]);
   }
 
   async #list(extents: readonly Extent[]): Promise<Content> {
@@ -164,11 +190,10 @@ export class FileReader {
 
   /** One descriptor serves all the jobs, so that they read one file even if another takes its name. */
   #open(directory: Path, name: Name): OpenFile | NoFile {
-    const { context } = this.#storage;
-    return using(new Opener(context, this.#settings.origin, keptInodes()), (opener) => {
+    return using(new Opener(this.#settings.origin, keptInodes()), (opener) => {
       const kept = borrowKept(opener.keptAt(directory, name) ?? "");
       if (kept) {
-        const file = context.files.borrowFile(kept.descriptor);
+        const file = borrowFile(kept.descriptor);
         return { file, stat: file.stat(), hasWriters: true, close: kept.giveBack };
       }
       const file = opener.open(directory, name);
@@ -189,7 +214,7 @@ export class FileReader {
 
   async #readAlone(
     directory: Path,
-    scanned: UnreadFile,
+    scanned: Child,
     progress: (bytes: number) => void,
   ): Promise<{ entry?: FileEntry; doubt?: Doubt }> {
     const { stamp, skipsInUse } = this.#settings;
@@ -214,7 +239,7 @@ export class FileReader {
         if (!content) continue;
         const doubt = !isSteady()
           ? "unstable"
-          : !sameVersion(stat, scanned)
+          : !isAsListed(scanned, stat)
             ? "changed"
             : isUnsure
               ? "recent"
@@ -235,16 +260,22 @@ export class FileReader {
     goOn: (length: number) => boolean,
   ): Promise<Content | undefined> {
     const builder = new ContentBuilder(this.#draft.lists);
-    let position: Position = { offset: 0, end: size, inZeros: false };
+    const segmentBytes = this.#storage.batches.threads > 0 ? JOB_BUFFER_BYTES : 2 * RUN_COST;
+    let position = { offset: 0, end: size, inZeros: false, holeAt: -1 };
     while (position.offset < position.end) {
-      const segment = await this.#draft.produce(
-        readSegment,
-        { descriptor, position, claims: this.#claims },
-        { heavy: size > RUN_COST },
+      const { offset, end, inZeros, holeAt } = position;
+      const request = new ByteWriter()
+        .uint(descriptor)
+        .uint(offset)
+        .uint(end)
+        .flag(inZeros)
+        .uint(holeAt + 1);
+      const answer = await this.#ingest.add(Math.min(segmentBytes, end - offset), "quick", (memory) =>
+        this.#storage.batches.run("readSegment", [request.peek(), memory]),
       );
-      await builder.add(segment.extents);
-      if (!goOn(segment.position.offset - position.offset)) return undefined;
-      position = segment.position;
+      position = { offset: answer.uint(), end: answer.uint(), inZeros: answer.flag(), holeAt: answer.uint() - 1 };
+      await builder.add(readExtents(answer));
+      if (!goOn(position.offset - offset)) return undefined;
     }
     return builder.finish();
   }

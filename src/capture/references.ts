@@ -16,7 +16,6 @@ import { closeSparingLocks, keptInodes } from "../platform/host-locks.js";
 import { MAX_BYTES, rewriteFor } from "../relocate/kinds.js";
 import { RootFinder, type Roots, refersTo } from "../relocate/references.js";
 import type { Rewrite } from "../relocate/syntax.js";
-import type { Context } from "../storage/context.js";
 import type { Draft } from "../storage/draft.js";
 import { Opener } from "./opener.js";
 import type { Place } from "./place.js";
@@ -38,7 +37,6 @@ export async function storedText(objects: ObjectSource, entry: Entry | undefined
 }
 
 export class ReferenceFinder {
-  readonly #context: Context;
   readonly #draft: Draft;
   readonly #place: Place;
   readonly #base: Tree;
@@ -46,8 +44,7 @@ export class ReferenceFinder {
   readonly #roots: RootFinder;
   readonly #found: Roots = new Map();
 
-  constructor(context: Context, draft: Draft, place: Place, base: Tree, relocation: Relocation) {
-    this.#context = context;
+  constructor(draft: Draft, place: Place, base: Tree, relocation: Relocation) {
     this.#draft = draft;
     this.#place = place;
     this.#base = base;
@@ -57,7 +54,7 @@ export class ReferenceFinder {
 
   /** Undefined if it is gone or in use. */
   #read(path: Path, { size }: FileEntry): Uint8Array | undefined {
-    return using(new Opener(this.#context, { place: this.#place, mapped: [] }, keptInodes()), (opener) => {
+    return using(new Opener({ place: this.#place, mapped: [] }, keptInodes()), (opener) => {
       const [directory, name] = [parentOf(path), nameOf(path)];
       const file = size > MAX_BYTES || opener.keptAt(directory, name) ? "gone" : opener.open(directory, name);
       if (typeof file === "string") return undefined;

@@ -1,8 +1,10 @@
+/** Decides what the directories that the addon reports mean, and where it goes next. */
 import {
   join,
   MAX_DEPTH,
   type Name,
   nameOf,
+  namesOf,
   type Path,
   parentOf,
   ROOT,
@@ -20,112 +22,138 @@ import {
   sameMetadata,
   type Tree,
 } from "../layers/entry.js";
-import { type Directory, type Stat, sameVersion, versionKey } from "../platform/files.js";
+import { type Stat, versionKey } from "../platform/files.js";
 import type { Context } from "../storage/context.js";
+import type { Storage } from "../storage/storage.js";
 import { Coverage } from "./coverage.js";
-import { noFindings, type ScanOutput, type ScanSettings, type Visit } from "./findings.js";
+import { DirectoryScan, type Listed, type Report } from "./directory-scan.js";
+import { type Findings, noFindings, type ScanSettings, type Visit } from "./findings.js";
 import { entriesNamed, type Focus } from "./focus.js";
-import { bareMetadata, readMetadata, readSpecial } from "./metadata.js";
-import { isGone } from "./place.js";
+import { type Child, childrenIn, isAsListed, versionOf } from "./listing.js";
+import { checkMetadata, readSpecial } from "./metadata.js";
+import { isGone, unlessGone } from "./place.js";
 import { absentEntry, carryForward } from "./shortfalls.js";
-import {
-  type CacheRecord,
-  decodeRecord,
-  inOutline,
-  matches,
-  namesIn,
-  type Observed,
-  observe,
-  trustIn,
-  type UncoveredReason,
-  versionOf,
-} from "./stat-cache.js";
+import { type IndexRecord, inOutline, type UncoveredReason } from "./stat-index.js";
 import { RunWriter } from "./unread.js";
 
-/** A directory that the cache does not vouch for. */
-export interface Changed {
-  visit: Visit;
-  directory: Directory;
-  observed: Observed;
-  cached: CacheRecord | undefined;
-  tree: Tree;
-  fingerprint: string;
-  version: string;
+type Entries = Map<Name, Entry>;
+
+const byName = (entries: readonly Entry[]): Entries => new Map(entries.map((entry) => [entry.name, entry]));
+
+/** What is stored for a directory, as far as comparing it needs that. */
+interface Stored {
+  entries: Entries;
+  /** Whether a child is known to be what is stored, or to be left out as before. */
+  isKnown(child: Child): boolean;
+  /** Set if the rules need not be asked again about a known child. */
+  uncovered?: Map<Name, UncoveredReason>;
 }
 
-/** A checkout's records have no version. They get one a few to a job, so that no small snapshot rewrites them all. */
-const MAX_RENEWALS = 16;
-
 export class Scanner {
-  readonly output: ScanOutput;
+  readonly directories: DirectoryScan;
+  readonly findings: Findings = noFindings();
+  /** Directories that must wait until their ignore files are read. */
+  readonly waiting: Visit[] = [];
   readonly #context: Context;
-  readonly #settings: ScanSettings;
-  readonly #coverage: Coverage;
+  /** Those that have been asked for, and that a report alone would not tell all about. */
+  readonly #visits = new Map<Path, Visit>();
+  /** The directories with entries that a checkout could not make. */
+  readonly #incomplete: ReadonlySet<Path>;
+  #settings: ScanSettings;
+  #coverage: Coverage;
   #rules: string | undefined;
-  #renewals = 0;
 
-  constructor(context: Context, settings: ScanSettings, todo: Visit[]) {
-    this.output = { ...noFindings(), entries: 0, unread: [], todo: [...todo], waiting: [], heavy: false };
+  constructor({ context, catalog, batches }: Storage, settings: ScanSettings) {
     this.#context = context;
     this.#settings = settings;
     this.#coverage = new Coverage(settings);
+    this.#incomplete = new Set(
+      settings.hasShortfalls ? catalog.directories.absent(settings.key).map(parentOf) : [],
+    );
+    const ignoreFile = settings.ignoreFiles?.name;
+    this.directories = new DirectoryScan(batches, { ...settings, ignoreFile, wanted: [...this.#incomplete] });
   }
 
-  /** Deals with a directory that is as the cache says, and returns any other, still open, for `compare`. */
-  visit(root: Directory, visit: Visit, maxNames?: number): Changed | undefined {
-    if (visit.depth > MAX_DEPTH) throw tooDeep(visit.path);
-    let directory: Directory | undefined;
-    let changed: Changed | undefined;
+  add(visit: Visit): void {
+    const { path, depth, base, focus } = visit;
+    if (depth > MAX_DEPTH) throw tooDeep(path);
+    const expected = base && !focus && path !== ROOT ? { base, rules: this.#fingerprintOf(undefined) } : undefined;
+    if (!expected) this.#visits.set(path, visit);
+    this.directories.add(path, expected, focus && [...focus.keys()]);
+  }
+
+  /** Goes on with the directories that were waiting, under new rules. */
+  resume(rules: Pick<ScanSettings, "rules" | "fingerprint">): void {
+    this.#settings = { ...this.#settings, ...rules };
+    this.#coverage = new Coverage(this.#settings);
+    this.#rules = undefined;
+    for (const visit of this.waiting.splice(0)) this.add(visit);
+  }
+
+  async judge(report: Report): Promise<void> {
+    const { path, base } = report;
+    const visit = this.#visits.get(path) ?? { path, depth: namesOf(path).length, base, replaces: false };
+    this.#visits.delete(path);
     try {
-      directory = this.#open(root, visit);
-      changed = directory && this.#look(directory, visit, maxNames);
+      if (report.outcome === "listed") await this.#look(visit, report);
+      else if (!("error" in report)) this.#leaveOut(visit, report.outcome);
+      else if (report.outcome === "not-opened") this.#judgeUnopened(visit, report.error);
+      else throw report.error;
     } catch (error) {
-      this.#fail(visit, error);
-    } finally {
-      if (!changed) directory?.close();
+      // A directory that is deleted while it is open lists with ENOENT.
+      if (path === ROOT || !isGone(error))
+        throw failure(error, "read the directory", toText(path) || this.#settings.place.path);
+      this.findings.edits.push([path, null]);
     }
-    return changed;
+    if (this.#context.pace.due) await this.#context.pace.breathe();
   }
 
-  #look(directory: Directory, visit: Visit, maxNames?: number): Changed | undefined {
-    const { path, focus } = visit;
-    const stat = directory.stat();
-    const reason = path === ROOT ? undefined : this.#coverage.reasonToSkipDirectory(stat);
-    if (reason) {
-      this.#leaveOut(visit, reason);
-      return undefined;
+  #judgeUnopened(visit: Visit, error: Error): void {
+    let stat: Stat | undefined;
+    try {
+      stat = this.#statAt(visit.path);
+    } catch {
+      throw error;
     }
-    const { useCache, hasVersions, key, stamp } = this.#settings;
-    const cached = useCache ? decodeRecord(this.#context.catalog.directories.cached(key, path)) : undefined;
-    const now = hasVersions && !focus ? versionOf(stat, stamp) : "";
-    const known = now !== "" && now === cached?.version ? namesIn(cached) : undefined;
-    const listed = focus ? { names: [...focus.keys()], isDirectory: [] } : (known ?? directory.list(maxNames));
-    if (maxNames !== undefined && listed.names.length > maxNames) {
-      this.output.todo.push(visit);
-      this.output.heavy = true;
-      return undefined;
-    }
+    // A mount is skipped even if we may not enter it.
+    const reason = stat && this.#coverage.reasonToSkipDirectory(stat);
+    if (!reason && !isGone(error)) throw error;
+    if (!reason && stat) this.findings.unstable.push(visit.path);
+    this.#leaveOut(visit, reason);
+  }
+
+  #statAt(path: Path): Stat | undefined {
+    return unlessGone(() => this.directories.cursor.at(parentOf(path)).statOf(nameOf(path)));
+  }
+
+  #leaveOut({ path, base, replaces }: Visit, reason: UncoveredReason | undefined): void {
+    if (reason) this.findings.uncovered.push([path, reason]);
+    if (base || replaces) this.findings.edits.push([path, null]);
+  }
+
+  async #look(visit: Visit, { metadata, version, listing, record, isSettled }: Listed): Promise<void> {
+    const { path } = visit;
+    const children: Child[] = [];
+    await this.#context.pace.each(childrenIn(listing), (child) => children.push(child));
     const { ignoreFiles } = this.#settings;
-    if (ignoreFiles && listed.names.includes(ignoreFiles.name) && !ignoreFiles.known.has(path)) {
-      this.output.waiting.push(visit);
-      return undefined;
+    if (ignoreFiles && !ignoreFiles.known.has(path) && children.some(({ name }) => name === ignoreFiles.name))
+      return void this.waiting.push(visit);
+    if (path !== ROOT) this.#compareMetadata(visit, checkMetadata(metadata));
+
+    const [tree, rules] = [visit.base?.tree ?? EMPTY_TREE, this.#fingerprintOf(visit.focus)];
+    const isCurrent = record?.tree === tree.hash && record.rules === rules;
+    if (isCurrent && isSettled && record.listing === listing) {
+      if (version !== "" && version !== record.version) this.findings.records.push([path, { ...record, version }]);
+      return this.#follow(visit, children, byName(record.outline), record);
     }
-    const metadata = known || path === ROOT ? bareMetadata(stat) : readMetadata(directory, stat);
-    if (path !== ROOT) this.#compareMetadata(visit, metadata);
-    const version = metadata.xattrs.length === 0 ? now : "";
-    const fingerprint = this.#fingerprintOf(focus);
-    const mapped = this.#settings.mapped.length > 0 ? this.#mappedIn(path) : undefined;
-    let observed = observe(directory, listed, stamp, mapped);
-    if (known && observed.children.length < known.names.length)
-      observed = observe(directory, directory.list(), stamp, mapped);
-    const tree = visit.base?.tree ?? EMPTY_TREE;
-    if (cached?.tree !== tree.hash || cached.rules !== fingerprint || !matches(cached, observed)) {
-      return { visit, directory, observed, cached, tree, fingerprint, version };
-    }
-    if (version !== "" && !known && this.#renewals++ < MAX_RENEWALS)
-      this.output.records.push([path, { ...cached, version, listing: cached.listing.slice() }]);
-    this.#follow(visit, observed, cached);
-    return undefined;
+    const stored =
+      isCurrent && !this.#incomplete.has(path)
+        ? await this.#storedWhereChanged(tree, record, children)
+        : await this.#storedInFull(visit, tree, record);
+    const outline = [...stored.entries.values()].filter(inOutline);
+    const fresh: IndexRecord = { rules, tree: tree.hash, version, listing, outline, uncovered: [] };
+    if (await this.#compareChildren(visit, children, stored, fresh)) this.findings.records.push([path, fresh]);
+    this.#follow(visit, children, stored.entries, fresh);
   }
 
   /** The record of a look at some names must not pass for that of a look at others, or at all. */
@@ -134,49 +162,6 @@ export class Scanner {
     const hash = (parts: string[]): string => this.#context.codec.hash(Buffer.from(parts.join("\0"), "latin1"));
     this.#rules ??= spared.length > 0 ? hash([fingerprint, "", ...spared]) : fingerprint;
     return focus ? hash([this.#rules, ...focus.keys()]) : this.#rules;
-  }
-
-  async compare(changed: Changed): Promise<void> {
-    const { visit, directory, observed, tree } = changed;
-    try {
-      const base = await this.#read(tree, visit);
-      this.#follow(visit, observed, await this.#compareEntries(changed, base), base);
-    } catch (error) {
-      this.#fail(visit, error);
-    } finally {
-      directory.close();
-    }
-  }
-
-  #fail({ path }: Visit, error: unknown): void {
-    // A directory that is deleted while it is open lists with ENOENT.
-    if (path === ROOT || !isGone(error))
-      throw failure(error, "read the directory", toText(path) || this.#settings.place.path);
-    this.output.edits.push([path, null]);
-  }
-
-  #open(root: Directory, visit: Visit): Directory | undefined {
-    try {
-      return root.openDirectory(visit.path);
-    } catch (error) {
-      if (visit.path === ROOT) throw error;
-      const stat = statAt(root, visit.path);
-      // A mount is skipped even if we may not enter it.
-      const reason = stat && this.#coverage.reasonToSkipDirectory(stat);
-      if (!reason && !isGone(error)) throw error;
-      if (!reason && stat) this.output.unstable.push(visit.path);
-      this.#leaveOut(visit, reason);
-      return undefined;
-    }
-  }
-
-  #leaveOut({ path, base, replaces }: Visit, reason: UncoveredReason | undefined): void {
-    if (reason) this.output.uncovered.push([path, reason]);
-    if (base || replaces) this.output.edits.push([path, null]);
-  }
-
-  #mappedIn(directory: Path): Name[] {
-    return this.#settings.mapped.filter((path) => parentOf(path) === directory).map(nameOf);
   }
 
   #carry<Found extends Entry>(path: Path, found: Found): Found {
@@ -188,162 +173,145 @@ export class Scanner {
   #compareMetadata({ path, base }: Visit, found: Metadata): void {
     if (base && sameMetadata(base, found)) return;
     const carried = this.#carry(path, directoryEntry(nameOf(path), found, EMPTY_TREE));
-    if (!base || !sameMetadata(base, carried)) this.output.directories.push([path, carried]);
+    if (!base || !sameMetadata(base, carried)) this.findings.directories.push([path, carried]);
   }
 
-  async #read(tree: Tree, { focus }: Visit): Promise<Map<Name, Entry>> {
+  async #listedIn({ listing }: IndexRecord): Promise<Map<Name, string>> {
+    const listed = new Map<Name, string>();
+    await this.#context.pace.each(childrenIn(listing), ({ name, encoded }) => listed.set(name, encoded));
+    return listed;
+  }
+
+  /** With a record of this very tree, only the pages that hold changed names are read. */
+  async #storedWhereChanged(tree: Tree, record: IndexRecord, children: readonly Child[]): Promise<Stored> {
+    const before = await this.#listedIn(record);
+    const changed = new Set<Name>();
+    await this.#context.pace.each(children, ({ name, encoded, isSettled }) => {
+      if (!isSettled || before.get(name) !== encoded) changed.add(name);
+      before.delete(name);
+    });
+    const entries = await entriesNamed(this.#context.objects.recent, tree, [...changed, ...before.keys()]);
+    for (const entry of record.outline) entries.set(entry.name, entry);
+    return { entries, isKnown: ({ name }) => !changed.has(name), uncovered: new Map(record.uncovered) };
+  }
+
+  async #read(tree: Tree, { focus }: Visit): Promise<Entries> {
     if (focus) return entriesNamed(this.#context.objects.recent, tree, focus.keys());
-    const entries = await readDirectory(this.#context.objects, tree);
-    return new Map(entries.map((entry) => [entry.name, entry]));
+    return byName(await readDirectory(this.#context.objects, tree));
   }
 
-  /** Tells whether a file on disk is known to be a given entry. */
-  async #witness(
-    { visit, tree, cached }: Changed,
-    base: Map<Name, Entry>,
-  ): Promise<(stat: Stat, entry: Entry) => boolean> {
-    if (!cached || base.size === 0) return () => false;
+  async #storedInFull(visit: Visit, tree: Tree, record: IndexRecord | undefined): Promise<Stored> {
+    const entries = await this.#read(tree, visit);
+    const unknown = { entries, isKnown: () => false };
+    if (!record || entries.size === 0) return unknown;
+    let seen = entries;
     try {
-      const unchanged = trustIn(cached);
-      const mapped = this.#mappedIn(visit.path);
       // The record may speak of another version of the directory, as it does after a revert.
-      const seen =
-        cached.tree === tree.hash
-          ? base
-          : await this.#read(await treeAt(this.#context.objects, cached.tree), visit);
-      return (stat, entry) => {
-        const then = seen.get(entry.name);
-        return (
-          then !== undefined &&
-          unchanged(entry.name, stat) &&
-          sameInode(then, entry) &&
-          !mapped.includes(entry.name)
-        );
-      };
+      if (record.tree !== tree.hash)
+        seen = await this.#read(await treeAt(this.#context.objects, record.tree), visit);
     } catch {
       // gc has taken that version, so the files are read again.
-      return () => false;
+      return unknown;
     }
+    const before = await this.#listedIn(record);
+    const isKnown = ({ name, encoded, isSettled }: Child): boolean => {
+      const [then, now] = [seen.get(name), entries.get(name)];
+      return isSettled && before.get(name) === encoded && !!then && !!now && sameInode(then, now);
+    };
+    return { entries, isKnown };
   }
 
-  async #compareEntries(changed: Changed, base: Map<Name, Entry>): Promise<CacheRecord> {
-    const {
-      visit: { path },
-      directory,
-      observed,
-      tree,
-      fingerprint,
-      version,
-    } = changed;
-    const isKnown = await this.#witness(changed, base);
-    const { edits, records } = this.output;
-    const unread = new RunWriter(path, this.output.unread);
-    const outline = [...base.values()].filter(inOutline);
-    const record: CacheRecord = {
-      rules: fingerprint,
-      tree: tree.hash,
-      version,
-      listing: observed.listing.slice(),
-      outline,
-      uncovered: [],
-    };
-    const gone = new Set(base.keys());
-    let trustworthy = true;
-    for (const [name, stat] of observed.children.toSorted((a, b) => (a[0] < b[0] ? -1 : 1))) {
-      if (this.#coverage.isStaging(path, name, !stat)) continue;
-      const child = join(path, name);
-      const reason = this.#coverage.reasonToSkip(child, stat);
-      if (reason) {
-        record.uncovered.push([name, reason]);
-        continue;
-      }
+  /** Notes what differs, and fills in the record's `uncovered`. False if the record cannot be trusted. */
+  async #compareChildren(
+    visit: Visit,
+    children: readonly Child[],
+    stored: Stored,
+    record: IndexRecord,
+  ): Promise<boolean> {
+    const { path } = visit;
+    const { edits } = this.findings;
+    const unread = new RunWriter(path, this.findings.unread);
+    const gone = new Set(stored.entries.keys());
+    let isTrusted = true;
+    await this.#context.pace.each(children, (child) => {
+      const { name, type } = child;
+      if (this.#coverage.isStaging(path, name, type === "directory")) return;
+      const isKnown = stored.isKnown(child);
+      const reason =
+        isKnown && stored.uncovered
+          ? stored.uncovered.get(name)
+          : this.#coverage.reasonToSkip(join(path, name), child);
+      if (reason) return void record.uncovered.push([name, reason]);
       gone.delete(name);
-      const stored = base.get(name);
-      if (!stat || (stored && isKnown(stat, stored))) continue;
-      if (stat.type === "file") unread.add(name, stat);
-      else if (!this.#compareSpecial(directory, child, stat, stored)) trustworthy = false;
-    }
+      if (isKnown || type === "directory") return;
+      if (type === "file") unread.add(child);
+      else if (!this.#compareSpecial(join(path, name), child, stored.entries.get(name))) isTrusted = false;
+    });
     unread.end();
-    for (const absent of this.#absentEntries(changed.visit, observed)) {
+    for (const absent of this.#absentEntries(visit, children)) {
       gone.delete(absent.name);
-      edits.push([join(path, absent.name), { ...absent, link: base.get(absent.name)?.link ?? ROOT }]);
+      edits.push([join(path, absent.name), { ...absent, link: stored.entries.get(absent.name)?.link ?? ROOT }]);
     }
     for (const name of gone) edits.push([join(path, name), null]);
-    if (trustworthy) records.push([path, record]);
-    return record;
+    return isTrusted;
   }
 
   /** False if it was replaced or deleted meanwhile. */
-  #compareSpecial(directory: Directory, path: Path, stat: Stat, stored: Entry | undefined): boolean {
+  #compareSpecial(path: Path, child: Child, stored: Entry | undefined): boolean {
+    const { edits, unstable } = this.findings;
+    let stat = this.#statAt(path);
     try {
-      const entry = this.#carry(path, readSpecial(directory, nameOf(path), stat));
-      if (!stored || !sameInode(stored, entry)) this.output.edits.push([path, entry]);
-      return true;
+      if (stat?.type === child.type) {
+        const entry = this.#carry(path, readSpecial(this.directories.cursor.at(parentOf(path)), child.name, stat));
+        if (!stored || !sameInode(stored, entry)) edits.push([path, entry]);
+        return isAsListed(child, stat) || !child.isSettled;
+      }
     } catch (error) {
-      const now = directory.statOf(nameOf(path));
-      if (now && sameVersion(now, stat)) throw failure(error, "read", toText(path));
-      if (now) this.output.unstable.push(path);
-      this.output.edits.push([path, null]);
-      return false;
+      const before = stat;
+      stat = this.#statAt(path);
+      if (stat && before && versionKey(stat) === versionKey(before)) throw failure(error, "read", toText(path));
     }
+    if (stat) unstable.push(path);
+    edits.push([path, null]);
+    return false;
   }
 
-  #absentEntries({ path, focus }: Visit, { children }: Observed): Entry[] {
-    if (!this.#settings.hasShortfalls) return [];
-    const present = new Set(children.map(([name]) => name));
+  #absentEntries({ path, focus }: Visit, children: readonly Child[]): Entry[] {
+    if (!this.#incomplete.has(path)) return [];
+    const present = new Set(children.map(({ name }) => name));
     const rows = this.#context.catalog.directories.shortfallsIn(this.#settings.key, path);
     return rows
       .flatMap((row) => absentEntry(row) ?? [])
       .filter(({ name }) => !present.has(name) && (focus?.has(name) ?? true));
   }
 
-  /** Reports what every scan must know of a directory, changed or not, and queues those below it. */
-  #follow(visit: Visit, observed: Observed, record: CacheRecord, base?: Map<Name, Entry>): void {
-    const [{ path, depth, focus }, { children }] = [visit, observed];
-    const { todo, linked, uncovered } = this.output;
-    const stored =
-      base ?? (record.outline.length > 0 ? new Map(record.outline.map((entry) => [entry.name, entry])) : undefined);
-    const skipped = record.uncovered.length > 0 ? new Map(record.uncovered) : undefined;
-    this.output.entries += children.length;
-    // Backwards, since the last visit to be queued is the next to be made.
-    for (let index = children.length - 1; index >= 0; index--) {
-      const [name, stat] = children[index] as Observed["children"][number];
-      const reason = skipped?.get(name);
-      const entry = stored?.get(name);
-      if (this.#coverage.isStaging(path, name, !stat)) continue;
+  /** Notes what every scan must know of a directory, changed or not, and asks for those below it. */
+  #follow(visit: Visit, children: readonly Child[], stored: Entries, record: IndexRecord): void {
+    const { path, depth, focus } = visit;
+    const { linked, uncovered } = this.findings;
+    const skipped = new Map(record.uncovered);
+    for (const child of children) {
+      const { name, type, isLinked } = child;
+      if (this.#coverage.isStaging(path, name, type === "directory")) continue;
+      const [reason, entry] = [skipped.get(name), stored.get(name)];
       if (reason) {
         uncovered.push([join(path, name), reason]);
-      } else if (!stat) {
-        const isDirectory = entry?.type === "directory";
-        todo.push({
+      } else if (type === "directory") {
+        const base = entry?.type === "directory" ? entry : undefined;
+        this.add({
           path: join(path, name),
           depth: depth + 1,
-          base: isDirectory ? entry : undefined,
-          replaces: !!entry && !isDirectory,
+          base,
+          replaces: !!entry && !base,
           focus: focus?.get(name),
         });
-      } else if (stat.links > 1 || entry?.link) {
-        linked.push({
-          path: join(path, name),
-          version: stat.links > 1 ? versionKey(stat) : undefined,
-          link: entry?.link ?? ROOT,
-        });
+      } else if (isLinked || entry?.link) {
+        const version = isLinked ? versionKey(versionOf(child)) : undefined;
+        linked.push({ path: join(path, name), version, link: entry?.link ?? ROOT });
       }
     }
     // What could not be made has no inode, so the marker that it came with stands for one.
-    for (const { name, link } of this.#absentEntries(visit, observed))
-      if (link) linked.push({ path: join(path, name), version: `/${link}`, link: stored?.get(name)?.link ?? ROOT });
-  }
-}
-
-function statAt(root: Directory, path: Path): Stat | undefined {
-  let parent: Directory | undefined;
-  try {
-    parent = root.openDirectory(parentOf(path));
-    return parent.statOf(nameOf(path));
-  } catch {
-    return undefined;
-  } finally {
-    parent?.close();
+    for (const { name, link } of this.#absentEntries(visit, children))
+      if (link) linked.push({ path: join(path, name), version: `/${link}`, link: stored.get(name)?.link ?? ROOT });
   }
 }

@@ -1,9 +1,11 @@
 /**
  * Files that a scan has found and that must be read. They are kept in runs, and not as an object each: a million of
- * those would be copied between threads, and then by every pass of the host's garbage collector.
+ * those would be copied by every pass of the host's garbage collector.
  */
-import type { Name, Path } from "../encoding/paths.js";
-import { type Stat, type Version, versionKey } from "../platform/files.js";
+import type { ByteString } from "../encoding/bytes.js";
+import type { Path } from "../encoding/paths.js";
+import { type Version, versionKey } from "../platform/files.js";
+import { type Child, childrenIn, versionOf } from "./listing.js";
 
 /** A file up to this size is read in one go, with its neighbours. A larger one takes a series of jobs. */
 export const SMALL_FILE_BYTES = 4 * 1024 * 1024;
@@ -17,8 +19,7 @@ export interface Unread {
   directory: Path;
   /** Joined by "/". */
   names: string;
-  /** The fields of each file's version, end to end. */
-  versions: number[];
+  listing: ByteString;
   count: number;
   bytes: number;
   /** Equal for the names of one file, if it has several. */
@@ -33,44 +34,44 @@ export function isLarge({ count, bytes }: Unread): boolean {
   return count === 1 && bytes > SMALL_FILE_BYTES;
 }
 
+export function runOf(
+  { directory, shared }: Pick<Unread, "directory" | "shared">,
+  files: readonly Child[],
+): Unread {
+  return {
+    directory,
+    names: files.map(({ name }) => name).join("/"),
+    listing: files.map(({ encoded }) => encoded).join("") as ByteString,
+    count: files.length,
+    bytes: files.reduce((sum, { size }) => sum + size, 0),
+    shared,
+  };
+}
+
 /** Gathers the files of one directory into runs. */
 export class RunWriter {
   readonly #directory: Path;
   readonly #runs: Unread[];
-  #names: Name[] = [];
-  #versions: number[] = [];
-  #bytes = 0;
+  #files: Child[] = [];
+  #cost = 0;
 
   constructor(directory: Path, runs: Unread[]) {
     this.#directory = directory;
     this.#runs = runs;
   }
 
-  add(name: Name, stat: Stat): void {
-    const isAlone = stat.links > 1 || stat.size > SMALL_FILE_BYTES;
+  add(file: Child): void {
+    const isAlone = file.isLinked || file.size > RUN_COST;
     if (isAlone) this.end();
-    this.#names.push(name);
-    this.#versions.push(...fieldsOf(stat));
-    this.#bytes += stat.size;
-    if (isAlone || this.#bytes + FILE_COST * this.#names.length >= RUN_COST)
-      this.end(stat.links > 1 ? versionKey(stat) : undefined);
+    this.#files.push(file);
+    this.#cost += file.size + FILE_COST;
+    if (isAlone || this.#cost >= RUN_COST) this.end(file.isLinked ? versionKey(versionOf(file)) : undefined);
   }
 
   end(shared?: string): void {
-    const count = this.#names.length;
-    if (count === 0) return;
-    const names = this.#names.join("/");
-    this.#runs.push({
-      directory: this.#directory,
-      names,
-      versions: this.#versions,
-      count,
-      bytes: this.#bytes,
-      shared,
-    });
-    this.#names = [];
-    this.#versions = [];
-    this.#bytes = 0;
+    if (this.#files.length > 0) this.#runs.push(runOf({ directory: this.#directory, shared }, this.#files));
+    this.#files = [];
+    this.#cost = 0;
   }
 }
 
@@ -93,37 +94,6 @@ export class Aliases {
   }
 }
 
-export interface UnreadFile extends Version {
-  name: Name;
-}
-
-export function filesOf({ names, versions }: Unread): UnreadFile[] {
-  let at = 0;
-  const next = (): number => versions[at++] as number;
-  return (names.split("/") as Name[]).map((name) => ({
-    name,
-    size: next(),
-    device: next(),
-    inodeHigh: next(),
-    inodeLow: next(),
-    mtime: next(),
-    mtimeNs: next(),
-    ctime: next(),
-    ctimeNs: next(),
-  }));
-}
-
-/** A run with only some of its files. */
-export function runOf(run: Unread, files: readonly UnreadFile[]): Unread {
-  return {
-    ...run,
-    names: files.map(({ name }) => name).join("/"),
-    versions: files.flatMap(fieldsOf),
-    count: files.length,
-    bytes: files.reduce((sum, { size }) => sum + size, 0),
-  };
-}
-
-function fieldsOf({ size, device, inodeHigh, inodeLow, mtime, mtimeNs, ctime, ctimeNs }: Version): number[] {
-  return [size, device, inodeHigh, inodeLow, mtime, mtimeNs, ctime, ctimeNs];
+export function filesOf({ listing }: Unread): (Child & Version)[] {
+  return [...childrenIn(listing)].map((file) => ({ ...file, ...versionOf(file) }));
 }

@@ -17,9 +17,9 @@ export interface ShortfallRow {
   withheld: boolean;
 }
 
-/** Applied in the order of the fields. */
+/** Applied in the order of the fields. The first two are for the directory's index, and not for the catalog. */
 export interface DirectoryUpdate extends AreaKey {
-  /** Paths whose cache records go, with all below them. */
+  /** Paths whose records go, with all below them. */
   uncache?: Path[];
   cache?: [path: Path, record: Uint8Array][];
   /** Paths whose shortfalls are over; then directories below which they are. */
@@ -28,21 +28,12 @@ export interface DirectoryUpdate extends AreaKey {
   shortfalls?: ShortfallRow[];
 }
 
-/** What the catalog knows about the directories on disk: the stat cache, and what checkouts could not apply. */
+/** What the catalog knows about the directories on disk: what checkouts could not apply. */
 export class DirectoryTable {
   readonly #sql: Connection;
 
   constructor(sql: Connection) {
     this.#sql = sql;
-  }
-
-  cached({ workspace, area }: AreaKey, path: Path): Uint8Array | undefined {
-    return this.#sql.value(
-      "SELECT record FROM stat_cache WHERE workspace = ? AND area = ? AND path = ?",
-      workspace,
-      area,
-      path,
-    );
   }
 
   #shortfalls(condition: string, { workspace, area }: AreaKey, ...parameters: string[]): ShortfallRow[] {
@@ -84,30 +75,24 @@ export class DirectoryTable {
     );
   }
 
-  /** Deletes the rows whose `column` is the path or below it. */
-  #deleteTree(table: string, column: string, { workspace, area }: AreaKey, path: Path): void {
-    const rows = `DELETE FROM ${table} WHERE workspace = ? AND area = ?`;
+  #settleBelow({ workspace, area }: AreaKey, path: Path): void {
+    const rows = "DELETE FROM shortfalls WHERE workspace = ? AND area = ?";
     if (path === ROOT) {
       this.#sql.run(rows, workspace, area);
       return;
     }
-    this.#sql.run(`${rows} AND ${column} = ?`, workspace, area, path);
-    this.#sql.run(`${rows} AND ${column} > ? AND ${column} < ?`, workspace, area, `${path}/`, `${path}0`);
+    this.#sql.run(`${rows} AND directory = ?`, workspace, area, path);
+    this.#sql.run(`${rows} AND directory > ? AND directory < ?`, workspace, area, `${path}/`, `${path}0`);
   }
 
   update(update: DirectoryUpdate): void {
     const { workspace, area } = update;
-    for (const path of update.uncache ?? []) this.#deleteTree("stat_cache", "path", update, path);
-    for (const [path, record] of update.cache ?? []) {
-      const sql = "INSERT INTO stat_cache VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET record = excluded.record";
-      this.#sql.run(sql, workspace, area, path, record);
-    }
     if (this.hasShortfalls(update)) {
       for (const path of update.settled ?? []) {
         const sql = "DELETE FROM shortfalls WHERE workspace = ? AND area = ? AND directory = ? AND name = ?";
         this.#sql.run(sql, workspace, area, parentOf(path), nameOf(path));
       }
-      for (const path of update.settledBelow ?? []) this.#deleteTree("shortfalls", "directory", update, path);
+      for (const path of update.settledBelow ?? []) this.#settleBelow(update, path);
     }
     for (const { path, wanted, got, withheld } of update.shortfalls ?? []) {
       const sql = "INSERT OR REPLACE INTO shortfalls VALUES (?, ?, ?, ?, ?, ?, ?)";

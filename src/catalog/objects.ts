@@ -127,10 +127,14 @@ export class ObjectTable {
     return this.#sql.value("SELECT has_losses FROM totals") === 1;
   }
 
-  /** The stat cache goes with a loss, since it would keep the files that could make it good from being read. */
+  /** The indexes go with a loss, since they would keep the files that could make it good from being read. */
   setLosses(hasLosses: boolean): void {
     this.#sql.run("UPDATE totals SET has_losses = ?", Number(hasLosses));
-    if (hasLosses) this.#sql.run("DELETE FROM stat_cache");
+    if (hasLosses) this.#sql.run("UPDATE totals SET index_epoch = hex(randomblob(8))");
+  }
+
+  indexEpoch(): string {
+    return this.#sql.value("SELECT index_epoch FROM totals") as string;
   }
 
   /** An object that is known already keeps its place, unless that is in a condemned pack. */

@@ -109,9 +109,13 @@ const MIGRATIONS: readonly string[] = [
     PRIMARY KEY (workspace, area, directory, name)
   ) STRICT, WITHOUT ROWID;
   `,
-  // The rows of format 2 have more fields, which a reader of format 1 would take for damage. And format 1 trusted
-  // the stat of a file that was mapped for writing.
-  "DELETE FROM stat_cache;",
+  // The rows of format 2 have more fields, which a reader of format 1 would take for damage.
+  `
+  DROP TABLE stat_cache;
+  -- The workspaces' indexes count only while they have this in their headers.
+  ALTER TABLE totals ADD COLUMN index_epoch TEXT NOT NULL DEFAULT '';
+  UPDATE totals SET index_epoch = hex(randomblob(8));
+  `,
 ];
 
 /** "varv", which tells a catalog from any other SQLite file. */

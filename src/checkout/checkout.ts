@@ -2,25 +2,26 @@
 import { join } from "node:path";
 import type { Area, LongCall } from "../api/common.js";
 import { namesIn, type Place, placeOf } from "../capture/place.js";
-import type { Stamp } from "../capture/stat-cache.js";
+import type { Stamp } from "../capture/stamp.js";
 import type { AreaKey, DirectoryUpdate } from "../catalog/directories.js";
 import { ancestorsOf, type Name, nameOf, type Path, parentOf, ROOT, Scope } from "../encoding/paths.js";
 import type { Difference } from "../layers/diff.js";
 import { lookup } from "../layers/directory.js";
-import { bytesOf, type Entry, sameInode, sameXattrs, type Tree, treeOf } from "../layers/entry.js";
+import { bytesOf, type Entry, sameInode, sameXattrs, type Tree } from "../layers/entry.js";
 import type { ObjectSource } from "../objects/object.js";
 import { LostAnswer } from "../platform/pool.js";
 import { bootId } from "../platform/processes.js";
 import type { Roots } from "../relocate/references.js";
 import type { Storage } from "../storage/storage.js";
 import { erasePaths } from "./erase.js";
+import { HEAVY_STEPS } from "./materialize.js";
 import type { Policy } from "./metadata.js";
 import type { Plan } from "./plan.js";
 import type { Relocate } from "./relocate.js";
 import { halfSwapped } from "./rename.js";
 import { type StageRequest, stage, withContent } from "./stage.js";
 import type { Item, StageOutput } from "./stage-tasks.js";
-import { clearStaging, createStaging, HEAVY_STEPS, setAside } from "./staging.js";
+import { clearStaging, createStaging, setAside } from "./staging.js";
 import { prepareSwap, type Swap, type SwapLog, swapEntries, unswapEntries } from "./swap.js";
 import { withPresentTime } from "./touch.js";
 
@@ -79,7 +80,7 @@ export class Checkout implements Exchange {
     this.#request = request;
     this.#swap = {
       workspace,
-      staging: createStaging(storage, join(workspace.path, stagingName), workspace),
+      staging: createStaging(join(workspace.path, stagingName), workspace),
       moves: plan.moves.map(({ path, before, after }, index) => ({
         path,
         staged: after && (`new${index}` as Name),
@@ -104,7 +105,7 @@ export class Checkout implements Exchange {
 
   /** Holds what the swap has moved out, each thing at its own path. */
   get discarded(): Place {
-    return placeOf(this.#storage.context, join(this.#swap.staging.path, discardedName()));
+    return placeOf(join(this.#swap.staging.path, discardedName()));
   }
 
   /** The paths that the swap did not find as they were captured. */
@@ -137,8 +138,7 @@ export class Checkout implements Exchange {
   async stage(objects: ObjectSource, call: LongCall): Promise<void> {
     const { workspace, key, live, plan, policy, touch, fingerprint } = this.#request;
     // On a full disk, nothing after the swap must wait for room.
-    for (const name of [LATE, SPARE])
-      createStaging(this.#storage, join(this.#swap.staging.path, name), this.#swap.staging);
+    for (const name of [LATE, SPARE]) createStaging(join(this.#swap.staging.path, name), this.#swap.staging);
     await this.#storage.pool.run(
       prepareSwap,
       { ...this.#swap, directories: [] },
@@ -151,7 +151,6 @@ export class Checkout implements Exchange {
     const request: StageRequest = {
       site: { staging: this.#swap.staging, policy },
       items: touch ? withPresentTime(() => withContent(objects, tops)) : withContent(objects, tops),
-      entries: tops.reduce((sum, { entry }) => sum + 1 + treeOf(entry).entries, 0),
       bytes: tops.reduce((sum, { entry }) => sum + bytesOf(entry), 0),
       fingerprint,
       relocate: this.#relocation(tops),
@@ -203,18 +202,14 @@ export class Checkout implements Exchange {
 
   /** An empty directory in the staging directory. */
   get spare(): Place {
-    return placeOf(this.#storage.context, join(this.#swap.staging.path, SPARE));
-  }
-
-  get #discardsMuch(): boolean {
-    return this.plan.moves.reduce((sum, { before }) => sum + 1 + treeOf(before).entries, 0) > 10 * HEAVY_STEPS;
+    return placeOf(join(this.#swap.staging.path, SPARE));
   }
 
   /** Deletes what was discarded. Returns a directory with the files that have been written since a time, if any have. */
   async eraseDiscarded(since: Stamp): Promise<Place | undefined> {
-    const to = placeOf(this.#storage.context, join(this.#swap.staging.path, LATE));
-    await erasePaths(this.#storage, this.discarded, [ROOT], this.#discardsMuch, { since, to });
-    return namesIn(this.#storage.context, to).length > 0 ? to : undefined;
+    const to = placeOf(join(this.#swap.staging.path, LATE));
+    await erasePaths(this.#storage, this.discarded, [ROOT], { since, to });
+    return namesIn(to).length > 0 ? to : undefined;
   }
 
   setAside(): void {
@@ -222,6 +217,6 @@ export class Checkout implements Exchange {
   }
 
   async clear(): Promise<void> {
-    await clearStaging(this.#storage, this.#swap.staging.path, this.#discardsMuch);
+    await clearStaging(this.#storage, this.#swap.staging.path);
   }
 }

@@ -3,10 +3,10 @@ import { layerOf, type Source, scanSettings } from "../capture/capture.js";
 import { type Focus, focusOn } from "../capture/focus.js";
 import { linkMarkers } from "../capture/hard-links.js";
 import { Amendment, type InUsePolicy, type Scanned } from "../capture/in-use/amend.js";
+import { childrenIn } from "../capture/listing.js";
 import type { Place } from "../capture/place.js";
 import { scan } from "../capture/scan.js";
 import { carryForward, shortfall } from "../capture/shortfalls.js";
-import { filesOf, type Unread } from "../capture/unread.js";
 import type { ShortfallRow } from "../catalog/directories.js";
 import { ancestorsOf, join, MAX_DEPTH, type Name, nameOf, type Path, ROOT } from "../encoding/paths.js";
 import { lookup } from "../layers/directory.js";
@@ -95,7 +95,7 @@ function amender(
     const inodes = new Set(findings.linked.filter(({ path }) => asked.has(path)).map(({ version }) => version));
     for (const { path, version } of findings.linked) if (version && inodes.has(version)) asked.add(path);
     // The source's staging name is one that the copy cannot have.
-    const copies = createStaging(storage, `${staging.path}/${settings.stagingName}`, staging);
+    const copies = createStaging(`${staging.path}/${settings.stagingName}`, staging);
     const { found, added } = await Amendment.make(storage, scanned, { paths: [...asked], copies }, call);
     const ready = new Map<Path, Item["ready"]>();
     for (const [path, file] of found) {
@@ -153,15 +153,13 @@ export async function copyChanges(
   // A lower layer has the saved bytes, so the copy needs its own of these.
   for (const path of source.focus ? (relocation?.known.keys() ?? []) : [])
     focusOn(source.focus as Focus, path, MAX_DEPTH);
-  const runs: Unread[][] = [];
-  const findings = await scan(storage, settings, lower, source.focus, call, {
-    take: (found) => void runs.push(found),
-  });
+  const findings = await scan(storage, settings, lower, { focus: source.focus }, call);
+  const runs = findings.unread.splice(0);
   const layer = await layerOf(storage, findings);
-  let [files, bytes] = [0, 0];
-  for (const run of runs.flat()) {
-    for (const { name, size } of filesOf(run)) layer.set(join(run.directory, name), unreadFile(name, size));
-    files += run.count;
+  let bytes = 0;
+  for (const run of runs) {
+    for (const { name, size } of childrenIn(run.listing))
+      layer.set(join(run.directory, name), unreadFile(name, size));
     bytes += run.bytes;
     await storage.context.pace.breathe();
   }
@@ -176,7 +174,7 @@ export async function copyChanges(
     if (!candidates.has(path)) relocate?.files.push([path, path, relocation?.known.get(path)]);
     candidates.add(path);
   };
-  for (const run of relocate ? runs.flat() : []) candidatesIn(run.directory, run.names).forEach(consider);
+  for (const run of relocate ? runs : []) candidatesIn(run.directory, run.names).forEach(consider);
   for (const [path, entry] of findings.edits)
     if (entry?.type === "symlink" && leadsOutside(path, entry.target)) consider(path);
   for (const path of lower.entries > 0 ? (relocation?.known.keys() ?? []) : []) {
@@ -187,33 +185,24 @@ export async function copyChanges(
     if (entry && entry.type === "symlink") layer.set(path, entry);
     consider(path);
   }
-  const cancel = new SharedArrayBuffer(4);
-  const onAbort = (): number => Atomics.store(new Int32Array(cancel), 0, 1);
-  call.signal?.addEventListener("abort", onAbort);
-  try {
-    const { place, inodes, mapped, key, stamp } = settings;
-    const site = {
-      staging,
-      policy: { trusted: true, marks },
-      source: { origin: { place, inodes, mapped }, key, stamp, cancel },
-    };
-    const entries = files + findings.directories.length + findings.edits.length;
-    const { records, shortfalls } = await stage(
-      storage,
-      {
-        site,
-        items: itemsOf(storage.objects, layer, lower, linkMarkers(findings.linked)),
-        entries,
-        bytes,
-        fingerprint: "",
-        inUse: findings.unstable,
-        amend: amender(storage, { settings, base: lower, layer, findings }, staging, call, consider),
-        relocate,
-      },
-      call,
-    );
-    return { records, shortfalls: await allShortfalls(storage, source, base, shortfalls) };
-  } finally {
-    call.signal?.removeEventListener("abort", onAbort);
-  }
+  const { place, inodes, mapped, stamp } = settings;
+  const site = {
+    staging,
+    policy: { trusted: true, marks },
+    source: { origin: { place, inodes, mapped }, index: source.index, stamp },
+  };
+  const { records, shortfalls } = await stage(
+    storage,
+    {
+      site,
+      items: itemsOf(storage.objects, layer, lower, linkMarkers(findings.linked)),
+      bytes,
+      fingerprint: "",
+      inUse: findings.unstable,
+      amend: amender(storage, { settings, base: lower, layer, findings }, staging, call, consider),
+      relocate,
+    },
+    call,
+  );
+  return { records, shortfalls: await allShortfalls(storage, source, base, shortfalls) };
 }

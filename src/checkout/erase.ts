@@ -1,23 +1,18 @@
+/** Deletes trees, by native/jobs/erase.cc. */
 import { rmdir } from "node:fs/promises";
-import { Cursor, findPlace, isGone, type Place, placeOf } from "../capture/place.js";
-import { isWrittenSince, type Stamp } from "../capture/stat-cache.js";
-import { join, nameOf, type Path, parentOf, ROOT, toText } from "../encoding/paths.js";
+import { Cursor, findPlace, type Place, placeOf, unlessGone } from "../capture/place.js";
+import { type Stamp, writeStamp } from "../capture/stamp.js";
+import { ByteReader, ByteWriter } from "../encoding/bytes.js";
+import { nameOf, type Path, parentOf, ROOT, toText } from "../encoding/paths.js";
 import { errnoOf, failure } from "../errors.js";
+import { readSystemError, writeIdentity } from "../platform/batches.js";
 import { unlessMissing } from "../platform/disk.js";
-import { type Directory, inodeKey, isMountPoint, using } from "../platform/files.js";
-import { SLICE_MS } from "../platform/pace.js";
-import { type Context, task } from "../storage/context.js";
+import { using } from "../platform/files.js";
 import type { Storage } from "../storage/storage.js";
-import { attempt } from "./metadata.js";
 import { mirrorDirectories } from "./rename.js";
 
-const JOB_MS = 50;
-
-/** Another process may put something in a directory between its emptying and its removal. */
-const MAX_ATTEMPTS = 20;
-
-/** A directory to empty, or once `emptied`, to remove. */
-type Todo = [path: Path, emptied: boolean, attempt: number];
+/** A process may go on making files in what is being erased. */
+const MAX_PASSES = 20;
 
 /** Files that have been written since a time are moved to the same paths in another directory. */
 export interface Salvage {
@@ -25,102 +20,65 @@ export interface Salvage {
   to: Place;
 }
 
-interface EraseInput {
-  place: Place;
-  storeIdentity: string;
-  todo: Todo[];
-  salvage?: Salvage;
-}
-
-/** Whether it is a directory to go into. Anything else is deleted, but for mounts and the store. */
-function enter(cursor: Cursor, { place, storeIdentity, todo }: EraseInput, path: Path): boolean {
-  const [parent, name] = [cursor.at(parentOf(path)), nameOf(path)];
-  return using(parent.openInode(name), (inode) => {
-    const stat = inode.stat();
-    if (isMountPoint(stat, place.device) || inodeKey(stat) === storeIdentity) {
-      // Those that wait for their removal are the directories above it.
-      for (const above of todo) if (above[1]) above[2] = MAX_ATTEMPTS;
-      return false;
-    }
-    if (stat.type !== "directory") parent.remove(name, false);
-    else if ((stat.mode & 0o700) !== 0o700) attempt(() => inode.chmod(stat.mode | 0o700));
-    return stat.type === "directory";
-  });
-}
-
-function eraseFile(
-  context: Context,
-  cursor: Cursor,
-  directory: Directory,
-  path: Path,
-  salvage: Salvage | undefined,
-): void {
-  const name = nameOf(path);
-  const stat = salvage && directory.statOf(name);
-  if (salvage && stat && stat.type !== "directory" && isWrittenSince(stat, salvage.since)) {
-    using(new Cursor(context, salvage.to), ({ root }) =>
-      using(mirrorDirectories(cursor.root, root, parentOf(path)), (to) => {
-        if (to.statOf(name)) to.remove(name, false);
-        directory.move(name, to, name);
-      }),
-    );
-  } else directory.remove(name, false);
-}
-
-function eraseStep(context: Context, cursor: Cursor, input: EraseInput, [path, emptied, count]: Todo): void {
-  const { todo, salvage } = input;
-  if (emptied) {
-    cursor.at(parentOf(path)).remove(nameOf(path), true);
-    return;
+/** Returns the files that it has spared because they were written since the stamp. */
+async function eraseOnce(
+  storage: Storage,
+  place: Place,
+  root: number,
+  paths: readonly Path[],
+  since?: Stamp,
+): Promise<Path[]> {
+  const { batches, layout } = storage;
+  const settings = new ByteWriter().uint(batches.sliceMs).uint(root).uint(place.device);
+  writeIdentity(settings, placeOf(layout.root).identity);
+  settings.flag(since !== undefined);
+  if (since) writeStamp(settings, since);
+  const first = new ByteWriter();
+  for (const path of paths) first.sized(path).flag(false).uint(1);
+  const spared: Path[] = [];
+  for (let todo = first.peek(); todo.length > 0; ) {
+    const answer = await batches.run("erase", [Buffer.concat([settings.peek(), todo])]);
+    for (const list = new ByteReader(answer.block()); !list.done; ) spared.push(list.sized());
+    todo = answer.block();
+    if (answer.done) continue;
+    const path = answer.sized();
+    throw failure(readSystemError(answer), "delete", `${place.path}/${toText(path)}`);
   }
-  if (path !== ROOT && !enter(cursor, input, path)) return;
-  if (path !== ROOT) todo.push([path, true, count]);
-  using(cursor.root.openDirectory(path), (directory) => {
-    const { names, isDirectory } = directory.list();
-    for (const [index, name] of names.entries()) {
-      try {
-        if (isDirectory[index]) todo.push([join(path, name), false, 1]);
-        else eraseFile(context, cursor, directory, join(path, name), salvage);
-      } catch (error) {
-        if (directory.statOf(name)?.type === "directory") todo.push([join(path, name), false, 1]);
-        else if (!isGone(error)) throw error;
-      }
-    }
-  });
+  return spared;
 }
 
-export const eraseEntries = task("eraseEntries", (context, input: EraseInput): Todo[] => {
-  const deadline = performance.now() + (context.inline ? SLICE_MS : JOB_MS);
-  using(new Cursor(context, input.place), (cursor) => {
-    for (let next = input.todo.pop(); next; next = performance.now() < deadline ? input.todo.pop() : undefined) {
-      try {
-        eraseStep(context, cursor, input, next);
-      } catch (error) {
-        if (errnoOf(error) === "ENOTEMPTY" && next[2] < MAX_ATTEMPTS)
-          input.todo.push([next[0], false, next[2] + 1]);
-        if (!isGone(error) && errnoOf(error) !== "ENOTEMPTY")
-          throw failure(error, "delete", `${input.place.path}/${toText(next[0])}`);
-      }
-    }
-  });
-  return input.todo;
-});
+function moveOut(from: Cursor, to: Place, path: Path): void {
+  const [parent, name] = [parentOf(path), nameOf(path)];
+  using(new Cursor(to), ({ root }) =>
+    using(mirrorDirectories(from.root, root, parent), (target) => {
+      if (target.statOf(name)) target.remove(name, false);
+      from.at(parent).move(name, target, name);
+    }),
+  );
+}
 
 /** Deletes paths with all below them, as `erase` does. The root itself stays. */
 export async function erasePaths(
-  { context, layout, pool }: Storage,
+  storage: Storage,
   place: Place,
   paths: readonly Path[],
-  heavy = false,
   salvage?: Salvage,
 ): Promise<void> {
-  const storeIdentity = placeOf(context, layout.root).identity;
-  for (let todo = paths.map((path): Todo => [path, false, 1]); todo.length > 0; ) {
-    todo = await pool.run(eraseEntries, { place, storeIdentity, todo, salvage }, { heavy }).catch((error) => {
-      // Someone else has been deleting it too.
-      if (errnoOf(error) === "ENOENT") return [];
-      throw error;
-    });
+  let cursor: Cursor | undefined;
+  try {
+    cursor = new Cursor(place);
+    const opened = cursor;
+    for (let pass = 0; pass < MAX_PASSES; pass++) {
+      const spared = await eraseOnce(storage, place, opened.root.descriptor, paths, salvage?.since);
+      if (!salvage || spared.length === 0) return;
+      await storage.context.pace.each(spared, (path) => unlessGone(() => moveOut(opened, salvage.to, path)));
+      opened.leave();
+    }
+  } catch (error) {
+    // Someone else may have been deleting it too.
+    if (errnoOf(error) !== "ENOENT") throw failure(error, "delete", place.path);
+  } finally {
+    cursor?.close();
   }
 }
 
@@ -128,10 +86,10 @@ export async function erasePaths(
  * Deletes a directory and all below it, following no symlink. It spares other mounts and the store, and so the
  * directories above those. Returns whether the directory is gone.
  */
-export async function erase(storage: Storage, path: string, heavy = false): Promise<boolean> {
-  const place = findPlace(storage.context, path);
+export async function erase(storage: Storage, path: string): Promise<boolean> {
+  const place = findPlace(path);
   if (!place) return true;
-  await erasePaths(storage, place, [ROOT], heavy);
+  await erasePaths(storage, place, [ROOT]);
   try {
     await unlessMissing(rmdir(path));
     return true;

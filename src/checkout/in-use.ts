@@ -1,18 +1,19 @@
 /** Finds out who is writing the files that a checkout discards. */
+
 import { describeUse } from "../capture/in-use/amend.js";
 import type { ProcessInfo } from "../capture/in-use/copy.js";
 import { isSequential, WriterSearch } from "../capture/in-use/writers.js";
 import { Opener, type Origin } from "../capture/opener.js";
 import { unlessGone } from "../capture/place.js";
-import { isBefore, isWrittenSince, type Stamp } from "../capture/stat-cache.js";
+import { isBefore, isWrittenSince, type Stamp } from "../capture/stamp.js";
 import { comparePaths, join, nameOf, type Path, parentOf, toText } from "../encoding/paths.js";
 import { errnoOf, VarveError } from "../errors.js";
 import { using, type Writers } from "../platform/files.js";
+import { helperTask } from "../platform/helper.js";
 import { closeSparingLocks, closeUnlocked, keptInodes } from "../platform/host-locks.js";
-import { linuxFiles } from "../platform/linux-files.js";
 import { commandOf, isStandardOutput, type OpenFile } from "../platform/open-files.js";
 import { sleepSync } from "../platform/waiting.js";
-import { helperTask, task } from "../storage/context.js";
+import { task } from "../storage/context.js";
 import type { Storage } from "../storage/storage.js";
 
 /** The first wait spares a search of all processes for the many files that are open only for a moment. */
@@ -49,7 +50,7 @@ interface Probed {
 }
 
 export const probeFiles = task("probeFiles", async (context, input: ProbeInput): Promise<Probed> => {
-  const opener = new Opener(context, input.origin, input.kept);
+  const opener = new Opener(input.origin, input.kept);
   const [suspects, changed] = [[] as Path[], new Set<Path>()];
   const visit = (top: Path, path: Path, todo: Path[]): void => {
     const stat = opener.cursor.at(parentOf(path)).statOf(nameOf(path));
@@ -63,7 +64,7 @@ export const probeFiles = task("probeFiles", async (context, input: ProbeInput):
         ? "some"
         : writersAt(opener, path, closeSparingLocks);
       if (writers === "some") changed.add(top);
-      if (writers !== "none" && context.files === linuxFiles) suspects.push(path);
+      if (writers !== "none" && process.platform === "linux") suspects.push(path);
     }
   };
   try {
@@ -99,11 +100,8 @@ export interface StillOpen {
 
 export const awaitWriters = helperTask(
   "awaitWriters",
-  (
-    context,
-    { origin, suspects, patienceMs }: { origin: Origin; suspects: Path[]; patienceMs: number },
-  ): StillOpen =>
-    using(new Opener(context, origin), (opener) => {
+  ({ origin, suspects, patienceMs }: { origin: Origin; suspects: Path[]; patienceMs: number }): StillOpen =>
+    using(new Opener(origin), (opener) => {
       const search = new WriterSearch(origin.place.path, (path) => opener.statAt(path));
       const probe = (path: Path): Writers => writersAt(opener, path, (file) => file.close());
       const [logs, started] = [[] as Path[], performance.now()];

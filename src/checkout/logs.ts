@@ -1,4 +1,5 @@
 /** A log that a process has open keeps its inode, so that later lines arrive. These tasks run in the helper process. */
+
 import { ftruncateSync } from "node:fs";
 import { WriterSearch } from "../capture/in-use/writers.js";
 import { metadataOf } from "../capture/metadata.js";
@@ -9,9 +10,8 @@ import { errnoOf, failure } from "../errors.js";
 import type { Metadata } from "../layers/entry.js";
 import { readFully } from "../platform/disk.js";
 import { type File, using } from "../platform/files.js";
+import { helperTask } from "../platform/helper.js";
 import { Hold } from "../platform/hold.js";
-import { helperTask } from "../storage/context.js";
-import { Copier } from "./file-bytes.js";
 import { setMetadata } from "./metadata.js";
 import { mirrorDirectories, move } from "./rename.js";
 
@@ -30,10 +30,10 @@ interface ReturnInput {
 }
 
 /** Moves logs back from where a swap has put them. Returns those for which the target has left room. */
-export const returnLogs = helperTask("returnLogs", (context, input: ReturnInput): Path[] =>
-  using(new Cursor(context, input.discarded), (discarded) =>
-    using(new Cursor(context, input.workspace), ({ root }) =>
-      using(new Cursor(context, input.spare), (spare) => {
+export const returnLogs = helperTask("returnLogs", (input: ReturnInput): Path[] =>
+  using(new Cursor(input.discarded), (discarded) =>
+    using(new Cursor(input.workspace), ({ root }) =>
+      using(new Cursor(input.spare), (spare) => {
         const bringBack = (path: Path, index: number): boolean =>
           using(mirrorDirectories(discarded.root, root, parentOf(path)), (parent) => {
             const [name, taken] = [nameOf(path), parent.statOf(nameOf(path))];
@@ -97,15 +97,15 @@ function refill(log: File, spare: Cursor, name: Name): boolean {
   if (spare.root.statOf(name)?.type !== "file") return false;
   using(spare.root.openFile(name, "read"), (from) => {
     const stat = from.stat();
-    new Copier().copy(from, log, stat.size, new Int32Array(new SharedArrayBuffer(4)));
+    log.copyFrom(from, stat.size);
     setMetadata(log, metadataOf(from, stat), { isNew: false, keepTime: false });
   });
   return true;
 }
 
 /** Empties logs, or gives them the target's content, with their writers held. One that cannot be cut stays as it is. */
-export const cutLogs = helperTask("cutLogs", (context, input: CutInput): CutLog[] =>
-  using(new Opener(context, { place: input.workspace, mapped: [] }), (opener) => {
+export const cutLogs = helperTask("cutLogs", (input: CutInput): CutLog[] =>
+  using(new Opener({ place: input.workspace, mapped: [] }), (opener) => {
     const search = new WriterSearch(input.workspace.path, (path) => opener.statAt(path));
     search.search(input.logs.map(({ path }) => path));
     const cut: CutLog[] = [];
@@ -122,9 +122,7 @@ export const cutLogs = helperTask("cutLogs", (context, input: CutInput): CutLog[
       ftruncateSync(log.descriptor, 0);
       cut.push(result);
       if (input.spare && index !== undefined)
-        result.isRestored = using(new Cursor(context, input.spare), (spare) =>
-          refill(log, spare, replacementOf(index)),
-        );
+        result.isRestored = using(new Cursor(input.spare), (spare) => refill(log, spare, replacementOf(index)));
     };
     for (const log of input.logs) {
       const hold = new Hold();

@@ -24,7 +24,7 @@ export const lendAccess = task(
   "lendAccess",
   async (context, { settings, paths }: { settings: ScanSettings; paths: Path[] | undefined }): Promise<Loans> => {
     const [coverage, scope, loans] = [new Coverage(settings), new Scope(paths), [] as Loans];
-    const cursor = new Cursor(context, settings.place);
+    const cursor = new Cursor(settings.place);
     const visit = (path: Path, todo: Path[]): void =>
       using(cursor.root.openDirectory(path), (directory) => {
         for (const name of directory.list().names) {
@@ -51,8 +51,8 @@ export const lendAccess = task(
   },
 );
 
-export const repayAccess = task("repayAccess", (context, { place, loans }: { place: Place; loans: Loans }): void =>
-  using(new Cursor(context, place), (cursor) => {
+export const repayAccess = task("repayAccess", (_context, { place, loans }: { place: Place; loans: Loans }): void =>
+  using(new Cursor(place), (cursor) => {
     for (const [path, mode] of loans.toReversed()) {
       const repay = (): void =>
         using(cursor.at(parentOf(path)).openInode(nameOf(path)), (inode) => {

@@ -1,6 +1,6 @@
 /** Decides what a checkout does. It reads trees and touches nothing, so a dry run is the same code. */
 import type { KeptPath } from "../api/workspaces.js";
-import type { UncoveredReason } from "../capture/stat-cache.js";
+import type { UncoveredReason } from "../capture/stat-index.js";
 import { ancestorsOf, type Path, parentOf, ROOT } from "../encoding/paths.js";
 import { applyLayer } from "../layers/apply.js";
 import { bothDirectories, compareDirectories, type Difference, walkTree } from "../layers/diff.js";

@@ -50,7 +50,7 @@ export const relocateFiles = task(
   "relocateFiles",
   async (context, { staging, files, source, to }: Relocate & { staging: Place }) => {
     const [home, finder] = [fromText(to), source === undefined ? undefined : new RootFinder(source)];
-    const cursor = new Cursor(context, staging);
+    const cursor = new Cursor(staging);
     try {
       for (const [path, at, known] of files) {
         try {

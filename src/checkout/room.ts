@@ -1,7 +1,7 @@
 /** On a full disk, a checkout must delete what it discards before it can stage anything. */
 import { statfsSync } from "node:fs";
 import { Cursor, type Place, unlessGone } from "../capture/place.js";
-import { isBefore, type Stamp } from "../capture/stat-cache.js";
+import { isBefore, type Stamp } from "../capture/stamp.js";
 import { nameOf, type Path, parentOf } from "../encoding/paths.js";
 import { walkTree } from "../layers/diff.js";
 import { bytesOf, type FileEntry, treeOf } from "../layers/entry.js";
@@ -40,8 +40,8 @@ interface FreeInput {
 }
 
 /** Deletes those of the files that are as they were captured, and returns them. */
-export const freeFiles = task("freeFiles", (context, { place, files, since, unsettled }: FreeInput): Path[] =>
-  using(new Cursor(context, place), (cursor) => {
+export const freeFiles = task("freeFiles", (_context, { place, files, since, unsettled }: FreeInput): Path[] =>
+  using(new Cursor(place), (cursor) => {
     const free = (path: Path, entry: FileEntry): boolean => {
       const [parent, name] = [cursor.at(parentOf(path)), nameOf(path)];
       const stat = parent.statOf(name);

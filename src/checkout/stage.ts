@@ -1,6 +1,6 @@
-/** Builds entries in a staging directory, on as many threads as they are worth. */
+/** Builds entries in a staging directory. */
 import type { LongCall } from "../api/common.js";
-import { inOutline, takeStamp } from "../capture/stat-cache.js";
+import { inOutline } from "../capture/stat-index.js";
 import { FILE_COST } from "../capture/unread.js";
 import type { ShortfallRow } from "../catalog/directories.js";
 import { join, MAX_DEPTH, nameOf, type Path, parentOf, ROOT, Scope, tooDeep, toText } from "../encoding/paths.js";
@@ -9,38 +9,29 @@ import { piecesOf } from "../layers/content.js";
 import { walkTree } from "../layers/diff.js";
 import type { Entry, FileEntry } from "../layers/entry.js";
 import { NO_HASH, type ObjectSource } from "../objects/object.js";
-import { closeUnlocked, keptInodes } from "../platform/host-locks.js";
+import { closeUnlocked } from "../platform/host-locks.js";
 import { batches, Jobs } from "../platform/jobs.js";
 import { meter } from "../platform/progress.js";
-import type { StoreTask } from "../storage/context.js";
 import type { Storage } from "../storage/storage.js";
 import { erasePaths } from "./erase.js";
+import { type Chunk, Materializer } from "./materialize.js";
+import { type BuiltDirectory, recordDirectories } from "./records.js";
 import { type Relocate, relocateFiles } from "./relocate.js";
-import {
-  createEmpty,
-  finishEntries,
-  type Item,
-  type JobOutput,
-  type LinkItem,
-  type Site,
-  type StageOutput,
-  type UnfinishedItem,
-  writeEntries,
-  writeLinks,
-  writeRanges,
-} from "./stage-tasks.js";
+import { applyMetadata, type Item, type LinkItem, type Site, type StageOutput, writeLinks } from "./stage-tasks.js";
 
 /** Creating a file costs several times what reading one does. */
 const ENTRY_COST = 8 * FILE_COST;
-const JOB_COST = 16 * 1024 * 1024;
+/** A job unpacks each frame once, so a large one spends less on the files that are stored with others far before them. */
+const JOB_COST = 48 * 1024 * 1024;
+/** For a store without threads. */
 const INLINE_COST = 2 * 1024 * 1024;
-const HEAVY_COST = 32 * 1024 * 1024;
+/** A larger file is written by several jobs. */
+const RANGE_BYTES = 8 * 1024 * 1024;
 
 export interface StageRequest {
   site: Site;
   /** Each directory before its content. One at the root stands for the staging directory itself. */
   items: AsyncIterable<Item> | Iterable<Item>;
-  entries: number;
   bytes: number;
   /** Of the rules that the stored directories were captured under. Without it, no cache records are made. */
   fingerprint?: string;
@@ -88,38 +79,27 @@ interface Group {
 }
 
 class Stager {
-  readonly output: StageOutput = { shortfalls: [], records: [] };
-  readonly inUse: Path[];
+  readonly materializer: Materializer;
   readonly #storage: Storage;
   readonly #request: StageRequest;
   readonly #call: LongCall;
-  readonly #heavy: boolean;
   readonly #jobCost: number;
+  readonly #rangeBytes: number;
   readonly #advance: (bytes: number) => void;
   readonly #groups = new Map<string, Group>();
   readonly #links: [LinkItem, Group][] = [];
-  readonly #unfinished = new Map<Path, UnfinishedItem & { children: number }>();
+  /** Directories, and the files that are written in ranges. */
+  readonly #unfinished = new Map<Path, BuiltDirectory>();
 
   constructor(storage: Storage, request: StageRequest, call: LongCall) {
+    this.materializer = new Materializer(storage, request.site, call.signal);
+    this.materializer.inUse.push(...(request.inUse ?? []));
     this.#storage = storage;
     this.#request = request;
-    this.inUse = [...(request.inUse ?? [])];
     this.#call = call;
-    this.#heavy = request.bytes + ENTRY_COST * request.entries > HEAVY_COST;
-    this.#jobCost = this.#heavy && storage.pool.threads > 0 ? JOB_COST : INLINE_COST;
+    this.#jobCost = storage.batches.threads > 0 ? JOB_COST : INLINE_COST;
+    this.#rangeBytes = Math.min(RANGE_BYTES, this.#jobCost);
     this.#advance = meter(call, "write", "bytes", request.bytes);
-  }
-
-  async #run<Input extends { site: Site }>(
-    work: StoreTask<Input, JobOutput>,
-    input: Omit<Input, "site">,
-    urgent = false,
-  ): Promise<void> {
-    const job = { ...input, site: { ...this.#request.site, kept: keptInodes() } } as Input;
-    const { shortfalls, records, inUse } = await this.#storage.pool.run(work, job, { heavy: this.#heavy, urgent });
-    for (const row of shortfalls) this.output.shortfalls.push(row);
-    for (const record of records) this.output.records.push(record);
-    for (const path of inUse) this.inUse.push(path);
   }
 
   /** Whether the item is a further name of something, and so must wait until that exists. */
@@ -134,7 +114,9 @@ class Stager {
   }
 
   write(): Promise<void> {
-    return Jobs.run(this.#storage.pool.width, this.#call.signal, (jobs) => this.#write(jobs, this.#request.items));
+    return Jobs.run(this.#storage.batches.width, this.#call.signal, (jobs) =>
+      this.#write(jobs, this.#request.items),
+    );
   }
 
   /** Deletes what is out of date, and builds what is then missing. Links are made later in any case. */
@@ -144,24 +126,27 @@ class Stager {
     const isBuilt = ({ at, entry }: Item): boolean =>
       !stale.includes(at) && (entry.type === "directory" ? directories.has(at) : !links.has(at));
     await erasePaths(this.#storage, this.#request.site.staging, replaced);
-    this.output.shortfalls = this.output.shortfalls.filter(({ path }) => !stale.includes(path));
+    this.materializer.shortfalls = this.materializer.shortfalls.filter(({ path }) => !stale.includes(path));
     this.#unfinished.clear();
     this.#groups.clear();
     this.#links.length = 0;
-    await Jobs.run(this.#storage.pool.width, this.#call.signal, (jobs) => this.#write(jobs, items, isBuilt));
+    await Jobs.run(this.#storage.batches.width, this.#call.signal, (jobs) => this.#write(jobs, items, isBuilt));
   }
 
   async #write(jobs: Jobs, all: StageRequest["items"], isBuilt?: (item: Item) => boolean): Promise<void> {
     let empty: Item[] = [];
     let whole: Item[] = [];
+    const large: Item[] = [];
     let cost = 0;
+    // The walk goes on while directories are made. Each job waits for those that came before it.
+    let reserved: Promise<void> = Promise.resolve();
     const flush = async (): Promise<void> => {
       const [first, items] = [empty, whole];
       [empty, whole, cost] = [[], [], 0];
-      if (first.length > 0) await this.#run(createEmpty, { items: first }, true);
-      if (items.length === 0) return;
       await jobs.start(async () => {
-        await this.#run(writeEntries, { items });
+        reserved = reserved.then(() => this.materializer.reserve(first));
+        await reserved;
+        await this.materializer.create(items);
         this.#advance(items.reduce((sum, { entry }) => sum + (entry.type === "file" ? entry.size : 0), 0));
       });
     };
@@ -169,38 +154,41 @@ class Stager {
     for await (const item of all) {
       const { at, entry } = item;
       const parent = at === ROOT ? undefined : this.#unfinished.get(parentOf(at));
-      if (parent) parent.children++;
       if (parent && inOutline(entry)) parent.outline.push(entry);
       const exists = isBuilt?.(item) ?? false;
       if (entry.link && (await this.#deferLink(item, exists))) continue;
       const size = entry.type === "file" ? entry.size : 0;
-      const inRanges = size > this.#jobCost && !this.#request.site.source;
+      const inRanges = size > this.#rangeBytes && !this.#request.site.source;
       if (entry.type === "directory" || inRanges)
-        this.#unfinished.set(at, { ...item, outline: [], shared: new Set(), children: 0 });
+        this.#unfinished.set(at, { ...item, outline: [], shared: new Set() });
       if (exists) continue;
       if (at !== ROOT) (entry.type === "directory" || inRanges ? empty : whole).push(item);
-      cost += ENTRY_COST + size;
+      if (inRanges) large.push(item);
+      cost += ENTRY_COST + (inRanges ? 0 : size);
       if (cost >= this.#jobCost) await flush();
-      if (inRanges) await this.#writeInRanges(jobs, item, entry as FileEntry);
     }
     await flush();
+    await reserved;
+    for (const item of large) await this.#writeInRanges(jobs, item, item.entry as FileEntry);
   }
 
   /** Ranges are cut by the data in them, since a file may be mostly holes. */
   async #writeInRanges(jobs: Jobs, item: Item, file: FileEntry): Promise<void> {
-    let [next, cost] = [0, 0];
+    let [start, cost, chunks] = [0, 0, [] as Chunk[]];
     const writeUpTo = (end: number): Promise<void> => {
-      const start = next;
-      [next, cost] = [end, 0];
+      const range = { start, end, chunks };
+      [start, cost, chunks] = [end, 0, []];
       return jobs.start(async () => {
-        await this.#run(writeRanges, { items: [{ ...item, start, end }] });
-        this.#advance(end - start);
+        await this.materializer.fill(item, range);
+        this.#advance(range.end - range.start);
       });
     };
     try {
       for await (const { offset, length, extent } of piecesOf(this.#storage.objects, file)) {
-        if (cost >= this.#jobCost) await writeUpTo(offset);
-        if (extent.hash !== NO_HASH) cost += FILE_COST + length;
+        if (cost >= this.#rangeBytes) await writeUpTo(offset);
+        if (extent.hash === NO_HASH) continue;
+        chunks.push({ offset, length, hash: extent.hash });
+        cost += FILE_COST + length;
       }
     } catch (error) {
       throw failure(error, "write", toText(item.path));
@@ -208,64 +196,57 @@ class Stager {
     await writeUpTo(file.size);
   }
 
-  #each<Each>(
-    items: Iterable<Each>,
-    weigh: (item: Each) => number,
-    work: (batch: Each[]) => Promise<void>,
-  ): Promise<void> {
-    return Jobs.each(this.#storage.pool.width, this.#call.signal, batches(items, this.#jobCost, weigh), work);
+  #each<Each>(items: Iterable<Each>, work: (batch: Each[]) => Promise<void>): Promise<void> {
+    return Jobs.each(
+      this.#storage.batches.width,
+      this.#call.signal,
+      batches(items, this.#jobCost / ENTRY_COST),
+      work,
+    );
   }
 
-  async finish(): Promise<void> {
-    const { context } = this.#storage;
+  async finish(): Promise<StageOutput> {
+    const { materializer } = this;
     const { site, fingerprint } = this.#request;
-    const links = this.#links.map(([item]) => item);
     await this.#each(
-      links,
-      () => ENTRY_COST,
-      (items) => this.#run(writeLinks, { items }),
+      this.#links.map(([item]) => item),
+      async (items) => materializer.create(await materializer.runTask(writeLinks, items)),
     );
 
     const all = [...this.#unfinished.values()];
-    const finish = async (list: typeof all, weigh: (item: (typeof all)[number]) => number): Promise<void> => {
-      if (list.length === 0) return;
-      // Nobody can write the new files before they are swapped in, which is after this time.
-      const stamp = takeStamp(context, site.staging);
-      await this.#each(list, weigh, (items) => this.#run(finishEntries, { items, stamp, fingerprint }));
-    };
-    const isShut = ({ entry }: Item): boolean => (entry.mode & 0o500) !== 0o500;
     const directories = all.filter(({ entry }) => entry.type === "directory");
-    await finish(
-      all.filter(({ entry }) => entry.type === "file"),
-      () => ENTRY_COST,
+    const labelled = all.filter(({ path }) => path !== ROOT).map(({ outline, shared, ...item }): Item => item);
+    const isShut = ({ entry }: Item): boolean => entry.type === "directory" && (entry.mode & 0o500) !== 0o500;
+    await this.#each(
+      labelled.filter((item) => !isShut(item)),
+      (items) => materializer.finish(items),
     );
-    await finish(
-      directories.filter((item) => !isShut(item)),
-      ({ children }) => ENTRY_COST + FILE_COST * children,
-    );
-    // Directories that shut out their own owner: in one job, deepest first.
-    await finish(directories.filter(isShut).reverse(), () => 0);
+    const makesRecords = fingerprint !== undefined && directories.length > 0;
+    const records = makesRecords ? await recordDirectories(this.#storage, site, directories, fingerprint) : [];
+    // Directories that shut out their own owner: last, and deepest first.
+    await materializer.runTask(applyMetadata, labelled.filter(isShut).reverse());
 
-    const byPath = new Map(this.#links.length > 0 ? this.output.shortfalls.map((row) => [row.path, row]) : []);
+    const { shortfalls } = materializer;
+    const byPath = new Map(this.#links.length > 0 ? shortfalls.map((row) => [row.path, row]) : []);
     for (const [{ path }, group] of this.#links) {
       const row = group.path === undefined ? group.shortfall : byPath.get(group.path);
-      if (row && !byPath.has(path)) this.output.shortfalls.push({ ...row, path });
+      if (row && !byPath.has(path)) shortfalls.push({ ...row, path });
     }
     this.#advance(this.#request.bytes);
+    return { shortfalls, records };
   }
 }
 
 export async function stage(storage: Storage, request: StageRequest, call: LongCall): Promise<StageOutput> {
   const stager = new Stager(storage, request, call);
+  const { inUse } = stager.materializer;
   try {
     await stager.write();
-    while (stager.inUse.length > 0)
-      await request.amend?.(stager.inUse.splice(0), (amended) => stager.rewrite(amended));
+    while (inUse.length > 0) await request.amend?.(inUse.splice(0), (amended) => stager.rewrite(amended));
     const { relocate, site } = request;
     if (relocate?.files.length) await storage.pool.run(relocateFiles, { ...relocate, staging: site.staging });
-    await stager.finish();
+    return await stager.finish();
   } finally {
     closeUnlocked();
   }
-  return stager.output;
 }

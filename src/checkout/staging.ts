@@ -12,15 +12,13 @@ import { type Directory, inodeKey, using } from "../platform/files.js";
 import { newId } from "../platform/ids.js";
 import type { Storage } from "../storage/storage.js";
 import { erase } from "./erase.js";
+import { HEAVY_STEPS } from "./materialize.js";
 import { attempt } from "./metadata.js";
 import type { Relocate } from "./relocate.js";
 import { mirrorDirectories, move } from "./rename.js";
 import { stage, withContent } from "./stage.js";
 import type { StageOutput } from "./stage-tasks.js";
 import { swapEntries } from "./swap.js";
-
-/** More renames or deletions than this are too many for the host's thread. */
-export const HEAVY_STEPS = 200;
 
 /** Whether we made a directory. Some filesystems give what we make to another user, so a new file is asked too. */
 function isOurs(directory: Directory): boolean {
@@ -36,10 +34,10 @@ function isOurs(directory: Directory): boolean {
  * Makes a staging directory that only we can enter, and that passes nothing on to what is built in it. Whoever can
  * write in `parent` may put another in its place before it is open, and could then change what we are about to chown.
  */
-export function createStaging({ context }: Storage, path: string, parent = placeOf(context, dirname(path))): Place {
+export function createStaging(path: string, parent = placeOf(dirname(path))): Place {
   const name = basename(path) as Name;
   try {
-    const directory = using(new Cursor(context, parent), ({ root }) => {
+    const directory = using(new Cursor(parent), ({ root }) => {
       root.createDirectory(name, 0o700);
       return root.openDirectory(name);
     });
@@ -67,11 +65,11 @@ export function setAside(path: string): void {
 }
 
 /** Deletes a staging directory. What we may not delete is set aside. */
-export async function clearStaging(storage: Storage, path: string, heavy = false): Promise<void> {
+export async function clearStaging(storage: Storage, path: string): Promise<void> {
   try {
     // The name is ours. Anything else that a sandbox leaves under it would block every revert.
-    if (!findPlace(storage.context, path)) unlinkSync(path);
-    else if (!(await erase(storage, path, heavy).catch(() => false))) setAside(path);
+    if (!findPlace(path)) unlinkSync(path);
+    else if (!(await erase(storage, path).catch(() => false))) setAside(path);
   } catch (error) {
     // Staging is garbage by now, so failing to move it fails nothing. The next checkout will say if it is in the way.
     if (errnoOf(error) === undefined) throw error;
@@ -92,7 +90,6 @@ export function checkOut(
     items: withContent(storage.objects, [
       { path: ROOT, at: ROOT, entry: directoryEntry(ROOT, PLAIN_DIRECTORY, tree) },
     ]),
-    entries: tree.entries,
     bytes: tree.bytes,
     relocate,
     fingerprint: fingerprintOf(storage.context, saved),
@@ -101,11 +98,11 @@ export function checkOut(
 }
 
 /** Renames all in one directory into another, but for the names that are taken there. Returns how many those are. */
-export async function moveEntries({ context, pool }: Storage, from: Place, to: Place): Promise<number> {
+export async function moveEntries({ pool }: Storage, from: Place, to: Place): Promise<number> {
   // That one belongs to the filesystem whose root the directory is.
-  const names = namesIn(context, from).filter((name) => isContent(name) || from.device === to.device);
+  const names = namesIn(from).filter((name) => isContent(name) || from.device === to.device);
   if (names.length === 0) return 0;
-  const taken = new Set(namesIn(context, to));
+  const taken = new Set(namesIn(to));
   const moves = names
     .filter((name) => !taken.has(name))
     .map((name) => ({ path: name, staged: name, existed: false }));
@@ -115,10 +112,10 @@ export async function moveEntries({ context, pool }: Storage, from: Place, to: P
 }
 
 /** Renames paths from one directory to the same paths in another, where those are free. Returns the ones that it moved. */
-export function moveBack({ context }: Storage, from: Place, to: Place, paths: readonly Path[]): Path[] {
+export function moveBack(from: Place, to: Place, paths: readonly Path[]): Path[] {
   if (paths.length === 0) return [];
-  return using(new Cursor(context, from), (source) =>
-    using(new Cursor(context, to), ({ root }) =>
+  return using(new Cursor(from), (source) =>
+    using(new Cursor(to), ({ root }) =>
       paths.filter((path) => {
         const rename = (target: Directory): boolean => {
           if (target.statOf(nameOf(path))) return false;

@@ -5,13 +5,13 @@
  */
 import { metadataOf } from "../capture/metadata.js";
 import { Cursor, isGone, type Place, unlessGone } from "../capture/place.js";
-import { isBefore, type Stamp } from "../capture/stat-cache.js";
+import { isBefore, type Stamp } from "../capture/stamp.js";
 import type { ShortfallRow } from "../catalog/directories.js";
 import { join, type Name, nameOf, type Path, parentOf, ROOT, toText } from "../encoding/paths.js";
 import { errnoOf, failure } from "../errors.js";
 import type { Entry, Metadata } from "../layers/entry.js";
 import { type Directory, using } from "../platform/files.js";
-import { type Context, task } from "../storage/context.js";
+import { task } from "../storage/context.js";
 import { creationFailure, twinOf } from "./collisions.js";
 import { applyEntry, type Policy, setMetadata } from "./metadata.js";
 import { exchange, halfSwapped, makeDirectories, move, type Spot } from "./rename.js";
@@ -60,11 +60,11 @@ class Swapper {
   readonly #workspace: Cursor;
   readonly #staging: Cursor;
 
-  constructor(context: Context, { workspace, staging, discard }: Swap) {
+  constructor({ workspace, staging, discard }: Swap) {
     this.#discard = discard;
-    this.#workspace = new Cursor(context, workspace);
+    this.#workspace = new Cursor(workspace);
     try {
-      this.#staging = new Cursor(context, staging);
+      this.#staging = new Cursor(staging);
     } catch (error) {
       this.#workspace.close();
       throw error;
@@ -185,8 +185,8 @@ function swapIn(swapper: Swapper, { moves, directories }: Swap): ShortfallRow[] 
 }
 
 /** Makes the directories that a swap moves things out to, so that it needs no space itself. */
-export const prepareSwap = task("prepareSwap", (context, { staging, moves, discard }: Swap): void =>
-  using(new Cursor(context, staging), ({ root }) => {
+export const prepareSwap = task("prepareSwap", (_context, { staging, moves, discard }: Swap): void =>
+  using(new Cursor(staging), ({ root }) => {
     for (const parent of new Set([ROOT, ...moves.map(({ path }) => parentOf(path))]))
       makeDirectories(
         root,
@@ -198,8 +198,8 @@ export const prepareSwap = task("prepareSwap", (context, { staging, moves, disca
 
 export const swapEntries = task(
   "swapEntries",
-  (context, swap: Swap): SwapLog =>
-    using(new Swapper(context, swap), (swapper) => {
+  (_context, swap: Swap): SwapLog =>
+    using(new Swapper(swap), (swapper) => {
       try {
         const shortfalls = swapIn(swapper, swap);
         const { renames, originals, changed } = swapper;
@@ -215,6 +215,6 @@ export const swapEntries = task(
     }),
 );
 
-export const unswapEntries = task("unswapEntries", (context, { swap, log }: { swap: Swap; log: SwapLog }): void =>
-  using(new Swapper(context, swap), (swapper) => swapper.rollBack(log.renames, log.originals)),
+export const unswapEntries = task("unswapEntries", (_context, { swap, log }: { swap: Swap; log: SwapLog }): void =>
+  using(new Swapper(swap), (swapper) => swapper.rollBack(log.renames, log.originals)),
 );

@@ -10,7 +10,13 @@ export const NO_BYTES = "" as ByteString;
 /** `apply` takes only so many arguments. */
 const APPLY_LIMIT = 8192;
 
-type Latin1 = { from(memory: ArrayBufferLike, offset: number, length: number): { toString(as: "latin1"): string } };
+type Latin1 = {
+  from(
+    memory: ArrayBufferLike,
+    offset: number,
+    length: number,
+  ): { toString(as: "latin1"): string; write(text: string, as: "latin1"): number };
+};
 /** Node's, where there is one, converts a page 15 times as fast. */
 const native = (globalThis as { Buffer?: Latin1 }).Buffer;
 
@@ -26,7 +32,9 @@ export function toByteString(bytes: Uint8Array): ByteString {
 }
 
 export function copyByteString(text: string, into: Uint8Array, offset: number): void {
-  for (let i = 0; i < text.length; i++) into[offset + i] = text.charCodeAt(i);
+  if (native && text.length > 128)
+    native.from(into.buffer, into.byteOffset + offset, text.length).write(text, "latin1");
+  else for (let i = 0; i < text.length; i++) into[offset + i] = text.charCodeAt(i);
 }
 
 export function fromByteString(text: string): Uint8Array {
@@ -79,6 +87,10 @@ export class ByteWriter {
     for (; rest > 127; rest >>>= 7) bytes[this.length++] = rest | 128;
     bytes[this.length++] = rest;
     return this;
+  }
+
+  flag(value: boolean): this {
+    return this.uint(value ? 1 : 0);
   }
 
   int(value: number): this {
@@ -156,13 +168,13 @@ export class ByteReader {
     throw corrupt("a record holds a number out of range");
   }
 
+  flag(): boolean {
+    return this.uint(1) === 1;
+  }
+
   int(): number {
     const value = this.uint(2 * MAX_INT);
     return value % 2 === 0 ? value / 2 : -(value + 1) / 2;
-  }
-
-  skipNumbers(count: number): void {
-    for (let left = count; left > 0; ) if ((this.#bytes[this.#skip(1)] as number) < 128) left--;
   }
 
   /** Returns where it was. */

@@ -1,9 +1,11 @@
 /** Reads git's files as a sandbox may have left them: no symlink is followed, and nothing is waited for or read unbounded. */
+
 import type { Place } from "../capture/place.js";
 import { toByteString } from "../encoding/bytes.js";
 import { fromText, nameOf, type Path, parentOf } from "../encoding/paths.js";
 import { readFully } from "../platform/disk.js";
 import { type Directory, type File, type Stat, using } from "../platform/files.js";
+import { openDirectory } from "../platform/open-inodes.js";
 import type { Context } from "../storage/context.js";
 
 const BLOCK_BYTES = 128 * 1024;
@@ -37,7 +39,7 @@ export class GitFiles {
   inParent<Result>(path: string, work: (parent: Directory, name: Path) => Result): Result {
     const inside = this.relative(path);
     const [start, rest] = inside ? [this.#place.path, inside] : ["/", path.slice(1) as Path];
-    return using(this.#context.files.openDirectory(start), (top) =>
+    return using(openDirectory(start), (top) =>
       using(top.openDirectory(parentOf(rest)), (parent) => work(parent, nameOf(rest))),
     );
   }

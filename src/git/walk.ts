@@ -1,6 +1,7 @@
 import { Cursor, isGone, type Place } from "../capture/place.js";
 import { join, type Name, type Path } from "../encoding/paths.js";
 import { type Directory, inodeKey, isMountPoint, type Stat, using } from "../platform/files.js";
+import { openDirectory } from "../platform/open-inodes.js";
 import type { Context } from "../storage/context.js";
 
 export interface Listed {
@@ -35,9 +36,9 @@ function list(root: Directory, path: Path, isForeign: (stat: Stat) => boolean): 
 
 /** Lists the directories at and below `start`, whatever the excludes. It enters no symlink, other mount or the store. */
 export async function* walk(context: Context, place: Place, start: Path): AsyncGenerator<Listed> {
-  const store = using(context.files.openDirectory(context.layout.root), (root) => inodeKey(root.stat()));
+  const store = using(openDirectory(context.layout.root), (root) => inodeKey(root.stat()));
   const isForeign = (stat: Stat): boolean => isMountPoint(stat, place.device) || inodeKey(stat) === store;
-  const cursor = new Cursor(context, place);
+  const cursor = new Cursor(place);
   try {
     const todo = [start];
     for (let path = todo.pop(); path !== undefined; path = todo.pop()) {

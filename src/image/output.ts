@@ -92,7 +92,7 @@ async function writeToPath(
     await writeBlocks(
       draft,
       blocks,
-      format === "varve" ? {} : { finish: (descriptor) => markAsExport(context, descriptor) },
+      format === "varve" ? {} : { finish: (descriptor) => markAsExport(descriptor) },
     );
     // An export may take long enough for something else to be put there.
     await checkReplaceable(context, path, force);

@@ -2,7 +2,6 @@
 import type { ByteReader } from "../encoding/bytes.js";
 import { MAX_NAME_BYTES, type Name, namesOf, type Path, ROOT } from "../encoding/paths.js";
 import { corrupt, type VarveError } from "../errors.js";
-import { mix32 } from "../objects/chunker.js";
 import type { Hash, ObjectSource } from "../objects/object.js";
 import { bytesOf, directoryEntry, EMPTY_TREE, type Entry, PLAIN_DIRECTORY, type Tree, treeOf } from "./entry.js";
 import { readEntry, readTree, writeEntry, writeTree } from "./entry-codec.js";
@@ -14,6 +13,13 @@ export interface PageRef extends Tree {
 }
 
 export type DirectoryPage = { height: 0; entries: Entry[]; refs?: never } | { height: number; refs: PageRef[] };
+
+/** The 32-bit finaliser of MurmurHash3. */
+function mix32(value: number): number {
+  let mixed = Math.imul(value ^ (value >>> 16), 0x85ebca6b);
+  mixed = Math.imul(mixed ^ (mixed >>> 13), 0xc2b2ae35);
+  return mixed ^ (mixed >>> 16);
+}
 
 export const DIRECTORY_FORMAT: PageFormat<Entry, PageRef> = {
   tag: "D",

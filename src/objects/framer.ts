@@ -1,6 +1,5 @@
 import { viewOf } from "../encoding/bytes.js";
 import { VarveError } from "../errors.js";
-import { MAX_CHUNK } from "./chunker.js";
 import {
   contentsOf,
   FRAME_HEADER_BYTES,
@@ -10,7 +9,7 @@ import {
   sealFrame,
   writeFrameHeader,
 } from "./frame.js";
-import type { Codec, Hash, ObjectKind } from "./object.js";
+import { type Codec, type Hash, MAX_CHUNK, type ObjectKind } from "./object.js";
 
 /** Compresses `bytes`, and returns the result in a buffer that is valid until the next call. */
 export type Compress = (bytes: Uint8Array) => Uint8Array;

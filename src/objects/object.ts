@@ -8,6 +8,10 @@ export type Hash = ByteString & { readonly [brand]: "hash" };
 
 export const HASH_BYTES = 32;
 
+export const MAX_CHUNK = 256 * 1024;
+/** A shorter run of zeros is part of a chunk. It is the smallest hole that a filesystem makes. */
+export const MIN_ZERO_RUN = 4096;
+
 /** Stands where nothing needs storing: an empty file, an empty directory, a run of zeros. */
 export const NO_HASH = "" as Hash;
 

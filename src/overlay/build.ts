@@ -53,7 +53,7 @@ async function writeFiles(
   unsynced: SyncList,
   call: LongCall,
 ): Promise<{ bytes: number; shortfalls: ShortfallRow[] }> {
-  const staging = createStaging(storage, join(directory, "files"));
+  const staging = createStaging(join(directory, "files"));
   const large: [Path, number][] = [];
   let bytes = 0;
   async function* items(): AsyncGenerator<Item> {
@@ -71,8 +71,7 @@ async function writeFiles(
     }
   }
   const site = { staging, policy: { trusted, marks } };
-  const entries = delta.added.entries + delta.differences.length;
-  const output = await stage(storage, { site, items: items(), entries, bytes: delta.added.bytes }, call);
+  const output = await stage(storage, { site, items: items(), bytes: delta.added.bytes }, call);
   for (const [path, size] of large) {
     const file = Buffer.concat([Buffer.from(`${staging.path}/`), fromByteString(path)]);
     // It fails for a path that is too long to name.

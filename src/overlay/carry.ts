@@ -17,7 +17,7 @@ export const canCarry = task(
         .flatMap(([name]) => (name.startsWith(mounted.marks) ? [name.slice(mounted.marks.length)] : []));
     // The kernel marks a directory "impure" once it holds anything that came from below.
     const isPure = (inode: Inode): boolean => marksOf(inode).every((mark) => mark === "opaque");
-    const cursor = new Cursor(context, upper);
+    const cursor = new Cursor(upper);
     try {
       for (const path of ancestorsOf(paths))
         if (path !== ROOT && marksOf(cursor.at(path)).includes("redirect")) return false;
@@ -48,11 +48,11 @@ export const canCarry = task(
 /** Moves those of the paths that have not been moved yet. The directories that hold them are in `to` already. */
 export const carryPaths = task(
   "carryPaths",
-  (context, { from, to, paths }: { from: string; to: Place; paths: Path[] }): void => {
-    const old = findPlace(context, from);
+  (_context, { from, to, paths }: { from: string; to: Place; paths: Path[] }): void => {
+    const old = findPlace(from);
     if (!old) return;
-    using(new Cursor(context, old), (source) =>
-      using(new Cursor(context, to), (target) => {
+    using(new Cursor(old), (source) =>
+      using(new Cursor(to), (target) => {
         for (const path of paths) {
           try {
             const [name, before] = [nameOf(path), source.at(parentOf(path))];

@@ -22,7 +22,7 @@ import { using } from "../platform/files.js";
 import { newId } from "../platform/ids.js";
 import { makeDirectory } from "../platform/modes.js";
 import { isOverlay } from "../platform/mounts.js";
-import type { Context } from "../storage/context.js";
+import { openDirectory } from "../platform/open-inodes.js";
 import { homeOf, type Layout } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
 import { type Marks, unsupported } from "./host.js";
@@ -45,10 +45,10 @@ export function pathsOf(
 }
 
 /** Without xattrs the kernel would mount all the same, and fail later, when a directory is deleted and made again. */
-export function checkFileSystem({ context, layout }: Storage, workspace: string, marks: Marks): void {
+export function checkFileSystem({ layout }: Storage, workspace: string, marks: Marks): void {
   const home = homeOf(layout, workspace);
   const probe = marks.replace("overlay.", "varve") as ByteString;
-  const holdsMarks = using(context.files.openDirectory(home), (directory) =>
+  const holdsMarks = using(openDirectory(home), (directory) =>
     attempt(() => {
       directory.setXattr(probe, probe);
       directory.removeXattr(probe);
@@ -94,7 +94,7 @@ export class NewGeneration {
       makeDirectory(work);
       writeFileSync(join(root, DESCRIPTION), JSON.stringify(mounting), { mode: 0o600 });
       chmodSync(join(root, DESCRIPTION), 0o600);
-      return new NewGeneration(storage, workspace, mounting, createStaging(storage, upper));
+      return new NewGeneration(storage, workspace, mounting, createStaging(upper));
     } catch (error) {
       await erase(storage, root).catch(() => {});
       throw failure(error, "create the directory", root);
@@ -107,10 +107,10 @@ export class NewGeneration {
 }
 
 /** Gives a directory the mode, owner and xattrs of another, but for the marks of overlayfs. */
-export function dressLike({ files }: Context, path: string, model: string, marks: Marks): void {
-  const metadata = using(files.openDirectory(model), (directory) => metadataOf(directory, directory.stat()));
+export function dressLike(path: string, model: string, marks: Marks): void {
+  const metadata = using(openDirectory(model), (directory) => metadataOf(directory, directory.stat()));
   const xattrs = metadata.xattrs.filter(([name]) => !name.startsWith(marks));
-  using(files.openDirectory(path), (directory) => {
+  using(openDirectory(path), (directory) => {
     const own = directory.xattrs().filter(([name]) => name.startsWith(marks));
     setMetadata(directory, { ...metadata, xattrs: [...xattrs, ...own] }, { isNew: false, keepTime: true });
   });

@@ -2,8 +2,6 @@
 import { readFileSync } from "node:fs";
 import type { Mounting } from "../catalog/workspaces.js";
 import { type ErrorReason, VarveError } from "../errors.js";
-import { linuxFiles } from "../platform/linux-files.js";
-import type { Context } from "../storage/context.js";
 
 const CAP_SYS_ADMIN = 1n << 21n;
 
@@ -33,16 +31,16 @@ export function ownerMap(): string {
 }
 
 /** Throws unless this process may mount overlays. */
-export function marksHere({ files }: Context): Marks {
-  if (files !== linuxFiles) throw unsupported("platform", "it needs Linux, on x64 or arm64");
+export function marksHere(): Marks {
+  if (process.platform !== "linux") throw unsupported("platform", "it needs Linux");
   const [, capabilities = "0"] = /^CapEff:\s*(\w+)/m.exec(readFileSync("/proc/self/status", "latin1")) ?? [];
   if (!(BigInt(`0x${capabilities}`) & CAP_SYS_ADMIN)) throw notPermitted();
   return ownerMap().startsWith("0 0 4294967295,") ? "trusted.overlay." : "user.overlay.";
 }
 
 /** A mount with other marks would ignore those in the upper directory, and show deleted files again. */
-export function checkMarks(context: Context, marks: Marks): void {
-  if (marksHere(context) === marks) return;
+export function checkMarks(marks: Marks): void {
+  if (marksHere() === marks) return;
   const where = marks === "user.overlay." ? "in a user namespace" : "as root";
   throw unsupported("other-privileges", `the workspace was made ${where}, and can only be mounted so`);
 }

@@ -1,18 +1,20 @@
 /** Mounts a workspace as its row says, and unmounts it. The caller has the workspace's turn. */
+
 import { close, existsSync } from "node:fs";
 import { mkdir, readdir } from "node:fs/promises";
 import { promisify } from "node:util";
 import { findPlace, placeOf } from "../capture/place.js";
 import type { Mounting, WorkspaceRow } from "../catalog/workspaces.js";
 import { erase } from "../checkout/erase.js";
+import { HEAVY_STEPS } from "../checkout/materialize.js";
 import { attempt } from "../checkout/metadata.js";
-import { HEAVY_STEPS } from "../checkout/staging.js";
 import type { ByteString } from "../encoding/bytes.js";
 import { errnoOf, failure, invalid, quote, VarveError } from "../errors.js";
 import { isContent, unlessMissing } from "../platform/disk.js";
 import { using } from "../platform/files.js";
 import { closeUnlocked } from "../platform/host-locks.js";
 import { isOverlay, mountAt, mountOverlay, type OverlayMount, unmount } from "../platform/mounts.js";
+import { openDirectory } from "../platform/open-inodes.js";
 import { poll } from "../platform/waiting.js";
 import { type Context, task } from "../storage/context.js";
 import type { Storage } from "../storage/storage.js";
@@ -41,7 +43,7 @@ export function upperOf({ layout }: Pick<Context, "layout">, { id, mounting }: M
 
 /** Whether this very generation is mounted at the path. An overlay's root has the inode number of its upper directory. */
 export function isMounted(context: Context, row: Mountable): boolean {
-  const inodeOf = (path: string): string[] => findPlace(context, path)?.identity.split(/:(.*)/) ?? [];
+  const inodeOf = (path: string): string[] => findPlace(path)?.identity.split(/:(.*)/) ?? [];
   const [[device, inode], [upperDevice, upperInode]] = [inodeOf(row.path), inodeOf(upperOf(context, row))];
   return inode !== undefined && inode === upperInode && device !== upperDevice && isOverlay(row.path);
 }
@@ -83,7 +85,7 @@ async function untie(storage: Storage, row: Mountable): Promise<void> {
     const message = `The workspace ${quote(row.name)} cannot be mounted: its cached layers have been copied or deleted, and it has changes to hard-linked files, which depend on them. Its changed files are in ${quote(upper)}. Copy what you need, then destroy it.`;
     throw new VarveError("IO", message, { reason: "stale-layers", errno: "ESTALE", path: upper });
   }
-  using(storage.context.files.openDirectory(upper), (directory) => {
+  using(openDirectory(upper), (directory) => {
     const origin = `${row.mounting.marks}origin` as ByteString;
     if (directory.xattrs().some(([name]) => name === origin)) attempt(() => directory.removeXattr(origin));
   });
@@ -118,7 +120,7 @@ function explain(error: unknown, { id, name, path }: Mountable): VarveError {
 export async function finishCarry({ context, layout, pool }: Storage, row: Mountable): Promise<void> {
   const { carry } = row.mounting;
   if (!carry) return;
-  const [from, to] = [pathsOf(layout, row.id, carry.from).upper, placeOf(context, upperOf(context, row))];
+  const [from, to] = [pathsOf(layout, row.id, carry.from).upper, placeOf(upperOf(context, row))];
   await pool.run(carryPaths, { from, to, paths: carry.paths }, { heavy: carry.paths.length > HEAVY_STEPS });
 }
 
@@ -167,10 +169,10 @@ export async function mount(storage: Storage, row: Mountable, { mayBeElsewhere =
 
 /** Mounts a workspace that is not mounted, as after a reboot. `clear` may first empty the directory of what is ours. */
 export async function mountAgain(storage: Storage, row: Mountable, clear: () => Promise<void>): Promise<void> {
-  checkMarks(storage.context, row.mounting.marks);
+  checkMarks(row.mounting.marks);
   // A revert in another mount namespace leaves an older generation mounted in this one.
   await unmountAny(storage, row);
-  if (!findPlace(storage.context, row.path)) {
+  if (!findPlace(row.path)) {
     await mkdir(row.path, { recursive: row.managed }).catch((cause) => {
       const message = `The workspace ${quote(row.name)} cannot be mounted, since ${quote(row.path)} is missing and cannot be made. Its files are safe in the store. Make that directory, or update the workspace's path.`;
       throw new VarveError(

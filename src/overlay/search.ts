@@ -1,6 +1,6 @@
 /** Looks through a directory that is, or is to be, an upper directory. */
 import { Cursor, isGone, type Place } from "../capture/place.js";
-import { isBefore, type Stamp } from "../capture/stat-cache.js";
+import { isBefore, type Stamp } from "../capture/stamp.js";
 import { join, type Name, type Path, ROOT } from "../encoding/paths.js";
 import { type Directory, type Stat, using } from "../platform/files.js";
 import { type Context, task } from "../storage/context.js";
@@ -12,7 +12,7 @@ async function search(
   passed: ReadonlySet<Path>,
   test: (stat: Stat, parent: Directory, name: Name) => boolean,
 ): Promise<Path | undefined> {
-  const cursor = new Cursor(context, place);
+  const cursor = new Cursor(place);
   try {
     const todo = [ROOT];
     for (let path = todo.pop(); path !== undefined; path = todo.pop()) {
@@ -35,7 +35,7 @@ async function search(
 export const hasChanged = task(
   "hasChanged",
   async (context, { upper, since, passed }: { upper: Place; since: Stamp; passed: Path[] }): Promise<boolean> => {
-    if (!using(new Cursor(context, upper), ({ root }) => isBefore(root.stat(), since))) return true;
+    if (!using(new Cursor(upper), ({ root }) => isBefore(root.stat(), since))) return true;
     return (await search(context, upper, new Set(passed), (stat) => !isBefore(stat, since))) !== undefined;
   },
 );

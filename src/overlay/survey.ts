@@ -9,7 +9,6 @@
 import type { Hints } from "../capture/capture.js";
 import { entriesNamed, type Focus, focusOn } from "../capture/focus.js";
 import { Cursor, isGone, type Place, placeOf } from "../capture/place.js";
-import { MAX_INLINE_NAMES } from "../capture/scan-task.js";
 import { join, type Name, nameOf, type Path, ROOT } from "../encoding/paths.js";
 import { damageIn } from "../errors.js";
 import { compareDirectories } from "../layers/diff.js";
@@ -24,6 +23,8 @@ import { type Mountable, upperOf } from "./mount.js";
 
 /** What lies deeper is scanned whole, which bounds the recursion. */
 const MAX_FOCUS_DEPTH = 128;
+/** A longer directory is left to a worker. */
+const MAX_INLINE_NAMES = 3000;
 
 interface SurveyInput {
   upper: Place;
@@ -102,7 +103,7 @@ class Survey {
 export const surveyUpper = task(
   "surveyUpper",
   async (context, input: SurveyInput): Promise<Focus | undefined | "deferred"> => {
-    const upper = new Cursor(context, input.upper);
+    const upper = new Cursor(input.upper);
     const survey = new Survey(context, input, upper);
     const focus = await survey.visit(ROOT, 0, true, treeIn(input.mounted), input.base).finally(() => upper.close());
     if (survey.isDeferred) return "deferred";
@@ -116,8 +117,8 @@ export const surveyUpper = task(
 
 /** What a scan of the mount is to be told. Without `base`, or the layer's description, it must look everywhere. */
 export async function narrowTo(storage: Storage, row: Mountable, base: Tree | undefined): Promise<Hints> {
-  const { catalog, context, layout, pool } = storage;
-  const upper = placeOf(context, upperOf(storage, row));
+  const { catalog, layout, pool } = storage;
+  const upper = placeOf(upperOf(storage, row));
   const mounted = readLayer(layout, row.mounting.layer);
   // Without an index, a lower file that is given a second name keeps its old number under the first.
   const hints = { clock: upper, inodes: row.mounting.marks === "user.overlay." ? upper : undefined };

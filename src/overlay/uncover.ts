@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { NO_RULES } from "../capture/excludes.js";
 import { inUsePolicy } from "../capture/in-use/amend.js";
 import { Cursor, placeOf, stagingNameOf } from "../capture/place.js";
-import { isBefore, type Stamp } from "../capture/stat-cache.js";
+import { isBefore, type Stamp } from "../capture/stamp.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { copyDirectory } from "../checkout/copy.js";
 import { erasePaths } from "../checkout/erase.js";
@@ -17,14 +17,13 @@ import type { Storage } from "../storage/storage.js";
 
 /** Moves what has come into the covered directory since a time into the workspace. Where a name is taken there, it gets a suffix. */
 export async function uncover(storage: Storage, row: WorkspaceRow, covered: number, since: Stamp): Promise<void> {
-  const { context } = storage;
-  const place = placeOf(context, `/proc/${process.pid}/fd/${covered}/.`);
-  const names = using(new Cursor(context, place), ({ root }) =>
+  const place = placeOf(`/proc/${process.pid}/fd/${covered}/.`);
+  const names = using(new Cursor(place), ({ root }) =>
     root.list().names.filter((name) => isContent(name) && !isBefore(root.statOf(name) as Stat, since)),
   );
   if (names.length === 0) return;
   const stagingName = stagingNameOf(row);
-  const staging = createStaging(storage, join(row.path, stagingName));
+  const staging = createStaging(join(row.path, stagingName));
   try {
     const source = {
       place,
@@ -34,8 +33,8 @@ export async function uncover(storage: Storage, row: WorkspaceRow, covered: numb
       focus: new Map(names.map((name) => [name, undefined])),
     };
     await copyDirectory(storage, source, EMPTY_TREE, staging, inUsePolicy({}));
-    using(new Cursor(context, staging), (from) =>
-      using(new Cursor(context, placeOf(context, row.path)), ({ root }) => {
+    using(new Cursor(staging), (from) =>
+      using(new Cursor(placeOf(row.path)), ({ root }) => {
         for (const name of names)
           from.root.move(
             name,

@@ -39,9 +39,5 @@ export async function fillUpper(
   if (items.length === 0) return;
   const bytes = items.reduce((sum, { entry }) => sum + (entry.type === "file" ? bytesOf(entry) : 0), 0);
   const site = { staging: next.upper, policy: { trusted, marks } };
-  await stage(
-    storage,
-    { site, items, entries: items.length, bytes, relocate: relocating(references, contents.path) },
-    call,
-  );
+  await stage(storage, { site, items, bytes, relocate: relocating(references, contents.path) }, call);
 }

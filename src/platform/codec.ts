@@ -1,55 +1,34 @@
-import { hash } from "node:crypto";
-import type * as Zstd from "zstd-napi/binding.js";
 import { corrupt } from "../errors.js";
 import { Frame } from "../objects/frame.js";
 import type { Compress } from "../objects/framer.js";
 import type { Codec, Hash } from "../objects/object.js";
-import { load, withAddon } from "./addons.js";
 import { type Buffers, freshBuffers, ReusedBuffers } from "./buffers.js";
+import { native } from "./native.js";
+
+type Parameters = readonly [level: number, hashLog: number, minMatch: number];
 
 /**
- * In frames of 1 MiB, level 2 is 20% faster than level 3 in frames of half that, and stores 2.5% more. "quick" is for
- * large files, which get one thread each: on binaries it is 13% faster again, for 1% more.
+ * zstd's parameters, of which 0 leaves one to the level. In frames of 1 MiB, level 2 is 20% faster than level 3 in frames
+ * of half that, and stores 2.5% more. "quick" is for large files: on binaries it is 13% faster again, for 1% more.
  */
-const EFFORTS = {
-  usual: { compressionLevel: 2 },
-  quick: { compressionLevel: 1, hashLog: 15, minMatch: 6 },
-};
+export const EFFORTS = { usual: [2, 0, 0], quick: [1, 15, 6] } satisfies Record<string, Parameters>;
 
 export type Effort = keyof typeof EFFORTS;
 
-export function loadZstd(): typeof Zstd {
-  return withAddon("zstd-napi", () => load("zstd-napi/binding.js") as typeof Zstd);
-}
-
 /** SHA-256 and zstd for one thread. */
 export class NodeCodec implements Codec {
-  readonly #compressors = new Map<Effort, Zstd.CCtx>();
   readonly #lent = new ReusedBuffers();
-  #decompressor: Zstd.DCtx | undefined;
   #output = new Uint8Array(0);
 
   hash(bytes: Uint8Array): Hash {
-    return hash("sha256", bytes, "binary") as Hash;
-  }
-
-  #contextFor(effort: Effort): Zstd.CCtx {
-    let context = this.#compressors.get(effort);
-    if (context) return context;
-    const { CCtx, CParameter } = loadZstd();
-    context = new CCtx();
-    for (const [name, value] of Object.entries(EFFORTS[effort]))
-      context.setParameter(CParameter[name as keyof typeof CParameter], value);
-    this.#compressors.set(effort, context);
-    return context;
+    return native().hash(bytes) as Hash;
   }
 
   compressor(effort: Effort = "usual"): Compress {
     return (bytes) => {
-      // At least ZSTD_COMPRESSBOUND.
-      const bound = bytes.length + (bytes.length >>> 8) + 64;
-      if (this.#output.length < bound) this.#output = new Uint8Array(bound + (bound >>> 1));
-      return this.#output.subarray(0, this.#contextFor(effort).compress2(this.#output, bytes));
+      if (this.#output.length < bytes.length) this.#output = new Uint8Array(bytes.length + (bytes.length >>> 1));
+      const length = native().compress(this.#output, bytes, ...EFFORTS[effort]);
+      return length > 0 ? this.#output.subarray(0, length) : bytes;
     };
   }
 
@@ -69,11 +48,10 @@ export class NodeCodec implements Codec {
   }
 
   decompress(bytes: Uint8Array, length: number, buffers = freshBuffers): Uint8Array {
-    this.#decompressor ??= new (loadZstd().DCtx)();
     const output = buffers.take(length);
     let produced: number;
     try {
-      produced = this.#decompressor.decompress(output, bytes);
+      produced = native().decompress(output, bytes);
     } catch (error) {
       throw corrupt("a frame cannot be unpacked", {}, error);
     }

@@ -8,8 +8,8 @@ import * as fs from "node:fs/promises";
 import { promisify } from "node:util";
 import { errnoOf } from "../errors.js";
 import { freshBuffers } from "./buffers.js";
-import { slowCFunction, systemError } from "./libc.js";
 import { makeDirectory, makePrivate } from "./modes.js";
+import { native } from "./native.js";
 
 export interface DiskFile {
   append(parts: readonly Uint8Array[]): Promise<void>;
@@ -116,13 +116,7 @@ export function readRange(path: string, offset: number, length: number, buffers 
   }
 }
 
-const syncfs = slowCFunction("int syncfs(int)");
-const syncAll = slowCFunction("void sync()");
-
 /** Makes everything on the filesystem of `path` durable. */
 export function syncFileSystem(path: string): Promise<void> {
-  return withDescriptor(path, async (descriptor) => {
-    if (process.platform !== "linux") await syncAll();
-    else if ((await syncfs(descriptor)) < 0) throw systemError("EIO", "syncfs");
-  });
+  return withDescriptor(path, native().syncFileSystem);
 }

@@ -1,6 +1,6 @@
 /**
  * Workspace files, reached through open directories. No call follows a symlink, so a sandboxed process that swaps
- * a directory for a link cannot lead the host outside. All calls block: they belong in tasks.
+ * a directory for a link cannot lead the host outside. All calls block.
  */
 import type { ByteString } from "../encoding/bytes.js";
 import type { Name, Path } from "../encoding/paths.js";
@@ -31,6 +31,8 @@ export interface Stat {
 
 /** The metadata of something that is open. */
 export interface Inode {
+  /** Valid in every thread of the process. */
+  readonly descriptor: number;
   stat(): Stat;
   /** Sorted by name. */
   xattrs(): [ByteString, ByteString][];
@@ -47,14 +49,12 @@ export interface Inode {
 export type Writers = "none" | "some" | "unknown";
 
 export interface File extends Inode {
-  /** Valid in every thread of the process. */
-  readonly descriptor: number;
   /** Where the next data at or after `offset` may start: Infinity if only a hole is left. */
   nextData(offset: number): number;
-  /** Where the next hole at or after `offset` starts, of which the end of the file is one. Infinity if unknown. */
-  nextHole(offset: number): number;
   /** Shares all blocks of `source`; false where the filesystem cannot. */
   cloneFrom(source: File): boolean;
+  /** Into an empty file. It leaves holes for blocks of zeros. */
+  copyFrom(source: File, size: number): void;
   /**
    * Takes the kernel's read lease, if there are no writers. Whoever then opens the file for writing waits until it is
    * closed or `admitWriters` is called. That may be the host's own thread, so neither may wait for the event loop.
@@ -75,7 +75,7 @@ export interface Listing {
 }
 
 export interface Directory extends Inode {
-  /** Stops soon after `limit` names. Once only for each open directory. */
+  /** Stops soon after `limit` names. */
   list(limit?: number): Listing;
   /** Undefined if there is no such name. */
   statOf(name: Name): Stat | undefined;
@@ -101,14 +101,8 @@ export interface Directory extends Inode {
   probeClock(): Stat | undefined;
 }
 
-export interface FileSystem {
-  /** Follows symlinks on the way to the last name, but not that one. */
-  openDirectory(path: string): Directory;
-  /** A file that another thread opened, and will close. */
-  borrowFile(descriptor: number): File;
-}
-
-const TYPE_BITS: Record<number, FileType> = {
+/** By the top four bits of a mode. */
+export const FILE_TYPES: Partial<Record<number, FileType>> = {
   1: "fifo",
   2: "char-device",
   4: "directory",
@@ -116,10 +110,6 @@ const TYPE_BITS: Record<number, FileType> = {
   8: "file",
   10: "symlink",
 };
-
-export function typeOfMode(mode: number): FileType {
-  return TYPE_BITS[mode >> 12] ?? "socket";
-}
 
 export function isMountPoint(stat: Stat, rootDevice: number): boolean {
   // Where the system says, a btrfs subvolume is no mount although its device differs, and a bind mount is one.
@@ -149,7 +139,7 @@ export function sameVersion(a: Version, b: Version): boolean {
   );
 }
 
-export function versionKey(stat: Stat): string {
+export function versionKey(stat: Version): string {
   return `${inodeKey(stat)}:${stat.size}:${stat.ctime}.${stat.ctimeNs}:${stat.mtime}.${stat.mtimeNs}`;
 }
 

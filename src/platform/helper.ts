@@ -19,22 +19,26 @@ function setKeepsAlive(child: ChildProcess, keepsAlive: boolean): void {
   for (const handle of [child, child.channel]) handle?.[keepsAlive ? "ref" : "unref"]();
 }
 
-export class Helpers<Context> {
+export type HelperTask<Input, Output> = Task<undefined, Input, Output>;
+
+/** Defines a task of the helper process. It must also be listed in `src/helper.ts`. */
+export function helperTask<Input, Output>(name: string, run: (input: Input) => Output): HelperTask<Input, Output> {
+  return { name, run: (_context, input) => run(input) };
+}
+
+export class Helpers {
   readonly #url: URL;
-  readonly #settings: unknown;
   readonly #seats = new Seats(MAX_PROCESSES);
   #idle: { child: ChildProcess; timer: NodeJS.Timeout } | undefined;
 
-  /** `settings` is what the helper makes its context of. */
-  constructor(url: URL, settings: unknown) {
+  constructor(url: URL) {
     this.#url = url;
-    this.#settings = settings;
   }
 
   #start(): ChildProcess {
     // The host's flags and loaders are not meant for it, and reading certificates would double its start.
     const { NODE_OPTIONS, NODE_EXTRA_CA_CERTS, ...env } = process.env;
-    return fork(this.#url, [JSON.stringify(this.#settings), String(process.pid)], {
+    return fork(this.#url, [String(process.pid)], {
       cwd: "/",
       env,
       execArgv: [],
@@ -52,11 +56,7 @@ export class Helpers<Context> {
     return child?.connected ? child : undefined;
   }
 
-  async run<Input, Output>(
-    task: Task<Context, Input, Output>,
-    input: Input,
-    signal?: AbortSignal,
-  ): Promise<Output> {
+  async run<Input, Output>(task: HelperTask<Input, Output>, input: Input, signal?: AbortSignal): Promise<Output> {
     const leave = await this.#seats.take({ signal });
     let child: ChildProcess | undefined;
     let answer: HelperAnswer | undefined;

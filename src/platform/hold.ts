@@ -3,21 +3,10 @@
  * job, and the kernel ends it when the tracer dies. Only the helper process may use it: in the host, libuv would take
  * the stop of one of its children for that child's exit.
  */
-import { cFunction, errno } from "./libc.js";
+import { errnoOf } from "../errors.js";
+import { native } from "./native.js";
 import { blockedIn, hasExited, threadsOf } from "./open-files.js";
 import { pollSync } from "./waiting.js";
-
-const ptrace = cFunction("long ptrace(long, long, long, long)");
-const ptraceInto = cFunction("long ptrace(long, long, long, void *)");
-const waitpid = cFunction("int waitpid(int, void *, int)");
-
-const PTRACE_DETACH = 17;
-const PTRACE_GETSIGINFO = 0x4202;
-const PTRACE_SEIZE = 0x4206;
-const PTRACE_INTERRUPT = 0x4207;
-const PTRACE_EVENT_STOP = 128;
-const WNOHANG = 1;
-const WALL = 0x40000000;
 
 /** A thread stops when its system call ends, and a write may be long. */
 const STOP_TIMEOUT_MS = 1000;
@@ -31,20 +20,11 @@ const HARMLESS = new Set(
   process.arch === "arm64" ? [82, 83, 227, 84, 267, 220, 435] : [74, 75, 26, 277, 306, 56, 58, 435],
 );
 
-const signalInfo = new Int32Array(32);
-
-/** The signal that a stopped thread was about to get, or 0. Undefined if it has not stopped. */
-function stoppedWith(thread: number): number | undefined {
-  if (ptraceInto(PTRACE_GETSIGINFO, thread, 0, new Uint8Array(signalInfo.buffer)) < 0) return undefined;
-  const [signal, , code = 0] = signalInfo;
-  return code >> 8 === PTRACE_EVENT_STOP ? 0 : signal;
-}
-
 function detach(thread: number): boolean {
-  const signal = stoppedWith(thread);
-  if (signal !== undefined) return ptrace(PTRACE_DETACH, thread, 0, signal) === 0;
+  const signal = native().stopSignal(thread);
+  if (signal >= 0) return native().detach(thread, signal);
   // A parent learns of a death only once the tracer has.
-  return hasExited(thread) && waitpid(thread, null, WNOHANG | WALL) !== 0;
+  return hasExited(thread) && native().reap(thread);
 }
 
 /** All threads that this process traces. */
@@ -80,15 +60,17 @@ export class Hold {
   /** A thread that runs can start another, so a process has stopped only if a listing made after its stop has no more. */
   #interrupt(pid: number): "stopped" | "stopping" | "refused" {
     const isStill = (thread: number): boolean =>
-      stoppedWith(thread) !== undefined || hasExited(thread) || HARMLESS.has(blockedIn(thread));
+      native().stopSignal(thread) >= 0 || hasExited(thread) || HARMLESS.has(blockedIn(thread));
     const hasStopped = threadsOf(pid).every((thread) => !traced.has(thread) || isStill(thread));
     let isComplete = true;
     for (const thread of threadsOf(pid).filter((each) => !traced.has(each))) {
-      if (ptrace(PTRACE_SEIZE, thread, 0, 0) === 0) {
+      try {
+        native().seize(thread);
         traced.add(thread);
-        ptrace(PTRACE_INTERRUPT, thread, 0, 0);
         isComplete = false;
-      } else if (errno() !== "ESRCH" && !hasExited(thread)) return "refused";
+      } catch (error) {
+        if (errnoOf(error) !== "ESRCH" && !hasExited(thread)) return "refused";
+      }
     }
     return hasStopped && isComplete ? "stopped" : "stopping";
   }

@@ -4,7 +4,9 @@
  * closed its own. Workers hand theirs to the host's thread, which alone closes them.
  */
 import { type BigIntStats, closeSync, fstatSync, readdirSync } from "node:fs";
+import type { ByteReader } from "../encoding/bytes.js";
 import { type File, inodeKey, type Writers } from "./files.js";
+import { borrowFile } from "./open-inodes.js";
 
 const SWEEP_MS = 1000;
 
@@ -33,6 +35,15 @@ export function closeSparingLocks(file: File, writers: Writers): void {
     file.admitWriters();
     keep([inodeKey(file.stat()), file.descriptor]);
   } else file.close();
+}
+
+/** Takes over the descriptors that begin a job's answer, and returns the rest of that. */
+export function keepFrom(answer: ByteReader): ByteReader {
+  for (let left = answer.uint(); left > 0; left--) {
+    const descriptor = answer.uint();
+    keep([inodeKey(borrowFile(descriptor).stat()), descriptor]);
+  }
+  return answer;
 }
 
 /** For a worker, at the end of each job. */

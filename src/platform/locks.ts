@@ -2,29 +2,17 @@
 
 import { closeSync, fstatSync, openSync, unlinkSync } from "node:fs";
 import { errnoOf } from "../errors.js";
-import { cFunction, errno, systemError } from "./libc.js";
 import { makePrivate } from "./modes.js";
-
-const flock = cFunction("int flock(int, int)");
-const LOCK_SH = 1;
-const LOCK_EX = 2;
-const LOCK_NB = 4;
-const LOCK_UN = 8;
+import { native } from "./native.js";
 
 export interface FileLock {
   /** Unlocks, and deletes a file that was made for the lock. Calling it again does nothing. */
   release(): void;
 }
 
-function tryFlock(descriptor: number, kind: number): boolean {
-  if (flock(descriptor, kind | LOCK_NB) === 0) return true;
-  if (errno() === "EAGAIN") return false;
-  throw systemError(errno(), "flock");
-}
-
 function unlock(descriptor: number): void {
   // Closing would not unlock while a child that is being spawned still shares the descriptor.
-  flock(descriptor, LOCK_UN);
+  native().unlock(descriptor);
   closeSync(descriptor);
 }
 
@@ -35,7 +23,7 @@ export function tryLock(path: string): FileLock | undefined {
     makePrivate(descriptor);
     let held = false;
     try {
-      if (!tryFlock(descriptor, LOCK_EX)) return undefined;
+      if (!native().tryLock(descriptor, false)) return undefined;
       // The last holder may have deleted the file after we opened it.
       held = fstatSync(descriptor).nlink > 0;
     } finally {
@@ -62,7 +50,7 @@ export function tryLockDirectory(path: string, mode: "shared" | "exclusive"): Fi
   const descriptor = openSync(path, "r");
   let held = false;
   try {
-    held = tryFlock(descriptor, mode === "shared" ? LOCK_SH : LOCK_EX);
+    held = native().tryLock(descriptor, mode === "shared");
   } finally {
     if (!held) closeSync(descriptor);
   }
@@ -84,7 +72,7 @@ export function isLocked(path: string): boolean {
     throw error;
   }
   try {
-    return !tryFlock(descriptor, LOCK_SH);
+    return !native().tryLock(descriptor, true);
   } finally {
     unlock(descriptor);
   }

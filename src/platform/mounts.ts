@@ -1,23 +1,12 @@
 /** The mount table, and the system calls that change it. But for the table, they block, and need Linux 5.2. */
 import { closeSync, constants, openSync, readFileSync, statfsSync } from "node:fs";
-import { type ByteString, toByteString } from "../encoding/bytes.js";
+import { type ByteString, NO_BYTES } from "../encoding/bytes.js";
 import type { Path } from "../encoding/paths.js";
 import { errnoOf } from "../errors.js";
-import { cFunction, checked, errno, systemError } from "./libc.js";
-import { AT_FDCWD, AT_SYMLINK_NOFOLLOW, fstatfs, O_CLOEXEC } from "./linux-calls.js";
+import { hostPath, native, systemError } from "./native.js";
 import { otherMountTables } from "./open-files.js";
 
-const mount = cFunction("int mount(void *, void *, void *, unsigned long, void *)");
-const umount = cFunction("int umount2(void *, int)");
-const openTree = cFunction("long syscall(long, long, void *, long)");
-const moveMount = cFunction("long syscall(long, long, void *, long, void *, long)");
-const statfs = cFunction("int statfs(void *, void *)");
-
-const SYS_OPEN_TREE = 428;
-const SYS_MOVE_MOUNT = 429;
-const MOVE_MOUNT_F_EMPTY_PATH = 4;
 const OVERLAYFS_MAGIC = 0x794c7630;
-const OPEN_TREE_CLONE = 1;
 const MS_REMOUNT = 32;
 const MS_BIND = 4096;
 const MNT_DETACH = 2;
@@ -26,8 +15,6 @@ const UMOUNT_NOFOLLOW = 8;
 /** These have the same values for statfs(2) and mount(2). */
 const READ_ONLY = 1;
 const NOSUID_NODEV_NOEXEC = 2 | 4 | 8;
-
-const cString = (text: string): Uint8Array => Buffer.from(`${text}\0`);
 
 interface Mount {
   device: string;
@@ -54,7 +41,7 @@ function mountTable(): Mount[] {
 
 /** The mount points below a directory, relative to it. */
 export function mountsBelow(directory: string): Path[] {
-  const prefix = toByteString(Buffer.from(`${directory}/`));
+  const prefix = hostPath(`${directory}/`);
   return mountTable().flatMap(({ point }) =>
     point.startsWith(prefix) ? [point.slice(prefix.length) as Path] : [],
   );
@@ -62,7 +49,7 @@ export function mountsBelow(directory: string): Path[] {
 
 /** The topmost mount at a path. */
 export function mountAt(path: string): Mount | undefined {
-  const wanted = toByteString(Buffer.from(path));
+  const wanted = hostPath(path);
   return mountTable().findLast(({ point }) => point === wanted);
 }
 
@@ -91,12 +78,19 @@ function withDirectories<Result>(work: (open: (path: string) => number) => Resul
 }
 
 function flagsOf(directory: number | string): number {
-  const result = Buffer.alloc(120);
-  checked(
-    typeof directory === "number" ? fstatfs(directory, result) : statfs(cString(directory), result),
-    "statfs",
-  );
-  return result.readUInt32LE(80);
+  return typeof directory === "number"
+    ? native().mountFlags(directory, "")
+    : native().mountFlags(-1, hostPath(directory));
+}
+
+/** The error's code, if it fails. */
+function tryUnmount(point: string, flags = 0): string | undefined {
+  try {
+    native().unmount(hostPath(point), flags | UMOUNT_NOFOLLOW);
+    return undefined;
+  } catch (error) {
+    return errnoOf(error);
+  }
 }
 
 export interface OverlayMount {
@@ -118,10 +112,10 @@ export function mountOverlay({ source, point, lower, upper, work, options }: Ove
     const data = [`lowerdir=${lower.map(named).join(":")}`, `upperdir=${named(upper)}`, `workdir=${named(work)}`];
     const target = open(point);
     const [flags, text] = [flagsOf(target) & NOSUID_NODEV_NOEXEC, [...data, ...options].join(",")];
-    checked(mount(cString(source), cString(link(target)), cString("overlay"), flags, cString(text)), "mount");
+    native().mount(hostPath(source), hostPath(link(target)), "overlay", flags, text);
     // The kernel mounts read-only, and reports success, if it cannot make its own directory in `work`.
     if (!(flagsOf(point) & READ_ONLY)) return;
-    umount(cString(point), MNT_DETACH | UMOUNT_NOFOLLOW);
+    tryUnmount(point, MNT_DETACH);
     throw systemError("ENOSPC", "mount");
   });
 }
@@ -129,7 +123,7 @@ export function mountOverlay({ source, point, lower, upper, work, options }: Ove
 /** Whether `unmount` would work now. */
 export function canUnmount(point: string): boolean {
   // The first such call only marks an idle mount, and the next use of the mount clears the mark.
-  const isIdle = umount(cString(point), MNT_EXPIRE | UMOUNT_NOFOLLOW) < 0 && errno() === "EAGAIN";
+  const isIdle = tryUnmount(point, MNT_EXPIRE) === "EAGAIN";
   flagsOf(point);
   return isIdle;
 }
@@ -139,11 +133,10 @@ export function canUnmount(point: string): boolean {
  * part of unmounting, a sync of the whole filesystem below, then comes when that is closed. Undefined if it is in use.
  */
 export function unmount(point: string): number | undefined {
-  const flags = OPEN_TREE_CLONE | O_CLOEXEC | AT_SYMLINK_NOFOLLOW;
   const mounted = mountAt(point);
-  const root = checked(openTree(SYS_OPEN_TREE, AT_FDCWD, cString(point), flags), "open_tree");
-  if (umount(cString(point), UMOUNT_NOFOLLOW) < 0) {
-    const code = errno();
+  const root = native().cloneMount(hostPath(point));
+  const code = tryUnmount(point);
+  if (code) {
     closeSync(root);
     if (code === "EBUSY") return undefined;
     throw systemError(code, "umount");
@@ -163,11 +156,8 @@ export function putBack(root: number, point: string): void {
   try {
     const own = flagsOf(root) & NOSUID_NODEV_NOEXEC;
     const flags = own | (flagsOf(point) & NOSUID_NODEV_NOEXEC);
-    checked(
-      moveMount(SYS_MOVE_MOUNT, root, cString(""), AT_FDCWD, cString(point), MOVE_MOUNT_F_EMPTY_PATH),
-      "move_mount",
-    );
-    if (flags !== own) checked(mount(null, cString(point), null, MS_REMOUNT | MS_BIND | flags, null), "mount");
+    native().moveMount(root, hostPath(point));
+    if (flags !== own) native().mount(NO_BYTES, hostPath(point), "", MS_REMOUNT | MS_BIND | flags, "");
   } finally {
     closeSync(root);
   }

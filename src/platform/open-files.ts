@@ -3,7 +3,7 @@ import { constants, lstatSync, readdirSync, readFileSync, readlinkSync } from "n
 import type { ByteString } from "../encoding/bytes.js";
 import { errnoOf } from "../errors.js";
 import { inodeKey } from "./files.js";
-import { statTarget } from "./linux-files.js";
+import { statTarget } from "./open-inodes.js";
 
 /** Whether a process has ended, or is none of our business. */
 const HIDDEN: ReadonlySet<string | undefined> = new Set(["ENOENT", "ESRCH", "EACCES", "EPERM", "ENAMETOOLONG"]);

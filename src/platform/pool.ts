@@ -61,8 +61,6 @@ interface Workers {
 
 export class Pool<Context> {
   readonly threads: number;
-  /** For jobs that return megabytes, until those are written: what all calls together have in flight. */
-  readonly outputs: Seats;
   /** For calls that keep something in memory for each of many files. More at once would only share the same threads. */
   readonly largeCalls: Seats;
   readonly #options: ThreadOptions;
@@ -79,7 +77,6 @@ export class Pool<Context> {
     this.#options = options;
     this.#inline = inline;
     this.#seats = new Seats(this.threads);
-    this.outputs = new Seats(this.width + 1);
     this.largeCalls = new Seats(this.width);
   }
 

@@ -1,21 +1,19 @@
 import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
-import { constants, uptime } from "node:os";
+import { uptime } from "node:os";
 import { errnoOf } from "../errors.js";
-import { cFunction } from "./libc.js";
-
-const prctl = cFunction("int prctl(int, long, long, long, long)");
-const PR_SET_PDEATHSIG = 1;
+import { native } from "./native.js";
 
 /** Has the kernel kill this process when the thread that started it ends, whatever it is doing then. */
 export function dieWithParent(parent: number): void {
-  if (process.platform === "linux") prctl(PR_SET_PDEATHSIG, constants.signals.SIGKILL, 0, 0, 0);
+  if (process.platform === "linux") native().dieWithParent();
   if (process.ppid !== parent) process.exit();
 }
 
 /** Differs after a reboot. */
 export function bootId(): string {
   try {
+    if (process.platform === "darwin") return native().bootId();
     return readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim();
   } catch {
     // The minute of the boot. Should it drift, the cost is one needless check.

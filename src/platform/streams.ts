@@ -1,8 +1,7 @@
 import type { Transform } from "node:stream";
 import { createGunzip, createGzip } from "node:zlib";
-import type * as Zstd from "zstd-napi/binding.js";
 import { corrupt, VarveError } from "../errors.js";
-import { loadZstd } from "./codec.js";
+import { native, type StreamStep } from "./native.js";
 import type { Pace } from "./pace.js";
 
 export type Blocks = AsyncIterable<Uint8Array>;
@@ -63,23 +62,21 @@ export function gunzip(source: Blocks): Blocks {
 }
 
 export async function* zstd(source: Blocks, pace: Pace): AsyncGenerator<Uint8Array> {
-  const { CCtx, CParameter, EndDirective } = loadZstd();
-  const context = new CCtx();
-  context.setParameter(CParameter.checksumFlag, 1);
+  const stream = native().createCompressor();
   const output = new Uint8Array(OUTPUT_BYTES);
 
-  async function* push(block: Uint8Array, directive: Zstd.EndDirective): AsyncGenerator<Uint8Array> {
+  async function* push(block: Uint8Array, isLast: boolean): AsyncGenerator<Uint8Array> {
     for (let rest = block, more = true; more; ) {
       await pace.breathe();
-      const [unflushed, produced, consumed] = context.compressStream2(output, rest, directive);
+      const [unflushed, produced, consumed] = native().compressStep(stream, output, rest, isLast);
       if (produced > 0) yield output.slice(0, produced);
       rest = rest.subarray(consumed);
-      more = directive === EndDirective.end ? unflushed > 0 : rest.length > 0;
+      more = isLast ? unflushed > 0 : rest.length > 0;
     }
   }
 
-  for await (const block of slices(source, OUTPUT_BYTES)) yield* push(block, EndDirective.continue);
-  yield* push(new Uint8Array(0), EndDirective.end);
+  for await (const block of slices(source, OUTPUT_BYTES)) yield* push(block, false);
+  yield* push(new Uint8Array(0), true);
 }
 
 function zstdFailure(error: unknown): VarveError {
@@ -91,9 +88,7 @@ function zstdFailure(error: unknown): VarveError {
 
 /** Takes any number of frames, and after them the zeros with which bsdtar fills its last record. */
 export async function* unzstd(source: Blocks, pace: Pace): AsyncGenerator<Uint8Array> {
-  const { DCtx, DParameter } = loadZstd();
-  const context = new DCtx();
-  context.setParameter(DParameter.windowLogMax, MAX_WINDOW_LOG);
+  const stream = native().createDecompressor(MAX_WINDOW_LOG);
   const output = new Uint8Array(OUTPUT_BYTES);
   let [inFrame, inPadding] = [false, false];
   for await (let rest of slices(source, OUTPUT_BYTES)) {
@@ -102,9 +97,9 @@ export async function* unzstd(source: Blocks, pace: Pace): AsyncGenerator<Uint8A
       inPadding ||= !inFrame && rest[0] === 0;
       if (inPadding && !isZeros(rest)) throw corrupt("it has bytes after its end");
       if (inPadding) break;
-      let step: ReturnType<Zstd.DCtx["decompressStream"]>;
+      let step: StreamStep;
       try {
-        step = context.decompressStream(output, rest);
+        step = native().decompressStep(stream, output, rest);
       } catch (error) {
         throw zstdFailure(error);
       }

@@ -1,4 +1,5 @@
 /** Holds what a stack of cached layers would show, once mounted, against the tree that it stands for. */
+
 import { metadataOf, readSpecial } from "../capture/metadata.js";
 import type { ShortfallRow } from "../catalog/directories.js";
 import { join, type Name, type Path, ROOT } from "../encoding/paths.js";
@@ -22,6 +23,7 @@ import { NO_HASH } from "../objects/object.js";
 import { type CachedLayer, keyOf, type Links, layerPath, linksOf, shortfallsOf, treeIn } from "../overlay/layer.js";
 import { readFully } from "../platform/disk.js";
 import { type Directory, type File, inodeKey, type Stat, using } from "../platform/files.js";
+import { openDirectory } from "../platform/open-inodes.js";
 import type { Storage } from "../storage/storage.js";
 
 const ZEROS = Buffer.alloc(256 * 1024);
@@ -83,7 +85,7 @@ class Comparison {
       const open = new Map<string, Directory>();
       try {
         for (const key of next.keys) {
-          const root = this.#storage.context.files.openDirectory(layerPath(this.#storage.layout, key, "files"));
+          const root = openDirectory(layerPath(this.#storage.layout, key, "files"));
           open.set(
             key,
             using(root, () => root.openDirectory(next.path)),

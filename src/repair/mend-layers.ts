@@ -89,7 +89,7 @@ async function markStale(storage: Storage, row: Mountable): Promise<void> {
 async function remount(storage: Storage, id: string, call: LongCall): Promise<void> {
   const row = staleMounts(storage).find((each) => each.id === id);
   if (!row) return;
-  checkMarks(storage.context, row.mounting.marks);
+  checkMarks(row.mounting.marks);
   // First, so that the files are out of sight only for a moment. The row keeps it from eviction.
   (await holdLayer(storage, row.mounting, [], call, row.mounting.layer)).release();
   await commit(storage, { id, directories: [{ workspace: row.key, area: "files", uncache: [ROOT] }] });

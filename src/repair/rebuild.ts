@@ -149,7 +149,7 @@ export const buildCatalog = task(
   "buildCatalog",
   async ({ layout, inline }, blueprint: Blueprint): Promise<Rebuild> => {
     createCatalog(blueprint.database).close();
-    const context = new Context({ layout: { ...layout, catalog: blueprint.database }, portable: true }, inline);
+    const context = new Context({ ...layout, catalog: blueprint.database }, inline);
     try {
       const rebuild = await fill(context, blueprint);
       // Closing would do the same, but would not tell of a failure.

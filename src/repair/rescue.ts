@@ -5,7 +5,7 @@
 import { FRAME_HEADER_BYTES, MAX_FRAME_BYTES, type SealedFrame } from "../objects/frame.js";
 import { Framer } from "../objects/framer.js";
 import type { Hash } from "../objects/object.js";
-import { loadZstd } from "../platform/codec.js";
+import { native } from "../platform/native.js";
 import { type Context, task } from "../storage/context.js";
 import { frameBuffers } from "../storage/packer.js";
 import type { Selection } from "../storage/reframe.js";
@@ -21,7 +21,7 @@ function bodyOf({ objects }: Context, { frame }: Selection): Uint8Array {
   if (!stored) return body;
   if (frame.length === FRAME_HEADER_BYTES + frame.rawLength) return stored;
   try {
-    new (loadZstd().DCtx)().decompress(body, stored);
+    native().decompress(body, stored);
   } catch {
     // It has written every block before the one that failed.
   }

@@ -62,7 +62,7 @@ function directoryDonor(storage: Storage, path: string, options: RepairOptions):
   const source = { key: { workspace: 0, area: "files" }, rules: NO_RULES, stagingName: "/" } as const;
   return {
     name: `the directory ${quote(path)}`,
-    give: () => storeDirectory(storage, { ...source, place: placeOf(storage.context, path) }, options),
+    give: () => storeDirectory(storage, { ...source, place: placeOf(path) }, options),
   };
 }
 
@@ -79,12 +79,10 @@ function workspaceDonor(storage: Storage, row: WorkspaceRow, options: RepairOpti
       // It mounts an overlay. A workspace that the damage keeps from being settled is read as it is.
       await settleIfIdle(storage, row, true).catch(() => {});
       for (const area of former ? (["files"] as const) : AREAS) {
-        const place = former ? findPlace(context, former) : openArea(storage, row, area);
+        const place = former ? findPlace(former) : openArea(storage, row, area);
         if (!place) continue;
         const rules =
-          area === "files"
-            ? { exclude, ignored: readIgnoreFile(context, place, ignoreFile), maxFileSize }
-            : NO_RULES;
+          area === "files" ? { exclude, ignored: readIgnoreFile(place, ignoreFile), maxFileSize } : NO_RULES;
         const source: Source = { place, key: { workspace: row.key, area }, rules, stagingName: stagingNameOf(row) };
         if (area === "files")
           source.nested = await NestedIgnoreFiles.find(context, place, ignoreFile, rules, undefined);

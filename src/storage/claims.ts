@@ -2,7 +2,6 @@ import { HASH_BYTES, type Hash } from "../objects/object.js";
 
 const WAYS = 4;
 const MAX_SLOTS = 1 << 18;
-const GROWTH = 8;
 
 function bytesFor(objects: number): number {
   return HASH_BYTES * Math.min(MAX_SLOTS, 2 ** Math.ceil(Math.log2(2 * objects + 64)));
@@ -23,20 +22,6 @@ export class Claims {
 
   static allocate(expectedObjects: number): SharedArrayBuffer {
     return new SharedArrayBuffer(bytesFor(expectedObjects));
-  }
-
-  /**
-   * For a write that learns its size on the way: `memory` while that has room, then a larger copy, which lacks what
-   * running jobs go on to claim. To start at the full size would cost 8 MiB for each of many calls at once.
-   */
-  static grow(memory: SharedArrayBuffer, expectedObjects: number): SharedArrayBuffer {
-    if (bytesFor(expectedObjects) <= memory.byteLength) return memory;
-    const grown = Claims.allocate(GROWTH * expectedObjects);
-    const claims = new Claims(grown);
-    const old = Buffer.from(memory);
-    for (let at = 0; at < old.length; at += HASH_BYTES)
-      if (old.readUInt32LE(at) !== 0) claims.claim(old.toString("latin1", at, at + HASH_BYTES) as Hash);
-    return grown;
   }
 
   /** False if someone has claimed it before. */

@@ -1,23 +1,10 @@
 import { Catalog } from "../catalog/catalog.js";
 import { ReusedBuffers } from "../platform/buffers.js";
 import { NodeCodec } from "../platform/codec.js";
-import type { FileSystem } from "../platform/files.js";
-import { linuxFiles } from "../platform/linux-files.js";
 import { Pace } from "../platform/pace.js";
 import type { Task } from "../platform/pool.js";
-import { portableFiles } from "../platform/portable-files.js";
 import type { Layout } from "./layout.js";
 import { ObjectReader } from "./object-reader.js";
-
-interface ContextOptions {
-  layout: Layout;
-  /** Use `node:fs` alone for workspace files, as on systems other than Linux. */
-  portable: boolean;
-}
-
-export function filesFor(portable: boolean): FileSystem {
-  return portable ? portableFiles : linuxFiles;
-}
 
 /** What one thread has of a store. */
 export class Context {
@@ -26,16 +13,14 @@ export class Context {
   readonly objects: ObjectReader;
   /** For chunks that are used at once: each is good until the next is read. */
   readonly chunks: Pick<ObjectReader, "read" | "forget">;
-  readonly files: FileSystem;
   readonly codec = new NodeCodec();
   readonly pace = new Pace();
   /** Whether this is the host's thread, which a task must give back soon. */
   readonly inline: boolean;
 
-  constructor({ layout, portable }: ContextOptions, inline: boolean) {
+  constructor(layout: Layout, inline: boolean) {
     this.layout = layout;
     this.inline = inline;
-    this.files = filesFor(portable);
     this.catalog = new Catalog(layout.catalog, layout.root);
     this.objects = new ObjectReader(layout, this.catalog.objects, this.codec, this.pace);
     this.chunks = new ObjectReader(layout, this.catalog.objects, this.codec, this.pace, new ReusedBuffers());
@@ -59,19 +44,6 @@ export function task<Input, Output>(
   transfer?: (output: Output) => ArrayBuffer[],
 ): StoreTask<Input, Output> {
   return { name, run, transfer };
-}
-
-/** All that work in a workspace's directories needs, and all that the helper process has. */
-export type FilesContext = Pick<Context, "files">;
-
-export type HelperTask<Input, Output> = Task<FilesContext, Input, Output>;
-
-/** Defines a task of the helper process. It must also be listed in `src/helper.ts`. */
-export function helperTask<Input, Output>(
-  name: string,
-  run: (context: FilesContext, input: Input) => Output,
-): HelperTask<Input, Output> {
-  return { name, run };
 }
 
 export type Transaction<Input, Output> = StoreTask<Input, Output> & { isTransaction: true };

@@ -5,15 +5,17 @@
  * Where the original cannot be found, several stores may each look as if they had been moved. The first to be opened
  * then has a directory, and says so in an xattr on it, which the others heed.
  */
+
 import { join } from "node:path";
 import { isBusy } from "../catalog/connection.js";
 import { isUnreadable } from "../catalog/schema.js";
 import type { Journal, WorkspaceRow } from "../catalog/workspaces.js";
 import type { ByteString } from "../encoding/bytes.js";
-import { fromText, ROOT, toText } from "../encoding/paths.js";
+import { fromText, toText } from "../encoding/paths.js";
 import { corrupt } from "../errors.js";
 import { using } from "../platform/files.js";
 import { newId } from "../platform/ids.js";
+import { openDirectory } from "../platform/open-inodes.js";
 import { poll } from "../platform/waiting.js";
 import type { Context } from "./context.js";
 import { homeOf, storeBusy } from "./layout.js";
@@ -41,14 +43,9 @@ function parseClaim(text: ByteString | undefined): (Address & { workspace: strin
 }
 
 /** Claims a workspace's directory, or returns the path of the store that was first. */
-function claim(
-  { files }: Context,
-  row: WorkspaceRow,
-  here: Address,
-  former: readonly Address[],
-): string | undefined {
+function claim(row: WorkspaceRow, here: Address, former: readonly Address[]): string | undefined {
   try {
-    return using(files.openDirectory(row.path), (directory) => {
+    return using(openDirectory(row.path), (directory) => {
       const first = parseClaim(new Map(directory.xattrs()).get(CLAIM));
       const isOthers =
         first?.workspace === row.id && first.path !== here.path && !former.some((own) => sameAddress(own, first));
@@ -74,7 +71,7 @@ function relocated(context: Context, here: Address, old: Location | undefined): 
   for (const row of namedWorkspaces(context)) {
     if (foreign.some(({ path }) => path === row.path)) continue;
     const store =
-      !old && looksCopiedBeside(context.layout, row.path) ? null : (original ?? claim(context, row, here, former));
+      !old && looksCopiedBeside(context.layout, row.path) ? null : (original ?? claim(row, here, former));
     if (store !== undefined) foreign.push({ workspace: row.id, path: row.path, store });
   }
   return { id: old?.id ?? newId(), ...here, former, foreign };
@@ -86,10 +83,9 @@ function withoutPaths(journal: Journal | null): Journal | null {
   return journal && "staging" in journal ? { ...journal, staging: null } : journal;
 }
 
-function moveInside({ catalog: { workspaces, directories }, layout }: Context, row: WorkspaceRow): void {
+function moveInside({ catalog: { workspaces }, layout }: Context, row: WorkspaceRow): void {
   const path = join(homeOf(layout, row.id), "files");
   workspaces.save({ ...row, path, managed: true, journal: withoutPaths(row.journal), checkoutBoot: null });
-  directories.update({ workspace: row.key, area: "files", uncache: [ROOT] });
   for (const { id } of workspaces.runs(row.key)) workspaces.deleteRun(id);
 }
 

@@ -6,7 +6,6 @@ import { dirname, join } from "node:path";
 import { createCatalog } from "../catalog/schema.js";
 import { errnoOf, invalid, newerFormat, quote, type VarveError } from "../errors.js";
 import { type Disk, isContent, unlessMissing } from "../platform/disk.js";
-import type { FileSystem } from "../platform/files.js";
 import { isId } from "../platform/ids.js";
 import { tryLock } from "../platform/locks.js";
 import { makeDirectory } from "../platform/modes.js";
@@ -102,7 +101,7 @@ async function create(layout: Layout, disk: Disk): Promise<void> {
 }
 
 /** Makes sure of a store at `path`, and returns its layout with symlinks resolved. */
-export async function ensureStore(path: string, disk: Disk, files: FileSystem, timeoutMs: number): Promise<Layout> {
+export async function ensureStore(path: string, disk: Disk, timeoutMs: number): Promise<Layout> {
   if (!(await hasStore(path))) {
     const layout = layoutOf(path);
     await checkVacant(layout);
@@ -119,7 +118,7 @@ export async function ensureStore(path: string, disk: Disk, files: FileSystem, t
     }
   }
   const layout = layoutOf(await fs.realpath(path));
-  checkOwner(files, layout.root);
+  checkOwner(layout.root);
   // Many ways of copying a store drop the directories that are empty.
   for (const directory of [layout.leases, layout.packs, layout.workspaces])
     if (!existsSync(directory)) await disk.createDirectory(directory);

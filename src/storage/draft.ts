@@ -1,14 +1,10 @@
 import { ContentBuilder, type Extent } from "../layers/content.js";
 import type { PageSource } from "../layers/directory.js";
 import type { Content } from "../layers/entry.js";
-import { Chunker } from "../objects/chunker.js";
-import type { SealedFrame } from "../objects/frame.js";
 import type { Hash, ObjectSink } from "../objects/object.js";
-import { discard } from "../platform/buffers.js";
-import type { JobOptions } from "../platform/pool.js";
+import { Chunker } from "./chunker.js";
 import { Claims } from "./claims.js";
-import type { StoreTask } from "./context.js";
-import { collectExtents, frameBuffers, Packer } from "./packer.js";
+import { collectExtents, Packer } from "./packer.js";
 import type { Storage } from "./storage.js";
 import type { WriteSession } from "./write-session.js";
 
@@ -26,7 +22,6 @@ export class Draft implements PageSource, ObjectSink {
   readonly #packer: Packer;
   readonly #chunks: Packer;
   readonly #records: Packer;
-  #failedWrite: { error: unknown } | undefined;
 
   constructor(storage: Storage, session?: WriteSession) {
     this.session = session;
@@ -60,33 +55,6 @@ export class Draft implements PageSource, ObjectSink {
     if (frames.length > 0) await this.session?.add(frames);
     if (pace.due) await pace.breathe();
     return hash;
-  }
-
-  /**
-   * Runs a job that makes frames, and returns the rest of its output while those are still being written. A write that
-   * fails is reported by the next job, or by `flush`.
-   */
-  async produce<Input, Output extends { frames: SealedFrame[] }>(
-    work: StoreTask<Input, Output>,
-    input: Input,
-    options: JobOptions,
-  ): Promise<Omit<Output, "frames">> {
-    const { pool } = this.#storage;
-    const leave = await pool.outputs.take();
-    let written: Promise<unknown> | undefined;
-    try {
-      if (this.#failedWrite) throw this.#failedWrite.error;
-      const { frames, ...rest } = await pool.run(work, input, options);
-      written = this.session?.add(frames).then(
-        () => discard(frameBuffers({ frames })),
-        (error) => {
-          this.#failedWrite = { error };
-        },
-      );
-      return rest;
-    } finally {
-      Promise.resolve(written).then(leave);
-    }
   }
 
   /** Stores a small file's bytes, or those that follow stored extents. They can be read back only after the commit. */

@@ -1,10 +1,12 @@
 /** Only a store's owner changes it: a file that anyone else left in it, root above all, the owner could not read. */
+
 import { lstatSync, readdirSync, type Stats, statSync } from "node:fs";
 import { join } from "node:path";
 import type { Name } from "../encoding/paths.js";
 import { errnoOf, quote, VarveError } from "../errors.js";
-import { type FileSystem, using } from "../platform/files.js";
+import { using } from "../platform/files.js";
 import { newId } from "../platform/ids.js";
+import { openDirectory } from "../platform/open-inodes.js";
 import type { Pace } from "../platform/pace.js";
 import { type Layout, layoutOf } from "./layout.js";
 
@@ -42,9 +44,9 @@ export function blameOwner(root: string, error: unknown): unknown {
 }
 
 /** Whose a new file would be. Some filesystems give all to one user, as NFS does with root's. */
-function ownerOfNewFiles(files: FileSystem, root: string): number | undefined {
+function ownerOfNewFiles(root: string): number | undefined {
   try {
-    return using(files.openDirectory(root), (directory) => {
+    return using(openDirectory(root), (directory) => {
       const nameless = directory.probeClock();
       if (nameless) return nameless.uid;
       const probe = newId() as Name;
@@ -58,9 +60,9 @@ function ownerOfNewFiles(files: FileSystem, root: string): number | undefined {
 }
 
 /** `root` is a store's path, with symlinks resolved. */
-export function checkOwner(files: FileSystem, root: string): void {
+export function checkOwner(root: string): void {
   const owner = otherOwner(root);
-  if (owner !== undefined && owner !== ownerOfNewFiles(files, root)) throw notOurs(root, owner);
+  if (owner !== undefined && owner !== ownerOfNewFiles(root)) throw notOurs(root, owner);
 }
 
 /** Says so if the store has files of another user, which its owner cannot read. A workspace's files may be anyone's. */

@@ -1,9 +1,9 @@
 import type { Extent } from "../layers/content.js";
-import type { ChunkHandler } from "../objects/chunker.js";
 import type { SealedFrame } from "../objects/frame.js";
 import { Framer } from "../objects/framer.js";
 import { type Hash, NO_HASH, type ObjectKind } from "../objects/object.js";
 import type { Effort } from "../platform/codec.js";
+import type { ChunkHandler } from "./chunker.js";
 import { Claims } from "./claims.js";
 import type { Context } from "./context.js";
 import { reuseCheck } from "./reuse.js";

@@ -3,13 +3,15 @@ import { dirname } from "node:path";
 import type { Catalog } from "../catalog/catalog.js";
 import { isBusy } from "../catalog/connection.js";
 import { damageIn, VarveError } from "../errors.js";
+import { Batches } from "../platform/batches.js";
+import { JobBufferPool } from "../platform/buffers.js";
 import type { Disk } from "../platform/disk.js";
 import { Helpers } from "../platform/helper.js";
 import { closeUnlocked } from "../platform/host-locks.js";
 import { Pool } from "../platform/pool.js";
 import { poll, Queues } from "../platform/waiting.js";
 import { copyForReading } from "./catalog-file.js";
-import { Context, type FilesContext, filesFor, type Transaction } from "./context.js";
+import { Context, type Transaction } from "./context.js";
 import { ensureStore, findStore } from "./create.js";
 import { Fence, StoreGate } from "./fence.js";
 import { type Layout, storeBusy } from "./layout.js";
@@ -23,7 +25,6 @@ export interface StorageOptions {
   threads: number;
   lockTimeoutMs: number;
   disk: Disk;
-  portable: boolean;
   workerUrl: URL;
 }
 
@@ -35,25 +36,28 @@ export class Storage {
   readonly catalog: Catalog;
   readonly objects: ObjectReader;
   readonly pool: Pool<Context>;
-  readonly helpers: Helpers<FilesContext>;
+  readonly helpers: Helpers;
+  readonly batches: Batches;
+  readonly buffers: JobBufferPool;
   readonly leases: Leases;
   readonly queues = new Queues();
   readonly fence: Fence;
   readonly gate: StoreGate;
 
   private constructor(layout: Layout, options: StorageOptions) {
-    const workerData = { layout, portable: options.portable };
     this.options = options;
     this.layout = layout;
-    this.context = new Context(workerData, true);
+    this.context = new Context(layout, true);
     this.catalog = this.context.catalog;
     this.objects = this.context.objects;
     this.pool = new Pool<Context>(this.context, {
       threads: options.threads,
       workerUrl: options.workerUrl,
-      workerData,
+      workerData: layout,
     });
-    this.helpers = new Helpers(new URL("helper.cjs", options.workerUrl), { portable: options.portable });
+    this.helpers = new Helpers(new URL("helper.cjs", options.workerUrl));
+    this.batches = new Batches(options.threads, this.context.pace);
+    this.buffers = new JobBufferPool(this.batches.width + 1);
     this.leases = new Leases(layout, options.readOnly);
     this.fence = new Fence(this.context, options);
     this.gate = new StoreGate(this.fence);
@@ -63,9 +67,7 @@ export class Storage {
   static async open(path: string, options: StorageOptions): Promise<Storage> {
     const { readOnly, disk, lockTimeoutMs } = options;
     const find = async (): Promise<Layout> =>
-      readOnly
-        ? copyForReading(await findStore(path), lockTimeoutMs)
-        : ensureStore(path, disk, filesFor(options.portable), lockTimeoutMs);
+      readOnly ? copyForReading(await findStore(path), lockTimeoutMs) : ensureStore(path, disk, lockTimeoutMs);
     const layout = await find().catch((error) => Promise.reject(blameOwner(path, error)));
     const storage = new Storage(layout, options);
     try {
@@ -129,6 +131,7 @@ export class Storage {
   close(): Promise<void> {
     return this.gate.close(async () => {
       await Promise.all([this.pool.close(), this.helpers.close()]);
+      this.batches.close();
       closeUnlocked();
       this.leases.release();
       this.catalog.close();

@@ -1,5 +1,6 @@
 /** The transactions on a workspace's rows. But for `registerWorkspace` and runs, the caller has the workspace's turn. */
 
+import { dropRecords, indexOf, saveRecords } from "../capture/stat-index.js";
 import type { Catalog } from "../catalog/catalog.js";
 import type { DirectoryUpdate } from "../catalog/directories.js";
 import type { NewPack } from "../catalog/objects.js";
@@ -90,13 +91,23 @@ export const commitWorkspace = transaction("commitWorkspace", ({ catalog }, comm
 });
 
 /** Commits, along with what the session has written, and returns the workspace as it then is. */
-export function commit(storage: Storage, change: Commit, session?: WriteSession): Promise<WorkspaceRow> {
-  // A cache record costs about three object rows.
-  const rows = (change.directories ?? []).reduce(
-    (sum, { cache = [], uncache = [], settled = [], shortfalls = [] }) =>
-      sum + 3 * (cache.length + uncache.length) + settled.length + shortfalls.length,
+export async function commit(storage: Storage, whole: Commit, session?: WriteSession): Promise<WorkspaceRow> {
+  const updates = (whole.directories ?? []).map(({ cache = [], uncache = [], ...rest }) => ({
+    cache,
+    uncache,
+    rest,
+    index: indexOf(storage, whole.id, rest.area),
+  }));
+  const change = { ...whole, directories: updates.map(({ rest }) => rest) };
+  const rows = change.directories.reduce(
+    (sum, { settled = [], shortfalls = [] }) => sum + settled.length + shortfalls.length,
     0,
   );
-  if (session) return session.commit(commitWorkspace, (packs) => ({ ...change, packs }), rows);
-  return storage.transact(commitWorkspace, change, { heavy: rows > HEAVY_ROWS });
+  // An index may lack a record at any time, but must not have one that the catalog does not bear out.
+  for (const { index, uncache } of updates) await dropRecords(storage, index, uncache);
+  const row = await (session
+    ? session.commit(commitWorkspace, (packs) => ({ ...change, packs }), rows)
+    : storage.transact(commitWorkspace, change, { heavy: rows > HEAVY_ROWS }));
+  for (const { index, cache } of updates) await saveRecords(storage, index, cache);
+  return row;
 }

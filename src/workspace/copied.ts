@@ -5,7 +5,7 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { placeOf } from "../capture/place.js";
-import { type Stamp, takeStamp } from "../capture/stat-cache.js";
+import { type Stamp, takeStamp } from "../capture/stamp.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { commitsIn } from "../git/commits.js";
 import { GitFiles } from "../git/files.js";
@@ -32,7 +32,7 @@ export async function markCopied(storage: Storage, row: WorkspaceRow, found?: Fo
   for (const path of (found ?? (await repositoriesOn(storage, row))).gitDirectories)
     for (const commit of (await commitsIn(context, place, files, path)).held) commits.add(commit);
   // Asked of the store's own directory for an overlay, whose files lie there.
-  const at = takeStamp(context, row.mounting ? placeOf(context, storage.layout.root) : place);
+  const at = takeStamp(context, row.mounting ? placeOf(storage.layout.root) : place);
   await writeFile(fileOf(storage, row), JSON.stringify({ version: 1, at, commits: [...commits] }), { mode: 0o600 });
 }
 

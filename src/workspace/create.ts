@@ -7,6 +7,7 @@ import type { CreateWorkspaceOptions, DriverName, ForkOptions } from "../api/wor
 import { NO_RULES, patternsOf } from "../capture/excludes.js";
 import { inUsePolicy } from "../capture/in-use/amend.js";
 import { missingDirectory, placeOf, stagingNameOf } from "../capture/place.js";
+import { indexOf } from "../capture/stat-index.js";
 import type { DirectoryAccess, SnapshotRow } from "../catalog/snapshots.js";
 import type { Settings, WorkspaceRow } from "../catalog/workspaces.js";
 import { checkOut } from "../checkout/staging.js";
@@ -78,7 +79,7 @@ async function build(
   exists: boolean,
   call: LongCall,
 ): Promise<WorkspaceRow> {
-  const { context, layout } = storage;
+  const { layout } = storage;
   const { origin, seed, withState = false } = blueprint;
   let firstMade: string | undefined;
   let prepared: Prepared | undefined;
@@ -92,10 +93,7 @@ async function build(
     prepared = await driverOf(row).prepare(storage, row, seed, call);
     const directories = [asUpdate(row, "files", prepared)];
     if (origin && withState) {
-      const [saved, state] = [
-        { ...NO_RULES, trusted: origin.trusted },
-        placeOf(context, statePathOf(layout, row.id)),
-      ];
+      const [saved, state] = [{ ...NO_RULES, trusted: origin.trusted }, placeOf(statePathOf(layout, row.id))];
       directories.push(asUpdate(row, "state", await checkOut(storage, rootsOf(origin).state, saved, state, call)));
     }
     await homeSynced;
@@ -214,6 +212,7 @@ export async function forkWorkspace(
     source: {
       place,
       key: { workspace: source.key, area: "files" },
+      index: indexOf(storage, source.id, "files"),
       rules: NO_RULES,
       stagingName: stagingNameOf(source),
     },

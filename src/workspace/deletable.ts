@@ -40,7 +40,7 @@ function mayWrite(path: string, { mode, uid, gid }: { mode: number; uid: number;
 
 /** Throws unless the directory and all below it can be deleted, but for other mounts and the store. */
 export async function checkDeletable(context: Context, path: string, signal?: AbortSignal): Promise<void> {
-  const place = findPlace(context, path);
+  const place = findPlace(path);
   if (!place) return;
   const root = fromText(path);
   const user = process.geteuid?.() ?? 0;
@@ -66,8 +66,8 @@ export async function checkDeletable(context: Context, path: string, signal?: Ab
 }
 
 /** Throws unless the directory's own name can be taken from its parent. */
-export function checkRemovable(context: Context, path: string): void {
-  const [place, parent] = [findPlace(context, path), dirname(path)];
+export function checkRemovable(path: string): void {
+  const [place, parent] = [findPlace(path), dirname(path)];
   if (!place) return;
   const stat = statSync(parent);
   checkMutable(fromText(parent));

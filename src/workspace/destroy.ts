@@ -16,6 +16,7 @@ import { type Difference, diffTrees } from "../layers/diff.js";
 import { rootsOf } from "../layers/entry-codec.js";
 import { using } from "../platform/files.js";
 import { mountsBelow } from "../platform/mounts.js";
+import { openDirectory } from "../platform/open-inodes.js";
 import { Draft } from "../storage/draft.js";
 import { homeOf } from "../storage/layout.js";
 import { withReserve } from "../storage/reserve.js";
@@ -97,11 +98,10 @@ async function checkNothingIsLost(
 export async function finishDestroy(storage: Storage, row: WorkspaceRow): Promise<void> {
   const { trash = null, copy = null } = row.journal?.kind === "destroy" ? row.journal : {};
   if (trash !== null) await erase(storage, trash);
-  const copied = copy === null ? undefined : findPlace(storage.context, copy);
+  const copied = copy === null ? undefined : findPlace(copy);
   if (copied) {
     // Where a name has been taken since, ours stays in the copy.
-    if ((await moveEntries(storage, copied, placeOf(storage.context, row.path))) === 0)
-      await erase(storage, copied.path);
+    if ((await moveEntries(storage, copied, placeOf(row.path))) === 0) await erase(storage, copied.path);
     await storage.options.disk.syncDirectory(row.path);
   }
   await erase(storage, homeOf(storage.layout, row.id));
@@ -110,9 +110,9 @@ export async function finishDestroy(storage: Storage, row: WorkspaceRow): Promis
 
 /** Takes the directory out of sight in one rename where it can. One that holds a mount or the store is emptied in place. */
 async function discardDirectory(storage: Storage, { path }: WorkspaceRow, trash: string): Promise<void> {
-  if (!findPlace(storage.context, path)) return;
+  if (!findPlace(path)) return;
   // `erase` makes only the directories below this one writable.
-  using(storage.context.files.openDirectory(path), (root) => attempt(() => root.chmod(root.stat().mode | 0o700)));
+  using(openDirectory(path), (root) => attempt(() => root.chmod(root.stat().mode | 0o700)));
   const holdsOthers = storage.layout.root.startsWith(`${path}/`) || mountsBelow(path).length > 0;
   if (
     holdsOthers ||
@@ -137,7 +137,7 @@ export async function destroyWorkspace(
     await checkNothingIsLost(storage, row, deletedFiles ? ["files", "state"] : ["state"], options);
   await checkDeletable(storage.context, homeOf(storage.layout, id), options.signal);
   if (deletedFiles && !managed) {
-    checkRemovable(storage.context, path);
+    checkRemovable(path);
     // An overlay's files lie in its home.
     if (!row.mounting) await checkDeletable(storage.context, path, options.signal);
   }

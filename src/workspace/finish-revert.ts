@@ -59,23 +59,22 @@ async function* newWork(
 
 /** Adds to the undo point what the swap had moved out, and was newer than that. Open logs go back. */
 export async function rescueDiscarded(storage: Storage, row: WorkspaceRow, journal: RevertJournal): Promise<void> {
-  const { context } = storage;
   const places = AREAS.flatMap((area) => {
     const path = directoryOf(storage, row, area);
     const [workspace, discarded] = [path, join(path, stagingNameOf(row), discardedName())].map((each) =>
-      findPlace(context, each),
+      findPlace(each),
     );
     return workspace && discarded ? [{ area, workspace, discarded }] : [];
   });
   for (const { workspace, discarded } of places) {
     const request = {
       origin: { place: discarded, mapped: [] },
-      paths: namesIn(context, discarded),
+      paths: namesIn(discarded),
       since: { seconds: 0, nanoseconds: 0 },
     };
     const { logs: paths } = await findWriters(storage, request, { heavy: false, patienceMs: 0 });
     if (paths.length === 0) continue;
-    const spare = createStaging(storage, join(discarded.path, "..", newId()));
+    const spare = createStaging(join(discarded.path, "..", newId()));
     await storage.helpers.run(returnLogs, { workspace, discarded, spare, paths });
   }
   if (places.length === 0 || journal.discardsBefore !== undefined) return;
@@ -119,10 +118,10 @@ export async function rescueDiscarded(storage: Storage, row: WorkspaceRow, journ
   });
 }
 
-function restoreModes(storage: Storage, row: WorkspaceRow, modes: readonly [string, number][]): void {
-  const place = modes.length > 0 ? findPlace(storage.context, row.path) : undefined;
+function restoreModes(row: WorkspaceRow, modes: readonly [string, number][]): void {
+  const place = modes.length > 0 ? findPlace(row.path) : undefined;
   if (!place) return;
-  using(new Cursor(storage.context, place), (cursor) => {
+  using(new Cursor(place), (cursor) => {
     for (const [path, mode] of modes) {
       const directory = unlessGone(() => cursor.at(parsePath(path)));
       if (directory?.stat().mode === (mode | 0o200)) directory.chmod(mode);
@@ -131,7 +130,7 @@ function restoreModes(storage: Storage, row: WorkspaceRow, modes: readonly [stri
 }
 
 export async function finishRevert(storage: Storage, row: WorkspaceRow, journal: RevertJournal): Promise<void> {
-  restoreModes(storage, row, journal.modes);
+  restoreModes(row, journal.modes);
   const from = rootsOf(startOf(storage, row, journal)?.saved ?? activeOf(storage, row));
   const { discardsBefore } = journal;
   let isUnsure = false;

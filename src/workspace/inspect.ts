@@ -2,6 +2,7 @@
 import * as check from "../api/check.js";
 import type { Area, LongCall, Ref } from "../api/common.js";
 import type { Change, ChangesOptions, PatchOptions, PathOptions, Resolution } from "../api/files.js";
+import { indexOf, saveRecords } from "../capture/stat-index.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { parsePath } from "../encoding/paths.js";
 import { failure } from "../errors.js";
@@ -17,7 +18,6 @@ import { hold, holding } from "../tree/holds.js";
 import { resolveRef, resolveWorkspace } from "../tree/refs.js";
 import { Selection } from "../tree/selection.js";
 import { storeForest } from "../tree/store-forest.js";
-import { commitWorkspace } from "./commit.js";
 import { activeOf, captureLive, type Live } from "./live.js";
 import { liveFiles } from "./live-file.js";
 import { settleForLook } from "./recover.js";
@@ -50,17 +50,9 @@ async function look(
   const live = await acrossSwaps(storage, row, () =>
     captureLive(storage, draft, row, base, { signal, onProgress, rescan, areas: [area] }),
   );
-  const { update } = live[area];
-  // What it has learnt spares the next look the reading. That is a saving, not a duty, so it neither waits nor fails.
-  if (!storage.options.readOnly && update.cache?.length) {
-    await storage
-      .transact(
-        commitWorkspace,
-        { id: row.id, directories: [update] },
-        { heavy: update.cache.length > 500, waits: false },
-      )
-      .catch(() => {});
-  }
+  // What it has learnt spares the next look the reading.
+  if (!storage.options.readOnly)
+    await saveRecords(storage, indexOf(storage, row.id, area), live[area].update.cache ?? []);
   return live;
 }
 

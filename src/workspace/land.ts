@@ -35,6 +35,6 @@ export async function land(storage: Storage, row: WorkspaceRow): Promise<Workspa
   await driverOf(row).land(storage, row);
   const directories = row.forked ? await separateFromSource(storage, row) : [];
   const access = row.journal?.kind === "land" ? row.journal.directory : undefined;
-  if (access) applyAccess(storage.context, row.path, access);
+  if (access) applyAccess(row.path, access);
   return commit(storage, { id: row.id, patch: { journal: null }, directories });
 }

@@ -30,7 +30,7 @@ function open(storage: Storage, row: WorkspaceRow, area: Area, path: Path): { de
   const place = openArea(storage, row, area);
   if (!place) throw missingDirectory(directoryOf(storage, row, area));
   const [directory, name] = [parentOf(path), nameOf(path)];
-  return using(new Opener(storage.context, { place, mapped: [] }, keptInodes()), (opener) => {
+  return using(new Opener({ place, mapped: [] }, keptInodes()), (opener) => {
     const kept = borrowKept(opener.keptAt(directory, name) ?? "");
     if (kept) return { descriptor: kept.descriptor, close: kept.giveBack };
     const file = opener.open(directory, name);

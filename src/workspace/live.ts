@@ -9,6 +9,7 @@ import { fingerprintOf, NO_RULES, type Rules, readIgnoreFile } from "../capture/
 import { focusOn } from "../capture/focus.js";
 import type { InUsePolicy } from "../capture/in-use/amend.js";
 import { findPlace, missingDirectory, type Place, stagingNameOf } from "../capture/place.js";
+import { indexOf } from "../capture/stat-index.js";
 import type { DirectoryUpdate } from "../catalog/directories.js";
 import type { Saved, SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
@@ -35,16 +36,26 @@ export function scratchOf({ layout }: Storage, { id }: WorkspaceRow): string {
 }
 
 /** Rules do not apply to the state. */
-export function sourceOf(row: WorkspaceRow, area: Area, place: Place, rules: Rules, spared?: Path[]): Source {
-  const source = { place, key: { workspace: row.key, area }, stagingName: stagingNameOf(row) };
+export function sourceOf(
+  storage: Storage,
+  row: WorkspaceRow,
+  area: Area,
+  place: Place,
+  rules: Rules,
+  spared?: Path[],
+): Source {
+  const source = {
+    place,
+    key: { workspace: row.key, area },
+    index: indexOf(storage, row.id, area),
+    stagingName: stagingNameOf(row),
+  };
   return area === "files" ? { ...source, rules, spared } : { ...source, rules: NO_RULES };
 }
 
 /** Undefined if the directory is lost. */
 export function openArea(storage: Storage, row: WorkspaceRow, area: Area): Place | undefined {
-  return area === "files"
-    ? driverOf(row).open(storage, row)
-    : findPlace(storage.context, directoryOf(storage, row, area));
+  return area === "files" ? driverOf(row).open(storage, row) : findPlace(directoryOf(storage, row, area));
 }
 
 export function activeOf({ catalog }: Storage, { active }: WorkspaceRow): SnapshotRow | undefined {
@@ -154,10 +165,10 @@ export async function captureLive(
     const path = directoryOf(storage, row, area);
     const place = areas.includes(area) ? openArea(storage, row, area) : undefined;
     if (areas.includes(area) && !place && !options.missingIsEmpty) throw missingDirectory(path);
-    if (area === "files") rules.ignored = options.ignored ?? readIgnoreFile(context, place, ignoreFile);
+    if (area === "files") rules.ignored = options.ignored ?? readIgnoreFile(place, ignoreFile);
     if (place) {
       const source = {
-        ...sourceOf(row, area, place, rules, spared),
+        ...sourceOf(storage, row, area, place, rules, spared),
         ...(area === "files" && (await narrow(place))),
       };
       // What a host has frozen needs no copy.

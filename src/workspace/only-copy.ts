@@ -1,6 +1,7 @@
 /** Finds, among a workspace's excluded and skipped paths, something that exists nowhere else. */
 import type { Place } from "../capture/place.js";
-import { isBefore, type UncoveredReason } from "../capture/stat-cache.js";
+import { isBefore } from "../capture/stamp.js";
+import type { UncoveredReason } from "../capture/stat-index.js";
 import { join, type Name, nameOf, type Path } from "../encoding/paths.js";
 import { throwIfAborted } from "../errors.js";
 import { commitsIn } from "../git/commits.js";

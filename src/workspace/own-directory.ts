@@ -1,10 +1,11 @@
 /** The mode and owner of a workspace's own directory, which a record has beside its tree. */
+
 import { chmodSync, lstatSync } from "node:fs";
 import { unlessGone } from "../capture/place.js";
 import type { DirectoryAccess } from "../catalog/snapshots.js";
 import { attempt } from "../checkout/metadata.js";
 import { using } from "../platform/files.js";
-import type { Context } from "../storage/context.js";
+import { openDirectory } from "../platform/open-inodes.js";
 
 const OWNER = 0o700;
 
@@ -18,11 +19,11 @@ export function accessOf(path: string, saved?: DirectoryAccess): DirectoryAccess
 }
 
 /** As far as the host allows. */
-export function applyAccess({ files }: Context, path: string, { mode, uid, gid }: DirectoryAccess): void {
+export function applyAccess(path: string, { mode, uid, gid }: DirectoryAccess): void {
   const now = accessOf(path);
   if (!now || (now.mode === mode && now.uid === uid && now.gid === gid)) return;
   attempt(() =>
-    using(files.openDirectory(path), (directory) => {
+    using(openDirectory(path), (directory) => {
       if (!attempt(() => directory.chown(uid, gid))) attempt(() => directory.chown(-1, gid));
       directory.chmod(mode);
     }),

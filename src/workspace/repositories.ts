@@ -32,7 +32,7 @@ function recordedIn(saved: Saved | undefined): Path[] {
 export async function repositoriesOn(storage: Storage, row: WorkspaceRow): Promise<Found> {
   const { context } = storage;
   if (!row.mounting) return findRepositories(context, filesOf(storage, row));
-  const found = await findRepositories(context, placeOf(context, upperOf(storage, row as Mountable)));
+  const found = await findRepositories(context, placeOf(upperOf(storage, row as Mountable)));
   for (const path of recordedIn(activeOf(storage, row))) found.worktrees.add(path);
   return found;
 }

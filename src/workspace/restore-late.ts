@@ -7,7 +7,7 @@ import { Capture, type Captured, type Source } from "../capture/capture.js";
 import { NO_RULES, type Rules } from "../capture/excludes.js";
 import { type Focus, focusOn } from "../capture/focus.js";
 import type { Place } from "../capture/place.js";
-import type { Stamp } from "../capture/stat-cache.js";
+import type { Stamp } from "../capture/stamp.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { moveBack } from "../checkout/staging.js";
 import { ancestorsOf, MAX_DEPTH, type Path, ROOT, Scope } from "../encoding/paths.js";
@@ -44,14 +44,14 @@ export async function addLateWork(
 ): Promise<{ tree: Tree; stamp: Stamp }> {
   const focus: Focus = new Map();
   for (const path of whole ?? []) focusOn(focus, path, MAX_DEPTH);
-  const source = { ...sourceOf(row, area, discarded, rules), focus: whole && focus };
+  const source = { ...sourceOf(storage, row, area, discarded, rules), focus: whole && focus };
   const call = draft.session
     ? { inUse: { holds, allowUnstable: true, scratch: scratchOf(storage, row) } }
     : { needless: async ({ names }: { names: string }) => new Set(names.split("/") as Path[]) };
   const capture = async (from: Source): Promise<Captured> =>
     (await Capture.read(storage, draft, from, draft.session ? tree : EMPTY_TREE, call)).finish();
   let captured = await capture(source);
-  const returned = new Set(moveBack(storage, discarded, workspace, [...captured.uncovered.keys()]));
+  const returned = new Set(moveBack(discarded, workspace, [...captured.uncovered.keys()]));
   // What the target has left no room for is better stored against the rules than lost.
   if (draft.session && returned.size < captured.uncovered.size)
     captured = await capture({ ...source, rules: NO_RULES });

@@ -166,7 +166,7 @@ export class Look {
     let hasLent = false;
     for (const area of this.#areas) {
       const path = directoryOf(storage, row, area);
-      const source = sourceOf(row, area, placeOf(storage.context, path), rules, spared);
+      const source = sourceOf(storage, row, area, placeOf(path), rules, spared);
       const loans = await storage.pool.run(lendAccess, {
         settings: await scanSettings(storage, source, false),
         paths,
@@ -183,7 +183,7 @@ export class Look {
       const moved = new Scope(done?.[area].moves.map(({ path }) => path) ?? []);
       const set = new Set(done?.[area].directories.map(({ path }) => path));
       const loans = this.#loans[area].splice(0).filter(([path]) => !moved.includes(path) && !set.has(path));
-      const place = placeOf(this.#storage.context, directoryOf(this.#storage, this.#row, area));
+      const place = placeOf(directoryOf(this.#storage, this.#row, area));
       await this.#storage.pool.run(repayAccess, { place, loans });
     }
   }

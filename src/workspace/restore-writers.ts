@@ -3,14 +3,14 @@ import type { Area } from "../api/common.js";
 import type { KeptPath, RestoreOptions, RevertResult } from "../api/workspaces.js";
 import { findMapped } from "../capture/opener.js";
 import { namesIn, type Place, placeOf } from "../capture/place.js";
-import type { Stamp } from "../capture/stat-cache.js";
+import type { Stamp } from "../capture/stamp.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 import type { Checkout } from "../checkout/checkout.js";
 import { findWriters, openForWriting } from "../checkout/in-use.js";
 import { returnLogs } from "../checkout/logs.js";
+import { HEAVY_STEPS } from "../checkout/materialize.js";
 import type { Plan } from "../checkout/plan.js";
 import { filesToFree, freeFiles } from "../checkout/room.js";
-import { HEAVY_STEPS } from "../checkout/staging.js";
 import { type Path, Scope, toText } from "../encoding/paths.js";
 import { AREAS, type Roots, treeOf } from "../layers/entry.js";
 import type { Draft } from "../storage/draft.js";
@@ -59,7 +59,7 @@ export class Writers {
       const paths = plans[area].moves.filter(({ before }) => before).map(({ path }) => path);
       const since = live[area].stamp;
       if (paths.length === 0 || !since) continue;
-      const place = placeOf(storage.context, directoryOf(storage, row, area));
+      const place = placeOf(directoryOf(storage, row, area));
       const { inodes } = area === "files" ? await driverOf(row).narrow(storage, row, undefined) : {};
       const origin = { place, inodes, mapped: await findMapped(storage.context, place, inodes) };
       const waiting = {
@@ -90,12 +90,12 @@ export class Writers {
 
   /** Deletes the files that the plans discard, which the undo point has. An open log would keep its space, and is emptied. */
   async free(live: Live, plans: Plans, logs: Record<Area, Path[]>): Promise<void> {
-    const { context, pool } = this.#storage;
+    const { pool } = this.#storage;
     for (const area of AREAS) {
       const { stamp: since, unsettled } = live[area];
       if (!since) continue;
       const files = (await this.#filesToFree(plans, area)).filter(([path]) => !logs[area].includes(path));
-      const place = placeOf(context, directoryOf(this.#storage, this.#row, area));
+      const place = placeOf(directoryOf(this.#storage, this.#row, area));
       const freed = await pool.run(
         freeFiles,
         { place, files, since, unsettled },
@@ -186,7 +186,7 @@ export class Writers {
         const since = this.#stamps[checkout.area] ?? live[checkout.area].stamp;
         const late = since && (await checkout.eraseDiscarded(since));
         if (!late) continue;
-        const request = { origin: { place: late, mapped: [] }, paths: namesIn(this.#storage.context, late), since };
+        const request = { origin: { place: late, mapped: [] }, paths: namesIn(late), since };
         await findWriters(this.#storage, request, { heavy: false, patienceMs: this.#goesAhead ? 0 : PATIENCE_MS });
         await save(await this.#add(live, checkout, late));
       } catch {

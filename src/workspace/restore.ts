@@ -199,7 +199,7 @@ class Restoration {
       await this.#clear();
       await this.#look.repay().catch(() => {});
       const access = (result && this.#targetAccess) || this.#access;
-      if (access) applyAccess(this.#storage.context, this.#row.path, access);
+      if (access) applyAccess(this.#row.path, access);
     }
   }
 
@@ -239,7 +239,7 @@ class Restoration {
         continue;
       }
       const checkout = new Checkout(this.#storage, {
-        workspace: placeOf(context, path),
+        workspace: placeOf(path),
         key: { workspace: this.#row.key, area },
         stagingName: stagingNameOf(this.#row),
         live: live.roots[area],

@@ -1,20 +1,21 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Chunker } from "../../src/objects/chunker.ts";
+import { addon } from "../support/addon.js";
 import { noise } from "../support/bytes.js";
 import { cut } from "./second-implementation.js";
 
 /** Lengths of the extents, with those of zeros negative, when the file arrives in pieces of these sizes. */
 function lengthsOf(file, pieces = [file.length]) {
   const lengths = [];
-  const handler = {
-    chunk: (bytes) => lengths.push(bytes.length),
-    zeros: (length) => lengths.push((lengths.at(-1) < 0 ? lengths.pop() : 0) - length),
-  };
-  const chunker = new Chunker();
+  let inZeros = false;
   for (let [used, arrived, turn] = [0, 0, 0]; used < file.length; turn++) {
     arrived = Math.min(file.length, arrived + pieces[turn % pieces.length]);
-    used += chunker.feed(file.subarray(used, arrived), arrived === file.length, handler);
+    const cuts = addon.cut(file.subarray(used, arrived), inZeros, arrived === file.length);
+    inZeros = cuts.pop() === 1;
+    for (const length of cuts) {
+      lengths.push(length < 0 && lengths.at(-1) < 0 ? lengths.pop() + length : length);
+      used += Math.abs(length);
+    }
   }
   return lengths;
 }

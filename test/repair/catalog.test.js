@@ -126,7 +126,6 @@ describe("a damaged catalog keeps all that only it knew:", () => {
     ["the first page, after a vacuum", (store) => [run("VACUUM"), firstPage].map((step) => step(store))],
     ["the table of objects", wipeTable("objects")],
     ["the table of packs", wipeTable("packs")],
-    ["the stat cache", wipeTable("stat_cache")],
     ["an index", wipeTable("sqlite_autoindex_snapshots_1")],
     ["an index that is gone", run("DROP INDEX snapshots_by_parent")],
     ["an object's place", run("UPDATE objects SET slot = slot + 1 WHERE size = 40000")],

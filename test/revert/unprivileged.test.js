@@ -1,16 +1,16 @@
 import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
+import { openStore } from "varve";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { openStoreOver } from "../../dist/store.js";
 import { readDisk, readSnapshot, setXattr, texts, without } from "../support/disk.js";
 import { needsRoot } from "../support/needs.js";
 import { refusal, scratch, summary, write } from "../support/sandbox.js";
 import { asUser, USER, userSandbox } from "../support/user.js";
 
-test.for([false, true])("read-only directories are entered, moved and left read-only (portable: %s)", (portable) =>
+test("read-only directories are entered, moved and left read-only", () =>
   asUser(async () => {
-    const store = await openStoreOver({ portable }, scratch(), { threads: 0 });
+    const store = await openStore(scratch(), { threads: 0 });
     onTestFinished(() => store.close());
     const ws = await store.workspaces.create();
     const read = (path) => without(readDisk(path), "mtimeNs");
@@ -31,8 +31,7 @@ test.for([false, true])("read-only directories are entered, moved and left read-
         expect(read(each.path)).toEqual(reading);
       }
     }
-  }),
-);
+  }));
 
 test("a directory that may not be changed, met halfway, leaves all as it was", async (context) => {
   needsRoot(context);

@@ -1,12 +1,11 @@
-import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { openStoreOver } from "../../dist/store.js";
-import { MiB, SPECIMENS } from "../capture/specimens.js";
+import { MiB } from "../capture/specimens.js";
 import { noise } from "../support/bytes.js";
-import { readDisk, readSnapshot, setXattr, texts, without } from "../support/disk.js";
-import { refusal, sandbox, scratch, summary, write } from "../support/sandbox.js";
+import { readDisk, readSnapshot } from "../support/disk.js";
+import { refusal, scratch, write } from "../support/sandbox.js";
 import { plainDisk } from "./plain-disk.js";
 
 async function over(seams, path = scratch()) {
@@ -65,47 +64,5 @@ describe("through the Disk", () => {
     disk.commit = (_, run) => (isSwapped() && failures-- > 0 ? Promise.reject(new Error("injected")) : run());
     await refusal(ws.revert(id), "IO");
     expect([(await ws.info()).recovery, await ws.undoPoints(), readDisk(ws.path)]).toEqual([null, [], work]);
-  });
-});
-
-describe("on node:fs alone", () => {
-  const portable = SPECIMENS.filter(([name]) => /^(files|empty|symlinks|holes|all mode|mtimes|odd)/.test(name));
-
-  test.for(portable)("%s come back, but for the finest part of their mtimes", async ([, make], context) => {
-    const { store, ws } = await over({ portable: true });
-    make(context, ws.path);
-    const [original, saved] = [readDisk(ws.path), await ws.snapshot()];
-    expect(await readSnapshot(store, saved.id)).toEqual(original);
-    const copy = await ws.fork();
-    await ws.revert(null);
-    await ws.revert(saved.id);
-    for (const each of [ws, copy, await store.workspaces.create({ from: saved.id })]) {
-      const found = readDisk(each.path);
-      expect(without(found, "mtimeNs")).toEqual(without(original, "mtimeNs"));
-      for (const [path, { mtimeNs }] of Object.entries(found)) {
-        expect(Math.abs(Number(BigInt(mtimeNs) - BigInt(original[path].mtimeNs)))).toBeLessThan(2000);
-      }
-      expect((await each.snapshot()).digest).toBe(saved.digest);
-    }
-  });
-
-  test("xattrs and FIFOs are reported and carried forward, and hard links kept", async () => {
-    const { store: native, ws: source } = await sandbox({ a: "text" });
-    setXattr(join(source.path, "a"), "user.note", "text");
-    fs.utimesSync(join(source.path, "a"), 1, 1);
-    fs.linkSync(join(source.path, "a"), join(source.path, "b"));
-    execFileSync("mkfifo", [join(source.path, "fifo")]);
-    const saved = await source.snapshot();
-
-    const { ws } = await over({ portable: true }, native.path);
-    await ws.revert(saved.id);
-    expect((await ws.unapplied()).map(({ path, fields }) => `${path} ${fields}`)).toEqual([
-      "a xattrs",
-      "b xattrs",
-      "fifo entry",
-    ]);
-    expect(texts(readDisk(ws.path))).toEqual({ a: "text", b: "text" });
-    expect(await summary(ws.changes())).toEqual([]);
-    expect((await ws.snapshot()).digest).toBe(saved.digest);
   });
 });

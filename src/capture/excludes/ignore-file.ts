@@ -7,7 +7,6 @@ import { type Name, nameOf, parentOf, parsePath, toText } from "../../encoding/p
 import { errnoOf, failure, invalid, quote, VarveError } from "../../errors.js";
 import { readFully } from "../../platform/disk.js";
 import { type Directory, using } from "../../platform/files.js";
-import type { Context } from "../../storage/context.js";
 import { Cursor, type Place } from "../place.js";
 
 const MAX_IGNORE_FILE_BYTES = 1024 * 1024;
@@ -55,11 +54,9 @@ export function readPatternsIn(directory: Directory, name: Name, file: string): 
   return parsePatterns(decode(bytes.subarray(0, length), file));
 }
 
-function readInside(context: Context, place: Place, file: string): string[] {
+function readInside(place: Place, file: string): string[] {
   const path = parsePath(file);
-  return using(new Cursor(context, place), (cursor) =>
-    readPatternsIn(cursor.at(parentOf(path)), nameOf(path), file),
-  );
+  return using(new Cursor(place), (cursor) => readPatternsIn(cursor.at(parentOf(path)), nameOf(path), file));
 }
 
 function readOutside(file: string): string[] {
@@ -68,10 +65,10 @@ function readOutside(file: string): string[] {
   return parsePatterns(decode(readFileSync(file), file));
 }
 
-export function readIgnoreFile(context: Context, place: Place | undefined, file: string | null): string[] {
+export function readIgnoreFile(place: Place | undefined, file: string | null): string[] {
   if (file === null) return [];
   try {
-    const patterns = isAbsolute(file) ? readOutside(file) : place ? readInside(context, place, file) : [];
+    const patterns = isAbsolute(file) ? readOutside(file) : place ? readInside(place, file) : [];
     check.patterns(patterns, quote(file));
     return patterns;
   } catch (error) {

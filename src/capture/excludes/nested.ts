@@ -156,7 +156,7 @@ export class NestedIgnoreFiles {
     const ignored: string[] = [];
     const inForce: Path[] = [];
     let length = 0;
-    const cursor = new Cursor(this.#context, this.#place);
+    const cursor = new Cursor(this.#place);
     try {
       for (const directory of [...this.#patterns.keys(), ...unread].sort(comparePaths)) {
         await this.#context.pace.breathe();

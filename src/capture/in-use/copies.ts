@@ -1,7 +1,7 @@
 /** Private copies of files that may be changing. A copy is made once, and then only compared and patched. */
 import { ftruncateSync } from "node:fs";
 import type { Name, Path } from "../../encoding/paths.js";
-import { MIN_ZERO_RUN as BLOCK } from "../../objects/chunker.js";
+import { MIN_ZERO_RUN as BLOCK } from "../../objects/object.js";
 import { readFully, writeFully } from "../../platform/disk.js";
 import { type Directory, type File, type Stat, using } from "../../platform/files.js";
 

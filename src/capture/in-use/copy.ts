@@ -8,16 +8,17 @@
  *
  * Where a writer cannot be held, it goes on comparing, in the hope of a quiet moment.
  */
+
 import { type Path, parentOf, ROOT } from "../../encoding/paths.js";
 import type { Metadata } from "../../layers/entry.js";
 import { type Stat, sameVersion, using } from "../../platform/files.js";
+import { helperTask } from "../../platform/helper.js";
 import { Hold, isHolding } from "../../platform/hold.js";
 import { commandOf, isStandardOutput } from "../../platform/open-files.js";
 import { sleepSync } from "../../platform/waiting.js";
-import { helperTask } from "../../storage/context.js";
 import type { ScanSettings } from "../findings.js";
 import { Cursor, type Place } from "../place.js";
-import { isBefore } from "../stat-cache.js";
+import { isBefore } from "../stamp.js";
 import { Copies } from "./copies.js";
 import { type InUse, Sweep, type SweptDirectory } from "./sweep.js";
 import { isSequential, type Writer, WriterSearch } from "./writers.js";
@@ -231,9 +232,9 @@ class Rounds {
   }
 }
 
-export const copyInUse = helperTask("copyInUse", (context, request: CopyRequest): InUseCopy => {
-  const directory = using(new Cursor(context, request.copies), ({ root }) => root.openDirectory(ROOT));
+export const copyInUse = helperTask("copyInUse", (request: CopyRequest): InUseCopy => {
+  const directory = using(new Cursor(request.copies), ({ root }) => root.openDirectory(ROOT));
   return using(new Copies(directory), (copies) =>
-    using(new Sweep(context, request.settings, copies), (sweep) => new Rounds(request, sweep, copies).run()),
+    using(new Sweep(request.settings, copies), (sweep) => new Rounds(request, sweep, copies).run()),
   );
 });

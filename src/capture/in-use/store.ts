@@ -5,11 +5,11 @@ import { type Name, type Path, ROOT } from "../../encoding/paths.js";
 import { failure } from "../../errors.js";
 import { type Content, type FileEntry, fileEntry } from "../../layers/entry.js";
 import { decodeEntries } from "../../layers/entry-codec.js";
-import type { Stat } from "../../platform/files.js";
 import type { Draft } from "../../storage/draft.js";
 import type { Storage } from "../../storage/storage.js";
+import { unsettledFile } from "../listing.js";
 import { Cursor, type Place, placeOf } from "../place.js";
-import { FileReader } from "../read.js";
+import { readFiles } from "../read.js";
 import { RunWriter, type Unread } from "../unread.js";
 import { Amendment, type InUsePolicy, type Scanned } from "./amend.js";
 
@@ -24,13 +24,13 @@ async function readCopies(
 ): Promise<Map<Name, Content>> {
   const runs: Unread[] = [];
   const writer = new RunWriter(ROOT, runs);
-  const cursor = new Cursor(storage.context, place);
+  const cursor = new Cursor(place);
   await storage.context.pace
-    .each(names, (name) => writer.add(name, cursor.root.statOf(name) as Stat))
+    .each(names, (name) => writer.add(unsettledFile(name, cursor.root.statOf(name)?.size)))
     .finally(() => cursor.close());
   writer.end();
   const settings = { origin: { place, mapped: [] }, stamp: NEVER, skipsInUse: false };
-  const reads = await FileReader.read(storage, draft, settings, { signal }, (backlog) => backlog.add(runs));
+  const reads = await readFiles(storage, draft, settings, runs, { signal });
   const entries = reads.flatMap(({ entries }) => entries.flatMap(decodeEntries)) as FileEntry[];
   return new Map(entries.map((entry) => [entry.name, entry]));
 }
@@ -47,7 +47,7 @@ export async function storeInUse(
   try {
     await clear();
     await mkdir(scratch, 0o700);
-    const copies = placeOf(storage.context, scratch);
+    const copies = placeOf(scratch);
     const amendment = await Amendment.make(storage, scanned, { paths, copies }, call);
     const files = [...amendment.found.values()].filter((found) => found !== null).filter(({ copy }) => copy);
     const contents = await readCopies(

@@ -16,13 +16,13 @@ import { EMPTY_CONTENT, type Entry, fileEntry, type Metadata } from "../../layer
 import { type Directory, type File, type Stat, sameVersion, using, type Writers } from "../../platform/files.js";
 import { batches } from "../../platform/jobs.js";
 import { pollSync } from "../../platform/waiting.js";
-import type { FilesContext } from "../../storage/context.js";
 import { Coverage } from "../coverage.js";
 import type { ScanSettings } from "../findings.js";
 import { readMetadata, readSpecial } from "../metadata.js";
 import { Opener } from "../opener.js";
 import { isGone, unlessGone } from "../place.js";
-import { isBefore, type UncoveredReason } from "../stat-cache.js";
+import { isBefore } from "../stamp.js";
+import type { UncoveredReason } from "../stat-index.js";
 import type { Copies, Copy } from "./copies.js";
 
 /** A compiler or a shell has most files open for less. */
@@ -76,9 +76,9 @@ export class Sweep {
   readonly #wasClosed = new Set<Path>();
   #inUse: InUse[] = [];
 
-  constructor(context: FilesContext, settings: ScanSettings, copies: Copies) {
+  constructor(settings: ScanSettings, copies: Copies) {
     this.#settings = settings;
-    this.#opener = new Opener(context, settings);
+    this.#opener = new Opener(settings);
     this.#coverage = new Coverage(settings);
     this.#copies = copies;
   }

@@ -1,8 +1,8 @@
 /** The jobs that cut, hash and compress the bytes of an archive's files. */
 
 import type { Extent } from "../../layers/content.js";
-import { Chunker } from "../../objects/chunker.js";
 import type { SealedFrame } from "../../objects/frame.js";
+import { Chunker } from "../../storage/chunker.js";
 import { task } from "../../storage/context.js";
 import { collectExtents, frameBuffers, Packer } from "../../storage/packer.js";
 

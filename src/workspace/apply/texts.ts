@@ -89,7 +89,7 @@ export class FileTexts {
 
   #read(path: Path): ByteString | undefined {
     const origin = { place: this.#live.place, mapped: [] };
-    return using(new Opener(this.#storage.context, origin, keptInodes()), (opener) => {
+    return using(new Opener(origin, keptInodes()), (opener) => {
       const [directory, name] = [parentOf(path), nameOf(path)];
       const file = opener.keptAt(directory, name) ? "gone" : opener.open(directory, name);
       if (typeof file === "string") return undefined;

@@ -53,7 +53,7 @@ export const directoryDriver: Driver = {
     }
     // The staging directory may become the workspace. It stays private until it gets its source's mode, if that is known.
     const mode = dirname(path) !== row.path && snapshot && !snapshot.directory ? await plainMode(path) : undefined;
-    const staging = createStaging(storage, path);
+    const staging = createStaging(path);
     const relocate = relocating(rootsToRelocate(row, snapshot), row.path);
     const staged = original
       ? await original.whileStill(() =>
@@ -73,11 +73,11 @@ export const directoryDriver: Driver = {
 
   async land(storage, row) {
     const path = stagingOf(row);
-    const staging = path === null ? undefined : findPlace(storage.context, path);
+    const staging = path === null ? undefined : findPlace(path);
     if (!staging) return;
     const parent = dirname(staging.path);
     if (parent === row.path || !renamedWhole(staging.path, row.path)) {
-      await moveEntries(storage, staging, placeOf(storage.context, row.path));
+      await moveEntries(storage, staging, placeOf(row.path));
       await clearStaging(storage, staging.path);
     }
     // Once the journal is cleared, nothing would look for a staging directory that a power loss has brought back.
@@ -92,13 +92,13 @@ export const directoryDriver: Driver = {
 
   isDetached: () => false,
   async attach() {},
-  async move({ context }, _row, path, commit) {
-    placeOf(context, path);
+  async move(_storage, _row, path, commit) {
+    placeOf(path);
     await commit();
   },
   leftovers: async () => [],
 
-  open: ({ context }, { path }) => findPlace(context, path),
+  open: (_storage, { path }) => findPlace(path),
   narrow: async () => ({}),
   async rebuild(_storage, { path, managed }) {
     // Not its parents: if they are missing too, a disk is more likely unmounted than a workspace deleted.

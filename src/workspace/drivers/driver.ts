@@ -16,7 +16,7 @@ import type { Capabilities, DestroyOptions } from "../../api/workspaces.js";
 import type { Hints, Source } from "../../capture/capture.js";
 import type { InUsePolicy } from "../../capture/in-use/amend.js";
 import type { Place } from "../../capture/place.js";
-import type { Stamp } from "../../capture/stat-cache.js";
+import type { Stamp } from "../../capture/stamp.js";
 import type { DirectoryUpdate } from "../../catalog/directories.js";
 import type { SnapshotRow } from "../../catalog/snapshots.js";
 import type { Destination, Journal, WorkspaceRow } from "../../catalog/workspaces.js";

@@ -27,14 +27,14 @@ import { copyCall, type Original, type Prepared, type Seed } from "./driver.js";
 import { holdLayerOf } from "./lineage.js";
 
 /** Whether a directory has files, which can then be renamed into an upper directory. */
-async function isAdoptable({ context, layout, pool }: Storage, path: string, marks: Marks): Promise<boolean> {
+async function isAdoptable({ layout, pool }: Storage, path: string, marks: Marks): Promise<boolean> {
   if (!(await unlessMissing(readdir(path)))?.some(isContent)) return false;
   const refuse = (flaw: string): never => {
     const advice = "Take a snapshot of it as a plain directory, and fork that";
     throw unsupported("cannot-adopt", `${quote(path)} has files, and ${flaw}. ${advice}`);
   };
-  const place = placeOf(context, path);
-  if (place.device !== placeOf(context, layout.root).device) refuse("is on another filesystem than the store");
+  const place = placeOf(path);
+  if (place.device !== placeOf(layout.root).device) refuse("is on another filesystem than the store");
   if (mountsBelow(path).length > 0 || layout.root.startsWith(`${path}/`)) refuse("holds a mount or the store");
   const found = await pool.run(findInstruction, { place, marks });
   return found === undefined || refuse(`overlayfs would take ${quote(toText(found))} as an instruction`);
@@ -62,7 +62,7 @@ function holdFirstLayer(
 ): Promise<HeldLayer> {
   const mounting = original?.row.mounting;
   if (!mounting) return holdLayerOf(storage, { saved: snapshot, snapshot: snapshot?.id ?? null, marks }, call);
-  checkMarks(storage.context, mounting.marks);
+  checkMarks(mounting.marks);
   return holdLayer(storage, mounting, [], call, mounting.layer);
 }
 
@@ -73,7 +73,7 @@ export async function prepareOverlay(
   call: LongCall,
 ): Promise<Prepared> {
   const { snapshot, original } = seed;
-  const marks = marksHere(storage.context);
+  const marks = marksHere();
   checkFileSystem(storage, row.id, marks);
   const adopts = !snapshot && !original && (await isAdoptable(storage, row.path, marks));
   const { layer, release } = await holdFirstLayer(storage, seed, marks, call);
@@ -102,10 +102,10 @@ export async function landOverlay(storage: Storage, row: Mountable): Promise<voi
   if (isMounted(context, row)) return;
   // It stays private until it gets its source's mode, if that is known.
   makeDirectory(row.path, row.journal?.kind === "land" && row.journal.directory ? 0o700 : 0o755, 0o700);
-  dressLike(context, upperOf(storage, row), row.path, row.mounting.marks);
+  dressLike(upperOf(storage, row), row.path, row.mounting.marks);
   if (adopts(row)) {
-    const upper = placeOf(context, upperOf(storage, row));
-    await moveEntries(storage, placeOf(context, row.path), upper);
+    const upper = placeOf(upperOf(storage, row));
+    await moveEntries(storage, placeOf(row.path), upper);
     await Promise.all([row.path, upper.path].map((path) => options.disk.syncDirectory(path)));
   }
   // A crash may have left the directory open to writers for long.
@@ -115,12 +115,12 @@ export async function landOverlay(storage: Storage, row: Mountable): Promise<voi
 
 /** Gives an adopted directory its files back, since the workspace's home is about to be deleted. */
 export async function abandonOverlay(storage: Storage, row: WorkspaceRow): Promise<void> {
-  const { context, options } = storage;
+  const { options } = storage;
   if (!row.mounting) return;
   await unmountAny(storage, row as Mountable);
-  const upper = findPlace(context, upperOf(storage, row as Mountable));
+  const upper = findPlace(upperOf(storage, row as Mountable));
   if (upper && adopts(row)) {
-    const left = await moveEntries(storage, upper, placeOf(context, row.path));
+    const left = await moveEntries(storage, upper, placeOf(row.path));
     if (left > 0)
       throw unsupported("cannot-adopt", `some files of ${quote(row.path)} are left in ${quote(upper.path)}`);
     await options.disk.syncDirectory(row.path);

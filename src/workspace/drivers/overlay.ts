@@ -54,11 +54,11 @@ async function copyOut(storage: Storage, row: Mountable, call: LongCall): Promis
   const path = join(row.path, stagingNameOf(row));
   const root = await detach(storage, row);
   try {
-    const place = placeOf(storage.context, `/proc/${process.pid}/fd/${root}/.`);
+    const place = placeOf(`/proc/${process.pid}/fd/${root}/.`);
     const key = { workspace: row.key, area: "files" } as const;
     const source = { place, key, rules: NO_RULES, stagingName: stagingNameOf(row) };
-    await copyDirectory(storage, source, EMPTY_TREE, createStaging(storage, path), { ...call, ...inUsePolicy({}) });
-    dressLike(storage.context, row.path, place.path, row.mounting.marks);
+    await copyDirectory(storage, source, EMPTY_TREE, createStaging(path), { ...call, ...inUsePolicy({}) });
+    dressLike(row.path, place.path, row.mounting.marks);
     await syncFileSystem(path);
   } catch (error) {
     await clearStaging(storage, path).finally(() => putBack(root, row.path));
@@ -80,7 +80,7 @@ export const overlayDriver: Driver = {
       mounted: isMounted(storage.context, row as Mountable),
     };
   },
-  check: ({ context }) => void marksHere(context),
+  check: () => void marksHere(),
 
   prepare: prepareOverlay,
   land: (storage, row) => landOverlay(storage, row as Mountable),
@@ -92,7 +92,7 @@ export const overlayDriver: Driver = {
   async move(storage, given, path, commit) {
     const row = given as Mountable;
     // The mount has come along if a directory above it was renamed.
-    if (!isMounted(storage.context, { ...row, path })) await checkVacant(placeOf(storage.context, path).path);
+    if (!isMounted(storage.context, { ...row, path })) await checkVacant(placeOf(path).path);
     const root = isMounted(storage.context, row) ? await detach(storage, row) : undefined;
     // At the new path or, if that is refused, at the old one.
     await commit().finally(() => root !== undefined && putBack(root, current(storage, row).path));
@@ -106,7 +106,7 @@ export const overlayDriver: Driver = {
 
   open(storage, given) {
     const row = current(storage, given);
-    const place = findPlace(storage.context, row.path);
+    const place = findPlace(row.path);
     // In this order, since a place fails whoever finds another directory there later.
     if (place && isMounted(storage.context, row)) return place;
     if (!existsSync(upperOf(storage, row))) return undefined;
@@ -124,8 +124,7 @@ export const overlayDriver: Driver = {
     );
     try {
       const generation = await NewGeneration.create(storage, row.id, layer);
-      if (findPlace(storage.context, row.path))
-        dressLike(storage.context, generation.upper.path, row.path, layer.marks);
+      if (findPlace(row.path)) dressLike(generation.upper.path, row.path, layer.marks);
       await generation.unsynced.sync();
       const directories = [{ workspace: row.key, area: "files" as const, settledBelow: [ROOT] }];
       await commit(storage, { id: row.id, patch: { mounting: generation.mounting }, directories });

@@ -49,7 +49,7 @@ export async function isPossible(storage: Storage, row: Mountable, request: Repl
   if (await isWasteful(storage, row, request).catch(unlessDamage)) return false;
   if (uncovered.length === 0) return true;
   const { upper, index } = pathsOf(layout, row.id, row.mounting.generation);
-  const input = { upper: placeOf(context, upper), mounted: row.mounting, paths: uncovered };
+  const input = { upper: placeOf(upper), mounted: row.mounting, paths: uncovered };
   return !(await hasIndex(index)) && pool.run(canCarry, input);
 }
 

@@ -87,7 +87,7 @@ export class Remount implements Exchange {
     call: LongCall,
   ): Promise<Remount | undefined> {
     if (!(await isPossible(storage, row, request))) return undefined;
-    const { catalog, context, layout } = storage;
+    const { catalog, layout } = storage;
     const { saved, active } = request.to;
     const { mounting: current } = row;
     // A layer needs all of the target that is not cached, and a checkout only what differs from the files.
@@ -112,7 +112,7 @@ export class Remount implements Exchange {
         { carried: request.uncovered, references: rootsToRelocate(row, saved), path: row.path },
         call,
       );
-      dressLike(context, generation.upper.path, row.path, current.marks);
+      dressLike(generation.upper.path, row.path, current.marks);
       await generation.unsynced.sync();
       const next = { mounting: generation.mounting, shortfalls };
       remount = new Remount(storage, { row, request, old, next, unapplied, release });
@@ -145,9 +145,9 @@ export class Remount implements Exchange {
 
   async swap(): Promise<DirectoryUpdate> {
     const storage = this.#storage;
-    const { context, pool } = storage;
+    const { pool } = storage;
     const { row, request, old, next, unapplied } = this.#parts;
-    const [upper, since] = [placeOf(context, upperOf(storage, row)), request.stamp];
+    const [upper, since] = [placeOf(upperOf(storage, row)), request.stamp];
     // What was written since the capture is in no undo point, and only a checkout would add it.
     const checkUnused = async (): Promise<void> => {
       if (since && (await pool.run(hasChanged, { upper, since, passed: request.uncovered }))) throw mountBusy(row);

@@ -1,0 +1,136 @@
+// Runs jobs on the addon's threads, and settles their promises on JavaScript's.
+#include "jobs/jobs.h"
+
+#include "binding/binding.h"
+#include "jobs/scan.h"
+
+namespace varve {
+
+namespace {
+
+using Work = std::function<std::string(Job&)>;
+
+class Pool;
+
+struct Task {
+  std::shared_ptr<Pool> pool;
+  Work work;
+  Napi::Promise::Deferred done;
+  // Keeps the three below from the garbage collector.
+  Napi::ObjectReference lent;
+  Memory request, first, second;
+  std::string answer = {};
+  std::exception_ptr error = nullptr;
+};
+
+class Pool {
+ public:
+  Pool(Napi::Env env, size_t count) : env_(env), threads_(count), channel_(Channel::New(env, "varve", 0, 1)) {
+    channel_.Unref(env);
+    // Hooks run in reverse, so the threads have ended before Node.js frees the channel or any memory that they use.
+    napi_add_env_cleanup_hook(env, onCleanup, this);
+  }
+  Pool(const Pool&) = delete;
+  ~Pool() { close(); }
+
+  void start(std::unique_ptr<Task> task) {
+    if (isClosed_) throw std::logic_error("the threads have been stopped");
+    // Only a job that is under way keeps the process alive.
+    if (running_++ == 0) channel_.Ref(env_);
+    if (threads_.count() == 0) {
+      run(*task);
+      return settle(env_, {}, nullptr, task.release());
+    }
+    threads_.submit([this, task = task.release()] {
+      run(*task);
+      channel_.BlockingCall(task);
+    });
+  }
+
+  // Only while no job is under way.
+  void close() {
+    if (std::exchange(isClosed_, true)) return;
+    threads_.stop();
+    napi_remove_env_cleanup_hook(env_, onCleanup, this);
+    channel_.Release();
+  }
+
+ private:
+  static void onCleanup(void* self) {
+    auto* pool = static_cast<Pool*>(self);
+    pool->isClosed_ = true;
+    pool->threads_.stop();
+  }
+
+  void run(Task& task) {
+    try {
+      Job job{threads_, Reader(bytesOf(task.request)), task.first, task.second};
+      task.answer = task.work(job);
+    } catch (...) {
+      task.error = std::current_exception();
+    }
+  }
+
+  static void settle(Napi::Env env, Napi::Function /*unused*/, std::nullptr_t* /*unused*/, Task* finished) {
+    // While the environment ends, a task can be neither settled nor freed.
+    if (env == nullptr || finished->pool->isClosed_) return;
+    const std::unique_ptr<Task> task(finished);
+    if (--task->pool->running_ == 0) task->pool->channel_.Unref(env);
+    if (task->error) return task->done.Reject(errorFor(env, task->error));
+    task->done.Resolve(Napi::Buffer<char>::Copy(env, task->answer.data(), task->answer.size()));
+  }
+
+  using Channel = Napi::TypedThreadSafeFunction<std::nullptr_t, Task, settle>;
+
+  Napi::Env env_;
+  Threads threads_;
+  Channel channel_;
+  size_t running_ = 0;
+  bool isClosed_ = false;
+};
+
+Napi::Promise submit(const std::shared_ptr<Pool>& pool, Work work, Napi::Value memories) {
+  const auto lent = memories.As<Napi::Object>();
+  const auto memory = [&](uint32_t index) { return lent.Has(index) ? memoryFrom(lent.Get(index)) : Memory(); };
+  const Napi::Promise::Deferred done(lent.Env());
+  pool->start(std::make_unique<Task>(
+      Task{pool, std::move(work), done, Napi::Persistent(lent), memory(0), memory(1), memory(2)}));
+  return done.Promise();
+}
+
+template <std::string (*Function)(Job&)>
+Napi::Promise submitJob(const std::shared_ptr<Pool>& pool, Napi::Value memories) {
+  return submit(pool, Function, memories);
+}
+
+// Its holder can free it before the garbage collector does.
+using ScanHandle = std::optional<Scan>;
+
+}  // namespace
+
+void addJobCalls(Exports& exports) {
+  exports.add(
+      "startThreads",
+      +[](Napi::Value count) { return std::make_shared<Pool>(count.Env(), fromValue<size_t>(count)); });
+  exports.add(
+      "stopThreads", +[](const std::shared_ptr<Pool>& pool) { pool->close(); });
+  exports.add("readFiles", submitJob<readFiles>);
+  exports.add("readSegment", submitJob<readSegment>);
+  exports.add("packChunks", submitJob<packChunks>);
+  exports.add("materialize", submitJob<materialize>);
+  exports.add("erase", submitJob<varve::erase>);
+  exports.add("updateIndex", submitJob<updateIndex>);
+  exports.add(
+      "openScan",
+      +[](Memory settings) { return std::make_shared<ScanHandle>(std::in_place, Reader(bytesOf(settings))); });
+  exports.add(
+      "closeScan", +[](const std::shared_ptr<ScanHandle>& scan) { scan->reset(); });
+  exports.add(
+      "scan",
+      +[](const std::shared_ptr<Pool>& pool, Napi::Value memories, const std::shared_ptr<ScanHandle>& scan) {
+        return submit(
+            pool, [scan](Job& job) { return scan->value().run(job); }, memories);
+      });
+}
+
+}  // namespace varve

@@ -1,0 +1,37 @@
+// Content-defined chunking. Every constant here is part of the format: digests depend on where the cuts fall.
+//
+// Chunks average 96 KiB. The long minimum means that most files are one chunk and are never scanned for a cut, and
+// that only a third of the bytes of a large file are.
+#pragma once
+
+#include <vector>
+
+#include "format/bytes.h"
+
+namespace varve {
+
+constexpr size_t kMinChunk = size_t{64} * 1024;
+constexpr size_t kMaxChunk = size_t{256} * 1024;
+// The smallest hole that a filesystem makes. Runs are found by content, so a hole and written zeros hash alike.
+constexpr size_t kMinZeroRun = 4096;
+// What decides one cut: a whole chunk, and a run of zeros that starts at its last byte.
+constexpr size_t kLookahead = kMaxChunk + kMinZeroRun;
+
+// A chunk, or without `data` a run of zeros. One run may come as several pieces.
+struct Piece {
+  const char* data;
+  uint64_t length;
+};
+
+// Cuts a file that arrives in parts. The cuts do not depend on where the parts end.
+struct Chunker {
+  // Whether the bytes so far end inside a run of zeros: all the state there is.
+  bool inZeros = false;
+
+  // Returns how many bytes it used. Unless `isLast`, the rest must be offered again, with what follows them.
+  size_t feed(Bytes bytes, bool isLast, std::vector<Piece>& pieces);
+};
+
+size_t leadingZeros(Bytes bytes);
+
+}  // namespace varve

@@ -1,0 +1,135 @@
+#include "format/index.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <bit>
+#include <cstring>
+
+#include "format/codec.h"
+#include "system/files.h"
+
+namespace varve {
+
+namespace {
+
+struct Lengths {
+  uint64_t now = 0;
+  uint64_t rewritten = 0;
+};
+
+// It does not wait, since its holder may be a stopped process.
+class WriteLock {
+ public:
+  explicit WriteLock(int file) : file_(file) { check(flock(file, LOCK_EX | LOCK_NB), "flock"); }
+  WriteLock(const WriteLock&) = delete;
+  // Closing would not unlock while a child that is being spawned still shares the descriptor.
+  ~WriteLock() { flock(file_, LOCK_UN); }
+
+ private:
+  int file_;
+};
+
+template <typename Value>
+std::string encode(const Value& value) {
+  const auto bytes = std::bit_cast<std::array<char, sizeof value>>(value);
+  return {bytes.data(), bytes.size()};
+}
+
+std::string headerOf(Bytes identity, Lengths lengths) {
+  return Writer().sized(identity).fixed(encode(lengths)).take();
+}
+
+std::string blockOf(Bytes changes) {
+  return Writer().sized(changes).fixed(encode(checksum(changes))).take();
+}
+
+// Zeros unless the file is an index with this identity.
+Lengths lengthsIn(int file, Bytes identity) {
+  const std::string expected = headerOf(identity, {});
+  const size_t lengthsAt = expected.size() - sizeof(Lengths);
+  std::string header(expected.size(), '\0');
+  if (readAt(file, header, 0) < header.size() || header.compare(0, lengthsAt, expected, 0, lengthsAt) != 0)
+    return {};
+  Lengths lengths;
+  std::memcpy(&lengths, &header[lengthsAt], sizeof lengths);
+  const bool isSound = header.size() <= lengths.rewritten && lengths.rewritten <= lengths.now;
+  return isSound && lengths.now <= statOf({file}).size ? lengths : Lengths{};
+}
+
+}  // namespace
+
+void Index::load(const std::string& path, Bytes identity) {
+  try {
+    read(*openFile(AT_FDCWD, path, O_RDONLY), identity);
+  } catch (const SystemError&) {
+    records_.clear();
+  }
+}
+
+void Index::read(int file, Bytes identity) {
+  bytes_.resize(lengthsIn(file, identity).now);
+  if (bytes_.empty() || readAt(file, bytes_, 0) < bytes_.size()) return;
+  try {
+    Reader reader(bytes_);
+    reader.fixed(headerOf(identity, {}).size());
+    while (!reader.done()) {
+      const Bytes changes = reader.sized();
+      if (reader.fixed(sizeof(uint64_t)) != encode(checksum(changes))) throw Malformed("a block is damaged");
+      apply(changes);
+    }
+  } catch (const Malformed&) {
+    records_.clear();
+  }
+}
+
+void Index::apply(Bytes changes) {
+  for (Reader reader(changes); !reader.done();) {
+    const Bytes path = reader.sized();
+    const Bytes record = reader.sized();
+    if (!record.empty()) {
+      records_.insert_or_assign(records_.end(), path, record);
+    } else if (path.empty()) {
+      records_.clear();
+    } else {
+      records_.erase(path);
+      // "0" is the byte after "/".
+      records_.erase(records_.lower_bound(std::string(path) + '/'), records_.lower_bound(std::string(path) + '0'));
+    }
+  }
+}
+
+Bytes Index::find(Bytes directory) const {
+  const auto found = records_.find(directory);
+  return found == records_.end() ? Bytes() : found->second;
+}
+
+void Index::update(const std::string& path, Bytes identity, Bytes changes) {
+  const int flags = O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC;
+  const Descriptor file(check(uninterrupted([&] { return open(path.c_str(), flags, 0600); }), "open"));
+  const WriteLock lock(*file);
+  const Lengths lengths = lengthsIn(*file, identity);
+  if (lengths.now - lengths.rewritten + changes.size() < lengths.rewritten / 2) {
+    const std::string block = blockOf(changes);
+    writeAt(*file, block, static_cast<int64_t>(lengths.now));
+    writeAt(*file, headerOf(identity, {lengths.now + block.size(), lengths.rewritten}), 0);
+    return;
+  }
+  Index index;
+  index.read(*file, identity);
+  index.apply(changes);
+  Writer all;
+  for (const auto& [directory, record] : index.records_) all.sized(directory).sized(record);
+  // In place: ext4 starts to write a file out when it is renamed over another, and the next sync would wait for
+  // that.
+  const std::string empty = headerOf(identity, {});
+  const std::string block = blockOf(all.take());
+  const uint64_t length = empty.size() + block.size();
+  if (lengths.now == 0) setMode({*file}, 0600);
+  writeAt(*file, empty, 0);
+  writeAt(*file, block, static_cast<int64_t>(empty.size()));
+  truncate(*file, static_cast<int64_t>(length));
+  writeAt(*file, headerOf(identity, {length, length}), 0);
+}
+
+}  // namespace varve

@@ -1,0 +1,53 @@
+#include "format/listing.h"
+
+#include <algorithm>
+
+#include "format/entry.h"
+
+namespace varve {
+
+Version::Version(const Stat& stat) {
+  const auto addSigned = [&](int64_t value) {
+    add((static_cast<uint64_t>(value) << 1) ^ static_cast<uint64_t>(value >> 63));
+  };
+  const auto [mtime, ctime] = fits(stat) ? std::pair(stat.mtime, stat.ctime) : std::pair(Time{}, Time{});
+  addSigned(mtime.seconds);
+  add(mtime.nanoseconds);
+  // A file that was last written and not given a time has the two alike, which then take two bytes.
+  addSigned(ctime.seconds - mtime.seconds);
+  add(ctime.nanoseconds ^ mtime.nanoseconds);
+  add(stat.mode);
+  add(stat.identity.inode >> 32);
+  add(stat.identity.inode & UINT32_MAX);
+}
+
+void Version::add(uint64_t number) {
+  for (; number > 127; number >>= 7) bytes_[length_++] = static_cast<char>(number | 128);
+  bytes_[length_++] = static_cast<char>(number);
+}
+
+Child Child::read(Reader& reader) {
+  Child child;
+  child.name = reader.sized();
+  child.flags = reader.uint();
+  if (child.isDirectory()) return child;
+  child.size = reader.uint();
+  child.version = reader.sized();
+  if ((child.flags & kLinked) != 0) reader.uint();
+  return child;
+}
+
+void Child::writeDirectory(Writer& writer, Bytes name) {
+  writer.sized(name).uint(S_IFDIR >> 12);
+}
+
+uint64_t Child::write(Writer& writer, Bytes name, const Stat& stat, bool isSettled) {
+  const uint64_t flags = stat.type >> 12 | (isSettled && fits(stat) ? 0 : kUnsettled) |
+                         (stat.links > 1 ? kLinked : 0) | (stat.isMount.value_or(false) ? kMount : 0);
+  writer.sized(name).uint(flags).uint(std::min(stat.size, kMaxUint)).sized(Version(stat).bytes());
+  // Each mount of an overlay has another device, so only the names that must be told apart by it have one.
+  if (stat.links > 1) writer.uint(stat.identity.device);
+  return flags;
+}
+
+}  // namespace varve

@@ -1,0 +1,47 @@
+// A directory as it is on disk, encoded so that two listings are equal exactly if nothing in it has changed. It is
+// sorted by name. src/capture/listing.ts reads it.
+//
+//   each name     sized name, uint flags (the file type's four bits, and those below)
+//   unless it is a directory     uint size, sized version; if it is linked, uint device
+#pragma once
+
+#include <array>
+
+#include "system/files.h"
+
+namespace varve {
+
+struct Child {
+  static constexpr uint64_t kTypeMask = 15;
+  // Its version cannot vouch for its content.
+  static constexpr uint64_t kUnsettled = 16;
+  static constexpr uint64_t kLinked = 32;
+  static constexpr uint64_t kMount = 64;
+
+  Bytes name;
+  uint64_t flags = 0;
+  uint64_t size = 0;
+  Bytes version;
+
+  bool isDirectory() const { return (flags & kTypeMask) == S_IFDIR >> 12; }
+
+  static Child read(Reader& reader);
+  static void writeDirectory(Writer& writer, Bytes name);
+  // Returns the flags.
+  static uint64_t write(Writer& writer, Bytes name, const Stat& stat, bool isSettled);
+};
+
+// What two stats in one directory share exactly when they are of one inode, which did not change between them.
+class Version {
+ public:
+  explicit Version(const Stat& stat);
+  Bytes bytes() const { return {bytes_.data(), length_}; }
+
+ private:
+  void add(uint64_t number);
+
+  std::array<char, 64> bytes_{};
+  size_t length_ = 0;
+};
+
+}  // namespace varve

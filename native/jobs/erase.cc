@@ -1,0 +1,126 @@
+// Deletes trees, following no symlink. It spares other mounts and the store, and so the directories above those.
+#include "jobs/jobs.h"
+#include "system/cursor.h"
+
+namespace varve {
+
+namespace {
+
+// Another process may put something in a directory between its emptying and its removal.
+constexpr uint64_t kMaxAttempts = 20;
+
+// A path to empty or, once that is done, to remove.
+struct Todo {
+  std::string path;
+  bool isEmptied;
+  uint64_t attempt;
+};
+
+class Eraser {
+ public:
+  explicit Eraser(Reader& request) : cursor_(readDescriptor(request)), boundaries_(Boundaries::read(request)) {
+    if (request.flag()) since_ = readTime(request);
+    while (!request.done()) todo_.push_back({std::string(request.sized()), request.flag(), request.uint()});
+  }
+
+  // The answer has the files that were spared, what is left to do, and a failure if there was one.
+  std::string run(const Deadline& deadline) {
+    Writer failure;
+    for (bool isFirst = true; !todo_.empty() && failure.size() == 0 && (isFirst || !deadline.hasPassed());) {
+      isFirst = false;
+      const Todo next = std::move(todo_.back());
+      todo_.pop_back();
+      try {
+        step(next);
+      } catch (const SystemError& error) {
+        cursor_.leave();
+        if (error.code != ENOTEMPTY && !error.isGone()) writeError(failure.sized(next.path), error);
+        if (error.code == ENOTEMPTY && next.attempt < kMaxAttempts)
+          todo_.push_back({next.path, false, next.attempt + 1});
+      }
+    }
+    Writer left;
+    for (const auto& [path, isEmptied, attempt] : todo_) left.sized(path).flag(isEmptied).uint(attempt);
+    return Writer().sized(spared_.view()).sized(left.view()).fixed(failure.view()).take();
+  }
+
+ private:
+  void step(const Todo& next) {
+    if (next.isEmptied) return remove(cursor_.at(parentOf(next.path)), std::string(nameOf(next.path)), true);
+    if (!next.path.empty()) {
+      if (!enter(next.path)) return;
+      todo_.push_back({next.path, true, next.attempt});
+    }
+    const int directory = cursor_.at(next.path);
+    for (const auto& [name, isDirectory] : list(directory)) {
+      if (isDirectory || !eraseFile(directory, next.path, name))
+        todo_.push_back({joinPath(next.path, name), false, 1});
+    }
+  }
+
+  // Whether it is a directory to go into. Anything else is deleted, unless it is spared.
+  bool enter(Bytes path) {
+    const int parent = cursor_.at(parentOf(path));
+    const std::string name(nameOf(path));
+    const Descriptor opened = openInode(parent, name);
+    const Inode inode{*opened, name};
+    const Stat stat = statOf(inode);
+    if (boundaries_.include(stat)) {
+      keepAncestors();
+      return false;
+    }
+    if (stat.type != S_IFDIR) {
+      remove(parent, name, false);
+      return false;
+    }
+    try {
+      if ((stat.mode & 0700) != 0700) setMode(inode, stat.mode | 0700);
+    } catch (const SystemError&) {
+      // It may be another user's, and open to us all the same. If not, the next call says so.
+      return true;
+    }
+    return true;
+  }
+
+  // False if it has turned out to be a directory.
+  bool eraseFile(int directory, Bytes path, const std::string& name) {
+    try {
+      const auto stat = since_ ? statAt(directory, name) : std::nullopt;
+      // Its ctime alone would say the same of a file that has only been renamed.
+      if (stat && stat->type != S_IFDIR && stat->ctime >= since_ && stat->mtime >= since_) {
+        spared_.sized(joinPath(path, name));
+        keepAncestors();
+      } else {
+        remove(directory, name, false);
+      }
+    } catch (const SystemError& error) {
+      const auto stat = statAt(directory, name);
+      if (stat && stat->type == S_IFDIR) return false;
+      if (!error.isGone()) throw;
+    }
+    return true;
+  }
+
+  // Those that wait for their removal are the directories above the present one.
+  void keepAncestors() {
+    for (Todo& above : todo_) {
+      if (above.isEmptied) above.attempt = kMaxAttempts;
+    }
+  }
+
+  Cursor cursor_;
+  Boundaries boundaries_;
+  // Files that have been written since then are spared too.
+  std::optional<Time> since_;
+  std::vector<Todo> todo_;
+  Writer spared_;
+};
+
+}  // namespace
+
+std::string erase(Job& job) {
+  const Deadline deadline(job.request);
+  return Eraser(job.request).run(deadline);
+}
+
+}  // namespace varve

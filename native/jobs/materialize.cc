@@ -1,0 +1,275 @@
+// Builds files, directories and symlinks in a staging directory, from packs or from another directory. It sets only
+// metadata that needs no policy, and tells src/checkout/materialize.ts of all that it leaves undone.
+#include <fcntl.h>
+
+#include <algorithm>
+#include <list>
+
+#include "format/entry.h"
+#include "format/frame.h"
+#include "jobs/copy.h"
+#include "jobs/source.h"
+
+namespace varve {
+
+namespace {
+
+// Reserve makes a directory, or a file as one hole. Later jobs Fill such a file, and Finish either.
+enum class Action : uint8_t { Reserve, Fill, Finish, Create, Copy };
+enum class Outcome : uint8_t { NeedsMetadata, NeedsContent, CopyNeedsMetadata, InUse, Failed };
+
+struct Cancelled {};
+
+struct FramePlace {
+  std::string pack;
+  int64_t offset;
+  size_t length;
+};
+
+// One thread's most recently used frames.
+class FrameCache {
+ public:
+  explicit FrameCache(const std::vector<FramePlace>& places) : places_(places) {}
+
+  const Frame& get(size_t number) {
+    constexpr size_t kCapacity = 4;
+    auto found =
+        std::find_if(frames_.begin(), frames_.end(), [&](const auto& each) { return each.first == number; });
+    if (found == frames_.end()) {
+      if (number >= places_.size()) throw Malformed("a chunk is in no frame");
+      if (frames_.size() < kCapacity) frames_.emplace_back();
+      found = std::prev(frames_.end());
+      found->first = SIZE_MAX;
+      found->second.unpack(read(places_[number]));
+      found->first = number;
+    }
+    frames_.splice(frames_.begin(), frames_, found);
+    return found->second;
+  }
+
+ private:
+  Bytes read(const FramePlace& place) {
+    if (place.length > kFrameHeaderBytes + kMaxFrameBytes) throw Malformed("a frame is too long");
+    stored_.resize(std::max(stored_.size(), place.length));
+    try {
+      const Descriptor pack(check(open(place.pack.c_str(), O_RDONLY | O_CLOEXEC), "open"));
+      return {stored_.data(), readAt(*pack, Memory(stored_).first(place.length), place.offset)};
+    } catch (const SystemError&) {
+      throw Malformed("a frame cannot be read");
+    }
+  }
+
+  const std::vector<FramePlace>& places_;
+  std::list<std::pair<size_t, Frame>> frames_;
+  std::vector<char> stored_;
+};
+
+// False if anything is left to do, or the host would not have it so. The owner can then still write the file.
+bool setPlainMetadata(const Inode& inode, const Metadata& wanted) {
+  if (!wanted.xattrs.empty() || (wanted.mode & (S_ISUID | S_ISGID)) != 0) return false;
+  try {
+    setMtime(inode, wanted.mtime);
+    Stat stat = statOf(inode);
+    if (stat.uid != wanted.uid || stat.gid != wanted.gid) {
+      setOwner(inode, wanted.uid, wanted.gid);
+      stat = statOf(inode);
+    }
+    if (stat.uid != wanted.uid || stat.gid != wanted.gid || stat.mtime != wanted.mtime) return false;
+    if (stat.type == S_IFLNK || stat.mode == wanted.mode) return true;
+    setMode(inode, wanted.mode);
+    return statOf(inode).mode == wanted.mode;
+  } catch (const SystemError&) {
+    return false;
+  }
+}
+
+// With its final permissions, where that is safe, the common file needs no chmod.
+uint32_t initialMode(uint32_t mode) {
+  return (mode & 0777) | 0600;
+}
+
+// What the threads of one job share.
+struct Site {
+  Threads& threads;
+  // Its first byte is set to cancel.
+  Memory cancel;
+  int staging;
+  // Writers wait for a file up to this size. For a larger one that would take too long.
+  uint64_t maxLockedSize;
+  std::optional<Source> source;
+  std::vector<FramePlace> frames;
+  std::atomic<bool> hasFailed = false;
+
+  void checkpoint() const {
+    if (hasFailed || __atomic_load_n(cancel.data(), __ATOMIC_RELAXED) != 0) throw Cancelled();
+  }
+};
+
+class Builder {
+ public:
+  explicit Builder(Site& site) : site_(site), staging_(site.staging), frames_(site.frames) {
+    if (site.source) source_.emplace(*site.source);
+  }
+
+  void build(Reader items) {
+    while (!items.done()) {
+      site_.checkpoint();
+      Item item{items.uint(),  items.code(Action::Copy), items.flag(),
+                items.sized(), Entry::read(items),       items.sized()};
+      try {
+        buildItem(item);
+      } catch (const SystemError& error) {
+        writeError(report(item, Outcome::Failed), error);
+        site_.hasFailed = true;
+      }
+    }
+  }
+
+  Bytes outcomes() const { return outcomes_.view(); }
+
+ private:
+  struct Item {
+    uint64_t number;
+    Action action;
+    bool leavesMetadata;
+    Bytes directory;
+    Entry entry;
+    Bytes pieces;
+  };
+
+  Writer& report(const Item& item, Outcome outcome) { return outcomes_.uint(item.number).code(outcome); }
+
+  void finish(const Item& item, const Inode& inode) {
+    if (item.leavesMetadata || !setPlainMetadata(inode, item.entry.metadata)) report(item, Outcome::NeedsMetadata);
+  }
+
+  void buildItem(const Item& item) {
+    const int parent = staging_.at(item.directory);
+    const std::string name(item.entry.name);
+    if (item.action == Action::Copy) return copyFile(item, parent, name);
+    if (item.entry.type == EntryType::File) return buildFile(item, parent, name);
+    if (item.entry.type == EntryType::Symlink) {
+      createSymlink(parent, name, std::string(item.entry.target));
+      finish(item, {*openInode(parent, name), name});
+    } else if (item.action == Action::Reserve) {
+      createDirectory(parent, name, (item.entry.metadata.mode & 0755) | 0700);
+    } else {
+      finish(item, {*openDirectory(parent, name)});
+    }
+  }
+
+  void buildFile(const Item& item, int parent, const std::string& name) {
+    const bool isNew = item.action == Action::Create || item.action == Action::Reserve;
+    const auto size = static_cast<int64_t>(item.entry.size);
+    Descriptor file =
+        isNew ? createFile(parent, name, initialMode(item.entry.metadata.mode)) : openFile(parent, name, O_WRONLY);
+    const std::optional<int64_t> end = writePieces(*file, Reader(item.pieces));
+    if (isNew && end != size) truncate(*file, size);
+    if (!end) {
+      report(item, Outcome::NeedsContent);
+    } else if (item.action == Action::Create || item.action == Action::Finish) {
+      finish(item, {*file});
+    }
+    file.close();
+  }
+
+  // Returns where the last one ended. Empty if a chunk is damaged, or gc has just moved it.
+  std::optional<int64_t> writePieces(int file, Reader pieces) {
+    int64_t end = 0;
+    try {
+      while (!pieces.done()) {
+        site_.checkpoint();
+        const int64_t offset = pieces.offset();
+        const uint64_t length = pieces.uint();
+        const Frame& frame = frames_.get(pieces.uint());
+        const uint64_t slot = pieces.uint();
+        const Bytes chunk = frame.object(slot, pieces.fixed(kHashBytes));
+        if (chunk.size() != length) return std::nullopt;
+        writeAt(file, chunk, offset);
+        end = offset + static_cast<int64_t>(length);
+      }
+    } catch (const Malformed&) {
+      return std::nullopt;
+    }
+    return end;
+  }
+
+  void copyFile(const Item& item, int parent, const std::string& name) {
+    if (!source_ || !site_.source) throw Malformed("a copy has no source");
+    auto opened = source_->open(item.directory, name);
+    if (const auto* reason = std::get_if<NoFile>(&opened)) {
+      if (*reason != NoFile::Gone) report(item, Outcome::InUse);
+      return;
+    }
+    auto& from = std::get<SourceFile>(opened);
+    const Stat stat = statOf({*from});
+    const bool isSmall = stat.size <= site_.maxLockedSize;
+    if (stat.type != S_IFREG || from.writers == Writers::Some ||
+        site_.source->isRecent(stat, isSmall && from.writers == Writers::None)) {
+      report(item, Outcome::InUse);
+      return;
+    }
+    if (!isSmall) admitWriters(*from);
+    Descriptor to = createCopy(parent, name, *from, stat);
+    const Metadata metadata = Metadata::of(stat, xattrsOf({*from}));
+    if (!fits(stat) || !setPlainMetadata({*to}, metadata)) metadata.write(report(item, Outcome::CopyNeedsMetadata));
+    to.close();
+    if (!isSmall) from.writers = lockOutWriters(*from);
+    if (!sameVersion(statOf({*from}), stat)) report(item, Outcome::InUse);
+  }
+
+  // Shares blocks, until the filesystems refuse.
+  Descriptor createCopy(int parent, const std::string& name, int from, const Stat& stat) {
+    Descriptor to;
+    if (mayClone_ && stat.size >= kMinCloneBytes) {
+      std::tie(to, mayClone_) = createClone(parent, name, initialMode(stat.mode), from);
+      if (mayClone_) return to;
+    } else {
+      to = createFile(parent, name, initialMode(stat.mode));
+    }
+    copyBytes(site_.threads, from, *to, static_cast<int64_t>(stat.size), [this] { site_.checkpoint(); });
+    return to;
+  }
+
+  Site& site_;
+  Cursor staging_;
+  FrameCache frames_;
+  std::optional<SourceCursor> source_;
+  bool mayClone_ = true;
+  Writer outcomes_;
+};
+
+}  // namespace
+
+// The items come in groups. One thread builds all of a group, in order.
+std::string materialize(Job& job) {
+  Reader& request = job.request;
+  if (job.first.empty()) throw Malformed("there is no byte to cancel with");
+  Site site{job.threads, job.first, readDescriptor(request), request.uint(), {}, {}};
+  if (request.flag()) site.source.emplace(request);
+  for (uint64_t left = request.uint(); left > 0; left--) {
+    site.frames.push_back({std::string(request.sized()), request.offset(), request.uint()});
+  }
+  std::vector<Bytes> groups;
+  while (!request.done()) groups.push_back(request.sized());
+
+  std::atomic<size_t> next = 0;
+  std::mutex mutex;
+  Writer outcomes;
+  job.threads.together(groups.size(), [&] {
+    Builder builder(site);
+    try {
+      for (size_t index = next++; index < groups.size(); index = next++) builder.build(Reader(groups[index]));
+    } catch (const Cancelled&) {
+      // The caller knows why.
+      next = groups.size();
+    }
+    const std::lock_guard lock(mutex);
+    outcomes.fixed(builder.outcomes());
+  });
+  Writer answer;
+  if (site.source) site.source->writeKept(answer);
+  return answer.fixed(outcomes.view()).take();
+}
+
+}  // namespace varve
