@@ -212,7 +212,7 @@ export class Capture {
       const listed = !record
         ? undefined
         : [...childrenIn(record.listing)].find(({ name }) => name === nameOf(path));
-      if (listed?.isSettled && isAsListed(listed, found.stat)) this.#doubts.delete(path);
+      if (found && listed?.isSettled && isAsListed(listed, found.stat)) this.#doubts.delete(path);
       else this.#doubts.set(path, "recent");
     }
   }

@@ -9,20 +9,14 @@ const hashes = (from, count) =>
       .digest("latin1"),
   );
 
-test("claims that grow keep those made so far, and invent none", () => {
-  const small = Claims.allocate(1000);
+test("claims keep those made so far, and invent none", () => {
+  const claims = new Claims(Claims.allocate(4000));
   const made = hashes(0, 100);
-  for (const hash of made) new Claims(small).claim(hash);
-  expect(Claims.grow(small, 1000)).toBe(small);
-
-  const grown = Claims.grow(small, 4000);
-  expect(grown.byteLength).toBeGreaterThan(small.byteLength);
-  const claims = new Claims(grown);
+  for (const hash of made) claims.claim(hash);
   expect(made.filter((hash) => claims.claim(hash))).toEqual([]);
   expect(hashes(100, 4000).filter((hash) => !claims.claim(hash))).toEqual([]);
 });
 
-test("claims stop growing at their full size", () => {
-  const full = Claims.grow(Claims.allocate(0), 1e6);
-  expect(Claims.grow(full, 1e9)).toBe(full);
+test("the memory of claims is bounded", () => {
+  expect(Claims.allocate(1e9).byteLength).toBe(Claims.allocate(1e6).byteLength);
 });
