@@ -3,6 +3,7 @@
 
 #include "binding/binding.h"
 #include "format/chunker.h"
+#include "format/pages.h"
 
 namespace varve {
 
@@ -25,12 +26,26 @@ std::vector<double> cut(Memory bytes, bool inZeros, bool isLast) {
   return lengths;
 }
 
+std::vector<uint64_t> leavesOf(Memory into, Memory entries) {
+  std::vector<uint64_t> numbers;
+  for (const Leaf& leaf : writeLeaves(into, bytesOf(entries))) {
+    numbers.insert(numbers.end(), {leaf.length, leaf.entries, leaf.files, leaf.bytes});
+  }
+  return numbers;
+}
+
+void indexRowsOf(Memory into, Memory hashes, Memory counts) {
+  writeIndexRows(into, bytesOf(hashes), bytesOf(counts));
+}
+
 }  // namespace
 
 void addCodecCalls(Exports& exports) {
   exports.add(
       "hash", +[](Memory bytes) { return std::string(bytesOf(sha256(bytesOf(bytes)))); });
   exports.add("cut", cut);
+  exports.add("writeLeaves", leavesOf);
+  exports.add("writeIndexRows", indexRowsOf);
   exports.add(
       "compress", +[](Memory into, Memory bytes, int level, int hashLog, int minMatch) {
         return compress(into, bytesOf(bytes), {level, hashLog, minMatch});

@@ -12,15 +12,9 @@ constexpr uint32_t kCutBelow = uint32_t{1} << (32 - 15);
 // The rolling hash forgets a byte after this many shifts.
 constexpr size_t kWindow = 32;
 
-// For each byte, the 32-bit finaliser of MurmurHash3 applied to that byte plus one.
 constexpr auto kGear = [] {
   std::array<uint32_t, 256> table{};
-  for (uint32_t byte = 0; byte < table.size(); byte++) {
-    uint32_t mixed = byte + 1;
-    mixed = (mixed ^ (mixed >> 16)) * 0x85ebca6b;
-    mixed = (mixed ^ (mixed >> 13)) * 0xc2b2ae35;
-    table[byte] = mixed ^ (mixed >> 16);
-  }
+  for (uint32_t byte = 0; byte < table.size(); byte++) table[byte] = mix32(byte + 1);
   return table;
 }();
 

@@ -17,6 +17,13 @@ constexpr size_t kMinZeroRun = 4096;
 // What decides one cut: a whole chunk, and a run of zeros that starts at its last byte.
 constexpr size_t kLookahead = kMaxChunk + kMinZeroRun;
 
+// The 32-bit finaliser of MurmurHash3.
+constexpr uint32_t mix32(uint32_t value) {
+  value = (value ^ (value >> 16)) * 0x85ebca6b;
+  value = (value ^ (value >> 13)) * 0xc2b2ae35;
+  return value ^ (value >> 16);
+}
+
 // A chunk, or without `data` a run of zeros. One run may come as several pieces.
 struct Piece {
   const char* data;

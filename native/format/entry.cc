@@ -40,13 +40,15 @@ Entry Entry::read(Reader& reader) {
   }
   switch (entry.type) {
     case EntryType::File:
+      entry.files = 1;
       entry.size = reader.uint(kMaxUint);
       if (entry.size > 0) entry.hash = reader.fixed(kHashBytes);
       break;
     case EntryType::Directory:
-      if (reader.uint() == 0) break;
-      reader.uint();
-      reader.uint();
+      entry.entriesBelow = reader.uint(kMaxUint);
+      if (entry.entriesBelow == 0) break;
+      entry.files = reader.uint(entry.entriesBelow);
+      entry.size = reader.uint(kMaxUint);
       entry.hash = reader.fixed(kHashBytes);
       break;
     case EntryType::Symlink: entry.target = reader.sized(); break;

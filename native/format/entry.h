@@ -26,7 +26,10 @@ struct Entry {
   Bytes name;
   EntryType type = EntryType::File;
   Metadata metadata;
+  // Of a file, or of all those below a directory.
   uint64_t size = 0;
+  uint64_t files = 0;
+  uint64_t entriesBelow = 0;
   // Of a file's content, or of a directory's tree. Empty if that is.
   Bytes hash;
   Bytes target;

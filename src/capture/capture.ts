@@ -69,6 +69,8 @@ export interface CaptureCall extends LongCall {
 
 export interface Captured {
   tree: Tree;
+  /** How the tree was made. */
+  over?: { base: Tree; layer: Layer };
   /** What is on disk but not in the tree. */
   uncovered: Map<Path, UncoveredReason>;
   unstable: Path[];
@@ -363,6 +365,7 @@ export class Capture {
     const unsettled = [...this.#doubts.keys()];
     return {
       tree,
+      over: { base: this.#base, layer: this.#layer },
       uncovered: new Map(uncovered),
       unstable,
       unsettled,

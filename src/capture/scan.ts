@@ -35,7 +35,7 @@ export async function scan(
       for (const report of reports) await scanner.judge(report);
       advance(entries);
       if (nested && directories.isDone && waiting.length > 0)
-        scanner.resume(await nested.add(waiting.map(({ path }) => path)));
+        await scanner.resume(await nested.add(waiting.map(({ path }) => path)));
     }
   } finally {
     directories.close();

@@ -53,7 +53,7 @@ export class Scanner {
   readonly directories: DirectoryScan;
   readonly findings: Findings = noFindings();
   /** Directories that must wait until their ignore files are read. */
-  readonly waiting: Visit[] = [];
+  readonly waiting: Report[] = [];
   readonly #context: Context;
   /** Those that have been asked for, and that a report alone would not tell all about. */
   readonly #visits = new Map<Path, Visit>();
@@ -83,16 +83,17 @@ export class Scanner {
   }
 
   /** Goes on with the directories that were waiting, under new rules. */
-  resume(rules: Pick<ScanSettings, "rules" | "fingerprint">): void {
+  async resume(rules: Pick<ScanSettings, "rules" | "fingerprint">): Promise<void> {
     this.#settings = { ...this.#settings, ...rules };
     this.#coverage = new Coverage(this.#settings);
     this.#rules = undefined;
-    for (const visit of this.waiting.splice(0)) this.add(visit);
+    for (const report of this.waiting.splice(0)) await this.judge(report);
   }
 
   async judge(report: Report): Promise<void> {
     const { path, base } = report;
     const visit = this.#visits.get(path) ?? { path, depth: namesOf(path).length, base, replaces: false };
+    if (report.outcome === "listed" && this.#hasUnreadRules(path, report)) return void this.waiting.push(report);
     this.#visits.delete(path);
     try {
       if (report.outcome === "listed") await this.#look(visit, report);
@@ -106,6 +107,12 @@ export class Scanner {
       this.findings.edits.push([path, null]);
     }
     if (this.#context.pace.due) await this.#context.pace.breathe();
+  }
+
+  #hasUnreadRules(path: Path, { listing }: Listed): boolean {
+    const { ignoreFiles } = this.#settings;
+    if (!ignoreFiles || ignoreFiles.known.has(path) || !listing.includes(ignoreFiles.name)) return false;
+    return [...childrenIn(listing)].some(({ name }) => name === ignoreFiles.name);
   }
 
   #judgeUnopened(visit: Visit, error: Error): void {
@@ -135,9 +142,6 @@ export class Scanner {
     const { path } = visit;
     const children: Child[] = [];
     await this.#context.pace.each(childrenIn(listing), (child) => children.push(child));
-    const { ignoreFiles } = this.#settings;
-    if (ignoreFiles && !ignoreFiles.known.has(path) && children.some(({ name }) => name === ignoreFiles.name))
-      return void this.waiting.push(visit);
     if (path !== ROOT) this.#compareMetadata(visit, checkMetadata(metadata));
 
     const [tree, rules] = [visit.base?.tree ?? EMPTY_TREE, this.#fingerprintOf(visit.focus)];

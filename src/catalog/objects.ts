@@ -1,7 +1,6 @@
 import { copyByteString, toByteString } from "../encoding/bytes.js";
 import { HASH_BYTES, type Hash } from "../objects/object.js";
 import {
-  forEachByHash,
   INDEX_HEADER_BYTES,
   PACK_HEADER_BYTES,
   type PlacedFrame,
@@ -35,6 +34,9 @@ export interface FrameRow {
 }
 
 export type ObjectRow = [hash: Hash, frame: number, slot: number, size: number];
+
+/** SQLite sorts more than twice as many in a temporary file. */
+const MAX_SORTED_OBJECTS = 48 * 1024;
 
 const SELECT_FRAMES = `
   SELECT frames.id, pack, name AS packName, offset, length, raw_length AS rawLength, objects, lower(hex(seal)) AS seal
@@ -139,31 +141,38 @@ export class ObjectTable {
 
   /** An object that is known already keeps its place, unless that is in a condemned pack. */
   addPacks(packs: readonly NewPack[]): void {
-    const frameIds: number[] = [];
-    for (const { name, size, frames } of packs) {
-      const pack = Number(
-        this.#sql.run("INSERT INTO packs (name, size) VALUES (?, ?)", name, size).lastInsertRowid,
-      );
-      for (const { offset, length, rawLength, sizes, seal } of frames) {
-        const sql =
-          "INSERT INTO frames (pack, offset, length, raw_length, objects, seal) VALUES (?, ?, ?, ?, ?, ?)";
-        frameIds.push(
-          Number(
-            this.#sql.run(sql, pack, offset, length, rawLength, sizes.length, this.#blob(seal)).lastInsertRowid,
-          ),
-        );
+    let [frames, count] = [new Map<number, PlacedFrame>(), 0];
+    for (const { name, size, frames: own } of packs) {
+      const pack = Number(this.#sql.run("INSERT INTO packs (name, size) VALUES (?, ?)", name, size).lastInsertRowid);
+      for (const frame of own) {
+        const { offset, length, rawLength, sizes, seal } = frame;
+        const sql = "INSERT INTO frames (pack, offset, length, raw_length, objects, seal) VALUES (?, ?, ?, ?, ?, ?)";
+        const row = this.#sql.run(sql, pack, offset, length, rawLength, sizes.length, this.#blob(seal));
+        frames.set(Number(row.lastInsertRowid), frame);
+        count += sizes.length;
+        if (count < MAX_SORTED_OBJECTS) continue;
+        this.#addObjects(frames);
+        [frames, count] = [new Map(), 0];
       }
     }
+    if (count > 0) this.#addObjects(frames);
+  }
+
+  /** In one statement, since a call for each row costs more than the row. In hash order, each page is touched once. */
+  #addObjects(frames: ReadonlyMap<number, PlacedFrame>): void {
     const insert = `
-      INSERT INTO objects VALUES (?, ?, ?, ?)
+      WITH placed AS MATERIALIZED (SELECT value ->> 0 AS id, value ->> 1 AS first, value -> 2 AS sizes FROM json_each(?))
+      INSERT INTO objects
+      SELECT substr(?, ${HASH_BYTES} * (first + key) + 1, ${HASH_BYTES}), placed.id, key, value
+      FROM placed, json_each(sizes) WHERE true ORDER BY 1, 2, 3
       ON CONFLICT DO UPDATE SET frame = excluded.frame, slot = excluded.slot
       WHERE (SELECT condemned FROM frames JOIN packs ON packs.id = pack WHERE frames.id = objects.frame) IS NOT 0`;
-    // In hash order, each page of the table is touched once.
-    const frames = packs.flatMap((pack) => pack.frames);
-    forEachByHash(frames, (hash, number, slot) => {
-      this.#key.set(hash);
-      this.#sql.run(insert, this.#key, frameIds[number] as number, slot, frames[number]?.sizes[slot] as number);
+    let count = 0;
+    const placed = [...frames].map(([id, { sizes }]) => {
+      count += sizes.length;
+      return `[${id},${count - sizes.length},[${sizes.join()}]]`;
     });
+    this.#sql.run(insert, `[${placed.join()}]`, Buffer.concat([...frames.values()].map(({ hashes }) => hashes)));
   }
 
   /** Condemns exactly these packs, and reprieves any other. */

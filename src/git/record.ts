@@ -14,7 +14,10 @@ import { GitFiles } from "./files.js";
 import { readRepository } from "./head.js";
 import { DOT_GIT, hasDotGit, MAX_REPOSITORIES } from "./names.js";
 
-async function* changedDotGits(objects: ObjectSource, base: Tree, tree: Tree): AsyncGenerator<Path> {
+/** The layer that made the tree, where there is one, is cheaper to search than the tree. */
+async function* changedDotGits(objects: ObjectSource, base: Tree, { tree, over }: Captured): AsyncGenerator<Path> {
+  const layer = over?.base.hash === base.hash ? over.layer : undefined;
+  if (layer) return yield* layer.pathsNamed(DOT_GIT);
   const differences = diffTrees(objects, base, tree, {
     descend: ({ path, after }) => after?.type === "directory" && nameOf(path) !== DOT_GIT,
   });
@@ -27,15 +30,16 @@ export async function recordRepositories(
   objects: ObjectSource,
   place: Place | undefined,
   parent: Saved | undefined,
-  { tree, uncovered }: Captured,
+  captured: Captured,
 ): Promise<Pick<Saved, "repositories">> {
+  const { tree, uncovered } = captured;
   if (!place) return {};
   const paths = new Set([ROOT, ...(parent?.repositories ?? []).map(({ path }) => fromText(path))]);
   for (const path of uncovered.keys()) if (nameOf(path) === DOT_GIT) paths.add(parentOf(path));
   const files = new GitFiles(context, place);
   const repositories: Repository[] = [];
   try {
-    for await (const path of changedDotGits(objects, rootsOf(parent).files, tree)) paths.add(parentOf(path));
+    for await (const path of changedDotGits(objects, rootsOf(parent).files, captured)) paths.add(parentOf(path));
   } catch {
     // A revert away from a damaged snapshot must still work.
   }

@@ -1,17 +1,26 @@
 import { join, MAX_DEPTH, type Name, type Path, ROOT, tooDeep } from "../encoding/paths.js";
 import type { ObjectSink, ObjectSource } from "../objects/object.js";
-import { DIRECTORY_FORMAT, entriesOf, leavesOf } from "./directory.js";
+import { DIRECTORY_FORMAT, entriesOf, leavesOf, type PageRef } from "./directory.js";
 import { directoryEntry, EMPTY_TREE, type Entry, PLAIN_DIRECTORY, type Tree, treeOf } from "./entry.js";
+import { encodeEntries } from "./entry-codec.js";
 import { type Edit, Layer } from "./layer.js";
 import { excessIn, overLimit } from "./limits.js";
 import { PageBuilder } from "./pages.js";
 
-/** Told of each directory that the layer names, bottom up, with the entries that it was given (null: deleted). */
+/** Told of each directory that the layer names, bottom up, with the entries that it was given (null: deleted). Encoded files may be left out. */
 type DirectoryObserver = (path: Path, tree: Tree, edited: ReadonlyMap<Name, Entry | null>) => void;
+
+export interface LeafSink {
+  /**
+   * Stores the leaves of a whole directory, from its encoded entries in any order. Of two with one name, the later counts.
+   * It stores none if anything is over a limit.
+   */
+  putLeaves(entries: readonly Uint8Array[]): Promise<PageRef[]>;
+}
 
 /** The tree that a layer makes of `base`. Only the pages on changed paths are read and written. */
 export function applyLayer(
-  objects: ObjectSource & ObjectSink,
+  objects: ObjectSource & ObjectSink & Partial<LeafSink>,
   base: Tree,
   layer: Layer,
   observe?: DirectoryObserver,
@@ -21,13 +30,41 @@ export function applyLayer(
     depth: number,
     name: Name,
     edit: Layer,
-    old: Entry | undefined,
+    old?: Entry,
   ): Promise<Entry> {
     const metadata = edit.metadata ?? (old?.type === "directory" ? old : PLAIN_DIRECTORY);
     return directoryEntry(name, metadata, await rewrite(join(path, name), depth + 1, treeOf(old), edit));
   }
 
+  function checked<Each extends Entry | null>(path: Path, entry: Each): Each {
+    const excess = entry && excessIn(entry);
+    if (excess) throw overLimit(join(path, entry.name), excess);
+    return entry;
+  }
+
+  async function finish(path: Path, pages: PageBuilder<Entry, PageRef>, edited: Map<Name, Entry | null>): Promise<Tree> {
+    const { hash, entries, files, bytes } = (await pages.finish()) ?? EMPTY_TREE;
+    const result = { hash, entries, files, bytes };
+    observe?.(path, result, edited);
+    return result;
+  }
+
+  /** A new directory's files need not be decoded, which is most of the work of a first snapshot's tree. */
+  async function create(path: Path, depth: number, layer: Layer, sink: LeafSink): Promise<Tree | undefined> {
+    const { edits, encoded } = layer.parts();
+    const edited = new Map<Name, Entry>();
+    for (const [name, edit] of edits)
+      if (edit) edited.set(name, checked(path, edit instanceof Layer ? await resolve(path, depth, name, edit) : edit));
+    const leaves = await sink.putLeaves(edited.size > 0 ? [encodeEntries(edited.values()), ...encoded] : encoded);
+    const pages = new PageBuilder(DIRECTORY_FORMAT, objects);
+    for (const leaf of leaves) await pages.addLeaf(leaf);
+    return leaves.length > 0 ? finish(path, pages, edited) : undefined;
+  }
+
   async function rewrite(path: Path, depth: number, tree: Tree, layer: Layer): Promise<Tree> {
+    const isNew = tree.entries === 0 && depth < MAX_DEPTH && layer.parts().encoded.length > 0;
+    const created = isNew && objects.putLeaves && (await create(path, depth, layer, objects as LeafSink));
+    if (created) return created;
     const [edits, { opaque }] = [layer.edits(), layer];
     if (edits.size === 0 && !opaque) return tree;
     if (depth >= MAX_DEPTH && edits.size > 0) throw tooDeep(path);
@@ -48,9 +85,7 @@ export function applyLayer(
         for (; at < entries.length && (entries[at] as Entry).name < name; at++) merged.push(entries[at] as Entry);
         const old = entries[at]?.name === name ? entries[at++] : undefined;
         const edit = edits.get(name) as Edit;
-        const entry = edit instanceof Layer ? await resolve(path, depth, name, edit, old) : edit;
-        const excess = entry && excessIn(entry);
-        if (excess) throw overLimit(join(path, name), excess);
+        const entry = checked(path, edit instanceof Layer ? await resolve(path, depth, name, edit, old) : edit);
         edited.set(name, entry);
         if (entry) merged.push(entry);
       }
@@ -66,11 +101,7 @@ export function applyLayer(
       else await merge(await entriesOf(objects, [leaf]), bound);
     }
     if (leaves.length === 0) await merge([], undefined);
-
-    const { hash, entries, files, bytes } = (await pages.finish()) ?? EMPTY_TREE;
-    const result = { hash, entries, files, bytes };
-    observe?.(path, result, edited);
-    return result;
+    return finish(path, pages, edited);
   }
 
   return rewrite(ROOT, 0, base, layer);

@@ -81,6 +81,10 @@ export function decodeDirectoryPage(bytes: Uint8Array, expectedHeight?: number):
   return { height, refs };
 }
 
+export function firstNameIn(leaf: Uint8Array): Name {
+  return openPage(leaf.subarray(0, MAX_NAME_BYTES + 4), DIRECTORY_FORMAT.tag, 0).reader.sized();
+}
+
 /** A source that remembers the pages that were last decoded, for work that passes the same directories several times. */
 export interface PageSource extends ObjectSource {
   pages?: { get(hash: Hash): DirectoryPage | undefined; set(hash: Hash, page: DirectoryPage): unknown };

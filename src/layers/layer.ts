@@ -1,4 +1,5 @@
-import { type Name, nameOf, namesOf, type Path, parentOf, ROOT } from "../encoding/paths.js";
+import { toByteString } from "../encoding/bytes.js";
+import { join, type Name, nameOf, namesOf, type Path, parentOf, ROOT } from "../encoding/paths.js";
 import type { Entry, Metadata } from "./entry.js";
 import { decodeEntries } from "./entry-codec.js";
 
@@ -29,6 +30,11 @@ export class Layer {
     const edits = new Map(this.#edits);
     for (const files of this.#encoded) for (const entry of decodeEntries(files)) edits.set(entry.name, entry);
     return edits;
+  }
+
+  /** The same in two parts, with nothing decoded. The encoded files win. */
+  parts(): { edits: ReadonlyMap<Name, Edit>; encoded: readonly Uint8Array[] } {
+    return { edits: this.#edits, encoded: this.#encoded };
   }
 
   #decoded(): Map<Name, Edit> {
@@ -63,6 +69,18 @@ export class Layer {
     let edit: Edit | undefined = this;
     for (const name of namesOf(path)) edit = edit instanceof Layer ? edit.#step(name) : undefined;
     return edit;
+  }
+
+  /** The paths with this last name that it makes or edits, other than those below one of them. */
+  *pathsNamed(name: Name): Generator<Path> {
+    const todo: [Path, Layer][] = [[ROOT, this]];
+    for (let next = todo.pop(); next; next = todo.pop()) {
+      const [path, layer] = next;
+      const mayHave = layer.#edits.has(name) || layer.#encoded.some((files) => toByteString(files).includes(name));
+      if (mayHave && layer.edits().get(name)) yield join(path, name);
+      for (const [child, edit] of layer.#edits)
+        if (edit instanceof Layer && child !== name) todo.push([join(path, child), edit]);
+    }
   }
 
   set(path: Path, entry: Entry | null): void {

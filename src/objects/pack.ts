@@ -13,7 +13,7 @@
  */
 import { copyByteString, toByteString, viewOf } from "../encoding/bytes.js";
 import { corrupt, newerFormat, VarveError } from "../errors.js";
-import { readFrameHeader, type SealedFrame } from "./frame.js";
+import { type FrameContents, readFrameHeader, type SealedFrame } from "./frame.js";
 import { type Codec, HASH_BYTES } from "./object.js";
 
 const PACK_VERSION = 1;
@@ -54,6 +54,11 @@ export interface PlacedFrame extends Omit<SealedFrame, "bytes"> {
   rawLength: number;
 }
 
+export interface PackCodec extends Codec {
+  /** Writes the part of an index that is sorted by hash. */
+  writeIndexRows(into: Uint8Array, frames: readonly FrameContents[]): void;
+}
+
 /** Follows a pack as it is written, and makes its ending. */
 export class PackLayout {
   readonly frames: PlacedFrame[] = [];
@@ -71,7 +76,7 @@ export class PackLayout {
   }
 
   /** The index and the trailer. */
-  ending(codec: Codec): Uint8Array {
+  ending(codec: PackCodec): Uint8Array {
     const entriesAt = INDEX_HEADER_BYTES + 8 * this.frames.length;
     const trailerAt = entriesAt + INDEX_ENTRY_BYTES * this.objects;
     const bytes = new Uint8Array(trailerAt + TRAILER_BYTES);
@@ -82,54 +87,10 @@ export class PackLayout {
     this.frames.forEach(({ offset }, number) => {
       view.setBigUint64(INDEX_HEADER_BYTES + 8 * number, BigInt(offset), true);
     });
-    let at = entriesAt;
-    forEachByHash(this.frames, (hash, number, slot) => {
-      bytes.set(hash, at);
-      view.setUint32(at + HASH_BYTES, number, true);
-      view.setUint16(at + HASH_BYTES + 4, slot, true);
-      at += INDEX_ENTRY_BYTES;
-    });
+    codec.writeIndexRows(bytes.subarray(entriesAt, trailerAt), this.frames);
     view.setBigUint64(trailerAt, BigInt(this.length), true);
     copyByteString(codec.hash(bytes.subarray(0, trailerAt)) + END_MAGIC, bytes, trailerAt + 8);
     return bytes;
   }
 }
 
-/** Visits the objects of some frames in the order of their hashes. */
-export function forEachByHash(
-  frames: readonly PlacedFrame[],
-  visit: (hash: Uint8Array, frameNumber: number, slot: number) => void,
-): void {
-  const count = frames.reduce((sum, { sizes }) => sum + sizes.length, 0);
-  const frameOf = new Uint32Array(count);
-  const slotOf = new Uint16Array(count);
-  const hashOf = (object: number): Uint8Array => {
-    const at = HASH_BYTES * (slotOf[object] as number);
-    return (frames[frameOf[object] as number] as PlacedFrame).hashes.subarray(at, at + HASH_BYTES);
-  };
-  // A key is a hash's first 3 bytes above the object's number, so that the native numeric sort does most of the work.
-  const NUMBERS = 2 ** 29;
-  const keys = new Float64Array(count);
-  let next = 0;
-  frames.forEach(({ hashes, sizes }, number) => {
-    const view = viewOf(hashes);
-    for (let slot = 0; slot < sizes.length; slot++, next++) {
-      frameOf[next] = number;
-      slotOf[next] = slot;
-      keys[next] = (view.getUint32(HASH_BYTES * slot) >>> 8) * NUMBERS + next;
-    }
-  });
-  keys.sort();
-  const prefixAt = (at: number): number => Math.floor((keys[at] as number) / NUMBERS);
-  for (let start = 0, end = 1; start < count; start = end++) {
-    const tied = [(keys[start] as number) % NUMBERS];
-    for (; end < count && prefixAt(end) === prefixAt(start); end++) tied.push((keys[end] as number) % NUMBERS);
-    if (tied.length > 1) tied.sort((a, b) => compareBytes(hashOf(a), hashOf(b)));
-    for (const object of tied) visit(hashOf(object), frameOf[object] as number, slotOf[object] as number);
-  }
-}
-
-function compareBytes(a: Uint8Array, b: Uint8Array): number {
-  const at = a.findIndex((byte, index) => byte !== b[index]);
-  return at < 0 ? 0 : (a[at] as number) - (b[at] as number);
-}

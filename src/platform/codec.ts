@@ -1,5 +1,6 @@
 import { corrupt } from "../errors.js";
-import { Frame } from "../objects/frame.js";
+import { Frame, type FrameContents } from "../objects/frame.js";
+import type { PackCodec } from "../objects/pack.js";
 import type { Compress } from "../objects/framer.js";
 import type { Codec, Hash } from "../objects/object.js";
 import { type Buffers, freshBuffers, ReusedBuffers } from "./buffers.js";
@@ -16,12 +17,17 @@ export const EFFORTS = { usual: [2, 0, 0], quick: [1, 15, 6] } satisfies Record<
 export type Effort = keyof typeof EFFORTS;
 
 /** SHA-256 and zstd for one thread. */
-export class NodeCodec implements Codec {
+export class NodeCodec implements PackCodec {
   readonly #lent = new ReusedBuffers();
   #output = new Uint8Array(0);
 
   hash(bytes: Uint8Array): Hash {
     return native().hash(bytes) as Hash;
+  }
+
+  writeIndexRows(into: Uint8Array, frames: readonly FrameContents[]): void {
+    const counts = Uint32Array.from(frames, ({ sizes }) => sizes.length);
+    native().writeIndexRows(into, Buffer.concat(frames.map(({ hashes }) => hashes)), new Uint8Array(counts.buffer));
   }
 
   compressor(effort: Effort = "usual"): Compress {

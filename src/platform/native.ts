@@ -81,6 +81,9 @@ interface CodecCalls {
   hash(bytes: Uint8Array): ByteString;
   /** The length of each piece, negative for a run of zeros, and then 1 if the last of them may go on. */
   cut(bytes: Uint8Array, inZeros: boolean, isLast: boolean): number[];
+  /** See native/format/pages.h. Returns the length, entries, files and bytes of each leaf. */
+  writeLeaves(into: Uint8Array, entries: Uint8Array): number[];
+  writeIndexRows(into: Uint8Array, hashes: Uint8Array, counts: Uint8Array): void;
   /** Returns 0 if the result does not fit. */
   compress(into: Uint8Array, bytes: Uint8Array, level: number, hashLog: number, minMatch: number): number;
   decompress(into: Uint8Array, bytes: Uint8Array): number;

@@ -1,5 +1,7 @@
 import { ContentBuilder, type Extent } from "../layers/content.js";
-import type { PageSource } from "../layers/directory.js";
+import type { LeafSink } from "../layers/apply.js";
+import { native } from "../platform/native.js";
+import { firstNameIn, type PageRef, type PageSource } from "../layers/directory.js";
 import type { Content } from "../layers/entry.js";
 import type { Hash, ObjectSink } from "../objects/object.js";
 import { Chunker } from "./chunker.js";
@@ -13,7 +15,7 @@ export const RECORD_VERSION = 2;
 const EXPECTED_NODES = 480;
 
 /** Trees in the making, over those of the store. Without a session nothing is stored, and they can only be compared. */
-export class Draft implements PageSource, ObjectSink {
+export class Draft implements PageSource, ObjectSink, LeafSink {
   readonly pages: PageSource["pages"];
   readonly session: WriteSession | undefined;
   readonly #storage: Storage;
@@ -43,6 +45,21 @@ export class Draft implements PageSource, ObjectSink {
     if (this.#nodes.has(hash)) return hash;
     this.#nodes.set(hash, bytes);
     return this.#pack(bytes, hash);
+  }
+
+  async putLeaves(parts: readonly Uint8Array[]): Promise<PageRef[]> {
+    const entries = parts.length === 1 ? (parts[0] as Uint8Array) : Buffer.concat(parts);
+    // A leaf adds two bytes to its entries.
+    const pages = Buffer.allocUnsafe(entries.length + (entries.length >>> 3) + 2);
+    const numbers = native().writeLeaves(pages, entries);
+    const leaves: PageRef[] = [];
+    for (let [at, next] = [0, 0]; next < numbers.length; next += 4) {
+      const [length = 0, entries = 0, files = 0, bytes = 0] = numbers.slice(next, next + 4);
+      const page = pages.subarray(at, at + length);
+      leaves.push({ first: firstNameIn(page), hash: await this.put(page), entries, files, bytes });
+      at += length;
+    }
+    return leaves;
   }
 
   /** For extent lists, which nothing reads back before the commit, so that they need not stay in memory. */

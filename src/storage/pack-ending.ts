@@ -3,7 +3,7 @@ import { task } from "./context.js";
 import type { Storage } from "./storage.js";
 
 /** Sorting more objects than this takes longer than a slice of the host's thread. */
-const HEAVY_OBJECTS = 4096;
+const HEAVY_OBJECTS = 32 * 1024;
 
 export const makeEnding = task(
   "makeEnding",
