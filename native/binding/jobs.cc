@@ -106,6 +106,10 @@ Napi::Promise submitJob(const std::shared_ptr<Pool>& pool, Napi::Value memories)
 // Its holder can free it before the garbage collector does.
 using ScanHandle = std::optional<Scan>;
 
+std::string findRecord(const std::shared_ptr<ScanHandle>& scan, const std::string& path) {
+  return std::string(scan->has_value() ? (*scan)->recordOf(path) : Bytes());
+}
+
 }  // namespace
 
 void addJobCalls(Exports& exports) {
@@ -123,6 +127,7 @@ void addJobCalls(Exports& exports) {
   exports.add(
       "openScan",
       +[](Memory settings) { return std::make_shared<ScanHandle>(std::in_place, Reader(bytesOf(settings))); });
+  exports.add("findRecord", findRecord);
   exports.add(
       "closeScan", +[](const std::shared_ptr<ScanHandle>& scan) { scan->reset(); });
   exports.add(

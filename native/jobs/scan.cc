@@ -40,17 +40,20 @@ std::vector<Listed> namesIn(Bytes listing) {
   return names;
 }
 
-// The encoded entries of an outline by name, unless it has any but directories.
-std::optional<std::map<Bytes, Bytes>> directoriesIn(Bytes outline) {
+struct Outline {
+  // Their encoded entries, by name.
   std::map<Bytes, Bytes> directories;
-  for (Reader reader(outline); !reader.done();) {
-    const Bytes start = reader.rest();
-    const Entry entry = Entry::read(reader);
-    if (entry.type != EntryType::Directory) return std::nullopt;
-    directories.emplace(entry.name, reader.since(start));
+  bool hasLinks = false;
+
+  explicit Outline(Bytes encoded) {
+    for (Reader reader(encoded); !reader.done();) {
+      const Bytes start = reader.rest();
+      const Entry entry = Entry::read(reader);
+      if (entry.type == EntryType::Directory) directories.emplace(entry.name, reader.since(start));
+      hasLinks = hasLinks || entry.type != EntryType::Directory;
+    }
   }
-  return directories;
-}
+};
 
 std::set<std::string> readPaths(Reader& reader) {
   std::set<std::string> paths;
@@ -84,6 +87,7 @@ Scan::Scan(Reader settings)
       indexIdentity_(settings.sized()),
       ignoreFile_(settings.sized()),
       mapped_(readPaths(settings)),
+      knownIgnoreFiles_(readPaths(settings)),
       wanted_(readPaths(settings)) {}
 
 std::string Scan::run(Job& job) {
@@ -150,6 +154,7 @@ void Scan::visit(const Visit& visit, Cursor& cursor, Findings& findings) const {
     look(visit, directory, findings);
   } catch (const SystemError& error) {
     cursor.leave();
+    findings.below.clear();
     writeError(findings.report.sized(visit.path).sized(visit.base).code(failure), error);
   }
 }
@@ -183,25 +188,29 @@ void Scan::look(const Visit& visit, int directory, Findings& findings) const {
   if (!metadata.xattrs.empty()) version.clear();
   findings.entries = observed.count;
 
-  const auto isAsRecorded = [&] {
-    if (encoded.empty() || visit.base.empty() || (version.size() > 0 && !isKnown)) return false;
-    Reader reader(visit.base);
-    const Entry base = Entry::read(reader);
-    return base.metadata == metadata && base.hash == record.tree && visit.rules == record.rules &&
-           (observed.flags & Child::kUnsettled) == 0 && observed.listing.view() == record.listing;
-  };
-  // Every scan must learn of what is left out, of hard links, and of ignore files.
-  const bool isOfInterest = !record.uncovered.empty() || (observed.flags & Child::kLinked) != 0 ||
-                            observed.hasIgnoreFile || wanted_.contains(visit.path);
-  if (auto stored = !isOfInterest && isAsRecorded() ? directoriesIn(record.outline) : std::nullopt) {
+  // With a record of the expected tree, made under the same rules, its stored directories are known to be covered.
+  Reader base(visit.base);
+  const std::optional<Entry> expected = base.done() ? std::nullopt : std::optional(Entry::read(base));
+  const bool hasNewRules = observed.hasIgnoreFile && !knownIgnoreFiles_.contains(visit.path);
+  const bool follows =
+      !encoded.empty() && expected && expected->hash == record.tree && visit.rules == record.rules && !hasNewRules;
+  if (follows) {
+    const Outline outline(record.outline);
     for (const std::string& name : observed.directories) {
-      findings.below.push_back({joinPath(visit.path, name), std::string((*stored)[name]), visit.rules, {}});
+      const auto stored = outline.directories.find(name);
+      if (stored == outline.directories.end()) continue;
+      findings.below.push_back({joinPath(visit.path, name), std::string(stored->second), visit.rules, {}});
     }
-    return;
+    const bool isAsRecorded = expected->metadata == metadata && (isKnown || version.size() == 0) &&
+                              observed.listing.view() == record.listing && (observed.flags & Child::kUnsettled) == 0;
+    // Every scan must learn of what is left out, and of hard links.
+    const bool isOfInterest = findings.below.size() < observed.directories.size() || !record.uncovered.empty() ||
+                              outline.hasLinks || (observed.flags & Child::kLinked) != 0 || wanted_.contains(visit.path);
+    if (isAsRecorded && !isOfInterest && !isRoot) return;
   }
   metadata.write(report(Outcome::Listed));
   findings.report.sized(version.view()).sized(observed.listing.view()).sized(encoded);
-  findings.report.flag((observed.flags & Child::kUnsettled) == 0);
+  findings.report.flag((observed.flags & Child::kUnsettled) == 0).flag(follows);
 }
 
 Scan::Observed Scan::observe(Bytes path, int directory, const std::vector<Listed>& names) const {

@@ -1,5 +1,5 @@
-// Compares directories with their records in the index. It goes on below each that is exactly as recorded, and
-// reports all others to src/capture/scan.ts, which decides where to go from those.
+// Compares directories with their records in the index, and reports those that differ to src/capture/scanner.ts. It
+// goes on into the subdirectories that a record vouches for, and leaves it to TypeScript to ask for any others.
 #pragma once
 
 #include <set>
@@ -16,6 +16,8 @@ class Scan {
 
   // Adds the request's directories to those that are left, and visits as many as there is time for.
   std::string run(Job& job);
+  // Only between runs. Empty if there is none.
+  Bytes recordOf(Bytes path) const { return index_ ? index_->find(path) : Bytes(); }
 
  private:
   struct Visit {
@@ -43,6 +45,7 @@ class Scan {
   std::string indexIdentity_;
   std::string ignoreFile_;
   std::set<std::string> mapped_;
+  std::set<std::string> knownIgnoreFiles_;
   std::set<std::string> wanted_;
   std::optional<Index> index_;
 

@@ -321,14 +321,17 @@ export class Capture {
     }
   }
 
-  async finish(): Promise<Captured> {
+  /** With `isNextBase`, the records above the changes are made to name the new tree, and not the old. */
+  async finish(isNextBase = false): Promise<Captured> {
     // The packs are synced and entered while the tree is built.
     this.#draft.session?.enterAhead();
     await this.#markLinks();
-    const { records, edits, uncovered, unstable } = this.#findings;
+    const { records, unchanged, edits, uncovered, unstable } = this.#findings;
     const byPath = new Map(records);
     const unsaved = new Set<Path>();
     const tree = await applyLayer(this.#draft, this.#base, this.#layer, (path, { hash }, edited) => {
+      const above = isNextBase ? unchanged.get(path) : undefined;
+      if (above && editsOnlySubdirectories(above, edited)) byPath.set(path, above);
       const record = byPath.get(path);
       if (!record || record.tree === hash) return;
       // Where nothing is stored, the old record, which names a stored directory, is of more use.
@@ -342,7 +345,7 @@ export class Capture {
     const cache: [Path, Uint8Array][] = [];
     // A file that is only compared may have content that the store has lost, and must then be read again to be stored.
     const mayVouch = this.#draft.session || !this.#storage.catalog.objects.hasLosses();
-    await this.#storage.context.pace.each(mayVouch ? records : [], ([path, record]) => {
+    await this.#storage.context.pace.each(mayVouch ? byPath : [], ([path, record]) => {
       const names = doubts.get(path);
       if (!unsaved.has(path))
         cache.push([
@@ -374,6 +377,11 @@ export class Capture {
       update,
     };
   }
+}
+
+function editsOnlySubdirectories({ outline }: IndexRecord, edited: ReadonlyMap<Name, Entry | null>): boolean {
+  const known = new Set(outline.filter(({ type }) => type === "directory").map(({ name }) => name));
+  return [...edited].every(([name, entry]) => entry?.type === "directory" && known.has(name));
 }
 
 function revise(record: IndexRecord, tree: Hash, edited: ReadonlyMap<Name, Entry | null>): void {

@@ -1,11 +1,12 @@
 /** The addon's scan: native/jobs/scan.h. */
 import { statfsSync } from "node:fs";
-import { type ByteReader, type ByteString, ByteWriter } from "../encoding/bytes.js";
-import type { Name, Path } from "../encoding/paths.js";
+import { type ByteReader, type ByteString, ByteWriter, fromByteString } from "../encoding/bytes.js";
+import { type Name, type Path, ROOT } from "../encoding/paths.js";
 import type { DirectoryEntry, Metadata } from "../layers/entry.js";
 import { decodeEntries, encodeEntries } from "../layers/entry-codec.js";
 import { type Batches, readSystemError, writeIdentity, writeList } from "../platform/batches.js";
 import { type Handle, native } from "../platform/native.js";
+import type { KnownIgnoreFiles } from "./excludes/nested.js";
 import { readFoundMetadata } from "./metadata.js";
 import { Cursor, type Place } from "./place.js";
 import { type Stamp, writeStamp } from "./stamp.js";
@@ -21,8 +22,9 @@ export interface DirectoryScanSettings {
   stamp: Stamp;
   mapped: readonly Path[];
   index?: IndexFile;
-  /** Directories that have this name in them, and those that are `wanted`, are reported whatever their records say. */
-  ignoreFile?: Name;
+  /** It does not go below a directory that has an ignore file which is not known. */
+  ignoreFiles?: KnownIgnoreFiles;
+  /** Directories to report whatever their records say. */
   wanted?: readonly Path[];
 }
 
@@ -41,6 +43,8 @@ export interface Listed {
   record: IndexRecord | undefined;
   /** Whether all its children are. */
   isSettled: boolean;
+  /** Whether the scan has gone on into those of its subdirectories that are stored. */
+  isFollowed: boolean;
 }
 
 export type Report = {
@@ -53,7 +57,8 @@ const OUTCOMES = ["listed", "mount", "store", "not-opened", "not-listed"] as con
 
 function readReport(answer: ByteReader): Report {
   const [path, expected] = [answer.sized(), answer.block()];
-  const base = expected.length > 0 ? (decodeEntries(expected)[0] as DirectoryEntry) : undefined;
+  // The root's entry has no name, and whoever asks for the root knows it.
+  const base = expected.length > 0 && path !== ROOT ? (decodeEntries(expected)[0] as DirectoryEntry) : undefined;
   const outcome = OUTCOMES[answer.uint()] as Report["outcome"];
   if (outcome === "mount" || outcome === "store") return { path, base, outcome };
   if (outcome !== "listed") return { path, base, outcome, error: readSystemError(answer) };
@@ -64,7 +69,7 @@ function readReport(answer: ByteReader): Report {
     answer.block(),
   ];
   const record = encoded.length > 0 ? decodeRecord(encoded) : undefined;
-  return { path, base, outcome, metadata, version, listing, record, isSettled: answer.flag() };
+  return { path, base, outcome, metadata, version, listing, record, isSettled: answer.flag(), isFollowed: answer.flag() };
 }
 
 function* readReports(answer: ByteReader): Generator<Report> {
@@ -87,8 +92,9 @@ export class DirectoryScan {
     const writer = new ByteWriter().uint(this.cursor.root.descriptor).uint(place.device);
     writeIdentity(writer, settings.storeIdentity);
     writeStamp(writer, settings.stamp);
-    writeIndexFile(writer.flag(hasVersions), settings.index).sized(settings.ignoreFile ?? "");
+    writeIndexFile(writer.flag(hasVersions), settings.index).sized(settings.ignoreFiles?.name ?? "");
     writeList(writer, settings.mapped);
+    writeList(writer, [...(settings.ignoreFiles?.known ?? [])]);
     writeList(writer, settings.wanted ?? []);
     this.#scan = native().openScan(writer.peek());
   }
@@ -112,6 +118,11 @@ export class DirectoryScan {
     const answer = await this.#batches.run("scan", [request.peek()], this.#scan);
     this.#left = answer.uint();
     return { entries: answer.uint(), reports: readReports(answer) };
+  }
+
+  /** Of a directory that it has passed without a report. */
+  recordOf(path: Path): IndexRecord {
+    return decodeRecord(fromByteString(native().findRecord(this.#scan, path)));
   }
 
   /** Not while `next` is under way. */

@@ -54,6 +54,8 @@ export interface Findings {
   uncovered: [Path, UncoveredReason][];
   /** Records to save, once they have learnt what the capture makes of their directories. */
   records: [Path, IndexRecord][];
+  /** Records that still hold, of directories that may lie above a change. */
+  unchanged: Map<Path, IndexRecord>;
   /** Paths that changed type under our hands. */
   unstable: Path[];
   /** Files that may have changed. */
@@ -61,5 +63,5 @@ export interface Findings {
 }
 
 export function noFindings(): Findings {
-  return { directories: [], edits: [], linked: [], uncovered: [], records: [], unstable: [], unread: [] };
+  return { directories: [], edits: [], linked: [], uncovered: [], records: [], unchanged: new Map(), unstable: [], unread: [] };
 }

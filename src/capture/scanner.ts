@@ -59,6 +59,7 @@ export class Scanner {
   readonly #visits = new Map<Path, Visit>();
   /** The directories with entries that a checkout could not make. */
   readonly #incomplete: ReadonlySet<Path>;
+  readonly #seen = new Set<Path>();
   #settings: ScanSettings;
   #coverage: Coverage;
   #rules: string | undefined;
@@ -70,15 +71,14 @@ export class Scanner {
     this.#incomplete = new Set(
       settings.hasShortfalls ? catalog.directories.absent(settings.key).map(parentOf) : [],
     );
-    const ignoreFile = settings.ignoreFiles?.name;
-    this.directories = new DirectoryScan(batches, { ...settings, ignoreFile, wanted: [...this.#incomplete] });
+    this.directories = new DirectoryScan(batches, { ...settings, wanted: [...this.#incomplete] });
   }
 
   add(visit: Visit): void {
     const { path, depth, base, focus } = visit;
     if (depth > MAX_DEPTH) throw tooDeep(path);
-    const expected = base && !focus && path !== ROOT ? { base, rules: this.#fingerprintOf(undefined) } : undefined;
-    if (!expected) this.#visits.set(path, visit);
+    const expected = base && !focus ? { base, rules: this.#fingerprintOf(undefined) } : undefined;
+    if (!expected || path === ROOT) this.#visits.set(path, visit);
     this.directories.add(path, expected, focus && [...focus.keys()]);
   }
 
@@ -95,6 +95,7 @@ export class Scanner {
     const visit = this.#visits.get(path) ?? { path, depth: namesOf(path).length, base, replaces: false };
     if (report.outcome === "listed" && this.#hasUnreadRules(path, report)) return void this.waiting.push(report);
     this.#visits.delete(path);
+    this.#noteAncestors(path);
     try {
       if (report.outcome === "listed") await this.#look(visit, report);
       else if (!("error" in report)) this.#leaveOut(visit, report.outcome);
@@ -107,6 +108,15 @@ export class Scanner {
       this.findings.edits.push([path, null]);
     }
     if (this.#context.pace.due) await this.#context.pace.breathe();
+  }
+
+  /** Each directory is reported before those below it, so an ancestor that has not been was as recorded. */
+  #noteAncestors(reported: Path): void {
+    this.#seen.add(reported);
+    for (let path = parentOf(reported); !this.#seen.has(path); path = parentOf(path)) {
+      this.#seen.add(path);
+      this.findings.unchanged.set(path, this.directories.recordOf(path));
+    }
   }
 
   #hasUnreadRules(path: Path, { listing }: Listed): boolean {
@@ -138,7 +148,7 @@ export class Scanner {
     if (base || replaces) this.findings.edits.push([path, null]);
   }
 
-  async #look(visit: Visit, { metadata, version, listing, record, isSettled }: Listed): Promise<void> {
+  async #look(visit: Visit, { metadata, version, listing, record, isSettled, isFollowed }: Listed): Promise<void> {
     const { path } = visit;
     const children: Child[] = [];
     await this.#context.pace.each(childrenIn(listing), (child) => children.push(child));
@@ -148,7 +158,8 @@ export class Scanner {
     const isCurrent = record?.tree === tree.hash && record.rules === rules;
     if (isCurrent && isSettled && record.listing === listing) {
       if (version !== "" && version !== record.version) this.findings.records.push([path, { ...record, version }]);
-      return this.#follow(visit, children, byName(record.outline), record);
+      else if (record.outline.length > 0) this.findings.unchanged.set(path, record);
+      return this.#follow(visit, children, byName(record.outline), record, isFollowed);
     }
     const stored =
       isCurrent && !this.#incomplete.has(path)
@@ -157,7 +168,7 @@ export class Scanner {
     const outline = [...stored.entries.values()].filter(inOutline);
     const fresh: IndexRecord = { rules, tree: tree.hash, version, listing, outline, uncovered: [] };
     if (await this.#compareChildren(visit, children, stored, fresh)) this.findings.records.push([path, fresh]);
-    this.#follow(visit, children, stored.entries, fresh);
+    this.#follow(visit, children, stored.entries, fresh, isFollowed);
   }
 
   /** The record of a look at some names must not pass for that of a look at others, or at all. */
@@ -290,7 +301,7 @@ export class Scanner {
   }
 
   /** Notes what every scan must know of a directory, changed or not, and asks for those below it. */
-  #follow(visit: Visit, children: readonly Child[], stored: Entries, record: IndexRecord): void {
+  #follow(visit: Visit, children: readonly Child[], stored: Entries, record: IndexRecord, isFollowed: boolean): void {
     const { path, depth, focus } = visit;
     const { linked, uncovered } = this.findings;
     const skipped = new Map(record.uncovered);
@@ -302,6 +313,7 @@ export class Scanner {
         uncovered.push([join(path, name), reason]);
       } else if (type === "directory") {
         const base = entry?.type === "directory" ? entry : undefined;
+        if (base && isFollowed) continue;
         this.add({
           path: join(path, name),
           depth: depth + 1,

@@ -121,7 +121,10 @@ export async function narrowTo(storage: Storage, row: Mountable, base: Tree | un
   const upper = placeOf(upperOf(storage, row));
   const mounted = readLayer(layout, row.mounting.layer);
   // Without an index, a lower file that is given a second name keeps its old number under the first.
-  const hints = { clock: upper, inodes: row.mounting.marks === "user.overlay." ? upper : undefined };
+  // With one, a file that is written may be missing from the upper directory under some of its names. Where none is,
+  // that directory tells who maps a file, and spares a look at every process.
+  const isWhole = row.mounting.marks === "user.overlay." || mounted?.hasLinks === false;
+  const hints = { clock: upper, inodes: isWhole ? upper : undefined };
   if (!base || !mounted) return hints;
   // These come and go without a trace in the upper directory.
   const absent = [...mounted.absent, ...catalog.directories.absent({ workspace: row.key, area: "files" })];

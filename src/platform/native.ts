@@ -100,6 +100,7 @@ interface JobCalls extends Record<JobName, Job> {
   startThreads(count: number): Handle<"threads">;
   stopThreads(threads: Handle<"threads">): void;
   openScan(settings: Uint8Array): Handle<"scan">;
+  findRecord(scan: Handle<"scan">, path: string): ByteString;
   closeScan(scan: Handle<"scan">): void;
 }
 

@@ -77,6 +77,8 @@ export interface Live extends Record<Area, Captured> {
 
 export interface LiveOptions extends LongCall, FreezeHooks {
   rescan?: boolean;
+  /** Whether the next capture will be over this one. */
+  isNextBase?: boolean;
   /** The others are taken to be as in the base. */
   areas?: readonly Area[];
   /** For a caller that is about to rebuild the directory. */
@@ -184,7 +186,7 @@ export async function captureLive(
   };
 
   const reading = await frozen(options, async () => ({ files: await read("files"), state: await read("state") }));
-  const captured = { files: await reading.files.finish(), state: await reading.state.finish() };
+  const captured = { files: await reading.files.finish(options.isNextBase), state: await reading.state.finish(options.isNextBase) };
   // The record of a look at some names would replace the one that vouches for all.
   const partial = ancestorsOf(paths ?? []);
   captured.files.update.cache &&= captured.files.update.cache.filter(([path]) => !partial.has(path));

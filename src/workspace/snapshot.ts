@@ -38,7 +38,7 @@ export async function takeSnapshot(
     const base = rootsOf(active);
     const { saved, unstable, updates } = options.fromPause
       ? heldByPause(row)
-      : await captureLive(storage, draft, row, base, { ...options, inUse: inUsePolicy(options) });
+      : await captureLive(storage, draft, row, base, { ...options, inUse: inUsePolicy(options), isNextBase: true });
     const roots = rootsOf(saved);
     if (options.ifChanged && active && !(await hasChanges(draft, base, roots))) {
       await commit(storage, { id: row.id, directories: updates });
