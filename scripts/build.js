@@ -1,7 +1,8 @@
 // Builds dist/: type declarations from tsc, and the code as a few bundles. Node takes over 100 ms to load the source
 // module by module, and every CLI call and every worker thread would pay that.
 import { execFileSync } from "node:child_process";
-import { chmodSync, rmSync, writeFileSync } from "node:fs";
+import { createHash } from "node:crypto";
+import { chmodSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "rolldown";
@@ -11,18 +12,26 @@ import { pruneTypes } from "./prune-types.js";
 
 const inProject = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
 
-function bundle(entries, format) {
+/** Finding these in node_modules would take longer than loading them, at each start of a process or a thread. */
+const INLINED = ["commander", "diff", "lru-cache", "mrmime"];
+
+/** `entries` gives each bundle's source by its name. */
+function bundle(entries, format, define = {}) {
   const extension = format === "cjs" ? "cjs" : "js";
+  const isInlined = (id) => format === "cjs" && INLINED.includes(id.split("/")[0]);
   return build({
-    input: Object.fromEntries(entries.map((name) => [name.replace("/main", ""), inProject(`src/${name}.ts`)])),
+    input: Object.fromEntries(Object.entries(entries).map(([name, path]) => [name, inProject(`src/${path}.ts`)])),
     cwd: inProject(""),
     platform: "node",
-    external: (id) => !id.startsWith(".") && !isAbsolute(id),
+    external: (id) => !id.startsWith(".") && !isAbsolute(id) && !isInlined(id),
+    transform: { define },
     output: {
       dir: inProject("dist"),
       format,
       strict: true,
       comments: false,
+      // The script that src/cli/start.ts makes cannot call `import()`.
+      dynamicImportInCjs: false,
       entryFileNames: `[name].${extension}`,
       chunkFileNames: `[name]-[hash].${extension}`,
     },
@@ -38,10 +47,14 @@ for (const project of ["", "src/inspector/page"]) {
 await buildAddon(inProject("dist/varve.node"));
 pruneTypes(inProject("dist"), ["index", "s3", "agent/index"]);
 // `store` is not exported by the package. It lets tests put their seams under the very code that is shipped.
-await bundle(["index", "s3", "agent/index", "store"], "esm");
+await bundle({ index: "index", s3: "s3", "agent/index": "agent/index", store: "store" }, "esm");
 // What starts a thread or a process is CommonJS, which Node loads in half the time, and holds only what it needs.
-await bundle(["worker"], "cjs");
-await bundle(["helper"], "cjs");
-await bundle(["cli/main"], "cjs");
+await bundle({ worker: "worker" }, "cjs");
+await bundle({ helper: "helper" }, "cjs");
+await bundle({ command: "cli/main" }, "cjs");
+const hash = createHash("sha256")
+  .update(readFileSync(inProject("dist/command.cjs")))
+  .digest("hex");
+await bundle({ cli: "cli/start" }, "cjs", { BUNDLE_HASH: JSON.stringify(hash.slice(0, 12)) });
 chmodSync(inProject("dist/cli.cjs"), 0o755);
 writeFileSync(inProject("dist/inspector.html"), await buildInspector(inProject("src/inspector/page")));

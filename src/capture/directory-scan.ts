@@ -69,7 +69,17 @@ function readReport(answer: ByteReader): Report {
     answer.block(),
   ];
   const record = encoded.length > 0 ? decodeRecord(encoded) : undefined;
-  return { path, base, outcome, metadata, version, listing, record, isSettled: answer.flag(), isFollowed: answer.flag() };
+  return {
+    path,
+    base,
+    outcome,
+    metadata,
+    version,
+    listing,
+    record,
+    isSettled: answer.flag(),
+    isFollowed: answer.flag(),
+  };
 }
 
 function* readReports(answer: ByteReader): Generator<Report> {

@@ -63,5 +63,14 @@ export interface Findings {
 }
 
 export function noFindings(): Findings {
-  return { directories: [], edits: [], linked: [], uncovered: [], records: [], unchanged: new Map(), unstable: [], unread: [] };
+  return {
+    directories: [],
+    edits: [],
+    linked: [],
+    uncovered: [],
+    records: [],
+    unchanged: new Map(),
+    unstable: [],
+    unread: [],
+  };
 }

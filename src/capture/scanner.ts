@@ -301,7 +301,13 @@ export class Scanner {
   }
 
   /** Notes what every scan must know of a directory, changed or not, and asks for those below it. */
-  #follow(visit: Visit, children: readonly Child[], stored: Entries, record: IndexRecord, isFollowed: boolean): void {
+  #follow(
+    visit: Visit,
+    children: readonly Child[],
+    stored: Entries,
+    record: IndexRecord,
+    isFollowed: boolean,
+  ): void {
     const { path, depth, focus } = visit;
     const { linked, uncovered } = this.findings;
     const skipped = new Map(record.uncovered);

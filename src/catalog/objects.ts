@@ -1,11 +1,6 @@
 import { copyByteString, toByteString } from "../encoding/bytes.js";
 import { HASH_BYTES, type Hash } from "../objects/object.js";
-import {
-  INDEX_HEADER_BYTES,
-  PACK_HEADER_BYTES,
-  type PlacedFrame,
-  TRAILER_BYTES,
-} from "../objects/pack.js";
+import { INDEX_HEADER_BYTES, PACK_HEADER_BYTES, type PlacedFrame, TRAILER_BYTES } from "../objects/pack.js";
 import type { Connection } from "./connection.js";
 
 /** A pack that is durable, and ready to be entered. */
@@ -143,10 +138,13 @@ export class ObjectTable {
   addPacks(packs: readonly NewPack[]): void {
     let [frames, count] = [new Map<number, PlacedFrame>(), 0];
     for (const { name, size, frames: own } of packs) {
-      const pack = Number(this.#sql.run("INSERT INTO packs (name, size) VALUES (?, ?)", name, size).lastInsertRowid);
+      const pack = Number(
+        this.#sql.run("INSERT INTO packs (name, size) VALUES (?, ?)", name, size).lastInsertRowid,
+      );
       for (const frame of own) {
         const { offset, length, rawLength, sizes, seal } = frame;
-        const sql = "INSERT INTO frames (pack, offset, length, raw_length, objects, seal) VALUES (?, ?, ?, ?, ?, ?)";
+        const sql =
+          "INSERT INTO frames (pack, offset, length, raw_length, objects, seal) VALUES (?, ?, ?, ?, ?, ?)";
         const row = this.#sql.run(sql, pack, offset, length, rawLength, sizes.length, this.#blob(seal));
         frames.set(Number(row.lastInsertRowid), frame);
         count += sizes.length;

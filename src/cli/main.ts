@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 /** One run of the command line, from its arguments to its exit code. */
 import { CommanderError } from "commander";
 import { commandLine } from "./arguments.js";

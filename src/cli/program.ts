@@ -64,9 +64,11 @@ export function buildProgram(session: Session): Command {
     .exitOverride()
     .hook("preAction", (_program, command) => session.configure(optionsUpTo(command), answers(command)))
     .addHelpText("after", REFS);
+  // Defining them all takes milliseconds, which a command that comes early in the list is spared.
+  const isDefined = (): boolean => program.commands.some((command) => command.name() === session.argv[0]);
   for (const [heading, adders] of Object.entries(SECTIONS)) {
     program.commandsGroup(heading);
-    for (const add of adders) add(program, session);
+    for (const add of adders) if (!isDefined()) add(program, session);
   }
   // Set last, since a command inherits what its parent has when it is added.
   program.exitOverride((error) => {

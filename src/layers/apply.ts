@@ -25,13 +25,7 @@ export function applyLayer(
   layer: Layer,
   observe?: DirectoryObserver,
 ): Promise<Tree> {
-  async function resolve(
-    path: Path,
-    depth: number,
-    name: Name,
-    edit: Layer,
-    old?: Entry,
-  ): Promise<Entry> {
+  async function resolve(path: Path, depth: number, name: Name, edit: Layer, old?: Entry): Promise<Entry> {
     const metadata = edit.metadata ?? (old?.type === "directory" ? old : PLAIN_DIRECTORY);
     return directoryEntry(name, metadata, await rewrite(join(path, name), depth + 1, treeOf(old), edit));
   }
@@ -42,7 +36,11 @@ export function applyLayer(
     return entry;
   }
 
-  async function finish(path: Path, pages: PageBuilder<Entry, PageRef>, edited: Map<Name, Entry | null>): Promise<Tree> {
+  async function finish(
+    path: Path,
+    pages: PageBuilder<Entry, PageRef>,
+    edited: Map<Name, Entry | null>,
+  ): Promise<Tree> {
     const { hash, entries, files, bytes } = (await pages.finish()) ?? EMPTY_TREE;
     const result = { hash, entries, files, bytes };
     observe?.(path, result, edited);
@@ -54,7 +52,8 @@ export function applyLayer(
     const { edits, encoded } = layer.parts();
     const edited = new Map<Name, Entry>();
     for (const [name, edit] of edits)
-      if (edit) edited.set(name, checked(path, edit instanceof Layer ? await resolve(path, depth, name, edit) : edit));
+      if (edit)
+        edited.set(name, checked(path, edit instanceof Layer ? await resolve(path, depth, name, edit) : edit));
     const leaves = await sink.putLeaves(edited.size > 0 ? [encodeEntries(edited.values()), ...encoded] : encoded);
     const pages = new PageBuilder(DIRECTORY_FORMAT, objects);
     for (const leaf of leaves) await pages.addLeaf(leaf);

@@ -1,8 +1,8 @@
 import { corrupt } from "../errors.js";
 import { Frame, type FrameContents } from "../objects/frame.js";
-import type { PackCodec } from "../objects/pack.js";
 import type { Compress } from "../objects/framer.js";
 import type { Codec, Hash } from "../objects/object.js";
+import type { PackCodec } from "../objects/pack.js";
 import { type Buffers, freshBuffers, ReusedBuffers } from "./buffers.js";
 import { native } from "./native.js";
 

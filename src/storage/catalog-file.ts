@@ -1,4 +1,5 @@
 /** The catalog as a file: opening it, copying it, and putting another in its place. */
+import { execFile } from "node:child_process";
 import { createReadStream, existsSync, statSync } from "node:fs";
 import * as fs from "node:fs/promises";
 import { tmpdir } from "node:os";
@@ -93,7 +94,6 @@ export async function copyCatalog(from: string, to: string, timeoutMs: number): 
 }
 
 async function copyInChild(from: string, to: string): Promise<void> {
-  const { execFile } = await import("node:child_process");
   await new Promise<void>((resolve, reject) => {
     execFile("/bin/cp", [from, to], (error) => (error ? reject(error) : resolve()));
   });

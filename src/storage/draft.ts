@@ -1,9 +1,9 @@
-import { ContentBuilder, type Extent } from "../layers/content.js";
 import type { LeafSink } from "../layers/apply.js";
-import { native } from "../platform/native.js";
+import { ContentBuilder, type Extent } from "../layers/content.js";
 import { firstNameIn, type PageRef, type PageSource } from "../layers/directory.js";
 import type { Content } from "../layers/entry.js";
 import type { Hash, ObjectSink } from "../objects/object.js";
+import { native } from "../platform/native.js";
 import { Chunker } from "./chunker.js";
 import { Claims } from "./claims.js";
 import { collectExtents, Packer } from "./packer.js";

@@ -186,7 +186,10 @@ export async function captureLive(
   };
 
   const reading = await frozen(options, async () => ({ files: await read("files"), state: await read("state") }));
-  const captured = { files: await reading.files.finish(options.isNextBase), state: await reading.state.finish(options.isNextBase) };
+  const captured = {
+    files: await reading.files.finish(options.isNextBase),
+    state: await reading.state.finish(options.isNextBase),
+  };
   // The record of a look at some names would replace the one that vouches for all.
   const partial = ancestorsOf(paths ?? []);
   captured.files.update.cache &&= captured.files.update.cache.filter(([path]) => !partial.has(path));

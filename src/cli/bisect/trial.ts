@@ -1,4 +1,5 @@
 /** One run of the command, in a fork that is made for it and destroyed after it. */
+import { spawn } from "node:child_process";
 import { lstat, realpath } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
@@ -55,7 +56,6 @@ async function run(
   cwd: string,
   [command = "", ...args]: string[],
 ): Promise<Ending> {
-  const { spawn } = await import("node:child_process");
   const { signal } = session.interrupts;
   const env = {
     ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !GIT_LOCATIONS.test(name))),

@@ -1,4 +1,5 @@
 import type { ChildProcess } from "node:child_process";
+import { spawn } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { isatty } from "node:tty";
@@ -40,7 +41,6 @@ async function supervise(
   [command = "", ...args]: string[],
   onStart: (pid: number) => void,
 ): Promise<number> {
-  const { spawn } = await import("node:child_process");
   const cwd = directoryFor(workspace, session.cwd);
   const VARVE_STORE = (await session.store()).path;
   const env = { ...process.env, PWD: cwd, VARVE_STORE, VARVE_STATE: workspace.statePath };
