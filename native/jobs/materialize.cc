@@ -29,7 +29,9 @@ struct FramePlace {
 // One thread's most recently used frames.
 class FrameCache {
  public:
-  explicit FrameCache(const std::vector<FramePlace>& places) : places_(places) {}
+  explicit FrameCache(const std::vector<FramePlace>& places) : places_(places) {
+    for (auto& [number, frame] : frames_) number = SIZE_MAX;
+  }
 
   const Frame& get(size_t number) {
     constexpr size_t kCapacity = 4;
@@ -60,8 +62,9 @@ class FrameCache {
   }
 
   const std::vector<FramePlace>& places_;
-  std::list<std::pair<size_t, Frame>> frames_;
-  std::vector<char> stored_;
+  // Their memory outlasts the job, because a fault on each fresh page costs a tenth of the unpacking.
+  static inline thread_local std::list<std::pair<size_t, Frame>> frames_;
+  static inline thread_local std::vector<char> stored_;
 };
 
 // False if anything is left to do, or the host would not have it so. The owner can then still write the file.

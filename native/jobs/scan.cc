@@ -202,10 +202,12 @@ void Scan::look(const Visit& visit, int directory, Findings& findings) const {
       findings.below.push_back({joinPath(visit.path, name), std::string(stored->second), visit.rules, {}});
     }
     const bool isAsRecorded = expected->metadata == metadata && (isKnown || version.size() == 0) &&
-                              observed.listing.view() == record.listing && (observed.flags & Child::kUnsettled) == 0;
+                              observed.listing.view() == record.listing &&
+                              (observed.flags & Child::kUnsettled) == 0;
     // Every scan must learn of what is left out, and of hard links.
     const bool isOfInterest = findings.below.size() < observed.directories.size() || !record.uncovered.empty() ||
-                              outline.hasLinks || (observed.flags & Child::kLinked) != 0 || wanted_.contains(visit.path);
+                              outline.hasLinks || (observed.flags & Child::kLinked) != 0 ||
+                              wanted_.contains(visit.path);
     if (isAsRecorded && !isOfInterest && !isRoot) return;
   }
   metadata.write(report(Outcome::Listed));

@@ -55,6 +55,21 @@ export class ObjectTable {
     return this.#sql.tuple("SELECT frame, slot, size FROM objects WHERE hash = ?", this.#blob(hash));
   }
 
+  /** The frame and slot of each, end to end, with -1 for the frame of one that is missing. One query costs a third. */
+  locateAll(hashes: readonly Hash[]): Float64Array {
+    const sql = `
+      SELECT group_concat(key || ',' || frame || ',' || slot)
+      FROM json_each(?) CROSS JOIN objects ON hash = substr(?, ${HASH_BYTES} * key + 1, ${HASH_BYTES})`;
+    const places = new Float64Array(2 * hashes.length).fill(-1);
+    if (hashes.length === 0) return places;
+    const counted = `[${"0,".repeat(hashes.length - 1)}0]`;
+    const rows: number[] = JSON.parse(
+      `[${this.#sql.value(sql, counted, Buffer.from(hashes.join(""), "latin1")) ?? ""}]`,
+    );
+    for (let at = 0; at < rows.length; at += 3) places.set(rows.slice(at + 1, at + 3), 2 * (rows[at] as number));
+    return places;
+  }
+
   /** The id of the object's pack, unless that is condemned. */
   reusablePack(hash: Hash): number | undefined {
     const sql = `

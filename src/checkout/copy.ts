@@ -191,7 +191,7 @@ export async function copyChanges(
     policy: { trusted: true, marks },
     source: { origin: { place, inodes, mapped }, index: source.index, stamp },
   };
-  const { records, shortfalls } = await stage(
+  const staged = await stage(
     storage,
     {
       site,
@@ -204,5 +204,5 @@ export async function copyChanges(
     },
     call,
   );
-  return { records, shortfalls: await allShortfalls(storage, source, base, shortfalls) };
+  return { ...staged, shortfalls: await allShortfalls(storage, source, base, staged.shortfalls) };
 }

@@ -45,51 +45,51 @@ export interface Range {
 
 /** The items of one job, in groups for one thread each. Those that start in the same frame go together. */
 class Request {
-  readonly items: Item[] = [];
+  readonly items: readonly Item[];
   readonly #storage: Storage;
-  readonly #action: Action;
   /** By the catalog's id, each with its number in the request. */
   readonly #frames = new Map<number, [number: number, row: FrameRow]>();
   readonly #groups = new Map<number, ByteWriter>();
-  readonly #pieces = new ByteWriter();
 
-  constructor(storage: Storage, action: Action) {
+  /** `chunks` has those of each item. */
+  constructor(storage: Storage, action: Action, items: readonly Item[], chunks: readonly Chunk[][] = []) {
+    this.items = items;
     this.#storage = storage;
-    this.#action = action;
+    const places = storage.catalog.objects.locateAll(chunks.flat().map(({ hash }) => hash));
+    const pieces = new ByteWriter();
+    let next = 0;
+    items.forEach((item, number) => {
+      // Directories must be made in order.
+      let key = action === "reserve" ? -1 : -1 - Math.floor(number / GROUP_ITEMS);
+      pieces.length = 0;
+      for (const { offset, length, hash } of chunks[number] ?? []) {
+        const [frame, slot] = [this.#numberOf(places[next++] as number), places[next++] as number];
+        pieces.uint(offset).uint(length).uint(frame).uint(Math.max(0, slot)).fixed(hash);
+        if (key < 0) key = frame;
+      }
+      this.#write(key, number, action, item).block(pieces.peek());
+    });
   }
 
-  /** Returns the frame's number. A chunk that is missing gets none of the request's, and so is left undone. */
-  #addChunk({ offset, length, hash }: Chunk): number {
-    const { objects } = this.#storage.catalog;
-    const [id = -1, slot = 0] = objects.locate(hash) ?? [];
-    const row = this.#frames.has(id) ? undefined : objects.frame(id);
+  /** A frame that is missing gets none of the request's numbers, so its chunks are left undone. */
+  #numberOf(id: number): number {
+    const row = this.#frames.has(id) ? undefined : this.#storage.catalog.objects.frame(id);
     if (row) this.#frames.set(id, [this.#frames.size, row]);
-    const number = this.#frames.get(id)?.[0] ?? Number.MAX_SAFE_INTEGER;
-    this.#pieces.uint(offset).uint(length).uint(number).uint(slot).fixed(hash);
-    return number;
+    return this.#frames.get(id)?.[0] ?? Number.MAX_SAFE_INTEGER;
   }
 
-  add(item: Item, chunks: readonly Chunk[] = []): void {
-    const number = this.items.push(item) - 1;
-    // Directories must be made in order.
-    let key = this.#action === "reserve" ? -1 : -1 - Math.floor(number / GROUP_ITEMS);
-    this.#pieces.length = 0;
-    for (const chunk of chunks) {
-      const frame = this.#addChunk(chunk);
-      if (key < 0) key = frame;
-    }
+  #write(key: number, number: number, action: Action, { at, entry, touchedAt }: Item): ByteWriter {
     const group = this.#groups.get(key) ?? new ByteWriter(4096);
     this.#groups.set(key, group);
-    const [name, { entry }] = [nameOf(item.at), item];
     group
       .uint(number)
-      .uint(ACTIONS[this.#action])
-      .flag(item.touchedAt !== undefined)
-      .sized(parentOf(item.at));
+      .uint(ACTIONS[action])
+      .flag(touchedAt !== undefined)
+      .sized(parentOf(at));
     // A copy has no hash, and learns its size from its source.
-    const own = this.#action === "copy" ? fileEntry(name, entry, EMPTY_CONTENT) : entry;
+    const [name, own] = [nameOf(at), action === "copy" ? fileEntry(entry.name, entry, EMPTY_CONTENT) : entry];
     writeEntry(group, own.name === name ? own : { ...own, name });
-    group.block(this.#pieces.peek());
+    return group;
   }
 
   writeTo(writer: ByteWriter): Uint8Array {
@@ -129,9 +129,7 @@ export class Materializer {
   }
 
   async fill(item: Item, range: Range): Promise<void> {
-    const request = new Request(this.#storage, "fill");
-    this.#storage.catalog.sql.read(() => request.add(item, range.chunks));
-    await this.#run(request, range);
+    await this.#run(new Request(this.#storage, "fill", [item], [range.chunks]), range);
   }
 
   /** Makes anything but a directory, whole. */
@@ -149,12 +147,7 @@ export class Materializer {
         usual.filter(({ entry }) => entry.type !== "file"),
       );
     } else {
-      const chunks = await this.#chunksOf(usual);
-      const request = new Request(this.#storage, "create");
-      this.#storage.catalog.sql.read(() => {
-        for (const [index, item] of usual.entries()) request.add(item, chunks[index]);
-      });
-      await this.#run(request);
+      await this.#run(new Request(this.#storage, "create", usual, await this.#chunksOf(usual)));
     }
     if (usual.length < items.length)
       await this.runTask(
@@ -195,9 +188,7 @@ export class Materializer {
   }
 
   #runPlain(action: Action, items: readonly Item[]): Promise<void> {
-    const request = new Request(this.#storage, action);
-    for (const item of items) request.add(item);
-    return this.#run(request);
+    return this.#run(new Request(this.#storage, action, items));
   }
 
   async #run(request: Request, range?: Range): Promise<void> {

@@ -50,6 +50,8 @@ export function whiteoutAt(path: Path): Item {
 export interface StageOutput {
   shortfalls: ShortfallRow[];
   records: [Path, Uint8Array][];
+  /** Set if nothing in it has a name that a git repository or worktree must have. */
+  lacksGit?: boolean;
 }
 
 export interface JobOutput {

@@ -90,6 +90,7 @@ class Stager {
   readonly #links: [LinkItem, Group][] = [];
   /** Directories, and the files that are written in ranges. */
   readonly #unfinished = new Map<Path, BuiltDirectory>();
+  #lacksGit = true;
 
   constructor(storage: Storage, request: StageRequest, call: LongCall) {
     this.materializer = new Materializer(storage, request.site, call.signal);
@@ -155,6 +156,7 @@ class Stager {
       const { at, entry } = item;
       const parent = at === ROOT ? undefined : this.#unfinished.get(parentOf(at));
       if (parent && inOutline(entry)) parent.outline.push(entry);
+      if (entry.name === ".git" || entry.name === "HEAD") this.#lacksGit = false;
       const exists = isBuilt?.(item) ?? false;
       if (entry.link && (await this.#deferLink(item, exists))) continue;
       const size = entry.type === "file" ? entry.size : 0;
@@ -233,7 +235,7 @@ class Stager {
       if (row && !byPath.has(path)) shortfalls.push({ ...row, path });
     }
     this.#advance(this.#request.bytes);
-    return { shortfalls, records };
+    return { shortfalls, records, lacksGit: this.#lacksGit };
   }
 }
 

@@ -101,7 +101,7 @@ async function build(
     const journal = { ...prepared.patch.journal, directory: row.inheritsAccess ? blueprint.directory : undefined };
     const patch = { ...prepared.patch, journal, checkoutBoot: prepared.isUnsynced || withState ? bootId() : null };
     committed = await commit(storage, { id: row.id, patch, directories });
-    return await land(storage, committed);
+    return await land(storage, committed, !committed.mounting && prepared.lacksGit);
   } catch (error) {
     // Where there is no way back, the next use finishes it.
     if (committed && !driverOf(row).canUnland) throw error;

@@ -6,6 +6,7 @@
 import type { DirectoryUpdate } from "../catalog/directories.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { erase } from "../checkout/erase.js";
+import type { Path } from "../encoding/paths.js";
 import { homeOf } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
 import { commit, forgetWorkspace } from "./commit.js";
@@ -21,19 +22,26 @@ export async function abandonCreation(storage: Storage, row: WorkspaceRow): Prom
   await storage.transact(forgetWorkspace, row.key);
 }
 
-async function separateFromSource(storage: Storage, row: WorkspaceRow): Promise<DirectoryUpdate[]> {
+async function separateFromSource(
+  storage: Storage,
+  row: WorkspaceRow,
+  lacksGit: boolean,
+): Promise<DirectoryUpdate[]> {
   // After a crash, the directory may have been deleted.
   if (!openArea(storage, row, "files")) return [];
-  const found = await repositoriesOn(storage, row);
+  const found = lacksGit
+    ? { worktrees: new Set<Path>(), gitDirectories: new Set<Path>() }
+    : await repositoriesOn(storage, row);
   const directories = row.keepsBytes ? [] : await leaveOutPointers(storage, row, found);
   // Without the mark, destroy is only more careful.
   await markCopied(storage, row, found).catch(() => {});
   return directories;
 }
 
-export async function land(storage: Storage, row: WorkspaceRow): Promise<WorkspaceRow> {
+/** `lacksGit` spares it a search for repositories. */
+export async function land(storage: Storage, row: WorkspaceRow, lacksGit = false): Promise<WorkspaceRow> {
   await driverOf(row).land(storage, row);
-  const directories = row.forked ? await separateFromSource(storage, row) : [];
+  const directories = row.forked ? await separateFromSource(storage, row, lacksGit) : [];
   const access = row.journal?.kind === "land" ? row.journal.directory : undefined;
   if (access) applyAccess(row.path, access);
   return commit(storage, { id: row.id, patch: { journal: null }, directories });
