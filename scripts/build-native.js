@@ -37,7 +37,8 @@ export function filesIn(directory, pattern) {
 }
 
 function hashOf(parts, files) {
-  const hash = createHash("sha256").update(JSON.stringify(parts));
+  // Without the project's own path, so that a copy of it elsewhere compiles nothing.
+  const hash = createHash("sha256").update(parts.flat().join("\0").replaceAll(inProject(""), ""));
   for (const file of files) hash.update(readFileSync(file));
   return hash.digest("hex").slice(0, 16);
 }
