@@ -1,10 +1,10 @@
 #ifdef __APPLE__
 
 #include <dirent.h>
+#include <sys/attr.h>
 #include <sys/clonefile.h>
 #include <sys/param.h>
 #include <sys/sysctl.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <array>
@@ -12,6 +12,18 @@
 #include <memory>
 
 #include "system/posix.h"
+
+#if __has_include(<sys/xattr.h>)
+#include <sys/xattr.h>
+#else
+// The headers that come with zig leave these out.
+extern "C" {
+ssize_t flistxattr(int file, char* names, size_t size, int options);
+ssize_t fgetxattr(int file, const char* name, void* value, size_t size, uint32_t position, int options);
+int fsetxattr(int file, const char* name, const void* value, size_t size, uint32_t position, int options);
+int fremovexattr(int file, const char* name, int options);
+}
+#endif
 
 namespace varve {
 
@@ -54,6 +66,13 @@ auto withXattrs(const Inode& inode, Work work) {
   if (inode.name.empty()) return work(inode.descriptor);
   const Descriptor opened = openForXattrs(inode);
   return work(*opened);
+}
+
+// A clone gets its source's flags. One that is immutable or append-only could not be finished, moved or removed.
+bool isProtected(int file) {
+  struct stat raw {};
+  check(fstat(file, &raw), "stat");
+  return (raw.st_flags & (UF_IMMUTABLE | UF_APPEND | SF_IMMUTABLE | SF_APPEND)) != 0;
 }
 
 }  // namespace
@@ -144,7 +163,10 @@ std::vector<Listed> list(int directory, size_t limit) {
 }
 
 Descriptor openFile(int directory, const std::string& name, int access) {
-  return Descriptor(check(posix::openName(directory, name, access | O_NONBLOCK | O_NOCTTY), "open"));
+  const int opened = posix::openName(directory, name, access | O_NONBLOCK | O_NOCTTY);
+  // It is a socket, which callers know by Linux's error.
+  if (opened < 0 && errno == EOPNOTSUPP) throw SystemError(ENXIO, "open");
+  return Descriptor(check(opened, "open"));
 }
 
 void createNode(int directory, const std::string& name, uint32_t type, uint32_t nodeMajor, uint32_t nodeMinor) {
@@ -173,8 +195,9 @@ bool exchange(int directory, const std::string& name, int other, const std::stri
       uint32_t length;
       vol_capabilities_attr_t volume;
     } found{};
-    return fgetattrlist(directory, &wanted, &found, sizeof found, 0) == 0 &&
-           (found.volume.capabilities[VOL_CAPABILITIES_INTERFACES] & VOL_CAP_INT_RENAME_SWAP) != 0;
+    if (fgetattrlist(directory, &wanted, &found, sizeof found, 0) < 0) return false;
+    const uint32_t known = found.volume.valid[VOL_CAPABILITIES_INTERFACES];
+    return (known & found.volume.capabilities[VOL_CAPABILITIES_INTERFACES] & VOL_CAP_INT_RENAME_SWAP) != 0;
   };
   if (!canSwap()) return false;
   if (renameatx_np(directory, name.c_str(), other, otherName.c_str(), RENAME_SWAP) == 0) return true;
@@ -187,11 +210,24 @@ bool cloneInto(int /*file*/, int /*source*/) {
 }
 
 std::pair<Descriptor, bool> createClone(int directory, const std::string& name, uint32_t mode, int source) {
-  if (fclonefileat(source, directory, name.c_str(), CLONE_NOFOLLOW | CLONE_NOOWNERCOPY) < 0) {
+  if (isProtected(source) || fclonefileat(source, directory, name.c_str(), CLONE_NOOWNERCOPY) < 0) {
     return {createFile(directory, name, mode), false};
   }
-  setMode({directory, name}, mode);
-  return {openFile(directory, name, O_WRONLY), true};
+  // It has its source's mode and xattrs, where a new file is writable and has none. The system's own cannot go.
+  setMode({directory, name}, 0600);
+  Descriptor file = openFile(directory, name, O_WRONLY);
+  for (const auto& xattr : xattrsOf({*file})) fremovexattr(*file, xattr.first.c_str(), 0);
+  setMode({*file}, mode);
+  return {std::move(file), true};
+}
+
+// APFS has been seen to report holes where a file has data, which would then be saved as zeros. So all is read.
+int64_t nextData(int /*file*/, int64_t offset) {
+  return offset;
+}
+
+int64_t nextHole(int /*file*/, int64_t /*offset*/) {
+  return kNowhere;
 }
 
 std::optional<Stat> probeClock(int /*directory*/) {
@@ -214,7 +250,7 @@ bool isLocked(int file) {
 
 void syncFileSystem(int directory) {
   const int code = fsync_volume_np(directory, SYNC_VOLUME_FULLSYNC | SYNC_VOLUME_WAIT);
-  if (code != 0) throw SystemError(code < 0 ? errno : code, "fsync_volume_np");
+  if (code != 0) throw SystemError(code, "fsync_volume_np");
 }
 
 std::string bootId() {

@@ -129,6 +129,7 @@ void truncate(int file, int64_t size) {
   check(uninterrupted([&] { return ftruncate(file, size); }), "ftruncate");
 }
 
+#ifndef __APPLE__
 int64_t nextData(int file, int64_t offset) {
   const off_t next = lseek(file, offset, SEEK_DATA);
   if (next >= 0) return next;
@@ -139,5 +140,6 @@ int64_t nextHole(int file, int64_t offset) {
   const off_t next = lseek(file, offset, SEEK_HOLE);
   return next >= 0 ? next : kNowhere;
 }
+#endif
 
 }  // namespace varve
