@@ -1,6 +1,6 @@
 // Writes the fixtures of format 1, in test/format/fixtures/1. They stand for what users have stored, so once that format
 // is released they are never made again: a test that fails on them has found a bug. A new format gets a folder of its own.
-// Usage, as root and with minio on the PATH: npm run fixtures
+// Usage, as root and with minio and zstd on the PATH: npm run fixtures
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
@@ -10,7 +10,6 @@ import { fileURLToPath } from "node:url";
 import { GetObjectCommand, ListObjectsV2Command } from "@aws-sdk/client-s3";
 import { exportImage, importImage, openStore } from "varve";
 import { openRemote } from "varve/s3";
-import zstd from "zstd-napi";
 import { RECORDS, SETTINGS, TREES } from "../test/format/fixtures/1/contents.js";
 import { Forge } from "../test/format/second-implementation.js";
 import { forgeSnapshot, plant, readingOf } from "../test/format/trees.js";
@@ -35,7 +34,7 @@ const open = (name) => openStore(join(root, name), { threads: 0 });
 function pack(name) {
   const flags = ["--format=posix", "--numeric-owner", "--xattrs", "--xattrs-include=*", "--sort=name"];
   const tar = execFileSync("tar", ["-c", ...flags, "."], { cwd: join(root, name), maxBuffer: 2 ** 30 });
-  fs.writeFileSync(join(OUTPUT, `${name}.tar.zst`), zstd.compress(tar, { compressionLevel: 19 }));
+  execFileSync("zstd", ["-19", "--force", "-o", join(OUTPUT, `${name}.tar.zst`)], { input: tar });
 }
 
 function fill(ws, { files, state }) {

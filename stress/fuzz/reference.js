@@ -1,11 +1,10 @@
-/** Strict readers, written from docs/format.md, that say what the right answer is. They share no code with varve. */
+/** Strict readers, written from docs/format.md, that say what the right answer is. They share only zstd with varve. */
 import { isDeepStrictEqual } from "node:util";
-import zstd from "zstd-napi/binding.js";
 import { sha256, TYPES } from "../../test/format/second-implementation.js";
+import { addon } from "../../test/support/addon.js";
 import { textOf } from "../../test/support/disk.js";
 
 const MiB = 1024 * 1024;
-const decompressor = new zstd.DCtx();
 
 class Invalid extends Error {}
 
@@ -144,7 +143,7 @@ export function readFrame(bytes) {
 function unpack(stored, length) {
   const raw = Buffer.alloc(length);
   try {
-    must(decompressor.decompress(raw, stored) === length);
+    must(addon.decompress(raw, stored) === length);
   } catch {
     throw new Invalid();
   }

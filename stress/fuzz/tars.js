@@ -1,6 +1,6 @@
 /** Makes tars in several dialects, and says what unpacking them gives. Strings stand for bytes. */
 import { gzipSync } from "node:zlib";
-import zstd from "zstd-napi";
+import { compressWithChecksum } from "../../test/support/zstd.js";
 import { BAD_NAMES, inodeOf, linkableIn, nameOf, placeIn, removeBelow, withLinks } from "./files.js";
 import { describe, shown } from "./reference.js";
 
@@ -59,7 +59,6 @@ const ODD_VALUES = [
   ...["../a", "a/".repeat(2049), "v".repeat(65537), "user::rwx,user:7:r--,group::r-x,mask::rw-,other::---"],
   ...["user:bob:rwx", "mask::rwx", "user:a:rwx:4294967296", ","],
 ];
-const compressor = new zstd.Compressor({ checksumFlag: true });
 
 const padded = (bytes) => Buffer.concat([bytes, Buffer.alloc(-bytes.length & 511)]);
 const ancestorsOf = (path) => [...path.matchAll(/\//g)].map(({ index }) => path.slice(0, index));
@@ -223,7 +222,7 @@ export function tarOf(dice, members) {
 /** Plain, or under a checksum, which then has to catch any damage. */
 export function compressed(dice, tar) {
   if (dice.chance(0.6)) return tar;
-  const compress = dice.pick([gzipSync, (bytes) => compressor.compress(bytes)]);
+  const compress = dice.pick([gzipSync, compressWithChecksum]);
   const middle = dice.below(tar.length);
   const parts = dice.chance(0.2) ? [tar.subarray(0, middle), tar.subarray(middle)] : [tar];
   return dice.orDamaged(Buffer.concat(parts.map((part) => compress(part))), 8);

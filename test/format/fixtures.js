@@ -4,10 +4,10 @@ import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect } from "vitest";
-import zstd from "zstd-napi";
 import { newSite } from "../remote/support.js";
 import { readSnapshot } from "../support/disk.js";
 import { scratch } from "../support/sandbox.js";
+import * as zstd from "../support/zstd.js";
 import { RECORDS, TREES } from "./fixtures/1/contents.js";
 import { readingOf } from "./trees.js";
 

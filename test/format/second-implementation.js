@@ -1,6 +1,6 @@
 /** The formats once more, written from docs/format.md alone. It checks the document, and forges images. */
 import { createHash } from "node:crypto";
-import zstd from "zstd-napi";
+import * as zstd from "../support/zstd.js";
 
 export const sha256 = (bytes) => createHash("sha256").update(bytes).digest();
 const asBytes = (part) => (typeof part === "string" ? Buffer.from(part) : part);
