@@ -51,6 +51,7 @@ const PUBLIC = ["index.ts", "s3.ts", "agent/index.ts", "inspector/serve.ts", "..
 
 const STATIC_IMPORT = /^(?:import|export)\s+(?<type>type\s)?(?:[^;"]*?\sfrom\s+)?"(?<name>[^"]+)";/gm;
 const LAZY_IMPORT = /\b(?:import|require|load|createRequire\([^)]*\))\(\s*"(?<name>[^"]+)"/g;
+const ADDON_LOAD = /\.node["`]|\b(?:dlopen|loadOwnAddon)\b/;
 /** A call of `task` or `transaction`, or of a wrapper that is given the name of its constant. */
 const TASK = /\b(?:task|transaction)(?:<[^(]*>)?\(\s*"(\w+)"|\bconst (\w+) = \w+(?:<[^(]*>)?\(\s*"\2",/g;
 
@@ -86,7 +87,6 @@ function* wrongDirections(sources) {
       continue;
     }
     for (const { target, local, typeOnly } of imports) {
-      if (target === "koffi" && part !== "platform/") yield `${path} imports koffi outside platform/`;
       if (!local) continue;
       const other = partOf(target);
       if (FRONT_ENDS.includes(part) && other !== part && other !== "display/" && !PUBLIC.includes(target)) {
@@ -95,6 +95,13 @@ function* wrongDirections(sources) {
         yield `${path} imports ${target}, but ${other} comes after ${part}`;
       }
     }
+  }
+}
+
+/** The rest calls it through `native()`, which is where a failure to load it becomes a VarveError. */
+function* strayAddonLoads(sources) {
+  for (const [path, { text }] of sources) {
+    if (partOf(path) !== "platform/" && ADDON_LOAD.test(text)) yield `${path} loads the addon outside platform/`;
   }
 }
 
@@ -139,9 +146,9 @@ function* unlistedTasks(sources) {
 }
 
 const sources = readSources(process.argv[2] ?? fileURLToPath(new URL("../src", import.meta.url)));
-const problems = [wrongDirections, cycles, builtInsInPortableCode, unlistedTasks].flatMap((check) => [
-  ...check(sources),
-]);
+const problems = [wrongDirections, strayAddonLoads, cycles, builtInsInPortableCode, unlistedTasks].flatMap(
+  (check) => [...check(sources)],
+);
 for (const problem of problems) console.error(problem);
 console.log(`Checked the imports of ${sources.size} files: ${problems.length} problems.`);
 process.exitCode = problems.length > 0 ? 1 : 0;

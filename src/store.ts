@@ -14,6 +14,7 @@ import { usage } from "./gc/usage.js";
 import { borrowing } from "./platform/borrow.js";
 import { type Disk, realDisk } from "./platform/disk.js";
 import { lazy } from "./platform/lazy.js";
+import { native } from "./platform/native.js";
 import { INSIDE, storageOf } from "./storage/inside.js";
 import { writeQuota } from "./storage/quota-file.js";
 import { Storage } from "./storage/storage.js";
@@ -130,6 +131,8 @@ export async function openStoreOver(seams: Seams, path: string, options: StoreOp
     lockTimeout: check.age,
   });
   try {
+    // Where the addon cannot be loaded, this says so before anything is written.
+    native();
     await checkPathLength(path);
     const storage = await Storage.open(resolve(path), {
       readOnly: options.readOnly ?? false,

@@ -2,7 +2,7 @@ import { statSync } from "node:fs";
 import { dirname } from "node:path";
 import type Sqlite from "better-sqlite3";
 import { errnoOf } from "../errors.js";
-import { load, withAddon } from "../platform/addons.js";
+import { withSqlite } from "../platform/addons.js";
 import { syncPath } from "../platform/disk.js";
 
 export type Parameter = string | number | Uint8Array | null;
@@ -26,8 +26,8 @@ export async function syncLog(catalog: string): Promise<void> {
 }
 
 function connect(file: string): Sqlite.Database {
-  const db = withAddon("better-sqlite3", () => {
-    const Database = load("better-sqlite3") as typeof Sqlite;
+  const db = withSqlite((exported) => {
+    const Database = exported as typeof Sqlite;
     return new Database(file, { fileMustExist: true, timeout: READ_TIMEOUT_MS });
   });
   try {

@@ -1,29 +1,65 @@
-import { closeSync, openSync } from "node:fs";
+import { closeSync, existsSync, openSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
+import { fileURLToPath } from "node:url";
 import { VarveError } from "../errors.js";
-
-const ADDONS = ["better-sqlite3", "koffi", "zstd-napi"] as const;
-type Addon = (typeof ADDONS)[number];
 
 /** Loads a CommonJS package at the moment of its first use. `import` would have Node parse it for its exports first. */
 export const load: (id: string) => unknown = createRequire(import.meta.url);
 
-/** Runs the step that first needs a package's native code, which npm builds only if the package's script is allowed. */
-export function withAddon<Result>(addon: Addon, step: () => Result): Result {
+/** Every bundle that holds this code is at the top of dist/. */
+const inDist = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
+
+function missing(addon: string, message: string, cause?: unknown): VarveError {
+  return new VarveError("UNSUPPORTED", message, { reason: "missing-addon", addon }, { cause });
+}
+
+/** Runs the step that first needs an addon. `advice` is for when it cannot be loaded. */
+function withAddon<Result>(addon: string, advice: () => string, step: () => Result): Result {
   try {
     return step();
   } catch (cause) {
     const { code, message = "" } = cause as Partial<NodeJS.ErrnoException>;
-    if (code !== "ERR_DLOPEN_FAILED" && code !== "MODULE_NOT_FOUND" && !/bindings file|native Koffi/.test(message))
-      throw cause;
+    if (code !== "ERR_DLOPEN_FAILED" && code !== "MODULE_NOT_FOUND" && !/bindings file/.test(message)) throw cause;
     // To `require`, running out of descriptors looks like a missing file. This throws the true error.
     closeSync(openSync(process.execPath, "r"));
-    const advice = `npm approve-scripts ${ADDONS.join(" ")} && npm rebuild`;
-    throw new VarveError(
-      "UNSUPPORTED",
-      `The native addon ${addon} is not built for this Node.js. Allow its install script, and rebuild: ${advice} (for a global install, install again with --allow-scripts=${ADDONS.join(",")}).`,
-      { reason: "missing-addon", addon },
-      { cause },
-    );
+    throw missing(addon, advice(), cause);
   }
+}
+
+/** The name that scripts/release.js gives to the addon for this process. */
+function target(): string {
+  const machine = `${process.platform}-${process.arch}`;
+  if (process.platform !== "linux") return machine;
+  // What is installed does not tell, since a system may have both. `process.report` does, but is slow.
+  const isMusl = existsSync("/proc/self/maps") && readFileSync("/proc/self/maps", "latin1").includes("/ld-musl-");
+  return `${machine}-${isMusl ? "musl" : "glibc"}`;
+}
+
+/** A build from source has one addon, for its own machine. A release has one for each target. */
+export function loadOwnAddon(): unknown {
+  if (process.platform !== "linux" && process.platform !== "darwin") {
+    const message = `varve runs on Linux and macOS, and not on ${process.platform}.`;
+    throw new VarveError("UNSUPPORTED", message, { reason: "platform" });
+  }
+  const built = inDist("varve.node");
+  const advice = (): string =>
+    `This copy of varve has no native addon that loads on ${target()}. To compile one, run "npm ci && npm pack" in a clone of varve on this machine, and install the package that it makes.`;
+  return withAddon("varve", advice, () => load(existsSync(built) ? built : inDist(`prebuilt/${target()}.node`)));
+}
+
+/** Runs the step that first needs SQLite. Version 12 of its package has an addon only if its install script has run. */
+export function withSqlite<Result>(step: (exported: unknown) => Result): Result {
+  const addon = "better-sqlite3";
+  const advice = (): string =>
+    `The native addon ${addon} is not built for this Node.js. Allow its install script, and rebuild: npm approve-scripts ${addon} && npm rebuild (for a global install, install again with --allow-scripts=${addon}).`;
+  return withAddon(addon, advice, () => {
+    // pnpm takes the newest version whatever Node.js it needs, and that one would crash the process without a word.
+    if (Number.parseInt(process.versions.node, 10) < 22) {
+      const { version } = load(`${addon}/package.json`) as { version: string };
+      if (!version.startsWith("12.")) {
+        throw missing(addon, `${addon} ${version} needs Node.js 22 or later. Use that, or install ${addon}@12.`);
+      }
+    }
+    return step(load(addon));
+  });
 }

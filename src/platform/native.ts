@@ -1,8 +1,7 @@
 /** The addon in native/. Every string that crosses to it or from it holds one byte in each character. */
 import { constants } from "node:os";
-import { fileURLToPath } from "node:url";
 import { type ByteString, toByteString } from "../encoding/bytes.js";
-import { load } from "./addons.js";
+import { loadOwnAddon } from "./addons.js";
 
 declare const brand: unique symbol;
 export type Handle<Kind extends string> = { readonly [brand]: Kind };
@@ -129,7 +128,7 @@ let addon: Addon | undefined;
 /** Loaded at its first use, so that importing the library cannot fail. */
 export function native(): Addon {
   if (addon) return addon;
-  addon = load(fileURLToPath(new URL("varve.node", import.meta.url))) as Addon;
+  addon = loadOwnAddon() as Addon;
   addon.setErrorFactory(errorOfErrno);
   return addon;
 }
