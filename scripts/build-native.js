@@ -57,7 +57,8 @@ async function inParallel(items, work) {
 export async function buildAddon(output, options = {}) {
   const { compiler = (process.env.CXX ?? "c++").split(" "), platform = process.platform, flags = [] } = options;
   const [program, ...first] = compiler;
-  const version = execFileSync(program, [...first, "--version"], { encoding: "utf8" });
+  // The name may have two words. Given a target too, zig would fail.
+  const version = execFileSync(program, [...first.slice(0, 1), "--version"], { encoding: "utf8" });
   async function make(name, args, inputs) {
     const path = join(CACHE, `${hashOf([version, first, args], inputs)}-${name}`);
     if (existsSync(path)) return path;

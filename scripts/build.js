@@ -2,7 +2,7 @@
 // module by module, and every CLI call and every worker thread would pay that.
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { chmodSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "rolldown";
@@ -14,6 +14,16 @@ const inProject = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url)
 
 /** Finding these in node_modules would take longer than loading them, at each start of a process or a thread. */
 const INLINED = ["commander", "diff", "lru-cache", "mrmime"];
+/** Of the code that is compiled into the addon, or inlined. */
+const LICENCES = {
+  zstd: "zstd-napi/deps/zstd/LICENSE",
+  "node-addon-api": "node-addon-api/LICENSE.md",
+  "node-api-headers": "node-api-headers/LICENSE",
+  commander: "commander/LICENSE",
+  diff: "diff/LICENSE",
+  "lru-cache": "lru-cache/LICENSE.md",
+  mrmime: "mrmime/license",
+};
 
 /** `entries` gives each bundle's source by its name. */
 function bundle(entries, format, define = {}) {
@@ -45,6 +55,9 @@ for (const project of ["", "src/inspector/page"]) {
   });
 }
 await buildAddon(inProject("dist/varve.node"));
+for (const [name, file] of Object.entries(LICENCES)) {
+  cpSync(inProject(`node_modules/${file}`), inProject(`dist/licenses/${name}.txt`));
+}
 pruneTypes(inProject("dist"), ["index", "s3", "agent/index"]);
 // `store` is not exported by the package. It lets tests put their seams under the very code that is shipped.
 await bundle({ index: "index", s3: "s3", "agent/index": "agent/index", store: "store" }, "esm");

@@ -1,10 +1,13 @@
 import { execFileSync, spawnSync } from "node:child_process";
+import { randomBytes } from "node:crypto";
 import * as fs from "node:fs";
+import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { expect, it, onTestFinished } from "vitest";
+import { afterAll, expect, it, onTestFinished } from "vitest";
+import { pack, thisTarget } from "../../scripts/pack.js";
 import { startMinio } from "../support/minio.js";
-import { needsPrograms } from "../support/needs.js";
+import { needs, needsPrograms } from "../support/needs.js";
 import { scratch, write } from "../support/sandbox.js";
 
 const PROJECT = fileURLToPath(new URL("../..", import.meta.url));
@@ -16,20 +19,17 @@ function run(cwd, program, ...args) {
   return execFileSync(program, args, { cwd, encoding: "utf8", stdio: "pipe" });
 }
 
-/** Packs a copy that has no scripts: `prepare` would rebuild dist/ under the other tests. */
-function pack() {
-  const copy = scratch();
-  for (const path of manifest.files) fs.cpSync(join(PROJECT, path), join(copy, path), { recursive: true });
-  write(copy, { "package.json": JSON.stringify({ ...manifest, scripts: {} }) });
-  return join(copy, run(copy, "npm", "pack", "--offline", "--silent", "--cache", join(copy, "cache")).trim());
-}
+const packs = fs.mkdtempSync(join(tmpdir(), "varve-test-"));
+afterAll(() => fs.rmSync(packs, { recursive: true }));
+/** Laid out as a release is, but with this machine's addon alone. */
+const tarball = pack(packs);
 
 /** An empty project with the package unpacked in it. Only its declared dependencies and `extras` can be found. */
 function install(...extras) {
   const root = scratch();
   const home = join(root, "node_modules", "varve");
   fs.mkdirSync(home, { recursive: true });
-  run(home, "tar", "-xzf", pack(), "--strip-components=1");
+  run(home, "tar", "-xzf", tarball, "--strip-components=1");
   for (const name of [...Object.keys(manifest.dependencies), ...extras]) {
     const link = join(root, "node_modules", name);
     fs.mkdirSync(dirname(link), { recursive: true });
@@ -38,10 +38,10 @@ function install(...extras) {
   return { root, home };
 }
 
-/** Large enough to go to the workers. */
-const LARGE = Buffer.alloc(48 << 20, "a line that repeats\n");
+/** Large enough that its check goes to the workers. */
+const LARGE = randomBytes(48 << 20);
 
-it("the installed library snapshots and forks on worker threads", () => {
+it("the installed library snapshots, forks, and verifies on worker threads", () => {
   const { root } = install();
   write(root, {
     "project/large": LARGE,
@@ -52,10 +52,11 @@ it("the installed library snapshots and forks on worker threads", () => {
       const store = await openStore("store", { threads: 2 });
       const workspace = await store.workspaces.create({ path: "project" });
       await store.workspaces.create({ from: (await workspace.snapshot()).id, path: "fork" });
+      const { ok } = await store.verify({ full: true });
       await store.close();
-      console.log(String(workers));`,
+      console.log(String(ok), String(workers));`,
   });
-  expect(run(root, process.execPath, "main.mjs")).toBe("2\n");
+  expect(run(root, process.execPath, "main.mjs")).toBe("true 2\n");
   expect(fs.readFileSync(join(root, "fork/large")).equals(LARGE)).toBe(true);
 });
 
@@ -71,17 +72,93 @@ it("the installed command snapshots and forks", () => {
   expect(fs.readFileSync(join(root, "fork/large")).equals(LARGE)).toBe(true);
 });
 
-it.each(["better-sqlite3", "zstd-napi"])("says how to build %s, if its install script has not run", (addon) => {
-  const { root, home } = install("bindings", "file-uri-to-path");
-  const copy = join(root, "node_modules", addon);
+/** What `openStore` throws in an installed project, once `before` has run. */
+function failureToOpen(root, before = "") {
+  write(root, {
+    "main.mjs": `
+      import fs from "node:fs";
+      import { syncBuiltinESMExports } from "node:module";
+      import { openStore } from "varve";
+      ${before}
+      syncBuiltinESMExports();
+      const error = await openStore("store").catch((error) => error);
+      console.log(JSON.stringify({ code: error.code, message: error.message, ...error.details }));`,
+  });
+  return JSON.parse(run(root, "sh", "-c", 'ulimit -n 256 && exec "$0" main.mjs', process.execPath));
+}
+
+const pretend = (name, value) => `Object.defineProperty(process, "${name}", { value: "${value}" });`;
+const missingAddon = (addon, text) => ({
+  code: "UNSUPPORTED",
+  reason: "missing-addon",
+  addon,
+  message: expect.stringContaining(text),
+});
+
+/** Puts a copy of better-sqlite3 that has no addon in place of the link to it. */
+function unbuildSqlite(root) {
+  const copy = join(root, "node_modules/better-sqlite3");
   fs.unlinkSync(copy);
   const filter = (path) => !/\/(build|deps|prebuilds)$/.test(path);
-  fs.cpSync(join(PROJECT, "node_modules", addon), copy, { recursive: true, filter });
-  write(root, { "project/a.txt": "a" });
-  const varve = (...args) =>
-    run(join(root, "project"), join(home, manifest.bin.varve), "--store", "../store", ...args);
-  const stderr = expect.stringMatching(new RegExp(`addon ${addon} is not built.*npm rebuild.*UNSUPPORTED`, "s"));
-  expect(() => [varve("init"), varve("snapshot")]).toThrow(expect.objectContaining({ status: 1, stderr }));
+  fs.cpSync(join(PROJECT, "node_modules/better-sqlite3"), copy, { recursive: true, filter });
+  return copy;
+}
+
+it("says how to build better-sqlite3, if its install script has not run", () => {
+  const { root } = install("bindings", "file-uri-to-path");
+  unbuildSqlite(root);
+  expect(failureToOpen(root)).toEqual(missingAddon("better-sqlite3", "npm rebuild"));
+});
+
+it("refuses a better-sqlite3 that would crash Node.js 20", () => {
+  const { root } = install();
+  write(unbuildSqlite(root), { "package.json": '{ "version": "13.2.0" }' });
+  const onNode20 = 'Object.defineProperty(process.versions, "node", { value: "20.19.0" });';
+  expect(failureToOpen(root, onNode20)).toEqual(missingAddon("better-sqlite3", "needs Node.js 22"));
+});
+
+it.each([
+  ["missing", (path) => fs.rmSync(path)],
+  ["damaged", (path) => fs.writeFileSync(path, "no library")],
+])("says so, and makes no store, if its own addon is %s", (_, spoil) => {
+  const { root, home } = install();
+  spoil(join(home, `dist/prebuilt/${thisTarget()}.node`));
+  expect(failureToOpen(root)).toEqual(missingAddon("varve", thisTarget()));
+  expect(fs.existsSync(join(root, "store"))).toBe(false);
+});
+
+it("looks for the addon of its system, processor and C library, and refuses Windows", (context) => {
+  needs(context, thisTarget().endsWith("glibc"), "glibc, to pretend otherwise");
+  const { root } = install();
+  const onMusl = `
+    const { readFileSync } = fs;
+    fs.readFileSync = (path, ...rest) =>
+      path === "/proc/self/maps" ? "7f00-7f14 r--p 0 08:01 7 /lib/ld-musl-x86_64.so.1" : readFileSync(path, ...rest);`;
+  expect(failureToOpen(root, onMusl)).toEqual(missingAddon("varve", `linux-${process.arch}-musl`));
+  expect(failureToOpen(root, pretend("arch", "s390x"))).toEqual(missingAddon("varve", "linux-s390x-glibc"));
+  expect(failureToOpen(root, pretend("platform", "darwin"))).toEqual(
+    missingAddon("varve", `darwin-${process.arch}`),
+  );
+  expect(failureToOpen(root, pretend("platform", "win32"))).toMatchObject({
+    code: "UNSUPPORTED",
+    reason: "platform",
+  });
+});
+
+it.each(["prebuilt", "built from source"])(
+  "does not take a lack of descriptors for a missing addon: %s",
+  (kind) => {
+    const { root, home } = install();
+    if (kind !== "prebuilt") fs.copyFileSync(join(PROJECT, "dist/varve.node"), join(home, "dist/varve.node"));
+    const useThemUp = 'process.stdout; try { for (;;) fs.openSync("/dev/null"); } catch {}';
+    expect(JSON.stringify(failureToOpen(root, useThemUp))).toContain("EMFILE");
+  },
+);
+
+it("the package holds the licence of the zstd that its addon contains", () => {
+  expect(fs.readFileSync(join(install().home, "dist/licenses/zstd.txt"), "utf8")).toContain(
+    "For Zstandard software",
+  );
 });
 
 it("the installed agent tools need no other package, and the command says what mcp lacks", () => {
