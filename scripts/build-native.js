@@ -83,9 +83,10 @@ export async function buildAddon(output, options = {}) {
     const { file, args, needs } = unit;
     unit.object = await make(`${basename(file)}.o`, [...COMMON_FLAGS, ...args, "-c", file], [file, ...needs]);
   });
-  // Node-API and SHA-256 are found in the process that loads it.
+  // Node-API and SHA-256 are found in the process that loads it. An `operator new` of its own must not be: what
+  // Node's throws could not be caught by another C++ runtime.
   const linking =
-    platform === "darwin" ? ["-undefined", "dynamic_lookup", "-Wl,-dead_strip"] : ["-Wl,--gc-sections"];
+    platform === "darwin" ? ["-undefined", "dynamic_lookup", "-Wl,-dead_strip"] : ["-Wl,--gc-sections,-Bsymbolic"];
   const objects = units.map(({ object }) => object);
   const addon = await make("varve.node", ["-shared", "-pthread", ...linking, ...flags, ...objects], []);
   mkdirSync(dirname(output), { recursive: true });
