@@ -14,7 +14,6 @@ class Pool;
 
 struct Task {
   std::shared_ptr<Pool> pool;
-  Work work;
   Napi::Promise::Deferred done;
   // Keeps the three below from the garbage collector.
   Napi::ObjectReference lent;
@@ -33,16 +32,17 @@ class Pool {
   Pool(const Pool&) = delete;
   ~Pool() { close(); }
 
-  void start(std::unique_ptr<Task> task) {
+  // The work is apart from the task, so that what it holds is freed even if the task is never settled.
+  void start(std::unique_ptr<Task> task, Work work) {
     if (isClosed_) throw std::logic_error("the threads have been stopped");
     // Only a job that is under way keeps the process alive.
     if (running_++ == 0) channel_.Ref(env_);
     if (threads_.count() == 0) {
-      run(*task);
+      run(*task, work);
       return settle(env_, {}, nullptr, task.release());
     }
-    threads_.submit([this, task = task.release()] {
-      run(*task);
+    threads_.submit([this, task = task.release(), work = std::move(work)] {
+      run(*task, work);
       channel_.BlockingCall(task);
     });
   }
@@ -62,10 +62,10 @@ class Pool {
     pool->threads_.stop();
   }
 
-  void run(Task& task) {
+  void run(Task& task, const Work& work) {
     try {
       Job job{threads_, Reader(bytesOf(task.request)), task.first, task.second};
-      task.answer = task.work(job);
+      task.answer = work(job);
     } catch (...) {
       task.error = std::current_exception();
     }
@@ -93,8 +93,8 @@ Napi::Promise submit(const std::shared_ptr<Pool>& pool, Work work, Napi::Value m
   const auto lent = memories.As<Napi::Object>();
   const auto memory = [&](uint32_t index) { return lent.Has(index) ? memoryFrom(lent.Get(index)) : Memory(); };
   const Napi::Promise::Deferred done(lent.Env());
-  pool->start(std::make_unique<Task>(
-      Task{pool, std::move(work), done, Napi::Persistent(lent), memory(0), memory(1), memory(2)}));
+  pool->start(std::make_unique<Task>(Task{pool, done, Napi::Persistent(lent), memory(0), memory(1), memory(2)}),
+              std::move(work));
   return done.Promise();
 }
 
