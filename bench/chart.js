@@ -76,7 +76,7 @@ function drawKey({ cores, cpu, filesystem }, quick) {
     return key;
   });
   const notes = [
-    "Shorter is better. In brackets: as a multiple of varve's figure. A floor does the bare job in Node.",
+    "Shorter is better. In brackets: as a multiple of varve's figure. A floor does the bare job in C++.",
     `Medians with warm caches, on ${cores} cores of ${cpu} and ${filesystem}.${quick ? " A trial run." : ""}`,
   ];
   return [...keys, ...notes.map((note, i) => text(MARGIN, 50 + i * 16, note, ' class="faint"'))];

@@ -5,8 +5,6 @@ import { dirname, join } from "node:path";
 
 const EDITED_FILES = 10;
 const SMALL_FILE_BYTES = 64 * 1024;
-/** Node alone sets times to the microsecond. */
-const MTIME_SLACK_NS = { varve: 0, floor: 2000 };
 const block = Buffer.alloc(4 << 20);
 
 function* walk(root, directory = "") {
@@ -52,8 +50,8 @@ export function survey(root, earlier) {
  * modes and mtimes too. Returns its survey, which spares a later check of the same directory most of its reading.
  */
 export function verify(tool, root, expected, earlier = expected) {
-  const slack = MTIME_SLACK_NS[tool];
-  const modeBits = slack === undefined ? fs.constants.S_IFMT | fs.constants.S_IXUSR : ~0;
+  const isExact = tool === "varve" || tool === "floor";
+  const modeBits = isExact ? ~0 : fs.constants.S_IFMT | fs.constants.S_IXUSR;
   const actual = survey(root, earlier);
   const fail = (path, how) => {
     throw new Error(`${tool} restored a wrong tree: ${path} ${how}.`);
@@ -63,7 +61,7 @@ export function verify(tool, root, expected, earlier = expected) {
     const got = actual.get(path) ?? fail(path, "is missing");
     if (got.content !== want.content) fail(path, "has other content");
     if ((got.mode ^ want.mode) & modeBits) fail(path, "has another type or mode");
-    if (slack !== undefined && Math.abs(Number(got.mtime - want.mtime)) > slack) fail(path, "has another mtime");
+    if (isExact && got.mtime !== want.mtime) fail(path, "has another mtime");
   }
   return actual;
 }

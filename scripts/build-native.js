@@ -68,9 +68,10 @@ export async function buildAddon(output, options = {}) {
     return path;
   }
 
+  const { sources = filesIn(NATIVE, /\.cc$/) } = options;
   const headers = filesIn(NATIVE, /\.h$/);
   const units = [
-    ...filesIn(NATIVE, /\.cc$/).map((file) => ({ file, args: [...CXX_FLAGS, ...flags], needs: headers })),
+    ...sources.map((file) => ({ file, args: [...CXX_FLAGS, ...flags], needs: headers })),
     ...filesIn(ZSTD, /\.c$/).map((file) => ({
       file,
       args: ["-x", "c", ...ZSTD_FLAGS],
@@ -91,4 +92,5 @@ export async function buildAddon(output, options = {}) {
   const addon = await make("varve.node", ["-shared", "-pthread", ...linking, ...flags, ...objects], []);
   mkdirSync(dirname(output), { recursive: true });
   copyFileSync(addon, output);
+  return objects;
 }

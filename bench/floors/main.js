@@ -1,38 +1,24 @@
 /**
- * The floors: the least that Node must do for each job, with none of varve. This runs one, and prints its seconds.
+ * Runs one floor, and prints its seconds. ADDON is floors.cc, as `bench/floor.js` builds it.
  *
- *   node bench/floors/main.js save TREE STORE | restore STORE TREE | walk TREE | mount LOWER POINT
+ *   node bench/floors/main.js ADDON save TREE STORE | restore STORE TREE | walk TREE | mount LOWER POINT
  *
- * As for varve, starting the process and loading SQLite are outside the clock, and starting the workers is inside.
+ * As for varve, starting the process is outside the clock, and starting the threads is inside.
  */
 import { mkdirSync } from "node:fs";
-import Database from "better-sqlite3";
-import { restore } from "./restore.js";
-import { save } from "./save.js";
-import { walk } from "./walk.js";
+import { createRequire } from "node:module";
 
-function countEntries(tree) {
-  let count = 0;
-  for (const _ of walk(tree)) count++;
-  return count;
-}
+const [addon, name, ...paths] = process.argv.slice(2);
+const run = createRequire(import.meta.url)(addon);
 
 /** Each sets up, and returns what is to be timed. */
 const FLOORS = {
   save(tree, store) {
     mkdirSync(store, { recursive: true });
-    const index = new Database(`${store}/index.db`);
-    return () => save(tree, store, index);
+    return () => run("save", tree, store);
   },
-  restore(store, tree) {
-    const index = new Database(`${store}/index.db`, { readonly: true });
-    return () => restore(store, index, tree);
-  },
-  walk(tree) {
-    // varve's small steps are timed in a process that has compiled its code, too.
-    countEntries(tree);
-    return () => countEntries(tree);
-  },
+  restore: (store, tree) => () => run("restore", store, tree),
+  walk: (tree) => () => run("walk", tree),
   async mount(lower, point) {
     const { mountOverlay } = await import("../libc.js");
     const [upper, work] = [`${point}.upper`, `${point}.work`];
@@ -41,9 +27,7 @@ const FLOORS = {
   },
 };
 
-const [name, ...paths] = process.argv.slice(2);
 const step = await FLOORS[name](...paths);
 const started = performance.now();
-await step();
+step();
 console.log((performance.now() - started) / 1000);
-process.exit();
