@@ -24,11 +24,11 @@ export const BUGS = {
     ...{ file: "storage/write-session.ts", replace: "this.#unentered.add(name);", by: "" },
     ...{ target: "importedImages", failure: /refused input changed the store/ },
   },
-  "a fork cuts files short": {
+  "a fork shifts the bytes of files": {
     ...{
-      file: "checkout/stage-tasks.ts",
-      replace: "writeFully(file.descriptor, bytes, 0)",
-      by: "writeFully(file.descriptor, bytes.subarray(1), 0)",
+      file: "checkout/materialize.ts",
+      replace: "chunks.push({ offset: 0,",
+      by: "chunks.push({ offset: 1,",
     },
     ...{ target: "importedTars", failure: /checkDirectory/ },
   },

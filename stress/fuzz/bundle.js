@@ -11,6 +11,7 @@ const MEMORY_BUCKET = inProject("stress/fuzz/memory-bucket.js");
 export async function bundle(directory, bug) {
   mkdirSync(directory, { recursive: true });
   symlinkSync(inProject("node_modules"), join(directory, "node_modules"));
+  symlinkSync(inProject("dist/varve.node"), join(directory, "varve.node"));
   const plant = (code, id) => {
     if (!bug || !id.endsWith(bug.file)) return null;
     assert(code.includes(bug.replace), `${bug.file} no longer has the code that the bug replaces.`);
