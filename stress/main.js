@@ -10,7 +10,7 @@ import { join } from "node:path";
 import { Command, InvalidArgumentError } from "commander";
 import { runApart } from "./apart.js";
 
-const PARTS = ["power", "faults", "kills", "load", "live", "fuzz"];
+const PARTS = ["power", "faults", "kills", "load", "live", "fuzz", "native"];
 
 function parseSeed(text) {
   if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError("Give a whole number of at most nine digits.");
