@@ -3,7 +3,7 @@ export const KiB = 1024;
 export const MiB = 1024 * KiB;
 export const GiB = 1024 * MiB;
 
-const MEMORY_LIMIT = 400 * MiB;
+export const MEMORY_LIMIT = 400 * MiB;
 
 export function median(values) {
   const sorted = values.toSorted((a, b) => a - b);
@@ -38,6 +38,11 @@ export function compare(title, samples, field, targets) {
     return { ...target, value, verdict: verdict(value, target) };
   });
   return { title, unit: unitOf(field), figures, targets: judged };
+}
+
+/** A target that has a bound for each named corpus. On any other the ratio is shown without a verdict. */
+export function byCorpus({ corpus }, peer, bounds) {
+  return Object.hasOwn(bounds, corpus.name) ? [{ against: [peer], atMost: bounds[corpus.name] }] : [];
 }
 
 export function peakMemory(title, samples) {

@@ -10,7 +10,8 @@ export async function shell(script, args = [], { cwd, env } = {}) {
   const timed = `set -eo pipefail\necho $EPOCHREALTIME >&3\n${script}\necho $EPOCHREALTIME >&3`;
   const child = spawn("bash", ["-c", timed, "bench", ...args], {
     cwd,
-    env: { ...process.env, LC_ALL: "C", ...env },
+    // Node would read those certificates at each start, which takes longer than the start itself.
+    env: { ...process.env, LC_ALL: "C", NODE_EXTRA_CA_CERTS: undefined, ...env },
     stdio: ["ignore", "pipe", "pipe", "pipe"],
   });
   const [[status], output, errors, clock] = await Promise.all([

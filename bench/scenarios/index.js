@@ -9,7 +9,7 @@ import { insert, largeFile } from "./large-files.js";
 import { overlay } from "./overlay.js";
 import { reflink } from "./reflink.js";
 import { remote, remoteCrowd } from "./remote.js";
-import { manyFiles, wideDirectory } from "./scale.js";
+import { deepTree, manyFiles, wideDirectory } from "./scale.js";
 import { sparse } from "./sparse.js";
 import { verifyAll } from "./verify.js";
 import { cold, firstSnapshot, fork, revert, snapshot } from "./workspace.js";
@@ -53,6 +53,7 @@ export const ONCE = {
   "memory-image": memoryImage,
   sparse,
   "wide-directory": wideDirectory,
+  "deep-tree": deepTree,
   "many-files": manyFiles,
 };
 
@@ -71,6 +72,7 @@ export const FULL_SCALE = {
   remoteSnapshots: 2000,
   manyFiles: 1_000_000,
   wideEntries: 200_000,
+  treeDepth: 1800,
   sparseBytes: 100 * GiB,
   sparseDataBytes: GiB,
 };
@@ -89,6 +91,7 @@ export const QUICK_SCALE = {
   remoteSnapshots: 40,
   manyFiles: 1000,
   wideEntries: 500,
+  treeDepth: 20,
   sparseBytes: 800 * MiB,
   sparseDataBytes: 8 * MiB,
 };

@@ -5,7 +5,7 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { floor } from "../floor.js";
 import { listing, race } from "../race.js";
-import { compare, MiB } from "../results.js";
+import { byCorpus, compare, MiB } from "../results.js";
 import { copy, settle, shell } from "../shell.js";
 import { editFiles, pickFiles, survey, verify, writeSmallTree } from "../trees.js";
 import { checkEdits, Varve } from "../varve.js";
@@ -123,7 +123,7 @@ async function* forks(run, large, small) {
 async function* edits(run, large, small) {
   const { site } = run;
   const targets = [
-    ...on("linux", run, { against: ["git"], atMost: 1 / 10 }),
+    ...byCorpus(run, "git", { app: 0.1, linux: 0.04 }),
     ...on("linux", run, { against: [SMALL], atMost: 2 }),
   ];
   const withGit = (step) => async (timed) => {

@@ -58,7 +58,7 @@ export async function* reflink(run) {
       [OF_SNAPSHOT]: writing("varve", (to) => varve.fork(id, to)),
       [CP]: writing("cp", (to) => shell('cp -aT --reflink=always "$1" "$2"', [varve.tree, to])),
     });
-    yield compare(TITLE, samples, "seconds", []);
+    yield compare(TITLE, samples, "seconds", [{ against: [CP], atMost: 1 }]);
   } finally {
     await varve.stop();
     xfs.unmount();

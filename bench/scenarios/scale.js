@@ -1,7 +1,9 @@
 /** Ten times the files may cost twelve times the time. */
+import { mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { findCorpus } from "../cache.js";
 import { each, listing, race } from "../race.js";
-import { compare, GiB } from "../results.js";
+import { compare, MEMORY_LIMIT } from "../results.js";
 import { editFiles, pickFiles, survey, verify } from "../trees.js";
 import { checkEdits, Varve } from "../varve.js";
 
@@ -24,7 +26,7 @@ async function* tenfold(run, shape, count, title) {
   };
   function* judge(step, samples) {
     yield compare(`${title}: ${step}`, samples, "seconds", [{ against: [small], atMost: 12 }]);
-    yield compare(`peak memory, ${title}: ${step}`, samples, "peakBytes", [{ atMost: GiB }]);
+    yield compare(`peak memory, ${title}: ${step}`, samples, "peakBytes", [{ atMost: MEMORY_LIMIT }]);
   }
 
   const saving = await inTurns(false, async (own, timed) => {
@@ -60,3 +62,29 @@ async function* tenfold(run, shape, count, title) {
 export const manyFiles = (run) => tenfold(run, "files", run.scale.manyFiles, "many files");
 
 export const wideDirectory = (run) => tenfold(run, "wide", run.scale.wideEntries, "one wide directory");
+
+/** Ten chains of directories, each of which holds a file. */
+function writeDeepTree(root, depth) {
+  for (let chain = 0; chain < 10; chain++) {
+    for (let level = 0, path = join(root, String(chain)); level < depth; level++, path += "/d") {
+      mkdirSync(path, { recursive: true });
+      writeFileSync(`${path}/f`, `${chain} ${level}`);
+    }
+  }
+}
+
+export async function* deepTree(run) {
+  const cases = {};
+  for (const depth of [run.scale.treeDepth, run.scale.treeDepth / 10]) {
+    const varve = new Varve(run.scratch.path("varve"), run.scratch.path("tree"));
+    writeDeepTree(varve.tree, depth);
+    await varve.init();
+    await varve.snapshot();
+    cases[`depth ${depth.toLocaleString("en")}`] = varve;
+  }
+  const scan = (name, timed) => timed([listing(cases[name].tree)], () => cases[name].snapshot());
+  const samples = await race(run, run.runs * REPEATS, each(Object.keys(cases), scan));
+  yield compare("deep directories: snapshot with nothing changed", samples, "seconds", [
+    { against: [Object.keys(cases)[1]], atMost: 12 },
+  ]);
+}

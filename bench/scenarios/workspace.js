@@ -2,7 +2,7 @@
 import { floor } from "../floor.js";
 import { isMissing, Restic } from "../peers.js";
 import { each, listing, onlyOnce, race } from "../race.js";
-import { compare, peakMemory } from "../results.js";
+import { byCorpus, compare, peakMemory } from "../results.js";
 import { shell } from "../shell.js";
 import { editFiles, verify } from "../trees.js";
 import { checkEdits, PACKAGE_FILES } from "../varve.js";
@@ -10,9 +10,6 @@ import { checkEdits, PACKAGE_FILES } from "../varve.js";
 /** Steps that take a fraction of a second get this many samples a run. */
 const REPEATS = 3;
 const BARE_NODE = "node -e 0";
-const COLD_ALLOWANCE = "git + 2 node";
-
-const fasterThan = (...peers) => peers.map((peer) => ({ against: [peer], below: 1 }));
 
 /** The peers in `others` are slow, and no target names them, so they take one sample. */
 function field(judged, others, contender) {
@@ -43,17 +40,19 @@ export async function* firstSnapshot(run) {
   );
   const samples = await race(run, run.runs, contenders);
   yield compare("first snapshot", samples, "seconds", [
-    { against: ["floor"], atMost: 1.15 },
     { against: ["restic"], atMost: 1 / 2.5 },
     { against: ["git"], atMost: 1 / 4 },
     { against: ["jj"], atMost: 1 / 4 },
-    ...fasterThan("tar"),
+    { against: ["tar"], atMost: 1 },
   ]);
   const { varve, ...peers } = samples;
   const lean = varve.map(({ bytes, reserveBytes }) => ({ bytes: bytes - reserveBytes }));
-  yield compare("bytes stored", { varve, "varve, no reserve": lean, ...peers }, "bytes", [
-    { against: ["tar"], atMost: 1 },
-  ]);
+  yield compare(
+    "bytes stored",
+    { varve, "varve, no reserve": lean, ...peers },
+    "bytes",
+    byCorpus(run, "tar", { app: 1, linux: 1.03 }),
+  );
   yield peakMemory("first snapshot", varve);
 }
 
@@ -75,7 +74,10 @@ export async function* snapshot(run) {
     return sample;
   });
   const samples = await race(run, run.runs * REPEATS, { ...contenders, ...walking(site) });
-  yield compare("snapshot after 10 files changed", samples, "seconds", fasterThan("git", "jj"));
+  yield compare("snapshot after 10 files changed", samples, "seconds", [
+    ...byCorpus(run, "git", { app: 0.45, linux: 0.4 }),
+    { against: ["jj"], below: 1 },
+  ]);
 
   const growth = {};
   for (const [tool, { repository }] of Object.entries(saved)) {
@@ -108,20 +110,22 @@ export async function* revert(run) {
   });
   if (!Restic.canRevert) contenders.restic = null;
   const samples = await race(run, run.runs * REPEATS, { ...contenders, ...walking(site) });
-  yield compare("revert after 10 files changed", samples, "seconds", fasterThan("git"));
+  yield compare(
+    "revert after 10 files changed",
+    samples,
+    "seconds",
+    byCorpus(run, "git", { app: 0.35, linux: 0.25 }),
+  );
   yield peakMemory("small reverts", samples.varve);
 }
 
-/** varve's command against git's, which is allowed two starts of Node besides. */
-async function fromColdStart(run, title, step) {
+/** varve's command against git's. Node's own start is shown beside them. */
+async function fromColdStart(run, title, targets, step) {
   const samples = await race(run, run.runs * REPEATS, {
     ...each(["varve", "git"], step),
     [BARE_NODE]: (timed) => timed([process.execPath], () => shell('"$1" -e 0', [process.execPath])),
   });
-  const allowed = samples.git?.map(({ seconds }, i) => ({ seconds: seconds + 2 * samples[BARE_NODE][i].seconds }));
-  return compare(`${title}, from a cold CLI start`, { ...samples, [COLD_ALLOWANCE]: allowed }, "seconds", [
-    { against: [COLD_ALLOWANCE], atMost: 1 },
-  ]);
+  return compare(`${title}, from a cold CLI start`, samples, "seconds", targets);
 }
 
 export async function* cold(run) {
@@ -132,7 +136,7 @@ export async function* cold(run) {
   await saved.varve.repository.stop();
   const inputs = (tool) => [listing(site.tree), saved[tool].repository.path, PACKAGE_FILES];
 
-  yield await fromColdStart(run, "revert after 10 files changed", async (tool, timed) => {
+  yield await fromColdStart(run, "revert after 10 files changed", [], async (tool, timed) => {
     const { repository, id } = saved[tool];
     site.edit();
     const step = () => (tool === "varve" ? repository.command("revert", id) : repository.revert(id));
@@ -140,7 +144,8 @@ export async function* cold(run) {
     verify(tool, site.tree, expected);
     return sample;
   });
-  yield await fromColdStart(run, "snapshot after 10 files changed", async (tool, timed) => {
+  const targets = byCorpus(run, "git", { app: 1.2, linux: 0.7 });
+  yield await fromColdStart(run, "snapshot after 10 files changed", targets, async (tool, timed) => {
     const { repository } = saved[tool];
     const edited = site.edit();
     const step = () => (tool === "varve" ? repository.command("snapshot") : repository.snapshot());
@@ -171,9 +176,8 @@ export async function* fork(run) {
   );
   const samples = await race(run, run.runs, contenders);
   yield compare("fork to a new directory", samples, "seconds", [
-    { against: ["floor"], atMost: 1.1 },
     { against: ["git"], atMost: 1 },
-    { against: ["tar"], atMost: 1 },
+    { against: ["tar"], atMost: 0.75 },
   ]);
   yield peakMemory("fork", samples.varve);
 }

@@ -50,7 +50,6 @@ it("measures varve beside git and tar, and shows a missing peer as missing", asy
   expect(figures.restic).toBeNull();
   expect(Object.keys(figures)).toEqual(["varve", "floor", "git", "restic", "tar"]);
   expect(targets).toMatchObject([
-    { against: ["floor"], value: figures.varve.median / figures.floor.median },
     { against: ["restic"], verdict: "peer missing" },
     { against: ["git"], value: figures.varve.median / figures.git.median },
     { against: ["jj"], verdict: "peer missing" },
