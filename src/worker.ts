@@ -12,7 +12,6 @@ import { touchCatalog } from "./gc/orphans.js";
 import { condemnPacks, replacePacks } from "./gc/repack.js";
 import { admitFrames } from "./image/admit.js";
 import { commitImport } from "./image/commit.js";
-import { ingestFiles, ingestSegment } from "./image/tar/ingest-tasks.js";
 import { canCarry, carryPaths } from "./overlay/carry.js";
 import { mountLayers, unmountLayers } from "./overlay/mount.js";
 import { findInstruction, hasChanged } from "./overlay/search.js";
@@ -56,8 +55,6 @@ const TASKS: StoreTask<never, unknown>[] = [
   forgetWorkspace,
   freeFiles,
   hasChanged,
-  ingestFiles,
-  ingestSegment,
   lendAccess,
   noteLosses,
   prepareSwap,
@@ -90,7 +87,7 @@ const TASKS: StoreTask<never, unknown>[] = [
 discard([new ArrayBuffer(1)]);
 
 const byName = new Map(TASKS.map((task) => [task.name, task as StoreTask<unknown, unknown>]));
-const context = new Context(workerData, false);
+const context = new Context(workerData);
 const port = parentPort as MessagePort;
 
 // A job that cannot be read must end the thread, or it would never be answered.

@@ -1,8 +1,7 @@
-// Hashing, compression and chunking of bytes that JavaScript has.
+// Hashing and compression of bytes that JavaScript has.
 #include "format/codec.h"
 
 #include "binding/binding.h"
-#include "format/chunker.h"
 #include "format/pages.h"
 
 namespace varve {
@@ -11,19 +10,6 @@ namespace {
 
 std::array<size_t, 3> fieldsOf(Step step) {
   return {step.pending, step.produced, step.consumed};
-}
-
-// The length of each piece, negative for zeros, and then whether the chunker ends in zeros.
-std::vector<double> cut(Memory bytes, bool inZeros, bool isLast) {
-  Chunker chunker{inZeros};
-  std::vector<Piece> pieces;
-  chunker.feed(bytesOf(bytes), isLast, pieces);
-  std::vector<double> lengths;
-  lengths.reserve(pieces.size() + 1);
-  for (const auto& [data, length] : pieces)
-    lengths.push_back(static_cast<double>(length) * (data == nullptr ? -1 : 1));
-  lengths.push_back(chunker.inZeros ? 1 : 0);
-  return lengths;
 }
 
 std::vector<uint64_t> leavesOf(Memory into, Memory entries) {
@@ -43,7 +29,6 @@ void indexRowsOf(Memory into, Memory hashes, Memory counts) {
 void addCodecCalls(Exports& exports) {
   exports.add(
       "hash", +[](Memory bytes) { return std::string(bytesOf(sha256(bytesOf(bytes)))); });
-  exports.add("cut", cut);
   exports.add("writeLeaves", leavesOf);
   exports.add("writeIndexRows", indexRowsOf);
   exports.add(

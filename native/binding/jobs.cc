@@ -120,6 +120,7 @@ void addJobCalls(Exports& exports) {
       "stopThreads", +[](const std::shared_ptr<Pool>& pool) { pool->close(); });
   exports.add("readFiles", submitJob<readFiles>);
   exports.add("readSegment", submitJob<readSegment>);
+  exports.add("cutBytes", submitJob<cutBytes>);
   exports.add("packChunks", submitJob<packChunks>);
   exports.add("materialize", submitJob<materialize>);
   exports.add("erase", submitJob<varve::erase>);

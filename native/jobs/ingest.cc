@@ -30,7 +30,19 @@ class ChunkTable {
   Writer rows_;
 };
 
-void writeExtents(Writer& writer, const std::vector<Piece>& pieces, const std::vector<Hash>& hashes) {
+// On all threads. The chunks lie in the job's first memory.
+std::vector<Hash> hashPieces(Job& job, const std::vector<Piece>& pieces, ChunkTable& table) {
+  std::vector<Hash> hashes(pieces.size());
+  job.threads.forEach(pieces.size(), [&](size_t index) {
+    if (pieces[index].data != nullptr) hashes[index] = sha256({pieces[index].data, pieces[index].length});
+  });
+  for (size_t index = 0; index < pieces.size(); index++) {
+    if (pieces[index].data != nullptr) table.add(pieces[index], hashes[index]);
+  }
+  return hashes;
+}
+
+void writeExtents(Writer& writer, std::span<const Piece> pieces, std::span<const Hash> hashes) {
   writer.uint(pieces.size());
   for (size_t index = 0; index < pieces.size(); index++) {
     writer.uint(pieces[index].length).sized(pieces[index].data == nullptr ? Bytes() : bytesOf(hashes[index]));
@@ -229,18 +241,41 @@ std::string readSegment(Job& job) {
   const int file = readDescriptor(request);
   Position position{request.offset(), request.offset(), {request.flag()}, request.offset() - 1};
   const std::vector<Piece> pieces = cutSegment(file, position, job.first);
-  std::vector<Hash> hashes(pieces.size());
-  job.threads.forEach(pieces.size(), [&](size_t index) {
-    if (pieces[index].data != nullptr) hashes[index] = sha256({pieces[index].data, pieces[index].length});
-  });
   ChunkTable table(job.first);
-  for (size_t index = 0; index < pieces.size(); index++) {
-    if (pieces[index].data != nullptr) table.add(pieces[index], hashes[index]);
-  }
+  const std::vector<Hash> hashes = hashPieces(job, pieces, table);
   Writer answer;
   answer.sized(table.rows()).uint(position.offset).uint(position.end).flag(position.chunker.inZeros);
   answer.uint(std::min<uint64_t>(position.holeAt + 1, kMaxUint));
   writeExtents(answer, pieces, hashes);
+  return answer.take();
+}
+
+// Cuts files, or parts of files, that the caller has put end to end in the first memory.
+std::string cutBytes(Job& job) {
+  struct Segment {
+    size_t used;
+    bool inZeros;
+    // Of its pieces, among those of all segments.
+    size_t end;
+  };
+  std::vector<Segment> segments;
+  std::vector<Piece> pieces;
+  for (Reader memory(bytesOf(job.first)); !job.request.done();) {
+    const Bytes bytes = memory.fixed(job.request.uint());
+    Chunker chunker{job.request.flag()};
+    const size_t used = chunker.feed(bytes, job.request.flag(), pieces);
+    segments.push_back({used, chunker.inZeros, pieces.size()});
+  }
+  ChunkTable table(job.first);
+  const std::vector<Hash> hashes = hashPieces(job, pieces, table);
+  Writer answer;
+  answer.sized(table.rows());
+  size_t start = 0;
+  for (const auto& [used, inZeros, end] : segments) {
+    answer.uint(used).flag(inZeros);
+    writeExtents(answer, std::span(pieces).subspan(start, end - start), std::span(hashes).subspan(start));
+    start = end;
+  }
   return answer.take();
 }
 

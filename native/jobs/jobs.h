@@ -21,6 +21,7 @@ struct Job {
 
 std::string readFiles(Job& job);
 std::string readSegment(Job& job);
+std::string cutBytes(Job& job);
 std::string packChunks(Job& job);
 std::string materialize(Job& job);
 std::string erase(Job& job);

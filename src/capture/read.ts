@@ -1,12 +1,12 @@
 /** Reads files into a draft: small ones in batches, and the others one at a time, in segments. */
+
 import type { LongCall } from "../api/common.js";
 import { ByteReader, ByteWriter } from "../encoding/bytes.js";
 import { comparePaths, join, type Name, type Path, toText } from "../encoding/paths.js";
 import { failure } from "../errors.js";
-import { ContentBuilder, type Extent } from "../layers/content.js";
+import { ContentBuilder } from "../layers/content.js";
 import { type Content, type FileEntry, fileEntry } from "../layers/entry.js";
 import { encodeEntries } from "../layers/entry-codec.js";
-import type { Hash } from "../objects/object.js";
 import { readSystemError } from "../platform/batches.js";
 import { JOB_BUFFER_BYTES } from "../platform/buffers.js";
 import { type File, type Stat, sameVersion, using } from "../platform/files.js";
@@ -15,7 +15,7 @@ import { batches, Jobs } from "../platform/jobs.js";
 import { borrowFile } from "../platform/open-inodes.js";
 import { meter } from "../platform/progress.js";
 import type { Draft } from "../storage/draft.js";
-import { Ingest } from "../storage/ingest.js";
+import { Ingest, readExtents } from "../storage/ingest.js";
 import type { Storage } from "../storage/storage.js";
 import { type Child, childrenIn, isAsListed } from "./listing.js";
 import { checkMetadata, readFoundMetadata, readMetadata } from "./metadata.js";
@@ -25,7 +25,6 @@ import { costOf, isLarge, RUN_COST, SMALL_FILE_BYTES, type Unread } from "./unre
 
 /** How often a file that changes while it is read is tried. */
 const READ_ATTEMPTS = 3;
-const AVERAGE_CHUNK = 96 * 1024;
 /** With the last run that it takes, a batch still fits in a job's buffer. */
 const BATCH_COST = JOB_BUFFER_BYTES - SMALL_FILE_BYTES;
 /** Room for files that have grown since the scan. */
@@ -64,10 +63,6 @@ interface OpenFile {
   close(): void;
 }
 
-function readExtents(answer: ByteReader): Extent[] {
-  return Array.from({ length: answer.uint() }, () => ({ length: answer.uint(), hash: answer.sized() as Hash }));
-}
-
 export async function readFiles(
   storage: Storage,
   draft: Draft,
@@ -77,12 +72,12 @@ export async function readFiles(
 ): Promise<Read[]> {
   if (runs.length === 0) return [];
   const { threads, width } = storage.batches;
-  const [files, bytes] = runs.reduce(([count, size], run) => [count + run.count, size + run.bytes], [0, 0]);
+  const bytes = runs.reduce((sum, run) => sum + run.bytes, 0);
   const advance = meter(call, "read", "bytes", bytes);
   // The order of a walk puts similar files in one frame, and lets a checkout read the packs front to back.
   const small = runs.filter((run) => !isLarge(run)).sort((a, b) => comparePaths(a.directory, b.directory));
   const reads: Read[] = [];
-  await Ingest.run(storage, draft.session, files + bytes / AVERAGE_CHUNK, (ingest) =>
+  await Ingest.run(storage, draft.session, (ingest) =>
     Jobs.run(width, call.signal, async (jobs) => {
       const reader = new FileReader(storage, draft, ingest, settings, reads, (length) => {
         advance(length);
@@ -124,7 +119,7 @@ class FileReader {
   async readSmall(runs: readonly Unread[]): Promise<void> {
     const { origin, stamp } = this.#settings;
     const bytes = runs.reduce((sum, run) => sum + run.bytes, 0);
-    const answer = await this.#ingest.add(bytes + GROWTH_BYTES, "usual", (memory) => {
+    const answer = await this.#ingest.addFromJob(bytes + GROWTH_BYTES, "usual", (memory) => {
       const request = new ByteWriter(4096);
       return withSource(request, origin, stamp, async () => {
         request.uint(SMALL_FILE_BYTES);
@@ -158,7 +153,11 @@ class FileReader {
         else if (note !== "listed") read.doubts.push([name, note]);
         else
           others.push(
-            fileEntry(name, checkMetadata(readFoundMetadata(notes)), await this.#list(readExtents(notes))),
+            fileEntry(
+              name,
+              checkMetadata(readFoundMetadata(notes)),
+              await this.#draft.contentOfExtents(readExtents(notes)),
+            ),
           );
       } catch (error) {
         throw failure(error, "read", toText(join(directory, name)));
@@ -180,12 +179,6 @@ class FileReader {
     const { entry, doubt } = await this.#readAlone(read.directory, file, progress);
     if (entry) read.entries.push(encodeEntries([entry]));
     if (doubt) read.doubts.push([file.name, doubt]);
-  }
-
-  async #list(extents: readonly Extent[]): Promise<Content> {
-    const builder = new ContentBuilder(this.#draft.lists);
-    await builder.add(extents);
-    return builder.finish();
   }
 
   /** One descriptor serves all the jobs, so that they read one file even if another takes its name. */
@@ -270,7 +263,7 @@ class FileReader {
         .uint(end)
         .flag(inZeros)
         .uint(holeAt + 1);
-      const answer = await this.#ingest.add(Math.min(segmentBytes, end - offset), "quick", (memory) =>
+      const answer = await this.#ingest.addFromJob(Math.min(segmentBytes, end - offset), "quick", (memory) =>
         this.#storage.batches.run("readSegment", [request.peek(), memory]),
       );
       position = { offset: answer.uint(), end: answer.uint(), inZeros: answer.flag(), holeAt: answer.uint() - 1 };

@@ -136,7 +136,7 @@ export const writeEntries = stageTask("writeEntries", (builder, item) => {
 export const writeContent = stageTask<Item & { start?: number; end?: number }>(
   "writeContent",
   async (builder, item) => {
-    const { objects, chunks, pace } = builder.context;
+    const { objects, pace } = builder.context;
     const file = builder.parentOf(item).openFile(nameOf(item.at), "write");
     try {
       for await (const { offset, length, extent, skip } of piecesOf(
@@ -147,7 +147,7 @@ export const writeContent = stageTask<Item & { start?: number; end?: number }>(
       )) {
         if (extent.hash === NO_HASH) continue;
         if (pace.due) await pace.breathe();
-        const bytes = chunks.read(extent.hash, extent.length);
+        const bytes = objects.read(extent.hash, extent.length);
         if (bytes.length !== extent.length) throw wrongLength();
         writeFully(file.descriptor, bytes.subarray(skip, skip + length), offset);
       }

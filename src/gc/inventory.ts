@@ -1,8 +1,9 @@
 /** What the store holds, and how much of it is needed. */
+
 import type { LongCall } from "../api/common.js";
 import type { FrameRow, ObjectRow, PackRow } from "../catalog/objects.js";
 import { throwIfAborted } from "../errors.js";
-import { missingObject } from "../objects/framed-source.js";
+import { missingObject } from "../objects/frame-reader.js";
 import type { Hash } from "../objects/object.js";
 import { checkFramePresent } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";

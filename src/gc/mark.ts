@@ -1,7 +1,8 @@
 import type { LongCall } from "../api/common.js";
 import { VarveError } from "../errors.js";
-import { type ObjectVisitor, visitObjects } from "../layers/reach.js";
-import { cancellable, type Hash, HashMap } from "../objects/object.js";
+import type { ObjectVisitor } from "../layers/walk.js";
+import { ObjectSet, oneByOne, TreeWalk } from "../layers/walk.js";
+import { cancellable, type Hash } from "../objects/object.js";
 import type { Storage } from "../storage/storage.js";
 import type { Root } from "./roots.js";
 
@@ -12,10 +13,9 @@ export async function visitRoot(
   visitor: ObjectVisitor,
   { signal }: LongCall,
 ): Promise<void> {
-  const objects = cancellable(storage.objects, signal);
   try {
-    if (root.record) visitor.chunk(root.record);
-    for (const tree of root.trees) await visitObjects(objects, tree, visitor);
+    if (root.record) visitor.visit({ hash: root.record, length: 0, isPage: false });
+    await new TreeWalk(oneByOne(cancellable(storage.objects, signal)), root.trees, visitor).finish();
     await storage.context.pace.breathe();
   } catch (error) {
     if (!(error instanceof VarveError) || error.code !== "CORRUPT_DATA") throw error;
@@ -29,36 +29,18 @@ export async function visitRoot(
   }
 }
 
-const SEEN = 1;
-const ENTERED = 2;
-
-/** The objects that some roots need. Marking more roots costs only what those add. */
-export class Marks {
+/** The objects that some of a store's roots need. */
+export class Marks extends ObjectSet {
   readonly #storage: Storage;
-  readonly #states = new HashMap<typeof SEEN | typeof ENTERED>();
 
   constructor(storage: Storage) {
+    super();
     this.#storage = storage;
-  }
-
-  has(hash: Hash): boolean {
-    return this.#states.get(hash) !== undefined;
   }
 
   /** Calls `onNew` for each object that no earlier root needed. */
   add(root: Root, call: LongCall, onNew?: (hash: Hash, isPage: boolean) => void): Promise<void> {
-    const mark = (hash: Hash, state: typeof SEEN | typeof ENTERED): boolean => {
-      const old = this.#states.get(hash);
-      if (old !== undefined && old >= state) return false;
-      this.#states.set(hash, state);
-      if (old === undefined) onNew?.(hash, state === ENTERED);
-      return true;
-    };
-    return visitRoot(
-      this.#storage,
-      root,
-      { node: (hash) => mark(hash, ENTERED), chunk: (hash) => mark(hash, SEEN) },
-      call,
-    );
+    const collector = this.collector(({ hash, isPage }) => onNew?.(hash, isPage));
+    return visitRoot(this.#storage, root, collector, call);
   }
 }

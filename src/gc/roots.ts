@@ -4,6 +4,7 @@ import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { fromHex } from "../encoding/bytes.js";
 import { quote } from "../errors.js";
 import { rootsOf } from "../layers/entry-codec.js";
+import { topsOf } from "../layers/walk.js";
 import type { Hash } from "../objects/object.js";
 import { liveLeases } from "../storage/leases.js";
 import type { Storage } from "../storage/storage.js";
@@ -21,10 +22,7 @@ export interface Root {
   snapshot?: SnapshotRow;
 }
 
-function treesOf(saved: { roots: string }): Hash[] {
-  const { files, state } = rootsOf(saved);
-  return [files.hash, state.hash];
-}
+const treesOf = (saved: { roots: string }): Hash[] => topsOf(rootsOf(saved));
 
 /** A snapshot's files and state, without its record. */
 export function contentRoot(row: SnapshotRow): Root {

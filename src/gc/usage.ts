@@ -2,6 +2,7 @@ import { stat } from "node:fs/promises";
 import type { LongCall } from "../api/common.js";
 import type { SnapshotUsage, Usage, UsageOptions } from "../api/store.js";
 import { parseSize } from "../encoding/units.js";
+import type { FoundObject } from "../layers/walk.js";
 import { type Hash, HashMap } from "../objects/object.js";
 import { cacheBytes } from "../overlay/evict.js";
 import { unlessMissing } from "../platform/disk.js";
@@ -27,7 +28,7 @@ interface Share {
 /** The owner of what several roots need. */
 const SHARED: Share = { added: 0, exclusive: 0 };
 
-/** One pass for all roots. A node is entered twice at most: for its first owner, and when a second makes it shared. */
+/** One pass for all roots. A page is entered twice at most: for its first owner, and when a second makes it shared. */
 async function sharesOf(storage: Storage, roots: readonly Root[], call: LongCall): Promise<Share[]> {
   const weigh = weigher(storage);
   const owners = new HashMap<Share>();
@@ -36,7 +37,7 @@ async function sharesOf(storage: Storage, roots: readonly Root[], call: LongCall
   const shares: Share[] = [];
   for (const root of roots) {
     const share: Share = { root, added: 0, exclusive: 0 };
-    const chunk = (hash: Hash): void => {
+    const visit = ({ hash }: FoundObject): void => {
       const owner = owners.get(hash);
       if (owner === share || owner === SHARED) return;
       const bytes = weigh(hash);
@@ -44,14 +45,13 @@ async function sharesOf(storage: Storage, roots: readonly Root[], call: LongCall
       if (owner) owner.exclusive -= bytes;
       else Object.assign(share, { added: share.added + bytes, exclusive: share.exclusive + bytes });
     };
-    const node = (hash: Hash): boolean => {
+    const enter = (hash: Hash): boolean => {
       const last = entered.get(hash);
       if (last === share || last === SHARED) return false;
       entered.set(hash, last ? SHARED : share);
-      chunk(hash);
       return true;
     };
-    await visitRoot(storage, root, { node, chunk }, call);
+    await visitRoot(storage, root, { enter, visit }, call);
     shares.push(share);
     advance(1);
   }

@@ -8,6 +8,7 @@ import {
   writeFrameHeader,
 } from "../objects/frame.js";
 import type { Codec, Hash } from "../objects/object.js";
+import { distinctBuffers } from "../platform/buffers.js";
 import { task } from "../storage/context.js";
 import { Reframer } from "../storage/reframe.js";
 import { reuseCheck } from "../storage/reuse.js";
@@ -27,11 +28,6 @@ function everyObject(frame: Frame, codec: Codec): Named[] {
 
 export function pickedObjects(frame: Frame, { objects }: Picked): Named[] {
   return objects.toSorted((a, b) => a[0] - b[0]).map(([slot, hash]) => [hash, frame.object(slot, hash)]);
-}
-
-/** Frames that were fetched together share one. */
-export function distinctBuffers(frames: readonly { bytes: Uint8Array }[]): ArrayBuffer[] {
-  return [...new Set(frames.map(({ bytes }) => bytes.buffer as ArrayBuffer))];
 }
 
 interface Admitted {

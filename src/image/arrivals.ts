@@ -1,10 +1,10 @@
 import { corrupt, throwIfAborted } from "../errors.js";
-import type { Marks } from "../gc/mark.js";
 import { Audit } from "../layers/audit.js";
 import { type Extent, wrongLength } from "../layers/content.js";
 import { rootsOf } from "../layers/entry-codec.js";
+import type { ObjectSet } from "../layers/walk.js";
 import { type FrameContents, hashAt } from "../objects/frame.js";
-import { FramedSource, missingObject } from "../objects/framed-source.js";
+import { FramedSource, missingObject } from "../objects/frame-reader.js";
 import { type Hash, HashMap, type ObjectSource } from "../objects/object.js";
 import { readRange } from "../platform/disk.js";
 import type { Storage } from "../storage/storage.js";
@@ -16,15 +16,15 @@ const SLOTS = 0x10000;
 /** The objects of an import that is not committed yet, over those of the store. */
 export class Arrivals implements ObjectSource {
   readonly #storage: Storage;
-  /** The objects that the snapshots may need without bringing them, such as those of a thin image's base. */
-  readonly #base: Pick<Marks, "has"> | undefined;
+  /** What the snapshots may need without bringing it: the objects of a thin image's base, or any that the store has. */
+  readonly #base: ObjectSet | "store" | undefined;
   readonly #signal: AbortSignal | undefined;
   readonly #sizes = new HashMap<number>();
   readonly #places = new HashMap<number>();
   readonly #frames: WrittenFrame[] = [];
   readonly #written: FramedSource;
 
-  constructor(storage: Storage, signal: AbortSignal | undefined, base?: Pick<Marks, "has">) {
+  constructor(storage: Storage, signal: AbortSignal | undefined, base?: ObjectSet | "store") {
     this.#storage = storage;
     this.#base = base;
     this.#signal = signal;
@@ -56,14 +56,13 @@ export class Arrivals implements ObjectSource {
   }
 
   #sizeOf(hash: Hash): number {
-    const size =
-      this.#sizes.get(hash) ??
-      (this.#base?.has(hash) ? this.#storage.catalog.objects.locate(hash)?.[2] : undefined);
+    const isInBase = this.#base === "store" || this.#base?.has(hash);
+    const size = this.#sizes.get(hash) ?? (isInBase ? this.#storage.catalog.objects.locate(hash)?.[2] : undefined);
     if (size === undefined) throw missingObject(hash);
     return size;
   }
 
-  checkChunk({ hash, length }: Extent): undefined {
+  #checkChunk({ hash, length }: Extent): undefined {
     if (this.#sizeOf(hash) !== length) throw wrongLength();
   }
 
@@ -79,7 +78,7 @@ export class Arrivals implements ObjectSource {
       this.#sizeOf(hash);
       return this.get(hash);
     };
-    const audit = new Audit({ objects: { get }, checkChunk: (chunk) => this.checkChunk(chunk), strict: true });
+    const audit = new Audit({ objects: { get }, checkChunk: (chunk) => this.#checkChunk(chunk), strict: true });
     for (const snapshot of snapshots) await audit.problemsOf(snapshot.id, rootsOf(snapshot));
   }
 }

@@ -1,9 +1,10 @@
 /** Reads a pack at random, by ranges: its trailer, a few blocks of its index, and the frames that are asked for. */
+
 import { LRUCache } from "lru-cache";
 import { toByteString, viewOf } from "../encoding/bytes.js";
 import { corrupt } from "../errors.js";
 import { FRAME_HEADER_BYTES, MAX_FRAME_BYTES } from "./frame.js";
-import type { FrameStore } from "./framed-source.js";
+import type { FrameStore } from "./frame-reader.js";
 import { HASH_BYTES, type Hash } from "./object.js";
 import {
   checkPackHeader,

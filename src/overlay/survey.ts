@@ -53,7 +53,7 @@ class Survey {
   /** The names in an upper directory; undefined unless it is merged with the lower one of the same path. */
   #list(path: Path): Name[] | undefined {
     const { mounted, mayDefer } = this.#input;
-    const limit = this.#context.inline && mayDefer ? MAX_INLINE_NAMES : Number.POSITIVE_INFINITY;
+    const limit = mayDefer ? MAX_INLINE_NAMES : Number.POSITIVE_INFINITY;
     try {
       return using(this.#upper.root.openDirectory(path), (directory) => {
         const marks = directory.xattrs().map(([name]) => name as string);

@@ -4,7 +4,7 @@
  *   scan                                 capture/directory-scan.ts
  *   updateIndex                          capture/stat-index.ts
  *   readFiles, readSegment               capture/read.ts
- *   packChunks                           storage/ingest.ts
+ *   cutBytes, packChunks                 storage/ingest.ts
  *   materialize                          checkout/materialize.ts
  *   erase                                checkout/erase.ts
  */

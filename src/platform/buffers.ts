@@ -1,36 +1,8 @@
-/** Memory for frames. The collector lets tens of MiB of them pile up, and the allocator then keeps that much for good. */
-
 import { Seats } from "./seats.js";
 
-export interface Buffers {
-  /** What it holds is undefined. */
-  take(length: number): Uint8Array;
-  /** For memory that came from `take`, and that nobody uses any more. */
-  give(bytes: Uint8Array): void;
-}
-
-/** Leaves all to the collector, so that what is read from a buffer may be kept. */
-export const freshBuffers: Buffers = {
-  take: (length) => new Uint8Array(Buffer.allocUnsafeSlow(length).buffer),
-  give() {},
-};
-
-/** Holds a full frame of chunks, with the last one that went over its target. */
-const BUFFER_BYTES = 1300 * 1024;
-const MIN_REUSED_BYTES = 64 * 1024;
-const MAX_SPARE = 3;
-
-export class ReusedBuffers implements Buffers {
-  readonly #spare: ArrayBufferLike[] = [];
-
-  take(length: number): Uint8Array {
-    if (length < MIN_REUSED_BYTES || length > BUFFER_BYTES) return freshBuffers.take(length);
-    return new Uint8Array(this.#spare.pop() ?? freshBuffers.take(BUFFER_BYTES).buffer, 0, length);
-  }
-
-  give({ buffer }: Uint8Array): void {
-    if (buffer.byteLength === BUFFER_BYTES && this.#spare.length < MAX_SPARE) this.#spare.push(buffer);
-  }
+/** Memory that is not cleared, and shares no pool, so that it can be handed to another thread. */
+export function allocate(length: number): Uint8Array {
+  return new Uint8Array(Buffer.allocUnsafeSlow(length).buffer);
 }
 
 /** Frees buffers now, by sending them through a closed port. */
@@ -66,7 +38,7 @@ export class JobBufferPool {
     const leave = await this.#seats.take();
     const isLarge = bytes > JOB_BUFFER_BYTES / 16;
     const capacity = isLarge ? JOB_BUFFER_BYTES : bytes;
-    const memory = (isLarge && this.#spare.pop()) || freshBuffers.take(2 * capacity + FRAMING_BYTES);
+    const memory = (isLarge && this.#spare.pop()) || allocate(2 * capacity + FRAMING_BYTES);
     const release = (): void => {
       if (isLarge) this.#spare.push(memory);
       leave();
@@ -78,4 +50,9 @@ export class JobBufferPool {
   trim(): void {
     if (this.#seats.idle) discard(this.#spare.splice(0).map(({ buffer }) => buffer as ArrayBuffer));
   }
+}
+
+/** The memory behind some frames. Those that were fetched together share theirs. */
+export function distinctBuffers(frames: readonly { bytes: Uint8Array }[]): ArrayBuffer[] {
+  return [...new Set(frames.map(({ bytes }) => bytes.buffer as ArrayBuffer))];
 }

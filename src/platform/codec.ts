@@ -1,9 +1,9 @@
 import { corrupt } from "../errors.js";
 import { Frame, type FrameContents } from "../objects/frame.js";
 import type { Compress } from "../objects/framer.js";
-import type { Codec, Hash } from "../objects/object.js";
+import type { Hash } from "../objects/object.js";
 import type { PackCodec } from "../objects/pack.js";
-import { type Buffers, freshBuffers, ReusedBuffers } from "./buffers.js";
+import { allocate } from "./buffers.js";
 import { native } from "./native.js";
 
 type Parameters = readonly [level: number, hashLog: number, minMatch: number];
@@ -18,7 +18,8 @@ export type Effort = keyof typeof EFFORTS;
 
 /** SHA-256 and zstd for one thread. */
 export class NodeCodec implements PackCodec {
-  readonly #lent = new ReusedBuffers();
+  /** For `withFrame`. The collector would let tens of MiB of frames pile up, and the allocator then keep that much. */
+  #scratch: Uint8Array = new Uint8Array(0);
   #output = new Uint8Array(0);
 
   hash(bytes: Uint8Array): Hash {
@@ -30,31 +31,24 @@ export class NodeCodec implements PackCodec {
     native().writeIndexRows(into, Buffer.concat(frames.map(({ hashes }) => hashes)), new Uint8Array(counts.buffer));
   }
 
-  compressor(effort: Effort = "usual"): Compress {
+  compressor(): Compress {
     return (bytes) => {
       if (this.#output.length < bytes.length) this.#output = new Uint8Array(bytes.length + (bytes.length >>> 1));
-      const length = native().compress(this.#output, bytes, ...EFFORTS[effort]);
+      const length = native().compress(this.#output, bytes, ...EFFORTS.usual);
       return length > 0 ? this.#output.subarray(0, length) : bytes;
     };
   }
 
-  /** The same codec, unpacking into other memory. */
-  into(buffers: Buffers): Codec {
-    return { hash: this.hash, decompress: (bytes, length) => this.decompress(bytes, length, buffers) };
-  }
-
   /** Lends `use` a frame, of which it must keep nothing. */
   withFrame<Result>(bytes: Uint8Array, use: (frame: Frame) => Result): Result {
-    const frame = new Frame(bytes, this.into(this.#lent));
-    try {
-      return use(frame);
-    } finally {
-      if (frame.header.compressed) this.#lent.give(frame.body);
-    }
+    const decompress = (packed: Uint8Array, length: number): Uint8Array => {
+      if (this.#scratch.length < length) this.#scratch = allocate(length);
+      return this.decompress(packed, length, this.#scratch.subarray(0, length));
+    };
+    return use(new Frame(bytes, { hash: this.hash, decompress }));
   }
 
-  decompress(bytes: Uint8Array, length: number, buffers = freshBuffers): Uint8Array {
-    const output = buffers.take(length);
+  decompress(bytes: Uint8Array, length: number, output = allocate(length)): Uint8Array {
     let produced: number;
     try {
       produced = native().decompress(output, bytes);

@@ -3,11 +3,12 @@
  * the thread that opened the store, or is a catalog transaction, which the Disk is told of. A test can therefore put
  * a Disk underneath that forgets what was not synced.
  */
+
 import { closeSync, fsync, openSync, type PathLike, readSync, writeSync } from "node:fs";
 import * as fs from "node:fs/promises";
 import { promisify } from "node:util";
 import { errnoOf } from "../errors.js";
-import { freshBuffers } from "./buffers.js";
+import { allocate } from "./buffers.js";
 import { makeDirectory, makePrivate } from "./modes.js";
 import { native } from "./native.js";
 
@@ -106,10 +107,10 @@ export function writeFully(descriptor: number, bytes: Uint8Array, position: numb
 }
 
 /** Opening for each read costs 5 µs. In return no descriptor is kept, nor the space of a pack that gc deleted. */
-export function readRange(path: string, offset: number, length: number, buffers = freshBuffers): Uint8Array {
+export function readRange(path: string, offset: number, length: number): Uint8Array {
   const descriptor = openSync(path, "r");
   try {
-    const buffer = buffers.take(length);
+    const buffer = allocate(length);
     return buffer.subarray(0, readFully(descriptor, buffer, offset));
   } finally {
     closeSync(descriptor);

@@ -13,7 +13,8 @@ type Named = [directory: number, name: string];
 export type StreamStep = [pending: number, produced: number, consumed: number];
 /** The request, and the memory that is lent to the job. */
 export type JobMemory = [request: Uint8Array, first?: Uint8Array, second?: Uint8Array];
-export type JobName = "readFiles" | "readSegment" | "packChunks" | "materialize" | "erase" | "updateIndex" | "scan";
+export type JobName =
+  "readFiles" | "readSegment" | "cutBytes" | "packChunks" | "materialize" | "erase" | "updateIndex" | "scan";
 
 /** native/system/files.h says what these do. */
 interface FileCalls {
@@ -78,8 +79,6 @@ interface LinuxCalls {
 
 interface CodecCalls {
   hash(bytes: Uint8Array): ByteString;
-  /** The length of each piece, negative for a run of zeros, and then 1 if the last of them may go on. */
-  cut(bytes: Uint8Array, inZeros: boolean, isLast: boolean): number[];
   /** See native/format/pages.h. Returns the length, entries, files and bytes of each leaf. */
   writeLeaves(into: Uint8Array, entries: Uint8Array): number[];
   writeIndexRows(into: Uint8Array, hashes: Uint8Array, counts: Uint8Array): void;

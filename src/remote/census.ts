@@ -1,6 +1,8 @@
 /** Where objects really are, by the packs' own indexes. So a gc needs no run, and writes anew one that is damaged. */
+
 import { unlessDamage, type VarveError } from "../errors.js";
-import { missingObject } from "../objects/framed-source.js";
+import type { ReadMany } from "../layers/walk.js";
+import { missingObject } from "../objects/frame-reader.js";
 import { type Hash, HashMap } from "../objects/object.js";
 import type { Listed } from "./bucket.js";
 import { damageOrThrow } from "./damage.js";
@@ -8,7 +10,6 @@ import { Frames, frameKey } from "./frames.js";
 import type { Link } from "./link.js";
 import { readPackIndex } from "./packs.js";
 import type { Place, Places } from "./run-format.js";
-import type { ReadMany } from "./walk.js";
 
 export class Census {
   readonly packs = new Map<string, Listed>();

@@ -15,6 +15,7 @@ import { unlessDamage } from "../errors.js";
 import { pickedObjects } from "../image/admit.js";
 import type { Traveller } from "../image/traveller.js";
 import { rootsOf } from "../layers/entry-codec.js";
+import { ObjectSet, topsOf } from "../layers/walk.js";
 import { Frame } from "../objects/frame.js";
 import type { Hash } from "../objects/object.js";
 import { isId } from "../platform/ids.js";
@@ -32,7 +33,6 @@ import { fetchRecord } from "./records.js";
 import type { Places, RunRef } from "./run-format.js";
 import { writeRun } from "./runs.js";
 import { AGAIN, acrossEpochs, checkConditions, readState, rereadState, unsealed, writeState } from "./state.js";
-import { Walk } from "./walk.js";
 
 const DEFAULT_GRACE = "1h";
 
@@ -50,7 +50,7 @@ class Collection {
   readonly #link: Link;
   readonly #options: RemoteGcOptions;
   readonly #census: Census;
-  readonly #walk: Walk;
+  readonly #marked = new ObjectSet();
   /** The valid records that it has read, by id. One that was void or gone is read again, since it may be back. */
   readonly #records = new Map<string, { etag: string; snapshot: Traveller }>();
   readonly #written: Uploaded["packs"] = [];
@@ -63,7 +63,6 @@ class Collection {
     this.#link = epoch.link;
     this.#options = options;
     this.#census = new Census(epoch.link);
-    this.#walk = new Walk(this.#census.each);
   }
 
   /** Records before packs, so that it sees every pack that one of them names. */
@@ -90,7 +89,8 @@ class Collection {
     const places: Places = new Map();
     for (const snapshot of this.#snapshots) {
       try {
-        const hashes = (await this.#walk.add(rootsOf(snapshot)).finish()).map(({ hash }) => hash);
+        const found = await this.#marked.addTrees(this.#census.each, topsOf(rootsOf(snapshot)));
+        const hashes = found.map(({ hash }) => hash);
         await this.#census.chooseCopies(hashes);
         await this.#link.site.pace.each(hashes, (hash) => places.set(hash, this.#census.placeOf(hash)));
       } catch (error) {

@@ -1,5 +1,6 @@
 import { throwIfAborted } from "../errors.js";
-import { missingObject } from "../objects/framed-source.js";
+import type { ReadMany } from "../layers/walk.js";
+import { missingObject } from "../objects/frame-reader.js";
 import type { Hash, ObjectSource } from "../objects/object.js";
 import type { RemoteRecord } from "./documents.js";
 import type { Epoch } from "./epoch.js";
@@ -8,7 +9,6 @@ import { notOnRemote } from "./refs.js";
 import type { Place, Places } from "./run-format.js";
 import type { Index } from "./runs.js";
 import { acrossEpochs } from "./state.js";
-import type { ReadMany } from "./walk.js";
 
 /** The objects of some snapshots. It holds nothing on the remote: when a gc has moved them, it follows. */
 export class RemoteObjects implements ObjectSource {

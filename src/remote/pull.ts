@@ -1,17 +1,20 @@
 /** An import whose objects are asked for. Nothing of it counts until all of it has been checked. */
+
 import * as check from "../api/check.js";
+import type { Ref } from "../api/common.js";
 import type { PullOptions, PullResult } from "../api/remote.js";
 import type { Snapshot } from "../api/snapshots.js";
-import { admitFrames, distinctBuffers } from "../image/admit.js";
+import { admitFrames } from "../image/admit.js";
 import { Arrivals } from "../image/arrivals.js";
 import { existing, finishTravellers } from "../image/commit.js";
 import { Allowance, checkSizes } from "../image/limits.js";
 import type { Traveller } from "../image/traveller.js";
-import { Audit } from "../layers/audit.js";
 import type { Extent } from "../layers/content.js";
 import { rootsOf } from "../layers/entry-codec.js";
+import type { ReadMany } from "../layers/walk.js";
+import { ObjectSet, oneByOne, topsOf, totalLength } from "../layers/walk.js";
 import { cancellable, type Hash } from "../objects/object.js";
-import { discard } from "../platform/buffers.js";
+import { discard, distinctBuffers } from "../platform/buffers.js";
 import { meter } from "../platform/progress.js";
 import { reuseCheck } from "../storage/reuse.js";
 import type { Storage } from "../storage/storage.js";
@@ -19,9 +22,9 @@ import { WriteSession } from "../storage/write-session.js";
 import { about } from "./damage.js";
 import type { RemoteRecord } from "./documents.js";
 import type { Epoch } from "./epoch.js";
+import type { Link } from "./link.js";
 import { RemoteObjects } from "./objects.js";
-import { totalOf } from "./reuse.js";
-import { oneByOne, Walk } from "./walk.js";
+import { findRecord, lookingFor } from "./refs.js";
 
 const INLINE_BYTES = 2 * 1024 * 1024;
 
@@ -33,7 +36,7 @@ export const PULL_OPTIONS = {
 };
 
 /** It walks all of the snapshot, since having a page does not mean having all below it: gc or repair may have been by. */
-async function lackingOf(
+async function findMissing(
   storage: Storage,
   remote: RemoteObjects,
   snapshot: Traveller,
@@ -42,11 +45,11 @@ async function lackingOf(
   const { pace } = storage.context;
   const isEmpty = storage.catalog.objects.packBytes() === 0;
   const isHere = isEmpty ? () => false : reuseCheck(storage.context);
-  // They start while this thread walks.
+  // The workers start while this thread walks.
   if (isEmpty && snapshot.stats.bytes + snapshot.stats.stateBytes > INLINE_BYTES) storage.pool.warm();
   const allowance = new Allowance([snapshot]);
   const fromStore = oneByOne(cancellable(storage.objects, signal));
-  const walk = new Walk(async (hashes, visit) => {
+  const read: ReadMany = async (hashes, visit) => {
     const [here, there]: [Hash[], Hash[]] = [[], []];
     await pace.each(hashes, (hash) => (isHere(hash) ? here : there).push(hash));
     await fromStore(here, visit);
@@ -54,79 +57,56 @@ async function lackingOf(
       allowance.spend(1, bytes.length);
       return visit(hash, bytes);
     });
-  });
-  const lacking: Extent[] = [];
-  await pace.each(
-    await walk.add(rootsOf(snapshot)).finish(),
-    (object) => isHere(object.hash) || lacking.push(object),
-  );
-  new Allowance([snapshot]).spend(lacking.length, totalOf(lacking));
-  return lacking;
+  };
+  const missing: Extent[] = [];
+  const needed = await new ObjectSet().addTrees(read, topsOf(rootsOf(snapshot)));
+  await pace.each(needed, (object) => isHere(object.hash) || missing.push(object));
+  new Allowance([snapshot]).spend(missing.length, totalLength(missing));
+  return missing;
 }
 
-/** Stores what the store lacks, not committed yet. Its index and its caches are garbage once it returns. */
-async function fetchLacking(
+/** Writes what the store lacks into packs, not committed yet. Its index and its caches are garbage once it returns. */
+async function download(
   storage: Storage,
   session: WriteSession,
   epoch: Epoch,
   record: RemoteRecord,
   options: PullOptions,
 ): Promise<Arrivals> {
-  const { snapshot } = record;
   const { signal } = epoch.link;
   const remote = new RemoteObjects(epoch, [record]);
-  const arrivals = new Arrivals(storage, signal, { has: () => true });
-  const lacking = await lackingOf(storage, remote, snapshot, signal);
-  const total = totalOf(lacking);
+  const missing = await findMissing(storage, remote, record.snapshot, signal);
+  const total = totalLength(missing);
   const advance = meter(options, "pull", "bytes", total);
-  const allowance = new Allowance([snapshot]);
-  await remote.fetch(
-    lacking.map(({ hash }) => hash),
-    async (picked) => {
-      const give = distinctBuffers(picked);
-      const { contents, frames } = await storage.pool.run(admitFrames, picked, {
-        heavy: total > INLINE_BYTES,
-        give,
-      });
-      const bytes = contents.reduce((all, { sizes }) => sizes.reduce((sum, size) => sum + size, all), 0);
-      allowance.spend(0, bytes);
-      arrivals.add(contents, await session.add(frames));
-      discard(distinctBuffers(frames));
-      advance(bytes);
-    },
-  );
+  const [arrivals, allowance] = [new Arrivals(storage, signal, "store"), new Allowance([record.snapshot])];
+  const hashes = missing.map(({ hash }) => hash);
+  await remote.fetch(hashes, async (picked) => {
+    const job = { heavy: total > INLINE_BYTES, give: distinctBuffers(picked) };
+    const { contents, frames } = await storage.pool.run(admitFrames, picked, job);
+    const bytes = contents.reduce((all, { sizes }) => sizes.reduce((sum, size) => sum + size, all), 0);
+    allowance.spend(0, bytes);
+    arrivals.add(contents, await session.add(frames));
+    discard(distinctBuffers(frames));
+    advance(bytes);
+  });
   return arrivals;
 }
 
-async function audited(arrivals: Arrivals, snapshot: Traveller): Promise<Arrivals> {
-  const audit = new Audit({ objects: arrivals, checkChunk: (chunk) => arrivals.checkChunk(chunk), strict: true });
-  await audit.problemsOf(snapshot.id, rootsOf(snapshot));
-  return arrivals;
-}
-
-export function pull(
-  storage: Storage,
-  epoch: Epoch,
-  record: RemoteRecord,
-  options: PullOptions,
-): Promise<PullResult> {
-  const { link } = epoch;
+export async function pull(link: Link, storage: Storage, ref: Ref, options: PullOptions): Promise<PullResult> {
+  const [epoch, record] = await lookingFor(link, ref, async (at) => [at, await findRecord(at, ref)] as const);
   const { snapshot } = record;
   checkSizes([snapshot], options);
-  return WriteSession.run(
-    storage,
-    { underQuota: !existing(storage.catalog, snapshot), atomic: true },
-    async (session) => {
-      const arrivals = await fetchLacking(storage, session, epoch, record, options)
-        .then((fetched) => audited(fetched, snapshot))
-        .catch((error) => {
-          throw about(error, { snapshot: snapshot.id });
-        });
-      const { snapshots, added, storedBytes } = await finishTravellers(storage, session, arrivals, [snapshot], {
-        ...options,
-        signal: link.signal,
-      });
-      return { snapshot: snapshots[0] as Snapshot, added: added.length > 0, storedBytes, ...link.traffic };
-    },
-  );
+  const rules = { underQuota: !existing(storage.catalog, snapshot), atomic: true };
+  return WriteSession.run(storage, rules, async (session) => {
+    let arrivals: Arrivals;
+    try {
+      arrivals = await download(storage, session, epoch, record, options);
+      await arrivals.audit([snapshot]);
+    } catch (error) {
+      throw about(error, { snapshot: snapshot.id });
+    }
+    const call = { ...options, signal: link.signal };
+    const { snapshots, added, storedBytes } = await finishTravellers(storage, session, arrivals, [snapshot], call);
+    return { snapshot: snapshots[0] as Snapshot, added: added.length > 0, storedBytes, ...link.traffic };
+  });
 }

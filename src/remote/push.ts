@@ -13,6 +13,7 @@ import { MAX_ANCESTORS, toTraveller } from "../image/traveller.js";
 import type { Extent } from "../layers/content.js";
 import { measure } from "../layers/diff.js";
 import { rootsOf } from "../layers/entry-codec.js";
+import { objectsBeyond, oneByOne, topsOf, totalLength } from "../layers/walk.js";
 import { cancellable } from "../objects/object.js";
 import { discard } from "../platform/buffers.js";
 import { meter } from "../platform/progress.js";
@@ -29,12 +30,11 @@ import { type Kind, RECORDS } from "./keys.js";
 import type { Link } from "./link.js";
 import { uploadPacks } from "./packs.js";
 import { decodeRecord, ifValid, nearest, readRecord } from "./records.js";
-import { extendIndex, findCopies, isBulk, totalOf } from "./reuse.js";
+import { extendIndex, findCopies, isBulk } from "./reuse.js";
 import type { Places } from "./run-format.js";
 import { AGAIN, acrossEpochs, ensureState, rereadState, unsealed } from "./state.js";
 import { moveTag, readTag, TAG_OPTIONS, tagName } from "./tags.js";
 import { newToken } from "./token.js";
-import { objectsBeyond, oneByOne } from "./walk.js";
 
 /** A long push looks at the state after so many bytes, since what it stores under an old epoch is void. */
 const BYTES_PER_LOOK = 64 * 1024 * 1024;
@@ -122,7 +122,7 @@ class Push {
     const find = (): SnapshotRow | undefined => base && storage.catalog.snapshots.get(base.snapshot.id);
     return holding(storage, "read", find, async (row, older) => ({
       base: row && base,
-      objects: await objectsBeyond(oneByOne(objects), older, roots),
+      objects: await objectsBeyond(oneByOne(objects), topsOf(older), topsOf(roots)),
       stats: await measure(objects, older, roots),
     })).catch((error) => {
       // A damaged ancestor must not keep a whole snapshot from safety.
@@ -132,7 +132,7 @@ class Push {
 
   /** Undefined if the epoch has ended. */
   async #upload(epoch: Epoch, kind: Kind, objects: readonly Extent[]): Promise<Places | undefined> {
-    const advance = meter(this.#options, "push", "bytes", totalOf(objects));
+    const advance = meter(this.#options, "push", "bytes", totalLength(objects));
     const frames = extractFrames(this.#storage, [objects.map(({ hash }) => hash)], { signal: this.#link.signal });
     let [unlooked, hasEnded] = [0, false];
     const onStored = async (bytes: number): Promise<void> => {

@@ -110,14 +110,7 @@ function assemble(site: Site, signal: AbortSignal | undefined): Remote {
     pull: (store, ref, options = {}) =>
       call(options, PULL_OPTIONS, (link) => {
         const storage = storageOf(store);
-        return storage.change(async () => {
-          const [epoch, record] = await lookingFor(
-            link,
-            ref,
-            async (at) => [at, await findRecord(at, ref)] as const,
-          );
-          return pull(storage, epoch, record, options);
-        });
+        return storage.change(() => pull(link, storage, ref, options));
       }),
     view: (ref) => snapshots.view(ref),
     list: (filter) => snapshots.list(filter),

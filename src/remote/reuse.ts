@@ -1,6 +1,8 @@
 /** What a push can build on. */
+
 import { unlessDamage } from "../errors.js";
 import type { Extent } from "../layers/content.js";
+import { totalLength } from "../layers/walk.js";
 import type { Hash } from "../objects/object.js";
 import { batches } from "../platform/jobs.js";
 import type { RemoteRecord } from "./documents.js";
@@ -18,12 +20,8 @@ const PACKS_PER_STEP = 8;
 /** 29 KiB: the entries of about ten small pushes. */
 const MAX_INLINE_ENTRIES = 512;
 
-export function totalOf(objects: readonly Extent[]): number {
-  return objects.reduce((sum, { length }) => sum + length, 0);
-}
-
 export function isBulk(objects: readonly Extent[]): boolean {
-  return objects.length > MAX_INLINE_ENTRIES || totalOf(objects) > BULK_BYTES;
+  return objects.length > MAX_INLINE_ENTRIES || totalLength(objects) > BULK_BYTES;
 }
 
 /** Finds objects in the newest large packs, which are those of a push that was cut short and of other hosts' recent ones. */
@@ -31,7 +29,7 @@ async function searchPacks(epoch: Epoch, objects: readonly Extent[]): Promise<Pl
   const { link } = epoch;
   const { pace } = link.site;
   const found: Places = new Map();
-  const budget = MIN_PACKS_SEARCHED + Math.floor(totalOf(objects) / BULK_BYTES);
+  const budget = MIN_PACKS_SEARCHED + Math.floor(totalLength(objects) / BULK_BYTES);
   const listed = objects.length > 0 ? await listPacks(link, KINDS.bulk, budget) : [];
   const packs = await epoch.validPacks(listed.slice(0, budget));
   if (packs.length === 0) return found;

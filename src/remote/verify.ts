@@ -5,8 +5,11 @@ import { corrupt, damageIn, invalid, quote, unlessDamage } from "../errors.js";
 import type { Traveller } from "../image/traveller.js";
 import { Audit, type AuditOptions } from "../layers/audit.js";
 import { wrongLength } from "../layers/content.js";
+import type { Roots } from "../layers/entry.js";
 import { rootsOf } from "../layers/entry-codec.js";
-import { missingObject } from "../objects/framed-source.js";
+import type { ReadMany } from "../layers/walk.js";
+import { ObjectSet, topsOf } from "../layers/walk.js";
+import { missingObject } from "../objects/frame-reader.js";
 import type { Hash } from "../objects/object.js";
 import { meter } from "../platform/progress.js";
 import { damageOrThrow } from "./damage.js";
@@ -21,7 +24,6 @@ import type { Place } from "./run-format.js";
 import type { Index } from "./runs.js";
 import { AGAIN, acrossEpochs, readState, rereadState } from "./state.js";
 import { readTag, readTags } from "./tags.js";
-import { Walk } from "./walk.js";
 
 export const VERIFY_OPTIONS = { ...check.LONG_CALL, snapshots: check.strings, full: check.flag };
 
@@ -76,8 +78,9 @@ class Verification {
   }
 
   /** An audit asks for one object at a time, in the order of the paths. This fetches them first, in that of the packs. */
-  async #readAhead(index: Index, walk: Walk): Promise<void> {
-    const objects = await walk.finish();
+  async #readAhead(index: Index, seen: ObjectSet, roots: Roots): Promise<void> {
+    const read: ReadMany = async (hashes, visit) => this.#frames.each(await index.locate(hashes), visit);
+    const objects = await seen.addTrees(read, topsOf(roots));
     if (!this.#options.full) return;
     const places = await index.locate(objects.map(({ hash }) => hash));
     await this.#epoch.link.site.pace.each(
@@ -105,10 +108,10 @@ class Verification {
     };
     const get = async (hash: Hash): Promise<Uint8Array> => this.#frames.object(hash, await locate(hash));
     const audit = new Audit({ objects: { get }, checkChunk });
-    const walk = new Walk(async (hashes, visit) => this.#frames.each(await index.locate(hashes), visit));
+    const seen = new ObjectSet();
     return async (snapshot) => {
       // The audit meets any damage again, and knows its path.
-      await this.#readAhead(index, walk.add(rootsOf(snapshot))).catch(unlessDamage);
+      await this.#readAhead(index, seen, rootsOf(snapshot)).catch(unlessDamage);
       return audit.problemsOf(snapshot.id, rootsOf(snapshot));
     };
   }

@@ -1,22 +1,21 @@
 /** The ways in which lost objects come back. Each only stores objects, which are then found by their hashes. */
+
 import type { LongCall } from "../api/common.js";
 import { Capture, type Source } from "../capture/capture.js";
 import { damageIn, errnoOf, VarveError } from "../errors.js";
 import { Audit } from "../layers/audit.js";
 import { EMPTY_TREE } from "../layers/entry.js";
 import { hashAt } from "../objects/frame.js";
-import { FramedSource, missingObject } from "../objects/framed-source.js";
+import { FramedSource, missingObject } from "../objects/frame-reader.js";
 import { cancellable, type Hash, HashMap, type ObjectSource } from "../objects/object.js";
 import { readRange } from "../platform/disk.js";
-import { Claims } from "../storage/claims.js";
 import { Draft } from "../storage/draft.js";
 import { Packer } from "../storage/packer.js";
+import { RecentHashes } from "../storage/recent-hashes.js";
 import type { Storage } from "../storage/storage.js";
 import { enterPacks, WriteSession } from "../storage/write-session.js";
 import { type PackReports, packFilesIn } from "./pack-reports.js";
 import type { Subject } from "./subjects.js";
-
-const EXPECTED_OBJECTS = 64 * 1024;
 
 /** Enters what `work` has written, even if it then fails: a source that is not all there may still have helped. */
 function storing(storage: Storage, work: (session: WriteSession) => Promise<void>): Promise<void> {
@@ -71,8 +70,8 @@ export function copyMissing(
 ): Promise<void> {
   const { catalog, context } = storage;
   return storing(storage, async (session) => {
-    const claims = Claims.allocate(EXPECTED_OBJECTS);
-    const [pages, chunks] = [new Packer(context, "node", claims), new Packer(context, "chunk", claims)];
+    const stored = new RecentHashes();
+    const [pages, chunks] = [new Packer(context, "node", stored), new Packer(context, "chunk", stored)];
     const copy = async (hash: Hash, packer: Packer): Promise<Uint8Array> => {
       await context.pace.breathe();
       for (const source of sources) {

@@ -9,7 +9,7 @@ import { toHex } from "../encoding/bytes.js";
 import { throwIfAborted } from "../errors.js";
 import { Audit } from "../layers/audit.js";
 import { rootsOf } from "../layers/entry-codec.js";
-import { missingObject } from "../objects/framed-source.js";
+import { missingObject } from "../objects/frame-reader.js";
 import { makeDirectory } from "../platform/modes.js";
 import { copyCatalog, hasCatalog, nameSuccessor, succeed } from "../storage/catalog-file.js";
 import { Context, task } from "../storage/context.js";
@@ -145,21 +145,18 @@ async function fill(context: Context, { copy, homes, everything, ...blueprint }:
   });
 }
 
-export const buildCatalog = task(
-  "buildCatalog",
-  async ({ layout, inline }, blueprint: Blueprint): Promise<Rebuild> => {
-    createCatalog(blueprint.database).close();
-    const context = new Context({ ...layout, catalog: blueprint.database }, inline);
-    try {
-      const rebuild = await fill(context, blueprint);
-      // Closing would do the same, but would not tell of a failure.
-      context.catalog.sql.emptyLog();
-      return rebuild;
-    } finally {
-      context.catalog.close();
-    }
-  },
-);
+export const buildCatalog = task("buildCatalog", async ({ layout }, blueprint: Blueprint): Promise<Rebuild> => {
+  createCatalog(blueprint.database).close();
+  const context = new Context({ ...layout, catalog: blueprint.database });
+  try {
+    const rebuild = await fill(context, blueprint);
+    // Closing would do the same, but would not tell of a failure.
+    context.catalog.sql.emptyLog();
+    return rebuild;
+  } finally {
+    context.catalog.close();
+  }
+});
 
 /** The caller has shut out all changes. */
 export async function rebuildCatalog(

@@ -2,12 +2,13 @@
  * Gets objects out of frames that do not unpack. zstd works from the front, so what precedes the damage is mostly
  * there; the catalog's lengths stand in for the frame's own, and each object's hash says whether it is right.
  */
+
 import { FRAME_HEADER_BYTES, MAX_FRAME_BYTES, type SealedFrame } from "../objects/frame.js";
 import { Framer } from "../objects/framer.js";
 import type { Hash } from "../objects/object.js";
+import { distinctBuffers } from "../platform/buffers.js";
 import { native } from "../platform/native.js";
 import { type Context, task } from "../storage/context.js";
-import { frameBuffers } from "../storage/packer.js";
 import type { Selection } from "../storage/reframe.js";
 import { unlessBadSector } from "./bad-sectors.js";
 
@@ -45,5 +46,5 @@ export const rescueObjects = task(
     }
     return { frames: framer.finish() };
   },
-  frameBuffers,
+  ({ frames }) => distinctBuffers(frames),
 );

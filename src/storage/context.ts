@@ -1,5 +1,4 @@
 import { Catalog } from "../catalog/catalog.js";
-import { ReusedBuffers } from "../platform/buffers.js";
 import { NodeCodec } from "../platform/codec.js";
 import { Pace } from "../platform/pace.js";
 import type { Task } from "../platform/pool.js";
@@ -11,26 +10,20 @@ export class Context {
   readonly layout: Layout;
   readonly catalog: Catalog;
   readonly objects: ObjectReader;
-  /** For chunks that are used at once: each is good until the next is read. */
-  readonly chunks: Pick<ObjectReader, "read" | "forget">;
   readonly codec = new NodeCodec();
   readonly pace = new Pace();
-  /** Whether this is the host's thread, which a task must give back soon. */
-  readonly inline: boolean;
 
-  constructor(layout: Layout, inline: boolean) {
+  constructor(layout: Layout) {
     this.layout = layout;
-    this.inline = inline;
     this.catalog = new Catalog(layout.catalog, layout.root);
     this.objects = new ObjectReader(layout, this.catalog.objects, this.codec, this.pace);
-    this.chunks = new ObjectReader(layout, this.catalog.objects, this.codec, this.pace, new ReusedBuffers());
   }
 
   /** Lets go of the catalog if repair has put another in its place, and says whether it did. */
   follow(): boolean {
     if (!this.catalog.sql.follow()) return false;
     // Frames are cached by their ids, which another catalog gives to other frames.
-    for (const reader of [this.objects, this.chunks]) reader.forget();
+    this.objects.forget();
     return true;
   }
 }

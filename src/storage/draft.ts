@@ -4,15 +4,13 @@ import { firstNameIn, type PageRef, type PageSource } from "../layers/directory.
 import type { Content } from "../layers/entry.js";
 import type { Hash, ObjectSink } from "../objects/object.js";
 import { native } from "../platform/native.js";
-import { Chunker } from "./chunker.js";
-import { Claims } from "./claims.js";
-import { collectExtents, Packer } from "./packer.js";
+import { Ingest } from "./ingest.js";
+import { Packer } from "./packer.js";
+import { RecentHashes } from "./recent-hashes.js";
 import type { Storage } from "./storage.js";
 import type { WriteSession } from "./write-session.js";
 
 export const RECORD_VERSION = 2;
-/** Directory pages are told apart by `#nodes`, so only recent extent lists need a claim. */
-const EXPECTED_NODES = 480;
 
 /** Trees in the making, over those of the store. Without a session nothing is stored, and they can only be compared. */
 export class Draft implements PageSource, ObjectSink, LeafSink {
@@ -22,17 +20,15 @@ export class Draft implements PageSource, ObjectSink, LeafSink {
   readonly #nodes = new Map<Hash, Uint8Array>();
   readonly #files = new Map<Hash, Uint8Array>();
   readonly #packer: Packer;
-  readonly #chunks: Packer;
   readonly #records: Packer;
 
   constructor(storage: Storage, session?: WriteSession) {
     this.session = session;
     this.pages = storage.objects.recent.pages;
     this.#storage = storage;
-    const claims = session && Claims.allocate(EXPECTED_NODES);
-    this.#packer = new Packer(storage.context, "node", claims);
-    this.#chunks = new Packer(storage.context, "chunk", claims);
-    this.#records = new Packer(storage.context, "record", claims);
+    const stored = session && new RecentHashes();
+    this.#packer = new Packer(storage.context, "node", stored);
+    this.#records = new Packer(storage.context, "record", stored);
   }
 
   async get(hash: Hash, length?: number): Promise<Uint8Array> {
@@ -76,7 +72,7 @@ export class Draft implements PageSource, ObjectSink, LeafSink {
 
   /** Stores a small file's bytes, or those that follow stored extents. They can be read back only after the commit. */
   async putFile(bytes: Uint8Array, head: readonly Extent[] = []): Promise<Content> {
-    const content = await this.#cut(bytes, this.#chunks, this.lists, head);
+    const content = await this.#ingest(bytes, this.session, this.lists, head);
     if (!this.session) this.#files.set(content.hash, bytes);
     return content;
   }
@@ -88,19 +84,30 @@ export class Draft implements PageSource, ObjectSink, LeafSink {
 
   /** What `putFile` would return, with nothing stored. */
   contentOf(bytes: Uint8Array): Promise<Content> {
-    const { context } = this.#storage;
-    return this.#cut(bytes, new Packer(context, "chunk", undefined), {
-      put: async (page) => context.codec.hash(page),
-    });
+    return this.#ingest(bytes, undefined, { put: async (page) => this.#storage.context.codec.hash(page) });
   }
 
-  async #cut(bytes: Uint8Array, packer: Packer, lists: ObjectSink, head: readonly Extent[] = []): Promise<Content> {
-    const extents = head.map(({ hash, length }): Extent => ({ hash, length }));
-    new Chunker().feed(bytes, true, collectExtents(packer, extents));
-    await this.session?.add(packer.take());
-    const builder = new ContentBuilder(lists);
-    await builder.add(extents);
-    return builder.finish();
+  async contentOfExtents(extents: readonly Extent[]): Promise<Content> {
+    const content = new ContentBuilder(this.lists);
+    await content.add(extents);
+    return content.finish();
+  }
+
+  async #ingest(
+    bytes: Uint8Array,
+    session: WriteSession | undefined,
+    lists: ObjectSink,
+    head: readonly Extent[] = [],
+  ): Promise<Content> {
+    const content = new ContentBuilder(lists);
+    await content.add(head.map(({ hash, length }) => ({ hash, length })));
+    let end = 0;
+    const read = (length: number): Uint8Array => {
+      end += length;
+      return bytes.subarray(end - length, end);
+    };
+    await Ingest.run(this.#storage, session, (ingest) => ingest.addStream(bytes.length, read, content));
+    return content.finish();
   }
 
   /** Stores the copy of a snapshot's record that holds what rebuilding a lost catalog needs. */
@@ -110,6 +117,6 @@ export class Draft implements PageSource, ObjectSink, LeafSink {
 
   /** Hands the last nodes and the records to the session, which must be done before it commits. */
   async flush(): Promise<void> {
-    await this.session?.add([...this.#chunks.finish(), ...this.#packer.finish(), ...this.#records.finish()]);
+    await this.session?.add([...this.#packer.finish(), ...this.#records.finish()]);
   }
 }

@@ -1,8 +1,9 @@
 /** Takes a set of objects out of the store as frames that hold nothing else. */
+
 import type { LongCall } from "../api/common.js";
 import { damageIn, throwIfAborted } from "../errors.js";
 import type { SealedFrame } from "../objects/frame.js";
-import { missingObject } from "../objects/framed-source.js";
+import { missingObject } from "../objects/frame-reader.js";
 import type { Hash } from "../objects/object.js";
 import { batches } from "../platform/jobs.js";
 import { meter } from "../platform/progress.js";

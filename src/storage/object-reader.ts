@@ -2,11 +2,9 @@ import { LRUCache } from "lru-cache";
 import type { FrameRow, ObjectTable } from "../catalog/objects.js";
 import { errnoOf, VarveError } from "../errors.js";
 import type { DirectoryPage, PageSource } from "../layers/directory.js";
-import { Frame } from "../objects/frame.js";
-import { frameCache, missingObject } from "../objects/framed-source.js";
+import type { Frame } from "../objects/frame.js";
+import { FrameReader, missingObject } from "../objects/frame-reader.js";
 import { type Codec, formatHash, type Hash, type ObjectSource } from "../objects/object.js";
-import { type Buffers, freshBuffers } from "../platform/buffers.js";
-import type { NodeCodec } from "../platform/codec.js";
 import { readRange } from "../platform/disk.js";
 import type { Pace } from "../platform/pace.js";
 import { type Layout, lostPack, packPath } from "./layout.js";
@@ -20,18 +18,17 @@ export class ObjectReader implements ObjectSource {
   readonly #table: ObjectTable;
   readonly #codec: Codec;
   readonly #pace: Pace;
-  readonly #buffers: Buffers;
-  readonly #frames = frameCache(({ body }) => this.#buffers.give(body));
+  readonly #frames: FrameReader<number>;
   readonly #pages = new LRUCache<Hash, DirectoryPage>({ max: CACHED_PAGES });
   /** The same objects, for small changes. A walk of a whole tree would only fill the cache. */
   readonly recent: PageSource = { get: (hash, length) => this.get(hash, length), pages: this.#pages };
   #next: { frame: Frame; slot: number } | undefined;
 
-  constructor(layout: Layout, table: ObjectTable, codec: NodeCodec, pace: Pace, buffers = freshBuffers) {
+  constructor(layout: Layout, table: ObjectTable, codec: Codec, pace: Pace) {
     this.#layout = layout;
     this.#table = table;
-    this.#codec = codec.into(buffers);
-    this.#buffers = buffers;
+    this.#codec = codec;
+    this.#frames = new FrameReader(codec);
     this.#pace = pace;
   }
 
@@ -54,14 +51,6 @@ export class ObjectReader implements ObjectSource {
     return guessed ?? this.#find(hash, length !== undefined);
   }
 
-  #unpack(row: FrameRow): Frame {
-    const stored = this.storedBytes(row);
-    const frame = new Frame(stored, this.#codec);
-    if (frame.header.compressed) this.#buffers.give(stored);
-    this.#frames.set(row.id, frame);
-    return frame;
-  }
-
   #find(hash: Hash, isChunk: boolean): Uint8Array {
     let lost: { id: number; error: VarveError } | undefined;
     for (;;) {
@@ -71,18 +60,16 @@ export class ObjectReader implements ObjectSource {
       if (id === lost?.id) throw lost.error;
       let row: FrameRow | undefined;
       try {
-        let frame = this.#frames.get(id);
-        if (!frame) {
+        const bytes = this.#frames.readSync(id, slot, hash, () => {
           row = this.#table.frame(id);
           if (!row) throw missingObject(hash);
-          frame = this.#unpack(row);
-        }
-        const bytes = frame.object(slot, hash);
-        if (isChunk) this.#next = { frame, slot: slot + 1 };
+          return this.storedBytes(row);
+        });
+        const frame = isChunk && this.#frames.cached(id)?.frame;
+        if (frame) this.#next = { frame, slot: slot + 1 };
         return bytes;
       } catch (error) {
         if (!(error instanceof VarveError)) throw error;
-        this.#frames.delete(id);
         const details = {
           ...error.details,
           object: formatHash(hash),
@@ -108,7 +95,7 @@ export class ObjectReader implements ObjectSource {
   /** A frame as it lies in its pack, not checked yet. */
   storedBytes({ packName, offset, length }: FrameRow): Uint8Array {
     try {
-      return readRange(packPath(this.#layout, packName), offset, length, this.#buffers);
+      return readRange(packPath(this.#layout, packName), offset, length);
     } catch (error) {
       throw errnoOf(error) === "ENOENT" ? lostPack(this.#layout, packName, "missing") : error;
     }

@@ -1,10 +1,11 @@
 /** What takes up a store's quota. */
+
 import type { NewPack } from "../catalog/objects.js";
 import { fromHex } from "../encoding/bytes.js";
 import { unlessDamage } from "../errors.js";
 import type { Roots } from "../layers/entry.js";
 import { rootsOf } from "../layers/entry-codec.js";
-import { visitObjects } from "../layers/reach.js";
+import { ObjectSet, oneByOne, TreeWalk, topsOf } from "../layers/walk.js";
 import { Frame, hashAt } from "../objects/frame.js";
 import { type Hash, HashMap, type ObjectSource } from "../objects/object.js";
 import type { PlacedFrame } from "../objects/pack.js";
@@ -67,25 +68,19 @@ export async function measureQuotaUse(storage: Storage, incoming?: Incoming): Pr
   const weigh = weigher(storage);
   /** Adds up the objects that earlier calls of the same counter have not met, and that `counts` lets through. */
   const counter = (counts: (hash: Hash) => boolean = () => true) => {
-    const entered = new HashMap<boolean>();
+    const met = new ObjectSet();
     const add = async (trees: readonly Roots[], records: readonly Hash[] = []): Promise<number> => {
       let bytes = 0;
-      const meet = (hash: Hash, isNode: boolean): boolean => {
-        const known = entered.get(hash);
-        if (known === undefined && counts(hash)) bytes += weigh(hash);
-        if (!known) entered.set(hash, isNode);
-        return !known;
-      };
-      const visitor = { node: (hash: Hash) => meet(hash, true), chunk: (hash: Hash) => void meet(hash, false) };
-      records.forEach(visitor.chunk);
-      for (const { files, state } of trees) {
-        // Damage elsewhere must not keep a snapshot from being taken.
-        for (const { hash } of [files, state]) await visitObjects(objects, hash, visitor).catch(unlessDamage);
+      const collector = met.collector(({ hash }) => (bytes += counts(hash) ? weigh(hash) : 0));
+      for (const hash of records) collector.visit({ hash, length: 0, isPage: false });
+      // Damage elsewhere must not keep a snapshot from being taken.
+      for (const top of trees.flatMap(topsOf)) {
+        await new TreeWalk(oneByOne(objects), [top], collector).finish().catch(unlessDamage);
         await context.pace.breathe();
       }
       return bytes;
     };
-    return { add, has: (hash: Hash) => entered.get(hash) !== undefined };
+    return { add, has: (hash: Hash) => met.has(hash) };
   };
 
   const saved = counter();

@@ -3,9 +3,9 @@ import { toHex } from "../encoding/bytes.js";
 import { contentsOf, type Frame, type SealedFrame, sealFrame } from "../objects/frame.js";
 import { Framer } from "../objects/framer.js";
 import type { Hash, ObjectKind } from "../objects/object.js";
+import { distinctBuffers } from "../platform/buffers.js";
 import type { NodeCodec } from "../platform/codec.js";
 import { task } from "./context.js";
-import { frameBuffers } from "./packer.js";
 
 /** Some objects of one stored frame. */
 export interface Selection {
@@ -103,5 +103,5 @@ export const reframe = task(
     }
     return { frames: reframer.finish() };
   },
-  frameBuffers,
+  ({ frames }) => distinctBuffers(frames),
 );

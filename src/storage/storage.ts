@@ -47,7 +47,7 @@ export class Storage {
   private constructor(layout: Layout, options: StorageOptions) {
     this.options = options;
     this.layout = layout;
-    this.context = new Context(layout, true);
+    this.context = new Context(layout);
     this.catalog = this.context.catalog;
     this.objects = this.context.objects;
     this.pool = new Pool<Context>(this.context, {

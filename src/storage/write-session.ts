@@ -57,6 +57,8 @@ interface OpenPack {
 export class WriteSession {
   /** The length of all that it has written. */
   storedBytes = 0;
+  /** Of an atomic session, every frame so far. */
+  readonly written: WrittenFrame[] = [];
   readonly #storage: Storage;
   readonly #id = newId();
   readonly #lease: Lease;
@@ -141,6 +143,7 @@ export class WriteSession {
       const path = packPath(this.#storage.layout, this.#open.name);
       const written = frames.map((frame) => ({ ...layout.add(frame), path }));
       await this.#append(this.#open.file, parts);
+      if (this.#isAtomic) for (const frame of written) this.written.push(frame);
       if (layout.length >= PACK_BYTES) await this.#seal();
       if (!this.#isAtomic && !this.#isOverQuota && this.#sealedObjects >= MAX_UNENTERED_OBJECTS)
         await this.#enterSealed();

@@ -11,7 +11,7 @@ export { readExtentPage } from "../../src/layers/content.ts";
 export { decodeDirectoryPage } from "../../src/layers/directory.ts";
 export { encodeEntries, formatRoots, parseRoots } from "../../src/layers/entry-codec.ts";
 export { Frame } from "../../src/objects/frame.ts";
-export { FramedSource } from "../../src/objects/framed-source.ts";
+export { FramedSource } from "../../src/objects/frame-reader.ts";
 export { PackReader } from "../../src/objects/pack-reader.ts";
 export { NodeCodec } from "../../src/platform/codec.ts";
 export { realDisk } from "../../src/platform/disk.ts";

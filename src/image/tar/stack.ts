@@ -11,13 +11,13 @@ import { Draft } from "../../storage/draft.js";
 import type { Storage } from "../../storage/storage.js";
 import { WriteSession } from "../../storage/write-session.js";
 import { finishImport } from "../commit.js";
-import { Ingest } from "./ingest.js";
+import { ArchiveIngest } from "./ingest.js";
 import { Unpacked } from "./unpacked.js";
 
 /** A chain of snapshots in the making, one for each archive. The store has none of it before `commit`. */
 export class Stack {
   readonly files: Unpacked;
-  readonly ingest: Ingest;
+  readonly ingest: ArchiveIngest;
   readonly #storage: Storage;
   readonly #options: ImportOptions;
   readonly #draft: Draft;
@@ -25,10 +25,10 @@ export class Stack {
 
   private constructor(storage: Storage, session: WriteSession, options: ImportOptions) {
     this.files = new Unpacked(options, storage.context.pace);
-    this.ingest = new Ingest(storage, session, options.signal);
     this.#storage = storage;
     this.#options = options;
     this.#draft = new Draft(storage, session);
+    this.ingest = new ArchiveIngest(storage, this.#draft, options.signal);
   }
 
   static run(

@@ -3,11 +3,14 @@
 import { createHash } from "node:crypto";
 import type { ExportOptions } from "../../api/images.js";
 import type { SnapshotRow } from "../../catalog/snapshots.js";
+import { unlessDamage } from "../../errors.js";
 import { Marks } from "../../gc/mark.js";
 import { contentRoot } from "../../gc/roots.js";
 import { measure } from "../../layers/diff.js";
 import { rootsOf } from "../../layers/entry-codec.js";
+import { objectsBeyond, oneByOne, topsOf, totalLength } from "../../layers/walk.js";
 import type { Hash } from "../../objects/object.js";
+import { cancellable } from "../../objects/object.js";
 import { PackLayout, packHeader } from "../../objects/pack.js";
 import { extractFrames } from "../../storage/extract.js";
 import { endingOf } from "../../storage/pack-ending.js";
@@ -17,6 +20,8 @@ import { MAX_ANCESTORS, type Traveller, toTraveller } from "../traveller.js";
 import { encodeHead } from "./container.js";
 import type { Manifest } from "./manifest.js";
 
+/** A larger difference from the base may hold copies of its files, and is worth a walk of all of it. */
+const SMALL_DIFFERENCE_BYTES = 128 * 1024;
 const WORTH_WORKERS_BYTES = 32 * 1024 * 1024;
 
 /** The nearest ancestors, and beyond those the first that the receiver is sure to have, if it is worth looking for. */
@@ -67,11 +72,19 @@ async function objectsOf(
   base: SnapshotRow | undefined,
   options: ExportOptions,
 ): Promise<Hash[][]> {
-  const marks = new Marks(storage);
   const [pages, chunks]: [Hash[], Hash[]] = [[], []];
+  const add = (hash: Hash, isPage: boolean): number => (isPage ? pages : chunks).push(hash);
+  const read = oneByOne(cancellable(storage.objects, options.signal));
+  const tops = rows.flatMap((row) => topsOf(rootsOf(row)));
+  // The full walk below meets any damage again, and names its snapshot.
+  const difference = base && (await objectsBeyond(read, topsOf(rootsOf(base)), tops).catch(unlessDamage));
+  if (difference && totalLength(difference) <= SMALL_DIFFERENCE_BYTES) {
+    for (const { hash, isPage } of difference) add(hash, isPage);
+    return [pages, chunks];
+  }
+  const marks = new Marks(storage);
   if (base) await marks.add(contentRoot(base), options);
-  for (const row of rows)
-    await marks.add(contentRoot(row), options, (hash, isPage) => (isPage ? pages : chunks).push(hash));
+  for (const row of rows) await marks.add(contentRoot(row), options, add);
   return [pages, chunks];
 }
 

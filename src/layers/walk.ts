@@ -1,0 +1,168 @@
+/** Finds the objects that trees need. It goes a level at a time, so that a remote can fetch each level's pages together. */
+
+import type { Hash, ObjectSource } from "../objects/object.js";
+import { HashMap, NO_HASH } from "../objects/object.js";
+import type { Extent } from "./content.js";
+import { readExtentPage } from "./content.js";
+import { decodeDirectoryPage } from "./directory.js";
+import type { Roots } from "./entry.js";
+
+/** Calls `visit` once for each of these objects, checked against its hash, in any order. */
+export type ReadMany = (
+  hashes: readonly Hash[],
+  visit: (hash: Hash, bytes: Uint8Array) => Promise<void>,
+) => Promise<void>;
+
+export function oneByOne(objects: ObjectSource): ReadMany {
+  return async (hashes, visit) => {
+    for (const hash of hashes) await visit(hash, await objects.get(hash));
+  };
+}
+
+export interface FoundObject extends Extent {
+  isPage: boolean;
+}
+
+export interface ObjectVisitor {
+  /** Whether to read a page, and go on to what it points at. */
+  enter(page: Hash): boolean;
+  /** Called for each chunk, and for each page that has been read. */
+  visit(object: FoundObject): void;
+}
+
+/** The top pages of a snapshot's two trees. */
+export function topsOf({ files, state }: Roots): Hash[] {
+  return [files.hash, state.hash];
+}
+
+export class TreeWalk {
+  readonly #read: ReadMany;
+  readonly #visitor: ObjectVisitor;
+  /** The pages to read next. A page of a file's extents has the length that it spans. */
+  #level = new Map<Hash, number | undefined>();
+
+  constructor(read: ReadMany, tops: readonly Hash[], visitor: ObjectVisitor) {
+    this.#read = read;
+    this.#visitor = visitor;
+    for (const top of tops) this.#page(top);
+  }
+
+  get level(): Hash[] {
+    return [...this.#level.keys()];
+  }
+
+  get isDone(): boolean {
+    return this.#level.size === 0;
+  }
+
+  /** Reads these pages of the level, and skips the others with all below them. */
+  async step(pages = this.level): Promise<void> {
+    const level = this.#level;
+    this.#level = new Map();
+    await this.#read(pages, async (hash, bytes) => {
+      this.#visitor.visit({ hash, length: bytes.length, isPage: true });
+      const span = level.get(hash);
+      if (span === undefined) this.#directoryPage(bytes);
+      else await this.#extentPage({ hash, length: span }, bytes);
+    });
+  }
+
+  async finish(): Promise<void> {
+    while (!this.isDone) await this.step();
+  }
+
+  #page(hash: Hash, span?: number): void {
+    if (hash !== NO_HASH && this.#visitor.enter(hash)) this.#level.set(hash, span);
+  }
+
+  #chunk(hash: Hash, length: number): void {
+    if (hash !== NO_HASH) this.#visitor.visit({ hash, length, isPage: false });
+  }
+
+  #directoryPage(bytes: Uint8Array): void {
+    const page = decodeDirectoryPage(bytes);
+    for (const ref of page.refs ?? []) this.#page(ref.hash);
+    for (const entry of page.refs ? [] : page.entries) {
+      if (entry.type === "directory") this.#page(entry.tree.hash);
+      else if (entry.type === "file" && entry.listed) this.#page(entry.hash, entry.size);
+      else if (entry.type === "file") this.#chunk(entry.hash, entry.size);
+    }
+  }
+
+  async #extentPage(span: Extent, bytes: Uint8Array): Promise<void> {
+    const { height, extents } = await readExtentPage({ get: async () => bytes }, span);
+    for (const { hash, length } of extents) {
+      if (height > 0) this.#page(hash, length);
+      else this.#chunk(hash, length);
+    }
+  }
+}
+
+/** A file may hold the very bytes of a page, so having met a hash as a chunk is no reason to skip it as a page. */
+const CHUNK = 1;
+const PAGE = 2;
+
+/** The objects that some trees need. Adding more trees costs only what those add. */
+export class ObjectSet {
+  readonly #kinds = new HashMap<number>();
+
+  has(hash: Hash): boolean {
+    return this.#kinds.get(hash) !== undefined;
+  }
+
+  hasPage(hash: Hash): boolean {
+    return ((this.#kinds.get(hash) ?? 0) & PAGE) !== 0;
+  }
+
+  /** A visitor that adds to the set, and calls `onNew` for each object that it lacked. */
+  collector(onNew?: (object: FoundObject) => void): ObjectVisitor {
+    const kinds = this.#kinds;
+    return {
+      enter(page) {
+        const kind = kinds.get(page) ?? 0;
+        if (kind & PAGE) return false;
+        kinds.set(page, kind | PAGE);
+        return true;
+      },
+      visit(object) {
+        if (kinds.get(object.hash) !== (object.isPage ? PAGE : undefined)) return;
+        if (!object.isPage) kinds.set(object.hash, CHUNK);
+        onNew?.(object);
+      },
+    };
+  }
+
+  /** Returns the objects that it lacked. */
+  async addTrees(read: ReadMany, tops: readonly Hash[]): Promise<FoundObject[]> {
+    const found: FoundObject[] = [];
+    const collector = this.collector((object) => found.push(object));
+    await new TreeWalk(read, tops, collector).finish();
+    return found;
+  }
+}
+
+/**
+ * The objects that some trees need beyond those of a base. Subtrees that both share are not read, so the result may
+ * include a copy of something in them. What has only moved is not new.
+ */
+export async function objectsBeyond(
+  read: ReadMany,
+  base: readonly Hash[],
+  tops: readonly Hash[],
+): Promise<FoundObject[]> {
+  const [inBase, shared] = [new ObjectSet(), new Set<Hash>()];
+  const found: FoundObject[] = [];
+  const collector = new ObjectSet().collector((object) => found.push(object));
+  const [old, fresh] = [new TreeWalk(read, base, inBase.collector()), new TreeWalk(read, tops, collector)];
+  const unshared = ({ level }: TreeWalk): Hash[] => level.filter((hash) => !shared.has(hash));
+  while (!(old.isDone && fresh.isDone)) {
+    for (const hash of fresh.level) if (inBase.hasPage(hash)) shared.add(hash);
+    await fresh.step(unshared(fresh));
+    await old.step(unshared(old));
+  }
+  return found.filter(({ hash }) => !inBase.has(hash));
+}
+
+export function totalLength(objects: readonly Extent[]): number {
+  return objects.reduce((sum, { length }) => sum + length, 0);
+}
