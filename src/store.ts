@@ -11,10 +11,14 @@ import { failure, VarveError } from "./errors.js";
 import { collect } from "./gc/collect.js";
 import { prune } from "./gc/prune.js";
 import { usage } from "./gc/usage.js";
+import { exportSnapshots } from "./image/export.js";
+import { importSnapshots } from "./image/import.js";
 import { borrowing } from "./platform/borrow.js";
 import { type Disk, realDisk } from "./platform/disk.js";
-import { lazy } from "./platform/lazy.js";
+import type { FailpointHandler } from "./platform/failpoints.js";
 import { native } from "./platform/native.js";
+import { repairStore } from "./repair/repair.js";
+import { verifyStore } from "./repair/verify.js";
 import { INSIDE, storageOf } from "./storage/inside.js";
 import { writeQuota } from "./storage/quota-file.js";
 import { Storage } from "./storage/storage.js";
@@ -22,11 +26,6 @@ import { StoreSnapshots, storeTemplates } from "./tree/snapshots.js";
 import { canonicalPath } from "./workspace/paths.js";
 import { finishCopyingOut } from "./workspace/recover.js";
 import { storeWorkspaces } from "./workspace/workspaces.js";
-
-const loadExport = lazy(() => import("./image/export.js"));
-const loadImport = lazy(() => import("./image/import.js"));
-const loadVerify = lazy(() => import("./repair/verify.js"));
-const loadRepair = lazy(() => import("./repair/repair.js"));
 
 /** Each worker costs about 60 MiB at its busiest. */
 const MAX_DEFAULT_THREADS = 4;
@@ -37,6 +36,7 @@ const DEFAULT_LOCK_TIMEOUT_MS = 30_000;
 /** What tests may put underneath a store. */
 export interface Seams {
   disk?: Disk;
+  failpoint?: FailpointHandler;
 }
 
 const GC_OPTIONS = { ...check.LONG_CALL, dryRun: check.flag, thorough: check.flag, cacheBytes: check.size };
@@ -103,13 +103,13 @@ function assemble(storage: Storage): Store {
     verify: (options = {}) =>
       storage.gate.callWithoutCatalog(async () => {
         check.options(options, { ...check.LONG_CALL, full: check.flag });
-        return (await loadVerify()).verifyStore(storage, options);
+        return verifyStore(storage, options);
       }),
     repair: (options = {}) =>
       storage.gate.callWithoutCatalog(async () => {
         check.options(options, REPAIR_OPTIONS);
         storage.checkWritable();
-        return (await loadRepair()).repairStore(store, storage, options);
+        return repairStore(store, storage, options);
       }),
     close: () => storage.close(),
   };
@@ -139,6 +139,7 @@ export async function openStoreOver(seams: Seams, path: string, options: StoreOp
       threads: options.threads ?? Math.min(availableParallelism(), MAX_DEFAULT_THREADS),
       lockTimeoutMs: parseAge(options.lockTimeout ?? DEFAULT_LOCK_TIMEOUT_MS),
       disk: seams.disk ?? realDisk,
+      failpoint: seams.failpoint,
       workerUrl: new URL("./worker.cjs", import.meta.url),
     });
     if (options.quotaBytes !== undefined)
@@ -174,7 +175,7 @@ export async function exportImage(
 ): Promise<ExportResult> {
   return borrowing(to, () => {
     const storage = storageOf(store);
-    return storage.gate.call(async () => (await loadExport()).exportSnapshots(storage, refs, to, options));
+    return storage.gate.call(() => exportSnapshots(storage, refs, to, options));
   });
 }
 
@@ -186,6 +187,6 @@ export async function importImage(
 ): Promise<ImportResult> {
   return borrowing(from, () => {
     const storage = storageOf(store);
-    return storage.change(async () => (await loadImport()).importSnapshots(storage, from, options));
+    return storage.change(() => importSnapshots(storage, from, options));
   });
 }

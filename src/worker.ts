@@ -1,24 +1,14 @@
 /** The entry point of a worker thread. */
 
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
-import { probeFiles } from "./checkout/in-use.js";
-import { lendAccess, repayAccess } from "./checkout/permissions.js";
-import { relocateFiles } from "./checkout/relocate.js";
-import { freeFiles } from "./checkout/room.js";
-import { applyMetadata, writeContent, writeEntries, writeLinks } from "./checkout/stage-tasks.js";
-import { prepareSwap, swapEntries, unswapEntries } from "./checkout/swap.js";
 import { compactCatalog } from "./gc/collect.js";
 import { touchCatalog } from "./gc/orphans.js";
 import { condemnPacks, replacePacks } from "./gc/repack.js";
 import { admitFrames } from "./image/admit.js";
 import { commitImport } from "./image/commit.js";
-import { canCarry, carryPaths } from "./overlay/carry.js";
 import { mountLayers, unmountLayers } from "./overlay/mount.js";
-import { findInstruction, hasChanged } from "./overlay/search.js";
-import { surveyUpper } from "./overlay/survey.js";
 import { discard } from "./platform/buffers.js";
-import { handOverKept } from "./platform/host-locks.js";
-import { answer, type Job, type WorkerAnswer } from "./platform/pool.js";
+import { answer, type Job } from "./platform/pool.js";
 import { checkCatalog } from "./repair/check-catalog.js";
 import { readPacks } from "./repair/read-pack.js";
 import { buildCatalog } from "./repair/rebuild.js";
@@ -37,11 +27,8 @@ import { endRun } from "./workspace/lifecycle.js";
 
 const TASKS: StoreTask<never, unknown>[] = [
   admitFrames,
-  applyMetadata,
   buildCatalog,
   checkCatalog,
-  canCarry,
-  carryPaths,
   commitImport,
   commitRecords,
   commitRemoval,
@@ -51,14 +38,8 @@ const TASKS: StoreTask<never, unknown>[] = [
   editSnapshot,
   endRun,
   enterPacks,
-  findInstruction,
   forgetWorkspace,
-  freeFiles,
-  hasChanged,
-  lendAccess,
   noteLosses,
-  prepareSwap,
-  probeFiles,
   readPacks,
   makeEnding,
   mergeText,
@@ -66,21 +47,13 @@ const TASKS: StoreTask<never, unknown>[] = [
   reframe,
   registerWorkspace,
   removeTemplate,
-  relocateFiles,
-  repayAccess,
   replacePacks,
   rescueObjects,
   saveFigures,
   setTemplate,
   strikePacks,
-  surveyUpper,
-  swapEntries,
   touchCatalog,
   unmountLayers,
-  unswapEntries,
-  writeContent,
-  writeEntries,
-  writeLinks,
 ];
 
 // When a thread first gives a buffer away, V8 drops all its compiled code that touches a typed array. There is none yet.
@@ -100,5 +73,5 @@ port.on("message", async (job: Job | null) => {
   if (!task) throw new Error(`the task ${job.name} is not listed in the worker`);
   context.follow();
   const { reply, transfer } = await answer(task, context, job.input);
-  port.postMessage({ ...reply, kept: handOverKept() } satisfies WorkerAnswer, transfer);
+  port.postMessage(reply, transfer);
 });

@@ -1,11 +1,13 @@
 /** Opens a workspace's files for reading, and finds out whether anyone can write them meanwhile. */
+
 import { statfsSync } from "node:fs";
 import { type ByteWriter, toByteString } from "../encoding/bytes.js";
 import { join, type Name, nameOf, type Path, parentOf } from "../encoding/paths.js";
 import { errnoOf } from "../errors.js";
 import { writeIdentity, writeList } from "../platform/batches.js";
+import { readFully } from "../platform/disk.js";
 import { type File, inodeKey, type Stat, using, type Writers } from "../platform/files.js";
-import { keptInodes } from "../platform/host-locks.js";
+import { closeSparingLocks, keptInodes } from "../platform/host-locks.js";
 import { listProcesses, sharedMapsOf } from "../platform/open-files.js";
 import type { Context } from "../storage/context.js";
 import { Cursor, isGone, type Place, unlessGone } from "./place.js";
@@ -81,15 +83,13 @@ export class Opener {
   readonly cursor: Cursor;
   readonly #inodes: Place | undefined;
   readonly #mapped: ReadonlySet<Path>;
-  readonly #kept: ReadonlySet<string>;
+  readonly #kept: ReadonlySet<string> = new Set(keptInodes());
   #upper: Cursor | undefined;
 
-  /** `kept` is from the host's `keptInodes`. */
-  constructor({ place, inodes, mapped }: Origin, kept: readonly string[] = []) {
+  constructor({ place, inodes, mapped }: Origin) {
     this.cursor = new Cursor(place);
     this.#inodes = inodes;
     this.#mapped = new Set(mapped);
-    this.#kept = new Set(kept);
   }
 
   statAt(path: Path): Stat | undefined {
@@ -124,4 +124,21 @@ export class Opener {
     this.#upper?.close();
     this.cursor.close();
   }
+}
+
+/** All of a live file. Undefined if it is gone, is longer than `maxBytes`, or may be locked by the host. */
+export function readSmallFile(place: Place, path: Path, maxBytes: number): Uint8Array | undefined {
+  return using(new Opener({ place, mapped: [] }), (opener) => {
+    const [directory, name] = [parentOf(path), nameOf(path)];
+    const file = opener.keptAt(directory, name) ? "gone" : opener.open(directory, name);
+    if (typeof file === "string") return undefined;
+    try {
+      const { type, size } = file.stat();
+      if (type !== "file" || size > maxBytes) return undefined;
+      const bytes = new Uint8Array(size);
+      return bytes.subarray(0, readFully(file.descriptor, bytes, 0));
+    } finally {
+      closeSparingLocks(file, file.lockOutWriters());
+    }
+  });
 }

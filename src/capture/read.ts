@@ -10,7 +10,7 @@ import { encodeEntries } from "../layers/entry-codec.js";
 import { readSystemError } from "../platform/batches.js";
 import { JOB_BUFFER_BYTES } from "../platform/buffers.js";
 import { type File, type Stat, sameVersion, using } from "../platform/files.js";
-import { borrowKept, closeSparingLocks, closeUnlocked, keepFrom, keptInodes } from "../platform/host-locks.js";
+import { borrowKept, closeSparingLocks, closeUnlocked, keepFrom } from "../platform/host-locks.js";
 import { batches, Jobs } from "../platform/jobs.js";
 import { borrowFile } from "../platform/open-inodes.js";
 import { meter } from "../platform/progress.js";
@@ -183,7 +183,7 @@ class FileReader {
 
   /** One descriptor serves all the jobs, so that they read one file even if another takes its name. */
   #open(directory: Path, name: Name): OpenFile | NoFile {
-    return using(new Opener(this.#settings.origin, keptInodes()), (opener) => {
+    return using(new Opener(this.#settings.origin), (opener) => {
       const kept = borrowKept(opener.keptAt(directory, name) ?? "");
       if (kept) {
         const file = borrowFile(kept.descriptor);

@@ -2,23 +2,26 @@
  * A tree holds a file with the path of the directory where it was made, and a checkout elsewhere puts its own there. This
  * is the way back: it finds the files that name the workspace, and gives them the path that they are saved with.
  */
+
 import { fromByteString, toByteString } from "../encoding/bytes.js";
-import { ancestorsOf, fromText, nameOf, type Path, parentOf } from "../encoding/paths.js";
+import { ancestorsOf, fromText, type Path, parentOf } from "../encoding/paths.js";
 import { unlessDamage } from "../errors.js";
 import { piecesOf } from "../layers/content.js";
 import { diffTrees } from "../layers/diff.js";
 import { lookup } from "../layers/directory.js";
-import { type Entry, type FileEntry, fileEntry, sameContent, type Tree } from "../layers/entry.js";
+import { type Entry, fileEntry, sameContent, type Tree } from "../layers/entry.js";
+import { Layer } from "../layers/layer.js";
 import { NO_HASH, type ObjectSource } from "../objects/object.js";
-import { readFully } from "../platform/disk.js";
-import { using } from "../platform/files.js";
-import { closeSparingLocks, keptInodes } from "../platform/host-locks.js";
-import { MAX_BYTES, rewriteFor } from "../relocate/kinds.js";
+import { closeUnlocked } from "../platform/host-locks.js";
+import { candidatesIn, MAX_BYTES, rewriteFor } from "../relocate/kinds.js";
 import { RootFinder, type Roots, refersTo } from "../relocate/references.js";
 import type { Rewrite } from "../relocate/syntax.js";
+import { leadsOutside } from "../relocate/syntax.js";
 import type { Draft } from "../storage/draft.js";
-import { Opener } from "./opener.js";
+import type { Changes } from "./changes.js";
+import { readSmallFile } from "./opener.js";
 import type { Place } from "./place.js";
+import type { Unread } from "./unread.js";
 
 export interface Relocation {
   /** The references of the tree that the capture rests on. */
@@ -52,25 +55,10 @@ export class ReferenceFinder {
     this.#roots = new RootFinder(place.path);
   }
 
-  /** Undefined if it is gone or in use. */
-  #read(path: Path, { size }: FileEntry): Uint8Array | undefined {
-    return using(new Opener({ place: this.#place, mapped: [] }, keptInodes()), (opener) => {
-      const [directory, name] = [parentOf(path), nameOf(path)];
-      const file = size > MAX_BYTES || opener.keptAt(directory, name) ? "gone" : opener.open(directory, name);
-      if (typeof file === "string") return undefined;
-      try {
-        const bytes = new Uint8Array(size);
-        return file.stat().type === "file" ? bytes.subarray(0, readFully(file.descriptor, bytes, 0)) : undefined;
-      } finally {
-        closeSparingLocks(file, file.lockOutWriters());
-      }
-    });
-  }
-
   /** Given an entry as it was read, returns it as it is to be saved, if that is otherwise. */
   async check(path: Path, entry: Entry): Promise<Entry | undefined> {
     const rewrite = rewriteFor(path, entry.type);
-    const bytes = entry.type === "file" ? rewrite && this.#read(path, entry) : undefined;
+    const bytes = entry.type === "file" ? rewrite && readSmallFile(this.#place, path, MAX_BYTES) : undefined;
     const text = bytes ? toByteString(bytes) : entry.type === "symlink" ? entry.target : undefined;
     if (!rewrite || text === undefined) return undefined;
     const { known, relocates } = this.#relocation;
@@ -121,4 +109,27 @@ export class ReferenceFinder {
     for (const [path, root] of this.#found) roots.set(path, root);
     return roots;
   }
+}
+
+/** Checks the files that were read, those of them that were read again, and the symlinks that have changed. */
+export async function findReferences(
+  changes: Changes,
+  relocation: Relocation,
+  read: readonly Unread[],
+  reread: readonly Path[],
+): Promise<void> {
+  const { storage, draft, settings, base, findings, layer } = changes;
+  const finder = new ReferenceFinder(draft, settings.place, base, relocation);
+  const files = read.flatMap((run) => candidatesIn(run.directory, run.names));
+  const links = findings.edits.filter(
+    ([path, entry]) => entry?.type === "symlink" && leadsOutside(path, entry.target),
+  );
+  for (const path of new Set([...files, ...links.map(([path]) => path), ...reread])) {
+    const entry = layer.get(path);
+    const saved = entry && !(entry instanceof Layer) && (await finder.check(path, entry));
+    if (saved) changes.set(parentOf(path), saved);
+    await storage.context.pace.breathe();
+  }
+  closeUnlocked();
+  changes.references = finder;
 }

@@ -1,4 +1,5 @@
 /** Carries out a plan in a directory that is in use: first beside it, then by a swap. */
+
 import { join } from "node:path";
 import type { Area, LongCall } from "../api/common.js";
 import { namesIn, type Place, placeOf } from "../capture/place.js";
@@ -9,18 +10,15 @@ import type { Difference } from "../layers/diff.js";
 import { lookup } from "../layers/directory.js";
 import { bytesOf, type Entry, sameInode, sameXattrs, type Tree } from "../layers/entry.js";
 import type { ObjectSource } from "../objects/object.js";
-import { LostAnswer } from "../platform/pool.js";
 import { bootId } from "../platform/processes.js";
 import type { Roots } from "../relocate/references.js";
 import type { Storage } from "../storage/storage.js";
 import { erasePaths } from "./erase.js";
-import { HEAVY_STEPS } from "./materialize.js";
+import type { Item, StageOutput } from "./items.js";
 import type { Policy } from "./metadata.js";
 import type { Plan } from "./plan.js";
 import type { Relocate } from "./relocate.js";
-import { halfSwapped } from "./rename.js";
 import { type StageRequest, stage, withContent } from "./stage.js";
-import type { Item, StageOutput } from "./stage-tasks.js";
 import { clearStaging, createStaging, setAside } from "./staging.js";
 import { prepareSwap, type Swap, type SwapLog, swapEntries, unswapEntries } from "./swap.js";
 import { withPresentTime } from "./touch.js";
@@ -30,8 +28,11 @@ export interface Exchange {
   readonly area: Area;
   /** Whether it writes files without syncing them. */
   readonly isUnsynced: boolean;
-  /** All or nothing. `since` is when the files were captured. Returns what the catalog should then know. */
-  swap(since: Stamp | undefined): Promise<DirectoryUpdate>;
+  /**
+   * All or nothing. `since` is when the files were captured. Returns what the catalog should then know or, for a mount
+   * that has come into use, nothing.
+   */
+  swap(since: Stamp | undefined): Promise<DirectoryUpdate | undefined>;
   /** Takes back the swap, if there was one. */
   unswap(): Promise<void>;
   /** Deletes whichever side of the swap lost. */
@@ -121,10 +122,6 @@ export class Checkout implements Exchange {
     return shortfall?.withheld ? { ...policy, trusted: false } : policy;
   }
 
-  get #heavy(): boolean {
-    return this.#swap.moves.length + this.#swap.directories.length > HEAVY_STEPS;
-  }
-
   #relocation(tops: readonly Item[]): Relocate {
     const { references, workspace } = this.#request;
     const staged = new Map(references.size > 0 ? tops.map(({ path, at }) => [path, at]) : []);
@@ -139,11 +136,7 @@ export class Checkout implements Exchange {
     const { workspace, key, live, plan, policy, touch, fingerprint } = this.#request;
     // On a full disk, nothing after the swap must wait for room.
     for (const name of [LATE, SPARE]) createStaging(join(this.#swap.staging.path, name), this.#swap.staging);
-    await this.#storage.pool.run(
-      prepareSwap,
-      { ...this.#swap, directories: [] },
-      { heavy: this.#heavy, stay: true },
-    );
+    await prepareSwap(this.#storage.context, this.#swap, discardedName());
     const tops = plan.moves.flatMap(({ path, after }, index): Item[] =>
       after ? [{ path, at: this.#swap.moves[index]?.staged as Name, entry: after }] : [],
     );
@@ -171,11 +164,7 @@ export class Checkout implements Exchange {
   async swap(since = EPOCH): Promise<DirectoryUpdate> {
     const { key, plan } = this.#request;
     this.#swap.discard = { name: discardedName(), since };
-    this.#log = await this.#storage.pool
-      .run(swapEntries, this.#swap, { heavy: this.#heavy, urgent: true })
-      .catch((error) => {
-        throw error instanceof LostAnswer ? halfSwapped(error) : error;
-      });
+    this.#log = await swapEntries(this.#storage.context, this.#swap);
     // Also below a directory that is added: the catalog may still speak of an earlier one at that path.
     const replaced = plan.moves
       .filter(({ before, after }) => before?.type === "directory" || after?.type === "directory")
@@ -195,8 +184,7 @@ export class Checkout implements Exchange {
   }
 
   async unswap(): Promise<void> {
-    if (this.#log)
-      await this.#storage.pool.run(unswapEntries, { swap: this.#swap, log: this.#log }, { heavy: this.#heavy });
+    if (this.#log) await unswapEntries(this.#storage.context, this.#swap, this.#log);
     this.#log = undefined;
   }
 

@@ -1,5 +1,5 @@
 import type { LongCall } from "../api/common.js";
-import { layerOf, type Source, scanSettings } from "../capture/capture.js";
+import { layerOf } from "../capture/changes.js";
 import { type Focus, focusOn } from "../capture/focus.js";
 import { linkMarkers } from "../capture/hard-links.js";
 import { Amendment, type InUsePolicy, type Scanned } from "../capture/in-use/amend.js";
@@ -7,6 +7,8 @@ import { childrenIn } from "../capture/listing.js";
 import type { Place } from "../capture/place.js";
 import { scan } from "../capture/scan.js";
 import { carryForward, shortfall } from "../capture/shortfalls.js";
+import type { Source } from "../capture/source.js";
+import { scanSettings } from "../capture/source.js";
 import type { ShortfallRow } from "../catalog/directories.js";
 import { ancestorsOf, join, MAX_DEPTH, type Name, nameOf, type Path, ROOT } from "../encoding/paths.js";
 import { lookup } from "../layers/directory.js";
@@ -27,9 +29,10 @@ import type { Roots } from "../relocate/references.js";
 import { leadsOutside } from "../relocate/syntax.js";
 import type { Storage } from "../storage/storage.js";
 import { erase } from "./erase.js";
+import type { Item, StageOutput } from "./items.js";
+import { whiteoutAt } from "./items.js";
 import type { Relocate } from "./relocate.js";
 import { type StageRequest, stage } from "./stage.js";
-import { type Item, type StageOutput, whiteoutAt } from "./stage-tasks.js";
 import { createStaging } from "./staging.js";
 
 /** A file's job reads its metadata along with its bytes. */

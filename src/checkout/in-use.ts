@@ -10,10 +10,10 @@ import { comparePaths, join, nameOf, type Path, parentOf, toText } from "../enco
 import { errnoOf, VarveError } from "../errors.js";
 import { using, type Writers } from "../platform/files.js";
 import { helperTask } from "../platform/helper.js";
-import { closeSparingLocks, closeUnlocked, keptInodes } from "../platform/host-locks.js";
+import { closeSparingLocks, closeUnlocked } from "../platform/host-locks.js";
 import { commandOf, isStandardOutput, type OpenFile } from "../platform/open-files.js";
 import { sleepSync } from "../platform/waiting.js";
-import { task } from "../storage/context.js";
+import type { Context } from "../storage/context.js";
 import type { Storage } from "../storage/storage.js";
 
 /** The first wait spares a search of all processes for the many files that are open only for a moment. */
@@ -39,7 +39,6 @@ interface ProbeInput {
   origin: Origin;
   paths: Path[];
   since: Stamp;
-  kept: string[];
 }
 
 interface Probed {
@@ -49,8 +48,8 @@ interface Probed {
   changed: Path[];
 }
 
-export const probeFiles = task("probeFiles", async (context, input: ProbeInput): Promise<Probed> => {
-  const opener = new Opener(input.origin, input.kept);
+async function probeFiles(context: Context, input: ProbeInput): Promise<Probed> {
+  const opener = new Opener(input.origin);
   const [suspects, changed] = [[] as Path[], new Set<Path>()];
   const visit = (top: Path, path: Path, todo: Path[]): void => {
     const stat = opener.cursor.at(parentOf(path)).statOf(nameOf(path));
@@ -81,9 +80,10 @@ export const probeFiles = task("probeFiles", async (context, input: ProbeInput):
     }
   } finally {
     opener.close();
+    closeUnlocked();
   }
   return { suspects, changed: [...changed] };
-});
+}
 
 /** A download is written as a shell's `>` is, and a database may append to a file that it reads. There the name decides. */
 function isLog(path: Path, file: OpenFile): boolean {
@@ -126,12 +126,11 @@ export const awaitWriters = helperTask(
 
 /** Looks at paths and all below them, and waits a while for the writers there to close their files. */
 export async function findWriters(
-  { pool, helpers }: Storage,
-  request: Omit<ProbeInput, "kept">,
-  { heavy, patienceMs, signal }: { heavy: boolean; patienceMs: number; signal?: AbortSignal },
+  { context, helpers }: Storage,
+  request: ProbeInput,
+  { patienceMs, signal }: { patienceMs: number; signal?: AbortSignal },
 ): Promise<StillOpen & Pick<Probed, "changed">> {
-  const input = { ...request, kept: keptInodes() };
-  const { suspects, changed } = await pool.run(probeFiles, input, { heavy, stay: true }).finally(closeUnlocked);
+  const { suspects, changed } = await probeFiles(context, request);
   if (suspects.length === 0) return { logs: [], paths: [], processes: [], changed };
   return {
     ...(await helpers.run(awaitWriters, { origin: request.origin, suspects, patienceMs }, signal)),

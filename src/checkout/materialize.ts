@@ -1,9 +1,9 @@
 /** Has the addon build entries (native/jobs/materialize.cc), and sees to what it leaves undone. */
+
 import { checkMetadata, readFoundMetadata } from "../capture/metadata.js";
 import { withSource } from "../capture/opener.js";
 import { Cursor } from "../capture/place.js";
 import { SMALL_FILE_BYTES } from "../capture/unread.js";
-import type { ShortfallRow } from "../catalog/directories.js";
 import type { FrameRow } from "../catalog/objects.js";
 import { type ByteReader, ByteWriter } from "../encoding/bytes.js";
 import { nameOf, type Path, parentOf, toText } from "../encoding/paths.js";
@@ -15,19 +15,17 @@ import { NO_HASH } from "../objects/object.js";
 import { readSystemError } from "../platform/batches.js";
 import { keepFrom } from "../platform/host-locks.js";
 import { hostPath } from "../platform/native.js";
-import type { StoreTask } from "../storage/context.js";
 import { packPath } from "../storage/layout.js";
 import type { Storage } from "../storage/storage.js";
+import { EntryBuilder } from "./builder.js";
 import { creationFailure } from "./collisions.js";
-import { applyMetadata, type Item, type JobOutput, type Site, writeContent, writeEntries } from "./stage-tasks.js";
+import type { Item, Site } from "./items.js";
 
 const ACTIONS = { reserve: 0, fill: 1, finish: 2, create: 3, copy: 4 };
 const OUTCOMES = ["needs-metadata", "needs-content", "copy-needs-metadata", "in-use", "failed"] as const;
 
 type Action = keyof typeof ACTIONS;
 
-/** More single calls than this are too many for the host's thread. */
-export const HEAVY_STEPS = 200;
 /** So many items that need no frame make a thread's share. */
 const GROUP_ITEMS = 64;
 
@@ -105,7 +103,7 @@ class Request {
 }
 
 export class Materializer {
-  shortfalls: ShortfallRow[] = [];
+  readonly builder: EntryBuilder;
   /** The files of a source that were not at rest. They may be missing, or torn. */
   readonly inUse: Path[] = [];
   readonly #storage: Storage;
@@ -114,6 +112,7 @@ export class Materializer {
 
   constructor(storage: Storage, site: Site, signal: AbortSignal | undefined) {
     this.#storage = storage;
+    this.builder = new EntryBuilder(storage.context, site);
     this.#site = site;
     this.#signal = signal;
   }
@@ -149,23 +148,7 @@ export class Materializer {
     } else {
       await this.#run(new Request(this.#storage, "create", usual, await this.#chunksOf(usual)));
     }
-    if (usual.length < items.length)
-      await this.runTask(
-        writeEntries,
-        items.filter((item) => !isUsual(item)),
-      );
-  }
-
-  /** For the work that takes single calls. Returns the items that it could not do. */
-  async runTask<Each extends Item>(
-    work: StoreTask<{ site: Site; items: Each[] }, JobOutput>,
-    items: Each[],
-    heavy = items.length > HEAVY_STEPS,
-  ): Promise<Item[]> {
-    if (items.length === 0) return [];
-    const { shortfalls, left } = await this.#storage.pool.run(work, { site: this.#site, items }, { heavy });
-    for (const row of shortfalls) this.shortfalls.push(row);
-    return left;
+    await this.builder.writeSpecial(items.filter((item) => !isUsual(item)));
   }
 
   async #chunksOf(items: readonly Item[]): Promise<Chunk[][]> {
@@ -210,13 +193,8 @@ export class Materializer {
       staging.close();
     }
     // The store's reader follows a chunk that gc has moved, and says what is wrong with one that is damaged.
-    const { start, end } = range ?? {};
-    await this.runTask(
-      writeContent,
-      undone.map((item) => ({ ...item, start, end })),
-      true,
-    );
-    await this.runTask(applyMetadata, range ? unlabelled : unlabelled.concat(undone));
+    await this.builder.writeContent(undone, range);
+    await this.builder.applyMetadata(range ? unlabelled : unlabelled.concat(undone));
   }
 
   async #ask(request: Request, staging: Cursor): Promise<ByteReader> {

@@ -1,4 +1,5 @@
 /** An owner may lend itself the permission to read what it has made unreadable, so that a revert can mend that. */
+
 import { Coverage } from "../capture/coverage.js";
 import type { ScanSettings } from "../capture/findings.js";
 import { Cursor, type Place, unlessGone } from "../capture/place.js";
@@ -9,8 +10,8 @@ import { lookup } from "../layers/directory.js";
 import type { Tree } from "../layers/entry.js";
 import { Layer } from "../layers/layer.js";
 import type { ObjectSink, ObjectSource } from "../objects/object.js";
-import { type Stat, using } from "../platform/files.js";
-import { task } from "../storage/context.js";
+import { type Stat, using, usingAsync } from "../platform/files.js";
+import type { Context } from "../storage/context.js";
 import { attempt } from "./metadata.js";
 
 /** Each directory before its content. */
@@ -20,49 +21,50 @@ function neededBy({ type }: Pick<Stat, "type">): number {
   return type === "directory" ? 0o500 : type === "file" ? 0o400 : 0;
 }
 
-export const lendAccess = task(
-  "lendAccess",
-  async (context, { settings, paths }: { settings: ScanSettings; paths: Path[] | undefined }): Promise<Loans> => {
-    const [coverage, scope, loans] = [new Coverage(settings), new Scope(paths), [] as Loans];
-    const cursor = new Cursor(settings.place);
-    const visit = (path: Path, todo: Path[]): void =>
-      using(cursor.root.openDirectory(path), (directory) => {
-        for (const name of directory.list().names) {
-          const child = join(path, name);
-          const stat = scope.touches(child) ? directory.statOf(name) : undefined;
-          if (!stat || coverage.reasonFor(path, name, stat)) continue;
-          const isReadable =
-            (stat.mode & neededBy(stat)) === neededBy(stat) ||
-            (attempt(() => using(directory.openInode(name), (inode) => inode.chmod(stat.mode | neededBy(stat)))) &&
-              loans.push([child, stat.mode]) > 0);
-          if (isReadable && stat.type === "directory") todo.push(child);
-        }
-      });
-    try {
-      for (let path: Path | undefined = ROOT, todo: Path[] = []; path !== undefined; path = todo.pop()) {
-        // The capture will name what belongs to someone else.
-        attempt(() => unlessGone(() => visit(path as Path, todo)));
-        await context.pace.breathe();
+export async function lendAccess(
+  context: Context,
+  settings: ScanSettings,
+  paths: Path[] | undefined,
+): Promise<Loans> {
+  const [coverage, scope, loans] = [new Coverage(settings), new Scope(paths), [] as Loans];
+  const cursor = new Cursor(settings.place);
+  const visit = (path: Path, todo: Path[]): void =>
+    using(cursor.root.openDirectory(path), (directory) => {
+      for (const name of directory.list().names) {
+        const child = join(path, name);
+        const stat = scope.touches(child) ? directory.statOf(name) : undefined;
+        if (!stat || coverage.reasonFor(path, name, stat)) continue;
+        const isReadable =
+          (stat.mode & neededBy(stat)) === neededBy(stat) ||
+          (attempt(() => using(directory.openInode(name), (inode) => inode.chmod(stat.mode | neededBy(stat)))) &&
+            loans.push([child, stat.mode]) > 0);
+        if (isReadable && stat.type === "directory") todo.push(child);
       }
-    } finally {
-      cursor.close();
+    });
+  try {
+    for (let path: Path | undefined = ROOT, todo: Path[] = []; path !== undefined; path = todo.pop()) {
+      // The capture will name what belongs to someone else.
+      attempt(() => unlessGone(() => visit(path as Path, todo)));
+      await context.pace.breathe();
     }
-    return loans;
-  },
-);
+  } finally {
+    cursor.close();
+  }
+  return loans;
+}
 
-export const repayAccess = task("repayAccess", (_context, { place, loans }: { place: Place; loans: Loans }): void =>
-  using(new Cursor(place), (cursor) => {
-    for (const [path, mode] of loans.toReversed()) {
+export function repayAccess({ pace }: Context, place: Place, loans: Loans): Promise<void> {
+  return usingAsync(new Cursor(place), (cursor) =>
+    pace.eachSlow(loans.toReversed(), ([path, mode]) => {
       const repay = (): void =>
         using(cursor.at(parentOf(path)).openInode(nameOf(path)), (inode) => {
           const stat = inode.stat();
           if (neededBy(stat) !== 0 && stat.mode === (mode | neededBy(stat))) inode.chmod(mode);
         });
       attempt(() => unlessGone(repay));
-    }
-  }),
-);
+    }),
+  );
+}
 
 /** A tree that was captured with permissions on loan, with the modes that it had before. */
 export async function withoutLoans(objects: ObjectSource & ObjectSink, tree: Tree, loans: Loans): Promise<Tree> {

@@ -1,4 +1,5 @@
 /** Makes the index records of directories that have just been built, so that the next scan need not read their files. */
+
 import { type Listed, listDirectories } from "../capture/directory-scan.js";
 import { childrenIn, withUnsettled } from "../capture/listing.js";
 import { isGone, placeOf } from "../capture/place.js";
@@ -9,7 +10,7 @@ import { type Name, type Path, toText } from "../encoding/paths.js";
 import { failure } from "../errors.js";
 import { type Entry, treeOf } from "../layers/entry.js";
 import type { Storage } from "../storage/storage.js";
-import type { Item, Site } from "./stage-tasks.js";
+import type { Item, Site } from "./items.js";
 
 export interface BuiltDirectory extends Item {
   /** Of a directory that comes from a stored tree. */

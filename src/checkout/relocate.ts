@@ -1,4 +1,5 @@
 /** Makes staged files that name the directory where they were made name the one where they are going. */
+
 import { ftruncateSync } from "node:fs";
 import { metadataOf } from "../capture/metadata.js";
 import { Cursor, type Place, unlessGone } from "../capture/place.js";
@@ -6,10 +7,10 @@ import { type ByteString, fromByteString, toByteString } from "../encoding/bytes
 import { fromText, type Name, nameOf, type Path, parentOf, toText } from "../encoding/paths.js";
 import { failure } from "../errors.js";
 import { readFully, writeFully } from "../platform/disk.js";
-import { type Directory, type Stat, using } from "../platform/files.js";
+import { type Directory, type Stat, using, usingAsync } from "../platform/files.js";
 import { MAX_BYTES, rewriteFor } from "../relocate/kinds.js";
 import { RootFinder, type Roots } from "../relocate/references.js";
-import { task } from "../storage/context.js";
+import type { Context } from "../storage/context.js";
 import { setMetadata } from "./metadata.js";
 
 export interface Relocate {
@@ -46,29 +47,21 @@ function edit(parent: Directory, name: Name, stat: Stat, change: (text: string) 
   using(parent.openInode(name), (inode) => setMetadata(inode, metadata, { isNew: false, keepTime: false }));
 }
 
-export const relocateFiles = task(
-  "relocateFiles",
-  async (context, { staging, files, source, to }: Relocate & { staging: Place }) => {
-    const [home, finder] = [fromText(to), source === undefined ? undefined : new RootFinder(source)];
-    const cursor = new Cursor(staging);
-    try {
-      for (const [path, at, known] of files) {
-        try {
-          const stat = unlessGone(() => cursor.at(parentOf(at)).statOf(nameOf(at)));
-          const rewrite =
-            stat && stat.size <= MAX_BYTES && (finder || known !== home) && rewriteFor(path, stat.type);
-          if (!stat || !rewrite) continue;
-          edit(cursor.at(parentOf(at)), nameOf(at), stat, (text) => {
-            const root = finder?.find(text, rewrite) ?? known;
-            return root === undefined ? text : rewrite(text, root, home);
-          });
-        } catch (error) {
-          throw failure(error, "relocate", toText(path));
-        }
-        if (context.pace.due) await context.pace.breathe();
+export function relocateFiles({ pace }: Context, staging: Place, { files, source, to }: Relocate): Promise<void> {
+  const [home, finder] = [fromText(to), source === undefined ? undefined : new RootFinder(source)];
+  return usingAsync(new Cursor(staging), (cursor) =>
+    pace.eachSlow(files, ([path, at, known]) => {
+      try {
+        const stat = unlessGone(() => cursor.at(parentOf(at)).statOf(nameOf(at)));
+        const rewrite = stat && stat.size <= MAX_BYTES && (finder || known !== home) && rewriteFor(path, stat.type);
+        if (!stat || !rewrite) return;
+        edit(cursor.at(parentOf(at)), nameOf(at), stat, (text) => {
+          const root = finder?.find(text, rewrite) ?? known;
+          return root === undefined ? text : rewrite(text, root, home);
+        });
+      } catch (error) {
+        throw failure(error, "relocate", toText(path));
       }
-    } finally {
-      cursor.close();
-    }
-  },
-);
+    }),
+  );
+}

@@ -15,6 +15,10 @@ export function halfSwapped(cause: unknown): VarveError {
   return new VarveError("IO", message, { ...failure(cause).details, reason: "half-swapped" }, { cause });
 }
 
+export function isHalfSwapped(error: unknown): boolean {
+  return failure(error).details.reason === "half-swapped";
+}
+
 /** Opens a directory, and makes it and those above it where they are missing. */
 export function makeDirectories(root: Directory, path: Path, mode: number): Directory {
   return namesOf(path).reduce(

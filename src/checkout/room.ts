@@ -1,4 +1,5 @@
 /** On a full disk, a checkout must delete what it discards before it can stage anything. */
+
 import { statfsSync } from "node:fs";
 import { Cursor, type Place, unlessGone } from "../capture/place.js";
 import { isBefore, type Stamp } from "../capture/stamp.js";
@@ -6,8 +7,8 @@ import { nameOf, type Path, parentOf } from "../encoding/paths.js";
 import { walkTree } from "../layers/diff.js";
 import { bytesOf, type FileEntry, treeOf } from "../layers/entry.js";
 import type { ObjectSource } from "../objects/object.js";
-import { using } from "../platform/files.js";
-import { task } from "../storage/context.js";
+import { usingAsync } from "../platform/files.js";
+import type { Context } from "../storage/context.js";
 import { attempt } from "./metadata.js";
 import type { Plan } from "./plan.js";
 
@@ -40,18 +41,20 @@ interface FreeInput {
 }
 
 /** Deletes those of the files that are as they were captured, and returns them. */
-export const freeFiles = task("freeFiles", (_context, { place, files, since, unsettled }: FreeInput): Path[] =>
-  using(new Cursor(place), (cursor) => {
-    const free = (path: Path, entry: FileEntry): boolean => {
-      const [parent, name] = [cursor.at(parentOf(path)), nameOf(path)];
-      const stat = parent.statOf(name);
-      const isSame =
-        stat?.type === "file" &&
-        stat.size === entry.size &&
-        // A write that fails for lack of space changes the times too, so a file that was being written is told by its size.
-        (isBefore(stat, since) || unsettled.includes(path));
-      return isSame && attempt(() => parent.remove(name, false));
-    };
-    return files.filter(([path, entry]) => unlessGone(() => free(path, entry))).map(([path]) => path);
-  }),
-);
+export async function freeFiles({ pace }: Context, { place, files, since, unsettled }: FreeInput): Promise<Path[]> {
+  const free = (cursor: Cursor, path: Path, entry: FileEntry): boolean => {
+    const [parent, name] = [cursor.at(parentOf(path)), nameOf(path)];
+    const stat = parent.statOf(name);
+    const isSame =
+      stat?.type === "file" &&
+      stat.size === entry.size &&
+      // A write that fails for lack of space changes the times too, so a file that was being written is told by its size.
+      (isBefore(stat, since) || unsettled.includes(path));
+    return isSame && attempt(() => parent.remove(name, false));
+  };
+  const freed: Path[] = [];
+  await usingAsync(new Cursor(place), (cursor) =>
+    pace.eachSlow(files, ([path, entry]) => unlessGone(() => free(cursor, path, entry)) && freed.push(path)),
+  );
+  return freed;
+}

@@ -1,4 +1,5 @@
 /** Builds entries in a staging directory. */
+
 import type { LongCall } from "../api/common.js";
 import { inOutline } from "../capture/stat-index.js";
 import { FILE_COST } from "../capture/unread.js";
@@ -14,10 +15,10 @@ import { batches, Jobs } from "../platform/jobs.js";
 import { meter } from "../platform/progress.js";
 import type { Storage } from "../storage/storage.js";
 import { erasePaths } from "./erase.js";
+import type { Item, LinkItem, Site, StageOutput } from "./items.js";
 import { type Chunk, Materializer } from "./materialize.js";
 import { type BuiltDirectory, recordDirectories } from "./records.js";
 import { type Relocate, relocateFiles } from "./relocate.js";
-import { applyMetadata, type Item, type LinkItem, type Site, type StageOutput, writeLinks } from "./stage-tasks.js";
 
 /** Creating a file costs several times what reading one does. */
 const ENTRY_COST = 8 * FILE_COST;
@@ -122,12 +123,13 @@ class Stager {
 
   /** Deletes what is out of date, and builds what is then missing. Links are made later in any case. */
   async rewrite({ items, replaced }: Amended): Promise<void> {
+    const { builder } = this.materializer;
     const stale = new Scope(replaced);
     const [directories, links] = [new Set(this.#unfinished.keys()), new Set(this.#links.map(([{ at }]) => at))];
     const isBuilt = ({ at, entry }: Item): boolean =>
       !stale.includes(at) && (entry.type === "directory" ? directories.has(at) : !links.has(at));
     await erasePaths(this.#storage, this.#request.site.staging, replaced);
-    this.materializer.shortfalls = this.materializer.shortfalls.filter(({ path }) => !stale.includes(path));
+    builder.shortfalls = builder.shortfalls.filter(({ path }) => !stale.includes(path));
     this.#unfinished.clear();
     this.#groups.clear();
     this.#links.length = 0;
@@ -212,7 +214,7 @@ class Stager {
     const { site, fingerprint } = this.#request;
     await this.#each(
       this.#links.map(([item]) => item),
-      async (items) => materializer.create(await materializer.runTask(writeLinks, items)),
+      async (items) => materializer.create(await materializer.builder.writeLinks(items)),
     );
 
     const all = [...this.#unfinished.values()];
@@ -226,9 +228,9 @@ class Stager {
     const makesRecords = fingerprint !== undefined && directories.length > 0;
     const records = makesRecords ? await recordDirectories(this.#storage, site, directories, fingerprint) : [];
     // Directories that shut out their own owner: last, and deepest first.
-    await materializer.runTask(applyMetadata, labelled.filter(isShut).reverse());
+    await materializer.builder.applyMetadata(labelled.filter(isShut).reverse());
 
-    const { shortfalls } = materializer;
+    const { shortfalls } = materializer.builder;
     const byPath = new Map(this.#links.length > 0 ? shortfalls.map((row) => [row.path, row]) : []);
     for (const [{ path }, group] of this.#links) {
       const row = group.path === undefined ? group.shortfall : byPath.get(group.path);
@@ -246,7 +248,7 @@ export async function stage(storage: Storage, request: StageRequest, call: LongC
     await stager.write();
     while (inUse.length > 0) await request.amend?.(inUse.splice(0), (amended) => stager.rewrite(amended));
     const { relocate, site } = request;
-    if (relocate?.files.length) await storage.pool.run(relocateFiles, { ...relocate, staging: site.staging });
+    if (relocate?.files.length) await relocateFiles(storage.context, site.staging, relocate);
     return await stager.finish();
   } finally {
     closeUnlocked();

@@ -1,4 +1,5 @@
 /** Staging directories: where new files are built out of anybody's reach. */
+
 import { renameSync, unlinkSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import type { LongCall } from "../api/common.js";
@@ -12,12 +13,11 @@ import { type Directory, inodeKey, using } from "../platform/files.js";
 import { newId } from "../platform/ids.js";
 import type { Storage } from "../storage/storage.js";
 import { erase } from "./erase.js";
-import { HEAVY_STEPS } from "./materialize.js";
+import type { StageOutput } from "./items.js";
 import { attempt } from "./metadata.js";
 import type { Relocate } from "./relocate.js";
 import { mirrorDirectories, move } from "./rename.js";
 import { stage, withContent } from "./stage.js";
-import type { StageOutput } from "./stage-tasks.js";
 import { swapEntries } from "./swap.js";
 
 /** Whether we made a directory. Some filesystems give what we make to another user, so a new file is asked too. */
@@ -98,7 +98,7 @@ export function checkOut(
 }
 
 /** Renames all in one directory into another, but for the names that are taken there. Returns how many those are. */
-export async function moveEntries({ pool }: Storage, from: Place, to: Place): Promise<number> {
+export async function moveEntries({ context }: Storage, from: Place, to: Place): Promise<number> {
   // That one belongs to the filesystem whose root the directory is.
   const names = namesIn(from).filter((name) => isContent(name) || from.device === to.device);
   if (names.length === 0) return 0;
@@ -107,7 +107,7 @@ export async function moveEntries({ pool }: Storage, from: Place, to: Place): Pr
     .filter((name) => !taken.has(name))
     .map((name) => ({ path: name, staged: name, existed: false }));
   const swap = { workspace: to, staging: from, moves, directories: [] };
-  await pool.run(swapEntries, swap, { heavy: moves.length > HEAVY_STEPS });
+  await swapEntries(context, swap);
   return names.length - moves.length;
 }
 

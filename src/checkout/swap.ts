@@ -3,6 +3,7 @@
  * step can be taken back. Others may be at work there. What they have put at a path is moved out like the rest, and a
  * directory that they have deleted stays deleted, as if they had done so a moment later.
  */
+
 import { metadataOf } from "../capture/metadata.js";
 import { Cursor, isGone, type Place, unlessGone } from "../capture/place.js";
 import { isBefore, type Stamp } from "../capture/stamp.js";
@@ -10,8 +11,10 @@ import type { ShortfallRow } from "../catalog/directories.js";
 import { join, type Name, nameOf, type Path, parentOf, ROOT, toText } from "../encoding/paths.js";
 import { errnoOf, failure } from "../errors.js";
 import type { Entry, Metadata } from "../layers/entry.js";
-import { type Directory, using } from "../platform/files.js";
-import { task } from "../storage/context.js";
+import type { Directory } from "../platform/files.js";
+import { usingAsync } from "../platform/files.js";
+import type { Pace } from "../platform/pace.js";
+import type { Context } from "../storage/context.js";
 import { creationFailure, twinOf } from "./collisions.js";
 import { applyEntry, type Policy, setMetadata } from "./metadata.js";
 import { exchange, halfSwapped, makeDirectories, move, type Spot } from "./rename.js";
@@ -157,64 +160,62 @@ class Swapper {
   }
 
   /** Takes back renames, and gives directories their old metadata. */
-  rollBack(renames: readonly Rename[], originals: readonly [Path, Metadata][]): void {
-    for (const [kind, from, to] of renames.toReversed()) {
+  async rollBack(pace: Pace, renames: readonly Rename[], originals: readonly [Path, Metadata][]): Promise<void> {
+    await pace.eachSlow(renames.toReversed(), ([kind, from, to]) => {
       try {
         this.#rename([kind, to, from]);
       } catch (error) {
         // Someone has deleted what was put there, and so would have deleted what it replaced.
         if (!isGone(error)) throw error;
       }
-    }
-    for (const [path, metadata] of originals)
-      unlessGone(() => setMetadata(this.#workspace.at(path), metadata, { isNew: false, keepTime: false }));
+    });
+    await pace.eachSlow(originals, ([path, metadata]) =>
+      unlessGone(() => setMetadata(this.#workspace.at(path), metadata, { isNew: false, keepTime: false })),
+    );
   }
 }
 
-function swapIn(swapper: Swapper, { moves, directories }: Swap): ShortfallRow[] {
+async function swapIn(pace: Pace, swapper: Swapper, { moves, directories }: Swap): Promise<ShortfallRow[]> {
   // Removals first, for a filesystem on which an old name and a new one are the same.
-  for (const step of moves) if (!step.staged) swapper.apply(step);
-  for (const step of moves) if (step.staged) swapper.apply(step);
-  return directories.flatMap(([path, entry, policy]) => {
+  await pace.eachSlow(moves, (step) => step.staged || swapper.apply(step));
+  await pace.eachSlow(moves, (step) => step.staged && swapper.apply(step));
+  const shortfalls: ShortfallRow[] = [];
+  await pace.eachSlow(directories, ([path, entry, policy]) => {
     try {
-      return unlessGone(() => applyEntry(swapper.touch(path), path, entry, policy, { isNew: false })) ?? [];
+      const row = unlessGone(() => applyEntry(swapper.touch(path), path, entry, policy, { isNew: false }));
+      if (row) shortfalls.push(row);
     } catch (error) {
       throw failure(error, "restore the directory", toText(path));
     }
   });
+  return shortfalls;
 }
 
 /** Makes the directories that a swap moves things out to, so that it needs no space itself. */
-export const prepareSwap = task("prepareSwap", (_context, { staging, moves, discard }: Swap): void =>
-  using(new Cursor(staging), ({ root }) => {
-    for (const parent of new Set([ROOT, ...moves.map(({ path }) => parentOf(path))]))
-      makeDirectories(
-        root,
-        parent === ROOT ? (discard?.name as Path) : join(discard?.name as Path, parent),
-        0o700,
-      ).close();
-  }),
-);
+export function prepareSwap({ pace }: Context, { staging, moves }: Swap, discarded: Name): Promise<void> {
+  const parents = new Set([ROOT, ...moves.map(({ path }) => parentOf(path))]);
+  return usingAsync(new Cursor(staging), ({ root }) =>
+    pace.eachSlow(parents, (parent) =>
+      makeDirectories(root, parent === ROOT ? discarded : join(discarded, parent), 0o700).close(),
+    ),
+  );
+}
 
-export const swapEntries = task(
-  "swapEntries",
-  (_context, swap: Swap): SwapLog =>
-    using(new Swapper(swap), (swapper) => {
-      try {
-        const shortfalls = swapIn(swapper, swap);
-        const { renames, originals, changed } = swapper;
-        return { renames, originals: [...originals], shortfalls, changed: [...changed] };
-      } catch (error) {
-        try {
-          swapper.rollBack(swapper.renames, [...swapper.originals]);
-        } catch {
-          throw halfSwapped(error);
-        }
-        throw error;
-      }
-    }),
-);
+export async function swapEntries({ pace }: Context, swap: Swap): Promise<SwapLog> {
+  return usingAsync(new Swapper(swap), async (swapper) => {
+    try {
+      const shortfalls = await swapIn(pace, swapper, swap);
+      const { renames, originals, changed } = swapper;
+      return { renames, originals: [...originals], shortfalls, changed: [...changed] };
+    } catch (error) {
+      await swapper.rollBack(pace, swapper.renames, [...swapper.originals]).catch(() => {
+        throw halfSwapped(error);
+      });
+      throw error;
+    }
+  });
+}
 
-export const unswapEntries = task("unswapEntries", (_context, { swap, log }: { swap: Swap; log: SwapLog }): void =>
-  using(new Swapper(swap), (swapper) => swapper.rollBack(log.renames, log.originals)),
-);
+export async function unswapEntries({ pace }: Context, swap: Swap, log: SwapLog): Promise<void> {
+  await usingAsync(new Swapper(swap), (swapper) => swapper.rollBack(pace, log.renames, log.originals));
+}

@@ -1,5 +1,5 @@
 import type { Time } from "../layers/entry.js";
-import type { Item } from "./stage-tasks.js";
+import type { Item } from "./items.js";
 
 const keyOf = ({ mtime, mtimeNs }: Time): string => `${mtime}.${mtimeNs}`;
 

@@ -168,7 +168,9 @@ class Collection {
     const condemned = [...plan.dead, ...plan.rewrite];
     if (condemned.length === 0) return;
     const ids = condemned.map(({ id }) => id);
+    await this.#storage.failpoint("gc:mark-obsolete");
     await withReserve(this.#storage, () => this.#storage.transact(condemnPacks, ids));
+    await this.#storage.failpoint("gc:wait-for-writers");
     if (!(await this.#earlierWritersEnd())) {
       this.result.deferredBytes = plan.freedBytes;
       return;

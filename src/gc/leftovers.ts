@@ -21,13 +21,14 @@ import { evictions } from "../workspace/undo-ring.js";
 import { findRoots } from "./roots.js";
 
 async function clearDriverLeftovers(storage: Storage, row: WorkspaceRow, dryRun: boolean): Promise<number> {
-  const driver = driverOf(row);
-  const { length } = await driver.leftovers(storage, row);
+  const { mount } = driverOf(row);
+  if (!mount) return 0;
+  const { length } = await mount.leftovers(storage, row);
   if (dryRun || length === 0) return length;
   // Asked again with the turn, since a revert under way has such a directory too.
   const clear = async (): Promise<void> => {
     const now = storage.catalog.workspaces.get(row.id);
-    for (const path of now ? await driver.leftovers(storage, now) : []) await erase(storage, path);
+    for (const path of now ? await mount.leftovers(storage, now) : []) await erase(storage, path);
   };
   return (await ifIdle(storage, row.id, clear)) ? length : 0;
 }

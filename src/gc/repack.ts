@@ -115,6 +115,7 @@ export class Repacker {
         },
       );
       const ids = old.map(({ id }) => id);
+      await storage.failpoint("gc:replace-packs");
       // Striking the packs reads the whole table of objects, at a tenth of the cost of writing it.
       this.deletedObjects += await session.commit(
         replacePacks,
@@ -124,6 +125,7 @@ export class Repacker {
       result.freedBytes += old.reduce((sum, { size }) => sum + size, 0) - session.storedBytes;
       result[selections.length === 0 ? "packsDeleted" : "packsRewritten"] += old.length;
     });
+    await storage.failpoint("gc:delete-packs");
     for (const { name } of old) await options.disk.remove(packPath(layout, name));
   }
 }

@@ -1,4 +1,5 @@
 /** Exports one snapshot, which the caller holds, in a format that other programs read. */
+
 import type { ExportOptions, ExportResult } from "../api/images.js";
 import type { SnapshotRow } from "../catalog/snapshots.js";
 import { parsePath, toText } from "../encoding/paths.js";
@@ -7,7 +8,6 @@ import { lookup } from "../layers/directory.js";
 import type { Tree } from "../layers/entry.js";
 import { rootsOf } from "../layers/entry-codec.js";
 import { pathNotFound } from "../layers/view.js";
-import { lazy } from "../platform/lazy.js";
 import { meter } from "../platform/progress.js";
 import type { Storage } from "../storage/storage.js";
 import { holdAll } from "../tree/holds.js";
@@ -17,8 +17,7 @@ import { writeLayout } from "./oci/write.js";
 import { type Destination, deliver } from "./output.js";
 import { compress } from "./tar/compression.js";
 import { writeTar } from "./tar/write.js";
-
-const loadZip = lazy(() => import("./zip.js"));
+import { writeZip } from "./zip.js";
 
 type Exporter = (
   storage: Storage,
@@ -65,7 +64,6 @@ export const exportTar: Exporter = async (storage, row, to, options) => {
 };
 
 export const exportZip: Exporter = async (storage, row, to, options) => {
-  const { writeZip } = await loadZip();
   const tree = await subtreeOf(storage, row, options);
   const omitted: string[] = [];
   const zip = writeZip(readingOf(storage, options, tree.bytes), tree, (path) => omitted.push(path));

@@ -1,6 +1,7 @@
 /** Decides what a cached layer holds. It reads trees and touches nothing. */
+import type { Item } from "../checkout/items.js";
+import { whiteoutAt } from "../checkout/items.js";
 import { withContent } from "../checkout/stage.js";
-import { type Item, whiteoutAt } from "../checkout/stage-tasks.js";
 import { ancestorsOf, comparePaths, type Path, ROOT } from "../encoding/paths.js";
 import { bothDirectories, type Difference, diffTrees, walkTree } from "../layers/diff.js";
 import { lookup } from "../layers/directory.js";

@@ -6,7 +6,6 @@ import { promisify } from "node:util";
 import { findPlace, placeOf } from "../capture/place.js";
 import type { Mounting, WorkspaceRow } from "../catalog/workspaces.js";
 import { erase } from "../checkout/erase.js";
-import { HEAVY_STEPS } from "../checkout/materialize.js";
 import { attempt } from "../checkout/metadata.js";
 import type { ByteString } from "../encoding/bytes.js";
 import { errnoOf, failure, invalid, quote, VarveError } from "../errors.js";
@@ -48,19 +47,24 @@ export function isMounted(context: Context, row: Mountable): boolean {
   return inode !== undefined && inode === upperInode && device !== upperDevice && isOverlay(row.path);
 }
 
-export function mountBusy({ id, name, path }: Mountable): VarveError {
+function mountBusy({ id, name, path }: Mountable): VarveError {
   const message = `The workspace ${quote(name)} cannot be unmounted: a process has a file open or its directory in ${quote(path)}, or another mount is in it or shows it. End that first.`;
   return new VarveError("WORKSPACE_BUSY", message, { reason: "mount-busy", workspace: id, name, path });
 }
 
-/** Takes the mount out of sight, and returns what `finishUnmount` needs. */
-export async function detach({ pool }: Storage, row: Mountable, patienceMs = PATIENCE_MS): Promise<number> {
+/** Takes the mount out of sight, and returns what `finishUnmount` needs. Undefined if it stays busy. */
+export function tryDetach({ pool }: Storage, row: Mountable, patienceMs: number): Promise<number | undefined> {
   closeUnlocked();
-  const root = await poll(() => pool.run(unmountLayers, row.path, { urgent: true }), patienceMs).catch((error) => {
+  return poll(() => pool.run(unmountLayers, row.path, { urgent: true }), patienceMs).catch((error) => {
     if (errnoOf(error) === "EPERM") throw notPermitted(error);
     // A user namespace cannot undo a mount that it inherited.
     if (errnoOf(error) !== "EINVAL") throw error;
+    return undefined;
   });
+}
+
+export async function detach(storage: Storage, row: Mountable, patienceMs = PATIENCE_MS): Promise<number> {
+  const root = await tryDetach(storage, row, patienceMs);
   if (root === undefined) throw mountBusy(row);
   return root;
 }
@@ -117,11 +121,11 @@ function explain(error: unknown, { id, name, path }: Mountable): VarveError {
 }
 
 /** Takes over the paths that the row says another generation has for it. */
-export async function finishCarry({ context, layout, pool }: Storage, row: Mountable): Promise<void> {
+export async function finishCarry({ context, layout }: Storage, row: Mountable): Promise<void> {
   const { carry } = row.mounting;
   if (!carry) return;
   const [from, to] = [pathsOf(layout, row.id, carry.from).upper, placeOf(upperOf(context, row))];
-  await pool.run(carryPaths, { from, to, paths: carry.paths }, { heavy: carry.paths.length > HEAVY_STEPS });
+  await carryPaths(context, from, to, carry.paths);
 }
 
 /** Mounts on a directory that is known to be free. */

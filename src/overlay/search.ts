@@ -1,9 +1,11 @@
 /** Looks through a directory that is, or is to be, an upper directory. */
-import { Cursor, isGone, type Place } from "../capture/place.js";
+
+import { Cursor, type Place, unlessGone } from "../capture/place.js";
 import { isBefore, type Stamp } from "../capture/stamp.js";
 import { join, type Name, type Path, ROOT } from "../encoding/paths.js";
+import type { Inode } from "../platform/files.js";
 import { type Directory, type Stat, using } from "../platform/files.js";
-import { type Context, task } from "../storage/context.js";
+import type { Context } from "../storage/context.js";
 
 /** The first path that `test` is true of. It looks neither at nor below those in `passed`. */
 async function search(
@@ -32,25 +34,16 @@ async function search(
 }
 
 /** Whether anything but `passed` has been written since the stamp. A name that comes or goes changes its directory. */
-export const hasChanged = task(
-  "hasChanged",
-  async (context, { upper, since, passed }: { upper: Place; since: Stamp; passed: Path[] }): Promise<boolean> => {
-    if (!using(new Cursor(upper), ({ root }) => isBefore(root.stat(), since))) return true;
-    return (await search(context, upper, new Set(passed), (stat) => !isBefore(stat, since))) !== undefined;
-  },
-);
+export async function hasChanged(context: Context, upper: Place, since: Stamp, passed: Path[]): Promise<boolean> {
+  if (!using(new Cursor(upper), ({ root }) => isBefore(root.stat(), since))) return true;
+  return (await search(context, upper, new Set(passed), (stat) => !isBefore(stat, since))) !== undefined;
+}
 
-/** A path that overlayfs would take as an instruction. */
-export const findInstruction = task(
-  "findInstruction",
-  (context, { place, marks }: { place: Place; marks: string }): Promise<Path | undefined> =>
-    search(context, place, new Set(), ({ type, major, minor }, parent, name) => {
-      if (type === "char-device" && major + minor === 0) return true;
-      try {
-        return using(parent.openInode(name), (inode) => inode.xattrs().some(([xattr]) => xattr.startsWith(marks)));
-      } catch (error) {
-        if (isGone(error)) return false;
-        throw error;
-      }
-    }),
-);
+/** A path that overlayfs would take for a whiteout, or for one that it has marked itself. */
+export function findOverlayMetadata(context: Context, place: Place, marks: string): Promise<Path | undefined> {
+  return search(context, place, new Set(), ({ type, major, minor }, parent, name) => {
+    if (type === "char-device" && major + minor === 0) return true;
+    const isMarked = (inode: Inode): boolean => inode.xattrs().some(([xattr]) => xattr.startsWith(marks));
+    return unlessGone(() => using(parent.openInode(name), isMarked)) ?? false;
+  });
+}

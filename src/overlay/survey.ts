@@ -6,16 +6,16 @@
  * it, or if the two trees differ in it, or if it is another name for a file that does.
  */
 
-import type { Hints } from "../capture/capture.js";
 import { entriesNamed, type Focus, focusOn } from "../capture/focus.js";
 import { Cursor, isGone, type Place, placeOf } from "../capture/place.js";
+import type { Hints } from "../capture/source.js";
 import { join, type Name, nameOf, type Path, ROOT } from "../encoding/paths.js";
 import { damageIn } from "../errors.js";
 import { compareDirectories } from "../layers/diff.js";
 import { type Tree, treeOf } from "../layers/entry.js";
 import { using } from "../platform/files.js";
 import { mountsBelow } from "../platform/mounts.js";
-import { type Context, task } from "../storage/context.js";
+import type { Context } from "../storage/context.js";
 import type { Storage } from "../storage/storage.js";
 import { linksIn } from "./delta.js";
 import { type CachedLayer, linksOf, readLayer, treeIn } from "./layer.js";
@@ -23,8 +23,8 @@ import { type Mountable, upperOf } from "./mount.js";
 
 /** What lies deeper is scanned whole, which bounds the recursion. */
 const MAX_FOCUS_DEPTH = 128;
-/** A longer directory is left to a worker. */
-const MAX_INLINE_NAMES = 3000;
+/** A longer directory is scanned whole too, which the addon does faster. */
+const MAX_LISTED_NAMES = 3000;
 
 interface SurveyInput {
   upper: Place;
@@ -32,14 +32,11 @@ interface SurveyInput {
   base: Tree;
   /** More paths to look at. */
   also: Path[];
-  /** Whether it may give up, and be run again on a worker. */
-  mayDefer: boolean;
 }
 
 class Survey {
   /** The markers of the mounted tree's hard-link groups that have a member in focus. */
   readonly groups = new Set<Path>();
-  isDeferred = false;
   readonly #context: Context;
   readonly #input: SurveyInput;
   readonly #upper: Cursor;
@@ -52,16 +49,14 @@ class Survey {
 
   /** The names in an upper directory; undefined unless it is merged with the lower one of the same path. */
   #list(path: Path): Name[] | undefined {
-    const { mounted, mayDefer } = this.#input;
-    const limit = mayDefer ? MAX_INLINE_NAMES : Number.POSITIVE_INFINITY;
+    const { mounted } = this.#input;
     try {
       return using(this.#upper.root.openDirectory(path), (directory) => {
         const marks = directory.xattrs().map(([name]) => name as string);
         if (marks.includes(`${mounted.marks}opaque`) || marks.includes(`${mounted.marks}redirect`))
           return undefined;
-        const { names } = directory.list(limit);
-        this.isDeferred ||= names.length > limit;
-        return names;
+        const { names } = directory.list(MAX_LISTED_NAMES);
+        return names.length > MAX_LISTED_NAMES ? undefined : names;
       });
     } catch (error) {
       if (isGone(error)) return undefined;
@@ -74,7 +69,7 @@ class Survey {
     const { pace } = this.#context;
     const objects = this.#context.objects.recent;
     const listed = isUpper ? this.#list(path) : [];
-    if (!listed || depth > MAX_FOCUS_DEPTH || this.isDeferred) return undefined;
+    if (!listed || depth > MAX_FOCUS_DEPTH) return undefined;
     await pace.breathe();
     const upper = new Set(listed);
     const differences = await compareDirectories(objects, path, lower, base);
@@ -93,31 +88,27 @@ class Survey {
           ? await this.visit(child, depth + 1, upper.has(name), treeOf(before), treeOf(after))
           : undefined;
       focus.set(name, inner);
-      if (inner || !before || !this.#input.mounted.hasLinks || this.isDeferred) continue;
+      if (inner || !before || !this.#input.mounted.hasLinks) continue;
       for await (const [marker] of linksIn(objects, child, before)) this.groups.add(marker);
     }
     return focus;
   }
 }
 
-export const surveyUpper = task(
-  "surveyUpper",
-  async (context, input: SurveyInput): Promise<Focus | undefined | "deferred"> => {
-    const upper = new Cursor(input.upper);
-    const survey = new Survey(context, input, upper);
-    const focus = await survey.visit(ROOT, 0, true, treeIn(input.mounted), input.base).finally(() => upper.close());
-    if (survey.isDeferred) return "deferred";
-    if (!focus) return undefined;
-    const links = await linksOf(context.layout, survey.groups.size > 0 ? input.mounted : undefined);
-    const members = [...survey.groups].flatMap((marker) => [...(links.get(marker) ?? [])]);
-    for (const path of [...members, ...input.also]) focusOn(focus, path, MAX_FOCUS_DEPTH);
-    return focus;
-  },
-);
+async function surveyUpper(context: Context, input: SurveyInput): Promise<Focus | undefined> {
+  const upper = new Cursor(input.upper);
+  const survey = new Survey(context, input, upper);
+  const focus = await survey.visit(ROOT, 0, true, treeIn(input.mounted), input.base).finally(() => upper.close());
+  if (!focus) return undefined;
+  const links = await linksOf(context.layout, survey.groups.size > 0 ? input.mounted : undefined);
+  const members = [...survey.groups].flatMap((marker) => [...(links.get(marker) ?? [])]);
+  for (const path of [...members, ...input.also]) focusOn(focus, path, MAX_FOCUS_DEPTH);
+  return focus;
+}
 
 /** What a scan of the mount is to be told. Without `base`, or the layer's description, it must look everywhere. */
 export async function narrowTo(storage: Storage, row: Mountable, base: Tree | undefined): Promise<Hints> {
-  const { catalog, layout, pool } = storage;
+  const { catalog, layout } = storage;
   const upper = placeOf(upperOf(storage, row));
   const mounted = readLayer(layout, row.mounting.layer);
   // Without an index, a lower file that is given a second name keeps its old number under the first.
@@ -128,11 +119,9 @@ export async function narrowTo(storage: Storage, row: Mountable, base: Tree | un
   if (!base || !mounted) return hints;
   // These come and go without a trace in the upper directory.
   const absent = [...mounted.absent, ...catalog.directories.absent({ workspace: row.key, area: "files" })];
-  const input = { upper, mounted, base, also: [...mountsBelow(row.path), ...absent], mayDefer: pool.threads > 0 };
+  const input = { upper, mounted, base, also: [...mountsBelow(row.path), ...absent] };
   try {
-    const found = await pool.run(surveyUpper, input, { stay: true });
-    const focus = found === "deferred" ? await pool.run(surveyUpper, input, { heavy: true }) : found;
-    return { focus: focus as Focus | undefined, ...hints };
+    return { focus: await surveyUpper(storage.context, input), ...hints };
   } catch (error) {
     // The mounted tree may be damaged in the store, while the files are whole.
     if (damageIn(error) === undefined) throw error;

@@ -1,4 +1,4 @@
-import type { Item } from "../checkout/stage-tasks.js";
+import type { Item } from "../checkout/items.js";
 import { fromByteString } from "../encoding/bytes.js";
 import { type Path, ROOT } from "../encoding/paths.js";
 import { syncFileSystem, syncPath } from "../platform/disk.js";

@@ -1,8 +1,9 @@
 /** What a new upper directory begins with. */
+
 import type { LongCall } from "../api/common.js";
+import type { Item } from "../checkout/items.js";
 import { relocating } from "../checkout/relocate.js";
 import { stage } from "../checkout/stage.js";
-import type { Item } from "../checkout/stage-tasks.js";
 import { ancestorsOf, comparePaths, type Path, ROOT } from "../encoding/paths.js";
 import { lookup } from "../layers/directory.js";
 import { bytesOf } from "../layers/entry.js";

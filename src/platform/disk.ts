@@ -4,7 +4,7 @@
  * a Disk underneath that forgets what was not synced.
  */
 
-import { closeSync, fsync, openSync, type PathLike, readSync, writeSync } from "node:fs";
+import { closeSync, fsync, openSync, type PathLike, read, readSync, writeSync } from "node:fs";
 import * as fs from "node:fs/promises";
 import { promisify } from "node:util";
 import { errnoOf } from "../errors.js";
@@ -120,4 +120,17 @@ export function readRange(path: string, offset: number, length: number): Uint8Ar
 /** Makes everything on the filesystem of `path` durable. */
 export function syncFileSystem(path: string): Promise<void> {
   return withDescriptor(path, native().syncFileSystem);
+}
+
+const BLOCK_BYTES = 256 * 1024;
+
+/** All of an open file. Unlike a stream, it never closes the descriptor. */
+export async function* readBlocks(descriptor: number): AsyncGenerator<Uint8Array> {
+  for (let position = 0; ; ) {
+    const block = Buffer.allocUnsafe(BLOCK_BYTES);
+    const { bytesRead } = await promisify(read)(descriptor, block, 0, BLOCK_BYTES, position);
+    if (bytesRead === 0) return;
+    position += bytesRead;
+    yield block.subarray(0, bytesRead);
+  }
 }

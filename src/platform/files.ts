@@ -151,3 +151,15 @@ export function using<Open extends { close(): void }, Result>(open: Open, work: 
     open.close();
   }
 }
+
+/** The same for work that takes its time. */
+export async function usingAsync<Open extends { close(): void }, Result>(
+  open: Open,
+  work: (open: Open) => Promise<Result>,
+): Promise<Result> {
+  try {
+    return await work(open);
+  } finally {
+    open.close();
+  }
+}

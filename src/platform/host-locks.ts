@@ -1,12 +1,16 @@
 /**
  * Closing any descriptor of a file drops all POSIX locks that the process holds on it, such as those of a SQLite
  * database that the host has open in a workspace. So a descriptor of a file that may be locked is kept until the host has
- * closed its own. Workers hand theirs to the host's thread, which alone closes them.
+ * closed its own.
  */
-import { type BigIntStats, closeSync, fstatSync, readdirSync } from "node:fs";
+
+import { type BigIntStats, closeSync, fstatSync, openSync, readdirSync } from "node:fs";
+import { basename, dirname } from "node:path";
 import type { ByteReader } from "../encoding/bytes.js";
-import { type File, inodeKey, type Writers } from "./files.js";
-import { borrowFile } from "./open-inodes.js";
+import type { Name } from "../encoding/paths.js";
+import { fromText } from "../encoding/paths.js";
+import { type File, inodeKey, using, type Writers } from "./files.js";
+import { borrowFile, openDirectory } from "./open-inodes.js";
 
 const SWEEP_MS = 1000;
 
@@ -20,39 +24,28 @@ interface Kept {
 const kept = new Map<string, Kept>();
 let timer: NodeJS.Timeout | undefined;
 
-export type KeptDescriptor = [inode: string, descriptor: number];
-
-export function keep([inode, descriptor]: KeptDescriptor): void {
+/** Returns the inode. */
+function keep(descriptor: number): string {
+  const inode = inodeKey(borrowFile(descriptor).stat());
   const entry = kept.get(inode) ?? { descriptors: [], readers: 0 };
   entry.descriptors.push(descriptor);
   kept.set(inode, entry);
   timer ??= setInterval(closeUnlocked, SWEEP_MS).unref();
+  return inode;
 }
 
 /** Closes a file that was opened for reading, unless that could drop a lock. One that has writers may be locked any time. */
 export function closeSparingLocks(file: File, writers: Writers): void {
   if (writers === "some" || file.isLocked()) {
     file.admitWriters();
-    keep([inodeKey(file.stat()), file.descriptor]);
+    keep(file.descriptor);
   } else file.close();
 }
 
 /** Takes over the descriptors that begin a job's answer, and returns the rest of that. */
 export function keepFrom(answer: ByteReader): ByteReader {
-  for (let left = answer.uint(); left > 0; left--) {
-    const descriptor = answer.uint();
-    keep([inodeKey(borrowFile(descriptor).stat()), descriptor]);
-  }
+  for (let left = answer.uint(); left > 0; left--) keep(answer.uint());
   return answer;
-}
-
-/** For a worker, at the end of each job. */
-export function handOverKept(): KeptDescriptor[] {
-  const all = [...kept].flatMap(([inode, { descriptors }]) =>
-    descriptors.map((each): KeptDescriptor => [inode, each]),
-  );
-  kept.clear();
-  return all;
 }
 
 /** The files that nobody should open again, since each descriptor would be kept too. */
@@ -60,12 +53,25 @@ export function keptInodes(): string[] {
   return [...kept.keys()];
 }
 
-/** A kept descriptor of a file, which stays open until it is given back. */
-export function borrowKept(inode: string): { descriptor: number; giveBack(): void } | undefined {
+/** A kept descriptor, which stays open until it is given back. */
+interface Borrowed {
+  descriptor: number;
+  giveBack(): void;
+}
+
+export function borrowKept(inode: string): Borrowed | undefined {
   const entry = kept.get(inode);
   if (!entry) return undefined;
   entry.readers++;
   return { descriptor: entry.descriptors[0] as number, giveBack: () => void entry.readers-- };
+}
+
+/** Opens a file that the host may have locked, unless a descriptor of it is kept already. */
+export function borrowKeptFile(path: string): Borrowed {
+  const stat = using(openDirectory(dirname(path)), (directory) =>
+    directory.statOf(fromText(basename(path)) as Name),
+  );
+  return (stat && borrowKept(inodeKey(stat))) ?? (borrowKept(keep(openSync(path, "r"))) as Borrowed);
 }
 
 function identityOf(descriptor: number): string | undefined {
@@ -81,7 +87,7 @@ function identityOf(descriptor: number): string | undefined {
 function hostDescriptors(): Map<string | undefined, number> | undefined {
   const ours = new Set([...kept.values()].flatMap(({ descriptors }) => descriptors));
   try {
-    const all = readdirSync("/proc/self/fd").map(Number);
+    const all = readdirSync("/dev/fd").map(Number);
     return new Map(all.filter((each) => !ours.has(each)).map((each) => [identityOf(each), each]));
   } catch {
     // Descriptors may have run out. The timer tries again.

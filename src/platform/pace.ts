@@ -22,6 +22,14 @@ export class Pace {
     await this.#lastTurn;
   }
 
+  /** Like `each`, for items that take system calls, and so may each be slow. */
+  async eachSlow<Item>(items: Iterable<Item>, visit: (item: Item) => void): Promise<void> {
+    for (const item of items) {
+      visit(item);
+      if (this.due) await this.breathe();
+    }
+  }
+
   /** Calls `visit` for each item, with pauses. */
   async each<Item>(items: Iterable<Item>, visit: (item: Item) => void): Promise<void> {
     let count = 0;

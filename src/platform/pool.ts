@@ -1,6 +1,9 @@
-/** Runs blocking work: small jobs between turns of the event loop, all else on worker threads. */
+/**
+ * Worker threads for the blocking work that the addon does not do: catalog transactions, mounts, and checking and
+ * repacking frames. A short-lived process should not pay for their start, so light jobs run on the host's thread until
+ * they have cost more than that.
+ */
 import { type ErrorCode, type ErrorDetails, failure, VarveError } from "../errors.js";
-import { type KeptDescriptor, keep } from "./host-locks.js";
 import type { Pace } from "./pace.js";
 import { Seats } from "./seats.js";
 import { type ThreadOptions, Threads } from "./threads.js";
@@ -18,8 +21,6 @@ export interface JobOptions {
   heavy?: boolean;
   /** Short, and others wait for it: it goes ahead of queued jobs. */
   urgent?: boolean;
-  /** Unless it is heavy, run it here even if the workers are ready. */
-  stay?: boolean;
   /** Buffers of the input that the caller is done with. A worker gets them without a copy. */
   give?: ArrayBuffer[];
 }
@@ -33,21 +34,11 @@ export type Answer =
   | { output: unknown }
   | { error: { code: ErrorCode; message: string; details: ErrorDetails; retryable: boolean; cause: unknown } };
 
-export type WorkerAnswer = Answer & { kept: KeptDescriptor[] };
-
 /** The output of a job that was done elsewhere. */
 export function unwrap(reply: Answer): unknown {
   if ("output" in reply) return reply.output;
   const { code, message, details, ...rest } = reply.error;
   throw new VarveError(code, message, details, rest);
-}
-
-/** A worker ended without answering. Its job may have been done, or any part of it. */
-export class LostAnswer extends VarveError {
-  constructor(cause: unknown) {
-    const { code, message, details } = failure(cause, "run a worker thread");
-    super(code, message, details, { cause });
-  }
 }
 
 /** Workers take about 100 ms to start, so they are started once light jobs have cost this much. */
@@ -61,8 +52,6 @@ interface Workers {
 
 export class Pool<Context> {
   readonly threads: number;
-  /** For calls that keep something in memory for each of many files. More at once would only share the same threads. */
-  readonly largeCalls: Seats;
   readonly #options: ThreadOptions;
   readonly #inline: Context & { pace: Pace };
   readonly #seats: Seats;
@@ -77,16 +66,11 @@ export class Pool<Context> {
     this.#options = options;
     this.#inline = inline;
     this.#seats = new Seats(this.threads);
-    this.largeCalls = new Seats(this.width);
   }
 
   /** How many jobs to keep in flight, so that no worker waits for the next. */
   get width(): number {
     return this.threads + 1;
-  }
-
-  get ready(): boolean {
-    return this.#workers?.ready ?? false;
   }
 
   /** Starts the workers, for a caller that will soon need them. Light jobs stay inline until they are ready. */
@@ -99,8 +83,7 @@ export class Pool<Context> {
     input: Input,
     options: JobOptions = {},
   ): Promise<Output> {
-    if (this.threads > 0 && (options.heavy || (this.ready && !options.stay)))
-      return this.#dispatch(task, input, options);
+    if (this.threads > 0 && (options.heavy || this.#workers?.ready)) return this.#dispatch(task, input, options);
     await this.#inline.pace.breathe();
     const started = performance.now();
     try {
@@ -144,19 +127,16 @@ export class Pool<Context> {
     options: JobOptions,
   ): Promise<Output> {
     const leave = await this.#seats.take({ urgent: options.urgent });
-    let reply: WorkerAnswer;
-    let isAsked = false;
+    let reply: Answer;
     try {
       const threads = await this.#start().started;
-      isAsked = true;
-      reply = (await threads.ask({ name: task.name, input } satisfies Job, options.give)) as WorkerAnswer;
+      reply = (await threads.ask({ name: task.name, input } satisfies Job, options.give)) as Answer;
     } catch (error) {
-      throw isAsked ? new LostAnswer(error) : failure(error, "run a worker thread");
+      throw failure(error, "run a worker thread");
     } finally {
       this.#idleTimer?.refresh();
       leave();
     }
-    reply.kept.forEach(keep);
     return unwrap(reply) as Output;
   }
 

@@ -47,15 +47,4 @@ export class Seats {
       this.#waiting[urgent ? "unshift" : "push"](admit);
     });
   }
-
-  /** For work that learns only on its way whether it needs a seat. It keeps one from its first `sit` to its end. */
-  async offer<Result>(wait: Wait, work: (sit: () => Promise<unknown>) => Promise<Result>): Promise<Result> {
-    let seat: Promise<() => void> | undefined;
-    try {
-      return await work(() => (seat ??= this.take(wait)));
-    } finally {
-      // A failure to get one was reported by `sit`.
-      seat?.then((leave) => leave()).catch(() => {});
-    }
-  }
 }

@@ -1,4 +1,5 @@
 /** Wires the parts into a Remote. */
+
 import * as check from "../api/check.js";
 import type { LongCall } from "../api/common.js";
 import type { Remote, RemoteOptions, Tags } from "../api/remote.js";
@@ -6,7 +7,6 @@ import { parseAge } from "../encoding/units.js";
 import { invalid } from "../errors.js";
 import { NodeCodec } from "../platform/codec.js";
 import { Gate } from "../platform/gate.js";
-import { lazy } from "../platform/lazy.js";
 import { Pace } from "../platform/pace.js";
 import { Seats } from "../platform/seats.js";
 import { storageOf } from "../storage/inside.js";
@@ -19,11 +19,10 @@ import { PUSH_OPTIONS, push } from "./push.js";
 import { RemoteReader } from "./reader.js";
 import { findRecord, lookingFor } from "./refs.js";
 import { removeRecord } from "./remove.js";
+import { S3Bucket } from "./s3-bucket.js";
 import { AGAIN, checkConditions, readState, stillStands } from "./state.js";
 import { listTags, moveTag, readTag, removeTag, TAG_OPTIONS, tagName, targetOf } from "./tags.js";
 import { VERIFY_OPTIONS, verifyRemote } from "./verify.js";
-
-const loadBucket = lazy(() => import("./s3-bucket.js"));
 
 /** The longest that a timer can run. */
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
@@ -130,7 +129,6 @@ export async function openRemote(url: string, options: RemoteOptions = {}): Prom
     throw invalid("A client has its own endpoint, region and credentials. Leave those options out.", {
       argument: "client",
     });
-  const { S3Bucket } = await loadBucket();
   const site = {
     url: address.url,
     bucket: new S3Bucket(address, options),

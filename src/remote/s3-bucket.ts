@@ -1,4 +1,4 @@
-/** A Bucket on the AWS SDK. Loading that takes over 100 ms, so this file is itself loaded on demand. */
+/** A Bucket on the AWS SDK. */
 import { Readable } from "node:stream";
 import {
   DeleteObjectCommand,

@@ -1,7 +1,8 @@
 /** The ways in which lost objects come back. Each only stores objects, which are then found by their hashes. */
 
 import type { LongCall } from "../api/common.js";
-import { Capture, type Source } from "../capture/capture.js";
+import { buildTree, readChanges } from "../capture/capture.js";
+import type { Source } from "../capture/source.js";
 import { damageIn, errnoOf, VarveError } from "../errors.js";
 import { Audit } from "../layers/audit.js";
 import { EMPTY_TREE } from "../layers/entry.js";
@@ -106,7 +107,7 @@ export function copyMissing(
 export function storeDirectory(storage: Storage, source: Source, call: LongCall): Promise<void> {
   return storing(storage, async (session) => {
     const draft = new Draft(storage, session);
-    await (await Capture.read(storage, draft, source, EMPTY_TREE, { ...call, rescan: true })).finish();
+    await buildTree(await readChanges(storage, draft, source, EMPTY_TREE, { ...call, rescan: true }));
     await draft.flush();
   });
 }

@@ -94,7 +94,7 @@ async function remount(storage: Storage, id: string, call: LongCall): Promise<vo
   (await holdLayer(storage, row.mounting, [], call, row.mounting.layer)).release();
   await commit(storage, { id, directories: [{ workspace: row.key, area: "files", uncache: [ROOT] }] });
   await unmountAny(storage, row);
-  await driverOf(row).attach(storage, row);
+  await driverOf(row).mount?.attach(storage, row);
   await storage.options.disk.remove(staleFileOf(storage, row));
 }
 

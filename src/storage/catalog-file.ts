@@ -1,5 +1,5 @@
 /** The catalog as a file: opening it, copying it, and putting another in its place. */
-import { execFile } from "node:child_process";
+
 import { createReadStream, existsSync, statSync } from "node:fs";
 import * as fs from "node:fs/promises";
 import { tmpdir } from "node:os";
@@ -7,7 +7,8 @@ import { basename, join } from "node:path";
 import { type Connection, isBusy, syncLog } from "../catalog/connection.js";
 import { checkIsCatalog, isOutdated, isUnreadable, migrate } from "../catalog/schema.js";
 import { corrupt, errnoOf, quote } from "../errors.js";
-import { type Disk, unlessMissing } from "../platform/disk.js";
+import { type Disk, readBlocks, unlessMissing } from "../platform/disk.js";
+import { borrowKeptFile, closeUnlocked } from "../platform/host-locks.js";
 import { poll } from "../platform/waiting.js";
 import { type Layout, storeBusy } from "./layout.js";
 import { withReserve } from "./reserve.js";
@@ -84,20 +85,23 @@ export async function copyCatalog(from: string, to: string, timeoutMs: number): 
   const attempt = async (): Promise<true | undefined> => {
     const before = await version();
     await fs.rm(`${to}-wal`, { force: true });
-    // In a child process. Closing any descriptor of a file drops all of this process's POSIX locks on it, and with
-    // them the ones that SQLite holds for another store object here.
-    await copyInChild(from, to);
+    await copyKeepingLocks(from, to);
     await unlessMissing(fs.copyFile(`${from}-wal`, `${to}-wal`).then(() => fs.chmod(`${to}-wal`, 0o600)));
     return (await version()) === before || undefined;
   };
   if (!(await poll(attempt, timeoutMs))) throw storeBusy("writing the catalog");
 }
 
-async function copyInChild(from: string, to: string): Promise<void> {
-  await new Promise<void>((resolve, reject) => {
-    execFile("/bin/cp", [from, to], (error) => (error ? reject(error) : resolve()));
-  });
-  await fs.chmod(to, 0o600);
+/** Closing any descriptor of the catalog would drop the locks that SQLite holds on it for another store object here. */
+async function copyKeepingLocks(from: string, to: string): Promise<void> {
+  const borrowed = borrowKeptFile(from);
+  try {
+    await fs.writeFile(to, readBlocks(borrowed.descriptor), { mode: 0o600 });
+    await fs.chmod(to, 0o600);
+  } finally {
+    borrowed.giveBack();
+    closeUnlocked();
+  }
 }
 
 function successorOf({ catalog }: Layout): string {

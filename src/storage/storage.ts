@@ -6,9 +6,11 @@ import { damageIn, VarveError } from "../errors.js";
 import { Batches } from "../platform/batches.js";
 import { JobBufferPool } from "../platform/buffers.js";
 import type { Disk } from "../platform/disk.js";
+import type { Failpoint, FailpointHandler } from "../platform/failpoints.js";
 import { Helpers } from "../platform/helper.js";
 import { closeUnlocked } from "../platform/host-locks.js";
 import { Pool } from "../platform/pool.js";
+import { Seats } from "../platform/seats.js";
 import { poll, Queues } from "../platform/waiting.js";
 import { copyForReading } from "./catalog-file.js";
 import { Context, type Transaction } from "./context.js";
@@ -25,6 +27,7 @@ export interface StorageOptions {
   threads: number;
   lockTimeoutMs: number;
   disk: Disk;
+  failpoint: FailpointHandler | undefined;
   workerUrl: URL;
 }
 
@@ -39,6 +42,8 @@ export class Storage {
   readonly helpers: Helpers;
   readonly batches: Batches;
   readonly buffers: JobBufferPool;
+  /** For captures that keep something in memory for each of many files. More at once would only share the threads. */
+  readonly largeCaptures: Seats;
   readonly leases: Leases;
   readonly queues = new Queues();
   readonly fence: Fence;
@@ -58,6 +63,7 @@ export class Storage {
     this.helpers = new Helpers(new URL("helper.cjs", options.workerUrl));
     this.batches = new Batches(options.threads, this.context.pace);
     this.buffers = new JobBufferPool(this.batches.width + 1);
+    this.largeCaptures = new Seats(this.batches.width);
     this.leases = new Leases(layout, options.readOnly);
     this.fence = new Fence(this.context, options);
     this.gate = new StoreGate(this.fence);
@@ -79,6 +85,10 @@ export class Storage {
       throw error;
     }
     return storage;
+  }
+
+  async failpoint(name: Failpoint): Promise<void> {
+    await this.options.failpoint?.(name);
   }
 
   checkWritable(): void {

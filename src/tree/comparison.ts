@@ -1,4 +1,5 @@
 /** Two trees side by side, and the two forms in which a caller gets that: changes, or a patch. */
+
 import { Readable } from "node:stream";
 import type { Change, ChangesOptions, EntryInfo, PatchOptions, PathOptions } from "../api/files.js";
 import { fromText, type Path, Scope } from "../encoding/paths.js";
@@ -8,9 +9,9 @@ import { AREAS, type Roots, type Tree } from "../layers/entry.js";
 import { TreeReader } from "../layers/view.js";
 import type { ObjectSource } from "../objects/object.js";
 import type { Gate } from "../platform/gate.js";
-import { lazy } from "../platform/lazy.js";
 import { Pace } from "../platform/pace.js";
 import type { Finder, Forest, Held } from "./forest.js";
+import { patchOf, withDetails } from "./patch/index.js";
 import { Selection } from "./selection.js";
 
 /** The bytes of a regular file, on one side. */
@@ -24,19 +25,15 @@ export interface Sides {
 /** Makes a call's result, while the two sides can be read. */
 export type Format<Item> = (changes: AsyncIterable<Change>, sides: Sides) => AsyncIterable<Item>;
 
-const loadPatches = lazy(() => import("./patch/index.js"));
-
 export function asChanges({ lines, patch }: ChangesOptions): Format<Change> {
   if (!lines && !patch) return (changes) => changes;
   return async function* (changes, sides) {
-    const { withDetails } = await loadPatches();
     for await (const change of changes) yield await withDetails(change, sides, { lines, patch });
   };
 }
 
 export function asPatch({ binary = true }: PatchOptions): Format<Uint8Array> {
   return async function* (changes, sides) {
-    const { patchOf } = await loadPatches();
     for await (const change of changes) yield* patchOf(change, sides, binary);
   };
 }

@@ -51,11 +51,13 @@ async function execute(storage: Storage, request: RemovalRequest, plan: Removal,
   const { workspaces } = storage.catalog;
   // In the order of their keys, so that two removals cannot wait for each other.
   const live = plan.workspaces.flatMap((id) => workspaces.get(id) ?? []).sort((a, b) => a.key - b.key);
-  const commit = (index: number): Promise<boolean> => {
+  const commit = async (index: number): Promise<boolean> => {
     const workspace = live[index];
     throwIfAborted(call.signal);
-    if (!workspace)
+    if (!workspace) {
+      await storage.failpoint("remove:commit");
       return storage.transact(commitRemoval, { request, plan }, { heavy: 10 * plan.removed.length > HEAVY_ROWS });
+    }
     return asWriter(storage, workspace, call, async () => {
       // It may have been reverted, moved or destroyed while we waited for its turn.
       const now = workspaces.get(workspace.id);

@@ -1,7 +1,7 @@
 /** One writer at a time changes a workspace. */
-import { AsyncLocalStorage } from "node:async_hooks";
+
 import { join } from "node:path";
-import type { FreezeHooks, WriteCall, Writer } from "../api/workspaces.js";
+import type { WriteCall, Writer } from "../api/workspaces.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { invalid, quote, VarveError } from "../errors.js";
 import { isLocked } from "../platform/locks.js";
@@ -9,6 +9,7 @@ import { poll } from "../platform/waiting.js";
 import { type Lease, liveLeases } from "../storage/leases.js";
 import { withReserve } from "../storage/reserve.js";
 import type { Storage } from "../storage/storage.js";
+import { isInHook } from "../workspace/hooks.js";
 
 type Named = Pick<WorkspaceRow, "id" | "name">;
 
@@ -48,29 +49,6 @@ export function checkWriter(storage: Storage, workspace: Named, writer: Writer |
   }
   if (writer && !holder)
     throw invalid("That writer has been released, or is another workspace's.", { argument: "writer" });
-}
-
-/** One for each hook that is running, and no longer: while enabled, it slows every promise of the host. */
-const hookScopes = new Set<AsyncLocalStorage<string>>();
-
-/** The options with hooks that `isInHook` knows. Other calls, made while a hook runs, are not mistaken for its own. */
-export function withTracedHooks<Options extends object>({ id }: Named, options: Options & FreezeHooks): Options {
-  const traced = (hook: keyof FreezeHooks) => async (): Promise<unknown> => {
-    const scope = new AsyncLocalStorage<string>();
-    hookScopes.add(scope);
-    try {
-      return await scope.run(id, () => options[hook]?.());
-    } finally {
-      hookScopes.delete(scope);
-      scope.disable();
-    }
-  };
-  return { ...options, freeze: options.freeze && traced("freeze"), thaw: options.thaw && traced("thaw") };
-}
-
-/** Whether the caller is a hook of the call that has the workspace's turn, and so could never get one itself. */
-export function isInHook({ id }: Named): boolean {
-  return [...hookScopes].some((scope) => scope.getStore() === id);
 }
 
 /** Runs `work` as the only call, in any process, that is changing the workspace. It takes no notice of a lease. */

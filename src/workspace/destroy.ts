@@ -23,11 +23,12 @@ import { withReserve } from "../storage/reserve.js";
 import type { Storage } from "../storage/storage.js";
 import { removeTakenBy } from "../tree/remove.js";
 import { liveRuns, workspaceBusy } from "../tree/status.js";
+import { captureLive } from "./capture.js";
 import { commit, forgetWorkspace } from "./commit.js";
 import { readCopied } from "./copied.js";
 import { checkDeletable, checkRemovable } from "./deletable.js";
+import { activeOf } from "./directories.js";
 import { driverOf } from "./drivers/index.js";
-import { activeOf, captureLive } from "./live.js";
 import { findOnlyCopy } from "./only-copy.js";
 import { filesOf } from "./repositories.js";
 
@@ -70,7 +71,7 @@ async function checkNothingIsLost(
   options: DestroyOptions,
 ): Promise<void> {
   if (row.pause) throw unsaved(row, "its pause", { paused: true });
-  if (areas.includes("files")) await driverOf(row).attach(storage, row);
+  if (areas.includes("files")) await driverOf(row).mount?.attach(storage, row);
   const draft = new Draft(storage);
   const base = rootsOf(activeOf(storage, row));
   const { signal, onProgress } = options;
@@ -105,6 +106,7 @@ export async function finishDestroy(storage: Storage, row: WorkspaceRow): Promis
     await storage.options.disk.syncDirectory(row.path);
   }
   await erase(storage, homeOf(storage.layout, row.id));
+  await storage.failpoint("destroy:forget");
   await withReserve(storage, () => storage.transact(forgetWorkspace, row.key));
 }
 
@@ -139,22 +141,24 @@ export async function destroyWorkspace(
   if (deletedFiles && !managed) {
     checkRemovable(path);
     // An overlay's files lie in its home.
-    if (!row.mounting) await checkDeletable(storage.context, path, options.signal);
+    if (!driverOf(row).mount) await checkDeletable(storage.context, path, options.signal);
   }
   throwIfAborted(options.signal);
 
   const trash = deletedFiles && !managed ? join(dirname(path), `.varve-trash-${id}`) : null;
-  const driver = driverOf(row);
+  const { mount } = driverOf(row);
   const forget = async (): Promise<WorkspaceRow> => {
-    const copy = await driver.release(storage, row, !deletedFiles, options);
+    const copy = (await mount?.release(storage, row, !deletedFiles, options)) ?? null;
     const journal = { kind: "destroy", trash, copy } as const;
     const patch = { journal, active: null, default: null, origin: null, pause: null };
+    await storage.failpoint("destroy:journal");
     return withReserve(storage, () => commit(storage, { id, patch }));
   };
   const doomed = await forget().catch(async (error) => {
-    if (!storage.catalog.workspaces.get(id)?.journal) await driver.attach(storage, row).catch(() => {});
+    if (!storage.catalog.workspaces.get(id)?.journal) await mount?.attach(storage, row).catch(() => {});
     throw error;
   });
+  await storage.failpoint("destroy:delete");
   for (const run of runs) storage.leases.release("run", run.id);
   storage.leases.release("writer", id);
   if (trash !== null) await discardDirectory(storage, row, trash);

@@ -1,4 +1,5 @@
 /** Looking at the live layer. It stores nothing and takes no turn, so it works beside a writer. */
+
 import * as check from "../api/check.js";
 import type { Area, LongCall, Ref } from "../api/common.js";
 import type { Change, ChangesOptions, PatchOptions, PathOptions, Resolution } from "../api/files.js";
@@ -18,7 +19,9 @@ import { hold, holding } from "../tree/holds.js";
 import { resolveRef, resolveWorkspace } from "../tree/refs.js";
 import { Selection } from "../tree/selection.js";
 import { storeForest } from "../tree/store-forest.js";
-import { activeOf, captureLive, type Live } from "./live.js";
+import type { Live } from "./capture.js";
+import { captureLive } from "./capture.js";
+import { activeOf } from "./directories.js";
 import { liveFiles } from "./live-file.js";
 import { settleForLook } from "./recover.js";
 

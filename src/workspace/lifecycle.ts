@@ -2,6 +2,7 @@
  * Runs, cleanup, pause and resume. A run's row stays after its end until `autoDelete` has been applied, so a kill
  * cannot skip that.
  */
+
 import { readdir } from "node:fs/promises";
 import type { CaptureOptions, CleanupOptions, CleanupResult, WriteCall } from "../api/workspaces.js";
 import { inUsePolicy } from "../capture/in-use/amend.js";
@@ -20,10 +21,11 @@ import { WriteSession } from "../storage/write-session.js";
 import { removeTakenBy } from "../tree/remove.js";
 import { checkNotPaused, checkStatus, liveRuns } from "../tree/status.js";
 import { checkWriter } from "../tree/writer.js";
+import { captureLive } from "./capture.js";
 import { commit } from "./commit.js";
-import { activeOf, captureLive, directoryOf } from "./live.js";
-import { restore } from "./restore.js";
-import { checkCompat, savedIn } from "./restore-plan.js";
+import { activeOf, directoryOf } from "./directories.js";
+import { checkCompat, savedIn } from "./restore/plan.js";
+import { restore } from "./restore/restore.js";
 import { revertTo } from "./revert.js";
 
 export function endedRuns(storage: Storage, row: WorkspaceRow): { ended: string[]; lasting: number } {

@@ -1,7 +1,6 @@
 /** The bytes of a file of the live tree. */
+
 import { createHash } from "node:crypto";
-import { read } from "node:fs";
-import { promisify } from "node:util";
 import type { Area } from "../api/common.js";
 import { Opener } from "../capture/opener.js";
 import { missingDirectory } from "../capture/place.js";
@@ -12,14 +11,13 @@ import { piecesOf, readContent } from "../layers/content.js";
 import { lookup } from "../layers/directory.js";
 import { type FileEntry, sameContent, type Tree } from "../layers/entry.js";
 import { NO_HASH, type ObjectSource } from "../objects/object.js";
+import { readBlocks } from "../platform/disk.js";
 import { using } from "../platform/files.js";
-import { borrowKept, closeSparingLocks, closeUnlocked, keptInodes } from "../platform/host-locks.js";
+import { borrowKept, closeSparingLocks, closeUnlocked } from "../platform/host-locks.js";
 import type { Draft } from "../storage/draft.js";
 import type { Storage } from "../storage/storage.js";
 import type { ReadFile } from "../tree/comparison.js";
-import { directoryOf, openArea } from "./live.js";
-
-const BLOCK_BYTES = 256 * 1024;
+import { directoryOf, openArea } from "./directories.js";
 
 function changed(path: Path): VarveError {
   const message = `${quote(toText(path))} changed while it was being compared. Try again, or exclude it.`;
@@ -30,7 +28,7 @@ function open(storage: Storage, row: WorkspaceRow, area: Area, path: Path): { de
   const place = openArea(storage, row, area);
   if (!place) throw missingDirectory(directoryOf(storage, row, area));
   const [directory, name] = [parentOf(path), nameOf(path)];
-  return using(new Opener({ place, mapped: [] }, keptInodes()), (opener) => {
+  return using(new Opener({ place, mapped: [] }), (opener) => {
     const kept = borrowKept(opener.keptAt(directory, name) ?? "");
     if (kept) return { descriptor: kept.descriptor, close: kept.giveBack };
     const file = opener.open(directory, name);
@@ -51,13 +49,7 @@ async function* readLiveFile(
 ): AsyncGenerator<Uint8Array> {
   const { descriptor, close } = open(storage, row, area, path);
   try {
-    for (let position = 0; ; ) {
-      const block = Buffer.allocUnsafe(BLOCK_BYTES);
-      const { bytesRead } = await promisify(read)(descriptor, block, 0, BLOCK_BYTES, position);
-      if (bytesRead === 0) return;
-      position += bytesRead;
-      yield block.subarray(0, bytesRead);
-    }
+    yield* readBlocks(descriptor);
   } finally {
     close();
     closeUnlocked();

@@ -1,4 +1,5 @@
 /** Settles what a crash or a reboot left. The caller has the workspace's turn, so nobody is still at it. */
+
 import { lstatSync } from "node:fs";
 import { join } from "node:path";
 import type { Recovery } from "../api/workspaces.js";
@@ -14,12 +15,13 @@ import { poll } from "../platform/waiting.js";
 import { Draft } from "../storage/draft.js";
 import type { Storage } from "../storage/storage.js";
 import { ifIdle } from "../tree/writer.js";
+import { captureLive } from "./capture.js";
 import { commit } from "./commit.js";
+import { abandonCreation, land } from "./create/land.js";
 import { finishDestroy } from "./destroy.js";
+import { activeOf, directoryOf, scratchOf } from "./directories.js";
 import { driverOf } from "./drivers/index.js";
-import { finishRevert, rescueDiscarded } from "./finish-revert.js";
-import { abandonCreation, land } from "./land.js";
-import { activeOf, captureLive, directoryOf, scratchOf } from "./live.js";
+import { finishRevert, rescueDiscarded } from "./restore/interrupted.js";
 
 const MAX_SUSPECTS = 1000;
 
@@ -48,7 +50,8 @@ export function wasInterrupted(storage: Storage, row: WorkspaceRow): boolean {
 }
 
 function needsSettling(storage: Storage, row: WorkspaceRow): boolean {
-  return wasInterrupted(storage, row) || (wasRebooted(row) && !row.pause) || driverOf(row).isDetached(storage, row);
+  const isDetached = driverOf(row).mount?.isDetached(storage, row) ?? false;
+  return wasInterrupted(storage, row) || (wasRebooted(row) && !row.pause) || isDetached;
 }
 
 /** A revert that cannot be finished must not keep the workspace from being used. Its undo point stays. */
@@ -105,7 +108,7 @@ export async function settle(
   row = current();
   if (!row) return undefined;
   try {
-    await driverOf(row).attach(storage, row);
+    await driverOf(row).mount?.attach(storage, row);
   } catch (error) {
     if (toleratesFailure) return row;
     throw error;
@@ -153,7 +156,7 @@ export async function settleForLook(storage: Storage, row: WorkspaceRow, tolerat
   const isReady = async (): Promise<true | undefined> =>
     (await settleIfIdle(storage, row, toleratesFailure)) ||
     readOnly ||
-    !driverOf(row).isDetached(storage, row) ||
+    !driverOf(row).mount?.isDetached(storage, row) ||
     undefined;
   await poll(isReady, lockTimeoutMs);
 }

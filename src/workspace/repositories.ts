@@ -1,6 +1,7 @@
 /** The git repositories in a workspace, and what keeps those of a fork apart from its source's. */
+
 import type { LiveRepository } from "../api/workspaces.js";
-import { missingDirectory, type Place, placeOf } from "../capture/place.js";
+import { missingDirectory, type Place } from "../capture/place.js";
 import { shortfall } from "../capture/shortfalls.js";
 import type { DirectoryUpdate, ShortfallRow } from "../catalog/directories.js";
 import type { Saved } from "../catalog/snapshots.js";
@@ -13,10 +14,10 @@ import { readRepository } from "../git/head.js";
 import { type Pointer, pointersOfGitDirectory, pointersOfWorktree, removePointer } from "../git/pointers.js";
 import { lookup } from "../layers/directory.js";
 import { rootsOf } from "../layers/entry-codec.js";
-import { type Mountable, upperOf } from "../overlay/mount.js";
 import type { Storage } from "../storage/storage.js";
 import { commit } from "./commit.js";
-import { activeOf, openArea } from "./live.js";
+import { activeOf, openArea } from "./directories.js";
+import { driverOf } from "./drivers/index.js";
 
 export function filesOf(storage: Storage, row: WorkspaceRow): Place {
   const place = openArea(storage, row, "files");
@@ -31,8 +32,9 @@ function recordedIn(saved: Saved | undefined): Path[] {
 /** Of an overlay, only the upper directory is searched: what lies below it, the snapshot has recorded. */
 export async function repositoriesOn(storage: Storage, row: WorkspaceRow): Promise<Found> {
   const { context } = storage;
-  if (!row.mounting) return findRepositories(context, filesOf(storage, row));
-  const found = await findRepositories(context, placeOf(upperOf(storage, row as Mountable)));
+  const { mount } = driverOf(row);
+  if (!mount) return findRepositories(context, filesOf(storage, row));
+  const found = await findRepositories(context, mount.writtenFiles(storage, row));
   for (const path of recordedIn(activeOf(storage, row))) found.worktrees.add(path);
   return found;
 }

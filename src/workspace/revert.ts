@@ -9,8 +9,9 @@ import { resolveRef } from "../tree/refs.js";
 import { checkStatus } from "../tree/status.js";
 import { liveVectorOf, vectorOf, withUndone } from "../tree/vectors.js";
 import { withReferences } from "./references.js";
-import { type Restore, restore } from "./restore.js";
-import { checkCompat, savedIn } from "./restore-plan.js";
+import { checkCompat, savedIn } from "./restore/plan.js";
+import type { RestoreRequest } from "./restore/request.js";
+import { restore } from "./restore/restore.js";
 import { choosePoint, isExpired } from "./undo-ring.js";
 
 /** A revert, whatever the workspace's status. */
@@ -19,7 +20,7 @@ export function revertTo(
   row: WorkspaceRow,
   ref: Ref | null,
   options: RevertOptions,
-  also?: Restore["also"],
+  also?: RestoreRequest["also"],
 ): Promise<RevertResult> {
   if (options.paths?.length === 0)
     throw invalid("paths is empty. Name a path, or leave it out to revert everything.");

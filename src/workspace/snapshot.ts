@@ -1,5 +1,8 @@
+import type { LongCall } from "../api/common.js";
+import type { SnapshotStats } from "../api/snapshots.js";
 import type { SavedSnapshot, SnapshotOptions } from "../api/workspaces.js";
 import { inUsePolicy } from "../capture/in-use/amend.js";
+import type { DirectoryUpdate } from "../catalog/directories.js";
 import type { SnapshotRecord } from "../catalog/snapshots.js";
 import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { toHex } from "../encoding/bytes.js";
@@ -16,16 +19,15 @@ import { describeStored } from "../tree/figures.js";
 import { describeSnapshot } from "../tree/forest.js";
 import { checkStatus } from "../tree/status.js";
 import { nextVector } from "../tree/vectors.js";
+import type { Live } from "./capture.js";
+import { captureLive } from "./capture.js";
+import type { Commit } from "./commit.js";
 import { commit } from "./commit.js";
-import { activeOf, captureLive, type Live, withoutRecovery } from "./live.js";
+import { activeOf, withoutRecovery } from "./directories.js";
 
-function heldByPause({ name, pause }: WorkspaceRow): Pick<Live, "saved" | "unstable" | "updates"> {
-  if (!pause)
-    throw invalid(`The workspace ${quote(name)} is not paused. Leave out fromPause.`, { argument: "fromPause" });
-  const { boot, unstable, ...saved } = pause;
-  return { saved, unstable, updates: [] };
-}
+type Content = Pick<Live, "saved" | "unstable" | "updates">;
 
+/** The caller has the workspace's turn. */
 export async function takeSnapshot(
   storage: Storage,
   row: WorkspaceRow,
@@ -34,52 +36,87 @@ export async function takeSnapshot(
   if (!options.fromPause) checkStatus(storage.context, row, "take a snapshot");
   return WriteSession.run(storage, { underQuota: true }, async (session) => {
     const draft = new Draft(storage, session);
-    const active = activeOf(storage, row);
-    const base = rootsOf(active);
-    const { saved, unstable, updates } = options.fromPause
-      ? heldByPause(row)
+    const parent = activeOf(storage, row);
+    const base = rootsOf(parent);
+    const content = options.fromPause
+      ? contentOfPause(row)
       : await captureLive(storage, draft, row, base, { ...options, inUse: inUsePolicy(options), isNextBase: true });
-    const roots = rootsOf(saved);
-    if (options.ifChanged && active && !(await hasChanges(draft, base, roots))) {
-      await commit(storage, { id: row.id, directories: updates });
-      return { ...(await describeStored(storage, active)), storedBytes: 0, unchanged: true };
+    const roots = rootsOf(content.saved);
+
+    if (options.ifChanged && parent && !(await hasChanges(draft, base, roots))) {
+      await commit(storage, { id: row.id, directories: content.updates });
+      return { ...(await describeStored(storage, parent)), storedBytes: 0, unchanged: true };
     }
-    if (row.active === null && sameRoots(roots, EMPTY_ROOTS) && !options.allowEmpty) {
-      const message = `The workspace ${quote(row.name)} has nothing to save. Add files, check its excludes, or allow an empty snapshot.`;
-      throw new VarveError("EMPTY_WORKSPACE", message, { workspace: row.id, path: row.path });
-    }
-    const [id, createdAt] = [newId(), Date.now()];
-    const vector = nextVector(storage.catalog, row, id, createdAt);
-    const snapshot: SnapshotRecord = {
-      id,
-      parent: row.active,
-      digest: digestOf(roots, storage.context.codec),
-      name: options.name ?? null,
-      description: options.description ?? null,
-      labels: { ...options.labels },
-      createdAt,
-      workspace: row.id,
-      config: row.settings.config,
-      stats: await measure(draft, base, roots),
-      unstable,
-      vector,
-      ...saved,
-    };
-    // So that a catalog rebuilt from the packs has the workspace too.
-    const takenIn = { name: row.name, path: row.path, settings: { ...row.settings, config: null } };
-    const record = toHex(draft.putRecord({ ...snapshot, takenIn }));
-    await draft.flush();
-    const [newest] = storage.catalog.workspaces.undoPoints(row.key);
-    throwIfAborted(options.signal);
-    const change = {
-      id: row.id,
-      snapshot: { ...snapshot, record },
-      quotaBytes: await session.packLimit([roots]),
-      patch: { active: id, vector, lastTaken: id, spared: undefined, ...withoutRecovery(row) },
-      directories: updates,
-      undoPoints: { save: newest && !newest.superseded ? [{ ...newest, superseded: true }] : [] },
-    };
-    await commit(storage, change, session);
+    if (row.active === null && sameRoots(roots, EMPTY_ROOTS) && !options.allowEmpty) throw nothingToSave(row);
+
+    const snapshot = newRecord(storage, row, content, await measure(draft, base, roots), options);
+    await commitSnapshot(storage, draft, row, snapshot, content.updates, options);
     return { ...describeSnapshot(snapshot), storedBytes: session.storedBytes };
   });
+}
+
+function contentOfPause({ name, pause }: WorkspaceRow): Content {
+  if (!pause)
+    throw invalid(`The workspace ${quote(name)} is not paused. Leave out fromPause.`, { argument: "fromPause" });
+  const { boot, unstable, ...saved } = pause;
+  return { saved, unstable, updates: [] };
+}
+
+function nothingToSave({ id, name, path }: WorkspaceRow): VarveError {
+  const message = `The workspace ${quote(name)} has nothing to save. Add files, check its excludes, or pass allowEmpty: true.`;
+  return new VarveError("EMPTY_WORKSPACE", message, { workspace: id, path });
+}
+
+function newRecord(
+  { catalog, context }: Storage,
+  row: WorkspaceRow,
+  { saved, unstable }: Content,
+  stats: SnapshotStats,
+  options: SnapshotOptions,
+): SnapshotRecord {
+  const [id, createdAt] = [newId(), Date.now()];
+  return {
+    id,
+    parent: row.active,
+    digest: digestOf(rootsOf(saved), context.codec),
+    name: options.name ?? null,
+    description: options.description ?? null,
+    labels: { ...options.labels },
+    createdAt,
+    workspace: row.id,
+    config: row.settings.config,
+    stats,
+    unstable,
+    vector: nextVector(catalog, row, id, createdAt),
+    ...saved,
+  };
+}
+
+/** Syncs the packs, and then in one transaction adds them and the snapshot, and makes that active. */
+async function commitSnapshot(
+  storage: Storage,
+  draft: Draft,
+  row: WorkspaceRow,
+  snapshot: SnapshotRecord,
+  directories: DirectoryUpdate[],
+  { signal }: LongCall,
+): Promise<void> {
+  const session = draft.session as WriteSession;
+  // A copy of the record goes in a pack, so that a lost catalog can be rebuilt, workspace and all.
+  const takenIn = { name: row.name, path: row.path, settings: { ...row.settings, config: null } };
+  const record = toHex(draft.putRecord({ ...snapshot, takenIn }));
+  await draft.flush();
+  const [newest] = storage.catalog.workspaces.undoPoints(row.key);
+  throwIfAborted(signal);
+  const { id, vector } = snapshot;
+  const change: Commit = {
+    id: row.id,
+    snapshot: { ...snapshot, record },
+    quotaBytes: await session.packLimit([rootsOf(snapshot)]),
+    patch: { active: id, vector, lastTaken: id, spared: undefined, ...withoutRecovery(row) },
+    directories,
+    undoPoints: { save: newest && !newest.superseded ? [{ ...newest, superseded: true }] : [] },
+  };
+  await storage.failpoint("snapshot:commit");
+  await commit(storage, change, session);
 }

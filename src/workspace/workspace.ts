@@ -1,4 +1,5 @@
 /** The public face of a workspace: it checks arguments, takes turns, and leaves the work to its neighbours. */
+
 import type { Readable } from "node:stream";
 import type { ApplyOptions, ApplyResult } from "../api/apply.js";
 import * as check from "../api/check.js";
@@ -16,16 +17,17 @@ import { byteStream } from "../tree/comparison.js";
 import { describeStored } from "../tree/figures.js";
 import { resolveRef, resolveWorkspace, workspaceNotFound } from "../tree/refs.js";
 import { liveRuns } from "../tree/status.js";
-import { asWriter, inTurn, isInHook, WriterLease, withTracedHooks } from "../tree/writer.js";
+import { asWriter, inTurn, WriterLease } from "../tree/writer.js";
 import { apply } from "./apply/apply.js";
 import { checkRoom, commit } from "./commit.js";
 import { markCopied } from "./copied.js";
-import { forkWorkspace } from "./create.js";
+import { forkWorkspace } from "./create/origins.js";
 import { describeWorkspace } from "./describe.js";
+import { activeOf } from "./directories.js";
 import { driverOf } from "./drivers/index.js";
+import { isInHook, withTracedHooks } from "./hooks.js";
 import { type LookSince, liveChanges, livePatch, resolveLive } from "./inspect.js";
 import { cleanUpAfterRuns, cleanup, endedRuns, endRun, pause, resume, startRun } from "./lifecycle.js";
-import { activeOf } from "./live.js";
 import { workspacePath } from "./paths.js";
 import { settle, settleForLook, settleIfIdle } from "./recover.js";
 import { rootsToRelocate } from "./references.js";

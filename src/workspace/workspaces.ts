@@ -5,7 +5,7 @@ import type { Storage } from "../storage/storage.js";
 import { hasLabels } from "../tree/forest.js";
 import { resolveWorkspace } from "../tree/refs.js";
 import { asWriter } from "../tree/writer.js";
-import { createWorkspace } from "./create.js";
+import { createWorkspace } from "./create/origins.js";
 import { describeWorkspace } from "./describe.js";
 import { destroyWorkspace } from "./destroy.js";
 import { driverOf } from "./drivers/index.js";
@@ -19,7 +19,7 @@ export function storeWorkspaces(storage: Storage): Workspaces {
 
   /** A host may go straight to the files, so they are mounted, and what a crash left half done is settled, before it gets the path. */
   async function open(row: WorkspaceRow): Promise<WorkspaceHandle> {
-    if (row.journal || driverOf(row).isDetached(storage, row)) await settleForLook(storage, row, true);
+    if (row.journal || driverOf(row).mount?.isDetached(storage, row)) await settleForLook(storage, row, true);
     return new WorkspaceHandle(storage, row);
   }
 

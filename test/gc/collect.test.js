@@ -100,7 +100,7 @@ describe("after crashes", () => {
       const other = await host(store.path, { threads: 0 });
       const killed = other.run(
         async ({ store, at, die }, early) => {
-          at("before commitWorkspace", die);
+          at("snapshot:commit", die);
           await (await store.workspaces.get("main")).snapshot(early ? { thaw: die } : {});
         },
         round % 2 === 0,
@@ -117,7 +117,7 @@ describe("after crashes", () => {
     const { root, store, ws } = await sandbox({ "d/f": "1" });
     const { id } = await ws.snapshot();
     const other = await host(store.path);
-    await other.run(({ at, die }) => at("before commitWorkspace", die));
+    await other.run(({ at, die }) => at("create:commit", die));
     const fork = other.run(({ store }, options) => store.workspaces.create(options), {
       from: id,
       path: join(root, "fork"),
@@ -129,7 +129,7 @@ describe("after crashes", () => {
     expect((await store.snapshots.remove(id)).outcome).toBe("merged-into-live");
   });
 
-  test.for(["after condemnPacks", "before replacePacks", "after replacePacks"])(
+  test.for(["gc:wait-for-writers", "gc:replace-packs", "gc:delete-packs"])(
     "a gc that is killed %s harms nothing, and the next one finishes",
     async (moment) => {
       const { store, ws } = await sandbox();

@@ -30,11 +30,11 @@ async function expectWhole(store, ws, id) {
 }
 
 test.for([
-  ["before condemnPacks", "relies on"],
-  ["after condemnPacks", "copies"],
-  ["before replacePacks", "copies"],
-  ["after replacePacks", "copies"],
-])("a snapshot taken while gc stands %s is whole, and %s the dead objects", async ([moment, what]) => {
+  ["gc:mark-obsolete", "relies on"],
+  ["gc:wait-for-writers", "copies"],
+  ["gc:replace-packs", "copies"],
+  ["gc:delete-packs", "copies"],
+])("a snapshot taken while gc stands at %s is whole, and %s the dead objects", async ([moment, what]) => {
   const { store, ws } = await withDeadObjects();
   const finish = await gcHalted(store, moment);
   const { id, storedBytes } = await ws.snapshot();
@@ -46,7 +46,7 @@ test.for([
 async function snapshotHalted(store) {
   const other = await host(store.path);
   const snapshot = other.run(async ({ store, at, halt }) => {
-    at("before commitWorkspace", halt);
+    at("snapshot:commit", halt);
     return (await store.workspaces.get("main")).snapshot();
   });
   await other.halted();
@@ -70,7 +70,7 @@ test("gc leaves the garbage for later while a writer that relies on it outlasts 
 test("a writer that relied on dead objects before gc began, and commits after they are condemned, is whole", async () => {
   const { store, ws } = await withDeadObjects();
   const commit = await snapshotHalted(store);
-  const finish = await gcHalted(store, "after condemnPacks");
+  const finish = await gcHalted(store, "gc:wait-for-writers");
   const [id] = await Promise.all([commit(), finish()]);
   await expectWhole(store, ws, id);
 });
@@ -79,8 +79,8 @@ test("a writer that relied on dead objects before gc began, and commits after th
 async function betweenReads(store, query, revive, handOn) {
   const other = await host(store.path);
   const collecting = other.run(({ store, at, halt, beforeQuery }, query) => {
-    at("before condemnPacks", halt);
-    at("after condemnPacks", () => beforeQuery(query, halt));
+    at("gc:mark-obsolete", halt);
+    at("gc:wait-for-writers", () => beforeQuery(query, halt));
     return store.gc();
   }, query);
   for (const step of [revive, handOn]) {
@@ -152,7 +152,7 @@ test("a diff that has begun is finished, though its snapshot is removed and gc r
 
 test("one gc runs at a time", async () => {
   const { store } = await withDeadObjects({ lockTimeout: 20 });
-  const finish = await gcHalted(store, "after condemnPacks");
+  const finish = await gcHalted(store, "gc:wait-for-writers");
   expect((await refusal(store.gc(), "STORE_BUSY")).retryable).toBe(true);
   expect((await finish()).packsDeleted).toBe(1);
 });

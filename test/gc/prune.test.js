@@ -102,7 +102,7 @@ test.for([
   const { store, ids } = await grow("a");
   await store.snapshots.update("a", { name: null });
   const other = await host(store.path);
-  await other.run(({ at, halt }) => at("before commitRemoval", halt));
+  await other.run(({ at, halt }) => at("remove:commit", halt));
   const pruning = other.run(({ store }) => store.prune({ keepNone: true }));
   await other.halted();
   await claim(store, ids.a);

@@ -30,19 +30,6 @@ it("gives seats in order of arrival, the urgent first, and none to a call that g
   expect(seats.idle).toBe(true);
 });
 
-it("takes an offered seat once, only when asked, and gets it back from work that fails", async () => {
-  const seats = new Seats(1);
-  const failing = seats.offer({}, async (sit) => {
-    expect(seats.idle).toBe(true);
-    await Promise.all([sit(), sit()]);
-    expect(seats.idle).toBe(false);
-    throw new Error("failed");
-  });
-  await expect(failing).rejects.toThrow("failed");
-  await setImmediate();
-  expect(seats.idle).toBe(true);
-});
-
 it("gives the event loop a turn between any two calls that waited for the thread", async () => {
   const pace = new Pace();
   while (!pace.due) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, SLICE_MS);

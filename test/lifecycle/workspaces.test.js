@@ -126,8 +126,8 @@ describe("destroy", () => {
     expect(await draw(store)).toBe("c");
   });
 
-  test.for(["after commitWorkspace", "before forgetWorkspace"])(
-    "one that is killed %s is finished by gc",
+  test.for(["destroy:delete", "destroy:forget"])(
+    "one that is killed at %s is finished by gc",
     async (moment) => {
       const { store } = await grow("a");
       const ws = await store.workspaces.create({ name: "fork", from: "a" });

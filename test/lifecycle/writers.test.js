@@ -93,7 +93,7 @@ test("eight processes take eight snapshots each, one is killed and one suspended
   const work = others.map(async (other, index) => {
     for (let round = 0; round < 8; round++) {
       const mark = `${index}.${round}`;
-      if (index < 2 && round === 3) await other.run(({ at, halt }) => at("before commitWorkspace", halt));
+      if (index < 2 && round === 3) await other.run(({ at, halt }) => at("snapshot:commit", halt));
       const { id } = await other.run(
         async ({ store, fs }, name, mark) => {
           const ws = await store.workspaces.get(name);

@@ -182,10 +182,7 @@ test("an adoption that fails gives the files back", async (context) => {
   mkdirSync(path);
   sh(path, TREE);
   const shown = readDisk(path);
-  const setup = `
-    const { commit } = disk;
-    let count = 0;
-    disk.commit = (name, run) => (name === "commitWorkspace" && ++count === 2 ? Promise.reject(new Error()) : commit(name, run));`;
+  const setup = `hooks["create:finish"] = () => Promise.reject(new Error());`;
   const body = `return store.workspaces.create({ path: ${JSON.stringify(path)}, driver: "overlay" }).catch(({ code }) => code)`;
   expect(await inChild(store, body, { setup })).toBe("IO");
   expect(mountsIn(path)).toEqual([]);

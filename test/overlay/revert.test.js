@@ -145,12 +145,8 @@ test("whichever commit of a swap fails, the old mount is back with all that it h
   const { store, ws } = await forked(context, TREE, { exclude: ["*.log"] });
   sh(ws.path, `${WORK}; echo log > src/run.log`);
   const work = readDisk(ws.path);
-  for (const failing of [1, 2, 3]) {
-    const setup = `
-      const { commit } = disk;
-      let count = 0;
-      disk.commit = (name, run) =>
-        name === "commitWorkspace" && ++count === ${failing} ? Promise.reject(Object.assign(new Error(), { code: "EIO" })) : commit(name, run);`;
+  for (const failpoint of ["restore:journal", "overlay:switch", "restore:finish"]) {
+    const setup = `hooks["${failpoint}"] = () => Promise.reject(Object.assign(new Error(), { code: "EIO" }));`;
     expect(
       await inChild(store, 'return ws.revert("base", { touch: false }).catch(({ code }) => code)', { setup }),
     ).toBe("IO");

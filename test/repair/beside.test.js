@@ -74,7 +74,7 @@ test("a rebuild waits for a change in flight, and keeps what that commits", asyn
   const { store, ws } = await twoSnapshots();
   const other = await host(store.path);
   write(ws.path, { late: "text" });
-  await other.run(({ at, halt }) => at("before commitWorkspace", halt));
+  await other.run(({ at, halt }) => at("snapshot:commit", halt));
   const saving = other.run(snapshotThere, "late");
   await other.halted();
   const impatient = await open(store.path, { lockTimeout: 50 });

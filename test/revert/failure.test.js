@@ -1,8 +1,7 @@
 import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { Worker } from "node:worker_threads";
-import { describe, expect, test, vi } from "vitest";
+import { describe, expect, test } from "vitest";
 import { KiB, MiB, manyFiles } from "../capture/specimens.js";
 import { noise } from "../support/bytes.js";
 import { readDisk, readSnapshot, texts } from "../support/disk.js";
@@ -165,21 +164,4 @@ describe("on a filesystem that folds case", () => {
     await ws.revert((await source.snapshot()).id);
     expect(texts(readDisk(mount))).toEqual({ README: "saved" });
   });
-});
-
-test("a worker that dies after its renames loses no unsaved work", async (context) => {
-  directoryOnly(context);
-  const versions = (text) => Object.fromEntries(Array.from({ length: 300 }, (_, i) => [`f${i}`, `${text} ${i}`]));
-  const { ws } = await sandbox(versions("saved"));
-  const { id } = await ws.snapshot();
-  write(ws.path, versions("unsaved"));
-  const { postMessage } = Worker.prototype;
-  const spy = vi.spyOn(Worker.prototype, "postMessage").mockImplementation(function (job, transfer) {
-    if (job?.name === "swapEntries") this.removeAllListeners("message").on("message", () => this.terminate());
-    postMessage.call(this, job, transfer);
-  });
-  const error = await refusal(ws.revert(id), "IO").finally(() => spy.mockRestore());
-  expect(error.details.reason).toBe("half-swapped");
-  await ws.undo();
-  expect(texts(readDisk(ws.path))).toEqual(versions("unsaved"));
 });

@@ -13,7 +13,8 @@ async function run(wrapper, path, body, { setup = "", ...options }) {
     import { openStoreOver } from ${specifier("../../dist/store.js")};
     import { plainDisk } from ${specifier("plain-disk.js")};
     const disk = plainDisk();
-    const open = () => openStoreOver({ disk }, ${JSON.stringify(path)}, ${JSON.stringify(options)});
+    const hooks = {};
+    const open = () => openStoreOver({ disk, failpoint: (name) => hooks[name]?.() }, ${JSON.stringify(path)}, ${JSON.stringify(options)});
     const die = () => process.kill(process.pid, "SIGKILL");
     ${setup}
     const store = await open();
@@ -33,7 +34,7 @@ async function run(wrapper, path, body, { setup = "", ...options }) {
 }
 
 /**
- * Runs `body`, the text of an async function that sees `fs`, `disk`, `open`, `store`, `ws` and `die`, and waits for the process
+ * Runs `body`, the text of an async function that sees `fs`, `disk`, `hooks` by failpoint, `open`, `store`, `ws` and `die`, and waits for the process
  * to end by itself. Resolves to what it returned, or to "killed". The option `setup` is code to run before the
  * store is opened; the others are the store's.
  */

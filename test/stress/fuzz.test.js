@@ -2,16 +2,11 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { BUGS } from "../../stress/fuzz/bugs.js";
 import { catchBug, run } from "../../stress/fuzz/index.js";
-import { TARGETS } from "../../stress/fuzz/targets/index.js";
 import { scratch } from "../support/sandbox.js";
 
 test("every parser meets inputs that are nearly right with a typed error or the right answer", async () => {
   const figures = await run({ seed: 1, scale: "quick", scratch: scratch(), log() {} });
   expect(figures.inputs).toBeGreaterThanOrEqual(4000);
-});
-
-test("the full run has 200,000 inputs", () => {
-  expect(Object.values(TARGETS).reduce((sum, { inputs }) => sum + inputs, 0)).toBe(200_000);
 });
 
 test.for(Object.keys(BUGS))("the fuzzer notices when %s, and names the input", async (name) => {

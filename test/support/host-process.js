@@ -18,14 +18,9 @@ const disk = {
   syncDirectory: async () => {},
   rename: fs.promises.rename,
   remove: (path) => fs.promises.rm(path, { force: true }),
-  async commit(name, transaction) {
-    await hooks.get(`before ${name}`)?.();
-    const result = await transaction();
-    await hooks.get(`after ${name}`)?.();
-    return result;
-  },
+  commit: (_name, transaction) => transaction(),
 };
-const opening = openStoreOver({ disk }, path, JSON.parse(options));
+const opening = openStoreOver({ disk, failpoint: (name) => hooks.get(name)?.() }, path, JSON.parse(options));
 
 /** Calls `hook` once, just before this thread's next query for rows whose SQL matches. */
 function beforeQuery(pattern, hook) {
@@ -40,7 +35,7 @@ function beforeQuery(pattern, hook) {
   };
 }
 
-/** Calls `hook` once, at a moment such as "before commitWorkspace" or "after condemnPacks". */
+/** Calls `hook` once, at a failpoint such as "snapshot:commit". */
 function at(moment, hook) {
   hooks.set(moment, () => {
     hooks.delete(moment);

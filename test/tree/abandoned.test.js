@@ -11,7 +11,7 @@ test.for([
   await ws.revert(null);
   const other = await host(store.path);
   other.run(({ store, at, halt }, from) => {
-    at("after registerWorkspace", halt);
+    at("create:prepare", halt);
     return store.workspaces.create({ from });
   }, id);
   await other.halted();

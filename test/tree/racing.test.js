@@ -7,7 +7,7 @@ test("a removal plans again if its workspace is destroyed while it waits for the
   const { id } = await ws.snapshot();
   const other = await host(store.path);
   const destroying = other.run(({ store, at, halt }) => {
-    at("before commitWorkspace", halt);
+    at("destroy:journal", halt);
     return store.workspaces.destroy("main", { deleteFiles: true });
   });
   await other.halted();

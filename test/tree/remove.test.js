@@ -207,12 +207,12 @@ describe("between processes", () => {
   });
 
   test.for([
-    ["fork", "registerWorkspace", ({ store }) => store.workspaces.create({ from: "a" }).then(() => {})],
-    ["revert", "commitWorkspace", async ({ store }) => (await store.workspaces.get("main")).revert("a")],
-  ])("a %s holds its snapshot before the catalog knows of it", async ([kind, transaction, call]) => {
+    ["fork", "create:register", ({ store }) => store.workspaces.create({ from: "a" }).then(() => {})],
+    ["revert", "restore:journal", async ({ store }) => (await store.workspaces.get("main")).revert("a")],
+  ])("a %s holds its snapshot before the catalog knows of it", async ([kind, failpoint, call]) => {
     const { store, ids } = await grow("a");
     const other = await host(store.path);
-    await other.run(({ at, halt }, name) => at(`before ${name}`, halt), transaction);
+    await other.run(({ at, halt }, name) => at(name, halt), failpoint);
     other.run(call);
     await other.halted();
     const { details } = await refusal(store.snapshots.remove("a"), "SNAPSHOT_IN_USE");
@@ -222,7 +222,7 @@ describe("between processes", () => {
   async function haltedRemoval(store, ref) {
     const other = await host(store.path);
     const removal = other.run(({ store, at, halt }, ref) => {
-      at("before commitRemoval", halt);
+      at("remove:commit", halt);
       return store.snapshots.remove(ref);
     }, ref);
     await other.halted();

@@ -1,4 +1,5 @@
 /** An apply is a restore whose destination is the live files, merged with what a snapshot has changed. */
+
 import type { ApplyOptions, ApplyResult } from "../../api/apply.js";
 import type { Ref } from "../../api/common.js";
 import type { RevertResult } from "../../api/workspaces.js";
@@ -10,9 +11,10 @@ import { holdAll, holding } from "../../tree/holds.js";
 import { type Base, isSnapshot } from "../../tree/merge-base.js";
 import { resolveRef } from "../../tree/refs.js";
 import { checkStatus } from "../../tree/status.js";
-import { activeOf } from "../live.js";
-import { type Restore, restore } from "../restore.js";
-import { savedIn } from "../restore-plan.js";
+import { activeOf } from "../directories.js";
+import { savedIn } from "../restore/plan.js";
+import type { RestoreRequest } from "../restore/request.js";
+import { restore } from "../restore/restore.js";
 import { type Bases, chooseBases } from "./base.js";
 import { applyConflict, describeConflict } from "./conflicts.js";
 import { mergeInto, type Outcome } from "./destination.js";
@@ -43,7 +45,7 @@ export function apply(storage: Storage, row: WorkspaceRow, ref: Ref, options: Ap
         const [first, now] = [regions[0]?.[1] as Base | undefined, Date.now()];
         const base = (first && (isSnapshot(first) ? first.id : first.origin)) ?? null;
         let outcome: Outcome;
-        const request: Restore = {
+        const request: RestoreRequest = {
           to: {
             saved: savedIn(activeOf(storage, row)),
             active: row.active,

@@ -1,4 +1,5 @@
 /** What an apply makes of the live files. Nothing here writes in the workspace. */
+
 import type { OnConflict } from "../../api/apply.js";
 import type { KeptPath } from "../../api/workspaces.js";
 import { matcherOf } from "../../capture/excludes.js";
@@ -18,7 +19,8 @@ import type { Draft } from "../../storage/draft.js";
 import type { Storage } from "../../storage/storage.js";
 import { type Base, isSnapshot } from "../../tree/merge-base.js";
 import { shortId } from "../../tree/names.js";
-import { activeOf, type Live, openArea } from "../live.js";
+import type { Live } from "../capture.js";
+import { activeOf, openArea } from "../directories.js";
 import { withReferences } from "../references.js";
 import type { Bases } from "./base.js";
 import { mergedReferences, type Side, withOurRoots } from "./references.js";

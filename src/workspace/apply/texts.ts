@@ -1,18 +1,16 @@
 /** The bytes of the files that an apply merges. */
+
 import type { OnConflict } from "../../api/apply.js";
-import { Opener } from "../../capture/opener.js";
+import { readSmallFile } from "../../capture/opener.js";
 import { type Place, wasReplaced } from "../../capture/place.js";
 import { type ByteString, fromByteString, NO_BYTES, toByteString } from "../../encoding/bytes.js";
-import { fromText, nameOf, type Path, parentOf, toText } from "../../encoding/paths.js";
+import { fromText, type Path, toText } from "../../encoding/paths.js";
 import { failure } from "../../errors.js";
 import { readContent } from "../../layers/content.js";
 import { lookup } from "../../layers/directory.js";
 import { type Content, type Entry, sameContent, type Tree } from "../../layers/entry.js";
 import type { MergeFile } from "../../layers/merge-entries.js";
 import { MAX_TEXT_BYTES, mergeLines, type Texts } from "../../layers/merge-lines.js";
-import { readFully } from "../../platform/disk.js";
-import { using } from "../../platform/files.js";
-import { closeSparingLocks, keptInodes } from "../../platform/host-locks.js";
 import { rewriteFor } from "../../relocate/kinds.js";
 import type { Roots } from "../../relocate/references.js";
 import { task } from "../../storage/context.js";
@@ -75,7 +73,8 @@ export class FileTexts {
     const { place, saved, references, commit } = this.#live;
     const old = await lookup(this.#draft, saved, path);
     if (entry.type !== "file" || (old && sameContent(old, entry))) return this.stored(path, entry);
-    const [text, root] = [this.#read(path), references.get(path)];
+    const bytes = readSmallFile(place, path, MAX_TEXT_BYTES);
+    const [text, root] = [bytes && toByteString(bytes), references.get(path)];
     const asSaved = text && root && rewriteFor(path, "file")?.(text, fromText(place.path), root);
     for (const each of [asSaved, text] as (ByteString | undefined)[])
       if (each !== undefined && (await this.#draft.contentOf(fromByteString(each))).hash === entry.hash)
@@ -85,23 +84,6 @@ export class FileTexts {
     if (!this.#draft.session) throw wasReplaced(toText(path));
     await commit();
     return this.stored(path, entry);
-  }
-
-  #read(path: Path): ByteString | undefined {
-    const origin = { place: this.#live.place, mapped: [] };
-    return using(new Opener(origin, keptInodes()), (opener) => {
-      const [directory, name] = [parentOf(path), nameOf(path)];
-      const file = opener.keptAt(directory, name) ? "gone" : opener.open(directory, name);
-      if (typeof file === "string") return undefined;
-      try {
-        const { type, size } = file.stat();
-        if (type !== "file" || size > MAX_TEXT_BYTES) return undefined;
-        const bytes = new Uint8Array(size);
-        return toByteString(bytes.subarray(0, readFully(file.descriptor, bytes, 0)));
-      } finally {
-        closeSparingLocks(file, file.lockOutWriters());
-      }
-    });
   }
 
   merger(onConflict: OnConflict, label: ByteString): MergeFile {

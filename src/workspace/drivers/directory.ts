@@ -40,7 +40,6 @@ function renamedWhole(from: string, to: string): boolean {
 
 export const directoryDriver: Driver = {
   describe: () => ({ capabilities: { renamesDirectories: true, keepsHardLinks: true }, mounted: null }),
-  check() {},
 
   async prepare(storage, row, { snapshot, original }, call) {
     const path = stagingOf(row);
@@ -84,28 +83,20 @@ export const directoryDriver: Driver = {
     await storage.options.disk.syncDirectory(parent);
   },
 
-  canUnland: false,
   async abandon(storage, row) {
     const staging = stagingOf(row);
     if (staging !== null) await erase(storage, staging);
   },
 
-  isDetached: () => false,
-  async attach() {},
   async move(_storage, _row, path, commit) {
     placeOf(path);
     await commit();
   },
-  leftovers: async () => [],
 
   open: (_storage, { path }) => findPlace(path),
-  narrow: async () => ({}),
   async rebuild(_storage, { path, managed }) {
     // Not its parents: if they are missing too, a disk is more likely unmounted than a workspace deleted.
     await mkdir(path, { recursive: managed, mode: 0o755 });
     return () => rmdir(path);
   },
-  replace: async () => undefined,
-
-  release: async () => null,
 };

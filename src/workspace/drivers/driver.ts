@@ -1,29 +1,25 @@
 /**
  * A driver is how a workspace's files come to be at its path. Capture and checkout work on any directory, so a driver
- * adds only what it can do faster, and what its kind of directory needs over its life:
- *
- *   prepare, land     build the files out of sight, then make them appear; `abandon` takes that back
- *   attach            make them appear again, where a reboot has taken them from the path
- *   open, narrow      give a capture the directory, and say where nothing can have changed
- *   replace           revert in one step, where that is possible; a checkout does it otherwise
- *   release           leave a plain directory behind
+ * only makes, finds and moves that directory. One whose directory is a mount has more to do, and can do some things
+ * faster: that is its `mount`. To add a driver, implement this and list it in index.ts.
  *
  * The state directory is a plain one with every driver. But for the methods that only look, the caller has the
  * workspace's turn. What spans a transaction is repeated or taken back after a crash, as the row's journal says.
  */
+
 import type { LongCall } from "../../api/common.js";
 import type { Capabilities, DestroyOptions } from "../../api/workspaces.js";
-import type { Hints, Source } from "../../capture/capture.js";
 import type { InUsePolicy } from "../../capture/in-use/amend.js";
 import type { Place } from "../../capture/place.js";
+import type { Hints, Source } from "../../capture/source.js";
 import type { Stamp } from "../../capture/stamp.js";
 import type { DirectoryUpdate } from "../../catalog/directories.js";
 import type { SnapshotRow } from "../../catalog/snapshots.js";
 import type { Destination, Journal, WorkspaceRow } from "../../catalog/workspaces.js";
 import type { Exchange } from "../../checkout/checkout.js";
 import type { CopyCall } from "../../checkout/copy.js";
+import type { StageOutput } from "../../checkout/items.js";
 import type { Plan } from "../../checkout/plan.js";
-import type { StageOutput } from "../../checkout/stage-tasks.js";
 import type { Path } from "../../encoding/paths.js";
 import type { Tree } from "../../layers/entry.js";
 import type { Roots } from "../../relocate/references.js";
@@ -68,34 +64,43 @@ export interface Replacement {
 
 export interface Driver {
   describe(storage: Storage, row: WorkspaceRow): { capabilities: Capabilities; mounted: boolean | null };
-  /** Throws if the driver cannot work here. */
-  check(storage: Storage): void;
-
-  /** The directory above the row's path exists. */
+  /** Builds a new workspace's files out of sight. The directory above the row's path exists. */
   prepare(storage: Storage, row: WorkspaceRow, seed: Seed, call: LongCall): Promise<Prepared>;
+  /** Makes them appear at the path. */
   land(storage: Storage, row: WorkspaceRow): Promise<void>;
-  /** Whether `abandon` works once `land` has begun. */
-  readonly canUnland: boolean;
+  /** Takes back `prepare`, and with a mount `land` too. */
   abandon(storage: Storage, row: WorkspaceRow): Promise<void>;
-
-  /** Whether the files exist, but not at the path. */
-  isDetached(storage: Storage, row: WorkspaceRow): boolean;
-  attach(storage: Storage, row: WorkspaceRow): Promise<void>;
-  /** Calls `commit`, which gives the row another path. */
-  move(storage: Storage, row: WorkspaceRow, path: string, commit: () => Promise<unknown>): Promise<void>;
-  /** Directories that a crash has left, and that are safe to delete. */
-  leftovers(storage: Storage, row: WorkspaceRow): Promise<string[]>;
-
   /** Undefined if the files are lost. */
   open(storage: Storage, row: WorkspaceRow): Place | undefined;
-  /** `base` is given if its capture followed today's rules, so that what has not changed need not be looked at. */
-  narrow(storage: Storage, row: WorkspaceRow, base: Tree | undefined): Promise<Hints>;
   /** Makes an empty directory in place of one that is lost, and returns what takes that back. */
   rebuild(storage: Storage, row: WorkspaceRow): Promise<() => Promise<unknown>>;
-  replace(storage: Storage, row: WorkspaceRow, request: Replacement, call: LongCall): Promise<Exchange | undefined>;
+  /** Calls `commit`, which gives the row another path. */
+  move(storage: Storage, row: WorkspaceRow, path: string, commit: () => Promise<unknown>): Promise<void>;
+  readonly mount?: MountDriver;
+}
 
-  /** With `keepFiles`, may return a directory inside the path whose entries are to be moved up into it. */
+export interface MountDriver {
+  /** Throws unless this process can mount. */
+  checkSupport(): void;
+  /** Whether the files exist, but not at the path, as after a reboot. */
+  isDetached(storage: Storage, row: WorkspaceRow): boolean;
+  /** Mounts them if so. */
+  attach(storage: Storage, row: WorkspaceRow): Promise<void>;
+  /** The directory that holds what has been written since the mount was made. */
+  writtenFiles(storage: Storage, row: WorkspaceRow): Place;
+  /** With `base`, which must have been captured under today's rules, it also says where nothing has changed. */
+  scanHints(storage: Storage, row: WorkspaceRow, base: Tree | undefined): Promise<Hints>;
+  /** Prepares to revert in one step. Undefined if a checkout must do it. */
+  prepareRemount(
+    storage: Storage,
+    row: WorkspaceRow,
+    request: Replacement,
+    call: LongCall,
+  ): Promise<Exchange | undefined>;
+  /** Unmounts for good. With `keepFiles`, returns a directory inside the path whose entries are to be moved up into it. */
   release(storage: Storage, row: WorkspaceRow, keepFiles: boolean, call: DestroyOptions): Promise<string | null>;
+  /** Directories that a crash has left, and that are safe to delete. */
+  leftovers(storage: Storage, row: WorkspaceRow): Promise<string[]>;
 }
 
 export function asUpdate(

@@ -5,7 +5,7 @@ import type { LongCall } from "../../api/common.js";
 import { findPlace, placeOf } from "../../capture/place.js";
 import type { WorkspaceRow } from "../../catalog/workspaces.js";
 import { type CopyCall, copyChanges } from "../../checkout/copy.js";
-import type { StageOutput } from "../../checkout/stage-tasks.js";
+import type { StageOutput } from "../../checkout/items.js";
 import { moveEntries } from "../../checkout/staging.js";
 import { toText } from "../../encoding/paths.js";
 import { quote } from "../../errors.js";
@@ -14,7 +14,7 @@ import { checkFileSystem, dressLike, NewGeneration } from "../../overlay/generat
 import { checkMarks, type Marks, marksHere, unsupported } from "../../overlay/host.js";
 import { shortfallsOf, treeIn } from "../../overlay/layer.js";
 import { checkVacant, isMounted, type Mountable, mount, unmountAny, upperOf } from "../../overlay/mount.js";
-import { findInstruction } from "../../overlay/search.js";
+import { findOverlayMetadata } from "../../overlay/search.js";
 import { narrowTo } from "../../overlay/survey.js";
 import { fillUpper } from "../../overlay/upper.js";
 import { isContent, unlessMissing } from "../../platform/disk.js";
@@ -27,7 +27,7 @@ import { copyCall, type Original, type Prepared, type Seed } from "./driver.js";
 import { holdLayerOf } from "./lineage.js";
 
 /** Whether a directory has files, which can then be renamed into an upper directory. */
-async function isAdoptable({ layout, pool }: Storage, path: string, marks: Marks): Promise<boolean> {
+async function isAdoptable({ layout, context }: Storage, path: string, marks: Marks): Promise<boolean> {
   if (!(await unlessMissing(readdir(path)))?.some(isContent)) return false;
   const refuse = (flaw: string): never => {
     const advice = "Take a snapshot of it as a plain directory, and fork that";
@@ -36,7 +36,7 @@ async function isAdoptable({ layout, pool }: Storage, path: string, marks: Marks
   const place = placeOf(path);
   if (place.device !== placeOf(layout.root).device) refuse("is on another filesystem than the store");
   if (mountsBelow(path).length > 0 || layout.root.startsWith(`${path}/`)) refuse("holds a mount or the store");
-  const found = await pool.run(findInstruction, { place, marks });
+  const found = await findOverlayMetadata(context, place, marks);
   return found === undefined || refuse(`overlayfs would take ${quote(toText(found))} as an instruction`);
 }
 

@@ -1,4 +1,5 @@
 /** The driver for an overlayfs mount: cached layers below, and the live layer in an upper directory in the store. */
+
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { LongCall } from "../../api/common.js";
@@ -28,7 +29,7 @@ import { syncFileSystem } from "../../platform/disk.js";
 import { putBack } from "../../platform/mounts.js";
 import type { Storage } from "../../storage/storage.js";
 import { commit } from "../commit.js";
-import type { Driver } from "./driver.js";
+import type { Driver, MountDriver } from "./driver.js";
 import { holdLayerOf } from "./lineage.js";
 import { abandonOverlay, landOverlay, prepareOverlay } from "./overlay-birth.js";
 import { Remount } from "./remount.js";
@@ -68,6 +69,36 @@ async function copyOut(storage: Storage, row: Mountable, call: LongCall): Promis
   return path;
 }
 
+const mountDriver: MountDriver = {
+  checkSupport: () => void marksHere(),
+  isDetached,
+  attach,
+  writtenFiles: (storage, row) => placeOf(upperOf(storage, row as Mountable)),
+  scanHints: (storage, row, base) => narrowTo(storage, current(storage, row), base),
+  prepareRemount: (storage, row, request, call) => Remount.prepare(storage, current(storage, row), request, call),
+
+  async release(storage, given, keepFiles, call) {
+    const row = given as Mountable;
+    // No directory is left to keep them in.
+    const keeps = keepFiles && !(call.discard && !existsSync(dirname(row.path)));
+    await attach(storage, row).catch((error) => {
+      // One that cannot be mounted can still be deleted, unless the kernel says that it is mounted elsewhere.
+      if (keeps || (error as VarveError).code === "WORKSPACE_BUSY") throw error;
+    });
+    if (keeps && isMounted(storage.context, row)) return copyOut(storage, row, call);
+    await unmountAny(storage, row);
+    // What the mount has hidden is in no snapshot.
+    if (!keeps && !call.discard && existsSync(row.path)) await checkVacant(row.path);
+    return null;
+  },
+
+  leftovers: async (storage, row) =>
+    // Until it is mounted, an older generation may hold paths that are to be carried over.
+    row.mounting && isMounted(storage.context, row as Mountable)
+      ? otherGenerations(storage, row.id, row.mounting.generation)
+      : [],
+};
+
 export const overlayDriver: Driver = {
   describe(storage, row) {
     const { generation, marks } = (row as Mountable).mounting;
@@ -80,15 +111,11 @@ export const overlayDriver: Driver = {
       mounted: isMounted(storage.context, row as Mountable),
     };
   },
-  check: () => void marksHere(),
 
   prepare: prepareOverlay,
   land: (storage, row) => landOverlay(storage, row as Mountable),
-  canUnland: true,
   abandon: abandonOverlay,
 
-  isDetached,
-  attach,
   async move(storage, given, path, commit) {
     const row = given as Mountable;
     // The mount has come along if a directory above it was renamed.
@@ -98,12 +125,6 @@ export const overlayDriver: Driver = {
     await commit().finally(() => root !== undefined && putBack(root, current(storage, row).path));
     await attach(storage, row);
   },
-  leftovers: async (storage, row) =>
-    // Until it is mounted, an older generation may hold paths that are to be carried over.
-    row.mounting && isMounted(storage.context, row as Mountable)
-      ? otherGenerations(storage, row.id, row.mounting.generation)
-      : [],
-
   open(storage, given) {
     const row = current(storage, given);
     const place = findPlace(row.path);
@@ -113,7 +134,6 @@ export const overlayDriver: Driver = {
     const message = `The workspace ${quote(row.name)} is not mounted. Use it from a process that may mount and write the store.`;
     throw new VarveError("WORKSPACE_BUSY", message, { reason: "not-mounted", workspace: row.id, name: row.name });
   },
-  narrow: (storage, row, base) => narrowTo(storage, current(storage, row), base),
   async rebuild(storage, given) {
     const row = current(storage, given);
     await unmountAny(storage, row);
@@ -135,20 +155,6 @@ export const overlayDriver: Driver = {
       release();
     }
   },
-  replace: (storage, row, request, call) => Remount.prepare(storage, current(storage, row), request, call),
 
-  async release(storage, given, keepFiles, call) {
-    const row = given as Mountable;
-    // No directory is left to keep them in.
-    const keeps = keepFiles && !(call.discard && !existsSync(dirname(row.path)));
-    await attach(storage, row).catch((error) => {
-      // One that cannot be mounted can still be deleted, unless the kernel says that it is mounted elsewhere.
-      if (keeps || (error as VarveError).code === "WORKSPACE_BUSY") throw error;
-    });
-    if (keeps && isMounted(storage.context, row)) return copyOut(storage, row, call);
-    await unmountAny(storage, row);
-    // What the mount has hidden is in no snapshot.
-    if (!keeps && !call.discard && existsSync(row.path)) await checkVacant(row.path);
-    return null;
-  },
+  mount: mountDriver,
 };

@@ -42,15 +42,14 @@ async function isWasteful(storage: Storage, { mounting }: Mountable, { to, plan 
 
 export async function isPossible(storage: Storage, row: Mountable, request: Replacement): Promise<boolean> {
   const { to, plan, uncovered } = request;
-  const { context, layout, pool } = storage;
+  const { context, layout } = storage;
   // In each of these cases the result is not just the target's tree, or processes would not see it.
   if (to.paths || to.touch || plan.kept.length > 0 || liveRuns(context, row).length > 0) return false;
   if (!canUnmount(row.path) || isMountedElsewhere(mountAt(row.path)?.device)) return false;
   if (await isWasteful(storage, row, request).catch(unlessDamage)) return false;
   if (uncovered.length === 0) return true;
   const { upper, index } = pathsOf(layout, row.id, row.mounting.generation);
-  const input = { upper: placeOf(upper), mounted: row.mounting, paths: uncovered };
-  return !(await hasIndex(index)) && pool.run(canCarry, input);
+  return !(await hasIndex(index)) && canCarry(context, placeOf(upper), row.mounting, uncovered);
 }
 
 /**

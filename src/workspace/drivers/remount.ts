@@ -4,6 +4,7 @@
  * The row names the generation, and nothing is mounted while it changes. So whenever a crash comes, the workspace's
  * next use mounts what the row says, and the revert's journal does the rest.
  */
+
 import { closeSync, openSync } from "node:fs";
 import type { LongCall } from "../../api/common.js";
 import { placeOf } from "../../capture/place.js";
@@ -23,7 +24,7 @@ import {
   isMounted,
   type Mountable,
   mount,
-  mountBusy,
+  tryDetach,
   upperOf,
 } from "../../overlay/mount.js";
 import { retire } from "../../overlay/retire.js";
@@ -143,23 +144,25 @@ export class Remount implements Exchange {
     })) as Mountable;
   }
 
-  async swap(): Promise<DirectoryUpdate> {
+  async swap(): Promise<DirectoryUpdate | undefined> {
     const storage = this.#storage;
-    const { pool } = storage;
     const { row, request, old, next, unapplied } = this.#parts;
     const [upper, since] = [placeOf(upperOf(storage, row)), request.stamp];
     // What was written since the capture is in no undo point, and only a checkout would add it.
-    const checkUnused = async (): Promise<void> => {
-      if (since && (await pool.run(hasChanged, { upper, since, passed: request.uncovered }))) throw mountBusy(row);
-    };
+    const wasWritten = async (): Promise<boolean> =>
+      since !== undefined && hasChanged(storage.context, upper, since, request.uncovered);
     // A process that has just written is likely to do so again, and must not find the path unmounted.
-    await checkUnused();
+    if (await wasWritten()) return undefined;
     const device = mountAt(row.path)?.device;
-    this.#oldRoot = await detach(storage, row, PATIENCE_MS);
+    this.#oldRoot = await tryDetach(storage, row, PATIENCE_MS);
+    if (this.#oldRoot === undefined) return undefined;
     try {
       this.#covered ??= openSync(row.path, "r");
-      await checkUnused();
-      if (isMountedElsewhere(device)) throw mountBusy(row);
+      if ((await wasWritten()) || isMountedElsewhere(device)) {
+        await this.unswap();
+        return undefined;
+      }
+      await storage.failpoint("overlay:switch");
       await mount(storage, await this.#select(next, old), { mayBeElsewhere: false });
     } catch (error) {
       await this.unswap().catch(() => {

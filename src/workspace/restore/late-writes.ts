@@ -2,23 +2,26 @@
  * Processes go on working while a revert captures and stages, so what its swap moves out may be newer than the undo
  * point. That lies in the staging directory, each thing at its own path, and is added to the undo point from there.
  */
-import type { Area } from "../api/common.js";
-import { Capture, type Captured, type Source } from "../capture/capture.js";
-import { NO_RULES, type Rules } from "../capture/excludes.js";
-import { type Focus, focusOn } from "../capture/focus.js";
-import type { Place } from "../capture/place.js";
-import type { Stamp } from "../capture/stamp.js";
-import type { WorkspaceRow } from "../catalog/workspaces.js";
-import { moveBack } from "../checkout/staging.js";
-import { ancestorsOf, MAX_DEPTH, type Path, ROOT, Scope } from "../encoding/paths.js";
-import { applyLayer } from "../layers/apply.js";
-import { bothDirectories, diffTrees } from "../layers/diff.js";
-import { lookup } from "../layers/directory.js";
-import { EMPTY_TREE, type Entry, sameInode, type Tree } from "../layers/entry.js";
-import { Layer } from "../layers/layer.js";
-import type { Draft } from "../storage/draft.js";
-import type { Storage } from "../storage/storage.js";
-import { scratchOf, sourceOf } from "./live.js";
+
+import type { Area } from "../../api/common.js";
+import type { Captured } from "../../capture/capture.js";
+import { buildTree, readChanges } from "../../capture/capture.js";
+import { NO_RULES, type Rules } from "../../capture/excludes.js";
+import { type Focus, focusOn } from "../../capture/focus.js";
+import type { Place } from "../../capture/place.js";
+import type { Source } from "../../capture/source.js";
+import type { Stamp } from "../../capture/stamp.js";
+import type { WorkspaceRow } from "../../catalog/workspaces.js";
+import { moveBack } from "../../checkout/staging.js";
+import { ancestorsOf, MAX_DEPTH, type Path, ROOT, Scope } from "../../encoding/paths.js";
+import { applyLayer } from "../../layers/apply.js";
+import { bothDirectories, diffTrees } from "../../layers/diff.js";
+import { lookup } from "../../layers/directory.js";
+import { EMPTY_TREE, type Entry, sameInode, type Tree } from "../../layers/entry.js";
+import { Layer } from "../../layers/layer.js";
+import type { Draft } from "../../storage/draft.js";
+import type { Storage } from "../../storage/storage.js";
+import { scratchOf, sourceOf } from "../directories.js";
 
 export interface LateWork {
   area: Area;
@@ -49,7 +52,7 @@ export async function addLateWork(
     ? { inUse: { holds, allowUnstable: true, scratch: scratchOf(storage, row) } }
     : { needless: async ({ names }: { names: string }) => new Set(names.split("/") as Path[]) };
   const capture = async (from: Source): Promise<Captured> =>
-    (await Capture.read(storage, draft, from, draft.session ? tree : EMPTY_TREE, call)).finish();
+    buildTree(await readChanges(storage, draft, from, draft.session ? tree : EMPTY_TREE, call));
   let captured = await capture(source);
   const returned = new Set(moveBack(discarded, workspace, [...captured.uncovered.keys()]));
   // What the target has left no room for is better stored against the rules than lost.

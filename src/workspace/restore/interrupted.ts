@@ -1,28 +1,29 @@
 /** Finishes a revert that a crash cut short. What has been written in the workspace since then stays there. */
+
 import { join } from "node:path";
-import { Cursor, findPlace, namesIn, stagingNameOf, unlessGone } from "../capture/place.js";
-import type { RevertJournal, UndoRow, WorkspaceRow } from "../catalog/workspaces.js";
-import { discardedName } from "../checkout/checkout.js";
-import { findWriters } from "../checkout/in-use.js";
-import { returnLogs } from "../checkout/logs.js";
-import { graft } from "../checkout/plan.js";
-import { createStaging } from "../checkout/staging.js";
-import { type Path, parsePath } from "../encoding/paths.js";
-import { kindOf } from "../layers/describe.js";
-import { bothDirectories, diffTrees } from "../layers/diff.js";
-import { lookup } from "../layers/directory.js";
-import { AREAS, type Entry, type Roots, sameContent, sameInode, sameRoots, type Tree } from "../layers/entry.js";
-import { formatRoots, rootsOf } from "../layers/entry-codec.js";
-import { using } from "../platform/files.js";
-import { newId } from "../platform/ids.js";
-import { Draft } from "../storage/draft.js";
-import type { Storage } from "../storage/storage.js";
-import { WriteSession } from "../storage/write-session.js";
-import { commit } from "./commit.js";
-import { activeOf, directoryOf } from "./live.js";
+import { Cursor, findPlace, namesIn, stagingNameOf, unlessGone } from "../../capture/place.js";
+import type { RevertJournal, UndoRow, WorkspaceRow } from "../../catalog/workspaces.js";
+import { discardedName } from "../../checkout/checkout.js";
+import { findWriters } from "../../checkout/in-use.js";
+import { returnLogs } from "../../checkout/logs.js";
+import { graft } from "../../checkout/plan.js";
+import { createStaging } from "../../checkout/staging.js";
+import { type Path, parsePath } from "../../encoding/paths.js";
+import { kindOf } from "../../layers/describe.js";
+import { bothDirectories, diffTrees } from "../../layers/diff.js";
+import { lookup } from "../../layers/directory.js";
+import { AREAS, type Entry, type Roots, sameContent, sameInode, sameRoots, type Tree } from "../../layers/entry.js";
+import { formatRoots, rootsOf } from "../../layers/entry-codec.js";
+import { using } from "../../platform/files.js";
+import { newId } from "../../platform/ids.js";
+import { Draft } from "../../storage/draft.js";
+import type { Storage } from "../../storage/storage.js";
+import { WriteSession } from "../../storage/write-session.js";
+import { commit } from "../commit.js";
+import { activeOf, directoryOf } from "../directories.js";
+import { addLateWork } from "./late-writes.js";
+import { savedIn } from "./plan.js";
 import { restore } from "./restore.js";
-import { addLateWork } from "./restore-late.js";
-import { savedIn } from "./restore-plan.js";
 
 function startOf({ catalog }: Storage, row: WorkspaceRow, { undoPoint }: RevertJournal): UndoRow | undefined {
   return catalog.workspaces.undoPoints(row.key).find(({ id }) => id === undoPoint);
@@ -72,7 +73,7 @@ export async function rescueDiscarded(storage: Storage, row: WorkspaceRow, journ
       paths: namesIn(discarded),
       since: { seconds: 0, nanoseconds: 0 },
     };
-    const { logs: paths } = await findWriters(storage, request, { heavy: false, patienceMs: 0 });
+    const { logs: paths } = await findWriters(storage, request, { patienceMs: 0 });
     if (paths.length === 0) continue;
     const spare = createStaging(join(discarded.path, "..", newId()));
     await storage.helpers.run(returnLogs, { workspace, discarded, spare, paths });

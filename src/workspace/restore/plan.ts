@@ -1,20 +1,21 @@
 /** What restoring saved content would do to a workspace. Nothing here writes in it. */
-import type { Area, Pairs } from "../api/common.js";
-import type { RevertResult } from "../api/workspaces.js";
-import { matcherOf, NO_RULES, patternsOf, type Rules } from "../capture/excludes.js";
-import type { Saved } from "../catalog/snapshots.js";
-import type { Destination } from "../catalog/workspaces.js";
-import { graft, type Plan, type Protection, planCheckout } from "../checkout/plan.js";
-import { ancestorsOf, comparePaths, fromText, nameOf, type Path, parsePath, toText } from "../encoding/paths.js";
-import { quote, VarveError } from "../errors.js";
-import { kindOf } from "../layers/describe.js";
-import { countChanges } from "../layers/diff.js";
-import { lookup } from "../layers/directory.js";
-import { AREAS, EMPTY_ROOTS, type Roots } from "../layers/entry.js";
-import { formatRoots, rootsOf } from "../layers/entry-codec.js";
-import { pathNotFound } from "../layers/view.js";
-import type { Draft } from "../storage/draft.js";
-import type { Live } from "./live.js";
+
+import type { Area, Pairs } from "../../api/common.js";
+import type { RevertResult } from "../../api/workspaces.js";
+import { matcherOf, NO_RULES, patternsOf, type Rules } from "../../capture/excludes.js";
+import type { Saved } from "../../catalog/snapshots.js";
+import type { Destination } from "../../catalog/workspaces.js";
+import { graft, type Plan, type Protection, planCheckout } from "../../checkout/plan.js";
+import { ancestorsOf, comparePaths, fromText, nameOf, type Path, parsePath, toText } from "../../encoding/paths.js";
+import { quote, VarveError } from "../../errors.js";
+import { kindOf } from "../../layers/describe.js";
+import { countChanges } from "../../layers/diff.js";
+import { lookup } from "../../layers/directory.js";
+import { AREAS, EMPTY_ROOTS, type Roots } from "../../layers/entry.js";
+import { formatRoots, rootsOf } from "../../layers/entry-codec.js";
+import { pathNotFound } from "../../layers/view.js";
+import type { Draft } from "../../storage/draft.js";
+import type { Live } from "../capture.js";
 
 const NOTHING_SAVED: Saved = {
   roots: formatRoots(EMPTY_ROOTS),
@@ -78,6 +79,13 @@ function protectionOf(area: Area, live: Live, target: Saved): Protection {
 }
 
 export type Plans = Record<Area, Plan>;
+
+/** The current files, and what is to be done to them. */
+export interface Planned {
+  live: Live;
+  plans: Plans;
+  to: Destination;
+}
 
 type Target = Pick<Destination, "saved" | "paths" | "state">;
 

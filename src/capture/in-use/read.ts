@@ -1,15 +1,19 @@
 /** Brings the files that were in use into a capture. Their copies lie in the store until they have been read. */
+
 import { mkdir, rm } from "node:fs/promises";
 import type { LongCall } from "../../api/common.js";
-import { type Name, type Path, ROOT } from "../../encoding/paths.js";
+import { type Name, nameOf, type Path, parentOf, ROOT } from "../../encoding/paths.js";
 import { failure } from "../../errors.js";
-import { type Content, type FileEntry, fileEntry } from "../../layers/entry.js";
+import { type Content, directoryEntry, EMPTY_TREE, type FileEntry, fileEntry } from "../../layers/entry.js";
 import { decodeEntries } from "../../layers/entry-codec.js";
+import { rewriteFor } from "../../relocate/kinds.js";
 import type { Draft } from "../../storage/draft.js";
 import type { Storage } from "../../storage/storage.js";
-import { unsettledFile } from "../listing.js";
+import type { Changes } from "../changes.js";
+import { childrenIn, isAsListed, unsettledFile } from "../listing.js";
 import { Cursor, type Place, placeOf } from "../place.js";
 import { readFiles } from "../read.js";
+import { isBefore } from "../stamp.js";
 import { RunWriter, type Unread } from "../unread.js";
 import { Amendment, type InUsePolicy, type Scanned } from "./amend.js";
 
@@ -36,7 +40,7 @@ async function readCopies(
 }
 
 /** Like `Amendment.make`, but the entries of what it has found have their content. The layer's are left to the caller. */
-export async function storeInUse(
+async function storeInUse(
   storage: Storage,
   draft: Draft,
   scanned: Scanned,
@@ -65,4 +69,34 @@ export async function storeInUse(
   } finally {
     await clear().catch(() => {});
   }
+}
+
+/** Reads again, and from one instant, whatever was being written. Returns those of the paths that may need relocation. */
+export async function readFilesInUse(
+  changes: Changes,
+  policy: InUsePolicy & { scratch: string },
+  { signal }: LongCall,
+): Promise<Path[]> {
+  const { storage, draft, settings, layer, findings, doubts } = changes;
+  const doubted = [...doubts].filter(([, doubt]) => doubt !== "gone").map(([path]) => path);
+  const paths = [...new Set([...doubted, ...findings.unstable])];
+  if (paths.length === 0) return [];
+  const request = { paths, scratch: policy.scratch };
+  const amendment = await storeInUse(storage, draft, changes, request, { ...policy, signal });
+  findings.unstable = amendment.unstable;
+  for (const [path, metadata] of amendment.directories)
+    layer.at(path).metadata = changes.asSaved(parentOf(path), directoryEntry(nameOf(path), metadata, EMPTY_TREE));
+  for (const path of amendment.added) doubts.set(path, "recent");
+
+  const [records, relocatable] = [new Map(findings.records), [] as Path[]];
+  for (const [path, found] of amendment.found) {
+    if (found) changes.set(parentOf(path), found.entry);
+    if (found && rewriteFor(path, found.entry.type)) relocatable.push(path);
+    // So a large database that is open and idle is not read by every snapshot.
+    const record = found?.isSettled && isBefore(found.stat, settings.stamp) && records.get(parentOf(path));
+    const listed = record ? [...childrenIn(record.listing)].find(({ name }) => name === nameOf(path)) : undefined;
+    if (found && listed?.isSettled && isAsListed(listed, found.stat)) doubts.delete(path);
+    else doubts.set(path, "recent");
+  }
+  return relocatable;
 }

@@ -1,31 +1,29 @@
 /** What a restore does about the processes that write in the workspace meanwhile. */
-import type { Area } from "../api/common.js";
-import type { KeptPath, RestoreOptions, RevertResult } from "../api/workspaces.js";
-import { findMapped } from "../capture/opener.js";
-import { namesIn, type Place, placeOf } from "../capture/place.js";
-import type { Stamp } from "../capture/stamp.js";
-import type { WorkspaceRow } from "../catalog/workspaces.js";
-import type { Checkout } from "../checkout/checkout.js";
-import { findWriters, openForWriting } from "../checkout/in-use.js";
-import { returnLogs } from "../checkout/logs.js";
-import { HEAVY_STEPS } from "../checkout/materialize.js";
-import type { Plan } from "../checkout/plan.js";
-import { filesToFree, freeFiles } from "../checkout/room.js";
-import { type Path, Scope, toText } from "../encoding/paths.js";
-import { AREAS, type Roots, treeOf } from "../layers/entry.js";
-import type { Draft } from "../storage/draft.js";
-import type { Storage } from "../storage/storage.js";
-import { driverOf } from "./drivers/index.js";
-import { directoryOf, type Live } from "./live.js";
-import { addLateWork } from "./restore-late.js";
-import { Logs } from "./restore-logs.js";
-import type { Plans } from "./restore-plan.js";
+
+import type { Area } from "../../api/common.js";
+import type { KeptPath, RestoreOptions, RevertResult } from "../../api/workspaces.js";
+import { findMapped } from "../../capture/opener.js";
+import { namesIn, type Place, placeOf } from "../../capture/place.js";
+import type { Stamp } from "../../capture/stamp.js";
+import type { WorkspaceRow } from "../../catalog/workspaces.js";
+import type { Checkout } from "../../checkout/checkout.js";
+import { findWriters, openForWriting } from "../../checkout/in-use.js";
+import { returnLogs } from "../../checkout/logs.js";
+import { filesToFree, freeFiles } from "../../checkout/room.js";
+import { type Path, Scope, toText } from "../../encoding/paths.js";
+import { AREAS, type Roots } from "../../layers/entry.js";
+import type { Draft } from "../../storage/draft.js";
+import type { Storage } from "../../storage/storage.js";
+import type { Live } from "../capture.js";
+import { directoryOf } from "../directories.js";
+import { driverOf } from "../drivers/index.js";
+import { addLateWork } from "./late-writes.js";
+import { Logs } from "./logs.js";
+import type { Plans } from "./plan.js";
+import type { RestoreCall } from "./request.js";
 
 /** A compiler closes its output within this time, and a database never does. */
 const PATIENCE_MS = 2000;
-
-const isHeavy = ({ moves }: Plan): boolean =>
-  moves.reduce((sum, { before }) => sum + 1 + treeOf(before).entries, 0) > 10 * HEAVY_STEPS;
 
 export class Writers {
   readonly #storage: Storage;
@@ -40,7 +38,7 @@ export class Writers {
   readonly #freed: Record<Area, Set<Path>> = { files: new Set(), state: new Set() };
   readonly #kept: KeptPath[] = [];
 
-  constructor(storage: Storage, draft: Draft, row: WorkspaceRow, options: RestoreOptions) {
+  constructor({ storage, draft, row, options }: RestoreCall) {
     this.#storage = storage;
     this.#draft = draft;
     this.#row = row;
@@ -60,10 +58,10 @@ export class Writers {
       const since = live[area].stamp;
       if (paths.length === 0 || !since) continue;
       const place = placeOf(directoryOf(storage, row, area));
-      const { inodes } = area === "files" ? await driverOf(row).narrow(storage, row, undefined) : {};
+      const { inodes } =
+        (area === "files" && (await driverOf(row).mount?.scanHints(storage, row, undefined))) || {};
       const origin = { place, inodes, mapped: await findMapped(storage.context, place, inodes) };
       const waiting = {
-        heavy: isHeavy(plans[area]),
         patienceMs: this.#goesAhead ? 0 : PATIENCE_MS,
         signal: this.#options.signal,
       };
@@ -90,17 +88,12 @@ export class Writers {
 
   /** Deletes the files that the plans discard, which the undo point has. An open log would keep its space, and is emptied. */
   async free(live: Live, plans: Plans, logs: Record<Area, Path[]>): Promise<void> {
-    const { pool } = this.#storage;
     for (const area of AREAS) {
       const { stamp: since, unsettled } = live[area];
       if (!since) continue;
       const files = (await this.#filesToFree(plans, area)).filter(([path]) => !logs[area].includes(path));
       const place = placeOf(directoryOf(this.#storage, this.#row, area));
-      const freed = await pool.run(
-        freeFiles,
-        { place, files, since, unsettled },
-        { heavy: files.length > HEAVY_STEPS },
-      );
+      const freed = await freeFiles(this.#storage.context, { place, files, since, unsettled });
       this.#freed[area] = new Set(freed);
       const request = { workspace: place, holds: !this.#options.freeze, needsRoom: true };
       await this.#logsIn(live, area).cut(
@@ -152,7 +145,7 @@ export class Writers {
       const { stamp: since, unsettled } = live[area];
       if (!since) continue;
       const paths = plan.moves.map(({ path }) => path);
-      const waiting = { heavy: isHeavy(plan), patienceMs: this.#goesAhead ? 0 : PATIENCE_MS };
+      const waiting = { patienceMs: this.#goesAhead ? 0 : PATIENCE_MS };
       const found = await findWriters(
         this.#storage,
         { origin: { place: discarded, mapped: [] }, paths, since },
@@ -187,7 +180,7 @@ export class Writers {
         const late = since && (await checkout.eraseDiscarded(since));
         if (!late) continue;
         const request = { origin: { place: late, mapped: [] }, paths: namesIn(late), since };
-        await findWriters(this.#storage, request, { heavy: false, patienceMs: this.#goesAhead ? 0 : PATIENCE_MS });
+        await findWriters(this.#storage, request, { patienceMs: this.#goesAhead ? 0 : PATIENCE_MS });
         await save(await this.#add(live, checkout, late));
       } catch {
         checkout.setAside();

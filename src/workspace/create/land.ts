@@ -1,20 +1,17 @@
-/**
- * The two ends of a workspace that is being made. Its files are built out of sight under the journal "create", which a
- * crash undoes; then the journal says "land", and they are put in place, crash or not.
- */
+/** The two ends of a workspace that is being made, for create.ts and for recovery. */
 
-import type { DirectoryUpdate } from "../catalog/directories.js";
-import type { WorkspaceRow } from "../catalog/workspaces.js";
-import { erase } from "../checkout/erase.js";
-import type { Path } from "../encoding/paths.js";
-import { homeOf } from "../storage/layout.js";
-import type { Storage } from "../storage/storage.js";
-import { commit, forgetWorkspace } from "./commit.js";
-import { markCopied } from "./copied.js";
-import { driverOf } from "./drivers/index.js";
-import { openArea } from "./live.js";
-import { applyAccess } from "./own-directory.js";
-import { leaveOutPointers, repositoriesOn } from "./repositories.js";
+import type { DirectoryUpdate } from "../../catalog/directories.js";
+import type { WorkspaceRow } from "../../catalog/workspaces.js";
+import { erase } from "../../checkout/erase.js";
+import type { Path } from "../../encoding/paths.js";
+import { homeOf } from "../../storage/layout.js";
+import type { Storage } from "../../storage/storage.js";
+import { commit, forgetWorkspace } from "../commit.js";
+import { markCopied } from "../copied.js";
+import { openArea } from "../directories.js";
+import { driverOf } from "../drivers/index.js";
+import { applyAccess } from "../own-directory.js";
+import { leaveOutPointers, repositoriesOn } from "../repositories.js";
 
 export async function abandonCreation(storage: Storage, row: WorkspaceRow): Promise<void> {
   await driverOf(row).abandon(storage, row);
@@ -44,5 +41,6 @@ export async function land(storage: Storage, row: WorkspaceRow, lacksGit = false
   const directories = row.forked ? await separateFromSource(storage, row, lacksGit) : [];
   const access = row.journal?.kind === "land" ? row.journal.directory : undefined;
   if (access) applyAccess(row.path, access);
+  await storage.failpoint("create:finish");
   return commit(storage, { id: row.id, patch: { journal: null }, directories });
 }

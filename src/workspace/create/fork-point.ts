@@ -1,19 +1,22 @@
 /** A fork of unsaved work shares more with its source than any snapshot holds. An apply must know that. */
-import { costOf, FILE_COST, filesOf, type Unread } from "../capture/unread.js";
-import type { VersionVector } from "../catalog/version-vector.js";
-import type { WorkspaceRow } from "../catalog/workspaces.js";
-import type { Name, Path } from "../encoding/paths.js";
-import { VarveError } from "../errors.js";
-import { bothDirectories, diffTrees } from "../layers/diff.js";
-import { EMPTY_ROOTS, type Roots, sameMtime } from "../layers/entry.js";
-import { formatRoots, rootsOf } from "../layers/entry-codec.js";
-import { Draft } from "../storage/draft.js";
-import type { Storage } from "../storage/storage.js";
-import { WriteSession } from "../storage/write-session.js";
-import { hasChanges } from "../tree/comparison.js";
-import { forkHead, liveVectorOf, vectorOf, withApplied } from "../tree/vectors.js";
-import { commit } from "./commit.js";
-import { activeOf, captureLive, type LiveOptions } from "./live.js";
+
+import { costOf, FILE_COST, filesOf, type Unread } from "../../capture/unread.js";
+import type { VersionVector } from "../../catalog/version-vector.js";
+import type { WorkspaceRow } from "../../catalog/workspaces.js";
+import type { Name, Path } from "../../encoding/paths.js";
+import { VarveError } from "../../errors.js";
+import { bothDirectories, diffTrees } from "../../layers/diff.js";
+import { EMPTY_ROOTS, type Roots, sameMtime } from "../../layers/entry.js";
+import { formatRoots, rootsOf } from "../../layers/entry-codec.js";
+import { Draft } from "../../storage/draft.js";
+import type { Storage } from "../../storage/storage.js";
+import { WriteSession } from "../../storage/write-session.js";
+import { hasChanges } from "../../tree/comparison.js";
+import { forkHead, liveVectorOf, vectorOf, withApplied } from "../../tree/vectors.js";
+import type { LiveOptions } from "../capture.js";
+import { captureLive } from "../capture.js";
+import { commit } from "../commit.js";
+import { activeOf } from "../directories.js";
 
 /** A fork that shares its blocks must not turn into a long snapshot. Beyond this, an apply asks for its base. */
 const MAX_COST = 32 * 1024 * 1024;

@@ -1,13 +1,15 @@
 /** A restore's look at the live files: only at the paths that it is asked for, and reading only what it may keep. */
-import type { Area } from "../api/common.js";
-import type { RestoreOptions } from "../api/workspaces.js";
-import { type CaptureCall, scanSettings } from "../capture/capture.js";
-import { matcherOf } from "../capture/excludes.js";
-import { entriesNamed } from "../capture/focus.js";
-import { placeOf } from "../capture/place.js";
-import { filesOf } from "../capture/unread.js";
-import type { Destination, UndoRow, WorkspaceRow } from "../catalog/workspaces.js";
-import { type Loans, lendAccess, repayAccess, withoutLoans } from "../checkout/permissions.js";
+
+import type { Area } from "../../api/common.js";
+import type { RestoreOptions } from "../../api/workspaces.js";
+import type { CaptureCall } from "../../capture/capture.js";
+import { matcherOf } from "../../capture/excludes.js";
+import { entriesNamed } from "../../capture/focus.js";
+import { placeOf } from "../../capture/place.js";
+import { scanSettings } from "../../capture/source.js";
+import { filesOf } from "../../capture/unread.js";
+import type { WorkspaceRow } from "../../catalog/workspaces.js";
+import { type Loans, lendAccess, repayAccess, withoutLoans } from "../../checkout/permissions.js";
 import {
   ancestorsOf,
   fromText,
@@ -18,39 +20,32 @@ import {
   ROOT,
   Scope,
   toText,
-} from "../encoding/paths.js";
-import { errnoOf, failure } from "../errors.js";
-import { walkTree } from "../layers/diff.js";
-import { lookup } from "../layers/directory.js";
-import { AREAS, type Roots, sameMtime, treeOf } from "../layers/entry.js";
-import { formatRoots, rootsOf } from "../layers/entry-codec.js";
-import { linksIn } from "../overlay/delta.js";
-import { rewriteFor } from "../relocate/kinds.js";
-import type { Draft } from "../storage/draft.js";
-import type { Storage } from "../storage/storage.js";
-import { activeOf, captureLive, directoryOf, type Live, type LiveOptions, sourceOf } from "./live.js";
-import type { Plans } from "./restore-plan.js";
-
-export interface LookRequest {
-  to: Pick<Destination, "saved" | "paths" | "state">;
-  /** The undo point that is being restored. */
-  undoing?: UndoRow;
-  /** The rules of the ignore file as an interrupted revert found them: it may have replaced that file since. */
-  ignored?: string[];
-  /** Set if the destination depends on what the files hold. */
-  applies?: object;
-}
+} from "../../encoding/paths.js";
+import { errnoOf, failure } from "../../errors.js";
+import { walkTree } from "../../layers/diff.js";
+import { lookup } from "../../layers/directory.js";
+import { AREAS, type Roots, sameMtime, treeOf } from "../../layers/entry.js";
+import { formatRoots, rootsOf } from "../../layers/entry-codec.js";
+import { linksIn } from "../../overlay/delta.js";
+import { rewriteFor } from "../../relocate/kinds.js";
+import type { Draft } from "../../storage/draft.js";
+import type { Storage } from "../../storage/storage.js";
+import type { Live, LiveOptions } from "../capture.js";
+import { captureLive } from "../capture.js";
+import { activeOf, directoryOf, sourceOf } from "../directories.js";
+import type { Plans } from "./plan.js";
+import type { RestoreCall, RestoreRequest } from "./request.js";
 
 export class Look {
   readonly #storage: Storage;
   readonly #draft: Draft;
   readonly #row: WorkspaceRow;
-  readonly #request: LookRequest;
+  readonly #request: RestoreRequest;
   readonly #base: Roots;
   readonly #paths: Path[] | undefined;
   readonly #loans: Record<Area, Loans> = { files: [], state: [] };
 
-  constructor(storage: Storage, draft: Draft, row: WorkspaceRow, request: LookRequest) {
+  constructor({ storage, draft, row, request }: RestoreCall) {
     this.#storage = storage;
     this.#draft = draft;
     this.#row = row;
@@ -167,10 +162,7 @@ export class Look {
     for (const area of this.#areas) {
       const path = directoryOf(storage, row, area);
       const source = sourceOf(storage, row, area, placeOf(path), rules, spared);
-      const loans = await storage.pool.run(lendAccess, {
-        settings: await scanSettings(storage, source, false),
-        paths,
-      });
+      const loans = await lendAccess(storage.context, await scanSettings(storage, source, false), paths);
       this.#loans[area] = this.#loans[area].concat(loans);
       hasLent ||= loans.length > 0;
     }
@@ -184,7 +176,7 @@ export class Look {
       const set = new Set(done?.[area].directories.map(({ path }) => path));
       const loans = this.#loans[area].splice(0).filter(([path]) => !moved.includes(path) && !set.has(path));
       const place = placeOf(directoryOf(this.#storage, this.#row, area));
-      await this.#storage.pool.run(repayAccess, { place, loans });
+      await repayAccess(this.#storage.context, place, loans);
     }
   }
 

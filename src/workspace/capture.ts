@@ -1,0 +1,190 @@
+/** Captures a workspace's two directories, its files and its state, as they are now. */
+
+import type { Area, LongCall } from "../api/common.js";
+import type { SkippedPath } from "../api/files.js";
+import type { FreezeHooks } from "../api/workspaces.js";
+import type { CaptureCall, Captured } from "../capture/capture.js";
+import { buildTree, readChanges } from "../capture/capture.js";
+import { Changes } from "../capture/changes.js";
+import { NestedIgnoreFiles } from "../capture/excludes/nested.js";
+import type { Rules } from "../capture/excludes.js";
+import { fingerprintOf, NO_RULES, readIgnoreFile } from "../capture/excludes.js";
+import { focusOn } from "../capture/focus.js";
+import type { InUsePolicy } from "../capture/in-use/amend.js";
+import type { Place } from "../capture/place.js";
+import { missingDirectory } from "../capture/place.js";
+import type { Hints, Source } from "../capture/source.js";
+import type { DirectoryUpdate } from "../catalog/directories.js";
+import type { Saved, SnapshotRecord } from "../catalog/snapshots.js";
+import type { WorkspaceRow } from "../catalog/workspaces.js";
+import type { Path } from "../encoding/paths.js";
+import { ancestorsOf, comparePaths, MAX_DEPTH, toText } from "../encoding/paths.js";
+import { recordRepositories } from "../git/record.js";
+import type { Roots, Tree } from "../layers/entry.js";
+import { AREAS, EMPTY_TREE } from "../layers/entry.js";
+import { formatRoots, rootsOf } from "../layers/entry-codec.js";
+import { formatReferences } from "../relocate/references.js";
+import type { Draft } from "../storage/draft.js";
+import type { Storage } from "../storage/storage.js";
+import { activeOf, directoryOf, openArea, scratchOf, sourceOf } from "./directories.js";
+import { driverOf } from "./drivers/index.js";
+import { frozen } from "./hooks.js";
+import { accessOf } from "./own-directory.js";
+import { knownReferences } from "./references.js";
+
+export interface Live extends Record<Area, Captured> {
+  roots: Roots;
+  rules: Rules;
+  saved: Saved;
+  unstable: SnapshotRecord["unstable"];
+  updates: DirectoryUpdate[];
+}
+
+export interface LiveOptions extends LongCall, FreezeHooks {
+  rescan?: boolean;
+  /** Whether the next capture will be over this one. */
+  isNextBase?: boolean;
+  /** The others are taken to be as in the base. */
+  areas?: readonly Area[];
+  /** For a caller that is about to rebuild the directory. */
+  missingIsEmpty?: boolean;
+  /** In place of the rules that the ignore file has now. */
+  ignored?: string[];
+  /** Files to leave out besides those that the rules do. */
+  spared?: Path[];
+  /** The only files to look at. The others are taken to be as in the base. */
+  paths?: Path[];
+  /** Without it, files that are in use are taken as they are read. */
+  inUse?: InUsePolicy;
+  needless?: (area: Area) => CaptureCall["needless"];
+}
+
+interface Capture {
+  storage: Storage;
+  draft: Draft;
+  row: WorkspaceRow;
+  base: Roots;
+  options: LiveOptions;
+  /** Its `ignored` is filled in as the ignore files are read. */
+  rules: Rules;
+}
+
+/** Captures the workspace over `base`, which the caller keeps from gc. */
+export async function captureLive(
+  storage: Storage,
+  draft: Draft,
+  row: WorkspaceRow,
+  base: Roots,
+  options: LiveOptions,
+): Promise<Live> {
+  const { exclude, maxFileSize } = row.settings;
+  const capture: Capture = { storage, draft, row, base, options, rules: { exclude, ignored: [], maxFileSize } };
+  const read = await frozen(options, async () => ({
+    files: await readArea(capture, "files"),
+    state: await readArea(capture, "state"),
+  }));
+  const captured = {
+    files: await buildArea(capture, "files", read.files),
+    state: await buildArea(capture, "state", read.state),
+  };
+  const roots = { files: captured.files.tree, state: captured.state.tree };
+  return {
+    ...captured,
+    roots,
+    rules: capture.rules,
+    saved: await describeContent(capture, captured, roots),
+    unstable: AREAS.flatMap((area) =>
+      captured[area].unstable.sort(comparePaths).map((path) => ({ path: toText(path), area })),
+    ),
+    updates: AREAS.map((area) => captured[area].update),
+  };
+}
+
+/** Where there is nothing to read, it returns the tree. */
+async function readArea(capture: Capture, area: Area): Promise<Changes | Tree> {
+  const { storage, draft, row, base, options, rules } = capture;
+  const isWanted = options.areas?.includes(area) ?? true;
+  const place = isWanted ? openArea(storage, row, area) : undefined;
+  if (isWanted && !place && !options.missingIsEmpty) throw missingDirectory(directoryOf(storage, row, area));
+  if (area === "files") rules.ignored = options.ignored ?? readIgnoreFile(place, row.settings.ignoreFile);
+  if (!place) return isWanted ? EMPTY_TREE : base[area];
+
+  const source = {
+    ...sourceOf(storage, row, area, place, rules, options.spared),
+    ...(area === "files" && (await hintsForFiles(capture, place))),
+  };
+  // What a host has frozen needs no copy.
+  const inUse = options.inUse?.holds ? { ...options.inUse, scratch: scratchOf(storage, row) } : undefined;
+  return readChanges(storage, draft, source, base[area], { ...options, inUse, needless: options.needless?.(area) });
+}
+
+async function buildArea({ row, options }: Capture, area: Area, read: Changes | Tree): Promise<Captured> {
+  if (!(read instanceof Changes))
+    return { tree: read, uncovered: new Map(), unstable: [], unsettled: [], update: { workspace: row.key, area } };
+  const captured = await buildTree(read, options.isNextBase);
+  // The record of a scan of some names would replace the one that holds for all.
+  const partial = ancestorsOf(area === "files" ? (options.paths ?? []) : []);
+  captured.update.cache &&= captured.update.cache.filter(([path]) => !partial.has(path));
+  return captured;
+}
+
+/** Whether what has not changed can be taken from the base unseen: the rules leave none of it out, and none is lost. */
+function canSkipUnchanged({ storage, row, base, options }: Capture, rules: Rules): boolean {
+  if (options.rescan || options.paths || options.spared?.length || storage.catalog.objects.hasLosses())
+    return false;
+  const fingerprint = fingerprintOf(storage.context, rules);
+  if (fingerprint === "" || base.files.entries === 0) return true;
+  const active = activeOf(storage, row);
+  return (
+    rootsOf(active).files.hash === base.files.hash &&
+    fingerprintOf(storage.context, active as Rules) === fingerprint
+  );
+}
+
+/** What only the files have: nested ignore files, a driver that knows where they have changed, and relocation. */
+async function hintsForFiles(capture: Capture, place: Place): Promise<Partial<Source>> {
+  const { storage, draft, row, base, options, rules } = capture;
+  const active = activeOf(storage, row);
+  const nested = options.ignored
+    ? undefined
+    : await NestedIgnoreFiles.find(storage.context, place, row.settings.ignoreFile, rules, active);
+  // Nested rules are judged below, once the driver has shown which ignore files are new.
+  const reliable = canSkipUnchanged(capture, nested ? NO_RULES : rules) ? base.files : undefined;
+  const hints: Hints = (await driverOf(row).mount?.scanHints(storage, row, reliable)) ?? {};
+  if (nested && hints.focus && !(await nested.allows(hints.focus, draft, base.files))) hints.focus = undefined;
+  if (options.paths) {
+    hints.focus = new Map();
+    for (const path of options.paths) focusOn(hints.focus, path, MAX_DEPTH);
+    await nested?.add([...ancestorsOf(options.paths)]);
+  }
+  const known = await knownReferences(storage, row, active, options.rescan);
+  return { ...hints, nested, relocation: { known, relocates: !row.keepsBytes } };
+}
+
+/** All that a snapshot, an undo point or a pause records of its content. */
+async function describeContent(capture: Capture, captured: Record<Area, Captured>, roots: Roots): Promise<Saved> {
+  const { storage, draft, row, rules } = capture;
+  const active = activeOf(storage, row);
+  const skipped = AREAS.flatMap((area) =>
+    [...captured[area].uncovered]
+      .filter(([, reason]) => reason !== "excluded")
+      .sort(([a], [b]) => comparePaths(a, b))
+      .map(([path, reason]) => ({ path: toText(path), area, reason }) as SkippedPath),
+  );
+  // Privileges that a checkout withheld are carried forward, and must not come back as trusted.
+  const trusted = !storage.catalog.directories.hasWithheld(row.key);
+  const directory = accessOf(row.path, active?.directory);
+  const git =
+    draft.session &&
+    (await recordRepositories(storage.context, draft, openArea(storage, row, "files"), active, captured.files));
+  return {
+    roots: formatRoots(roots),
+    ...rules,
+    skipped,
+    compat: row.settings.compat,
+    trusted,
+    ...git,
+    ...formatReferences(captured.files.references ?? new Map()),
+    ...(directory && { directory }),
+  };
+}

@@ -1,0 +1,87 @@
+/** The three ways in which a workspace begins: over a directory, from a snapshot, or as a copy of another. */
+import type { CreateWorkspaceOptions, ForkOptions } from "../../api/workspaces.js";
+import { NO_RULES, patternsOf } from "../../capture/excludes.js";
+import { inUsePolicy } from "../../capture/in-use/amend.js";
+import { missingDirectory, stagingNameOf } from "../../capture/place.js";
+import { indexOf } from "../../capture/stat-index.js";
+import type { WorkspaceRow } from "../../catalog/workspaces.js";
+import { rootsOf } from "../../layers/entry-codec.js";
+import { parseReferences } from "../../relocate/references.js";
+import type { Storage } from "../../storage/storage.js";
+import { holding } from "../../tree/holds.js";
+import { resolveRef } from "../../tree/refs.js";
+import { checkStatus } from "../../tree/status.js";
+import { activeOf, openArea } from "../directories.js";
+import type { Original } from "../drivers/driver.js";
+import { frozen } from "../hooks.js";
+import { accessOf } from "../own-directory.js";
+import { withReferences } from "../references.js";
+import { checkCompat } from "../restore/plan.js";
+import { DEFAULT_SETTINGS, withSettings } from "../settings.js";
+import { establish } from "./create.js";
+
+export function createWorkspace(storage: Storage, options: CreateWorkspaceOptions): Promise<WorkspaceRow> {
+  const { name, path, from, driver = "directory" } = options;
+  const keepsBytes = options.relocate === false;
+  if (from === undefined)
+    return establish(
+      storage,
+      { name, path, driver, keepsBytes, settings: withSettings(DEFAULT_SETTINGS, options), seed: {} },
+      options,
+    );
+  return holding(
+    storage,
+    "fork",
+    () => resolveRef(storage.catalog, from),
+    async (origin, roots) => {
+      // Where the fork has an ignore file of its own, the rules that came from one stay editable there.
+      const exclude = options.ignoreFile ? origin.exclude : patternsOf(origin);
+      const settings = withSettings(
+        { ...DEFAULT_SETTINGS, exclude, maxFileSize: origin.maxFileSize, config: origin.config },
+        options,
+      );
+      const withState = options.state !== false && roots.state.entries > 0;
+      if (withState) checkCompat(origin, settings.compat);
+      const seed = { snapshot: await withReferences(storage, origin) };
+      return establish(
+        storage,
+        { name, path, driver, settings, origin, seed, withState, keepsBytes, directory: origin.directory },
+        options,
+      );
+    },
+  );
+}
+
+/** The caller has the source's turn. */
+export async function forkWorkspace(
+  storage: Storage,
+  source: WorkspaceRow,
+  options: ForkOptions,
+): Promise<WorkspaceRow> {
+  checkStatus(storage.context, source, "fork it");
+  const { name, path, labels } = options;
+  const origin = activeOf(storage, source);
+  const place = openArea(storage, source, "files");
+  if (!place) throw missingDirectory(source.path);
+  const original: Original = {
+    row: source,
+    source: {
+      place,
+      key: { workspace: source.key, area: "files" },
+      index: indexOf(storage, source.id, "files"),
+      rules: NO_RULES,
+      stagingName: stagingNameOf(source),
+    },
+    base: rootsOf(origin).files,
+    inUse: inUsePolicy(options),
+    references: parseReferences((await withReferences(storage, origin))?.references),
+    whileStill: (read) => frozen(options, read),
+  };
+  const settings = withSettings(source.settings, { labels });
+  const own = { keepsBytes: !(options.relocate ?? !source.keepsBytes), directory: accessOf(source.path) };
+  return establish(
+    storage,
+    { name, path, driver: source.driver, settings, origin, seed: { original }, ...own },
+    options,
+  );
+}

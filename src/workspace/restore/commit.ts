@@ -1,0 +1,194 @@
+/**
+ * The half of a restore that changes the workspace:
+ *
+ *   1. check     that no process would go on writing a file that is replaced
+ *   2. journal   commit the undo point and the destination
+ *   3. swap      by renames, or by a new mount; rolled back on failure
+ *   4. finish    move the active snapshot and clear the journal, with what was written meanwhile in the undo point
+ */
+
+import { isDeepStrictEqual } from "node:util";
+import type { RevertResult, Unapplied } from "../../api/workspaces.js";
+import { describeShortfall } from "../../capture/shortfalls.js";
+import type { DirectoryUpdate } from "../../catalog/directories.js";
+import type { Destination, RevertJournal, UndoRow } from "../../catalog/workspaces.js";
+import { halfSwapped, isHalfSwapped } from "../../checkout/rename.js";
+import { toText } from "../../encoding/paths.js";
+import { throwIfAborted } from "../../errors.js";
+import { AREAS, sameRoots } from "../../layers/entry.js";
+import { rootsOf } from "../../layers/entry-codec.js";
+import { bootId } from "../../platform/processes.js";
+import { liveVectorOf } from "../../tree/vectors.js";
+import { commit } from "../commit.js";
+import { activeOf, withoutRecovery } from "../directories.js";
+import type { Look } from "./current-files.js";
+import type { Planned, Plans } from "./plan.js";
+import { describePlans } from "./plan.js";
+import type { RestoreCall } from "./request.js";
+import { activeAfter, commitDraft, targetAccess } from "./request.js";
+import type { Staging } from "./staging.js";
+import type { NewUndoPoint } from "./undo-point.js";
+import type { Writers } from "./writers.js";
+
+export function resultOf(call: RestoreCall, plans: Plans): RevertResult {
+  const dryRun = call.options.dryRun ?? false;
+  return { active: activeAfter(call), dryRun, ...describePlans(plans), unapplied: [], undoPoint: null };
+}
+
+/** A swap may give itself write permission on these, and a crash would leave that. */
+function readOnlyModes(plans: Plans): [string, number][] {
+  return plans.files.directories.flatMap(({ path, before }): [string, number][] =>
+    before && !(before.mode & 0o200) ? [[toText(path), before.mode]] : [],
+  );
+}
+
+function unappliedIn(updates: readonly DirectoryUpdate[], { touch }: Destination): Unapplied[] {
+  return updates
+    .flatMap(({ area, shortfalls = [] }) => shortfalls.map((row) => describeShortfall(area, row)))
+    .map((item) => (touch ? { ...item, fields: item.fields.filter((field) => field !== "mtime") } : item))
+    .filter(({ fields }) => fields.length > 0);
+}
+
+export class RestoreCommit {
+  /** Set while the files are changed in a way that no rename takes back. */
+  isIrreversible = false;
+  readonly #call: RestoreCall;
+  readonly #current: Look;
+  readonly #staging: Staging;
+  readonly #writers: Writers;
+  readonly #undoPoint: NewUndoPoint;
+
+  constructor(call: RestoreCall, current: Look, staging: Staging, writers: Writers, undoPoint: NewUndoPoint) {
+    this.#call = call;
+    this.#current = current;
+    this.#staging = staging;
+    this.#writers = writers;
+    this.#undoPoint = undoPoint;
+  }
+
+  /** On a full disk: steps 1 and 2, then deletes the files that the undo point now has, and stages in their space. */
+  async makeRoom(planned: Planned): Promise<void> {
+    const logs = await this.#writers.check(planned.live, planned.plans, AREAS, true);
+    await this.#writeJournal(planned);
+    this.isIrreversible = true;
+    await this.#writers.free(planned.live, planned.plans, logs);
+    await this.#staging.stage(planned, { inPlace: true });
+  }
+
+  async run(planned: Planned): Promise<RevertResult> {
+    const { live, plans } = planned;
+    const { exchanges, checkouts } = this.#staging;
+    if (exchanges.length === 0) return this.#finishWithoutSwap(planned);
+    if (!this.isIrreversible) {
+      const areas = checkouts.map(({ area }) => area);
+      await this.#writers.check(live, plans, areas);
+      await this.#writeJournal(planned);
+    }
+    const done = await this.#swapAndFinish(planned).catch(async (error) => {
+      await this.#rollBack(error);
+      throw error;
+    });
+    if (done) return this.#deleteReplaced(planned, done);
+
+    // Something has begun to use the mount since it was found idle. A checkout can be made beside that.
+    await this.#rollBack(new Error("The mount is in use."));
+    await this.#staging.stage(planned, { inPlace: true });
+    return this.run(planned);
+  }
+
+  async #writeJournal(planned: Planned): Promise<void> {
+    const { storage, row, request, options } = this.#call;
+    const { live, plans, to } = planned;
+    throwIfAborted(options.signal);
+    const save = await this.#undoPoint.update(planned);
+    const start = [...save, ...this.#undoPoint.ring].find(({ saved }) => saved.roots === live.saved.roots);
+    const isSaved = start !== undefined || sameRoots(live.roots, rootsOf(activeOf(storage, row)));
+    const journal: RevertJournal = {
+      kind: "revert",
+      to,
+      undoPoint: start?.id ?? null,
+      ignored: live.rules.ignored,
+      undoing: request.undoing?.id ?? null,
+      spared: this.#current.sparedAfter(live, plans),
+      ...(!isSaved && { discardsBefore: this.#undoPoint.createdAt }),
+      // Where the first attempt began is what tells later work from the rest, however often it is resumed.
+      ...request.resumes?.journal,
+      modes: readOnlyModes(plans),
+    };
+    await storage.failpoint("restore:journal");
+    await commitDraft(this.#call, { patch: { journal }, directories: live.updates, undoPoints: { save } });
+  }
+
+  /** Undefined if a mount could not be swapped. */
+  async #swapAndFinish(planned: Planned): Promise<RevertResult | undefined> {
+    const { live, to } = planned;
+    const updates: DirectoryUpdate[] = [];
+    for (const exchange of this.#staging.exchanges) {
+      const update = await exchange.swap(live[exchange.area].stamp);
+      if (!update) return undefined;
+      updates.push(update);
+    }
+    const roots = await this.#writers.rescue(live, this.#staging.checkouts, () => (this.isIrreversible = true));
+    const result = await this.#finish(planned, updates, await this.#undoPoint.update(planned, roots));
+    this.isIrreversible = false;
+    return { ...result, unapplied: unappliedIn(updates, to) };
+  }
+
+  /** No file changes, but the active snapshot, the directory's mode or an apply's record may, which an undo takes back. */
+  async #finishWithoutSwap(planned: Planned): Promise<RevertResult> {
+    const { storage, row, request, options } = this.#call;
+    const { live, to } = planned;
+    throwIfAborted(options.signal);
+    const access = targetAccess(this.#call);
+    const changesAnything =
+      activeAfter(this.#call) !== row.active ||
+      (access && !isDeepStrictEqual(access, live.saved.directory)) ||
+      (request.applies && !isDeepStrictEqual(to.vector, liveVectorOf(storage.catalog, row)));
+    await storage.failpoint("restore:journal");
+    return this.#finish(planned, live.updates, changesAnything ? await this.#undoPoint.update(planned) : []);
+  }
+
+  async #finish(planned: Planned, directories: DirectoryUpdate[], added: UndoRow[]): Promise<RevertResult> {
+    const { storage, row, request } = this.#call;
+    const { live, plans, to } = planned;
+    const { id: undoPoint, ...undoPoints } = this.#undoPoint.finish(added);
+    const [active, more] = [activeAfter(this.#call), request.also?.(undoPoint)];
+    const patch = {
+      active,
+      vector: to.vector ?? (active === row.active ? row.vector : undefined),
+      journal: null,
+      checkoutBoot: this.#staging.exchanges.some(({ isUnsynced }) => isUnsynced) ? bootId() : row.checkoutBoot,
+      spared: request.resumes?.journal.spared ?? this.#current.sparedAfter(live, plans),
+      ...withoutRecovery(row),
+      ...more?.patch,
+    };
+    await storage.failpoint("restore:finish");
+    await commitDraft(this.#call, { runs: more?.runs, patch, directories, undoPoints });
+    return { ...resultOf(this.#call, plans), undoPoint };
+  }
+
+  /** Deletes what the swap has moved out. Whatever a process still writes there is added to the undo point. */
+  async #deleteReplaced(planned: Planned, result: RevertResult): Promise<RevertResult> {
+    let { undoPoint } = result;
+    await this.#current.repay(planned.plans).catch(() => {});
+    await this.#writers.clear(planned.live, this.#staging.checkouts, async (roots) => {
+      await commitDraft(this.#call, { undoPoints: { save: await this.#undoPoint.update(planned, roots) } });
+      undoPoint ??= this.#undoPoint.row?.id ?? null;
+    });
+    return { ...this.#writers.withKept(result), undoPoint };
+  }
+
+  async #rollBack(cause: unknown): Promise<void> {
+    const { storage, row } = this.#call;
+    if (this.isIrreversible || isHalfSwapped(cause)) return;
+    try {
+      for (const exchange of this.#staging.exchanges.toReversed()) await exchange.unswap();
+      const drop = this.#undoPoint.row ? [this.#undoPoint.row.id] : [];
+      // Not through the session, which takes nothing more after a failure.
+      await commit(storage, { id: row.id, patch: { journal: row.journal }, undoPoints: { drop } });
+      this.#undoPoint.row = undefined;
+    } catch {
+      throw halfSwapped(cause);
+    }
+  }
+}

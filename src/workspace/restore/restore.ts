@@ -1,0 +1,167 @@
+/**
+ * Brings a workspace's directories to saved content: the body of revert, apply, undo, cleanup, resume and recovery.
+ *
+ * It prepares, which changes nothing that anyone can see, and then commits. After a crash during the commit, the same
+ * steps run again from wherever the files then are: see interrupted.ts.
+ */
+
+import type { Area } from "../../api/common.js";
+import type { RestoreOptions, RevertResult } from "../../api/workspaces.js";
+import type { WorkspaceRow } from "../../catalog/workspaces.js";
+import { halfSwapped, isHalfSwapped } from "../../checkout/rename.js";
+import { failure, VarveError } from "../../errors.js";
+import { AREAS, sameRoots } from "../../layers/entry.js";
+import { Draft } from "../../storage/draft.js";
+import { overQuota } from "../../storage/quota.js";
+import { lacksSpace, withWholeReserve } from "../../storage/reserve.js";
+import type { Storage } from "../../storage/storage.js";
+import { WriteSession } from "../../storage/write-session.js";
+import type { Live } from "../capture.js";
+import { driverOf } from "../drivers/index.js";
+import { frozen } from "../hooks.js";
+import { applyAccess, openUp } from "../own-directory.js";
+import { leaveOutRestoredPointers } from "../repositories.js";
+import { RestoreCommit, resultOf } from "./commit.js";
+import { Look } from "./current-files.js";
+import type { Planned } from "./plan.js";
+import { checkPathsExist, leavesBuildOutput, planRestore } from "./plan.js";
+import type { RestoreCall, RestoreRequest } from "./request.js";
+import { commitDraft, mayKeep, targetAccess } from "./request.js";
+import { Staging } from "./staging.js";
+import { NewUndoPoint } from "./undo-point.js";
+import { Writers } from "./writers.js";
+
+/** The caller has the workspace's turn, and keeps the destination's data from gc. */
+export function restore(
+  storage: Storage,
+  row: WorkspaceRow,
+  request: RestoreRequest,
+  options: RestoreOptions,
+): Promise<RevertResult> {
+  const run = (session?: WriteSession): Promise<RevertResult> =>
+    new Restore({ storage, row, request, options, draft: new Draft(storage, session) }).run();
+  if (options.dryRun) return run();
+  // Over quota, a revert must still work, and must still lose nothing.
+  return withWholeReserve(storage.layout, () =>
+    mayKeep(row, request) || request.applies ? WriteSession.run(storage, { underQuota: false }, run) : run(),
+  );
+}
+
+class Restore {
+  readonly #call: RestoreCall;
+  readonly #current: Look;
+  readonly #staging: Staging;
+  readonly #writers: Writers;
+  /** Set once the files are restored, whatever fails later. */
+  #result: RevertResult | undefined;
+
+  constructor(call: RestoreCall) {
+    this.#call = call;
+    this.#current = new Look(call);
+    this.#staging = new Staging(call);
+    this.#writers = new Writers(call);
+  }
+
+  async #prepareAndCommit(commit: RestoreCommit): Promise<RevertResult> {
+    const { options } = this.#call;
+    // Capture the files, as the undo point and as what the plan starts from.
+    let planned = await this.#plan();
+    if (options.dryRun) return resultOf(this.#call, planned.plans);
+    // Build all that is new beside them, checked against its hashes.
+    let isStaged = await this.#stageIfRoom(planned);
+    // With these index records saved, the second capture reads only what has changed again.
+    if (options.freeze) await commitDraft(this.#call, { directories: planned.live.updates });
+
+    return frozen(options, async () => {
+      if (options.freeze) {
+        // The sandbox ran on until now. What it wrote meanwhile belongs in the undo point, not in the result.
+        const first = planned;
+        planned = await this.#plan();
+        if (isStaged && !sameFiles(planned.live, first.live)) isStaged = await this.#stageIfRoom(planned);
+      }
+      if (!isStaged) await commit.makeRoom(planned);
+      // Write the journal, swap the files, and move the active snapshot.
+      this.#result = await commit.run(planned);
+      await this.#separateRepositories(planned);
+      this.#result = { ...this.#result, ...overQuota(this.#call.storage) };
+      return this.#result;
+    });
+  }
+
+  /** All the rest is here to leave things in order, however those steps end. */
+  async run(): Promise<RevertResult> {
+    const { storage, row } = this.#call;
+    await driverOf(row).mount?.attach(storage, row);
+    const access = openUp(row.path);
+    const undoPoint = new NewUndoPoint(this.#call, this.#current, access);
+    const commit = new RestoreCommit(this.#call, this.#current, this.#staging, this.#writers, undoPoint);
+    try {
+      return await this.#prepareAndCommit(commit);
+    } catch (error) {
+      if (this.#result) throw thawFailed(this.#call, failure(error), this.#result);
+      if (commit.isIrreversible || isHalfSwapped(error)) {
+        this.#staging.keepDirectories();
+        throw isHalfSwapped(error) ? error : halfSwapped(error);
+      }
+      await this.#staging.abandon();
+      throw withAdviceOnSpace(this.#call, error);
+    } finally {
+      await this.#staging.clear();
+      await this.#current.repay().catch(() => {});
+      const final = (this.#result && targetAccess(this.#call)) || access;
+      if (final) applyAccess(row.path, final);
+    }
+  }
+
+  async #plan(): Promise<Planned> {
+    const { draft, request, options } = this.#call;
+    const live = await this.#current.capture(options);
+    const merged = await request.applies?.merge({ draft, live, commit: () => commitDraft(this.#call, {}) });
+    const to = { ...request.to, ...merged };
+    if (request.checkPaths) await checkPathsExist(draft, live, to);
+    const plans = await planRestore(draft, live, to, request.resumes?.adjust);
+    return { live, plans, to: { ...to, touch: to.touch ?? (to.paths !== null || leavesBuildOutput(live, plans)) } };
+  }
+
+  /** False if the disk is full, and deleting what is to be discarded would make enough room. */
+  async #stageIfRoom(planned: Planned): Promise<boolean> {
+    try {
+      await this.#staging.stage(planned);
+      return true;
+    } catch (error) {
+      await this.#staging.clear();
+      if (!lacksSpace(error) || !(await this.#writers.canFree(planned.plans))) throw error;
+      return false;
+    }
+  }
+
+  /** Files that were made in another directory may have brought pointers that lead git there. */
+  async #separateRepositories({ to }: Planned): Promise<void> {
+    const { storage, row, request } = this.#call;
+    const target = storage.catalog.snapshots.get(request.to.active ?? "");
+    const isForeign = request.applies || row.forked || (target && target.workspace !== row.id);
+    if (isForeign && !row.keepsBytes) await leaveOutRestoredPointers(storage, row, to.saved);
+  }
+}
+
+function sameFiles(now: Live, before: Live): boolean {
+  const wasLeftOut = (area: Area): boolean =>
+    [...now[area].uncovered.keys()].every((path) => before[area].uncovered.has(path));
+  return sameRoots(now.roots, before.roots) && AREAS.every(wasLeftOut);
+}
+
+/** The sandbox may be running on the new files by now, so they stay, and the error says so. */
+function thawFailed({ request }: RestoreCall, error: VarveError, result: RevertResult): VarveError {
+  const { code, message, details, cause } = error;
+  const done = `(The ${request.applies ? "apply" : "revert"} itself is done.)`;
+  return new VarveError(code, `${message} ${done}`, { ...details, result }, { cause });
+}
+
+function withAdviceOnSpace({ storage, draft, request }: RestoreCall, error: unknown): unknown {
+  const { code, message, details, cause } = failure(error);
+  const isForUndo = draft.session && !request.applies && details.path === storage.layout.root;
+  if (!lacksSpace(error) || !isForUndo) return error;
+  const advice =
+    "The unsaved changes do not fit in an undo point; with undo: false, a revert discards them for good.";
+  return new VarveError(code, `${message} ${advice}`, { ...details, reason: "no-room-for-undo" }, { cause });
+}
