@@ -13,7 +13,7 @@ import { pruneTypes } from "./prune-types.js";
 const inProject = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
 
 /** Finding these in node_modules would take longer than loading them, at each start of a process or a thread. */
-const INLINED = ["commander", "diff", "lru-cache", "mrmime"];
+const INLINED = ["commander", "diff", "fflate", "lru-cache", "mrmime"];
 /** Of the code that is compiled into the addon, or inlined. */
 const LICENCES = {
   zstd: "zstd-napi/deps/zstd/LICENSE",
@@ -21,6 +21,7 @@ const LICENCES = {
   "node-api-headers": "node-api-headers/LICENSE",
   commander: "commander/LICENSE",
   diff: "diff/LICENSE",
+  fflate: "fflate/LICENSE",
   "lru-cache": "lru-cache/LICENSE.md",
   mrmime: "mrmime/license",
 };
@@ -60,7 +61,7 @@ for (const [name, file] of Object.entries(LICENCES)) {
 }
 pruneTypes(inProject("dist"), ["index", "s3", "agent/index"]);
 // `store` is not exported by the package. It lets tests put their seams under the very code that is shipped.
-await bundle({ index: "index", s3: "s3", "agent/index": "agent/index", store: "store" }, "esm");
+await bundle({ index: "index", s3: "s3", "agent/index": "agent/index", store: "open-store" }, "esm");
 // What starts a thread or a process is CommonJS, which Node loads in half the time, and holds only what it needs.
 await bundle({ worker: "worker" }, "cjs");
 await bundle({ helper: "helper" }, "cjs");

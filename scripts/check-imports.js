@@ -10,23 +10,16 @@ const TOP_LEVEL = "top level";
 const ORDER = [
   "errors.ts",
   "api/",
-  "encoding/",
+  "layers/encoding/",
   "api/check.ts",
-  "objects/",
   "layers/",
   "platform/",
-  "catalog/",
-  "storage/",
-  "relocate/",
-  "capture/",
-  "checkout/",
-  "overlay/",
-  "git/",
+  "store/",
+  "files/",
   "tree/",
   "workspace/",
   "gc/",
-  "image/",
-  "remote/",
+  "transfer/",
   "repair/",
   TOP_LEVEL,
   "display/",
@@ -37,12 +30,10 @@ const ORDER = [
 ];
 /** These must run in a browser too, so nothing that they load may be built into Node. */
 const PORTABLE = [
-  "encoding/",
-  "objects/",
   "layers/",
-  "tree/forest.ts",
-  "image/varve/reader.ts",
-  "image/zip.ts",
+  "tree/graph.ts",
+  "transfer/image/reader.ts",
+  "transfer/archive/zip.ts",
   "inspector/page/",
 ];
 /** These see the library as its users do. They share `display/`. */

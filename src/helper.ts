@@ -1,11 +1,11 @@
 /** The entry point of the helper process. */
-import { copyInUse } from "./capture/in-use/copy.js";
-import { awaitWriters } from "./checkout/in-use.js";
-import { cutLogs, returnLogs } from "./checkout/logs.js";
+import { copyInUse } from "./files/in-use/consistent-copy.js";
+import { cutLogs, returnLogs } from "./files/in-use/logs.js";
+import { awaitWriters } from "./files/in-use/open-for-writing.js";
 import type { HelperAnswer, HelperTask } from "./platform/helper.js";
-import { isHolding } from "./platform/hold.js";
 import { answer, type Job } from "./platform/pool.js";
 import { dieWithParent } from "./platform/processes.js";
+import { isHolding } from "./platform/suspend.js";
 
 const TASKS: HelperTask<never, unknown>[] = [awaitWriters, copyInUse, cutLogs, returnLogs];
 

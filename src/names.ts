@@ -1,8 +1,8 @@
 /** Names are bytes. The API shows them as UTF-8, with each byte that is not as a lone surrogate U+DC80..U+DCFF. */
 import { isUtf8 } from "node:buffer";
 import * as check from "./api/check.js";
-import type { ByteString } from "./encoding/bytes.js";
-import { fromText, toText } from "./encoding/paths.js";
+import type { ByteString } from "./layers/encoding/bytes.js";
+import { fromText, toText } from "./layers/encoding/paths.js";
 
 /** The bytes of a name or a path that the library gave. `node:fs` takes these, and would garble the text. */
 export function textToBytes(text: string): Buffer {

@@ -1,4 +1,4 @@
-// LEB128 integers and byte strings, as src/encoding/bytes.ts writes and reads them.
+// LEB128 integers and byte strings, as src/layers/encoding/bytes.ts writes and reads them.
 #pragma once
 
 #include <cstdint>

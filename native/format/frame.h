@@ -1,4 +1,4 @@
-// Frames of chunks, as src/objects/frame.ts describes them.
+// Frames of chunks, as src/layers/packs/frame.ts describes them.
 #pragma once
 
 #include <vector>

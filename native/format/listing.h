@@ -1,5 +1,5 @@
 // A directory as it is on disk, encoded so that two listings are equal exactly if nothing in it has changed. It is
-// sorted by name. src/capture/listing.ts reads it.
+// sorted by name. src/files/scan/listing.ts reads it.
 //
 //   each name     sized name, uint flags (the file type's four bits, and those below)
 //   unless it is a directory     uint size, sized version; if it is linked, uint device

@@ -1,5 +1,5 @@
 // Reads, cuts and hashes files, and then compresses the chunks that the store lacks. Between the two steps, the
-// bytes stay in the job's first memory while src/storage/ingest.ts looks the hashes up.
+// bytes stay in the job's first memory while src/store/packs/ingest.ts looks the hashes up.
 #include <algorithm>
 
 #include "format/chunker.h"

@@ -1,5 +1,5 @@
 // The batches that TypeScript hands over. Each reads a request and returns an answer, both in the encoding of
-// format/bytes.h. src/platform/batches.ts names the modules that write and read each. Descriptors in a request stay
+// format/bytes.h. src/platform/native-jobs.ts names the modules that write and read each. Descriptors in a request stay
 // the caller's, who keeps them open until the answer has come.
 #pragma once
 

@@ -1,5 +1,5 @@
 // Builds files, directories and symlinks in a staging directory, from packs or from another directory. It sets only
-// metadata that needs no policy, and tells src/checkout/materialize.ts of all that it leaves undone.
+// metadata that needs no policy, and tells src/files/checkout/materialize.ts of all that it leaves undone.
 #include <fcntl.h>
 
 #include <algorithm>

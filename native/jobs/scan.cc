@@ -17,7 +17,7 @@ constexpr size_t kMaxReportBytes = size_t{1024} * 1024;
 
 enum class Outcome : uint8_t { Listed, Mount, Store, NotOpened, NotListed };
 
-// See IndexRecord in src/capture/stat-index.ts.
+// See IndexRecord in src/files/scan/index-file.ts.
 struct Record {
   Bytes rules, tree, version, listing, outline, uncovered;
 

@@ -1,4 +1,4 @@
-// Compares directories with their records in the index, and reports those that differ to src/capture/scanner.ts. It
+// Compares directories with their records in the index, and reports those that differ to src/files/scan/scanner.ts. It
 // goes on into the subdirectories that a record vouches for, and leaves it to TypeScript to ask for any others.
 #pragma once
 

@@ -1,5 +1,5 @@
 // Opens a workspace's files for reading, and finds out whether anyone can write them meanwhile. It does for batches
-// what src/capture/opener.ts does for single files.
+// what src/files/opener.ts does for single files.
 #pragma once
 
 #include <set>

@@ -1,7 +1,7 @@
 /** Checks on what callers pass. They may be plain JavaScript, and a misspelt `dryRun` must not be a real run. */
 
-import { parseAge, parseSize } from "../encoding/units.js";
 import { type ErrorLimit, invalid, quote, VarveError } from "../errors.js";
+import { parseAge, parseSize } from "../layers/encoding/units.js";
 import type { Age, Json, Pairs, Size } from "./common.js";
 
 /** Throws unless the value is acceptable. `name` is how the caller knows it. */

@@ -1,12 +1,12 @@
 /** What the store holds, and how much of it is needed. */
 
 import type { LongCall } from "../api/common.js";
-import type { FrameRow, ObjectRow, PackRow } from "../catalog/objects.js";
 import { throwIfAborted } from "../errors.js";
-import { missingObject } from "../objects/frame-reader.js";
-import type { Hash } from "../objects/object.js";
-import { checkFramePresent } from "../storage/layout.js";
-import type { Storage } from "../storage/storage.js";
+import { missingObject } from "../layers/packs/frame-reader.js";
+import type { Hash } from "../layers/packs/object.js";
+import type { FrameRow, ObjectRow, PackRow } from "../store/catalog/objects.js";
+import { checkFramePresent } from "../store/layout.js";
+import type { Storage } from "../store/storage.js";
 
 const PAGE_ROWS = 1000;
 

@@ -3,21 +3,21 @@
 import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import type { GcOptions } from "../api/store.js";
-import type { WorkspaceRow } from "../catalog/workspaces.js";
-import { erase } from "../checkout/erase.js";
-import { parseSize } from "../encoding/units.js";
-import { type Evicted, trimCache } from "../overlay/evict.js";
-import { cacheOf, type Lower, treeIn } from "../overlay/layer.js";
-import { whenRetired } from "../overlay/retire.js";
+import { erase } from "../files/erase.js";
+import { parseSize } from "../layers/encoding/units.js";
 import { isId } from "../platform/ids.js";
-import { homeOf } from "../storage/layout.js";
-import type { Storage } from "../storage/storage.js";
-import { checkWatermark } from "../storage/watermark.js";
-import { ifIdle } from "../tree/writer.js";
+import type { WorkspaceRow } from "../store/catalog/workspaces.js";
+import { homeOf } from "../store/layout.js";
+import type { Storage } from "../store/storage.js";
+import { checkWatermark } from "../store/watermark.js";
+import { ifIdle } from "../store/workspaces/lock.js";
 import { commit } from "../workspace/commit.js";
 import { driverOf } from "../workspace/drivers/index.js";
+import { type Evicted, trimCache } from "../workspace/drivers/overlay/cache/evict.js";
+import { cacheOf, type Lower, treeIn } from "../workspace/drivers/overlay/cache/layer.js";
+import { whenRetired } from "../workspace/drivers/overlay/cleanup.js";
 import { settleIfIdle, wasInterrupted } from "../workspace/recover.js";
-import { evictions } from "../workspace/undo-ring.js";
+import { evictions } from "../workspace/undo-points.js";
 import { findRoots } from "./roots.js";
 
 async function clearDriverLeftovers(storage: Storage, row: WorkspaceRow, dryRun: boolean): Promise<number> {

@@ -1,7 +1,7 @@
 import { poll } from "../platform/waiting.js";
-import { storeBusy } from "../storage/layout.js";
-import { withReserve } from "../storage/reserve.js";
-import type { Storage } from "../storage/storage.js";
+import { storeBusy } from "../store/layout.js";
+import { withReserve } from "../store/reserve.js";
+import type { Storage } from "../store/storage.js";
 
 /** Runs `work` while no gc does, so that no object goes from under it. */
 export async function withoutGc<Result>(

@@ -1,9 +1,9 @@
 import type { LongCall } from "../api/common.js";
 import { VarveError } from "../errors.js";
+import { cancellable, type Hash } from "../layers/packs/object.js";
 import type { ObjectVisitor } from "../layers/walk.js";
 import { ObjectSet, oneByOne, TreeWalk } from "../layers/walk.js";
-import { cancellable, type Hash } from "../objects/object.js";
-import type { Storage } from "../storage/storage.js";
+import type { Storage } from "../store/storage.js";
 import type { Root } from "./roots.js";
 
 /** Visits the objects of a root, and names it in any damage. */

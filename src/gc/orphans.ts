@@ -1,12 +1,12 @@
 /** Pack files that the catalog does not list. */
 import { readdir, stat } from "node:fs/promises";
 import { unlessMissing } from "../platform/disk.js";
-import { transaction } from "../storage/context.js";
-import { packIn, packPath } from "../storage/layout.js";
-import { liveLeases } from "../storage/leases.js";
-import { withReserve } from "../storage/reserve.js";
-import type { Storage } from "../storage/storage.js";
-import { sessionOf } from "../storage/write-session.js";
+import { transaction } from "../store/context.js";
+import { packIn, packPath } from "../store/layout.js";
+import { liveLeases } from "../store/leases.js";
+import { sessionOf } from "../store/packs/write-session.js";
+import { withReserve } from "../store/reserve.js";
+import type { Storage } from "../store/storage.js";
 
 interface Orphan {
   path: string;

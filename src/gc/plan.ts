@@ -1,4 +1,4 @@
-import type { PackRow } from "../catalog/objects.js";
+import type { PackRow } from "../store/catalog/objects.js";
 
 export interface PackUse extends PackRow {
   objects: number;

@@ -2,15 +2,15 @@
 
 import type { LongCall } from "../api/common.js";
 import type { GcResult } from "../api/store.js";
-import type { NewPack } from "../catalog/objects.js";
-import { batches, Jobs } from "../platform/jobs.js";
 import { meter } from "../platform/progress.js";
-import { transaction } from "../storage/context.js";
-import { packPath } from "../storage/layout.js";
-import { reframe, type Selection } from "../storage/reframe.js";
-import { lacksSpace, withReserve } from "../storage/reserve.js";
-import type { Storage } from "../storage/storage.js";
-import { WriteSession } from "../storage/write-session.js";
+import { batches, Jobs } from "../platform/task-group.js";
+import type { NewPack } from "../store/catalog/objects.js";
+import { transaction } from "../store/context.js";
+import { packPath } from "../store/layout.js";
+import { reframe, type Selection } from "../store/packs/reframe.js";
+import { WriteSession } from "../store/packs/write-session.js";
+import { lacksSpace, withReserve } from "../store/reserve.js";
+import type { Storage } from "../store/storage.js";
 import { deleteOrphans, orphanedPacks } from "./orphans.js";
 import { garbageIn, type PackUse } from "./plan.js";
 

@@ -1,7 +1,7 @@
 import type { KeepReason, PrunePolicy } from "../api/store.js";
-import type { SnapshotRecord } from "../catalog/snapshots.js";
-import { parseAge, parseSize } from "../encoding/units.js";
 import { invalid } from "../errors.js";
+import { parseAge, parseSize } from "../layers/encoding/units.js";
+import type { SnapshotRecord } from "../store/catalog/snapshots.js";
 
 const HOUR = 3_600_000;
 

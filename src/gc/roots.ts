@@ -1,16 +1,16 @@
-import type { Catalog } from "../catalog/catalog.js";
-import type { SnapshotRow } from "../catalog/snapshots.js";
-import type { WorkspaceRow } from "../catalog/workspaces.js";
-import { fromHex } from "../encoding/bytes.js";
 import { quote } from "../errors.js";
+import { fromHex } from "../layers/encoding/bytes.js";
 import { rootsOf } from "../layers/entry-codec.js";
+import type { Hash } from "../layers/packs/object.js";
 import { topsOf } from "../layers/walk.js";
-import type { Hash } from "../objects/object.js";
-import { liveLeases } from "../storage/leases.js";
-import type { Storage } from "../storage/storage.js";
+import type { Catalog } from "../store/catalog/catalog.js";
+import type { SnapshotRow } from "../store/catalog/snapshots.js";
+import type { WorkspaceRow } from "../store/catalog/workspaces.js";
+import { liveLeases } from "../store/leases.js";
+import type { Storage } from "../store/storage.js";
 import { mention } from "../tree/names.js";
-import { allSnapshots } from "../tree/store-forest.js";
-import { evictions } from "../workspace/undo-ring.js";
+import { allSnapshots } from "../tree/store-graph.js";
+import { evictions } from "../workspace/undo-points.js";
 
 /** Something that needs objects. */
 export interface Root {

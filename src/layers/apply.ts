@@ -1,10 +1,10 @@
-import { join, MAX_DEPTH, type Name, type Path, ROOT, tooDeep } from "../encoding/paths.js";
-import type { ObjectSink, ObjectSource } from "../objects/object.js";
 import { DIRECTORY_FORMAT, entriesOf, leavesOf, type PageRef } from "./directory.js";
+import { join, MAX_DEPTH, type Name, type Path, ROOT, tooDeep } from "./encoding/paths.js";
 import { directoryEntry, EMPTY_TREE, type Entry, PLAIN_DIRECTORY, type Tree, treeOf } from "./entry.js";
 import { encodeEntries } from "./entry-codec.js";
 import { type Edit, Layer } from "./layer.js";
 import { excessIn, overLimit } from "./limits.js";
+import type { ObjectSink, ObjectSource } from "./packs/object.js";
 import { PageBuilder } from "./pages.js";
 
 /** Told of each directory that the layer names, bottom up, with the entries that it was given (null: deleted). Encoded files may be left out. */

@@ -1,13 +1,13 @@
 /** Checks that trees are whole and well formed. Each page is read once, however many trees and paths share it. */
 import type { Area } from "../api/common.js";
 import type { Problem } from "../api/repair.js";
-import { join, MAX_DEPTH, type Name, type Path, ROOT, tooDeep, toText } from "../encoding/paths.js";
 import { corrupt, damageIn } from "../errors.js";
-import { HashMap, MIN_ZERO_RUN, NO_HASH, type ObjectSource } from "../objects/object.js";
 import { type Extent, readChunk, readExtentPage } from "./content.js";
 import { checkTotals, decodeDirectoryPage, outOfOrder, type PageRef, refOf } from "./directory.js";
+import { join, MAX_DEPTH, type Name, type Path, ROOT, tooDeep, toText } from "./encoding/paths.js";
 import { AREAS, type Entry, type Roots, type Tree } from "./entry.js";
 import { LinkCheck } from "./links.js";
+import { HashMap, MIN_ZERO_RUN, NO_HASH, type ObjectSource } from "./packs/object.js";
 
 const MAX_FAULTS = 100;
 

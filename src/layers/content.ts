@@ -1,9 +1,10 @@
 /** A file's bytes: nothing, one chunk, or a paged list of extents. */
-import type { ByteReader, ByteWriter } from "../encoding/bytes.js";
+
 import { corrupt, type VarveError } from "../errors.js";
-import { type Hash, NO_HASH, type ObjectSink, type ObjectSource } from "../objects/object.js";
+import type { ByteReader, ByteWriter } from "./encoding/bytes.js";
 import { type Content, EMPTY_CONTENT } from "./entry.js";
 import { readHash } from "./entry-codec.js";
+import { type Hash, NO_HASH, type ObjectSink, type ObjectSource } from "./packs/object.js";
 import { openPage, PageBuilder, type PageFormat, readItems } from "./pages.js";
 
 /** In a leaf, a chunk, or without a hash a run of zeros. In a branch, a page and the bytes that it spans. */

@@ -1,11 +1,11 @@
 /** Entries and differences as the plain records of the API. */
 import type { Change, EntryInfo } from "../api/files.js";
-import { toHex } from "../encoding/bytes.js";
-import { type Path, type Scope, toText } from "../encoding/paths.js";
 import { throwIfAborted } from "../errors.js";
-import type { ObjectSource } from "../objects/object.js";
 import { type Difference, diffTrees } from "./diff.js";
+import { toHex } from "./encoding/bytes.js";
+import { type Path, type Scope, toText } from "./encoding/paths.js";
 import { bytesOf, changedFields, type Entry, type Metadata, type Tree } from "./entry.js";
+import type { ObjectSource } from "./packs/object.js";
 
 function mtimeInNanoseconds({ mtime, mtimeNs }: Metadata): bigint {
   return BigInt(mtime) * 1_000_000_000n + BigInt(mtimeNs);

@@ -1,9 +1,8 @@
 import type { ChangeCounts } from "../api/files.js";
 import type { SnapshotStats } from "../api/snapshots.js";
-import { join, MAX_DEPTH, type Path, ROOT, tooDeep, toText } from "../encoding/paths.js";
 import { failure } from "../errors.js";
-import type { ObjectSource } from "../objects/object.js";
 import { entriesOf, type Leaf, leavesOf } from "./directory.js";
+import { join, MAX_DEPTH, type Path, ROOT, tooDeep, toText } from "./encoding/paths.js";
 import {
   bytesOf,
   changedFields,
@@ -15,6 +14,7 @@ import {
   type Tree,
   treeOf,
 } from "./entry.js";
+import type { ObjectSource } from "./packs/object.js";
 
 /** A path whose entries differ in any way. At least one side is there. */
 export interface Difference {

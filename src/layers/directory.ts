@@ -1,10 +1,11 @@
 /** Stored directories: pages of entries in byte order of their names. */
-import type { ByteReader } from "../encoding/bytes.js";
-import { MAX_NAME_BYTES, type Name, namesOf, type Path, ROOT } from "../encoding/paths.js";
+
 import { corrupt, type VarveError } from "../errors.js";
-import type { Hash, ObjectSource } from "../objects/object.js";
+import type { ByteReader } from "./encoding/bytes.js";
+import { MAX_NAME_BYTES, type Name, namesOf, type Path, ROOT } from "./encoding/paths.js";
 import { bytesOf, directoryEntry, EMPTY_TREE, type Entry, PLAIN_DIRECTORY, type Tree, treeOf } from "./entry.js";
 import { readEntry, readTree, writeEntry, writeTree } from "./entry-codec.js";
+import type { Hash, ObjectSource } from "./packs/object.js";
 import { openPage, type PageFormat, readItems } from "./pages.js";
 
 /** A page of a directory, with the first name in it. */

@@ -1,4 +1,6 @@
 /** The one encoding of an entry. Digests cover these bytes, so the reader refuses every other spelling. */
+
+import { corrupt, newerFormat } from "../errors.js";
 import {
   ByteReader,
   type ByteString,
@@ -7,12 +9,11 @@ import {
   fromHex,
   toByteString,
   toHex,
-} from "../encoding/bytes.js";
-import { isValidName, isValidPath, MAX_NAME_BYTES, ROOT } from "../encoding/paths.js";
-import { corrupt, newerFormat } from "../errors.js";
-import { type Codec, formatHash, HASH_BYTES, type Hash, NO_HASH } from "../objects/object.js";
+} from "./encoding/bytes.js";
+import { isValidName, isValidPath, MAX_NAME_BYTES, ROOT } from "./encoding/paths.js";
 import { EMPTY_ROOTS, EMPTY_TREE, type Entry, NO_XATTRS, type Roots, type Tree, type Xattrs } from "./entry.js";
 import { excessInXattrs, MAX_TARGET_BYTES } from "./limits.js";
+import { type Codec, formatHash, HASH_BYTES, type Hash, NO_HASH } from "./packs/object.js";
 
 const TREE_VERSION = 1;
 /** Never recorded: the host's policy sets this label, on every file, and would refuse another host's. */

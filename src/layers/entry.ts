@@ -1,7 +1,7 @@
 import type { ChangedField } from "../api/files.js";
-import type { ByteString } from "../encoding/bytes.js";
-import type { Name, Path } from "../encoding/paths.js";
-import { type Hash, NO_HASH } from "../objects/object.js";
+import type { ByteString } from "./encoding/bytes.js";
+import type { Name, Path } from "./encoding/paths.js";
+import { type Hash, NO_HASH } from "./packs/object.js";
 
 /** A directory's content: the hash of its top page, and totals of everything below it. */
 export interface Tree {

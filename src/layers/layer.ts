@@ -1,5 +1,5 @@
-import { toByteString } from "../encoding/bytes.js";
-import { join, type Name, nameOf, namesOf, type Path, parentOf, ROOT } from "../encoding/paths.js";
+import { toByteString } from "./encoding/bytes.js";
+import { join, type Name, nameOf, namesOf, type Path, parentOf, ROOT } from "./encoding/paths.js";
 import type { Entry, Metadata } from "./entry.js";
 import { decodeEntries } from "./entry-codec.js";
 

@@ -1,6 +1,7 @@
 /** What one entry may hold. Readers and writers both ask here, so that nothing is written that would not be read. */
-import { MAX_NAME_BYTES, mentionPath, type Path, toText } from "../encoding/paths.js";
+
 import { type ErrorLimit, VarveError } from "../errors.js";
+import { MAX_NAME_BYTES, mentionPath, type Path, toText } from "./encoding/paths.js";
 import type { Entry, Xattrs } from "./entry.js";
 
 /** These four are Linux's own. The list is of all the names of an inode, each with a NUL after it. */

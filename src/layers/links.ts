@@ -1,11 +1,12 @@
 /** Checks hard-link markers, which no page can vouch for alone: a marker must name the first of several alike. */
-import { toByteString } from "../encoding/bytes.js";
-import { comparePaths, type Path, ROOT, toText } from "../encoding/paths.js";
+
 import { corrupt, type VarveError } from "../errors.js";
-import type { ObjectSource } from "../objects/object.js";
 import { type Difference, diffTrees } from "./diff.js";
+import { toByteString } from "./encoding/bytes.js";
+import { comparePaths, type Path, ROOT, toText } from "./encoding/paths.js";
 import { EMPTY_TREE, type Entry, type Tree, treeOf } from "./entry.js";
 import { encodeEntries } from "./entry-codec.js";
+import type { ObjectSource } from "./packs/object.js";
 
 /** The entries that agree in all but their names. */
 interface Group {

@@ -4,9 +4,10 @@
  *
  *   page   tag, height (0 in a leaf), items
  */
-import { ByteReader, ByteWriter } from "../encoding/bytes.js";
+
 import { corrupt } from "../errors.js";
-import type { Hash, ObjectSink } from "../objects/object.js";
+import { ByteReader, ByteWriter } from "./encoding/bytes.js";
+import type { Hash, ObjectSink } from "./packs/object.js";
 
 const MIN_ITEMS = 32;
 const MAX_ITEMS = 256;

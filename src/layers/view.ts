@@ -1,12 +1,12 @@
 import type { ByteRange, EntryInfo } from "../api/files.js";
-import { join, type Path, parsePath, toText } from "../encoding/paths.js";
 import { failure, invalid, quote, VarveError } from "../errors.js";
-import type { ObjectSource } from "../objects/object.js";
 import { readContent } from "./content.js";
 import { describeEntry } from "./describe.js";
 import { walkTree } from "./diff.js";
 import { lookup, readDirectory } from "./directory.js";
+import { join, type Path, parsePath, toText } from "./encoding/paths.js";
 import type { Entry, Tree } from "./entry.js";
+import type { ObjectSource } from "./packs/object.js";
 
 export function pathNotFound(path: Path, where = "the snapshot"): VarveError {
   const message = `There is no ${quote(toText(path))} in ${where}. Paths start at the workspace's root.`;

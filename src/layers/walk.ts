@@ -1,11 +1,11 @@
 /** Finds the objects that trees need. It goes a level at a time, so that a remote can fetch each level's pages together. */
 
-import type { Hash, ObjectSource } from "../objects/object.js";
-import { HashMap, NO_HASH } from "../objects/object.js";
 import type { Extent } from "./content.js";
 import { readExtentPage } from "./content.js";
 import { decodeDirectoryPage } from "./directory.js";
 import type { Roots } from "./entry.js";
+import type { Hash, ObjectSource } from "./packs/object.js";
+import { HashMap, NO_HASH } from "./packs/object.js";
 
 /** Calls `visit` once for each of these objects, checked against its hash, in any order. */
 export type ReadMany = (

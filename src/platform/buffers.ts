@@ -1,4 +1,4 @@
-import { Seats } from "./seats.js";
+import { Seats } from "./semaphore.js";
 
 /** Memory that is not cleared, and shares no pool, so that it can be handed to another thread. */
 export function allocate(length: number): Uint8Array {

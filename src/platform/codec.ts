@@ -1,8 +1,8 @@
 import { corrupt } from "../errors.js";
-import { Frame, type FrameContents } from "../objects/frame.js";
-import type { Compress } from "../objects/framer.js";
-import type { Hash } from "../objects/object.js";
-import type { PackCodec } from "../objects/pack.js";
+import { Frame, type FrameContents } from "../layers/packs/frame.js";
+import type { Compress } from "../layers/packs/framer.js";
+import type { Hash } from "../layers/packs/object.js";
+import type { PackCodec } from "../layers/packs/pack.js";
 import { allocate } from "./buffers.js";
 import { native } from "./native.js";
 

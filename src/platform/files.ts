@@ -2,8 +2,8 @@
  * Workspace files, reached through open directories. No call follows a symlink, so a sandboxed process that swaps
  * a directory for a link cannot lead the host outside. All calls block.
  */
-import type { ByteString } from "../encoding/bytes.js";
-import type { Name, Path } from "../encoding/paths.js";
+import type { ByteString } from "../layers/encoding/bytes.js";
+import type { Name, Path } from "../layers/encoding/paths.js";
 
 export type FileType = "file" | "directory" | "symlink" | "fifo" | "char-device" | "block-device" | "socket";
 

@@ -6,7 +6,7 @@ import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
 import { failure, throwIfAborted } from "../errors.js";
 import { type Answer, type Job, type Task, unwrap } from "./pool.js";
-import { Seats } from "./seats.js";
+import { Seats } from "./semaphore.js";
 
 const IDLE_MS = 60_000;
 /** Each takes about 50 MiB. */

@@ -6,11 +6,11 @@
 
 import { type BigIntStats, closeSync, fstatSync, openSync, readdirSync } from "node:fs";
 import { basename, dirname } from "node:path";
-import type { ByteReader } from "../encoding/bytes.js";
-import type { Name } from "../encoding/paths.js";
-import { fromText } from "../encoding/paths.js";
+import type { ByteReader } from "../layers/encoding/bytes.js";
+import type { Name } from "../layers/encoding/paths.js";
+import { fromText } from "../layers/encoding/paths.js";
 import { type File, inodeKey, using, type Writers } from "./files.js";
-import { borrowFile, openDirectory } from "./open-inodes.js";
+import { borrowFile, openDirectory } from "./native-files.js";
 
 const SWEEP_MS = 1000;
 

@@ -1,10 +1,10 @@
 /** The mount table, and the system calls that change it. But for the table, they block, and need Linux 5.2. */
 import { closeSync, constants, openSync, readFileSync, statfsSync } from "node:fs";
-import { type ByteString, NO_BYTES } from "../encoding/bytes.js";
-import type { Path } from "../encoding/paths.js";
 import { errnoOf } from "../errors.js";
+import { type ByteString, NO_BYTES } from "../layers/encoding/bytes.js";
+import type { Path } from "../layers/encoding/paths.js";
 import { hostPath, native, systemError } from "./native.js";
-import { otherMountTables } from "./open-files.js";
+import { otherMountTables } from "./proc.js";
 
 const OVERLAYFS_MAGIC = 0x794c7630;
 const MS_REMOUNT = 32;

@@ -1,6 +1,6 @@
 /** The addon in native/. Every string that crosses to it or from it holds one byte in each character. */
 import { constants } from "node:os";
-import { type ByteString, toByteString } from "../encoding/bytes.js";
+import { type ByteString, toByteString } from "../layers/encoding/bytes.js";
 import { loadOwnAddon } from "./addons.js";
 
 declare const brand: unique symbol;

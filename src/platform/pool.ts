@@ -4,9 +4,9 @@
  * they have cost more than that.
  */
 import { type ErrorCode, type ErrorDetails, failure, VarveError } from "../errors.js";
-import type { Pace } from "./pace.js";
-import { Seats } from "./seats.js";
+import { Seats } from "./semaphore.js";
 import { type ThreadOptions, Threads } from "./threads.js";
+import type { Pace } from "./time-slice.js";
 
 /** Work that can run on any thread, so its input and output must be plain data. */
 export interface Task<Context, Input, Output> {

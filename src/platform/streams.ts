@@ -2,7 +2,7 @@ import type { Transform } from "node:stream";
 import { createGunzip, createGzip } from "node:zlib";
 import { corrupt, VarveError } from "../errors.js";
 import { native, type StreamStep } from "./native.js";
-import type { Pace } from "./pace.js";
+import type { Pace } from "./time-slice.js";
 
 export type Blocks = AsyncIterable<Uint8Array>;
 

@@ -1,16 +1,16 @@
 /** Checks the catalog against itself, and its snapshots against their records. */
 
-import type { Catalog } from "../catalog/catalog.js";
-import { Connection } from "../catalog/connection.js";
-import { checkIsCatalog, hasWholeSchema, isUnreadable } from "../catalog/schema.js";
-import type { SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js";
 import { damageIn, quote } from "../errors.js";
 import { keptByWorkspaces } from "../gc/roots.js";
 import { rootsOf } from "../layers/entry-codec.js";
 import { isId } from "../platform/ids.js";
-import { type Context, task } from "../storage/context.js";
-import type { Storage } from "../storage/storage.js";
-import { checkWatermark } from "../storage/watermark.js";
+import type { Catalog } from "../store/catalog/catalog.js";
+import { Connection } from "../store/catalog/connection.js";
+import { checkIsCatalog, hasWholeSchema, isUnreadable } from "../store/catalog/schema.js";
+import type { SnapshotRecord, SnapshotRow } from "../store/catalog/snapshots.js";
+import { type Context, task } from "../store/context.js";
+import type { Storage } from "../store/storage.js";
+import { checkWatermark } from "../store/watermark.js";
 import { unlessBadSector } from "./bad-sectors.js";
 import { agree, isWellFormed, readRecord, recordOf } from "./records.js";
 

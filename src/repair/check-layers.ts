@@ -1,12 +1,12 @@
 /** Finds the cached layers that would give a fork other files than its snapshot has. */
 
-import { toText } from "../encoding/paths.js";
 import { damageIn, errnoOf, quote, VarveError } from "../errors.js";
+import { toText } from "../layers/encoding/paths.js";
 import { rootsOf } from "../layers/entry-codec.js";
-import { keysIn, readAll } from "../overlay/evict.js";
-import { type CachedLayer, keyOf, lowerOf } from "../overlay/layer.js";
-import type { Storage } from "../storage/storage.js";
-import { allSnapshots } from "../tree/store-forest.js";
+import type { Storage } from "../store/storage.js";
+import { allSnapshots } from "../tree/store-graph.js";
+import { keysIn, readAll } from "../workspace/drivers/overlay/cache/evict.js";
+import { type CachedLayer, keyOf, lowerOf } from "../workspace/drivers/overlay/cache/layer.js";
 import { compareLayer } from "./compare-layer.js";
 
 export interface DamagedLayer {

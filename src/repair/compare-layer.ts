@@ -1,11 +1,10 @@
 /** Holds what a stack of cached layers would show, once mounted, against the tree that it stands for. */
 
-import { metadataOf, readSpecial } from "../capture/metadata.js";
-import type { ShortfallRow } from "../catalog/directories.js";
-import { join, type Name, type Path, ROOT } from "../encoding/paths.js";
 import { throwIfAborted } from "../errors.js";
+import { metadataOf, readSpecial } from "../files/read-metadata.js";
 import { piecesOf } from "../layers/content.js";
 import { readDirectory } from "../layers/directory.js";
+import { join, type Name, type Path, ROOT } from "../layers/encoding/paths.js";
 import {
   EMPTY_TREE,
   type Entry,
@@ -19,12 +18,21 @@ import {
   treeOf,
 } from "../layers/entry.js";
 import { decodeEntries } from "../layers/entry-codec.js";
-import { NO_HASH } from "../objects/object.js";
-import { type CachedLayer, keyOf, type Links, layerPath, linksOf, shortfallsOf, treeIn } from "../overlay/layer.js";
+import { NO_HASH } from "../layers/packs/object.js";
 import { readFully } from "../platform/disk.js";
 import { type Directory, type File, inodeKey, type Stat, using } from "../platform/files.js";
-import { openDirectory } from "../platform/open-inodes.js";
-import type { Storage } from "../storage/storage.js";
+import { openDirectory } from "../platform/native-files.js";
+import type { ShortfallRow } from "../store/catalog/directories.js";
+import type { Storage } from "../store/storage.js";
+import {
+  type CachedLayer,
+  keyOf,
+  type Links,
+  layerPath,
+  linksOf,
+  shortfallsOf,
+  treeIn,
+} from "../workspace/drivers/overlay/cache/layer.js";
 
 const ZEROS = Buffer.alloc(256 * 1024);
 

@@ -2,9 +2,9 @@
 
 import { chmod, stat } from "node:fs/promises";
 import { quote } from "../errors.js";
-import { hasMarker, writeMarker } from "../storage/create.js";
-import { tryReadQuota } from "../storage/quota-file.js";
-import type { Storage } from "../storage/storage.js";
+import { hasMarker, writeMarker } from "../store/create.js";
+import { tryReadQuota } from "../store/quota/file.js";
+import type { Storage } from "../store/storage.js";
 
 /** On read-only media the mode is often not the store's own, and could not be changed. */
 async function isExposed({ layout, options }: Storage): Promise<boolean> {

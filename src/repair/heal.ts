@@ -1,22 +1,22 @@
 /** The ways in which lost objects come back. Each only stores objects, which are then found by their hashes. */
 
 import type { LongCall } from "../api/common.js";
-import { buildTree, readChanges } from "../capture/capture.js";
-import type { Source } from "../capture/source.js";
 import { damageIn, errnoOf, VarveError } from "../errors.js";
+import { buildTree, readChanges } from "../files/capture/capture.js";
+import type { Source } from "../files/scan/source.js";
 import { Audit } from "../layers/audit.js";
 import { EMPTY_TREE } from "../layers/entry.js";
-import { hashAt } from "../objects/frame.js";
-import { FramedSource, missingObject } from "../objects/frame-reader.js";
-import { cancellable, type Hash, HashMap, type ObjectSource } from "../objects/object.js";
+import { hashAt } from "../layers/packs/frame.js";
+import { FramedSource, missingObject } from "../layers/packs/frame-reader.js";
+import { cancellable, type Hash, HashMap, type ObjectSource } from "../layers/packs/object.js";
 import { readRange } from "../platform/disk.js";
-import { Draft } from "../storage/draft.js";
-import { Packer } from "../storage/packer.js";
-import { RecentHashes } from "../storage/recent-hashes.js";
-import type { Storage } from "../storage/storage.js";
-import { enterPacks, WriteSession } from "../storage/write-session.js";
+import { Draft } from "../store/packs/draft.js";
+import { Packer } from "../store/packs/packer.js";
+import { RecentHashes } from "../store/packs/recent-hashes.js";
+import { enterPacks, WriteSession } from "../store/packs/write-session.js";
+import type { Storage } from "../store/storage.js";
+import type { Subject } from "./contents.js";
 import { type PackReports, packFilesIn } from "./pack-reports.js";
-import type { Subject } from "./subjects.js";
 
 /** Enters what `work` has written, even if it then fails: a source that is not all there may still have helped. */
 function storing(storage: Storage, work: (session: WriteSession) => Promise<void>): Promise<void> {

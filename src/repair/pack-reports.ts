@@ -3,10 +3,10 @@ import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import type { VerifyOptions } from "../api/repair.js";
 import { unlessMissing } from "../platform/disk.js";
-import { batches, Jobs } from "../platform/jobs.js";
 import { meter } from "../platform/progress.js";
-import { packIn } from "../storage/layout.js";
-import type { Storage } from "../storage/storage.js";
+import { batches, Jobs } from "../platform/task-group.js";
+import { packIn } from "../store/layout.js";
+import type { Storage } from "../store/storage.js";
 import { type PackReport, readPacks } from "./read-pack.js";
 
 const JOB_BYTES = 4 * 1024 * 1024;

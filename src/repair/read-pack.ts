@@ -1,14 +1,21 @@
 /** Finds out what a pack holds and what is wrong with it, from its own bytes alone. */
 
 import { statSync } from "node:fs";
-import { viewOf } from "../encoding/bytes.js";
 import { corrupt, errnoOf, failure, unlessDamage, VarveError } from "../errors.js";
-import { contentsOf, FRAME_HEADER_BYTES, Frame, hashAt, readFrameHeader, sealFrame } from "../objects/frame.js";
-import type { Hash, ObjectKind } from "../objects/object.js";
-import { checkPackHeader, PACK_HEADER_BYTES, type PlacedFrame, TRAILER_BYTES } from "../objects/pack.js";
-import { decodeIndex, type IndexedFrame, indexOffset } from "../objects/pack-index.js";
+import { viewOf } from "../layers/encoding/bytes.js";
+import {
+  contentsOf,
+  FRAME_HEADER_BYTES,
+  Frame,
+  hashAt,
+  readFrameHeader,
+  sealFrame,
+} from "../layers/packs/frame.js";
+import type { Hash, ObjectKind } from "../layers/packs/object.js";
+import { checkPackHeader, PACK_HEADER_BYTES, type PlacedFrame, TRAILER_BYTES } from "../layers/packs/pack.js";
+import { decodeIndex, type IndexedFrame, indexOffset } from "../layers/packs/pack-index.js";
 import { readRange } from "../platform/disk.js";
-import { type Context, task } from "../storage/context.js";
+import { type Context, task } from "../store/context.js";
 import { unlessBadSector } from "./bad-sectors.js";
 
 const SEARCH_BYTES = 1024 * 1024;

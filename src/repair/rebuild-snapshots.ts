@@ -1,7 +1,8 @@
 /** Decides which snapshots a rebuilt catalog has, from the rows that were salvaged and the records in the packs. */
-import type { SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js";
-import type { Codec } from "../objects/object.js";
+
+import type { Codec } from "../layers/packs/object.js";
 import { isId } from "../platform/ids.js";
+import type { SnapshotRecord, SnapshotRow } from "../store/catalog/snapshots.js";
 import { isWellFormed, namesContent, type PackedRecord, withEdits } from "./records.js";
 import type { Row, Salvage } from "./salvage-catalog.js";
 

@@ -2,15 +2,15 @@
 import { isDeepStrictEqual } from "node:util";
 import * as check from "../api/check.js";
 import type { WorkspaceSettings } from "../api/workspaces.js";
-import type { SnapshotRecord, SnapshotRow } from "../catalog/snapshots.js";
-import type { WorkspaceRow } from "../catalog/workspaces.js";
-import { fromHex } from "../encoding/bytes.js";
 import { damageIn, newerFormat } from "../errors.js";
-import { id } from "../image/shapes.js";
-import { checkDigest, traveller } from "../image/traveller.js";
-import type { Codec, Hash } from "../objects/object.js";
-import type { Context } from "../storage/context.js";
-import { RECORD_VERSION } from "../storage/draft.js";
+import { fromHex } from "../layers/encoding/bytes.js";
+import type { Codec, Hash } from "../layers/packs/object.js";
+import type { SnapshotRecord, SnapshotRow } from "../store/catalog/snapshots.js";
+import type { WorkspaceRow } from "../store/catalog/workspaces.js";
+import type { Context } from "../store/context.js";
+import { RECORD_VERSION } from "../store/packs/draft.js";
+import { checkDigest, traveller } from "../transfer/manifest.js";
+import { id } from "../transfer/shapes.js";
 import { SETTINGS_CHECKS } from "../workspace/settings.js";
 
 export interface PackedRecord {

@@ -1,8 +1,8 @@
 /** Gets what rows it can out of a damaged catalog. It works on a copy. */
 import { closeSync, copyFileSync, existsSync, openSync, rmSync, writeSync } from "node:fs";
-import { Connection, type Parameter } from "../catalog/connection.js";
-import { createCatalog, isUnreadable } from "../catalog/schema.js";
 import { readRange } from "../platform/disk.js";
+import { Connection, type Parameter } from "../store/catalog/connection.js";
+import { createCatalog, isUnreadable } from "../store/catalog/schema.js";
 
 export type Row = Record<string, Parameter>;
 

@@ -1,17 +1,17 @@
 /** Takes damaged packs out of use. What is sound in them moves to new packs, and the files themselves are kept. */
 import { existsSync } from "node:fs";
 import type { LongCall } from "../api/common.js";
-import { fromHex } from "../encoding/bytes.js";
-import type { Hash } from "../objects/object.js";
+import { fromHex } from "../layers/encoding/bytes.js";
+import type { Hash } from "../layers/packs/object.js";
 import { newId } from "../platform/ids.js";
-import { batches, Jobs } from "../platform/jobs.js";
-import { packPath } from "../storage/layout.js";
-import { reframe, type Selection } from "../storage/reframe.js";
-import type { Storage } from "../storage/storage.js";
-import { HEAVY_ROWS, WriteSession } from "../storage/write-session.js";
-import { allSnapshots } from "../tree/store-forest.js";
-import { rescueObjects } from "./rescue.js";
-import type { DamagedPack } from "./survey.js";
+import { batches, Jobs } from "../platform/task-group.js";
+import { packPath } from "../store/layout.js";
+import { reframe, type Selection } from "../store/packs/reframe.js";
+import { HEAVY_ROWS, WriteSession } from "../store/packs/write-session.js";
+import type { Storage } from "../store/storage.js";
+import { allSnapshots } from "../tree/store-graph.js";
+import type { DamagedPack } from "./check-packs.js";
+import { rescueObjects } from "./salvage-frames.js";
 import { strikePacks } from "./transactions.js";
 
 /** Bounds the memory of a session that enters nothing before its commit. */

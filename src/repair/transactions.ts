@@ -1,5 +1,5 @@
-import type { NewPack } from "../catalog/objects.js";
-import { transaction } from "../storage/context.js";
+import type { NewPack } from "../store/catalog/objects.js";
+import { transaction } from "../store/context.js";
 
 /** An object that has no row is stored anew by whoever next comes by it. */
 export const strikePacks = transaction(

@@ -2,15 +2,15 @@
 
 import type { Problem, VerifyOptions, VerifyResult } from "../api/repair.js";
 import { withoutGc } from "../gc/lock.js";
-import { ownershipFault } from "../storage/owner.js";
-import type { Storage } from "../storage/storage.js";
+import { ownershipFault } from "../store/owner.js";
+import type { Storage } from "../store/storage.js";
 import { catalogFault, examineCatalog } from "./check-catalog.js";
 import { findDamagedLayers } from "./check-layers.js";
+import { Survey } from "./check-packs.js";
+import { allSubjects, findDamaged } from "./contents.js";
 import { directoryFaults } from "./directory.js";
-import { staleMountFaults } from "./mend-layers.js";
 import { PackReports } from "./pack-reports.js";
-import { allSubjects, findDamaged } from "./subjects.js";
-import { Survey } from "./survey.js";
+import { staleMountFaults } from "./replace-layers.js";
 
 export function storeProblem(message: string): Problem {
   return { snapshot: null, area: null, path: null, message };

@@ -1,4 +1,4 @@
-import type { SnapshotRecord } from "../catalog/snapshots.js";
+import type { SnapshotRecord } from "../store/catalog/snapshots.js";
 
 type Related = Pick<SnapshotRecord, "id" | "parent" | "absentAncestors">;
 

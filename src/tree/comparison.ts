@@ -2,15 +2,15 @@
 
 import { Readable } from "node:stream";
 import type { Change, ChangesOptions, EntryInfo, PatchOptions, PathOptions } from "../api/files.js";
-import { fromText, type Path, Scope } from "../encoding/paths.js";
 import { throwIfAborted } from "../errors.js";
 import { describeChanges } from "../layers/describe.js";
+import { fromText, type Path, Scope } from "../layers/encoding/paths.js";
 import { AREAS, type Roots, type Tree } from "../layers/entry.js";
+import type { ObjectSource } from "../layers/packs/object.js";
 import { TreeReader } from "../layers/view.js";
-import type { ObjectSource } from "../objects/object.js";
 import type { Gate } from "../platform/gate.js";
-import { Pace } from "../platform/pace.js";
-import type { Finder, Forest, Held } from "./forest.js";
+import { Pace } from "../platform/time-slice.js";
+import type { Finder, Forest, Held } from "./graph.js";
 import { patchOf, withDetails } from "./patch/index.js";
 import { Selection } from "./selection.js";
 

@@ -1,12 +1,12 @@
 /** The snapshots of a chain that changed some paths. It uses no Node built-in. */
 import type { LogOptions, Snapshot } from "../api/snapshots.js";
-import { type Path, parsePath, ROOT } from "../encoding/paths.js";
 import { throwIfAborted } from "../errors.js";
 import { bothDirectories, type Difference, diffTrees } from "../layers/diff.js";
 import { lookup } from "../layers/directory.js";
+import { type Path, parsePath, ROOT } from "../layers/encoding/paths.js";
 import { type Entry, sameContent, treeOf } from "../layers/entry.js";
-import type { ObjectSource } from "../objects/object.js";
-import { type Finder, type Forest, type Held, snapshotOf } from "./forest.js";
+import type { ObjectSource } from "../layers/packs/object.js";
+import { type Finder, type Forest, type Held, snapshotOf } from "./graph.js";
 
 /** What `include` and `exclude` leave: the directories to look in, and the paths that count. */
 interface Patterns {

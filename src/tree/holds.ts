@@ -1,9 +1,9 @@
-import type { SnapshotRow } from "../catalog/snapshots.js";
 import type { Roots } from "../layers/entry.js";
 import { rootsOf } from "../layers/entry-codec.js";
-import type { HoldKind } from "../storage/leases.js";
-import type { Storage } from "../storage/storage.js";
-import type { Held } from "./forest.js";
+import type { SnapshotRow } from "../store/catalog/snapshots.js";
+import type { HoldKind } from "../store/leases.js";
+import type { Storage } from "../store/storage.js";
+import type { Held } from "./graph.js";
 
 /**
  * Finds a snapshot and keeps its data from gc; with any kind but "read", also the snapshot from removal. It looks

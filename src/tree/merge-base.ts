@@ -1,10 +1,11 @@
 /** Finds the snapshot that holds all the work that two sides share, or says why that cannot be known. */
-import type { SnapshotRow } from "../catalog/snapshots.js";
-import type { Head, VersionVector } from "../catalog/version-vector.js";
-import type { ForkPoint } from "../catalog/workspaces.js";
-import { fromHex } from "../encoding/bytes.js";
-import type { Hash } from "../objects/object.js";
-import type { Context } from "../storage/context.js";
+
+import { fromHex } from "../layers/encoding/bytes.js";
+import type { Hash } from "../layers/packs/object.js";
+import type { SnapshotRow } from "../store/catalog/snapshots.js";
+import type { Head, VersionVector } from "../store/catalog/version-vector.js";
+import type { ForkPoint } from "../store/catalog/workspaces.js";
+import type { Context } from "../store/context.js";
 import { contains, hasLostOrigin, vectorAt, vectorOf } from "./vectors.js";
 
 export type Base = SnapshotRow | ForkPoint;

@@ -1,7 +1,7 @@
 /** Naming and matching snapshots, wherever they are kept. */
 import * as check from "../api/check.js";
-import type { SnapshotRecord } from "../catalog/snapshots.js";
 import { quote, VarveError } from "../errors.js";
+import type { SnapshotRecord } from "../store/catalog/snapshots.js";
 
 /** How many matches an error lists. */
 export const MAX_MATCHES = 20;

@@ -13,12 +13,12 @@ import type {
   View,
 } from "../api/files.js";
 import type { LogOptions, Snapshot, SnapshotFilter, SnapshotReader, TreeNode } from "../api/snapshots.js";
-import type { SnapshotRecord } from "../catalog/snapshots.js";
-import { parsePath } from "../encoding/paths.js";
 import { quote, VarveError } from "../errors.js";
+import { parsePath } from "../layers/encoding/paths.js";
 import { TreeReader } from "../layers/view.js";
 import type { Gate } from "../platform/gate.js";
-import { Pace } from "../platform/pace.js";
+import { Pace } from "../platform/time-slice.js";
+import type { SnapshotRecord } from "../store/catalog/snapshots.js";
 import { asChanges, asPatch, byteStream, compareSnapshots } from "./comparison.js";
 import {
   CHANGES_OPTIONS,
@@ -31,7 +31,7 @@ import {
   provenance,
   snapshotOf,
   treeRows,
-} from "./forest.js";
+} from "./graph.js";
 import { history } from "./history.js";
 import { Selection } from "./selection.js";
 

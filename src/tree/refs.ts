@@ -1,8 +1,8 @@
 import * as check from "../api/check.js";
-import type { Catalog } from "../catalog/catalog.js";
-import type { SnapshotRow } from "../catalog/snapshots.js";
-import { isVisible, type WorkspaceRow } from "../catalog/workspaces.js";
 import { quote, VarveError } from "../errors.js";
+import type { Catalog } from "../store/catalog/catalog.js";
+import type { SnapshotRow } from "../store/catalog/snapshots.js";
+import { isVisible, type WorkspaceRow } from "../store/catalog/workspaces.js";
 import { findRef, isIdPrefix, MAX_MATCHES, snapshotNotFound } from "./names.js";
 
 /** `@`, `@-` or `@default`, perhaps after a workspace's name. */

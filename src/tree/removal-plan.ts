@@ -1,12 +1,12 @@
 /** Decides what removing a snapshot comes to, or why it is refused. It changes nothing. */
 import type { Holder, RemoveResult } from "../api/snapshots.js";
-import type { SnapshotRow } from "../catalog/snapshots.js";
-import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { quote, VarveError } from "../errors.js";
-import type { Context } from "../storage/context.js";
-import { HOLD_KINDS, type HoldKind, isLockTaken, liveLeases } from "../storage/leases.js";
+import type { SnapshotRow } from "../store/catalog/snapshots.js";
+import type { WorkspaceRow } from "../store/catalog/workspaces.js";
+import type { Context } from "../store/context.js";
+import { HOLD_KINDS, type HoldKind, isLockTaken, liveLeases } from "../store/leases.js";
+import { statusOf, workspaceBusy } from "../store/workspaces/status.js";
 import { mention, shortId, snapshotNotFound } from "./names.js";
-import { statusOf, workspaceBusy } from "./status.js";
 
 export interface RemovalRequest {
   id: string;

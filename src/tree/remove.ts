@@ -6,17 +6,17 @@ import { isDeepStrictEqual } from "node:util";
 import type { LongCall } from "../api/common.js";
 import type { RemoveResult } from "../api/snapshots.js";
 import type { SnapshotSweep } from "../api/workspaces.js";
-import type { SnapshotRow } from "../catalog/snapshots.js";
-import type { WorkspaceRow } from "../catalog/workspaces.js";
 import { type ErrorCode, failure, throwIfAborted, VarveError } from "../errors.js";
 import { syncFileSystem } from "../platform/disk.js";
-import { transaction } from "../storage/context.js";
-import { statePathOf } from "../storage/layout.js";
-import { withReserve } from "../storage/reserve.js";
-import type { Storage } from "../storage/storage.js";
-import { HEAVY_ROWS } from "../storage/write-session.js";
+import type { SnapshotRow } from "../store/catalog/snapshots.js";
+import type { WorkspaceRow } from "../store/catalog/workspaces.js";
+import { transaction } from "../store/context.js";
+import { statePathOf } from "../store/layout.js";
+import { HEAVY_ROWS } from "../store/packs/write-session.js";
+import { withReserve } from "../store/reserve.js";
+import type { Storage } from "../store/storage.js";
+import { asWriter } from "../store/workspaces/lock.js";
 import { planRemoval, type Removal, type RemovalRequest } from "./removal-plan.js";
-import { asWriter } from "./writer.js";
 
 interface Prepared {
   request: RemovalRequest;

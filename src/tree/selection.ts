@@ -1,7 +1,7 @@
 import type { Change, PathOptions } from "../api/files.js";
-import { PatternMatcher } from "../capture/excludes/matcher.js";
-import { type Path, parsePath, Scope } from "../encoding/paths.js";
+import { PatternMatcher } from "../files/ignore/matcher.js";
 import type { Difference } from "../layers/diff.js";
+import { type Path, parsePath, Scope } from "../layers/encoding/paths.js";
 
 /** The paths that a call's `paths`, `include` and `exclude` leave. */
 export class Selection extends Scope {

@@ -10,14 +10,14 @@ import type {
   Templates,
 } from "../api/snapshots.js";
 import { invalid, quote, VarveError } from "../errors.js";
-import { transaction } from "../storage/context.js";
-import { withReserve } from "../storage/reserve.js";
-import type { Storage } from "../storage/storage.js";
-import { describeStored } from "./figures.js";
+import { transaction } from "../store/context.js";
+import { withReserve } from "../store/reserve.js";
+import type { Storage } from "../store/storage.js";
 import { ForestReader } from "./reader.js";
 import { resolveRef } from "./refs.js";
 import { removeSnapshot } from "./remove.js";
-import { storeForest } from "./store-forest.js";
+import { describeStored } from "./stats.js";
+import { storeForest } from "./store-graph.js";
 
 export const editSnapshot = transaction(
   "editSnapshot",

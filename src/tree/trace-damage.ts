@@ -1,10 +1,10 @@
 import type { LongCall } from "../api/common.js";
-import type { SnapshotRow } from "../catalog/snapshots.js";
 import { corrupt, damageIn, failure } from "../errors.js";
 import { Audit, readingChunks } from "../layers/audit.js";
 import { rootsOf } from "../layers/entry-codec.js";
-import { cancellable } from "../objects/object.js";
-import type { Storage } from "../storage/storage.js";
+import { cancellable } from "../layers/packs/object.js";
+import type { SnapshotRow } from "../store/catalog/snapshots.js";
+import type { Storage } from "../store/storage.js";
 
 /** Frames know nothing of paths, so damage in one is traced back to a file of these snapshots, which are held. */
 export async function withAffectedPath(

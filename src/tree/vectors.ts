@@ -1,6 +1,6 @@
 /** How version vectors follow snapshots and applies. */
-import type { Catalog } from "../catalog/catalog.js";
-import type { SnapshotRecord } from "../catalog/snapshots.js";
+import type { Catalog } from "../store/catalog/catalog.js";
+import type { SnapshotRecord } from "../store/catalog/snapshots.js";
 import {
   type Head,
   MAX_HEADS,
@@ -8,8 +8,8 @@ import {
   MAX_REGION_PATHS,
   type Region,
   type VersionVector,
-} from "../catalog/version-vector.js";
-import type { WorkspaceRow } from "../catalog/workspaces.js";
+} from "../store/catalog/version-vector.js";
+import type { WorkspaceRow } from "../store/catalog/workspaces.js";
 
 export function vectorOf(snapshot: Pick<SnapshotRecord, "id" | "createdAt" | "vector"> | undefined): VersionVector {
   if (!snapshot) return { heads: [] };

@@ -1,16 +1,16 @@
 /** The transactions on a workspace's rows. But for `registerWorkspace` and runs, the caller has the workspace's turn. */
 
-import { dropRecords, indexOf, saveRecords } from "../capture/stat-index.js";
-import type { Catalog } from "../catalog/catalog.js";
-import type { DirectoryUpdate } from "../catalog/directories.js";
-import type { NewPack } from "../catalog/objects.js";
-import type { SnapshotRecord } from "../catalog/snapshots.js";
-import type { RunRow, UndoRow, WorkspaceRow } from "../catalog/workspaces.js";
 import { invalid, quote, VarveError } from "../errors.js";
-import { transaction } from "../storage/context.js";
-import { quotaExceeded } from "../storage/quota.js";
-import type { Storage } from "../storage/storage.js";
-import { HEAVY_ROWS, type WriteSession } from "../storage/write-session.js";
+import { dropRecords, indexOf, saveRecords } from "../files/scan/index-file.js";
+import type { Catalog } from "../store/catalog/catalog.js";
+import type { DirectoryUpdate } from "../store/catalog/directories.js";
+import type { NewPack } from "../store/catalog/objects.js";
+import type { SnapshotRecord } from "../store/catalog/snapshots.js";
+import type { RunRow, UndoRow, WorkspaceRow } from "../store/catalog/workspaces.js";
+import { transaction } from "../store/context.js";
+import { HEAVY_ROWS, type WriteSession } from "../store/packs/write-session.js";
+import { quotaExceeded } from "../store/quota/quota.js";
+import type { Storage } from "../store/storage.js";
 import { snapshotNotFound } from "../tree/names.js";
 import { workspaceNotFound } from "../tree/refs.js";
 

@@ -1,8 +1,8 @@
 import type { WorkspaceInfo } from "../api/workspaces.js";
-import type { WorkspaceRow } from "../catalog/workspaces.js";
-import { statePathOf } from "../storage/layout.js";
-import type { Storage } from "../storage/storage.js";
-import { statusOf } from "../tree/status.js";
+import type { WorkspaceRow } from "../store/catalog/workspaces.js";
+import { statePathOf } from "../store/layout.js";
+import type { Storage } from "../store/storage.js";
+import { statusOf } from "../store/workspaces/status.js";
 import { driverOf } from "./drivers/index.js";
 
 export function describeWorkspace(storage: Storage, row: WorkspaceRow): WorkspaceInfo {

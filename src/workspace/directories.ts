@@ -2,15 +2,15 @@
 
 import { join } from "node:path";
 import type { Area } from "../api/common.js";
-import { NO_RULES, type Rules } from "../capture/excludes.js";
-import { findPlace, type Place, stagingNameOf } from "../capture/place.js";
-import type { Source } from "../capture/source.js";
-import { indexOf } from "../capture/stat-index.js";
-import type { SnapshotRow } from "../catalog/snapshots.js";
-import type { WorkspaceRow } from "../catalog/workspaces.js";
-import type { Path } from "../encoding/paths.js";
-import { homeOf, statePathOf } from "../storage/layout.js";
-import type { Storage } from "../storage/storage.js";
+import { findPlace, type Place, stagingNameOf } from "../files/directory.js";
+import { NO_RULES, type Rules } from "../files/ignore/rules.js";
+import { indexOf } from "../files/scan/index-file.js";
+import type { Source } from "../files/scan/source.js";
+import type { Path } from "../layers/encoding/paths.js";
+import type { SnapshotRow } from "../store/catalog/snapshots.js";
+import type { WorkspaceRow } from "../store/catalog/workspaces.js";
+import { homeOf, statePathOf } from "../store/layout.js";
+import type { Storage } from "../store/storage.js";
 import { driverOf } from "./drivers/index.js";
 
 export function directoryOf({ layout }: Storage, row: WorkspaceRow, area: Area): string {

@@ -2,20 +2,20 @@
 
 import { createHash } from "node:crypto";
 import type { Area } from "../api/common.js";
-import { Opener } from "../capture/opener.js";
-import { missingDirectory } from "../capture/place.js";
-import type { WorkspaceRow } from "../catalog/workspaces.js";
-import { nameOf, type Path, parentOf, parsePath, toText } from "../encoding/paths.js";
 import { failure, quote, VarveError } from "../errors.js";
+import { missingDirectory } from "../files/directory.js";
+import { Opener } from "../files/opener.js";
 import { piecesOf, readContent } from "../layers/content.js";
 import { lookup } from "../layers/directory.js";
+import { nameOf, type Path, parentOf, parsePath, toText } from "../layers/encoding/paths.js";
 import { type FileEntry, sameContent, type Tree } from "../layers/entry.js";
-import { NO_HASH, type ObjectSource } from "../objects/object.js";
+import { NO_HASH, type ObjectSource } from "../layers/packs/object.js";
 import { readBlocks } from "../platform/disk.js";
 import { using } from "../platform/files.js";
 import { borrowKept, closeSparingLocks, closeUnlocked } from "../platform/host-locks.js";
-import type { Draft } from "../storage/draft.js";
-import type { Storage } from "../storage/storage.js";
+import type { WorkspaceRow } from "../store/catalog/workspaces.js";
+import type { Draft } from "../store/packs/draft.js";
+import type { Storage } from "../store/storage.js";
 import type { ReadFile } from "../tree/comparison.js";
 import { directoryOf, openArea } from "./directories.js";
 

@@ -1,8 +1,8 @@
 import { realpath } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { errnoOf, invalid, quote } from "../errors.js";
-import type { Storage } from "../storage/storage.js";
-import { takeOverIfFree } from "./foreign.js";
+import type { Storage } from "../store/storage.js";
+import { takeOverIfFree } from "./take-over.js";
 
 /** An absolute path without symlinks, as far as it exists. */
 export async function canonicalPath(path: string): Promise<string> {

@@ -1,13 +1,14 @@
 /** The references that a checkout of saved content relocates. */
-import { storedText } from "../capture/references.js";
-import type { Saved, SnapshotRow } from "../catalog/snapshots.js";
-import type { WorkspaceRow } from "../catalog/workspaces.js";
+
 import { unlessDamage } from "../errors.js";
+import { storedText } from "../files/capture/references.js";
+import { rewriteFor } from "../files/relocate/kinds.js";
+import { formatReferences, parseReferences, RootFinder, type Roots } from "../files/relocate/references.js";
 import { walkTree } from "../layers/diff.js";
 import { rootsOf } from "../layers/entry-codec.js";
-import { rewriteFor } from "../relocate/kinds.js";
-import { formatReferences, parseReferences, RootFinder, type Roots } from "../relocate/references.js";
-import type { Storage } from "../storage/storage.js";
+import type { Saved, SnapshotRow } from "../store/catalog/snapshots.js";
+import type { WorkspaceRow } from "../store/catalog/workspaces.js";
+import type { Storage } from "../store/storage.js";
 
 /** By snapshot and directory. A host forks the same few again and again. */
 const searched = new Map<string, Roots>();

@@ -1,20 +1,20 @@
 /** The git repositories in a workspace, and what keeps those of a fork apart from its source's. */
 
 import type { LiveRepository } from "../api/workspaces.js";
-import { missingDirectory, type Place } from "../capture/place.js";
-import { shortfall } from "../capture/shortfalls.js";
-import type { DirectoryUpdate, ShortfallRow } from "../catalog/directories.js";
-import type { Saved } from "../catalog/snapshots.js";
-import type { WorkspaceRow } from "../catalog/workspaces.js";
-import { comparePaths, fromText, type Path, parsePath, ROOT } from "../encoding/paths.js";
 import { failure } from "../errors.js";
-import { GitFiles } from "../git/files.js";
-import { type Found, findRepositories } from "../git/find.js";
-import { readRepository } from "../git/head.js";
-import { type Pointer, pointersOfGitDirectory, pointersOfWorktree, removePointer } from "../git/pointers.js";
+import { missingDirectory, type Place } from "../files/directory.js";
+import { GitFiles } from "../files/git/files.js";
+import { type Found, findRepositories } from "../files/git/find.js";
+import { readRepository } from "../files/git/head.js";
+import { type Pointer, pointersOfGitDirectory, pointersOfWorktree, removePointer } from "../files/git/pointers.js";
+import { shortfall } from "../files/unapplied.js";
 import { lookup } from "../layers/directory.js";
+import { comparePaths, fromText, type Path, parsePath, ROOT } from "../layers/encoding/paths.js";
 import { rootsOf } from "../layers/entry-codec.js";
-import type { Storage } from "../storage/storage.js";
+import type { DirectoryUpdate, ShortfallRow } from "../store/catalog/directories.js";
+import type { Saved } from "../store/catalog/snapshots.js";
+import type { WorkspaceRow } from "../store/catalog/workspaces.js";
+import type { Storage } from "../store/storage.js";
 import { commit } from "./commit.js";
 import { activeOf, openArea } from "./directories.js";
 import { driverOf } from "./drivers/index.js";

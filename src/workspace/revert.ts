@@ -1,18 +1,18 @@
 import type { Ref } from "../api/common.js";
 import type { RevertOptions, RevertResult, UndoOptions } from "../api/workspaces.js";
-import type { UndoRow, WorkspaceRow } from "../catalog/workspaces.js";
-import { parsePath, toText } from "../encoding/paths.js";
 import { failure, invalid } from "../errors.js";
-import type { Storage } from "../storage/storage.js";
+import { parsePath, toText } from "../layers/encoding/paths.js";
+import type { UndoRow, WorkspaceRow } from "../store/catalog/workspaces.js";
+import type { Storage } from "../store/storage.js";
+import { checkStatus } from "../store/workspaces/status.js";
 import { holding } from "../tree/holds.js";
 import { resolveRef } from "../tree/refs.js";
-import { checkStatus } from "../tree/status.js";
 import { liveVectorOf, vectorOf, withUndone } from "../tree/vectors.js";
 import { withReferences } from "./references.js";
 import { checkCompat, savedIn } from "./restore/plan.js";
 import type { RestoreRequest } from "./restore/request.js";
 import { restore } from "./restore/restore.js";
-import { choosePoint, isExpired } from "./undo-ring.js";
+import { choosePoint, isExpired } from "./undo-points.js";
 
 /** A revert, whatever the workspace's status. */
 export function revertTo(

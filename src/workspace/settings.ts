@@ -1,10 +1,10 @@
 import { isAbsolute } from "node:path";
 import * as check from "../api/check.js";
 import type { WorkspaceSettings } from "../api/workspaces.js";
-import { parsePatterns } from "../capture/excludes.js";
-import type { Settings } from "../catalog/workspaces.js";
-import { parsePath } from "../encoding/paths.js";
-import { parseAge, parseSize } from "../encoding/units.js";
+import { parsePatterns } from "../files/ignore/rules.js";
+import { parsePath } from "../layers/encoding/paths.js";
+import { parseAge, parseSize } from "../layers/encoding/units.js";
+import type { Settings } from "../store/catalog/workspaces.js";
 
 export const DEFAULT_SETTINGS: Settings = {
   exclude: [],

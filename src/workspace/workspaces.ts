@@ -1,13 +1,13 @@
 import * as check from "../api/check.js";
 import type { Workspaces } from "../api/workspaces.js";
-import { isVisible, type WorkspaceRow } from "../catalog/workspaces.js";
-import type { Storage } from "../storage/storage.js";
-import { hasLabels } from "../tree/forest.js";
+import { isVisible, type WorkspaceRow } from "../store/catalog/workspaces.js";
+import type { Storage } from "../store/storage.js";
+import { asWriter } from "../store/workspaces/lock.js";
+import { hasLabels } from "../tree/graph.js";
 import { resolveWorkspace } from "../tree/refs.js";
-import { asWriter } from "../tree/writer.js";
 import { createWorkspace } from "./create/origins.js";
 import { describeWorkspace } from "./describe.js";
-import { destroyWorkspace } from "./destroy.js";
+import { destroyWorkspace } from "./destroy/destroy.js";
 import { driverOf } from "./drivers/index.js";
 import { canonicalPath } from "./paths.js";
 import { settleForLook } from "./recover.js";

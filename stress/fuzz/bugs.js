@@ -5,11 +5,11 @@ export const BUGS = {
     ...{ target: "directoryPages", failure: /deep-equal/ },
   },
   "a frame's count is trusted": {
-    ...{ file: "objects/frame.ts", replace: " && 4 * count <= rawLength", by: "" },
+    ...{ file: "packs/frame.ts", replace: " && 4 * count <= rawLength", by: "" },
     ...{ target: "frames", failure: /RangeError/ },
   },
   "objects are not hashed": {
-    ...{ file: "objects/frame.ts", replace: "this.#codec.hash(bytes) !== hash", by: "false" },
+    ...{ file: "packs/frame.ts", replace: "this.#codec.hash(bytes) !== hash", by: "false" },
     ...{ target: "packs", failure: /deep-equal/ },
   },
   "a valid time is refused": {
@@ -21,7 +21,7 @@ export const BUGS = {
     ...{ target: "importedImages", failure: /invalid tree was imported/ },
   },
   "a refused import leaves its pack": {
-    ...{ file: "storage/write-session.ts", replace: "this.#unentered.add(name);", by: "" },
+    ...{ file: "packs/write-session.ts", replace: "this.#unentered.add(name);", by: "" },
     ...{ target: "importedImages", failure: /refused input changed the store/ },
   },
   "a fork shifts the bytes of files": {

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { ByteReader, ByteWriter } from "../../src/encoding/bytes.ts";
+import { ByteReader, ByteWriter } from "../../src/layers/encoding/bytes.ts";
 import { addon } from "../support/addon.js";
 import { noise } from "../support/bytes.js";
 import { cut } from "./second-implementation.js";

@@ -1,10 +1,10 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { fromText, toText } from "../../src/encoding/paths.ts";
 import { applyLayer } from "../../src/layers/apply.ts";
 import { ContentBuilder, readContent } from "../../src/layers/content.ts";
 import { diffTrees } from "../../src/layers/diff.ts";
 import { lookup, readDirectory } from "../../src/layers/directory.ts";
+import { fromText, toText } from "../../src/layers/encoding/paths.ts";
 import { EMPTY_CONTENT, EMPTY_TREE, fileEntry, PLAIN_DIRECTORY } from "../../src/layers/entry.ts";
 import { Layer } from "../../src/layers/layer.ts";
 import { collect } from "../support/sandbox.js";

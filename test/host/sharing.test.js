@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import { expect, it } from "vitest";
-import { Pace, SLICE_MS } from "../../src/platform/pace.ts";
-import { Seats } from "../../src/platform/seats.ts";
+import { Seats } from "../../src/platform/semaphore.ts";
+import { Pace, SLICE_MS } from "../../src/platform/time-slice.ts";
 
 /** Takes seats by name, and notes who has been let in. */
 function queueFor(seats) {

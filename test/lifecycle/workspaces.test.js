@@ -126,18 +126,15 @@ describe("destroy", () => {
     expect(await draw(store)).toBe("c");
   });
 
-  test.for(["destroy:delete", "destroy:forget"])(
-    "one that is killed at %s is finished by gc",
-    async (moment) => {
-      const { store } = await grow("a");
-      const ws = await store.workspaces.create({ name: "fork", from: "a" });
-      const other = await host(store.path);
-      await other.run(({ at, die }, moment) => at(moment, die), moment);
-      await expect(other.run(({ store }) => store.workspaces.destroy("fork"))).rejects.toThrow("died");
-      await refusal(store.workspaces.get("fork"), "WORKSPACE_NOT_FOUND");
-      await store.gc();
-      expect(existsSync(ws.path)).toBe(false);
-      expect((await store.workspaces.create({ name: "fork" })).name).toBe("fork");
-    },
-  );
+  test.for(["destroy:delete", "destroy:forget"])("one that is killed at %s is finished by gc", async (moment) => {
+    const { store } = await grow("a");
+    const ws = await store.workspaces.create({ name: "fork", from: "a" });
+    const other = await host(store.path);
+    await other.run(({ at, die }, moment) => at(moment, die), moment);
+    await expect(other.run(({ store }) => store.workspaces.destroy("fork"))).rejects.toThrow("died");
+    await refusal(store.workspaces.get("fork"), "WORKSPACE_NOT_FOUND");
+    await store.gc();
+    expect(existsSync(ws.path)).toBe(false);
+    expect((await store.workspaces.create({ name: "fork" })).name).toBe("fork");
+  });
 });

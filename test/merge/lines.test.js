@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
-import { mergeLines } from "../../src/layers/merge-lines.ts";
+import { mergeLines } from "../../src/layers/merge/lines.ts";
 import { Random } from "../../stress/random.js";
 import { needsPrograms } from "../support/needs.js";
 import { scratch } from "../support/sandbox.js";

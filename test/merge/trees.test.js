@@ -1,13 +1,13 @@
 import { createHash } from "node:crypto";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Scope } from "../../src/encoding/paths.ts";
 import { applyLayer } from "../../src/layers/apply.ts";
 import { walkTree } from "../../src/layers/diff.ts";
+import { Scope } from "../../src/layers/encoding/paths.ts";
 import { EMPTY_TREE, PLAIN_DIRECTORY } from "../../src/layers/entry.ts";
 import { Layer } from "../../src/layers/layer.ts";
 import { LinkCheck } from "../../src/layers/links.ts";
-import { mergeTrees } from "../../src/layers/merge.ts";
+import { mergeTrees } from "../../src/layers/merge/trees.ts";
 
 const NOW = 2_000_000_000_000;
 

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { MAX_HEADS, MAX_PARTIAL } from "../../src/catalog/version-vector.ts";
-import { traveller } from "../../src/image/traveller.ts";
+import { MAX_HEADS, MAX_PARTIAL } from "../../src/store/catalog/version-vector.ts";
+import { traveller } from "../../src/transfer/manifest.ts";
 import { findBase } from "../../src/tree/merge-base.ts";
 import { withApplied } from "../../src/tree/vectors.ts";
 import { Forge } from "../format/second-implementation.js";

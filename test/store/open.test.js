@@ -3,7 +3,7 @@ import { join } from "node:path";
 import Database from "better-sqlite3";
 import { openStore } from "varve";
 import { describe, expect, test } from "vitest";
-import { isOutdated, migrate } from "../../src/catalog/schema.ts";
+import { isOutdated, migrate } from "../../src/store/catalog/schema.ts";
 import { MiB } from "../capture/specimens.js";
 import { noise } from "../support/bytes.js";
 import { readDisk, readSnapshot, texts } from "../support/disk.js";

@@ -26,7 +26,10 @@ describe("through the Disk", () => {
     await save(ws);
 
     const packs = join(store.path, "packs");
-    const before = steps.slice(0, steps.findIndex((step) => step.startsWith("commit ")));
+    const before = steps.slice(
+      0,
+      steps.findIndex((step) => step.startsWith("commit ")),
+    );
     expect(fs.readdirSync(packs).length).toBeGreaterThan(1);
     for (const pack of fs.readdirSync(packs).map((name) => join(packs, name))) {
       expect(before).toContain(`append ${pack}`);

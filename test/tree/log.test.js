@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { exportImage, openImage } from "varve";
 import { expect, onTestFinished, test } from "vitest";
-import { ImageReader } from "../../src/image/varve/reader.ts";
 import { NodeCodec } from "../../src/platform/codec.ts";
+import { ImageReader } from "../../src/transfer/image/reader.ts";
 import { history } from "../../src/tree/history.ts";
 import { refusal, sandbox, write } from "../support/sandbox.js";
 

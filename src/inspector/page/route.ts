@@ -1,8 +1,8 @@
 /** Where the user is. It lives in the address, as `#/SNAPSHOT/TAB/PATH?area=state&against=SNAPSHOT&search=TEXT`. */
 import { useEffect, useState } from "preact/hooks";
-import { type ByteString, toHex } from "../../encoding/bytes.js";
-import { fromText, toText } from "../../encoding/paths.js";
 import type { Area } from "../../index.js";
+import { type ByteString, toHex } from "../../layers/encoding/bytes.js";
+import { fromText, toText } from "../../layers/encoding/paths.js";
 
 export const TABS = ["files", "changes", "space", "details"] as const;
 

@@ -1,8 +1,8 @@
 /** From a file's bytes and an entry's fields to what people read. */
 import { escaped } from "../../display/text.js";
-import { toByteString } from "../../encoding/bytes.js";
-import { toText } from "../../encoding/paths.js";
 import type { EntryType } from "../../index.js";
+import { toByteString } from "../../layers/encoding/bytes.js";
+import { toText } from "../../layers/encoding/paths.js";
 
 const SNIFFED_BYTES = 8000;
 

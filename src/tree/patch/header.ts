@@ -1,6 +1,6 @@
 /** What a patch says of a file before its content, in git's format. */
 import type { EntryInfo } from "../../api/files.js";
-import { fromText } from "../../encoding/paths.js";
+import { fromText } from "../../layers/encoding/paths.js";
 
 const C_ESCAPES: Record<string, string> = { "\t": "t", "\n": "n", "\r": "r", '"': '"', "\\": "\\" };
 /** `.git`, and the names that lead there on some filesystem. For any of them `git apply` refuses the whole patch. */

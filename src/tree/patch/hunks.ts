@@ -1,6 +1,6 @@
 /** Changes line by line. Content is held as latin1 strings, a character a byte, so any encoding passes unharmed. */
 import { structuredPatch } from "diff";
-import { commonEnds } from "../../encoding/common-ends.js";
+import { commonEnds } from "../../layers/encoding/common-ends.js";
 
 /** The search takes the square of this. Beyond it, the part that differs is shown as replaced whole. */
 const MAX_EDITS = 3000;

@@ -1,9 +1,9 @@
 /** A change as git sees it: its part of a patch, and the lines that it adds and deletes. */
 import { createHash } from "node:crypto";
 import type { Change, ChangesOptions, EntryInfo } from "../../api/files.js";
-import type { ByteString } from "../../encoding/bytes.js";
-import { fromText, toText } from "../../encoding/paths.js";
 import { quote, VarveError } from "../../errors.js";
+import type { ByteString } from "../../layers/encoding/bytes.js";
+import { fromText, toText } from "../../layers/encoding/paths.js";
 import type { ReadFile, Sides } from "../comparison.js";
 import { literal } from "./binary.js";
 import { binaryNotice, type FilePair, gitMode, header, isRefusedByGit, textHeader } from "./header.js";

@@ -3,14 +3,14 @@
 import type { ApplyOptions, ApplyResult } from "../../api/apply.js";
 import type { Ref } from "../../api/common.js";
 import type { RevertResult } from "../../api/workspaces.js";
-import type { WorkspaceRow } from "../../catalog/workspaces.js";
-import { parsePath, ROOT } from "../../encoding/paths.js";
 import { invalid, VarveError } from "../../errors.js";
-import type { Storage } from "../../storage/storage.js";
+import { parsePath, ROOT } from "../../layers/encoding/paths.js";
+import type { WorkspaceRow } from "../../store/catalog/workspaces.js";
+import type { Storage } from "../../store/storage.js";
+import { checkStatus } from "../../store/workspaces/status.js";
 import { holdAll, holding } from "../../tree/holds.js";
 import { type Base, isSnapshot } from "../../tree/merge-base.js";
 import { resolveRef } from "../../tree/refs.js";
-import { checkStatus } from "../../tree/status.js";
 import { activeOf } from "../directories.js";
 import { savedIn } from "../restore/plan.js";
 import type { RestoreRequest } from "../restore/request.js";

@@ -1,11 +1,11 @@
 /** The snapshots that an apply measures the changes from. */
 import type { Ref } from "../../api/common.js";
-import type { SnapshotRow } from "../../catalog/snapshots.js";
-import type { VersionVector } from "../../catalog/version-vector.js";
-import type { WorkspaceRow } from "../../catalog/workspaces.js";
-import { comparePaths, fromText, type Path, ROOT, Scope, toText } from "../../encoding/paths.js";
 import { invalid, quote, type VarveError } from "../../errors.js";
-import type { Storage } from "../../storage/storage.js";
+import { comparePaths, fromText, type Path, ROOT, Scope, toText } from "../../layers/encoding/paths.js";
+import type { SnapshotRow } from "../../store/catalog/snapshots.js";
+import type { VersionVector } from "../../store/catalog/version-vector.js";
+import type { WorkspaceRow } from "../../store/catalog/workspaces.js";
+import type { Storage } from "../../store/storage.js";
 import { type Base, findBase, isNoBase, type NoBase } from "../../tree/merge-base.js";
 import { mention, shortId } from "../../tree/names.js";
 import { resolveRef } from "../../tree/refs.js";

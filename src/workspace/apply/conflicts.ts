@@ -1,9 +1,9 @@
 /** Conflicts as a caller is told of them. */
 import type { ApplyConflict } from "../../api/apply.js";
-import type { SnapshotRow } from "../../catalog/snapshots.js";
-import { mentionPath, type Path, toText } from "../../encoding/paths.js";
 import { VarveError } from "../../errors.js";
-import type { Conflict } from "../../layers/merge-entries.js";
+import { mentionPath, type Path, toText } from "../../layers/encoding/paths.js";
+import type { Conflict } from "../../layers/merge/entries.js";
+import type { SnapshotRow } from "../../store/catalog/snapshots.js";
 import { mention } from "../../tree/names.js";
 
 const MAX_MENTIONED = 5;

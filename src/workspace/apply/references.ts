@@ -1,14 +1,15 @@
 /** Files that name the directory where they were made may name another on each side of an apply. That is no change. */
-import type { ByteString } from "../../encoding/bytes.js";
-import type { Path } from "../../encoding/paths.js";
+
+import { MAX_BYTES, rewriteFor } from "../../files/relocate/kinds.js";
+import type { Roots } from "../../files/relocate/references.js";
 import { applyLayer } from "../../layers/apply.js";
 import { lookup } from "../../layers/directory.js";
+import type { ByteString } from "../../layers/encoding/bytes.js";
+import type { Path } from "../../layers/encoding/paths.js";
 import { type Entry, sameContent, type Tree } from "../../layers/entry.js";
 import { Layer } from "../../layers/layer.js";
-import type { Sides } from "../../layers/merge-entries.js";
-import { MAX_BYTES, rewriteFor } from "../../relocate/kinds.js";
-import type { Roots } from "../../relocate/references.js";
-import type { Draft } from "../../storage/draft.js";
+import type { Sides } from "../../layers/merge/entries.js";
+import type { Draft } from "../../store/packs/draft.js";
 import type { FileTexts } from "./texts.js";
 
 export interface Side {

@@ -1,21 +1,21 @@
 /** The bytes of the files that an apply merges. */
 
 import type { OnConflict } from "../../api/apply.js";
-import { readSmallFile } from "../../capture/opener.js";
-import { type Place, wasReplaced } from "../../capture/place.js";
-import { type ByteString, fromByteString, NO_BYTES, toByteString } from "../../encoding/bytes.js";
-import { fromText, type Path, toText } from "../../encoding/paths.js";
 import { failure } from "../../errors.js";
+import { type Place, wasReplaced } from "../../files/directory.js";
+import { readSmallFile } from "../../files/opener.js";
+import { rewriteFor } from "../../files/relocate/kinds.js";
+import type { Roots } from "../../files/relocate/references.js";
 import { readContent } from "../../layers/content.js";
 import { lookup } from "../../layers/directory.js";
+import { type ByteString, fromByteString, NO_BYTES, toByteString } from "../../layers/encoding/bytes.js";
+import { fromText, type Path, toText } from "../../layers/encoding/paths.js";
 import { type Content, type Entry, sameContent, type Tree } from "../../layers/entry.js";
-import type { MergeFile } from "../../layers/merge-entries.js";
-import { MAX_TEXT_BYTES, mergeLines, type Texts } from "../../layers/merge-lines.js";
-import { rewriteFor } from "../../relocate/kinds.js";
-import type { Roots } from "../../relocate/references.js";
-import { task } from "../../storage/context.js";
-import type { Draft } from "../../storage/draft.js";
-import type { Storage } from "../../storage/storage.js";
+import type { MergeFile } from "../../layers/merge/entries.js";
+import { MAX_TEXT_BYTES, mergeLines, type Texts } from "../../layers/merge/lines.js";
+import { task } from "../../store/context.js";
+import type { Draft } from "../../store/packs/draft.js";
+import type { Storage } from "../../store/storage.js";
 
 /** Within both of these, a merge takes less time than starting a worker. */
 const INLINE_BYTES = 256 * 1024;

@@ -1,13 +1,13 @@
 /** What an apply has written, for its undo point. */
 import { createHash } from "node:crypto";
-import type { Plan } from "../../checkout/plan.js";
-import { parsePath, toText } from "../../encoding/paths.js";
+import type { Plan } from "../../files/checkout/plan.js";
 import { kindOf } from "../../layers/describe.js";
 import { walkTree } from "../../layers/diff.js";
 import { lookup } from "../../layers/directory.js";
+import { parsePath, toText } from "../../layers/encoding/paths.js";
 import { EMPTY_TREE, type Entry, type Tree, treeOf } from "../../layers/entry.js";
 import { encodeEntries } from "../../layers/entry-codec.js";
-import type { ObjectSource } from "../../objects/object.js";
+import type { ObjectSource } from "../../layers/packs/object.js";
 
 export function writtenPaths({ moves, directories }: Plan): string[] {
   return [...moves, ...directories.filter(kindOf)].map(({ path }) => toText(path));

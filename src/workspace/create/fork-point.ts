@@ -1,16 +1,16 @@
 /** A fork of unsaved work shares more with its source than any snapshot holds. An apply must know that. */
 
-import { costOf, FILE_COST, filesOf, type Unread } from "../../capture/unread.js";
-import type { VersionVector } from "../../catalog/version-vector.js";
-import type { WorkspaceRow } from "../../catalog/workspaces.js";
-import type { Name, Path } from "../../encoding/paths.js";
 import { VarveError } from "../../errors.js";
+import { costOf, FILE_COST, filesOf, type Unread } from "../../files/scan/file-batches.js";
 import { bothDirectories, diffTrees } from "../../layers/diff.js";
+import type { Name, Path } from "../../layers/encoding/paths.js";
 import { EMPTY_ROOTS, type Roots, sameMtime } from "../../layers/entry.js";
 import { formatRoots, rootsOf } from "../../layers/entry-codec.js";
-import { Draft } from "../../storage/draft.js";
-import type { Storage } from "../../storage/storage.js";
-import { WriteSession } from "../../storage/write-session.js";
+import type { VersionVector } from "../../store/catalog/version-vector.js";
+import type { WorkspaceRow } from "../../store/catalog/workspaces.js";
+import { Draft } from "../../store/packs/draft.js";
+import { WriteSession } from "../../store/packs/write-session.js";
+import type { Storage } from "../../store/storage.js";
 import { hasChanges } from "../../tree/comparison.js";
 import { forkHead, liveVectorOf, vectorOf, withApplied } from "../../tree/vectors.js";
 import type { LiveOptions } from "../capture.js";

@@ -1,22 +1,22 @@
 /** The three ways in which a workspace begins: over a directory, from a snapshot, or as a copy of another. */
 import type { CreateWorkspaceOptions, ForkOptions } from "../../api/workspaces.js";
-import { NO_RULES, patternsOf } from "../../capture/excludes.js";
-import { inUsePolicy } from "../../capture/in-use/amend.js";
-import { missingDirectory, stagingNameOf } from "../../capture/place.js";
-import { indexOf } from "../../capture/stat-index.js";
-import type { WorkspaceRow } from "../../catalog/workspaces.js";
+import { missingDirectory, stagingNameOf } from "../../files/directory.js";
+import { NO_RULES, patternsOf } from "../../files/ignore/rules.js";
+import { inUsePolicy } from "../../files/in-use/recopy.js";
+import { parseReferences } from "../../files/relocate/references.js";
+import { indexOf } from "../../files/scan/index-file.js";
 import { rootsOf } from "../../layers/entry-codec.js";
-import { parseReferences } from "../../relocate/references.js";
-import type { Storage } from "../../storage/storage.js";
+import type { WorkspaceRow } from "../../store/catalog/workspaces.js";
+import type { Storage } from "../../store/storage.js";
+import { frozen } from "../../store/workspaces/hooks.js";
+import { checkStatus } from "../../store/workspaces/status.js";
 import { holding } from "../../tree/holds.js";
 import { resolveRef } from "../../tree/refs.js";
-import { checkStatus } from "../../tree/status.js";
 import { activeOf, openArea } from "../directories.js";
 import type { Original } from "../drivers/driver.js";
-import { frozen } from "../hooks.js";
-import { accessOf } from "../own-directory.js";
 import { withReferences } from "../references.js";
 import { checkCompat } from "../restore/plan.js";
+import { accessOf } from "../root-access.js";
 import { DEFAULT_SETTINGS, withSettings } from "../settings.js";
 import { establish } from "./create.js";
 

@@ -3,16 +3,16 @@
 import { renameSync } from "node:fs";
 import { chmod, mkdir, rmdir, stat } from "node:fs/promises";
 import { dirname } from "node:path";
-import { findPlace, placeOf } from "../../capture/place.js";
-import type { WorkspaceRow } from "../../catalog/workspaces.js";
-import { copyDirectory } from "../../checkout/copy.js";
-import { erase } from "../../checkout/erase.js";
-import { relocating } from "../../checkout/relocate.js";
-import { checkOut, clearStaging, createStaging, moveEntries } from "../../checkout/staging.js";
 import { errnoOf } from "../../errors.js";
+import { relocating } from "../../files/checkout/relocate.js";
+import { checkOut, clearStaging, createStaging, moveEntries } from "../../files/checkout/staging.js";
+import { copyDirectory } from "../../files/copy.js";
+import { findPlace, placeOf } from "../../files/directory.js";
+import { erase } from "../../files/erase.js";
 import { rootsOf } from "../../layers/entry-codec.js";
 import { makeDirectory } from "../../platform/modes.js";
-import { homeOf } from "../../storage/layout.js";
+import type { WorkspaceRow } from "../../store/catalog/workspaces.js";
+import { homeOf } from "../../store/layout.js";
 import { rootsToRelocate } from "../references.js";
 import { copyCall, type Driver } from "./driver.js";
 

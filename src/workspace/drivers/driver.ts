@@ -9,21 +9,21 @@
 
 import type { LongCall } from "../../api/common.js";
 import type { Capabilities, DestroyOptions } from "../../api/workspaces.js";
-import type { InUsePolicy } from "../../capture/in-use/amend.js";
-import type { Place } from "../../capture/place.js";
-import type { Hints, Source } from "../../capture/source.js";
-import type { Stamp } from "../../capture/stamp.js";
-import type { DirectoryUpdate } from "../../catalog/directories.js";
-import type { SnapshotRow } from "../../catalog/snapshots.js";
-import type { Destination, Journal, WorkspaceRow } from "../../catalog/workspaces.js";
-import type { Exchange } from "../../checkout/checkout.js";
-import type { CopyCall } from "../../checkout/copy.js";
-import type { StageOutput } from "../../checkout/items.js";
-import type { Plan } from "../../checkout/plan.js";
-import type { Path } from "../../encoding/paths.js";
+import type { Exchange } from "../../files/checkout/checkout.js";
+import type { StageOutput } from "../../files/checkout/items.js";
+import type { Plan } from "../../files/checkout/plan.js";
+import type { CopyCall } from "../../files/copy.js";
+import type { Place } from "../../files/directory.js";
+import type { InUsePolicy } from "../../files/in-use/recopy.js";
+import type { Roots } from "../../files/relocate/references.js";
+import type { Hints, Source } from "../../files/scan/source.js";
+import type { Stamp } from "../../files/timestamp.js";
+import type { Path } from "../../layers/encoding/paths.js";
 import type { Tree } from "../../layers/entry.js";
-import type { Roots } from "../../relocate/references.js";
-import type { Storage } from "../../storage/storage.js";
+import type { DirectoryUpdate } from "../../store/catalog/directories.js";
+import type { SnapshotRow } from "../../store/catalog/snapshots.js";
+import type { Destination, Journal, WorkspaceRow } from "../../store/catalog/workspaces.js";
+import type { Storage } from "../../store/storage.js";
 
 /** Another workspace of the same driver, to copy as it is. */
 export interface Original {

@@ -1,7 +1,7 @@
 import type { DriverName } from "../../api/workspaces.js";
 import { directoryDriver } from "./directory.js";
 import type { Driver } from "./driver.js";
-import { overlayDriver } from "./overlay.js";
+import { overlayDriver } from "./overlay/driver.js";
 
 const DRIVERS: Record<DriverName, Driver> = { directory: directoryDriver, overlay: overlayDriver };
 

@@ -9,25 +9,25 @@
 
 import { isDeepStrictEqual } from "node:util";
 import type { RevertResult, Unapplied } from "../../api/workspaces.js";
-import { describeShortfall } from "../../capture/shortfalls.js";
-import type { DirectoryUpdate } from "../../catalog/directories.js";
-import type { Destination, RevertJournal, UndoRow } from "../../catalog/workspaces.js";
-import { halfSwapped, isHalfSwapped } from "../../checkout/rename.js";
-import { toText } from "../../encoding/paths.js";
 import { throwIfAborted } from "../../errors.js";
+import { halfSwapped, isHalfSwapped } from "../../files/checkout/rename.js";
+import { describeShortfall } from "../../files/unapplied.js";
+import { toText } from "../../layers/encoding/paths.js";
 import { AREAS, sameRoots } from "../../layers/entry.js";
 import { rootsOf } from "../../layers/entry-codec.js";
 import { bootId } from "../../platform/processes.js";
+import type { DirectoryUpdate } from "../../store/catalog/directories.js";
+import type { Destination, RevertJournal, UndoRow } from "../../store/catalog/workspaces.js";
 import { liveVectorOf } from "../../tree/vectors.js";
 import { commit } from "../commit.js";
 import { activeOf, withoutRecovery } from "../directories.js";
 import type { Look } from "./current-files.js";
+import type { NewUndoPoint } from "./new-undo-point.js";
 import type { Planned, Plans } from "./plan.js";
 import { describePlans } from "./plan.js";
 import type { RestoreCall } from "./request.js";
 import { activeAfter, commitDraft, targetAccess } from "./request.js";
 import type { Staging } from "./staging.js";
-import type { NewUndoPoint } from "./undo-point.js";
 import type { Writers } from "./writers.js";
 
 export function resultOf(call: RestoreCall, plans: Plans): RevertResult {

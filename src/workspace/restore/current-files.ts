@@ -2,14 +2,17 @@
 
 import type { Area } from "../../api/common.js";
 import type { RestoreOptions } from "../../api/workspaces.js";
-import type { CaptureCall } from "../../capture/capture.js";
-import { matcherOf } from "../../capture/excludes.js";
-import { entriesNamed } from "../../capture/focus.js";
-import { placeOf } from "../../capture/place.js";
-import { scanSettings } from "../../capture/source.js";
-import { filesOf } from "../../capture/unread.js";
-import type { WorkspaceRow } from "../../catalog/workspaces.js";
-import { type Loans, lendAccess, repayAccess, withoutLoans } from "../../checkout/permissions.js";
+import { errnoOf, failure } from "../../errors.js";
+import type { CaptureCall } from "../../files/capture/capture.js";
+import { type Loans, lendAccess, repayAccess, withoutLoans } from "../../files/checkout/permissions.js";
+import { placeOf } from "../../files/directory.js";
+import { matcherOf } from "../../files/ignore/rules.js";
+import { rewriteFor } from "../../files/relocate/kinds.js";
+import { filesOf } from "../../files/scan/file-batches.js";
+import { scanSettings } from "../../files/scan/source.js";
+import { entriesNamed } from "../../files/scan/subset.js";
+import { walkTree } from "../../layers/diff.js";
+import { lookup } from "../../layers/directory.js";
 import {
   ancestorsOf,
   fromText,
@@ -20,19 +23,16 @@ import {
   ROOT,
   Scope,
   toText,
-} from "../../encoding/paths.js";
-import { errnoOf, failure } from "../../errors.js";
-import { walkTree } from "../../layers/diff.js";
-import { lookup } from "../../layers/directory.js";
+} from "../../layers/encoding/paths.js";
 import { AREAS, type Roots, sameMtime, treeOf } from "../../layers/entry.js";
 import { formatRoots, rootsOf } from "../../layers/entry-codec.js";
-import { linksIn } from "../../overlay/delta.js";
-import { rewriteFor } from "../../relocate/kinds.js";
-import type { Draft } from "../../storage/draft.js";
-import type { Storage } from "../../storage/storage.js";
+import type { WorkspaceRow } from "../../store/catalog/workspaces.js";
+import type { Draft } from "../../store/packs/draft.js";
+import type { Storage } from "../../store/storage.js";
 import type { Live, LiveOptions } from "../capture.js";
 import { captureLive } from "../capture.js";
 import { activeOf, directoryOf, sourceOf } from "../directories.js";
+import { linksIn } from "../drivers/overlay/cache/delta.js";
 import type { Plans } from "./plan.js";
 import type { RestoreCall, RestoreRequest } from "./request.js";
 

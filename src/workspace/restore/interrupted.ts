@@ -1,24 +1,24 @@
 /** Finishes a revert that a crash cut short. What has been written in the workspace since then stays there. */
 
 import { join } from "node:path";
-import { Cursor, findPlace, namesIn, stagingNameOf, unlessGone } from "../../capture/place.js";
-import type { RevertJournal, UndoRow, WorkspaceRow } from "../../catalog/workspaces.js";
-import { discardedName } from "../../checkout/checkout.js";
-import { findWriters } from "../../checkout/in-use.js";
-import { returnLogs } from "../../checkout/logs.js";
-import { graft } from "../../checkout/plan.js";
-import { createStaging } from "../../checkout/staging.js";
-import { type Path, parsePath } from "../../encoding/paths.js";
+import { discardedName } from "../../files/checkout/checkout.js";
+import { graft } from "../../files/checkout/plan.js";
+import { createStaging } from "../../files/checkout/staging.js";
+import { Cursor, findPlace, namesIn, stagingNameOf, unlessGone } from "../../files/directory.js";
+import { returnLogs } from "../../files/in-use/logs.js";
+import { findWriters } from "../../files/in-use/open-for-writing.js";
 import { kindOf } from "../../layers/describe.js";
 import { bothDirectories, diffTrees } from "../../layers/diff.js";
 import { lookup } from "../../layers/directory.js";
+import { type Path, parsePath } from "../../layers/encoding/paths.js";
 import { AREAS, type Entry, type Roots, sameContent, sameInode, sameRoots, type Tree } from "../../layers/entry.js";
 import { formatRoots, rootsOf } from "../../layers/entry-codec.js";
 import { using } from "../../platform/files.js";
 import { newId } from "../../platform/ids.js";
-import { Draft } from "../../storage/draft.js";
-import type { Storage } from "../../storage/storage.js";
-import { WriteSession } from "../../storage/write-session.js";
+import type { RevertJournal, UndoRow, WorkspaceRow } from "../../store/catalog/workspaces.js";
+import { Draft } from "../../store/packs/draft.js";
+import { WriteSession } from "../../store/packs/write-session.js";
+import type { Storage } from "../../store/storage.js";
 import { commit } from "../commit.js";
 import { activeOf, directoryOf } from "../directories.js";
 import { addLateWork } from "./late-writes.js";

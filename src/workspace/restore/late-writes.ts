@@ -4,23 +4,23 @@
  */
 
 import type { Area } from "../../api/common.js";
-import type { Captured } from "../../capture/capture.js";
-import { buildTree, readChanges } from "../../capture/capture.js";
-import { NO_RULES, type Rules } from "../../capture/excludes.js";
-import { type Focus, focusOn } from "../../capture/focus.js";
-import type { Place } from "../../capture/place.js";
-import type { Source } from "../../capture/source.js";
-import type { Stamp } from "../../capture/stamp.js";
-import type { WorkspaceRow } from "../../catalog/workspaces.js";
-import { moveBack } from "../../checkout/staging.js";
-import { ancestorsOf, MAX_DEPTH, type Path, ROOT, Scope } from "../../encoding/paths.js";
+import type { Captured } from "../../files/capture/capture.js";
+import { buildTree, readChanges } from "../../files/capture/capture.js";
+import { moveBack } from "../../files/checkout/staging.js";
+import type { Place } from "../../files/directory.js";
+import { NO_RULES, type Rules } from "../../files/ignore/rules.js";
+import type { Source } from "../../files/scan/source.js";
+import { type Focus, focusOn } from "../../files/scan/subset.js";
+import type { Stamp } from "../../files/timestamp.js";
 import { applyLayer } from "../../layers/apply.js";
 import { bothDirectories, diffTrees } from "../../layers/diff.js";
 import { lookup } from "../../layers/directory.js";
+import { ancestorsOf, MAX_DEPTH, type Path, ROOT, Scope } from "../../layers/encoding/paths.js";
 import { EMPTY_TREE, type Entry, sameInode, type Tree } from "../../layers/entry.js";
 import { Layer } from "../../layers/layer.js";
-import type { Draft } from "../../storage/draft.js";
-import type { Storage } from "../../storage/storage.js";
+import type { WorkspaceRow } from "../../store/catalog/workspaces.js";
+import type { Draft } from "../../store/packs/draft.js";
+import type { Storage } from "../../store/storage.js";
 import { scratchOf, sourceOf } from "../directories.js";
 
 export interface LateWork {

@@ -1,15 +1,15 @@
 /** The open logs in one directory that a restore cuts, with the lines that they have gained since they were captured. */
-import type { Place } from "../../capture/place.js";
-import { type CutLog, cutLogs, type Log } from "../../checkout/logs.js";
-import { nameOf, type Path } from "../../encoding/paths.js";
+import type { Place } from "../../files/directory.js";
+import { type CutLog, cutLogs, type Log } from "../../files/in-use/logs.js";
 import { applyLayer } from "../../layers/apply.js";
 import { type Extent, piecesOf } from "../../layers/content.js";
 import { lookup } from "../../layers/directory.js";
+import { nameOf, type Path } from "../../layers/encoding/paths.js";
 import { fileEntry, type Tree } from "../../layers/entry.js";
 import { Layer } from "../../layers/layer.js";
-import { NO_HASH } from "../../objects/object.js";
-import type { Draft } from "../../storage/draft.js";
-import type { Storage } from "../../storage/storage.js";
+import { NO_HASH } from "../../layers/packs/object.js";
+import type { Draft } from "../../store/packs/draft.js";
+import type { Storage } from "../../store/storage.js";
 
 export class Logs {
   readonly #storage: Storage;

@@ -2,19 +2,27 @@
 
 import type { Area, Pairs } from "../../api/common.js";
 import type { RevertResult } from "../../api/workspaces.js";
-import { matcherOf, NO_RULES, patternsOf, type Rules } from "../../capture/excludes.js";
-import type { Saved } from "../../catalog/snapshots.js";
-import type { Destination } from "../../catalog/workspaces.js";
-import { graft, type Plan, type Protection, planCheckout } from "../../checkout/plan.js";
-import { ancestorsOf, comparePaths, fromText, nameOf, type Path, parsePath, toText } from "../../encoding/paths.js";
 import { quote, VarveError } from "../../errors.js";
+import { graft, type Plan, type Protection, planCheckout } from "../../files/checkout/plan.js";
+import { matcherOf, NO_RULES, patternsOf, type Rules } from "../../files/ignore/rules.js";
 import { kindOf } from "../../layers/describe.js";
 import { countChanges } from "../../layers/diff.js";
 import { lookup } from "../../layers/directory.js";
+import {
+  ancestorsOf,
+  comparePaths,
+  fromText,
+  nameOf,
+  type Path,
+  parsePath,
+  toText,
+} from "../../layers/encoding/paths.js";
 import { AREAS, EMPTY_ROOTS, type Roots } from "../../layers/entry.js";
 import { formatRoots, rootsOf } from "../../layers/entry-codec.js";
 import { pathNotFound } from "../../layers/view.js";
-import type { Draft } from "../../storage/draft.js";
+import type { Saved } from "../../store/catalog/snapshots.js";
+import type { Destination } from "../../store/catalog/workspaces.js";
+import type { Draft } from "../../store/packs/draft.js";
 import type { Live } from "../capture.js";
 
 const NOTHING_SAVED: Saved = {

@@ -1,11 +1,11 @@
 /** What a restore is asked to do, and what all its steps share. */
 
 import type { RestoreOptions } from "../../api/workspaces.js";
-import type { DirectoryAccess } from "../../catalog/snapshots.js";
-import type { Destination, RevertJournal, UndoRow, WorkspaceRow } from "../../catalog/workspaces.js";
 import type { Roots } from "../../layers/entry.js";
-import type { Draft } from "../../storage/draft.js";
-import type { Storage } from "../../storage/storage.js";
+import type { DirectoryAccess } from "../../store/catalog/snapshots.js";
+import type { Destination, RevertJournal, UndoRow, WorkspaceRow } from "../../store/catalog/workspaces.js";
+import type { Draft } from "../../store/packs/draft.js";
+import type { Storage } from "../../store/storage.js";
 import type { Live } from "../capture.js";
 import type { Commit } from "../commit.js";
 import { commit } from "../commit.js";

@@ -7,28 +7,28 @@
 
 import type { Area } from "../../api/common.js";
 import type { RestoreOptions, RevertResult } from "../../api/workspaces.js";
-import type { WorkspaceRow } from "../../catalog/workspaces.js";
-import { halfSwapped, isHalfSwapped } from "../../checkout/rename.js";
 import { failure, VarveError } from "../../errors.js";
+import { halfSwapped, isHalfSwapped } from "../../files/checkout/rename.js";
 import { AREAS, sameRoots } from "../../layers/entry.js";
-import { Draft } from "../../storage/draft.js";
-import { overQuota } from "../../storage/quota.js";
-import { lacksSpace, withWholeReserve } from "../../storage/reserve.js";
-import type { Storage } from "../../storage/storage.js";
-import { WriteSession } from "../../storage/write-session.js";
+import type { WorkspaceRow } from "../../store/catalog/workspaces.js";
+import { Draft } from "../../store/packs/draft.js";
+import { WriteSession } from "../../store/packs/write-session.js";
+import { overQuota } from "../../store/quota/quota.js";
+import { lacksSpace, withWholeReserve } from "../../store/reserve.js";
+import type { Storage } from "../../store/storage.js";
+import { frozen } from "../../store/workspaces/hooks.js";
 import type { Live } from "../capture.js";
 import { driverOf } from "../drivers/index.js";
-import { frozen } from "../hooks.js";
-import { applyAccess, openUp } from "../own-directory.js";
 import { leaveOutRestoredPointers } from "../repositories.js";
+import { applyAccess, openUp } from "../root-access.js";
 import { RestoreCommit, resultOf } from "./commit.js";
 import { Look } from "./current-files.js";
+import { NewUndoPoint } from "./new-undo-point.js";
 import type { Planned } from "./plan.js";
 import { checkPathsExist, leavesBuildOutput, planRestore } from "./plan.js";
 import type { RestoreCall, RestoreRequest } from "./request.js";
 import { commitDraft, mayKeep, targetAccess } from "./request.js";
 import { Staging } from "./staging.js";
-import { NewUndoPoint } from "./undo-point.js";
 import { Writers } from "./writers.js";
 
 /** The caller has the workspace's turn, and keeps the destination's data from gc. */

@@ -1,10 +1,10 @@
 import { rmdir } from "node:fs/promises";
 import type { Area } from "../../api/common.js";
-import { fingerprintOf } from "../../capture/excludes.js";
-import { placeOf, stagingNameOf } from "../../capture/place.js";
-import type { Exchange } from "../../checkout/checkout.js";
-import { Checkout } from "../../checkout/checkout.js";
 import { failure } from "../../errors.js";
+import type { Exchange } from "../../files/checkout/checkout.js";
+import { Checkout } from "../../files/checkout/checkout.js";
+import { placeOf, stagingNameOf } from "../../files/directory.js";
+import { fingerprintOf } from "../../files/ignore/rules.js";
 import { AREAS } from "../../layers/entry.js";
 import { makeDirectory } from "../../platform/modes.js";
 import { directoryOf, openArea } from "../directories.js";

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { counted, number } from "../../../display/text.js";
-import { commonEnds } from "../../../encoding/common-ends.js";
+import { commonEnds } from "../../../layers/encoding/common-ends.js";
 import { Code, LINES_AT_ONCE } from "../parts/content.js";
 import { InParts } from "../parts/in-parts.js";
 import { Banner, Waiting } from "../parts/notices.js";

@@ -1,8 +1,8 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { bytes as bytesText, escaped, modeText, mtimeText, number } from "../../../display/text.js";
-import { fromByteString } from "../../../encoding/bytes.js";
 import type { EntryInfo } from "../../../index.js";
+import { fromByteString } from "../../../layers/encoding/bytes.js";
 import { useContents } from "../contents.js";
 import { Hex, Picture, pictureType, Text } from "../parts/content.js";
 import { Button, Choice } from "../parts/controls.js";

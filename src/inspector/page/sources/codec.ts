@@ -1,8 +1,8 @@
 import { sha256 } from "@noble/hashes/sha2.js";
 import { decompress } from "fzstd";
-import { toByteString } from "../../../encoding/bytes.js";
 import { corrupt } from "../../../errors.js";
-import type { Codec, Hash } from "../../../objects/object.js";
+import { toByteString } from "../../../layers/encoding/bytes.js";
+import type { Codec, Hash } from "../../../layers/packs/object.js";
 
 /** Not `crypto.subtle`, which is asynchronous, cannot hash in pieces, and is missing outside secure contexts. */
 export const BROWSER_CODEC: Codec = {

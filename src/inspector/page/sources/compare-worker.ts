@@ -1,6 +1,6 @@
 /** Compares two texts line by line. */
 import { diffArrays } from "diff";
-import { commonEnds } from "../../../encoding/common-ends.js";
+import { commonEnds } from "../../../layers/encoding/common-ends.js";
 import type { Comparison, DiffLine } from "./workers.js";
 
 const PATIENCE_MS = 5000;

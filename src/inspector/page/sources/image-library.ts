@@ -1,19 +1,19 @@
 /** An image, through the same reader as `openImage` uses. */
 import { sha256 } from "@noble/hashes/sha2.js";
-import { type Path, parsePath, ROOT, toText } from "../../../encoding/paths.js";
 import { throwIfAborted } from "../../../errors.js";
-import { blameImage } from "../../../image/blame.js";
-import { ImageReader } from "../../../image/varve/reader.js";
-import { writeZip } from "../../../image/zip.js";
 import type { Area, Change, Problem, Snapshot, TreeNode } from "../../../index.js";
 import { describeChange } from "../../../layers/describe.js";
 import { compareDirectories } from "../../../layers/diff.js";
+import { type Path, parsePath, ROOT, toText } from "../../../layers/encoding/paths.js";
 import { EMPTY_TREE, type Entry, type Tree, treeOf } from "../../../layers/entry.js";
 import { parseRoots } from "../../../layers/entry-codec.js";
+import type { ObjectSource } from "../../../layers/packs/object.js";
+import type { RangeSource } from "../../../layers/packs/pack-reader.js";
 import { TreeReader } from "../../../layers/view.js";
-import type { ObjectSource } from "../../../objects/object.js";
-import type { RangeSource } from "../../../objects/pack-reader.js";
-import { describeSnapshot, scopeOf, treeRows } from "../../../tree/forest.js";
+import { writeZip } from "../../../transfer/archive/zip.js";
+import { blameImage } from "../../../transfer/errors.js";
+import { ImageReader } from "../../../transfer/image/reader.js";
+import { describeSnapshot, scopeOf, treeRows } from "../../../tree/graph.js";
 import { history } from "../../../tree/history.js";
 import { type Call, type Files, type Library, notZipped, type Which } from "../../library.js";
 import type { About, Place } from "../../protocol.js";

@@ -1,6 +1,6 @@
 /** Reads an image, off the page's thread: hashing, unpacking and zipping all happen here. */
 import { VarveError } from "../../../errors.js";
-import type { RangeSource } from "../../../objects/pack-reader.js";
+import type { RangeSource } from "../../../layers/packs/pack-reader.js";
 import { answer } from "../../answer.js";
 import type { Library } from "../../library.js";
 import type { Question } from "../../protocol.js";

@@ -1,7 +1,8 @@
 /** Requests to the `varve inspect` that served the page. */
-import { fromByteString } from "../../../encoding/bytes.js";
+
 import { VarveError } from "../../../errors.js";
-import type { RangeSource } from "../../../objects/pack-reader.js";
+import { fromByteString } from "../../../layers/encoding/bytes.js";
+import type { RangeSource } from "../../../layers/packs/pack-reader.js";
 import type { Batch } from "../../protocol.js";
 import type { Source } from "./source.js";
 

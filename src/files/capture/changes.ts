@@ -1,0 +1,96 @@
+import { lookup } from "../../layers/directory.js";
+import type { Name, Path } from "../../layers/encoding/paths.js";
+import { join } from "../../layers/encoding/paths.js";
+import type { Entry, Tree } from "../../layers/entry.js";
+import { decodeEntries } from "../../layers/entry-codec.js";
+import { Layer } from "../../layers/layer.js";
+import type { Draft } from "../../store/packs/draft.js";
+import type { Storage } from "../../store/storage.js";
+import type { Aliases, Unread } from "../scan/file-batches.js";
+import type { Findings, ScanSettings } from "../scan/findings.js";
+import { carryForward } from "../unapplied.js";
+import type { Doubt, Read } from "./read.js";
+import type { ReferenceFinder } from "./references.js";
+
+/** The layer of all that a scan found without reading a file. */
+export async function layerOf({ context }: Storage, findings: Findings): Promise<Layer> {
+  const layer = new Layer();
+  await context.pace.each(findings.directories, ([path, metadata]) => {
+    layer.at(path).metadata = metadata;
+  });
+  await context.pace.each(findings.edits, ([path, entry]) => layer.set(path, entry));
+  return layer;
+}
+
+/** How a directory differs from a stored tree. The steps of a capture each add to it. */
+export class Changes {
+  readonly storage: Storage;
+  readonly draft: Draft;
+  readonly settings: ScanSettings;
+  readonly base: Tree;
+  readonly findings: Findings;
+  readonly layer: Layer;
+  /** Files that the index must not take for unchanged. */
+  readonly doubts = new Map<Path, Doubt>();
+  references: ReferenceFinder | undefined;
+
+  constructor(scanned: Pick<Changes, "storage" | "draft" | "settings" | "base" | "findings">, layer: Layer) {
+    this.storage = scanned.storage;
+    this.draft = scanned.draft;
+    this.settings = scanned.settings;
+    this.base = scanned.base;
+    this.findings = scanned.findings;
+    this.layer = layer;
+  }
+
+  /** An entry as it is to be saved: with the metadata that a checkout could not apply to it. */
+  asSaved(directory: Path, entry: Entry): Entry {
+    const { hasShortfalls, key } = this.settings;
+    const { directories } = this.storage.catalog;
+    return hasShortfalls ? carryForward(entry, directories.shortfallAt(key, directory, entry.name)) : entry;
+  }
+
+  set(directory: Path, entry: Entry): void {
+    this.layer.set(join(directory, entry.name), this.asSaved(directory, entry));
+  }
+
+  /** Not for a directory. Null if it was deleted, and undefined if it has not changed. */
+  editAt(path: Path): Entry | null | undefined {
+    return this.layer.get(path) as Entry | null | undefined;
+  }
+
+  async entryAt(path: Path): Promise<Entry | null | undefined> {
+    const edit = this.editAt(path);
+    return edit === undefined ? lookup(this.draft, this.base, path) : edit;
+  }
+
+  /** Returns the further names that must be read themselves, since their file changed while its first was read. */
+  async addReads(reads: readonly Read[], aliases: Aliases): Promise<Unread[]> {
+    const again: Unread[] = [];
+    await this.storage.context.pace.eachSlow(reads, (read) => {
+      this.#addRead(read);
+      for (const alias of aliases.of(read)) {
+        if (read.doubts.length > 0) again.push(alias);
+        else
+          for (const entry of read.entries.flatMap(decodeEntries))
+            this.set(alias.directory, { ...entry, name: alias.names as Name });
+      }
+    });
+    return again;
+  }
+
+  #addRead({ directory, entries, doubts }: Read): void {
+    for (const files of entries.filter(({ length }) => length > 0)) {
+      if (!this.settings.hasShortfalls) this.layer.at(directory).addEncoded(files);
+      else for (const entry of decodeEntries(files)) this.set(directory, entry);
+    }
+    for (const [name, doubt] of doubts) {
+      const path = join(directory, name);
+      this.doubts.set(path, doubt);
+      if (doubt === "unstable" || doubt === "replaced") this.findings.unstable.push(path);
+      if (doubt !== "gone" && doubt !== "replaced") continue;
+      this.layer.set(path, null);
+      this.findings.edits.push([path, null]);
+    }
+  }
+}

@@ -1,0 +1,275 @@
+/** Reads files into a draft: small ones in batches, and the others one at a time, in segments. */
+
+import type { LongCall } from "../../api/common.js";
+import { failure } from "../../errors.js";
+import { ContentBuilder } from "../../layers/content.js";
+import { ByteReader, ByteWriter } from "../../layers/encoding/bytes.js";
+import { comparePaths, join, type Name, type Path, toText } from "../../layers/encoding/paths.js";
+import { type Content, type FileEntry, fileEntry } from "../../layers/entry.js";
+import { encodeEntries } from "../../layers/entry-codec.js";
+import { JOB_BUFFER_BYTES } from "../../platform/buffers.js";
+import { type File, type Stat, sameVersion, using } from "../../platform/files.js";
+import { borrowKept, closeSparingLocks, closeUnlocked, keepFrom } from "../../platform/host-locks.js";
+import { borrowFile } from "../../platform/native-files.js";
+import { readSystemError } from "../../platform/native-jobs.js";
+import { meter } from "../../platform/progress.js";
+import { batches, Jobs } from "../../platform/task-group.js";
+import type { Draft } from "../../store/packs/draft.js";
+import { Ingest, readExtents } from "../../store/packs/ingest.js";
+import type { Storage } from "../../store/storage.js";
+import { type NoFile, Opener, type Origin, withSource } from "../opener.js";
+import { checkMetadata, readFoundMetadata, readMetadata } from "../read-metadata.js";
+import { costOf, isLarge, RUN_COST, SMALL_FILE_BYTES, type Unread } from "../scan/file-batches.js";
+import { type Child, childrenIn, isAsListed } from "../scan/listing.js";
+import { isRecent, type Stamp } from "../timestamp.js";
+
+/** How often a file that changes while it is read is tried. */
+const READ_ATTEMPTS = 3;
+/** With the last run that it takes, a batch still fits in a job's buffer. */
+const BATCH_COST = JOB_BUFFER_BYTES - SMALL_FILE_BYTES;
+/** Room for files that have grown since the scan. */
+const GROWTH_BYTES = 16 * 1024;
+
+/**
+ * Why a file cannot simply be taken as read.
+ *
+ *   in-use     someone can write it, or did while it was read, and it has no entry
+ *   unstable   the same, but it has the entry of what was read
+ *   changed    it was at rest while it was read, but not as the scan saw it
+ *   recent     it is as the scan saw it, but its times cannot vouch for it
+ */
+export type Doubt = NoFile | "in-use" | "unstable" | "changed" | "recent";
+
+/** What the addon says of a file besides, or in place of, its entry. */
+const NOTES = ["gone", "replaced", "changed", "recent", "unread", "listed", "failed"] as const;
+
+/** The outcome of a run. A file that is in doubt has an entry too, unless there is no such file. */
+export interface Read extends Pick<Unread, "directory" | "shared"> {
+  entries: Uint8Array[];
+  doubts: [Name, Doubt][];
+}
+
+export interface ReadSettings {
+  origin: Origin;
+  stamp: Stamp;
+  /** Whether the caller has a better way with files that are in use than to take them as they are read. */
+  skipsInUse: boolean;
+}
+
+interface OpenFile {
+  file: File;
+  stat: Stat;
+  hasWriters: boolean;
+  close(): void;
+}
+
+export async function readFiles(
+  storage: Storage,
+  draft: Draft,
+  settings: ReadSettings,
+  runs: readonly Unread[],
+  call: LongCall,
+): Promise<Read[]> {
+  if (runs.length === 0) return [];
+  const { threads, width } = storage.batches;
+  const bytes = runs.reduce((sum, run) => sum + run.bytes, 0);
+  const advance = meter(call, "read", "bytes", bytes);
+  // The order of a walk puts similar files in one frame, and lets a checkout read the packs front to back.
+  const small = runs.filter((run) => !isLarge(run)).sort((a, b) => comparePaths(a.directory, b.directory));
+  const reads: Read[] = [];
+  await Ingest.run(storage, draft.session, (ingest) =>
+    Jobs.run(width, call.signal, async (jobs) => {
+      const reader = new FileReader(storage, draft, ingest, settings, reads, (length) => {
+        advance(length);
+        jobs.check();
+      });
+      for (const run of runs.filter(isLarge)) await jobs.start(() => reader.readLarge(run));
+      for (const batch of batches(small, threads > 0 ? BATCH_COST : RUN_COST, costOf))
+        await jobs.start(() => reader.readSmall(batch));
+    }),
+  ).finally(closeUnlocked);
+  return reads;
+}
+
+class FileReader {
+  readonly #storage: Storage;
+  readonly #draft: Draft;
+  readonly #ingest: Ingest;
+  readonly #settings: ReadSettings;
+  readonly #reads: Read[];
+  /** Throws if there is no point in going on. */
+  readonly #progress: (bytes: number) => void;
+
+  constructor(
+    storage: Storage,
+    draft: Draft,
+    ingest: Ingest,
+    settings: ReadSettings,
+    reads: Read[],
+    progress: (bytes: number) => void,
+  ) {
+    this.#storage = storage;
+    this.#draft = draft;
+    this.#ingest = ingest;
+    this.#settings = settings;
+    this.#reads = reads;
+    this.#progress = progress;
+  }
+
+  async readSmall(runs: readonly Unread[]): Promise<void> {
+    const { origin, stamp } = this.#settings;
+    const bytes = runs.reduce((sum, run) => sum + run.bytes, 0);
+    const answer = await this.#ingest.addFromJob(bytes + GROWTH_BYTES, "usual", (memory) => {
+      const request = new ByteWriter(4096);
+      return withSource(request, origin, stamp, async () => {
+        request.uint(SMALL_FILE_BYTES);
+        for (const { directory, listing } of runs) request.sized(directory).sized(listing);
+        return keepFrom(await this.#storage.batches.run("readFiles", [request.peek(), memory]));
+      });
+    });
+    for (const run of runs) {
+      const read: Read = {
+        directory: run.directory,
+        shared: run.shared,
+        entries: [answer.block().slice()],
+        doubts: [],
+      };
+      const notes = answer.block();
+      if (notes.length > 0) await this.#complete(run, read, new ByteReader(notes));
+      this.#reads.push(read);
+    }
+    this.#progress(bytes);
+  }
+
+  /** Does what the addon has left undone. */
+  async #complete({ directory, listing }: Unread, read: Read, notes: ByteReader): Promise<void> {
+    const others: FileEntry[] = [];
+    const unread = new Set<Name>();
+    while (!notes.done) {
+      const [name, note] = [notes.sized(), NOTES[notes.uint()] as (typeof NOTES)[number]];
+      try {
+        if (note === "failed") throw readSystemError(notes);
+        if (note === "unread") unread.add(name);
+        else if (note !== "listed") read.doubts.push([name, note]);
+        else
+          others.push(
+            fileEntry(
+              name,
+              checkMetadata(readFoundMetadata(notes)),
+              await this.#draft.contentOfExtents(readExtents(notes)),
+            ),
+          );
+      } catch (error) {
+        throw failure(error, "read", toText(join(directory, name)));
+      }
+    }
+    if (others.length > 0) read.entries.push(encodeEntries(others));
+    // These count as read already.
+    for (const file of unread.size > 0 ? childrenIn(listing) : [])
+      if (unread.has(file.name)) await this.#readInto(read, file, () => this.#progress(0));
+  }
+
+  async readLarge({ directory, shared, listing }: Unread): Promise<void> {
+    const read: Read = { directory, shared, entries: [], doubts: [] };
+    for (const file of childrenIn(listing)) await this.#readInto(read, file, this.#progress);
+    this.#reads.push(read);
+  }
+
+  async #readInto(read: Read, file: Child, progress: (bytes: number) => void): Promise<void> {
+    const { entry, doubt } = await this.#readAlone(read.directory, file, progress);
+    if (entry) read.entries.push(encodeEntries([entry]));
+    if (doubt) read.doubts.push([file.name, doubt]);
+  }
+
+  /** One descriptor serves all the jobs, so that they read one file even if another takes its name. */
+  #open(directory: Path, name: Name): OpenFile | NoFile {
+    return using(new Opener(this.#settings.origin), (opener) => {
+      const kept = borrowKept(opener.keptAt(directory, name) ?? "");
+      if (kept) {
+        const file = borrowFile(kept.descriptor);
+        return { file, stat: file.stat(), hasWriters: true, close: kept.giveBack };
+      }
+      const file = opener.open(directory, name);
+      if (typeof file === "string") return file;
+      const close = (): void => closeSparingLocks(file, file.lockOutWriters());
+      try {
+        const hasWriters = opener.lockOutWriters(file, directory, name) === "some";
+        const stat = file.stat();
+        // The reading takes too long to keep them waiting. One that comes from here on changes the file's times.
+        file.admitWriters();
+        return { file, stat, hasWriters, close };
+      } catch (error) {
+        close();
+        throw error;
+      }
+    });
+  }
+
+  async #readAlone(
+    directory: Path,
+    scanned: Child,
+    progress: (bytes: number) => void,
+  ): Promise<{ entry?: FileEntry; doubt?: Doubt }> {
+    const { stamp, skipsInUse } = this.#settings;
+    for (let attempt = 1; ; attempt++) {
+      let open: OpenFile | NoFile | undefined;
+      try {
+        open = this.#open(directory, scanned.name);
+        if (typeof open === "string") return { doubt: open };
+        const { file, stat, hasWriters } = open;
+        if (stat.type !== "file") return { doubt: "replaced" };
+        const isUnsure = hasWriters || isRecent(stat, stamp, false);
+        if (skipsInUse && isUnsure) {
+          progress(scanned.size);
+          return { doubt: "in-use" };
+        }
+        const metadata = readMetadata(file, stat);
+        const isSteady = (): boolean => sameVersion(file.stat(), stat);
+        const content = await this.#readSegments(file, stat.size, (length) => {
+          progress(length);
+          return attempt === READ_ATTEMPTS || isSteady();
+        });
+        if (!content) continue;
+        const doubt = !isSteady()
+          ? "unstable"
+          : !isAsListed(scanned, stat)
+            ? "changed"
+            : isUnsure
+              ? "recent"
+              : undefined;
+        return { entry: fileEntry(scanned.name, metadata, content), doubt };
+      } catch (error) {
+        throw failure(error, "read", toText(join(directory, scanned.name)));
+      } finally {
+        if (typeof open === "object") open.close();
+      }
+    }
+  }
+
+  /** Undefined if `goOn` said to stop. */
+  async #readSegments(
+    { descriptor }: File,
+    size: number,
+    goOn: (length: number) => boolean,
+  ): Promise<Content | undefined> {
+    const builder = new ContentBuilder(this.#draft.lists);
+    const segmentBytes = this.#storage.batches.threads > 0 ? JOB_BUFFER_BYTES : 2 * RUN_COST;
+    let position = { offset: 0, end: size, inZeros: false, holeAt: -1 };
+    while (position.offset < position.end) {
+      const { offset, end, inZeros, holeAt } = position;
+      const request = new ByteWriter()
+        .uint(descriptor)
+        .uint(offset)
+        .uint(end)
+        .flag(inZeros)
+        .uint(holeAt + 1);
+      const answer = await this.#ingest.addFromJob(Math.min(segmentBytes, end - offset), "quick", (memory) =>
+        this.#storage.batches.run("readSegment", [request.peek(), memory]),
+      );
+      position = { offset: answer.uint(), end: answer.uint(), inZeros: answer.flag(), holeAt: answer.uint() - 1 };
+      await builder.add(readExtents(answer));
+      if (!goOn(position.offset - offset)) return undefined;
+    }
+    return builder.finish();
+  }
+}

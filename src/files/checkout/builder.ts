@@ -1,0 +1,115 @@
+/** Builds what the addon leaves to single calls: the rare kinds of entry, and metadata that a policy decides. */
+
+import { piecesOf, readChunk } from "../../layers/content.js";
+import type { Name } from "../../layers/encoding/paths.js";
+import { nameOf, parentOf } from "../../layers/encoding/paths.js";
+import type { FileEntry } from "../../layers/entry.js";
+import { NO_HASH } from "../../layers/packs/object.js";
+import { writeFully } from "../../platform/disk.js";
+import type { Directory, Inode } from "../../platform/files.js";
+import { using, usingAsync } from "../../platform/files.js";
+import type { ShortfallRow } from "../../store/catalog/directories.js";
+import type { Context } from "../../store/context.js";
+import { Cursor, isGone } from "../directory.js";
+import { applyEntry, attempt } from "../set-metadata.js";
+import { shortfall } from "../unapplied.js";
+import { creationFailure } from "./collisions.js";
+import type { Item, LinkItem, Site } from "./items.js";
+
+export class EntryBuilder {
+  shortfalls: ShortfallRow[] = [];
+  readonly #context: Context;
+  readonly #site: Site;
+
+  constructor(context: Context, site: Site) {
+    this.#context = context;
+    this.#site = site;
+  }
+
+  applyMetadata(items: readonly Item[]): Promise<void> {
+    return this.#each(items, (item, parent) => this.#applyMetadata(item, parent));
+  }
+
+  /** Makes whiteouts, FIFOs and devices, and moves in the files that are ready. */
+  writeSpecial(items: readonly Item[]): Promise<void> {
+    return this.#each(items, (item, parent, staging) => {
+      const { ready } = item;
+      if (item.isWhiteout) return parent.createNode(nameOf(item.at), "char-device", 0, 0);
+      if (!ready) return this.#createNode(item, parent);
+      using(staging.openDirectory(parentOf(ready.at)), (copies) =>
+        copies.move(nameOf(ready.at), parent, nameOf(item.at)),
+      );
+      this.#applyMetadata({ ...item, entry: ready.entry }, parent);
+    });
+  }
+
+  /** Into files that have their size already. Zeros are left as holes. */
+  writeContent(items: readonly Item[], range?: { start: number; end: number }): Promise<void> {
+    const { objects } = this.#context;
+    return this.#each(items, ({ at, entry }, parent) =>
+      usingAsync(parent.openFile(nameOf(at), "write"), async ({ descriptor }) => {
+        for await (const piece of piecesOf(objects, entry as FileEntry, range?.start, range?.end)) {
+          const { offset, length, extent, skip } = piece;
+          if (extent.hash === NO_HASH) continue;
+          writeFully(descriptor, (await readChunk(objects, extent)).subarray(skip, skip + length), offset);
+        }
+      }),
+    );
+  }
+
+  /** Returns the names whose original is gone. */
+  async writeLinks(items: readonly LinkItem[]): Promise<Item[]> {
+    const orphans: Item[] = [];
+    await this.#each(items, (item, parent) => {
+      const { place = this.#site.staging, at } = item.original;
+      try {
+        using(new Cursor(place), (from) => parent.createLink(nameOf(item.at), from.at(parentOf(at)), nameOf(at)));
+      } catch (error) {
+        if (!isGone(error)) throw error;
+        orphans.push(item);
+      }
+    });
+    return orphans;
+  }
+
+  /** Names the item in any error. */
+  async #each<Each extends Item>(
+    items: readonly Each[],
+    build: (item: Each, parent: Directory, staging: Directory) => Promise<void> | void,
+  ): Promise<void> {
+    if (items.length === 0) return;
+    await usingAsync(new Cursor(this.#site.staging), async (staging) => {
+      for (const item of items) {
+        const parent = (): Directory => staging.at(parentOf(item.at));
+        try {
+          await build(item, parent(), staging.root);
+        } catch (error) {
+          throw creationFailure(error, parent, item.path);
+        }
+        await this.#context.pace.breathe();
+      }
+    });
+  }
+
+  #createNode(item: Item, parent: Directory): void {
+    const [{ entry, path, at }, { policy }] = [item, this.#site];
+    const type = entry.type as "fifo" | "char-device" | "block-device";
+    const { major, minor } = "major" in entry ? entry : { major: 0, minor: 0 };
+    const withheld = type !== "fifo" && !policy.trusted;
+    const wouldHide = policy.marks && type === "char-device" && major + minor === 0;
+    if (withheld || wouldHide || !attempt(() => parent.createNode(nameOf(at), type, major, minor)))
+      this.shortfalls.push(shortfall(path, entry, undefined, withheld));
+    else this.#applyMetadata(item, parent);
+  }
+
+  #applyMetadata({ path, at, entry, touchedAt }: Item, parent: Directory): void {
+    const open = (name: Name): Inode => {
+      if (entry.type === "file") return parent.openFile(name, "write");
+      return entry.type === "directory" ? parent.openDirectory(name) : parent.openInode(name);
+    };
+    const row = using(open(nameOf(at)), (inode) =>
+      applyEntry(inode, path, entry, this.#site.policy, { touchedAt }),
+    );
+    if (row) this.shortfalls.push(row);
+  }
+}

@@ -1,0 +1,60 @@
+/** On a full disk, a checkout must delete what it discards before it can stage anything. */
+
+import { statfsSync } from "node:fs";
+import { walkTree } from "../../layers/diff.js";
+import { nameOf, type Path, parentOf } from "../../layers/encoding/paths.js";
+import { bytesOf, type FileEntry, treeOf } from "../../layers/entry.js";
+import type { ObjectSource } from "../../layers/packs/object.js";
+import { usingAsync } from "../../platform/files.js";
+import type { Context } from "../../store/context.js";
+import { Cursor, type Place, unlessGone } from "../directory.js";
+import { attempt } from "../set-metadata.js";
+import { isBefore, type Stamp } from "../timestamp.js";
+import type { Plan } from "./plan.js";
+
+const BLOCK = 4096;
+
+/** The files that a plan discards. None if even their space would not be enough. */
+export async function filesToFree(
+  objects: ObjectSource,
+  path: string,
+  { moves }: Plan,
+): Promise<[Path, FileEntry][]> {
+  const files: [Path, FileEntry][] = [];
+  let balance = statfsSync(path).bavail * statfsSync(path).bsize;
+  for (const move of moves) {
+    const { before, after } = move;
+    if (after) balance -= bytesOf(after) + BLOCK * (1 + treeOf(after).entries);
+    if (before?.type === "file") files.push([move.path, before]);
+    for await (const below of walkTree(objects, treeOf(before), move.path))
+      if (below.after.type === "file") files.push([below.path, below.after]);
+  }
+  return files.reduce((sum, [, { size }]) => sum + Math.ceil(size / BLOCK) * BLOCK, balance) >= 0 ? files : [];
+}
+
+interface FreeInput {
+  place: Place;
+  files: [Path, FileEntry][];
+  since: Stamp;
+  /** As the capture lists them. */
+  unsettled: Path[];
+}
+
+/** Deletes those of the files that are as they were captured, and returns them. */
+export async function freeFiles({ pace }: Context, { place, files, since, unsettled }: FreeInput): Promise<Path[]> {
+  const free = (cursor: Cursor, path: Path, entry: FileEntry): boolean => {
+    const [parent, name] = [cursor.at(parentOf(path)), nameOf(path)];
+    const stat = parent.statOf(name);
+    const isSame =
+      stat?.type === "file" &&
+      stat.size === entry.size &&
+      // A write that fails for lack of space changes the times too, so a file that was being written is told by its size.
+      (isBefore(stat, since) || unsettled.includes(path));
+    return isSame && attempt(() => parent.remove(name, false));
+  };
+  const freed: Path[] = [];
+  await usingAsync(new Cursor(place), (cursor) =>
+    pace.eachSlow(files, ([path, entry]) => unlessGone(() => free(cursor, path, entry)) && freed.push(path)),
+  );
+  return freed;
+}

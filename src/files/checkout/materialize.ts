@@ -1,0 +1,228 @@
+/** Has the addon build entries (native/jobs/materialize.cc), and sees to what it leaves undone. */
+
+import { failure, throwIfAborted } from "../../errors.js";
+import { type Extent, piecesOf } from "../../layers/content.js";
+import { type ByteReader, ByteWriter } from "../../layers/encoding/bytes.js";
+import { nameOf, type Path, parentOf, toText } from "../../layers/encoding/paths.js";
+import { EMPTY_CONTENT, fileEntry } from "../../layers/entry.js";
+import { writeEntry } from "../../layers/entry-codec.js";
+import { NO_HASH } from "../../layers/packs/object.js";
+import { keepFrom } from "../../platform/host-locks.js";
+import { hostPath } from "../../platform/native.js";
+import { readSystemError } from "../../platform/native-jobs.js";
+import type { FrameRow } from "../../store/catalog/objects.js";
+import { packPath } from "../../store/layout.js";
+import type { Storage } from "../../store/storage.js";
+import { Cursor } from "../directory.js";
+import { withSource } from "../opener.js";
+import { checkMetadata, readFoundMetadata } from "../read-metadata.js";
+import { SMALL_FILE_BYTES } from "../scan/file-batches.js";
+import { EntryBuilder } from "./builder.js";
+import { creationFailure } from "./collisions.js";
+import type { Item, Site } from "./items.js";
+
+const ACTIONS = { reserve: 0, fill: 1, finish: 2, create: 3, copy: 4 };
+const OUTCOMES = ["needs-metadata", "needs-content", "copy-needs-metadata", "in-use", "failed"] as const;
+
+type Action = keyof typeof ACTIONS;
+
+/** So many items that need no frame make a thread's share. */
+const GROUP_ITEMS = 64;
+
+/** A chunk, and its place in a file. */
+export interface Chunk extends Extent {
+  offset: number;
+}
+
+/** Some of a large file. */
+export interface Range {
+  start: number;
+  end: number;
+  chunks: Chunk[];
+}
+
+/** The items of one job, in groups for one thread each. Those that start in the same frame go together. */
+class Request {
+  readonly items: readonly Item[];
+  readonly #storage: Storage;
+  /** By the catalog's id, each with its number in the request. */
+  readonly #frames = new Map<number, [number: number, row: FrameRow]>();
+  readonly #groups = new Map<number, ByteWriter>();
+
+  /** `chunks` has those of each item. */
+  constructor(storage: Storage, action: Action, items: readonly Item[], chunks: readonly Chunk[][] = []) {
+    this.items = items;
+    this.#storage = storage;
+    const places = storage.catalog.objects.locateAll(chunks.flat().map(({ hash }) => hash));
+    const pieces = new ByteWriter();
+    let next = 0;
+    items.forEach((item, number) => {
+      // Directories must be made in order.
+      let key = action === "reserve" ? -1 : -1 - Math.floor(number / GROUP_ITEMS);
+      pieces.length = 0;
+      for (const { offset, length, hash } of chunks[number] ?? []) {
+        const [frame, slot] = [this.#numberOf(places[next++] as number), places[next++] as number];
+        pieces.uint(offset).uint(length).uint(frame).uint(Math.max(0, slot)).fixed(hash);
+        if (key < 0) key = frame;
+      }
+      this.#write(key, number, action, item).block(pieces.peek());
+    });
+  }
+
+  /** A frame that is missing gets none of the request's numbers, so its chunks are left undone. */
+  #numberOf(id: number): number {
+    const row = this.#frames.has(id) ? undefined : this.#storage.catalog.objects.frame(id);
+    if (row) this.#frames.set(id, [this.#frames.size, row]);
+    return this.#frames.get(id)?.[0] ?? Number.MAX_SAFE_INTEGER;
+  }
+
+  #write(key: number, number: number, action: Action, { at, entry, touchedAt }: Item): ByteWriter {
+    const group = this.#groups.get(key) ?? new ByteWriter(4096);
+    this.#groups.set(key, group);
+    group
+      .uint(number)
+      .uint(ACTIONS[action])
+      .flag(touchedAt !== undefined)
+      .sized(parentOf(at));
+    // A copy has no hash, and learns its size from its source.
+    const [name, own] = [nameOf(at), action === "copy" ? fileEntry(entry.name, entry, EMPTY_CONTENT) : entry];
+    writeEntry(group, own.name === name ? own : { ...own, name });
+    return group;
+  }
+
+  writeTo(writer: ByteWriter): Uint8Array {
+    writer.uint(this.#frames.size);
+    for (const [, { packName, offset, length }] of this.#frames.values())
+      writer
+        .sized(hostPath(packPath(this.#storage.layout, packName)))
+        .uint(offset)
+        .uint(length);
+    for (const group of this.#groups.values()) writer.block(group.peek());
+    return writer.peek();
+  }
+}
+
+export class Materializer {
+  readonly builder: EntryBuilder;
+  /** The files of a source that were not at rest. They may be missing, or torn. */
+  readonly inUse: Path[] = [];
+  readonly #storage: Storage;
+  readonly #site: Site;
+  readonly #signal: AbortSignal | undefined;
+
+  constructor(storage: Storage, site: Site, signal: AbortSignal | undefined) {
+    this.#storage = storage;
+    this.builder = new EntryBuilder(storage.context, site);
+    this.#site = site;
+    this.#signal = signal;
+  }
+
+  /** Makes what later jobs will fill: directories, each after its parent, and large files as one hole. */
+  reserve(items: readonly Item[]): Promise<void> {
+    return this.#runPlain("reserve", items);
+  }
+
+  /** Gives directories and large files their metadata, once all is in them. */
+  finish(items: readonly Item[]): Promise<void> {
+    return this.#runPlain("finish", items);
+  }
+
+  async fill(item: Item, range: Range): Promise<void> {
+    await this.#run(new Request(this.#storage, "fill", [item], [range.chunks]), range);
+  }
+
+  /** Makes anything but a directory, whole. */
+  async create(items: readonly Item[]): Promise<void> {
+    const isUsual = ({ entry, ready }: Item): boolean =>
+      (entry.type === "file" && !ready) || entry.type === "symlink";
+    const usual = items.filter(isUsual);
+    if (this.#site.source) {
+      await this.#runPlain(
+        "copy",
+        usual.filter(({ entry }) => entry.type === "file"),
+      );
+      await this.#runPlain(
+        "create",
+        usual.filter(({ entry }) => entry.type !== "file"),
+      );
+    } else {
+      await this.#run(new Request(this.#storage, "create", usual, await this.#chunksOf(usual)));
+    }
+    await this.builder.writeSpecial(items.filter((item) => !isUsual(item)));
+  }
+
+  async #chunksOf(items: readonly Item[]): Promise<Chunk[][]> {
+    const all: Chunk[][] = [];
+    for (const { path, entry } of items) {
+      const chunks: Chunk[] = [];
+      all.push(chunks);
+      if (entry.type !== "file" || entry.size === 0) continue;
+      if (!entry.listed) chunks.push({ offset: 0, length: entry.size, hash: entry.hash });
+      else {
+        try {
+          for await (const { offset, extent } of piecesOf(this.#storage.objects, entry))
+            if (extent.hash !== NO_HASH) chunks.push({ offset, length: extent.length, hash: extent.hash });
+        } catch (error) {
+          throw failure(error, "write", toText(path));
+        }
+      }
+    }
+    return all;
+  }
+
+  #runPlain(action: Action, items: readonly Item[]): Promise<void> {
+    return this.#run(new Request(this.#storage, action, items));
+  }
+
+  async #run(request: Request, range?: Range): Promise<void> {
+    if (request.items.length === 0) return;
+    const staging = new Cursor(this.#site.staging);
+    const [undone, unlabelled]: [Item[], Item[]] = [[], []];
+    try {
+      const answer = await this.#ask(request, staging);
+      throwIfAborted(this.#signal);
+      while (!answer.done) {
+        const [item, outcome] = [request.items[answer.uint()] as Item, OUTCOMES[answer.uint()]];
+        if (outcome === "failed")
+          throw creationFailure(readSystemError(answer), () => staging.at(parentOf(item.at)), item.path);
+        if (outcome === "in-use") this.inUse.push(item.path);
+        else if (outcome === "needs-content") undone.push(item);
+        else unlabelled.push(outcome === "needs-metadata" ? item : withFoundMetadata(item, answer));
+      }
+    } finally {
+      staging.close();
+    }
+    // The store's reader follows a chunk that gc has moved, and says what is wrong with one that is damaged.
+    await this.builder.writeContent(undone, range);
+    await this.builder.applyMetadata(range ? unlabelled : unlabelled.concat(undone));
+  }
+
+  async #ask(request: Request, staging: Cursor): Promise<ByteReader> {
+    const { source } = this.#site;
+    const cancel = new Uint8Array(new ArrayBuffer(1));
+    const onAbort = (): number => Atomics.store(cancel, 0, 1);
+    const writer = new ByteWriter()
+      .uint(staging.root.descriptor)
+      .uint(SMALL_FILE_BYTES)
+      .flag(source !== undefined);
+    const run = (): Promise<ByteReader> =>
+      this.#storage.batches.run("materialize", [request.writeTo(writer), cancel]);
+    throwIfAborted(this.#signal);
+    this.#signal?.addEventListener("abort", onAbort);
+    try {
+      return await (source
+        ? withSource(writer, source.origin, source.stamp, async () => keepFrom(await run()))
+        : run());
+    } finally {
+      this.#signal?.removeEventListener("abort", onAbort);
+    }
+  }
+}
+
+function withFoundMetadata(item: Item, answer: ByteReader): Item {
+  try {
+    return { ...item, entry: fileEntry(item.entry.name, checkMetadata(readFoundMetadata(answer)), EMPTY_CONTENT) };
+  } catch (error) {
+    throw failure(error, "write", toText(item.path));
+  }
+}

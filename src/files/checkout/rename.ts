@@ -1,0 +1,140 @@
+/** Renames that get past a read-only directory of our own, and an overlay's refusal to rename a directory. */
+
+import { errnoOf, failure, VarveError } from "../../errors.js";
+import { join, type Name, namesOf, type Path, ROOT } from "../../layers/encoding/paths.js";
+import { type Directory, type Inode, using } from "../../platform/files.js";
+import { metadataOf } from "../read-metadata.js";
+import { attempt, setMetadata } from "../set-metadata.js";
+
+const OWNER_WRITE = 0o200;
+
+export type Spot = [parent: Directory, name: Name];
+
+/** The failure of a swap that could not be taken back either. The journal stays, and the next use finishes the swap. */
+export function halfSwapped(cause: unknown): VarveError {
+  const message = `${failure(cause).message} The workspace is half reverted; its next use will finish the revert, and keep what is written until then.`;
+  return new VarveError("IO", message, { ...failure(cause).details, reason: "half-swapped" }, { cause });
+}
+
+export function isHalfSwapped(error: unknown): boolean {
+  return failure(error).details.reason === "half-swapped";
+}
+
+/** Opens a directory, and makes it and those above it where they are missing. */
+export function makeDirectories(root: Directory, path: Path, mode: number): Directory {
+  return namesOf(path).reduce(
+    (above, name) =>
+      using(above, () => {
+        try {
+          above.createDirectory(name, mode);
+        } catch (error) {
+          if (errnoOf(error) !== "EEXIST") throw error;
+        }
+        return above.openDirectory(name);
+      }),
+    root.openDirectory(ROOT),
+  );
+}
+
+/** Opens a directory in `to`. Where it or one above it is missing, it is made as it is in `from`. */
+export function mirrorDirectories(from: Directory, to: Directory, path: Path): Directory {
+  for (let [at, names] = [ROOT, namesOf(path)]; names.length > 0; ) {
+    const [above, name] = [at, names.shift() as Name];
+    at = join(above, name);
+    using(to.openDirectory(above), (parent) => {
+      if (parent.statOf(name)) return;
+      const metadata = using(from.openDirectory(at), (model) => metadataOf(model, model.stat()));
+      const mode = metadata.mode | 0o700;
+      using(makeDirectories(parent, name, 0o700), (made) =>
+        setMetadata(made, { ...metadata, mode }, { isNew: true, keepTime: true }),
+      );
+    });
+  }
+  return to.openDirectory(path);
+}
+
+/** Fails with EEXIST rather than replace. */
+export function move(from: Spot, to: Spot): void {
+  const rename = (): boolean => {
+    moveOut(from, to);
+    return true;
+  };
+  unlocking(rename, from, to);
+}
+
+/** False where the filesystem cannot. */
+export function exchange(here: Spot, there: Spot): boolean {
+  return unlocking(() => here[0].exchange(here[1], ...there), here, there);
+}
+
+/** An overlay may refuse to rename a directory of a lower layer. Its entries are then moved one by one, or none is. */
+function moveOut([parent, name]: Spot, [to, newName]: Spot): void {
+  try {
+    parent.move(name, to, newName);
+    return;
+  } catch (error) {
+    if (errnoOf(error) !== "EXDEV") throw error;
+  }
+  to.createDirectory(newName, 0o700);
+  using(parent.openDirectory(name), (old) =>
+    using(to.openDirectory(newName), (copy) => {
+      const metadata = metadataOf(old, old.stat());
+      const moved: Name[] = [];
+      try {
+        for (const child of old.list().names) {
+          moveOut([old, child], [copy, child]);
+          moved.push(child);
+        }
+        setMetadata(copy, metadata, { isNew: false, keepTime: false });
+        parent.remove(name, true);
+      } catch (error) {
+        try {
+          for (const child of moved) copy.move(child, old, child);
+          setMetadata(old, metadata, { isNew: false, keepTime: false });
+        } catch {
+          throw halfSwapped(error);
+        }
+        throw error;
+      }
+    }),
+  );
+}
+
+/** Lets the owner write a directory. Returns the mode to give back, if it has changed that. */
+function unlock(inode: Inode): number | undefined {
+  const { type, mode } = inode.stat();
+  const isLocked = type === "directory" && !(mode & OWNER_WRITE);
+  return isLocked && attempt(() => inode.chmod(mode | OWNER_WRITE)) ? mode : undefined;
+}
+
+function unlockAt([parent, name]: Spot): number | undefined {
+  return parent.statOf(name) && using(parent.openInode(name), unlock);
+}
+
+function relockAt([parent, name]: Spot, mode: number | undefined): void {
+  if (mode === undefined) return;
+  using(parent.openInode(name), (inode) => inode.stat().type === "directory" && inode.chmod(mode));
+}
+
+/**
+ * Runs a rename, after which each spot holds what the other did. It needs write permission on both
+ * directories, and on a directory that it moves. An owner may lend itself that.
+ */
+function unlocking(rename: () => boolean, here: Spot, there: Spot): boolean {
+  try {
+    return rename();
+  } catch (error) {
+    if (errnoOf(error) !== "EACCES") throw error;
+  }
+  const parents = [here[0], there[0]].map((parent) => [parent, unlock(parent)] as const);
+  const [hereMode, thereMode] = [unlockAt(here), unlockAt(there)];
+  let renamed = false;
+  try {
+    renamed = rename();
+    return renamed;
+  } finally {
+    relockAt(renamed ? there : here, hereMode);
+    relockAt(renamed ? here : there, thereMode);
+    for (const [parent, mode] of parents) if (mode !== undefined) parent.chmod(mode);
+  }
+}

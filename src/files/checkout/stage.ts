@@ -1,0 +1,266 @@
+/** Builds entries in a staging directory. */
+
+import type { LongCall } from "../../api/common.js";
+import { failure } from "../../errors.js";
+import { piecesOf } from "../../layers/content.js";
+import { walkTree } from "../../layers/diff.js";
+import {
+  join,
+  MAX_DEPTH,
+  nameOf,
+  type Path,
+  parentOf,
+  ROOT,
+  Scope,
+  tooDeep,
+  toText,
+} from "../../layers/encoding/paths.js";
+import type { Entry, FileEntry } from "../../layers/entry.js";
+import { NO_HASH, type ObjectSource } from "../../layers/packs/object.js";
+import { closeUnlocked } from "../../platform/host-locks.js";
+import { meter } from "../../platform/progress.js";
+import { batches, Jobs } from "../../platform/task-group.js";
+import type { ShortfallRow } from "../../store/catalog/directories.js";
+import type { Storage } from "../../store/storage.js";
+import { erasePaths } from "../erase.js";
+import { FILE_COST } from "../scan/file-batches.js";
+import { inOutline } from "../scan/index-file.js";
+import { type BuiltDirectory, recordDirectories } from "./index-records.js";
+import type { Item, LinkItem, Site, StageOutput } from "./items.js";
+import { type Chunk, Materializer } from "./materialize.js";
+import { type Relocate, relocateFiles } from "./relocate.js";
+
+/** Creating a file costs several times what reading one does. */
+const ENTRY_COST = 8 * FILE_COST;
+/** A job unpacks each frame once, so a large one spends less on the files that are stored with others far before them. */
+const JOB_COST = 48 * 1024 * 1024;
+/** For a store without threads. */
+const INLINE_COST = 2 * 1024 * 1024;
+/** A larger file is written by several jobs. */
+const RANGE_BYTES = 8 * 1024 * 1024;
+
+export interface StageRequest {
+  site: Site;
+  /** Each directory before its content. One at the root stands for the staging directory itself. */
+  items: AsyncIterable<Item> | Iterable<Item>;
+  bytes: number;
+  /** Of the rules that the stored directories were captured under. Without it, no cache records are made. */
+  fingerprint?: string;
+  /** A name in the workspace that stays, and that this member of a hard-link group should share. */
+  findOriginal?: (
+    entry: Entry,
+  ) => Promise<{ original: LinkItem["original"]; shortfall?: ShortfallRow } | undefined>;
+  relocate?: Relocate;
+  /** Paths of a source that are known to be in use before any is copied. */
+  inUse?: Path[];
+  /** For a copy of a source: given the files that were in use, says what to build instead. */
+  amend?: (inUse: Path[], finish: (amended: Amended) => Promise<void>) => Promise<void>;
+}
+
+export interface Amended {
+  /** All of them, as they should now be. */
+  items: StageRequest["items"];
+  /** What has been built at and below these is out of date. */
+  replaced: Path[];
+}
+
+/** An item and, if it is a stored directory, all below it. */
+export async function* withContent(objects: ObjectSource, tops: Iterable<Item>): AsyncGenerator<Item> {
+  for (const top of tops) {
+    yield top;
+    if (top.entry.type !== "directory") continue;
+    const skip = top.path === ROOT ? 0 : top.path.length + 1;
+    for await (const { path, after } of walkTree(objects, top.entry.tree, top.path)) {
+      if (path.length > MAX_DEPTH && path.split("/").length > MAX_DEPTH) throw tooDeep(path);
+      yield { path, at: top.at === top.path ? path : join(top.at, path.slice(skip) as Path), entry: after };
+    }
+  }
+}
+
+/** Members of a group agree in all of this, unless the snapshot was forged. */
+function groupKey({ name, ...inode }: Entry): string {
+  return JSON.stringify(Object.entries(inode).sort(([a], [b]) => (a < b ? -1 : 1)));
+}
+
+interface Group {
+  original: LinkItem["original"];
+  /** Where the original will be, if it is staged; else what it fell short by. */
+  path?: Path;
+  shortfall?: ShortfallRow;
+}
+
+class Stager {
+  readonly materializer: Materializer;
+  readonly #storage: Storage;
+  readonly #request: StageRequest;
+  readonly #call: LongCall;
+  readonly #jobCost: number;
+  readonly #rangeBytes: number;
+  readonly #advance: (bytes: number) => void;
+  readonly #groups = new Map<string, Group>();
+  readonly #links: [LinkItem, Group][] = [];
+  /** Directories, and the files that are written in ranges. */
+  readonly #unfinished = new Map<Path, BuiltDirectory>();
+  #lacksGit = true;
+
+  constructor(storage: Storage, request: StageRequest, call: LongCall) {
+    this.materializer = new Materializer(storage, request.site, call.signal);
+    this.materializer.inUse.push(...(request.inUse ?? []));
+    this.#storage = storage;
+    this.#request = request;
+    this.#call = call;
+    this.#jobCost = storage.batches.threads > 0 ? JOB_COST : INLINE_COST;
+    this.#rangeBytes = Math.min(RANGE_BYTES, this.#jobCost);
+    this.#advance = meter(call, "write", "bytes", request.bytes);
+  }
+
+  /** Whether the item is a further name of something, and so must wait until that exists. */
+  async #deferLink(item: Item, exists: boolean): Promise<boolean> {
+    const key = groupKey(item.entry);
+    const group = this.#groups.get(key) ?? (await this.#request.findOriginal?.(item.entry));
+    this.#groups.set(key, group ?? { original: { at: item.at }, path: item.path });
+    if (exists) return false;
+    if (group) this.#links.push([{ ...item, original: group.original }, group]);
+    if (group?.original.place) this.#unfinished.get(parentOf(item.at))?.shared.add(nameOf(item.at));
+    return group !== undefined;
+  }
+
+  write(): Promise<void> {
+    return Jobs.run(this.#storage.batches.width, this.#call.signal, (jobs) =>
+      this.#write(jobs, this.#request.items),
+    );
+  }
+
+  /** Deletes what is out of date, and builds what is then missing. Links are made later in any case. */
+  async rewrite({ items, replaced }: Amended): Promise<void> {
+    const { builder } = this.materializer;
+    const stale = new Scope(replaced);
+    const [directories, links] = [new Set(this.#unfinished.keys()), new Set(this.#links.map(([{ at }]) => at))];
+    const isBuilt = ({ at, entry }: Item): boolean =>
+      !stale.includes(at) && (entry.type === "directory" ? directories.has(at) : !links.has(at));
+    await erasePaths(this.#storage, this.#request.site.staging, replaced);
+    builder.shortfalls = builder.shortfalls.filter(({ path }) => !stale.includes(path));
+    this.#unfinished.clear();
+    this.#groups.clear();
+    this.#links.length = 0;
+    await Jobs.run(this.#storage.batches.width, this.#call.signal, (jobs) => this.#write(jobs, items, isBuilt));
+  }
+
+  async #write(jobs: Jobs, all: StageRequest["items"], isBuilt?: (item: Item) => boolean): Promise<void> {
+    let empty: Item[] = [];
+    let whole: Item[] = [];
+    const large: Item[] = [];
+    let cost = 0;
+    // The walk goes on while directories are made. Each job waits for those that came before it.
+    let reserved: Promise<void> = Promise.resolve();
+    const flush = async (): Promise<void> => {
+      const [first, items] = [empty, whole];
+      [empty, whole, cost] = [[], [], 0];
+      await jobs.start(async () => {
+        reserved = reserved.then(() => this.materializer.reserve(first));
+        await reserved;
+        await this.materializer.create(items);
+        this.#advance(items.reduce((sum, { entry }) => sum + (entry.type === "file" ? entry.size : 0), 0));
+      });
+    };
+
+    for await (const item of all) {
+      const { at, entry } = item;
+      const parent = at === ROOT ? undefined : this.#unfinished.get(parentOf(at));
+      if (parent && inOutline(entry)) parent.outline.push(entry);
+      if (entry.name === ".git" || entry.name === "HEAD") this.#lacksGit = false;
+      const exists = isBuilt?.(item) ?? false;
+      if (entry.link && (await this.#deferLink(item, exists))) continue;
+      const size = entry.type === "file" ? entry.size : 0;
+      const inRanges = size > this.#rangeBytes && !this.#request.site.source;
+      if (entry.type === "directory" || inRanges)
+        this.#unfinished.set(at, { ...item, outline: [], shared: new Set() });
+      if (exists) continue;
+      if (at !== ROOT) (entry.type === "directory" || inRanges ? empty : whole).push(item);
+      if (inRanges) large.push(item);
+      cost += ENTRY_COST + (inRanges ? 0 : size);
+      if (cost >= this.#jobCost) await flush();
+    }
+    await flush();
+    await reserved;
+    for (const item of large) await this.#writeInRanges(jobs, item, item.entry as FileEntry);
+  }
+
+  /** Ranges are cut by the data in them, since a file may be mostly holes. */
+  async #writeInRanges(jobs: Jobs, item: Item, file: FileEntry): Promise<void> {
+    let [start, cost, chunks] = [0, 0, [] as Chunk[]];
+    const writeUpTo = (end: number): Promise<void> => {
+      const range = { start, end, chunks };
+      [start, cost, chunks] = [end, 0, []];
+      return jobs.start(async () => {
+        await this.materializer.fill(item, range);
+        this.#advance(range.end - range.start);
+      });
+    };
+    try {
+      for await (const { offset, length, extent } of piecesOf(this.#storage.objects, file)) {
+        if (cost >= this.#rangeBytes) await writeUpTo(offset);
+        if (extent.hash === NO_HASH) continue;
+        chunks.push({ offset, length, hash: extent.hash });
+        cost += FILE_COST + length;
+      }
+    } catch (error) {
+      throw failure(error, "write", toText(item.path));
+    }
+    await writeUpTo(file.size);
+  }
+
+  #each<Each>(items: Iterable<Each>, work: (batch: Each[]) => Promise<void>): Promise<void> {
+    return Jobs.each(
+      this.#storage.batches.width,
+      this.#call.signal,
+      batches(items, this.#jobCost / ENTRY_COST),
+      work,
+    );
+  }
+
+  async finish(): Promise<StageOutput> {
+    const { materializer } = this;
+    const { site, fingerprint } = this.#request;
+    await this.#each(
+      this.#links.map(([item]) => item),
+      async (items) => materializer.create(await materializer.builder.writeLinks(items)),
+    );
+
+    const all = [...this.#unfinished.values()];
+    const directories = all.filter(({ entry }) => entry.type === "directory");
+    const labelled = all.filter(({ path }) => path !== ROOT).map(({ outline, shared, ...item }): Item => item);
+    const isShut = ({ entry }: Item): boolean => entry.type === "directory" && (entry.mode & 0o500) !== 0o500;
+    await this.#each(
+      labelled.filter((item) => !isShut(item)),
+      (items) => materializer.finish(items),
+    );
+    const makesRecords = fingerprint !== undefined && directories.length > 0;
+    const records = makesRecords ? await recordDirectories(this.#storage, site, directories, fingerprint) : [];
+    // Directories that shut out their own owner: last, and deepest first.
+    await materializer.builder.applyMetadata(labelled.filter(isShut).reverse());
+
+    const { shortfalls } = materializer.builder;
+    const byPath = new Map(this.#links.length > 0 ? shortfalls.map((row) => [row.path, row]) : []);
+    for (const [{ path }, group] of this.#links) {
+      const row = group.path === undefined ? group.shortfall : byPath.get(group.path);
+      if (row && !byPath.has(path)) shortfalls.push({ ...row, path });
+    }
+    this.#advance(this.#request.bytes);
+    return { shortfalls, records, lacksGit: this.#lacksGit };
+  }
+}
+
+export async function stage(storage: Storage, request: StageRequest, call: LongCall): Promise<StageOutput> {
+  const stager = new Stager(storage, request, call);
+  const { inUse } = stager.materializer;
+  try {
+    await stager.write();
+    while (inUse.length > 0) await request.amend?.(inUse.splice(0), (amended) => stager.rewrite(amended));
+    const { relocate, site } = request;
+    if (relocate?.files.length) await relocateFiles(storage.context, site.staging, relocate);
+    return await stager.finish();
+  } finally {
+    closeUnlocked();
+  }
+}

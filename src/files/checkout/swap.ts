@@ -1,0 +1,221 @@
+/**
+ * Puts staged entries in a workspace. It only renames: nothing is written through a link, nothing is destroyed, and every
+ * step can be taken back. Others may be at work there. What they have put at a path is moved out like the rest, and a
+ * directory that they have deleted stays deleted, as if they had done so a moment later.
+ */
+
+import { errnoOf, failure } from "../../errors.js";
+import { join, type Name, nameOf, type Path, parentOf, ROOT, toText } from "../../layers/encoding/paths.js";
+import type { Entry, Metadata } from "../../layers/entry.js";
+import type { Directory } from "../../platform/files.js";
+import { usingAsync } from "../../platform/files.js";
+import type { Pace } from "../../platform/time-slice.js";
+import type { ShortfallRow } from "../../store/catalog/directories.js";
+import type { Context } from "../../store/context.js";
+import { Cursor, isGone, type Place, unlessGone } from "../directory.js";
+import { metadataOf } from "../read-metadata.js";
+import { applyEntry, type Policy, setMetadata } from "../set-metadata.js";
+import { isBefore, type Stamp } from "../timestamp.js";
+import { creationFailure, twinOf } from "./collisions.js";
+import { exchange, halfSwapped, makeDirectories, move, type Spot } from "./rename.js";
+
+/** Each takes another process's change in the microseconds between a look and a rename. */
+const MAX_ATTEMPTS = 100;
+
+interface Move {
+  path: Path;
+  /** The new entry's name in the staging directory. */
+  staged: Name | undefined;
+  /** Whether the path held something when it was captured. */
+  existed: boolean;
+}
+
+export interface Swap {
+  workspace: Place;
+  staging: Place;
+  moves: Move[];
+  directories: [Path, Entry, Policy][];
+  /**
+   * The directory in the staging directory that takes what the paths hold, each at its own path, and the time of its
+   * capture. Without it, a path that is taken is an error.
+   */
+  discard?: { name: Name; since: Stamp };
+}
+
+type Location = [root: "workspace" | "staging", path: Path];
+type Rename = [kind: "move" | "exchange", from: Location, to: Location];
+
+/** What a swap has done. */
+export interface SwapLog {
+  renames: Rename[];
+  /** The directories that it touched, as they were. */
+  originals: [Path, Metadata][];
+  shortfalls: ShortfallRow[];
+  /** The paths that were no longer as they had been captured. */
+  changed: Path[];
+}
+
+class Swapper {
+  readonly renames: Rename[] = [];
+  readonly originals = new Map<Path, Metadata>();
+  readonly changed = new Set<Path>();
+  readonly #discard: Swap["discard"];
+  readonly #workspace: Cursor;
+  readonly #staging: Cursor;
+
+  constructor({ workspace, staging, discard }: Swap) {
+    this.#discard = discard;
+    this.#workspace = new Cursor(workspace);
+    try {
+      this.#staging = new Cursor(staging);
+    } catch (error) {
+      this.#workspace.close();
+      throw error;
+    }
+  }
+
+  close(): void {
+    this.#staging.close();
+    this.#workspace.close();
+  }
+
+  /** A directory of the workspace that is about to change. */
+  touch(path: Path): Directory {
+    const directory = this.#workspace.at(path);
+    if (!this.originals.has(path)) this.originals.set(path, metadataOf(directory, directory.stat()));
+    return directory;
+  }
+
+  #spot([root, path]: Location): Spot {
+    return [root === "workspace" ? this.touch(parentOf(path)) : this.#staging.at(parentOf(path)), nameOf(path)];
+  }
+
+  /** False if the filesystem cannot exchange. */
+  #rename(rename: Rename): boolean {
+    const [kind, from, to] = [rename[0], this.#spot(rename[1]), this.#spot(rename[2])];
+    if (kind === "move") move(from, to);
+    else if (!exchange(from, to)) return false;
+    this.renames.push(rename);
+    return true;
+  }
+
+  apply(step: Move): void {
+    for (let attempt = 1; ; attempt++) {
+      try {
+        this.#apply(step);
+        return;
+      } catch (error) {
+        const isTaken = errnoOf(error) === "EEXIST";
+        const thrown = isTaken
+          ? creationFailure(error, () => this.touch(parentOf(step.path)), step.path)
+          : failure(error, "replace", toText(step.path));
+        const isRace = this.#discard && (isGone(error) || (isTaken && errnoOf(thrown) === "EEXIST"));
+        if (!isRace || attempt === MAX_ATTEMPTS) throw thrown;
+        this.changed.add(step.path);
+        if (!isTaken && !this.#hasParent(step.path)) return;
+      }
+    }
+  }
+
+  /** The cursor may stand in a directory that has been deleted and made again. */
+  #hasParent(path: Path): boolean {
+    try {
+      this.#workspace.leave();
+      this.#workspace.at(parentOf(path));
+      return true;
+    } catch (error) {
+      if (isGone(error)) return false;
+      throw error;
+    }
+  }
+
+  #apply({ path, staged, existed }: Move): void {
+    const here: Location = ["workspace", path];
+    // A device that could not be made is in the trees, but not on disk.
+    const source: Location | undefined = staged && this.#staging.root.statOf(staged) && ["staging", staged];
+    const parent = this.touch(parentOf(path));
+    const stat = this.#discard && parent.statOf(nameOf(path));
+    if (this.#discard && (stat ? !existed || !isBefore(stat, this.#discard.since) : existed))
+      this.changed.add(path);
+    // Where a filesystem folds case, a new name may lead to another of the target's, and the move must fail.
+    const isTwin = stat && !existed && twinOf(parent, nameOf(path)) !== undefined;
+    if (stat && this.#discard && !isTwin) {
+      const old: Location = ["staging", join(this.#discard.name, path)];
+      if (source && this.#exchange(source, old, here)) return;
+      this.#rename(["move", here, old]);
+    }
+    if (source) this.#rename(["move", source, here]);
+  }
+
+  /** An exchange leaves no moment in which a running process finds the path missing. */
+  #exchange(source: Location, old: Location, here: Location): boolean {
+    this.#rename(["move", source, old]);
+    let isDone = false;
+    try {
+      isDone = this.#rename(["exchange", here, old]);
+      return isDone;
+    } finally {
+      if (!isDone) this.#rename(["move", old, source]);
+    }
+  }
+
+  /** Takes back renames, and gives directories their old metadata. */
+  async rollBack(pace: Pace, renames: readonly Rename[], originals: readonly [Path, Metadata][]): Promise<void> {
+    await pace.eachSlow(renames.toReversed(), ([kind, from, to]) => {
+      try {
+        this.#rename([kind, to, from]);
+      } catch (error) {
+        // Someone has deleted what was put there, and so would have deleted what it replaced.
+        if (!isGone(error)) throw error;
+      }
+    });
+    await pace.eachSlow(originals, ([path, metadata]) =>
+      unlessGone(() => setMetadata(this.#workspace.at(path), metadata, { isNew: false, keepTime: false })),
+    );
+  }
+}
+
+async function swapIn(pace: Pace, swapper: Swapper, { moves, directories }: Swap): Promise<ShortfallRow[]> {
+  // Removals first, for a filesystem on which an old name and a new one are the same.
+  await pace.eachSlow(moves, (step) => step.staged || swapper.apply(step));
+  await pace.eachSlow(moves, (step) => step.staged && swapper.apply(step));
+  const shortfalls: ShortfallRow[] = [];
+  await pace.eachSlow(directories, ([path, entry, policy]) => {
+    try {
+      const row = unlessGone(() => applyEntry(swapper.touch(path), path, entry, policy, { isNew: false }));
+      if (row) shortfalls.push(row);
+    } catch (error) {
+      throw failure(error, "restore the directory", toText(path));
+    }
+  });
+  return shortfalls;
+}
+
+/** Makes the directories that a swap moves things out to, so that it needs no space itself. */
+export function prepareSwap({ pace }: Context, { staging, moves }: Swap, discarded: Name): Promise<void> {
+  const parents = new Set([ROOT, ...moves.map(({ path }) => parentOf(path))]);
+  return usingAsync(new Cursor(staging), ({ root }) =>
+    pace.eachSlow(parents, (parent) =>
+      makeDirectories(root, parent === ROOT ? discarded : join(discarded, parent), 0o700).close(),
+    ),
+  );
+}
+
+export async function swapEntries({ pace }: Context, swap: Swap): Promise<SwapLog> {
+  return usingAsync(new Swapper(swap), async (swapper) => {
+    try {
+      const shortfalls = await swapIn(pace, swapper, swap);
+      const { renames, originals, changed } = swapper;
+      return { renames, originals: [...originals], shortfalls, changed: [...changed] };
+    } catch (error) {
+      await swapper.rollBack(pace, swapper.renames, [...swapper.originals]).catch(() => {
+        throw halfSwapped(error);
+      });
+      throw error;
+    }
+  });
+}
+
+export async function unswapEntries({ pace }: Context, swap: Swap, log: SwapLog): Promise<void> {
+  await usingAsync(new Swapper(swap), (swapper) => swapper.rollBack(pace, log.renames, log.originals));
+}

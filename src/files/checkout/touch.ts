@@ -1,0 +1,20 @@
+import type { Time } from "../../layers/entry.js";
+import type { Item } from "./items.js";
+
+const keyOf = ({ mtime, mtimeNs }: Time): string => `${mtime}.${mtimeNs}`;
+
+/**
+ * Gives regular files the present time, a microsecond apart in the order of their saved times. So a build tool finds
+ * them newer than all else, and among themselves as up to date or as stale as they were.
+ */
+export async function* withPresentTime(items: () => AsyncIterable<Item>): AsyncGenerator<Item> {
+  const times = new Map<string, Time>();
+  for await (const { entry } of items())
+    if (entry.type === "file") times.set(keyOf(entry), { mtime: entry.mtime, mtimeNs: entry.mtimeNs });
+  const sorted = [...times].sort(([, a], [, b]) => a.mtime - b.mtime || a.mtimeNs - b.mtimeNs);
+  const now = 1000 * Date.now();
+  for (const [rank, [key]] of sorted.entries())
+    times.set(key, { mtime: Math.floor((now + rank) / 1e6), mtimeNs: ((now + rank) % 1e6) * 1000 });
+  for await (const item of items())
+    yield item.entry.type === "file" ? { ...item, touchedAt: times.get(keyOf(item.entry)) } : item;
+}

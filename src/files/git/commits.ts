@@ -1,0 +1,46 @@
+/** The commits that a git directory holds on to, read from its refs and reflogs and from those of its submodules. */
+
+import { join, type Name, type Path } from "../../layers/encoding/paths.js";
+import type { Context } from "../../store/context.js";
+import type { Place } from "../directory.js";
+import type { GitFiles } from "./files.js";
+import { walk } from "./walk.js";
+
+export interface Commits {
+  /** Hashes. What cannot be read is here by its path, size and time, so that a change to it still shows. */
+  held: Set<string>;
+  /** Those of remote-tracking branches, which the remote has too. */
+  remote: Set<string>;
+}
+
+/** A loose ref, a line of `packed-refs`, or a reflog's entry with its old and its new value. */
+const LINE = /^([0-9a-f]{40,64})(?: ([0-9a-f]{40,64}) | (refs\/remotes\/)|\s|$)/gm;
+
+export async function commitsIn(context: Context, place: Place, files: GitFiles, start: Path): Promise<Commits> {
+  const commits: Commits = { held: new Set(), remote: new Set() };
+  const addUnread = (path: Path): void => {
+    const stat = files.stat(files.absolute(path));
+    commits.held.add(`${path}:${stat?.size}:${stat?.mtime}.${stat?.mtimeNs}`);
+  };
+  for await (const { path, directory, files: names, directories } of walk(context, place, start)) {
+    const inner = `${path.slice(start.length)}/`;
+    const holdsRefs = /(^|\/)(refs|logs)\//.test(inner);
+    const isRemote = /(^|\/)refs\/remotes\//.test(inner);
+    if (!directory) addUnread(path);
+    if (!holdsRefs && names.includes("HEAD" as Name))
+      for (const name of ["objects", "lfs"]) directories.delete(name as Name);
+    for (const name of names) {
+      const file = join(path, name);
+      if (name === "tables.list") addUnread(file);
+      if (!holdsRefs && name !== "HEAD" && name !== "packed-refs") continue;
+      const isRead = await files.scan(files.absolute(file), (lines) => {
+        for (const [, first, second, isPackedRemote] of lines.matchAll(LINE))
+          for (const hash of [first, second])
+            if (hash && /[^0]/.test(hash)) commits[isRemote || isPackedRemote ? "remote" : "held"].add(hash);
+      });
+      if (!isRead) addUnread(file);
+      await context.pace.breathe();
+    }
+  }
+  return commits;
+}

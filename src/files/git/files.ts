@@ -1,0 +1,113 @@
+/** Reads git's files as a sandbox may have left them: no symlink is followed, and nothing is waited for or read unbounded. */
+
+import { toByteString } from "../../layers/encoding/bytes.js";
+import { fromText, nameOf, type Path, parentOf } from "../../layers/encoding/paths.js";
+import { readFully } from "../../platform/disk.js";
+import { type Directory, type File, type Stat, using } from "../../platform/files.js";
+import { openDirectory } from "../../platform/native-files.js";
+import type { Context } from "../../store/context.js";
+import type { Place } from "../directory.js";
+
+const BLOCK_BYTES = 128 * 1024;
+/** For all the large files of one call together, such as `packed-refs`. */
+const MAX_BYTES = 256 * 1024 * 1024;
+
+/** Paths here are absolute, and bytes as in `Path`. Whatever cannot be read is as if it were missing. */
+export class GitFiles {
+  /** The workspace's directory. */
+  readonly root: string;
+  readonly #context: Context;
+  readonly #place: Place;
+  #bytesLeft = MAX_BYTES;
+
+  constructor(context: Context, place: Place) {
+    this.#context = context;
+    this.#place = place;
+    this.root = fromText(place.path);
+  }
+
+  absolute(path: Path): string {
+    return path === "" ? this.root : `${this.root}/${path}`;
+  }
+
+  /** Undefined if it is outside the workspace. */
+  relative(path: string): Path | undefined {
+    return `${path}/`.startsWith(`${this.root}/`) ? (path.slice(this.root.length + 1) as Path) : undefined;
+  }
+
+  /** Lends the directory that holds `path`. */
+  inParent<Result>(path: string, work: (parent: Directory, name: Path) => Result): Result {
+    const inside = this.relative(path);
+    const [start, rest] = inside ? [this.#place.path, inside] : ["/", path.slice(1) as Path];
+    return using(openDirectory(start), (top) =>
+      using(top.openDirectory(parentOf(rest)), (parent) => work(parent, nameOf(rest))),
+    );
+  }
+
+  #attempt<Result>(path: string, work: (parent: Directory, name: Path) => Result): Result | undefined {
+    try {
+      return path.includes("\0") ? undefined : this.inParent(path, work);
+    } catch {
+      return undefined;
+    }
+  }
+
+  stat(path: string): Stat | undefined {
+    return this.#attempt(path, (parent, name) => parent.statOf(name));
+  }
+
+  readLink(path: string): string | undefined {
+    return this.#attempt(path, (parent, name) => parent.readLink(name));
+  }
+
+  names(path: string, limit: number): string[] {
+    const list = (parent: Directory, name: Path) => using(parent.openDirectory(name), (open) => open.list(limit));
+    return this.#attempt(path, list)?.names ?? [];
+  }
+
+  #open(path: string): File | undefined {
+    // Opening a device can have effects of its own.
+    return this.#attempt(path, (parent, name) =>
+      parent.statOf(name)?.type === "file" ? parent.openFile(name, "read") : undefined,
+    );
+  }
+
+  /** A small file, whole. */
+  text(path: string): string | undefined {
+    const file = this.#open(path);
+    try {
+      const stat = file?.stat();
+      if (!file || stat?.type !== "file" || stat.size > BLOCK_BYTES) return undefined;
+      const bytes = Buffer.alloc(stat.size);
+      return toByteString(bytes.subarray(0, readFully(file.descriptor, bytes, 0)));
+    } catch {
+      return undefined;
+    } finally {
+      file?.close();
+    }
+  }
+
+  /** Gives `visit` a file in blocks of whole lines, until it returns true. False if the file could not be read that far. */
+  async scan(path: string, visit: (lines: string) => unknown): Promise<boolean> {
+    const file = this.#open(path);
+    try {
+      const stat = file?.stat();
+      if (!file || stat?.type !== "file") return false;
+      const buffer = Buffer.alloc(Math.min(BLOCK_BYTES, stat.size + 1));
+      for (let position = 0; this.#bytesLeft > 0; await this.#context.pace.breathe()) {
+        const count = readFully(file.descriptor, buffer, position);
+        const isLast = count < buffer.length;
+        const end = isLast ? count : buffer.lastIndexOf("\n") + 1;
+        if (visit(buffer.toString("latin1", 0, end)) === true || isLast) return true;
+        if (end === 0) break;
+        position += end;
+        this.#bytesLeft -= end;
+      }
+      return false;
+    } catch {
+      return false;
+    } finally {
+      file?.close();
+    }
+  }
+}

@@ -1,0 +1,141 @@
+/** A log that a process has open keeps its inode, so that later lines arrive. These tasks run in the helper process. */
+
+import { ftruncateSync } from "node:fs";
+import { errnoOf, failure } from "../../errors.js";
+import { type Name, nameOf, type Path, parentOf, toText } from "../../layers/encoding/paths.js";
+import type { Metadata } from "../../layers/entry.js";
+import { readFully } from "../../platform/disk.js";
+import { type File, using } from "../../platform/files.js";
+import { helperTask } from "../../platform/helper.js";
+import { Hold } from "../../platform/suspend.js";
+import { mirrorDirectories, move } from "../checkout/rename.js";
+import { Cursor, type Place, unlessGone } from "../directory.js";
+import { Opener } from "../opener.js";
+import { metadataOf } from "../read-metadata.js";
+import { setMetadata } from "../set-metadata.js";
+import { WriterSearch } from "./writers.js";
+
+/** What a log has gained since it was captured waits in memory, since the disk may be full. */
+const MAX_TAIL_BYTES = 64 * 1024 * 1024;
+
+/** Where the file that the target has for a log waits. */
+const replacementOf = (index: number): Name => String(index) as Name;
+
+interface ReturnInput {
+  workspace: Place;
+  discarded: Place;
+  /** An empty directory in the staging directory. */
+  spare: Place;
+  paths: Path[];
+}
+
+/** Moves logs back from where a swap has put them. Returns those for which the target has left room. */
+export const returnLogs = helperTask("returnLogs", (input: ReturnInput): Path[] =>
+  using(new Cursor(input.discarded), (discarded) =>
+    using(new Cursor(input.workspace), ({ root }) =>
+      using(new Cursor(input.spare), (spare) => {
+        const bringBack = (path: Path, index: number): boolean =>
+          using(mirrorDirectories(discarded.root, root, parentOf(path)), (parent) => {
+            const [name, taken] = [nameOf(path), parent.statOf(nameOf(path))];
+            if (taken?.type === "directory") return false;
+            if (taken) move([parent, name], [spare.root, replacementOf(index)]);
+            move([discarded.at(parentOf(path)), name], [parent, name]);
+            return true;
+          });
+        return input.paths.filter((path, index) => {
+          try {
+            return unlessGone(() => bringBack(path, index));
+          } catch (error) {
+            throw failure(error, "keep the log", toText(path));
+          }
+        });
+      }),
+    ),
+  ),
+);
+
+export interface Log {
+  path: Path;
+  /** The last bytes of what has been saved of it. Undefined if nothing is to be saved. */
+  saved: { offset: number; bytes: Uint8Array } | undefined;
+  /** Its place among the paths of `returnLogs`, if it is to get the target's content. */
+  index?: number;
+}
+
+export interface CutLog {
+  path: Path;
+  /** All that it held from `offset` on, which is that of `saved`, or 0 if it has been rotated since. */
+  tail: { offset: number; bytes: Uint8Array };
+  metadata: Metadata;
+  /** Whether it is now as the target has it. */
+  isRestored: boolean;
+}
+
+interface CutInput {
+  workspace: Place;
+  spare?: Place;
+  logs: Log[];
+  /** False if the host holds the writers itself. */
+  holds: boolean;
+  /** Also cut one without O_APPEND, whose next line will follow a hole. */
+  needsRoom: boolean;
+}
+
+/** Undefined if it is too long. */
+function tailOf(log: File, saved: Log["saved"]): CutLog["tail"] | undefined {
+  const read = (offset: number): CutLog["tail"] | undefined => {
+    const length = saved ? Math.max(0, log.stat().size - offset) : 0;
+    const bytes = length > MAX_TAIL_BYTES ? undefined : new Uint8Array(length);
+    return bytes && { offset, bytes: bytes.subarray(0, readFully(log.descriptor, bytes, offset)) };
+  };
+  const tail = read(saved?.offset ?? 0);
+  const goesOn = !tail || !saved || Buffer.compare(tail.bytes.subarray(0, saved.bytes.length), saved.bytes) === 0;
+  return goesOn ? tail : read(0);
+}
+
+function refill(log: File, spare: Cursor, name: Name): boolean {
+  if (spare.root.statOf(name)?.type !== "file") return false;
+  using(spare.root.openFile(name, "read"), (from) => {
+    const stat = from.stat();
+    log.copyFrom(from, stat.size);
+    setMetadata(log, metadataOf(from, stat), { isNew: false, keepTime: false });
+  });
+  return true;
+}
+
+/** Empties logs, or gives them the target's content, with their writers held. One that cannot be cut stays as it is. */
+export const cutLogs = helperTask("cutLogs", (input: CutInput): CutLog[] =>
+  using(new Opener({ place: input.workspace, mapped: [] }), (opener) => {
+    const search = new WriterSearch(input.workspace.path, (path) => opener.statAt(path));
+    search.search(input.logs.map(({ path }) => path));
+    const cut: CutLog[] = [];
+    const cutOne = (log: File, { path, saved, index }: Log, hold: Hold): void => {
+      const pids = search.of(path).map(({ pid }) => pid);
+      const appends = search.opensOf(path).every(({ access }) => access === "append");
+      // Another name for it may lie outside the workspace.
+      if (log.stat().links > 1 || !(appends || input.needsRoom)) return;
+      if (input.holds && saved) hold.add(pids);
+      const isStill = !input.holds || !saved || input.needsRoom || pids.every((pid) => hold.has(pid));
+      const tail = isStill && tailOf(log, saved);
+      if (!tail) return;
+      const result = { path, tail, metadata: metadataOf(log, log.stat()), isRestored: false };
+      ftruncateSync(log.descriptor, 0);
+      cut.push(result);
+      if (input.spare && index !== undefined)
+        result.isRestored = using(new Cursor(input.spare), (spare) => refill(log, spare, replacementOf(index)));
+    };
+    for (const log of input.logs) {
+      const hold = new Hold();
+      try {
+        const parent = opener.cursor.at(parentOf(log.path));
+        if (parent.statOf(nameOf(log.path))?.type === "file")
+          using(parent.openFile(nameOf(log.path), "update"), (file) => cutOne(file, log, hold));
+      } catch (error) {
+        if (errnoOf(error) === undefined) throw error;
+      } finally {
+        hold.release();
+      }
+    }
+    return cut;
+  }),
+);

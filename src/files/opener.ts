@@ -1,0 +1,144 @@
+/** Opens a workspace's files for reading, and finds out whether anyone can write them meanwhile. */
+
+import { statfsSync } from "node:fs";
+import { errnoOf } from "../errors.js";
+import { type ByteWriter, toByteString } from "../layers/encoding/bytes.js";
+import { join, type Name, nameOf, type Path, parentOf } from "../layers/encoding/paths.js";
+import { readFully } from "../platform/disk.js";
+import { type File, inodeKey, type Stat, using, type Writers } from "../platform/files.js";
+import { closeSparingLocks, keptInodes } from "../platform/host-locks.js";
+import { writeIdentity, writeList } from "../platform/native-jobs.js";
+import { listProcesses, sharedMapsOf } from "../platform/proc.js";
+import type { Context } from "../store/context.js";
+import { Cursor, isGone, type Place, unlessGone } from "./directory.js";
+import { type Stamp, writeStamp } from "./timestamp.js";
+
+/** Why a path gave no regular file: it was deleted, or is something else now. */
+export type NoFile = "gone" | "replaced";
+
+export interface Origin {
+  place: Place;
+  /** An overlay's upper directory. */
+  inodes?: Place;
+  /** From `findMapped`. */
+  mapped: Path[];
+}
+
+const TMPFS = 0x01021994;
+const OVERLAYFS = 0x794c7630;
+
+/**
+ * The files that some process has mapped for writing, on the filesystems where nothing else tells: on tmpfs such a
+ * write need not change any time, and an overlay grants a lease on a file that is mapped and no longer open.
+ */
+export async function findMapped({ pace }: Context, place: Place, inodes = place): Promise<Path[]> {
+  if (process.platform !== "linux" || ![TMPFS, OVERLAYFS].includes(statfsSync(inodes.path).type)) return [];
+  const prefix = toByteString(Buffer.from(`${place.path}/`));
+  const mapped = new Set<Path>();
+  for (const pid of listProcesses()) {
+    for (const { path } of sharedMapsOf(pid))
+      if (path.startsWith(prefix)) mapped.add(path.slice(prefix.length) as Path);
+    await pace.breathe();
+  }
+  return [...mapped];
+}
+
+function openRegular(cursor: Cursor, directory: Path, name: Name): File | NoFile {
+  try {
+    return cursor.at(directory).openFile(name, "read");
+  } catch (error) {
+    // A symlink, and a socket.
+    if (errnoOf(error) === "ELOOP" || errnoOf(error) === "ENXIO") return "replaced";
+    if (isGone(error)) return "gone";
+    throw error;
+  }
+}
+
+/** Describes an origin in a request, as native/jobs/source.h reads it, and keeps it open while `run` goes on. */
+export async function withSource<Result>(
+  request: ByteWriter,
+  { place, inodes, mapped }: Origin,
+  stamp: Stamp,
+  run: () => Promise<Result>,
+): Promise<Result> {
+  const files = new Cursor(place);
+  let upper: Cursor | undefined;
+  try {
+    upper = inodes && new Cursor(inodes);
+    request.uint(files.root.descriptor).flag(upper !== undefined);
+    if (upper) request.uint(upper.root.descriptor);
+    writeStamp(request, stamp);
+    writeList(request, mapped);
+    const kept = keptInodes();
+    request.uint(kept.length);
+    for (const inode of kept) writeIdentity(request, inode);
+    return await run();
+  } finally {
+    upper?.close();
+    files.close();
+  }
+}
+
+export class Opener {
+  readonly cursor: Cursor;
+  readonly #inodes: Place | undefined;
+  readonly #mapped: ReadonlySet<Path>;
+  readonly #kept: ReadonlySet<string> = new Set(keptInodes());
+  #upper: Cursor | undefined;
+
+  constructor({ place, inodes, mapped }: Origin) {
+    this.cursor = new Cursor(place);
+    this.#inodes = inodes;
+    this.#mapped = new Set(mapped);
+  }
+
+  statAt(path: Path): Stat | undefined {
+    return unlessGone(() => this.cursor.at(parentOf(path)).statOf(nameOf(path)));
+  }
+
+  /** The inode of a file that must not be opened again. */
+  keptAt(directory: Path, name: Name): string | undefined {
+    const stat = this.#kept.size > 0 ? this.statAt(join(directory, name)) : undefined;
+    return stat && this.#kept.has(inodeKey(stat)) ? inodeKey(stat) : undefined;
+  }
+
+  /** In the host's process, only `closeSparingLocks` may close it. */
+  open(directory: Path, name: Name): File | NoFile {
+    return openRegular(this.cursor, directory, name);
+  }
+
+  /** As `File.lockOutWriters`, but sure to know of maps. */
+  lockOutWriters(file: File, directory: Path, name: Name): Writers {
+    if (this.#mapped.size > 0 && this.#mapped.has(join(directory, name))) return "some";
+    const writers = file.lockOutWriters();
+    if (writers === "unknown") file.exposeMappedWrites();
+    if (writers !== "none" || !this.#inodes) return writers;
+    this.#upper ??= new Cursor(this.#inodes);
+    const real = openRegular(this.#upper, directory, name);
+    if (typeof real === "string" || using(real, () => real.lockOutWriters()) !== "some") return writers;
+    file.admitWriters();
+    return "some";
+  }
+
+  close(): void {
+    this.#upper?.close();
+    this.cursor.close();
+  }
+}
+
+/** All of a live file. Undefined if it is gone, is longer than `maxBytes`, or may be locked by the host. */
+export function readSmallFile(place: Place, path: Path, maxBytes: number): Uint8Array | undefined {
+  return using(new Opener({ place, mapped: [] }), (opener) => {
+    const [directory, name] = [parentOf(path), nameOf(path)];
+    const file = opener.keptAt(directory, name) ? "gone" : opener.open(directory, name);
+    if (typeof file === "string") return undefined;
+    try {
+      const { type, size } = file.stat();
+      if (type !== "file" || size > maxBytes) return undefined;
+      const bytes = new Uint8Array(size);
+      return bytes.subarray(0, readFully(file.descriptor, bytes, 0));
+    } finally {
+      closeSparingLocks(file, file.lockOutWriters());
+    }
+  });
+}

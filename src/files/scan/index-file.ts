@@ -1,0 +1,120 @@
+/**
+ * Each of a workspace's two directories has an index, with one record for each directory in it. A record says: while
+ * the directory lists exactly so, its files are those of the stored directory with this hash.
+ *
+ * That stays true whatever happens to snapshots and selections. A stale record only fails to match, and any may be
+ * dropped. native/format/index.h describes the file.
+ */
+import { unlinkSync } from "node:fs";
+import { join } from "node:path";
+import type { Area } from "../../api/common.js";
+import type { KeptPath } from "../../api/workspaces.js";
+import { errnoOf, failure } from "../../errors.js";
+import { ByteReader, type ByteString, ByteWriter } from "../../layers/encoding/bytes.js";
+import { type Name, type Path, ROOT } from "../../layers/encoding/paths.js";
+import type { Entry } from "../../layers/entry.js";
+import { decodeEntries, encodeEntries } from "../../layers/entry-codec.js";
+import type { Hash } from "../../layers/packs/object.js";
+import { hostPath } from "../../platform/native.js";
+import { bootId } from "../../platform/processes.js";
+import { homeOf } from "../../store/layout.js";
+import type { Storage } from "../../store/storage.js";
+import { isGone } from "../directory.js";
+
+export type UncoveredReason = Exclude<KeptPath["reason"], "holds-kept-paths" | "open-log">;
+
+export interface IndexRecord {
+  /** The fingerprint of the rules that decided `uncovered`. */
+  rules: string;
+  tree: Hash;
+  /** While the directory has this version, it has the same names and no xattrs. Empty if it must be listed. */
+  version: string;
+  listing: ByteString;
+  /** Its directories and hard links, which a scan needs even where nothing changed. */
+  outline: Entry[];
+  uncovered: [Name, UncoveredReason][];
+}
+
+export function inOutline(entry: Entry): boolean {
+  return entry.type === "directory" || entry.link !== "";
+}
+
+export function encodeRecord({ rules, tree, version, listing, outline, uncovered }: IndexRecord): Uint8Array {
+  const reasons = new ByteWriter(16);
+  for (const [name, reason] of uncovered) reasons.sized(name).sized(reason);
+  const writer = new ByteWriter(listing.length + 256).sized(rules).sized(tree).sized(version).sized(listing);
+  return writer.block(encodeEntries(outline)).block(reasons.peek()).take();
+}
+
+export function decodeRecord(bytes: Uint8Array): IndexRecord {
+  const reader = new ByteReader(bytes);
+  const record: IndexRecord = {
+    rules: reader.sized(),
+    tree: reader.sized() as Hash,
+    version: reader.sized(),
+    listing: reader.sized(),
+    outline: decodeEntries(reader.block()),
+    uncovered: [],
+  };
+  for (const reasons = new ByteReader(reader.block()); !reasons.done; )
+    record.uncovered.push([reasons.sized(), reasons.sized() as UncoveredReason]);
+  return record;
+}
+
+export interface IndexFile {
+  path: string;
+  /** A file that starts otherwise counts as empty. */
+  identity: string;
+}
+
+let boot: string | undefined;
+
+export function indexOf({ layout, catalog }: Storage, workspace: string, area: Area): IndexFile {
+  // It holds until the next boot only: a power loss can keep a file's new times, and lose its new bytes.
+  boot ??= bootId();
+  const identity = `varve index 1 ${boot} ${catalog.objects.indexEpoch()}`;
+  return { path: join(homeOf(layout, workspace), `${area}.index`), identity };
+}
+
+export function writeIndexFile(writer: ByteWriter, index: IndexFile | undefined): ByteWriter {
+  return writer.sized(index ? hostPath(index.path) : "").sized(index?.identity ?? "");
+}
+
+/** False if the file cannot be written, as on a full disk, or while another call writes it. */
+async function update(
+  storage: Storage,
+  index: IndexFile,
+  changes: readonly [Path, Uint8Array][],
+): Promise<boolean> {
+  const size = changes.reduce((sum, [path, record]) => sum + path.length + record.length + 8, 1024);
+  const request = writeIndexFile(new ByteWriter(size), index);
+  await storage.context.pace.each(changes, ([path, record]) => request.sized(path).block(record));
+  try {
+    await storage.batches.run("updateIndex", [request.peek()]);
+    return true;
+  } catch (error) {
+    if (errnoOf(error) === undefined) throw error;
+    return false;
+  }
+}
+
+/** If it fails, some files are read again later. */
+export async function saveRecords(
+  storage: Storage,
+  index: IndexFile,
+  records: [Path, Uint8Array][],
+): Promise<void> {
+  if (records.length > 0) await update(storage, index, records);
+}
+
+/** Drops the records at and below some paths, or else all. */
+export async function dropRecords(storage: Storage, index: IndexFile, paths: readonly Path[]): Promise<void> {
+  const none = new Uint8Array(0);
+  const deletions = paths.map((path): [Path, Uint8Array] => [path, none]);
+  if (paths.length === 0 || (!paths.includes(ROOT) && (await update(storage, index, deletions)))) return;
+  try {
+    unlinkSync(index.path);
+  } catch (error) {
+    if (!isGone(error)) throw failure(error, "delete", index.path);
+  }
+}

@@ -1,0 +1,108 @@
+/** A directory as it is on disk, in the encoding of native/format/listing.h. */
+import { type ByteString, ByteWriter, toByteString } from "../../layers/encoding/bytes.js";
+import type { Name } from "../../layers/encoding/paths.js";
+import { FILE_TYPES, type FileType, type Stat, sameVersion, type Version } from "../../platform/files.js";
+
+const TYPE_MASK = 15;
+const REGULAR = 8;
+const UNSETTLED = 16;
+const LINKED = 32;
+const MOUNT = 64;
+
+/** One name in a listing. A directory has only its name and type, since it is looked at when it is visited. */
+export interface Child {
+  name: Name;
+  type: FileType;
+  size: number;
+  /** Whether it would be listed otherwise after any change. */
+  isSettled: boolean;
+  isLinked: boolean;
+  isMount: boolean;
+  /** Its part of the listing. */
+  encoded: ByteString;
+}
+
+/** Listings stay strings, which compare and slice at no cost, and come from the addon alone. */
+class TextReader {
+  readonly text: string;
+  at = 0;
+
+  constructor(text: string) {
+    this.text = text;
+  }
+
+  uint(): number {
+    let value = 0;
+    for (let scale = 1; ; scale *= 128) {
+      const byte = this.text.charCodeAt(this.at++);
+      value += (byte & 127) * scale;
+      if (!(byte > 127)) return value;
+    }
+  }
+
+  int(): number {
+    const value = this.uint();
+    return value % 2 === 0 ? value / 2 : -(value + 1) / 2;
+  }
+
+  /** Returns where the bytes start. */
+  skipSized(): number {
+    const length = this.uint();
+    this.at += length;
+    return this.at - length;
+  }
+}
+
+export function* childrenIn(listing: ByteString): Generator<Child> {
+  for (const reader = new TextReader(listing); reader.at < listing.length; ) {
+    const start = reader.at;
+    const name = listing.slice(reader.skipSized(), reader.at) as Name;
+    const flags = reader.uint();
+    const type = FILE_TYPES[flags & TYPE_MASK] ?? "socket";
+    const size = type === "directory" ? 0 : reader.uint();
+    if (type !== "directory") reader.skipSized();
+    if (flags & LINKED) reader.uint();
+    yield {
+      name,
+      type,
+      size,
+      isSettled: !(flags & UNSETTLED),
+      isLinked: !!(flags & LINKED),
+      isMount: !!(flags & MOUNT),
+      encoded: listing.slice(start, reader.at) as ByteString,
+    };
+  }
+}
+
+/** Of anything but a directory. Its device is listed only if it is linked. */
+export function versionOf({ encoded, isLinked }: Child, device = 0): Version {
+  const reader = new TextReader(encoded);
+  reader.skipSized();
+  const [, size] = [reader.uint(), reader.uint(), reader.uint()];
+  const [mtime, mtimeNs] = [reader.int(), reader.uint()];
+  const [ctime, ctimeNs] = [mtime + reader.int(), mtimeNs ^ reader.uint()];
+  const [, inodeHigh, inodeLow] = [reader.uint(), reader.uint(), reader.uint()];
+  return { size, mtime, mtimeNs, ctime, ctimeNs, inodeHigh, inodeLow, device: isLinked ? reader.uint() : device };
+}
+
+export function isAsListed(child: Child, stat: Stat): boolean {
+  return child.type === stat.type && sameVersion(versionOf(child, stat.device), stat);
+}
+
+/** A file of which nothing is known but its name, and perhaps its size. */
+export function unsettledFile(name: Name, size = 0): Child {
+  const writer = new ByteWriter()
+    .sized(name)
+    .uint(REGULAR | UNSETTLED)
+    .uint(size)
+    .sized("");
+  const encoded = toByteString(writer.peek());
+  return { name, type: "file", size, isSettled: false, isLinked: false, isMount: false, encoded };
+}
+
+/** The listing with some names unsettled: those that turned out otherwise when they were read, or came later. */
+export function withUnsettled(listing: ByteString, names: ReadonlySet<Name>): ByteString {
+  const others = [...childrenIn(listing)].filter(({ name }) => !names.has(name));
+  const unsettled = [...names].map((name) => unsettledFile(name));
+  return [...others, ...unsettled].map(({ encoded }) => encoded).join("") as ByteString;
+}

@@ -1,0 +1,158 @@
+/** The addon's scan: native/jobs/scan.h. */
+import { statfsSync } from "node:fs";
+import { type ByteReader, type ByteString, ByteWriter, fromByteString } from "../../layers/encoding/bytes.js";
+import { type Name, type Path, ROOT } from "../../layers/encoding/paths.js";
+import type { DirectoryEntry, Metadata } from "../../layers/entry.js";
+import { decodeEntries, encodeEntries } from "../../layers/entry-codec.js";
+import { type Handle, native } from "../../platform/native.js";
+import { type Batches, readSystemError, writeIdentity, writeList } from "../../platform/native-jobs.js";
+import { Cursor, type Place } from "../directory.js";
+import type { KnownIgnoreFiles } from "../ignore/nested.js";
+import { readFoundMetadata } from "../read-metadata.js";
+import { type Stamp, writeStamp } from "../timestamp.js";
+import { decodeRecord, type IndexFile, type IndexRecord, writeIndexFile } from "./index-file.js";
+
+/** ext4, XFS, btrfs and tmpfs. FAT, FUSE and network filesystems may change a directory's names and not its ctime. */
+const VERSIONING_FILESYSTEMS = new Set([0xef53, 0x58465342, 0x9123683e, 0x01021994]);
+
+export interface DirectoryScanSettings {
+  place: Place;
+  storeIdentity: string;
+  /** What has changed since then is unsettled, and so are the mapped files. */
+  stamp: Stamp;
+  mapped: readonly Path[];
+  index?: IndexFile;
+  /** It does not go below a directory that has an ignore file which is not known. */
+  ignoreFiles?: KnownIgnoreFiles;
+  /** Directories to report whatever their records say. */
+  wanted?: readonly Path[];
+}
+
+/** What a directory is expected to be. If it is, the scan goes on below it without a report. */
+export interface Expected {
+  base: DirectoryEntry;
+  rules: string;
+}
+
+export interface Listed {
+  outcome: "listed";
+  /** Not checked against any limit yet. */
+  metadata: Metadata;
+  version: string;
+  listing: ByteString;
+  record: IndexRecord | undefined;
+  /** Whether all its children are. */
+  isSettled: boolean;
+  /** Whether the scan has gone on into those of its subdirectories that are stored. */
+  isFollowed: boolean;
+}
+
+export type Report = {
+  path: Path;
+  /** What was expected there. */
+  base: DirectoryEntry | undefined;
+} & (Listed | { outcome: "mount" | "store" } | { outcome: "not-opened" | "not-listed"; error: Error });
+
+const OUTCOMES = ["listed", "mount", "store", "not-opened", "not-listed"] as const;
+
+function readReport(answer: ByteReader): Report {
+  const [path, expected] = [answer.sized(), answer.block()];
+  // The root's entry has no name, and whoever asks for the root knows it.
+  const base = expected.length > 0 && path !== ROOT ? (decodeEntries(expected)[0] as DirectoryEntry) : undefined;
+  const outcome = OUTCOMES[answer.uint()] as Report["outcome"];
+  if (outcome === "mount" || outcome === "store") return { path, base, outcome };
+  if (outcome !== "listed") return { path, base, outcome, error: readSystemError(answer) };
+  const [metadata, version, listing, encoded] = [
+    readFoundMetadata(answer),
+    answer.sized(),
+    answer.sized(),
+    answer.block(),
+  ];
+  const record = encoded.length > 0 ? decodeRecord(encoded) : undefined;
+  return {
+    path,
+    base,
+    outcome,
+    metadata,
+    version,
+    listing,
+    record,
+    isSettled: answer.flag(),
+    isFollowed: answer.flag(),
+  };
+}
+
+function* readReports(answer: ByteReader): Generator<Report> {
+  while (!answer.done) yield readReport(answer);
+}
+
+export class DirectoryScan {
+  /** For a closer look at what is reported. */
+  readonly cursor: Cursor;
+  readonly #batches: Batches;
+  readonly #scan: Handle<"scan">;
+  readonly #visits = new ByteWriter();
+  #left = 0;
+
+  constructor(batches: Batches, settings: DirectoryScanSettings) {
+    const { place } = settings;
+    const hasVersions = process.platform === "linux" && VERSIONING_FILESYSTEMS.has(statfsSync(place.path).type);
+    this.#batches = batches;
+    this.cursor = new Cursor(place);
+    const writer = new ByteWriter().uint(this.cursor.root.descriptor).uint(place.device);
+    writeIdentity(writer, settings.storeIdentity);
+    writeStamp(writer, settings.stamp);
+    writeIndexFile(writer.flag(hasVersions), settings.index).sized(settings.ignoreFiles?.name ?? "");
+    writeList(writer, settings.mapped);
+    writeList(writer, [...(settings.ignoreFiles?.known ?? [])]);
+    writeList(writer, settings.wanted ?? []);
+    this.#scan = native().openScan(writer.peek());
+  }
+
+  /** With `names`, it looks at those alone. */
+  add(path: Path, expected?: Expected, names?: readonly Name[]): void {
+    const writer = this.#visits.sized(path);
+    if (expected) writer.block(encodeEntries([expected.base])).sized(expected.rules);
+    else writer.sized("").sized("");
+    writer.flag(names !== undefined);
+    if (names) writeList(writer, names);
+  }
+
+  get isDone(): boolean {
+    return this.#left === 0 && this.#visits.length === 0;
+  }
+
+  /** Goes on for a while. `entries` counts the names that it has looked at. */
+  async next(): Promise<{ entries: number; reports: Iterable<Report> }> {
+    const request = new ByteWriter().uint(this.#batches.sliceMs).raw(this.#visits.take());
+    const answer = await this.#batches.run("scan", [request.peek()], this.#scan);
+    this.#left = answer.uint();
+    return { entries: answer.uint(), reports: readReports(answer) };
+  }
+
+  /** Of a directory that it has passed without a report. */
+  recordOf(path: Path): IndexRecord {
+    return decodeRecord(fromByteString(native().findRecord(this.#scan, path)));
+  }
+
+  /** Not while `next` is under way. */
+  close(): void {
+    native().closeScan(this.#scan);
+    this.cursor.close();
+  }
+}
+
+/** Reports on exactly these directories, in any order. */
+export async function* listDirectories(
+  batches: Batches,
+  settings: DirectoryScanSettings,
+  paths: readonly Path[],
+): AsyncGenerator<Report> {
+  const scan = new DirectoryScan(batches, settings);
+  try {
+    for (const path of paths.toReversed()) scan.add(path);
+    while (!scan.isDone) yield* (await scan.next()).reports;
+  } finally {
+    scan.close();
+  }
+}

@@ -1,0 +1,340 @@
+/** Decides what the directories that the addon reports mean, and where it goes next. */
+
+import { failure } from "../../errors.js";
+import { readDirectory, treeAt } from "../../layers/directory.js";
+import {
+  join,
+  MAX_DEPTH,
+  type Name,
+  nameOf,
+  namesOf,
+  type Path,
+  parentOf,
+  ROOT,
+  tooDeep,
+  toText,
+} from "../../layers/encoding/paths.js";
+import {
+  directoryEntry,
+  EMPTY_TREE,
+  type Entry,
+  type Metadata,
+  sameInode,
+  sameMetadata,
+  type Tree,
+} from "../../layers/entry.js";
+import { type Stat, versionKey } from "../../platform/files.js";
+import type { Context } from "../../store/context.js";
+import type { Storage } from "../../store/storage.js";
+import { isGone, unlessGone } from "../directory.js";
+import { checkMetadata, readSpecial } from "../read-metadata.js";
+import { absentEntry, carryForward } from "../unapplied.js";
+import { RunWriter } from "./file-batches.js";
+import { type Findings, noFindings, type ScanSettings, type Visit } from "./findings.js";
+import { type IndexRecord, inOutline, type UncoveredReason } from "./index-file.js";
+import { type Child, childrenIn, isAsListed, versionOf } from "./listing.js";
+import { DirectoryScan, type Listed, type Report } from "./native-scan.js";
+import { Coverage } from "./skip.js";
+import { entriesNamed, type Focus } from "./subset.js";
+
+type Entries = Map<Name, Entry>;
+
+const byName = (entries: readonly Entry[]): Entries => new Map(entries.map((entry) => [entry.name, entry]));
+
+/** What is stored for a directory, as far as comparing it needs that. */
+interface Stored {
+  entries: Entries;
+  /** Whether a child is known to be what is stored, or to be left out as before. */
+  isKnown(child: Child): boolean;
+  /** Set if the rules need not be asked again about a known child. */
+  uncovered?: Map<Name, UncoveredReason>;
+}
+
+export class Scanner {
+  readonly directories: DirectoryScan;
+  readonly findings: Findings = noFindings();
+  /** Directories that must wait until their ignore files are read. */
+  readonly waiting: Report[] = [];
+  readonly #context: Context;
+  /** Those that have been asked for, and that a report alone would not tell all about. */
+  readonly #visits = new Map<Path, Visit>();
+  /** The directories with entries that a checkout could not make. */
+  readonly #incomplete: ReadonlySet<Path>;
+  readonly #seen = new Set<Path>();
+  #settings: ScanSettings;
+  #coverage: Coverage;
+  #rules: string | undefined;
+
+  constructor({ context, catalog, batches }: Storage, settings: ScanSettings) {
+    this.#context = context;
+    this.#settings = settings;
+    this.#coverage = new Coverage(settings);
+    this.#incomplete = new Set(
+      settings.hasShortfalls ? catalog.directories.absent(settings.key).map(parentOf) : [],
+    );
+    this.directories = new DirectoryScan(batches, { ...settings, wanted: [...this.#incomplete] });
+  }
+
+  add(visit: Visit): void {
+    const { path, depth, base, focus } = visit;
+    if (depth > MAX_DEPTH) throw tooDeep(path);
+    const expected = base && !focus ? { base, rules: this.#fingerprintOf(undefined) } : undefined;
+    if (!expected || path === ROOT) this.#visits.set(path, visit);
+    this.directories.add(path, expected, focus && [...focus.keys()]);
+  }
+
+  /** Goes on with the directories that were waiting, under new rules. */
+  async resume(rules: Pick<ScanSettings, "rules" | "fingerprint">): Promise<void> {
+    this.#settings = { ...this.#settings, ...rules };
+    this.#coverage = new Coverage(this.#settings);
+    this.#rules = undefined;
+    for (const report of this.waiting.splice(0)) await this.judge(report);
+  }
+
+  async judge(report: Report): Promise<void> {
+    const { path, base } = report;
+    const visit = this.#visits.get(path) ?? { path, depth: namesOf(path).length, base, replaces: false };
+    if (report.outcome === "listed" && this.#hasUnreadRules(path, report)) return void this.waiting.push(report);
+    this.#visits.delete(path);
+    this.#noteAncestors(path);
+    try {
+      if (report.outcome === "listed") await this.#look(visit, report);
+      else if (!("error" in report)) this.#leaveOut(visit, report.outcome);
+      else if (report.outcome === "not-opened") this.#judgeUnopened(visit, report.error);
+      else throw report.error;
+    } catch (error) {
+      // A directory that is deleted while it is open lists with ENOENT.
+      if (path === ROOT || !isGone(error))
+        throw failure(error, "read the directory", toText(path) || this.#settings.place.path);
+      this.findings.edits.push([path, null]);
+    }
+    if (this.#context.pace.due) await this.#context.pace.breathe();
+  }
+
+  /** Each directory is reported before those below it, so an ancestor that has not been was as recorded. */
+  #noteAncestors(reported: Path): void {
+    this.#seen.add(reported);
+    for (let path = parentOf(reported); !this.#seen.has(path); path = parentOf(path)) {
+      this.#seen.add(path);
+      this.findings.unchanged.set(path, this.directories.recordOf(path));
+    }
+  }
+
+  #hasUnreadRules(path: Path, { listing }: Listed): boolean {
+    const { ignoreFiles } = this.#settings;
+    if (!ignoreFiles || ignoreFiles.known.has(path) || !listing.includes(ignoreFiles.name)) return false;
+    return [...childrenIn(listing)].some(({ name }) => name === ignoreFiles.name);
+  }
+
+  #judgeUnopened(visit: Visit, error: Error): void {
+    let stat: Stat | undefined;
+    try {
+      stat = this.#statAt(visit.path);
+    } catch {
+      throw error;
+    }
+    // A mount is skipped even if we may not enter it.
+    const reason = stat && this.#coverage.reasonToSkipDirectory(stat);
+    if (!reason && !isGone(error)) throw error;
+    if (!reason && stat) this.findings.unstable.push(visit.path);
+    this.#leaveOut(visit, reason);
+  }
+
+  #statAt(path: Path): Stat | undefined {
+    return unlessGone(() => this.directories.cursor.at(parentOf(path)).statOf(nameOf(path)));
+  }
+
+  #leaveOut({ path, base, replaces }: Visit, reason: UncoveredReason | undefined): void {
+    if (reason) this.findings.uncovered.push([path, reason]);
+    if (base || replaces) this.findings.edits.push([path, null]);
+  }
+
+  async #look(visit: Visit, { metadata, version, listing, record, isSettled, isFollowed }: Listed): Promise<void> {
+    const { path } = visit;
+    const children: Child[] = [];
+    await this.#context.pace.each(childrenIn(listing), (child) => children.push(child));
+    if (path !== ROOT) this.#compareMetadata(visit, checkMetadata(metadata));
+
+    const [tree, rules] = [visit.base?.tree ?? EMPTY_TREE, this.#fingerprintOf(visit.focus)];
+    const isCurrent = record?.tree === tree.hash && record.rules === rules;
+    if (isCurrent && isSettled && record.listing === listing) {
+      if (version !== "" && version !== record.version) this.findings.records.push([path, { ...record, version }]);
+      else if (record.outline.length > 0) this.findings.unchanged.set(path, record);
+      return this.#follow(visit, children, byName(record.outline), record, isFollowed);
+    }
+    const stored =
+      isCurrent && !this.#incomplete.has(path)
+        ? await this.#storedWhereChanged(tree, record, children)
+        : await this.#storedInFull(visit, tree, record);
+    const outline = [...stored.entries.values()].filter(inOutline);
+    const fresh: IndexRecord = { rules, tree: tree.hash, version, listing, outline, uncovered: [] };
+    if (await this.#compareChildren(visit, children, stored, fresh)) this.findings.records.push([path, fresh]);
+    this.#follow(visit, children, stored.entries, fresh, isFollowed);
+  }
+
+  /** The record of a look at some names must not pass for that of a look at others, or at all. */
+  #fingerprintOf(focus: Focus | undefined): string {
+    const { fingerprint, spared } = this.#settings;
+    const hash = (parts: string[]): string => this.#context.codec.hash(Buffer.from(parts.join("\0"), "latin1"));
+    this.#rules ??= spared.length > 0 ? hash([fingerprint, "", ...spared]) : fingerprint;
+    return focus ? hash([this.#rules, ...focus.keys()]) : this.#rules;
+  }
+
+  #carry<Found extends Entry>(path: Path, found: Found): Found {
+    const { hasShortfalls, key } = this.#settings;
+    if (!hasShortfalls) return found;
+    return carryForward(found, this.#context.catalog.directories.shortfallAt(key, parentOf(path), nameOf(path)));
+  }
+
+  #compareMetadata({ path, base }: Visit, found: Metadata): void {
+    if (base && sameMetadata(base, found)) return;
+    const carried = this.#carry(path, directoryEntry(nameOf(path), found, EMPTY_TREE));
+    if (!base || !sameMetadata(base, carried)) this.findings.directories.push([path, carried]);
+  }
+
+  async #listedIn({ listing }: IndexRecord): Promise<Map<Name, string>> {
+    const listed = new Map<Name, string>();
+    await this.#context.pace.each(childrenIn(listing), ({ name, encoded }) => listed.set(name, encoded));
+    return listed;
+  }
+
+  /** With a record of this very tree, only the pages that hold changed names are read. */
+  async #storedWhereChanged(tree: Tree, record: IndexRecord, children: readonly Child[]): Promise<Stored> {
+    const before = await this.#listedIn(record);
+    const changed = new Set<Name>();
+    await this.#context.pace.each(children, ({ name, encoded, isSettled }) => {
+      if (!isSettled || before.get(name) !== encoded) changed.add(name);
+      before.delete(name);
+    });
+    const entries = await entriesNamed(this.#context.objects.recent, tree, [...changed, ...before.keys()]);
+    for (const entry of record.outline) entries.set(entry.name, entry);
+    return { entries, isKnown: ({ name }) => !changed.has(name), uncovered: new Map(record.uncovered) };
+  }
+
+  async #read(tree: Tree, { focus }: Visit): Promise<Entries> {
+    if (focus) return entriesNamed(this.#context.objects.recent, tree, focus.keys());
+    return byName(await readDirectory(this.#context.objects, tree));
+  }
+
+  async #storedInFull(visit: Visit, tree: Tree, record: IndexRecord | undefined): Promise<Stored> {
+    const entries = await this.#read(tree, visit);
+    const unknown = { entries, isKnown: () => false };
+    if (!record || entries.size === 0) return unknown;
+    let seen = entries;
+    try {
+      // The record may speak of another version of the directory, as it does after a revert.
+      if (record.tree !== tree.hash)
+        seen = await this.#read(await treeAt(this.#context.objects, record.tree), visit);
+    } catch {
+      // gc has taken that version, so the files are read again.
+      return unknown;
+    }
+    const before = await this.#listedIn(record);
+    const isKnown = ({ name, encoded, isSettled }: Child): boolean => {
+      const [then, now] = [seen.get(name), entries.get(name)];
+      return isSettled && before.get(name) === encoded && !!then && !!now && sameInode(then, now);
+    };
+    return { entries, isKnown };
+  }
+
+  /** Notes what differs, and fills in the record's `uncovered`. False if the record cannot be trusted. */
+  async #compareChildren(
+    visit: Visit,
+    children: readonly Child[],
+    stored: Stored,
+    record: IndexRecord,
+  ): Promise<boolean> {
+    const { path } = visit;
+    const { edits } = this.findings;
+    const unread = new RunWriter(path, this.findings.unread);
+    const gone = new Set(stored.entries.keys());
+    let isTrusted = true;
+    await this.#context.pace.each(children, (child) => {
+      const { name, type } = child;
+      if (this.#coverage.isStaging(path, name, type === "directory")) return;
+      const isKnown = stored.isKnown(child);
+      const reason =
+        isKnown && stored.uncovered
+          ? stored.uncovered.get(name)
+          : this.#coverage.reasonToSkip(join(path, name), child);
+      if (reason) return void record.uncovered.push([name, reason]);
+      gone.delete(name);
+      if (isKnown || type === "directory") return;
+      if (type === "file") unread.add(child);
+      else if (!this.#compareSpecial(join(path, name), child, stored.entries.get(name))) isTrusted = false;
+    });
+    unread.end();
+    for (const absent of this.#absentEntries(visit, children)) {
+      gone.delete(absent.name);
+      edits.push([join(path, absent.name), { ...absent, link: stored.entries.get(absent.name)?.link ?? ROOT }]);
+    }
+    for (const name of gone) edits.push([join(path, name), null]);
+    return isTrusted;
+  }
+
+  /** False if it was replaced or deleted meanwhile. */
+  #compareSpecial(path: Path, child: Child, stored: Entry | undefined): boolean {
+    const { edits, unstable } = this.findings;
+    let stat = this.#statAt(path);
+    try {
+      if (stat?.type === child.type) {
+        const entry = this.#carry(path, readSpecial(this.directories.cursor.at(parentOf(path)), child.name, stat));
+        if (!stored || !sameInode(stored, entry)) edits.push([path, entry]);
+        return isAsListed(child, stat) || !child.isSettled;
+      }
+    } catch (error) {
+      const before = stat;
+      stat = this.#statAt(path);
+      if (stat && before && versionKey(stat) === versionKey(before)) throw failure(error, "read", toText(path));
+    }
+    if (stat) unstable.push(path);
+    edits.push([path, null]);
+    return false;
+  }
+
+  #absentEntries({ path, focus }: Visit, children: readonly Child[]): Entry[] {
+    if (!this.#incomplete.has(path)) return [];
+    const present = new Set(children.map(({ name }) => name));
+    const rows = this.#context.catalog.directories.shortfallsIn(this.#settings.key, path);
+    return rows
+      .flatMap((row) => absentEntry(row) ?? [])
+      .filter(({ name }) => !present.has(name) && (focus?.has(name) ?? true));
+  }
+
+  /** Notes what every scan must know of a directory, changed or not, and asks for those below it. */
+  #follow(
+    visit: Visit,
+    children: readonly Child[],
+    stored: Entries,
+    record: IndexRecord,
+    isFollowed: boolean,
+  ): void {
+    const { path, depth, focus } = visit;
+    const { linked, uncovered } = this.findings;
+    const skipped = new Map(record.uncovered);
+    for (const child of children) {
+      const { name, type, isLinked } = child;
+      if (this.#coverage.isStaging(path, name, type === "directory")) continue;
+      const [reason, entry] = [skipped.get(name), stored.get(name)];
+      if (reason) {
+        uncovered.push([join(path, name), reason]);
+      } else if (type === "directory") {
+        const base = entry?.type === "directory" ? entry : undefined;
+        if (base && isFollowed) continue;
+        this.add({
+          path: join(path, name),
+          depth: depth + 1,
+          base,
+          replaces: !!entry && !base,
+          focus: focus?.get(name),
+        });
+      } else if (isLinked || entry?.link) {
+        const version = isLinked ? versionKey(versionOf(child)) : undefined;
+        linked.push({ path: join(path, name), version, link: entry?.link ?? ROOT });
+      }
+    }
+    // What could not be made has no inode, so the marker that it came with stands for one.
+    for (const { name, link } of this.#absentEntries(visit, children))
+      if (link) linked.push({ path: join(path, name), version: `/${link}`, link: stored.get(name)?.link ?? ROOT });
+  }
+}

@@ -1,0 +1,44 @@
+/** A driver that knows where nothing has changed can keep a scan away from there. */
+
+import { entriesOf, leavesOf } from "../../layers/directory.js";
+import { type Name, namesOf, type Path } from "../../layers/encoding/paths.js";
+import type { Entry, Tree } from "../../layers/entry.js";
+import type { ObjectSource } from "../../layers/packs/object.js";
+
+/**
+ * The names in a directory that may differ from the stored tree, each with the focus below it. Where that is undefined,
+ * all below may differ. Every other name is as it is stored.
+ */
+export type Focus = Map<Name, Focus | undefined>;
+
+/** Widens a focus to a path, or if that lies too deep, to all around it. */
+export function focusOn(root: Focus, path: Path, maxDepth: number): void {
+  const names = namesOf(path).slice(0, maxDepth);
+  let focus: Focus | undefined = root;
+  for (const [depth, name] of names.entries()) {
+    if (!focus) return;
+    if (depth === names.length - 1) focus.set(name, undefined);
+    else if (!focus.has(name)) focus.set(name, new Map());
+    focus = focus.get(name);
+  }
+}
+
+/** Those of some names that a stored directory has. Only the pages that can hold them are read. */
+export async function entriesNamed(
+  objects: ObjectSource,
+  tree: Tree,
+  names: Iterable<Name>,
+): Promise<Map<Name, Entry>> {
+  const wanted = new Set(names);
+  if (wanted.size === 0) return new Map();
+  const sorted = [...wanted].sort();
+  const leaves = await leavesOf(objects, tree);
+  let next = 0;
+  const holding = leaves.filter((_leaf, index) => {
+    const [first, bound] = [next, leaves[index + 1]?.ref.first];
+    while (next < sorted.length && (bound === undefined || (sorted[next] as Name) < bound)) next++;
+    return next > first;
+  });
+  const entries = await entriesOf(objects, holding);
+  return new Map(entries.filter(({ name }) => wanted.has(name)).map((entry) => [entry.name, entry]));
+}

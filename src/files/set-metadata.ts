@@ -1,0 +1,106 @@
+import { errnoOf } from "../errors.js";
+import type { Path } from "../layers/encoding/paths.js";
+import { type Entry, type Metadata, NO_XATTRS, sameMetadata, sameMtime, type Time } from "../layers/entry.js";
+import type { Inode } from "../platform/files.js";
+import type { ShortfallRow } from "../store/catalog/directories.js";
+import { metadataOf } from "./read-metadata.js";
+import { shortfall } from "./unapplied.js";
+
+const SETUID = 0o4000;
+const SETGID = 0o2000;
+
+/** Refusals that are the host's policy or the filesystem's nature. Any other error fails the checkout. */
+const REFUSALS: ReadonlySet<string | undefined> = new Set([
+  "EPERM",
+  "EACCES",
+  "ENOTSUP",
+  "EINVAL",
+  "ERANGE",
+  "E2BIG",
+]);
+
+/** False if the host refuses. */
+export function attempt(call: () => void): boolean {
+  try {
+    call();
+    return true;
+  } catch (error) {
+    if (REFUSALS.has(errnoOf(error))) return false;
+    throw error;
+  }
+}
+
+export interface Policy {
+  trusted: boolean;
+  /** Set for a directory that overlayfs will read: the prefix of the xattrs that it would take as instructions. */
+  marks?: string;
+}
+
+/** Capabilities, and the namespaces through which the kernel takes instructions. */
+function isPrivileged(xattr: string): boolean {
+  return xattr.startsWith("security.") || xattr.startsWith("trusted.");
+}
+
+/** What may be applied of an entry from a snapshot that is not trusted. On a directory, setgid grants nothing. */
+function disarm(entry: Entry): Metadata {
+  const mode = entry.type === "directory" ? entry.mode : entry.mode & ~(SETUID | SETGID);
+  return { ...entry, mode, xattrs: entry.xattrs.filter(([name]) => !isPrivileged(name)) };
+}
+
+/** Sets all that differs and that the host allows, and returns the metadata as it then is. */
+export function setMetadata(
+  inode: Inode,
+  wanted: Metadata,
+  { isNew, keepTime }: { isNew: boolean; keepTime: boolean },
+): Metadata {
+  if (isNew && !keepTime) attempt(() => inode.setMtime(wanted.mtime, wanted.mtimeNs));
+  let stat = inode.stat();
+  const hasXattrs = !isNew || wanted.xattrs.length > 0;
+
+  // In this order, because chown clears setuid bits and capabilities, and an ACL changes the mode.
+  if (stat.uid !== wanted.uid || stat.gid !== wanted.gid) {
+    if (!attempt(() => inode.chown(wanted.uid, wanted.gid))) attempt(() => inode.chown(-1, wanted.gid));
+    stat = inode.stat();
+  }
+  if (hasXattrs) {
+    const present = new Map(metadataOf(inode, stat).xattrs);
+    const missing = wanted.xattrs.filter(([name, value]) => present.get(name) !== value);
+    for (const [name] of wanted.xattrs) present.delete(name);
+    // Only who may write a file may change its `user.` xattrs.
+    if (missing.length + present.size > 0 && stat.type !== "symlink") attempt(() => inode.chmod(stat.mode | 0o200));
+    for (const name of present.keys()) attempt(() => inode.removeXattr(name));
+    for (const [name, value] of missing) attempt(() => inode.setXattr(name, value));
+    stat = inode.stat();
+  }
+  let xattrs = hasXattrs ? metadataOf(inode, stat).xattrs : NO_XATTRS;
+  // Without its owner, a setuid file would run as us.
+  const foreign = (stat.uid === wanted.uid ? 0 : SETUID) | (stat.gid === wanted.gid ? 0 : SETGID);
+  const mode = stat.type === "directory" ? wanted.mode : wanted.mode & ~foreign;
+  const setsMode = stat.type !== "symlink" && stat.mode !== mode;
+  const setsTime = !isNew && !keepTime && !sameMtime(stat, wanted);
+  if (setsMode) attempt(() => inode.chmod(mode));
+  if (setsTime) attempt(() => inode.setMtime(wanted.mtime, wanted.mtimeNs));
+  if (setsMode || setsTime) stat = inode.stat();
+  // chmod rewrites an ACL that disagrees with the mode.
+  if (setsMode && xattrs.some(([name]) => name === "system.posix_acl_access"))
+    ({ xattrs } = metadataOf(inode, stat));
+  const { uid, gid, mtime, mtimeNs } = stat;
+  return { mode: stat.type === "symlink" ? wanted.mode : stat.mode, uid, gid, mtime, mtimeNs, xattrs };
+}
+
+/** Gives an inode an entry's metadata, and returns what it fell short by, if anything. */
+export function applyEntry(
+  inode: Inode,
+  path: Path,
+  entry: Entry,
+  policy: Policy,
+  { isNew = true, touchedAt }: { isNew?: boolean; touchedAt?: Time } = {},
+): ShortfallRow | undefined {
+  const allowed = policy.trusted ? entry : disarm(entry);
+  const { marks } = policy;
+  const wanted = marks
+    ? { ...allowed, xattrs: allowed.xattrs.filter(([name]) => !name.startsWith(marks)) }
+    : allowed;
+  const got = setMetadata(inode, touchedAt ? { ...wanted, ...touchedAt } : wanted, { isNew, keepTime: false });
+  return sameMetadata(got, entry) ? undefined : shortfall(path, entry, got, !sameMetadata(allowed, entry));
+}

@@ -1,0 +1,60 @@
+/** Finds the files that one side of a merge has renamed without changing their bytes. */
+
+import { compareDirectories, type Difference, diffTrees } from "../diff.js";
+import { lookup } from "../directory.js";
+import { namesOf, type Path } from "../encoding/paths.js";
+import { type Entry, type Tree, treeOf } from "../entry.js";
+import type { ObjectSource } from "../packs/object.js";
+import { isUnchanged, type Sides } from "./entries.js";
+
+/** Renames matter only where a side lacks a file that the other has not left as it was. Most merges have none. */
+export async function needsRenames(objects: ObjectSource, { base, ours, theirs }: Sides<Tree>): Promise<boolean> {
+  if (base.hash === ours.hash || base.entries === 0) return false;
+  for (const { before, after } of await compareDirectories(objects, "" as Path, base, theirs)) {
+    if (!before || isUnchanged(before, after)) continue;
+    const own = await lookup(objects, ours, before.name);
+    if (isUnchanged(before, own)) continue;
+    if (before.type === "file" && (own?.type !== "file" || after?.type !== "file")) return true;
+    if (await needsRenames(objects, { base: treeOf(before), ours: treeOf(own), theirs: treeOf(after) }))
+      return true;
+  }
+  return false;
+}
+
+type Candidates = [from: Path[], to: Path[]];
+
+function add(groups: Map<string, Candidates>, key: string, side: 0 | 1, path: Path): void {
+  if (!groups.has(key)) groups.set(key, [[], []]);
+  groups.get(key)?.[side].push(path);
+}
+
+/** Tells equal files apart by the ends of their paths. Those that stay ambiguous are not paired. */
+function* pairs([from, to]: Candidates, depth = 1): Generator<[Path, Path]> {
+  if (from.length === 1 && to.length === 1) yield [from[0] as Path, to[0] as Path];
+  else if (from.length > 0 && to.length > 0) {
+    const groups = new Map<string, Candidates>();
+    for (const path of from) add(groups, namesOf(path).at(-depth) ?? "", 0, path);
+    for (const path of to) add(groups, namesOf(path).at(-depth) ?? "", 1, path);
+    for (const group of groups.values()) yield* pairs(group, depth + 1);
+  }
+}
+
+/** New paths by old ones. `isLeftOut` tells what the side lacks without having deleted it. */
+export async function findRenames(
+  objects: ObjectSource,
+  base: Tree,
+  side: Tree,
+  isLeftOut: (path: Path, entry: Entry) => unknown,
+): Promise<Map<Path, Path>> {
+  const groups = new Map<string, Candidates>();
+  const descend = ({ path, before, after }: Difference): boolean => !before || !!after || !isLeftOut(path, before);
+  for await (const difference of diffTrees(objects, base, side, { descend })) {
+    const { path, before, after } = difference;
+    const [gone, come] = [before?.type === "file" && after?.type !== "file", after?.type === "file" && !before];
+    const file = gone ? before : come ? after : undefined;
+    // Empty files have nothing in common.
+    if (file?.type === "file" && file.size > 0 && descend(difference))
+      add(groups, `${file.listed}${file.hash}`, gone ? 0 : 1, path);
+  }
+  return new Map([...groups.values()].flatMap((group) => [...pairs(group)]));
+}

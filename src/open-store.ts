@@ -1,0 +1,192 @@
+/** Wires the parts into a Store. */
+
+import { availableParallelism } from "node:os";
+import { resolve } from "node:path";
+import * as check from "./api/check.js";
+import type { Ref, Size } from "./api/common.js";
+import type { ExportOptions, ExportResult, ImportOptions, ImportResult } from "./api/images.js";
+import type { Store, StoreOptions } from "./api/store.js";
+import { failure, VarveError } from "./errors.js";
+import { collect } from "./gc/collect.js";
+import { prune } from "./gc/prune.js";
+import { usage } from "./gc/usage.js";
+import { parseAge, parseSize } from "./layers/encoding/units.js";
+import { type Disk, realDisk } from "./platform/disk.js";
+import type { FailpointHandler } from "./platform/failpoints.js";
+import { native } from "./platform/native.js";
+import { borrowing } from "./platform/stream-errors.js";
+import { repairStore } from "./repair/repair.js";
+import { verifyStore } from "./repair/verify.js";
+import { INSIDE, storageOf } from "./store/internals.js";
+import { writeQuota } from "./store/quota/file.js";
+import { Storage } from "./store/storage.js";
+import { exportSnapshots } from "./transfer/export.js";
+import { importSnapshots } from "./transfer/import.js";
+import { StoreSnapshots, storeTemplates } from "./tree/snapshots.js";
+import { canonicalPath } from "./workspace/paths.js";
+import { finishCopyingOut } from "./workspace/recover.js";
+import { storeWorkspaces } from "./workspace/workspaces.js";
+
+/** Each worker costs about 60 MiB at its busiest. */
+const MAX_DEFAULT_THREADS = 4;
+/** SQLite opens no path over 512 bytes. This leaves room for the names of the files that repair makes. */
+const MAX_PATH_BYTES = 480;
+const DEFAULT_LOCK_TIMEOUT_MS = 30_000;
+
+/** What tests may put underneath a store. */
+export interface Seams {
+  disk?: Disk;
+  failpoint?: FailpointHandler;
+}
+
+const GC_OPTIONS = { ...check.LONG_CALL, dryRun: check.flag, thorough: check.flag, cacheBytes: check.size };
+
+const PRUNE_POLICY = {
+  ...check.LONG_CALL,
+  keepLast: check.count,
+  keepWithin: check.age,
+  keepHourly: check.count,
+  keepDaily: check.count,
+  maxBytes: check.size,
+  keepNone: check.flag,
+  includeNamed: check.flag,
+  workspace: check.text,
+  labels: check.pairs,
+  dryRun: check.flag,
+};
+
+const REPAIR_OPTIONS = {
+  ...check.LONG_CALL,
+  from: check.rule(
+    "an array of paths and open remotes",
+    (value) =>
+      Array.isArray(value) &&
+      value.every((each) => (typeof each === "string" ? each !== "" : typeof each?.pull === "function")),
+  ),
+  rebuild: check.flag,
+};
+
+function setQuota(storage: Storage, quotaBytes: Size | null): Promise<void> {
+  check.orNull(check.size)(quotaBytes, "quotaBytes");
+  return writeQuota(storage, quotaBytes === null ? null : parseSize(quotaBytes));
+}
+
+function assemble(storage: Storage): Store {
+  const unlessDry = <Result>(options: { dryRun?: boolean }, work: () => Promise<Result>): Promise<Result> =>
+    options?.dryRun === true ? storage.gate.call(work) : storage.change(work);
+  const store: Store = {
+    path: storage.layout.root,
+    workspaces: storeWorkspaces(storage),
+    snapshots: new StoreSnapshots(storage),
+    templates: storeTemplates(storage),
+    gc: (options = {}) =>
+      unlessDry(options, () => {
+        check.options(options, GC_OPTIONS);
+        return collect(storage, options);
+      }),
+    prune: (policy = {}) =>
+      unlessDry(policy, () => {
+        check.options(policy, PRUNE_POLICY);
+        return prune(storage, policy);
+      }),
+    usage: (options = {}) =>
+      storage.gate.call(() => {
+        check.options(options, {
+          ...check.LONG_CALL,
+          snapshots: check.strings,
+          pricePerGbMonth: check.amount,
+          freeAllowance: check.size,
+        });
+        return usage(storage, options);
+      }),
+    setQuota: (quotaBytes) => storage.gate.callWithoutCatalog(() => setQuota(storage, quotaBytes)),
+    verify: (options = {}) =>
+      storage.gate.callWithoutCatalog(async () => {
+        check.options(options, { ...check.LONG_CALL, full: check.flag });
+        return verifyStore(storage, options);
+      }),
+    repair: (options = {}) =>
+      storage.gate.callWithoutCatalog(async () => {
+        check.options(options, REPAIR_OPTIONS);
+        storage.checkWritable();
+        return repairStore(store, storage, options);
+      }),
+    close: () => storage.close(),
+  };
+  return store;
+}
+
+async function checkPathLength(path: string): Promise<void> {
+  if (Buffer.byteLength(await canonicalPath(path)) <= MAX_PATH_BYTES) return;
+  const message = `A store's path is limited to ${MAX_PATH_BYTES} bytes, with symlinks resolved. Choose a shorter one.`;
+  throw new VarveError("LIMIT_EXCEEDED", message, { limit: "store-path", max: MAX_PATH_BYTES, path });
+}
+
+export async function openStoreOver(seams: Seams, path: string, options: StoreOptions = {}): Promise<Store> {
+  check.hostPath(path, "path");
+  check.options(options, {
+    readOnly: check.flag,
+    quotaBytes: check.orNull(check.size),
+    threads: check.count,
+    lockTimeout: check.age,
+  });
+  try {
+    // Where the addon cannot be loaded, this says so before anything is written.
+    native();
+    await checkPathLength(path);
+    const storage = await Storage.open(resolve(path), {
+      readOnly: options.readOnly ?? false,
+      threads: options.threads ?? Math.min(availableParallelism(), MAX_DEFAULT_THREADS),
+      lockTimeoutMs: parseAge(options.lockTimeout ?? DEFAULT_LOCK_TIMEOUT_MS),
+      disk: seams.disk ?? realDisk,
+      failpoint: seams.failpoint,
+      workerUrl: new URL("./worker.cjs", import.meta.url),
+    });
+    if (options.quotaBytes !== undefined)
+      await setQuota(storage, options.quotaBytes).catch((error) =>
+        storage.close().then(() => Promise.reject(error)),
+      );
+    // It fails in a store that is read-only or needs repair, which must open all the same.
+    await finishCopyingOut(storage).catch(() => {});
+    const store = assemble(storage);
+    INSIDE.set(store, storage);
+    return store;
+  } catch (error) {
+    throw failure(error, "open the store", path);
+  }
+}
+
+/**
+ * Opens the store in a directory, and creates it if that is missing or empty. Many processes may have it open. If its
+ * catalog is lost or unreadable, every call but `verify`, `repair` and `close` fails with `CORRUPT_DATA`.
+ */
+export function openStore(path: string, options?: StoreOptions): Promise<Store> {
+  return openStoreOver({}, path, options);
+}
+
+/**
+ * Writes snapshots to a file, which appears whole or not at all, or to a stream, which it ends, or on failure destroys.
+ */
+export async function exportImage(
+  store: Store,
+  refs: Ref | readonly Ref[],
+  to: string | NodeJS.WritableStream,
+  options: ExportOptions = {},
+): Promise<ExportResult> {
+  return borrowing(to, () => {
+    const storage = storageOf(store);
+    return storage.gate.call(() => exportSnapshots(storage, refs, to, options));
+  });
+}
+
+/** Adds all that a file, a stream or an OCI layout's directory holds, or nothing. On failure it destroys the stream. */
+export async function importImage(
+  store: Store,
+  from: string | AsyncIterable<Uint8Array>,
+  options: ImportOptions = {},
+): Promise<ImportResult> {
+  return borrowing(from, () => {
+    const storage = storageOf(store);
+    return storage.change(() => importSnapshots(storage, from, options));
+  });
+}

@@ -1,0 +1,124 @@
+/** Which files other processes have open for writing, as /proc shows it. Processes that we may not see are left out. */
+import { constants, lstatSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { errnoOf } from "../errors.js";
+import type { ByteString } from "../layers/encoding/bytes.js";
+import { inodeKey } from "./files.js";
+import { statTarget } from "./native-files.js";
+
+/** Whether a process has ended, or is none of our business. */
+const HIDDEN: ReadonlySet<string | undefined> = new Set(["ENOENT", "ESRCH", "EACCES", "EPERM", "ENAMETOOLONG"]);
+
+function unlessHidden<Result>(read: () => Result): Result | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (HIDDEN.has(errnoOf(error))) return undefined;
+    throw error;
+  }
+}
+
+const text = (path: string): string => unlessHidden(() => readFileSync(path, "latin1")) ?? "";
+const link = (path: string): ByteString | undefined =>
+  unlessHidden(() => readlinkSync(path, "latin1") as ByteString);
+
+/** None if /proc is missing, or belongs to another pid namespace, where the numbers would mean other processes. */
+export function listProcesses(): number[] {
+  if (link("/proc/self") !== String(process.pid)) return [];
+  return readdirSync("/proc").map(Number).filter(Number.isInteger);
+}
+
+export function threadsOf(pid: number): number[] {
+  return (unlessHidden(() => readdirSync(`/proc/${pid}/task`)) ?? []).map(Number);
+}
+
+export function commandOf(pid: number): string {
+  return Buffer.from(text(`/proc/${pid}/comm`), "latin1")
+    .toString()
+    .trim();
+}
+
+export function workingDirectoryOf(pid: number): ByteString | undefined {
+  return link(`/proc/${pid}/cwd`);
+}
+
+export interface OpenFile {
+  /** As its process sees it, which may be in another mount namespace. */
+  path: ByteString;
+  /** As `inodeKey` gives it. */
+  inode: string;
+  /** "append" is `O_APPEND`. "stream" is write-only, and at the file's end. */
+  access: "append" | "stream" | "random" | "map";
+  descriptor?: number;
+  isReadToo?: boolean;
+}
+
+export function isStandardOutput({ descriptor }: OpenFile): boolean {
+  return descriptor === 1 || descriptor === 2;
+}
+
+function accessOf(pid: number, descriptor: string, size: number): OpenFile["access"] {
+  const [, position, octal = "0"] =
+    /^pos:\s*(\d+)\nflags:\s*(\d+)/.exec(text(`/proc/${pid}/fdinfo/${descriptor}`)) ?? [];
+  const flags = Number.parseInt(octal, 8);
+  if (flags & constants.O_APPEND) return "append";
+  return flags & constants.O_WRONLY && Number(position) >= size ? "stream" : "random";
+}
+
+/** The regular files that a process can write through a descriptor. */
+export function descriptorsOf(pid: number): OpenFile[] {
+  return (unlessHidden(() => readdirSync(`/proc/${pid}/fd`)) ?? []).flatMap((descriptor) => {
+    const at = `/proc/${pid}/fd/${descriptor}`;
+    const path = link(at);
+    // The link's own mode is that of the descriptor.
+    const mode = (path?.startsWith("/") && unlessHidden(() => lstatSync(at).mode)) || 0;
+    if (!path || !(mode & constants.S_IWUSR)) return [];
+    const stat = statTarget(at);
+    if (stat?.type !== "file") return [];
+    return {
+      path,
+      inode: inodeKey(stat),
+      access: accessOf(pid, descriptor, stat.size),
+      descriptor: Number(descriptor),
+      isReadToo: (mode & constants.S_IRUSR) !== 0,
+    };
+  });
+}
+
+const SHARED_MAP = /^\S+ .w.s \S+ (\w+):(\w+) (\d+) +(.*)$/gm;
+
+/** What a process has mapped shared and writable: files, and shared memory. See proc_pid_maps(5). */
+export function sharedMapsOf(pid: number): OpenFile[] {
+  return Array.from(
+    text(`/proc/${pid}/maps`).matchAll(SHARED_MAP),
+    ([, major = "", minor = "", number = "", path = ""]) => {
+      const device = Number.parseInt(major, 16) * 2 ** 20 + Number.parseInt(minor, 16);
+      const inode = `${device}:${BigInt(number) >> 32n}:${BigInt.asUintN(32, BigInt(number))}`;
+      return { path: path.replaceAll("\\012", "\n") as ByteString, inode, access: "map" };
+    },
+  );
+}
+
+/** The mount table of each mount namespace but ours, in the format of proc_pid_mountinfo(5). */
+export function* otherMountTables(): Generator<string> {
+  const seen = new Set([undefined, link("/proc/self/ns/mnt")]);
+  for (const pid of listProcesses()) {
+    const namespace = link(`/proc/${pid}/ns/mnt`);
+    if (namespace !== undefined && seen.has(namespace)) continue;
+    seen.add(namespace);
+    // Anyone may read a table, even where the namespace's name is hidden. That of a zombie gives EINVAL.
+    try {
+      yield readFileSync(`/proc/${pid}/mountinfo`, "latin1");
+    } catch (error) {
+      if (!HIDDEN.has(errnoOf(error)) && errnoOf(error) !== "EINVAL") throw error;
+    }
+  }
+}
+
+/** The number of the system call that a thread is blocked in. */
+export function blockedIn(thread: number): number {
+  return Number.parseInt(text(`/proc/${thread}/syscall`), 10);
+}
+
+export function hasExited(thread: number): boolean {
+  return !/\) [^ZX] [^)]*$/.test(text(`/proc/${thread}/stat`));
+}

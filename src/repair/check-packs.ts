@@ -1,0 +1,108 @@
+/** Holds what the catalog says of packs, frames and objects against what is there. */
+
+import type { VerifyOptions } from "../api/repair.js";
+import { damageIn } from "../errors.js";
+import { eachObject, Inventory } from "../gc/inventory.js";
+import { toHex } from "../layers/encoding/bytes.js";
+import { hashAt } from "../layers/packs/frame.js";
+import { HashMap } from "../layers/packs/object.js";
+import type { PlacedFrame } from "../layers/packs/pack.js";
+import type { IndexedFrame } from "../layers/packs/pack-index.js";
+import type { FrameRow, ObjectRow, PackRow } from "../store/catalog/objects.js";
+import { lostPack, packPath } from "../store/layout.js";
+import type { Selection } from "../store/packs/reframe.js";
+import type { Storage } from "../store/storage.js";
+import type { PackReports } from "./pack-reports.js";
+import type { PackReport } from "./read-pack.js";
+
+export interface DamagedPack extends PackRow {
+  /** Whether there is a file to set aside. */
+  exists: boolean;
+  message: string;
+  /** The objects that the catalog places in it, by frame: the sound ones, and all of the frames that do not unpack. */
+  sound: Map<number, Selection>;
+  buried: Map<number, Selection>;
+  /** How many are not sound. */
+  lost: number;
+}
+
+type FoundFrame = IndexedFrame & Partial<PlacedFrame>;
+
+export class Survey {
+  /** By id. */
+  readonly damagedPacks = new Map<number, DamagedPack>();
+  /** What is wrong with each object that is not where the catalog has it. */
+  readonly lost = new HashMap<string>();
+  /** Rows that a sound pack contradicts, or that lead to no pack. */
+  wrongRows = 0;
+  /** What lies at each frame's place. */
+  readonly #found = new Map<number, FoundFrame>();
+
+  /** The caller keeps gc from running. Packs that are entered meanwhile are left for next time. */
+  static async take(storage: Storage, reports: PackReports, options: VerifyOptions): Promise<Survey> {
+    const { layout, catalog, context } = storage;
+    const survey = new Survey();
+    const { packs, frames } = await Inventory.take(storage, options);
+    const framesByPack = new Map([...packs.keys()].map((id) => [id, [] as FrameRow[]]));
+    await context.pace.each(frames.values(), (frame) => framesByPack.get(frame.pack)?.push(frame));
+    const files = [...packs.values()].map((pack) => ({ ...pack, path: packPath(layout, pack.name) }));
+    await context.pace.each(await reports.of(files), ([pack, report]) => {
+      const loss = report.size === null ? lostPack(layout, pack.name, "missing") : undefined;
+      if (loss && damageIn(loss) === undefined) throw loss;
+      survey.#comparePack(pack, framesByPack.get(pack.id) ?? [], report, options.full ?? false);
+    });
+    await eachObject(storage, options, (object) => {
+      const frame = frames.get(object[1]);
+      if (frame && packs.has(frame.pack)) survey.#compareObject(object, frame);
+      else if (!frame && !catalog.objects.frame(object[1])) survey.wrongRows++;
+    });
+    return survey;
+  }
+
+  #comparePack(pack: PackRow, rows: readonly FrameRow[], report: PackReport, full: boolean): void {
+    const present: FoundFrame[] = full || !report.index ? report.frames : report.index;
+    const byOffset = new Map(present.map((frame) => [frame.offset, frame]));
+    let wrongRows = Number(report.size !== pack.size || rows.length !== present.length);
+    let hasBrokenSeal = false;
+    for (const row of rows) {
+      const frame = byOffset.get(row.offset);
+      if (frame?.length !== row.length) {
+        wrongRows++;
+        continue;
+      }
+      this.#found.set(row.id, frame);
+      if (!frame.seal) continue;
+      if (frame.rawLength !== row.rawLength || frame.sizes?.length !== row.objects) wrongRows++;
+      hasBrokenSeal ||= toHex(frame.seal) !== row.seal;
+    }
+    const isCutShort = report.size !== null && report.size < pack.size && !report.index;
+    const faults = isCutShort ? ["is cut short"] : report.faults;
+    if (faults.length === 0) this.wrongRows += wrongRows;
+    if (faults.length === 0 && !hasBrokenSeal) return;
+    const message = `the pack ${pack.name} ${faults.join(" and ") || "has a frame that does not match its seal"}`;
+    this.damagedPacks.set(pack.id, {
+      ...pack,
+      exists: report.size !== null,
+      message,
+      sound: new Map(),
+      buried: new Map(),
+      lost: 0,
+    });
+  }
+
+  #compareObject([hash, id, slot, size]: ObjectRow, row: FrameRow): void {
+    const frame = this.#found.get(id);
+    const pack = this.damagedPacks.get(row.pack);
+    const isSound = frame && hashAt(frame, slot) === hash && (frame.sizes?.[slot] ?? size) === size;
+    if (!isSound) {
+      if (pack) pack.lost++;
+      else this.wrongRows++;
+      this.lost.set(hash, pack?.message ?? "the catalog has the wrong place for an object");
+    }
+    const selections = isSound ? pack?.sound : !frame && pack?.exists ? pack.buried : undefined;
+    if (!selections) return;
+    const selection = selections.get(id) ?? { frame: row, objects: [] };
+    selection.objects.push([slot, hash, size]);
+    selections.set(id, selection);
+  }
+}

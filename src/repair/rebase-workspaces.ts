@@ -1,0 +1,46 @@
+/**
+ * A workspace is compared with its active snapshot at every step, so while that lacks a page it can neither be saved
+ * nor reverted. It is put on the nearest ancestor that can be read, as a merge into the live layer would put it.
+ */
+
+import { quote } from "../errors.js";
+import { Audit } from "../layers/audit.js";
+import { rootsOf } from "../layers/entry-codec.js";
+import { cancellable } from "../layers/packs/object.js";
+import type { SnapshotRow } from "../store/catalog/snapshots.js";
+import { isVisible } from "../store/catalog/workspaces.js";
+import type { Storage } from "../store/storage.js";
+import { inTurn } from "../store/workspaces/lock.js";
+import { mention } from "../tree/names.js";
+import { commit } from "../workspace/commit.js";
+
+/** Returns a note for each workspace that it moved. `suspects` are the damaged snapshots. No file changes. */
+export async function unstick(
+  storage: Storage,
+  suspects: ReadonlySet<string>,
+  signal: AbortSignal | undefined,
+): Promise<string[]> {
+  const { snapshots, workspaces } = storage.catalog;
+  const audit = new Audit({ objects: cancellable(storage.objects, signal), checkChunk: () => undefined });
+  const lacksPage = async (row: SnapshotRow): Promise<boolean> =>
+    suspects.has(row.id) && (await audit.problemsOf(row.id, rootsOf(row))).length > 0;
+  const notes: string[] = [];
+  for (const row of workspaces.all().filter((each) => isVisible(each) && suspects.has(each.active ?? ""))) {
+    await inTurn(storage, row, signal, async () => {
+      const active = snapshots.get(workspaces.get(row.id)?.active ?? "");
+      let base = active;
+      while (base && (await lacksPage(base))) base = snapshots.get(base.parent ?? "");
+      if (!active || base === active) return;
+      // Its files may be the only copy of what is lost, and a cleanup to the new selection would discard them.
+      const { settings } = workspaces.get(row.id) ?? row;
+      const cleansUp = settings.autoDelete === "active";
+      const patch = { active: base?.id ?? null, settings: cleansUp ? { ...settings, autoDelete: null } : settings };
+      await commit(storage, { id: row.id, patch });
+      const now = base ? mention(base) : "none";
+      notes.push(
+        `The workspace ${quote(row.name)} could not be used on ${mention(active)}, which lacks a directory. Its files are unchanged, and its active snapshot is now ${now}${cleansUp ? ", with autoDelete turned off" : ""}. Should the old one be healed, a revert to it makes it active again.`,
+      );
+    });
+  }
+  return notes;
+}

@@ -1,0 +1,102 @@
+import type { Area } from "../../api/common.js";
+import { type Name, nameOf, type Path, parentOf, ROOT } from "../../layers/encoding/paths.js";
+import type { Connection } from "./connection.js";
+
+/** One of the two directories of one workspace. */
+export interface AreaKey {
+  workspace: number;
+  area: Area;
+}
+
+/** An entry that a checkout could not make as it is saved. Both sides are encoded entries; no `got`, nothing made. */
+export interface ShortfallRow {
+  path: Path;
+  wanted: Uint8Array;
+  got: Uint8Array | null;
+  /** Whether privileges were left off because the snapshot is not trusted. */
+  withheld: boolean;
+}
+
+/** Applied in the order of the fields. The first two are for the directory's index, and not for the catalog. */
+export interface DirectoryUpdate extends AreaKey {
+  /** Paths whose records go, with all below them. */
+  uncache?: Path[];
+  cache?: [path: Path, record: Uint8Array][];
+  /** Paths whose shortfalls are over; then directories below which they are. */
+  settled?: Path[];
+  settledBelow?: Path[];
+  shortfalls?: ShortfallRow[];
+}
+
+/** What the catalog knows about the directories on disk: what checkouts could not apply. */
+export class DirectoryTable {
+  readonly #sql: Connection;
+
+  constructor(sql: Connection) {
+    this.#sql = sql;
+  }
+
+  #shortfalls(condition: string, { workspace, area }: AreaKey, ...parameters: string[]): ShortfallRow[] {
+    const sql = `
+      SELECT iif(directory = '', name, directory || '/' || name), wanted, got, withheld
+      FROM shortfalls WHERE workspace = ? AND area = ? AND ${condition}`;
+    return this.#sql
+      .tuples<[Path, Uint8Array, Uint8Array | null, number]>(sql, workspace, area, ...parameters)
+      .map(([path, wanted, got, withheld]) => ({ path, wanted, got, withheld: withheld === 1 }));
+  }
+
+  shortfalls(key: AreaKey): ShortfallRow[] {
+    return this.#shortfalls("1", key);
+  }
+
+  /** The paths of what could not be made at all. */
+  absent(key: AreaKey): Path[] {
+    return this.#shortfalls("got IS NULL", key).map(({ path }) => path);
+  }
+
+  shortfallsIn(key: AreaKey, directory: Path): ShortfallRow[] {
+    return this.#shortfalls("directory = ?", key, directory);
+  }
+
+  shortfallAt(key: AreaKey, directory: Path, name: Name): ShortfallRow | undefined {
+    return this.#shortfalls("directory = ? AND name = ?", key, directory, name)[0];
+  }
+
+  hasShortfalls({ workspace, area }: AreaKey): boolean {
+    return (
+      this.#sql.value("SELECT 1 FROM shortfalls WHERE workspace = ? AND area = ? LIMIT 1", workspace, area) !==
+      undefined
+    );
+  }
+
+  hasWithheld(workspace: number): boolean {
+    return (
+      this.#sql.value("SELECT 1 FROM shortfalls WHERE workspace = ? AND withheld LIMIT 1", workspace) !== undefined
+    );
+  }
+
+  #settleBelow({ workspace, area }: AreaKey, path: Path): void {
+    const rows = "DELETE FROM shortfalls WHERE workspace = ? AND area = ?";
+    if (path === ROOT) {
+      this.#sql.run(rows, workspace, area);
+      return;
+    }
+    this.#sql.run(`${rows} AND directory = ?`, workspace, area, path);
+    this.#sql.run(`${rows} AND directory > ? AND directory < ?`, workspace, area, `${path}/`, `${path}0`);
+  }
+
+  update(update: DirectoryUpdate): void {
+    const { workspace, area } = update;
+    if (this.hasShortfalls(update)) {
+      for (const path of update.settled ?? []) {
+        const sql = "DELETE FROM shortfalls WHERE workspace = ? AND area = ? AND directory = ? AND name = ?";
+        this.#sql.run(sql, workspace, area, parentOf(path), nameOf(path));
+      }
+      for (const path of update.settledBelow ?? []) this.#settleBelow(update, path);
+    }
+    for (const { path, wanted, got, withheld } of update.shortfalls ?? []) {
+      const sql = "INSERT OR REPLACE INTO shortfalls VALUES (?, ?, ?, ?, ?, ?, ?)";
+      this.#sql.run(sql, workspace, area, parentOf(path), nameOf(path), wanted, got, Number(withheld));
+    }
+  }
+}

@@ -1,0 +1,198 @@
+import type { Json, Pairs } from "../../api/common.js";
+import type { SkippedPath } from "../../api/files.js";
+import type { Repository, Snapshot, Template } from "../../api/snapshots.js";
+import { corrupt } from "../../errors.js";
+import type { Connection, Parameter } from "./connection.js";
+import type { VersionVector } from "./version-vector.js";
+
+/** What a capture was told to leave out, and what it had to. */
+export interface Coverage {
+  /** From the workspace's settings, and from its ignore file. */
+  exclude: string[];
+  ignored: string[];
+  maxFileSize: number | null;
+  skipped: SkippedPath[];
+}
+
+/** Files that name the directory where they were made, by that directory's absolute path. */
+export type References = { root: string; paths: string[] }[];
+
+export interface DirectoryAccess {
+  mode: number;
+  uid: number;
+  gid: number;
+}
+
+/** Captured content: all that a checkout needs to know of a snapshot, an undo point or a pause. */
+export interface Saved extends Coverage {
+  /** As `formatRoots` writes them. */
+  roots: string;
+  compat: Pairs;
+  trusted: boolean;
+  /** Absent if there are none. A `.git` that could not be read is here too, with neither commit nor branch. */
+  repositories?: Repository[];
+  /** Absent if there are none. */
+  references?: References;
+  /** Of the workspace's own directory. Absent in format 1, and from an archive. */
+  directory?: DirectoryAccess;
+}
+
+/** A snapshot as it is kept in the catalog and, as it was when taken, in a pack. */
+export interface SnapshotRecord extends Saved {
+  id: string;
+  parent: string | null;
+  digest: string;
+  name: string | null;
+  description: string | null;
+  labels: Pairs;
+  createdAt: number;
+  workspace: string | null;
+  config: Json;
+  /** `outdated` after a merge, until the layer has been counted anew. */
+  stats: Snapshot["stats"] & { outdated?: true };
+  unstable: Snapshot["unstable"];
+  /** Of an imported snapshot: the ids of those nearer than its parent, which the store lacked. Nearest first. */
+  absentAncestors?: string[];
+  /** Absent in format 1, and from an archive. */
+  vector?: VersionVector;
+}
+
+export interface SnapshotRow extends SnapshotRecord {
+  /** Its rank in order of arrival. */
+  seq: number;
+  family: string;
+  /** The hash, in hex, of the copy in a pack. */
+  record: string;
+}
+
+type Columns = Pick<SnapshotRow, "seq" | "id" | "parent" | "family" | "workspace" | "name" | "createdAt">;
+
+const SELECT = "SELECT seq, id, parent, family, workspace, name, created_at AS createdAt, body FROM snapshots";
+
+function parseBody(body: string, id: string): Omit<SnapshotRow, keyof Columns> {
+  try {
+    return JSON.parse(body);
+  } catch (error) {
+    throw corrupt(`the catalog's row of the snapshot ${id} is malformed`, { snapshot: id }, error);
+  }
+}
+
+export class SnapshotTable {
+  readonly #sql: Connection;
+
+  constructor(sql: Connection) {
+    this.#sql = sql;
+  }
+
+  #where(condition: string, ...parameters: Parameter[]): SnapshotRow[] {
+    const rows = this.#sql.rows<Columns & { body: string }>(`${SELECT} WHERE ${condition}`, ...parameters);
+    return rows.map(({ body, ...columns }) => Object.assign(parseBody(body, columns.id), columns));
+  }
+
+  get(id: string): SnapshotRow | undefined {
+    return this.#where("id = ?", id)[0];
+  }
+
+  withIdPrefix(prefix: string, limit: number): SnapshotRow[] {
+    return this.#where("id >= ? AND id < ? LIMIT ?", prefix, `${prefix}g`, limit);
+  }
+
+  named(name: string, limit: number): SnapshotRow[] {
+    return this.#where("name = ? LIMIT ?", name, limit);
+  }
+
+  namedIn(workspace: string, name: string, limit: number): SnapshotRow[] {
+    return this.#where("name = ? AND workspace = ? LIMIT ?", name, workspace, limit);
+  }
+
+  /** Those in `family`, and in the trees where the workspace has taken a snapshot. */
+  namedNear(workspace: string, family: string | null, name: string, limit: number): SnapshotRow[] {
+    const related =
+      "EXISTS (SELECT 1 FROM snapshots own WHERE own.workspace = ? AND own.family = snapshots.family)";
+    return this.#where(`name = ? AND (family = ? OR ${related}) LIMIT ?`, name, family, workspace, limit);
+  }
+
+  /** The next rows in order of arrival. */
+  after(seq: number, limit: number): SnapshotRow[] {
+    return this.#where("seq > ? ORDER BY seq LIMIT ?", seq, limit);
+  }
+
+  idsTakenBy(workspace: string): string[] {
+    return this.#sql.values("SELECT id FROM snapshots WHERE workspace = ? ORDER BY seq", workspace);
+  }
+
+  childrenOf(id: string): string[] {
+    return this.#sql.values("SELECT id FROM snapshots WHERE parent = ? ORDER BY seq", id);
+  }
+
+  /** The snapshot and its descendants, each before its children. */
+  subtreeOf(id: string): string[] {
+    const sql = `
+      WITH RECURSIVE subtree (id) AS (VALUES (?) UNION ALL SELECT snapshots.id FROM snapshots JOIN subtree ON parent = subtree.id)
+      SELECT id FROM subtree`;
+    return this.#sql.values(sql, id);
+  }
+
+  parentOf(id: string): string | null {
+    return this.#sql.value<string | null>("SELECT parent FROM snapshots WHERE id = ?", id) ?? null;
+  }
+
+  /** The ids of all known ancestors, nearest first, whether or not the store has them. */
+  *lineageOf(id: string): Generator<string> {
+    const sql = "SELECT parent, json_extract(body, '$.absentAncestors') FROM snapshots WHERE id = ?";
+    for (let at: string | null = id; at !== null; ) {
+      const links: [string | null, string | null] = this.#sql.tuple(sql, at) ?? [null, null];
+      yield* JSON.parse(links[1] ?? "[]") as string[];
+      at = links[0];
+      if (at !== null) yield at;
+    }
+  }
+
+  /** Whether `id` is `tip` or one of its ancestors. */
+  isOnChain(id: string, tip: string): boolean {
+    const sql = `
+      WITH RECURSIVE chain (id) AS (VALUES (?) UNION ALL SELECT parent FROM snapshots JOIN chain USING (id))
+      SELECT 1 FROM chain WHERE id = ? LIMIT 1`;
+    return this.#sql.value(sql, tip, id) !== undefined;
+  }
+
+  /** Adds a snapshot, by default to its parent's family. */
+  insert(snapshot: SnapshotRecord & { record: string }, family: string | null = null): void {
+    const { id, parent, workspace, name, createdAt, ...body } = snapshot;
+    const sql = `
+      INSERT INTO snapshots (id, parent, family, workspace, name, created_at, body)
+      VALUES (?, ?, coalesce(?, (SELECT family FROM snapshots WHERE id = ?), ?), ?, ?, ?, ?)`;
+    this.#sql.run(sql, id, parent, family, parent, id, workspace, name, createdAt, JSON.stringify(body));
+  }
+
+  update(row: SnapshotRow): void {
+    const { seq, id, parent, family, workspace, name, createdAt, ...body } = row;
+    this.#sql.run(
+      "UPDATE snapshots SET parent = ?, name = ?, body = ? WHERE seq = ?",
+      parent,
+      name,
+      JSON.stringify(body),
+      seq,
+    );
+  }
+
+  delete(id: string): void {
+    this.#sql.run("DELETE FROM snapshots WHERE id = ?", id);
+  }
+
+  template(name: string): string | undefined {
+    return this.#sql.value("SELECT snapshot FROM templates WHERE name = ?", name);
+  }
+
+  templates(): Template[] {
+    return this.#sql.rows("SELECT name, snapshot FROM templates ORDER BY name");
+  }
+
+  setTemplate({ name, snapshot }: Template): void {
+    this.#sql.run("INSERT OR REPLACE INTO templates VALUES (?, ?)", name, snapshot);
+  }
+
+  deleteTemplate(name: string): void {
+    this.#sql.run("DELETE FROM templates WHERE name = ?", name);
+  }
+}

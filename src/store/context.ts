@@ -1,0 +1,54 @@
+import { NodeCodec } from "../platform/codec.js";
+import type { Task } from "../platform/pool.js";
+import { Pace } from "../platform/time-slice.js";
+import { Catalog } from "./catalog/catalog.js";
+import type { Layout } from "./layout.js";
+import { ObjectReader } from "./packs/object-reader.js";
+
+/** What one thread has of a store. */
+export class Context {
+  readonly layout: Layout;
+  readonly catalog: Catalog;
+  readonly objects: ObjectReader;
+  readonly codec = new NodeCodec();
+  readonly pace = new Pace();
+
+  constructor(layout: Layout) {
+    this.layout = layout;
+    this.catalog = new Catalog(layout.catalog, layout.root);
+    this.objects = new ObjectReader(layout, this.catalog.objects, this.codec, this.pace);
+  }
+
+  /** Lets go of the catalog if repair has put another in its place, and says whether it did. */
+  follow(): boolean {
+    if (!this.catalog.sql.follow()) return false;
+    // Frames are cached by their ids, which another catalog gives to other frames.
+    this.objects.forget();
+    return true;
+  }
+}
+
+export type StoreTask<Input, Output> = Task<Context, Input, Output>;
+
+/** Defines a task. It must also be listed in `src/worker.ts`. */
+export function task<Input, Output>(
+  name: string,
+  run: (context: Context, input: Input) => Output | Promise<Output>,
+  transfer?: (output: Output) => ArrayBuffer[],
+): StoreTask<Input, Output> {
+  return { name, run, transfer };
+}
+
+export type Transaction<Input, Output> = StoreTask<Input, Output> & { isTransaction: true };
+
+/** Defines a change to the catalog. As a task, it can keep its sync off the host's thread. */
+export function transaction<Input, Output>(
+  name: string,
+  change: (context: Context, input: Input) => Output,
+): Transaction<Input, Output> {
+  return {
+    name,
+    isTransaction: true,
+    run: (context, input) => context.catalog.sql.write(() => change(context, input)),
+  };
+}

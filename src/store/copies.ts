@@ -1,0 +1,131 @@
+/**
+ * Keeps a copy of a store from the directories that callers named for the original's workspaces. In the copy, such a
+ * workspace gets a path inside the store instead, where it is like any other whose directory is missing.
+ *
+ * Where the original cannot be found, several stores may each look as if they had been moved. The first to be opened
+ * then has a directory, and says so in an xattr on it, which the others heed.
+ */
+
+import { join } from "node:path";
+import { corrupt } from "../errors.js";
+import type { ByteString } from "../layers/encoding/bytes.js";
+import { fromText, toText } from "../layers/encoding/paths.js";
+import { using } from "../platform/files.js";
+import { newId } from "../platform/ids.js";
+import { openDirectory } from "../platform/native-files.js";
+import { poll } from "../platform/waiting.js";
+import { isBusy } from "./catalog/connection.js";
+import { isUnreadable } from "./catalog/schema.js";
+import type { Journal, WorkspaceRow } from "./catalog/workspaces.js";
+import type { Context } from "./context.js";
+import { homeOf, storeBusy } from "./layout.js";
+import {
+  type Address,
+  addressOf,
+  changeLocation,
+  isCopy,
+  type Location,
+  looksCopiedBeside,
+  readLocation,
+  sameAddress,
+} from "./location.js";
+import { withReserve } from "./reserve.js";
+import type { StorageOptions } from "./storage.js";
+
+const CLAIM = "user.varve.store" as ByteString;
+
+function parseClaim(text: ByteString | undefined): (Address & { workspace: string }) | undefined {
+  try {
+    return text && JSON.parse(toText(text));
+  } catch {
+    return undefined;
+  }
+}
+
+/** Claims a workspace's directory, or returns the path of the store that was first. */
+function claim(row: WorkspaceRow, here: Address, former: readonly Address[]): string | undefined {
+  try {
+    return using(openDirectory(row.path), (directory) => {
+      const first = parseClaim(new Map(directory.xattrs()).get(CLAIM));
+      const isOthers =
+        first?.workspace === row.id && first.path !== here.path && !former.some((own) => sameAddress(own, first));
+      if (isOthers) return String(first.path);
+      directory.setXattr(CLAIM, fromText(JSON.stringify({ workspace: row.id, ...here })));
+      return undefined;
+    });
+  } catch {
+    // The directory is missing, or takes no xattr from us. A moved store must work all the same.
+    return undefined;
+  }
+}
+
+function namedWorkspaces({ catalog }: Context): WorkspaceRow[] {
+  return catalog.workspaces.all().filter(({ managed }) => !managed);
+}
+
+function relocated(context: Context, here: Address, old: Location | undefined): Location {
+  const original = old && isCopy(here.path, old) ? old.path : undefined;
+  const trail = old && !original ? [...old.former, { path: old.path, inode: old.inode }] : [];
+  const former = trail.filter((address) => !sameAddress(address, here));
+  const foreign = [...(old?.foreign ?? [])];
+  for (const row of namedWorkspaces(context)) {
+    if (foreign.some(({ path }) => path === row.path)) continue;
+    const store =
+      !old && looksCopiedBeside(context.layout, row.path) ? null : (original ?? claim(row, here, former));
+    if (store !== undefined) foreign.push({ workspace: row.id, path: row.path, store });
+  }
+  return { id: old?.id ?? newId(), ...here, former, foreign };
+}
+
+/** What it names in or beside the directory is the original's to finish or clear away. */
+function withoutPaths(journal: Journal | null): Journal | null {
+  if (journal?.kind === "destroy") return { ...journal, trash: null, copy: null };
+  return journal && "staging" in journal ? { ...journal, staging: null } : journal;
+}
+
+function moveInside({ catalog: { workspaces }, layout }: Context, row: WorkspaceRow): void {
+  const path = join(homeOf(layout, row.id), "files");
+  workspaces.save({ ...row, path, managed: true, journal: withoutPaths(row.journal), checkoutBoot: null });
+  for (const { id } of workspaces.runs(row.key)) workspaces.deleteRun(id);
+}
+
+async function release(context: Context, options: StorageOptions): Promise<void> {
+  const { layout, catalog } = context;
+  const here = addressOf(layout.root);
+  const isCurrent = (location: Location | undefined): boolean =>
+    location !== undefined && sameAddress(location, here);
+  if (!isCurrent(readLocation(layout.root)))
+    await changeLocation(layout, options, (old) => (isCurrent(old) ? undefined : relocated(context, here, old)));
+
+  const due = (): WorkspaceRow[] => {
+    const foreign = new Set(readLocation(layout.root)?.foreign.map(({ path }) => path));
+    return foreign.size === 0 ? [] : namedWorkspaces(context).filter(({ path }) => foreign.has(path));
+  };
+  if (due().length === 0) return;
+  const attempt = (): true | undefined => {
+    try {
+      catalog.sql.write(() => {
+        for (const row of due()) moveInside(context, row);
+      });
+      return true;
+    } catch (error) {
+      if (isBusy(error)) return undefined;
+      throw error;
+    }
+  };
+  await options.disk.commit("releaseForeignDirectories", async () => {
+    if (!(await poll(() => withReserve(context, attempt), options.lockTimeoutMs)))
+      throw storeBusy("writing the catalog");
+  });
+}
+
+/** For every new connection that may write, since an older or a rebuilt catalog can name those directories again. */
+export async function releaseForeignDirectories(context: Context, options: StorageOptions): Promise<void> {
+  try {
+    await release(context, options);
+  } catch (error) {
+    // As damage, it lets the store open for a repair.
+    if (!isUnreadable(error) && !(error instanceof SyntaxError)) throw error;
+    throw corrupt(`the catalog cannot be read (${(error as Error).message})`, {}, error);
+  }
+}

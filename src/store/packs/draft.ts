@@ -1,0 +1,122 @@
+import type { LeafSink } from "../../layers/apply.js";
+import { ContentBuilder, type Extent } from "../../layers/content.js";
+import { firstNameIn, type PageRef, type PageSource } from "../../layers/directory.js";
+import type { Content } from "../../layers/entry.js";
+import type { Hash, ObjectSink } from "../../layers/packs/object.js";
+import { native } from "../../platform/native.js";
+import type { Storage } from "../storage.js";
+import { Ingest } from "./ingest.js";
+import { Packer } from "./packer.js";
+import { RecentHashes } from "./recent-hashes.js";
+import type { WriteSession } from "./write-session.js";
+
+export const RECORD_VERSION = 2;
+
+/** Trees in the making, over those of the store. Without a session nothing is stored, and they can only be compared. */
+export class Draft implements PageSource, ObjectSink, LeafSink {
+  readonly pages: PageSource["pages"];
+  readonly session: WriteSession | undefined;
+  readonly #storage: Storage;
+  readonly #nodes = new Map<Hash, Uint8Array>();
+  readonly #files = new Map<Hash, Uint8Array>();
+  readonly #packer: Packer;
+  readonly #records: Packer;
+
+  constructor(storage: Storage, session?: WriteSession) {
+    this.session = session;
+    this.pages = storage.objects.recent.pages;
+    this.#storage = storage;
+    const stored = session && new RecentHashes();
+    this.#packer = new Packer(storage.context, "node", stored);
+    this.#records = new Packer(storage.context, "record", stored);
+  }
+
+  async get(hash: Hash, length?: number): Promise<Uint8Array> {
+    await this.#storage.context.pace.breathe();
+    return this.#nodes.get(hash) ?? this.#storage.objects.read(hash, length);
+  }
+
+  async put(bytes: Uint8Array): Promise<Hash> {
+    const hash = this.#storage.context.codec.hash(bytes);
+    if (this.#nodes.has(hash)) return hash;
+    this.#nodes.set(hash, bytes);
+    return this.#pack(bytes, hash);
+  }
+
+  async putLeaves(parts: readonly Uint8Array[]): Promise<PageRef[]> {
+    const entries = parts.length === 1 ? (parts[0] as Uint8Array) : Buffer.concat(parts);
+    // A leaf adds two bytes to its entries.
+    const pages = Buffer.allocUnsafe(entries.length + (entries.length >>> 3) + 2);
+    const numbers = native().writeLeaves(pages, entries);
+    const leaves: PageRef[] = [];
+    for (let [at, next] = [0, 0]; next < numbers.length; next += 4) {
+      const [length = 0, entries = 0, files = 0, bytes = 0] = numbers.slice(next, next + 4);
+      const page = pages.subarray(at, at + length);
+      leaves.push({ first: firstNameIn(page), hash: await this.put(page), entries, files, bytes });
+      at += length;
+    }
+    return leaves;
+  }
+
+  /** For extent lists, which nothing reads back before the commit, so that they need not stay in memory. */
+  readonly lists: ObjectSink = { put: (bytes) => this.#pack(bytes) };
+
+  async #pack(bytes: Uint8Array, known?: Hash): Promise<Hash> {
+    const { pace } = this.#storage.context;
+    const hash = this.#packer.add(bytes, known);
+    const frames = this.#packer.take();
+    if (frames.length > 0) await this.session?.add(frames);
+    if (pace.due) await pace.breathe();
+    return hash;
+  }
+
+  /** Stores a small file's bytes, or those that follow stored extents. They can be read back only after the commit. */
+  async putFile(bytes: Uint8Array, head: readonly Extent[] = []): Promise<Content> {
+    const content = await this.#ingest(bytes, this.session, this.lists, head);
+    if (!this.session) this.#files.set(content.hash, bytes);
+    return content;
+  }
+
+  /** Without a session: the bytes that `putFile` was given for a content, which are nowhere else. */
+  bytesOf({ hash }: Content): Uint8Array | undefined {
+    return this.#files.get(hash);
+  }
+
+  /** What `putFile` would return, with nothing stored. */
+  contentOf(bytes: Uint8Array): Promise<Content> {
+    return this.#ingest(bytes, undefined, { put: async (page) => this.#storage.context.codec.hash(page) });
+  }
+
+  async contentOfExtents(extents: readonly Extent[]): Promise<Content> {
+    const content = new ContentBuilder(this.lists);
+    await content.add(extents);
+    return content.finish();
+  }
+
+  async #ingest(
+    bytes: Uint8Array,
+    session: WriteSession | undefined,
+    lists: ObjectSink,
+    head: readonly Extent[] = [],
+  ): Promise<Content> {
+    const content = new ContentBuilder(lists);
+    await content.add(head.map(({ hash, length }) => ({ hash, length })));
+    let end = 0;
+    const read = (length: number): Uint8Array => {
+      end += length;
+      return bytes.subarray(end - length, end);
+    };
+    await Ingest.run(this.#storage, session, (ingest) => ingest.addStream(bytes.length, read, content));
+    return content.finish();
+  }
+
+  /** Stores the copy of a snapshot's record that holds what rebuilding a lost catalog needs. */
+  putRecord(record: object): Hash {
+    return this.#records.add(Buffer.from(JSON.stringify({ version: RECORD_VERSION, ...record })));
+  }
+
+  /** Hands the last nodes and the records to the session, which must be done before it commits. */
+  async flush(): Promise<void> {
+    await this.session?.add([...this.#packer.finish(), ...this.#records.finish()]);
+  }
+}

@@ -1,0 +1,20 @@
+import { PackLayout } from "../../layers/packs/pack.js";
+import { task } from "../context.js";
+import type { Storage } from "../storage.js";
+
+/** Sorting more objects than this takes longer than a slice of the host's thread. */
+const HEAVY_OBJECTS = 32 * 1024;
+
+export const makeEnding = task(
+  "makeEnding",
+  ({ codec }, layout: Pick<PackLayout, "frames" | "length" | "objects">) =>
+    Object.assign(new PackLayout(), layout).ending(codec),
+  ({ buffer }) => [buffer as ArrayBuffer],
+);
+
+/** A pack's index and trailer. A long index is made by a worker. */
+export async function endingOf({ pool, context }: Storage, layout: PackLayout): Promise<Uint8Array> {
+  if (layout.objects <= HEAVY_OBJECTS) return layout.ending(context.codec);
+  const { frames, length, objects } = layout;
+  return pool.run(makeEnding, { frames, length, objects }, { heavy: true, urgent: true });
+}

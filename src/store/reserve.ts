@@ -1,0 +1,159 @@
+/**
+ * Space that a store sets aside, so that it can still make space once the disk is full: opening the catalog, striking
+ * something from it and copying live objects out of a pack all have to write first.
+ *
+ *   reserve/0 ... reserve/7
+ *
+ * It is in pieces so that no more is given up than is needed, and because a disk may run out of inodes instead. They
+ * hold no information and are never synced. They are filled first to last and spent last to first.
+ */
+
+import { randomBytes } from "node:crypto";
+import { existsSync, statfsSync, statSync } from "node:fs";
+import * as fs from "node:fs/promises";
+import { join } from "node:path";
+import { errnoOf } from "../errors.js";
+import { type FileLock, tryLockDirectory } from "../platform/locks.js";
+import { makePrivate } from "../platform/modes.js";
+import { poll } from "../platform/waiting.js";
+import type { Catalog } from "./catalog/catalog.js";
+import type { Layout } from "./layout.js";
+
+const PIECES = 8;
+/** Pieces grow in these steps, so that few changes have to touch them. */
+const STEP_BYTES = 16 * 1024;
+const FILL_BYTES = 256 * 1024;
+/** The log's index, and a few small transactions. */
+const BASE_BYTES = 256 * 1024;
+/** For the live part of one pack. A small store does not pay for a whole one. */
+const PACK_SHARE = 1 / 64;
+const MAX_PACK_BYTES = 32 * 1024 * 1024;
+const REFILL_WAIT_MS = 1000;
+
+/** SQLite says "full" only for ENOSPC from a write. The others may have other causes, and then cost a few retries. */
+const NO_SPACE = new Set([
+  "ENOSPC",
+  "EDQUOT",
+  "SQLITE_FULL",
+  "SQLITE_CANTOPEN",
+  "SQLITE_IOERR_SHMSIZE",
+  "SQLITE_IOERR_WRITE",
+]);
+
+export function lacksSpace(error: unknown): boolean {
+  return NO_SPACE.has(errnoOf(error) ?? "");
+}
+
+function directoryOf({ root }: Layout): string {
+  return join(root, "reserve");
+}
+
+function piecesOf(layout: Layout): string[] {
+  return Array.from({ length: PIECES }, (_, index) => join(directoryOf(layout), String(index)));
+}
+
+function sizeOf(piece: string): number {
+  return statSync(piece, { throwIfNoEntry: false })?.size ?? 0;
+}
+
+/** One transaction may put every page of the catalog in the log. */
+function pieceBytes({ sql, objects }: Catalog): number {
+  const total = BASE_BYTES + sql.size() + Math.min(MAX_PACK_BYTES, PACK_SHARE * objects.packBytes());
+  return Math.ceil(total / PIECES / STEP_BYTES) * STEP_BYTES;
+}
+
+async function resize(path: string, length: number): Promise<void> {
+  const file = await fs.open(path, "a", 0o600);
+  try {
+    makePrivate(file.fd);
+    const { size } = await file.stat();
+    if (size > length) await file.truncate(length);
+    // Noise, since a filesystem may compress zeros to nothing.
+    for (let at = size; at < length; at += FILL_BYTES)
+      await file.appendFile(randomBytes(Math.min(FILL_BYTES, length - at)));
+  } finally {
+    await file.close();
+  }
+}
+
+/**
+ * Brings the reserve to the size that the catalog calls for, or without one to the size that it had, as far as the disk
+ * allows. It never fails.
+ */
+export async function refillReserve(layout: Layout, catalog?: Catalog): Promise<void> {
+  try {
+    const pieces = piecesOf(layout);
+    const length = catalog ? pieceBytes(catalog) : sizeOf(pieces[0] as string);
+    if (sizeOf(pieces.at(-1) as string) === length) return;
+    // Not its parents: the store may have been deleted.
+    await fs.mkdir(directoryOf(layout), 0o700).then(
+      () => fs.chmod(directoryOf(layout), 0o700),
+      () => {},
+    );
+    const lock = tryLockDirectory(directoryOf(layout), "exclusive");
+    try {
+      for (const piece of lock ? pieces : []) await resize(piece, length);
+    } finally {
+      lock?.release();
+    }
+  } catch {
+    // The caller's own work does not depend on it, and the next change tries again.
+  }
+}
+
+function holdOffRefills(layout: Layout): Promise<FileLock | undefined> {
+  return poll(() => tryLockDirectory(directoryOf(layout), "shared"), REFILL_WAIT_MS);
+}
+
+/** Pieces are emptied before any is deleted: on a full XFS, a file can grow back but cannot be made again. */
+async function spendPiece(layout: Layout): Promise<boolean> {
+  const pieces = piecesOf(layout).filter((piece) => existsSync(piece));
+  const [filled, last] = [pieces.findLast((piece) => sizeOf(piece) > 0), pieces.at(-1)];
+  if (filled) await fs.truncate(filled);
+  else if (last) await fs.unlink(last);
+  return last !== undefined;
+}
+
+/**
+ * Runs `work`, and again with more of the reserve given up each time that it fails for lack of space. It is only for
+ * what frees space or leads there, and must be safe to repeat.
+ */
+export async function withReserve<Result>(
+  { layout, catalog }: { layout: Layout; catalog?: Catalog },
+  work: () => Result | Promise<Result>,
+): Promise<Result> {
+  let lock: FileLock | undefined;
+  try {
+    for (let hasMore = true; ; ) {
+      try {
+        return await work();
+      } catch (error) {
+        if (!hasMore || !lacksSpace(error)) throw error;
+      }
+      // Whatever fails from here on, the next attempt says best what is wrong.
+      lock ??= await holdOffRefills(layout).catch(() => undefined);
+      hasMore = await spendPiece(layout).catch(() => false);
+      try {
+        // Or a run of removals would put all of the reserve in the log.
+        catalog?.sql.emptyLog();
+      } catch {
+        // That takes space too, which the next piece may bring.
+      }
+    }
+  } finally {
+    lock?.release();
+  }
+}
+
+/** For work that frees space and cannot be repeated: on a disk that is nearly full, all of the reserve is given up first. */
+export async function withWholeReserve<Result>(layout: Layout, work: () => Promise<Result>): Promise<Result> {
+  const { bavail, bsize } = statfsSync(layout.root);
+  if (bavail * bsize > 2 * BASE_BYTES) return work();
+  const lock = await holdOffRefills(layout).catch(() => undefined);
+  try {
+    for (const piece of piecesOf(layout)) await fs.truncate(piece).catch(() => {});
+    return await work();
+  } finally {
+    lock?.release();
+  }
+}

@@ -1,0 +1,152 @@
+import { rm } from "node:fs/promises";
+import { dirname } from "node:path";
+import { damageIn, VarveError } from "../errors.js";
+import { JobBufferPool } from "../platform/buffers.js";
+import type { Disk } from "../platform/disk.js";
+import type { Failpoint, FailpointHandler } from "../platform/failpoints.js";
+import { Helpers } from "../platform/helper.js";
+import { closeUnlocked } from "../platform/host-locks.js";
+import { Batches } from "../platform/native-jobs.js";
+import { Pool } from "../platform/pool.js";
+import { Seats } from "../platform/semaphore.js";
+import { poll, Queues } from "../platform/waiting.js";
+import type { Catalog } from "./catalog/catalog.js";
+import { isBusy } from "./catalog/connection.js";
+import { copyForReading } from "./catalog/file.js";
+import { Fence, StoreGate } from "./catalog-lock.js";
+import { Context, type Transaction } from "./context.js";
+import { ensureStore, findStore } from "./create.js";
+import { type Layout, storeBusy } from "./layout.js";
+import { Leases } from "./leases.js";
+import { blameOwner, notOurs, otherOwner } from "./owner.js";
+import type { ObjectReader } from "./packs/object-reader.js";
+import { refillReserve } from "./reserve.js";
+
+export interface StorageOptions {
+  readOnly: boolean;
+  threads: number;
+  lockTimeoutMs: number;
+  disk: Disk;
+  failpoint: FailpointHandler | undefined;
+  workerUrl: URL;
+}
+
+/** An open store as the rest of the library sees it: data, threads and locks, but no rules. */
+export class Storage {
+  readonly options: StorageOptions;
+  readonly layout: Layout;
+  readonly context: Context;
+  readonly catalog: Catalog;
+  readonly objects: ObjectReader;
+  readonly pool: Pool<Context>;
+  readonly helpers: Helpers;
+  readonly batches: Batches;
+  readonly buffers: JobBufferPool;
+  /** For captures that keep something in memory for each of many files. More at once would only share the threads. */
+  readonly largeCaptures: Seats;
+  readonly leases: Leases;
+  readonly queues = new Queues();
+  readonly fence: Fence;
+  readonly gate: StoreGate;
+
+  private constructor(layout: Layout, options: StorageOptions) {
+    this.options = options;
+    this.layout = layout;
+    this.context = new Context(layout);
+    this.catalog = this.context.catalog;
+    this.objects = this.context.objects;
+    this.pool = new Pool<Context>(this.context, {
+      threads: options.threads,
+      workerUrl: options.workerUrl,
+      workerData: layout,
+    });
+    this.helpers = new Helpers(new URL("helper.cjs", options.workerUrl));
+    this.batches = new Batches(options.threads, this.context.pace);
+    this.buffers = new JobBufferPool(this.batches.width + 1);
+    this.largeCaptures = new Seats(this.batches.width);
+    this.leases = new Leases(layout, options.readOnly);
+    this.fence = new Fence(this.context, options);
+    this.gate = new StoreGate(this.fence);
+  }
+
+  /** A store whose catalog is lost or unreadable opens all the same, so that it can be repaired. */
+  static async open(path: string, options: StorageOptions): Promise<Storage> {
+    const { readOnly, disk, lockTimeoutMs } = options;
+    const find = async (): Promise<Layout> =>
+      readOnly ? copyForReading(await findStore(path), lockTimeoutMs) : ensureStore(path, disk, lockTimeoutMs);
+    const layout = await find().catch((error) => Promise.reject(blameOwner(path, error)));
+    const storage = new Storage(layout, options);
+    try {
+      await storage.fence.connect();
+      if (!readOnly) await refillReserve(layout, storage.catalog);
+    } catch (error) {
+      if (!readOnly && damageIn(error) !== undefined) return storage;
+      await storage.close();
+      throw error;
+    }
+    return storage;
+  }
+
+  async failpoint(name: Failpoint): Promise<void> {
+    await this.options.failpoint?.(name);
+  }
+
+  checkWritable(): void {
+    if (!this.options.readOnly) return;
+    const owner = otherOwner(this.layout.root);
+    if (owner !== undefined) throw notOurs(this.layout.root, owner);
+    const message = "The store was opened read-only. Open it without readOnly to change it.";
+    throw new VarveError("UNSUPPORTED", message, { reason: "read-only" });
+  }
+
+  /** Runs a public call that changes the store. */
+  change<Result>(work: () => Result | Promise<Result>): Promise<Result> {
+    return this.gate.callWithoutCatalog(() => {
+      this.checkWritable();
+      return this.fence.pass(async () => {
+        try {
+          return await work();
+        } finally {
+          await refillReserve(this.layout, this.catalog);
+        }
+      });
+    });
+  }
+
+  /** Runs a transaction, waiting without blocking for other processes' transactions. */
+  transact<Input, Output>(
+    change: Transaction<Input, Output>,
+    input: Input,
+    { heavy, waits = true }: { heavy?: boolean; waits?: boolean } = {},
+  ): Promise<Output> {
+    const attempt = async (): Promise<{ output: Output } | undefined> => {
+      try {
+        return { output: await this.pool.run(change, input, { urgent: true, heavy }) };
+      } catch (error) {
+        if (isBusy(error)) return undefined;
+        throw error;
+      }
+    };
+    // Taken before queueing, so that calls behind a stuck process give up together rather than one after another.
+    const deadline = performance.now() + (waits ? this.options.lockTimeoutMs : 0);
+    const commit = (): Promise<Output> =>
+      this.options.disk.commit(change.name, async () => {
+        const result = await poll(attempt, deadline - performance.now());
+        if (!result) throw storeBusy("writing the catalog");
+        return result.output;
+      });
+    return this.fence.passWithin(() => this.queues.run("catalog", commit));
+  }
+
+  close(): Promise<void> {
+    return this.gate.close(async () => {
+      await Promise.all([this.pool.close(), this.helpers.close()]);
+      this.batches.close();
+      closeUnlocked();
+      this.leases.release();
+      this.catalog.close();
+      if (this.options.readOnly) await rm(dirname(this.layout.catalog), { recursive: true, force: true });
+      else await refillReserve(this.layout);
+    });
+  }
+}

@@ -1,0 +1,81 @@
+/** Stores the files of archives as they stream by. */
+
+import { FILE_COST } from "../../files/scan/file-batches.js";
+import type { Extent } from "../../layers/content.js";
+import { ContentBuilder, unlistedContent } from "../../layers/content.js";
+import type { FileEntry } from "../../layers/entry.js";
+import type { ObjectSource } from "../../layers/packs/object.js";
+import { Jobs } from "../../platform/task-group.js";
+import type { Draft } from "../../store/packs/draft.js";
+import { Ingest } from "../../store/packs/ingest.js";
+import { RecentHashes } from "../../store/packs/recent-hashes.js";
+import type { Storage } from "../../store/storage.js";
+import type { Input } from "../input.js";
+import { Arrivals } from "../staged-objects.js";
+import type { Member } from "./tar/member.js";
+
+export class ArchiveIngest {
+  readonly #storage: Storage;
+  readonly #draft: Draft;
+  readonly #signal: AbortSignal | undefined;
+  /** The layers of an image often repeat files. */
+  readonly #stored = new RecentHashes();
+
+  constructor(storage: Storage, draft: Draft, signal: AbortSignal | undefined) {
+    this.#storage = storage;
+    this.#draft = draft;
+    this.#signal = signal;
+  }
+
+  /** Shows each member to `onMember` before its bytes are read. Files have their content once this resolves. */
+  run(input: Input, members: AsyncIterable<Member>, onMember: (member: Member) => Promise<void>): Promise<void> {
+    const storage = this.#storage;
+    const readAll = async (ingest: Ingest, jobs: Jobs): Promise<void> => {
+      let [batch, cost] = [new Map<FileEntry, Uint8Array>(), 0];
+      const send = (): Promise<void> => {
+        const files = batch;
+        [batch, cost] = [new Map(), 0];
+        return jobs.start(() => this.#storeSmall(ingest, files));
+      };
+      for await (const member of members) {
+        await storage.context.pace.breathe();
+        jobs.check();
+        await onMember(member);
+        const { entry } = member;
+        if (entry?.type !== "file" || entry.size === 0) continue;
+        if (entry.size > ingest.segmentBytes) {
+          const content = new ContentBuilder(this.#draft.lists);
+          await ingest.addStream(entry.size, (length) => input.read(length), content);
+          Object.assign(entry, await content.finish());
+          continue;
+        }
+        batch.set(entry, await input.read(entry.size));
+        cost += entry.size + FILE_COST;
+        if (cost >= ingest.segmentBytes) await send();
+      }
+      if (batch.size > 0) await send();
+    };
+    return Ingest.run(
+      storage,
+      this.#draft.session,
+      (ingest) => Jobs.run(storage.batches.width, this.#signal, (jobs) => readAll(ingest, jobs)),
+      this.#stored,
+    );
+  }
+
+  /** Reads the files back before any commit. */
+  async readBack(): Promise<ObjectSource> {
+    await this.#draft.flush();
+    const arrivals = new Arrivals(this.#storage, this.#signal);
+    await this.#storage.context.pace.each(this.#draft.session?.written ?? [], (frame) => arrivals.add([], [frame]));
+    return arrivals;
+  }
+
+  async #storeSmall(ingest: Ingest, files: ReadonlyMap<FileEntry, Uint8Array>): Promise<void> {
+    const all = await ingest.addFiles([...files.values()]);
+    for (const [index, entry] of [...files.keys()].entries()) {
+      const extents = all[index] as Extent[];
+      Object.assign(entry, unlistedContent(extents) ?? (await this.#draft.contentOfExtents(extents)));
+    }
+  }
+}

@@ -1,0 +1,224 @@
+/** What unpacking archives one over another would leave on a disk, kept in memory and without the files' bytes. */
+import type { ImportLimits } from "../../api/images.js";
+import { quote, VarveError } from "../../errors.js";
+import {
+  comparePaths,
+  join,
+  type Name,
+  nameOf,
+  namesOf,
+  type Path,
+  parentOf,
+  ROOT,
+  toText,
+} from "../../layers/encoding/paths.js";
+import { bytesOf, directoryEntry, EMPTY_TREE, type Entry, PLAIN_DIRECTORY } from "../../layers/entry.js";
+import { Layer } from "../../layers/layer.js";
+import type { Pace } from "../../platform/time-slice.js";
+import { checkLimits } from "../limits.js";
+import { badMember, type Member, pathOf } from "./tar/member.js";
+
+/** As many as Linux follows in one path. */
+const MAX_SYMLINKS = 40;
+/** Entries stay in memory until the commit, and a small hostile archive must not exhaust the host's heap with them. */
+const MAX_METADATA_BYTES = 1024 * 1024 * 1024;
+/** What each takes of the heap besides its strings, rounded up: measured, a file takes 420 bytes, a directory 820. */
+const OVERHEAD = { directory: 1024, other: 512, xattr: 128 };
+
+interface Node {
+  /** One object for all the names of an inode. */
+  entry: Entry;
+  /** The last layer that put this, or something below it. */
+  layer: number;
+  children?: Map<Name, Node>;
+  /** The last layer that removed all below it that came from lower ones. */
+  swept?: number;
+  /** The paths of its hard-link group. */
+  group?: Set<Path>;
+}
+
+const IMPLIED_DIRECTORY = directoryEntry(ROOT, PLAIN_DIRECTORY, EMPTY_TREE);
+
+export class Unpacked {
+  readonly #limits: ImportLimits;
+  readonly #pace: Pace;
+  readonly #root: Node = { entry: IMPLIED_DIRECTORY, layer: 0, children: new Map() };
+  readonly #view = { entries: 0, bytes: 0 };
+  /** All that this layer has brought, also what it replaced again. The entry of its root is free. */
+  #brought = { entries: -1, bytes: 0 };
+  #metadataBytes = 0;
+  #number = 0;
+  #changes = new Layer();
+  readonly #changedGroups = new Map<Set<Path>, Entry>();
+
+  constructor(limits: ImportLimits, pace: Pace) {
+    this.#limits = limits;
+    this.#pace = pace;
+  }
+
+  /** The entry at a path. No symlink is followed. */
+  entryAt(path: Path): Entry | undefined {
+    return this.#nodeAt(path)?.entry;
+  }
+
+  /** A member replaces what is at its path, except that a directory over a directory keeps the content. */
+  async put(member: Member): Promise<void> {
+    this.#count(member);
+    if (member.path === ROOT) return;
+    const path = this.#resolve(member.path);
+    const origin = member.entry ? undefined : this.#originOf(member.path, member.linkTo);
+    if (origin?.path === path) return;
+    const entry = member.entry ?? (origin?.node.entry as Entry);
+    const siblings = this.#directoryAt(parentOf(path), member.path);
+    const old = siblings.get(nameOf(path));
+    if (old?.children && entry.type === "directory") {
+      this.#weigh(entry, path);
+      Object.assign(old, { entry, layer: this.#number });
+      this.#changes.at(path).metadata = entry;
+      return;
+    }
+    const group = origin && this.#groupOf(origin.node, origin.path);
+    if (old) await this.#remove(siblings, path);
+    this.#add(siblings, path, entry).group = group?.add(path);
+  }
+
+  /** Removes what lower layers have at `path`, or with `inside`, in it. What this layer has put there stays. */
+  async hide(member: Member, path: Path, inside: boolean): Promise<void> {
+    this.#count(member);
+    // What is inside a directory is found through its last name too, should that be a symlink.
+    const real = inside ? parentOf(this.#resolve(join(path, nameOf(member.path)))) : this.#resolve(path);
+    const node = this.#nodeAt(real);
+    if (!node) return;
+    if (inside || node.layer === this.#number) await this.#sweep(node, real);
+    else await this.#remove(this.#nodeAt(parentOf(real))?.children as Map<Name, Node>, real);
+  }
+
+  /** Ends the layer, whose files must have their content by now, and returns its changes. */
+  async finishLayer(): Promise<Layer> {
+    const changes = this.#changes;
+    for (const [group, entry] of this.#changedGroups) {
+      const link = group.size > 1 ? [...group].reduce((a, b) => (comparePaths(a, b) < 0 ? a : b)) : ROOT;
+      await this.#pace.each(group, (path) => {
+        this.#weigh(entry, link);
+        changes.set(path, { ...entry, name: nameOf(path), link });
+      });
+      await this.#pace.breathe();
+    }
+    this.#changedGroups.clear();
+    this.#changes = new Layer();
+    this.#brought = { entries: -1, bytes: 0 };
+    this.#number++;
+    return changes;
+  }
+
+  #count({ entry }: Member): void {
+    this.#brought.entries++;
+    this.#brought.bytes += entry ? bytesOf(entry) : 0;
+    checkLimits(this.#brought, this.#limits);
+  }
+
+  #weigh(entry: Entry, path: Path): void {
+    this.#metadataBytes += entry.type === "directory" ? OVERHEAD.directory : OVERHEAD.other;
+    this.#metadataBytes += path.length + (entry.type === "symlink" ? entry.target.length : 0);
+    for (const [name, value] of entry.xattrs) this.#metadataBytes += OVERHEAD.xattr + name.length + value.length;
+    if (this.#metadataBytes <= MAX_METADATA_BYTES) return;
+    const message = "The input's entries would take more than 1 GiB of memory. Unpack it, and take a snapshot.";
+    throw new VarveError("LIMIT_EXCEEDED", message, { limit: "metadata", max: MAX_METADATA_BYTES });
+  }
+
+  #nodeAt(path: Path): Node | undefined {
+    let node: Node | undefined = this.#root;
+    for (const name of namesOf(path)) node = node?.children?.get(name);
+    return node;
+  }
+
+  /**
+   * The path with the symlinks of lower layers on the way to it resolved, as if the root were "/": layers are built
+   * on a system where lib may be usr/lib. A symlink of the same archive is not followed.
+   */
+  #resolve(path: Path): Path {
+    if (this.#number === 0) return path;
+    const ahead = namesOf(parentOf(path)).reverse();
+    const trail: { name: Name; node: Node | undefined }[] = [];
+    let followed = 0;
+    for (let name = ahead.pop(); name !== undefined; name = ahead.pop()) {
+      if (name === "..") trail.pop();
+      if (name === ".." || name === "." || name === "") continue;
+      const node = (trail.length === 0 ? this.#root : trail.at(-1)?.node)?.children?.get(name);
+      if (node?.entry.type !== "symlink" || node.layer === this.#number) {
+        trail.push({ name, node });
+        continue;
+      }
+      if (++followed > MAX_SYMLINKS) throw badMember(path, "escape", "lies below a loop of symlinks");
+      if (node.entry.target.startsWith("/")) trail.length = 0;
+      ahead.push(...namesOf(node.entry.target).reverse());
+    }
+    return followed === 0 ? path : pathOf([...trail.map(({ name }) => name), nameOf(path)], path);
+  }
+
+  #originOf(member: Path, target: Path): { path: Path; node: Node } {
+    const path = this.#resolve(target);
+    const node = this.#nodeAt(path);
+    if (node && !node.children) return { path, node };
+    const what = node ? "a directory" : "not there";
+    throw badMember(member, "hard-link", `is a hard link to ${quote(toText(target))}, which is ${what}`);
+  }
+
+  #groupOf(node: Node, path: Path): Set<Path> {
+    node.group ??= new Set([path]);
+    this.#changedGroups.set(node.group, node.entry);
+    return node.group;
+  }
+
+  /** The content of a directory that is to take `member`. Missing directories are made. */
+  #directoryAt(directory: Path, member: Path): Map<Name, Node> {
+    let children = this.#root.children as Map<Name, Node>;
+    let end = -1;
+    for (const name of namesOf(directory)) {
+      end += name.length + 1;
+      const path = directory.slice(0, end) as Path;
+      const node = children.get(name) ?? this.#add(children, path, IMPLIED_DIRECTORY);
+      if (!node.children)
+        throw badMember(member, "escape", `lies below ${quote(toText(path))}, which is a ${node.entry.type}`);
+      node.layer = this.#number;
+      children = node.children;
+    }
+    return children;
+  }
+
+  #add(siblings: Map<Name, Node>, path: Path, entry: Entry): Node {
+    this.#view.entries++;
+    this.#view.bytes += bytesOf(entry);
+    checkLimits(this.#view, this.#limits);
+    this.#weigh(entry, path);
+    const children = entry.type === "directory" ? new Map() : undefined;
+    const node: Node = { entry, layer: this.#number, children, group: undefined };
+    siblings.set(nameOf(path), node);
+    if (children) this.#changes.at(path).metadata = entry;
+    else this.#changes.set(path, entry);
+    return node;
+  }
+
+  async #remove(siblings: Map<Name, Node>, top: Path): Promise<void> {
+    const doomed: [Path, Node][] = [[top, siblings.get(nameOf(top)) as Node]];
+    siblings.delete(nameOf(top));
+    this.#changes.set(top, null);
+    // The list grows while it is read.
+    await this.#pace.each(doomed, ([path, { entry, children, group }]) => {
+      this.#view.entries--;
+      this.#view.bytes -= bytesOf(entry);
+      if (group?.delete(path)) this.#changedGroups.set(group, entry);
+      for (const [name, child] of children ?? []) doomed.push([join(path, name), child]);
+    });
+  }
+
+  async #sweep(directory: Node, path: Path): Promise<void> {
+    if (!directory.children || directory.swept === this.#number) return;
+    directory.swept = this.#number;
+    for (const [name, child] of directory.children) {
+      await this.#pace.breathe();
+      if (child.layer === this.#number) await this.#sweep(child, join(path, name));
+      else await this.#remove(directory.children, join(path, name));
+    }
+  }
+}

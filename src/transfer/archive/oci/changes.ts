@@ -1,0 +1,83 @@
+/** The members of the OCI layer that turns one tree into another. */
+
+import { quote, VarveError } from "../../../errors.js";
+import { type Difference, diffTrees, walkTree } from "../../../layers/diff.js";
+import {
+  comparePaths,
+  join,
+  MAX_NAME_BYTES,
+  type Name,
+  type Path,
+  parentOf,
+  ROOT,
+  toText,
+} from "../../../layers/encoding/paths.js";
+import { EMPTY_CONTENT, type Entry, fileEntry, PLAIN_DIRECTORY, type Tree } from "../../../layers/entry.js";
+import { LONG_NAME, overLimit } from "../../../layers/limits.js";
+import { type Item, type Reading, storedItem } from "../items.js";
+import { WHITEOUT } from "./spec.js";
+
+/** A whiteout, or an entry of another type, takes all below a directory with it. */
+function differences({ objects }: Reading, lower: Tree, upper: Tree): AsyncGenerator<Difference> {
+  return diffTrees(objects, lower, upper, { descend: ({ after }) => after?.type === "directory" });
+}
+
+function reservedName(path: Path): VarveError {
+  const message = `OCI cannot carry ${quote(toText(path))}: there, a name that starts with "${WHITEOUT}" deletes a file. Rename it, and export with squash if an earlier snapshot has it.`;
+  return new VarveError("UNSUPPORTED", message, { reason: "name", path: toText(path) });
+}
+
+/** Refuses what OCI cannot carry, and returns the hard-link groups that the layer touches. */
+async function survey(reading: Reading, lower: Tree, upper: Tree): Promise<Set<Path>> {
+  const groups = new Set<Path>();
+  for await (const { path, before, after } of differences(reading, lower, upper)) {
+    await reading.advance(0);
+    if (after?.name.startsWith(WHITEOUT)) throw reservedName(path);
+    if (!after && WHITEOUT.length + (before as Entry).name.length > MAX_NAME_BYTES)
+      throw overLimit(path, {
+        ...LONG_NAME,
+        what: "been deleted, and has a name",
+        max: MAX_NAME_BYTES - WHITEOUT.length,
+      });
+    for (const entry of [before, after]) if (entry?.link) groups.add(entry.link);
+  }
+  return groups;
+}
+
+/** The members of some groups, with the directories above them, in the order of a walk. */
+async function* membersOf(reading: Reading, tree: Tree, groups: ReadonlySet<Path>): AsyncGenerator<[Path, Entry]> {
+  if (groups.size === 0) return;
+  let unsent: [Path, Entry][] = [];
+  for await (const { path, after } of walkTree(reading.objects, tree)) {
+    await reading.advance(0);
+    while (unsent.length > 0 && unsent.at(-1)?.[0] !== parentOf(path)) unsent.pop();
+    unsent.push([path, after]);
+    if (after.link === ROOT || !groups.has(after.link)) continue;
+    yield* unsent;
+    unsent = [];
+  }
+}
+
+function whiteout(path: Path, hidden: Entry): Item {
+  const name = (WHITEOUT + hidden.name) as Name;
+  return {
+    path: join(parentOf(path), name),
+    entry: fileEntry(name, { ...PLAIN_DIRECTORY, mode: 0 }, EMPTY_CONTENT),
+  };
+}
+
+/**
+ * Runtimes unpack each layer into a directory of its own, where a link cannot reach a lower layer's file. So a
+ * hard-link group that changes in any way is written whole.
+ */
+export async function* layerItems(reading: Reading, lower: Tree, upper: Tree): AsyncGenerator<Item> {
+  const linked = membersOf(reading, upper, await survey(reading, lower, upper));
+  let next = await linked.next();
+  for await (const { path, before, after } of differences(reading, lower, upper)) {
+    for (; !next.done && comparePaths(next.value[0], path) <= 0; next = await linked.next()) {
+      if (next.value[0] !== path) yield storedItem(reading, ...next.value);
+    }
+    yield after ? storedItem(reading, path, after) : whiteout(path, before as Entry);
+  }
+  for (; !next.done; next = await linked.next()) yield storedItem(reading, ...next.value);
+}

@@ -1,0 +1,87 @@
+/** Puts an image layout into a directory, or into a tar. */
+
+import { readdir, realpath, rename, stat } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import { failure, invalid, quote, throwIfAborted, VarveError } from "../../../errors.js";
+import { nameOf, type Path } from "../../../layers/encoding/paths.js";
+import { directoryEntry, EMPTY_CONTENT, EMPTY_TREE, fileEntry, PLAIN_DIRECTORY } from "../../../layers/entry.js";
+import { realDisk, unlessMissing } from "../../../platform/disk.js";
+import { makeDirectory } from "../../../platform/modes.js";
+import type { Blocks } from "../../../platform/streams.js";
+import { publish, writeBlocks } from "../../output.js";
+import type { Item } from "../items.js";
+import { writeTar } from "../tar/write.js";
+import { Sum } from "./digester.js";
+import { blobPath, type Digest } from "./spec.js";
+import type { Blob, BlobSink } from "./write.js";
+
+/** `writeLayout`, with all but the place for its blobs given. */
+export type Layout = (put: BlobSink) => Promise<[name: string, bytes: Uint8Array][]>;
+
+const DIRECTORIES = ["blobs", "blobs/sha256"];
+
+function fileItem(path: string, size: number, body: Blocks): Item {
+  const entry = fileEntry(nameOf(path as Path), { ...PLAIN_DIRECTORY, mode: 0o644 }, { ...EMPTY_CONTENT, size });
+  return { path: path as Path, entry, body };
+}
+
+async function* again(blob: Blob, digest: Digest): Blocks {
+  const sum = new Sum();
+  yield* sum.over(blob());
+  if (sum.digest !== digest) throw new VarveError("IO", "A layer changed while it was exported. Try again.");
+}
+
+/**
+ * A tar needs each blob's digest and size before its bytes. So each is made twice, which takes no space, and lets the
+ * index come first, and any refusal before the first byte.
+ */
+export async function* layoutAsTar(layout: Layout): Blocks {
+  const blobs = new Map<Digest, Item>();
+  const files = await layout(async (blob) => {
+    const sum = new Sum();
+    for await (const _ of sum.over(blob()));
+    blobs.set(sum.digest, fileItem(blobPath(sum.digest), sum.size, again(blob, sum.digest)));
+    return sum;
+  });
+  yield* writeTar([
+    ...files.map(([name, bytes]) => fileItem(name, bytes.length, new Sum().over([bytes]))),
+    ...(DIRECTORIES as Path[]).map((path) => ({
+      path,
+      entry: directoryEntry(nameOf(path), PLAIN_DIRECTORY, EMPTY_TREE),
+    })),
+    ...blobs.values(),
+  ]);
+}
+
+async function vacantPlace(path: string): Promise<string> {
+  const existing = await unlessMissing(stat(path));
+  if (!existing) return resolve(path);
+  if (existing.isDirectory() && (await readdir(path)).length === 0) return realpath(path);
+  throw invalid(`${quote(path)} is in the way. Name a missing or empty directory for the layout.`, { path });
+}
+
+/** Returns the length of its files. */
+export async function layoutAsDirectory(layout: Layout, path: string, signal?: AbortSignal): Promise<number> {
+  const sizes = new Map<string, number>();
+  async function build(root: string): Promise<void> {
+    async function write(blob: Blob, name?: string): Promise<Sum> {
+      const sum = new Sum();
+      await writeBlocks(join(root, "partial"), sum.over(blob()));
+      const place = name ?? blobPath(sum.digest);
+      await rename(join(root, "partial"), join(root, place));
+      sizes.set(place, sum.size);
+      throwIfAborted(signal);
+      return sum;
+    }
+    const directories = ["", ...DIRECTORIES].map((directory) => join(root, directory));
+    for (const directory of directories) makeDirectory(directory);
+    for (const [name, bytes] of await layout(write)) await write(() => [bytes], name);
+    for (const directory of directories) await realDisk.syncDirectory(directory);
+  }
+  try {
+    await publish(await vacantPlace(path), build);
+  } catch (error) {
+    throw error instanceof VarveError ? error : failure(error, "write the export", path);
+  }
+  return [...sizes.values()].reduce((sum, size) => sum + size, 0);
+}

@@ -1,0 +1,101 @@
+/** Makes the files of an OCI image layout from a chain of snapshots. */
+import type { ExportOptions } from "../../../api/images.js";
+import { rootsOf } from "../../../layers/entry-codec.js";
+import type { Blocks } from "../../../platform/streams.js";
+import type { Pace } from "../../../platform/time-slice.js";
+import type { SnapshotRow } from "../../../store/catalog/snapshots.js";
+import type { Reading } from "../items.js";
+import { compress } from "../tar/compression.js";
+import { writeTar } from "../tar/write.js";
+import { layerItems } from "./changes.js";
+import { Sum } from "./digester.js";
+import { checkDocumentSize, snapshotConfig } from "./limits.js";
+import {
+  CONFIG_TYPES,
+  type Descriptor,
+  type Digest,
+  type Document,
+  documentIn,
+  HOST_PLATFORM,
+  INDEX_FILE,
+  INDEX_TYPES,
+  LAYER_TYPE,
+  LAYOUT_FILE,
+  LAYOUT_VERSION,
+  MANIFEST_TYPES,
+  REF_NAME,
+} from "./spec.js";
+
+/** Gives the same bytes each time that it is called. */
+export type Blob = () => Blocks | Iterable<Uint8Array>;
+
+/** Takes a blob, reads it once, and says what it came to. */
+export type BlobSink = (blob: Blob) => Promise<Sum>;
+
+function encode(document: object): Uint8Array {
+  return Buffer.from(JSON.stringify(document));
+}
+
+function timeOf({ createdAt }: SnapshotRow): string {
+  return new Date(createdAt).toISOString();
+}
+
+function configOf(chain: readonly SnapshotRow[], diffIds: Digest[], options: ExportOptions): Document {
+  const top = chain.at(-1) as SnapshotRow;
+  return {
+    ...HOST_PLATFORM,
+    config: {},
+    ...(options.config === false ? {} : documentIn(documentIn(top.config).oci)),
+    created: timeOf(top),
+    rootfs: { type: "layers", diff_ids: diffIds },
+    history: chain.map((row) => ({
+      created: timeOf(row),
+      ...(row.description !== null && { created_by: row.description }),
+      ...(row.name !== null && { comment: row.name }),
+    })),
+  };
+}
+
+/** Before any layer is made, so with a stand-in for their digests. */
+function checkLimits(chain: readonly SnapshotRow[], options: ExportOptions): void {
+  const config = configOf(chain, Array(chain.length).fill(new Sum().digest), options);
+  snapshotConfig(config, chain.length);
+  checkDocumentSize("config", encode(config).length);
+}
+
+/** Hands each blob to `put`, and returns the layout's other files by their names. */
+export async function writeLayout(
+  reading: Reading & { pace: Pace },
+  chain: readonly SnapshotRow[],
+  options: ExportOptions,
+  put: BlobSink,
+): Promise<[name: string, bytes: Uint8Array][]> {
+  checkLimits(chain, options);
+  const { compression = "gzip", tag = "latest" } = options;
+  async function describe(mediaType: string, blob: Blob): Promise<Descriptor> {
+    const { digest, size } = await put(blob);
+    return { mediaType, digest, size };
+  }
+
+  const [layers, diffIds]: [Descriptor[], Digest[]] = [[], []];
+  for (const [index, row] of chain.entries()) {
+    let plain = new Sum();
+    const layer = (): Blocks => {
+      plain = new Sum();
+      const items = layerItems(reading, rootsOf(chain[index - 1]).files, rootsOf(row).files);
+      return compress(plain.over(writeTar(items)), compression, reading.pace);
+    };
+    layers.push(await describe(compression === "none" ? LAYER_TYPE : `${LAYER_TYPE}+${compression}`, layer));
+    diffIds.push(plain.digest);
+  }
+
+  const image = configOf(chain, diffIds, options);
+  const config = await describe(CONFIG_TYPES[0], () => [encode(image)]);
+  const [mediaType] = MANIFEST_TYPES;
+  const manifest = await describe(mediaType, () => [encode({ schemaVersion: 2, mediaType, config, layers })]);
+  const manifests = [{ ...manifest, annotations: { [REF_NAME]: tag } }];
+  return [
+    [LAYOUT_FILE, encode({ imageLayoutVersion: LAYOUT_VERSION })],
+    [INDEX_FILE, encode({ schemaVersion: 2, mediaType: INDEX_TYPES[0], manifests })],
+  ];
+}

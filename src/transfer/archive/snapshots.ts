@@ -1,0 +1,80 @@
+import type { Json } from "../../api/common.js";
+import type { ImageFormat, ImportOptions, ImportResult } from "../../api/images.js";
+import { throwIfAborted } from "../../errors.js";
+import { applyLayer } from "../../layers/apply.js";
+import { measure } from "../../layers/diff.js";
+import { EMPTY_TREE } from "../../layers/entry.js";
+import { digestOf, formatRoots, rootsOf } from "../../layers/entry-codec.js";
+import { newId } from "../../platform/ids.js";
+import type { SnapshotRecord } from "../../store/catalog/snapshots.js";
+import { Draft } from "../../store/packs/draft.js";
+import { WriteSession } from "../../store/packs/write-session.js";
+import type { Storage } from "../../store/storage.js";
+import { finishImport } from "../commit.js";
+import { ArchiveIngest } from "./ingest.js";
+import { Unpacked } from "./memory-tree.js";
+
+/** A chain of snapshots in the making, one for each archive. The store has none of it before `commit`. */
+export class Stack {
+  readonly files: Unpacked;
+  readonly ingest: ArchiveIngest;
+  readonly #storage: Storage;
+  readonly #options: ImportOptions;
+  readonly #draft: Draft;
+  readonly #records: SnapshotRecord[] = [];
+
+  private constructor(storage: Storage, session: WriteSession, options: ImportOptions) {
+    this.files = new Unpacked(options, storage.context.pace);
+    this.#storage = storage;
+    this.#options = options;
+    this.#draft = new Draft(storage, session);
+    this.ingest = new ArchiveIngest(storage, this.#draft, options.signal);
+  }
+
+  static run(
+    storage: Storage,
+    options: ImportOptions,
+    work: (stack: Stack) => Promise<ImportResult>,
+  ): Promise<ImportResult> {
+    const rules = { underQuota: true, atomic: true };
+    return WriteSession.run(storage, rules, (session) => work(new Stack(storage, session, options)));
+  }
+
+  /** Makes a snapshot of the files as they now are. A `parent` from the store gives it no files, and must be held. */
+  async snapshot(about: { parent?: SnapshotRecord; description?: string; config?: Json }): Promise<void> {
+    const below = this.#records.at(-1);
+    const { parent = below, description = null, config = null } = about;
+    const { signal, trusted = false } = this.#options;
+    const layer = await this.files.finishLayer();
+    const files = await applyLayer(this.#draft, rootsOf(below).files, layer, () => throwIfAborted(signal));
+    const roots = { files, state: EMPTY_TREE };
+    this.#records.push({
+      id: newId(),
+      parent: parent?.id ?? null,
+      digest: digestOf(roots, this.#storage.context.codec),
+      roots: formatRoots(roots),
+      name: null,
+      description,
+      labels: {},
+      createdAt: Date.now(),
+      workspace: null,
+      config,
+      compat: {},
+      trusted,
+      stats: await measure(this.#draft, rootsOf(parent), roots),
+      exclude: [],
+      ignored: [],
+      maxFileSize: null,
+      skipped: [],
+      unstable: [],
+    });
+  }
+
+  /** The caller's name, description and labels go to the top snapshot. */
+  commit(format: ImageFormat): Promise<ImportResult> {
+    const top = this.#records.at(-1) as SnapshotRecord;
+    const { name = null, description = top.description, labels } = this.#options;
+    Object.assign(top, { name, description, labels: { ...labels } });
+    return finishImport(this.#storage, this.#draft, format, this.#records, this.#options);
+  }
+}

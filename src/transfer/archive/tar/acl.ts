@@ -1,0 +1,31 @@
+/** POSIX ACLs, which bsdtar and `tar --acls` write as text, as the xattrs in which Linux keeps them. */
+import type { ByteString } from "../../../layers/encoding/bytes.js";
+
+/** Linux's tags, in the order in which it keeps them. Those with a colon are for a named user or group. */
+const TAGS: Record<string, number> = { user: 1, "user:": 2, group: 4, "group:": 8, mask: 16, other: 32 };
+const VERSION = 2;
+const NO_ID = 0xffffffff;
+const RULE = /^(user|group|mask|other):([^:]*):([r-][w-][x-])(?::(\d+))?$/;
+
+interface Acl {
+  xattr: ByteString;
+  /** What the mode's group bits show. An ACL without it says no more than a mode. */
+  mask: number | undefined;
+}
+
+/** Undefined if it is malformed, or gives a user or group by name alone, which means nothing on another host. */
+export function parseAcl(text: string): Acl | undefined {
+  const rules: { tag: number; bits: number; id: number }[] = [];
+  for (const line of text.split(/[,\n]/).filter(Boolean)) {
+    const [, kind, who, permissions = "", number = who] = RULE.exec(line) ?? [];
+    const tag = TAGS[who ? `${kind}:` : `${kind}`];
+    const id = who ? Number(/^\d+$/.exec(number ?? "")?.[0]) : NO_ID;
+    if (tag === undefined || !(id <= NO_ID)) return undefined;
+    rules.push({ tag, id, bits: Number.parseInt(permissions.replace(/\w/g, "1").replaceAll("-", "0"), 2) });
+  }
+  rules.sort((a, b) => a.tag - b.tag || a.id - b.id);
+  const bytes = Buffer.alloc(4 + 8 * rules.length);
+  let at = bytes.writeUInt32LE(VERSION);
+  for (const { tag, bits, id } of rules) at = bytes.writeUInt32LE(id, bytes.writeUInt32LE(tag | (bits << 16), at));
+  return { xattr: bytes.toString("latin1") as ByteString, mask: rules.find(({ tag }) => tag === TAGS.mask)?.bits };
+}

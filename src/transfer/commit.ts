@@ -1,0 +1,139 @@
+/** The last step of every import: one transaction for all its packs and snapshots. */
+
+import type { ImageFormat, ImportOptions, ImportResult } from "../api/images.js";
+import { throwIfAborted, VarveError } from "../errors.js";
+import { measure } from "../layers/diff.js";
+import { toHex } from "../layers/encoding/bytes.js";
+import { rootsOf } from "../layers/entry-codec.js";
+import type { ObjectSource } from "../layers/packs/object.js";
+import type { Catalog } from "../store/catalog/catalog.js";
+import type { NewPack } from "../store/catalog/objects.js";
+import type { SnapshotRecord, SnapshotRow } from "../store/catalog/snapshots.js";
+import { transaction } from "../store/context.js";
+import { Draft } from "../store/packs/draft.js";
+import type { WriteSession } from "../store/packs/write-session.js";
+import { quotaExceeded } from "../store/quota/quota.js";
+import type { Storage } from "../store/storage.js";
+import { holdAll } from "../tree/holds.js";
+import { mention, snapshotNotFound } from "../tree/names.js";
+import { describeStored } from "../tree/stats.js";
+import { type Traveller, toRecord } from "./manifest.js";
+
+/** The store's own copy of a snapshot that arrives, if it has one. */
+export function existing(
+  { snapshots }: Catalog,
+  { id, name, digest }: Pick<SnapshotRecord, "id" | "name" | "digest">,
+): SnapshotRow | undefined {
+  const row = snapshots.get(id);
+  if (!row || row.digest === digest) return row;
+  const message = `The store has other content under the id of ${mention({ id, name })}. One of the two was altered; import into another store to compare them.`;
+  throw new VarveError("INVALID_IMAGE", message, {
+    reason: "id-conflict",
+    snapshot: id,
+    digests: { store: row.digest, image: digest },
+  });
+}
+
+interface Arrival {
+  packs: NewPack[];
+  snapshots: (SnapshotRecord & { record: string })[];
+  quotaBytes: number | null;
+}
+
+export const commitImport = transaction(
+  "commitImport",
+  ({ catalog }, { packs, snapshots, quotaBytes }: Arrival) => {
+    catalog.objects.addPacks(packs);
+    const added: string[] = [];
+    for (const snapshot of snapshots) {
+      const own = existing(catalog, snapshot);
+      if (own && snapshot.trusted && !own.trusted) catalog.snapshots.update({ ...own, trusted: true });
+      if (own) continue;
+      if (snapshot.parent && !catalog.snapshots.get(snapshot.parent))
+        throw snapshotNotFound(snapshot.parent, "It has just been removed.");
+      catalog.snapshots.insert(snapshot);
+      added.push(snapshot.id);
+    }
+    if (added.length > 0 && quotaBytes !== null && catalog.objects.packBytes() > quotaBytes)
+      throw quotaExceeded(quotaBytes);
+    return {
+      added,
+      snapshots: snapshots.map(({ id }) => catalog.snapshots.get(id) as SnapshotRow),
+    };
+  },
+);
+
+/**
+ * Adds the snapshots, each parent before its children. One that the store has keeps its own metadata, and can only
+ * gain trust; the caller holds those, and any parent that is in the store.
+ */
+export async function finishImport(
+  storage: Storage,
+  draft: Draft,
+  format: ImageFormat,
+  records: readonly SnapshotRecord[],
+  { signal }: ImportOptions,
+): Promise<ImportResult> {
+  const session = draft.session as WriteSession;
+  const snapshots: Arrival["snapshots"] = [];
+  for (const record of records) {
+    snapshots.push({
+      ...record,
+      record: existing(storage.catalog, record)?.record ?? toHex(draft.putRecord(record)),
+    });
+  }
+  await draft.flush();
+  throwIfAborted(signal);
+  const quotaBytes = await session.packLimit(records.map((record) => rootsOf(record)));
+  const result = await session.commit(
+    commitImport,
+    (packs) => ({ packs, snapshots, quotaBytes }),
+    10 * snapshots.length,
+  );
+  const described: ImportResult["snapshots"] = [];
+  for (const row of result.snapshots) described.push(await describeStored(storage, row));
+  return { format, snapshots: described, added: result.added, storedBytes: session.storedBytes };
+}
+
+/** The snapshots of the store that the travellers are, or will be the children of. */
+function relativesOf({ catalog }: Storage, snapshots: readonly Traveller[]): SnapshotRow[] {
+  const arriving = new Set(snapshots.map(({ id }) => id));
+  return snapshots.flatMap((snapshot) => {
+    const own = existing(catalog, snapshot);
+    if (own) return [own];
+    for (const id of snapshot.ancestors) {
+      const row = arriving.has(id) ? [] : catalog.snapshots.get(id);
+      if (row) return row;
+    }
+    return [];
+  });
+}
+
+/** Adds snapshots from an image or a remote, whose `objects` have been audited, each below its nearest ancestor here. */
+export function finishTravellers(
+  storage: Storage,
+  session: WriteSession,
+  objects: ObjectSource,
+  snapshots: readonly Traveller[],
+  options: ImportOptions,
+): Promise<ImportResult> {
+  return holdAll(
+    storage,
+    () => relativesOf(storage, snapshots),
+    async (relatives) => {
+      const known = new Map<string, SnapshotRecord>(relatives.map((row) => [row.id, row]));
+      const records: SnapshotRecord[] = [];
+      for (const snapshot of snapshots) {
+        throwIfAborted(options.signal);
+        const parent = snapshot.ancestors.find((id) => known.has(id)) ?? null;
+        const stats =
+          known.get(snapshot.id)?.stats ??
+          (await measure(objects, rootsOf(known.get(parent ?? "")), rootsOf(snapshot)));
+        const record = { ...toRecord(snapshot, parent, options.trusted ?? false), stats };
+        known.set(record.id, record);
+        records.push(record);
+      }
+      return finishImport(storage, new Draft(storage, session), "varve", records, options);
+    },
+  );
+}

@@ -1,0 +1,81 @@
+import * as check from "../api/check.js";
+import type { Ref } from "../api/common.js";
+import type { ExportOptions, ExportResult, ImageFormat } from "../api/images.js";
+import { invalid } from "../errors.js";
+import type { SnapshotRow } from "../store/catalog/snapshots.js";
+import type { Storage } from "../store/storage.js";
+import { holdAll } from "../tree/holds.js";
+import { resolveRef } from "../tree/refs.js";
+import { exportOci, exportTar, exportZip } from "./archive/export.js";
+import { writeImage } from "./image/write.js";
+import { type Destination, deliver } from "./output.js";
+
+/** The grammar of an image's name in an OCI layout. */
+const REF_NAME = /^[A-Za-z0-9]+(([-._:@+/]|--)[A-Za-z0-9]+)*$/;
+
+const OPTIONS = {
+  ...check.LONG_CALL,
+  format: check.oneOf("varve", "tar", "zip", "oci"),
+  force: check.flag,
+  since: check.ref,
+  config: check.flag,
+  subtree: check.text,
+  area: check.area,
+  compression: check.oneOf("none", "gzip", "zstd"),
+  squash: check.flag,
+  directory: check.flag,
+  tag: check.rule(
+    "letters and digits, with single punctuation marks (-._:@+/) between them",
+    (value) => typeof value === "string" && value.length <= 1024 && REF_NAME.test(value),
+  ),
+};
+
+const USED_BY: Record<ImageFormat, (keyof ExportOptions)[]> = {
+  varve: ["since", "config"],
+  tar: ["subtree", "area", "compression"],
+  zip: ["subtree", "area"],
+  oci: ["config", "compression", "squash", "directory", "tag"],
+};
+
+function checkRequest(refs: readonly Ref[], to: Destination, options: ExportOptions): ImageFormat {
+  check.options(options, OPTIONS);
+  const { format = "varve" } = options;
+  check.usedBy(options, USED_BY, format);
+  if (typeof to === "string") check.hostPath(to, "to");
+  else if (typeof to?.write !== "function") throw invalid("The destination must be a path or a writable stream.");
+  if (!Array.isArray(refs) || refs.length === 0) throw invalid("Name at least one snapshot to export.");
+  if (format !== "varve" && refs.length > 1) throw invalid(`A ${format} export takes one snapshot.`);
+  if (options.directory && typeof to !== "string") throw invalid("A directory cannot be written to a stream.");
+  return format;
+}
+
+async function exportVarve(
+  storage: Storage,
+  rows: SnapshotRow[],
+  to: Destination,
+  options: ExportOptions,
+): Promise<ExportResult> {
+  const { since } = options;
+  const findBase = (): SnapshotRow[] => (since === undefined ? [] : [resolveRef(storage.catalog, since)]);
+  return holdAll(storage, findBase, async ([base]) => ({
+    format: "varve",
+    snapshots: rows.map(({ id }) => id),
+    bytes: await deliver(storage.context, to, writeImage(storage, rows, base, options), options),
+    omitted: [],
+  }));
+}
+
+export function exportSnapshots(
+  storage: Storage,
+  given: Ref | readonly Ref[],
+  to: Destination,
+  options: ExportOptions,
+): Promise<ExportResult> {
+  const refs = typeof given === "string" ? [given] : given;
+  const format = checkRequest(refs, to, options);
+  const find = (): SnapshotRow[] => refs.map((ref) => resolveRef(storage.catalog, ref));
+  return holdAll(storage, find, (rows) => {
+    if (format === "varve") return exportVarve(storage, rows, to, options);
+    return { tar: exportTar, zip: exportZip, oci: exportOci }[format](storage, rows[0] as SnapshotRow, to, options);
+  });
+}

@@ -1,0 +1,33 @@
+/** What an image says of its snapshots. */
+
+import * as check from "../../api/check.js";
+import { corrupt } from "../../errors.js";
+import type { Codec } from "../../layers/packs/object.js";
+import { checkDigest, digest, type Traveller, traveller } from "../manifest.js";
+import { id, listOf, parseJson, shape } from "../shapes.js";
+
+export interface Manifest {
+  snapshots: Traveller[];
+  /** Of a thin image. */
+  base: { id: string; digest: string } | null;
+}
+
+const manifestShape = shape({ snapshots: listOf(traveller), base: check.orNull(shape({ id, digest })) });
+
+export function encodeManifest(manifest: Manifest): Uint8Array {
+  return new TextEncoder().encode(JSON.stringify(manifest));
+}
+
+export function decodeManifest(bytes: Uint8Array, codec: Codec): Manifest {
+  const manifest = parseJson<Manifest>(bytes, manifestShape, "its manifest");
+  const later = new Set(manifest.snapshots.map((snapshot) => snapshot.id));
+  if (later.size === 0 || later.size < manifest.snapshots.length)
+    throw corrupt("its manifest lists no snapshot, or one twice");
+  for (const snapshot of manifest.snapshots) {
+    if (snapshot.ancestors.some((ancestor) => later.has(ancestor)))
+      throw corrupt("a snapshot comes before its ancestor");
+    later.delete(snapshot.id);
+    checkDigest(snapshot, codec);
+  }
+  return manifest;
+}

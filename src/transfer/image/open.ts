@@ -1,0 +1,60 @@
+import { createHash } from "node:crypto";
+import { constants } from "node:fs";
+import { type FileHandle, open } from "node:fs/promises";
+import * as check from "../../api/check.js";
+import type { LongCall } from "../../api/common.js";
+import type { Image } from "../../api/images.js";
+import type { VerifyResult } from "../../api/repair.js";
+import { failure } from "../../errors.js";
+import type { RangeSource } from "../../layers/packs/pack-reader.js";
+import { NodeCodec } from "../../platform/codec.js";
+import { Gate } from "../../platform/gate.js";
+import { meter } from "../../platform/progress.js";
+import { ForestReader } from "../../tree/reader.js";
+import { blameImage, notAnImage } from "../errors.js";
+import { ImageReader } from "./reader.js";
+
+async function rangesOf(handle: FileHandle): Promise<RangeSource> {
+  const stat = await handle.stat();
+  if (!stat.isFile()) throw notAnImage("it is not a regular file. A stream or a directory has to be imported");
+  return {
+    size: stat.size,
+    async read(offset, length) {
+      const buffer = Buffer.allocUnsafeSlow(length);
+      let filled = 0;
+      for (let count = -1; count !== 0 && filled < length; filled += count) {
+        count = (await handle.read(buffer, filled, length - filled, offset + filled)).bytesRead;
+      }
+      return new Uint8Array(buffer.buffer, 0, filled);
+    },
+  };
+}
+
+async function verify(source: RangeSource, options: LongCall): Promise<VerifyResult> {
+  check.options(options, check.LONG_CALL);
+  const reader = await ImageReader.open(source, new NodeCodec());
+  return reader.verify(createHash("sha256"), meter(options, "verify", "bytes"), options.signal);
+}
+
+/** Opens a varve image for reading. It needs no store, writes nothing, and reads only what is asked for. */
+export async function openImage(file: string): Promise<Image> {
+  check.hostPath(file, "file");
+  let handle: FileHandle | undefined;
+  try {
+    // Without O_NONBLOCK, opening a FIFO would wait for its writer.
+    const opened = await open(file, constants.O_RDONLY | constants.O_NONBLOCK);
+    handle = opened;
+    const source = await rangesOf(opened);
+    const reader = await ImageReader.open(source, new NodeCodec());
+    const gate = new Gate("image", blameImage);
+    return {
+      snapshots: new ForestReader(reader, gate),
+      base: reader.base,
+      verify: (options = {}) => gate.call(() => verify(source, options)),
+      close: () => gate.close(() => opened.close()),
+    };
+  } catch (error) {
+    await handle?.close();
+    throw failure(error, "open the image", file);
+  }
+}

@@ -1,0 +1,112 @@
+/** Reads a varve image at random. It uses no Node built-in: bytes, hash and codec come from the caller. */
+
+import type { Problem, VerifyResult } from "../../api/repair.js";
+import { corrupt, damageIn, throwIfAborted, VarveError } from "../../errors.js";
+import { Audit, readingChunks } from "../../layers/audit.js";
+import { toByteString } from "../../layers/encoding/bytes.js";
+import { parseRoots } from "../../layers/entry-codec.js";
+import type { FrameStore } from "../../layers/packs/frame-reader.js";
+import { FramedSource, missingObject } from "../../layers/packs/frame-reader.js";
+import { type Codec, cancellable, type Hash, type ObjectSource } from "../../layers/packs/object.js";
+import { PackReader, type RangeSource, readExactly, slice } from "../../layers/packs/pack-reader.js";
+import { blameImage, notAnImage } from "../errors.js";
+import { TravellerForest } from "../manifest-graph.js";
+import { CHECKSUM_BYTES, IMAGE_MAGIC, isImage, readHead } from "./container.js";
+import type { Manifest } from "./manifest.js";
+import { salvagePack } from "./salvage-pack.js";
+
+const BLOCK_BYTES = 1024 * 1024;
+
+/** A SHA-256 that is taken piece by piece. */
+interface RunningHash {
+  update(bytes: Uint8Array): unknown;
+  digest(): Uint8Array;
+}
+
+export class ImageReader extends TravellerForest {
+  readonly base: Manifest["base"];
+  /** Why its index could not be used, if it was salvaged. */
+  readonly damage: string | undefined;
+  readonly objects: ObjectSource = { get: (hash) => this.#get(hash) };
+  readonly #source: RangeSource;
+  readonly #frames: FrameStore;
+  readonly #pack: FramedSource;
+
+  private constructor(
+    source: RangeSource,
+    { base, snapshots }: Manifest,
+    frames: FrameStore,
+    codec: Codec,
+    damage?: string,
+  ) {
+    super(snapshots);
+    this.base = base;
+    this.damage = damage;
+    this.#source = source;
+    this.#frames = frames;
+    this.#pack = new FramedSource(frames, codec);
+  }
+
+  /** With `salvage`, a file whose index is lost is not refused, but read through to find what is left in it. */
+  static async open(source: RangeSource, codec: Codec, { salvage = false } = {}): Promise<ImageReader> {
+    if (!isImage(await source.read(0, IMAGE_MAGIC.length))) {
+      throw notAnImage("it does not start as a varve image does. A tar or an OCI layout has to be imported");
+    }
+    let offset = 0;
+    const next = (length: number): Promise<Uint8Array> => {
+      offset += length;
+      return readExactly(source, offset - length, length);
+    };
+    try {
+      const manifest = await readHead(next, codec);
+      let damage: string | undefined;
+      const pack = await PackReader.open(slice(source, offset, source.size - CHECKSUM_BYTES)).catch((error) => {
+        damage = damageIn(error);
+        if (!salvage || damage === undefined) throw error;
+        return salvagePack(slice(source, offset, source.size), codec);
+      });
+      return new ImageReader(source, manifest, pack, codec, damage);
+    } catch (error) {
+      throw blameImage(error);
+    }
+  }
+
+  async #get(hash: Hash): Promise<Uint8Array> {
+    const bytes = await this.#pack.find(hash);
+    if (bytes) return bytes;
+    if (this.damage) throw corrupt(this.damage);
+    if (!this.base) throw missingObject(hash);
+    const message = `This is a thin image, and that part is in its base ${this.base.id}. Import it into a store that has the base.`;
+    throw new VarveError("UNSUPPORTED", message, { reason: "thin-image", base: this.base });
+  }
+
+  /** Whether the index lists an object. That of a thin image lists only what its base lacks. */
+  async holds(hash: Hash): Promise<boolean> {
+    return (await this.#frames.locate(hash)) !== undefined;
+  }
+
+  /** Reads all that the snapshots need, and names what cannot be had. */
+  async audit(onRead: (bytes: number) => void, signal?: AbortSignal): Promise<Problem[]> {
+    const objects = cancellable(this.objects, signal);
+    const isElsewhere = (error: unknown): boolean =>
+      error instanceof VarveError && error.details.reason === "thin-image";
+    const audit = new Audit({ objects, checkChunk: readingChunks(objects, onRead), isElsewhere });
+    const problems: Problem[] = [];
+    for (const { id, roots } of this.records.values())
+      problems.push(...(await audit.problemsOf(id, parseRoots(roots))));
+    return problems;
+  }
+
+  /** The audit, and then the file's checksum. Only a new reader takes nothing from its caches. */
+  async verify(hash: RunningHash, onRead: (bytes: number) => void, signal?: AbortSignal): Promise<VerifyResult> {
+    const problems = await this.audit(onRead, signal);
+    const end = this.#source.size - CHECKSUM_BYTES;
+    for (let offset = 0; offset < end; offset += BLOCK_BYTES) {
+      throwIfAborted(signal);
+      hash.update(await readExactly(this.#source, offset, Math.min(BLOCK_BYTES, end - offset)));
+    }
+    if (toByteString(hash.digest()) !== toByteString(await readExactly(this.#source, end, CHECKSUM_BYTES)))
+      problems.push({ snapshot: null, area: null, path: null, message: "the file does not match its checksum" });
+    return { ok: problems.length === 0, problems };
+  }
+}

@@ -1,0 +1,121 @@
+/** Writes a varve image. The same snapshots in an unchanged store give the same bytes. */
+
+import { createHash } from "node:crypto";
+import type { ExportOptions } from "../../api/images.js";
+import { unlessDamage } from "../../errors.js";
+import { Marks } from "../../gc/mark.js";
+import { contentRoot } from "../../gc/roots.js";
+import { measure } from "../../layers/diff.js";
+import { rootsOf } from "../../layers/entry-codec.js";
+import type { Hash } from "../../layers/packs/object.js";
+import { cancellable } from "../../layers/packs/object.js";
+import { PackLayout, packHeader } from "../../layers/packs/pack.js";
+import { objectsBeyond, oneByOne, topsOf, totalLength } from "../../layers/walk.js";
+import type { SnapshotRow } from "../../store/catalog/snapshots.js";
+import { extractFrames } from "../../store/packs/extract.js";
+import { endingOf } from "../../store/packs/footer.js";
+import type { Storage } from "../../store/storage.js";
+import { withAffectedPath } from "../../tree/trace-damage.js";
+import { MAX_ANCESTORS, type Traveller, toTraveller } from "../manifest.js";
+import { encodeHead } from "./container.js";
+import type { Manifest } from "./manifest.js";
+
+/** A larger difference from the base may hold copies of its files, and is worth a walk of all of it. */
+const SMALL_DIFFERENCE_BYTES = 128 * 1024;
+const WORTH_WORKERS_BYTES = 32 * 1024 * 1024;
+
+/** The nearest ancestors, and beyond those the first that the receiver is sure to have, if it is worth looking for. */
+async function ancestorsOf(
+  { catalog, context }: Storage,
+  id: string,
+  known: ReadonlySet<string>,
+  unwritten: ReadonlySet<string>,
+): Promise<string[]> {
+  const ancestors: string[] = [];
+  for (const at of catalog.snapshots.lineageOf(id)) {
+    // One that reached this store after its descendant comes later in the image too, where none may be named.
+    if (unwritten.has(at)) continue;
+    if (known.has(at)) return [...ancestors, at];
+    if (ancestors.length < MAX_ANCESTORS) ancestors.push(at);
+    else if (known.size === 1) break;
+    if (context.pace.due) await context.pace.breathe();
+  }
+  return ancestors;
+}
+
+async function manifestOf(
+  storage: Storage,
+  rows: readonly SnapshotRow[],
+  base: SnapshotRow | undefined,
+  options: ExportOptions,
+): Promise<Manifest> {
+  const included = new Map(rows.map((row) => [row.id, row]));
+  const known = new Set([...included.keys(), ...(base ? [base.id] : [])]);
+  const unwritten = new Set(included.keys());
+  const snapshots: Traveller[] = [];
+  for (const row of rows) {
+    const ancestors = await ancestorsOf(storage, row.id, known, unwritten);
+    unwritten.delete(row.id);
+    const stats = await measure(storage.objects, rootsOf(included.get(ancestors.at(-1) ?? "")), rootsOf(row));
+    snapshots.push(toTraveller(row, ancestors, stats, options));
+  }
+  return { snapshots, base: base ? { id: base.id, digest: base.digest } : null };
+}
+
+/**
+ * The objects that the snapshots need and the base lacks. Their records travel in the manifest instead. Pages come
+ * first, so that an image which was cut short can still be listed.
+ */
+async function objectsOf(
+  storage: Storage,
+  rows: readonly SnapshotRow[],
+  base: SnapshotRow | undefined,
+  options: ExportOptions,
+): Promise<Hash[][]> {
+  const [pages, chunks]: [Hash[], Hash[]] = [[], []];
+  const add = (hash: Hash, isPage: boolean): number => (isPage ? pages : chunks).push(hash);
+  const read = oneByOne(cancellable(storage.objects, options.signal));
+  const tops = rows.flatMap((row) => topsOf(rootsOf(row)));
+  // The full walk below meets any damage again, and names its snapshot.
+  const difference = base && (await objectsBeyond(read, topsOf(rootsOf(base)), tops).catch(unlessDamage));
+  if (difference && totalLength(difference) <= SMALL_DIFFERENCE_BYTES) {
+    for (const { hash, isPage } of difference) add(hash, isPage);
+    return [pages, chunks];
+  }
+  const marks = new Marks(storage);
+  if (base) await marks.add(contentRoot(base), options);
+  for (const row of rows) await marks.add(contentRoot(row), options, add);
+  return [pages, chunks];
+}
+
+/** The caller holds the snapshots, and gives them in order of arrival. */
+export async function* writeImage(
+  storage: Storage,
+  rows: readonly SnapshotRow[],
+  base: SnapshotRow | undefined,
+  options: ExportOptions,
+): AsyncGenerator<Uint8Array> {
+  const { codec } = storage.context;
+  const checksum = createHash("sha256");
+  const summed = (bytes: Uint8Array): Uint8Array => {
+    checksum.update(bytes);
+    return bytes;
+  };
+  // They start while this thread walks the trees.
+  if (!base && rows.some(({ stats }) => stats.bytes + stats.stateBytes > WORTH_WORKERS_BYTES)) storage.pool.warm();
+  const head = encodeHead(await manifestOf(storage, rows, base, options), codec);
+  const groups = await objectsOf(storage, rows, base, options);
+  yield summed(head);
+  yield summed(packHeader());
+  const layout = new PackLayout();
+  try {
+    for await (const frame of extractFrames(storage, groups, options)) {
+      layout.add(frame);
+      yield summed(frame.bytes);
+    }
+  } catch (error) {
+    throw await withAffectedPath(storage, rows, error, "export", options);
+  }
+  yield summed(await endingOf(storage, layout));
+  yield checksum.digest();
+}

@@ -1,0 +1,91 @@
+import { createReadStream } from "node:fs";
+import { stat } from "node:fs/promises";
+import * as check from "../api/check.js";
+import type { ImportOptions, ImportResult } from "../api/images.js";
+import { failure, invalid, quote } from "../errors.js";
+import { meter } from "../platform/progress.js";
+import { borrowing } from "../platform/stream-errors.js";
+import type { Storage } from "../store/storage.js";
+import { importTar } from "./archive/import.js";
+import { importLayout } from "./archive/oci/import.js";
+import { filesInDirectory, isLayout } from "./archive/oci/layout.js";
+import { BLOCK, isHeader } from "./archive/tar/header.js";
+import { blameInput, notAnImage } from "./errors.js";
+import { isImage } from "./image/container.js";
+import { importVarve } from "./image/import.js";
+import { Input } from "./input.js";
+
+const READ_BYTES = 1024 * 1024;
+
+const OPTIONS = {
+  ...check.LONG_CALL,
+  format: check.oneOf("varve", "tar", "oci"),
+  trusted: check.flag,
+  maxEntries: check.count,
+  maxBytes: check.size,
+  parent: check.ref,
+  name: check.name,
+  description: check.text,
+  labels: check.pairs,
+  tag: check.text,
+  platform: check.rule(
+    "os/architecture or os/architecture/variant",
+    (value) => typeof value === "string" && /^[^/]+(\/[^/]+){1,2}$/.test(value),
+  ),
+};
+
+const USED_BY: Record<"varve" | "tar" | "oci", (keyof ImportOptions)[]> = {
+  varve: [],
+  tar: ["parent", "name", "description", "labels"],
+  oci: ["name", "description", "labels", "tag", "platform"],
+};
+
+async function importDirectory(storage: Storage, path: string, options: ImportOptions): Promise<ImportResult> {
+  const { format = "oci" } = options;
+  if (format !== "oci") throw notAnImage(`${quote(path)} is a directory, and not a ${format} file`);
+  const files = filesInDirectory(path);
+  if (!(await isLayout(files))) throw notAnImage(`${quote(path)} is a directory, and not an OCI image layout`);
+  check.usedBy(options, USED_BY, "oci");
+  return importLayout(storage, files, options);
+}
+
+async function importStream(
+  storage: Storage,
+  source: AsyncIterable<Uint8Array>,
+  size: number | null,
+  options: ImportOptions,
+): Promise<ImportResult> {
+  const input = new Input(source, options.signal, meter(options, "import", "bytes", size));
+  try {
+    const checkOptions = (format: keyof typeof USED_BY): void => check.usedBy(options, USED_BY, format);
+    const start = await input.peek(BLOCK);
+    // A tar begins with a name, which may look like anything.
+    const isVarve = options.format ? options.format === "varve" : isImage(start) && !isHeader(start);
+    if (!isVarve) return await importTar(storage, input, options, checkOptions).catch(blameInput);
+    if (!isImage(start)) throw notAnImage("it does not start as a varve image does");
+    checkOptions("varve");
+    return await importVarve(storage, input, options);
+  } finally {
+    input.close();
+  }
+}
+
+export async function importSnapshots(
+  storage: Storage,
+  from: string | AsyncIterable<Uint8Array>,
+  options: ImportOptions,
+): Promise<ImportResult> {
+  check.options(options, OPTIONS);
+  if (typeof from !== "string") {
+    if (typeof from?.[Symbol.asyncIterator] !== "function")
+      throw invalid("The input must be a path or a readable stream.");
+    return importStream(storage, from, null, options);
+  }
+  check.hostPath(from, "from");
+  const found = await stat(from).catch((error) => {
+    throw failure(error, "read", from);
+  });
+  if (found.isDirectory()) return importDirectory(storage, from, options).catch(blameInput);
+  const file = createReadStream(from, { highWaterMark: READ_BYTES });
+  return borrowing(file, () => importStream(storage, file, found.isFile() ? found.size : null, options));
+}

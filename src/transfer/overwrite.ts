@@ -1,0 +1,50 @@
+/**
+ * What an export may replace unasked: an empty file, or an earlier export. A varve image is known by its first bytes.
+ * A tar or a zip could be anybody's, so an export marks it with an xattr, which holds until the file is changed.
+ */
+
+import { open, realpath, stat } from "node:fs/promises";
+import { invalid, quote } from "../errors.js";
+import { attempt } from "../files/set-metadata.js";
+import type { ByteString } from "../layers/encoding/bytes.js";
+import { unlessMissing } from "../platform/disk.js";
+import type { File } from "../platform/files.js";
+import { borrowFile } from "../platform/native-files.js";
+import type { Context } from "../store/context.js";
+import { IMAGE_MAGIC, isImage } from "./image/container.js";
+
+const MARK = "user.varve.export" as ByteString;
+
+function markOf(file: File): ByteString {
+  const { size, mtime, mtimeNs } = file.stat();
+  return `${size} ${mtime} ${mtimeNs}` as ByteString;
+}
+
+export function markAsExport(descriptor: number): void {
+  const file = borrowFile(descriptor);
+  attempt(() => file.setXattr(MARK, markOf(file)));
+}
+
+async function isExport(path: string): Promise<boolean> {
+  const handle = await open(path, "r");
+  try {
+    const { buffer } = await handle.read(Buffer.alloc(IMAGE_MAGIC.length), 0, IMAGE_MAGIC.length, 0);
+    const file = borrowFile(handle.fd);
+    return isImage(buffer) || new Map(file.xattrs()).get(MARK) === markOf(file);
+  } finally {
+    await handle.close();
+  }
+}
+
+export async function checkReplaceable(context: Context, path: string, force = false): Promise<void> {
+  const existing = await unlessMissing(stat(path));
+  if (!existing?.isFile() && !existing?.isBlockDevice()) return;
+  const { root, workspaces } = context.layout;
+  const real = await realpath(path);
+  // Even to read the catalog would drop SQLite's locks on it.
+  if (real.startsWith(`${root}/`) && !real.startsWith(`${workspaces}/`))
+    throw invalid(`${quote(path)} is part of the store. Name a file outside it.`, { reason: "inside-store", path });
+  if (force || (existing.isFile() && existing.size === 0) || (await isExport(path).catch(() => false))) return;
+  const message = `${quote(path)} exists, and is not known to be an export. Name another file, or pass force: true to replace it.`;
+  throw invalid(message, { reason: "not-an-export", path });
+}

@@ -1,0 +1,167 @@
+import { setMaxListeners } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Traffic } from "../../api/remote.js";
+import { corrupt, throwIfAborted, VarveError } from "../../errors.js";
+import type { NodeCodec } from "../../platform/codec.js";
+import type { Seats } from "../../platform/semaphore.js";
+import { batches, Jobs } from "../../platform/task-group.js";
+import type { Pace } from "../../platform/time-slice.js";
+import {
+  type Attempt,
+  type Bucket,
+  badAnswer,
+  type Condition,
+  type Fetched,
+  type Listed,
+  type Span,
+} from "./bucket.js";
+
+/** How many requests for small things run at once. */
+const SMALL_REQUESTS = 16;
+const FIRST_PAUSE_MS = 100;
+const MAX_PAUSE_MS = 5000;
+/** Each costs a whole idle timeout, so fewer are borne than other failures. */
+const MAX_STALLS = 3;
+const KEYS_PER_DELETE = 1000;
+
+/** What all calls on one remote share. */
+export interface Site {
+  url: string;
+  bucket: Bucket;
+  codec: NodeCodec;
+  pace: Pace;
+  /** For the requests in flight. */
+  seats: Seats;
+  singleWriter: boolean;
+  idleTimeoutMs: number;
+  attempts: number;
+  lockTimeoutMs: number;
+  /** Whether the server has been seen to honour conditions. */
+  isProbed: boolean;
+}
+
+/** One call's way to the bucket. It retries, times out, cancels, and counts what it moves. */
+export class Link {
+  readonly site: Site;
+  readonly signal: AbortSignal;
+  readonly traffic: Traffic = { requests: 0, sentBytes: 0, receivedBytes: 0 };
+
+  constructor(site: Site, ...signals: (AbortSignal | undefined)[]) {
+    this.site = site;
+    this.signal = AbortSignal.any(signals.filter((signal) => signal !== undefined));
+    setMaxListeners(0, this.signal);
+  }
+
+  /** For putting things back after a failure: it cannot be cancelled, and so does not try for long. */
+  forCleanup(): Link {
+    return new Link({ ...this.site, attempts: Math.min(2, this.site.attempts) });
+  }
+
+  /** Waits for a random time, whose bound doubles with each round. */
+  async pause(round: number): Promise<void> {
+    const bound = Math.min(MAX_PAUSE_MS, FIRST_PAUSE_MS * 2 ** round);
+    await sleep(Math.random() * bound, undefined, { signal: this.signal }).catch(() => throwIfAborted(this.signal));
+  }
+
+  async #once<Result>(request: (attempt: Attempt) => Promise<Result>): Promise<Result> {
+    throwIfAborted(this.signal);
+    const { url, idleTimeoutMs } = this.site;
+    const controller = new AbortController();
+    const { signal } = controller;
+    const stop = (): void => controller.abort();
+    const timer = setTimeout(stop, idleTimeoutMs);
+    const counter = (total: keyof Traffic) => (bytes: number) => {
+      this.traffic[total] += bytes;
+      timer.refresh();
+    };
+    this.signal.addEventListener("abort", stop);
+    this.traffic.requests++;
+    try {
+      // A race, because the SDK heeds no signal while it looks for credentials.
+      return await new Promise<Result>((resolve, reject) => {
+        signal.addEventListener("abort", reject);
+        request({ signal, sent: counter("sentBytes"), received: counter("receivedBytes") }).then(resolve, reject);
+      });
+    } catch (error) {
+      throwIfAborted(this.signal);
+      if (!signal.aborted) throw error;
+      const message = `The server of ${url} was silent for ${idleTimeoutMs} ms. Check the endpoint and the network.`;
+      throw new VarveError("IO", message, { reason: "timeout", remote: url }, { retryable: true });
+    } finally {
+      clearTimeout(timer);
+      this.signal.removeEventListener("abort", stop);
+    }
+  }
+
+  async #request<Result>(request: (attempt: Attempt) => Promise<Result>): Promise<Result> {
+    for (let tries = 1, stalls = 0; ; tries++) {
+      const leave = await this.site.seats.take({ signal: this.signal });
+      try {
+        return await this.#once(request);
+      } catch (error) {
+        if (!(error instanceof VarveError && error.retryable) || tries >= this.site.attempts) throw error;
+        if (error.details.reason === "timeout" && ++stalls === MAX_STALLS) throw error;
+      } finally {
+        leave();
+      }
+      await this.pause(tries - 1);
+    }
+  }
+
+  get(key: string, maxBytes: number): Promise<Fetched | undefined> {
+    return this.#request((attempt) => this.site.bucket.get(key, maxBytes, attempt));
+  }
+
+  /** Part of an object that must be there. */
+  async read(key: string, span: Span): Promise<Uint8Array> {
+    const found = await this.#request((attempt) => this.site.bucket.get(key, span, attempt));
+    if (found?.bytes.length === span.length) return found.bytes;
+    throw corrupt(`${key} is ${found ? "cut short" : "missing"}`, { key });
+  }
+
+  put(key: string, bytes: Uint8Array, condition?: Condition): Promise<string | undefined> {
+    return this.#request((attempt) => this.site.bucket.put(key, bytes, condition, attempt));
+  }
+
+  /**
+   * Compare-and-swap. A refusal may be of the retry of a write whose answer was lost, so the caller must read the key
+   * before it concludes that another host won.
+   */
+  swap(key: string, bytes: Uint8Array, etag: string | null): Promise<string | undefined> {
+    return this.put(key, bytes, this.site.singleWriter ? undefined : etag);
+  }
+
+  /** The keys below a prefix: all, or the pages that hold the first so many. */
+  async list(prefix: string, enough = Number.POSITIVE_INFINITY): Promise<Listed[]> {
+    const all: Listed[] = [];
+    const tokens = new Set<string | undefined>();
+    for (let token: string | undefined; ; ) {
+      const { keys, next } = await this.#request((attempt) => this.site.bucket.list(prefix, token, attempt));
+      if (all.push(...keys) >= enough || next === undefined) return all;
+      if (tokens.has(next)) throw badAnswer(this.site.url, "a listing goes round in a circle");
+      tokens.add(next);
+      token = next;
+    }
+  }
+
+  remove(key: string, etag?: string): Promise<void> {
+    return this.#request((attempt) => this.site.bucket.remove(key, etag, attempt));
+  }
+
+  async removeMany(keys: readonly string[]): Promise<void> {
+    const { bucket } = this.site;
+    for (const batch of batches(keys, KEYS_PER_DELETE)) {
+      const left = batch.length > 1 ? await this.#request((attempt) => bucket.removeMany(batch, attempt)) : batch;
+      await this.map(left, (key) => this.remove(key));
+    }
+  }
+
+  /** Does small work for each item, several at once. The results are in the items' order. */
+  async map<Item, Result>(items: readonly Item[], work: (item: Item) => Promise<Result>): Promise<Result[]> {
+    const results: Result[] = [];
+    await Jobs.each(SMALL_REQUESTS, this.signal, items.entries(), async ([at, item]) => {
+      results[at] = await work(item);
+    });
+    return results;
+  }
+}

@@ -1,0 +1,144 @@
+/**
+ * The three things on a remote that are not packs or runs: its state, records and tags. All come from an untrusted
+ * source, so every field is checked. Integers are little-endian.
+ *
+ *   header     8 bytes of magic, u16 version, u16 zero, u32 length of the JSON
+ *   JSON
+ *   entries    in a record: index entries, as in a run
+ *   checksum   SHA-256 of all before it
+ */
+
+import * as check from "../../api/check.js";
+import { corrupt, newerFormat, VarveError } from "../../errors.js";
+import { toByteString, viewOf } from "../../layers/encoding/bytes.js";
+import { type Codec, HASH_BYTES } from "../../layers/packs/object.js";
+import { checkDigest, MAX_ANCESTORS, type Traveller, traveller } from "../manifest.js";
+import { id, listOf, parseJson, shape } from "../shapes.js";
+import { checked, withChecksum } from "./checksum.js";
+import { MAX_EPOCH } from "./keys.js";
+import { INDEX_WIDTH, MAX_RUN_ENTRIES, type RunRef } from "./table-format.js";
+
+const VERSION = 2;
+const HEADER_BYTES = 16;
+export const MAX_DOCUMENT_BYTES = 16 * 1024 * 1024;
+/** Each run of a record is at least twice as long as the one before it. */
+const MAX_RUNS = 32;
+
+export interface State {
+  /** How many gcs have finished. */
+  epoch: number;
+  /** Where all objects are that the last gc kept. */
+  index: RunRef[];
+  /** The snapshots and packs that it kept. */
+  roster: RunRef | null;
+  /** Whether a gc is about to begin the next epoch. */
+  sealed: boolean;
+  /** New at every write, so that no ETag comes twice. */
+  token: string;
+}
+
+export interface RemoteRecord {
+  snapshot: Traveller;
+  /** The epoch that it was written in. After that, `inline` and `runs` no longer count. */
+  epoch: number;
+  /** With the state's index, these place all its objects. Newest first. */
+  inline: Uint8Array;
+  runs: RunRef[];
+  /** New at every write, so that no ETag comes twice. */
+  token: string;
+}
+
+export interface TagRecord {
+  /** Null once it has been removed. */
+  snapshot: string | null;
+  /** Those of its last writes, newest first. A writer whose answer was lost looks for its own. */
+  tokens: string[];
+}
+
+interface Format<Value> {
+  encode(value: Value, codec: Codec): Uint8Array;
+  decode(bytes: Uint8Array, codec: Codec): Value;
+}
+
+function encode(magic: string, value: object, codec: Codec, entries: Uint8Array = new Uint8Array(0)): Uint8Array {
+  const json = Buffer.from(JSON.stringify(value));
+  const header = Buffer.alloc(HEADER_BYTES);
+  header.write(magic);
+  header.writeUInt16LE(VERSION, 8);
+  header.writeUInt32LE(json.length, 12);
+  const content = Buffer.concat([header, json, entries]);
+  if (content.length + HASH_BYTES > MAX_DOCUMENT_BYTES) {
+    const message =
+      "A snapshot's record on a remote is limited to 16 MiB. Exclude the paths that it lists as skipped.";
+    throw new VarveError("LIMIT_EXCEEDED", message, { limit: "record", max: MAX_DOCUMENT_BYTES });
+  }
+  return withChecksum(content, codec);
+}
+
+function decode<Value>(
+  magic: string,
+  what: string,
+  fields: check.Check,
+  bytes: Uint8Array,
+  codec: Codec,
+): [Value, entries: Uint8Array] {
+  const content = checked(bytes, codec, what);
+  if (content.length < HEADER_BYTES || toByteString(content.subarray(0, 8)) !== magic)
+    throw corrupt(`${what} does not start with its header`);
+  const view = viewOf(content);
+  const [version, end] = [view.getUint16(8, true), HEADER_BYTES + view.getUint32(12, true)];
+  if (version > VERSION) throw newerFormat("The remote", version, VERSION);
+  if (
+    version === 0 ||
+    view.getUint16(10) !== 0 ||
+    end > content.length ||
+    (content.length - end) % INDEX_WIDTH !== 0
+  )
+    throw corrupt(`${what} is malformed`);
+  return [parseJson(content.subarray(HEADER_BYTES, end), fields, what), content.subarray(end)];
+}
+
+function plain<Value extends object>(magic: string, what: string, fields: check.Check): Format<Value> {
+  return {
+    encode: (value, codec) => encode(magic, value, codec),
+    decode: (bytes, codec) => decode<Value>(magic, what, fields, bytes, codec)[0],
+  };
+}
+
+function upTo(max: number): check.Check {
+  return check.rule(
+    `from 0 to ${max}`,
+    (value) => Number.isInteger(value) && (value as number) >= 0 && (value as number) <= max,
+  );
+}
+
+const epoch = upTo(MAX_EPOCH);
+const run = shape({ name: id, entries: upTo(MAX_RUN_ENTRIES) });
+const runs = listOf(run, MAX_RUNS);
+const recordShape = shape({ snapshot: traveller, epoch, runs, token: id });
+
+export const STATE = plain<State>(
+  "varverem",
+  "its state",
+  shape({ epoch, index: runs, roster: check.orNull(run), sealed: check.flag, token: id }),
+);
+
+export const TAG = plain<TagRecord>("varvetag", "a tag", shape({ snapshot: check.orNull(id), tokens: listOf(id) }));
+
+export const RECORD: Format<RemoteRecord> = {
+  encode: ({ inline, ...record }, codec) => encode("varverec", record, codec, inline),
+  decode(bytes, codec) {
+    const [record, inline] = decode<Omit<RemoteRecord, "inline">>(
+      "varverec",
+      "a record",
+      recordShape,
+      bytes,
+      codec,
+    );
+    const { snapshot } = record;
+    if (snapshot.ancestors.length > MAX_ANCESTORS || snapshot.ancestors.includes(snapshot.id))
+      throw corrupt("a record's ancestors are malformed");
+    checkDigest(snapshot, codec);
+    return { ...record, inline };
+  },
+};

@@ -1,0 +1,73 @@
+import { FrameReader } from "../../layers/packs/frame-reader.js";
+import type { Hash } from "../../layers/packs/object.js";
+import { batches, Jobs } from "../../platform/task-group.js";
+import type { Picked } from "../receive.js";
+import type { Link } from "./client.js";
+import { PACKS } from "./keys.js";
+import { type KeyedSpan, readSpans } from "./ranges.js";
+import type { Place, Places } from "./table-format.js";
+
+const BATCH_BYTES = 1024 * 1024;
+
+export const frameKey = ({ pack, offset, length }: Place): string => `${pack} ${offset} ${length}`;
+
+interface Wanted extends KeyedSpan, Omit<Picked, "bytes"> {
+  id: string;
+}
+
+export type Take = (frames: (Wanted & Picked)[]) => Promise<void>;
+
+/** Fetches frames from a remote's packs. */
+export class Frames {
+  readonly #link: Link;
+  readonly #reader: FrameReader<string>;
+
+  constructor(link: Link) {
+    this.#link = link;
+    this.#reader = new FrameReader(link.site.codec);
+  }
+
+  /** Hands over the frames of these places, some at a time and not checked yet. They are the taker's to keep. */
+  async fetch(places: Places, take: Take): Promise<void> {
+    const wanted = new Map<string, Wanted>();
+    await this.#link.site.pace.each(places, ([hash, place]) => {
+      const [id, { pack, offset, length, slot }] = [frameKey(place), place];
+      if (!wanted.has(id)) wanted.set(id, { id, key: PACKS + pack, offset, length, objects: [] });
+      wanted.get(id)?.objects.push([slot, hash]);
+    });
+    const cached: (Wanted & Picked)[] = [];
+    const lacking: Wanted[] = [];
+    for (const part of wanted.values()) {
+      const bytes = this.#reader.cached(part.id)?.stored;
+      if (bytes) cached.push({ ...part, bytes });
+      else lacking.push(part);
+    }
+    await Jobs.each(
+      2,
+      this.#link.signal,
+      batches(cached, BATCH_BYTES, ({ bytes }) => bytes.length),
+      (batch) => take(batch.map((part) => ({ ...part, bytes: part.bytes.slice() }))),
+    );
+    await readSpans(this.#link, lacking, take);
+  }
+
+  /** Visits the objects at these places, each checked against its hash. */
+  each(places: Places, visit: (hash: Hash, bytes: Uint8Array) => Promise<void>): Promise<void> {
+    return this.fetch(places, async (frames) => {
+      for (const { id, bytes, objects } of frames) {
+        // A copy, so that the cache does not keep all that was fetched with it.
+        for (const [slot, hash] of objects)
+          await visit(
+            hash,
+            this.#reader.readSync(id, slot, hash, () => bytes.slice()),
+          );
+        await this.#link.site.pace.breathe();
+      }
+    });
+  }
+
+  async object(hash: Hash, place: Place): Promise<Uint8Array> {
+    await this.#link.site.pace.breathe();
+    return this.#reader.read(frameKey(place), place.slot, hash, () => this.#link.read(PACKS + place.pack, place));
+  }
+}

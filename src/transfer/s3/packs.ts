@@ -1,0 +1,112 @@
+/** Packs on a remote: the store's format, each small enough for one put. */
+
+import { corrupt } from "../../errors.js";
+import { ByteWriter } from "../../layers/encoding/bytes.js";
+import { hashAt, type SealedFrame } from "../../layers/packs/frame.js";
+import { HASH_BYTES } from "../../layers/packs/object.js";
+import { PackLayout, packHeader, TRAILER_BYTES } from "../../layers/packs/pack.js";
+import { decodeIndex, type IndexedFrame, indexOffset } from "../../layers/packs/pack-index.js";
+import { isId } from "../../platform/ids.js";
+import { Jobs } from "../../platform/task-group.js";
+import type { Listed } from "./bucket.js";
+import type { Link } from "./client.js";
+import type { Epoch } from "./epoch.js";
+import { type Kind, newName, PACKS } from "./keys.js";
+import type { Places } from "./table-format.js";
+
+const PACK_BYTES = 8 * 1024 * 1024;
+/** A remote has no workers, and sorting or parsing an index of more would hold up the event loop. */
+const PACK_OBJECTS = 8 * 1024;
+/** With the frame that fills it, and its index. */
+const ROOMY_BYTES = PACK_BYTES + 1536 * 1024;
+const PACKS_AT_ONCE = 4;
+/** More than a full pack and one more frame can come to. */
+const MAX_INDEX_BYTES = 4 * 1024 * 1024;
+
+export interface Uploaded {
+  places: Places;
+  packs: { name: string; size: number }[];
+}
+
+function addPlaces(places: Places, pack: string, frame: IndexedFrame): void {
+  const { offset, length, hashes } = frame;
+  for (let slot = 0; slot < hashes.length / HASH_BYTES; slot++)
+    places.set(hashAt(frame, slot), { pack, offset, length, slot });
+}
+
+/** A pack that is being filled. It keeps nothing of the frames that it is given. */
+class OpenPack {
+  readonly name: string;
+  readonly layout = new PackLayout();
+  readonly bytes: ByteWriter;
+  rawBytes = 0;
+
+  /** It takes over an earlier pack's memory, since fresh memory is slow, and slow to be given back. */
+  constructor(name: string, spare: ByteWriter) {
+    this.name = name;
+    spare.length = 0;
+    this.bytes = spare.raw(packHeader());
+  }
+
+  add(frame: SealedFrame): IndexedFrame {
+    this.bytes.raw(frame.bytes);
+    for (const size of frame.sizes) this.rawBytes += size;
+    return this.layout.add(frame);
+  }
+}
+
+/** Lends `produce` a way to add frames, and stores them in packs, several at once. `onStored` gets their raw bytes. */
+export async function uploadPacks(
+  { link, number }: Epoch,
+  kind: Kind,
+  onStored: (bytes: number) => void | Promise<void>,
+  produce: (add: (frame: SealedFrame) => Promise<void>) => Promise<void>,
+): Promise<Uploaded> {
+  const uploaded: Uploaded = { places: new Map(), packs: [] };
+  const spare: ByteWriter[] = [];
+  await Jobs.run(PACKS_AT_ONCE, link.signal, async (jobs) => {
+    let open: OpenPack | undefined;
+    const send = async (): Promise<void> => {
+      if (!open) return;
+      const { name, layout, bytes, rawBytes } = open;
+      open = undefined;
+      await jobs.start(async () => {
+        await link.put(PACKS + name, bytes.raw(layout.ending(link.site.codec)).peek());
+        uploaded.packs.push({ name, size: bytes.length });
+        spare.push(bytes);
+        await onStored(rawBytes);
+      });
+    };
+    await produce(async (frame) => {
+      open ??= new OpenPack(
+        newName(kind, number),
+        spare.pop() ?? new ByteWriter(kind === "bulk" ? ROOMY_BYTES : undefined),
+      );
+      addPlaces(uploaded.places, open.name, open.add(frame));
+      if (open.layout.length >= PACK_BYTES || open.layout.objects >= PACK_OBJECTS) await send();
+    });
+    await send();
+  });
+  return uploaded;
+}
+
+/** Those whose names begin with `prefix`. */
+export async function listPacks(link: Link, prefix = "", enough?: number): Promise<Listed[]> {
+  const listed = await link.list(PACKS + prefix, enough);
+  return listed.map((pack) => ({ ...pack, name: prefix + pack.name })).filter(({ name }) => isId(name));
+}
+
+export async function readPackIndex(link: Link, { name, size }: Pick<Listed, "name" | "size">): Promise<Places> {
+  const from = (offset: number): Promise<Uint8Array> => link.read(PACKS + name, { offset, length: size - offset });
+  if (size < TRAILER_BYTES) throw corrupt("a pack is cut short");
+  // Enough for the index where objects average 5 KiB, so that most packs take one request.
+  const tailAt = Math.max(0, size - 8192 - Math.ceil(size / 128));
+  const tail = await from(tailAt);
+  const indexAt = indexOffset(tail, size);
+  if (size - indexAt > MAX_INDEX_BYTES || size >= 2 ** 32) throw corrupt("a pack's index is malformed");
+  const ending = indexAt >= tailAt ? tail.subarray(indexAt - tailAt) : await from(indexAt);
+  await link.site.pace.breathe();
+  const places: Places = new Map();
+  for (const frame of decodeIndex(ending, indexAt, link.site.codec)) addPlaces(places, name, frame);
+  return places;
+}

@@ -1,0 +1,207 @@
+/**
+ * Data first, then the record, then a look at the state. If that shows the same epoch and no seal, every later gc
+ * will see the record. If not, the record may be void, and the push begins again with what is left of its packs.
+ */
+
+import * as check from "../../api/check.js";
+import type { Ref } from "../../api/common.js";
+import type { PushOptions, PushResult } from "../../api/remote.js";
+import type { SnapshotStats } from "../../api/snapshots.js";
+import { invalid, VarveError } from "../../errors.js";
+import type { Extent } from "../../layers/content.js";
+import { measure } from "../../layers/diff.js";
+import { rootsOf } from "../../layers/entry-codec.js";
+import { cancellable } from "../../layers/packs/object.js";
+import { objectsBeyond, oneByOne, topsOf, totalLength } from "../../layers/walk.js";
+import { discard } from "../../platform/buffers.js";
+import { meter } from "../../platform/progress.js";
+import type { SnapshotRow } from "../../store/catalog/snapshots.js";
+import { extractFrames } from "../../store/packs/extract.js";
+import type { Storage } from "../../store/storage.js";
+import { holdAll, holding } from "../../tree/holds.js";
+import { mention } from "../../tree/names.js";
+import { resolveRef } from "../../tree/refs.js";
+import { withAffectedPath } from "../../tree/trace-damage.js";
+import { MAX_ANCESTORS, toTraveller } from "../manifest.js";
+import type { Link } from "./client.js";
+import { MAX_DOCUMENT_BYTES, RECORD, type RemoteRecord } from "./documents.js";
+import type { Epoch } from "./epoch.js";
+import { about, damageOrThrow } from "./errors.js";
+import { type Kind, RECORDS } from "./keys.js";
+import { uploadPacks } from "./packs.js";
+import { decodeRecord, ifValid, nearest, readRecord } from "./records.js";
+import { extendIndex, findCopies, isBulk } from "./reuse.js";
+import { AGAIN, acrossEpochs, ensureState, rereadState, unsealed } from "./state.js";
+import type { Places } from "./table-format.js";
+import { moveTag, readTag, TAG_OPTIONS, tagName } from "./tags.js";
+import { newToken } from "./token.js";
+
+/** A long push looks at the state after so many bytes, since what it stores under an old epoch is void. */
+const BYTES_PER_LOOK = 64 * 1024 * 1024;
+
+export const PUSH_OPTIONS = {
+  ...check.LONG_CALL,
+  ...TAG_OPTIONS,
+  tag: tagName,
+  config: check.flag,
+  full: check.flag,
+};
+
+/** What a snapshot adds to the nearest ancestor that both the store and the remote have. */
+interface Difference {
+  base: RemoteRecord | undefined;
+  objects: Extent[];
+  stats: SnapshotStats;
+}
+
+class Push {
+  /** The record that this call last tried to write. */
+  written: Uint8Array | undefined;
+  readonly #link: Link;
+  readonly #storage: Storage;
+  readonly #row: SnapshotRow;
+  /** What the tag names, which is likely what this host pushed last. */
+  readonly #tagged: string | null;
+  readonly #options: PushOptions;
+  readonly #ancestors: string[] = [];
+
+  constructor(link: Link, storage: Storage, row: SnapshotRow, tagged: string | null, options: PushOptions) {
+    this.#tagged = tagged;
+    this.#link = link;
+    this.#storage = storage;
+    this.#row = row;
+    this.#options = options;
+    for (const id of storage.catalog.snapshots.lineageOf(row.id))
+      if (this.#ancestors.push(id) === MAX_ANCESTORS) break;
+  }
+
+  readonly #blameStore = async (error: unknown): Promise<never> => {
+    const traced = await withAffectedPath(this.#storage, [this.#row], error, "push", this.#link);
+    throw about(traced, { store: this.#storage.layout.root });
+  };
+
+  /** The ETag to write over: null for none, or that of a void or damaged record. Undefined if the snapshot is there. */
+  async #vacancy(epoch: Epoch): Promise<string | null | undefined> {
+    const { id, digest } = this.#row;
+    const found = await this.#link.get(RECORDS + id, MAX_DOCUMENT_BYTES);
+    if (!found) return null;
+    let record: RemoteRecord | undefined;
+    try {
+      record = decodeRecord(this.#link, id, found.bytes);
+    } catch (error) {
+      damageOrThrow(error);
+    }
+    if (record && record.snapshot.digest !== digest) {
+      const { url } = this.#link.site;
+      const message = `${url} has other content under the id of ${mention(this.#row)}. One of the two was altered; pull into another store to compare them.`;
+      throw new VarveError("REMOTE_CONFLICT", message, { reason: "id-conflict", remote: url, snapshot: id });
+    }
+    const isOurs =
+      record?.epoch === epoch.number && this.written && Buffer.compare(this.written, found.bytes) === 0;
+    return (isOurs || !this.#options.full) && (await ifValid(epoch, record)) ? undefined : found.etag;
+  }
+
+  async #findBase(epoch: Epoch): Promise<RemoteRecord | undefined> {
+    const { snapshots } = this.#storage.catalog;
+    const likely = this.#ancestors.filter((id, generation) => generation === 0 || id === this.#tagged);
+    return nearest(
+      this.#link,
+      this.#options.full ? [] : [...new Set([...likely, ...this.#ancestors])],
+      async (id) => {
+        const own = snapshots.get(id);
+        const record = own && (await readRecord(epoch, id).catch(damageOrThrow));
+        return record instanceof VarveError || record?.snapshot.digest !== own?.digest ? undefined : record;
+      },
+    );
+  }
+
+  #differenceFrom(base: RemoteRecord | undefined): Promise<Difference> {
+    const storage = this.#storage;
+    const objects = cancellable(storage.objects, this.#link.signal);
+    const roots = rootsOf(this.#row);
+    const find = (): SnapshotRow | undefined => base && storage.catalog.snapshots.get(base.snapshot.id);
+    return holding(storage, "read", find, async (row, older) => ({
+      base: row && base,
+      objects: await objectsBeyond(oneByOne(objects), topsOf(older), topsOf(roots)),
+      stats: await measure(objects, older, roots),
+    })).catch((error) => {
+      // A damaged ancestor must not keep a whole snapshot from safety.
+      return damageOrThrow(error) && base ? this.#differenceFrom(undefined) : this.#blameStore(error);
+    });
+  }
+
+  /** Undefined if the epoch has ended. */
+  async #upload(epoch: Epoch, kind: Kind, objects: readonly Extent[]): Promise<Places | undefined> {
+    const advance = meter(this.#options, "push", "bytes", totalLength(objects));
+    const frames = extractFrames(this.#storage, [objects.map(({ hash }) => hash)], { signal: this.#link.signal });
+    let [unlooked, hasEnded] = [0, false];
+    const onStored = async (bytes: number): Promise<void> => {
+      advance(bytes);
+      unlooked += bytes;
+      if (unlooked < BYTES_PER_LOOK) return;
+      unlooked = 0;
+      if ((await rereadState(this.#link)).number !== epoch.number) hasEnded = true;
+    };
+    const { places } = await uploadPacks(epoch, kind, onStored, async (add) => {
+      try {
+        for await (const frame of frames) {
+          if (hasEnded) return;
+          await add(frame);
+          discard([frame.bytes.buffer as ArrayBuffer]);
+        }
+      } catch (error) {
+        await this.#blameStore(error);
+      }
+    });
+    return hasEnded ? undefined : places;
+  }
+
+  /** Stores all that the record will need. Undefined if the epoch has ended. */
+  async #prepare(epoch: Epoch): Promise<RemoteRecord | undefined> {
+    const { base, objects, stats } = await this.#differenceFrom(await this.#findBase(epoch));
+    const kind = isBulk(objects) ? "bulk" : "small";
+    const { lacking, found } =
+      kind === "bulk" && !this.#options.full
+        ? await findCopies(epoch, base, objects)
+        : { lacking: objects, found: [] };
+    const places = await this.#upload(epoch, kind, lacking);
+    if (!places) return undefined;
+    for (const [hash, place] of found) places.set(hash, place);
+    const snapshot = toTraveller(this.#row, this.#ancestors, stats, this.#options);
+    const token = newToken(this.#storage.catalog.workspaces.get(snapshot.workspace ?? "")?.name);
+    return { snapshot, epoch: epoch.number, ...(await extendIndex(epoch, base, places)), token };
+  }
+
+  readonly attempt = async (seen: Epoch): Promise<undefined | typeof AGAIN> => {
+    const link = this.#link;
+    const epoch = await unsealed(seen);
+    const vacancy = await this.#vacancy(epoch);
+    if (vacancy !== undefined) {
+      const record = await this.#prepare(epoch);
+      if (!record) return AGAIN;
+      this.written = RECORD.encode(record, link.site.codec);
+      // Refused, it is there already: from another host, or from a try whose answer was lost.
+      if (!(await link.swap(RECORDS + this.#row.id, this.written, vacancy))) return AGAIN;
+    }
+    return (await unsealed(await rereadState(link))).number === epoch.number ? undefined : AGAIN;
+  };
+}
+
+export function push(link: Link, storage: Storage, ref: Ref, options: PushOptions): Promise<PushResult> {
+  const { tag = null } = options;
+  if (tag === null && options.expect !== undefined)
+    throw invalid("The option expect goes with tag.", { argument: "expect" });
+  return holdAll(
+    storage,
+    () => [resolveRef(storage.catalog, ref)],
+    async (rows) => {
+      const row = rows[0] as SnapshotRow;
+      const epoch = await ensureState(link);
+      const seen = tag === null ? undefined : await readTag(link, tag);
+      const work = new Push(link, storage, row, seen?.snapshot ?? null, options);
+      await acrossEpochs(epoch, work.attempt);
+      if (seen) await moveTag(link, seen, row.id, options);
+      return { id: row.id, digest: row.digest, added: work.written !== undefined, tag, ...link.traffic };
+    },
+  );
+}

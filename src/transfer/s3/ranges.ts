@@ -1,0 +1,44 @@
+import { Jobs } from "../../platform/task-group.js";
+import type { Span } from "./bucket.js";
+import type { Link } from "./client.js";
+
+/** Bytes between two spans that are cheaper to fetch than another request. */
+const MAX_GAP_BYTES = 64 * 1024;
+const MAX_RANGE_BYTES = 4 * 1024 * 1024;
+const RANGES_AT_ONCE = 6;
+
+export interface KeyedSpan extends Span {
+  key: string;
+}
+
+interface Range<Part> extends KeyedSpan {
+  parts: Part[];
+}
+
+function coalesce<Part extends KeyedSpan>(parts: readonly Part[]): Range<Part>[] {
+  const ranges: Range<Part>[] = [];
+  for (const part of parts.toSorted((a, b) => (a.key === b.key ? a.offset - b.offset : a.key < b.key ? -1 : 1))) {
+    const { key, offset, length } = part;
+    const last = ranges.at(-1);
+    const gap = last?.key === key ? offset - (last.offset + last.length) : -1;
+    if (last && gap >= 0 && gap <= MAX_GAP_BYTES && last.length + gap + length <= MAX_RANGE_BYTES) {
+      last.length += gap + length;
+      last.parts.push(part);
+    } else ranges.push({ key, offset, length, parts: [part] });
+  }
+  return ranges;
+}
+
+/** Fetches spans, with neighbours in one request, and hands over each request's share. Those are views of one buffer. */
+export function readSpans<Part extends KeyedSpan>(
+  link: Link,
+  parts: readonly Part[],
+  take: (fetched: (Part & { bytes: Uint8Array })[]) => void | Promise<void>,
+): Promise<void> {
+  return Jobs.each(RANGES_AT_ONCE, link.signal, coalesce(parts), async (range) => {
+    const bytes = await link.read(range.key, range);
+    const cut = ({ offset, length }: Span): Uint8Array =>
+      bytes.subarray(offset - range.offset, offset - range.offset + length);
+    await take(range.parts.map((part) => ({ ...part, bytes: cut(part) })));
+  });
+}

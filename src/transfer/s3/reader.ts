@@ -1,0 +1,178 @@
+/** Reads snapshots where they are. Each call fetches the records that it needs, and then reads them as any forest. */
+
+import { Readable } from "node:stream";
+import * as check from "../../api/check.js";
+import type { Area, Ref } from "../../api/common.js";
+import type { Change, ChangesOptions, PatchOptions, Resolution, View } from "../../api/files.js";
+import type { Tag } from "../../api/remote.js";
+import type { LogOptions, Snapshot, SnapshotFilter, SnapshotReader, TreeNode } from "../../api/snapshots.js";
+import { corrupt } from "../../errors.js";
+import type { ObjectSource } from "../../layers/packs/object.js";
+import type { Gate } from "../../platform/gate.js";
+import { type Forest, LOG_OPTIONS, noPointers, type Pointers } from "../../tree/graph.js";
+import { ForestReader } from "../../tree/reader.js";
+import { TravellerForest } from "../manifest-graph.js";
+import type { Link } from "./client.js";
+import type { RemoteRecord } from "./documents.js";
+import type { Epoch } from "./epoch.js";
+import { RemoteObjects } from "./objects.js";
+import { readRecord, recordIds } from "./records.js";
+import { findRecord, lookingFor, parentOf } from "./refs.js";
+import { acrossEpochs, readState } from "./state.js";
+import { listTags } from "./tags.js";
+import { isTokenFor } from "./token.js";
+
+/** Some records of a remote. Without an epoch there are none. */
+class RecordForest extends TravellerForest {
+  readonly objects: ObjectSource;
+  readonly #tags: readonly Tag[];
+  readonly #records: readonly RemoteRecord[];
+
+  constructor(epoch: Epoch | undefined, records: readonly RemoteRecord[], tags: readonly Tag[] = []) {
+    super(records.map(({ snapshot }) => snapshot));
+    let objects: RemoteObjects | undefined;
+    this.objects = {
+      get(hash) {
+        objects ??= new RemoteObjects(epoch as Epoch, records);
+        return objects.get(hash);
+      },
+    };
+    this.#tags = tags;
+    this.#records = records;
+  }
+
+  protected override workspacesNamed(name: string): string[] {
+    const named = this.#records.filter(({ token }) => isTokenFor(token, name));
+    return [...new Set(named.flatMap(({ snapshot }) => snapshot.workspace ?? []))];
+  }
+
+  /** Tags are shown as templates are. */
+  override pointers(): Map<string, Pointers> {
+    const all = new Map<string, Pointers>();
+    for (const { name, snapshot } of this.#tags)
+      all.set(snapshot, { ...noPointers(), templates: [...(all.get(snapshot)?.templates ?? []), name] });
+    return all;
+  }
+}
+
+export class RemoteReader implements SnapshotReader {
+  readonly #newLink: (signal?: AbortSignal) => Link;
+  readonly #gate: Gate;
+
+  constructor(newLink: (signal?: AbortSignal) => Link, gate: Gate) {
+    this.#newLink = newLink;
+    this.#gate = gate;
+  }
+
+  /** A reader of a snapshot and so many of its ancestors, the snapshot's id, and how many were read. */
+  #chain(ref: Ref, generations: number, signal?: AbortSignal): Promise<[ForestReader, string, number]> {
+    return this.#gate.call(() =>
+      lookingFor(this.#newLink(signal), ref, async (epoch): Promise<[ForestReader, string, number]> => {
+        const tip = await findRecord(epoch, ref);
+        const chain = new Map([[tip.snapshot.id, tip]]);
+        for (let at: RemoteRecord | undefined = tip; at && chain.size <= generations; ) {
+          at = await parentOf(epoch, at);
+          if (at?.snapshot.ancestors.some((id) => chain.has(id)))
+            throw corrupt("a snapshot is its own ancestor", { snapshot: at.snapshot.id });
+          if (at) chain.set(at.snapshot.id, at);
+        }
+        return [
+          new ForestReader(new RecordForest(epoch, [...chain.values()]), this.#gate),
+          tip.snapshot.id,
+          chain.size,
+        ];
+      }),
+    );
+  }
+
+  #all({ withTags }: { withTags: boolean }): Promise<ForestReader> {
+    return this.#gate.call(async () => {
+      const link = this.#newLink();
+      const first = await readState(link);
+      const read = async (epoch: Epoch): Promise<Forest> => {
+        const records = await link.map(await recordIds(link), async (id) => {
+          const record = await readRecord(epoch, id);
+          // A listing reads no object, and so keeps no index.
+          return record ? [{ ...record, inline: new Uint8Array(0) }] : [];
+        });
+        return new RecordForest(epoch, records.flat(), withTags ? await listTags(link) : []);
+      };
+      return new ForestReader(
+        first ? await acrossEpochs(first, read) : new RecordForest(undefined, []),
+        this.#gate,
+      );
+    });
+  }
+
+  async get(ref: Ref): Promise<Snapshot> {
+    const [reader, id] = await this.#chain(ref, 1);
+    return reader.get(id);
+  }
+
+  async list(filter?: SnapshotFilter): Promise<Snapshot[]> {
+    return (await this.#all({ withTags: false })).list(filter);
+  }
+
+  async tree(filter?: never): Promise<TreeNode[]> {
+    check.noOptions(filter);
+    return (await this.#all({ withTags: true })).tree();
+  }
+
+  async *layer(ref: Ref, options?: ChangesOptions): AsyncIterable<Change> {
+    const [reader, id] = await this.#chain(ref, 1, options?.signal);
+    yield* reader.layer(id, options);
+  }
+
+  /** A reader of two snapshots, and their ids. */
+  async #pair(a: Ref | null, b: Ref | null, signal?: AbortSignal): Promise<[ForestReader, Ref | null, Ref | null]> {
+    const named = a ?? b;
+    if (named === null) return [new ForestReader(new RecordForest(undefined, []), this.#gate), null, null];
+    const [forest, ids] = await this.#gate.call(() =>
+      lookingFor(this.#newLink(signal), named, async (epoch) => {
+        const sides = await epoch.link.map([a, b], async (ref) =>
+          ref === null ? [] : [await findRecord(epoch, ref)],
+        );
+        return [new RecordForest(epoch, sides.flat()), sides.map(([record]) => record?.snapshot.id)] as const;
+      }),
+    );
+    return [new ForestReader(forest, this.#gate), ids[0] ?? null, ids[1] ?? null];
+  }
+
+  async *diff(a: Ref | null, b: Ref | null, options?: ChangesOptions): AsyncIterable<Change> {
+    const [reader, ...ids] = await this.#pair(a, b, options?.signal);
+    yield* reader.diff(...ids, options);
+  }
+
+  async *#patch(a: Ref | null, b: Ref | null, options?: PatchOptions): AsyncGenerator<Uint8Array> {
+    const [reader, ...ids] = await this.#pair(a, b, options?.signal);
+    yield* reader.patch(...ids, options);
+  }
+
+  patch(a: Ref | null, b: Ref | null, options?: PatchOptions): Readable {
+    return Readable.from(this.#patch(a, b, options), { objectMode: false });
+  }
+
+  /** With a limit, it fetches twice as many records each time, until they hold enough. */
+  async log(ref: Ref, options: LogOptions = {}): Promise<Snapshot[]> {
+    check.options(options, LOG_OPTIONS);
+    const { limit = Number.POSITIVE_INFINITY, signal } = options;
+    for (let [tip, generations] = [ref, Math.max(1, limit)]; ; generations *= 2) {
+      const [reader, id, length] = await this.#chain(tip, generations, signal);
+      const found = await reader.log(id, options);
+      if (length <= generations) return found;
+      // The oldest that was fetched only seems to have no parent.
+      if (found.length === limit && found.at(-1)?.parent !== null) return found;
+      tip = id;
+    }
+  }
+
+  async view(ref: Ref): Promise<View> {
+    const [reader, id] = await this.#chain(ref, 0);
+    return reader.view(id);
+  }
+
+  async resolve(ref: Ref, path: string, options?: { area?: Area }): Promise<Resolution | undefined> {
+    const [reader, id] = await this.#chain(ref, Number.POSITIVE_INFINITY);
+    return reader.resolve(id, path, options);
+  }
+}

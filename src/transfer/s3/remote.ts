@@ -1,0 +1,145 @@
+/** Wires the parts into a Remote. */
+
+import * as check from "../../api/check.js";
+import type { LongCall } from "../../api/common.js";
+import type { Remote, RemoteOptions, Tags } from "../../api/remote.js";
+import { invalid } from "../../errors.js";
+import { parseAge } from "../../layers/encoding/units.js";
+import { NodeCodec } from "../../platform/codec.js";
+import { Gate } from "../../platform/gate.js";
+import { Seats } from "../../platform/semaphore.js";
+import { Pace } from "../../platform/time-slice.js";
+import { storageOf } from "../../store/internals.js";
+import { parseAddress } from "./address.js";
+import { Link, type Site } from "./client.js";
+import { blameRemote } from "./errors.js";
+import { collectRemote, GC_OPTIONS } from "./gc.js";
+import { PULL_OPTIONS, pull } from "./pull.js";
+import { PUSH_OPTIONS, push } from "./push.js";
+import { RemoteReader } from "./reader.js";
+import { findRecord, lookingFor } from "./refs.js";
+import { removeRecord } from "./remove.js";
+import { S3Bucket } from "./s3-bucket.js";
+import { AGAIN, checkConditions, readState, stillStands } from "./state.js";
+import { listTags, moveTag, readTag, removeTag, TAG_OPTIONS, tagName, targetOf } from "./tags.js";
+import { VERIFY_OPTIONS, verifyRemote } from "./verify.js";
+
+/** The longest that a timer can run. */
+const MAX_TIMEOUT_MS = 2 ** 31 - 1;
+
+/** Fewer than the SDK's 50 sockets, so that no request spends its idle time in the SDK's queue. */
+const MAX_REQUESTS = 48;
+
+const OPTIONS = {
+  client: check.rule("an S3Client", (value) => typeof (value as { send?: unknown } | null)?.send === "function"),
+  endpoint: check.text,
+  region: check.rule("a region's name", (value) => typeof value === "string" && /^[\w-]{1,63}$/.test(value)),
+  credentials: check.rule("an object with the strings accessKeyId and secretAccessKey", (value) => {
+    const { accessKeyId, secretAccessKey } = (value ?? {}) as Record<string, unknown>;
+    return typeof accessKeyId === "string" && typeof secretAccessKey === "string";
+  }),
+  singleWriter: check.flag,
+  idleTimeout: check.rule("more than no time", (value) => parseAge(value as string) > 0),
+  attempts: check.rule(
+    "a whole number, 1 or more",
+    (value) => Number.isSafeInteger(value) && (value as number) > 0,
+  ),
+  lockTimeout: check.age,
+  signal: check.LONG_CALL.signal,
+};
+
+/** Runs a public call: checks its options, and lends it a link. */
+type Call = <Options extends object, Result>(
+  options: Options,
+  checks: { [Key in keyof Options]-?: check.Check },
+  work: (link: Link) => Promise<Result>,
+) => Promise<Result>;
+
+function remoteTags(call: Call): Tags {
+  return {
+    get: (name) =>
+      call({}, {}, async (link) => {
+        tagName(name, "A tag");
+        const snapshot = (await readState(link)) ? await targetOf(link, name) : null;
+        return snapshot === null ? undefined : { name, snapshot };
+      }),
+    list: (filter?: never) =>
+      call({}, {}, async (link) => {
+        check.noOptions(filter);
+        return (await readState(link)) ? listTags(link) : [];
+      }),
+    set: (name, ref, options = {}) =>
+      call(options, TAG_OPTIONS, async (link) => {
+        tagName(name, "A tag");
+        const seen = await readTag(link, name);
+        // As a push ends: a record that came under a seal may yet turn out void.
+        const id = await lookingFor(link, ref, async (epoch) => {
+          const { snapshot } = await findRecord(epoch, ref);
+          return (await stillStands(epoch)) ? snapshot.id : AGAIN;
+        });
+        await checkConditions(link);
+        return moveTag(link, seen, id, options);
+      }),
+    remove: (name, options = {}) =>
+      call(options, TAG_OPTIONS, async (link) => {
+        tagName(name, "A tag");
+        return removeTag(link, name, options);
+      }),
+  };
+}
+
+function assemble(site: Site, signal: AbortSignal | undefined): Remote {
+  const gate = new Gate("remote", (error) => blameRemote(site.url, error));
+  const newLink = (own?: AbortSignal): Link => new Link(site, signal, own);
+  const call: Call = (options, checks, work) =>
+    gate.call(() => {
+      check.options(options, checks);
+      return work(newLink((options as LongCall).signal));
+    });
+  const snapshots = new RemoteReader(newLink, gate);
+  return {
+    url: site.url,
+    snapshots,
+    tags: remoteTags(call),
+    push: (store, ref, options = {}) =>
+      call(options, PUSH_OPTIONS, (link) => {
+        const storage = storageOf(store);
+        return storage.gate.call(() => push(link, storage, ref, options));
+      }),
+    pull: (store, ref, options = {}) =>
+      call(options, PULL_OPTIONS, (link) => {
+        const storage = storageOf(store);
+        return storage.change(() => pull(link, storage, ref, options));
+      }),
+    view: (ref) => snapshots.view(ref),
+    list: (filter) => snapshots.list(filter),
+    remove: (ref, options = {}) =>
+      call(options, check.LONG_CALL, (link) => lookingFor(link, ref, () => removeRecord(link, ref))),
+    gc: (options = {}) => call(options, GC_OPTIONS, (link) => collectRemote(link, options)),
+    verify: (options = {}) => call(options, VERIFY_OPTIONS, (link) => verifyRemote(link, options)),
+    close: () => gate.close(() => site.bucket.close()),
+  };
+}
+
+/** Opens `s3://BUCKET/PREFIX`. It makes no request, so a wrong setting shows at the first call. */
+export async function openRemote(url: string, options: RemoteOptions = {}): Promise<Remote> {
+  const address = parseAddress(url);
+  check.options(options, OPTIONS);
+  if (options.client && (options.endpoint ?? options.region ?? options.credentials) !== undefined)
+    throw invalid("A client has its own endpoint, region and credentials. Leave those options out.", {
+      argument: "client",
+    });
+  const site = {
+    url: address.url,
+    bucket: new S3Bucket(address, options),
+    codec: new NodeCodec(),
+    pace: new Pace(),
+    seats: new Seats(MAX_REQUESTS),
+    singleWriter: options.singleWriter ?? false,
+    idleTimeoutMs: Math.min(MAX_TIMEOUT_MS, parseAge(options.idleTimeout ?? "20s")),
+    attempts: options.attempts ?? 8,
+    lockTimeoutMs: parseAge(options.lockTimeout ?? "30s"),
+    isProbed: false,
+  };
+  return assemble(site, options.signal);
+}

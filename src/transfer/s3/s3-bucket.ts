@@ -1,0 +1,223 @@
+/** A Bucket on the AWS SDK. */
+import { Readable } from "node:stream";
+import {
+  DeleteObjectCommand,
+  DeleteObjectsCommand,
+  GetObjectCommand,
+  ListObjectsV2Command,
+  PutObjectCommand,
+  S3Client,
+} from "@aws-sdk/client-s3";
+import type { RemoteOptions } from "../../api/remote.js";
+import { corrupt, invalid } from "../../errors.js";
+import type { Address } from "./address.js";
+import {
+  type Attempt,
+  type Bucket,
+  badAnswer,
+  type Condition,
+  type Fetched,
+  type Listed,
+  noConditionalWrites,
+  type Span,
+} from "./bucket.js";
+import { PROBE_KEY } from "./keys.js";
+import { answerOf, explain } from "./s3-errors.js";
+
+const SLICE_BYTES = 256 * 1024;
+const NO_NOTICE = "AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED";
+
+function newClient({ region, credentials, ...options }: RemoteOptions): S3Client {
+  const { env } = process;
+  const endpoint = options.endpoint ?? (env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL || undefined);
+  if (endpoint !== undefined && !(/^https?:\/\/[^@]+$/i.test(endpoint) && URL.canParse(endpoint)))
+    throw invalid("The endpoint must be an http or https URL, with no credentials in it.", {
+      reason: "bad-endpoint",
+    });
+  const named = region ?? (env.AWS_REGION || env.AWS_DEFAULT_REGION || undefined);
+  return new S3Client({
+    endpoint,
+    forcePathStyle: endpoint !== undefined,
+    region: named ?? (endpoint === undefined ? undefined : "us-east-1"),
+    followRegionRedirects: endpoint === undefined,
+    // A copy, since the SDK writes in it.
+    credentials: credentials && { ...credentials },
+    maxAttempts: 1,
+    // Without one, the SDK warns on the console.
+    logger: { debug() {}, info() {}, warn() {}, error() {} },
+    expectContinueHeader: false,
+    // Some servers reject these checksums, or store them as content. The signature covers each body anyway.
+    requestChecksumCalculation: "WHEN_REQUIRED",
+    responseChecksumValidation: "WHEN_REQUIRED",
+  });
+}
+
+/** On Node 20, making a client prints a notice about the SDK's later releases. This variable is its only switch. */
+function quietly(make: () => S3Client): S3Client {
+  if (process.env[NO_NOTICE] !== undefined) return make();
+  process.env[NO_NOTICE] = "true";
+  try {
+    return make();
+  } finally {
+    delete process.env[NO_NOTICE];
+  }
+}
+
+interface HttpRequest {
+  headers: Record<string, string>;
+  body: unknown;
+}
+
+/** Changes a request once it has been signed. It works on a copy, since a caller's client may retry the original. */
+function amend(command: PutObjectCommand, change: (request: HttpRequest) => Partial<HttpRequest>): void {
+  command.middlewareStack.add(
+    (next) => (args) => {
+      const request = args.request as HttpRequest;
+      const copy = Object.assign(Object.create(Object.getPrototypeOf(request)), request, change(request));
+      return next({ ...args, request: copy });
+    },
+    { step: "deserialize", priority: "low" },
+  );
+}
+
+/** A body that tells how far it has got, so that a slow upload is not taken for a stalled one. */
+function inSlices(bytes: Uint8Array, attempt: Attempt): Readable {
+  function* slices(): Generator<Uint8Array> {
+    for (let at = 0; at < bytes.length; at += SLICE_BYTES) {
+      const slice = bytes.subarray(at, at + SLICE_BYTES);
+      attempt.sent(slice.length);
+      yield slice;
+    }
+  }
+  return Readable.from(slices(), { objectMode: false });
+}
+
+/** At most `length` bytes, in a buffer of their own. */
+async function readBody(body: Readable, length: number, attempt: Attempt): Promise<Uint8Array> {
+  const bytes = new Uint8Array(length);
+  let filled = 0;
+  for await (const block of body as AsyncIterable<Uint8Array>) {
+    attempt.received(block.length);
+    bytes.set(block.subarray(0, length - filled), filled);
+    filled += block.length;
+    if (filled > length) break;
+  }
+  return bytes.subarray(0, filled);
+}
+
+/** How servers refuse a request or a header that they do not have. */
+const isNotOffered = (status = 0): boolean => [400, 405, 501].includes(status);
+
+export class S3Bucket implements Bucket {
+  readonly #address: Address;
+  readonly #client: S3Client;
+  readonly #ownsClient: boolean;
+
+  constructor(address: Address, options: RemoteOptions) {
+    this.#address = address;
+    this.#client = options.client ?? quietly(() => newClient(options));
+    this.#ownsClient = !options.client;
+  }
+
+  #object(key: string): { Bucket: string; Key: string } {
+    return { Bucket: this.#address.bucket, Key: this.#address.prefix + key };
+  }
+
+  async get(key: string, want: Span | number, attempt: Attempt): Promise<Fetched | undefined> {
+    const span = typeof want === "number" ? undefined : want;
+    const Range = span && `bytes=${span.offset}-${span.offset + span.length - 1}`;
+    let body: Readable | undefined;
+    try {
+      const command = new GetObjectCommand({ ...this.#object(key), Range });
+      const answer = await this.#client.send(command, { abortSignal: attempt.signal });
+      body = answer.Body as Readable;
+      if (span && span.offset > 0 && !answer.ContentRange?.startsWith(`bytes ${span.offset}-`))
+        throw badAnswer(this.#address.url, "it ignores ranges");
+      if (answer.ETag === undefined) throw badAnswer(this.#address.url, "it gives no ETag");
+      const maxBytes = span?.length ?? (want as number);
+      const bytes = await readBody(body, Math.min(maxBytes, answer.ContentLength ?? maxBytes), attempt);
+      return { bytes, etag: answer.ETag, modifiedAt: answer.LastModified?.getTime() };
+    } catch (error) {
+      // A body that is left unread keeps its socket.
+      body?.destroy();
+      const { status, code } = answerOf(error);
+      if (code === "NoSuchKey") return undefined;
+      throw status === 416 ? corrupt("an object is cut short") : explain(error, this.#address);
+    }
+  }
+
+  async put(key: string, bytes: Uint8Array, condition: Condition, attempt: Attempt): Promise<string | undefined> {
+    const command = new PutObjectCommand({
+      ...this.#object(key),
+      Body: bytes,
+      IfNoneMatch: condition === null ? "*" : undefined,
+      IfMatch: condition ?? undefined,
+    });
+    if (bytes.length > SLICE_BYTES) amend(command, () => ({ body: inSlices(bytes, attempt) }));
+    else attempt.sent(bytes.length);
+    // A probe is meant to be refused, and MinIO then drops the connection unannounced, under the next request.
+    if (key === PROBE_KEY) amend(command, ({ headers }) => ({ headers: { ...headers, connection: "close" } }));
+    try {
+      const { ETag } = await this.#client.send(command, { abortSignal: attempt.signal });
+      if (ETag === undefined) throw badAnswer(this.#address.url, "it gives no ETag");
+      return ETag;
+    } catch (error) {
+      const { status, code } = answerOf(error);
+      if (condition !== undefined && (status === 412 || code === "NoSuchKey")) return undefined;
+      if (condition !== undefined && status === 501) throw noConditionalWrites(this.#address.url);
+      throw explain(error, this.#address);
+    }
+  }
+
+  async list(
+    below: string,
+    token: string | undefined,
+    attempt: Attempt,
+  ): Promise<{ keys: Listed[]; next?: string }> {
+    const { Bucket, Key: Prefix } = this.#object(below);
+    const command = new ListObjectsV2Command({ Bucket, Prefix, ContinuationToken: token });
+    const page = await this.#client.send(command, { abortSignal: attempt.signal }).catch((error) => {
+      throw explain(error, this.#address);
+    });
+    if (page.IsTruncated === undefined || (page.IsTruncated && !page.NextContinuationToken))
+      throw badAnswer(this.#address.url, "a listing does not say how it goes on");
+    const keys = (page.Contents ?? []).map(({ Key = "", Size = 0, ETag = "", LastModified }) => ({
+      name: Key.slice(Prefix.length),
+      size: Size,
+      etag: ETag,
+      modifiedAt: LastModified?.getTime() ?? 0,
+    }));
+    return { keys, next: page.IsTruncated ? page.NextContinuationToken : undefined };
+  }
+
+  async remove(key: string, etag: string | undefined, attempt: Attempt): Promise<void> {
+    const command = new DeleteObjectCommand({ ...this.#object(key), IfMatch: etag });
+    try {
+      await this.#client.send(command, { abortSignal: attempt.signal });
+    } catch (error) {
+      const { status, code } = answerOf(error);
+      if (code === "NoSuchKey" || (etag !== undefined && status === 412)) return;
+      if (etag !== undefined && isNotOffered(status)) return this.remove(key, undefined, attempt);
+      throw explain(error, this.#address);
+    }
+  }
+
+  async removeMany(keys: readonly string[], attempt: Attempt): Promise<readonly string[]> {
+    const Objects = keys.map((key) => ({ Key: this.#object(key).Key }));
+    const command = new DeleteObjectsCommand({ Bucket: this.#address.bucket, Delete: { Objects } });
+    try {
+      // It can fail for some keys inside a 200.
+      const { Deleted = [] } = await this.#client.send(command, { abortSignal: attempt.signal });
+      const gone = new Set(Deleted.map(({ Key }) => Key));
+      return keys.filter((key) => !gone.has(this.#object(key).Key));
+    } catch (error) {
+      // Not every server has this request, or takes the checksum that the SDK gives it.
+      if (isNotOffered(answerOf(error).status)) return keys;
+      throw explain(error, this.#address);
+    }
+  }
+
+  close(): void {
+    if (this.#ownsClient) this.#client.destroy();
+  }
+}

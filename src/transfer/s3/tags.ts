@@ -1,0 +1,128 @@
+/** A tag is one key that moves by compare-and-swap. Removal writes it too, since few servers honour a condition on a delete. */
+
+import * as check from "../../api/check.js";
+import type { Tag, TagOptions } from "../../api/remote.js";
+import { quote, VarveError } from "../../errors.js";
+import { isId, newId } from "../../platform/ids.js";
+import type { Link } from "./client.js";
+import { MAX_DOCUMENT_BYTES, TAG, type TagRecord } from "./documents.js";
+import { about, damageOrThrow } from "./errors.js";
+import { RECORDS, TAGS } from "./keys.js";
+import { checkConditions, readState } from "./state.js";
+
+const TOKENS_KEPT = 32;
+
+export function isTagName(name: unknown): name is string {
+  return typeof name === "string" && /^[A-Za-z0-9][\w./-]{0,127}$/.test(name) && !isId(name);
+}
+
+export const tagName = check.rule(
+  "up to 128 letters, digits and ._-/ that begin with a letter or a digit, and not an id",
+  isTagName,
+);
+
+export const TAG_OPTIONS = {
+  expect: check.orNull(check.rule("a snapshot's whole id, or null", isId)),
+};
+
+/** Some servers cannot have both a key and keys below it. */
+const keyOf = (name: string): string => TAGS + name.replaceAll("/", "~");
+
+/** A tag as one read found it. A damaged one names nothing, but can be written over. */
+interface SeenTag extends TagRecord {
+  name: string;
+  etag: string | null;
+  damage?: VarveError;
+}
+
+export async function readTag(link: Link, name: string): Promise<SeenTag> {
+  const found = await link.get(keyOf(name), MAX_DOCUMENT_BYTES);
+  const blank = { name, etag: found?.etag ?? null, snapshot: null, tokens: [] };
+  try {
+    return { ...blank, ...(found && TAG.decode(found.bytes, link.site.codec)) };
+  } catch (error) {
+    return { ...blank, damage: damageOrThrow(about(error, { tag: name })) };
+  }
+}
+
+export async function targetOf(link: Link, name: string): Promise<string | null> {
+  const { snapshot, damage } = await readTag(link, name);
+  if (damage) throw damage;
+  return snapshot;
+}
+
+export async function readTags(link: Link): Promise<SeenTag[]> {
+  const names = (await link.list(TAGS)).map(({ name }) => name.replaceAll("~", "/")).filter(isTagName);
+  return link.map(names.sort(), (name) => readTag(link, name));
+}
+
+export async function listTags(link: Link): Promise<Tag[]> {
+  return (await readTags(link)).flatMap(({ name, snapshot, damage }) => {
+    if (damage) throw damage;
+    return snapshot === null ? [] : [{ name, snapshot }];
+  });
+}
+
+function conflict({ site }: Link, tag: string, expected: string | null, found: string | null): VarveError {
+  const now = found === null ? "does not exist" : `names ${found}`;
+  const message = `Another host has changed the tag ${quote(tag)} on ${site.url}: it now ${now}. Look at that, and set it again if you still mean to.`;
+  return new VarveError("REMOTE_CONFLICT", message, {
+    reason: "tag-moved",
+    remote: site.url,
+    tag,
+    expected,
+    found,
+  });
+}
+
+/** Changes a tag, unless another host has since it was seen. */
+async function writeTag(
+  link: Link,
+  seen: SeenTag,
+  snapshot: string | null,
+  { expect }: TagOptions,
+): Promise<SeenTag> {
+  const { name } = seen;
+  if (seen.snapshot === snapshot && !seen.damage) return seen;
+  if (seen.damage && expect !== undefined) throw seen.damage;
+  if (expect !== undefined && expect !== seen.snapshot) throw conflict(link, name, expect, seen.snapshot);
+  const token = newId();
+  const record = { snapshot, tokens: [token, ...seen.tokens].slice(0, TOKENS_KEPT) };
+  const etag = await link.swap(keyOf(name), TAG.encode(record, link.site.codec), seen.etag);
+  if (etag !== undefined) return { ...record, name, etag };
+  const now = await readTag(link, name);
+  if (now.tokens.includes(token) || (now.snapshot === snapshot && !now.damage)) return now;
+  throw conflict(link, name, seen.snapshot, now.snapshot);
+}
+
+/** Writes the tag and then looks for the record, as a removal deletes and then looks for tags: one sees the other. */
+export async function moveTag(link: Link, seen: SeenTag, id: string, options: TagOptions): Promise<Tag> {
+  const moved = await writeTag(link, seen, id, options);
+  const isThere = async (snapshot: string | null): Promise<boolean> =>
+    snapshot !== null && (await link.get(RECORDS + snapshot, MAX_DOCUMENT_BYTES)) !== undefined;
+  if (await isThere(id)) return { name: seen.name, snapshot: id };
+  if (moved.snapshot === id) {
+    const back = await writeTag(link, moved, seen.snapshot, {});
+    // Nothing kept the earlier snapshot while the tag was off it.
+    if (back.snapshot === seen.snapshot && !(await isThere(seen.snapshot))) await writeTag(link, back, null, {});
+  }
+  const { url } = link.site;
+  const message = `Another host removed ${id} from ${url} while it was being tagged. Push it again.`;
+  throw new VarveError("REMOTE_CONFLICT", message, {
+    reason: "removed",
+    remote: url,
+    tag: seen.name,
+    snapshot: id,
+  });
+}
+
+export async function removeTag(link: Link, name: string, options: TagOptions): Promise<Tag> {
+  const seen = (await readState(link)) && (await readTag(link, name));
+  if (!seen || (seen.snapshot === null && !seen.damage)) {
+    const message = `There is no tag ${quote(name)} on ${link.site.url}. List the tags to see their names.`;
+    throw new VarveError("SNAPSHOT_NOT_FOUND", message, { reason: "not-on-remote", ref: name });
+  }
+  await checkConditions(link);
+  await writeTag(link, seen, null, options);
+  return { name, snapshot: seen.snapshot ?? "" };
+}

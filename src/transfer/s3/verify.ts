@@ -1,0 +1,163 @@
+import * as check from "../../api/check.js";
+import type { RemoteVerifyOptions } from "../../api/remote.js";
+import type { Problem, VerifyResult } from "../../api/repair.js";
+import { corrupt, damageIn, invalid, quote, unlessDamage } from "../../errors.js";
+import { Audit, type AuditOptions } from "../../layers/audit.js";
+import { wrongLength } from "../../layers/content.js";
+import type { Roots } from "../../layers/entry.js";
+import { rootsOf } from "../../layers/entry-codec.js";
+import { missingObject } from "../../layers/packs/frame-reader.js";
+import type { Hash } from "../../layers/packs/object.js";
+import type { ReadMany } from "../../layers/walk.js";
+import { ObjectSet, topsOf } from "../../layers/walk.js";
+import { meter } from "../../platform/progress.js";
+import type { Traveller } from "../manifest.js";
+import type { Link } from "./client.js";
+import type { Epoch } from "./epoch.js";
+import { damageOrThrow } from "./errors.js";
+import { Frames, frameKey } from "./frames.js";
+import { PACKS } from "./keys.js";
+import { listPacks, readPackIndex } from "./packs.js";
+import { readRecord, recordIds } from "./records.js";
+import { findRecord } from "./refs.js";
+import { AGAIN, acrossEpochs, readState, rereadState } from "./state.js";
+import type { Place } from "./table-format.js";
+import type { Index } from "./tables.js";
+import { readTag, readTags } from "./tags.js";
+
+export const VERIFY_OPTIONS = { ...check.LONG_CALL, snapshots: check.strings, full: check.flag };
+
+type Checker = (snapshot: Traveller) => Promise<Problem[]>;
+
+const copyKey = (hash: Hash, place: Place): string => `${frameKey(place)} ${place.slot} ${hash}`;
+
+/** Checks snapshots as a reader would find them: each through its own index. */
+class Verification {
+  readonly problems: Problem[] = [];
+  readonly #epoch: Epoch;
+  readonly #options: RemoteVerifyOptions;
+  readonly #frames: Frames;
+  readonly #advance: (bytes: number) => void;
+  /** The lengths of the objects that have been read, by place and hash. */
+  readonly #lengths = new Map<string, number>();
+  readonly #endings = new Map<string, Promise<void>>();
+  #packSizes = new Map<string, number>();
+  /** The snapshots of earlier epochs have one index, and so one audit. */
+  #older: Checker | undefined;
+
+  constructor(epoch: Epoch, options: RemoteVerifyOptions) {
+    this.#epoch = epoch;
+    this.#options = options;
+    this.#frames = new Frames(epoch.link);
+    this.#advance = meter(options, "verify", "bytes");
+  }
+
+  #note(snapshot: string | null, message: string): void {
+    this.problems.push({ snapshot, area: null, path: null, message });
+  }
+
+  async #checkPack({ pack, offset, length }: Place): Promise<void> {
+    // It may be newer than the listing.
+    if (!this.#packSizes.has(pack))
+      this.#packSizes.set(pack, (await listPacks(this.#epoch.link, pack))[0]?.size ?? 0);
+    const size = this.#packSizes.get(pack) as number;
+    if (offset + length > size) throw corrupt(`${PACKS}${pack} is ${size === 0 ? "missing" : "cut short"}`);
+    if (!this.#options.full) return;
+    // Readers do without a pack's own index, but gc cannot.
+    if (!this.#endings.has(pack))
+      this.#endings.set(
+        pack,
+        readPackIndex(this.#epoch.link, { name: pack, size }).then(() => {}),
+      );
+    await this.#endings.get(pack);
+  }
+
+  #noteLength(hash: Hash, place: Place, { length }: Uint8Array): void {
+    this.#lengths.set(copyKey(hash, place), length);
+    this.#advance(length);
+  }
+
+  /** An audit asks for one object at a time, in the order of the paths. This fetches them first, in that of the packs. */
+  async #readAhead(index: Index, seen: ObjectSet, roots: Roots): Promise<void> {
+    const read: ReadMany = async (hashes, visit) => this.#frames.each(await index.locate(hashes), visit);
+    const objects = await seen.addTrees(read, topsOf(roots));
+    if (!this.#options.full) return;
+    const places = await index.locate(objects.map(({ hash }) => hash));
+    await this.#epoch.link.site.pace.each(
+      places,
+      ([hash, place]) => this.#lengths.has(copyKey(hash, place)) && places.delete(hash),
+    );
+    await this.#frames.each(places, async (hash, bytes) =>
+      this.#noteLength(hash, places.get(hash) as Place, bytes),
+    );
+  }
+
+  #checkerOver(index: Index): Checker {
+    const locate = async (hash: Hash): Promise<Place> => {
+      const place = (await index.locate([hash])).get(hash);
+      if (!place) throw missingObject(hash);
+      await this.#checkPack(place);
+      return place;
+    };
+    const checkChunk: AuditOptions["checkChunk"] = async ({ hash, length }) => {
+      const place = await locate(hash);
+      if (!this.#options.full) return;
+      const key = copyKey(hash, place);
+      if (!this.#lengths.has(key)) this.#noteLength(hash, place, await this.#frames.object(hash, place));
+      if (this.#lengths.get(key) !== length) throw wrongLength();
+    };
+    const get = async (hash: Hash): Promise<Uint8Array> => this.#frames.object(hash, await locate(hash));
+    const audit = new Audit({ objects: { get }, checkChunk });
+    const seen = new ObjectSet();
+    return async (snapshot) => {
+      // The audit meets any damage again, and knows its path.
+      await this.#readAhead(index, seen, rootsOf(snapshot)).catch(unlessDamage);
+      return audit.problemsOf(snapshot.id, rootsOf(snapshot));
+    };
+  }
+
+  /** Whether it is there, sound or not. */
+  async #checkSnapshot(ref: string, find: typeof readRecord): Promise<boolean> {
+    const epoch = this.#epoch;
+    const record = await find(epoch, ref).catch(damageOrThrow);
+    if (record instanceof Error)
+      this.#note((record.details.snapshot as string | undefined) ?? null, damageIn(record) as string);
+    else if (record) {
+      this.#older ??= this.#checkerOver(epoch.indexOf([]));
+      const checker = record.epoch < epoch.number ? this.#older : this.#checkerOver(epoch.indexOf([record]));
+      this.problems.push(...(await checker(record.snapshot)));
+    }
+    return record !== undefined;
+  }
+
+  async run(): Promise<void> {
+    const { link } = this.#epoch;
+    const { snapshots: refs } = this.#options;
+    this.#packSizes = new Map((await listPacks(link)).map(({ name, size }) => [name, size]));
+    for (const ref of refs ?? []) await this.#checkSnapshot(ref, findRecord);
+    if (refs) return;
+    const tags = await readTags(link);
+    const there = new Set<string>();
+    for (const id of await recordIds(link)) if (await this.#checkSnapshot(id, readRecord)) there.add(id);
+    for (const { name, snapshot, damage } of tags) {
+      if (damage) this.#note(null, `the tag ${quote(name)} cannot be read: ${damageIn(damage)}`);
+      // It may have moved on, and its snapshot been removed, since it was read.
+      else if (snapshot !== null && !there.has(snapshot) && (await readTag(link, name)).snapshot === snapshot)
+        this.#note(snapshot, `it is missing, and the tag ${quote(name)} names it`);
+    }
+  }
+}
+
+export async function verifyRemote(link: Link, options: RemoteVerifyOptions): Promise<VerifyResult> {
+  const first = await readState(link);
+  const { url } = link.site;
+  // A mistyped or wiped prefix must not pass for sound.
+  if (!first) throw invalid(`Nothing has been pushed to ${url}. Check the URL.`, { reason: "empty", remote: url });
+  return acrossEpochs(first, async (epoch) => {
+    const verification = new Verification(epoch, options);
+    await verification.run();
+    const { problems } = verification;
+    if (problems.length > 0 && (await rereadState(link)).number !== epoch.number) return AGAIN;
+    return { ok: problems.length === 0, problems };
+  });
+}

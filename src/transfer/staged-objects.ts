@@ -1,0 +1,84 @@
+import { corrupt, throwIfAborted } from "../errors.js";
+import { Audit } from "../layers/audit.js";
+import { type Extent, wrongLength } from "../layers/content.js";
+import { rootsOf } from "../layers/entry-codec.js";
+import { type FrameContents, hashAt } from "../layers/packs/frame.js";
+import { FramedSource, missingObject } from "../layers/packs/frame-reader.js";
+import { type Hash, HashMap, type ObjectSource } from "../layers/packs/object.js";
+import type { ObjectSet } from "../layers/walk.js";
+import { readRange } from "../platform/disk.js";
+import type { WrittenFrame } from "../store/packs/write-session.js";
+import type { Storage } from "../store/storage.js";
+import type { Traveller } from "./manifest.js";
+
+const SLOTS = 0x10000;
+
+/** The objects of an import that is not committed yet, over those of the store. */
+export class Arrivals implements ObjectSource {
+  readonly #storage: Storage;
+  /** What the snapshots may need without bringing it: the objects of a thin image's base, or any that the store has. */
+  readonly #base: ObjectSet | "store" | undefined;
+  readonly #signal: AbortSignal | undefined;
+  readonly #sizes = new HashMap<number>();
+  readonly #places = new HashMap<number>();
+  readonly #frames: WrittenFrame[] = [];
+  readonly #written: FramedSource;
+
+  constructor(storage: Storage, signal: AbortSignal | undefined, base?: ObjectSet | "store") {
+    this.#storage = storage;
+    this.#base = base;
+    this.#signal = signal;
+    const locate = async (hash: Hash): Promise<[number, number] | undefined> => {
+      const place = this.#places.get(hash);
+      return place === undefined ? undefined : [Math.floor(place / SLOTS), place % SLOTS];
+    };
+    const load = async (number: number): Promise<Uint8Array> => {
+      const { path, offset, length } = this.#frames[number] as WrittenFrame;
+      return readRange(path, offset, length);
+    };
+    this.#written = new FramedSource({ locate, load }, storage.context.codec);
+  }
+
+  /** Notes what came, and where the part of it went that the store lacked. */
+  add(came: readonly FrameContents[], written: readonly WrittenFrame[]): void {
+    for (const frame of came) {
+      for (const [slot, size] of frame.sizes.entries()) {
+        const hash = hashAt(frame, slot);
+        // Repeats compress to nothing and count against no quota, yet each would take memory.
+        if (this.#sizes.get(hash) !== undefined) throw corrupt("it holds an object twice");
+        this.#sizes.set(hash, size);
+      }
+    }
+    for (const frame of written) {
+      const first = SLOTS * (this.#frames.push(frame) - 1);
+      for (const slot of frame.sizes.keys()) this.#places.set(hashAt(frame, slot), first + slot);
+    }
+  }
+
+  #sizeOf(hash: Hash): number {
+    const isInBase = this.#base === "store" || this.#base?.has(hash);
+    const size = this.#sizes.get(hash) ?? (isInBase ? this.#storage.catalog.objects.locate(hash)?.[2] : undefined);
+    if (size === undefined) throw missingObject(hash);
+    return size;
+  }
+
+  #checkChunk({ hash, length }: Extent): undefined {
+    if (this.#sizeOf(hash) !== length) throw wrongLength();
+  }
+
+  async get(hash: Hash): Promise<Uint8Array> {
+    await this.#storage.context.pace.breathe();
+    throwIfAborted(this.#signal);
+    return (await this.#written.find(hash)) ?? this.#storage.objects.read(hash);
+  }
+
+  /** Throws unless the snapshots are well formed, and need only what came or is in the base. */
+  async audit(snapshots: readonly Traveller[]): Promise<void> {
+    const get = (hash: Hash): Promise<Uint8Array> => {
+      this.#sizeOf(hash);
+      return this.get(hash);
+    };
+    const audit = new Audit({ objects: { get }, checkChunk: (chunk) => this.#checkChunk(chunk), strict: true });
+    for (const snapshot of snapshots) await audit.problemsOf(snapshot.id, rootsOf(snapshot));
+  }
+}

@@ -1,0 +1,170 @@
+/** Reading snapshots, wherever they are kept. It uses no Node built-in. */
+
+import * as check from "../api/check.js";
+import type { Area, Pairs, Ref } from "../api/common.js";
+import type { PathOptions, Resolution } from "../api/files.js";
+import type { Snapshot, SnapshotFilter, TreeNode } from "../api/snapshots.js";
+import { describeEntry } from "../layers/describe.js";
+import { lookup } from "../layers/directory.js";
+import { type Path, parsePath, Scope } from "../layers/encoding/paths.js";
+import { changedFields, type Entry, type Roots } from "../layers/entry.js";
+import type { ObjectSource } from "../layers/packs/object.js";
+import type { SnapshotRecord } from "../store/catalog/snapshots.js";
+import { ancestorsFirst } from "./ancestry.js";
+
+/** A snapshot whose data stays until `release`. No record means the empty state. */
+export interface Held<Row = SnapshotRecord | undefined> {
+  row: Row;
+  roots: Roots;
+  release(): void;
+}
+
+/** A place that holds snapshots. */
+export interface Forest {
+  objects: ObjectSource;
+  find(ref: Ref): SnapshotRecord;
+  parentOf(snapshot: SnapshotRecord): SnapshotRecord | undefined;
+  /** At least those that the filter lets through, in order of arrival, and the ids that it means by `workspace`. */
+  candidates(filter: SnapshotFilter): Promise<{ rows: SnapshotRecord[]; workspaces?: string[] }>;
+  /** The record with its `stats` up to date, where they may not be. */
+  withFigures?(record: SnapshotRecord): Promise<SnapshotRecord>;
+  pointers(): Map<string, Pointers>;
+  hold(kind: "view" | "read", find: () => SnapshotRecord | undefined): Held;
+}
+
+/** The workspaces and templates that point at a snapshot. */
+export type Pointers = Pick<TreeNode, "activeIn" | "defaultIn" | "templates">;
+
+export function noPointers(): Pointers {
+  return { activeIn: [], defaultIn: [], templates: [] };
+}
+
+/** Those whose HEAD could be read. */
+export function repositoriesOf({
+  repositories = [],
+}: Pick<SnapshotRecord, "repositories">): Snapshot["repositories"] {
+  return repositories.filter(({ commit, branch }) => commit !== null || branch !== null);
+}
+
+export function describeSnapshot(record: SnapshotRecord): Snapshot {
+  const { id, parent, digest, name, description, labels, workspace, compat, config, maxFileSize, trusted } = record;
+  return {
+    id,
+    parent,
+    digest,
+    name,
+    description,
+    labels,
+    createdAt: new Date(record.createdAt).toISOString(),
+    workspace,
+    compat,
+    config,
+    exclude: [...record.ignored.filter((line) => !line.startsWith("#")), ...record.exclude],
+    maxFileSize,
+    trusted,
+    stats: record.stats,
+    skipped: record.skipped,
+    unstable: record.unstable,
+    repositories: repositoriesOf(record),
+  };
+}
+
+export function hasLabels(labels: Pairs, wanted: Pairs = {}): boolean {
+  return Object.entries(wanted).every(([key, value]) => Object.hasOwn(labels, key) && labels[key] === value);
+}
+
+/** Oldest first, and whatever the clock said, each after its ancestors. */
+export async function listRecords(forest: Forest, filter: SnapshotFilter): Promise<SnapshotRecord[]> {
+  check.options(filter, {
+    workspace: check.text,
+    name: check.text,
+    labels: check.pairs,
+    since: check.time,
+    until: check.time,
+  });
+  const since = filter.since === undefined ? Number.NEGATIVE_INFINITY : new Date(filter.since).getTime();
+  const until = filter.until === undefined ? Number.POSITIVE_INFINITY : new Date(filter.until).getTime();
+  const { rows, workspaces } = await forest.candidates(filter);
+  return ancestorsFirst(rows.toSorted((a, b) => a.createdAt - b.createdAt))
+    .filter((row) => row.createdAt >= since && row.createdAt < until && hasLabels(row.labels, filter.labels))
+    .filter((row) => row.name === (filter.name ?? row.name) && (workspaces?.includes(row.workspace ?? "") ?? true));
+}
+
+export async function listSnapshots(forest: Forest, filter: SnapshotFilter): Promise<Snapshot[]> {
+  const snapshots: Snapshot[] = [];
+  for (const record of await listRecords(forest, filter)) snapshots.push(await snapshotOf(forest, record));
+  return snapshots;
+}
+
+export async function snapshotOf(forest: Forest, record: SnapshotRecord): Promise<Snapshot> {
+  return describeSnapshot((await forest.withFigures?.(record)) ?? record);
+}
+
+export async function treeRows(forest: Forest): Promise<TreeNode[]> {
+  const snapshots = await listSnapshots(forest, {});
+  const pointers = forest.pointers();
+  const nodes = new Map<string, TreeNode>();
+  for (const snapshot of snapshots) {
+    nodes.set(snapshot.id, {
+      ...snapshot,
+      depth: 0,
+      children: [],
+      ...(pointers.get(snapshot.id) ?? noPointers()),
+    });
+  }
+  const stack: TreeNode[] = [];
+  for (const node of nodes.values()) {
+    const parent = nodes.get(node.parent ?? "");
+    if (parent) parent.children.push(node.id);
+    else stack.push(node);
+  }
+  stack.reverse();
+  const rows: TreeNode[] = [];
+  for (let node = stack.pop(); node; node = stack.pop()) {
+    rows.push(node);
+    for (const id of node.children.toReversed())
+      stack.push(Object.assign(nodes.get(id) as TreeNode, { depth: node.depth + 1 }));
+  }
+  return rows;
+}
+
+export const PATH_OPTIONS = {
+  ...check.LONG_CALL,
+  area: check.area,
+  paths: check.strings,
+  include: check.patterns,
+  exclude: check.patterns,
+};
+export const CHANGES_OPTIONS = { ...PATH_OPTIONS, lines: check.flag, patch: check.flag };
+export const PATCH_OPTIONS = { ...PATH_OPTIONS, binary: check.flag };
+export const LOG_OPTIONS = { ...PATH_OPTIONS, limit: check.count };
+
+export function scopeOf({ paths }: PathOptions): Scope {
+  return new Scope(paths?.map(parsePath));
+}
+
+/** Undefined means the empty state. */
+export type Finder = () => SnapshotRecord | undefined;
+
+export function sameToTheEye(entry: Entry, other: Entry | undefined): boolean {
+  return other !== undefined && changedFields(other, entry).length === 0;
+}
+
+/** Walks up from a snapshot to the one whose layer added the path, or last changed it. */
+export async function provenance(
+  forest: Forest,
+  tip: Finder,
+  area: Area,
+  path: Path,
+): Promise<Resolution | undefined> {
+  let found: { entry: Entry; row: SnapshotRecord } | undefined;
+  for (;;) {
+    const child = found?.row;
+    // Looked up by id each time, since a removal may have given it another parent.
+    const { row, roots, release } = forest.hold("read", child ? () => forest.parentOf(child) : tip);
+    const entry = await lookup(forest.objects, roots[area], path).finally(release);
+    if (!row || !entry || (found && !sameToTheEye(found.entry, entry))) break;
+    found = { entry: found?.entry ?? entry, row };
+  }
+  return found && { entry: describeEntry(path, found.entry), from: found.row.id };
+}

@@ -1,0 +1,69 @@
+import type { SnapshotFilter } from "../api/snapshots.js";
+import { isId } from "../platform/ids.js";
+import type { SnapshotRow } from "../store/catalog/snapshots.js";
+import { isVisible } from "../store/catalog/workspaces.js";
+import type { Storage } from "../store/storage.js";
+import { type Forest, noPointers, type Pointers } from "./graph.js";
+import { hold } from "./holds.js";
+import { parentOf, resolveRef, workspaceNotFound } from "./refs.js";
+import { withFigures } from "./stats.js";
+
+const PAGE_ROWS = 500;
+
+/** Every snapshot in order of arrival, read in pages so that the event loop gets its turns. */
+export async function allSnapshots({ catalog, context }: Storage): Promise<SnapshotRow[]> {
+  const rows: SnapshotRow[] = [];
+  for (;;) {
+    const page = catalog.snapshots.after(rows.at(-1)?.seq ?? 0, PAGE_ROWS);
+    rows.push(...page);
+    if (page.length < PAGE_ROWS) return rows;
+    await context.pace.breathe();
+  }
+}
+
+async function candidates(
+  storage: Storage,
+  filter: SnapshotFilter,
+): Promise<{ rows: SnapshotRow[]; workspaces?: string[] }> {
+  if (filter.workspace === undefined) return { rows: await allSnapshots(storage) };
+  const { snapshots, workspaces } = storage.catalog;
+  const known = workspaces.find(filter.workspace);
+  const workspace = known?.id ?? filter.workspace;
+  const ids = snapshots.idsTakenBy(workspace);
+  if (!known && ids.length === 0 && !isId(workspace)) throw workspaceNotFound(workspace);
+  const rows: SnapshotRow[] = [];
+  await storage.context.pace.each(ids, (id) => {
+    const row = snapshots.get(id);
+    if (row) rows.push(row);
+  });
+  return { rows, workspaces: [workspace] };
+}
+
+function pointers({ catalog }: Storage): Map<string, Pointers> {
+  const all = new Map<string, Pointers>();
+  const add = (id: string | null, kind: keyof Pointers, name: string): void => {
+    if (id === null) return;
+    const known = all.get(id) ?? noPointers();
+    known[kind].push(name);
+    all.set(id, known);
+  };
+  for (const workspace of catalog.workspaces.all().filter(isVisible)) {
+    add(workspace.active, "activeIn", workspace.name);
+    add(workspace.default, "defaultIn", workspace.name);
+  }
+  for (const { name, snapshot } of catalog.snapshots.templates()) add(snapshot, "templates", name);
+  return all;
+}
+
+export function storeForest(storage: Storage): Forest {
+  const { catalog } = storage;
+  return {
+    objects: storage.objects,
+    find: (ref) => resolveRef(catalog, ref),
+    parentOf: ({ id }) => parentOf(catalog, id),
+    candidates: (filter) => candidates(storage, filter),
+    withFigures: (record) => withFigures(storage, record),
+    pointers: () => pointers(storage),
+    hold: (kind, find) => hold(storage, kind, find as () => SnapshotRow | undefined),
+  };
+}

@@ -1,0 +1,46 @@
+/**
+ * What a workspace held, outside its snapshots, when all of that last had a copy elsewhere: as a rule, when it was
+ * forked. The file is not synced. Without it, destroy takes everything for the only copy.
+ */
+import { readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { placeOf } from "../../files/directory.js";
+import { commitsIn } from "../../files/git/commits.js";
+import { GitFiles } from "../../files/git/files.js";
+import type { Found } from "../../files/git/find.js";
+import { type Stamp, takeStamp } from "../../files/timestamp.js";
+import type { WorkspaceRow } from "../../store/catalog/workspaces.js";
+import { homeOf } from "../../store/layout.js";
+import type { Storage } from "../../store/storage.js";
+import { filesOf, repositoriesOn } from "../repositories.js";
+
+export interface Copied {
+  /** The filesystem's time. */
+  at: Stamp;
+  commits: Set<string>;
+}
+
+function fileOf({ layout }: Storage, { id }: WorkspaceRow): string {
+  return join(homeOf(layout, id), "copied.json");
+}
+
+export async function markCopied(storage: Storage, row: WorkspaceRow, found?: Found): Promise<void> {
+  const { context } = storage;
+  const place = filesOf(storage, row);
+  const files = new GitFiles(context, place);
+  const commits = new Set<string>();
+  for (const path of (found ?? (await repositoriesOn(storage, row))).gitDirectories)
+    for (const commit of (await commitsIn(context, place, files, path)).held) commits.add(commit);
+  // Asked of the store's own directory for an overlay, whose files lie there.
+  const at = takeStamp(context, row.mounting ? placeOf(storage.layout.root) : place);
+  await writeFile(fileOf(storage, row), JSON.stringify({ version: 1, at, commits: [...commits] }), { mode: 0o600 });
+}
+
+export async function readCopied(storage: Storage, row: WorkspaceRow): Promise<Copied | undefined> {
+  try {
+    const { version, at, commits } = JSON.parse(await readFile(fileOf(storage, row), "utf8"));
+    return version === 1 && Number.isInteger(at.seconds) ? { at, commits: new Set(commits) } : undefined;
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,75 @@
+/** Deleting cannot be taken back, so what would stop it halfway is looked for first. */
+import { accessSync, constants, statSync } from "node:fs";
+import { dirname } from "node:path";
+import { errnoOf, quote, throwIfAborted, VarveError } from "../../errors.js";
+import { findPlace } from "../../files/directory.js";
+import { walk } from "../../files/git/walk.js";
+import { fromText, type Path, ROOT, toText } from "../../layers/encoding/paths.js";
+import type { Context } from "../../store/context.js";
+
+const STICKY = 0o1000;
+
+function refusal(path: string, errno: string): VarveError {
+  const shown = toText(path as Path);
+  const why = errno === "EACCES" ? "permission is denied" : "it is immutable, or on a read-only filesystem";
+  const message = `Cannot delete ${quote(shown)}: ${why}. The workspace is as it was.`;
+  return new VarveError("IO", message, { errno, path: shown });
+}
+
+/** Why a path may not be written, if so. */
+function writeError(path: string): string | undefined {
+  try {
+    return void accessSync(Buffer.from(path, "latin1"), constants.W_OK);
+  } catch (error) {
+    return errnoOf(error);
+  }
+}
+
+function checkMutable(path: string): void {
+  const errno = writeError(path);
+  if (errno === "EPERM" || errno === "EROFS") throw refusal(path, errno);
+}
+
+/** `access` answers for the real user, so where the effective one is another, the mode must do. */
+function mayWrite(path: string, { mode, uid, gid }: { mode: number; uid: number; gid: number }): boolean {
+  const user = process.geteuid?.();
+  if (user === process.getuid?.()) return writeError(path) !== "EACCES";
+  const isMember = gid === process.getegid?.() || process.getgroups?.().includes(gid);
+  return user === 0 || Boolean(mode & (uid === user ? 0o200 : isMember ? 0o020 : 0o002));
+}
+
+/** Throws unless the directory and all below it can be deleted, but for other mounts and the store. */
+export async function checkDeletable(context: Context, path: string, signal?: AbortSignal): Promise<void> {
+  const place = findPlace(path);
+  if (!place) return;
+  const root = fromText(path);
+  const user = process.geteuid?.() ?? 0;
+  const isOurs = ({ uid }: { uid: number }): boolean => user === 0 || uid === user;
+  for await (const { path: inner, directory, files, directories } of walk(context, place, ROOT)) {
+    throwIfAborted(signal);
+    const at = inner === ROOT ? root : `${root}/${inner}`;
+    const stat = directory?.stat() ?? statSync(Buffer.from(at, "latin1"), { throwIfNoEntry: false });
+    if (!stat) continue;
+    checkMutable(at);
+    const names = [...files, ...directories];
+    // A directory of our own is given the mode that it takes.
+    if (!isOurs(stat) && (!directory || (names.length > 0 && !mayWrite(at, stat)))) throw refusal(at, "EACCES");
+    const guarded = !isOurs(stat) && stat.mode & STICKY ? names : [];
+    const foreign = guarded.find((name) => !isOurs(directory?.statOf(name) ?? { uid: user }));
+    if (foreign !== undefined) throw refusal(`${at}/${foreign}`, "EACCES");
+    await context.pace.each(files, (name) => {
+      if (writeError(`${at}/${name}`) !== "EPERM") return;
+      const file = directory?.statOf(name);
+      if (file?.type === "file" && !file.isMount) throw refusal(`${at}/${name}`, "EPERM");
+    });
+  }
+}
+
+/** Throws unless the directory's own name can be taken from its parent. */
+export function checkRemovable(path: string): void {
+  const [place, parent] = [findPlace(path), dirname(path)];
+  if (!place) return;
+  const stat = statSync(parent);
+  checkMutable(fromText(parent));
+  if (!mayWrite(fromText(parent), stat)) throw refusal(fromText(path), "EACCES");
+}

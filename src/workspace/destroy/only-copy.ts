@@ -1,0 +1,81 @@
+/** Finds, among a workspace's excluded and skipped paths, something that exists nowhere else. */
+
+import { throwIfAborted } from "../../errors.js";
+import type { Place } from "../../files/directory.js";
+import { commitsIn } from "../../files/git/commits.js";
+import { GitFiles } from "../../files/git/files.js";
+import { isGitDirectory } from "../../files/git/find.js";
+import { DOT_GIT } from "../../files/git/names.js";
+import { type Listed, walk } from "../../files/git/walk.js";
+import type { UncoveredReason } from "../../files/scan/index-file.js";
+import { isBefore } from "../../files/timestamp.js";
+import { join, type Name, nameOf, type Path } from "../../layers/encoding/paths.js";
+import type { Stat } from "../../platform/files.js";
+import type { Context } from "../../store/context.js";
+import type { Copied } from "./baseline.js";
+
+/** What a package manager or a build makes again: directories by their name or by a file in them, and files. */
+const REBUILT_DIRECTORIES = new Set(["node_modules", "__pycache__", "build", "dist", "target"]);
+const REBUILT_MARKERS = ["CACHEDIR.TAG", "pyvenv.cfg"] as Name[];
+const REBUILT_FILES = /\.(o|pyc)$/;
+
+export interface OnlyCopy {
+  path: Path;
+  isRepository: boolean;
+}
+
+function isRebuilt({ path, files }: Listed): boolean {
+  return REBUILT_DIRECTORIES.has(nameOf(path)) || REBUILT_MARKERS.some((name) => files.includes(name));
+}
+
+function isNewFile(name: Name, stat: Stat | undefined, copied: Copied | undefined): boolean {
+  // A `.git` that is a file only points to the commits.
+  if (stat?.type !== "file" || stat.isMount || name === DOT_GIT || REBUILT_FILES.test(name)) return false;
+  if (!copied) return true;
+  const { seconds, nanoseconds } = copied.at;
+  // Within the clock's last tick, what the fork wrote is told by the older mtime that it was given.
+  if (stat.ctime === seconds && stat.ctimeNs === nanoseconds)
+    return stat.mtime === seconds && stat.mtimeNs === nanoseconds;
+  return !isBefore(stat, copied.at);
+}
+
+export async function findOnlyCopy(
+  context: Context,
+  place: Place,
+  uncovered: ReadonlyMap<Path, UncoveredReason>,
+  copied: Copied | undefined,
+  signal: AbortSignal | undefined,
+): Promise<OnlyCopy | undefined> {
+  const files = new GitFiles(context, place);
+  async function hasNewCommit(path: Path): Promise<boolean> {
+    if (!copied) return true;
+    const { held, remote } = await commitsIn(context, place, files, path);
+    return [...held].some((commit) => !copied.commits.has(commit) && !remote.has(commit));
+  }
+
+  // A commit is the greater loss, so it is the one to name.
+  let file: Path | undefined;
+  for (const [start, reason] of uncovered) {
+    if (reason !== "excluded" && reason !== "too-large") continue;
+    if (isNewFile(nameOf(start), files.stat(files.absolute(start)), copied)) file ??= start;
+    let rebuilt: Path | undefined;
+    for await (const listed of walk(context, place, start)) {
+      throwIfAborted(signal);
+      const { path, directory } = listed;
+      if (isGitDirectory(listed)) {
+        if (await hasNewCommit(path)) return { path, isRepository: true };
+        listed.directories.clear();
+        continue;
+      }
+      if (rebuilt !== undefined && path.startsWith(`${rebuilt}/`)) continue;
+      if (isRebuilt(listed)) rebuilt = path;
+      else if (!directory) file ??= path;
+      else if (file === undefined) {
+        const name = listed.files.find((each) => isNewFile(each, directory.statOf(each), copied));
+        if (name !== undefined) file = join(path, name);
+      }
+    }
+    await context.pace.breathe();
+  }
+  return file === undefined ? undefined : { path: file, isRepository: false };
+}

@@ -1,0 +1,65 @@
+/** Takes what no snapshot covers, such as excluded paths, from one upper directory to the next by renaming. */
+
+import { failure } from "../../../errors.js";
+import { Cursor, findPlace, isGone, type Place } from "../../../files/directory.js";
+import { lookup } from "../../../layers/directory.js";
+import { ancestorsOf, join, nameOf, type Path, parentOf, ROOT, toText } from "../../../layers/encoding/paths.js";
+import { type Inode, using, usingAsync } from "../../../platform/files.js";
+import type { Context } from "../../../store/context.js";
+import { type Lower, treeIn } from "./cache/layer.js";
+
+/** Whether the paths lie wholly in the upper directory, and nothing in them refers to the layers below it. */
+export async function canCarry(context: Context, upper: Place, mounted: Lower, paths: Path[]): Promise<boolean> {
+  const marksOf = (inode: Inode): string[] =>
+    inode.xattrs().flatMap(([name]) => (name.startsWith(mounted.marks) ? [name.slice(mounted.marks.length)] : []));
+  // The kernel marks a directory "impure" once it holds anything that came from below.
+  const isPure = (inode: Inode): boolean => marksOf(inode).every((mark) => mark === "opaque");
+  const cursor = new Cursor(upper);
+  try {
+    for (const path of ancestorsOf(paths))
+      if (path !== ROOT && marksOf(cursor.at(path)).includes("redirect")) return false;
+    const todo: Path[] = [];
+    for (const path of paths) {
+      if (await lookup(context.objects, treeIn(mounted), path)) return false;
+      const parent = cursor.at(parentOf(path));
+      if (!using(parent.openInode(nameOf(path)), isPure)) return false;
+      if (parent.statOf(nameOf(path))?.type === "directory") todo.push(path);
+    }
+    for (let path = todo.pop(); path !== undefined; path = todo.pop()) {
+      const directory = cursor.at(path);
+      if (!isPure(directory)) return false;
+      const { names, isDirectory } = using(directory.openDirectory(ROOT), (again) => again.list());
+      for (const [index, name] of names.entries()) if (isDirectory[index]) todo.push(join(path, name));
+      await context.pace.breathe();
+    }
+    return true;
+  } catch (error) {
+    if (isGone(error)) return false;
+    throw error;
+  } finally {
+    cursor.close();
+  }
+}
+
+/** Moves those of the paths that have not been moved yet. The directories that hold them are in `to` already. */
+export async function carryPaths({ pace }: Context, from: string, to: Place, paths: Path[]): Promise<void> {
+  const carry = (source: Cursor, target: Cursor, path: Path): void => {
+    try {
+      const [name, before] = [nameOf(path), source.at(parentOf(path))];
+      if (!before.statOf(name)) return;
+      const after = target.at(parentOf(path));
+      // The move may be taken back, so neither side is to show it.
+      const times = [before, after].map((directory) => [directory, directory.stat()] as const);
+      before.move(name, after, name);
+      for (const [directory, { mtime, mtimeNs }] of times) directory.setMtime(mtime, mtimeNs);
+    } catch (error) {
+      // The old generation is half deleted, and that begins only once all has been moved.
+      if (!isGone(error)) throw failure(error, "keep", toText(path));
+    }
+  };
+  const old = findPlace(from);
+  if (!old) return;
+  await usingAsync(new Cursor(old), (source) =>
+    usingAsync(new Cursor(to), (target) => pace.eachSlow(paths, (path) => carry(source, target, path))),
+  );
+}

@@ -1,0 +1,130 @@
+/**
+ * Finds where a mounted overlay can differ from a stored tree, so that a scan need look nowhere else. The scan reads
+ * through the mount, which leaves the meaning of whiteouts, redirects and the index of hard links to the kernel.
+ *
+ * The upper directory is relative to the tree that was mounted, so a path can differ only if the upper directory has
+ * it, or if the two trees differ in it, or if it is another name for a file that does.
+ */
+
+import { damageIn } from "../../../errors.js";
+import { Cursor, isGone, type Place, placeOf } from "../../../files/directory.js";
+import type { Hints } from "../../../files/scan/source.js";
+import { entriesNamed, type Focus, focusOn } from "../../../files/scan/subset.js";
+import { compareDirectories } from "../../../layers/diff.js";
+import { join, type Name, nameOf, type Path, ROOT } from "../../../layers/encoding/paths.js";
+import { type Tree, treeOf } from "../../../layers/entry.js";
+import { using } from "../../../platform/files.js";
+import { mountsBelow } from "../../../platform/mounts.js";
+import type { Context } from "../../../store/context.js";
+import type { Storage } from "../../../store/storage.js";
+import { linksIn } from "./cache/delta.js";
+import { type CachedLayer, linksOf, readLayer, treeIn } from "./cache/layer.js";
+import { type Mountable, upperOf } from "./mount.js";
+
+/** What lies deeper is scanned whole, which bounds the recursion. */
+const MAX_FOCUS_DEPTH = 128;
+/** A longer directory is scanned whole too, which the addon does faster. */
+const MAX_LISTED_NAMES = 3000;
+
+interface SurveyInput {
+  upper: Place;
+  mounted: CachedLayer;
+  base: Tree;
+  /** More paths to look at. */
+  also: Path[];
+}
+
+class Survey {
+  /** The markers of the mounted tree's hard-link groups that have a member in focus. */
+  readonly groups = new Set<Path>();
+  readonly #context: Context;
+  readonly #input: SurveyInput;
+  readonly #upper: Cursor;
+
+  constructor(context: Context, input: SurveyInput, upper: Cursor) {
+    this.#context = context;
+    this.#input = input;
+    this.#upper = upper;
+  }
+
+  /** The names in an upper directory; undefined unless it is merged with the lower one of the same path. */
+  #list(path: Path): Name[] | undefined {
+    const { mounted } = this.#input;
+    try {
+      return using(this.#upper.root.openDirectory(path), (directory) => {
+        const marks = directory.xattrs().map(([name]) => name as string);
+        if (marks.includes(`${mounted.marks}opaque`) || marks.includes(`${mounted.marks}redirect`))
+          return undefined;
+        const { names } = directory.list(MAX_LISTED_NAMES);
+        return names.length > MAX_LISTED_NAMES ? undefined : names;
+      });
+    } catch (error) {
+      if (isGone(error)) return undefined;
+      throw error;
+    }
+  }
+
+  /** Undefined if all of the directory must be looked at. */
+  async visit(path: Path, depth: number, isUpper: boolean, lower: Tree, base: Tree): Promise<Focus | undefined> {
+    const { pace } = this.#context;
+    const objects = this.#context.objects.recent;
+    const listed = isUpper ? this.#list(path) : [];
+    if (!listed || depth > MAX_FOCUS_DEPTH) return undefined;
+    await pace.breathe();
+    const upper = new Set(listed);
+    const differences = await compareDirectories(objects, path, lower, base);
+    const differing = new Map(differences.map((difference) => [nameOf(difference.path), difference]));
+    const shared = await entriesNamed(
+      objects,
+      lower,
+      listed.filter((name) => !differing.has(name)),
+    );
+    const focus: Focus = new Map();
+    for (const name of [...new Set([...listed, ...differing.keys()])].sort()) {
+      const { before, after } = differing.get(name) ?? { before: shared.get(name), after: shared.get(name) };
+      const child = join(path, name);
+      const inner =
+        before?.type === "directory" && after?.type === "directory"
+          ? await this.visit(child, depth + 1, upper.has(name), treeOf(before), treeOf(after))
+          : undefined;
+      focus.set(name, inner);
+      if (inner || !before || !this.#input.mounted.hasLinks) continue;
+      for await (const [marker] of linksIn(objects, child, before)) this.groups.add(marker);
+    }
+    return focus;
+  }
+}
+
+async function surveyUpper(context: Context, input: SurveyInput): Promise<Focus | undefined> {
+  const upper = new Cursor(input.upper);
+  const survey = new Survey(context, input, upper);
+  const focus = await survey.visit(ROOT, 0, true, treeIn(input.mounted), input.base).finally(() => upper.close());
+  if (!focus) return undefined;
+  const links = await linksOf(context.layout, survey.groups.size > 0 ? input.mounted : undefined);
+  const members = [...survey.groups].flatMap((marker) => [...(links.get(marker) ?? [])]);
+  for (const path of [...members, ...input.also]) focusOn(focus, path, MAX_FOCUS_DEPTH);
+  return focus;
+}
+
+/** What a scan of the mount is to be told. Without `base`, or the layer's description, it must look everywhere. */
+export async function narrowTo(storage: Storage, row: Mountable, base: Tree | undefined): Promise<Hints> {
+  const { catalog, layout } = storage;
+  const upper = placeOf(upperOf(storage, row));
+  const mounted = readLayer(layout, row.mounting.layer);
+  // Without an index, a lower file that is given a second name keeps its old number under the first.
+  // With one, a file that is written may be missing from the upper directory under some of its names. Where none is,
+  // that directory tells who maps a file, and spares a look at every process.
+  const isWhole = row.mounting.marks === "user.overlay." || mounted?.hasLinks === false;
+  const hints = { clock: upper, inodes: isWhole ? upper : undefined };
+  if (!base || !mounted) return hints;
+  // These come and go without a trace in the upper directory.
+  const absent = [...mounted.absent, ...catalog.directories.absent({ workspace: row.key, area: "files" })];
+  const input = { upper, mounted, base, also: [...mountsBelow(row.path), ...absent] };
+  try {
+    return { focus: await surveyUpper(storage.context, input), ...hints };
+  } catch (error) {
+    // The mounted tree may be damaged in the store, while the files are whole.
+    if (damageIn(error) === undefined) throw error;
+    return hints;
+  }
+}

@@ -1,0 +1,160 @@
+/** The driver for an overlayfs mount: cached layers below, and the live layer in an upper directory in the store. */
+
+import { existsSync } from "node:fs";
+import { dirname, join } from "node:path";
+import type { LongCall } from "../../../api/common.js";
+import { quote, VarveError } from "../../../errors.js";
+import { clearStaging, createStaging } from "../../../files/checkout/staging.js";
+import { copyDirectory } from "../../../files/copy.js";
+import { findPlace, placeOf, stagingNameOf } from "../../../files/directory.js";
+import { NO_RULES } from "../../../files/ignore/rules.js";
+import { inUsePolicy } from "../../../files/in-use/recopy.js";
+import { ROOT } from "../../../layers/encoding/paths.js";
+import { EMPTY_TREE } from "../../../layers/entry.js";
+import { syncFileSystem } from "../../../platform/disk.js";
+import { putBack } from "../../../platform/mounts.js";
+import type { WorkspaceRow } from "../../../store/catalog/workspaces.js";
+import type { Storage } from "../../../store/storage.js";
+import { commit } from "../../commit.js";
+import type { Driver, MountDriver } from "../driver.js";
+import { narrowTo } from "./changed-paths.js";
+import { abandonOverlay, landOverlay, prepareOverlay } from "./create.js";
+import { dressLike, NewGeneration, otherGenerations, pathsOf } from "./generation.js";
+import { holdLayerOf } from "./lower.js";
+import {
+  checkVacant,
+  detach,
+  finishUnmount,
+  isMounted,
+  type Mountable,
+  mountAgain,
+  unmountAny,
+  upperOf,
+} from "./mount.js";
+import { Remount } from "./remount.js";
+import { marksHere } from "./support.js";
+
+/** A revert may have begun another generation since the caller read the row. */
+function current({ catalog }: Storage, row: WorkspaceRow): Mountable {
+  return (catalog.workspaces.get(row.id) ?? row) as Mountable;
+}
+
+function isDetached(storage: Storage, given: WorkspaceRow): boolean {
+  const row = current(storage, given);
+  return row.mounting !== undefined && !isMounted(storage.context, row) && existsSync(upperOf(storage, row));
+}
+
+async function attach(storage: Storage, row: WorkspaceRow): Promise<void> {
+  if (!isDetached(storage, row)) return;
+  // What a destroy had copied out before it was cut short.
+  await mountAgain(storage, current(storage, row), () => clearStaging(storage, join(row.path, stagingNameOf(row))));
+}
+
+/** Copies what a mount shows into the directory that it covered, for good. Nobody can write to it meanwhile. */
+async function copyOut(storage: Storage, row: Mountable, call: LongCall): Promise<string> {
+  const path = join(row.path, stagingNameOf(row));
+  const root = await detach(storage, row);
+  try {
+    const place = placeOf(`/proc/${process.pid}/fd/${root}/.`);
+    const key = { workspace: row.key, area: "files" } as const;
+    const source = { place, key, rules: NO_RULES, stagingName: stagingNameOf(row) };
+    await copyDirectory(storage, source, EMPTY_TREE, createStaging(path), { ...call, ...inUsePolicy({}) });
+    dressLike(row.path, place.path, row.mounting.marks);
+    await syncFileSystem(path);
+  } catch (error) {
+    await clearStaging(storage, path).finally(() => putBack(root, row.path));
+    throw error;
+  }
+  await finishUnmount(root);
+  return path;
+}
+
+const mountDriver: MountDriver = {
+  checkSupport: () => void marksHere(),
+  isDetached,
+  attach,
+  writtenFiles: (storage, row) => placeOf(upperOf(storage, row as Mountable)),
+  scanHints: (storage, row, base) => narrowTo(storage, current(storage, row), base),
+  prepareRemount: (storage, row, request, call) => Remount.prepare(storage, current(storage, row), request, call),
+
+  async release(storage, given, keepFiles, call) {
+    const row = given as Mountable;
+    // No directory is left to keep them in.
+    const keeps = keepFiles && !(call.discard && !existsSync(dirname(row.path)));
+    await attach(storage, row).catch((error) => {
+      // One that cannot be mounted can still be deleted, unless the kernel says that it is mounted elsewhere.
+      if (keeps || (error as VarveError).code === "WORKSPACE_BUSY") throw error;
+    });
+    if (keeps && isMounted(storage.context, row)) return copyOut(storage, row, call);
+    await unmountAny(storage, row);
+    // What the mount has hidden is in no snapshot.
+    if (!keeps && !call.discard && existsSync(row.path)) await checkVacant(row.path);
+    return null;
+  },
+
+  leftovers: async (storage, row) =>
+    // Until it is mounted, an older generation may hold paths that are to be carried over.
+    row.mounting && isMounted(storage.context, row as Mountable)
+      ? otherGenerations(storage, row.id, row.mounting.generation)
+      : [],
+};
+
+export const overlayDriver: Driver = {
+  describe(storage, row) {
+    const { generation, marks } = (row as Mountable).mounting;
+    return {
+      capabilities: {
+        renamesDirectories: marks === "trusted.overlay.",
+        // The kernel goes without an index where it cannot have one.
+        keepsHardLinks: existsSync(pathsOf(storage.layout, row.id, generation).index),
+      },
+      mounted: isMounted(storage.context, row as Mountable),
+    };
+  },
+
+  prepare: prepareOverlay,
+  land: (storage, row) => landOverlay(storage, row as Mountable),
+  abandon: abandonOverlay,
+
+  async move(storage, given, path, commit) {
+    const row = given as Mountable;
+    // The mount has come along if a directory above it was renamed.
+    if (!isMounted(storage.context, { ...row, path })) await checkVacant(placeOf(path).path);
+    const root = isMounted(storage.context, row) ? await detach(storage, row) : undefined;
+    // At the new path or, if that is refused, at the old one.
+    await commit().finally(() => root !== undefined && putBack(root, current(storage, row).path));
+    await attach(storage, row);
+  },
+  open(storage, given) {
+    const row = current(storage, given);
+    const place = findPlace(row.path);
+    // In this order, since a place fails whoever finds another directory there later.
+    if (place && isMounted(storage.context, row)) return place;
+    if (!existsSync(upperOf(storage, row))) return undefined;
+    const message = `The workspace ${quote(row.name)} is not mounted. Use it from a process that may mount and write the store.`;
+    throw new VarveError("WORKSPACE_BUSY", message, { reason: "not-mounted", workspace: row.id, name: row.name });
+  },
+  async rebuild(storage, given) {
+    const row = current(storage, given);
+    await unmountAny(storage, row);
+    const { layer, release } = await holdLayerOf(
+      storage,
+      { saved: undefined, snapshot: null, marks: row.mounting.marks },
+      {},
+    );
+    try {
+      const generation = await NewGeneration.create(storage, row.id, layer);
+      if (findPlace(row.path)) dressLike(generation.upper.path, row.path, layer.marks);
+      await generation.unsynced.sync();
+      const directories = [{ workspace: row.key, area: "files" as const, settledBelow: [ROOT] }];
+      await commit(storage, { id: row.id, patch: { mounting: generation.mounting }, directories });
+      const takeBack = (): Promise<void> => unmountAny(storage, row).then(() => generation.discard());
+      await attach(storage, row).catch((error) => takeBack().then(() => Promise.reject(error)));
+      return takeBack;
+    } finally {
+      release();
+    }
+  },
+
+  mount: mountDriver,
+};

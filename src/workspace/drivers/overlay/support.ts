@@ -1,0 +1,46 @@
+/** What overlayfs allows this process. */
+import { readFileSync } from "node:fs";
+import { type ErrorReason, VarveError } from "../../../errors.js";
+import type { Mounting } from "../../../store/catalog/workspaces.js";
+
+const CAP_SYS_ADMIN = 1n << 21n;
+
+export type Marks = Mounting["marks"];
+
+export function unsupported(reason: ErrorReason, why: string, cause?: unknown): VarveError {
+  const message = `The overlay driver cannot work here: ${why}. The "directory" driver works anywhere.`;
+  return new VarveError("UNSUPPORTED", message, { reason, driver: "overlay" }, { cause });
+}
+
+export function notPermitted(cause?: unknown): VarveError {
+  const why = "this process may not mount. Run it as root, or in a user and mount namespace (unshare -Urm)";
+  return unsupported("not-permitted", why, cause);
+}
+
+let owners: string | undefined;
+
+/**
+ * The owners that this process can give to files. Layers that were built under another map may lack some. A process
+ * with threads cannot change its user namespace.
+ */
+export function ownerMap(): string {
+  owners ??= ["uid", "gid"]
+    .map((id) => readFileSync(`/proc/self/${id}_map`, "latin1").trim().replace(/ +/g, " "))
+    .join();
+  return owners;
+}
+
+/** Throws unless this process may mount overlays. */
+export function marksHere(): Marks {
+  if (process.platform !== "linux") throw unsupported("platform", "it needs Linux");
+  const [, capabilities = "0"] = /^CapEff:\s*(\w+)/m.exec(readFileSync("/proc/self/status", "latin1")) ?? [];
+  if (!(BigInt(`0x${capabilities}`) & CAP_SYS_ADMIN)) throw notPermitted();
+  return ownerMap().startsWith("0 0 4294967295,") ? "trusted.overlay." : "user.overlay.";
+}
+
+/** A mount with other marks would ignore those in the upper directory, and show deleted files again. */
+export function checkMarks(marks: Marks): void {
+  if (marksHere() === marks) return;
+  const where = marks === "user.overlay." ? "in a user namespace" : "as root";
+  throw unsupported("other-privileges", `the workspace was made ${where}, and can only be mounted so`);
+}

@@ -1,0 +1,37 @@
+import type { Item } from "../../../files/checkout/items.js";
+import { fromByteString } from "../../../layers/encoding/bytes.js";
+import { type Path, ROOT } from "../../../layers/encoding/paths.js";
+import { syncFileSystem, syncPath } from "../../../platform/disk.js";
+import { Jobs } from "../../../platform/task-group.js";
+
+const MAX_SINGLE_SYNCS = 256;
+const MAX_PATH_BYTES = 2048;
+/** Leaves one of libuv's four threads to the host. */
+const WIDTH = 3;
+
+/** Makes a tree of our own durable. A few entries are synced one by one, so as not to wait for others' writes too. */
+export class SyncList {
+  readonly #root: string;
+  /** Undefined once the whole filesystem must be synced. */
+  #paths: Path[] | undefined = [ROOT];
+
+  constructor(root: string) {
+    this.#root = root;
+  }
+
+  add(path: string): void {
+    if (path.length > MAX_PATH_BYTES || this.#paths?.length === MAX_SINGLE_SYNCS) this.#paths = undefined;
+    this.#paths?.push(path as Path);
+  }
+
+  /** For an item that is staged in `directory`. What cannot be opened for a sync goes with the directory that holds it. */
+  addItem(directory: string, { at, entry }: Item): void {
+    if (entry.type === "file" || entry.type === "directory") this.add(`${directory}/${at}`);
+  }
+
+  async sync(): Promise<void> {
+    if (!this.#paths) return syncFileSystem(this.#root);
+    const root = Buffer.from(`${this.#root}/`);
+    await Jobs.each(WIDTH, undefined, this.#paths, (path) => syncPath(Buffer.concat([root, fromByteString(path)])));
+  }
+}

@@ -1,0 +1,143 @@
+/** Looking at the live layer. It stores nothing and takes no turn, so it works beside a writer. */
+
+import * as check from "../api/check.js";
+import type { Area, LongCall, Ref } from "../api/common.js";
+import type { Change, ChangesOptions, PatchOptions, PathOptions, Resolution } from "../api/files.js";
+import { failure } from "../errors.js";
+import { indexOf, saveRecords } from "../files/scan/index-file.js";
+import { describeEntry } from "../layers/describe.js";
+import { lookup } from "../layers/directory.js";
+import { parsePath } from "../layers/encoding/paths.js";
+import type { Roots } from "../layers/entry.js";
+import type { ObjectSink } from "../layers/packs/object.js";
+import type { WorkspaceRow } from "../store/catalog/workspaces.js";
+import { Draft } from "../store/packs/draft.js";
+import type { Storage } from "../store/storage.js";
+import { asChanges, asPatch, compareTrees, type Format, savedFiles } from "../tree/comparison.js";
+import { CHANGES_OPTIONS, PATCH_OPTIONS, provenance, sameToTheEye } from "../tree/graph.js";
+import { hold, holding } from "../tree/holds.js";
+import { resolveRef, resolveWorkspace } from "../tree/refs.js";
+import { Selection } from "../tree/selection.js";
+import { storeForest } from "../tree/store-graph.js";
+import type { Live } from "./capture.js";
+import { captureLive } from "./capture.js";
+import { activeOf } from "./directories.js";
+import { liveFiles } from "./live-file.js";
+import { settleForLook } from "./recover.js";
+
+/** Looks again if a revert has swapped the mount under the look. */
+async function acrossSwaps(storage: Storage, { id }: WorkspaceRow, capture: () => Promise<Live>): Promise<Live> {
+  const deadline = performance.now() + storage.options.lockTimeoutMs;
+  for (;;) {
+    const before = resolveWorkspace(storage.catalog, id);
+    try {
+      return await capture();
+    } catch (error) {
+      const now = resolveWorkspace(storage.catalog, id);
+      const wasSwapped = now.mounting?.generation !== before.mounting?.generation || failure(error).retryable;
+      if (!now.mounting || !wasSwapped || storage.options.readOnly || performance.now() > deadline) throw error;
+      await settleForLook(storage, now);
+    }
+  }
+}
+
+async function look(
+  storage: Storage,
+  draft: Draft,
+  row: WorkspaceRow,
+  base: Roots,
+  area: Area,
+  options: LongCall & { rescan?: boolean },
+): Promise<Live> {
+  const { signal, onProgress, rescan } = options;
+  const live = await acrossSwaps(storage, row, () =>
+    captureLive(storage, draft, row, base, { signal, onProgress, rescan, areas: [area] }),
+  );
+  // What it has learnt spares the next look the reading.
+  if (!storage.options.readOnly)
+    await saveRecords(storage, indexOf(storage, row.id, area), live[area].update.cache ?? []);
+  return live;
+}
+
+/** The bytes of live files are checked against their lists of extents, so these are kept. */
+class DraftWithLists extends Draft {
+  override readonly lists: ObjectSink = this;
+}
+
+export interface LookSince {
+  since?: Ref | null;
+  rescan?: boolean;
+}
+
+const SINCE = { since: check.orNull(check.ref), rescan: check.flag };
+
+export async function* liveChanges(
+  storage: Storage,
+  row: () => WorkspaceRow,
+  options: ChangesOptions & LookSince,
+): AsyncGenerator<Change> {
+  check.options(options, { ...CHANGES_OPTIONS, ...SINCE });
+  yield* compareLive(storage, row, options, asChanges(options));
+}
+
+export async function* livePatch(
+  storage: Storage,
+  row: () => WorkspaceRow,
+  options: PatchOptions & LookSince,
+): AsyncGenerator<Uint8Array> {
+  check.options(options, { ...PATCH_OPTIONS, ...SINCE });
+  yield* compareLive(storage, row, options, asPatch(options));
+}
+
+async function* compareLive<Item>(
+  storage: Storage,
+  current: () => WorkspaceRow,
+  options: PathOptions & LookSince,
+  format: Format<Item>,
+): AsyncGenerator<Item> {
+  const { area = "files", since, signal } = options;
+  const scope = new Selection(options);
+  await settleForLook(storage, current());
+  const active = hold(storage, "read", () => activeOf(storage, current()));
+  let from = active;
+  try {
+    if (since !== undefined)
+      from = hold(storage, "read", () =>
+        since === null ? undefined : resolveRef(storage.catalog, since, current()),
+      );
+    const objects = new DraftWithLists(storage);
+    const live = await look(storage, objects, current(), active.roots, area, options);
+    const [a, b] = [from.roots[area], live.roots[area]];
+    const before = savedFiles(objects, a);
+    const after = liveFiles(storage, current(), area, { objects, live: b, active: active.roots[area] });
+    yield* compareTrees({ objects, a, b, before, after, uncovered: live[area].uncovered }, scope, signal, format);
+  } finally {
+    from.release();
+    active.release();
+  }
+}
+
+export function resolveLive(
+  storage: Storage,
+  row: WorkspaceRow,
+  text: string,
+  options: LongCall & { area?: Area },
+): Promise<Resolution | undefined> {
+  const { area = "files" } = options;
+  const path = parsePath(text);
+  return holding(
+    storage,
+    "read",
+    () => activeOf(storage, resolveWorkspace(storage.catalog, row.id)),
+    async (active, base) => {
+      const draft = new Draft(storage);
+      const entry = await lookup(draft, (await look(storage, draft, row, base, area, options)).roots[area], path);
+      if (!entry) return undefined;
+      const isSaved = active && sameToTheEye(entry, await lookup(draft, base[area], path));
+      const saved = isSaved
+        ? await provenance(storeForest(storage), () => storage.catalog.snapshots.get(active.id), area, path)
+        : undefined;
+      return { entry: describeEntry(path, entry), from: saved?.from ?? "live" };
+    },
+  );
+}

@@ -1,0 +1,83 @@
+import type { Roots } from "../../layers/entry.js";
+import { sameRoots } from "../../layers/entry.js";
+import { formatRoots, rootsOf } from "../../layers/entry-codec.js";
+import { newId } from "../../platform/ids.js";
+import type { DirectoryAccess } from "../../store/catalog/snapshots.js";
+import type { UndoRow } from "../../store/catalog/workspaces.js";
+import { liveVectorOf } from "../../tree/vectors.js";
+import { fingerprintAt, writtenPaths } from "../apply/written.js";
+import { activeOf } from "../directories.js";
+import { evictions, isExpired, isWorthKeeping } from "../undo-points.js";
+import type { Look } from "./current-files.js";
+import type { Planned } from "./plan.js";
+import type { RestoreCall } from "./request.js";
+import { mayKeep } from "./request.js";
+
+/** Decides whether the files that a restore replaces become an undo point, and what that says of them. */
+export class NewUndoPoint {
+  /** The workspace's points before this restore, newest first. */
+  readonly ring: UndoRow[];
+  readonly createdAt = Date.now();
+  /** Undefined until `update` has found one worth keeping. */
+  row: UndoRow | undefined;
+  readonly #call: RestoreCall;
+  readonly #current: Look;
+  readonly #access: DirectoryAccess | undefined;
+
+  /** `access` is that of the workspace's own directory, before the restore changed it. */
+  constructor(call: RestoreCall, current: Look, access: DirectoryAccess | undefined) {
+    this.ring = call.storage.catalog.workspaces.undoPoints(call.row.key);
+    this.#call = call;
+    this.#current = current;
+    this.#access = access;
+  }
+
+  /** Returns the rows to save. `roots` are the captured files, with all that has been written since. */
+  async update(planned: Planned, roots = planned.live.roots): Promise<UndoRow[]> {
+    const { row, request, draft } = this.#call;
+    const { keep, undoing } = request;
+    if (!mayKeep(row, request)) return [];
+    const point = await this.#describe(planned, roots);
+    const isWanted =
+      typeof keep === "function" ? !sameRoots(roots, planned.live.roots) || (await keep(draft, roots)) : keep;
+    const fresh = this.ring.filter((old) => !isExpired(old, row.settings));
+    if (this.row || (isWanted && isWorthKeeping(point, fresh, undoing !== undefined))) this.row = point;
+    return this.row ? [this.row] : [];
+  }
+
+  /** How the ring changes when the restore ends, and the id of the new point if that is kept. */
+  finish(added: UndoRow[]): { id: string | null; save: UndoRow[]; drop: string[] } {
+    const { undoing } = this.#call.request;
+    const restored = undoing ? [{ ...undoing, restored: true }] : [];
+    const ring = this.ring.map((old) => restored.find(({ id }) => id === old.id) ?? old);
+    const drop = evictions([...added, ...ring], this.#call.row.settings);
+    return { id: added.find(({ id }) => !drop.includes(id))?.id ?? null, save: [...added, ...restored], drop };
+  }
+
+  async #describe({ live, plans, to }: Planned, roots: Roots): Promise<UndoRow> {
+    const { storage, row, request, draft } = this.#call;
+    const { keep, undoing, applies } = request;
+    // An undo takes back only what the apply wrote, and so leaves a database that it never touched running.
+    const paths = applies ? writtenPaths(plans.files) : to.paths;
+    const fingerprint = (of: Roots): Promise<string> => fingerprintAt(draft, of.files, paths ?? []);
+    return {
+      id: this.row?.id ?? newId(),
+      active: row.active,
+      saved: { ...live.saved, roots: formatRoots(roots), directory: this.#access },
+      createdAt: this.createdAt,
+      unsaved: !sameRoots(roots, rootsOf(activeOf(storage, row))),
+      // What an apply alone has made is nobody's work, and the next undo must step further back, not return to it.
+      restored: !!undoing?.applied && undoing.applied.fingerprint === (await fingerprint(roots)),
+      paths,
+      state: to.state,
+      superseded: false,
+      rescued: typeof keep === "function",
+      vector: liveVectorOf(storage.catalog, row),
+      ...(paths && to.vector && { vectorAfter: to.vector }),
+      ...(applies && {
+        applied: { snapshot: applies.snapshot, fingerprint: await fingerprint(rootsOf(to.saved)) },
+      }),
+      ...(this.#current.changesIgnoreFile(plans) && { changedIgnoreFile: true }),
+    };
+  }
+}

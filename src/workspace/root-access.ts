@@ -1,0 +1,49 @@
+/** The mode and owner of a workspace's own directory, which a record has beside its tree. */
+
+import { chmodSync, lstatSync } from "node:fs";
+import { unlessGone } from "../files/directory.js";
+import { attempt } from "../files/set-metadata.js";
+import { using } from "../platform/files.js";
+import { openDirectory } from "../platform/native-files.js";
+import type { DirectoryAccess } from "../store/catalog/snapshots.js";
+
+const OWNER = 0o700;
+
+/** Undefined if it is lost. An owner that only root could have applied is carried forward from `saved`. */
+export function accessOf(path: string, saved?: DirectoryAccess): DirectoryAccess | undefined {
+  const stat = unlessGone(() => lstatSync(path));
+  if (!stat?.isDirectory()) return undefined;
+  const user = process.geteuid?.();
+  const { uid, gid } = saved && user !== 0 && stat.uid === user && saved.uid !== user ? saved : stat;
+  return { mode: stat.mode & 0o7777, uid, gid };
+}
+
+/** As far as the host allows. */
+export function applyAccess(path: string, { mode, uid, gid }: DirectoryAccess): void {
+  const now = accessOf(path);
+  if (!now || (now.mode === mode && now.uid === uid && now.gid === gid)) return;
+  attempt(() =>
+    using(openDirectory(path), (directory) => {
+      if (!attempt(() => directory.chown(uid, gid))) attempt(() => directory.chown(-1, gid));
+      directory.chmod(mode);
+    }),
+  );
+}
+
+/** Lets the owner into its own directory, for a revert. Returns the access that it had. */
+export function openUp(path: string): DirectoryAccess | undefined {
+  const access = accessOf(path);
+  if (access && access.uid !== 0 && access.uid === process.geteuid?.() && (access.mode & OWNER) !== OWNER)
+    attempt(() => chmodSync(path, access.mode | OWNER));
+  return access;
+}
+
+/**
+ * Whether a fork takes its source's access although its directory exists. A host that has given that to someone, or has made
+ * it more private, means it.
+ */
+export function replacesAccess(path: string, source: DirectoryAccess): boolean {
+  const own = accessOf(path);
+  const isMoreOpen = own !== undefined && (own.mode & ~source.mode & 0o077) !== 0;
+  return own !== undefined && own.uid === process.geteuid?.() && (isMoreOpen || own.uid !== source.uid);
+}
