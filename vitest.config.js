@@ -5,6 +5,19 @@ import { defineConfig } from "vitest/config";
 
 const built = (path) => fileURLToPath(new URL(`dist/${path}`, import.meta.url));
 
+/** The suites that take longest, most of them because they drive real programs. `npm run test:slow` runs them. */
+const SLOW = [
+  "test/{bench,examples,inspector,live,model,package,stress}/*.test.js",
+  "test/capture/{kept,nested-ignore}.test.js",
+  "test/fork/relocate.test.js",
+  "test/git/{commands,kinds}.test.js",
+  "test/limits/paths.test.js",
+  "test/overlay/{cache,capture,namespace}.test.js",
+  "test/remote/{cli,damage,faults,gc,persistence}.test.js",
+  "test/repair/catalog.test.js",
+  "test/revert/crash.test.js",
+];
+
 /** What every driver must pass. These run a second time, on real overlay mounts. */
 const CONFORMANCE = [
   "test/{apply,capture,fork,git,lifecycle,live,model,revert,tree}/*.test.js",
@@ -18,14 +31,25 @@ if (!process.env.VARVE_TEST_NODE && spawnSync("unshare", ["--mount", "true"]).st
   process.execPath = fileURLToPath(new URL("test/support/node-apart.sh", import.meta.url));
 }
 
+/** A few tests import source files. Those look for the addon beside themselves, as they do in a bundle. */
+const findAddon = {
+  name: "find-addon",
+  transform: (code, id) =>
+    id.endsWith("/src/platform/addons.ts")
+      ? code.replaceAll("import.meta.url", JSON.stringify(new URL("dist/index.js", import.meta.url)))
+      : undefined,
+};
+
 export default defineConfig({
+  plugins: [findAddon],
   // Tests run what is shipped: workers cannot load TypeScript, and Node loads dist/ as it is.
   resolve: {
     alias: { "varve/agent": built("agent/index.js"), "varve/s3": built("s3.js"), varve: built("index.js") },
   },
   test: {
     projects: [
-      { extends: true, test: { name: "all", include: ["test/**/*.test.js"] } },
+      { extends: true, test: { name: "quick", include: ["test/**/*.test.js"], exclude: SLOW } },
+      { extends: true, test: { name: "slow", include: SLOW } },
       {
         extends: true,
         test: {

@@ -1,20 +1,20 @@
 /** The entry point of the helper process. */
 import { copyInUse } from "./files/in-use/consistent-copy.js";
-import { cutLogs, returnLogs } from "./files/in-use/logs.js";
+import { cutLogs, moveLogsBack } from "./files/in-use/logs.js";
 import { awaitWriters } from "./files/in-use/open-for-writing.js";
 import type { HelperAnswer, HelperTask } from "./platform/helper.js";
 import { answer, type Job } from "./platform/pool.js";
 import { dieWithParent } from "./platform/processes.js";
-import { isHolding } from "./platform/suspend.js";
+import { hasStuckThread } from "./platform/suspend.js";
 
-const TASKS: HelperTask<never, unknown>[] = [awaitWriters, copyInUse, cutLogs, returnLogs];
+const TASKS: HelperTask<never, unknown>[] = [awaitWriters, copyInUse, cutLogs, moveLogsBack];
 
 dieWithParent(Number(process.argv[2]));
 
 process.on("message", async ({ name, input }: Job) => {
   const task = TASKS.find((each) => each.name === name) as HelperTask<unknown, unknown>;
   const { reply } = await answer(task, undefined, input);
-  const isLast = isHolding();
+  const isLast = hasStuckThread();
   // It must not wait for the host to end it: the host may be the one that is held.
   process.send?.({ ...reply, isLast } satisfies HelperAnswer, () => isLast && process.exit());
 });

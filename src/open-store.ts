@@ -14,7 +14,7 @@ import { parseAge, parseSize } from "./layers/encoding/units.js";
 import { type Disk, realDisk } from "./platform/disk.js";
 import type { FailpointHandler } from "./platform/failpoints.js";
 import { native } from "./platform/native.js";
-import { borrowing } from "./platform/stream-errors.js";
+import { catchingStreamErrors } from "./platform/stream-errors.js";
 import { repairStore } from "./repair/repair.js";
 import { verifyStore } from "./repair/verify.js";
 import { INSIDE, storageOf } from "./store/internals.js";
@@ -123,7 +123,7 @@ async function checkPathLength(path: string): Promise<void> {
 }
 
 export async function openStoreOver(seams: Seams, path: string, options: StoreOptions = {}): Promise<Store> {
-  check.hostPath(path, "path");
+  check.pathOnHost(path, "path");
   check.options(options, {
     readOnly: check.flag,
     quotaBytes: check.orNull(check.size),
@@ -173,7 +173,7 @@ export async function exportImage(
   to: string | NodeJS.WritableStream,
   options: ExportOptions = {},
 ): Promise<ExportResult> {
-  return borrowing(to, () => {
+  return catchingStreamErrors(to, () => {
     const storage = storageOf(store);
     return storage.gate.call(() => exportSnapshots(storage, refs, to, options));
   });
@@ -185,7 +185,7 @@ export async function importImage(
   from: string | AsyncIterable<Uint8Array>,
   options: ImportOptions = {},
 ): Promise<ImportResult> {
-  return borrowing(from, () => {
+  return catchingStreamErrors(from, () => {
     const storage = storageOf(store);
     return storage.change(() => importSnapshots(storage, from, options));
   });

@@ -3,30 +3,30 @@
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
 import { compactCatalog } from "./gc/collect.js";
 import { touchCatalog } from "./gc/orphans.js";
-import { condemnPacks, replacePacks } from "./gc/repack.js";
+import { markPacksObsolete, replacePacks } from "./gc/repack.js";
 import { discard } from "./platform/buffers.js";
 import { answer, type Job } from "./platform/pool.js";
 import { checkCatalog } from "./repair/check-catalog.js";
 import { readPacks } from "./repair/read-pack.js";
 import { buildCatalog } from "./repair/rebuild.js";
 import { rescueObjects } from "./repair/salvage-frames.js";
-import { commitRecords, noteLosses, strikePacks } from "./repair/transactions.js";
+import { commitRecords, recordLosses, unregisterPacks } from "./repair/transactions.js";
 import { Context, type StoreTask } from "./store/context.js";
-import { makeEnding } from "./store/packs/footer.js";
+import { makeFooter } from "./store/packs/footer.js";
 import { reframe } from "./store/packs/reframe.js";
-import { enterPacks } from "./store/packs/write-session.js";
+import { registerPacks } from "./store/packs/write-session.js";
 import { commitImport } from "./transfer/commit.js";
-import { admitFrames } from "./transfer/receive.js";
+import { receiveFrames } from "./transfer/receive.js";
 import { commitRemoval } from "./tree/remove.js";
 import { editSnapshot, removeTemplate, setTemplate } from "./tree/snapshots.js";
-import { saveFigures } from "./tree/stats.js";
+import { saveStats } from "./tree/stats.js";
 import { mergeText } from "./workspace/apply/texts.js";
 import { commitWorkspace, forgetWorkspace, registerWorkspace } from "./workspace/commit.js";
 import { mountLayers, unmountLayers } from "./workspace/drivers/overlay/mount.js";
 import { endRun } from "./workspace/lifecycle.js";
 
 const TASKS: StoreTask<never, unknown>[] = [
-  admitFrames,
+  receiveFrames,
   buildCatalog,
   checkCatalog,
   commitImport,
@@ -34,14 +34,14 @@ const TASKS: StoreTask<never, unknown>[] = [
   commitRemoval,
   commitWorkspace,
   compactCatalog,
-  condemnPacks,
+  markPacksObsolete,
   editSnapshot,
   endRun,
-  enterPacks,
+  registerPacks,
   forgetWorkspace,
-  noteLosses,
+  recordLosses,
   readPacks,
-  makeEnding,
+  makeFooter,
   mergeText,
   mountLayers,
   reframe,
@@ -49,9 +49,9 @@ const TASKS: StoreTask<never, unknown>[] = [
   removeTemplate,
   replacePacks,
   rescueObjects,
-  saveFigures,
+  saveStats,
   setTemplate,
-  strikePacks,
+  unregisterPacks,
   touchCatalog,
   unmountLayers,
 ];

@@ -1,5 +1,5 @@
-// The index of a directory tree: a file with one record for each directory. src/files/scan/index-file.ts says what the
-// records mean. It is never synced, and whatever is wrong with it makes it count as empty.
+// The index of a directory tree: a file with one record for each directory. src/files/scan/index-file.ts says what
+// the records mean. It is never synced, and whatever is wrong with it makes it count as empty.
 //
 //   header    sized identity, u64 length of the file that counts, u64 that length when it was last rewritten
 //   blocks    sized changes, u64 checksum of those

@@ -41,8 +41,8 @@ void Child::writeDirectory(Writer& writer, Bytes name) {
   writer.sized(name).uint(S_IFDIR >> 12);
 }
 
-uint64_t Child::write(Writer& writer, Bytes name, const Stat& stat, bool isSettled) {
-  const uint64_t flags = stat.type >> 12 | (isSettled && fits(stat) ? 0 : kUnsettled) |
+uint64_t Child::write(Writer& writer, Bytes name, const Stat& stat, bool isCacheable) {
+  const uint64_t flags = stat.type >> 12 | (isCacheable && fits(stat) ? 0 : kUncacheable) |
                          (stat.links > 1 ? kLinked : 0) | (stat.isMount.value_or(false) ? kMount : 0);
   writer.sized(name).uint(flags).uint(std::min(stat.size, kMaxUint)).sized(Version(stat).bytes());
   // Each mount of an overlay has another device, so only the names that must be told apart by it have one.

@@ -14,7 +14,7 @@ namespace varve {
 struct Child {
   static constexpr uint64_t kTypeMask = 15;
   // Its version cannot vouch for its content.
-  static constexpr uint64_t kUnsettled = 16;
+  static constexpr uint64_t kUncacheable = 16;
   static constexpr uint64_t kLinked = 32;
   static constexpr uint64_t kMount = 64;
 
@@ -28,7 +28,7 @@ struct Child {
   static Child read(Reader& reader);
   static void writeDirectory(Writer& writer, Bytes name);
   // Returns the flags.
-  static uint64_t write(Writer& writer, Bytes name, const Stat& stat, bool isSettled);
+  static uint64_t write(Writer& writer, Bytes name, const Stat& stat, bool isCacheable);
 };
 
 // What two stats in one directory share exactly when they are of one inode, which did not change between them.

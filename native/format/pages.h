@@ -19,8 +19,8 @@ struct Leaf {
 // src/layers/pages.ts would make of them, end to end. Returns none if a name or a total is over its limit.
 std::vector<Leaf> writeLeaves(Memory into, Bytes entries);
 
-// Writes the rows of a pack's index, as src/layers/packs/pack.ts describes them. `counts` has a u32 for each frame, and
-// `hashes` those of all their objects.
+// Writes the rows of a pack's index, as src/layers/packs/pack.ts describes them. `counts` has a u32 for each frame,
+// and `hashes` those of all their objects.
 void writeIndexRows(Memory into, Bytes hashes, Bytes counts);
 
 }  // namespace varve

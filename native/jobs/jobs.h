@@ -1,6 +1,6 @@
 // The batches that TypeScript hands over. Each reads a request and returns an answer, both in the encoding of
-// format/bytes.h. src/platform/native-jobs.ts names the modules that write and read each. Descriptors in a request stay
-// the caller's, who keeps them open until the answer has come.
+// format/bytes.h. src/platform/native-jobs.ts names the modules that write and read each. Descriptors in a request
+// stay the caller's, who keeps them open until the answer has come.
 #pragma once
 
 #include <chrono>

@@ -19,7 +19,7 @@ enum class Outcome : uint8_t { Listed, Mount, Store, NotOpened, NotListed };
 
 // See IndexRecord in src/files/scan/index-file.ts.
 struct Record {
-  Bytes rules, tree, version, listing, outline, uncovered;
+  Bytes rules, tree, version, listing, outline, leftOut;
 
   static Record read(Reader reader) {
     return {reader.sized(), reader.sized(), reader.sized(), reader.sized(), reader.sized(), reader.sized()};
@@ -81,7 +81,7 @@ struct Scan::Findings {
 Scan::Scan(Reader settings)
     : root_(readDescriptor(settings)),
       boundaries_(Boundaries::read(settings)),
-      stamp_(readTime(settings)),
+      timestamp_(readTime(settings)),
       hasVersions_(settings.flag()),
       indexPath_(settings.sized()),
       indexIdentity_(settings.sized()),
@@ -174,7 +174,7 @@ void Scan::look(const Visit& visit, int directory, Findings& findings) const {
 
   // While a directory has the same version, it has the same names and no xattrs, which need not be listed.
   Writer version;
-  if (hasVersions_ && !visit.names && stat.ctime < stamp_) {
+  if (hasVersions_ && !visit.names && stat.ctime < timestamp_) {
     version.uint(stat.identity.device)
         .uint(stat.identity.inode)
         .sint(stat.ctime.seconds)
@@ -203,16 +203,16 @@ void Scan::look(const Visit& visit, int directory, Findings& findings) const {
     }
     const bool isAsRecorded = expected->metadata == metadata && (isKnown || version.size() == 0) &&
                               observed.listing.view() == record.listing &&
-                              (observed.flags & Child::kUnsettled) == 0;
+                              (observed.flags & Child::kUncacheable) == 0;
     // Every scan must learn of what is left out, and of hard links.
-    const bool isOfInterest = findings.below.size() < observed.directories.size() || !record.uncovered.empty() ||
+    const bool isOfInterest = findings.below.size() < observed.directories.size() || !record.leftOut.empty() ||
                               outline.hasLinks || (observed.flags & Child::kLinked) != 0 ||
                               wanted_.contains(visit.path);
     if (isAsRecorded && !isOfInterest && !isRoot) return;
   }
   metadata.write(report(Outcome::Listed));
   findings.report.sized(version.view()).sized(observed.listing.view()).sized(encoded);
-  findings.report.flag((observed.flags & Child::kUnsettled) == 0).flag(follows);
+  findings.report.flag((observed.flags & Child::kUncacheable) == 0).flag(follows);
 }
 
 Scan::Observed Scan::observe(Bytes path, int directory, const std::vector<Listed>& names) const {
@@ -225,7 +225,7 @@ Scan::Observed Scan::observe(Bytes path, int directory, const std::vector<Listed
       observed.directories.push_back(name);
     } else if (stat) {
       const bool isMapped = !mapped_.empty() && mapped_.contains(joinPath(path, name));
-      observed.flags |= Child::write(observed.listing, name, *stat, stat->ctime < stamp_ && !isMapped);
+      observed.flags |= Child::write(observed.listing, name, *stat, stat->ctime < timestamp_ && !isMapped);
     } else {
       continue;
     }

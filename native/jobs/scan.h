@@ -1,5 +1,5 @@
-// Compares directories with their records in the index, and reports those that differ to src/files/scan/scanner.ts. It
-// goes on into the subdirectories that a record vouches for, and leaves it to TypeScript to ask for any others.
+// Compares directories with their records in the index, and reports those that differ to src/files/scan/scanner.ts.
+// It goes on into the subdirectories that a record vouches for, and leaves it to TypeScript to ask for any others.
 #pragma once
 
 #include <set>
@@ -39,7 +39,7 @@ class Scan {
 
   int root_;
   Boundaries boundaries_;
-  Time stamp_;
+  Time timestamp_;
   bool hasVersions_;
   std::string indexPath_;
   std::string indexIdentity_;

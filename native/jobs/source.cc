@@ -22,7 +22,7 @@ std::variant<Descriptor, NoFile> openRegular(Cursor& cursor, Bytes directory, co
 Source::Source(Reader& request)
     : root_(readDescriptor(request)),
       upper_(request.flag() ? readDescriptor(request) : -1),
-      stamp_(readTime(request)) {
+      timestamp_(readTime(request)) {
   for (uint64_t left = request.uint(); left > 0; left--) mapped_.emplace(request.sized());
   for (uint64_t left = request.uint(); left > 0; left--) keptInodes_.insert({request.uint(), request.wide()});
 }

@@ -17,7 +17,7 @@ class Source {
 
   // Whether a file may have been written since the stamp. In its very tick, that matters only if it still can be.
   bool isRecent(const Stat& stat, bool hasNoWriters) const {
-    return stat.ctime == stamp_ ? !hasNoWriters : stat.ctime > stamp_;
+    return stat.ctime == timestamp_ ? !hasNoWriters : stat.ctime > timestamp_;
   }
   // Hands over the descriptors that could not be closed. See src/platform/host-locks.ts.
   void writeKept(Writer& answer) const;
@@ -29,7 +29,7 @@ class Source {
   int root_;
   // An overlay's upper directory, or -1.
   int upper_;
-  Time stamp_;
+  Time timestamp_;
   std::set<std::string> mapped_;
   // Those files must not be opened again.
   std::set<Identity> keptInodes_;

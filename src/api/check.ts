@@ -105,7 +105,7 @@ export const patterns: Check = (value, name) => {
   }
 };
 
-export const hostPath = rule(
+export const pathOnHost = rule(
   "a path",
   (value) => isText(value) && value !== "" && !/[\0\p{Surrogate}]/u.test(value),
 );

@@ -9,7 +9,7 @@ import type { Session, Source } from "./session.js";
 const WILDCARD = /[*?[]/;
 
 /** Where a command's paths may exist. */
-export interface Within {
+export interface PathSources {
   /** Ids. Null, the empty state, holds nothing. */
   snapshots: (string | null | undefined)[];
   /** The workspace's files as they are now. */
@@ -43,10 +43,10 @@ function noMatch({ typed }: Operand): CliError {
 export class PathFinder {
   readonly #session: Session;
   readonly #source: Source;
-  readonly #within: Within;
+  readonly #within: PathSources;
   readonly #ids: string[];
 
-  constructor(session: Session, source: Source, within: Within) {
+  constructor(session: Session, source: Source, within: PathSources) {
     this.#session = session;
     this.#source = source;
     this.#within = within;
@@ -60,7 +60,7 @@ export class PathFinder {
     if (live && this.#source.workspace) yield* this.#source.workspace.changes({ ...options, since: null });
   }
 
-  async #holdsAny(selected: Selected, { live, history }: Pick<Within, "live" | "history">): Promise<boolean> {
+  async #holdsAny(selected: Selected, { live, history }: Pick<PathSources, "live" | "history">): Promise<boolean> {
     for await (const _entry of this.#entries(selected, live === true)) return true;
     const options = { ...this.#session.call, ...selected, area: this.#within.area, limit: 1 };
     for (const id of history ? this.#ids : [])

@@ -22,7 +22,7 @@ export function defaultStore(): string {
 }
 
 /** Whether `openStore` would make a new store here. Any other trouble is for it to explain. */
-export function isVacant(path: string): boolean {
+export function isEmptyOrMissing(path: string): boolean {
   try {
     return readdirSync(path).every((name) => name === "lost+found");
   } catch (error) {

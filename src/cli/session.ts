@@ -16,9 +16,9 @@ import {
 import type { Remote, RemoteOptions } from "../s3.js";
 import { quota } from "./arguments.js";
 import { CliError, UsageError } from "./failure.js";
-import { PathFinder, type Selected, type Within } from "./globs.js";
+import { PathFinder, type PathSources, type Selected } from "./globs.js";
 import { Interrupts } from "./interrupts.js";
-import { currentDirectory, defaultStore, isVacant, isWritable, pathFromRoot } from "./places.js";
+import { currentDirectory, defaultStore, isEmptyOrMissing, isWritable, pathFromRoot } from "./places.js";
 import { Output } from "./terminal/output.js";
 import { askYesOrNo, canAsk } from "./terminal/prompt.js";
 import { warnOfRecovery } from "./warnings.js";
@@ -98,7 +98,7 @@ export class Session {
   async store({ create = false } = {}): Promise<Store> {
     if (this.#store) return this.#store;
     const path = this.hostPath(this.#globals.store ?? defaultStore());
-    const vacant = isVacant(path);
+    const vacant = isEmptyOrMissing(path);
     const { readOnly = !vacant && !isWritable(path) } = this.#globals;
     if (vacant && (readOnly || !create)) {
       throw new CliError("INVALID_ARGUMENT", `There is no store at "${path}".`, {
@@ -183,12 +183,12 @@ export class Session {
   }
 
   /** Typed paths from the root, with each glob replaced by what it matches. One that matches nothing fails. */
-  async paths(typed: readonly string[], within: Within): Promise<string[]> {
+  async paths(typed: readonly string[], within: PathSources): Promise<string[]> {
     return new PathFinder(this, await this.source(), within).expand(typed);
   }
 
   /** For a command that has room for one path only. */
-  async onePath(typed: string, within: Within): Promise<string> {
+  async onePath(typed: string, within: PathSources): Promise<string> {
     const [path = "", ...others] = await this.paths([typed], within);
     if (others.length === 0) return path;
     const some = [path, ...others.slice(0, 2)].map(shown).join(", ");
@@ -197,7 +197,7 @@ export class Session {
   }
 
   /** Typed paths and globs, as the options of a diff or a log. */
-  async select(typed: readonly string[], within: Within): Promise<Selected> {
+  async select(typed: readonly string[], within: PathSources): Promise<Selected> {
     return new PathFinder(this, await this.source(), within).select(typed);
   }
 

@@ -13,27 +13,27 @@ import {
 import { decodeEntries } from "../layers/entry-codec.js";
 import { Layer } from "../layers/layer.js";
 import type { ObjectSource } from "../layers/packs/object.js";
-import type { ShortfallRow } from "../store/catalog/directories.js";
+import type { UnappliedRow } from "../store/catalog/directories.js";
 import type { Storage } from "../store/storage.js";
 import { layerOf } from "./capture/changes.js";
 import { linkMarkers } from "./capture/hard-links.js";
-import type { Item, StageOutput } from "./checkout/items.js";
+import type { StageItem, StageOutput } from "./checkout/items.js";
 import { whiteoutAt } from "./checkout/items.js";
 import type { Relocate } from "./checkout/relocate.js";
 import { type StageRequest, stage } from "./checkout/stage.js";
 import { createStaging } from "./checkout/staging.js";
-import type { Place } from "./directory.js";
+import type { DirectoryHandle } from "./directory.js";
 import { erase } from "./erase.js";
-import { Amendment, type InUsePolicy, type Scanned } from "./in-use/recopy.js";
+import { type InUsePolicy, Recopy, type Scanned } from "./in-use/recopy.js";
 import { candidatesIn, rewriteFor } from "./relocate/kinds.js";
-import type { Roots } from "./relocate/references.js";
+import type { ReferenceRoots } from "./relocate/references.js";
 import { leadsOutside } from "./relocate/syntax.js";
 import { childrenIn } from "./scan/listing.js";
 import { scan } from "./scan/scan.js";
-import type { Source } from "./scan/source.js";
+import type { ScanSource } from "./scan/source.js";
 import { scanSettings } from "./scan/source.js";
-import { type Focus, focusOn } from "./scan/subset.js";
-import { carryForward, shortfall } from "./unapplied.js";
+import { addToSubset, type PathSubset } from "./scan/subset.js";
+import { carryForward, unappliedRow } from "./unapplied.js";
 
 /** A file's job reads its metadata along with its bytes. */
 function unreadFile(name: Name, size: number): Entry {
@@ -46,8 +46,8 @@ async function* itemsOf(
   root: Layer,
   lower: Tree,
   markers: ReadonlyMap<Path, Path>,
-  ready?: ReadonlyMap<Path, Item["ready"]>,
-): AsyncGenerator<Item> {
+  ready?: ReadonlyMap<Path, StageItem["ready"]>,
+): AsyncGenerator<StageItem> {
   const directories: [Path, Layer][] = [[ROOT, root]];
   for (let next = directories.pop(); next; next = directories.pop()) {
     const [at, layer] = next;
@@ -66,11 +66,11 @@ async function* itemsOf(
 /** What the source fell short of the stored tree by, together with what the copy fell short of the source by. */
 async function allShortfalls(
   { catalog, objects }: Storage,
-  { key }: Source,
+  { key }: ScanSource,
   base: Tree,
-  own: readonly ShortfallRow[],
-): Promise<ShortfallRow[]> {
-  const rows = new Map(catalog.directories.shortfalls(key).map((row) => [row.path, row]));
+  own: readonly UnappliedRow[],
+): Promise<UnappliedRow[]> {
+  const rows = new Map(catalog.directories.unapplied(key).map((row) => [row.path, row]));
   for (const { path, wanted, got } of own) {
     const [inherited, saved] = [rows.get(path), await lookup(objects, base, path)];
     // A copy hashes nothing, so the row names the saved bytes. It then carries a mode only for a file that has those.
@@ -79,7 +79,7 @@ async function allShortfalls(
       return entry.type === "file" && saved?.type === "file" ? fileEntry(entry.name, entry, saved) : entry;
     };
     const carried = carryForward(withBytes(wanted), inherited);
-    rows.set(path, shortfall(path, carried, got ? withBytes(got) : undefined, inherited?.withheld ?? false));
+    rows.set(path, unappliedRow(path, carried, got ? withBytes(got) : undefined, inherited?.withheld ?? false));
   }
   return [...rows.values()];
 }
@@ -88,7 +88,7 @@ async function allShortfalls(
 function amender(
   storage: Storage,
   scanned: Scanned,
-  staging: Place,
+  staging: DirectoryHandle,
   call: CopyCall,
   onFound: (path: Path) => void,
 ): StageRequest["amend"] {
@@ -99,8 +99,8 @@ function amender(
     for (const { path, version } of findings.linked) if (version && inodes.has(version)) asked.add(path);
     // The source's staging name is one that the copy cannot have.
     const copies = createStaging(`${staging.path}/${settings.stagingName}`, staging);
-    const { found, added } = await Amendment.make(storage, scanned, { paths: [...asked], copies }, call);
-    const ready = new Map<Path, Item["ready"]>();
+    const { found, added } = await Recopy.make(storage, scanned, { paths: [...asked], copies }, call);
+    const ready = new Map<Path, StageItem["ready"]>();
     for (const [path, file] of found) {
       if (file && rewriteFor(path, file.entry.type)) onFound(path);
       if (!file?.copy) continue;
@@ -118,7 +118,7 @@ function amender(
 
 export interface CopyCall extends LongCall, InUsePolicy {
   /** The copy's directory, and the references of the source's active snapshot. Without it, every byte is kept. */
-  relocation?: { to: string; known: Roots };
+  relocation?: { to: string; known: ReferenceRoots };
 }
 
 interface Bases {
@@ -135,9 +135,9 @@ interface Bases {
  */
 export function copyDirectory(
   storage: Storage,
-  source: Source,
+  source: ScanSource,
   base: Tree,
-  staging: Place,
+  staging: DirectoryHandle,
   call: CopyCall,
 ): Promise<StageOutput> {
   return copyChanges(storage, source, { base, lower: EMPTY_TREE }, staging, call);
@@ -146,17 +146,17 @@ export function copyDirectory(
 /** Like `copyDirectory`, but makes an upper directory, and so leaves out what is outside the source's focus. */
 export async function copyChanges(
   storage: Storage,
-  source: Source,
+  source: ScanSource,
   { base, lower, marks }: Bases,
-  staging: Place,
+  staging: DirectoryHandle,
   call: CopyCall,
 ): Promise<StageOutput> {
   const settings = { ...(await scanSettings(storage, source, false)), hasShortfalls: false };
   const { relocation } = call;
   // A lower layer has the saved bytes, so the copy needs its own of these.
-  for (const path of source.focus ? (relocation?.known.keys() ?? []) : [])
-    focusOn(source.focus as Focus, path, MAX_DEPTH);
-  const findings = await scan(storage, settings, lower, { focus: source.focus }, call);
+  for (const path of source.subset ? (relocation?.known.keys() ?? []) : [])
+    addToSubset(source.subset as PathSubset, path, MAX_DEPTH);
+  const findings = await scan(storage, settings, lower, { subset: source.subset }, call);
   const runs = findings.unread.splice(0);
   const layer = await layerOf(storage, findings);
   let bytes = 0;
@@ -164,14 +164,18 @@ export async function copyChanges(
     for (const { name, size } of childrenIn(run.listing))
       layer.set(join(run.directory, name), unreadFile(name, size));
     bytes += run.bytes;
-    await storage.context.pace.breathe();
+    await storage.context.timeSlice.yieldIfOver();
   }
   for (const { path } of lower.entries > 0 ? findings.linked : []) {
     // An inode lies in one layer, so a symlink or device that has not changed goes where its other names do.
     const unchanged = layer.get(path) === undefined && (await lookup(storage.objects, lower, path));
     if (unchanged) layer.set(path, unchanged);
   }
-  const relocate: Relocate | undefined = relocation && { files: [], source: source.place.path, to: relocation.to };
+  const relocate: Relocate | undefined = relocation && {
+    files: [],
+    source: source.directory.path,
+    to: relocation.to,
+  };
   const candidates = new Set<Path>();
   const consider = (path: Path): void => {
     if (!candidates.has(path)) relocate?.files.push([path, path, relocation?.known.get(path)]);
@@ -188,11 +192,11 @@ export async function copyChanges(
     if (entry && entry.type === "symlink") layer.set(path, entry);
     consider(path);
   }
-  const { place, inodes, mapped, stamp } = settings;
+  const { place, inodes, mapped, timestamp } = settings;
   const site = {
     staging,
     policy: { trusted: true, marks },
-    source: { origin: { place, inodes, mapped }, index: source.index, stamp },
+    source: { origin: { place, inodes, mapped }, index: source.index, timestamp },
   };
   const staged = await stage(
     storage,

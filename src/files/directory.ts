@@ -4,7 +4,7 @@ import { type Directory, inodeKey, using } from "../platform/files.js";
 import { openDirectory } from "../platform/native-files.js";
 
 /** A directory that jobs on several threads work in. Each makes sure that the path still leads to the same one. */
-export interface Place {
+export interface DirectoryHandle {
   path: string;
   identity: string;
   device: number;
@@ -26,7 +26,7 @@ export function unlessGone<Result>(work: () => Result): Result | undefined {
 }
 
 /** Undefined if there is no directory there. A symlink to one does not count. */
-export function findPlace(path: string): Place | undefined {
+export function findDirectory(path: string): DirectoryHandle | undefined {
   try {
     const stat = using(openDirectory(path), (directory) => directory.stat());
     return { path, identity: inodeKey(stat), device: stat.device };
@@ -46,8 +46,8 @@ export function wasReplaced(path: string): VarveError {
   return new VarveError("IO", message, { path }, { retryable: true });
 }
 
-export function placeOf(path: string): Place {
-  const place = findPlace(path);
+export function handleOf(path: string): DirectoryHandle {
+  const place = findDirectory(path);
   if (!place) throw missingDirectory(path);
   return place;
 }
@@ -58,7 +58,7 @@ export class Cursor {
   #path: Path = ROOT;
   #current: Directory | undefined;
 
-  constructor({ path, identity }: Place) {
+  constructor({ path, identity }: DirectoryHandle) {
     this.root = openDirectory(path);
     if (inodeKey(this.root.stat()) === identity) return;
     this.root.close();
@@ -88,7 +88,7 @@ export class Cursor {
   }
 }
 
-export function namesIn(place: Place): Name[] {
+export function namesIn(place: DirectoryHandle): Name[] {
   return using(new Cursor(place), ({ root }) => root.list()).names;
 }
 

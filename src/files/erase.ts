@@ -8,31 +8,31 @@ import { using } from "../platform/files.js";
 import { readSystemError, writeIdentity } from "../platform/native-jobs.js";
 import type { Storage } from "../store/storage.js";
 import { mirrorDirectories } from "./checkout/rename.js";
-import { Cursor, findPlace, type Place, placeOf, unlessGone } from "./directory.js";
-import { type Stamp, writeStamp } from "./timestamp.js";
+import { Cursor, type DirectoryHandle, findDirectory, handleOf, unlessGone } from "./directory.js";
+import { type Timestamp, writeTimestamp } from "./timestamp.js";
 
 /** A process may go on making files in what is being erased. */
 const MAX_PASSES = 20;
 
 /** Files that have been written since a time are moved to the same paths in another directory. */
-export interface Salvage {
-  since: Stamp;
-  to: Place;
+export interface KeepRecent {
+  since: Timestamp;
+  to: DirectoryHandle;
 }
 
 /** Returns the files that it has spared because they were written since the stamp. */
 async function eraseOnce(
   storage: Storage,
-  place: Place,
+  place: DirectoryHandle,
   root: number,
   paths: readonly Path[],
-  since?: Stamp,
+  since?: Timestamp,
 ): Promise<Path[]> {
   const { batches, layout } = storage;
   const settings = new ByteWriter().uint(batches.sliceMs).uint(root).uint(place.device);
-  writeIdentity(settings, placeOf(layout.root).identity);
+  writeIdentity(settings, handleOf(layout.root).identity);
   settings.flag(since !== undefined);
-  if (since) writeStamp(settings, since);
+  if (since) writeTimestamp(settings, since);
   const first = new ByteWriter();
   for (const path of paths) first.sized(path).flag(false).uint(1);
   const spared: Path[] = [];
@@ -47,7 +47,7 @@ async function eraseOnce(
   return spared;
 }
 
-function moveOut(from: Cursor, to: Place, path: Path): void {
+function moveOut(from: Cursor, to: DirectoryHandle, path: Path): void {
   const [parent, name] = [parentOf(path), nameOf(path)];
   using(new Cursor(to), ({ root }) =>
     using(mirrorDirectories(from.root, root, parent), (target) => {
@@ -60,9 +60,9 @@ function moveOut(from: Cursor, to: Place, path: Path): void {
 /** Deletes paths with all below them, as `erase` does. The root itself stays. */
 export async function erasePaths(
   storage: Storage,
-  place: Place,
+  place: DirectoryHandle,
   paths: readonly Path[],
-  salvage?: Salvage,
+  salvage?: KeepRecent,
 ): Promise<void> {
   let cursor: Cursor | undefined;
   try {
@@ -71,7 +71,7 @@ export async function erasePaths(
     for (let pass = 0; pass < MAX_PASSES; pass++) {
       const spared = await eraseOnce(storage, place, opened.root.descriptor, paths, salvage?.since);
       if (!salvage || spared.length === 0) return;
-      await storage.context.pace.each(spared, (path) => unlessGone(() => moveOut(opened, salvage.to, path)));
+      await storage.context.timeSlice.each(spared, (path) => unlessGone(() => moveOut(opened, salvage.to, path)));
       opened.leave();
     }
   } catch (error) {
@@ -87,7 +87,7 @@ export async function erasePaths(
  * directories above those. Returns whether the directory is gone.
  */
 export async function erase(storage: Storage, path: string): Promise<boolean> {
-  const place = findPlace(path);
+  const place = findDirectory(path);
   if (!place) return true;
   await erasePaths(storage, place, [ROOT]);
   try {

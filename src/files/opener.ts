@@ -5,21 +5,21 @@ import { errnoOf } from "../errors.js";
 import { type ByteWriter, toByteString } from "../layers/encoding/bytes.js";
 import { join, type Name, nameOf, type Path, parentOf } from "../layers/encoding/paths.js";
 import { readFully } from "../platform/disk.js";
-import { type File, inodeKey, type Stat, using, type Writers } from "../platform/files.js";
-import { closeSparingLocks, keptInodes } from "../platform/host-locks.js";
+import { type File, inodeKey, type Stat, using, type WriteState } from "../platform/files.js";
+import { closeKeepingLocks, keptInodes } from "../platform/host-locks.js";
 import { writeIdentity, writeList } from "../platform/native-jobs.js";
 import { listProcesses, sharedMapsOf } from "../platform/proc.js";
 import type { Context } from "../store/context.js";
-import { Cursor, isGone, type Place, unlessGone } from "./directory.js";
-import { type Stamp, writeStamp } from "./timestamp.js";
+import { Cursor, type DirectoryHandle, isGone, unlessGone } from "./directory.js";
+import { type Timestamp, writeTimestamp } from "./timestamp.js";
 
 /** Why a path gave no regular file: it was deleted, or is something else now. */
 export type NoFile = "gone" | "replaced";
 
 export interface Origin {
-  place: Place;
+  place: DirectoryHandle;
   /** An overlay's upper directory. */
-  inodes?: Place;
+  inodes?: DirectoryHandle;
   /** From `findMapped`. */
   mapped: Path[];
 }
@@ -31,14 +31,14 @@ const OVERLAYFS = 0x794c7630;
  * The files that some process has mapped for writing, on the filesystems where nothing else tells: on tmpfs such a
  * write need not change any time, and an overlay grants a lease on a file that is mapped and no longer open.
  */
-export async function findMapped({ pace }: Context, place: Place, inodes = place): Promise<Path[]> {
+export async function findMapped({ timeSlice }: Context, place: DirectoryHandle, inodes = place): Promise<Path[]> {
   if (process.platform !== "linux" || ![TMPFS, OVERLAYFS].includes(statfsSync(inodes.path).type)) return [];
   const prefix = toByteString(Buffer.from(`${place.path}/`));
   const mapped = new Set<Path>();
   for (const pid of listProcesses()) {
     for (const { path } of sharedMapsOf(pid))
       if (path.startsWith(prefix)) mapped.add(path.slice(prefix.length) as Path);
-    await pace.breathe();
+    await timeSlice.yieldIfOver();
   }
   return [...mapped];
 }
@@ -58,7 +58,7 @@ function openRegular(cursor: Cursor, directory: Path, name: Name): File | NoFile
 export async function withSource<Result>(
   request: ByteWriter,
   { place, inodes, mapped }: Origin,
-  stamp: Stamp,
+  timestamp: Timestamp,
   run: () => Promise<Result>,
 ): Promise<Result> {
   const files = new Cursor(place);
@@ -67,7 +67,7 @@ export async function withSource<Result>(
     upper = inodes && new Cursor(inodes);
     request.uint(files.root.descriptor).flag(upper !== undefined);
     if (upper) request.uint(upper.root.descriptor);
-    writeStamp(request, stamp);
+    writeTimestamp(request, timestamp);
     writeList(request, mapped);
     const kept = keptInodes();
     request.uint(kept.length);
@@ -81,7 +81,7 @@ export async function withSource<Result>(
 
 export class Opener {
   readonly cursor: Cursor;
-  readonly #inodes: Place | undefined;
+  readonly #inodes: DirectoryHandle | undefined;
   readonly #mapped: ReadonlySet<Path>;
   readonly #kept: ReadonlySet<string> = new Set(keptInodes());
   #upper: Cursor | undefined;
@@ -108,7 +108,7 @@ export class Opener {
   }
 
   /** As `File.lockOutWriters`, but sure to know of maps. */
-  lockOutWriters(file: File, directory: Path, name: Name): Writers {
+  lockOutWriters(file: File, directory: Path, name: Name): WriteState {
     if (this.#mapped.size > 0 && this.#mapped.has(join(directory, name))) return "some";
     const writers = file.lockOutWriters();
     if (writers === "unknown") file.exposeMappedWrites();
@@ -127,7 +127,7 @@ export class Opener {
 }
 
 /** All of a live file. Undefined if it is gone, is longer than `maxBytes`, or may be locked by the host. */
-export function readSmallFile(place: Place, path: Path, maxBytes: number): Uint8Array | undefined {
+export function readSmallFile(place: DirectoryHandle, path: Path, maxBytes: number): Uint8Array | undefined {
   return using(new Opener({ place, mapped: [] }), (opener) => {
     const [directory, name] = [parentOf(path), nameOf(path)];
     const file = opener.keptAt(directory, name) ? "gone" : opener.open(directory, name);
@@ -138,7 +138,7 @@ export function readSmallFile(place: Place, path: Path, maxBytes: number): Uint8
       const bytes = new Uint8Array(size);
       return bytes.subarray(0, readFully(file.descriptor, bytes, 0));
     } finally {
-      closeSparingLocks(file, file.lockOutWriters());
+      closeKeepingLocks(file, file.lockOutWriters());
     }
   });
 }

@@ -2,9 +2,9 @@ import { errnoOf } from "../errors.js";
 import type { Path } from "../layers/encoding/paths.js";
 import { type Entry, type Metadata, NO_XATTRS, sameMetadata, sameMtime, type Time } from "../layers/entry.js";
 import type { Inode } from "../platform/files.js";
-import type { ShortfallRow } from "../store/catalog/directories.js";
+import type { UnappliedRow } from "../store/catalog/directories.js";
 import { metadataOf } from "./read-metadata.js";
-import { shortfall } from "./unapplied.js";
+import { unappliedRow } from "./unapplied.js";
 
 const SETUID = 0o4000;
 const SETGID = 0o2000;
@@ -95,12 +95,12 @@ export function applyEntry(
   entry: Entry,
   policy: Policy,
   { isNew = true, touchedAt }: { isNew?: boolean; touchedAt?: Time } = {},
-): ShortfallRow | undefined {
+): UnappliedRow | undefined {
   const allowed = policy.trusted ? entry : disarm(entry);
   const { marks } = policy;
   const wanted = marks
     ? { ...allowed, xattrs: allowed.xattrs.filter(([name]) => !name.startsWith(marks)) }
     : allowed;
   const got = setMetadata(inode, touchedAt ? { ...wanted, ...touchedAt } : wanted, { isNew, keepTime: false });
-  return sameMetadata(got, entry) ? undefined : shortfall(path, entry, got, !sameMetadata(allowed, entry));
+  return sameMetadata(got, entry) ? undefined : unappliedRow(path, entry, got, !sameMetadata(allowed, entry));
 }

@@ -3,13 +3,13 @@ import { type ByteWriter, MAX_INT } from "../layers/encoding/bytes.js";
 import { type Stat, using } from "../platform/files.js";
 import { openDirectory } from "../platform/native-files.js";
 import type { Context } from "../store/context.js";
-import type { Place } from "./directory.js";
+import type { DirectoryHandle } from "./directory.js";
 
 /**
  * A time on the workspace's filesystem, taken before its files are read. One that changed at or after it may change
  * again within the same tick, unseen, so its stat is not recorded: it is in doubt until a later scan reads it again.
  */
-export interface Stamp {
+export interface Timestamp {
   seconds: number;
   nanoseconds: number;
 }
@@ -17,26 +17,26 @@ export interface Stamp {
 /** Whether the last change to an inode came before a stamp. */
 export function isBefore(
   { ctime, ctimeNs }: Pick<Stat, "ctime" | "ctimeNs">,
-  { seconds, nanoseconds }: Stamp,
+  { seconds, nanoseconds }: Timestamp,
 ): boolean {
   return ctime < seconds || (ctime === seconds && ctimeNs < nanoseconds);
 }
 
 /** Unlike its ctime, this says nothing of a file that has only been renamed, or has lost another name. */
-export function isWrittenSince(stat: Stat, stamp: Stamp): boolean {
-  return !isBefore(stat, stamp) && !isBefore({ ctime: stat.mtime, ctimeNs: stat.mtimeNs }, stamp);
+export function isWrittenSince(stat: Stat, timestamp: Timestamp): boolean {
+  return !isBefore(stat, timestamp) && !isBefore({ ctime: stat.mtime, ctimeNs: stat.mtimeNs }, timestamp);
 }
 
 /** Whether a file may have been written since the stamp. In its very tick, that matters only if it still can be. */
-export function isRecent(stat: Stat, stamp: Stamp, hasNoWriters: boolean): boolean {
-  const isSameTick = stat.ctime === stamp.seconds && stat.ctimeNs === stamp.nanoseconds;
-  return isSameTick ? !hasNoWriters : !isBefore(stat, stamp);
+export function isRecent(stat: Stat, timestamp: Timestamp, hasNoWriters: boolean): boolean {
+  const isSameTick = stat.ctime === timestamp.seconds && stat.ctimeNs === timestamp.nanoseconds;
+  return isSameTick ? !hasNoWriters : !isBefore(stat, timestamp);
 }
 
 /** Covers FAT's two-second ticks, where only the system's clock can be asked. */
 const CLOCK_MARGIN_SECONDS = 3;
 
-export function takeStamp({ layout }: Context, place: Place): Stamp {
+export function takeTimestamp({ layout }: Context, place: DirectoryHandle): Timestamp {
   const probe = (path: string): Stat | undefined =>
     using(openDirectory(path), (directory) => directory.probeClock());
   // The store's own directory, where it shares the filesystem, so that nothing at all happens in the workspace.
@@ -46,6 +46,6 @@ export function takeStamp({ layout }: Context, place: Place): Stamp {
   return { seconds: Math.floor(Date.now() / 1000) - CLOCK_MARGIN_SECONDS, nanoseconds: 0 };
 }
 
-export function writeStamp(writer: ByteWriter, { seconds, nanoseconds }: Stamp): void {
+export function writeTimestamp(writer: ByteWriter, { seconds, nanoseconds }: Timestamp): void {
   writer.int(Math.min(seconds, MAX_INT)).uint(nanoseconds);
 }

@@ -7,9 +7,14 @@ import type { Unapplied } from "../api/workspaces.js";
 import { nameOf, type Path, toText } from "../layers/encoding/paths.js";
 import { type Entry, type Metadata, sameContent, sameMtime, sameXattrs } from "../layers/entry.js";
 import { decodeEntries, encodeEntries } from "../layers/entry-codec.js";
-import type { ShortfallRow } from "../store/catalog/directories.js";
+import type { UnappliedRow } from "../store/catalog/directories.js";
 
-export function shortfall(path: Path, wanted: Entry, got: Metadata | undefined, withheld: boolean): ShortfallRow {
+export function unappliedRow(
+  path: Path,
+  wanted: Entry,
+  got: Metadata | undefined,
+  withheld: boolean,
+): UnappliedRow {
   return {
     path,
     wanted: encodeEntries([wanted]),
@@ -23,11 +28,11 @@ function decode(bytes: Uint8Array): Entry {
 }
 
 /** The entry that stands in for something that could not be made at all. */
-export function absentEntry(row: ShortfallRow): Entry | undefined {
+export function absentEntry(row: UnappliedRow): Entry | undefined {
   return row.got ? undefined : { ...decode(row.wanted), name: nameOf(row.path) };
 }
 
-export function carryForward<Found extends Entry>(found: Found, row: ShortfallRow | undefined): Found {
+export function carryForward<Found extends Entry>(found: Found, row: UnappliedRow | undefined): Found {
   if (!row?.got) return found;
   const [wanted, got] = [decode(row.wanted), decode(row.got)];
   if (found.type !== got.type) return found;
@@ -42,7 +47,7 @@ export function carryForward<Found extends Entry>(found: Found, row: ShortfallRo
   return carried;
 }
 
-export function describeShortfall(area: Area, row: ShortfallRow): Unapplied {
+export function describeUnapplied(area: Area, row: UnappliedRow): Unapplied {
   const path = toText(row.path);
   if (!row.got) return { path, area, fields: ["entry"] };
   const [wanted, got] = [decode(row.wanted), decode(row.got)];

@@ -15,19 +15,19 @@ import { meter } from "../platform/progress.js";
 import { poll } from "../platform/waiting.js";
 import { task } from "../store/context.js";
 import { liveLeases } from "../store/leases.js";
-import type { Selection } from "../store/packs/reframe.js";
+import type { FrameSelection } from "../store/packs/reframe.js";
 import { storedSize } from "../store/packs/stored-size.js";
 import { HEAVY_ROWS } from "../store/packs/write-session.js";
 import { lacksSpace, withReserve } from "../store/reserve.js";
 import type { Storage } from "../store/storage.js";
-import { updateFigures } from "../tree/stats.js";
+import { updateStats } from "../tree/stats.js";
 import { eachObject, Inventory, presenceCheck } from "./inventory.js";
-import { evictLayers, expireUndoPoints, settleWorkspaces } from "./leftovers.js";
+import { evictLayers, expireUndoPoints, recoverWorkspaces } from "./leftovers.js";
 import { withoutGc } from "./lock.js";
-import { Marks } from "./mark.js";
+import { MarkSet } from "./mark.js";
 import { deleteOrphans, orphanedPacks } from "./orphans.js";
 import { type PackUse, planSweep, type SweepPlan } from "./plan.js";
-import { type Condemned, condemnPacks, Repacker } from "./repack.js";
+import { markPacksObsolete, type ObsoletePack, Repacker } from "./repack.js";
 import { findRoots } from "./roots.js";
 
 /** The catalog is rebuilt once this share of it has been freed. */
@@ -38,7 +38,7 @@ export const compactCatalog = task("compactCatalog", ({ catalog: { sql } }, free
   const pages = (pragma: string): number => sql.db.pragma(pragma, { simple: true }) as number;
   try {
     if (freedShare + pages("freelist_count") / pages("page_count") > VACUUM_SHARE)
-      sql.impatiently(() => sql.db.exec("VACUUM"));
+      sql.withoutWaiting(() => sql.db.exec("VACUUM"));
   } finally {
     sql.emptyLog();
   }
@@ -48,7 +48,7 @@ class Collection {
   readonly result: GcResult;
   readonly #storage: Storage;
   readonly #options: GcOptions;
-  readonly #marks: Marks;
+  readonly #marks: MarkSet;
   /** The snapshots whose figures a merge has left to be counted. */
   #outdated: string[] = [];
   #objects = 0;
@@ -69,12 +69,12 @@ class Collection {
     };
     this.#storage = storage;
     this.#options = options;
-    this.#marks = new Marks(storage);
+    this.#marks = new MarkSet(storage);
   }
 
   async run(): Promise<void> {
     const [storage, result] = [this.#storage, this.result];
-    result.leftoversCleared = await settleWorkspaces(storage, result.dryRun);
+    result.leftoversCleared = await recoverWorkspaces(storage, result.dryRun);
     result.undoPointsExpired = await withReserve(storage, () => expireUndoPoints(storage, result.dryRun));
     Object.assign(result, await evictLayers(storage, this.#options));
     // Before the marking, so that a pack which a later snapshot brings is not taken for dead.
@@ -96,9 +96,9 @@ class Collection {
       await this.#sweep(plan, inventory);
     } finally {
       // A pack that stays condemned is only deduplicated against less, until the next gc.
-      if (storage.catalog.objects.hasCondemned()) await storage.transact(condemnPacks, []).catch(() => {});
+      if (storage.catalog.objects.hasObsolete()) await storage.transact(markPacksObsolete, []).catch(() => {});
     }
-    await updateFigures(storage, this.#outdated, this.#options).catch((error) => {
+    await updateStats(storage, this.#outdated, this.#options).catch((error) => {
       // They can still be counted when someone asks.
       if (!lacksSpace(error)) throw error;
     });
@@ -149,9 +149,9 @@ class Collection {
     return (await poll(ended, options.lockTimeoutMs, this.#options.signal)) === true;
   }
 
-  async #withSurvivors(packs: readonly PackUse[], { frames }: Inventory): Promise<Condemned[]> {
-    const byPack = new Map(packs.map((pack): [number, Condemned] => [pack.id, { ...pack, survivors: [] }]));
-    const byFrame = new Map<number, Selection>();
+  async #withSurvivors(packs: readonly PackUse[], { frames }: Inventory): Promise<ObsoletePack[]> {
+    const byPack = new Map(packs.map((pack): [number, ObsoletePack] => [pack.id, { ...pack, survivors: [] }]));
+    const byFrame = new Map<number, FrameSelection>();
     await eachObject(this.#storage, this.#options, ([hash, id, slot, size]) => {
       const frame = frames.get(id);
       const selections = frame && byPack.get(frame.pack)?.survivors;
@@ -165,11 +165,11 @@ class Collection {
   }
 
   async #sweep(plan: SweepPlan, inventory: Inventory): Promise<void> {
-    const condemned = [...plan.dead, ...plan.rewrite];
-    if (condemned.length === 0) return;
-    const ids = condemned.map(({ id }) => id);
+    const obsolete = [...plan.dead, ...plan.rewrite];
+    if (obsolete.length === 0) return;
+    const ids = obsolete.map(({ id }) => id);
     await this.#storage.failpoint("gc:mark-obsolete");
-    await withReserve(this.#storage, () => this.#storage.transact(condemnPacks, ids));
+    await withReserve(this.#storage, () => this.#storage.transact(markPacksObsolete, ids));
     await this.#storage.failpoint("gc:wait-for-writers");
     if (!(await this.#earlierWritersEnd())) {
       this.result.deferredBytes = plan.freedBytes;
@@ -177,7 +177,7 @@ class Collection {
     }
     await this.#mark();
     const repacker = new Repacker(this.#storage, this.#options, this.result, this.#objects);
-    await repacker.run(await this.#withSurvivors(condemned, inventory));
+    await repacker.run(await this.#withSurvivors(obsolete, inventory));
     this.#deletedObjects = repacker.deletedObjects;
   }
 }

@@ -18,7 +18,7 @@ async function eachPage<Row>(
 ): Promise<void> {
   for (let page = after(undefined); page.length > 0; page = after(page.at(-1))) {
     page.forEach(visit);
-    await context.pace.breathe();
+    await context.timeSlice.yieldIfOver();
     throwIfAborted(signal);
   }
 }

@@ -10,13 +10,13 @@ import type { WorkspaceRow } from "../store/catalog/workspaces.js";
 import { homeOf } from "../store/layout.js";
 import type { Storage } from "../store/storage.js";
 import { checkWatermark } from "../store/watermark.js";
-import { ifIdle } from "../store/workspaces/lock.js";
+import { ifUnlocked } from "../store/workspaces/lock.js";
 import { commit } from "../workspace/commit.js";
 import { driverOf } from "../workspace/drivers/index.js";
 import { type Evicted, trimCache } from "../workspace/drivers/overlay/cache/evict.js";
 import { cacheOf, type Lower, treeIn } from "../workspace/drivers/overlay/cache/layer.js";
-import { whenRetired } from "../workspace/drivers/overlay/cleanup.js";
-import { settleIfIdle, wasInterrupted } from "../workspace/recover.js";
+import { whenDeleted } from "../workspace/drivers/overlay/cleanup.js";
+import { recoverIfUnlocked, wasInterrupted } from "../workspace/recover.js";
 import { evictions } from "../workspace/undo-points.js";
 import { findRoots } from "./roots.js";
 
@@ -30,22 +30,22 @@ async function clearDriverLeftovers(storage: Storage, row: WorkspaceRow, dryRun:
     const now = storage.catalog.workspaces.get(row.id);
     for (const path of now ? await mount.leftovers(storage, now) : []) await erase(storage, path);
   };
-  return (await ifIdle(storage, row.id, clear)) ? length : 0;
+  return (await ifUnlocked(storage, row.id, clear)) ? length : 0;
 }
 
 /** Finishes or undoes interrupted operations, and returns how many there were. */
-export async function settleWorkspaces(storage: Storage, dryRun: boolean): Promise<number> {
+export async function recoverWorkspaces(storage: Storage, dryRun: boolean): Promise<number> {
   const { catalog, layout, context } = storage;
   checkWatermark(context);
-  await whenRetired(storage);
+  await whenDeleted(storage);
   let count = 0;
   for (const row of catalog.workspaces.all()) {
     count += await clearDriverLeftovers(storage, row, dryRun);
     // A reboot alone is left to the workspace's next use: checking it reads every file.
     if (!wasInterrupted(storage, row)) continue;
     // One that cannot be settled keeps what it needs, and must not keep gc from freeing the space that it lacks.
-    if (dryRun || (await settleIfIdle(storage, row).catch(() => false))) count++;
-    await context.pace.breathe();
+    if (dryRun || (await recoverIfUnlocked(storage, row).catch(() => false))) count++;
+    await context.timeSlice.yieldIfOver();
   }
   // A workspace's row is made before its home and deleted after it, so a home without one is never in use.
   for (const id of await readdir(layout.workspaces)) {
@@ -62,7 +62,7 @@ export async function expireUndoPoints(storage: Storage, dryRun: boolean): Promi
     const drop = evictions(workspaces.undoPoints(key), settings);
     if (drop.length === 0) continue;
     // Not while the workspace is being changed, which may be an undo to one of them.
-    if (dryRun || (await ifIdle(storage, id, () => commit(storage, { id, undoPoints: { drop } }))))
+    if (dryRun || (await ifUnlocked(storage, id, () => commit(storage, { id, undoPoints: { drop } }))))
       count += drop.length;
   }
   return count;

@@ -16,7 +16,7 @@ export async function visitRoot(
   try {
     if (root.record) visitor.visit({ hash: root.record, length: 0, isPage: false });
     await new TreeWalk(oneByOne(cancellable(storage.objects, signal)), root.trees, visitor).finish();
-    await storage.context.pace.breathe();
+    await storage.context.timeSlice.yieldIfOver();
   } catch (error) {
     if (!(error instanceof VarveError) || error.code !== "CORRUPT_DATA") throw error;
     const message = `Cannot read ${root.label}. ${error.message}`;
@@ -30,7 +30,7 @@ export async function visitRoot(
 }
 
 /** The objects that some of a store's roots need. */
-export class Marks extends ObjectSet {
+export class MarkSet extends ObjectSet {
   readonly #storage: Storage;
 
   constructor(storage: Storage) {

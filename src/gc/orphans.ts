@@ -19,7 +19,7 @@ export async function orphanedPacks({ catalog, layout, context }: Storage): Prom
   const files = await readdir(layout.packs);
   const writing = new Set(liveLeases(layout, (kind) => kind === "write").map(({ subject }) => subject));
   const paths: string[] = [];
-  await context.pace.each(files, (file) => {
+  await context.timeSlice.each(files, (file) => {
     const name = packIn(file);
     if (name && !writing.has(sessionOf(name)) && !catalog.objects.hasPack(name)) paths.push(packPath(layout, name));
   });

@@ -4,15 +4,15 @@ import { VarveError } from "../errors.js";
 import { parseSize } from "../layers/encoding/units.js";
 import { meter } from "../platform/progress.js";
 import type { SnapshotRow } from "../store/catalog/snapshots.js";
-import { weigher } from "../store/packs/stored-size.js";
+import { storedSizeLookup } from "../store/packs/stored-size.js";
 import type { Storage } from "../store/storage.js";
 import { ancestorsFirst } from "../tree/ancestry.js";
 import { listRecords } from "../tree/graph.js";
 import { Uses } from "../tree/removal-plan.js";
 import { removeInBulk } from "../tree/remove.js";
-import { storeForest } from "../tree/store-graph.js";
+import { storeGraph } from "../tree/store-graph.js";
 import { withoutGc } from "./lock.js";
-import { Marks } from "./mark.js";
+import { MarkSet } from "./mark.js";
 import { applyKeepRules, checkKeepsSomething, hasKeepRule } from "./retention.js";
 import { findRoots, snapshotRoot } from "./roots.js";
 import { freeableBy } from "./usage.js";
@@ -29,7 +29,7 @@ async function addGuards(
   policy: PrunePolicy,
 ): Promise<void> {
   const uses = new Uses(storage.context);
-  await storage.context.pace.each(scope, ({ id, name }) => {
+  await storage.context.timeSlice.each(scope, ({ id, name }) => {
     const reasons = verdicts.get(id) as KeepReason[];
     const kinds = uses.holdersOf(id, true).map(({ kind }) => kind);
     if (name !== null && !policy.includeNamed) reasons.push("named");
@@ -46,7 +46,7 @@ async function applyBudget(
   policy: PrunePolicy,
 ): Promise<void> {
   if (policy.maxBytes === undefined) return;
-  const [marks, weigh] = [new Marks(storage), weigher(storage)];
+  const [marks, weigh] = [new MarkSet(storage), storedSizeLookup(storage)];
   const reasonsOf = ({ id }: SnapshotRow): KeepReason[] => verdicts.get(id) as KeepReason[];
   const mustStay = (row: SnapshotRow): boolean => reasonsOf(row).some((reason) => !YIELDS_TO_BUDGET.has(reason));
   let left = parseSize(policy.maxBytes);
@@ -87,7 +87,7 @@ export function prune(storage: Storage, policy: PrunePolicy): Promise<PruneResul
   checkKeepsSomething(policy);
   const { workspace, labels, dryRun = false } = policy;
   return withoutGc(storage, policy.signal, async () => {
-    const chosen = new Set((await listRecords(storeForest(storage), { workspace, labels })).map(({ id }) => id));
+    const chosen = new Set((await listRecords(storeGraph(storage), { workspace, labels })).map(({ id }) => id));
     const roots = await findRoots(storage, { withExpired: false });
     // By ancestry and then by arrival, since a clock that was wrong must not decide what is lost.
     const newestFirst = ancestorsFirst(roots.flatMap(({ snapshot }) => snapshot ?? [])).reverse();

@@ -3,11 +3,11 @@
 import type { LongCall } from "../api/common.js";
 import type { GcResult } from "../api/store.js";
 import { meter } from "../platform/progress.js";
-import { batches, Jobs } from "../platform/task-group.js";
+import { batches, TaskGroup } from "../platform/task-group.js";
 import type { NewPack } from "../store/catalog/objects.js";
 import { transaction } from "../store/context.js";
 import { packPath } from "../store/layout.js";
-import { reframe, type Selection } from "../store/packs/reframe.js";
+import { type FrameSelection, reframe } from "../store/packs/reframe.js";
 import { WriteSession } from "../store/packs/write-session.js";
 import { lacksSpace, withReserve } from "../store/reserve.js";
 import type { Storage } from "../store/storage.js";
@@ -19,9 +19,9 @@ const ROUND_BYTES = 256 * 1024 * 1024;
 const JOB_BYTES = 8 * 1024 * 1024;
 
 /** It always reaches the disk, even if nothing changes. */
-export const condemnPacks = transaction("condemnPacks", ({ catalog }, ids: number[]) => {
+export const markPacksObsolete = transaction("condemnPacks", ({ catalog }, ids: number[]) => {
   catalog.sql.touch();
-  catalog.objects.condemn(ids);
+  catalog.objects.markObsolete(ids);
 });
 
 /** Returns how many objects went. */
@@ -34,11 +34,11 @@ export const replacePacks = transaction(
 );
 
 /** A condemned pack, with the objects in it that are still needed. */
-export interface Condemned extends PackUse {
-  survivors: Selection[];
+export interface ObsoletePack extends PackUse {
+  survivors: FrameSelection[];
 }
 
-function storedBytesOf(selections: readonly Selection[]): number {
+function storedBytesOf(selections: readonly FrameSelection[]): number {
   return selections.reduce((sum, { frame }) => sum + frame.length, 0);
 }
 
@@ -58,9 +58,9 @@ export class Repacker {
     this.#objects = objects;
   }
 
-  async run(condemned: readonly Condemned[]): Promise<void> {
-    const dead = condemned.filter(({ survivors }) => survivors.length === 0);
-    const sparse = condemned.filter(({ survivors }) => survivors.length > 0);
+  async run(obsolete: readonly ObsoletePack[]): Promise<void> {
+    const dead = obsolete.filter(({ survivors }) => survivors.length === 0);
+    const sparse = obsolete.filter(({ survivors }) => survivors.length > 0);
     this.#advance = meter(
       this.#call,
       "repack",
@@ -82,7 +82,7 @@ export class Repacker {
   }
 
   /** Where a round does not fit, each pack makes room for the next, from the one with the least to copy upwards. */
-  async #replaceSingly(packs: Condemned[]): Promise<void> {
+  async #replaceSingly(packs: ObsoletePack[]): Promise<void> {
     const [storage, result] = [this.#storage, this.#result];
     const queue = packs.filter((pack) => garbageIn(pack) > 0).sort((a, b) => a.liveBytes - b.liveBytes);
     // A commit that failed has left its packs behind.
@@ -99,13 +99,13 @@ export class Repacker {
     }
   }
 
-  async #replace(old: readonly Condemned[]): Promise<void> {
+  async #replace(old: readonly ObsoletePack[]): Promise<void> {
     const [storage, result] = [this.#storage, this.#result];
     const { pool, layout, options } = storage;
     const selections = old.flatMap(({ survivors }) => survivors);
     const heavy = selections.reduce((sum, { frame }) => sum + frame.rawLength, 0) > JOB_BYTES / 4;
     await WriteSession.run(storage, { underQuota: false }, async (session) => {
-      await Jobs.each(
+      await TaskGroup.each(
         pool.width,
         this.#call.signal,
         batches(selections, JOB_BYTES, ({ frame }) => frame.rawLength),

@@ -68,7 +68,7 @@ export async function findRoots(storage: Storage, { withExpired }: { withExpired
   const { catalog, layout } = storage;
   const rows = await allSnapshots(storage);
   const older: Root[] = [];
-  await storage.context.pace.each(rows, (row) => older.push(snapshotRoot(row)));
+  await storage.context.timeSlice.each(rows, (row) => older.push(snapshotRoot(row)));
   const newer = catalog.sql.read(() => {
     const kept = keptByWorkspaces(catalog, withExpired).map(({ saved, ...root }) => ({
       ...root,

@@ -6,14 +6,14 @@ import { type Hash, HashMap } from "../layers/packs/object.js";
 import type { FoundObject } from "../layers/walk.js";
 import { unlessMissing } from "../platform/disk.js";
 import { meter } from "../platform/progress.js";
-import { weigher } from "../store/packs/stored-size.js";
+import { storedSizeLookup } from "../store/packs/stored-size.js";
 import { readQuota } from "../store/quota/file.js";
 import { hasUndoPoints, measureQuotaUse } from "../store/quota/usage.js";
 import type { Storage } from "../store/storage.js";
 import { resolveRef } from "../tree/refs.js";
 import { cacheBytes } from "../workspace/drivers/overlay/cache/evict.js";
 import { withoutGc } from "./lock.js";
-import { Marks, visitRoot } from "./mark.js";
+import { MarkSet, visitRoot } from "./mark.js";
 import { findRoots, type Root } from "./roots.js";
 
 const DAYS_PER_MONTH = 30;
@@ -30,7 +30,7 @@ const SHARED: Share = { added: 0, exclusive: 0 };
 
 /** One pass for all roots. A page is entered twice at most: for its first owner, and when a second makes it shared. */
 async function sharesOf(storage: Storage, roots: readonly Root[], call: LongCall): Promise<Share[]> {
-  const weigh = weigher(storage);
+  const weigh = storedSizeLookup(storage);
   const owners = new HashMap<Share>();
   const entered = new HashMap<Share>();
   const advance = meter(call, "mark", "snapshots", roots.length);
@@ -66,8 +66,8 @@ export async function freeableBy(
   call: LongCall,
 ): Promise<number> {
   if (ids.size === 0) return 0;
-  const weigh = weigher(storage);
-  const marks = new Marks(storage);
+  const weigh = storedSizeLookup(storage);
+  const marks = new MarkSet(storage);
   const isChosen = ({ snapshot }: Root): boolean => snapshot !== undefined && ids.has(snapshot.id);
   let bytes = 0;
   for (const root of roots) if (!isChosen(root)) await marks.add(root, call);

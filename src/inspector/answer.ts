@@ -5,7 +5,7 @@ import { ANSWERERS } from "./questions.js";
 /** A batch is sent when it has about 2,000 records or 1 MiB of bytes, or has waited this long. */
 const FULL_WEIGHT = 2000;
 const BYTES_PER_WEIGHT = 512;
-const PATIENCE_MS = 100;
+const TIMEOUT_MS = 100;
 
 export function isQuestion(name: string): name is Question {
   return Object.hasOwn(ANSWERERS, name);
@@ -30,7 +30,7 @@ export async function answer<Name extends Question>(
   };
   const timer = setInterval(() => {
     if (batch.items.length + batch.gaps.length > 0 || batch.progress) flush();
-  }, PATIENCE_MS);
+  }, TIMEOUT_MS);
   const call: Call = {
     signal,
     onProgress: ({ done, total }) => (batch.progress = { done, total }),

@@ -61,22 +61,22 @@ interface ChangeFilter {
   scope: Scope;
   signal?: AbortSignal;
   /** The paths that are on disk but not in `b`, and why. */
-  uncovered?: ReadonlyMap<Path, NonNullable<Change["leftOut"]>>;
+  leftOut?: ReadonlyMap<Path, NonNullable<Change["leftOut"]>>;
 }
 
 export async function* describeChanges(
   objects: ObjectSource,
   a: Tree,
   b: Tree,
-  { scope, signal, uncovered }: ChangeFilter,
+  { scope, signal, leftOut }: ChangeFilter,
 ): AsyncGenerator<Change> {
   const descend = ({ path }: Difference): boolean => scope.touches(path);
-  let [leftOut, below]: [Change["leftOut"], string] = [undefined, ""];
+  let [reason, below]: [Change["leftOut"], string] = [undefined, ""];
   for await (const difference of diffTrees(objects, a, b, { descend })) {
     throwIfAborted(signal);
     const { path } = difference;
-    if (!leftOut || !path.startsWith(below)) [leftOut, below] = [uncovered?.get(path), `${path}/`];
+    if (!reason || !path.startsWith(below)) [reason, below] = [leftOut?.get(path), `${path}/`];
     const change = scope.includes(path) && describeChange(difference);
-    if (change) yield leftOut ? { ...change, leftOut } : change;
+    if (change) yield reason ? { ...change, leftOut: reason } : change;
   }
 }

@@ -1,5 +1,5 @@
 /** Which lines of a text another one replaces, with each run of changes where git would put it. */
-import type { ChangeObject } from "diff";
+import { type ChangeObject, diffArrays } from "diff";
 
 /** Edits times lines. They take about a millisecond. */
 const STEPS_AT_ONCE = 200_000;
@@ -55,8 +55,6 @@ function slide(lines: readonly string[], changed: Uint8Array, facing: ReadonlySe
 
 /** Undefined if it takes more than `maxEdits` lines that both texts have somewhere. */
 export async function diffLines(old: string[], now: string[], maxEdits: number): Promise<Hunk[] | undefined> {
-  // Loaded late, since few calls need it and every thread would pay for it.
-  const { diffArrays } = await import("diff/lib/diff/array.js");
   const [removed, added] = [new Uint8Array(old.length).fill(1), new Uint8Array(now.length).fill(1)];
   // The other lines are changes whatever the search finds, and must not count against its limit.
   const sharedWith = (lines: string[], other: Set<string>): number[] =>

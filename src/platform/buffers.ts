@@ -1,4 +1,4 @@
-import { Seats } from "./semaphore.js";
+import { Semaphore } from "./semaphore.js";
 
 /** Memory that is not cleared, and shares no pool, so that it can be handed to another thread. */
 export function allocate(length: number): Uint8Array {
@@ -27,15 +27,15 @@ export interface JobBuffers {
 
 /** Bounds the memory of all the jobs of a store that read files. */
 export class JobBufferPool {
-  readonly #seats: Seats;
+  readonly #seats: Semaphore;
   readonly #spare: Uint8Array[] = [];
 
   constructor(count: number) {
-    this.#seats = new Seats(count);
+    this.#seats = new Semaphore(count);
   }
 
   async take(bytes: number): Promise<JobBuffers> {
-    const leave = await this.#seats.take();
+    const leave = await this.#seats.acquire();
     const isLarge = bytes > JOB_BUFFER_BYTES / 16;
     const capacity = isLarge ? JOB_BUFFER_BYTES : bytes;
     const memory = (isLarge && this.#spare.pop()) || allocate(2 * capacity + FRAMING_BYTES);

@@ -46,7 +46,7 @@ export interface Inode {
 }
 
 /** Whether any process has a file open or mapped for writing. Only root and the file's owner can tell. */
-export type Writers = "none" | "some" | "unknown";
+export type WriteState = "none" | "some" | "unknown";
 
 export interface File extends Inode {
   /** Where the next data at or after `offset` may start: Infinity if only a hole is left. */
@@ -59,7 +59,7 @@ export interface File extends Inode {
    * Takes the kernel's read lease, if there are no writers. Whoever then opens the file for writing waits until it is
    * closed or `admitWriters` is called. That may be the host's own thread, so neither may wait for the event loop.
    */
-  lockOutWriters(): Writers;
+  lockOutWriters(): WriteState;
   admitWriters(): void;
   /** Makes the next write through any map change the file's times, which only the first write to a page does. */
   exposeMappedWrites(): void;

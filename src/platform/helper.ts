@@ -6,7 +6,7 @@ import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
 import { failure, throwIfAborted } from "../errors.js";
 import { type Answer, type Job, type Task, unwrap } from "./pool.js";
-import { Seats } from "./semaphore.js";
+import { Semaphore } from "./semaphore.js";
 
 const IDLE_MS = 60_000;
 /** Each takes about 50 MiB. */
@@ -28,7 +28,7 @@ export function helperTask<Input, Output>(name: string, run: (input: Input) => O
 
 export class Helpers {
   readonly #url: URL;
-  readonly #seats = new Seats(MAX_PROCESSES);
+  readonly #seats = new Semaphore(MAX_PROCESSES);
   #idle: { child: ChildProcess; timer: NodeJS.Timeout } | undefined;
 
   constructor(url: URL) {
@@ -57,7 +57,7 @@ export class Helpers {
   }
 
   async run<Input, Output>(task: HelperTask<Input, Output>, input: Input, signal?: AbortSignal): Promise<Output> {
-    const leave = await this.#seats.take({ signal });
+    const leave = await this.#seats.acquire({ signal });
     let child: ChildProcess | undefined;
     let answer: HelperAnswer | undefined;
     try {

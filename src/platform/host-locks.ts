@@ -9,7 +9,7 @@ import { basename, dirname } from "node:path";
 import type { ByteReader } from "../layers/encoding/bytes.js";
 import type { Name } from "../layers/encoding/paths.js";
 import { fromText } from "../layers/encoding/paths.js";
-import { type File, inodeKey, using, type Writers } from "./files.js";
+import { type File, inodeKey, using, type WriteState } from "./files.js";
 import { borrowFile, openDirectory } from "./native-files.js";
 
 const SWEEP_MS = 1000;
@@ -35,7 +35,7 @@ function keep(descriptor: number): string {
 }
 
 /** Closes a file that was opened for reading, unless that could drop a lock. One that has writers may be locked any time. */
-export function closeSparingLocks(file: File, writers: Writers): void {
+export function closeKeepingLocks(file: File, writers: WriteState): void {
   if (writers === "some" || file.isLocked()) {
     file.admitWriters();
     keep(file.descriptor);

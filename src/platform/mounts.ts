@@ -146,13 +146,13 @@ export function unmount(point: string): number | undefined {
     // A bind mount does not make it busy, and would go on showing it.
     isShown = mountTable().some(({ device }) => device === mounted?.device);
   } finally {
-    if (isShown) putBack(root, point);
+    if (isShown) reattach(root, point);
   }
   return isShown ? undefined : root;
 }
 
 /** Brings into sight again what `unmount` took, and closes the descriptor. It needs no disk space, nor a descriptor. */
-export function putBack(root: number, point: string): void {
+export function reattach(root: number, point: string): void {
   try {
     const own = flagsOf(root) & NOSUID_NODEV_NOEXEC;
     const flags = own | (flagsOf(point) & NOSUID_NODEV_NOEXEC);

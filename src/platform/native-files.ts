@@ -9,7 +9,7 @@ import {
   type Inode,
   type Listing,
   type Stat,
-  type Writers,
+  type WriteState,
 } from "./files.js";
 import { hostPath, native } from "./native.js";
 
@@ -99,7 +99,7 @@ class OpenFile extends OpenInode implements File {
     native().copy(this.descriptor, source.descriptor, size);
   }
 
-  lockOutWriters(): Writers {
+  lockOutWriters(): WriteState {
     return WRITERS[native().lockOutWriters(this.descriptor)];
   }
 

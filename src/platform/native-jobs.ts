@@ -12,22 +12,22 @@
 import { failure } from "../errors.js";
 import { ByteReader, type ByteWriter } from "../layers/encoding/bytes.js";
 import { errorOfErrno, type Handle, type JobMemory, type JobName, native } from "./native.js";
-import { type Pace, SLICE_MS } from "./time-slice.js";
+import { SLICE_MS, type TimeSlice } from "./time-slice.js";
 
 const IDLE_MS = 60_000;
 /** Between two slices of a job, it can be cancelled, and others get their turn. */
 const THREAD_SLICE_MS = 100;
 
-export class Batches {
+export class NativeJobs {
   /** With none, each job runs on the caller's thread, and should be short. */
   readonly threads: number;
-  readonly #pace: Pace;
+  readonly #timeSlice: TimeSlice;
   #started: { handle: Handle<"threads">; timer: NodeJS.Timeout } | undefined;
   #running = 0;
 
-  constructor(threads: number, pace: Pace) {
+  constructor(threads: number, timeSlice: TimeSlice) {
     this.threads = threads;
-    this.#pace = pace;
+    this.#timeSlice = timeSlice;
   }
 
   /** How many jobs to keep in flight, so that no thread waits for the next. */
@@ -57,7 +57,7 @@ export class Batches {
   }
 
   async run(job: JobName, memory: JobMemory, scan?: Handle<"scan">): Promise<ByteReader> {
-    if (this.threads === 0) await this.#pace.breathe();
+    if (this.threads === 0) await this.#timeSlice.yieldIfOver();
     this.#running++;
     try {
       return new ByteReader(await native()[job](this.#start(), memory, scan));

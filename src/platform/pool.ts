@@ -4,9 +4,9 @@
  * they have cost more than that.
  */
 import { type ErrorCode, type ErrorDetails, failure, VarveError } from "../errors.js";
-import { Seats } from "./semaphore.js";
+import { Semaphore } from "./semaphore.js";
 import { type ThreadOptions, Threads } from "./threads.js";
-import type { Pace } from "./time-slice.js";
+import type { TimeSlice } from "./time-slice.js";
 
 /** Work that can run on any thread, so its input and output must be plain data. */
 export interface Task<Context, Input, Output> {
@@ -53,19 +53,19 @@ interface Workers {
 export class Pool<Context> {
   readonly threads: number;
   readonly #options: ThreadOptions;
-  readonly #inline: Context & { pace: Pace };
-  readonly #seats: Seats;
+  readonly #inline: Context & { timeSlice: TimeSlice };
+  readonly #seats: Semaphore;
   #workers: Workers | undefined;
   #stopping: Promise<unknown> = Promise.resolve();
   #inlineMs = 0;
   #lastInlineEnd = 0;
   #idleTimer: NodeJS.Timeout | undefined;
 
-  constructor(inline: Context & { pace: Pace }, options: ThreadOptions) {
+  constructor(inline: Context & { timeSlice: TimeSlice }, options: ThreadOptions) {
     this.threads = options.threads;
     this.#options = options;
     this.#inline = inline;
-    this.#seats = new Seats(this.threads);
+    this.#seats = new Semaphore(this.threads);
   }
 
   /** How many jobs to keep in flight, so that no worker waits for the next. */
@@ -84,7 +84,7 @@ export class Pool<Context> {
     options: JobOptions = {},
   ): Promise<Output> {
     if (this.threads > 0 && (options.heavy || this.#workers?.ready)) return this.#dispatch(task, input, options);
-    await this.#inline.pace.breathe();
+    await this.#inline.timeSlice.yieldIfOver();
     const started = performance.now();
     try {
       return await task.run(this.#inline, input);
@@ -126,7 +126,7 @@ export class Pool<Context> {
     input: Input,
     options: JobOptions,
   ): Promise<Output> {
-    const leave = await this.#seats.take({ urgent: options.urgent });
+    const leave = await this.#seats.acquire({ urgent: options.urgent });
     let reply: Answer;
     try {
       const threads = await this.#start().started;

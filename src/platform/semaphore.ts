@@ -7,7 +7,7 @@ interface Wait {
 }
 
 /** Lets so many callers have something at a time. The others wait, in order of arrival. */
-export class Seats {
+export class Semaphore {
   readonly #count: number;
   readonly #waiting: (() => void)[] = [];
   #taken = 0;
@@ -21,7 +21,7 @@ export class Seats {
   }
 
   /** Resolves to the function that gives the seat up, which must be called once. */
-  async take({ urgent, signal }: Wait = {}): Promise<() => void> {
+  async acquire({ urgent, signal }: Wait = {}): Promise<() => void> {
     throwIfAborted(signal);
     if (this.#taken < this.#count) this.#taken++;
     else if (!(await this.#wait(urgent, signal))) throwIfAborted(signal);

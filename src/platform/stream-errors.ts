@@ -10,7 +10,7 @@ interface Borrowed extends Partial<Pick<Stream, "on">> {
  * Answers for a stream, if `given` is one, from this moment on. An error that it emits before `work` gets to it stays
  * in the stream, and does not end the process. If `work` fails, the stream is destroyed, or its other end would wait.
  */
-export async function borrowing<Result>(given: unknown, work: () => Promise<Result>): Promise<Result> {
+export async function catchingStreamErrors<Result>(given: unknown, work: () => Promise<Result>): Promise<Result> {
   const stream = given as Borrowed | null | undefined;
   stream?.on?.("error", () => {});
   try {

@@ -2,7 +2,7 @@ import type { Transform } from "node:stream";
 import { createGunzip, createGzip } from "node:zlib";
 import { corrupt, VarveError } from "../errors.js";
 import { native, type StreamStep } from "./native.js";
-import type { Pace } from "./time-slice.js";
+import type { TimeSlice } from "./time-slice.js";
 
 export type Blocks = AsyncIterable<Uint8Array>;
 
@@ -61,13 +61,13 @@ export function gunzip(source: Blocks): Blocks {
   return throughZlib(createGunzip({ chunkSize: OUTPUT_BYTES }), slices(source, INFLATE_BYTES));
 }
 
-export async function* zstd(source: Blocks, pace: Pace): AsyncGenerator<Uint8Array> {
+export async function* zstd(source: Blocks, timeSlice: TimeSlice): AsyncGenerator<Uint8Array> {
   const stream = native().createCompressor();
   const output = new Uint8Array(OUTPUT_BYTES);
 
   async function* push(block: Uint8Array, isLast: boolean): AsyncGenerator<Uint8Array> {
     for (let rest = block, more = true; more; ) {
-      await pace.breathe();
+      await timeSlice.yieldIfOver();
       const [unflushed, produced, consumed] = native().compressStep(stream, output, rest, isLast);
       if (produced > 0) yield output.slice(0, produced);
       rest = rest.subarray(consumed);
@@ -87,13 +87,13 @@ function zstdFailure(error: unknown): VarveError {
 }
 
 /** Takes any number of frames, and after them the zeros with which bsdtar fills its last record. */
-export async function* unzstd(source: Blocks, pace: Pace): AsyncGenerator<Uint8Array> {
+export async function* unzstd(source: Blocks, timeSlice: TimeSlice): AsyncGenerator<Uint8Array> {
   const stream = native().createDecompressor(MAX_WINDOW_LOG);
   const output = new Uint8Array(OUTPUT_BYTES);
   let [inFrame, inPadding] = [false, false];
   for await (let rest of slices(source, OUTPUT_BYTES)) {
     for (let full = false; rest.length > 0 || (full && inFrame); ) {
-      await pace.breathe();
+      await timeSlice.yieldIfOver();
       inPadding ||= !inFrame && rest[0] === 0;
       if (inPadding && !isZeros(rest)) throw corrupt("it has bytes after its end");
       if (inPadding) break;

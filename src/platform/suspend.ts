@@ -31,11 +31,11 @@ function detach(thread: number): boolean {
 const traced = new Set<number>();
 
 /** Whether a thread could not be let go, as it is stuck in the kernel. Only the end of this process frees it. */
-export function isHolding(): boolean {
+export function hasStuckThread(): boolean {
   return traced.size > 0;
 }
 
-export class Hold {
+export class Suspension {
   readonly #held = new Set<number>();
 
   has(pid: number): boolean {

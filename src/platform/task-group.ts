@@ -4,7 +4,7 @@ import { throwIfAborted } from "../errors.js";
  * Keeps up to `width` jobs in flight. After a failure it starts no more, and it reports the failure only when the
  * others have ended, so that the caller can clean up behind them.
  */
-export class Jobs {
+export class TaskGroup {
   readonly #width: number;
   readonly #signal: AbortSignal | undefined;
   readonly #running = new Set<Promise<void>>();
@@ -19,9 +19,9 @@ export class Jobs {
   static async run(
     width: number,
     signal: AbortSignal | undefined,
-    produce: (jobs: Jobs) => Promise<void>,
+    produce: (jobs: TaskGroup) => Promise<void>,
   ): Promise<void> {
-    const jobs = new Jobs(width, signal);
+    const jobs = new TaskGroup(width, signal);
     try {
       await produce(jobs);
     } catch (error) {
@@ -37,7 +37,7 @@ export class Jobs {
     items: Iterable<Item>,
     work: (item: Item) => Promise<void>,
   ): Promise<void> {
-    return Jobs.run(width, signal, async (jobs) => {
+    return TaskGroup.run(width, signal, async (jobs) => {
       for (const item of items) await jobs.start(() => work(item));
     });
   }

@@ -4,17 +4,17 @@ import { setImmediate } from "node:timers/promises";
 export const SLICE_MS = 3;
 
 /** Gives the event loop its turns during long work. All work on a thread shares one slice. */
-export class Pace {
+export class TimeSlice {
   #since = performance.now();
   #lastTurn: Promise<void> = Promise.resolve();
 
-  get due(): boolean {
+  get isOver(): boolean {
     return performance.now() - this.#since > SLICE_MS;
   }
 
   /** Those who wait go on one to a turn, in order. Woken together, each would take a slice before the loop had one. */
-  async breathe(): Promise<void> {
-    if (!this.due) return;
+  async yieldIfOver(): Promise<void> {
+    if (!this.isOver) return;
     this.#lastTurn = this.#lastTurn.then(async () => {
       await setImmediate();
       this.#since = performance.now();
@@ -26,7 +26,7 @@ export class Pace {
   async eachSlow<Item>(items: Iterable<Item>, visit: (item: Item) => void): Promise<void> {
     for (const item of items) {
       visit(item);
-      if (this.due) await this.breathe();
+      if (this.isOver) await this.yieldIfOver();
     }
   }
 
@@ -35,7 +35,7 @@ export class Pace {
     let count = 0;
     for (const item of items) {
       visit(item);
-      if (++count % 256 === 0 && this.due) await this.breathe();
+      if (++count % 256 === 0 && this.isOver) await this.yieldIfOver();
     }
   }
 }

@@ -12,7 +12,7 @@ import { type Context, task } from "../store/context.js";
 import type { Storage } from "../store/storage.js";
 import { checkWatermark } from "../store/watermark.js";
 import { unlessBadSector } from "./bad-sectors.js";
-import { agree, isWellFormed, readRecord, recordOf } from "./records.js";
+import { agree, isWellFormed, readPackedRecord, recordOf } from "./records.js";
 
 const MAX_FAULTS = 10;
 const PAGE_ROWS = 200;
@@ -64,13 +64,13 @@ function* workspaceFaults(catalog: Catalog): Generator<string> {
 /** A bad sector under a record must not keep repair from getting to it. */
 function takenAs(context: Context, { record }: SnapshotRow): SnapshotRecord | undefined {
   return unlessBadSector(
-    () => readRecord(context, record)?.snapshot,
+    () => readPackedRecord(context, record)?.snapshot,
     () => undefined,
   );
 }
 
 async function checkSnapshots(context: Context, { faults, unrecorded }: CatalogReport): Promise<void> {
-  const { catalog, codec, pace } = context;
+  const { catalog, codec, timeSlice } = context;
   const pageAfter = (seq = 0) => catalog.snapshots.after(seq, PAGE_ROWS);
   for (let page = pageAfter(); page.length > 0 && faults.length < MAX_FAULTS; page = pageAfter(page.at(-1)?.seq)) {
     for (const row of page) {
@@ -83,7 +83,7 @@ async function checkSnapshots(context: Context, { faults, unrecorded }: CatalogR
       if (!taken) unrecorded.push(row.id);
       else if (!agree(taken, row)) faults.push(`${what} does not match its record`);
     }
-    await pace.breathe();
+    await timeSlice.yieldIfOver();
   }
 }
 

@@ -44,7 +44,7 @@ async function misdescribed(storage: Storage, layers: readonly CachedLayer[]): P
   // These may also have been built in another user namespace, under keys that nobody asks for in this one.
   const odd = new Set(layers.filter((layer) => keyOf(context, layer) !== layer.key).map(({ key }) => key));
   const found = new Set<string>();
-  await context.pace.each(odd.size > 0 ? await allSnapshots(storage) : [], (row) => {
+  await context.timeSlice.each(odd.size > 0 ? await allSnapshots(storage) : [], (row) => {
     for (const marks of ["trusted.overlay.", "user.overlay."] as const) {
       const key = keyOf(context, lowerOf(rootsOf(row).files, row.trusted, marks));
       if (odd.has(key)) found.add(key);

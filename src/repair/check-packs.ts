@@ -10,7 +10,7 @@ import type { PlacedFrame } from "../layers/packs/pack.js";
 import type { IndexedFrame } from "../layers/packs/pack-index.js";
 import type { FrameRow, ObjectRow, PackRow } from "../store/catalog/objects.js";
 import { lostPack, packPath } from "../store/layout.js";
-import type { Selection } from "../store/packs/reframe.js";
+import type { FrameSelection } from "../store/packs/reframe.js";
 import type { Storage } from "../store/storage.js";
 import type { PackReports } from "./pack-reports.js";
 import type { PackReport } from "./read-pack.js";
@@ -20,15 +20,15 @@ export interface DamagedPack extends PackRow {
   exists: boolean;
   message: string;
   /** The objects that the catalog places in it, by frame: the sound ones, and all of the frames that do not unpack. */
-  sound: Map<number, Selection>;
-  buried: Map<number, Selection>;
+  sound: Map<number, FrameSelection>;
+  buried: Map<number, FrameSelection>;
   /** How many are not sound. */
   lost: number;
 }
 
 type FoundFrame = IndexedFrame & Partial<PlacedFrame>;
 
-export class Survey {
+export class PackCheck {
   /** By id. */
   readonly damagedPacks = new Map<number, DamagedPack>();
   /** What is wrong with each object that is not where the catalog has it. */
@@ -39,14 +39,14 @@ export class Survey {
   readonly #found = new Map<number, FoundFrame>();
 
   /** The caller keeps gc from running. Packs that are entered meanwhile are left for next time. */
-  static async take(storage: Storage, reports: PackReports, options: VerifyOptions): Promise<Survey> {
+  static async take(storage: Storage, reports: PackReports, options: VerifyOptions): Promise<PackCheck> {
     const { layout, catalog, context } = storage;
-    const survey = new Survey();
+    const survey = new PackCheck();
     const { packs, frames } = await Inventory.take(storage, options);
     const framesByPack = new Map([...packs.keys()].map((id) => [id, [] as FrameRow[]]));
-    await context.pace.each(frames.values(), (frame) => framesByPack.get(frame.pack)?.push(frame));
+    await context.timeSlice.each(frames.values(), (frame) => framesByPack.get(frame.pack)?.push(frame));
     const files = [...packs.values()].map((pack) => ({ ...pack, path: packPath(layout, pack.name) }));
-    await context.pace.each(await reports.of(files), ([pack, report]) => {
+    await context.timeSlice.each(await reports.of(files), ([pack, report]) => {
       const loss = report.size === null ? lostPack(layout, pack.name, "missing") : undefined;
       if (loss && damageIn(loss) === undefined) throw loss;
       survey.#comparePack(pack, framesByPack.get(pack.id) ?? [], report, options.full ?? false);
@@ -63,7 +63,7 @@ export class Survey {
     const present: FoundFrame[] = full || !report.index ? report.frames : report.index;
     const byOffset = new Map(present.map((frame) => [frame.offset, frame]));
     let wrongRows = Number(report.size !== pack.size || rows.length !== present.length);
-    let hasBrokenSeal = false;
+    let hasWrongChecksum = false;
     for (const row of rows) {
       const frame = byOffset.get(row.offset);
       if (frame?.length !== row.length) {
@@ -71,14 +71,14 @@ export class Survey {
         continue;
       }
       this.#found.set(row.id, frame);
-      if (!frame.seal) continue;
+      if (!frame.checksum) continue;
       if (frame.rawLength !== row.rawLength || frame.sizes?.length !== row.objects) wrongRows++;
-      hasBrokenSeal ||= toHex(frame.seal) !== row.seal;
+      hasWrongChecksum ||= toHex(frame.checksum) !== row.checksum;
     }
     const isCutShort = report.size !== null && report.size < pack.size && !report.index;
     const faults = isCutShort ? ["is cut short"] : report.faults;
     if (faults.length === 0) this.wrongRows += wrongRows;
-    if (faults.length === 0 && !hasBrokenSeal) return;
+    if (faults.length === 0 && !hasWrongChecksum) return;
     const message = `the pack ${pack.name} ${faults.join(" and ") || "has a frame that does not match its seal"}`;
     this.damagedPacks.set(pack.id, {
       ...pack,

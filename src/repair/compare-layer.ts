@@ -22,7 +22,7 @@ import { NO_HASH } from "../layers/packs/object.js";
 import { readFully } from "../platform/disk.js";
 import { type Directory, type File, inodeKey, type Stat, using } from "../platform/files.js";
 import { openDirectory } from "../platform/native-files.js";
-import type { ShortfallRow } from "../store/catalog/directories.js";
+import type { UnappliedRow } from "../store/catalog/directories.js";
 import type { Storage } from "../store/storage.js";
 import {
   type CachedLayer,
@@ -30,8 +30,8 @@ import {
   type Links,
   layerPath,
   linksOf,
-  shortfallsOf,
   treeIn,
+  unappliedOf,
 } from "../workspace/drivers/overlay/cache/layer.js";
 
 const ZEROS = Buffer.alloc(256 * 1024);
@@ -51,7 +51,7 @@ interface Todo {
 }
 
 /** A name in one layer. */
-interface Found {
+interface LayerName {
   key: string;
   directory: Directory;
   stat: Stat;
@@ -63,7 +63,7 @@ class Comparison {
   readonly #storage: Storage;
   readonly #layer: CachedLayer;
   readonly #signal: AbortSignal | undefined;
-  readonly #shortfalls: Map<Path, ShortfallRow>;
+  readonly #shortfalls: Map<Path, UnappliedRow>;
   readonly #links: Links;
   /** Owners and xattrs look different from another user namespace than the one that built the layer. */
   readonly #seesOwners: boolean;
@@ -74,7 +74,7 @@ class Comparison {
   constructor(
     storage: Storage,
     layer: CachedLayer,
-    shortfalls: ShortfallRow[],
+    shortfalls: UnappliedRow[],
     links: Links,
     signal?: AbortSignal,
   ) {
@@ -109,7 +109,7 @@ class Comparison {
   }
 
   async #pause(): Promise<void> {
-    await this.#storage.context.pace.breathe();
+    await this.#storage.context.timeSlice.yieldIfOver();
     throwIfAborted(this.#signal);
   }
 
@@ -128,7 +128,7 @@ class Comparison {
       const holders = listings.filter(({ names }) => names.has(name));
       if (entry && below && holders[0]?.key !== this.#layer.key && sameEntry(entry, below) && holders.length > 0)
         continue;
-      const stack = holders.flatMap(({ key, directory }): Found | [] => {
+      const stack = holders.flatMap(({ key, directory }): LayerName | [] => {
         const stat = directory.statOf(name);
         return stat ? { key, directory, stat } : [];
       });
@@ -148,7 +148,7 @@ class Comparison {
     return undefined;
   }
 
-  async #compareEntry(path: Path, entry: Entry, { directory, stat }: Found): Promise<string | undefined> {
+  async #compareEntry(path: Path, entry: Entry, { directory, stat }: LayerName): Promise<string | undefined> {
     const { name, link } = entry;
     if (stat.type !== entry.type) return "is of another type";
     if (entry.type === "file") {
@@ -200,6 +200,6 @@ export async function compareLayer(
   base: CachedLayer | undefined,
   signal: AbortSignal | undefined,
 ): Promise<Mismatch | undefined> {
-  const [shortfalls, links] = [await shortfallsOf(storage.layout, layer), await linksOf(storage.layout, layer)];
+  const [shortfalls, links] = [await unappliedOf(storage.layout, layer), await linksOf(storage.layout, layer)];
   return new Comparison(storage, layer, shortfalls, links, signal).run(base ? treeIn(base) : EMPTY_TREE);
 }

@@ -12,18 +12,18 @@ import type { Storage } from "../store/storage.js";
 import { allSnapshots } from "../tree/store-graph.js";
 
 /** A snapshot, or other content that the store must keep whole. */
-export interface Subject {
+export interface StoredContent {
   snapshot: string | null;
   /** How a message names one that is no snapshot. */
   label?: string;
   roots: Roots;
 }
 
-export async function allSubjects(storage: Storage): Promise<Subject[]> {
+export async function allContents(storage: Storage): Promise<StoredContent[]> {
   const { catalog, context } = storage;
-  const subjects: Subject[] = [];
+  const subjects: StoredContent[] = [];
   const kept = catalog.sql.read(() => keptByWorkspaces(catalog, false));
-  await context.pace.each(await allSnapshots(storage), (row) =>
+  await context.timeSlice.each(await allSnapshots(storage), (row) =>
     subjects.push({ snapshot: row.id, roots: rootsOf(row) }),
   );
   return [...subjects, ...kept.map(({ label, saved }) => ({ snapshot: null, label, roots: rootsOf(saved) }))];
@@ -32,10 +32,10 @@ export async function allSubjects(storage: Storage): Promise<Subject[]> {
 /** The subjects that are not whole, with their problems. It reads pages, and takes `lost` at its word for chunks. */
 export async function findDamaged(
   storage: Storage,
-  subjects: readonly Subject[],
+  subjects: readonly StoredContent[],
   signal: AbortSignal | undefined,
   lost?: HashMap<string>,
-): Promise<Map<Subject, Problem[]>> {
+): Promise<Map<StoredContent, Problem[]>> {
   const unlessLost = (hash: Hash): Hash => {
     const why = lost?.get(hash);
     if (why !== undefined) throw corrupt(why);
@@ -52,12 +52,12 @@ export async function findDamaged(
   });
   // What the cache holds says nothing of the disk.
   storage.objects.forget();
-  const damaged = new Map<Subject, Problem[]>();
+  const damaged = new Map<StoredContent, Problem[]>();
   for (const subject of subjects) {
     const problems = await audit.problemsOf(subject.snapshot, subject.roots);
     for (const problem of subject.label ? problems : []) problem.message += `, in ${subject.label}`;
     if (problems.length > 0) damaged.set(subject, problems);
-    await storage.context.pace.breathe();
+    await storage.context.timeSlice.yieldIfOver();
   }
   return damaged;
 }

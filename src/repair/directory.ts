@@ -22,7 +22,7 @@ export async function directoryFaults(storage: Storage): Promise<string[]> {
 }
 
 /** Returns notes on what it did. */
-export async function mendDirectory(storage: Storage): Promise<string[]> {
+export async function repairDirectory(storage: Storage): Promise<string[]> {
   const { layout, options } = storage;
   const notes: string[] = [];
   if (await isExposed(storage)) {

@@ -3,7 +3,7 @@
 import type { LongCall } from "../api/common.js";
 import { damageIn, errnoOf, VarveError } from "../errors.js";
 import { buildTree, readChanges } from "../files/capture/capture.js";
-import type { Source } from "../files/scan/source.js";
+import type { ScanSource } from "../files/scan/source.js";
 import { Audit } from "../layers/audit.js";
 import { EMPTY_TREE } from "../layers/entry.js";
 import { hashAt } from "../layers/packs/frame.js";
@@ -13,9 +13,9 @@ import { readRange } from "../platform/disk.js";
 import { Draft } from "../store/packs/draft.js";
 import { Packer } from "../store/packs/packer.js";
 import { RecentHashes } from "../store/packs/recent-hashes.js";
-import { enterPacks, WriteSession } from "../store/packs/write-session.js";
+import { registerPacks, WriteSession } from "../store/packs/write-session.js";
 import type { Storage } from "../store/storage.js";
-import type { Subject } from "./contents.js";
+import type { StoredContent } from "./contents.js";
 import { type PackReports, packFilesIn } from "./pack-reports.js";
 
 /** Enters what `work` has written, even if it then fails: a source that is not all there may still have helped. */
@@ -24,13 +24,13 @@ function storing(storage: Storage, work: (session: WriteSession) => Promise<void
     try {
       await work(session);
     } finally {
-      if (session.storedBytes > 0) await session.commit(enterPacks, (packs) => packs);
+      if (session.storedBytes > 0) await session.commit(registerPacks, (packs) => packs);
     }
   });
 }
 
 /** The objects that the catalog has no place for, in any pack: second copies, and packs that are not in use. */
-export async function spareObjects(storage: Storage, reports: PackReports): Promise<ObjectSource> {
+export async function unindexedObjects(storage: Storage, reports: PackReports): Promise<ObjectSource> {
   const { layout, catalog, context } = storage;
   const files = [...(await packFilesIn(layout.packs)), ...(await packFilesIn(layout.damaged))];
   const frames = (await reports.of(files)).flatMap(([{ path }, report]) =>
@@ -42,7 +42,7 @@ export async function spareObjects(storage: Storage, reports: PackReports): Prom
       const hash = hashAt(frame, slot);
       if (!catalog.objects.locate(hash)) places.set(hash, [number, slot]);
     }
-    await context.pace.breathe();
+    await context.timeSlice.yieldIfOver();
   }
   const load = async (number: number): Promise<Uint8Array> => {
     const { path, offset, length } = frames[number] as (typeof frames)[number];
@@ -65,7 +65,7 @@ function isLacking(error: unknown): boolean {
 /** Walks the subjects, and copies each object that the store lacks from the first source that has it. */
 export function copyMissing(
   storage: Storage,
-  subjects: readonly Subject[],
+  subjects: readonly StoredContent[],
   sources: readonly ObjectSource[],
   { signal }: LongCall,
 ): Promise<void> {
@@ -74,7 +74,7 @@ export function copyMissing(
     const stored = new RecentHashes();
     const [pages, chunks] = [new Packer(context, "node", stored), new Packer(context, "chunk", stored)];
     const copy = async (hash: Hash, packer: Packer): Promise<Uint8Array> => {
-      await context.pace.breathe();
+      await context.timeSlice.yieldIfOver();
       for (const source of sources) {
         const bytes = await cancellable(source, signal)
           .get(hash)
@@ -104,7 +104,7 @@ export function copyMissing(
  * Stores all of a directory that the store lacks, pages too, and takes no snapshot. What a lost page pointed to cannot
  * be known, so nothing is passed over; gc frees the rest.
  */
-export function storeDirectory(storage: Storage, source: Source, call: LongCall): Promise<void> {
+export function storeDirectory(storage: Storage, source: ScanSource, call: LongCall): Promise<void> {
   return storing(storage, async (session) => {
     const draft = new Draft(storage, session);
     await buildTree(await readChanges(storage, draft, source, EMPTY_TREE, { ...call, rescan: true }));

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import type { VerifyOptions } from "../api/repair.js";
 import { unlessMissing } from "../platform/disk.js";
 import { meter } from "../platform/progress.js";
-import { batches, Jobs } from "../platform/task-group.js";
+import { batches, TaskGroup } from "../platform/task-group.js";
 import { packIn } from "../store/layout.js";
 import type { Storage } from "../store/storage.js";
 import { type PackReport, readPacks } from "./read-pack.js";
@@ -51,7 +51,7 @@ export class PackReports {
     const bytesIn = (some: readonly PackFile[]): number => some.reduce((sum, { size }) => sum + size, 0);
     const heavy = unread.reduce((sum, file) => sum + costOf(file), 0) > INLINE_BYTES;
     const advance = meter(this.#options, "verify", "bytes", bytesIn(unread));
-    await Jobs.each(pool.width, signal, batches(unread, JOB_BYTES, costOf), async (batch) => {
+    await TaskGroup.each(pool.width, signal, batches(unread, JOB_BYTES, costOf), async (batch) => {
       const paths = batch.map(({ path }) => path);
       const reports = await pool.run(readPacks, { paths, full }, { heavy });
       for (const [index, path] of paths.entries()) this.#reports.set(path, reports[index] as PackReport);

@@ -5,11 +5,11 @@ import { corrupt, errnoOf, failure, unlessDamage, VarveError } from "../errors.j
 import { viewOf } from "../layers/encoding/bytes.js";
 import {
   contentsOf,
+  encodeFrame,
   FRAME_HEADER_BYTES,
   Frame,
   hashAt,
   readFrameHeader,
-  sealFrame,
 } from "../layers/packs/frame.js";
 import type { Hash, ObjectKind } from "../layers/packs/object.js";
 import { checkPackHeader, PACK_HEADER_BYTES, type PlacedFrame, TRAILER_BYTES } from "../layers/packs/pack.js";
@@ -84,8 +84,8 @@ class PackScan {
       objects.map((object) => codec.hash(object)),
       objects.map(({ length }) => length),
     );
-    const { seal } = sealFrame(codec, stored, contents);
-    return { frame: { offset, length: stored.length, rawLength, seal, ...contents }, kind };
+    const { checksum } = encodeFrame(codec, stored, contents);
+    return { frame: { offset, length: stored.length, rawLength, checksum, ...contents }, kind };
   }
 
   /** Takes in the frame at an offset, if there is one that unpacks. */
@@ -103,7 +103,7 @@ class PackScan {
     for (const said of index) {
       const frame = this.#take(said.offset, said);
       if (frame?.length !== said.length || Buffer.compare(frame.hashes, said.hashes) !== 0) damaged++;
-      await this.#context.pace.breathe();
+      await this.#context.timeSlice.yieldIfOver();
     }
     if (damaged > 0) this.report.faults.push(`has damage in ${damaged} of its ${index.length} frames`);
   }
@@ -126,7 +126,7 @@ class PackScan {
     for (let offset = PACK_HEADER_BYTES; offset + FRAME_HEADER_BYTES < this.#size; ) {
       const frame = this.#take(offset);
       offset = frame ? offset + frame.length : this.#search(offset + 1);
-      await this.#context.pace.breathe();
+      await this.#context.timeSlice.yieldIfOver();
     }
   }
 
@@ -162,7 +162,7 @@ export const readPacks = task(
         if (errnoOf(error) !== "ENOENT") throw failure(error, "read", path);
         reports.push({ size: null, faults: ["is missing"], frames: [], index: null, records: [] });
       }
-      await context.pace.breathe();
+      await context.timeSlice.yieldIfOver();
     }
     return reports;
   },

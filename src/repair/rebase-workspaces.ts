@@ -10,12 +10,12 @@ import { cancellable } from "../layers/packs/object.js";
 import type { SnapshotRow } from "../store/catalog/snapshots.js";
 import { isVisible } from "../store/catalog/workspaces.js";
 import type { Storage } from "../store/storage.js";
-import { inTurn } from "../store/workspaces/lock.js";
+import { withWorkspaceLock } from "../store/workspaces/lock.js";
 import { mention } from "../tree/names.js";
 import { commit } from "../workspace/commit.js";
 
 /** Returns a note for each workspace that it moved. `suspects` are the damaged snapshots. No file changes. */
-export async function unstick(
+export async function rebaseWorkspaces(
   storage: Storage,
   suspects: ReadonlySet<string>,
   signal: AbortSignal | undefined,
@@ -26,7 +26,7 @@ export async function unstick(
     suspects.has(row.id) && (await audit.problemsOf(row.id, rootsOf(row))).length > 0;
   const notes: string[] = [];
   for (const row of workspaces.all().filter((each) => isVisible(each) && suspects.has(each.active ?? ""))) {
-    await inTurn(storage, row, signal, async () => {
+    await withWorkspaceLock(storage, row, signal, async () => {
       const active = snapshots.get(workspaces.get(row.id)?.active ?? "");
       let base = active;
       while (base && (await lacksPage(base))) base = snapshots.get(base.parent ?? "");

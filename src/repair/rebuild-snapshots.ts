@@ -4,7 +4,7 @@ import type { Codec } from "../layers/packs/object.js";
 import { isId } from "../platform/ids.js";
 import type { SnapshotRecord, SnapshotRow } from "../store/catalog/snapshots.js";
 import { isWellFormed, namesContent, type PackedRecord, withEdits } from "./records.js";
-import type { Row, Salvage } from "./salvage-catalog.js";
+import type { Row, SalvagedRows } from "./salvage-catalog.js";
 
 export interface FoundRecord extends PackedRecord {
   /** In hex. */
@@ -18,7 +18,7 @@ export interface Candidate {
   record: string;
   family: string | null;
   /** "row" if the old catalog's row was read, "index" if that only knew of the id, "pack" if it says nothing. */
-  vouchedBy: "row" | "index" | "pack";
+  confirmedBy: "row" | "index" | "pack";
 }
 
 /** Stands for a record that is lost, until repair has written another. */
@@ -34,7 +34,7 @@ function parseRow({ id, parent, family, workspace, name, created_at, body }: Row
 
 /** In order of arrival, as far as that is known. */
 export function candidatesOf(
-  { rows, snapshotIds, packNames }: Salvage,
+  { rows, snapshotIds, packNames }: SalvagedRows,
   records: readonly FoundRecord[],
   everything: boolean,
   codec: Codec,
@@ -53,7 +53,7 @@ export function candidatesOf(
     // Without a record to fall back on, a row with a flaw is better than none: gc would take its content.
     if (!(found ? isWellFormed : namesContent)(snapshot, codec)) continue;
     const known = { record: found?.hash ?? NO_RECORD, family: isId(family) ? family : null };
-    candidates.set(snapshot.id, { snapshot, ...known, vouchedBy: "row" });
+    candidates.set(snapshot.id, { snapshot, ...known, confirmedBy: "row" });
   }
   for (const { snapshot, hash, pack } of [...byId.values()].sort(
     (a, b) => a.snapshot.createdAt - b.snapshot.createdAt,
@@ -62,7 +62,7 @@ export function candidatesOf(
     // A catalog that never knew of the pack is older than the snapshot, and has not seen it removed.
     const wasRemoved = isListed === false && (packNames?.has(pack) ?? true);
     if (candidates.has(snapshot.id) || (wasRemoved && !everything)) continue;
-    candidates.set(snapshot.id, { snapshot, record: hash, family: null, vouchedBy: isListed ? "index" : "pack" });
+    candidates.set(snapshot.id, { snapshot, record: hash, family: null, confirmedBy: isListed ? "index" : "pack" });
   }
   return [...candidates.values()];
 }

@@ -8,18 +8,18 @@ import { rootsOf } from "../layers/entry-codec.js";
 import { isId } from "../platform/ids.js";
 import type { Catalog } from "../store/catalog/catalog.js";
 import type { Connection } from "../store/catalog/connection.js";
-import type { ShortfallRow } from "../store/catalog/directories.js";
+import type { UnappliedRow } from "../store/catalog/directories.js";
 import type { Mounting } from "../store/catalog/workspaces.js";
 import type { Context } from "../store/context.js";
 import { homeOf } from "../store/layout.js";
 import { readLocation } from "../store/location.js";
 import type { Storage } from "../store/storage.js";
 import { ancestorsFirst } from "../tree/ancestry.js";
-import { readLayer, shortfallsOf } from "../workspace/drivers/overlay/cache/layer.js";
+import { readLayer, unappliedOf } from "../workspace/drivers/overlay/cache/layer.js";
 import { findMounting } from "../workspace/drivers/overlay/generation.js";
 import { DEFAULT_SETTINGS } from "../workspace/settings.js";
 import type { FoundRecord } from "./rebuild-snapshots.js";
-import { type Row, type Salvage, tablesToSalvage } from "./salvage-catalog.js";
+import { type Row, type SalvagedRows, tablesToSalvage } from "./salvage-catalog.js";
 
 /** Whether its JSON is whole, with all that gc will read of it. */
 function isReadable(table: string, { id, body = "{}", journal }: Row): boolean {
@@ -56,7 +56,7 @@ function enterRow(sql: Connection, table: string, row: Row): boolean {
 }
 
 /** Returns notes on what was dropped. */
-export function enterSalvagedRows({ sql }: Catalog, { rows }: Salvage): string[] {
+export function insertSalvagedRows({ sql }: Catalog, { rows }: SalvagedRows): string[] {
   return tablesToSalvage(sql).flatMap((table) => {
     if (table === "snapshots") return [];
     const dropped = (rows.get(table) ?? []).filter((row) => !(isReadable(table, row) && enterRow(sql, table, row)));
@@ -71,7 +71,7 @@ export interface Home {
   id: string;
   mounting: Mounting | undefined;
   /** What the mounted layers could not apply. Forgotten, withheld privileges would pass into a trusted snapshot. */
-  shortfalls: ShortfallRow[];
+  shortfalls: UnappliedRow[];
 }
 
 export async function findHomes(storage: Storage): Promise<Home[]> {
@@ -85,7 +85,7 @@ export async function findHomes(storage: Storage): Promise<Home[]> {
     homes.push({
       id,
       mounting,
-      shortfalls: await shortfallsOf(layout, mounting && readLayer(layout, mounting.layer)),
+      shortfalls: await unappliedOf(layout, mounting && readLayer(layout, mounting.layer)),
     });
   }
   return homes;
@@ -139,7 +139,7 @@ export function adoptHomes(
       checkoutBoot: null,
       recovery: null,
     });
-    directories.update({ workspace: key, area: "files", shortfalls });
+    directories.update({ workspace: key, area: "files", unapplied: shortfalls });
     if (!managed && isFree)
       notes.push(
         `The workspace ${quote(name)} is taken to be at ${quote(named)}. If it was moved, update its path before a revert.`,

@@ -10,7 +10,7 @@ import { toHex } from "../layers/encoding/bytes.js";
 import { rootsOf } from "../layers/entry-codec.js";
 import { missingObject } from "../layers/packs/frame-reader.js";
 import { makeDirectory } from "../platform/modes.js";
-import { copyCatalog, hasCatalog, nameSuccessor, succeed } from "../store/catalog/file.js";
+import { commitRebuiltCatalog, copyCatalog, hasCatalog, installRebuiltCatalog } from "../store/catalog/file.js";
 import { createCatalog } from "../store/catalog/schema.js";
 import { Context, task } from "../store/context.js";
 import type { Storage } from "../store/storage.js";
@@ -19,13 +19,13 @@ import { mention } from "../tree/names.js";
 import { type PackFile, type PackReports, packFilesIn } from "./pack-reports.js";
 import type { PackReport } from "./read-pack.js";
 import { type Candidate, candidatesOf, type FoundRecord, linked } from "./rebuild-snapshots.js";
-import { adoptHomes, enterSalvagedRows, findHomes, type Home } from "./rebuild-workspaces.js";
-import { readRecord } from "./records.js";
-import { nothingSalvaged, type Salvage, salvageCatalog } from "./salvage-catalog.js";
+import { adoptHomes, findHomes, type Home, insertSalvagedRows } from "./rebuild-workspaces.js";
+import { readPackedRecord } from "./records.js";
+import { nothingSalvaged, type SalvagedRows, salvageCatalog } from "./salvage-catalog.js";
 
 type Pack = [PackFile, PackReport];
 
-interface Blueprint {
+interface RebuildRequest {
   /** The file to make, and a copy of the old catalog, which may be missing. */
   database: string;
   copy: string;
@@ -51,7 +51,7 @@ function enterFound({ catalog, layout }: Context, packs: readonly Pack[]): void 
 function recordsIn(context: Context, packs: readonly Pack[]): FoundRecord[] {
   return packs.flatMap(([{ name }, { records, index }]) =>
     records.map(toHex).flatMap((hash) => {
-      const found = readRecord(context, hash);
+      const found = readPackedRecord(context, hash);
       if (!found) return [];
       // Without an index, what was taken for a frame may be part of a file that a sandbox wrote to look like one.
       const vetted = index ? found : { snapshot: { ...found.snapshot, trusted: false } };
@@ -76,12 +76,12 @@ async function remnantsAmong(
     },
   });
   const remnants = new Set<Candidate>();
-  for (const candidate of candidates.filter(({ vouchedBy }) => vouchedBy === "pack"))
+  for (const candidate of candidates.filter(({ confirmedBy }) => confirmedBy === "pack"))
     if ((await audit.problemsOf(null, rootsOf(candidate.snapshot))).length > 0) remnants.add(candidate);
   return remnants;
 }
 
-function* notesOnCatalog({ rows, partial, snapshotIds }: Salvage, hasDamagedPack: boolean): Generator<string> {
+function* notesOnCatalog({ rows, partial, snapshotIds }: SalvagedRows, hasDamagedPack: boolean): Generator<string> {
   if (rows.size === 0)
     yield "Nothing could be read of the old catalog. Templates, defaults, pauses and undo points were only there, and the next gc frees what only they held.";
   if (partial.length > 0)
@@ -91,11 +91,11 @@ function* notesOnCatalog({ rows, partial, snapshotIds }: Salvage, hasDamagedPack
 }
 
 function* notesOnSnapshots(
-  { snapshotIds }: Salvage,
+  { snapshotIds }: SalvagedRows,
   kept: readonly Candidate[],
   remnants: Set<Candidate>,
 ): Generator<string> {
-  if (kept.some(({ vouchedBy }) => vouchedBy !== "row"))
+  if (kept.some(({ confirmedBy }) => confirmedBy !== "row"))
     yield "Snapshots that came back from their records are as they were taken: later edits, merges and removals are missed.";
   for (const { snapshot } of remnants)
     yield `The snapshot ${mention(snapshot)} lacks content, as after a removal and a gc, and was left out. To get what is left of it, repair with rebuild before the next gc.`;
@@ -104,7 +104,7 @@ function* notesOnSnapshots(
     if (!ids.has(id)) yield `Neither a row nor a record is left of the snapshot ${id}.`;
 }
 
-async function fill(context: Context, { copy, homes, everything, ...blueprint }: Blueprint): Promise<Rebuild> {
+async function fill(context: Context, { copy, homes, everything, ...blueprint }: RebuildRequest): Promise<Rebuild> {
   const { catalog, codec } = context;
   const salvage = existsSync(copy) ? salvageCatalog(copy, catalog.sql) : nothingSalvaged();
   // One that was never finished, and never entered, is what a killed writer left. It stays gc's to delete.
@@ -126,10 +126,10 @@ async function fill(context: Context, { copy, homes, everything, ...blueprint }:
     for (const { snapshot, record, family } of kept) catalog.snapshots.insert({ ...snapshot, record }, family);
     // Until the rest of the repair has found otherwise.
     catalog.objects.setLosses(true);
-    const dropped = enterSalvagedRows(catalog, salvage);
+    const dropped = insertSalvagedRows(catalog, salvage);
     const { adopted, notes } = adoptHomes(context, homes, records);
     const rebuilt = {
-      recovered: kept.filter(({ vouchedBy }) => vouchedBy !== "row").map(({ snapshot }) => snapshot.id),
+      recovered: kept.filter(({ confirmedBy }) => confirmedBy !== "row").map(({ snapshot }) => snapshot.id),
       leftOut: [...remnants].map(({ snapshot }) => snapshot.id),
       workspaces: adopted,
     };
@@ -145,18 +145,21 @@ async function fill(context: Context, { copy, homes, everything, ...blueprint }:
   });
 }
 
-export const buildCatalog = task("buildCatalog", async ({ layout }, blueprint: Blueprint): Promise<Rebuild> => {
-  createCatalog(blueprint.database).close();
-  const context = new Context({ ...layout, catalog: blueprint.database });
-  try {
-    const rebuild = await fill(context, blueprint);
-    // Closing would do the same, but would not tell of a failure.
-    context.catalog.sql.emptyLog();
-    return rebuild;
-  } finally {
-    context.catalog.close();
-  }
-});
+export const buildCatalog = task(
+  "buildCatalog",
+  async ({ layout }, blueprint: RebuildRequest): Promise<Rebuild> => {
+    createCatalog(blueprint.database).close();
+    const context = new Context({ ...layout, catalog: blueprint.database });
+    try {
+      const rebuild = await fill(context, blueprint);
+      // Closing would do the same, but would not tell of a failure.
+      context.catalog.sql.emptyLog();
+      return rebuild;
+    } finally {
+      context.catalog.close();
+    }
+  },
+);
 
 /** The caller has shut out all changes. */
 export async function rebuildCatalog(
@@ -186,9 +189,9 @@ export async function rebuildCatalog(
     // The writer of a pack may have been killed before it synced it. The call serves for a file as well.
     for (const [{ path }] of packs) await disk.syncDirectory(path);
     await disk.syncDirectory(layout.packs);
-    await nameSuccessor(layout, disk, database);
+    await commitRebuiltCatalog(layout, disk, database);
   } finally {
     await clear();
   }
-  return { ...rebuild, setAside: await succeed(layout, disk) };
+  return { ...rebuild, setAside: await installRebuiltCatalog(layout, disk) };
 }

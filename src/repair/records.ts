@@ -9,7 +9,7 @@ import type { SnapshotRecord, SnapshotRow } from "../store/catalog/snapshots.js"
 import type { WorkspaceRow } from "../store/catalog/workspaces.js";
 import type { Context } from "../store/context.js";
 import { RECORD_VERSION } from "../store/packs/draft.js";
-import { checkDigest, traveller } from "../transfer/manifest.js";
+import { checkDigest, manifestShape } from "../transfer/manifest.js";
 import { id } from "../transfer/shapes.js";
 import { SETTINGS_CHECKS } from "../workspace/settings.js";
 
@@ -42,7 +42,7 @@ export function isWellFormed(snapshot: SnapshotRecord, codec: Codec): boolean {
       ...fields
     } = snapshot;
     const travelling = { ...fields, stats, ancestors: absentAncestors };
-    traveller(travelling, "a snapshot");
+    manifestShape(travelling, "a snapshot");
     checkDigest(travelling, codec);
     check.orNull(id)(parent, "parent");
     check.flag(trusted, "trusted");
@@ -58,13 +58,13 @@ function isWorkspace(takenIn: PackedRecord["takenIn"]): boolean {
   return passes(() => {
     const { name, path, settings } = takenIn as WorkspaceRow;
     check.name(name, "name");
-    check.hostPath(path, "path");
+    check.pathOnHost(path, "path");
     check.options<WorkspaceSettings>(settings, SETTINGS_CHECKS);
   });
 }
 
 /** Undefined if the object is damaged, missing, or not a record. */
-export function readRecord({ objects, codec }: Context, hex: string): PackedRecord | undefined {
+export function readPackedRecord({ objects, codec }: Context, hex: string): PackedRecord | undefined {
   let fields: SnapshotRecord & Pick<PackedRecord, "takenIn"> & { version: number };
   try {
     fields = { ...JSON.parse(Buffer.from(objects.read(fromHex(hex) as Hash)).toString()) };

@@ -21,21 +21,21 @@ import { WriteSession } from "../store/packs/write-session.js";
 import { refillReserve } from "../store/reserve.js";
 import type { Storage } from "../store/storage.js";
 import { catalogFault, examineCatalog } from "./check-catalog.js";
-import { Survey } from "./check-packs.js";
-import { allSubjects, findDamaged, type Subject } from "./contents.js";
-import { mendDirectory } from "./directory.js";
-import { copyMissing, spareObjects } from "./heal.js";
+import { PackCheck } from "./check-packs.js";
+import { allContents, findDamaged, type StoredContent } from "./contents.js";
+import { repairDirectory } from "./directory.js";
+import { copyMissing, unindexedObjects } from "./heal.js";
 import { PackReports } from "./pack-reports.js";
-import { unstick } from "./rebase-workspaces.js";
+import { rebaseWorkspaces } from "./rebase-workspaces.js";
 import { rebuildCatalog } from "./rebuild.js";
 import { recordOf } from "./records.js";
-import { mendLayers } from "./replace-layers.js";
+import { replaceDamagedLayers } from "./replace-layers.js";
 import { setAside } from "./set-aside.js";
-import { openSources, ownDonors, type Sources } from "./sources.js";
-import { commitRecords, noteLosses } from "./transactions.js";
+import { openSources, ownDirectories, type Sources } from "./sources.js";
+import { commitRecords, recordLosses } from "./transactions.js";
 import { findProblems, storeProblem } from "./verify.js";
 
-function snapshotsOf(subjects: readonly Subject[]): Set<string> {
+function snapshotsOf(subjects: readonly StoredContent[]): Set<string> {
   return new Set(subjects.flatMap(({ snapshot }) => snapshot ?? []));
 }
 
@@ -56,11 +56,11 @@ class Repair {
   async run(): Promise<void> {
     const storage = this.#storage;
     const { signal, rebuild } = this.#options;
-    this.result.notes.push(...(await mendDirectory(storage)));
+    this.result.notes.push(...(await repairDirectory(storage)));
     const identity = (): number | undefined => statSync(storage.layout.catalog, { throwIfNoEntry: false })?.ino;
     const examined = identity();
     if (!rebuild && (await this.#mendUnlessCatalogIsWrong())) return;
-    await storage.fence.alone(signal, async () => {
+    await storage.catalogLock.exclusive(signal, async () => {
       // Another repair has been first.
       if (!rebuild && identity() !== examined && hasCatalog(storage.layout)) return;
       const { rebuilt, notes, setAside } = await rebuildCatalog(storage, this.#reports, this.#options);
@@ -72,11 +72,11 @@ class Repair {
   }
 
   #withoutGc<Result>(work: () => Promise<Result>): Promise<Result> {
-    return this.#storage.fence.pass(() => withoutGc(this.#storage, this.#options.signal, work));
+    return this.#storage.catalogLock.shared(() => withoutGc(this.#storage, this.#options.signal, work));
   }
 
-  #survey(): Promise<Survey> {
-    return Survey.take(this.#storage, this.#reports, { ...this.#options, full: true });
+  #survey(): Promise<PackCheck> {
+    return PackCheck.take(this.#storage, this.#reports, { ...this.#options, full: true });
   }
 
   async #mendUnlessCatalogIsWrong(): Promise<boolean> {
@@ -94,20 +94,21 @@ class Repair {
     return isSound;
   }
 
-  async #mend(survey: Survey): Promise<void> {
+  async #mend(survey: PackCheck): Promise<void> {
     const [storage, result] = [this.#storage, this.result];
     const { signal } = this.#options;
     const packs = [...survey.damagedPacks.values()];
-    const atFirst = await this.#damagedAmong(packs.length > 0 ? await allSubjects(storage) : [], survey.lost);
+    const atFirst = await this.#damagedAmong(packs.length > 0 ? await allContents(storage) : [], survey.lost);
     result.setAside.push(...(await setAside(storage, packs, this.#options)));
     await this.#rewriteRecords();
-    const damaged = await this.#damagedAmong(await allSubjects(storage));
+    const damaged = await this.#damagedAmong(await allContents(storage));
     const left = damaged.length > 0 ? await this.#heal(damaged) : [];
-    if (left.length > 0 || storage.catalog.objects.hasLosses()) await storage.transact(noteLosses, left.length > 0);
+    if (left.length > 0 || storage.catalog.objects.hasLosses())
+      await storage.transact(recordLosses, left.length > 0);
     const stillDamaged = snapshotsOf(left);
-    result.notes.push(...(await unstick(storage, stillDamaged, signal)));
+    result.notes.push(...(await rebaseWorkspaces(storage, stillDamaged, signal)));
     result.healed = [...snapshotsOf([...atFirst, ...damaged])].filter((id) => !stillDamaged.has(id));
-    const layers = await mendLayers(storage, this.#options);
+    const layers = await replaceDamagedLayers(storage, this.#options);
     result.setAside.push(...layers.setAside);
     result.notes.push(...layers.notes);
     result.problems = [
@@ -118,7 +119,7 @@ class Repair {
     await refillReserve(storage.layout, storage.catalog);
   }
 
-  async #damagedAmong(subjects: readonly Subject[], lost?: Survey["lost"]): Promise<Subject[]> {
+  async #damagedAmong(subjects: readonly StoredContent[], lost?: PackCheck["lost"]): Promise<StoredContent[]> {
     return [...(await findDamaged(this.#storage, subjects, this.#options.signal, lost)).keys()];
   }
 
@@ -130,7 +131,7 @@ class Repair {
     await WriteSession.run(storage, { underQuota: false }, async (session) => {
       const draft = new Draft(storage, session);
       const records: [string, string][] = [];
-      await storage.context.pace.each(unrecorded, (id) => {
+      await storage.context.timeSlice.each(unrecorded, (id) => {
         const row = storage.catalog.snapshots.get(id);
         if (row) records.push([id, toHex(draft.putRecord(recordOf(row)))]);
       });
@@ -140,18 +141,18 @@ class Repair {
   }
 
   /** Returns the subjects that are still damaged. */
-  async #heal(subjects: Subject[]): Promise<Subject[]> {
+  async #heal(subjects: StoredContent[]): Promise<StoredContent[]> {
     const storage = this.#storage;
     const { objects } = storage.catalog;
-    const sources = [await spareObjects(storage, this.#reports), ...this.#sources.images];
+    const sources = [await unindexedObjects(storage, this.#reports), ...this.#sources.images];
     let damaged = subjects;
     const copy = async (): Promise<void> => {
       await copyMissing(storage, damaged, sources, this.#options);
       damaged = await this.#damagedAmong(damaged);
     };
     await copy();
-    const own = await ownDonors(storage, snapshotsOf(damaged), this.#options);
-    for (const donor of [...this.#sources.donors, ...own]) {
+    const own = await ownDirectories(storage, snapshotsOf(damaged), this.#options);
+    for (const donor of [...this.#sources.directories, ...own]) {
       if (damaged.length === 0) break;
       const before = objects.packBytes();
       await donor.give(damaged).catch((error) => {
@@ -166,7 +167,7 @@ class Repair {
 }
 
 export async function repairStore(store: Store, storage: Storage, options: RepairOptions): Promise<RepairResult> {
-  const stray = await ownershipFault(storage.layout, storage.context.pace);
+  const stray = await ownershipFault(storage.layout, storage.context.timeSlice);
   if (stray)
     throw new VarveError("UNSUPPORTED", `Cannot repair: ${stray}.`, { reason: "other-owner", path: store.path });
   const repair = new Repair(storage, options, await openSources(store, storage, options));

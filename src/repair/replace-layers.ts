@@ -7,14 +7,14 @@ import { join } from "node:path";
 import type { LongCall } from "../api/common.js";
 import { failure, quote, throwIfAborted, unlessDamage } from "../errors.js";
 import { presenceCheck } from "../gc/inventory.js";
-import { Marks } from "../gc/mark.js";
+import { MarkSet } from "../gc/mark.js";
 import { ROOT } from "../layers/encoding/paths.js";
 import { newId } from "../platform/ids.js";
 import { poll } from "../platform/waiting.js";
 import { isVisible } from "../store/catalog/workspaces.js";
 import { storeBusy } from "../store/layout.js";
 import type { Storage } from "../store/storage.js";
-import { inTurn } from "../store/workspaces/lock.js";
+import { withWorkspaceLock } from "../store/workspaces/lock.js";
 import { commit } from "../workspace/commit.js";
 import { driverOf } from "../workspace/drivers/index.js";
 import { holdLayer, lockName } from "../workspace/drivers/overlay/cache/cache.js";
@@ -22,7 +22,7 @@ import { keysIn, readAll } from "../workspace/drivers/overlay/cache/evict.js";
 import { type CachedLayer, cacheOf, layerPath, treeIn } from "../workspace/drivers/overlay/cache/layer.js";
 import { pathsOf } from "../workspace/drivers/overlay/generation.js";
 import { hasIndex, type Mountable, unmountAny } from "../workspace/drivers/overlay/mount.js";
-import { checkMarks } from "../workspace/drivers/overlay/support.js";
+import { checkNamespace } from "../workspace/drivers/overlay/support.js";
 import { type DamagedLayer, findDamagedLayers } from "./check-layers.js";
 
 interface Mended {
@@ -57,7 +57,9 @@ async function obstacle(storage: Storage, rows: readonly Mountable[], call: Long
     if (await hasIndex(pathsOf(storage.layout, id, mounting.generation).index))
       return `${label} has changes to hard-linked files, which depend on it. Take a snapshot, destroy the workspace, and repair again`;
     const root = { kind: "operation" as const, label, trees: [treeIn(mounting).hash] };
-    const isWhole = await new Marks(storage).add(root, call, presenceCheck(storage)).then(() => true, unlessDamage);
+    const isWhole = await new MarkSet(storage)
+      .add(root, call, presenceCheck(storage))
+      .then(() => true, unlessDamage);
     if (!isWhole) return `${label} rests on it, and the store lacks what it would take to build it again`;
   }
   return undefined;
@@ -89,7 +91,7 @@ async function markStale(storage: Storage, row: Mountable): Promise<void> {
 async function remount(storage: Storage, id: string, call: LongCall): Promise<void> {
   const row = staleMounts(storage).find((each) => each.id === id);
   if (!row) return;
-  checkMarks(row.mounting.marks);
+  checkNamespace(row.mounting.marks);
   // First, so that the files are out of sight only for a moment. The row keeps it from eviction.
   (await holdLayer(storage, row.mounting, [], call, row.mounting.layer)).release();
   await commit(storage, { id, directories: [{ workspace: row.key, area: "files", uncache: [ROOT] }] });
@@ -99,7 +101,7 @@ async function remount(storage: Storage, id: string, call: LongCall): Promise<vo
 }
 
 /** The caller keeps gc from running. */
-export async function mendLayers(storage: Storage, call: LongCall): Promise<Mended> {
+export async function replaceDamagedLayers(storage: Storage, call: LongCall): Promise<Mended> {
   const mended: Mended = { setAside: [], notes: [], left: [] };
   for (const damaged of await findDamagedLayers(storage, call.signal)) {
     const restsOnIt = ({ key, below }: CachedLayer): boolean => key === damaged.key || below.includes(damaged.key);
@@ -119,7 +121,7 @@ export async function mendLayers(storage: Storage, call: LongCall): Promise<Mend
     for (const row of users()) await markStale(storage, row);
   }
   for (const row of staleMounts(storage)) {
-    await inTurn(storage, row, call.signal, () => remount(storage, row.id, call)).catch((error) => {
+    await withWorkspaceLock(storage, row, call.signal, () => remount(storage, row.id, call)).catch((error) => {
       throwIfAborted(call.signal);
       mended.notes.push(
         `${failure(error).message} Until another repair has mounted ${quote(row.name)} again, keep the layers that were set aside.`,

@@ -6,7 +6,7 @@ import { createCatalog, isUnreadable } from "../store/catalog/schema.js";
 
 export type Row = Record<string, Parameter>;
 
-export interface Salvage {
+export interface SalvagedRows {
   /** By table. */
   rows: Map<string, Row[]>;
   /** The tables that may have had more rows. */
@@ -64,12 +64,12 @@ function readColumn(sql: Connection, table: string, column: string): Set<string>
   return new Set(scans.flatMap(([rows]) => rows.map((row) => String(row[column]))));
 }
 
-export function nothingSalvaged(): Salvage {
+export function nothingSalvaged(): SalvagedRows {
   return { rows: new Map(), partial: [], snapshotIds: null, packNames: null };
 }
 
 /** `model` is a sound catalog, which tells what tables there are. */
-function readAll(file: string, model: Connection): Salvage {
+function readAll(file: string, model: Connection): SalvagedRows {
   const sql = new Connection(file);
   try {
     const salvage = nothingSalvaged();
@@ -107,11 +107,12 @@ function firstPages(scratch: string): [fresh: Uint8Array, vacuumed: Uint8Array] 
 }
 
 /** Tries the copy as it is, then with a sound header, then with a sound first page, and takes what yields the most. */
-export function salvageCatalog(copy: string, model: Connection): Salvage {
+export function salvageCatalog(copy: string, model: Connection): SalvagedRows {
   const trial = `${copy}.trial`;
   const [page, vacuumed] = firstPages(`${copy}.model`);
-  const yieldOf = ({ rows }: Salvage): number => [...rows.values()].reduce((sum, { length }) => sum + length, 0);
-  let best: Salvage | undefined;
+  const yieldOf = ({ rows }: SalvagedRows): number =>
+    [...rows.values()].reduce((sum, { length }) => sum + length, 0);
+  let best: SalvagedRows | undefined;
   for (const start of [page.subarray(0, 0), page.subarray(0, HEADER_BYTES), page, vacuumed]) {
     for (const suffix of ["", "-wal", "-shm"]) {
       rmSync(trial + suffix, { force: true });

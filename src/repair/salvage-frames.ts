@@ -3,17 +3,17 @@
  * there; the catalog's lengths stand in for the frame's own, and each object's hash says whether it is right.
  */
 
-import { FRAME_HEADER_BYTES, MAX_FRAME_BYTES, type SealedFrame } from "../layers/packs/frame.js";
+import { type EncodedFrame, FRAME_HEADER_BYTES, MAX_FRAME_BYTES } from "../layers/packs/frame.js";
 import { Framer } from "../layers/packs/framer.js";
 import type { Hash } from "../layers/packs/object.js";
 import { distinctBuffers } from "../platform/buffers.js";
 import { native } from "../platform/native.js";
 import { type Context, task } from "../store/context.js";
-import type { Selection } from "../store/packs/reframe.js";
+import type { FrameSelection } from "../store/packs/reframe.js";
 import { unlessBadSector } from "./bad-sectors.js";
 
 /** As much of a frame's raw body as can be had, and then anything. */
-function bodyOf({ objects }: Context, { frame }: Selection): Uint8Array {
+function bodyOf({ objects }: Context, { frame }: FrameSelection): Uint8Array {
   const body = new Uint8Array(Math.max(0, Math.min(frame.rawLength, MAX_FRAME_BYTES)));
   const stored = unlessBadSector(
     () => objects.storedBytes(frame).subarray(FRAME_HEADER_BYTES),
@@ -32,7 +32,10 @@ function bodyOf({ objects }: Context, { frame }: Selection): Uint8Array {
 /** Each selection has all the objects that the catalog places in its frame. Those in `except` are left. */
 export const rescueObjects = task(
   "rescueObjects",
-  (context, { selections, except }: { selections: Selection[]; except: Set<Hash> }): { frames: SealedFrame[] } => {
+  (
+    context,
+    { selections, except }: { selections: FrameSelection[]; except: Set<Hash> },
+  ): { frames: EncodedFrame[] } => {
     const { codec } = context;
     const framer = new Framer("chunk", codec, codec.compressor());
     for (const selection of selections) {

@@ -4,21 +4,21 @@ import type { LongCall } from "../api/common.js";
 import { fromHex } from "../layers/encoding/bytes.js";
 import type { Hash } from "../layers/packs/object.js";
 import { newId } from "../platform/ids.js";
-import { batches, Jobs } from "../platform/task-group.js";
+import { batches, TaskGroup } from "../platform/task-group.js";
 import { packPath } from "../store/layout.js";
-import { reframe, type Selection } from "../store/packs/reframe.js";
+import { type FrameSelection, reframe } from "../store/packs/reframe.js";
 import { HEAVY_ROWS, WriteSession } from "../store/packs/write-session.js";
 import type { Storage } from "../store/storage.js";
 import { allSnapshots } from "../tree/store-graph.js";
 import type { DamagedPack } from "./check-packs.js";
 import { rescueObjects } from "./salvage-frames.js";
-import { strikePacks } from "./transactions.js";
+import { unregisterPacks } from "./transactions.js";
 
 /** Bounds the memory of a session that enters nothing before its commit. */
 const ROUND_BYTES = 256 * 1024 * 1024;
 const JOB_BYTES = 8 * 1024 * 1024;
 
-function jobsOf(byFrame: readonly Map<number, Selection>[]): Selection[][] {
+function jobsOf(byFrame: readonly Map<number, FrameSelection>[]): FrameSelection[][] {
   const selections = byFrame.flatMap((each) => [...each.values()]).sort((a, b) => a.frame.id - b.frame.id);
   return [...batches(selections, JOB_BYTES, ({ frame }) => frame.rawLength)];
 }
@@ -31,16 +31,16 @@ async function replace(storage: Storage, damaged: readonly DamagedPack[], { sign
   let lost = damaged.reduce((sum, pack) => sum + pack.lost, 0);
   // Atomic, since an object that was entered early would keep its old place, and be struck with it.
   await WriteSession.run(storage, { underQuota: false, atomic: true }, async (session) => {
-    await Jobs.each(pool.width, signal, jobsOf(damaged.map(({ sound }) => sound)), async (selections) => {
+    await TaskGroup.each(pool.width, signal, jobsOf(damaged.map(({ sound }) => sound)), async (selections) => {
       await session.add((await pool.run(reframe, selections, { heavy })).frames);
     });
-    await Jobs.each(pool.width, signal, jobsOf(damaged.map(({ buried }) => buried)), async (selections) => {
+    await TaskGroup.each(pool.width, signal, jobsOf(damaged.map(({ buried }) => buried)), async (selections) => {
       const { frames } = await pool.run(rescueObjects, { selections, except }, { heavy });
       for (const { sizes } of frames) lost -= sizes.length;
       await session.add(frames);
     });
     const change = { old: damaged.map(({ id }) => id), losing: lost > 0 };
-    await session.commit(strikePacks, (packs) => ({ ...change, packs }), heavy ? HEAVY_ROWS + 1 : 0);
+    await session.commit(unregisterPacks, (packs) => ({ ...change, packs }), heavy ? HEAVY_ROWS + 1 : 0);
   });
 }
 

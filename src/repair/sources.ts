@@ -5,10 +5,10 @@ import type { Remote } from "../api/remote.js";
 import type { RepairOptions } from "../api/repair.js";
 import type { Store } from "../api/store.js";
 import { failure, quote, VarveError } from "../errors.js";
-import { findPlace, placeOf, stagingNameOf } from "../files/directory.js";
+import { findDirectory, handleOf, stagingNameOf } from "../files/directory.js";
 import { NestedIgnoreFiles } from "../files/ignore/nested.js";
 import { NO_RULES, readIgnoreFile } from "../files/ignore/rules.js";
-import type { Source } from "../files/scan/source.js";
+import type { ScanSource } from "../files/scan/source.js";
 import { AREAS } from "../layers/entry.js";
 import type { ObjectSource } from "../layers/packs/object.js";
 import type { RangeSource } from "../layers/packs/pack-reader.js";
@@ -21,20 +21,20 @@ import { notAnImage } from "../transfer/errors.js";
 import { ImageReader } from "../transfer/image/reader.js";
 import { openArea } from "../workspace/directories.js";
 import { cacheOf, layerPath, readLayer } from "../workspace/drivers/overlay/cache/layer.js";
-import { settleIfIdle } from "../workspace/recover.js";
-import type { Subject } from "./contents.js";
+import { recoverIfUnlocked } from "../workspace/recover.js";
+import type { StoredContent } from "./contents.js";
 import { storeDirectory } from "./heal.js";
 
 /** A place that cannot be asked for single objects, and so stores whatever it has of the damaged subjects. */
 interface Donor {
   /** Completes "Not all could be had from ...". */
   name: string;
-  give(damaged: readonly Subject[]): Promise<void>;
+  give(damaged: readonly StoredContent[]): Promise<void>;
 }
 
 export interface Sources {
   images: ObjectSource[];
-  donors: Donor[];
+  directories: Donor[];
 }
 
 function remoteDonor(store: Store, remote: Pick<Remote, "pull">, { signal, onProgress }: RepairOptions): Donor {
@@ -62,7 +62,7 @@ function directoryDonor(storage: Storage, path: string, options: RepairOptions):
   const source = { key: { workspace: 0, area: "files" }, rules: NO_RULES, stagingName: "/" } as const;
   return {
     name: `the directory ${quote(path)}`,
-    give: () => storeDirectory(storage, { ...source, place: placeOf(path) }, options),
+    give: () => storeDirectory(storage, { ...source, directory: handleOf(path) }, options),
   };
 }
 
@@ -77,13 +77,18 @@ function workspaceDonor(storage: Storage, row: WorkspaceRow, options: RepairOpti
     name: `the workspace ${quote(row.name)}`,
     async give() {
       // It mounts an overlay. A workspace that the damage keeps from being settled is read as it is.
-      await settleIfIdle(storage, row, true).catch(() => {});
+      await recoverIfUnlocked(storage, row, true).catch(() => {});
       for (const area of former ? (["files"] as const) : AREAS) {
-        const place = former ? findPlace(former) : openArea(storage, row, area);
+        const place = former ? findDirectory(former) : openArea(storage, row, area);
         if (!place) continue;
         const rules =
           area === "files" ? { exclude, ignored: readIgnoreFile(place, ignoreFile), maxFileSize } : NO_RULES;
-        const source: Source = { place, key: { workspace: row.key, area }, rules, stagingName: stagingNameOf(row) };
+        const source: ScanSource = {
+          directory: place,
+          key: { workspace: row.key, area },
+          rules,
+          stagingName: stagingNameOf(row),
+        };
         if (area === "files")
           source.nested = await NestedIgnoreFiles.find(context, place, ignoreFile, rules, undefined);
         await storeDirectory(storage, source, options);
@@ -93,7 +98,7 @@ function workspaceDonor(storage: Storage, row: WorkspaceRow, options: RepairOpti
 }
 
 /** The workspaces, likeliest first, and then the overlay driver's cached layers, which are plain copies of files. */
-export async function ownDonors(
+export async function ownDirectories(
   storage: Storage,
   damaged: ReadonlySet<string>,
   options: RepairOptions,
@@ -119,11 +124,11 @@ export async function ownDonors(
 
 /** A path that is of no use is refused before anything is changed. */
 export async function openSources(store: Store, storage: Storage, options: RepairOptions): Promise<Sources> {
-  const sources: Sources = { images: [], donors: [] };
+  const sources: Sources = { images: [], directories: [] };
   const addPath = async (path: string): Promise<void> => {
     const found = await stat(path);
     if (found.isDirectory()) {
-      sources.donors.push(directoryDonor(storage, await realpath(path), options));
+      sources.directories.push(directoryDonor(storage, await realpath(path), options));
       return;
     }
     if (!found.isFile()) throw notAnImage(`${quote(path)} is neither a regular file nor a directory`);
@@ -133,7 +138,7 @@ export async function openSources(store: Store, storage: Storage, options: Repai
   for (const from of options.from ?? []) {
     try {
       if (typeof from === "string") await addPath(from);
-      else sources.donors.push(remoteDonor(store, from, options));
+      else sources.directories.push(remoteDonor(store, from, options));
     } catch (error) {
       throw failure(error, "read", String(from));
     }

@@ -2,7 +2,7 @@ import type { NewPack } from "../store/catalog/objects.js";
 import { transaction } from "../store/context.js";
 
 /** An object that has no row is stored anew by whoever next comes by it. */
-export const strikePacks = transaction(
+export const unregisterPacks = transaction(
   "strikePacks",
   ({ catalog: { objects } }, { old, packs, losing }: { old: number[]; packs: NewPack[]; losing: boolean }) => {
     objects.deletePacks(old);
@@ -11,7 +11,7 @@ export const strikePacks = transaction(
   },
 );
 
-export const noteLosses = transaction("noteLosses", ({ catalog }, hasLosses: boolean) =>
+export const recordLosses = transaction("noteLosses", ({ catalog }, hasLosses: boolean) =>
   catalog.objects.setLosses(hasLosses),
 );
 

@@ -6,8 +6,8 @@ import { ownershipFault } from "../store/owner.js";
 import type { Storage } from "../store/storage.js";
 import { catalogFault, examineCatalog } from "./check-catalog.js";
 import { findDamagedLayers } from "./check-layers.js";
-import { Survey } from "./check-packs.js";
-import { allSubjects, findDamaged } from "./contents.js";
+import { PackCheck } from "./check-packs.js";
+import { allContents, findDamaged } from "./contents.js";
 import { directoryFaults } from "./directory.js";
 import { PackReports } from "./pack-reports.js";
 import { staleMountFaults } from "./replace-layers.js";
@@ -22,9 +22,9 @@ export async function findProblems(storage: Storage, options: VerifyOptions): Pr
   // Nothing else can be judged by a catalog that is wrong.
   if (faults.length > 0) return faults.map(storeProblem);
   // Before the survey, which then covers every pack that they need.
-  const subjects = await allSubjects(storage);
+  const subjects = await allContents(storage);
   // The trees are walked while the workers read the packs, and once more only if those turn out damaged.
-  const surveying = Survey.take(storage, new PackReports(storage, options), options);
+  const surveying = PackCheck.take(storage, new PackReports(storage, options), options);
   const walking = findDamaged(storage, subjects, options.signal);
   await Promise.allSettled([surveying, walking]);
   const survey = await surveying;
@@ -44,10 +44,10 @@ export async function findProblems(storage: Storage, options: VerifyOptions): Pr
 }
 
 export async function verifyStore(storage: Storage, options: VerifyOptions): Promise<VerifyResult> {
-  const stray = await ownershipFault(storage.layout, storage.context.pace);
+  const stray = await ownershipFault(storage.layout, storage.context.timeSlice);
   if (stray) return { ok: false, problems: [storeProblem(stray)] };
   try {
-    const problems = await storage.fence.pass(() =>
+    const problems = await storage.catalogLock.shared(() =>
       withoutGc(storage, options.signal, () => findProblems(storage, options)),
     );
     return { ok: problems.length === 0, problems };

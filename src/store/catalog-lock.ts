@@ -11,7 +11,7 @@ import { join } from "node:path";
 import { Gate } from "../platform/gate.js";
 import { type FileLock, isLocked, tryLock, tryLockDirectory } from "../platform/locks.js";
 import { poll } from "../platform/waiting.js";
-import { hasCatalog, hasSuccessor, openCatalog, succeed } from "./catalog/file.js";
+import { hasCatalog, hasRebuiltCatalog, installRebuiltCatalog, openCatalog } from "./catalog/file.js";
 import type { Context } from "./context.js";
 import { releaseForeignDirectories } from "./copies.js";
 import { storeBusy } from "./layout.js";
@@ -20,7 +20,7 @@ import type { StorageOptions } from "./storage.js";
 /** Each step of an iteration is a call, so reads look for a new catalog no more often than this. */
 const READ_CHECK_MS = 1;
 
-export class Fence {
+export class CatalogLock {
   readonly #context: Context;
   readonly #options: StorageOptions;
   readonly #rebuildLock: string;
@@ -46,7 +46,7 @@ export class Fence {
   connect(): Promise<void> {
     const { layout } = this.#context;
     // Without a catalog, a rebuild may be under way, and passing waits for it.
-    return hasCatalog(layout) && !hasSuccessor(layout) ? this.#open() : this.pass(() => {});
+    return hasCatalog(layout) && !hasRebuiltCatalog(layout) ? this.#open() : this.shared(() => {});
   }
 
   #open(): Promise<void> {
@@ -77,20 +77,20 @@ export class Fence {
   }
 
   /** Runs `work`, during which the catalog is not replaced. */
-  async pass<Result>(work: () => Result | Promise<Result>): Promise<Result> {
+  async shared<Result>(work: () => Result | Promise<Result>): Promise<Result> {
     if (this.#options.readOnly) return work();
     for (;;) {
       if (!(this.#tryEnter() ?? (await poll(() => this.#tryEnter(), this.#options.lockTimeoutMs))))
         throw storeBusy("rebuilding the catalog");
-      if (!hasSuccessor(this.#context.layout)) return this.#inside(work);
+      if (!hasRebuiltCatalog(this.#context.layout)) return this.#inside(work);
       this.#leave();
-      await this.alone(undefined, async () => {});
+      await this.exclusive(undefined, async () => {});
     }
   }
 
   /** Like `pass`, for a step of a call that may have passed already: a rebuild is then waiting for it to end. */
-  passWithin<Result>(work: () => Promise<Result>): Promise<Result> {
-    if (this.#calls === 0) return this.pass(work);
+  sharedWithin<Result>(work: () => Promise<Result>): Promise<Result> {
+    if (this.#calls === 0) return this.shared(work);
     this.#calls++;
     return this.#inside(work);
   }
@@ -105,7 +105,7 @@ export class Fence {
   }
 
   /** Runs `work` while no call in any process is changing the store. A rebuild that a crash cut off is finished first. */
-  async alone<Result>(signal: AbortSignal | undefined, work: () => Promise<Result>): Promise<Result> {
+  async exclusive<Result>(signal: AbortSignal | undefined, work: () => Promise<Result>): Promise<Result> {
     const { layout } = this.#context;
     const { lockTimeoutMs, disk } = this.#options;
     const announced = await poll(() => tryLock(this.#rebuildLock), lockTimeoutMs, signal);
@@ -114,7 +114,7 @@ export class Fence {
     try {
       lock = await poll(() => tryLockDirectory(layout.root, "exclusive"), lockTimeoutMs, signal);
       if (!lock) throw storeBusy("changing the store");
-      if (hasSuccessor(layout)) await succeed(layout, disk);
+      if (hasRebuiltCatalog(layout)) await installRebuiltCatalog(layout, disk);
       return await work();
     } finally {
       lock?.release();
@@ -125,19 +125,19 @@ export class Fence {
 
 /** A gate whose calls are given the catalog that the store has now, or fail because it has none. */
 export class StoreGate extends Gate {
-  readonly #fence: Fence;
+  readonly #catalogLock: CatalogLock;
   #checkedAt = Number.NEGATIVE_INFINITY;
 
-  constructor(fence: Fence) {
+  constructor(catalogLock: CatalogLock) {
     super("store");
-    this.#fence = fence;
+    this.#catalogLock = catalogLock;
   }
 
   override call<Result>(work: () => Result | Promise<Result>): Promise<Result> {
     return super.call(() => {
       const now = performance.now();
       if (now - this.#checkedAt < READ_CHECK_MS) return work();
-      if (!this.#fence.isCurrent()) return this.#fence.connect().then(work);
+      if (!this.#catalogLock.isCurrent()) return this.#catalogLock.connect().then(work);
       this.#checkedAt = now;
       return work();
     });

@@ -1,6 +1,6 @@
 import { NodeCodec } from "../platform/codec.js";
 import type { Task } from "../platform/pool.js";
-import { Pace } from "../platform/time-slice.js";
+import { TimeSlice } from "../platform/time-slice.js";
 import { Catalog } from "./catalog/catalog.js";
 import type { Layout } from "./layout.js";
 import { ObjectReader } from "./packs/object-reader.js";
@@ -11,12 +11,12 @@ export class Context {
   readonly catalog: Catalog;
   readonly objects: ObjectReader;
   readonly codec = new NodeCodec();
-  readonly pace = new Pace();
+  readonly timeSlice = new TimeSlice();
 
   constructor(layout: Layout) {
     this.layout = layout;
     this.catalog = new Catalog(layout.catalog, layout.root);
-    this.objects = new ObjectReader(layout, this.catalog.objects, this.codec, this.pace);
+    this.objects = new ObjectReader(layout, this.catalog.objects, this.codec, this.timeSlice);
   }
 
   /** Lets go of the catalog if repair has put another in its place, and says whether it did. */

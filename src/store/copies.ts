@@ -20,13 +20,13 @@ import type { Journal, WorkspaceRow } from "./catalog/workspaces.js";
 import type { Context } from "./context.js";
 import { homeOf, storeBusy } from "./layout.js";
 import {
-  type Address,
   addressOf,
   changeLocation,
   isCopy,
   type Location,
   looksCopiedBeside,
   readLocation,
+  type StoreAddress,
   sameAddress,
 } from "./location.js";
 import { withReserve } from "./reserve.js";
@@ -34,7 +34,7 @@ import type { StorageOptions } from "./storage.js";
 
 const CLAIM = "user.varve.store" as ByteString;
 
-function parseClaim(text: ByteString | undefined): (Address & { workspace: string }) | undefined {
+function parseClaim(text: ByteString | undefined): (StoreAddress & { workspace: string }) | undefined {
   try {
     return text && JSON.parse(toText(text));
   } catch {
@@ -43,7 +43,7 @@ function parseClaim(text: ByteString | undefined): (Address & { workspace: strin
 }
 
 /** Claims a workspace's directory, or returns the path of the store that was first. */
-function claim(row: WorkspaceRow, here: Address, former: readonly Address[]): string | undefined {
+function claim(row: WorkspaceRow, here: StoreAddress, former: readonly StoreAddress[]): string | undefined {
   try {
     return using(openDirectory(row.path), (directory) => {
       const first = parseClaim(new Map(directory.xattrs()).get(CLAIM));
@@ -63,7 +63,7 @@ function namedWorkspaces({ catalog }: Context): WorkspaceRow[] {
   return catalog.workspaces.all().filter(({ managed }) => !managed);
 }
 
-function relocated(context: Context, here: Address, old: Location | undefined): Location {
+function relocated(context: Context, here: StoreAddress, old: Location | undefined): Location {
   const original = old && isCopy(here.path, old) ? old.path : undefined;
   const trail = old && !original ? [...old.former, { path: old.path, inode: old.inode }] : [];
   const former = trail.filter((address) => !sameAddress(address, here));

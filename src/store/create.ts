@@ -11,7 +11,7 @@ import { makeDirectory } from "../platform/modes.js";
 import { poll } from "../platform/waiting.js";
 import { createCatalog } from "./catalog/schema.js";
 import { replaceJson } from "./json-file.js";
-import { type Layout, layoutOf, packIn, statePathOf, storeBusy, versionOf } from "./layout.js";
+import { type Layout, layoutOf, packIn, packsVersionOf, statePathOf, storeBusy } from "./layout.js";
 import { checkOwner } from "./owner.js";
 
 const STORE_VERSION = 1;
@@ -129,5 +129,5 @@ export async function ensureStore(path: string, disk: Disk, timeoutMs: number): 
 export async function findStore(path: string): Promise<Layout> {
   if (!(await hasStore(path))) throw notAStore(path, `it has no ${MARKER}`);
   const layout = layoutOf(await fs.realpath(path));
-  return { ...layout, packsVersion: versionOf(layout.packs) };
+  return { ...layout, packsVersion: packsVersionOf(layout.packs) };
 }

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { corrupt, VarveError } from "../errors.js";
 import type { FrameRow } from "./catalog/objects.js";
 
-/** Plain data, so that workers get it as it is. */
+/** Plain data, so that workers get it is. */
 export interface Layout {
   root: string;
   catalog: string;
@@ -31,13 +31,17 @@ export function packIn(file: string): string | undefined {
   return /^([0-9a-f]{32}-\d+)\.pack$/.exec(file)?.[1];
 }
 
-export function versionOf(directory: string): string {
+export function packsVersionOf(directory: string): string {
   return String(statSync(directory, { bigint: true }).ctimeNs);
 }
 
 /** The error for a pack that the catalog names, and that is not all there. */
 export function lostPack(layout: Layout, name: string, how: "missing" | "cut short"): VarveError {
-  if (how === "cut short" || layout.packsVersion === undefined || layout.packsVersion === versionOf(layout.packs)) {
+  if (
+    how === "cut short" ||
+    layout.packsVersion === undefined ||
+    layout.packsVersion === packsVersionOf(layout.packs)
+  ) {
     return corrupt(`the pack ${name} is ${how}`, { pack: name });
   }
   const message =

@@ -13,7 +13,7 @@ import { type Layout, storeBusy } from "./layout.js";
 import { withReserve } from "./reserve.js";
 
 /** A store's directory. The device is left out, since its number may change at a reboot. */
-export interface Address {
+export interface StoreAddress {
   path: string;
   inode: string;
 }
@@ -25,21 +25,21 @@ export interface ForeignDirectory {
   store: string | null;
 }
 
-export interface Location extends Address {
+export interface Location extends StoreAddress {
   /** The same in every copy. */
   id: string;
   /** Where it was before, as far back as it has been moved and not copied. */
-  former: Address[];
+  former: StoreAddress[];
   foreign: ForeignDirectory[];
 }
 
 const pathOf = (root: string): string => join(root, "location.json");
 
-export function addressOf(path: string): Address {
+export function addressOf(path: string): StoreAddress {
   return { path, inode: String(statSync(path, { bigint: true }).ino) };
 }
 
-export function sameAddress(a: Address, b: Address): boolean {
+export function sameAddress(a: StoreAddress, b: StoreAddress): boolean {
   return a.path === b.path && a.inode === b.inode;
 }
 

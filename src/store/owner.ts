@@ -7,7 +7,7 @@ import type { Name } from "../layers/encoding/paths.js";
 import { using } from "../platform/files.js";
 import { newId } from "../platform/ids.js";
 import { openDirectory } from "../platform/native-files.js";
-import type { Pace } from "../platform/time-slice.js";
+import type { TimeSlice } from "../platform/time-slice.js";
 import { type Layout, layoutOf } from "./layout.js";
 
 function statIfAble(path: string): Stats | undefined {
@@ -25,13 +25,13 @@ export function otherOwner(root: string): number | undefined {
   return uid === process.geteuid?.() ? undefined : uid;
 }
 
-export function notOurs(root: string, owner: number): VarveError {
+export function wrongOwner(root: string, owner: number): VarveError {
   const message = `The store ${quote(root)} belongs to the user ${owner}, and only its owner may change it. Run as that user; whoever may read its files can open it with readOnly.`;
   return new VarveError("UNSUPPORTED", message, { reason: "other-owner", path: root, owner });
 }
 
 /** Turns a denied access into the error that says whose the store is. */
-export function blameOwner(root: string, error: unknown): unknown {
+export function explainDenied(root: string, error: unknown): unknown {
   const owner = errnoOf(error) === "EACCES" ? otherOwner(root) : undefined;
   if (owner === undefined) return error;
   const message = `Cannot open the store ${quote(root)}: permission denied. It belongs to the user ${owner}. Run as that user, or name another store.`;
@@ -62,16 +62,19 @@ function ownerOfNewFiles(root: string): number | undefined {
 /** `root` is a store's path, with symlinks resolved. */
 export function checkOwner(root: string): void {
   const owner = otherOwner(root);
-  if (owner !== undefined && owner !== ownerOfNewFiles(root)) throw notOurs(root, owner);
+  if (owner !== undefined && owner !== ownerOfNewFiles(root)) throw wrongOwner(root, owner);
 }
 
 /** Says so if the store has files of another user, which its owner cannot read. A workspace's files may be anyone's. */
-export async function ownershipFault({ root, packs, leases }: Layout, pace: Pace): Promise<string | undefined> {
+export async function ownershipFault(
+  { root, packs, leases }: Layout,
+  timeSlice: TimeSlice,
+): Promise<string | undefined> {
   const owner = statIfAble(packs)?.uid;
   if (!owner) return undefined;
   let stray: string | undefined;
   for (const directory of [root, packs, leases].filter(statIfAble)) {
-    await pace.each(readdirSync(directory), (name) => {
+    await timeSlice.each(readdirSync(directory), (name) => {
       const path = join(directory, name);
       const { uid = owner } = lstatSync(path, { throwIfNoEntry: false }) ?? {};
       if (uid !== owner && name !== "lost+found") stray ??= path;

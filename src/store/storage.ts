@@ -6,19 +6,19 @@ import type { Disk } from "../platform/disk.js";
 import type { Failpoint, FailpointHandler } from "../platform/failpoints.js";
 import { Helpers } from "../platform/helper.js";
 import { closeUnlocked } from "../platform/host-locks.js";
-import { Batches } from "../platform/native-jobs.js";
+import { NativeJobs } from "../platform/native-jobs.js";
 import { Pool } from "../platform/pool.js";
-import { Seats } from "../platform/semaphore.js";
+import { Semaphore } from "../platform/semaphore.js";
 import { poll, Queues } from "../platform/waiting.js";
 import type { Catalog } from "./catalog/catalog.js";
 import { isBusy } from "./catalog/connection.js";
 import { copyForReading } from "./catalog/file.js";
-import { Fence, StoreGate } from "./catalog-lock.js";
+import { CatalogLock, StoreGate } from "./catalog-lock.js";
 import { Context, type Transaction } from "./context.js";
 import { ensureStore, findStore } from "./create.js";
 import { type Layout, storeBusy } from "./layout.js";
 import { Leases } from "./leases.js";
-import { blameOwner, notOurs, otherOwner } from "./owner.js";
+import { explainDenied, otherOwner, wrongOwner } from "./owner.js";
 import type { ObjectReader } from "./packs/object-reader.js";
 import { refillReserve } from "./reserve.js";
 
@@ -40,13 +40,13 @@ export class Storage {
   readonly objects: ObjectReader;
   readonly pool: Pool<Context>;
   readonly helpers: Helpers;
-  readonly batches: Batches;
+  readonly batches: NativeJobs;
   readonly buffers: JobBufferPool;
   /** For captures that keep something in memory for each of many files. More at once would only share the threads. */
-  readonly largeCaptures: Seats;
+  readonly largeCaptures: Semaphore;
   readonly leases: Leases;
   readonly queues = new Queues();
-  readonly fence: Fence;
+  readonly catalogLock: CatalogLock;
   readonly gate: StoreGate;
 
   private constructor(layout: Layout, options: StorageOptions) {
@@ -61,12 +61,12 @@ export class Storage {
       workerData: layout,
     });
     this.helpers = new Helpers(new URL("helper.cjs", options.workerUrl));
-    this.batches = new Batches(options.threads, this.context.pace);
+    this.batches = new NativeJobs(options.threads, this.context.timeSlice);
     this.buffers = new JobBufferPool(this.batches.width + 1);
-    this.largeCaptures = new Seats(this.batches.width);
+    this.largeCaptures = new Semaphore(this.batches.width);
     this.leases = new Leases(layout, options.readOnly);
-    this.fence = new Fence(this.context, options);
-    this.gate = new StoreGate(this.fence);
+    this.catalogLock = new CatalogLock(this.context, options);
+    this.gate = new StoreGate(this.catalogLock);
   }
 
   /** A store whose catalog is lost or unreadable opens all the same, so that it can be repaired. */
@@ -74,10 +74,10 @@ export class Storage {
     const { readOnly, disk, lockTimeoutMs } = options;
     const find = async (): Promise<Layout> =>
       readOnly ? copyForReading(await findStore(path), lockTimeoutMs) : ensureStore(path, disk, lockTimeoutMs);
-    const layout = await find().catch((error) => Promise.reject(blameOwner(path, error)));
+    const layout = await find().catch((error) => Promise.reject(explainDenied(path, error)));
     const storage = new Storage(layout, options);
     try {
-      await storage.fence.connect();
+      await storage.catalogLock.connect();
       if (!readOnly) await refillReserve(layout, storage.catalog);
     } catch (error) {
       if (!readOnly && damageIn(error) !== undefined) return storage;
@@ -94,7 +94,7 @@ export class Storage {
   checkWritable(): void {
     if (!this.options.readOnly) return;
     const owner = otherOwner(this.layout.root);
-    if (owner !== undefined) throw notOurs(this.layout.root, owner);
+    if (owner !== undefined) throw wrongOwner(this.layout.root, owner);
     const message = "The store was opened read-only. Open it without readOnly to change it.";
     throw new VarveError("UNSUPPORTED", message, { reason: "read-only" });
   }
@@ -103,7 +103,7 @@ export class Storage {
   change<Result>(work: () => Result | Promise<Result>): Promise<Result> {
     return this.gate.callWithoutCatalog(() => {
       this.checkWritable();
-      return this.fence.pass(async () => {
+      return this.catalogLock.shared(async () => {
         try {
           return await work();
         } finally {
@@ -135,7 +135,7 @@ export class Storage {
         if (!result) throw storeBusy("writing the catalog");
         return result.output;
       });
-    return this.fence.passWithin(() => this.queues.run("catalog", commit));
+    return this.catalogLock.sharedWithin(() => this.queues.run("catalog", commit));
   }
 
   close(): Promise<void> {

@@ -17,7 +17,7 @@ import type { Storage } from "../store/storage.js";
 import { holdAll } from "../tree/holds.js";
 import { mention, snapshotNotFound } from "../tree/names.js";
 import { describeStored } from "../tree/stats.js";
-import { type Traveller, toRecord } from "./manifest.js";
+import { type SnapshotManifest, toRecord } from "./manifest.js";
 
 /** The store's own copy of a snapshot that arrives, if it has one. */
 export function existing(
@@ -96,7 +96,7 @@ export async function finishImport(
 }
 
 /** The snapshots of the store that the travellers are, or will be the children of. */
-function relativesOf({ catalog }: Storage, snapshots: readonly Traveller[]): SnapshotRow[] {
+function relativesOf({ catalog }: Storage, snapshots: readonly SnapshotManifest[]): SnapshotRow[] {
   const arriving = new Set(snapshots.map(({ id }) => id));
   return snapshots.flatMap((snapshot) => {
     const own = existing(catalog, snapshot);
@@ -110,11 +110,11 @@ function relativesOf({ catalog }: Storage, snapshots: readonly Traveller[]): Sna
 }
 
 /** Adds snapshots from an image or a remote, whose `objects` have been audited, each below its nearest ancestor here. */
-export function finishTravellers(
+export function commitSnapshots(
   storage: Storage,
   session: WriteSession,
   objects: ObjectSource,
-  snapshots: readonly Traveller[],
+  snapshots: readonly SnapshotManifest[],
   options: ImportOptions,
 ): Promise<ImportResult> {
   return holdAll(

@@ -6,7 +6,7 @@ export function notAnImage(why: string): VarveError {
 }
 
 /** The readers of packs and trees speak of stored data. Where the bytes are an image's, this says so. */
-export function blameImage(error: unknown): VarveError {
+export function asImageError(error: unknown): VarveError {
   const known = failure(error, "read the image");
   if (known.code !== "CORRUPT_DATA") return known;
   const { path, ...details } = known.details;
@@ -14,6 +14,6 @@ export function blameImage(error: unknown): VarveError {
 }
 
 /** Throws an import's error. Damage that names a pack is the store's own, and any other is the input's. */
-export function blameInput(error: unknown): never {
-  throw error instanceof VarveError && error.details.pack ? error : blameImage(error);
+export function asInputError(error: unknown): never {
+  throw error instanceof VarveError && error.details.pack ? error : asImageError(error);
 }

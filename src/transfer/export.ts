@@ -8,7 +8,7 @@ import { holdAll } from "../tree/holds.js";
 import { resolveRef } from "../tree/refs.js";
 import { exportOci, exportTar, exportZip } from "./archive/export.js";
 import { writeImage } from "./image/write.js";
-import { type Destination, deliver } from "./output.js";
+import { type Destination, writeOutput } from "./output.js";
 
 /** The grammar of an image's name in an OCI layout. */
 const REF_NAME = /^[A-Za-z0-9]+(([-._:@+/]|--)[A-Za-z0-9]+)*$/;
@@ -41,7 +41,7 @@ function checkRequest(refs: readonly Ref[], to: Destination, options: ExportOpti
   check.options(options, OPTIONS);
   const { format = "varve" } = options;
   check.usedBy(options, USED_BY, format);
-  if (typeof to === "string") check.hostPath(to, "to");
+  if (typeof to === "string") check.pathOnHost(to, "to");
   else if (typeof to?.write !== "function") throw invalid("The destination must be a path or a writable stream.");
   if (!Array.isArray(refs) || refs.length === 0) throw invalid("Name at least one snapshot to export.");
   if (format !== "varve" && refs.length > 1) throw invalid(`A ${format} export takes one snapshot.`);
@@ -60,7 +60,7 @@ async function exportVarve(
   return holdAll(storage, findBase, async ([base]) => ({
     format: "varve",
     snapshots: rows.map(({ id }) => id),
-    bytes: await deliver(storage.context, to, writeImage(storage, rows, base, options), options),
+    bytes: await writeOutput(storage.context, to, writeImage(storage, rows, base, options), options),
     omitted: [],
   }));
 }

@@ -4,13 +4,13 @@ import * as check from "../api/check.js";
 import type { ImportOptions, ImportResult } from "../api/images.js";
 import { failure, invalid, quote } from "../errors.js";
 import { meter } from "../platform/progress.js";
-import { borrowing } from "../platform/stream-errors.js";
+import { catchingStreamErrors } from "../platform/stream-errors.js";
 import type { Storage } from "../store/storage.js";
 import { importTar } from "./archive/import.js";
 import { importLayout } from "./archive/oci/import.js";
 import { filesInDirectory, isLayout } from "./archive/oci/layout.js";
 import { BLOCK, isHeader } from "./archive/tar/header.js";
-import { blameInput, notAnImage } from "./errors.js";
+import { asInputError, notAnImage } from "./errors.js";
 import { isImage } from "./image/container.js";
 import { importVarve } from "./image/import.js";
 import { Input } from "./input.js";
@@ -61,7 +61,7 @@ async function importStream(
     const start = await input.peek(BLOCK);
     // A tar begins with a name, which may look like anything.
     const isVarve = options.format ? options.format === "varve" : isImage(start) && !isHeader(start);
-    if (!isVarve) return await importTar(storage, input, options, checkOptions).catch(blameInput);
+    if (!isVarve) return await importTar(storage, input, options, checkOptions).catch(asInputError);
     if (!isImage(start)) throw notAnImage("it does not start as a varve image does");
     checkOptions("varve");
     return await importVarve(storage, input, options);
@@ -81,11 +81,11 @@ export async function importSnapshots(
       throw invalid("The input must be a path or a readable stream.");
     return importStream(storage, from, null, options);
   }
-  check.hostPath(from, "from");
+  check.pathOnHost(from, "from");
   const found = await stat(from).catch((error) => {
     throw failure(error, "read", from);
   });
-  if (found.isDirectory()) return importDirectory(storage, from, options).catch(blameInput);
+  if (found.isDirectory()) return importDirectory(storage, from, options).catch(asInputError);
   const file = createReadStream(from, { highWaterMark: READ_BYTES });
-  return borrowing(file, () => importStream(storage, file, found.isFile() ? found.size : null, options));
+  return catchingStreamErrors(file, () => importStream(storage, file, found.isFile() ? found.size : null, options));
 }

@@ -4,7 +4,7 @@ import type { ImportLimits } from "../api/images.js";
 import { corrupt, VarveError } from "../errors.js";
 import { parseSize } from "../layers/encoding/units.js";
 import { rootsOf } from "../layers/entry-codec.js";
-import type { Traveller } from "./manifest.js";
+import type { SnapshotManifest } from "./manifest.js";
 
 const DEFAULT_MAX_ENTRIES = 20_000_000;
 const DEFAULT_MAX_BYTES = 2 ** 44;
@@ -26,7 +26,7 @@ export function checkLimits(view: { entries: number; bytes: number }, limits: Im
 }
 
 /** By the totals in their roots, to which an audit then holds each page. */
-export function checkSizes(snapshots: readonly Traveller[], limits: ImportLimits): void {
+export function checkSizes(snapshots: readonly SnapshotManifest[], limits: ImportLimits): void {
   for (const { files, state } of snapshots.map(rootsOf))
     checkLimits({ entries: files.entries + state.entries, bytes: files.bytes + state.bytes }, limits);
 }
@@ -39,11 +39,11 @@ const BYTES_PER_OBJECT = 1024;
 const MAX_ENTRY_BYTES = 4 * 1024 * 1024;
 
 /** The most that some snapshots can need, by the totals in their roots. It stops a pack that expands without end. */
-export class Allowance {
+export class SizeBudget {
   #objects = 0;
   #rawBytes = 0;
 
-  constructor(snapshots: readonly Traveller[]) {
+  constructor(snapshots: readonly SnapshotManifest[]) {
     for (const { entries, bytes } of snapshots.map(rootsOf).flatMap(({ files, state }) => [files, state])) {
       this.#objects += OBJECTS_PER_ENTRY * entries + bytes / BYTES_PER_OBJECT;
       // Twice, which covers the extent pages.

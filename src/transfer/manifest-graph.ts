@@ -4,16 +4,16 @@ import { quote, VarveError } from "../errors.js";
 import { rootsOf } from "../layers/entry-codec.js";
 import type { ObjectSource } from "../layers/packs/object.js";
 import type { SnapshotRecord } from "../store/catalog/snapshots.js";
-import type { Forest, Held, Pointers } from "../tree/graph.js";
+import type { HeldSnapshot, Pointers, SnapshotGraph } from "../tree/graph.js";
 import { findRef, isIdPrefix, MAX_MATCHES, snapshotNotFound } from "../tree/names.js";
-import { type Traveller, toRecord } from "./manifest.js";
+import { type SnapshotManifest, toRecord } from "./manifest.js";
 
 /** Snapshots that are read where they have travelled to, each below its nearest ancestor there. None can be removed. */
-export abstract class TravellerForest implements Forest {
+export abstract class ManifestGraph implements SnapshotGraph {
   abstract readonly objects: ObjectSource;
   protected readonly records = new Map<string, SnapshotRecord>();
 
-  constructor(snapshots: readonly Traveller[]) {
+  constructor(snapshots: readonly SnapshotManifest[]) {
     const ids = new Set(snapshots.map(({ id }) => id));
     for (const snapshot of snapshots) {
       const parent = snapshot.ancestors.find((id) => ids.has(id)) ?? null;
@@ -59,7 +59,7 @@ export abstract class TravellerForest implements Forest {
     return new Map();
   }
 
-  hold(_kind: unknown, find: () => SnapshotRecord | undefined): Held {
+  hold(_kind: unknown, find: () => SnapshotRecord | undefined): HeldSnapshot {
     const row = find();
     return { row, roots: rootsOf(row), release() {} };
   }

@@ -10,7 +10,7 @@ import { MAX_HEADS, MAX_PARTIAL } from "../store/catalog/version-vector.js";
 import { id, listOf, matching, shape } from "./shapes.js";
 
 /** A snapshot as it travels. Its `stats` are over its parent in the image. Trust is for the receiver to give. */
-export interface Traveller extends Omit<SnapshotRecord, "parent" | "trusted" | "absentAncestors"> {
+export interface SnapshotManifest extends Omit<SnapshotRecord, "parent" | "trusted" | "absentAncestors"> {
   /** Nearest first. Those that are in the image come before it there. */
   ancestors: string[];
 }
@@ -83,33 +83,33 @@ const reference = shape({
   paths: treePaths,
 });
 
-export const traveller = shape(REQUIRED, {
+export const manifestShape = shape(REQUIRED, {
   repositories: listOf(repository, MAX_REPOSITORIES),
   references: listOf(reference),
   vector,
   directory: shape({ mode: upTo(0o7777), uid: upTo(2 ** 32 - 1), gid: upTo(2 ** 32 - 1) }),
 });
 
-export function checkDigest({ roots, digest }: Traveller, codec: Codec): void {
+export function checkDigest({ roots, digest }: SnapshotManifest, codec: Codec): void {
   if (digestOf(parseRoots(roots), codec) !== digest) throw corrupt("a snapshot does not match its digest");
 }
 
-export function toTraveller(
+export function toManifest(
   { seq, family, record, parent, trusted, absentAncestors, ...row }: SnapshotRow,
   ancestors: string[],
-  stats: Traveller["stats"],
+  stats: SnapshotManifest["stats"],
   { config }: { config?: boolean },
-): Traveller {
+): SnapshotManifest {
   return { ...row, config: config === false ? null : row.config, stats, ancestors };
 }
 
 export function toRecord(
-  { ancestors, ...traveller }: Traveller,
+  { ancestors, ...manifest }: SnapshotManifest,
   parent: string | null,
   trusted: boolean,
 ): SnapshotRecord {
   const absent = ancestors
     .slice(0, parent === null ? undefined : ancestors.indexOf(parent))
     .slice(0, MAX_ANCESTORS);
-  return { ...traveller, parent, trusted, ...(absent.length > 0 && { absentAncestors: absent }) };
+  return { ...manifest, parent, trusted, ...(absent.length > 0 && { absentAncestors: absent }) };
 }

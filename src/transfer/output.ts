@@ -100,7 +100,7 @@ async function writeToPath(
 }
 
 /** Sends the blocks, which must not change afterwards, and returns their length. */
-export async function deliver(
+export async function writeOutput(
   context: Context,
   to: Destination,
   blocks: AsyncIterable<Uint8Array>,

@@ -1,10 +1,10 @@
 import { corrupt } from "../errors.js";
 import {
   contentsOf,
+  type EncodedFrame,
   type Frame,
   type FrameContents,
   readFrameHeader,
-  type SealedFrame,
   writeFrameHeader,
 } from "../layers/packs/frame.js";
 import type { Codec, Hash } from "../layers/packs/object.js";
@@ -34,11 +34,11 @@ interface Admitted {
   /** What each incoming frame holds, or was picked from it. */
   contents: FrameContents[];
   /** The objects among them that the store lacks. */
-  frames: SealedFrame[];
+  frames: EncodedFrame[];
 }
 
 /** Unpacks frames from outside and hashes their objects, so that each is stored under the name that it has earned. */
-export const admitFrames = task(
+export const receiveFrames = task(
   "admitFrames",
   (context, incoming: (Uint8Array | Picked)[]): Admitted => {
     const { catalog, codec } = context;

@@ -9,12 +9,12 @@ import type { ObjectSet } from "../layers/walk.js";
 import { readRange } from "../platform/disk.js";
 import type { WrittenFrame } from "../store/packs/write-session.js";
 import type { Storage } from "../store/storage.js";
-import type { Traveller } from "./manifest.js";
+import type { SnapshotManifest } from "./manifest.js";
 
 const SLOTS = 0x10000;
 
 /** The objects of an import that is not committed yet, over those of the store. */
-export class Arrivals implements ObjectSource {
+export class StagedObjects implements ObjectSource {
   readonly #storage: Storage;
   /** What the snapshots may need without bringing it: the objects of a thin image's base, or any that the store has. */
   readonly #base: ObjectSet | "store" | undefined;
@@ -67,13 +67,13 @@ export class Arrivals implements ObjectSource {
   }
 
   async get(hash: Hash): Promise<Uint8Array> {
-    await this.#storage.context.pace.breathe();
+    await this.#storage.context.timeSlice.yieldIfOver();
     throwIfAborted(this.#signal);
     return (await this.#written.find(hash)) ?? this.#storage.objects.read(hash);
   }
 
   /** Throws unless the snapshots are well formed, and need only what came or is in the base. */
-  async audit(snapshots: readonly Traveller[]): Promise<void> {
+  async audit(snapshots: readonly SnapshotManifest[]): Promise<void> {
     const get = (hash: Hash): Promise<Uint8Array> => {
       this.#sizeOf(hash);
       return this.get(hash);

@@ -9,21 +9,21 @@ import { AREAS, type Roots, type Tree } from "../layers/entry.js";
 import type { ObjectSource } from "../layers/packs/object.js";
 import { TreeReader } from "../layers/view.js";
 import type { Gate } from "../platform/gate.js";
-import { Pace } from "../platform/time-slice.js";
-import type { Finder, Forest, Held } from "./graph.js";
+import { TimeSlice } from "../platform/time-slice.js";
+import type { Finder, HeldSnapshot, SnapshotGraph } from "./graph.js";
 import { patchOf, withDetails } from "./patch/index.js";
-import { Selection } from "./selection.js";
+import { PathSelection } from "./selection.js";
 
 /** The bytes of a regular file, on one side. */
 export type ReadFile = (entry: EntryInfo) => AsyncIterable<Uint8Array>;
 
-export interface Sides {
+export interface ComparedSides {
   before: ReadFile;
   after: ReadFile;
 }
 
 /** Makes a call's result, while the two sides can be read. */
-export type Format<Item> = (changes: AsyncIterable<Change>, sides: Sides) => AsyncIterable<Item>;
+export type Format<Item> = (changes: AsyncIterable<Change>, sides: ComparedSides) => AsyncIterable<Item>;
 
 export function asChanges({ lines, patch }: ChangesOptions): Format<Change> {
   if (!lines && !patch) return (changes) => changes;
@@ -56,50 +56,50 @@ export async function hasChanges(objects: ObjectSource, a: Roots, b: Roots): Pro
   return false;
 }
 
-interface Trees extends Sides {
+interface Trees extends ComparedSides {
   objects: ObjectSource;
   a: Tree;
   b: Tree;
   /** The paths that are on disk but not in `b`, and why. */
-  uncovered?: ReadonlyMap<Path, NonNullable<Change["leftOut"]>>;
+  leftOut?: ReadonlyMap<Path, NonNullable<Change["leftOut"]>>;
 }
 
 export function compareTrees<Item>(
-  { objects, a, b, uncovered, before, after }: Trees,
-  scope: Selection,
+  { objects, a, b, leftOut, before, after }: Trees,
+  scope: PathSelection,
   signal: AbortSignal | undefined,
   format: Format<Item>,
 ): AsyncIterable<Item> {
-  const pace = new Pace();
+  const timeSlice = new TimeSlice();
   // One large file takes long to read, and its holes come without a turn of the event loop.
   const cancellable = (read: ReadFile): ReadFile =>
     async function* (entry) {
       for await (const block of read(entry)) {
-        await pace.breathe();
+        await timeSlice.yieldIfOver();
         throwIfAborted(signal);
         yield block;
       }
     };
   async function* changes(): AsyncGenerator<Change> {
-    for await (const change of describeChanges(objects, a, b, { scope, signal, uncovered }))
+    for await (const change of describeChanges(objects, a, b, { scope, signal, leftOut }))
       if (scope.passes(fromText(change.path), change)) yield change;
   }
   return format(changes(), { before: cancellable(before), after: cancellable(after) });
 }
 
 export async function* compareSnapshots<Item>(
-  forest: Forest,
+  graph: SnapshotGraph,
   [first, second]: [Finder, Finder],
   options: PathOptions,
   format: Format<Item>,
 ): AsyncGenerator<Item> {
   const { area = "files", signal } = options;
-  const { objects } = forest;
-  const scope = new Selection(options);
-  const old = forest.hold("read", first);
-  let fresh: Held | undefined;
+  const { objects } = graph;
+  const scope = new PathSelection(options);
+  const old = graph.hold("read", first);
+  let fresh: HeldSnapshot | undefined;
   try {
-    fresh = forest.hold("read", second);
+    fresh = graph.hold("read", second);
     const [a, b] = [old.roots[area], fresh.roots[area]];
     const trees = { objects, a, b, before: savedFiles(objects, a), after: savedFiles(objects, b) };
     yield* compareTrees(trees, scope, signal, format);

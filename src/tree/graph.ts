@@ -13,23 +13,23 @@ import type { SnapshotRecord } from "../store/catalog/snapshots.js";
 import { ancestorsFirst } from "./ancestry.js";
 
 /** A snapshot whose data stays until `release`. No record means the empty state. */
-export interface Held<Row = SnapshotRecord | undefined> {
+export interface HeldSnapshot<Row = SnapshotRecord | undefined> {
   row: Row;
   roots: Roots;
   release(): void;
 }
 
 /** A place that holds snapshots. */
-export interface Forest {
+export interface SnapshotGraph {
   objects: ObjectSource;
   find(ref: Ref): SnapshotRecord;
   parentOf(snapshot: SnapshotRecord): SnapshotRecord | undefined;
   /** At least those that the filter lets through, in order of arrival, and the ids that it means by `workspace`. */
   candidates(filter: SnapshotFilter): Promise<{ rows: SnapshotRecord[]; workspaces?: string[] }>;
   /** The record with its `stats` up to date, where they may not be. */
-  withFigures?(record: SnapshotRecord): Promise<SnapshotRecord>;
+  withStats?(record: SnapshotRecord): Promise<SnapshotRecord>;
   pointers(): Map<string, Pointers>;
-  hold(kind: "view" | "read", find: () => SnapshotRecord | undefined): Held;
+  hold(kind: "view" | "read", find: () => SnapshotRecord | undefined): HeldSnapshot;
 }
 
 /** The workspaces and templates that point at a snapshot. */
@@ -74,7 +74,7 @@ export function hasLabels(labels: Pairs, wanted: Pairs = {}): boolean {
 }
 
 /** Oldest first, and whatever the clock said, each after its ancestors. */
-export async function listRecords(forest: Forest, filter: SnapshotFilter): Promise<SnapshotRecord[]> {
+export async function listRecords(graph: SnapshotGraph, filter: SnapshotFilter): Promise<SnapshotRecord[]> {
   check.options(filter, {
     workspace: check.text,
     name: check.text,
@@ -84,25 +84,25 @@ export async function listRecords(forest: Forest, filter: SnapshotFilter): Promi
   });
   const since = filter.since === undefined ? Number.NEGATIVE_INFINITY : new Date(filter.since).getTime();
   const until = filter.until === undefined ? Number.POSITIVE_INFINITY : new Date(filter.until).getTime();
-  const { rows, workspaces } = await forest.candidates(filter);
+  const { rows, workspaces } = await graph.candidates(filter);
   return ancestorsFirst(rows.toSorted((a, b) => a.createdAt - b.createdAt))
     .filter((row) => row.createdAt >= since && row.createdAt < until && hasLabels(row.labels, filter.labels))
     .filter((row) => row.name === (filter.name ?? row.name) && (workspaces?.includes(row.workspace ?? "") ?? true));
 }
 
-export async function listSnapshots(forest: Forest, filter: SnapshotFilter): Promise<Snapshot[]> {
+export async function listSnapshots(graph: SnapshotGraph, filter: SnapshotFilter): Promise<Snapshot[]> {
   const snapshots: Snapshot[] = [];
-  for (const record of await listRecords(forest, filter)) snapshots.push(await snapshotOf(forest, record));
+  for (const record of await listRecords(graph, filter)) snapshots.push(await snapshotOf(graph, record));
   return snapshots;
 }
 
-export async function snapshotOf(forest: Forest, record: SnapshotRecord): Promise<Snapshot> {
-  return describeSnapshot((await forest.withFigures?.(record)) ?? record);
+export async function snapshotOf(graph: SnapshotGraph, record: SnapshotRecord): Promise<Snapshot> {
+  return describeSnapshot((await graph.withStats?.(record)) ?? record);
 }
 
-export async function treeRows(forest: Forest): Promise<TreeNode[]> {
-  const snapshots = await listSnapshots(forest, {});
-  const pointers = forest.pointers();
+export async function treeRows(graph: SnapshotGraph): Promise<TreeNode[]> {
+  const snapshots = await listSnapshots(graph, {});
+  const pointers = graph.pointers();
   const nodes = new Map<string, TreeNode>();
   for (const snapshot of snapshots) {
     nodes.set(snapshot.id, {
@@ -146,13 +146,13 @@ export function scopeOf({ paths }: PathOptions): Scope {
 /** Undefined means the empty state. */
 export type Finder = () => SnapshotRecord | undefined;
 
-export function sameToTheEye(entry: Entry, other: Entry | undefined): boolean {
+export function looksSame(entry: Entry, other: Entry | undefined): boolean {
   return other !== undefined && changedFields(other, entry).length === 0;
 }
 
 /** Walks up from a snapshot to the one whose layer added the path, or last changed it. */
 export async function provenance(
-  forest: Forest,
+  graph: SnapshotGraph,
   tip: Finder,
   area: Area,
   path: Path,
@@ -161,9 +161,9 @@ export async function provenance(
   for (;;) {
     const child = found?.row;
     // Looked up by id each time, since a removal may have given it another parent.
-    const { row, roots, release } = forest.hold("read", child ? () => forest.parentOf(child) : tip);
-    const entry = await lookup(forest.objects, roots[area], path).finally(release);
-    if (!row || !entry || (found && !sameToTheEye(found.entry, entry))) break;
+    const { row, roots, release } = graph.hold("read", child ? () => graph.parentOf(child) : tip);
+    const entry = await lookup(graph.objects, roots[area], path).finally(release);
+    if (!row || !entry || (found && !looksSame(found.entry, entry))) break;
     found = { entry: found?.entry ?? entry, row };
   }
   return found && { entry: describeEntry(path, found.entry), from: found.row.id };

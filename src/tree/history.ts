@@ -6,7 +6,7 @@ import { lookup } from "../layers/directory.js";
 import { type Path, parsePath, ROOT } from "../layers/encoding/paths.js";
 import { type Entry, sameContent, treeOf } from "../layers/entry.js";
 import type { ObjectSource } from "../layers/packs/object.js";
-import { type Finder, type Forest, type Held, snapshotOf } from "./graph.js";
+import { type Finder, type HeldSnapshot, type SnapshotGraph, snapshotOf } from "./graph.js";
 
 /** What `include` and `exclude` leave: the directories to look in, and the paths that count. */
 interface Patterns {
@@ -31,32 +31,32 @@ async function differs(objects: ObjectSource, top: Difference, patterns?: Patter
 }
 
 interface Step {
-  held: Held;
+  held: HeldSnapshot;
   /** At each of the paths. */
   entries: (Entry | undefined)[];
 }
 
 /** Walks up from `tip`, at the cost of a lookup for each snapshot and path, and no further than `limit` needs. */
 export async function history(
-  forest: Forest,
+  graph: SnapshotGraph,
   tip: Finder,
   options: LogOptions,
-  { objects = forest.objects, patterns, pause }: { objects?: ObjectSource; patterns?: Patterns; pause(): unknown },
+  { objects = graph.objects, patterns, pause }: { objects?: ObjectSource; patterns?: Patterns; pause(): unknown },
 ): Promise<Snapshot[]> {
   const { area = "files", limit = Number.POSITIVE_INFINITY, signal } = options;
   const paths: Path[] | undefined = options.paths?.map(parsePath) ?? (patterns && [ROOT]);
   const found: Snapshot[] = [];
   if (!paths) {
-    for (let row = tip(); row && found.length < limit; row = forest.parentOf(row)) {
+    for (let row = tip(); row && found.length < limit; row = graph.parentOf(row)) {
       throwIfAborted(signal);
-      found.push(await snapshotOf(forest, row));
+      found.push(await snapshotOf(graph, row));
       await pause();
     }
     return found;
   }
 
   const step = async (find: Finder): Promise<Step> => {
-    const held = forest.hold("read", find);
+    const held = graph.hold("read", find);
     try {
       const entries: Step["entries"] = [];
       for (const path of paths) entries.push(await lookup(objects, held.roots[area], path));
@@ -73,12 +73,12 @@ export async function history(
       const { held, entries } = child;
       const row = child.held.row;
       // Looked up by id each time, since a removal may have given it another parent.
-      child = await step(() => forest.parentOf(row));
+      child = await step(() => graph.parentOf(row));
       try {
         for (const [index, path] of paths.entries()) {
           if (!(await differs(objects, { path, before: child.entries[index], after: entries[index] }, patterns)))
             continue;
-          found.push(await snapshotOf(forest, row));
+          found.push(await snapshotOf(graph, row));
           break;
         }
       } finally {

@@ -3,7 +3,7 @@ import { rootsOf } from "../layers/entry-codec.js";
 import type { SnapshotRow } from "../store/catalog/snapshots.js";
 import type { HoldKind } from "../store/leases.js";
 import type { Storage } from "../store/storage.js";
-import type { Held } from "./graph.js";
+import type { HeldSnapshot } from "./graph.js";
 
 /**
  * Finds a snapshot and keeps its data from gc; with any kind but "read", also the snapshot from removal. It looks
@@ -13,7 +13,7 @@ export function hold<Row extends SnapshotRow | undefined>(
   storage: Storage,
   kind: HoldKind | "read",
   find: () => Row,
-): Held<Row> {
+): HeldSnapshot<Row> {
   for (;;) {
     const row = find();
     const roots = rootsOf(row);

@@ -17,32 +17,32 @@ import { quote, VarveError } from "../errors.js";
 import { parsePath } from "../layers/encoding/paths.js";
 import { TreeReader } from "../layers/view.js";
 import type { Gate } from "../platform/gate.js";
-import { Pace } from "../platform/time-slice.js";
+import { TimeSlice } from "../platform/time-slice.js";
 import type { SnapshotRecord } from "../store/catalog/snapshots.js";
 import { asChanges, asPatch, byteStream, compareSnapshots } from "./comparison.js";
 import {
   CHANGES_OPTIONS,
   type Finder,
-  type Forest,
-  type Held,
+  type HeldSnapshot,
   LOG_OPTIONS,
   listSnapshots,
   PATCH_OPTIONS,
   provenance,
+  type SnapshotGraph,
   snapshotOf,
   treeRows,
 } from "./graph.js";
 import { history } from "./history.js";
-import { Selection } from "./selection.js";
+import { PathSelection } from "./selection.js";
 
 const MAX_READ_FILE_BYTES = Math.min(constants.MAX_LENGTH, 2 ** 31);
 
 /** The blocks of a hole come without any read, which is where the event loop otherwise gets its turns. */
 async function* paced(blocks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
-  const pace = new Pace();
+  const timeSlice = new TimeSlice();
   for await (const block of blocks) {
     yield block;
-    if (pace.due) await pace.breathe();
+    if (timeSlice.isOver) await timeSlice.yieldIfOver();
   }
 }
 
@@ -102,7 +102,7 @@ class SnapshotView extends SavedFiles implements View {
   readonly state: FileTree;
   readonly close: () => Promise<void>;
 
-  constructor({ objects }: Forest, { row, roots, release }: Held, outer: Gate) {
+  constructor({ objects }: SnapshotGraph, { row, roots, release }: HeldSnapshot, outer: Gate) {
     const gate = outer.inner("view");
     super(new TreeReader(objects, roots.files), gate);
     this.snapshot = (row as SnapshotRecord).id;
@@ -112,43 +112,43 @@ class SnapshotView extends SavedFiles implements View {
 }
 
 /** The reading half of `snapshots`, for a store or anything else that holds a forest. */
-export class ForestReader implements SnapshotReader {
-  readonly #forest: Forest;
+export class GraphReader implements SnapshotReader {
+  readonly #graph: SnapshotGraph;
   readonly #gate: Gate;
 
-  constructor(forest: Forest, gate: Gate) {
-    this.#forest = forest;
+  constructor(graph: SnapshotGraph, gate: Gate) {
+    this.#graph = graph;
     this.#gate = gate;
   }
 
   get(ref: Ref): Promise<Snapshot> {
-    return this.#gate.call(() => snapshotOf(this.#forest, this.#forest.find(ref)));
+    return this.#gate.call(() => snapshotOf(this.#graph, this.#graph.find(ref)));
   }
 
   list(filter: SnapshotFilter = {}): Promise<Snapshot[]> {
-    return this.#gate.call(() => listSnapshots(this.#forest, filter));
+    return this.#gate.call(() => listSnapshots(this.#graph, filter));
   }
 
   tree(filter?: never): Promise<TreeNode[]> {
     return this.#gate.call(() => {
       check.noOptions(filter);
-      return treeRows(this.#forest);
+      return treeRows(this.#graph);
     });
   }
 
   async *#changes(sides: [Finder, Finder], options: ChangesOptions): AsyncGenerator<Change> {
     check.options(options, CHANGES_OPTIONS);
-    yield* compareSnapshots(this.#forest, sides, options, asChanges(options));
+    yield* compareSnapshots(this.#graph, sides, options, asChanges(options));
   }
 
   #finder(ref: Ref | null): Finder {
-    return () => (ref === null ? undefined : this.#forest.find(ref));
+    return () => (ref === null ? undefined : this.#graph.find(ref));
   }
 
   layer(ref: Ref, options: ChangesOptions = {}): AsyncIterable<Change> {
-    const forest = this.#forest;
-    const find = (): SnapshotRecord => forest.find(ref);
-    return this.#gate.iterate(this.#changes([() => forest.parentOf(find()), find], options));
+    const graph = this.#graph;
+    const find = (): SnapshotRecord => graph.find(ref);
+    return this.#gate.iterate(this.#changes([() => graph.parentOf(find()), find], options));
   }
 
   diff(a: Ref | null, b: Ref | null, options: ChangesOptions = {}): AsyncIterable<Change> {
@@ -157,7 +157,7 @@ export class ForestReader implements SnapshotReader {
 
   async *#patch(sides: [Finder, Finder], options: PatchOptions): AsyncGenerator<Uint8Array> {
     check.options(options, PATCH_OPTIONS);
-    yield* compareSnapshots(this.#forest, sides, options, asPatch(options));
+    yield* compareSnapshots(this.#graph, sides, options, asPatch(options));
   }
 
   patch(a: Ref | null, b: Ref | null, options: PatchOptions = {}): Readable {
@@ -167,22 +167,22 @@ export class ForestReader implements SnapshotReader {
   log(ref: Ref, options: LogOptions = {}): Promise<Snapshot[]> {
     return this.#gate.call(() => {
       check.options(options, LOG_OPTIONS);
-      const patterns = options.include || options.exclude ? new Selection(options) : undefined;
-      const pace = new Pace();
-      return history(this.#forest, () => this.#forest.find(ref), options, {
+      const patterns = options.include || options.exclude ? new PathSelection(options) : undefined;
+      const timeSlice = new TimeSlice();
+      return history(this.#graph, () => this.#graph.find(ref), options, {
         patterns,
-        pause: () => pace.breathe(),
+        pause: () => timeSlice.yieldIfOver(),
       });
     });
   }
 
   view(ref: Ref): Promise<View> {
-    const forest = this.#forest;
+    const graph = this.#graph;
     return this.#gate.call(
       () =>
         new SnapshotView(
-          forest,
-          forest.hold("view", () => forest.find(ref)),
+          graph,
+          graph.hold("view", () => graph.find(ref)),
           this.#gate,
         ),
     );
@@ -191,7 +191,7 @@ export class ForestReader implements SnapshotReader {
   resolve(ref: Ref, path: string, options: { area?: Area } = {}): Promise<Resolution | undefined> {
     return this.#gate.call(() => {
       check.options(options, { area: check.area });
-      return provenance(this.#forest, () => this.#forest.find(ref), options.area ?? "files", parsePath(path));
+      return provenance(this.#graph, () => this.#graph.find(ref), options.area ?? "files", parsePath(path));
     });
   }
 }

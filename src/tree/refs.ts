@@ -70,7 +70,7 @@ export function resolveRef(catalog: Catalog, ref: string, workspace?: WorkspaceR
 }
 
 /** The parent that a snapshot has now, which a removal may have changed. */
-export function parentOf({ sql, snapshots }: Catalog, id: string): SnapshotRow | undefined {
+export function parentSnapshot({ sql, snapshots }: Catalog, id: string): SnapshotRow | undefined {
   return sql.read(() => snapshots.get(snapshots.parentOf(id) ?? ""));
 }
 

@@ -4,7 +4,7 @@ import type { Difference } from "../layers/diff.js";
 import { type Path, parsePath, Scope } from "../layers/encoding/paths.js";
 
 /** The paths that a call's `paths`, `include` and `exclude` leave. */
-export class Selection extends Scope {
+export class PathSelection extends Scope {
   readonly #include: PatternMatcher | undefined;
   readonly #exclude: PatternMatcher | undefined;
 

@@ -13,11 +13,11 @@ import { invalid, quote, VarveError } from "../errors.js";
 import { transaction } from "../store/context.js";
 import { withReserve } from "../store/reserve.js";
 import type { Storage } from "../store/storage.js";
-import { ForestReader } from "./reader.js";
+import { GraphReader } from "./reader.js";
 import { resolveRef } from "./refs.js";
 import { removeSnapshot } from "./remove.js";
 import { describeStored } from "./stats.js";
-import { storeForest } from "./store-graph.js";
+import { storeGraph } from "./store-graph.js";
 
 export const editSnapshot = transaction(
   "editSnapshot",
@@ -52,11 +52,11 @@ export const removeTemplate = transaction("removeTemplate", ({ catalog }, name: 
   return { name, snapshot };
 });
 
-export class StoreSnapshots extends ForestReader implements Snapshots {
+export class StoreSnapshots extends GraphReader implements Snapshots {
   readonly #storage: Storage;
 
   constructor(storage: Storage) {
-    super(storeForest(storage), storage.gate);
+    super(storeGraph(storage), storage.gate);
     this.#storage = storage;
   }
 

@@ -13,12 +13,12 @@ import { HEAVY_ROWS } from "../store/packs/write-session.js";
 import type { Storage } from "../store/storage.js";
 import { describeSnapshot } from "./graph.js";
 import { holding } from "./holds.js";
-import { parentOf } from "./refs.js";
+import { parentSnapshot } from "./refs.js";
 
 /** Undefined if it has been removed. */
 function recount(storage: Storage, id: string): Promise<SnapshotRow | undefined> {
   const findOwn = () => storage.catalog.snapshots.get(id);
-  const findParent = () => parentOf(storage.catalog, id);
+  const findParent = () => parentSnapshot(storage.catalog, id);
   return holding(storage, "read", findOwn, async (row, roots) => {
     if (!row) return undefined;
     return holding(storage, "read", findParent, async (parent, base) => ({
@@ -30,31 +30,31 @@ function recount(storage: Storage, id: string): Promise<SnapshotRow | undefined>
 }
 
 /** A damaged snapshot keeps the counts of its old layer, since it must still be listed to be verified and removed. */
-export async function withFigures(storage: Storage, record: SnapshotRecord): Promise<SnapshotRecord> {
+export async function withStats(storage: Storage, record: SnapshotRecord): Promise<SnapshotRecord> {
   const { outdated, ...stats } = record.stats;
   if (!outdated) return record;
   return (await recount(storage, record.id).catch(unlessDamage)) ?? { ...record, stats };
 }
 
 export async function describeStored(storage: Storage, record: SnapshotRecord): Promise<Snapshot> {
-  return describeSnapshot(await withFigures(storage, record));
+  return describeSnapshot(await withStats(storage, record));
 }
 
 type Figures = { id: string; parent: string | null; stats: SnapshotStats };
 
-export const saveFigures = transaction("saveFigures", ({ catalog: { snapshots } }, all: Figures[]) => {
+export const saveStats = transaction("saveFigures", ({ catalog: { snapshots } }, all: Figures[]) => {
   for (const { id, parent, stats } of all) {
     const row = snapshots.get(id);
     if (row && row.parent === parent) snapshots.update({ ...row, stats });
   }
 });
 
-export async function updateFigures(storage: Storage, ids: readonly string[], { signal }: LongCall): Promise<void> {
+export async function updateStats(storage: Storage, ids: readonly string[], { signal }: LongCall): Promise<void> {
   const all: Figures[] = [];
   for (const id of ids) {
     throwIfAborted(signal);
     const row = await recount(storage, id);
     if (row) all.push({ id, parent: row.parent, stats: row.stats });
   }
-  if (all.length > 0) await storage.transact(saveFigures, all, { heavy: 10 * all.length > HEAVY_ROWS });
+  if (all.length > 0) await storage.transact(saveStats, all, { heavy: 10 * all.length > HEAVY_ROWS });
 }

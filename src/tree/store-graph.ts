@@ -3,10 +3,10 @@ import { isId } from "../platform/ids.js";
 import type { SnapshotRow } from "../store/catalog/snapshots.js";
 import { isVisible } from "../store/catalog/workspaces.js";
 import type { Storage } from "../store/storage.js";
-import { type Forest, noPointers, type Pointers } from "./graph.js";
+import { noPointers, type Pointers, type SnapshotGraph } from "./graph.js";
 import { hold } from "./holds.js";
-import { parentOf, resolveRef, workspaceNotFound } from "./refs.js";
-import { withFigures } from "./stats.js";
+import { parentSnapshot, resolveRef, workspaceNotFound } from "./refs.js";
+import { withStats } from "./stats.js";
 
 const PAGE_ROWS = 500;
 
@@ -17,7 +17,7 @@ export async function allSnapshots({ catalog, context }: Storage): Promise<Snaps
     const page = catalog.snapshots.after(rows.at(-1)?.seq ?? 0, PAGE_ROWS);
     rows.push(...page);
     if (page.length < PAGE_ROWS) return rows;
-    await context.pace.breathe();
+    await context.timeSlice.yieldIfOver();
   }
 }
 
@@ -32,7 +32,7 @@ async function candidates(
   const ids = snapshots.idsTakenBy(workspace);
   if (!known && ids.length === 0 && !isId(workspace)) throw workspaceNotFound(workspace);
   const rows: SnapshotRow[] = [];
-  await storage.context.pace.each(ids, (id) => {
+  await storage.context.timeSlice.each(ids, (id) => {
     const row = snapshots.get(id);
     if (row) rows.push(row);
   });
@@ -55,14 +55,14 @@ function pointers({ catalog }: Storage): Map<string, Pointers> {
   return all;
 }
 
-export function storeForest(storage: Storage): Forest {
+export function storeGraph(storage: Storage): SnapshotGraph {
   const { catalog } = storage;
   return {
     objects: storage.objects,
     find: (ref) => resolveRef(catalog, ref),
-    parentOf: ({ id }) => parentOf(catalog, id),
+    parentOf: ({ id }) => parentSnapshot(catalog, id),
     candidates: (filter) => candidates(storage, filter),
-    withFigures: (record) => withFigures(storage, record),
+    withStats: (record) => withStats(storage, record),
     pointers: () => pointers(storage),
     hold: (kind, find) => hold(storage, kind, find as () => SnapshotRow | undefined),
   };

@@ -25,7 +25,7 @@ export async function withAffectedPath(
       const { message, snapshot, area, path } = problem;
       return failure(corrupt(message, { snapshot, area }, error), action, path ?? undefined);
     }
-    await storage.context.pace.breathe();
+    await storage.context.timeSlice.yieldIfOver();
   }
   return error;
 }

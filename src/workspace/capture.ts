@@ -6,7 +6,7 @@ import type { FreezeHooks } from "../api/workspaces.js";
 import type { CaptureCall, Captured } from "../files/capture/capture.js";
 import { buildTree, readChanges } from "../files/capture/capture.js";
 import { Changes } from "../files/capture/changes.js";
-import type { Place } from "../files/directory.js";
+import type { DirectoryHandle } from "../files/directory.js";
 import { missingDirectory } from "../files/directory.js";
 import { recordRepositories } from "../files/git/record.js";
 import { NestedIgnoreFiles } from "../files/ignore/nested.js";
@@ -14,8 +14,8 @@ import type { Rules } from "../files/ignore/rules.js";
 import { fingerprintOf, NO_RULES, readIgnoreFile } from "../files/ignore/rules.js";
 import type { InUsePolicy } from "../files/in-use/recopy.js";
 import { formatReferences } from "../files/relocate/references.js";
-import type { Hints, Source } from "../files/scan/source.js";
-import { focusOn } from "../files/scan/subset.js";
+import type { Hints, ScanSource } from "../files/scan/source.js";
+import { addToSubset } from "../files/scan/subset.js";
 import type { Path } from "../layers/encoding/paths.js";
 import { ancestorsOf, comparePaths, MAX_DEPTH, toText } from "../layers/encoding/paths.js";
 import type { Roots, Tree } from "../layers/entry.js";
@@ -56,7 +56,7 @@ export interface LiveOptions extends LongCall, FreezeHooks {
   paths?: Path[];
   /** Without it, files that are in use are taken as they are read. */
   inUse?: InUsePolicy;
-  needless?: (area: Area) => CaptureCall["needless"];
+  skipContentOf?: (area: Area) => CaptureCall["skipContentOf"];
 }
 
 interface Capture {
@@ -115,12 +115,16 @@ async function readArea(capture: Capture, area: Area): Promise<Changes | Tree> {
   };
   // What a host has frozen needs no copy.
   const inUse = options.inUse?.holds ? { ...options.inUse, scratch: scratchOf(storage, row) } : undefined;
-  return readChanges(storage, draft, source, base[area], { ...options, inUse, needless: options.needless?.(area) });
+  return readChanges(storage, draft, source, base[area], {
+    ...options,
+    inUse,
+    skipContentOf: options.skipContentOf?.(area),
+  });
 }
 
 async function buildArea({ row, options }: Capture, area: Area, read: Changes | Tree): Promise<Captured> {
   if (!(read instanceof Changes))
-    return { tree: read, uncovered: new Map(), unstable: [], unsettled: [], update: { workspace: row.key, area } };
+    return { tree: read, leftOut: new Map(), unstable: [], unsettled: [], update: { workspace: row.key, area } };
   const captured = await buildTree(read, options.isNextBase);
   // The record of a scan of some names would replace the one that holds for all.
   const partial = ancestorsOf(area === "files" ? (options.paths ?? []) : []);
@@ -142,7 +146,7 @@ function canSkipUnchanged({ storage, row, base, options }: Capture, rules: Rules
 }
 
 /** What only the files have: nested ignore files, a driver that knows where they have changed, and relocation. */
-async function hintsForFiles(capture: Capture, place: Place): Promise<Partial<Source>> {
+async function hintsForFiles(capture: Capture, place: DirectoryHandle): Promise<Partial<ScanSource>> {
   const { storage, draft, row, base, options, rules } = capture;
   const active = activeOf(storage, row);
   const nested = options.ignored
@@ -151,10 +155,10 @@ async function hintsForFiles(capture: Capture, place: Place): Promise<Partial<So
   // Nested rules are judged below, once the driver has shown which ignore files are new.
   const reliable = canSkipUnchanged(capture, nested ? NO_RULES : rules) ? base.files : undefined;
   const hints: Hints = (await driverOf(row).mount?.scanHints(storage, row, reliable)) ?? {};
-  if (nested && hints.focus && !(await nested.allows(hints.focus, draft, base.files))) hints.focus = undefined;
+  if (nested && hints.subset && !(await nested.allows(hints.subset, draft, base.files))) hints.subset = undefined;
   if (options.paths) {
-    hints.focus = new Map();
-    for (const path of options.paths) focusOn(hints.focus, path, MAX_DEPTH);
+    hints.subset = new Map();
+    for (const path of options.paths) addToSubset(hints.subset, path, MAX_DEPTH);
     await nested?.add([...ancestorsOf(options.paths)]);
   }
   const known = await knownReferences(storage, row, active, options.rescan);
@@ -166,7 +170,7 @@ async function describeContent(capture: Capture, captured: Record<Area, Captured
   const { storage, draft, row, rules } = capture;
   const active = activeOf(storage, row);
   const skipped = AREAS.flatMap((area) =>
-    [...captured[area].uncovered]
+    [...captured[area].leftOut]
       .filter(([, reason]) => reason !== "excluded")
       .sort(([a], [b]) => comparePaths(a, b))
       .map(([path, reason]) => ({ path: toText(path), area, reason }) as SkippedPath),

@@ -100,7 +100,7 @@ export async function commit(storage: Storage, whole: Commit, session?: WriteSes
   }));
   const change = { ...whole, directories: updates.map(({ rest }) => rest) };
   const rows = change.directories.reduce(
-    (sum, { settled = [], shortfalls = [] }) => sum + settled.length + shortfalls.length,
+    (sum, { applied: settled = [], unapplied: shortfalls = [] }) => sum + settled.length + shortfalls.length,
     0,
   );
   // An index may lack a record at any time, but must not have one that the catalog does not bear out.

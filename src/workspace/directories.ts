@@ -2,10 +2,10 @@
 
 import { join } from "node:path";
 import type { Area } from "../api/common.js";
-import { findPlace, type Place, stagingNameOf } from "../files/directory.js";
+import { type DirectoryHandle, findDirectory, stagingNameOf } from "../files/directory.js";
 import { NO_RULES, type Rules } from "../files/ignore/rules.js";
 import { indexOf } from "../files/scan/index-file.js";
-import type { Source } from "../files/scan/source.js";
+import type { ScanSource } from "../files/scan/source.js";
 import type { Path } from "../layers/encoding/paths.js";
 import type { SnapshotRow } from "../store/catalog/snapshots.js";
 import type { WorkspaceRow } from "../store/catalog/workspaces.js";
@@ -27,12 +27,12 @@ export function sourceOf(
   storage: Storage,
   row: WorkspaceRow,
   area: Area,
-  place: Place,
+  directory: DirectoryHandle,
   rules: Rules,
   spared?: Path[],
-): Source {
+): ScanSource {
   const source = {
-    place,
+    directory,
     key: { workspace: row.key, area },
     index: indexOf(storage, row.id, area),
     stagingName: stagingNameOf(row),
@@ -41,8 +41,8 @@ export function sourceOf(
 }
 
 /** Undefined if the directory is lost. */
-export function openArea(storage: Storage, row: WorkspaceRow, area: Area): Place | undefined {
-  return area === "files" ? driverOf(row).open(storage, row) : findPlace(directoryOf(storage, row, area));
+export function openArea(storage: Storage, row: WorkspaceRow, area: Area): DirectoryHandle | undefined {
+  return area === "files" ? driverOf(row).open(storage, row) : findDirectory(directoryOf(storage, row, area));
 }
 
 export function activeOf({ catalog }: Storage, { active }: WorkspaceRow): SnapshotRow | undefined {

@@ -92,10 +92,10 @@ export const endRun = transaction(
     const row = workspaces.get(workspace);
     const run = row && workspaces.runs(row.key).find((each) => each.id === id);
     if (!row || !run) return false;
-    const owesCleanup = row.settings.autoDelete !== null && !row.pause;
-    if (owesCleanup) workspaces.saveRun(row.key, { ...run, stopped: true });
+    const needsCleanup = row.settings.autoDelete !== null && !row.pause;
+    if (needsCleanup) workspaces.saveRun(row.key, { ...run, stopped: true });
     else workspaces.deleteRun(id);
-    return owesCleanup;
+    return needsCleanup;
   },
 );
 

@@ -14,16 +14,16 @@ import type { WorkspaceRow } from "../store/catalog/workspaces.js";
 import { Draft } from "../store/packs/draft.js";
 import type { Storage } from "../store/storage.js";
 import { asChanges, asPatch, compareTrees, type Format, savedFiles } from "../tree/comparison.js";
-import { CHANGES_OPTIONS, PATCH_OPTIONS, provenance, sameToTheEye } from "../tree/graph.js";
+import { CHANGES_OPTIONS, looksSame, PATCH_OPTIONS, provenance } from "../tree/graph.js";
 import { hold, holding } from "../tree/holds.js";
 import { resolveRef, resolveWorkspace } from "../tree/refs.js";
-import { Selection } from "../tree/selection.js";
-import { storeForest } from "../tree/store-graph.js";
+import { PathSelection } from "../tree/selection.js";
+import { storeGraph } from "../tree/store-graph.js";
 import type { Live } from "./capture.js";
 import { captureLive } from "./capture.js";
 import { activeOf } from "./directories.js";
 import { liveFiles } from "./live-file.js";
-import { settleForLook } from "./recover.js";
+import { recoverForRead } from "./recover.js";
 
 /** Looks again if a revert has swapped the mount under the look. */
 async function acrossSwaps(storage: Storage, { id }: WorkspaceRow, capture: () => Promise<Live>): Promise<Live> {
@@ -36,7 +36,7 @@ async function acrossSwaps(storage: Storage, { id }: WorkspaceRow, capture: () =
       const now = resolveWorkspace(storage.catalog, id);
       const wasSwapped = now.mounting?.generation !== before.mounting?.generation || failure(error).retryable;
       if (!now.mounting || !wasSwapped || storage.options.readOnly || performance.now() > deadline) throw error;
-      await settleForLook(storage, now);
+      await recoverForRead(storage, now);
     }
   }
 }
@@ -64,7 +64,7 @@ class DraftWithLists extends Draft {
   override readonly lists: ObjectSink = this;
 }
 
-export interface LookSince {
+export interface LiveDiffOptions {
   since?: Ref | null;
   rescan?: boolean;
 }
@@ -74,7 +74,7 @@ const SINCE = { since: check.orNull(check.ref), rescan: check.flag };
 export async function* liveChanges(
   storage: Storage,
   row: () => WorkspaceRow,
-  options: ChangesOptions & LookSince,
+  options: ChangesOptions & LiveDiffOptions,
 ): AsyncGenerator<Change> {
   check.options(options, { ...CHANGES_OPTIONS, ...SINCE });
   yield* compareLive(storage, row, options, asChanges(options));
@@ -83,7 +83,7 @@ export async function* liveChanges(
 export async function* livePatch(
   storage: Storage,
   row: () => WorkspaceRow,
-  options: PatchOptions & LookSince,
+  options: PatchOptions & LiveDiffOptions,
 ): AsyncGenerator<Uint8Array> {
   check.options(options, { ...PATCH_OPTIONS, ...SINCE });
   yield* compareLive(storage, row, options, asPatch(options));
@@ -92,12 +92,12 @@ export async function* livePatch(
 async function* compareLive<Item>(
   storage: Storage,
   current: () => WorkspaceRow,
-  options: PathOptions & LookSince,
+  options: PathOptions & LiveDiffOptions,
   format: Format<Item>,
 ): AsyncGenerator<Item> {
   const { area = "files", since, signal } = options;
-  const scope = new Selection(options);
-  await settleForLook(storage, current());
+  const scope = new PathSelection(options);
+  await recoverForRead(storage, current());
   const active = hold(storage, "read", () => activeOf(storage, current()));
   let from = active;
   try {
@@ -110,7 +110,7 @@ async function* compareLive<Item>(
     const [a, b] = [from.roots[area], live.roots[area]];
     const before = savedFiles(objects, a);
     const after = liveFiles(storage, current(), area, { objects, live: b, active: active.roots[area] });
-    yield* compareTrees({ objects, a, b, before, after, uncovered: live[area].uncovered }, scope, signal, format);
+    yield* compareTrees({ objects, a, b, before, after, leftOut: live[area].leftOut }, scope, signal, format);
   } finally {
     from.release();
     active.release();
@@ -133,9 +133,9 @@ export function resolveLive(
       const draft = new Draft(storage);
       const entry = await lookup(draft, (await look(storage, draft, row, base, area, options)).roots[area], path);
       if (!entry) return undefined;
-      const isSaved = active && sameToTheEye(entry, await lookup(draft, base[area], path));
+      const isSaved = active && looksSame(entry, await lookup(draft, base[area], path));
       const saved = isSaved
-        ? await provenance(storeForest(storage), () => storage.catalog.snapshots.get(active.id), area, path)
+        ? await provenance(storeGraph(storage), () => storage.catalog.snapshots.get(active.id), area, path)
         : undefined;
       return { entry: describeEntry(path, entry), from: saved?.from ?? "live" };
     },

@@ -12,7 +12,7 @@ import { type FileEntry, sameContent, type Tree } from "../layers/entry.js";
 import { NO_HASH, type ObjectSource } from "../layers/packs/object.js";
 import { readBlocks } from "../platform/disk.js";
 import { using } from "../platform/files.js";
-import { borrowKept, closeSparingLocks, closeUnlocked } from "../platform/host-locks.js";
+import { borrowKept, closeKeepingLocks, closeUnlocked } from "../platform/host-locks.js";
 import type { WorkspaceRow } from "../store/catalog/workspaces.js";
 import type { Draft } from "../store/packs/draft.js";
 import type { Storage } from "../store/storage.js";
@@ -34,7 +34,7 @@ function open(storage: Storage, row: WorkspaceRow, area: Area, path: Path): { de
     const file = opener.open(directory, name);
     if (typeof file === "string") throw changed(path);
     if (file.stat().type === "file")
-      return { descriptor: file.descriptor, close: () => closeSparingLocks(file, file.lockOutWriters()) };
+      return { descriptor: file.descriptor, close: () => closeKeepingLocks(file, file.lockOutWriters()) };
     file.close();
     throw changed(path);
   });

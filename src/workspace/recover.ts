@@ -3,7 +3,7 @@
 import { lstatSync } from "node:fs";
 import { join } from "node:path";
 import type { Recovery } from "../api/workspaces.js";
-import { clearStaging, setAside } from "../files/checkout/staging.js";
+import { clearStaging, renameStaging } from "../files/checkout/staging.js";
 import { stagingNameOf } from "../files/directory.js";
 import { bothDirectories, diffTrees } from "../layers/diff.js";
 import { ROOT, toText } from "../layers/encoding/paths.js";
@@ -14,10 +14,10 @@ import { poll } from "../platform/waiting.js";
 import { isVisible, type RevertJournal, type WorkspaceRow } from "../store/catalog/workspaces.js";
 import { Draft } from "../store/packs/draft.js";
 import type { Storage } from "../store/storage.js";
-import { ifIdle } from "../store/workspaces/lock.js";
+import { ifUnlocked } from "../store/workspaces/lock.js";
 import { captureLive } from "./capture.js";
 import { commit } from "./commit.js";
-import { abandonCreation, land } from "./create/install.js";
+import { abandonCreation, installWorkspace } from "./create/install.js";
 import { finishDestroy } from "./destroy/destroy.js";
 import { activeOf, directoryOf, scratchOf } from "./directories.js";
 import { driverOf } from "./drivers/index.js";
@@ -49,7 +49,7 @@ export function wasInterrupted(storage: Storage, row: WorkspaceRow): boolean {
   return row.journal !== null || stagingPaths(storage, row).some(isTaken);
 }
 
-function needsSettling(storage: Storage, row: WorkspaceRow): boolean {
+function needsRecovery(storage: Storage, row: WorkspaceRow): boolean {
   const isDetached = driverOf(row).mount?.isDetached(storage, row) ?? false;
   return wasInterrupted(storage, row) || (wasRebooted(row) && !row.pause) || isDetached;
 }
@@ -73,7 +73,7 @@ async function checkAfterReboot(storage: Storage, row: WorkspaceRow): Promise<vo
       descend: bothDirectories,
     })) {
       const { path, before, after } = difference;
-      if (!before || bothDirectories(difference) || live?.[area].uncovered.has(path)) continue;
+      if (!before || bothDirectories(difference) || live?.[area].leftOut.has(path)) continue;
       const isTorn = !after || (sameMtime(before, after) && !sameContent(before, after));
       if (isTorn && suspect.length < MAX_SUSPECTS) suspect.push({ path: toText(path), area });
     }
@@ -93,18 +93,18 @@ async function checkAfterReboot(storage: Storage, row: WorkspaceRow): Promise<vo
  * Returns the workspace as it then is; undefined if it is no more. A caller that is about to revert or destroy may say
  * `toleratesFailure`, so that a revert that can never be finished, or a mount that fails, does not block the way out.
  */
-export async function settle(
+export async function recover(
   storage: Storage,
   id: string,
   toleratesFailure = false,
 ): Promise<WorkspaceRow | undefined> {
   const current = (): WorkspaceRow | undefined => storage.catalog.workspaces.get(id);
   let row = current();
-  if (!row || !needsSettling(storage, row)) return row;
+  if (!row || !needsRecovery(storage, row)) return row;
   const { journal } = row;
   if (journal?.kind === "create") await abandonCreation(storage, row);
   if (journal?.kind === "destroy") await finishDestroy(storage, row);
-  if (journal?.kind === "land") await land(storage, row);
+  if (journal?.kind === "land") await installWorkspace(storage, row);
   row = current();
   if (!row) return undefined;
   try {
@@ -121,7 +121,7 @@ export async function settle(
     ));
   for (const path of stagingPaths(storage, row)) {
     if (isRescued) await clearStaging(storage, path);
-    else setAside(path);
+    else renameStaging(path);
   }
   if (wasRebooted(row) && !row.pause) await checkAfterReboot(storage, row);
   const finish = async (step: typeof finishRevert): Promise<void> => {
@@ -138,23 +138,23 @@ export async function settle(
 }
 
 /** Settles a workspace for a caller that only reads, and so neither waits for a turn nor needs the writer lease. */
-export async function settleIfIdle(
+export async function recoverIfUnlocked(
   storage: Storage,
   row: WorkspaceRow,
   toleratesFailure = false,
 ): Promise<boolean> {
   return (
     !storage.options.readOnly &&
-    needsSettling(storage, row) &&
-    ifIdle(storage, row.id, () => settle(storage, row.id, toleratesFailure))
+    needsRecovery(storage, row) &&
+    ifUnlocked(storage, row.id, () => recover(storage, row.id, toleratesFailure))
   );
 }
 
 /** For a caller that reads the files without a turn. It waits only while another call has them unmounted. */
-export async function settleForLook(storage: Storage, row: WorkspaceRow, toleratesFailure = false): Promise<void> {
+export async function recoverForRead(storage: Storage, row: WorkspaceRow, toleratesFailure = false): Promise<void> {
   const { readOnly, lockTimeoutMs } = storage.options;
   const isReady = async (): Promise<true | undefined> =>
-    (await settleIfIdle(storage, row, toleratesFailure)) ||
+    (await recoverIfUnlocked(storage, row, toleratesFailure)) ||
     readOnly ||
     !driverOf(row).mount?.isDetached(storage, row) ||
     undefined;
@@ -162,10 +162,10 @@ export async function settleForLook(storage: Storage, row: WorkspaceRow, tolerat
 }
 
 /** Clears away the workspaces that were being made or destroyed by processes that have died, and frees their names. */
-export async function settleAbandoned(storage: Storage): Promise<void> {
+export async function recoverAbandoned(storage: Storage): Promise<void> {
   for (const row of storage.catalog.workspaces.withJournal()) {
     // One that cannot be cleared must not keep others from being made.
-    if (!isVisible(row)) await settleIfIdle(storage, row).catch(() => {});
+    if (!isVisible(row)) await recoverIfUnlocked(storage, row).catch(() => {});
   }
 }
 
@@ -173,6 +173,6 @@ export async function settleAbandoned(storage: Storage): Promise<void> {
 export async function finishCopyingOut(storage: Storage): Promise<void> {
   for (const row of storage.catalog.workspaces.withJournal()) {
     if (row.journal?.kind === "destroy" && row.journal.copy !== null)
-      await storage.change(() => settleIfIdle(storage, row));
+      await storage.change(() => recoverIfUnlocked(storage, row));
   }
 }

@@ -3,7 +3,12 @@
 import { unlessDamage } from "../errors.js";
 import { storedText } from "../files/capture/references.js";
 import { rewriteFor } from "../files/relocate/kinds.js";
-import { formatReferences, parseReferences, RootFinder, type Roots } from "../files/relocate/references.js";
+import {
+  formatReferences,
+  parseReferences,
+  type ReferenceRoots,
+  RootFinder,
+} from "../files/relocate/references.js";
 import { walkTree } from "../layers/diff.js";
 import { rootsOf } from "../layers/entry-codec.js";
 import type { Saved, SnapshotRow } from "../store/catalog/snapshots.js";
@@ -11,23 +16,23 @@ import type { WorkspaceRow } from "../store/catalog/workspaces.js";
 import type { Storage } from "../store/storage.js";
 
 /** By snapshot and directory. A host forks the same few again and again. */
-const searched = new Map<string, Roots>();
+const searched = new Map<string, ReferenceRoots>();
 const MAX_SEARCHED = 64;
 
-async function search({ objects, context }: Storage, snapshot: SnapshotRow, home: string): Promise<Roots> {
-  const [finder, roots] = [new RootFinder(home), new Map() as Roots];
+async function search({ objects, context }: Storage, snapshot: SnapshotRow, home: string): Promise<ReferenceRoots> {
+  const [finder, roots] = [new RootFinder(home), new Map() as ReferenceRoots];
   for await (const { path, after } of walkTree(objects, rootsOf(snapshot).files)) {
     const rewrite = rewriteFor(path, after.type);
     const text = rewrite && (await storedText(objects, after));
     const root = rewrite && text && finder.find(text, rewrite);
     if (root) roots.set(path, root);
-    if (context.pace.due) await context.pace.breathe();
+    if (context.timeSlice.isOver) await context.timeSlice.yieldIfOver();
   }
   return roots;
 }
 
 /** The files of a snapshot that name a directory. */
-async function referencesTo(storage: Storage, snapshot: SnapshotRow, home: string): Promise<Roots> {
+async function referencesTo(storage: Storage, snapshot: SnapshotRow, home: string): Promise<ReferenceRoots> {
   const key = `${snapshot.roots} ${home}`;
   const roots = searched.get(key) ?? (await search(storage, snapshot, home).catch(unlessDamage));
   if (searched.size >= MAX_SEARCHED) searched.clear();
@@ -55,7 +60,7 @@ export async function knownReferences(
   row: WorkspaceRow,
   active: SnapshotRow | undefined,
   rescan = false,
-): Promise<Roots> {
+): Promise<ReferenceRoots> {
   const listed = parseReferences((await withReferences(storage, active))?.references);
   const isForeign = active && active.workspace !== row.id && !row.managed && !(row.forked && active.directory);
   return active && (isForeign || rescan)
@@ -63,6 +68,9 @@ export async function knownReferences(
     : listed;
 }
 
-export function rootsToRelocate({ keepsBytes }: Pick<WorkspaceRow, "keepsBytes">, saved: Saved | undefined): Roots {
+export function rootsToRelocate(
+  { keepsBytes }: Pick<WorkspaceRow, "keepsBytes">,
+  saved: Saved | undefined,
+): ReferenceRoots {
   return parseReferences(keepsBytes ? undefined : saved?.references);
 }

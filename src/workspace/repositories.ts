@@ -2,16 +2,16 @@
 
 import type { LiveRepository } from "../api/workspaces.js";
 import { failure } from "../errors.js";
-import { missingDirectory, type Place } from "../files/directory.js";
+import { type DirectoryHandle, missingDirectory } from "../files/directory.js";
 import { GitFiles } from "../files/git/files.js";
-import { type Found, findRepositories } from "../files/git/find.js";
+import { type FoundRepositories, findRepositories } from "../files/git/find.js";
 import { readRepository } from "../files/git/head.js";
 import { type Pointer, pointersOfGitDirectory, pointersOfWorktree, removePointer } from "../files/git/pointers.js";
-import { shortfall } from "../files/unapplied.js";
+import { unappliedRow } from "../files/unapplied.js";
 import { lookup } from "../layers/directory.js";
 import { comparePaths, fromText, type Path, parsePath, ROOT } from "../layers/encoding/paths.js";
 import { rootsOf } from "../layers/entry-codec.js";
-import type { DirectoryUpdate, ShortfallRow } from "../store/catalog/directories.js";
+import type { DirectoryUpdate, UnappliedRow } from "../store/catalog/directories.js";
 import type { Saved } from "../store/catalog/snapshots.js";
 import type { WorkspaceRow } from "../store/catalog/workspaces.js";
 import type { Storage } from "../store/storage.js";
@@ -19,7 +19,7 @@ import { commit } from "./commit.js";
 import { activeOf, openArea } from "./directories.js";
 import { driverOf } from "./drivers/index.js";
 
-export function filesOf(storage: Storage, row: WorkspaceRow): Place {
+export function gitFilesOf(storage: Storage, row: WorkspaceRow): DirectoryHandle {
   const place = openArea(storage, row, "files");
   if (!place) throw missingDirectory(row.path);
   return place;
@@ -30,10 +30,10 @@ function recordedIn(saved: Saved | undefined): Path[] {
 }
 
 /** Of an overlay, only the upper directory is searched: what lies below it, the snapshot has recorded. */
-export async function repositoriesOn(storage: Storage, row: WorkspaceRow): Promise<Found> {
+export async function repositoriesOn(storage: Storage, row: WorkspaceRow): Promise<FoundRepositories> {
   const { context } = storage;
   const { mount } = driverOf(row);
-  if (!mount) return findRepositories(context, filesOf(storage, row));
+  if (!mount) return findRepositories(context, gitFilesOf(storage, row));
   const found = await findRepositories(context, mount.writtenFiles(storage, row));
   for (const path of recordedIn(activeOf(storage, row))) found.worktrees.add(path);
   return found;
@@ -44,13 +44,13 @@ export async function liveRepositories(
   row: WorkspaceRow,
   given: readonly string[] | undefined,
 ): Promise<LiveRepository[]> {
-  const files = new GitFiles(storage.context, filesOf(storage, row));
+  const files = new GitFiles(storage.context, gitFilesOf(storage, row));
   const paths = given?.map(parsePath) ?? [...(await repositoriesOn(storage, row)).worktrees].sort(comparePaths);
   const repositories: LiveRepository[] = [];
   for (const path of paths) {
     const repository = await readRepository(files, path);
     if (repository) repositories.push(repository);
-    await storage.context.pace.breathe();
+    await storage.context.timeSlice.yieldIfOver();
   }
   return repositories;
 }
@@ -60,15 +60,15 @@ async function leaveOut(
   storage: Storage,
   row: WorkspaceRow,
   saved: Saved | undefined,
-  { worktrees, gitDirectories }: Found,
+  { worktrees, gitDirectories }: FoundRepositories,
   onlySaved: boolean,
 ): Promise<DirectoryUpdate[]> {
-  const files = new GitFiles(storage.context, filesOf(storage, row));
+  const files = new GitFiles(storage.context, gitFilesOf(storage, row));
   function* pointers(): Generator<Pointer> {
     for (const path of worktrees) yield* pointersOfWorktree(files, files.absolute(path));
     for (const path of gitDirectories) yield* pointersOfGitDirectory(files, files.absolute(path));
   }
-  const shortfalls: ShortfallRow[] = [];
+  const shortfalls: UnappliedRow[] = [];
   for (const pointer of pointers()) {
     const path = files.relative(pointer.path);
     const entry = path && (await lookup(storage.objects, rootsOf(saved).files, path));
@@ -78,13 +78,17 @@ async function leaveOut(
     } catch (error) {
       throw failure(error, "remove git's pointer", pointer.path);
     }
-    if (entry && !pointer.isConfig) shortfalls.push(shortfall(path, entry, undefined, false));
+    if (entry && !pointer.isConfig) shortfalls.push(unappliedRow(path, entry, undefined, false));
   }
-  return shortfalls.length > 0 ? [{ workspace: row.key, area: "files", shortfalls }] : [];
+  return shortfalls.length > 0 ? [{ workspace: row.key, area: "files", unapplied: shortfalls }] : [];
 }
 
 /** Takes from a new fork all that would lead git out of it. Where that is `.git` itself, it has no repository there. */
-export function leaveOutPointers(storage: Storage, row: WorkspaceRow, found: Found): Promise<DirectoryUpdate[]> {
+export function leaveOutPointers(
+  storage: Storage,
+  row: WorkspaceRow,
+  found: FoundRepositories,
+): Promise<DirectoryUpdate[]> {
   return leaveOut(storage, row, activeOf(storage, row), found, false);
 }
 

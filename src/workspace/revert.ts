@@ -48,13 +48,13 @@ export function revert(
 }
 
 /** Newest first. */
-export function undoRing({ catalog }: Storage, row: WorkspaceRow): UndoRow[] {
+export function undoPoints({ catalog }: Storage, row: WorkspaceRow): UndoRow[] {
   return catalog.workspaces.undoPoints(row.key).filter((point) => !isExpired(point, row.settings));
 }
 
 export async function undo(storage: Storage, row: WorkspaceRow, options: UndoOptions): Promise<RevertResult> {
   checkStatus(storage.context, row, "undo");
-  const choose = (): UndoRow => choosePoint(undoRing(storage, row), options.id);
+  const choose = (): UndoRow => choosePoint(undoPoints(storage, row), options.id);
   const attempt = (): Promise<RevertResult> =>
     holding(
       storage,

@@ -31,7 +31,7 @@ export function applyAccess(path: string, { mode, uid, gid }: DirectoryAccess): 
 }
 
 /** Lets the owner into its own directory, for a revert. Returns the access that it had. */
-export function openUp(path: string): DirectoryAccess | undefined {
+export function grantOwnerAccess(path: string): DirectoryAccess | undefined {
   const access = accessOf(path);
   if (access && access.uid !== 0 && access.uid === process.geteuid?.() && (access.mode & OWNER) !== OWNER)
     attempt(() => chmodSync(path, access.mode | OWNER));

@@ -21,9 +21,9 @@ export const DEFAULT_SETTINGS: Settings = {
 
 export const SETTINGS_CHECKS = {
   name: check.name,
-  path: check.hostPath,
+  path: check.pathOnHost,
   exclude: check.patterns,
-  ignoreFile: check.orNull(check.hostPath),
+  ignoreFile: check.orNull(check.pathOnHost),
   maxFileSize: check.orNull(check.size),
   labels: check.pairs,
   config: check.json,

@@ -7,14 +7,14 @@ import type { Area, LongCall, Ref } from "../api/common.js";
 import type { Change, ChangesOptions, PatchOptions, Resolution } from "../api/files.js";
 import type { Snapshot } from "../api/snapshots.js";
 import type * as Api from "../api/workspaces.js";
-import { describeShortfall } from "../files/unapplied.js";
+import { describeUnapplied } from "../files/unapplied.js";
 import { ROOT } from "../layers/encoding/paths.js";
 import { AREAS } from "../layers/entry.js";
 import { isVisible, type RunRow, type WorkspaceRow } from "../store/catalog/workspaces.js";
 import { statePathOf } from "../store/layout.js";
 import type { Storage } from "../store/storage.js";
 import { isInHook, withTracedHooks } from "../store/workspaces/hooks.js";
-import { asWriter, inTurn, WriterLease } from "../store/workspaces/lock.js";
+import { asWriter, WriterLease, withWorkspaceLock } from "../store/workspaces/lock.js";
 import { liveRuns } from "../store/workspaces/status.js";
 import { byteStream } from "../tree/comparison.js";
 import { resolveRef, resolveWorkspace, workspaceNotFound } from "../tree/refs.js";
@@ -27,12 +27,12 @@ import { markCopied } from "./destroy/baseline.js";
 import { activeOf } from "./directories.js";
 import { driverOf } from "./drivers/index.js";
 import { cleanUpAfterRuns, cleanup, endedRuns, endRun, pause, resume, startRun } from "./lifecycle.js";
-import { type LookSince, liveChanges, livePatch, resolveLive } from "./live-diff.js";
+import { type LiveDiffOptions, liveChanges, livePatch, resolveLive } from "./live-diff.js";
 import { workspacePath } from "./paths.js";
-import { settle, settleForLook, settleIfIdle } from "./recover.js";
+import { recover, recoverForRead, recoverIfUnlocked } from "./recover.js";
 import { rootsToRelocate } from "./references.js";
 import { liveRepositories } from "./repositories.js";
-import { revert, undo, undoRing } from "./revert.js";
+import { revert, undo, undoPoints } from "./revert.js";
 import { SETTINGS_CHECKS, withSettings } from "./settings.js";
 import { takeSnapshot } from "./snapshot.js";
 import { describePoint } from "./undo-points.js";
@@ -44,8 +44,8 @@ const CAPTURE = { ...LOOK, allowUnstable: check.flag };
 const RESTORE = { ...LOOK, force: check.flag, dryRun: check.flag, touch: check.flag, state: check.flag };
 
 /** The workspace as it is once what a crash left has been settled. The caller has its turn. */
-export async function settled(storage: Storage, id: string, toleratesFailure = false): Promise<WorkspaceRow> {
-  const row = await settle(storage, id, toleratesFailure);
+export async function recovered(storage: Storage, id: string, toleratesFailure = false): Promise<WorkspaceRow> {
+  const row = await recover(storage, id, toleratesFailure);
   if (!row || !isVisible(row)) throw workspaceNotFound(id);
   return row;
 }
@@ -83,7 +83,7 @@ export class WorkspaceHandle implements Api.Workspace {
   /** It goes on although an interrupted revert cannot be finished, or the workspace cannot be mounted. */
   #read<Result>(work: (row: WorkspaceRow) => Result | Promise<Result>): Promise<Result> {
     return this.#storage.gate.call(async () => {
-      await settleIfIdle(this.#storage, this.#row(), true);
+      await recoverIfUnlocked(this.#storage, this.#row(), true);
       return work(this.#row());
     });
   }
@@ -97,7 +97,7 @@ export class WorkspaceHandle implements Api.Workspace {
     return this.#storage.change(() => {
       check.options(options, checks);
       return asWriter(this.#storage, this.#row(), options, async () =>
-        work(await settled(this.#storage, this.id, toleratesFailure), withTracedHooks(this, options)),
+        work(await recovered(this.#storage, this.id, toleratesFailure), withTracedHooks(this, options)),
       );
     });
   }
@@ -145,11 +145,11 @@ export class WorkspaceHandle implements Api.Workspace {
     return this.#read((row) => describeStored(this.#storage, resolveRef(this.#storage.catalog, ref, row)));
   }
 
-  changes(options: ChangesOptions & LookSince = {}): AsyncIterable<Change> {
+  changes(options: ChangesOptions & LiveDiffOptions = {}): AsyncIterable<Change> {
     return this.#storage.gate.iterate(liveChanges(this.#storage, () => this.#row(), options));
   }
 
-  patch(options: PatchOptions & LookSince = {}): Readable {
+  patch(options: PatchOptions & LiveDiffOptions = {}): Readable {
     return byteStream(
       this.#storage.gate,
       livePatch(this.#storage, () => this.#row(), options),
@@ -159,7 +159,7 @@ export class WorkspaceHandle implements Api.Workspace {
   resolve(path: string, options: LongCall & { area?: Area } = {}): Promise<Resolution | undefined> {
     return this.#storage.gate.call(async () => {
       check.options(options, { ...check.LONG_CALL, area: check.area });
-      await settleForLook(this.#storage, this.#row());
+      await recoverForRead(this.#storage, this.#row());
       return resolveLive(this.#storage, this.#row(), path, options);
     });
   }
@@ -168,7 +168,7 @@ export class WorkspaceHandle implements Api.Workspace {
     const { directories } = this.#storage.catalog;
     return this.#read(({ key }) =>
       AREAS.flatMap((area) =>
-        directories.shortfalls({ workspace: key, area }).map((row) => describeShortfall(area, row)),
+        directories.unapplied({ workspace: key, area }).map((row) => describeUnapplied(area, row)),
       ),
     );
   }
@@ -224,7 +224,7 @@ export class WorkspaceHandle implements Api.Workspace {
   }
 
   undoPoints(): Promise<Api.UndoPoint[]> {
-    return this.#read((row) => undoRing(this.#storage, row).map(describePoint));
+    return this.#read((row) => undoPoints(this.#storage, row).map(describePoint));
   }
 
   fork(options: Api.ForkOptions = {}): Promise<Api.Workspace> {
@@ -234,7 +234,7 @@ export class WorkspaceHandle implements Api.Workspace {
       allowUnstable: check.flag,
       relocate: check.flag,
       name: check.name,
-      path: check.hostPath,
+      path: check.pathOnHost,
       labels: check.pairs,
     };
     return this.#write(
@@ -270,8 +270,8 @@ export class WorkspaceHandle implements Api.Workspace {
     const storage = this.#storage;
     return storage.change(() => {
       check.options(options, { ...WRITE_CALL, pid: check.count });
-      return inTurn(storage, this.#row(), options.signal, async () =>
-        this.#run(await startRun(storage, await settled(storage, this.id), options), options.writer),
+      return withWorkspaceLock(storage, this.#row(), options.signal, async () =>
+        this.#run(await startRun(storage, await recovered(storage, this.id), options), options.writer),
       );
     });
   }
@@ -293,8 +293,8 @@ export class WorkspaceHandle implements Api.Workspace {
       // A hook cannot wait for the turn that its caller has, so the cleanup stays owed, as after a kill.
       if (!owesCleanup || isInHook(this)) return;
       const writer = options.writer ?? (WriterLease.isHeld(storage, startedBy) ? startedBy : undefined);
-      await inTurn(storage, this, options.signal, async () => {
-        const row = await settle(storage, this.id);
+      await withWorkspaceLock(storage, this, options.signal, async () => {
+        const row = await recover(storage, this.id);
         if (row) await cleanUpAfterRuns(storage, row, { ...options, writer });
       });
     };

@@ -10,16 +10,16 @@ import { describeWorkspace } from "./describe.js";
 import { destroyWorkspace } from "./destroy/destroy.js";
 import { driverOf } from "./drivers/index.js";
 import { canonicalPath } from "./paths.js";
-import { settleForLook } from "./recover.js";
+import { recoverForRead } from "./recover.js";
 import { SETTINGS_CHECKS } from "./settings.js";
-import { settled, WorkspaceHandle, WRITE_CALL } from "./workspace.js";
+import { recovered, WorkspaceHandle, WRITE_CALL } from "./workspace.js";
 
 export function storeWorkspaces(storage: Storage): Workspaces {
   const { catalog, gate } = storage;
 
   /** A host may go straight to the files, so they are mounted, and what a crash left half done is settled, before it gets the path. */
   async function open(row: WorkspaceRow): Promise<WorkspaceHandle> {
-    if (row.journal || driverOf(row).mount?.isDetached(storage, row)) await settleForLook(storage, row, true);
+    if (row.journal || driverOf(row).mount?.isDetached(storage, row)) await recoverForRead(storage, row, true);
     return new WorkspaceHandle(storage, row);
   }
 
@@ -41,7 +41,7 @@ export function storeWorkspaces(storage: Storage): Workspaces {
 
     find: (path) =>
       gate.call(async () => {
-        check.hostPath(path, "path");
+        check.pathOnHost(path, "path");
         const row = catalog.workspaces.holding(await canonicalPath(path));
         return row && isVisible(row) ? open(row) : undefined;
       }),
@@ -65,7 +65,7 @@ export function storeWorkspaces(storage: Storage): Workspaces {
         });
         const row = resolveWorkspace(catalog, idOrName);
         return asWriter(storage, row, options, async () =>
-          destroyWorkspace(storage, await settled(storage, row.id, true), options),
+          destroyWorkspace(storage, await recovered(storage, row.id, true), options),
         );
       }),
   };

@@ -1,5 +1,5 @@
 import * as fs from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { ACL, MiB, manyFiles, nextTick } from "../capture/specimens.js";
 import { inChild, killedAt } from "../store/child.js";
@@ -52,6 +52,18 @@ describe("a workspace from a snapshot", () => {
 });
 
 describe("a copy of a workspace", () => {
+  test("keeps the other names of a file linked when its first name is deleted during the copy", async (context) => {
+    directoryOnly(context);
+    const { ws } = await sandbox({ a: "shared" });
+    for (const name of ["b", "c"]) fs.linkSync(join(ws.path, "a"), join(ws.path, name));
+    await nextTick(dirname(ws.path));
+    const fork = await ws.fork({
+      onProgress: ({ phase }) => phase === "write" && fs.rmSync(join(ws.path, "a"), { force: true }),
+    });
+    expect(texts(readDisk(fork.path))).toEqual({ b: "shared", c: "shared" });
+    expect(fs.statSync(join(fork.path, "b")).ino).toBe(fs.statSync(join(fork.path, "c")).ino);
+  });
+
   test("has all files as they are now, but no state, no default and no new snapshot", async () => {
     const { store, ws } = await sandbox({ a: "saved", "d/b": "saved" }, SETTINGS);
     const { id } = await ws.snapshot();

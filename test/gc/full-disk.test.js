@@ -106,5 +106,7 @@ test("the reserve grows and shrinks with the store", async () => {
   await ws.revert(null, { undo: false });
   await store.snapshots.remove(large.id);
   await store.gc();
-  expect(reserveBytes(store)).toBe(empty);
+  // gc also compacts the catalog.
+  expect(reserveBytes(store)).toBeLessThanOrEqual(empty);
+  expect(reserveBytes(store)).toBeGreaterThan(empty / 2);
 });

@@ -1,13 +1,13 @@
 import { setImmediate } from "node:timers/promises";
 import { expect, it } from "vitest";
-import { Seats } from "../../src/platform/semaphore.ts";
-import { Pace, SLICE_MS } from "../../src/platform/time-slice.ts";
+import { Semaphore } from "../../src/platform/semaphore.ts";
+import { SLICE_MS, TimeSlice } from "../../src/platform/time-slice.ts";
 
 /** Takes seats by name, and notes who has been let in. */
 function queueFor(seats) {
   const admitted = [];
   const take = async (name, wait) => {
-    const leave = await seats.take(wait);
+    const leave = await seats.acquire(wait);
     admitted.push(name);
     leave();
   };
@@ -15,9 +15,9 @@ function queueFor(seats) {
 }
 
 it("gives seats in order of arrival, the urgent first, and none to a call that gave up", async () => {
-  const seats = new Seats(1);
+  const seats = new Semaphore(1);
   const { admitted, take } = queueFor(seats);
-  const leave = await seats.take();
+  const leave = await seats.acquire();
   const impatient = new AbortController();
   const waits = [take("a"), take("b", { signal: impatient.signal }), take("c"), take("d", { urgent: true })];
 
@@ -31,14 +31,14 @@ it("gives seats in order of arrival, the urgent first, and none to a call that g
 });
 
 it("gives the event loop a turn between any two calls that waited for the thread", async () => {
-  const pace = new Pace();
-  while (!pace.due) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, SLICE_MS);
+  const timeSlice = new TimeSlice();
+  while (!timeSlice.isOver) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, SLICE_MS);
   let [turn, counting] = [0, true];
   const count = async () => {
     for (; counting; turn++) await setImmediate();
   };
   const counter = count();
-  const turns = await Promise.all(Array.from({ length: 20 }, () => pace.breathe().then(() => turn)));
+  const turns = await Promise.all(Array.from({ length: 20 }, () => timeSlice.yieldIfOver().then(() => turn)));
   counting = false;
   await counter;
   expect(new Set(turns).size).toBe(20);

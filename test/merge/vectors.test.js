@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { MAX_HEADS, MAX_PARTIAL } from "../../src/store/catalog/version-vector.ts";
-import { traveller } from "../../src/transfer/manifest.ts";
+import { manifestShape } from "../../src/transfer/manifest.ts";
 import { findBase } from "../../src/tree/merge-base.ts";
 import { withApplied } from "../../src/tree/vectors.ts";
 import { Forge } from "../format/second-implementation.js";
@@ -34,6 +34,6 @@ test.for([
   ["a path that leads outside", { heads: [], partial: [{ paths: ["../x"], heads: [] }] }],
 ])("a snapshot that arrives with %s is refused", ([, vector]) => {
   const snapshot = new Forge().snapshot({ entries: 0 });
-  traveller({ ...snapshot, vector: { heads: [{ line: ID, began: 0, count: 1, id: ID }] } }, "it");
-  expect(() => traveller({ ...snapshot, vector }, "it")).toThrow();
+  manifestShape({ ...snapshot, vector: { heads: [{ line: ID, began: 0, count: 1, id: ID }] } }, "it");
+  expect(() => manifestShape({ ...snapshot, vector }, "it")).toThrow();
 });

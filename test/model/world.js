@@ -2,6 +2,7 @@
 import { deepStrictEqual } from "node:assert";
 import { truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { Writable } from "node:stream";
 import { openStore } from "varve";
 import { readDisk, readSnapshot } from "../support/disk.js";
 import { summary } from "../support/sandbox.js";
@@ -11,7 +12,7 @@ import { AREAS, Oracle, UNDO_LIMIT } from "./oracle.js";
 
 const idOf = (snapshot) => snapshot?.id ?? null;
 
-/** Workers start for the first large job, and from then on take every job. */
+/** Workers start for the first heavy job, and from then on take every job. The export of a large snapshot starts them. */
 async function startWorkers(store) {
   let started = 0;
   const count = () => started++;
@@ -19,8 +20,10 @@ async function startWorkers(store) {
   const ws = await store.workspaces.create();
   writeFileSync(join(ws.path, "large"), "");
   truncateSync(join(ws.path, "large"), 64 * 1024 * 1024);
-  await summary(ws.changes());
+  const { id } = await ws.snapshot();
+  await store.export(id, new Writable({ write: (_bytes, _encoding, done) => done() }));
   await store.workspaces.destroy(ws.id, { discard: true });
+  await store.snapshots.remove(id);
   process.off("worker", count);
   if (started === 0) throw new Error("No worker has started.");
 }

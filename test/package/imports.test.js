@@ -35,10 +35,7 @@ it.each([
     { "layers/a.ts": 'import "../errors.js";', "errors.ts": 'await import("node:util");' },
   ],
   ["loads the addon outside platform/", { "files/a.ts": 'load(new URL("varve.node", import.meta.url));' }],
-  [
-    "loads the addon outside platform/",
-    { "files/a.ts": 'import { loadOwnAddon } from "../platform/addons.js";' },
-  ],
+  ["loads the addon outside platform/", { "files/a.ts": 'import { loadOwnAddon } from "../platform/addons.js";' }],
   ["imports errors.ts, not index.ts", { "cli/a.ts": 'import { quote } from "../errors.js";' }],
   ["the task sweep, which worker.ts does not list", { "gc/a.ts": 'const sweep = transaction(\n  "sweep", f);' }],
   ["the task stage, which worker.ts does not list", { "gc/a.ts": 'const stage = wrapper("stage", f);' }],

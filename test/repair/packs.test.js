@@ -2,6 +2,7 @@ import * as fs from "node:fs";
 import { basename, join } from "node:path";
 import { exportImage, importImage } from "varve";
 import { describe, expect, test } from "vitest";
+import { nextTick } from "../capture/specimens.js";
 import { packsOf } from "../gc/packs.js";
 import { noise } from "../support/bytes.js";
 import { readDisk, readSnapshot } from "../support/disk.js";
@@ -100,8 +101,8 @@ describe("what repair could not bring back is whole again after", () => {
       "a snapshot of the file, though a look at the changes has seen it first",
       async ({ root, ws }) => {
         fs.renameSync(join(root, "b"), join(ws.path, "dir/b"));
-        // Older than the scan, so that the stat cache could vouch for it.
-        await new Promise((resolve) => setTimeout(resolve, 30));
+        // Older than the scan, so that the index could be trusted for it.
+        await nextTick(root);
         expect(await collect(ws.changes())).toEqual([]);
         await ws.revert("second");
         await ws.snapshot();
@@ -115,9 +116,9 @@ describe("what repair could not bring back is whole again after", () => {
   });
 });
 
-test("a file that the stat cache vouched for is read again once its content is lost", async () => {
+test("a file that the index lists as unchanged is read again once its content is lost", async () => {
   const { root, store, ws } = await sandbox({ a: A });
-  await new Promise((resolve) => setTimeout(resolve, 30));
+  await nextTick(root);
   await ws.snapshot();
   spoil(store, A);
   fs.renameSync(ws.path, join(root, "away"));

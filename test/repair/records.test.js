@@ -1,12 +1,12 @@
 import { expect, test } from "vitest";
 import { NodeCodec } from "../../src/platform/codec.js";
-import { readRecord } from "../../src/repair/records.js";
+import { readPackedRecord } from "../../src/repair/records.js";
 import { EMPTY, Forge } from "../format/second-implementation.js";
 
 function read(fields) {
   const { ancestors, ...snapshot } = new Forge().snapshot(EMPTY);
   const bytes = Buffer.from(JSON.stringify({ version: 1, ...snapshot, parent: null, trusted: false, ...fields }));
-  return readRecord({ codec: new NodeCodec(), objects: { read: () => bytes } }, "00");
+  return readPackedRecord({ codec: new NodeCodec(), objects: { read: () => bytes } }, "00");
 }
 
 test.for([

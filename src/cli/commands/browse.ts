@@ -5,7 +5,7 @@ import type { EntryInfo, EntryType, FileTree, Resolution } from "../../index.js"
 import { define, imageOption, remoteOption } from "../define.js";
 import { mentionId } from "../describe.js";
 import { CliError } from "../failure.js";
-import type { Within } from "../globs.js";
+import type { PathSources } from "../globs.js";
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
 
@@ -38,14 +38,14 @@ function entryLine(entry: EntryInfo, path: string, long = false): string {
 }
 
 /** Closing the session closes the view. */
-async function open(session: Session, ref: string, { state }: BrowseFlags): Promise<[FileTree, Within]> {
+async function open(session: Session, ref: string, { state }: BrowseFlags): Promise<[FileTree, PathSources]> {
   const source = await session.source();
   const view = await source.snapshots.view(source.workspace ? (await source.lookup(ref)).id : ref);
   return [state ? view.state : view, { snapshots: [view.snapshot], area: state ? "state" : "files" }];
 }
 
 /** Undefined unless it is a glob. */
-async function matchesOf(session: Session, typed: string, within: Within): Promise<string[] | undefined> {
+async function matchesOf(session: Session, typed: string, within: PathSources): Promise<string[] | undefined> {
   const paths = await session.paths([typed], within);
   return paths.length === 1 && paths[0] === (await session.source()).path(typed, within.area) ? undefined : paths;
 }

@@ -40,7 +40,7 @@ async function loadSdk() {
     ]);
   } catch (error) {
     const { code, message } = error as NodeJS.ErrnoException;
-    if (code !== "ERR_MODULE_NOT_FOUND" || !message.includes(`'${SDK}'`)) throw error;
+    if (code !== "MODULE_NOT_FOUND" || !message.includes(`'${SDK}/`)) throw error;
     throw new CliError("UNSUPPORTED", `"varve mcp" needs the package ${SDK}, which is not installed.`, {
       details: { reason: "missing-package", package: SDK },
       hint: `Install it beside varve: "npm install ${SDK}", with -g if varve is global.`,

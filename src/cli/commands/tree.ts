@@ -70,13 +70,13 @@ async function tree(session: Session, flags: TreeFlags): Promise<void> {
   const { out } = session;
   const { snapshots, workspace } = await session.source();
   const here = await workspace?.info();
-  const forest = await snapshots.tree();
+  const graph = await snapshots.tree();
   const isNarrowed = here && !all && takenBy === undefined;
   const related = isNarrowed
-    ? splitTrees(forest)
+    ? splitTrees(graph)
         .filter((nodes) => nodes.some((node) => isRelated(node, here)))
         .flat()
-    : forest;
+    : graph;
   const filter = { labels, workspace: takenBy, since, until };
   const isFiltered = Object.values(filter).some((value) => value !== undefined);
   const matching = isFiltered ? new Set((await snapshots.list(filter)).map(({ id }) => id)) : undefined;
@@ -94,7 +94,7 @@ async function tree(session: Session, flags: TreeFlags): Promise<void> {
         ? "No snapshot matches."
         : `No snapshots yet. ${flags.remote ? '"varve push" sends' : '"varve snapshot" takes'} one.`,
     );
-  const hidden = forest.length - related.length;
+  const hidden = graph.length - related.length;
   if (hidden > 0) out.line(style.dim(`\n--all adds ${counted(hidden, "snapshot")} of unrelated workspaces.`));
 }
 

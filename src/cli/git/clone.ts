@@ -9,7 +9,7 @@ import { within } from "../places.js";
 import { copyIfPresent, giveTo, linkObjects, plainStat } from "./files.js";
 import { type Git, gitFor, readTree, succeeds } from "./run.js";
 
-export interface Source {
+export interface CloneSource {
   gitDirectory: string;
   commonDirectory: string;
   /** The directory of its workspace. */
@@ -21,7 +21,7 @@ const INHERITED =
   /^(user\.(name|email)|core\.(autocrlf|eol|filemode|symlinks|sparsecheckout(cone)?)|submodule\..+\.(url|active)|submodule\.active|remote\..+\.(url|pushurl|fetch|promisor|partialclonefilter))$/;
 const MESSAGE = ["-m", "varve fork"];
 
-async function settingsOf(git: Git, { gitDirectory, commonDirectory }: Source): Promise<[string, string][]> {
+async function settingsOf(git: Git, { gitDirectory, commonDirectory }: CloneSource): Promise<[string, string][]> {
   const settings: [string, string][] = [];
   for (const file of [join(commonDirectory, "config"), join(gitDirectory, "config.worktree")]) {
     if (!(await plainStat(file))?.isFile()) continue;
@@ -34,21 +34,21 @@ async function settingsOf(git: Git, { gitDirectory, commonDirectory }: Source): 
 }
 
 /** Whether a remote's URL is a path that could name the source's own files. */
-function leadsTo({ root, commonDirectory }: Source, url: string): boolean {
+function leadsTo({ root, commonDirectory }: CloneSource, url: string): boolean {
   const path = url.replace(/^file:\/\//, "");
   if (!isAbsolute(path)) return !/^[^/]+:/.test(path);
   const isMainWorktree = within(commonDirectory, join(path, ".git")) === "";
   return isMainWorktree || [root, commonDirectory].some((own) => within(own, path) !== undefined);
 }
 
-export async function hasCommit(source: Source, commit: string | null, signal: AbortSignal): Promise<boolean> {
+export async function hasCommit(source: CloneSource, commit: string | null, signal: AbortSignal): Promise<boolean> {
   const git = gitFor({ gitDirectory: source.gitDirectory, signal });
   return commit === null || succeeds(git(["cat-file", "-e", `${commit}^{commit}`]));
 }
 
 async function fill(
   git: Git,
-  source: Source,
+  source: CloneSource,
   target: string,
   head: Repository,
   signal: AbortSignal,
@@ -93,7 +93,7 @@ async function fill(
 /** With `keepsIndex`, what is staged in the source is staged in the copy. A failure leaves no `.git`. */
 export async function cloneUnder(
   worktree: string,
-  source: Source,
+  source: CloneSource,
   head: Repository,
   { keepsIndex, signal }: { keepsIndex: boolean; signal: AbortSignal },
 ): Promise<void> {

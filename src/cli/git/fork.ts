@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { escaped, shown } from "../../display/text.js";
 import type { Repository, Snapshot, Workspace } from "../../index.js";
 import type { Session } from "../session.js";
-import { cloneUnder, hasCommit, type Source } from "./clone.js";
+import { type CloneSource, cloneUnder, hasCommit } from "./clone.js";
 import { addExcludes, EVERY_GIT, ruleFor } from "./excludes.js";
 import { plainStat } from "./files.js";
 import { headText, reasonOf, repositoryText } from "./text.js";
@@ -20,7 +20,7 @@ async function findSource(
   wanted: Repository,
   sources: Workspace[],
   signal: AbortSignal,
-): Promise<Source | undefined> {
+): Promise<CloneSource | undefined> {
   for (const workspace of sources) {
     // Its directory may be gone.
     const [found] = await workspace.repositories({ paths: [wanted.path] }).catch(() => []);

@@ -12,14 +12,14 @@ import type { DirectoryUpdate } from "../../store/catalog/directories.js";
 import type { Draft } from "../../store/packs/draft.js";
 import type { Storage } from "../../store/storage.js";
 import type { InUsePolicy } from "../in-use/recopy.js";
-import type { Roots } from "../relocate/references.js";
-import type { Unread } from "../scan/file-batches.js";
+import type { ReferenceRoots } from "../relocate/references.js";
+import type { FileBatch } from "../scan/file-batches.js";
 import { Aliases } from "../scan/file-batches.js";
-import type { UncoveredReason } from "../scan/index-file.js";
+import type { LeftOutReason } from "../scan/index-file.js";
 import { scan } from "../scan/scan.js";
-import type { Source } from "../scan/source.js";
+import type { ScanSource } from "../scan/source.js";
 import { scanSettings } from "../scan/source.js";
-import type { Stamp } from "../timestamp.js";
+import type { Timestamp } from "../timestamp.js";
 import { Changes, layerOf } from "./changes.js";
 import { markHardLinks } from "./hard-links.js";
 import { readFilesInUse } from "./in-use.js";
@@ -27,7 +27,7 @@ import { IndexUpdate } from "./index-update.js";
 import type { Read } from "./read.js";
 import { readFiles } from "./read.js";
 import { findReferences } from "./references.js";
-import { withoutNeedless } from "./skip-content.js";
+import { skipContent } from "./skip-content.js";
 
 /** With this many files to read, a capture waits for one of the store's places for large ones. */
 const MANY_FILES = 1000;
@@ -37,7 +37,7 @@ export interface CaptureCall extends LongCall {
   /** With a directory for copies. Without this, files that are in use are taken as they are read. */
   inUse?: InUsePolicy & { scratch: string };
   /** Picks the files whose content is of no use to the caller. They are not read, and get a content that matches none. */
-  needless?: (run: Unread) => Promise<ReadonlySet<Name>>;
+  skipContentOf?: (run: FileBatch) => Promise<ReadonlySet<Name>>;
 }
 
 export interface Captured {
@@ -45,13 +45,13 @@ export interface Captured {
   /** How the tree was made. */
   over?: { base: Tree; layer: Layer };
   /** What is on disk but not in the tree. */
-  uncovered: Map<Path, UncoveredReason>;
+  leftOut: Map<Path, LeftOutReason>;
   unstable: Path[];
   /** Files whose times do not tell whether they are still as in the tree. */
   unsettled: Path[];
-  references?: Roots;
+  references?: ReferenceRoots;
   /** What was written before this is in the tree. Absent if nothing was read. */
-  stamp?: Stamp;
+  timestamp?: Timestamp;
   /** For the index and the catalog, once the draft's objects are committed. */
   update: DirectoryUpdate;
 }
@@ -60,7 +60,7 @@ export interface Captured {
 export async function readChanges(
   storage: Storage,
   draft: Draft,
-  source: Source,
+  source: ScanSource,
   base: Tree,
   call: CaptureCall,
 ): Promise<Changes> {
@@ -68,7 +68,7 @@ export async function readChanges(
   const findings = await scan(storage, settings, base, source, call);
   const unread = findings.unread.splice(0);
   const isLarge = unread.reduce((sum, { count }) => sum + count, 0) > MANY_FILES;
-  const leave = isLarge ? await storage.largeCaptures.take({ signal: call.signal }) : undefined;
+  const leave = isLarge ? await storage.largeCaptures.acquire({ signal: call.signal }) : undefined;
   try {
     const changes = new Changes({ storage, draft, settings, base, findings }, await layerOf(storage, findings));
     await readChangedFiles(changes, unread, call);
@@ -81,12 +81,12 @@ export async function readChanges(
 }
 
 /** The names of a file that has several are read once, unless it changed meanwhile. */
-async function readChangedFiles(changes: Changes, unread: readonly Unread[], call: CaptureCall): Promise<void> {
+async function readChangedFiles(changes: Changes, unread: readonly FileBatch[], call: CaptureCall): Promise<void> {
   const { storage, draft, settings } = changes;
-  const { place, inodes, mapped, stamp } = settings;
-  const reading = { origin: { place, inodes, mapped }, stamp, skipsInUse: call.inUse !== undefined };
+  const { place, inodes, mapped, timestamp } = settings;
+  const reading = { origin: { place, inodes, mapped }, timestamp, skipsInUse: call.inUse !== undefined };
   const [aliases, skipped] = [new Aliases(), [] as Read[]];
-  const needed = call.needless ? await withoutNeedless(unread, call.needless, skipped) : unread;
+  const needed = call.skipContentOf ? await skipContent(unread, call.skipContentOf, skipped) : unread;
   const reads = await readFiles(storage, draft, reading, aliases.firstNames(needed), call);
   const again = await changes.addReads(reads.concat(skipped), aliases);
   await changes.addReads(await readFiles(storage, draft, reading, again, call), new Aliases());
@@ -103,11 +103,11 @@ export async function buildTree(changes: Changes, isNextBase = false): Promise<C
   return {
     tree,
     over: { base, layer },
-    uncovered: new Map(findings.uncovered),
+    leftOut: new Map(findings.leftOut),
     unstable: findings.unstable,
-    unsettled: [...changes.doubts.keys()],
+    unsettled: [...changes.problems.keys()],
     references: await changes.references?.finish(tree),
-    stamp: settings.stamp,
-    update: { ...(await index.finish()), shortfalls },
+    timestamp: settings.timestamp,
+    update: { ...(await index.finish()), unapplied: shortfalls },
   };
 }

@@ -6,19 +6,19 @@ import { decodeEntries } from "../../layers/entry-codec.js";
 import { Layer } from "../../layers/layer.js";
 import type { Draft } from "../../store/packs/draft.js";
 import type { Storage } from "../../store/storage.js";
-import type { Aliases, Unread } from "../scan/file-batches.js";
+import type { Aliases, FileBatch } from "../scan/file-batches.js";
 import type { Findings, ScanSettings } from "../scan/findings.js";
 import { carryForward } from "../unapplied.js";
-import type { Doubt, Read } from "./read.js";
+import type { Read, ReadProblem } from "./read.js";
 import type { ReferenceFinder } from "./references.js";
 
 /** The layer of all that a scan found without reading a file. */
 export async function layerOf({ context }: Storage, findings: Findings): Promise<Layer> {
   const layer = new Layer();
-  await context.pace.each(findings.directories, ([path, metadata]) => {
+  await context.timeSlice.each(findings.directories, ([path, metadata]) => {
     layer.at(path).metadata = metadata;
   });
-  await context.pace.each(findings.edits, ([path, entry]) => layer.set(path, entry));
+  await context.timeSlice.each(findings.edits, ([path, entry]) => layer.set(path, entry));
   return layer;
 }
 
@@ -31,7 +31,7 @@ export class Changes {
   readonly findings: Findings;
   readonly layer: Layer;
   /** Files that the index must not take for unchanged. */
-  readonly doubts = new Map<Path, Doubt>();
+  readonly problems = new Map<Path, ReadProblem>();
   references: ReferenceFinder | undefined;
 
   constructor(scanned: Pick<Changes, "storage" | "draft" | "settings" | "base" | "findings">, layer: Layer) {
@@ -47,7 +47,7 @@ export class Changes {
   asSaved(directory: Path, entry: Entry): Entry {
     const { hasShortfalls, key } = this.settings;
     const { directories } = this.storage.catalog;
-    return hasShortfalls ? carryForward(entry, directories.shortfallAt(key, directory, entry.name)) : entry;
+    return hasShortfalls ? carryForward(entry, directories.unappliedAt(key, directory, entry.name)) : entry;
   }
 
   set(directory: Path, entry: Entry): void {
@@ -65,12 +65,12 @@ export class Changes {
   }
 
   /** Returns the further names that must be read themselves, since their file changed while its first was read. */
-  async addReads(reads: readonly Read[], aliases: Aliases): Promise<Unread[]> {
-    const again: Unread[] = [];
-    await this.storage.context.pace.eachSlow(reads, (read) => {
+  async addReads(reads: readonly Read[], aliases: Aliases): Promise<FileBatch[]> {
+    const again: FileBatch[] = [];
+    await this.storage.context.timeSlice.eachSlow(reads, (read) => {
       this.#addRead(read);
       for (const alias of aliases.of(read)) {
-        if (read.doubts.length > 0) again.push(alias);
+        if (read.problems.length > 0) again.push(alias);
         else
           for (const entry of read.entries.flatMap(decodeEntries))
             this.set(alias.directory, { ...entry, name: alias.names as Name });
@@ -79,16 +79,16 @@ export class Changes {
     return again;
   }
 
-  #addRead({ directory, entries, doubts }: Read): void {
+  #addRead({ directory, entries, problems }: Read): void {
     for (const files of entries.filter(({ length }) => length > 0)) {
       if (!this.settings.hasShortfalls) this.layer.at(directory).addEncoded(files);
       else for (const entry of decodeEntries(files)) this.set(directory, entry);
     }
-    for (const [name, doubt] of doubts) {
+    for (const [name, problem] of problems) {
       const path = join(directory, name);
-      this.doubts.set(path, doubt);
-      if (doubt === "unstable" || doubt === "replaced") this.findings.unstable.push(path);
-      if (doubt !== "gone" && doubt !== "replaced") continue;
+      this.problems.set(path, problem);
+      if (problem === "unstable" || problem === "replaced") this.findings.unstable.push(path);
+      if (problem !== "gone" && problem !== "replaced") continue;
       this.layer.set(path, null);
       this.findings.edits.push([path, null]);
     }

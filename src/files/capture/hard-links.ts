@@ -2,9 +2,9 @@ import { comparePaths, nameOf, type Path, parentOf, ROOT } from "../../layers/en
 import type { Entry } from "../../layers/entry.js";
 import { sameInode } from "../../layers/entry.js";
 import { versionKey } from "../../platform/files.js";
-import type { ShortfallRow } from "../../store/catalog/directories.js";
+import type { UnappliedRow } from "../../store/catalog/directories.js";
 import type { Context } from "../../store/context.js";
-import { Cursor, isGone, type Place } from "../directory.js";
+import { Cursor, type DirectoryHandle, isGone } from "../directory.js";
 import type { Linked } from "../scan/findings.js";
 import type { Changes } from "./changes.js";
 
@@ -31,7 +31,11 @@ export function linkMarkers(linked: readonly Linked[]): Map<Path, Path> {
 }
 
 /** Takes each name's identity from the same path in another directory, where that has one. */
-export async function identifyIn(context: Context, place: Place, linked: readonly Linked[]): Promise<void> {
+export async function identifyIn(
+  context: Context,
+  place: DirectoryHandle,
+  linked: readonly Linked[],
+): Promise<void> {
   const cursor = new Cursor(place);
   const identify = (name: Linked): void => {
     try {
@@ -41,7 +45,7 @@ export async function identifyIn(context: Context, place: Place, linked: readonl
       if (!isGone(error)) throw error;
     }
   };
-  await context.pace.each(linked, identify).finally(() => cursor.close());
+  await context.timeSlice.each(linked, identify).finally(() => cursor.close());
 }
 
 /** The names of an inode are read at different moments, and an import refuses a group whose members disagree. */
@@ -59,18 +63,18 @@ async function dropDisagreeing(changes: Changes, linked: readonly Linked[]): Pro
 }
 
 /** Unapplied metadata belongs to the inode, so a name that has been added to that gets it too. Returns those rows. */
-async function shareUnapplied(changes: Changes, markers: ReadonlyMap<Path, Path>): Promise<ShortfallRow[]> {
+async function shareUnapplied(changes: Changes, markers: ReadonlyMap<Path, Path>): Promise<UnappliedRow[]> {
   const { directories } = changes.storage.catalog;
   const members = [...markers].filter(([, marker]) => marker !== ROOT);
-  const byGroup = new Map<Path, ShortfallRow>();
+  const byGroup = new Map<Path, UnappliedRow>();
   const others = members.filter(([path, marker]) => {
     const row = byGroup.has(marker)
       ? undefined
-      : directories.shortfallAt(changes.settings.key, parentOf(path), nameOf(path));
+      : directories.unappliedAt(changes.settings.key, parentOf(path), nameOf(path));
     if (row) byGroup.set(marker, row);
     return !row;
   });
-  const added: ShortfallRow[] = [];
+  const added: UnappliedRow[] = [];
   for (const [path, marker] of others) {
     const row = byGroup.get(marker);
     const [model, own] = row ? [await changes.entryAt(row.path), await changes.entryAt(path)] : [];
@@ -83,10 +87,10 @@ async function shareUnapplied(changes: Changes, markers: ReadonlyMap<Path, Path>
 }
 
 /** Gives each name in the layer the marker of its group. Returns the rows of unapplied metadata that this adds. */
-export async function markHardLinks(changes: Changes): Promise<ShortfallRow[]> {
+export async function markHardLinks(changes: Changes): Promise<UnappliedRow[]> {
   // A name that changed while it was read may no longer share its inode.
   const linked = changes.findings.linked.map((name) =>
-    (changes.doubts.get(name.path) ?? "recent") === "recent" ? name : { ...name, version: undefined },
+    (changes.problems.get(name.path) ?? "recent") === "recent" ? name : { ...name, version: undefined },
   );
   const added = changes.settings.hasShortfalls ? await shareUnapplied(changes, linkMarkers(linked)) : [];
   await dropDisagreeing(changes, linked);

@@ -8,11 +8,11 @@ import { type Content, directoryEntry, EMPTY_TREE, type FileEntry, fileEntry } f
 import { decodeEntries } from "../../layers/entry-codec.js";
 import type { Draft } from "../../store/packs/draft.js";
 import type { Storage } from "../../store/storage.js";
-import { Cursor, type Place, placeOf } from "../directory.js";
-import { Amendment, type InUsePolicy, type Scanned } from "../in-use/recopy.js";
+import { Cursor, type DirectoryHandle, handleOf } from "../directory.js";
+import { type InUsePolicy, Recopy, type Scanned } from "../in-use/recopy.js";
 import { rewriteFor } from "../relocate/kinds.js";
-import { RunWriter, type Unread } from "../scan/file-batches.js";
-import { childrenIn, isAsListed, unsettledFile } from "../scan/listing.js";
+import { BatchBuilder, type FileBatch } from "../scan/file-batches.js";
+import { childrenIn, isAsListed, uncachedFile } from "../scan/listing.js";
 import { isBefore } from "../timestamp.js";
 import type { Changes } from "./changes.js";
 import { readFiles } from "./read.js";
@@ -22,18 +22,18 @@ const NEVER = { seconds: Number.POSITIVE_INFINITY, nanoseconds: 0 };
 async function readCopies(
   storage: Storage,
   draft: Draft,
-  place: Place,
+  place: DirectoryHandle,
   names: readonly Name[],
   { signal }: LongCall,
 ): Promise<Map<Name, Content>> {
-  const runs: Unread[] = [];
-  const writer = new RunWriter(ROOT, runs);
+  const runs: FileBatch[] = [];
+  const writer = new BatchBuilder(ROOT, runs);
   const cursor = new Cursor(place);
-  await storage.context.pace
-    .each(names, (name) => writer.add(unsettledFile(name, cursor.root.statOf(name)?.size)))
+  await storage.context.timeSlice
+    .each(names, (name) => writer.add(uncachedFile(name, cursor.root.statOf(name)?.size)))
     .finally(() => cursor.close());
   writer.end();
-  const settings = { origin: { place, mapped: [] }, stamp: NEVER, skipsInUse: false };
+  const settings = { origin: { place, mapped: [] }, timestamp: NEVER, skipsInUse: false };
   const reads = await readFiles(storage, draft, settings, runs, { signal });
   const entries = reads.flatMap(({ entries }) => entries.flatMap(decodeEntries)) as FileEntry[];
   return new Map(entries.map((entry) => [entry.name, entry]));
@@ -46,14 +46,14 @@ async function storeInUse(
   scanned: Scanned,
   { paths, scratch }: { paths: Path[]; scratch: string },
   call: InUsePolicy & LongCall,
-): Promise<Amendment> {
+): Promise<Recopy> {
   const clear = (): Promise<void> => rm(scratch, { recursive: true, force: true });
   try {
     await clear();
     await mkdir(scratch, 0o700);
-    const copies = placeOf(scratch);
-    const amendment = await Amendment.make(storage, scanned, { paths, copies }, call);
-    const files = [...amendment.found.values()].filter((found) => found !== null).filter(({ copy }) => copy);
+    const copies = handleOf(scratch);
+    const recopy = await Recopy.make(storage, scanned, { paths, copies }, call);
+    const files = [...recopy.found.values()].filter((found) => found !== null).filter(({ copy }) => copy);
     const contents = await readCopies(
       storage,
       draft,
@@ -63,7 +63,7 @@ async function storeInUse(
     );
     for (const file of files)
       file.entry = fileEntry(file.entry.name, file.entry, contents.get(file.copy as Name) as Content);
-    return amendment;
+    return recopy;
   } catch (error) {
     throw failure(error, "copy the files that are in use to", scratch);
   } finally {
@@ -77,26 +77,26 @@ export async function readFilesInUse(
   policy: InUsePolicy & { scratch: string },
   { signal }: LongCall,
 ): Promise<Path[]> {
-  const { storage, draft, settings, layer, findings, doubts } = changes;
-  const doubted = [...doubts].filter(([, doubt]) => doubt !== "gone").map(([path]) => path);
-  const paths = [...new Set([...doubted, ...findings.unstable])];
+  const { storage, draft, settings, layer, findings, problems } = changes;
+  const hasProblem = [...problems].filter(([, problem]) => problem !== "gone").map(([path]) => path);
+  const paths = [...new Set([...hasProblem, ...findings.unstable])];
   if (paths.length === 0) return [];
   const request = { paths, scratch: policy.scratch };
-  const amendment = await storeInUse(storage, draft, changes, request, { ...policy, signal });
-  findings.unstable = amendment.unstable;
-  for (const [path, metadata] of amendment.directories)
+  const recopy = await storeInUse(storage, draft, changes, request, { ...policy, signal });
+  findings.unstable = recopy.unstable;
+  for (const [path, metadata] of recopy.directories)
     layer.at(path).metadata = changes.asSaved(parentOf(path), directoryEntry(nameOf(path), metadata, EMPTY_TREE));
-  for (const path of amendment.added) doubts.set(path, "recent");
+  for (const path of recopy.added) problems.set(path, "recent");
 
   const [records, relocatable] = [new Map(findings.records), [] as Path[]];
-  for (const [path, found] of amendment.found) {
+  for (const [path, found] of recopy.found) {
     if (found) changes.set(parentOf(path), found.entry);
     if (found && rewriteFor(path, found.entry.type)) relocatable.push(path);
     // So a large database that is open and idle is not read by every snapshot.
-    const record = found?.isSettled && isBefore(found.stat, settings.stamp) && records.get(parentOf(path));
+    const record = found?.isCacheable && isBefore(found.stat, settings.timestamp) && records.get(parentOf(path));
     const listed = record ? [...childrenIn(record.listing)].find(({ name }) => name === nameOf(path)) : undefined;
-    if (found && listed?.isSettled && isAsListed(listed, found.stat)) doubts.delete(path);
-    else doubts.set(path, "recent");
+    if (found && listed?.isCacheable && isAsListed(listed, found.stat)) problems.delete(path);
+    else problems.set(path, "recent");
   }
   return relocatable;
 }

@@ -6,8 +6,8 @@ import type { Entry } from "../../layers/entry.js";
 import type { Hash } from "../../layers/packs/object.js";
 import type { DirectoryUpdate } from "../../store/catalog/directories.js";
 import type { IndexRecord } from "../scan/index-file.js";
-import { encodeRecord, inOutline } from "../scan/index-file.js";
-import { withUnsettled } from "../scan/listing.js";
+import { encodeIndexRecord, inOutline } from "../scan/index-file.js";
+import { withUncached } from "../scan/listing.js";
 import type { Changes } from "./changes.js";
 
 type Edits = ReadonlyMap<Name, Entry | null>;
@@ -44,19 +44,19 @@ export class IndexUpdate {
 
   async finish(): Promise<DirectoryUpdate> {
     const { storage, draft, findings, settings } = this.#changes;
-    const doubts = new Map<Path, Set<Name>>();
-    for (const path of this.#changes.doubts.keys())
-      doubts.set(parentOf(path), (doubts.get(parentOf(path)) ?? new Set<Name>()).add(nameOf(path)));
+    const problems = new Map<Path, Set<Name>>();
+    for (const path of this.#changes.problems.keys())
+      problems.set(parentOf(path), (problems.get(parentOf(path)) ?? new Set<Name>()).add(nameOf(path)));
     const cache: [Path, Uint8Array][] = [];
     // A file that is only compared may have content that the store has lost, and must then be read again to be stored.
     const maySave = draft.session || !storage.catalog.objects.hasLosses();
-    await storage.context.pace.each(maySave ? this.#records : [], ([path, record]) => {
-      const names = doubts.get(path);
-      const saved = names ? { ...record, version: "", listing: withUnsettled(record.listing, names) } : record;
-      cache.push([path, encodeRecord(saved)]);
+    await storage.context.timeSlice.each(maySave ? this.#records : [], ([path, record]) => {
+      const names = problems.get(path);
+      const saved = names ? { ...record, version: "", listing: withUncached(record.listing, names) } : record;
+      cache.push([path, encodeIndexRecord(saved)]);
     });
     const edits = draft.session ? findings.edits : [];
     const deleted = edits.filter(([path, entry]) => !entry && path !== ROOT).map(([path]) => path);
-    return { ...settings.key, cache, uncache: deleted, settled: deleted, settledBelow: deleted };
+    return { ...settings.key, cache, uncache: deleted, applied: deleted, appliedBelow: deleted };
   }
 }

@@ -9,24 +9,24 @@ import { type Content, type FileEntry, fileEntry } from "../../layers/entry.js";
 import { encodeEntries } from "../../layers/entry-codec.js";
 import { JOB_BUFFER_BYTES } from "../../platform/buffers.js";
 import { type File, type Stat, sameVersion, using } from "../../platform/files.js";
-import { borrowKept, closeSparingLocks, closeUnlocked, keepFrom } from "../../platform/host-locks.js";
+import { borrowKept, closeKeepingLocks, closeUnlocked, keepFrom } from "../../platform/host-locks.js";
 import { borrowFile } from "../../platform/native-files.js";
 import { readSystemError } from "../../platform/native-jobs.js";
 import { meter } from "../../platform/progress.js";
-import { batches, Jobs } from "../../platform/task-group.js";
+import { batches, TaskGroup } from "../../platform/task-group.js";
 import type { Draft } from "../../store/packs/draft.js";
 import { Ingest, readExtents } from "../../store/packs/ingest.js";
 import type { Storage } from "../../store/storage.js";
 import { type NoFile, Opener, type Origin, withSource } from "../opener.js";
 import { checkMetadata, readFoundMetadata, readMetadata } from "../read-metadata.js";
-import { costOf, isLarge, RUN_COST, SMALL_FILE_BYTES, type Unread } from "../scan/file-batches.js";
+import { BATCH_COST, batchCost, type FileBatch, isLarge, SMALL_FILE_BYTES } from "../scan/file-batches.js";
 import { type Child, childrenIn, isAsListed } from "../scan/listing.js";
-import { isRecent, type Stamp } from "../timestamp.js";
+import { isRecent, type Timestamp } from "../timestamp.js";
 
 /** How often a file that changes while it is read is tried. */
 const READ_ATTEMPTS = 3;
 /** With the last run that it takes, a batch still fits in a job's buffer. */
-const BATCH_COST = JOB_BUFFER_BYTES - SMALL_FILE_BYTES;
+const JOB_COST = JOB_BUFFER_BYTES - SMALL_FILE_BYTES;
 /** Room for files that have grown since the scan. */
 const GROWTH_BYTES = 16 * 1024;
 
@@ -38,20 +38,20 @@ const GROWTH_BYTES = 16 * 1024;
  *   changed    it was at rest while it was read, but not as the scan saw it
  *   recent     it is as the scan saw it, but its times cannot vouch for it
  */
-export type Doubt = NoFile | "in-use" | "unstable" | "changed" | "recent";
+export type ReadProblem = NoFile | "in-use" | "unstable" | "changed" | "recent";
 
 /** What the addon says of a file besides, or in place of, its entry. */
 const NOTES = ["gone", "replaced", "changed", "recent", "unread", "listed", "failed"] as const;
 
 /** The outcome of a run. A file that is in doubt has an entry too, unless there is no such file. */
-export interface Read extends Pick<Unread, "directory" | "shared"> {
+export interface Read extends Pick<FileBatch, "directory" | "shared"> {
   entries: Uint8Array[];
-  doubts: [Name, Doubt][];
+  problems: [Name, ReadProblem][];
 }
 
 export interface ReadSettings {
   origin: Origin;
-  stamp: Stamp;
+  timestamp: Timestamp;
   /** Whether the caller has a better way with files that are in use than to take them as they are read. */
   skipsInUse: boolean;
 }
@@ -67,7 +67,7 @@ export async function readFiles(
   storage: Storage,
   draft: Draft,
   settings: ReadSettings,
-  runs: readonly Unread[],
+  runs: readonly FileBatch[],
   call: LongCall,
 ): Promise<Read[]> {
   if (runs.length === 0) return [];
@@ -78,13 +78,13 @@ export async function readFiles(
   const small = runs.filter((run) => !isLarge(run)).sort((a, b) => comparePaths(a.directory, b.directory));
   const reads: Read[] = [];
   await Ingest.run(storage, draft.session, (ingest) =>
-    Jobs.run(width, call.signal, async (jobs) => {
+    TaskGroup.run(width, call.signal, async (jobs) => {
       const reader = new FileReader(storage, draft, ingest, settings, reads, (length) => {
         advance(length);
         jobs.check();
       });
       for (const run of runs.filter(isLarge)) await jobs.start(() => reader.readLarge(run));
-      for (const batch of batches(small, threads > 0 ? BATCH_COST : RUN_COST, costOf))
+      for (const batch of batches(small, threads > 0 ? JOB_COST : BATCH_COST, batchCost))
         await jobs.start(() => reader.readSmall(batch));
     }),
   ).finally(closeUnlocked);
@@ -116,12 +116,12 @@ class FileReader {
     this.#progress = progress;
   }
 
-  async readSmall(runs: readonly Unread[]): Promise<void> {
-    const { origin, stamp } = this.#settings;
+  async readSmall(runs: readonly FileBatch[]): Promise<void> {
+    const { origin, timestamp } = this.#settings;
     const bytes = runs.reduce((sum, run) => sum + run.bytes, 0);
     const answer = await this.#ingest.addFromJob(bytes + GROWTH_BYTES, "usual", (memory) => {
       const request = new ByteWriter(4096);
-      return withSource(request, origin, stamp, async () => {
+      return withSource(request, origin, timestamp, async () => {
         request.uint(SMALL_FILE_BYTES);
         for (const { directory, listing } of runs) request.sized(directory).sized(listing);
         return keepFrom(await this.#storage.batches.run("readFiles", [request.peek(), memory]));
@@ -132,7 +132,7 @@ class FileReader {
         directory: run.directory,
         shared: run.shared,
         entries: [answer.block().slice()],
-        doubts: [],
+        problems: [],
       };
       const notes = answer.block();
       if (notes.length > 0) await this.#complete(run, read, new ByteReader(notes));
@@ -142,7 +142,7 @@ class FileReader {
   }
 
   /** Does what the addon has left undone. */
-  async #complete({ directory, listing }: Unread, read: Read, notes: ByteReader): Promise<void> {
+  async #complete({ directory, listing }: FileBatch, read: Read, notes: ByteReader): Promise<void> {
     const others: FileEntry[] = [];
     const unread = new Set<Name>();
     while (!notes.done) {
@@ -150,7 +150,7 @@ class FileReader {
       try {
         if (note === "failed") throw readSystemError(notes);
         if (note === "unread") unread.add(name);
-        else if (note !== "listed") read.doubts.push([name, note]);
+        else if (note !== "listed") read.problems.push([name, note]);
         else
           others.push(
             fileEntry(
@@ -169,16 +169,16 @@ class FileReader {
       if (unread.has(file.name)) await this.#readInto(read, file, () => this.#progress(0));
   }
 
-  async readLarge({ directory, shared, listing }: Unread): Promise<void> {
-    const read: Read = { directory, shared, entries: [], doubts: [] };
+  async readLarge({ directory, shared, listing }: FileBatch): Promise<void> {
+    const read: Read = { directory, shared, entries: [], problems: [] };
     for (const file of childrenIn(listing)) await this.#readInto(read, file, this.#progress);
     this.#reads.push(read);
   }
 
   async #readInto(read: Read, file: Child, progress: (bytes: number) => void): Promise<void> {
-    const { entry, doubt } = await this.#readAlone(read.directory, file, progress);
+    const { entry, problem } = await this.#readAlone(read.directory, file, progress);
     if (entry) read.entries.push(encodeEntries([entry]));
-    if (doubt) read.doubts.push([file.name, doubt]);
+    if (problem) read.problems.push([file.name, problem]);
   }
 
   /** One descriptor serves all the jobs, so that they read one file even if another takes its name. */
@@ -191,7 +191,7 @@ class FileReader {
       }
       const file = opener.open(directory, name);
       if (typeof file === "string") return file;
-      const close = (): void => closeSparingLocks(file, file.lockOutWriters());
+      const close = (): void => closeKeepingLocks(file, file.lockOutWriters());
       try {
         const hasWriters = opener.lockOutWriters(file, directory, name) === "some";
         const stat = file.stat();
@@ -209,19 +209,19 @@ class FileReader {
     directory: Path,
     scanned: Child,
     progress: (bytes: number) => void,
-  ): Promise<{ entry?: FileEntry; doubt?: Doubt }> {
-    const { stamp, skipsInUse } = this.#settings;
+  ): Promise<{ entry?: FileEntry; problem?: ReadProblem }> {
+    const { timestamp, skipsInUse } = this.#settings;
     for (let attempt = 1; ; attempt++) {
       let open: OpenFile | NoFile | undefined;
       try {
         open = this.#open(directory, scanned.name);
-        if (typeof open === "string") return { doubt: open };
+        if (typeof open === "string") return { problem: open };
         const { file, stat, hasWriters } = open;
-        if (stat.type !== "file") return { doubt: "replaced" };
-        const isUnsure = hasWriters || isRecent(stat, stamp, false);
+        if (stat.type !== "file") return { problem: "replaced" };
+        const isUnsure = hasWriters || isRecent(stat, timestamp, false);
         if (skipsInUse && isUnsure) {
           progress(scanned.size);
-          return { doubt: "in-use" };
+          return { problem: "in-use" };
         }
         const metadata = readMetadata(file, stat);
         const isSteady = (): boolean => sameVersion(file.stat(), stat);
@@ -230,14 +230,14 @@ class FileReader {
           return attempt === READ_ATTEMPTS || isSteady();
         });
         if (!content) continue;
-        const doubt = !isSteady()
+        const problem = !isSteady()
           ? "unstable"
           : !isAsListed(scanned, stat)
             ? "changed"
             : isUnsure
               ? "recent"
               : undefined;
-        return { entry: fileEntry(scanned.name, metadata, content), doubt };
+        return { entry: fileEntry(scanned.name, metadata, content), problem };
       } catch (error) {
         throw failure(error, "read", toText(join(directory, scanned.name)));
       } finally {
@@ -253,7 +253,7 @@ class FileReader {
     goOn: (length: number) => boolean,
   ): Promise<Content | undefined> {
     const builder = new ContentBuilder(this.#draft.lists);
-    const segmentBytes = this.#storage.batches.threads > 0 ? JOB_BUFFER_BYTES : 2 * RUN_COST;
+    const segmentBytes = this.#storage.batches.threads > 0 ? JOB_BUFFER_BYTES : 2 * BATCH_COST;
     let position = { offset: 0, end: size, inZeros: false, holeAt: -1 };
     while (position.offset < position.end) {
       const { offset, end, inZeros, holeAt } = position;

@@ -14,18 +14,18 @@ import { Layer } from "../../layers/layer.js";
 import { NO_HASH, type ObjectSource } from "../../layers/packs/object.js";
 import { closeUnlocked } from "../../platform/host-locks.js";
 import type { Draft } from "../../store/packs/draft.js";
-import type { Place } from "../directory.js";
+import type { DirectoryHandle } from "../directory.js";
 import { readSmallFile } from "../opener.js";
 import { candidatesIn, MAX_BYTES, rewriteFor } from "../relocate/kinds.js";
-import { RootFinder, type Roots, refersTo } from "../relocate/references.js";
+import { type ReferenceRoots, RootFinder, refersTo } from "../relocate/references.js";
 import type { Rewrite } from "../relocate/syntax.js";
 import { leadsOutside } from "../relocate/syntax.js";
-import type { Unread } from "../scan/file-batches.js";
+import type { FileBatch } from "../scan/file-batches.js";
 import type { Changes } from "./changes.js";
 
 export interface Relocation {
   /** The references of the tree that the capture rests on. */
-  known: Roots;
+  known: ReferenceRoots;
   /** False if the workspace's files keep their saved bytes. */
   relocates: boolean;
 }
@@ -41,13 +41,13 @@ export async function storedText(objects: ObjectSource, entry: Entry | undefined
 
 export class ReferenceFinder {
   readonly #draft: Draft;
-  readonly #place: Place;
+  readonly #place: DirectoryHandle;
   readonly #base: Tree;
   readonly #relocation: Relocation;
   readonly #roots: RootFinder;
-  readonly #found: Roots = new Map();
+  readonly #found: ReferenceRoots = new Map();
 
-  constructor(draft: Draft, place: Place, base: Tree, relocation: Relocation) {
+  constructor(draft: Draft, place: DirectoryHandle, base: Tree, relocation: Relocation) {
     this.#draft = draft;
     this.#place = place;
     this.#base = base;
@@ -55,7 +55,7 @@ export class ReferenceFinder {
     this.#roots = new RootFinder(place.path);
   }
 
-  /** Given an entry as it was read, returns it as it is to be saved, if that is otherwise. */
+  /** Given an entry as it was read, returns it is to be saved, if that is otherwise. */
   async check(path: Path, entry: Entry): Promise<Entry | undefined> {
     const rewrite = rewriteFor(path, entry.type);
     const bytes = entry.type === "file" ? rewrite && readSmallFile(this.#place, path, MAX_BYTES) : undefined;
@@ -100,7 +100,7 @@ export class ReferenceFinder {
   }
 
   /** The references of the finished tree. */
-  async finish(tree: Tree): Promise<Roots> {
+  async finish(tree: Tree): Promise<ReferenceRoots> {
     const roots = new Map(this.#relocation.known);
     const above = ancestorsOf(roots.keys());
     const differences = diffTrees(this.#draft, this.#base, tree, { descend: ({ path }) => above.has(path) });
@@ -115,7 +115,7 @@ export class ReferenceFinder {
 export async function findReferences(
   changes: Changes,
   relocation: Relocation,
-  read: readonly Unread[],
+  read: readonly FileBatch[],
   reread: readonly Path[],
 ): Promise<void> {
   const { storage, draft, settings, base, findings, layer } = changes;
@@ -128,7 +128,7 @@ export async function findReferences(
     const entry = layer.get(path);
     const saved = entry && !(entry instanceof Layer) && (await finder.check(path, entry));
     if (saved) changes.set(parentOf(path), saved);
-    await storage.context.pace.breathe();
+    await storage.context.timeSlice.yieldIfOver();
   }
   closeUnlocked();
   changes.references = finder;

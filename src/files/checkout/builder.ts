@@ -8,30 +8,30 @@ import { NO_HASH } from "../../layers/packs/object.js";
 import { writeFully } from "../../platform/disk.js";
 import type { Directory, Inode } from "../../platform/files.js";
 import { using, usingAsync } from "../../platform/files.js";
-import type { ShortfallRow } from "../../store/catalog/directories.js";
+import type { UnappliedRow } from "../../store/catalog/directories.js";
 import type { Context } from "../../store/context.js";
 import { Cursor, isGone } from "../directory.js";
 import { applyEntry, attempt } from "../set-metadata.js";
-import { shortfall } from "../unapplied.js";
+import { unappliedRow } from "../unapplied.js";
 import { creationFailure } from "./collisions.js";
-import type { Item, LinkItem, Site } from "./items.js";
+import type { LinkItem, StageItem, StageTarget } from "./items.js";
 
 export class EntryBuilder {
-  shortfalls: ShortfallRow[] = [];
+  shortfalls: UnappliedRow[] = [];
   readonly #context: Context;
-  readonly #site: Site;
+  readonly #site: StageTarget;
 
-  constructor(context: Context, site: Site) {
+  constructor(context: Context, site: StageTarget) {
     this.#context = context;
     this.#site = site;
   }
 
-  applyMetadata(items: readonly Item[]): Promise<void> {
+  applyMetadata(items: readonly StageItem[]): Promise<void> {
     return this.#each(items, (item, parent) => this.#applyMetadata(item, parent));
   }
 
   /** Makes whiteouts, FIFOs and devices, and moves in the files that are ready. */
-  writeSpecial(items: readonly Item[]): Promise<void> {
+  writeSpecial(items: readonly StageItem[]): Promise<void> {
     return this.#each(items, (item, parent, staging) => {
       const { ready } = item;
       if (item.isWhiteout) return parent.createNode(nameOf(item.at), "char-device", 0, 0);
@@ -44,7 +44,7 @@ export class EntryBuilder {
   }
 
   /** Into files that have their size already. Zeros are left as holes. */
-  writeContent(items: readonly Item[], range?: { start: number; end: number }): Promise<void> {
+  writeContent(items: readonly StageItem[], range?: { start: number; end: number }): Promise<void> {
     const { objects } = this.#context;
     return this.#each(items, ({ at, entry }, parent) =>
       usingAsync(parent.openFile(nameOf(at), "write"), async ({ descriptor }) => {
@@ -58,8 +58,8 @@ export class EntryBuilder {
   }
 
   /** Returns the names whose original is gone. */
-  async writeLinks(items: readonly LinkItem[]): Promise<Item[]> {
-    const orphans: Item[] = [];
+  async writeLinks(items: readonly LinkItem[]): Promise<StageItem[]> {
+    const orphans: StageItem[] = [];
     await this.#each(items, (item, parent) => {
       const { place = this.#site.staging, at } = item.original;
       try {
@@ -73,7 +73,7 @@ export class EntryBuilder {
   }
 
   /** Names the item in any error. */
-  async #each<Each extends Item>(
+  async #each<Each extends StageItem>(
     items: readonly Each[],
     build: (item: Each, parent: Directory, staging: Directory) => Promise<void> | void,
   ): Promise<void> {
@@ -86,23 +86,23 @@ export class EntryBuilder {
         } catch (error) {
           throw creationFailure(error, parent, item.path);
         }
-        await this.#context.pace.breathe();
+        await this.#context.timeSlice.yieldIfOver();
       }
     });
   }
 
-  #createNode(item: Item, parent: Directory): void {
+  #createNode(item: StageItem, parent: Directory): void {
     const [{ entry, path, at }, { policy }] = [item, this.#site];
     const type = entry.type as "fifo" | "char-device" | "block-device";
     const { major, minor } = "major" in entry ? entry : { major: 0, minor: 0 };
     const withheld = type !== "fifo" && !policy.trusted;
     const wouldHide = policy.marks && type === "char-device" && major + minor === 0;
     if (withheld || wouldHide || !attempt(() => parent.createNode(nameOf(at), type, major, minor)))
-      this.shortfalls.push(shortfall(path, entry, undefined, withheld));
+      this.shortfalls.push(unappliedRow(path, entry, undefined, withheld));
     else this.#applyMetadata(item, parent);
   }
 
-  #applyMetadata({ path, at, entry, touchedAt }: Item, parent: Directory): void {
+  #applyMetadata({ path, at, entry, touchedAt }: StageItem, parent: Directory): void {
     const open = (name: Name): Inode => {
       if (entry.type === "file") return parent.openFile(name, "write");
       return entry.type === "directory" ? parent.openDirectory(name) : parent.openInode(name);

@@ -10,16 +10,16 @@ import type { ObjectSource } from "../../layers/packs/object.js";
 import { bootId } from "../../platform/processes.js";
 import type { AreaKey, DirectoryUpdate } from "../../store/catalog/directories.js";
 import type { Storage } from "../../store/storage.js";
-import { namesIn, type Place, placeOf } from "../directory.js";
+import { type DirectoryHandle, handleOf, namesIn } from "../directory.js";
 import { erasePaths } from "../erase.js";
-import type { Roots } from "../relocate/references.js";
+import type { ReferenceRoots } from "../relocate/references.js";
 import type { Policy } from "../set-metadata.js";
-import type { Stamp } from "../timestamp.js";
-import type { Item, StageOutput } from "./items.js";
-import type { Plan } from "./plan.js";
+import type { Timestamp } from "../timestamp.js";
+import type { StageItem, StageOutput } from "./items.js";
+import type { CheckoutPlan } from "./plan.js";
 import type { Relocate } from "./relocate.js";
 import { type StageRequest, stage, withContent } from "./stage.js";
-import { clearStaging, createStaging, setAside } from "./staging.js";
+import { clearStaging, createStaging, renameStaging } from "./staging.js";
 import { prepareSwap, type Swap, type SwapLog, swapEntries, unswapEntries } from "./swap.js";
 import { withPresentTime } from "./touch.js";
 
@@ -32,7 +32,7 @@ export interface Exchange {
    * All or nothing. `since` is when the files were captured. Returns what the catalog should then know or, for a mount
    * that has come into use, nothing.
    */
-  swap(since: Stamp | undefined): Promise<DirectoryUpdate | undefined>;
+  swap(since: Timestamp | undefined): Promise<DirectoryUpdate | undefined>;
   /** Takes back the swap, if there was one. */
   unswap(): Promise<void>;
   /** Deletes whichever side of the swap lost. */
@@ -46,23 +46,23 @@ export function discardedName(): Name {
 
 const SPARE = "spare";
 const LATE = "late";
-const EPOCH: Stamp = { seconds: 0, nanoseconds: 0 };
+const EPOCH: Timestamp = { seconds: 0, nanoseconds: 0 };
 
 function isDevice(entry: Entry | undefined): boolean {
   return entry?.type === "char-device" || entry?.type === "block-device";
 }
 
 interface CheckoutRequest {
-  workspace: Place;
+  workspace: DirectoryHandle;
   key: AreaKey;
   stagingName: string;
   live: Tree;
-  plan: Plan;
+  plan: CheckoutPlan;
   policy: Policy;
   /** Whether regular files get the present time. */
   touch: boolean;
   /** Of the target, the files to relocate. */
-  references: Roots;
+  references: ReferenceRoots;
   fingerprint: string;
 }
 
@@ -96,17 +96,17 @@ export class Checkout implements Exchange {
     return this.#request.key.area;
   }
 
-  get workspace(): Place {
+  get workspace(): DirectoryHandle {
     return this.#request.workspace;
   }
 
-  get plan(): Plan {
+  get plan(): CheckoutPlan {
     return this.#request.plan;
   }
 
   /** Holds what the swap has moved out, each thing at its own path. */
-  get discarded(): Place {
-    return placeOf(join(this.#swap.staging.path, discardedName()));
+  get discarded(): DirectoryHandle {
+    return handleOf(join(this.#swap.staging.path, discardedName()));
   }
 
   /** The paths that the swap did not find as they were captured. */
@@ -118,11 +118,11 @@ export class Checkout implements Exchange {
   #policyFor({ path, before, after }: Difference): Policy {
     const { key, policy } = this.#request;
     if (!before || !after || !sameXattrs(before.xattrs, after.xattrs)) return policy;
-    const shortfall = this.#storage.catalog.directories.shortfallAt(key, parentOf(path), nameOf(path));
+    const shortfall = this.#storage.catalog.directories.unappliedAt(key, parentOf(path), nameOf(path));
     return shortfall?.withheld ? { ...policy, trusted: false } : policy;
   }
 
-  #relocation(tops: readonly Item[]): Relocate {
+  #relocation(tops: readonly StageItem[]): Relocate {
     const { references, workspace } = this.#request;
     const staged = new Map(references.size > 0 ? tops.map(({ path, at }) => [path, at]) : []);
     const files = [...references].flatMap(([path, root]): Relocate["files"] => {
@@ -137,7 +137,7 @@ export class Checkout implements Exchange {
     // On a full disk, nothing after the swap must wait for room.
     for (const name of [LATE, SPARE]) createStaging(join(this.#swap.staging.path, name), this.#swap.staging);
     await prepareSwap(this.#storage.context, this.#swap, discardedName());
-    const tops = plan.moves.flatMap(({ path, after }, index): Item[] =>
+    const tops = plan.moves.flatMap(({ path, after }, index): StageItem[] =>
       after ? [{ path, at: this.#swap.moves[index]?.staged as Name, entry: after }] : [],
     );
     const moved = new Scope(plan.moves.map(({ path }) => path));
@@ -150,7 +150,7 @@ export class Checkout implements Exchange {
       findOriginal: async (entry) => {
         const first = moved.includes(entry.link) ? undefined : await lookup(objects, live, entry.link);
         if (!first || !sameInode(first, entry)) return undefined;
-        const shortfall = this.#storage.catalog.directories.shortfallAt(
+        const shortfall = this.#storage.catalog.directories.unappliedAt(
           key,
           parentOf(entry.link),
           nameOf(entry.link),
@@ -177,9 +177,9 @@ export class Checkout implements Exchange {
       ...key,
       uncache: [...replaced, ...new Set(traceless)],
       cache: this.#staged.records,
-      settled: [...plan.moves, ...plan.directories].map(({ path }) => path),
-      settledBelow: replaced,
-      shortfalls: [...this.#staged.shortfalls, ...this.#log.shortfalls],
+      applied: [...plan.moves, ...plan.directories].map(({ path }) => path),
+      appliedBelow: replaced,
+      unapplied: [...this.#staged.shortfalls, ...this.#log.shortfalls],
     };
   }
 
@@ -189,19 +189,19 @@ export class Checkout implements Exchange {
   }
 
   /** An empty directory in the staging directory. */
-  get spare(): Place {
-    return placeOf(join(this.#swap.staging.path, SPARE));
+  get spare(): DirectoryHandle {
+    return handleOf(join(this.#swap.staging.path, SPARE));
   }
 
   /** Deletes what was discarded. Returns a directory with the files that have been written since a time, if any have. */
-  async eraseDiscarded(since: Stamp): Promise<Place | undefined> {
-    const to = placeOf(join(this.#swap.staging.path, LATE));
+  async eraseDiscarded(since: Timestamp): Promise<DirectoryHandle | undefined> {
+    const to = handleOf(join(this.#swap.staging.path, LATE));
     await erasePaths(this.#storage, this.discarded, [ROOT], { since, to });
     return namesIn(to).length > 0 ? to : undefined;
   }
 
   setAside(): void {
-    setAside(this.#swap.staging.path);
+    renameStaging(this.#swap.staging.path);
   }
 
   async clear(): Promise<void> {

@@ -8,7 +8,7 @@ function folded(name: Name): string {
 }
 
 /** The entry that answers to `name` although it is spelt otherwise. */
-export function twinOf(directory: Directory, name: Name): Name | undefined {
+export function collidingName(directory: Directory, name: Name): Name | undefined {
   const inodeOf = (each: Name): string | undefined => {
     const stat = directory.statOf(each);
     return stat && inodeKey(stat);
@@ -28,7 +28,7 @@ export function twinOf(directory: Directory, name: Name): Name | undefined {
  * filesystem folds case or Unicode forms.
  */
 export function creationFailure(error: unknown, directory: () => Directory, path: Path): VarveError {
-  const twin = errnoOf(error) === "EEXIST" ? unlessGone(() => twinOf(directory(), nameOf(path))) : undefined;
+  const twin = errnoOf(error) === "EEXIST" ? unlessGone(() => collidingName(directory(), nameOf(path))) : undefined;
   if (twin === undefined) return failure(error, "write", toText(path));
   const paths = [toText(join(parentOf(path), twin)), toText(path)];
   const message = `This filesystem takes ${paths.map(quote).join(" and ")} for one name. Use one that tells them apart.`;

@@ -7,10 +7,10 @@ import { bytesOf, type FileEntry, treeOf } from "../../layers/entry.js";
 import type { ObjectSource } from "../../layers/packs/object.js";
 import { usingAsync } from "../../platform/files.js";
 import type { Context } from "../../store/context.js";
-import { Cursor, type Place, unlessGone } from "../directory.js";
+import { Cursor, type DirectoryHandle, unlessGone } from "../directory.js";
 import { attempt } from "../set-metadata.js";
-import { isBefore, type Stamp } from "../timestamp.js";
-import type { Plan } from "./plan.js";
+import { isBefore, type Timestamp } from "../timestamp.js";
+import type { CheckoutPlan } from "./plan.js";
 
 const BLOCK = 4096;
 
@@ -18,7 +18,7 @@ const BLOCK = 4096;
 export async function filesToFree(
   objects: ObjectSource,
   path: string,
-  { moves }: Plan,
+  { moves }: CheckoutPlan,
 ): Promise<[Path, FileEntry][]> {
   const files: [Path, FileEntry][] = [];
   let balance = statfsSync(path).bavail * statfsSync(path).bsize;
@@ -33,15 +33,18 @@ export async function filesToFree(
 }
 
 interface FreeInput {
-  place: Place;
+  place: DirectoryHandle;
   files: [Path, FileEntry][];
-  since: Stamp;
+  since: Timestamp;
   /** As the capture lists them. */
   unsettled: Path[];
 }
 
 /** Deletes those of the files that are as they were captured, and returns them. */
-export async function freeFiles({ pace }: Context, { place, files, since, unsettled }: FreeInput): Promise<Path[]> {
+export async function freeFiles(
+  { timeSlice }: Context,
+  { place, files, since, unsettled }: FreeInput,
+): Promise<Path[]> {
   const free = (cursor: Cursor, path: Path, entry: FileEntry): boolean => {
     const [parent, name] = [cursor.at(parentOf(path)), nameOf(path)];
     const stat = parent.statOf(name);
@@ -54,7 +57,7 @@ export async function freeFiles({ pace }: Context, { place, files, since, unsett
   };
   const freed: Path[] = [];
   await usingAsync(new Cursor(place), (cursor) =>
-    pace.eachSlow(files, ([path, entry]) => unlessGone(() => free(cursor, path, entry)) && freed.push(path)),
+    timeSlice.eachSlow(files, ([path, entry]) => unlessGone(() => free(cursor, path, entry)) && freed.push(path)),
   );
   return freed;
 }

@@ -5,14 +5,14 @@ import type { ByteString } from "../../layers/encoding/bytes.js";
 import { type Name, type Path, toText } from "../../layers/encoding/paths.js";
 import { type Entry, treeOf } from "../../layers/entry.js";
 import type { Storage } from "../../store/storage.js";
-import { isGone, placeOf } from "../directory.js";
-import { encodeRecord, type IndexRecord } from "../scan/index-file.js";
-import { childrenIn, withUnsettled } from "../scan/listing.js";
-import { type Listed, listDirectories } from "../scan/native-scan.js";
-import { takeStamp } from "../timestamp.js";
-import type { Item, Site } from "./items.js";
+import { handleOf, isGone } from "../directory.js";
+import { encodeIndexRecord, type IndexRecord } from "../scan/index-file.js";
+import { childrenIn, withUncached } from "../scan/listing.js";
+import { type ListedDirectory, listDirectories } from "../scan/native-scan.js";
+import { takeTimestamp } from "../timestamp.js";
+import type { StageItem, StageTarget } from "./items.js";
 
-export interface BuiltDirectory extends Item {
+export interface BuiltDirectory extends StageItem {
   /** Of a directory that comes from a stored tree. */
   outline: Entry[];
   /** Its names for files of the workspace, which anyone may have written since they were captured. */
@@ -30,16 +30,20 @@ function shapeOf(listing: ByteString): string {
  */
 async function recordsOfSource(
   storage: Storage,
-  { origin, stamp, index }: NonNullable<Site["source"]>,
+  { origin, timestamp, index }: NonNullable<StageTarget["source"]>,
   storeIdentity: string,
   paths: readonly Path[],
 ): Promise<Map<Path, IndexRecord>> {
   const records = new Map<Path, IndexRecord>();
-  for await (const report of listDirectories(storage.batches, { ...origin, storeIdentity, stamp, index }, paths)) {
+  for await (const report of listDirectories(
+    storage.batches,
+    { ...origin, storeIdentity, timestamp, index },
+    paths,
+  )) {
     if ("error" in report && !isGone(report.error)) throw failure(report.error, "write", toText(report.path));
-    if (report.outcome === "listed" && report.isSettled && report.record?.listing === report.listing)
+    if (report.outcome === "listed" && report.isCacheable && report.record?.listing === report.listing)
       records.set(report.path, report.record);
-    if (storage.context.pace.due) await storage.context.pace.breathe();
+    if (storage.context.timeSlice.isOver) await storage.context.timeSlice.yieldIfOver();
   }
   return records;
 }
@@ -47,21 +51,21 @@ async function recordsOfSource(
 /** `rules` is the fingerprint of those that the stored directories were captured under. */
 export async function recordDirectories(
   storage: Storage,
-  { staging, source }: Site,
+  { staging, source }: StageTarget,
   directories: readonly BuiltDirectory[],
   rules: string,
 ): Promise<[Path, Uint8Array][]> {
   const { batches, context, layout } = storage;
-  const storeIdentity = placeOf(layout.root).identity;
+  const storeIdentity = handleOf(layout.root).identity;
   const built = new Map(directories.map((directory) => [directory.at, directory]));
   const originals = source && (await recordsOfSource(storage, source, storeIdentity, [...built.keys()]));
-  const recordOf = ({ path, entry, outline }: BuiltDirectory, { listing }: Listed) => {
-    if (!originals) return { rules, tree: treeOf(entry).hash, outline, uncovered: [] };
+  const recordOf = ({ path, entry, outline }: BuiltDirectory, { listing }: ListedDirectory) => {
+    if (!originals) return { rules, tree: treeOf(entry).hash, outline, leftOut: [] };
     const original = originals.get(path);
     return original && shapeOf(original.listing) === shapeOf(listing) ? original : undefined;
   };
   // Nobody can write the new files before they are swapped in, which is after this time.
-  const settings = { place: staging, storeIdentity, stamp: takeStamp(context, staging), mapped: [] };
+  const settings = { place: staging, storeIdentity, timestamp: takeTimestamp(context, staging), mapped: [] };
   const records: [Path, Uint8Array][] = [];
   for await (const report of listDirectories(batches, settings, [...(originals ?? built).keys()])) {
     const directory = built.get(report.path) as BuiltDirectory;
@@ -69,11 +73,9 @@ export async function recordDirectories(
     const known = report.outcome === "listed" && recordOf(directory, report);
     if (!known) continue;
     const { version, listing } =
-      directory.shared.size > 0
-        ? { version: "", listing: withUnsettled(report.listing, directory.shared) }
-        : report;
-    records.push([directory.path, encodeRecord({ ...known, version, listing })]);
-    if (context.pace.due) await context.pace.breathe();
+      directory.shared.size > 0 ? { version: "", listing: withUncached(report.listing, directory.shared) } : report;
+    records.push([directory.path, encodeIndexRecord({ ...known, version, listing })]);
+    if (context.timeSlice.isOver) await context.timeSlice.yieldIfOver();
   }
   return records;
 }

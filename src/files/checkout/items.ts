@@ -4,21 +4,21 @@ import type { Path } from "../../layers/encoding/paths.js";
 import { nameOf, ROOT } from "../../layers/encoding/paths.js";
 import type { Entry, Time } from "../../layers/entry.js";
 import { PLAIN_DIRECTORY } from "../../layers/entry.js";
-import type { ShortfallRow } from "../../store/catalog/directories.js";
-import type { Place } from "../directory.js";
+import type { UnappliedRow } from "../../store/catalog/directories.js";
+import type { DirectoryHandle } from "../directory.js";
 import type { Origin } from "../opener.js";
 import type { IndexFile } from "../scan/index-file.js";
 import type { Policy } from "../set-metadata.js";
-import type { Stamp } from "../timestamp.js";
+import type { Timestamp } from "../timestamp.js";
 
-export interface Site {
-  staging: Place;
+export interface StageTarget {
+  staging: DirectoryHandle;
   policy: Policy;
   /** A directory whose files are copied, in place of stored content. The stamp is from before any was. */
-  source?: { origin: Origin; index?: IndexFile; stamp: Stamp };
+  source?: { origin: Origin; index?: IndexFile; timestamp: Timestamp };
 }
 
-export interface Item {
+export interface StageItem {
   /** Where it will be in the workspace, and where it is built. */
   path: Path;
   at: Path;
@@ -31,7 +31,7 @@ export interface Item {
 }
 
 /** What overlayfs takes to mean that a path is gone. */
-export function whiteoutAt(path: Path): Item {
+export function whiteoutAt(path: Path): StageItem {
   const entry = {
     type: "char-device",
     name: nameOf(path),
@@ -44,13 +44,13 @@ export function whiteoutAt(path: Path): Item {
 }
 
 export interface StageOutput {
-  shortfalls: ShortfallRow[];
+  shortfalls: UnappliedRow[];
   records: [Path, Uint8Array][];
   /** Set if nothing in it has a name that a git repository or worktree must have. */
   lacksGit?: boolean;
 }
 
 /** Another name for something in the staging directory or, if `place` says so, in the workspace. */
-export interface LinkItem extends Item {
-  original: { place?: Place; at: Path };
+export interface LinkItem extends StageItem {
+  original: { place?: DirectoryHandle; at: Path };
 }

@@ -19,7 +19,7 @@ import { checkMetadata, readFoundMetadata } from "../read-metadata.js";
 import { SMALL_FILE_BYTES } from "../scan/file-batches.js";
 import { EntryBuilder } from "./builder.js";
 import { creationFailure } from "./collisions.js";
-import type { Item, Site } from "./items.js";
+import type { StageItem, StageTarget } from "./items.js";
 
 const ACTIONS = { reserve: 0, fill: 1, finish: 2, create: 3, copy: 4 };
 const OUTCOMES = ["needs-metadata", "needs-content", "copy-needs-metadata", "in-use", "failed"] as const;
@@ -43,14 +43,14 @@ export interface Range {
 
 /** The items of one job, in groups for one thread each. Those that start in the same frame go together. */
 class Request {
-  readonly items: readonly Item[];
+  readonly items: readonly StageItem[];
   readonly #storage: Storage;
   /** By the catalog's id, each with its number in the request. */
   readonly #frames = new Map<number, [number: number, row: FrameRow]>();
   readonly #groups = new Map<number, ByteWriter>();
 
   /** `chunks` has those of each item. */
-  constructor(storage: Storage, action: Action, items: readonly Item[], chunks: readonly Chunk[][] = []) {
+  constructor(storage: Storage, action: Action, items: readonly StageItem[], chunks: readonly Chunk[][] = []) {
     this.items = items;
     this.#storage = storage;
     const places = storage.catalog.objects.locateAll(chunks.flat().map(({ hash }) => hash));
@@ -76,7 +76,7 @@ class Request {
     return this.#frames.get(id)?.[0] ?? Number.MAX_SAFE_INTEGER;
   }
 
-  #write(key: number, number: number, action: Action, { at, entry, touchedAt }: Item): ByteWriter {
+  #write(key: number, number: number, action: Action, { at, entry, touchedAt }: StageItem): ByteWriter {
     const group = this.#groups.get(key) ?? new ByteWriter(4096);
     this.#groups.set(key, group);
     group
@@ -107,10 +107,10 @@ export class Materializer {
   /** The files of a source that were not at rest. They may be missing, or torn. */
   readonly inUse: Path[] = [];
   readonly #storage: Storage;
-  readonly #site: Site;
+  readonly #site: StageTarget;
   readonly #signal: AbortSignal | undefined;
 
-  constructor(storage: Storage, site: Site, signal: AbortSignal | undefined) {
+  constructor(storage: Storage, site: StageTarget, signal: AbortSignal | undefined) {
     this.#storage = storage;
     this.builder = new EntryBuilder(storage.context, site);
     this.#site = site;
@@ -118,22 +118,22 @@ export class Materializer {
   }
 
   /** Makes what later jobs will fill: directories, each after its parent, and large files as one hole. */
-  reserve(items: readonly Item[]): Promise<void> {
+  reserve(items: readonly StageItem[]): Promise<void> {
     return this.#runPlain("reserve", items);
   }
 
   /** Gives directories and large files their metadata, once all is in them. */
-  finish(items: readonly Item[]): Promise<void> {
+  finish(items: readonly StageItem[]): Promise<void> {
     return this.#runPlain("finish", items);
   }
 
-  async fill(item: Item, range: Range): Promise<void> {
+  async fill(item: StageItem, range: Range): Promise<void> {
     await this.#run(new Request(this.#storage, "fill", [item], [range.chunks]), range);
   }
 
   /** Makes anything but a directory, whole. */
-  async create(items: readonly Item[]): Promise<void> {
-    const isUsual = ({ entry, ready }: Item): boolean =>
+  async create(items: readonly StageItem[]): Promise<void> {
+    const isUsual = ({ entry, ready }: StageItem): boolean =>
       (entry.type === "file" && !ready) || entry.type === "symlink";
     const usual = items.filter(isUsual);
     if (this.#site.source) {
@@ -151,7 +151,7 @@ export class Materializer {
     await this.builder.writeSpecial(items.filter((item) => !isUsual(item)));
   }
 
-  async #chunksOf(items: readonly Item[]): Promise<Chunk[][]> {
+  async #chunksOf(items: readonly StageItem[]): Promise<Chunk[][]> {
     const all: Chunk[][] = [];
     for (const { path, entry } of items) {
       const chunks: Chunk[] = [];
@@ -170,19 +170,19 @@ export class Materializer {
     return all;
   }
 
-  #runPlain(action: Action, items: readonly Item[]): Promise<void> {
+  #runPlain(action: Action, items: readonly StageItem[]): Promise<void> {
     return this.#run(new Request(this.#storage, action, items));
   }
 
   async #run(request: Request, range?: Range): Promise<void> {
     if (request.items.length === 0) return;
     const staging = new Cursor(this.#site.staging);
-    const [undone, unlabelled]: [Item[], Item[]] = [[], []];
+    const [undone, unlabelled]: [StageItem[], StageItem[]] = [[], []];
     try {
       const answer = await this.#ask(request, staging);
       throwIfAborted(this.#signal);
       while (!answer.done) {
-        const [item, outcome] = [request.items[answer.uint()] as Item, OUTCOMES[answer.uint()]];
+        const [item, outcome] = [request.items[answer.uint()] as StageItem, OUTCOMES[answer.uint()]];
         if (outcome === "failed")
           throw creationFailure(readSystemError(answer), () => staging.at(parentOf(item.at)), item.path);
         if (outcome === "in-use") this.inUse.push(item.path);
@@ -211,7 +211,7 @@ export class Materializer {
     this.#signal?.addEventListener("abort", onAbort);
     try {
       return await (source
-        ? withSource(writer, source.origin, source.stamp, async () => keepFrom(await run()))
+        ? withSource(writer, source.origin, source.timestamp, async () => keepFrom(await run()))
         : run());
     } finally {
       this.#signal?.removeEventListener("abort", onAbort);
@@ -219,7 +219,7 @@ export class Materializer {
   }
 }
 
-function withFoundMetadata(item: Item, answer: ByteReader): Item {
+function withFoundMetadata(item: StageItem, answer: ByteReader): StageItem {
   try {
     return { ...item, entry: fileEntry(item.entry.name, checkMetadata(readFoundMetadata(answer)), EMPTY_CONTENT) };
   } catch (error) {

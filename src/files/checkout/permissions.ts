@@ -9,24 +9,24 @@ import { Layer } from "../../layers/layer.js";
 import type { ObjectSink, ObjectSource } from "../../layers/packs/object.js";
 import { type Stat, using, usingAsync } from "../../platform/files.js";
 import type { Context } from "../../store/context.js";
-import { Cursor, type Place, unlessGone } from "../directory.js";
+import { Cursor, type DirectoryHandle, unlessGone } from "../directory.js";
 import type { ScanSettings } from "../scan/findings.js";
-import { Coverage } from "../scan/skip.js";
+import { SkipRules } from "../scan/skip.js";
 import { attempt } from "../set-metadata.js";
 
 /** Each directory before its content. */
-export type Loans = [path: Path, mode: number][];
+export type TemporaryModes = [path: Path, mode: number][];
 
 function neededBy({ type }: Pick<Stat, "type">): number {
   return type === "directory" ? 0o500 : type === "file" ? 0o400 : 0;
 }
 
-export async function lendAccess(
+export async function grantAccess(
   context: Context,
   settings: ScanSettings,
   paths: Path[] | undefined,
-): Promise<Loans> {
-  const [coverage, scope, loans] = [new Coverage(settings), new Scope(paths), [] as Loans];
+): Promise<TemporaryModes> {
+  const [coverage, scope, temporaryModes] = [new SkipRules(settings), new Scope(paths), [] as TemporaryModes];
   const cursor = new Cursor(settings.place);
   const visit = (path: Path, todo: Path[]): void =>
     using(cursor.root.openDirectory(path), (directory) => {
@@ -37,7 +37,7 @@ export async function lendAccess(
         const isReadable =
           (stat.mode & neededBy(stat)) === neededBy(stat) ||
           (attempt(() => using(directory.openInode(name), (inode) => inode.chmod(stat.mode | neededBy(stat)))) &&
-            loans.push([child, stat.mode]) > 0);
+            temporaryModes.push([child, stat.mode]) > 0);
         if (isReadable && stat.type === "directory") todo.push(child);
       }
     });
@@ -45,17 +45,21 @@ export async function lendAccess(
     for (let path: Path | undefined = ROOT, todo: Path[] = []; path !== undefined; path = todo.pop()) {
       // The capture will name what belongs to someone else.
       attempt(() => unlessGone(() => visit(path as Path, todo)));
-      await context.pace.breathe();
+      await context.timeSlice.yieldIfOver();
     }
   } finally {
     cursor.close();
   }
-  return loans;
+  return temporaryModes;
 }
 
-export function repayAccess({ pace }: Context, place: Place, loans: Loans): Promise<void> {
+export function restoreModes(
+  { timeSlice }: Context,
+  place: DirectoryHandle,
+  temporaryModes: TemporaryModes,
+): Promise<void> {
   return usingAsync(new Cursor(place), (cursor) =>
-    pace.eachSlow(loans.toReversed(), ([path, mode]) => {
+    timeSlice.eachSlow(temporaryModes.toReversed(), ([path, mode]) => {
       const repay = (): void =>
         using(cursor.at(parentOf(path)).openInode(nameOf(path)), (inode) => {
           const stat = inode.stat();
@@ -67,11 +71,15 @@ export function repayAccess({ pace }: Context, place: Place, loans: Loans): Prom
 }
 
 /** A tree that was captured with permissions on loan, with the modes that it had before. */
-export async function withoutLoans(objects: ObjectSource & ObjectSink, tree: Tree, loans: Loans): Promise<Tree> {
+export async function withOriginalModes(
+  objects: ObjectSource & ObjectSink,
+  tree: Tree,
+  temporaryModes: TemporaryModes,
+): Promise<Tree> {
   const layer = new Layer();
   // The names of a file share its mode, and only the first was found without the permission.
   const byMarker = new Map<Path, number>();
-  for (const [path, mode] of loans) {
+  for (const [path, mode] of temporaryModes) {
     const entry = await lookup(objects, tree, path);
     if (entry?.type === "directory") layer.at(path).metadata = { ...entry, mode };
     else if (entry?.link) byMarker.set(entry.link, mode);

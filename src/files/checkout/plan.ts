@@ -7,17 +7,17 @@ import { ancestorsOf, type Path, parentOf, ROOT } from "../../layers/encoding/pa
 import { EMPTY_TREE, type Entry, type Tree, treeOf } from "../../layers/entry.js";
 import { Layer } from "../../layers/layer.js";
 import type { ObjectSink, ObjectSource } from "../../layers/packs/object.js";
-import type { UncoveredReason } from "../scan/index-file.js";
+import type { LeftOutReason } from "../scan/index-file.js";
 
 /** The paths that no snapshot would give back, and that a checkout therefore must not delete or overwrite. */
 export interface Protection {
   /** On disk, but not in the live tree. */
-  onDisk: ReadonlyMap<Path, UncoveredReason>;
+  onDisk: ReadonlyMap<Path, LeftOutReason>;
   /** Why the target would not have held a path of the live tree. Absent if it covers all that the live tree does. */
-  inTarget?: (path: Path, entry: Entry) => UncoveredReason | undefined;
+  inTarget?: (path: Path, entry: Entry) => LeftOutReason | undefined;
 }
 
-export interface Plan {
+export interface CheckoutPlan {
   /** Things to add, replace or remove whole, by renaming. */
   moves: Difference[];
   /** Directories that stay and get the metadata of `after`, each after those below it. */
@@ -30,12 +30,12 @@ export async function planCheckout(
   live: Tree,
   goal: Tree,
   { onDisk, inTarget }: Protection,
-): Promise<Plan> {
-  const plan: Plan = { moves: [], directories: [], kept: [] };
-  const aboveUncovered = ancestorsOf(onDisk.keys());
+): Promise<CheckoutPlan> {
+  const plan: CheckoutPlan = { moves: [], directories: [], kept: [] };
+  const aboveLeftOut = ancestorsOf(onDisk.keys());
 
   async function shelters(path: Path, tree: Tree): Promise<boolean> {
-    if (aboveUncovered.has(path)) return true;
+    if (aboveLeftOut.has(path)) return true;
     if (!inTarget) return false;
     for await (const below of walkTree(objects, tree, path)) if (inTarget(below.path, below.after)) return true;
     return false;

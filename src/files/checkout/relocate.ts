@@ -7,10 +7,10 @@ import { fromText, type Name, nameOf, type Path, parentOf, toText } from "../../
 import { readFully, writeFully } from "../../platform/disk.js";
 import { type Directory, type Stat, using, usingAsync } from "../../platform/files.js";
 import type { Context } from "../../store/context.js";
-import { Cursor, type Place, unlessGone } from "../directory.js";
+import { Cursor, type DirectoryHandle, unlessGone } from "../directory.js";
 import { metadataOf } from "../read-metadata.js";
 import { MAX_BYTES, rewriteFor } from "../relocate/kinds.js";
-import { RootFinder, type Roots } from "../relocate/references.js";
+import { type ReferenceRoots, RootFinder } from "../relocate/references.js";
 import { setMetadata } from "../set-metadata.js";
 
 export interface Relocate {
@@ -22,7 +22,7 @@ export interface Relocate {
 }
 
 /** For a tree that is built at its own paths. */
-export function relocating(roots: Roots, to: string): Relocate {
+export function relocating(roots: ReferenceRoots, to: string): Relocate {
   return { files: [...roots].map(([path, root]) => [path, path, root]), to };
 }
 
@@ -47,10 +47,14 @@ function edit(parent: Directory, name: Name, stat: Stat, change: (text: string) 
   using(parent.openInode(name), (inode) => setMetadata(inode, metadata, { isNew: false, keepTime: false }));
 }
 
-export function relocateFiles({ pace }: Context, staging: Place, { files, source, to }: Relocate): Promise<void> {
+export function relocateFiles(
+  { timeSlice }: Context,
+  staging: DirectoryHandle,
+  { files, source, to }: Relocate,
+): Promise<void> {
   const [home, finder] = [fromText(to), source === undefined ? undefined : new RootFinder(source)];
   return usingAsync(new Cursor(staging), (cursor) =>
-    pace.eachSlow(files, ([path, at, known]) => {
+    timeSlice.eachSlow(files, ([path, at, known]) => {
       try {
         const stat = unlessGone(() => cursor.at(parentOf(at)).statOf(nameOf(at)));
         const rewrite = stat && stat.size <= MAX_BYTES && (finder || known !== home) && rewriteFor(path, stat.type);

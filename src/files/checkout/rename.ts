@@ -8,7 +8,7 @@ import { attempt, setMetadata } from "../set-metadata.js";
 
 const OWNER_WRITE = 0o200;
 
-export type Spot = [parent: Directory, name: Name];
+export type EntryLocation = [parent: Directory, name: Name];
 
 /** The failure of a swap that could not be taken back either. The journal stays, and the next use finishes the swap. */
 export function halfSwapped(cause: unknown): VarveError {
@@ -54,7 +54,7 @@ export function mirrorDirectories(from: Directory, to: Directory, path: Path): D
 }
 
 /** Fails with EEXIST rather than replace. */
-export function move(from: Spot, to: Spot): void {
+export function move(from: EntryLocation, to: EntryLocation): void {
   const rename = (): boolean => {
     moveOut(from, to);
     return true;
@@ -63,12 +63,12 @@ export function move(from: Spot, to: Spot): void {
 }
 
 /** False where the filesystem cannot. */
-export function exchange(here: Spot, there: Spot): boolean {
+export function exchange(here: EntryLocation, there: EntryLocation): boolean {
   return unlocking(() => here[0].exchange(here[1], ...there), here, there);
 }
 
 /** An overlay may refuse to rename a directory of a lower layer. Its entries are then moved one by one, or none is. */
-function moveOut([parent, name]: Spot, [to, newName]: Spot): void {
+function moveOut([parent, name]: EntryLocation, [to, newName]: EntryLocation): void {
   try {
     parent.move(name, to, newName);
     return;
@@ -107,11 +107,11 @@ function unlock(inode: Inode): number | undefined {
   return isLocked && attempt(() => inode.chmod(mode | OWNER_WRITE)) ? mode : undefined;
 }
 
-function unlockAt([parent, name]: Spot): number | undefined {
+function unlockAt([parent, name]: EntryLocation): number | undefined {
   return parent.statOf(name) && using(parent.openInode(name), unlock);
 }
 
-function relockAt([parent, name]: Spot, mode: number | undefined): void {
+function relockAt([parent, name]: EntryLocation, mode: number | undefined): void {
   if (mode === undefined) return;
   using(parent.openInode(name), (inode) => inode.stat().type === "directory" && inode.chmod(mode));
 }
@@ -120,7 +120,7 @@ function relockAt([parent, name]: Spot, mode: number | undefined): void {
  * Runs a rename, after which each spot holds what the other did. It needs write permission on both
  * directories, and on a directory that it moves. An owner may lend itself that.
  */
-function unlocking(rename: () => boolean, here: Spot, there: Spot): boolean {
+function unlocking(rename: () => boolean, here: EntryLocation, there: EntryLocation): boolean {
   try {
     return rename();
   } catch (error) {

@@ -17,16 +17,18 @@ import {
 } from "../../layers/encoding/paths.js";
 import type { Entry, FileEntry } from "../../layers/entry.js";
 import { NO_HASH, type ObjectSource } from "../../layers/packs/object.js";
+import { using } from "../../platform/files.js";
 import { closeUnlocked } from "../../platform/host-locks.js";
 import { meter } from "../../platform/progress.js";
-import { batches, Jobs } from "../../platform/task-group.js";
-import type { ShortfallRow } from "../../store/catalog/directories.js";
+import { batches, TaskGroup } from "../../platform/task-group.js";
+import type { UnappliedRow } from "../../store/catalog/directories.js";
 import type { Storage } from "../../store/storage.js";
+import { Cursor, unlessGone } from "../directory.js";
 import { erasePaths } from "../erase.js";
 import { FILE_COST } from "../scan/file-batches.js";
 import { inOutline } from "../scan/index-file.js";
 import { type BuiltDirectory, recordDirectories } from "./index-records.js";
-import type { Item, LinkItem, Site, StageOutput } from "./items.js";
+import type { LinkItem, StageItem, StageOutput, StageTarget } from "./items.js";
 import { type Chunk, Materializer } from "./materialize.js";
 import { type Relocate, relocateFiles } from "./relocate.js";
 
@@ -40,24 +42,24 @@ const INLINE_COST = 2 * 1024 * 1024;
 const RANGE_BYTES = 8 * 1024 * 1024;
 
 export interface StageRequest {
-  site: Site;
+  site: StageTarget;
   /** Each directory before its content. One at the root stands for the staging directory itself. */
-  items: AsyncIterable<Item> | Iterable<Item>;
+  items: AsyncIterable<StageItem> | Iterable<StageItem>;
   bytes: number;
   /** Of the rules that the stored directories were captured under. Without it, no cache records are made. */
   fingerprint?: string;
   /** A name in the workspace that stays, and that this member of a hard-link group should share. */
   findOriginal?: (
     entry: Entry,
-  ) => Promise<{ original: LinkItem["original"]; shortfall?: ShortfallRow } | undefined>;
+  ) => Promise<{ original: LinkItem["original"]; shortfall?: UnappliedRow } | undefined>;
   relocate?: Relocate;
   /** Paths of a source that are known to be in use before any is copied. */
   inUse?: Path[];
   /** For a copy of a source: given the files that were in use, says what to build instead. */
-  amend?: (inUse: Path[], finish: (amended: Amended) => Promise<void>) => Promise<void>;
+  amend?: (inUse: Path[], finish: (amended: StagedUpdate) => Promise<void>) => Promise<void>;
 }
 
-export interface Amended {
+export interface StagedUpdate {
   /** All of them, as they should now be. */
   items: StageRequest["items"];
   /** What has been built at and below these is out of date. */
@@ -65,7 +67,7 @@ export interface Amended {
 }
 
 /** An item and, if it is a stored directory, all below it. */
-export async function* withContent(objects: ObjectSource, tops: Iterable<Item>): AsyncGenerator<Item> {
+export async function* withContent(objects: ObjectSource, tops: Iterable<StageItem>): AsyncGenerator<StageItem> {
   for (const top of tops) {
     yield top;
     if (top.entry.type !== "directory") continue;
@@ -86,7 +88,7 @@ interface Group {
   original: LinkItem["original"];
   /** Where the original will be, if it is staged; else what it fell short by. */
   path?: Path;
-  shortfall?: ShortfallRow;
+  shortfall?: UnappliedRow;
 }
 
 class Stager {
@@ -115,7 +117,7 @@ class Stager {
   }
 
   /** Whether the item is a further name of something, and so must wait until that exists. */
-  async #deferLink(item: Item, exists: boolean): Promise<boolean> {
+  async #deferLink(item: StageItem, exists: boolean): Promise<boolean> {
     const key = groupKey(item.entry);
     const group = this.#groups.get(key) ?? (await this.#request.findOriginal?.(item.entry));
     this.#groups.set(key, group ?? { original: { at: item.at }, path: item.path });
@@ -125,31 +127,51 @@ class Stager {
     return group !== undefined;
   }
 
-  write(): Promise<void> {
-    return Jobs.run(this.#storage.batches.width, this.#call.signal, (jobs) =>
-      this.#write(jobs, this.#request.items),
+  async write(items = this.#request.items, isBuilt?: (item: StageItem) => boolean): Promise<void> {
+    await TaskGroup.run(this.#storage.batches.width, this.#call.signal, (jobs) =>
+      this.#write(jobs, items, isBuilt),
     );
+    if (this.#request.site.source) await this.#replaceMissingOriginals();
+  }
+
+  /** A file may leave the source before it is copied. The next name of its inode is then copied instead. */
+  async #replaceMissingOriginals(): Promise<void> {
+    const isStaged = (at: Path): boolean =>
+      using(new Cursor(this.#request.site.staging), (staging) =>
+        unlessGone(() => staging.at(parentOf(at)).statOf(nameOf(at))),
+      ) !== undefined;
+    const present = new Set<Group>();
+    for (const [item, group] of this.#links.splice(0)) {
+      if (present.has(group) || isStaged(group.original.at)) {
+        present.add(group);
+        this.#links.push([{ ...item, original: group.original }, group]);
+      } else {
+        Object.assign(group, { original: { at: item.at }, path: item.path });
+        await this.materializer.create([item]);
+      }
+      await this.#storage.context.timeSlice.yieldIfOver();
+    }
   }
 
   /** Deletes what is out of date, and builds what is then missing. Links are made later in any case. */
-  async rewrite({ items, replaced }: Amended): Promise<void> {
+  async rewrite({ items, replaced }: StagedUpdate): Promise<void> {
     const { builder } = this.materializer;
     const stale = new Scope(replaced);
     const [directories, links] = [new Set(this.#unfinished.keys()), new Set(this.#links.map(([{ at }]) => at))];
-    const isBuilt = ({ at, entry }: Item): boolean =>
+    const isBuilt = ({ at, entry }: StageItem): boolean =>
       !stale.includes(at) && (entry.type === "directory" ? directories.has(at) : !links.has(at));
     await erasePaths(this.#storage, this.#request.site.staging, replaced);
     builder.shortfalls = builder.shortfalls.filter(({ path }) => !stale.includes(path));
     this.#unfinished.clear();
     this.#groups.clear();
     this.#links.length = 0;
-    await Jobs.run(this.#storage.batches.width, this.#call.signal, (jobs) => this.#write(jobs, items, isBuilt));
+    await this.write(items, isBuilt);
   }
 
-  async #write(jobs: Jobs, all: StageRequest["items"], isBuilt?: (item: Item) => boolean): Promise<void> {
-    let empty: Item[] = [];
-    let whole: Item[] = [];
-    const large: Item[] = [];
+  async #write(jobs: TaskGroup, all: StageRequest["items"], isBuilt?: (item: StageItem) => boolean): Promise<void> {
+    let empty: StageItem[] = [];
+    let whole: StageItem[] = [];
+    const large: StageItem[] = [];
     let cost = 0;
     // The walk goes on while directories are made. Each job waits for those that came before it.
     let reserved: Promise<void> = Promise.resolve();
@@ -187,7 +209,7 @@ class Stager {
   }
 
   /** Ranges are cut by the data in them, since a file may be mostly holes. */
-  async #writeInRanges(jobs: Jobs, item: Item, file: FileEntry): Promise<void> {
+  async #writeInRanges(jobs: TaskGroup, item: StageItem, file: FileEntry): Promise<void> {
     let [start, cost, chunks] = [0, 0, [] as Chunk[]];
     const writeUpTo = (end: number): Promise<void> => {
       const range = { start, end, chunks };
@@ -211,7 +233,7 @@ class Stager {
   }
 
   #each<Each>(items: Iterable<Each>, work: (batch: Each[]) => Promise<void>): Promise<void> {
-    return Jobs.each(
+    return TaskGroup.each(
       this.#storage.batches.width,
       this.#call.signal,
       batches(items, this.#jobCost / ENTRY_COST),
@@ -229,8 +251,8 @@ class Stager {
 
     const all = [...this.#unfinished.values()];
     const directories = all.filter(({ entry }) => entry.type === "directory");
-    const labelled = all.filter(({ path }) => path !== ROOT).map(({ outline, shared, ...item }): Item => item);
-    const isShut = ({ entry }: Item): boolean => entry.type === "directory" && (entry.mode & 0o500) !== 0o500;
+    const labelled = all.filter(({ path }) => path !== ROOT).map(({ outline, shared, ...item }): StageItem => item);
+    const isShut = ({ entry }: StageItem): boolean => entry.type === "directory" && (entry.mode & 0o500) !== 0o500;
     await this.#each(
       labelled.filter((item) => !isShut(item)),
       (items) => materializer.finish(items),

@@ -10,7 +10,15 @@ import { isContent } from "../../platform/disk.js";
 import { type Directory, inodeKey, using } from "../../platform/files.js";
 import { newId } from "../../platform/ids.js";
 import type { Storage } from "../../store/storage.js";
-import { Cursor, findPlace, namesIn, type Place, placeOf, unlessGone, wasReplaced } from "../directory.js";
+import {
+  Cursor,
+  type DirectoryHandle,
+  findDirectory,
+  handleOf,
+  namesIn,
+  unlessGone,
+  wasReplaced,
+} from "../directory.js";
 import { erase } from "../erase.js";
 import { fingerprintOf, type Rules } from "../ignore/rules.js";
 import { attempt } from "../set-metadata.js";
@@ -34,7 +42,7 @@ function isOurs(directory: Directory): boolean {
  * Makes a staging directory that only we can enter, and that passes nothing on to what is built in it. Whoever can
  * write in `parent` may put another in its place before it is open, and could then change what we are about to chown.
  */
-export function createStaging(path: string, parent = placeOf(dirname(path))): Place {
+export function createStaging(path: string, parent = handleOf(dirname(path))): DirectoryHandle {
   const name = basename(path) as Name;
   try {
     const directory = using(new Cursor(parent), ({ root }) => {
@@ -56,7 +64,7 @@ export function createStaging(path: string, parent = placeOf(dirname(path))): Pl
 }
 
 /** Gives a staging directory another name, which scans also pass over. */
-export function setAside(path: string): void {
+export function renameStaging(path: string): void {
   try {
     renameSync(path, `${path}-${newId().slice(0, 8)}`);
   } catch {
@@ -68,8 +76,8 @@ export function setAside(path: string): void {
 export async function clearStaging(storage: Storage, path: string): Promise<void> {
   try {
     // The name is ours. Anything else that a sandbox leaves under it would block every revert.
-    if (!findPlace(path)) unlinkSync(path);
-    else if (!(await erase(storage, path).catch(() => false))) setAside(path);
+    if (!findDirectory(path)) unlinkSync(path);
+    else if (!(await erase(storage, path).catch(() => false))) renameStaging(path);
   } catch (error) {
     // Staging is garbage by now, so failing to move it fails nothing. The next checkout will say if it is in the way.
     if (errnoOf(error) === undefined) throw error;
@@ -81,7 +89,7 @@ export function checkOut(
   storage: Storage,
   tree: Tree,
   saved: Rules & { trusted: boolean },
-  staging: Place,
+  staging: DirectoryHandle,
   call: LongCall,
   relocate?: Relocate,
 ): Promise<StageOutput> {
@@ -98,7 +106,11 @@ export function checkOut(
 }
 
 /** Renames all in one directory into another, but for the names that are taken there. Returns how many those are. */
-export async function moveEntries({ context }: Storage, from: Place, to: Place): Promise<number> {
+export async function moveEntries(
+  { context }: Storage,
+  from: DirectoryHandle,
+  to: DirectoryHandle,
+): Promise<number> {
   // That one belongs to the filesystem whose root the directory is.
   const names = namesIn(from).filter((name) => isContent(name) || from.device === to.device);
   if (names.length === 0) return 0;
@@ -112,7 +124,7 @@ export async function moveEntries({ context }: Storage, from: Place, to: Place):
 }
 
 /** Renames paths from one directory to the same paths in another, where those are free. Returns the ones that it moved. */
-export function moveBack(from: Place, to: Place, paths: readonly Path[]): Path[] {
+export function moveBack(from: DirectoryHandle, to: DirectoryHandle, paths: readonly Path[]): Path[] {
   if (paths.length === 0) return [];
   return using(new Cursor(from), (source) =>
     using(new Cursor(to), ({ root }) =>

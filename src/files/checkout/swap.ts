@@ -9,15 +9,15 @@ import { join, type Name, nameOf, type Path, parentOf, ROOT, toText } from "../.
 import type { Entry, Metadata } from "../../layers/entry.js";
 import type { Directory } from "../../platform/files.js";
 import { usingAsync } from "../../platform/files.js";
-import type { Pace } from "../../platform/time-slice.js";
-import type { ShortfallRow } from "../../store/catalog/directories.js";
+import type { TimeSlice } from "../../platform/time-slice.js";
+import type { UnappliedRow } from "../../store/catalog/directories.js";
 import type { Context } from "../../store/context.js";
-import { Cursor, isGone, type Place, unlessGone } from "../directory.js";
+import { Cursor, type DirectoryHandle, isGone, unlessGone } from "../directory.js";
 import { metadataOf } from "../read-metadata.js";
 import { applyEntry, type Policy, setMetadata } from "../set-metadata.js";
-import { isBefore, type Stamp } from "../timestamp.js";
-import { creationFailure, twinOf } from "./collisions.js";
-import { exchange, halfSwapped, makeDirectories, move, type Spot } from "./rename.js";
+import { isBefore, type Timestamp } from "../timestamp.js";
+import { collidingName, creationFailure } from "./collisions.js";
+import { type EntryLocation, exchange, halfSwapped, makeDirectories, move } from "./rename.js";
 
 /** Each takes another process's change in the microseconds between a look and a rename. */
 const MAX_ATTEMPTS = 100;
@@ -31,15 +31,15 @@ interface Move {
 }
 
 export interface Swap {
-  workspace: Place;
-  staging: Place;
+  workspace: DirectoryHandle;
+  staging: DirectoryHandle;
   moves: Move[];
   directories: [Path, Entry, Policy][];
   /**
    * The directory in the staging directory that takes what the paths hold, each at its own path, and the time of its
    * capture. Without it, a path that is taken is an error.
    */
-  discard?: { name: Name; since: Stamp };
+  discard?: { name: Name; since: Timestamp };
 }
 
 type Location = [root: "workspace" | "staging", path: Path];
@@ -50,7 +50,7 @@ export interface SwapLog {
   renames: Rename[];
   /** The directories that it touched, as they were. */
   originals: [Path, Metadata][];
-  shortfalls: ShortfallRow[];
+  shortfalls: UnappliedRow[];
   /** The paths that were no longer as they had been captured. */
   changed: Path[];
 }
@@ -86,7 +86,7 @@ class Swapper {
     return directory;
   }
 
-  #spot([root, path]: Location): Spot {
+  #spot([root, path]: Location): EntryLocation {
     return [root === "workspace" ? this.touch(parentOf(path)) : this.#staging.at(parentOf(path)), nameOf(path)];
   }
 
@@ -138,7 +138,7 @@ class Swapper {
     if (this.#discard && (stat ? !existed || !isBefore(stat, this.#discard.since) : existed))
       this.changed.add(path);
     // Where a filesystem folds case, a new name may lead to another of the target's, and the move must fail.
-    const isTwin = stat && !existed && twinOf(parent, nameOf(path)) !== undefined;
+    const isTwin = stat && !existed && collidingName(parent, nameOf(path)) !== undefined;
     if (stat && this.#discard && !isTwin) {
       const old: Location = ["staging", join(this.#discard.name, path)];
       if (source && this.#exchange(source, old, here)) return;
@@ -160,8 +160,12 @@ class Swapper {
   }
 
   /** Takes back renames, and gives directories their old metadata. */
-  async rollBack(pace: Pace, renames: readonly Rename[], originals: readonly [Path, Metadata][]): Promise<void> {
-    await pace.eachSlow(renames.toReversed(), ([kind, from, to]) => {
+  async rollBack(
+    timeSlice: TimeSlice,
+    renames: readonly Rename[],
+    originals: readonly [Path, Metadata][],
+  ): Promise<void> {
+    await timeSlice.eachSlow(renames.toReversed(), ([kind, from, to]) => {
       try {
         this.#rename([kind, to, from]);
       } catch (error) {
@@ -169,18 +173,22 @@ class Swapper {
         if (!isGone(error)) throw error;
       }
     });
-    await pace.eachSlow(originals, ([path, metadata]) =>
+    await timeSlice.eachSlow(originals, ([path, metadata]) =>
       unlessGone(() => setMetadata(this.#workspace.at(path), metadata, { isNew: false, keepTime: false })),
     );
   }
 }
 
-async function swapIn(pace: Pace, swapper: Swapper, { moves, directories }: Swap): Promise<ShortfallRow[]> {
+async function swapIn(
+  timeSlice: TimeSlice,
+  swapper: Swapper,
+  { moves, directories }: Swap,
+): Promise<UnappliedRow[]> {
   // Removals first, for a filesystem on which an old name and a new one are the same.
-  await pace.eachSlow(moves, (step) => step.staged || swapper.apply(step));
-  await pace.eachSlow(moves, (step) => step.staged && swapper.apply(step));
-  const shortfalls: ShortfallRow[] = [];
-  await pace.eachSlow(directories, ([path, entry, policy]) => {
+  await timeSlice.eachSlow(moves, (step) => step.staged || swapper.apply(step));
+  await timeSlice.eachSlow(moves, (step) => step.staged && swapper.apply(step));
+  const shortfalls: UnappliedRow[] = [];
+  await timeSlice.eachSlow(directories, ([path, entry, policy]) => {
     try {
       const row = unlessGone(() => applyEntry(swapper.touch(path), path, entry, policy, { isNew: false }));
       if (row) shortfalls.push(row);
@@ -192,23 +200,23 @@ async function swapIn(pace: Pace, swapper: Swapper, { moves, directories }: Swap
 }
 
 /** Makes the directories that a swap moves things out to, so that it needs no space itself. */
-export function prepareSwap({ pace }: Context, { staging, moves }: Swap, discarded: Name): Promise<void> {
+export function prepareSwap({ timeSlice }: Context, { staging, moves }: Swap, discarded: Name): Promise<void> {
   const parents = new Set([ROOT, ...moves.map(({ path }) => parentOf(path))]);
   return usingAsync(new Cursor(staging), ({ root }) =>
-    pace.eachSlow(parents, (parent) =>
+    timeSlice.eachSlow(parents, (parent) =>
       makeDirectories(root, parent === ROOT ? discarded : join(discarded, parent), 0o700).close(),
     ),
   );
 }
 
-export async function swapEntries({ pace }: Context, swap: Swap): Promise<SwapLog> {
+export async function swapEntries({ timeSlice }: Context, swap: Swap): Promise<SwapLog> {
   return usingAsync(new Swapper(swap), async (swapper) => {
     try {
-      const shortfalls = await swapIn(pace, swapper, swap);
+      const shortfalls = await swapIn(timeSlice, swapper, swap);
       const { renames, originals, changed } = swapper;
       return { renames, originals: [...originals], shortfalls, changed: [...changed] };
     } catch (error) {
-      await swapper.rollBack(pace, swapper.renames, [...swapper.originals]).catch(() => {
+      await swapper.rollBack(timeSlice, swapper.renames, [...swapper.originals]).catch(() => {
         throw halfSwapped(error);
       });
       throw error;
@@ -216,6 +224,6 @@ export async function swapEntries({ pace }: Context, swap: Swap): Promise<SwapLo
   });
 }
 
-export async function unswapEntries({ pace }: Context, swap: Swap, log: SwapLog): Promise<void> {
-  await usingAsync(new Swapper(swap), (swapper) => swapper.rollBack(pace, log.renames, log.originals));
+export async function unswapEntries({ timeSlice }: Context, swap: Swap, log: SwapLog): Promise<void> {
+  await usingAsync(new Swapper(swap), (swapper) => swapper.rollBack(timeSlice, log.renames, log.originals));
 }

@@ -1,5 +1,5 @@
 import type { Time } from "../../layers/entry.js";
-import type { Item } from "./items.js";
+import type { StageItem } from "./items.js";
 
 const keyOf = ({ mtime, mtimeNs }: Time): string => `${mtime}.${mtimeNs}`;
 
@@ -7,7 +7,7 @@ const keyOf = ({ mtime, mtimeNs }: Time): string => `${mtime}.${mtimeNs}`;
  * Gives regular files the present time, a microsecond apart in the order of their saved times. So a build tool finds
  * them newer than all else, and among themselves as up to date or as stale as they were.
  */
-export async function* withPresentTime(items: () => AsyncIterable<Item>): AsyncGenerator<Item> {
+export async function* withPresentTime(items: () => AsyncIterable<StageItem>): AsyncGenerator<StageItem> {
   const times = new Map<string, Time>();
   for await (const { entry } of items())
     if (entry.type === "file") times.set(keyOf(entry), { mtime: entry.mtime, mtimeNs: entry.mtimeNs });

@@ -2,7 +2,7 @@
 
 import { join, type Name, type Path } from "../../layers/encoding/paths.js";
 import type { Context } from "../../store/context.js";
-import type { Place } from "../directory.js";
+import type { DirectoryHandle } from "../directory.js";
 import type { GitFiles } from "./files.js";
 import { walk } from "./walk.js";
 
@@ -16,7 +16,12 @@ export interface Commits {
 /** A loose ref, a line of `packed-refs`, or a reflog's entry with its old and its new value. */
 const LINE = /^([0-9a-f]{40,64})(?: ([0-9a-f]{40,64}) | (refs\/remotes\/)|\s|$)/gm;
 
-export async function commitsIn(context: Context, place: Place, files: GitFiles, start: Path): Promise<Commits> {
+export async function commitsIn(
+  context: Context,
+  place: DirectoryHandle,
+  files: GitFiles,
+  start: Path,
+): Promise<Commits> {
   const commits: Commits = { held: new Set(), remote: new Set() };
   const addUnread = (path: Path): void => {
     const stat = files.stat(files.absolute(path));
@@ -39,7 +44,7 @@ export async function commitsIn(context: Context, place: Place, files: GitFiles,
             if (hash && /[^0]/.test(hash)) commits[isRemote || isPackedRemote ? "remote" : "held"].add(hash);
       });
       if (!isRead) addUnread(file);
-      await context.pace.breathe();
+      await context.timeSlice.yieldIfOver();
     }
   }
   return commits;

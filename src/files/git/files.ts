@@ -6,7 +6,7 @@ import { readFully } from "../../platform/disk.js";
 import { type Directory, type File, type Stat, using } from "../../platform/files.js";
 import { openDirectory } from "../../platform/native-files.js";
 import type { Context } from "../../store/context.js";
-import type { Place } from "../directory.js";
+import type { DirectoryHandle } from "../directory.js";
 
 const BLOCK_BYTES = 128 * 1024;
 /** For all the large files of one call together, such as `packed-refs`. */
@@ -17,10 +17,10 @@ export class GitFiles {
   /** The workspace's directory. */
   readonly root: string;
   readonly #context: Context;
-  readonly #place: Place;
+  readonly #place: DirectoryHandle;
   #bytesLeft = MAX_BYTES;
 
-  constructor(context: Context, place: Place) {
+  constructor(context: Context, place: DirectoryHandle) {
     this.#context = context;
     this.#place = place;
     this.root = fromText(place.path);
@@ -94,7 +94,7 @@ export class GitFiles {
       const stat = file?.stat();
       if (!file || stat?.type !== "file") return false;
       const buffer = Buffer.alloc(Math.min(BLOCK_BYTES, stat.size + 1));
-      for (let position = 0; this.#bytesLeft > 0; await this.#context.pace.breathe()) {
+      for (let position = 0; this.#bytesLeft > 0; await this.#context.timeSlice.yieldIfOver()) {
         const count = readFully(file.descriptor, buffer, position);
         const isLast = count < buffer.length;
         const end = isLast ? count : buffer.lastIndexOf("\n") + 1;

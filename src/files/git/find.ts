@@ -2,24 +2,24 @@
 
 import { type Name, nameOf, type Path, ROOT } from "../../layers/encoding/paths.js";
 import type { Context } from "../../store/context.js";
-import type { Place } from "../directory.js";
+import type { DirectoryHandle } from "../directory.js";
 import { DOT_GIT } from "./names.js";
-import { type Listed, walk } from "./walk.js";
+import { type WalkedDirectory, walk } from "./walk.js";
 
-export interface Found {
+export interface FoundRepositories {
   /** Directories that have a `.git`. */
   worktrees: Set<Path>;
   /** Bare repositories and others of any name too, but not those within one, such as a submodule's. */
   gitDirectories: Set<Path>;
 }
 
-export function isGitDirectory({ path, files, directories }: Listed): boolean {
+export function isGitDirectory({ path, files, directories }: WalkedDirectory): boolean {
   if (nameOf(path) === DOT_GIT) return true;
   return directories.has("objects" as Name) && directories.has("refs" as Name) && files.includes("HEAD" as Name);
 }
 
-export async function findRepositories(context: Context, place: Place): Promise<Found> {
-  const found: Found = { worktrees: new Set(), gitDirectories: new Set() };
+export async function findRepositories(context: Context, place: DirectoryHandle): Promise<FoundRepositories> {
+  const found: FoundRepositories = { worktrees: new Set(), gitDirectories: new Set() };
   for await (const listed of walk(context, place, ROOT)) {
     const { path, files, directories } = listed;
     if (directories.has(DOT_GIT) || files.includes(DOT_GIT)) found.worktrees.add(path);

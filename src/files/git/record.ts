@@ -18,7 +18,7 @@ import type { ObjectSource } from "../../layers/packs/object.js";
 import type { Saved } from "../../store/catalog/snapshots.js";
 import type { Context } from "../../store/context.js";
 import type { Captured } from "../capture/capture.js";
-import type { Place } from "../directory.js";
+import type { DirectoryHandle } from "../directory.js";
 import { GitFiles } from "./files.js";
 import { readRepository } from "./head.js";
 import { DOT_GIT, hasDotGit, MAX_REPOSITORIES } from "./names.js";
@@ -37,14 +37,14 @@ async function* changedDotGits(objects: ObjectSource, base: Tree, { tree, over }
 export async function recordRepositories(
   context: Context,
   objects: ObjectSource,
-  place: Place | undefined,
+  place: DirectoryHandle | undefined,
   parent: Saved | undefined,
   captured: Captured,
 ): Promise<Pick<Saved, "repositories">> {
-  const { tree, uncovered } = captured;
+  const { tree, leftOut } = captured;
   if (!place) return {};
   const paths = new Set([ROOT, ...(parent?.repositories ?? []).map(({ path }) => fromText(path))]);
-  for (const path of uncovered.keys()) if (nameOf(path) === DOT_GIT) paths.add(parentOf(path));
+  for (const path of leftOut.keys()) if (nameOf(path) === DOT_GIT) paths.add(parentOf(path));
   const files = new GitFiles(context, place);
   const repositories: Repository[] = [];
   try {
@@ -60,7 +60,7 @@ export async function recordRepositories(
     const { commit = null, branch = null } = found ?? {};
     if (saved === ROOT || (await lookup(objects, tree, saved).catch(() => undefined)))
       repositories.push({ path: toText(path), commit, branch });
-    await context.pace.breathe();
+    await context.timeSlice.yieldIfOver();
   }
   return repositories.length > 0 ? { repositories } : {};
 }

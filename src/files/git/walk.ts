@@ -2,9 +2,9 @@ import { join, type Name, type Path } from "../../layers/encoding/paths.js";
 import { type Directory, inodeKey, isMountPoint, type Stat, using } from "../../platform/files.js";
 import { openDirectory } from "../../platform/native-files.js";
 import type { Context } from "../../store/context.js";
-import { Cursor, isGone, type Place } from "../directory.js";
+import { Cursor, type DirectoryHandle, isGone } from "../directory.js";
 
-export interface Listed {
+export interface WalkedDirectory {
   path: Path;
   /** Open until the next one is asked for. Undefined if it may not be read. */
   directory: Directory | undefined;
@@ -14,7 +14,7 @@ export interface Listed {
   directories: Set<Name>;
 }
 
-function list(root: Directory, path: Path, isForeign: (stat: Stat) => boolean): Listed | undefined {
+function list(root: Directory, path: Path, isForeign: (stat: Stat) => boolean): WalkedDirectory | undefined {
   let directory: Directory | undefined;
   try {
     directory = root.openDirectory(path);
@@ -22,7 +22,7 @@ function list(root: Directory, path: Path, isForeign: (stat: Stat) => boolean): 
     const { names, isDirectory } = directory.list();
     // Some filesystems give no types with the names.
     const isTyped = isDirectory.includes(true) || directory.stat().links === 2;
-    const listed: Listed = { path, directory, files: [], directories: new Set() };
+    const listed: WalkedDirectory = { path, directory, files: [], directories: new Set() };
     for (const [index, name] of names.entries()) {
       if (isTyped ? isDirectory[index] : directory.statOf(name)?.type === "directory") listed.directories.add(name);
       else listed.files.push(name);
@@ -35,7 +35,11 @@ function list(root: Directory, path: Path, isForeign: (stat: Stat) => boolean): 
 }
 
 /** Lists the directories at and below `start`, whatever the excludes. It enters no symlink, other mount or the store. */
-export async function* walk(context: Context, place: Place, start: Path): AsyncGenerator<Listed> {
+export async function* walk(
+  context: Context,
+  place: DirectoryHandle,
+  start: Path,
+): AsyncGenerator<WalkedDirectory> {
   const store = using(openDirectory(context.layout.root), (root) => inodeKey(root.stat()));
   const isForeign = (stat: Stat): boolean => isMountPoint(stat, place.device) || inodeKey(stat) === store;
   const cursor = new Cursor(place);
@@ -50,7 +54,7 @@ export async function* walk(context: Context, place: Place, start: Path): AsyncG
         listed.directory?.close();
       }
       for (const name of listed.directories) todo.push(join(path, name));
-      await context.pace.breathe();
+      await context.timeSlice.yieldIfOver();
     }
   } finally {
     cursor.close();

@@ -7,7 +7,7 @@ import { toByteString } from "../../layers/encoding/bytes.js";
 import { type Name, nameOf, parentOf, parsePath, toText } from "../../layers/encoding/paths.js";
 import { readFully } from "../../platform/disk.js";
 import { type Directory, using } from "../../platform/files.js";
-import { Cursor, type Place } from "../directory.js";
+import { Cursor, type DirectoryHandle } from "../directory.js";
 
 const MAX_IGNORE_FILE_BYTES = 1024 * 1024;
 
@@ -54,7 +54,7 @@ export function readPatternsIn(directory: Directory, name: Name, file: string): 
   return parsePatterns(decode(bytes.subarray(0, length), file));
 }
 
-function readInside(place: Place, file: string): string[] {
+function readInside(place: DirectoryHandle, file: string): string[] {
   const path = parsePath(file);
   return using(new Cursor(place), (cursor) => readPatternsIn(cursor.at(parentOf(path)), nameOf(path), file));
 }
@@ -65,7 +65,7 @@ function readOutside(file: string): string[] {
   return parsePatterns(decode(readFileSync(file), file));
 }
 
-export function readIgnoreFile(place: Place | undefined, file: string | null): string[] {
+export function readIgnoreFile(place: DirectoryHandle | undefined, file: string | null): string[] {
   if (file === null) return [];
   try {
     const patterns = isAbsolute(file) ? readOutside(file) : place ? readInside(place, file) : [];

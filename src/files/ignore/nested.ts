@@ -26,8 +26,8 @@ import type { ObjectSource } from "../../layers/packs/object.js";
 import { isMountPoint, using } from "../../platform/files.js";
 import type { Saved } from "../../store/catalog/snapshots.js";
 import type { Context } from "../../store/context.js";
-import { Cursor, isGone, type Place } from "../directory.js";
-import type { Focus } from "../scan/subset.js";
+import { Cursor, type DirectoryHandle, isGone } from "../directory.js";
+import type { PathSubset } from "../scan/subset.js";
 import { readPatternsIn } from "./ignore-file.js";
 import { PatternMatcher } from "./matcher.js";
 import { prefixOf, rebase } from "./pattern.js";
@@ -79,21 +79,27 @@ function sectionsOf(ignored: readonly string[], name: Name): Map<Path, string[]>
   return sections;
 }
 
-function* directoriesWith(name: Name, focus: Focus, directory = ROOT): Generator<Path> {
-  if (focus.has(name)) yield directory;
-  for (const [child, below] of focus) if (below) yield* directoriesWith(name, below, join(directory, child));
+function* directoriesWith(name: Name, subset: PathSubset, directory = ROOT): Generator<Path> {
+  if (subset.has(name)) yield directory;
+  for (const [child, below] of subset) if (below) yield* directoriesWith(name, below, join(directory, child));
 }
 
 export class NestedIgnoreFiles {
   readonly forScan: KnownIgnoreFiles;
   readonly #context: Context;
-  readonly #place: Place;
+  readonly #place: DirectoryHandle;
   readonly #rules: Rules;
   readonly #active: Saved | undefined;
   /** By directory, the patterns of each file that has been read. */
   readonly #patterns = new Map<Path, string[]>();
 
-  private constructor(context: Context, place: Place, name: Name, rules: Rules, active: Saved | undefined) {
+  private constructor(
+    context: Context,
+    place: DirectoryHandle,
+    name: Name,
+    rules: Rules,
+    active: Saved | undefined,
+  ) {
     this.#context = context;
     this.#place = place;
     this.#rules = rules;
@@ -108,7 +114,7 @@ export class NestedIgnoreFiles {
    */
   static async find(
     context: Context,
-    place: Place,
+    place: DirectoryHandle,
     ignoreFile: string | null,
     rules: Rules,
     active: Saved | undefined,
@@ -128,10 +134,10 @@ export class NestedIgnoreFiles {
   }
 
   /**
-   * Whether a scan may keep to `focus`, and take the rest from `base` unseen. So it may if the rules differ from the
+   * Whether a scan may keep to `subset`, and take the rest from `base` unseen. So it may if the rules differ from the
    * active snapshot's only in directories where that holds nothing, such as a new virtual environment.
    */
-  async allows(focus: Focus, objects: ObjectSource, base: Tree): Promise<boolean> {
+  async allows(subset: PathSubset, objects: ObjectSource, base: Tree): Promise<boolean> {
     const [active, { name }] = [this.#active, this.forScan];
     if (base.entries === 0) return true;
     if (!active || rootsOf(active).files.hash !== base.hash) return false;
@@ -139,7 +145,7 @@ export class NestedIgnoreFiles {
       JSON.stringify([exclude, maxFileSize]),
     );
     if (now !== then) return false;
-    await this.#include(directoriesWith(name, focus), "guessed");
+    await this.#include(directoriesWith(name, subset), "guessed");
     const [fresh, old] = [sectionsOf(this.#rules.ignored, name), sectionsOf(active.ignored, name)];
     for (const directory of new Set([...fresh.keys(), ...old.keys()])) {
       if (JSON.stringify(fresh.get(directory)) === JSON.stringify(old.get(directory))) continue;
@@ -159,7 +165,7 @@ export class NestedIgnoreFiles {
     const cursor = new Cursor(this.#place);
     try {
       for (const directory of [...this.#patterns.keys(), ...unread].sort(comparePaths)) {
-        await this.#context.pace.breathe();
+        await this.#context.timeSlice.yieldIfOver();
         if (directory !== ROOT && matcher.excludes(directory, true)) continue;
         const patterns = this.#patterns.get(directory) ?? this.#read(cursor, directory, how);
         if (!patterns) continue;

@@ -14,16 +14,16 @@ import type { Metadata } from "../../layers/entry.js";
 import { type Stat, sameVersion, using } from "../../platform/files.js";
 import { helperTask } from "../../platform/helper.js";
 import { commandOf, isStandardOutput } from "../../platform/proc.js";
-import { Hold, isHolding } from "../../platform/suspend.js";
+import { hasStuckThread, Suspension } from "../../platform/suspend.js";
 import { sleepSync } from "../../platform/waiting.js";
-import { Cursor, type Place } from "../directory.js";
+import { Cursor, type DirectoryHandle } from "../directory.js";
 import type { ScanSettings } from "../scan/findings.js";
 import { isBefore } from "../timestamp.js";
 import { Copies } from "./copies.js";
-import { type InUse, Sweep, type SweptDirectory } from "./rescan.js";
-import { isSequential, type Writer, WriterSearch } from "./writers.js";
+import { type FileInUse, Rescan, type RescannedDirectory } from "./rescan.js";
+import { isSequential, WriterSearch, type WritingProcess } from "./writers.js";
 
-const PATIENCE_MS = 2000;
+const TIMEOUT_MS = 2000;
 /** However slow they are. */
 const MIN_ROUNDS = 5;
 const MAX_HOLDS = 20;
@@ -39,25 +39,25 @@ export interface CopyRequest {
   settings: ScanSettings;
   paths: Path[];
   /** A directory for the copies. */
-  copies: Place;
+  copies: DirectoryHandle;
   /** False if the host holds the writers itself, so that there is nothing to wait for either. */
   holds: boolean;
 }
 
 export interface InUseCopy {
-  directories: SweptDirectory[];
+  directories: RescannedDirectory[];
   ancestors: Map<Path, Metadata>;
   /** The files whose copies may be torn, and those of their writers that could be seen. */
   unstable: Path[];
   processes: ProcessInfo[];
 }
 
-const withPartners = (writers: readonly Writer[]): number[] => [
+const withPartners = (writers: readonly WritingProcess[]): number[] => [
   ...new Set(writers.flatMap(({ pid, partners }) => [pid, ...partners])),
 ];
 
 /** The stats of several files at one instant, if they ever agree twice in a row. */
-function statsAtOnce(files: readonly InUse[]): { stats: Stat[]; areAtOnce: boolean } {
+function statsAtOnce(files: readonly FileInUse[]): { stats: Stat[]; areAtOnce: boolean } {
   let stats = files.map(({ file }) => file.stat());
   for (let attempt = 0; attempt < MAX_STATS && files.length > 1; attempt++) {
     const last = stats;
@@ -71,7 +71,7 @@ function statsAtOnce(files: readonly InUse[]): { stats: Stat[]; areAtOnce: boole
 
 class Rounds {
   readonly #request: CopyRequest;
-  readonly #sweep: Sweep;
+  readonly #sweep: Rescan;
   readonly #copies: Copies;
   readonly #writers: WriterSearch;
   /** The files that have been seen to change, whose writers are to be held. */
@@ -80,7 +80,7 @@ class Rounds {
   #directories: Path[];
   #holds = 0;
 
-  constructor(request: CopyRequest, sweep: Sweep, copies: Copies) {
+  constructor(request: CopyRequest, sweep: Rescan, copies: Copies) {
     this.#request = request;
     this.#sweep = sweep;
     this.#copies = copies;
@@ -91,10 +91,10 @@ class Rounds {
 
   run(): InUseCopy {
     const { paths, holds } = this.#request;
-    const deadline = performance.now() + (holds ? PATIENCE_MS : 0);
+    const deadline = performance.now() + (holds ? TIMEOUT_MS : 0);
     this.#writers.search(paths);
     let unstable = this.#round();
-    for (let round = 2; unstable.length > 0 && !isHolding(); round++) {
+    for (let round = 2; unstable.length > 0 && !hasStuckThread(); round++) {
       if (round > MIN_ROUNDS && performance.now() > deadline) break;
       if (round > 3) sleepSync(Math.random() * MAX_PAUSE_MS);
       if (round > 2) for (const path of unstable) this.#moving.add(path);
@@ -111,12 +111,12 @@ class Rounds {
 
   /** Returns the files whose copies are not known to be good. */
   #round(): Path[] {
-    const hold = new Hold();
+    const hold = new Suspension();
     const isHeld = (path: Path): boolean => {
       const pids = withPartners(this.#writers.of(path));
       return pids.length > 0 && pids.every((pid) => hold.has(pid));
     };
-    let [held, others, unstable]: [InUse[], InUse[], InUse[]] = [[], [], []];
+    let [held, others, unstable]: [FileInUse[], FileInUse[], FileInUse[]] = [[], [], []];
     try {
       this.#hold(hold);
       const inUse = this.#look((path) => !isHeld(path) && !this.#isLog(path));
@@ -133,7 +133,7 @@ class Rounds {
   }
 
   /** A process that was not held yet may have opened more files, or started another. */
-  #hold(hold: Hold): void {
+  #hold(hold: Suspension): void {
     const wanted = (): number[] =>
       [...this.#moving]
         .map((path) => withPartners(this.#writers.of(path)))
@@ -148,12 +148,12 @@ class Rounds {
     }
   }
 
-  #look(mayClose: (path: Path) => boolean): InUse[] {
+  #look(mayClose: (path: Path) => boolean): FileInUse[] {
     const { paths, settings } = this.#request;
     const asked = new Set([...paths, ...this.#moving]);
     const isActive = (path: Path): boolean => {
       const stat = asked.has(path) ? undefined : this.#sweep.statAt(path);
-      return asked.has(path) || (stat !== undefined && !isBefore(stat, settings.stamp));
+      return asked.has(path) || (stat !== undefined && !isBefore(stat, settings.timestamp));
     };
     const writers = this.#writers.all.filter(({ files }) => [...files.keys()].some(isActive));
     const files = writers.flatMap((writer) => [...writer.files.keys()]);
@@ -178,7 +178,7 @@ class Rounds {
 
   /** Whether a prefix of it is all that its writers' other files can depend on. */
   #mayGrow(path: Path): boolean {
-    const hasLogsOnly = ({ files }: Writer): boolean => [...files.values()].flat().every(isSequential);
+    const hasLogsOnly = ({ files }: WritingProcess): boolean => [...files.values()].flat().every(isSequential);
     return (
       !this.#isMapped(path) && this.#writers.of(path).every((each) => each.files.size === 1 || hasLogsOnly(each))
     );
@@ -188,7 +188,7 @@ class Rounds {
    * Whether its growth can be taken without a hold. It may be a manifest, which names files that have come and gone beside
    * it since those were listed.
    */
-  #standsAlone({ path, swept }: InUse): boolean {
+  #standsAlone({ path, swept }: FileInUse): boolean {
     const pids = withPartners(this.#writers.of(path));
     const canHold =
       this.#request.holds &&
@@ -199,18 +199,18 @@ class Rounds {
   }
 
   /** True if the copy was as the file is, or as it begins. */
-  #update(each: InUse, stat: Stat): boolean {
+  #update(each: FileInUse, stat: Stat): boolean {
     const { path, file } = each;
     const old = this.#copies.of(path)?.stat;
-    const isAtRest = this.#hasTrueTimes(path) && isBefore(stat, this.#request.settings.stamp);
+    const isAtRest = this.#hasTrueTimes(path) && isBefore(stat, this.#request.settings.timestamp);
     const isPrefix = (isAtRest && old && sameVersion(old, stat)) || this.#copies.update(path, file, stat);
     this.#sweep.record(each, isAtRest);
     return isPrefix;
   }
 
   /** Updates the copies of files whose writers are running, and returns those that may be torn. */
-  #compare(files: readonly InUse[]): InUse[] {
-    const byWriter = new Map<number | Path, InUse[]>();
+  #compare(files: readonly FileInUse[]): FileInUse[] {
+    const byWriter = new Map<number | Path, FileInUse[]>();
     for (const each of files) {
       const writer = this.#writers.of(each.path)[0]?.pid ?? parentOf(each.path);
       byWriter.set(writer, [...(byWriter.get(writer) ?? []), each]);
@@ -223,7 +223,7 @@ class Rounds {
         const old = this.#copies.of(path)?.stat;
         const isPrefix = this.#update(each, stat);
         const now = file.stat();
-        if (!old) return !(this.#hasTrueTimes(path) && isBefore(now, this.#request.settings.stamp));
+        if (!old) return !(this.#hasTrueTimes(path) && isBefore(now, this.#request.settings.timestamp));
         const hasGrown =
           areAtOnce && now.size > old.size && now.size >= stat.size && this.#mayGrow(path) && standsAlone[at];
         return !(isPrefix && (hasGrown || sameVersion(now, old)));
@@ -235,6 +235,6 @@ class Rounds {
 export const copyInUse = helperTask("copyInUse", (request: CopyRequest): InUseCopy => {
   const directory = using(new Cursor(request.copies), ({ root }) => root.openDirectory(ROOT));
   return using(new Copies(directory), (copies) =>
-    using(new Sweep(request.settings, copies), (sweep) => new Rounds(request, sweep, copies).run()),
+    using(new Rescan(request.settings, copies), (sweep) => new Rounds(request, sweep, copies).run()),
   );
 });

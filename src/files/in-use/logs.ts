@@ -7,9 +7,9 @@ import type { Metadata } from "../../layers/entry.js";
 import { readFully } from "../../platform/disk.js";
 import { type File, using } from "../../platform/files.js";
 import { helperTask } from "../../platform/helper.js";
-import { Hold } from "../../platform/suspend.js";
+import { Suspension } from "../../platform/suspend.js";
 import { mirrorDirectories, move } from "../checkout/rename.js";
-import { Cursor, type Place, unlessGone } from "../directory.js";
+import { Cursor, type DirectoryHandle, unlessGone } from "../directory.js";
 import { Opener } from "../opener.js";
 import { metadataOf } from "../read-metadata.js";
 import { setMetadata } from "../set-metadata.js";
@@ -22,15 +22,15 @@ const MAX_TAIL_BYTES = 64 * 1024 * 1024;
 const replacementOf = (index: number): Name => String(index) as Name;
 
 interface ReturnInput {
-  workspace: Place;
-  discarded: Place;
+  workspace: DirectoryHandle;
+  discarded: DirectoryHandle;
   /** An empty directory in the staging directory. */
-  spare: Place;
+  spare: DirectoryHandle;
   paths: Path[];
 }
 
 /** Moves logs back from where a swap has put them. Returns those for which the target has left room. */
-export const returnLogs = helperTask("returnLogs", (input: ReturnInput): Path[] =>
+export const moveLogsBack = helperTask("returnLogs", (input: ReturnInput): Path[] =>
   using(new Cursor(input.discarded), (discarded) =>
     using(new Cursor(input.workspace), ({ root }) =>
       using(new Cursor(input.spare), (spare) => {
@@ -72,8 +72,8 @@ export interface CutLog {
 }
 
 interface CutInput {
-  workspace: Place;
-  spare?: Place;
+  workspace: DirectoryHandle;
+  spare?: DirectoryHandle;
   logs: Log[];
   /** False if the host holds the writers itself. */
   holds: boolean;
@@ -109,7 +109,7 @@ export const cutLogs = helperTask("cutLogs", (input: CutInput): CutLog[] =>
     const search = new WriterSearch(input.workspace.path, (path) => opener.statAt(path));
     search.search(input.logs.map(({ path }) => path));
     const cut: CutLog[] = [];
-    const cutOne = (log: File, { path, saved, index }: Log, hold: Hold): void => {
+    const cutOne = (log: File, { path, saved, index }: Log, hold: Suspension): void => {
       const pids = search.of(path).map(({ pid }) => pid);
       const appends = search.opensOf(path).every(({ access }) => access === "append");
       // Another name for it may lie outside the workspace.
@@ -125,7 +125,7 @@ export const cutLogs = helperTask("cutLogs", (input: CutInput): CutLog[] =>
         result.isRestored = using(new Cursor(input.spare), (spare) => refill(log, spare, replacementOf(index)));
     };
     for (const log of input.logs) {
-      const hold = new Hold();
+      const hold = new Suspension();
       try {
         const parent = opener.cursor.at(parentOf(log.path));
         if (parent.statOf(nameOf(log.path))?.type === "file")

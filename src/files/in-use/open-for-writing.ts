@@ -2,16 +2,16 @@
 
 import { errnoOf, VarveError } from "../../errors.js";
 import { comparePaths, join, nameOf, type Path, parentOf, toText } from "../../layers/encoding/paths.js";
-import { using, type Writers } from "../../platform/files.js";
+import { using, type WriteState } from "../../platform/files.js";
 import { helperTask } from "../../platform/helper.js";
-import { closeSparingLocks, closeUnlocked } from "../../platform/host-locks.js";
+import { closeKeepingLocks, closeUnlocked } from "../../platform/host-locks.js";
 import { commandOf, isStandardOutput, type OpenFile } from "../../platform/proc.js";
 import { sleepSync } from "../../platform/waiting.js";
 import type { Context } from "../../store/context.js";
 import type { Storage } from "../../store/storage.js";
 import { unlessGone } from "../directory.js";
 import { Opener, type Origin } from "../opener.js";
-import { isBefore, isWrittenSince, type Stamp } from "../timestamp.js";
+import { isBefore, isWrittenSince, type Timestamp } from "../timestamp.js";
 import type { ProcessInfo } from "./consistent-copy.js";
 import { describeUse } from "./recopy.js";
 import { isSequential, WriterSearch } from "./writers.js";
@@ -20,7 +20,7 @@ import { isSequential, WriterSearch } from "./writers.js";
 const FIRST_WAIT_MS = 20;
 const SEARCH_EVERY_MS = 250;
 
-function writersAt(opener: Opener, path: Path, close: typeof closeSparingLocks): Writers {
+function writersAt(opener: Opener, path: Path, close: typeof closeKeepingLocks): WriteState {
   const [directory, name] = [parentOf(path), nameOf(path)];
   let file: ReturnType<Opener["open"]>;
   try {
@@ -38,7 +38,7 @@ function writersAt(opener: Opener, path: Path, close: typeof closeSparingLocks):
 interface ProbeInput {
   origin: Origin;
   paths: Path[];
-  since: Stamp;
+  since: Timestamp;
 }
 
 interface Probed {
@@ -61,7 +61,7 @@ async function probeFiles(context: Context, input: ProbeInput): Promise<Probed> 
     } else if (stat?.type === "file") {
       const writers = opener.keptAt(parentOf(path), nameOf(path))
         ? "some"
-        : writersAt(opener, path, closeSparingLocks);
+        : writersAt(opener, path, closeKeepingLocks);
       if (writers === "some") changed.add(top);
       if (writers !== "none" && process.platform === "linux") suspects.push(path);
     }
@@ -75,7 +75,7 @@ async function probeFiles(context: Context, input: ProbeInput): Promise<Probed> 
           // A directory that shuts out its owner has been captured with a permission that is no longer lent.
           if (errnoOf(error) !== "EACCES") throw error;
         }
-        if (context.pace.due) await context.pace.breathe();
+        if (context.timeSlice.isOver) await context.timeSlice.yieldIfOver();
       }
     }
   } finally {
@@ -100,24 +100,24 @@ export interface StillOpen {
 
 export const awaitWriters = helperTask(
   "awaitWriters",
-  ({ origin, suspects, patienceMs }: { origin: Origin; suspects: Path[]; patienceMs: number }): StillOpen =>
+  ({ origin, suspects, timeoutMs }: { origin: Origin; suspects: Path[]; timeoutMs: number }): StillOpen =>
     using(new Opener(origin), (opener) => {
       const search = new WriterSearch(origin.place.path, (path) => opener.statAt(path));
-      const probe = (path: Path): Writers => writersAt(opener, path, (file) => file.close());
+      const probe = (path: Path): WriteState => writersAt(opener, path, (file) => file.close());
       const [logs, started] = [[] as Path[], performance.now()];
       let open = suspects;
-      for (let until = Math.min(FIRST_WAIT_MS, patienceMs); open.length > 0; until += SEARCH_EVERY_MS) {
+      for (let until = Math.min(FIRST_WAIT_MS, timeoutMs); open.length > 0; until += SEARCH_EVERY_MS) {
         do {
           open = open.filter((path) => probe(path) !== "none");
           sleepSync(0.2);
-        } while (open.length > 0 && performance.now() - started < Math.min(until, patienceMs));
+        } while (open.length > 0 && performance.now() - started < Math.min(until, timeoutMs));
         if (open.length > 0) search.search(open);
         open = open.filter((path) => {
           const opens = search.opensOf(path);
           if (opens.length === 0) return probe(path) === "some";
           return !(opens.every((each) => isLog(path, each)) && logs.push(path));
         });
-        if (until >= patienceMs) break;
+        if (until >= timeoutMs) break;
       }
       const pids = new Set(open.flatMap((path) => search.of(path)).map(({ pid }) => pid));
       return { logs, paths: open, processes: [...pids].map((pid) => ({ pid, command: commandOf(pid) })) };
@@ -128,12 +128,12 @@ export const awaitWriters = helperTask(
 export async function findWriters(
   { context, helpers }: Storage,
   request: ProbeInput,
-  { patienceMs, signal }: { patienceMs: number; signal?: AbortSignal },
+  { timeoutMs, signal }: { timeoutMs: number; signal?: AbortSignal },
 ): Promise<StillOpen & Pick<Probed, "changed">> {
   const { suspects, changed } = await probeFiles(context, request);
   if (suspects.length === 0) return { logs: [], paths: [], processes: [], changed };
   return {
-    ...(await helpers.run(awaitWriters, { origin: request.origin, suspects, patienceMs }, signal)),
+    ...(await helpers.run(awaitWriters, { origin: request.origin, suspects, timeoutMs }, signal)),
     changed,
   };
 }

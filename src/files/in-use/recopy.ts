@@ -16,11 +16,11 @@ import { EMPTY_TREE, type Entry, type Metadata, type Tree, treeOf } from "../../
 import { Layer } from "../../layers/layer.js";
 import { versionKey } from "../../platform/files.js";
 import type { Storage } from "../../store/storage.js";
-import type { Place } from "../directory.js";
+import type { DirectoryHandle } from "../directory.js";
 import type { Findings, ScanSettings } from "../scan/findings.js";
 import { entriesNamed } from "../scan/subset.js";
 import { copyInUse, type InUseCopy, type ProcessInfo } from "./consistent-copy.js";
-import type { Found, SweptDirectory } from "./rescan.js";
+import type { RescannedDirectory, RescannedEntry } from "./rescan.js";
 
 /** More are needed only if directories are renamed all the time. */
 const MAX_REQUESTS = 5;
@@ -71,9 +71,9 @@ function unstableFiles({ unstable, processes }: InUseCopy, { key }: ScanSettings
   return new VarveError("WORKSPACE_BUSY", message, { reason: "unstable", area: key.area, paths, processes });
 }
 
-export class Amendment {
+export class Recopy {
   /** Each path that may no longer be as the scan saw it; null if it is gone. */
-  readonly found = new Map<Path, Found | null>();
+  readonly found = new Map<Path, RescannedEntry | null>();
   /** The directories that were added, or took the place of something else. */
   readonly added = new Set<Path>();
   readonly directories = new Map<Path, Metadata>();
@@ -90,22 +90,22 @@ export class Amendment {
   static async make(
     storage: Storage,
     scanned: Scanned,
-    request: { paths: Path[]; copies: Place },
+    request: { paths: Path[]; copies: DirectoryHandle },
     { holds, allowUnstable, signal }: InUsePolicy & LongCall,
-  ): Promise<Amendment> {
+  ): Promise<Recopy> {
     const { settings } = scanned;
-    const amendment = new Amendment(storage, scanned);
+    const recopy = new Recopy(storage, scanned);
     for (let { paths } = request, count = 1; paths.length > 0; count++) {
       const copy = await storage.helpers.run(copyInUse, { ...request, settings, paths, holds }, signal);
-      const missed = await amendment.#apply(copy);
+      const missed = await recopy.#apply(copy);
       if (count === MAX_REQUESTS) copy.unstable.push(...missed.splice(0));
       if (copy.unstable.length > 0 && !allowUnstable) throw unstableFiles(copy, settings);
-      amendment.unstable.splice(0, Number.POSITIVE_INFINITY, ...copy.unstable);
+      recopy.unstable.splice(0, Number.POSITIVE_INFINITY, ...copy.unstable);
       // All is asked for again, since it must come from one instant.
       paths = missed.length > 0 ? [...paths, ...missed] : [];
     }
-    amendment.#updateFindings();
-    return amendment;
+    recopy.#updateFindings();
+    return recopy;
   }
 
   /** The layer of a directory, and the stored directory under it. Undefined if the layer makes no directory there. */
@@ -134,7 +134,7 @@ export class Amendment {
     return types;
   }
 
-  #set(path: Path, found: Found | null): void {
+  #set(path: Path, found: RescannedEntry | null): void {
     this.#scanned.layer.set(path, found?.entry ?? null);
     this.found.set(path, found);
   }
@@ -158,15 +158,15 @@ export class Amendment {
       if (metadata) await this.#addDirectory(path, metadata, directory !== undefined);
       if (directory && (await this.#directoryAt(path)))
         for (const name of await this.#edit(directory, swept)) missed.push(name);
-      await this.#storage.context.pace.breathe();
+      await this.#storage.context.timeSlice.yieldIfOver();
     }
     return missed;
   }
 
-  async #edit(directory: SweptDirectory, swept: ReadonlyMap<Path, unknown>): Promise<Path[]> {
-    const { path, entries, uncovered, names, subdirectories } = directory;
+  async #edit(directory: RescannedDirectory, swept: ReadonlyMap<Path, unknown>): Promise<Path[]> {
+    const { path, entries, leftOut, names, subdirectories } = directory;
     for (const [name, found] of entries) this.#set(join(path, name), found);
-    for (const [name, reason] of uncovered) this.#scanned.findings.uncovered.push([join(path, name), reason]);
+    for (const [name, reason] of leftOut) this.#scanned.findings.leftOut.push([join(path, name), reason]);
     if (!names) return [];
     const present = new Set([...names, ...(subdirectories ?? [])]);
     const types = await this.#typesIn(path);
@@ -174,7 +174,7 @@ export class Amendment {
     for (const [name, type] of types) {
       if (present.has(name) || swept.has(join(path, name)) || (type === "directory" && !subdirectories)) continue;
       // What a checkout could not make is in the trees, and not on disk.
-      const shortfall = hasShortfalls ? this.#storage.catalog.directories.shortfallAt(key, path, name) : undefined;
+      const shortfall = hasShortfalls ? this.#storage.catalog.directories.unappliedAt(key, path, name) : undefined;
       if (!shortfall || shortfall.got) this.#set(join(path, name), null);
     }
     const unknown = [...present].filter((name) => !types.has(name) && !entries.has(name));
@@ -192,7 +192,7 @@ export class Amendment {
     const markers = new Map(findings.linked.map(({ path, link }) => [path, link]));
     findings.linked = findings.linked.filter(({ path }) => !replaced.includes(path));
     findings.records = findings.records.filter(([path]) => !replaced.includes(path));
-    findings.uncovered = findings.uncovered.filter(([path]) => !this.found.get(path));
+    findings.leftOut = findings.leftOut.filter(([path]) => !this.found.get(path));
     for (const [path, found] of this.found) {
       if (!found) findings.edits.push([path, null]);
       else if (found.stat.links > 1)

@@ -14,15 +14,15 @@ import {
   toText,
 } from "../../layers/encoding/paths.js";
 import { EMPTY_CONTENT, type Entry, fileEntry, type Metadata } from "../../layers/entry.js";
-import { type Directory, type File, type Stat, sameVersion, using, type Writers } from "../../platform/files.js";
+import { type Directory, type File, type Stat, sameVersion, using, type WriteState } from "../../platform/files.js";
 import { batches } from "../../platform/task-group.js";
 import { pollSync } from "../../platform/waiting.js";
 import { isGone, unlessGone } from "../directory.js";
 import { Opener } from "../opener.js";
 import { readMetadata, readSpecial } from "../read-metadata.js";
 import type { ScanSettings } from "../scan/findings.js";
-import type { UncoveredReason } from "../scan/index-file.js";
-import { Coverage } from "../scan/skip.js";
+import type { LeftOutReason } from "../scan/index-file.js";
+import { SkipRules } from "../scan/skip.js";
 import { isBefore } from "../timestamp.js";
 import type { Copies, Copy } from "./copies.js";
 
@@ -30,24 +30,24 @@ import type { Copies, Copy } from "./copies.js";
 const CLOSE_WAIT_MS = 10;
 const MAX_LEASES = 256;
 
-export interface Found {
+export interface RescannedEntry {
   /** That of a regular file lacks its content, which is in `copy`. */
   entry: Entry;
   stat: Stat;
   copy?: Name;
   /** Whether any later write will change its times. */
-  isSettled?: boolean;
+  isCacheable?: boolean;
 }
 
-export interface SweptDirectory {
+export interface RescannedDirectory {
   path: Path;
   /** As it was before it was listed. */
   stat?: Stat;
   /** Undefined for the root. */
   metadata: Metadata | undefined;
   /** What has changed since the scan began; null if it is not there. */
-  entries: Map<Name, Found | null>;
-  uncovered: [Name, UncoveredReason][];
+  entries: Map<Name, RescannedEntry | null>;
+  leftOut: [Name, LeftOutReason][];
   /** If names have come or gone: all but the subdirectories. */
   names?: Name[];
   /** If names have come or gone, and it lies in a tree that was swept whole. */
@@ -55,32 +55,32 @@ export interface SweptDirectory {
 }
 
 /** A file that someone has, or may have, open for writing. */
-export interface InUse {
+export interface FileInUse {
   path: Path;
   file: File;
   /** As the listing of its directory had it. */
   listed: Stat;
-  swept: SweptDirectory;
+  swept: RescannedDirectory;
 }
 
-export class Sweep {
+export class Rescan {
   /** The directories above those that were swept, which may be new too. */
   readonly ancestors = new Map<Path, Metadata>();
-  readonly swept = new Map<Path, SweptDirectory>();
+  readonly swept = new Map<Path, RescannedDirectory>();
   readonly #settings: ScanSettings;
   readonly #opener: Opener;
-  readonly #coverage: Coverage;
+  readonly #coverage: SkipRules;
   readonly #copies: Copies;
   /** Paths to copy whatever their times say, with all below them. */
   readonly #wanted = new Map<Path, Set<Name>>();
   /** The files whose copy was made under a lease, and so is good for as long as their times are the same. */
   readonly #wasClosed = new Set<Path>();
-  #inUse: InUse[] = [];
+  #inUse: FileInUse[] = [];
 
   constructor(settings: ScanSettings, copies: Copies) {
     this.#settings = settings;
     this.#opener = new Opener(settings);
-    this.#coverage = new Coverage(settings);
+    this.#coverage = new SkipRules(settings);
     this.#copies = copies;
   }
 
@@ -109,7 +109,7 @@ export class Sweep {
    * Sweeps directories, and trees with all below them. The files that it returns stay open until the next run.
    * `mayClose` tells whether one that has writers is worth waiting for.
    */
-  run(directories: Iterable<Path>, trees: readonly Path[], mayClose: (path: Path) => boolean): InUse[] {
+  run(directories: Iterable<Path>, trees: readonly Path[], mayClose: (path: Path) => boolean): FileInUse[] {
     this.#closeFiles();
     const whole = new Scope(trees);
     for (const path of this.swept.keys()) if (whole.includes(path)) this.swept.delete(path);
@@ -130,7 +130,7 @@ export class Sweep {
   }
 
   /** Whether nothing has come or gone in a directory since it was listed. */
-  hasSameNames({ path, stat }: SweptDirectory): boolean {
+  hasSameNames({ path, stat }: RescannedDirectory): boolean {
     const now = unlessGone(() =>
       using(this.#opener.cursor.root.openDirectory(path), (directory) => directory.stat()),
     );
@@ -151,7 +151,7 @@ export class Sweep {
   /** Returns the subdirectories. */
   #visit(path: Path, how: { isWhole: boolean; isUnseen: boolean }, mayClose: (path: Path) => boolean): Name[] {
     const wanted = [...(this.#wanted.get(path) ?? [])].map((name) => [name, null] as const);
-    const swept: SweptDirectory = { path, metadata: undefined, entries: new Map(wanted), uncovered: [] };
+    const swept: RescannedDirectory = { path, metadata: undefined, entries: new Map(wanted), leftOut: [] };
     this.swept.set(path, swept);
     try {
       return using(this.#opener.cursor.root.openDirectory(path), (directory) => {
@@ -159,7 +159,7 @@ export class Sweep {
         const { files, names, subdirectories } = this.#list(directory, swept, how.isUnseen);
         const stat = directory.stat();
         if (path !== ROOT) swept.metadata = readMetadata(directory, stat);
-        if (how.isUnseen || !isBefore(stat, this.#settings.stamp)) {
+        if (how.isUnseen || !isBefore(stat, this.#settings.timestamp)) {
           swept.names = names;
           if (how.isWhole) swept.subdirectories = subdirectories;
         }
@@ -174,7 +174,7 @@ export class Sweep {
 
   #list(
     directory: Directory,
-    { path, entries, uncovered }: SweptDirectory,
+    { path, entries, leftOut }: RescannedDirectory,
     isUnseen: boolean,
   ): { files: [Name, Stat][]; names: Name[]; subdirectories: Name[] } {
     const [files, names, subdirectories]: [[Name, Stat][], Name[], Name[]] = [[], [], []];
@@ -182,9 +182,9 @@ export class Sweep {
       const stat = directory.statOf(name);
       const reason = stat && this.#coverage.reasonFor(path, name, stat);
       if (!stat || reason === "staging") continue;
-      const hasChanged = isUnseen || entries.has(name) || !isBefore(stat, this.#settings.stamp);
+      const hasChanged = isUnseen || entries.has(name) || !isBefore(stat, this.#settings.timestamp);
       if (reason) {
-        uncovered.push([name, reason]);
+        leftOut.push([name, reason]);
         if (hasChanged) entries.set(name, null);
       } else if (stat.type === "directory") {
         subdirectories.push(name);
@@ -201,11 +201,11 @@ export class Sweep {
   /** All are leased before any is read, so that a database and its journal come from one instant. */
   #copyClosed(
     directory: Directory,
-    swept: SweptDirectory,
+    swept: RescannedDirectory,
     batch: readonly [Name, Stat][],
     mayClose: (path: Path) => boolean,
   ): void {
-    const leased: InUse[] = [];
+    const leased: FileInUse[] = [];
     const deadline = performance.now() + CLOSE_WAIT_MS;
     try {
       for (const [name, listed] of batch) {
@@ -213,8 +213,8 @@ export class Sweep {
         const file = this.#opener.open(swept.path, name);
         if (typeof file === "string") continue;
         const opened = { path: join(swept.path, name), file, listed, swept };
-        const waits = !isBefore(listed, this.#settings.stamp) && mayClose(opened.path);
-        let writers = "some" as Writers;
+        const waits = !isBefore(listed, this.#settings.timestamp) && mayClose(opened.path);
+        let writers = "some" as WriteState;
         const hasNone = (): boolean => {
           writers = this.#opener.lockOutWriters(file, swept.path, name);
           return writers !== "some";
@@ -238,10 +238,10 @@ export class Sweep {
   }
 
   /** Enters the copy of a file in the result. */
-  record({ path, file, swept }: InUse, isSettled: boolean): void {
+  record({ path, file, swept }: FileInUse, isCacheable: boolean): void {
     const { name: copy, stat } = this.#copies.of(path) as Copy;
     const entry = fileEntry(nameOf(path), readMetadata(file, stat), { ...EMPTY_CONTENT, size: stat.size });
-    swept.entries.set(nameOf(path), { entry, stat, copy, isSettled });
+    swept.entries.set(nameOf(path), { entry, stat, copy, isCacheable });
   }
 
   #closeFiles(): void {
@@ -258,7 +258,7 @@ export class Sweep {
   }
 }
 
-function specialAt(directory: Directory, name: Name, stat: Stat): Found | null {
+function specialAt(directory: Directory, name: Name, stat: Stat): RescannedEntry | null {
   try {
     return { entry: readSpecial(directory, name, stat), stat };
   } catch (error) {

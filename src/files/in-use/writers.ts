@@ -10,7 +10,7 @@ import {
   workingDirectoryOf,
 } from "../../platform/proc.js";
 
-export interface Writer {
+export interface WritingProcess {
   pid: number;
   /** By their paths in the workspace. */
   files: Map<Path, OpenFile[]>;
@@ -58,7 +58,7 @@ export class WriterSearch {
   readonly #root: View;
   readonly #statAt: (path: Path) => Stat | undefined;
   readonly #wanted = new Map<string, Path>();
-  readonly #writers = new Map<number, Writer>();
+  readonly #writers = new Map<number, WritingProcess>();
   readonly #views = new Map<number, View[]>();
   /** The anonymous shared memory of each process that has been looked at. */
   readonly #memory = new Map<number, string[]>();
@@ -69,11 +69,11 @@ export class WriterSearch {
     this.#statAt = statAt;
   }
 
-  get all(): Writer[] {
+  get all(): WritingProcess[] {
     return [...this.#writers.values()];
   }
 
-  of(path: Path): Writer[] {
+  of(path: Path): WritingProcess[] {
     return this.all.filter(({ files }) => files.has(path));
   }
 
@@ -112,7 +112,7 @@ export class WriterSearch {
     for (const writer of this.#writers.values()) this.#relate(writer);
   }
 
-  #inspect(pid: number): { files: Writer["files"]; views: View[] } {
+  #inspect(pid: number): { files: WritingProcess["files"]; views: View[] } {
     const maps = sharedMapsOf(pid);
     const open = [...descriptorsOf(pid), ...maps];
     this.#memory.set(
@@ -124,7 +124,7 @@ export class WriterSearch {
       return path === undefined ? [] : [viewOf(file.path, path)];
     });
     const views = [...new Map([this.#root, ...known])];
-    const files: Writer["files"] = new Map();
+    const files: WritingProcess["files"] = new Map();
     for (const file of open) {
       const candidates = new Set([this.#wanted.get(file.inode) ?? ROOT, ...pathsIn(views, file.path)]);
       for (const path of candidates) {
@@ -140,7 +140,7 @@ export class WriterSearch {
     return { files, views };
   }
 
-  #relate(writer: Writer): void {
+  #relate(writer: WritingProcess): void {
     const { pid, files } = writer;
     const memory = new Set(this.#memory.get(pid));
     const seen = memory.size > 0 ? workingDirectoryOf(pid) : undefined;

@@ -5,14 +5,14 @@ import type { References } from "../../store/catalog/snapshots.js";
 import type { Rewrite } from "./syntax.js";
 
 /** For each such file, that directory's absolute path as bytes. */
-export type Roots = Map<Path, string>;
+export type ReferenceRoots = Map<Path, string>;
 
-export function parseReferences(references: References = []): Roots {
+export function parseReferences(references: References = []): ReferenceRoots {
   return new Map(references.flatMap(({ root, paths }) => paths.map((path) => [fromText(path), fromText(root)])));
 }
 
 /** Nothing if there are none. */
-export function formatReferences(roots: Roots): { references?: References } {
+export function formatReferences(roots: ReferenceRoots): { references?: References } {
   const groups = new Map<string, string[]>();
   for (const [path, root] of [...roots].sort(([a], [b]) => comparePaths(a, b)))
     (groups.get(root) ?? groups.set(root, []).get(root))?.push(toText(path));

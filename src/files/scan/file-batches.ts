@@ -5,17 +5,17 @@
 import type { ByteString } from "../../layers/encoding/bytes.js";
 import type { Path } from "../../layers/encoding/paths.js";
 import { type Version, versionKey } from "../../platform/files.js";
-import { type Child, childrenIn, versionOf } from "./listing.js";
+import { type Child, childrenIn, listedVersion } from "./listing.js";
 
 /** A file up to this size is read in one go, with its neighbours. A larger one takes a series of jobs. */
 export const SMALL_FILE_BYTES = 4 * 1024 * 1024;
 /** Opening, checking and closing a file takes about as long as this many bytes of it do. */
 export const FILE_COST = 4096;
 /** About one slice of the host's thread. */
-export const RUN_COST = 1024 * 1024;
+export const BATCH_COST = 1024 * 1024;
 
 /** Regular files of one directory. One that is large, or has several names, is alone in its run. */
-export interface Unread {
+export interface FileBatch {
   directory: Path;
   /** Joined by "/". */
   names: string;
@@ -26,18 +26,18 @@ export interface Unread {
   shared: string | undefined;
 }
 
-export function costOf({ count, bytes }: Unread): number {
+export function batchCost({ count, bytes }: FileBatch): number {
   return bytes + FILE_COST * count;
 }
 
-export function isLarge({ count, bytes }: Unread): boolean {
+export function isLarge({ count, bytes }: FileBatch): boolean {
   return count === 1 && bytes > SMALL_FILE_BYTES;
 }
 
-export function runOf(
-  { directory, shared }: Pick<Unread, "directory" | "shared">,
+export function batchOf(
+  { directory, shared }: Pick<FileBatch, "directory" | "shared">,
   files: readonly Child[],
-): Unread {
+): FileBatch {
   return {
     directory,
     names: files.map(({ name }) => name).join("/"),
@@ -49,27 +49,27 @@ export function runOf(
 }
 
 /** Gathers the files of one directory into runs. */
-export class RunWriter {
+export class BatchBuilder {
   readonly #directory: Path;
-  readonly #runs: Unread[];
+  readonly #runs: FileBatch[];
   #files: Child[] = [];
   #cost = 0;
 
-  constructor(directory: Path, runs: Unread[]) {
+  constructor(directory: Path, runs: FileBatch[]) {
     this.#directory = directory;
     this.#runs = runs;
   }
 
   add(file: Child): void {
-    const isAlone = file.isLinked || file.size > RUN_COST;
+    const isAlone = file.isLinked || file.size > BATCH_COST;
     if (isAlone) this.end();
     this.#files.push(file);
     this.#cost += file.size + FILE_COST;
-    if (isAlone || this.#cost >= RUN_COST) this.end(file.isLinked ? versionKey(versionOf(file)) : undefined);
+    if (isAlone || this.#cost >= BATCH_COST) this.end(file.isLinked ? versionKey(listedVersion(file)) : undefined);
   }
 
   end(shared?: string): void {
-    if (this.#files.length > 0) this.#runs.push(runOf({ directory: this.#directory, shared }, this.#files));
+    if (this.#files.length > 0) this.#runs.push(batchOf({ directory: this.#directory, shared }, this.#files));
     this.#files = [];
     this.#cost = 0;
   }
@@ -77,10 +77,10 @@ export class RunWriter {
 
 /** The further names of files that have several. Each inode is read once. */
 export class Aliases {
-  readonly #byInode = new Map<string, Unread[]>();
+  readonly #byInode = new Map<string, FileBatch[]>();
 
   /** Keeps the runs that are further names, and returns the others. */
-  firstNames(runs: readonly Unread[]): Unread[] {
+  firstNames(runs: readonly FileBatch[]): FileBatch[] {
     return runs.filter((run) => {
       if (run.shared === undefined) return true;
       if (this.#byInode.get(run.shared)?.push(run)) return false;
@@ -89,11 +89,11 @@ export class Aliases {
     });
   }
 
-  of({ shared }: Pick<Unread, "shared">): Unread[] {
+  of({ shared }: Pick<FileBatch, "shared">): FileBatch[] {
     return (shared !== undefined && this.#byInode.get(shared)) || [];
   }
 }
 
-export function filesOf({ listing }: Unread): (Child & Version)[] {
-  return [...childrenIn(listing)].map((file) => ({ ...file, ...versionOf(file) }));
+export function filesInBatch({ listing }: FileBatch): (Child & Version)[] {
+  return [...childrenIn(listing)].map((file) => ({ ...file, ...listedVersion(file) }));
 }

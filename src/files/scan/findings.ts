@@ -6,10 +6,10 @@ import type { AreaKey } from "../../store/catalog/directories.js";
 import type { KnownIgnoreFiles } from "../ignore/nested.js";
 import type { Rules } from "../ignore/rules.js";
 import type { Origin } from "../opener.js";
-import type { Stamp } from "../timestamp.js";
-import type { Unread } from "./file-batches.js";
-import type { IndexFile, IndexRecord, UncoveredReason } from "./index-file.js";
-import type { Focus } from "./subset.js";
+import type { Timestamp } from "../timestamp.js";
+import type { FileBatch } from "./file-batches.js";
+import type { IndexFile, IndexRecord, LeftOutReason } from "./index-file.js";
+import type { PathSubset } from "./subset.js";
 
 export interface ScanSettings extends Origin {
   key: AreaKey;
@@ -18,7 +18,7 @@ export interface ScanSettings extends Origin {
   hasShortfalls: boolean;
   rules: Rules;
   fingerprint: string;
-  stamp: Stamp;
+  timestamp: Timestamp;
   storeIdentity: string;
   /** Names in the root that start so are a checkout's own. */
   stagingName: string;
@@ -34,7 +34,7 @@ export interface Visit {
   base: DirectoryEntry | undefined;
   /** Whether the stored tree has something else at this path. */
   replaces: boolean;
-  focus?: Focus;
+  subset?: PathSubset;
 }
 
 /** Something with several names, or that had several in the stored tree. */
@@ -52,7 +52,7 @@ export interface Findings {
   /** Symlinks, FIFOs and devices that changed, and as null, whatever is gone. */
   edits: [Path, Entry | null][];
   linked: Linked[];
-  uncovered: [Path, UncoveredReason][];
+  leftOut: [Path, LeftOutReason][];
   /** Records to save, once they have learnt what the capture makes of their directories. */
   records: [Path, IndexRecord][];
   /** Records that still hold, of directories that may lie above a change. */
@@ -60,7 +60,7 @@ export interface Findings {
   /** Paths that changed type under our hands. */
   unstable: Path[];
   /** Files that may have changed. */
-  unread: Unread[];
+  unread: FileBatch[];
 }
 
 export function noFindings(): Findings {
@@ -68,7 +68,7 @@ export function noFindings(): Findings {
     directories: [],
     edits: [],
     linked: [],
-    uncovered: [],
+    leftOut: [],
     records: [],
     unchanged: new Map(),
     unstable: [],

@@ -21,10 +21,10 @@ import { homeOf } from "../../store/layout.js";
 import type { Storage } from "../../store/storage.js";
 import { isGone } from "../directory.js";
 
-export type UncoveredReason = Exclude<KeptPath["reason"], "holds-kept-paths" | "open-log">;
+export type LeftOutReason = Exclude<KeptPath["reason"], "holds-kept-paths" | "open-log">;
 
 export interface IndexRecord {
-  /** The fingerprint of the rules that decided `uncovered`. */
+  /** The fingerprint of the rules that decided `leftOut`. */
   rules: string;
   tree: Hash;
   /** While the directory has this version, it has the same names and no xattrs. Empty if it must be listed. */
@@ -32,21 +32,21 @@ export interface IndexRecord {
   listing: ByteString;
   /** Its directories and hard links, which a scan needs even where nothing changed. */
   outline: Entry[];
-  uncovered: [Name, UncoveredReason][];
+  leftOut: [Name, LeftOutReason][];
 }
 
 export function inOutline(entry: Entry): boolean {
   return entry.type === "directory" || entry.link !== "";
 }
 
-export function encodeRecord({ rules, tree, version, listing, outline, uncovered }: IndexRecord): Uint8Array {
+export function encodeIndexRecord({ rules, tree, version, listing, outline, leftOut }: IndexRecord): Uint8Array {
   const reasons = new ByteWriter(16);
-  for (const [name, reason] of uncovered) reasons.sized(name).sized(reason);
+  for (const [name, reason] of leftOut) reasons.sized(name).sized(reason);
   const writer = new ByteWriter(listing.length + 256).sized(rules).sized(tree).sized(version).sized(listing);
   return writer.block(encodeEntries(outline)).block(reasons.peek()).take();
 }
 
-export function decodeRecord(bytes: Uint8Array): IndexRecord {
+export function decodeIndexRecord(bytes: Uint8Array): IndexRecord {
   const reader = new ByteReader(bytes);
   const record: IndexRecord = {
     rules: reader.sized(),
@@ -54,10 +54,10 @@ export function decodeRecord(bytes: Uint8Array): IndexRecord {
     version: reader.sized(),
     listing: reader.sized(),
     outline: decodeEntries(reader.block()),
-    uncovered: [],
+    leftOut: [],
   };
   for (const reasons = new ByteReader(reader.block()); !reasons.done; )
-    record.uncovered.push([reasons.sized(), reasons.sized() as UncoveredReason]);
+    record.leftOut.push([reasons.sized(), reasons.sized() as LeftOutReason]);
   return record;
 }
 
@@ -88,7 +88,7 @@ async function update(
 ): Promise<boolean> {
   const size = changes.reduce((sum, [path, record]) => sum + path.length + record.length + 8, 1024);
   const request = writeIndexFile(new ByteWriter(size), index);
-  await storage.context.pace.each(changes, ([path, record]) => request.sized(path).block(record));
+  await storage.context.timeSlice.each(changes, ([path, record]) => request.sized(path).block(record));
   try {
     await storage.batches.run("updateIndex", [request.peek()]);
     return true;

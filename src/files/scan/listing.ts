@@ -5,7 +5,7 @@ import { FILE_TYPES, type FileType, type Stat, sameVersion, type Version } from 
 
 const TYPE_MASK = 15;
 const REGULAR = 8;
-const UNSETTLED = 16;
+const UNCACHEABLE = 16;
 const LINKED = 32;
 const MOUNT = 64;
 
@@ -15,7 +15,7 @@ export interface Child {
   type: FileType;
   size: number;
   /** Whether it would be listed otherwise after any change. */
-  isSettled: boolean;
+  isCacheable: boolean;
   isLinked: boolean;
   isMount: boolean;
   /** Its part of the listing. */
@@ -66,7 +66,7 @@ export function* childrenIn(listing: ByteString): Generator<Child> {
       name,
       type,
       size,
-      isSettled: !(flags & UNSETTLED),
+      isCacheable: !(flags & UNCACHEABLE),
       isLinked: !!(flags & LINKED),
       isMount: !!(flags & MOUNT),
       encoded: listing.slice(start, reader.at) as ByteString,
@@ -75,7 +75,7 @@ export function* childrenIn(listing: ByteString): Generator<Child> {
 }
 
 /** Of anything but a directory. Its device is listed only if it is linked. */
-export function versionOf({ encoded, isLinked }: Child, device = 0): Version {
+export function listedVersion({ encoded, isLinked }: Child, device = 0): Version {
   const reader = new TextReader(encoded);
   reader.skipSized();
   const [, size] = [reader.uint(), reader.uint(), reader.uint()];
@@ -86,23 +86,23 @@ export function versionOf({ encoded, isLinked }: Child, device = 0): Version {
 }
 
 export function isAsListed(child: Child, stat: Stat): boolean {
-  return child.type === stat.type && sameVersion(versionOf(child, stat.device), stat);
+  return child.type === stat.type && sameVersion(listedVersion(child, stat.device), stat);
 }
 
 /** A file of which nothing is known but its name, and perhaps its size. */
-export function unsettledFile(name: Name, size = 0): Child {
+export function uncachedFile(name: Name, size = 0): Child {
   const writer = new ByteWriter()
     .sized(name)
-    .uint(REGULAR | UNSETTLED)
+    .uint(REGULAR | UNCACHEABLE)
     .uint(size)
     .sized("");
   const encoded = toByteString(writer.peek());
-  return { name, type: "file", size, isSettled: false, isLinked: false, isMount: false, encoded };
+  return { name, type: "file", size, isCacheable: false, isLinked: false, isMount: false, encoded };
 }
 
 /** The listing with some names unsettled: those that turned out otherwise when they were read, or came later. */
-export function withUnsettled(listing: ByteString, names: ReadonlySet<Name>): ByteString {
+export function withUncached(listing: ByteString, names: ReadonlySet<Name>): ByteString {
   const others = [...childrenIn(listing)].filter(({ name }) => !names.has(name));
-  const unsettled = [...names].map((name) => unsettledFile(name));
+  const unsettled = [...names].map((name) => uncachedFile(name));
   return [...others, ...unsettled].map(({ encoded }) => encoded).join("") as ByteString;
 }

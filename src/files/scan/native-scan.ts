@@ -5,21 +5,21 @@ import { type Name, type Path, ROOT } from "../../layers/encoding/paths.js";
 import type { DirectoryEntry, Metadata } from "../../layers/entry.js";
 import { decodeEntries, encodeEntries } from "../../layers/entry-codec.js";
 import { type Handle, native } from "../../platform/native.js";
-import { type Batches, readSystemError, writeIdentity, writeList } from "../../platform/native-jobs.js";
-import { Cursor, type Place } from "../directory.js";
+import { type NativeJobs, readSystemError, writeIdentity, writeList } from "../../platform/native-jobs.js";
+import { Cursor, type DirectoryHandle } from "../directory.js";
 import type { KnownIgnoreFiles } from "../ignore/nested.js";
 import { readFoundMetadata } from "../read-metadata.js";
-import { type Stamp, writeStamp } from "../timestamp.js";
-import { decodeRecord, type IndexFile, type IndexRecord, writeIndexFile } from "./index-file.js";
+import { type Timestamp, writeTimestamp } from "../timestamp.js";
+import { decodeIndexRecord, type IndexFile, type IndexRecord, writeIndexFile } from "./index-file.js";
 
 /** ext4, XFS, btrfs and tmpfs. FAT, FUSE and network filesystems may change a directory's names and not its ctime. */
 const VERSIONING_FILESYSTEMS = new Set([0xef53, 0x58465342, 0x9123683e, 0x01021994]);
 
 export interface DirectoryScanSettings {
-  place: Place;
+  place: DirectoryHandle;
   storeIdentity: string;
   /** What has changed since then is unsettled, and so are the mapped files. */
-  stamp: Stamp;
+  timestamp: Timestamp;
   mapped: readonly Path[];
   index?: IndexFile;
   /** It does not go below a directory that has an ignore file which is not known. */
@@ -34,7 +34,7 @@ export interface Expected {
   rules: string;
 }
 
-export interface Listed {
+export interface ListedDirectory {
   outcome: "listed";
   /** Not checked against any limit yet. */
   metadata: Metadata;
@@ -42,7 +42,7 @@ export interface Listed {
   listing: ByteString;
   record: IndexRecord | undefined;
   /** Whether all its children are. */
-  isSettled: boolean;
+  isCacheable: boolean;
   /** Whether the scan has gone on into those of its subdirectories that are stored. */
   isFollowed: boolean;
 }
@@ -51,7 +51,7 @@ export type Report = {
   path: Path;
   /** What was expected there. */
   base: DirectoryEntry | undefined;
-} & (Listed | { outcome: "mount" | "store" } | { outcome: "not-opened" | "not-listed"; error: Error });
+} & (ListedDirectory | { outcome: "mount" | "store" } | { outcome: "not-opened" | "not-listed"; error: Error });
 
 const OUTCOMES = ["listed", "mount", "store", "not-opened", "not-listed"] as const;
 
@@ -68,7 +68,7 @@ function readReport(answer: ByteReader): Report {
     answer.sized(),
     answer.block(),
   ];
-  const record = encoded.length > 0 ? decodeRecord(encoded) : undefined;
+  const record = encoded.length > 0 ? decodeIndexRecord(encoded) : undefined;
   return {
     path,
     base,
@@ -77,7 +77,7 @@ function readReport(answer: ByteReader): Report {
     version,
     listing,
     record,
-    isSettled: answer.flag(),
+    isCacheable: answer.flag(),
     isFollowed: answer.flag(),
   };
 }
@@ -89,19 +89,19 @@ function* readReports(answer: ByteReader): Generator<Report> {
 export class DirectoryScan {
   /** For a closer look at what is reported. */
   readonly cursor: Cursor;
-  readonly #batches: Batches;
+  readonly #batches: NativeJobs;
   readonly #scan: Handle<"scan">;
   readonly #visits = new ByteWriter();
   #left = 0;
 
-  constructor(batches: Batches, settings: DirectoryScanSettings) {
+  constructor(batches: NativeJobs, settings: DirectoryScanSettings) {
     const { place } = settings;
     const hasVersions = process.platform === "linux" && VERSIONING_FILESYSTEMS.has(statfsSync(place.path).type);
     this.#batches = batches;
     this.cursor = new Cursor(place);
     const writer = new ByteWriter().uint(this.cursor.root.descriptor).uint(place.device);
     writeIdentity(writer, settings.storeIdentity);
-    writeStamp(writer, settings.stamp);
+    writeTimestamp(writer, settings.timestamp);
     writeIndexFile(writer.flag(hasVersions), settings.index).sized(settings.ignoreFiles?.name ?? "");
     writeList(writer, settings.mapped);
     writeList(writer, [...(settings.ignoreFiles?.known ?? [])]);
@@ -132,7 +132,7 @@ export class DirectoryScan {
 
   /** Of a directory that it has passed without a report. */
   recordOf(path: Path): IndexRecord {
-    return decodeRecord(fromByteString(native().findRecord(this.#scan, path)));
+    return decodeIndexRecord(fromByteString(native().findRecord(this.#scan, path)));
   }
 
   /** Not while `next` is under way. */
@@ -144,7 +144,7 @@ export class DirectoryScan {
 
 /** Reports on exactly these directories, in any order. */
 export async function* listDirectories(
-  batches: Batches,
+  batches: NativeJobs,
   settings: DirectoryScanSettings,
   paths: readonly Path[],
 ): AsyncGenerator<Report> {

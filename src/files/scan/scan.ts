@@ -8,14 +8,14 @@ import { identifyIn } from "../capture/hard-links.js";
 import type { NestedIgnoreFiles } from "../ignore/nested.js";
 import type { Findings, ScanSettings } from "./findings.js";
 import { Scanner } from "./scanner.js";
-import type { Focus } from "./subset.js";
+import type { PathSubset } from "./subset.js";
 
 /** Finds how a directory differs from a stored tree, without reading any file. */
 export async function scan(
   storage: Storage,
   settings: ScanSettings,
   base: Tree,
-  { focus, nested }: { focus?: Focus; nested?: NestedIgnoreFiles },
+  { subset, nested }: { subset?: PathSubset; nested?: NestedIgnoreFiles },
   call: LongCall,
 ): Promise<Findings> {
   const advance = meter(call, "scan", "entries");
@@ -27,7 +27,7 @@ export async function scan(
       depth: 0,
       base: directoryEntry(ROOT, PLAIN_DIRECTORY, base),
       replaces: false,
-      focus,
+      subset,
     });
     while (!directories.isDone) {
       throwIfAborted(call.signal);

@@ -29,13 +29,13 @@ import type { Storage } from "../../store/storage.js";
 import { isGone, unlessGone } from "../directory.js";
 import { checkMetadata, readSpecial } from "../read-metadata.js";
 import { absentEntry, carryForward } from "../unapplied.js";
-import { RunWriter } from "./file-batches.js";
+import { BatchBuilder } from "./file-batches.js";
 import { type Findings, noFindings, type ScanSettings, type Visit } from "./findings.js";
-import { type IndexRecord, inOutline, type UncoveredReason } from "./index-file.js";
-import { type Child, childrenIn, isAsListed, versionOf } from "./listing.js";
-import { DirectoryScan, type Listed, type Report } from "./native-scan.js";
-import { Coverage } from "./skip.js";
-import { entriesNamed, type Focus } from "./subset.js";
+import { type IndexRecord, inOutline, type LeftOutReason } from "./index-file.js";
+import { type Child, childrenIn, isAsListed, listedVersion } from "./listing.js";
+import { DirectoryScan, type ListedDirectory, type Report } from "./native-scan.js";
+import { SkipRules } from "./skip.js";
+import { entriesNamed, type PathSubset } from "./subset.js";
 
 type Entries = Map<Name, Entry>;
 
@@ -47,7 +47,7 @@ interface Stored {
   /** Whether a child is known to be what is stored, or to be left out as before. */
   isKnown(child: Child): boolean;
   /** Set if the rules need not be asked again about a known child. */
-  uncovered?: Map<Name, UncoveredReason>;
+  leftOut?: Map<Name, LeftOutReason>;
 }
 
 export class Scanner {
@@ -62,13 +62,13 @@ export class Scanner {
   readonly #incomplete: ReadonlySet<Path>;
   readonly #seen = new Set<Path>();
   #settings: ScanSettings;
-  #coverage: Coverage;
+  #coverage: SkipRules;
   #rules: string | undefined;
 
   constructor({ context, catalog, batches }: Storage, settings: ScanSettings) {
     this.#context = context;
     this.#settings = settings;
-    this.#coverage = new Coverage(settings);
+    this.#coverage = new SkipRules(settings);
     this.#incomplete = new Set(
       settings.hasShortfalls ? catalog.directories.absent(settings.key).map(parentOf) : [],
     );
@@ -76,17 +76,17 @@ export class Scanner {
   }
 
   add(visit: Visit): void {
-    const { path, depth, base, focus } = visit;
+    const { path, depth, base, subset } = visit;
     if (depth > MAX_DEPTH) throw tooDeep(path);
-    const expected = base && !focus ? { base, rules: this.#fingerprintOf(undefined) } : undefined;
+    const expected = base && !subset ? { base, rules: this.#fingerprintOf(undefined) } : undefined;
     if (!expected || path === ROOT) this.#visits.set(path, visit);
-    this.directories.add(path, expected, focus && [...focus.keys()]);
+    this.directories.add(path, expected, subset && [...subset.keys()]);
   }
 
   /** Goes on with the directories that were waiting, under new rules. */
   async resume(rules: Pick<ScanSettings, "rules" | "fingerprint">): Promise<void> {
     this.#settings = { ...this.#settings, ...rules };
-    this.#coverage = new Coverage(this.#settings);
+    this.#coverage = new SkipRules(this.#settings);
     this.#rules = undefined;
     for (const report of this.waiting.splice(0)) await this.judge(report);
   }
@@ -108,7 +108,7 @@ export class Scanner {
         throw failure(error, "read the directory", toText(path) || this.#settings.place.path);
       this.findings.edits.push([path, null]);
     }
-    if (this.#context.pace.due) await this.#context.pace.breathe();
+    if (this.#context.timeSlice.isOver) await this.#context.timeSlice.yieldIfOver();
   }
 
   /** Each directory is reported before those below it, so an ancestor that has not been was as recorded. */
@@ -120,7 +120,7 @@ export class Scanner {
     }
   }
 
-  #hasUnreadRules(path: Path, { listing }: Listed): boolean {
+  #hasUnreadRules(path: Path, { listing }: ListedDirectory): boolean {
     const { ignoreFiles } = this.#settings;
     if (!ignoreFiles || ignoreFiles.known.has(path) || !listing.includes(ignoreFiles.name)) return false;
     return [...childrenIn(listing)].some(({ name }) => name === ignoreFiles.name);
@@ -144,20 +144,23 @@ export class Scanner {
     return unlessGone(() => this.directories.cursor.at(parentOf(path)).statOf(nameOf(path)));
   }
 
-  #leaveOut({ path, base, replaces }: Visit, reason: UncoveredReason | undefined): void {
-    if (reason) this.findings.uncovered.push([path, reason]);
+  #leaveOut({ path, base, replaces }: Visit, reason: LeftOutReason | undefined): void {
+    if (reason) this.findings.leftOut.push([path, reason]);
     if (base || replaces) this.findings.edits.push([path, null]);
   }
 
-  async #look(visit: Visit, { metadata, version, listing, record, isSettled, isFollowed }: Listed): Promise<void> {
+  async #look(
+    visit: Visit,
+    { metadata, version, listing, record, isCacheable, isFollowed }: ListedDirectory,
+  ): Promise<void> {
     const { path } = visit;
     const children: Child[] = [];
-    await this.#context.pace.each(childrenIn(listing), (child) => children.push(child));
+    await this.#context.timeSlice.each(childrenIn(listing), (child) => children.push(child));
     if (path !== ROOT) this.#compareMetadata(visit, checkMetadata(metadata));
 
-    const [tree, rules] = [visit.base?.tree ?? EMPTY_TREE, this.#fingerprintOf(visit.focus)];
+    const [tree, rules] = [visit.base?.tree ?? EMPTY_TREE, this.#fingerprintOf(visit.subset)];
     const isCurrent = record?.tree === tree.hash && record.rules === rules;
-    if (isCurrent && isSettled && record.listing === listing) {
+    if (isCurrent && isCacheable && record.listing === listing) {
       if (version !== "" && version !== record.version) this.findings.records.push([path, { ...record, version }]);
       else if (record.outline.length > 0) this.findings.unchanged.set(path, record);
       return this.#follow(visit, children, byName(record.outline), record, isFollowed);
@@ -167,23 +170,23 @@ export class Scanner {
         ? await this.#storedWhereChanged(tree, record, children)
         : await this.#storedInFull(visit, tree, record);
     const outline = [...stored.entries.values()].filter(inOutline);
-    const fresh: IndexRecord = { rules, tree: tree.hash, version, listing, outline, uncovered: [] };
+    const fresh: IndexRecord = { rules, tree: tree.hash, version, listing, outline, leftOut: [] };
     if (await this.#compareChildren(visit, children, stored, fresh)) this.findings.records.push([path, fresh]);
     this.#follow(visit, children, stored.entries, fresh, isFollowed);
   }
 
   /** The record of a look at some names must not pass for that of a look at others, or at all. */
-  #fingerprintOf(focus: Focus | undefined): string {
+  #fingerprintOf(subset: PathSubset | undefined): string {
     const { fingerprint, spared } = this.#settings;
     const hash = (parts: string[]): string => this.#context.codec.hash(Buffer.from(parts.join("\0"), "latin1"));
     this.#rules ??= spared.length > 0 ? hash([fingerprint, "", ...spared]) : fingerprint;
-    return focus ? hash([this.#rules, ...focus.keys()]) : this.#rules;
+    return subset ? hash([this.#rules, ...subset.keys()]) : this.#rules;
   }
 
   #carry<Found extends Entry>(path: Path, found: Found): Found {
     const { hasShortfalls, key } = this.#settings;
     if (!hasShortfalls) return found;
-    return carryForward(found, this.#context.catalog.directories.shortfallAt(key, parentOf(path), nameOf(path)));
+    return carryForward(found, this.#context.catalog.directories.unappliedAt(key, parentOf(path), nameOf(path)));
   }
 
   #compareMetadata({ path, base }: Visit, found: Metadata): void {
@@ -194,7 +197,7 @@ export class Scanner {
 
   async #listedIn({ listing }: IndexRecord): Promise<Map<Name, string>> {
     const listed = new Map<Name, string>();
-    await this.#context.pace.each(childrenIn(listing), ({ name, encoded }) => listed.set(name, encoded));
+    await this.#context.timeSlice.each(childrenIn(listing), ({ name, encoded }) => listed.set(name, encoded));
     return listed;
   }
 
@@ -202,17 +205,17 @@ export class Scanner {
   async #storedWhereChanged(tree: Tree, record: IndexRecord, children: readonly Child[]): Promise<Stored> {
     const before = await this.#listedIn(record);
     const changed = new Set<Name>();
-    await this.#context.pace.each(children, ({ name, encoded, isSettled }) => {
-      if (!isSettled || before.get(name) !== encoded) changed.add(name);
+    await this.#context.timeSlice.each(children, ({ name, encoded, isCacheable }) => {
+      if (!isCacheable || before.get(name) !== encoded) changed.add(name);
       before.delete(name);
     });
     const entries = await entriesNamed(this.#context.objects.recent, tree, [...changed, ...before.keys()]);
     for (const entry of record.outline) entries.set(entry.name, entry);
-    return { entries, isKnown: ({ name }) => !changed.has(name), uncovered: new Map(record.uncovered) };
+    return { entries, isKnown: ({ name }) => !changed.has(name), leftOut: new Map(record.leftOut) };
   }
 
-  async #read(tree: Tree, { focus }: Visit): Promise<Entries> {
-    if (focus) return entriesNamed(this.#context.objects.recent, tree, focus.keys());
+  async #read(tree: Tree, { subset }: Visit): Promise<Entries> {
+    if (subset) return entriesNamed(this.#context.objects.recent, tree, subset.keys());
     return byName(await readDirectory(this.#context.objects, tree));
   }
 
@@ -230,14 +233,14 @@ export class Scanner {
       return unknown;
     }
     const before = await this.#listedIn(record);
-    const isKnown = ({ name, encoded, isSettled }: Child): boolean => {
+    const isKnown = ({ name, encoded, isCacheable }: Child): boolean => {
       const [then, now] = [seen.get(name), entries.get(name)];
-      return isSettled && before.get(name) === encoded && !!then && !!now && sameInode(then, now);
+      return isCacheable && before.get(name) === encoded && !!then && !!now && sameInode(then, now);
     };
     return { entries, isKnown };
   }
 
-  /** Notes what differs, and fills in the record's `uncovered`. False if the record cannot be trusted. */
+  /** Notes what differs, and fills in the record's `leftOut`. False if the record cannot be trusted. */
   async #compareChildren(
     visit: Visit,
     children: readonly Child[],
@@ -246,18 +249,16 @@ export class Scanner {
   ): Promise<boolean> {
     const { path } = visit;
     const { edits } = this.findings;
-    const unread = new RunWriter(path, this.findings.unread);
+    const unread = new BatchBuilder(path, this.findings.unread);
     const gone = new Set(stored.entries.keys());
     let isTrusted = true;
-    await this.#context.pace.each(children, (child) => {
+    await this.#context.timeSlice.each(children, (child) => {
       const { name, type } = child;
       if (this.#coverage.isStaging(path, name, type === "directory")) return;
       const isKnown = stored.isKnown(child);
       const reason =
-        isKnown && stored.uncovered
-          ? stored.uncovered.get(name)
-          : this.#coverage.reasonToSkip(join(path, name), child);
-      if (reason) return void record.uncovered.push([name, reason]);
+        isKnown && stored.leftOut ? stored.leftOut.get(name) : this.#coverage.reasonToSkip(join(path, name), child);
+      if (reason) return void record.leftOut.push([name, reason]);
       gone.delete(name);
       if (isKnown || type === "directory") return;
       if (type === "file") unread.add(child);
@@ -280,7 +281,7 @@ export class Scanner {
       if (stat?.type === child.type) {
         const entry = this.#carry(path, readSpecial(this.directories.cursor.at(parentOf(path)), child.name, stat));
         if (!stored || !sameInode(stored, entry)) edits.push([path, entry]);
-        return isAsListed(child, stat) || !child.isSettled;
+        return isAsListed(child, stat) || !child.isCacheable;
       }
     } catch (error) {
       const before = stat;
@@ -292,13 +293,13 @@ export class Scanner {
     return false;
   }
 
-  #absentEntries({ path, focus }: Visit, children: readonly Child[]): Entry[] {
+  #absentEntries({ path, subset }: Visit, children: readonly Child[]): Entry[] {
     if (!this.#incomplete.has(path)) return [];
     const present = new Set(children.map(({ name }) => name));
-    const rows = this.#context.catalog.directories.shortfallsIn(this.#settings.key, path);
+    const rows = this.#context.catalog.directories.unappliedIn(this.#settings.key, path);
     return rows
       .flatMap((row) => absentEntry(row) ?? [])
-      .filter(({ name }) => !present.has(name) && (focus?.has(name) ?? true));
+      .filter(({ name }) => !present.has(name) && (subset?.has(name) ?? true));
   }
 
   /** Notes what every scan must know of a directory, changed or not, and asks for those below it. */
@@ -309,15 +310,15 @@ export class Scanner {
     record: IndexRecord,
     isFollowed: boolean,
   ): void {
-    const { path, depth, focus } = visit;
-    const { linked, uncovered } = this.findings;
-    const skipped = new Map(record.uncovered);
+    const { path, depth, subset } = visit;
+    const { linked, leftOut } = this.findings;
+    const skipped = new Map(record.leftOut);
     for (const child of children) {
       const { name, type, isLinked } = child;
       if (this.#coverage.isStaging(path, name, type === "directory")) continue;
       const [reason, entry] = [skipped.get(name), stored.get(name)];
       if (reason) {
-        uncovered.push([join(path, name), reason]);
+        leftOut.push([join(path, name), reason]);
       } else if (type === "directory") {
         const base = entry?.type === "directory" ? entry : undefined;
         if (base && isFollowed) continue;
@@ -326,10 +327,10 @@ export class Scanner {
           depth: depth + 1,
           base,
           replaces: !!entry && !base,
-          focus: focus?.get(name),
+          subset: subset?.get(name),
         });
       } else if (isLinked || entry?.link) {
-        const version = isLinked ? versionKey(versionOf(child)) : undefined;
+        const version = isLinked ? versionKey(listedVersion(child)) : undefined;
         linked.push({ path: join(path, name), version, link: entry?.link ?? ROOT });
       }
     }

@@ -2,10 +2,10 @@ import { join, type Name, type Path, ROOT } from "../../layers/encoding/paths.js
 import { inodeKey, isMountPoint, type Stat } from "../../platform/files.js";
 import { type Matcher, matcherOf } from "../ignore/rules.js";
 import type { ScanSettings } from "./findings.js";
-import type { UncoveredReason } from "./index-file.js";
+import type { LeftOutReason } from "./index-file.js";
 
 /** Decides which of the things on disk a capture leaves out. */
-export class Coverage {
+export class SkipRules {
   readonly #settings: ScanSettings;
   readonly #excludes: Matcher;
   readonly #spared: ReadonlySet<Path>;
@@ -17,7 +17,7 @@ export class Coverage {
   }
 
   /** A directory must pass `reasonToSkipDirectory` too. */
-  reasonToSkip(path: Path, stat: Pick<Stat, "type" | "size" | "isMount">): UncoveredReason | undefined {
+  reasonToSkip(path: Path, stat: Pick<Stat, "type" | "size" | "isMount">): LeftOutReason | undefined {
     if (this.#spared.has(path) || this.#excludes(path, stat.type === "directory")) return "excluded";
     if (stat.type === "directory") return undefined;
     if (stat.isMount) return "mount";
@@ -27,13 +27,13 @@ export class Coverage {
       : undefined;
   }
 
-  reasonToSkipDirectory(stat: Stat): UncoveredReason | undefined {
+  reasonToSkipDirectory(stat: Stat): LeftOutReason | undefined {
     if (inodeKey(stat) === this.#settings.storeIdentity) return "store";
     return isMountPoint(stat, this.#settings.place.device) ? "mount" : undefined;
   }
 
   /** All of these together, for something whose stat is at hand. */
-  reasonFor(directory: Path, name: Name, stat: Stat): UncoveredReason | "staging" | undefined {
+  reasonFor(directory: Path, name: Name, stat: Stat): LeftOutReason | "staging" | undefined {
     const [path, isDirectory] = [join(directory, name), stat.type === "directory"];
     if (this.isStaging(directory, name, isDirectory)) return "staging";
     return this.reasonToSkip(path, stat) ?? (isDirectory ? this.reasonToSkipDirectory(stat) : undefined);

@@ -4,29 +4,29 @@ import type { Path } from "../../layers/encoding/paths.js";
 import type { AreaKey } from "../../store/catalog/directories.js";
 import type { Storage } from "../../store/storage.js";
 import type { Relocation } from "../capture/references.js";
-import type { Place } from "../directory.js";
-import { placeOf } from "../directory.js";
+import type { DirectoryHandle } from "../directory.js";
+import { handleOf } from "../directory.js";
 import type { NestedIgnoreFiles } from "../ignore/nested.js";
 import type { Rules } from "../ignore/rules.js";
 import { fingerprintOf } from "../ignore/rules.js";
 import { findMapped } from "../opener.js";
-import { takeStamp } from "../timestamp.js";
+import { takeTimestamp } from "../timestamp.js";
 import type { ScanSettings } from "./findings.js";
 import type { IndexFile } from "./index-file.js";
-import type { Focus } from "./subset.js";
+import type { PathSubset } from "./subset.js";
 
 /** What a driver knows of its directory. */
 export interface Hints {
   /** Where it may differ from the base. Default: anywhere. */
-  focus?: Focus;
+  subset?: PathSubset;
   /** A directory on the filesystem that gives the files their times, if that is not its own. */
-  clock?: Place;
+  clock?: DirectoryHandle;
   /** A directory with the true inodes of those files for which it may show other numbers. */
-  inodes?: Place;
+  inodes?: DirectoryHandle;
 }
 
-export interface Source extends Hints {
-  place: Place;
+export interface ScanSource extends Hints {
+  directory: DirectoryHandle;
   key: AreaKey;
   index?: IndexFile;
   rules: Rules;
@@ -40,10 +40,10 @@ export interface Source extends Hints {
 
 export async function scanSettings(
   { context, catalog, layout }: Storage,
-  source: Source,
+  source: ScanSource,
   useIndex: boolean,
 ): Promise<ScanSettings> {
-  const { place, key, rules, stagingName, inodes, clock = place, spared = [] } = source;
+  const { directory: place, key, rules, stagingName, inodes, clock = place, spared = [] } = source;
   return {
     place,
     key,
@@ -54,9 +54,9 @@ export async function scanSettings(
     ignoreFiles: source.nested?.forScan,
     index: useIndex ? source.index : undefined,
     mapped: await findMapped(context, place, inodes),
-    hasShortfalls: catalog.directories.hasShortfalls(key),
+    hasShortfalls: catalog.directories.hasUnapplied(key),
     fingerprint: fingerprintOf(context, rules),
-    stamp: takeStamp(context, clock),
-    storeIdentity: placeOf(layout.root).identity,
+    timestamp: takeTimestamp(context, clock),
+    storeIdentity: handleOf(layout.root).identity,
   };
 }

@@ -9,17 +9,17 @@ import type { ObjectSource } from "../../layers/packs/object.js";
  * The names in a directory that may differ from the stored tree, each with the focus below it. Where that is undefined,
  * all below may differ. Every other name is as it is stored.
  */
-export type Focus = Map<Name, Focus | undefined>;
+export type PathSubset = Map<Name, PathSubset | undefined>;
 
 /** Widens a focus to a path, or if that lies too deep, to all around it. */
-export function focusOn(root: Focus, path: Path, maxDepth: number): void {
+export function addToSubset(root: PathSubset, path: Path, maxDepth: number): void {
   const names = namesOf(path).slice(0, maxDepth);
-  let focus: Focus | undefined = root;
+  let subset: PathSubset | undefined = root;
   for (const [depth, name] of names.entries()) {
-    if (!focus) return;
-    if (depth === names.length - 1) focus.set(name, undefined);
-    else if (!focus.has(name)) focus.set(name, new Map());
-    focus = focus.get(name);
+    if (!subset) return;
+    if (depth === names.length - 1) subset.set(name, undefined);
+    else if (!subset.has(name)) subset.set(name, new Map());
+    subset = subset.get(name);
   }
 }
 

@@ -5,7 +5,7 @@ import { type Content, type Entry, type FileEntry, type Metadata, sameContent, s
 
 export type Reason = ApplyConflict["reason"];
 
-export interface Sides<Value> {
+export interface ThreeSides<Value> {
   base: Value;
   ours: Value;
   theirs: Value;
@@ -79,7 +79,7 @@ export class EntryMerge {
   }
 
   /** None of the three is a directory. */
-  async entry(path: Path, { base, ours, theirs }: Sides<Entry | undefined>): Promise<Entry | undefined> {
+  async entry(path: Path, { base, ours, theirs }: ThreeSides<Entry | undefined>): Promise<Entry | undefined> {
     if (!ours || !theirs) {
       if (isUnchanged(base, theirs) || ours === theirs) return ours;
       if (isUnchanged(base, ours)) return theirs;

@@ -30,7 +30,7 @@ async function groupsOf(objects: ObjectSource, tree: Tree, markers: Set<Path>): 
  * What differs from `ours` gets the time `now`, a microsecond apart in the order of the times that it had. So a build
  * tool finds it newer than all else, and within it, what was stale still stale.
  */
-export async function settleInodes(
+export async function assignInodes(
   objects: ObjectSource & ObjectSink,
   ours: Tree,
   merged: Tree,

@@ -5,10 +5,13 @@ import { lookup } from "../directory.js";
 import { namesOf, type Path } from "../encoding/paths.js";
 import { type Entry, type Tree, treeOf } from "../entry.js";
 import type { ObjectSource } from "../packs/object.js";
-import { isUnchanged, type Sides } from "./entries.js";
+import { isUnchanged, type ThreeSides } from "./entries.js";
 
 /** Renames matter only where a side lacks a file that the other has not left as it was. Most merges have none. */
-export async function needsRenames(objects: ObjectSource, { base, ours, theirs }: Sides<Tree>): Promise<boolean> {
+export async function needsRenames(
+  objects: ObjectSource,
+  { base, ours, theirs }: ThreeSides<Tree>,
+): Promise<boolean> {
   if (base.hash === ours.hash || base.entries === 0) return false;
   for (const { before, after } of await compareDirectories(objects, "" as Path, base, theirs)) {
     if (!before || isUnchanged(before, after)) continue;

@@ -16,8 +16,8 @@ import {
 import { directoryEntry, type Entry, sameEntry, type Tree, treeOf } from "../entry.js";
 import { Layer } from "../layer.js";
 import type { ObjectSink, ObjectSource } from "../packs/object.js";
-import { type Conflict, EntryMerge, type EntryRules, isUnchanged, type Sides, sameAccess } from "./entries.js";
-import { settleInodes } from "./inodes.js";
+import { type Conflict, EntryMerge, type EntryRules, isUnchanged, sameAccess, type ThreeSides } from "./entries.js";
+import { assignInodes } from "./inodes.js";
 import { findRenames, needsRenames } from "./renames.js";
 
 export interface MergeRules extends EntryRules {
@@ -63,7 +63,7 @@ class TreeMerge {
   }
 
   /** `isGone` if they have deleted the directory itself, and with it all that their rules would have left out. */
-  async trees(path: Path, depth: number, { base, ours, theirs }: Sides<Tree>, isGone = false): Promise<Tree> {
+  async trees(path: Path, depth: number, { base, ours, theirs }: ThreeSides<Tree>, isGone = false): Promise<Tree> {
     if (depth > MAX_DEPTH) throw tooDeep(path);
     const { scope, leavesOut } = this.#rules;
     const layer = new Layer();
@@ -97,7 +97,7 @@ class TreeMerge {
     return false;
   }
 
-  async #slot(path: Path, depth: number, sides: Sides<Slot>): Promise<Slot> {
+  async #slot(path: Path, depth: number, sides: ThreeSides<Slot>): Promise<Slot> {
     const { scope } = this.#rules;
     const { base, ours } = sides;
     // Above the chosen paths, only directories count.
@@ -124,7 +124,7 @@ class TreeMerge {
   }
 
   /** A directory that one side has deleted stays for what the other has put in it. */
-  async #directory(path: Path, depth: number, { base, ours, theirs }: Sides<Slot>): Promise<Slot> {
+  async #directory(path: Path, depth: number, { base, ours, theirs }: ThreeSides<Slot>): Promise<Slot> {
     if (!base && !theirs) return ours;
     const isChosen = this.#rules.scope.includes(path);
     const isWhole = isChosen && !this.#staying.touches(path);
@@ -139,7 +139,7 @@ class TreeMerge {
   }
 
   /** A file that they have renamed to a path which we leave out would be nowhere. */
-  async keepStranded({ base, ours, theirs }: Sides<Tree>): Promise<void> {
+  async keepStranded({ base, ours, theirs }: ThreeSides<Tree>): Promise<void> {
     const [objects, { scope, leavesOut }] = [this.#objects, this.#rules];
     const staying: Path[] = [];
     for (const [from, to] of await findRenames(objects, base, theirs, leavesOut.theirs)) {
@@ -158,7 +158,7 @@ class TreeMerge {
   }
 
   /** Moves each change of a file to where the other side has renamed that. The rest of the merge then goes by path. */
-  async followRenames(trees: Sides<Tree>): Promise<Sides<Tree>> {
+  async followRenames(trees: ThreeSides<Tree>): Promise<ThreeSides<Tree>> {
     const [objects, { scope, leavesOut, onConflict }] = [this.#objects, this.#rules];
     const renames = {
       ours: await findRenames(objects, trees.base, trees.ours, leavesOut.ours),
@@ -206,13 +206,13 @@ class TreeMerge {
 /** `ours`, with what `theirs` has changed since `base`. */
 export async function mergeTrees(
   objects: ObjectSource & ObjectSink,
-  trees: Sides<Tree>,
+  trees: ThreeSides<Tree>,
   rules: MergeRules,
 ): Promise<Merged> {
   const merge = new TreeMerge(objects, rules);
   await merge.keepStranded(trees);
   const aligned = (await needsRenames(objects, trees)) ? await merge.followRenames(trees) : trees;
-  const tree = await settleInodes(objects, trees.ours, await merge.trees(ROOT, 0, aligned), rules.now);
+  const tree = await assignInodes(objects, trees.ours, await merge.trees(ROOT, 0, aligned), rules.now);
   const conflicts = merge.entries.conflicts.sort((a, b) => comparePaths(a.path, b.path));
   return { tree, conflicts, leftOut: merge.leftOut, hidden: merge.hidden, renamed: merge.renamed };
 }

@@ -39,22 +39,22 @@ export interface FrameContents {
 }
 
 /** A frame that is ready to be appended to a pack. */
-export interface SealedFrame extends FrameContents {
+export interface EncodedFrame extends FrameContents {
   bytes: Uint8Array;
   /**
    * A SHA-256 over the stored bytes and the contents, taken when those were last known to agree. The catalog keeps
    * it, so that a frame can be checked, and then copied whole, without being unpacked.
    */
-  seal: Hash;
+  checksum: Hash;
 }
 
-export function sealFrame(codec: Codec, bytes: Uint8Array, { hashes, sizes }: FrameContents): SealedFrame {
+export function encodeFrame(codec: Codec, bytes: Uint8Array, { hashes, sizes }: FrameContents): EncodedFrame {
   const sealed = new Uint8Array(HASH_BYTES + hashes.length + 4 * sizes.length);
   copyByteString(codec.hash(bytes), sealed, 0);
   sealed.set(hashes, HASH_BYTES);
   const view = viewOf(sealed.subarray(HASH_BYTES + hashes.length));
   for (let slot = 0; slot < sizes.length; slot++) view.setUint32(4 * slot, sizes[slot] as number, true);
-  return { bytes, hashes, sizes, seal: codec.hash(sealed) };
+  return { bytes, hashes, sizes, checksum: codec.hash(sealed) };
 }
 
 /** The contents of a frame with these objects, in this order. */

@@ -2,11 +2,11 @@ import { VarveError } from "../../errors.js";
 import { viewOf } from "../encoding/bytes.js";
 import {
   contentsOf,
+  type EncodedFrame,
+  encodeFrame,
   FRAME_HEADER_BYTES,
   MAX_FRAME_BYTES,
   MAX_FRAME_OBJECTS,
-  type SealedFrame,
-  sealFrame,
   writeFrameHeader,
 } from "./frame.js";
 import { type Codec, type Hash, MAX_CHUNK, type ObjectKind } from "./object.js";
@@ -29,7 +29,7 @@ export class Framer {
   readonly #kind: ObjectKind;
   readonly #codec: Codec;
   readonly #compress: Compress;
-  #sealed: SealedFrame[] = [];
+  #sealed: EncodedFrame[] = [];
   #body = NO_BODY;
   #length = 0;
   #hashes: Hash[] = [];
@@ -48,7 +48,7 @@ export class Framer {
         "A snapshot's record would be over 16 MiB, as it is with very many skipped paths. Exclude those.";
       throw new VarveError("LIMIT_EXCEEDED", message, { limit: "record", max: MAX_FRAME_BYTES });
     }
-    if (bytes.length > MAX_CHUNK) this.#seal();
+    if (bytes.length > MAX_CHUNK) this.#checksum();
     const needed = this.#length + bytes.length + 4 * (this.#sizes.length + 1);
     if (this.#body === NO_BODY) [this.#body, spare] = [spare, NO_BODY];
     if (needed > this.#body.length) {
@@ -60,25 +60,25 @@ export class Framer {
     this.#length += bytes.length;
     this.#hashes.push(hash);
     this.#sizes.push(bytes.length);
-    if (this.#length >= TARGET_BYTES[this.#kind] || this.#sizes.length === MAX_FRAME_OBJECTS) this.#seal();
+    if (this.#length >= TARGET_BYTES[this.#kind] || this.#sizes.length === MAX_FRAME_OBJECTS) this.#checksum();
   }
 
   /** Hands over the frames that are full. */
-  take(): SealedFrame[] {
+  take(): EncodedFrame[] {
     const frames = this.#sealed;
     this.#sealed = [];
     return frames;
   }
 
   /** Hands over all frames, the last one however short. */
-  finish(): SealedFrame[] {
-    this.#seal();
+  finish(): EncodedFrame[] {
+    this.#checksum();
     if (this.#body.length > spare.length && this.#body.length <= 4 * TARGET_BYTES.chunk) spare = this.#body;
     this.#body = NO_BODY;
     return this.take();
   }
 
-  #seal(): void {
+  #checksum(): void {
     const count = this.#sizes.length;
     if (count === 0) return;
     const view = viewOf(this.#body);
@@ -98,7 +98,7 @@ export class Framer {
       rawLength: raw.length,
     });
     bytes.set(stored, FRAME_HEADER_BYTES);
-    this.#sealed.push(sealFrame(this.#codec, bytes, contentsOf(this.#hashes, this.#sizes)));
+    this.#sealed.push(encodeFrame(this.#codec, bytes, contentsOf(this.#hashes, this.#sizes)));
     this.#length = 0;
     this.#hashes = [];
     this.#sizes = [];

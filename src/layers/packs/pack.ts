@@ -14,7 +14,7 @@
 
 import { corrupt, newerFormat, VarveError } from "../../errors.js";
 import { copyByteString, toByteString, viewOf } from "../encoding/bytes.js";
-import { type FrameContents, readFrameHeader, type SealedFrame } from "./frame.js";
+import { type EncodedFrame, type FrameContents, readFrameHeader } from "./frame.js";
 import { type Codec, HASH_BYTES } from "./object.js";
 
 const PACK_VERSION = 1;
@@ -49,7 +49,7 @@ export function checkPackHeader(header: Uint8Array): void {
 }
 
 /** A frame's place in its pack, and its objects. */
-export interface PlacedFrame extends Omit<SealedFrame, "bytes"> {
+export interface PlacedFrame extends Omit<EncodedFrame, "bytes"> {
   offset: number;
   length: number;
   rawLength: number;
@@ -67,7 +67,7 @@ export class PackLayout {
   length = PACK_HEADER_BYTES;
   objects = 0;
 
-  add({ bytes, ...contents }: SealedFrame): PlacedFrame {
+  add({ bytes, ...contents }: EncodedFrame): PlacedFrame {
     const { rawLength } = readFrameHeader(bytes);
     const placed = { offset: this.length, length: bytes.length, rawLength, ...contents };
     this.frames.push(placed);

@@ -140,7 +140,7 @@ export class Connection {
   /** Never waits for another writer: it fails with an error that `isBusy` knows, before `work` has run. */
   write<Result>(work: () => Result): Result {
     const attempt = (): Result => {
-      this.impatiently(() => this.run("BEGIN IMMEDIATE"));
+      this.withoutWaiting(() => this.run("BEGIN IMMEDIATE"));
       return this.#finish(work);
     };
     try {
@@ -153,7 +153,7 @@ export class Connection {
     return attempt();
   }
 
-  impatiently(work: () => unknown): void {
+  withoutWaiting(work: () => unknown): void {
     this.db.exec("PRAGMA busy_timeout = 0");
     try {
       work();
@@ -164,7 +164,7 @@ export class Connection {
 
   /** Moves the log into the database and gives its space back, unless someone is reading it. */
   emptyLog(): void {
-    this.impatiently(() => this.db.pragma("wal_checkpoint(TRUNCATE)"));
+    this.withoutWaiting(() => this.db.pragma("wal_checkpoint(TRUNCATE)"));
   }
 
   /** Makes the transaction write something, and so be synced, even if it changes nothing. */

@@ -9,7 +9,7 @@ export interface AreaKey {
 }
 
 /** An entry that a checkout could not make as it is saved. Both sides are encoded entries; no `got`, nothing made. */
-export interface ShortfallRow {
+export interface UnappliedRow {
   path: Path;
   wanted: Uint8Array;
   got: Uint8Array | null;
@@ -23,9 +23,9 @@ export interface DirectoryUpdate extends AreaKey {
   uncache?: Path[];
   cache?: [path: Path, record: Uint8Array][];
   /** Paths whose shortfalls are over; then directories below which they are. */
-  settled?: Path[];
-  settledBelow?: Path[];
-  shortfalls?: ShortfallRow[];
+  applied?: Path[];
+  appliedBelow?: Path[];
+  unapplied?: UnappliedRow[];
 }
 
 /** What the catalog knows about the directories on disk: what checkouts could not apply. */
@@ -36,7 +36,7 @@ export class DirectoryTable {
     this.#sql = sql;
   }
 
-  #shortfalls(condition: string, { workspace, area }: AreaKey, ...parameters: string[]): ShortfallRow[] {
+  #select(condition: string, { workspace, area }: AreaKey, ...parameters: string[]): UnappliedRow[] {
     const sql = `
       SELECT iif(directory = '', name, directory || '/' || name), wanted, got, withheld
       FROM shortfalls WHERE workspace = ? AND area = ? AND ${condition}`;
@@ -45,24 +45,24 @@ export class DirectoryTable {
       .map(([path, wanted, got, withheld]) => ({ path, wanted, got, withheld: withheld === 1 }));
   }
 
-  shortfalls(key: AreaKey): ShortfallRow[] {
-    return this.#shortfalls("1", key);
+  unapplied(key: AreaKey): UnappliedRow[] {
+    return this.#select("1", key);
   }
 
   /** The paths of what could not be made at all. */
   absent(key: AreaKey): Path[] {
-    return this.#shortfalls("got IS NULL", key).map(({ path }) => path);
+    return this.#select("got IS NULL", key).map(({ path }) => path);
   }
 
-  shortfallsIn(key: AreaKey, directory: Path): ShortfallRow[] {
-    return this.#shortfalls("directory = ?", key, directory);
+  unappliedIn(key: AreaKey, directory: Path): UnappliedRow[] {
+    return this.#select("directory = ?", key, directory);
   }
 
-  shortfallAt(key: AreaKey, directory: Path, name: Name): ShortfallRow | undefined {
-    return this.#shortfalls("directory = ? AND name = ?", key, directory, name)[0];
+  unappliedAt(key: AreaKey, directory: Path, name: Name): UnappliedRow | undefined {
+    return this.#select("directory = ? AND name = ?", key, directory, name)[0];
   }
 
-  hasShortfalls({ workspace, area }: AreaKey): boolean {
+  hasUnapplied({ workspace, area }: AreaKey): boolean {
     return (
       this.#sql.value("SELECT 1 FROM shortfalls WHERE workspace = ? AND area = ? LIMIT 1", workspace, area) !==
       undefined
@@ -75,7 +75,7 @@ export class DirectoryTable {
     );
   }
 
-  #settleBelow({ workspace, area }: AreaKey, path: Path): void {
+  #deleteBelow({ workspace, area }: AreaKey, path: Path): void {
     const rows = "DELETE FROM shortfalls WHERE workspace = ? AND area = ?";
     if (path === ROOT) {
       this.#sql.run(rows, workspace, area);
@@ -87,14 +87,14 @@ export class DirectoryTable {
 
   update(update: DirectoryUpdate): void {
     const { workspace, area } = update;
-    if (this.hasShortfalls(update)) {
-      for (const path of update.settled ?? []) {
+    if (this.hasUnapplied(update)) {
+      for (const path of update.applied ?? []) {
         const sql = "DELETE FROM shortfalls WHERE workspace = ? AND area = ? AND directory = ? AND name = ?";
         this.#sql.run(sql, workspace, area, parentOf(path), nameOf(path));
       }
-      for (const path of update.settledBelow ?? []) this.#settleBelow(update, path);
+      for (const path of update.appliedBelow ?? []) this.#deleteBelow(update, path);
     }
-    for (const { path, wanted, got, withheld } of update.shortfalls ?? []) {
+    for (const { path, wanted, got, withheld } of update.unapplied ?? []) {
       const sql = "INSERT OR REPLACE INTO shortfalls VALUES (?, ?, ?, ?, ?, ?, ?)";
       this.#sql.run(sql, workspace, area, parentOf(path), nameOf(path), wanted, got, Number(withheld));
     }

@@ -33,7 +33,7 @@ export async function openCatalog(
 ): Promise<void> {
   const upgrade = (): true | undefined => {
     try {
-      if (isOutdated(sql.db)) sql.impatiently(() => migrate(sql.db));
+      if (isOutdated(sql.db)) sql.withoutWaiting(() => migrate(sql.db));
       return true;
     } catch (error) {
       if (isBusy(error)) return undefined;
@@ -108,7 +108,7 @@ function successorOf({ catalog }: Layout): string {
   return `${catalog}.new`;
 }
 
-export function hasSuccessor(layout: Layout): boolean {
+export function hasRebuiltCatalog(layout: Layout): boolean {
   return existsSync(successorOf(layout));
 }
 
@@ -116,7 +116,7 @@ export function hasSuccessor(layout: Layout): boolean {
  * The point of no return of a rebuild. A database and its log cannot be replaced in one step, and the old one without
  * its log might pass for sound. So once the successor has its name, whoever sees it calls `succeed` before all else.
  */
-export async function nameSuccessor(layout: Layout, disk: Disk, database: string): Promise<void> {
+export async function commitRebuiltCatalog(layout: Layout, disk: Disk, database: string): Promise<void> {
   const draft = `${layout.catalog}.draft`;
   await disk.remove(draft);
   const file = await disk.create(draft);
@@ -133,7 +133,7 @@ export async function nameSuccessor(layout: Layout, disk: Disk, database: string
 }
 
 /** Sets the old catalog aside, and returns its files. It can be repeated. The caller has shut out all changes. */
-export async function succeed(layout: Layout, disk: Disk): Promise<string[]> {
+export async function installRebuiltCatalog(layout: Layout, disk: Disk): Promise<string[]> {
   const { root, catalog, damaged } = layout;
   const { mtime } = await fs.stat(successorOf(layout));
   const aside = join(damaged, `catalog-${mtime.toISOString().replace(/[-:.]/g, "")}.db`);

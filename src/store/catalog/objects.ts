@@ -25,7 +25,7 @@ export interface FrameRow {
   rawLength: number;
   objects: number;
   /** In hex. */
-  seal: string;
+  checksum: string;
 }
 
 export type ObjectRow = [hash: Hash, frame: number, slot: number, size: number];
@@ -34,7 +34,7 @@ export type ObjectRow = [hash: Hash, frame: number, slot: number, size: number];
 const MAX_SORTED_OBJECTS = 48 * 1024;
 
 const SELECT_FRAMES = `
-  SELECT frames.id, pack, name AS packName, offset, length, raw_length AS rawLength, objects, lower(hex(seal)) AS seal
+  SELECT frames.id, pack, name AS packName, offset, length, raw_length AS rawLength, objects, lower(hex(seal)) AS checksum
   FROM frames JOIN packs ON packs.id = pack`;
 
 /** Where each object is. A frame's id is never reused, and its row never changes. */
@@ -108,7 +108,7 @@ export class ObjectTable {
     return this.#sql.value("SELECT 1 FROM packs WHERE name = ?", name) !== undefined;
   }
 
-  hasCondemned(): boolean {
+  hasObsolete(): boolean {
     return this.#sql.value("SELECT 1 FROM packs WHERE condemned LIMIT 1") !== undefined;
   }
 
@@ -157,10 +157,10 @@ export class ObjectTable {
         this.#sql.run("INSERT INTO packs (name, size) VALUES (?, ?)", name, size).lastInsertRowid,
       );
       for (const frame of own) {
-        const { offset, length, rawLength, sizes, seal } = frame;
+        const { offset, length, rawLength, sizes, checksum } = frame;
         const sql =
           "INSERT INTO frames (pack, offset, length, raw_length, objects, seal) VALUES (?, ?, ?, ?, ?, ?)";
-        const row = this.#sql.run(sql, pack, offset, length, rawLength, sizes.length, this.#blob(seal));
+        const row = this.#sql.run(sql, pack, offset, length, rawLength, sizes.length, this.#blob(checksum));
         frames.set(Number(row.lastInsertRowid), frame);
         count += sizes.length;
         if (count < MAX_SORTED_OBJECTS) continue;
@@ -189,7 +189,7 @@ export class ObjectTable {
   }
 
   /** Condemns exactly these packs, and reprieves any other. */
-  condemn(ids: readonly number[]): void {
+  markObsolete(ids: readonly number[]): void {
     this.#sql.run("UPDATE packs SET condemned = 0 WHERE condemned");
     this.#sql.run(
       "UPDATE packs SET condemned = 1 WHERE id IN (SELECT value FROM json_each(?))",

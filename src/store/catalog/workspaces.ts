@@ -20,7 +20,7 @@ export type Settings = Pick<
 >;
 
 /** Where a revert is going. */
-export interface Destination {
+export interface RevertTarget {
   saved: Saved;
   /** What becomes active, unless there are `paths`. */
   active: string | null;
@@ -33,7 +33,7 @@ export interface Destination {
 
 export interface RevertJournal {
   kind: "revert";
-  to: Destination;
+  to: RevertTarget;
   /** Holds the files as the revert found them. Without one, the active snapshot does, unless `discardsBefore` is set. */
   undoPoint: string | null;
   /** When it began, if nothing holds the unsaved changes that it discards. */

@@ -32,7 +32,7 @@ export class Draft implements PageSource, ObjectSink, LeafSink {
   }
 
   async get(hash: Hash, length?: number): Promise<Uint8Array> {
-    await this.#storage.context.pace.breathe();
+    await this.#storage.context.timeSlice.yieldIfOver();
     return this.#nodes.get(hash) ?? this.#storage.objects.read(hash, length);
   }
 
@@ -62,11 +62,11 @@ export class Draft implements PageSource, ObjectSink, LeafSink {
   readonly lists: ObjectSink = { put: (bytes) => this.#pack(bytes) };
 
   async #pack(bytes: Uint8Array, known?: Hash): Promise<Hash> {
-    const { pace } = this.#storage.context;
+    const { timeSlice } = this.#storage.context;
     const hash = this.#packer.add(bytes, known);
     const frames = this.#packer.take();
     if (frames.length > 0) await this.session?.add(frames);
-    if (pace.due) await pace.breathe();
+    if (timeSlice.isOver) await timeSlice.yieldIfOver();
     return hash;
   }
 

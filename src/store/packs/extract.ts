@@ -2,21 +2,21 @@
 
 import type { LongCall } from "../../api/common.js";
 import { damageIn, throwIfAborted } from "../../errors.js";
-import type { SealedFrame } from "../../layers/packs/frame.js";
+import type { EncodedFrame } from "../../layers/packs/frame.js";
 import { missingObject } from "../../layers/packs/frame-reader.js";
 import type { Hash } from "../../layers/packs/object.js";
 import { meter } from "../../platform/progress.js";
 import { batches } from "../../platform/task-group.js";
 import type { Storage } from "../storage.js";
-import { costOf, reframe, type Selection } from "./reframe.js";
+import { type FrameSelection, reframe, reframeCost } from "./reframe.js";
 
 const JOB_BYTES = 4 * 1024 * 1024;
 const INLINE_BYTES = 2 * 1024 * 1024;
 const LOOKUPS_PER_READ = 1000;
 
 /** The objects by frame, in the order in which they were stored. */
-async function select({ catalog, context }: Storage, hashes: Iterable<Hash>): Promise<Selection[]> {
-  const byFrame = new Map<number, Selection>();
+async function select({ catalog, context }: Storage, hashes: Iterable<Hash>): Promise<FrameSelection[]> {
+  const byFrame = new Map<number, FrameSelection>();
   const place = (hash: Hash): void => {
     const [id = -1, slot = 0, size = 0] = catalog.objects.locate(hash) ?? [];
     const frame = byFrame.get(id)?.frame ?? catalog.objects.frame(id);
@@ -26,12 +26,12 @@ async function select({ catalog, context }: Storage, hashes: Iterable<Hash>): Pr
   };
   for (const batch of batches(hashes, LOOKUPS_PER_READ)) {
     catalog.sql.read(() => batch.forEach(place));
-    await context.pace.breathe();
+    await context.timeSlice.yieldIfOver();
   }
   return [...byFrame.values()].sort((a, b) => a.frame.id - b.frame.id);
 }
 
-async function extractBatch(storage: Storage, batch: Selection[], heavy: boolean): Promise<SealedFrame[]> {
+async function extractBatch(storage: Storage, batch: FrameSelection[], heavy: boolean): Promise<EncodedFrame[]> {
   try {
     return (await storage.pool.run(reframe, batch, { heavy })).frames;
   } catch (error) {
@@ -51,14 +51,15 @@ export async function* extractFrames(
   storage: Storage,
   groups: readonly Iterable<Hash>[],
   call: LongCall,
-): AsyncGenerator<SealedFrame> {
-  const jobs: Selection[][] = [];
+): AsyncGenerator<EncodedFrame> {
+  const jobs: FrameSelection[][] = [];
   for (const hashes of groups)
-    for (const batch of batches(await select(storage, hashes), JOB_BYTES, costOf)) jobs.push(batch);
-  const cost = (some: readonly Selection[]): number => some.reduce((sum, selection) => sum + costOf(selection), 0);
+    for (const batch of batches(await select(storage, hashes), JOB_BYTES, reframeCost)) jobs.push(batch);
+  const cost = (some: readonly FrameSelection[]): number =>
+    some.reduce((sum, selection) => sum + reframeCost(selection), 0);
   const total = cost(jobs.flat());
   const advance = meter(call, "export", "bytes", total);
-  const running: Promise<SealedFrame[]>[] = [];
+  const running: Promise<EncodedFrame[]>[] = [];
   try {
     for (const batch of jobs) {
       throwIfAborted(call.signal);

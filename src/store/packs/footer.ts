@@ -5,7 +5,7 @@ import type { Storage } from "../storage.js";
 /** Sorting more objects than this takes longer than a slice of the host's thread. */
 const HEAVY_OBJECTS = 32 * 1024;
 
-export const makeEnding = task(
+export const makeFooter = task(
   "makeEnding",
   ({ codec }, layout: Pick<PackLayout, "frames" | "length" | "objects">) =>
     Object.assign(new PackLayout(), layout).ending(codec),
@@ -13,8 +13,8 @@ export const makeEnding = task(
 );
 
 /** A pack's index and trailer. A long index is made by a worker. */
-export async function endingOf({ pool, context }: Storage, layout: PackLayout): Promise<Uint8Array> {
+export async function footerOf({ pool, context }: Storage, layout: PackLayout): Promise<Uint8Array> {
   if (layout.objects <= HEAVY_OBJECTS) return layout.ending(context.codec);
   const { frames, length, objects } = layout;
-  return pool.run(makeEnding, { frames, length, objects }, { heavy: true, urgent: true });
+  return pool.run(makeFooter, { frames, length, objects }, { heavy: true, urgent: true });
 }

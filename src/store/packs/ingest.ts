@@ -8,7 +8,7 @@
 
 import type { ContentBuilder, Extent } from "../../layers/content.js";
 import { ByteReader, ByteWriter } from "../../layers/encoding/bytes.js";
-import type { SealedFrame } from "../../layers/packs/frame.js";
+import type { EncodedFrame } from "../../layers/packs/frame.js";
 import type { Hash } from "../../layers/packs/object.js";
 import { HASH_BYTES } from "../../layers/packs/object.js";
 import type { JobBuffers } from "../../platform/buffers.js";
@@ -43,14 +43,19 @@ export function readExtents(answer: ByteReader): Extent[] {
   return Array.from({ length: answer.uint() }, () => ({ length: answer.uint(), hash: answer.sized() as Hash }));
 }
 
-function readFrame(answer: ByteReader, memory: Uint8Array): SealedFrame {
-  const [offset, length, seal, contents] = [answer.uint(), answer.uint(), answer.fixed(HASH_BYTES), answer.block()];
+function readFrame(answer: ByteReader, memory: Uint8Array): EncodedFrame {
+  const [offset, length, checksum, contents] = [
+    answer.uint(),
+    answer.uint(),
+    answer.fixed(HASH_BYTES),
+    answer.block(),
+  ];
   const sizesAt = (contents.length / (HASH_BYTES + 4)) * HASH_BYTES;
   return {
     bytes: memory.subarray(offset, offset + length),
     hashes: contents.slice(0, sizesAt),
     sizes: new Uint32Array(contents.slice(sizesAt).buffer),
-    seal: seal as Hash,
+    checksum: checksum as Hash,
   };
 }
 
@@ -177,7 +182,7 @@ export class Ingest {
     });
     if (!hasNew) return;
     const answer = await batches.run("packChunks", [request.peek(), raw, packed]);
-    const frames: SealedFrame[] = [];
+    const frames: EncodedFrame[] = [];
     while (!answer.done) frames.push(readFrame(answer, packed));
     await this.#session.add(frames);
   }

@@ -5,7 +5,7 @@ import type { Frame } from "../../layers/packs/frame.js";
 import { FrameReader, missingObject } from "../../layers/packs/frame-reader.js";
 import { type Codec, formatHash, type Hash, type ObjectSource } from "../../layers/packs/object.js";
 import { readRange } from "../../platform/disk.js";
-import type { Pace } from "../../platform/time-slice.js";
+import type { TimeSlice } from "../../platform/time-slice.js";
 import type { FrameRow, ObjectTable } from "../catalog/objects.js";
 import { type Layout, lostPack, packPath } from "../layout.js";
 
@@ -17,23 +17,23 @@ export class ObjectReader implements ObjectSource {
   readonly #layout: Layout;
   readonly #table: ObjectTable;
   readonly #codec: Codec;
-  readonly #pace: Pace;
+  readonly #timeSlice: TimeSlice;
   readonly #frames: FrameReader<number>;
   readonly #pages = new LRUCache<Hash, DirectoryPage>({ max: CACHED_PAGES });
   /** The same objects, for small changes. A walk of a whole tree would only fill the cache. */
   readonly recent: PageSource = { get: (hash, length) => this.get(hash, length), pages: this.#pages };
   #next: { frame: Frame; slot: number } | undefined;
 
-  constructor(layout: Layout, table: ObjectTable, codec: Codec, pace: Pace) {
+  constructor(layout: Layout, table: ObjectTable, codec: Codec, timeSlice: TimeSlice) {
     this.#layout = layout;
     this.#table = table;
     this.#codec = codec;
     this.#frames = new FrameReader(codec);
-    this.#pace = pace;
+    this.#timeSlice = timeSlice;
   }
 
   async get(hash: Hash, length?: number): Promise<Uint8Array> {
-    if (this.#pace.due) await this.#pace.breathe();
+    if (this.#timeSlice.isOver) await this.#timeSlice.yieldIfOver();
     return this.read(hash, length);
   }
 

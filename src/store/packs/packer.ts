@@ -1,4 +1,4 @@
-import type { SealedFrame } from "../../layers/packs/frame.js";
+import type { EncodedFrame } from "../../layers/packs/frame.js";
 import { Framer } from "../../layers/packs/framer.js";
 import type { Hash, ObjectKind } from "../../layers/packs/object.js";
 import type { Context } from "../context.js";
@@ -25,11 +25,11 @@ export class Packer {
     return hash;
   }
 
-  take(): SealedFrame[] {
+  take(): EncodedFrame[] {
     return this.#framer.take();
   }
 
-  finish(): SealedFrame[] {
+  finish(): EncodedFrame[] {
     return this.#framer.finish();
   }
 }

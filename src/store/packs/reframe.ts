@@ -1,5 +1,5 @@
 import { toHex } from "../../layers/encoding/bytes.js";
-import { contentsOf, type Frame, type SealedFrame, sealFrame } from "../../layers/packs/frame.js";
+import { contentsOf, type EncodedFrame, encodeFrame, type Frame } from "../../layers/packs/frame.js";
 import { Framer } from "../../layers/packs/framer.js";
 import type { Hash, ObjectKind } from "../../layers/packs/object.js";
 import { distinctBuffers } from "../../platform/buffers.js";
@@ -8,7 +8,7 @@ import type { FrameRow } from "../catalog/objects.js";
 import { task } from "../context.js";
 
 /** Some objects of one stored frame. */
-export interface Selection {
+export interface FrameSelection {
   frame: FrameRow;
   objects: [slot: number, hash: Hash, size: number][];
 }
@@ -21,7 +21,7 @@ function isCopied(wanted: number, held: number, rawLength: number): boolean {
 }
 
 /** What checking and framing a selection costs, in bytes to hash or to unpack. */
-export function costOf({ frame, objects }: Selection): number {
+export function reframeCost({ frame, objects }: FrameSelection): number {
   return isCopied(objects.length, frame.objects, frame.rawLength) ? frame.length : frame.rawLength;
 }
 
@@ -29,13 +29,13 @@ export function costOf({ frame, objects }: Selection): number {
 export class Reframer {
   readonly #codec: NodeCodec;
   readonly #framers = new Map<ObjectKind, Framer>();
-  readonly #frames: SealedFrame[] = [];
+  readonly #frames: EncodedFrame[] = [];
 
   constructor(codec: NodeCodec) {
     this.#codec = codec;
   }
 
-  copy(frame: SealedFrame): void {
+  copy(frame: EncodedFrame): void {
     this.#frames.push(frame);
   }
 
@@ -43,7 +43,7 @@ export class Reframer {
   add(bytes: Uint8Array, { header }: Frame, chosen: readonly (readonly [Hash, Uint8Array])[]): void {
     if (isCopied(chosen.length, header.count, header.rawLength)) {
       this.copy(
-        sealFrame(
+        encodeFrame(
           this.#codec,
           bytes,
           contentsOf(
@@ -61,11 +61,11 @@ export class Reframer {
   }
 
   /** Hands over the frames that are ready. */
-  take(): SealedFrame[] {
+  take(): EncodedFrame[] {
     return this.#frames.splice(0);
   }
 
-  finish(): SealedFrame[] {
+  finish(): EncodedFrame[] {
     return [...this.#frames, ...[...this.#framers.values()].flatMap((framer) => framer.finish())];
   }
 }
@@ -73,13 +73,13 @@ export class Reframer {
 /** Reads and checks stored objects, and frames them without their neighbours. */
 export const reframe = task(
   "reframe",
-  ({ objects: reader, codec }, selections: Selection[]): { frames: SealedFrame[] } => {
+  ({ objects: reader, codec }, selections: FrameSelection[]): { frames: EncodedFrame[] } => {
     const reframer = new Reframer(codec);
     for (const { frame: row, objects } of selections) {
       const bytes = reader.storedBytes(row);
       const inOrder = objects.toSorted((a, b) => a[0] - b[0]);
       if (isCopied(objects.length, row.objects, row.rawLength)) {
-        const whole = sealFrame(
+        const whole = encodeFrame(
           codec,
           bytes,
           contentsOf(
@@ -88,7 +88,7 @@ export const reframe = task(
           ),
         );
         // Where the seal is broken, the objects' own hashes decide.
-        if (toHex(whole.seal) === row.seal) {
+        if (toHex(whole.checksum) === row.checksum) {
           reframer.copy(whole);
           continue;
         }

@@ -9,7 +9,7 @@ export function storedSize(frame: FrameRow, size: number): number {
 }
 
 /** Returns a function that gives the stored size of any object. */
-export function weigher({ catalog }: Storage): (hash: Hash) => number {
+export function storedSizeLookup({ catalog }: Storage): (hash: Hash) => number {
   const frames = new Map<number, FrameRow | undefined>();
   return (hash) => {
     const [id, , size = 0] = catalog.objects.locate(hash) ?? [];

@@ -1,6 +1,6 @@
 import { failure, VarveError } from "../../errors.js";
 import type { Roots } from "../../layers/entry.js";
-import type { SealedFrame } from "../../layers/packs/frame.js";
+import type { EncodedFrame } from "../../layers/packs/frame.js";
 import { PackLayout, type PlacedFrame, packHeader } from "../../layers/packs/pack.js";
 import type { DiskFile } from "../../platform/disk.js";
 import { newId } from "../../platform/ids.js";
@@ -11,7 +11,7 @@ import type { Lease } from "../leases.js";
 import { Quota, quotaExceeded } from "../quota/quota.js";
 import type { Storage } from "../storage.js";
 import { checkWatermark, raiseWatermark } from "../watermark.js";
-import { endingOf } from "./footer.js";
+import { footerOf } from "./footer.js";
 
 /** Small enough that gc rewrites little for one dead object, and that a pack's sync overlaps the next one's filling. */
 const PACK_BYTES = 16 * 1024 * 1024;
@@ -20,7 +20,7 @@ const MAX_UNENTERED_OBJECTS = 128 * 1024;
 /** More rows than this take longer than a slice of the host's thread. */
 export const HEAVY_ROWS = 1500;
 
-export const enterPacks = transaction("enterPacks", ({ catalog }, packs: NewPack[]) =>
+export const registerPacks = transaction("enterPacks", ({ catalog }, packs: NewPack[]) =>
   catalog.objects.addPacks(packs),
 );
 
@@ -90,7 +90,7 @@ export class WriteSession {
     options: SessionOptions,
     work: (session: WriteSession) => Promise<Result>,
   ): Promise<Result> {
-    return storage.fence.passWithin(async () => {
+    return storage.catalogLock.sharedWithin(async () => {
       const session = new WriteSession(storage, options);
       try {
         return await work(session);
@@ -111,7 +111,7 @@ export class WriteSession {
   packLimit(roots: readonly Roots[]): Promise<number | null> {
     return this.#inTurn(async () => {
       if (!this.#quota) return null;
-      await this.#seal();
+      await this.#checksum();
       this.#checkQuota();
       await this.#entering;
       return this.#quota.packLimit({ roots, packs: await Promise.all(this.#sealed) });
@@ -127,7 +127,7 @@ export class WriteSession {
     return turn;
   }
 
-  add(frames: readonly SealedFrame[]): Promise<WrittenFrame[]> {
+  add(frames: readonly EncodedFrame[]): Promise<WrittenFrame[]> {
     return this.#inTurn(async () => {
       if (frames.length === 0) return [];
       const parts = frames.map(({ bytes }) => bytes);
@@ -144,7 +144,7 @@ export class WriteSession {
       const written = frames.map((frame) => ({ ...layout.add(frame), path }));
       await this.#append(this.#open.file, parts);
       if (this.#isAtomic) for (const frame of written) this.written.push(frame);
-      if (layout.length >= PACK_BYTES) await this.#seal();
+      if (layout.length >= PACK_BYTES) await this.#checksum();
       if (!this.#isAtomic && !this.#isOverQuota && this.#sealedObjects >= MAX_UNENTERED_OBJECTS)
         await this.#enterSealed();
       return written;
@@ -160,10 +160,10 @@ export class WriteSession {
   }
 
   /** Ends the open pack. Its sync goes on while the next one fills. */
-  async #seal(): Promise<void> {
+  async #checksum(): Promise<void> {
     if (!this.#open) return;
     const { name, file, layout } = this.#open;
-    const ending = await endingOf(this.#storage, layout);
+    const ending = await footerOf(this.#storage, layout);
     await this.#append(file, [ending]);
     // Two syncs at most, so that they leave some of libuv's four threads to the host.
     await this.#sealed.at(-2);
@@ -187,7 +187,7 @@ export class WriteSession {
   /** Goes on beside the filling of the next packs. */
   async #enterSealed(): Promise<void> {
     await this.#entering;
-    this.#entering = this.#enter(enterPacks, (packs) => packs);
+    this.#entering = this.#enter(registerPacks, (packs) => packs);
     // The failure is met by the next batch or the commit.
     this.#entering.catch(() => {});
   }
@@ -219,7 +219,7 @@ export class WriteSession {
     rows = 0,
   ): Promise<Output> {
     return this.#inTurn(async () => {
-      await this.#seal();
+      await this.#checksum();
       this.#checkQuota();
       await this.#entering;
       return this.#enter(change, input, rows);

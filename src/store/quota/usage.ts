@@ -11,7 +11,7 @@ import { ObjectSet, oneByOne, TreeWalk, topsOf } from "../../layers/walk.js";
 import { readRange } from "../../platform/disk.js";
 import type { NewPack } from "../catalog/objects.js";
 import { packPath } from "../layout.js";
-import { weigher } from "../packs/stored-size.js";
+import { storedSizeLookup } from "../packs/stored-size.js";
 import type { Storage } from "../storage.js";
 
 const PAGE_ROWS = 500;
@@ -43,7 +43,7 @@ async function withPacks({ objects, context, layout }: Storage, packs: readonly 
   const places = new HashMap<[path: string, frame: PlacedFrame, slot: number]>();
   for (const { name, frames } of packs) {
     const path = packPath(layout, name);
-    await context.pace.each(frames, (frame) => {
+    await context.timeSlice.each(frames, (frame) => {
       for (const slot of frame.sizes.keys()) places.set(hashAt(frame, slot), [path, frame, slot]);
     });
   }
@@ -52,7 +52,7 @@ async function withPacks({ objects, context, layout }: Storage, packs: readonly 
     async get(hash, length) {
       const [path, placed, slot] = places.get(hash) ?? [];
       if (!placed) return objects.get(hash, length);
-      await context.pace.breathe();
+      await context.timeSlice.yieldIfOver();
       if (last?.placed !== placed)
         last = { placed, frame: new Frame(readRange(path as string, placed.offset, placed.length), context.codec) };
       return last.frame.object(slot as number, hash);
@@ -65,7 +65,7 @@ export async function measureQuotaUse(storage: Storage, incoming?: Incoming): Pr
   const { catalog, context } = storage;
   const packBytes = catalog.objects.packBytes();
   const objects = await withPacks(storage, incoming?.packs ?? []);
-  const weigh = weigher(storage);
+  const weigh = storedSizeLookup(storage);
   /** Adds up the objects that earlier calls of the same counter have not met, and that `counts` lets through. */
   const counter = (counts: (hash: Hash) => boolean = () => true) => {
     const met = new ObjectSet();
@@ -76,7 +76,7 @@ export async function measureQuotaUse(storage: Storage, incoming?: Incoming): Pr
       // Damage elsewhere must not keep a snapshot from being taken.
       for (const top of trees.flatMap(topsOf)) {
         await new TreeWalk(oneByOne(objects), [top], collector).finish().catch(unlessDamage);
-        await context.pace.breathe();
+        await context.timeSlice.yieldIfOver();
       }
       return bytes;
     };

@@ -52,7 +52,7 @@ export function checkWriter(storage: Storage, workspace: Named, writer: Writer |
 }
 
 /** Runs `work` as the only call, in any process, that is changing the workspace. It takes no notice of a lease. */
-export function inTurn<Result>(
+export function withWorkspaceLock<Result>(
   storage: Storage,
   workspace: Named,
   signal: AbortSignal | undefined,
@@ -84,14 +84,14 @@ export function asWriter<Result>(
   work: () => Promise<Result>,
 ): Promise<Result> {
   checkWriter(storage, workspace, call.writer);
-  return inTurn(storage, workspace, call.signal, () => {
+  return withWorkspaceLock(storage, workspace, call.signal, () => {
     checkWriter(storage, workspace, call.writer);
     return work();
   });
 }
 
 /** Runs `work` only if no call is changing the workspace now, and says whether it did. */
-export async function ifIdle(storage: Storage, id: string, work: () => Promise<unknown>): Promise<boolean> {
+export async function ifUnlocked(storage: Storage, id: string, work: () => Promise<unknown>): Promise<boolean> {
   const lock = storage.leases.tryLock(id);
   if (!lock) return false;
   try {

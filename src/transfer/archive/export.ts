@@ -11,9 +11,9 @@ import { meter } from "../../platform/progress.js";
 import type { SnapshotRow } from "../../store/catalog/snapshots.js";
 import type { Storage } from "../../store/storage.js";
 import { holdAll } from "../../tree/holds.js";
-import { type Destination, deliver } from "../output.js";
-import { itemsOf, type Reading } from "./items.js";
-import { type Layout, layoutAsDirectory, layoutAsTar } from "./oci/export.js";
+import { type Destination, writeOutput } from "../output.js";
+import { type ExportSource, itemsOf } from "./items.js";
+import { type LayoutWriter, layoutAsDirectory, layoutAsTar } from "./oci/export.js";
 import { writeLayout } from "./oci/write.js";
 import { compress } from "./tar/compression.js";
 import { writeTar } from "./tar/write.js";
@@ -26,14 +26,14 @@ type Exporter = (
   options: ExportOptions,
 ) => Promise<ExportResult>;
 
-function readingOf({ objects, context }: Storage, options: ExportOptions, total: number | null): Reading {
+function readingOf({ objects, context }: Storage, options: ExportOptions, total: number | null): ExportSource {
   const count = meter(options, "export", "bytes", total);
   return {
     objects,
     advance(bytes) {
       throwIfAborted(options.signal);
       if (bytes > 0) count(bytes);
-      return context.pace.breathe();
+      return context.timeSlice.yieldIfOver();
     },
   };
 }
@@ -54,10 +54,10 @@ async function subtreeOf(
 export const exportTar: Exporter = async (storage, row, to, options) => {
   const tree = await subtreeOf(storage, row, options);
   const tar = writeTar(itemsOf(readingOf(storage, options, tree.bytes), tree));
-  const bytes = await deliver(
+  const bytes = await writeOutput(
     storage.context,
     to,
-    compress(tar, options.compression ?? "none", storage.context.pace),
+    compress(tar, options.compression ?? "none", storage.context.timeSlice),
     options,
   );
   return { format: "tar", snapshots: [row.id], bytes, omitted: [] };
@@ -67,7 +67,12 @@ export const exportZip: Exporter = async (storage, row, to, options) => {
   const tree = await subtreeOf(storage, row, options);
   const omitted: string[] = [];
   const zip = writeZip(readingOf(storage, options, tree.bytes), tree, (path) => omitted.push(path));
-  return { format: "zip", snapshots: [row.id], bytes: await deliver(storage.context, to, zip, options), omitted };
+  return {
+    format: "zip",
+    snapshots: [row.id],
+    bytes: await writeOutput(storage.context, to, zip, options),
+    omitted,
+  };
 };
 
 /** A snapshot and its ancestors, as they are now. */
@@ -82,12 +87,12 @@ function chainOf({ catalog }: Storage, top: SnapshotRow): SnapshotRow[] {
 
 export const exportOci: Exporter = (storage, row, to, options) => {
   const { squash, directory, signal } = options;
-  const reading = { ...readingOf(storage, options, null), pace: storage.context.pace };
+  const reading = { ...readingOf(storage, options, null), timeSlice: storage.context.timeSlice };
   async function send(chain: SnapshotRow[]): Promise<ExportResult> {
-    const layout: Layout = (put) => writeLayout(reading, chain, options, put);
+    const layout: LayoutWriter = (put) => writeLayout(reading, chain, options, put);
     const bytes = await (directory
       ? layoutAsDirectory(layout, to as string, signal)
-      : deliver(storage.context, to, layoutAsTar(layout), options));
+      : writeOutput(storage.context, to, layoutAsTar(layout), options));
     return { format: "oci", snapshots: chain.map(({ id }) => id), bytes, omitted: [] };
   }
   return squash ? send([row]) : holdAll(storage, () => chainOf(storage, row), send);

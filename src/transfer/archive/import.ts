@@ -9,7 +9,7 @@ import { notAnImage } from "../errors.js";
 import { Input } from "../input.js";
 import { importLayout } from "./oci/import.js";
 import { filesInArchive, isLayout } from "./oci/layout.js";
-import { Stack } from "./snapshots.js";
+import { SnapshotChain } from "./snapshots.js";
 import { decompress } from "./tar/compression.js";
 import { BLOCK, hasTarMagic, isHeader } from "./tar/header.js";
 import { readTar } from "./tar/read.js";
@@ -32,9 +32,9 @@ export async function importTar(
 ): Promise<ImportResult> {
   const { parent: ref, signal } = options;
   const findParent = (): SnapshotRow[] => (ref === undefined ? [] : [resolveRef(storage.catalog, ref)]);
-  const tar = new Input(await decompress(input, storage.context.pace), signal);
+  const tar = new Input(await decompress(input, storage.context.timeSlice), signal);
 
-  async function receive(stack: Stack, parent: SnapshotRow | undefined): Promise<ImportResult> {
+  async function receive(stack: SnapshotChain, parent: SnapshotRow | undefined): Promise<ImportResult> {
     await stack.ingest.run(tar, readTar(tar, false), (member) => stack.files.put(member));
     const files = filesInArchive(stack.files, () => stack.ingest.readBack());
     const format = options.format !== "tar" && (await isLayout(files)) ? "oci" : "tar";
@@ -49,7 +49,7 @@ export async function importTar(
   try {
     checkStart(await tar.peek(BLOCK));
     return await holdAll(storage, findParent, ([parent]) =>
-      Stack.run(storage, options, (stack) => receive(stack, parent)),
+      SnapshotChain.run(storage, options, (stack) => receive(stack, parent)),
     );
   } finally {
     tar.close();

@@ -5,13 +5,13 @@ import type { Extent } from "../../layers/content.js";
 import { ContentBuilder, unlistedContent } from "../../layers/content.js";
 import type { FileEntry } from "../../layers/entry.js";
 import type { ObjectSource } from "../../layers/packs/object.js";
-import { Jobs } from "../../platform/task-group.js";
+import { TaskGroup } from "../../platform/task-group.js";
 import type { Draft } from "../../store/packs/draft.js";
 import { Ingest } from "../../store/packs/ingest.js";
 import { RecentHashes } from "../../store/packs/recent-hashes.js";
 import type { Storage } from "../../store/storage.js";
 import type { Input } from "../input.js";
-import { Arrivals } from "../staged-objects.js";
+import { StagedObjects } from "../staged-objects.js";
 import type { Member } from "./tar/member.js";
 
 export class ArchiveIngest {
@@ -30,7 +30,7 @@ export class ArchiveIngest {
   /** Shows each member to `onMember` before its bytes are read. Files have their content once this resolves. */
   run(input: Input, members: AsyncIterable<Member>, onMember: (member: Member) => Promise<void>): Promise<void> {
     const storage = this.#storage;
-    const readAll = async (ingest: Ingest, jobs: Jobs): Promise<void> => {
+    const readAll = async (ingest: Ingest, jobs: TaskGroup): Promise<void> => {
       let [batch, cost] = [new Map<FileEntry, Uint8Array>(), 0];
       const send = (): Promise<void> => {
         const files = batch;
@@ -38,7 +38,7 @@ export class ArchiveIngest {
         return jobs.start(() => this.#storeSmall(ingest, files));
       };
       for await (const member of members) {
-        await storage.context.pace.breathe();
+        await storage.context.timeSlice.yieldIfOver();
         jobs.check();
         await onMember(member);
         const { entry } = member;
@@ -58,7 +58,7 @@ export class ArchiveIngest {
     return Ingest.run(
       storage,
       this.#draft.session,
-      (ingest) => Jobs.run(storage.batches.width, this.#signal, (jobs) => readAll(ingest, jobs)),
+      (ingest) => TaskGroup.run(storage.batches.width, this.#signal, (jobs) => readAll(ingest, jobs)),
       this.#stored,
     );
   }
@@ -66,9 +66,11 @@ export class ArchiveIngest {
   /** Reads the files back before any commit. */
   async readBack(): Promise<ObjectSource> {
     await this.#draft.flush();
-    const arrivals = new Arrivals(this.#storage, this.#signal);
-    await this.#storage.context.pace.each(this.#draft.session?.written ?? [], (frame) => arrivals.add([], [frame]));
-    return arrivals;
+    const staged = new StagedObjects(this.#storage, this.#signal);
+    await this.#storage.context.timeSlice.each(this.#draft.session?.written ?? [], (frame) =>
+      staged.add([], [frame]),
+    );
+    return staged;
   }
 
   async #storeSmall(ingest: Ingest, files: ReadonlyMap<FileEntry, Uint8Array>): Promise<void> {

@@ -7,7 +7,7 @@ import { type Path, toText } from "../../layers/encoding/paths.js";
 import type { Entry, FileEntry, Tree } from "../../layers/entry.js";
 import type { ObjectSource } from "../../layers/packs/object.js";
 
-export interface Item {
+export interface ArchiveItem {
   path: Path;
   entry: Entry;
   /** A file's bytes. Nothing is read unless they are asked for. */
@@ -15,13 +15,17 @@ export interface Item {
 }
 
 /** Where an export reads. */
-export interface Reading {
+export interface ExportSource {
   objects: ObjectSource;
   /** Called for each entry and each block: the place to report progress, to pause, and to stop by throwing. */
   advance(bytes: number): Promise<void>;
 }
 
-async function* bodyOf({ objects, advance }: Reading, path: Path, file: FileEntry): AsyncGenerator<Uint8Array> {
+async function* bodyOf(
+  { objects, advance }: ExportSource,
+  path: Path,
+  file: FileEntry,
+): AsyncGenerator<Uint8Array> {
   try {
     for await (const block of readContent(objects, file)) {
       await advance(block.length);
@@ -32,12 +36,12 @@ async function* bodyOf({ objects, advance }: Reading, path: Path, file: FileEntr
   }
 }
 
-export async function storedItem(reading: Reading, path: Path, entry: Entry): Promise<Item> {
+export async function storedItem(reading: ExportSource, path: Path, entry: Entry): Promise<ArchiveItem> {
   await reading.advance(0);
   return { path, entry, body: entry.type === "file" ? bodyOf(reading, path, entry) : undefined };
 }
 
 /** All of a tree, in the order of a walk. */
-export async function* itemsOf(reading: Reading, tree: Tree): AsyncGenerator<Item> {
+export async function* itemsOf(reading: ExportSource, tree: Tree): AsyncGenerator<ArchiveItem> {
   for await (const { path, after } of walkTree(reading.objects, tree)) yield storedItem(reading, path, after);
 }

@@ -14,7 +14,7 @@ import {
 } from "../../layers/encoding/paths.js";
 import { bytesOf, directoryEntry, EMPTY_TREE, type Entry, PLAIN_DIRECTORY } from "../../layers/entry.js";
 import { Layer } from "../../layers/layer.js";
-import type { Pace } from "../../platform/time-slice.js";
+import type { TimeSlice } from "../../platform/time-slice.js";
 import { checkLimits } from "../limits.js";
 import { badMember, type Member, pathOf } from "./tar/member.js";
 
@@ -39,9 +39,9 @@ interface Node {
 
 const IMPLIED_DIRECTORY = directoryEntry(ROOT, PLAIN_DIRECTORY, EMPTY_TREE);
 
-export class Unpacked {
+export class MemoryTree {
   readonly #limits: ImportLimits;
-  readonly #pace: Pace;
+  readonly #timeSlice: TimeSlice;
   readonly #root: Node = { entry: IMPLIED_DIRECTORY, layer: 0, children: new Map() };
   readonly #view = { entries: 0, bytes: 0 };
   /** All that this layer has brought, also what it replaced again. The entry of its root is free. */
@@ -51,9 +51,9 @@ export class Unpacked {
   #changes = new Layer();
   readonly #changedGroups = new Map<Set<Path>, Entry>();
 
-  constructor(limits: ImportLimits, pace: Pace) {
+  constructor(limits: ImportLimits, timeSlice: TimeSlice) {
     this.#limits = limits;
-    this.#pace = pace;
+    this.#timeSlice = timeSlice;
   }
 
   /** The entry at a path. No symlink is followed. */
@@ -98,11 +98,11 @@ export class Unpacked {
     const changes = this.#changes;
     for (const [group, entry] of this.#changedGroups) {
       const link = group.size > 1 ? [...group].reduce((a, b) => (comparePaths(a, b) < 0 ? a : b)) : ROOT;
-      await this.#pace.each(group, (path) => {
+      await this.#timeSlice.each(group, (path) => {
         this.#weigh(entry, link);
         changes.set(path, { ...entry, name: nameOf(path), link });
       });
-      await this.#pace.breathe();
+      await this.#timeSlice.yieldIfOver();
     }
     this.#changedGroups.clear();
     this.#changes = new Layer();
@@ -204,7 +204,7 @@ export class Unpacked {
     siblings.delete(nameOf(top));
     this.#changes.set(top, null);
     // The list grows while it is read.
-    await this.#pace.each(doomed, ([path, { entry, children, group }]) => {
+    await this.#timeSlice.each(doomed, ([path, { entry, children, group }]) => {
       this.#view.entries--;
       this.#view.bytes -= bytesOf(entry);
       if (group?.delete(path)) this.#changedGroups.set(group, entry);
@@ -216,7 +216,7 @@ export class Unpacked {
     if (!directory.children || directory.swept === this.#number) return;
     directory.swept = this.#number;
     for (const [name, child] of directory.children) {
-      await this.#pace.breathe();
+      await this.#timeSlice.yieldIfOver();
       if (child.layer === this.#number) await this.#sweep(child, join(path, name));
       else await this.#remove(directory.children, join(path, name));
     }

@@ -12,11 +12,11 @@ import { WriteSession } from "../../store/packs/write-session.js";
 import type { Storage } from "../../store/storage.js";
 import { finishImport } from "../commit.js";
 import { ArchiveIngest } from "./ingest.js";
-import { Unpacked } from "./memory-tree.js";
+import { MemoryTree } from "./memory-tree.js";
 
 /** A chain of snapshots in the making, one for each archive. The store has none of it before `commit`. */
-export class Stack {
-  readonly files: Unpacked;
+export class SnapshotChain {
+  readonly files: MemoryTree;
   readonly ingest: ArchiveIngest;
   readonly #storage: Storage;
   readonly #options: ImportOptions;
@@ -24,7 +24,7 @@ export class Stack {
   readonly #records: SnapshotRecord[] = [];
 
   private constructor(storage: Storage, session: WriteSession, options: ImportOptions) {
-    this.files = new Unpacked(options, storage.context.pace);
+    this.files = new MemoryTree(options, storage.context.timeSlice);
     this.#storage = storage;
     this.#options = options;
     this.#draft = new Draft(storage, session);
@@ -34,10 +34,10 @@ export class Stack {
   static run(
     storage: Storage,
     options: ImportOptions,
-    work: (stack: Stack) => Promise<ImportResult>,
+    work: (stack: SnapshotChain) => Promise<ImportResult>,
   ): Promise<ImportResult> {
     const rules = { underQuota: true, atomic: true };
-    return WriteSession.run(storage, rules, (session) => work(new Stack(storage, session, options)));
+    return WriteSession.run(storage, rules, (session) => work(new SnapshotChain(storage, session, options)));
   }
 
   /** Makes a snapshot of the files as they now are. A `parent` from the store gives it no files, and must be held. */

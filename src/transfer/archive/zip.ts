@@ -4,7 +4,7 @@ import { type ErrorLimit, quote, VarveError } from "../../errors.js";
 import { fromByteString, viewOf } from "../../layers/encoding/bytes.js";
 import { type Path, toText } from "../../layers/encoding/paths.js";
 import type { Entry, Tree } from "../../layers/entry.js";
-import { type Item, itemsOf, type Reading } from "./items.js";
+import { type ArchiveItem, type ExportSource, itemsOf } from "./items.js";
 
 /**
  * fflate streams a file of 4 GiB with 64-bit sizes that its local header does not announce, which readers of a pipe
@@ -49,7 +49,7 @@ function beyondZip(what: string, limit: ErrorLimit, max: number, path?: Path): V
   return new VarveError("LIMIT_EXCEEDED", message, { limit, max, ...(path && { path: toText(path) }) });
 }
 
-function checkItem({ path, entry }: Item): void {
+function checkItem({ path, entry }: ArchiveItem): void {
   const text = toText(path);
   if (/\p{Surrogate}/u.test(text)) {
     const message = `A zip cannot hold ${quote(text)}, whose name is not UTF-8. Rename it, or export a tar.`;
@@ -76,7 +76,7 @@ function extendedTime(seconds: number): Record<number, Uint8Array> | undefined {
   return { [EXTENDED_TIME]: field };
 }
 
-function memberOf({ path, entry }: Item, typeBits: number): ZipPassThrough {
+function memberOf({ path, entry }: ArchiveItem, typeBits: number): ZipPassThrough {
   const isDirectory = entry.type === "directory";
   const name = toText(path) + (isDirectory ? "/" : "");
   const member = entry.type === "file" ? new DeflatedFile(name) : new ZipPassThrough(name);
@@ -89,7 +89,7 @@ function memberOf({ path, entry }: Item, typeBits: number): ZipPassThrough {
 
 /** FIFOs and devices are left out, and told to `omit`. Any refusal comes before the first byte. */
 export async function* writeZip(
-  reading: Reading,
+  reading: ExportSource,
   tree: Tree,
   omit: (path: string) => void,
 ): AsyncGenerator<Uint8Array> {

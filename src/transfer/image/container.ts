@@ -10,7 +10,7 @@
 import { corrupt, newerFormat, VarveError } from "../../errors.js";
 import { copyByteString, toByteString, viewOf } from "../../layers/encoding/bytes.js";
 import { type Codec, HASH_BYTES } from "../../layers/packs/object.js";
-import { decodeManifest, encodeManifest, type Manifest } from "./manifest.js";
+import { decodeManifest, encodeManifest, type ImageManifest } from "./manifest.js";
 
 const IMAGE_VERSION = 2;
 export const IMAGE_MAGIC = "varveimg";
@@ -29,7 +29,7 @@ function checkManifestLength(length: number): void {
 }
 
 /** The header and the manifest. */
-export function encodeHead(manifest: Manifest, codec: Codec): Uint8Array {
+export function encodeHead(manifest: ImageManifest, codec: Codec): Uint8Array {
   const json = encodeManifest(manifest);
   checkManifestLength(json.length);
   const head = new Uint8Array(IMAGE_HEADER_BYTES + json.length);
@@ -42,7 +42,10 @@ export function encodeHead(manifest: Manifest, codec: Codec): Uint8Array {
 }
 
 /** Reads the header and the manifest, given a function that returns the next so many bytes. */
-export async function readHead(next: (length: number) => Promise<Uint8Array>, codec: Codec): Promise<Manifest> {
+export async function readHead(
+  next: (length: number) => Promise<Uint8Array>,
+  codec: Codec,
+): Promise<ImageManifest> {
   const header = await next(IMAGE_HEADER_BYTES);
   const view = viewOf(header);
   const [version, length] = [view.getUint16(8, true), view.getUint32(12, true)];

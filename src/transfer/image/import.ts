@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import type { ImportOptions, ImportResult } from "../../api/images.js";
 import { corrupt, VarveError } from "../../errors.js";
-import { Marks } from "../../gc/mark.js";
+import { MarkSet } from "../../gc/mark.js";
 import { contentRoot } from "../../gc/roots.js";
 import { FRAME_HEADER_BYTES, readFrameHeader } from "../../layers/packs/frame.js";
 import { NO_HASH } from "../../layers/packs/object.js";
@@ -13,20 +13,20 @@ import {
   PackLayout,
   type PlacedFrame,
 } from "../../layers/packs/pack.js";
-import { Jobs } from "../../platform/task-group.js";
+import { TaskGroup } from "../../platform/task-group.js";
 import type { SnapshotRow } from "../../store/catalog/snapshots.js";
-import { endingOf } from "../../store/packs/footer.js";
+import { footerOf } from "../../store/packs/footer.js";
 import { WriteSession } from "../../store/packs/write-session.js";
 import type { Storage } from "../../store/storage.js";
 import { holdAll } from "../../tree/holds.js";
-import { existing, finishTravellers } from "../commit.js";
-import { blameImage, blameInput } from "../errors.js";
+import { commitSnapshots, existing } from "../commit.js";
+import { asImageError, asInputError } from "../errors.js";
 import type { Input } from "../input.js";
-import { Allowance, checkSizes } from "../limits.js";
-import { admitFrames } from "../receive.js";
-import { Arrivals } from "../staged-objects.js";
+import { checkSizes, SizeBudget } from "../limits.js";
+import { receiveFrames } from "../receive.js";
+import { StagedObjects } from "../staged-objects.js";
 import { CHECKSUM_BYTES, readHead } from "./container.js";
-import type { Manifest } from "./manifest.js";
+import type { ImageManifest } from "./manifest.js";
 
 const JOB_BYTES = 4 * 1024 * 1024;
 const INLINE_BYTES = 2 * 1024 * 1024;
@@ -57,15 +57,15 @@ class SummedInput {
 async function receivePack(
   storage: Storage,
   session: WriteSession,
-  arrivals: Arrivals,
+  staged: StagedObjects,
   source: SummedInput,
-  allowance: Allowance,
+  allowance: SizeBudget,
   options: ImportOptions,
 ): Promise<void> {
   checkPackHeader(await source.read(PACK_HEADER_BYTES));
   const layout = new PackLayout();
   const hasFrame = async (): Promise<boolean> => (await source.input.peek(1))[0] !== INDEX_MARK;
-  await Jobs.run(storage.pool.width, options.signal, async (jobs) => {
+  await TaskGroup.run(storage.pool.width, options.signal, async (jobs) => {
     let heavy = false;
     while (await hasFrame()) {
       const [incoming, placed]: [Uint8Array[], PlacedFrame[]] = [[], []];
@@ -76,28 +76,30 @@ async function receivePack(
         const bytes = await source.read(FRAME_HEADER_BYTES + storedLength);
         incoming.push(bytes);
         // Its place is taken now, in order. Its hashes follow when its job ends.
-        placed.push(layout.add({ bytes, seal: NO_HASH, hashes: new Uint8Array(0), sizes: new Uint32Array(count) }));
+        placed.push(
+          layout.add({ bytes, checksum: NO_HASH, hashes: new Uint8Array(0), sizes: new Uint32Array(count) }),
+        );
         rawBytes += rawLength;
       }
       heavy ||= rawBytes > INLINE_BYTES;
       await jobs.start(async () => {
-        const { contents, frames } = await storage.pool.run(admitFrames, incoming, {
+        const { contents, frames } = await storage.pool.run(receiveFrames, incoming, {
           heavy,
           give: incoming.map(({ buffer }) => buffer as ArrayBuffer),
         });
         for (const [index, frame] of placed.entries()) Object.assign(frame, contents[index]);
-        arrivals.add(contents, await session.add(frames));
+        staged.add(contents, await session.add(frames));
       });
     }
   });
-  const ending = await endingOf(storage, layout);
+  const ending = await footerOf(storage, layout);
   if (Buffer.compare(await source.read(ending.length), ending) !== 0)
     throw corrupt("its content does not match its index");
   await source.checkEnd();
 }
 
 /** None, unless the image is thin. */
-function basesOf({ catalog }: Storage, { base }: Manifest): SnapshotRow[] {
+function basesOf({ catalog }: Storage, { base }: ImageManifest): SnapshotRow[] {
   if (!base) return [];
   const row = existing(catalog, { ...base, name: null });
   if (row) return [row];
@@ -108,29 +110,29 @@ function basesOf({ catalog }: Storage, { base }: Manifest): SnapshotRow[] {
 async function receive(
   storage: Storage,
   source: SummedInput,
-  manifest: Manifest,
+  manifest: ImageManifest,
   base: SnapshotRow | undefined,
   options: ImportOptions,
 ): Promise<ImportResult> {
-  const inBase = new Marks(storage);
+  const inBase = new MarkSet(storage);
   if (base) await inBase.add(contentRoot(base), options);
   const news = manifest.snapshots.filter((snapshot) => !existing(storage.catalog, snapshot));
   return WriteSession.run(storage, { underQuota: news.length > 0, atomic: true }, async (session) => {
-    const arrivals = new Arrivals(storage, options.signal, inBase);
+    const staged = new StagedObjects(storage, options.signal, inBase);
     try {
-      await receivePack(storage, session, arrivals, source, new Allowance(manifest.snapshots), options);
-      await arrivals.audit(manifest.snapshots);
+      await receivePack(storage, session, staged, source, new SizeBudget(manifest.snapshots), options);
+      await staged.audit(manifest.snapshots);
     } catch (error) {
-      blameInput(error);
+      asInputError(error);
     }
-    return finishTravellers(storage, session, arrivals, manifest.snapshots, options);
+    return commitSnapshots(storage, session, staged, manifest.snapshots, options);
   });
 }
 
 export async function importVarve(storage: Storage, input: Input, options: ImportOptions): Promise<ImportResult> {
   const source = new SummedInput(input);
   const manifest = await readHead(source.read, storage.context.codec).catch((error) => {
-    throw blameImage(error);
+    throw asImageError(error);
   });
   // The audit then holds each page to these totals.
   checkSizes(manifest.snapshots, options);

@@ -3,23 +3,23 @@
 import * as check from "../../api/check.js";
 import { corrupt } from "../../errors.js";
 import type { Codec } from "../../layers/packs/object.js";
-import { checkDigest, digest, type Traveller, traveller } from "../manifest.js";
+import { checkDigest, digest, manifestShape, type SnapshotManifest } from "../manifest.js";
 import { id, listOf, parseJson, shape } from "../shapes.js";
 
-export interface Manifest {
-  snapshots: Traveller[];
+export interface ImageManifest {
+  snapshots: SnapshotManifest[];
   /** Of a thin image. */
   base: { id: string; digest: string } | null;
 }
 
-const manifestShape = shape({ snapshots: listOf(traveller), base: check.orNull(shape({ id, digest })) });
+const imageShape = shape({ snapshots: listOf(manifestShape), base: check.orNull(shape({ id, digest })) });
 
-export function encodeManifest(manifest: Manifest): Uint8Array {
+export function encodeManifest(manifest: ImageManifest): Uint8Array {
   return new TextEncoder().encode(JSON.stringify(manifest));
 }
 
-export function decodeManifest(bytes: Uint8Array, codec: Codec): Manifest {
-  const manifest = parseJson<Manifest>(bytes, manifestShape, "its manifest");
+export function decodeManifest(bytes: Uint8Array, codec: Codec): ImageManifest {
+  const manifest = parseJson<ImageManifest>(bytes, imageShape, "its manifest");
   const later = new Set(manifest.snapshots.map((snapshot) => snapshot.id));
   if (later.size === 0 || later.size < manifest.snapshots.length)
     throw corrupt("its manifest lists no snapshot, or one twice");

@@ -10,8 +10,8 @@ import type { RangeSource } from "../../layers/packs/pack-reader.js";
 import { NodeCodec } from "../../platform/codec.js";
 import { Gate } from "../../platform/gate.js";
 import { meter } from "../../platform/progress.js";
-import { ForestReader } from "../../tree/reader.js";
-import { blameImage, notAnImage } from "../errors.js";
+import { GraphReader } from "../../tree/reader.js";
+import { asImageError, notAnImage } from "../errors.js";
 import { ImageReader } from "./reader.js";
 
 async function rangesOf(handle: FileHandle): Promise<RangeSource> {
@@ -38,7 +38,7 @@ async function verify(source: RangeSource, options: LongCall): Promise<VerifyRes
 
 /** Opens a varve image for reading. It needs no store, writes nothing, and reads only what is asked for. */
 export async function openImage(file: string): Promise<Image> {
-  check.hostPath(file, "file");
+  check.pathOnHost(file, "file");
   let handle: FileHandle | undefined;
   try {
     // Without O_NONBLOCK, opening a FIFO would wait for its writer.
@@ -46,9 +46,9 @@ export async function openImage(file: string): Promise<Image> {
     handle = opened;
     const source = await rangesOf(opened);
     const reader = await ImageReader.open(source, new NodeCodec());
-    const gate = new Gate("image", blameImage);
+    const gate = new Gate("image", asImageError);
     return {
-      snapshots: new ForestReader(reader, gate),
+      snapshots: new GraphReader(reader, gate),
       base: reader.base,
       verify: (options = {}) => gate.call(() => verify(source, options)),
       close: () => gate.close(() => opened.close()),

@@ -9,10 +9,10 @@ import type { FrameStore } from "../../layers/packs/frame-reader.js";
 import { FramedSource, missingObject } from "../../layers/packs/frame-reader.js";
 import { type Codec, cancellable, type Hash, type ObjectSource } from "../../layers/packs/object.js";
 import { PackReader, type RangeSource, readExactly, slice } from "../../layers/packs/pack-reader.js";
-import { blameImage, notAnImage } from "../errors.js";
-import { TravellerForest } from "../manifest-graph.js";
+import { asImageError, notAnImage } from "../errors.js";
+import { ManifestGraph } from "../manifest-graph.js";
 import { CHECKSUM_BYTES, IMAGE_MAGIC, isImage, readHead } from "./container.js";
-import type { Manifest } from "./manifest.js";
+import type { ImageManifest } from "./manifest.js";
 import { salvagePack } from "./salvage-pack.js";
 
 const BLOCK_BYTES = 1024 * 1024;
@@ -23,8 +23,8 @@ interface RunningHash {
   digest(): Uint8Array;
 }
 
-export class ImageReader extends TravellerForest {
-  readonly base: Manifest["base"];
+export class ImageReader extends ManifestGraph {
+  readonly base: ImageManifest["base"];
   /** Why its index could not be used, if it was salvaged. */
   readonly damage: string | undefined;
   readonly objects: ObjectSource = { get: (hash) => this.#get(hash) };
@@ -34,7 +34,7 @@ export class ImageReader extends TravellerForest {
 
   private constructor(
     source: RangeSource,
-    { base, snapshots }: Manifest,
+    { base, snapshots }: ImageManifest,
     frames: FrameStore,
     codec: Codec,
     damage?: string,
@@ -67,7 +67,7 @@ export class ImageReader extends TravellerForest {
       });
       return new ImageReader(source, manifest, pack, codec, damage);
     } catch (error) {
-      throw blameImage(error);
+      throw asImageError(error);
     }
   }
 

@@ -3,7 +3,7 @@
 import { createHash } from "node:crypto";
 import type { ExportOptions } from "../../api/images.js";
 import { unlessDamage } from "../../errors.js";
-import { Marks } from "../../gc/mark.js";
+import { MarkSet } from "../../gc/mark.js";
 import { contentRoot } from "../../gc/roots.js";
 import { measure } from "../../layers/diff.js";
 import { rootsOf } from "../../layers/entry-codec.js";
@@ -13,12 +13,12 @@ import { PackLayout, packHeader } from "../../layers/packs/pack.js";
 import { objectsBeyond, oneByOne, topsOf, totalLength } from "../../layers/walk.js";
 import type { SnapshotRow } from "../../store/catalog/snapshots.js";
 import { extractFrames } from "../../store/packs/extract.js";
-import { endingOf } from "../../store/packs/footer.js";
+import { footerOf } from "../../store/packs/footer.js";
 import type { Storage } from "../../store/storage.js";
 import { withAffectedPath } from "../../tree/trace-damage.js";
-import { MAX_ANCESTORS, type Traveller, toTraveller } from "../manifest.js";
+import { MAX_ANCESTORS, type SnapshotManifest, toManifest } from "../manifest.js";
 import { encodeHead } from "./container.js";
-import type { Manifest } from "./manifest.js";
+import type { ImageManifest } from "./manifest.js";
 
 /** A larger difference from the base may hold copies of its files, and is worth a walk of all of it. */
 const SMALL_DIFFERENCE_BYTES = 128 * 1024;
@@ -38,7 +38,7 @@ async function ancestorsOf(
     if (known.has(at)) return [...ancestors, at];
     if (ancestors.length < MAX_ANCESTORS) ancestors.push(at);
     else if (known.size === 1) break;
-    if (context.pace.due) await context.pace.breathe();
+    if (context.timeSlice.isOver) await context.timeSlice.yieldIfOver();
   }
   return ancestors;
 }
@@ -48,16 +48,16 @@ async function manifestOf(
   rows: readonly SnapshotRow[],
   base: SnapshotRow | undefined,
   options: ExportOptions,
-): Promise<Manifest> {
+): Promise<ImageManifest> {
   const included = new Map(rows.map((row) => [row.id, row]));
   const known = new Set([...included.keys(), ...(base ? [base.id] : [])]);
   const unwritten = new Set(included.keys());
-  const snapshots: Traveller[] = [];
+  const snapshots: SnapshotManifest[] = [];
   for (const row of rows) {
     const ancestors = await ancestorsOf(storage, row.id, known, unwritten);
     unwritten.delete(row.id);
     const stats = await measure(storage.objects, rootsOf(included.get(ancestors.at(-1) ?? "")), rootsOf(row));
-    snapshots.push(toTraveller(row, ancestors, stats, options));
+    snapshots.push(toManifest(row, ancestors, stats, options));
   }
   return { snapshots, base: base ? { id: base.id, digest: base.digest } : null };
 }
@@ -82,7 +82,7 @@ async function objectsOf(
     for (const { hash, isPage } of difference) add(hash, isPage);
     return [pages, chunks];
   }
-  const marks = new Marks(storage);
+  const marks = new MarkSet(storage);
   if (base) await marks.add(contentRoot(base), options);
   for (const row of rows) await marks.add(contentRoot(row), options, add);
   return [pages, chunks];
@@ -116,6 +116,6 @@ export async function* writeImage(
   } catch (error) {
     throw await withAffectedPath(storage, rows, error, "export", options);
   }
-  yield summed(await endingOf(storage, layout));
+  yield summed(await footerOf(storage, layout));
   yield checksum.digest();
 }

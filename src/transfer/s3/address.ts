@@ -1,6 +1,6 @@
 import { invalid } from "../../errors.js";
 
-export interface Address {
+export interface RemoteUrl {
   /** Without a slash at the end. */
   url: string;
   bucket: string;
@@ -12,7 +12,7 @@ export interface Address {
 const MAX_PREFIX_BYTES = 800;
 
 /** The error does not repeat the URL, since a wrong one may hold a password. */
-export function parseAddress(url: unknown): Address {
+export function parseRemoteUrl(url: unknown): RemoteUrl {
   const [, bucket, path = ""] =
     /^s3:\/\/(\w[\w.-]{0,254})(?:\/(.*))?$/u.exec(typeof url === "string" ? url : "") ?? [];
   const names = path.split("/").filter((name) => name !== "");

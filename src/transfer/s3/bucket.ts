@@ -12,7 +12,7 @@ export interface Fetched {
   modifiedAt: number | undefined;
 }
 
-export interface Listed {
+export interface ListedObject {
   /** What follows the prefix that was asked for. */
   name: string;
   size: number;
@@ -37,7 +37,11 @@ export interface Bucket {
   /** The new ETag. Undefined if the condition failed. */
   put(key: string, bytes: Uint8Array, condition: Condition, attempt: Attempt): Promise<string | undefined>;
   /** One page, and the token of the next if there is one. */
-  list(prefix: string, token: string | undefined, attempt: Attempt): Promise<{ keys: Listed[]; next?: string }>;
+  list(
+    prefix: string,
+    token: string | undefined,
+    attempt: Attempt,
+  ): Promise<{ keys: ListedObject[]; next?: string }>;
   /** A key that has another ETag than the one given stays, on a server that honours that. */
   remove(key: string, etag: string | undefined, attempt: Attempt): Promise<void>;
   /** Up to 1,000 keys. Returns those that it did not remove. */

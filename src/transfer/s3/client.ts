@@ -3,16 +3,16 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Traffic } from "../../api/remote.js";
 import { corrupt, throwIfAborted, VarveError } from "../../errors.js";
 import type { NodeCodec } from "../../platform/codec.js";
-import type { Seats } from "../../platform/semaphore.js";
-import { batches, Jobs } from "../../platform/task-group.js";
-import type { Pace } from "../../platform/time-slice.js";
+import type { Semaphore } from "../../platform/semaphore.js";
+import { batches, TaskGroup } from "../../platform/task-group.js";
+import type { TimeSlice } from "../../platform/time-slice.js";
 import {
   type Attempt,
   type Bucket,
   badAnswer,
   type Condition,
   type Fetched,
-  type Listed,
+  type ListedObject,
   type Span,
 } from "./bucket.js";
 
@@ -25,13 +25,13 @@ const MAX_STALLS = 3;
 const KEYS_PER_DELETE = 1000;
 
 /** What all calls on one remote share. */
-export interface Site {
+export interface RemoteContext {
   url: string;
   bucket: Bucket;
   codec: NodeCodec;
-  pace: Pace;
+  timeSlice: TimeSlice;
   /** For the requests in flight. */
-  seats: Seats;
+  requests: Semaphore;
   singleWriter: boolean;
   idleTimeoutMs: number;
   attempts: number;
@@ -41,20 +41,20 @@ export interface Site {
 }
 
 /** One call's way to the bucket. It retries, times out, cancels, and counts what it moves. */
-export class Link {
-  readonly site: Site;
+export class Client {
+  readonly remote: RemoteContext;
   readonly signal: AbortSignal;
   readonly traffic: Traffic = { requests: 0, sentBytes: 0, receivedBytes: 0 };
 
-  constructor(site: Site, ...signals: (AbortSignal | undefined)[]) {
-    this.site = site;
+  constructor(remote: RemoteContext, ...signals: (AbortSignal | undefined)[]) {
+    this.remote = remote;
     this.signal = AbortSignal.any(signals.filter((signal) => signal !== undefined));
     setMaxListeners(0, this.signal);
   }
 
   /** For putting things back after a failure: it cannot be cancelled, and so does not try for long. */
-  forCleanup(): Link {
-    return new Link({ ...this.site, attempts: Math.min(2, this.site.attempts) });
+  forCleanup(): Client {
+    return new Client({ ...this.remote, attempts: Math.min(2, this.remote.attempts) });
   }
 
   /** Waits for a random time, whose bound doubles with each round. */
@@ -65,7 +65,7 @@ export class Link {
 
   async #once<Result>(request: (attempt: Attempt) => Promise<Result>): Promise<Result> {
     throwIfAborted(this.signal);
-    const { url, idleTimeoutMs } = this.site;
+    const { url, idleTimeoutMs } = this.remote;
     const controller = new AbortController();
     const { signal } = controller;
     const stop = (): void => controller.abort();
@@ -95,11 +95,11 @@ export class Link {
 
   async #request<Result>(request: (attempt: Attempt) => Promise<Result>): Promise<Result> {
     for (let tries = 1, stalls = 0; ; tries++) {
-      const leave = await this.site.seats.take({ signal: this.signal });
+      const leave = await this.remote.requests.acquire({ signal: this.signal });
       try {
         return await this.#once(request);
       } catch (error) {
-        if (!(error instanceof VarveError && error.retryable) || tries >= this.site.attempts) throw error;
+        if (!(error instanceof VarveError && error.retryable) || tries >= this.remote.attempts) throw error;
         if (error.details.reason === "timeout" && ++stalls === MAX_STALLS) throw error;
       } finally {
         leave();
@@ -109,18 +109,18 @@ export class Link {
   }
 
   get(key: string, maxBytes: number): Promise<Fetched | undefined> {
-    return this.#request((attempt) => this.site.bucket.get(key, maxBytes, attempt));
+    return this.#request((attempt) => this.remote.bucket.get(key, maxBytes, attempt));
   }
 
   /** Part of an object that must be there. */
   async read(key: string, span: Span): Promise<Uint8Array> {
-    const found = await this.#request((attempt) => this.site.bucket.get(key, span, attempt));
+    const found = await this.#request((attempt) => this.remote.bucket.get(key, span, attempt));
     if (found?.bytes.length === span.length) return found.bytes;
     throw corrupt(`${key} is ${found ? "cut short" : "missing"}`, { key });
   }
 
   put(key: string, bytes: Uint8Array, condition?: Condition): Promise<string | undefined> {
-    return this.#request((attempt) => this.site.bucket.put(key, bytes, condition, attempt));
+    return this.#request((attempt) => this.remote.bucket.put(key, bytes, condition, attempt));
   }
 
   /**
@@ -128,28 +128,28 @@ export class Link {
    * before it concludes that another host won.
    */
   swap(key: string, bytes: Uint8Array, etag: string | null): Promise<string | undefined> {
-    return this.put(key, bytes, this.site.singleWriter ? undefined : etag);
+    return this.put(key, bytes, this.remote.singleWriter ? undefined : etag);
   }
 
   /** The keys below a prefix: all, or the pages that hold the first so many. */
-  async list(prefix: string, enough = Number.POSITIVE_INFINITY): Promise<Listed[]> {
-    const all: Listed[] = [];
+  async list(prefix: string, enough = Number.POSITIVE_INFINITY): Promise<ListedObject[]> {
+    const all: ListedObject[] = [];
     const tokens = new Set<string | undefined>();
     for (let token: string | undefined; ; ) {
-      const { keys, next } = await this.#request((attempt) => this.site.bucket.list(prefix, token, attempt));
+      const { keys, next } = await this.#request((attempt) => this.remote.bucket.list(prefix, token, attempt));
       if (all.push(...keys) >= enough || next === undefined) return all;
-      if (tokens.has(next)) throw badAnswer(this.site.url, "a listing goes round in a circle");
+      if (tokens.has(next)) throw badAnswer(this.remote.url, "a listing goes round in a circle");
       tokens.add(next);
       token = next;
     }
   }
 
   remove(key: string, etag?: string): Promise<void> {
-    return this.#request((attempt) => this.site.bucket.remove(key, etag, attempt));
+    return this.#request((attempt) => this.remote.bucket.remove(key, etag, attempt));
   }
 
   async removeMany(keys: readonly string[]): Promise<void> {
-    const { bucket } = this.site;
+    const { bucket } = this.remote;
     for (const batch of batches(keys, KEYS_PER_DELETE)) {
       const left = batch.length > 1 ? await this.#request((attempt) => bucket.removeMany(batch, attempt)) : batch;
       await this.map(left, (key) => this.remove(key));
@@ -159,7 +159,7 @@ export class Link {
   /** Does small work for each item, several at once. The results are in the items' order. */
   async map<Item, Result>(items: readonly Item[], work: (item: Item) => Promise<Result>): Promise<Result[]> {
     const results: Result[] = [];
-    await Jobs.each(SMALL_REQUESTS, this.signal, items.entries(), async ([at, item]) => {
+    await TaskGroup.each(SMALL_REQUESTS, this.signal, items.entries(), async ([at, item]) => {
       results[at] = await work(item);
     });
     return results;

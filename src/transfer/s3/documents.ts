@@ -12,38 +12,38 @@ import * as check from "../../api/check.js";
 import { corrupt, newerFormat, VarveError } from "../../errors.js";
 import { toByteString, viewOf } from "../../layers/encoding/bytes.js";
 import { type Codec, HASH_BYTES } from "../../layers/packs/object.js";
-import { checkDigest, MAX_ANCESTORS, type Traveller, traveller } from "../manifest.js";
+import { checkDigest, MAX_ANCESTORS, manifestShape, type SnapshotManifest } from "../manifest.js";
 import { id, listOf, parseJson, shape } from "../shapes.js";
 import { checked, withChecksum } from "./checksum.js";
 import { MAX_EPOCH } from "./keys.js";
-import { INDEX_WIDTH, MAX_RUN_ENTRIES, type RunRef } from "./table-format.js";
+import { INDEX_WIDTH, MAX_TABLE_ENTRIES, type TableRef } from "./table-format.js";
 
 const VERSION = 2;
 const HEADER_BYTES = 16;
 export const MAX_DOCUMENT_BYTES = 16 * 1024 * 1024;
 /** Each run of a record is at least twice as long as the one before it. */
-const MAX_RUNS = 32;
+const MAX_TABLES = 32;
 
 export interface State {
   /** How many gcs have finished. */
   epoch: number;
   /** Where all objects are that the last gc kept. */
-  index: RunRef[];
+  index: TableRef[];
   /** The snapshots and packs that it kept. */
-  roster: RunRef | null;
+  liveSet: TableRef | null;
   /** Whether a gc is about to begin the next epoch. */
-  sealed: boolean;
+  gcLocked: boolean;
   /** New at every write, so that no ETag comes twice. */
   token: string;
 }
 
 export interface RemoteRecord {
-  snapshot: Traveller;
+  snapshot: SnapshotManifest;
   /** The epoch that it was written in. After that, `inline` and `runs` no longer count. */
   epoch: number;
   /** With the state's index, these place all its objects. Newest first. */
   inline: Uint8Array;
-  runs: RunRef[];
+  tables: TableRef[];
   /** New at every write, so that no ETag comes twice. */
   token: string;
 }
@@ -113,32 +113,40 @@ function upTo(max: number): check.Check {
 }
 
 const epoch = upTo(MAX_EPOCH);
-const run = shape({ name: id, entries: upTo(MAX_RUN_ENTRIES) });
-const runs = listOf(run, MAX_RUNS);
-const recordShape = shape({ snapshot: traveller, epoch, runs, token: id });
+const table = shape({ name: id, entries: upTo(MAX_TABLE_ENTRIES) });
+const tables = listOf(table, MAX_TABLES);
+const recordShape = shape({ snapshot: manifestShape, epoch, runs: tables, token: id });
 
-export const STATE = plain<State>(
+// The stored keys are part of the format, and differ from the names that the code uses.
+type StoredState = Pick<State, "epoch" | "index" | "token"> & { roster: TableRef | null; sealed: boolean };
+type StoredRecord = Pick<RemoteRecord, "snapshot" | "epoch" | "token"> & { runs: TableRef[] };
+
+const storedState = plain<StoredState>(
   "varverem",
   "its state",
-  shape({ epoch, index: runs, roster: check.orNull(run), sealed: check.flag, token: id }),
+  shape({ epoch, index: tables, roster: check.orNull(table), sealed: check.flag, token: id }),
 );
+
+export const STATE: Format<State> = {
+  encode: ({ epoch, index, liveSet, gcLocked, token }, codec) =>
+    storedState.encode({ epoch, index, roster: liveSet, sealed: gcLocked, token }, codec),
+  decode(bytes, codec) {
+    const { roster, sealed, ...state } = storedState.decode(bytes, codec);
+    return { ...state, liveSet: roster, gcLocked: sealed };
+  },
+};
 
 export const TAG = plain<TagRecord>("varvetag", "a tag", shape({ snapshot: check.orNull(id), tokens: listOf(id) }));
 
 export const RECORD: Format<RemoteRecord> = {
-  encode: ({ inline, ...record }, codec) => encode("varverec", record, codec, inline),
+  encode: ({ snapshot, epoch, inline, tables, token }, codec) =>
+    encode("varverec", { snapshot, epoch, runs: tables, token } satisfies StoredRecord, codec, inline),
   decode(bytes, codec) {
-    const [record, inline] = decode<Omit<RemoteRecord, "inline">>(
-      "varverec",
-      "a record",
-      recordShape,
-      bytes,
-      codec,
-    );
+    const [{ runs, ...record }, inline] = decode<StoredRecord>("varverec", "a record", recordShape, bytes, codec);
     const { snapshot } = record;
     if (snapshot.ancestors.length > MAX_ANCESTORS || snapshot.ancestors.includes(snapshot.id))
       throw corrupt("a record's ancestors are malformed");
     checkDigest(snapshot, codec);
-    return { ...record, inline };
+    return { ...record, inline, tables: runs };
   },
 };

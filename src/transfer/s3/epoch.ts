@@ -5,37 +5,37 @@
  */
 
 import type { Codec, Hash } from "../../layers/packs/object.js";
-import type { Traveller } from "../manifest.js";
-import type { Link } from "./client.js";
+import type { SnapshotManifest } from "../manifest.js";
+import type { Client } from "./client.js";
 import type { RemoteRecord, State } from "./documents.js";
 import { epochOf, PACKS, RECORDS } from "./keys.js";
-import { ROSTER_WIDTH } from "./table-format.js";
-import { Index, RunReader } from "./tables.js";
+import { LIVE_SET_WIDTH } from "./table-format.js";
+import { Index, TableReader } from "./tables.js";
 
-export function snapshotOnRoster({ id, digest }: Traveller, codec: Codec): Hash {
+export function snapshotKey({ id, digest }: SnapshotManifest, codec: Codec): Hash {
   return codec.hash(Buffer.from(`${RECORDS}${id} ${digest}`));
 }
 
-export function packOnRoster(name: string, codec: Codec): Hash {
+export function packKey(name: string, codec: Codec): Hash {
   return codec.hash(Buffer.from(PACKS + name));
 }
 
 /** The state as one read found it. */
 export class Epoch {
-  readonly link: Link;
+  readonly client: Client;
   readonly state: State;
   readonly etag: string;
   readonly number: number;
   readonly writtenAt: number;
-  readonly #roster: RunReader | null;
+  readonly #liveSet: TableReader | null;
 
-  constructor(link: Link, state: State, etag: string, writtenAt = Date.now()) {
+  constructor(client: Client, state: State, etag: string, writtenAt = Date.now()) {
     this.writtenAt = writtenAt;
-    this.link = link;
+    this.client = client;
     this.state = state;
     this.etag = etag;
     this.number = state.epoch;
-    this.#roster = state.roster && new RunReader(link, state.roster, ROSTER_WIDTH);
+    this.#liveSet = state.liveSet && new TableReader(client, state.liveSet, LIVE_SET_WIDTH);
   }
 
   async #valid<Item>(
@@ -45,7 +45,7 @@ export class Epoch {
   ): Promise<Item[]> {
     const old = new Map(items.filter((item) => writtenIn(item) < this.number).map((item) => [item, entryOf(item)]));
     const kept = new Set<Hash>();
-    await this.#roster?.find([...old.values()], (hash) => kept.add(hash));
+    await this.#liveSet?.find([...old.values()], (hash) => kept.add(hash));
     return items.filter((item) => !old.has(item) || kept.has(old.get(item) as Hash));
   }
 
@@ -53,7 +53,7 @@ export class Epoch {
     return this.#valid(
       records,
       ({ epoch }) => epoch,
-      ({ snapshot }) => snapshotOnRoster(snapshot, this.link.site.codec),
+      ({ snapshot }) => snapshotKey(snapshot, this.client.remote.codec),
     );
   }
 
@@ -61,7 +61,7 @@ export class Epoch {
     return this.#valid(
       packs,
       ({ name }) => epochOf(name),
-      ({ name }) => packOnRoster(name, this.link.site.codec),
+      ({ name }) => packKey(name, this.client.remote.codec),
     );
   }
 
@@ -69,9 +69,9 @@ export class Epoch {
   indexOf(records: readonly RemoteRecord[]): Index {
     const current = records.filter(({ epoch }) => epoch >= this.number);
     return new Index(
-      this.link,
+      this.client,
       current.map(({ inline }) => inline),
-      [...current.flatMap(({ runs }) => runs), ...this.state.index],
+      [...current.flatMap(({ tables }) => tables), ...this.state.index],
     );
   }
 }

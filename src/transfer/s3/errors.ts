@@ -8,13 +8,13 @@ export function damageOrThrow(error: unknown): VarveError {
 }
 
 /** The same error, with more details. */
-export function about(error: unknown, details: VarveError["details"]): unknown {
+export function withDetails(error: unknown, details: VarveError["details"]): unknown {
   if (!(error instanceof VarveError) || damageIn(error) === undefined) return error;
   return new VarveError(error.code, error.message, { ...error.details, ...details }, { cause: error.cause });
 }
 
 /** Damage that names a store, or a pack of one, is not the remote's. */
-export function blameRemote(url: string, error: unknown): VarveError {
+export function asRemoteError(url: string, error: unknown): VarveError {
   const known = failure(error, "use the remote");
   const { path, ...details } = known.details;
   if (known.code !== "CORRUPT_DATA" || details.store || details.pack || details.remote) return known;

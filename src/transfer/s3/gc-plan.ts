@@ -14,13 +14,13 @@ interface PackUse {
   isYoung: boolean;
 }
 
-export interface Plan {
+export interface PackPlan {
   deleted: PackUse[];
   rewritten: PackUse[];
   deferred: PackUse[];
 }
 
-export function planPacks(packs: readonly PackUse[], thorough: boolean): Plan {
+export function planPacks(packs: readonly PackUse[], thorough: boolean): PackPlan {
   const [unused, used] = [packs.filter(({ live }) => live === 0), packs.filter(({ live }) => live > 0)];
   const isSmall = ({ size }: PackUse): boolean => size < SMALL_PACK_BYTES;
   const joinsSmall = used.filter(isSmall).length >= MANY_SMALL_PACKS;

@@ -19,20 +19,20 @@ import { ObjectSet, topsOf } from "../../layers/walk.js";
 import { isId } from "../../platform/ids.js";
 import { meter } from "../../platform/progress.js";
 import { Reframer } from "../../store/packs/reframe.js";
-import type { Traveller } from "../manifest.js";
+import type { SnapshotManifest } from "../manifest.js";
 import { pickedObjects } from "../receive.js";
-import type { Listed } from "./bucket.js";
-import type { Link } from "./client.js";
-import { type Epoch, packOnRoster, snapshotOnRoster } from "./epoch.js";
-import { about } from "./errors.js";
-import { type Plan, planPacks } from "./gc-plan.js";
-import { epochOf, PACKS, RECORDS, RUNS } from "./keys.js";
-import { Census } from "./pack-indexes.js";
+import type { ListedObject } from "./bucket.js";
+import type { Client } from "./client.js";
+import { type Epoch, packKey, snapshotKey } from "./epoch.js";
+import { withDetails } from "./errors.js";
+import { type PackPlan, planPacks } from "./gc-plan.js";
+import { epochOf, PACKS, RECORDS, TABLES } from "./keys.js";
+import { PackIndexes } from "./pack-indexes.js";
 import { listPacks, type Uploaded, uploadPacks } from "./packs.js";
 import { fetchRecord } from "./records.js";
-import { AGAIN, acrossEpochs, checkConditions, readState, rereadState, unsealed, writeState } from "./state.js";
-import type { Places, RunRef } from "./table-format.js";
-import { writeRun } from "./tables.js";
+import { AGAIN, acrossEpochs, checkConditions, readState, rereadState, waitForGc, writeState } from "./state.js";
+import type { Locations, TableRef } from "./table-format.js";
+import { writeTable } from "./tables.js";
 
 const DEFAULT_GRACE = "1h";
 
@@ -47,130 +47,135 @@ async function orAll<Item>(items: Item[], valid: Promise<Item[]>): Promise<Item[
 
 class Collection {
   readonly #epoch: Epoch;
-  readonly #link: Link;
+  readonly #client: Client;
   readonly #options: RemoteGcOptions;
-  readonly #census: Census;
+  readonly #indexes: PackIndexes;
   readonly #marked = new ObjectSet();
   /** The valid records that it has read, by id. One that was void or gone is read again, since it may be back. */
-  readonly #records = new Map<string, { etag: string; snapshot: Traveller }>();
+  readonly #records = new Map<string, { etag: string; snapshot: SnapshotManifest }>();
   readonly #written: Uploaded["packs"] = [];
   /** By the last listings. */
-  #snapshots: Traveller[] = [];
-  #packs: Listed[] = [];
+  #snapshots: SnapshotManifest[] = [];
+  #packs: ListedObject[] = [];
 
   constructor(epoch: Epoch, options: RemoteGcOptions) {
     this.#epoch = epoch;
-    this.#link = epoch.link;
+    this.#client = epoch.client;
     this.#options = options;
-    this.#census = new Census(epoch.link);
+    this.#indexes = new PackIndexes(epoch.client);
   }
 
   /** Records before packs, so that it sees every pack that one of them names. */
   async #survey(): Promise<void> {
-    const link = this.#link;
-    const listed = (await link.list(RECORDS)).filter(({ name }) => isId(name));
+    const client = this.#client;
+    const listed = (await client.list(RECORDS)).filter(({ name }) => isId(name));
     const fresh = listed.filter(({ name, etag }) => this.#records.get(name)?.etag !== etag);
-    await link.map(fresh, async ({ name, etag }) => {
-      const found = await fetchRecord(link, name);
+    await client.map(fresh, async ({ name, etag }) => {
+      const found = await fetchRecord(client, name);
       const [record] = found ? await orAll([found], this.#epoch.validRecords([found])) : [];
       if (record) this.#records.set(name, { etag, snapshot: { ...record.snapshot, ancestors: [] } });
     });
     this.#snapshots = listed.flatMap(({ name }) => this.#records.get(name)?.snapshot ?? []);
-    this.#packs = await listPacks(link);
+    this.#packs = await listPacks(client);
     const ours = new Set(this.#written.map(({ name }) => name));
     const others = this.#packs.filter(({ name }) => !ours.has(name));
-    await this.#census.add(await orAll(others, this.#epoch.validPacks(others)));
+    await this.#indexes.add(await orAll(others, this.#epoch.validPacks(others)));
   }
 
   /** The places of what the snapshots need, beyond what it has marked before. */
-  async #mark(): Promise<Places> {
+  async #mark(): Promise<Locations> {
     await this.#survey();
     const advance = meter(this.#options, "mark", "snapshots", this.#snapshots.length);
-    const places: Places = new Map();
+    const places: Locations = new Map();
     for (const snapshot of this.#snapshots) {
       try {
-        const found = await this.#marked.addTrees(this.#census.each, topsOf(rootsOf(snapshot)));
+        const found = await this.#marked.addTrees(this.#indexes.each, topsOf(rootsOf(snapshot)));
         const hashes = found.map(({ hash }) => hash);
-        await this.#census.chooseCopies(hashes);
-        await this.#link.site.pace.each(hashes, (hash) => places.set(hash, this.#census.placeOf(hash)));
+        await this.#indexes.chooseCopies(hashes);
+        await this.#client.remote.timeSlice.each(hashes, (hash) =>
+          places.set(hash, this.#indexes.locationOf(hash)),
+        );
       } catch (error) {
-        throw about(error, { snapshot: snapshot.id });
+        throw withDetails(error, { snapshot: snapshot.id });
       }
       advance(1);
     }
     return places;
   }
 
-  async #plan(needed: Places): Promise<Plan> {
+  async #plan(needed: Locations): Promise<PackPlan> {
     const { grace = DEFAULT_GRACE, thorough = false } = this.#options;
     const graceMs = parseAge(grace);
     const liveBytes = new Map<string, number>();
-    await this.#link.site.pace.each(needed.values(), (place) =>
-      liveBytes.set(place.pack, (liveBytes.get(place.pack) ?? 0) + this.#census.shareOf(place)),
+    await this.#client.remote.timeSlice.each(needed.values(), (place) =>
+      liveBytes.set(place.pack, (liveBytes.get(place.pack) ?? 0) + this.#indexes.shareOf(place)),
     );
-    const packs = [...this.#census.packs.values()].map(({ name, size, modifiedAt }) => ({
+    const packs = [...this.#indexes.packs.values()].map(({ name, size, modifiedAt }) => ({
       name,
       size,
-      live: (liveBytes.get(name) ?? 0) / (this.#census.framedBytes.get(name) ?? 1),
+      live: (liveBytes.get(name) ?? 0) / (this.#indexes.framedBytes.get(name) ?? 1),
       isYoung: graceMs > 0 && Date.now() - modifiedAt < graceMs,
     }));
     return planPacks(packs, thorough);
   }
 
   /** Copies objects out of the packs that are to go, and writes an index of them all. */
-  async #keep(needed: Places, going: ReadonlySet<string>): Promise<RunRef[]> {
+  async #keep(needed: Locations, going: ReadonlySet<string>): Promise<TableRef[]> {
     if (needed.size === 0) return [];
-    const { codec, pace } = this.#link.site;
-    const moving: Places = new Map();
-    await pace.each(needed, ([hash, place]) => going.has(place.pack) && moving.set(hash, place));
+    const { codec, timeSlice } = this.#client.remote;
+    const moving: Locations = new Map();
+    await timeSlice.each(needed, ([hash, place]) => going.has(place.pack) && moving.set(hash, place));
     const { places, packs } = await uploadPacks(
       this.#epoch,
       "bulk",
       meter(this.#options, "repack", "bytes"),
       async (add) => {
         const reframer = new Reframer(codec);
-        await this.#census.frames.fetch(moving, async (picked) => {
+        await this.#indexes.frames.fetch(moving, async (picked) => {
           for (const { bytes, objects } of picked) {
             const frame = new Frame(bytes, codec);
             reframer.add(bytes, frame, pickedObjects(frame, { bytes, objects }));
             for (const full of reframer.take()) await add(full);
-            await pace.breathe();
+            await timeSlice.yieldIfOver();
           }
         });
         for (const last of reframer.finish()) await add(last);
       },
     );
     this.#written.push(...packs);
-    await pace.each(places, ([hash, place]) => needed.set(hash, place));
-    return [await writeRun(this.#link, this.#epoch.number, needed)];
+    await timeSlice.each(places, ([hash, place]) => needed.set(hash, place));
+    return [await writeTable(this.#client, this.#epoch.number, needed)];
   }
 
   /** Steps 2 to 4. Undefined if another host has come between. */
   async #switch(
-    early: RunRef[],
+    early: TableRef[],
     going: ReadonlySet<string>,
   ): Promise<{ next: Epoch; kept: Set<string> } | undefined> {
-    const link = this.#link;
-    const { codec } = link.site;
+    const client = this.#client;
+    const { codec } = client.remote;
     const { number } = this.#epoch;
-    const open = await unsealed(await rereadState(link));
-    const sealed = open.number === number && (await writeState(link, { ...open.state, sealed: true }, open.etag));
+    const open = await waitForGc(await rereadState(client));
+    const sealed =
+      open.number === number && (await writeState(client, { ...open.state, gcLocked: true }, open.etag));
     if (!sealed) return undefined;
     try {
       const index = [...early, ...(await this.#keep(await this.#mark(), going))];
       const kept = new Set(
-        [...this.#census.packs.keys(), ...this.#written.map(({ name }) => name)].filter((name) => !going.has(name)),
+        [...this.#indexes.packs.keys(), ...this.#written.map(({ name }) => name)].filter(
+          (name) => !going.has(name),
+        ),
       );
       const entries = new Set<Hash>();
-      await link.site.pace.each(kept, (name) => entries.add(packOnRoster(name, codec)));
-      await link.site.pace.each(this.#snapshots, (snapshot) => entries.add(snapshotOnRoster(snapshot, codec)));
-      const roster = await writeRun(link, number, entries);
-      const next = await writeState(link, { epoch: number + 1, index, roster, sealed: false }, sealed.etag);
-      for (const { name } of [...index, roster]) kept.add(name);
+      await client.remote.timeSlice.each(kept, (name) => entries.add(packKey(name, codec)));
+      await client.remote.timeSlice.each(this.#snapshots, (snapshot) => entries.add(snapshotKey(snapshot, codec)));
+      const liveSet = await writeTable(client, number, entries);
+      const next = await writeState(client, { epoch: number + 1, index, liveSet, gcLocked: false }, sealed.etag);
+      for (const { name } of [...index, liveSet]) kept.add(name);
       return next && { next, kept };
     } catch (error) {
       // If this fails too, the next push lifts the seal.
-      await writeState(link.forCleanup(), open.state, sealed.etag).catch(() => {});
+      await writeState(client.forCleanup(), open.state, sealed.etag).catch(() => {});
       throw error;
     }
   }
@@ -181,26 +186,29 @@ class Collection {
     const { deleted, rewritten, deferred } = await this.#plan(needed);
     const result = { dryRun, packsRewritten: rewritten.length, deferredBytes: sizeOf(deferred) };
     if (dryRun) {
-      const gone = [...deleted, ...this.#packs.filter(({ name }) => !this.#census.packs.has(name))];
+      const gone = [...deleted, ...this.#packs.filter(({ name }) => !this.#indexes.packs.has(name))];
       const spared = rewritten.map(({ size, live }) => ({ size: Math.round(size * (1 - live)) }));
       return { ...result, freedBytes: sizeOf([...gone, ...spared]), packsDeleted: gone.length };
     }
     const going = new Set([...deleted, ...rewritten].map(({ name }) => name));
     const switched = await this.#switch(await this.#keep(needed, going), going);
     if (!switched) return AGAIN;
-    const isVoid = ({ name }: Listed): boolean =>
+    const isVoid = ({ name }: ListedObject): boolean =>
       isId(name) && epochOf(name) < switched.next.number && !switched.kept.has(name);
-    const [packs, runs] = [this.#packs.filter(isVoid), (await this.#link.list(RUNS)).filter(isVoid)];
-    await this.#link.removeMany([...packs.map(({ name }) => PACKS + name), ...runs.map(({ name }) => RUNS + name)]);
+    const [packs, runs] = [this.#packs.filter(isVoid), (await this.#client.list(TABLES)).filter(isVoid)];
+    await this.#client.removeMany([
+      ...packs.map(({ name }) => PACKS + name),
+      ...runs.map(({ name }) => TABLES + name),
+    ]);
     const freedBytes = Math.max(0, sizeOf(packs) - sizeOf(this.#written));
     return { ...result, freedBytes, packsDeleted: Math.max(0, packs.length - rewritten.length) };
   }
 }
 
-export async function collectRemote(link: Link, options: RemoteGcOptions): Promise<RemoteGcResult> {
+export async function collectRemote(client: Client, options: RemoteGcOptions): Promise<RemoteGcResult> {
   const { dryRun = false } = options;
-  const first = await readState(link);
+  const first = await readState(client);
   if (!first) return { dryRun, freedBytes: 0, packsDeleted: 0, packsRewritten: 0, deferredBytes: 0 };
-  if (!dryRun) await checkConditions(link);
+  if (!dryRun) await checkConditions(client);
   return acrossEpochs(first, (epoch) => new Collection(epoch, options).run());
 }

@@ -12,7 +12,7 @@ export const PROBE_KEY = "varve-probe";
 export const RECORDS = "snapshots/";
 export const TAGS = "tags/";
 export const PACKS = "packs/";
-export const RUNS = "runs/";
+export const TABLES = "runs/";
 
 export const KINDS = { small: "a", bulk: "b", run: "c" };
 export type Kind = keyof typeof KINDS;

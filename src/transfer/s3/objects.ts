@@ -4,10 +4,10 @@ import type { Hash, ObjectSource } from "../../layers/packs/object.js";
 import type { ReadMany } from "../../layers/walk.js";
 import type { RemoteRecord } from "./documents.js";
 import type { Epoch } from "./epoch.js";
-import { Frames, type Take } from "./frames.js";
+import { type FrameHandler, Frames } from "./frames.js";
 import { notOnRemote } from "./refs.js";
 import { acrossEpochs } from "./state.js";
-import type { Place, Places } from "./table-format.js";
+import type { Locations, ObjectLocation } from "./table-format.js";
 import type { Index } from "./tables.js";
 
 /** The objects of some snapshots. It holds nothing on the remote: when a gc has moved them, it follows. */
@@ -19,7 +19,7 @@ export class RemoteObjects implements ObjectSource {
 
   constructor(epoch: Epoch, records: readonly RemoteRecord[]) {
     this.#records = records;
-    this.#frames = new Frames(epoch.link);
+    this.#frames = new Frames(epoch.client);
     this.#epoch = epoch;
     this.#index = epoch.indexOf(records);
   }
@@ -27,13 +27,13 @@ export class RemoteObjects implements ObjectSource {
   async #follow(epoch: Epoch): Promise<void> {
     const valid = new Set(await epoch.validRecords(this.#records));
     const gone = this.#records.find((record) => !valid.has(record));
-    if (gone) throw notOnRemote(epoch.link, gone.snapshot.id, "It was removed while it was being read.");
+    if (gone) throw notOnRemote(epoch.client, gone.snapshot.id, "It was removed while it was being read.");
     [this.#epoch, this.#index] = [epoch, epoch.indexOf(this.#records)];
   }
 
   /** Lends the places of the objects that are still `wanted`, as often as a gc makes that necessary. */
-  #withPlaces<Result>(wanted: Set<Hash>, work: (places: Places) => Promise<Result>): Promise<Result> {
-    throwIfAborted(this.#epoch.link.signal);
+  #withPlaces<Result>(wanted: Set<Hash>, work: (places: Locations) => Promise<Result>): Promise<Result> {
+    throwIfAborted(this.#epoch.client.signal);
     return acrossEpochs(this.#epoch, async (epoch) => {
       if (epoch.number > this.#epoch.number) await this.#follow(epoch);
       const places = await this.#index.locate([...wanted]);
@@ -43,7 +43,9 @@ export class RemoteObjects implements ObjectSource {
   }
 
   get(hash: Hash): Promise<Uint8Array> {
-    return this.#withPlaces(new Set([hash]), (places) => this.#frames.object(hash, places.get(hash) as Place));
+    return this.#withPlaces(new Set([hash]), (places) =>
+      this.#frames.object(hash, places.get(hash) as ObjectLocation),
+    );
   }
 
   readonly each: ReadMany = (hashes, visit) => {
@@ -56,7 +58,7 @@ export class RemoteObjects implements ObjectSource {
     );
   };
 
-  fetch(hashes: readonly Hash[], take: Take): Promise<void> {
+  fetch(hashes: readonly Hash[], take: FrameHandler): Promise<void> {
     const wanted = new Set(hashes);
     return this.#withPlaces(wanted, (places) =>
       this.#frames.fetch(places, async (frames) => {

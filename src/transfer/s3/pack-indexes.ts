@@ -4,35 +4,35 @@ import { unlessDamage, type VarveError } from "../../errors.js";
 import { missingObject } from "../../layers/packs/frame-reader.js";
 import { type Hash, HashMap } from "../../layers/packs/object.js";
 import type { ReadMany } from "../../layers/walk.js";
-import type { Listed } from "./bucket.js";
-import type { Link } from "./client.js";
+import type { ListedObject } from "./bucket.js";
+import type { Client } from "./client.js";
 import { damageOrThrow } from "./errors.js";
 import { Frames, frameKey } from "./frames.js";
 import { readPackIndex } from "./packs.js";
-import type { Place, Places } from "./table-format.js";
+import type { Locations, ObjectLocation } from "./table-format.js";
 
-export class Census {
-  readonly packs = new Map<string, Listed>();
+export class PackIndexes {
+  readonly packs = new Map<string, ListedObject>();
   /** The bytes of each pack's frames. */
   readonly framedBytes = new Map<string, number>();
   readonly frames: Frames;
-  readonly #link: Link;
+  readonly #client: Client;
   /** Each object's copies, the one to keep first. */
-  readonly #copies = new HashMap<Place[]>();
+  readonly #copies = new HashMap<ObjectLocation[]>();
   readonly #objectsIn = new Map<string, number>();
 
-  constructor(link: Link) {
-    this.#link = link;
-    this.frames = new Frames(link);
+  constructor(client: Client) {
+    this.#client = client;
+    this.frames = new Frames(client);
   }
 
   /** Takes in the packs that it has not seen. One whose index cannot be read holds nothing. */
-  async add(listed: readonly Listed[]): Promise<void> {
+  async add(listed: readonly ListedObject[]): Promise<void> {
     const fresh = listed.filter(({ name }) => !this.packs.has(name));
     for (const pack of fresh) this.packs.set(pack.name, pack);
-    await this.#link.map(fresh, async (pack) => {
-      const places = await readPackIndex(this.#link, pack).catch(unlessDamage);
-      await this.#link.site.pace.each(places ?? [], ([hash, place]) => {
+    await this.#client.map(fresh, async (pack) => {
+      const places = await readPackIndex(this.#client, pack).catch(unlessDamage);
+      await this.#client.remote.timeSlice.each(places ?? [], ([hash, place]) => {
         const copies = [...(this.#copies.get(hash) ?? []), place];
         // In one order for all objects, so that of two like packs one is left with nothing. Large before small.
         this.#copies.set(
@@ -47,20 +47,20 @@ export class Census {
     });
   }
 
-  placeOf(hash: Hash): Place {
+  locationOf(hash: Hash): ObjectLocation {
     const place = this.#copies.get(hash)?.[0];
     if (!place) throw missingObject(hash);
     return place;
   }
 
   /** An object's share of its frame's bytes, as if all in it were of one size. */
-  shareOf(place: Place): number {
+  shareOf(place: ObjectLocation): number {
     return place.length / (this.#objectsIn.get(frameKey(place)) as number);
   }
 
-  async #placesOf(hashes: Iterable<Hash>): Promise<Places> {
-    const places: Places = new Map();
-    await this.#link.site.pace.each(hashes, (hash) => places.set(hash, this.placeOf(hash)));
+  async #placesOf(hashes: Iterable<Hash>): Promise<Locations> {
+    const places: Locations = new Map();
+    await this.#client.remote.timeSlice.each(hashes, (hash) => places.set(hash, this.locationOf(hash)));
     return places;
   }
 
@@ -68,7 +68,7 @@ export class Census {
   async #findSound(hash: Hash): Promise<Uint8Array> {
     for (const copies = this.#copies.get(hash) ?? []; ; copies.shift()) {
       const bytes: Uint8Array | VarveError = await this.frames
-        .object(hash, this.placeOf(hash))
+        .object(hash, this.locationOf(hash))
         .catch(damageOrThrow);
       if (bytes instanceof Uint8Array) return bytes;
       if (copies.length === 1) throw bytes;

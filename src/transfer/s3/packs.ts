@@ -2,17 +2,17 @@
 
 import { corrupt } from "../../errors.js";
 import { ByteWriter } from "../../layers/encoding/bytes.js";
-import { hashAt, type SealedFrame } from "../../layers/packs/frame.js";
+import { type EncodedFrame, hashAt } from "../../layers/packs/frame.js";
 import { HASH_BYTES } from "../../layers/packs/object.js";
 import { PackLayout, packHeader, TRAILER_BYTES } from "../../layers/packs/pack.js";
 import { decodeIndex, type IndexedFrame, indexOffset } from "../../layers/packs/pack-index.js";
 import { isId } from "../../platform/ids.js";
-import { Jobs } from "../../platform/task-group.js";
-import type { Listed } from "./bucket.js";
-import type { Link } from "./client.js";
+import { TaskGroup } from "../../platform/task-group.js";
+import type { ListedObject } from "./bucket.js";
+import type { Client } from "./client.js";
 import type { Epoch } from "./epoch.js";
 import { type Kind, newName, PACKS } from "./keys.js";
-import type { Places } from "./table-format.js";
+import type { Locations } from "./table-format.js";
 
 const PACK_BYTES = 8 * 1024 * 1024;
 /** A remote has no workers, and sorting or parsing an index of more would hold up the event loop. */
@@ -24,11 +24,11 @@ const PACKS_AT_ONCE = 4;
 const MAX_INDEX_BYTES = 4 * 1024 * 1024;
 
 export interface Uploaded {
-  places: Places;
+  places: Locations;
   packs: { name: string; size: number }[];
 }
 
-function addPlaces(places: Places, pack: string, frame: IndexedFrame): void {
+function addPlaces(places: Locations, pack: string, frame: IndexedFrame): void {
   const { offset, length, hashes } = frame;
   for (let slot = 0; slot < hashes.length / HASH_BYTES; slot++)
     places.set(hashAt(frame, slot), { pack, offset, length, slot });
@@ -48,7 +48,7 @@ class OpenPack {
     this.bytes = spare.raw(packHeader());
   }
 
-  add(frame: SealedFrame): IndexedFrame {
+  add(frame: EncodedFrame): IndexedFrame {
     this.bytes.raw(frame.bytes);
     for (const size of frame.sizes) this.rawBytes += size;
     return this.layout.add(frame);
@@ -57,21 +57,21 @@ class OpenPack {
 
 /** Lends `produce` a way to add frames, and stores them in packs, several at once. `onStored` gets their raw bytes. */
 export async function uploadPacks(
-  { link, number }: Epoch,
+  { client, number }: Epoch,
   kind: Kind,
   onStored: (bytes: number) => void | Promise<void>,
-  produce: (add: (frame: SealedFrame) => Promise<void>) => Promise<void>,
+  produce: (add: (frame: EncodedFrame) => Promise<void>) => Promise<void>,
 ): Promise<Uploaded> {
   const uploaded: Uploaded = { places: new Map(), packs: [] };
   const spare: ByteWriter[] = [];
-  await Jobs.run(PACKS_AT_ONCE, link.signal, async (jobs) => {
+  await TaskGroup.run(PACKS_AT_ONCE, client.signal, async (jobs) => {
     let open: OpenPack | undefined;
     const send = async (): Promise<void> => {
       if (!open) return;
       const { name, layout, bytes, rawBytes } = open;
       open = undefined;
       await jobs.start(async () => {
-        await link.put(PACKS + name, bytes.raw(layout.ending(link.site.codec)).peek());
+        await client.put(PACKS + name, bytes.raw(layout.ending(client.remote.codec)).peek());
         uploaded.packs.push({ name, size: bytes.length });
         spare.push(bytes);
         await onStored(rawBytes);
@@ -91,13 +91,17 @@ export async function uploadPacks(
 }
 
 /** Those whose names begin with `prefix`. */
-export async function listPacks(link: Link, prefix = "", enough?: number): Promise<Listed[]> {
-  const listed = await link.list(PACKS + prefix, enough);
+export async function listPacks(client: Client, prefix = "", enough?: number): Promise<ListedObject[]> {
+  const listed = await client.list(PACKS + prefix, enough);
   return listed.map((pack) => ({ ...pack, name: prefix + pack.name })).filter(({ name }) => isId(name));
 }
 
-export async function readPackIndex(link: Link, { name, size }: Pick<Listed, "name" | "size">): Promise<Places> {
-  const from = (offset: number): Promise<Uint8Array> => link.read(PACKS + name, { offset, length: size - offset });
+export async function readPackIndex(
+  client: Client,
+  { name, size }: Pick<ListedObject, "name" | "size">,
+): Promise<Locations> {
+  const from = (offset: number): Promise<Uint8Array> =>
+    client.read(PACKS + name, { offset, length: size - offset });
   if (size < TRAILER_BYTES) throw corrupt("a pack is cut short");
   // Enough for the index where objects average 5 KiB, so that most packs take one request.
   const tailAt = Math.max(0, size - 8192 - Math.ceil(size / 128));
@@ -105,8 +109,8 @@ export async function readPackIndex(link: Link, { name, size }: Pick<Listed, "na
   const indexAt = indexOffset(tail, size);
   if (size - indexAt > MAX_INDEX_BYTES || size >= 2 ** 32) throw corrupt("a pack's index is malformed");
   const ending = indexAt >= tailAt ? tail.subarray(indexAt - tailAt) : await from(indexAt);
-  await link.site.pace.breathe();
-  const places: Places = new Map();
-  for (const frame of decodeIndex(ending, indexAt, link.site.codec)) addPlaces(places, name, frame);
+  await client.remote.timeSlice.yieldIfOver();
+  const places: Locations = new Map();
+  for (const frame of decodeIndex(ending, indexAt, client.remote.codec)) addPlaces(places, name, frame);
   return places;
 }

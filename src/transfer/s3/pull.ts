@@ -14,15 +14,15 @@ import { meter } from "../../platform/progress.js";
 import { reuseCheck } from "../../store/packs/reuse.js";
 import { WriteSession } from "../../store/packs/write-session.js";
 import type { Storage } from "../../store/storage.js";
-import { existing, finishTravellers } from "../commit.js";
-import { Allowance, checkSizes } from "../limits.js";
-import type { Traveller } from "../manifest.js";
-import { admitFrames } from "../receive.js";
-import { Arrivals } from "../staged-objects.js";
-import type { Link } from "./client.js";
+import { commitSnapshots, existing } from "../commit.js";
+import { checkSizes, SizeBudget } from "../limits.js";
+import type { SnapshotManifest } from "../manifest.js";
+import { receiveFrames } from "../receive.js";
+import { StagedObjects } from "../staged-objects.js";
+import type { Client } from "./client.js";
 import type { RemoteRecord } from "./documents.js";
 import type { Epoch } from "./epoch.js";
-import { about } from "./errors.js";
+import { withDetails } from "./errors.js";
 import { RemoteObjects } from "./objects.js";
 import { findRecord, lookingFor } from "./refs.js";
 
@@ -39,19 +39,19 @@ export const PULL_OPTIONS = {
 async function findMissing(
   storage: Storage,
   remote: RemoteObjects,
-  snapshot: Traveller,
+  snapshot: SnapshotManifest,
   signal: AbortSignal,
 ): Promise<Extent[]> {
-  const { pace } = storage.context;
+  const { timeSlice } = storage.context;
   const isEmpty = storage.catalog.objects.packBytes() === 0;
   const isHere = isEmpty ? () => false : reuseCheck(storage.context);
   // The workers start while this thread walks.
   if (isEmpty && snapshot.stats.bytes + snapshot.stats.stateBytes > INLINE_BYTES) storage.pool.warm();
-  const allowance = new Allowance([snapshot]);
+  const allowance = new SizeBudget([snapshot]);
   const fromStore = oneByOne(cancellable(storage.objects, signal));
   const read: ReadMany = async (hashes, visit) => {
     const [here, there]: [Hash[], Hash[]] = [[], []];
-    await pace.each(hashes, (hash) => (isHere(hash) ? here : there).push(hash));
+    await timeSlice.each(hashes, (hash) => (isHere(hash) ? here : there).push(hash));
     await fromStore(here, visit);
     await remote.each(there, (hash, bytes) => {
       allowance.spend(1, bytes.length);
@@ -60,8 +60,8 @@ async function findMissing(
   };
   const missing: Extent[] = [];
   const needed = await new ObjectSet().addTrees(read, topsOf(rootsOf(snapshot)));
-  await pace.each(needed, (object) => isHere(object.hash) || missing.push(object));
-  new Allowance([snapshot]).spend(missing.length, totalLength(missing));
+  await timeSlice.each(needed, (object) => isHere(object.hash) || missing.push(object));
+  new SizeBudget([snapshot]).spend(missing.length, totalLength(missing));
   return missing;
 }
 
@@ -72,41 +72,41 @@ async function download(
   epoch: Epoch,
   record: RemoteRecord,
   options: PullOptions,
-): Promise<Arrivals> {
-  const { signal } = epoch.link;
+): Promise<StagedObjects> {
+  const { signal } = epoch.client;
   const remote = new RemoteObjects(epoch, [record]);
   const missing = await findMissing(storage, remote, record.snapshot, signal);
   const total = totalLength(missing);
   const advance = meter(options, "pull", "bytes", total);
-  const [arrivals, allowance] = [new Arrivals(storage, signal, "store"), new Allowance([record.snapshot])];
+  const [staged, allowance] = [new StagedObjects(storage, signal, "store"), new SizeBudget([record.snapshot])];
   const hashes = missing.map(({ hash }) => hash);
   await remote.fetch(hashes, async (picked) => {
     const job = { heavy: total > INLINE_BYTES, give: distinctBuffers(picked) };
-    const { contents, frames } = await storage.pool.run(admitFrames, picked, job);
+    const { contents, frames } = await storage.pool.run(receiveFrames, picked, job);
     const bytes = contents.reduce((all, { sizes }) => sizes.reduce((sum, size) => sum + size, all), 0);
     allowance.spend(0, bytes);
-    arrivals.add(contents, await session.add(frames));
+    staged.add(contents, await session.add(frames));
     discard(distinctBuffers(frames));
     advance(bytes);
   });
-  return arrivals;
+  return staged;
 }
 
-export async function pull(link: Link, storage: Storage, ref: Ref, options: PullOptions): Promise<PullResult> {
-  const [epoch, record] = await lookingFor(link, ref, async (at) => [at, await findRecord(at, ref)] as const);
+export async function pull(client: Client, storage: Storage, ref: Ref, options: PullOptions): Promise<PullResult> {
+  const [epoch, record] = await lookingFor(client, ref, async (at) => [at, await findRecord(at, ref)] as const);
   const { snapshot } = record;
   checkSizes([snapshot], options);
   const rules = { underQuota: !existing(storage.catalog, snapshot), atomic: true };
   return WriteSession.run(storage, rules, async (session) => {
-    let arrivals: Arrivals;
+    let staged: StagedObjects;
     try {
-      arrivals = await download(storage, session, epoch, record, options);
-      await arrivals.audit([snapshot]);
+      staged = await download(storage, session, epoch, record, options);
+      await staged.audit([snapshot]);
     } catch (error) {
-      throw about(error, { snapshot: snapshot.id });
+      throw withDetails(error, { snapshot: snapshot.id });
     }
-    const call = { ...options, signal: link.signal };
-    const { snapshots, added, storedBytes } = await finishTravellers(storage, session, arrivals, [snapshot], call);
-    return { snapshot: snapshots[0] as Snapshot, added: added.length > 0, storedBytes, ...link.traffic };
+    const call = { ...options, signal: client.signal };
+    const { snapshots, added, storedBytes } = await commitSnapshots(storage, session, staged, [snapshot], call);
+    return { snapshot: snapshots[0] as Snapshot, added: added.length > 0, storedBytes, ...client.traffic };
   });
 }

@@ -22,17 +22,17 @@ import { holdAll, holding } from "../../tree/holds.js";
 import { mention } from "../../tree/names.js";
 import { resolveRef } from "../../tree/refs.js";
 import { withAffectedPath } from "../../tree/trace-damage.js";
-import { MAX_ANCESTORS, toTraveller } from "../manifest.js";
-import type { Link } from "./client.js";
+import { MAX_ANCESTORS, toManifest } from "../manifest.js";
+import type { Client } from "./client.js";
 import { MAX_DOCUMENT_BYTES, RECORD, type RemoteRecord } from "./documents.js";
 import type { Epoch } from "./epoch.js";
-import { about, damageOrThrow } from "./errors.js";
+import { damageOrThrow, withDetails } from "./errors.js";
 import { type Kind, RECORDS } from "./keys.js";
 import { uploadPacks } from "./packs.js";
 import { decodeRecord, ifValid, nearest, readRecord } from "./records.js";
 import { extendIndex, findCopies, isBulk } from "./reuse.js";
-import { AGAIN, acrossEpochs, ensureState, rereadState, unsealed } from "./state.js";
-import type { Places } from "./table-format.js";
+import { AGAIN, acrossEpochs, ensureState, rereadState, waitForGc } from "./state.js";
+import type { Locations } from "./table-format.js";
 import { moveTag, readTag, TAG_OPTIONS, tagName } from "./tags.js";
 import { newToken } from "./token.js";
 
@@ -57,7 +57,7 @@ interface Difference {
 class Push {
   /** The record that this call last tried to write. */
   written: Uint8Array | undefined;
-  readonly #link: Link;
+  readonly #client: Client;
   readonly #storage: Storage;
   readonly #row: SnapshotRow;
   /** What the tag names, which is likely what this host pushed last. */
@@ -65,9 +65,9 @@ class Push {
   readonly #options: PushOptions;
   readonly #ancestors: string[] = [];
 
-  constructor(link: Link, storage: Storage, row: SnapshotRow, tagged: string | null, options: PushOptions) {
+  constructor(client: Client, storage: Storage, row: SnapshotRow, tagged: string | null, options: PushOptions) {
     this.#tagged = tagged;
-    this.#link = link;
+    this.#client = client;
     this.#storage = storage;
     this.#row = row;
     this.#options = options;
@@ -76,23 +76,23 @@ class Push {
   }
 
   readonly #blameStore = async (error: unknown): Promise<never> => {
-    const traced = await withAffectedPath(this.#storage, [this.#row], error, "push", this.#link);
-    throw about(traced, { store: this.#storage.layout.root });
+    const traced = await withAffectedPath(this.#storage, [this.#row], error, "push", this.#client);
+    throw withDetails(traced, { store: this.#storage.layout.root });
   };
 
   /** The ETag to write over: null for none, or that of a void or damaged record. Undefined if the snapshot is there. */
   async #vacancy(epoch: Epoch): Promise<string | null | undefined> {
     const { id, digest } = this.#row;
-    const found = await this.#link.get(RECORDS + id, MAX_DOCUMENT_BYTES);
+    const found = await this.#client.get(RECORDS + id, MAX_DOCUMENT_BYTES);
     if (!found) return null;
     let record: RemoteRecord | undefined;
     try {
-      record = decodeRecord(this.#link, id, found.bytes);
+      record = decodeRecord(this.#client, id, found.bytes);
     } catch (error) {
       damageOrThrow(error);
     }
     if (record && record.snapshot.digest !== digest) {
-      const { url } = this.#link.site;
+      const { url } = this.#client.remote;
       const message = `${url} has other content under the id of ${mention(this.#row)}. One of the two was altered; pull into another store to compare them.`;
       throw new VarveError("REMOTE_CONFLICT", message, { reason: "id-conflict", remote: url, snapshot: id });
     }
@@ -105,7 +105,7 @@ class Push {
     const { snapshots } = this.#storage.catalog;
     const likely = this.#ancestors.filter((id, generation) => generation === 0 || id === this.#tagged);
     return nearest(
-      this.#link,
+      this.#client,
       this.#options.full ? [] : [...new Set([...likely, ...this.#ancestors])],
       async (id) => {
         const own = snapshots.get(id);
@@ -117,7 +117,7 @@ class Push {
 
   #differenceFrom(base: RemoteRecord | undefined): Promise<Difference> {
     const storage = this.#storage;
-    const objects = cancellable(storage.objects, this.#link.signal);
+    const objects = cancellable(storage.objects, this.#client.signal);
     const roots = rootsOf(this.#row);
     const find = (): SnapshotRow | undefined => base && storage.catalog.snapshots.get(base.snapshot.id);
     return holding(storage, "read", find, async (row, older) => ({
@@ -131,16 +131,16 @@ class Push {
   }
 
   /** Undefined if the epoch has ended. */
-  async #upload(epoch: Epoch, kind: Kind, objects: readonly Extent[]): Promise<Places | undefined> {
+  async #upload(epoch: Epoch, kind: Kind, objects: readonly Extent[]): Promise<Locations | undefined> {
     const advance = meter(this.#options, "push", "bytes", totalLength(objects));
-    const frames = extractFrames(this.#storage, [objects.map(({ hash }) => hash)], { signal: this.#link.signal });
+    const frames = extractFrames(this.#storage, [objects.map(({ hash }) => hash)], { signal: this.#client.signal });
     let [unlooked, hasEnded] = [0, false];
     const onStored = async (bytes: number): Promise<void> => {
       advance(bytes);
       unlooked += bytes;
       if (unlooked < BYTES_PER_LOOK) return;
       unlooked = 0;
-      if ((await rereadState(this.#link)).number !== epoch.number) hasEnded = true;
+      if ((await rereadState(this.#client)).number !== epoch.number) hasEnded = true;
     };
     const { places } = await uploadPacks(epoch, kind, onStored, async (add) => {
       try {
@@ -167,27 +167,27 @@ class Push {
     const places = await this.#upload(epoch, kind, lacking);
     if (!places) return undefined;
     for (const [hash, place] of found) places.set(hash, place);
-    const snapshot = toTraveller(this.#row, this.#ancestors, stats, this.#options);
+    const snapshot = toManifest(this.#row, this.#ancestors, stats, this.#options);
     const token = newToken(this.#storage.catalog.workspaces.get(snapshot.workspace ?? "")?.name);
     return { snapshot, epoch: epoch.number, ...(await extendIndex(epoch, base, places)), token };
   }
 
   readonly attempt = async (seen: Epoch): Promise<undefined | typeof AGAIN> => {
-    const link = this.#link;
-    const epoch = await unsealed(seen);
+    const client = this.#client;
+    const epoch = await waitForGc(seen);
     const vacancy = await this.#vacancy(epoch);
     if (vacancy !== undefined) {
       const record = await this.#prepare(epoch);
       if (!record) return AGAIN;
-      this.written = RECORD.encode(record, link.site.codec);
+      this.written = RECORD.encode(record, client.remote.codec);
       // Refused, it is there already: from another host, or from a try whose answer was lost.
-      if (!(await link.swap(RECORDS + this.#row.id, this.written, vacancy))) return AGAIN;
+      if (!(await client.swap(RECORDS + this.#row.id, this.written, vacancy))) return AGAIN;
     }
-    return (await unsealed(await rereadState(link))).number === epoch.number ? undefined : AGAIN;
+    return (await waitForGc(await rereadState(client))).number === epoch.number ? undefined : AGAIN;
   };
 }
 
-export function push(link: Link, storage: Storage, ref: Ref, options: PushOptions): Promise<PushResult> {
+export function push(client: Client, storage: Storage, ref: Ref, options: PushOptions): Promise<PushResult> {
   const { tag = null } = options;
   if (tag === null && options.expect !== undefined)
     throw invalid("The option expect goes with tag.", { argument: "expect" });
@@ -196,12 +196,12 @@ export function push(link: Link, storage: Storage, ref: Ref, options: PushOption
     () => [resolveRef(storage.catalog, ref)],
     async (rows) => {
       const row = rows[0] as SnapshotRow;
-      const epoch = await ensureState(link);
-      const seen = tag === null ? undefined : await readTag(link, tag);
-      const work = new Push(link, storage, row, seen?.snapshot ?? null, options);
+      const epoch = await ensureState(client);
+      const seen = tag === null ? undefined : await readTag(client, tag);
+      const work = new Push(client, storage, row, seen?.snapshot ?? null, options);
       await acrossEpochs(epoch, work.attempt);
-      if (seen) await moveTag(link, seen, row.id, options);
-      return { id: row.id, digest: row.digest, added: work.written !== undefined, tag, ...link.traffic };
+      if (seen) await moveTag(client, seen, row.id, options);
+      return { id: row.id, digest: row.digest, added: work.written !== undefined, tag, ...client.traffic };
     },
   );
 }

@@ -1,6 +1,6 @@
-import { Jobs } from "../../platform/task-group.js";
+import { TaskGroup } from "../../platform/task-group.js";
 import type { Span } from "./bucket.js";
-import type { Link } from "./client.js";
+import type { Client } from "./client.js";
 
 /** Bytes between two spans that are cheaper to fetch than another request. */
 const MAX_GAP_BYTES = 64 * 1024;
@@ -31,12 +31,12 @@ function coalesce<Part extends KeyedSpan>(parts: readonly Part[]): Range<Part>[]
 
 /** Fetches spans, with neighbours in one request, and hands over each request's share. Those are views of one buffer. */
 export function readSpans<Part extends KeyedSpan>(
-  link: Link,
+  client: Client,
   parts: readonly Part[],
   take: (fetched: (Part & { bytes: Uint8Array })[]) => void | Promise<void>,
 ): Promise<void> {
-  return Jobs.each(RANGES_AT_ONCE, link.signal, coalesce(parts), async (range) => {
-    const bytes = await link.read(range.key, range);
+  return TaskGroup.each(RANGES_AT_ONCE, client.signal, coalesce(parts), async (range) => {
+    const bytes = await client.read(range.key, range);
     const cut = ({ offset, length }: Span): Uint8Array =>
       bytes.subarray(offset - range.offset, offset - range.offset + length);
     await take(range.parts.map((part) => ({ ...part, bytes: cut(part) })));

@@ -9,21 +9,21 @@ import type { LogOptions, Snapshot, SnapshotFilter, SnapshotReader, TreeNode } f
 import { corrupt } from "../../errors.js";
 import type { ObjectSource } from "../../layers/packs/object.js";
 import type { Gate } from "../../platform/gate.js";
-import { type Forest, LOG_OPTIONS, noPointers, type Pointers } from "../../tree/graph.js";
-import { ForestReader } from "../../tree/reader.js";
-import { TravellerForest } from "../manifest-graph.js";
-import type { Link } from "./client.js";
+import { LOG_OPTIONS, noPointers, type Pointers, type SnapshotGraph } from "../../tree/graph.js";
+import { GraphReader } from "../../tree/reader.js";
+import { ManifestGraph } from "../manifest-graph.js";
+import type { Client } from "./client.js";
 import type { RemoteRecord } from "./documents.js";
 import type { Epoch } from "./epoch.js";
 import { RemoteObjects } from "./objects.js";
 import { readRecord, recordIds } from "./records.js";
-import { findRecord, lookingFor, parentOf } from "./refs.js";
+import { findRecord, lookingFor, nearestAncestor } from "./refs.js";
 import { acrossEpochs, readState } from "./state.js";
 import { listTags } from "./tags.js";
 import { isTokenFor } from "./token.js";
 
 /** Some records of a remote. Without an epoch there are none. */
-class RecordForest extends TravellerForest {
+class RecordGraph extends ManifestGraph {
   readonly objects: ObjectSource;
   readonly #tags: readonly Tag[];
   readonly #records: readonly RemoteRecord[];
@@ -56,28 +56,28 @@ class RecordForest extends TravellerForest {
 }
 
 export class RemoteReader implements SnapshotReader {
-  readonly #newLink: (signal?: AbortSignal) => Link;
+  readonly #newLink: (signal?: AbortSignal) => Client;
   readonly #gate: Gate;
 
-  constructor(newLink: (signal?: AbortSignal) => Link, gate: Gate) {
+  constructor(newLink: (signal?: AbortSignal) => Client, gate: Gate) {
     this.#newLink = newLink;
     this.#gate = gate;
   }
 
   /** A reader of a snapshot and so many of its ancestors, the snapshot's id, and how many were read. */
-  #chain(ref: Ref, generations: number, signal?: AbortSignal): Promise<[ForestReader, string, number]> {
+  #chain(ref: Ref, generations: number, signal?: AbortSignal): Promise<[GraphReader, string, number]> {
     return this.#gate.call(() =>
-      lookingFor(this.#newLink(signal), ref, async (epoch): Promise<[ForestReader, string, number]> => {
+      lookingFor(this.#newLink(signal), ref, async (epoch): Promise<[GraphReader, string, number]> => {
         const tip = await findRecord(epoch, ref);
         const chain = new Map([[tip.snapshot.id, tip]]);
         for (let at: RemoteRecord | undefined = tip; at && chain.size <= generations; ) {
-          at = await parentOf(epoch, at);
+          at = await nearestAncestor(epoch, at);
           if (at?.snapshot.ancestors.some((id) => chain.has(id)))
             throw corrupt("a snapshot is its own ancestor", { snapshot: at.snapshot.id });
           if (at) chain.set(at.snapshot.id, at);
         }
         return [
-          new ForestReader(new RecordForest(epoch, [...chain.values()]), this.#gate),
+          new GraphReader(new RecordGraph(epoch, [...chain.values()]), this.#gate),
           tip.snapshot.id,
           chain.size,
         ];
@@ -85,22 +85,19 @@ export class RemoteReader implements SnapshotReader {
     );
   }
 
-  #all({ withTags }: { withTags: boolean }): Promise<ForestReader> {
+  #all({ withTags }: { withTags: boolean }): Promise<GraphReader> {
     return this.#gate.call(async () => {
-      const link = this.#newLink();
-      const first = await readState(link);
-      const read = async (epoch: Epoch): Promise<Forest> => {
-        const records = await link.map(await recordIds(link), async (id) => {
+      const client = this.#newLink();
+      const first = await readState(client);
+      const read = async (epoch: Epoch): Promise<SnapshotGraph> => {
+        const records = await client.map(await recordIds(client), async (id) => {
           const record = await readRecord(epoch, id);
           // A listing reads no object, and so keeps no index.
           return record ? [{ ...record, inline: new Uint8Array(0) }] : [];
         });
-        return new RecordForest(epoch, records.flat(), withTags ? await listTags(link) : []);
+        return new RecordGraph(epoch, records.flat(), withTags ? await listTags(client) : []);
       };
-      return new ForestReader(
-        first ? await acrossEpochs(first, read) : new RecordForest(undefined, []),
-        this.#gate,
-      );
+      return new GraphReader(first ? await acrossEpochs(first, read) : new RecordGraph(undefined, []), this.#gate);
     });
   }
 
@@ -124,18 +121,18 @@ export class RemoteReader implements SnapshotReader {
   }
 
   /** A reader of two snapshots, and their ids. */
-  async #pair(a: Ref | null, b: Ref | null, signal?: AbortSignal): Promise<[ForestReader, Ref | null, Ref | null]> {
+  async #pair(a: Ref | null, b: Ref | null, signal?: AbortSignal): Promise<[GraphReader, Ref | null, Ref | null]> {
     const named = a ?? b;
-    if (named === null) return [new ForestReader(new RecordForest(undefined, []), this.#gate), null, null];
-    const [forest, ids] = await this.#gate.call(() =>
+    if (named === null) return [new GraphReader(new RecordGraph(undefined, []), this.#gate), null, null];
+    const [graph, ids] = await this.#gate.call(() =>
       lookingFor(this.#newLink(signal), named, async (epoch) => {
-        const sides = await epoch.link.map([a, b], async (ref) =>
+        const sides = await epoch.client.map([a, b], async (ref) =>
           ref === null ? [] : [await findRecord(epoch, ref)],
         );
-        return [new RecordForest(epoch, sides.flat()), sides.map(([record]) => record?.snapshot.id)] as const;
+        return [new RecordGraph(epoch, sides.flat()), sides.map(([record]) => record?.snapshot.id)] as const;
       }),
     );
-    return [new ForestReader(forest, this.#gate), ids[0] ?? null, ids[1] ?? null];
+    return [new GraphReader(graph, this.#gate), ids[0] ?? null, ids[1] ?? null];
   }
 
   async *diff(a: Ref | null, b: Ref | null, options?: ChangesOptions): AsyncIterable<Change> {

@@ -1,27 +1,27 @@
 import { corrupt } from "../../errors.js";
 import { isId } from "../../platform/ids.js";
-import type { Link } from "./client.js";
+import type { Client } from "./client.js";
 import { MAX_DOCUMENT_BYTES, RECORD, type RemoteRecord } from "./documents.js";
 import type { Epoch } from "./epoch.js";
-import { about } from "./errors.js";
+import { withDetails } from "./errors.js";
 import { RECORDS } from "./keys.js";
 
 const MAX_PROBES_AT_ONCE = 16;
 
-export function decodeRecord({ site }: Link, id: string, bytes: Uint8Array): RemoteRecord {
+export function decodeRecord({ remote }: Client, id: string, bytes: Uint8Array): RemoteRecord {
   try {
-    const record = RECORD.decode(bytes, site.codec);
+    const record = RECORD.decode(bytes, remote.codec);
     if (record.snapshot.id !== id) throw corrupt("a record is that of another snapshot");
     return record;
   } catch (error) {
-    throw about(error, { snapshot: id });
+    throw withDetails(error, { snapshot: id });
   }
 }
 
 /** The record under an id, even a void one. */
-export async function fetchRecord(link: Link, id: string): Promise<RemoteRecord | undefined> {
-  const found = await link.get(RECORDS + id, MAX_DOCUMENT_BYTES);
-  return found && decodeRecord(link, id, found.bytes);
+export async function fetchRecord(client: Client, id: string): Promise<RemoteRecord | undefined> {
+  const found = await client.get(RECORDS + id, MAX_DOCUMENT_BYTES);
+  return found && decodeRecord(client, id, found.bytes);
 }
 
 /** Undefined unless the record counts in this epoch. One from a later epoch sends the caller there. */
@@ -32,22 +32,22 @@ export async function ifValid(epoch: Epoch, record: RemoteRecord | undefined): P
 }
 
 export async function readRecord(epoch: Epoch, id: string): Promise<RemoteRecord | undefined> {
-  return ifValid(epoch, await fetchRecord(epoch.link, id));
+  return ifValid(epoch, await fetchRecord(epoch.client, id));
 }
 
-export async function recordIds(link: Link, prefix = "", enough?: number): Promise<string[]> {
-  return (await link.list(RECORDS + prefix, enough)).map(({ name }) => prefix + name).filter(isId);
+export async function recordIds(client: Client, prefix = "", enough?: number): Promise<string[]> {
+  return (await client.list(RECORDS + prefix, enough)).map(({ name }) => prefix + name).filter(isId);
 }
 
 /** The first id of a lineage for which `read` finds something. It asks for more at a time as it goes. */
 export async function nearest<Found>(
-  link: Link,
+  client: Client,
   ids: readonly string[],
   read: (id: string) => Promise<Found | undefined>,
 ): Promise<Found | undefined> {
   for (let at = 0; at < ids.length; ) {
     const some = ids.slice(at, at + Math.min(at + 1, MAX_PROBES_AT_ONCE));
-    const found = (await link.map(some, read)).find((each) => each !== undefined);
+    const found = (await client.map(some, read)).find((each) => each !== undefined);
     if (found) return found;
     at += some.length;
   }

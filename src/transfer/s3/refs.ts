@@ -4,36 +4,36 @@ import type { Ref } from "../../api/common.js";
 import { corrupt, quote, VarveError } from "../../errors.js";
 import { isId } from "../../platform/ids.js";
 import { isIdPrefix, MAX_MATCHES, readingsOf, tooFewAncestors } from "../../tree/names.js";
-import type { Link } from "./client.js";
+import type { Client } from "./client.js";
 import type { RemoteRecord } from "./documents.js";
 import type { Epoch } from "./epoch.js";
 import { nearest, readRecord, recordIds } from "./records.js";
 import { type AGAIN, acrossEpochs, readState } from "./state.js";
 import { isTagName, targetOf } from "./tags.js";
 
-export function notOnRemote({ site }: Link, ref: string, why = "Name one by its id or by a tag."): VarveError {
-  const message = `There is no snapshot ${quote(ref)} on ${site.url}. ${why}`;
-  return new VarveError("SNAPSHOT_NOT_FOUND", message, { reason: "not-on-remote", ref, remote: site.url });
+export function notOnRemote({ remote }: Client, ref: string, why = "Name one by its id or by a tag."): VarveError {
+  const message = `There is no snapshot ${quote(ref)} on ${remote.url}. ${why}`;
+  return new VarveError("SNAPSHOT_NOT_FOUND", message, { reason: "not-on-remote", ref, remote: remote.url });
 }
 
 /** The id that a ref means, with no look at its record. */
-export async function idOf(link: Link, ref: string): Promise<{ id: string; tag?: string }> {
+export async function idOf(client: Client, ref: string): Promise<{ id: string; tag?: string }> {
   check.ref(ref, "ref");
   const isPrefix = isIdPrefix(ref) && ref.length < 32;
   if (isId(ref)) return { id: ref };
-  const target = isTagName(ref) ? await targetOf(link, ref) : null;
+  const target = isTagName(ref) ? await targetOf(client, ref) : null;
   if (target !== null) return { id: target, tag: ref };
-  const ids = isPrefix ? (await recordIds(link, ref, MAX_MATCHES)).slice(0, MAX_MATCHES) : [];
+  const ids = isPrefix ? (await recordIds(client, ref, MAX_MATCHES)).slice(0, MAX_MATCHES) : [];
   const [id, second] = ids;
-  if (id === undefined) throw notOnRemote(link, ref);
+  if (id === undefined) throw notOnRemote(client, ref);
   if (second === undefined) return { id };
   const message = `${quote(ref)} could mean ${ids.join(", ")}. Use one of these ids.`;
   throw new VarveError("AMBIGUOUS_REF", message, { ref, matches: ids.map((match) => ({ id: match })) });
 }
 
 /** The nearest ancestor that the remote has. */
-export function parentOf(epoch: Epoch, { snapshot }: RemoteRecord): Promise<RemoteRecord | undefined> {
-  return nearest(epoch.link, snapshot.ancestors, (id) => readRecord(epoch, id));
+export function nearestAncestor(epoch: Epoch, { snapshot }: RemoteRecord): Promise<RemoteRecord | undefined> {
+  return nearest(epoch.client, snapshot.ancestors, (id) => readRecord(epoch, id));
 }
 
 export async function findRecord(epoch: Epoch, ref: string): Promise<RemoteRecord> {
@@ -43,7 +43,7 @@ export async function findRecord(epoch: Epoch, ref: string): Promise<RemoteRecor
   const seen = new Set<string>();
   while (seen.size < generations) {
     seen.add(record.snapshot.id);
-    const parent = await parentOf(epoch, record);
+    const parent = await nearestAncestor(epoch, record);
     if (!parent) throw tooFewAncestors(ref, base, seen.size - 1);
     if (seen.has(parent.snapshot.id))
       throw corrupt("a snapshot is its own ancestor", { snapshot: parent.snapshot.id });
@@ -53,22 +53,22 @@ export async function findRecord(epoch: Epoch, ref: string): Promise<RemoteRecor
 }
 
 async function findNamed(epoch: Epoch, ref: string): Promise<RemoteRecord> {
-  const { id, tag } = await idOf(epoch.link, ref);
+  const { id, tag } = await idOf(epoch.client, ref);
   const record = await readRecord(epoch, id);
   if (record) return record;
   // Another host may have moved the tag on, and removed what it named.
-  if (tag && (await targetOf(epoch.link, tag)) !== id) return findNamed(epoch, ref);
+  if (tag && (await targetOf(epoch.client, tag)) !== id) return findNamed(epoch, ref);
   // Not "not found", which a caller may take for leave to start afresh.
-  throw tag ? corrupt(`its snapshot ${id} is missing`, { tag, snapshot: id }) : notOnRemote(epoch.link, ref);
+  throw tag ? corrupt(`its snapshot ${id} is missing`, { tag, snapshot: id }) : notOnRemote(epoch.client, ref);
 }
 
 /** Runs a lookup of `ref` on a remote that may have nothing in it yet. */
 export async function lookingFor<Result>(
-  link: Link,
+  client: Client,
   ref: Ref,
   work: (epoch: Epoch) => Promise<Result | typeof AGAIN>,
 ): Promise<Result> {
-  const first = await readState(link);
-  if (!first) throw notOnRemote(link, String(ref), "Nothing has been pushed there.");
+  const first = await readState(client);
+  if (!first) throw notOnRemote(client, String(ref), "Nothing has been pushed there.");
   return acrossEpochs(first, work);
 }

@@ -7,12 +7,12 @@ import { invalid } from "../../errors.js";
 import { parseAge } from "../../layers/encoding/units.js";
 import { NodeCodec } from "../../platform/codec.js";
 import { Gate } from "../../platform/gate.js";
-import { Seats } from "../../platform/semaphore.js";
-import { Pace } from "../../platform/time-slice.js";
+import { Semaphore } from "../../platform/semaphore.js";
+import { TimeSlice } from "../../platform/time-slice.js";
 import { storageOf } from "../../store/internals.js";
-import { parseAddress } from "./address.js";
-import { Link, type Site } from "./client.js";
-import { blameRemote } from "./errors.js";
+import { parseRemoteUrl } from "./address.js";
+import { Client, type RemoteContext } from "./client.js";
+import { asRemoteError } from "./errors.js";
 import { collectRemote, GC_OPTIONS } from "./gc.js";
 import { PULL_OPTIONS, pull } from "./pull.js";
 import { PUSH_OPTIONS, push } from "./push.js";
@@ -20,7 +20,7 @@ import { RemoteReader } from "./reader.js";
 import { findRecord, lookingFor } from "./refs.js";
 import { removeRecord } from "./remove.js";
 import { S3Bucket } from "./s3-bucket.js";
-import { AGAIN, checkConditions, readState, stillStands } from "./state.js";
+import { AGAIN, checkConditions, isCurrentEpoch, readState } from "./state.js";
 import { listTags, moveTag, readTag, removeTag, TAG_OPTIONS, tagName, targetOf } from "./tags.js";
 import { VERIFY_OPTIONS, verifyRemote } from "./verify.js";
 
@@ -52,45 +52,45 @@ const OPTIONS = {
 type Call = <Options extends object, Result>(
   options: Options,
   checks: { [Key in keyof Options]-?: check.Check },
-  work: (link: Link) => Promise<Result>,
+  work: (client: Client) => Promise<Result>,
 ) => Promise<Result>;
 
 function remoteTags(call: Call): Tags {
   return {
     get: (name) =>
-      call({}, {}, async (link) => {
+      call({}, {}, async (client) => {
         tagName(name, "A tag");
-        const snapshot = (await readState(link)) ? await targetOf(link, name) : null;
+        const snapshot = (await readState(client)) ? await targetOf(client, name) : null;
         return snapshot === null ? undefined : { name, snapshot };
       }),
     list: (filter?: never) =>
-      call({}, {}, async (link) => {
+      call({}, {}, async (client) => {
         check.noOptions(filter);
-        return (await readState(link)) ? listTags(link) : [];
+        return (await readState(client)) ? listTags(client) : [];
       }),
     set: (name, ref, options = {}) =>
-      call(options, TAG_OPTIONS, async (link) => {
+      call(options, TAG_OPTIONS, async (client) => {
         tagName(name, "A tag");
-        const seen = await readTag(link, name);
+        const seen = await readTag(client, name);
         // As a push ends: a record that came under a seal may yet turn out void.
-        const id = await lookingFor(link, ref, async (epoch) => {
+        const id = await lookingFor(client, ref, async (epoch) => {
           const { snapshot } = await findRecord(epoch, ref);
-          return (await stillStands(epoch)) ? snapshot.id : AGAIN;
+          return (await isCurrentEpoch(epoch)) ? snapshot.id : AGAIN;
         });
-        await checkConditions(link);
-        return moveTag(link, seen, id, options);
+        await checkConditions(client);
+        return moveTag(client, seen, id, options);
       }),
     remove: (name, options = {}) =>
-      call(options, TAG_OPTIONS, async (link) => {
+      call(options, TAG_OPTIONS, async (client) => {
         tagName(name, "A tag");
-        return removeTag(link, name, options);
+        return removeTag(client, name, options);
       }),
   };
 }
 
-function assemble(site: Site, signal: AbortSignal | undefined): Remote {
-  const gate = new Gate("remote", (error) => blameRemote(site.url, error));
-  const newLink = (own?: AbortSignal): Link => new Link(site, signal, own);
+function assemble(remote: RemoteContext, signal: AbortSignal | undefined): Remote {
+  const gate = new Gate("remote", (error) => asRemoteError(remote.url, error));
+  const newLink = (own?: AbortSignal): Client => new Client(remote, signal, own);
   const call: Call = (options, checks, work) =>
     gate.call(() => {
       check.options(options, checks);
@@ -98,48 +98,48 @@ function assemble(site: Site, signal: AbortSignal | undefined): Remote {
     });
   const snapshots = new RemoteReader(newLink, gate);
   return {
-    url: site.url,
+    url: remote.url,
     snapshots,
     tags: remoteTags(call),
     push: (store, ref, options = {}) =>
-      call(options, PUSH_OPTIONS, (link) => {
+      call(options, PUSH_OPTIONS, (client) => {
         const storage = storageOf(store);
-        return storage.gate.call(() => push(link, storage, ref, options));
+        return storage.gate.call(() => push(client, storage, ref, options));
       }),
     pull: (store, ref, options = {}) =>
-      call(options, PULL_OPTIONS, (link) => {
+      call(options, PULL_OPTIONS, (client) => {
         const storage = storageOf(store);
-        return storage.change(() => pull(link, storage, ref, options));
+        return storage.change(() => pull(client, storage, ref, options));
       }),
     view: (ref) => snapshots.view(ref),
     list: (filter) => snapshots.list(filter),
     remove: (ref, options = {}) =>
-      call(options, check.LONG_CALL, (link) => lookingFor(link, ref, () => removeRecord(link, ref))),
-    gc: (options = {}) => call(options, GC_OPTIONS, (link) => collectRemote(link, options)),
-    verify: (options = {}) => call(options, VERIFY_OPTIONS, (link) => verifyRemote(link, options)),
-    close: () => gate.close(() => site.bucket.close()),
+      call(options, check.LONG_CALL, (client) => lookingFor(client, ref, () => removeRecord(client, ref))),
+    gc: (options = {}) => call(options, GC_OPTIONS, (client) => collectRemote(client, options)),
+    verify: (options = {}) => call(options, VERIFY_OPTIONS, (client) => verifyRemote(client, options)),
+    close: () => gate.close(() => remote.bucket.close()),
   };
 }
 
 /** Opens `s3://BUCKET/PREFIX`. It makes no request, so a wrong setting shows at the first call. */
 export async function openRemote(url: string, options: RemoteOptions = {}): Promise<Remote> {
-  const address = parseAddress(url);
+  const address = parseRemoteUrl(url);
   check.options(options, OPTIONS);
   if (options.client && (options.endpoint ?? options.region ?? options.credentials) !== undefined)
     throw invalid("A client has its own endpoint, region and credentials. Leave those options out.", {
       argument: "client",
     });
-  const site = {
+  const remote = {
     url: address.url,
     bucket: new S3Bucket(address, options),
     codec: new NodeCodec(),
-    pace: new Pace(),
-    seats: new Seats(MAX_REQUESTS),
+    timeSlice: new TimeSlice(),
+    requests: new Semaphore(MAX_REQUESTS),
     singleWriter: options.singleWriter ?? false,
     idleTimeoutMs: Math.min(MAX_TIMEOUT_MS, parseAge(options.idleTimeout ?? "20s")),
     attempts: options.attempts ?? 8,
     lockTimeoutMs: parseAge(options.lockTimeout ?? "30s"),
     isProbed: false,
   };
-  return assemble(site, options.signal);
+  return assemble(remote, options.signal);
 }

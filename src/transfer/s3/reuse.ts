@@ -9,8 +9,8 @@ import type { RemoteRecord } from "./documents.js";
 import type { Epoch } from "./epoch.js";
 import { KINDS } from "./keys.js";
 import { listPacks, readPackIndex } from "./packs.js";
-import { addEntries, encodeEntries, INDEX_WIDTH, type Places } from "./table-format.js";
-import { readRun, writeRun } from "./tables.js";
+import { addEntries, encodeTableEntries, INDEX_WIDTH, type Locations } from "./table-format.js";
+import { readTable, writeTable } from "./tables.js";
 
 /** Less than this is sent sooner than it is searched for. */
 const BULK_BYTES = 1024 * 1024;
@@ -25,25 +25,25 @@ export function isBulk(objects: readonly Extent[]): boolean {
 }
 
 /** Finds objects in the newest large packs, which are those of a push that was cut short and of other hosts' recent ones. */
-async function searchPacks(epoch: Epoch, objects: readonly Extent[]): Promise<Places> {
-  const { link } = epoch;
-  const { pace } = link.site;
-  const found: Places = new Map();
+async function searchPacks(epoch: Epoch, objects: readonly Extent[]): Promise<Locations> {
+  const { client } = epoch;
+  const { timeSlice } = client.remote;
+  const found: Locations = new Map();
   const budget = MIN_PACKS_SEARCHED + Math.floor(totalLength(objects) / BULK_BYTES);
-  const listed = objects.length > 0 ? await listPacks(link, KINDS.bulk, budget) : [];
+  const listed = objects.length > 0 ? await listPacks(client, KINDS.bulk, budget) : [];
   const packs = await epoch.validPacks(listed.slice(0, budget));
   if (packs.length === 0) return found;
   const lacking = new Set<Hash>();
-  await pace.each(objects, ({ hash }) => lacking.add(hash));
+  await timeSlice.each(objects, ({ hash }) => lacking.add(hash));
   for (const some of batches(packs, PACKS_PER_STEP)) {
     if (lacking.size === 0) break;
-    for (const places of await link.map(some, (pack) => readPackIndex(link, pack).catch(unlessDamage)))
-      await pace.each(places ?? [], ([hash, place]) => lacking.delete(hash) && found.set(hash, place));
+    for (const places of await client.map(some, (pack) => readPackIndex(client, pack).catch(unlessDamage)))
+      await timeSlice.each(places ?? [], ([hash, place]) => lacking.delete(hash) && found.set(hash, place));
   }
   return found;
 }
 
-function without(objects: readonly Extent[], places: Places): readonly Extent[] {
+function without(objects: readonly Extent[], places: Locations): readonly Extent[] {
   return places.size === 0 ? objects : objects.filter(({ hash }) => !places.has(hash));
 }
 
@@ -52,7 +52,7 @@ export async function findCopies(
   epoch: Epoch,
   base: RemoteRecord | undefined,
   objects: readonly Extent[],
-): Promise<{ lacking: readonly Extent[]; found: Places }> {
+): Promise<{ lacking: readonly Extent[]; found: Locations }> {
   const indexed = await epoch.indexOf(base ? [base] : []).locate(objects.map(({ hash }) => hash));
   const unindexed = without(objects, indexed);
   const found = await searchPacks(epoch, unindexed);
@@ -64,20 +64,23 @@ export async function findCopies(
  * a lookup. The rest are merged as in an LSM tree, so that a record has few runs, and most pushes write none.
  */
 export async function extendIndex(
-  { link, number }: Epoch,
+  { client, number }: Epoch,
   base: RemoteRecord | undefined,
-  added: Places,
-): Promise<Pick<RemoteRecord, "inline" | "runs">> {
-  const { inline = new Uint8Array(0), runs = [] } = base?.epoch === number ? base : {};
-  const encode = (places: Places): Uint8Array => encodeEntries([...places.keys()], places);
+  added: Locations,
+): Promise<Pick<RemoteRecord, "inline" | "tables">> {
+  const { inline = new Uint8Array(0), tables = [] } = base?.epoch === number ? base : {};
+  const encode = (places: Locations): Uint8Array => encodeTableEntries([...places.keys()], places);
   if (added.size + inline.length / INDEX_WIDTH <= MAX_INLINE_ENTRIES)
-    return { inline: encode(addEntries(added, inline)), runs };
+    return { inline: encode(addEntries(added, inline)), tables };
   const isSmall = added.size <= MAX_INLINE_ENTRIES;
   const merged = addEntries(isSmall ? new Map() : added, inline);
-  const older = [...runs];
+  const older = [...tables];
   for (let [next] = older; next && next.entries < 2 * merged.size; [next] = older) {
-    await readRun(link, next, merged);
+    await readTable(client, next, merged);
     older.shift();
   }
-  return { inline: encode(isSmall ? added : new Map()), runs: [await writeRun(link, number, merged), ...older] };
+  return {
+    inline: encode(isSmall ? added : new Map()),
+    tables: [await writeTable(client, number, merged), ...older],
+  };
 }

@@ -10,14 +10,14 @@ import {
 } from "@aws-sdk/client-s3";
 import type { RemoteOptions } from "../../api/remote.js";
 import { corrupt, invalid } from "../../errors.js";
-import type { Address } from "./address.js";
+import type { RemoteUrl } from "./address.js";
 import {
   type Attempt,
   type Bucket,
   badAnswer,
   type Condition,
   type Fetched,
-  type Listed,
+  type ListedObject,
   noConditionalWrites,
   type Span,
 } from "./bucket.js";
@@ -109,11 +109,11 @@ async function readBody(body: Readable, length: number, attempt: Attempt): Promi
 const isNotOffered = (status = 0): boolean => [400, 405, 501].includes(status);
 
 export class S3Bucket implements Bucket {
-  readonly #address: Address;
+  readonly #address: RemoteUrl;
   readonly #client: S3Client;
   readonly #ownsClient: boolean;
 
-  constructor(address: Address, options: RemoteOptions) {
+  constructor(address: RemoteUrl, options: RemoteOptions) {
     this.#address = address;
     this.#client = options.client ?? quietly(() => newClient(options));
     this.#ownsClient = !options.client;
@@ -173,7 +173,7 @@ export class S3Bucket implements Bucket {
     below: string,
     token: string | undefined,
     attempt: Attempt,
-  ): Promise<{ keys: Listed[]; next?: string }> {
+  ): Promise<{ keys: ListedObject[]; next?: string }> {
     const { Bucket, Key: Prefix } = this.#object(below);
     const command = new ListObjectsV2Command({ Bucket, Prefix, ContinuationToken: token });
     const page = await this.#client.send(command, { abortSignal: attempt.signal }).catch((error) => {

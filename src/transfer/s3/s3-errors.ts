@@ -3,7 +3,7 @@
  * repeat either in its message, so nothing of them is passed on but a status and a code.
  */
 import { type ErrorReason, errnoOf, VarveError } from "../../errors.js";
-import type { Address } from "./address.js";
+import type { RemoteUrl } from "./address.js";
 import { badAnswer } from "./bucket.js";
 
 const BAD_CREDENTIALS = /^(InvalidAccessKeyId|SignatureDoesNotMatch|ExpiredToken|InvalidToken(Id)?)$/;
@@ -21,7 +21,7 @@ export function answerOf(error: unknown): { status: number | undefined; code: st
   };
 }
 
-export function explain(error: unknown, { url, bucket }: Address): VarveError {
+export function explain(error: unknown, { url, bucket }: RemoteUrl): VarveError {
   if (error instanceof VarveError) return error;
   const { status, code } = answerOf(error);
   const errno = errnoOf(error);

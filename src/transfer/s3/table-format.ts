@@ -22,22 +22,22 @@ const BLOCK_ENTRIES = 256;
 const MAX_BLOCK_ENTRIES = 256 * 1024;
 const NAME_BYTES = 16;
 export const INDEX_WIDTH = HASH_BYTES + NAME_BYTES + 10;
-export const ROSTER_WIDTH = HASH_BYTES;
+export const LIVE_SET_WIDTH = HASH_BYTES;
 /** As many as a Map holds. */
-export const MAX_RUN_ENTRIES = 2 ** 24;
+export const MAX_TABLE_ENTRIES = 2 ** 24;
 
-export interface RunRef {
+export interface TableRef {
   name: string;
   entries: number;
 }
 
 /** Where an object is: the span of its frame in a pack, and its slot there. */
-export interface Place extends Span {
+export interface ObjectLocation extends Span {
   pack: string;
   slot: number;
 }
 
-export type Places = Map<Hash, Place>;
+export type Locations = Map<Hash, ObjectLocation>;
 
 const blockCount = (entries: number): number => Math.max(1, Math.ceil(entries / BLOCK_ENTRIES));
 
@@ -51,13 +51,13 @@ export function headBytes(entries: number): number {
   return MAGIC.length + 4 * blockCount(entries) + HASH_BYTES;
 }
 
-export function runBytes(entries: number, width: number): number {
+export function tableBytes(entries: number, width: number): number {
   return headBytes(entries) + width * entries + HASH_BYTES * blockCount(entries);
 }
 
 /** Sorted entries: of an index if their places are given, else of a roster. */
-export function encodeEntries(hashes: readonly Hash[], places?: Places): Uint8Array {
-  const width = places ? INDEX_WIDTH : ROSTER_WIDTH;
+export function encodeTableEntries(hashes: readonly Hash[], places?: Locations): Uint8Array {
+  const width = places ? INDEX_WIDTH : LIVE_SET_WIDTH;
   const bytes = Buffer.alloc(width * hashes.length);
   hashes.toSorted().forEach((hash, number) => {
     let at = width * number;
@@ -72,9 +72,9 @@ export function encodeEntries(hashes: readonly Hash[], places?: Places): Uint8Ar
 }
 
 /** The head, then each block. `blocks` are the hashes as `blockOf` deals them. */
-export function* encodeRun(
+export function* encodeTable(
   blocks: readonly Hash[][],
-  places: Places | undefined,
+  places: Locations | undefined,
   codec: Codec,
 ): Generator<Uint8Array> {
   const head = new Uint8Array(MAGIC.length + 4 * blocks.length);
@@ -85,7 +85,7 @@ export function* encodeRun(
     viewOf(head).setUint32(MAGIC.length + 4 * number, end, true);
   });
   yield withChecksum(head, codec);
-  for (const hashes of blocks) yield withChecksum(encodeEntries(hashes, places), codec);
+  for (const hashes of blocks) yield withChecksum(encodeTableEntries(hashes, places), codec);
 }
 
 export function emptyBlocks(entries: number): Hash[][] {
@@ -126,7 +126,7 @@ export function findEntry(entries: Uint8Array, width: number, hash: Hash): Uint8
   return undefined;
 }
 
-export function placeIn(entry: Uint8Array): Place {
+export function locationIn(entry: Uint8Array): ObjectLocation {
   const bytes = Buffer.from(entry.buffer, entry.byteOffset, entry.length);
   const at = HASH_BYTES + NAME_BYTES;
   const length = bytes.readUInt32LE(at + 4);
@@ -140,10 +140,10 @@ export function placeIn(entry: Uint8Array): Place {
 }
 
 /** Adds an index's entries to `places`, where those have none for the hash. */
-export function addEntries(places: Places, entries: Uint8Array): Places {
+export function addEntries(places: Locations, entries: Uint8Array): Locations {
   for (let at = 0; at < entries.length; at += INDEX_WIDTH) {
     const hash = toByteString(entries.subarray(at, at + HASH_BYTES)) as Hash;
-    if (!places.has(hash)) places.set(hash, placeIn(entries.subarray(at, at + INDEX_WIDTH)));
+    if (!places.has(hash)) places.set(hash, locationIn(entries.subarray(at, at + INDEX_WIDTH)));
   }
   return places;
 }

@@ -4,23 +4,23 @@ import { VarveError } from "../../errors.js";
 import type { Hash } from "../../layers/packs/object.js";
 import type { Span } from "./bucket.js";
 import { checked } from "./checksum.js";
-import type { Link } from "./client.js";
-import { newName, RUNS } from "./keys.js";
+import type { Client } from "./client.js";
+import { newName, TABLES } from "./keys.js";
 import { readSpans } from "./ranges.js";
 import {
   addEntries,
   blockOf,
   decodeHead,
   emptyBlocks,
-  encodeRun,
+  encodeTable,
   findEntry,
   headBytes,
   INDEX_WIDTH,
-  MAX_RUN_ENTRIES,
-  type Places,
-  placeIn,
-  type RunRef,
-  runBytes,
+  type Locations,
+  locationIn,
+  MAX_TABLE_ENTRIES,
+  type TableRef,
+  tableBytes,
 } from "./table-format.js";
 
 /** A shorter run is fetched whole, with its head. */
@@ -28,26 +28,26 @@ const WHOLE_BYTES = 128 * 1024;
 const CACHE_BYTES = 16 * 1024 * 1024;
 
 /** Stores an index of places, or a roster of hashes. */
-export async function writeRun(link: Link, epoch: number, content: Places | Set<Hash>): Promise<RunRef> {
-  const { codec, pace } = link.site;
-  const run = { name: newName("run", epoch), entries: content.size };
-  if (run.entries > MAX_RUN_ENTRIES) {
-    const message = `A remote is limited to ${MAX_RUN_ENTRIES} objects. Use several prefixes.`;
-    throw new VarveError("LIMIT_EXCEEDED", message, { limit: "remote-objects", max: MAX_RUN_ENTRIES });
+export async function writeTable(client: Client, epoch: number, content: Locations | Set<Hash>): Promise<TableRef> {
+  const { codec, timeSlice } = client.remote;
+  const table = { name: newName("run", epoch), entries: content.size };
+  if (table.entries > MAX_TABLE_ENTRIES) {
+    const message = `A remote is limited to ${MAX_TABLE_ENTRIES} objects. Use several prefixes.`;
+    throw new VarveError("LIMIT_EXCEEDED", message, { limit: "remote-objects", max: MAX_TABLE_ENTRIES });
   }
-  const blocks = emptyBlocks(run.entries);
-  await pace.each(content.keys(), (hash) => blocks[blockOf(hash, run.entries)]?.push(hash));
+  const blocks = emptyBlocks(table.entries);
+  await timeSlice.each(content.keys(), (hash) => blocks[blockOf(hash, table.entries)]?.push(hash));
   const parts: Uint8Array[] = [];
-  for (const part of encodeRun(blocks, content instanceof Map ? content : undefined, codec)) {
+  for (const part of encodeTable(blocks, content instanceof Map ? content : undefined, codec)) {
     parts.push(part);
-    await pace.breathe();
+    await timeSlice.yieldIfOver();
   }
-  await link.put(RUNS + run.name, Buffer.concat(parts));
-  return run;
+  await client.put(TABLES + table.name, Buffer.concat(parts));
+  return table;
 }
 
-export class RunReader {
-  readonly #link: Link;
+export class TableReader {
+  readonly #client: Client;
   readonly #key: string;
   readonly #entries: number;
   readonly #width: number;
@@ -57,17 +57,17 @@ export class RunReader {
   });
   #opening: Promise<Span[]> | undefined;
 
-  constructor(link: Link, { name, entries }: RunRef, width: number) {
-    this.#link = link;
-    this.#key = RUNS + name;
+  constructor(client: Client, { name, entries }: TableRef, width: number) {
+    this.#client = client;
+    this.#key = TABLES + name;
     this.#entries = entries;
     this.#width = width;
   }
 
   async #open(): Promise<Span[]> {
-    const { codec } = this.#link.site;
-    const [head, whole] = [headBytes(this.#entries), runBytes(this.#entries, this.#width)];
-    const bytes = await this.#link.read(this.#key, { offset: 0, length: whole <= WHOLE_BYTES ? whole : head });
+    const { codec } = this.#client.remote;
+    const [head, whole] = [headBytes(this.#entries), tableBytes(this.#entries, this.#width)];
+    const bytes = await this.#client.read(this.#key, { offset: 0, length: whole <= WHOLE_BYTES ? whole : head });
     const spans = decodeHead(bytes.subarray(0, head), this.#entries, this.#width, codec);
     for (const [number, { offset, length }] of bytes.length === whole ? spans.entries() : [])
       this.#blocks.set(number, checked(bytes.subarray(offset, offset + length), codec));
@@ -79,7 +79,7 @@ export class RunReader {
     numbers: Iterable<number> | undefined,
     visit: (entries: Uint8Array, number: number) => void,
   ): Promise<void> {
-    const { codec, pace } = this.#link.site;
+    const { codec, timeSlice } = this.#client.remote;
     this.#opening ??= this.#open().catch((error) => {
       this.#opening = undefined;
       throw error;
@@ -90,14 +90,14 @@ export class RunReader {
       const entries = this.#blocks.get(number);
       if (entries) visit(entries, number);
       else lacking.push({ ...(spans[number] as Span), key: this.#key, number });
-      if (pace.due) await pace.breathe();
+      if (timeSlice.isOver) await timeSlice.yieldIfOver();
     }
-    await readSpans(this.#link, lacking, async (fetched) => {
+    await readSpans(this.#client, lacking, async (fetched) => {
       for (const { bytes, number } of fetched) {
         const entries = checked(bytes, codec);
         this.#blocks.set(number, entries.slice());
         visit(entries, number);
-        if (pace.due) await pace.breathe();
+        if (timeSlice.isOver) await timeSlice.yieldIfOver();
       }
     });
   }
@@ -106,7 +106,7 @@ export class RunReader {
   async find(hashes: readonly Hash[], visit: (hash: Hash, entry: Uint8Array) => void): Promise<void> {
     if (hashes.length === 0) return;
     const byBlock = new Map<number, Hash[]>();
-    await this.#link.site.pace.each(hashes, (hash) => {
+    await this.#client.remote.timeSlice.each(hashes, (hash) => {
       const number = blockOf(hash, this.#entries);
       if (!byBlock.get(number)?.push(hash)) byBlock.set(number, [hash]);
     });
@@ -120,32 +120,35 @@ export class RunReader {
 }
 
 /** Adds all of a run to `places`, where those have no entry for the hash. */
-export function readRun(link: Link, run: RunRef, places: Places): Promise<void> {
-  return new RunReader(link, run, INDEX_WIDTH).blocks(undefined, (entries) => void addEntries(places, entries));
+export function readTable(client: Client, table: TableRef, places: Locations): Promise<void> {
+  return new TableReader(client, table, INDEX_WIDTH).blocks(
+    undefined,
+    (entries) => void addEntries(places, entries),
+  );
 }
 
 /** Entries at hand, over runs. The first to name a hash counts. */
 export class Index {
   readonly #inline: readonly Uint8Array[];
-  readonly #runs: RunReader[];
+  readonly #tables: TableReader[];
 
-  constructor(link: Link, inline: readonly Uint8Array[], runs: readonly RunRef[]) {
+  constructor(client: Client, inline: readonly Uint8Array[], tables: readonly TableRef[]) {
     this.#inline = inline;
-    this.#runs = [...new Map(runs.map((run) => [run.name, run])).values()].map(
-      (run) => new RunReader(link, run, INDEX_WIDTH),
+    this.#tables = [...new Map(tables.map((table) => [table.name, table])).values()].map(
+      (table) => new TableReader(client, table, INDEX_WIDTH),
     );
   }
 
   /** The places of those that it knows. */
-  async locate(hashes: readonly Hash[]): Promise<Places> {
-    const places: Places = new Map();
+  async locate(hashes: readonly Hash[]): Promise<Locations> {
+    const places: Locations = new Map();
     const note = (hash: Hash, entry: Uint8Array | undefined): void => {
-      if (entry && !places.has(hash)) places.set(hash, placeIn(entry));
+      if (entry && !places.has(hash)) places.set(hash, locationIn(entry));
     };
     for (const entries of this.#inline)
       for (const hash of hashes) note(hash, findEntry(entries, INDEX_WIDTH, hash));
-    for (const run of this.#runs)
-      await run.find(
+    for (const table of this.#tables)
+      await table.find(
         hashes.filter((hash) => !places.has(hash)),
         note,
       );

@@ -4,9 +4,9 @@ import * as check from "../../api/check.js";
 import type { Tag, TagOptions } from "../../api/remote.js";
 import { quote, VarveError } from "../../errors.js";
 import { isId, newId } from "../../platform/ids.js";
-import type { Link } from "./client.js";
+import type { Client } from "./client.js";
 import { MAX_DOCUMENT_BYTES, TAG, type TagRecord } from "./documents.js";
-import { about, damageOrThrow } from "./errors.js";
+import { damageOrThrow, withDetails } from "./errors.js";
 import { RECORDS, TAGS } from "./keys.js";
 import { checkConditions, readState } from "./state.js";
 
@@ -35,40 +35,40 @@ interface SeenTag extends TagRecord {
   damage?: VarveError;
 }
 
-export async function readTag(link: Link, name: string): Promise<SeenTag> {
-  const found = await link.get(keyOf(name), MAX_DOCUMENT_BYTES);
+export async function readTag(client: Client, name: string): Promise<SeenTag> {
+  const found = await client.get(keyOf(name), MAX_DOCUMENT_BYTES);
   const blank = { name, etag: found?.etag ?? null, snapshot: null, tokens: [] };
   try {
-    return { ...blank, ...(found && TAG.decode(found.bytes, link.site.codec)) };
+    return { ...blank, ...(found && TAG.decode(found.bytes, client.remote.codec)) };
   } catch (error) {
-    return { ...blank, damage: damageOrThrow(about(error, { tag: name })) };
+    return { ...blank, damage: damageOrThrow(withDetails(error, { tag: name })) };
   }
 }
 
-export async function targetOf(link: Link, name: string): Promise<string | null> {
-  const { snapshot, damage } = await readTag(link, name);
+export async function targetOf(client: Client, name: string): Promise<string | null> {
+  const { snapshot, damage } = await readTag(client, name);
   if (damage) throw damage;
   return snapshot;
 }
 
-export async function readTags(link: Link): Promise<SeenTag[]> {
-  const names = (await link.list(TAGS)).map(({ name }) => name.replaceAll("~", "/")).filter(isTagName);
-  return link.map(names.sort(), (name) => readTag(link, name));
+export async function readTags(client: Client): Promise<SeenTag[]> {
+  const names = (await client.list(TAGS)).map(({ name }) => name.replaceAll("~", "/")).filter(isTagName);
+  return client.map(names.sort(), (name) => readTag(client, name));
 }
 
-export async function listTags(link: Link): Promise<Tag[]> {
-  return (await readTags(link)).flatMap(({ name, snapshot, damage }) => {
+export async function listTags(client: Client): Promise<Tag[]> {
+  return (await readTags(client)).flatMap(({ name, snapshot, damage }) => {
     if (damage) throw damage;
     return snapshot === null ? [] : [{ name, snapshot }];
   });
 }
 
-function conflict({ site }: Link, tag: string, expected: string | null, found: string | null): VarveError {
+function conflict({ remote }: Client, tag: string, expected: string | null, found: string | null): VarveError {
   const now = found === null ? "does not exist" : `names ${found}`;
-  const message = `Another host has changed the tag ${quote(tag)} on ${site.url}: it now ${now}. Look at that, and set it again if you still mean to.`;
+  const message = `Another host has changed the tag ${quote(tag)} on ${remote.url}: it now ${now}. Look at that, and set it again if you still mean to.`;
   return new VarveError("REMOTE_CONFLICT", message, {
     reason: "tag-moved",
-    remote: site.url,
+    remote: remote.url,
     tag,
     expected,
     found,
@@ -77,7 +77,7 @@ function conflict({ site }: Link, tag: string, expected: string | null, found: s
 
 /** Changes a tag, unless another host has since it was seen. */
 async function writeTag(
-  link: Link,
+  client: Client,
   seen: SeenTag,
   snapshot: string | null,
   { expect }: TagOptions,
@@ -85,28 +85,28 @@ async function writeTag(
   const { name } = seen;
   if (seen.snapshot === snapshot && !seen.damage) return seen;
   if (seen.damage && expect !== undefined) throw seen.damage;
-  if (expect !== undefined && expect !== seen.snapshot) throw conflict(link, name, expect, seen.snapshot);
+  if (expect !== undefined && expect !== seen.snapshot) throw conflict(client, name, expect, seen.snapshot);
   const token = newId();
   const record = { snapshot, tokens: [token, ...seen.tokens].slice(0, TOKENS_KEPT) };
-  const etag = await link.swap(keyOf(name), TAG.encode(record, link.site.codec), seen.etag);
+  const etag = await client.swap(keyOf(name), TAG.encode(record, client.remote.codec), seen.etag);
   if (etag !== undefined) return { ...record, name, etag };
-  const now = await readTag(link, name);
+  const now = await readTag(client, name);
   if (now.tokens.includes(token) || (now.snapshot === snapshot && !now.damage)) return now;
-  throw conflict(link, name, seen.snapshot, now.snapshot);
+  throw conflict(client, name, seen.snapshot, now.snapshot);
 }
 
 /** Writes the tag and then looks for the record, as a removal deletes and then looks for tags: one sees the other. */
-export async function moveTag(link: Link, seen: SeenTag, id: string, options: TagOptions): Promise<Tag> {
-  const moved = await writeTag(link, seen, id, options);
+export async function moveTag(client: Client, seen: SeenTag, id: string, options: TagOptions): Promise<Tag> {
+  const moved = await writeTag(client, seen, id, options);
   const isThere = async (snapshot: string | null): Promise<boolean> =>
-    snapshot !== null && (await link.get(RECORDS + snapshot, MAX_DOCUMENT_BYTES)) !== undefined;
+    snapshot !== null && (await client.get(RECORDS + snapshot, MAX_DOCUMENT_BYTES)) !== undefined;
   if (await isThere(id)) return { name: seen.name, snapshot: id };
   if (moved.snapshot === id) {
-    const back = await writeTag(link, moved, seen.snapshot, {});
+    const back = await writeTag(client, moved, seen.snapshot, {});
     // Nothing kept the earlier snapshot while the tag was off it.
-    if (back.snapshot === seen.snapshot && !(await isThere(seen.snapshot))) await writeTag(link, back, null, {});
+    if (back.snapshot === seen.snapshot && !(await isThere(seen.snapshot))) await writeTag(client, back, null, {});
   }
-  const { url } = link.site;
+  const { url } = client.remote;
   const message = `Another host removed ${id} from ${url} while it was being tagged. Push it again.`;
   throw new VarveError("REMOTE_CONFLICT", message, {
     reason: "removed",
@@ -116,13 +116,13 @@ export async function moveTag(link: Link, seen: SeenTag, id: string, options: Ta
   });
 }
 
-export async function removeTag(link: Link, name: string, options: TagOptions): Promise<Tag> {
-  const seen = (await readState(link)) && (await readTag(link, name));
+export async function removeTag(client: Client, name: string, options: TagOptions): Promise<Tag> {
+  const seen = (await readState(client)) && (await readTag(client, name));
   if (!seen || (seen.snapshot === null && !seen.damage)) {
-    const message = `There is no tag ${quote(name)} on ${link.site.url}. List the tags to see their names.`;
+    const message = `There is no tag ${quote(name)} on ${client.remote.url}. List the tags to see their names.`;
     throw new VarveError("SNAPSHOT_NOT_FOUND", message, { reason: "not-on-remote", ref: name });
   }
-  await checkConditions(link);
-  await writeTag(link, seen, null, options);
+  await checkConditions(client);
+  await writeTag(client, seen, null, options);
   return { name, snapshot: seen.snapshot ?? "" };
 }

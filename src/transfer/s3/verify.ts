@@ -11,8 +11,8 @@ import type { Hash } from "../../layers/packs/object.js";
 import type { ReadMany } from "../../layers/walk.js";
 import { ObjectSet, topsOf } from "../../layers/walk.js";
 import { meter } from "../../platform/progress.js";
-import type { Traveller } from "../manifest.js";
-import type { Link } from "./client.js";
+import type { SnapshotManifest } from "../manifest.js";
+import type { Client } from "./client.js";
 import type { Epoch } from "./epoch.js";
 import { damageOrThrow } from "./errors.js";
 import { Frames, frameKey } from "./frames.js";
@@ -21,15 +21,15 @@ import { listPacks, readPackIndex } from "./packs.js";
 import { readRecord, recordIds } from "./records.js";
 import { findRecord } from "./refs.js";
 import { AGAIN, acrossEpochs, readState, rereadState } from "./state.js";
-import type { Place } from "./table-format.js";
+import type { ObjectLocation } from "./table-format.js";
 import type { Index } from "./tables.js";
 import { readTag, readTags } from "./tags.js";
 
 export const VERIFY_OPTIONS = { ...check.LONG_CALL, snapshots: check.strings, full: check.flag };
 
-type Checker = (snapshot: Traveller) => Promise<Problem[]>;
+type Checker = (snapshot: SnapshotManifest) => Promise<Problem[]>;
 
-const copyKey = (hash: Hash, place: Place): string => `${frameKey(place)} ${place.slot} ${hash}`;
+const copyKey = (hash: Hash, place: ObjectLocation): string => `${frameKey(place)} ${place.slot} ${hash}`;
 
 /** Checks snapshots as a reader would find them: each through its own index. */
 class Verification {
@@ -48,7 +48,7 @@ class Verification {
   constructor(epoch: Epoch, options: RemoteVerifyOptions) {
     this.#epoch = epoch;
     this.#options = options;
-    this.#frames = new Frames(epoch.link);
+    this.#frames = new Frames(epoch.client);
     this.#advance = meter(options, "verify", "bytes");
   }
 
@@ -56,10 +56,10 @@ class Verification {
     this.problems.push({ snapshot, area: null, path: null, message });
   }
 
-  async #checkPack({ pack, offset, length }: Place): Promise<void> {
+  async #checkPack({ pack, offset, length }: ObjectLocation): Promise<void> {
     // It may be newer than the listing.
     if (!this.#packSizes.has(pack))
-      this.#packSizes.set(pack, (await listPacks(this.#epoch.link, pack))[0]?.size ?? 0);
+      this.#packSizes.set(pack, (await listPacks(this.#epoch.client, pack))[0]?.size ?? 0);
     const size = this.#packSizes.get(pack) as number;
     if (offset + length > size) throw corrupt(`${PACKS}${pack} is ${size === 0 ? "missing" : "cut short"}`);
     if (!this.#options.full) return;
@@ -67,12 +67,12 @@ class Verification {
     if (!this.#endings.has(pack))
       this.#endings.set(
         pack,
-        readPackIndex(this.#epoch.link, { name: pack, size }).then(() => {}),
+        readPackIndex(this.#epoch.client, { name: pack, size }).then(() => {}),
       );
     await this.#endings.get(pack);
   }
 
-  #noteLength(hash: Hash, place: Place, { length }: Uint8Array): void {
+  #noteLength(hash: Hash, place: ObjectLocation, { length }: Uint8Array): void {
     this.#lengths.set(copyKey(hash, place), length);
     this.#advance(length);
   }
@@ -83,17 +83,17 @@ class Verification {
     const objects = await seen.addTrees(read, topsOf(roots));
     if (!this.#options.full) return;
     const places = await index.locate(objects.map(({ hash }) => hash));
-    await this.#epoch.link.site.pace.each(
+    await this.#epoch.client.remote.timeSlice.each(
       places,
       ([hash, place]) => this.#lengths.has(copyKey(hash, place)) && places.delete(hash),
     );
     await this.#frames.each(places, async (hash, bytes) =>
-      this.#noteLength(hash, places.get(hash) as Place, bytes),
+      this.#noteLength(hash, places.get(hash) as ObjectLocation, bytes),
     );
   }
 
   #checkerOver(index: Index): Checker {
-    const locate = async (hash: Hash): Promise<Place> => {
+    const locate = async (hash: Hash): Promise<ObjectLocation> => {
       const place = (await index.locate([hash])).get(hash);
       if (!place) throw missingObject(hash);
       await this.#checkPack(place);
@@ -131,33 +131,33 @@ class Verification {
   }
 
   async run(): Promise<void> {
-    const { link } = this.#epoch;
+    const { client } = this.#epoch;
     const { snapshots: refs } = this.#options;
-    this.#packSizes = new Map((await listPacks(link)).map(({ name, size }) => [name, size]));
+    this.#packSizes = new Map((await listPacks(client)).map(({ name, size }) => [name, size]));
     for (const ref of refs ?? []) await this.#checkSnapshot(ref, findRecord);
     if (refs) return;
-    const tags = await readTags(link);
+    const tags = await readTags(client);
     const there = new Set<string>();
-    for (const id of await recordIds(link)) if (await this.#checkSnapshot(id, readRecord)) there.add(id);
+    for (const id of await recordIds(client)) if (await this.#checkSnapshot(id, readRecord)) there.add(id);
     for (const { name, snapshot, damage } of tags) {
       if (damage) this.#note(null, `the tag ${quote(name)} cannot be read: ${damageIn(damage)}`);
       // It may have moved on, and its snapshot been removed, since it was read.
-      else if (snapshot !== null && !there.has(snapshot) && (await readTag(link, name)).snapshot === snapshot)
+      else if (snapshot !== null && !there.has(snapshot) && (await readTag(client, name)).snapshot === snapshot)
         this.#note(snapshot, `it is missing, and the tag ${quote(name)} names it`);
     }
   }
 }
 
-export async function verifyRemote(link: Link, options: RemoteVerifyOptions): Promise<VerifyResult> {
-  const first = await readState(link);
-  const { url } = link.site;
+export async function verifyRemote(client: Client, options: RemoteVerifyOptions): Promise<VerifyResult> {
+  const first = await readState(client);
+  const { url } = client.remote;
   // A mistyped or wiped prefix must not pass for sound.
   if (!first) throw invalid(`Nothing has been pushed to ${url}. Check the URL.`, { reason: "empty", remote: url });
   return acrossEpochs(first, async (epoch) => {
     const verification = new Verification(epoch, options);
     await verification.run();
     const { problems } = verification;
-    if (problems.length > 0 && (await rereadState(link)).number !== epoch.number) return AGAIN;
+    if (problems.length > 0 && (await rereadState(client)).number !== epoch.number) return AGAIN;
     return { ok: problems.length === 0, problems };
   });
 }

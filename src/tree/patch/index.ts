@@ -4,7 +4,7 @@ import type { Change, ChangesOptions, EntryInfo } from "../../api/files.js";
 import { quote, VarveError } from "../../errors.js";
 import type { ByteString } from "../../layers/encoding/bytes.js";
 import { fromText, toText } from "../../layers/encoding/paths.js";
-import type { ReadFile, Sides } from "../comparison.js";
+import type { ComparedSides, ReadFile } from "../comparison.js";
 import { literal } from "./binary.js";
 import { binaryNotice, type FilePair, gitMode, header, isRefusedByGit, textHeader } from "./header.js";
 import { hunksBetween, hunkText } from "./hunks.js";
@@ -45,7 +45,7 @@ async function* contentOf(entry: EntryInfo | null, read: ReadFile): AsyncGenerat
 }
 
 /** Undefined if either side is not text. */
-async function textsOf(pair: FilePair, sides: Sides): Promise<[string, string] | undefined> {
+async function textsOf(pair: FilePair, sides: ComparedSides): Promise<[string, string] | undefined> {
   if ([pair.before, pair.after].some((entry) => entry && entry.size > MAX_TEXT_BYTES)) return undefined;
   const texts = { before: "", after: "" };
   for (const side of ["before", "after"] as const) {
@@ -68,7 +68,7 @@ async function blobId(
 }
 
 /** Each side is read twice, since its id comes first and it may be too large to keep. */
-async function* binaryPatch(pair: FilePair, sides: Sides): AsyncGenerator<Uint8Array> {
+async function* binaryPatch(pair: FilePair, sides: ComparedSides): AsyncGenerator<Uint8Array> {
   const { before, after } = pair;
   const newId = await blobId(after, contentOf(after, sides.after));
   const oldId = await blobId(before, contentOf(before, sides.before));
@@ -87,7 +87,7 @@ async function textPatch(pair: FilePair, [old, fresh]: [string, string]): Promis
   return latin1(header(pair, ids) + (hunks && textHeader(pair) + hunks));
 }
 
-export async function* patchOf(change: Change, sides: Sides, binary: boolean): AsyncGenerator<Uint8Array> {
+export async function* patchOf(change: Change, sides: ComparedSides, binary: boolean): AsyncGenerator<Uint8Array> {
   for (const pair of pairsOf(change)) {
     if (isRefusedByGit(pair)) continue;
     if (!isRewritten(pair)) {
@@ -101,7 +101,7 @@ export async function* patchOf(change: Change, sides: Sides, binary: boolean): A
   }
 }
 
-async function countLines(change: Change, sides: Sides): Promise<Change["lines"]> {
+async function countLines(change: Change, sides: ComparedSides): Promise<Change["lines"]> {
   const counts = { added: 0, deleted: 0 };
   for (const pair of pairsOf(change).filter(isRewritten)) {
     const texts = await textsOf(pair, sides);
@@ -114,7 +114,7 @@ async function countLines(change: Change, sides: Sides): Promise<Change["lines"]
   return counts;
 }
 
-async function patchText(change: Change, sides: Sides): Promise<string> {
+async function patchText(change: Change, sides: ComparedSides): Promise<string> {
   const blocks: Uint8Array[] = [];
   let length = 0;
   for await (const block of patchOf(change, sides, true)) {
@@ -131,7 +131,11 @@ async function patchText(change: Change, sides: Sides): Promise<string> {
   return toText(Buffer.concat(blocks).toString("latin1") as ByteString);
 }
 
-export async function withDetails(change: Change, sides: Sides, { lines, patch }: ChangesOptions): Promise<Change> {
+export async function withDetails(
+  change: Change,
+  sides: ComparedSides,
+  { lines, patch }: ChangesOptions,
+): Promise<Change> {
   return {
     ...change,
     ...(lines && { lines: await countLines(change, sides) }),

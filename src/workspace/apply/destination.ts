@@ -10,7 +10,7 @@ import { lookup } from "../../layers/directory.js";
 import { ancestorsOf, fromText, type Path, Scope, toText } from "../../layers/encoding/paths.js";
 import type { Entry } from "../../layers/entry.js";
 import { formatRoots, rootsOf } from "../../layers/entry-codec.js";
-import type { Conflict, Sides } from "../../layers/merge/entries.js";
+import type { Conflict, ThreeSides } from "../../layers/merge/entries.js";
 import { mergeTrees } from "../../layers/merge/trees.js";
 import { pathNotFound } from "../../layers/view.js";
 import type { Saved, SnapshotRow } from "../../store/catalog/snapshots.js";
@@ -91,7 +91,7 @@ export async function mergeInto(
   const skipped = new Map(
     theirs.skipped.filter(({ area }) => area === "files").map(({ path, reason }) => [fromText(path), reason]),
   );
-  const [ourGaps, theirGaps] = [gapsOf(live.saved, live.files.uncovered), gapsOf(theirs, skipped)];
+  const [ourGaps, theirGaps] = [gapsOf(live.saved, live.files.leftOut), gapsOf(theirs, skipped)];
   const known: [Path, Base | undefined][] = [];
   const unknown: Path[] = [];
   for (const [path, base] of regions) {
@@ -104,7 +104,7 @@ export async function mergeInto(
     if (entry && !ourGaps(path, entry) && !theirGaps(path, entry)) throw base;
     unknown.push(path);
   }
-  const sides: Sides<Side> = {
+  const sides: ThreeSides<Side> = {
     base: await baseOf(storage, draft, known),
     ours: { tree: live.roots.files, references: parseReferences(live.saved.references) },
     theirs: await sideOf(storage, theirs),
@@ -121,7 +121,7 @@ export async function mergeInto(
     await withOurRoots(draft, texts, sides, home),
     {
       scope,
-      aboveLeftOut: ancestorsOf([...live.files.uncovered.keys()]),
+      aboveLeftOut: ancestorsOf([...live.files.leftOut.keys()]),
       leavesOut: {
         ours: (path, entry) => !!ourGaps(path, entry),
         theirs: (path, entry) => !!theirGaps(path, entry),

@@ -1,20 +1,20 @@
 /** Files that name the directory where they were made may name another on each side of an apply. That is no change. */
 
 import { MAX_BYTES, rewriteFor } from "../../files/relocate/kinds.js";
-import type { Roots } from "../../files/relocate/references.js";
+import type { ReferenceRoots } from "../../files/relocate/references.js";
 import { applyLayer } from "../../layers/apply.js";
 import { lookup } from "../../layers/directory.js";
 import type { ByteString } from "../../layers/encoding/bytes.js";
 import type { Path } from "../../layers/encoding/paths.js";
 import { type Entry, sameContent, type Tree } from "../../layers/entry.js";
 import { Layer } from "../../layers/layer.js";
-import type { Sides } from "../../layers/merge/entries.js";
+import type { ThreeSides } from "../../layers/merge/entries.js";
 import type { Draft } from "../../store/packs/draft.js";
 import type { FileTexts } from "./texts.js";
 
 export interface Side {
   tree: Tree;
-  references: Roots;
+  references: ReferenceRoots;
 }
 
 /**
@@ -24,9 +24,9 @@ export interface Side {
 export async function withOurRoots(
   draft: Draft,
   texts: FileTexts,
-  sides: Sides<Side>,
+  sides: ThreeSides<Side>,
   home: string,
-): Promise<Sides<Tree>> {
+): Promise<ThreeSides<Tree>> {
   const layers = { base: new Layer(), theirs: new Layer() };
   for (const path of new Set([...sides.base.references.keys(), ...sides.theirs.references.keys()])) {
     const root = sides.ours.references.get(path) ?? home;
@@ -58,12 +58,12 @@ export async function withOurRoots(
 /** Those of the merged tree. `renamed` gives the old paths of files that took a change along. */
 export async function mergedReferences(
   draft: Draft,
-  { ours, theirs }: Sides<Side>,
+  { ours, theirs }: ThreeSides<Side>,
   merged: Tree,
   renamed: ReadonlyMap<Path, Path>,
   home: string,
-): Promise<Roots> {
-  const roots: Roots = new Map();
+): Promise<ReferenceRoots> {
+  const roots: ReferenceRoots = new Map();
   for (const path of new Set([...ours.references.keys(), ...theirs.references.keys(), ...renamed.keys()])) {
     const entry = await lookup(draft, merged, path);
     if (!entry || !rewriteFor(path, entry.type)) continue;

@@ -2,10 +2,10 @@
 
 import type { OnConflict } from "../../api/apply.js";
 import { failure } from "../../errors.js";
-import { type Place, wasReplaced } from "../../files/directory.js";
+import { type DirectoryHandle, wasReplaced } from "../../files/directory.js";
 import { readSmallFile } from "../../files/opener.js";
 import { rewriteFor } from "../../files/relocate/kinds.js";
-import type { Roots } from "../../files/relocate/references.js";
+import type { ReferenceRoots } from "../../files/relocate/references.js";
 import { readContent } from "../../layers/content.js";
 import { lookup } from "../../layers/directory.js";
 import { type ByteString, fromByteString, NO_BYTES, toByteString } from "../../layers/encoding/bytes.js";
@@ -24,10 +24,10 @@ const INLINE_EDITS = 200;
 export const mergeText = task("mergeText", (_context, texts: Texts) => mergeLines(texts));
 
 export interface LiveFiles {
-  place: Place;
+  place: DirectoryHandle;
   /** The active snapshot's, whose content is in the store. */
   saved: Tree;
-  references: Roots;
+  references: ReferenceRoots;
   /** Makes all that the draft has captured readable. */
   commit(): Promise<void>;
 }

@@ -1,6 +1,6 @@
 /** What an apply has written, for its undo point. */
 import { createHash } from "node:crypto";
-import type { Plan } from "../../files/checkout/plan.js";
+import type { CheckoutPlan } from "../../files/checkout/plan.js";
 import { kindOf } from "../../layers/describe.js";
 import { walkTree } from "../../layers/diff.js";
 import { lookup } from "../../layers/directory.js";
@@ -9,7 +9,7 @@ import { EMPTY_TREE, type Entry, type Tree, treeOf } from "../../layers/entry.js
 import { encodeEntries } from "../../layers/entry-codec.js";
 import type { ObjectSource } from "../../layers/packs/object.js";
 
-export function writtenPaths({ moves, directories }: Plan): string[] {
+export function writtenPaths({ moves, directories }: CheckoutPlan): string[] {
   return [...moves, ...directories.filter(kindOf)].map(({ path }) => toText(path));
 }
 

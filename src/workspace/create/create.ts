@@ -11,7 +11,7 @@ import type { DriverName } from "../../api/workspaces.js";
 import { errnoOf, failure, invalid, quote, throwIfAborted } from "../../errors.js";
 import type { StageOutput } from "../../files/checkout/items.js";
 import { checkOut } from "../../files/checkout/staging.js";
-import { placeOf, stagingNameOf } from "../../files/directory.js";
+import { handleOf, stagingNameOf } from "../../files/directory.js";
 import { NO_RULES } from "../../files/ignore/rules.js";
 import { rootsOf } from "../../layers/entry-codec.js";
 import { isContent } from "../../platform/disk.js";
@@ -21,25 +21,25 @@ import type { DirectoryAccess, SnapshotRow } from "../../store/catalog/snapshots
 import type { Settings, WorkspaceRow } from "../../store/catalog/workspaces.js";
 import { homeOf, statePathOf } from "../../store/layout.js";
 import type { Storage } from "../../store/storage.js";
-import { inTurn } from "../../store/workspaces/lock.js";
+import { withWorkspaceLock } from "../../store/workspaces/lock.js";
 import { liveVectorOf, vectorOf } from "../../tree/vectors.js";
 import { commit, registerWorkspace } from "../commit.js";
-import type { Prepared, Seed } from "../drivers/driver.js";
+import type { InitialContent, Prepared } from "../drivers/driver.js";
 import { asUpdate } from "../drivers/driver.js";
 import { driverOf } from "../drivers/index.js";
 import { workspacePath } from "../paths.js";
-import { settleAbandoned } from "../recover.js";
+import { recoverAbandoned } from "../recover.js";
 import { replacesAccess } from "../root-access.js";
 import { markForkPoint } from "./fork-point.js";
-import { abandonCreation, land } from "./install.js";
+import { abandonCreation, installWorkspace } from "./install.js";
 
-export interface Blueprint {
+export interface NewWorkspace {
   name?: string;
   path?: string;
   settings: Settings;
   driver: DriverName;
   origin?: SnapshotRow;
-  seed: Seed;
+  seed: InitialContent;
   /** Whether the origin's state is restored too. */
   withState?: boolean;
   keepsBytes: boolean;
@@ -47,13 +47,13 @@ export interface Blueprint {
   directory?: DirectoryAccess;
 }
 
-export async function establish(storage: Storage, blueprint: Blueprint, call: LongCall): Promise<WorkspaceRow> {
+export async function create(storage: Storage, blueprint: NewWorkspace, call: LongCall): Promise<WorkspaceRow> {
   const driver = driverOf(blueprint);
   driver.mount?.checkSupport();
-  await settleAbandoned(storage);
+  await recoverAbandoned(storage);
   const { row: planned, exists } = await newRow(storage, blueprint);
 
-  return inTurn(storage, planned, call.signal, async () => {
+  return withWorkspaceLock(storage, planned, call.signal, async () => {
     await storage.failpoint("create:register");
     const row = await storage.transact(registerWorkspace, planned);
     const creation = new Creation(storage, row, blueprint);
@@ -62,7 +62,7 @@ export async function establish(storage: Storage, blueprint: Blueprint, call: Lo
       await creation.makeDirectories(exists);
       const prepared = await creation.prepareFiles(call);
       const committed = await creation.commit(prepared, await creation.restoreState(call), call);
-      created = await land(storage, committed, !driver.mount && prepared.lacksGit);
+      created = await installWorkspace(storage, committed, !driver.mount && prepared.lacksGit);
     } catch (error) {
       await creation.abandon();
       throw error;
@@ -88,7 +88,7 @@ async function listIfThere(path: string): Promise<string[] | undefined> {
 /** Checks the path, and says whether its directory exists. */
 async function newRow(
   storage: Storage,
-  blueprint: Blueprint,
+  blueprint: NewWorkspace,
 ): Promise<{ row: Omit<WorkspaceRow, "key">; exists: boolean }> {
   const id = newId();
   const { name = id, settings, driver, origin, seed, directory } = blueprint;
@@ -133,14 +133,14 @@ async function newRow(
 class Creation {
   readonly #storage: Storage;
   readonly #row: WorkspaceRow;
-  readonly #blueprint: Blueprint;
+  readonly #blueprint: NewWorkspace;
   /** The topmost directory that was made on the way to the workspace's. */
   #firstMade: string | undefined;
   #homeSynced: Promise<unknown> | undefined;
   #prepared: Prepared | undefined;
   #isCommitted = false;
 
-  constructor(storage: Storage, row: WorkspaceRow, blueprint: Blueprint) {
+  constructor(storage: Storage, row: WorkspaceRow, blueprint: NewWorkspace) {
     this.#storage = storage;
     this.#row = row;
     this.#blueprint = blueprint;
@@ -166,7 +166,7 @@ class Creation {
   async restoreState(call: LongCall): Promise<StageOutput | undefined> {
     const { origin, withState } = this.#blueprint;
     if (!origin || !withState) return undefined;
-    const state = placeOf(statePathOf(this.#storage.layout, this.#row.id));
+    const state = handleOf(statePathOf(this.#storage.layout, this.#row.id));
     return checkOut(this.#storage, rootsOf(origin).state, { ...NO_RULES, trusted: origin.trusted }, state, call);
   }
 

@@ -1,7 +1,7 @@
 /** A fork of unsaved work shares more with its source than any snapshot holds. An apply must know that. */
 
 import { VarveError } from "../../errors.js";
-import { costOf, FILE_COST, filesOf, type Unread } from "../../files/scan/file-batches.js";
+import { batchCost, FILE_COST, type FileBatch, filesInBatch } from "../../files/scan/file-batches.js";
 import { bothDirectories, diffTrees } from "../../layers/diff.js";
 import type { Name, Path } from "../../layers/encoding/paths.js";
 import { EMPTY_ROOTS, type Roots, sameMtime } from "../../layers/entry.js";
@@ -23,10 +23,10 @@ const MAX_COST = 32 * 1024 * 1024;
 
 const tooMuch = (): VarveError => new VarveError("LIMIT_EXCEEDED", "There is too much unsaved work to keep.", {});
 
-function withinLimit(): LiveOptions["needless"] {
+function withinLimit(): LiveOptions["skipContentOf"] {
   let cost = 0;
   return () => async (run) => {
-    cost += costOf(run);
+    cost += batchCost(run);
     if (cost > MAX_COST) throw tooMuch();
     return new Set<Name>();
   };
@@ -39,8 +39,8 @@ function idsOf({ heads, partial }: VersionVector): string {
 /** Where the source may differ from its active snapshot. It has a stat cache to tell that by, and a new copy has none. */
 async function suspectsIn(storage: Storage, source: WorkspaceRow, base: Roots): Promise<Path[]> {
   const draft = new Draft(storage);
-  const needless = () => async (run: Unread) => new Set(filesOf(run).map(({ name }) => name));
-  const { roots } = await captureLive(storage, draft, source, base, { areas: ["files"], needless });
+  const skipContentOf = () => async (run: FileBatch) => new Set(filesInBatch(run).map(({ name }) => name));
+  const { roots } = await captureLive(storage, draft, source, base, { areas: ["files"], skipContentOf });
   const [changed, alike]: [Path[], Path[]] = [[], []];
   let cost = 0;
   for await (const difference of diffTrees(draft, base.files, roots.files, { descend: bothDirectories })) {
@@ -51,7 +51,7 @@ async function suspectsIn(storage: Storage, source: WorkspaceRow, base: Roots): 
     (isAlike ? alike : changed).push(path);
     cost += FILE_COST + (after?.type === "file" ? after.size : 0);
     if (changed.length * FILE_COST > MAX_COST) throw tooMuch();
-    await storage.context.pace.breathe();
+    await storage.context.timeSlice.yieldIfOver();
   }
   // So many are alike where the cache is cold, as after a reboot.
   return cost > MAX_COST ? changed : [...changed, ...alike];
@@ -76,7 +76,7 @@ async function keep(
     const live = await captureLive(storage, draft, fork, base, {
       areas: ["files"],
       paths,
-      needless: withinLimit(),
+      skipContentOf: withinLimit(),
     });
     if (!hasApplied && !(await hasChanges(draft, base, live.roots))) return false;
     if (!session) return true;

@@ -36,7 +36,11 @@ async function separateFromSource(
 }
 
 /** `lacksGit` spares it a search for repositories. */
-export async function land(storage: Storage, row: WorkspaceRow, lacksGit = false): Promise<WorkspaceRow> {
+export async function installWorkspace(
+  storage: Storage,
+  row: WorkspaceRow,
+  lacksGit = false,
+): Promise<WorkspaceRow> {
   await driverOf(row).land(storage, row);
   const directories = row.forked ? await separateFromSource(storage, row, lacksGit) : [];
   const access = row.journal?.kind === "land" ? row.journal.directory : undefined;

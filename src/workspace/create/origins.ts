@@ -13,18 +13,18 @@ import { checkStatus } from "../../store/workspaces/status.js";
 import { holding } from "../../tree/holds.js";
 import { resolveRef } from "../../tree/refs.js";
 import { activeOf, openArea } from "../directories.js";
-import type { Original } from "../drivers/driver.js";
+import type { ForkSource } from "../drivers/driver.js";
 import { withReferences } from "../references.js";
 import { checkCompat } from "../restore/plan.js";
 import { accessOf } from "../root-access.js";
 import { DEFAULT_SETTINGS, withSettings } from "../settings.js";
-import { establish } from "./create.js";
+import { create } from "./create.js";
 
 export function createWorkspace(storage: Storage, options: CreateWorkspaceOptions): Promise<WorkspaceRow> {
   const { name, path, from, driver = "directory" } = options;
   const keepsBytes = options.relocate === false;
   if (from === undefined)
-    return establish(
+    return create(
       storage,
       { name, path, driver, keepsBytes, settings: withSettings(DEFAULT_SETTINGS, options), seed: {} },
       options,
@@ -43,7 +43,7 @@ export function createWorkspace(storage: Storage, options: CreateWorkspaceOption
       const withState = options.state !== false && roots.state.entries > 0;
       if (withState) checkCompat(origin, settings.compat);
       const seed = { snapshot: await withReferences(storage, origin) };
-      return establish(
+      return create(
         storage,
         { name, path, driver, settings, origin, seed, withState, keepsBytes, directory: origin.directory },
         options,
@@ -63,10 +63,10 @@ export async function forkWorkspace(
   const origin = activeOf(storage, source);
   const place = openArea(storage, source, "files");
   if (!place) throw missingDirectory(source.path);
-  const original: Original = {
+  const original: ForkSource = {
     row: source,
     source: {
-      place,
+      directory: place,
       key: { workspace: source.key, area: "files" },
       index: indexOf(storage, source.id, "files"),
       rules: NO_RULES,
@@ -79,7 +79,7 @@ export async function forkWorkspace(
   };
   const settings = withSettings(source.settings, { labels });
   const own = { keepsBytes: !(options.relocate ?? !source.keepsBytes), directory: accessOf(source.path) };
-  return establish(
+  return create(
     storage,
     { name, path, driver: source.driver, settings, origin, seed: { original }, ...own },
     options,

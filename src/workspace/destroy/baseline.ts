@@ -4,19 +4,19 @@
  */
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { placeOf } from "../../files/directory.js";
+import { handleOf } from "../../files/directory.js";
 import { commitsIn } from "../../files/git/commits.js";
 import { GitFiles } from "../../files/git/files.js";
-import type { Found } from "../../files/git/find.js";
-import { type Stamp, takeStamp } from "../../files/timestamp.js";
+import type { FoundRepositories } from "../../files/git/find.js";
+import { type Timestamp, takeTimestamp } from "../../files/timestamp.js";
 import type { WorkspaceRow } from "../../store/catalog/workspaces.js";
 import { homeOf } from "../../store/layout.js";
 import type { Storage } from "../../store/storage.js";
-import { filesOf, repositoriesOn } from "../repositories.js";
+import { gitFilesOf, repositoriesOn } from "../repositories.js";
 
 export interface Copied {
   /** The filesystem's time. */
-  at: Stamp;
+  at: Timestamp;
   commits: Set<string>;
 }
 
@@ -24,15 +24,15 @@ function fileOf({ layout }: Storage, { id }: WorkspaceRow): string {
   return join(homeOf(layout, id), "copied.json");
 }
 
-export async function markCopied(storage: Storage, row: WorkspaceRow, found?: Found): Promise<void> {
+export async function markCopied(storage: Storage, row: WorkspaceRow, found?: FoundRepositories): Promise<void> {
   const { context } = storage;
-  const place = filesOf(storage, row);
+  const place = gitFilesOf(storage, row);
   const files = new GitFiles(context, place);
   const commits = new Set<string>();
   for (const path of (found ?? (await repositoriesOn(storage, row))).gitDirectories)
     for (const commit of (await commitsIn(context, place, files, path)).held) commits.add(commit);
   // Asked of the store's own directory for an overlay, whose files lie there.
-  const at = takeStamp(context, row.mounting ? placeOf(storage.layout.root) : place);
+  const at = takeTimestamp(context, row.mounting ? handleOf(storage.layout.root) : place);
   await writeFile(fileOf(storage, row), JSON.stringify({ version: 1, at, commits: [...commits] }), { mode: 0o600 });
 }
 

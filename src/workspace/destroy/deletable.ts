@@ -2,7 +2,7 @@
 import { accessSync, constants, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { errnoOf, quote, throwIfAborted, VarveError } from "../../errors.js";
-import { findPlace } from "../../files/directory.js";
+import { findDirectory } from "../../files/directory.js";
 import { walk } from "../../files/git/walk.js";
 import { fromText, type Path, ROOT, toText } from "../../layers/encoding/paths.js";
 import type { Context } from "../../store/context.js";
@@ -40,7 +40,7 @@ function mayWrite(path: string, { mode, uid, gid }: { mode: number; uid: number;
 
 /** Throws unless the directory and all below it can be deleted, but for other mounts and the store. */
 export async function checkDeletable(context: Context, path: string, signal?: AbortSignal): Promise<void> {
-  const place = findPlace(path);
+  const place = findDirectory(path);
   if (!place) return;
   const root = fromText(path);
   const user = process.geteuid?.() ?? 0;
@@ -57,7 +57,7 @@ export async function checkDeletable(context: Context, path: string, signal?: Ab
     const guarded = !isOurs(stat) && stat.mode & STICKY ? names : [];
     const foreign = guarded.find((name) => !isOurs(directory?.statOf(name) ?? { uid: user }));
     if (foreign !== undefined) throw refusal(`${at}/${foreign}`, "EACCES");
-    await context.pace.each(files, (name) => {
+    await context.timeSlice.each(files, (name) => {
       if (writeError(`${at}/${name}`) !== "EPERM") return;
       const file = directory?.statOf(name);
       if (file?.type === "file" && !file.isMount) throw refusal(`${at}/${name}`, "EPERM");
@@ -67,7 +67,7 @@ export async function checkDeletable(context: Context, path: string, signal?: Ab
 
 /** Throws unless the directory's own name can be taken from its parent. */
 export function checkRemovable(path: string): void {
-  const [place, parent] = [findPlace(path), dirname(path)];
+  const [place, parent] = [findDirectory(path), dirname(path)];
   if (!place) return;
   const stat = statSync(parent);
   checkMutable(fromText(parent));

@@ -5,7 +5,7 @@ import type { DestroyOptions, DestroyResult } from "../../api/workspaces.js";
 import { quote, throwIfAborted, VarveError } from "../../errors.js";
 import type { Captured } from "../../files/capture/capture.js";
 import { moveEntries } from "../../files/checkout/staging.js";
-import { findPlace, placeOf } from "../../files/directory.js";
+import { findDirectory, handleOf } from "../../files/directory.js";
 import { erase } from "../../files/erase.js";
 import { hasDotGit } from "../../files/git/names.js";
 import { attempt } from "../../files/set-metadata.js";
@@ -27,7 +27,7 @@ import { captureLive } from "../capture.js";
 import { commit, forgetWorkspace } from "../commit.js";
 import { activeOf } from "../directories.js";
 import { driverOf } from "../drivers/index.js";
-import { filesOf } from "../repositories.js";
+import { gitFilesOf } from "../repositories.js";
 import { readCopied } from "./baseline.js";
 import { checkDeletable, checkRemovable } from "./deletable.js";
 import { findOnlyCopy } from "./only-copy.js";
@@ -50,12 +50,12 @@ function isGitIndex(path: Path): boolean {
 async function checkNoOnlyCopy(
   storage: Storage,
   row: WorkspaceRow,
-  { uncovered }: Captured,
+  { leftOut }: Captured,
   signal: AbortSignal | undefined,
 ): Promise<void> {
-  if (uncovered.size === 0) return;
+  if (leftOut.size === 0) return;
   const copied = await readCopied(storage, row);
-  const found = await findOnlyCopy(storage.context, filesOf(storage, row), uncovered, copied, signal);
+  const found = await findOnlyCopy(storage.context, gitFilesOf(storage, row), leftOut, copied, signal);
   if (!found) return;
   const path = toText(found.path);
   const details = { area: "files", path, excluded: true };
@@ -85,7 +85,7 @@ async function checkNothingIsLost(
   // An empty directory holds nothing to lose, as in a fork that was made without its state.
   for (const area of areas.filter((each) => roots[each].entries > 0)) {
     // What has come to be excluded is not deleted: the rule for excluded paths decides.
-    const isCovered = ({ path }: Difference): boolean => !live[area].uncovered.has(path);
+    const isCovered = ({ path }: Difference): boolean => !live[area].leftOut.has(path);
     for await (const difference of diffTrees(draft, base[area], roots[area], { descend: isCovered })) {
       const path = toText(difference.path);
       if (kindOf(difference) && isCovered(difference) && !isGitIndex(difference.path))
@@ -99,10 +99,10 @@ async function checkNothingIsLost(
 export async function finishDestroy(storage: Storage, row: WorkspaceRow): Promise<void> {
   const { trash = null, copy = null } = row.journal?.kind === "destroy" ? row.journal : {};
   if (trash !== null) await erase(storage, trash);
-  const copied = copy === null ? undefined : findPlace(copy);
+  const copied = copy === null ? undefined : findDirectory(copy);
   if (copied) {
     // Where a name has been taken since, ours stays in the copy.
-    if ((await moveEntries(storage, copied, placeOf(row.path))) === 0) await erase(storage, copied.path);
+    if ((await moveEntries(storage, copied, handleOf(row.path))) === 0) await erase(storage, copied.path);
     await storage.options.disk.syncDirectory(row.path);
   }
   await erase(storage, homeOf(storage.layout, row.id));
@@ -112,7 +112,7 @@ export async function finishDestroy(storage: Storage, row: WorkspaceRow): Promis
 
 /** Takes the directory out of sight in one rename where it can. One that holds a mount or the store is emptied in place. */
 async function discardDirectory(storage: Storage, { path }: WorkspaceRow, trash: string): Promise<void> {
-  if (!findPlace(path)) return;
+  if (!findDirectory(path)) return;
   // `erase` makes only the directories below this one writable.
   using(openDirectory(path), (root) => attempt(() => root.chmod(root.stat().mode | 0o700)));
   const holdsOthers = storage.layout.root.startsWith(`${path}/`) || mountsBelow(path).length > 0;

@@ -1,13 +1,13 @@
 /** Finds, among a workspace's excluded and skipped paths, something that exists nowhere else. */
 
 import { throwIfAborted } from "../../errors.js";
-import type { Place } from "../../files/directory.js";
+import type { DirectoryHandle } from "../../files/directory.js";
 import { commitsIn } from "../../files/git/commits.js";
 import { GitFiles } from "../../files/git/files.js";
 import { isGitDirectory } from "../../files/git/find.js";
 import { DOT_GIT } from "../../files/git/names.js";
-import { type Listed, walk } from "../../files/git/walk.js";
-import type { UncoveredReason } from "../../files/scan/index-file.js";
+import { type WalkedDirectory, walk } from "../../files/git/walk.js";
+import type { LeftOutReason } from "../../files/scan/index-file.js";
 import { isBefore } from "../../files/timestamp.js";
 import { join, type Name, nameOf, type Path } from "../../layers/encoding/paths.js";
 import type { Stat } from "../../platform/files.js";
@@ -24,7 +24,7 @@ export interface OnlyCopy {
   isRepository: boolean;
 }
 
-function isRebuilt({ path, files }: Listed): boolean {
+function isRebuilt({ path, files }: WalkedDirectory): boolean {
   return REBUILT_DIRECTORIES.has(nameOf(path)) || REBUILT_MARKERS.some((name) => files.includes(name));
 }
 
@@ -41,8 +41,8 @@ function isNewFile(name: Name, stat: Stat | undefined, copied: Copied | undefine
 
 export async function findOnlyCopy(
   context: Context,
-  place: Place,
-  uncovered: ReadonlyMap<Path, UncoveredReason>,
+  place: DirectoryHandle,
+  leftOut: ReadonlyMap<Path, LeftOutReason>,
   copied: Copied | undefined,
   signal: AbortSignal | undefined,
 ): Promise<OnlyCopy | undefined> {
@@ -55,7 +55,7 @@ export async function findOnlyCopy(
 
   // A commit is the greater loss, so it is the one to name.
   let file: Path | undefined;
-  for (const [start, reason] of uncovered) {
+  for (const [start, reason] of leftOut) {
     if (reason !== "excluded" && reason !== "too-large") continue;
     if (isNewFile(nameOf(start), files.stat(files.absolute(start)), copied)) file ??= start;
     let rebuilt: Path | undefined;
@@ -75,7 +75,7 @@ export async function findOnlyCopy(
         if (name !== undefined) file = join(path, name);
       }
     }
-    await context.pace.breathe();
+    await context.timeSlice.yieldIfOver();
   }
   return file === undefined ? undefined : { path: file, isRepository: false };
 }

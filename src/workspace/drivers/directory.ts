@@ -7,7 +7,7 @@ import { errnoOf } from "../../errors.js";
 import { relocating } from "../../files/checkout/relocate.js";
 import { checkOut, clearStaging, createStaging, moveEntries } from "../../files/checkout/staging.js";
 import { copyDirectory } from "../../files/copy.js";
-import { findPlace, placeOf } from "../../files/directory.js";
+import { findDirectory, handleOf } from "../../files/directory.js";
 import { erase } from "../../files/erase.js";
 import { rootsOf } from "../../layers/entry-codec.js";
 import { makeDirectory } from "../../platform/modes.js";
@@ -72,11 +72,11 @@ export const directoryDriver: Driver = {
 
   async land(storage, row) {
     const path = stagingOf(row);
-    const staging = path === null ? undefined : findPlace(path);
+    const staging = path === null ? undefined : findDirectory(path);
     if (!staging) return;
     const parent = dirname(staging.path);
     if (parent === row.path || !renamedWhole(staging.path, row.path)) {
-      await moveEntries(storage, staging, placeOf(row.path));
+      await moveEntries(storage, staging, handleOf(row.path));
       await clearStaging(storage, staging.path);
     }
     // Once the journal is cleared, nothing would look for a staging directory that a power loss has brought back.
@@ -89,11 +89,11 @@ export const directoryDriver: Driver = {
   },
 
   async move(_storage, _row, path, commit) {
-    placeOf(path);
+    handleOf(path);
     await commit();
   },
 
-  open: (_storage, { path }) => findPlace(path),
+  open: (_storage, { path }) => findDirectory(path),
   async rebuild(_storage, { path, managed }) {
     // Not its parents: if they are missing too, a disk is more likely unmounted than a workspace deleted.
     await mkdir(path, { recursive: managed, mode: 0o755 });

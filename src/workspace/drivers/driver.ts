@@ -11,37 +11,37 @@ import type { LongCall } from "../../api/common.js";
 import type { Capabilities, DestroyOptions } from "../../api/workspaces.js";
 import type { Exchange } from "../../files/checkout/checkout.js";
 import type { StageOutput } from "../../files/checkout/items.js";
-import type { Plan } from "../../files/checkout/plan.js";
+import type { CheckoutPlan } from "../../files/checkout/plan.js";
 import type { CopyCall } from "../../files/copy.js";
-import type { Place } from "../../files/directory.js";
+import type { DirectoryHandle } from "../../files/directory.js";
 import type { InUsePolicy } from "../../files/in-use/recopy.js";
-import type { Roots } from "../../files/relocate/references.js";
-import type { Hints, Source } from "../../files/scan/source.js";
-import type { Stamp } from "../../files/timestamp.js";
+import type { ReferenceRoots } from "../../files/relocate/references.js";
+import type { Hints, ScanSource } from "../../files/scan/source.js";
+import type { Timestamp } from "../../files/timestamp.js";
 import type { Path } from "../../layers/encoding/paths.js";
 import type { Tree } from "../../layers/entry.js";
 import type { DirectoryUpdate } from "../../store/catalog/directories.js";
 import type { SnapshotRow } from "../../store/catalog/snapshots.js";
-import type { Destination, Journal, WorkspaceRow } from "../../store/catalog/workspaces.js";
+import type { Journal, RevertTarget, WorkspaceRow } from "../../store/catalog/workspaces.js";
 import type { Storage } from "../../store/storage.js";
 
 /** Another workspace of the same driver, to copy as it is. */
-export interface Original {
+export interface ForkSource {
   row: WorkspaceRow;
-  source: Source;
+  source: ScanSource;
   /** Its active snapshot's files. */
   base: Tree;
   inUse: InUsePolicy;
   /** Its active snapshot's references. */
-  references: Roots;
+  references: ReferenceRoots;
   /** Runs the part that reads it. */
   whileStill<Result>(read: () => Promise<Result>): Promise<Result>;
 }
 
 /** What a new workspace starts with. With neither, its directory is adopted as it is. */
-export interface Seed {
+export interface InitialContent {
   snapshot?: SnapshotRow;
-  original?: Original;
+  original?: ForkSource;
 }
 
 export interface Prepared extends StageOutput {
@@ -54,24 +54,24 @@ export interface Prepared extends StageOutput {
 }
 
 export interface Replacement {
-  to: Destination;
-  plan: Plan;
+  to: RevertTarget;
+  plan: CheckoutPlan;
   /** What is on disk and in no tree, and must stay. */
-  uncovered: Path[];
+  leftOut: Path[];
   /** The plan knows nothing of what was written after this. */
-  stamp: Stamp | undefined;
+  timestamp: Timestamp | undefined;
 }
 
 export interface Driver {
   describe(storage: Storage, row: WorkspaceRow): { capabilities: Capabilities; mounted: boolean | null };
   /** Builds a new workspace's files out of sight. The directory above the row's path exists. */
-  prepare(storage: Storage, row: WorkspaceRow, seed: Seed, call: LongCall): Promise<Prepared>;
+  prepare(storage: Storage, row: WorkspaceRow, seed: InitialContent, call: LongCall): Promise<Prepared>;
   /** Makes them appear at the path. */
   land(storage: Storage, row: WorkspaceRow): Promise<void>;
   /** Takes back `prepare`, and with a mount `land` too. */
   abandon(storage: Storage, row: WorkspaceRow): Promise<void>;
   /** Undefined if the files are lost. */
-  open(storage: Storage, row: WorkspaceRow): Place | undefined;
+  open(storage: Storage, row: WorkspaceRow): DirectoryHandle | undefined;
   /** Makes an empty directory in place of one that is lost, and returns what takes that back. */
   rebuild(storage: Storage, row: WorkspaceRow): Promise<() => Promise<unknown>>;
   /** Calls `commit`, which gives the row another path. */
@@ -87,7 +87,7 @@ export interface MountDriver {
   /** Mounts them if so. */
   attach(storage: Storage, row: WorkspaceRow): Promise<void>;
   /** The directory that holds what has been written since the mount was made. */
-  writtenFiles(storage: Storage, row: WorkspaceRow): Place;
+  writtenFiles(storage: Storage, row: WorkspaceRow): DirectoryHandle;
   /** With `base`, which must have been captured under today's rules, it also says where nothing has changed. */
   scanHints(storage: Storage, row: WorkspaceRow, base: Tree | undefined): Promise<Hints>;
   /** Prepares to revert in one step. Undefined if a checkout must do it. */
@@ -108,12 +108,12 @@ export function asUpdate(
   area: DirectoryUpdate["area"],
   staged: StageOutput,
 ): DirectoryUpdate {
-  return { workspace: key, area, cache: staged.records, shortfalls: staged.shortfalls };
+  return { workspace: key, area, cache: staged.records, unapplied: staged.shortfalls };
 }
 
 /** How an original is copied for a new workspace. */
 export function copyCall(
-  { inUse, references }: Original,
+  { inUse, references }: ForkSource,
   { path, keepsBytes }: WorkspaceRow,
   call: LongCall,
 ): CopyCall {

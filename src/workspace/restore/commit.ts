@@ -11,24 +11,24 @@ import { isDeepStrictEqual } from "node:util";
 import type { RevertResult, Unapplied } from "../../api/workspaces.js";
 import { throwIfAborted } from "../../errors.js";
 import { halfSwapped, isHalfSwapped } from "../../files/checkout/rename.js";
-import { describeShortfall } from "../../files/unapplied.js";
+import { describeUnapplied } from "../../files/unapplied.js";
 import { toText } from "../../layers/encoding/paths.js";
 import { AREAS, sameRoots } from "../../layers/entry.js";
 import { rootsOf } from "../../layers/entry-codec.js";
 import { bootId } from "../../platform/processes.js";
 import type { DirectoryUpdate } from "../../store/catalog/directories.js";
-import type { Destination, RevertJournal, UndoRow } from "../../store/catalog/workspaces.js";
+import type { RevertJournal, RevertTarget, UndoRow } from "../../store/catalog/workspaces.js";
 import { liveVectorOf } from "../../tree/vectors.js";
 import { commit } from "../commit.js";
 import { activeOf, withoutRecovery } from "../directories.js";
-import type { Look } from "./current-files.js";
+import type { CurrentFiles } from "./current-files.js";
 import type { NewUndoPoint } from "./new-undo-point.js";
 import type { Planned, Plans } from "./plan.js";
 import { describePlans } from "./plan.js";
 import type { RestoreCall } from "./request.js";
 import { activeAfter, commitDraft, targetAccess } from "./request.js";
 import type { Staging } from "./staging.js";
-import type { Writers } from "./writers.js";
+import type { RestoreWriters } from "./writers.js";
 
 export function resultOf(call: RestoreCall, plans: Plans): RevertResult {
   const dryRun = call.options.dryRun ?? false;
@@ -42,9 +42,9 @@ function readOnlyModes(plans: Plans): [string, number][] {
   );
 }
 
-function unappliedIn(updates: readonly DirectoryUpdate[], { touch }: Destination): Unapplied[] {
+function unappliedIn(updates: readonly DirectoryUpdate[], { touch }: RevertTarget): Unapplied[] {
   return updates
-    .flatMap(({ area, shortfalls = [] }) => shortfalls.map((row) => describeShortfall(area, row)))
+    .flatMap(({ area, unapplied: shortfalls = [] }) => shortfalls.map((row) => describeUnapplied(area, row)))
     .map((item) => (touch ? { ...item, fields: item.fields.filter((field) => field !== "mtime") } : item))
     .filter(({ fields }) => fields.length > 0);
 }
@@ -53,12 +53,18 @@ export class RestoreCommit {
   /** Set while the files are changed in a way that no rename takes back. */
   isIrreversible = false;
   readonly #call: RestoreCall;
-  readonly #current: Look;
+  readonly #current: CurrentFiles;
   readonly #staging: Staging;
-  readonly #writers: Writers;
+  readonly #writers: RestoreWriters;
   readonly #undoPoint: NewUndoPoint;
 
-  constructor(call: RestoreCall, current: Look, staging: Staging, writers: Writers, undoPoint: NewUndoPoint) {
+  constructor(
+    call: RestoreCall,
+    current: CurrentFiles,
+    staging: Staging,
+    writers: RestoreWriters,
+    undoPoint: NewUndoPoint,
+  ) {
     this.#call = call;
     this.#current = current;
     this.#staging = staging;
@@ -124,7 +130,7 @@ export class RestoreCommit {
     const { live, to } = planned;
     const updates: DirectoryUpdate[] = [];
     for (const exchange of this.#staging.exchanges) {
-      const update = await exchange.swap(live[exchange.area].stamp);
+      const update = await exchange.swap(live[exchange.area].timestamp);
       if (!update) return undefined;
       updates.push(update);
     }
@@ -170,7 +176,7 @@ export class RestoreCommit {
   /** Deletes what the swap has moved out. Whatever a process still writes there is added to the undo point. */
   async #deleteReplaced(planned: Planned, result: RevertResult): Promise<RevertResult> {
     let { undoPoint } = result;
-    await this.#current.repay(planned.plans).catch(() => {});
+    await this.#current.restoreModes(planned.plans).catch(() => {});
     await this.#writers.clear(planned.live, this.#staging.checkouts, async (roots) => {
       await commitDraft(this.#call, { undoPoints: { save: await this.#undoPoint.update(planned, roots) } });
       undoPoint ??= this.#undoPoint.row?.id ?? null;

@@ -4,11 +4,16 @@ import type { Area } from "../../api/common.js";
 import type { RestoreOptions } from "../../api/workspaces.js";
 import { errnoOf, failure } from "../../errors.js";
 import type { CaptureCall } from "../../files/capture/capture.js";
-import { type Loans, lendAccess, repayAccess, withoutLoans } from "../../files/checkout/permissions.js";
-import { placeOf } from "../../files/directory.js";
+import {
+  grantAccess,
+  restoreModes,
+  type TemporaryModes,
+  withOriginalModes,
+} from "../../files/checkout/permissions.js";
+import { handleOf } from "../../files/directory.js";
 import { matcherOf } from "../../files/ignore/rules.js";
 import { rewriteFor } from "../../files/relocate/kinds.js";
-import { filesOf } from "../../files/scan/file-batches.js";
+import { filesInBatch } from "../../files/scan/file-batches.js";
 import { scanSettings } from "../../files/scan/source.js";
 import { entriesNamed } from "../../files/scan/subset.js";
 import { walkTree } from "../../layers/diff.js";
@@ -36,14 +41,14 @@ import { linksIn } from "../drivers/overlay/cache/delta.js";
 import type { Plans } from "./plan.js";
 import type { RestoreCall, RestoreRequest } from "./request.js";
 
-export class Look {
+export class CurrentFiles {
   readonly #storage: Storage;
   readonly #draft: Draft;
   readonly #row: WorkspaceRow;
   readonly #request: RestoreRequest;
   readonly #base: Roots;
   readonly #paths: Path[] | undefined;
-  readonly #loans: Record<Area, Loans> = { files: [], state: [] };
+  readonly #temporaryModes: Record<Area, TemporaryModes> = { files: [], state: [] };
 
   constructor({ storage, draft, row, request }: RestoreCall) {
     this.#storage = storage;
@@ -76,8 +81,8 @@ export class Look {
       areas: this.#areas,
       missingIsEmpty: true,
       spared: this.#spared,
-      paths: await this.#focus(),
-      needless: this.#draft.session || this.#request.applies ? undefined : (area) => this.#needlessIn(area),
+      paths: await this.#subset(),
+      skipContentOf: this.#draft.session || this.#request.applies ? undefined : (area) => this.#skipContentIn(area),
     };
     if (!undoing?.changedIgnoreFile || ignored) return this.#captureReadable(options);
 
@@ -87,7 +92,7 @@ export class Look {
     });
     const [spared, wasExcluded] = [[...this.#spared], matcherOf(undoing.saved)];
     let isHidden = !live;
-    for (const [path, reason] of live?.files.uncovered ?? []) {
+    for (const [path, reason] of live?.files.leftOut ?? []) {
       if (reason !== "excluded" || this.#spared.includes(path)) continue;
       const entry = await lookup(this.#draft, rootsOf(undoing.saved).files, path);
       if (entry && !wasExcluded(path, entry.type === "directory")) isHidden = true;
@@ -97,7 +102,7 @@ export class Look {
   }
 
   /** Undefined for everything. The names of a hard-link group can only be compared together. */
-  async #focus(): Promise<Path[] | undefined> {
+  async #subset(): Promise<Path[] | undefined> {
     const [paths, objects] = [this.#paths, this.#draft];
     if (!paths || paths.includes(ROOT)) return undefined;
     const trees = [this.#base.files, rootsOf(this.#request.to.saved).files];
@@ -122,11 +127,11 @@ export class Look {
   }
 
   /** A file that has another size or mtime than the target's is replaced whatever it holds. */
-  #needlessIn(area: Area): CaptureCall["needless"] {
+  #skipContentIn(area: Area): CaptureCall["skipContentOf"] {
     const target = rootsOf(this.#request.to.saved)[area];
-    const hasShortfalls = this.#storage.catalog.directories.hasShortfalls({ workspace: this.#row.key, area });
+    const hasShortfalls = this.#storage.catalog.directories.hasUnapplied({ workspace: this.#row.key, area });
     return async (run) => {
-      const files = filesOf(run);
+      const files = filesInBatch(run);
       const directory = treeOf(await lookup(this.#draft, target, run.directory));
       const entries = await entriesNamed(
         this.#draft,
@@ -150,7 +155,7 @@ export class Look {
       return capture();
     });
     for (const area of AREAS)
-      live.roots[area] = await withoutLoans(this.#draft, live.roots[area], this.#loans[area]);
+      live.roots[area] = await withOriginalModes(this.#draft, live.roots[area], this.#temporaryModes[area]);
     return { ...live, saved: { ...live.saved, roots: formatRoots(live.roots) } };
   }
 
@@ -161,22 +166,24 @@ export class Look {
     let hasLent = false;
     for (const area of this.#areas) {
       const path = directoryOf(storage, row, area);
-      const source = sourceOf(storage, row, area, placeOf(path), rules, spared);
-      const loans = await lendAccess(storage.context, await scanSettings(storage, source, false), paths);
-      this.#loans[area] = this.#loans[area].concat(loans);
-      hasLent ||= loans.length > 0;
+      const source = sourceOf(storage, row, area, handleOf(path), rules, spared);
+      const temporaryModes = await grantAccess(storage.context, await scanSettings(storage, source, false), paths);
+      this.#temporaryModes[area] = this.#temporaryModes[area].concat(temporaryModes);
+      hasLent ||= temporaryModes.length > 0;
     }
     return hasLent;
   }
 
   /** Takes away the permissions that were lent, but where the plans that were carried out have set them. */
-  async repay(done?: Plans): Promise<void> {
-    for (const area of AREAS.filter((each) => this.#loans[each].length > 0)) {
+  async restoreModes(done?: Plans): Promise<void> {
+    for (const area of AREAS.filter((each) => this.#temporaryModes[each].length > 0)) {
       const moved = new Scope(done?.[area].moves.map(({ path }) => path) ?? []);
       const set = new Set(done?.[area].directories.map(({ path }) => path));
-      const loans = this.#loans[area].splice(0).filter(([path]) => !moved.includes(path) && !set.has(path));
-      const place = placeOf(directoryOf(this.#storage, this.#row, area));
-      await repayAccess(this.#storage.context, place, loans);
+      const temporaryModes = this.#temporaryModes[area]
+        .splice(0)
+        .filter(([path]) => !moved.includes(path) && !set.has(path));
+      const place = handleOf(directoryOf(this.#storage, this.#row, area));
+      await restoreModes(this.#storage.context, place, temporaryModes);
     }
   }
 
@@ -187,11 +194,11 @@ export class Look {
   /** The excluded paths that the rules might no longer protect from the next revert. */
   sparedAfter(live: Live, plans: Plans): string[] {
     const staysExcluded = matcherOf({ ...this.#row.settings, ignored: [] });
-    const excluded = [...(this.changesIgnoreFile(plans) ? live.files.uncovered : []), ...plans.files.kept]
+    const excluded = [...(this.changesIgnoreFile(plans) ? live.files.leftOut : []), ...plans.files.kept]
       .filter(([path, reason]) => reason === "excluded" && !staysExcluded(path, false))
       .map(([path]) => path);
     const seen = new Scope(this.#paths);
-    const earlier = this.#spared.filter((path) => live.files.uncovered.has(path) || !seen.includes(path));
+    const earlier = this.#spared.filter((path) => live.files.leftOut.has(path) || !seen.includes(path));
     return [...new Set([...earlier, ...excluded])].map(toText);
   }
 }

@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { discardedName } from "../../files/checkout/checkout.js";
 import { graft } from "../../files/checkout/plan.js";
 import { createStaging } from "../../files/checkout/staging.js";
-import { Cursor, findPlace, namesIn, stagingNameOf, unlessGone } from "../../files/directory.js";
-import { returnLogs } from "../../files/in-use/logs.js";
+import { Cursor, findDirectory, namesIn, stagingNameOf, unlessGone } from "../../files/directory.js";
+import { moveLogsBack } from "../../files/in-use/logs.js";
 import { findWriters } from "../../files/in-use/open-for-writing.js";
 import { kindOf } from "../../layers/describe.js";
 import { bothDirectories, diffTrees } from "../../layers/diff.js";
@@ -63,7 +63,7 @@ export async function rescueDiscarded(storage: Storage, row: WorkspaceRow, journ
   const places = AREAS.flatMap((area) => {
     const path = directoryOf(storage, row, area);
     const [workspace, discarded] = [path, join(path, stagingNameOf(row), discardedName())].map((each) =>
-      findPlace(each),
+      findDirectory(each),
     );
     return workspace && discarded ? [{ area, workspace, discarded }] : [];
   });
@@ -73,10 +73,10 @@ export async function rescueDiscarded(storage: Storage, row: WorkspaceRow, journ
       paths: namesIn(discarded),
       since: { seconds: 0, nanoseconds: 0 },
     };
-    const { logs: paths } = await findWriters(storage, request, { patienceMs: 0 });
+    const { logs: paths } = await findWriters(storage, request, { timeoutMs: 0 });
     if (paths.length === 0) continue;
     const spare = createStaging(join(discarded.path, "..", newId()));
-    await storage.helpers.run(returnLogs, { workspace, discarded, spare, paths });
+    await storage.helpers.run(moveLogsBack, { workspace, discarded, spare, paths });
   }
   if (places.length === 0 || journal.discardsBefore !== undefined) return;
   await WriteSession.run(storage, { underQuota: false }, async (session) => {
@@ -120,7 +120,7 @@ export async function rescueDiscarded(storage: Storage, row: WorkspaceRow, journ
 }
 
 function restoreModes(row: WorkspaceRow, modes: readonly [string, number][]): void {
-  const place = modes.length > 0 ? findPlace(row.path) : undefined;
+  const place = modes.length > 0 ? findDirectory(row.path) : undefined;
   if (!place) return;
   using(new Cursor(place), (cursor) => {
     for (const [path, mode] of modes) {

@@ -7,11 +7,11 @@ import type { Area } from "../../api/common.js";
 import type { Captured } from "../../files/capture/capture.js";
 import { buildTree, readChanges } from "../../files/capture/capture.js";
 import { moveBack } from "../../files/checkout/staging.js";
-import type { Place } from "../../files/directory.js";
+import type { DirectoryHandle } from "../../files/directory.js";
 import { NO_RULES, type Rules } from "../../files/ignore/rules.js";
-import type { Source } from "../../files/scan/source.js";
-import { type Focus, focusOn } from "../../files/scan/subset.js";
-import type { Stamp } from "../../files/timestamp.js";
+import type { ScanSource } from "../../files/scan/source.js";
+import { addToSubset, type PathSubset } from "../../files/scan/subset.js";
+import type { Timestamp } from "../../files/timestamp.js";
 import { applyLayer } from "../../layers/apply.js";
 import { bothDirectories, diffTrees } from "../../layers/diff.js";
 import { lookup } from "../../layers/directory.js";
@@ -25,8 +25,8 @@ import { scratchOf, sourceOf } from "../directories.js";
 
 export interface LateWork {
   area: Area;
-  workspace: Place;
-  discarded: Place;
+  workspace: DirectoryHandle;
+  discarded: DirectoryHandle;
   rules: Rules;
   /** The undo point's tree, which must have been committed. Without a session there is none, and nothing is added. */
   tree: Tree;
@@ -44,21 +44,21 @@ export async function addLateWork(
   draft: Draft,
   row: WorkspaceRow,
   { area, workspace, discarded, rules, tree, whole, skips, holds }: LateWork,
-): Promise<{ tree: Tree; stamp: Stamp }> {
-  const focus: Focus = new Map();
-  for (const path of whole ?? []) focusOn(focus, path, MAX_DEPTH);
-  const source = { ...sourceOf(storage, row, area, discarded, rules), focus: whole && focus };
+): Promise<{ tree: Tree; timestamp: Timestamp }> {
+  const subset: PathSubset = new Map();
+  for (const path of whole ?? []) addToSubset(subset, path, MAX_DEPTH);
+  const source = { ...sourceOf(storage, row, area, discarded, rules), subset: whole && subset };
   const call = draft.session
     ? { inUse: { holds, allowUnstable: true, scratch: scratchOf(storage, row) } }
-    : { needless: async ({ names }: { names: string }) => new Set(names.split("/") as Path[]) };
-  const capture = async (from: Source): Promise<Captured> =>
+    : { skipContentOf: async ({ names }: { names: string }) => new Set(names.split("/") as Path[]) };
+  const capture = async (from: ScanSource): Promise<Captured> =>
     buildTree(await readChanges(storage, draft, from, draft.session ? tree : EMPTY_TREE, call));
   let captured = await capture(source);
-  const returned = new Set(moveBack(discarded, workspace, [...captured.uncovered.keys()]));
+  const returned = new Set(moveBack(discarded, workspace, [...captured.leftOut.keys()]));
   // What the target has left no room for is better stored against the rules than lost.
-  if (draft.session && returned.size < captured.uncovered.size)
+  if (draft.session && returned.size < captured.leftOut.size)
     captured = await capture({ ...source, rules: NO_RULES });
-  if (!draft.session) return { tree, stamp: captured.stamp as Stamp };
+  if (!draft.session) return { tree, timestamp: captured.timestamp as Timestamp };
 
   const [layer, exact] = [new Layer(), new Scope(whole ?? [])];
   const descend = ({ after }: { after: Entry | undefined }): boolean => after?.type === "directory";
@@ -83,5 +83,5 @@ export async function addLateWork(
     // Its other names may not have been looked at.
     else layer.set(path, after ? { ...after, link: ROOT } : null);
   }
-  return { tree: await applyLayer(draft, tree, layer), stamp: captured.stamp as Stamp };
+  return { tree: await applyLayer(draft, tree, layer), timestamp: captured.timestamp as Timestamp };
 }

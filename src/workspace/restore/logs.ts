@@ -1,5 +1,5 @@
 /** The open logs in one directory that a restore cuts, with the lines that they have gained since they were captured. */
-import type { Place } from "../../files/directory.js";
+import type { DirectoryHandle } from "../../files/directory.js";
 import { type CutLog, cutLogs, type Log } from "../../files/in-use/logs.js";
 import { applyLayer } from "../../layers/apply.js";
 import { type Extent, piecesOf } from "../../layers/content.js";
@@ -44,7 +44,7 @@ export class Logs {
   /** Returns those that now have the target's content. */
   async cut(
     logs: readonly Omit<Log, "saved">[],
-    request: { workspace: Place; spare?: Place; holds: boolean; needsRoom: boolean },
+    request: { workspace: DirectoryHandle; spare?: DirectoryHandle; holds: boolean; needsRoom: boolean },
   ): Promise<Set<Path>> {
     const input: Log[] = [];
     for (const log of logs) input.push({ ...log, saved: await this.#savedEnd(log.path) });

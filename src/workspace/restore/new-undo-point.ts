@@ -8,7 +8,7 @@ import { liveVectorOf } from "../../tree/vectors.js";
 import { fingerprintAt, writtenPaths } from "../apply/written.js";
 import { activeOf } from "../directories.js";
 import { evictions, isExpired, isWorthKeeping } from "../undo-points.js";
-import type { Look } from "./current-files.js";
+import type { CurrentFiles } from "./current-files.js";
 import type { Planned } from "./plan.js";
 import type { RestoreCall } from "./request.js";
 import { mayKeep } from "./request.js";
@@ -21,11 +21,11 @@ export class NewUndoPoint {
   /** Undefined until `update` has found one worth keeping. */
   row: UndoRow | undefined;
   readonly #call: RestoreCall;
-  readonly #current: Look;
+  readonly #current: CurrentFiles;
   readonly #access: DirectoryAccess | undefined;
 
   /** `access` is that of the workspace's own directory, before the restore changed it. */
-  constructor(call: RestoreCall, current: Look, access: DirectoryAccess | undefined) {
+  constructor(call: RestoreCall, current: CurrentFiles, access: DirectoryAccess | undefined) {
     this.ring = call.storage.catalog.workspaces.undoPoints(call.row.key);
     this.#call = call;
     this.#current = current;

@@ -3,7 +3,7 @@
 import type { Area, Pairs } from "../../api/common.js";
 import type { RevertResult } from "../../api/workspaces.js";
 import { quote, VarveError } from "../../errors.js";
-import { graft, type Plan, type Protection, planCheckout } from "../../files/checkout/plan.js";
+import { type CheckoutPlan, graft, type Protection, planCheckout } from "../../files/checkout/plan.js";
 import { matcherOf, NO_RULES, patternsOf, type Rules } from "../../files/ignore/rules.js";
 import { kindOf } from "../../layers/describe.js";
 import { countChanges } from "../../layers/diff.js";
@@ -21,7 +21,7 @@ import { AREAS, EMPTY_ROOTS, type Roots } from "../../layers/entry.js";
 import { formatRoots, rootsOf } from "../../layers/entry-codec.js";
 import { pathNotFound } from "../../layers/view.js";
 import type { Saved } from "../../store/catalog/snapshots.js";
-import type { Destination } from "../../store/catalog/workspaces.js";
+import type { RevertTarget } from "../../store/catalog/workspaces.js";
 import type { Draft } from "../../store/packs/draft.js";
 import type { Live } from "../capture.js";
 
@@ -83,19 +83,19 @@ function protectionOf(area: Area, live: Live, target: Saved): Protection {
   const excludes = matcherOf(excludesMore ? rules : NO_RULES);
   const inTarget: Protection["inTarget"] = (path, entry) =>
     skipped.get(path) ?? (excludes(path, entry.type === "directory") ? "excluded" : undefined);
-  return { onDisk: live[area].uncovered, inTarget: excludesMore || skipped.size > 0 ? inTarget : undefined };
+  return { onDisk: live[area].leftOut, inTarget: excludesMore || skipped.size > 0 ? inTarget : undefined };
 }
 
-export type Plans = Record<Area, Plan>;
+export type Plans = Record<Area, CheckoutPlan>;
 
 /** The current files, and what is to be done to them. */
 export interface Planned {
   live: Live;
   plans: Plans;
-  to: Destination;
+  to: RevertTarget;
 }
 
-type Target = Pick<Destination, "saved" | "paths" | "state">;
+type Target = Pick<RevertTarget, "saved" | "paths" | "state">;
 
 export async function planRestore(
   draft: Draft,
@@ -109,7 +109,7 @@ export async function planRestore(
     state: to.state ? target.state : live.roots.state,
   };
   const goal = adjust ? await adjust(draft, live.roots, asked) : asked;
-  const plan = (area: Area): Promise<Plan> =>
+  const plan = (area: Area): Promise<CheckoutPlan> =>
     planCheckout(draft, live.roots[area], goal[area], protectionOf(area, live, to.saved));
   return { files: await plan("files"), state: await plan("state") };
 }
@@ -117,9 +117,9 @@ export async function planRestore(
 /** A path that is nowhere is a slip of the hand, and must not pass as "nothing to do". */
 export async function checkPathsExist(draft: Draft, live: Live, { paths, saved }: Target): Promise<void> {
   for (const path of (paths ?? []).map(parsePath)) {
-    const isUncovered = [path, ...ancestorsOf([path])].some((at) => live.files.uncovered.has(at));
+    const isLeftOut = [path, ...ancestorsOf([path])].some((at) => live.files.leftOut.has(at));
     if (
-      isUncovered ||
+      isLeftOut ||
       (await lookup(draft, rootsOf(saved).files, path)) ||
       (await lookup(draft, live.roots.files, path))
     )
@@ -130,17 +130,17 @@ export async function checkPathsExist(draft: Draft, live: Live, { paths, saved }
 
 /** Whether files stay that may have been built from those that are replaced. A repository is not built. */
 export function leavesBuildOutput(live: Live, plans: Plans): boolean {
-  return [...live.files.uncovered, ...plans.files.kept].some(
+  return [...live.files.leftOut, ...plans.files.kept].some(
     ([path, reason]) => (reason === "excluded" || reason === "too-large") && nameOf(path) !== ".git",
   );
 }
 
-export function hasSteps({ moves, directories }: Plan): boolean {
+export function hasSteps({ moves, directories }: CheckoutPlan): boolean {
   return moves.length + directories.length > 0;
 }
 
 export function describePlans(plans: Plans): Pick<RevertResult, "changes" | "totals" | "kept"> {
-  const count = ({ moves, directories }: Plan) => countChanges([...moves, ...directories]);
+  const count = ({ moves, directories }: CheckoutPlan) => countChanges([...moves, ...directories]);
   const byPath = (a: { path: Path }, b: { path: Path }): number => comparePaths(a.path, b.path);
   return {
     changes: AREAS.flatMap((area) =>

@@ -3,7 +3,7 @@
 import type { RestoreOptions } from "../../api/workspaces.js";
 import type { Roots } from "../../layers/entry.js";
 import type { DirectoryAccess } from "../../store/catalog/snapshots.js";
-import type { Destination, RevertJournal, UndoRow, WorkspaceRow } from "../../store/catalog/workspaces.js";
+import type { RevertJournal, RevertTarget, UndoRow, WorkspaceRow } from "../../store/catalog/workspaces.js";
 import type { Draft } from "../../store/packs/draft.js";
 import type { Storage } from "../../store/storage.js";
 import type { Live } from "../capture.js";
@@ -12,7 +12,7 @@ import { commit } from "../commit.js";
 
 export interface RestoreRequest {
   /** Without `touch`, the files that stay decide. */
-  to: Omit<Destination, "touch"> & { touch?: boolean };
+  to: Omit<RevertTarget, "touch"> & { touch?: boolean };
   /**
    * Whether the current files become an undo point. Where no caller asked for them to be discarded, a function that
    * tells whether they hold anything worth keeping.
@@ -34,7 +34,7 @@ export interface RestoreRequest {
       draft: Draft;
       live: Live;
       commit(): Promise<void>;
-    }): Promise<Pick<Destination, "saved" | "vector">>;
+    }): Promise<Pick<RevertTarget, "saved" | "vector">>;
   };
   /** Whether the paths come from a caller, rather than from an earlier revert. */
   checkPaths?: boolean;

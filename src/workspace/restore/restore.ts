@@ -20,16 +20,16 @@ import { frozen } from "../../store/workspaces/hooks.js";
 import type { Live } from "../capture.js";
 import { driverOf } from "../drivers/index.js";
 import { leaveOutRestoredPointers } from "../repositories.js";
-import { applyAccess, openUp } from "../root-access.js";
+import { applyAccess, grantOwnerAccess } from "../root-access.js";
 import { RestoreCommit, resultOf } from "./commit.js";
-import { Look } from "./current-files.js";
+import { CurrentFiles } from "./current-files.js";
 import { NewUndoPoint } from "./new-undo-point.js";
 import type { Planned } from "./plan.js";
 import { checkPathsExist, leavesBuildOutput, planRestore } from "./plan.js";
 import type { RestoreCall, RestoreRequest } from "./request.js";
 import { commitDraft, mayKeep, targetAccess } from "./request.js";
 import { Staging } from "./staging.js";
-import { Writers } from "./writers.js";
+import { RestoreWriters } from "./writers.js";
 
 /** The caller has the workspace's turn, and keeps the destination's data from gc. */
 export function restore(
@@ -49,17 +49,17 @@ export function restore(
 
 class Restore {
   readonly #call: RestoreCall;
-  readonly #current: Look;
+  readonly #current: CurrentFiles;
   readonly #staging: Staging;
-  readonly #writers: Writers;
+  readonly #writers: RestoreWriters;
   /** Set once the files are restored, whatever fails later. */
   #result: RevertResult | undefined;
 
   constructor(call: RestoreCall) {
     this.#call = call;
-    this.#current = new Look(call);
+    this.#current = new CurrentFiles(call);
     this.#staging = new Staging(call);
-    this.#writers = new Writers(call);
+    this.#writers = new RestoreWriters(call);
   }
 
   async #prepareAndCommit(commit: RestoreCommit): Promise<RevertResult> {
@@ -92,7 +92,7 @@ class Restore {
   async run(): Promise<RevertResult> {
     const { storage, row } = this.#call;
     await driverOf(row).mount?.attach(storage, row);
-    const access = openUp(row.path);
+    const access = grantOwnerAccess(row.path);
     const undoPoint = new NewUndoPoint(this.#call, this.#current, access);
     const commit = new RestoreCommit(this.#call, this.#current, this.#staging, this.#writers, undoPoint);
     try {
@@ -107,7 +107,7 @@ class Restore {
       throw withAdviceOnSpace(this.#call, error);
     } finally {
       await this.#staging.clear();
-      await this.#current.repay().catch(() => {});
+      await this.#current.restoreModes().catch(() => {});
       const final = (this.#result && targetAccess(this.#call)) || access;
       if (final) applyAccess(row.path, final);
     }
@@ -146,7 +146,7 @@ class Restore {
 
 function sameFiles(now: Live, before: Live): boolean {
   const wasLeftOut = (area: Area): boolean =>
-    [...now[area].uncovered.keys()].every((path) => before[area].uncovered.has(path));
+    [...now[area].leftOut.keys()].every((path) => before[area].leftOut.has(path));
   return sameRoots(now.roots, before.roots) && AREAS.every(wasLeftOut);
 }
 

@@ -3,7 +3,7 @@ import type { Area } from "../../api/common.js";
 import { failure } from "../../errors.js";
 import type { Exchange } from "../../files/checkout/checkout.js";
 import { Checkout } from "../../files/checkout/checkout.js";
-import { placeOf, stagingNameOf } from "../../files/directory.js";
+import { handleOf, stagingNameOf } from "../../files/directory.js";
 import { fingerprintOf } from "../../files/ignore/rules.js";
 import { AREAS } from "../../layers/entry.js";
 import { makeDirectory } from "../../platform/modes.js";
@@ -65,8 +65,8 @@ export class Staging {
     const replacement = {
       to,
       plan: plans.files,
-      uncovered: [...live.files.uncovered.keys()],
-      stamp: live.files.stamp,
+      leftOut: [...live.files.leftOut.keys()],
+      timestamp: live.files.timestamp,
     };
     return driverOf(row).mount?.prepareRemount(storage, row, replacement, options);
   }
@@ -74,7 +74,7 @@ export class Staging {
   #newCheckout({ live, plans, to: { saved, touch } }: Planned, area: Area): Checkout {
     const { storage, row } = this.#call;
     return new Checkout(storage, {
-      workspace: placeOf(directoryOf(storage, row, area)),
+      workspace: handleOf(directoryOf(storage, row, area)),
       key: { workspace: row.key, area },
       stagingName: stagingNameOf(row),
       live: live.roots[area],

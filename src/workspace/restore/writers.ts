@@ -4,11 +4,11 @@ import type { Area } from "../../api/common.js";
 import type { KeptPath, RestoreOptions, RevertResult } from "../../api/workspaces.js";
 import type { Checkout } from "../../files/checkout/checkout.js";
 import { filesToFree, freeFiles } from "../../files/checkout/free-space.js";
-import { namesIn, type Place, placeOf } from "../../files/directory.js";
-import { returnLogs } from "../../files/in-use/logs.js";
+import { type DirectoryHandle, handleOf, namesIn } from "../../files/directory.js";
+import { moveLogsBack } from "../../files/in-use/logs.js";
 import { findWriters, openForWriting } from "../../files/in-use/open-for-writing.js";
 import { findMapped } from "../../files/opener.js";
-import type { Stamp } from "../../files/timestamp.js";
+import type { Timestamp } from "../../files/timestamp.js";
 import { type Path, Scope, toText } from "../../layers/encoding/paths.js";
 import { AREAS, type Roots } from "../../layers/entry.js";
 import type { WorkspaceRow } from "../../store/catalog/workspaces.js";
@@ -23,16 +23,16 @@ import type { Plans } from "./plan.js";
 import type { RestoreCall } from "./request.js";
 
 /** A compiler closes its output within this time, and a database never does. */
-const PATIENCE_MS = 2000;
+const TIMEOUT_MS = 2000;
 
-export class Writers {
+export class RestoreWriters {
   readonly #storage: Storage;
   readonly #draft: Draft;
   readonly #row: WorkspaceRow;
   readonly #options: RestoreOptions;
   /** The live layer with all that is known to have been written since it was captured, and up to when that is. */
   #roots: Roots | undefined;
-  readonly #stamps: Partial<Record<Area, Stamp>> = {};
+  readonly #stamps: Partial<Record<Area, Timestamp>> = {};
   readonly #logs: Partial<Record<Area, Logs>> = {};
   /** What is missing from the discarded files, although nobody has deleted it. */
   readonly #freed: Record<Area, Set<Path>> = { files: new Set(), state: new Set() };
@@ -55,14 +55,14 @@ export class Writers {
     const logs: Record<Area, Path[]> = { files: [], state: [] };
     for (const area of this.#goesAhead && !needsLogs ? [] : areas) {
       const paths = plans[area].moves.filter(({ before }) => before).map(({ path }) => path);
-      const since = live[area].stamp;
+      const since = live[area].timestamp;
       if (paths.length === 0 || !since) continue;
-      const place = placeOf(directoryOf(storage, row, area));
+      const place = handleOf(directoryOf(storage, row, area));
       const { inodes } =
         (area === "files" && (await driverOf(row).mount?.scanHints(storage, row, undefined))) || {};
       const origin = { place, inodes, mapped: await findMapped(storage.context, place, inodes) };
       const waiting = {
-        patienceMs: this.#goesAhead ? 0 : PATIENCE_MS,
+        timeoutMs: this.#goesAhead ? 0 : TIMEOUT_MS,
         signal: this.#options.signal,
       };
       const open = await findWriters(storage, { origin, paths, since }, waiting);
@@ -89,10 +89,10 @@ export class Writers {
   /** Deletes the files that the plans discard, which the undo point has. An open log would keep its space, and is emptied. */
   async free(live: Live, plans: Plans, logs: Record<Area, Path[]>): Promise<void> {
     for (const area of AREAS) {
-      const { stamp: since, unsettled } = live[area];
+      const { timestamp: since, unsettled } = live[area];
       if (!since) continue;
       const files = (await this.#filesToFree(plans, area)).filter(([path]) => !logs[area].includes(path));
-      const place = placeOf(directoryOf(this.#storage, this.#row, area));
+      const place = handleOf(directoryOf(this.#storage, this.#row, area));
       const freed = await freeFiles(this.#storage.context, { place, files, since, unsettled });
       this.#freed[area] = new Set(freed);
       const request = { workspace: place, holds: !this.#options.freeze, needsRoom: true };
@@ -106,7 +106,7 @@ export class Writers {
   /** Brings the logs back that the swap has moved out, and gives them the target's content where that can be done. */
   async #keepLogs(live: Live, { area, workspace, discarded, spare }: Checkout, paths: Path[]): Promise<void> {
     if (paths.length === 0) return;
-    const returned = await this.#storage.helpers.run(returnLogs, { workspace, discarded, spare, paths });
+    const returned = await this.#storage.helpers.run(moveLogsBack, { workspace, discarded, spare, paths });
     const logs = returned.map((path) => ({ path, index: paths.indexOf(path) }));
     const restored = await this.#logsIn(live, area).cut(logs, {
       workspace,
@@ -120,10 +120,10 @@ export class Writers {
     }
   }
 
-  async #add(live: Live, checkout: Checkout, discarded: Place, whole?: Path[]): Promise<Roots> {
+  async #add(live: Live, checkout: Checkout, discarded: DirectoryHandle, whole?: Path[]): Promise<Roots> {
     const { area, workspace } = checkout;
     const roots = this.#roots ?? live.roots;
-    const { tree, stamp } = await addLateWork(this.#storage, this.#draft, this.#row, {
+    const { tree, timestamp } = await addLateWork(this.#storage, this.#draft, this.#row, {
       area,
       workspace,
       discarded,
@@ -133,7 +133,7 @@ export class Writers {
       skips: (path, entry) => !entry && this.#freed[area].has(path),
       holds: !this.#options.freeze,
     });
-    this.#stamps[area] = stamp;
+    this.#stamps[area] = timestamp;
     this.#roots = { ...roots, [area]: tree };
     return this.#roots;
   }
@@ -142,20 +142,20 @@ export class Writers {
   async rescue(live: Live, checkouts: readonly Checkout[], onChange: () => void): Promise<Roots> {
     for (const checkout of checkouts) {
       const { area, discarded, plan } = checkout;
-      const { stamp: since, unsettled } = live[area];
+      const { timestamp: since, unsettled } = live[area];
       if (!since) continue;
       const paths = plan.moves.map(({ path }) => path);
-      const waiting = { patienceMs: this.#goesAhead ? 0 : PATIENCE_MS };
+      const waiting = { timeoutMs: this.#goesAhead ? 0 : TIMEOUT_MS };
       const found = await findWriters(
         this.#storage,
         { origin: { place: discarded, mapped: [] }, paths, since },
         waiting,
       );
-      const doubted = new Scope(this.#draft.session ? unsettled : []);
+      const hasProblem = new Scope(this.#draft.session ? unsettled : []);
       const changed = new Set([
         ...checkout.changed,
         ...found.changed,
-        ...paths.filter((path) => doubted.touches(path)),
+        ...paths.filter((path) => hasProblem.touches(path)),
       ]);
       if (changed.size === 0) continue;
       onChange();
@@ -176,11 +176,11 @@ export class Writers {
   async clear(live: Live, checkouts: readonly Checkout[], save: (roots: Roots) => Promise<void>): Promise<void> {
     for (const checkout of this.#draft.session ? checkouts : []) {
       try {
-        const since = this.#stamps[checkout.area] ?? live[checkout.area].stamp;
+        const since = this.#stamps[checkout.area] ?? live[checkout.area].timestamp;
         const late = since && (await checkout.eraseDiscarded(since));
         if (!late) continue;
         const request = { origin: { place: late, mapped: [] }, paths: namesIn(late), since };
-        await findWriters(this.#storage, request, { patienceMs: this.#goesAhead ? 0 : PATIENCE_MS });
+        await findWriters(this.#storage, request, { timeoutMs: this.#goesAhead ? 0 : TIMEOUT_MS });
         await save(await this.#add(live, checkout, late));
       } catch {
         checkout.setAside();

@@ -88,7 +88,7 @@ export async function openedImages({ varve, codec, dice }) {
   const audit = await attempt(() => opening.value.audit(() => {}));
   const isSound = accepted(dice, audit) && audit.value.length === 0;
   assert(isSound || dice.faults > 0, "A valid image has problems.");
-  const snapshots = new varve.ForestReader(opening.value, new varve.Gate("image", varve.blameImage));
+  const snapshots = new varve.GraphReader(opening.value, new varve.Gate("image", varve.asImageError));
   await snapshots.tree();
   for (const { id, roots } of JSON.parse(manifest).snapshots.filter(({ roots }) => isSmall(readRoots(roots)))) {
     const view = await snapshots.view(id);

@@ -11,6 +11,7 @@ import { objectsOf } from "./packs.js";
 
 /** For a key that is missing, and for a prefix that has lost its state and so is foreign. */
 const ABSENT = ["SNAPSHOT_NOT_FOUND", "INVALID_ARGUMENT"];
+const STORED_KEYS = { tables: "runs", liveSet: "roster", gcLocked: "sealed" };
 const isRun = ({ name, entries }) => isId(name) && isCount(entries);
 const jsonIn = (bytes) => JSON.parse(bytes.subarray(16, 16 + bytes.readUInt32LE(12)));
 
@@ -23,7 +24,7 @@ function record(dice, run) {
       runs: dice.some(2, run),
       token: idOf(dice),
     },
-    check({ snapshot, epoch, runs, token, inline }) {
+    check({ snapshot, epoch, runs, token }, inline) {
       checkSnapshot(snapshot);
       assert(isId(token));
       assert(isCount(epoch) && runs.every(isRun) && snapshot.ancestors.every(isId) && inline.length % 58 === 0);
@@ -67,8 +68,9 @@ export async function remoteDocuments({ varve, codec, dice }) {
   const outcome = await attempt(() => varve[format].decode(bytes, codec));
   if (!accepted(dice, outcome)) return false;
   const { inline, ...fields } = outcome.value;
-  assert.deepEqual(fields, jsonIn(bytes));
-  check(outcome.value);
+  const stored = Object.fromEntries(Object.entries(fields).map(([key, field]) => [STORED_KEYS[key] ?? key, field]));
+  assert.deepEqual(stored, jsonIn(bytes));
+  check(stored, inline);
   return true;
 }
 
@@ -85,12 +87,12 @@ export async function remoteIndexes({ varve, codec, dice }) {
     [`runs/${name}`, runOf(dice, entries)],
   ]);
   const bucket = new varve.S3Bucket({}, { client: { objects } });
-  const link = new varve.Link({
+  const link = new varve.Client({
     url: "s3://fuzz",
     bucket,
     codec,
-    pace: new varve.Pace(),
-    seats: new varve.Seats(4),
+    timeSlice: new varve.TimeSlice(),
+    requests: new varve.Semaphore(4),
     idleTimeoutMs: 60_000,
     attempts: 1,
   });

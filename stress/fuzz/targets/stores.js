@@ -17,7 +17,9 @@ function recordOf(dice, { ancestors, ...snapshot }) {
 
 export async function snapshotRecords({ varve, codec, dice }) {
   const bytes = recordOf(dice, new Forge().snapshot(EMPTY, fieldsOf(dice, [])));
-  const { value, refusal } = await attempt(() => varve.readRecord({ codec, objects: { read: () => bytes } }, "00"));
+  const { value, refusal } = await attempt(() =>
+    varve.readPackedRecord({ codec, objects: { read: () => bytes } }, "00"),
+  );
   if (!accepted(dice, { refusal: refusal ?? (value ? undefined : "not a record") })) return false;
   const { version, takenIn, ...snapshot } = JSON.parse(bytes);
   assert.deepEqual(value.snapshot, snapshot);
@@ -41,7 +43,7 @@ export async function scannedPacks({ varve, codec, dice }) {
   rmSync("scanned.pack", { force: true });
   writeFileSync("scanned.pack", pack);
   const outcome = await attempt(() =>
-    varve.readPacks.run({ codec, pace: new varve.Pace() }, { paths: ["scanned.pack"], full: true }),
+    varve.readPacks.run({ codec, timeSlice: new varve.TimeSlice() }, { paths: ["scanned.pack"], full: true }),
   );
   if (!accepted(dice, outcome)) return false;
   const [{ frames, faults }] = outcome.value;

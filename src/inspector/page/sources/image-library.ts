@@ -11,7 +11,7 @@ import type { ObjectSource } from "../../../layers/packs/object.js";
 import type { RangeSource } from "../../../layers/packs/pack-reader.js";
 import { TreeReader } from "../../../layers/view.js";
 import { writeZip } from "../../../transfer/archive/zip.js";
-import { blameImage } from "../../../transfer/errors.js";
+import { asImageError } from "../../../transfer/errors.js";
 import { ImageReader } from "../../../transfer/image/reader.js";
 import { describeSnapshot, scopeOf, treeRows } from "../../../tree/graph.js";
 import { history } from "../../../tree/history.js";
@@ -32,7 +32,7 @@ async function breathe(signal: AbortSignal): Promise<void> {
 }
 
 export class ImageLibrary implements Library {
-  readonly explain = blameImage;
+  readonly explain = asImageError;
   readonly #source: RangeSource;
   /** Set by `about`, which is the first question. */
   #reader!: ImageReader;
@@ -99,7 +99,7 @@ export class ImageLibrary implements Library {
     async function* below(path: Path, depth: number, before: Tree, after: Tree): AsyncGenerator<Change> {
       const differences = await compareDirectories(objects, path, before, after).catch((error) => {
         throwIfAborted(call.signal);
-        call.onGap({ path: toText(path), message: blameImage(error).message });
+        call.onGap({ path: toText(path), message: asImageError(error).message });
         return [];
       });
       for (const difference of differences.filter((each) => scope.touches(each.path))) {

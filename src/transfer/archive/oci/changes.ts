@@ -14,11 +14,11 @@ import {
 } from "../../../layers/encoding/paths.js";
 import { EMPTY_CONTENT, type Entry, fileEntry, PLAIN_DIRECTORY, type Tree } from "../../../layers/entry.js";
 import { LONG_NAME, overLimit } from "../../../layers/limits.js";
-import { type Item, type Reading, storedItem } from "../items.js";
+import { type ArchiveItem, type ExportSource, storedItem } from "../items.js";
 import { WHITEOUT } from "./spec.js";
 
 /** A whiteout, or an entry of another type, takes all below a directory with it. */
-function differences({ objects }: Reading, lower: Tree, upper: Tree): AsyncGenerator<Difference> {
+function differences({ objects }: ExportSource, lower: Tree, upper: Tree): AsyncGenerator<Difference> {
   return diffTrees(objects, lower, upper, { descend: ({ after }) => after?.type === "directory" });
 }
 
@@ -28,7 +28,7 @@ function reservedName(path: Path): VarveError {
 }
 
 /** Refuses what OCI cannot carry, and returns the hard-link groups that the layer touches. */
-async function survey(reading: Reading, lower: Tree, upper: Tree): Promise<Set<Path>> {
+async function survey(reading: ExportSource, lower: Tree, upper: Tree): Promise<Set<Path>> {
   const groups = new Set<Path>();
   for await (const { path, before, after } of differences(reading, lower, upper)) {
     await reading.advance(0);
@@ -45,7 +45,11 @@ async function survey(reading: Reading, lower: Tree, upper: Tree): Promise<Set<P
 }
 
 /** The members of some groups, with the directories above them, in the order of a walk. */
-async function* membersOf(reading: Reading, tree: Tree, groups: ReadonlySet<Path>): AsyncGenerator<[Path, Entry]> {
+async function* membersOf(
+  reading: ExportSource,
+  tree: Tree,
+  groups: ReadonlySet<Path>,
+): AsyncGenerator<[Path, Entry]> {
   if (groups.size === 0) return;
   let unsent: [Path, Entry][] = [];
   for await (const { path, after } of walkTree(reading.objects, tree)) {
@@ -58,7 +62,7 @@ async function* membersOf(reading: Reading, tree: Tree, groups: ReadonlySet<Path
   }
 }
 
-function whiteout(path: Path, hidden: Entry): Item {
+function whiteout(path: Path, hidden: Entry): ArchiveItem {
   const name = (WHITEOUT + hidden.name) as Name;
   return {
     path: join(parentOf(path), name),
@@ -70,7 +74,7 @@ function whiteout(path: Path, hidden: Entry): Item {
  * Runtimes unpack each layer into a directory of its own, where a link cannot reach a lower layer's file. So a
  * hard-link group that changes in any way is written whole.
  */
-export async function* layerItems(reading: Reading, lower: Tree, upper: Tree): AsyncGenerator<Item> {
+export async function* layerItems(reading: ExportSource, lower: Tree, upper: Tree): AsyncGenerator<ArchiveItem> {
   const linked = membersOf(reading, upper, await survey(reading, lower, upper));
   let next = await linked.next();
   for await (const { path, before, after } of differences(reading, lower, upper)) {

@@ -3,7 +3,7 @@ import type { Blocks } from "../../../platform/streams.js";
 import type { Digest } from "./spec.js";
 
 /** The digest and size of what streams through. */
-export class Sum {
+export class Digester {
   size = 0;
   readonly #algorithm: string;
   readonly #hash: Hash;

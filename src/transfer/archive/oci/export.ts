@@ -9,24 +9,24 @@ import { realDisk, unlessMissing } from "../../../platform/disk.js";
 import { makeDirectory } from "../../../platform/modes.js";
 import type { Blocks } from "../../../platform/streams.js";
 import { publish, writeBlocks } from "../../output.js";
-import type { Item } from "../items.js";
+import type { ArchiveItem } from "../items.js";
 import { writeTar } from "../tar/write.js";
-import { Sum } from "./digester.js";
+import { Digester } from "./digester.js";
 import { blobPath, type Digest } from "./spec.js";
 import type { Blob, BlobSink } from "./write.js";
 
 /** `writeLayout`, with all but the place for its blobs given. */
-export type Layout = (put: BlobSink) => Promise<[name: string, bytes: Uint8Array][]>;
+export type LayoutWriter = (put: BlobSink) => Promise<[name: string, bytes: Uint8Array][]>;
 
 const DIRECTORIES = ["blobs", "blobs/sha256"];
 
-function fileItem(path: string, size: number, body: Blocks): Item {
+function fileItem(path: string, size: number, body: Blocks): ArchiveItem {
   const entry = fileEntry(nameOf(path as Path), { ...PLAIN_DIRECTORY, mode: 0o644 }, { ...EMPTY_CONTENT, size });
   return { path: path as Path, entry, body };
 }
 
 async function* again(blob: Blob, digest: Digest): Blocks {
-  const sum = new Sum();
+  const sum = new Digester();
   yield* sum.over(blob());
   if (sum.digest !== digest) throw new VarveError("IO", "A layer changed while it was exported. Try again.");
 }
@@ -35,16 +35,16 @@ async function* again(blob: Blob, digest: Digest): Blocks {
  * A tar needs each blob's digest and size before its bytes. So each is made twice, which takes no space, and lets the
  * index come first, and any refusal before the first byte.
  */
-export async function* layoutAsTar(layout: Layout): Blocks {
-  const blobs = new Map<Digest, Item>();
+export async function* layoutAsTar(layout: LayoutWriter): Blocks {
+  const blobs = new Map<Digest, ArchiveItem>();
   const files = await layout(async (blob) => {
-    const sum = new Sum();
+    const sum = new Digester();
     for await (const _ of sum.over(blob()));
     blobs.set(sum.digest, fileItem(blobPath(sum.digest), sum.size, again(blob, sum.digest)));
     return sum;
   });
   yield* writeTar([
-    ...files.map(([name, bytes]) => fileItem(name, bytes.length, new Sum().over([bytes]))),
+    ...files.map(([name, bytes]) => fileItem(name, bytes.length, new Digester().over([bytes]))),
     ...(DIRECTORIES as Path[]).map((path) => ({
       path,
       entry: directoryEntry(nameOf(path), PLAIN_DIRECTORY, EMPTY_TREE),
@@ -61,11 +61,11 @@ async function vacantPlace(path: string): Promise<string> {
 }
 
 /** Returns the length of its files. */
-export async function layoutAsDirectory(layout: Layout, path: string, signal?: AbortSignal): Promise<number> {
+export async function layoutAsDirectory(layout: LayoutWriter, path: string, signal?: AbortSignal): Promise<number> {
   const sizes = new Map<string, number>();
   async function build(root: string): Promise<void> {
-    async function write(blob: Blob, name?: string): Promise<Sum> {
-      const sum = new Sum();
+    async function write(blob: Blob, name?: string): Promise<Digester> {
+      const sum = new Digester();
       await writeBlocks(join(root, "partial"), sum.over(blob()));
       const place = name ?? blobPath(sum.digest);
       await rename(join(root, "partial"), join(root, place));

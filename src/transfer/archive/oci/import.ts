@@ -5,12 +5,12 @@ import { isValidName, join, type Name, nameOf, parentOf } from "../../../layers/
 import { meter } from "../../../platform/progress.js";
 import type { Storage } from "../../../store/storage.js";
 import { Input } from "../../input.js";
-import type { Unpacked } from "../memory-tree.js";
-import { Stack } from "../snapshots.js";
+import type { MemoryTree } from "../memory-tree.js";
+import { SnapshotChain } from "../snapshots.js";
 import { decompress } from "../tar/compression.js";
 import { badMember, type Member } from "../tar/member.js";
 import { readTar } from "../tar/read.js";
-import { Sum } from "./digester.js";
+import { Digester } from "./digester.js";
 import { type LayoutFiles, readBlob } from "./layout.js";
 import { snapshotConfig } from "./limits.js";
 import { selectImage } from "./select.js";
@@ -28,7 +28,7 @@ import {
 
 const MAX_DESCRIPTION_LENGTH = 4096;
 
-function place(files: Unpacked, member: Member): Promise<void> {
+function place(files: MemoryTree, member: Member): Promise<void> {
   const [directory, name] = [parentOf(member.path), nameOf(member.path)];
   if (`/${directory}`.includes(`/${WHITEOUT}`)) throw badMember(member.path, "whiteout", "lies below a whiteout");
   if (!name.startsWith(WHITEOUT)) return files.put(member);
@@ -71,12 +71,12 @@ export async function importLayout(
     layers.reduce((sum, { size }) => sum + size, 0),
   );
 
-  async function unpack(stack: Stack, layer: Descriptor, diffId: Digest): Promise<void> {
+  async function unpack(stack: SnapshotChain, layer: Descriptor, diffId: Digest): Promise<void> {
     const blob = new Input(readBlob(files, layer), options.signal, advance);
-    const sum = new Sum(diffId);
+    const sum = new Digester(diffId);
     let tar: Input | undefined;
     try {
-      tar = new Input(sum.over(await decompress(blob, storage.context.pace)), options.signal);
+      tar = new Input(sum.over(await decompress(blob, storage.context.timeSlice)), options.signal);
       await stack.ingest.run(tar, readTar(tar, true), (member) => place(stack.files, member));
     } finally {
       tar?.close();
@@ -85,7 +85,7 @@ export async function importLayout(
     if (sum.digest !== diffId) throw corrupt(`the layer ${layer.digest} does not match its diff_id`);
   }
 
-  return Stack.run(storage, options, async (stack) => {
+  return SnapshotChain.run(storage, options, async (stack) => {
     for (const [index, layer] of layers.entries()) {
       await unpack(stack, layer, diffIds[index] as Digest);
       await stack.snapshot({ config, description: descriptions[index] });

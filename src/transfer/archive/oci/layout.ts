@@ -10,8 +10,8 @@ import type { Content } from "../../../layers/entry.js";
 import type { ObjectSource } from "../../../layers/packs/object.js";
 import { unlessMissing } from "../../../platform/disk.js";
 import type { Blocks } from "../../../platform/streams.js";
-import type { Unpacked } from "../memory-tree.js";
-import { Sum } from "./digester.js";
+import type { MemoryTree } from "../memory-tree.js";
+import { Digester } from "./digester.js";
 import { checkDocumentSize } from "./limits.js";
 import { blobPath, type Descriptor, type Document, INDEX_FILE, isDocument, LAYOUT_FILE } from "./spec.js";
 
@@ -51,7 +51,7 @@ export function filesInDirectory(root: string): LayoutFiles {
   };
 }
 
-export function filesInArchive(files: Unpacked, readBack: () => Promise<ObjectSource>): LayoutFiles {
+export function filesInArchive(files: MemoryTree, readBack: () => Promise<ObjectSource>): LayoutFiles {
   let objects: Promise<ObjectSource> | undefined;
   async function* read(content: Content): Blocks {
     objects ??= readBack();
@@ -77,7 +77,7 @@ async function find(files: LayoutFiles, path: string): Promise<{ size: number; b
 export async function* readBlob(files: LayoutFiles, { digest, size }: Descriptor): Blocks {
   const file = await find(files, blobPath(digest));
   if (file.size !== size) throw corrupt(`the blob ${digest} is not of the size that its descriptor says`);
-  const sum = new Sum(digest);
+  const sum = new Digester(digest);
   yield* sum.over(file.blocks);
   if (sum.digest !== digest) throw corrupt(`the blob ${digest} does not match its digest`);
 }

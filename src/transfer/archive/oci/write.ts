@@ -2,13 +2,13 @@
 import type { ExportOptions } from "../../../api/images.js";
 import { rootsOf } from "../../../layers/entry-codec.js";
 import type { Blocks } from "../../../platform/streams.js";
-import type { Pace } from "../../../platform/time-slice.js";
+import type { TimeSlice } from "../../../platform/time-slice.js";
 import type { SnapshotRow } from "../../../store/catalog/snapshots.js";
-import type { Reading } from "../items.js";
+import type { ExportSource } from "../items.js";
 import { compress } from "../tar/compression.js";
 import { writeTar } from "../tar/write.js";
 import { layerItems } from "./changes.js";
-import { Sum } from "./digester.js";
+import { Digester } from "./digester.js";
 import { checkDocumentSize, snapshotConfig } from "./limits.js";
 import {
   CONFIG_TYPES,
@@ -30,7 +30,7 @@ import {
 export type Blob = () => Blocks | Iterable<Uint8Array>;
 
 /** Takes a blob, reads it once, and says what it came to. */
-export type BlobSink = (blob: Blob) => Promise<Sum>;
+export type BlobSink = (blob: Blob) => Promise<Digester>;
 
 function encode(document: object): Uint8Array {
   return Buffer.from(JSON.stringify(document));
@@ -58,14 +58,14 @@ function configOf(chain: readonly SnapshotRow[], diffIds: Digest[], options: Exp
 
 /** Before any layer is made, so with a stand-in for their digests. */
 function checkLimits(chain: readonly SnapshotRow[], options: ExportOptions): void {
-  const config = configOf(chain, Array(chain.length).fill(new Sum().digest), options);
+  const config = configOf(chain, Array(chain.length).fill(new Digester().digest), options);
   snapshotConfig(config, chain.length);
   checkDocumentSize("config", encode(config).length);
 }
 
 /** Hands each blob to `put`, and returns the layout's other files by their names. */
 export async function writeLayout(
-  reading: Reading & { pace: Pace },
+  reading: ExportSource & { timeSlice: TimeSlice },
   chain: readonly SnapshotRow[],
   options: ExportOptions,
   put: BlobSink,
@@ -79,11 +79,11 @@ export async function writeLayout(
 
   const [layers, diffIds]: [Descriptor[], Digest[]] = [[], []];
   for (const [index, row] of chain.entries()) {
-    let plain = new Sum();
+    let plain = new Digester();
     const layer = (): Blocks => {
-      plain = new Sum();
+      plain = new Digester();
       const items = layerItems(reading, rootsOf(chain[index - 1]).files, rootsOf(row).files);
-      return compress(plain.over(writeTar(items)), compression, reading.pace);
+      return compress(plain.over(writeTar(items)), compression, reading.timeSlice);
     };
     layers.push(await describe(compression === "none" ? LAYER_TYPE : `${LAYER_TYPE}+${compression}`, layer));
     diffIds.push(plain.digest);

@@ -2,7 +2,7 @@ import type { ExportOptions } from "../../../api/images.js";
 import { VarveError } from "../../../errors.js";
 import { toByteString, toHex } from "../../../layers/encoding/bytes.js";
 import { type Blocks, gunzip, gzip, unzstd, zstd } from "../../../platform/streams.js";
-import type { Pace } from "../../../platform/time-slice.js";
+import type { TimeSlice } from "../../../platform/time-slice.js";
 import type { Input } from "../../input.js";
 import { BLOCK, isHeader } from "./header.js";
 
@@ -17,20 +17,20 @@ const MAGIC = {
   bzip2: /^425a683[1-9]/,
 };
 
-export function compress(blocks: Blocks, compression: Compression, pace: Pace): Blocks {
+export function compress(blocks: Blocks, compression: Compression, timeSlice: TimeSlice): Blocks {
   if (compression === "none") return blocks;
-  return compression === "gzip" ? gzip(blocks) : zstd(blocks, pace);
+  return compression === "gzip" ? gzip(blocks) : zstd(blocks, timeSlice);
 }
 
 /** The bytes of an input, unpacked if its first ones say that it is compressed. */
-export async function decompress(input: Input, pace: Pace): Promise<Blocks> {
+export async function decompress(input: Input, timeSlice: TimeSlice): Promise<Blocks> {
   const start = await input.peek(BLOCK);
   // A plain tar begins with a name, which may look like anything.
   const hex = isHeader(start) ? "" : toHex(toByteString(start.subarray(0, 8)));
   const [format] = Object.entries(MAGIC).find(([, magic]) => magic.test(hex)) ?? [];
   if (format === undefined) return input.rest();
   if (format === "gzip") return gunzip(input.rest());
-  if (format === "zstd") return unzstd(input.rest(), pace);
+  if (format === "zstd") return unzstd(input.rest(), timeSlice);
   const advice =
     format === "zip" ? "Unpack it, and take a snapshot of the directory" : `Pipe it through "${format} -dc"`;
   const message = `The input is in the ${format} format, which varve does not read. ${advice}.`;

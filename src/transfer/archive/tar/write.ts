@@ -4,7 +4,7 @@ import { type ByteString, fromByteString } from "../../../layers/encoding/bytes.
 import type { Path } from "../../../layers/encoding/paths.js";
 import { type Entry, sameInode } from "../../../layers/entry.js";
 import type { Blocks } from "../../../platform/streams.js";
-import type { Item } from "../items.js";
+import type { ArchiveItem } from "../items.js";
 import { BLOCK, encodeHeader, fitsOctal, NAME_BYTES, paddingAfter, TYPE_FLAGS } from "./header.js";
 import { addXattrs, encodeRecords, formatTime, type Records } from "./pax.js";
 
@@ -37,7 +37,7 @@ function* headersOf(path: Path, entry: Entry, linkTo: Path | undefined): Generat
 }
 
 /** The first item of each hard-link group carries the bytes, and the others link to it. */
-export async function* writeTar(items: AsyncIterable<Item> | Iterable<Item>): Blocks {
+export async function* writeTar(items: AsyncIterable<ArchiveItem> | Iterable<ArchiveItem>): Blocks {
   const firsts = new Map<Path, { path: Path; entry: Entry }>();
   // Compressors and sockets work best on large blocks.
   let parts: Uint8Array[] = [];

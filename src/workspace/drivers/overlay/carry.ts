@@ -1,7 +1,7 @@
 /** Takes what no snapshot covers, such as excluded paths, from one upper directory to the next by renaming. */
 
 import { failure } from "../../../errors.js";
-import { Cursor, findPlace, isGone, type Place } from "../../../files/directory.js";
+import { Cursor, type DirectoryHandle, findDirectory, isGone } from "../../../files/directory.js";
 import { lookup } from "../../../layers/directory.js";
 import { ancestorsOf, join, nameOf, type Path, parentOf, ROOT, toText } from "../../../layers/encoding/paths.js";
 import { type Inode, using, usingAsync } from "../../../platform/files.js";
@@ -9,7 +9,12 @@ import type { Context } from "../../../store/context.js";
 import { type Lower, treeIn } from "./cache/layer.js";
 
 /** Whether the paths lie wholly in the upper directory, and nothing in them refers to the layers below it. */
-export async function canCarry(context: Context, upper: Place, mounted: Lower, paths: Path[]): Promise<boolean> {
+export async function canCarry(
+  context: Context,
+  upper: DirectoryHandle,
+  mounted: Lower,
+  paths: Path[],
+): Promise<boolean> {
   const marksOf = (inode: Inode): string[] =>
     inode.xattrs().flatMap(([name]) => (name.startsWith(mounted.marks) ? [name.slice(mounted.marks.length)] : []));
   // The kernel marks a directory "impure" once it holds anything that came from below.
@@ -30,7 +35,7 @@ export async function canCarry(context: Context, upper: Place, mounted: Lower, p
       if (!isPure(directory)) return false;
       const { names, isDirectory } = using(directory.openDirectory(ROOT), (again) => again.list());
       for (const [index, name] of names.entries()) if (isDirectory[index]) todo.push(join(path, name));
-      await context.pace.breathe();
+      await context.timeSlice.yieldIfOver();
     }
     return true;
   } catch (error) {
@@ -42,7 +47,12 @@ export async function canCarry(context: Context, upper: Place, mounted: Lower, p
 }
 
 /** Moves those of the paths that have not been moved yet. The directories that hold them are in `to` already. */
-export async function carryPaths({ pace }: Context, from: string, to: Place, paths: Path[]): Promise<void> {
+export async function carryPaths(
+  { timeSlice }: Context,
+  from: string,
+  to: DirectoryHandle,
+  paths: Path[],
+): Promise<void> {
   const carry = (source: Cursor, target: Cursor, path: Path): void => {
     try {
       const [name, before] = [nameOf(path), source.at(parentOf(path))];
@@ -57,9 +67,9 @@ export async function carryPaths({ pace }: Context, from: string, to: Place, pat
       if (!isGone(error)) throw failure(error, "keep", toText(path));
     }
   };
-  const old = findPlace(from);
+  const old = findDirectory(from);
   if (!old) return;
   await usingAsync(new Cursor(old), (source) =>
-    usingAsync(new Cursor(to), (target) => pace.eachSlow(paths, (path) => carry(source, target, path))),
+    usingAsync(new Cursor(to), (target) => timeSlice.eachSlow(paths, (path) => carry(source, target, path))),
   );
 }

@@ -7,9 +7,9 @@
  */
 
 import { damageIn } from "../../../errors.js";
-import { Cursor, isGone, type Place, placeOf } from "../../../files/directory.js";
+import { Cursor, type DirectoryHandle, handleOf, isGone } from "../../../files/directory.js";
 import type { Hints } from "../../../files/scan/source.js";
-import { entriesNamed, type Focus, focusOn } from "../../../files/scan/subset.js";
+import { addToSubset, entriesNamed, type PathSubset } from "../../../files/scan/subset.js";
 import { compareDirectories } from "../../../layers/diff.js";
 import { join, type Name, nameOf, type Path, ROOT } from "../../../layers/encoding/paths.js";
 import { type Tree, treeOf } from "../../../layers/entry.js";
@@ -22,19 +22,19 @@ import { type CachedLayer, linksOf, readLayer, treeIn } from "./cache/layer.js";
 import { type Mountable, upperOf } from "./mount.js";
 
 /** What lies deeper is scanned whole, which bounds the recursion. */
-const MAX_FOCUS_DEPTH = 128;
+const MAX_SUBSET_DEPTH = 128;
 /** A longer directory is scanned whole too, which the addon does faster. */
 const MAX_LISTED_NAMES = 3000;
 
 interface SurveyInput {
-  upper: Place;
+  upper: DirectoryHandle;
   mounted: CachedLayer;
   base: Tree;
   /** More paths to look at. */
   also: Path[];
 }
 
-class Survey {
+class UpperWalk {
   /** The markers of the mounted tree's hard-link groups that have a member in focus. */
   readonly groups = new Set<Path>();
   readonly #context: Context;
@@ -65,12 +65,18 @@ class Survey {
   }
 
   /** Undefined if all of the directory must be looked at. */
-  async visit(path: Path, depth: number, isUpper: boolean, lower: Tree, base: Tree): Promise<Focus | undefined> {
-    const { pace } = this.#context;
+  async visit(
+    path: Path,
+    depth: number,
+    isUpper: boolean,
+    lower: Tree,
+    base: Tree,
+  ): Promise<PathSubset | undefined> {
+    const { timeSlice } = this.#context;
     const objects = this.#context.objects.recent;
     const listed = isUpper ? this.#list(path) : [];
-    if (!listed || depth > MAX_FOCUS_DEPTH) return undefined;
-    await pace.breathe();
+    if (!listed || depth > MAX_SUBSET_DEPTH) return undefined;
+    await timeSlice.yieldIfOver();
     const upper = new Set(listed);
     const differences = await compareDirectories(objects, path, lower, base);
     const differing = new Map(differences.map((difference) => [nameOf(difference.path), difference]));
@@ -79,7 +85,7 @@ class Survey {
       lower,
       listed.filter((name) => !differing.has(name)),
     );
-    const focus: Focus = new Map();
+    const subset: PathSubset = new Map();
     for (const name of [...new Set([...listed, ...differing.keys()])].sort()) {
       const { before, after } = differing.get(name) ?? { before: shared.get(name), after: shared.get(name) };
       const child = join(path, name);
@@ -87,29 +93,29 @@ class Survey {
         before?.type === "directory" && after?.type === "directory"
           ? await this.visit(child, depth + 1, upper.has(name), treeOf(before), treeOf(after))
           : undefined;
-      focus.set(name, inner);
+      subset.set(name, inner);
       if (inner || !before || !this.#input.mounted.hasLinks) continue;
       for await (const [marker] of linksIn(objects, child, before)) this.groups.add(marker);
     }
-    return focus;
+    return subset;
   }
 }
 
-async function surveyUpper(context: Context, input: SurveyInput): Promise<Focus | undefined> {
+async function surveyUpper(context: Context, input: SurveyInput): Promise<PathSubset | undefined> {
   const upper = new Cursor(input.upper);
-  const survey = new Survey(context, input, upper);
-  const focus = await survey.visit(ROOT, 0, true, treeIn(input.mounted), input.base).finally(() => upper.close());
-  if (!focus) return undefined;
+  const survey = new UpperWalk(context, input, upper);
+  const subset = await survey.visit(ROOT, 0, true, treeIn(input.mounted), input.base).finally(() => upper.close());
+  if (!subset) return undefined;
   const links = await linksOf(context.layout, survey.groups.size > 0 ? input.mounted : undefined);
   const members = [...survey.groups].flatMap((marker) => [...(links.get(marker) ?? [])]);
-  for (const path of [...members, ...input.also]) focusOn(focus, path, MAX_FOCUS_DEPTH);
-  return focus;
+  for (const path of [...members, ...input.also]) addToSubset(subset, path, MAX_SUBSET_DEPTH);
+  return subset;
 }
 
 /** What a scan of the mount is to be told. Without `base`, or the layer's description, it must look everywhere. */
 export async function narrowTo(storage: Storage, row: Mountable, base: Tree | undefined): Promise<Hints> {
   const { catalog, layout } = storage;
-  const upper = placeOf(upperOf(storage, row));
+  const upper = handleOf(upperOf(storage, row));
   const mounted = readLayer(layout, row.mounting.layer);
   // Without an index, a lower file that is given a second name keeps its old number under the first.
   // With one, a file that is written may be missing from the upper directory under some of its names. Where none is,
@@ -121,7 +127,7 @@ export async function narrowTo(storage: Storage, row: Mountable, base: Tree | un
   const absent = [...mounted.absent, ...catalog.directories.absent({ workspace: row.key, area: "files" })];
   const input = { upper, mounted, base, also: [...mountsBelow(row.path), ...absent] };
   try {
-    return { focus: await surveyUpper(storage.context, input), ...hints };
+    return { subset: await surveyUpper(storage.context, input), ...hints };
   } catch (error) {
     // The mounted tree may be damaged in the store, while the files are whole.
     if (damageIn(error) === undefined) throw error;

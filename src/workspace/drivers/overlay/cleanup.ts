@@ -9,12 +9,12 @@ const MAX_WAITING = 16;
 const waiting = new WeakMap<Storage, number>();
 
 /** Resolves once all that this store has retired so far is gone. */
-export function whenRetired({ queues }: Storage): Promise<void> {
+export function whenDeleted({ queues }: Storage): Promise<void> {
   return queues.run("retire", async () => {});
 }
 
 /** `root` is from `detach`. The store's `close` waits for the rest, and what a crash leaves of it, gc deletes. */
-export async function retire(storage: Storage, root: number | undefined, directory: string): Promise<void> {
+export async function deleteLater(storage: Storage, root: number | undefined, directory: string): Promise<void> {
   const count = (change: number): number => {
     waiting.set(storage, (waiting.get(storage) ?? 0) + change);
     return waiting.get(storage) as number;

@@ -6,7 +6,7 @@ import { quote } from "../../../errors.js";
 import type { StageOutput } from "../../../files/checkout/items.js";
 import { moveEntries } from "../../../files/checkout/staging.js";
 import { type CopyCall, copyChanges } from "../../../files/copy.js";
-import { findPlace, placeOf } from "../../../files/directory.js";
+import { findDirectory, handleOf } from "../../../files/directory.js";
 import { toText } from "../../../layers/encoding/paths.js";
 import { isContent, unlessMissing } from "../../../platform/disk.js";
 import { makeDirectory } from "../../../platform/modes.js";
@@ -15,26 +15,26 @@ import type { WorkspaceRow } from "../../../store/catalog/workspaces.js";
 import type { Storage } from "../../../store/storage.js";
 import { commit } from "../../commit.js";
 import { rootsToRelocate } from "../../references.js";
-import { copyCall, type Original, type Prepared, type Seed } from "../driver.js";
+import { copyCall, type ForkSource, type InitialContent, type Prepared } from "../driver.js";
 import { type HeldLayer, holdLayer } from "./cache/cache.js";
-import { shortfallsOf, treeIn } from "./cache/layer.js";
+import { treeIn, unappliedOf } from "./cache/layer.js";
 import { narrowTo } from "./changed-paths.js";
-import { checkFileSystem, dressLike, NewGeneration } from "./generation.js";
+import { checkFileSystem, copyMetadata, NewGeneration } from "./generation.js";
 import { holdLayerOf } from "./lower.js";
-import { checkVacant, isMounted, type Mountable, mount, unmountAny, upperOf } from "./mount.js";
+import { checkMountPointEmpty, isMounted, type Mountable, mount, unmountAny, upperOf } from "./mount.js";
 import { findOverlayMetadata } from "./search.js";
-import { checkMarks, type Marks, marksHere, unsupported } from "./support.js";
+import { checkNamespace, unsupported, usableNamespace, type XattrNamespace } from "./support.js";
 import { fillUpper } from "./upper.js";
 
 /** Whether a directory has files, which can then be renamed into an upper directory. */
-async function isAdoptable({ layout, context }: Storage, path: string, marks: Marks): Promise<boolean> {
+async function isAdoptable({ layout, context }: Storage, path: string, marks: XattrNamespace): Promise<boolean> {
   if (!(await unlessMissing(readdir(path)))?.some(isContent)) return false;
   const refuse = (flaw: string): never => {
     const advice = "Take a snapshot of it as a plain directory, and fork that";
     throw unsupported("cannot-adopt", `${quote(path)} has files, and ${flaw}. ${advice}`);
   };
-  const place = placeOf(path);
-  if (place.device !== placeOf(layout.root).device) refuse("is on another filesystem than the store");
+  const place = handleOf(path);
+  if (place.device !== handleOf(layout.root).device) refuse("is on another filesystem than the store");
   if (mountsBelow(path).length > 0 || layout.root.startsWith(`${path}/`)) refuse("holds a mount or the store");
   const found = await findOverlayMetadata(context, place, marks);
   return found === undefined || refuse(`overlayfs would take ${quote(toText(found))} as an instruction`);
@@ -43,7 +43,7 @@ async function isAdoptable({ layout, context }: Storage, path: string, marks: Ma
 /** Copies all in which the original differs from the layer that both rest on. */
 function copyUpper(
   storage: Storage,
-  original: Original,
+  original: ForkSource,
   { upper, mounting }: NewGeneration,
   call: CopyCall,
 ): Promise<StageOutput> {
@@ -56,24 +56,24 @@ function copyUpper(
 
 function holdFirstLayer(
   storage: Storage,
-  { snapshot, original }: Seed,
-  marks: Marks,
+  { snapshot, original }: InitialContent,
+  marks: XattrNamespace,
   call: LongCall,
 ): Promise<HeldLayer> {
   const mounting = original?.row.mounting;
   if (!mounting) return holdLayerOf(storage, { saved: snapshot, snapshot: snapshot?.id ?? null, marks }, call);
-  checkMarks(mounting.marks);
+  checkNamespace(mounting.marks);
   return holdLayer(storage, mounting, [], call, mounting.layer);
 }
 
 export async function prepareOverlay(
   storage: Storage,
   row: WorkspaceRow,
-  seed: Seed,
+  seed: InitialContent,
   call: LongCall,
 ): Promise<Prepared> {
   const { snapshot, original } = seed;
-  const marks = marksHere();
+  const marks = usableNamespace();
   checkFileSystem(storage, row.id, marks);
   const adopts = !snapshot && !original && (await isAdoptable(storage, row.path, marks));
   const { layer, release } = await holdFirstLayer(storage, seed, marks, call);
@@ -83,7 +83,7 @@ export async function prepareOverlay(
     await fillUpper(storage, generation, { carried: [], references, path: row.path }, call);
     const staged = original
       ? await copyUpper(storage, original, generation, copyCall(original, row, call))
-      : { records: [], shortfalls: await shortfallsOf(storage.layout, layer) };
+      : { records: [], shortfalls: await unappliedOf(storage.layout, layer) };
     await generation.unsynced.sync();
     const patch = { mounting: generation.mounting, journal: { kind: "land", staging: null, adopts } } as const;
     return { ...staged, patch, isUnsynced: original !== undefined || references.size > 0, release };
@@ -97,19 +97,19 @@ function adopts({ journal }: WorkspaceRow): boolean {
   return journal?.kind === "land" && journal.adopts === true;
 }
 
-export async function landOverlay(storage: Storage, row: Mountable): Promise<void> {
+export async function installOverlay(storage: Storage, row: Mountable): Promise<void> {
   const { context, options } = storage;
   if (isMounted(context, row)) return;
   // It stays private until it gets its source's mode, if that is known.
   makeDirectory(row.path, row.journal?.kind === "land" && row.journal.directory ? 0o700 : 0o755, 0o700);
-  dressLike(upperOf(storage, row), row.path, row.mounting.marks);
+  copyMetadata(upperOf(storage, row), row.path, row.mounting.marks);
   if (adopts(row)) {
-    const upper = placeOf(upperOf(storage, row));
-    await moveEntries(storage, placeOf(row.path), upper);
+    const upper = handleOf(upperOf(storage, row));
+    await moveEntries(storage, handleOf(row.path), upper);
     await Promise.all([row.path, upper.path].map((path) => options.disk.syncDirectory(path)));
   }
   // A crash may have left the directory open to writers for long.
-  await checkVacant(row.path);
+  await checkMountPointEmpty(row.path);
   await mount(storage, row);
 }
 
@@ -118,9 +118,9 @@ export async function abandonOverlay(storage: Storage, row: WorkspaceRow): Promi
   const { options } = storage;
   if (!row.mounting) return;
   await unmountAny(storage, row as Mountable);
-  const upper = findPlace(upperOf(storage, row as Mountable));
+  const upper = findDirectory(upperOf(storage, row as Mountable));
   if (upper && adopts(row)) {
-    const left = await moveEntries(storage, upper, placeOf(row.path));
+    const left = await moveEntries(storage, upper, handleOf(row.path));
     if (left > 0)
       throw unsupported("cannot-adopt", `some files of ${quote(row.path)} are left in ${quote(upper.path)}`);
     await options.disk.syncDirectory(row.path);

@@ -6,23 +6,23 @@ import type { LongCall } from "../../../api/common.js";
 import { quote, VarveError } from "../../../errors.js";
 import { clearStaging, createStaging } from "../../../files/checkout/staging.js";
 import { copyDirectory } from "../../../files/copy.js";
-import { findPlace, placeOf, stagingNameOf } from "../../../files/directory.js";
+import { findDirectory, handleOf, stagingNameOf } from "../../../files/directory.js";
 import { NO_RULES } from "../../../files/ignore/rules.js";
 import { inUsePolicy } from "../../../files/in-use/recopy.js";
 import { ROOT } from "../../../layers/encoding/paths.js";
 import { EMPTY_TREE } from "../../../layers/entry.js";
 import { syncFileSystem } from "../../../platform/disk.js";
-import { putBack } from "../../../platform/mounts.js";
+import { reattach } from "../../../platform/mounts.js";
 import type { WorkspaceRow } from "../../../store/catalog/workspaces.js";
 import type { Storage } from "../../../store/storage.js";
 import { commit } from "../../commit.js";
 import type { Driver, MountDriver } from "../driver.js";
 import { narrowTo } from "./changed-paths.js";
-import { abandonOverlay, landOverlay, prepareOverlay } from "./create.js";
-import { dressLike, NewGeneration, otherGenerations, pathsOf } from "./generation.js";
+import { abandonOverlay, installOverlay, prepareOverlay } from "./create.js";
+import { copyMetadata, NewGeneration, otherGenerations, pathsOf } from "./generation.js";
 import { holdLayerOf } from "./lower.js";
 import {
-  checkVacant,
+  checkMountPointEmpty,
   detach,
   finishUnmount,
   isMounted,
@@ -32,7 +32,7 @@ import {
   upperOf,
 } from "./mount.js";
 import { Remount } from "./remount.js";
-import { marksHere } from "./support.js";
+import { usableNamespace } from "./support.js";
 
 /** A revert may have begun another generation since the caller read the row. */
 function current({ catalog }: Storage, row: WorkspaceRow): Mountable {
@@ -55,14 +55,14 @@ async function copyOut(storage: Storage, row: Mountable, call: LongCall): Promis
   const path = join(row.path, stagingNameOf(row));
   const root = await detach(storage, row);
   try {
-    const place = placeOf(`/proc/${process.pid}/fd/${root}/.`);
+    const directory = handleOf(`/proc/${process.pid}/fd/${root}/.`);
     const key = { workspace: row.key, area: "files" } as const;
-    const source = { place, key, rules: NO_RULES, stagingName: stagingNameOf(row) };
+    const source = { directory, key, rules: NO_RULES, stagingName: stagingNameOf(row) };
     await copyDirectory(storage, source, EMPTY_TREE, createStaging(path), { ...call, ...inUsePolicy({}) });
-    dressLike(row.path, place.path, row.mounting.marks);
+    copyMetadata(row.path, directory.path, row.mounting.marks);
     await syncFileSystem(path);
   } catch (error) {
-    await clearStaging(storage, path).finally(() => putBack(root, row.path));
+    await clearStaging(storage, path).finally(() => reattach(root, row.path));
     throw error;
   }
   await finishUnmount(root);
@@ -70,10 +70,10 @@ async function copyOut(storage: Storage, row: Mountable, call: LongCall): Promis
 }
 
 const mountDriver: MountDriver = {
-  checkSupport: () => void marksHere(),
+  checkSupport: () => void usableNamespace(),
   isDetached,
   attach,
-  writtenFiles: (storage, row) => placeOf(upperOf(storage, row as Mountable)),
+  writtenFiles: (storage, row) => handleOf(upperOf(storage, row as Mountable)),
   scanHints: (storage, row, base) => narrowTo(storage, current(storage, row), base),
   prepareRemount: (storage, row, request, call) => Remount.prepare(storage, current(storage, row), request, call),
 
@@ -88,7 +88,7 @@ const mountDriver: MountDriver = {
     if (keeps && isMounted(storage.context, row)) return copyOut(storage, row, call);
     await unmountAny(storage, row);
     // What the mount has hidden is in no snapshot.
-    if (!keeps && !call.discard && existsSync(row.path)) await checkVacant(row.path);
+    if (!keeps && !call.discard && existsSync(row.path)) await checkMountPointEmpty(row.path);
     return null;
   },
 
@@ -113,23 +113,23 @@ export const overlayDriver: Driver = {
   },
 
   prepare: prepareOverlay,
-  land: (storage, row) => landOverlay(storage, row as Mountable),
+  land: (storage, row) => installOverlay(storage, row as Mountable),
   abandon: abandonOverlay,
 
   async move(storage, given, path, commit) {
     const row = given as Mountable;
     // The mount has come along if a directory above it was renamed.
-    if (!isMounted(storage.context, { ...row, path })) await checkVacant(placeOf(path).path);
+    if (!isMounted(storage.context, { ...row, path })) await checkMountPointEmpty(handleOf(path).path);
     const root = isMounted(storage.context, row) ? await detach(storage, row) : undefined;
     // At the new path or, if that is refused, at the old one.
-    await commit().finally(() => root !== undefined && putBack(root, current(storage, row).path));
+    await commit().finally(() => root !== undefined && reattach(root, current(storage, row).path));
     await attach(storage, row);
   },
   open(storage, given) {
     const row = current(storage, given);
-    const place = findPlace(row.path);
+    const directory = findDirectory(row.path);
     // In this order, since a place fails whoever finds another directory there later.
-    if (place && isMounted(storage.context, row)) return place;
+    if (directory && isMounted(storage.context, row)) return directory;
     if (!existsSync(upperOf(storage, row))) return undefined;
     const message = `The workspace ${quote(row.name)} is not mounted. Use it from a process that may mount and write the store.`;
     throw new VarveError("WORKSPACE_BUSY", message, { reason: "not-mounted", workspace: row.id, name: row.name });
@@ -144,7 +144,7 @@ export const overlayDriver: Driver = {
     );
     try {
       const generation = await NewGeneration.create(storage, row.id, layer);
-      if (findPlace(row.path)) dressLike(generation.upper.path, row.path, layer.marks);
+      if (findDirectory(row.path)) copyMetadata(generation.upper.path, row.path, layer.marks);
       await generation.unsynced.sync();
       const directories = [{ workspace: row.key, area: "files" as const, settledBelow: [ROOT] }];
       await commit(storage, { id: row.id, patch: { mounting: generation.mounting }, directories });

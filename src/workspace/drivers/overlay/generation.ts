@@ -11,7 +11,7 @@ import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { failure, quote } from "../../../errors.js";
 import { createStaging } from "../../../files/checkout/staging.js";
-import type { Place } from "../../../files/directory.js";
+import type { DirectoryHandle } from "../../../files/directory.js";
 import { erase } from "../../../files/erase.js";
 import { metadataOf } from "../../../files/read-metadata.js";
 import { attempt, setMetadata } from "../../../files/set-metadata.js";
@@ -26,7 +26,7 @@ import type { Mounting } from "../../../store/catalog/workspaces.js";
 import { homeOf, type Layout } from "../../../store/layout.js";
 import type { Storage } from "../../../store/storage.js";
 import { type CachedLayer, cacheOf } from "./cache/layer.js";
-import { type Marks, unsupported } from "./support.js";
+import { unsupported, type XattrNamespace } from "./support.js";
 import { SyncList } from "./sync-list.js";
 
 const DESCRIPTION = "mounting.json";
@@ -45,7 +45,7 @@ export function pathsOf(
 }
 
 /** Without xattrs the kernel would mount all the same, and fail later, when a directory is deleted and made again. */
-export function checkFileSystem({ layout }: Storage, workspace: string, marks: Marks): void {
+export function checkFileSystem({ layout }: Storage, workspace: string, marks: XattrNamespace): void {
   const home = homeOf(layout, workspace);
   const probe = marks.replace("overlay.", "varve") as ByteString;
   const holdsMarks = using(openDirectory(home), (directory) =>
@@ -66,13 +66,13 @@ export function checkFileSystem({ layout }: Storage, workspace: string, marks: M
 /** An upper directory that is being filled. Nothing is mounted on it yet. */
 export class NewGeneration {
   readonly mounting: Mounting;
-  readonly upper: Place;
+  readonly upper: DirectoryHandle;
   /** Relative to the workspace's home. */
   readonly unsynced: SyncList;
   readonly #storage: Storage;
   readonly #root: string;
 
-  private constructor(storage: Storage, workspace: string, mounting: Mounting, upper: Place) {
+  private constructor(storage: Storage, workspace: string, mounting: Mounting, upper: DirectoryHandle) {
     this.mounting = mounting;
     this.upper = upper;
     this.unsynced = new SyncList(homeOf(storage.layout, workspace));
@@ -107,7 +107,7 @@ export class NewGeneration {
 }
 
 /** Gives a directory the mode, owner and xattrs of another, but for the marks of overlayfs. */
-export function dressLike(path: string, model: string, marks: Marks): void {
+export function copyMetadata(path: string, model: string, marks: XattrNamespace): void {
   const metadata = using(openDirectory(model), (directory) => metadataOf(directory, directory.stat()));
   const xattrs = metadata.xattrs.filter(([name]) => !name.startsWith(marks));
   using(openDirectory(path), (directory) => {

@@ -2,11 +2,11 @@
 import { join } from "node:path";
 import { clearStaging, createStaging } from "../../../files/checkout/staging.js";
 import { copyDirectory } from "../../../files/copy.js";
-import { Cursor, placeOf, stagingNameOf } from "../../../files/directory.js";
+import { Cursor, handleOf, stagingNameOf } from "../../../files/directory.js";
 import { erasePaths } from "../../../files/erase.js";
 import { NO_RULES } from "../../../files/ignore/rules.js";
 import { inUsePolicy } from "../../../files/in-use/recopy.js";
-import { isBefore, type Stamp } from "../../../files/timestamp.js";
+import { isBefore, type Timestamp } from "../../../files/timestamp.js";
 import type { Name } from "../../../layers/encoding/paths.js";
 import { EMPTY_TREE } from "../../../layers/entry.js";
 import { isContent } from "../../../platform/disk.js";
@@ -16,9 +16,14 @@ import type { WorkspaceRow } from "../../../store/catalog/workspaces.js";
 import type { Storage } from "../../../store/storage.js";
 
 /** Moves what has come into the covered directory since a time into the workspace. Where a name is taken there, it gets a suffix. */
-export async function uncover(storage: Storage, row: WorkspaceRow, covered: number, since: Stamp): Promise<void> {
-  const place = placeOf(`/proc/${process.pid}/fd/${covered}/.`);
-  const names = using(new Cursor(place), ({ root }) =>
+export async function moveHiddenWrites(
+  storage: Storage,
+  row: WorkspaceRow,
+  covered: number,
+  since: Timestamp,
+): Promise<void> {
+  const directory = handleOf(`/proc/${process.pid}/fd/${covered}/.`);
+  const names = using(new Cursor(directory), ({ root }) =>
     root.list().names.filter((name) => isContent(name) && !isBefore(root.statOf(name) as Stat, since)),
   );
   if (names.length === 0) return;
@@ -26,15 +31,15 @@ export async function uncover(storage: Storage, row: WorkspaceRow, covered: numb
   const staging = createStaging(join(row.path, stagingName));
   try {
     const source = {
-      place,
+      directory,
       key: { workspace: row.key, area: "files" } as const,
       rules: NO_RULES,
       stagingName,
-      focus: new Map(names.map((name) => [name, undefined])),
+      subset: new Map(names.map((name) => [name, undefined])),
     };
     await copyDirectory(storage, source, EMPTY_TREE, staging, inUsePolicy({}));
     using(new Cursor(staging), (from) =>
-      using(new Cursor(placeOf(row.path)), ({ root }) => {
+      using(new Cursor(handleOf(row.path)), ({ root }) => {
         for (const name of names)
           from.root.move(
             name,
@@ -43,7 +48,7 @@ export async function uncover(storage: Storage, row: WorkspaceRow, covered: numb
           );
       }),
     );
-    await erasePaths(storage, place, names);
+    await erasePaths(storage, directory, names);
   } finally {
     await clearStaging(storage, staging.path);
   }

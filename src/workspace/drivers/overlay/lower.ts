@@ -6,7 +6,7 @@ import type { Mounting } from "../../../store/catalog/workspaces.js";
 import type { Storage } from "../../../store/storage.js";
 import { type HeldLayer, holdLayer } from "./cache/cache.js";
 import { type Lower, lowerOf } from "./cache/layer.js";
-import type { Marks } from "./support.js";
+import type { XattrNamespace } from "./support.js";
 
 /** Keeps the search's cost the same at any depth of chain. */
 const MAX_ANCESTORS = 32;
@@ -16,7 +16,7 @@ interface Wanted {
   saved: Saved | undefined;
   /** The snapshot that it is, or rests on. */
   snapshot: string | null;
-  marks: Marks;
+  marks: XattrNamespace;
   /** What the workspace rests on now. */
   current?: Mounting;
 }

@@ -4,7 +4,7 @@ import { close, existsSync } from "node:fs";
 import { mkdir, readdir } from "node:fs/promises";
 import { promisify } from "node:util";
 import { errnoOf, failure, invalid, quote, VarveError } from "../../../errors.js";
-import { findPlace, placeOf } from "../../../files/directory.js";
+import { findDirectory, handleOf } from "../../../files/directory.js";
 import { erase } from "../../../files/erase.js";
 import { attempt } from "../../../files/set-metadata.js";
 import type { ByteString } from "../../../layers/encoding/bytes.js";
@@ -21,10 +21,10 @@ import { holdLayer } from "./cache/cache.js";
 import { lowerDirectories, readLayer } from "./cache/layer.js";
 import { carryPaths } from "./carry.js";
 import { pathsOf } from "./generation.js";
-import { checkMarks, notPermitted, unsupported } from "./support.js";
+import { checkNamespace, notPermitted, unsupported } from "./support.js";
 
 /** A child that is being spawned, or a namespace that is ending, keeps a mount busy for a moment. */
-const PATIENCE_MS = 1000;
+const TIMEOUT_MS = 1000;
 
 export type Mountable = WorkspaceRow & { mounting: Mounting };
 
@@ -42,7 +42,7 @@ export function upperOf({ layout }: Pick<Context, "layout">, { id, mounting }: M
 
 /** Whether this very generation is mounted at the path. An overlay's root has the inode number of its upper directory. */
 export function isMounted(context: Context, row: Mountable): boolean {
-  const inodeOf = (path: string): string[] => findPlace(path)?.identity.split(/:(.*)/) ?? [];
+  const inodeOf = (path: string): string[] => findDirectory(path)?.identity.split(/:(.*)/) ?? [];
   const [[device, inode], [upperDevice, upperInode]] = [inodeOf(row.path), inodeOf(upperOf(context, row))];
   return inode !== undefined && inode === upperInode && device !== upperDevice && isOverlay(row.path);
 }
@@ -53,9 +53,9 @@ function mountBusy({ id, name, path }: Mountable): VarveError {
 }
 
 /** Takes the mount out of sight, and returns what `finishUnmount` needs. Undefined if it stays busy. */
-export function tryDetach({ pool }: Storage, row: Mountable, patienceMs: number): Promise<number | undefined> {
+export function tryDetach({ pool }: Storage, row: Mountable, timeoutMs: number): Promise<number | undefined> {
   closeUnlocked();
-  return poll(() => pool.run(unmountLayers, row.path, { urgent: true }), patienceMs).catch((error) => {
+  return poll(() => pool.run(unmountLayers, row.path, { urgent: true }), timeoutMs).catch((error) => {
     if (errnoOf(error) === "EPERM") throw notPermitted(error);
     // A user namespace cannot undo a mount that it inherited.
     if (errnoOf(error) !== "EINVAL") throw error;
@@ -63,8 +63,8 @@ export function tryDetach({ pool }: Storage, row: Mountable, patienceMs: number)
   });
 }
 
-export async function detach(storage: Storage, row: Mountable, patienceMs = PATIENCE_MS): Promise<number> {
-  const root = await tryDetach(storage, row, patienceMs);
+export async function detach(storage: Storage, row: Mountable, timeoutMs = TIMEOUT_MS): Promise<number> {
+  const root = await tryDetach(storage, row, timeoutMs);
   if (root === undefined) throw mountBusy(row);
   return root;
 }
@@ -75,7 +75,7 @@ export async function unmountAny(storage: Storage, row: Mountable): Promise<void
 }
 
 /** A mount would hide what is in the directory, as a program may have left it that ran while nothing was mounted. */
-export async function checkVacant(path: string): Promise<void> {
+export async function checkMountPointEmpty(path: string): Promise<void> {
   const [stray] = (await readdir(path)).filter(isContent);
   if (stray === undefined) return;
   const message = `${quote(path)} holds files that are not the workspace's, and that its mount hides, such as ${quote(stray)}. Move them away.`;
@@ -124,7 +124,7 @@ function explain(error: unknown, { id, name, path }: Mountable): VarveError {
 export async function finishCarry({ context, layout }: Storage, row: Mountable): Promise<void> {
   const { carry } = row.mounting;
   if (!carry) return;
-  const [from, to] = [pathsOf(layout, row.id, carry.from).upper, placeOf(upperOf(context, row))];
+  const [from, to] = [pathsOf(layout, row.id, carry.from).upper, handleOf(upperOf(context, row))];
   await carryPaths(context, from, to, carry.paths);
 }
 
@@ -153,7 +153,7 @@ export async function mount(storage: Storage, row: Mountable, { mayBeElsewhere =
     work,
     options,
   };
-  const deadline = performance.now() + PATIENCE_MS;
+  const deadline = performance.now() + TIMEOUT_MS;
   let isUntied = false;
   const attemptMount = async (): Promise<true | undefined> => {
     try {
@@ -173,10 +173,10 @@ export async function mount(storage: Storage, row: Mountable, { mayBeElsewhere =
 
 /** Mounts a workspace that is not mounted, as after a reboot. `clear` may first empty the directory of what is ours. */
 export async function mountAgain(storage: Storage, row: Mountable, clear: () => Promise<void>): Promise<void> {
-  checkMarks(row.mounting.marks);
+  checkNamespace(row.mounting.marks);
   // A revert in another mount namespace leaves an older generation mounted in this one.
   await unmountAny(storage, row);
-  if (!findPlace(row.path)) {
+  if (!findDirectory(row.path)) {
     await mkdir(row.path, { recursive: row.managed }).catch((cause) => {
       const message = `The workspace ${quote(row.name)} cannot be mounted, since ${quote(row.path)} is missing and cannot be made. Its files are safe in the store. Make that directory, or update the workspace's path.`;
       throw new VarveError(
@@ -188,6 +188,6 @@ export async function mountAgain(storage: Storage, row: Mountable, clear: () => 
     });
   }
   await clear();
-  await checkVacant(row.path);
+  await checkMountPointEmpty(row.path);
   await mount(storage, row);
 }

@@ -1,14 +1,14 @@
 /** When a revert can swap the mount and give the result that a checkout would. */
 
 import { unlessDamage } from "../../../errors.js";
-import type { Plan } from "../../../files/checkout/plan.js";
-import { placeOf } from "../../../files/directory.js";
+import type { CheckoutPlan } from "../../../files/checkout/plan.js";
+import { handleOf } from "../../../files/directory.js";
 import { measure } from "../../../layers/diff.js";
 import { Scope } from "../../../layers/encoding/paths.js";
 import { bytesOf, treeOf } from "../../../layers/entry.js";
 import { rootsOf } from "../../../layers/entry-codec.js";
 import { canUnmount, isMountedElsewhere, mountAt } from "../../../platform/mounts.js";
-import type { ShortfallRow } from "../../../store/catalog/directories.js";
+import type { UnappliedRow } from "../../../store/catalog/directories.js";
 import type { Storage } from "../../../store/storage.js";
 import { liveRuns } from "../../../store/workspaces/status.js";
 import type { Replacement } from "../driver.js";
@@ -42,29 +42,29 @@ async function isWasteful(storage: Storage, { mounting }: Mountable, { to, plan 
 }
 
 export async function isPossible(storage: Storage, row: Mountable, request: Replacement): Promise<boolean> {
-  const { to, plan, uncovered } = request;
+  const { to, plan, leftOut } = request;
   const { context, layout } = storage;
   // In each of these cases the result is not just the target's tree, or processes would not see it.
   if (to.paths || to.touch || plan.kept.length > 0 || liveRuns(context, row).length > 0) return false;
   if (!canUnmount(row.path) || isMountedElsewhere(mountAt(row.path)?.device)) return false;
   if (await isWasteful(storage, row, request).catch(unlessDamage)) return false;
-  if (uncovered.length === 0) return true;
+  if (leftOut.length === 0) return true;
   const { upper, index } = pathsOf(layout, row.id, row.mounting.generation);
-  return !(await hasIndex(index)) && canCarry(context, placeOf(upper), row.mounting, uncovered);
+  return !(await hasIndex(index)) && canCarry(context, handleOf(upper), row.mounting, leftOut);
 }
 
 /**
  * Of a layer's shortfalls, those in the paths that the plan changes. Undefined if it has another that the workspace
  * has not: the swap would take a privilege or an xattr from a file that is right as it is.
  */
-export function shortfallsIn(
-  plan: Plan,
-  layer: readonly ShortfallRow[],
-  now: readonly ShortfallRow[],
-): ShortfallRow[] | undefined {
+export function unappliedIn(
+  plan: CheckoutPlan,
+  layer: readonly UnappliedRow[],
+  now: readonly UnappliedRow[],
+): UnappliedRow[] | undefined {
   const moved = new Scope(plan.moves.map(({ path }) => path));
   const changed = new Set(plan.directories.map(({ path }) => path));
   const known = new Set(now.map(({ path }) => path));
-  const isPlanned = ({ path }: ShortfallRow): boolean => changed.has(path) || moved.includes(path);
+  const isPlanned = ({ path }: UnappliedRow): boolean => changed.has(path) || moved.includes(path);
   return layer.every((row) => isPlanned(row) || known.has(row.path)) ? layer.filter(isPlanned) : undefined;
 }

@@ -10,10 +10,10 @@ import type { LongCall } from "../../../api/common.js";
 import { unlessDamage } from "../../../errors.js";
 import type { Exchange } from "../../../files/checkout/checkout.js";
 import { halfSwapped } from "../../../files/checkout/rename.js";
-import { placeOf } from "../../../files/directory.js";
+import { handleOf } from "../../../files/directory.js";
 import { ROOT } from "../../../layers/encoding/paths.js";
-import { isMountedElsewhere, mountAt, putBack } from "../../../platform/mounts.js";
-import type { DirectoryUpdate, ShortfallRow } from "../../../store/catalog/directories.js";
+import { isMountedElsewhere, mountAt, reattach } from "../../../platform/mounts.js";
+import type { DirectoryUpdate, UnappliedRow } from "../../../store/catalog/directories.js";
 import type { Mounting } from "../../../store/catalog/workspaces.js";
 import type { Lease } from "../../../store/leases.js";
 import type { Storage } from "../../../store/storage.js";
@@ -21,10 +21,10 @@ import { commit } from "../../commit.js";
 import { rootsToRelocate } from "../../references.js";
 import type { Replacement } from "../driver.js";
 import { leaseLayer } from "./cache/cache.js";
-import { shortfallsOf } from "./cache/layer.js";
-import { retire } from "./cleanup.js";
-import { dressLike, NewGeneration, pathsOf } from "./generation.js";
-import { uncover } from "./hidden-writes.js";
+import { unappliedOf } from "./cache/layer.js";
+import { deleteLater } from "./cleanup.js";
+import { copyMetadata, NewGeneration, pathsOf } from "./generation.js";
+import { moveHiddenWrites } from "./hidden-writes.js";
 import { holdLayerOf } from "./lower.js";
 import {
   detach,
@@ -36,17 +36,17 @@ import {
   tryDetach,
   upperOf,
 } from "./mount.js";
-import { isPossible, shortfallsIn } from "./remount-rules.js";
+import { isPossible, unappliedIn } from "./remount-rules.js";
 import { hasChanged } from "./search.js";
 import { fillUpper } from "./upper.js";
 
 /** A mount that stays busy for longer is reverted in place. */
-const PATIENCE_MS = 50;
+const TIMEOUT_MS = 50;
 
 /** A generation, with what the catalog is to know while it is the workspace's. */
 interface Side {
   mounting: Mounting;
-  shortfalls: ShortfallRow[];
+  shortfalls: UnappliedRow[];
 }
 
 interface Parts {
@@ -55,7 +55,7 @@ interface Parts {
   old: Side;
   next: Side;
   /** The shortfalls that the revert reports. */
-  unapplied: ShortfallRow[];
+  unapplied: UnappliedRow[];
   /** Lets go of the next generation's layer. */
   release(): void;
 }
@@ -101,19 +101,19 @@ export class Remount implements Exchange {
     try {
       const old = {
         mounting: current,
-        shortfalls: catalog.directories.shortfalls({ workspace: row.key, area: "files" }),
+        shortfalls: catalog.directories.unapplied({ workspace: row.key, area: "files" }),
       };
-      const shortfalls = await shortfallsOf(layout, layer);
-      const unapplied = shortfallsIn(request.plan, shortfalls, old.shortfalls);
+      const shortfalls = await unappliedOf(layout, layer);
+      const unapplied = unappliedIn(request.plan, shortfalls, old.shortfalls);
       if (!unapplied) return undefined;
       generation = await NewGeneration.create(storage, row.id, layer);
       await fillUpper(
         storage,
         generation,
-        { carried: request.uncovered, references: rootsToRelocate(row, saved), path: row.path },
+        { carried: request.leftOut, references: rootsToRelocate(row, saved), path: row.path },
         call,
       );
-      dressLike(generation.upper.path, row.path, current.marks);
+      copyMetadata(generation.upper.path, row.path, current.marks);
       await generation.unsynced.sync();
       const next = { mounting: generation.mounting, shortfalls };
       remount = new Remount(storage, { row, request, old, next, unapplied, release });
@@ -132,7 +132,7 @@ export class Remount implements Exchange {
   async #select({ mounting, shortfalls }: Side, from: Side): Promise<Mountable> {
     const row = this.#current;
     if (row.mounting.generation === mounting.generation) return row;
-    const { uncovered: paths } = this.#parts.request;
+    const { leftOut: paths } = this.#parts.request;
     const carry = paths.length > 0 ? { from: from.mounting.generation, paths } : null;
     const directories = [
       { workspace: row.key, area: "files" as const, uncache: [ROOT], settledBelow: [ROOT], shortfalls },
@@ -147,14 +147,14 @@ export class Remount implements Exchange {
   async swap(): Promise<DirectoryUpdate | undefined> {
     const storage = this.#storage;
     const { row, request, old, next, unapplied } = this.#parts;
-    const [upper, since] = [placeOf(upperOf(storage, row)), request.stamp];
+    const [upper, since] = [handleOf(upperOf(storage, row)), request.timestamp];
     // What was written since the capture is in no undo point, and only a checkout would add it.
     const wasWritten = async (): Promise<boolean> =>
-      since !== undefined && hasChanged(storage.context, upper, since, request.uncovered);
+      since !== undefined && hasChanged(storage.context, upper, since, request.leftOut);
     // A process that has just written is likely to do so again, and must not find the path unmounted.
     if (await wasWritten()) return undefined;
     const device = mountAt(row.path)?.device;
-    this.#oldRoot = await tryDetach(storage, row, PATIENCE_MS);
+    this.#oldRoot = await tryDetach(storage, row, TIMEOUT_MS);
     if (this.#oldRoot === undefined) return undefined;
     try {
       this.#covered ??= openSync(row.path, "r");
@@ -170,18 +170,17 @@ export class Remount implements Exchange {
       });
       throw error;
     }
-    return { workspace: row.key, area: "files", shortfalls: unapplied };
+    return { workspace: row.key, area: "files", unapplied };
   }
 
   async unswap(): Promise<void> {
     const [storage, root] = [this.#storage, this.#oldRoot];
     if (root === undefined) return;
-    if (isMounted(storage.context, this.#current))
-      this.#newRoot = await detach(storage, this.#current, PATIENCE_MS);
+    if (isMounted(storage.context, this.#current)) this.#newRoot = await detach(storage, this.#current, TIMEOUT_MS);
     const row = await this.#select(this.#parts.old, this.#parts.next);
     await finishCarry(storage, row);
     this.#oldRoot = undefined;
-    putBack(root, row.path);
+    reattach(root, row.path);
   }
 
   /** Ends whichever generation lost. */
@@ -194,12 +193,13 @@ export class Remount implements Exchange {
     const roots = [this.#oldRoot, this.#newRoot].filter((root) => root !== undefined);
     // Until the row's generation has been mounted, the other may still hold paths that are to be carried over.
     if (isMounted(storage.context, row))
-      await retire(storage, roots.shift(), pathsOf(storage.layout, row.id, lost.mounting.generation).root);
+      await deleteLater(storage, roots.shift(), pathsOf(storage.layout, row.id, lost.mounting.generation).root);
     for (const root of roots) await finishUnmount(root);
     if (this.#covered === undefined) return;
     // What stays hidden keeps the workspace from being mounted again or destroyed, with a message that names it.
-    const { stamp } = this.#parts.request;
-    if (stamp && isMounted(storage.context, row)) await uncover(storage, row, this.#covered, stamp).catch(() => {});
+    const { timestamp } = this.#parts.request;
+    if (timestamp && isMounted(storage.context, row))
+      await moveHiddenWrites(storage, row, this.#covered, timestamp).catch(() => {});
     closeSync(this.#covered);
   }
 }

@@ -1,7 +1,7 @@
 /** Looks through a directory that is, or is to be, an upper directory. */
 
-import { Cursor, type Place, unlessGone } from "../../../files/directory.js";
-import { isBefore, type Stamp } from "../../../files/timestamp.js";
+import { Cursor, type DirectoryHandle, unlessGone } from "../../../files/directory.js";
+import { isBefore, type Timestamp } from "../../../files/timestamp.js";
 import { join, type Name, type Path, ROOT } from "../../../layers/encoding/paths.js";
 import type { Inode } from "../../../platform/files.js";
 import { type Directory, type Stat, using } from "../../../platform/files.js";
@@ -10,7 +10,7 @@ import type { Context } from "../../../store/context.js";
 /** The first path that `test` is true of. It looks neither at nor below those in `passed`. */
 async function search(
   context: Context,
-  place: Place,
+  place: DirectoryHandle,
   passed: ReadonlySet<Path>,
   test: (stat: Stat, parent: Directory, name: Name) => boolean,
 ): Promise<Path | undefined> {
@@ -24,7 +24,7 @@ async function search(
         const stat = passed.has(child) ? undefined : directory.statOf(name);
         if (stat && test(stat, directory, name)) return child;
         if (stat?.type === "directory") todo.push(child);
-        if (context.pace.due) await context.pace.breathe();
+        if (context.timeSlice.isOver) await context.timeSlice.yieldIfOver();
       }
     }
     return undefined;
@@ -34,13 +34,22 @@ async function search(
 }
 
 /** Whether anything but `passed` has been written since the stamp. A name that comes or goes changes its directory. */
-export async function hasChanged(context: Context, upper: Place, since: Stamp, passed: Path[]): Promise<boolean> {
+export async function hasChanged(
+  context: Context,
+  upper: DirectoryHandle,
+  since: Timestamp,
+  passed: Path[],
+): Promise<boolean> {
   if (!using(new Cursor(upper), ({ root }) => isBefore(root.stat(), since))) return true;
   return (await search(context, upper, new Set(passed), (stat) => !isBefore(stat, since))) !== undefined;
 }
 
 /** A path that overlayfs would take for a whiteout, or for one that it has marked itself. */
-export function findOverlayMetadata(context: Context, place: Place, marks: string): Promise<Path | undefined> {
+export function findOverlayMetadata(
+  context: Context,
+  place: DirectoryHandle,
+  marks: string,
+): Promise<Path | undefined> {
   return search(context, place, new Set(), ({ type, major, minor }, parent, name) => {
     if (type === "char-device" && major + minor === 0) return true;
     const isMarked = (inode: Inode): boolean => inode.xattrs().some(([xattr]) => xattr.startsWith(marks));

@@ -5,7 +5,7 @@ import type { Mounting } from "../../../store/catalog/workspaces.js";
 
 const CAP_SYS_ADMIN = 1n << 21n;
 
-export type Marks = Mounting["marks"];
+export type XattrNamespace = Mounting["marks"];
 
 export function unsupported(reason: ErrorReason, why: string, cause?: unknown): VarveError {
   const message = `The overlay driver cannot work here: ${why}. The "directory" driver works anywhere.`;
@@ -31,7 +31,7 @@ export function ownerMap(): string {
 }
 
 /** Throws unless this process may mount overlays. */
-export function marksHere(): Marks {
+export function usableNamespace(): XattrNamespace {
   if (process.platform !== "linux") throw unsupported("platform", "it needs Linux");
   const [, capabilities = "0"] = /^CapEff:\s*(\w+)/m.exec(readFileSync("/proc/self/status", "latin1")) ?? [];
   if (!(BigInt(`0x${capabilities}`) & CAP_SYS_ADMIN)) throw notPermitted();
@@ -39,8 +39,8 @@ export function marksHere(): Marks {
 }
 
 /** A mount with other marks would ignore those in the upper directory, and show deleted files again. */
-export function checkMarks(marks: Marks): void {
-  if (marksHere() === marks) return;
+export function checkNamespace(marks: XattrNamespace): void {
+  if (usableNamespace() === marks) return;
   const where = marks === "user.overlay." ? "in a user namespace" : "as root";
   throw unsupported("other-privileges", `the workspace was made ${where}, and can only be mounted so`);
 }

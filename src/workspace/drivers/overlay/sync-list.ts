@@ -1,8 +1,8 @@
-import type { Item } from "../../../files/checkout/items.js";
+import type { StageItem } from "../../../files/checkout/items.js";
 import { fromByteString } from "../../../layers/encoding/bytes.js";
 import { type Path, ROOT } from "../../../layers/encoding/paths.js";
 import { syncFileSystem, syncPath } from "../../../platform/disk.js";
-import { Jobs } from "../../../platform/task-group.js";
+import { TaskGroup } from "../../../platform/task-group.js";
 
 const MAX_SINGLE_SYNCS = 256;
 const MAX_PATH_BYTES = 2048;
@@ -25,13 +25,15 @@ export class SyncList {
   }
 
   /** For an item that is staged in `directory`. What cannot be opened for a sync goes with the directory that holds it. */
-  addItem(directory: string, { at, entry }: Item): void {
+  addItem(directory: string, { at, entry }: StageItem): void {
     if (entry.type === "file" || entry.type === "directory") this.add(`${directory}/${at}`);
   }
 
   async sync(): Promise<void> {
     if (!this.#paths) return syncFileSystem(this.#root);
     const root = Buffer.from(`${this.#root}/`);
-    await Jobs.each(WIDTH, undefined, this.#paths, (path) => syncPath(Buffer.concat([root, fromByteString(path)])));
+    await TaskGroup.each(WIDTH, undefined, this.#paths, (path) =>
+      syncPath(Buffer.concat([root, fromByteString(path)])),
+    );
   }
 }

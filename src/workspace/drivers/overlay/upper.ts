@@ -1,10 +1,10 @@
 /** What a new upper directory begins with. */
 
 import type { LongCall } from "../../../api/common.js";
-import type { Item } from "../../../files/checkout/items.js";
+import type { StageItem } from "../../../files/checkout/items.js";
 import { relocating } from "../../../files/checkout/relocate.js";
 import { stage } from "../../../files/checkout/stage.js";
-import type { Roots } from "../../../files/relocate/references.js";
+import type { ReferenceRoots } from "../../../files/relocate/references.js";
 import { lookup } from "../../../layers/directory.js";
 import { ancestorsOf, comparePaths, type Path, ROOT } from "../../../layers/encoding/paths.js";
 import { bytesOf } from "../../../layers/entry.js";
@@ -16,7 +16,7 @@ interface Contents {
   /** Paths that will be moved in. */
   carried: Path[];
   /** Cached layers are shared and keep the saved bytes, so each workspace has its own of these files. */
-  references: Roots;
+  references: ReferenceRoots;
   /** The workspace's directory. */
   path: string;
 }
@@ -30,7 +30,7 @@ export async function fillUpper(
 ): Promise<void> {
   const { carried, references } = contents;
   const { trusted, marks } = next.mounting;
-  const [forCarried, items] = [ancestorsOf(carried), [] as Item[]];
+  const [forCarried, items] = [ancestorsOf(carried), [] as StageItem[]];
   const paths = new Set([...forCarried, ...ancestorsOf(references.keys()), ...references.keys()]);
   for (const path of [...paths].filter((each) => each !== ROOT).sort(comparePaths)) {
     const entry = await lookup(storage.objects.recent, treeIn(next.mounting), path);

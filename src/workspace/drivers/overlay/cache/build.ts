@@ -4,7 +4,7 @@ import { chmod, link, lstat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { LongCall } from "../../../../api/common.js";
 import { failure, throwIfAborted } from "../../../../errors.js";
-import type { Item } from "../../../../files/checkout/items.js";
+import type { StageItem } from "../../../../files/checkout/items.js";
 import { stage } from "../../../../files/checkout/stage.js";
 import { createStaging } from "../../../../files/checkout/staging.js";
 import { erase } from "../../../../files/erase.js";
@@ -12,7 +12,7 @@ import { bothDirectories } from "../../../../layers/diff.js";
 import { fromByteString } from "../../../../layers/encoding/bytes.js";
 import { type Path, Scope } from "../../../../layers/encoding/paths.js";
 import { makeDirectory } from "../../../../platform/modes.js";
-import type { ShortfallRow } from "../../../../store/catalog/directories.js";
+import type { UnappliedRow } from "../../../../store/catalog/directories.js";
 import type { Storage } from "../../../../store/storage.js";
 import { SyncList } from "../sync-list.js";
 import type { Delta } from "./delta.js";
@@ -21,12 +21,12 @@ import {
   cacheOf,
   DESCRIPTION,
   formatLinks,
-  formatShortfalls,
+  formatUnapplied,
   LINKS,
   type Lower,
   layerPath,
-  SHORTFALLS,
-  shortfallsOf,
+  UNAPPLIED,
+  unappliedOf,
 } from "./layer.js";
 
 const BLOCK = 4096;
@@ -37,8 +37,8 @@ const MAX_ESTIMATED_BYTES = 1024 * 1024;
 export const UNFINISHED = ".tmp";
 
 /** The shortfalls of the whole tree: the new layer's, and those below that it does not hide. */
-async function allShortfalls({ layout }: Storage, delta: Delta, own: ShortfallRow[]): Promise<ShortfallRow[]> {
-  const below = await shortfallsOf(layout, delta.base);
+async function allShortfalls({ layout }: Storage, delta: Delta, own: UnappliedRow[]): Promise<UnappliedRow[]> {
+  const below = await unappliedOf(layout, delta.base);
   if (below.length === 0) return own;
   const written = new Set([...delta.differences, ...own].map(({ path }) => path));
   const replaced = new Scope(delta.differences.filter((each) => !bothDirectories(each)).map(({ path }) => path));
@@ -52,11 +52,11 @@ async function writeFiles(
   delta: Delta,
   unsynced: SyncList,
   call: LongCall,
-): Promise<{ bytes: number; shortfalls: ShortfallRow[] }> {
+): Promise<{ bytes: number; shortfalls: UnappliedRow[] }> {
   const staging = createStaging(join(directory, "files"));
   const large: [Path, number][] = [];
   let bytes = 0;
-  async function* items(): AsyncGenerator<Item> {
+  async function* items(): AsyncGenerator<StageItem> {
     const inodes = new Set<Path>();
     for await (const item of delta.items()) {
       const { at, entry } = item;
@@ -123,7 +123,7 @@ export async function buildLayer(
       await link(layerPath(layout, base.key, LINKS), join(directory, LINKS));
       unsynced.add(LINKS);
     }
-    if (layer.hasShortfalls) await save(SHORTFALLS, formatShortfalls(shortfalls));
+    if (layer.hasShortfalls) await save(UNAPPLIED, formatUnapplied(shortfalls));
     await save(DESCRIPTION, JSON.stringify(layer));
     // An upper directory is tied to these very inodes, so they must outlast a power loss, as it may.
     await unsynced.sync();

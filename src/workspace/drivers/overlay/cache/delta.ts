@@ -1,5 +1,5 @@
 /** Decides what a cached layer holds. It reads trees and touches nothing. */
-import type { Item } from "../../../../files/checkout/items.js";
+import type { StageItem } from "../../../../files/checkout/items.js";
 import { whiteoutAt } from "../../../../files/checkout/items.js";
 import { withContent } from "../../../../files/checkout/stage.js";
 import { bothDirectories, type Difference, diffTrees, walkTree } from "../../../../layers/diff.js";
@@ -73,7 +73,7 @@ export class Delta {
   }
 
   /** Each directory before its content. */
-  async *items(): AsyncGenerator<Item> {
+  async *items(): AsyncGenerator<StageItem> {
     const written = new Set<Path>([ROOT]);
     for (const difference of this.differences) {
       const { path, after } = difference;

@@ -19,7 +19,7 @@ export async function keysIn({ layout }: Storage): Promise<string[]> {
 
 export async function readAll(storage: Storage, keys: readonly string[]): Promise<CachedLayer[]> {
   const layers: (CachedLayer | undefined)[] = [];
-  await storage.context.pace.each(keys, (key) => layers.push(readLayer(storage.layout, key)));
+  await storage.context.timeSlice.each(keys, (key) => layers.push(readLayer(storage.layout, key)));
   return layers.filter((layer) => layer !== undefined);
 }
 

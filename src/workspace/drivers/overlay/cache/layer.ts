@@ -15,16 +15,16 @@ import { toHex } from "../../../../layers/encoding/bytes.js";
 import type { Path } from "../../../../layers/encoding/paths.js";
 import { EMPTY_TREE, type Tree } from "../../../../layers/entry.js";
 import { formatRoots, parseRoots } from "../../../../layers/entry-codec.js";
-import type { ShortfallRow } from "../../../../store/catalog/directories.js";
+import type { UnappliedRow } from "../../../../store/catalog/directories.js";
 import type { Mounting } from "../../../../store/catalog/workspaces.js";
 import type { Context } from "../../../../store/context.js";
 import type { Layout } from "../../../../store/layout.js";
-import { type Marks, ownerMap } from "../support.js";
+import { ownerMap, type XattrNamespace } from "../support.js";
 
 const VERSION = 1;
 export const DESCRIPTION = "layer.json";
 export const LINKS = "links.json";
-export const SHORTFALLS = "shortfalls.json";
+export const UNAPPLIED = "shortfalls.json";
 
 /** What a layer is to show. */
 export type Lower = Pick<Mounting, "roots" | "trusted" | "marks">;
@@ -46,7 +46,7 @@ export interface CachedLayer extends Lower {
 /** The members of each hard-link group, by its marker. */
 export type Links = Map<Path, Set<Path>>;
 
-export function lowerOf(files: Tree, trusted: boolean, marks: Marks): Lower {
+export function lowerOf(files: Tree, trusted: boolean, marks: XattrNamespace): Lower {
   return { roots: formatRoots({ files, state: EMPTY_TREE }), trusted, marks };
 }
 
@@ -100,8 +100,8 @@ export function formatLinks(links: Links): string {
 
 type StoredShortfall = [path: Path, wanted: string, got: string | null, withheld: boolean];
 
-export async function shortfallsOf(layout: Layout, layer: CachedLayer | undefined): Promise<ShortfallRow[]> {
-  const rows = layer?.hasShortfalls ? await readList<StoredShortfall>(layout, layer, SHORTFALLS) : [];
+export async function unappliedOf(layout: Layout, layer: CachedLayer | undefined): Promise<UnappliedRow[]> {
+  const rows = layer?.hasShortfalls ? await readList<StoredShortfall>(layout, layer, UNAPPLIED) : [];
   // Copies, since a small Buffer is part of a pool, all of which would go along to a worker.
   const decode = (text: string): Uint8Array => new Uint8Array(Buffer.from(text, "base64"));
   return rows.map(([path, wanted, got, withheld]) => ({
@@ -112,7 +112,7 @@ export async function shortfallsOf(layout: Layout, layer: CachedLayer | undefine
   }));
 }
 
-export function formatShortfalls(rows: readonly ShortfallRow[]): string {
+export function formatUnapplied(rows: readonly UnappliedRow[]): string {
   const encode = (bytes: Uint8Array): string => Buffer.from(bytes).toString("base64");
   return JSON.stringify(
     rows.map(
