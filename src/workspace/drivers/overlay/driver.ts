@@ -13,6 +13,7 @@ import { ROOT } from "../../../layers/encoding/paths.js";
 import { EMPTY_TREE } from "../../../layers/entry.js";
 import { syncFileSystem } from "../../../platform/disk.js";
 import { reattach } from "../../../platform/mounts.js";
+import type { DirectoryUpdate } from "../../../store/catalog/directories.js";
 import type { WorkspaceRow } from "../../../store/catalog/workspaces.js";
 import type { Storage } from "../../../store/storage.js";
 import { commit } from "../../commit.js";
@@ -146,7 +147,7 @@ export const overlayDriver: Driver = {
       const generation = await NewGeneration.create(storage, row.id, layer);
       if (findDirectory(row.path)) copyMetadata(generation.upper.path, row.path, layer.marks);
       await generation.unsynced.sync();
-      const directories = [{ workspace: row.key, area: "files" as const, settledBelow: [ROOT] }];
+      const directories: DirectoryUpdate[] = [{ workspace: row.key, area: "files", appliedBelow: [ROOT] }];
       await commit(storage, { id: row.id, patch: { mounting: generation.mounting }, directories });
       const takeBack = (): Promise<void> => unmountAny(storage, row).then(() => generation.discard());
       await attach(storage, row).catch((error) => takeBack().then(() => Promise.reject(error)));

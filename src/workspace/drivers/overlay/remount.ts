@@ -134,8 +134,8 @@ export class Remount implements Exchange {
     if (row.mounting.generation === mounting.generation) return row;
     const { leftOut: paths } = this.#parts.request;
     const carry = paths.length > 0 ? { from: from.mounting.generation, paths } : null;
-    const directories = [
-      { workspace: row.key, area: "files" as const, uncache: [ROOT], settledBelow: [ROOT], shortfalls },
+    const directories: DirectoryUpdate[] = [
+      { workspace: row.key, area: "files", uncache: [ROOT], appliedBelow: [ROOT], unapplied: shortfalls },
     ];
     return (await commit(this.#storage, {
       id: row.id,
