@@ -1,13 +1,13 @@
 /**
- * Garbage collection, beside writers and readers that it never blocks.
+ * Garbage collection. It runs concurrently with writers and readers, and never blocks them.
  *
- *   1. mark      what the roots need, and plan which packs go
- *   2. condemn   those packs: writers that start now store their own copy of anything in them
- *   3. wait      for the writers that started earlier, and may rely on them
- *   4. mark      the roots that have appeared since
- *   5. sweep     copy what is live out of the condemned packs, strike them from the catalog, delete the files
+ *   1. mark    the objects that the roots need, and plan which packs to delete
+ *   2. flag    those packs as obsolete: writers that start now store their own copy of any object in them
+ *   3. wait    for the writers that started earlier, which may rely on the obsolete packs
+ *   4. mark    the roots that have appeared since
+ *   5. sweep   copy live objects out of the obsolete packs, unregister the packs, and delete their files
  *
- * A reader that finds a pack gone looks the object up again.
+ * A reader that finds a pack missing looks the object up again.
  */
 
 import type { GcOptions, GcResult } from "../api/store.js";
@@ -30,10 +30,10 @@ import { type PackUse, planSweep, type SweepPlan } from "./plan.js";
 import { markPacksObsolete, type ObsoletePack, Repacker } from "./repack.js";
 import { findRoots } from "./roots.js";
 
-/** The catalog is rebuilt once this share of it has been freed. */
+/** The catalog is vacuumed once this fraction of it is free. */
 const VACUUM_SHARE = 0.15;
 
-/** Gives the catalog's free space back. It does not wait for others: the next gc may have better luck. */
+/** Returns the catalog's free space to the filesystem. If the catalog is busy, that is left to the next gc. */
 export const compactCatalog = task("compactCatalog", ({ catalog: { sql } }, freedShare: number): void => {
   const pages = (pragma: string): number => sql.db.pragma(pragma, { simple: true }) as number;
   try {
@@ -49,7 +49,7 @@ class Collection {
   readonly #storage: Storage;
   readonly #options: GcOptions;
   readonly #marks: MarkSet;
-  /** The snapshots whose figures a merge has left to be counted. */
+  /** The snapshots whose stats must be recomputed because their parent was merged into them. */
   #outdated: string[] = [];
   #objects = 0;
   #deletedObjects = 0;
@@ -77,7 +77,7 @@ class Collection {
     result.leftoversCleared = await recoverWorkspaces(storage, result.dryRun);
     result.undoPointsExpired = await withReserve(storage, () => expireUndoPoints(storage, result.dryRun));
     Object.assign(result, await evictLayers(storage, this.#options));
-    // Before the marking, so that a pack which a later snapshot brings is not taken for dead.
+    // Take the inventory before marking, so that the pack of a later snapshot is not mistaken for garbage.
     const inventory = await Inventory.take(storage, this.#options);
     await this.#mark();
     const plan = planSweep(await this.#usesOf(inventory), this.#options.thorough ?? false);
@@ -95,11 +95,11 @@ class Collection {
     try {
       await this.#sweep(plan, inventory);
     } finally {
-      // A pack that stays condemned is only deduplicated against less, until the next gc.
+      // If this fails, the packs stay obsolete until the next gc, which only costs some deduplication.
       if (storage.catalog.objects.hasObsolete()) await storage.transact(markPacksObsolete, []).catch(() => {});
     }
     await updateStats(storage, this.#outdated, this.#options).catch((error) => {
-      // They can still be counted when someone asks.
+      // The stats can still be computed on demand.
       if (!lacksSpace(error)) throw error;
     });
     const freedShare = this.#deletedObjects / Math.max(1, this.#objects);
@@ -114,7 +114,7 @@ class Collection {
     const roots = await findRoots(this.#storage, { withExpired: !this.result.dryRun });
     this.#outdated = roots.flatMap(({ snapshot }) => (snapshot?.stats.outdated ? snapshot.id : []));
     const advance = meter(this.#options, "mark", "snapshots", roots.length);
-    // While anything that is needed is missing, what looks like garbage may be the last copy of it.
+    // Stop if a needed object is missing: a pack that looks like garbage may hold its last copy.
     const checkPresent = presenceCheck(this.#storage);
     for (const root of roots) {
       await this.#marks.add(root, this.#options, checkPresent);
@@ -141,7 +141,7 @@ class Collection {
     return [...uses.values()];
   }
 
-  async #earlierWritersEnd(): Promise<boolean> {
+  async #waitForEarlierWriters(): Promise<boolean> {
     const { layout, options } = this.#storage;
     const earlier = new Set(liveLeases(layout, (kind) => kind === "write").map(({ subject }) => subject));
     const ended = (): true | undefined =>
@@ -149,18 +149,18 @@ class Collection {
     return (await poll(ended, options.lockTimeoutMs, this.#options.signal)) === true;
   }
 
-  async #withSurvivors(packs: readonly PackUse[], { frames }: Inventory): Promise<ObsoletePack[]> {
-    const byPack = new Map(packs.map((pack): [number, ObsoletePack] => [pack.id, { ...pack, survivors: [] }]));
+  async #withLiveFrames(packs: readonly PackUse[], { frames }: Inventory): Promise<ObsoletePack[]> {
+    const byPack = new Map(packs.map((pack): [number, ObsoletePack] => [pack.id, { ...pack, liveFrames: [] }]));
     const byFrame = new Map<number, FrameSelection>();
     await eachObject(this.#storage, this.#options, ([hash, id, slot, size]) => {
       const frame = frames.get(id);
-      const selections = frame && byPack.get(frame.pack)?.survivors;
+      const selections = frame && byPack.get(frame.pack)?.liveFrames;
       if (!frame || !selections || !this.#marks.has(hash)) return;
       const selection = byFrame.get(id) ?? { frame, objects: [] };
       if (selection.objects.push([slot, hash, size]) === 1) selections.push(selection);
       byFrame.set(id, selection);
     });
-    for (const { survivors } of byPack.values()) survivors.sort((a, b) => a.frame.id - b.frame.id);
+    for (const { liveFrames } of byPack.values()) liveFrames.sort((a, b) => a.frame.id - b.frame.id);
     return [...byPack.values()];
   }
 
@@ -171,13 +171,13 @@ class Collection {
     await this.#storage.failpoint("gc:mark-obsolete");
     await withReserve(this.#storage, () => this.#storage.transact(markPacksObsolete, ids));
     await this.#storage.failpoint("gc:wait-for-writers");
-    if (!(await this.#earlierWritersEnd())) {
+    if (!(await this.#waitForEarlierWriters())) {
       this.result.deferredBytes = plan.freedBytes;
       return;
     }
     await this.#mark();
     const repacker = new Repacker(this.#storage, this.#options, this.result, this.#objects);
-    await repacker.run(await this.#withSurvivors(obsolete, inventory));
+    await repacker.run(await this.#withLiveFrames(obsolete, inventory));
     this.#deletedObjects = repacker.deletedObjects;
   }
 }

@@ -1,4 +1,4 @@
-/** What the store holds, and how much of it is needed. */
+/** Lists the packs, frames and objects in the catalog, one page of rows at a time. */
 
 import type { LongCall } from "../api/common.js";
 import { throwIfAborted } from "../errors.js";
@@ -57,7 +57,7 @@ export class Inventory {
   }
 }
 
-/** Returns a function that gives an object's length, and throws unless its bytes are in place. It does not read them. */
+/** Returns a function that gives an object's length, and throws if its bytes are missing. It does not read them. */
 export function presenceCheck({ catalog, layout }: Storage): (hash: Hash) => number {
   const present = new Set<number>();
   return (hash) => {

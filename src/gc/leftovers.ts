@@ -1,4 +1,4 @@
-/** What crashes and the passing of time leave behind, apart from dead objects. */
+/** Cleans up everything but dead objects: interrupted operations, expired undo points and cached layers. */
 
 import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
@@ -25,7 +25,7 @@ async function clearDriverLeftovers(storage: Storage, row: WorkspaceRow, dryRun:
   if (!mount) return 0;
   const { length } = await mount.leftovers(storage, row);
   if (dryRun || length === 0) return length;
-  // Asked again with the turn, since a revert under way has such a directory too.
+  // List them again under the workspace lock, since a revert in progress has such a directory too.
   const clear = async (): Promise<void> => {
     const now = storage.catalog.workspaces.get(row.id);
     for (const path of now ? await mount.leftovers(storage, now) : []) await erase(storage, path);
@@ -41,13 +41,14 @@ export async function recoverWorkspaces(storage: Storage, dryRun: boolean): Prom
   let count = 0;
   for (const row of catalog.workspaces.all()) {
     count += await clearDriverLeftovers(storage, row, dryRun);
-    // A reboot alone is left to the workspace's next use: checking it reads every file.
+    // The check after a reboot reads every file, so it is left to the workspace's next use.
     if (!wasInterrupted(storage, row)) continue;
-    // One that cannot be settled keeps what it needs, and must not keep gc from freeing the space that it lacks.
+    // A failed recovery must not stop gc, since it may have failed for lack of space. The workspace keeps its data.
     if (dryRun || (await recoverIfUnlocked(storage, row).catch(() => false))) count++;
     await context.timeSlice.yieldIfOver();
   }
-  // A workspace's row is made before its home and deleted after it, so a home without one is never in use.
+  // A workspace's row is created before its directory in the store and deleted after it, so a directory without a
+  // row is never in use.
   for (const id of await readdir(layout.workspaces)) {
     if (catalog.workspaces.get(id) || !isId(id)) continue;
     if (dryRun || (await erase(storage, homeOf(layout, id)))) count++;
@@ -61,7 +62,7 @@ export async function expireUndoPoints(storage: Storage, dryRun: boolean): Promi
   for (const { id, key, settings } of workspaces.all()) {
     const drop = evictions(workspaces.undoPoints(key), settings);
     if (drop.length === 0) continue;
-    // Not while the workspace is being changed, which may be an undo to one of them.
+    // Skip a locked workspace: the call in progress may be an undo to one of these points.
     if (dryRun || (await ifUnlocked(storage, id, () => commit(storage, { id, undoPoints: { drop } }))))
       count += drop.length;
   }
@@ -70,7 +71,7 @@ export async function expireUndoPoints(storage: Storage, dryRun: boolean): Promi
 
 const DEFAULT_CACHE_BYTES = 8 * 1024 ** 3;
 
-/** Evicts cached layers. One of a tree that nothing has any more goes whatever the budget. */
+/** Evicts cached layers. A layer whose tree no root refers to is evicted regardless of the budget. */
 export async function evictLayers(
   storage: Storage,
   { cacheBytes = DEFAULT_CACHE_BYTES, dryRun = false, thorough = false }: GcOptions,

@@ -3,7 +3,7 @@ import { storeBusy } from "../store/layout.js";
 import { withReserve } from "../store/reserve.js";
 import type { Storage } from "../store/storage.js";
 
-/** Runs `work` while no gc does, so that no object goes from under it. */
+/** Runs `work` under the store's gc lock, so that no object is deleted meanwhile. */
 export async function withoutGc<Result>(
   storage: Storage,
   signal: AbortSignal | undefined,

@@ -6,7 +6,7 @@ import { ObjectSet, oneByOne, TreeWalk } from "../layers/walk.js";
 import type { Storage } from "../store/storage.js";
 import type { Root } from "./roots.js";
 
-/** Visits the objects of a root, and names it in any damage. */
+/** Visits the objects of a root. A corruption error is rethrown with the root's label. */
 export async function visitRoot(
   storage: Storage,
   root: Root,

@@ -13,9 +13,10 @@ interface Orphan {
   size: number;
 }
 
-/** The packs that were never entered in the catalog, or were struck from it, and whose writers are gone. */
+/** Lists the pack files that were never registered or have been unregistered, and whose writers have ended. */
 export async function orphanedPacks({ catalog, layout, context }: Storage): Promise<Orphan[]> {
-  // In this order: a session takes its lease before it makes a file, and enters the file before it lets the lease go.
+  // The order matters: a session takes its lease before it creates a pack, and registers the pack before it
+  // releases the lease.
   const files = await readdir(layout.packs);
   const writing = new Set(liveLeases(layout, (kind) => kind === "write").map(({ subject }) => subject));
   const paths: string[] = [];
@@ -28,12 +29,12 @@ export async function orphanedPacks({ catalog, layout, context }: Storage): Prom
   return orphans;
 }
 
-/** Changes nothing, and yet reaches the disk. */
+/** A transaction that changes no data but still writes and syncs the catalog. */
 export const touchCatalog = transaction("touchCatalog", ({ catalog }, _: null) => catalog.sql.touch());
 
 /**
- * An orphan may yet be named by a commit whose sync failed, or whose writer died first. Nobody sees that commit now,
- * but it lies in the log, where the recovery after a crash would find it. So one of our own first takes its place.
+ * A commit whose sync failed, or whose writer died first, may refer to an orphan. That commit is invisible now, but
+ * crash recovery could find it in the write-ahead log, so a new commit overwrites it before any orphan is deleted.
  */
 export async function deleteOrphans(storage: Storage, orphans: readonly Orphan[]): Promise<void> {
   if (orphans.length > 0) await withReserve(storage, () => storage.transact(touchCatalog, null));

@@ -8,15 +8,15 @@ export interface PackUse extends PackRow {
 }
 
 export interface SweepPlan {
-  /** Packs that nothing needs, and packs whose live objects are to move. */
+  /** `dead` packs have no live objects. The live objects of `rewrite` packs are copied to new packs. */
   dead: PackUse[];
   rewrite: PackUse[];
   freedBytes: number;
 }
 
-/** Garbage may stay up to this share of the live bytes, which spares most of the copying. */
+/** Garbage up to this fraction of the live bytes is left in place, which avoids most of the copying. */
 const TOLERATED_GARBAGE = 0.03;
-/** Each small pack costs a file and a partly filled block. They are joined once there are this many. */
+/** Each small pack costs a file and a partly filled block, so small packs are combined once there are enough. */
 const TINY_PACK_BYTES = 256 * 1024;
 const MIN_TINY_PACKS = 8;
 
@@ -29,7 +29,7 @@ export function planSweep(packs: readonly PackUse[], thorough: boolean): SweepPl
   const live = packs.filter(({ liveObjects }) => liveObjects > 0);
   const tiny = live.filter(({ size }) => size < TINY_PACK_BYTES);
   const rewrite = new Set(tiny.length >= MIN_TINY_PACKS ? tiny : []);
-  // Those that free the most for each byte copied go first, until the rest is tolerable.
+  // Rewrite the packs that free the most per byte copied first, until the remaining garbage is tolerable.
   const sparse = live
     .filter((pack) => pack.liveObjects < pack.objects && !rewrite.has(pack))
     .sort((a, b) => a.liveBytes / a.size - b.liveBytes / b.size);

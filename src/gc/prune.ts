@@ -17,20 +17,20 @@ import { applyKeepRules, checkKeepsSomething, hasKeepRule } from "./retention.js
 import { findRoots, snapshotRoot } from "./roots.js";
 import { freeableBy } from "./usage.js";
 
-/** Why each snapshot in scope stays. One without a reason goes. */
-type Verdicts = Map<string, KeepReason[]>;
+/** The reasons to keep each snapshot in scope. A snapshot without a reason is removed. */
+type KeepReasons = Map<string, KeepReason[]>;
 
-const YIELDS_TO_BUDGET: ReadonlySet<KeepReason> = new Set(["within", "hourly", "daily"]);
+const OVERRIDDEN_BY_BUDGET: ReadonlySet<KeepReason> = new Set(["within", "hourly", "daily"]);
 
-async function addGuards(
+async function addProtectedReasons(
   storage: Storage,
   scope: readonly SnapshotRow[],
-  verdicts: Verdicts,
+  keepReasons: KeepReasons,
   policy: PrunePolicy,
 ): Promise<void> {
   const uses = new Uses(storage.context);
   await storage.context.timeSlice.each(scope, ({ id, name }) => {
-    const reasons = verdicts.get(id) as KeepReason[];
+    const reasons = keepReasons.get(id) as KeepReason[];
     const kinds = uses.holdersOf(id, true).map(({ kind }) => kind);
     if (name !== null && !policy.includeNamed) reasons.push("named");
     if (kinds.includes("active")) reasons.push("active");
@@ -38,39 +38,40 @@ async function addGuards(
   });
 }
 
-/** Counts what must stay, then admits the others from the newest down until one does not fit. */
+/** Counts the snapshots that must be kept, then keeps the others, newest first, until one exceeds the budget. */
 async function applyBudget(
   storage: Storage,
   scope: readonly SnapshotRow[],
-  verdicts: Verdicts,
+  keepReasons: KeepReasons,
   policy: PrunePolicy,
 ): Promise<void> {
   if (policy.maxBytes === undefined) return;
-  const [marks, weigh] = [new MarkSet(storage), storedSizeLookup(storage)];
-  const reasonsOf = ({ id }: SnapshotRow): KeepReason[] => verdicts.get(id) as KeepReason[];
-  const mustStay = (row: SnapshotRow): boolean => reasonsOf(row).some((reason) => !YIELDS_TO_BUDGET.has(reason));
+  const [marks, sizeOf] = [new MarkSet(storage), storedSizeLookup(storage)];
+  const reasonsOf = ({ id }: SnapshotRow): KeepReason[] => keepReasons.get(id) as KeepReason[];
+  const mustStay = (row: SnapshotRow): boolean =>
+    reasonsOf(row).some((reason) => !OVERRIDDEN_BY_BUDGET.has(reason));
   let left = parseSize(policy.maxBytes);
   const count = (row: SnapshotRow): Promise<void> =>
-    marks.add(snapshotRoot(row), policy, (hash) => (left -= weigh(hash)));
+    marks.add(snapshotRoot(row), policy, (hash) => (left -= sizeOf(hash)));
   for (const row of scope.filter(mustStay)) await count(row);
   for (const row of scope.filter((each) => !mustStay(each))) {
     if (hasKeepRule(policy) && reasonsOf(row).length === 0) continue;
     if (left >= 0) await count(row);
-    if (left < 0) verdicts.set(row.id, []);
-    else if (reasonsOf(row).length === 0) verdicts.set(row.id, ["budget"]);
+    if (left < 0) keepReasons.set(row.id, []);
+    else if (reasonsOf(row).length === 0) keepReasons.set(row.id, ["budget"]);
   }
 }
 
-/** Plays the removals through, children first. A snapshot where branches that stay part has to stay itself. */
-function playThrough(
+/** Simulates the removals, children first. A snapshot with several remaining children must be kept. */
+function simulateRemovals(
   newestFirst: readonly SnapshotRow[],
-  verdicts: Verdicts,
+  keepReasons: KeepReasons,
 ): Map<string, RemoveResult["outcome"]> {
   const branches = new Map<string | null, number>();
   const outcomes = new Map<string, RemoveResult["outcome"]>();
   for (const { id, parent } of newestFirst) {
     const children = branches.get(id) ?? 0;
-    const reasons = verdicts.get(id);
+    const reasons = keepReasons.get(id);
     if (reasons?.length === 0 && children > 1) reasons.push("shared");
     if (reasons?.length === 0) outcomes.set(id, children === 0 ? "deleted" : "merged-into-child");
     if (outcomes.get(id) !== "deleted") branches.set(parent, (branches.get(parent) ?? 0) + 1);
@@ -89,19 +90,19 @@ export function prune(storage: Storage, policy: PrunePolicy): Promise<PruneResul
   return withoutGc(storage, policy.signal, async () => {
     const chosen = new Set((await listRecords(storeGraph(storage), { workspace, labels })).map(({ id }) => id));
     const roots = await findRoots(storage, { withExpired: false });
-    // By ancestry and then by arrival, since a clock that was wrong must not decide what is lost.
+    // Order by ancestry and then by insertion, so that a wrong clock cannot decide what is removed.
     const newestFirst = ancestorsFirst(roots.flatMap(({ snapshot }) => snapshot ?? [])).reverse();
     const scope = newestFirst.filter(({ id }) => chosen.has(id));
-    const verdicts = applyKeepRules(scope, policy, Date.now());
-    await addGuards(storage, scope, verdicts, policy);
-    await applyBudget(storage, scope, verdicts, policy);
-    const outcomes = playThrough(newestFirst, verdicts);
+    const keepReasons = applyKeepRules(scope, policy, Date.now());
+    await addProtectedReasons(storage, scope, keepReasons, policy);
+    await applyBudget(storage, scope, keepReasons, policy);
+    const outcomes = simulateRemovals(newestFirst, keepReasons);
 
     const advance = meter(policy, "remove", "snapshots", outcomes.size);
-    // Each removal asks the guards again, in its own transaction.
+    // Each removal repeats the in-use checks in its own transaction.
     for (const id of dryRun ? [] : [...outcomes.keys()]) {
       const result = await removeInBulk(storage, { id, unlessNamed: !policy.includeNamed }, policy);
-      if (result instanceof VarveError) verdicts.set(id, [reasonFor(result)]);
+      if (result instanceof VarveError) keepReasons.set(id, [reasonFor(result)]);
       if (!result || result instanceof VarveError) outcomes.delete(id);
       else outcomes.set(id, result.outcome);
       advance(1);
@@ -113,7 +114,7 @@ export function prune(storage: Storage, policy: PrunePolicy): Promise<PruneResul
         outcomes.has(id) ? [{ id, name, outcome: outcomes.get(id) as RemoveResult["outcome"] }] : [],
       ),
       kept: oldestFirst
-        .map(({ id, name }) => ({ id, name, reasons: verdicts.get(id) as KeepReason[] }))
+        .map(({ id, name }) => ({ id, name, reasons: keepReasons.get(id) as KeepReason[] }))
         .filter(({ reasons }) => reasons.length > 0),
       freeableBytes: await freeableBy(storage, roots, new Set(outcomes.keys()), policy),
     };

@@ -1,4 +1,4 @@
-/** The steps of gc that delete packs. They are what makes room on a full disk, so each may draw on the reserve. */
+/** The steps of gc that delete packs. They free space on a full disk, so each may use the reserve. */
 
 import type { LongCall } from "../api/common.js";
 import type { GcResult } from "../api/store.js";
@@ -18,13 +18,13 @@ import { garbageIn, type PackUse } from "./plan.js";
 const ROUND_BYTES = 256 * 1024 * 1024;
 const JOB_BYTES = 8 * 1024 * 1024;
 
-/** It always reaches the disk, even if nothing changes. */
+/** Always writes and syncs the catalog, even if no row changes. "condemnPacks" is its task name. */
 export const markPacksObsolete = transaction("condemnPacks", ({ catalog }, ids: number[]) => {
   catalog.sql.touch();
   catalog.objects.markObsolete(ids);
 });
 
-/** Returns how many objects went. */
+/** Registers the new packs and unregisters the old ones. Returns the number of objects deleted. */
 export const replacePacks = transaction(
   "replacePacks",
   ({ catalog }, { packs, old }: { packs: NewPack[]; old: number[] }) => {
@@ -33,15 +33,16 @@ export const replacePacks = transaction(
   },
 );
 
-/** A condemned pack, with the objects in it that are still needed. */
+/** An obsolete pack, with the objects in it that are still needed. */
 export interface ObsoletePack extends PackUse {
-  survivors: FrameSelection[];
+  liveFrames: FrameSelection[];
 }
 
 function storedBytesOf(selections: readonly FrameSelection[]): number {
   return selections.reduce((sum, { frame }) => sum + frame.length, 0);
 }
 
+/** Deletes obsolete packs, after copying their live objects to new packs. */
 export class Repacker {
   deletedObjects = 0;
   readonly #storage: Storage;
@@ -50,7 +51,7 @@ export class Repacker {
   readonly #objects: number;
   #advance = (_bytes: number): void => {};
 
-  /** It adds what it does to `result`. `objects` is their number in the whole store. */
+  /** Progress is added to `result`. `objects` is the number of objects in the whole store. */
   constructor(storage: Storage, call: LongCall, result: GcResult, objects: number) {
     this.#storage = storage;
     this.#call = call;
@@ -59,15 +60,15 @@ export class Repacker {
   }
 
   async run(obsolete: readonly ObsoletePack[]): Promise<void> {
-    const dead = obsolete.filter(({ survivors }) => survivors.length === 0);
-    const sparse = obsolete.filter(({ survivors }) => survivors.length > 0);
+    const dead = obsolete.filter(({ liveFrames }) => liveFrames.length === 0);
+    const sparse = obsolete.filter(({ liveFrames }) => liveFrames.length > 0);
     this.#advance = meter(
       this.#call,
       "repack",
       "bytes",
-      storedBytesOf(sparse.flatMap(({ survivors }) => survivors)),
+      storedBytesOf(sparse.flatMap(({ liveFrames }) => liveFrames)),
     );
-    // The dead go first, since that needs the least space and makes some.
+    // Delete the dead packs first: that needs the least space, and frees some for the copies.
     if (dead.length > 0) await withReserve(this.#storage, () => this.#replace(dead));
     const left = new Set(sparse);
     try {
@@ -81,17 +82,20 @@ export class Repacker {
     }
   }
 
-  /** Where a round does not fit, each pack makes room for the next, from the one with the least to copy upwards. */
+  /**
+   * For a disk too full for a round: rewrites one pack at a time, least live bytes first, to make room for the
+   * next.
+   */
   async #replaceSingly(packs: ObsoletePack[]): Promise<void> {
     const [storage, result] = [this.#storage, this.#result];
     const queue = packs.filter((pack) => garbageIn(pack) > 0).sort((a, b) => a.liveBytes - b.liveBytes);
-    // A commit that failed has left its packs behind.
-    const tidy = async (): Promise<void> => deleteOrphans(storage, await orphanedPacks(storage));
+    // A failed commit leaves orphaned packs behind.
+    const removeOrphans = async (): Promise<void> => deleteOrphans(storage, await orphanedPacks(storage));
     for (const [index, pack] of queue.entries()) {
       try {
-        await withReserve(storage, () => tidy().then(() => this.#replace([pack])));
+        await withReserve(storage, () => removeOrphans().then(() => this.#replace([pack])));
       } catch (error) {
-        await tidy().catch(() => {});
+        await removeOrphans().catch(() => {});
         if (!lacksSpace(error) || result.freedBytes <= 0) throw error;
         result.deferredBytes = Math.round(queue.slice(index).reduce((sum, each) => sum + garbageIn(each), 0));
         return;
@@ -102,7 +106,7 @@ export class Repacker {
   async #replace(old: readonly ObsoletePack[]): Promise<void> {
     const [storage, result] = [this.#storage, this.#result];
     const { pool, layout, options } = storage;
-    const selections = old.flatMap(({ survivors }) => survivors);
+    const selections = old.flatMap(({ liveFrames }) => liveFrames);
     const heavy = selections.reduce((sum, { frame }) => sum + frame.rawLength, 0) > JOB_BYTES / 4;
     await WriteSession.run(storage, { underQuota: false }, async (session) => {
       await TaskGroup.each(
@@ -116,7 +120,7 @@ export class Repacker {
       );
       const ids = old.map(({ id }) => id);
       await storage.failpoint("gc:replace-packs");
-      // Striking the packs reads the whole table of objects, at a tenth of the cost of writing it.
+      // Unregistering packs reads the whole objects table, at a tenth of the cost of writing it.
       this.deletedObjects += await session.commit(
         replacePacks,
         (packs) => ({ packs, old: ids }),

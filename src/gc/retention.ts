@@ -19,11 +19,14 @@ export function checkKeepsSomething(policy: PrunePolicy): void {
   if (keeps !== keepNone) return;
   const message = keeps
     ? "keepNone contradicts the other rules of this policy. Leave out one or the other."
-    : "This policy would keep no snapshot. Add a rule such as keepLast, or say keepNone if that is meant.";
+    : "This policy would keep no snapshot. Add a rule such as keepLast, or pass keepNone: true.";
   throw invalid(message, { reason: keeps ? "contradiction" : "keeps-nothing" });
 }
 
-/** A snapshot is no older than one that its workspace took before it, unless that claims to be from the future. */
+/**
+ * Corrects for a clock that was set back: a snapshot counts as no older than earlier snapshots of its workspace.
+ * Times in the future are not carried over to later snapshots.
+ */
 function latestTimes(newestFirst: readonly Dated[], now: number): Map<string, number> {
   const latest = new Map<string | null, number>();
   const times = new Map<string, number>();
@@ -35,7 +38,7 @@ function latestTimes(newestFirst: readonly Dated[], now: number): Map<string, nu
   return times;
 }
 
-/** The rules that keep each snapshot. They are given newest first. */
+/** Returns the rules that keep each snapshot. `snapshots` must be ordered newest first. */
 export function applyKeepRules(
   snapshots: readonly Dated[],
   policy: PrunePolicy,

@@ -12,10 +12,10 @@ import { mention } from "../tree/names.js";
 import { allSnapshots } from "../tree/store-graph.js";
 import { evictions } from "../workspace/undo-points.js";
 
-/** Something that needs objects. */
+/** A gc root: a snapshot, undo point or operation whose objects must be kept. */
 export interface Root {
   kind: "snapshot" | "undo" | "operation";
-  /** How a message names it. */
+  /** Names the root in error messages. */
   label: string;
   trees: Hash[];
   record?: Hash;
@@ -45,10 +45,10 @@ function keptBy({ workspaces }: Catalog, row: WorkspaceRow, withExpired: boolean
     .filter(({ id }) => !expired.includes(id))
     .map(({ saved }): Kept => ({ kind: "undo", label: `an undo point ${of}`, saved }));
   if (pause) kept.push({ kind: "undo", label: `the pause ${of}`, saved: pause });
-  if (forkPoint) kept.push({ kind: "undo", label: `the first files ${of}`, saved: forkPoint });
+  if (forkPoint) kept.push({ kind: "undo", label: `the fork point ${of}`, saved: forkPoint });
   if (journal?.kind === "revert")
     kept.push({ kind: "operation", label: `a revert ${of}`, saved: journal.to.saved });
-  // An overlay's upper directory is relative to this tree, whatever has become of the snapshot that had it.
+  // An overlay's upper directory is relative to this tree, even if the tree's snapshot has been removed.
   if (mounting) kept.push({ kind: "operation", label: `the mounted base ${of}`, saved: mounting });
   return kept;
 }
@@ -58,11 +58,11 @@ export function keptByWorkspaces(catalog: Catalog, withExpired: boolean): Kept[]
 }
 
 /**
- * All that needs objects now, with snapshots in order of arrival.
+ * Returns all current gc roots, with snapshots in order of insertion.
  *
- * Data passes both ways between snapshots and workspaces: a pause becomes a snapshot, and an undo point outlives the
- * snapshot under it. So the workspaces are read at one instant with the newest snapshots, and nothing that the catalog
- * held at that instant is missed. Leases come last, because a snapshot removed before it may live on in one.
+ * Data moves both ways between snapshots and workspaces: a pause becomes a snapshot, and an undo point outlives its
+ * snapshot. So the workspaces and the newest snapshots are read in one transaction, which misses nothing that the
+ * catalog held then. Leases are read last, because a lease may still hold a snapshot that was removed earlier.
  */
 export async function findRoots(storage: Storage, { withExpired }: { withExpired: boolean }): Promise<Root[]> {
   const { catalog, layout } = storage;

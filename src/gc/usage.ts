@@ -18,19 +18,23 @@ import { findRoots, type Root } from "./roots.js";
 
 const DAYS_PER_MONTH = 30;
 
-/** The stored bytes that a root was the first to need, and those that only it needs. */
+/**
+ * `added` is the stored bytes that a root was the first to need, and `exclusive` those that no other root needs.
+ */
 interface Share {
   root?: Root;
   added: number;
   exclusive: number;
 }
 
-/** The owner of what several roots need. */
+/** Stands for the owner of objects that several roots need. */
 const SHARED: Share = { added: 0, exclusive: 0 };
 
-/** One pass for all roots. A page is entered twice at most: for its first owner, and when a second makes it shared. */
+/**
+ * Makes one pass over all roots. A page is entered at most twice: for its first owner, and when it becomes shared.
+ */
 async function sharesOf(storage: Storage, roots: readonly Root[], call: LongCall): Promise<Share[]> {
-  const weigh = storedSizeLookup(storage);
+  const sizeOf = storedSizeLookup(storage);
   const owners = new HashMap<Share>();
   const entered = new HashMap<Share>();
   const advance = meter(call, "mark", "snapshots", roots.length);
@@ -40,7 +44,7 @@ async function sharesOf(storage: Storage, roots: readonly Root[], call: LongCall
     const visit = ({ hash }: FoundObject): void => {
       const owner = owners.get(hash);
       if (owner === share || owner === SHARED) return;
-      const bytes = weigh(hash);
+      const bytes = sizeOf(hash);
       owners.set(hash, owner ? SHARED : share);
       if (owner) owner.exclusive -= bytes;
       else Object.assign(share, { added: share.added + bytes, exclusive: share.exclusive + bytes });
@@ -58,7 +62,7 @@ async function sharesOf(storage: Storage, roots: readonly Root[], call: LongCall
   return shares;
 }
 
-/** The stored bytes that only these snapshots need. The caller keeps gc away. */
+/** The stored bytes that only these snapshots need. The caller holds the gc lock. */
 export async function freeableBy(
   storage: Storage,
   roots: readonly Root[],
@@ -66,12 +70,12 @@ export async function freeableBy(
   call: LongCall,
 ): Promise<number> {
   if (ids.size === 0) return 0;
-  const weigh = storedSizeLookup(storage);
+  const sizeOf = storedSizeLookup(storage);
   const marks = new MarkSet(storage);
   const isChosen = ({ snapshot }: Root): boolean => snapshot !== undefined && ids.has(snapshot.id);
   let bytes = 0;
   for (const root of roots) if (!isChosen(root)) await marks.add(root, call);
-  for (const root of roots.filter(isChosen)) await marks.add(root, call, (hash) => (bytes += weigh(hash)));
+  for (const root of roots.filter(isChosen)) await marks.add(root, call, (hash) => (bytes += sizeOf(hash)));
   return Math.round(bytes);
 }
 

@@ -32,6 +32,7 @@ import { driverOf } from "./drivers/index.js";
 import { knownReferences } from "./references.js";
 import { accessOf } from "./root-access.js";
 
+/** The result of capturing a workspace. */
 export interface Live extends Record<Area, Captured> {
   roots: Roots;
   rules: Rules;
@@ -42,19 +43,19 @@ export interface Live extends Record<Area, Captured> {
 
 export interface LiveOptions extends LongCall, FreezeHooks {
   rescan?: boolean;
-  /** Whether the next capture will be over this one. */
+  /** Whether this capture will be the base of the next one. */
   isNextBase?: boolean;
-  /** The others are taken to be as in the base. */
+  /** The directories to capture. The others are assumed to match the base. */
   areas?: readonly Area[];
-  /** For a caller that is about to rebuild the directory. */
+  /** Treats a missing directory as empty, for a caller that is about to recreate it. */
   missingIsEmpty?: boolean;
-  /** In place of the rules that the ignore file has now. */
+  /** Overrides the patterns that the ignore file has now. */
   ignored?: string[];
-  /** Files to leave out besides those that the rules do. */
+  /** Protected paths, which are left out in addition to those that the rules exclude. */
   spared?: Path[];
-  /** The only files to look at. The others are taken to be as in the base. */
+  /** The only paths to scan. The others are assumed to match the base. */
   paths?: Path[];
-  /** Without it, files that are in use are taken as they are read. */
+  /** Without a policy, files that are in use are read like any others. */
   inUse?: InUsePolicy;
   skipContentOf?: (area: Area) => CaptureCall["skipContentOf"];
 }
@@ -65,11 +66,11 @@ interface Capture {
   row: WorkspaceRow;
   base: Roots;
   options: LiveOptions;
-  /** Its `ignored` is filled in as the ignore files are read. */
+  /** `rules.ignored` is filled in as the ignore files are read. */
   rules: Rules;
 }
 
-/** Captures the workspace over `base`, which the caller keeps from gc. */
+/** Captures the workspace on top of `base`, which the caller must protect from gc. */
 export async function captureLive(
   storage: Storage,
   draft: Draft,
@@ -100,20 +101,20 @@ export async function captureLive(
   };
 }
 
-/** Where there is nothing to read, it returns the tree. */
+/** Returns the changes in one directory, or its final tree if there is nothing to read. */
 async function readArea(capture: Capture, area: Area): Promise<Changes | Tree> {
   const { storage, draft, row, base, options, rules } = capture;
   const isWanted = options.areas?.includes(area) ?? true;
-  const place = isWanted ? openArea(storage, row, area) : undefined;
-  if (isWanted && !place && !options.missingIsEmpty) throw missingDirectory(directoryOf(storage, row, area));
-  if (area === "files") rules.ignored = options.ignored ?? readIgnoreFile(place, row.settings.ignoreFile);
-  if (!place) return isWanted ? EMPTY_TREE : base[area];
+  const handle = isWanted ? openArea(storage, row, area) : undefined;
+  if (isWanted && !handle && !options.missingIsEmpty) throw missingDirectory(directoryOf(storage, row, area));
+  if (area === "files") rules.ignored = options.ignored ?? readIgnoreFile(handle, row.settings.ignoreFile);
+  if (!handle) return isWanted ? EMPTY_TREE : base[area];
 
   const source = {
-    ...sourceOf(storage, row, area, place, rules, options.spared),
-    ...(area === "files" && (await hintsForFiles(capture, place))),
+    ...sourceOf(storage, row, area, handle, rules, options.spared),
+    ...(area === "files" && (await hintsForFiles(capture, handle))),
   };
-  // What a host has frozen needs no copy.
+  // Files need no consistent copy if the host has frozen their writers.
   const inUse = options.inUse?.holds ? { ...options.inUse, scratch: scratchOf(storage, row) } : undefined;
   return readChanges(storage, draft, source, base[area], {
     ...options,
@@ -126,13 +127,16 @@ async function buildArea({ row, options }: Capture, area: Area, read: Changes | 
   if (!(read instanceof Changes))
     return { tree: read, leftOut: new Map(), unstable: [], unsettled: [], update: { workspace: row.key, area } };
   const captured = await buildTree(read, options.isNextBase);
-  // The record of a scan of some names would replace the one that holds for all.
+  // Drop the index records of partly scanned directories, which would replace complete records.
   const partial = ancestorsOf(area === "files" ? (options.paths ?? []) : []);
   captured.update.cache &&= captured.update.cache.filter(([path]) => !partial.has(path));
   return captured;
 }
 
-/** Whether what has not changed can be taken from the base unseen: the rules leave none of it out, and none is lost. */
+/**
+ * Whether unchanged paths can be taken from the base without a scan. That requires that the rules exclude none of
+ * them, and that the store has lost no objects.
+ */
 function canSkipUnchanged({ storage, row, base, options }: Capture, rules: Rules): boolean {
   if (options.rescan || options.paths || options.spared?.length || storage.catalog.objects.hasLosses())
     return false;
@@ -145,14 +149,14 @@ function canSkipUnchanged({ storage, row, base, options }: Capture, rules: Rules
   );
 }
 
-/** What only the files have: nested ignore files, a driver that knows where they have changed, and relocation. */
-async function hintsForFiles(capture: Capture, place: DirectoryHandle): Promise<Partial<ScanSource>> {
+/** The scan options that the state directory lacks: nested ignore files, the driver's hints, and relocation. */
+async function hintsForFiles(capture: Capture, handle: DirectoryHandle): Promise<Partial<ScanSource>> {
   const { storage, draft, row, base, options, rules } = capture;
   const active = activeOf(storage, row);
   const nested = options.ignored
     ? undefined
-    : await NestedIgnoreFiles.find(storage.context, place, row.settings.ignoreFile, rules, active);
-  // Nested rules are judged below, once the driver has shown which ignore files are new.
+    : await NestedIgnoreFiles.find(storage.context, handle, row.settings.ignoreFile, rules, active);
+  // Nested rules are checked below, once the driver has reported which ignore files are new.
   const reliable = canSkipUnchanged(capture, nested ? NO_RULES : rules) ? base.files : undefined;
   const hints: Hints = (await driverOf(row).mount?.scanHints(storage, row, reliable)) ?? {};
   if (nested && hints.subset && !(await nested.allows(hints.subset, draft, base.files))) hints.subset = undefined;
@@ -165,7 +169,7 @@ async function hintsForFiles(capture: Capture, place: DirectoryHandle): Promise<
   return { ...hints, nested, relocation: { known, relocates: !row.keepsBytes } };
 }
 
-/** All that a snapshot, an undo point or a pause records of its content. */
+/** Builds the description of content that snapshots, undo points and pauses share. */
 async function describeContent(capture: Capture, captured: Record<Area, Captured>, roots: Roots): Promise<Saved> {
   const { storage, draft, row, rules } = capture;
   const active = activeOf(storage, row);

@@ -1,4 +1,6 @@
-/** The transactions on a workspace's rows. But for `registerWorkspace` and runs, the caller has the workspace's turn. */
+/**
+ * The transactions on a workspace's rows. Callers hold the workspace lock, except for `registerWorkspace`.
+ */
 
 import { invalid, quote, VarveError } from "../errors.js";
 import { dropRecords, indexOf, saveRecords } from "../files/scan/index-file.js";
@@ -18,7 +20,7 @@ export interface Commit {
   id: string;
   packs?: NewPack[];
   snapshot?: SnapshotRecord & { record: string };
-  /** Refuse if the packs then come to more. */
+  /** The commit fails if the store's packs would then exceed this size. */
   quotaBytes?: number | null;
   patch?: Partial<WorkspaceRow>;
   directories?: DirectoryUpdate[];
@@ -37,12 +39,15 @@ function checkSnapshotsExist({ snapshots }: Catalog, row: Partial<WorkspaceRow>)
   }
 }
 
-/** Names are unique, and no workspace lies in another, which would capture and revert its files. */
-export function checkRoom({ workspaces }: Catalog, { id, name, path, managed }: Omit<WorkspaceRow, "key">): void {
-  const namesake = workspaces.find(name);
-  if (namesake && namesake.id !== id) {
-    const message = `There is a workspace named ${quote(name)} already, at ${quote(namesake.path)}. Choose another name.`;
-    throw new VarveError("WORKSPACE_EXISTS", message, { workspace: namesake.id, name, path: namesake.path });
+/** Checks that the name is unique and that workspaces do not nest: the outer would capture and revert the inner. */
+export function checkNameAndPath(
+  { workspaces }: Catalog,
+  { id, name, path, managed }: Omit<WorkspaceRow, "key">,
+): void {
+  const sameName = workspaces.find(name);
+  if (sameName && sameName.id !== id) {
+    const message = `There is a workspace named ${quote(name)} already, at ${quote(sameName.path)}. Choose another name.`;
+    throw new VarveError("WORKSPACE_EXISTS", message, { workspace: sameName.id, name, path: sameName.path });
   }
   if (managed) return;
   const other = [workspaces.holding(path), ...workspaces.below(path)].find((row) => row && row.id !== id);
@@ -60,7 +65,7 @@ export function checkRoom({ workspaces }: Catalog, { id, name, path, managed }: 
 export const registerWorkspace = transaction(
   "registerWorkspace",
   ({ catalog }, row: Omit<WorkspaceRow, "key">): WorkspaceRow => {
-    checkRoom(catalog, row);
+    checkNameAndPath(catalog, row);
     checkSnapshotsExist(catalog, row);
     return { ...row, key: catalog.workspaces.save(row) };
   },
@@ -79,7 +84,7 @@ export const commitWorkspace = transaction("commitWorkspace", ({ catalog }, comm
   if (quotaBytes !== null && catalog.objects.packBytes() > quotaBytes) throw quotaExceeded(quotaBytes);
   if (commit.snapshot) catalog.snapshots.insert(commit.snapshot);
   const row = { ...old, ...patch };
-  if (row.name !== old.name || row.path !== old.path) checkRoom(catalog, row);
+  if (row.name !== old.name || row.path !== old.path) checkNameAndPath(catalog, row);
   checkSnapshotsExist(catalog, patch);
   if (commit.patch) workspaces.save(row);
   for (const update of commit.directories ?? []) catalog.directories.update(update);
@@ -90,7 +95,7 @@ export const commitWorkspace = transaction("commitWorkspace", ({ catalog }, comm
   return row;
 });
 
-/** Commits, along with what the session has written, and returns the workspace as it then is. */
+/** Commits a change together with the session's packs, and returns the updated row. */
 export async function commit(storage: Storage, whole: Commit, session?: WriteSession): Promise<WorkspaceRow> {
   const updates = (whole.directories ?? []).map(({ cache = [], uncache = [], ...rest }) => ({
     cache,
@@ -100,10 +105,11 @@ export async function commit(storage: Storage, whole: Commit, session?: WriteSes
   }));
   const change = { ...whole, directories: updates.map(({ rest }) => rest) };
   const rows = change.directories.reduce(
-    (sum, { applied: settled = [], unapplied: shortfalls = [] }) => sum + settled.length + shortfalls.length,
+    (sum, { applied = [], unapplied = [] }) => sum + applied.length + unapplied.length,
     0,
   );
-  // An index may lack a record at any time, but must not have one that the catalog does not bear out.
+  // The index may lack a record, but must never disagree with the catalog. So records are dropped before the commit
+  // and saved after it.
   for (const { index, uncache } of updates) await dropRecords(storage, index, uncache);
   const row = await (session
     ? session.commit(commitWorkspace, (packs) => ({ ...change, packs }), rows)

@@ -1,4 +1,4 @@
-/** A workspace's two directories, and what it rests on. */
+/** Locates a workspace's two directories (files and state) and its active snapshot. */
 
 import { join } from "node:path";
 import type { Area } from "../api/common.js";
@@ -17,12 +17,12 @@ export function directoryOf({ layout }: Storage, row: WorkspaceRow, area: Area):
   return area === "files" ? row.path : statePathOf(layout, row.id);
 }
 
-/** Where the copies of files that are in use wait to be read. Only the call that has the workspace's turn uses it. */
+/** The directory for temporary copies of files that are in use. It is used only under the workspace lock. */
 export function scratchOf({ layout }: Storage, { id }: WorkspaceRow): string {
   return join(homeOf(layout, id), "in-use");
 }
 
-/** Rules do not apply to the state. */
+/** Describes one directory for a scan. Exclude rules do not apply to the state directory. */
 export function sourceOf(
   storage: Storage,
   row: WorkspaceRow,
@@ -40,7 +40,7 @@ export function sourceOf(
   return area === "files" ? { ...source, rules, spared } : { ...source, rules: NO_RULES };
 }
 
-/** Undefined if the directory is lost. */
+/** Returns undefined if the directory is missing. */
 export function openArea(storage: Storage, row: WorkspaceRow, area: Area): DirectoryHandle | undefined {
   return area === "files" ? driverOf(row).open(storage, row) : findDirectory(directoryOf(storage, row, area));
 }
@@ -49,7 +49,7 @@ export function activeOf({ catalog }: Storage, { active }: WorkspaceRow): Snapsh
   return active === null ? undefined : catalog.snapshots.get(active);
 }
 
-/** The patch that clears a report of recovery, if the row shows one. */
+/** Returns the patch that clears the row's recovery report, if it has one. */
 export function withoutRecovery({ recovery }: WorkspaceRow): Partial<WorkspaceRow> {
   return recovery ? { recovery: null } : {};
 }

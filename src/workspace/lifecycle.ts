@@ -28,17 +28,19 @@ import { checkCompat, savedIn } from "./restore/plan.js";
 import { restore } from "./restore/restore.js";
 import { revertTo } from "./revert.js";
 
-export function endedRuns(storage: Storage, row: WorkspaceRow): { ended: string[]; lasting: number } {
+export function endedRuns(storage: Storage, row: WorkspaceRow): { ended: string[]; running: number } {
   const all = storage.catalog.workspaces.runs(row.key);
   const live = new Set(liveRuns(storage.context, row).map(({ id }) => id));
-  return { ended: all.map(({ id }) => id).filter((id) => !live.has(id)), lasting: live.size };
+  return { ended: all.map(({ id }) => id).filter((id) => !live.has(id)), running: live.size };
 }
 
-/** Applies `autoDelete` if the last run has ended since it was last applied. The caller has the workspace's turn. */
+/**
+ * Applies `autoDelete` if the last run has ended since it was last applied. The caller holds the workspace lock.
+ */
 export async function cleanUpAfterRuns(storage: Storage, row: WorkspaceRow, call: WriteCall): Promise<void> {
-  const { ended, lasting } = endedRuns(storage, row);
+  const { ended, running } = endedRuns(storage, row);
   const { autoDelete } = row.settings;
-  if (autoDelete === null || row.pause || lasting > 0 || ended.length === 0) return;
+  if (autoDelete === null || row.pause || running > 0 || ended.length === 0) return;
   checkWriter(storage, row, call.writer);
   await revertTo(storage, row, row[autoDelete], { signal: call.signal, onProgress: call.onProgress }, () => ({
     runs: { drop: ended },
@@ -52,14 +54,14 @@ export async function cleanup(
 ): Promise<CleanupResult> {
   checkStatus(storage.context, row, "clean it up", true);
   const { to = "default" } = options;
-  // This is the revert that `autoDelete` may still owe. Done again, it would take what is prepared for the next run.
+  // This revert counts as any pending `autoDelete`, which would otherwise discard files prepared for the next run.
   const drop = to === row.settings.autoDelete ? endedRuns(storage, row).ended : [];
   const result = await revertTo(storage, row, row[to], options, () => ({ runs: { drop } }));
-  const sweep =
+  const removal =
     options.deleteSnapshots && !options.dryRun
       ? await removeTakenBy(storage, row.id, options)
       : { removed: [], retained: [] };
-  return { ...result, ...sweep };
+  return { ...result, ...removal };
 }
 
 export async function startRun(
@@ -85,7 +87,7 @@ export async function startRun(
   return run;
 }
 
-/** Returns whether `autoDelete` may be due. It needs no turn, so that a `freeze` hook can stop a run. */
+/** Returns whether `autoDelete` may be due. It needs no workspace lock, so that a `freeze` hook can stop a run. */
 export const endRun = transaction(
   "endRun",
   ({ catalog: { workspaces } }, { workspace, id }: { workspace: string; id: string }): boolean => {
@@ -108,7 +110,7 @@ export function pause(storage: Storage, row: WorkspaceRow, options: CaptureOptio
       inUse: inUsePolicy(options),
     });
     await draft.flush();
-    // One that stores nothing is never refused.
+    // A pause that stores nothing is allowed even over quota.
     const quotaBytes = session.storedBytes > 0 ? await session.packLimit([]) : null;
     throwIfAborted(options.signal);
     return commit(
@@ -128,9 +130,9 @@ export async function resume(
   if (!paused) return row;
   const state = options.state !== false;
   if (state) checkCompat(paused, row.settings.compat);
-  // Runs that ended during the pause owe no cleanup.
+  // Runs that ended during the pause trigger no cleanup.
   const change = { patch: { pause: null }, runs: { drop: endedRuns(storage, row).ended } };
-  // A reboot may have cost the directories what was not synced, and the pause is the durable copy.
+  // A reboot may have lost unsynced writes in the directories, and the pause is the durable copy.
   const rebooted = paused.boot !== bootId();
   let isLost = rebooted;
   for (const area of AREAS) {

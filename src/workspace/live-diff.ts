@@ -1,4 +1,7 @@
-/** Looking at the live layer. It stores nothing and takes no turn, so it works beside a writer. */
+/**
+ * Compares and resolves the live files. This stores no content and needs no workspace lock, so it works during
+ * writes.
+ */
 
 import * as check from "../api/check.js";
 import type { Area, LongCall, Ref } from "../api/common.js";
@@ -25,8 +28,12 @@ import { activeOf } from "./directories.js";
 import { liveFiles } from "./live-file.js";
 import { recoverForRead } from "./recover.js";
 
-/** Looks again if a revert has swapped the mount under the look. */
-async function acrossSwaps(storage: Storage, { id }: WorkspaceRow, capture: () => Promise<Live>): Promise<Live> {
+/** Retries a capture if a revert swapped the mount while it ran. */
+async function retryAfterRemount(
+  storage: Storage,
+  { id }: WorkspaceRow,
+  capture: () => Promise<Live>,
+): Promise<Live> {
   const deadline = performance.now() + storage.options.lockTimeoutMs;
   for (;;) {
     const before = resolveWorkspace(storage.catalog, id);
@@ -41,7 +48,7 @@ async function acrossSwaps(storage: Storage, { id }: WorkspaceRow, capture: () =
   }
 }
 
-async function look(
+async function captureArea(
   storage: Storage,
   draft: Draft,
   row: WorkspaceRow,
@@ -50,16 +57,16 @@ async function look(
   options: LongCall & { rescan?: boolean },
 ): Promise<Live> {
   const { signal, onProgress, rescan } = options;
-  const live = await acrossSwaps(storage, row, () =>
+  const live = await retryAfterRemount(storage, row, () =>
     captureLive(storage, draft, row, base, { signal, onProgress, rescan, areas: [area] }),
   );
-  // What it has learnt spares the next look the reading.
+  // Save the index records, so that the next capture need not read these files again.
   if (!storage.options.readOnly)
     await saveRecords(storage, indexOf(storage, row.id, area), live[area].update.cache ?? []);
   return live;
 }
 
-/** The bytes of live files are checked against their lists of extents, so these are kept. */
+/** A draft that keeps extent lists, against which the bytes of live files are checked. */
 class DraftWithLists extends Draft {
   override readonly lists: ObjectSink = this;
 }
@@ -106,7 +113,7 @@ async function* compareLive<Item>(
         since === null ? undefined : resolveRef(storage.catalog, since, current()),
       );
     const objects = new DraftWithLists(storage);
-    const live = await look(storage, objects, current(), active.roots, area, options);
+    const live = await captureArea(storage, objects, current(), active.roots, area, options);
     const [a, b] = [from.roots[area], live.roots[area]];
     const before = savedFiles(objects, a);
     const after = liveFiles(storage, current(), area, { objects, live: b, active: active.roots[area] });
@@ -131,7 +138,11 @@ export function resolveLive(
     () => activeOf(storage, resolveWorkspace(storage.catalog, row.id)),
     async (active, base) => {
       const draft = new Draft(storage);
-      const entry = await lookup(draft, (await look(storage, draft, row, base, area, options)).roots[area], path);
+      const entry = await lookup(
+        draft,
+        (await captureArea(storage, draft, row, base, area, options)).roots[area],
+        path,
+      );
       if (!entry) return undefined;
       const isSaved = active && looksSame(entry, await lookup(draft, base[area], path));
       const saved = isSaved

@@ -1,4 +1,4 @@
-/** The bytes of a file of the live tree. */
+/** Reads the content of live files for a comparison. */
 
 import { createHash } from "node:crypto";
 import type { Area } from "../api/common.js";
@@ -25,10 +25,10 @@ function changed(path: Path): VarveError {
 }
 
 function open(storage: Storage, row: WorkspaceRow, area: Area, path: Path): { descriptor: number; close(): void } {
-  const place = openArea(storage, row, area);
-  if (!place) throw missingDirectory(directoryOf(storage, row, area));
+  const handle = openArea(storage, row, area);
+  if (!handle) throw missingDirectory(directoryOf(storage, row, area));
   const [directory, name] = [parentOf(path), nameOf(path)];
-  return using(new Opener({ place, mapped: [] }), (opener) => {
+  return using(new Opener({ place: handle, mapped: [] }), (opener) => {
     const kept = borrowKept(opener.keptAt(directory, name) ?? "");
     if (kept) return { descriptor: kept.descriptor, close: kept.giveBack };
     const file = opener.open(directory, name);
@@ -40,7 +40,7 @@ function open(storage: Storage, row: WorkspaceRow, area: Area, path: Path): { de
   });
 }
 
-/** The one place where a comparison reads from a workspace's directory. */
+/** This is the only function in which a comparison reads content from a workspace's directory. */
 async function* readLiveFile(
   storage: Storage,
   row: WorkspaceRow,
@@ -56,7 +56,7 @@ async function* readLiveFile(
   }
 }
 
-/** Holds the blocks to the entry's hashes. What has been appended since the scan, as to a log, is left unread. */
+/** Verifies the blocks against the entry's hashes. Bytes appended since the scan, as to a log, are not read. */
 async function* asScanned(
   objects: ObjectSource,
   path: Path,
@@ -77,7 +77,7 @@ async function* asScanned(
         rest = rest.subarray(part.length);
         left -= part.length;
         hash?.update(part);
-        // Checked afterwards, so that a look at how a busy database starts does not fail.
+        // Yield before verifying, so that reading only the start of a busy database does not fail.
         yield part;
         if (!hash && Buffer.alloc(part.length).compare(part) !== 0) throw changed(path);
       }
@@ -88,7 +88,7 @@ async function* asScanned(
   }
 }
 
-/** `objects` has the pages of both trees, and their lists of extents. */
+/** Returns a reader for the files of `live`. `objects` must have the pages and extent lists of both trees. */
 export function liveFiles(
   storage: Storage,
   row: WorkspaceRow,
@@ -100,7 +100,7 @@ export function liveFiles(
     try {
       const entry = (await lookup(objects, live, path)) as FileEntry;
       const saved = await lookup(objects, active, path);
-      // What is only carried forward from the active snapshot need not be on disk at all.
+      // A file that is only carried forward from the active snapshot may not be on disk at all.
       const relocated = objects.bytesOf(entry);
       if (relocated) yield relocated;
       else if (saved && sameContent(saved, entry)) yield* readContent(objects, entry);

@@ -4,7 +4,7 @@ import { errnoOf, invalid, quote } from "../errors.js";
 import type { Storage } from "../store/storage.js";
 import { takeOverIfFree } from "./take-over.js";
 
-/** An absolute path without symlinks, as far as it exists. */
+/** Returns the absolute path, with symlinks resolved in the part that exists. */
 export async function canonicalPath(path: string): Promise<string> {
   const absolute = resolve(path);
   try {
@@ -15,7 +15,7 @@ export async function canonicalPath(path: string): Promise<string> {
   }
 }
 
-/** The canonical form of a directory that a caller names for a workspace. */
+/** Canonicalizes and validates a path that a caller gives for a workspace. */
 export async function workspacePath(storage: Storage, given: string): Promise<string> {
   const { layout } = storage;
   const path = await canonicalPath(given);

@@ -1,4 +1,7 @@
-/** Settles what a crash or a reboot left. The caller has the workspace's turn, so nobody is still at it. */
+/**
+ * Recovers a workspace after a crash or a reboot. This runs under the workspace lock, so no operation is in
+ * progress.
+ */
 
 import { lstatSync } from "node:fs";
 import { join } from "node:path";
@@ -36,7 +39,7 @@ function isTaken(path: string): boolean {
   try {
     return Boolean(lstatSync(path, { throwIfNoEntry: false }));
   } catch {
-    // The call itself will say what is wrong with the directory.
+    // The operation itself will report what is wrong with the directory.
     return false;
   }
 }
@@ -60,7 +63,7 @@ async function abandonRevert(storage: Storage, { id }: WorkspaceRow, { undoPoint
   await commit(storage, { id, patch: { journal: null, recovery } });
 }
 
-/** A checkout's files are not synced, so after a reboot their stat may have survived and their bytes not. */
+/** A checkout does not sync its files, so after a reboot their metadata may have survived without their content. */
 async function checkAfterReboot(storage: Storage, row: WorkspaceRow): Promise<void> {
   const draft = new Draft(storage);
   const base = rootsOf(activeOf(storage, row));
@@ -79,7 +82,7 @@ async function checkAfterReboot(storage: Storage, row: WorkspaceRow): Promise<vo
     }
   }
   const recovery: Recovery = { kind: "reboot-checked", at: new Date().toISOString(), undoPoint: null, suspect };
-  // No older record may outlive this. If the files could not be read, the next call that needs them will say why.
+  // Drop all older index records. If the files could not be read, the next call that needs them reports why.
   const directories = AREAS.map((area) => ({
     workspace: row.key,
     area,
@@ -90,8 +93,8 @@ async function checkAfterReboot(storage: Storage, row: WorkspaceRow): Promise<vo
 }
 
 /**
- * Returns the workspace as it then is; undefined if it is no more. A caller that is about to revert or destroy may say
- * `toleratesFailure`, so that a revert that can never be finished, or a mount that fails, does not block the way out.
+ * Returns the recovered row, or undefined if the workspace no longer exists. A revert or destroy passes
+ * `toleratesFailure`, so that it is not blocked by a revert that can never be finished, or by a failing mount.
  */
 export async function recover(
   storage: Storage,
@@ -129,15 +132,17 @@ export async function recover(
     if (now?.journal?.kind === "revert") await step(storage, now, now.journal);
   };
   await finish(finishRevert).catch(async () => {
-    // The failure may have been a passing one.
+    // The failure may have been transient.
     if (!toleratesFailure) await finish(finishRevert).catch(() => finish(abandonRevert));
   });
-  const settled = current();
-  // A new report is not shown to the caller, or a snapshot or revert would clear it before the host could read it.
-  return settled && settled.recovery?.at !== row.recovery?.at ? { ...settled, recovery: null } : settled;
+  const recovered = current();
+  // Hide a new report from the caller: a snapshot or revert would clear it before the host could read it.
+  return recovered && recovered.recovery?.at !== row.recovery?.at ? { ...recovered, recovery: null } : recovered;
 }
 
-/** Settles a workspace for a caller that only reads, and so neither waits for a turn nor needs the writer lease. */
+/**
+ * Recovers a workspace for a read-only call, which neither waits for the workspace lock nor needs the writer lease.
+ */
 export async function recoverIfUnlocked(
   storage: Storage,
   row: WorkspaceRow,
@@ -150,7 +155,10 @@ export async function recoverIfUnlocked(
   );
 }
 
-/** For a caller that reads the files without a turn. It waits only while another call has them unmounted. */
+/**
+ * For a caller that reads the files without the workspace lock. It waits only while another call has them
+ * unmounted.
+ */
 export async function recoverForRead(storage: Storage, row: WorkspaceRow, toleratesFailure = false): Promise<void> {
   const { readOnly, lockTimeoutMs } = storage.options;
   const isReady = async (): Promise<true | undefined> =>
@@ -161,15 +169,18 @@ export async function recoverForRead(storage: Storage, row: WorkspaceRow, tolera
   await poll(isReady, lockTimeoutMs);
 }
 
-/** Clears away the workspaces that were being made or destroyed by processes that have died, and frees their names. */
+/** Removes the workspaces that dead processes were creating or destroying, which frees their names. */
 export async function recoverAbandoned(storage: Storage): Promise<void> {
   for (const row of storage.catalog.workspaces.withJournal()) {
-    // One that cannot be cleared must not keep others from being made.
+    // A workspace that cannot be removed must not block the creation of others.
     if (!isVisible(row)) await recoverIfUnlocked(storage, row).catch(() => {});
   }
 }
 
-/** A workspace that was being destroyed has no next use, and the files that are to stay must not wait for a gc. */
+/**
+ * Finishes interrupted destroys that keep their files. Such a workspace has no next use to trigger recovery, and
+ * its files must not wait for a gc.
+ */
 export async function finishCopyingOut(storage: Storage): Promise<void> {
   for (const row of storage.catalog.workspaces.withJournal()) {
     if (row.journal?.kind === "destroy" && row.journal.copy !== null)

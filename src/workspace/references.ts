@@ -1,4 +1,4 @@
-/** The references that a checkout of saved content relocates. */
+/** Finds a snapshot's references: the files that contain a workspace's path, which a checkout relocates. */
 
 import { unlessDamage } from "../errors.js";
 import { storedText } from "../files/capture/references.js";
@@ -15,12 +15,16 @@ import type { Saved, SnapshotRow } from "../store/catalog/snapshots.js";
 import type { WorkspaceRow } from "../store/catalog/workspaces.js";
 import type { Storage } from "../store/storage.js";
 
-/** By snapshot and directory. A host forks the same few again and again. */
+/** Caches search results by tree and directory, since a host forks the same few snapshots repeatedly. */
 const searched = new Map<string, ReferenceRoots>();
 const MAX_SEARCHED = 64;
 
-async function search({ objects, context }: Storage, snapshot: SnapshotRow, home: string): Promise<ReferenceRoots> {
-  const [finder, roots] = [new RootFinder(home), new Map() as ReferenceRoots];
+async function search(
+  { objects, context }: Storage,
+  snapshot: SnapshotRow,
+  directory: string,
+): Promise<ReferenceRoots> {
+  const [finder, roots] = [new RootFinder(directory), new Map() as ReferenceRoots];
   for await (const { path, after } of walkTree(objects, rootsOf(snapshot).files)) {
     const rewrite = rewriteFor(path, after.type);
     const text = rewrite && (await storedText(objects, after));
@@ -31,29 +35,30 @@ async function search({ objects, context }: Storage, snapshot: SnapshotRow, home
   return roots;
 }
 
-/** The files of a snapshot that name a directory. */
-async function referencesTo(storage: Storage, snapshot: SnapshotRow, home: string): Promise<ReferenceRoots> {
-  const key = `${snapshot.roots} ${home}`;
-  const roots = searched.get(key) ?? (await search(storage, snapshot, home).catch(unlessDamage));
+/** Finds the files of a snapshot that contain the path `directory`. */
+async function referencesTo(storage: Storage, snapshot: SnapshotRow, directory: string): Promise<ReferenceRoots> {
+  const key = `${snapshot.roots} ${directory}`;
+  const roots = searched.get(key) ?? (await search(storage, snapshot, directory).catch(unlessDamage));
   if (searched.size >= MAX_SEARCHED) searched.clear();
   if (roots) searched.set(key, roots);
   return roots ?? new Map();
 }
 
-/** A snapshot of format 1 lists no references, so its tree is searched for the path of the workspace that took it. */
+/** A format 1 snapshot lists no references, so its tree is searched for the path of the workspace that took it. */
 export async function withReferences<Row extends SnapshotRow | undefined>(
   storage: Storage,
   snapshot: Row,
 ): Promise<Row> {
-  const taker = snapshot && !snapshot.directory && storage.catalog.workspaces.get(snapshot.workspace ?? "");
-  return snapshot && taker
-    ? { ...snapshot, ...formatReferences(await referencesTo(storage, snapshot, taker.path)) }
+  const source = snapshot && !snapshot.directory && storage.catalog.workspaces.get(snapshot.workspace ?? "");
+  return snapshot && source
+    ? { ...snapshot, ...formatReferences(await referencesTo(storage, snapshot, source.path)) }
     : snapshot;
 }
 
 /**
- * The references of a workspace's active snapshot. One that was made elsewhere may name this very directory without listing
- * that, as an archive of it does. A fork's directory is as a rule newer than its files, and is spared the search.
+ * Returns the references of a workspace's active snapshot. A snapshot made elsewhere, such as an imported archive
+ * of this directory, may contain the directory's path without listing it. A fork skips that search, since its
+ * directory is usually newer than its files.
  */
 export async function knownReferences(
   storage: Storage,

@@ -1,4 +1,4 @@
-/** The git repositories in a workspace, and what keeps those of a fork apart from its source's. */
+/** Finds the git repositories in a workspace, and separates a fork's repositories from its source's. */
 
 import type { LiveRepository } from "../api/workspaces.js";
 import { failure } from "../errors.js";
@@ -20,16 +20,16 @@ import { activeOf, openArea } from "./directories.js";
 import { driverOf } from "./drivers/index.js";
 
 export function gitFilesOf(storage: Storage, row: WorkspaceRow): DirectoryHandle {
-  const place = openArea(storage, row, "files");
-  if (!place) throw missingDirectory(row.path);
-  return place;
+  const handle = openArea(storage, row, "files");
+  if (!handle) throw missingDirectory(row.path);
+  return handle;
 }
 
 function recordedIn(saved: Saved | undefined): Path[] {
   return [ROOT, ...(saved?.repositories ?? []).map(({ path }) => fromText(path))];
 }
 
-/** Of an overlay, only the upper directory is searched: what lies below it, the snapshot has recorded. */
+/** For an overlay, only the upper directory is searched: the snapshot has recorded the repositories below it. */
 export async function repositoriesOn(storage: Storage, row: WorkspaceRow): Promise<FoundRepositories> {
   const { context } = storage;
   const { mount } = driverOf(row);
@@ -55,7 +55,9 @@ export async function liveRepositories(
   return repositories;
 }
 
-/** One that is saved is carried forward as unapplied, so that its absence is no change. */
+/**
+ * Removes git pointers. A pointer that is in the snapshot is recorded as unapplied, so its absence is not a change.
+ */
 async function leaveOut(
   storage: Storage,
   row: WorkspaceRow,
@@ -68,7 +70,7 @@ async function leaveOut(
     for (const path of worktrees) yield* pointersOfWorktree(files, files.absolute(path));
     for (const path of gitDirectories) yield* pointersOfGitDirectory(files, files.absolute(path));
   }
-  const shortfalls: UnappliedRow[] = [];
+  const unapplied: UnappliedRow[] = [];
   for (const pointer of pointers()) {
     const path = files.relative(pointer.path);
     const entry = path && (await lookup(storage.objects, rootsOf(saved).files, path));
@@ -78,12 +80,15 @@ async function leaveOut(
     } catch (error) {
       throw failure(error, "remove git's pointer", pointer.path);
     }
-    if (entry && !pointer.isConfig) shortfalls.push(unappliedRow(path, entry, undefined, false));
+    if (entry && !pointer.isConfig) unapplied.push(unappliedRow(path, entry, undefined, false));
   }
-  return shortfalls.length > 0 ? [{ workspace: row.key, area: "files", unapplied: shortfalls }] : [];
+  return unapplied.length > 0 ? [{ workspace: row.key, area: "files", unapplied }] : [];
 }
 
-/** Takes from a new fork all that would lead git out of it. Where that is `.git` itself, it has no repository there. */
+/**
+ * Removes every pointer that would lead git out of a new fork. If that is `.git` itself, no repository is left
+ * there.
+ */
 export function leaveOutPointers(
   storage: Storage,
   row: WorkspaceRow,
@@ -92,7 +97,7 @@ export function leaveOutPointers(
   return leaveOut(storage, row, activeOf(storage, row), found, false);
 }
 
-/** The same for those that a revert has brought back. */
+/** Like `leaveOutPointers`, for the pointers that a revert has restored. */
 export async function leaveOutRestoredPointers(storage: Storage, row: WorkspaceRow, saved: Saved): Promise<void> {
   const found = { worktrees: new Set(recordedIn(saved)), gitDirectories: new Set<Path>() };
   const directories = await leaveOut(storage, row, saved, found, true);

@@ -14,7 +14,7 @@ import type { RestoreRequest } from "./restore/request.js";
 import { restore } from "./restore/restore.js";
 import { choosePoint, isExpired } from "./undo-points.js";
 
-/** A revert, whatever the workspace's status. */
+/** Reverts without checking the workspace's status. */
 export function revertTo(
   storage: Storage,
   row: WorkspaceRow,
@@ -47,7 +47,7 @@ export function revert(
   return revertTo(storage, row, ref, options);
 }
 
-/** Newest first. */
+/** Returns the unexpired undo points, newest first. */
 export function undoPoints({ catalog }: Storage, row: WorkspaceRow): UndoRow[] {
   return catalog.workspaces.undoPoints(row.key).filter((point) => !isExpired(point, row.settings));
 }
@@ -81,7 +81,7 @@ export async function undo(storage: Storage, row: WorkspaceRow, options: UndoOpt
     try {
       return await attempt();
     } catch (error) {
-      // A removal that was past its guards has since put the point on that snapshot's parent.
+      // A concurrent removal that had already passed its checks has moved the point to that snapshot's parent.
       if (failure(error).code !== "SNAPSHOT_NOT_FOUND" || choose().active === active) throw error;
     }
   }

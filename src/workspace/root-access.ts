@@ -1,4 +1,4 @@
-/** The mode and owner of a workspace's own directory, which a record has beside its tree. */
+/** The mode and owner of a workspace's root directory, which a snapshot records separately from its tree. */
 
 import { chmodSync, lstatSync } from "node:fs";
 import { unlessGone } from "../files/directory.js";
@@ -9,7 +9,10 @@ import type { DirectoryAccess } from "../store/catalog/snapshots.js";
 
 const OWNER = 0o700;
 
-/** Undefined if it is lost. An owner that only root could have applied is carried forward from `saved`. */
+/**
+ * Returns undefined if the directory is missing. An owner that only root could apply is carried forward from
+ * `saved`.
+ */
 export function accessOf(path: string, saved?: DirectoryAccess): DirectoryAccess | undefined {
   const stat = unlessGone(() => lstatSync(path));
   if (!stat?.isDirectory()) return undefined;
@@ -18,7 +21,7 @@ export function accessOf(path: string, saved?: DirectoryAccess): DirectoryAccess
   return { mode: stat.mode & 0o7777, uid, gid };
 }
 
-/** As far as the host allows. */
+/** Sets the mode and owner, as far as this process is permitted to. */
 export function applyAccess(path: string, { mode, uid, gid }: DirectoryAccess): void {
   const now = accessOf(path);
   if (!now || (now.mode === mode && now.uid === uid && now.gid === gid)) return;
@@ -30,7 +33,7 @@ export function applyAccess(path: string, { mode, uid, gid }: DirectoryAccess): 
   );
 }
 
-/** Lets the owner into its own directory, for a revert. Returns the access that it had. */
+/** Gives the owner full access to the directory for a revert, and returns the previous mode and owner. */
 export function grantOwnerAccess(path: string): DirectoryAccess | undefined {
   const access = accessOf(path);
   if (access && access.uid !== 0 && access.uid === process.geteuid?.() && (access.mode & OWNER) !== OWNER)
@@ -39,8 +42,8 @@ export function grantOwnerAccess(path: string): DirectoryAccess | undefined {
 }
 
 /**
- * Whether a fork takes its source's access although its directory exists. A host that has given that to someone, or has made
- * it more private, means it.
+ * Whether a fork takes its source's mode and owner although its directory already exists. If the host has given the
+ * directory to another user or made it more private, that choice is kept.
  */
 export function replacesAccess(path: string, source: DirectoryAccess): boolean {
   const own = accessOf(path);

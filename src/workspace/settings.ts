@@ -34,7 +34,7 @@ export const SETTINGS_CHECKS = {
   undoMaxAge: check.age,
 };
 
-/** The settings with those replaced that are given. */
+/** Returns `old` with the given settings replaced. */
 export function withSettings(old: Settings, given: WorkspaceSettings): Settings {
   const {
     ignoreFile = old.ignoreFile,

@@ -27,7 +27,7 @@ import { activeOf, withoutRecovery } from "./directories.js";
 
 type Content = Pick<Live, "saved" | "unstable" | "updates">;
 
-/** The caller has the workspace's turn. */
+/** The caller holds the workspace lock. */
 export async function takeSnapshot(
   storage: Storage,
   row: WorkspaceRow,
@@ -92,7 +92,7 @@ function newRecord(
   };
 }
 
-/** Syncs the packs, and then in one transaction adds them and the snapshot, and makes that active. */
+/** Syncs the packs, then registers them, adds the snapshot and makes it active, all in one transaction. */
 async function commitSnapshot(
   storage: Storage,
   draft: Draft,
@@ -102,7 +102,7 @@ async function commitSnapshot(
   { signal }: LongCall,
 ): Promise<void> {
   const session = draft.session as WriteSession;
-  // A copy of the record goes in a pack, so that a lost catalog can be rebuilt, workspace and all.
+  // A copy of the record goes in a pack, so that a lost catalog can be rebuilt, including the workspace.
   const takenIn = { name: row.name, path: row.path, settings: { ...row.settings, config: null } };
   const record = toHex(draft.putRecord({ ...snapshot, takenIn }));
   await draft.flush();

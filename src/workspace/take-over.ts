@@ -1,4 +1,4 @@
-/** A copy of a store can be given a directory of the original's only once that has let go of it. */
+/** A copied store may use a directory of the original store only once the original has no workspace there. */
 import { rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import { quote, VarveError } from "../errors.js";
@@ -26,7 +26,7 @@ export async function takeOverIfFree({ layout, options }: Storage, path: string)
     (each) => `${each.path}/`.startsWith(`${path}/`) || path.startsWith(`${each.path}/`),
   );
   for (const store of new Set(overlapping.flatMap((each) => each.store ?? []))) {
-    // This store may have taken the original's place since. Where the original cannot be read, the caller's word counts.
+    // This store may have been moved to the original's path since. If the original is unreadable, trust the caller.
     const row =
       store !== layout.root && (await workspaceIn(store, path, options.lockTimeoutMs).catch(() => undefined));
     if (!row) continue;

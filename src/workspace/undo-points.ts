@@ -1,4 +1,4 @@
-/** Which live layers are kept as undo points, and for how long. */
+/** Decides which undo points are kept, and for how long. */
 import type { UndoPoint } from "../api/workspaces.js";
 import { quote, VarveError } from "../errors.js";
 import type { Settings, UndoRow } from "../store/catalog/workspaces.js";
@@ -9,7 +9,7 @@ export function isExpired(point: UndoRow, { undoMaxAge }: Settings, now = Date.n
 }
 
 /** Whether the point is the only copy of some work. */
-function isPrecious({ unsaved, restored }: UndoRow): boolean {
+function isOnlyCopy({ unsaved, restored }: UndoRow): boolean {
   return unsaved && !restored;
 }
 
@@ -20,30 +20,32 @@ function covers(old: UndoRow, point: UndoRow): boolean {
   return old.saved.roots === point.saved.roots && hasPaths && (old.state || !point.state);
 }
 
-/** Whether a new point adds anything to a ring, which is given newest first and without its expired points. */
-export function isWorthKeeping(point: UndoRow, ring: readonly UndoRow[], isUndo: boolean): boolean {
+/** Whether a new point adds anything to the existing `points`, which must be unexpired and ordered newest first. */
+export function isWorthKeeping(point: UndoRow, points: readonly UndoRow[], isUndo: boolean): boolean {
   if (point.applied) return true;
-  // Undoing step by step passes through the points themselves.
-  if (isUndo) return point.unsaved && !ring.some((old) => covers(old, point));
-  // Reverts with nothing done between them count as one, so that a single undo still reaches the unsaved work.
-  const [newest] = ring;
-  // A partial revert has not looked whether anything was done elsewhere.
-  return point.unsaved || point.paths !== null || !newest || !isPrecious(newest) || newest.superseded;
+  // Repeated undos pass through states that are undo points already.
+  if (isUndo) return point.unsaved && !points.some((old) => covers(old, point));
+  // Consecutive reverts with no changes between them count as one, so a single undo still reaches the unsaved work.
+  const [newest] = points;
+  // A revert of some paths has not checked for changes elsewhere.
+  return point.unsaved || point.paths !== null || !newest || !isOnlyCopy(newest) || newest.superseded;
 }
 
-/** The points to drop. An empty live layer never displaces unsaved work, not even when it is the newest. */
-export function evictions(ring: readonly UndoRow[], settings: Settings): string[] {
-  const fresh = ring.filter((point) => !isExpired(point, settings));
-  const rank = (point: UndoRow): number => (isPrecious(point) ? 0 : point.unsaved ? 1 : 2);
+/**
+ * Returns the ids of the points to drop. A point without unsaved work never displaces one with it, even if newer.
+ */
+export function evictions(points: readonly UndoRow[], settings: Settings): string[] {
+  const fresh = points.filter((point) => !isExpired(point, settings));
+  const rank = (point: UndoRow): number => (isOnlyCopy(point) ? 0 : point.unsaved ? 1 : 2);
   const kept = new Set(fresh.toSorted((a, b) => rank(a) - rank(b)).slice(0, settings.undoLimit));
   for (const point of fresh) if (point.rescued && !point.restored) kept.add(point);
-  // Otherwise an undo just after an apply would take back something else.
+  // Otherwise an undo just after an apply would reverse some other operation.
   if (fresh[0]?.applied && settings.undoLimit > 0) kept.add(fresh[0]);
-  return ring.filter((point) => !kept.has(point)).map(({ id }) => id);
+  return points.filter((point) => !kept.has(point)).map(({ id }) => id);
 }
 
-export function choosePoint(ring: readonly UndoRow[], id: string | undefined): UndoRow {
-  const matches = ring.filter((point) =>
+export function choosePoint(points: readonly UndoRow[], id: string | undefined): UndoRow {
+  const matches = points.filter((point) =>
     id === undefined ? !point.restored : id !== "" && point.id.startsWith(id),
   );
   if (id !== undefined && matches.length > 1) {

@@ -1,4 +1,4 @@
-/** The public face of a workspace: it checks arguments, takes turns, and leaves the work to its neighbours. */
+/** The public `Workspace` object. It checks arguments, takes the workspace lock, and delegates the work. */
 
 import type { Readable } from "node:stream";
 import type { ApplyOptions, ApplyResult } from "../api/apply.js";
@@ -20,7 +20,7 @@ import { byteStream } from "../tree/comparison.js";
 import { resolveRef, resolveWorkspace, workspaceNotFound } from "../tree/refs.js";
 import { describeStored } from "../tree/stats.js";
 import { apply } from "./apply/apply.js";
-import { checkRoom, commit } from "./commit.js";
+import { checkNameAndPath, commit } from "./commit.js";
 import { forkWorkspace } from "./create/origins.js";
 import { describeWorkspace } from "./describe.js";
 import { markCopied } from "./destroy/baseline.js";
@@ -39,11 +39,11 @@ import { describePoint } from "./undo-points.js";
 
 export const WRITE_CALL = { ...check.LONG_CALL, writer: check.object };
 const HOOKS = { freeze: check.callback, thaw: check.callback };
-const LOOK = { ...WRITE_CALL, ...HOOKS, rescan: check.flag };
-const CAPTURE = { ...LOOK, allowUnstable: check.flag };
-const RESTORE = { ...LOOK, force: check.flag, dryRun: check.flag, touch: check.flag, state: check.flag };
+const SCAN = { ...WRITE_CALL, ...HOOKS, rescan: check.flag };
+const CAPTURE = { ...SCAN, allowUnstable: check.flag };
+const RESTORE = { ...SCAN, force: check.flag, dryRun: check.flag, touch: check.flag, state: check.flag };
 
-/** The workspace as it is once what a crash left has been settled. The caller has its turn. */
+/** Recovers the workspace from any crash, and returns its row. The caller holds the workspace lock. */
 export async function recovered(storage: Storage, id: string, toleratesFailure = false): Promise<WorkspaceRow> {
   const row = await recover(storage, id, toleratesFailure);
   if (!row || !isVisible(row)) throw workspaceNotFound(id);
@@ -53,7 +53,7 @@ export async function recovered(storage: Storage, id: string, toleratesFailure =
 export class WorkspaceHandle implements Api.Workspace {
   readonly id: string;
   readonly statePath: string;
-  /** As of this object's last call. */
+  /** `name` and `path` are as of this object's last call. */
   name: string;
   path: string;
   readonly #storage: Storage;
@@ -80,7 +80,7 @@ export class WorkspaceHandle implements Api.Workspace {
     return describeWorkspace(this.#storage, this.#remember(row));
   }
 
-  /** It goes on although an interrupted revert cannot be finished, or the workspace cannot be mounted. */
+  /** Runs a read-only call, even if an interrupted revert cannot be finished or the workspace cannot be mounted. */
   #read<Result>(work: (row: WorkspaceRow) => Result | Promise<Result>): Promise<Result> {
     return this.#storage.gate.call(async () => {
       await recoverIfUnlocked(this.#storage, this.#row(), true);
@@ -114,7 +114,7 @@ export class WorkspaceHandle implements Api.Workspace {
     return storage.change(async () => {
       check.options(settings, SETTINGS_CHECKS);
       check.options(options, WRITE_CALL);
-      // Nothing is settled first: that would look for the directory where it no longer is.
+      // Do not recover first: recovery would look for the directory at its old path.
       return asWriter(storage, this.#row(), options, async () => {
         const row = this.#row();
         const path =
@@ -127,12 +127,12 @@ export class WorkspaceHandle implements Api.Workspace {
           managed: row.managed && path === row.path,
           settings: withSettings(row.settings, settings),
         };
-        // Runs that died while there was no `autoDelete` owe no cleanup.
+        // Runs that died while there was no `autoDelete` trigger no cleanup.
         const drop = row.settings.autoDelete === null ? endedRuns(storage, row).ended : [];
         const change = { id: row.id, patch, runs: { drop } };
         if (path === row.path) return this.#describe(await commit(storage, change));
-        checkRoom(storage.catalog, { ...row, ...patch });
-        // Relocated files name the old path, and so are no longer as they are saved.
+        checkNameAndPath(storage.catalog, { ...row, ...patch });
+        // Relocated files name the old path, so their index records are no longer valid.
         const isRelocated = rootsToRelocate(row, activeOf(storage, row)).size > 0;
         const directories = isRelocated ? [{ workspace: row.key, area: "files" as const, uncache: [ROOT] }] : [];
         await driverOf(row).move(storage, row, path, () => commit(storage, { ...change, directories }));
@@ -204,7 +204,7 @@ export class WorkspaceHandle implements Api.Workspace {
 
   apply(ref: Ref, options: ApplyOptions = {}): Promise<ApplyResult> {
     const checks = {
-      ...LOOK,
+      ...SCAN,
       force: check.flag,
       dryRun: check.flag,
       paths: check.strings,
@@ -265,7 +265,7 @@ export class WorkspaceHandle implements Api.Workspace {
     return this.#write(options, checks, (row) => cleanup(this.#storage, row, options));
   }
 
-  /** A run changes no file, so it needs the writer lease only where `autoDelete` comes due. */
+  /** A run changes no file, so it needs the writer lease only if an `autoDelete` is pending. */
   start(options: Api.WriteCall & { pid?: number } = {}): Promise<Api.Run> {
     const storage = this.#storage;
     return storage.change(() => {
@@ -288,10 +288,10 @@ export class WorkspaceHandle implements Api.Workspace {
     const storage = this.#storage;
     const stop = async (options: Api.WriteCall): Promise<void> => {
       check.options(options, WRITE_CALL);
-      const owesCleanup = await storage.transact(endRun, { workspace: this.id, id });
+      const needsCleanup = await storage.transact(endRun, { workspace: this.id, id });
       storage.leases.release("run", id);
-      // A hook cannot wait for the turn that its caller has, so the cleanup stays owed, as after a kill.
-      if (!owesCleanup || isInHook(this)) return;
+      // A hook cannot wait for the lock that its caller holds, so the cleanup stays pending, as after a kill.
+      if (!needsCleanup || isInHook(this)) return;
       const writer = options.writer ?? (WriterLease.isHeld(storage, startedBy) ? startedBy : undefined);
       await withWorkspaceLock(storage, this, options.signal, async () => {
         const row = await recover(storage, this.id);

@@ -17,7 +17,7 @@ import { recovered, WorkspaceHandle, WRITE_CALL } from "./workspace.js";
 export function storeWorkspaces(storage: Storage): Workspaces {
   const { catalog, gate } = storage;
 
-  /** A host may go straight to the files, so they are mounted, and what a crash left half done is settled, before it gets the path. */
+  /** Mounts and recovers the workspace first, since a host may use its files without any further call. */
   async function open(row: WorkspaceRow): Promise<WorkspaceHandle> {
     if (row.journal || driverOf(row).mount?.isDetached(storage, row)) await recoverForRead(storage, row, true);
     return new WorkspaceHandle(storage, row);

@@ -1,4 +1,4 @@
-/** An apply is a restore whose destination is the live files, merged with what a snapshot has changed. */
+/** An apply is a restore whose target is the live files merged with a snapshot's changes. */
 
 import type { ApplyOptions, ApplyResult } from "../../api/apply.js";
 import type { Ref } from "../../api/common.js";
@@ -56,11 +56,11 @@ export function apply(storage: Storage, row: WorkspaceRow, ref: Ref, options: Ap
           keep: true,
           applies: {
             snapshot: theirs.id,
-            async merge(look) {
-              outcome = await mergeInto(storage, row, { theirs, regions, paths, onConflict, now }, look);
+            async merge(current) {
+              outcome = await mergeInto(storage, row, { theirs, regions, paths, onConflict, now }, current);
               if (onConflict === "fail" && outcome.conflicts.length > 0)
                 throw applyConflict(theirs, base, outcome.conflicts);
-              if (!outcome.isStored && !options.dryRun) await look.commit();
+              if (!outcome.isStored && !options.dryRun) await current.commit();
               return { saved: outcome.saved, vector: vectorAfter(outcome.pending) };
             },
           },
@@ -75,7 +75,7 @@ export function apply(storage: Storage, row: WorkspaceRow, ref: Ref, options: Ap
         try {
           return complete(await restore(storage, row, request, options));
         } catch (error) {
-          // A failing `thaw` comes when all is done.
+          // A `thaw` hook fails after the apply is complete, so its error carries the result.
           if (error instanceof VarveError && error.details.result)
             error.details.result = complete(error.details.result as RevertResult);
           throw error;

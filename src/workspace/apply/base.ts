@@ -1,4 +1,4 @@
-/** The snapshots that an apply measures the changes from. */
+/** Chooses the merge bases of an apply: the snapshots from which changes are measured. */
 import type { Ref } from "../../api/common.js";
 import { invalid, quote, type VarveError } from "../../errors.js";
 import { comparePaths, fromText, type Path, ROOT, Scope, toText } from "../../layers/encoding/paths.js";
@@ -13,11 +13,11 @@ import { liveVectorOf, vectorOf, withApplied } from "../../tree/vectors.js";
 
 export interface Bases {
   /**
-   * Each holds for a path and all below it, until a later one. The first also holds for all that none names. An error
-   * stands for a base that cannot be known, which matters only if that path is merged.
+   * Each base covers its path and everything below, unless a later region overrides it; the first also covers all
+   * unlisted paths. An error stands for an unknown base, and is thrown only if that path is merged.
    */
   regions: [Path, Base | undefined | VarveError][];
-  /** The workspace's after the apply, given the paths to which that could not bring the snapshot's work. */
+  /** The workspace's version vector after the apply. `pending` lists the paths that could not be applied. */
   vectorAfter(pending: Path[]): VersionVector;
 }
 
@@ -28,10 +28,10 @@ function needsBase(row: WorkspaceRow, theirs: SnapshotRow, { why, ids }: NoBase)
     unrelated: `${both} have no common ancestor.`,
     removed: `${both} last shared ${list}, which is not in the store.`,
     unsaved: `${both} last shared unsaved work${list && ` on top of ${list}`}, which a fork began with and the store does not have.`,
-    several: `${both} have several common ancestors, and none holds the others: ${list}.`,
+    several: `${both} have several common ancestors, and none contains the others: ${list}.`,
     unknown: `${both} have a common ancestor that can no longer be traced${list && `: ${list}, or a later one`}.`,
   }[why];
-  const message = `${problem} Pass base: the snapshot since which its changes are to be applied.`;
+  const message = `${problem} Pass base: the snapshot from which to measure its changes.`;
   return invalid(message, { reason: "needs-base", snapshot: theirs.id, ancestors: ids });
 }
 
@@ -47,7 +47,7 @@ export function chooseBases(
     withApplied(own, other, paths?.map(toText), pending.map(toText));
   if (given !== undefined) {
     const base = given === null ? undefined : resolveRef(catalog, given, row);
-    // From a base that the workspace lacks, it picks some changes, and those before it are still to come.
+    // With a base that the workspace lacks, this is a cherry-pick: the changes before the base remain unapplied.
     const lacksBase = (paths ?? [ROOT]).some((path) => {
       const found = base && findBase(context, [own, vectorOf(base)], toText(path));
       return found && (isNoBase(found) ? ["removed", "several"].includes(found.why) : found.id !== base?.id);

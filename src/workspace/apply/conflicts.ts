@@ -1,4 +1,4 @@
-/** Conflicts as a caller is told of them. */
+/** Converts merge conflicts to their public form. */
 import type { ApplyConflict } from "../../api/apply.js";
 import { VarveError } from "../../errors.js";
 import { mentionPath, type Path, toText } from "../../layers/encoding/paths.js";

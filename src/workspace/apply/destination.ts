@@ -1,4 +1,4 @@
-/** What an apply makes of the live files. Nothing here writes in the workspace. */
+/** Computes the tree that an apply produces. Nothing here writes to the workspace. */
 
 import type { OnConflict } from "../../api/apply.js";
 import type { KeptPath } from "../../api/workspaces.js";
@@ -40,7 +40,7 @@ export interface Outcome {
   kept: KeptPath[];
   /** Paths that one side leaves out. A later apply must measure them from the same base. */
   pending: Path[];
-  /** False if it may name content that only the draft has: merged, or unsaved in the workspace. */
+  /** False if the tree may refer to content that only the draft has: merged files, or unsaved ones. */
   isStored: boolean;
 }
 
@@ -51,13 +51,13 @@ async function sideOf(storage: Storage, base: Base | undefined): Promise<Side> {
 
 async function baseOf(storage: Storage, draft: Draft, [first, ...rest]: [Path, Base | undefined][]): Promise<Side> {
   const base = await sideOf(storage, first?.[1]);
-  const runs: [Path[], Base | undefined][] = [];
+  const groups: [Path[], Base | undefined][] = [];
   for (const [path, each] of rest) {
-    const last = runs.at(-1);
+    const last = groups.at(-1);
     if (last && last[1]?.id === each?.id) last[0].push(path);
-    else runs.push([[path], each]);
+    else groups.push([[path], each]);
   }
-  for (const [paths, snapshot] of runs) {
+  for (const [paths, snapshot] of groups) {
     const [{ tree, references }, region] = [await sideOf(storage, snapshot), new Scope(paths)];
     base.tree = await graft(draft, base.tree, tree, paths);
     for (const each of base.references.keys()) if (region.includes(each)) base.references.delete(each);
@@ -66,8 +66,8 @@ async function baseOf(storage: Storage, draft: Draft, [first, ...rest]: [Path, B
   return base;
 }
 
-/** Why a capture with these rules and findings would not hold a path. */
-function gapsOf(
+/** Returns a function that tells why a capture with these rules and left-out paths would omit a path. */
+function leftOutReasons(
   rules: Saved,
   found: ReadonlyMap<Path, KeptPath["reason"]>,
 ): (path: Path, entry?: Entry) => KeptPath["reason"] | undefined {
@@ -84,14 +84,17 @@ export async function mergeInto(
   { theirs, regions, paths, onConflict, now }: MergeRequest,
   { draft, live, commit }: { draft: Draft; live: Live; commit(): Promise<void> },
 ): Promise<Outcome> {
-  const place = openArea(storage, row, "files");
-  // A revert would rebuild it. Here it would pass for one in which everything was deleted.
-  if (!place) throw missingDirectory(row.path);
+  const handle = openArea(storage, row, "files");
+  // A revert would recreate a missing directory, but a merge would take it to mean that every file was deleted.
+  if (!handle) throw missingDirectory(row.path);
   const scope = new Scope(paths);
   const skipped = new Map(
     theirs.skipped.filter(({ area }) => area === "files").map(({ path, reason }) => [fromText(path), reason]),
   );
-  const [ourGaps, theirGaps] = [gapsOf(live.saved, live.files.leftOut), gapsOf(theirs, skipped)];
+  const [oursLeftOut, theirsLeftOut] = [
+    leftOutReasons(live.saved, live.files.leftOut),
+    leftOutReasons(theirs, skipped),
+  ];
   const known: [Path, Base | undefined][] = [];
   const unknown: Path[] = [];
   for (const [path, base] of regions) {
@@ -101,7 +104,7 @@ export async function mergeInto(
     }
     const entry =
       (await lookup(draft, rootsOf(theirs).files, path)) ?? (await lookup(draft, live.roots.files, path));
-    if (entry && !ourGaps(path, entry) && !theirGaps(path, entry)) throw base;
+    if (entry && !oursLeftOut(path, entry) && !theirsLeftOut(path, entry)) throw base;
     unknown.push(path);
   }
   const sides: ThreeSides<Side> = {
@@ -111,20 +114,21 @@ export async function mergeInto(
   };
   for (const path of paths ?? []) {
     const found = await Promise.all(Object.values(sides).map(({ tree }) => lookup(draft, tree, path)));
-    if (!found.some(Boolean) && !ourGaps(path)) throw pathNotFound(path, "the snapshot, its base or the workspace");
+    if (!found.some(Boolean) && !oursLeftOut(path))
+      throw pathNotFound(path, "the snapshot, its base or the workspace");
   }
 
-  const [home, saved] = [fromText(row.path), rootsOf(activeOf(storage, row)).files];
-  const texts = new FileTexts(storage, draft, { place, saved, references: sides.ours.references, commit });
+  const [workspacePath, saved] = [fromText(row.path), rootsOf(activeOf(storage, row)).files];
+  const texts = new FileTexts(storage, draft, { handle, saved, references: sides.ours.references, commit });
   const { tree, conflicts, leftOut, hidden, renamed } = await mergeTrees(
     draft,
-    await withOurRoots(draft, texts, sides, home),
+    await withOurRoots(draft, texts, sides, workspacePath),
     {
       scope,
       aboveLeftOut: ancestorsOf([...live.files.leftOut.keys()]),
       leavesOut: {
-        ours: (path, entry) => !!ourGaps(path, entry),
-        theirs: (path, entry) => !!theirGaps(path, entry),
+        ours: (path, entry) => !!oursLeftOut(path, entry),
+        theirs: (path, entry) => !!theirsLeftOut(path, entry),
       },
       mergeFile: texts.merger(onConflict, fromText(theirs.name ?? shortId(theirs.id))),
       onConflict,
@@ -137,8 +141,8 @@ export async function mergeInto(
       ...live.saved,
       roots: formatRoots({ ...live.roots, files: tree }),
       trusted: live.saved.trusted && theirs.trusted,
-      references: formatReferences(await mergedReferences(draft, sides, tree, renamed, home)).references,
-      // Only those that come along are checked for pointers that lead git out of the workspace.
+      references: formatReferences(await mergedReferences(draft, sides, tree, renamed, workspacePath)).references,
+      // Only the repositories that the apply adds are checked for git pointers that lead out of the workspace.
       repositories: theirs.repositories?.filter(({ path }) => !own.has(path)),
       directory: undefined,
     },
@@ -146,7 +150,7 @@ export async function mergeInto(
     isStored: !texts.hasWritten && live.roots.files.hash === saved.hash,
     pending: [...leftOut, ...hidden, ...unknown],
     kept: [
-      ...leftOut.map((path) => [path, ourGaps(path) ?? "excluded"] as const),
+      ...leftOut.map((path) => [path, oursLeftOut(path) ?? "excluded"] as const),
       ...[...skipped].filter(([path, reason]) => reason === "too-large" && scope.includes(path)),
     ].map(([path, reason]) => ({ path: toText(path), area: "files", reason })),
   };

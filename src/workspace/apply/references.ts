@@ -1,4 +1,7 @@
-/** Files that name the directory where they were made may name another on each side of an apply. That is no change. */
+/**
+ * A relocated file contains its workspace's path, which differs between the sides of an apply. That difference must
+ * not count as a change.
+ */
 
 import { MAX_BYTES, rewriteFor } from "../../files/relocate/kinds.js";
 import type { ReferenceRoots } from "../../files/relocate/references.js";
@@ -18,20 +21,20 @@ export interface Side {
 }
 
 /**
- * The three trees, with the base and theirs rewritten to name the directory that ours does, or else `home`. So no
- * other path can come out of the merge.
+ * Returns the three trees, with the base and theirs rewritten to name the same directory as ours, or else
+ * `workspacePath`. No other directory's path can then appear in the merge result.
  */
 export async function withOurRoots(
   draft: Draft,
   texts: FileTexts,
   sides: ThreeSides<Side>,
-  home: string,
+  workspacePath: string,
 ): Promise<ThreeSides<Tree>> {
   const layers = { base: new Layer(), theirs: new Layer() };
   for (const path of new Set([...sides.base.references.keys(), ...sides.theirs.references.keys()])) {
-    const root = sides.ours.references.get(path) ?? home;
+    const root = sides.ours.references.get(path) ?? workspacePath;
     if ([sides.base, sides.theirs].every(({ references }) => (references.get(path) ?? root) === root)) continue;
-    // A rewrite may change more than the path, so files are the same if a checkout would make the same of them.
+    // A rewrite may change more than the path, so two files are equal if they would be checked out the same.
     const byCheckout = new Map<string, ByteString>();
     for (const name of ["ours", "base", "theirs"] as const) {
       const entry = await lookup(draft, sides[name].tree, path);
@@ -40,7 +43,7 @@ export async function withOurRoots(
       const text = await (name === "ours" ? texts.live(path, entry) : texts.stored(path, entry));
       const from = sides[name].references.get(path);
       const to = (directory: string) => (from && from !== directory ? rewrite(text, from, directory) : text);
-      const key = `${entry.type} ${to(home)}`;
+      const key = `${entry.type} ${to(workspacePath)}`;
       const saved = byCheckout.get(key) ?? (to(root) as ByteString);
       byCheckout.set(key, saved);
       if (name === "ours" || saved === text) continue;
@@ -55,13 +58,13 @@ export async function withOurRoots(
   };
 }
 
-/** Those of the merged tree. `renamed` gives the old paths of files that took a change along. */
+/** Returns the references of the merged tree. `renamed` gives the old paths of renamed files that were merged. */
 export async function mergedReferences(
   draft: Draft,
   { ours, theirs }: ThreeSides<Side>,
   merged: Tree,
   renamed: ReadonlyMap<Path, Path>,
-  home: string,
+  workspacePath: string,
 ): Promise<ReferenceRoots> {
   const roots: ReferenceRoots = new Map();
   for (const path of new Set([...ours.references.keys(), ...theirs.references.keys(), ...renamed.keys()])) {
@@ -71,7 +74,7 @@ export async function mergedReferences(
     const isOurs = old !== undefined && sameContent(old, entry);
     const from = renamed.get(path) ?? path;
     const isTheirs = !isOurs && (theirs.references.has(path) || theirs.references.has(from));
-    const root = ours.references.get(from) ?? ours.references.get(path) ?? (isTheirs ? home : undefined);
+    const root = ours.references.get(from) ?? ours.references.get(path) ?? (isTheirs ? workspacePath : undefined);
     if (root !== undefined) roots.set(path, root);
   }
   return roots;

@@ -17,28 +17,30 @@ import { task } from "../../store/context.js";
 import type { Draft } from "../../store/packs/draft.js";
 import type { Storage } from "../../store/storage.js";
 
-/** Within both of these, a merge takes less time than starting a worker. */
+/** Within both limits, a merge takes less time than starting a worker. */
 const INLINE_BYTES = 256 * 1024;
 const INLINE_EDITS = 200;
 
 export const mergeText = task("mergeText", (_context, texts: Texts) => mergeLines(texts));
 
 export interface LiveFiles {
-  place: DirectoryHandle;
-  /** The active snapshot's, whose content is in the store. */
+  handle: DirectoryHandle;
+  /** The active snapshot's files, whose content is in the store. */
   saved: Tree;
   references: ReferenceRoots;
-  /** Makes all that the draft has captured readable. */
+  /** Commits the draft, which makes all captured content readable. */
   commit(): Promise<void>;
 }
 
 export class FileTexts {
-  /** Whether it has given the draft any content. */
+  /** Whether any content has been added to the draft. */
   hasWritten = false;
   readonly #storage: Storage;
   readonly #draft: Draft;
   readonly #live: LiveFiles;
-  /** What `put` was given, which the store cannot give back before a commit, and in a dry run never. */
+  /**
+   * The texts given to `put`, by hash. The store cannot return them before a commit, and a dry run never commits.
+   */
   readonly #made = new Map<string, ByteString>();
 
   constructor(storage: Storage, draft: Draft, live: LiveFiles) {
@@ -54,7 +56,7 @@ export class FileTexts {
     return content;
   }
 
-  /** Of a file in a snapshot, or from `put`. A symlink's is its target. */
+  /** Reads a file that is in a snapshot or came from `put`. For a symlink, returns its target. */
   async stored(path: Path, entry: Entry): Promise<ByteString> {
     if (entry.type !== "file") return entry.type === "symlink" ? entry.target : NO_BYTES;
     const made = this.#made.get(entry.hash);
@@ -68,18 +70,18 @@ export class FileTexts {
     return text as ByteString;
   }
 
-  /** Of an entry of the live capture. An unsaved one comes from the disk, so that a conflict stores nothing. */
+  /** Reads an entry of the live capture. An unsaved file is read from disk, so that a conflict stores nothing. */
   async live(path: Path, entry: Entry): Promise<ByteString> {
-    const { place, saved, references, commit } = this.#live;
+    const { handle, saved, references, commit } = this.#live;
     const old = await lookup(this.#draft, saved, path);
     if (entry.type !== "file" || (old && sameContent(old, entry))) return this.stored(path, entry);
-    const bytes = readSmallFile(place, path, MAX_TEXT_BYTES);
+    const bytes = readSmallFile(handle, path, MAX_TEXT_BYTES);
     const [text, root] = [bytes && toByteString(bytes), references.get(path)];
-    const asSaved = text && root && rewriteFor(path, "file")?.(text, fromText(place.path), root);
+    const asSaved = text && root && rewriteFor(path, "file")?.(text, fromText(handle.path), root);
     for (const each of [asSaved, text] as (ByteString | undefined)[])
       if (each !== undefined && (await this.#draft.contentOf(fromByteString(each))).hash === entry.hash)
         return each;
-    // It has been written since it was captured.
+    // The file has changed since it was captured.
     if (!this.#draft.session && text !== undefined) return (asSaved || text) as ByteString;
     if (!this.#draft.session) throw wasReplaced(toText(path));
     await commit();

@@ -1,4 +1,4 @@
-/** What an apply has written, for its undo point. */
+/** Records what an apply has written, for its undo point. */
 import { createHash } from "node:crypto";
 import type { CheckoutPlan } from "../../files/checkout/plan.js";
 import { kindOf } from "../../layers/describe.js";
@@ -13,7 +13,7 @@ export function writtenPaths({ moves, directories }: CheckoutPlan): string[] {
   return [...moves, ...directories.filter(kindOf)].map(({ path }) => toText(path));
 }
 
-/** Equal for two trees that have the same at and below the paths, but for times. */
+/** Hashes the entries at and below the paths, ignoring their mtimes. */
 export async function fingerprintAt(objects: ObjectSource, tree: Tree, paths: readonly string[]): Promise<string> {
   const hash = createHash("sha256");
   const add = (path: string, entry: Entry): void => {

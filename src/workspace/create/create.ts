@@ -1,6 +1,6 @@
 /**
- * Makes a workspace. Its files are built out of sight under the journal "create", which recovery undoes. Then the journal
- * says "land", and they are put in place, crash or not.
+ * Creates a workspace. Its files are staged under a "create" journal, which recovery rolls back. The journal then
+ * changes to "land" (install), after which the files are moved into place, by recovery if necessary.
  */
 
 import { mkdirSync } from "node:fs";
@@ -43,20 +43,20 @@ export interface NewWorkspace {
   /** Whether the origin's state is restored too. */
   withState?: boolean;
   keepsBytes: boolean;
-  /** What its own directory is to have. */
+  /** The mode and owner for the workspace's root directory. */
   directory?: DirectoryAccess;
 }
 
-export async function create(storage: Storage, blueprint: NewWorkspace, call: LongCall): Promise<WorkspaceRow> {
-  const driver = driverOf(blueprint);
+export async function create(storage: Storage, spec: NewWorkspace, call: LongCall): Promise<WorkspaceRow> {
+  const driver = driverOf(spec);
   driver.mount?.checkSupport();
   await recoverAbandoned(storage);
-  const { row: planned, exists } = await newRow(storage, blueprint);
+  const { row: planned, exists } = await newRow(storage, spec);
 
   return withWorkspaceLock(storage, planned, call.signal, async () => {
     await storage.failpoint("create:register");
     const row = await storage.transact(registerWorkspace, planned);
-    const creation = new Creation(storage, row, blueprint);
+    const creation = new Creation(storage, row, spec);
     let created: WorkspaceRow;
     try {
       await creation.makeDirectories(exists);
@@ -69,12 +69,12 @@ export async function create(storage: Storage, blueprint: NewWorkspace, call: Lo
     } finally {
       creation.release();
     }
-    const { original } = blueprint.seed;
+    const { original } = spec.seed;
     return original ? markForkPoint(storage, original.row, created) : created;
   });
 }
 
-/** The names in a directory; undefined if it is missing. */
+/** Lists a directory, or returns undefined if it is missing. */
 async function listIfThere(path: string): Promise<string[] | undefined> {
   try {
     return await readdir(path);
@@ -85,24 +85,23 @@ async function listIfThere(path: string): Promise<string[] | undefined> {
   }
 }
 
-/** Checks the path, and says whether its directory exists. */
+/** Validates the path, and returns the new row and whether its directory exists. */
 async function newRow(
   storage: Storage,
-  blueprint: NewWorkspace,
+  spec: NewWorkspace,
 ): Promise<{ row: Omit<WorkspaceRow, "key">; exists: boolean }> {
   const id = newId();
-  const { name = id, settings, driver, origin, seed, directory } = blueprint;
+  const { name = id, settings, driver, origin, seed, directory } = spec;
   const forked = (seed.snapshot ?? seed.original) !== undefined;
   const path =
-    blueprint.path === undefined
-      ? join(homeOf(storage.layout, id), "files")
-      : await workspacePath(storage, blueprint.path);
+    spec.path === undefined ? join(homeOf(storage.layout, id), "files") : await workspacePath(storage, spec.path);
   const present = await listIfThere(path);
   if (forked && present?.some(isContent)) {
     const message = `${quote(path)} is not empty. Fork to a missing or empty directory.`;
     throw invalid(message, { reason: "not-empty", path });
   }
-  // Beside a missing directory, which then appears in one rename; inside one that exists, which may be a mount.
+  // Stage beside a missing directory, so that it appears in one rename. Stage inside an existing directory, since
+  // it may be a mount point.
   const staging = forked ? join(present ? path : dirname(path), stagingNameOf({ id })) : null;
   const row: Omit<WorkspaceRow, "key"> = {
     id,
@@ -115,11 +114,11 @@ async function newRow(
     originFamily: origin?.family ?? null,
     forked,
     vector: seed.original ? liveVectorOf(storage.catalog, seed.original.row) : vectorOf(origin),
-    keepsBytes: blueprint.keepsBytes,
+    keepsBytes: spec.keepsBytes,
     inheritsAccess: forked && (!present || (directory !== undefined && replacesAccess(path, directory))),
     spared: seed.original?.row.spared,
     driver,
-    managed: blueprint.path === undefined,
+    managed: spec.path === undefined,
     createdAt: Date.now(),
     settings,
     pause: null,
@@ -129,42 +128,42 @@ async function newRow(
   return { row, exists: present !== undefined };
 }
 
-/** The steps of `establish`, and what it takes to undo them. */
+/** The steps of `create`, and the state needed to roll them back. */
 class Creation {
   readonly #storage: Storage;
   readonly #row: WorkspaceRow;
-  readonly #blueprint: NewWorkspace;
-  /** The topmost directory that was made on the way to the workspace's. */
+  readonly #spec: NewWorkspace;
+  /** The topmost directory that this call created on the workspace's path. */
   #firstMade: string | undefined;
-  #homeSynced: Promise<unknown> | undefined;
+  #directoriesSynced: Promise<unknown> | undefined;
   #prepared: Prepared | undefined;
   #isCommitted = false;
 
-  constructor(storage: Storage, row: WorkspaceRow, blueprint: NewWorkspace) {
+  constructor(storage: Storage, row: WorkspaceRow, spec: NewWorkspace) {
     this.#storage = storage;
     this.#row = row;
-    this.#blueprint = blueprint;
+    this.#spec = spec;
   }
 
-  /** The workspace's home in the store, and the directories above its path. */
+  /** Creates the workspace's directory in the store, and the parents of its path. */
   async makeDirectories(exists: boolean): Promise<void> {
     const [{ layout, options }, { id, path }] = [this.#storage, this.#row];
     await this.#storage.failpoint("create:prepare");
     await options.disk.createDirectory(statePathOf(layout, id));
     if (!exists) this.#firstMade = mkdirSync(dirname(path), { recursive: true, mode: 0o755 }) ?? path;
-    const homes = [layout.workspaces, homeOf(layout, id)];
-    this.#homeSynced = Promise.all(homes.map((home) => options.disk.syncDirectory(home)));
-    // The failure is met before the commit.
-    this.#homeSynced.catch(() => {});
+    const parents = [layout.workspaces, homeOf(layout, id)];
+    this.#directoriesSynced = Promise.all(parents.map((parent) => options.disk.syncDirectory(parent)));
+    // `commit` awaits this promise and reports its failure.
+    this.#directoriesSynced.catch(() => {});
   }
 
   async prepareFiles(call: LongCall): Promise<Prepared> {
-    this.#prepared = await driverOf(this.#row).prepare(this.#storage, this.#row, this.#blueprint.seed, call);
+    this.#prepared = await driverOf(this.#row).prepare(this.#storage, this.#row, this.#spec.seed, call);
     return this.#prepared;
   }
 
   async restoreState(call: LongCall): Promise<StageOutput | undefined> {
-    const { origin, withState } = this.#blueprint;
+    const { origin, withState } = this.#spec;
     if (!origin || !withState) return undefined;
     const state = handleOf(statePathOf(this.#storage.layout, this.#row.id));
     return checkOut(this.#storage, rootsOf(origin).state, { ...NO_RULES, trusted: origin.trusted }, state, call);
@@ -172,9 +171,9 @@ class Creation {
 
   async commit(prepared: Prepared, state: StageOutput | undefined, { signal }: LongCall): Promise<WorkspaceRow> {
     const row = this.#row;
-    await this.#homeSynced;
+    await this.#directoriesSynced;
     throwIfAborted(signal);
-    const directory = row.inheritsAccess ? this.#blueprint.directory : undefined;
+    const directory = row.inheritsAccess ? this.#spec.directory : undefined;
     const checkoutBoot = prepared.isUnsynced || state ? bootId() : null;
     const patch = { ...prepared.patch, journal: { ...prepared.patch.journal, directory }, checkoutBoot };
     const directories = [asUpdate(row, "files", prepared), ...(state ? [asUpdate(row, "state", state)] : [])];
@@ -186,9 +185,9 @@ class Creation {
 
   async abandon(): Promise<void> {
     const [row, firstMade] = [this.#row, this.#firstMade];
-    // A mount can be undone, but files that have been moved into place cannot. The next use then finishes the rest.
+    // A mount can be rolled back, but files that were moved into place cannot. The next use finishes the install.
     if (this.#isCommitted && !driverOf(row).mount) return;
-    // If this fails too, the journal is still there for the next call that finds it.
+    // If this fails too, the journal remains, and a later call recovers from it.
     await abandonCreation(this.#storage, { ...row, ...this.#prepared?.patch }).catch(() => {});
     for (let at = row.path; firstMade !== undefined && at.length >= firstMade.length; at = dirname(at))
       await rmdir(at).catch(() => {});

@@ -1,4 +1,7 @@
-/** A fork of unsaved work shares more with its source than any snapshot holds. An apply must know that. */
+/**
+ * A fork of unsaved work shares more with its source than any snapshot holds. Its initial files are therefore saved
+ * as its fork point, which a later apply uses as the merge base.
+ */
 
 import { VarveError } from "../../errors.js";
 import { batchCost, FILE_COST, type FileBatch, filesInBatch } from "../../files/scan/file-batches.js";
@@ -18,15 +21,17 @@ import { captureLive } from "../capture.js";
 import { commit } from "../commit.js";
 import { activeOf } from "../directories.js";
 
-/** A fork that shares its blocks must not turn into a long snapshot. Beyond this, an apply asks for its base. */
+/**
+ * Keeps a cheap reflink fork from turning into a long snapshot. Above this cost, an apply needs an explicit base.
+ */
 const MAX_COST = 32 * 1024 * 1024;
 
 const tooMuch = (): VarveError => new VarveError("LIMIT_EXCEEDED", "There is too much unsaved work to keep.", {});
 
 function withinLimit(): LiveOptions["skipContentOf"] {
   let cost = 0;
-  return () => async (run) => {
-    cost += batchCost(run);
+  return () => async (batch) => {
+    cost += batchCost(batch);
     if (cost > MAX_COST) throw tooMuch();
     return new Set<Name>();
   };
@@ -36,10 +41,13 @@ function idsOf({ heads, partial }: VersionVector): string {
   return JSON.stringify([heads.map(({ id }) => id), partial]);
 }
 
-/** Where the source may differ from its active snapshot. It has a stat cache to tell that by, and a new copy has none. */
-async function suspectsIn(storage: Storage, source: WorkspaceRow, base: Roots): Promise<Path[]> {
+/**
+ * Lists the paths where the source may differ from its active snapshot. The source is scanned rather than the fork,
+ * because only the source has an index.
+ */
+async function possiblyChangedPaths(storage: Storage, source: WorkspaceRow, base: Roots): Promise<Path[]> {
   const draft = new Draft(storage);
-  const skipContentOf = () => async (run: FileBatch) => new Set(filesInBatch(run).map(({ name }) => name));
+  const skipContentOf = () => async (batch: FileBatch) => new Set(filesInBatch(batch).map(({ name }) => name));
   const { roots } = await captureLive(storage, draft, source, base, { areas: ["files"], skipContentOf });
   const [changed, alike]: [Path[], Path[]] = [[], []];
   let cost = 0;
@@ -53,12 +61,12 @@ async function suspectsIn(storage: Storage, source: WorkspaceRow, base: Roots): 
     if (changed.length * FILE_COST > MAX_COST) throw tooMuch();
     await storage.context.timeSlice.yieldIfOver();
   }
-  // So many are alike where the cache is cold, as after a reboot.
+  // When the index is cold, as after a reboot, too many files have the same size and mtime to read them all.
   return cost > MAX_COST ? changed : [...changed, ...alike];
 }
 
-/** Keeps the fork's files as its fork point. Returns false if its active snapshot is base enough. */
-async function keep(
+/** Saves the fork's files as its fork point. Returns false if its active snapshot is sufficient as a base. */
+async function saveForkPoint(
   storage: Storage,
   source: WorkspaceRow,
   fork: WorkspaceRow,
@@ -68,11 +76,11 @@ async function keep(
   const active = activeOf(storage, fork);
   const base = rootsOf(active);
   const hasApplied = idsOf(liveVectorOf(storage.catalog, source)) !== idsOf(vectorOf(active));
-  const paths = await suspectsIn(storage, source, base);
+  const paths = await possiblyChangedPaths(storage, source, base);
   if (paths.length === 0 && !hasApplied) return false;
   const work = async (session?: WriteSession): Promise<boolean> => {
     const draft = new Draft(storage, session);
-    // The source may have been written since, and the fork has not.
+    // Capture the fork, since the source may have been written to since the copy.
     const live = await captureLive(storage, draft, fork, base, {
       areas: ["files"],
       paths,
@@ -89,18 +97,21 @@ async function keep(
   return settings.undoLimit > 0 ? WriteSession.run(storage, { underQuota: true }, work) : work();
 }
 
-/** Notes in the vectors of both what a new fork shares with its source. The caller has the turns of both. */
+/**
+ * Records what a new fork shares with its source in both version vectors. The caller holds both workspace locks.
+ */
 export async function markForkPoint(
   storage: Storage,
   source: WorkspaceRow,
   fork: WorkspaceRow,
 ): Promise<WorkspaceRow> {
   const before = liveVectorOf(storage.catalog, source);
-  // With nothing in common, an apply asks anyway.
+  // Without common history, an apply needs an explicit base anyway.
   if (before.heads.length === 0) return fork;
   const vector = withApplied(before, { heads: [forkHead(before, source, fork.id, fork.createdAt)] });
-  // The fork is whole without its point, as on a full disk. The head then makes an apply ask.
-  const isNeeded = await keep(storage, source, fork, vector).catch((error) => {
+  // The fork is usable even if its fork point cannot be saved, as on a full disk. The new head then makes an apply
+  // require an explicit base.
+  const isNeeded = await saveForkPoint(storage, source, fork, vector).catch((error) => {
     if (error instanceof VarveError) return true;
     throw error;
   });

@@ -1,4 +1,4 @@
-/** The two ends of a workspace that is being made, for create.ts and for recovery. */
+/** Finishes or rolls back the creation of a workspace, for create.ts and for recovery. */
 
 import { erase } from "../../files/erase.js";
 import type { Path } from "../../layers/encoding/paths.js";
@@ -30,18 +30,18 @@ async function separateFromSource(
     ? { worktrees: new Set<Path>(), gitDirectories: new Set<Path>() }
     : await repositoriesOn(storage, row);
   const directories = row.keepsBytes ? [] : await leaveOutPointers(storage, row, found);
-  // Without the mark, destroy is only more careful.
+  // Without this baseline, destroy only refuses more often.
   await markCopied(storage, row, found).catch(() => {});
   return directories;
 }
 
-/** `lacksGit` spares it a search for repositories. */
+/** Moves a prepared workspace into place and clears its journal. `lacksGit` skips the search for repositories. */
 export async function installWorkspace(
   storage: Storage,
   row: WorkspaceRow,
   lacksGit = false,
 ): Promise<WorkspaceRow> {
-  await driverOf(row).land(storage, row);
+  await driverOf(row).install(storage, row);
   const directories = row.forked ? await separateFromSource(storage, row, lacksGit) : [];
   const access = row.journal?.kind === "land" ? row.journal.directory : undefined;
   if (access) applyAccess(row.path, access);

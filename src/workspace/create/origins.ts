@@ -1,4 +1,4 @@
-/** The three ways in which a workspace begins: over a directory, from a snapshot, or as a copy of another. */
+/** The three ways to create a workspace: from a directory, from a snapshot, or as a copy of another workspace. */
 import type { CreateWorkspaceOptions, ForkOptions } from "../../api/workspaces.js";
 import { missingDirectory, stagingNameOf } from "../../files/directory.js";
 import { NO_RULES, patternsOf } from "../../files/ignore/rules.js";
@@ -34,7 +34,8 @@ export function createWorkspace(storage: Storage, options: CreateWorkspaceOption
     "fork",
     () => resolveRef(storage.catalog, from),
     async (origin, roots) => {
-      // Where the fork has an ignore file of its own, the rules that came from one stay editable there.
+      // If the fork has its own ignore file, rules that came from an ignore file are not turned into fixed
+      // excludes.
       const exclude = options.ignoreFile ? origin.exclude : patternsOf(origin);
       const settings = withSettings(
         { ...DEFAULT_SETTINGS, exclude, maxFileSize: origin.maxFileSize, config: origin.config },
@@ -52,7 +53,7 @@ export function createWorkspace(storage: Storage, options: CreateWorkspaceOption
   );
 }
 
-/** The caller has the source's turn. */
+/** The caller holds the source's workspace lock. */
 export async function forkWorkspace(
   storage: Storage,
   source: WorkspaceRow,
@@ -61,12 +62,12 @@ export async function forkWorkspace(
   checkStatus(storage.context, source, "fork it");
   const { name, path, labels } = options;
   const origin = activeOf(storage, source);
-  const place = openArea(storage, source, "files");
-  if (!place) throw missingDirectory(source.path);
+  const handle = openArea(storage, source, "files");
+  if (!handle) throw missingDirectory(source.path);
   const original: ForkSource = {
     row: source,
     source: {
-      directory: place,
+      directory: handle,
       key: { workspace: source.key, area: "files" },
       index: indexOf(storage, source.id, "files"),
       rules: NO_RULES,
@@ -75,7 +76,7 @@ export async function forkWorkspace(
     base: rootsOf(origin).files,
     inUse: inUsePolicy(options),
     references: parseReferences((await withReferences(storage, origin))?.references),
-    whileStill: (read) => frozen(options, read),
+    whileFrozen: (read) => frozen(options, read),
   };
   const settings = withSettings(source.settings, { labels });
   const own = { keepsBytes: !(options.relocate ?? !source.keepsBytes), directory: accessOf(source.path) };

@@ -1,6 +1,6 @@
 /**
- * What a workspace held, outside its snapshots, when all of that last had a copy elsewhere: as a rule, when it was
- * forked. The file is not synced. Without it, destroy takes everything for the only copy.
+ * The baseline records when a workspace's excluded files and git commits last had a copy elsewhere, usually at the
+ * fork. Its file is not synced: without it, destroy assumes that the workspace has the only copy of everything.
  */
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
@@ -15,7 +15,7 @@ import type { Storage } from "../../store/storage.js";
 import { gitFilesOf, repositoriesOn } from "../repositories.js";
 
 export interface Copied {
-  /** The filesystem's time. */
+  /** The time according to the filesystem's clock. */
   at: Timestamp;
   commits: Set<string>;
 }
@@ -26,13 +26,13 @@ function fileOf({ layout }: Storage, { id }: WorkspaceRow): string {
 
 export async function markCopied(storage: Storage, row: WorkspaceRow, found?: FoundRepositories): Promise<void> {
   const { context } = storage;
-  const place = gitFilesOf(storage, row);
-  const files = new GitFiles(context, place);
+  const handle = gitFilesOf(storage, row);
+  const files = new GitFiles(context, handle);
   const commits = new Set<string>();
   for (const path of (found ?? (await repositoriesOn(storage, row))).gitDirectories)
-    for (const commit of (await commitsIn(context, place, files, path)).held) commits.add(commit);
-  // Asked of the store's own directory for an overlay, whose files lie there.
-  const at = takeTimestamp(context, row.mounting ? handleOf(storage.layout.root) : place);
+    for (const commit of (await commitsIn(context, handle, files, path)).held) commits.add(commit);
+  // An overlay's files are in the store, so use the clock of the store's filesystem.
+  const at = takeTimestamp(context, row.mounting ? handleOf(storage.layout.root) : handle);
   await writeFile(fileOf(storage, row), JSON.stringify({ version: 1, at, commits: [...commits] }), { mode: 0o600 });
 }
 

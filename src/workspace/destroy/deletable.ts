@@ -1,4 +1,4 @@
-/** Deleting cannot be taken back, so what would stop it halfway is looked for first. */
+/** Deletion cannot be rolled back, so these checks look beforehand for anything that would stop it halfway. */
 import { accessSync, constants, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { errnoOf, quote, throwIfAborted, VarveError } from "../../errors.js";
@@ -16,7 +16,7 @@ function refusal(path: string, errno: string): VarveError {
   return new VarveError("IO", message, { errno, path: shown });
 }
 
-/** Why a path may not be written, if so. */
+/** Returns the errno that a write to the path would fail with, if any. */
 function writeError(path: string): string | undefined {
   try {
     return void accessSync(Buffer.from(path, "latin1"), constants.W_OK);
@@ -30,7 +30,7 @@ function checkMutable(path: string): void {
   if (errno === "EPERM" || errno === "EROFS") throw refusal(path, errno);
 }
 
-/** `access` answers for the real user, so where the effective one is another, the mode must do. */
+/** access(2) checks the real user, so the mode bits are used when the effective user differs. */
 function mayWrite(path: string, { mode, uid, gid }: { mode: number; uid: number; gid: number }): boolean {
   const user = process.geteuid?.();
   if (user === process.getuid?.()) return writeError(path) !== "EACCES";
@@ -38,21 +38,21 @@ function mayWrite(path: string, { mode, uid, gid }: { mode: number; uid: number;
   return user === 0 || Boolean(mode & (uid === user ? 0o200 : isMember ? 0o020 : 0o002));
 }
 
-/** Throws unless the directory and all below it can be deleted, but for other mounts and the store. */
+/** Throws unless the directory and everything below it can be deleted, apart from other mounts and the store. */
 export async function checkDeletable(context: Context, path: string, signal?: AbortSignal): Promise<void> {
-  const place = findDirectory(path);
-  if (!place) return;
+  const handle = findDirectory(path);
+  if (!handle) return;
   const root = fromText(path);
   const user = process.geteuid?.() ?? 0;
   const isOurs = ({ uid }: { uid: number }): boolean => user === 0 || uid === user;
-  for await (const { path: inner, directory, files, directories } of walk(context, place, ROOT)) {
+  for await (const { path: inner, directory, files, directories } of walk(context, handle, ROOT)) {
     throwIfAborted(signal);
     const at = inner === ROOT ? root : `${root}/${inner}`;
     const stat = directory?.stat() ?? statSync(Buffer.from(at, "latin1"), { throwIfNoEntry: false });
     if (!stat) continue;
     checkMutable(at);
     const names = [...files, ...directories];
-    // A directory of our own is given the mode that it takes.
+    // The mode of a directory that this user owns does not matter, since deletion changes it as needed.
     if (!isOurs(stat) && (!directory || (names.length > 0 && !mayWrite(at, stat)))) throw refusal(at, "EACCES");
     const guarded = !isOurs(stat) && stat.mode & STICKY ? names : [];
     const foreign = guarded.find((name) => !isOurs(directory?.statOf(name) ?? { uid: user }));
@@ -65,10 +65,10 @@ export async function checkDeletable(context: Context, path: string, signal?: Ab
   }
 }
 
-/** Throws unless the directory's own name can be taken from its parent. */
+/** Throws unless the directory itself can be unlinked from its parent. */
 export function checkRemovable(path: string): void {
-  const [place, parent] = [findDirectory(path), dirname(path)];
-  if (!place) return;
+  const [handle, parent] = [findDirectory(path), dirname(path)];
+  if (!handle) return;
   const stat = statSync(parent);
   checkMutable(fromText(parent));
   if (!mayWrite(fromText(parent), stat)) throw refusal(fromText(path), "EACCES");

@@ -36,13 +36,13 @@ function unsaved(
   { id, name }: WorkspaceRow,
   what: string,
   details: object,
-  cure = "Take a snapshot first, or",
+  advice = "Take a snapshot first, or",
 ): VarveError {
-  const message = `Destroying the workspace ${quote(name)} would lose ${what}. ${cure} pass discard: true.`;
+  const message = `Destroying the workspace ${quote(name)} would lose ${what}. ${advice} pass discard: true.`;
   return new VarveError("UNSAVED_CHANGES", message, { workspace: id, name, ...details });
 }
 
-/** Even `git status` rewrites the index. */
+/** Git's index does not count as unsaved work, since even `git status` rewrites it. */
 function isGitIndex(path: Path): boolean {
   return nameOf(path) === "index" && hasDotGit(path);
 }
@@ -82,9 +82,9 @@ async function checkNothingIsLost(
     missingIsEmpty: true,
   });
   const { roots } = live;
-  // An empty directory holds nothing to lose, as in a fork that was made without its state.
+  // An empty directory, such as the state of a fork made without it, has nothing to lose.
   for (const area of areas.filter((each) => roots[each].entries > 0)) {
-    // What has come to be excluded is not deleted: the rule for excluded paths decides.
+    // A path that has become excluded does not count as deleted. `checkNoOnlyCopy` handles it.
     const isCovered = ({ path }: Difference): boolean => !live[area].leftOut.has(path);
     for await (const difference of diffTrees(draft, base[area], roots[area], { descend: isCovered })) {
       const path = toText(difference.path);
@@ -95,13 +95,13 @@ async function checkNothingIsLost(
   await checkNoOnlyCopy(storage, row, live.files, signal);
 }
 
-/** Deletes only what is surely ours: a directory that the caller named may have been taken into use since a crash. */
+/** Deletes only paths that varve created: the workspace's own path may have been reused since a crash. */
 export async function finishDestroy(storage: Storage, row: WorkspaceRow): Promise<void> {
   const { trash = null, copy = null } = row.journal?.kind === "destroy" ? row.journal : {};
   if (trash !== null) await erase(storage, trash);
   const copied = copy === null ? undefined : findDirectory(copy);
   if (copied) {
-    // Where a name has been taken since, ours stays in the copy.
+    // An entry whose name has been taken in the meantime stays in the copy.
     if ((await moveEntries(storage, copied, handleOf(row.path))) === 0) await erase(storage, copied.path);
     await storage.options.disk.syncDirectory(row.path);
   }
@@ -110,7 +110,9 @@ export async function finishDestroy(storage: Storage, row: WorkspaceRow): Promis
   await withReserve(storage, () => storage.transact(forgetWorkspace, row.key));
 }
 
-/** Takes the directory out of sight in one rename where it can. One that holds a mount or the store is emptied in place. */
+/**
+ * Renames the directory to `trash` if possible. A directory that contains a mount or the store is emptied in place.
+ */
 async function discardDirectory(storage: Storage, { path }: WorkspaceRow, trash: string): Promise<void> {
   if (!findDirectory(path)) return;
   // `erase` makes only the directories below this one writable.
@@ -140,7 +142,7 @@ export async function destroyWorkspace(
   await checkDeletable(storage.context, homeOf(storage.layout, id), options.signal);
   if (deletedFiles && !managed) {
     checkRemovable(path);
-    // An overlay's files lie in its home.
+    // An overlay's files are in its directory in the store, which was checked above.
     if (!driverOf(row).mount) await checkDeletable(storage.context, path, options.signal);
   }
   throwIfAborted(options.signal);
@@ -154,7 +156,7 @@ export async function destroyWorkspace(
     await storage.failpoint("destroy:journal");
     return withReserve(storage, () => commit(storage, { id, patch }));
   };
-  const doomed = await forget().catch(async (error) => {
+  const journaled = await forget().catch(async (error) => {
     if (!storage.catalog.workspaces.get(id)?.journal) await mount?.attach(storage, row).catch(() => {});
     throw error;
   });
@@ -162,7 +164,7 @@ export async function destroyWorkspace(
   for (const run of runs) storage.leases.release("run", run.id);
   storage.leases.release("writer", id);
   if (trash !== null) await discardDirectory(storage, row, trash);
-  await finishDestroy(storage, doomed);
-  const sweep = options.deleteSnapshots ? await removeTakenBy(storage, id, {}) : { removed: [], retained: [] };
-  return { id, name, path, deletedFiles, ...sweep };
+  await finishDestroy(storage, journaled);
+  const removal = options.deleteSnapshots ? await removeTakenBy(storage, id, {}) : { removed: [], retained: [] };
+  return { id, name, path, deletedFiles, ...removal };
 }

@@ -14,7 +14,7 @@ import type { Stat } from "../../platform/files.js";
 import type { Context } from "../../store/context.js";
 import type { Copied } from "./baseline.js";
 
-/** What a package manager or a build makes again: directories by their name or by a file in them, and files. */
+/** Output that a package manager or a build can recreate: directories, by name or by a marker file, and files. */
 const REBUILT_DIRECTORIES = new Set(["node_modules", "__pycache__", "build", "dist", "target"]);
 const REBUILT_MARKERS = ["CACHEDIR.TAG", "pyvenv.cfg"] as Name[];
 const REBUILT_FILES = /\.(o|pyc)$/;
@@ -29,11 +29,11 @@ function isRebuilt({ path, files }: WalkedDirectory): boolean {
 }
 
 function isNewFile(name: Name, stat: Stat | undefined, copied: Copied | undefined): boolean {
-  // A `.git` that is a file only points to the commits.
+  // A `.git` file only points to a repository elsewhere.
   if (stat?.type !== "file" || stat.isMount || name === DOT_GIT || REBUILT_FILES.test(name)) return false;
   if (!copied) return true;
   const { seconds, nanoseconds } = copied.at;
-  // Within the clock's last tick, what the fork wrote is told by the older mtime that it was given.
+  // Within the baseline's clock tick, a file that the fork wrote is recognized by its older, restored mtime.
   if (stat.ctime === seconds && stat.ctimeNs === nanoseconds)
     return stat.mtime === seconds && stat.mtimeNs === nanoseconds;
   return !isBefore(stat, copied.at);
@@ -41,25 +41,25 @@ function isNewFile(name: Name, stat: Stat | undefined, copied: Copied | undefine
 
 export async function findOnlyCopy(
   context: Context,
-  place: DirectoryHandle,
+  handle: DirectoryHandle,
   leftOut: ReadonlyMap<Path, LeftOutReason>,
   copied: Copied | undefined,
   signal: AbortSignal | undefined,
 ): Promise<OnlyCopy | undefined> {
-  const files = new GitFiles(context, place);
+  const files = new GitFiles(context, handle);
   async function hasNewCommit(path: Path): Promise<boolean> {
     if (!copied) return true;
-    const { held, remote } = await commitsIn(context, place, files, path);
+    const { held, remote } = await commitsIn(context, handle, files, path);
     return [...held].some((commit) => !copied.commits.has(commit) && !remote.has(commit));
   }
 
-  // A commit is the greater loss, so it is the one to name.
+  // Commits are the greater loss, so a repository is reported in preference to a file.
   let file: Path | undefined;
   for (const [start, reason] of leftOut) {
     if (reason !== "excluded" && reason !== "too-large") continue;
     if (isNewFile(nameOf(start), files.stat(files.absolute(start)), copied)) file ??= start;
     let rebuilt: Path | undefined;
-    for await (const listed of walk(context, place, start)) {
+    for await (const listed of walk(context, handle, start)) {
       throwIfAborted(signal);
       const { path, directory } = listed;
       if (isGitDirectory(listed)) {

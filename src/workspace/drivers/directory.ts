@@ -20,7 +20,7 @@ function stagingOf({ journal }: WorkspaceRow): string | null {
   return journal && "staging" in journal ? journal.staging : null;
 }
 
-/** What the umask leaves of 0755 at a path that is free. */
+/** Finds the mode that 0755 becomes under the umask, by creating a directory at an unused path. */
 async function plainMode(path: string): Promise<number> {
   await mkdir(path, 0o755);
   const { mode } = await stat(path);
@@ -50,12 +50,12 @@ export const directoryDriver: Driver = {
       if (row.managed) await storage.options.disk.syncDirectory(homeOf(storage.layout, row.id));
       return { patch, records: [], shortfalls: [], isUnsynced: false };
     }
-    // The staging directory may become the workspace. It stays private until it gets its source's mode, if that is known.
+    // The staging directory may become the workspace. It stays private until it gets its source's mode, if known.
     const mode = dirname(path) !== row.path && snapshot && !snapshot.directory ? await plainMode(path) : undefined;
     const staging = createStaging(path);
     const relocate = relocating(rootsToRelocate(row, snapshot), row.path);
     const staged = original
-      ? await original.whileStill(() =>
+      ? await original.whileFrozen(() =>
           copyDirectory(storage, original.source, original.base, staging, copyCall(original, row, call)),
         )
       : await checkOut(
@@ -70,7 +70,7 @@ export const directoryDriver: Driver = {
     return { ...staged, patch, isUnsynced: true };
   },
 
-  async land(storage, row) {
+  async install(storage, row) {
     const path = stagingOf(row);
     const staging = path === null ? undefined : findDirectory(path);
     if (!staging) return;
@@ -79,7 +79,7 @@ export const directoryDriver: Driver = {
       await moveEntries(storage, staging, handleOf(row.path));
       await clearStaging(storage, staging.path);
     }
-    // Once the journal is cleared, nothing would look for a staging directory that a power loss has brought back.
+    // Sync before the journal is cleared, or a power loss could bring back a staging directory that nothing tracks.
     await storage.options.disk.syncDirectory(parent);
   },
 
@@ -95,7 +95,7 @@ export const directoryDriver: Driver = {
 
   open: (_storage, { path }) => findDirectory(path),
   async rebuild(_storage, { path, managed }) {
-    // Not its parents: if they are missing too, a disk is more likely unmounted than a workspace deleted.
+    // Do not create the parents: if they are missing too, an unmounted disk is likelier than a deleted workspace.
     await mkdir(path, { recursive: managed, mode: 0o755 });
     return () => rmdir(path);
   },

@@ -1,10 +1,10 @@
 /**
- * A driver is how a workspace's files come to be at its path. Capture and checkout work on any directory, so a driver
- * only makes, finds and moves that directory. One whose directory is a mount has more to do, and can do some things
- * faster: that is its `mount`. To add a driver, implement this and list it in index.ts.
+ * A driver provides a workspace's files at its path. Capture and checkout work on any directory, so a driver only
+ * creates, opens and moves that directory. A driver whose directory is a mount also implements `MountDriver`, for
+ * the extra duties and shortcuts of a mount. To add a driver, implement `Driver` and list it in index.ts.
  *
- * The state directory is a plain one with every driver. But for the methods that only look, the caller has the
- * workspace's turn. What spans a transaction is repeated or taken back after a crash, as the row's journal says.
+ * The state directory is a plain directory with every driver. Callers hold the workspace lock, except for read-only
+ * methods. After a crash, work that spans a transaction is repeated or rolled back according to the row's journal.
  */
 
 import type { LongCall } from "../../api/common.js";
@@ -34,8 +34,8 @@ export interface ForkSource {
   inUse: InUsePolicy;
   /** Its active snapshot's references. */
   references: ReferenceRoots;
-  /** Runs the part that reads it. */
-  whileStill<Result>(read: () => Promise<Result>): Promise<Result>;
+  /** Runs `read` between the caller's `freeze` and `thaw` hooks. */
+  whileFrozen<Result>(read: () => Promise<Result>): Promise<Result>;
 }
 
 /** What a new workspace starts with. With neither, its directory is adopted as it is. */
@@ -45,7 +45,7 @@ export interface InitialContent {
 }
 
 export interface Prepared extends StageOutput {
-  /** For the transaction after which the workspace is sure to land. */
+  /** Committed in the transaction after which the workspace is certain to be installed. */
   patch: Pick<WorkspaceRow, "mounting"> & { journal: Journal & { kind: "land" } };
   /** Whether files were written and not synced. */
   isUnsynced: boolean;
@@ -53,28 +53,29 @@ export interface Prepared extends StageOutput {
   release?(): void;
 }
 
+/** A request to replace a workspace's files by remounting. */
 export interface Replacement {
   to: RevertTarget;
   plan: CheckoutPlan;
-  /** What is on disk and in no tree, and must stay. */
+  /** Paths that are on disk but in no tree, and must be kept. */
   leftOut: Path[];
-  /** The plan knows nothing of what was written after this. */
+  /** The time of the capture. The plan does not cover later writes. */
   timestamp: Timestamp | undefined;
 }
 
 export interface Driver {
   describe(storage: Storage, row: WorkspaceRow): { capabilities: Capabilities; mounted: boolean | null };
-  /** Builds a new workspace's files out of sight. The directory above the row's path exists. */
+  /** Stages a new workspace's files. The parent of the row's path already exists. */
   prepare(storage: Storage, row: WorkspaceRow, seed: InitialContent, call: LongCall): Promise<Prepared>;
-  /** Makes them appear at the path. */
-  land(storage: Storage, row: WorkspaceRow): Promise<void>;
-  /** Takes back `prepare`, and with a mount `land` too. */
+  /** Makes the prepared files appear at the workspace's path. */
+  install(storage: Storage, row: WorkspaceRow): Promise<void>;
+  /** Rolls back `prepare`. A mount driver also rolls back `install`. */
   abandon(storage: Storage, row: WorkspaceRow): Promise<void>;
-  /** Undefined if the files are lost. */
+  /** Returns undefined if the files are missing. */
   open(storage: Storage, row: WorkspaceRow): DirectoryHandle | undefined;
-  /** Makes an empty directory in place of one that is lost, and returns what takes that back. */
+  /** Creates an empty directory in place of a missing one, and returns a function that rolls this back. */
   rebuild(storage: Storage, row: WorkspaceRow): Promise<() => Promise<unknown>>;
-  /** Calls `commit`, which gives the row another path. */
+  /** Switches the workspace to `path`. It must call `commit`, which updates the row. */
   move(storage: Storage, row: WorkspaceRow, path: string, commit: () => Promise<unknown>): Promise<void>;
   readonly mount?: MountDriver;
 }
@@ -82,22 +83,28 @@ export interface Driver {
 export interface MountDriver {
   /** Throws unless this process can mount. */
   checkSupport(): void;
-  /** Whether the files exist, but not at the path, as after a reboot. */
+  /** Whether the files exist but are not mounted at the path, as after a reboot. */
   isDetached(storage: Storage, row: WorkspaceRow): boolean;
-  /** Mounts them if so. */
+  /** Mounts the workspace if it is detached. */
   attach(storage: Storage, row: WorkspaceRow): Promise<void>;
   /** The directory that holds what has been written since the mount was made. */
   writtenFiles(storage: Storage, row: WorkspaceRow): DirectoryHandle;
-  /** With `base`, which must have been captured under today's rules, it also says where nothing has changed. */
+  /**
+   * Returns hints for a scan. Given a `base` captured under the current rules, they include the paths that may
+   * differ.
+   */
   scanHints(storage: Storage, row: WorkspaceRow, base: Tree | undefined): Promise<Hints>;
-  /** Prepares to revert in one step. Undefined if a checkout must do it. */
+  /** Prepares a revert that swaps the mount. Returns undefined if a checkout is needed instead. */
   prepareRemount(
     storage: Storage,
     row: WorkspaceRow,
     request: Replacement,
     call: LongCall,
   ): Promise<Exchange | undefined>;
-  /** Unmounts for good. With `keepFiles`, returns a directory inside the path whose entries are to be moved up into it. */
+  /**
+   * Unmounts permanently. With `keepFiles`, copies the files to a subdirectory of the workspace's path and returns
+   * that subdirectory, whose entries the caller moves up.
+   */
   release(storage: Storage, row: WorkspaceRow, keepFiles: boolean, call: DestroyOptions): Promise<string | null>;
   /** Directories that a crash has left, and that are safe to delete. */
   leftovers(storage: Storage, row: WorkspaceRow): Promise<string[]>;
@@ -111,7 +118,7 @@ export function asUpdate(
   return { workspace: key, area, cache: staged.records, unapplied: staged.shortfalls };
 }
 
-/** How an original is copied for a new workspace. */
+/** Returns the options for copying a source workspace into its fork. */
 export function copyCall(
   { inUse, references }: ForkSource,
   { path, keepsBytes }: WorkspaceRow,

@@ -2,9 +2,9 @@
  * The half of a restore that changes the workspace:
  *
  *   1. check     that no process would go on writing a file that is replaced
- *   2. journal   commit the undo point and the destination
+ *   2. journal   commit the undo point and the target
  *   3. swap      by renames, or by a new mount; rolled back on failure
- *   4. finish    move the active snapshot and clear the journal, with what was written meanwhile in the undo point
+ *   4. finish    move the active snapshot, clear the journal, and add late writes to the undo point
  */
 
 import { isDeepStrictEqual } from "node:util";
@@ -35,7 +35,7 @@ export function resultOf(call: RestoreCall, plans: Plans): RevertResult {
   return { active: activeAfter(call), dryRun, ...describePlans(plans), unapplied: [], undoPoint: null };
 }
 
-/** A swap may give itself write permission on these, and a crash would leave that. */
+/** A swap may temporarily make these directories writable, so recovery needs their original modes. */
 function readOnlyModes(plans: Plans): [string, number][] {
   return plans.files.directories.flatMap(({ path, before }): [string, number][] =>
     before && !(before.mode & 0o200) ? [[toText(path), before.mode]] : [],
@@ -44,13 +44,13 @@ function readOnlyModes(plans: Plans): [string, number][] {
 
 function unappliedIn(updates: readonly DirectoryUpdate[], { touch }: RevertTarget): Unapplied[] {
   return updates
-    .flatMap(({ area, unapplied: shortfalls = [] }) => shortfalls.map((row) => describeUnapplied(area, row)))
+    .flatMap(({ area, unapplied = [] }) => unapplied.map((row) => describeUnapplied(area, row)))
     .map((item) => (touch ? { ...item, fields: item.fields.filter((field) => field !== "mtime") } : item))
     .filter(({ fields }) => fields.length > 0);
 }
 
 export class RestoreCommit {
-  /** Set while the files are changed in a way that no rename takes back. */
+  /** Set while the files have changes that renames cannot roll back. */
   isIrreversible = false;
   readonly #call: RestoreCall;
   readonly #current: CurrentFiles;
@@ -72,7 +72,10 @@ export class RestoreCommit {
     this.#undoPoint = undoPoint;
   }
 
-  /** On a full disk: steps 1 and 2, then deletes the files that the undo point now has, and stages in their space. */
+  /**
+   * For a full disk: does steps 1 and 2, deletes the files that the undo point now holds, and stages in their
+   * space.
+   */
   async makeRoom(planned: Planned): Promise<void> {
     const logs = await this.#writers.check(planned.live, planned.plans, AREAS, true);
     await this.#writeJournal(planned);
@@ -96,7 +99,7 @@ export class RestoreCommit {
     });
     if (done) return this.#deleteReplaced(planned, done);
 
-    // Something has begun to use the mount since it was found idle. A checkout can be made beside that.
+    // A process has started using the mount since it was found idle, so fall back to a checkout.
     await this.#rollBack(new Error("The mount is in use."));
     await this.#staging.stage(planned, { inPlace: true });
     return this.run(planned);
@@ -107,7 +110,7 @@ export class RestoreCommit {
     const { live, plans, to } = planned;
     throwIfAborted(options.signal);
     const save = await this.#undoPoint.update(planned);
-    const start = [...save, ...this.#undoPoint.ring].find(({ saved }) => saved.roots === live.saved.roots);
+    const start = [...save, ...this.#undoPoint.existing].find(({ saved }) => saved.roots === live.saved.roots);
     const isSaved = start !== undefined || sameRoots(live.roots, rootsOf(activeOf(storage, row)));
     const journal: RevertJournal = {
       kind: "revert",
@@ -115,9 +118,9 @@ export class RestoreCommit {
       undoPoint: start?.id ?? null,
       ignored: live.rules.ignored,
       undoing: request.undoing?.id ?? null,
-      spared: this.#current.sparedAfter(live, plans),
+      spared: this.#current.protectedAfter(live, plans),
       ...(!isSaved && { discardsBefore: this.#undoPoint.createdAt }),
-      // Where the first attempt began is what tells later work from the rest, however often it is resumed.
+      // Keep the first attempt's journal, however often it is resumed: its starting point identifies later writes.
       ...request.resumes?.journal,
       modes: readOnlyModes(plans),
     };
@@ -125,7 +128,7 @@ export class RestoreCommit {
     await commitDraft(this.#call, { patch: { journal }, directories: live.updates, undoPoints: { save } });
   }
 
-  /** Undefined if a mount could not be swapped. */
+  /** Returns undefined if a mount could not be swapped. */
   async #swapAndFinish(planned: Planned): Promise<RevertResult | undefined> {
     const { live, to } = planned;
     const updates: DirectoryUpdate[] = [];
@@ -140,7 +143,10 @@ export class RestoreCommit {
     return { ...result, unapplied: unappliedIn(updates, to) };
   }
 
-  /** No file changes, but the active snapshot, the directory's mode or an apply's record may, which an undo takes back. */
+  /**
+   * No file changes, but the active snapshot, the root's mode or the version vector may, and an undo must reverse
+   * that.
+   */
   async #finishWithoutSwap(planned: Planned): Promise<RevertResult> {
     const { storage, row, request, options } = this.#call;
     const { live, to } = planned;
@@ -164,7 +170,7 @@ export class RestoreCommit {
       vector: to.vector ?? (active === row.active ? row.vector : undefined),
       journal: null,
       checkoutBoot: this.#staging.exchanges.some(({ isUnsynced }) => isUnsynced) ? bootId() : row.checkoutBoot,
-      spared: request.resumes?.journal.spared ?? this.#current.sparedAfter(live, plans),
+      spared: request.resumes?.journal.spared ?? this.#current.protectedAfter(live, plans),
       ...withoutRecovery(row),
       ...more?.patch,
     };
@@ -190,7 +196,7 @@ export class RestoreCommit {
     try {
       for (const exchange of this.#staging.exchanges.toReversed()) await exchange.unswap();
       const drop = this.#undoPoint.row ? [this.#undoPoint.row.id] : [];
-      // Not through the session, which takes nothing more after a failure.
+      // Commit without the session, which accepts nothing after a failure.
       await commit(storage, { id: row.id, patch: { journal: row.journal }, undoPoints: { drop } });
       this.#undoPoint.row = undefined;
     } catch {

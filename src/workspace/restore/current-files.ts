@@ -1,4 +1,7 @@
-/** A restore's look at the live files: only at the paths that it is asked for, and reading only what it may keep. */
+/**
+ * Captures the live files for a restore. It scans only the requested paths, and reads only content that may be
+ * kept.
+ */
 
 import type { Area } from "../../api/common.js";
 import type { RestoreOptions } from "../../api/workspaces.js";
@@ -63,8 +66,8 @@ export class CurrentFiles {
     return this.#request.to.state ? AREAS : ["files"];
   }
 
-  /** What earlier reverts have left alone. A caller that names such a path means it. */
-  get #spared(): Path[] {
+  /** The paths that earlier reverts left alone as excluded, except those that the caller names explicitly. */
+  get #protectedPaths(): Path[] {
     const named = new Set(
       this.#request.undoing ? [] : [...(this.#paths ?? [])].flatMap((path) => [path, ...ancestorsOf([path])]),
     );
@@ -80,20 +83,20 @@ export class CurrentFiles {
       ignored,
       areas: this.#areas,
       missingIsEmpty: true,
-      spared: this.#spared,
+      spared: this.#protectedPaths,
       paths: await this.#subset(),
       skipContentOf: this.#draft.session || this.#request.applies ? undefined : (area) => this.#skipContentIn(area),
     };
     if (!undoing?.changedIgnoreFile || ignored) return this.#captureReadable(options);
 
-    // The rules that the revert brought in must not keep an undo from what that revert changed.
+    // Ignore rules that the revert restored must not hide that revert's changes from an undo.
     const live = await this.#captureReadable(options).catch((error) => {
       if (!["INVALID_ARGUMENT", "LIMIT_EXCEEDED"].includes(failure(error).code)) throw error;
     });
-    const [spared, wasExcluded] = [[...this.#spared], matcherOf(undoing.saved)];
+    const [spared, wasExcluded] = [[...this.#protectedPaths], matcherOf(undoing.saved)];
     let isHidden = !live;
     for (const [path, reason] of live?.files.leftOut ?? []) {
-      if (reason !== "excluded" || this.#spared.includes(path)) continue;
+      if (reason !== "excluded" || this.#protectedPaths.includes(path)) continue;
       const entry = await lookup(this.#draft, rootsOf(undoing.saved).files, path);
       if (entry && !wasExcluded(path, entry.type === "directory")) isHidden = true;
       else spared.push(path);
@@ -101,12 +104,14 @@ export class CurrentFiles {
     return live && !isHidden ? live : this.#captureReadable({ ...options, ignored: undoing.saved.ignored, spared });
   }
 
-  /** Undefined for everything. The names of a hard-link group can only be compared together. */
+  /**
+   * Returns the paths to scan, or undefined for all. The names of a hard-link group can only be compared together.
+   */
   async #subset(): Promise<Path[] | undefined> {
     const [paths, objects] = [this.#paths, this.#draft];
     if (!paths || paths.includes(ROOT)) return undefined;
     const trees = [this.#base.files, rootsOf(this.#request.to.saved).files];
-    // What it excludes now must be known, to be spared later.
+    // The paths that the ignore file excludes now must be found, so that they can be protected later.
     if (paths.some((path) => this.#isIgnoreFile(path))) return undefined;
     const markers = new Set<Path>();
     for (const tree of trees) {
@@ -126,13 +131,16 @@ export class CurrentFiles {
     return ignoreFile !== null && fromText(`/${ignoreFile}`).includes(`/${nameOf(path)}`);
   }
 
-  /** A file that has another size or mtime than the target's is replaced whatever it holds. */
+  /**
+   * Skips reading files whose size or mtime differs from the target's, since they are replaced whatever they
+   * contain.
+   */
   #skipContentIn(area: Area): CaptureCall["skipContentOf"] {
     const target = rootsOf(this.#request.to.saved)[area];
-    const hasShortfalls = this.#storage.catalog.directories.hasUnapplied({ workspace: this.#row.key, area });
-    return async (run) => {
-      const files = filesInBatch(run);
-      const directory = treeOf(await lookup(this.#draft, target, run.directory));
+    const hasUnapplied = this.#storage.catalog.directories.hasUnapplied({ workspace: this.#row.key, area });
+    return async (batch) => {
+      const files = filesInBatch(batch);
+      const directory = treeOf(await lookup(this.#draft, target, batch.directory));
       const entries = await entriesNamed(
         this.#draft,
         directory,
@@ -140,9 +148,9 @@ export class CurrentFiles {
       );
       const differing = files.filter((file) => {
         const entry = entries.get(file.name);
-        // Its size on disk need not be the saved one.
-        if (entry && rewriteFor(join(run.directory, file.name), "file")) return false;
-        return entry?.type !== "file" || entry.size !== file.size || !(hasShortfalls || sameMtime(entry, file));
+        // A relocated file's size on disk may differ from its saved size.
+        if (entry && rewriteFor(join(batch.directory, file.name), "file")) return false;
+        return entry?.type !== "file" || entry.size !== file.size || !(hasUnapplied || sameMtime(entry, file));
       });
       return new Set(differing.map(({ name }) => name));
     };
@@ -151,7 +159,7 @@ export class CurrentFiles {
   async #captureReadable(options: LiveOptions): Promise<Live> {
     const capture = (): Promise<Live> => captureLive(this.#storage, this.#draft, this.#row, this.#base, options);
     const live = await capture().catch(async (error) => {
-      if (errnoOf(error) !== "EACCES" || !(await this.#lend(options))) throw error;
+      if (errnoOf(error) !== "EACCES" || !(await this.#grantAccess(options))) throw error;
       return capture();
     });
     for (const area of AREAS)
@@ -159,22 +167,22 @@ export class CurrentFiles {
     return { ...live, saved: { ...live.saved, roots: formatRoots(live.roots) } };
   }
 
-  /** Whether there was anything to lend. */
-  async #lend({ paths, spared }: LiveOptions): Promise<boolean> {
+  /** Gives unreadable paths temporary modes, and returns whether there were any. */
+  async #grantAccess({ paths, spared }: LiveOptions): Promise<boolean> {
     const [storage, row] = [this.#storage, this.#row];
     const rules = { ...row.settings, ignored: activeOf(storage, row)?.ignored ?? [] };
-    let hasLent = false;
+    let hasGranted = false;
     for (const area of this.#areas) {
       const path = directoryOf(storage, row, area);
       const source = sourceOf(storage, row, area, handleOf(path), rules, spared);
       const temporaryModes = await grantAccess(storage.context, await scanSettings(storage, source, false), paths);
       this.#temporaryModes[area] = this.#temporaryModes[area].concat(temporaryModes);
-      hasLent ||= temporaryModes.length > 0;
+      hasGranted ||= temporaryModes.length > 0;
     }
-    return hasLent;
+    return hasGranted;
   }
 
-  /** Takes away the permissions that were lent, but where the plans that were carried out have set them. */
+  /** Restores the original modes, except on paths that the completed plans have replaced or set. */
   async restoreModes(done?: Plans): Promise<void> {
     for (const area of AREAS.filter((each) => this.#temporaryModes[each].length > 0)) {
       const moved = new Scope(done?.[area].moves.map(({ path }) => path) ?? []);
@@ -182,8 +190,8 @@ export class CurrentFiles {
       const temporaryModes = this.#temporaryModes[area]
         .splice(0)
         .filter(([path]) => !moved.includes(path) && !set.has(path));
-      const place = handleOf(directoryOf(this.#storage, this.#row, area));
-      await restoreModes(this.#storage.context, place, temporaryModes);
+      const handle = handleOf(directoryOf(this.#storage, this.#row, area));
+      await restoreModes(this.#storage.context, handle, temporaryModes);
     }
   }
 
@@ -192,13 +200,13 @@ export class CurrentFiles {
   }
 
   /** The excluded paths that the rules might no longer protect from the next revert. */
-  sparedAfter(live: Live, plans: Plans): string[] {
+  protectedAfter(live: Live, plans: Plans): string[] {
     const staysExcluded = matcherOf({ ...this.#row.settings, ignored: [] });
     const excluded = [...(this.changesIgnoreFile(plans) ? live.files.leftOut : []), ...plans.files.kept]
       .filter(([path, reason]) => reason === "excluded" && !staysExcluded(path, false))
       .map(([path]) => path);
     const seen = new Scope(this.#paths);
-    const earlier = this.#spared.filter((path) => live.files.leftOut.has(path) || !seen.includes(path));
+    const earlier = this.#protectedPaths.filter((path) => live.files.leftOut.has(path) || !seen.includes(path));
     return [...new Set([...earlier, ...excluded])].map(toText);
   }
 }

@@ -1,4 +1,4 @@
-/** Finishes a revert that a crash cut short. What has been written in the workspace since then stays there. */
+/** Finishes a revert that a crash interrupted. Anything written in the workspace since the crash is kept. */
 
 import { join } from "node:path";
 import { discardedName } from "../../files/checkout/checkout.js";
@@ -21,7 +21,7 @@ import { WriteSession } from "../../store/packs/write-session.js";
 import type { Storage } from "../../store/storage.js";
 import { commit } from "../commit.js";
 import { activeOf, directoryOf } from "../directories.js";
-import { addLateWork } from "./late-writes.js";
+import { addLateWrites } from "./late-writes.js";
 import { savedIn } from "./plan.js";
 import { restore } from "./restore.js";
 
@@ -33,7 +33,7 @@ function haveSameContent(a: Entry | undefined, b: Entry | undefined): boolean {
   return a && b ? sameContent(a, b) || (a.type === "directory" && b.type === "directory") : a === b;
 }
 
-/** The paths that hold neither what the revert began with, nor what it was to put there. */
+/** Yields the paths that match neither the revert's starting point nor its target. */
 async function* newWork(
   draft: Draft,
   found: Tree,
@@ -52,22 +52,22 @@ async function* newWork(
       continue;
     const start = await lookup(draft, from, path);
     const wasToStay = start && goal && sameInode(start, goal) && start.link === goal.link;
-    // Of a path that was to change, only the content tells: its metadata may be half applied, or it may be on its way.
+    // For a path that was to change, compare only content: its metadata may be half applied, or it may be mid-swap.
     if (wasToStay || (entry && !haveSameContent(entry, start) && !haveSameContent(entry, goal)))
       yield [path, entry];
   }
 }
 
-/** Adds to the undo point what the swap had moved out, and was newer than that. Open logs go back. */
+/** Adds to the undo point any newer files that the swap had moved out, and moves open logs back. */
 export async function rescueDiscarded(storage: Storage, row: WorkspaceRow, journal: RevertJournal): Promise<void> {
-  const places = AREAS.flatMap((area) => {
+  const areas = AREAS.flatMap((area) => {
     const path = directoryOf(storage, row, area);
     const [workspace, discarded] = [path, join(path, stagingNameOf(row), discardedName())].map((each) =>
       findDirectory(each),
     );
     return workspace && discarded ? [{ area, workspace, discarded }] : [];
   });
-  for (const { workspace, discarded } of places) {
+  for (const { workspace, discarded } of areas) {
     const request = {
       origin: { place: discarded, mapped: [] },
       paths: namesIn(discarded),
@@ -78,21 +78,21 @@ export async function rescueDiscarded(storage: Storage, row: WorkspaceRow, journ
     const spare = createStaging(join(discarded.path, "..", newId()));
     await storage.helpers.run(moveLogsBack, { workspace, discarded, spare, paths });
   }
-  if (places.length === 0 || journal.discardsBefore !== undefined) return;
+  if (areas.length === 0 || journal.discardsBefore !== undefined) return;
   await WriteSession.run(storage, { underQuota: false }, async (session) => {
     const draft = new Draft(storage, session);
     const start = startOf(storage, row, journal);
     const saved = start?.saved ?? savedIn(activeOf(storage, row));
     const roots = { ...rootsOf(saved) };
-    for (const each of places) {
+    for (const each of areas) {
       const [from, to] = [roots[each.area], rootsOf(journal.to.saved)[each.area]];
-      // What is about to be swapped in passes through there too.
+      // Entries that are about to be swapped in pass through the `discarded` directory too.
       const skips = async (path: Path, entry: Entry | undefined): Promise<boolean> =>
         haveSameContent(entry, await lookup(draft, from, path)) ||
         haveSameContent(entry, await lookup(draft, to, path));
       const rules = { ...row.settings, ignored: journal.ignored };
       roots[each.area] = (
-        await addLateWork(storage, draft, row, { ...each, rules, tree: from, skips, holds: true })
+        await addLateWrites(storage, draft, row, { ...each, rules, tree: from, skips, holds: true })
       ).tree;
     }
     if (sameRoots(roots, rootsOf(saved))) return;
@@ -120,9 +120,9 @@ export async function rescueDiscarded(storage: Storage, row: WorkspaceRow, journ
 }
 
 function restoreModes(row: WorkspaceRow, modes: readonly [string, number][]): void {
-  const place = modes.length > 0 ? findDirectory(row.path) : undefined;
-  if (!place) return;
-  using(new Cursor(place), (cursor) => {
+  const handle = modes.length > 0 ? findDirectory(row.path) : undefined;
+  if (!handle) return;
+  using(new Cursor(handle), (cursor) => {
     for (const [path, mode] of modes) {
       const directory = unlessGone(() => cursor.at(parsePath(path)));
       if (directory?.stat().mode === (mode | 0o200)) directory.chmod(mode);
@@ -140,7 +140,7 @@ export async function finishRevert(storage: Storage, row: WorkspaceRow, journal:
     for (const area of AREAS) {
       const paths: Path[] = [];
       for await (const [path, entry] of newWork(draft, found[area], from[area], goal[area])) {
-        // Where the revert kept no copy of what it discards, only the time tells that from later work.
+        // If the revert kept no copy of the files it discards, only the mtime distinguishes them from later writes.
         if (discardsBefore === undefined || (entry && entry.mtime * 1e3 + entry.mtimeNs / 1e6 >= discardsBefore))
           paths.push(path);
         else isUnsure ||= entry !== undefined;

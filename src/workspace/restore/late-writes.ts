@@ -1,6 +1,6 @@
 /**
- * Processes go on working while a revert captures and stages, so what its swap moves out may be newer than the undo
- * point. That lies in the staging directory, each thing at its own path, and is added to the undo point from there.
+ * Processes keep writing while a revert captures and stages, so the files that the swap moves out may be newer than
+ * the undo point. They are added to the undo point from the staging directory, where each keeps its relative path.
  */
 
 import type { Area } from "../../api/common.js";
@@ -23,27 +23,29 @@ import type { Draft } from "../../store/packs/draft.js";
 import type { Storage } from "../../store/storage.js";
 import { scratchOf, sourceOf } from "../directories.js";
 
-export interface LateWork {
+export interface LateWrites {
   area: Area;
   workspace: DirectoryHandle;
   discarded: DirectoryHandle;
   rules: Rules;
-  /** The undo point's tree, which must have been committed. Without a session there is none, and nothing is added. */
+  /** The undo point's tree, already committed. Without a session there is none, and nothing is added. */
   tree: Tree;
-  /** The paths that are known to lie there whole, so that what is missing has been deleted. */
+  /** The paths that were moved to `discarded` whole, so that an entry missing below them was deleted. */
   whole?: Path[];
-  /** Picks what is not to be taken. */
+  /** Selects the changes to leave out. */
   skips?: (path: Path, entry: Entry | undefined) => boolean | Promise<boolean>;
-  /** False if the host holds the writers still itself. */
+  /** Whether to suspend writers. False if the host has frozen them itself. */
   holds: boolean;
 }
 
-/** Returns the undo point's tree with the late work, and the time up to which it has all. Excluded paths go back. */
-export async function addLateWork(
+/**
+ * Returns the undo point's tree with the late writes, and the time of their capture. Excluded paths are moved back.
+ */
+export async function addLateWrites(
   storage: Storage,
   draft: Draft,
   row: WorkspaceRow,
-  { area, workspace, discarded, rules, tree, whole, skips, holds }: LateWork,
+  { area, workspace, discarded, rules, tree, whole, skips, holds }: LateWrites,
 ): Promise<{ tree: Tree; timestamp: Timestamp }> {
   const subset: PathSubset = new Map();
   for (const path of whole ?? []) addToSubset(subset, path, MAX_DEPTH);
@@ -55,7 +57,7 @@ export async function addLateWork(
     buildTree(await readChanges(storage, draft, from, draft.session ? tree : EMPTY_TREE, call));
   let captured = await capture(source);
   const returned = new Set(moveBack(discarded, workspace, [...captured.leftOut.keys()]));
-  // What the target has left no room for is better stored against the rules than lost.
+  // An excluded path that cannot be moved back is stored despite the rules, rather than lost.
   if (draft.session && returned.size < captured.leftOut.size)
     captured = await capture({ ...source, rules: NO_RULES });
   if (!draft.session) return { tree, timestamp: captured.timestamp as Timestamp };
@@ -64,7 +66,7 @@ export async function addLateWork(
   const descend = ({ after }: { after: Entry | undefined }): boolean => after?.type === "directory";
   for await (const difference of diffTrees(draft, tree, captured.tree, { descend })) {
     const { path, before, after } = difference;
-    // The directories on the way there are the staging directory's own.
+    // The parent directories belong to the staging directory, and are not changes.
     if ((!after || after.type === "directory") && !exact.includes(path)) continue;
     if ((before && after && sameInode(before, after)) || returned.has(path) || (await skips?.(path, after)))
       continue;
@@ -80,7 +82,7 @@ export async function addLateWork(
         layer.at(above).metadata = await lookup(draft, captured.tree, above);
     }
     if (after?.type === "directory") layer.at(path).metadata = after;
-    // Its other names may not have been looked at.
+    // The file's other hard links may not have been scanned.
     else layer.set(path, after ? { ...after, link: ROOT } : null);
   }
   return { tree: await applyLayer(draft, tree, layer), timestamp: captured.timestamp as Timestamp };

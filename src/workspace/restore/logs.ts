@@ -1,4 +1,6 @@
-/** The open logs in one directory that a restore cuts, with the lines that they have gained since they were captured. */
+/**
+ * Tracks the open logs that a restore truncates in one directory, and the lines appended to them since the capture.
+ */
 import type { DirectoryHandle } from "../../files/directory.js";
 import { type CutLog, cutLogs, type Log } from "../../files/in-use/logs.js";
 import { applyLayer } from "../../layers/apply.js";
@@ -14,9 +16,9 @@ import type { Storage } from "../../store/storage.js";
 export class Logs {
   readonly #storage: Storage;
   readonly #draft: Draft;
-  /** As it was captured and committed. */
+  /** The live tree as it was captured and committed. */
   readonly #live: Tree;
-  /** In order. On a full disk a log is cut twice. */
+  /** The truncations of each log, in order. On a full disk a log is truncated twice. */
   readonly #cuts = new Map<Path, CutLog[]>();
 
   constructor(storage: Storage, draft: Draft, live: Tree) {
@@ -32,7 +34,7 @@ export class Logs {
     return extents;
   }
 
-  /** The last chunk, which the next bytes may belong to. */
+  /** Returns the log's last saved chunk, which appended bytes may extend. */
   async #savedEnd(path: Path): Promise<Log["saved"]> {
     if (!this.#draft.session) return undefined;
     const last = this.#cuts.has(path) ? undefined : (await this.#extentsOf(path)).at(-1);
@@ -41,7 +43,7 @@ export class Logs {
     return { offset: last.offset, bytes: await this.#draft.get(last.hash, last.length) };
   }
 
-  /** Returns those that now have the target's content. */
+  /** Truncates the logs, and returns those that now have the target's content. */
   async cut(
     logs: readonly Omit<Log, "saved">[],
     request: { workspace: DirectoryHandle; spare?: DirectoryHandle; holds: boolean; needsRoom: boolean },
@@ -53,7 +55,7 @@ export class Logs {
     return new Set(cut.filter(({ isRestored }) => isRestored).map(({ path }) => path));
   }
 
-  /** The undo point's tree, with all that the logs have held. */
+  /** Returns the undo point's tree with the full content of the truncated logs. */
   async addTo(tree: Tree): Promise<Tree> {
     const layer = new Layer();
     for (const [path, cuts] of this.#draft.session ? this.#cuts : []) {

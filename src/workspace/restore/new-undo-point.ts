@@ -13,26 +13,26 @@ import type { Planned } from "./plan.js";
 import type { RestoreCall } from "./request.js";
 import { mayKeep } from "./request.js";
 
-/** Decides whether the files that a restore replaces become an undo point, and what that says of them. */
+/** Decides whether the files that a restore replaces become an undo point, and builds its row. */
 export class NewUndoPoint {
-  /** The workspace's points before this restore, newest first. */
-  readonly ring: UndoRow[];
+  /** The workspace's undo points before this restore, newest first. */
+  readonly existing: UndoRow[];
   readonly createdAt = Date.now();
-  /** Undefined until `update` has found one worth keeping. */
+  /** Undefined until `update` finds the undo point worth keeping. */
   row: UndoRow | undefined;
   readonly #call: RestoreCall;
   readonly #current: CurrentFiles;
   readonly #access: DirectoryAccess | undefined;
 
-  /** `access` is that of the workspace's own directory, before the restore changed it. */
+  /** `access` is the mode and owner of the workspace's root directory before the restore. */
   constructor(call: RestoreCall, current: CurrentFiles, access: DirectoryAccess | undefined) {
-    this.ring = call.storage.catalog.workspaces.undoPoints(call.row.key);
+    this.existing = call.storage.catalog.workspaces.undoPoints(call.row.key);
     this.#call = call;
     this.#current = current;
     this.#access = access;
   }
 
-  /** Returns the rows to save. `roots` are the captured files, with all that has been written since. */
+  /** Returns the rows to save. `roots` are the captured files, including any late writes. */
   async update(planned: Planned, roots = planned.live.roots): Promise<UndoRow[]> {
     const { row, request, draft } = this.#call;
     const { keep, undoing } = request;
@@ -40,24 +40,24 @@ export class NewUndoPoint {
     const point = await this.#describe(planned, roots);
     const isWanted =
       typeof keep === "function" ? !sameRoots(roots, planned.live.roots) || (await keep(draft, roots)) : keep;
-    const fresh = this.ring.filter((old) => !isExpired(old, row.settings));
+    const fresh = this.existing.filter((old) => !isExpired(old, row.settings));
     if (this.row || (isWanted && isWorthKeeping(point, fresh, undoing !== undefined))) this.row = point;
     return this.row ? [this.row] : [];
   }
 
-  /** How the ring changes when the restore ends, and the id of the new point if that is kept. */
+  /** Returns the undo points to save and drop when the restore ends, and the new point's id if it is kept. */
   finish(added: UndoRow[]): { id: string | null; save: UndoRow[]; drop: string[] } {
     const { undoing } = this.#call.request;
     const restored = undoing ? [{ ...undoing, restored: true }] : [];
-    const ring = this.ring.map((old) => restored.find(({ id }) => id === old.id) ?? old);
-    const drop = evictions([...added, ...ring], this.#call.row.settings);
+    const points = this.existing.map((old) => restored.find(({ id }) => id === old.id) ?? old);
+    const drop = evictions([...added, ...points], this.#call.row.settings);
     return { id: added.find(({ id }) => !drop.includes(id))?.id ?? null, save: [...added, ...restored], drop };
   }
 
   async #describe({ live, plans, to }: Planned, roots: Roots): Promise<UndoRow> {
     const { storage, row, request, draft } = this.#call;
     const { keep, undoing, applies } = request;
-    // An undo takes back only what the apply wrote, and so leaves a database that it never touched running.
+    // An undo reverses only what the apply wrote, so it does not disturb a running database that was not touched.
     const paths = applies ? writtenPaths(plans.files) : to.paths;
     const fingerprint = (of: Roots): Promise<string> => fingerprintAt(draft, of.files, paths ?? []);
     return {
@@ -66,7 +66,7 @@ export class NewUndoPoint {
       saved: { ...live.saved, roots: formatRoots(roots), directory: this.#access },
       createdAt: this.createdAt,
       unsaved: !sameRoots(roots, rootsOf(activeOf(storage, row))),
-      // What an apply alone has made is nobody's work, and the next undo must step further back, not return to it.
+      // The unmodified result of an apply is not user work, so the next undo must skip it and step further back.
       restored: !!undoing?.applied && undoing.applied.fingerprint === (await fingerprint(roots)),
       paths,
       state: to.state,

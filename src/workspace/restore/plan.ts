@@ -1,4 +1,4 @@
-/** What restoring saved content would do to a workspace. Nothing here writes in it. */
+/** Plans a restore of saved content. Nothing here writes to the workspace. */
 
 import type { Area, Pairs } from "../../api/common.js";
 import type { RevertResult } from "../../api/workspaces.js";
@@ -53,7 +53,7 @@ export function rulesFor(area: Area, saved: Saved): Rules {
   return area === "files" ? saved : NO_RULES;
 }
 
-/** Saved state may be restored only where every pair that it depends on is the same. */
+/** Saved state may be restored only if the workspace matches every `compat` pair that was saved with it. */
 export function checkCompat(saved: Saved, compat: Pairs): void {
   if (rootsOf(saved).state.entries === 0) return;
   const mismatches = Object.entries(saved.compat)
@@ -88,7 +88,7 @@ function protectionOf(area: Area, live: Live, target: Saved): Protection {
 
 export type Plans = Record<Area, CheckoutPlan>;
 
-/** The current files, and what is to be done to them. */
+/** The current files, and the planned changes to them. */
 export interface Planned {
   live: Live;
   plans: Plans;
@@ -114,7 +114,7 @@ export async function planRestore(
   return { files: await plan("files"), state: await plan("state") };
 }
 
-/** A path that is nowhere is a slip of the hand, and must not pass as "nothing to do". */
+/** A path that exists on neither side is probably a typo, and must not pass as "nothing to do". */
 export async function checkPathsExist(draft: Draft, live: Live, { paths, saved }: Target): Promise<void> {
   for (const path of (paths ?? []).map(parsePath)) {
     const isLeftOut = [path, ...ancestorsOf([path])].some((at) => live.files.leftOut.has(at));
@@ -128,7 +128,9 @@ export async function checkPathsExist(draft: Draft, live: Live, { paths, saved }
   }
 }
 
-/** Whether files stay that may have been built from those that are replaced. A repository is not built. */
+/**
+ * Whether the restore keeps files that may have been built from the replaced ones. A `.git` is not build output.
+ */
 export function leavesBuildOutput(live: Live, plans: Plans): boolean {
   return [...live.files.leftOut, ...plans.files.kept].some(
     ([path, reason]) => (reason === "excluded" || reason === "too-large") && nameOf(path) !== ".git",

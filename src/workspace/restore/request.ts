@@ -11,22 +11,25 @@ import type { Commit } from "../commit.js";
 import { commit } from "../commit.js";
 
 export interface RestoreRequest {
-  /** Without `touch`, the files that stay decide. */
+  /** If `touch` is absent, it is decided from the paths and the kept files. */
   to: Omit<RevertTarget, "touch"> & { touch?: boolean };
   /**
-   * Whether the current files become an undo point. Where no caller asked for them to be discarded, a function that
-   * tells whether they hold anything worth keeping.
+   * Whether the current files become an undo point. If no caller asked to discard them, as in recovery, this is a
+   * function that tells whether they hold anything worth keeping.
    */
   keep: boolean | ((draft: Draft, live: Roots) => Promise<boolean>);
-  /** Of an undo: the point that it restores. */
+  /** For an undo: the point that it restores. */
   undoing?: UndoRow;
-  /** Of an interrupted revert: its journal, and the way to its destination with what was written since. */
+  /** For an interrupted revert: its journal, and a function that adds the writes made since to its target. */
   resumes?: { journal: RevertJournal; adjust(draft: Draft, live: Roots, goal: Roots): Promise<Roots> };
-  /** The rules of the ignore file as an interrupted revert found them: it may have replaced that file since. */
+  /**
+   * The ignore file's patterns as an interrupted revert found them, since that revert may have replaced the file.
+   */
   ignored?: string[];
   /**
-   * Of an apply: its snapshot, and what makes the destination's content and vector of the current files.
-   * Staging reads from the store, so it must `commit` what is new. The session keeps that from gc until the journal does.
+   * For an apply: its snapshot, and a function that computes the target's content and vector from the current
+   * files. Staging reads from the store, so `merge` must `commit` new content, which the session protects from gc
+   * until the journal does.
    */
   applies?: {
     snapshot: string;
@@ -38,7 +41,7 @@ export interface RestoreRequest {
   };
   /** Whether the paths come from a caller, rather than from an earlier revert. */
   checkPaths?: boolean;
-  /** More for the last transaction, given the id of the new undo point. */
+  /** Returns extra changes for the final transaction, given the id of the new undo point. */
   also?: (undoPoint: string | null) => Pick<Commit, "patch" | "runs">;
 }
 
@@ -47,7 +50,7 @@ export interface RestoreCall {
   row: WorkspaceRow;
   request: RestoreRequest;
   options: RestoreOptions;
-  /** It has a session only if something may have to be stored. */
+  /** The draft has a write session only if something may have to be stored. */
   draft: Draft;
 }
 
@@ -59,7 +62,10 @@ export function activeAfter({ row, request }: RestoreCall): string | null {
   return request.to.paths ? row.active : request.to.active;
 }
 
-/** The mode and owner for the workspace's own directory. One that the caller prepared does not take another workspace's. */
+/**
+ * Returns the mode and owner to give the workspace's root directory. A directory that the caller prepared does not
+ * take those of another workspace.
+ */
 export function targetAccess({ storage, row, request }: RestoreCall): DirectoryAccess | undefined {
   const { to, undoing, applies } = request;
   const isOwn = undoing !== undefined || storage.catalog.snapshots.get(to.active ?? "")?.workspace === row.id;

@@ -1,8 +1,8 @@
 /**
- * Brings a workspace's directories to saved content: the body of revert, apply, undo, cleanup, resume and recovery.
+ * Restores a workspace's directories to saved content, for revert, apply, undo, cleanup, resume and recovery.
  *
- * It prepares, which changes nothing that anyone can see, and then commits. After a crash during the commit, the same
- * steps run again from wherever the files then are: see interrupted.ts.
+ * A restore prepares, which changes nothing visible, and then commits. After a crash during the commit, the same
+ * steps run again from the files' current state: see interrupted.ts.
  */
 
 import type { Area } from "../../api/common.js";
@@ -31,7 +31,7 @@ import { commitDraft, mayKeep, targetAccess } from "./request.js";
 import { Staging } from "./staging.js";
 import { RestoreWriters } from "./writers.js";
 
-/** The caller has the workspace's turn, and keeps the destination's data from gc. */
+/** The caller holds the workspace lock, and protects the target's data from gc. */
 export function restore(
   storage: Storage,
   row: WorkspaceRow,
@@ -64,17 +64,17 @@ class Restore {
 
   async #prepareAndCommit(commit: RestoreCommit): Promise<RevertResult> {
     const { options } = this.#call;
-    // Capture the files, as the undo point and as what the plan starts from.
+    // Capture the files, which are both the undo point and the start of the plan.
     let planned = await this.#plan();
     if (options.dryRun) return resultOf(this.#call, planned.plans);
-    // Build all that is new beside them, checked against its hashes.
+    // Stage the new content, verified against its hashes.
     let isStaged = await this.#stageIfRoom(planned);
     // With these index records saved, the second capture reads only what has changed again.
     if (options.freeze) await commitDraft(this.#call, { directories: planned.live.updates });
 
     return frozen(options, async () => {
       if (options.freeze) {
-        // The sandbox ran on until now. What it wrote meanwhile belongs in the undo point, not in the result.
+        // The sandbox kept running until now. Its latest writes belong in the undo point, not in the result.
         const first = planned;
         planned = await this.#plan();
         if (isStaged && !sameFiles(planned.live, first.live)) isStaged = await this.#stageIfRoom(planned);
@@ -88,7 +88,7 @@ class Restore {
     });
   }
 
-  /** All the rest is here to leave things in order, however those steps end. */
+  /** Runs `#prepareAndCommit`, and cleans up however that ends. */
   async run(): Promise<RevertResult> {
     const { storage, row } = this.#call;
     await driverOf(row).mount?.attach(storage, row);
@@ -123,7 +123,7 @@ class Restore {
     return { live, plans, to: { ...to, touch: to.touch ?? (to.paths !== null || leavesBuildOutput(live, plans)) } };
   }
 
-  /** False if the disk is full, and deleting what is to be discarded would make enough room. */
+  /** Returns false if the disk is full and deleting the files to be replaced would make enough room. */
   async #stageIfRoom(planned: Planned): Promise<boolean> {
     try {
       await this.#staging.stage(planned);
@@ -135,7 +135,7 @@ class Restore {
     }
   }
 
-  /** Files that were made in another directory may have brought pointers that lead git there. */
+  /** Files saved in another directory may include pointers that lead git to that directory. */
   async #separateRepositories({ to }: Planned): Promise<void> {
     const { storage, row, request } = this.#call;
     const target = storage.catalog.snapshots.get(request.to.active ?? "");

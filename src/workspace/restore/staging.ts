@@ -14,11 +14,11 @@ import type { Planned } from "./plan.js";
 import { hasSteps, rulesFor } from "./plan.js";
 import type { RestoreCall } from "./request.js";
 
-/** The new content of a restore, built where nobody sees it yet: one exchange for each directory that changes. */
+/** Stages the new content of a restore, with one exchange for each directory that changes. */
 export class Staging {
   exchanges: Exchange[] = [];
   readonly #call: RestoreCall;
-  /** For each directory that was missing, what takes its rebuilding back. */
+  /** For each directory that was missing, a function that rolls back its recreation. */
   readonly #rebuilt: (() => Promise<unknown>)[] = [];
 
   constructor(call: RestoreCall) {
@@ -29,7 +29,7 @@ export class Staging {
     return this.exchanges.filter((each) => each instanceof Checkout);
   }
 
-  /** In place of whatever was staged before. With `inPlace`, it does not ask the driver for a new mount. */
+  /** Replaces whatever was staged before. With `inPlace`, the driver is not asked for a new mount. */
   async stage(planned: Planned, { inPlace = false } = {}): Promise<void> {
     const { storage, row, draft, options } = this.#call;
     await this.clear();
@@ -47,13 +47,16 @@ export class Staging {
     for (const exchange of this.exchanges.splice(0)) await exchange.clear();
   }
 
-  /** After a failure that changed nothing. Left empty, a lost directory would pass for one in which all was deleted. */
+  /**
+   * Cleans up after a failure that changed nothing. A recreated directory is removed again, since an empty one
+   * would look as if all its files had been deleted.
+   */
   async abandon(): Promise<void> {
     await this.clear();
-    await Promise.allSettled(this.#rebuilt.map((takeBack) => takeBack()));
+    await Promise.allSettled(this.#rebuilt.map((rollBack) => rollBack()));
   }
 
-  /** After half a swap: what that has moved to a staging directory may be in no undo point yet. */
+  /** Keeps the staging directories after a partial swap, since files moved there may be in no undo point yet. */
   keepDirectories(): void {
     this.exchanges = this.exchanges.filter((each) => !(each instanceof Checkout));
   }

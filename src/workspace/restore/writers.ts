@@ -1,4 +1,4 @@
-/** What a restore does about the processes that write in the workspace meanwhile. */
+/** Handles processes that write in the workspace during a restore. */
 
 import type { Area } from "../../api/common.js";
 import type { KeptPath, RestoreOptions, RevertResult } from "../../api/workspaces.js";
@@ -17,7 +17,7 @@ import type { Storage } from "../../store/storage.js";
 import type { Live } from "../capture.js";
 import { directoryOf } from "../directories.js";
 import { driverOf } from "../drivers/index.js";
-import { addLateWork } from "./late-writes.js";
+import { addLateWrites } from "./late-writes.js";
 import { Logs } from "./logs.js";
 import type { Plans } from "./plan.js";
 import type { RestoreCall } from "./request.js";
@@ -30,11 +30,11 @@ export class RestoreWriters {
   readonly #draft: Draft;
   readonly #row: WorkspaceRow;
   readonly #options: RestoreOptions;
-  /** The live layer with all that is known to have been written since it was captured, and up to when that is. */
+  /** The live trees plus all known late writes. `#timestamps` has the time up to which they are complete. */
   #roots: Roots | undefined;
-  readonly #stamps: Partial<Record<Area, Timestamp>> = {};
+  readonly #timestamps: Partial<Record<Area, Timestamp>> = {};
   readonly #logs: Partial<Record<Area, Logs>> = {};
-  /** What is missing from the discarded files, although nobody has deleted it. */
+  /** The paths that the restore itself removed from the discarded files, which must not count as deletions. */
   readonly #freed: Record<Area, Set<Path>> = { files: new Set(), state: new Set() };
   readonly #kept: KeptPath[] = [];
 
@@ -45,7 +45,7 @@ export class RestoreWriters {
     this.#options = options;
   }
 
-  get #goesAhead(): boolean {
+  get #ignoresWriters(): boolean {
     return Boolean(this.#options.force || this.#options.freeze);
   }
 
@@ -53,20 +53,20 @@ export class RestoreWriters {
   async check(live: Live, plans: Plans, areas: readonly Area[], needsLogs = false): Promise<Record<Area, Path[]>> {
     const [storage, row] = [this.#storage, this.#row];
     const logs: Record<Area, Path[]> = { files: [], state: [] };
-    for (const area of this.#goesAhead && !needsLogs ? [] : areas) {
+    for (const area of this.#ignoresWriters && !needsLogs ? [] : areas) {
       const paths = plans[area].moves.filter(({ before }) => before).map(({ path }) => path);
       const since = live[area].timestamp;
       if (paths.length === 0 || !since) continue;
-      const place = handleOf(directoryOf(storage, row, area));
+      const handle = handleOf(directoryOf(storage, row, area));
       const { inodes } =
         (area === "files" && (await driverOf(row).mount?.scanHints(storage, row, undefined))) || {};
-      const origin = { place, inodes, mapped: await findMapped(storage.context, place, inodes) };
+      const origin = { place: handle, inodes, mapped: await findMapped(storage.context, handle, inodes) };
       const waiting = {
-        timeoutMs: this.#goesAhead ? 0 : TIMEOUT_MS,
+        timeoutMs: this.#ignoresWriters ? 0 : TIMEOUT_MS,
         signal: this.#options.signal,
       };
       const open = await findWriters(storage, { origin, paths, since }, waiting);
-      if (open.paths.length > 0 && !this.#goesAhead) throw openForWriting(open, area);
+      if (open.paths.length > 0 && !this.#ignoresWriters) throw openForWriting(open, area);
       logs[area] = open.logs;
     }
     return logs;
@@ -86,16 +86,19 @@ export class RestoreWriters {
     return this.#logs[area];
   }
 
-  /** Deletes the files that the plans discard, which the undo point has. An open log would keep its space, and is emptied. */
+  /**
+   * Deletes the files to be replaced, which the undo point holds. An open log would keep its space, so it is
+   * truncated.
+   */
   async free(live: Live, plans: Plans, logs: Record<Area, Path[]>): Promise<void> {
     for (const area of AREAS) {
       const { timestamp: since, unsettled } = live[area];
       if (!since) continue;
       const files = (await this.#filesToFree(plans, area)).filter(([path]) => !logs[area].includes(path));
-      const place = handleOf(directoryOf(this.#storage, this.#row, area));
-      const freed = await freeFiles(this.#storage.context, { place, files, since, unsettled });
+      const handle = handleOf(directoryOf(this.#storage, this.#row, area));
+      const freed = await freeFiles(this.#storage.context, { place: handle, files, since, unsettled });
       this.#freed[area] = new Set(freed);
-      const request = { workspace: place, holds: !this.#options.freeze, needsRoom: true };
+      const request = { workspace: handle, holds: !this.#options.freeze, needsRoom: true };
       await this.#logsIn(live, area).cut(
         logs[area].map((path) => ({ path })),
         request,
@@ -103,7 +106,7 @@ export class RestoreWriters {
     }
   }
 
-  /** Brings the logs back that the swap has moved out, and gives them the target's content where that can be done. */
+  /** Moves back the logs that the swap moved out, and gives them the target's content where possible. */
   async #keepLogs(live: Live, { area, workspace, discarded, spare }: Checkout, paths: Path[]): Promise<void> {
     if (paths.length === 0) return;
     const returned = await this.#storage.helpers.run(moveLogsBack, { workspace, discarded, spare, paths });
@@ -123,7 +126,7 @@ export class RestoreWriters {
   async #add(live: Live, checkout: Checkout, discarded: DirectoryHandle, whole?: Path[]): Promise<Roots> {
     const { area, workspace } = checkout;
     const roots = this.#roots ?? live.roots;
-    const { tree, timestamp } = await addLateWork(this.#storage, this.#draft, this.#row, {
+    const { tree, timestamp } = await addLateWrites(this.#storage, this.#draft, this.#row, {
       area,
       workspace,
       discarded,
@@ -133,19 +136,22 @@ export class RestoreWriters {
       skips: (path, entry) => !entry && this.#freed[area].has(path),
       holds: !this.#options.freeze,
     });
-    this.#stamps[area] = timestamp;
+    this.#timestamps[area] = timestamp;
     this.#roots = { ...roots, [area]: tree };
     return this.#roots;
   }
 
-  /** After the swap: returns the live layer as that found it. `onChange` is called before any file is changed for that. */
+  /**
+   * After the swap, returns the live trees as the swap found them. `onChange` is called before any file is
+   * modified.
+   */
   async rescue(live: Live, checkouts: readonly Checkout[], onChange: () => void): Promise<Roots> {
     for (const checkout of checkouts) {
       const { area, discarded, plan } = checkout;
       const { timestamp: since, unsettled } = live[area];
       if (!since) continue;
       const paths = plan.moves.map(({ path }) => path);
-      const waiting = { timeoutMs: this.#goesAhead ? 0 : TIMEOUT_MS };
+      const waiting = { timeoutMs: this.#ignoresWriters ? 0 : TIMEOUT_MS };
       const found = await findWriters(
         this.#storage,
         { origin: { place: discarded, mapped: [] }, paths, since },
@@ -170,17 +176,18 @@ export class RestoreWriters {
   }
 
   /**
-   * After the commit: deletes what was discarded. A process whose current directory that is may still be writing there,
-   * and `save` is given the live layer with that. The revert is done, so where this fails, the rest is set aside.
+   * After the commit, deletes the discarded files. A process whose working directory is among them may still write
+   * there, so `save` gets the live trees with those writes. The revert is already done, so on failure the remaining
+   * files are set aside.
    */
   async clear(live: Live, checkouts: readonly Checkout[], save: (roots: Roots) => Promise<void>): Promise<void> {
     for (const checkout of this.#draft.session ? checkouts : []) {
       try {
-        const since = this.#stamps[checkout.area] ?? live[checkout.area].timestamp;
+        const since = this.#timestamps[checkout.area] ?? live[checkout.area].timestamp;
         const late = since && (await checkout.eraseDiscarded(since));
         if (!late) continue;
         const request = { origin: { place: late, mapped: [] }, paths: namesIn(late), since };
-        await findWriters(this.#storage, request, { timeoutMs: this.#goesAhead ? 0 : TIMEOUT_MS });
+        await findWriters(this.#storage, request, { timeoutMs: this.#ignoresWriters ? 0 : TIMEOUT_MS });
         await save(await this.#add(live, checkout, late));
       } catch {
         checkout.setAside();
@@ -188,7 +195,7 @@ export class RestoreWriters {
     }
   }
 
-  /** A result that tells of the logs which have stayed. */
+  /** Returns the result with the open logs that were not restored moved from `changes` to `kept`. */
   withKept<Result extends Pick<RevertResult, "changes" | "kept">>(result: Result): Result {
     const stays = ({ path, area }: RevertResult["changes"][number]): boolean =>
       this.#kept.some((log) => log.area === area && log.path === path);

@@ -1,4 +1,4 @@
-/** Takes what no snapshot covers, such as excluded paths, from one upper directory to the next by renaming. */
+/** Moves paths that no snapshot covers, such as excluded ones, from one upper directory to the next by renaming. */
 
 import { failure } from "../../../errors.js";
 import { Cursor, type DirectoryHandle, findDirectory, isGone } from "../../../files/directory.js";
@@ -15,14 +15,14 @@ export async function canCarry(
   mounted: Lower,
   paths: Path[],
 ): Promise<boolean> {
-  const marksOf = (inode: Inode): string[] =>
+  const overlayXattrsOf = (inode: Inode): string[] =>
     inode.xattrs().flatMap(([name]) => (name.startsWith(mounted.marks) ? [name.slice(mounted.marks.length)] : []));
   // The kernel marks a directory "impure" once it holds anything that came from below.
-  const isPure = (inode: Inode): boolean => marksOf(inode).every((mark) => mark === "opaque");
+  const isPure = (inode: Inode): boolean => overlayXattrsOf(inode).every((name) => name === "opaque");
   const cursor = new Cursor(upper);
   try {
     for (const path of ancestorsOf(paths))
-      if (path !== ROOT && marksOf(cursor.at(path)).includes("redirect")) return false;
+      if (path !== ROOT && overlayXattrsOf(cursor.at(path)).includes("redirect")) return false;
     const todo: Path[] = [];
     for (const path of paths) {
       if (await lookup(context.objects, treeIn(mounted), path)) return false;
@@ -46,7 +46,7 @@ export async function canCarry(
   }
 }
 
-/** Moves those of the paths that have not been moved yet. The directories that hold them are in `to` already. */
+/** Moves the paths that have not been moved yet. Their parent directories already exist in `to`. */
 export async function carryPaths(
   { timeSlice }: Context,
   from: string,
@@ -58,12 +58,12 @@ export async function carryPaths(
       const [name, before] = [nameOf(path), source.at(parentOf(path))];
       if (!before.statOf(name)) return;
       const after = target.at(parentOf(path));
-      // The move may be taken back, so neither side is to show it.
+      // The move may be rolled back, so both directories keep their mtimes.
       const times = [before, after].map((directory) => [directory, directory.stat()] as const);
       before.move(name, after, name);
       for (const [directory, { mtime, mtimeNs }] of times) directory.setMtime(mtime, mtimeNs);
     } catch (error) {
-      // The old generation is half deleted, and that begins only once all has been moved.
+      // A missing path means that the old generation is being deleted, which starts only after all moves.
       if (!isGone(error)) throw failure(error, "keep", toText(path));
     }
   };

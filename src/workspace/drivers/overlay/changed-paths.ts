@@ -1,9 +1,9 @@
 /**
- * Finds where a mounted overlay can differ from a stored tree, so that a scan need look nowhere else. The scan reads
+ * Finds where a mounted overlay can differ from a stored tree, so that a scan can skip the rest. The scan reads
  * through the mount, which leaves the meaning of whiteouts, redirects and the index of hard links to the kernel.
  *
- * The upper directory is relative to the tree that was mounted, so a path can differ only if the upper directory has
- * it, or if the two trees differ in it, or if it is another name for a file that does.
+ * The upper directory is relative to the mounted tree. So a path can differ only if it is in the upper directory,
+ * if the mounted and stored trees differ there, or if it is a hard link to such a path.
  */
 
 import { damageIn } from "../../../errors.js";
@@ -23,37 +23,37 @@ import { type Mountable, upperOf } from "./mount.js";
 
 /** What lies deeper is scanned whole, which bounds the recursion. */
 const MAX_SUBSET_DEPTH = 128;
-/** A longer directory is scanned whole too, which the addon does faster. */
+/** A larger directory is scanned whole too, which the addon does faster. */
 const MAX_LISTED_NAMES = 3000;
 
-interface SurveyInput {
+interface WalkInput {
   upper: DirectoryHandle;
   mounted: CachedLayer;
   base: Tree;
-  /** More paths to look at. */
+  /** Additional paths to scan. */
   also: Path[];
 }
 
 class UpperWalk {
-  /** The markers of the mounted tree's hard-link groups that have a member in focus. */
+  /** The markers of the mounted tree's hard-link groups that have a member in the path subset. */
   readonly groups = new Set<Path>();
   readonly #context: Context;
-  readonly #input: SurveyInput;
+  readonly #input: WalkInput;
   readonly #upper: Cursor;
 
-  constructor(context: Context, input: SurveyInput, upper: Cursor) {
+  constructor(context: Context, input: WalkInput, upper: Cursor) {
     this.#context = context;
     this.#input = input;
     this.#upper = upper;
   }
 
-  /** The names in an upper directory; undefined unless it is merged with the lower one of the same path. */
+  /** Lists an upper directory. Returns undefined if it is too large, or is not merged with the same lower path. */
   #list(path: Path): Name[] | undefined {
     const { mounted } = this.#input;
     try {
       return using(this.#upper.root.openDirectory(path), (directory) => {
-        const marks = directory.xattrs().map(([name]) => name as string);
-        if (marks.includes(`${mounted.marks}opaque`) || marks.includes(`${mounted.marks}redirect`))
+        const xattrs = directory.xattrs().map(([name]) => name as string);
+        if (xattrs.includes(`${mounted.marks}opaque`) || xattrs.includes(`${mounted.marks}redirect`))
           return undefined;
         const { names } = directory.list(MAX_LISTED_NAMES);
         return names.length > MAX_LISTED_NAMES ? undefined : names;
@@ -64,7 +64,7 @@ class UpperWalk {
     }
   }
 
-  /** Undefined if all of the directory must be looked at. */
+  /** Returns the names to scan in a directory, or undefined if all of it must be scanned. */
   async visit(
     path: Path,
     depth: number,
@@ -101,35 +101,35 @@ class UpperWalk {
   }
 }
 
-async function surveyUpper(context: Context, input: SurveyInput): Promise<PathSubset | undefined> {
+async function walkUpper(context: Context, input: WalkInput): Promise<PathSubset | undefined> {
   const upper = new Cursor(input.upper);
-  const survey = new UpperWalk(context, input, upper);
-  const subset = await survey.visit(ROOT, 0, true, treeIn(input.mounted), input.base).finally(() => upper.close());
+  const walk = new UpperWalk(context, input, upper);
+  const subset = await walk.visit(ROOT, 0, true, treeIn(input.mounted), input.base).finally(() => upper.close());
   if (!subset) return undefined;
-  const links = await linksOf(context.layout, survey.groups.size > 0 ? input.mounted : undefined);
-  const members = [...survey.groups].flatMap((marker) => [...(links.get(marker) ?? [])]);
+  const links = await linksOf(context.layout, walk.groups.size > 0 ? input.mounted : undefined);
+  const members = [...walk.groups].flatMap((marker) => [...(links.get(marker) ?? [])]);
   for (const path of [...members, ...input.also]) addToSubset(subset, path, MAX_SUBSET_DEPTH);
   return subset;
 }
 
-/** What a scan of the mount is to be told. Without `base`, or the layer's description, it must look everywhere. */
+/** Returns the hints for a scan of the mount. Without `base` or the layer's description, everything is scanned. */
 export async function narrowTo(storage: Storage, row: Mountable, base: Tree | undefined): Promise<Hints> {
   const { catalog, layout } = storage;
   const upper = handleOf(upperOf(storage, row));
   const mounted = readLayer(layout, row.mounting.layer);
-  // Without an index, a lower file that is given a second name keeps its old number under the first.
-  // With one, a file that is written may be missing from the upper directory under some of its names. Where none is,
-  // that directory tells who maps a file, and spares a look at every process.
+  // Without overlayfs's index, a lower file that gets a second name keeps its old inode number under the first.
+  // With the index, a written file may be missing from the upper directory under some of its names. If no name can
+  // be missing, the upper directory shows which files are mapped, which avoids inspecting every process.
   const isWhole = row.mounting.marks === "user.overlay." || mounted?.hasLinks === false;
   const hints = { clock: upper, inodes: isWhole ? upper : undefined };
   if (!base || !mounted) return hints;
-  // These come and go without a trace in the upper directory.
+  // These paths can appear and disappear without any change in the upper directory.
   const absent = [...mounted.absent, ...catalog.directories.absent({ workspace: row.key, area: "files" })];
   const input = { upper, mounted, base, also: [...mountsBelow(row.path), ...absent] };
   try {
-    return { subset: await surveyUpper(storage.context, input), ...hints };
+    return { subset: await walkUpper(storage.context, input), ...hints };
   } catch (error) {
-    // The mounted tree may be damaged in the store, while the files are whole.
+    // The mounted tree may be damaged in the store while the files are intact.
     if (damageIn(error) === undefined) throw error;
     return hints;
   }

@@ -1,19 +1,25 @@
-/** Ends old mounts and deletes their upper directories, behind the caller's back: that waits for the disk. */
+/**
+ * Finishes unmounting old mounts and deletes their upper directories in the background, since both wait for the
+ * disk.
+ */
 import { erase } from "../../../files/erase.js";
 import type { Storage } from "../../../store/storage.js";
 import { finishUnmount } from "./mount.js";
 
-/** With this many waiting, each of which holds a descriptor, the disk is the limit, and callers wait too. */
+/** Each pending deletion holds a descriptor. Beyond this many, the disk is the bottleneck, and callers wait too. */
 const MAX_WAITING = 16;
 
 const waiting = new WeakMap<Storage, number>();
 
-/** Resolves once all that this store has retired so far is gone. */
+/** Resolves once all deletions that this store has queued so far are done. */
 export function whenDeleted({ queues }: Storage): Promise<void> {
   return queues.run("retire", async () => {});
 }
 
-/** `root` is from `detach`. The store's `close` waits for the rest, and what a crash leaves of it, gc deletes. */
+/**
+ * Queues a deletion; `root` comes from `detach`. The store's `close` waits for it, and gc finishes it after a
+ * crash.
+ */
 export async function deleteLater(storage: Storage, root: number | undefined, directory: string): Promise<void> {
   const count = (change: number): number => {
     waiting.set(storage, (waiting.get(storage) ?? 0) + change);
@@ -29,7 +35,7 @@ export async function deleteLater(storage: Storage, root: number | undefined, di
     .catch(() => {})
     .finally(() => count(-1));
   let isWatched = false;
-  // A store that is closing takes no more calls, and waits only for the one that this is part of.
+  // A closing store accepts no new calls and waits only for the current call, which must then await the deletion.
   const watch = (): Promise<void> => {
     isWatched = true;
     return done;

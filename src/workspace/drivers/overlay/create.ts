@@ -1,4 +1,6 @@
-/** How an overlay workspace begins: over a snapshot's cached layer, as a copy of another, or from a directory's files. */
+/**
+ * Creates an overlay workspace: on a snapshot's cached layer, as a copy of another, or from a directory's files.
+ */
 
 import { readdir } from "node:fs/promises";
 import type { LongCall } from "../../../api/common.js";
@@ -26,21 +28,21 @@ import { findOverlayMetadata } from "./search.js";
 import { checkNamespace, unsupported, usableNamespace, type XattrNamespace } from "./support.js";
 import { fillUpper } from "./upper.js";
 
-/** Whether a directory has files, which can then be renamed into an upper directory. */
+/** Whether a directory has files to adopt. Throws if they cannot be renamed into an upper directory. */
 async function isAdoptable({ layout, context }: Storage, path: string, marks: XattrNamespace): Promise<boolean> {
   if (!(await unlessMissing(readdir(path)))?.some(isContent)) return false;
-  const refuse = (flaw: string): never => {
+  const refuse = (problem: string): never => {
     const advice = "Take a snapshot of it as a plain directory, and fork that";
-    throw unsupported("cannot-adopt", `${quote(path)} has files, and ${flaw}. ${advice}`);
+    throw unsupported("cannot-adopt", `${quote(path)} has files, and ${problem}. ${advice}`);
   };
-  const place = handleOf(path);
-  if (place.device !== handleOf(layout.root).device) refuse("is on another filesystem than the store");
+  const handle = handleOf(path);
+  if (handle.device !== handleOf(layout.root).device) refuse("is on another filesystem than the store");
   if (mountsBelow(path).length > 0 || layout.root.startsWith(`${path}/`)) refuse("holds a mount or the store");
-  const found = await findOverlayMetadata(context, place, marks);
+  const found = await findOverlayMetadata(context, handle, marks);
   return found === undefined || refuse(`overlayfs would take ${quote(toText(found))} as an instruction`);
 }
 
-/** Copies all in which the original differs from the layer that both rest on. */
+/** Copies everything in which the source differs from the lower layer that it shares with the fork. */
 function copyUpper(
   storage: Storage,
   original: ForkSource,
@@ -48,7 +50,7 @@ function copyUpper(
   call: CopyCall,
 ): Promise<StageOutput> {
   const lower = treeIn(mounting);
-  return original.whileStill(async () => {
+  return original.whileFrozen(async () => {
     const source = { ...original.source, ...(await narrowTo(storage, original.row as Mountable, lower)) };
     return copyChanges(storage, source, { base: original.base, lower, marks: mounting.marks }, upper, call);
   });
@@ -100,7 +102,7 @@ function adopts({ journal }: WorkspaceRow): boolean {
 export async function installOverlay(storage: Storage, row: Mountable): Promise<void> {
   const { context, options } = storage;
   if (isMounted(context, row)) return;
-  // It stays private until it gets its source's mode, if that is known.
+  // The directory stays private until it gets its source's mode, if that is known.
   makeDirectory(row.path, row.journal?.kind === "land" && row.journal.directory ? 0o700 : 0o755, 0o700);
   copyMetadata(upperOf(storage, row), row.path, row.mounting.marks);
   if (adopts(row)) {
@@ -108,12 +110,12 @@ export async function installOverlay(storage: Storage, row: Mountable): Promise<
     await moveEntries(storage, handleOf(row.path), upper);
     await Promise.all([row.path, upper.path].map((path) => options.disk.syncDirectory(path)));
   }
-  // A crash may have left the directory open to writers for long.
+  // After a crash, processes may have written to the unmounted directory for a long time.
   await checkMountPointEmpty(row.path);
   await mount(storage, row);
 }
 
-/** Gives an adopted directory its files back, since the workspace's home is about to be deleted. */
+/** Moves adopted files back, since the workspace's directory in the store is about to be deleted. */
 export async function abandonOverlay(storage: Storage, row: WorkspaceRow): Promise<void> {
   const { options } = storage;
   if (!row.mounting) return;

@@ -1,4 +1,4 @@
-/** The driver for an overlayfs mount: cached layers below, and the live layer in an upper directory in the store. */
+/** The overlayfs driver: cached layers below, and live changes in an upper directory in the store. */
 
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -47,11 +47,13 @@ function isDetached(storage: Storage, given: WorkspaceRow): boolean {
 
 async function attach(storage: Storage, row: WorkspaceRow): Promise<void> {
   if (!isDetached(storage, row)) return;
-  // What a destroy had copied out before it was cut short.
+  // Delete the partial copy that an interrupted destroy may have left.
   await mountAgain(storage, current(storage, row), () => clearStaging(storage, join(row.path, stagingNameOf(row))));
 }
 
-/** Copies what a mount shows into the directory that it covered, for good. Nobody can write to it meanwhile. */
+/**
+ * Unmounts permanently, and copies the mount's files into the directory under it. No process can write meanwhile.
+ */
 async function copyOut(storage: Storage, row: Mountable, call: LongCall): Promise<string> {
   const path = join(row.path, stagingNameOf(row));
   const root = await detach(storage, row);
@@ -80,21 +82,21 @@ const mountDriver: MountDriver = {
 
   async release(storage, given, keepFiles, call) {
     const row = given as Mountable;
-    // No directory is left to keep them in.
+    // If the parent directory is gone, there is nowhere to keep the files.
     const keeps = keepFiles && !(call.discard && !existsSync(dirname(row.path)));
     await attach(storage, row).catch((error) => {
-      // One that cannot be mounted can still be deleted, unless the kernel says that it is mounted elsewhere.
+      // An unmountable workspace can still be deleted, unless the kernel reports it as mounted elsewhere.
       if (keeps || (error as VarveError).code === "WORKSPACE_BUSY") throw error;
     });
     if (keeps && isMounted(storage.context, row)) return copyOut(storage, row, call);
     await unmountAny(storage, row);
-    // What the mount has hidden is in no snapshot.
+    // Files that the mount was hiding are in no snapshot.
     if (!keeps && !call.discard && existsSync(row.path)) await checkMountPointEmpty(row.path);
     return null;
   },
 
   leftovers: async (storage, row) =>
-    // Until it is mounted, an older generation may hold paths that are to be carried over.
+    // Until the current generation is mounted, an older one may hold paths that are still to be carried over.
     row.mounting && isMounted(storage.context, row as Mountable)
       ? otherGenerations(storage, row.id, row.mounting.generation)
       : [],
@@ -106,7 +108,7 @@ export const overlayDriver: Driver = {
     return {
       capabilities: {
         renamesDirectories: marks === "trusted.overlay.",
-        // The kernel goes without an index where it cannot have one.
+        // The kernel silently mounts without an index where it cannot support one.
         keepsHardLinks: existsSync(pathsOf(storage.layout, row.id, generation).index),
       },
       mounted: isMounted(storage.context, row as Mountable),
@@ -114,22 +116,22 @@ export const overlayDriver: Driver = {
   },
 
   prepare: prepareOverlay,
-  land: (storage, row) => installOverlay(storage, row as Mountable),
+  install: (storage, row) => installOverlay(storage, row as Mountable),
   abandon: abandonOverlay,
 
   async move(storage, given, path, commit) {
     const row = given as Mountable;
-    // The mount has come along if a directory above it was renamed.
+    // The mount has moved already if a parent directory was renamed.
     if (!isMounted(storage.context, { ...row, path })) await checkMountPointEmpty(handleOf(path).path);
     const root = isMounted(storage.context, row) ? await detach(storage, row) : undefined;
-    // At the new path or, if that is refused, at the old one.
+    // Reattach at the new path or, if the commit fails, at the old one.
     await commit().finally(() => root !== undefined && reattach(root, current(storage, row).path));
     await attach(storage, row);
   },
   open(storage, given) {
     const row = current(storage, given);
     const directory = findDirectory(row.path);
-    // In this order, since a place fails whoever finds another directory there later.
+    // Take the handle before checking the mount: a handle fails if another directory is at its path later.
     if (directory && isMounted(storage.context, row)) return directory;
     if (!existsSync(upperOf(storage, row))) return undefined;
     const message = `The workspace ${quote(row.name)} is not mounted. Use it from a process that may mount and write the store.`;
@@ -149,9 +151,9 @@ export const overlayDriver: Driver = {
       await generation.unsynced.sync();
       const directories: DirectoryUpdate[] = [{ workspace: row.key, area: "files", appliedBelow: [ROOT] }];
       await commit(storage, { id: row.id, patch: { mounting: generation.mounting }, directories });
-      const takeBack = (): Promise<void> => unmountAny(storage, row).then(() => generation.discard());
-      await attach(storage, row).catch((error) => takeBack().then(() => Promise.reject(error)));
-      return takeBack;
+      const rollBack = (): Promise<void> => unmountAny(storage, row).then(() => generation.discard());
+      await attach(storage, row).catch((error) => rollBack().then(() => Promise.reject(error)));
+      return rollBack;
     } finally {
       release();
     }

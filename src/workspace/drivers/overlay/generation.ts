@@ -2,8 +2,8 @@
  * The upper directory of one mount of a workspace. A revert that swaps the mount begins a new generation.
  *
  *   workspaces/ID/mounts/GENERATION/upper           the live layer, relative to the tree that is mounted
- *   workspaces/ID/mounts/GENERATION/work            the kernel's own
- *   workspaces/ID/mounts/GENERATION/mounting.json   what it rests on, should the catalog be lost
+ *   workspaces/ID/mounts/GENERATION/work            overlayfs's work directory
+ *   workspaces/ID/mounts/GENERATION/mounting.json   the lower layer's description, in case the catalog is lost
  */
 
 import { chmodSync, existsSync, statSync, writeFileSync } from "node:fs";
@@ -44,30 +44,37 @@ export function pathsOf(
   return { root, upper: join(root, "upper"), work: join(root, "work"), index: join(root, "work", "index") };
 }
 
-/** Without xattrs the kernel would mount all the same, and fail later, when a directory is deleted and made again. */
+/**
+ * Without xattr support the mount would succeed, and fail only later, when a directory is deleted and recreated.
+ */
 export function checkFileSystem({ layout }: Storage, workspace: string, marks: XattrNamespace): void {
-  const home = homeOf(layout, workspace);
+  const workspaceDirectory = homeOf(layout, workspace);
   const probe = marks.replace("overlay.", "varve") as ByteString;
-  const holdsMarks = using(openDirectory(home), (directory) =>
+  const supportsXattrs = using(openDirectory(workspaceDirectory), (directory) =>
     attempt(() => {
       directory.setXattr(probe, probe);
       directory.removeXattr(probe);
     }),
   );
   const cache = statSync(cacheOf(layout), { throwIfNoEntry: false });
-  const flaw =
-    (isOverlay(home) && "is on an overlay itself") ||
-    (!holdsMarks && "is on a filesystem without xattrs") ||
-    (cache && cache.dev !== statSync(home).dev && "has its layers and its workspaces on different filesystems");
-  if (flaw)
-    throw unsupported("filesystem", `the store ${quote(layout.root)} ${flaw}. Keep it on one ext4, XFS or btrfs`);
+  const problem =
+    (isOverlay(workspaceDirectory) && "is on an overlay itself") ||
+    (!supportsXattrs && "is on a filesystem without xattrs") ||
+    (cache &&
+      cache.dev !== statSync(workspaceDirectory).dev &&
+      "has its layers and its workspaces on different filesystems");
+  if (problem)
+    throw unsupported(
+      "filesystem",
+      `the store ${quote(layout.root)} ${problem}. Keep it on one ext4, XFS or btrfs`,
+    );
 }
 
 /** An upper directory that is being filled. Nothing is mounted on it yet. */
 export class NewGeneration {
   readonly mounting: Mounting;
   readonly upper: DirectoryHandle;
-  /** Relative to the workspace's home. */
+  /** The paths to sync, relative to the workspace's directory in the store. */
   readonly unsynced: SyncList;
   readonly #storage: Storage;
   readonly #root: string;
@@ -79,10 +86,10 @@ export class NewGeneration {
     this.#storage = storage;
     this.#root = pathsOf(storage.layout, workspace, mounting.generation).root;
     const root = `mounts/${mounting.generation}`;
-    for (const path of ["mounts", root, `${root}/${DESCRIPTION}`, this.upperInHome]) this.unsynced.add(path);
+    for (const path of ["mounts", root, `${root}/${DESCRIPTION}`, this.relativeUpper]) this.unsynced.add(path);
   }
 
-  get upperInHome(): string {
+  get relativeUpper(): string {
     return `mounts/${this.mounting.generation}/upper`;
   }
 
@@ -106,7 +113,7 @@ export class NewGeneration {
   }
 }
 
-/** Gives a directory the mode, owner and xattrs of another, but for the marks of overlayfs. */
+/** Gives `path` the mode, owner and xattrs of `model`, except for overlayfs's own xattrs. */
 export function copyMetadata(path: string, model: string, marks: XattrNamespace): void {
   const metadata = using(openDirectory(model), (directory) => metadataOf(directory, directory.stat()));
   const xattrs = metadata.xattrs.filter(([name]) => !name.startsWith(marks));
@@ -122,7 +129,7 @@ export async function otherGenerations({ layout }: Storage, workspace: string, c
   return names.filter((name) => name !== current).map((name) => pathsOf(layout, workspace, name).root);
 }
 
-/** What a workspace's home says of its newest mount; undefined if it has had none. */
+/** Reads the description of a workspace's newest mount from disk. Returns undefined if it was never mounted. */
 export async function findMounting(storage: Storage, workspace: string): Promise<Mounting | undefined> {
   // The kernel makes this directory anew for each mount.
   const mountedAt = (root: string): number => statSync(join(root, "work", "work")).ctimeMs;

@@ -15,7 +15,7 @@ import { newId } from "../../../platform/ids.js";
 import type { WorkspaceRow } from "../../../store/catalog/workspaces.js";
 import type { Storage } from "../../../store/storage.js";
 
-/** Moves what has come into the covered directory since a time into the workspace. Where a name is taken there, it gets a suffix. */
+/** Moves entries written under the mount point since `since` into the workspace. A colliding name gets a suffix. */
 export async function moveHiddenWrites(
   storage: Storage,
   row: WorkspaceRow,

@@ -1,4 +1,4 @@
-/** Which cached layer an overlay workspace is to rest on. */
+/** Chooses the cached layer on which an overlay workspace is mounted. */
 import type { LongCall } from "../../../api/common.js";
 import { rootsOf } from "../../../layers/entry-codec.js";
 import type { Saved } from "../../../store/catalog/snapshots.js";
@@ -8,16 +8,16 @@ import { type HeldLayer, holdLayer } from "./cache/cache.js";
 import { type Lower, lowerOf } from "./cache/layer.js";
 import type { XattrNamespace } from "./support.js";
 
-/** Keeps the search's cost the same at any depth of chain. */
+/** Bounds the cost of the search in a long chain of snapshots. */
 const MAX_ANCESTORS = 32;
 
 interface Wanted {
   /** Undefined for the empty tree. */
   saved: Saved | undefined;
-  /** The snapshot that it is, or rests on. */
+  /** The snapshot that has this content, or on which the content is based. */
   snapshot: string | null;
   marks: XattrNamespace;
-  /** What the workspace rests on now. */
+  /** The workspace's current mount. */
   current?: Mounting;
 }
 
@@ -27,8 +27,8 @@ function* relativesOf({ catalog }: Storage, { snapshot, marks, current }: Wanted
     yield lowerOf(rootsOf(row).files, row.trusted, marks);
     row = catalog.snapshots.get(row.parent ?? "");
   }
-  const taker = catalog.workspaces.get(first?.workspace ?? "");
-  if (taker?.mounting) yield taker.mounting;
+  const source = catalog.workspaces.get(first?.workspace ?? "");
+  if (source?.mounting) yield source.mounting;
   if (current) yield current;
 }
 

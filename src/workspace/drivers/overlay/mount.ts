@@ -1,4 +1,4 @@
-/** Mounts a workspace as its row says, and unmounts it. The caller has the workspace's turn. */
+/** Mounts a workspace as its row describes, and unmounts it. The caller holds the workspace lock. */
 
 import { close, existsSync } from "node:fs";
 import { mkdir, readdir } from "node:fs/promises";
@@ -31,7 +31,7 @@ export type Mountable = WorkspaceRow & { mounting: Mounting };
 export const mountLayers = task("mountLayers", (_context, overlay: OverlayMount): void => mountOverlay(overlay));
 export const unmountLayers = task("unmountLayers", (_context, point: string) => unmount(point));
 
-/** Ends a mount that `detach` has taken out of sight. That syncs the store's filesystem, on one of libuv's threads. */
+/** Releases a mount that `detach` has detached. This syncs the store's filesystem, on one of libuv's threads. */
 export const finishUnmount: (root: number) => Promise<void> = promisify(close);
 
 const sourceOf = ({ id }: Mountable): string => `varve-${id}`;
@@ -40,7 +40,9 @@ export function upperOf({ layout }: Pick<Context, "layout">, { id, mounting }: M
   return pathsOf(layout, id, mounting.generation).upper;
 }
 
-/** Whether this very generation is mounted at the path. An overlay's root has the inode number of its upper directory. */
+/**
+ * Whether the row's generation is mounted at the path. An overlay's root has its upper directory's inode number.
+ */
 export function isMounted(context: Context, row: Mountable): boolean {
   const inodeOf = (path: string): string[] => findDirectory(path)?.identity.split(/:(.*)/) ?? [];
   const [[device, inode], [upperDevice, upperInode]] = [inodeOf(row.path), inodeOf(upperOf(context, row))];
@@ -48,11 +50,13 @@ export function isMounted(context: Context, row: Mountable): boolean {
 }
 
 function mountBusy({ id, name, path }: Mountable): VarveError {
-  const message = `The workspace ${quote(name)} cannot be unmounted: a process has a file open or its directory in ${quote(path)}, or another mount is in it or shows it. End that first.`;
+  const message = `The workspace ${quote(name)} cannot be unmounted: a process has an open file or its working directory in ${quote(path)}, or another mount is inside it or refers to it. Stop that process or remove that mount first.`;
   return new VarveError("WORKSPACE_BUSY", message, { reason: "mount-busy", workspace: id, name, path });
 }
 
-/** Takes the mount out of sight, and returns what `finishUnmount` needs. Undefined if it stays busy. */
+/**
+ * Detaches the mount, and returns the descriptor for `finishUnmount`. Returns undefined if the mount stays busy.
+ */
 export function tryDetach({ pool }: Storage, row: Mountable, timeoutMs: number): Promise<number | undefined> {
   closeUnlocked();
   return poll(() => pool.run(unmountLayers, row.path, { urgent: true }), timeoutMs).catch((error) => {
@@ -74,7 +78,7 @@ export async function unmountAny(storage: Storage, row: Mountable): Promise<void
   while (mountAt(row.path)?.source === sourceOf(row)) await finishUnmount(await detach(storage, row));
 }
 
-/** A mount would hide what is in the directory, as a program may have left it that ran while nothing was mounted. */
+/** A mount would hide any files that a program wrote to the directory while nothing was mounted. */
 export async function checkMountPointEmpty(path: string): Promise<void> {
   const [stray] = (await readdir(path)).filter(isContent);
   if (stray === undefined) return;
@@ -82,8 +86,10 @@ export async function checkMountPointEmpty(path: string): Promise<void> {
   throw invalid(message, { reason: "not-empty", path });
 }
 
-/** Frees an upper directory from the inodes that it was first mounted over, which a copy of the store does not have. */
-async function untie(storage: Storage, row: Mountable): Promise<void> {
+/**
+ * Removes an upper directory's references to its original lower inodes, which a copy of the store does not have.
+ */
+async function clearOrigin(storage: Storage, row: Mountable): Promise<void> {
   const { upper, work, index } = pathsOf(storage.layout, row.id, row.mounting.generation);
   if (await hasIndex(index)) {
     const message = `The workspace ${quote(row.name)} cannot be mounted: its cached layers have been copied or deleted, and it has changes to hard-linked files, which depend on them. Its changed files are in ${quote(upper)}. Copy what you need, then destroy it.`;
@@ -96,9 +102,9 @@ async function untie(storage: Storage, row: Mountable): Promise<void> {
   await erase(storage, work);
 }
 
-/** Whether the kernel's index ties any file of the upper directory to its other names below. */
+/** Whether overlayfs's index links any file in the upper directory to its other names in a lower layer. */
 export async function hasIndex(index: string): Promise<boolean> {
-  // Those that start with "#" are temporary files and the whiteout that all others are links to.
+  // Names that start with "#" are temporary files, and the whiteout that all other whiteouts are links to.
   return ((await unlessMissing(readdir(index))) ?? []).some((name) => !name.startsWith("#"));
 }
 
@@ -112,7 +118,7 @@ function explain(error: unknown, { id, name, path }: Mountable): VarveError {
     case "EINVAL":
       return unsupported("filesystem", "the kernel refuses the store's filesystem for it (see dmesg)", error);
     case "EBUSY": {
-      const message = `The workspace ${quote(name)} is mounted elsewhere, such as in another mount namespace. Use it from there, or end that.`;
+      const message = `The workspace ${quote(name)} is mounted elsewhere, such as in another mount namespace. Use it from there, or unmount it there.`;
       return new VarveError("WORKSPACE_BUSY", message, { reason: "mounted-elsewhere", workspace: id, name });
     }
     default:
@@ -120,7 +126,7 @@ function explain(error: unknown, { id, name, path }: Mountable): VarveError {
   }
 }
 
-/** Takes over the paths that the row says another generation has for it. */
+/** Moves in the paths that the row lists as still to be carried over from another generation. */
 export async function finishCarry({ context, layout }: Storage, row: Mountable): Promise<void> {
   const { carry } = row.mounting;
   if (!carry) return;
@@ -128,14 +134,14 @@ export async function finishCarry({ context, layout }: Storage, row: Mountable):
   await carryPaths(context, from, to, carry.paths);
 }
 
-/** Mounts on a directory that is known to be free. */
+/** Mounts the workspace. The caller has checked that the mount point is free. */
 export async function mount(storage: Storage, row: Mountable, { mayBeElsewhere = true } = {}): Promise<void> {
   const { layout, pool } = storage;
   const { generation, layer: key, marks } = row.mounting;
   const { upper, work } = pathsOf(layout, row.id, generation);
   let layer = readLayer(layout, key);
   if (!layer) {
-    // The row keeps it from eviction from here on.
+    // The row protects the layer from eviction, so the lease can be released at once.
     const rebuilt = await holdLayer(storage, row.mounting, [], {}, key);
     rebuilt.release();
     layer = rebuilt.layer;
@@ -154,7 +160,7 @@ export async function mount(storage: Storage, row: Mountable, { mayBeElsewhere =
     options,
   };
   const deadline = performance.now() + TIMEOUT_MS;
-  let isUntied = false;
+  let isOriginCleared = false;
   const attemptMount = async (): Promise<true | undefined> => {
     try {
       if (!existsSync(work)) await mkdir(work, 0o700);
@@ -162,16 +168,16 @@ export async function mount(storage: Storage, row: Mountable, { mayBeElsewhere =
       return true;
     } catch (error) {
       if (errnoOf(error) === "EBUSY" && performance.now() < deadline) return undefined;
-      if (errnoOf(error) !== "ESTALE" || isUntied) throw explain(error, row);
+      if (errnoOf(error) !== "ESTALE" || isOriginCleared) throw explain(error, row);
     }
-    await untie(storage, row);
-    isUntied = true;
+    await clearOrigin(storage, row);
+    isOriginCleared = true;
     return undefined;
   };
   await poll(attemptMount, Number.POSITIVE_INFINITY);
 }
 
-/** Mounts a workspace that is not mounted, as after a reboot. `clear` may first empty the directory of what is ours. */
+/** Mounts a detached workspace, as after a reboot. `clear` first removes varve's own files from the mount point. */
 export async function mountAgain(storage: Storage, row: Mountable, clear: () => Promise<void>): Promise<void> {
   checkNamespace(row.mounting.marks);
   // A revert in another mount namespace leaves an older generation mounted in this one.

@@ -1,4 +1,4 @@
-/** When a revert can swap the mount and give the result that a checkout would. */
+/** Decides whether a revert can swap the mount and still give the same result as a checkout. */
 
 import { unlessDamage } from "../../../errors.js";
 import type { CheckoutPlan } from "../../../files/checkout/plan.js";
@@ -17,13 +17,13 @@ import { canCarry } from "./carry.js";
 import { pathsOf } from "./generation.js";
 import { hasIndex, type Mountable } from "./mount.js";
 
-/** Either takes some tens of milliseconds to write and sync. */
+/** Either amount takes some tens of milliseconds to write and sync. */
 const MAX_WASTED_ENTRIES = 200;
 const MAX_WASTED_BYTES = 16 * 1024 * 1024;
 
 /**
- * Whether the target's layer would mostly be a second copy of files that are in the upper directory, and right as they
- * are. That is so after a snapshot of a long set-up, where a revert must not cost as much as the set-up wrote.
+ * Whether the target's layer would mostly duplicate files that are already correct in the upper directory. This
+ * happens after a snapshot of a long setup step, where a revert must not write all of the setup's files again.
  */
 async function isWasteful(storage: Storage, { mounting }: Mountable, { to, plan }: Replacement): Promise<boolean> {
   const { context, layout, objects } = storage;
@@ -54,8 +54,8 @@ export async function isPossible(storage: Storage, row: Mountable, request: Repl
 }
 
 /**
- * Of a layer's shortfalls, those in the paths that the plan changes. Undefined if it has another that the workspace
- * has not: the swap would take a privilege or an xattr from a file that is right as it is.
+ * Returns the layer's unapplied metadata for the paths that the plan changes. Returns undefined if the layer has
+ * more that the workspace does not, since the swap would strip a privilege or an xattr from an unchanged file.
  */
 export function unappliedIn(
   plan: CheckoutPlan,

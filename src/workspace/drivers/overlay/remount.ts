@@ -1,8 +1,8 @@
 /**
  * A revert by swapping the mount: an empty upper directory, over the target's cached layer.
  *
- * The row names the generation, and nothing is mounted while it changes. So whenever a crash comes, the workspace's
- * next use mounts what the row says, and the revert's journal does the rest.
+ * The row names the current generation, and changes only while nothing is mounted. After a crash at any point, the
+ * workspace's next use therefore mounts that generation, and recovery finishes the revert from its journal.
  */
 
 import { closeSync, openSync } from "node:fs";
@@ -43,10 +43,10 @@ import { fillUpper } from "./upper.js";
 /** A mount that stays busy for longer is reverted in place. */
 const TIMEOUT_MS = 50;
 
-/** A generation, with what the catalog is to know while it is the workspace's. */
+/** A generation, with the unapplied metadata that the catalog records while that generation is current. */
 interface Side {
   mounting: Mounting;
-  shortfalls: UnappliedRow[];
+  unapplied: UnappliedRow[];
 }
 
 interface Parts {
@@ -54,9 +54,9 @@ interface Parts {
   request: Replacement;
   old: Side;
   next: Side;
-  /** The shortfalls that the revert reports. */
-  unapplied: UnappliedRow[];
-  /** Lets go of the next generation's layer. */
+  /** The unapplied metadata that the revert reports. */
+  reported: UnappliedRow[];
+  /** Releases the lease on the next generation's layer. */
   release(): void;
 }
 
@@ -65,9 +65,9 @@ export class Remount implements Exchange {
   readonly isUnsynced: boolean;
   readonly #storage: Storage;
   readonly #parts: Parts;
-  /** The row will no longer keep it, and the swap may be taken back. */
+  /** Protects the old layer from eviction once the row no longer does, since the swap may be rolled back. */
   readonly #oldLayer: Lease;
-  /** The root of the old mount while that is out of sight. */
+  /** The root descriptor of the old mount while it is detached. */
   #oldRoot: number | undefined;
   #newRoot: number | undefined;
   /** The directory under the mount, which a process finds at the path between two mounts. */
@@ -80,7 +80,7 @@ export class Remount implements Exchange {
     this.#oldLayer = leaseLayer(storage, parts.old.mounting.layer);
   }
 
-  /** Undefined if the revert must be made in place. */
+  /** Returns undefined if the revert must be done in place, by a checkout. */
   static async prepare(
     storage: Storage,
     row: Mountable,
@@ -91,7 +91,8 @@ export class Remount implements Exchange {
     const { catalog, layout } = storage;
     const { saved, active } = request.to;
     const { mounting: current } = row;
-    // A layer needs all of the target that is not cached, and a checkout only what differs from the files.
+    // Damage may not stop a checkout: it reads only what differs from the files, while a layer needs all uncached
+    // content.
     const wanted = { saved, snapshot: active, marks: current.marks, current };
     const held = await holdLayerOf(storage, wanted, call).catch(unlessDamage);
     if (!held) return undefined;
@@ -101,11 +102,11 @@ export class Remount implements Exchange {
     try {
       const old = {
         mounting: current,
-        shortfalls: catalog.directories.unapplied({ workspace: row.key, area: "files" }),
+        unapplied: catalog.directories.unapplied({ workspace: row.key, area: "files" }),
       };
-      const shortfalls = await unappliedOf(layout, layer);
-      const unapplied = unappliedIn(request.plan, shortfalls, old.shortfalls);
-      if (!unapplied) return undefined;
+      const unapplied = await unappliedOf(layout, layer);
+      const reported = unappliedIn(request.plan, unapplied, old.unapplied);
+      if (!reported) return undefined;
       generation = await NewGeneration.create(storage, row.id, layer);
       await fillUpper(
         storage,
@@ -115,8 +116,8 @@ export class Remount implements Exchange {
       );
       copyMetadata(generation.upper.path, row.path, current.marks);
       await generation.unsynced.sync();
-      const next = { mounting: generation.mounting, shortfalls };
-      remount = new Remount(storage, { row, request, old, next, unapplied, release });
+      const next = { mounting: generation.mounting, unapplied };
+      remount = new Remount(storage, { row, request, old, next, reported, release });
       return remount;
     } finally {
       if (!remount) release();
@@ -128,14 +129,14 @@ export class Remount implements Exchange {
     return this.#storage.catalog.workspaces.get(this.#parts.row.id) as Mountable;
   }
 
-  /** Has the row name `to`, unless it does. */
-  async #select({ mounting, shortfalls }: Side, from: Side): Promise<Mountable> {
+  /** Makes the given generation current in the catalog, unless it already is. */
+  async #select({ mounting, unapplied }: Side, from: Side): Promise<Mountable> {
     const row = this.#current;
     if (row.mounting.generation === mounting.generation) return row;
     const { leftOut: paths } = this.#parts.request;
     const carry = paths.length > 0 ? { from: from.mounting.generation, paths } : null;
     const directories: DirectoryUpdate[] = [
-      { workspace: row.key, area: "files", uncache: [ROOT], appliedBelow: [ROOT], unapplied: shortfalls },
+      { workspace: row.key, area: "files", uncache: [ROOT], appliedBelow: [ROOT], unapplied },
     ];
     return (await commit(this.#storage, {
       id: row.id,
@@ -146,9 +147,9 @@ export class Remount implements Exchange {
 
   async swap(): Promise<DirectoryUpdate | undefined> {
     const storage = this.#storage;
-    const { row, request, old, next, unapplied } = this.#parts;
+    const { row, request, old, next, reported } = this.#parts;
     const [upper, since] = [handleOf(upperOf(storage, row)), request.timestamp];
-    // What was written since the capture is in no undo point, and only a checkout would add it.
+    // Writes since the capture are in no undo point, and only a checkout would add them to one.
     const wasWritten = async (): Promise<boolean> =>
       since !== undefined && hasChanged(storage.context, upper, since, request.leftOut);
     // A process that has just written is likely to do so again, and must not find the path unmounted.
@@ -170,7 +171,7 @@ export class Remount implements Exchange {
       });
       throw error;
     }
-    return { workspace: row.key, area: "files", unapplied };
+    return { workspace: row.key, area: "files", unapplied: reported };
   }
 
   async unswap(): Promise<void> {
@@ -183,20 +184,20 @@ export class Remount implements Exchange {
     reattach(root, row.path);
   }
 
-  /** Ends whichever generation lost. */
+  /** Unmounts and deletes the generation that is not current. */
   async clear(): Promise<void> {
     const [storage, row] = [this.#storage, this.#current];
     const { old, next, release } = this.#parts;
     release();
     this.#oldLayer.release();
-    const lost = row.mounting.generation === old.mounting.generation ? next : old;
+    const unused = row.mounting.generation === old.mounting.generation ? next : old;
     const roots = [this.#oldRoot, this.#newRoot].filter((root) => root !== undefined);
     // Until the row's generation has been mounted, the other may still hold paths that are to be carried over.
     if (isMounted(storage.context, row))
-      await deleteLater(storage, roots.shift(), pathsOf(storage.layout, row.id, lost.mounting.generation).root);
+      await deleteLater(storage, roots.shift(), pathsOf(storage.layout, row.id, unused.mounting.generation).root);
     for (const root of roots) await finishUnmount(root);
     if (this.#covered === undefined) return;
-    // What stays hidden keeps the workspace from being mounted again or destroyed, with a message that names it.
+    // If this fails, the hidden files block a later mount or destroy, with an error that names them.
     const { timestamp } = this.#parts.request;
     if (timestamp && isMounted(storage.context, row))
       await moveHiddenWrites(storage, row, this.#covered, timestamp).catch(() => {});

@@ -1,4 +1,4 @@
-/** What overlayfs allows this process. */
+/** Checks whether, and with which privileges, this process can use overlayfs. */
 import { readFileSync } from "node:fs";
 import { type ErrorReason, VarveError } from "../../../errors.js";
 import type { Mounting } from "../../../store/catalog/workspaces.js";
@@ -20,8 +20,8 @@ export function notPermitted(cause?: unknown): VarveError {
 let owners: string | undefined;
 
 /**
- * The owners that this process can give to files. Layers that were built under another map may lack some. A process
- * with threads cannot change its user namespace.
+ * Returns this process's uid and gid maps; a layer built under other maps may lack some owners. The result is
+ * cached, since a process with threads cannot change its user namespace.
  */
 export function ownerMap(): string {
   owners ??= ["uid", "gid"]
@@ -30,7 +30,7 @@ export function ownerMap(): string {
   return owners;
 }
 
-/** Throws unless this process may mount overlays. */
+/** Returns the xattr namespace for this process's overlay mounts. Throws if it may not mount. */
 export function usableNamespace(): XattrNamespace {
   if (process.platform !== "linux") throw unsupported("platform", "it needs Linux");
   const [, capabilities = "0"] = /^CapEff:\s*(\w+)/m.exec(readFileSync("/proc/self/status", "latin1")) ?? [];
@@ -38,9 +38,9 @@ export function usableNamespace(): XattrNamespace {
   return ownerMap().startsWith("0 0 4294967295,") ? "trusted.overlay." : "user.overlay.";
 }
 
-/** A mount with other marks would ignore those in the upper directory, and show deleted files again. */
+/** A mount with another xattr namespace would ignore the upper directory's xattrs, and show deleted files again. */
 export function checkNamespace(marks: XattrNamespace): void {
   if (usableNamespace() === marks) return;
   const where = marks === "user.overlay." ? "in a user namespace" : "as root";
-  throw unsupported("other-privileges", `the workspace was made ${where}, and can only be mounted so`);
+  throw unsupported("other-privileges", `the workspace was made ${where}, and can only be mounted that way`);
 }

@@ -9,7 +9,10 @@ const MAX_PATH_BYTES = 2048;
 /** Leaves one of libuv's four threads to the host. */
 const WIDTH = 3;
 
-/** Makes a tree of our own durable. A few entries are synced one by one, so as not to wait for others' writes too. */
+/**
+ * Makes a new directory tree durable. A few entries are fsynced one by one, since syncfs would also wait for other
+ * processes' writes.
+ */
 export class SyncList {
   readonly #root: string;
   /** Undefined once the whole filesystem must be synced. */
@@ -24,7 +27,7 @@ export class SyncList {
     this.#paths?.push(path as Path);
   }
 
-  /** For an item that is staged in `directory`. What cannot be opened for a sync goes with the directory that holds it. */
+  /** Adds an item staged in `directory`. An entry that cannot be opened for fsync is synced with its parent. */
   addItem(directory: string, { at, entry }: StageItem): void {
     if (entry.type === "file" || entry.type === "directory") this.add(`${directory}/${at}`);
   }

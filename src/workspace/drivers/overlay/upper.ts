@@ -1,4 +1,4 @@
-/** What a new upper directory begins with. */
+/** Writes the initial content of a new upper directory. */
 
 import type { LongCall } from "../../../api/common.js";
 import type { StageItem } from "../../../files/checkout/items.js";
@@ -15,13 +15,16 @@ import type { NewGeneration } from "./generation.js";
 interface Contents {
   /** Paths that will be moved in. */
   carried: Path[];
-  /** Cached layers are shared and keep the saved bytes, so each workspace has its own of these files. */
+  /**
+   * The files to relocate. Cached layers are shared and keep the saved bytes, so each workspace needs its own
+   * copies.
+   */
   references: ReferenceRoots;
   /** The workspace's directory. */
   path: string;
 }
 
-/** Writes the relocated files, unsynced, and the directories above all the paths, as the layer below has them. */
+/** Writes the relocated files, unsynced, and copies up the parent directories of those and of the carried paths. */
 export async function fillUpper(
   storage: Storage,
   next: NewGeneration,
@@ -35,10 +38,10 @@ export async function fillUpper(
   for (const path of [...paths].filter((each) => each !== ROOT).sort(comparePaths)) {
     const entry = await lookup(storage.objects.recent, treeIn(next.mounting), path);
     if (entry) items.push({ path, at: path, entry });
-    if (forCarried.has(path)) next.unsynced.add(`${next.upperInHome}/${path}`);
+    if (forCarried.has(path)) next.unsynced.add(`${next.relativeUpper}/${path}`);
   }
   if (items.length === 0) return;
   const bytes = items.reduce((sum, { entry }) => sum + (entry.type === "file" ? bytesOf(entry) : 0), 0);
-  const site = { staging: next.upper, policy: { trusted, marks } };
-  await stage(storage, { site, items, bytes, relocate: relocating(references, contents.path) }, call);
+  const relocate = relocating(references, contents.path);
+  await stage(storage, { site: { staging: next.upper, policy: { trusted, marks } }, items, bytes, relocate }, call);
 }

@@ -1,4 +1,4 @@
-/** Builds a cached layer under a name that nobody mounts, syncs it, and only then gives it its own. */
+/** Builds a cached layer under a temporary name, syncs it, and renames it into place. */
 
 import { chmod, link, lstat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
@@ -30,14 +30,17 @@ import {
 } from "./layer.js";
 
 const BLOCK = 4096;
-/** A larger file may be mostly holes, so the filesystem is asked what it takes. */
+/** A larger file may be mostly holes, so its disk usage is read from the filesystem. */
 const MAX_ESTIMATED_BYTES = 1024 * 1024;
 
 /** The suffix of a layer that is being built or deleted. Whoever holds the layer's lock may erase it. */
 export const UNFINISHED = ".tmp";
 
-/** The shortfalls of the whole tree: the new layer's, and those below that it does not hide. */
-async function allShortfalls({ layout }: Storage, delta: Delta, own: UnappliedRow[]): Promise<UnappliedRow[]> {
+/**
+ * The unapplied metadata of the whole tree: that of the new layer, and that of lower entries which it does not
+ * hide.
+ */
+async function allUnapplied({ layout }: Storage, delta: Delta, own: UnappliedRow[]): Promise<UnappliedRow[]> {
   const below = await unappliedOf(layout, delta.base);
   if (below.length === 0) return own;
   const written = new Set([...delta.differences, ...own].map(({ path }) => path));
@@ -52,7 +55,7 @@ async function writeFiles(
   delta: Delta,
   unsynced: SyncList,
   call: LongCall,
-): Promise<{ bytes: number; shortfalls: UnappliedRow[] }> {
+): Promise<{ bytes: number; unapplied: UnappliedRow[] }> {
   const staging = createStaging(join(directory, "files"));
   const large: [Path, number][] = [];
   let bytes = 0;
@@ -70,20 +73,23 @@ async function writeFiles(
       yield item;
     }
   }
-  const site = { staging, policy: { trusted, marks } };
-  const output = await stage(storage, { site, items: items(), bytes: delta.added.bytes }, call);
+  const output = await stage(
+    storage,
+    { site: { staging, policy: { trusted, marks } }, items: items(), bytes: delta.added.bytes },
+    call,
+  );
   for (const [path, size] of large) {
     const file = Buffer.concat([Buffer.from(`${staging.path}/`), fromByteString(path)]);
-    // It fails for a path that is too long to name.
+    // lstat fails for a path longer than PATH_MAX.
     bytes += await lstat(file).then(
       ({ blocks }) => blocks * 512,
       () => size,
     );
   }
-  return { bytes, shortfalls: await allShortfalls(storage, delta, output.shortfalls) };
+  return { bytes, unapplied: await allUnapplied(storage, delta, output.shortfalls) };
 }
 
-/** The caller holds the lock of `key`, and keeps the base from eviction. */
+/** The caller holds the lock of `key`, and protects the base layer from eviction. */
 export async function buildLayer(
   storage: Storage,
   key: string,
@@ -104,7 +110,7 @@ export async function buildLayer(
     await erase(storage, directory);
     if (makeDirectory(directory) !== directory) await options.disk.syncDirectory(layout.root);
     unsynced.add("files");
-    const { bytes, shortfalls } = await writeFiles(storage, directory, lower, delta, unsynced, call);
+    const { bytes, unapplied } = await writeFiles(storage, directory, lower, delta, unsynced, call);
     const { links } = delta;
     const layer: CachedLayer = {
       roots: lower.roots,
@@ -114,18 +120,18 @@ export async function buildLayer(
       below: base ? [base.key, ...base.below] : [],
       bytes,
       hasLinks: links ? links.size > 0 : (base?.hasLinks ?? false),
-      hasShortfalls: shortfalls.length > 0,
-      absent: shortfalls.filter(({ got }) => !got).map(({ path }) => path),
-      withheld: shortfalls.some(({ withheld }) => withheld),
+      hasShortfalls: unapplied.length > 0,
+      absent: unapplied.filter(({ got }) => !got).map(({ path }) => path),
+      withheld: unapplied.some(({ withheld }) => withheld),
     };
     if (links?.size) await save(LINKS, formatLinks(links));
     else if (base && layer.hasLinks) {
       await link(layerPath(layout, base.key, LINKS), join(directory, LINKS));
       unsynced.add(LINKS);
     }
-    if (layer.hasShortfalls) await save(UNAPPLIED, formatUnapplied(shortfalls));
+    if (layer.hasShortfalls) await save(UNAPPLIED, formatUnapplied(unapplied));
     await save(DESCRIPTION, JSON.stringify(layer));
-    // An upper directory is tied to these very inodes, so they must outlast a power loss, as it may.
+    // An upper directory refers to these inodes and may survive a power loss, so they must survive it too.
     await unsynced.sync();
     throwIfAborted(call.signal);
     await options.disk.rename(directory, layerPath(layout, key));

@@ -1,6 +1,6 @@
 /**
- * Finds or builds the cached layer for a tree. A user takes a lease on a layer and then, under the layer's lock, looks
- * whether it is there; eviction, under that lock, spares what is leased, mounted or below another layer.
+ * Finds or builds the cached layer for a tree. A user leases a layer, then checks under the layer's lock that it
+ * exists. Eviction takes the same lock, and skips layers that are leased, mounted or below another layer.
  */
 import { existsSync, utimesSync } from "node:fs";
 import type { LongCall } from "../../../../api/common.js";
@@ -36,14 +36,14 @@ export function isLeased({ layout }: Storage, key: string): boolean {
   return liveLeases(layout, (_kind, subject) => subject === lockName(key)).length > 0;
 }
 
-/** Takes a layer out of sight in one step, and deletes it. The caller holds its lock. */
+/** Renames a layer away atomically, then deletes it. The caller holds the layer's lock. */
 export async function deleteLayer(storage: Storage, key: string): Promise<void> {
   const { layout, options } = storage;
   const [path, trash] = [layerPath(layout, key), layerPath(layout, key + UNFINISHED)];
   await erase(storage, trash);
   if (!existsSync(path)) return;
   await options.disk.rename(path, trash);
-  // Or a power loss could bring the name back over half of the files.
+  // Without this sync, a power loss could restore the name of a half-deleted layer.
   await options.disk.syncDirectory(layerPath(layout, ""));
   await erase(storage, trash);
 }
@@ -52,7 +52,7 @@ function markUsed({ layout }: Storage, key: string): void {
   try {
     utimesSync(layerPath(layout, key), new Date(), new Date());
   } catch {
-    // It is only evicted sooner.
+    // The layer is merely evicted sooner.
   }
 }
 
@@ -79,12 +79,12 @@ async function hold(
   }
 }
 
-/** Whether all that `base` shows, `lower` would show just so. */
-function suits(base: CachedLayer, lower: Lower): boolean {
+/** Whether `base` was built with an xattr namespace and privileges that are also correct for `lower`. */
+function isCompatible(base: CachedLayer, lower: Lower): boolean {
   return base.marks === lower.marks && (base.trusted === lower.trusted || (lower.trusted && !base.withheld));
 }
 
-/** Lends `build` the changes from the first of `relatives` that is cached, or else from nothing. */
+/** Calls `build` with the changes from the first usable cached layer among `relatives`, or from the empty tree. */
 async function withDelta(
   storage: Storage,
   lower: Lower,
@@ -97,16 +97,16 @@ async function withDelta(
   const recent: PageSource = { ...objects, pages: storage.objects.recent.pages };
   for (const relative of relatives) {
     const found = readLayer(layout, keyOf(context, relative));
-    if (!found || !suits(found, lower)) continue;
+    if (!found || !isCompatible(found, lower)) continue;
     // A stack that is full is flattened: the new layer holds all that has changed since its bottom.
     const key = found.below.length + 1 < MAX_LAYERS ? found.key : (found.below.at(-1) as string);
     const waiting = { signal: call.signal, timeoutMs: options.lockTimeoutMs };
     const base = await hold(storage, key, waiting, async () => readLayer(layout, key));
     if (!base) continue;
     try {
-      // gc may have taken the base's tree. If it is our own that is damaged, the last plan will say so.
+      // gc may have deleted the base's tree. If the wanted tree is damaged instead, the final plan below throws.
       const delta = await Delta.plan(recent, layout, tree, base.layer).catch(unlessDamage);
-      if (delta && delta.added.files < tree.files && suits(base.layer, lower)) return await build(delta);
+      if (delta && delta.added.files < tree.files && isCompatible(base.layer, lower)) return await build(delta);
     } finally {
       base.release();
     }
@@ -115,8 +115,8 @@ async function withDelta(
 }
 
 /**
- * The layer that shows `lower`, built once however many ask at the same moment. `relatives` are trees that may be
- * cached and differ little from it, likeliest first. The caller keeps the tree from gc.
+ * Leases the layer for `lower`, building it only once however many callers ask concurrently. `relatives` are
+ * similar trees that may be cached, likeliest first. The caller protects the tree from gc.
  */
 export async function holdLayer(
   storage: Storage,
@@ -126,7 +126,7 @@ export async function holdLayer(
   key = keyOf(storage.context, lower),
 ): Promise<HeldLayer> {
   const { entries, bytes } = treeIn(lower);
-  // Another process that builds it is given the time that a slow disk needs.
+  // Another process may be building the layer, so allow the time that a slow disk needs.
   const timeoutMs = storage.options.lockTimeoutMs + entries + bytes / 10_000;
   const held = await hold(storage, key, { signal: call.signal, timeoutMs }, async () => {
     const cached = readLayer(storage.layout, key);

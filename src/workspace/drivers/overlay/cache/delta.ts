@@ -1,4 +1,4 @@
-/** Decides what a cached layer holds. It reads trees and touches nothing. */
+/** Plans the content of a cached layer. It only reads trees, and writes nothing. */
 import type { StageItem } from "../../../../files/checkout/items.js";
 import { whiteoutAt } from "../../../../files/checkout/items.js";
 import { withContent } from "../../../../files/checkout/stage.js";
@@ -18,13 +18,13 @@ export async function* linksIn(objects: ObjectSource, path: Path, entry: Entry):
 }
 
 /**
- * What turns the tree that `base` shows into another. No directory needs to be opaque: what is gone from one gets a
- * whiteout, and overlayfs looks no further than a whiteout or a file.
+ * The entries that turn the tree of `base` into another. No directory needs to be opaque: a deleted entry gets
+ * a whiteout, and overlayfs does not look below a whiteout or a file.
  */
 export class Delta {
   readonly base: CachedLayer | undefined;
   readonly differences: Difference[] = [];
-  /** Totals of what is written anew. */
+  /** Totals of the entries to be written. */
   readonly added = { entries: 0, files: 0, bytes: 0 };
   readonly #objects: ObjectSource;
   readonly #layout: Layout;
@@ -39,7 +39,7 @@ export class Delta {
     this.#tree = tree;
   }
 
-  /** Reads all that it will need of the base's tree, which nothing keeps from gc. */
+  /** Reads everything it needs from the base's tree up front, since nothing protects that tree from gc. */
   static async plan(objects: ObjectSource, layout: Layout, tree: Tree, base?: CachedLayer): Promise<Delta> {
     const delta = new Delta(objects, layout, tree, base);
     const from = base ? treeIn(base) : EMPTY_TREE;
@@ -67,12 +67,14 @@ export class Delta {
     return members;
   }
 
-  /** Once all items have been taken: the groups of the whole tree, or undefined if they are those of the base. */
+  /**
+   * The hard-link groups of the whole tree, or undefined if they are the base's. Valid once `items` is exhausted.
+   */
   get links(): Links | undefined {
     return this.#links && new Map([...this.#links].filter(([, members]) => members.size > 0));
   }
 
-  /** Each directory before its content. */
+  /** Yields the entries to write, each directory before its content. */
   async *items(): AsyncGenerator<StageItem> {
     const written = new Set<Path>([ROOT]);
     for (const difference of this.differences) {

@@ -9,7 +9,7 @@ import { type CachedLayer, cacheOf, layerPath, readLayer } from "./layer.js";
 
 export type Evicted = Pick<GcResult, "layersEvicted" | "cacheFreedBytes">;
 
-/** The keys that have a directory, finished or not. */
+/** Lists the keys of all layers, including unfinished ones. */
 export async function keysIn({ layout }: Storage): Promise<string[]> {
   const names = (await unlessMissing(readdir(cacheOf(layout)))) ?? [];
   return [...new Set(names.map((name) => name.replace(UNFINISHED, "")))].filter((key) =>
@@ -34,7 +34,7 @@ interface Trim {
   /** Whether anything could still ask for the layer's tree. */
   isWanted(layer: CachedLayer): boolean;
   dryRun: boolean;
-  /** Also evict the layers that rest on an unwanted one, so that that can go. */
+  /** Also evicts the layers on top of an unwanted layer, so that the unwanted layer can be evicted. */
   thorough: boolean;
 }
 
@@ -48,8 +48,8 @@ class Eviction {
     this.#storage = storage;
   }
 
-  /** Returns the keys that it had not seen. */
-  async lookAgain(): Promise<string[]> {
+  /** Reads the layers that have appeared since the last call, and returns their keys. */
+  async refresh(): Promise<string[]> {
     const keys = (await keysIn(this.#storage)).filter((key) => !this.#seen.has(key));
     for (const layer of await readAll(this.#storage, keys)) {
       this.layers.set(layer.key, layer);
@@ -58,11 +58,13 @@ class Eviction {
     return keys;
   }
 
-  /** Leases first: a user lets go only once the workspace or the layer that rests on this one exists. */
+  /**
+   * Checks leases first: a lease is released only once the workspace or layer that depends on this layer exists.
+   */
   async #isInUse(key: string): Promise<boolean> {
     if (isLeased(this.#storage, key)) return true;
     if (this.#storage.catalog.workspaces.all().some(({ mounting }) => mounting?.layer === key)) return true;
-    await this.lookAgain();
+    await this.refresh();
     return [...this.layers.values()].some(({ below }) => below.includes(key));
   }
 
@@ -72,7 +74,7 @@ class Eviction {
       if (!lock || (await this.#isInUse(key))) return false;
       if (!dryRun) {
         await deleteLayer(this.#storage, key);
-        // A fork may build it again, over a layer that has yet to come up.
+        // A fork may rebuild this layer on top of one that is still to be considered for eviction.
         this.#seen.delete(key);
       }
       this.layers.delete(key);
@@ -83,17 +85,17 @@ class Eviction {
   }
 }
 
-/** Evicts what crashes left and what nothing wants, then the least recently used. Only one caller at a time. */
+/** Evicts unfinished and unwanted layers, then the least recently used. Calls must not overlap. */
 export async function trimCache(storage: Storage, { budget, isWanted, dryRun, thorough }: Trim): Promise<Evicted> {
   const eviction = new Eviction(storage);
   const result = { layersEvicted: 0, cacheFreedBytes: 0 };
-  for (const key of await eviction.lookAgain())
+  for (const key of await eviction.refresh())
     if (!eviction.layers.has(key) && (await eviction.evict(key, dryRun))) result.layersEvicted++;
 
   const usedAt = new Map<string, number>();
   for (const { key, below } of eviction.layers.values()) {
     const { mtimeMs = 0 } = (await unlessMissing(stat(layerPath(storage.layout, key)))) ?? {};
-    // To use a layer is to use all below it, so none comes up for eviction before those above it.
+    // Using a layer uses all layers below it, so no layer is ordered before those above it.
     for (const each of [key, ...below]) usedAt.set(each, Math.max(mtimeMs, usedAt.get(each) ?? 0));
   }
   const oldestFirst = [...eviction.layers.values()].sort(
@@ -105,8 +107,8 @@ export async function trimCache(storage: Storage, { budget, isWanted, dryRun, th
   let bytes = bytesIn(oldestFirst);
   for (const byBudget of [false, true]) {
     for (const layer of oldestFirst) {
-      const goes = eviction.layers.has(layer.key) && (isDue(layer) || (byBudget && bytes > budget));
-      if (!goes || !(await eviction.evict(layer.key, dryRun))) continue;
+      const shouldEvict = eviction.layers.has(layer.key) && (isDue(layer) || (byBudget && bytes > budget));
+      if (!shouldEvict || !(await eviction.evict(layer.key, dryRun))) continue;
       bytes -= layer.bytes;
       result.layersEvicted++;
       result.cacheFreedBytes += layer.bytes;

@@ -1,11 +1,11 @@
 /**
- * A cached layer: a directory that shows one stored tree when it is mounted over the layers below it. Nothing in it
- * changes once it has its name.
+ * A cached layer is a directory that shows one stored tree when it is mounted over the layers below it. It is
+ * immutable once it has been renamed into place.
  *
- *   layers/KEY/files             what differs from the layers below, with a whiteout for what is gone
+ *   layers/KEY/files             the entries that differ from the layers below, with whiteouts for deletions
  *   layers/KEY/layer.json        its description
- *   layers/KEY/links.json        of the whole tree, if it has any: the members of each hard-link group
- *   layers/KEY/shortfalls.json   of the whole tree, if it has any: what could not be applied
+ *   layers/KEY/links.json        the members of each hard-link group in the whole tree, if there are any
+ *   layers/KEY/shortfalls.json   the unapplied metadata of the whole tree, if there is any
  */
 import { existsSync, readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
@@ -26,20 +26,21 @@ export const DESCRIPTION = "layer.json";
 export const LINKS = "links.json";
 export const UNAPPLIED = "shortfalls.json";
 
-/** What a layer is to show. */
+/** Identifies a layer's content: its tree, whether that is trusted, and the xattr namespace (`marks`). */
 export type Lower = Pick<Mounting, "roots" | "trusted" | "marks">;
 
 export interface CachedLayer extends Lower {
   key: string;
   /** The keys of the layers under it, topmost first. */
   below: string[];
-  /** About what `files` takes on disk. */
+  /** The approximate disk usage of `files`. */
   bytes: number;
   hasLinks: boolean;
+  /** Whether the tree has unapplied metadata. The name is a stored key. */
   hasShortfalls: boolean;
-  /** The tree's devices that could not be made. */
+  /** The tree's device nodes that could not be created. */
   absent: Path[];
-  /** Whether privileges were left off, in it or below, because the tree is not trusted. */
+  /** Whether privileges were withheld, in this layer or a lower one, because the tree is not trusted. */
   withheld: boolean;
 }
 
@@ -66,21 +67,21 @@ export function layerPath(layout: Layout, key: string, ...within: string[]): str
   return join(cacheOf(layout), key, ...within);
 }
 
-/** Undefined unless the layer and all below it are there. */
+/** Returns undefined unless the layer and all layers below it exist. */
 export function readLayer(layout: Layout, key: string): CachedLayer | undefined {
   try {
     const layer: CachedLayer = JSON.parse(readFileSync(layerPath(layout, key, DESCRIPTION), "utf8"));
     const [next, ...rest] = layer.below;
-    // One that was deleted by hand may have been built again, over others.
-    const isGrounded = next === undefined || readLayer(layout, next)?.below.join() === rest.join();
-    return isGrounded && layer.key === key && existsSync(layerPath(layout, key, "files")) ? layer : undefined;
+    // A lower layer that was deleted by hand may have been rebuilt on a different stack.
+    const hasLowerLayers = next === undefined || readLayer(layout, next)?.below.join() === rest.join();
+    return hasLowerLayers && layer.key === key && existsSync(layerPath(layout, key, "files")) ? layer : undefined;
   } catch (error) {
     if (errnoOf(error) === "ENOENT" || error instanceof SyntaxError) return undefined;
     throw error;
   }
 }
 
-/** Topmost first. */
+/** Returns the lowerdir list for a mount, topmost first. */
 export function lowerDirectories(layout: Layout, { key, below }: CachedLayer): string[] {
   return [key, ...below].map((each) => layerPath(layout, each, "files"));
 }
@@ -98,11 +99,11 @@ export function formatLinks(links: Links): string {
   return JSON.stringify([...links].map(([marker, members]) => [marker, [...members]]));
 }
 
-type StoredShortfall = [path: Path, wanted: string, got: string | null, withheld: boolean];
+type StoredUnapplied = [path: Path, wanted: string, got: string | null, withheld: boolean];
 
 export async function unappliedOf(layout: Layout, layer: CachedLayer | undefined): Promise<UnappliedRow[]> {
-  const rows = layer?.hasShortfalls ? await readList<StoredShortfall>(layout, layer, UNAPPLIED) : [];
-  // Copies, since a small Buffer is part of a pool, all of which would go along to a worker.
+  const rows = layer?.hasShortfalls ? await readList<StoredUnapplied>(layout, layer, UNAPPLIED) : [];
+  // Copy the bytes: a small Buffer is a slice of a pool, all of which would be cloned when sent to a worker.
   const decode = (text: string): Uint8Array => new Uint8Array(Buffer.from(text, "base64"));
   return rows.map(([path, wanted, got, withheld]) => ({
     path,
@@ -116,7 +117,7 @@ export function formatUnapplied(rows: readonly UnappliedRow[]): string {
   const encode = (bytes: Uint8Array): string => Buffer.from(bytes).toString("base64");
   return JSON.stringify(
     rows.map(
-      ({ path, wanted, got, withheld }): StoredShortfall => [path, encode(wanted), got && encode(got), withheld],
+      ({ path, wanted, got, withheld }): StoredUnapplied => [path, encode(wanted), got && encode(got), withheld],
     ),
   );
 }
