@@ -19,7 +19,7 @@ import { mention, snapshotNotFound } from "../tree/names.js";
 import { describeStored } from "../tree/stats.js";
 import { type SnapshotManifest, toRecord } from "./manifest.js";
 
-/** The store's own copy of a snapshot that arrives, if it has one. */
+/** Returns the store's copy of an incoming snapshot, if any. Throws if the id matches but the content differs. */
 export function existing(
   { snapshots }: Catalog,
   { id, name, digest }: Pick<SnapshotRecord, "id" | "name" | "digest">,
@@ -34,7 +34,7 @@ export function existing(
   });
 }
 
-interface Arrival {
+interface ImportCommit {
   packs: NewPack[];
   snapshots: (SnapshotRecord & { record: string })[];
   quotaBytes: number | null;
@@ -42,7 +42,7 @@ interface Arrival {
 
 export const commitImport = transaction(
   "commitImport",
-  ({ catalog }, { packs, snapshots, quotaBytes }: Arrival) => {
+  ({ catalog }, { packs, snapshots, quotaBytes }: ImportCommit) => {
     catalog.objects.addPacks(packs);
     const added: string[] = [];
     for (const snapshot of snapshots) {
@@ -64,8 +64,8 @@ export const commitImport = transaction(
 );
 
 /**
- * Adds the snapshots, each parent before its children. One that the store has keeps its own metadata, and can only
- * gain trust; the caller holds those, and any parent that is in the store.
+ * Adds the snapshots, each parent before its children. A snapshot that the store already has keeps its metadata,
+ * and can only become trusted. The caller must hold such snapshots, and any parent that is in the store.
  */
 export async function finishImport(
   storage: Storage,
@@ -75,7 +75,7 @@ export async function finishImport(
   { signal }: ImportOptions,
 ): Promise<ImportResult> {
   const session = draft.session as WriteSession;
-  const snapshots: Arrival["snapshots"] = [];
+  const snapshots: ImportCommit["snapshots"] = [];
   for (const record of records) {
     snapshots.push({
       ...record,
@@ -95,21 +95,24 @@ export async function finishImport(
   return { format, snapshots: described, added: result.added, storedBytes: session.storedBytes };
 }
 
-/** The snapshots of the store that the travellers are, or will be the children of. */
+/** For each incoming snapshot, the store's copy of it, or else the stored snapshot that will be its parent. */
 function relativesOf({ catalog }: Storage, snapshots: readonly SnapshotManifest[]): SnapshotRow[] {
-  const arriving = new Set(snapshots.map(({ id }) => id));
+  const incoming = new Set(snapshots.map(({ id }) => id));
   return snapshots.flatMap((snapshot) => {
     const own = existing(catalog, snapshot);
     if (own) return [own];
     for (const id of snapshot.ancestors) {
-      const row = arriving.has(id) ? [] : catalog.snapshots.get(id);
+      const row = incoming.has(id) ? [] : catalog.snapshots.get(id);
       if (row) return row;
     }
     return [];
   });
 }
 
-/** Adds snapshots from an image or a remote, whose `objects` have been audited, each below its nearest ancestor here. */
+/**
+ * Adds snapshots from an image or a remote, each as a child of its nearest ancestor in the store. The caller must
+ * have audited `objects`.
+ */
 export function commitSnapshots(
   storage: Storage,
   session: WriteSession,

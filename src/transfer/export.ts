@@ -30,7 +30,7 @@ const OPTIONS = {
   ),
 };
 
-const USED_BY: Record<ImageFormat, (keyof ExportOptions)[]> = {
+const OPTIONS_BY_FORMAT: Record<ImageFormat, (keyof ExportOptions)[]> = {
   varve: ["since", "config"],
   tar: ["subtree", "area", "compression"],
   zip: ["subtree", "area"],
@@ -40,7 +40,7 @@ const USED_BY: Record<ImageFormat, (keyof ExportOptions)[]> = {
 function checkRequest(refs: readonly Ref[], to: Destination, options: ExportOptions): ImageFormat {
   check.options(options, OPTIONS);
   const { format = "varve" } = options;
-  check.usedBy(options, USED_BY, format);
+  check.usedBy(options, OPTIONS_BY_FORMAT, format);
   if (typeof to === "string") check.pathOnHost(to, "to");
   else if (typeof to?.write !== "function") throw invalid("The destination must be a path or a writable stream.");
   if (!Array.isArray(refs) || refs.length === 0) throw invalid("Name at least one snapshot to export.");

@@ -34,7 +34,7 @@ const OPTIONS = {
   ),
 };
 
-const USED_BY: Record<"varve" | "tar" | "oci", (keyof ImportOptions)[]> = {
+const OPTIONS_BY_FORMAT: Record<"varve" | "tar" | "oci", (keyof ImportOptions)[]> = {
   varve: [],
   tar: ["parent", "name", "description", "labels"],
   oci: ["name", "description", "labels", "tag", "platform"],
@@ -45,7 +45,7 @@ async function importDirectory(storage: Storage, path: string, options: ImportOp
   if (format !== "oci") throw notAnImage(`${quote(path)} is a directory, and not a ${format} file`);
   const files = filesInDirectory(path);
   if (!(await isLayout(files))) throw notAnImage(`${quote(path)} is a directory, and not an OCI image layout`);
-  check.usedBy(options, USED_BY, "oci");
+  check.usedBy(options, OPTIONS_BY_FORMAT, "oci");
   return importLayout(storage, files, options);
 }
 
@@ -57,7 +57,8 @@ async function importStream(
 ): Promise<ImportResult> {
   const input = new Input(source, options.signal, meter(options, "import", "bytes", size));
   try {
-    const checkOptions = (format: keyof typeof USED_BY): void => check.usedBy(options, USED_BY, format);
+    const checkOptions = (format: keyof typeof OPTIONS_BY_FORMAT): void =>
+      check.usedBy(options, OPTIONS_BY_FORMAT, format);
     const start = await input.peek(BLOCK);
     // A tar begins with a name, which may look like anything.
     const isVarve = options.format ? options.format === "varve" : isImage(start) && !isHeader(start);

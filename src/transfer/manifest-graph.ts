@@ -8,7 +8,9 @@ import type { HeldSnapshot, Pointers, SnapshotGraph } from "../tree/graph.js";
 import { findRef, isIdPrefix, MAX_MATCHES, snapshotNotFound } from "../tree/names.js";
 import { type SnapshotManifest, toRecord } from "./manifest.js";
 
-/** Snapshots that are read where they have travelled to, each below its nearest ancestor there. None can be removed. */
+/**
+ * The read-only snapshot graph of an image or a remote. A snapshot's parent is its nearest ancestor in the graph.
+ */
 export abstract class ManifestGraph implements SnapshotGraph {
   abstract readonly objects: ObjectSource;
   protected readonly records = new Map<string, SnapshotRecord>();
@@ -22,8 +24,8 @@ export abstract class ManifestGraph implements SnapshotGraph {
   }
 
   find(ref: Ref): SnapshotRecord {
-    const where = (holds: (record: SnapshotRecord) => boolean) => () =>
-      [...this.records.values()].filter(holds).slice(0, MAX_MATCHES);
+    const where = (matches: (record: SnapshotRecord) => boolean) => () =>
+      [...this.records.values()].filter(matches).slice(0, MAX_MATCHES);
     const record = findRef<SnapshotRecord>(ref, {
       searches: (wanted) => [
         () => [this.records.get(wanted) ?? []].flat(),

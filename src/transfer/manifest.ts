@@ -1,4 +1,4 @@
-/** What an image or a remote says of a snapshot. It comes from an untrusted source, so every field is checked. */
+/** The snapshot manifest of an image or a remote. It comes from an untrusted source, so every field is checked. */
 import * as check from "../api/check.js";
 import { corrupt } from "../errors.js";
 import { hasDotGit, isBranch, isCommit, MAX_REPOSITORIES } from "../files/git/names.js";
@@ -9,9 +9,12 @@ import type { SnapshotRecord, SnapshotRow } from "../store/catalog/snapshots.js"
 import { MAX_HEADS, MAX_PARTIAL } from "../store/catalog/version-vector.js";
 import { id, listOf, matching, shape } from "./shapes.js";
 
-/** A snapshot as it travels. Its `stats` are over its parent in the image. Trust is for the receiver to give. */
+/**
+ * A snapshot's metadata in an image or on a remote. Its `stats` are relative to its parent there. It has no
+ * `trusted` field, because the receiver decides that.
+ */
 export interface SnapshotManifest extends Omit<SnapshotRecord, "parent" | "trusted" | "absentAncestors"> {
-  /** Nearest first. Those that are in the image come before it there. */
+  /** Nearest first. In an image, any of these that are included come before this snapshot. */
   ancestors: string[];
 }
 

@@ -1,4 +1,4 @@
-/** Where an export goes. */
+/** Writes an export to a path or a stream. */
 
 import { open, realpath, rename, rm, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
@@ -17,27 +17,27 @@ export type Destination = string | NodeJS.WritableStream;
 const WRITE_BYTES = 2 * 1024 * 1024;
 const SYNC_BYTES = 16 * 1024 * 1024;
 
-/** Lends `build` a name beside `path`, and renames what it made there, a file or a directory, into place. */
-export async function publish(path: string, build: (draft: string) => Promise<void>): Promise<void> {
-  const draft = join(dirname(path), `.${basename(path).slice(0, 64)}.${newId().slice(0, 12)}.partial`);
-  // Opened first, so that closing it leaves a descriptor with which to clear up.
+/** Calls `build` to create a file or directory at a temporary path beside `path`, then renames it to `path`. */
+export async function publish(path: string, build: (temporary: string) => Promise<void>): Promise<void> {
+  const temporary = join(dirname(path), `.${basename(path).slice(0, 64)}.${newId().slice(0, 12)}.partial`);
+  // Opened first, so that closing it frees a file descriptor for the cleanup.
   const directory = await open(dirname(path), "r");
-  let unwanted: string | undefined = draft;
+  let toDelete: string | undefined = temporary;
   try {
-    await build(draft);
+    await build(temporary);
     const replacesFile = (await unlessMissing(stat(path)))?.isFile();
-    await rename(draft, path);
-    // A failed export leaves nothing, unless that would be to lose both the old file and the new.
-    unwanted = replacesFile ? undefined : path;
+    await rename(temporary, path);
+    // A failed export is deleted, unless it has replaced a file: both the old and the new file would be lost.
+    toDelete = replacesFile ? undefined : path;
     await directory.sync();
-    unwanted = undefined;
+    toDelete = undefined;
   } finally {
     await directory.close();
-    if (unwanted) await rm(unwanted, { recursive: true, force: true, maxRetries: 3 }).catch(() => {});
+    if (toDelete) await rm(toDelete, { recursive: true, force: true, maxRetries: 3 }).catch(() => {});
   }
 }
 
-/** Writes a new file and syncs it, or without `create`, writes to a pipe or a device. Only its owner can read a new one. */
+/** Writes and syncs a new file that only its owner can read. With `create: false`, writes to a pipe or a device. */
 export async function writeBlocks(
   path: string,
   blocks: AsyncIterable<Uint8Array>,
@@ -55,14 +55,14 @@ export async function writeBlocks(
       parts.push(block);
       length += block.length;
       if (length < WRITE_BYTES && parts.length < 512) continue;
-      // One write runs while the next is gathered. Its failure is met at the next `await`.
+      // One write runs while the next is gathered. If it fails, the next `await writing` throws.
       await writing;
       writing = appendAll(handle, parts);
       writing.catch(() => {});
       unsynced += length;
       [parts, length] = [[], 0];
       if (!create || unsynced < SYNC_BYTES) continue;
-      // The disk works while the rest is made, which leaves little for the last sync.
+      // Syncing in the background leaves little for the final sync.
       await syncing;
       syncing = writing.then(() => handle.datasync());
       syncing.catch(() => {});
@@ -88,9 +88,9 @@ async function writeToPath(
   if (existing?.isDirectory()) throw invalid(`${quote(path)} is a directory. Name the file to write.`, { path });
   await checkReplaceable(context, path, force);
   if (existing && !existing.isFile()) return writeBlocks(path, blocks, { create: false });
-  return publish(existing ? await realpath(path) : path, async (draft) => {
+  return publish(existing ? await realpath(path) : path, async (temporary) => {
     await writeBlocks(
-      draft,
+      temporary,
       blocks,
       format === "varve" ? {} : { finish: (descriptor) => markAsExport(descriptor) },
     );
@@ -99,7 +99,7 @@ async function writeToPath(
   });
 }
 
-/** Sends the blocks, which must not change afterwards, and returns their length. */
+/** Writes the blocks, which must not be modified afterwards, and returns their total length. */
 export async function writeOutput(
   context: Context,
   to: Destination,
@@ -128,7 +128,7 @@ export async function writeOutput(
       typeof to === "string" && !(error instanceof VarveError) ? to : undefined,
     );
   } finally {
-    // A pipeline gives up without waiting for its source, which may still have jobs at work in the store.
+    // A failed pipeline does not wait for its source, which may still have jobs running in the store.
     await source.return(undefined);
   }
 }

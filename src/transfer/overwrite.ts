@@ -1,6 +1,7 @@
 /**
- * What an export may replace unasked: an empty file, or an earlier export. A varve image is known by its first bytes.
- * A tar or a zip could be anybody's, so an export marks it with an xattr, which holds until the file is changed.
+ * Without `force`, an export replaces only an empty file or an earlier export. A varve image is recognized by its
+ * magic number. A tar or a zip could come from any program, so an export marks it with an xattr that stays valid
+ * until the file changes.
  */
 
 import { open, realpath, stat } from "node:fs/promises";
@@ -13,16 +14,16 @@ import { borrowFile } from "../platform/native-files.js";
 import type { Context } from "../store/context.js";
 import { IMAGE_MAGIC, isImage } from "./image/container.js";
 
-const MARK = "user.varve.export" as ByteString;
+const EXPORT_XATTR = "user.varve.export" as ByteString;
 
-function markOf(file: File): ByteString {
+function fingerprintOf(file: File): ByteString {
   const { size, mtime, mtimeNs } = file.stat();
   return `${size} ${mtime} ${mtimeNs}` as ByteString;
 }
 
 export function markAsExport(descriptor: number): void {
   const file = borrowFile(descriptor);
-  attempt(() => file.setXattr(MARK, markOf(file)));
+  attempt(() => file.setXattr(EXPORT_XATTR, fingerprintOf(file)));
 }
 
 async function isExport(path: string): Promise<boolean> {
@@ -30,7 +31,7 @@ async function isExport(path: string): Promise<boolean> {
   try {
     const { buffer } = await handle.read(Buffer.alloc(IMAGE_MAGIC.length), 0, IMAGE_MAGIC.length, 0);
     const file = borrowFile(handle.fd);
-    return isImage(buffer) || new Map(file.xattrs()).get(MARK) === markOf(file);
+    return isImage(buffer) || new Map(file.xattrs()).get(EXPORT_XATTR) === fingerprintOf(file);
   } finally {
     await handle.close();
   }
@@ -41,7 +42,7 @@ export async function checkReplaceable(context: Context, path: string, force = f
   if (!existing?.isFile() && !existing?.isBlockDevice()) return;
   const { root, workspaces } = context.layout;
   const real = await realpath(path);
-  // Even to read the catalog would drop SQLite's locks on it.
+  // Checked before the file is opened, because even reading the catalog would drop SQLite's locks on it.
   if (real.startsWith(`${root}/`) && !real.startsWith(`${workspaces}/`))
     throw invalid(`${quote(path)} is part of the store. Name a file outside it.`, { reason: "inside-store", path });
   if (force || (existing.isFile() && existing.size === 0) || (await isExport(path).catch(() => false))) return;

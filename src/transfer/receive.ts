@@ -13,57 +13,58 @@ import { task } from "../store/context.js";
 import { Reframer } from "../store/packs/reframe.js";
 import { reuseCheck } from "../store/packs/reuse.js";
 
-/** A frame of which only some objects are wanted, and those under known names. */
+/** A frame of which only some objects are wanted, with their slots and expected hashes. */
 export interface Picked {
   bytes: Uint8Array;
   objects: [slot: number, hash: Hash][];
 }
 
-type Named = readonly [Hash, Uint8Array];
+type HashedObject = readonly [Hash, Uint8Array];
 
-function everyObject(frame: Frame, codec: Codec): Named[] {
+function everyObject(frame: Frame, codec: Codec): HashedObject[] {
   const objects = Array.from({ length: frame.header.count }, (_, slot) => frame.unchecked(slot));
   return objects.map((object) => [codec.hash(object), object]);
 }
 
-export function pickedObjects(frame: Frame, { objects }: Picked): Named[] {
+export function pickedObjects(frame: Frame, { objects }: Picked): HashedObject[] {
   return objects.toSorted((a, b) => a[0] - b[0]).map(([slot, hash]) => [hash, frame.object(slot, hash)]);
 }
 
-interface Admitted {
-  /** What each incoming frame holds, or was picked from it. */
+interface Received {
+  /** The hashes and sizes of each incoming frame's objects, or of the objects picked from it. */
   contents: FrameContents[];
-  /** The objects among them that the store lacks. */
+  /** The objects that the store lacks, as encoded frames. */
   frames: EncodedFrame[];
 }
 
-/** Unpacks frames from outside and hashes their objects, so that each is stored under the name that it has earned. */
+/** Decodes untrusted frames and hashes their objects, so that each object is stored under its real hash. */
 export const receiveFrames = task(
   "admitFrames",
-  (context, incoming: (Uint8Array | Picked)[]): Admitted => {
+  (context, incoming: (Uint8Array | Picked)[]): Received => {
     const { catalog, codec } = context;
     const isReusable = reuseCheck(context);
     const reframer = new Reframer(codec);
-    const admit = (given: Uint8Array | Picked): FrameContents => {
+    const receive = (given: Uint8Array | Picked): FrameContents => {
       const bytes = "objects" in given ? given.bytes : given;
       const header = readFrameHeader(bytes);
-      // A lost catalog is rebuilt from the frames of records, and believes what they say of trust.
+      // A lost catalog is rebuilt from "record" frames, including their `trusted` flag, so no input may add such a
+      // frame.
       if (header.kind === "record") writeFrameHeader(bytes, { ...header, kind: "chunk" });
       return codec.withFrame(bytes, (frame) => {
-        const named = "objects" in given ? pickedObjects(frame, given) : everyObject(frame, codec);
-        if (named.some(([, { length }]) => length === 0)) throw corrupt("an object is empty");
+        const hashed = "objects" in given ? pickedObjects(frame, given) : everyObject(frame, codec);
+        if (hashed.some(([, { length }]) => length === 0)) throw corrupt("an object is empty");
         reframer.add(
           bytes,
           frame,
-          named.filter(([hash]) => !isReusable(hash)),
+          hashed.filter(([hash]) => !isReusable(hash)),
         );
         return contentsOf(
-          named.map(([hash]) => hash),
-          named.map(([, { length }]) => length),
+          hashed.map(([hash]) => hash),
+          hashed.map(([, { length }]) => length),
         );
       });
     };
-    return { contents: catalog.sql.read(() => incoming.map(admit)), frames: reframer.finish() };
+    return { contents: catalog.sql.read(() => incoming.map(receive)), frames: reframer.finish() };
   },
   ({ frames }) => distinctBuffers(frames),
 );

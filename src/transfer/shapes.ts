@@ -14,7 +14,7 @@ export function listOf(item: check.Check, max = Number.POSITIVE_INFINITY): check
   };
 }
 
-/** Exactly these fields, and any of the optional ones. */
+/** Checks for an object with all of `fields`, any of `optional`, and no other key. */
 export function shape(
   fields: Record<string, check.Check>,
   optional: Record<string, check.Check> = {},

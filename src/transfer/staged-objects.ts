@@ -13,14 +13,14 @@ import type { SnapshotManifest } from "./manifest.js";
 
 const SLOTS = 0x10000;
 
-/** The objects of an import that is not committed yet, over those of the store. */
+/** The objects of an import that is not committed yet. Reads fall back to the store. */
 export class StagedObjects implements ObjectSource {
   readonly #storage: Storage;
-  /** What the snapshots may need without bringing it: the objects of a thin image's base, or any that the store has. */
+  /** The objects that the input may leave out: those of a thin image's base, or any that the store has. */
   readonly #base: ObjectSet | "store" | undefined;
   readonly #signal: AbortSignal | undefined;
   readonly #sizes = new HashMap<number>();
-  readonly #places = new HashMap<number>();
+  readonly #locations = new HashMap<number>();
   readonly #frames: WrittenFrame[] = [];
   readonly #written: FramedSource;
 
@@ -29,8 +29,8 @@ export class StagedObjects implements ObjectSource {
     this.#base = base;
     this.#signal = signal;
     const locate = async (hash: Hash): Promise<[number, number] | undefined> => {
-      const place = this.#places.get(hash);
-      return place === undefined ? undefined : [Math.floor(place / SLOTS), place % SLOTS];
+      const location = this.#locations.get(hash);
+      return location === undefined ? undefined : [Math.floor(location / SLOTS), location % SLOTS];
     };
     const load = async (number: number): Promise<Uint8Array> => {
       const { path, offset, length } = this.#frames[number] as WrittenFrame;
@@ -39,9 +39,9 @@ export class StagedObjects implements ObjectSource {
     this.#written = new FramedSource({ locate, load }, storage.context.codec);
   }
 
-  /** Notes what came, and where the part of it went that the store lacked. */
-  add(came: readonly FrameContents[], written: readonly WrittenFrame[]): void {
-    for (const frame of came) {
+  /** Records the objects that were received, and the locations of those that had to be written. */
+  add(received: readonly FrameContents[], written: readonly WrittenFrame[]): void {
+    for (const frame of received) {
       for (const [slot, size] of frame.sizes.entries()) {
         const hash = hashAt(frame, slot);
         // Repeats compress to nothing and count against no quota, yet each would take memory.
@@ -51,7 +51,7 @@ export class StagedObjects implements ObjectSource {
     }
     for (const frame of written) {
       const first = SLOTS * (this.#frames.push(frame) - 1);
-      for (const slot of frame.sizes.keys()) this.#places.set(hashAt(frame, slot), first + slot);
+      for (const slot of frame.sizes.keys()) this.#locations.set(hashAt(frame, slot), first + slot);
     }
   }
 
@@ -72,7 +72,7 @@ export class StagedObjects implements ObjectSource {
     return (await this.#written.find(hash)) ?? this.#storage.objects.read(hash);
   }
 
-  /** Throws unless the snapshots are well formed, and need only what came or is in the base. */
+  /** Throws unless the snapshots are well formed, and need only objects that were received or are in the base. */
   async audit(snapshots: readonly SnapshotManifest[]): Promise<void> {
     const get = (hash: Hash): Promise<Uint8Array> => {
       this.#sizeOf(hash);

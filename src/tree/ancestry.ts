@@ -2,11 +2,13 @@ import type { SnapshotRecord } from "../store/catalog/snapshots.js";
 
 type Related = Pick<SnapshotRecord, "id" | "parent" | "absentAncestors">;
 
-/** The same snapshots in the same order, except that each one's ancestors are moved up before it. No clock has a say. */
+/**
+ * Keeps the order of the snapshots, except that ancestors move before their descendants. Timestamps are ignored.
+ */
 export function ancestorsFirst<Row extends Related>(rows: readonly Row[]): Row[] {
   const byId = new Map<string | null, Row>(rows.map((row) => [row.id, row]));
   const nearest = ({ parent, absentAncestors }: Row): Row | undefined =>
-    // One that was absent at the import may have come since.
+    // An ancestor that was absent at the import may have been added since.
     byId.get(absentAncestors?.find((id) => byId.has(id)) ?? parent);
   const seen = new Set<Row>();
   const ordered: Row[] = [];

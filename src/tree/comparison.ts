@@ -1,4 +1,4 @@
-/** Two trees side by side, and the two forms in which a caller gets that: changes, or a patch. */
+/** Compares two trees, and gives the result as a list of changes or as a patch. */
 
 import { Readable } from "node:stream";
 import type { Change, ChangesOptions, EntryInfo, PatchOptions, PathOptions } from "../api/files.js";
@@ -14,7 +14,7 @@ import type { Finder, HeldSnapshot, SnapshotGraph } from "./graph.js";
 import { patchOf, withDetails } from "./patch/index.js";
 import { PathSelection } from "./selection.js";
 
-/** The bytes of a regular file, on one side. */
+/** Reads a regular file from one side of a comparison. */
 export type ReadFile = (entry: EntryInfo) => AsyncIterable<Uint8Array>;
 
 export interface ComparedSides {
@@ -22,7 +22,7 @@ export interface ComparedSides {
   after: ReadFile;
 }
 
-/** Makes a call's result, while the two sides can be read. */
+/** Converts changes to a call's result. It runs while both sides can still be read. */
 export type Format<Item> = (changes: AsyncIterable<Change>, sides: ComparedSides) => AsyncIterable<Item>;
 
 export function asChanges({ lines, patch }: ChangesOptions): Format<Change> {
@@ -71,7 +71,7 @@ export function compareTrees<Item>(
   format: Format<Item>,
 ): AsyncIterable<Item> {
   const timeSlice = new TimeSlice();
-  // One large file takes long to read, and its holes come without a turn of the event loop.
+  // A large file takes long to read, and reading its holes never yields to the event loop.
   const cancellable = (read: ReadFile): ReadFile =>
     async function* (entry) {
       for await (const block of read(entry)) {

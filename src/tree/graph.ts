@@ -12,21 +12,24 @@ import type { ObjectSource } from "../layers/packs/object.js";
 import type { SnapshotRecord } from "../store/catalog/snapshots.js";
 import { ancestorsFirst } from "./ancestry.js";
 
-/** A snapshot whose data stays until `release`. No record means the empty state. */
+/** A snapshot whose data is kept from gc until `release`. An undefined `row` means the empty state. */
 export interface HeldSnapshot<Row = SnapshotRecord | undefined> {
   row: Row;
   roots: Roots;
   release(): void;
 }
 
-/** A place that holds snapshots. */
+/** The snapshots of a store, an image or a remote. */
 export interface SnapshotGraph {
   objects: ObjectSource;
   find(ref: Ref): SnapshotRecord;
   parentOf(snapshot: SnapshotRecord): SnapshotRecord | undefined;
-  /** At least those that the filter lets through, in order of arrival, and the ids that it means by `workspace`. */
+  /**
+   * Returns at least the snapshots that match the filter, in the order in which they were added, and the ids of the
+   * workspaces that `filter.workspace` refers to.
+   */
   candidates(filter: SnapshotFilter): Promise<{ rows: SnapshotRecord[]; workspaces?: string[] }>;
-  /** The record with its `stats` up to date, where they may not be. */
+  /** Returns the record with up-to-date `stats`. Only a graph whose stats can be outdated implements it. */
   withStats?(record: SnapshotRecord): Promise<SnapshotRecord>;
   pointers(): Map<string, Pointers>;
   hold(kind: "view" | "read", find: () => SnapshotRecord | undefined): HeldSnapshot;
@@ -39,7 +42,7 @@ export function noPointers(): Pointers {
   return { activeIn: [], defaultIn: [], templates: [] };
 }
 
-/** Those whose HEAD could be read. */
+/** The snapshot's git repositories whose HEAD could be read. */
 export function repositoriesOf({
   repositories = [],
 }: Pick<SnapshotRecord, "repositories">): Snapshot["repositories"] {
@@ -73,7 +76,7 @@ export function hasLabels(labels: Pairs, wanted: Pairs = {}): boolean {
   return Object.entries(wanted).every(([key, value]) => Object.hasOwn(labels, key) && labels[key] === value);
 }
 
-/** Oldest first, and whatever the clock said, each after its ancestors. */
+/** Lists the oldest first, but each snapshot after its ancestors, whatever their timestamps. */
 export async function listRecords(graph: SnapshotGraph, filter: SnapshotFilter): Promise<SnapshotRecord[]> {
   check.options(filter, {
     workspace: check.text,
@@ -143,7 +146,7 @@ export function scopeOf({ paths }: PathOptions): Scope {
   return new Scope(paths?.map(parsePath));
 }
 
-/** Undefined means the empty state. */
+/** Looks up a snapshot. Undefined means the empty state. */
 export type Finder = () => SnapshotRecord | undefined;
 
 export function looksSame(entry: Entry, other: Entry | undefined): boolean {
@@ -160,7 +163,7 @@ export async function provenance(
   let found: { entry: Entry; row: SnapshotRecord } | undefined;
   for (;;) {
     const child = found?.row;
-    // Looked up by id each time, since a removal may have given it another parent.
+    // The parent is looked up each time, since a removal may have reparented the snapshot.
     const { row, roots, release } = graph.hold("read", child ? () => graph.parentOf(child) : tip);
     const entry = await lookup(graph.objects, roots[area], path).finally(release);
     if (!row || !entry || (found && !looksSame(found.entry, entry))) break;

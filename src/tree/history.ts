@@ -8,7 +8,7 @@ import { type Entry, sameContent, treeOf } from "../layers/entry.js";
 import type { ObjectSource } from "../layers/packs/object.js";
 import { type Finder, type HeldSnapshot, type SnapshotGraph, snapshotOf } from "./graph.js";
 
-/** What `include` and `exclude` leave: the directories to look in, and the paths that count. */
+/** The `include` and `exclude` patterns: which directories to enter, and which paths match. */
 interface Patterns {
   touches(directory: Path): boolean;
   passes(path: Path, difference: Difference): boolean;
@@ -20,7 +20,7 @@ function changesContent(difference: Difference): boolean {
   return before && after ? !bothDirectories(difference) && !sameContent(before, after) : before !== after;
 }
 
-/** A directory's hash covers metadata too, so one that differs is compared, as far as the first change that counts. */
+/** A directory's hash also covers metadata, so a directory that differs is searched for a change of content. */
 async function differs(objects: ObjectSource, top: Difference, patterns?: Patterns): Promise<boolean> {
   const counts = (each: Difference): boolean => changesContent(each) && (patterns?.passes(each.path, each) ?? true);
   if (counts(top)) return true;
@@ -32,7 +32,7 @@ async function differs(objects: ObjectSource, top: Difference, patterns?: Patter
 
 interface Step {
   held: HeldSnapshot;
-  /** At each of the paths. */
+  /** The snapshot's entry at each of the paths. */
   entries: (Entry | undefined)[];
 }
 
@@ -72,7 +72,7 @@ export async function history(
       throwIfAborted(signal);
       const { held, entries } = child;
       const row = child.held.row;
-      // Looked up by id each time, since a removal may have given it another parent.
+      // The parent is looked up each time, since a removal may have reparented the snapshot.
       child = await step(() => graph.parentOf(row));
       try {
         for (const [index, path] of paths.entries()) {

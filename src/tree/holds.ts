@@ -6,8 +6,8 @@ import type { Storage } from "../store/storage.js";
 import type { HeldSnapshot } from "./graph.js";
 
 /**
- * Finds a snapshot and keeps its data from gc; with any kind but "read", also the snapshot from removal. It looks
- * again once it has the lease, because a removal that came before that could not have seen it.
+ * Finds a snapshot and protects its data from gc. Every kind but "read" also prevents the snapshot's removal. The
+ * catalog is checked again once the lease is taken, because an earlier removal could not have seen the lease.
  */
 export function hold<Row extends SnapshotRow | undefined>(
   storage: Storage,
@@ -29,7 +29,7 @@ export function hold<Row extends SnapshotRow | undefined>(
   }
 }
 
-/** Lends a held snapshot to `work`. */
+/** Holds a snapshot while `work` runs. */
 export async function holding<Row extends SnapshotRow | undefined, Result>(
   storage: Storage,
   kind: HoldKind | "read",
@@ -45,8 +45,8 @@ export async function holding<Row extends SnapshotRow | undefined, Result>(
 }
 
 /**
- * Lends snapshots to `work`, once each and each parent before its children. They cannot be removed meanwhile, and
- * however many they are, it takes one descriptor.
+ * Holds snapshots against removal while `work` runs, using one file descriptor for any number of them. `work` gets
+ * them without duplicates, each parent before its children.
  */
 export async function holdAll<Result>(
   storage: Storage,
@@ -60,7 +60,7 @@ export async function holdAll<Result>(
       rows.map((row) => [row.id, rootsOf(row)]),
     );
     try {
-      // A removal that came before the lease could not have seen it.
+      // A removal that ran before the lease was taken could not have seen the lease.
       if (rows.every(({ id }) => storage.catalog.snapshots.get(id))) return await work(rows);
     } finally {
       lease.release();

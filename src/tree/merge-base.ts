@@ -1,4 +1,4 @@
-/** Finds the snapshot that holds all the work that two sides share, or says why that cannot be known. */
+/** Finds the merge base, the snapshot with all the work that two sides share, or reports why it cannot be found. */
 
 import { fromHex } from "../layers/encoding/bytes.js";
 import type { Hash } from "../layers/packs/object.js";
@@ -12,7 +12,7 @@ export type Base = SnapshotRow | ForkPoint;
 
 export const isSnapshot = (base: Base): base is SnapshotRow => "seq" in base;
 
-/** `ids` are the removed snapshots, or those to choose from. */
+/** Why there is no merge base. `ids` are the removed snapshots, or the candidates to choose from. */
 export interface NoBase {
   why: "unrelated" | "removed" | "unsaved" | "several" | "unknown";
   ids: string[];
@@ -25,11 +25,13 @@ function isAncestor({ catalog }: Context, id: string, of: string): boolean {
   return false;
 }
 
-/** Whether a snapshot without a vector was taken on another parent than it has now. Its record in the pack remembers. */
+/**
+ * Whether a snapshot without a vector has been reparented. Its record in the pack still has the original parent.
+ */
 function wasReparented({ catalog, objects }: Context, row: SnapshotRow): boolean {
-  const taker = catalog.workspaces.get(row.workspace ?? "");
+  const workspace = catalog.workspaces.get(row.workspace ?? "");
   if (row.absentAncestors || row.stats.outdated) return true;
-  if (taker && hasLostOrigin(taker, catalog.snapshots.get(row.parent ?? ""))) return true;
+  if (workspace && hasLostOrigin(workspace, catalog.snapshots.get(row.parent ?? ""))) return true;
   try {
     return JSON.parse(Buffer.from(objects.read(fromHex(row.record) as Hash)).toString()).parent !== row.parent;
   } catch {
@@ -37,8 +39,11 @@ function wasReparented({ catalog, objects }: Context, row: SnapshotRow): boolean
   }
 }
 
-/** The same for two snapshots without vectors, by their parents. A removed one may have stood where their chains part. */
-function byParents(context: Context, a: Head, b: Head): SnapshotRow | NoBase {
+/**
+ * The merge base of two snapshots without vectors, found through their parents. The result is "unknown" if the real
+ * branch point may have been removed.
+ */
+function commonAncestor(context: Context, a: Head, b: Head): SnapshotRow | NoBase {
   const { snapshots } = context.catalog;
   const gone = [a.id, b.id].filter((id) => !snapshots.get(id));
   if (gone.length > 0) return { why: "removed", ids: gone };
@@ -57,7 +62,7 @@ function byParents(context: Context, a: Head, b: Head): SnapshotRow | NoBase {
   return gaps.includes("likely") && !gaps.includes(undefined) ? { why: "unknown", ids: [id] } : row;
 }
 
-/** On each line that both have, the earlier head. */
+/** For each line that both sides have, returns the earlier of the two heads. */
 function sharedHeads(context: Context, ours: Head[], theirs: Head[]): Head[] | NoBase {
   const { snapshots } = context.catalog;
   const shared: Head[] = [];
@@ -66,7 +71,7 @@ function sharedHeads(context: Context, ours: Head[], theirs: Head[]): Head[] | N
     if (!other) continue;
     const [early, late] = own.count <= other.count ? [own, other] : [other, own];
     if (own.gap && other.gap && [own.gap, other.gap].includes("likely")) continue;
-    // Two copies of a store can each go on with one line.
+    // Two copies of a store can each continue the same line, so the counts alone do not prove ancestry.
     const canTell = early.count === late.count || (snapshots.get(early.id) && snapshots.get(late.id));
     if (canTell && !isAncestor(context, early.id, late.id)) return { why: "unknown", ids: [] };
     shared.push(early);
@@ -74,7 +79,7 @@ function sharedHeads(context: Context, ours: Head[], theirs: Head[]): Head[] | N
   return shared;
 }
 
-/** For what is at and below `path`. */
+/** Finds the merge base for the files at and below `path`. */
 export function findBase(
   context: Context,
   vectors: [ours: VersionVector, theirs: VersionVector],
@@ -87,32 +92,32 @@ export function findBase(
   const shared = sharedHeads(context, ours.heads, theirs.heads);
   if (isNoBase(shared)) return shared;
   const headsOf = (row: Base): Head[] => vectorAt(vectorOf(row), path).heads;
-  const holds = (row: Base, head: Head): boolean =>
+  const includes = (row: Base, head: Head): boolean =>
     contains(headsOf(row), head) ||
     (head.count === 0 && headsOf(row).some(({ count, id }) => count === 0 && isAncestor(context, head.id, id)));
-  const holderOf = (heads: Head[]): Base | undefined => {
-    for (const row of heads.map(baseAt)) if (row && heads.every((head) => holds(row, head))) return row;
+  const baseIncluding = (heads: Head[]): Base | undefined => {
+    for (const row of heads.map(baseAt)) if (row && heads.every((head) => includes(row, head))) return row;
     return undefined;
   };
 
-  const unsettled = ({ heads }: VersionVector): Head[] =>
+  const unmatchedWithoutVector = ({ heads }: VersionVector): Head[] =>
     heads.filter((head) => head.count === 0 && !contains(shared, head) && !isInherited(head));
   const isInherited = (head: Head): boolean =>
     shared.some((each) => each.count > 0 && contains(vectorOf(baseAt(each)).heads, head));
   const common = [...shared];
-  for (const a of unsettled(ours)) {
-    for (const b of unsettled(theirs)) {
-      const found = byParents(context, a, b);
+  for (const a of unmatchedWithoutVector(ours)) {
+    for (const b of unmatchedWithoutVector(theirs)) {
+      const found = commonAncestor(context, a, b);
       if (!isNoBase(found)) common.push(vectorOf(found).heads[0] as Head);
       else if (found.why !== "unrelated") return found;
     }
   }
 
-  const base = holderOf(common);
+  const base = baseIncluding(common);
   const mayBeForgotten = (side: VersionVector, head: Head): boolean =>
     head.began <= (side.forgotten ?? Number.NEGATIVE_INFINITY) &&
     !side.heads.some(({ line }) => line === head.line) &&
-    !(base && holds(base, head));
+    !(base && includes(base, head));
   if (
     theirs.heads.some((head) => mayBeForgotten(ours, head)) ||
     ours.heads.some((head) => mayBeForgotten(theirs, head))
@@ -121,7 +126,7 @@ export function findBase(
   if (base) return base;
 
   const present = common.flatMap((head) => baseAt(head) ?? []);
-  const latest = common.filter((head) => !present.some((row) => row.id !== head.id && holds(row, head)));
+  const latest = common.filter((head) => !present.some((row) => row.id !== head.id && includes(row, head)));
   const ids = [...new Set(latest.filter(({ unsaved }) => !unsaved).map(({ id }) => id))];
   const gone = ids.filter((id) => !snapshots.get(id));
   if (latest.some(({ unsaved }) => unsaved)) return { why: "unsaved", ids: ids.filter((id) => !gone.includes(id)) };

@@ -6,7 +6,7 @@ import type { SnapshotRecord } from "../store/catalog/snapshots.js";
 /** How many matches an error lists. */
 export const MAX_MATCHES = 20;
 
-/** Shorter ones would turn a mistyped name into a snapshot too easily. */
+/** A prefix needs four digits, since a mistyped name would match a shorter one too easily. */
 export function isIdPrefix(ref: string): boolean {
   return /^[0-9a-f]{4,}$/.test(ref);
 }
@@ -24,11 +24,13 @@ export function snapshotNotFound(ref: string, why = "List the snapshots to see t
   return new VarveError("SNAPSHOT_NOT_FOUND", `There is no snapshot ${quote(ref)}. ${why}`, { ref });
 }
 
-/** Longer than any name with a few suffixes. It bounds the number of readings that are tried. */
+/** Longer than any name with a few suffixes. It bounds the number of parses that are tried. */
 const MAX_SUFFIXED_LENGTH = 512;
 
-/** The ways to read a ref as `BASE~N`, the longest base first: a name may itself end in "~1", and keeps its meaning. */
-export function* readingsOf(ref: string): Generator<[base: string, generations: number]> {
+/**
+ * Yields the ways to parse a ref as `BASE~N`. The longest base comes first, since a name may itself end in "~1".
+ */
+export function* parsesOf(ref: string): Generator<[base: string, generations: number]> {
   check.ref(ref, "ref");
   for (let [base, generations] = [ref, 0]; ; ) {
     yield [base, generations];
@@ -43,9 +45,9 @@ export function tooFewAncestors(ref: string, base: string, count: number): Varve
   return snapshotNotFound(ref, `${quote(base)} has ${has}.`);
 }
 
-/** Where the snapshots that refs mean are looked for. */
+/** The lookups that resolve a ref in a store or an image. */
 export interface Namespace<Row> {
-  /** In order of precedence. */
+  /** The searches for a name, in order of precedence. */
   searches(name: string): (() => Row[])[];
   parentOf(row: Row): Row | undefined;
   /** Undefined if it is not known, or the workspace is gone. */
@@ -69,9 +71,9 @@ function ambiguous<Row extends SnapshotRecord>(ref: string, rows: Row[], names: 
   return new VarveError("AMBIGUOUS_REF", message, { ref, matches });
 }
 
-/** The one match of the first search that has any, or the ancestor of it that the ref asks for. */
+/** Returns the match of the first search that finds any, or its ancestor for `~N`. Throws if there are several. */
 export function findRef<Row extends SnapshotRecord>(ref: string, names: Namespace<Row>): Row | undefined {
-  for (const [base, generations] of readingsOf(ref)) {
+  for (const [base, generations] of parsesOf(ref)) {
     for (const search of names.searches(base)) {
       const rows = search();
       if (rows.length > 1) throw ambiguous(base, rows, names);

@@ -37,8 +37,8 @@ import { PathSelection } from "./selection.js";
 
 const MAX_READ_FILE_BYTES = Math.min(constants.MAX_LENGTH, 2 ** 31);
 
-/** The blocks of a hole come without any read, which is where the event loop otherwise gets its turns. */
-async function* paced(blocks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+/** Yields to the event loop between blocks, because the blocks of a hole need no I/O and would never yield. */
+async function* withTimeSlices(blocks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
   const timeSlice = new TimeSlice();
   for await (const block of blocks) {
     yield block;
@@ -80,7 +80,7 @@ class SavedFiles implements FileTree {
       }
       const bytes = Buffer.alloc(length);
       let filled = 0;
-      for await (const block of paced(blocks)) {
+      for await (const block of withTimeSlices(blocks)) {
         bytes.set(block, filled);
         filled += block.length;
       }
@@ -91,7 +91,7 @@ class SavedFiles implements FileTree {
   createReadStream(path: string, range?: ByteRange): Readable {
     const reader = this.#reader;
     async function* blocks(): AsyncGenerator<Uint8Array> {
-      yield* paced((await reader.open(path, range)).blocks);
+      yield* withTimeSlices((await reader.open(path, range)).blocks);
     }
     return byteStream(this.#gate, blocks());
   }
@@ -111,7 +111,7 @@ class SnapshotView extends SavedFiles implements View {
   }
 }
 
-/** The reading half of `snapshots`, for a store or anything else that holds a forest. */
+/** The read-only methods of `snapshots`, for any snapshot graph. */
 export class GraphReader implements SnapshotReader {
   readonly #graph: SnapshotGraph;
   readonly #gate: Gate;

@@ -6,38 +6,41 @@ import { isVisible, type WorkspaceRow } from "../store/catalog/workspaces.js";
 import { findRef, isIdPrefix, MAX_MATCHES, snapshotNotFound } from "./names.js";
 
 /** `@`, `@-` or `@default`, perhaps after a workspace's name. */
-const SELECTION = /^(.*)(@|@-|@default)$/s;
+const AT_REF = /^(.*)(@|@-|@default)$/s;
 
-function selection(catalog: Catalog, ref: string, current: WorkspaceRow | undefined): SnapshotRow[] {
+function resolveAtRef(catalog: Catalog, ref: string, current: WorkspaceRow | undefined): SnapshotRow[] {
   const { snapshots, workspaces } = catalog;
-  const [, owner, which] = SELECTION.exec(ref) ?? [];
+  const [, owner, which] = AT_REF.exec(ref) ?? [];
   if (which === undefined) return [];
   const workspace = owner ? workspaces.find(owner) : current;
   if (!workspace || (owner && !isVisible(workspace))) return [];
   const active = workspace.active === null ? undefined : snapshots.get(workspace.active);
-  const meanings: Record<string, [id: string | null | undefined, lack: string]> = {
+  const meanings: Record<string, [id: string | null | undefined, problem: string]> = {
     "@": [active?.id, "has no active snapshot"],
     "@-": [active?.parent, "has no active snapshot with a parent"],
     "@default": [workspace.default, "has no default"],
   };
-  const [id, lack] = meanings[which] ?? [];
+  const [id, problem] = meanings[which] ?? [];
   const row = id ? snapshots.get(id) : undefined;
   if (row) return [row];
-  throw snapshotNotFound(ref, `The workspace ${quote(workspace.name)} ${lack}.`);
+  throw snapshotNotFound(ref, `The workspace ${quote(workspace.name)} ${problem}.`);
 }
 
-/** What to tell of a ref that means nothing, where its form shows what was meant. */
+/** Advice for a ref that matches nothing, if its form suggests what the caller meant. */
 function adviceOn(ref: string, workspace: WorkspaceRow | undefined): string | undefined {
   if (ref.startsWith("@"))
     return workspace
       ? "Use @, @-, @~N or @default."
       : "Refs that start with @ mean something only to a workspace. Name one, as in WORKSPACE@.";
   if (/^HEAD($|[~^])/.test(ref)) return "The active snapshot is @, and its parent @~1.";
-  const [, owner] = SELECTION.exec(ref.replace(/~\d*$/, "")) ?? [];
+  const [, owner] = AT_REF.exec(ref.replace(/~\d*$/, "")) ?? [];
   return owner && `Nor is there a workspace ${quote(owner)}.`;
 }
 
-/** The snapshot that a ref means: to a workspace if one is given, which keeps names of unrelated projects out. */
+/**
+ * Resolves a ref to a snapshot. With a workspace, names are looked up relative to it, so that names from unrelated
+ * projects do not match.
+ */
 export function resolveRef(catalog: Catalog, ref: string, workspace?: WorkspaceRow): SnapshotRow {
   const { snapshots, workspaces } = catalog;
   const byId = (id: string | null | undefined): SnapshotRow[] => {
@@ -45,7 +48,7 @@ export function resolveRef(catalog: Catalog, ref: string, workspace?: WorkspaceR
     return row ? [row] : [];
   };
   const searches = (name: string): (() => SnapshotRow[])[] => {
-    const selected = (): SnapshotRow[] => selection(catalog, name, workspace);
+    const selected = (): SnapshotRow[] => resolveAtRef(catalog, name, workspace);
     if (name.startsWith("@")) return [selected];
     const template = (): SnapshotRow[] => byId(snapshots.template(name));
     const names = workspace

@@ -1,4 +1,4 @@
-/** Decides what removing a snapshot comes to, or why it is refused. It changes nothing. */
+/** Plans the removal of a snapshot, or throws the reason why it is refused. It changes nothing. */
 import type { Holder, RemoveResult } from "../api/snapshots.js";
 import { quote, VarveError } from "../errors.js";
 import type { SnapshotRow } from "../store/catalog/snapshots.js";
@@ -12,15 +12,18 @@ export interface RemovalRequest {
   id: string;
   reparent?: boolean;
   recursive?: boolean;
-  /** Part of a sweep over many snapshots, which never takes one that is active. */
+  /** Set in a bulk removal, which never removes an active snapshot. */
   bulk?: boolean;
-  /** Refuse if it has a name, which it may have been given since the sweep was planned. */
+  /** Refuses a named snapshot. It may have been given its name after the bulk removal was planned. */
   unlessNamed?: boolean;
 }
 
 export type Removal = Omit<RemoveResult, "dryRun"> & { parent: string | null };
 
-/** Whether the process that was making a workspace has died. It will be cleared away, and holds nothing until then. */
+/**
+ * Whether the process that was creating a workspace has died. Such a workspace will be deleted, and holds no
+ * snapshot in the meantime.
+ */
 function isAbandoned({ layout }: Context, { id, journal }: WorkspaceRow): boolean {
   return journal?.kind === "create" && !isLockTaken(layout, id);
 }
@@ -29,11 +32,14 @@ function selecting(context: Context, snapshot: string): WorkspaceRow[] {
   return context.catalog.workspaces.selecting(snapshot).filter((row) => !isAbandoned(context, row));
 }
 
-/** What uses snapshots at one moment, apart from selections, which are looked up by index. */
+/**
+ * The users of snapshots at one moment. A workspace's active, origin and default snapshots are not collected up
+ * front, since the catalog has an index on them.
+ */
 export class Uses {
   readonly #context: Context;
   readonly #holders = new Map<string, Holder[]>();
-  readonly #strict: WorkspaceRow[];
+  readonly #requiringStop: WorkspaceRow[];
 
   constructor(context: Context) {
     const { catalog, layout } = context;
@@ -51,7 +57,7 @@ export class Uses {
       for (const snapshot of targets)
         if (snapshot) add({ kind: journal?.kind === "revert" ? "revert" : "fork", snapshot, name });
     }
-    this.#strict = catalog.workspaces
+    this.#requiringStop = catalog.workspaces
       .withRuns()
       .filter((row) => row.settings.requireStopped && statusOf(context, row) === "running");
   }
@@ -68,9 +74,9 @@ export class Uses {
     return holders;
   }
 
-  /** A running workspace with `requireStopped` that rests on the snapshot. */
+  /** Finds a running workspace with `requireStopped` whose active snapshot is this snapshot or a descendant. */
   strictUserOf(snapshot: string): WorkspaceRow | undefined {
-    return this.#strict.find(
+    return this.#requiringStop.find(
       ({ active }) => active !== null && this.#context.catalog.snapshots.isOnChain(snapshot, active),
     );
   }
@@ -79,9 +85,9 @@ export class Uses {
 function describeHolder({ kind, name = "", pid }: Holder): string {
   switch (kind) {
     case "active":
-      return `it is active in the workspace ${quote(name)} (stop or resume that, or revert it to another)`;
+      return `it is active in the workspace ${quote(name)} (stop or resume the workspace, or revert it to another snapshot)`;
     case "origin":
-      return `it is the origin of the running or paused workspace ${quote(name)} (stop that)`;
+      return `it is the origin of the running or paused workspace ${quote(name)} (stop the workspace)`;
     case "default":
       return `it is the default of the workspace ${quote(name)} (clear or change that default)`;
     case "template":
@@ -113,7 +119,7 @@ function shared(
     ...children.map((id) => `the snapshot ${mention(catalog.snapshots.get(id) as SnapshotRow)}`),
     ...workspaces.map(({ name }) => `the workspace ${quote(name)}`),
   ];
-  const message = `The snapshot ${mention(row)} is shared by ${names.join(" and ")}. Use reparent to merge it into each, or recursive to remove its descendants too.`;
+  const message = `The snapshot ${mention(row)} is shared by ${names.join(" and ")}. Pass reparent: true to merge it into each, or recursive: true to remove its descendants too.`;
   const details = { snapshot: row.id, children, workspaces: workspaces.map(({ id, name }) => ({ id, name })) };
   return new VarveError("SNAPSHOT_SHARED", message, details);
 }
@@ -131,8 +137,8 @@ export function planRemoval(
   const uses = new Uses(context);
   const holders = removed.flatMap((snapshot) => uses.holdersOf(snapshot, bulk || recursive));
   if (holders.length > 0) throw inUse(row, holders);
-  const strict = uses.strictUserOf(id);
-  if (strict) throw workspaceBusy(strict, `remove ${mention(row)}, on which it rests`);
+  const running = uses.strictUserOf(id);
+  if (running) throw workspaceBusy(running, `remove ${mention(row)}, on which it is based`);
 
   const children = recursive ? [] : snapshots.childrenOf(id);
   const live = selecting(context, id).filter(({ active }) => active === id);

@@ -1,6 +1,7 @@
 /**
- * Removal moves no data. A child's tree already points at all that it needs, so a merge only gives the child another
- * parent, and its layer is from then on its difference from that one. No view can change, and gc frees the rest.
+ * Removal moves no data. A child's tree already refers to every object that it needs, so merging a snapshot into
+ * its child only reparents the child, whose layer becomes its difference from the new parent. No snapshot's files
+ * change, and gc frees the unused objects.
  */
 import { isDeepStrictEqual } from "node:util";
 import type { LongCall } from "../api/common.js";
@@ -23,7 +24,7 @@ interface Prepared {
   plan: Removal;
 }
 
-/** False if the tree has changed since the plan was made. */
+/** Returns false if the snapshot graph has changed since the plan was made. */
 export const commitRemoval = transaction("commitRemoval", (context, { request, plan }: Prepared): boolean => {
   if (!isDeepStrictEqual(planRemoval(context, request), plan)) return false;
   const { snapshots, workspaces } = context.catalog;
@@ -38,7 +39,7 @@ export const commitRemoval = transaction("commitRemoval", (context, { request, p
   return true;
 });
 
-/** The directories are about to be the only copy of what the snapshot held. */
+/** Syncs a workspace's directories, which are about to be the only copy of the snapshot's content. */
 async function syncLive({ layout }: Storage, { id, path }: WorkspaceRow): Promise<void> {
   for (const directory of [path, statePathOf(layout, id)]) {
     await syncFileSystem(directory).catch((error) => {
@@ -49,7 +50,7 @@ async function syncLive({ layout }: Storage, { id, path }: WorkspaceRow): Promis
 
 async function execute(storage: Storage, request: RemovalRequest, plan: Removal, call: LongCall): Promise<boolean> {
   const { workspaces } = storage.catalog;
-  // In the order of their keys, so that two removals cannot wait for each other.
+  // Workspaces are locked in the order of their keys, so that two removals cannot deadlock.
   const live = plan.workspaces.flatMap((id) => workspaces.get(id) ?? []).sort((a, b) => a.key - b.key);
   const commit = async (index: number): Promise<boolean> => {
     const workspace = live[index];
@@ -59,7 +60,7 @@ async function execute(storage: Storage, request: RemovalRequest, plan: Removal,
       return storage.transact(commitRemoval, { request, plan }, { heavy: 10 * plan.removed.length > HEAVY_ROWS });
     }
     return asWriter(storage, workspace, call, async () => {
-      // It may have been reverted, moved or destroyed while we waited for its turn.
+      // The workspace may have been reverted, moved or destroyed while this call waited for its lock.
       const now = workspaces.get(workspace.id);
       if (now?.active !== request.id) return false;
       await syncLive(storage, now);
@@ -85,7 +86,7 @@ export async function removeSnapshot(
 
 const REFUSALS: ReadonlySet<ErrorCode> = new Set(["SNAPSHOT_IN_USE", "SNAPSHOT_SHARED", "WORKSPACE_BUSY"]);
 
-/** Removes one snapshot of many. A refusal is returned, and undefined means that someone else has removed it. */
+/** Removes one snapshot in a bulk removal. Returns a refusal as a value, or undefined if the snapshot is gone. */
 export async function removeInBulk(
   storage: Storage,
   request: Pick<RemovalRequest, "id" | "unlessNamed">,
@@ -100,14 +101,14 @@ export async function removeInBulk(
   }
 }
 
-/** Removes the snapshots that a workspace took, as far as the guards allow. */
+/** Removes the snapshots that a workspace took, except those that are in use or shared. */
 export async function removeTakenBy(storage: Storage, workspace: string, call: LongCall): Promise<SnapshotSweep> {
-  const sweep: SnapshotSweep = { removed: [], retained: [] };
-  // Children before their parents, so that branches go before the fork that they share.
+  const outcome: SnapshotSweep = { removed: [], retained: [] };
+  // Children are removed first, so that a branch point is no longer shared when it is reached.
   for (const id of storage.catalog.snapshots.idsTakenBy(workspace).reverse()) {
     const result = await removeInBulk(storage, { id }, call);
-    if (result instanceof VarveError) sweep.retained.push({ id, code: result.code, message: result.message });
-    else if (result) sweep.removed.push(id);
+    if (result instanceof VarveError) outcome.retained.push({ id, code: result.code, message: result.message });
+    else if (result) outcome.removed.push(id);
   }
-  return sweep;
+  return outcome;
 }

@@ -3,7 +3,7 @@ import { PatternMatcher } from "../files/ignore/matcher.js";
 import type { Difference } from "../layers/diff.js";
 import { type Path, parsePath, Scope } from "../layers/encoding/paths.js";
 
-/** The paths that a call's `paths`, `include` and `exclude` leave. */
+/** The paths selected by a call's `paths`, `include` and `exclude`. */
 export class PathSelection extends Scope {
   readonly #include: PatternMatcher | undefined;
   readonly #exclude: PatternMatcher | undefined;

@@ -1,6 +1,6 @@
 /**
- * A merge changes what a child's layer comes to. Counting that means reading both trees, so a removal only marks the
- * figures as outdated: a run of removals then counts once, when someone asks, and gc writes the result down.
+ * Removing a snapshot changes its child's layer. Recounting means reading both trees, so a removal only marks the
+ * child's stats as outdated. After a series of removals they are counted once, on demand, and gc saves the result.
  */
 
 import type { LongCall } from "../api/common.js";
@@ -15,7 +15,7 @@ import { describeSnapshot } from "./graph.js";
 import { holding } from "./holds.js";
 import { parentSnapshot } from "./refs.js";
 
-/** Undefined if it has been removed. */
+/** Returns undefined if the snapshot has been removed. */
 function recount(storage: Storage, id: string): Promise<SnapshotRow | undefined> {
   const findOwn = () => storage.catalog.snapshots.get(id);
   const findParent = () => parentSnapshot(storage.catalog, id);
@@ -29,7 +29,10 @@ function recount(storage: Storage, id: string): Promise<SnapshotRow | undefined>
   });
 }
 
-/** A damaged snapshot keeps the counts of its old layer, since it must still be listed to be verified and removed. */
+/**
+ * Recounts outdated stats. A damaged snapshot keeps its old stats, since it must still be listed so that it can be
+ * verified and removed.
+ */
 export async function withStats(storage: Storage, record: SnapshotRecord): Promise<SnapshotRecord> {
   const { outdated, ...stats } = record.stats;
   if (!outdated) return record;
@@ -40,9 +43,10 @@ export async function describeStored(storage: Storage, record: SnapshotRecord): 
   return describeSnapshot(await withStats(storage, record));
 }
 
-type Figures = { id: string; parent: string | null; stats: SnapshotStats };
+type StatsUpdate = { id: string; parent: string | null; stats: SnapshotStats };
 
-export const saveStats = transaction("saveFigures", ({ catalog: { snapshots } }, all: Figures[]) => {
+/** Saves recounted stats, unless the snapshot was reparented again. */
+export const saveStats = transaction("saveFigures", ({ catalog: { snapshots } }, all: StatsUpdate[]) => {
   for (const { id, parent, stats } of all) {
     const row = snapshots.get(id);
     if (row && row.parent === parent) snapshots.update({ ...row, stats });
@@ -50,7 +54,7 @@ export const saveStats = transaction("saveFigures", ({ catalog: { snapshots } },
 });
 
 export async function updateStats(storage: Storage, ids: readonly string[], { signal }: LongCall): Promise<void> {
-  const all: Figures[] = [];
+  const all: StatsUpdate[] = [];
   for (const id of ids) {
     throwIfAborted(signal);
     const row = await recount(storage, id);

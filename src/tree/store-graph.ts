@@ -10,7 +10,7 @@ import { withStats } from "./stats.js";
 
 const PAGE_ROWS = 500;
 
-/** Every snapshot in order of arrival, read in pages so that the event loop gets its turns. */
+/** Reads every snapshot in the order in which they were added, and yields to the event loop between pages. */
 export async function allSnapshots({ catalog, context }: Storage): Promise<SnapshotRow[]> {
   const rows: SnapshotRow[] = [];
   for (;;) {

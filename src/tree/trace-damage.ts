@@ -6,7 +6,9 @@ import { cancellable } from "../layers/packs/object.js";
 import type { SnapshotRow } from "../store/catalog/snapshots.js";
 import type { Storage } from "../store/storage.js";
 
-/** Frames know nothing of paths, so damage in one is traced back to a file of these snapshots, which are held. */
+/**
+ * A frame records no paths, so this finds a file that the damage affects in the snapshots, which the caller holds.
+ */
 export async function withAffectedPath(
   storage: Storage,
   rows: readonly SnapshotRow[],
@@ -15,7 +17,7 @@ export async function withAffectedPath(
   { signal }: LongCall,
 ): Promise<unknown> {
   if (damageIn(error) === undefined) return error;
-  // What the cache holds says nothing of the disk.
+  // The cache may have an intact copy of an object that is damaged on disk.
   storage.objects.forget();
   const objects = cancellable(storage.objects, signal);
   const audit = new Audit({ objects, checkChunk: readingChunks(objects, () => {}) });

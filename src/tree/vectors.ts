@@ -1,4 +1,9 @@
-/** How version vectors follow snapshots and applies. */
+/**
+ * Updates version vectors for snapshots and applies; store/catalog/version-vector.ts defines lines, heads and
+ * regions. Paths in a vector are text, not bytes, and are cast to `Path` only for `parentOf`, which just looks for
+ * "/".
+ */
+import { type Path, parentOf } from "../layers/encoding/paths.js";
 import type { Catalog } from "../store/catalog/catalog.js";
 import type { SnapshotRecord } from "../store/catalog/snapshots.js";
 import {
@@ -17,12 +22,12 @@ export function vectorOf(snapshot: Pick<SnapshotRecord, "id" | "createdAt" | "ve
   return vector ?? { heads: [{ line: id, began: createdAt, count: 0, id }] };
 }
 
-/** Whether a fork may have come to rest on this snapshot only because its origin was removed. */
+/** Whether a fork may be based on this snapshot only because its origin was removed. */
 export function hasLostOrigin(row: WorkspaceRow, snapshot: SnapshotRecord | undefined): boolean {
   return row.originFamily !== null && row.origin === null && snapshot?.workspace !== row.id;
 }
 
-/** That of a workspace's files, or of one of its undo points. */
+/** The vector of a workspace's current files, or of one of its undo points. */
 export function liveVectorOf(
   { snapshots }: Catalog,
   row: WorkspaceRow,
@@ -41,18 +46,14 @@ export function contains(heads: readonly Head[], { line, count }: Head): boolean
 function join(ours: readonly Head[], theirs: readonly Head[], forgotten = Number.NEGATIVE_INFINITY): Head[] {
   const gained = theirs.filter((head) => !contains(ours, head));
   const [first, ...rest] = ours.map((own) => gained.find(({ line }) => line === own.line) ?? own);
-  // What was dropped as old must not push out what came later.
+  // Heads that were once dropped as too old go last, so that they do not displace newer heads.
   const isRecent = (head: Head): boolean => head === theirs[0] || head.began > forgotten;
   return [...new Set([...(first ? [first] : []), ...gained.filter(isRecent), ...rest, ...gained])];
 }
 
-function parentOf(path: string): string {
-  return path.slice(0, Math.max(path.lastIndexOf("/"), 0));
-}
-
-/** The path itself, or the nearest one above it, if that is listed. */
+/** Returns the path if it is listed, and otherwise its nearest listed ancestor. */
 function nearest(path: string, listed: { has(path: string): boolean }): string | undefined {
-  for (let at = path; at !== ""; at = parentOf(at)) if (listed.has(at)) return at;
+  for (let at = path as Path; at !== ""; at = parentOf(at)) if (listed.has(at)) return at;
   return undefined;
 }
 
@@ -78,12 +79,12 @@ function headsAt(vector: VersionVector, path: string): Head[] {
   return regions.get(nearest(path, regions) ?? "") ?? vector.heads;
 }
 
-/** The vector as it holds for one path. */
+/** The vector that applies to one path. */
 export function vectorAt(vector: VersionVector, path: string): VersionVector {
   return { heads: headsAt(vector, path), forgotten: vector.forgotten };
 }
 
-/** Within the limits. A line that cannot be noted for every path is forgotten for all. */
+/** Trims a vector to the size limits. A line that cannot be recorded for every path is dropped for all paths. */
 function trimmed(heads: Head[], regions: Region[], times: (number | undefined)[]): VersionVector {
   const kept = regions.filter(({ paths }, index) => index < MAX_PARTIAL && paths.length <= MAX_REGION_PATHS);
   const dropped = [
@@ -102,7 +103,10 @@ function trimmed(heads: Head[], regions: Region[], times: (number | undefined)[]
   };
 }
 
-/** Made of `sources` by a rule for each path, whose outcome changes only at their regions and at `borders`. */
+/**
+ * Builds a vector from `at`, which gives the heads for a path. Its result may differ from that of the parent
+ * directory only at the regions of `sources` and at `borders`.
+ */
 function combined(sources: VersionVector[], borders: string[], at: (path: string) => Head[]): VersionVector {
   const heads = at("");
   const differenceAt = (path: string): Omit<Region, "paths"> => {
@@ -117,7 +121,7 @@ function combined(sources: VersionVector[], borders: string[], at: (path: string
   for (const path of new Set([...borders, ...sources.flatMap((source) => [...regionsOf(source).keys()])])) {
     const difference = differenceAt(path);
     const key = JSON.stringify(difference);
-    if (key === JSON.stringify(differenceAt(parentOf(path)))) continue;
+    if (key === JSON.stringify(differenceAt(parentOf(path as Path)))) continue;
     if (!regions.has(key)) regions.set(key, { paths: [], ...difference });
     regions.get(key)?.paths.push(path);
   }
@@ -128,16 +132,17 @@ function combined(sources: VersionVector[], borders: string[], at: (path: string
   );
 }
 
-/** That of the next snapshot in a workspace. */
+/** The vector of the next snapshot in a workspace. */
 export function nextVector(catalog: Catalog, row: WorkspaceRow, id: string, now: number): VersionVector {
   const live = liveVectorOf(catalog, row);
   const [own] = live.heads;
-  const goesOn = own && own.id === row.lastTaken && (own.id === row.active || !catalog.snapshots.get(own.id));
-  const next = goesOn ? { ...own, count: own.count + 1, id } : { line: id, began: now, count: 1, id };
+  const continuesLine =
+    own && own.id === row.lastTaken && (own.id === row.active || !catalog.snapshots.get(own.id));
+  const next = continuesLine ? { ...own, count: own.count + 1, id } : { line: id, began: now, count: 1, id };
   return combined([live], [], (path) => [next, ...headsAt(live, path).filter(({ line }) => line !== next.line)]);
 }
 
-/** `ours` once `theirs` has been applied to everything or to some paths, but for those that are `pending`. */
+/** The vector `ours` after `theirs` has been applied to `paths` (by default all), except the `pending` paths. */
 export function withApplied(
   ours: VersionVector,
   theirs: VersionVector,
@@ -152,7 +157,7 @@ export function withApplied(
   );
 }
 
-/** `now` without the change from `before` to `after`, on the lines that have not moved since. */
+/** Undoes the change from `before` to `after` in `now`, on the lines that have not advanced since. */
 export function withUndone(now: VersionVector, before: VersionVector, after: VersionVector): VersionVector {
   return combined([now, before, after], [], (path) => {
     const [current, old, made] = [headsAt(now, path), headsAt(before, path), headsAt(after, path)];
@@ -165,7 +170,7 @@ export function withUndone(now: VersionVector, before: VersionVector, after: Ver
   });
 }
 
-/** The head for the unsaved files with which the fork `id` begins. Those of one source count along one line. */
+/** The head for the unsaved files that the fork `id` starts with. Forks of the same source count along one line. */
 export function forkHead({ heads }: VersionVector, source: WorkspaceRow, id: string, now: number): Head {
   const last = heads.find((head) => head.id === source.lastForked);
   return last ? { ...last, count: last.count + 1, id } : { line: id, began: now, count: 1, id, unsaved: true };

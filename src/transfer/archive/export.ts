@@ -26,7 +26,7 @@ type Exporter = (
   options: ExportOptions,
 ) => Promise<ExportResult>;
 
-function readingOf({ objects, context }: Storage, options: ExportOptions, total: number | null): ExportSource {
+function exportSourceOf({ objects, context }: Storage, options: ExportOptions, total: number | null): ExportSource {
   const count = meter(options, "export", "bytes", total);
   return {
     objects,
@@ -53,7 +53,7 @@ async function subtreeOf(
 
 export const exportTar: Exporter = async (storage, row, to, options) => {
   const tree = await subtreeOf(storage, row, options);
-  const tar = writeTar(itemsOf(readingOf(storage, options, tree.bytes), tree));
+  const tar = writeTar(itemsOf(exportSourceOf(storage, options, tree.bytes), tree));
   const bytes = await writeOutput(
     storage.context,
     to,
@@ -66,7 +66,7 @@ export const exportTar: Exporter = async (storage, row, to, options) => {
 export const exportZip: Exporter = async (storage, row, to, options) => {
   const tree = await subtreeOf(storage, row, options);
   const omitted: string[] = [];
-  const zip = writeZip(readingOf(storage, options, tree.bytes), tree, (path) => omitted.push(path));
+  const zip = writeZip(exportSourceOf(storage, options, tree.bytes), tree, (path) => omitted.push(path));
   return {
     format: "zip",
     snapshots: [row.id],
@@ -87,9 +87,9 @@ function chainOf({ catalog }: Storage, top: SnapshotRow): SnapshotRow[] {
 
 export const exportOci: Exporter = (storage, row, to, options) => {
   const { squash, directory, signal } = options;
-  const reading = { ...readingOf(storage, options, null), timeSlice: storage.context.timeSlice };
+  const source = { ...exportSourceOf(storage, options, null), timeSlice: storage.context.timeSlice };
   async function send(chain: SnapshotRow[]): Promise<ExportResult> {
-    const layout: LayoutWriter = (put) => writeLayout(reading, chain, options, put);
+    const layout: LayoutWriter = (put) => writeLayout(source, chain, options, put);
     const bytes = await (directory
       ? layoutAsDirectory(layout, to as string, signal)
       : writeOutput(storage.context, to, layoutAsTar(layout), options));

@@ -21,8 +21,9 @@ function checkStart(start: Uint8Array): void {
 }
 
 /**
- * Imports a tar, or the OCI layout in it. Only the end of a stream shows which it is, so its files are stored first.
- * A layout's blobs are then read back for an import of their own, and the packs that hold them are never committed.
+ * Imports a tar, or the OCI layout in it. Only the end of the stream shows which of the two it is, so its files are
+ * stored first. A layout's blobs are then read back for a separate import, and the packs that hold the blobs are
+ * never committed.
  */
 export async function importTar(
   storage: Storage,
@@ -34,22 +35,22 @@ export async function importTar(
   const findParent = (): SnapshotRow[] => (ref === undefined ? [] : [resolveRef(storage.catalog, ref)]);
   const tar = new Input(await decompress(input, storage.context.timeSlice), signal);
 
-  async function receive(stack: SnapshotChain, parent: SnapshotRow | undefined): Promise<ImportResult> {
-    await stack.ingest.run(tar, readTar(tar, false), (member) => stack.files.put(member));
-    const files = filesInArchive(stack.files, () => stack.ingest.readBack());
+  async function receive(chain: SnapshotChain, parent: SnapshotRow | undefined): Promise<ImportResult> {
+    await chain.ingest.run(tar, readTar(tar, false), (member) => chain.files.put(member));
+    const files = filesInArchive(chain.files, () => chain.ingest.readBack());
     const format = options.format !== "tar" && (await isLayout(files)) ? "oci" : "tar";
     if (options.format === "oci" && format !== "oci")
       throw notAnImage("it is a tar with no OCI image layout in it");
     checkOptions(format);
     if (format === "oci") return importLayout(storage, files, options);
-    await stack.snapshot({ parent });
-    return stack.commit(format);
+    await chain.snapshot({ parent });
+    return chain.commit(format);
   }
 
   try {
     checkStart(await tar.peek(BLOCK));
     return await holdAll(storage, findParent, ([parent]) =>
-      SnapshotChain.run(storage, options, (stack) => receive(stack, parent)),
+      SnapshotChain.run(storage, options, (chain) => receive(chain, parent)),
     );
   } finally {
     tar.close();

@@ -19,7 +19,7 @@ export class ArchiveIngest {
   readonly #draft: Draft;
   readonly #signal: AbortSignal | undefined;
   /** The layers of an image often repeat files. */
-  readonly #stored = new RecentHashes();
+  readonly #recentHashes = new RecentHashes();
 
   constructor(storage: Storage, draft: Draft, signal: AbortSignal | undefined) {
     this.#storage = storage;
@@ -27,7 +27,9 @@ export class ArchiveIngest {
     this.#signal = signal;
   }
 
-  /** Shows each member to `onMember` before its bytes are read. Files have their content once this resolves. */
+  /**
+   * Passes each member to `onMember` before reading its bytes. File entries have their content once this resolves.
+   */
   run(input: Input, members: AsyncIterable<Member>, onMember: (member: Member) => Promise<void>): Promise<void> {
     const storage = this.#storage;
     const readAll = async (ingest: Ingest, jobs: TaskGroup): Promise<void> => {
@@ -59,11 +61,11 @@ export class ArchiveIngest {
       storage,
       this.#draft.session,
       (ingest) => TaskGroup.run(storage.batches.width, this.#signal, (jobs) => readAll(ingest, jobs)),
-      this.#stored,
+      this.#recentHashes,
     );
   }
 
-  /** Reads the files back before any commit. */
+  /** Returns a source from which the stored files can be read before they are committed. */
   async readBack(): Promise<ObjectSource> {
     await this.#draft.flush();
     const staged = new StagedObjects(this.#storage, this.#signal);

@@ -1,4 +1,4 @@
-/** What the writers of archives take. */
+/** The input of the archive writers: a tree's entries, each with its path and content. */
 
 import { failure } from "../../errors.js";
 import { readContent } from "../../layers/content.js";
@@ -10,14 +10,14 @@ import type { ObjectSource } from "../../layers/packs/object.js";
 export interface ArchiveItem {
   path: Path;
   entry: Entry;
-  /** A file's bytes. Nothing is read unless they are asked for. */
+  /** A file's bytes, which are read only when they are iterated. */
   body?: AsyncIterable<Uint8Array>;
 }
 
-/** Where an export reads. */
+/** The objects that an export reads, and its progress callback. */
 export interface ExportSource {
   objects: ObjectSource;
-  /** Called for each entry and each block: the place to report progress, to pause, and to stop by throwing. */
+  /** Called for each entry and block. It reports progress, yields to the event loop, and throws to cancel. */
   advance(bytes: number): Promise<void>;
 }
 
@@ -36,12 +36,12 @@ async function* bodyOf(
   }
 }
 
-export async function storedItem(reading: ExportSource, path: Path, entry: Entry): Promise<ArchiveItem> {
-  await reading.advance(0);
-  return { path, entry, body: entry.type === "file" ? bodyOf(reading, path, entry) : undefined };
+export async function storedItem(source: ExportSource, path: Path, entry: Entry): Promise<ArchiveItem> {
+  await source.advance(0);
+  return { path, entry, body: entry.type === "file" ? bodyOf(source, path, entry) : undefined };
 }
 
-/** All of a tree, in the order of a walk. */
-export async function* itemsOf(reading: ExportSource, tree: Tree): AsyncGenerator<ArchiveItem> {
-  for await (const { path, after } of walkTree(reading.objects, tree)) yield storedItem(reading, path, after);
+/** Every entry of a tree, in walk order. */
+export async function* itemsOf(source: ExportSource, tree: Tree): AsyncGenerator<ArchiveItem> {
+  for await (const { path, after } of walkTree(source.objects, tree)) yield storedItem(source, path, after);
 }

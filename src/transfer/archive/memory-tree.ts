@@ -1,4 +1,4 @@
-/** What unpacking archives one over another would leave on a disk, kept in memory and without the files' bytes. */
+/** The tree that results from unpacking archives over each other, kept in memory without file contents. */
 import type { ImportLimits } from "../../api/images.js";
 import { quote, VarveError } from "../../errors.js";
 import {
@@ -18,21 +18,21 @@ import type { TimeSlice } from "../../platform/time-slice.js";
 import { checkLimits } from "../limits.js";
 import { badMember, type Member, pathOf } from "./tar/member.js";
 
-/** As many as Linux follows in one path. */
+/** The number of symlinks that Linux follows in one path. */
 const MAX_SYMLINKS = 40;
-/** Entries stay in memory until the commit, and a small hostile archive must not exhaust the host's heap with them. */
+/** Entries stay in memory until the commit, and a small hostile archive must not exhaust the heap with them. */
 const MAX_METADATA_BYTES = 1024 * 1024 * 1024;
-/** What each takes of the heap besides its strings, rounded up: measured, a file takes 420 bytes, a directory 820. */
+/** Heap bytes for each item besides its strings, rounded up. A file measures 420 bytes and a directory 820. */
 const OVERHEAD = { directory: 1024, other: 512, xattr: 128 };
 
 interface Node {
   /** One object for all the names of an inode. */
   entry: Entry;
-  /** The last layer that put this, or something below it. */
+  /** The last layer that wrote this entry or anything below it. */
   layer: number;
   children?: Map<Name, Node>;
-  /** The last layer that removed all below it that came from lower ones. */
-  swept?: number;
+  /** The last layer that cleared this directory of the entries of lower layers. */
+  clearedIn?: number;
   /** The paths of its hard-link group. */
   group?: Set<Path>;
 }
@@ -43,11 +43,11 @@ export class MemoryTree {
   readonly #limits: ImportLimits;
   readonly #timeSlice: TimeSlice;
   readonly #root: Node = { entry: IMPLIED_DIRECTORY, layer: 0, children: new Map() };
-  readonly #view = { entries: 0, bytes: 0 };
-  /** All that this layer has brought, also what it replaced again. The entry of its root is free. */
-  #brought = { entries: -1, bytes: 0 };
+  readonly #totals = { entries: 0, bytes: 0 };
+  /** Totals of this layer's members, including those that it replaced again. The root's entry is not counted. */
+  #layerTotals = { entries: -1, bytes: 0 };
   #metadataBytes = 0;
-  #number = 0;
+  #layerNumber = 0;
   #changes = new Layer();
   readonly #changedGroups = new Map<Set<Path>, Entry>();
 
@@ -66,30 +66,33 @@ export class MemoryTree {
     this.#count(member);
     if (member.path === ROOT) return;
     const path = this.#resolve(member.path);
-    const origin = member.entry ? undefined : this.#originOf(member.path, member.linkTo);
-    if (origin?.path === path) return;
-    const entry = member.entry ?? (origin?.node.entry as Entry);
+    const linkTarget = member.entry ? undefined : this.#linkTargetOf(member.path, member.linkTo);
+    if (linkTarget?.path === path) return;
+    const entry = member.entry ?? (linkTarget?.node.entry as Entry);
     const siblings = this.#directoryAt(parentOf(path), member.path);
     const old = siblings.get(nameOf(path));
     if (old?.children && entry.type === "directory") {
-      this.#weigh(entry, path);
-      Object.assign(old, { entry, layer: this.#number });
+      this.#countMemory(entry, path);
+      Object.assign(old, { entry, layer: this.#layerNumber });
       this.#changes.at(path).metadata = entry;
       return;
     }
-    const group = origin && this.#groupOf(origin.node, origin.path);
+    const group = linkTarget && this.#groupOf(linkTarget.node, linkTarget.path);
     if (old) await this.#remove(siblings, path);
     this.#add(siblings, path, entry).group = group?.add(path);
   }
 
-  /** Removes what lower layers have at `path`, or with `inside`, in it. What this layer has put there stays. */
+  /**
+   * Applies a whiteout: removes what lower layers have at `path`, or with `inside`, below `path`. The current
+   * layer's entries stay.
+   */
   async hide(member: Member, path: Path, inside: boolean): Promise<void> {
     this.#count(member);
-    // What is inside a directory is found through its last name too, should that be a symlink.
+    // For an opaque whiteout, the last component of the path is also resolved if it is a symlink.
     const real = inside ? parentOf(this.#resolve(join(path, nameOf(member.path)))) : this.#resolve(path);
     const node = this.#nodeAt(real);
     if (!node) return;
-    if (inside || node.layer === this.#number) await this.#sweep(node, real);
+    if (inside || node.layer === this.#layerNumber) await this.#removeLowerLayers(node, real);
     else await this.#remove(this.#nodeAt(parentOf(real))?.children as Map<Name, Node>, real);
   }
 
@@ -99,25 +102,25 @@ export class MemoryTree {
     for (const [group, entry] of this.#changedGroups) {
       const link = group.size > 1 ? [...group].reduce((a, b) => (comparePaths(a, b) < 0 ? a : b)) : ROOT;
       await this.#timeSlice.each(group, (path) => {
-        this.#weigh(entry, link);
+        this.#countMemory(entry, link);
         changes.set(path, { ...entry, name: nameOf(path), link });
       });
       await this.#timeSlice.yieldIfOver();
     }
     this.#changedGroups.clear();
     this.#changes = new Layer();
-    this.#brought = { entries: -1, bytes: 0 };
-    this.#number++;
+    this.#layerTotals = { entries: -1, bytes: 0 };
+    this.#layerNumber++;
     return changes;
   }
 
   #count({ entry }: Member): void {
-    this.#brought.entries++;
-    this.#brought.bytes += entry ? bytesOf(entry) : 0;
-    checkLimits(this.#brought, this.#limits);
+    this.#layerTotals.entries++;
+    this.#layerTotals.bytes += entry ? bytesOf(entry) : 0;
+    checkLimits(this.#layerTotals, this.#limits);
   }
 
-  #weigh(entry: Entry, path: Path): void {
+  #countMemory(entry: Entry, path: Path): void {
     this.#metadataBytes += entry.type === "directory" ? OVERHEAD.directory : OVERHEAD.other;
     this.#metadataBytes += path.length + (entry.type === "symlink" ? entry.target.length : 0);
     for (const [name, value] of entry.xattrs) this.#metadataBytes += OVERHEAD.xattr + name.length + value.length;
@@ -133,30 +136,30 @@ export class MemoryTree {
   }
 
   /**
-   * The path with the symlinks of lower layers on the way to it resolved, as if the root were "/": layers are built
-   * on a system where lib may be usr/lib. A symlink of the same archive is not followed.
+   * Resolves the symlinks of lower layers among a path's parents, as if the tree's root were "/", because layers
+   * are built on systems where lib may link to usr/lib. A symlink from the same archive is not followed.
    */
   #resolve(path: Path): Path {
-    if (this.#number === 0) return path;
-    const ahead = namesOf(parentOf(path)).reverse();
-    const trail: { name: Name; node: Node | undefined }[] = [];
+    if (this.#layerNumber === 0) return path;
+    const remaining = namesOf(parentOf(path)).reverse();
+    const resolved: { name: Name; node: Node | undefined }[] = [];
     let followed = 0;
-    for (let name = ahead.pop(); name !== undefined; name = ahead.pop()) {
-      if (name === "..") trail.pop();
+    for (let name = remaining.pop(); name !== undefined; name = remaining.pop()) {
+      if (name === "..") resolved.pop();
       if (name === ".." || name === "." || name === "") continue;
-      const node = (trail.length === 0 ? this.#root : trail.at(-1)?.node)?.children?.get(name);
-      if (node?.entry.type !== "symlink" || node.layer === this.#number) {
-        trail.push({ name, node });
+      const node = (resolved.length === 0 ? this.#root : resolved.at(-1)?.node)?.children?.get(name);
+      if (node?.entry.type !== "symlink" || node.layer === this.#layerNumber) {
+        resolved.push({ name, node });
         continue;
       }
       if (++followed > MAX_SYMLINKS) throw badMember(path, "escape", "lies below a loop of symlinks");
-      if (node.entry.target.startsWith("/")) trail.length = 0;
-      ahead.push(...namesOf(node.entry.target).reverse());
+      if (node.entry.target.startsWith("/")) resolved.length = 0;
+      remaining.push(...namesOf(node.entry.target).reverse());
     }
-    return followed === 0 ? path : pathOf([...trail.map(({ name }) => name), nameOf(path)], path);
+    return followed === 0 ? path : pathOf([...resolved.map(({ name }) => name), nameOf(path)], path);
   }
 
-  #originOf(member: Path, target: Path): { path: Path; node: Node } {
+  #linkTargetOf(member: Path, target: Path): { path: Path; node: Node } {
     const path = this.#resolve(target);
     const node = this.#nodeAt(path);
     if (node && !node.children) return { path, node };
@@ -170,7 +173,7 @@ export class MemoryTree {
     return node.group;
   }
 
-  /** The content of a directory that is to take `member`. Missing directories are made. */
+  /** Returns the children of the directory that `member` goes into, and creates any missing directories. */
   #directoryAt(directory: Path, member: Path): Map<Name, Node> {
     let children = this.#root.children as Map<Name, Node>;
     let end = -1;
@@ -180,19 +183,19 @@ export class MemoryTree {
       const node = children.get(name) ?? this.#add(children, path, IMPLIED_DIRECTORY);
       if (!node.children)
         throw badMember(member, "escape", `lies below ${quote(toText(path))}, which is a ${node.entry.type}`);
-      node.layer = this.#number;
+      node.layer = this.#layerNumber;
       children = node.children;
     }
     return children;
   }
 
   #add(siblings: Map<Name, Node>, path: Path, entry: Entry): Node {
-    this.#view.entries++;
-    this.#view.bytes += bytesOf(entry);
-    checkLimits(this.#view, this.#limits);
-    this.#weigh(entry, path);
+    this.#totals.entries++;
+    this.#totals.bytes += bytesOf(entry);
+    checkLimits(this.#totals, this.#limits);
+    this.#countMemory(entry, path);
     const children = entry.type === "directory" ? new Map() : undefined;
-    const node: Node = { entry, layer: this.#number, children, group: undefined };
+    const node: Node = { entry, layer: this.#layerNumber, children, group: undefined };
     siblings.set(nameOf(path), node);
     if (children) this.#changes.at(path).metadata = entry;
     else this.#changes.set(path, entry);
@@ -200,24 +203,24 @@ export class MemoryTree {
   }
 
   async #remove(siblings: Map<Name, Node>, top: Path): Promise<void> {
-    const doomed: [Path, Node][] = [[top, siblings.get(nameOf(top)) as Node]];
+    const toDelete: [Path, Node][] = [[top, siblings.get(nameOf(top)) as Node]];
     siblings.delete(nameOf(top));
     this.#changes.set(top, null);
     // The list grows while it is read.
-    await this.#timeSlice.each(doomed, ([path, { entry, children, group }]) => {
-      this.#view.entries--;
-      this.#view.bytes -= bytesOf(entry);
+    await this.#timeSlice.each(toDelete, ([path, { entry, children, group }]) => {
+      this.#totals.entries--;
+      this.#totals.bytes -= bytesOf(entry);
       if (group?.delete(path)) this.#changedGroups.set(group, entry);
-      for (const [name, child] of children ?? []) doomed.push([join(path, name), child]);
+      for (const [name, child] of children ?? []) toDelete.push([join(path, name), child]);
     });
   }
 
-  async #sweep(directory: Node, path: Path): Promise<void> {
-    if (!directory.children || directory.swept === this.#number) return;
-    directory.swept = this.#number;
+  async #removeLowerLayers(directory: Node, path: Path): Promise<void> {
+    if (!directory.children || directory.clearedIn === this.#layerNumber) return;
+    directory.clearedIn = this.#layerNumber;
     for (const [name, child] of directory.children) {
       await this.#timeSlice.yieldIfOver();
-      if (child.layer === this.#number) await this.#sweep(child, join(path, name));
+      if (child.layer === this.#layerNumber) await this.#removeLowerLayers(child, join(path, name));
       else await this.#remove(directory.children, join(path, name));
     }
   }

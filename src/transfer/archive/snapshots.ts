@@ -14,7 +14,7 @@ import { finishImport } from "../commit.js";
 import { ArchiveIngest } from "./ingest.js";
 import { MemoryTree } from "./memory-tree.js";
 
-/** A chain of snapshots in the making, one for each archive. The store has none of it before `commit`. */
+/** Builds a chain of snapshots, one for each archive. Nothing is visible in the store before `commit`. */
 export class SnapshotChain {
   readonly files: MemoryTree;
   readonly ingest: ArchiveIngest;
@@ -34,13 +34,16 @@ export class SnapshotChain {
   static run(
     storage: Storage,
     options: ImportOptions,
-    work: (stack: SnapshotChain) => Promise<ImportResult>,
+    work: (chain: SnapshotChain) => Promise<ImportResult>,
   ): Promise<ImportResult> {
     const rules = { underQuota: true, atomic: true };
     return WriteSession.run(storage, rules, (session) => work(new SnapshotChain(storage, session, options)));
   }
 
-  /** Makes a snapshot of the files as they now are. A `parent` from the store gives it no files, and must be held. */
+  /**
+   * Makes a snapshot of the current files. A `parent` from the store contributes no files, and the caller must hold
+   * it.
+   */
   async snapshot(about: { parent?: SnapshotRecord; description?: string; config?: Json }): Promise<void> {
     const below = this.#records.at(-1);
     const { parent = below, description = null, config = null } = about;

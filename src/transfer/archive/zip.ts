@@ -14,7 +14,7 @@ const MAX_FILE_BYTES = 4_000_000_000;
 /** fflate keeps a record of each entry, and builds the directory of all in one step. */
 const MAX_ENTRIES = 250_000;
 const MAX_PATH_BYTES = 65_534;
-/** Deflating this much takes about one slice of the host's thread. */
+/** Deflating this much takes about one time slice. */
 const STEP_BYTES = 64 * 1024;
 const UNIX = 3;
 const DEFLATED = 8;
@@ -25,10 +25,10 @@ const TYPE_BITS: Partial<Record<Entry["type"], number>> = {
   directory: 0o040000,
   symlink: 0o120000,
 };
-/** In seconds: the years that fflate takes. */
+/** The range of times that fflate accepts, in seconds. */
 const DOS_TIMES = [Date.UTC(1980, 0, 1) / 1000, Date.UTC(2099, 11, 31) / 1000] as const;
 
-/** Unlike fflate's ZipDeflate, it lets go of the compressor's buffers, which the Zip would keep for every file. */
+/** Unlike fflate's ZipDeflate, this releases the compressor's buffers, which the Zip would keep for every file. */
 class DeflatedFile extends ZipPassThrough {
   override compression = DEFLATED;
   #deflate: Deflate | undefined;
@@ -44,7 +44,7 @@ class DeflatedFile extends ZipPassThrough {
   }
 }
 
-function beyondZip(what: string, limit: ErrorLimit, max: number, path?: Path): VarveError {
+function zipLimitExceeded(what: string, limit: ErrorLimit, max: number, path?: Path): VarveError {
   const message = `A zip cannot hold ${what}. Export a subtree without it, or a tar.`;
   return new VarveError("LIMIT_EXCEEDED", message, { limit, max, ...(path && { path: toText(path) }) });
 }
@@ -56,12 +56,17 @@ function checkItem({ path, entry }: ArchiveItem): void {
     throw new VarveError("UNSUPPORTED", message, { reason: "name", path: text });
   }
   if (path.length > MAX_PATH_BYTES)
-    throw beyondZip(`the path ${quote(text.slice(0, 100))}..., which is over 64 KiB`, "path", MAX_PATH_BYTES, path);
+    throw zipLimitExceeded(
+      `the path ${quote(text.slice(0, 100))}..., which is over 64 KiB`,
+      "path",
+      MAX_PATH_BYTES,
+      path,
+    );
   if (entry.type === "file" && entry.size > MAX_FILE_BYTES)
-    throw beyondZip(`${quote(text)}, which is over 4 GB`, "file-size", MAX_FILE_BYTES, path);
+    throw zipLimitExceeded(`${quote(text)}, which is over 4 GB`, "file-size", MAX_FILE_BYTES, path);
 }
 
-/** fflate writes a date's local fields. These are UTC's, so that the bytes do not depend on the host's zone. */
+/** fflate writes a date's local fields. This sets them to UTC, so the output does not depend on the time zone. */
 function dosTime(seconds: number): Date {
   return new Date(
     new Date(1000 * Math.min(Math.max(seconds, DOS_TIMES[0]), DOS_TIMES[1])).toISOString().slice(0, -1),
@@ -87,14 +92,17 @@ function memberOf({ path, entry }: ArchiveItem, typeBits: number): ZipPassThroug
   return member;
 }
 
-/** FIFOs and devices are left out, and told to `omit`. Any refusal comes before the first byte. */
+/**
+ * FIFOs and devices are left out and reported to `omit`. Any refusal is thrown before the first byte is written.
+ */
 export async function* writeZip(
-  reading: ExportSource,
+  source: ExportSource,
   tree: Tree,
   omit: (path: string) => void,
 ): AsyncGenerator<Uint8Array> {
-  if (tree.entries > MAX_ENTRIES) throw beyondZip(`more than ${MAX_ENTRIES} entries`, "entries", MAX_ENTRIES);
-  for await (const item of itemsOf(reading, tree)) if (TYPE_BITS[item.entry.type]) checkItem(item);
+  if (tree.entries > MAX_ENTRIES)
+    throw zipLimitExceeded(`more than ${MAX_ENTRIES} entries`, "entries", MAX_ENTRIES);
+  for await (const item of itemsOf(source, tree)) if (TYPE_BITS[item.entry.type]) checkItem(item);
 
   const output: Uint8Array[] = [];
   const zip = new Zip((error, bytes) => {
@@ -102,7 +110,7 @@ export async function* writeZip(
     output.push(bytes);
   });
 
-  for await (const item of itemsOf(reading, tree)) {
+  for await (const item of itemsOf(source, tree)) {
     const { entry } = item;
     const typeBits = TYPE_BITS[entry.type];
     if (!typeBits) {
@@ -111,17 +119,17 @@ export async function* writeZip(
     }
     const member = memberOf(item, typeBits);
     zip.add(member);
-    // One step is held back, because the last must be pushed as such.
-    let held = fromByteString(entry.type === "symlink" ? entry.target : "");
+    // Each piece is pushed one step late, because the last piece must be flagged as final.
+    let pending = fromByteString(entry.type === "symlink" ? entry.target : "");
     for await (const block of item.body ?? []) {
       for (let at = 0; at < block.length; at += STEP_BYTES) {
-        if (held.length > 0) member.push(held);
-        held = block.subarray(at, at + STEP_BYTES);
-        await reading.advance(0);
+        if (pending.length > 0) member.push(pending);
+        pending = block.subarray(at, at + STEP_BYTES);
+        await source.advance(0);
       }
       yield* output.splice(0);
     }
-    member.push(held, true);
+    member.push(pending, true);
     yield* output.splice(0);
   }
   zip.end();

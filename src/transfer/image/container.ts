@@ -41,7 +41,7 @@ export function encodeHead(manifest: ImageManifest, codec: Codec): Uint8Array {
   return head;
 }
 
-/** Reads the header and the manifest, given a function that returns the next so many bytes. */
+/** Reads the header and the manifest. `next` returns the next `length` bytes of the image. */
 export async function readHead(
   next: (length: number) => Promise<Uint8Array>,
   codec: Codec,

@@ -1,4 +1,4 @@
-/** Imports a varve image from front to back. Nothing of it counts until all of it has been checked. */
+/** Imports a varve image in one sequential pass. Nothing is committed until all of it has been checked. */
 import { createHash } from "node:crypto";
 import type { ImportOptions, ImportResult } from "../../api/images.js";
 import { corrupt, VarveError } from "../../errors.js";
@@ -31,8 +31,8 @@ import type { ImageManifest } from "./manifest.js";
 const JOB_BYTES = 4 * 1024 * 1024;
 const INLINE_BYTES = 2 * 1024 * 1024;
 
-/** An input whose bytes are summed as they are taken. */
-class SummedInput {
+/** An input that computes the checksum of the bytes that are read from it. */
+class ChecksummedInput {
   readonly input: Input;
   readonly #hash = createHash("sha256");
 
@@ -53,13 +53,13 @@ class SummedInput {
   }
 }
 
-/** Stores the objects of the pack that the store lacks, and checks the pack's index against what really came. */
+/** Stores the pack's objects that the store lacks, and checks the pack's index against the frames received. */
 async function receivePack(
   storage: Storage,
   session: WriteSession,
   staged: StagedObjects,
-  source: SummedInput,
-  allowance: SizeBudget,
+  source: ChecksummedInput,
+  budget: SizeBudget,
   options: ImportOptions,
 ): Promise<void> {
   checkPackHeader(await source.read(PACK_HEADER_BYTES));
@@ -72,10 +72,10 @@ async function receivePack(
       let rawBytes = 0;
       while (rawBytes < JOB_BYTES && (await hasFrame())) {
         const { storedLength, rawLength, count } = readFrameHeader(await source.input.peek(FRAME_HEADER_BYTES));
-        allowance.spend(count, rawLength);
+        budget.spend(count, rawLength);
         const bytes = await source.read(FRAME_HEADER_BYTES + storedLength);
         incoming.push(bytes);
-        // Its place is taken now, in order. Its hashes follow when its job ends.
+        // The frame's offset is assigned now, in input order. Its hashes are filled in when its job ends.
         placed.push(
           layout.add({ bytes, checksum: NO_HASH, hashes: new Uint8Array(0), sizes: new Uint32Array(count) }),
         );
@@ -92,32 +92,32 @@ async function receivePack(
       });
     }
   });
-  const ending = await footerOf(storage, layout);
-  if (Buffer.compare(await source.read(ending.length), ending) !== 0)
+  const footer = await footerOf(storage, layout);
+  if (Buffer.compare(await source.read(footer.length), footer) !== 0)
     throw corrupt("its content does not match its index");
   await source.checkEnd();
 }
 
-/** None, unless the image is thin. */
+/** Returns the store's copy of a thin image's base, or an empty list for a full image. */
 function basesOf({ catalog }: Storage, { base }: ImageManifest): SnapshotRow[] {
   if (!base) return [];
   const row = existing(catalog, { ...base, name: null });
   if (row) return [row];
-  const message = `This is a thin image, and the store lacks its base, the snapshot ${base.id}. Import that first, or export without since.`;
+  const message = `This is a thin image, and the store lacks its base, the snapshot ${base.id}. Import that first, or export without the since option.`;
   throw new VarveError("SNAPSHOT_NOT_FOUND", message, { reason: "missing-base", ref: base.id, base });
 }
 
 async function receive(
   storage: Storage,
-  source: SummedInput,
+  source: ChecksummedInput,
   manifest: ImageManifest,
   base: SnapshotRow | undefined,
   options: ImportOptions,
 ): Promise<ImportResult> {
   const inBase = new MarkSet(storage);
   if (base) await inBase.add(contentRoot(base), options);
-  const news = manifest.snapshots.filter((snapshot) => !existing(storage.catalog, snapshot));
-  return WriteSession.run(storage, { underQuota: news.length > 0, atomic: true }, async (session) => {
+  const newSnapshots = manifest.snapshots.filter((snapshot) => !existing(storage.catalog, snapshot));
+  return WriteSession.run(storage, { underQuota: newSnapshots.length > 0, atomic: true }, async (session) => {
     const staged = new StagedObjects(storage, options.signal, inBase);
     try {
       await receivePack(storage, session, staged, source, new SizeBudget(manifest.snapshots), options);
@@ -130,13 +130,13 @@ async function receive(
 }
 
 export async function importVarve(storage: Storage, input: Input, options: ImportOptions): Promise<ImportResult> {
-  const source = new SummedInput(input);
+  const source = new ChecksummedInput(input);
   const manifest = await readHead(source.read, storage.context.codec).catch((error) => {
     throw asImageError(error);
   });
-  // The audit then holds each page to these totals.
+  // The audit later checks the pages against the totals that are checked here.
   checkSizes(manifest.snapshots, options);
-  // A thin image brings no copy of its base's objects, so the base is kept from removal and gc.
+  // A thin image does not contain its base's objects, so the base is held against removal and gc.
   return holdAll(
     storage,
     () => basesOf(storage, manifest),

@@ -1,4 +1,4 @@
-/** What an image says of its snapshots. */
+/** An image's manifest, which lists its snapshots. */
 
 import * as check from "../../api/check.js";
 import { corrupt } from "../../errors.js";
@@ -8,7 +8,7 @@ import { id, listOf, parseJson, shape } from "../shapes.js";
 
 export interface ImageManifest {
   snapshots: SnapshotManifest[];
-  /** Of a thin image. */
+  /** The snapshot whose objects a thin image leaves out. It is null for a full image. */
   base: { id: string; digest: string } | null;
 }
 

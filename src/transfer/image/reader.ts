@@ -1,4 +1,4 @@
-/** Reads a varve image at random. It uses no Node built-in: bytes, hash and codec come from the caller. */
+/** Random access to a varve image. It uses no Node built-in: the caller provides the bytes, hash and codec. */
 
 import type { Problem, VerifyResult } from "../../api/repair.js";
 import { corrupt, damageIn, throwIfAborted, VarveError } from "../../errors.js";
@@ -17,7 +17,7 @@ import { salvagePack } from "./salvage-pack.js";
 
 const BLOCK_BYTES = 1024 * 1024;
 
-/** A SHA-256 that is taken piece by piece. */
+/** An incremental SHA-256. */
 interface RunningHash {
   update(bytes: Uint8Array): unknown;
   digest(): Uint8Array;
@@ -25,7 +25,7 @@ interface RunningHash {
 
 export class ImageReader extends ManifestGraph {
   readonly base: ImageManifest["base"];
-  /** Why its index could not be used, if it was salvaged. */
+  /** If the image was salvaged, the reason why its index could not be used. */
   readonly damage: string | undefined;
   readonly objects: ObjectSource = { get: (hash) => this.#get(hash) };
   readonly #source: RangeSource;
@@ -47,7 +47,9 @@ export class ImageReader extends ManifestGraph {
     this.#pack = new FramedSource(frames, codec);
   }
 
-  /** With `salvage`, a file whose index is lost is not refused, but read through to find what is left in it. */
+  /**
+   * With `salvage`, an image whose index is lost is scanned for the objects that remain, instead of being refused.
+   */
   static async open(source: RangeSource, codec: Codec, { salvage = false } = {}): Promise<ImageReader> {
     if (!isImage(await source.read(0, IMAGE_MAGIC.length))) {
       throw notAnImage("it does not start as a varve image does. A tar or an OCI layout has to be imported");
@@ -80,12 +82,12 @@ export class ImageReader extends ManifestGraph {
     throw new VarveError("UNSUPPORTED", message, { reason: "thin-image", base: this.base });
   }
 
-  /** Whether the index lists an object. That of a thin image lists only what its base lacks. */
+  /** Whether the index lists an object. A thin image's index lists only the objects that its base lacks. */
   async holds(hash: Hash): Promise<boolean> {
     return (await this.#frames.locate(hash)) !== undefined;
   }
 
-  /** Reads all that the snapshots need, and names what cannot be had. */
+  /** Reads every object that the snapshots need, and reports what is missing or damaged. */
   async audit(onRead: (bytes: number) => void, signal?: AbortSignal): Promise<Problem[]> {
     const objects = cancellable(this.objects, signal);
     const isElsewhere = (error: unknown): boolean =>
@@ -97,7 +99,9 @@ export class ImageReader extends ManifestGraph {
     return problems;
   }
 
-  /** The audit, and then the file's checksum. Only a new reader takes nothing from its caches. */
+  /**
+   * Runs the audit, then checks the file's checksum. Call it on a new reader, since cached data is not read again.
+   */
   async verify(hash: RunningHash, onRead: (bytes: number) => void, signal?: AbortSignal): Promise<VerifyResult> {
     const problems = await this.audit(onRead, signal);
     const end = this.#source.size - CHECKSUM_BYTES;

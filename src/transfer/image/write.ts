@@ -20,11 +20,14 @@ import { MAX_ANCESTORS, type SnapshotManifest, toManifest } from "../manifest.js
 import { encodeHead } from "./container.js";
 import type { ImageManifest } from "./manifest.js";
 
-/** A larger difference from the base may hold copies of its files, and is worth a walk of all of it. */
+/** A larger difference may contain copies of the base's files, so the whole base is walked to leave those out. */
 const SMALL_DIFFERENCE_BYTES = 128 * 1024;
-const WORTH_WORKERS_BYTES = 32 * 1024 * 1024;
+const WARM_POOL_BYTES = 32 * 1024 * 1024;
 
-/** The nearest ancestors, and beyond those the first that the receiver is sure to have, if it is worth looking for. */
+/**
+ * Returns up to MAX_ANCESTORS nearest ancestors, and ends with the first ancestor that is `known` to the receiver.
+ * The search goes past that limit only if `known` has another snapshot than this one.
+ */
 async function ancestorsOf(
   { catalog, context }: Storage,
   id: string,
@@ -33,7 +36,8 @@ async function ancestorsOf(
 ): Promise<string[]> {
   const ancestors: string[] = [];
   for (const at of catalog.snapshots.lineageOf(id)) {
-    // One that reached this store after its descendant comes later in the image too, where none may be named.
+    // An ancestor that was added to the store after its descendant also comes later in the image, and a manifest
+    // must not name a later snapshot as an ancestor.
     if (unwritten.has(at)) continue;
     if (known.has(at)) return [...ancestors, at];
     if (ancestors.length < MAX_ANCESTORS) ancestors.push(at);
@@ -63,8 +67,8 @@ async function manifestOf(
 }
 
 /**
- * The objects that the snapshots need and the base lacks. Their records travel in the manifest instead. Pages come
- * first, so that an image which was cut short can still be listed.
+ * The objects that the snapshots need and the base lacks, except snapshot records, which are in the manifest. Pages
+ * come first, so that a truncated image can still be listed.
  */
 async function objectsOf(
   storage: Storage,
@@ -76,7 +80,7 @@ async function objectsOf(
   const add = (hash: Hash, isPage: boolean): number => (isPage ? pages : chunks).push(hash);
   const read = oneByOne(cancellable(storage.objects, options.signal));
   const tops = rows.flatMap((row) => topsOf(rootsOf(row)));
-  // The full walk below meets any damage again, and names its snapshot.
+  // Damage is ignored here, because the full walk below finds it again and names the snapshot.
   const difference = base && (await objectsBeyond(read, topsOf(rootsOf(base)), tops).catch(unlessDamage));
   if (difference && totalLength(difference) <= SMALL_DIFFERENCE_BYTES) {
     for (const { hash, isPage } of difference) add(hash, isPage);
@@ -88,7 +92,7 @@ async function objectsOf(
   return [pages, chunks];
 }
 
-/** The caller holds the snapshots, and gives them in order of arrival. */
+/** The caller holds the snapshots, and passes them in the order in which they were added to the store. */
 export async function* writeImage(
   storage: Storage,
   rows: readonly SnapshotRow[],
@@ -97,25 +101,25 @@ export async function* writeImage(
 ): AsyncGenerator<Uint8Array> {
   const { codec } = storage.context;
   const checksum = createHash("sha256");
-  const summed = (bytes: Uint8Array): Uint8Array => {
+  const checksummed = (bytes: Uint8Array): Uint8Array => {
     checksum.update(bytes);
     return bytes;
   };
-  // They start while this thread walks the trees.
-  if (!base && rows.some(({ stats }) => stats.bytes + stats.stateBytes > WORTH_WORKERS_BYTES)) storage.pool.warm();
+  // The worker threads start while this thread walks the trees.
+  if (!base && rows.some(({ stats }) => stats.bytes + stats.stateBytes > WARM_POOL_BYTES)) storage.pool.warm();
   const head = encodeHead(await manifestOf(storage, rows, base, options), codec);
   const groups = await objectsOf(storage, rows, base, options);
-  yield summed(head);
-  yield summed(packHeader());
+  yield checksummed(head);
+  yield checksummed(packHeader());
   const layout = new PackLayout();
   try {
     for await (const frame of extractFrames(storage, groups, options)) {
       layout.add(frame);
-      yield summed(frame.bytes);
+      yield checksummed(frame.bytes);
     }
   } catch (error) {
     throw await withAffectedPath(storage, rows, error, "export", options);
   }
-  yield summed(await footerOf(storage, layout));
+  yield checksummed(await footerOf(storage, layout));
   yield checksum.digest();
 }

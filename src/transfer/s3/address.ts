@@ -17,8 +17,8 @@ export function parseRemoteUrl(url: unknown): RemoteUrl {
     /^s3:\/\/(\w[\w.-]{0,254})(?:\/(.*))?$/u.exec(typeof url === "string" ? url : "") ?? [];
   const names = path.split("/").filter((name) => name !== "");
   const prefix = names.map((name) => `${name}/`).join("");
-  const isOdd = names.some((name) => /^\.\.?$|[?#\\\p{Cc}\p{Surrogate}]/u.test(name));
-  if (bucket === undefined || isOdd || Buffer.byteLength(prefix) > MAX_PREFIX_BYTES) {
+  const hasBadName = names.some((name) => /^\.\.?$|[?#\\\p{Cc}\p{Surrogate}]/u.test(name));
+  if (bucket === undefined || hasBadName || Buffer.byteLength(prefix) > MAX_PREFIX_BYTES) {
     throw invalid(
       `A remote's URL is s3://BUCKET/PREFIX, with no credentials, port, query or "..", and a prefix of at most ${MAX_PREFIX_BYTES} bytes. Name a server with AWS_ENDPOINT_URL or the endpoint option.`,
       { reason: "bad-url" },

@@ -1,4 +1,4 @@
-/** The little that a remote needs of an object store. Each method makes one request, once; `Link` adds patience. */
+/** The operations that a remote needs from an object store. Each method makes one request; `Client` retries. */
 import { VarveError } from "../../errors.js";
 
 export interface Span {
@@ -13,7 +13,7 @@ export interface Fetched {
 }
 
 export interface ListedObject {
-  /** What follows the prefix that was asked for. */
+  /** The key without the prefix that was listed. */
   name: string;
   size: number;
   etag: string;
@@ -23,34 +23,36 @@ export interface ListedObject {
 /** The ETag that a key must have, null if it must not exist, or undefined for any. */
 export type Condition = string | null | undefined;
 
-/** One try at a request. */
+/** One attempt at a request: its abort signal, and callbacks that count the bytes transferred. */
 export interface Attempt {
   signal: AbortSignal;
   sent(bytes: number): void;
   received(bytes: number): void;
 }
 
-/** Keys are relative to the remote's prefix. A failure is a VarveError, and `retryable` if another try may work. */
+/**
+ * Keys are relative to the remote's prefix. A failure is a VarveError, which is `retryable` if a retry may work.
+ */
 export interface Bucket {
-  /** A span, or a whole object, which is cut off after so many bytes. Undefined if there is no such key. */
+  /** Reads a span, or a whole object truncated to `want` bytes. Returns undefined if the key does not exist. */
   get(key: string, want: Span | number, attempt: Attempt): Promise<Fetched | undefined>;
-  /** The new ETag. Undefined if the condition failed. */
+  /** Returns the new ETag, or undefined if the condition failed. */
   put(key: string, bytes: Uint8Array, condition: Condition, attempt: Attempt): Promise<string | undefined>;
-  /** One page, and the token of the next if there is one. */
+  /** Returns one page of keys, and the continuation token if there are more. */
   list(
     prefix: string,
     token: string | undefined,
     attempt: Attempt,
   ): Promise<{ keys: ListedObject[]; next?: string }>;
-  /** A key that has another ETag than the one given stays, on a server that honours that. */
+  /** With `etag`, deletes the key only if its ETag matches, on servers that support conditional deletes. */
   remove(key: string, etag: string | undefined, attempt: Attempt): Promise<void>;
-  /** Up to 1,000 keys. Returns those that it did not remove. */
+  /** Deletes up to 1,000 keys, and returns the keys that were not deleted. */
   removeMany(keys: readonly string[], attempt: Attempt): Promise<readonly string[]>;
   close(): void;
 }
 
 export function noConditionalWrites(url: string): VarveError {
-  const message = `The server of ${url} does not honour conditional writes, which keep hosts from overwriting each other. If only one call at a time will change it, say so with singleWriter.`;
+  const message = `The server of ${url} does not honour conditional writes, which keep hosts from overwriting each other. If only one call at a time will change it, pass singleWriter: true.`;
   return new VarveError("UNSUPPORTED", message, { reason: "no-conditional-writes", remote: url });
 }
 

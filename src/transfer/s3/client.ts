@@ -16,12 +16,12 @@ import {
   type Span,
 } from "./bucket.js";
 
-/** How many requests for small things run at once. */
+/** How many small requests run at once. */
 const SMALL_REQUESTS = 16;
-const FIRST_PAUSE_MS = 100;
-const MAX_PAUSE_MS = 5000;
-/** Each costs a whole idle timeout, so fewer are borne than other failures. */
-const MAX_STALLS = 3;
+const FIRST_BACKOFF_MS = 100;
+const MAX_BACKOFF_MS = 5000;
+/** Each timeout takes the whole idle timeout, so timeouts are retried less often than other failures. */
+const MAX_TIMEOUTS = 3;
 const KEYS_PER_DELETE = 1000;
 
 /** What all calls on one remote share. */
@@ -30,7 +30,7 @@ export interface RemoteContext {
   bucket: Bucket;
   codec: NodeCodec;
   timeSlice: TimeSlice;
-  /** For the requests in flight. */
+  /** Limits the number of requests in flight. */
   requests: Semaphore;
   singleWriter: boolean;
   idleTimeoutMs: number;
@@ -40,7 +40,7 @@ export interface RemoteContext {
   isProbed: boolean;
 }
 
-/** One call's way to the bucket. It retries, times out, cancels, and counts what it moves. */
+/** One call's access to the bucket. It adds retries, timeouts and cancellation, and counts the traffic. */
 export class Client {
   readonly remote: RemoteContext;
   readonly signal: AbortSignal;
@@ -52,14 +52,14 @@ export class Client {
     setMaxListeners(0, this.signal);
   }
 
-  /** For putting things back after a failure: it cannot be cancelled, and so does not try for long. */
+  /** A client for rolling back after a failure. It cannot be cancelled, so it makes at most two attempts. */
   forCleanup(): Client {
     return new Client({ ...this.remote, attempts: Math.min(2, this.remote.attempts) });
   }
 
   /** Waits for a random time, whose bound doubles with each round. */
-  async pause(round: number): Promise<void> {
-    const bound = Math.min(MAX_PAUSE_MS, FIRST_PAUSE_MS * 2 ** round);
+  async backOff(round: number): Promise<void> {
+    const bound = Math.min(MAX_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** round);
     await sleep(Math.random() * bound, undefined, { signal: this.signal }).catch(() => throwIfAborted(this.signal));
   }
 
@@ -77,7 +77,7 @@ export class Client {
     this.signal.addEventListener("abort", stop);
     this.traffic.requests++;
     try {
-      // A race, because the SDK heeds no signal while it looks for credentials.
+      // The request is raced against the signal, because the SDK ignores signals while it looks for credentials.
       return await new Promise<Result>((resolve, reject) => {
         signal.addEventListener("abort", reject);
         request({ signal, sent: counter("sentBytes"), received: counter("receivedBytes") }).then(resolve, reject);
@@ -94,17 +94,17 @@ export class Client {
   }
 
   async #request<Result>(request: (attempt: Attempt) => Promise<Result>): Promise<Result> {
-    for (let tries = 1, stalls = 0; ; tries++) {
-      const leave = await this.remote.requests.acquire({ signal: this.signal });
+    for (let tries = 1, timeouts = 0; ; tries++) {
+      const release = await this.remote.requests.acquire({ signal: this.signal });
       try {
         return await this.#once(request);
       } catch (error) {
         if (!(error instanceof VarveError && error.retryable) || tries >= this.remote.attempts) throw error;
-        if (error.details.reason === "timeout" && ++stalls === MAX_STALLS) throw error;
+        if (error.details.reason === "timeout" && ++timeouts === MAX_TIMEOUTS) throw error;
       } finally {
-        leave();
+        release();
       }
-      await this.pause(tries - 1);
+      await this.backOff(tries - 1);
     }
   }
 
@@ -112,7 +112,7 @@ export class Client {
     return this.#request((attempt) => this.remote.bucket.get(key, maxBytes, attempt));
   }
 
-  /** Part of an object that must be there. */
+  /** Reads part of an object. A missing or short object is reported as damage. */
   async read(key: string, span: Span): Promise<Uint8Array> {
     const found = await this.#request((attempt) => this.remote.bucket.get(key, span, attempt));
     if (found?.bytes.length === span.length) return found.bytes;
@@ -124,21 +124,21 @@ export class Client {
   }
 
   /**
-   * Compare-and-swap. A refusal may be of the retry of a write whose answer was lost, so the caller must read the key
-   * before it concludes that another host won.
+   * Compare-and-swap. If a write succeeds but its response is lost, the retry is refused, so the caller must read
+   * the key before it concludes that another host won.
    */
   swap(key: string, bytes: Uint8Array, etag: string | null): Promise<string | undefined> {
     return this.put(key, bytes, this.remote.singleWriter ? undefined : etag);
   }
 
-  /** The keys below a prefix: all, or the pages that hold the first so many. */
-  async list(prefix: string, enough = Number.POSITIVE_INFINITY): Promise<ListedObject[]> {
+  /** Lists the keys below a prefix. With `minKeys`, it stops after the page that reaches that number. */
+  async list(prefix: string, minKeys = Number.POSITIVE_INFINITY): Promise<ListedObject[]> {
     const all: ListedObject[] = [];
     const tokens = new Set<string | undefined>();
     for (let token: string | undefined; ; ) {
       const { keys, next } = await this.#request((attempt) => this.remote.bucket.list(prefix, token, attempt));
-      if (all.push(...keys) >= enough || next === undefined) return all;
-      if (tokens.has(next)) throw badAnswer(this.remote.url, "a listing goes round in a circle");
+      if (all.push(...keys) >= minKeys || next === undefined) return all;
+      if (tokens.has(next)) throw badAnswer(this.remote.url, "a listing repeats a continuation token");
       tokens.add(next);
       token = next;
     }
@@ -156,7 +156,7 @@ export class Client {
     }
   }
 
-  /** Does small work for each item, several at once. The results are in the items' order. */
+  /** Runs `work`, which should make only small requests, for several items at once. Results are in item order. */
   async map<Item, Result>(items: readonly Item[], work: (item: Item) => Promise<Result>): Promise<Result[]> {
     const results: Result[] = [];
     await TaskGroup.each(SMALL_REQUESTS, this.signal, items.entries(), async ([at, item]) => {

@@ -1,10 +1,10 @@
 /**
- * The three things on a remote that are not packs or runs: its state, records and tags. All come from an untrusted
+ * The documents on a remote: its state, a record for each snapshot, and the tags. All come from an untrusted
  * source, so every field is checked. Integers are little-endian.
  *
  *   header     8 bytes of magic, u16 version, u16 zero, u32 length of the JSON
  *   JSON
- *   entries    in a record: index entries, as in a run
+ *   entries    in a record: index entries, as in a table
  *   checksum   SHA-256 of all before it
  */
 
@@ -21,37 +21,37 @@ import { INDEX_WIDTH, MAX_TABLE_ENTRIES, type TableRef } from "./table-format.js
 const VERSION = 2;
 const HEADER_BYTES = 16;
 export const MAX_DOCUMENT_BYTES = 16 * 1024 * 1024;
-/** Each run of a record is at least twice as long as the one before it. */
+/** Each table of a record is at least twice as long as the one before it. */
 const MAX_TABLES = 32;
 
 export interface State {
   /** How many gcs have finished. */
   epoch: number;
-  /** Where all objects are that the last gc kept. */
+  /** The locations of all objects that the last gc kept. */
   index: TableRef[];
-  /** The snapshots and packs that it kept. */
+  /** The snapshots and packs that the last gc kept. */
   liveSet: TableRef | null;
   /** Whether a gc is about to begin the next epoch. */
   gcLocked: boolean;
-  /** New at every write, so that no ETag comes twice. */
+  /** Random at every write, so that an ETag is never repeated. */
   token: string;
 }
 
 export interface RemoteRecord {
   snapshot: SnapshotManifest;
-  /** The epoch that it was written in. After that, `inline` and `runs` no longer count. */
+  /** The epoch in which the record was written. In later epochs, `inline` and `tables` are ignored. */
   epoch: number;
-  /** With the state's index, these place all its objects. Newest first. */
+  /** Index entries. `inline`, `tables` (newest first) and the state's index together locate all the objects. */
   inline: Uint8Array;
   tables: TableRef[];
-  /** New at every write, so that no ETag comes twice. */
+  /** Random at every write, so that an ETag is never repeated. */
   token: string;
 }
 
 export interface TagRecord {
-  /** Null once it has been removed. */
+  /** Null if the tag has been removed. */
   snapshot: string | null;
-  /** Those of its last writes, newest first. A writer whose answer was lost looks for its own. */
+  /** The tokens of the latest writes, newest first. A writer whose response was lost looks for its own token. */
   tokens: string[];
 }
 
@@ -117,7 +117,7 @@ const table = shape({ name: id, entries: upTo(MAX_TABLE_ENTRIES) });
 const tables = listOf(table, MAX_TABLES);
 const recordShape = shape({ snapshot: manifestShape, epoch, runs: tables, token: id });
 
-// The stored keys are part of the format, and differ from the names that the code uses.
+// These stored keys are part of the format: `roster` is the live set, `sealed` the gc lock, and `runs` the tables.
 type StoredState = Pick<State, "epoch" | "index" | "token"> & { roster: TableRef | null; sealed: boolean };
 type StoredRecord = Pick<RemoteRecord, "snapshot" | "epoch" | "token"> & { runs: TableRef[] };
 

@@ -1,7 +1,7 @@
 /**
- * What counts on a remote between two gcs: all that was written in this epoch, and of older things those in the
- * roster. Anything else is void for good, whether or not it has been deleted yet. So no step depends on a clock: a
- * push or a gc may stall for any time, and what it then writes or deletes is harmless.
+ * An epoch is the period between two gcs on a remote. A record or pack is valid if it was written in the current
+ * epoch or is in the live set. Anything else is permanently dead, even if it has not been deleted yet. So no step
+ * depends on a clock: a push or a gc may stall for any time, and what it then writes or deletes is harmless.
  */
 
 import type { Codec, Hash } from "../../layers/packs/object.js";
@@ -12,15 +12,17 @@ import { epochOf, PACKS, RECORDS } from "./keys.js";
 import { LIVE_SET_WIDTH } from "./table-format.js";
 import { Index, TableReader } from "./tables.js";
 
+/** A snapshot's entry in the live set. */
 export function snapshotKey({ id, digest }: SnapshotManifest, codec: Codec): Hash {
   return codec.hash(Buffer.from(`${RECORDS}${id} ${digest}`));
 }
 
+/** A pack's entry in the live set. */
 export function packKey(name: string, codec: Codec): Hash {
   return codec.hash(Buffer.from(PACKS + name));
 }
 
-/** The state as one read found it. */
+/** The remote's state at the time of one read. */
 export class Epoch {
   readonly client: Client;
   readonly state: State;
@@ -65,7 +67,7 @@ export class Epoch {
     );
   }
 
-  /** Where the objects of these valid records are. */
+  /** The index that locates the objects of these records, which must be valid. */
   indexOf(records: readonly RemoteRecord[]): Index {
     const current = records.filter(({ epoch }) => epoch >= this.number);
     return new Index(

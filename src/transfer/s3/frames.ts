@@ -11,11 +11,11 @@ const BATCH_BYTES = 1024 * 1024;
 
 export const frameKey = ({ pack, offset, length }: ObjectLocation): string => `${pack} ${offset} ${length}`;
 
-interface Wanted extends KeyedSpan, Omit<Picked, "bytes"> {
+interface WantedFrame extends KeyedSpan, Omit<Picked, "bytes"> {
   id: string;
 }
 
-export type FrameHandler = (frames: (Wanted & Picked)[]) => Promise<void>;
+export type FrameHandler = (frames: (WantedFrame & Picked)[]) => Promise<void>;
 
 /** Fetches frames from a remote's packs. */
 export class Frames {
@@ -27,35 +27,35 @@ export class Frames {
     this.#reader = new FrameReader(client.remote.codec);
   }
 
-  /** Hands over the frames of these places, some at a time and not checked yet. They are the taker's to keep. */
-  async fetch(places: Locations, take: FrameHandler): Promise<void> {
-    const wanted = new Map<string, Wanted>();
-    await this.#client.remote.timeSlice.each(places, ([hash, place]) => {
-      const [id, { pack, offset, length, slot }] = [frameKey(place), place];
+  /** Passes the frames at these locations to `handle` in batches, unverified. The handler owns the buffers. */
+  async fetch(locations: Locations, handle: FrameHandler): Promise<void> {
+    const wanted = new Map<string, WantedFrame>();
+    await this.#client.remote.timeSlice.each(locations, ([hash, location]) => {
+      const [id, { pack, offset, length, slot }] = [frameKey(location), location];
       if (!wanted.has(id)) wanted.set(id, { id, key: PACKS + pack, offset, length, objects: [] });
       wanted.get(id)?.objects.push([slot, hash]);
     });
-    const cached: (Wanted & Picked)[] = [];
-    const lacking: Wanted[] = [];
+    const cached: (WantedFrame & Picked)[] = [];
+    const uncached: WantedFrame[] = [];
     for (const part of wanted.values()) {
       const bytes = this.#reader.cached(part.id)?.stored;
       if (bytes) cached.push({ ...part, bytes });
-      else lacking.push(part);
+      else uncached.push(part);
     }
     await TaskGroup.each(
       2,
       this.#client.signal,
       batches(cached, BATCH_BYTES, ({ bytes }) => bytes.length),
-      (batch) => take(batch.map((part) => ({ ...part, bytes: part.bytes.slice() }))),
+      (batch) => handle(batch.map((part) => ({ ...part, bytes: part.bytes.slice() }))),
     );
-    await readSpans(this.#client, lacking, take);
+    await readSpans(this.#client, uncached, handle);
   }
 
-  /** Visits the objects at these places, each checked against its hash. */
-  each(places: Locations, visit: (hash: Hash, bytes: Uint8Array) => Promise<void>): Promise<void> {
-    return this.fetch(places, async (frames) => {
+  /** Visits the objects at these locations, each checked against its hash. */
+  each(locations: Locations, visit: (hash: Hash, bytes: Uint8Array) => Promise<void>): Promise<void> {
+    return this.fetch(locations, async (frames) => {
       for (const { id, bytes, objects } of frames) {
-        // A copy, so that the cache does not keep all that was fetched with it.
+        // The frame is copied, so that the cache does not retain the whole response buffer.
         for (const [slot, hash] of objects)
           await visit(
             hash,
@@ -66,8 +66,10 @@ export class Frames {
     });
   }
 
-  async object(hash: Hash, place: ObjectLocation): Promise<Uint8Array> {
+  async object(hash: Hash, location: ObjectLocation): Promise<Uint8Array> {
     await this.#client.remote.timeSlice.yieldIfOver();
-    return this.#reader.read(frameKey(place), place.slot, hash, () => this.#client.read(PACKS + place.pack, place));
+    return this.#reader.read(frameKey(location), location.slot, hash, () =>
+      this.#client.read(PACKS + location.pack, location),
+    );
   }
 }

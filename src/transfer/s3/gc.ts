@@ -1,11 +1,11 @@
 /**
- * A gc builds the next epoch beside the present one, which it leaves whole:
+ * A gc builds the next epoch beside the current one, which it leaves intact:
  *
- *   1. It marks what the snapshots need, copies that out of the packs that it lets go, and writes an index of it.
- *   2. It seals the state. A push that has not looked at the state by now waits, and does not resolve.
- *   3. It does the same for the snapshots that have come since, and writes the roster.
- *   4. It swaps the sealed state for the next epoch's. That fails if a push has lifted the seal.
- *   5. It deletes what is void.
+ *   1. It marks what the snapshots need, copies those objects out of obsolete packs, and writes their index.
+ *   2. It sets the gc lock in the state. A push that has not yet made its final read of the state now waits.
+ *   3. It repeats step 1 for the snapshots that were pushed in the meantime, and writes the live set.
+ *   4. It swaps the locked state for the next epoch's. That fails if a push has broken the lock.
+ *   5. It deletes the dead packs and tables.
  */
 
 import * as check from "../../api/check.js";
@@ -40,21 +40,21 @@ export const GC_OPTIONS = { ...check.LONG_CALL, dryRun: check.flag, thorough: ch
 
 const sizeOf = (objects: readonly { size: number }[]): number => objects.reduce((sum, { size }) => sum + size, 0);
 
-/** With a roster that cannot be read, everything is taken to count. That keeps too much, and never too little. */
-async function orAll<Item>(items: Item[], valid: Promise<Item[]>): Promise<Item[]> {
+/** If the live set cannot be read, every item is treated as valid. That may keep too much, but never too little. */
+async function validOrAll<Item>(items: Item[], valid: Promise<Item[]>): Promise<Item[]> {
   return (await valid.catch(unlessDamage)) ?? items;
 }
 
-class Collection {
+class GarbageCollection {
   readonly #epoch: Epoch;
   readonly #client: Client;
   readonly #options: RemoteGcOptions;
   readonly #indexes: PackIndexes;
   readonly #marked = new ObjectSet();
-  /** The valid records that it has read, by id. One that was void or gone is read again, since it may be back. */
+  /** The valid records read so far, by id. A dead or missing record is read again, since it may be pushed again. */
   readonly #records = new Map<string, { etag: string; snapshot: SnapshotManifest }>();
   readonly #written: Uploaded["packs"] = [];
-  /** By the last listings. */
+  /** The snapshots and packs of the latest listing. */
   #snapshots: SnapshotManifest[] = [];
   #packs: ListedObject[] = [];
 
@@ -65,50 +65,50 @@ class Collection {
     this.#indexes = new PackIndexes(epoch.client);
   }
 
-  /** Records before packs, so that it sees every pack that one of them names. */
-  async #survey(): Promise<void> {
+  /** Records are listed first, so that the listing of packs includes every pack that a record refers to. */
+  async #listRecordsAndPacks(): Promise<void> {
     const client = this.#client;
     const listed = (await client.list(RECORDS)).filter(({ name }) => isId(name));
     const fresh = listed.filter(({ name, etag }) => this.#records.get(name)?.etag !== etag);
     await client.map(fresh, async ({ name, etag }) => {
       const found = await fetchRecord(client, name);
-      const [record] = found ? await orAll([found], this.#epoch.validRecords([found])) : [];
+      const [record] = found ? await validOrAll([found], this.#epoch.validRecords([found])) : [];
       if (record) this.#records.set(name, { etag, snapshot: { ...record.snapshot, ancestors: [] } });
     });
     this.#snapshots = listed.flatMap(({ name }) => this.#records.get(name)?.snapshot ?? []);
     this.#packs = await listPacks(client);
     const ours = new Set(this.#written.map(({ name }) => name));
     const others = this.#packs.filter(({ name }) => !ours.has(name));
-    await this.#indexes.add(await orAll(others, this.#epoch.validPacks(others)));
+    await this.#indexes.add(await validOrAll(others, this.#epoch.validPacks(others)));
   }
 
-  /** The places of what the snapshots need, beyond what it has marked before. */
+  /** Returns the locations of the objects that the snapshots need, except those that an earlier call marked. */
   async #mark(): Promise<Locations> {
-    await this.#survey();
+    await this.#listRecordsAndPacks();
     const advance = meter(this.#options, "mark", "snapshots", this.#snapshots.length);
-    const places: Locations = new Map();
+    const locations: Locations = new Map();
     for (const snapshot of this.#snapshots) {
       try {
         const found = await this.#marked.addTrees(this.#indexes.each, topsOf(rootsOf(snapshot)));
         const hashes = found.map(({ hash }) => hash);
         await this.#indexes.chooseCopies(hashes);
         await this.#client.remote.timeSlice.each(hashes, (hash) =>
-          places.set(hash, this.#indexes.locationOf(hash)),
+          locations.set(hash, this.#indexes.locationOf(hash)),
         );
       } catch (error) {
         throw withDetails(error, { snapshot: snapshot.id });
       }
       advance(1);
     }
-    return places;
+    return locations;
   }
 
   async #plan(needed: Locations): Promise<PackPlan> {
     const { grace = DEFAULT_GRACE, thorough = false } = this.#options;
     const graceMs = parseAge(grace);
     const liveBytes = new Map<string, number>();
-    await this.#client.remote.timeSlice.each(needed.values(), (place) =>
-      liveBytes.set(place.pack, (liveBytes.get(place.pack) ?? 0) + this.#indexes.shareOf(place)),
+    await this.#client.remote.timeSlice.each(needed.values(), (location) =>
+      liveBytes.set(location.pack, (liveBytes.get(location.pack) ?? 0) + this.#indexes.shareOf(location)),
     );
     const packs = [...this.#indexes.packs.values()].map(({ name, size, modifiedAt }) => ({
       name,
@@ -119,13 +119,13 @@ class Collection {
     return planPacks(packs, thorough);
   }
 
-  /** Copies objects out of the packs that are to go, and writes an index of them all. */
-  async #keep(needed: Locations, going: ReadonlySet<string>): Promise<TableRef[]> {
+  /** Copies the needed objects out of the obsolete packs, and writes an index of all needed objects. */
+  async #repackAndIndex(needed: Locations, obsolete: ReadonlySet<string>): Promise<TableRef[]> {
     if (needed.size === 0) return [];
     const { codec, timeSlice } = this.#client.remote;
     const moving: Locations = new Map();
-    await timeSlice.each(needed, ([hash, place]) => going.has(place.pack) && moving.set(hash, place));
-    const { places, packs } = await uploadPacks(
+    await timeSlice.each(needed, ([hash, location]) => obsolete.has(location.pack) && moving.set(hash, location));
+    const { locations, packs } = await uploadPacks(
       this.#epoch,
       "bulk",
       meter(this.#options, "repack", "bytes"),
@@ -143,39 +143,40 @@ class Collection {
       },
     );
     this.#written.push(...packs);
-    await timeSlice.each(places, ([hash, place]) => needed.set(hash, place));
+    await timeSlice.each(locations, ([hash, location]) => needed.set(hash, location));
     return [await writeTable(this.#client, this.#epoch.number, needed)];
   }
 
-  /** Steps 2 to 4. Undefined if another host has come between. */
-  async #switch(
-    early: TableRef[],
-    going: ReadonlySet<string>,
+  /** Steps 2 to 4. Returns undefined if another host changed the state in the meantime. */
+  async #startNextEpoch(
+    firstTables: TableRef[],
+    obsolete: ReadonlySet<string>,
   ): Promise<{ next: Epoch; kept: Set<string> } | undefined> {
     const client = this.#client;
     const { codec } = client.remote;
     const { number } = this.#epoch;
-    const open = await waitForGc(await rereadState(client));
-    const sealed =
-      open.number === number && (await writeState(client, { ...open.state, gcLocked: true }, open.etag));
-    if (!sealed) return undefined;
+    const unlocked = await waitForGc(await rereadState(client));
+    const locked =
+      unlocked.number === number &&
+      (await writeState(client, { ...unlocked.state, gcLocked: true }, unlocked.etag));
+    if (!locked) return undefined;
     try {
-      const index = [...early, ...(await this.#keep(await this.#mark(), going))];
+      const index = [...firstTables, ...(await this.#repackAndIndex(await this.#mark(), obsolete))];
       const kept = new Set(
         [...this.#indexes.packs.keys(), ...this.#written.map(({ name }) => name)].filter(
-          (name) => !going.has(name),
+          (name) => !obsolete.has(name),
         ),
       );
       const entries = new Set<Hash>();
       await client.remote.timeSlice.each(kept, (name) => entries.add(packKey(name, codec)));
       await client.remote.timeSlice.each(this.#snapshots, (snapshot) => entries.add(snapshotKey(snapshot, codec)));
       const liveSet = await writeTable(client, number, entries);
-      const next = await writeState(client, { epoch: number + 1, index, liveSet, gcLocked: false }, sealed.etag);
+      const next = await writeState(client, { epoch: number + 1, index, liveSet, gcLocked: false }, locked.etag);
       for (const { name } of [...index, liveSet]) kept.add(name);
       return next && { next, kept };
     } catch (error) {
-      // If this fails too, the next push lifts the seal.
-      await writeState(client.forCleanup(), open.state, sealed.etag).catch(() => {});
+      // If this fails too, the next push breaks the lock.
+      await writeState(client.forCleanup(), unlocked.state, locked.etag).catch(() => {});
       throw error;
     }
   }
@@ -187,18 +188,18 @@ class Collection {
     const result = { dryRun, packsRewritten: rewritten.length, deferredBytes: sizeOf(deferred) };
     if (dryRun) {
       const gone = [...deleted, ...this.#packs.filter(({ name }) => !this.#indexes.packs.has(name))];
-      const spared = rewritten.map(({ size, live }) => ({ size: Math.round(size * (1 - live)) }));
-      return { ...result, freedBytes: sizeOf([...gone, ...spared]), packsDeleted: gone.length };
+      const reclaimed = rewritten.map(({ size, live }) => ({ size: Math.round(size * (1 - live)) }));
+      return { ...result, freedBytes: sizeOf([...gone, ...reclaimed]), packsDeleted: gone.length };
     }
-    const going = new Set([...deleted, ...rewritten].map(({ name }) => name));
-    const switched = await this.#switch(await this.#keep(needed, going), going);
+    const obsolete = new Set([...deleted, ...rewritten].map(({ name }) => name));
+    const switched = await this.#startNextEpoch(await this.#repackAndIndex(needed, obsolete), obsolete);
     if (!switched) return AGAIN;
-    const isVoid = ({ name }: ListedObject): boolean =>
+    const isDead = ({ name }: ListedObject): boolean =>
       isId(name) && epochOf(name) < switched.next.number && !switched.kept.has(name);
-    const [packs, runs] = [this.#packs.filter(isVoid), (await this.#client.list(TABLES)).filter(isVoid)];
+    const [packs, tables] = [this.#packs.filter(isDead), (await this.#client.list(TABLES)).filter(isDead)];
     await this.#client.removeMany([
       ...packs.map(({ name }) => PACKS + name),
-      ...runs.map(({ name }) => TABLES + name),
+      ...tables.map(({ name }) => TABLES + name),
     ]);
     const freedBytes = Math.max(0, sizeOf(packs) - sizeOf(this.#written));
     return { ...result, freedBytes, packsDeleted: Math.max(0, packs.length - rewritten.length) };
@@ -210,5 +211,5 @@ export async function collectRemote(client: Client, options: RemoteGcOptions): P
   const first = await readState(client);
   if (!first) return { dryRun, freedBytes: 0, packsDeleted: 0, packsRewritten: 0, deferredBytes: 0 };
   if (!dryRun) await checkConditions(client);
-  return acrossEpochs(first, (epoch) => new Collection(epoch, options).run());
+  return acrossEpochs(first, (epoch) => new GarbageCollection(epoch, options).run());
 }

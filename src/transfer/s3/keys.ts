@@ -1,5 +1,5 @@
 /**
- * Where things lie below a remote's prefix. Packs and runs never change, and their names are never used again:
+ * The keys below a remote's prefix. Packs and tables never change, and their names are never reused:
  *
  *   name   1 hex digit of kind, 8 that count the seconds down, 7 of the epoch, 16 at random
  *
@@ -12,9 +12,10 @@ export const PROBE_KEY = "varve-probe";
 export const RECORDS = "snapshots/";
 export const TAGS = "tags/";
 export const PACKS = "packs/";
+/** The stored prefix calls a sorted table a "run". */
 export const TABLES = "runs/";
 
-export const KINDS = { small: "a", bulk: "b", run: "c" };
+export const KINDS = { small: "a", bulk: "b", table: "c" };
 export type Kind = keyof typeof KINDS;
 
 export const MAX_EPOCH = 16 ** 7 - 1;

@@ -10,7 +10,10 @@ import { acrossEpochs } from "./state.js";
 import type { Locations, ObjectLocation } from "./table-format.js";
 import type { Index } from "./tables.js";
 
-/** The objects of some snapshots. It holds nothing on the remote: when a gc has moved them, it follows. */
+/**
+ * Reads the objects of some snapshots. It takes no lock on the remote, and looks objects up again if a gc moves
+ * them.
+ */
 export class RemoteObjects implements ObjectSource {
   readonly #records: readonly RemoteRecord[];
   readonly #frames: Frames;
@@ -24,45 +27,45 @@ export class RemoteObjects implements ObjectSource {
     this.#index = epoch.indexOf(records);
   }
 
-  async #follow(epoch: Epoch): Promise<void> {
+  async #switchTo(epoch: Epoch): Promise<void> {
     const valid = new Set(await epoch.validRecords(this.#records));
     const gone = this.#records.find((record) => !valid.has(record));
     if (gone) throw notOnRemote(epoch.client, gone.snapshot.id, "It was removed while it was being read.");
     [this.#epoch, this.#index] = [epoch, epoch.indexOf(this.#records)];
   }
 
-  /** Lends the places of the objects that are still `wanted`, as often as a gc makes that necessary. */
-  #withPlaces<Result>(wanted: Set<Hash>, work: (places: Locations) => Promise<Result>): Promise<Result> {
+  /** Calls `work` with the locations of the objects that are still `wanted`, and again if a gc has moved them. */
+  #withLocations<Result>(wanted: Set<Hash>, work: (locations: Locations) => Promise<Result>): Promise<Result> {
     throwIfAborted(this.#epoch.client.signal);
     return acrossEpochs(this.#epoch, async (epoch) => {
-      if (epoch.number > this.#epoch.number) await this.#follow(epoch);
-      const places = await this.#index.locate([...wanted]);
-      for (const hash of wanted) if (!places.has(hash)) throw missingObject(hash);
-      return work(places);
+      if (epoch.number > this.#epoch.number) await this.#switchTo(epoch);
+      const locations = await this.#index.locate([...wanted]);
+      for (const hash of wanted) if (!locations.has(hash)) throw missingObject(hash);
+      return work(locations);
     });
   }
 
   get(hash: Hash): Promise<Uint8Array> {
-    return this.#withPlaces(new Set([hash]), (places) =>
-      this.#frames.object(hash, places.get(hash) as ObjectLocation),
+    return this.#withLocations(new Set([hash]), (locations) =>
+      this.#frames.object(hash, locations.get(hash) as ObjectLocation),
     );
   }
 
   readonly each: ReadMany = (hashes, visit) => {
     const wanted = new Set(hashes);
-    return this.#withPlaces(wanted, (places) =>
-      this.#frames.each(places, async (hash, bytes) => {
+    return this.#withLocations(wanted, (locations) =>
+      this.#frames.each(locations, async (hash, bytes) => {
         await visit(hash, bytes);
         wanted.delete(hash);
       }),
     );
   };
 
-  fetch(hashes: readonly Hash[], take: FrameHandler): Promise<void> {
+  fetch(hashes: readonly Hash[], handle: FrameHandler): Promise<void> {
     const wanted = new Set(hashes);
-    return this.#withPlaces(wanted, (places) =>
-      this.#frames.fetch(places, async (frames) => {
-        await take(frames);
+    return this.#withLocations(wanted, (locations) =>
+      this.#frames.fetch(locations, async (frames) => {
+        await handle(frames);
         for (const { objects } of frames) for (const [, hash] of objects) wanted.delete(hash);
       }),
     );

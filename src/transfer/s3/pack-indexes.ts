@@ -1,4 +1,6 @@
-/** Where objects really are, by the packs' own indexes. So a gc needs no run, and writes anew one that is damaged. */
+/**
+ * Locates objects by the packs' own indexes. A gc therefore needs no index table, and replaces any that is damaged.
+ */
 
 import { unlessDamage, type VarveError } from "../../errors.js";
 import { missingObject } from "../../layers/packs/frame-reader.js";
@@ -17,7 +19,7 @@ export class PackIndexes {
   readonly framedBytes = new Map<string, number>();
   readonly frames: Frames;
   readonly #client: Client;
-  /** Each object's copies, the one to keep first. */
+  /** Each object's copies. The first is the copy to keep. */
   readonly #copies = new HashMap<ObjectLocation[]>();
   readonly #objectsIn = new Map<string, number>();
 
@@ -26,46 +28,46 @@ export class PackIndexes {
     this.frames = new Frames(client);
   }
 
-  /** Takes in the packs that it has not seen. One whose index cannot be read holds nothing. */
+  /** Reads the indexes of the packs that are new. A pack whose index is damaged is treated as empty. */
   async add(listed: readonly ListedObject[]): Promise<void> {
     const fresh = listed.filter(({ name }) => !this.packs.has(name));
     for (const pack of fresh) this.packs.set(pack.name, pack);
     await this.#client.map(fresh, async (pack) => {
-      const places = await readPackIndex(this.#client, pack).catch(unlessDamage);
-      await this.#client.remote.timeSlice.each(places ?? [], ([hash, place]) => {
-        const copies = [...(this.#copies.get(hash) ?? []), place];
-        // In one order for all objects, so that of two like packs one is left with nothing. Large before small.
+      const locations = await readPackIndex(this.#client, pack).catch(unlessDamage);
+      await this.#client.remote.timeSlice.each(locations ?? [], ([hash, location]) => {
+        const copies = [...(this.#copies.get(hash) ?? []), location];
+        // All objects use the same order, so that one of two duplicate packs ends up unused. Bulk packs come first.
         this.#copies.set(
           hash,
           copies.sort((a, b) => (a.pack < b.pack ? 1 : -1)),
         );
-        const frame = frameKey(place);
+        const frame = frameKey(location);
         const known = this.#objectsIn.get(frame) ?? 0;
         this.#objectsIn.set(frame, known + 1);
-        if (known === 0) this.framedBytes.set(pack.name, (this.framedBytes.get(pack.name) ?? 0) + place.length);
+        if (known === 0) this.framedBytes.set(pack.name, (this.framedBytes.get(pack.name) ?? 0) + location.length);
       });
     });
   }
 
   locationOf(hash: Hash): ObjectLocation {
-    const place = this.#copies.get(hash)?.[0];
-    if (!place) throw missingObject(hash);
-    return place;
+    const location = this.#copies.get(hash)?.[0];
+    if (!location) throw missingObject(hash);
+    return location;
   }
 
-  /** An object's share of its frame's bytes, as if all in it were of one size. */
-  shareOf(place: ObjectLocation): number {
-    return place.length / (this.#objectsIn.get(frameKey(place)) as number);
+  /** An object's share of its frame's bytes, assuming that all objects in the frame have the same size. */
+  shareOf(location: ObjectLocation): number {
+    return location.length / (this.#objectsIn.get(frameKey(location)) as number);
   }
 
-  async #placesOf(hashes: Iterable<Hash>): Promise<Locations> {
-    const places: Locations = new Map();
-    await this.#client.remote.timeSlice.each(hashes, (hash) => places.set(hash, this.locationOf(hash)));
-    return places;
+  async #locationsOf(hashes: Iterable<Hash>): Promise<Locations> {
+    const locations: Locations = new Map();
+    await this.#client.remote.timeSlice.each(hashes, (hash) => locations.set(hash, this.locationOf(hash)));
+    return locations;
   }
 
-  /** Forgets the damaged copies of an object, up to the first that is sound. */
-  async #findSound(hash: Hash): Promise<Uint8Array> {
+  /** Returns the first intact copy of an object, and forgets the damaged copies before it. */
+  async #readIntactCopy(hash: Hash): Promise<Uint8Array> {
     for (const copies = this.#copies.get(hash) ?? []; ; copies.shift()) {
       const bytes: Uint8Array | VarveError = await this.frames
         .object(hash, this.locationOf(hash))
@@ -78,15 +80,15 @@ export class PackIndexes {
   readonly each: ReadMany = async (hashes, visit) => {
     const left = new Set(hashes);
     await this.frames
-      .each(await this.#placesOf(hashes), async (hash, bytes) => {
+      .each(await this.#locationsOf(hashes), async (hash, bytes) => {
         await visit(hash, bytes);
         left.delete(hash);
       })
       .catch(unlessDamage);
-    for (const hash of left) await visit(hash, await this.#findSound(hash));
+    for (const hash of left) await visit(hash, await this.#readIntactCopy(hash));
   };
 
-  /** Reads those that have several copies, so that a sound one is never dropped for a damaged one. */
+  /** Verifies the objects that have several copies, so that an intact copy is never dropped for a damaged one. */
   chooseCopies(hashes: readonly Hash[]): Promise<void> {
     return this.each(
       hashes.filter((hash) => (this.#copies.get(hash)?.length ?? 0) > 1),

@@ -1,4 +1,4 @@
-/** Packs on a remote: the store's format, each small enough for one put. */
+/** Packs on a remote: the store's format, each small minKeys for one put. */
 
 import { corrupt } from "../../errors.js";
 import { ByteWriter } from "../../layers/encoding/bytes.js";
@@ -15,33 +15,33 @@ import { type Kind, newName, PACKS } from "./keys.js";
 import type { Locations } from "./table-format.js";
 
 const PACK_BYTES = 8 * 1024 * 1024;
-/** A remote has no workers, and sorting or parsing an index of more would hold up the event loop. */
+/** A remote has no worker threads, and sorting or parsing a larger index would block the event loop. */
 const PACK_OBJECTS = 8 * 1024;
-/** With the frame that fills it, and its index. */
-const ROOMY_BYTES = PACK_BYTES + 1536 * 1024;
+/** Room for a full pack, the frame that takes it past PACK_BYTES, and its index. */
+const PACK_BUFFER_BYTES = PACK_BYTES + 1536 * 1024;
 const PACKS_AT_ONCE = 4;
-/** More than a full pack and one more frame can come to. */
+/** Larger than the index of a full pack with one more frame. */
 const MAX_INDEX_BYTES = 4 * 1024 * 1024;
 
 export interface Uploaded {
-  places: Locations;
+  locations: Locations;
   packs: { name: string; size: number }[];
 }
 
-function addPlaces(places: Locations, pack: string, frame: IndexedFrame): void {
+function addLocations(locations: Locations, pack: string, frame: IndexedFrame): void {
   const { offset, length, hashes } = frame;
   for (let slot = 0; slot < hashes.length / HASH_BYTES; slot++)
-    places.set(hashAt(frame, slot), { pack, offset, length, slot });
+    locations.set(hashAt(frame, slot), { pack, offset, length, slot });
 }
 
-/** A pack that is being filled. It keeps nothing of the frames that it is given. */
+/** A pack that is being filled. It copies the frames, and keeps no reference to their bytes. */
 class OpenPack {
   readonly name: string;
   readonly layout = new PackLayout();
   readonly bytes: ByteWriter;
   rawBytes = 0;
 
-  /** It takes over an earlier pack's memory, since fresh memory is slow, and slow to be given back. */
+  /** Reuses an earlier pack's buffer, since new memory is slow to allocate and slow to be freed. */
   constructor(name: string, spare: ByteWriter) {
     this.name = name;
     spare.length = 0;
@@ -55,14 +55,17 @@ class OpenPack {
   }
 }
 
-/** Lends `produce` a way to add frames, and stores them in packs, several at once. `onStored` gets their raw bytes. */
+/**
+ * Writes the frames that `produce` adds into packs, and uploads several packs at once. `onStored` gets the
+ * uncompressed size of each uploaded pack.
+ */
 export async function uploadPacks(
   { client, number }: Epoch,
   kind: Kind,
   onStored: (bytes: number) => void | Promise<void>,
   produce: (add: (frame: EncodedFrame) => Promise<void>) => Promise<void>,
 ): Promise<Uploaded> {
-  const uploaded: Uploaded = { places: new Map(), packs: [] };
+  const uploaded: Uploaded = { locations: new Map(), packs: [] };
   const spare: ByteWriter[] = [];
   await TaskGroup.run(PACKS_AT_ONCE, client.signal, async (jobs) => {
     let open: OpenPack | undefined;
@@ -80,9 +83,9 @@ export async function uploadPacks(
     await produce(async (frame) => {
       open ??= new OpenPack(
         newName(kind, number),
-        spare.pop() ?? new ByteWriter(kind === "bulk" ? ROOMY_BYTES : undefined),
+        spare.pop() ?? new ByteWriter(kind === "bulk" ? PACK_BUFFER_BYTES : undefined),
       );
-      addPlaces(uploaded.places, open.name, open.add(frame));
+      addLocations(uploaded.locations, open.name, open.add(frame));
       if (open.layout.length >= PACK_BYTES || open.layout.objects >= PACK_OBJECTS) await send();
     });
     await send();
@@ -90,9 +93,9 @@ export async function uploadPacks(
   return uploaded;
 }
 
-/** Those whose names begin with `prefix`. */
-export async function listPacks(client: Client, prefix = "", enough?: number): Promise<ListedObject[]> {
-  const listed = await client.list(PACKS + prefix, enough);
+/** Lists the packs whose names begin with `prefix`. */
+export async function listPacks(client: Client, prefix = "", minKeys?: number): Promise<ListedObject[]> {
+  const listed = await client.list(PACKS + prefix, minKeys);
   return listed.map((pack) => ({ ...pack, name: prefix + pack.name })).filter(({ name }) => isId(name));
 }
 
@@ -110,7 +113,7 @@ export async function readPackIndex(
   if (size - indexAt > MAX_INDEX_BYTES || size >= 2 ** 32) throw corrupt("a pack's index is malformed");
   const ending = indexAt >= tailAt ? tail.subarray(indexAt - tailAt) : await from(indexAt);
   await client.remote.timeSlice.yieldIfOver();
-  const places: Locations = new Map();
-  for (const frame of decodeIndex(ending, indexAt, client.remote.codec)) addPlaces(places, name, frame);
-  return places;
+  const locations: Locations = new Map();
+  for (const frame of decodeIndex(ending, indexAt, client.remote.codec)) addLocations(locations, name, frame);
+  return locations;
 }

@@ -1,5 +1,3 @@
-/** An import whose objects are asked for. Nothing of it counts until all of it has been checked. */
-
 import * as check from "../../api/check.js";
 import type { Ref } from "../../api/common.js";
 import type { PullOptions, PullResult } from "../../api/remote.js";
@@ -35,56 +33,61 @@ export const PULL_OPTIONS = {
   maxBytes: check.size,
 };
 
-/** It walks all of the snapshot, since having a page does not mean having all below it: gc or repair may have been by. */
-async function findMissing(
-  storage: Storage,
-  remote: RemoteObjects,
-  snapshot: SnapshotManifest,
-  signal: AbortSignal,
-): Promise<Extent[]> {
-  const { timeSlice } = storage.context;
-  const isEmpty = storage.catalog.objects.packBytes() === 0;
-  const isHere = isEmpty ? () => false : reuseCheck(storage.context);
-  // The workers start while this thread walks.
-  if (isEmpty && snapshot.stats.bytes + snapshot.stats.stateBytes > INLINE_BYTES) storage.pool.warm();
-  const allowance = new SizeBudget([snapshot]);
-  const fromStore = oneByOne(cancellable(storage.objects, signal));
-  const read: ReadMany = async (hashes, visit) => {
-    const [here, there]: [Hash[], Hash[]] = [[], []];
-    await timeSlice.each(hashes, (hash) => (isHere(hash) ? here : there).push(hash));
-    await fromStore(here, visit);
-    await remote.each(there, (hash, bytes) => {
-      allowance.spend(1, bytes.length);
-      return visit(hash, bytes);
-    });
-  };
-  const missing: Extent[] = [];
-  const needed = await new ObjectSet().addTrees(read, topsOf(rootsOf(snapshot)));
-  await timeSlice.each(needed, (object) => isHere(object.hash) || missing.push(object));
-  new SizeBudget([snapshot]).spend(missing.length, totalLength(missing));
-  return missing;
+/** Copies a snapshot from a remote into a store. Nothing is committed until the whole snapshot has been checked. */
+export async function pull(client: Client, storage: Storage, ref: Ref, options: PullOptions): Promise<PullResult> {
+  const source = await resolveOnRemote(client, ref);
+  const { snapshot } = source.record;
+  checkSizes([snapshot], options);
+  const isNew = !existing(storage.catalog, snapshot);
+
+  return WriteSession.run(storage, { underQuota: isNew, atomic: true }, async (session) => {
+    let staged: StagedObjects;
+    try {
+      staged = await downloadMissingObjects(storage, session, source, options);
+      await staged.audit([snapshot]);
+    } catch (error) {
+      throw withDetails(error, { snapshot: snapshot.id });
+    }
+
+    const call = { ...options, signal: client.signal };
+    const { snapshots, added, storedBytes } = await commitSnapshots(storage, session, staged, [snapshot], call);
+    return { snapshot: snapshots[0] as Snapshot, added: added.length > 0, storedBytes, ...client.traffic };
+  });
 }
 
-/** Writes what the store lacks into packs, not committed yet. Its index and its caches are garbage once it returns. */
-async function download(
+/** A snapshot's record, and the epoch in which it was found. */
+interface PullSource {
+  epoch: Epoch;
+  record: RemoteRecord;
+}
+
+function resolveOnRemote(client: Client, ref: Ref): Promise<PullSource> {
+  return lookingFor(client, ref, async (epoch) => ({ epoch, record: await findRecord(epoch, ref) }));
+}
+
+/**
+ * Writes the objects that the store lacks into uncommitted packs. The remote's index and caches are local to this
+ * function, so that their memory can be freed before the audit.
+ */
+async function downloadMissingObjects(
   storage: Storage,
   session: WriteSession,
-  epoch: Epoch,
-  record: RemoteRecord,
+  { epoch, record }: PullSource,
   options: PullOptions,
 ): Promise<StagedObjects> {
   const { signal } = epoch.client;
   const remote = new RemoteObjects(epoch, [record]);
-  const missing = await findMissing(storage, remote, record.snapshot, signal);
+  const missing = await findMissingObjects(storage, remote, record.snapshot, signal);
   const total = totalLength(missing);
   const advance = meter(options, "pull", "bytes", total);
-  const [staged, allowance] = [new StagedObjects(storage, signal, "store"), new SizeBudget([record.snapshot])];
+  const staged = new StagedObjects(storage, signal, "store");
+  const budget = new SizeBudget([record.snapshot]);
   const hashes = missing.map(({ hash }) => hash);
   await remote.fetch(hashes, async (picked) => {
     const job = { heavy: total > INLINE_BYTES, give: distinctBuffers(picked) };
     const { contents, frames } = await storage.pool.run(receiveFrames, picked, job);
     const bytes = contents.reduce((all, { sizes }) => sizes.reduce((sum, size) => sum + size, all), 0);
-    allowance.spend(0, bytes);
+    budget.spend(0, bytes);
     staged.add(contents, await session.add(frames));
     discard(distinctBuffers(frames));
     advance(bytes);
@@ -92,21 +95,32 @@ async function download(
   return staged;
 }
 
-export async function pull(client: Client, storage: Storage, ref: Ref, options: PullOptions): Promise<PullResult> {
-  const [epoch, record] = await lookingFor(client, ref, async (at) => [at, await findRecord(at, ref)] as const);
-  const { snapshot } = record;
-  checkSizes([snapshot], options);
-  const rules = { underQuota: !existing(storage.catalog, snapshot), atomic: true };
-  return WriteSession.run(storage, rules, async (session) => {
-    let staged: StagedObjects;
-    try {
-      staged = await download(storage, session, epoch, record, options);
-      await staged.audit([snapshot]);
-    } catch (error) {
-      throw withDetails(error, { snapshot: snapshot.id });
-    }
-    const call = { ...options, signal: client.signal };
-    const { snapshots, added, storedBytes } = await commitSnapshots(storage, session, staged, [snapshot], call);
-    return { snapshot: snapshots[0] as Snapshot, added: added.length > 0, storedBytes, ...client.traffic };
-  });
+/** Walks the whole snapshot: the store may have a page but not the objects below it, after a gc or a repair. */
+async function findMissingObjects(
+  storage: Storage,
+  remote: RemoteObjects,
+  snapshot: SnapshotManifest,
+  signal: AbortSignal,
+): Promise<Extent[]> {
+  const { timeSlice } = storage.context;
+  const isEmpty = storage.catalog.objects.packBytes() === 0;
+  const isInStore = isEmpty ? () => false : reuseCheck(storage.context);
+  // The worker threads start while this thread walks the tree.
+  if (isEmpty && snapshot.stats.bytes + snapshot.stats.stateBytes > INLINE_BYTES) storage.pool.warm();
+  const budget = new SizeBudget([snapshot]);
+  const fromStore = oneByOne(cancellable(storage.objects, signal));
+  const read: ReadMany = async (hashes, visit) => {
+    const [local, absent]: [Hash[], Hash[]] = [[], []];
+    await timeSlice.each(hashes, (hash) => (isInStore(hash) ? local : absent).push(hash));
+    await fromStore(local, visit);
+    await remote.each(absent, (hash, bytes) => {
+      budget.spend(1, bytes.length);
+      return visit(hash, bytes);
+    });
+  };
+  const missing: Extent[] = [];
+  const needed = await new ObjectSet().addTrees(read, topsOf(rootsOf(snapshot)));
+  await timeSlice.each(needed, (object) => isInStore(object.hash) || missing.push(object));
+  new SizeBudget([snapshot]).spend(missing.length, totalLength(missing));
+  return missing;
 }

@@ -1,6 +1,7 @@
 /**
- * Data first, then the record, then a look at the state. If that shows the same epoch and no seal, every later gc
- * will see the record. If not, the record may be void, and the push begins again with what is left of its packs.
+ * A push writes the data, then the record, and then rereads the state. If the epoch is the same and there is no gc
+ * lock, every later gc will see the record. Otherwise the record may be dead, and the push starts again, reusing
+ * those of its packs that remain.
  */
 
 import * as check from "../../api/check.js";
@@ -36,8 +37,8 @@ import type { Locations } from "./table-format.js";
 import { moveTag, readTag, TAG_OPTIONS, tagName } from "./tags.js";
 import { newToken } from "./token.js";
 
-/** A long push looks at the state after so many bytes, since what it stores under an old epoch is void. */
-const BYTES_PER_LOOK = 64 * 1024 * 1024;
+/** A long push rereads the state after this many bytes, since packs written under an old epoch are dead. */
+const BYTES_PER_STATE_CHECK = 64 * 1024 * 1024;
 
 export const PUSH_OPTIONS = {
   ...check.LONG_CALL,
@@ -60,7 +61,7 @@ class Push {
   readonly #client: Client;
   readonly #storage: Storage;
   readonly #row: SnapshotRow;
-  /** What the tag names, which is likely what this host pushed last. */
+  /** The snapshot that the tag points to, which is probably the last one that this host pushed. */
   readonly #tagged: string | null;
   readonly #options: PushOptions;
   readonly #ancestors: string[] = [];
@@ -75,13 +76,16 @@ class Push {
       if (this.#ancestors.push(id) === MAX_ANCESTORS) break;
   }
 
-  readonly #blameStore = async (error: unknown): Promise<never> => {
+  readonly #throwAsStoreError = async (error: unknown): Promise<never> => {
     const traced = await withAffectedPath(this.#storage, [this.#row], error, "push", this.#client);
     throw withDetails(traced, { store: this.#storage.layout.root });
   };
 
-  /** The ETag to write over: null for none, or that of a void or damaged record. Undefined if the snapshot is there. */
-  async #vacancy(epoch: Epoch): Promise<string | null | undefined> {
+  /**
+   * Returns the ETag of a dead or damaged record to overwrite, null if there is no record, or undefined if the
+   * snapshot is already on the remote.
+   */
+  async #etagToReplace(epoch: Epoch): Promise<string | null | undefined> {
     const { id, digest } = this.#row;
     const found = await this.#client.get(RECORDS + id, MAX_DOCUMENT_BYTES);
     if (!found) return null;
@@ -125,8 +129,8 @@ class Push {
       objects: await objectsBeyond(oneByOne(objects), topsOf(older), topsOf(roots)),
       stats: await measure(objects, older, roots),
     })).catch((error) => {
-      // A damaged ancestor must not keep a whole snapshot from safety.
-      return damageOrThrow(error) && base ? this.#differenceFrom(undefined) : this.#blameStore(error);
+      // A damaged ancestor must not prevent an intact snapshot from being pushed.
+      return damageOrThrow(error) && base ? this.#differenceFrom(undefined) : this.#throwAsStoreError(error);
     });
   }
 
@@ -134,15 +138,15 @@ class Push {
   async #upload(epoch: Epoch, kind: Kind, objects: readonly Extent[]): Promise<Locations | undefined> {
     const advance = meter(this.#options, "push", "bytes", totalLength(objects));
     const frames = extractFrames(this.#storage, [objects.map(({ hash }) => hash)], { signal: this.#client.signal });
-    let [unlooked, hasEnded] = [0, false];
+    let [bytesSinceCheck, hasEnded] = [0, false];
     const onStored = async (bytes: number): Promise<void> => {
       advance(bytes);
-      unlooked += bytes;
-      if (unlooked < BYTES_PER_LOOK) return;
-      unlooked = 0;
+      bytesSinceCheck += bytes;
+      if (bytesSinceCheck < BYTES_PER_STATE_CHECK) return;
+      bytesSinceCheck = 0;
       if ((await rereadState(this.#client)).number !== epoch.number) hasEnded = true;
     };
-    const { places } = await uploadPacks(epoch, kind, onStored, async (add) => {
+    const { locations } = await uploadPacks(epoch, kind, onStored, async (add) => {
       try {
         for await (const frame of frames) {
           if (hasEnded) return;
@@ -150,38 +154,38 @@ class Push {
           discard([frame.bytes.buffer as ArrayBuffer]);
         }
       } catch (error) {
-        await this.#blameStore(error);
+        await this.#throwAsStoreError(error);
       }
     });
-    return hasEnded ? undefined : places;
+    return hasEnded ? undefined : locations;
   }
 
   /** Stores all that the record will need. Undefined if the epoch has ended. */
   async #prepare(epoch: Epoch): Promise<RemoteRecord | undefined> {
     const { base, objects, stats } = await this.#differenceFrom(await this.#findBase(epoch));
     const kind = isBulk(objects) ? "bulk" : "small";
-    const { lacking, found } =
+    const { missing, found } =
       kind === "bulk" && !this.#options.full
         ? await findCopies(epoch, base, objects)
-        : { lacking: objects, found: [] };
-    const places = await this.#upload(epoch, kind, lacking);
-    if (!places) return undefined;
-    for (const [hash, place] of found) places.set(hash, place);
+        : { missing: objects, found: [] };
+    const locations = await this.#upload(epoch, kind, missing);
+    if (!locations) return undefined;
+    for (const [hash, location] of found) locations.set(hash, location);
     const snapshot = toManifest(this.#row, this.#ancestors, stats, this.#options);
     const token = newToken(this.#storage.catalog.workspaces.get(snapshot.workspace ?? "")?.name);
-    return { snapshot, epoch: epoch.number, ...(await extendIndex(epoch, base, places)), token };
+    return { snapshot, epoch: epoch.number, ...(await extendIndex(epoch, base, locations)), token };
   }
 
   readonly attempt = async (seen: Epoch): Promise<undefined | typeof AGAIN> => {
     const client = this.#client;
     const epoch = await waitForGc(seen);
-    const vacancy = await this.#vacancy(epoch);
-    if (vacancy !== undefined) {
+    const etag = await this.#etagToReplace(epoch);
+    if (etag !== undefined) {
       const record = await this.#prepare(epoch);
       if (!record) return AGAIN;
       this.written = RECORD.encode(record, client.remote.codec);
-      // Refused, it is there already: from another host, or from a try whose answer was lost.
-      if (!(await client.swap(RECORDS + this.#row.id, this.written, vacancy))) return AGAIN;
+      // A refusal means that the record exists, written by another host or by an attempt whose response was lost.
+      if (!(await client.swap(RECORDS + this.#row.id, this.written, etag))) return AGAIN;
     }
     return (await waitForGc(await rereadState(client))).number === epoch.number ? undefined : AGAIN;
   };

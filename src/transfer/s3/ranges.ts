@@ -2,7 +2,7 @@ import { TaskGroup } from "../../platform/task-group.js";
 import type { Span } from "./bucket.js";
 import type { Client } from "./client.js";
 
-/** Bytes between two spans that are cheaper to fetch than another request. */
+/** A gap of up to this size between two spans is cheaper to fetch than another request. */
 const MAX_GAP_BYTES = 64 * 1024;
 const MAX_RANGE_BYTES = 4 * 1024 * 1024;
 const RANGES_AT_ONCE = 6;
@@ -29,16 +29,18 @@ function coalesce<Part extends KeyedSpan>(parts: readonly Part[]): Range<Part>[]
   return ranges;
 }
 
-/** Fetches spans, with neighbours in one request, and hands over each request's share. Those are views of one buffer. */
+/**
+ * Fetches spans, joining neighbours into one request. `handle` gets each request's spans, as views of one buffer.
+ */
 export function readSpans<Part extends KeyedSpan>(
   client: Client,
   parts: readonly Part[],
-  take: (fetched: (Part & { bytes: Uint8Array })[]) => void | Promise<void>,
+  handle: (fetched: (Part & { bytes: Uint8Array })[]) => void | Promise<void>,
 ): Promise<void> {
   return TaskGroup.each(RANGES_AT_ONCE, client.signal, coalesce(parts), async (range) => {
     const bytes = await client.read(range.key, range);
     const cut = ({ offset, length }: Span): Uint8Array =>
       bytes.subarray(offset - range.offset, offset - range.offset + length);
-    await take(range.parts.map((part) => ({ ...part, bytes: cut(part) })));
+    await handle(range.parts.map((part) => ({ ...part, bytes: cut(part) })));
   });
 }

@@ -1,4 +1,4 @@
-/** Reads snapshots where they are. Each call fetches the records that it needs, and then reads them as any forest. */
+/** Reads snapshots directly from a remote. Each call fetches the records that it needs, as a snapshot graph. */
 
 import { Readable } from "node:stream";
 import * as check from "../../api/check.js";
@@ -22,7 +22,7 @@ import { acrossEpochs, readState } from "./state.js";
 import { listTags } from "./tags.js";
 import { isTokenFor } from "./token.js";
 
-/** Some records of a remote. Without an epoch there are none. */
+/** The graph of some of a remote's records. `epoch` is undefined only if there are no records. */
 class RecordGraph extends ManifestGraph {
   readonly objects: ObjectSource;
   readonly #tags: readonly Tag[];
@@ -46,7 +46,7 @@ class RecordGraph extends ManifestGraph {
     return [...new Set(named.flatMap(({ snapshot }) => snapshot.workspace ?? []))];
   }
 
-  /** Tags are shown as templates are. */
+  /** Tags are reported in the `templates` field. */
   override pointers(): Map<string, Pointers> {
     const all = new Map<string, Pointers>();
     for (const { name, snapshot } of this.#tags)
@@ -56,18 +56,18 @@ class RecordGraph extends ManifestGraph {
 }
 
 export class RemoteReader implements SnapshotReader {
-  readonly #newLink: (signal?: AbortSignal) => Client;
+  readonly #newClient: (signal?: AbortSignal) => Client;
   readonly #gate: Gate;
 
-  constructor(newLink: (signal?: AbortSignal) => Client, gate: Gate) {
-    this.#newLink = newLink;
+  constructor(newClient: (signal?: AbortSignal) => Client, gate: Gate) {
+    this.#newClient = newClient;
     this.#gate = gate;
   }
 
-  /** A reader of a snapshot and so many of its ancestors, the snapshot's id, and how many were read. */
+  /** Returns a reader of a snapshot and up to `generations` ancestors, its id, and the number of records read. */
   #chain(ref: Ref, generations: number, signal?: AbortSignal): Promise<[GraphReader, string, number]> {
     return this.#gate.call(() =>
-      lookingFor(this.#newLink(signal), ref, async (epoch): Promise<[GraphReader, string, number]> => {
+      lookingFor(this.#newClient(signal), ref, async (epoch): Promise<[GraphReader, string, number]> => {
         const tip = await findRecord(epoch, ref);
         const chain = new Map([[tip.snapshot.id, tip]]);
         for (let at: RemoteRecord | undefined = tip; at && chain.size <= generations; ) {
@@ -87,12 +87,12 @@ export class RemoteReader implements SnapshotReader {
 
   #all({ withTags }: { withTags: boolean }): Promise<GraphReader> {
     return this.#gate.call(async () => {
-      const client = this.#newLink();
+      const client = this.#newClient();
       const first = await readState(client);
       const read = async (epoch: Epoch): Promise<SnapshotGraph> => {
         const records = await client.map(await recordIds(client), async (id) => {
           const record = await readRecord(epoch, id);
-          // A listing reads no object, and so keeps no index.
+          // A listing reads no objects, so the index entries are dropped.
           return record ? [{ ...record, inline: new Uint8Array(0) }] : [];
         });
         return new RecordGraph(epoch, records.flat(), withTags ? await listTags(client) : []);
@@ -125,7 +125,7 @@ export class RemoteReader implements SnapshotReader {
     const named = a ?? b;
     if (named === null) return [new GraphReader(new RecordGraph(undefined, []), this.#gate), null, null];
     const [graph, ids] = await this.#gate.call(() =>
-      lookingFor(this.#newLink(signal), named, async (epoch) => {
+      lookingFor(this.#newClient(signal), named, async (epoch) => {
         const sides = await epoch.client.map([a, b], async (ref) =>
           ref === null ? [] : [await findRecord(epoch, ref)],
         );
@@ -149,7 +149,7 @@ export class RemoteReader implements SnapshotReader {
     return Readable.from(this.#patch(a, b, options), { objectMode: false });
   }
 
-  /** With a limit, it fetches twice as many records each time, until they hold enough. */
+  /** With a limit, the number of records fetched doubles until they give enough results. */
   async log(ref: Ref, options: LogOptions = {}): Promise<Snapshot[]> {
     check.options(options, LOG_OPTIONS);
     const { limit = Number.POSITIVE_INFINITY, signal } = options;
@@ -157,7 +157,7 @@ export class RemoteReader implements SnapshotReader {
       const [reader, id, length] = await this.#chain(tip, generations, signal);
       const found = await reader.log(id, options);
       if (length <= generations) return found;
-      // The oldest that was fetched only seems to have no parent.
+      // The oldest fetched snapshot appears to have no parent, so a result that ends with it is not reliable.
       if (found.length === limit && found.at(-1)?.parent !== null) return found;
       tip = id;
     }

@@ -18,13 +18,16 @@ export function decodeRecord({ remote }: Client, id: string, bytes: Uint8Array):
   }
 }
 
-/** The record under an id, even a void one. */
+/** Fetches the record with this id, even if it is dead. */
 export async function fetchRecord(client: Client, id: string): Promise<RemoteRecord | undefined> {
   const found = await client.get(RECORDS + id, MAX_DOCUMENT_BYTES);
   return found && decodeRecord(client, id, found.bytes);
 }
 
-/** Undefined unless the record counts in this epoch. One from a later epoch sends the caller there. */
+/**
+ * Returns the record if it is valid in this epoch. A record from a later epoch throws a damage error, which makes
+ * `acrossEpochs` retry in the new epoch.
+ */
 export async function ifValid(epoch: Epoch, record: RemoteRecord | undefined): Promise<RemoteRecord | undefined> {
   if (record && record.epoch > epoch.number)
     throw corrupt("a record is newer than the remote's state", { snapshot: record.snapshot.id });
@@ -35,11 +38,11 @@ export async function readRecord(epoch: Epoch, id: string): Promise<RemoteRecord
   return ifValid(epoch, await fetchRecord(epoch.client, id));
 }
 
-export async function recordIds(client: Client, prefix = "", enough?: number): Promise<string[]> {
-  return (await client.list(RECORDS + prefix, enough)).map(({ name }) => prefix + name).filter(isId);
+export async function recordIds(client: Client, prefix = "", minKeys?: number): Promise<string[]> {
+  return (await client.list(RECORDS + prefix, minKeys)).map(({ name }) => prefix + name).filter(isId);
 }
 
-/** The first id of a lineage for which `read` finds something. It asks for more at a time as it goes. */
+/** Returns the result for the first of `ids` for which `read` finds something. It reads in growing batches. */
 export async function nearest<Found>(
   client: Client,
   ids: readonly string[],

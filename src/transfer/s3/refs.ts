@@ -3,7 +3,7 @@ import * as check from "../../api/check.js";
 import type { Ref } from "../../api/common.js";
 import { corrupt, quote, VarveError } from "../../errors.js";
 import { isId } from "../../platform/ids.js";
-import { isIdPrefix, MAX_MATCHES, readingsOf, tooFewAncestors } from "../../tree/names.js";
+import { isIdPrefix, MAX_MATCHES, parsesOf, tooFewAncestors } from "../../tree/names.js";
 import type { Client } from "./client.js";
 import type { RemoteRecord } from "./documents.js";
 import type { Epoch } from "./epoch.js";
@@ -16,7 +16,7 @@ export function notOnRemote({ remote }: Client, ref: string, why = "Name one by 
   return new VarveError("SNAPSHOT_NOT_FOUND", message, { reason: "not-on-remote", ref, remote: remote.url });
 }
 
-/** The id that a ref means, with no look at its record. */
+/** Resolves a ref to an id, without reading the record. */
 export async function idOf(client: Client, ref: string): Promise<{ id: string; tag?: string }> {
   check.ref(ref, "ref");
   const isPrefix = isIdPrefix(ref) && ref.length < 32;
@@ -38,7 +38,7 @@ export function nearestAncestor(epoch: Epoch, { snapshot }: RemoteRecord): Promi
 
 export async function findRecord(epoch: Epoch, ref: string): Promise<RemoteRecord> {
   // No tag has a "~", so only the shortest base can mean anything.
-  const [base, generations] = [...readingsOf(ref)].at(-1) as [string, number];
+  const [base, generations] = [...parsesOf(ref)].at(-1) as [string, number];
   let record = await findNamed(epoch, base);
   const seen = new Set<string>();
   while (seen.size < generations) {
@@ -56,13 +56,13 @@ async function findNamed(epoch: Epoch, ref: string): Promise<RemoteRecord> {
   const { id, tag } = await idOf(epoch.client, ref);
   const record = await readRecord(epoch, id);
   if (record) return record;
-  // Another host may have moved the tag on, and removed what it named.
+  // Another host may have moved the tag and removed the snapshot that it pointed to.
   if (tag && (await targetOf(epoch.client, tag)) !== id) return findNamed(epoch, ref);
-  // Not "not found", which a caller may take for leave to start afresh.
+  // A dangling tag is reported as damage, because a caller may respond to "not found" by starting from scratch.
   throw tag ? corrupt(`its snapshot ${id} is missing`, { tag, snapshot: id }) : notOnRemote(epoch.client, ref);
 }
 
-/** Runs a lookup of `ref` on a remote that may have nothing in it yet. */
+/** Runs `work`, a lookup of `ref`, across epochs. Throws SNAPSHOT_NOT_FOUND if the remote is empty. */
 export async function lookingFor<Result>(
   client: Client,
   ref: Ref,

@@ -39,7 +39,7 @@ const OPTIONS = {
     return typeof accessKeyId === "string" && typeof secretAccessKey === "string";
   }),
   singleWriter: check.flag,
-  idleTimeout: check.rule("more than no time", (value) => parseAge(value as string) > 0),
+  idleTimeout: check.rule("a duration above zero", (value) => parseAge(value as string) > 0),
   attempts: check.rule(
     "a whole number, 1 or more",
     (value) => Number.isSafeInteger(value) && (value as number) > 0,
@@ -48,7 +48,7 @@ const OPTIONS = {
   signal: check.LONG_CALL.signal,
 };
 
-/** Runs a public call: checks its options, and lends it a link. */
+/** Runs a public call: checks its options, and creates a client for it. */
 type Call = <Options extends object, Result>(
   options: Options,
   checks: { [Key in keyof Options]-?: check.Check },
@@ -72,7 +72,7 @@ function remoteTags(call: Call): Tags {
       call(options, TAG_OPTIONS, async (client) => {
         tagName(name, "A tag");
         const seen = await readTag(client, name);
-        // As a push ends: a record that came under a seal may yet turn out void.
+        // This is the check that ends a push: a record that was written under the gc lock may still turn out dead.
         const id = await lookingFor(client, ref, async (epoch) => {
           const { snapshot } = await findRecord(epoch, ref);
           return (await isCurrentEpoch(epoch)) ? snapshot.id : AGAIN;
@@ -90,13 +90,13 @@ function remoteTags(call: Call): Tags {
 
 function assemble(remote: RemoteContext, signal: AbortSignal | undefined): Remote {
   const gate = new Gate("remote", (error) => asRemoteError(remote.url, error));
-  const newLink = (own?: AbortSignal): Client => new Client(remote, signal, own);
+  const newClient = (own?: AbortSignal): Client => new Client(remote, signal, own);
   const call: Call = (options, checks, work) =>
     gate.call(() => {
       check.options(options, checks);
-      return work(newLink((options as LongCall).signal));
+      return work(newClient((options as LongCall).signal));
     });
-  const snapshots = new RemoteReader(newLink, gate);
+  const snapshots = new RemoteReader(newClient, gate);
   return {
     url: remote.url,
     snapshots,

@@ -16,8 +16,8 @@ async function refuseIfTagged(client: Client, id: string): Promise<void> {
   throw new VarveError("SNAPSHOT_IN_USE", message, { reason: "tagged", remote: url, snapshot: id, tags: names });
 }
 
-/** The same record under another ETag, which a delete that is still on its way does not match. */
-function renewed(client: Client, id: string, bytes: Uint8Array): Uint8Array {
+/** Re-encodes a record so that it gets another ETag, which a delete that is still in flight will not match. */
+function withNewToken(client: Client, id: string, bytes: Uint8Array): Uint8Array {
   try {
     return RECORD.encode({ ...decodeRecord(client, id, bytes), token: newId() }, client.remote.codec);
   } catch (error) {
@@ -25,9 +25,9 @@ function renewed(client: Client, id: string, bytes: Uint8Array): Uint8Array {
   }
 }
 
-/** No other record depends on this one, so deleting it is all. A damaged one can go too. */
+/** Deletes a snapshot's record, even a damaged one. No other record depends on it, so nothing else changes. */
 export async function removeRecord(client: Client, ref: string): Promise<{ id: string }> {
-  // Only an ancestor's id takes the reading of records.
+  // Records need to be read only to resolve `~N`.
   const { id } = String(ref).includes("~")
     ? await lookingFor(client, ref, async (epoch) => (await findRecord(epoch, ref)).snapshot)
     : await idOf(client, ref);
@@ -36,12 +36,12 @@ export async function removeRecord(client: Client, ref: string): Promise<{ id: s
   if (!found) throw notOnRemote(client, ref);
   await refuseIfTagged(client, id);
   try {
-    // On a condition, since a try that was given up may yet reach the server, after another push of that id.
+    // The delete is conditional, since an abandoned attempt may reach the server after another push of this id.
     await client.remove(key, found.etag);
-    // A host that has tagged it since the first look may have found it still there.
+    // Another host may have tagged the snapshot since the first check, and seen the record before the delete.
     await refuseIfTagged(client, id);
   } catch (error) {
-    await client.forCleanup().swap(key, renewed(client, id, found.bytes), null);
+    await client.forCleanup().swap(key, withNewToken(client, id, found.bytes), null);
     throw error;
   }
   return { id };

@@ -1,4 +1,4 @@
-/** What a push can build on. */
+/** Finds the objects and index entries on a remote that a push can reuse. */
 
 import { unlessDamage } from "../../errors.js";
 import type { Extent } from "../../layers/content.js";
@@ -12,9 +12,9 @@ import { listPacks, readPackIndex } from "./packs.js";
 import { addEntries, encodeTableEntries, INDEX_WIDTH, type Locations } from "./table-format.js";
 import { readTable, writeTable } from "./tables.js";
 
-/** Less than this is sent sooner than it is searched for. */
+/** Below this size, uploading objects is faster than searching the remote for them. */
 const BULK_BYTES = 1024 * 1024;
-/** A search reads the indexes of so many packs, and of one more for each BULK_BYTES that it may save. */
+/** A search reads the indexes of this many packs, plus one for each BULK_BYTES that it may save. */
 const MIN_PACKS_SEARCHED = 32;
 const PACKS_PER_STEP = 8;
 /** 29 KiB: the entries of about ten small pushes. */
@@ -24,7 +24,7 @@ export function isBulk(objects: readonly Extent[]): boolean {
   return objects.length > MAX_INLINE_ENTRIES || totalLength(objects) > BULK_BYTES;
 }
 
-/** Finds objects in the newest large packs, which are those of a push that was cut short and of other hosts' recent ones. */
+/** Searches the newest bulk packs, which are those of an interrupted push or of other hosts' recent pushes. */
 async function searchPacks(epoch: Epoch, objects: readonly Extent[]): Promise<Locations> {
   const { client } = epoch;
   const { timeSlice } = client.remote;
@@ -33,35 +33,39 @@ async function searchPacks(epoch: Epoch, objects: readonly Extent[]): Promise<Lo
   const listed = objects.length > 0 ? await listPacks(client, KINDS.bulk, budget) : [];
   const packs = await epoch.validPacks(listed.slice(0, budget));
   if (packs.length === 0) return found;
-  const lacking = new Set<Hash>();
-  await timeSlice.each(objects, ({ hash }) => lacking.add(hash));
+  const missing = new Set<Hash>();
+  await timeSlice.each(objects, ({ hash }) => missing.add(hash));
   for (const some of batches(packs, PACKS_PER_STEP)) {
-    if (lacking.size === 0) break;
-    for (const places of await client.map(some, (pack) => readPackIndex(client, pack).catch(unlessDamage)))
-      await timeSlice.each(places ?? [], ([hash, place]) => lacking.delete(hash) && found.set(hash, place));
+    if (missing.size === 0) break;
+    for (const locations of await client.map(some, (pack) => readPackIndex(client, pack).catch(unlessDamage)))
+      await timeSlice.each(
+        locations ?? [],
+        ([hash, location]) => missing.delete(hash) && found.set(hash, location),
+      );
   }
   return found;
 }
 
-function without(objects: readonly Extent[], places: Locations): readonly Extent[] {
-  return places.size === 0 ? objects : objects.filter(({ hash }) => !places.has(hash));
+function without(objects: readonly Extent[], locations: Locations): readonly Extent[] {
+  return locations.size === 0 ? objects : objects.filter(({ hash }) => !locations.has(hash));
 }
 
-/** The objects that the remote lacks, and the places of those that the new record's own index must name. */
+/** Returns the objects that the remote lacks, and the locations that the new record's own index must list. */
 export async function findCopies(
   epoch: Epoch,
   base: RemoteRecord | undefined,
   objects: readonly Extent[],
-): Promise<{ lacking: readonly Extent[]; found: Locations }> {
+): Promise<{ missing: readonly Extent[]; found: Locations }> {
   const indexed = await epoch.indexOf(base ? [base] : []).locate(objects.map(({ hash }) => hash));
   const unindexed = without(objects, indexed);
   const found = await searchPacks(epoch, unindexed);
-  return { lacking: without(unindexed, found), found };
+  return { missing: without(unindexed, found), found };
 }
 
 /**
- * The base's index with more places. The newest stay in the record, so that a host which has the base pulls without
- * a lookup. The rest are merged as in an LSM tree, so that a record has few runs, and most pushes write none.
+ * Adds locations to the base's index. The newest entries stay in the record, so that a host which has the base can
+ * pull without a table lookup. The rest are merged as in an LSM tree, so that a record has few tables and most
+ * pushes write none.
  */
 export async function extendIndex(
   { client, number }: Epoch,
@@ -69,7 +73,7 @@ export async function extendIndex(
   added: Locations,
 ): Promise<Pick<RemoteRecord, "inline" | "tables">> {
   const { inline = new Uint8Array(0), tables = [] } = base?.epoch === number ? base : {};
-  const encode = (places: Locations): Uint8Array => encodeTableEntries([...places.keys()], places);
+  const encode = (locations: Locations): Uint8Array => encodeTableEntries([...locations.keys()], locations);
   if (added.size + inline.length / INDEX_WIDTH <= MAX_INLINE_ENTRIES)
     return { inline: encode(addEntries(added, inline)), tables };
   const isSmall = added.size <= MAX_INLINE_ENTRIES;

@@ -22,10 +22,10 @@ import {
   type Span,
 } from "./bucket.js";
 import { PROBE_KEY } from "./keys.js";
-import { answerOf, explain } from "./s3-errors.js";
+import { statusAndCodeOf, toVarveError } from "./s3-errors.js";
 
 const SLICE_BYTES = 256 * 1024;
-const NO_NOTICE = "AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED";
+const DISABLE_NOTICE_VARIABLE = "AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED";
 
 function newClient({ region, credentials, ...options }: RemoteOptions): S3Client {
   const { env } = process;
@@ -40,10 +40,10 @@ function newClient({ region, credentials, ...options }: RemoteOptions): S3Client
     forcePathStyle: endpoint !== undefined,
     region: named ?? (endpoint === undefined ? undefined : "us-east-1"),
     followRegionRedirects: endpoint === undefined,
-    // A copy, since the SDK writes in it.
+    // A copy, since the SDK modifies the object.
     credentials: credentials && { ...credentials },
     maxAttempts: 1,
-    // Without one, the SDK warns on the console.
+    // Without a logger, the SDK prints warnings on the console.
     logger: { debug() {}, info() {}, warn() {}, error() {} },
     expectContinueHeader: false,
     // Some servers reject these checksums, or store them as content. The signature covers each body anyway.
@@ -54,12 +54,12 @@ function newClient({ region, credentials, ...options }: RemoteOptions): S3Client
 
 /** On Node 20, making a client prints a notice about the SDK's later releases. This variable is its only switch. */
 function quietly(make: () => S3Client): S3Client {
-  if (process.env[NO_NOTICE] !== undefined) return make();
-  process.env[NO_NOTICE] = "true";
+  if (process.env[DISABLE_NOTICE_VARIABLE] !== undefined) return make();
+  process.env[DISABLE_NOTICE_VARIABLE] = "true";
   try {
     return make();
   } finally {
-    delete process.env[NO_NOTICE];
+    delete process.env[DISABLE_NOTICE_VARIABLE];
   }
 }
 
@@ -68,8 +68,8 @@ interface HttpRequest {
   body: unknown;
 }
 
-/** Changes a request once it has been signed. It works on a copy, since a caller's client may retry the original. */
-function amend(command: PutObjectCommand, change: (request: HttpRequest) => Partial<HttpRequest>): void {
+/** Changes a request after it is signed. It modifies a copy, since a caller's client may retry the original. */
+function afterSigning(command: PutObjectCommand, change: (request: HttpRequest) => Partial<HttpRequest>): void {
   command.middlewareStack.add(
     (next) => (args) => {
       const request = args.request as HttpRequest;
@@ -80,7 +80,7 @@ function amend(command: PutObjectCommand, change: (request: HttpRequest) => Part
   );
 }
 
-/** A body that tells how far it has got, so that a slow upload is not taken for a stalled one. */
+/** A request body that reports its progress, so that a slow upload is not mistaken for a stalled one. */
 function inSlices(bytes: Uint8Array, attempt: Attempt): Readable {
   function* slices(): Generator<Uint8Array> {
     for (let at = 0; at < bytes.length; at += SLICE_BYTES) {
@@ -105,8 +105,8 @@ async function readBody(body: Readable, length: number, attempt: Attempt): Promi
   return bytes.subarray(0, filled);
 }
 
-/** How servers refuse a request or a header that they do not have. */
-const isNotOffered = (status = 0): boolean => [400, 405, 501].includes(status);
+/** The statuses with which servers reject a request or a header that they do not support. */
+const isUnsupported = (status = 0): boolean => [400, 405, 501].includes(status);
 
 export class S3Bucket implements Bucket {
   readonly #address: RemoteUrl;
@@ -129,20 +129,20 @@ export class S3Bucket implements Bucket {
     let body: Readable | undefined;
     try {
       const command = new GetObjectCommand({ ...this.#object(key), Range });
-      const answer = await this.#client.send(command, { abortSignal: attempt.signal });
-      body = answer.Body as Readable;
-      if (span && span.offset > 0 && !answer.ContentRange?.startsWith(`bytes ${span.offset}-`))
+      const response = await this.#client.send(command, { abortSignal: attempt.signal });
+      body = response.Body as Readable;
+      if (span && span.offset > 0 && !response.ContentRange?.startsWith(`bytes ${span.offset}-`))
         throw badAnswer(this.#address.url, "it ignores ranges");
-      if (answer.ETag === undefined) throw badAnswer(this.#address.url, "it gives no ETag");
+      if (response.ETag === undefined) throw badAnswer(this.#address.url, "it gives no ETag");
       const maxBytes = span?.length ?? (want as number);
-      const bytes = await readBody(body, Math.min(maxBytes, answer.ContentLength ?? maxBytes), attempt);
-      return { bytes, etag: answer.ETag, modifiedAt: answer.LastModified?.getTime() };
+      const bytes = await readBody(body, Math.min(maxBytes, response.ContentLength ?? maxBytes), attempt);
+      return { bytes, etag: response.ETag, modifiedAt: response.LastModified?.getTime() };
     } catch (error) {
       // A body that is left unread keeps its socket.
       body?.destroy();
-      const { status, code } = answerOf(error);
+      const { status, code } = statusAndCodeOf(error);
       if (code === "NoSuchKey") return undefined;
-      throw status === 416 ? corrupt("an object is cut short") : explain(error, this.#address);
+      throw status === 416 ? corrupt("an object is cut short") : toVarveError(error, this.#address);
     }
   }
 
@@ -153,19 +153,21 @@ export class S3Bucket implements Bucket {
       IfNoneMatch: condition === null ? "*" : undefined,
       IfMatch: condition ?? undefined,
     });
-    if (bytes.length > SLICE_BYTES) amend(command, () => ({ body: inSlices(bytes, attempt) }));
+    if (bytes.length > SLICE_BYTES) afterSigning(command, () => ({ body: inSlices(bytes, attempt) }));
     else attempt.sent(bytes.length);
-    // A probe is meant to be refused, and MinIO then drops the connection unannounced, under the next request.
-    if (key === PROBE_KEY) amend(command, ({ headers }) => ({ headers: { ...headers, connection: "close" } }));
+    // A probe is meant to be refused. MinIO then drops the connection without notice, which would fail the next
+    // request.
+    if (key === PROBE_KEY)
+      afterSigning(command, ({ headers }) => ({ headers: { ...headers, connection: "close" } }));
     try {
       const { ETag } = await this.#client.send(command, { abortSignal: attempt.signal });
       if (ETag === undefined) throw badAnswer(this.#address.url, "it gives no ETag");
       return ETag;
     } catch (error) {
-      const { status, code } = answerOf(error);
+      const { status, code } = statusAndCodeOf(error);
       if (condition !== undefined && (status === 412 || code === "NoSuchKey")) return undefined;
       if (condition !== undefined && status === 501) throw noConditionalWrites(this.#address.url);
-      throw explain(error, this.#address);
+      throw toVarveError(error, this.#address);
     }
   }
 
@@ -177,10 +179,10 @@ export class S3Bucket implements Bucket {
     const { Bucket, Key: Prefix } = this.#object(below);
     const command = new ListObjectsV2Command({ Bucket, Prefix, ContinuationToken: token });
     const page = await this.#client.send(command, { abortSignal: attempt.signal }).catch((error) => {
-      throw explain(error, this.#address);
+      throw toVarveError(error, this.#address);
     });
     if (page.IsTruncated === undefined || (page.IsTruncated && !page.NextContinuationToken))
-      throw badAnswer(this.#address.url, "a listing does not say how it goes on");
+      throw badAnswer(this.#address.url, "a listing lacks IsTruncated or its continuation token");
     const keys = (page.Contents ?? []).map(({ Key = "", Size = 0, ETag = "", LastModified }) => ({
       name: Key.slice(Prefix.length),
       size: Size,
@@ -195,10 +197,10 @@ export class S3Bucket implements Bucket {
     try {
       await this.#client.send(command, { abortSignal: attempt.signal });
     } catch (error) {
-      const { status, code } = answerOf(error);
+      const { status, code } = statusAndCodeOf(error);
       if (code === "NoSuchKey" || (etag !== undefined && status === 412)) return;
-      if (etag !== undefined && isNotOffered(status)) return this.remove(key, undefined, attempt);
-      throw explain(error, this.#address);
+      if (etag !== undefined && isUnsupported(status)) return this.remove(key, undefined, attempt);
+      throw toVarveError(error, this.#address);
     }
   }
 
@@ -206,14 +208,14 @@ export class S3Bucket implements Bucket {
     const Objects = keys.map((key) => ({ Key: this.#object(key).Key }));
     const command = new DeleteObjectsCommand({ Bucket: this.#address.bucket, Delete: { Objects } });
     try {
-      // It can fail for some keys inside a 200.
+      // The response can be a 200 even though some keys were not deleted.
       const { Deleted = [] } = await this.#client.send(command, { abortSignal: attempt.signal });
       const gone = new Set(Deleted.map(({ Key }) => Key));
       return keys.filter((key) => !gone.has(this.#object(key).Key));
     } catch (error) {
-      // Not every server has this request, or takes the checksum that the SDK gives it.
-      if (isNotOffered(answerOf(error).status)) return keys;
-      throw explain(error, this.#address);
+      // Not every server supports this request, or accepts the checksum that the SDK sends with it.
+      if (isUnsupported(statusAndCodeOf(error).status)) return keys;
+      throw toVarveError(error, this.#address);
     }
   }
 

@@ -1,6 +1,6 @@
 /**
- * Says what a failed request means. The SDK's errors carry the access key and the signed request, and a server may
- * repeat either in its message, so nothing of them is passed on but a status and a code.
+ * Converts a failed request to a VarveError. The SDK's errors contain the access key and the signed request, and a
+ * server may repeat either in its message, so only the status and the code are passed on.
  */
 import { type ErrorReason, errnoOf, VarveError } from "../../errors.js";
 import type { RemoteUrl } from "./address.js";
@@ -8,12 +8,15 @@ import { badAnswer } from "./bucket.js";
 
 const BAD_CREDENTIALS = /^(InvalidAccessKeyId|SignatureDoesNotMatch|ExpiredToken|InvalidToken(Id)?)$/;
 const WRONG_REGION = /^(PermanentRedirect|AuthorizationHeaderMalformed|IllegalLocationConstraintException)$/;
-/** The SDK corrects its clock after the first, and the others mean that the body was damaged on its way. */
-const PASSING = /^(RequestTimeTooSkewed|RequestTimeout|IncompleteBody|BadDigest|XAmzContentSHA256Mismatch)$/;
+/**
+ * The SDK corrects its clock after RequestTimeTooSkewed. The other codes mean that the body was damaged in transit.
+ */
+const TRANSIENT_CODES =
+  /^(RequestTimeTooSkewed|RequestTimeout|IncompleteBody|BadDigest|XAmzContentSHA256Mismatch)$/;
 /** 409 is a race between two conditional writes, and says nothing of who won. */
-const PASSING_STATUSES = [408, 409, 429, 500, 502, 503, 504];
+const TRANSIENT_STATUSES = [408, 409, 429, 500, 502, 503, 504];
 
-export function answerOf(error: unknown): { status: number | undefined; code: string } {
+export function statusAndCodeOf(error: unknown): { status: number | undefined; code: string } {
   const { name, $metadata } = error as { name?: string; $metadata?: { httpStatusCode?: number } };
   return {
     status: $metadata?.httpStatusCode,
@@ -21,13 +24,13 @@ export function answerOf(error: unknown): { status: number | undefined; code: st
   };
 }
 
-export function explain(error: unknown, { url, bucket }: RemoteUrl): VarveError {
+export function toVarveError(error: unknown, { url, bucket }: RemoteUrl): VarveError {
   if (error instanceof VarveError) return error;
-  const { status, code } = answerOf(error);
+  const { status, code } = statusAndCodeOf(error);
   const errno = errnoOf(error);
-  const said = status === undefined ? (errno ?? code) : `${status} ${code}`;
+  const summary = status === undefined ? (errno ?? code) : `${status} ${code}`;
   const io = (reason: ErrorReason, message: string, retryable = false): VarveError =>
-    new VarveError("IO", message, { reason, remote: url, status, errno }, { cause: new Error(said), retryable });
+    new VarveError("IO", message, { reason, remote: url, status, errno }, { cause: new Error(summary), retryable });
 
   if (code === "CredentialsProviderError")
     return io(
@@ -42,18 +45,18 @@ export function explain(error: unknown, { url, bucket }: RemoteUrl): VarveError 
   if (BAD_CREDENTIALS.test(code))
     return io(
       "credentials",
-      `The server of ${url} refused the credentials (${said}). Check the access key and its secret, and that they have not expired.`,
+      `The server of ${url} refused the credentials (${summary}). Check the access key and its secret, and that they have not expired.`,
     );
   if (code === "NoSuchBucket" || code === "InvalidBucketName")
     return io("no-bucket", `The server has no bucket "${bucket}". Create it, or correct the URL or the endpoint.`);
   if (WRONG_REGION.test(code) || (error as Error).message === "Region is missing")
     return io("region", `The region of ${url} is missing or wrong. Set AWS_REGION, or the region option.`);
-  if (PASSING.test(code) || PASSING_STATUSES.includes(status ?? 0))
-    return io("unavailable", `The server of ${url} keeps failing (${said}). Try again later.`, true);
+  if (TRANSIENT_CODES.test(code) || TRANSIENT_STATUSES.includes(status ?? 0))
+    return io("unavailable", `The server of ${url} keeps failing (${summary}). Try again later.`, true);
   if (status === 401 || status === 403)
     return io(
       "denied",
-      `Access to ${url} is denied (${said}). Reading takes s3:GetObject and s3:ListBucket, and writing s3:PutObject and s3:DeleteObject.`,
+      `Access to ${url} is denied (${summary}). Reading takes s3:GetObject and s3:ListBucket, and writing s3:PutObject and s3:DeleteObject.`,
     );
   if (status === undefined || errno !== undefined)
     return io(
@@ -61,5 +64,5 @@ export function explain(error: unknown, { url, bucket }: RemoteUrl): VarveError 
       `Cannot reach the server of ${url} (${errno ?? code}). Check the endpoint and the network.`,
       true,
     );
-  return badAnswer(url, `it said ${said}`);
+  return badAnswer(url, `it said ${summary}`);
 }

@@ -1,4 +1,7 @@
-/** The one key that makes a prefix a remote, and that orders pushes and gcs. Pushes only read it. */
+/**
+ * The state key marks a prefix as a remote, and orders pushes and gcs. A push writes it only to create the remote
+ * or to break a stale gc lock.
+ */
 import { corrupt, damageIn, invalid, quote, VarveError } from "../../errors.js";
 import { isId, newId } from "../../platform/ids.js";
 import { noConditionalWrites } from "./bucket.js";
@@ -9,9 +12,9 @@ import { PACKS, PROBE_KEY, STATE_KEY } from "./keys.js";
 
 const PROBE = Buffer.from("varve writes this to see whether conditions are honoured.\n");
 const WRONG_ETAG = `"${"0".repeat(32)}"`;
-/** How often a call begins again because gcs keep finishing under it. */
+/** How many times a call starts over because a gc finished while it ran. */
 const MAX_ROUNDS = 10;
-/** Keeps the pauses under a second. */
+/** Keeps the backoff under a second. */
 const MAX_POLL_ROUND = 3;
 
 async function fetchState(client: Client): Promise<Epoch | undefined> {
@@ -23,7 +26,7 @@ async function fetchState(client: Client): Promise<Epoch | undefined> {
 export async function readState(client: Client): Promise<Epoch | undefined> {
   const epoch = await fetchState(client);
   if (epoch) return epoch;
-  // Consoles make a key of the prefix itself, to show a folder.
+  // Web consoles create a key with the name of the prefix itself, to show a folder.
   const names = (await client.list("", 3))
     .map(({ name }) => name)
     .filter((name) => name !== "" && name !== PROBE_KEY);
@@ -37,7 +40,7 @@ export async function readState(client: Client): Promise<Epoch | undefined> {
   throw invalid(message, { reason: "foreign", remote: url });
 }
 
-/** For a remote that has been seen to have one. */
+/** Reads the state of a remote that is known to have one, so a missing state is damage. */
 export async function rereadState(client: Client): Promise<Epoch> {
   const epoch = await fetchState(client);
   if (!epoch) throw corrupt(`${STATE_KEY} is missing`);
@@ -56,14 +59,17 @@ export async function writeState(
   return now.state.token === state.token ? now : undefined;
 }
 
-/** Some servers ignore conditions, and answer as if all were well. Where the probe's key exists, one request tells. */
+/**
+ * Throws if the server ignores conditional writes, as some do without any error. If the probe key already exists,
+ * one request is enough to tell.
+ */
 export async function checkConditions(client: Client, { thorough = false } = {}): Promise<void> {
   const { remote } = client;
   if (remote.singleWriter || remote.isProbed) return;
   const isRefused = async (etag: string | null): Promise<boolean> =>
     (await client.put(PROBE_KEY, PROBE, etag)) === undefined;
   if (thorough || !(await isRefused(WRONG_ETAG))) {
-    // Whatever its answer, the key then exists.
+    // After this request the key exists, whatever the response.
     await isRefused(null);
     if (!((await isRefused(null)) && (await isRefused(WRONG_ETAG)))) {
       await client.remove(PROBE_KEY);
@@ -73,7 +79,7 @@ export async function checkConditions(client: Client, { thorough = false } = {})
   remote.isProbed = true;
 }
 
-/** The state, for a push. The first one makes the remote. */
+/** Reads the state for a push. The first push creates it. */
 export async function ensureState(client: Client): Promise<Epoch> {
   const epoch = await readState(client);
   await checkConditions(client, { thorough: !epoch });
@@ -84,14 +90,17 @@ export async function ensureState(client: Client): Promise<Epoch> {
   );
 }
 
-/** Waits while a gc has the remote sealed. One that takes too long may be dead: its seal is lifted, and so it fails. */
+/**
+ * Waits while a gc holds the gc lock. After `lockTimeoutMs` the gc may have crashed, so the lock is broken, which
+ * makes that gc's final write fail.
+ */
 export async function waitForGc(first: Epoch): Promise<Epoch> {
   const { client } = first;
   let [epoch, since] = [first, performance.now()];
   for (let round = 0; epoch.state.gcLocked; round++) {
-    // By the server's clock too, so that calls which give up sooner do not each begin the wait anew.
+    // The server's timestamp counts too, so that calls which give up sooner do not each restart the wait.
     const age = Math.max(performance.now() - since, Date.now() - epoch.writtenAt);
-    if (age < client.remote.lockTimeoutMs) await client.pause(Math.min(round, MAX_POLL_ROUND));
+    if (age < client.remote.lockTimeoutMs) await client.backOff(Math.min(round, MAX_POLL_ROUND));
     else await writeState(client, { ...epoch.state, gcLocked: false }, epoch.etag);
     const { token } = epoch.state;
     epoch = await rereadState(client);
@@ -100,15 +109,18 @@ export async function waitForGc(first: Epoch): Promise<Epoch> {
   return epoch;
 }
 
-/** Whether no gc has ended this epoch, or is about to. If so, every later gc will see the records that are there now. */
+/** Whether no gc has ended this epoch or is about to. If so, every later gc will see the records that exist now. */
 export async function isCurrentEpoch({ client, number }: Epoch): Promise<boolean> {
   return (await waitForGc(await rereadState(client))).number === number;
 }
 
-/** What work returns when a gc has overtaken it. */
+/** Returned by the `work` of `acrossEpochs` to start over, for example because a gc has ended the epoch. */
 export const AGAIN = Symbol("again");
 
-/** Runs work until no gc disturbs it. What looks like damage is only that if the epoch is still the same. */
+/**
+ * Runs `work` again until no gc interferes. A damage error is thrown only if the epoch has not changed, since a gc
+ * may have deleted the data that `work` was reading.
+ */
 export async function acrossEpochs<Result>(
   first: Epoch,
   work: (epoch: Epoch) => Promise<Result | typeof AGAIN>,
@@ -128,6 +140,6 @@ export async function acrossEpochs<Result>(
     if (damage && epoch.number === number) throw damage;
   }
   const { url } = client.remote;
-  const message = `Other hosts changed ${url} under this call ${MAX_ROUNDS} times. Try again, and run gc less often.`;
+  const message = `Other hosts changed ${url} ${MAX_ROUNDS} times during this call. Try again, and run gc less often.`;
   throw new VarveError("REMOTE_CONFLICT", message, { reason: "contention", remote: url }, { retryable: true });
 }

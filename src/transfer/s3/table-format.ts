@@ -1,12 +1,12 @@
 /**
- * A run is an immutable set of entries of one width, sorted by the hash that each begins with. Hashes are spread
- * evenly, so their first four bytes deal them into blocks of about 256, and a lookup reads the head and one block.
+ * A table is an immutable set of entries of one width, sorted by the hash that each begins with. Hashes are spread
+ * evenly, so their first four bytes split them into blocks of about 256, and a lookup reads the head and one block.
  *
  *   head    "varverun", u32 number of entries up to the end of each block, SHA-256 of those
  *   block   entries, SHA-256 of them
  *
  * In an index, an entry is: hash, 16 bytes of pack name, u32 offset of the frame, u32 its length, u16 slot.
- * In a roster it is the hash alone.
+ * In a live set, an entry is the hash alone.
  */
 
 import { corrupt } from "../../errors.js";
@@ -18,12 +18,12 @@ import { checked, withChecksum } from "./checksum.js";
 
 const MAGIC = "varverun";
 const BLOCK_ENTRIES = 256;
-/** Far beyond what chance gives, and it would take billions of files made for the purpose. */
+/** Far more than chance puts in one block. Reaching it on purpose would take billions of crafted files. */
 const MAX_BLOCK_ENTRIES = 256 * 1024;
 const NAME_BYTES = 16;
 export const INDEX_WIDTH = HASH_BYTES + NAME_BYTES + 10;
 export const LIVE_SET_WIDTH = HASH_BYTES;
-/** As many as a Map holds. */
+/** The most entries that a Map can hold. */
 export const MAX_TABLE_ENTRIES = 2 ** 24;
 
 export interface TableRef {
@@ -55,26 +55,29 @@ export function tableBytes(entries: number, width: number): number {
   return headBytes(entries) + width * entries + HASH_BYTES * blockCount(entries);
 }
 
-/** Sorted entries: of an index if their places are given, else of a roster. */
-export function encodeTableEntries(hashes: readonly Hash[], places?: Locations): Uint8Array {
-  const width = places ? INDEX_WIDTH : LIVE_SET_WIDTH;
+/** Encodes sorted entries: index entries if `locations` is given, and otherwise live set entries. */
+export function encodeTableEntries(hashes: readonly Hash[], locations?: Locations): Uint8Array {
+  const width = locations ? INDEX_WIDTH : LIVE_SET_WIDTH;
   const bytes = Buffer.alloc(width * hashes.length);
   hashes.toSorted().forEach((hash, number) => {
     let at = width * number;
     copyByteString(hash, bytes, at);
-    const place = places?.get(hash);
-    if (!place) return;
+    const location = locations?.get(hash);
+    if (!location) return;
     at += HASH_BYTES;
-    at += bytes.write(place.pack, at, "hex");
-    bytes.writeUInt16LE(place.slot, bytes.writeUInt32LE(place.length, bytes.writeUInt32LE(place.offset, at)));
+    at += bytes.write(location.pack, at, "hex");
+    bytes.writeUInt16LE(
+      location.slot,
+      bytes.writeUInt32LE(location.length, bytes.writeUInt32LE(location.offset, at)),
+    );
   });
   return bytes;
 }
 
-/** The head, then each block. `blocks` are the hashes as `blockOf` deals them. */
+/** Yields the head, then each block. `blocks` holds the hashes, grouped by `blockOf`. */
 export function* encodeTable(
   blocks: readonly Hash[][],
-  places: Locations | undefined,
+  locations: Locations | undefined,
   codec: Codec,
 ): Generator<Uint8Array> {
   const head = new Uint8Array(MAGIC.length + 4 * blocks.length);
@@ -85,14 +88,14 @@ export function* encodeTable(
     viewOf(head).setUint32(MAGIC.length + 4 * number, end, true);
   });
   yield withChecksum(head, codec);
-  for (const hashes of blocks) yield withChecksum(encodeTableEntries(hashes, places), codec);
+  for (const hashes of blocks) yield withChecksum(encodeTableEntries(hashes, locations), codec);
 }
 
 export function emptyBlocks(entries: number): Hash[][] {
   return Array.from({ length: blockCount(entries) }, () => []);
 }
 
-/** Where each block lies. */
+/** Returns the span of each block. */
 export function decodeHead(bytes: Uint8Array, entries: number, width: number, codec: Codec): Span[] {
   const view = viewOf(checked(bytes, codec));
   if (bytes.length !== headBytes(entries) || toByteString(bytes.subarray(0, MAGIC.length)) !== MAGIC)
@@ -139,11 +142,11 @@ export function locationIn(entry: Uint8Array): ObjectLocation {
   };
 }
 
-/** Adds an index's entries to `places`, where those have none for the hash. */
-export function addEntries(places: Locations, entries: Uint8Array): Locations {
+/** Adds an index's entries to `locations`, except for hashes that are already there. */
+export function addEntries(locations: Locations, entries: Uint8Array): Locations {
   for (let at = 0; at < entries.length; at += INDEX_WIDTH) {
     const hash = toByteString(entries.subarray(at, at + HASH_BYTES)) as Hash;
-    if (!places.has(hash)) places.set(hash, locationIn(entries.subarray(at, at + INDEX_WIDTH)));
+    if (!locations.has(hash)) locations.set(hash, locationIn(entries.subarray(at, at + INDEX_WIDTH)));
   }
-  return places;
+  return locations;
 }

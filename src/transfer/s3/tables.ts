@@ -1,4 +1,4 @@
-/** Writing runs, and looking things up in them by range. */
+/** Writes sorted tables, and looks up entries in them with range requests. */
 import { LRUCache } from "lru-cache";
 import { VarveError } from "../../errors.js";
 import type { Hash } from "../../layers/packs/object.js";
@@ -23,14 +23,14 @@ import {
   tableBytes,
 } from "./table-format.js";
 
-/** A shorter run is fetched whole, with its head. */
+/** A table of up to this size is fetched whole, in the same request as its head. */
 const WHOLE_BYTES = 128 * 1024;
 const CACHE_BYTES = 16 * 1024 * 1024;
 
-/** Stores an index of places, or a roster of hashes. */
+/** Stores an index of object locations, or a live set of hashes. */
 export async function writeTable(client: Client, epoch: number, content: Locations | Set<Hash>): Promise<TableRef> {
   const { codec, timeSlice } = client.remote;
-  const table = { name: newName("run", epoch), entries: content.size };
+  const table = { name: newName("table", epoch), entries: content.size };
   if (table.entries > MAX_TABLE_ENTRIES) {
     const message = `A remote is limited to ${MAX_TABLE_ENTRIES} objects. Use several prefixes.`;
     throw new VarveError("LIMIT_EXCEEDED", message, { limit: "remote-objects", max: MAX_TABLE_ENTRIES });
@@ -85,14 +85,14 @@ export class TableReader {
       throw error;
     });
     const spans = await this.#opening;
-    const lacking = [];
+    const uncached = [];
     for (const number of numbers ?? spans.keys()) {
       const entries = this.#blocks.get(number);
       if (entries) visit(entries, number);
-      else lacking.push({ ...(spans[number] as Span), key: this.#key, number });
+      else uncached.push({ ...(spans[number] as Span), key: this.#key, number });
       if (timeSlice.isOver) await timeSlice.yieldIfOver();
     }
-    await readSpans(this.#client, lacking, async (fetched) => {
+    await readSpans(this.#client, uncached, async (fetched) => {
       for (const { bytes, number } of fetched) {
         const entries = checked(bytes, codec);
         this.#blocks.set(number, entries.slice());
@@ -102,7 +102,7 @@ export class TableReader {
     });
   }
 
-  /** Visits the entries of those hashes that it has. */
+  /** Visits the entry of each hash that the table contains. */
   async find(hashes: readonly Hash[], visit: (hash: Hash, entry: Uint8Array) => void): Promise<void> {
     if (hashes.length === 0) return;
     const byBlock = new Map<number, Hash[]>();
@@ -119,15 +119,15 @@ export class TableReader {
   }
 }
 
-/** Adds all of a run to `places`, where those have no entry for the hash. */
-export function readTable(client: Client, table: TableRef, places: Locations): Promise<void> {
+/** Adds a table's entries to `locations`, except for hashes that are already there. */
+export function readTable(client: Client, table: TableRef, locations: Locations): Promise<void> {
   return new TableReader(client, table, INDEX_WIDTH).blocks(
     undefined,
-    (entries) => void addEntries(places, entries),
+    (entries) => void addEntries(locations, entries),
   );
 }
 
-/** Entries at hand, over runs. The first to name a hash counts. */
+/** Looks up objects in inline entries first, and then in tables. The first entry for a hash wins. */
 export class Index {
   readonly #inline: readonly Uint8Array[];
   readonly #tables: TableReader[];
@@ -139,19 +139,19 @@ export class Index {
     );
   }
 
-  /** The places of those that it knows. */
+  /** Returns the locations of the hashes that the index contains. */
   async locate(hashes: readonly Hash[]): Promise<Locations> {
-    const places: Locations = new Map();
+    const locations: Locations = new Map();
     const note = (hash: Hash, entry: Uint8Array | undefined): void => {
-      if (entry && !places.has(hash)) places.set(hash, locationIn(entry));
+      if (entry && !locations.has(hash)) locations.set(hash, locationIn(entry));
     };
     for (const entries of this.#inline)
       for (const hash of hashes) note(hash, findEntry(entries, INDEX_WIDTH, hash));
     for (const table of this.#tables)
       await table.find(
-        hashes.filter((hash) => !places.has(hash)),
+        hashes.filter((hash) => !locations.has(hash)),
         note,
       );
-    return places;
+    return locations;
   }
 }

@@ -1,4 +1,7 @@
-/** A tag is one key that moves by compare-and-swap. Removal writes it too, since few servers honour a condition on a delete. */
+/**
+ * A tag is one key, updated by compare-and-swap. Removing a tag also writes the key, since few servers support
+ * conditional deletes.
+ */
 
 import * as check from "../../api/check.js";
 import type { Tag, TagOptions } from "../../api/remote.js";
@@ -25,10 +28,10 @@ export const TAG_OPTIONS = {
   expect: check.orNull(check.rule("a snapshot's whole id, or null", isId)),
 };
 
-/** Some servers cannot have both a key and keys below it. */
+/** Slashes are replaced, because some servers cannot have both a key and keys below it. */
 const keyOf = (name: string): string => TAGS + name.replaceAll("/", "~");
 
-/** A tag as one read found it. A damaged one names nothing, but can be written over. */
+/** A tag at the time of one read. A damaged tag points to no snapshot, but can be overwritten. */
 interface SeenTag extends TagRecord {
   name: string;
   etag: string | null;
@@ -65,7 +68,7 @@ export async function listTags(client: Client): Promise<Tag[]> {
 
 function conflict({ remote }: Client, tag: string, expected: string | null, found: string | null): VarveError {
   const now = found === null ? "does not exist" : `names ${found}`;
-  const message = `Another host has changed the tag ${quote(tag)} on ${remote.url}: it now ${now}. Look at that, and set it again if you still mean to.`;
+  const message = `Another host has changed the tag ${quote(tag)} on ${remote.url}: it now ${now}. Check that change, and set the tag again to override it.`;
   return new VarveError("REMOTE_CONFLICT", message, {
     reason: "tag-moved",
     remote: remote.url,
@@ -75,7 +78,7 @@ function conflict({ remote }: Client, tag: string, expected: string | null, foun
   });
 }
 
-/** Changes a tag, unless another host has since it was seen. */
+/** Changes a tag, unless another host has changed it since it was read. */
 async function writeTag(
   client: Client,
   seen: SeenTag,
@@ -95,16 +98,20 @@ async function writeTag(
   throw conflict(client, name, seen.snapshot, now.snapshot);
 }
 
-/** Writes the tag and then looks for the record, as a removal deletes and then looks for tags: one sees the other. */
+/**
+ * Writes the tag and then checks for the record. A removal deletes the record and then checks for tags, so if the
+ * two race, at least one of them notices.
+ */
 export async function moveTag(client: Client, seen: SeenTag, id: string, options: TagOptions): Promise<Tag> {
   const moved = await writeTag(client, seen, id, options);
-  const isThere = async (snapshot: string | null): Promise<boolean> =>
+  const recordExists = async (snapshot: string | null): Promise<boolean> =>
     snapshot !== null && (await client.get(RECORDS + snapshot, MAX_DOCUMENT_BYTES)) !== undefined;
-  if (await isThere(id)) return { name: seen.name, snapshot: id };
+  if (await recordExists(id)) return { name: seen.name, snapshot: id };
   if (moved.snapshot === id) {
     const back = await writeTag(client, moved, seen.snapshot, {});
-    // Nothing kept the earlier snapshot while the tag was off it.
-    if (back.snapshot === seen.snapshot && !(await isThere(seen.snapshot))) await writeTag(client, back, null, {});
+    // The earlier snapshot may have been removed while the tag did not point to it.
+    if (back.snapshot === seen.snapshot && !(await recordExists(seen.snapshot)))
+      await writeTag(client, back, null, {});
   }
   const { url } = client.remote;
   const message = `Another host removed ${id} from ${url} while it was being tagged. Push it again.`;

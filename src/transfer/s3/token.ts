@@ -1,6 +1,6 @@
 /**
- * A record's token is half random, and half a hash of that and the name of the snapshot's workspace. So a listing can
- * be filtered by a name that the remote does not hold, and it costs a push no request.
+ * A record's token is half random, and half a hash of the random half and the name of the snapshot's workspace. A
+ * listing can thus be filtered by a name that the remote does not store, and a push needs no extra request.
  */
 import { createHash } from "node:crypto";
 import { newId } from "../../platform/ids.js";

@@ -29,7 +29,7 @@ export const VERIFY_OPTIONS = { ...check.LONG_CALL, snapshots: check.strings, fu
 
 type Checker = (snapshot: SnapshotManifest) => Promise<Problem[]>;
 
-const copyKey = (hash: Hash, place: ObjectLocation): string => `${frameKey(place)} ${place.slot} ${hash}`;
+const copyKey = (hash: Hash, location: ObjectLocation): string => `${frameKey(location)} ${location.slot} ${hash}`;
 
 /** Checks snapshots as a reader would find them: each through its own index. */
 class Verification {
@@ -38,12 +38,12 @@ class Verification {
   readonly #options: RemoteVerifyOptions;
   readonly #frames: Frames;
   readonly #advance: (bytes: number) => void;
-  /** The lengths of the objects that have been read, by place and hash. */
+  /** The lengths of the objects that have been read, by location and hash. */
   readonly #lengths = new Map<string, number>();
-  readonly #endings = new Map<string, Promise<void>>();
+  readonly #packIndexChecks = new Map<string, Promise<void>>();
   #packSizes = new Map<string, number>();
-  /** The snapshots of earlier epochs have one index, and so one audit. */
-  #older: Checker | undefined;
+  /** The snapshots of earlier epochs share one index, and therefore one audit. */
+  #earlierEpochChecker: Checker | undefined;
 
   constructor(epoch: Epoch, options: RemoteVerifyOptions) {
     this.#epoch = epoch;
@@ -52,79 +52,80 @@ class Verification {
     this.#advance = meter(options, "verify", "bytes");
   }
 
-  #note(snapshot: string | null, message: string): void {
+  #report(snapshot: string | null, message: string): void {
     this.problems.push({ snapshot, area: null, path: null, message });
   }
 
   async #checkPack({ pack, offset, length }: ObjectLocation): Promise<void> {
-    // It may be newer than the listing.
+    // The pack may be newer than the listing.
     if (!this.#packSizes.has(pack))
       this.#packSizes.set(pack, (await listPacks(this.#epoch.client, pack))[0]?.size ?? 0);
     const size = this.#packSizes.get(pack) as number;
     if (offset + length > size) throw corrupt(`${PACKS}${pack} is ${size === 0 ? "missing" : "cut short"}`);
     if (!this.#options.full) return;
-    // Readers do without a pack's own index, but gc cannot.
-    if (!this.#endings.has(pack))
-      this.#endings.set(
+    // Readers do not need a pack's own index, but gc does.
+    if (!this.#packIndexChecks.has(pack))
+      this.#packIndexChecks.set(
         pack,
         readPackIndex(this.#epoch.client, { name: pack, size }).then(() => {}),
       );
-    await this.#endings.get(pack);
+    await this.#packIndexChecks.get(pack);
   }
 
-  #noteLength(hash: Hash, place: ObjectLocation, { length }: Uint8Array): void {
-    this.#lengths.set(copyKey(hash, place), length);
+  #noteLength(hash: Hash, location: ObjectLocation, { length }: Uint8Array): void {
+    this.#lengths.set(copyKey(hash, location), length);
     this.#advance(length);
   }
 
-  /** An audit asks for one object at a time, in the order of the paths. This fetches them first, in that of the packs. */
+  /** An audit reads one object at a time, in path order. This prefetches the objects in pack order. */
   async #readAhead(index: Index, seen: ObjectSet, roots: Roots): Promise<void> {
     const read: ReadMany = async (hashes, visit) => this.#frames.each(await index.locate(hashes), visit);
     const objects = await seen.addTrees(read, topsOf(roots));
     if (!this.#options.full) return;
-    const places = await index.locate(objects.map(({ hash }) => hash));
+    const locations = await index.locate(objects.map(({ hash }) => hash));
     await this.#epoch.client.remote.timeSlice.each(
-      places,
-      ([hash, place]) => this.#lengths.has(copyKey(hash, place)) && places.delete(hash),
+      locations,
+      ([hash, location]) => this.#lengths.has(copyKey(hash, location)) && locations.delete(hash),
     );
-    await this.#frames.each(places, async (hash, bytes) =>
-      this.#noteLength(hash, places.get(hash) as ObjectLocation, bytes),
+    await this.#frames.each(locations, async (hash, bytes) =>
+      this.#noteLength(hash, locations.get(hash) as ObjectLocation, bytes),
     );
   }
 
   #checkerOver(index: Index): Checker {
     const locate = async (hash: Hash): Promise<ObjectLocation> => {
-      const place = (await index.locate([hash])).get(hash);
-      if (!place) throw missingObject(hash);
-      await this.#checkPack(place);
-      return place;
+      const location = (await index.locate([hash])).get(hash);
+      if (!location) throw missingObject(hash);
+      await this.#checkPack(location);
+      return location;
     };
     const checkChunk: AuditOptions["checkChunk"] = async ({ hash, length }) => {
-      const place = await locate(hash);
+      const location = await locate(hash);
       if (!this.#options.full) return;
-      const key = copyKey(hash, place);
-      if (!this.#lengths.has(key)) this.#noteLength(hash, place, await this.#frames.object(hash, place));
+      const key = copyKey(hash, location);
+      if (!this.#lengths.has(key)) this.#noteLength(hash, location, await this.#frames.object(hash, location));
       if (this.#lengths.get(key) !== length) throw wrongLength();
     };
     const get = async (hash: Hash): Promise<Uint8Array> => this.#frames.object(hash, await locate(hash));
     const audit = new Audit({ objects: { get }, checkChunk });
     const seen = new ObjectSet();
     return async (snapshot) => {
-      // The audit meets any damage again, and knows its path.
+      // Damage is ignored here, because the audit finds it again and reports its path.
       await this.#readAhead(index, seen, rootsOf(snapshot)).catch(unlessDamage);
       return audit.problemsOf(snapshot.id, rootsOf(snapshot));
     };
   }
 
-  /** Whether it is there, sound or not. */
+  /** Returns whether the snapshot's record exists, damaged or not. */
   async #checkSnapshot(ref: string, find: typeof readRecord): Promise<boolean> {
     const epoch = this.#epoch;
     const record = await find(epoch, ref).catch(damageOrThrow);
     if (record instanceof Error)
-      this.#note((record.details.snapshot as string | undefined) ?? null, damageIn(record) as string);
+      this.#report((record.details.snapshot as string | undefined) ?? null, damageIn(record) as string);
     else if (record) {
-      this.#older ??= this.#checkerOver(epoch.indexOf([]));
-      const checker = record.epoch < epoch.number ? this.#older : this.#checkerOver(epoch.indexOf([record]));
+      this.#earlierEpochChecker ??= this.#checkerOver(epoch.indexOf([]));
+      const checker =
+        record.epoch < epoch.number ? this.#earlierEpochChecker : this.#checkerOver(epoch.indexOf([record]));
       this.problems.push(...(await checker(record.snapshot)));
     }
     return record !== undefined;
@@ -137,13 +138,13 @@ class Verification {
     for (const ref of refs ?? []) await this.#checkSnapshot(ref, findRecord);
     if (refs) return;
     const tags = await readTags(client);
-    const there = new Set<string>();
-    for (const id of await recordIds(client)) if (await this.#checkSnapshot(id, readRecord)) there.add(id);
+    const present = new Set<string>();
+    for (const id of await recordIds(client)) if (await this.#checkSnapshot(id, readRecord)) present.add(id);
     for (const { name, snapshot, damage } of tags) {
-      if (damage) this.#note(null, `the tag ${quote(name)} cannot be read: ${damageIn(damage)}`);
-      // It may have moved on, and its snapshot been removed, since it was read.
-      else if (snapshot !== null && !there.has(snapshot) && (await readTag(client, name)).snapshot === snapshot)
-        this.#note(snapshot, `it is missing, and the tag ${quote(name)} names it`);
+      if (damage) this.#report(null, `the tag ${quote(name)} cannot be read: ${damageIn(damage)}`);
+      // The tag may have been moved, and its snapshot removed, since the tag was read.
+      else if (snapshot !== null && !present.has(snapshot) && (await readTag(client, name)).snapshot === snapshot)
+        this.#report(snapshot, `it is missing, and the tag ${quote(name)} names it`);
     }
   }
 }
@@ -151,7 +152,7 @@ class Verification {
 export async function verifyRemote(client: Client, options: RemoteVerifyOptions): Promise<VerifyResult> {
   const first = await readState(client);
   const { url } = client.remote;
-  // A mistyped or wiped prefix must not pass for sound.
+  // A mistyped or wiped prefix must not be reported as intact.
   if (!first) throw invalid(`Nothing has been pushed to ${url}. Check the URL.`, { reason: "empty", remote: url });
   return acrossEpochs(first, async (epoch) => {
     const verification = new Verification(epoch, options);

@@ -27,7 +27,7 @@ function encodeLines(bytes: Buffer): Buffer {
 
 export async function* literal(size: number, blocks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
   yield Buffer.from(`literal ${size}\n`);
-  // The level that git uses. A failure destroys the last stream too, and so is met below.
+  // Level 1 is what git uses. A failure in the pipeline also destroys `deflate`, so the loop below throws it.
   const deflate = createDeflate({ level: 1, chunkSize: 64 * 1024 });
   const source = Readable.from(blocks, { objectMode: false });
   const ended = new Promise((resolve) => source.once("close", resolve));

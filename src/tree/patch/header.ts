@@ -1,14 +1,14 @@
-/** What a patch says of a file before its content, in git's format. */
+/** The header of a file in a patch, in git's format. */
 import type { EntryInfo } from "../../api/files.js";
 import { fromText } from "../../layers/encoding/paths.js";
 
 const C_ESCAPES: Record<string, string> = { "\t": "t", "\n": "n", "\r": "r", '"': '"', "\\": "\\" };
-/** `.git`, and the names that lead there on some filesystem. For any of them `git apply` refuses the whole patch. */
+/** `.git` and its aliases on some filesystems. `git apply` refuses a whole patch that contains any of them. */
 const DOT_GIT = /(?:^|[/\\])(?:\.git|git~1)[. ]*(?:$|[/\\:])/i;
-/** It refuses this too, as a symlink. */
+/** `git apply` also refuses a `.gitmodules` that is a symlink. */
 const GITMODULES = /(?:^|\/)\.gitmodules$/i;
 
-/** A file or a symlink on each side that has one. */
+/** The file or symlink at a path on each side, or null on a side that has neither. */
 export interface FilePair {
   path: string;
   before: EntryInfo | null;

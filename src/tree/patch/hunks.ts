@@ -1,8 +1,8 @@
-/** Changes line by line. Content is held as latin1 strings, a character a byte, so any encoding passes unharmed. */
+/** Line diffs. Content is held as latin1 strings, one character for each byte, so any encoding is preserved. */
 import { structuredPatch } from "diff";
 import { commonEnds } from "../../layers/encoding/common-ends.js";
 
-/** The search takes the square of this. Beyond it, the part that differs is shown as replaced whole. */
+/** The diff's cost is quadratic in the edits. Beyond this many, the differing part is shown as one replacement. */
 const MAX_EDITS = 3000;
 const CONTEXT_LINES = 3;
 const NO_NEWLINE = "\\ No newline at end of file";

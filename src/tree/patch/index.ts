@@ -11,15 +11,18 @@ import { hunksBetween, hunkText } from "./hunks.js";
 
 /** Larger files count as binary, so that memory stays bounded. */
 const MAX_TEXT_BYTES = 16 * 1024 * 1024;
-/** Like git, a file is binary if it has a NUL this early. */
+/** As in git, a file is binary if it has a NUL within this many bytes. */
 const SNIFFED_BYTES = 8000;
-/** For the `patch` of a change, which is one string. */
+/** The limit for a change's `patch` field, which is one string. */
 const MAX_FIELD_BYTES = 128 * 1024 * 1024;
 const NO_BLOB = "0".repeat(40);
 
 const latin1 = (text: string): Buffer => Buffer.from(text, "latin1");
 
-/** None for what git does not record, such as a directory or an mtime; two where a file and a symlink swap. */
+/**
+ * Returns no pair for a change that git does not record, such as a directory or an mtime, and two pairs where a
+ * file and a symlink replace each other.
+ */
 function pairsOf(change: Change): FilePair[] {
   const { path } = change;
   const [before = null, after = null] = [change.before, change.after].map((entry) =>

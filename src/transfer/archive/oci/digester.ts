@@ -2,13 +2,13 @@ import { createHash, type Hash } from "node:crypto";
 import type { Blocks } from "../../../platform/streams.js";
 import type { Digest } from "./spec.js";
 
-/** The digest and size of what streams through. */
+/** Computes the digest and size of the blocks that pass through `over`. */
 export class Digester {
   size = 0;
   readonly #algorithm: string;
   readonly #hash: Hash;
 
-  /** `like` is a digest that it will be compared with. */
+  /** Uses the algorithm of `like`, the digest that the result will be compared with. */
   constructor(like: Digest = "sha256:") {
     this.#algorithm = like.slice(0, like.indexOf(":"));
     this.#hash = createHash(this.#algorithm);

@@ -15,7 +15,7 @@ import { Digester } from "./digester.js";
 import { blobPath, type Digest } from "./spec.js";
 import type { Blob, BlobSink } from "./write.js";
 
-/** `writeLayout`, with all but the place for its blobs given. */
+/** `writeLayout` with every argument bound except the destination of the blobs. */
 export type LayoutWriter = (put: BlobSink) => Promise<[name: string, bytes: Uint8Array][]>;
 
 const DIRECTORIES = ["blobs", "blobs/sha256"];
@@ -25,22 +25,22 @@ function fileItem(path: string, size: number, body: Blocks): ArchiveItem {
   return { path: path as Path, entry, body };
 }
 
-async function* again(blob: Blob, digest: Digest): Blocks {
+async function* regenerate(blob: Blob, digest: Digest): Blocks {
   const sum = new Digester();
   yield* sum.over(blob());
   if (sum.digest !== digest) throw new VarveError("IO", "A layer changed while it was exported. Try again.");
 }
 
 /**
- * A tar needs each blob's digest and size before its bytes. So each is made twice, which takes no space, and lets the
- * index come first, and any refusal before the first byte.
+ * A tar needs each blob's digest and size before its bytes, so each blob is generated twice. That needs no
+ * temporary space, lets the index come first, and raises any refusal before the first byte is written.
  */
 export async function* layoutAsTar(layout: LayoutWriter): Blocks {
   const blobs = new Map<Digest, ArchiveItem>();
   const files = await layout(async (blob) => {
     const sum = new Digester();
     for await (const _ of sum.over(blob()));
-    blobs.set(sum.digest, fileItem(blobPath(sum.digest), sum.size, again(blob, sum.digest)));
+    blobs.set(sum.digest, fileItem(blobPath(sum.digest), sum.size, regenerate(blob, sum.digest)));
     return sum;
   });
   yield* writeTar([
@@ -53,23 +53,23 @@ export async function* layoutAsTar(layout: LayoutWriter): Blocks {
   ]);
 }
 
-async function vacantPlace(path: string): Promise<string> {
+async function checkEmptyTarget(path: string): Promise<string> {
   const existing = await unlessMissing(stat(path));
   if (!existing) return resolve(path);
   if (existing.isDirectory() && (await readdir(path)).length === 0) return realpath(path);
   throw invalid(`${quote(path)} is in the way. Name a missing or empty directory for the layout.`, { path });
 }
 
-/** Returns the length of its files. */
+/** Writes the layout into a missing or empty directory, and returns the total size of its files. */
 export async function layoutAsDirectory(layout: LayoutWriter, path: string, signal?: AbortSignal): Promise<number> {
   const sizes = new Map<string, number>();
   async function build(root: string): Promise<void> {
     async function write(blob: Blob, name?: string): Promise<Digester> {
       const sum = new Digester();
       await writeBlocks(join(root, "partial"), sum.over(blob()));
-      const place = name ?? blobPath(sum.digest);
-      await rename(join(root, "partial"), join(root, place));
-      sizes.set(place, sum.size);
+      const file = name ?? blobPath(sum.digest);
+      await rename(join(root, "partial"), join(root, file));
+      sizes.set(file, sum.size);
       throwIfAborted(signal);
       return sum;
     }
@@ -79,7 +79,7 @@ export async function layoutAsDirectory(layout: LayoutWriter, path: string, sign
     for (const directory of directories) await realDisk.syncDirectory(directory);
   }
   try {
-    await publish(await vacantPlace(path), build);
+    await publish(await checkEmptyTarget(path), build);
   } catch (error) {
     throw error instanceof VarveError ? error : failure(error, "write the export", path);
   }

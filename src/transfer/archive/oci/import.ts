@@ -28,7 +28,7 @@ import {
 
 const MAX_DESCRIPTION_LENGTH = 4096;
 
-function place(files: MemoryTree, member: Member): Promise<void> {
+function applyMember(files: MemoryTree, member: Member): Promise<void> {
   const [directory, name] = [parentOf(member.path), nameOf(member.path)];
   if (`/${directory}`.includes(`/${WHITEOUT}`)) throw badMember(member.path, "whiteout", "lies below a whiteout");
   if (!name.startsWith(WHITEOUT)) return files.put(member);
@@ -44,7 +44,7 @@ function checkLayerType({ mediaType, digest }: Descriptor): void {
   throw new VarveError("UNSUPPORTED", message, { reason: "media-type", mediaType });
 }
 
-/** The command that made each layer, where the image tells. */
+/** The command that made each layer, if the image's history records it. */
 function descriptionsOf({ history }: Document): (string | undefined)[] {
   const steps = Array.isArray(history) ? history.map(documentIn).filter((step) => !step.empty_layer) : [];
   return steps.map(({ created_by: by }) =>
@@ -71,13 +71,13 @@ export async function importLayout(
     layers.reduce((sum, { size }) => sum + size, 0),
   );
 
-  async function unpack(stack: SnapshotChain, layer: Descriptor, diffId: Digest): Promise<void> {
+  async function unpack(chain: SnapshotChain, layer: Descriptor, diffId: Digest): Promise<void> {
     const blob = new Input(readBlob(files, layer), options.signal, advance);
     const sum = new Digester(diffId);
     let tar: Input | undefined;
     try {
       tar = new Input(sum.over(await decompress(blob, storage.context.timeSlice)), options.signal);
-      await stack.ingest.run(tar, readTar(tar, true), (member) => place(stack.files, member));
+      await chain.ingest.run(tar, readTar(tar, true), (member) => applyMember(chain.files, member));
     } finally {
       tar?.close();
       blob.close();
@@ -85,12 +85,12 @@ export async function importLayout(
     if (sum.digest !== diffId) throw corrupt(`the layer ${layer.digest} does not match its diff_id`);
   }
 
-  return SnapshotChain.run(storage, options, async (stack) => {
+  return SnapshotChain.run(storage, options, async (chain) => {
     for (const [index, layer] of layers.entries()) {
-      await unpack(stack, layer, diffIds[index] as Digest);
-      await stack.snapshot({ config, description: descriptions[index] });
+      await unpack(chain, layer, diffIds[index] as Digest);
+      await chain.snapshot({ config, description: descriptions[index] });
     }
-    if (layers.length === 0) await stack.snapshot({ config });
-    return stack.commit("oci");
+    if (layers.length === 0) await chain.snapshot({ config });
+    return chain.commit("oci");
   });
 }

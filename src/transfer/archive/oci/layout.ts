@@ -1,4 +1,4 @@
-/** Reads an image layout, wherever its files are. Every blob is checked against its descriptor. */
+/** Reads an image layout from a directory or a tar. Every blob is checked against its descriptor. */
 import { constants } from "node:fs";
 import { lstat, open } from "node:fs/promises";
 import { join } from "node:path";
@@ -17,12 +17,12 @@ import { blobPath, type Descriptor, type Document, INDEX_FILE, isDocument, LAYOU
 
 const READ_BYTES = 1024 * 1024;
 
-/** Finds a regular file of a layout, with no symlink on the way. Its blocks are read only when they are asked for. */
+/** Finds a regular file of a layout without following symlinks. Its blocks are read only when they are iterated. */
 export type LayoutFiles = (path: string) => Promise<{ size: number; blocks: Blocks } | undefined>;
 
 async function* readFile(path: string, size: number): Blocks {
   try {
-    // The flags hold even if a symlink or a FIFO has just taken the file's place.
+    // These flags keep the open safe even if a symlink or a FIFO has just replaced the file.
     const handle = await open(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
     try {
       for (let at = 0; at < size; ) {
@@ -73,7 +73,7 @@ async function find(files: LayoutFiles, path: string): Promise<{ size: number; b
   return file;
 }
 
-/** It fails at its end if the bytes were not the right ones. */
+/** Streams a blob, and throws after the last block if the digest does not match. */
 export async function* readBlob(files: LayoutFiles, { digest, size }: Descriptor): Blocks {
   const file = await find(files, blobPath(digest));
   if (file.size !== size) throw corrupt(`the blob ${digest} is not of the size that its descriptor says`);
@@ -82,7 +82,7 @@ export async function* readBlob(files: LayoutFiles, { digest, size }: Descriptor
   if (sum.digest !== digest) throw corrupt(`the blob ${digest} does not match its digest`);
 }
 
-/** A JSON object: a blob, or a file by its name. */
+/** Reads a JSON object from a blob, given its descriptor, or from a file, given its name. */
 export async function readDocument(files: LayoutFiles, which: Descriptor | string): Promise<Document> {
   const name = typeof which === "string" ? which : blobPath(which.digest);
   const { size, blocks } =

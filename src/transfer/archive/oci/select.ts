@@ -22,7 +22,7 @@ const FULL_NAME = "io.containerd.image.name";
 /** Build records are listed under this platform. */
 const NO_PLATFORM = "unknown/unknown";
 const MAX_DESCRIPTORS = 1024;
-/** The variant that goes without saying. */
+/** The default variant of each architecture. */
 const BASE_VARIANTS: Record<string, string> = { amd64: "v1", arm64: "v8", arm: "v7" };
 
 interface OciImage {
@@ -32,7 +32,7 @@ interface OciImage {
 
 interface Candidate {
   manifest: Descriptor;
-  /** Of the entry in index.json that leads to it. */
+  /** The name of the entry in index.json that leads to this manifest. */
   name: string | undefined;
   platform: string;
 }
@@ -70,22 +70,26 @@ async function readImage(files: LayoutFiles, descriptor: Descriptor): Promise<Oc
 }
 
 /** A manifest is read only if its index names no platform: layouts often lack the blobs of other platforms. */
-async function candidatesIn(files: LayoutFiles, tops: Descriptor[], signal?: AbortSignal): Promise<Candidate[]> {
+async function candidatesIn(
+  files: LayoutFiles,
+  topLevel: Descriptor[],
+  signal?: AbortSignal,
+): Promise<Candidate[]> {
   const candidates: Candidate[] = [];
   let visits = 0;
   async function visit(descriptor: Descriptor, name: string | undefined): Promise<void> {
     throwIfAborted(signal);
-    // Indexes that list each other twice over would otherwise take for ever.
+    // Without a limit, nested indexes that each list the next one twice would take exponential time.
     if (++visits > MAX_DESCRIPTORS) throw tooMany();
     if (isOneOf(INDEX_TYPES, descriptor)) {
       for (const inner of await readIndex(files, descriptor)) await visit(inner, name);
     } else if (isOneOf(MANIFEST_TYPES, descriptor)) {
-      const said = descriptor.platform ?? (await readImage(files, descriptor))?.config;
-      if (said && platformOf(said) !== NO_PLATFORM)
-        candidates.push({ manifest: descriptor, name, platform: platformOf(said) });
+      const declared = descriptor.platform ?? (await readImage(files, descriptor))?.config;
+      if (declared && platformOf(declared) !== NO_PLATFORM)
+        candidates.push({ manifest: descriptor, name, platform: platformOf(declared) });
     }
   }
-  for (const top of tops) await visit(top, namesOf(top)[0]);
+  for (const top of topLevel) await visit(top, namesOf(top)[0]);
   return candidates;
 }
 
@@ -94,7 +98,7 @@ function tooMany(): VarveError {
   return new VarveError("LIMIT_EXCEEDED", message, { limit: "manifests", max: MAX_DESCRIPTORS });
 }
 
-function choose(option: "tag" | "platform", problem: string, found: (string | undefined)[]): VarveError {
+function choiceNeeded(option: "tag" | "platform", problem: string, found: (string | undefined)[]): VarveError {
   const choices = [...new Set(found.filter((choice) => choice !== undefined))];
   const list = choices.slice(0, 20).map(quote).join(", ");
   const advice = list ? `Set ${option} to one of ${list}` : `Leave out ${option}`;
@@ -116,10 +120,10 @@ async function checkVersion(files: LayoutFiles): Promise<void> {
 export async function selectImage(files: LayoutFiles, { tag, platform, signal }: ImportOptions): Promise<OciImage> {
   await checkVersion(files);
   const all = await readIndex(files, INDEX_FILE);
-  const tops = all.filter((top) => tag === undefined || namesOf(top).includes(tag));
-  if (tag !== undefined && tops.length === 0)
-    throw choose("tag", `no image named ${quote(tag)}`, all.flatMap(namesOf));
-  const candidates = await candidatesIn(files, tops, signal);
+  const topLevel = all.filter((top) => tag === undefined || namesOf(top).includes(tag));
+  if (tag !== undefined && topLevel.length === 0)
+    throw choiceNeeded("tag", `no image named ${quote(tag)}`, all.flatMap(namesOf));
+  const candidates = await candidatesIn(files, topLevel, signal);
   if (candidates.length === 0) throw noImage();
 
   const wanted = platform ?? platformOf(HOST_PLATFORM);
@@ -127,17 +131,17 @@ export async function selectImage(files: LayoutFiles, { tag, platform, signal }:
   const searches: ((found: string) => boolean)[] = [
     (found) => withVariant(found) === withVariant(wanted),
     (found) => found.startsWith(`${wanted}/`),
-    // Where there is no choice, the files of another processor are still what the caller asked for.
+    // If the layout has only one platform and the caller named none, use it even if it is not the host's.
     () => platform === undefined && new Set(platforms).size === 1,
   ];
   const matches = searches
     .map((fits) => candidates.filter((each) => fits(each.platform)))
     .find(({ length }) => length);
-  if (!matches) throw choose("platform", `no image for ${quote(wanted)}`, platforms);
-  // Under one name, the specification takes the first.
+  if (!matches) throw choiceNeeded("platform", `no image for ${quote(wanted)}`, platforms);
+  // Among several matches with the same name, the specification says to use the first.
   const first = matches[0] as Candidate;
   if (matches.some(({ name, manifest }) => name !== first.name && manifest.digest !== first.manifest.digest))
-    throw choose(
+    throw choiceNeeded(
       "tag",
       "several images",
       matches.map(({ name }) => name),

@@ -1,4 +1,4 @@
-/** The names and documents of the OCI image specification, and of the Docker formats that mean the same. */
+/** The names and documents of the OCI image specification, and of the equivalent Docker formats. */
 import type { Json } from "../../../api/common.js";
 import { corrupt } from "../../../errors.js";
 
@@ -9,7 +9,7 @@ export const REF_NAME = "org.opencontainers.image.ref.name";
 export const WHITEOUT = ".wh.";
 export const OPAQUE = ".wh..wh..opq";
 
-/** In each list, the first is what we write. */
+/** In each list, the first media type is the one that varve writes. */
 export const INDEX_TYPES = [
   "application/vnd.oci.image.index.v1+json",
   "application/vnd.docker.distribution.manifest.list.v2+json",
@@ -26,7 +26,7 @@ export const LAYER_TYPE = "application/vnd.oci.image.layer.v1.tar";
 export const ANY_LAYER_TYPE =
   /^application\/vnd\.(oci\.image\.layer\.(nondistributable\.)?v1|docker\.image\.rootfs\.(foreign\.)?diff)\.tar([+.](gzip|zstd))?$/;
 
-/** Node's names for processors, where Go has others. */
+/** Maps Node's architecture names to Go's, which OCI uses, where the two differ. */
 const ARCHITECTURES: Record<string, string> = { x64: "amd64", ia32: "386", ppc64: "ppc64le", mipsel: "mipsle" };
 
 export const HOST_PLATFORM = { architecture: ARCHITECTURES[process.arch] ?? process.arch, os: "linux" };
@@ -56,7 +56,7 @@ export function isDocument(value: unknown): value is Document {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-/** An object, or an empty one in place of anything else. */
+/** Returns the value if it is an object, and otherwise an empty object. */
 export function documentIn(value: unknown): Document {
   return isDocument(value) ? value : {};
 }

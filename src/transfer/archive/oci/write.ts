@@ -26,10 +26,10 @@ import {
   REF_NAME,
 } from "./spec.js";
 
-/** Gives the same bytes each time that it is called. */
+/** Generates a blob. Every call gives the same bytes. */
 export type Blob = () => Blocks | Iterable<Uint8Array>;
 
-/** Takes a blob, reads it once, and says what it came to. */
+/** Reads a blob once, and returns its digest and size. */
 export type BlobSink = (blob: Blob) => Promise<Digester>;
 
 function encode(document: object): Uint8Array {
@@ -56,7 +56,7 @@ function configOf(chain: readonly SnapshotRow[], diffIds: Digest[], options: Exp
   };
 }
 
-/** Before any layer is made, so with a stand-in for their digests. */
+/** Runs before any layer is generated, so it uses a placeholder for the layers' digests. */
 function checkLimits(chain: readonly SnapshotRow[], options: ExportOptions): void {
   const config = configOf(chain, Array(chain.length).fill(new Digester().digest), options);
   snapshotConfig(config, chain.length);
@@ -65,7 +65,7 @@ function checkLimits(chain: readonly SnapshotRow[], options: ExportOptions): voi
 
 /** Hands each blob to `put`, and returns the layout's other files by their names. */
 export async function writeLayout(
-  reading: ExportSource & { timeSlice: TimeSlice },
+  source: ExportSource & { timeSlice: TimeSlice },
   chain: readonly SnapshotRow[],
   options: ExportOptions,
   put: BlobSink,
@@ -82,8 +82,8 @@ export async function writeLayout(
     let plain = new Digester();
     const layer = (): Blocks => {
       plain = new Digester();
-      const items = layerItems(reading, rootsOf(chain[index - 1]).files, rootsOf(row).files);
-      return compress(plain.over(writeTar(items)), compression, reading.timeSlice);
+      const items = layerItems(source, rootsOf(chain[index - 1]).files, rootsOf(row).files);
+      return compress(plain.over(writeTar(items)), compression, source.timeSlice);
     };
     layers.push(await describe(compression === "none" ? LAYER_TYPE : `${LAYER_TYPE}+${compression}`, layer));
     diffIds.push(plain.digest);

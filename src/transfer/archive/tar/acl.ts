@@ -1,7 +1,7 @@
-/** POSIX ACLs, which bsdtar and `tar --acls` write as text, as the xattrs in which Linux keeps them. */
+/** Converts POSIX ACLs from the text that bsdtar and `tar --acls` write to the xattrs that Linux stores. */
 import type { ByteString } from "../../../layers/encoding/bytes.js";
 
-/** Linux's tags, in the order in which it keeps them. Those with a colon are for a named user or group. */
+/** Linux's ACL tags, in stored order. The keys with a colon are for a named user or group. */
 const TAGS: Record<string, number> = { user: 1, "user:": 2, group: 4, "group:": 8, mask: 16, other: 32 };
 const VERSION = 2;
 const NO_ID = 0xffffffff;
@@ -9,11 +9,14 @@ const RULE = /^(user|group|mask|other):([^:]*):([r-][w-][x-])(?::(\d+))?$/;
 
 interface Acl {
   xattr: ByteString;
-  /** What the mode's group bits show. An ACL without it says no more than a mode. */
+  /** The mask, which the mode's group bits show. An ACL without a mask is equivalent to a plain mode. */
   mask: number | undefined;
 }
 
-/** Undefined if it is malformed, or gives a user or group by name alone, which means nothing on another host. */
+/**
+ * Returns undefined if the ACL is malformed, or has a user or group without a numeric id, since a name alone means
+ * nothing on another host.
+ */
 export function parseAcl(text: string): Acl | undefined {
   const rules: { tag: number; bits: number; id: number }[] = [];
   for (const line of text.split(/[,\n]/).filter(Boolean)) {

@@ -8,7 +8,7 @@ import { BLOCK, isHeader } from "./header.js";
 
 type Compression = NonNullable<ExportOptions["compression"]>;
 
-/** In hex. A zstd stream may begin with a skippable frame, as those of pzstd do. */
+/** Magic numbers in hex. A zstd stream may begin with a skippable frame, as pzstd's output does. */
 const MAGIC = {
   gzip: /^1f8b/,
   zstd: /^(28b52ffd|5.2a4d18)/,
@@ -22,7 +22,7 @@ export function compress(blocks: Blocks, compression: Compression, timeSlice: Ti
   return compression === "gzip" ? gzip(blocks) : zstd(blocks, timeSlice);
 }
 
-/** The bytes of an input, unpacked if its first ones say that it is compressed. */
+/** Returns the input's bytes, decompressed if they start with the magic number of gzip or zstd. */
 export async function decompress(input: Input, timeSlice: TimeSlice): Promise<Blocks> {
   const start = await input.peek(BLOCK);
   // A plain tar begins with a name, which may look like anything.

@@ -1,8 +1,8 @@
 /**
  * The 512-byte header of a tar member: POSIX ustar, with GNU's binary numbers.
  *
- * The codec is our own because names and xattrs are bytes here. tar-stream decodes pax records as UTF-8, which alters
- * a binary xattr, such as a file capability, and any name in another encoding.
+ * The codec is our own because names and xattrs are bytes here. tar-stream decodes pax records as UTF-8, which
+ * alters a binary xattr, such as a file capability, and any name in another encoding.
  */
 
 import { corrupt } from "../../../errors.js";
@@ -100,9 +100,11 @@ function checksumOf(block: Uint8Array | Int8Array): number {
 
 export function isHeader(bytes: Uint8Array): boolean {
   if (bytes.length < BLOCK) return false;
-  const said = readNumber(asBuffer(bytes), CHECKSUM);
+  const stored = readNumber(asBuffer(bytes), CHECKSUM);
   // Some old tars summed signed bytes.
-  return said === checksumOf(bytes) || said === checksumOf(new Int8Array(bytes.buffer, bytes.byteOffset, BLOCK));
+  return (
+    stored === checksumOf(bytes) || stored === checksumOf(new Int8Array(bytes.buffer, bytes.byteOffset, BLOCK))
+  );
 }
 
 export function hasTarMagic(bytes: Uint8Array): boolean {
@@ -113,7 +115,7 @@ export function decodeHeader(bytes: Uint8Array): Header {
   if (!isHeader(bytes)) throw corrupt("a tar header does not match its checksum");
   const block = asBuffer(bytes);
   const number = (field: NumberField): number => readNumber(block, NUMBERS[field]);
-  // GNU's magic goes on with spaces, and its headers keep other things where the prefix would be.
+  // GNU's magic continues with spaces, and GNU headers keep other fields where the prefix would be.
   const prefix = readText(block, MAGIC) === "ustar" ? readText(block, PREFIX) : "";
   const name = readText(block, NAME);
   return {
@@ -130,7 +132,7 @@ export function decodeHeader(bytes: Uint8Array): Header {
   };
 }
 
-/** Names that are too long are cut: the caller sends them in a pax record. */
+/** Names that are too long are truncated, so the caller must also write them in a pax record. */
 export function encodeHeader(header: Pick<Header, "name" | "flag"> & Partial<Header>): Uint8Array {
   const block = Buffer.alloc(BLOCK);
   block.write(header.name, ...NAME, "latin1");

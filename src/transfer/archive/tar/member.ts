@@ -1,4 +1,6 @@
-/** Turns what an archive says of a member into an entry that the store can hold, or refuses it by name. */
+/**
+ * Converts a tar member's headers to an entry that the store can hold, or throws an error that names the member.
+ */
 
 import { type ErrorReason, quote, VarveError } from "../../../errors.js";
 import { type ByteString, MAX_INT } from "../../../layers/encoding/bytes.js";
@@ -60,7 +62,7 @@ function unsupportedMember(path: string, what: string): VarveError {
   return new VarveError("UNSUPPORTED", `${mention(path)} is ${what}.`, details);
 }
 
-/** The path of some names below the root, if the store can hold it. */
+/** Joins names into a path, and throws if the path exceeds the store's limits. */
 export function pathOf(names: readonly string[], member: string): Path {
   const path = names.join("/") as Path;
   if (names.length > MAX_DEPTH) throw tooDeep(path);
@@ -131,7 +133,8 @@ function typeOf(path: string, { flag }: Header, records: Records): keyof typeof 
     if (what) throw unsupportedMember(records.get("GNU.sparse.name") ?? path, what);
   }
   if (flag === CONTIGUOUS_FILE) return "file";
-  for (const [type, its] of Object.entries(TYPE_FLAGS)) if (its === flag) return type as keyof typeof TYPE_FLAGS;
+  for (const [type, typeFlag] of Object.entries(TYPE_FLAGS))
+    if (typeFlag === flag) return type as keyof typeof TYPE_FLAGS;
   const what = UNSUPPORTED_FLAGS[flag] ?? `of the unknown type ${quote(flag)}. Make the archive without it`;
   throw unsupportedMember(path, what);
 }
@@ -142,10 +145,10 @@ function memberOf(header: Header, records: Records): Member {
   const path = cleanPath(given, given);
   const size = numberOf(given, header, records, "size", Number.MAX_SAFE_INTEGER);
   let type = typeOf(given, header, records);
-  // Before there was a type for directories, a slash marked them.
+  // Old tars have no type flag for directories, and mark them with a trailing slash.
   if (type === "file" && size === 0 && given.endsWith("/")) type = "directory";
   if (path === ROOT && type !== "directory") throw badMember(given, "malformed", "would replace the root");
-  // Tars disagree on whether such data follows, so any reading could take data for members or members for data.
+  // Tar programs disagree on whether data follows such a header, so either reading could confuse data and members.
   if (size > 0 && type !== "file" && type !== "directory")
     throw unsupportedMember(given, `a ${type} with data. Make the archive with another tar`);
   if (type === "hard-link") return { path, linkTo: cleanPath(target, given) };

@@ -32,7 +32,7 @@ export function decodeRecords(bytes: Buffer, into: Records): void {
   }
 }
 
-/** As one decimal number, so that before 1970 the fraction counts backwards. */
+/** Formats a time as one signed decimal number, so before 1970 the fraction counts backwards. */
 export function formatTime({ mtime, mtimeNs }: Time): string {
   if (mtimeNs === 0) return String(mtime);
   const [whole, fraction] = mtime < 0 ? [`-${-mtime - 1}`, SECOND - mtimeNs] : [mtime, mtimeNs];
@@ -47,7 +47,10 @@ export function parseTime(text: string): Time {
   return ns === 0 ? { mtime: 0 - seconds, mtimeNs: 0 } : { mtime: -seconds - 1, mtimeNs: SECOND - ns };
 }
 
-/** GNU tar escapes "=" and "%" in a key, and other readers take it as it is, so we escape only what we must. */
+/**
+ * GNU tar escapes "=" and "%" in a key, but other readers take the key literally, so this escapes as little as
+ * possible.
+ */
 export function addXattrs(records: Records, xattrs: Xattrs): void {
   for (const [name, value] of xattrs) {
     records.set(SCHILY + name.replace(/%(?=25|3D)/g, "%25").replaceAll("=", "%3D"), value);

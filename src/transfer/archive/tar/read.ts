@@ -7,10 +7,10 @@ import { decodeRecords, type Records } from "./pax.js";
 
 /** Room for the longest paths and all the xattrs of an entry, in both of bsdtar's forms. */
 const MAX_EXTENSION_BYTES = 8 * 1024 * 1024;
-/** These are looked through again for each member. */
+/** Global records are scanned again for each member, so their limit is lower. */
 const MAX_GLOBAL_BYTES = 64 * 1024;
 const MAX_PADDING_BYTES = 64 * 1024 * 1024;
-/** GNU's long names, as the pax records that mean the same. */
+/** Maps the type flags of GNU's long names to the equivalent pax keys. */
 const LONG_NAMES: Record<string, string> = { L: "path", K: "linkpath" };
 
 function checkHeaderBytes(length: number, max: number): void {
@@ -19,7 +19,10 @@ function checkHeaderBytes(length: number, max: number): void {
   throw new VarveError("LIMIT_EXCEEDED", message, { limit: "header", max });
 }
 
-/** Reads on to the end, so that checksums there are checked, and a second archive is not dropped in silence. */
+/**
+ * Reads to the end of the input, so that trailing checksums are verified and a second archive is not silently
+ * dropped.
+ */
 async function readEnding(input: Input, minimum: number): Promise<void> {
   let length = 0;
   for await (const bytes of input.rest()) {
@@ -30,12 +33,12 @@ async function readEnding(input: Input, minimum: number): Promise<void> {
 }
 
 /**
- * The members of a tar. The caller takes each file's bytes from `input` before it asks for the next.
+ * The members of a tar. The caller reads each file's bytes from `input` before it asks for the next member.
  *
- * Only its two blocks of zeros show that an archive is whole. One that is `vouchedFor` by a digest may stop after any
- * member's last byte, as the layers of `umoci insert` do.
+ * Only the final two blocks of zeros show that an archive is complete. If the caller checks a digest instead
+ * (`hasDigest`), the archive may end after any member's last byte, as the layers of `umoci insert` do.
  */
-export async function* readTar(input: Input, vouchedFor: boolean): AsyncGenerator<Member> {
+export async function* readTar(input: Input, hasDigest: boolean): AsyncGenerator<Member> {
   const globals: Records = new Map();
   let globalBytes = 0;
 
@@ -65,7 +68,7 @@ export async function* readTar(input: Input, vouchedFor: boolean): AsyncGenerato
   for (;;) {
     const records: Records = new Map();
     const header = await readHeaders(records);
-    if (!header) return readEnding(input, vouchedFor ? 0 : 2 * BLOCK);
+    if (!header) return readEnding(input, hasDigest ? 0 : 2 * BLOCK);
     const member = toMember(header, globals.size === 0 ? records : new Map([...globals, ...records]));
     const padding = member.entry?.type === "file" ? paddingAfter(member.entry.size) : 0;
     yield member;

@@ -1,4 +1,4 @@
-/** Writes pax archives. A member gets an extended header only for what ustar cannot say. */
+/** Writes pax archives. A member gets an extended header only for what ustar cannot represent. */
 import { isUtf8 } from "node:buffer";
 import { type ByteString, fromByteString } from "../../../layers/encoding/bytes.js";
 import type { Path } from "../../../layers/encoding/paths.js";
