@@ -13,7 +13,7 @@ namespace varve {
 // The JavaScript error for an exception.
 Napi::Value errorFor(Napi::Env env, const std::exception_ptr& thrown);
 
-// A JavaScript string holds one byte in each character.
+// Strings passed to and from JavaScript hold one byte in each character.
 std::string stringFrom(Napi::Value value);
 Napi::Value toValue(Napi::Env env, Bytes bytes);
 Memory memoryFrom(Napi::Value value);
@@ -99,7 +99,7 @@ void addLinuxCalls(Exports& exports);
 void addCodecCalls(Exports& exports);
 void addJobCalls(Exports& exports);
 
-// Fills a Float64Array with a stat's fields, if there is a stat, and says whether there is.
+// Fills a Float64Array with a stat's fields. Returns false if there is no stat.
 bool fillStat(Memory into, const std::optional<Stat>& stat);
 
 }  // namespace varve

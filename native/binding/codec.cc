@@ -1,4 +1,4 @@
-// Hashing and compression of bytes that JavaScript has.
+// Bindings that hash, compress and encode JavaScript buffers.
 #include "format/codec.h"
 
 #include "binding/binding.h"

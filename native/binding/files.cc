@@ -1,4 +1,4 @@
-// Single calls on files, for the work that is too rare or too particular for a batch.
+// Bindings for single file operations, for work that is too rare or too specialized for a batch job.
 #include <sys/file.h>
 
 #include <array>
@@ -31,7 +31,7 @@ double orInfinity(int64_t offset) {
   return offset == kNowhere ? std::numeric_limits<double>::infinity() : static_cast<double>(offset);
 }
 
-// On libuv's threads, so that a sync, which may take seconds, holds up no batch.
+// Runs on libuv's threads, because a sync may take seconds and must not delay the addon's jobs.
 class SyncWorker : public Napi::AsyncWorker {
  public:
   SyncWorker(Napi::Env env, int directory) : AsyncWorker(env), done(env), directory_(directory) {}
@@ -116,7 +116,7 @@ void addDirectoryCalls(Exports& exports) {
   exports.add("remove", varve::remove);
   exports.add(
       "syncFileSystem", +[](Napi::Value directory) {
-        // It deletes itself when it is done.
+        // The worker deletes itself when it is done.
         auto* worker = new SyncWorker(directory.Env(), fromValue<int>(directory));
         worker->Queue();
         return worker->done.Promise();

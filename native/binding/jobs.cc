@@ -1,4 +1,4 @@
-// Runs jobs on the addon's threads, and settles their promises on JavaScript's.
+// Runs jobs on the addon's threads, and settles their promises on the JavaScript thread.
 #include "jobs/jobs.h"
 
 #include "binding/binding.h"
@@ -15,8 +15,8 @@ class Pool;
 struct Task {
   std::shared_ptr<Pool> pool;
   Napi::Promise::Deferred done;
-  // Keeps the three below from the garbage collector.
-  Napi::ObjectReference lent;
+  // Keeps the three buffers below from being garbage-collected.
+  Napi::ObjectReference buffers;
   Memory request, first, second;
   std::string answer = {};
   std::exception_ptr error = nullptr;
@@ -26,16 +26,16 @@ class Pool {
  public:
   Pool(Napi::Env env, size_t count) : env_(env), threads_(count), channel_(Channel::New(env, "varve", 0, 1)) {
     channel_.Unref(env);
-    // Hooks run in reverse, so the threads have ended before Node.js frees the channel or any memory that they use.
+    // Cleanup hooks run in reverse order, so the threads end before Node.js frees the channel or their memory.
     napi_add_env_cleanup_hook(env, onCleanup, this);
   }
   Pool(const Pool&) = delete;
   ~Pool() { close(); }
 
-  // The work is apart from the task, so that what it holds is freed even if the task is never settled.
+  // `work` is not part of the task, so that its captures are freed even if the task's promise is never settled.
   void start(std::unique_ptr<Task> task, Work work) {
     if (isClosed_) throw std::logic_error("the threads have been stopped");
-    // Only a job that is under way keeps the process alive.
+    // Only a running job keeps the process alive.
     if (running_++ == 0) channel_.Ref(env_);
     if (threads_.count() == 0) {
       run(*task, work);
@@ -47,7 +47,7 @@ class Pool {
     });
   }
 
-  // Only while no job is under way.
+  // Must not be called while a job is running.
   void close() {
     if (std::exchange(isClosed_, true)) return;
     threads_.stop();
@@ -72,7 +72,7 @@ class Pool {
   }
 
   static void settle(Napi::Env env, Napi::Function /*unused*/, std::nullptr_t* /*unused*/, Task* finished) {
-    // While the environment ends, a task can be neither settled nor freed.
+    // During environment teardown, a task can be neither settled nor freed.
     if (env == nullptr || finished->pool->isClosed_) return;
     const std::unique_ptr<Task> task(finished);
     if (--task->pool->running_ == 0) task->pool->channel_.Unref(env);
@@ -90,10 +90,12 @@ class Pool {
 };
 
 Napi::Promise submit(const std::shared_ptr<Pool>& pool, Work work, Napi::Value memories) {
-  const auto lent = memories.As<Napi::Object>();
-  const auto memory = [&](uint32_t index) { return lent.Has(index) ? memoryFrom(lent.Get(index)) : Memory(); };
-  const Napi::Promise::Deferred done(lent.Env());
-  pool->start(std::make_unique<Task>(Task{pool, done, Napi::Persistent(lent), memory(0), memory(1), memory(2)}),
+  const auto buffers = memories.As<Napi::Object>();
+  const auto memory = [&](uint32_t index) {
+    return buffers.Has(index) ? memoryFrom(buffers.Get(index)) : Memory();
+  };
+  const Napi::Promise::Deferred done(buffers.Env());
+  pool->start(std::make_unique<Task>(Task{pool, done, Napi::Persistent(buffers), memory(0), memory(1), memory(2)}),
               std::move(work));
   return done.Promise();
 }
@@ -103,7 +105,7 @@ Napi::Promise submitJob(const std::shared_ptr<Pool>& pool, Napi::Value memories)
   return submit(pool, Function, memories);
 }
 
-// Its holder can free it before the garbage collector does.
+// An optional, so that `closeScan` can free the scan without waiting for the garbage collector.
 using ScanHandle = std::optional<Scan>;
 
 std::string findRecord(const std::shared_ptr<ScanHandle>& scan, const std::string& path) {

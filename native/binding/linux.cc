@@ -1,4 +1,4 @@
-// The calls behind overlay mounts, and behind holding processes still.
+// Bindings for overlay mounts and for suspending processes.
 #ifdef __linux__
 
 #include "system/linux.h"

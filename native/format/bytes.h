@@ -10,10 +10,10 @@
 namespace varve {
 
 using Bytes = std::string_view;
-// Memory that the caller lends for writing.
+// A writable buffer that the caller owns.
 using Memory = std::span<char>;
 
-// The largest integer that JavaScript holds exactly, and the furthest from zero that a signed one is encoded.
+// The largest integer that JavaScript holds exactly, and the largest magnitude of an encoded signed integer.
 constexpr uint64_t kMaxUint = (uint64_t{1} << 53) - 1;
 constexpr int64_t kMaxInt = (int64_t{1} << 52) - 1;
 
@@ -32,7 +32,7 @@ class Writer {
     return uint((static_cast<uint64_t>(value) << 1) ^ static_cast<uint64_t>(value >> 63));
   }
   Writer& flag(bool value) { return uint(value ? 1 : 0); }
-  // In two halves, for a number that may need all 64 bits.
+  // Writes two 32-bit halves, because JavaScript cannot hold all 64 bits in one number.
   Writer& wide(uint64_t value) { return uint(value >> 32).uint(value & UINT32_MAX); }
   Writer& fixed(Bytes bytes) {
     bytes_.append(bytes);

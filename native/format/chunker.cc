@@ -9,7 +9,7 @@ namespace varve {
 namespace {
 
 constexpr uint32_t kCutBelow = uint32_t{1} << (32 - 15);
-// The rolling hash forgets a byte after this many shifts.
+// A byte no longer affects the rolling hash after this many shifts.
 constexpr size_t kWindow = 32;
 
 constexpr auto kGear = [] {
@@ -18,7 +18,8 @@ constexpr auto kGear = [] {
   return table;
 }();
 
-// Where the first long run of zeros starts, or the end. Any such run covers one of the probed bytes.
+// Returns where the first long run of zeros starts, or the size if there is none. Probing one byte in kMinZeroRun
+// is enough, because any such run covers a probed byte.
 size_t startOfZeroRun(Bytes bytes) {
   for (size_t probe = kMinZeroRun - 1; probe < bytes.size(); probe += kMinZeroRun) {
     if (bytes[probe] != 0) continue;

@@ -14,7 +14,7 @@ constexpr size_t kMinChunk = size_t{64} * 1024;
 constexpr size_t kMaxChunk = size_t{256} * 1024;
 // The smallest hole that a filesystem makes. Runs are found by content, so a hole and written zeros hash alike.
 constexpr size_t kMinZeroRun = 4096;
-// What decides one cut: a whole chunk, and a run of zeros that starts at its last byte.
+// The bytes needed to decide one cut: a whole chunk, and a run of zeros that starts at its last byte.
 constexpr size_t kLookahead = kMaxChunk + kMinZeroRun;
 
 // The 32-bit finaliser of MurmurHash3.
@@ -24,7 +24,7 @@ constexpr uint32_t mix32(uint32_t value) {
   return value ^ (value >> 16);
 }
 
-// A chunk, or without `data` a run of zeros. One run may come as several pieces.
+// A chunk, or a run of zeros if `data` is null. One run may be split into several pieces.
 struct Piece {
   const char* data;
   uint64_t length;
@@ -32,10 +32,11 @@ struct Piece {
 
 // Cuts a file that arrives in parts. The cuts do not depend on where the parts end.
 struct Chunker {
-  // Whether the bytes so far end inside a run of zeros: all the state there is.
+  // Whether the bytes so far end inside a run of zeros. This is the chunker's only state.
   bool inZeros = false;
 
-  // Returns how many bytes it used. Unless `isLast`, the rest must be offered again, with what follows them.
+  // Returns the number of bytes consumed. Unless `isLast`, the rest must be passed again with the bytes that
+  // follow.
   size_t feed(Bytes bytes, bool isLast, std::vector<Piece>& pieces);
 };
 

@@ -18,10 +18,10 @@ inline Bytes bytesOf(const Hash& hash) {
 }
 
 Hash sha256(Bytes bytes);
-// Finds accidents, not forgeries, at a tenth of the cost.
+// XXH64, which detects accidental damage but not tampering, at a tenth of the cost of SHA-256.
 uint64_t checksum(Bytes bytes);
 
-// zstd's parameters. Zero leaves one to the level.
+// zstd's parameters. Zero means the level's default.
 struct Effort {
   int level = 0;
   int hashLog = 0;
@@ -30,10 +30,10 @@ struct Effort {
 
 // Returns the length of the result, or zero if that does not fit.
 size_t compress(Memory into, Bytes bytes, Effort effort);
-// Throws Malformed. By then it has written every block before the one that failed.
+// Throws Malformed on damaged input. All blocks before the damaged one have then been written to `into`.
 size_t decompress(Memory into, Bytes bytes);
 
-// One step of a stream: zstd's hint of what is left to do, and the bytes that it wrote and read.
+// One step of a stream: zstd's hint of how much work remains, and the numbers of bytes written and read.
 struct Step {
   size_t pending;
   size_t produced;

@@ -66,8 +66,8 @@ void writePlainFile(Writer& writer, Bytes name, const Stat& stat, Bytes hash) {
 
 bool fits(const Stat& stat) {
   // Times get half the range, so that the difference of any two fits.
-  const auto isNear = [](Time time) { return time.seconds > -kMaxInt / 2 && time.seconds < kMaxInt / 2; };
-  return stat.size <= kMaxUint && isNear(stat.mtime) && isNear(stat.ctime);
+  const auto isInRange = [](Time time) { return time.seconds > -kMaxInt / 2 && time.seconds < kMaxInt / 2; };
+  return stat.size <= kMaxUint && isInRange(stat.mtime) && isInRange(stat.ctime);
 }
 
 }  // namespace varve

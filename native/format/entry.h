@@ -12,32 +12,33 @@ struct Metadata {
   Time mtime;
   Xattrs xattrs;
 
-  // With those of the xattrs that are recorded.
+  // Drops the SELinux label, which is never saved.
   static Metadata of(const Stat& stat, Xattrs xattrs);
-  // Not as part of an entry: this form holds any time and any xattrs, for TypeScript to judge.
+  // Writes the form used in job answers. Unlike an entry, it can hold any time and any xattrs, and TypeScript
+  // checks them against the limits.
   void write(Writer& writer) const;
   friend bool operator==(const Metadata&, const Metadata&) = default;
 };
 
 enum class EntryType : uint8_t { File, Directory, Symlink, Fifo, CharDevice, BlockDevice };
 
-// Its views point into what it was read from.
+// The Bytes members point into the buffer that the entry was read from.
 struct Entry {
   Bytes name;
   EntryType type = EntryType::File;
   Metadata metadata;
-  // Of a file, or of all those below a directory.
+  // For a directory, these are the totals of everything below it.
   uint64_t size = 0;
   uint64_t files = 0;
   uint64_t entriesBelow = 0;
-  // Of a file's content, or of a directory's tree. Empty if that is.
+  // The hash of a file's content or a directory's tree. Empty for an empty file or directory.
   Bytes hash;
   Bytes target;
 
   static Entry read(Reader& reader);
 };
 
-// The entry of a file without xattrs or other names, whose content is nothing or one chunk.
+// Writes the entry of a file that has no xattrs, no hard links, and at most one chunk.
 void writePlainFile(Writer& writer, Bytes name, const Stat& stat, Bytes hash);
 
 // Whether an entry, and a listing, can hold the stat's size and times.

@@ -50,7 +50,7 @@ size_t frameBound(std::span<const Chunk> chunks) {
   return bound;
 }
 
-SealedFrame writeFrame(Memory into, std::span<const Chunk> chunks, Effort effort) {
+EncodedFrame writeFrame(Memory into, std::span<const Chunk> chunks, Effort effort) {
   const size_t bound = frameBound(chunks);
   if (chunks.empty() || chunks.size() > UINT16_MAX || bound > std::min(into.size(), kMaxSharedFrameBytes)) {
     throw Malformed("the chunks do not fit in a frame");
@@ -72,11 +72,11 @@ SealedFrame writeFrame(Memory into, std::span<const Chunk> chunks, Effort effort
                       0};
   std::memcpy(into.data(), &header, sizeof header);
 
-  SealedFrame frame;
+  EncodedFrame frame;
   frame.length = kFrameHeaderBytes + header.storedLength;
   for (const Chunk& chunk : chunks) frame.contents.append(chunk.hash);
   appendLengths(frame.contents, chunks);
-  frame.seal = sha256(std::string(bytesOf(sha256(bytesOf(into.first(frame.length))))) + frame.contents);
+  frame.checksum = sha256(std::string(bytesOf(sha256(bytesOf(into.first(frame.length))))) + frame.contents);
   return frame;
 }
 

@@ -15,23 +15,23 @@ struct Chunk {
   Bytes bytes;
 };
 
-struct SealedFrame {
+struct EncodedFrame {
   size_t length = 0;
-  Hash seal{};
+  Hash checksum{};
   // All the chunks' hashes, then all their lengths as u32.
   std::string contents;
 };
 
-// The most that a frame of these chunks can take.
+// The largest possible size of a frame with these chunks.
 size_t frameBound(std::span<const Chunk> chunks);
-SealedFrame writeFrame(Memory into, std::span<const Chunk> chunks, Effort effort);
+EncodedFrame writeFrame(Memory into, std::span<const Chunk> chunks, Effort effort);
 
-// An unpacked frame. It keeps its memory from one use to the next.
+// An unpacked frame. Its buffer is reused by the next `unpack`.
 class Frame {
  public:
-  // The bytes may be hostile: anything but a frame is Malformed.
+  // The input is untrusted. Throws Malformed unless it is a valid frame.
   void unpack(Bytes stored);
-  // Throws Malformed unless the object there has this hash.
+  // Throws Malformed unless the object in `slot` has this hash.
   Bytes object(size_t slot, Bytes hash) const;
 
  private:

@@ -14,11 +14,11 @@ namespace varve {
 namespace {
 
 struct Lengths {
-  uint64_t now = 0;
+  uint64_t current = 0;
   uint64_t rewritten = 0;
 };
 
-// It does not wait, since its holder may be a stopped process.
+// Fails instead of waiting, because the lock's holder may be a stopped process.
 class WriteLock {
  public:
   explicit WriteLock(int file) : file_(file) { check(flock(file, LOCK_EX | LOCK_NB), "flock"); }
@@ -44,7 +44,7 @@ std::string blockOf(Bytes changes) {
   return Writer().sized(changes).fixed(encode(checksum(changes))).take();
 }
 
-// Zeros unless the file is an index with this identity.
+// Returns zeros unless the file is an index with this identity.
 Lengths lengthsIn(int file, Bytes identity) {
   const std::string expected = headerOf(identity, {});
   const size_t lengthsAt = expected.size() - sizeof(Lengths);
@@ -53,8 +53,8 @@ Lengths lengthsIn(int file, Bytes identity) {
     return {};
   Lengths lengths;
   std::memcpy(&lengths, &header[lengthsAt], sizeof lengths);
-  const bool isSound = header.size() <= lengths.rewritten && lengths.rewritten <= lengths.now;
-  return isSound && lengths.now <= statOf({file}).size ? lengths : Lengths{};
+  const bool isValid = header.size() <= lengths.rewritten && lengths.rewritten <= lengths.current;
+  return isValid && lengths.current <= statOf({file}).size ? lengths : Lengths{};
 }
 
 }  // namespace
@@ -68,7 +68,7 @@ void Index::load(const std::string& path, Bytes identity) {
 }
 
 void Index::read(int file, Bytes identity) {
-  bytes_.resize(lengthsIn(file, identity).now);
+  bytes_.resize(lengthsIn(file, identity).current);
   if (bytes_.empty() || readAt(file, bytes_, 0) < bytes_.size()) return;
   try {
     Reader reader(bytes_);
@@ -109,10 +109,10 @@ void Index::update(const std::string& path, Bytes identity, Bytes changes) {
   const Descriptor file(check(uninterrupted([&] { return open(path.c_str(), flags, 0600); }), "open"));
   const WriteLock lock(*file);
   const Lengths lengths = lengthsIn(*file, identity);
-  if (lengths.now - lengths.rewritten + changes.size() < lengths.rewritten / 2) {
+  if (lengths.current - lengths.rewritten + changes.size() < lengths.rewritten / 2) {
     const std::string block = blockOf(changes);
-    writeAt(*file, block, static_cast<int64_t>(lengths.now));
-    writeAt(*file, headerOf(identity, {lengths.now + block.size(), lengths.rewritten}), 0);
+    writeAt(*file, block, static_cast<int64_t>(lengths.current));
+    writeAt(*file, headerOf(identity, {lengths.current + block.size(), lengths.rewritten}), 0);
     return;
   }
   Index index;
@@ -120,12 +120,12 @@ void Index::update(const std::string& path, Bytes identity, Bytes changes) {
   index.apply(changes);
   Writer all;
   for (const auto& [directory, record] : index.records_) all.sized(directory).sized(record);
-  // In place: ext4 starts to write a file out when it is renamed over another, and the next sync would wait for
-  // that.
+  // Rewrite in place: ext4 starts writeback when a file is renamed over another, and the next sync would wait for
+  // it.
   const std::string empty = headerOf(identity, {});
   const std::string block = blockOf(all.take());
   const uint64_t length = empty.size() + block.size();
-  if (lengths.now == 0) setMode({*file}, 0600);
+  if (lengths.current == 0) setMode({*file}, 0600);
   writeAt(*file, empty, 0);
   writeAt(*file, block, static_cast<int64_t>(empty.size()));
   truncate(*file, static_cast<int64_t>(length));

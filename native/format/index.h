@@ -1,8 +1,8 @@
 // The index of a directory tree: a file with one record for each directory. src/files/scan/index-file.ts says what
-// the records mean. It is never synced, and whatever is wrong with it makes it count as empty.
+// the records mean. The file is never synced, and a damaged file is treated as empty.
 //
-//   header    sized identity, u64 length of the file that counts, u64 that length when it was last rewritten
-//   blocks    sized changes, u64 checksum of those
+//   header    sized identity, u64 valid length of the file, u64 its length after the last rewrite
+//   blocks    sized changes, u64 checksum of the changes
 //   change    sized path, sized record; an empty record deletes the path and all below it
 #pragma once
 
@@ -14,13 +14,13 @@ namespace varve {
 
 class Index {
  public:
-  // A file with another identity is from another boot, store or version.
+  // A file with another identity is from another boot, store or version, and is treated as empty.
   void load(const std::string& path, Bytes identity);
-  // Empty if there is none.
+  // Returns the directory's record, or an empty view if it has none.
   Bytes find(Bytes directory) const;
 
-  // Appends the changes, or rewrites the file once it has grown by half. It fails while another thread does
-  // so. Whenever it is killed, the file has the old records, the new ones or none.
+  // Appends the changes, or rewrites the file once it has grown by half. Fails if another update is in progress. If
+  // the process is killed, the file has the old records, the new records or none.
   static void update(const std::string& path, Bytes identity, Bytes changes);
 
  private:

@@ -13,7 +13,7 @@ Version::Version(const Stat& stat) {
   const auto [mtime, ctime] = fits(stat) ? std::pair(stat.mtime, stat.ctime) : std::pair(Time{}, Time{});
   addSigned(mtime.seconds);
   add(mtime.nanoseconds);
-  // A file that was last written and not given a time has the two alike, which then take two bytes.
+  // After an ordinary write, ctime equals mtime, so storing the difference takes only two bytes.
   addSigned(ctime.seconds - mtime.seconds);
   add(ctime.nanoseconds ^ mtime.nanoseconds);
   add(stat.mode);
@@ -45,7 +45,7 @@ uint64_t Child::write(Writer& writer, Bytes name, const Stat& stat, bool isCache
   const uint64_t flags = stat.type >> 12 | (isCacheable && fits(stat) ? 0 : kUncacheable) |
                          (stat.links > 1 ? kLinked : 0) | (stat.isMount.value_or(false) ? kMount : 0);
   writer.sized(name).uint(flags).uint(std::min(stat.size, kMaxUint)).sized(Version(stat).bytes());
-  // Each mount of an overlay has another device, so only the names that must be told apart by it have one.
+  // The device number changes with each mount of an overlay, so it is stored only for hard links, which need it.
   if (stat.links > 1) writer.uint(stat.identity.device);
   return flags;
 }

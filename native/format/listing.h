@@ -13,7 +13,7 @@ namespace varve {
 
 struct Child {
   static constexpr uint64_t kTypeMask = 15;
-  // Its version cannot vouch for its content.
+  // The file may change without its version changing, so the next scan must read it again.
   static constexpr uint64_t kUncacheable = 16;
   static constexpr uint64_t kLinked = 32;
   static constexpr uint64_t kMount = 64;
@@ -31,7 +31,7 @@ struct Child {
   static uint64_t write(Writer& writer, Bytes name, const Stat& stat, bool isCacheable);
 };
 
-// What two stats in one directory share exactly when they are of one inode, which did not change between them.
+// The encoded stat fields that are equal, within one directory, exactly for the same unchanged inode.
 class Version {
  public:
   explicit Version(const Stat& stat);

@@ -24,7 +24,7 @@ struct Item {
   Leaf totals;
 };
 
-// By the name alone (FNV-1a), so that editing a file moves no boundary.
+// Hashes only the name (FNV-1a), so that editing a file moves no page boundary.
 bool mayEndLeaf(Bytes name) {
   uint32_t hash = 0x811c9dc5;
   for (const char byte : name) hash = (hash ^ static_cast<uint8_t>(byte)) * 0x01000193;

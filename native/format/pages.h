@@ -15,12 +15,12 @@ struct Leaf {
   uint64_t bytes = 0;
 };
 
-// Sorts encoded entries by name, of two with one name keeping the later, and writes the leaves that
-// src/layers/pages.ts would make of them, end to end. Returns none if a name or a total is over its limit.
+// Sorts encoded entries by name, and writes, end to end, the leaves that src/layers/pages.ts would make of them. If
+// two entries have the same name, the later one wins. Returns no leaves if a name or a total is over its limit.
 std::vector<Leaf> writeLeaves(Memory into, Bytes entries);
 
-// Writes the rows of a pack's index, as src/layers/packs/pack.ts describes them. `counts` has a u32 for each frame,
-// and `hashes` those of all their objects.
+// Writes the rows of a pack's index, as src/layers/packs/pack.ts describes them. `counts` has each frame's number
+// of objects as a u32, and `hashes` has the hashes of all objects in order.
 void writeIndexRows(Memory into, Bytes hashes, Bytes counts);
 
 }  // namespace varve

@@ -8,7 +8,7 @@ namespace varve {
 
 namespace {
 
-// Stays in the processor's cache from the read to the write.
+// Small enough to stay in the CPU cache between the read and the write.
 constexpr int64_t kWindowBytes = int64_t{256} * 1024;
 constexpr int64_t kMinRangeBytes = 64 * kWindowBytes;
 constexpr int64_t kMaxRanges = 256;

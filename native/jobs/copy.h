@@ -8,13 +8,12 @@
 
 namespace varve {
 
-// On XFS, a clone takes as long as a copy of 4 KiB and half as long as one of 16 KiB, whatever its size. It also
-// waits for its source to reach the disk, which makes it the slower way for a small file that has just been
-// written.
+// On XFS, a clone of any size takes as long as copying 4 KiB, or half as long as copying 16 KiB. A clone also waits
+// for its source to reach the disk, so copying is faster for a small file that has just been written.
 constexpr uint64_t kMinCloneBytes = uint64_t{16} * 1024;
 
 // Copies the first `size` bytes into an empty file, and leaves holes for blocks of zeros. `checkpoint` is called
-// now and then, on any of the threads, and throws to cancel.
+// periodically, on any of the threads, and throws to cancel.
 void copyBytes(Threads& threads, int from, int to, int64_t size, const std::function<void()>& checkpoint);
 
 }  // namespace varve

@@ -1,4 +1,5 @@
-// Deletes trees, following no symlink. It spares other mounts and the store, and so the directories above those.
+// Deletes trees without following symlinks. Other mounts and the store are kept, and so are their parent
+// directories.
 #include "jobs/jobs.h"
 #include "system/cursor.h"
 
@@ -6,7 +7,7 @@ namespace varve {
 
 namespace {
 
-// Another process may put something in a directory between its emptying and its removal.
+// Another process may add a file to a directory after it is emptied and before it is removed.
 constexpr uint64_t kMaxAttempts = 20;
 
 // A path to empty or, once that is done, to remove.
@@ -23,7 +24,7 @@ class Eraser {
     while (!request.done()) todo_.push_back({std::string(request.sized()), request.flag(), request.uint()});
   }
 
-  // The answer has the files that were spared, what is left to do, and a failure if there was one.
+  // The answer lists the recent files that were kept, the remaining work, and the error if there was one.
   std::string run(const Deadline& deadline) {
     Writer failure;
     for (bool isFirst = true; !todo_.empty() && failure.size() == 0 && (isFirst || !deadline.hasPassed());) {
@@ -41,7 +42,7 @@ class Eraser {
     }
     Writer left;
     for (const auto& [path, isEmptied, attempt] : todo_) left.sized(path).flag(isEmptied).uint(attempt);
-    return Writer().sized(spared_.view()).sized(left.view()).fixed(failure.view()).take();
+    return Writer().sized(keptFiles_.view()).sized(left.view()).fixed(failure.view()).take();
   }
 
  private:
@@ -58,7 +59,7 @@ class Eraser {
     }
   }
 
-  // Whether it is a directory to go into. Anything else is deleted, unless it is spared.
+  // Returns true for a directory that must be emptied. Anything else is deleted, unless it is a mount or the store.
   bool enter(Bytes path) {
     const int parent = cursor_.at(parentOf(path));
     const std::string name(nameOf(path));
@@ -76,19 +77,19 @@ class Eraser {
     try {
       if ((stat.mode & 0700) != 0700) setMode(inode, stat.mode | 0700);
     } catch (const SystemError&) {
-      // It may be another user's, and open to us all the same. If not, the next call says so.
+      // The directory may belong to another user and still be writable. If it is not, the next call fails.
       return true;
     }
     return true;
   }
 
-  // False if it has turned out to be a directory.
+  // Returns false if the name is a directory after all.
   bool eraseFile(int directory, Bytes path, const std::string& name) {
     try {
       const auto stat = since_ ? statAt(directory, name) : std::nullopt;
-      // Its ctime alone would say the same of a file that has only been renamed.
+      // A rename also updates the ctime, so the mtime must be recent too.
       if (stat && stat->type != S_IFDIR && stat->ctime >= since_ && stat->mtime >= since_) {
-        spared_.sized(joinPath(path, name));
+        keptFiles_.sized(joinPath(path, name));
         keepAncestors();
       } else {
         remove(directory, name, false);
@@ -101,7 +102,7 @@ class Eraser {
     return true;
   }
 
-  // Those that wait for their removal are the directories above the present one.
+  // Prevents retries for the current directory's ancestors, which are the entries that are waiting to be removed.
   void keepAncestors() {
     for (Todo& above : todo_) {
       if (above.isEmptied) above.attempt = kMaxAttempts;
@@ -110,10 +111,10 @@ class Eraser {
 
   Cursor cursor_;
   Boundaries boundaries_;
-  // Files that have been written since then are spared too.
+  // Files that have been written since this time are kept.
   std::optional<Time> since_;
   std::vector<Todo> todo_;
-  Writer spared_;
+  Writer keptFiles_;
 };
 
 }  // namespace

@@ -1,5 +1,5 @@
-// Reads, cuts and hashes files, and then compresses the chunks that the store lacks. Between the two steps, the
-// bytes stay in the job's first memory while src/store/packs/ingest.ts looks the hashes up.
+// Reads, chunks and hashes files, and then compresses the chunks that the store lacks. Between the two steps, the
+// bytes stay in the job's first buffer while src/store/packs/ingest.ts looks up the hashes.
 #include <algorithm>
 
 #include "format/chunker.h"
@@ -15,7 +15,7 @@ namespace {
 // On the Linux sources, frames of 1 MiB store 7% less than frames of 256 KiB, and take a millisecond to unpack.
 constexpr size_t kFrameBytes = size_t{1024} * 1024;
 
-// What was cut from one memory. For each chunk, its hash, offset and length.
+// The hash, offset and length of each chunk in one buffer.
 class ChunkTable {
  public:
   explicit ChunkTable(Memory memory) : start_(memory.data()) {}
@@ -30,7 +30,7 @@ class ChunkTable {
   Writer rows_;
 };
 
-// On all threads. The chunks lie in the job's first memory.
+// Hashes the chunks on all threads. They must be in the job's first buffer.
 std::vector<Hash> hashPieces(Job& job, const std::vector<Piece>& pieces, ChunkTable& table) {
   std::vector<Hash> hashes(pieces.size());
   job.threads.forEach(pieces.size(), [&](size_t index) {
@@ -49,7 +49,9 @@ void writeExtents(Writer& writer, std::span<const Piece> pieces, std::span<const
   }
 }
 
-// What TypeScript must know of a file besides, or in place of, its entry.
+// Extra information about a file, sent with or instead of its entry. The order matches NOTES in
+// src/files/capture/read.ts. Unread leaves the file for TypeScript to read, and Listed carries the metadata and
+// extents of a file that `writePlainFile` cannot encode.
 enum class Note : uint8_t { Gone, Replaced, Changed, Recent, Unread, Listed, Failed };
 
 class FileReader {
@@ -59,20 +61,20 @@ class FileReader {
 
   // False after a failure, which ends the job.
   bool readDirectory(Bytes directory, Bytes listing, Writer& answer) {
-    bool isSound = true;
-    for (Reader reader(listing); isSound && !reader.done();) {
+    bool succeeded = true;
+    for (Reader reader(listing); succeeded && !reader.done();) {
       const Child child = Child::read(reader);
       try {
         readFile(directory, child);
       } catch (const SystemError& error) {
         writeError(note(child, Note::Failed), error);
-        isSound = false;
+        succeeded = false;
       }
     }
     answer.sized(entries_.view()).sized(notes_.view());
     entries_.clear();
     notes_.clear();
-    return isSound;
+    return succeeded;
   }
 
   Bytes chunks() const { return table_.rows(); }
@@ -86,7 +88,8 @@ class FileReader {
 
   Writer& note(const Child& child, Note kind) { return notes_.sized(child.name).code(kind); }
 
-  // Reads into the free memory. The file is closed, and its writers let in, before it is hashed.
+  // Reads a file into the unused part of the buffer. The file is closed before it is hashed, to release its lease
+  // early.
   std::variant<Loaded, Note> load(Bytes directory, Bytes name) {
     const auto opened = cursor_.open(directory, std::string(name));
     if (const auto* reason = std::get_if<NoFile>(&opened)) {
@@ -101,7 +104,7 @@ class FileReader {
     const size_t length = readAt(*file, free_.first(stat.size), 0);
     Metadata metadata = Metadata::of(stat, xattrsOf({*file}));
     if (length != stat.size || !sameVersion(statOf({*file}), stat)) return Note::Unread;
-    // Bounds the answer, since a tmpfs holds any amount of xattrs.
+    // Limits the size of the answer, since tmpfs allows any amount of xattrs.
     size_t xattrBytes = 0;
     for (const auto& [key, value] : metadata.xattrs) xattrBytes += key.size() + value.size();
     if (xattrBytes_ + xattrBytes > maxSize_) return Note::Unread;
@@ -150,13 +153,14 @@ class FileReader {
   std::vector<Hash> hashes_;
 };
 
-// How far a large file has been read: always to a cut.
+// How far a large file has been read. `offset` is always at a chunk boundary.
 struct Position {
   int64_t offset;
   // Where reading stops: the size at the start, or less if the file turned out shorter.
   int64_t end;
   Chunker chunker;
-  // The next long hole, once it has been sought. On tmpfs the search takes as long as the data before it.
+  // The cached offset of the next long hole. On tmpfs, the search takes time proportional to the data before the
+  // hole.
   int64_t holeAt;
 };
 
@@ -176,7 +180,7 @@ int64_t nextLongHole(int file, int64_t from, int64_t end) {
   return end;
 }
 
-// Takes a file further, until the memory is full. Holes are not read.
+// Reads and chunks the next part of a file, until the buffer is full. Holes are not read.
 std::vector<Piece> cutSegment(int file, Position& position, Memory free) {
   auto& [offset, end, chunker, holeAt] = position;
   std::vector<Piece> pieces;
@@ -221,14 +225,14 @@ std::vector<std::span<const Chunk>> splitEvenly(std::span<const Chunk> chunks) {
 
 }  // namespace
 
-// Reads small files that are at rest, directory by directory.
+// Reads small files that nobody is writing, directory by directory.
 std::string readFiles(Job& job) {
   Source source(job.request);
   Writer directories;
   FileReader reader(source, job.first, job.request.uint());
-  for (bool isSound = true; isSound && !job.request.done();) {
+  for (bool succeeded = true; succeeded && !job.request.done();) {
     const Bytes directory = job.request.sized();
-    isSound = reader.readDirectory(directory, job.request.sized(), directories);
+    succeeded = reader.readDirectory(directory, job.request.sized(), directories);
   }
   Writer answer;
   source.writeKept(answer);
@@ -250,12 +254,12 @@ std::string readSegment(Job& job) {
   return answer.take();
 }
 
-// Cuts files, or parts of files, that the caller has put end to end in the first memory.
+// Chunks files, or parts of files, that the caller has put end to end in the first buffer.
 std::string cutBytes(Job& job) {
   struct Segment {
     size_t used;
     bool inZeros;
-    // Of its pieces, among those of all segments.
+    // The index just past this segment's last piece in `pieces`.
     size_t end;
   };
   std::vector<Segment> segments;
@@ -279,7 +283,7 @@ std::string cutBytes(Job& job) {
   return answer.take();
 }
 
-// Makes frames in the second memory of those rows of a chunk table that are flagged.
+// Compresses the flagged rows of a chunk table into frames in the second buffer.
 std::string packChunks(Job& job) {
   Reader& request = job.request;
   const auto parameter = [&] { return static_cast<int>(request.uint(INT8_MAX)); };
@@ -296,14 +300,14 @@ std::string packChunks(Job& job) {
   std::vector<size_t> offsets{0};
   for (const auto group : groups) offsets.push_back(offsets.back() + frameBound(group));
   if (offsets.back() > job.second.size()) throw Malformed("the frames do not fit");
-  std::vector<SealedFrame> frames(groups.size());
+  std::vector<EncodedFrame> frames(groups.size());
   job.threads.forEach(groups.size(), [&](size_t index) {
     frames[index] = writeFrame(job.second.subspan(offsets[index]), groups[index], effort);
   });
   Writer answer;
   for (size_t index = 0; index < frames.size(); index++) {
-    const SealedFrame& frame = frames[index];
-    answer.uint(offsets[index]).uint(frame.length).fixed(bytesOf(frame.seal)).sized(frame.contents);
+    const EncodedFrame& frame = frames[index];
+    answer.uint(offsets[index]).uint(frame.length).fixed(bytesOf(frame.checksum)).sized(frame.contents);
   }
   return answer.take();
 }

@@ -1,6 +1,6 @@
-// The batches that TypeScript hands over. Each reads a request and returns an answer, both in the encoding of
-// format/bytes.h. src/platform/native-jobs.ts names the modules that write and read each. Descriptors in a request
-// stay the caller's, who keeps them open until the answer has come.
+// The batch jobs that TypeScript submits. Each reads a request and returns an answer, both in the encoding of
+// format/bytes.h. src/platform/native-jobs.ts lists the TypeScript module for each job. The caller owns the
+// descriptors in a request, and keeps them open until the answer arrives.
 #pragma once
 
 #include <chrono>
@@ -14,7 +14,7 @@ namespace varve {
 struct Job {
   Threads& threads;
   Reader request;
-  // Lent by the caller. Each job says what it uses them for.
+  // Buffers that the caller owns. Each job documents how it uses them.
   Memory first;
   Memory second;
 };
@@ -39,7 +39,8 @@ inline Writer& writeError(Writer& writer, const SystemError& error) {
   return writer.uint(static_cast<uint64_t>(error.code)).sized(error.call);
 }
 
-// A job that has no natural end stops after so many milliseconds, and says what is left.
+// The time limit of a job whose work is unbounded. Such a job stops at the deadline, and reports the remaining
+// work.
 class Deadline {
  public:
   explicit Deadline(Reader& reader) : end_(Clock::now() + std::chrono::milliseconds(reader.uint32())) {}

@@ -1,5 +1,5 @@
-// Builds files, directories and symlinks in a staging directory, from packs or from another directory. It sets only
-// metadata that needs no policy, and tells src/files/checkout/materialize.ts of all that it leaves undone.
+// Builds files, directories and symlinks in a staging directory, from packs or from another directory. It applies
+// only metadata that needs no policy decision, and reports the remaining work to src/files/checkout/materialize.ts.
 #include <fcntl.h>
 
 #include <algorithm>
@@ -14,13 +14,14 @@ namespace varve {
 
 namespace {
 
-// Reserve makes a directory, or a file as one hole. Later jobs Fill such a file, and Finish either.
+// Reserve creates a directory, or a sparse file of the final size. In later jobs, Fill writes part of such a file,
+// and Finish applies the metadata of either. Create builds an entry in one step, and Copy copies a source file.
 enum class Action : uint8_t { Reserve, Fill, Finish, Create, Copy };
 enum class Outcome : uint8_t { NeedsMetadata, NeedsContent, CopyNeedsMetadata, InUse, Failed };
 
 struct Cancelled {};
 
-struct FramePlace {
+struct FrameLocation {
   std::string pack;
   int64_t offset;
   size_t length;
@@ -29,7 +30,7 @@ struct FramePlace {
 // One thread's most recently used frames.
 class FrameCache {
  public:
-  explicit FrameCache(const std::vector<FramePlace>& places) : places_(places) {
+  explicit FrameCache(const std::vector<FrameLocation>& locations) : locations_(locations) {
     for (auto& [number, frame] : frames_) number = SIZE_MAX;
   }
 
@@ -38,11 +39,11 @@ class FrameCache {
     auto found =
         std::find_if(frames_.begin(), frames_.end(), [&](const auto& each) { return each.first == number; });
     if (found == frames_.end()) {
-      if (number >= places_.size()) throw Malformed("a chunk is in no frame");
+      if (number >= locations_.size()) throw Malformed("a chunk is in no frame");
       if (frames_.size() < kCapacity) frames_.emplace_back();
       found = std::prev(frames_.end());
       found->first = SIZE_MAX;
-      found->second.unpack(read(places_[number]));
+      found->second.unpack(read(locations_[number]));
       found->first = number;
     }
     frames_.splice(frames_.begin(), frames_, found);
@@ -50,24 +51,25 @@ class FrameCache {
   }
 
  private:
-  Bytes read(const FramePlace& place) {
-    if (place.length > kFrameHeaderBytes + kMaxFrameBytes) throw Malformed("a frame is too long");
-    stored_.resize(std::max(stored_.size(), place.length));
+  Bytes read(const FrameLocation& location) {
+    if (location.length > kFrameHeaderBytes + kMaxFrameBytes) throw Malformed("a frame is too long");
+    stored_.resize(std::max(stored_.size(), location.length));
     try {
-      const Descriptor pack(check(open(place.pack.c_str(), O_RDONLY | O_CLOEXEC), "open"));
-      return {stored_.data(), readAt(*pack, Memory(stored_).first(place.length), place.offset)};
+      const Descriptor pack(check(open(location.pack.c_str(), O_RDONLY | O_CLOEXEC), "open"));
+      return {stored_.data(), readAt(*pack, Memory(stored_).first(location.length), location.offset)};
     } catch (const SystemError&) {
       throw Malformed("a frame cannot be read");
     }
   }
 
-  const std::vector<FramePlace>& places_;
-  // Their memory outlasts the job, because a fault on each fresh page costs a tenth of the unpacking.
+  const std::vector<FrameLocation>& locations_;
+  // These buffers are reused across jobs, because page faults on new memory cost a tenth as much as the unpacking.
   static inline thread_local std::list<std::pair<size_t, Frame>> frames_;
   static inline thread_local std::vector<char> stored_;
 };
 
-// False if anything is left to do, or the host would not have it so. The owner can then still write the file.
+// Returns false if some metadata is left for TypeScript to apply, or the system did not accept it. The file is then
+// still writable by its owner.
 bool setPlainMetadata(const Inode& inode, const Metadata& wanted) {
   if (!wanted.xattrs.empty() || (wanted.mode & (S_ISUID | S_ISGID)) != 0) return false;
   try {
@@ -86,21 +88,21 @@ bool setPlainMetadata(const Inode& inode, const Metadata& wanted) {
   }
 }
 
-// With its final permissions, where that is safe, the common file needs no chmod.
+// Creating a file with its final permissions, where that is safe, saves a chmod for most files.
 uint32_t initialMode(uint32_t mode) {
   return (mode & 0777) | 0600;
 }
 
 // What the threads of one job share.
-struct Site {
+struct Context {
   Threads& threads;
-  // Its first byte is set to cancel.
+  // The caller sets the first byte to cancel the job.
   Memory cancel;
   int staging;
-  // Writers wait for a file up to this size. For a larger one that would take too long.
+  // A file up to this size stays leased while it is copied. A larger file would block its writers for too long.
   uint64_t maxLockedSize;
   std::optional<Source> source;
-  std::vector<FramePlace> frames;
+  std::vector<FrameLocation> frames;
   std::atomic<bool> hasFailed = false;
 
   void checkpoint() const {
@@ -110,20 +112,20 @@ struct Site {
 
 class Builder {
  public:
-  explicit Builder(Site& site) : site_(site), staging_(site.staging), frames_(site.frames) {
-    if (site.source) source_.emplace(*site.source);
+  explicit Builder(Context& context) : context_(context), staging_(context.staging), frames_(context.frames) {
+    if (context.source) source_.emplace(*context.source);
   }
 
   void build(Reader items) {
     while (!items.done()) {
-      site_.checkpoint();
+      context_.checkpoint();
       Item item{items.uint(),  items.code(Action::Copy), items.flag(),
                 items.sized(), Entry::read(items),       items.sized()};
       try {
         buildItem(item);
       } catch (const SystemError& error) {
         writeError(report(item, Outcome::Failed), error);
-        site_.hasFailed = true;
+        context_.hasFailed = true;
       }
     }
   }
@@ -134,7 +136,7 @@ class Builder {
   struct Item {
     uint64_t number;
     Action action;
-    bool leavesMetadata;
+    bool skipsMetadata;
     Bytes directory;
     Entry entry;
     Bytes pieces;
@@ -143,7 +145,7 @@ class Builder {
   Writer& report(const Item& item, Outcome outcome) { return outcomes_.uint(item.number).code(outcome); }
 
   void finish(const Item& item, const Inode& inode) {
-    if (item.leavesMetadata || !setPlainMetadata(inode, item.entry.metadata)) report(item, Outcome::NeedsMetadata);
+    if (item.skipsMetadata || !setPlainMetadata(inode, item.entry.metadata)) report(item, Outcome::NeedsMetadata);
   }
 
   void buildItem(const Item& item) {
@@ -176,12 +178,12 @@ class Builder {
     file.close();
   }
 
-  // Returns where the last one ended. Empty if a chunk is damaged, or gc has just moved it.
+  // Returns the offset at which the last piece ended, or nullopt if a chunk is damaged or gc has just moved it.
   std::optional<int64_t> writePieces(int file, Reader pieces) {
     int64_t end = 0;
     try {
       while (!pieces.done()) {
-        site_.checkpoint();
+        context_.checkpoint();
         const int64_t offset = pieces.offset();
         const uint64_t length = pieces.uint();
         const Frame& frame = frames_.get(pieces.uint());
@@ -198,7 +200,7 @@ class Builder {
   }
 
   void copyFile(const Item& item, int parent, const std::string& name) {
-    if (!source_ || !site_.source) throw Malformed("a copy has no source");
+    if (!source_ || !context_.source) throw Malformed("a copy has no source");
     auto opened = source_->open(item.directory, name);
     if (const auto* reason = std::get_if<NoFile>(&opened)) {
       if (*reason != NoFile::Gone) report(item, Outcome::InUse);
@@ -206,9 +208,9 @@ class Builder {
     }
     auto& from = std::get<SourceFile>(opened);
     const Stat stat = statOf({*from});
-    const bool isSmall = stat.size <= site_.maxLockedSize;
+    const bool isSmall = stat.size <= context_.maxLockedSize;
     if (stat.type != S_IFREG || from.writers == Writers::Some ||
-        site_.source->isRecent(stat, isSmall && from.writers == Writers::None)) {
+        context_.source->isRecent(stat, isSmall && from.writers == Writers::None)) {
       report(item, Outcome::InUse);
       return;
     }
@@ -221,7 +223,7 @@ class Builder {
     if (!sameVersion(statOf({*from}), stat)) report(item, Outcome::InUse);
   }
 
-  // Shares blocks, until the filesystems refuse.
+  // Uses reflinks until one fails, and plain copies from then on.
   Descriptor createCopy(int parent, const std::string& name, int from, const Stat& stat) {
     Descriptor to;
     if (mayClone_ && stat.size >= kMinCloneBytes) {
@@ -230,11 +232,11 @@ class Builder {
     } else {
       to = createFile(parent, name, initialMode(stat.mode));
     }
-    copyBytes(site_.threads, from, *to, static_cast<int64_t>(stat.size), [this] { site_.checkpoint(); });
+    copyBytes(context_.threads, from, *to, static_cast<int64_t>(stat.size), [this] { context_.checkpoint(); });
     return to;
   }
 
-  Site& site_;
+  Context& context_;
   Cursor staging_;
   FrameCache frames_;
   std::optional<SourceCursor> source_;
@@ -248,10 +250,10 @@ class Builder {
 std::string materialize(Job& job) {
   Reader& request = job.request;
   if (job.first.empty()) throw Malformed("there is no byte to cancel with");
-  Site site{job.threads, job.first, readDescriptor(request), request.uint(), {}, {}};
-  if (request.flag()) site.source.emplace(request);
+  Context context{job.threads, job.first, readDescriptor(request), request.uint(), {}, {}};
+  if (request.flag()) context.source.emplace(request);
   for (uint64_t left = request.uint(); left > 0; left--) {
-    site.frames.push_back({std::string(request.sized()), request.offset(), request.uint()});
+    context.frames.push_back({std::string(request.sized()), request.offset(), request.uint()});
   }
   std::vector<Bytes> groups;
   while (!request.done()) groups.push_back(request.sized());
@@ -260,18 +262,18 @@ std::string materialize(Job& job) {
   std::mutex mutex;
   Writer outcomes;
   job.threads.together(groups.size(), [&] {
-    Builder builder(site);
+    Builder builder(context);
     try {
       for (size_t index = next++; index < groups.size(); index = next++) builder.build(Reader(groups[index]));
     } catch (const Cancelled&) {
-      // The caller knows why.
+      // The caller either cancelled the job itself, or finds the failure among the outcomes.
       next = groups.size();
     }
     const std::lock_guard lock(mutex);
     outcomes.fixed(builder.outcomes());
   });
   Writer answer;
-  if (site.source) site.source->writeKept(answer);
+  if (context.source) context.source->writeKept(answer);
   return answer.fixed(outcomes.view()).take();
 }
 

@@ -12,7 +12,7 @@ namespace {
 
 // With fewer directories to visit, waking another thread takes longer than visiting them.
 constexpr size_t kVisitsToShare = 8;
-// Bounds the memory of one answer, and the time that TypeScript takes over it.
+// Limits the size of one answer, and the time that TypeScript needs to process it.
 constexpr size_t kMaxReportBytes = size_t{1024} * 1024;
 
 enum class Outcome : uint8_t { Listed, Mount, Store, NotOpened, NotListed };
@@ -67,7 +67,7 @@ struct Scan::Observed {
   Writer listing;
   std::vector<std::string> directories;
   size_t count = 0;
-  // Those of all its children together.
+  // The flags of all children, combined with OR.
   uint64_t flags = 0;
   bool hasIgnoreFile = false;
 };
@@ -120,7 +120,7 @@ void Scan::work(const Deadline& deadline, bool isAlone) {
   if (cursors_.empty()) cursors_.emplace_back(root_);
   Cursor cursor = std::move(cursors_.back());
   cursors_.pop_back();
-  // One visit is made in any case, however late the job began.
+  // At least one directory is visited, even if the deadline passed before the job began.
   for (bool isFirst = !isAlone; !(isAlone && todo_.size() >= kVisitsToShare); isFirst = false) {
     changed_.wait(lock, [&] { return !todo_.empty() || busy_ == 0; });
     if (todo_.empty() || reports_.size() > kMaxReportBytes || (!isFirst && deadline.hasPassed())) break;
@@ -151,7 +151,7 @@ void Scan::visit(const Visit& visit, Cursor& cursor, Findings& findings) const {
   try {
     const int directory = cursor.at(visit.path);
     failure = Outcome::NotListed;
-    look(visit, directory, findings);
+    scanDirectory(visit, directory, findings);
   } catch (const SystemError& error) {
     cursor.leave();
     findings.below.clear();
@@ -159,7 +159,7 @@ void Scan::visit(const Visit& visit, Cursor& cursor, Findings& findings) const {
   }
 }
 
-void Scan::look(const Visit& visit, int directory, Findings& findings) const {
+void Scan::scanDirectory(const Visit& visit, int directory, Findings& findings) const {
   const auto report = [&](Outcome outcome) -> Writer& {
     return findings.report.sized(visit.path).sized(visit.base).code(outcome);
   };
@@ -172,7 +172,7 @@ void Scan::look(const Visit& visit, int directory, Findings& findings) const {
   const Bytes encoded = index_->find(visit.path);
   const Record record = encoded.empty() ? Record{} : Record::read(Reader(encoded));
 
-  // While a directory has the same version, it has the same names and no xattrs, which need not be listed.
+  // A directory with an unchanged version has the same names and still no xattrs, so neither needs to be listed.
   Writer version;
   if (hasVersions_ && !visit.names && stat.ctime < timestamp_) {
     version.uint(stat.identity.device)
@@ -188,13 +188,13 @@ void Scan::look(const Visit& visit, int directory, Findings& findings) const {
   if (!metadata.xattrs.empty()) version.clear();
   findings.entries = observed.count;
 
-  // With a record of the expected tree, made under the same rules, its stored directories are known to be covered.
+  // If the record is for the expected tree and the same exclude rules, its stored subdirectories are not excluded.
   Reader base(visit.base);
   const std::optional<Entry> expected = base.done() ? std::nullopt : std::optional(Entry::read(base));
   const bool hasNewRules = observed.hasIgnoreFile && !knownIgnoreFiles_.contains(visit.path);
-  const bool follows =
+  const bool usesRecord =
       !encoded.empty() && expected && expected->hash == record.tree && visit.rules == record.rules && !hasNewRules;
-  if (follows) {
+  if (usesRecord) {
     const Outline outline(record.outline);
     for (const std::string& name : observed.directories) {
       const auto stored = outline.directories.find(name);
@@ -204,7 +204,7 @@ void Scan::look(const Visit& visit, int directory, Findings& findings) const {
     const bool isAsRecorded = expected->metadata == metadata && (isKnown || version.size() == 0) &&
                               observed.listing.view() == record.listing &&
                               (observed.flags & Child::kUncacheable) == 0;
-    // Every scan must learn of what is left out, and of hard links.
+    // Left-out paths and hard links are reported by every scan, even if nothing has changed.
     const bool isOfInterest = findings.below.size() < observed.directories.size() || !record.leftOut.empty() ||
                               outline.hasLinks || (observed.flags & Child::kLinked) != 0 ||
                               wanted_.contains(visit.path);
@@ -212,13 +212,13 @@ void Scan::look(const Visit& visit, int directory, Findings& findings) const {
   }
   metadata.write(report(Outcome::Listed));
   findings.report.sized(version.view()).sized(observed.listing.view()).sized(encoded);
-  findings.report.flag((observed.flags & Child::kUncacheable) == 0).flag(follows);
+  findings.report.flag((observed.flags & Child::kUncacheable) == 0).flag(usesRecord);
 }
 
 Scan::Observed Scan::observe(Bytes path, int directory, const std::vector<Listed>& names) const {
   Observed observed;
   for (const auto& [name, isDirectory] : names) {
-    // A directory is looked at when it is visited.
+    // A subdirectory's stat is taken when that directory is visited.
     const auto stat = isDirectory ? std::nullopt : statAt(directory, name);
     if (isDirectory || (stat && stat->type == S_IFDIR)) {
       Child::writeDirectory(observed.listing, name);

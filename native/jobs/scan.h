@@ -1,5 +1,6 @@
 // Compares directories with their records in the index, and reports those that differ to src/files/scan/scanner.ts.
-// It goes on into the subdirectories that a record vouches for, and leaves it to TypeScript to ask for any others.
+// The scan descends by itself into the subdirectories that a matching record lists. TypeScript must request any
+// others.
 #pragma once
 
 #include <set>
@@ -14,19 +15,19 @@ class Scan {
  public:
   explicit Scan(Reader settings);
 
-  // Adds the request's directories to those that are left, and visits as many as there is time for.
+  // Queues the request's directories, and visits as many queued directories as the deadline allows.
   std::string run(Job& job);
-  // Only between runs. Empty if there is none.
+  // Returns an empty view if there is no record. Must not be called while `run` is in progress.
   Bytes recordOf(Bytes path) const { return index_ ? index_->find(path) : Bytes(); }
 
  private:
   struct Visit {
     std::string path;
-    // The encoded entry that the stored tree has there. Without one, it is sure to be reported.
+    // The stored tree's encoded entry at this path. If there is none, the directory is always reported.
     std::string base;
-    // The fingerprint of the rules that a record must have been made under.
+    // The fingerprint of the exclude rules. A record that was made under other rules does not match.
     std::string rules;
-    // The only names to look at.
+    // If set, only these names are scanned.
     std::optional<std::vector<Listed>> names;
   };
   struct Observed;
@@ -34,7 +35,7 @@ class Scan {
 
   void work(const Deadline& deadline, bool isAlone);
   void visit(const Visit& visit, Cursor& cursor, Findings& findings) const;
-  void look(const Visit& visit, int directory, Findings& findings) const;
+  void scanDirectory(const Visit& visit, int directory, Findings& findings) const;
   Observed observe(Bytes path, int directory, const std::vector<Listed>& names) const;
 
   int root_;

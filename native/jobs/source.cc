@@ -10,7 +10,7 @@ std::variant<Descriptor, NoFile> openRegular(Cursor& cursor, Bytes directory, co
   try {
     return openFile(cursor.at(directory), name, O_RDONLY);
   } catch (const SystemError& error) {
-    // A symlink, and a socket.
+    // ELOOP means that the name is now a symlink, and ENXIO that it is a socket.
     if (error.code == ELOOP || error.code == ENXIO) return NoFile::Replaced;
     if (error.isGone()) return NoFile::Gone;
     throw;
@@ -33,7 +33,7 @@ void Source::writeKept(Writer& answer) const {
 }
 
 SourceFile::~SourceFile() {
-  // One that has writers may be locked at any time.
+  // A file with writers is always kept open, because it may be locked at any moment.
   if (!file_ || (writers != Writers::Some && !isLocked(*file_))) return;
   admitWriters(*file_);
   const std::lock_guard lock(source_->mutex_);
@@ -59,7 +59,7 @@ Writers SourceCursor::findWriters(int file, Bytes directory, const std::string& 
   const Writers writers = lockOutWriters(file);
   if (writers == Writers::Unknown) exposeMappedWrites(file);
   if (writers != Writers::None || source_.upper_ < 0) return writers;
-  // An overlay grants a lease on a file that is mapped and no longer open. Its upper directory does not.
+  // An overlay grants a lease on a file that is still mapped but no longer open, so check the upper file too.
   const auto real = openRegular(upper_, directory, name);
   const auto* descriptor = std::get_if<Descriptor>(&real);
   return descriptor != nullptr && lockOutWriters(**descriptor) == Writers::Some ? Writers::Some : Writers::None;

@@ -1,5 +1,5 @@
-// Opens a workspace's files for reading, and finds out whether anyone can write them meanwhile. It does for batches
-// what src/files/opener.ts does for single files.
+// Opens a workspace's files for reading, and detects whether they have writers. This is the batch counterpart of
+// src/files/opener.ts.
 #pragma once
 
 #include <set>
@@ -10,16 +10,17 @@
 
 namespace varve {
 
-// What the threads of one job share.
+// The directory that a job reads from, shared by all its threads.
 class Source {
  public:
   explicit Source(Reader& request);
 
-  // Whether a file may have been written since the stamp. In its very tick, that matters only if it still can be.
+  // Whether a file may have been written since the timestamp. A ctime equal to the timestamp counts only if the
+  // file may still have writers.
   bool isRecent(const Stat& stat, bool hasNoWriters) const {
     return stat.ctime == timestamp_ ? !hasNoWriters : stat.ctime > timestamp_;
   }
-  // Hands over the descriptors that could not be closed. See src/platform/host-locks.ts.
+  // Passes to TypeScript the descriptors that must stay open. See src/platform/host-locks.ts.
   void writeKept(Writer& answer) const;
 
  private:
@@ -31,18 +32,18 @@ class Source {
   int upper_;
   Time timestamp_;
   std::set<std::string> mapped_;
-  // Those files must not be opened again.
+  // Files that already have a kept descriptor, and must not be opened again.
   std::set<Identity> keptInodes_;
   std::mutex mutex_;
   std::vector<int> kept_;
 };
 
-// Writers are locked out of it, where that is possible, until it is closed.
+// An open file. Where possible, a read lease blocks writers until the file is closed.
 class SourceFile {
  public:
   SourceFile(Source& source, Descriptor file) : source_(&source), file_(std::move(file)) {}
   SourceFile(SourceFile&&) = default;
-  // Closing it could drop a lock of the host's. If so, it is kept.
+  // Keeps the descriptor open if closing it could drop one of the host's POSIX locks.
   ~SourceFile();
 
   int operator*() const { return *file_; }
@@ -57,7 +58,7 @@ class SourceFile {
 // Why a file was not opened.
 enum class NoFile : uint8_t { Gone, Replaced, Kept };
 
-// One thread's way into a source.
+// Opens a source's files for one thread.
 class SourceCursor {
  public:
   explicit SourceCursor(Source& source) : source_(source), files_(source.root_), upper_(source.upper_) {}

@@ -4,13 +4,13 @@
 
 namespace varve {
 
-// Opens directories below a root. Work comes in the order of a walk, so it keeps the last one, and goes on from
-// there to any below it: a chain of directories costs its length, and not the square of that.
+// Opens directories below a root. Paths arrive in walk order, so the last directory stays open and its descendants
+// are opened relative to it. A deep chain of directories then takes linear instead of quadratic time.
 class Cursor {
  public:
   explicit Cursor(int root) : root_(root) {}
 
-  // Valid until the next call.
+  // Returns a descriptor that is valid until the next call.
   int at(Bytes path) {
     if (path.empty()) return root_;
     if (current_ && path == path_) return *current_;
@@ -21,7 +21,7 @@ class Cursor {
     return *current_;
   }
 
-  // The next call opens its path anew.
+  // Closes the current directory, so that the next call starts from the root.
   void leave() { current_ = {}; }
 
  private:
@@ -38,7 +38,7 @@ struct Boundaries {
   static Boundaries read(Reader& reader) { return {reader.uint(), {reader.uint(), reader.wide()}}; }
 
   bool include(const Stat& stat) const {
-    // Where the system says, a btrfs subvolume is no mount although its device differs, and a bind mount is one.
+    // Prefer the kernel's answer. Device numbers would report a btrfs subvolume as a mount, and miss a bind mount.
     return stat.identity == store ||
            stat.isMount.value_or(stat.type == S_IFDIR && stat.identity.device != rootDevice);
   }

@@ -1,6 +1,6 @@
-// Files, reached through open directories. No call follows a symlink, so a process that swaps a directory for a
-// link cannot lead it outside. Failures are thrown as SystemError. posix.cc, linux.cc and macos.cc each have their
-// share.
+// File access relative to open directories. No call follows a symlink, so a process cannot redirect a call by
+// replacing a directory with a link. Failures are thrown as SystemError. The implementation is split between
+// posix.cc, linux.cc and macos.cc.
 #pragma once
 
 #include <sys/stat.h>
@@ -18,7 +18,7 @@ namespace varve {
 struct SystemError : std::exception {
   SystemError(int code, const char* call) : code(code), call(call) {}
   const char* what() const noexcept override { return call; }
-  // Whether the path is not, or is no longer, what it was opened as.
+  // Whether the path no longer exists, or one of its components has changed type.
   bool isGone() const { return code == ENOENT || code == ENOTDIR || code == ELOOP; }
 
   int code;
@@ -54,7 +54,8 @@ class Descriptor {
   int operator*() const { return number_; }
   explicit operator bool() const { return number_ >= 0; }
   int release() { return std::exchange(number_, -1); }
-  // For a file that was written: a network filesystem may report a failed write only now.
+  // Closes and checks for errors. Use it after writing, since a network filesystem may report a failed write only
+  // here.
   void close();
 
  private:
@@ -90,13 +91,13 @@ struct Stat {
 
 using Xattrs = std::vector<std::pair<std::string, std::string>>;
 
-// Something whose metadata can be read and set. It has a name only if it came from `openInode`.
+// An open file whose metadata can be read and set. `name` is set only if the descriptor came from `openInode`.
 struct Inode {
   int descriptor;
   std::string name = {};
 };
 
-// Opens only the metadata, of anything.
+// Opens a file of any type for access to its metadata only.
 Descriptor openInode(int directory, const std::string& name);
 Stat statOf(const Inode& inode);
 // Sorted by name.
@@ -113,9 +114,9 @@ struct Listed {
   bool isDirectory;  // False where only a stat can tell.
 };
 
-// Follows symlinks on the way to the last name, but not that one.
+// Follows symlinks in every component of the path except the last.
 Descriptor openRoot(const std::string& path);
-// The path may have any number of names, or none.
+// The path may have any number of components. An empty path opens `directory` again.
 Descriptor openDirectory(int directory, Bytes path);
 // In the filesystem's order. It stops soon after `limit` names.
 std::vector<Listed> list(int directory, size_t limit = SIZE_MAX);
@@ -125,7 +126,7 @@ std::string readLink(int directory, const std::string& name);
 // Never waits for a FIFO's other end. `access` is O_RDONLY, O_WRONLY or O_RDWR.
 Descriptor openFile(int directory, const std::string& name, int access);
 
-// These fail with EEXIST rather than replace.
+// These calls fail with EEXIST if the new name exists.
 Descriptor createFile(int directory, const std::string& name, uint32_t mode);
 void createDirectory(int directory, const std::string& name, uint32_t mode);
 void createSymlink(int directory, const std::string& name, const std::string& target);
@@ -133,45 +134,45 @@ void createNode(int directory, const std::string& name, uint32_t type, uint32_t 
 void createLink(int directory, const std::string& name, int from, const std::string& existing);
 void move(int directory, const std::string& name, int to, const std::string& newName);
 
-// Creates a file that shares all blocks of `source`. Where the filesystem cannot, it is empty, and `second` is
-// false.
+// Creates a reflink of `source`. If the filesystem cannot, the new file is empty and `second` is false.
 std::pair<Descriptor, bool> createClone(int directory, const std::string& name, uint32_t mode, int source);
-// The same for a file that is open already.
+// Like `createClone`, for a file that is already open.
 bool cloneInto(int file, int source);
 // Swaps two names in one step. False where the filesystem cannot.
 bool exchange(int directory, const std::string& name, int other, const std::string& otherName);
 void remove(int directory, const std::string& name, bool isDirectory);
-// The stat of a new file that never gets a name, and so the filesystem's idea of now.
+// Reads the filesystem's clock from the stat of a new unnamed file.
 std::optional<Stat> probeClock(int directory);
 
-// Returns how much it got: less than asked only at the end of the file.
+// Returns the number of bytes read, which is short only at the end of the file.
 size_t readAt(int file, Memory into, int64_t offset);
 void writeAt(int file, Bytes bytes, int64_t offset);
 void truncate(int file, int64_t size);
 
 constexpr int64_t kNowhere = INT64_MAX;
-// Where the next data at or after `offset` may start: kNowhere if only a hole is left.
+// The next offset at or after `offset` that may hold data, or kNowhere if only a hole remains.
 int64_t nextData(int file, int64_t offset);
-// Where the next hole starts, of which the end of the file is one: kNowhere if that is unknown.
+// The offset of the next hole, or kNowhere if unknown. The end of the file counts as a hole.
 int64_t nextHole(int file, int64_t offset);
 
 // Whether any process has a file open or mapped for writing. Only root and the file's owner can tell.
 enum class Writers : uint8_t { None, Some, Unknown };
 
-// Takes the kernel's read lease, if there are no writers. Whoever then opens the file for writing waits until it is
-// closed or `admitWriters` is called.
+// Takes a kernel read lease if the file has no writers. An open for writing then blocks until the file is closed or
+// `admitWriters` is called.
 Writers lockOutWriters(int file);
 void admitWriters(int file);
-// Makes the next write through any map change the file's times, which only the first write to a page does.
+// Makes the next write through any memory map update the file's times. Normally only the first write to a page
+// does.
 void exposeMappedWrites(int file);
-// Whether any process, this one included, has a lock on a part of it.
+// Whether any process, including this one, has a byte-range lock on the file.
 bool isLocked(int file);
 
 // Makes everything on a filesystem durable.
 void syncFileSystem(int directory);
 
 #ifdef __APPLE__
-// Differs after a reboot.
+// An id that changes with each reboot.
 std::string bootId();
 #endif
 

@@ -19,7 +19,7 @@
 
 namespace varve {
 
-// What musl or an older glibc does not declare is spelled out, and called by number.
+// musl and older glibc versions lack these declarations, so they are defined here and the calls are made by number.
 namespace {
 
 constexpr long kOpenat2 = 437;
@@ -50,12 +50,12 @@ struct Statx {
 };
 static_assert(sizeof(Statx) == 256);
 
-// If it is empty, errno says why.
+// On failure, returns nullopt and sets errno.
 std::optional<Stat> tryStat(int directory, const char* name, int flags) {
   Statx raw{};
   if (uninterrupted([&] { return syscall(SYS_statx, directory, name, flags, kStatxBasicStats, &raw); }) < 0)
     return {};
-  const bool tellsMounts = (raw.attributesMask & kStatxMountRoot) != 0;
+  const bool reportsMountRoot = (raw.attributesMask & kStatxMountRoot) != 0;
   return Stat{
       .type = raw.mode & uint32_t{S_IFMT},
       .mode = raw.mode & 07777U,
@@ -68,12 +68,12 @@ std::optional<Stat> tryStat(int directory, const char* name, int flags) {
       .ctime = {raw.ctime.seconds, raw.ctime.nanoseconds},
       .nodeMajor = raw.nodeMajor,
       .nodeMinor = raw.nodeMinor,
-      .isMount = tellsMounts ? std::optional((raw.attributes & kStatxMountRoot) != 0) : std::nullopt,
+      .isMount = reportsMountRoot ? std::optional((raw.attributes & kStatxMountRoot) != 0) : std::nullopt,
   };
 }
 
-// `openInode` gives an O_PATH descriptor. Most calls refuse those, but take its link, which leads to the very
-// inode.
+// `openInode` returns an O_PATH descriptor, which most calls refuse. They accept its /proc link, which resolves to
+// the same inode.
 std::string linkTo(const Inode& inode) {
   return "/proc/self/fd/" + std::to_string(inode.descriptor);
 }
@@ -169,7 +169,7 @@ Descriptor openDirectory(int directory, Bytes path) {
     const long opened = syscall(kOpenat2, directory, std::string(path).c_str(), how.data(), sizeof how);
     if (opened >= 0) return Descriptor(static_cast<int>(opened));
   }
-  // For a kernel before 5.6, and to get the error that a single name would.
+  // The fallback for kernels before 5.6. It also gives the same error as opening a single name would.
   return posix::openNameByName(directory, path);
 }
 
@@ -196,7 +196,7 @@ std::vector<Listed> list(int directory, size_t limit) {
 
 Descriptor openFile(int directory, const std::string& name, int access) {
   const int flags = access | O_NONBLOCK | O_NOCTTY;
-  // Only a file's owner and root may leave its atime alone.
+  // Only a file's owner and root may use O_NOATIME.
   const int opened = posix::openName(directory, name, flags | O_NOATIME);
   return Descriptor(check(opened < 0 && errno == EPERM ? posix::openName(directory, name, flags) : opened, "open"));
 }
@@ -239,7 +239,8 @@ std::optional<Stat> probeClock(int directory) {
 }
 
 Writers lockOutWriters(int file) {
-  // A writer's arrival is signalled. SIGIO would end the host, while SIGURG is ignored.
+  // The kernel sends a signal when a writer breaks the lease. The default SIGIO would kill the host; SIGURG is
+  // ignored.
   if (fcntl(file, F_SETSIG, SIGURG) < 0) return Writers::Unknown;
   if (fcntl(file, F_SETLEASE, F_RDLCK) == 0) return Writers::None;
   return errno == EAGAIN && !isRemote(file) ? Writers::Some : Writers::Unknown;
@@ -250,7 +251,7 @@ void admitWriters(int file) {
 }
 
 void exposeMappedWrites(int file) {
-  // Writeback protects the pages again.
+  // Writeback write-protects the mapped pages again.
   sync_file_range(file, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);
 }
 

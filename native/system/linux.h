@@ -4,7 +4,8 @@
 
 namespace varve {
 
-// What a link in /proc leads to, without asking a server that may not answer. Empty if that cannot be had.
+// The stat of a /proc link's target, or nullopt on failure. It uses cached attributes, since a file server may
+// hang.
 std::optional<Stat> statTarget(const std::string& link);
 
 }  // namespace varve

@@ -27,8 +27,8 @@ int fremovexattr(int file, const char* name, int options);
 
 namespace varve {
 
-// macOS cannot open a symlink, a device or an unreadable file for its metadata alone. So what `openInode` gives is
-// the directory, and each call goes by the name in it.
+// macOS cannot open a symlink, a device or an unreadable file for its metadata alone. So `openInode` returns a
+// descriptor of the parent directory, and each call uses the name in that directory.
 namespace {
 
 // F_OFD_GETLK, which older SDKs keep private.
@@ -60,7 +60,7 @@ Descriptor openForXattrs(const Inode& inode) {
   return Descriptor(check(openat(inode.descriptor, inode.name.c_str(), flags), "open"));
 }
 
-// Closing any descriptor of a file drops the process's locks on it, so one that is open is used as it is.
+// Closing any descriptor of a file drops the process's locks on it, so an open file is not opened a second time.
 template <typename Work>
 auto withXattrs(const Inode& inode, Work work) {
   if (inode.name.empty()) return work(inode.descriptor);
@@ -68,7 +68,7 @@ auto withXattrs(const Inode& inode, Work work) {
   return work(*opened);
 }
 
-// A clone gets its source's flags. One that is immutable or append-only could not be finished, moved or removed.
+// A clone inherits its source's flags. An immutable or append-only clone could not be finished, moved or removed.
 bool isProtected(int file) {
   struct stat raw {};
   check(fstat(file, &raw), "stat");
@@ -164,7 +164,7 @@ std::vector<Listed> list(int directory, size_t limit) {
 
 Descriptor openFile(int directory, const std::string& name, int access) {
   const int opened = posix::openName(directory, name, access | O_NONBLOCK | O_NOCTTY);
-  // It is a socket, which callers know by Linux's error.
+  // The name is a socket. Callers expect Linux's error code for that case.
   if (opened < 0 && errno == EOPNOTSUPP) throw SystemError(ENXIO, "open");
   return Descriptor(check(opened, "open"));
 }
@@ -186,7 +186,7 @@ void move(int directory, const std::string& name, int to, const std::string& new
 }
 
 bool exchange(int directory, const std::string& name, int other, const std::string& otherName) {
-  // Some filesystems take the flag for a plain rename, which would lose one of the two.
+  // Some filesystems treat RENAME_SWAP as a plain rename, which would lose one of the two files.
   const auto canSwap = [&] {
     attrlist wanted{};
     wanted.bitmapcount = ATTR_BIT_MAP_COUNT;
@@ -213,7 +213,8 @@ std::pair<Descriptor, bool> createClone(int directory, const std::string& name, 
   if (isProtected(source) || fclonefileat(source, directory, name.c_str(), CLONE_NOOWNERCOPY) < 0) {
     return {createFile(directory, name, mode), false};
   }
-  // It has its source's mode and xattrs, where a new file is writable and has none. The system's own cannot go.
+  // A clone inherits its source's mode and xattrs, so reset it to match a new file. System xattrs cannot be
+  // removed.
   setMode({directory, name}, 0600);
   Descriptor file = openFile(directory, name, O_WRONLY);
   for (const auto& xattr : xattrsOf({*file})) fremovexattr(*file, xattr.first.c_str(), 0);
@@ -221,7 +222,7 @@ std::pair<Descriptor, bool> createClone(int directory, const std::string& name, 
   return {std::move(file), true};
 }
 
-// APFS has been seen to report holes where a file has data, which would then be saved as zeros. So all is read.
+// APFS has been seen to report holes where a file has data, which would be saved as zeros. So every byte is read.
 int64_t nextData(int /*file*/, int64_t offset) {
   return offset;
 }

@@ -32,7 +32,7 @@ void moveUnlessTaken(int directory, const std::string& name, int to, const std::
 
 namespace {
 
-// Asks for the size first, which spares the kernel an allocation for each of the many files that have no xattrs.
+// Asks for the size first, which saves the kernel an allocation for each of the many files that have no xattrs.
 std::optional<std::string> readSized(const std::function<ssize_t(char*, size_t)>& read) {
   for (;;) {
     const ssize_t size = read(nullptr, 0);

@@ -14,7 +14,7 @@ class Team {
  public:
   explicit Team(const std::function<void()>& work) : work_(&work) {}
 
-  // Does nothing once the team has been closed, when the work may no longer exist.
+  // Does nothing once the team has been closed, because the work function may no longer exist.
   void join() {
     std::unique_lock lock(mutex_);
     if (isClosed_) return;

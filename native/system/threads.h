@@ -10,7 +10,7 @@
 
 namespace varve {
 
-// A fixed number of threads, which may be none.
+// A thread pool of fixed size, which may be zero.
 class Threads {
  public:
   explicit Threads(size_t count);
@@ -19,8 +19,8 @@ class Threads {
   size_t count() const { return count_; }
   // The task must not throw.
   void submit(std::function<void()> task);
-  // Runs `work` on this thread, and on up to `width - 1` others that come free before it has returned here. Waits
-  // for all of them, and throws the first error.
+  // Runs `work` on this thread, and on up to `width - 1` other threads that become free before this one finishes.
+  // Waits for all of them, and throws the first error.
   void together(size_t width, const std::function<void()>& work);
   // Visits each number below `count` once. After an error, no more are begun.
   void forEach(size_t count, const std::function<void(size_t)>& visit);

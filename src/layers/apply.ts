@@ -7,18 +7,21 @@ import { excessIn, overLimit } from "./limits.js";
 import type { ObjectSink, ObjectSource } from "./packs/object.js";
 import { PageBuilder } from "./pages.js";
 
-/** Told of each directory that the layer names, bottom up, with the entries that it was given (null: deleted). Encoded files may be left out. */
+/**
+ * Called for each directory in the layer, bottom up, with its edited entries (null means deleted). Files that were
+ * added with `addEncoded` may be missing from `edited`.
+ */
 type DirectoryObserver = (path: Path, tree: Tree, edited: ReadonlyMap<Name, Entry | null>) => void;
 
 export interface LeafSink {
   /**
-   * Stores the leaves of a whole directory, from its encoded entries in any order. Of two with one name, the later counts.
-   * It stores none if anything is over a limit.
+   * Stores the leaf pages of a whole directory, given its encoded entries in any order. If two entries have the
+   * same name, the later one wins. Nothing is stored if any limit is exceeded.
    */
   putLeaves(entries: readonly Uint8Array[]): Promise<PageRef[]>;
 }
 
-/** The tree that a layer makes of `base`. Only the pages on changed paths are read and written. */
+/** Applies a layer to `base`, and returns the new tree. Only the pages on changed paths are read and written. */
 export function applyLayer(
   objects: ObjectSource & ObjectSink & Partial<LeafSink>,
   base: Tree,
@@ -47,7 +50,9 @@ export function applyLayer(
     return result;
   }
 
-  /** A new directory's files need not be decoded, which is most of the work of a first snapshot's tree. */
+  /**
+   * Builds a new directory without decoding its files, which would be most of the work for a first snapshot's tree.
+   */
   async function create(path: Path, depth: number, layer: Layer, sink: LeafSink): Promise<Tree | undefined> {
     const { edits, encoded } = layer.parts();
     const edited = new Map<Name, Entry>();

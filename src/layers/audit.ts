@@ -1,4 +1,4 @@
-/** Checks that trees are whole and well formed. Each page is read once, however many trees and paths share it. */
+/** Checks that trees are complete and well formed. Each page is read once, however many trees share it. */
 import type { Area } from "../api/common.js";
 import type { Problem } from "../api/repair.js";
 import { corrupt, damageIn } from "../errors.js";
@@ -9,28 +9,28 @@ import { AREAS, type Entry, type Roots, type Tree } from "./entry.js";
 import { LinkCheck } from "./links.js";
 import { HashMap, MIN_ZERO_RUN, NO_HASH, type ObjectSource } from "./packs/object.js";
 
-const MAX_FAULTS = 100;
+const MAX_PROBLEMS = 100;
 
-/** What is wrong at a path, which is relative to the page that it was found in. */
-type Fault = [path: Path, what: string];
+/** A problem and its path, which is relative to the page in which the problem was found. */
+type PathProblem = [path: Path, what: string];
 
 interface PageReport {
   /** Undefined if the page itself cannot be read. */
   page?: { ref: PageRef; height: number; last: Name };
-  /** The most directories nested below it. */
+  /** The greatest depth of directories below the page. */
   depth: number;
-  /** Whether a member of a hard-link group is in or below it. */
+  /** Whether a member of a hard-link group is in or below the page. */
   holdsLinks?: true;
-  faults: Fault[];
+  problems: PathProblem[];
 }
 
 export interface AuditOptions {
   objects: ObjectSource;
-  /** Throws if the chunk is missing or not of its length. */
+  /** Throws if the chunk is missing or has the wrong length. */
   checkChunk(chunk: Extent): Promise<unknown> | undefined;
-  /** Stop at the first fault, by throwing it. For trees from outside: it also holds hard links to their groups. */
+  /** Throw the first problem, and also check hard-link groups. This is for trees from outside the store. */
   strict?: boolean;
-  /** Whether an error only means that an object is kept elsewhere, as a thin image's are. */
+  /** Whether an error only means that the object is stored elsewhere, as with a thin image. */
   isElsewhere?(error: unknown): boolean;
 }
 
@@ -50,15 +50,15 @@ export class Audit {
   async problemsOf(snapshot: string | null, roots: Roots): Promise<Problem[]> {
     const problems: Problem[] = [];
     for (const area of AREAS) {
-      const report: PageReport = { depth: 0, faults: [] };
+      const report: PageReport = { depth: 0, problems: [] };
       await this.#include(report, ROOT, () => this.#tree(report, ROOT, roots[area], 0));
       if (this.#options.strict) await this.#links[area].check(roots[area]);
-      for (const [path, message] of report.faults) problems.push({ snapshot, area, path: toText(path), message });
+      for (const [path, message] of report.problems) problems.push({ snapshot, area, path: toText(path), message });
     }
     return problems;
   }
 
-  /** Runs a check, and notes its failure as a fault of `path`. */
+  /** Runs a check, and records its failure as a problem at `path`. */
   async #include(report: PageReport, path: Path, check: () => Promise<unknown> | undefined): Promise<void> {
     try {
       await check();
@@ -66,34 +66,34 @@ export class Audit {
       if (this.#options.isElsewhere?.(error)) return;
       const what = damageIn(error);
       if (what === undefined || this.#options.strict) throw error;
-      if (report.faults.length < MAX_FAULTS) report.faults.push([path, what]);
+      if (report.problems.length < MAX_PROBLEMS) report.problems.push([path, what]);
     }
   }
 
-  /** Takes the findings of a page below into `report`. */
+  /** Checks a child page, and merges the results into `report`. */
   async #tree(
     report: PageReport,
     under: Path,
-    said: Tree,
+    expected: Tree,
     level: number,
     height?: number,
   ): Promise<PageReport["page"]> {
-    if (said.entries === 0) return undefined;
+    if (expected.entries === 0) return undefined;
     if (level >= MAX_DEPTH) throw tooDeep(under);
-    const below = this.#pages.get(said.hash) ?? (await this.#page(said, level));
+    const below = this.#pages.get(expected.hash) ?? (await this.#page(expected, level));
     if (level + below.depth >= MAX_DEPTH) throw tooDeep(under);
     report.holdsLinks ||= below.holdsLinks;
     report.depth = Math.max(report.depth, below.depth + (under === ROOT ? 0 : 1));
-    for (const [path, what] of below.faults.slice(0, MAX_FAULTS - report.faults.length)) {
-      report.faults.push([path === ROOT ? under : join(under, path), what]);
+    for (const [path, what] of below.problems.slice(0, MAX_PROBLEMS - report.problems.length)) {
+      report.problems.push([path === ROOT ? under : join(under, path), what]);
     }
-    if (below.page) checkTotals(below.page.ref, said);
+    if (below.page) checkTotals(below.page.ref, expected);
     if (below.page && below.page.height !== (height ?? below.page.height)) throw corrupt("a page is malformed");
     return below.page;
   }
 
   async #page({ hash }: Tree, level: number): Promise<PageReport> {
-    const report: PageReport = { depth: 0, faults: [] };
+    const report: PageReport = { depth: 0, problems: [] };
     await this.#include(report, ROOT, async () => {
       const page = decodeDirectoryPage(await this.#options.objects.get(hash));
       let last = ROOT;
@@ -120,7 +120,10 @@ export class Audit {
     return entry.listed ? this.#listedFile(extent) : this.#options.checkChunk(extent);
   }
 
-  /** Of two neighbouring extents, one is a run of zeros or a full chunk. Shared pages could hold far more than that. */
+  /**
+   * Limits a file's extents: of any two adjacent ones, at least one is a run of zeros or a full chunk. Without the
+   * limit, a forged list could repeat shared pages to describe far more extents.
+   */
   async #listedFile(span: Extent): Promise<void> {
     if ((await this.#list(span)) > 2 * Math.ceil(span.length / MIN_ZERO_RUN) + 1)
       throw corrupt("a file has too many extents for its size");

@@ -7,7 +7,10 @@ import { readHash } from "./entry-codec.js";
 import { type Hash, NO_HASH, type ObjectSink, type ObjectSource } from "./packs/object.js";
 import { openPage, PageBuilder, type PageFormat, readItems } from "./pages.js";
 
-/** In a leaf, a chunk, or without a hash a run of zeros. In a branch, a page and the bytes that it spans. */
+/**
+ * In a leaf page, an extent is a chunk, or a run of zeros if it has no hash. In a branch page, it is a child page
+ * and the number of file bytes that the child covers.
+ */
 export interface Extent {
   length: number;
   hash: Hash;
@@ -42,7 +45,7 @@ interface ExtentPage {
   extents: Extent[];
 }
 
-/** Reads the page that `span` names, and checks that it spans what was said. */
+/** Reads the page that `span` names, and checks that its extents add up to `span.length`. */
 export async function readExtentPage(
   objects: ObjectSource,
   span: Extent,
@@ -56,7 +59,7 @@ export async function readExtentPage(
   return { height, extents };
 }
 
-/** The content of a file that needs no list; undefined if it needs one. */
+/** The content of a file that is empty or a single chunk. Undefined if the file needs a list of extents. */
 export function unlistedContent(extents: readonly Extent[]): Content | undefined {
   const [only, second] = extents;
   if (!only) return EMPTY_CONTENT;
@@ -66,7 +69,7 @@ export function unlistedContent(extents: readonly Extent[]): Content | undefined
 /** Turns the extents of a file, as they arrive, into its content. */
 export class ContentBuilder {
   readonly #pages: PageBuilder<Extent, Extent>;
-  /** Held back, because a run of zeros may go on, and a file of one chunk has no list. */
+  /** The last extent is buffered, because a run of zeros may continue, and a file of one chunk has no list. */
   #last: Extent | undefined;
   #listed = false;
 
@@ -75,17 +78,17 @@ export class ContentBuilder {
   }
 
   async add(extents: readonly Extent[]): Promise<void> {
-    const settled: Extent[] = [];
+    const complete: Extent[] = [];
     for (const extent of extents) {
       if (this.#last?.hash === NO_HASH && extent.hash === NO_HASH) {
         this.#last = { length: this.#last.length + extent.length, hash: NO_HASH };
         continue;
       }
-      if (this.#last) settled.push(this.#last);
+      if (this.#last) complete.push(this.#last);
       this.#last = extent;
     }
-    this.#listed ||= settled.length > 0;
-    await this.#pages.add(settled);
+    this.#listed ||= complete.length > 0;
+    await this.#pages.add(complete);
   }
 
   async finish(): Promise<Content> {
@@ -98,7 +101,7 @@ export class ContentBuilder {
   }
 }
 
-/** The `length` bytes at `offset` in a file, which are those of an extent from `skip` on. */
+/** The `length` bytes at `offset` in a file. They start `skip` bytes into `extent`. */
 interface Piece {
   offset: number;
   length: number;
@@ -116,14 +119,14 @@ export async function readChunk(objects: ObjectSource, { length, hash }: Extent)
   return bytes;
 }
 
-/** Where the bytes from `start` up to `end` are, reading only the pages that they lie in. */
+/** Locates the bytes from `start` up to `end`, reading only the pages that cover that range. */
 export function piecesOf(
   objects: ObjectSource,
   content: Content,
   start = 0,
   end = content.size,
 ): AsyncGenerator<Piece> {
-  // A height of -1 is below the leaves, and an unknown one is that of the top page.
+  // A height of -1 means that the extents are data, not pages. The top page's height is undefined until it is read.
   async function* read(
     extents: readonly Extent[],
     from: number,
@@ -149,7 +152,7 @@ export function piecesOf(
 
 const ZERO_BLOCK = 1024 * 1024;
 
-/** The bytes from `start` up to `end`, zeros too. The blocks are the caller's to keep and change. */
+/** Reads the bytes from `start` up to `end`, including runs of zeros. The caller may keep and change the blocks. */
 export async function* readContent(
   objects: ObjectSource,
   content: Content,

@@ -37,7 +37,7 @@ function contentId(listed: boolean, hex: string): string {
   return listed ? `extents:${hex}` : `sha256:${hex || SHA256_OF_NOTHING}`;
 }
 
-/** Undefined for a difference that only follows from others. */
+/** Undefined for a directory that differs only because of changes below it. */
 export function kindOf({ before, after }: Difference): Change["kind"] | undefined {
   if (!before) return "added";
   if (!after) return "deleted";

@@ -16,7 +16,7 @@ import {
 } from "./entry.js";
 import type { ObjectSource } from "./packs/object.js";
 
-/** A path whose entries differ in any way. At least one side is there. */
+/** A path whose entries differ in any way. At least one of `before` and `after` is defined. */
 export interface Difference {
   path: Path;
   before: Entry | undefined;
@@ -61,7 +61,7 @@ function without(leaves: readonly Leaf[], others: readonly Leaf[]): Leaf[] {
 }
 
 interface DiffOptions {
-  /** Where the two trees stand. */
+  /** The path of the two trees, which is prefixed to each result. */
   under?: Path;
   /** Whether to look inside a difference. Default: always. */
   descend?: (difference: Difference) => boolean;
@@ -85,7 +85,7 @@ export async function* diffTrees(
     yield difference;
     const [before, after] = [treeOf(difference.before), treeOf(difference.after)];
     if (before.hash !== after.hash && (descend?.(difference) ?? true)) {
-      // An image that is only opened has not been audited.
+      // An image that was opened without being imported has not been audited, so its depth is unchecked.
       if (stack.length >= MAX_DEPTH) throw tooDeep(difference.path);
       stack.push((await compareDirectories(objects, difference.path, before, after)).reverse());
     }
@@ -115,14 +115,17 @@ function addTo(counts: ChangeCounts, difference: Difference): void {
   counts.added += treeOf(after).entries;
 }
 
-/** Counts differences among which a directory that is added, deleted or replaced stands for all that is in it. */
+/** Counts changes. A directory that is added, deleted or replaced also counts for every entry below it. */
 export function countChanges(differences: Iterable<Difference>): ChangeCounts {
   const counts = { added: 0, modified: 0, deleted: 0 };
   for (const difference of differences) addTo(counts, difference);
   return counts;
 }
 
-/** The figures of a snapshot. A directory added or deleted whole counts by its totals, so the cost is the change's. */
+/**
+ * Computes a snapshot's stats. An added or deleted directory is counted from its stored totals, so the cost depends
+ * only on the size of the change.
+ */
 export async function measure(objects: ObjectSource, parent: Roots, roots: Roots): Promise<SnapshotStats> {
   const { entries, files, bytes } = roots.files;
   const stats = {

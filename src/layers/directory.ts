@@ -28,7 +28,7 @@ export const DIRECTORY_FORMAT: PageFormat<Entry, PageRef> = {
   writeRef(writer, ref) {
     writeTree(writer.sized(ref.first), ref);
   },
-  // By the name alone (FNV-1a), so that editing a file moves no boundary.
+  // Hashes only the name (FNV-1a), so that editing a file moves no page boundary.
   boundaryBits({ name }) {
     let hash = 0x811c9dc5;
     for (let i = 0; i < name.length; i++) hash = Math.imul(hash ^ name.charCodeAt(i), 0x01000193);
@@ -86,7 +86,7 @@ export function firstNameIn(leaf: Uint8Array): Name {
   return openPage(leaf.subarray(0, MAX_NAME_BYTES + 4), DIRECTORY_FORMAT.tag, 0).reader.sized();
 }
 
-/** A source that remembers the pages that were last decoded, for work that passes the same directories several times. */
+/** A source that caches recently decoded pages, for work that visits the same directories several times. */
 export interface PageSource extends ObjectSource {
   pages?: { get(hash: Hash): DirectoryPage | undefined; set(hash: Hash, page: DirectoryPage): unknown };
 }
@@ -99,7 +99,7 @@ async function readPage(objects: PageSource, hash: Hash, height?: number): Promi
   return page;
 }
 
-/** A leaf of a directory. Its entries are at hand only where finding the leaf meant reading it. */
+/** A leaf page of a directory. `entries` is set only if the page had to be read to find the leaf. */
 export interface Leaf {
   ref: PageRef;
   entries?: Entry[];
@@ -109,9 +109,11 @@ function sameTotals(a: Tree, b: Tree): boolean {
   return a.entries === b.entries && a.files === b.files && a.bytes === b.bytes;
 }
 
-/** Every reader holds a page to its totals, so that no walk can run longer than the root says. */
-export function checkTotals(found: Tree, said: Tree): void {
-  if (!sameTotals(found, said)) throw corrupt("a directory's totals are wrong");
+/**
+ * Checks a page against the totals in its parent, so that no walk can visit more entries than the root declares.
+ */
+export function checkTotals(found: Tree, expected: Tree): void {
+  if (!sameTotals(found, expected)) throw corrupt("a directory's totals are wrong");
 }
 
 export function refOf(page: DirectoryPage, hash: Hash): PageRef {
@@ -123,14 +125,18 @@ export async function treeAt(objects: ObjectSource, hash: Hash): Promise<Tree> {
   return hash === EMPTY_TREE.hash ? EMPTY_TREE : refOf(await readPage(objects, hash), hash);
 }
 
-async function readChecked(objects: ObjectSource, said: Tree, height?: number): Promise<[DirectoryPage, PageRef]> {
-  const page = await readPage(objects, said.hash, height);
-  const ref = refOf(page, said.hash);
-  checkTotals(ref, said);
+async function readChecked(
+  objects: ObjectSource,
+  expected: Tree,
+  height?: number,
+): Promise<[DirectoryPage, PageRef]> {
+  const page = await readPage(objects, expected.hash, height);
+  const ref = refOf(page, expected.hash);
+  checkTotals(ref, expected);
   return [page, ref];
 }
 
-/** The leaves of a directory, in order, at the cost of reading its branches: one page in 64. */
+/** Lists the leaves of a directory in order. This reads only its branch pages, about one page in 64. */
 export async function leavesOf(objects: ObjectSource, tree: Tree): Promise<Leaf[]> {
   if (tree.entries === 0) return [];
   const [top, ref] = await readChecked(objects, tree);
@@ -171,7 +177,7 @@ async function findEntry(objects: ObjectSource, tree: Tree, name: Name): Promise
   return page.entries.find((entry) => entry.name === name);
 }
 
-/** The entry at a path. It costs the path's depth, however many layers lie under the tree. */
+/** Finds the entry at a path. The cost depends on the path's depth, not on the number of ancestor snapshots. */
 export async function lookup(objects: ObjectSource, root: Tree, path: Path): Promise<Entry | undefined> {
   let entry: Entry | undefined = directoryEntry(ROOT, PLAIN_DIRECTORY, root);
   for (const name of namesOf(path)) entry = await findEntry(objects, treeOf(entry), name);

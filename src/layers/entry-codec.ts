@@ -1,4 +1,4 @@
-/** The one encoding of an entry. Digests cover these bytes, so the reader refuses every other spelling. */
+/** The canonical encoding of an entry. Digests cover these bytes, so the reader rejects any other encoding. */
 
 import { corrupt, newerFormat } from "../errors.js";
 import {
@@ -16,9 +16,9 @@ import { excessInXattrs, MAX_TARGET_BYTES } from "./limits.js";
 import { type Codec, formatHash, HASH_BYTES, type Hash, NO_HASH } from "./packs/object.js";
 
 const TREE_VERSION = 1;
-/** Never recorded: the host's policy sets this label, on every file, and would refuse another host's. */
+/** This xattr is never saved: the host's policy sets it on every file, and would refuse another host's label. */
 export const SELINUX_LABEL = "security.selinux";
-/** Linux gives every symlink these bits, and other systems must come to the same digest. */
+/** Linux gives every symlink this mode. It is recorded on other systems too, so that digests match. */
 export const SYMLINK_MODE = 0o777;
 
 const TYPES = ["file", "directory", "symlink", "fifo", "char-device", "block-device"] as const;
@@ -27,7 +27,7 @@ const LISTED = 8;
 const LINKED = 16;
 const HAS_XATTRS = 32;
 const MAX_U32 = 0xffffffff;
-/** More would not fit in the list of their names. */
+/** More xattrs than this would not fit in Linux's list of xattr names. */
 const MAX_XATTRS = 32768;
 const ROOTS_TAG = "R";
 
@@ -139,7 +139,7 @@ export function digestOf(roots: Roots, codec: Codec): string {
   return formatHash(codec.hash(encodeRoots(roots)));
 }
 
-/** Roots as they stand in JSON records. */
+/** Encodes roots as the hex string that JSON records hold. */
 export function formatRoots(roots: Roots): string {
   return toHex(toByteString(encodeRoots(roots)));
 }
@@ -154,7 +154,7 @@ export function parseRoots(hex: string): Roots {
   return roots;
 }
 
-/** The roots of a snapshot, an undo point or a pause. Without one, those of the empty state. */
+/** The roots of a snapshot, an undo point or a pause, or empty roots if `saved` is undefined. */
 export function rootsOf(saved: { roots: string } | undefined): Roots {
   return saved ? parseRoots(saved.roots) : EMPTY_ROOTS;
 }

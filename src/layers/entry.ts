@@ -70,7 +70,7 @@ export interface Roots {
 export const EMPTY_ROOTS: Roots = { files: EMPTY_TREE, state: EMPTY_TREE };
 export const AREAS = ["files", "state"] as const;
 
-/** For a directory that nothing describes: a root, or a parent that an archive leaves out. */
+/** The metadata for a directory that has none recorded: a root, or a parent that an archive leaves out. */
 export const PLAIN_DIRECTORY: Metadata = { mode: 0o755, uid: 0, gid: 0, mtime: 0, mtimeNs: 0, xattrs: NO_XATTRS };
 
 export function directoryEntry(name: Name, metadata: Metadata, tree: Tree): DirectoryEntry {
@@ -135,7 +135,10 @@ export function sameEntry(a: Entry, b: Entry): boolean {
   return a.link === b.link && sameInode(a, b);
 }
 
-/** What a person would call changed. A directory's content and mtime only follow from the changes below it. */
+/**
+ * The fields to report as changed. A directory's content and mtime are ignored, since they only reflect changes
+ * below it.
+ */
 export function changedFields(before: Entry, after: Entry): ChangedField[] {
   if (before.type !== after.type) return ["type"];
   const fields: ChangedField[] = [];

@@ -3,22 +3,25 @@ import { join, type Name, nameOf, namesOf, type Path, parentOf, ROOT } from "./e
 import type { Entry, Metadata } from "./entry.js";
 import { decodeEntries } from "./entry-codec.js";
 
-/** What happens to one name: it gets an entry (a directory's with all below it), is deleted, or is edited inside. */
+/**
+ * The change to one name. An entry replaces it (with the whole subtree, for a directory), null deletes it, and a
+ * Layer edits the directory of that name.
+ */
 export type Edit = Entry | null | Layer;
 
 /** The changes to one directory and, through its edits, to all below it. Later calls win over earlier ones. */
 export class Layer {
   /** The directory's new metadata, if that changes. */
   metadata: Metadata | undefined;
-  /** Hides whatever the tree below had in this directory. */
+  /** Discards the base tree's entries in this directory, like an opaque directory in overlayfs. */
   opaque = false;
   #edits = new Map<Name, Edit>();
   #encoded: Uint8Array[] = [];
   #last: [Path, Layer] | undefined;
 
   /**
-   * Adds files, under names that hold no layer. They stay encoded until one of them is asked for, which takes a fraction
-   * of the memory.
+   * Adds encoded file entries, whose names must not have a Layer. They are decoded only on demand, because the
+   * encoded form takes a fraction of the memory.
    */
   addEncoded(files: Uint8Array): void {
     this.#encoded.push(files);
@@ -32,7 +35,7 @@ export class Layer {
     return edits;
   }
 
-  /** The same in two parts, with nothing decoded. The encoded files win. */
+  /** Like `edits`, but without decoding. If a name is in both parts, the encoded file wins. */
   parts(): { edits: ReadonlyMap<Name, Edit>; encoded: readonly Uint8Array[] } {
     return { edits: this.#edits, encoded: this.#encoded };
   }
@@ -43,13 +46,13 @@ export class Layer {
     return this.#edits;
   }
 
-  /** Decodes nothing on the way to a directory. */
+  /** Looks up one name. The encoded files are not decoded if the name has a Layer. */
   #step(name: Name): Edit | undefined {
     const edit = this.#edits.get(name);
     return edit instanceof Layer ? edit : this.#decoded().get(name);
   }
 
-  /** The layer of the directory at `path`. Whatever else this layer had put on the way there is replaced. */
+  /** Returns the layer of the directory at `path`. Any entry or deletion along the path becomes an opaque layer. */
   at(path: Path): Layer {
     let layer: Layer = this;
     for (const name of namesOf(path)) {
@@ -64,14 +67,14 @@ export class Layer {
     return layer;
   }
 
-  /** What this layer does to a path; undefined if it does not name it. */
+  /** The edit at a path, or undefined if this layer has none. */
   get(path: Path): Edit | undefined {
     let edit: Edit | undefined = this;
     for (const name of namesOf(path)) edit = edit instanceof Layer ? edit.#step(name) : undefined;
     return edit;
   }
 
-  /** The paths with this last name that it makes or edits, other than those below one of them. */
+  /** The created or edited paths whose last component is `name`. The search does not go below a match. */
   *pathsNamed(name: Name): Generator<Path> {
     const todo: [Path, Layer][] = [[ROOT, this]];
     for (let next = todo.pop(); next; next = todo.pop()) {
@@ -86,7 +89,8 @@ export class Layer {
   set(path: Path, entry: Entry | null): void {
     if (path === ROOT) throw new RangeError("The root has no entry.");
     const parent = parentOf(path);
-    // Entries come directory by directory. Nothing can detach the last one's layer but a `set` in another.
+    // Entries arrive grouped by directory, so the last parent is cached. Only a `set` in another directory can
+    // detach the cached layer.
     if (this.#last?.[0] !== parent) this.#last = [parent, this.at(parent)];
     this.#last[1].#decoded().set(nameOf(path), entry);
   }

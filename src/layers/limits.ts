@@ -1,18 +1,18 @@
-/** What one entry may hold. Readers and writers both ask here, so that nothing is written that would not be read. */
+/** Limits on one entry. Readers and writers share these checks, so that everything written can be read back. */
 
 import { type ErrorLimit, VarveError } from "../errors.js";
 import { MAX_NAME_BYTES, mentionPath, type Path, toText } from "./encoding/paths.js";
 import type { Entry, Xattrs } from "./entry.js";
 
-/** These four are Linux's own. The list is of all the names of an inode, each with a NUL after it. */
+/** These four limits are Linux's. The xattr list holds all xattr names of an inode, each followed by a NUL. */
 export const MAX_TARGET_BYTES = 4095;
 const MAX_XATTR_NAME_BYTES = 255;
 export const MAX_XATTR_VALUE_BYTES = 65536;
 const MAX_XATTR_LIST_BYTES = 65536;
-/** Of all names and values. With it, any two entries fit in a frame. */
+/** The limit on an entry's xattr names and values together. It ensures that any two entries fit in a frame. */
 const MAX_XATTR_BYTES = 1024 * 1024;
 
-/** A limit that was passed. `what` completes "... of more than `max` bytes". */
+/** A limit that was exceeded. `what` completes "... of more than `max` bytes". */
 interface Excess {
   limit: ErrorLimit;
   what: string;

@@ -1,8 +1,8 @@
-/** Which lines of a text another one replaces, with each run of changes where git would put it. */
+/** A line diff that positions each group of changed lines where git would. */
 import { type ChangeObject, diffArrays } from "diff";
 
-/** Edits times lines. They take about a millisecond. */
-const STEPS_AT_ONCE = 200_000;
+/** The most work (edits times lines) to do without yielding to the event loop. It takes about a millisecond. */
+const MAX_SYNC_STEPS = 200_000;
 
 /** The old lines from `start` up to `end` become `lines`. */
 export interface Hunk {
@@ -11,60 +11,61 @@ export interface Hunk {
   lines: string[];
 }
 
-/** For each run of changed lines, how many unchanged ones come before it. */
-function placesOf(changed: Uint8Array): Set<number> {
-  const places = new Set<number>();
+/** For each group of changed lines, how many unchanged ones come before it. */
+function positionsOf(changed: Uint8Array): Set<number> {
+  const positions = new Set<number>();
   let unchanged = 0;
   for (const flag of changed) {
-    if (flag) places.add(unchanged);
+    if (flag) positions.add(unchanged);
     else unchanged++;
   }
-  return places;
+  return positions;
 }
 
 /**
- * Among repeated lines, a run of changes can stand in several places, and a merge depends on which. It joins the runs
- * that it can reach, and then goes to the last place that faces a change in the other text, or else to the last of all.
+ * Among repeated lines, a group of changes has several valid positions, and the choice affects a merge. Each group
+ * is joined with the groups that it can slide into. It then moves to the last position that lines up with a change
+ * in the other text, or else as far down as possible.
  */
-function slide(lines: readonly string[], changed: Uint8Array, facing: ReadonlySet<number>): void {
-  let [start, end, place] = [0, 0, 0];
+function slide(lines: readonly string[], changed: Uint8Array, otherPositions: ReadonlySet<number>): void {
+  let [start, end, position] = [0, 0, 0];
   const up = (): void => {
     changed[--start] = 1;
     changed[--end] = 0;
-    place--;
+    position--;
     while (changed[start - 1]) start--;
   };
-  for (; start < lines.length; start = end + 1, place++) {
+  for (; start < lines.length; start = end + 1, position++) {
     for (end = start; changed[end]; ) end++;
     if (end === start) continue;
     let best: number | undefined;
     for (let size = 0; size !== end - start; ) {
       size = end - start;
       while (start > 0 && lines[start - 1] === lines[end - 1]) up();
-      best = facing.has(place) ? end : undefined;
+      best = otherPositions.has(position) ? end : undefined;
       while (end < lines.length && lines[start] === lines[end]) {
         changed[start++] = 0;
         changed[end] = 1;
         while (changed[end]) end++;
-        if (facing.has(++place)) best = end;
+        if (otherPositions.has(++position)) best = end;
       }
     }
     while (best !== undefined && end > best) up();
   }
 }
 
-/** Undefined if it takes more than `maxEdits` lines that both texts have somewhere. */
+/** Returns undefined if the diff needs more than `maxEdits` edits. Only lines that occur in both texts count. */
 export async function diffLines(old: string[], now: string[], maxEdits: number): Promise<Hunk[] | undefined> {
   const [removed, added] = [new Uint8Array(old.length).fill(1), new Uint8Array(now.length).fill(1)];
-  // The other lines are changes whatever the search finds, and must not count against its limit.
+  // A line that occurs in only one text is always a change, so it is left out of the search and its limit.
   const sharedWith = (lines: string[], other: Set<string>): number[] =>
     [...lines.keys()].filter((at) => other.has(lines[at] as string));
   const [left, right] = [sharedWith(old, new Set(now)), sharedWith(now, new Set(old))];
   const [a, b] = [left.map((at) => old[at]), right.map((at) => now[at])];
-  const atOnce = Math.min(maxEdits, Math.floor(STEPS_AT_ONCE / (1 + a.length + b.length)));
-  // With a callback, it gives the event loop a turn after each edit, which costs more than most diffs do.
+  const maxSyncEdits = Math.min(maxEdits, Math.floor(MAX_SYNC_STEPS / (1 + a.length + b.length)));
+  // With a callback, `diffArrays` yields to the event loop after each edit, which costs more than most diffs do.
   const parts =
-    diffArrays(a, b, { maxEditLength: atOnce }) ??
+    diffArrays(a, b, { maxEditLength: maxSyncEdits }) ??
     (await new Promise<ChangeObject<unknown>[] | undefined>((callback) =>
       diffArrays(a, b, { maxEditLength: maxEdits, callback }),
     ));
@@ -76,8 +77,8 @@ export async function diffLines(old: string[], now: string[], maxEdits: number):
     if (!part.added) i += part.count;
     if (!part.removed) j += part.count;
   }
-  slide(old, removed, placesOf(added));
-  slide(now, added, placesOf(removed));
+  slide(old, removed, positionsOf(added));
+  slide(now, added, positionsOf(removed));
 
   const hunks: Hunk[] = [];
   for (i = 0, j = 0; i < old.length || j < now.length; i++, j++) {

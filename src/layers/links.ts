@@ -1,4 +1,7 @@
-/** Checks hard-link markers, which no page can vouch for alone: a marker must name the first of several alike. */
+/**
+ * Checks the `link` field of entries, which must be the first path in a group of otherwise identical entries. A
+ * group can span the whole tree, so this cannot be checked one page at a time.
+ */
 
 import { corrupt, type VarveError } from "../errors.js";
 import { type Difference, diffTrees } from "./diff.js";
@@ -15,24 +18,24 @@ interface Group {
   hasFirst: boolean;
 }
 
-function strayLink(link: Path): VarveError {
+function invalidLink(link: Path): VarveError {
   return corrupt("a hard link does not name the first member of its group", { path: toText(link) });
 }
 
-/** Keeps the groups of the last tree, so that the next one costs only what it changes. */
+/** Keeps the groups of the previous tree, so that checking the next tree costs only as much as their diff. */
 export class LinkCheck {
   readonly #objects: ObjectSource;
   readonly #holdsLinks: (tree: Tree) => boolean;
   readonly #groups = new Map<string, Group>();
   #last = EMPTY_TREE;
 
-  /** It looks into a directory only if `holdsLinks` says that there is a marker below it. */
+  /** A directory is entered only if `holdsLinks` says that there is a hard link below it. */
   constructor(objects: ObjectSource, holdsLinks: (tree: Tree) => boolean) {
     this.#objects = objects;
     this.#holdsLinks = holdsLinks;
   }
 
-  /** The tree must be whole. After a failure, this check is of no more use. */
+  /** The tree must have no missing pages. After a failure, this object must not be used again. */
   async check(given: Tree): Promise<void> {
     const tree = this.#holdsLinks(given) ? given : EMPTY_TREE;
     const descend = ({ before, after }: Difference): boolean =>
@@ -43,13 +46,13 @@ export class LinkCheck {
       if (after?.link) changed.add(this.#count(path, after, 1));
     }
     for (const { link, size, hasFirst } of changed)
-      if (size === 1 || (size > 1 && !hasFirst)) throw strayLink(link);
+      if (size === 1 || (size > 1 && !hasFirst)) throw invalidLink(link);
     this.#last = tree;
   }
 
   #count(path: Path, entry: Entry, step: 1 | -1): Group {
     const { link } = entry;
-    if (comparePaths(path, link) < 0) throw strayLink(link);
+    if (comparePaths(path, link) < 0) throw invalidLink(link);
     const key = toByteString(encodeEntries([{ ...entry, name: ROOT }]));
     const group = this.#groups.get(key) ?? { link, size: 0, hasFirst: false };
     this.#groups.set(key, group);

@@ -1,6 +1,6 @@
 /**
  * Long sequences (a directory's entries, a file's extents) are stored as trees of pages. Where a page ends depends
- * on its items alone, never on history, so equal content has equal hashes, and one edit rewrites one page a level.
+ * on its items alone, never on history, so equal content has equal hashes and an edit rewrites one page per level.
  *
  *   page   tag, height (0 in a leaf), items
  */
@@ -37,7 +37,7 @@ class OpenPage<Item> {
   }
 }
 
-/** Builds the pages of a sequence as its items arrive, holding one open page a level. */
+/** Builds the pages of a sequence as its items arrive, holding one open page per level. */
 export class PageBuilder<Item, Ref extends { hash: Hash }> {
   readonly #format: PageFormat<Item, Ref>;
   readonly #sink: ObjectSink;
@@ -50,7 +50,7 @@ export class PageBuilder<Item, Ref extends { hash: Hash }> {
     this.#sink = sink;
   }
 
-  /** Whether the next item would start a leaf, so that a stored leaf may follow as it is. */
+  /** Whether the next item would start a new leaf, so that a stored leaf can be appended unchanged. */
   get betweenLeaves(): boolean {
     return this.#leaf.items.length === 0;
   }
@@ -65,7 +65,9 @@ export class PageBuilder<Item, Ref extends { hash: Hash }> {
     }
   }
 
-  /** Appends a stored leaf. Only when `betweenLeaves`, and a sequence's last leaf only as the last. */
+  /**
+   * Appends a stored leaf, which requires `betweenLeaves`. The last leaf of a sequence may only be appended last.
+   */
   addLeaf(ref: Ref): Promise<void> {
     return this.#addRef(0, ref);
   }
@@ -100,7 +102,7 @@ export class PageBuilder<Item, Ref extends { hash: Hash }> {
   }
 }
 
-/** Checks a page's header. A page below another must have the height that the other implies. */
+/** Checks a page's header. For a child page, `expected` is the parent's height minus one. */
 export function openPage(
   bytes: Uint8Array,
   tag: string,

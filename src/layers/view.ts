@@ -89,7 +89,7 @@ export class TreeReader {
     }
   }
 
-  /** The number of bytes that a range of a file comes to, and those bytes in blocks. */
+  /** Returns the length of a range of a file, and its bytes in blocks. */
   async open(text: string, range: ByteRange = {}): Promise<{ length: number; blocks: AsyncGenerator<Uint8Array> }> {
     checkOffset(range.start, "start");
     checkOffset(range.end, "end");

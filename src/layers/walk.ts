@@ -1,4 +1,7 @@
-/** Finds the objects that trees need. It goes a level at a time, so that a remote can fetch each level's pages together. */
+/**
+ * Finds the objects that trees refer to. The walk is breadth-first, so that a remote can fetch a level in one
+ * batch.
+ */
 
 import type { Extent } from "./content.js";
 import { readExtentPage } from "./content.js";
@@ -38,7 +41,7 @@ export function topsOf({ files, state }: Roots): Hash[] {
 export class TreeWalk {
   readonly #read: ReadMany;
   readonly #visitor: ObjectVisitor;
-  /** The pages to read next. A page of a file's extents has the length that it spans. */
+  /** The pages to read next, each with the length that it covers if it is a page of extents. */
   #level = new Map<Hash, number | undefined>();
 
   constructor(read: ReadMany, tops: readonly Hash[], visitor: ObjectVisitor) {
@@ -55,7 +58,7 @@ export class TreeWalk {
     return this.#level.size === 0;
   }
 
-  /** Reads these pages of the level, and skips the others with all below them. */
+  /** Reads these pages of the current level, and skips the other pages and everything below them. */
   async step(pages = this.level): Promise<void> {
     const level = this.#level;
     this.#level = new Map();
@@ -98,11 +101,11 @@ export class TreeWalk {
   }
 }
 
-/** A file may hold the very bytes of a page, so having met a hash as a chunk is no reason to skip it as a page. */
+/** A chunk may have the same bytes as a page, so a hash that was seen as a chunk must still be walked as a page. */
 const CHUNK = 1;
 const PAGE = 2;
 
-/** The objects that some trees need. Adding more trees costs only what those add. */
+/** The set of objects that some trees refer to. Adding a tree reads only the pages that are new to the set. */
 export class ObjectSet {
   readonly #kinds = new HashMap<number>();
 
@@ -114,7 +117,7 @@ export class ObjectSet {
     return ((this.#kinds.get(hash) ?? 0) & PAGE) !== 0;
   }
 
-  /** A visitor that adds to the set, and calls `onNew` for each object that it lacked. */
+  /** Returns a visitor that adds to the set, and calls `onNew` for each new object. */
   collector(onNew?: (object: FoundObject) => void): ObjectVisitor {
     const kinds = this.#kinds;
     return {
@@ -132,7 +135,7 @@ export class ObjectSet {
     };
   }
 
-  /** Returns the objects that it lacked. */
+  /** Adds the objects of these trees, and returns the new ones. */
   async addTrees(read: ReadMany, tops: readonly Hash[]): Promise<FoundObject[]> {
     const found: FoundObject[] = [];
     const collector = this.collector((object) => found.push(object));
@@ -142,8 +145,8 @@ export class ObjectSet {
 }
 
 /**
- * The objects that some trees need beyond those of a base. Subtrees that both share are not read, so the result may
- * include a copy of something in them. What has only moved is not new.
+ * The objects that the trees in `tops` need and those in `base` do not. Shared subtrees are not read, so the result
+ * may include an object that also occurs in one of them. Content that has only moved is not included.
  */
 export async function objectsBeyond(
   read: ReadMany,

@@ -3,24 +3,24 @@ import { createRequire } from "node:module";
 import { fileURLToPath } from "node:url";
 import { VarveError } from "../errors.js";
 
-/** Loads a CommonJS package at the moment of its first use. `import` would have Node parse it for its exports first. */
+/** Loads a CommonJS package on first use. An `import` would make Node parse the package to find its exports. */
 export const load: (id: string) => unknown = createRequire(import.meta.url);
 
-/** Every bundle that holds this code is at the top of dist/. */
+/** Resolves a path in dist/. Every bundle that contains this code is at the top of that directory. */
 const inDist = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
 
 function missing(addon: string, message: string, cause?: unknown): VarveError {
   return new VarveError("UNSUPPORTED", message, { reason: "missing-addon", addon }, { cause });
 }
 
-/** Runs the step that first needs an addon. `advice` is for when it cannot be loaded. */
+/** Runs the first step that needs an addon. `advice` gives the error message if the addon cannot be loaded. */
 function withAddon<Result>(addon: string, advice: () => string, step: () => Result): Result {
   try {
     return step();
   } catch (cause) {
     const { code, message = "" } = cause as Partial<NodeJS.ErrnoException>;
     if (code !== "ERR_DLOPEN_FAILED" && code !== "MODULE_NOT_FOUND" && !/bindings file/.test(message)) throw cause;
-    // To `require`, running out of descriptors looks like a missing file. This throws the true error.
+    // `require` reports a missing file when the process is out of descriptors. This call throws the real error.
     closeSync(openSync(process.execPath, "r"));
     throw missing(addon, advice(), cause);
   }
@@ -30,12 +30,12 @@ function withAddon<Result>(addon: string, advice: () => string, step: () => Resu
 function target(): string {
   const machine = `${process.platform}-${process.arch}`;
   if (process.platform !== "linux") return machine;
-  // What is installed does not tell, since a system may have both. `process.report` does, but is slow.
+  // A system may have both C libraries, so check which one is loaded. `process.report` says so too, but is slow.
   const isMusl = existsSync("/proc/self/maps") && readFileSync("/proc/self/maps", "latin1").includes("/ld-musl-");
   return `${machine}-${isMusl ? "musl" : "glibc"}`;
 }
 
-/** A build from source has one addon, for its own machine. A release has one for each target. */
+/** Loads varve's addon. A build from source has one for its own machine, and a release has one for each target. */
 export function loadOwnAddon(): unknown {
   if (process.platform !== "linux" && process.platform !== "darwin") {
     const message = `varve runs on Linux and macOS, and not on ${process.platform}.`;
@@ -47,13 +47,14 @@ export function loadOwnAddon(): unknown {
   return withAddon("varve", advice, () => load(existsSync(built) ? built : inDist(`prebuilt/${target()}.node`)));
 }
 
-/** Runs the step that first needs SQLite. Version 12 of its package has an addon only if its install script has run. */
+/** Runs the first step that needs SQLite. better-sqlite3 12 has an addon only if its install script has run. */
 export function withSqlite<Result>(step: (exported: unknown) => Result): Result {
   const addon = "better-sqlite3";
   const advice = (): string =>
     `The native addon ${addon} is not built for this Node.js. Allow its install script, and rebuild: npm approve-scripts ${addon} && npm rebuild (for a global install, install again with --allow-scripts=${addon}).`;
   return withAddon(addon, advice, () => {
-    // pnpm takes the newest version whatever Node.js it needs, and that one would crash the process without a word.
+    // pnpm installs the newest version whatever Node.js it needs, and loading that version would crash with no
+    // message.
     if (Number.parseInt(process.versions.node, 10) < 22) {
       const { version } = load(`${addon}/package.json`) as { version: string };
       if (!version.startsWith("12.")) {

@@ -9,8 +9,9 @@ import { native } from "./native.js";
 type Parameters = readonly [level: number, hashLog: number, minMatch: number];
 
 /**
- * zstd's parameters, of which 0 leaves one to the level. In frames of 1 MiB, level 2 is 20% faster than level 3 in frames
- * of half that, and stores 2.5% more. "quick" is for large files: on binaries it is 13% faster again, for 1% more.
+ * zstd's parameters, where 0 means the level's default. Level 2 on frames of 1 MiB is 20% faster than level 3 on
+ * frames of 512 KiB, and stores 2.5% more. "quick" is for large files: on binaries it is another 13% faster, and
+ * stores 1% more.
  */
 export const EFFORTS = { usual: [2, 0, 0], quick: [1, 15, 6] } satisfies Record<string, Parameters>;
 
@@ -18,7 +19,10 @@ export type Effort = keyof typeof EFFORTS;
 
 /** SHA-256 and zstd for one thread. */
 export class NodeCodec implements PackCodec {
-  /** For `withFrame`. The collector would let tens of MiB of frames pile up, and the allocator then keep that much. */
+  /**
+   * Reused by `withFrame`. Otherwise tens of MiB of frames would accumulate between garbage collections, and the
+   * allocator would keep that memory.
+   */
   #scratch: Uint8Array = new Uint8Array(0);
   #output = new Uint8Array(0);
 
@@ -39,7 +43,7 @@ export class NodeCodec implements PackCodec {
     };
   }
 
-  /** Lends `use` a frame, of which it must keep nothing. */
+  /** Unpacks a frame for `use`, which must keep no reference to its bytes because the buffer is reused. */
   withFrame<Result>(bytes: Uint8Array, use: (frame: Frame) => Result): Result {
     const decompress = (packed: Uint8Array, length: number): Uint8Array => {
       if (this.#scratch.length < length) this.#scratch = allocate(length);

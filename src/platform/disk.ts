@@ -1,7 +1,7 @@
 /**
- * The one seam for a store's durable state. Everything that must survive a power loss is written through a Disk, on
- * the thread that opened the store, or is a catalog transaction, which the Disk is told of. A test can therefore put
- * a Disk underneath that forgets what was not synced.
+ * The only interface to a store's durable state. Everything that must survive a power loss goes through a Disk on
+ * the thread that opened the store, including catalog transactions. A test can therefore substitute a Disk that
+ * drops whatever was not synced.
  */
 
 import { closeSync, fsync, openSync, type PathLike, read, readSync, writeSync } from "node:fs";
@@ -25,14 +25,14 @@ export interface Disk {
   /** Makes the names in a directory durable. */
   syncDirectory(path: string): Promise<void>;
   rename(from: string, to: string): Promise<void>;
-  /** A file that is gone already is no error. */
+  /** Succeeds if the file does not exist. */
   remove(path: string): Promise<void>;
   /** Runs a catalog transaction, which is durable once it resolves. */
   commit<Result>(name: string, transaction: () => Promise<Result>): Promise<Result>;
 }
 
 export async function appendAll(handle: fs.FileHandle, parts: readonly Uint8Array[]): Promise<void> {
-  // A write may be short, and only the next one says why.
+  // A write may be short, and only the next write reports the error.
   let written = (await handle.writev(parts as Uint8Array[])).bytesWritten;
   for (const part of parts) {
     if (written < part.length) await handle.writeFile(part.subarray(written));
@@ -40,7 +40,9 @@ export async function appendAll(handle: fs.FileHandle, parts: readonly Uint8Arra
   }
 }
 
-/** Only the slow call goes to libuv's threads: each trip there costs several times what opening and closing do. */
+/**
+ * Opens and closes synchronously, because a round trip to libuv's threads costs several times as much as either.
+ */
 async function withDescriptor(path: PathLike, work: (descriptor: number) => Promise<void>): Promise<void> {
   const descriptor = openSync(path, "r");
   try {
@@ -75,12 +77,14 @@ export const realDisk: Disk = {
   commit: (_name, transaction) => transaction(),
 };
 
-/** Whether a name keeps its directory from being empty. The root of a new filesystem has lost+found. */
+/**
+ * Whether a name makes its directory non-empty. lost+found does not, since the root of a new filesystem has one.
+ */
 export function isContent(name: string): boolean {
   return name !== "lost+found";
 }
 
-/** Undefined in place of ENOENT. */
+/** Resolves to undefined if the call fails with ENOENT. */
 export async function unlessMissing<Result>(call: Promise<Result>): Promise<Result | undefined> {
   try {
     return await call;
@@ -90,7 +94,7 @@ export async function unlessMissing<Result>(call: Promise<Result>): Promise<Resu
   }
 }
 
-/** Fills `buffer` from `position`, and returns how much it got: less only at the end of the file. */
+/** Fills `buffer` from `position`. Returns the number of bytes read, which is short only at the end of the file. */
 export function readFully(descriptor: number, buffer: Uint8Array, position: number): number {
   let filled = 0;
   while (filled < buffer.length) {
@@ -106,7 +110,10 @@ export function writeFully(descriptor: number, bytes: Uint8Array, position: numb
     done += writeSync(descriptor, bytes, done, bytes.length - done, position + done);
 }
 
-/** Opening for each read costs 5 µs. In return no descriptor is kept, nor the space of a pack that gc deleted. */
+/**
+ * Opens the file for each read, which costs 5 µs. An open descriptor would keep gc from freeing a deleted pack's
+ * space.
+ */
 export function readRange(path: string, offset: number, length: number): Uint8Array {
   const descriptor = openSync(path, "r");
   try {
@@ -124,7 +131,7 @@ export function syncFileSystem(path: string): Promise<void> {
 
 const BLOCK_BYTES = 256 * 1024;
 
-/** All of an open file. Unlike a stream, it never closes the descriptor. */
+/** Reads a whole open file in blocks. Unlike a stream, this never closes the descriptor. */
 export async function* readBlocks(descriptor: number): AsyncGenerator<Uint8Array> {
   for (let position = 0; ; ) {
     const block = Buffer.allocUnsafe(BLOCK_BYTES);

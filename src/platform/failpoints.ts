@@ -1,6 +1,6 @@
 /**
- * Named moments at which a test can stop, kill or fail a call. Each comes just before the step that it names. A store
- * that was opened with `openStore` has no handler.
+ * Named points at which a test can pause, kill or fail a call. Each comes just before the step that it names. A
+ * store that was opened with `openStore` has no handler.
  */
 export type Failpoint =
   | "snapshot:commit"

@@ -1,6 +1,6 @@
 /**
- * Workspace files, reached through open directories. No call follows a symlink, so a sandboxed process that swaps
- * a directory for a link cannot lead the host outside. All calls block.
+ * Access to workspace files, relative to open directories. No call follows a symlink, so a sandboxed process cannot
+ * redirect the host outside the workspace by replacing a directory with a link. All calls block.
  */
 import type { ByteString } from "../layers/encoding/bytes.js";
 import type { Name, Path } from "../layers/encoding/paths.js";
@@ -22,14 +22,14 @@ export interface Stat {
   mtimeNs: number;
   ctime: number;
   ctimeNs: number;
-  /** Of a device node. */
+  /** The device numbers of a device node. */
   major: number;
   minor: number;
   /** Whether something is mounted here; undefined where the system does not say. */
   isMount: boolean | undefined;
 }
 
-/** The metadata of something that is open. */
+/** Reads and sets the metadata of an open file of any type. */
 export interface Inode {
   /** Valid in every thread of the process. */
   readonly descriptor: number;
@@ -49,28 +49,32 @@ export interface Inode {
 export type WriteState = "none" | "some" | "unknown";
 
 export interface File extends Inode {
-  /** Where the next data at or after `offset` may start: Infinity if only a hole is left. */
+  /** The next offset at or after `offset` that may hold data, or Infinity if only a hole remains. */
   nextData(offset: number): number;
-  /** Shares all blocks of `source`; false where the filesystem cannot. */
+  /** Makes this file a reflink of `source`. Returns false if the filesystem cannot. */
   cloneFrom(source: File): boolean;
-  /** Into an empty file. It leaves holes for blocks of zeros. */
+  /** Copies `source` into this file, which must be empty. Blocks of zeros become holes. */
   copyFrom(source: File, size: number): void;
   /**
-   * Takes the kernel's read lease, if there are no writers. Whoever then opens the file for writing waits until it is
-   * closed or `admitWriters` is called. That may be the host's own thread, so neither may wait for the event loop.
+   * Takes a kernel read lease if the file has no writers. An open for writing then blocks until this file is closed
+   * or `admitWriters` is called. The host's own thread may be the one blocked, so do either without waiting for the
+   * event loop.
    */
   lockOutWriters(): WriteState;
   admitWriters(): void;
-  /** Makes the next write through any map change the file's times, which only the first write to a page does. */
+  /**
+   * Makes the next write through any memory map update the file's times. Normally only the first write to a page
+   * does.
+   */
   exposeMappedWrites(): void;
-  /** Whether any process, this one included, has a lock on a part of it. */
+  /** Whether any process, including this one, has a byte-range lock on the file. */
   isLocked(): boolean;
 }
 
 export interface Listing {
   /** In the filesystem's order. */
   names: Name[];
-  /** Whether each is known to be a directory without a `stat`. */
+  /** For each name, whether the listing alone shows it to be a directory. */
   isDirectory: boolean[];
 }
 
@@ -80,28 +84,28 @@ export interface Directory extends Inode {
   /** Undefined if there is no such name. */
   statOf(name: Name): Stat | undefined;
   readLink(name: Name): ByteString;
-  /** The path may have any number of names, or none. */
+  /** The path may have any number of components. An empty path opens this directory again. */
   openDirectory(path: Path): Directory;
   /** Never waits for a FIFO's other end. */
   openFile(name: Name, access: "read" | "write" | "update"): File;
-  /** Opens only the metadata, of anything. */
+  /** Opens a file of any type for access to its metadata only. */
   openInode(name: Name): Inode;
-  /** The creating calls fail with EEXIST rather than replace. */
+  /** The `create` calls fail with EEXIST if the name exists. */
   createFile(name: Name, mode: number): File;
   createDirectory(name: Name, mode: number): void;
   createSymlink(name: Name, target: ByteString): void;
   createNode(name: Name, type: "fifo" | "char-device" | "block-device", major: number, minor: number): void;
   createLink(name: Name, from: Directory, existing: Name): void;
-  /** Fails with EEXIST rather than replace. */
+  /** Fails with EEXIST if the new name exists. */
   move(name: Name, to: Directory, newName: Name): void;
   /** Swaps two names in one step; false where the filesystem cannot. */
   exchange(name: Name, other: Directory, otherName: Name): boolean;
   remove(name: Name, isDirectory: boolean): void;
-  /** The filesystem's idea of now, from a file that never gets a name; undefined where that cannot be had. */
+  /** Reads the filesystem's clock from the stat of a new unnamed file. Undefined if no such file can be created. */
   probeClock(): Stat | undefined;
 }
 
-/** By the top four bits of a mode. */
+/** File types, indexed by the top four bits of a mode. */
 export const FILE_TYPES: Partial<Record<number, FileType>> = {
   1: "fifo",
   2: "char-device",
@@ -112,7 +116,7 @@ export const FILE_TYPES: Partial<Record<number, FileType>> = {
 };
 
 export function isMountPoint(stat: Stat, rootDevice: number): boolean {
-  // Where the system says, a btrfs subvolume is no mount although its device differs, and a bind mount is one.
+  // Prefer the kernel's answer. Device numbers would report a btrfs subvolume as a mount, and miss a bind mount.
   return stat.isMount ?? (stat.type === "directory" && stat.device !== rootDevice);
 }
 
@@ -120,7 +124,7 @@ export function inodeKey(stat: Pick<Stat, "device" | "inodeHigh" | "inodeLow">):
   return `${stat.device}:${stat.inodeHigh}:${stat.inodeLow}`;
 }
 
-/** What two stats share exactly when they are of one inode, which did not change between them. */
+/** The fields that are equal in two stats exactly when both describe the same, unchanged inode. */
 export type Version = Pick<
   Stat,
   "device" | "inodeHigh" | "inodeLow" | "size" | "mtime" | "mtimeNs" | "ctime" | "ctimeNs"
@@ -143,7 +147,7 @@ export function versionKey(stat: Version): string {
   return `${inodeKey(stat)}:${stat.size}:${stat.ctime}.${stat.ctimeNs}:${stat.mtime}.${stat.mtimeNs}`;
 }
 
-/** Lends something open to `work`, and closes it afterwards. */
+/** Passes an open resource to `work`, and closes it afterwards. */
 export function using<Open extends { close(): void }, Result>(open: Open, work: (open: Open) => Result): Result {
   try {
     return work(open);
@@ -152,7 +156,7 @@ export function using<Open extends { close(): void }, Result>(open: Open, work: 
   }
 }
 
-/** The same for work that takes its time. */
+/** Like `using`, for asynchronous work. */
 export async function usingAsync<Open extends { close(): void }, Result>(
   open: Open,
   work: (open: Open) => Promise<Result>,

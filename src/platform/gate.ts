@@ -1,39 +1,42 @@
 import { failure, invalid, type VarveError } from "../errors.js";
 
-/** The way into something that can be closed. Every public call passes one, and so fails only with a VarveError. */
+/**
+ * Tracks the calls on an object that can be closed. Every public call goes through a Gate, and so fails only with a
+ * VarveError.
+ */
 export class Gate {
-  readonly #what: string;
-  readonly #blame: (error: unknown) => VarveError;
+  readonly #noun: string;
+  readonly #toError: (error: unknown) => VarveError;
   readonly #outer: Gate | undefined;
   readonly #calls = new Set<Promise<unknown>>();
   #closed: Promise<void> | undefined;
 
-  /** `blame` turns whatever a call throws into the error that its caller gets. */
-  constructor(what: string, blame: (error: unknown) => VarveError = failure, outer?: Gate) {
-    this.#what = what;
-    this.#blame = blame;
+  /** `noun` names the object in messages. `toError` converts what a call throws into the error for its caller. */
+  constructor(noun: string, toError: (error: unknown) => VarveError = failure, outer?: Gate) {
+    this.#noun = noun;
+    this.#toError = toError;
     this.#outer = outer;
   }
 
-  /** The gate of something that closes with this one, or sooner. */
-  inner(what: string): Gate {
-    return new Gate(what, this.#blame, this);
+  /** Creates a gate for a dependent object. Its calls are refused once either gate is closed. */
+  inner(noun: string): Gate {
+    return new Gate(noun, this.#toError, this);
   }
 
   async call<Result>(work: () => Result | Promise<Result>): Promise<Result> {
-    if (this.#closed) throw invalid(`The ${this.#what} is closed. Open it again.`, { reason: "closed" });
+    if (this.#closed) throw invalid(`The ${this.#noun} is closed. Open it again.`, { reason: "closed" });
     const running = this.#outer ? this.#outer.call(work) : (async () => work())();
     this.#calls.add(running);
     try {
       return await running;
     } catch (error) {
-      throw this.#blame(error);
+      throw this.#toError(error);
     } finally {
       this.#calls.delete(running);
     }
   }
 
-  /** Makes each step a call, so that an iteration which is left unfinished does not hold up `close`. */
+  /** Treats each step as a separate call, so that an abandoned iteration does not block `close`. */
   async *iterate<Item>(items: AsyncGenerator<Item>): AsyncGenerator<Item> {
     try {
       for (;;) {
@@ -46,12 +49,12 @@ export class Gate {
     }
   }
 
-  /** Refuses new calls, waits for those in flight, and then frees what they used, once. */
+  /** Refuses new calls, waits for those in flight, and then runs `free` once. */
   close(free: () => unknown): Promise<void> {
     this.#closed ??= Promise.allSettled(this.#calls)
       .then(async () => void (await free()))
       .catch((error) => {
-        throw failure(error, `close the ${this.#what}`);
+        throw failure(error, `close the ${this.#noun}`);
       });
     return this.#closed;
   }

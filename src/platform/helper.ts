@@ -1,6 +1,7 @@
 /**
- * The helper process, which does what the host cannot: it holds processes still, the host among them, and waits without
- * an event loop to serve. It starts when a workspace is first found in use, and ends with the host.
+ * The helper process does what the host process cannot: it suspends processes, including the host, and it can block
+ * without stalling the host's event loop. It starts when a workspace is first found in use, and exits with the
+ * host.
  */
 import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
@@ -9,10 +10,10 @@ import { type Answer, type Job, type Task, unwrap } from "./pool.js";
 import { Semaphore } from "./semaphore.js";
 
 const IDLE_MS = 60_000;
-/** Each takes about 50 MiB. */
+/** Each helper process uses about 50 MiB. */
 const MAX_PROCESSES = 4;
 
-/** The helper says when it must end after its answer. */
+/** `isLast` means that the helper process must be stopped after this answer. */
 export type HelperAnswer = Answer & { isLast: boolean };
 
 function setKeepsAlive(child: ChildProcess, keepsAlive: boolean): void {
@@ -26,9 +27,10 @@ export function helperTask<Input, Output>(name: string, run: (input: Input) => O
   return { name, run: (_context, input) => run(input) };
 }
 
+/** Runs tasks in helper processes, and keeps one idle process for the next task. */
 export class Helpers {
   readonly #url: URL;
-  readonly #seats = new Semaphore(MAX_PROCESSES);
+  readonly #semaphore = new Semaphore(MAX_PROCESSES);
   #idle: { child: ChildProcess; timer: NodeJS.Timeout } | undefined;
 
   constructor(url: URL) {
@@ -36,7 +38,8 @@ export class Helpers {
   }
 
   #start(): ChildProcess {
-    // The host's flags and loaders are not meant for it, and reading certificates would double its start.
+    // The host's flags and loaders do not apply to the helper, and reading certificates would double its startup
+    // time.
     const { NODE_OPTIONS, NODE_EXTRA_CA_CERTS, ...env } = process.env;
     return fork(this.#url, [String(process.pid)], {
       cwd: "/",
@@ -44,7 +47,7 @@ export class Helpers {
       execArgv: [],
       serialization: "advanced",
       stdio: ["ignore", "ignore", "ignore", "ipc"],
-      // Out of the terminal's reach: Ctrl-Z must not stop it while it holds others.
+      // Detached from the terminal, so that Ctrl-Z cannot stop the helper while other processes are suspended.
       detached: true,
     }).on("error", () => {});
   }
@@ -57,7 +60,7 @@ export class Helpers {
   }
 
   async run<Input, Output>(task: HelperTask<Input, Output>, input: Input, signal?: AbortSignal): Promise<Output> {
-    const leave = await this.#seats.acquire({ signal });
+    const release = await this.#semaphore.acquire({ signal });
     let child: ChildProcess | undefined;
     let answer: HelperAnswer | undefined;
     try {
@@ -72,7 +75,7 @@ export class Helpers {
         setKeepsAlive(child, false);
         this.#idle = { child, timer: setTimeout(() => this.close(), IDLE_MS).unref() };
       } else await stop(child);
-      leave();
+      release();
     }
     return unwrap(answer) as Output;
   }
@@ -90,12 +93,12 @@ async function ask(child: ChildProcess, job: Job, signal: AbortSignal | undefine
     throw new Error(`it ended with ${killedBy ?? `status ${code}`}`);
   };
   const outcome = Promise.race([once(child, "message", options), died()]);
-  // A process that could not be started has no channel, and reports its error in a moment.
+  // A process that failed to start has no `send`, and emits its error shortly.
   child.send?.(job);
   return (await outcome.finally(() => answered.abort()))[0];
 }
 
-/** Resolves once it is gone, and so writes nothing more and holds nobody. */
+/** Resolves once the process has exited, so that it can no longer write files or keep a process suspended. */
 async function stop(child: ChildProcess | undefined): Promise<void> {
   if (child?.pid === undefined || child.exitCode !== null || child.signalCode !== null) return;
   child.ref();

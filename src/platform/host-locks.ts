@@ -1,7 +1,7 @@
 /**
- * Closing any descriptor of a file drops all POSIX locks that the process holds on it, such as those of a SQLite
- * database that the host has open in a workspace. So a descriptor of a file that may be locked is kept until the host has
- * closed its own.
+ * Closing any descriptor of a file drops all POSIX locks that the process holds on that file, such as those of a
+ * SQLite database that the host has open in a workspace. So varve keeps its descriptor of a possibly locked file
+ * open until the host has closed its own.
  */
 
 import { type BigIntStats, closeSync, fstatSync, openSync, readdirSync } from "node:fs";
@@ -12,29 +12,32 @@ import { fromText } from "../layers/encoding/paths.js";
 import { type File, inodeKey, using, type WriteState } from "./files.js";
 import { borrowFile, openDirectory } from "./native-files.js";
 
-const SWEEP_MS = 1000;
+const CHECK_INTERVAL_MS = 1000;
 
 interface Kept {
   descriptors: number[];
   readers: number;
-  /** The host's own descriptor, when it was last found. */
-  twin?: number;
+  /** The host's own descriptor of the file, as of the last check. */
+  hostDescriptor?: number;
 }
 
 const kept = new Map<string, Kept>();
 let timer: NodeJS.Timeout | undefined;
 
-/** Returns the inode. */
+/** Keeps a descriptor open, and returns its `inodeKey`. */
 function keep(descriptor: number): string {
   const inode = inodeKey(borrowFile(descriptor).stat());
   const entry = kept.get(inode) ?? { descriptors: [], readers: 0 };
   entry.descriptors.push(descriptor);
   kept.set(inode, entry);
-  timer ??= setInterval(closeUnlocked, SWEEP_MS).unref();
+  timer ??= setInterval(closeUnlocked, CHECK_INTERVAL_MS).unref();
   return inode;
 }
 
-/** Closes a file that was opened for reading, unless that could drop a lock. One that has writers may be locked any time. */
+/**
+ * Closes a file that was opened for reading, unless closing could drop a lock. A file with writers is always kept
+ * open, because it may be locked at any moment.
+ */
 export function closeKeepingLocks(file: File, writers: WriteState): void {
   if (writers === "some" || file.isLocked()) {
     file.admitWriters();
@@ -42,13 +45,13 @@ export function closeKeepingLocks(file: File, writers: WriteState): void {
   } else file.close();
 }
 
-/** Takes over the descriptors that begin a job's answer, and returns the rest of that. */
+/** Keeps the descriptors that are listed at the start of a job's answer, and returns the rest of the answer. */
 export function keepFrom(answer: ByteReader): ByteReader {
   for (let left = answer.uint(); left > 0; left--) keep(answer.uint());
   return answer;
 }
 
-/** The files that nobody should open again, since each descriptor would be kept too. */
+/** The inodes that have a kept descriptor. Do not open them again, since each new descriptor would be kept too. */
 export function keptInodes(): string[] {
   return [...kept.keys()];
 }
@@ -66,7 +69,7 @@ export function borrowKept(inode: string): Borrowed | undefined {
   return { descriptor: entry.descriptors[0] as number, giveBack: () => void entry.readers-- };
 }
 
-/** Opens a file that the host may have locked, unless a descriptor of it is kept already. */
+/** Opens a file that the host may have locked, reusing a kept descriptor if there is one. */
 export function borrowKeptFile(path: string): Borrowed {
   const stat = using(openDirectory(dirname(path)), (directory) =>
     directory.statOf(fromText(basename(path)) as Name),
@@ -95,15 +98,16 @@ function hostDescriptors(): Map<string | undefined, number> | undefined {
   }
 }
 
-/** Closes what is kept of the files that the host does not have open, and so cannot have locked. */
+/** Closes the kept descriptors of files that the host does not have open, and so cannot have locked. */
 export function closeUnlocked(): void {
   let open: ReturnType<typeof hostDescriptors>;
   for (const [inode, entry] of kept) {
     const identity = identityOf(entry.descriptors[0] as number);
-    if (entry.readers > 0 || (entry.twin !== undefined && identityOf(entry.twin) === identity)) continue;
+    if (entry.readers > 0 || (entry.hostDescriptor !== undefined && identityOf(entry.hostDescriptor) === identity))
+      continue;
     open ??= hostDescriptors();
-    entry.twin = open?.get(identity);
-    if (!open || entry.twin !== undefined) continue;
+    entry.hostDescriptor = open?.get(identity);
+    if (!open || entry.hostDescriptor !== undefined) continue;
     kept.delete(inode);
     for (const descriptor of entry.descriptors) closeSync(descriptor);
   }

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 
-/** 128 random bits, so that ids made on different hosts never meet. */
+/** 128 random bits, so that ids made on different hosts never collide. */
 export function newId(): string {
   return randomBytes(16).toString("hex");
 }

@@ -1,4 +1,4 @@
-/** Kernel file locks. They end with their process, so nothing ever needs unlocking by hand. */
+/** Locks based on flock(2). The kernel releases them when their process exits, so a lock is never stale. */
 
 import { closeSync, fstatSync, openSync, unlinkSync } from "node:fs";
 import { errnoOf } from "../errors.js";
@@ -16,7 +16,7 @@ function unlock(descriptor: number): void {
   closeSync(descriptor);
 }
 
-/** Creates and locks a file; undefined if someone else has it. */
+/** Creates and locks a file. Returns undefined if the lock is already held. */
 export function tryLock(path: string): FileLock | undefined {
   for (;;) {
     const descriptor = openSync(path, "a", 0o600);
@@ -37,7 +37,7 @@ export function tryLock(path: string): FileLock | undefined {
         try {
           unlinkSync(path);
         } catch {
-          // A file that stays behind is unlocked, which means the same.
+          // A leftover file is harmless, because an unlocked file means the same as a missing one.
         }
         unlock(descriptor);
       },
@@ -45,7 +45,9 @@ export function tryLock(path: string): FileLock | undefined {
   }
 }
 
-/** Locks a directory, which needs neither space nor an inode; undefined if someone else has it. */
+/**
+ * Locks a directory, which needs no disk space and no new inode. Returns undefined if a conflicting lock is held.
+ */
 export function tryLockDirectory(path: string, mode: "shared" | "exclusive"): FileLock | undefined {
   const descriptor = openSync(path, "r");
   let held = false;

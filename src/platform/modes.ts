@@ -1,30 +1,32 @@
-/** The umask can take even the owner's bits from what is being made, so each mode is set once more afterwards. */
+/**
+ * The umask can clear even the owner's bits on a new file or directory, so the mode is set again after creation.
+ */
 import { chmodSync, existsSync, fchmodSync, mkdirSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { errnoOf } from "../errors.js";
 
-/** For a file that was created with mode 0600. */
+/** Restores mode 0600 on a file that was just created with that mode. */
 export function makePrivate(descriptor: number): void {
   try {
     fchmodSync(descriptor, 0o600);
   } catch {
-    // Some filesystems have no modes. The file is no more open than was asked for.
+    // Some filesystems do not support modes. The file was created with at most 0600, so this is safe to ignore.
   }
 }
 
 /**
- * Makes a directory and any missing above it, and returns the first that it made. One that exists keeps its mode. The
- * umask may take only the bits of `mode` that are not in `least`.
+ * Creates a directory and any missing parents, and returns the first directory created. An existing directory keeps
+ * its mode. The umask may clear only the bits of `mode` that are not in `required`.
  */
-export function makeDirectory(path: string, mode = 0o700, least = mode): string | undefined {
-  const first = existsSync(dirname(path)) ? undefined : makeDirectory(dirname(path), mode, least);
+export function makeDirectory(path: string, mode = 0o700, required = mode): string | undefined {
+  const first = existsSync(dirname(path)) ? undefined : makeDirectory(dirname(path), mode, required);
   try {
     mkdirSync(path, mode);
   } catch (error) {
     if (errnoOf(error) === "EEXIST" && statSync(path).isDirectory()) return first;
     throw error;
   }
-  const got = statSync(path).mode & 0o7777;
-  if ((got & least) !== least) chmodSync(path, got | least);
+  const actual = statSync(path).mode & 0o7777;
+  if ((actual & required) !== required) chmodSync(path, actual | required);
   return first ?? path;
 }

@@ -1,4 +1,4 @@
-/** The mount table, and the system calls that change it. But for the table, they block, and need Linux 5.2. */
+/** The mount table, and the system calls that change it. The calls block, and need Linux 5.2. */
 import { closeSync, constants, openSync, readFileSync, statfsSync } from "node:fs";
 import { errnoOf } from "../errors.js";
 import { type ByteString, NO_BYTES } from "../layers/encoding/bytes.js";
@@ -22,7 +22,7 @@ interface Mount {
   source: string;
 }
 
-/** In the order of mounting. Empty where the system has no table to ask. See proc_pid_mountinfo(5). */
+/** Lists mounts in the order of mounting, or none if the system has no such table. See proc_pid_mountinfo(5). */
 function mountTable(): Mount[] {
   let table: string;
   try {
@@ -53,7 +53,9 @@ export function mountAt(path: string): Mount | undefined {
   return mountTable().findLast(({ point }) => point === wanted);
 }
 
-/** Whether another mount namespace shows a filesystem, as a sandbox's does. That does not keep a mount busy. */
+/**
+ * Whether a filesystem is mounted in another mount namespace, such as a sandbox's. That does not cause EBUSY here.
+ */
 export function isMountedElsewhere(device: string | undefined): boolean {
   for (const table of otherMountTables())
     if (table.split("\n").some((line) => line.split(" ", 3)[2] === device)) return true;
@@ -64,7 +66,7 @@ export function isOverlay(path: string): boolean {
   return statfsSync(path).type === OVERLAYFS_MAGIC;
 }
 
-/** Lends `work` a function that opens directories, which are closed afterwards. */
+/** Passes `work` a function that opens directories, and closes them afterwards. */
 function withDirectories<Result>(work: (open: (path: string) => number) => Result): Result {
   const descriptors: number[] = [];
   try {
@@ -83,7 +85,7 @@ function flagsOf(directory: number | string): number {
     : native().mountFlags(-1, hostPath(directory));
 }
 
-/** The error's code, if it fails. */
+/** Returns the error code if the unmount fails. */
 function tryUnmount(point: string, flags = 0): string | undefined {
   try {
     native().unmount(hostPath(point), flags | UMOUNT_NOFOLLOW);
@@ -103,10 +105,10 @@ export interface OverlayMount {
   options: string[];
 }
 
-/** Mounts an overlay that can be written, with the `nosuid`, `nodev` and `noexec` of the directory that it covers. */
+/** Mounts a writable overlay, which inherits `nosuid`, `nodev` and `noexec` from its mount point. */
 export function mountOverlay({ source, point, lower, upper, work, options }: OverlayMount): void {
   withDirectories((open) => {
-    // By descriptor, a path needs no escaping and takes little of the one page that all options must fit in.
+    // A /proc/self/fd path needs no escaping and is short, which matters because all options must fit in one page.
     const link = (descriptor: number): string => `/proc/self/fd/${descriptor}`;
     const named = (path: string): string => link(open(path));
     const data = [`lowerdir=${lower.map(named).join(":")}`, `upperdir=${named(upper)}`, `workdir=${named(work)}`];
@@ -122,15 +124,16 @@ export function mountOverlay({ source, point, lower, upper, work, options }: Ove
 
 /** Whether `unmount` would work now. */
 export function canUnmount(point: string): boolean {
-  // The first such call only marks an idle mount, and the next use of the mount clears the mark.
+  // The first MNT_EXPIRE call only marks an idle mount as expired, and the `flagsOf` below clears that mark.
   const isIdle = tryUnmount(point, MNT_EXPIRE) === "EAGAIN";
   flagsOf(point);
   return isIdle;
 }
 
 /**
- * Takes a mount that nobody uses out of sight, and returns a descriptor of its root, by which it lives on. The slow
- * part of unmounting, a sync of the whole filesystem below, then comes when that is closed. Undefined if it is in use.
+ * Unmounts an idle mount, and returns a descriptor of its root, or undefined if the mount is in use. The descriptor
+ * keeps the filesystem alive, so the slow part of unmounting (a sync of the underlying filesystem) happens when it
+ * is closed.
  */
 export function unmount(point: string): number | undefined {
   const mounted = mountAt(point);
@@ -141,17 +144,17 @@ export function unmount(point: string): number | undefined {
     if (code === "EBUSY") return undefined;
     throw systemError(code, "umount");
   }
-  let isShown = true;
+  let isStillMounted = true;
   try {
-    // A bind mount does not make it busy, and would go on showing it.
-    isShown = mountTable().some(({ device }) => device === mounted?.device);
+    // A bind mount does not cause EBUSY, but would keep the filesystem visible.
+    isStillMounted = mountTable().some(({ device }) => device === mounted?.device);
   } finally {
-    if (isShown) reattach(root, point);
+    if (isStillMounted) reattach(root, point);
   }
-  return isShown ? undefined : root;
+  return isStillMounted ? undefined : root;
 }
 
-/** Brings into sight again what `unmount` took, and closes the descriptor. It needs no disk space, nor a descriptor. */
+/** Undoes `unmount`, and closes the descriptor. This needs no disk space and no new descriptor. */
 export function reattach(root: number, point: string): void {
   try {
     const own = flagsOf(root) & NOSUID_NODEV_NOEXEC;

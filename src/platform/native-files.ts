@@ -1,4 +1,4 @@
-/** The interfaces of `files.ts`, on the addon's calls. */
+/** Implements the interfaces of `files.ts` with the addon's calls. */
 import { constants } from "node:fs";
 import type { ByteString } from "../layers/encoding/bytes.js";
 import type { Name, Path } from "../layers/encoding/paths.js";
@@ -182,17 +182,20 @@ class OpenDirectory extends OpenInode implements Directory {
   }
 }
 
-/** Follows symlinks on the way to the last name, but not that one. */
+/** Follows symlinks in every component of the path except the last. */
 export function openDirectory(path: string): Directory {
   return new OpenDirectory(native().openRoot(hostPath(path)));
 }
 
-/** A file that someone else has opened, and will close. */
+/** Wraps a descriptor that the caller owns and will close. */
 export function borrowFile(descriptor: number): File {
   return new OpenFile(descriptor);
 }
 
-/** What a link in /proc leads to, without asking a server that may not answer. Undefined if that cannot be had. */
+/**
+ * The stat of a /proc link's target, or undefined on failure. It uses cached attributes, since a file server may
+ * hang.
+ */
 export function statTarget(link: string): Stat | undefined {
   return native().statTarget(link, statBytes) ? parseStat() : undefined;
 }

@@ -1,12 +1,12 @@
 /**
- * Runs the addon's jobs on its threads. Each job has one module here that writes its requests and reads its answers:
+ * Runs the addon's jobs on its threads. These modules in src/ encode each job's request and decode its answer:
  *
- *   scan                                 capture/directory-scan.ts
- *   updateIndex                          capture/stat-index.ts
- *   readFiles, readSegment               capture/read.ts
- *   cutBytes, packChunks                 storage/ingest.ts
- *   materialize                          checkout/materialize.ts
- *   erase                                checkout/erase.ts
+ *   scan                                 files/scan/native-scan.ts
+ *   updateIndex                          files/scan/index-file.ts
+ *   readFiles, readSegment               files/capture/read.ts
+ *   cutBytes, packChunks                 store/packs/ingest.ts
+ *   materialize                          files/checkout/materialize.ts
+ *   erase                                files/erase.ts
  */
 
 import { failure } from "../errors.js";
@@ -15,11 +15,11 @@ import { errorOfErrno, type Handle, type JobMemory, type JobName, native } from 
 import { SLICE_MS, type TimeSlice } from "./time-slice.js";
 
 const IDLE_MS = 60_000;
-/** Between two slices of a job, it can be cancelled, and others get their turn. */
+/** A long job returns after this time, so that it can be cancelled and other jobs can run. */
 const THREAD_SLICE_MS = 100;
 
 export class NativeJobs {
-  /** With none, each job runs on the caller's thread, and should be short. */
+  /** With zero threads, each job runs on the caller's thread, and should be short. */
   readonly threads: number;
   readonly #timeSlice: TimeSlice;
   #started: { handle: Handle<"threads">; timer: NodeJS.Timeout } | undefined;
@@ -35,7 +35,7 @@ export class NativeJobs {
     return this.threads + 1;
   }
 
-  /** For the jobs that stop after a time. */
+  /** The time limit for jobs that can return early and be continued. */
   get sliceMs(): number {
     return this.threads > 0 ? THREAD_SLICE_MS : SLICE_MS;
   }
@@ -66,7 +66,7 @@ export class NativeJobs {
     }
   }
 
-  /** Only when no job is in flight. The next one starts the threads again. */
+  /** Must not be called while a job is in flight. The next job starts the threads again. */
   close(): void {
     if (!this.#started) return;
     clearTimeout(this.#started.timer);
@@ -80,7 +80,7 @@ export function writeList(writer: ByteWriter, items: readonly string[]): void {
   for (const item of items) writer.sized(item);
 }
 
-/** `key` is from `inodeKey`. */
+/** Encodes the device and inode number in `key`, which comes from `inodeKey`. */
 export function writeIdentity(writer: ByteWriter, key: string): void {
   for (const part of key.split(":")) writer.uint(Number(part));
 }

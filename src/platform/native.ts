@@ -1,4 +1,4 @@
-/** The addon in native/. Every string that crosses to it or from it holds one byte in each character. */
+/** The types of the addon in native/. Every string passed to or from the addon holds one byte in each character. */
 import { constants } from "node:os";
 import { type ByteString, toByteString } from "../layers/encoding/bytes.js";
 import { loadOwnAddon } from "./addons.js";
@@ -9,14 +9,14 @@ export type Handle<Kind extends string> = { readonly [brand]: Kind };
 /** A descriptor, and the name that it was opened by if it came from `openInode`. */
 type Inode = [descriptor: number, name: string];
 type Named = [directory: number, name: string];
-/** zstd's hint of what is left to do, and the bytes that it wrote and read. */
+/** zstd's hint of how much work remains, and the numbers of bytes written and read. */
 export type StreamStep = [pending: number, produced: number, consumed: number];
-/** The request, and the memory that is lent to the job. */
+/** The encoded request, and up to two buffers that the job uses until it answers. */
 export type JobMemory = [request: Uint8Array, first?: Uint8Array, second?: Uint8Array];
 export type JobName =
   "readFiles" | "readSegment" | "cutBytes" | "packChunks" | "materialize" | "erase" | "updateIndex" | "scan";
 
-/** native/system/files.h says what these do. */
+/** These calls are documented in native/system/files.h. */
 interface FileCalls {
   openRoot(path: ByteString): number;
   openDirectory(directory: number, path: string): number;
@@ -32,7 +32,7 @@ interface FileCalls {
   chown(...args: [...Inode, uid: number, gid: number]): void;
   chmod(...args: [...Inode, mode: number]): void;
   setMtime(...args: [...Inode, seconds: number, nanoseconds: number]): void;
-  /** Each name has "d" before it if it is known to be a directory and otherwise "-", and "/" after it. */
+  /** Each name is followed by "/", and preceded by "d" if it is known to be a directory or else by "-". */
   list(directory: number, limit: number): ByteString;
   readLink(...named: Named): ByteString;
   createFile(...args: [...Named, mode: number]): number;
@@ -61,16 +61,18 @@ interface FileCalls {
 interface LinuxCalls {
   mount(source: ByteString, point: ByteString, type: string, flags: number, options: string): void;
   unmount(point: ByteString, flags: number): void;
-  /** Returns a descriptor of a copy that is attached nowhere. */
+  /** Returns a descriptor of a detached copy of the mount. */
   cloneMount(point: ByteString): number;
   moveMount(root: number, point: ByteString): void;
-  /** Of the path or, if that is empty, of the descriptor. */
+  /** Returns the statfs(2) flags of the path or, if the path is empty, of the descriptor. */
   mountFlags(directory: number, path: string): number;
   statTarget(link: string, into: Uint8Array): boolean;
   dieWithParent(): void;
   /** Traces a thread, and asks it to stop. */
   seize(thread: number): void;
-  /** The signal that a stopped thread was about to get, or 0. If it has not stopped, -1. */
+  /**
+   * Returns the signal that a stopped thread was about to receive, 0 if there is none, or -1 if it has not stopped.
+   */
   stopSignal(thread: number): number;
   detach(thread: number, signal: number): boolean;
   /** False if the thread is still running. */
@@ -94,7 +96,7 @@ interface CodecCalls {
 type Job = (threads: Handle<"threads">, memory: JobMemory, scan?: Handle<"scan">) => Promise<Uint8Array>;
 
 interface JobCalls extends Record<JobName, Job> {
-  /** With no threads, each job is done within its call. */
+  /** With zero threads, each job runs to completion inside the call that submits it. */
   startThreads(count: number): Handle<"threads">;
   stopThreads(threads: Handle<"threads">): void;
   openScan(settings: Uint8Array): Handle<"scan">;
@@ -111,20 +113,20 @@ export function systemError(code: string, syscall: string): Error {
   return Object.assign(new Error(`${syscall} failed with ${code}`), { code, syscall });
 }
 
-/** Where two names share a number, it takes the first in the alphabet. */
+/** If two error codes share a number, the first in alphabetical order is used. */
 export function errorOfErrno(errno: number, syscall: string): Error {
   const [name = `errno ${errno}`] = Object.entries(constants.errno).find(([, number]) => number === errno) ?? [];
   return systemError(name, syscall);
 }
 
-/** A path of the host as the addon takes it. */
+/** Converts a host path to the byte string that the addon expects. */
 export function hostPath(path: string): ByteString {
   return toByteString(Buffer.from(path));
 }
 
 let addon: Addon | undefined;
 
-/** Loaded at its first use, so that importing the library cannot fail. */
+/** Returns the addon, which is loaded on first use so that importing the library cannot fail. */
 export function native(): Addon {
   if (addon) return addon;
   addon = loadOwnAddon() as Addon;

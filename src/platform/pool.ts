@@ -1,7 +1,7 @@
 /**
- * Worker threads for the blocking work that the addon does not do: catalog transactions, mounts, and checking and
- * repacking frames. A short-lived process should not pay for their start, so light jobs run on the host's thread until
- * they have cost more than that.
+ * Worker threads for the blocking work that the addon does not do: catalog transactions, mounts, line merges, and
+ * checking and repacking frames. Workers are slow to start, so light jobs run on the host's thread until their
+ * total time exceeds a budget.
  */
 import { type ErrorCode, type ErrorDetails, failure, VarveError } from "../errors.js";
 import { Semaphore } from "./semaphore.js";
@@ -12,14 +12,14 @@ import type { TimeSlice } from "./time-slice.js";
 export interface Task<Context, Input, Output> {
   name: string;
   run(context: Context, input: Input): Output | Promise<Output>;
-  /** Buffers of the output to hand over without a copy. */
+  /** Buffers of the output to transfer without a copy. */
   transfer?(output: Output): ArrayBuffer[];
 }
 
 export interface JobOptions {
-  /** Too long for the event loop: worth starting the workers for. */
+  /** The job would block the event loop for too long, so it always runs on a worker. */
   heavy?: boolean;
-  /** Short, and others wait for it: it goes ahead of queued jobs. */
+  /** The job is short and other work waits for it, so it goes to the front of the queue. */
   urgent?: boolean;
   /** Buffers of the input that the caller is done with. A worker gets them without a copy. */
   give?: ArrayBuffer[];
@@ -34,7 +34,7 @@ export type Answer =
   | { output: unknown }
   | { error: { code: ErrorCode; message: string; details: ErrorDetails; retryable: boolean; cause: unknown } };
 
-/** The output of a job that was done elsewhere. */
+/** Returns the output of a job that ran in another thread or process, or throws its error. */
 export function unwrap(reply: Answer): unknown {
   if ("output" in reply) return reply.output;
   const { code, message, details, ...rest } = reply.error;
@@ -54,7 +54,7 @@ export class Pool<Context> {
   readonly threads: number;
   readonly #options: ThreadOptions;
   readonly #inline: Context & { timeSlice: TimeSlice };
-  readonly #seats: Semaphore;
+  readonly #semaphore: Semaphore;
   #workers: Workers | undefined;
   #stopping: Promise<unknown> = Promise.resolve();
   #inlineMs = 0;
@@ -65,7 +65,7 @@ export class Pool<Context> {
     this.threads = options.threads;
     this.#options = options;
     this.#inline = inline;
-    this.#seats = new Semaphore(this.threads);
+    this.#semaphore = new Semaphore(this.threads);
   }
 
   /** How many jobs to keep in flight, so that no worker waits for the next. */
@@ -91,11 +91,11 @@ export class Pool<Context> {
     } catch (error) {
       throw failure(error);
     } finally {
-      this.#spent(performance.now() - started);
+      this.#recordInlineTime(performance.now() - started);
     }
   }
 
-  #spent(ms: number): void {
+  #recordInlineTime(ms: number): void {
     // Jobs in flight together overlap, and each would count the others' time.
     const now = performance.now();
     this.#inlineMs += Math.min(ms, now - this.#lastInlineEnd);
@@ -106,7 +106,7 @@ export class Pool<Context> {
   #start(): Workers {
     if (this.#workers) return this.#workers;
     const workers: Workers = { started: Threads.start(this.#options), ready: false };
-    // Whoever needs the workers gets the error; light jobs just stay inline.
+    // A job that needs the workers gets the startup error. Light jobs keep running inline.
     workers.started.then(
       () => {
         workers.ready = true;
@@ -115,7 +115,7 @@ export class Pool<Context> {
     );
     this.#workers = workers;
     this.#idleTimer = setTimeout(
-      () => (this.#seats.idle ? this.#stop() : this.#idleTimer?.refresh()),
+      () => (this.#semaphore.idle ? this.#stop() : this.#idleTimer?.refresh()),
       IDLE_MS,
     ).unref();
     return workers;
@@ -126,7 +126,7 @@ export class Pool<Context> {
     input: Input,
     options: JobOptions,
   ): Promise<Output> {
-    const leave = await this.#seats.acquire({ urgent: options.urgent });
+    const release = await this.#semaphore.acquire({ urgent: options.urgent });
     let reply: Answer;
     try {
       const threads = await this.#start().started;
@@ -135,7 +135,7 @@ export class Pool<Context> {
       throw failure(error, "run a worker thread");
     } finally {
       this.#idleTimer?.refresh();
-      leave();
+      release();
     }
     return unwrap(reply) as Output;
   }
@@ -149,14 +149,14 @@ export class Pool<Context> {
     this.#inlineMs = 0;
   }
 
-  /** Only when no job is in flight. */
+  /** Must not be called while a job is in flight. */
   async close(): Promise<void> {
     this.#stop();
     await this.#stopping;
   }
 }
 
-/** The worker's side of a job. An error travels as data, because cloning would drop its fields. */
+/** Runs a job in a worker. An error is sent as plain data, because structured cloning would drop its fields. */
 export async function answer<Context>(
   task: Task<Context, unknown, unknown>,
   context: Context,

@@ -1,11 +1,14 @@
-/** Which files other processes have open for writing, as /proc shows it. Processes that we may not see are left out. */
+/**
+ * Reads from /proc which files other processes have open for writing. Processes that we may not inspect are left
+ * out.
+ */
 import { constants, lstatSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { errnoOf } from "../errors.js";
 import type { ByteString } from "../layers/encoding/bytes.js";
 import { inodeKey } from "./files.js";
 import { statTarget } from "./native-files.js";
 
-/** Whether a process has ended, or is none of our business. */
+/** The error codes which mean that a process has exited, or that we may not inspect it. */
 const HIDDEN: ReadonlySet<string | undefined> = new Set(["ENOENT", "ESRCH", "EACCES", "EPERM", "ENAMETOOLONG"]);
 
 function unlessHidden<Result>(read: () => Result): Result | undefined {
@@ -21,7 +24,9 @@ const text = (path: string): string => unlessHidden(() => readFileSync(path, "la
 const link = (path: string): ByteString | undefined =>
   unlessHidden(() => readlinkSync(path, "latin1") as ByteString);
 
-/** None if /proc is missing, or belongs to another pid namespace, where the numbers would mean other processes. */
+/**
+ * Returns no pids if /proc is missing or belongs to another pid namespace, whose pids would mean other processes.
+ */
 export function listProcesses(): number[] {
   if (link("/proc/self") !== String(process.pid)) return [];
   return readdirSync("/proc").map(Number).filter(Number.isInteger);
@@ -42,9 +47,9 @@ export function workingDirectoryOf(pid: number): ByteString | undefined {
 }
 
 export interface OpenFile {
-  /** As its process sees it, which may be in another mount namespace. */
+  /** The path as the process sees it, which may be in another mount namespace. */
   path: ByteString;
-  /** As `inodeKey` gives it. */
+  /** The file's `inodeKey`. */
   inode: string;
   /** "append" is `O_APPEND`. "stream" is write-only, and at the file's end. */
   access: "append" | "stream" | "random" | "map";
@@ -69,7 +74,7 @@ export function descriptorsOf(pid: number): OpenFile[] {
   return (unlessHidden(() => readdirSync(`/proc/${pid}/fd`)) ?? []).flatMap((descriptor) => {
     const at = `/proc/${pid}/fd/${descriptor}`;
     const path = link(at);
-    // The link's own mode is that of the descriptor.
+    // The link's permission bits show the descriptor's access mode.
     const mode = (path?.startsWith("/") && unlessHidden(() => lstatSync(at).mode)) || 0;
     if (!path || !(mode & constants.S_IWUSR)) return [];
     const stat = statTarget(at);
@@ -105,7 +110,7 @@ export function* otherMountTables(): Generator<string> {
     const namespace = link(`/proc/${pid}/ns/mnt`);
     if (namespace !== undefined && seen.has(namespace)) continue;
     seen.add(namespace);
-    // Anyone may read a table, even where the namespace's name is hidden. That of a zombie gives EINVAL.
+    // Anyone may read a mount table, even if the namespace link is hidden. Reading a zombie's table gives EINVAL.
     try {
       yield readFileSync(`/proc/${pid}/mountinfo`, "latin1");
     } catch (error) {

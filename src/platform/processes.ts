@@ -4,24 +4,26 @@ import { uptime } from "node:os";
 import { errnoOf } from "../errors.js";
 import { native } from "./native.js";
 
-/** Has the kernel kill this process when the thread that started it ends, whatever it is doing then. */
+/** Asks the kernel to kill this process as soon as the thread that started it exits. */
 export function dieWithParent(parent: number): void {
   if (process.platform === "linux") native().dieWithParent();
   if (process.ppid !== parent) process.exit();
 }
 
-/** Differs after a reboot. */
+/** An id that changes with each reboot. */
 export function bootId(): string {
   try {
     if (process.platform === "darwin") return native().bootId();
     return readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim();
   } catch {
-    // The minute of the boot. Should it drift, the cost is one needless check.
+    // Fall back on the boot time in minutes. If that value drifts, the only cost is one extra check.
     return String(Math.round((Date.now() / 1000 - uptime()) / 60));
   }
 }
 
-/** Tells a process from any other that has had or will have its pid; undefined once it has died. */
+/**
+ * A string that distinguishes a process from any other with the same pid. Undefined once the process has exited.
+ */
 export function processIdentity(pid: number): string | undefined {
   if (process.platform !== "linux") return identityFromPs(pid);
   let stat: string;
@@ -34,7 +36,7 @@ export function processIdentity(pid: number): string | undefined {
   // The fields after the command's name, which may itself hold spaces and brackets. See proc_pid_stat(5).
   const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
   const [state, threads, startTime] = [fields[0], fields[17], fields[19]];
-  // A zombie has died, unless only its first thread has.
+  // A zombie counts as exited, unless only its main thread has exited.
   return (state === "Z" || state === "X") && Number(threads) <= 1 ? undefined : `${bootId()}:${startTime}`;
 }
 

@@ -1,6 +1,6 @@
 import type { LongCall, Progress } from "../api/common.js";
 
-/** Returns a function that adds to the count of one phase and tells the caller. */
+/** Returns a function that adds to the count of one phase and reports it to `onProgress`. */
 export function meter(
   { onProgress }: LongCall,
   phase: Progress["phase"],

@@ -1,12 +1,12 @@
 import { throwIfAborted } from "../errors.js";
 
 interface Wait {
-  /** Go ahead of those who are waiting. */
+  /** Go to the front of the queue. */
   urgent?: boolean;
   signal?: AbortSignal;
 }
 
-/** Lets so many callers have something at a time. The others wait, in order of arrival. */
+/** A counting semaphore. Callers wait for a permit in order of arrival. */
 export class Semaphore {
   readonly #count: number;
   readonly #waiting: (() => void)[] = [];
@@ -20,7 +20,7 @@ export class Semaphore {
     return this.#taken === 0;
   }
 
-  /** Resolves to the function that gives the seat up, which must be called once. */
+  /** Resolves to a function that releases the permit, and that must be called exactly once. */
   async acquire({ urgent, signal }: Wait = {}): Promise<() => void> {
     throwIfAborted(signal);
     if (this.#taken < this.#count) this.#taken++;
@@ -32,7 +32,7 @@ export class Semaphore {
     };
   }
 
-  /** False if the signal came first. */
+  /** Resolves to false if the signal is aborted before a permit is free. */
   #wait(urgent: boolean | undefined, signal: AbortSignal | undefined): Promise<boolean> {
     return new Promise((resolve) => {
       const admit = (): void => {

@@ -1,23 +1,24 @@
 import type { Stream } from "node:stream";
 
-/** What a stream of Node's or of the web's may have. */
-interface Borrowed extends Partial<Pick<Stream, "on">> {
+/** The methods that a Node stream or a web stream may have. */
+interface AnyStream extends Partial<Pick<Stream, "on">> {
   destroy?(): void;
   cancel?(): Promise<void>;
 }
 
 /**
- * Answers for a stream, if `given` is one, from this moment on. An error that it emits before `work` gets to it stays
- * in the stream, and does not end the process. If `work` fails, the stream is destroyed, or its other end would wait.
+ * Runs `work`, and handles the errors of `given` if that is a stream. An error that is emitted before `work` uses
+ * the stream stays in the stream instead of crashing the process. If `work` fails, the stream is destroyed so that
+ * its other end does not wait forever.
  */
 export async function catchingStreamErrors<Result>(given: unknown, work: () => Promise<Result>): Promise<Result> {
-  const stream = given as Borrowed | null | undefined;
+  const stream = given as AnyStream | null | undefined;
   stream?.on?.("error", () => {});
   try {
     return await work();
   } catch (error) {
     stream?.destroy?.();
-    // A web stream refuses while it has a reader, which then cancels it.
+    // `cancel` rejects while a web stream has a reader. In that case the reader cancels the stream.
     Promise.resolve(stream?.cancel?.()).catch(() => {});
     throw error;
   }

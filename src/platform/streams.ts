@@ -7,9 +7,12 @@ import type { TimeSlice } from "./time-slice.js";
 export type Blocks = AsyncIterable<Uint8Array>;
 
 const OUTPUT_BYTES = 256 * 1024;
-/** zlib may unpack all of one write before it is read, and deflate expands a thousandfold at most. */
+/**
+ * Limits memory: zlib may inflate a whole write before any output is read, and deflate expands up to a
+ * thousandfold.
+ */
 const INFLATE_BYTES = 64 * 1024;
-/** 128 MiB: what the zstd command takes without being told to. */
+/** 128 MiB, the largest window that the zstd command accepts by default. */
 const MAX_WINDOW_LOG = 27;
 
 export function isZeros(bytes: Uint8Array): boolean {
@@ -86,7 +89,9 @@ function zstdFailure(error: unknown): VarveError {
   return new VarveError("LIMIT_EXCEEDED", advice, { limit: "window", max: 2 ** MAX_WINDOW_LOG }, { cause: error });
 }
 
-/** Takes any number of frames, and after them the zeros with which bsdtar fills its last record. */
+/**
+ * Decompresses any number of zstd frames, and ignores the trailing zeros with which bsdtar pads its last record.
+ */
 export async function* unzstd(source: Blocks, timeSlice: TimeSlice): AsyncGenerator<Uint8Array> {
   const stream = native().createDecompressor(MAX_WINDOW_LOG);
   const output = new Uint8Array(OUTPUT_BYTES);

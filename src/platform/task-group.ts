@@ -2,7 +2,7 @@ import { throwIfAborted } from "../errors.js";
 
 /**
  * Keeps up to `width` jobs in flight. After a failure it starts no more, and it reports the failure only when the
- * others have ended, so that the caller can clean up behind them.
+ * others have ended, so that the caller can clean up safely.
  */
 export class TaskGroup {
   readonly #width: number;
@@ -15,7 +15,7 @@ export class TaskGroup {
     this.#signal = signal;
   }
 
-  /** Lends a set of jobs to `produce`, and waits for all that it starts. */
+  /** Passes a new group to `produce`, and waits for all the jobs that it starts. */
   static async run(
     width: number,
     signal: AbortSignal | undefined,
@@ -46,7 +46,7 @@ export class TaskGroup {
     return this.#running.size;
   }
 
-  /** Throws if there is no point in going on. */
+  /** Throws if a job has failed or the signal is aborted. */
   check(): void {
     if (this.#failure) throw this.#failure.error;
     throwIfAborted(this.#signal);
@@ -58,14 +58,15 @@ export class TaskGroup {
     this.check();
   }
 
-  async room(): Promise<void> {
+  /** Waits until fewer than `width` jobs are running. */
+  async waitForCapacity(): Promise<void> {
     while (this.#running.size >= this.#width) await this.next();
     this.check();
   }
 
   /** Resolves once the job has begun. */
   async start(job: () => Promise<void>): Promise<void> {
-    await this.room();
+    await this.waitForCapacity();
     const running = job()
       .catch((error) => {
         this.#failure ??= { error };
@@ -75,21 +76,21 @@ export class TaskGroup {
   }
 }
 
-/** Splits items, in order, into batches whose weights add up to about `limit`. */
+/** Splits items, in order, into batches whose sizes add up to about `limit`. */
 export function* batches<Item>(
   items: Iterable<Item>,
   limit: number,
-  weigh: (item: Item) => number = () => 1,
+  sizeOf: (item: Item) => number = () => 1,
 ): Generator<Item[]> {
   let batch: Item[] = [];
-  let weight = 0;
+  let size = 0;
   for (const item of items) {
     batch.push(item);
-    weight += weigh(item);
-    if (weight < limit) continue;
+    size += sizeOf(item);
+    if (size < limit) continue;
     yield batch;
     batch = [];
-    weight = 0;
+    size = 0;
   }
   if (batch.length > 0) yield batch;
 }

@@ -1,6 +1,6 @@
 /**
- * Worker threads, each with one job at a time. The Pool does the queueing, which leaves too little for a library to be
- * worth its price: tinypool added 40 ms to each thread's start, and a read of /proc to each job.
+ * Worker threads that each run one job at a time. The Pool does the queueing, so a library would add little but
+ * cost: tinypool added 40 ms to each thread's startup, and a read of /proc to each job.
  */
 import { Worker } from "node:worker_threads";
 
@@ -9,7 +9,7 @@ const LIMITS = { maxYoungGenerationSizeMb: 16, maxOldGenerationSizeMb: 2048, sta
 
 export interface ThreadOptions {
   threads: number;
-  /** A module that answers each message with one of its own. The first is null, and only asks whether it has started. */
+  /** A module that replies once to each message. The first message is null, and only checks that it has started. */
   workerUrl: URL;
   workerData: unknown;
 }
@@ -68,14 +68,14 @@ export class Threads {
 
   static async start(options: ThreadOptions): Promise<Threads> {
     const threads = new Threads(options);
-    const greetings = await Promise.allSettled(Array.from({ length: options.threads }, () => threads.ask(null)));
-    const failed = greetings.find((greeting) => greeting.status === "rejected");
+    const startups = await Promise.allSettled(Array.from({ length: options.threads }, () => threads.ask(null)));
+    const failed = startups.find((startup) => startup.status === "rejected");
     if (!failed) return threads;
     await threads.stop();
     throw failed.reason;
   }
 
-  /** The thread that was last at work goes first, as it has the warmest code and caches. One that has died is replaced. */
+  /** Uses the most recently active thread, which has the warmest code and caches. A dead thread is replaced. */
   async ask(message: unknown, transfer?: ArrayBuffer[]): Promise<unknown> {
     const last = this.#idle.pop();
     const thread = last?.isAlive ? last : new Thread(this.#options);
@@ -86,7 +86,7 @@ export class Threads {
     }
   }
 
-  /** Only when no job is in flight. */
+  /** Must not be called while a job is in flight. */
   async stop(): Promise<void> {
     await Promise.all(this.#idle.splice(0).map((thread) => thread.stop()));
   }

@@ -1,28 +1,33 @@
 import { setImmediate } from "node:timers/promises";
 
-/** How long work may keep the thread before the event loop gets a turn. */
+/** How long work may run before it yields to the event loop. */
 export const SLICE_MS = 3;
 
-/** Gives the event loop its turns during long work. All work on a thread shares one slice. */
+/** Yields to the event loop during long work. All work on a thread shares one time slice. */
 export class TimeSlice {
   #since = performance.now();
-  #lastTurn: Promise<void> = Promise.resolve();
+  #lastYield: Promise<void> = Promise.resolve();
 
   get isOver(): boolean {
     return performance.now() - this.#since > SLICE_MS;
   }
 
-  /** Those who wait go on one to a turn, in order. Woken together, each would take a slice before the loop had one. */
+  /**
+   * Waiting callers resume in order, one per iteration of the event loop. If they all resumed together, each would
+   * use a full slice before the loop ran again.
+   */
   async yieldIfOver(): Promise<void> {
     if (!this.isOver) return;
-    this.#lastTurn = this.#lastTurn.then(async () => {
+    this.#lastYield = this.#lastYield.then(async () => {
       await setImmediate();
       this.#since = performance.now();
     });
-    await this.#lastTurn;
+    await this.#lastYield;
   }
 
-  /** Like `each`, for items that take system calls, and so may each be slow. */
+  /**
+   * Like `each`, but checks the time after every item. Use it when `visit` makes system calls, which may be slow.
+   */
   async eachSlow<Item>(items: Iterable<Item>, visit: (item: Item) => void): Promise<void> {
     for (const item of items) {
       visit(item);
@@ -30,7 +35,7 @@ export class TimeSlice {
     }
   }
 
-  /** Calls `visit` for each item, with pauses. */
+  /** Calls `visit` for each item, and yields to the event loop when the time slice is over. */
   async each<Item>(items: Iterable<Item>, visit: (item: Item) => void): Promise<void> {
     let count = 0;
     for (const item of items) {

@@ -1,10 +1,12 @@
-/** Waiting that blocks no thread, and can be cancelled. */
+/** Polling and queueing. Only the `Sync` functions block the thread; the others can be cancelled. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { throwIfAborted } from "../errors.js";
 
 const LONGEST_PAUSE_MS = 25;
 
-/** Repeats an attempt until it gives something or the time is up. Polling keeps a wait cancellable, and off any thread. */
+/**
+ * Repeats an attempt until it returns a value or the timeout passes. Polling is cancellable and blocks no thread.
+ */
 export async function poll<Result>(
   attempt: () => Result | undefined | Promise<Result | undefined>,
   timeoutMs: number,
@@ -19,15 +21,18 @@ export async function poll<Result>(
   }
 }
 
-/** Takes turns by key, in order of arrival, within one process. */
+/** Runs the work for each key one call at a time, in order of arrival, within one process. */
 export class Queues {
   readonly #tails = new Map<string, Promise<unknown>>();
 
-  /** Cancelling `signal` gives up the place in the queue; once `work` has begun, that is its affair. */
+  /**
+   * Aborting `signal` removes a waiting call from the queue. Once `work` has begun, it must handle the signal
+   * itself.
+   */
   async run<Result>(key: string, work: () => Promise<Result>, signal?: AbortSignal): Promise<Result> {
     const ahead = this.#tails.get(key);
-    let leave = (): void => {};
-    const tail = Promise.all([ahead, new Promise<void>((resolve) => (leave = resolve))]).then(() => {
+    let release = (): void => {};
+    const tail = Promise.all([ahead, new Promise<void>((resolve) => (release = resolve))]).then(() => {
       if (this.#tails.get(key) === tail) this.#tails.delete(key);
     });
     this.#tails.set(key, tail);
@@ -36,7 +41,7 @@ export class Queues {
       throwIfAborted(signal);
       return await work();
     } finally {
-      leave();
+      release();
     }
   }
 }
@@ -52,14 +57,14 @@ function untilAborted(promise: Promise<unknown>, signal: AbortSignal | undefined
   });
 }
 
-const never = new Int32Array(new SharedArrayBuffer(4));
+const neverNotified = new Int32Array(new SharedArrayBuffer(4));
 
 /** Blocks the thread. Like `pollSync`, it is for the helper process. */
 export function sleepSync(ms: number): void {
-  Atomics.wait(never, 0, 0, ms);
+  Atomics.wait(neverNotified, 0, 0, ms);
 }
 
-/** Repeats an attempt until it succeeds or the time is up, and says which. */
+/** Repeats an attempt until it succeeds or the timeout passes. Returns whether it succeeded. */
 export function pollSync(attempt: () => boolean, timeoutMs: number): boolean {
   for (const deadline = performance.now() + timeoutMs; !attempt(); sleepSync(0.05))
     if (performance.now() >= deadline) return false;

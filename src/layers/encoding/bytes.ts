@@ -7,7 +7,7 @@ export type ByteString = string & { readonly [brand]: "bytes" };
 
 export const NO_BYTES = "" as ByteString;
 
-/** `apply` takes only so many arguments. */
+/** `Function.prototype.apply` accepts a limited number of arguments. */
 const APPLY_LIMIT = 8192;
 
 type Latin1 = {
@@ -17,12 +17,12 @@ type Latin1 = {
     length: number,
   ): { toString(as: "latin1"): string; write(text: string, as: "latin1"): number };
 };
-/** Node's, where there is one, converts a page 15 times as fast. */
-const native = (globalThis as { Buffer?: Latin1 }).Buffer;
+/** Node's Buffer, where available, converts a page 15 times as fast. */
+const nodeBuffer = (globalThis as { Buffer?: Latin1 }).Buffer;
 
 export function toByteString(bytes: Uint8Array): ByteString {
-  if (native && bytes.length > 64)
-    return native.from(bytes.buffer, bytes.byteOffset, bytes.length).toString("latin1") as ByteString;
+  if (nodeBuffer && bytes.length > 64)
+    return nodeBuffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString("latin1") as ByteString;
   let text = "";
   for (let at = 0; at < bytes.length; at += APPLY_LIMIT) {
     const part = bytes.length <= APPLY_LIMIT ? bytes : bytes.subarray(at, at + APPLY_LIMIT);
@@ -32,8 +32,8 @@ export function toByteString(bytes: Uint8Array): ByteString {
 }
 
 export function copyByteString(text: string, into: Uint8Array, offset: number): void {
-  if (native && text.length > 128)
-    native.from(into.buffer, into.byteOffset + offset, text.length).write(text, "latin1");
+  if (nodeBuffer && text.length > 128)
+    nodeBuffer.from(into.buffer, into.byteOffset + offset, text.length).write(text, "latin1");
   else for (let i = 0; i < text.length; i++) into[offset + i] = text.charCodeAt(i);
 }
 
@@ -58,7 +58,7 @@ export function viewOf(bytes: Uint8Array): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
-/** The furthest from zero that `int` goes, since it doubles its value. */
+/** The largest magnitude that `int` can encode, since zigzag encoding doubles the value. */
 export const MAX_INT = 2 ** 52 - 1;
 
 /** Builds a record from LEB128 integers and byte strings. */
@@ -78,7 +78,7 @@ export class ByteWriter {
   }
 
   uint(value: number): this {
-    // The first test lets nearly every number through.
+    // The first comparison is a fast path for 32-bit numbers, which nearly all are.
     if (value >>> 0 !== value && !(Number.isSafeInteger(value) && value > 0)) throw tooLarge("A size or a total");
     this.#reserve(8);
     const bytes = this.#bytes;
@@ -98,7 +98,7 @@ export class ByteWriter {
     return this.uint(value < 0 ? -2 * value - 1 : 2 * value);
   }
 
-  /** Bytes whose length the reader knows. */
+  /** Writes bytes without a length prefix. */
   fixed(text: string): this {
     this.#reserve(text.length);
     copyByteString(text, this.#bytes, this.length);
@@ -106,6 +106,7 @@ export class ByteWriter {
     return this;
   }
 
+  /** Writes bytes with a length prefix. */
   sized(text: string): this {
     return this.uint(text.length).fixed(text);
   }
@@ -126,7 +127,7 @@ export class ByteWriter {
     return this.#bytes.subarray(0, this.length);
   }
 
-  /** Hands over what has been written, and starts again. */
+  /** Returns a copy of what has been written, and resets the writer. */
   take(): Uint8Array {
     const bytes = this.#bytes.slice(0, this.length);
     this.length = 0;
@@ -134,14 +135,14 @@ export class ByteWriter {
   }
 }
 
-/** About one page. A string that is cut from so many bytes keeps them all in memory. */
+/** About one page. The window is kept small because a substring keeps its whole parent string in memory. */
 const TEXT_BYTES = 4096;
 
-/** Reads what a ByteWriter wrote. The bytes may be hostile: anything else is `CORRUPT_DATA`. */
+/** Reads what a ByteWriter wrote. The input is untrusted, and malformed bytes throw `CORRUPT_DATA`. */
 export class ByteReader {
   readonly #bytes: Uint8Array;
   #at = 0;
-  /** Some of the bytes, from `#textAt` on. Cutting strings from one is cheaper than making each. */
+  /** A window of the bytes as a string, from `#textAt` on. Slicing it is cheaper than converting each field. */
   #text = NO_BYTES;
   #textAt = 0;
 
@@ -177,7 +178,7 @@ export class ByteReader {
     return value % 2 === 0 ? value / 2 : -(value + 1) / 2;
   }
 
-  /** Returns where it was. */
+  /** Advances by `length`, and returns the previous position. */
   #skip(length: number): number {
     if (length > this.#bytes.length - this.#at) throw corrupt("a record ends early");
     this.#at += length;

@@ -1,4 +1,4 @@
-/** How many items two sequences share at their start, and of the rest, at their end. */
+/** The lengths of the common prefix of two sequences, and of the common suffix of what remains. */
 export function commonEnds(a: ArrayLike<string>, b: ArrayLike<string>): [head: number, tail: number] {
   const most = Math.min(a.length, b.length);
   let head = 0;

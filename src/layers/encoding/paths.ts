@@ -37,12 +37,13 @@ export function fromText(text: string): ByteString {
   return text.replace(/\P{ASCII}/gu, (char) => {
     const point = char.codePointAt(0) as number;
     if (point >= 0xdc80 && point <= 0xdcff) return String.fromCharCode(point - 0xdc00);
-    if (point >= 0xd800 && point <= 0xdfff) throw invalid(`${quote(text)} holds a lone surrogate that is no byte.`);
+    if (point >= 0xd800 && point <= 0xdfff)
+      throw invalid(`${quote(text)} holds a lone surrogate that does not encode a byte.`);
     return toByteString(encoder.encode(char));
   }) as ByteString;
 }
 
-/** For a message. The whole path, which may be very long, goes in the details. */
+/** Quotes a path for a message, and truncates a long one. The whole path belongs in the error's details. */
 export function mentionPath(path: Path): string {
   return quote(path.length > SHOWN_BYTES ? `${toText(path).slice(0, SHOWN_BYTES)}...` : toText(path));
 }
@@ -57,7 +58,7 @@ export function isValidName(name: string): boolean {
   return !name.includes("/") && !name.includes("\0");
 }
 
-/** Whether a tree could have an entry there. */
+/** Whether a tree can have an entry at this path. */
 export function isValidPath(path: Path): boolean {
   const names = path.split("/", MAX_DEPTH + 1);
   return names.length <= MAX_DEPTH && names.every(isValidName);
@@ -87,7 +88,7 @@ export function namesOf(path: Path): Name[] {
   return path === ROOT ? [] : (path.split("/") as Name[]);
 }
 
-/** `lastIndexOf` is a call into the runtime, and this is asked several times for every file. */
+/** `lastIndexOf` is a slow call into V8's runtime, and this function runs several times for every file. */
 function lastSlash(path: Path): number {
   let at = path.length - 1;
   while (at >= 0 && path.charCodeAt(at) !== SLASH) at--;

@@ -16,8 +16,11 @@ const AGE_UNITS: [RegExp, number][] = [
   [/^(y|yrs?|years?)$/, 365 * DAY],
 ];
 
-/** Folds what a keyboard or a paste may add, and refuses a comma, which marks thousands to some and decimals to others. */
-function tidy(text: string, what: string): string {
+/**
+ * Normalizes Unicode forms, case and outer spaces. A comma is refused, because it separates thousands in some
+ * locales and decimals in others.
+ */
+function normalize(text: string, what: string): string {
   const clean = text.normalize("NFKC").trim().toLowerCase();
   if (/\d,\d/.test(clean)) {
     const [whole, decimal] = [text.replaceAll(",", ""), text.replace(",", ".")].map((form) => quote(form.trim()));
@@ -40,23 +43,28 @@ function sizeUnit(unit: string): number {
   return (decimal ? 1000 : 1024) ** (PREFIXES.indexOf(unit.charAt(0)) + 1);
 }
 
-/** Bytes. `kB`, `MB` and `GB` count in thousands; `KiB`, `MiB`, `GiB` and a lone letter in 1,024s, as `du` does. */
+/**
+ * Parses a size into bytes. `kB`, `MB` and `GB` are powers of 1,000. `KiB`, `MiB`, `GiB` and single letters are
+ * powers of 1,024, as in `du`.
+ */
 export function parseSize(size: Size): number {
   let bytes = typeof size === "number" ? size : Number.NaN;
   if (typeof size === "string") {
-    const [, amount, unit = ""] = /^(\d+(?:\.\d+)?|\.\d+)\s*([a-z]*)$/.exec(tidy(size, "size")) ?? [];
+    const [, amount, unit = ""] = /^(\d+(?:\.\d+)?|\.\d+)\s*([a-z]*)$/.exec(normalize(size, "size")) ?? [];
     bytes = Number(amount) * sizeUnit(unit);
     if (sizeUnit(unit) === 1 && !Number.isInteger(bytes)) bytes = Number.NaN;
   }
   return checked(bytes, size, "size", "500MB, 10 GiB or 1.5g");
 }
 
-/** Milliseconds. Text needs a unit, and may add several up: "1h 30min". A month is 30 days. */
+/**
+ * Parses an age into milliseconds. Text needs a unit, and may have several terms: "1h 30min". A month is 30 days.
+ */
 export function parseAge(age: Age): number {
   let total = typeof age === "number" ? age : Number.NaN;
   if (typeof age === "string") {
     const term = /(\d+(?:\.\d+)?|\.\d+)\s*([a-z]+)\s*/g;
-    const text = tidy(age, "age");
+    const text = normalize(age, "age");
     if (text === "0" || (text !== "" && text.replace(term, "") === "")) total = 0;
     for (const [, amount, unit = ""] of text.matchAll(term)) {
       if (unit === "m") {

@@ -1,4 +1,4 @@
-/** The three-way merge of what stands at one path, apart from anything below it. */
+/** The three-way merge of the entries at one path, without anything below them. */
 import type { ApplyConflict, OnConflict } from "../../api/apply.js";
 import type { Path } from "../encoding/paths.js";
 import { type Content, type Entry, type FileEntry, type Metadata, sameContent, sameXattrs } from "../entry.js";
@@ -11,7 +11,7 @@ export interface ThreeSides<Value> {
   theirs: Value;
 }
 
-/** Merges the bytes of a file that both sides changed. Without `content`, they have no lines to merge by. */
+/** Merges the bytes of a file that both sides changed. `content` is absent if it cannot be merged by lines. */
 export type MergeFile = (
   path: Path,
   files: { base: FileEntry | undefined; ours: FileEntry; theirs: FileEntry },
@@ -27,15 +27,16 @@ export interface Conflict {
 export interface EntryRules {
   onConflict: OnConflict;
   mergeFile: MergeFile;
-  /** In milliseconds. */
+  /** The time of the merge, in milliseconds since 1970. */
   now: number;
 }
 
+/** Compares mode, owner and xattrs. */
 export function sameAccess(a: Metadata, b: Metadata): boolean {
   return a.mode === b.mode && a.uid === b.uid && a.gid === b.gid && sameXattrs(a.xattrs, b.xattrs);
 }
 
-/** Neither a time nor another name for the inode is a change to it. */
+/** Compares two entries, ignoring mtimes and hard links. */
 export function isUnchanged(a: Entry | undefined, b: Entry | undefined): boolean {
   return a && b ? sameContent(a, b) && sameAccess(a, b) : a === b;
 }
@@ -48,7 +49,10 @@ export class EntryMerge {
     this.#rules = rules;
   }
 
-  /** Notes a conflict that markers cannot show, and says whose side is taken. `survivor` is the one that has a file. */
+  /**
+   * Records a conflict that markers cannot show, and returns the winning side. Unless `onConflict` names a side,
+   * the winner is `survivor`, the side that still has a file.
+   */
   conflict(path: Path, reason: Reason, survivor: "ours" | "theirs" = "ours"): "ours" | "theirs" {
     const { onConflict } = this.#rules;
     const resolution = onConflict === "ours" || onConflict === "theirs" ? onConflict : survivor;
@@ -57,12 +61,12 @@ export class EntryMerge {
   }
 
   metadata(path: Path, base: Metadata | undefined, ours: Metadata, theirs: Metadata): Metadata {
-    const settled = new Map<Reason, Metadata>();
+    const resolved = new Map<Reason, Metadata>();
     const choose = (reason: Reason, value: (side: Metadata) => unknown): Metadata => {
       if (value(ours) === value(theirs) || (base && value(base) === value(theirs))) return ours;
       if (base && value(base) === value(ours)) return theirs;
-      if (!settled.has(reason)) settled.set(reason, { ours, theirs }[this.conflict(path, reason)]);
-      return settled.get(reason) as Metadata;
+      if (!resolved.has(reason)) resolved.set(reason, { ours, theirs }[this.conflict(path, reason)]);
+      return resolved.get(reason) as Metadata;
     };
     const names = new Set([...ours.xattrs, ...theirs.xattrs].map(([name]) => name));
     return {
@@ -78,7 +82,7 @@ export class EntryMerge {
     };
   }
 
-  /** None of the three is a directory. */
+  /** Merges three entries, none of which is a directory. */
   async entry(path: Path, { base, ours, theirs }: ThreeSides<Entry | undefined>): Promise<Entry | undefined> {
     if (!ours || !theirs) {
       if (isUnchanged(base, theirs) || ours === theirs) return ours;

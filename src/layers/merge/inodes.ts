@@ -1,4 +1,7 @@
-/** The last step of a merge: the times of what it changed, and hard-link markers that fit the merged tree. */
+/**
+ * The last step of a merge: sets the mtimes of changed entries, and updates hard-link groups to fit the merged
+ * tree.
+ */
 
 import { applyLayer } from "../apply.js";
 import { bothDirectories, diffTrees, walkTree } from "../diff.js";
@@ -14,11 +17,14 @@ function timeAt(microseconds: number): Time {
   return { mtime: Math.floor(microseconds / 1e6), mtimeNs: (microseconds % 1e6) * 1000 };
 }
 
-/** Names stay linked if they have one marker, and the merge has left them alike. Nothing but a walk finds them all. */
-async function groupsOf(objects: ObjectSource, tree: Tree, markers: Set<Path>): Promise<[Path, Entry][][]> {
+/**
+ * Paths stay hard-linked if they have the same `link` and are still identical after the merge. Finding all members
+ * of a group takes a walk of the whole tree.
+ */
+async function groupsOf(objects: ObjectSource, tree: Tree, links: Set<Path>): Promise<[Path, Entry][][]> {
   const groups = new Map<string, [Path, Entry][]>();
-  for await (const { path, after } of markers.size > 0 ? walkTree(objects, tree) : []) {
-    if (!markers.has(after.link)) continue;
+  for await (const { path, after } of links.size > 0 ? walkTree(objects, tree) : []) {
+    if (!links.has(after.link)) continue;
     const key = toByteString(encodeEntries([{ ...after, name: ROOT, mtime: 0, mtimeNs: 0 }]));
     if (!groups.has(key)) groups.set(key, []);
     groups.get(key)?.push([path, after]);
@@ -27,8 +33,8 @@ async function groupsOf(objects: ObjectSource, tree: Tree, markers: Set<Path>): 
 }
 
 /**
- * What differs from `ours` gets the time `now`, a microsecond apart in the order of the times that it had. So a build
- * tool finds it newer than all else, and within it, what was stale still stale.
+ * Entries that differ from `ours` get mtimes from `now` on, a microsecond apart and in the order of their original
+ * mtimes. A build tool then sees them as newer than all other files, and a stale output among them stays stale.
  */
 export async function assignInodes(
   objects: ObjectSource & ObjectSink,
@@ -36,12 +42,12 @@ export async function assignInodes(
   merged: Tree,
   now: number,
 ): Promise<Tree> {
-  const [layer, markers, parents] = [new Layer(), new Set<Path>(), new Set<Path>()];
+  const [layer, links, parents] = [new Layer(), new Set<Path>(), new Set<Path>()];
   const written: [Path, Entry][] = [];
   const directories: [Path, Entry][] = [];
   for await (const difference of diffTrees(objects, ours, merged)) {
     const { path, before, after } = difference;
-    for (const entry of [before, after]) if (entry?.link) markers.add(entry.link);
+    for (const entry of [before, after]) if (entry?.link) links.add(entry.link);
     if (!bothDirectories(difference)) parents.add(parentOf(path)).add(path);
     if (after?.type === "directory") directories.push([path, after]);
     else if (after && !isUnchanged(before, after)) written.push([path, after]);
@@ -60,9 +66,9 @@ export async function assignInodes(
   }
 
   const isWritten = new Set(written.map(([path]) => path));
-  for (const group of await groupsOf(objects, merged, markers)) {
+  for (const group of await groupsOf(objects, merged, links)) {
     const first = group[0] as [Path, Entry];
-    // A file that only gains a name keeps its time.
+    // A file that only gains a hard link keeps its mtime.
     const [path, entry] = group.find(([each]) => !isWritten.has(each)) ?? first;
     const inode = {
       ...((layer.get(path) as Entry | undefined) ?? entry),

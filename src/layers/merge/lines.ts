@@ -14,9 +14,9 @@ export interface Texts {
   ours: ByteString;
   theirs: ByteString;
   onConflict: OnConflict;
-  /** What the markers call their side. */
+  /** The label for "theirs" in conflict markers. */
   label: ByteString;
-  /** Gives up sooner than by default. */
+  /** Overrides `MAX_EDITS`, to give up sooner. */
   maxEdits?: number;
 }
 

@@ -7,7 +7,7 @@ import { type Entry, type Tree, treeOf } from "../entry.js";
 import type { ObjectSource } from "../packs/object.js";
 import { isUnchanged, type ThreeSides } from "./entries.js";
 
-/** Renames matter only where a side lacks a file that the other has not left as it was. Most merges have none. */
+/** Renames matter only if one side lacks a file that the other has changed or removed, which is rare. */
 export async function needsRenames(
   objects: ObjectSource,
   { base, ours, theirs }: ThreeSides<Tree>,
@@ -31,7 +31,7 @@ function add(groups: Map<string, Candidates>, key: string, side: 0 | 1, path: Pa
   groups.get(key)?.[side].push(path);
 }
 
-/** Tells equal files apart by the ends of their paths. Those that stay ambiguous are not paired. */
+/** Pairs identical files by the last components of their paths. Files that stay ambiguous are not paired. */
 function* pairs([from, to]: Candidates, depth = 1): Generator<[Path, Path]> {
   if (from.length === 1 && to.length === 1) yield [from[0] as Path, to[0] as Path];
   else if (from.length > 0 && to.length > 0) {
@@ -42,7 +42,7 @@ function* pairs([from, to]: Candidates, depth = 1): Generator<[Path, Path]> {
   }
 }
 
-/** New paths by old ones. `isLeftOut` tells what the side lacks without having deleted it. */
+/** Maps old paths to new paths. `isLeftOut` identifies paths that the side lacks but did not delete. */
 export async function findRenames(
   objects: ObjectSource,
   base: Tree,
@@ -53,11 +53,14 @@ export async function findRenames(
   const descend = ({ path, before, after }: Difference): boolean => !before || !!after || !isLeftOut(path, before);
   for await (const difference of diffTrees(objects, base, side, { descend })) {
     const { path, before, after } = difference;
-    const [gone, come] = [before?.type === "file" && after?.type !== "file", after?.type === "file" && !before];
-    const file = gone ? before : come ? after : undefined;
-    // Empty files have nothing in common.
+    const [isDeleted, isAdded] = [
+      before?.type === "file" && after?.type !== "file",
+      after?.type === "file" && !before,
+    ];
+    const file = isDeleted ? before : isAdded ? after : undefined;
+    // Empty files all look the same, so they are never treated as renames.
     if (file?.type === "file" && file.size > 0 && descend(difference))
-      add(groups, `${file.listed}${file.hash}`, gone ? 0 : 1, path);
+      add(groups, `${file.listed}${file.hash}`, isDeleted ? 0 : 1, path);
   }
   return new Map([...groups.values()].flatMap((group) => [...pairs(group)]));
 }

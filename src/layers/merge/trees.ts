@@ -1,4 +1,6 @@
-/** The three-way merge of trees. It reads only where `theirs` differs from the base, and changes nothing that exists. */
+/**
+ * The three-way merge of trees. It reads only where `theirs` differs from the base, and modifies no existing tree.
+ */
 
 import { applyLayer } from "../apply.js";
 import { bothDirectories, compareDirectories, diffTrees } from "../diff.js";
@@ -21,11 +23,11 @@ import { assignInodes } from "./inodes.js";
 import { findRenames, needsRenames } from "./renames.js";
 
 export interface MergeRules extends EntryRules {
-  /** Their changes elsewhere are left out. */
+  /** Changes in `theirs` outside this scope are ignored. */
   scope: Scope;
-  /** Whether a side's tree does not cover a path, so that it says nothing by lacking it. */
+  /** Whether a side leaves a path out, in which case the path's absence from that side is not a deletion. */
   leavesOut: Record<"ours" | "theirs", (path: Path, entry: Entry) => boolean>;
-  /** Our directories that hold something which our tree does not cover. */
+  /** The directories in `ours` that contain a left-out path. */
   aboveLeftOut: ReadonlySet<Path>;
 }
 
@@ -33,26 +35,26 @@ export interface Merged {
   /** With "fail", conflicts are left as "ours" would leave them. */
   tree: Tree;
   conflicts: Conflict[];
-  /** What they changed where our tree does not reach. */
+  /** The paths that `theirs` changed but `ours` leaves out. */
   leftOut: Path[];
-  /** What the base has where their tree does not reach. */
+  /** The paths that the base has but `theirs` leaves out. */
   hidden: Path[];
-  /** The files that took a change along to a new path, with their old paths. */
+  /** Maps the new path to the old path for each file that was both renamed and changed. */
   renamed: Map<Path, Path>;
 }
 
-type Slot = Entry | undefined;
+type MaybeEntry = Entry | undefined;
 
-const isDirectory = (entry: Slot): boolean => entry?.type === "directory";
-const isLeaf = (entry: Slot): boolean => entry !== undefined && entry.type !== "directory";
+const isDirectory = (entry: MaybeEntry): boolean => entry?.type === "directory";
+const isLeaf = (entry: MaybeEntry): boolean => entry !== undefined && entry.type !== "directory";
 
 class TreeMerge {
   readonly entries: EntryMerge;
   readonly leftOut: Path[] = [];
   readonly hidden: Path[] = [];
   readonly renamed = new Map<Path, Path>();
-  /** Files that stay although they have deleted them. */
-  #staying = new Scope([]);
+  /** Files that are kept although `theirs` no longer has them. */
+  #kept = new Scope([]);
   readonly #objects: ObjectSource & ObjectSink;
   readonly #rules: MergeRules;
 
@@ -62,13 +64,13 @@ class TreeMerge {
     this.entries = new EntryMerge(rules);
   }
 
-  /** `isGone` if they have deleted the directory itself, and with it all that their rules would have left out. */
+  /** `isGone` means that `theirs` deleted the directory itself, which also deletes any left-out paths in it. */
   async trees(path: Path, depth: number, { base, ours, theirs }: ThreeSides<Tree>, isGone = false): Promise<Tree> {
     if (depth > MAX_DEPTH) throw tooDeep(path);
     const { scope, leavesOut } = this.#rules;
     const layer = new Layer();
     for (const { path: at, before, after } of await compareDirectories(this.#objects, path, base, theirs)) {
-      if (!scope.touches(at) || this.#staying.includes(at)) continue;
+      if (!scope.touches(at) || this.#kept.includes(at)) continue;
       if (before && !after && !isGone && leavesOut.theirs(at, before)) {
         this.hidden.push(at);
         continue;
@@ -78,14 +80,14 @@ class TreeMerge {
         if (await this.#differ(at, before, after)) this.leftOut.push(at);
         continue;
       }
-      const entry = await this.#slot(at, depth + 1, { base: before, ours: own, theirs: after });
+      const entry = await this.#mergePath(at, depth + 1, { base: before, ours: own, theirs: after });
       if (entry && own ? !sameEntry(entry, own) : entry !== own) layer.set(nameOf(at), entry ?? null);
     }
     return applyLayer(this.#objects, ours, layer);
   }
 
   /** Whether anything but times has changed at or below a path. */
-  async #differ(path: Path, a: Slot, b: Slot, scope?: Scope): Promise<boolean> {
+  async #differ(path: Path, a: MaybeEntry, b: MaybeEntry, scope?: Scope): Promise<boolean> {
     if (a?.type !== "directory" || b?.type !== "directory") return !isUnchanged(a, b);
     if (!sameAccess(a, b)) return true;
     for await (const difference of diffTrees(this.#objects, a.tree, b.tree, { under: path })) {
@@ -97,10 +99,10 @@ class TreeMerge {
     return false;
   }
 
-  async #slot(path: Path, depth: number, sides: ThreeSides<Slot>): Promise<Slot> {
+  async #mergePath(path: Path, depth: number, sides: ThreeSides<MaybeEntry>): Promise<MaybeEntry> {
     const { scope } = this.#rules;
     const { base, ours } = sides;
-    // Above the chosen paths, only directories count.
+    // A path outside the scope matters only as a parent directory of paths inside it.
     const theirs = scope.includes(path) || isDirectory(sides.theirs) ? sides.theirs : undefined;
     if (!scope.includes(path) && !isDirectory(base) && !theirs) return ours;
     if (!isDirectory(ours) && !isDirectory(theirs)) {
@@ -123,11 +125,11 @@ class TreeMerge {
     return (await this.#directory(path, depth, { base: undefined, ours: undefined, theirs })) ?? ours;
   }
 
-  /** A directory that one side has deleted stays for what the other has put in it. */
-  async #directory(path: Path, depth: number, { base, ours, theirs }: ThreeSides<Slot>): Promise<Slot> {
+  /** A directory that one side deleted is kept if the other side has added or changed something in it. */
+  async #directory(path: Path, depth: number, { base, ours, theirs }: ThreeSides<MaybeEntry>): Promise<MaybeEntry> {
     if (!base && !theirs) return ours;
     const isChosen = this.#rules.scope.includes(path);
-    const isWhole = isChosen && !this.#staying.touches(path);
+    const isWhole = isChosen && !this.#kept.touches(path);
     if (isWhole && !theirs && treeOf(base).hash === treeOf(ours).hash) return undefined;
     const trees = { base: treeOf(base), ours: treeOf(ours), theirs: treeOf(theirs) };
     const tree = await this.trees(path, depth, trees, !theirs);
@@ -138,26 +140,31 @@ class TreeMerge {
     return directoryEntry(nameOf(path), metadata as Entry, tree);
   }
 
-  /** A file that they have renamed to a path which we leave out would be nowhere. */
-  async keepStranded({ base, ours, theirs }: ThreeSides<Tree>): Promise<void> {
+  /**
+   * Reports a conflict for each file that `theirs` renamed to a path that `ours` leaves out, since the merge would
+   * lose the file. If `ours` wins, the file keeps its old path.
+   */
+  async keepRenamedToLeftOut({ base, ours, theirs }: ThreeSides<Tree>): Promise<void> {
     const [objects, { scope, leavesOut }] = [this.#objects, this.#rules];
-    const staying: Path[] = [];
+    const kept: Path[] = [];
     for (const [from, to] of await findRenames(objects, base, theirs, leavesOut.theirs)) {
       const own = scope.includes(from) && scope.includes(to) ? await lookup(objects, ours, from) : undefined;
       if (own?.type === "file" && leavesOut.ours(to, own) && this.entries.conflict(from, "excluded") === "ours")
-        staying.push(from);
+        kept.push(from);
     }
-    this.#staying = new Scope(staying);
+    this.#kept = new Scope(kept);
   }
 
-  /** Whether a side has nothing in the way of a file's new path, but that file itself. */
-  async #hasRoom(side: Tree, from: Path, to: Path): Promise<boolean> {
+  /** Whether no ancestor of `to` is a non-directory in this side, other than the renamed file itself. */
+  async #canMoveTo(side: Tree, from: Path, to: Path): Promise<boolean> {
     for (const above of ancestorsOf([to]))
       if (above !== from && isLeaf(await lookup(this.#objects, side, above))) return false;
     return true;
   }
 
-  /** Moves each change of a file to where the other side has renamed that. The rest of the merge then goes by path. */
+  /**
+   * Moves each change to a file to the path to which the other side renamed it. The rest of the merge goes by path.
+   */
   async followRenames(trees: ThreeSides<Tree>): Promise<ThreeSides<Tree>> {
     const [objects, { scope, leavesOut, onConflict }] = [this.#objects, this.#rules];
     const renames = {
@@ -167,16 +174,16 @@ class TreeMerge {
     const layers = { ours: new Layer(), theirs: new Layer() };
     for (const from of new Set([...renames.ours.keys(), ...renames.theirs.keys()])) {
       const renamedTo = { ours: renames.ours.get(from), theirs: renames.theirs.get(from) };
-      const [mover, other] = renamedTo.theirs ? (["theirs", "ours"] as const) : (["ours", "theirs"] as const);
-      const to = renamedTo[mover] as Path;
-      if (!scope.includes(from) || (mover === "theirs" && !scope.includes(to))) continue;
+      const [renamer, other] = renamedTo.theirs ? (["theirs", "ours"] as const) : (["ours", "theirs"] as const);
+      const to = renamedTo[renamer] as Path;
+      if (!scope.includes(from) || (renamer === "theirs" && !scope.includes(to))) continue;
       const base = (await lookup(objects, trees.base, from)) as Entry;
       const atOldPath = await lookup(objects, trees[other], from);
       const stayed = isLeaf(atOldPath) ? atOldPath : undefined;
       const arrived = await lookup(objects, trees[other], to);
       if (renamedTo[other] ? renamedTo[other] !== to : !stayed && !arrived) {
         if (leavesOut[other](from, base)) continue;
-        const side = this.entries.conflict(from, "renamed", mover);
+        const side = this.entries.conflict(from, "renamed", renamer);
         const resolution = onConflict === "markers" ? onConflict : side;
         Object.assign(this.entries.conflicts.at(-1) as Conflict, { renamedTo, resolution });
         const loser = side === "ours" ? "theirs" : "ours";
@@ -185,12 +192,12 @@ class TreeMerge {
       }
       const changed = stayed ?? arrived;
       if (changed?.type !== "file" || (stayed && (arrived || isUnchanged(base, stayed)))) continue;
-      // Otherwise the change would be moved to a path that does not take it.
-      if (stayed && (leavesOut.ours(to, changed) || !(await this.#hasRoom(trees[other], from, to)))) continue;
-      const moved = (await lookup(objects, trees[mover], to)) as Entry;
-      const sides = { base, ours: changed, theirs: changed, [mover]: moved };
+      // Do not move a change to a path that is left out, or that has a non-directory as an ancestor.
+      if (stayed && (leavesOut.ours(to, changed) || !(await this.#canMoveTo(trees[other], from, to)))) continue;
+      const moved = (await lookup(objects, trees[renamer], to)) as Entry;
+      const sides = { base, ours: changed, theirs: changed, [renamer]: moved };
       const entry = { ...((await this.entries.entry(to, sides)) as Entry), name: nameOf(to) };
-      layers[mover].set(to, entry);
+      layers[renamer].set(to, entry);
       if (stayed) layers[other].set(from, base);
       else layers[other].set(to, entry);
       this.renamed.set(to, from);
@@ -210,7 +217,7 @@ export async function mergeTrees(
   rules: MergeRules,
 ): Promise<Merged> {
   const merge = new TreeMerge(objects, rules);
-  await merge.keepStranded(trees);
+  await merge.keepRenamedToLeftOut(trees);
   const aligned = (await needsRenames(objects, trees)) ? await merge.followRenames(trees) : trees;
   const tree = await assignInodes(objects, trees.ours, await merge.trees(ROOT, 0, aligned), rules.now);
   const conflicts = merge.entries.conflicts.sort((a, b) => comparePaths(a.path, b.path));

@@ -8,7 +8,7 @@ import type { Codec, Hash, ObjectSource } from "./object.js";
 import { formatHash } from "./object.js";
 
 const CACHE_BYTES = 24 * 1024 * 1024;
-/** The tiny frames of small snapshots would otherwise pile up for days. */
+/** Limits the count too, because the tiny frames of small snapshots would otherwise stay cached for days. */
 const CACHE_FRAMES = 768;
 
 export function missingObject(hash: Hash): VarveError {
@@ -20,7 +20,7 @@ interface CachedFrame {
   frame: Frame;
 }
 
-/** Keeps the frames that it has unpacked, since a tree's pages come back to the same few. Each has a key of the caller's. */
+/** Caches unpacked frames under keys that the caller chooses, since a tree's pages are usually in a few frames. */
 export class FrameReader<Key extends string | number> {
   readonly #codec: Codec;
   readonly #cache = new LRUCache<Key, CachedFrame>({
@@ -28,7 +28,7 @@ export class FrameReader<Key extends string | number> {
     maxSize: CACHE_BYTES,
     sizeCalculation: ({ stored, frame }) => stored.length + frame.header.rawLength + 1024,
   });
-  /** Loads in flight, which others that want the same frame wait for. */
+  /** Loads in flight, so that concurrent readers of one frame share a load. */
   readonly #loading = new Map<Key, Promise<Uint8Array>>();
 
   constructor(codec: Codec) {
@@ -39,7 +39,10 @@ export class FrameReader<Key extends string | number> {
     return this.#cache.get(key);
   }
 
-  /** An object, checked against its hash. `load` gives the stored frame. One that fails a check is loaded again next time. */
+  /**
+   * Reads an object, and checks it against its hash. `load` returns the stored frame. A frame that fails a check is
+   * evicted, so the next read loads it again.
+   */
   readSync(key: Key, slot: number, hash: Hash, load: () => Uint8Array): Uint8Array {
     try {
       return (this.#cache.get(key)?.frame ?? this.#unpack(key, load())).object(slot, hash);
@@ -71,7 +74,7 @@ export class FrameReader<Key extends string | number> {
   }
 }
 
-/** Numbered frames, wherever they lie. */
+/** A source of numbered frames. */
 export interface FrameStore {
   locate(hash: Hash): Promise<[frame: number, slot: number] | undefined>;
   load(frame: number): Promise<Uint8Array>;
@@ -87,7 +90,7 @@ export class FramedSource implements ObjectSource {
     this.#frames = new FrameReader(codec);
   }
 
-  /** Undefined if it is not here. */
+  /** Returns undefined if the FrameStore does not have the object. */
   async find(hash: Hash): Promise<Uint8Array | undefined> {
     const [frame, slot] = (await this.#store.locate(hash)) ?? [];
     if (frame === undefined || slot === undefined) return undefined;

@@ -1,6 +1,6 @@
 /**
- * A frame is a run of objects of one kind that are compressed together. It describes itself, so that it can be
- * read from a stream or by range, and copied between a store, an image and a remote as it is.
+ * A frame is a sequence of objects of one kind that are compressed together. It is self-describing, so it can be
+ * read from a stream or by range, and copied unchanged between a store, an image and a remote.
  *
  *   header   u8 kind, u8 codec, u16 object count, u32 stored length, u32 raw length, u32 zero
  *   body     raw, or as one zstd frame: the objects, then the u32 length of each
@@ -13,8 +13,8 @@ import { type Codec, HASH_BYTES, type Hash, type ObjectKind } from "./object.js"
 export const FRAME_HEADER_BYTES = 16;
 export const MAX_FRAME_BYTES = 16 * 1024 * 1024;
 /**
- * Of a frame with several objects. Each read may have to unpack all of it, so without this bound a forged frame could
- * make every small page cost 16 MiB, in the image and then in the store that copied the frame.
+ * The size limit for a frame with several objects. A read may have to unpack the whole frame, so without this limit
+ * a forged frame could make every small page cost 16 MiB, both in an image and in a store that imports it.
  */
 const MAX_SHARED_FRAME_BYTES = 2 * 1024 * 1024;
 export const MAX_FRAME_OBJECTS = 0xffff;
@@ -42,19 +42,19 @@ export interface FrameContents {
 export interface EncodedFrame extends FrameContents {
   bytes: Uint8Array;
   /**
-   * A SHA-256 over the stored bytes and the contents, taken when those were last known to agree. The catalog keeps
-   * it, so that a frame can be checked, and then copied whole, without being unpacked.
+   * A SHA-256 over the stored bytes and the objects' hashes and sizes, computed when they were known to match. The
+   * catalog keeps it, so that a frame can be checked and copied whole without being unpacked.
    */
   checksum: Hash;
 }
 
 export function encodeFrame(codec: Codec, bytes: Uint8Array, { hashes, sizes }: FrameContents): EncodedFrame {
-  const sealed = new Uint8Array(HASH_BYTES + hashes.length + 4 * sizes.length);
-  copyByteString(codec.hash(bytes), sealed, 0);
-  sealed.set(hashes, HASH_BYTES);
-  const view = viewOf(sealed.subarray(HASH_BYTES + hashes.length));
+  const checksumInput = new Uint8Array(HASH_BYTES + hashes.length + 4 * sizes.length);
+  copyByteString(codec.hash(bytes), checksumInput, 0);
+  checksumInput.set(hashes, HASH_BYTES);
+  const view = viewOf(checksumInput.subarray(HASH_BYTES + hashes.length));
   for (let slot = 0; slot < sizes.length; slot++) view.setUint32(4 * slot, sizes[slot] as number, true);
-  return { bytes, hashes, sizes, checksum: codec.hash(sealed) };
+  return { bytes, hashes, sizes, checksum: codec.hash(checksumInput) };
 }
 
 /** The contents of a frame with these objects, in this order. */
@@ -112,7 +112,7 @@ function offsetsIn(body: Uint8Array, count: number): Uint32Array {
 /** An unpacked frame. */
 export class Frame {
   readonly header: FrameHeader;
-  /** What the codec returned or, if the frame is raw, part of the bytes that it was made from. */
+  /** The decompressed body or, for a raw frame, a view into the bytes that were passed to the constructor. */
   readonly body: Uint8Array;
   readonly #codec: Codec;
   readonly #offsets: Uint32Array;

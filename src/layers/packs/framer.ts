@@ -15,13 +15,17 @@ import { type Codec, type Hash, MAX_CHUNK, type ObjectKind } from "./object.js";
 export type Compress = (bytes: Uint8Array) => Uint8Array;
 
 /**
- * On the Linux sources, frames of 1 MiB store 7% less than frames of 256 KiB, which pays for all hashes and indexes,
- * and take a millisecond to unpack. Nodes get small frames because a lookup unpacks one at each step of its path.
+ * On the Linux sources, frames of 1 MiB store 7% less than frames of 256 KiB, which offsets all hashes and indexes,
+ * and take a millisecond to unpack. Pages ("node") get small frames because a lookup unpacks one for each path
+ * component.
  */
 const TARGET_BYTES: Record<ObjectKind, number> = { chunk: 1024 * 1024, node: 32 * 1024, record: 32 * 1024 };
 
 const NO_BODY = new Uint8Array(0);
-/** The buffer of the last Framer to finish. Each job has a Framer of its own, and fresh memory is slow. */
+/**
+ * The buffer of the last Framer to finish, for reuse. Each job has its own Framer, and new memory is slow to fault
+ * in.
+ */
 let spare = NO_BODY;
 
 /** Gathers objects of one kind into frames. */
@@ -29,7 +33,7 @@ export class Framer {
   readonly #kind: ObjectKind;
   readonly #codec: Codec;
   readonly #compress: Compress;
-  #sealed: EncodedFrame[] = [];
+  #encoded: EncodedFrame[] = [];
   #body = NO_BODY;
   #length = 0;
   #hashes: Hash[] = [];
@@ -43,12 +47,12 @@ export class Framer {
 
   add(hash: Hash, bytes: Uint8Array): void {
     if (bytes.length + 4 > MAX_FRAME_BYTES) {
-      // Chunks and pages have lower bounds of their own.
+      // Only a record can be this large, because chunks and pages have smaller limits.
       const message =
-        "A snapshot's record would be over 16 MiB, as it is with very many skipped paths. Exclude those.";
+        "A snapshot's record would be over 16 MiB, as happens when very many paths are skipped. Exclude them.";
       throw new VarveError("LIMIT_EXCEEDED", message, { limit: "record", max: MAX_FRAME_BYTES });
     }
-    if (bytes.length > MAX_CHUNK) this.#checksum();
+    if (bytes.length > MAX_CHUNK) this.#endFrame();
     const needed = this.#length + bytes.length + 4 * (this.#sizes.length + 1);
     if (this.#body === NO_BODY) [this.#body, spare] = [spare, NO_BODY];
     if (needed > this.#body.length) {
@@ -60,25 +64,25 @@ export class Framer {
     this.#length += bytes.length;
     this.#hashes.push(hash);
     this.#sizes.push(bytes.length);
-    if (this.#length >= TARGET_BYTES[this.#kind] || this.#sizes.length === MAX_FRAME_OBJECTS) this.#checksum();
+    if (this.#length >= TARGET_BYTES[this.#kind] || this.#sizes.length === MAX_FRAME_OBJECTS) this.#endFrame();
   }
 
-  /** Hands over the frames that are full. */
+  /** Removes and returns the frames that are full. */
   take(): EncodedFrame[] {
-    const frames = this.#sealed;
-    this.#sealed = [];
+    const frames = this.#encoded;
+    this.#encoded = [];
     return frames;
   }
 
-  /** Hands over all frames, the last one however short. */
+  /** Ends the current frame, however short, and returns all remaining frames. */
   finish(): EncodedFrame[] {
-    this.#checksum();
+    this.#endFrame();
     if (this.#body.length > spare.length && this.#body.length <= 4 * TARGET_BYTES.chunk) spare = this.#body;
     this.#body = NO_BODY;
     return this.take();
   }
 
-  #checksum(): void {
+  #endFrame(): void {
     const count = this.#sizes.length;
     if (count === 0) return;
     const view = viewOf(this.#body);
@@ -98,7 +102,7 @@ export class Framer {
       rawLength: raw.length,
     });
     bytes.set(stored, FRAME_HEADER_BYTES);
-    this.#sealed.push(encodeFrame(this.#codec, bytes, contentsOf(this.#hashes, this.#sizes)));
+    this.#encoded.push(encodeFrame(this.#codec, bytes, contentsOf(this.#hashes, this.#sizes)));
     this.#length = 0;
     this.#hashes = [];
     this.#sizes = [];

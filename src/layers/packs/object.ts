@@ -9,17 +9,20 @@ export type Hash = ByteString & { readonly [brand]: "hash" };
 export const HASH_BYTES = 32;
 
 export const MAX_CHUNK = 256 * 1024;
-/** A shorter run of zeros is part of a chunk. It is the smallest hole that a filesystem makes. */
+/** The smallest hole that a filesystem makes. A shorter run of zeros is stored as part of a chunk. */
 export const MIN_ZERO_RUN = 4096;
 
-/** Stands where nothing needs storing: an empty file, an empty directory, a run of zeros. */
+/** The hash of content that needs no object: an empty file, an empty directory or a run of zeros. */
 export const NO_HASH = "" as Hash;
 
 export function formatHash(hash: Hash): string {
   return `sha256:${toHex(hash)}`;
 }
 
-/** Kinds are framed apart, so that reading a tree unpacks no file data. The hash does not cover the kind. */
+/**
+ * Each kind has its own frames, so that reading a tree unpacks no file data. A "chunk" is file data, a "node" is a
+ * page, and a "record" describes a snapshot. The hash does not cover the kind.
+ */
 export type ObjectKind = "chunk" | "node" | "record";
 
 /** The primitives that differ between Node and a browser. */
@@ -34,7 +37,10 @@ export interface ObjectSource {
   get(hash: Hash, length?: number): Promise<Uint8Array>;
 }
 
-/** The same objects, until the signal is given. Every walk reads as it goes, so this is enough to cancel one. */
+/**
+ * Wraps a source so that reads fail once the signal is aborted. Every walk reads as it goes, so this cancels a
+ * walk.
+ */
 export function cancellable(objects: ObjectSource, signal: AbortSignal | undefined): ObjectSource {
   return {
     get(hash, length) {
@@ -49,7 +55,10 @@ export interface ObjectSink {
   put(bytes: Uint8Array): Promise<Hash>;
 }
 
-/** A Map that is split by the key's first byte: it may pass V8's limit on size, and grows in short pauses. */
+/**
+ * A Map that is sharded by the key's first byte, so that it can exceed V8's size limit and rehashes in short
+ * pauses.
+ */
 export class HashMap<Value> {
   readonly #shards = Array.from({ length: 256 }, () => new Map<Hash, Value>());
 

@@ -13,17 +13,17 @@ import {
   TRAILER_BYTES,
 } from "./pack.js";
 
-/** A frame as the index tells of it. */
+/** A frame as the index describes it. */
 export type IndexedFrame = Pick<PlacedFrame, "offset" | "length" | "hashes">;
 
 const malformed = () => corrupt("a pack's index is malformed");
 
-/** Whether a frame can be so long. An index is held to this, so that it cannot ask for a huge read. */
+/** Whether a frame can have this length. The check keeps a forged index from causing a huge read. */
 export function isFrameLength(length: number): boolean {
   return length > FRAME_HEADER_BYTES && length <= FRAME_HEADER_BYTES + MAX_FRAME_BYTES;
 }
 
-/** Where the index begins, by the last bytes of a pack of this size. */
+/** Reads the offset of the index from the last bytes of a pack that is `size` bytes long. */
 export function indexOffset(tail: Uint8Array, size: number): number {
   if (tail.length < TRAILER_BYTES || toByteString(tail.subarray(-END_MAGIC.length)) !== END_MAGIC)
     throw corrupt("a pack is cut short");
@@ -32,7 +32,7 @@ export function indexOffset(tail: Uint8Array, size: number): number {
   return offset;
 }
 
-/** The frames of a pack, by its bytes from `indexAt` to the end. */
+/** Lists the frames of a pack, given its bytes from `indexAt` to the end. */
 export function decodeIndex(ending: Uint8Array, indexAt: number, codec: Codec): IndexedFrame[] {
   const index = ending.subarray(0, -TRAILER_BYTES);
   if (codec.hash(index) !== toByteString(ending.subarray(index.length + 8, -END_MAGIC.length)))

@@ -1,4 +1,6 @@
-/** Reads a pack at random, by ranges: its trailer, a few blocks of its index, and the frames that are asked for. */
+/**
+ * Random access to a pack by byte ranges. Only the trailer, a few index blocks and the requested frames are read.
+ */
 
 import { LRUCache } from "lru-cache";
 import { corrupt } from "../../errors.js";
@@ -33,7 +35,7 @@ export function slice(source: RangeSource, start: number, end: number): RangeSou
   return { size: Math.max(0, end - start), read: (offset, length) => source.read(start + offset, length) };
 }
 
-/** Index entries in one read: 19 KiB. A guess from the hash lands within a block or two, up to a million objects. */
+/** Index entries per read (19 KiB). For up to a million objects, interpolation is accurate to a block or two. */
 const BLOCK_ENTRIES = 512;
 const CACHED_BLOCKS = 512;
 
@@ -44,7 +46,9 @@ function fractionOf(hash: string): number {
   return fraction;
 }
 
-/** The index is not checked here: all that it can do is point at the wrong bytes, which their hash then refuses. */
+/**
+ * The index is not verified here. A damaged index can only point at the wrong bytes, which fail their hash check.
+ */
 export class PackReader implements FrameStore {
   readonly #source: RangeSource;
   readonly #indexAt: number;
@@ -88,7 +92,7 @@ export class PackReader implements FrameStore {
     let [low, high] = [0, Math.ceil(this.#objects / BLOCK_ENTRIES)];
     let [lowFraction, highFraction] = [0, 1];
     for (let step = 0; low < high; step++) {
-      // By halves once guessing has failed, as it may in a forged index.
+      // Fall back on binary search if interpolation fails, as it may in a forged index.
       const share =
         step < 4 && highFraction > lowFraction ? (target - lowFraction) / (highFraction - lowFraction) : 0.5;
       const number = Math.min(high - 1, Math.max(low, low + Math.floor(share * (high - low))));
@@ -104,8 +108,8 @@ export class PackReader implements FrameStore {
           if (hashAt(middle) < hash) first = middle + 1;
           else last = middle;
         }
-        const place = viewOf(block.subarray(first * INDEX_ENTRY_BYTES + HASH_BYTES));
-        return hashAt(first) === hash ? [place.getUint32(0, true), place.getUint16(4, true)] : undefined;
+        const location = viewOf(block.subarray(first * INDEX_ENTRY_BYTES + HASH_BYTES));
+        return hashAt(first) === hash ? [location.getUint32(0, true), location.getUint16(4, true)] : undefined;
       }
     }
     return undefined;

@@ -1,5 +1,5 @@
 /**
- * A pack is an immutable run of frames that ends with its own index. Integers are little-endian.
+ * A pack is an immutable sequence of frames that ends with its own index. Integers are little-endian.
  *
  *   header    "varvepak", u16 version, u16 cipher (0: none), 20 zero bytes kept for a key id and a nonce
  *   frames
@@ -9,7 +9,7 @@
  *   trailer   u64 offset of the index, SHA-256 of the index, "varveend"
  *
  * A stream is read front to back, hashing each object. A file is read from its trailer, and because hashes are
- * spread evenly, an object is found in a few small reads of the index however long that is.
+ * spread evenly, an object is found in a few small reads of the index however long the index is.
  */
 
 import { corrupt, newerFormat, VarveError } from "../../errors.js";
@@ -48,7 +48,7 @@ export function checkPackHeader(header: Uint8Array): void {
   }
 }
 
-/** A frame's place in its pack, and its objects. */
+/** A frame's location in its pack, and its objects. */
 export interface PlacedFrame extends Omit<EncodedFrame, "bytes"> {
   offset: number;
   length: number;
@@ -60,7 +60,7 @@ export interface PackCodec extends Codec {
   writeIndexRows(into: Uint8Array, frames: readonly FrameContents[]): void;
 }
 
-/** Follows a pack as it is written, and makes its ending. */
+/** Tracks the frames of a pack as it is written, and builds its index and trailer. */
 export class PackLayout {
   readonly frames: PlacedFrame[] = [];
   /** Bytes so far, the header included. */
