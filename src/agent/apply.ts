@@ -1,43 +1,44 @@
 import { type ApplyConflict, VarveError } from "../index.js";
+import { ToolError } from "./errors.js";
 import { bounded } from "./history.js";
-import { Refusal } from "./refusals.js";
 import { checkpointField, NAME_LENGTH, pathField } from "./schema.js";
 import { Thread } from "./thread.js";
 import type { Definition } from "./tool.js";
 import type { ApplyTool } from "./types.js";
 
-/** One answer for a thread that is missing and for one that is another's, so that a model learns nothing of those. */
+/** A missing thread and an unrelated thread give the same error, so that a model cannot probe for other threads. */
 async function forkOf({ store, workspace }: Thread, threadId: string): Promise<Thread> {
   const forks = await store.workspaces.list({ labels: { forkedFrom: workspace.id } });
   if (forks.some(({ name }) => name === threadId)) return Thread.open(store, threadId);
-  throw new Refusal("WORKSPACE_NOT_FOUND", "This thread has no such fork. Use the id that forking returned.");
+  throw new ToolError("WORKSPACE_NOT_FOUND", "This thread has no such fork. Use the id that forking returned.");
 }
 
-function briefly(conflicts: ApplyConflict[]): ReturnType<typeof bounded<ApplyConflict>> {
+function boundedConflicts(conflicts: ApplyConflict[]): ReturnType<typeof bounded<ApplyConflict>> {
   return bounded(conflicts.map(({ renamedTo, ...conflict }) => conflict));
 }
 
 async function explain(error: unknown): Promise<never> {
   if (!(error instanceof VarveError)) throw error;
   if (error.details.reason === "needs-base") {
-    const advice = "The checkpoint that both went on from is no longer known, so this one cannot be applied.";
-    throw new Refusal(error.code, advice, { reason: "needs-base" }, error);
+    const advice = "The common ancestor is no longer known, so this checkpoint cannot be applied.";
+    throw new ToolError(error.code, advice, { reason: "needs-base" }, error);
   }
   if (error.code !== "APPLY_CONFLICT") throw error;
-  const [conflicts, truncated] = await briefly(error.details.conflicts as ApplyConflict[]);
+  const [conflicts, truncated] = await boundedConflicts(error.details.conflicts as ApplyConflict[]);
   const list = conflicts.map(({ path, reason }) => `${JSON.stringify(path)} (${reason})`).join(", ");
-  const advice = `Nothing was changed, because of conflicts in ${list}${truncated ? " and more" : ""}. Give onConflict to go ahead.`;
-  throw new Refusal(error.code, advice, { conflicts }, error);
+  const advice = `Nothing was changed, because of conflicts in ${list}${truncated ? " and more" : ""}. Set onConflict to continue.`;
+  throw new ToolError(error.code, advice, { conflicts }, error);
 }
 
 export const apply: Definition<ApplyTool> = {
   name: "apply_sandbox_snapshot",
   description:
     "Merge what a checkpoint changed into the sandbox's files, usually to bring back the work of a fork. " +
-    "Unsaved changes stay. By default a conflict changes nothing, and the error lists the paths. Save afterwards to keep the result.",
+    "Unsaved changes stay. By default a conflict changes nothing, and the error lists the paths. " +
+    "Save afterwards to keep the result.",
   fields: {
     threadId: {
-      description: "A thread that was forked from this one, whose checkpoint it is. Default: this thread.",
+      description: "The fork of this thread that has the checkpoint. Default: this thread.",
       maxLength: NAME_LENGTH,
       optional: true,
     },
@@ -55,13 +56,13 @@ export const apply: Definition<ApplyTool> = {
     const { writer, freeze, thaw } = options;
     const source =
       threadId === undefined || threadId === options.threadId ? thread : await forkOf(thread, threadId);
-    return source.holding(checkpointId, async ({ snapshot }) => {
+    return source.withView(checkpointId, async ({ snapshot }) => {
       const paths = path === undefined ? undefined : [path];
       const done = await thread.workspace
         .apply(snapshot, { paths, onConflict, writer, freeze, thaw, signal })
         .catch(explain);
       const [changes, cutChanges] = await bounded(done.changes.map(({ path, kind }) => ({ path, kind })));
-      const [conflicts, cutConflicts] = await briefly(done.conflicts);
+      const [conflicts, cutConflicts] = await boundedConflicts(done.conflicts);
       return {
         checkpointId: snapshot,
         changes,

@@ -2,19 +2,19 @@ import { createHash } from "node:crypto";
 import { extname } from "node:path/posix";
 import { lookup } from "mrmime";
 import type { EntryInfo, View } from "../index.js";
-import { Refusal, refusal } from "./refusals.js";
+import { ToolError, toolError } from "./errors.js";
 import { checkpointField, pathField } from "./schema.js";
 import type { Definition } from "./tool.js";
 import type { ArtifactTool } from "./types.js";
 
-/** A sparse file of a terabyte costs a sandbox nothing to make, and would cost the host a long time to hash. */
+/** A sandbox can create a terabyte sparse file for free, and hashing it would take the host a long time. */
 const MAX_HASHED_BYTES = 4 * 2 ** 30;
 const SNIFFED_BYTES = 4096;
-/** Registered for video and for XML, but in a sandbox mostly TypeScript and Rust. */
+/** These extensions are registered for video and XML, but in a sandbox they are usually TypeScript and Rust. */
 const ALSO_SOURCE_CODE = [".ts", ".mts", ".rs"];
 
 function isText(start: Uint8Array): boolean {
-  // As a stream, so that a character which the end cuts in two is no fault.
+  // Decode as a stream, so that a character cut off at the end of the sample does not count as invalid.
   return !/[\0\ufffd]/.test(new TextDecoder().decode(start, { stream: true }));
 }
 
@@ -31,7 +31,7 @@ async function hashOf(view: View, { path, size, contentId }: EntryInfo, signal?:
   if (size > MAX_HASHED_BYTES) return contentId as string;
   const hash = createHash("sha256");
   for await (const block of view.createReadStream(path)) {
-    if (signal?.aborted) throw refusal("ABORTED", signal.reason);
+    if (signal?.aborted) throw toolError("ABORTED", signal.reason);
     hash.update(block);
   }
   return `sha256:${hash.digest("hex")}`;
@@ -47,11 +47,11 @@ export const artifact: Definition<ArtifactTool> = {
     path: pathField('The file, from the sandbox\'s root, such as "out/report.pdf".'),
   },
   run: (input, { thread, signal }) =>
-    thread.holding(input.checkpointId, async (view) => {
+    thread.withView(input.checkpointId, async (view) => {
       const entry = await view.stat(input.path);
       const { path, name, size, type } = entry;
       if (type !== "file")
-        throw new Refusal("INVALID_ARGUMENT", `That path is a ${type}. Name a file.`, { reason: "not-a-file" });
+        throw new ToolError("INVALID_ARGUMENT", `That path is a ${type}. Name a file.`, { reason: "not-a-file" });
       const mediaType = await mediaTypeOf(view, entry);
       return { checkpointId: view.snapshot, path, name, size, mediaType, hash: await hashOf(view, entry, signal) };
     }),

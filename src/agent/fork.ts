@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout } from "node:timers/promises";
 import type { CreateWorkspaceOptions, Workspace, WorkspaceInfo } from "../index.js";
-import { capReached, hookFailed } from "./refusals.js";
+import { capReached, hookFailed } from "./errors.js";
 import { checkpointField } from "./schema.js";
 import type { Call, Definition } from "./tool.js";
 import type { ForkTool } from "./types.js";
 
-/** The source's settings of today, so that forking an old checkpoint is no way round a rule that the host has added. */
+/** A fork gets the source's current settings, so that forking an old checkpoint cannot bypass a newer host rule. */
 function inherited(source: WorkspaceInfo): CreateWorkspaceOptions {
   const { driver, exclude, ignoreFile, maxFileSize, config, compat } = source;
   const { requireStopped, autoDelete, undoLimit, undoMaxAge } = source;
@@ -40,8 +40,8 @@ async function create({ thread, options, signal }: Call, from: string): Promise<
 }
 
 /**
- * A fork must not wait for its source, so no lock keeps two hosts from taking the last place together. Each counts
- * again afterwards and withdraws if there are too many; the last to withdraw finds the place free.
+ * A fork must not wait for its source, so no lock stops two hosts from exceeding `maxForks` together. Each host
+ * counts again after forking, and destroys its fork and retries if there are too many.
  */
 async function createWithinCap(call: Call, from: string): Promise<Workspace> {
   const { maxForks } = call.options;
@@ -54,7 +54,7 @@ async function createWithinCap(call: Call, from: string): Promise<Workspace> {
     const made = await create(call, from);
     if ((await count()) <= maxForks) return made;
     await store.workspaces.destroy(made.id, { deleteFiles: true, discard: true });
-    // Rivals that all tried again at once would all withdraw again.
+    // Back off for a random time. Hosts that retried together would all exceed the limit again.
     await setTimeout(Math.random() * attempt * (performance.now() - began));
   }
   throw capReached("forks", maxForks);
@@ -67,17 +67,17 @@ export const fork: Definition<ForkTool> = {
     "Unsaved changes are not copied: save first. This thread and its files stay as they are.",
   fields: { checkpointId: { ...checkpointField("The checkpoint to copy. Default: the latest."), optional: true } },
   async run(input, call) {
-    const [checkpointId, workspace] = await call.thread.holding(
+    const [checkpointId, workspace] = await call.thread.withView(
       input.checkpointId,
       async ({ snapshot }) => [snapshot, await createWithinCap(call, snapshot)] as const,
     );
     const result = { checkpointId, destinationThreadId: workspace.name };
-    // The host may run the new thread to its end in there, or call these tools.
-    call.endTurn();
+    // The hook may run the new thread to completion or call these tools, so it must not block the queue.
+    call.releaseQueue();
     try {
       await call.options.onForked?.({ ...result, sourceThreadId: call.options.threadId, workspace });
     } catch (error) {
-      throw hookFailed("onForked", error, `The thread ${JSON.stringify(workspace.name)} was made all the same.`);
+      throw hookFailed("onForked", error, `The thread ${JSON.stringify(workspace.name)} was still created.`);
     }
     return result;
   },

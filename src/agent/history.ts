@@ -1,4 +1,7 @@
-/** The tools that a host opts in to. Their answers are bounded, since they end up in a model's context. */
+/**
+ * The optional list, diff and revert tools. Their results are limited in size, since they go into a model's
+ * context.
+ */
 import type { Change, ChangeCounts } from "../index.js";
 import { checkpointField, pathField } from "./schema.js";
 import { choose } from "./thread.js";
@@ -10,7 +13,7 @@ const MAX_JSON_BYTES = 16 * 1024;
 
 type Sequence<Item> = Iterable<Item> | AsyncIterable<Item>;
 
-/** The first items that fit. It reads to the end, for a sequence that counts as it goes. */
+/** Returns the first items that fit the limits. It consumes the whole sequence, which may be counting totals. */
 export async function bounded<Item>(all: Sequence<Item>): Promise<[items: Item[], truncated: boolean]> {
   const items: Item[] = [];
   let bytes = 0;
@@ -24,7 +27,7 @@ export async function bounded<Item>(all: Sequence<Item>): Promise<[items: Item[]
   return [items, truncated];
 }
 
-/** The start of a patch, in whole lines. The rest is never made. */
+/** Returns the start of a patch, in whole lines. The rest of the patch is never generated. */
 async function boundedPatch(stream: AsyncIterable<Buffer>): Promise<{ patch: string; patchTruncated: boolean }> {
   const fits = (text: string): boolean => Buffer.byteLength(JSON.stringify(text)) <= MAX_JSON_BYTES;
   let bytes = Buffer.alloc(0);
@@ -38,7 +41,7 @@ async function boundedPatch(stream: AsyncIterable<Buffer>): Promise<{ patch: str
   return { patch, patchTruncated };
 }
 
-/** Leaves out what is in a new or deleted directory, so that one `node_modules` does not crowd out all else. */
+/** Omits the contents of added and deleted directories, so that one `node_modules` cannot fill the whole list. */
 async function* outermost(
   changes: AsyncIterable<Change>,
   totals: ChangeCounts,
@@ -49,7 +52,7 @@ async function* outermost(
   for await (const { path, kind, leftOut } of changes) {
     totals[kind]++;
     if (whole !== undefined && path.startsWith(whole)) continue;
-    // The directory that was asked for is opened, or there would be no way to see into it.
+    // The requested directory is always expanded. Otherwise there would be no way to list its contents.
     whole = kind !== "modified" && path.split("/").length > depthAsked ? `${path}/` : undefined;
     yield { path, kind, ...(leftOut && { leftOut }) };
   }
@@ -58,10 +61,10 @@ async function* outermost(
 export const list: Definition<ListTool> = {
   name: "list_sandbox_snapshots",
   description:
-    "List this thread's checkpoints, newest first. The sandbox's files rest on the active one; " +
+    "List this thread's checkpoints, newest first. The sandbox's files are based on the active one; " +
     "the origin is the one that the thread started from.",
   fields: {
-    before: { ...checkpointField("To go on after a truncated list: its last checkpointId."), optional: true },
+    before: { ...checkpointField("To continue a truncated list, pass its last checkpointId."), optional: true },
   },
   async run({ before }, { thread }) {
     const all = await thread.checkpoints();
@@ -85,7 +88,8 @@ export const diff: Definition<DiffTool> = {
   description:
     "List the paths that were added, modified or deleted between two checkpoints, or since one. " +
     "A directory that was added or deleted whole is listed once, and totals counts all that is in it. " +
-    "To see into it, or if the list is truncated, give a path. A deleted path with leftOut is still there, but is no longer saved.",
+    "To see into it, or if the list is truncated, give a path. " +
+    "A deleted path with leftOut is still there, but is no longer saved.",
   fields: {
     from: { ...checkpointField("The earlier checkpoint. Default: the latest."), optional: true },
     to: {
@@ -118,8 +122,8 @@ export const diff: Definition<DiffTool> = {
           : thread.store.snapshots.patch(a, b, readable);
       return { ...listed, ...(await boundedPatch(stream)) };
     };
-    return thread.holding(from, (a) =>
-      to === undefined ? compare(a.snapshot, null) : thread.holding(to, (b) => compare(a.snapshot, b.snapshot)),
+    return thread.withView(from, (a) =>
+      to === undefined ? compare(a.snapshot, null) : thread.withView(to, (b) => compare(a.snapshot, b.snapshot)),
     );
   },
 };
@@ -127,17 +131,17 @@ export const diff: Definition<DiffTool> = {
 export const revert: Definition<RevertTool> = {
   name: "revert_sandbox_snapshot",
   description:
-    "Put the sandbox's files back as they were at a checkpoint. Unsaved changes are discarded: save first to keep them. " +
+    "Restore the sandbox's files to a checkpoint. Unsaved changes are discarded: save first to keep them. " +
     "All checkpoints stay. keptPaths counts the paths that still differ, because checkpoints do not cover them.",
   fields: {
     checkpointId: checkpointField("The checkpoint to go back to."),
     path: { ...pathField("Restore only this file or directory."), optional: true },
   },
   run: ({ checkpointId, path }, { thread, signal, options: { writer, freeze, thaw, state } }) =>
-    thread.holding(checkpointId, async ({ snapshot }) => {
+    thread.withView(checkpointId, async ({ snapshot }) => {
       const paths = path === undefined ? undefined : [path];
       const done = await thread.workspace.revert(snapshot, { paths, writer, freeze, thaw, state, signal });
-      // The state directory is the host's.
+      // The state directory belongs to the host, so the model is not told about it.
       const inFiles = ({ area }: { area: string }): boolean => area === "files";
       const [changes, truncated] = await bounded(
         done.changes.filter(inFiles).map(({ path, kind }) => ({ path, kind })),

@@ -1,4 +1,4 @@
-/** `varve/agent`: tools with which a model saves, forks and looks at the snapshots of its own thread. */
+/** `varve/agent`: tools that let a model save, fork and inspect the snapshots of its own thread. */
 import { type Store, VarveError } from "../index.js";
 import { apply } from "./apply.js";
 import { artifact } from "./artifact.js";
@@ -33,7 +33,7 @@ const RULES: Record<keyof SnapshotToolsOptions, Rule> = {
   state: ["true or false", (value) => typeof value === "boolean"],
 };
 
-/** A misspelt cap must not mean that there is none. */
+/** Rejects unknown options, so that a misspelt limit does not silently mean no limit. */
 function checkArguments(store: Store, options: SnapshotToolsOptions): void {
   const invalid = (argument: string, message: string): VarveError =>
     new VarveError("INVALID_ARGUMENT", message, { argument });
@@ -51,7 +51,7 @@ function checkArguments(store: Store, options: SnapshotToolsOptions): void {
   }
 }
 
-/** The workspace is looked up by each call, so it need not exist yet. Calls run one at a time, in the order made. */
+/** Each tool call looks up the workspace, so it need not exist yet. Calls run one at a time, in the order made. */
 export function createSnapshotTools(
   store: Store,
   options: SnapshotToolsOptions,

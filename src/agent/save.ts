@@ -1,26 +1,29 @@
 import type { FreezeHooks } from "../index.js";
-import { capReached } from "./refusals.js";
+import { capReached } from "./errors.js";
 import { NAME_LENGTH } from "./schema.js";
 import type { Call, Definition } from "./tool.js";
 import type { SaveTool } from "./types.js";
 
-/** The hooks run while no other call, in any process, can save in this workspace. So a count taken there stays true. */
+/**
+ * Enforces `maxSaves` inside the hooks. They run under the workspace lock, so no process can change the count
+ * before the snapshot is committed.
+ */
 function withinCap({ thread: { store, workspace }, options: { maxSaves, freeze, thaw } }: Call): FreezeHooks {
   if (maxSaves === undefined) return { freeze, thaw };
-  const admit = async (): Promise<void> => {
+  const checkLimit = async (): Promise<void> => {
     const taken = await store.snapshots.list({ workspace: workspace.id });
     if (taken.filter(({ labels }) => "threadId" in labels).length >= maxSaves) throw capReached("saves", maxSaves);
   };
-  // A `freeze` of our own would tell the library that the sandbox is held still.
-  if (!freeze) return { thaw: () => admit().finally(thaw) };
-  let admitted = false;
+  // Do not add a `freeze` hook: the library would then assume that the sandbox is frozen.
+  if (!freeze) return { thaw: () => checkLimit().finally(thaw) };
+  let withinLimit = false;
   return {
     async freeze() {
-      await admit();
-      admitted = true;
+      await checkLimit();
+      withinLimit = true;
       await freeze();
     },
-    thaw: () => admitted && thaw?.(),
+    thaw: () => withinLimit && thaw?.(),
   };
 }
 

@@ -12,7 +12,7 @@ export type Fields<Input> = {
   [Key in keyof Input]-?: Field & (undefined extends Input[Key] ? { optional: true } : { optional?: never });
 };
 
-/** A store's names have at most 255 characters, and its ids fewer. */
+/** Names in a store have at most 255 characters, and ids are shorter. */
 export const NAME_LENGTH = 255;
 
 export function checkpointField(description: string): Field {
@@ -28,7 +28,7 @@ export function pathField(description: string): Field {
   };
 }
 
-function faultIn(value: unknown, { maxLength, rule }: Field): string | undefined {
+function problemWith(value: unknown, { maxLength, rule }: Field): string | undefined {
   if (typeof value !== "string" || value === "" || value.length > maxLength)
     return `a string of 1 to ${maxLength} characters`;
   return rule && !rule.pattern.test(value) ? rule.expected : undefined;
@@ -38,7 +38,7 @@ export function inputSchema<Input>(declared: Fields<Input>): InputSchema<Input> 
   const fields = Object.entries<Field & { optional?: true }>(declared);
   const names = fields.map(([name]) => name);
 
-  // A new one each time, since frameworks edit what they are given.
+  // Returns a new object each time, since frameworks modify the schemas that they are given.
   const jsonSchema = (): JsonSchema => ({
     type: "object",
     properties: Object.fromEntries(
@@ -58,12 +58,12 @@ export function inputSchema<Input>(declared: Fields<Input>): InputSchema<Input> 
     const value: Record<string, unknown> = {};
     const issues: { message: string }[] = [];
     if ([...given.keys()].some((name) => !names.includes(name)))
-      issues.push({ message: `This tool takes no other field than: ${names.join(", ")}.` });
+      issues.push({ message: `This tool takes only these fields: ${names.join(", ")}.` });
     for (const [name, field] of fields) {
-      // A provider's strict mode makes a model send null for what it would leave out.
+      // In a provider's strict mode, a model sends null for a field that it would otherwise omit.
       if (field.optional && (given.get(name) ?? null) === null) continue;
       value[name] = given.get(name);
-      const expected = faultIn(value[name], field);
+      const expected = problemWith(value[name], field);
       if (expected) issues.push({ message: `${name} must be ${expected}.` });
     }
     return issues.length > 0 ? { issues } : { value: value as Input };

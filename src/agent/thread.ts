@@ -1,8 +1,10 @@
-/** A thread's part of the store. Whatever a model names is sought here, and never in the store at large. */
+/**
+ * The part of the store that one thread may see. A model's refs are resolved here, never against the whole store.
+ */
 import { type Snapshot, type Store, VarveError, type View, type Workspace } from "../index.js";
-import { Refusal, refusal } from "./refusals.js";
+import { ToolError, toolError } from "./errors.js";
 
-/** As in the library. */
+/** The shortest id prefix that is accepted, the same as in the library. */
 const MIN_PREFIX = 4;
 const MAX_MATCHES = 10;
 
@@ -17,25 +19,28 @@ export class Thread {
 
   static async open(store: Store, threadId: string): Promise<Thread> {
     const workspace = await store.workspaces.get(threadId);
-    // `get` takes ids too, and a thread that is called by another's id must not become that one.
-    if (workspace.name !== threadId) throw refusal("WORKSPACE_NOT_FOUND");
+    // `get` also accepts ids. A thread whose name equals another workspace's id must not open that workspace.
+    if (workspace.name !== threadId) throw toolError("WORKSPACE_NOT_FOUND");
     return new Thread(store, workspace);
   }
 
-  /** Its origin, then the snapshots that it took, oldest first. Labels can be edited, so they play no part. */
+  /**
+   * The thread's origin, then the snapshots that it took, oldest first. Labels are ignored, since they can be
+   * edited.
+   */
   async checkpoints(): Promise<Snapshot[]> {
     const { id, origin } = await this.workspace.info();
     const taken = await this.store.snapshots.list({ workspace: id });
-    const first = origin === null ? undefined : await this.store.snapshots.get(origin).catch(unlessGone);
+    const first = origin === null ? undefined : await this.store.snapshots.get(origin).catch(ignoreMissing);
     return first?.id === origin ? [first, ...taken] : taken;
   }
 
-  /** Lends a view of a checkpoint, the latest by default. The view keeps it from removal meanwhile. */
-  async holding<Result>(ref: string | undefined, work: (view: View) => Promise<Result>): Promise<Result> {
+  /** Calls `work` with a view of a checkpoint, by default the latest. The open view prevents its removal. */
+  async withView<Result>(ref: string | undefined, work: (view: View) => Promise<Result>): Promise<Result> {
     const { id } = choose(await this.checkpoints(), ref);
-    const view = await this.store.snapshots.view(id).catch(unlessGone);
+    const view = await this.store.snapshots.view(id).catch(ignoreMissing);
     try {
-      if (view?.snapshot !== id) throw refusal("SNAPSHOT_NOT_FOUND");
+      if (view?.snapshot !== id) throw toolError("SNAPSHOT_NOT_FOUND");
       return await work(view);
     } finally {
       await view?.close();
@@ -43,8 +48,10 @@ export class Thread {
   }
 }
 
-/** The store takes the id of a snapshot that has just been removed for a name, which anyone's snapshots may have. */
-function unlessGone(error: unknown): undefined {
+/**
+ * Once a snapshot is removed, the store resolves its id as a name, which may match any number of other snapshots.
+ */
+function ignoreMissing(error: unknown): undefined {
   if (error instanceof VarveError && ["SNAPSHOT_NOT_FOUND", "AMBIGUOUS_REF"].includes(error.code)) return undefined;
   throw error;
 }
@@ -58,17 +65,17 @@ function matching(checkpoints: Snapshot[], ref: string): Snapshot[] {
   return searches.map((search) => checkpoints.filter(search)).find((found) => found.length > 0) ?? [];
 }
 
-/** The checkpoint that a ref means, or without one the latest. */
+/** Resolves a ref to one checkpoint. Without a ref, it returns the latest. */
 export function choose(checkpoints: Snapshot[], ref: string | undefined): Snapshot {
   const found = ref === undefined ? checkpoints.slice(-1) : matching(checkpoints, ref);
   if (found.length === 1) return found[0] as Snapshot;
   if (ref === undefined)
-    throw new Refusal("SNAPSHOT_NOT_FOUND", "This thread has no checkpoint yet. Save one first.");
-  if (found.length === 0) throw refusal("SNAPSHOT_NOT_FOUND");
+    throw new ToolError("SNAPSHOT_NOT_FOUND", "This thread has no checkpoint yet. Save one first.");
+  if (found.length === 0) throw toolError("SNAPSHOT_NOT_FOUND");
   const matches = found
     .slice(-MAX_MATCHES)
     .reverse()
     .map(({ id }) => id);
   const advice = `${found.length} checkpoints match. Use an id; newest first: ${matches.join(", ")}.`;
-  throw new Refusal("AMBIGUOUS_REF", advice, { matches: matches.map((id) => ({ id })) });
+  throw new ToolError("AMBIGUOUS_REF", advice, { matches: matches.map((id) => ({ id })) });
 }

@@ -1,6 +1,6 @@
-/** What all tools have in common: checked input, calls in order, and failures that are fit for a model. */
+/** What all tools share: input validation, a queue of calls, and errors that are safe to show to a model. */
 import type { Store } from "../index.js";
-import { forModel, Refusal, refusal } from "./refusals.js";
+import { forModel, ToolError, toolError } from "./errors.js";
 import { type Fields, inputSchema } from "./schema.js";
 import { Thread } from "./thread.js";
 import type { SnapshotToolsOptions, Tool } from "./types.js";
@@ -9,8 +9,8 @@ export interface Call {
   thread: Thread;
   options: SnapshotToolsOptions;
   signal: AbortSignal | undefined;
-  /** Lets the next call begin although this one has not returned. */
-  endTurn(): void;
+  /** Lets the next call start before this call returns. */
+  releaseQueue(): void;
 }
 
 export type Definition<Defined> =
@@ -25,9 +25,12 @@ interface Parts<Name, Input, Output> {
 
 type Bind = <Name extends string, Input, Output>(parts: Parts<Name, Input, Output>) => Tool<Name, Input, Output>;
 
-/** Frameworks start the calls of one step together, but a model that asks to save and to fork means that order. */
+/**
+ * Binds tools to one queue. Frameworks start all calls of a step at once, but a model that asks to save and then
+ * fork expects that order.
+ */
 export function binder(store: Store, options: SnapshotToolsOptions): Bind {
-  let lastTurn = Promise.resolve();
+  let queueTail = Promise.resolve();
   return ({ name, description, fields, run }) => {
     const schema = inputSchema(fields);
     return {
@@ -37,26 +40,26 @@ export function binder(store: Store, options: SnapshotToolsOptions): Bind {
       async execute(input, context) {
         const checked = schema["~standard"].validate(input);
         if (checked.issues)
-          throw new Refusal("INVALID_ARGUMENT", checked.issues.map(({ message }) => message).join(" "));
+          throw new ToolError("INVALID_ARGUMENT", checked.issues.map(({ message }) => message).join(" "));
         const signal = context?.abortSignal;
-        const earlier = lastTurn;
-        let endTurn = (): void => {};
-        lastTurn = new Promise((resolve) => {
-          endTurn = resolve;
+        const earlier = queueTail;
+        let releaseQueue = (): void => {};
+        queueTail = new Promise((resolve) => {
+          releaseQueue = resolve;
         });
         try {
           await earlier;
-          if (signal?.aborted) throw refusal("ABORTED", signal.reason);
+          if (signal?.aborted) throw toolError("ABORTED", signal.reason);
           return await run(checked.value, {
             thread: await Thread.open(store, options.threadId),
             options,
             signal,
-            endTurn,
+            releaseQueue,
           });
         } catch (error) {
           throw forModel(error);
         } finally {
-          endTurn();
+          releaseQueue();
         }
       },
     };

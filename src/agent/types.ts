@@ -6,21 +6,21 @@ export interface SnapshotToolsOptions extends FreezeHooks {
   threadId: string;
   /** Recorded with each checkpoint, as the label `runId`. */
   runId?: string;
-  /** Names the thread that a fork makes. Default: a random UUID. */
+  /** Returns the name of a fork's new thread. Default: a random UUID. */
   createThreadId?: () => string | Promise<string>;
-  /** The directory of that thread. Default: one in the store. */
+  /** Returns the directory of a fork's new thread. Default: a directory in the store. */
   forkPath?: (threadId: string) => string;
-  /** Called once a fork exists, and awaited. If it throws, the fork stays. */
+  /** Called and awaited once a fork exists. If it throws, the fork is kept. */
   onForked?: (fork: ForkedCheckpoint & { sourceThreadId: string; workspace: Workspace }) => unknown;
-  /** The lease of the run, which lets the tools save, revert and apply while it is held. */
+  /** The writer lease of the current run. Pass it so that the tools can save, revert and apply while it is held. */
   writer?: Writer;
-  /** Tools to offer beside save, fork and read. */
+  /** Tools to offer in addition to save, fork and read. */
   include?: readonly ("list" | "diff" | "revert" | "apply")[];
-  /** How many checkpoints the tools may have saved in this thread. They are counted in the store, across runs. */
+  /** The most checkpoints that the tools may save in this thread. They are counted in the store, across runs. */
   maxSaves?: number;
-  /** How many forks of this thread may exist, counted likewise. */
+  /** The most forks of this thread that may exist, also counted in the store. */
   maxForks?: number;
-  /** False makes fork and revert restore files alone, without the state directory. */
+  /** If false, fork and revert restore only the files, and not the state directory. */
   state?: boolean;
 }
 
@@ -31,7 +31,7 @@ export type JsonSchema = {
   additionalProperties: false;
 };
 
-/** A plain JSON Schema that is also a Standard Schema, by one property that `JSON.stringify` does not see. */
+/** A plain JSON Schema that is also a Standard Schema, through a property that `JSON.stringify` skips. */
 export type InputSchema<Input> = JsonSchema & {
   readonly "~standard": {
     readonly version: 1;
@@ -42,7 +42,7 @@ export type InputSchema<Input> = JsonSchema & {
   };
 };
 
-/** `execute` checks its input, and rejects with a `VarveError` whose message is fit for the model. */
+/** `execute` validates its input, and rejects with a `VarveError` whose message is safe to show to the model. */
 export interface Tool<Name extends string, Input, Output> {
   name: Name;
   description: string;
@@ -67,7 +67,7 @@ export interface Artifact {
   name: string;
   size: number;
   mediaType: string;
-  /** `sha256:...` of the bytes. Over 4 GiB, the file's `contentId` instead. */
+  /** The content's hash, as `sha256:...`. For a file over 4 GiB, it is the file's `contentId` instead. */
   hash: string;
 }
 
@@ -87,7 +87,7 @@ export interface CheckpointList {
 export interface ChangeList {
   changes: Pick<Change, "path" | "kind" | "leftOut">[];
   truncated: boolean;
-  /** Of all paths, also those inside such a directory and those that were cut off. */
+  /** Counts all paths, including those inside such a directory and those truncated from the list. */
   totals: ChangeCounts;
 }
 

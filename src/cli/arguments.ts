@@ -1,9 +1,12 @@
-/** From what people type to what the library takes. */
+/** Parsers that turn command-line arguments into the values that the library takes. */
 import { readFileSync } from "node:fs";
 import { InvalidArgumentError } from "commander";
 import { bytesToText, type Json, type Pairs, parseAge, parseSize } from "../index.js";
 
-/** The arguments. Node turns bytes that are not UTF-8 into U+FFFD, so where Linux still has them they are read again. */
+/**
+ * Returns the arguments. Node replaces bytes that are not UTF-8 with U+FFFD, so on Linux such arguments are read
+ * again from /proc.
+ */
 export function commandLine(): string[] {
   const args = process.argv.slice(2);
   if (process.platform !== "linux" || !args.some((arg) => arg.includes("\ufffd"))) return args;
@@ -15,7 +18,7 @@ export function commandLine(): string[] {
   }
 }
 
-/** A refusal becomes a usage error, which names the option. */
+/** Wraps a library parser so that its failure becomes a usage error that names the flag. */
 function parser<Value>(parse: (text: string) => Value): (text: string) => Value {
   return (text) => {
     try {
@@ -44,18 +47,21 @@ export function price(text: string): number {
 
 const DATE = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:?\d\d)?)?$/i;
 
-/** An age counts back from now. A date without a zone is local, like the times that varve shows. */
+/**
+ * Parses an age, which counts back from now, or a date. A date without a zone is local, like the times that varve
+ * prints.
+ */
 export function time(text: string): Date {
   const [, day, clock = "00:00", zone = ""] = DATE.exec(text.trim()) ?? [];
   const isAge = day === undefined && /^[^-/:]*\p{L}\s*$/u.test(text);
   const date = new Date(isAge ? Date.now() - age(text.replace(/\s+ago\s*$/i, "")) : `${day}T${clock}${zone}`);
-  // Date takes 30 February for a day in March.
+  // `Date` accepts 30 February, and treats it as a day in March.
   const exists = isAge || new Date(`${day}T00:00Z`).toJSON()?.slice(0, 10) === day;
   if (exists && !Number.isNaN(date.getTime())) return date;
   throw new InvalidArgumentError('Write an age like 7d, or a date like 2026-03-01 or "2026-03-01 14:30".');
 }
 
-/** For an option that may be repeated. */
+/** Collects the values of a repeatable option. */
 export function list(text: string, earlier: string[] = []): string[] {
   return [...earlier, text];
 }
@@ -66,7 +72,7 @@ export function pairs(text: string, earlier: Pairs = {}): Pairs {
   return { ...earlier, [text.slice(0, at)]: text.slice(at + 1) };
 }
 
-/** The old pairs with some set and some dropped; undefined if there is nothing to do. */
+/** Returns `old` with the given pairs set and keys dropped, or undefined if no edit was requested. */
 export function editPairs(old: Pairs, set?: Pairs, drop?: string[]): Pairs | undefined {
   if (!set && !drop) return undefined;
   return { ...Object.fromEntries(Object.entries(old).filter(([key]) => !drop?.includes(key))), ...set };

@@ -1,26 +1,30 @@
-/** What all commands' definitions have in common. */
+/** Helpers and options shared by the command definitions. */
 import { type Command, CommanderError, Option } from "commander";
 import { count, quota, size } from "./arguments.js";
 import { UsageError } from "./failure.js";
 import { table } from "./terminal/table.js";
 
-/** Command lines, less the leading "varve", and what each does. */
+/** Maps a command line, without the leading "varve", to what it does. */
 type Examples = Record<string, string>;
 
 function globalOptions(): Option[] {
   return [
     new Option("--store <dir>", "the store (default: $VARVE_STORE, then your data directory)"),
     new Option("-w, --workspace <name>", "the workspace (default: the one that you are in)"),
-    new Option("--read-only", "write nothing in the store"),
+    new Option("--read-only", "open the store read-only"),
     new Option("--json", "print the result, or the error, as JSON"),
-    new Option("-q, --quiet", "show no progress, and no report of what was done"),
-    new Option("--quota <size>", 'set the quota that the store keeps, or "none" (default: $VARVE_QUOTA)').argParser(
-      quota,
-    ),
+    new Option("-q, --quiet", "hide progress and success messages"),
+    new Option(
+      "--quota <size>",
+      'set and save the store\'s size limit, or "none" (default: $VARVE_QUOTA)',
+    ).argParser(quota),
   ];
 }
 
-/** Options are positional, so that exec can pass its command's on. Hence every command takes the global ones itself. */
+/**
+ * Options are positional, so that exec can pass options on to its command. Every command must therefore declare the
+ * global options itself.
+ */
 export function addGlobalOptions(command: Command): void {
   for (const option of globalOptions()) command.addOption(option.helpGroup("Global options:"));
   command.commands.forEach(addGlobalOptions);
@@ -36,23 +40,23 @@ export function remoteOption(): Option {
 }
 
 export function rescanOption(): Option {
-  return new Option("--rescan", "read every file, whatever its timestamps say");
+  return new Option("--rescan", "read every file, even if its timestamps are unchanged");
 }
 
 export function unstableOption(): Option {
-  return new Option("--allow-unstable", "take a file as it is read if its writer cannot be held still");
+  return new Option("--allow-unstable", "accept files that change while they are read, instead of failing");
 }
 
 export function yesOption(): Option {
-  return new Option("-y, --yes", "do not ask first");
+  return new Option("-y, --yes", "do not ask for confirmation");
 }
 
 /** For the commands that add snapshots from elsewhere. */
 export function withImportFlags(command: Command): Command {
   return command
-    .option("--trusted", "let workspaces get its setuid bits, file capabilities and devices")
-    .option("--max-entries <n>", "refuse a snapshot with more paths", count)
-    .option("--max-bytes <size>", "refuse a snapshot that expands to more", size);
+    .option("--trusted", "allow setuid bits, file capabilities and devices to be restored from it")
+    .option("--max-entries <n>", "refuse a snapshot with more than N paths", count)
+    .option("--max-bytes <size>", "refuse a snapshot that expands to more than this size", size);
 }
 
 export function withExamples(command: Command, examples: Examples): Command {
@@ -79,7 +83,7 @@ export function define(parent: Command, usage: string, about: string, examples: 
   return withExamples(command, examples);
 }
 
-/** Gives a command with subcommands something to do when it gets none. */
+/** Sets the action that a command group runs when no subcommand is given. */
 export function byDefault(group: Command, action: () => Promise<void>): void {
   group.allowExcessArguments().action(() => {
     if (group.args.length === 0) return action();

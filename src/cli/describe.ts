@@ -1,4 +1,4 @@
-/** Snapshots and workspaces, field by field. */
+/** Formats snapshots and workspaces for the terminal. */
 
 import {
   bytes,
@@ -19,7 +19,7 @@ import { fields } from "./terminal/table.js";
 
 const MAX_DESCRIPTION = 60;
 
-/** A selection, such as a workspace's active snapshot, in a sentence. */
+/** Names a snapshot by its id for use in a sentence, or returns `none` if the id is null. */
 export async function mentionId(snapshots: SnapshotReader, id: string | null, none = "none"): Promise<string> {
   return id === null ? none : mention(await snapshots.get(id));
 }
@@ -29,7 +29,7 @@ export function contentOf({ stats }: Snapshot): string {
   return `${counted(stats.files, "file")}, ${bytes(stats.bytes)}${state}`;
 }
 
-/** "+4 ~2 -1". */
+/** Formats the counts of added, modified and deleted paths, as in "+4 ~2 -1". */
 export function layerCounts({ added, modified, deleted }: Snapshot["stats"]): string {
   const counts = [
     added && `+${number(added)}`,

@@ -1,11 +1,11 @@
-/** Every failure ends as a message, perhaps a hint, and an exit code. */
+/** Turns every failure into a message, an optional hint, and an exit code. */
 import { CommanderError } from "commander";
 import { escaped } from "../display/text.js";
 import { type ErrorCode, type ErrorReason, type Holder, VarveError } from "../index.js";
 import type { Session } from "./session.js";
 import { errorStyle } from "./terminal/style.js";
 
-/** A failure that the command line finds itself. */
+/** An error raised by the command line itself, not by the library. */
 export class CliError extends VarveError {
   readonly hint: string | undefined;
   readonly exitCode: number;
@@ -47,27 +47,30 @@ const HOLDER_HINTS: Partial<Record<Holder["kind"], string>> = {
 };
 
 const REASON_HINTS = new Map<ErrorReason | undefined, string>([
-  ["keeps-nothing", "Give a rule such as --keep-last 10, or say --keep-none."],
-  ["contradiction", "--keep-none goes with no other rule."],
-  ["missing-directory", '"varve workspace edit NAME --path DIR" follows a moved directory.'],
+  ["keeps-nothing", "Pass a rule such as --keep-last 10, or --keep-none."],
+  ["contradiction", "--keep-none cannot be combined with another rule."],
+  ["missing-directory", 'If the directory was moved, run "varve workspace edit NAME --path DIR".'],
   ["missing-base", "Import the base first, or export again without --since."],
   ["not-on-remote", '"varve remote list URL" shows its snapshots and tags.'],
-  ["open-for-writing", "Stop that process, or give --force to go ahead."],
-  ["unstable", "Try again, stop that process, or give --allow-unstable."],
-  ["no-room-for-undo", "The flag is --no-undo."],
+  ["open-for-writing", "Stop that process, or pass --force to continue."],
+  ["unstable", "Try again, stop that process, or pass --allow-unstable."],
+  ["no-room-for-undo", "Pass --no-undo to continue without an undo point. The unsaved changes are then lost."],
   ["tagged", '"varve remote tag" moves a tag, and "varve remote untag" removes one.'],
-  ["no-conditional-writes", "The flag is --single-writer."],
+  ["no-conditional-writes", "Pass --single-writer if nothing else changes the remote at the same time."],
   ["not-an-export", "--force replaces it."],
   ["read-only", "A store is read-only with --read-only, or if you cannot write to its directory."],
 ]);
 
-/** Options whose flag has another name. */
+/** Hints for library options whose flag has a different name. */
 const ARGUMENT_HINTS = new Map<unknown, string>([
   ["area", "The flag is --state."],
   ["labels", "The flag is --label."],
 ]);
 
-/** The library's messages name its options. These name the flags and commands. */
+/**
+ * The library's messages name library options. A hint, chosen by reason or code, names the matching flag or
+ * command.
+ */
 function hintFor({ code, details }: VarveError): string | undefined {
   const special = REASON_HINTS.get(details.reason) ?? ARGUMENT_HINTS.get(details.argument);
   if (special) return special;
@@ -79,14 +82,15 @@ function hintFor({ code, details }: VarveError): string | undefined {
     PATH_NOT_FOUND:
       'In a workspace, a path that you type starts at the current directory, or with ":/" at the root.',
     QUOTA_EXCEEDED:
-      '"varve du" shows what takes the space, "varve prune" and "varve gc --thorough" free it, and --quota SIZE sets the quota.',
+      '"varve du" shows what takes the space, "varve prune" and "varve gc --thorough" free it, ' +
+      "and --quota SIZE sets the quota.",
     SNAPSHOT_IN_USE: [...new Set(holders.flatMap(({ kind }) => HOLDER_HINTS[kind] ?? []))].join(" "),
     SNAPSHOT_NOT_FOUND: '"varve tree" lists the snapshots; it takes --all and --image.',
-    SNAPSHOT_NOT_RESTORABLE: "--no-state restores the files alone; --compat KEY=VALUE sets a workspace's pairs.",
-    SNAPSHOT_SHARED: "The flags are --reparent and --recursive.",
+    SNAPSHOT_NOT_RESTORABLE: "--no-state restores only the files; --compat KEY=VALUE sets a workspace's pairs.",
+    SNAPSHOT_SHARED: "Pass --reparent to merge it into each, or --recursive to remove its descendants too.",
     UNSAVED_CHANGES: details.excluded
       ? "--discard deletes them."
-      : 'Save with "varve snapshot", or give --discard.',
+      : 'Save with "varve snapshot", or pass --discard.',
     WORKSPACE_BUSY: '"varve workspace show" lists its runs.',
     WORKSPACE_EXISTS: '"varve workspace list" shows the names and directories that are taken.',
     WORKSPACE_NOT_FOUND: '"varve workspace list" shows them.',
@@ -107,28 +111,31 @@ function errorRecord({ code, message, details }: VarveError): object {
   return { error: { code, message, details } };
 }
 
-function tellPeople({ out }: Session, error: VarveError): void {
+function printError({ out }: Session, error: VarveError): void {
   const hint = error instanceof CliError ? error.hint : hintFor(error);
   out.note(`${errorStyle.red("error:")} ${escaped(error.message)} ${errorStyle.dim(`[${error.code}]`)}`);
   if (hint) out.note(`${errorStyle.cyan("hint:")} ${escaped(hint)}`);
 }
 
-/** For one of several arguments, after which the command goes on. Returns what takes its result's place in JSON. */
+/**
+ * Reports the failure of one argument of several, without ending the command. Returns the JSON record for that
+ * argument.
+ */
 export function reportOne(session: Session, thrown: unknown): object {
   const error = asVarveError(thrown, session);
   process.exitCode = error instanceof CliError ? error.exitCode : 1;
-  if (!session.out.wantsJson) tellPeople(session, error);
+  if (!session.out.wantsJson) printError(session, error);
   return errorRecord(error);
 }
 
-/** Tells of a failure, and returns the exit code. */
+/** Reports a failure, and returns the exit code. */
 export async function report(session: Session, thrown: unknown): Promise<number> {
   const { out } = session;
   const error = asVarveError(thrown, session);
   out.discard();
-  // Halfway through a document, another one would not be read.
+  // If part of a JSON document is already written, a second document after it could not be parsed.
   if (out.wantsJson && !out.hasBegun) out.json(errorRecord(error));
-  else tellPeople(session, error);
+  else printError(session, error);
   await out.flush().catch(() => {});
   return error instanceof CliError && error.exitCode !== 1 ? error.exitCode : session.failureCode;
 }

@@ -1,4 +1,4 @@
-/** Typed paths that may be globs. They have the syntax of gitignore, and the library does the matching. */
+/** Resolves path arguments that may be globs. Globs use gitignore syntax, and the library does the matching. */
 import { lstat } from "node:fs/promises";
 import { join } from "node:path";
 import { quoted } from "../display/text.js";
@@ -10,7 +10,7 @@ const WILDCARD = /[*?[]/;
 
 /** Where a command's paths may exist. */
 export interface PathSources {
-  /** Ids. Null, the empty state, holds nothing. */
+  /** Snapshot ids. Null is the empty state, which has no paths. */
   snapshots: (string | null | undefined)[];
   /** The workspace's files as they are now. */
   live?: boolean;
@@ -21,14 +21,14 @@ export interface PathSources {
 
 export type Selected = Pick<PathOptions, "paths" | "include">;
 
-/** A path from the root. With a pattern, only what that matches below it. */
+/** A path argument, relative to the root. With `pattern`, it selects only the matches below `path`. */
 interface Operand {
   typed: string;
   path: string;
   pattern?: string;
 }
 
-/** The pattern for exactly this path. The root has none of its own. */
+/** Returns the pattern that matches exactly this path, or "" for the root. */
 function literally(path: string): string {
   return path === "" ? "" : `/${path.replace(/[\\*?[ ]/g, "\\$&")}`;
 }
@@ -53,7 +53,7 @@ export class PathFinder {
     this.#ids = [...new Set(within.snapshots.flatMap((id) => id ?? []))];
   }
 
-  /** All that is selected, in each place in turn. */
+  /** Yields the selected entries of each snapshot, and then of the workspace. */
   async *#entries(selected: Selected, live = this.#within.live): AsyncGenerator<Change> {
     const options = { ...this.#session.call, ...selected, area: this.#within.area };
     for (const id of this.#ids) yield* this.#source.snapshots.diff(null, id, options);
@@ -68,7 +68,7 @@ export class PathFinder {
     return false;
   }
 
-  /** On disk an excluded file counts too, so that its name never comes to mean other files. */
+  /** An excluded file on disk counts too, so that its name is never treated as a glob that matches other files. */
   async #exists(path: string, history = this.#within.history): Promise<boolean> {
     const { workspace } = this.#source;
     if (path === "") return true;
@@ -85,12 +85,12 @@ export class PathFinder {
     if (!WILDCARD.test(typed)) return { typed, path: whole };
     const namesOf = (path: string): string[] => path.split("/").filter((name) => name !== "" && name !== ".");
     const names = namesOf(whole);
-    // The current directory is no pattern, whatever is in its name.
+    // The current directory is never a pattern, even if its name contains wildcards.
     const here = typed.startsWith(":/") ? [] : namesOf(this.#source.path(".", area));
     let fixed = 0;
     for (const [index, name] of names.entries()) {
       const isHere = here.slice(0, index + 1).join("/") === names.slice(0, index + 1).join("/");
-      // A star matches itself, so the whole history need not be searched for a name that has one.
+      // A star also matches a literal star, so such a name needs no search through the whole history.
       const history = this.#within.history === true && !name.includes("*");
       const isPlain = isHere || !WILDCARD.test(name);
       if (!isPlain && !(await this.#exists(names.slice(0, index + 1).join("/"), history))) break;
@@ -103,7 +103,7 @@ export class PathFinder {
     return { typed, path, pattern };
   }
 
-  /** The paths that are meant: each as it was typed, or all that its pattern matches. */
+  /** Returns each literal path, and all matches of each glob. */
   async expand(typed: readonly string[]): Promise<string[]> {
     const all = new Set<string>();
     for (const each of typed) {
@@ -114,7 +114,7 @@ export class PathFinder {
       }
       let outer: string | undefined;
       for await (const { path } of this.#entries({ paths: [operand.path], include: [operand.pattern] })) {
-        // A directory stands for all that is in it.
+        // A matched directory already covers its contents.
         if (outer !== undefined && path.startsWith(`${outer}/`)) continue;
         outer = path;
         all.add(path);
@@ -124,7 +124,7 @@ export class PathFinder {
     return [...all];
   }
 
-  /** The same as options for a diff or a log, which then need not list every match first. */
+  /** Like `expand`, but returns options for a diff or a log, so that the matches need not be listed first. */
   async select(typed: readonly string[]): Promise<Selected> {
     if (typed.length === 0) return {};
     const operands: Operand[] = [];

@@ -2,7 +2,7 @@ import { constants } from "node:os";
 
 const CANCELLING = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
-/** The exit code by which shells tell of a signal. */
+/** The exit code that shells report for a process killed by this signal. */
 export function exitCodeOf(signal: NodeJS.Signals): number {
   return 128 + constants.signals[signal];
 }
@@ -11,7 +11,7 @@ export function exitCodeOf(signal: NodeJS.Signals): number {
 export class Interrupts {
   readonly #controller = new AbortController();
   readonly signal: AbortSignal = this.#controller.signal;
-  /** Set once a signal has come. */
+  /** Set once a signal has arrived. */
   exitCode: number | undefined;
   #divertedTo: ((signal: NodeJS.Signals) => void) | undefined;
 
@@ -22,7 +22,7 @@ export class Interrupts {
   #receive(signal: NodeJS.Signals): void {
     if (this.#divertedTo) this.#divertedTo(signal);
     else if (this.signal.aborted) {
-      // By the signal itself: process.exit would wait for a worker that is stuck in a system call.
+      // Exit by re-raising the signal. `process.exit` would wait for a thread that is stuck in a system call.
       process.removeAllListeners(signal).kill(process.pid, signal);
     } else {
       this.exitCode = exitCodeOf(signal);
@@ -30,7 +30,7 @@ export class Interrupts {
     }
   }
 
-  /** While `work` lasts, the cancelling signals and `others` go to `receiver` instead. */
+  /** While `work` runs, the cancelling signals and `others` go to `receiver` instead. */
   async divert<Result>(
     others: readonly NodeJS.Signals[],
     receiver: (signal: NodeJS.Signals) => void,

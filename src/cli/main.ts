@@ -1,4 +1,4 @@
-/** One run of the command line, from its arguments to its exit code. */
+/** The entry point: parses the arguments, runs the command, and sets the exit code. */
 import { CommanderError } from "commander";
 import { commandLine } from "./arguments.js";
 import { report } from "./failure.js";
@@ -10,7 +10,7 @@ async function run(session: Session): Promise<void> {
   try {
     await buildProgram(session).parseAsync(session.argv, { from: "user" });
   } catch (error) {
-    // That is how commander ends after printing the help or the version.
+    // Commander throws this error after it prints the help or the version.
     if (!(error instanceof CommanderError && error.exitCode === 0)) throw error;
   } finally {
     await session.close();
@@ -19,7 +19,7 @@ async function run(session: Session): Promise<void> {
 }
 
 const session = new Session(commandLine());
-// A call that never settles lets the event loop run dry, which must not pass for success.
+// If a promise never settles, the event loop empties and Node exits. That must not look like success.
 const failIfUnsettled = (): void => {
   process.exitCode = 1;
 };

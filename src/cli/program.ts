@@ -21,29 +21,29 @@ import { addVerify } from "./commands/verify.js";
 import { addWorkspace } from "./commands/workspace.js";
 import { addGlobalOptions, withExamples } from "./define.js";
 import { UsageError } from "./failure.js";
-import { GIT_WORDS } from "./git-words.js";
+import { GIT_COMMAND_HINTS } from "./git-hints.js";
 import type { Session } from "./session.js";
 
 const SECTIONS: Record<string, ((program: Command, session: Session) => void)[]> = {
   "Save and restore:": [addCreate, addSnapshot, addRestore, addApply],
-  "Look:": [addTree, addLog, addDiff, addBrowse, addBisect, addInspect],
+  "Inspect:": [addTree, addLog, addDiff, addBrowse, addBisect, addInspect],
   "Manage:": [addEdit, addWorkspace, addExec, addMcp],
-  "Carry:": [addExchange, addRemote],
+  "Transfer:": [addExchange, addRemote],
   "Maintain:": [addRemove, addSpace, addVerify],
 };
 
 const REFS = `
-A REF is a snapshot's id, the first 4 or more digits of one, its name or a template's name.
+A REF is a snapshot's id or name, an id prefix of 4 or more digits, or a template's name.
 In a workspace, @ is the active snapshot, @- its parent and @default the default.
 WORKSPACE@ is another workspace's active snapshot, and REF~N is the Nth ancestor of REF.
 A PATH may be a glob, in quotes: '*.ts' matches at any depth, 'src/*.ts' only there.`;
 
-/** The commands that are run for what they print. */
-const ANSWERING = ["bisect", "du", "inspect", "list", "show", "which"];
+/** Commands whose output is their purpose, so --quiet does not hide it. */
+const QUERY_COMMANDS = ["bisect", "du", "inspect", "list", "show", "which"];
 
-function answers(command: Command): boolean {
+function isQuery(command: Command): boolean {
   const { dryRun, list } = command.opts();
-  return ANSWERING.includes(command.name()) || command.commands.length > 0 || dryRun === true || list === true;
+  return QUERY_COMMANDS.includes(command.name()) || command.commands.length > 0 || dryRun === true || list === true;
 }
 
 /** Unlike in commander's optsWithGlobals, the option that was typed last wins. */
@@ -62,9 +62,9 @@ export function buildProgram(session: Session): Command {
     .configureHelp({ subcommandTerm: (command) => command.name() })
     .configureOutput({ writeOut: (text) => session.out.write(text), outputError: () => {} })
     .exitOverride()
-    .hook("preAction", (_program, command) => session.configure(optionsUpTo(command), answers(command)))
+    .hook("preAction", (_program, command) => session.configure(optionsUpTo(command), isQuery(command)))
     .addHelpText("after", REFS);
-  // Defining them all takes milliseconds, which a command that comes early in the list is spared.
+  // Defining every command takes milliseconds, so stop once the requested command is defined.
   const isDefined = (): boolean => program.commands.some((command) => command.name() === session.argv[0]);
   for (const [heading, adders] of Object.entries(SECTIONS)) {
     program.commandsGroup(heading);
@@ -72,7 +72,7 @@ export function buildProgram(session: Session): Command {
   }
   // Set last, since a command inherits what its parent has when it is added.
   program.exitOverride((error) => {
-    const advice = error.code === "commander.unknownCommand" && GIT_WORDS.get(program.args[0]);
+    const advice = error.code === "commander.unknownCommand" && GIT_COMMAND_HINTS.get(program.args[0]);
     throw advice ? new UsageError(`Unknown command '${program.args[0]}'.`, advice) : error;
   });
   addGlobalOptions(program);
@@ -80,7 +80,7 @@ export function buildProgram(session: Session): Command {
   return withExamples(program, {
     "init && varve snapshot after-setup": "start here",
     status: "what has changed since",
-    "revert after-setup": "go back; varve undo takes that back",
+    "revert after-setup": "go back; varve undo reverses this",
     "fork after-setup --to ../worker": "an independent copy",
   });
 }

@@ -1,4 +1,7 @@
-/** What a command works on, found from the global options and opened when it is first asked for. */
+/**
+ * The store, workspace, image or remote that a command uses. Each is chosen by the global options and opened on
+ * first use.
+ */
 import { resolve } from "node:path";
 import { quoted, shown } from "../display/text.js";
 import {
@@ -18,7 +21,7 @@ import { quota } from "./arguments.js";
 import { CliError, UsageError } from "./failure.js";
 import { PathFinder, type PathSources, type Selected } from "./globs.js";
 import { Interrupts } from "./interrupts.js";
-import { currentDirectory, defaultStore, isEmptyOrMissing, isWritable, pathFromRoot } from "./places.js";
+import { currentDirectory, defaultStore, isEmptyOrMissing, isWritable, pathFromRoot } from "./paths.js";
 import { Output } from "./terminal/output.js";
 import { askYesOrNo, canAsk } from "./terminal/prompt.js";
 import { warnOfRecovery } from "./warnings.js";
@@ -34,12 +37,12 @@ interface Globals {
   remote?: string;
 }
 
-/** Snapshots to read, and the workspace that gives refs and paths their meaning, if there is one. */
+/** The snapshots to read, and the workspace, if any, against which refs and paths are resolved. */
 export interface Source {
   snapshots: SnapshotReader;
   workspace: Workspace | undefined;
   lookup(ref: string): Promise<Snapshot>;
-  /** A typed path, from the root of the area. */
+  /** Makes a path argument relative to the root of the area. */
   path(typed: string, area?: Area): string;
 }
 
@@ -57,9 +60,9 @@ export class Session {
   readonly cwd = currentDirectory();
   readonly interrupts = new Interrupts();
   readonly out = new Output(this.interrupts.signal);
-  /** What makes a long call cancellable and shows its progress. */
+  /** The options that make a long call cancellable and show its progress. */
   readonly call: LongCall = { signal: this.interrupts.signal, onProgress: this.out.progress.update };
-  /** The exit code of a failure, for a command to which 1 means something else. */
+  /** The exit code for a failure. A command that uses 1 for something else changes it. */
   failureCode = 1;
   readonly #separator: number;
   #globals: Globals = {};
@@ -71,15 +74,15 @@ export class Session {
   constructor(argv: string[]) {
     this.argv = argv;
     this.#separator = argv.includes("--") ? argv.indexOf("--") : argv.length;
-    // A guess, for errors that come before the arguments are understood.
+    // A first guess, for errors that occur before the arguments are parsed.
     this.out.wantsJson = argv.slice(0, this.#separator).includes("--json");
   }
 
-  /** `answers` is whether the command's output is what it was run for, and so stays with --quiet. */
-  configure(globals: Globals, answers: boolean): void {
+  /** `isQuery` says that the command's output is its purpose, so --quiet must not hide it. */
+  configure(globals: Globals, isQuery: boolean): void {
     this.#globals = globals;
     this.out.wantsJson = globals.json === true;
-    if (globals.quiet) this.out.beQuiet({ results: !answers });
+    if (globals.quiet) this.out.beQuiet({ results: !isQuery });
   }
 
   /** A command's operands before "--" and after it. Commander drops the separator. */
@@ -88,32 +91,32 @@ export class Session {
     return [operands.slice(0, at), operands.slice(at)];
   }
 
-  /** A file or directory that the user named. */
+  /** Resolves a file or directory argument to an absolute path. */
   hostPath(typed: string): string {
     if (typed === "") throw new UsageError("The name of a file or directory is empty.");
     return resolve(this.cwd, typed);
   }
 
-  /** Only the commands that can put a first thing in it may `create` the store. */
+  /** Opens the store. Only commands that can add a first workspace or snapshot pass `create`. */
   async store({ create = false } = {}): Promise<Store> {
     if (this.#store) return this.#store;
     const path = this.hostPath(this.#globals.store ?? defaultStore());
-    const vacant = isEmptyOrMissing(path);
-    const { readOnly = !vacant && !isWritable(path) } = this.#globals;
-    if (vacant && (readOnly || !create)) {
+    const isEmpty = isEmptyOrMissing(path);
+    const { readOnly = !isEmpty && !isWritable(path) } = this.#globals;
+    if (isEmpty && (readOnly || !create)) {
       throw new CliError("INVALID_ARGUMENT", `There is no store at "${path}".`, {
         details: { reason: "no-store", path },
         hint: 'Start with "varve init", or name a store with --store or $VARVE_STORE.',
       });
     }
     const open = (readOnly: boolean): Promise<Store> => {
-      // A variable that is set for all commands must not keep one from reading.
+      // $VARVE_QUOTA applies to every command, and must not make a read-only open fail.
       const given = this.#globals.quota ?? (readOnly ? undefined : quotaFromEnvironment());
       return openStore(path, { quotaBytes: given === "none" ? null : given, readOnly });
     };
     this.#store = await open(readOnly).catch((error) => {
       if (readOnly || (error as VarveError).details?.reason !== "other-owner") throw error;
-      // Root can look at another user's store. The first change is then refused.
+      // Root can read another user's store, so open it read-only. Any change is then refused.
       return open(true);
     });
     return this.#store;
@@ -129,7 +132,7 @@ export class Session {
     return this.#workspace;
   }
 
-  /** The workspace that the command is for. What was mended in it after a crash is told here, once for all commands. */
+  /** Returns the command's workspace. Crash recovery is reported here, so that every command reports it. */
   async workspace(name?: string): Promise<Workspace> {
     const workspace = await this.workspaceIfAny(name);
     if (!workspace) {
@@ -149,7 +152,7 @@ export class Session {
     return this.#image;
   }
 
-  /** Only now is the code for remotes loaded. */
+  /** The S3 code is loaded only when a remote is opened. */
   async openRemote(url: string, options: RemoteOptions = {}): Promise<Remote> {
     const { openRemote } = await import("../s3.js");
     const remote =
@@ -164,7 +167,7 @@ export class Session {
     return remote === undefined ? undefined : this.openRemote(remote);
   }
 
-  /** The one place where the reading commands get their snapshots. */
+  /** Every command that reads snapshots gets them here. */
   async source(): Promise<Source> {
     const elsewhere = (await this.image()) ?? (await this.remote());
     const { snapshots } = elsewhere ?? (await this.store());
@@ -182,12 +185,12 @@ export class Session {
     return (await this.source()).lookup(ref);
   }
 
-  /** Typed paths from the root, with each glob replaced by what it matches. One that matches nothing fails. */
+  /** Resolves path arguments from the root, and expands globs. A glob that matches nothing is an error. */
   async paths(typed: readonly string[], within: PathSources): Promise<string[]> {
     return new PathFinder(this, await this.source(), within).expand(typed);
   }
 
-  /** For a command that has room for one path only. */
+  /** Like `paths`, for a command that takes exactly one path. */
   async onePath(typed: string, within: PathSources): Promise<string> {
     const [path = "", ...others] = await this.paths([typed], within);
     if (others.length === 0) return path;
@@ -201,7 +204,10 @@ export class Session {
     return new PathFinder(this, await this.source(), within).select(typed);
   }
 
-  /** Asks before something is lost, if a person is there. The question may take work, so it is made only then. */
+  /**
+   * Asks for confirmation if there is a terminal. Building the question can be slow, so it is built only when
+   * needed.
+   */
   async confirm(yes: boolean | undefined, question: () => Promise<string | undefined> | string): Promise<void> {
     const text = yes || !canAsk() ? undefined : await question();
     if (text === undefined) return;

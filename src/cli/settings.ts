@@ -24,29 +24,32 @@ export function labelOption(description = "set a label"): Option {
 }
 
 export function compatOption(): Option {
-  return new Option("--compat <key=value>", "set a pair that the state depends on (repeatable)").argParser(pairs);
+  return new Option(
+    "--compat <key=value>",
+    "set a value that must match for saved state to be restored (repeatable)",
+  ).argParser(pairs);
 }
 
 export function withSettingsFlags(command: Command): Command {
-  const autoDelete = new Option("--auto-delete <to>", "revert to this when the last run stops");
+  const autoDelete = new Option("--auto-delete <to>", "revert to this snapshot when the workspace stops running");
   return command
-    .option("-x, --exclude <pattern>", "leave out paths, in gitignore syntax (repeatable)", list)
-    .option("--agent-excludes", `leave out ${AGENT_EXCLUDES.join(", ")}`)
-    .option("--ignore-file <path>", "read more such rules from this file, relative to the workspace")
-    .option("--no-ignore-file", "read no such file")
+    .option("-x, --exclude <pattern>", "exclude paths that match this gitignore pattern (repeatable)", list)
+    .option("--agent-excludes", `exclude ${AGENT_EXCLUDES.join(", ")}`)
+    .option("--ignore-file <path>", "read more exclude patterns from this file, relative to the workspace")
+    .option("--no-ignore-file", "do not read an ignore file")
     .option("--max-file-size <size>", 'skip larger files; "none" for no limit', (text) =>
       text === "none" ? text : size(text),
     )
     .addOption(labelOption())
     .addOption(compatOption())
     .option("--config <json>", "your own data, saved with each snapshot", (text) => [json(text)])
-    .option("--require-stopped", "refuse snapshot, revert and fork while a run lasts")
+    .option("--require-stopped", "refuse snapshot, revert and fork while the workspace is running")
     .addOption(autoDelete.choices(["active", "default", "none"]))
-    .option("--undo-limit <n>", "how many undo points to keep (at first 10)", count)
-    .option("--undo-max-age <age>", "how long to keep them (at first 7d)", age);
+    .option("--undo-limit <n>", "how many undo points to keep (initially 10)", count)
+    .option("--undo-max-age <age>", "how long to keep undo points (initially 7d)", age);
 }
 
-/** A setting that no flag gives is undefined. New rules come after `excluded`, so that they win. */
+/** Settings without a flag are undefined. New excludes come after `excluded`, so that they take precedence. */
 export function settingsFrom(flags: SettingsFlags, excluded?: readonly string[]): WorkspaceSettings {
   const { ignoreFile, maxFileSize, autoDelete, compat, requireStopped, undoLimit, undoMaxAge } = flags;
   const added = [...(flags.agentExcludes ? AGENT_EXCLUDES : []), ...(flags.exclude ?? [])];
@@ -65,7 +68,10 @@ export function settingsFrom(flags: SettingsFlags, excluded?: readonly string[])
   };
 }
 
-/** The directory's name, less what a workspace's name may not hold, and numbered if it is taken. */
+/**
+ * Derives a workspace name from the directory's. It drops invalid characters, and adds a number if the name is
+ * taken.
+ */
 export async function nameFor(store: Store, path: string): Promise<string> {
   const stem = /[^@\s].{0,199}/su.exec(basename(path).replace(/\p{Cc}/gu, " "))?.[0].trim() ?? "workspace";
   const taken = new Set((await store.workspaces.list()).map(({ name }) => name));

@@ -1,9 +1,9 @@
 #!/usr/bin/env node
 /**
- * Starts the command line, whose loading would otherwise take longer than a snapshot.
+ * Starts the command line with a V8 code cache, since compiling the bundle would take longer than a snapshot.
  *
- * What V8 has compiled for a command is kept beside the bundle, as Python keeps its bytecode. There, only who can change
- * the code can change the cache. It is written by the owner of that directory alone.
+ * The cache is kept beside the bundle, as Python keeps its bytecode, so only a user who can change the code can
+ * change the cache. Only the directory's owner writes it.
  */
 import { readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { createRequire, Module } from "node:module";
@@ -32,17 +32,17 @@ function writeCache(script: Script): void {
   const draft = `${cache}.${process.pid}`;
   try {
     if (statSync(__dirname).uid !== process.geteuid?.()) return;
-    // First, since making the data takes a while, which is wasted on a read-only filesystem.
+    // Create the file first, so that no time is spent on generating the data if the filesystem is read-only.
     writeFileSync(draft, "", { flag: "wx", mode: 0o644 });
     try {
-      // Synced, because V8 does not check what it is given.
+      // Sync the file, because V8 does not validate cached data.
       writeFileSync(draft, script.createCachedData(), { flush: true });
       renameSync(draft, cache);
     } finally {
       rmSync(draft, { force: true });
     }
   } catch {
-    // The command has done its work.
+    // The cache is optional, and the command has already succeeded.
   }
 }
 
@@ -53,10 +53,10 @@ const loadLazily = (id: string): unknown =>
 const cachedData = readCache();
 const source = `(function (exports, require, module, __filename, __dirname) {${readFileSync(bundle, "utf8")}\n})`;
 const script = new Script(source, { filename: bundle, cachedData });
-// At the end, when all that the command needs has been compiled.
+// Write the cache at exit, when everything that the command needs has been compiled.
 if (!cachedData || script.cachedDataRejected) process.once("exit", (code) => code === 0 && writeCache(script));
 
-// The parts that are loaded later require this one.
+// Lazily loaded chunks require the main bundle, so register it in the module cache.
 const main = Object.assign(new Module(bundle), { filename: bundle, loaded: true });
 load.cache[bundle] = main;
 script.runInThisContext()(main.exports, loadLazily, main, bundle, __dirname);

@@ -1,4 +1,6 @@
-/** What a call did not do, although it succeeded. The JSON result has each list whole. */
+/**
+ * Warnings about what a successful call left undone. Long lists are cut here, but are complete in the JSON result.
+ */
 
 import { bytes, counted, escaped, localTime, number, shortId, shown } from "../display/text.js";
 import type {

@@ -1,8 +1,8 @@
-import type { Call, Library } from "./library.js";
+import type { Backend, Call } from "./backend.js";
 import type { Batch, Question, RequestOf } from "./protocol.js";
 import { ANSWERERS } from "./questions.js";
 
-/** A batch is sent when it has about 2,000 records or 1 MiB of bytes, or has waited this long. */
+/** A batch is sent when it has about 2,000 records or 1 MiB of data, or after `TIMEOUT_MS`. */
 const FULL_WEIGHT = 2000;
 const BYTES_PER_WEIGHT = 512;
 const TIMEOUT_MS = 100;
@@ -11,9 +11,11 @@ export function isQuestion(name: string): name is Question {
   return Object.hasOwn(ANSWERERS, name);
 }
 
-/** Answers one question, no faster than `send` takes the batches. A failure is sent too, so this never rejects. */
+/**
+ * Answers one question, no faster than `send` accepts batches. A failure is sent as a batch, so this never rejects.
+ */
 export async function answer<Name extends Question>(
-  library: Library,
+  backend: Backend,
   name: Name,
   request: RequestOf<Name>,
   signal: AbortSignal,
@@ -37,14 +39,14 @@ export async function answer<Name extends Question>(
     onGap: (gap) => batch.gaps.push(gap),
   };
   try {
-    for await (const item of ANSWERERS[name](library, request, call)) {
+    for await (const item of ANSWERERS[name](backend, request, call)) {
       batch.items.push(item);
       weight += item instanceof Uint8Array ? item.length / BYTES_PER_WEIGHT : 1;
       if (weight >= FULL_WEIGHT) await flush();
       signal.throwIfAborted();
     }
   } catch (error) {
-    const { code, message, details } = library.explain(error);
+    const { code, message, details } = backend.explain(error);
     batch.error = { code, message, details };
   }
   clearInterval(timer);

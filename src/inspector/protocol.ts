@@ -1,21 +1,21 @@
-/** What the page may ask, and how it is answered. The same messages come from its worker and from the server. */
+/** The page's questions and their answers. The image worker and the server use the same messages. */
 import type { Area, ByteRange, Change, EntryInfo, ErrorCode, ErrorDetails, Problem, TreeNode } from "../index.js";
 
 /** A path in a snapshot, which is given by its id. */
-export interface Place {
+export interface SnapshotPath {
   snapshot: string;
   area: Area;
   path: string;
 }
 
 export interface About {
-  /** Of a thin image: the id of the snapshot that holds the rest. */
+  /** For a thin image, the id of the snapshot that has the remaining data. */
   base: string | null;
-  /** Of an image that had to be salvaged: what is wrong with it. */
+  /** For an image that had to be salvaged, a description of the damage. */
   damage: string | null;
 }
 
-/** The layer that supplies a name in a directory. No name stands for all the names that were not given. */
+/** The snapshot that last changed a name in a directory. A null name covers all names that were not listed. */
 export interface Origin {
   name: string | null;
   from: string;
@@ -31,7 +31,7 @@ export interface Revision {
 
 /** A rectangle of the treemap. */
 export interface Tile {
-  /** Null where several small entries are taken together. */
+  /** Null for a tile that groups several small entries. */
   entry: EntryInfo | null;
   size: number;
   count: number;
@@ -42,14 +42,14 @@ export interface Tile {
 interface Questions {
   about: [request: object, item: About];
   tree: [request: object, item: TreeNode];
-  readdir: [request: Place, item: EntryInfo];
-  read: [request: Place & ByteRange, item: Uint8Array];
+  readdir: [request: SnapshotPath, item: EntryInfo];
+  read: [request: SnapshotPath & ByteRange, item: Uint8Array];
   diff: [request: { a: string | null; b: string; area: Area }, item: Change];
-  origins: [request: Place, item: Origin];
-  history: [request: Place, item: Revision];
-  search: [request: Place & { pattern: string }, item: EntryInfo];
-  tiles: [request: Place, item: Tile];
-  zip: [request: Place, item: Uint8Array];
+  origins: [request: SnapshotPath, item: Origin];
+  history: [request: SnapshotPath, item: Revision];
+  search: [request: SnapshotPath & { pattern: string }, item: EntryInfo];
+  tiles: [request: SnapshotPath, item: Tile];
+  zip: [request: SnapshotPath, item: Uint8Array];
   verify: [request: object, item: Problem];
 }
 
@@ -69,16 +69,16 @@ export interface Gap {
   message: string;
 }
 
-export interface Advance {
+export interface Progress {
   done: number;
   total: number | null;
 }
 
-/** An answer comes in batches, so that it can be shown as it grows, and given up at any point. */
+/** An answer comes in batches, so that it can be shown as it grows and cancelled at any point. */
 export interface Batch<Item = unknown> {
   items: Item[];
   gaps: Gap[];
-  progress?: Advance;
+  progress?: Progress;
   /** In the last batch. */
   done?: true;
   error?: Failure;

@@ -1,32 +1,34 @@
-/** How each question is answered. This runs beside the data: in the page's worker, or in the server. */
+/** Answers each question. This code runs where the data is: in the page's worker, or in the server. */
 import type { EntryInfo } from "../index.js";
-import type { Call, Files, Library } from "./library.js";
-import type { ItemOf, Origin, Place, Question, RequestOf, Revision, Tile } from "./protocol.js";
+import type { Backend, Call, Files } from "./backend.js";
+import type { ItemOf, Origin, Question, RequestOf, Revision, SnapshotPath, Tile } from "./protocol.js";
 
-/** As shares of the whole map: a smaller entry gets no tile of its own, and a smaller directory is not opened. */
+/**
+ * Fractions of the whole treemap. A smaller entry gets no tile of its own, and a smaller directory is not expanded.
+ */
 const MIN_TILE = 1 / 1500;
 const MIN_OPENED = 1 / 80;
 const TILE_LEVELS = 3;
-/** Of the top level, so many are listed however small they are. */
+/** This many top-level entries are listed, however small they are. */
 const MIN_LISTED = 100;
 
-type Answerer<Request, Item> = (library: Library, request: Request, call: Call) => AsyncIterable<Item>;
+type Answerer<Request, Item> = (backend: Backend, request: Request, call: Call) => AsyncIterable<Item>;
 
-/** The files of a place, as the answers about it get them. */
-interface Site extends Files {
+/** The files of the snapshot that a question is about. */
+interface SnapshotFiles extends Files {
   /** Like `readdir`, but a directory that cannot be read becomes a gap, so that the rest can still be seen. */
   tryReaddir(path: string): Promise<EntryInfo[]>;
 }
 
-function atPlace<Request extends Place, Item>(
-  answer: (site: Site, request: Request, call: Call) => AsyncIterable<Item>,
+function withFiles<Request extends SnapshotPath, Item>(
+  answer: (files: SnapshotFiles, request: Request, call: Call) => AsyncIterable<Item>,
 ): Answerer<Request, Item> {
-  return async function* (library, request, call) {
-    const files = await library.files(request.snapshot, request.area, call);
+  return async function* (backend, request, call) {
+    const files = await backend.files(request.snapshot, request.area, call);
     const tryReaddir = (path: string): Promise<EntryInfo[]> =>
       files.readdir(path).catch((error) => {
         call.signal.throwIfAborted();
-        call.onGap({ path, message: library.explain(error).message });
+        call.onGap({ path, message: backend.explain(error).message });
         return [];
       });
     try {
@@ -37,8 +39,12 @@ function atPlace<Request extends Place, Item>(
   };
 }
 
-/** One pass down the chain serves a whole directory, where `resolve` would make one for each name. */
-async function* origins(library: Library, { snapshot, area, path }: Place, call: Call): AsyncGenerator<Origin> {
+/** One pass over the ancestors covers a whole directory, whereas `resolve` would need one pass for each name. */
+async function* origins(
+  backend: Backend,
+  { snapshot, area, path }: SnapshotPath,
+  call: Call,
+): AsyncGenerator<Origin> {
   const prefix = path === "" ? "" : `${path}/`;
   const which = { area, paths: [path], maxDepth: prefix.split("/").length };
   const seen = new Set<string>();
@@ -46,9 +52,9 @@ async function* origins(library: Library, { snapshot, area, path }: Place, call:
   const watching: Call = { ...call, onGap: (gap) => (isLost ||= gap.path.length <= path.length) };
   for (let from = snapshot; !isLost; ) {
     call.signal.throwIfAborted();
-    const { parent } = await library.get(from);
+    const { parent } = await backend.get(from);
     if (parent === null) return yield { name: null, from };
-    for await (const { after } of library.diff(parent, from, which, watching)) {
+    for await (const { after } of backend.diff(parent, from, which, watching)) {
       if (!after || after.path !== prefix + after.name || seen.has(after.name)) continue;
       seen.add(after.name);
       yield { name: after.name, from };
@@ -58,15 +64,15 @@ async function* origins(library: Library, { snapshot, area, path }: Place, call:
 }
 
 /** Newest first, each as soon as it is found. */
-async function* history(library: Library, place: Place, call: Call): AsyncGenerator<Revision> {
-  const { area, path } = place;
+async function* history(backend: Backend, target: SnapshotPath, call: Call): AsyncGenerator<Revision> {
+  const { area, path } = target;
   const which = { area, paths: [path], maxDepth: path.split("/").length };
-  for (let snapshot: string | null = place.snapshot; snapshot !== null; ) {
-    const found = await library.lastChange({ snapshot, area, path }, call);
+  for (let snapshot: string | null = target.snapshot; snapshot !== null; ) {
+    const found = await backend.lastChange({ snapshot, area, path }, call);
     if (!found) return;
     let revision: Revision = { snapshot: found.id, kind: "modified", size: null };
-    // A path comes before what is in it. A directory in which only something changed does not come at all.
-    for await (const change of library.diff(found.parent, found.id, which, call)) {
+    // A directory's change is listed before its contents, and is not listed if only its contents changed.
+    for await (const change of backend.diff(found.parent, found.id, which, call)) {
       if (change.path === path) revision = { ...revision, kind: change.kind, size: change.after?.size ?? null };
       break;
     }
@@ -75,7 +81,10 @@ async function* history(library: Library, place: Place, call: Call): AsyncGenera
   }
 }
 
-/** A pattern is part of a name, in any case. With `*` it is a whole name, and with `/` it is held against the path. */
+/**
+ * A pattern matches part of a name, ignoring case. With `*` it must match the whole name, and with `/` it is
+ * matched against the path.
+ */
 function matcherOf(pattern: string): (entry: EntryInfo) => boolean {
   const isPath = pattern.includes("/");
   const wanted = pattern.includes("*") ? `${isPath ? "*" : ""}${pattern}` : `*${pattern}*`;
@@ -93,14 +102,14 @@ function matcherOf(pattern: string): (entry: EntryInfo) => boolean {
   };
 }
 
-/** Breadth first, since what lies near the top is more often what is sought. */
-async function* search(site: Site, request: RequestOf<"search">, call: Call): AsyncGenerator<EntryInfo> {
+/** Breadth first, since users more often look for entries near the root. */
+async function* search(files: SnapshotFiles, request: RequestOf<"search">, call: Call): AsyncGenerator<EntryInfo> {
   const matches = matcherOf(request.pattern);
   const directories = [request.path];
   let done = 0;
   for (const directory of directories) {
     call.signal.throwIfAborted();
-    for (const entry of await site.tryReaddir(directory)) {
+    for (const entry of await files.tryReaddir(directory)) {
       if (entry.type === "directory") directories.push(entry.path);
       if (matches(entry)) yield entry;
       done++;
@@ -111,18 +120,18 @@ async function* search(site: Site, request: RequestOf<"search">, call: Call): As
 
 const sizeOf = (entries: readonly EntryInfo[]): number => entries.reduce((sum, { size }) => sum + size, 0);
 
-/** Directories carry their totals, so only those that are drawn open are read. */
-async function* tiles(site: Site, { path }: Place): AsyncGenerator<Tile> {
+/** Directories store their total size, so only the expanded ones are read. */
+async function* tiles(files: SnapshotFiles, { path }: SnapshotPath): AsyncGenerator<Tile> {
   const takingSpace = (entries: EntryInfo[]): EntryInfo[] =>
     entries.filter(({ type, size }) => type !== "symlink" && size > 0).sort((a, b) => b.size - a.size);
-  const top = takingSpace(await site.readdir(path));
+  const top = takingSpace(await files.readdir(path));
   const whole = sizeOf(top);
   async function tilesOf(entries: EntryInfo[], level: number): Promise<Tile[]> {
     const own = entries.filter(({ size }, rank) => size >= whole * MIN_TILE || (level === 1 && rank < MIN_LISTED));
     const made: Tile[] = [];
     for (const entry of own) {
       const isOpened = entry.type === "directory" && level < TILE_LEVELS && entry.size >= whole * MIN_OPENED;
-      const children = isOpened ? await tilesOf(takingSpace(await site.tryReaddir(entry.path)), level + 1) : [];
+      const children = isOpened ? await tilesOf(takingSpace(await files.tryReaddir(entry.path)), level + 1) : [];
       made.push({ entry, size: entry.size, count: 1, ...(children.some((tile) => tile.entry) && { children }) });
     }
     const rest = entries.slice(own.length);
@@ -132,23 +141,23 @@ async function* tiles(site: Site, { path }: Place): AsyncGenerator<Tile> {
 }
 
 export const ANSWERERS: { [Name in Question]: Answerer<RequestOf<Name>, ItemOf<Name>> } = {
-  async *about(library, _request, call) {
-    yield library.about(call);
+  async *about(backend, _request, call) {
+    yield backend.about(call);
   },
-  async *tree(library) {
-    yield* await library.tree();
+  async *tree(backend) {
+    yield* await backend.tree();
   },
-  readdir: atPlace(async function* (site, { path }) {
-    yield* await site.readdir(path);
+  readdir: withFiles(async function* (files, { path }) {
+    yield* await files.readdir(path);
   }),
-  read: atPlace((site, { path, start, end }) => site.read(path, { start, end })),
-  diff: (library, { a, b, area }, call) => library.diff(a, b, { area }, call),
+  read: withFiles((files, { path, start, end }) => files.read(path, { start, end })),
+  diff: (backend, { a, b, area }, call) => backend.diff(a, b, { area }, call),
   origins,
   history,
-  search: atPlace(search),
-  tiles: atPlace(tiles),
-  zip: (library, place, call) => library.zip(place, call),
-  async *verify(library, _request, call) {
-    yield* await library.verify(call);
+  search: withFiles(search),
+  tiles: withFiles(tiles),
+  zip: (backend, target, call) => backend.zip(target, call),
+  async *verify(backend, _request, call) {
+    yield* await backend.verify(call);
   },
 };

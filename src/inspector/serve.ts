@@ -1,11 +1,11 @@
 /**
- * The server of `varve inspect`. It answers GET alone, below a random token:
+ * The server of `varve inspect`. It answers only GET requests, under a random token:
  *
  *   /TOKEN/                          the page
  *   /TOKEN/ask/QUESTION?request=JSON of a store: the answer's batches, a line of JSON each, with bytes as base64
  *   /TOKEN/image?offset=N&length=N   of an image: its own bytes, which the page reads as it would a dropped file
  *
- * So no saved file is ever a response by itself, and a browser cannot be led to run one.
+ * No saved file is ever served as a response of its own, so a browser cannot be tricked into running one.
  */
 import { randomBytes, timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
@@ -18,10 +18,10 @@ import { pipeline } from "node:stream/promises";
 import { type Store, VarveError } from "../index.js";
 import { answer, isQuestion } from "./answer.js";
 import type { Batch, Served } from "./protocol.js";
-import { storeLibrary } from "./store-library.js";
+import { storeBackend } from "./store-backend.js";
 
 const ADDRESS = "127.0.0.1";
-/** Any port, for the sake of tunnels. A site that points its own name at this machine is told by that name. */
+/** Any port is allowed, for tunnels. Checking the host name defeats DNS rebinding. */
 const OWN_HOST = /^(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?$/i;
 /** A request carries a path, which may be long. */
 const MAX_HEADER_BYTES = 1024 * 1024;
@@ -35,12 +35,12 @@ const HEADERS = {
 };
 
 interface Inspector {
-  /** With the token. */
+  /** The URL includes the token. */
   url: string;
   close(): Promise<void>;
 }
 
-/** What is served. `respond` returns nothing for a path that is not its own. */
+/** The store or image that is served. `respond` returns undefined for a path that it does not handle. */
 interface Subject {
   served: Served;
   respond(path: string, query: URLSearchParams, response: ServerResponse): Promise<void> | undefined;
@@ -59,7 +59,7 @@ function lineOf(batch: Batch): string {
 }
 
 function ofStore(store: Store): Subject {
-  const library = storeLibrary(store);
+  const backend = storeBackend(store);
   return {
     served: { kind: "store", name: store.path },
     respond(path, query, response) {
@@ -69,7 +69,7 @@ function ofStore(store: Store): Subject {
       const left = new AbortController();
       const { signal } = left;
       response.on("close", () => left.abort()).writeHead(200, { "Content-Type": "application/x-ndjson" });
-      return answer(library, name, request, signal, async (batch) => {
+      return answer(backend, name, request, signal, async (batch) => {
         if (batch.done) response.end(lineOf(batch));
         else if (!response.write(lineOf(batch))) await once(response, "drain", { signal }).catch(() => {});
       });
@@ -102,7 +102,7 @@ async function ofImage(file: string): Promise<Subject> {
   };
 }
 
-/** The built page, told what it shows, and allowed to ask this server. */
+/** Returns the built page, with `served` embedded and a policy that allows requests to this server. */
 async function pageFor(served: Served): Promise<string> {
   const page = await readFile(createRequire(import.meta.url).resolve("varve/inspector.html"), "utf8");
   return page

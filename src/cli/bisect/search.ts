@@ -1,9 +1,9 @@
-/** Which snapshot of a chain to try next. Places count from the good one, at 0, to the bad one. */
+/** Chooses the next snapshot of a chain to test. Positions count from the good snapshot, at 0, to the bad one. */
 
 export type Verdict = "good" | "bad" | "skip";
 
 export class Search {
-  /** The last place that is taken to be good, and the first that is taken to be bad. */
+  /** The last position assumed to be good, and the first assumed to be bad. */
   good = 0;
   bad: number;
   readonly #tried = new Set<number>();
@@ -13,24 +13,24 @@ export class Search {
   }
 
   /**
-   * The untried place nearest the middle. When none is left, an end that has only been taken on trust: a command that
-   * always fails, or never, must not put the blame on a snapshot.
+   * Returns the untested position nearest the middle. When none is left, it returns an untested end of the range,
+   * so that a command that always fails, or never does, is not attributed to a snapshot.
    */
   next(): number | undefined {
     const middle = (this.good + this.bad) >> 1;
     for (let distance = 0; distance < this.bad - this.good; distance++) {
-      for (const place of [middle - distance, middle + distance])
-        if (place > this.good && place < this.bad && !this.#tried.has(place)) return place;
+      for (const position of [middle - distance, middle + distance])
+        if (position > this.good && position < this.bad && !this.#tried.has(position)) return position;
     }
-    return [this.bad, this.good].find((place) => !this.#tried.has(place));
+    return [this.bad, this.good].find((position) => !this.#tried.has(position));
   }
 
-  /** False if the verdict contradicts what was said of an end. */
-  record(place: number, verdict: Verdict): boolean {
-    this.#tried.add(place);
+  /** Returns false if the verdict contradicts the user's claim that an end is good or bad. */
+  record(position: number, verdict: Verdict): boolean {
+    this.#tried.add(position);
     if (verdict === "skip") return true;
-    if (place === (verdict === "good" ? this.bad : this.good)) return false;
-    this[verdict] = place;
+    if (position === (verdict === "good" ? this.bad : this.good)) return false;
+    this[verdict] = position;
     return true;
   }
 }

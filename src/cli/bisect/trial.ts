@@ -1,4 +1,4 @@
-/** One run of the command, in a fork that is made for it and destroyed after it. */
+/** Runs the bisect command once, in a temporary fork. */
 import { spawn } from "node:child_process";
 import { lstat, realpath } from "node:fs/promises";
 import { join } from "node:path";
@@ -9,25 +9,25 @@ import { cannotStart } from "../commands/exec.js";
 import { repositoriesFromSnapshot } from "../git/fork.js";
 import type { Session } from "../session.js";
 
-/** Its value is the id of the process that made the fork. */
+/** Marks a temporary fork. The label's value is the pid of the process that created the fork. */
 const LABEL = "varve.bisect";
-/** How long a cancelled command has to end by itself. */
+/** How long a cancelled command has to exit before it is killed. */
 const GRACE_MS = 2000;
 const KILL_MS = 500;
 const POLL_MS = 10;
-/** Set in a git hook. They would lead git in the fork to the user's own repository. */
+/** git sets these variables in hooks. They would point git in the fork at the user's own repository. */
 const GIT_LOCATIONS = /^GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|PREFIX)$/;
 
 export interface Trial {
   argv: string[];
-  /** Where the command starts, from the fork's root. */
+  /** The command's working directory, relative to the fork's root. */
   directory: string;
   fork: Pick<CreateWorkspaceOptions, "compat" | "state" | "driver">;
 }
 
-export type Ending = { code: number; signal?: never } | { code?: never; signal: NodeJS.Signals };
+export type ExitStatus = { code: number; signal?: never } | { code?: never; signal: NodeJS.Signals };
 
-/** False if there is no such process, or group. */
+/** Returns false if there is no such process or process group. */
 function send(pid: number, signal: NodeJS.Signals | 0): boolean {
   try {
     return process.kill(pid, signal);
@@ -36,16 +36,18 @@ function send(pid: number, signal: NodeJS.Signals | 0): boolean {
   }
 }
 
-/** It takes no signal: after Ctrl-C there is still this to do. */
+/** Takes no abort signal, because the fork must be destroyed after Ctrl-C too. */
 async function discard({ workspaces }: Store, id: string): Promise<void> {
   await workspaces.destroy(id, { discard: true, deleteSnapshots: true });
 }
 
-/** Destroys the forks of bisects that were killed. A fork in use has a run, and is refused. */
+/**
+ * Destroys forks left behind by bisects that were killed. A fork still in use has a run, so destroying it fails.
+ */
 export async function discardAbandoned(store: Store): Promise<void> {
   for (const { id, name, labels } of await store.workspaces.list()) {
     const pid = Number(labels[LABEL]);
-    // A copy that someone made of a fork has its labels, but another name.
+    // Check the name too, since a user's copy of a fork has the same labels.
     if (pid > 0 && name.startsWith(`bisect-${pid}-`) && !send(pid, 0)) await discard(store, id).catch(() => {});
   }
 }
@@ -55,7 +57,7 @@ async function run(
   fork: Workspace,
   cwd: string,
   [command = "", ...args]: string[],
-): Promise<Ending> {
+): Promise<ExitStatus> {
   const { signal } = session.interrupts;
   const env = {
     ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !GIT_LOCATIONS.test(name))),
@@ -65,7 +67,8 @@ async function run(
   };
   await session.out.flush();
   signal.throwIfAborted();
-  // In a process group of its own, so that what it leaves running can be ended. Standard output is for the result.
+  // The command gets its own process group, so that its background processes can be killed. Its output goes to
+  // standard error, since standard output carries the result.
   const child = spawn(command, args, { cwd, env, stdio: ["ignore", 2, 2], detached: true });
   const toAll = (name: NodeJS.Signals): void => void (child.pid && send(-child.pid, name));
   let timer: NodeJS.Timeout | undefined;
@@ -83,14 +86,18 @@ async function run(
     signal.removeEventListener("abort", cancel);
     clearTimeout(timer);
     toAll("SIGKILL");
-    // Until they are gone, they keep a mount busy. A zombie that nobody reaps never goes.
+    // The processes keep a mount busy until they exit. The wait is limited, since an unreaped zombie never
+    // disappears.
     for (let waited = 0; child.pid && waited < KILL_MS && send(-child.pid, 0); waited += POLL_MS)
       await delay(POLL_MS);
   }
 }
 
-/** A new fork each time, since no revert would take away the excluded files or the commits that a command leaves. */
-export async function tryAt(session: Session, snapshot: Snapshot, trial: Trial): Promise<Ending | undefined> {
+/**
+ * Uses a new fork each time, since a revert would keep the excluded files and commits that a command leaves.
+ * Returns undefined if the snapshot lacks the working directory.
+ */
+export async function tryAt(session: Session, snapshot: Snapshot, trial: Trial): Promise<ExitStatus | undefined> {
   const store = await session.store();
   const name = `bisect-${process.pid}-${Date.now().toString(36)}`;
   const labels = { [LABEL]: String(process.pid) };
@@ -100,12 +107,12 @@ export async function tryAt(session: Session, snapshot: Snapshot, trial: Trial):
     try {
       await repositoriesFromSnapshot(session, fork, snapshot);
       const cwd = join(fork.path, trial.directory);
-      // A symlink on the way could lead out of the fork.
+      // A symlink in the path could lead out of the fork.
       if ((await realpath(cwd).catch(() => undefined)) !== cwd || !(await lstat(cwd)).isDirectory())
         return undefined;
-      const ending = await run(session, fork, cwd, trial.argv);
+      const status = await run(session, fork, cwd, trial.argv);
       session.interrupts.signal.throwIfAborted();
-      return ending;
+      return status;
     } finally {
       await running.stop();
     }

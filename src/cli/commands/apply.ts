@@ -19,18 +19,18 @@ const REASONS: Record<ApplyConflict["reason"], string> = {
   content: "both changed the same lines",
   "deleted-by-them": "changed here, deleted in the snapshot",
   "deleted-by-us": "deleted here, changed in the snapshot",
-  excluded: "what takes its place in the snapshot collides with a path that is excluded here",
+  excluded: "the snapshot's version collides with a path that is excluded here",
   mode: "both changed its mode",
   owner: "both changed its owner",
   renamed: "renamed",
   target: "both changed what it points to",
-  "too-large": "both changed it, and it or the change is too large to merge",
+  "too-large": "both changed it, and the file or the change is too large to merge",
   type: "both changed it, to different types of file",
   xattrs: "both changed the same xattr",
 };
 
 const APPLIED_HINT =
-  "The workspace has had its changes already. To bring them again, name an earlier snapshot with --base.";
+  "These changes were already applied. To apply them again, name an earlier snapshot with --base.";
 
 const RESOLUTIONS = { markers: "marked in the file", ours: "took ours", theirs: "took theirs" };
 
@@ -44,14 +44,15 @@ function conflictLine({ path, reason, renamedTo, resolution }: ApplyConflict): s
   return `C ${shown(path)}  (${why}${outcome ? `; ${outcome}` : ""})`;
 }
 
-/** The library's refusals, with every path and in the names of the flags. */
+/** Rewrites the library's errors for the command line: it lists every conflict, and the hints name the flags. */
 function explained(session: Session, snapshot: Snapshot, error: unknown): unknown {
   if (!(error instanceof VarveError)) return error;
   const { code, message, details } = error;
   if (details.reason === "needs-base") {
     const hint =
-      "--base REF applies what changed since that snapshot, and --empty-base all that this one holds. Look with --dry-run first: too early a base brings back what you have removed since.";
-    return new CliError(code, message.replace(/ Pass base: .*/, ""), { details, hint });
+      "Use --base REF to apply the changes since REF, or --empty-base to apply every file. " +
+      "Check with --dry-run first: a base that is too old brings back what you have removed since.";
+    return new CliError(code, message, { details, hint });
   }
   if (code !== "APPLY_CONFLICT") return error;
   const conflicts = details.conflicts as ApplyConflict[];
@@ -59,7 +60,7 @@ function explained(session: Session, snapshot: Snapshot, error: unknown): unknow
   const count = counted(new Set(conflicts.map(({ path }) => path)).size, "path");
   return new CliError(code, `${mention(snapshot)} conflicts with the workspace in ${count}. Nothing was changed.`, {
     details,
-    hint: "--on-conflict markers writes both sides into the files, and ours or theirs takes one.",
+    hint: "Use --on-conflict markers to write both sides into the files, or ours or theirs to keep one side.",
   });
 }
 
@@ -67,7 +68,7 @@ async function apply(session: Session, operands: string[], flags: ApplyFlags): P
   const [[ref, ...before], after] = session.splitOperands(operands);
   if (ref === undefined) throw new UsageError("Name the snapshot to apply.", '"varve tree" lists the snapshots.');
   const typed = [...before, ...after];
-  // As when a script's list of paths has come out empty: that must not mean everything.
+  // A script whose list of paths is empty must not apply everything.
   if (typed.length === 0 && session.argv.at(-1) === "--") throw new UsageError('No path follows "--".');
 
   const workspace = await session.workspace();
@@ -107,10 +108,11 @@ export function addApply(program: Command, session: Session): void {
   define(
     program,
     "apply [operands...]",
-    `merge a snapshot's changes into the files
-    It brings what changed since the common ancestor. Unsaved changes stay, and so does the active snapshot.`,
+    `merge a snapshot's changes into the workspace
+    Applies the changes since the common ancestor.
+    Unsaved changes are kept, and the active snapshot stays the same.`,
     {
-      "apply try-1": "bring a fork's work back",
+      "apply try-1": "merge a fork's work",
       "apply try-1 -- src": "only this directory",
       "apply try-1 --on-conflict markers": "leave conflicts in the files, as git does",
       "apply try-3 --base try-2": "only what changed between these two",
@@ -118,9 +120,12 @@ export function addApply(program: Command, session: Session): void {
   )
     .usage("[options] <ref> [-- <path>...]")
     .option("--base <ref>", "apply what changed since this snapshot (default: the common ancestor)")
-    .addOption(new Option("--empty-base", "apply all that the snapshot holds").conflicts("base"))
+    .addOption(new Option("--empty-base", "apply every file in the snapshot, as if newly added").conflicts("base"))
     .addOption(
-      new Option("--on-conflict <action>", "ours is the workspace, and theirs the snapshot")
+      new Option(
+        "--on-conflict <action>",
+        "how to resolve conflicts; ours is the workspace, theirs is the snapshot",
+      )
         .choices(["fail", "markers", "ours", "theirs"])
         .default("fail"),
     )

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { counted, mention, quoted, shortId } from "../../display/text.js";
 import type { DriverName, Pairs, Snapshot, SnapshotReader } from "../../index.js";
 import { Search, type Verdict } from "../bisect/search.js";
-import { discardAbandoned, type Ending, type Trial, tryAt } from "../bisect/trial.js";
+import { discardAbandoned, type ExitStatus, type Trial, tryAt } from "../bisect/trial.js";
 import { define } from "../define.js";
 import { CliError, UsageError } from "../failure.js";
 import type { Session } from "../session.js";
@@ -21,7 +21,7 @@ interface BisectFlags {
   state: boolean;
 }
 
-/** From the good snapshot down to the bad one. What lies above them is not read. */
+/** Returns the snapshots from `good` to `bad`, oldest first. It stops reading history once it reaches `good`. */
 async function chainBetween(
   session: Session,
   snapshots: SnapshotReader,
@@ -42,8 +42,8 @@ async function chainBetween(
   });
 }
 
-/** As `git bisect run` reads an exit code. */
-function verdictOn(snapshot: Snapshot, { code, signal }: Ending): Verdict {
+/** Interprets the exit code as `git bisect run` does. */
+function verdictOn(snapshot: Snapshot, { code, signal }: ExitStatus): Verdict {
   if (code !== undefined && code < 128) return code === 0 ? "good" : code === SKIP_CODE ? "skip" : "bad";
   const how = signal ? `was ended by ${signal}` : `exited with ${code}`;
   throw new CliError("ABORTED", `The command ${how} at ${mention(snapshot)}, which stops the search.`, {
@@ -96,15 +96,15 @@ async function bisect(session: Session, operands: string[], { compat, state, dri
 
   const search = new Search(chain.length);
   const steps: { snapshot: string; verdict: Verdict; exitCode: number | null }[] = [];
-  for (let place = search.next(); place !== undefined; place = search.next()) {
-    const snapshot = chain[place] as Snapshot;
+  for (let position = search.next(); position !== undefined; position = search.next()) {
+    const snapshot = chain[position] as Snapshot;
     tell(`Trying ${mention(snapshot)}, with ${counted(search.bad - search.good, "candidate")} left.`);
-    const ending = await tryAt(session, snapshot, trial);
-    const verdict = ending ? verdictOn(snapshot, ending) : "skip";
-    const why = ending ? `exit code ${ending.code}` : `it has no directory ${quoted(trial.directory)}`;
+    const status = await tryAt(session, snapshot, trial);
+    const verdict = status ? verdictOn(snapshot, status) : "skip";
+    const why = status ? `exit code ${status.code}` : `it has no directory ${quoted(trial.directory)}`;
     tell(`${mention(snapshot)}: ${verdict} (${why}).`);
-    steps.push({ snapshot: snapshot.id, verdict, exitCode: ending?.code ?? null });
-    if (!search.record(place, verdict)) throw contradiction(snapshot, verdict);
+    steps.push({ snapshot: snapshot.id, verdict, exitCode: status?.code ?? null });
+    if (!search.record(position, verdict)) throw contradiction(snapshot, verdict);
   }
   const candidates = chain.slice(search.good + 1, search.bad + 1);
   if (candidates.length > 1) throw undecided(candidates);
@@ -121,11 +121,12 @@ export function addBisect(program: Command, session: Session): void {
     program,
     "bisect [operands...]",
     `find the first snapshot in which a command fails
-    Each run gets a new fork, which is destroyed afterwards. The command's output goes to standard error.
-    Its exit code is 0 for good, 125 to skip the snapshot, and any other below 128 for bad. A higher one stops the search.`,
+    Tests each snapshot in a temporary fork. The command's output goes to standard error.
+    Exit code 0 means good, 125 skips the snapshot, and any other below 128 means bad.
+    Higher codes stop the search.`,
     {
       "bisect after-setup @ -- npm test": "",
-      "bisect @~20 @ -- sh -c 'make || exit 125; ./check'": "skip those that do not build",
+      "bisect @~20 @ -- sh -c 'make || exit 125; ./check'": "skip snapshots that do not build",
     },
   )
     .usage("[options] GOOD BAD -- <command> [<argument>...]")

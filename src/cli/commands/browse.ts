@@ -1,4 +1,4 @@
-/** ls, cat and which: single paths. */
+/** ls, cat and which: commands that read individual paths. */
 import type { Command } from "commander";
 import { bytes, modeText, mtimeText, shown } from "../../display/text.js";
 import type { EntryInfo, EntryType, FileTree, Resolution } from "../../index.js";
@@ -9,7 +9,7 @@ import type { PathSources } from "../globs.js";
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
 
-const STATE = "look in the state directory instead of the files";
+const STATE = "use the state directory instead of the files";
 
 interface BrowseFlags {
   state?: boolean;
@@ -37,14 +37,14 @@ function entryLine(entry: EntryInfo, path: string, long = false): string {
   return `${TYPE_LETTERS[type]}${modeText(entry)}  ${owner} ${size.padStart(9)}  ${style.dim(mtimeText(entry))}  ${name}${link}`;
 }
 
-/** Closing the session closes the view. */
+/** The view is not closed here, because closing the session closes it. */
 async function open(session: Session, ref: string, { state }: BrowseFlags): Promise<[FileTree, PathSources]> {
   const source = await session.source();
   const view = await source.snapshots.view(source.workspace ? (await source.lookup(ref)).id : ref);
   return [state ? view.state : view, { snapshots: [view.snapshot], area: state ? "state" : "files" }];
 }
 
-/** Undefined unless it is a glob. */
+/** Returns the paths that a glob matches, or undefined if `typed` is a literal path. */
 async function matchesOf(session: Session, typed: string, within: PathSources): Promise<string[] | undefined> {
   const paths = await session.paths([typed], within);
   return paths.length === 1 && paths[0] === (await session.source()).path(typed, within.area) ? undefined : paths;
@@ -103,7 +103,7 @@ async function which(session: Session, typed: string, flags: BrowseFlags): Promi
     workspace ? { snapshots: [], live: true, area } : { snapshots: [id], area },
   );
   if (matches) {
-    // One look at the live files serves all the matches.
+    // Scan the workspace once for all the matches.
     const unsaved = new Map<string, EntryInfo | null>();
     for await (const { path, after } of workspace?.changes({ ...session.call, area, paths: matches }) ?? [])
       unsaved.set(path, after);
@@ -118,7 +118,7 @@ async function which(session: Session, typed: string, flags: BrowseFlags): Promi
   const path = source.path(typed, area);
   const found = await (workspace?.resolve(path, { ...session.call, area }) ?? inSnapshot(path));
   if (!found) {
-    throw new CliError("PATH_NOT_FOUND", `No layer supplies "${path}": it is missing, excluded or skipped.`, {
+    throw new CliError("PATH_NOT_FOUND", `Cannot find "${path}": it is missing, excluded or skipped.`, {
       details: { path },
     });
   }
@@ -126,19 +126,19 @@ async function which(session: Session, typed: string, flags: BrowseFlags): Promi
 }
 
 export function addBrowse(program: Command, session: Session): void {
-  define(program, "ls <ref> [path]", "list a directory of a snapshot", {
+  define(program, "ls <ref> [path]", "list files in a snapshot", {
     "ls after-setup": "the current directory, as it was then",
-    "ls try-1 '*.log'": "what matches, at any depth",
-    "ls -lR @ :/src": "all below src at the workspace's root",
+    "ls try-1 '*.log'": "matching files, at any depth",
+    "ls -lR @ :/src": "everything under src, from the workspace's root",
   })
     .option("-l, --long", "show mode, owner, size and time")
-    .option("-R, --recursive", "list all that is below it")
+    .option("-R, --recursive", "list subdirectories recursively")
     .option("--state", STATE)
     .addOption(imageOption())
     .addOption(remoteOption())
     .action((ref: string, path: string | undefined, flags: BrowseFlags) => ls(session, ref, path ?? ".", flags));
 
-  define(program, "cat <ref> <path>", "print a file of a snapshot", {
+  define(program, "cat <ref> <path>", "print a file from a snapshot", {
     "cat after-setup package.json": "",
     "cat @ --state memory.img > copy.img": "",
   })
@@ -150,11 +150,11 @@ export function addBrowse(program: Command, session: Session): void {
   define(
     program,
     "which <path>",
-    `show which layer supplies a path
-    That is the live layer, or the nearest snapshot that added or changed it.`,
+    `show which snapshot last changed a path
+    Prints "live" if the path has unsaved changes.`,
     { "which src/a.ts": "", "which src/a.ts --in try-1": "as of that snapshot" },
   )
-    .option("--in <ref>", "look from this snapshot instead of the live files")
+    .option("--in <ref>", "start from this snapshot instead of the current files")
     .option("--state", STATE)
     .action((path: string, flags: BrowseFlags) => which(session, path, flags));
 }

@@ -1,4 +1,4 @@
-/** init and fork: the everyday ways to a new workspace. */
+/** init and fork: the usual ways to create a workspace. */
 import { existsSync } from "node:fs";
 import { basename, join } from "node:path";
 import { type Command, Option } from "commander";
@@ -17,7 +17,7 @@ import { define, unstableOption } from "../define.js";
 import { UsageError } from "../failure.js";
 import { EVERY_GIT, excludeGitDirectories } from "../git/excludes.js";
 import { repositoriesFromLive, repositoriesFromSnapshot } from "../git/fork.js";
-import { within } from "../places.js";
+import { within } from "../paths.js";
 import type { Session } from "../session.js";
 import {
   compatOption,
@@ -31,7 +31,7 @@ import { warnOfUnapplied } from "../warnings.js";
 
 const IGNORE_FILE = ".varveignore";
 
-export const NO_RELOCATE = "keep every byte, also of links and scripts that name the source's directory";
+export const NO_RELOCATE = "do not rewrite symlinks and scripts that refer to the source directory";
 
 interface InitFlags extends SettingsFlags {
   name?: string;
@@ -51,12 +51,15 @@ interface ForkFlags {
 }
 
 export function driverOption(
-  text = "overlay is a Linux mount that forks and reverts in milliseconds (default: directory)",
+  text = "storage driver; overlay is a Linux mount that forks and reverts in milliseconds (default: directory)",
 ): Option {
   return new Option("--driver <name>", text).choices(["directory", "overlay"] satisfies DriverName[]);
 }
 
-/** A process keeps the directory that it is in, and never sees a mount that comes to cover it. */
+/**
+ * A process keeps its working directory when something is mounted over it, so the user's shell would not see the
+ * mount.
+ */
 function warnIfCovered({ out }: Session, { mounted, path }: WorkspaceInfo): void {
   if (mounted && process.cwd() === path)
     out.warn(`A mount now covers this directory. To see it: cd ${shown(path)}`);
@@ -64,7 +67,7 @@ function warnIfCovered({ out }: Session, { mounted, path }: WorkspaceInfo): void
 
 function* coverage({ exclude, ignoreFile, maxFileSize, mounted }: WorkspaceInfo): Generator<string> {
   if (mounted) {
-    yield "Its files now lie in the store, and show here while it is mounted. After a reboot, any command mounts it.";
+    yield "Its files are now kept in the store and mounted here. After a reboot, any command mounts them again.";
     yield '"varve workspace destroy" makes it a plain directory again.';
   }
   const others = exclude.filter((rule) => rule !== EVERY_GIT);
@@ -116,10 +119,10 @@ async function init(session: Session, directory: string, flags: InitFlags): Prom
   warnIfCovered(session, info);
 }
 
-/** That of the workspace which took the snapshot, or failing that, of the current one. */
+/** Returns the ignore file of the workspace that took the snapshot, or else that of the current workspace. */
 async function ignoreFileFor(session: Session, store: Store, snapshot: Snapshot): Promise<string | null> {
-  const taker = (await store.workspaces.list()).find(({ id }) => id === snapshot.workspace);
-  return (taker ?? (await (await session.workspaceIfAny())?.info()))?.ignoreFile ?? null;
+  const sourceWorkspace = (await store.workspaces.list()).find(({ id }) => id === snapshot.workspace);
+  return (sourceWorkspace ?? (await (await session.workspaceIfAny())?.info()))?.ignoreFile ?? null;
 }
 
 async function fork(session: Session, ref: string | undefined, flags: ForkFlags): Promise<void> {
@@ -149,7 +152,7 @@ async function fork(session: Session, ref: string | undefined, flags: ForkFlags)
   await finishFork(session, await forkSnapshot(session, snapshot, { ...options, compat, state, driver }), snapshot);
 }
 
-/** A workspace from a snapshot, with the ignore file of its source. It has no repositories yet. */
+/** Creates a workspace from a snapshot, with the source workspace's ignore file. It creates no git repositories. */
 export async function forkSnapshot(
   session: Session,
   snapshot: Snapshot,
@@ -157,7 +160,8 @@ export async function forkSnapshot(
 ): Promise<Workspace> {
   const store = await session.store();
   const ignoreFile = await ignoreFileFor(session, store, snapshot);
-  // A snapshot may lack the file, which can list itself. Its rules must then be inherited as plain excludes.
+  // The ignore file may exclude itself, and so be missing from the snapshot. Its rules must then be inherited as
+  // plain excludes.
   const holdsRules = ignoreFile !== null && (await holds(store, snapshot, ignoreFile));
   const from = { from: snapshot.id, ignoreFile: holdsRules ? ignoreFile : null };
   const workspace = await store.workspaces.create({ ...options, ...from });
@@ -165,7 +169,9 @@ export async function forkSnapshot(
   return workspace;
 }
 
-/** For every command that makes a workspace from a snapshot. */
+/**
+ * Creates the fork's git repositories and prints the result. Every command that forks a snapshot ends with this.
+ */
 export async function finishFork(session: Session, workspace: Workspace, snapshot: Snapshot): Promise<void> {
   const made = await repositoriesFromSnapshot(session, workspace, snapshot);
   await reportCreated(session, workspace, `from ${mention(snapshot)}`, made);
@@ -187,7 +193,7 @@ export async function reportCreated(
     ...more,
   ]);
   warnIfCovered(session, info);
-  // A pointer that was left out is not missed where the fork has a repository in its place.
+  // Do not warn about a `.git` file that was left out if the fork now has its own repository there.
   const isReplaced = ({ path, fields }: Unapplied): boolean =>
     fields.includes("entry") && basename(path) === ".git" && existsSync(join(info.path, path));
   warnOfUnapplied(
@@ -200,9 +206,9 @@ export function addCreate(program: Command, session: Session): void {
   const initCommand = define(
     program,
     "init [dir]",
-    `make a directory a workspace
-    Nothing is written in it, unless the driver is overlay.
-    Snapshots leave out every .git, and what ${IGNORE_FILE} lists.`,
+    `start tracking a directory as a workspace
+    Writes nothing in the directory, unless the driver is overlay.
+    Snapshots exclude every .git, and the patterns in ${IGNORE_FILE}.`,
     {
       init: "the current directory",
       "init app -x '*.log' --max-file-size 100MB": "without logs and large files",
@@ -210,7 +216,7 @@ export function addCreate(program: Command, session: Session): void {
     },
   )
     .option("--name <name>", "the workspace's name (default: the directory's)")
-    .option("--with-git", "save .git too; a revert then rewinds the repository")
+    .option("--with-git", "include .git in snapshots, so that a revert also rewinds the repository")
     .addOption(driverOption());
   withSettingsFlags(initCommand).action((directory: string | undefined, flags: InitFlags) =>
     init(session, directory ?? ".", flags),
@@ -219,16 +225,16 @@ export function addCreate(program: Command, session: Session): void {
   define(
     program,
     "fork [ref]",
-    `make an independent workspace from a snapshot, or from the live files
-    Without a REF it copies all files as they are now, excluded ones too, but no state.
-    The fork gets a git repository of its own wherever its source has one.`,
+    `create a new workspace from a snapshot or from the current files
+    Without a REF, copies all current files, including excluded ones, but not the state directory.
+    The fork gets its own copy of each git repository in the source.`,
     {
       "fork try-1 --to ../worker": "from a snapshot",
       "fork --to ../copy": "with the unsaved changes",
       "fork try-1 --to ../worker --driver overlay": "as a mount, in milliseconds",
     },
   )
-    .requiredOption("--to <dir>", "a missing or empty directory")
+    .requiredOption("--to <dir>", "where to create it; the directory must be new or empty")
     .option("--name <name>", "the new workspace's name (default: the directory's)")
     .addOption(labelOption())
     .addOption(compatOption())

@@ -1,10 +1,10 @@
 import type { Command } from "commander";
 import { define } from "../define.js";
-import { between, type Comparison, type FormFlags, printComparison, withFormFlags } from "../diff/print.js";
+import { between, type Comparison, type FormatFlags, printComparison, withFormatFlags } from "../diff/print.js";
 import { UsageError } from "../failure.js";
 import type { Session } from "../session.js";
 
-interface DiffFlags extends FormFlags {
+interface DiffFlags extends FormatFlags {
   layer?: boolean;
   exitCode?: boolean;
 }
@@ -46,11 +46,11 @@ async function isEmpty(items: AsyncIterable<unknown>): Promise<boolean> {
 
 async function diff(session: Session, operands: string[], flags: DiffFlags): Promise<void> {
   const { out } = session;
-  // As in git, --quiet asks only whether anything differs. As in diff(1), trouble is then 2.
+  // As in git, --quiet only reports whether anything differs. As in diff(1), a failure then exits with 2.
   const isQuestion = flags.exitCode || out.isQuiet;
   if (isQuestion) session.failureCode = 2;
   const comparison = await choose(session, operands, flags);
-  // Set first, for a reader that closes the pipe once it has seen a difference.
+  // Set the code before printing, since the reader may close the pipe after the first difference.
   if (isQuestion) process.exitCode = 1;
   const differs =
     out.isQuiet && !out.wantsJson
@@ -63,18 +63,18 @@ export function addDiff(program: Command, session: Session): void {
   const command = define(
     program,
     "diff [operands...]",
-    `compare two snapshots, or one with the live files
-    Without B it compares A with the files as they are now, and A defaults to the active snapshot.`,
+    `show changes between two snapshots, or since a snapshot
+    Without B, compares A with the current files. A defaults to the active snapshot.`,
     {
       "diff after-setup try-1": "the paths that differ",
-      "diff after-setup --stat": "from there to the live files",
+      "diff after-setup --stat": "from that snapshot to the current files",
       "diff -p -- src": "the unsaved changes below src",
       "diff -x '*.lock' --exit-code -- '*.json'": "whether any such file has changed",
       "diff --layer try-1 --patch > try-1.patch": "for git apply",
     },
   ).usage("[options] [A [B]] [-- <path>...]");
-  withFormFlags(command)
-    .option("--layer", "compare A's parent with A")
-    .option("--exit-code", "exit with 1 if anything differs, and with 2 after a failure; --quiet implies it")
+  withFormatFlags(command)
+    .option("--layer", "compare A with its parent")
+    .option("--exit-code", "exit with 1 if anything differs, and with 2 on error (implied by --quiet)")
     .action((operands: string[], flags: DiffFlags) => diff(session, operands, flags));
 }

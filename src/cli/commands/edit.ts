@@ -1,4 +1,4 @@
-/** edit, default and template: the names and selections that point at snapshots. */
+/** edit, default and template: commands that name snapshots or point at them. */
 import type { Command } from "commander";
 import { mention, quoted, shown } from "../../display/text.js";
 import type { Pairs } from "../../index.js";
@@ -51,7 +51,8 @@ function addTemplate(program: Command, session: Session): void {
     program,
     "template",
     `list, set and remove templates
-    A template is a store-wide name for a snapshot: a base to fork from, and a pin against removal.`,
+    A template is a store-wide name for a snapshot: a base to fork from.
+    It also protects the snapshot from removal.`,
     { "template set node-20 @": "", "fork node-20 --to ../job-7": "from anywhere", "template rm node-20": "" },
   );
   define(group, "list", "list the templates", { "template list": "" })
@@ -64,7 +65,7 @@ function addTemplate(program: Command, session: Session): void {
     const template = await (await session.store()).templates.set(name, snapshot.id);
     session.out.result(template, [`The template ${quoted(name)} is ${mention(snapshot)}.`]);
   });
-  define(group, "rm <name>", "remove a template; its snapshot stays", { "template rm node-20": "" })
+  define(group, "rm <name>", "remove a template, but keep its snapshot", { "template rm node-20": "" })
     .alias("remove")
     .action(async (name: string) => {
       const template = await (await session.store()).templates.remove(name);
@@ -74,21 +75,21 @@ function addTemplate(program: Command, session: Session): void {
 }
 
 export function addEdit(program: Command, session: Session): void {
-  define(program, "edit <ref>", "change a snapshot's name, description or labels\nWith no option, it shows them.", {
+  define(program, "edit <ref>", "change a snapshot's name, description or labels\nWith no options, shows them.", {
     "edit @ --name green -m 'all tests pass'": "",
     "edit green -l keep=yes --drop-label run": "",
   })
-    .option("--name <name>", 'its name; "" clears it')
-    .option("-m, --description <text>", 'its description; "" clears it')
+    .option("--name <name>", 'set the name; "" clears it')
+    .option("-m, --description <text>", 'set the description; "" clears it')
     .addOption(labelOption())
     .option("--drop-label <key>", "remove a label (repeatable)", list)
     .action((ref: string, flags: EditFlags) => edit(session, ref, flags));
 
-  define(program, "default [ref]", "show or select the snapshot that cleanup returns to", {
+  define(program, "default [ref]", "show or set the snapshot that cleanup reverts to", {
     "default after-setup": "",
     "default --clear": "cleanup then empties the workspace",
   })
-    .option("--clear", "select none")
+    .option("--clear", "unset the default snapshot")
     .action((ref: string | undefined, flags: { clear?: boolean }) => selectDefault(session, ref, flags.clear));
 
   addTemplate(program, session);

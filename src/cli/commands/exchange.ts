@@ -41,13 +41,13 @@ const EXTENSIONS: [RegExp, Encoding][] = [
   [/\.zip$/i, { format: "zip" }],
 ];
 
-/** What the flags leave open, the file's name decides. */
+/** The output file's extension decides the format and compression, unless flags give them. */
 function encodingOf({ output, format, compression, directory }: ExportFlags): Encoding {
   const named = EXTENSIONS.find(([pattern]) => pattern.test(output))?.[1];
   if (!format && !named && /\.(gz|zst|xz|txz|bz2|tbz2?|lz4|7z)$/i.test(output))
     throw new UsageError(
-      `varve cannot write what the name "${output}" promises.`,
-      "Use .tar.gz or .tar.zst, or give --format.",
+      `varve cannot write the format that the name "${output}" implies.`,
+      "Use .tar.gz or .tar.zst, or pass --format.",
     );
   const chosen = format ?? (directory ? "oci" : named?.format);
   return {
@@ -56,7 +56,9 @@ function encodingOf({ output, format, compression, directory }: ExportFlags): En
   };
 }
 
-/** A reader that leaves early has not got the export, so this ends quietly, but not with success. */
+/**
+ * If the reader closes the pipe early, the export is incomplete. The command then exits silently, but not with 0.
+ */
 async function toStandardOutput(
   { out }: Session,
   send: (to: Writable) => Promise<ExportResult>,
@@ -79,7 +81,7 @@ async function exportRefs(session: Session, refs: string[], flags: ExportFlags):
   const { output, state, subtree, squash, directory, tag, force } = flags;
   const isPiped = output === "-" || output === "/dev/stdout";
   if (isPiped && isatty(1))
-    throw new UsageError("An export is not for a terminal.", "Pipe it, or name a file with -o.");
+    throw new UsageError("Cannot write an export to a terminal.", "Pipe it, or name a file with -o.");
   if (isPiped) session.out.reserveForData();
   const encoding = encodingOf(flags);
   const store = await session.store();
@@ -105,7 +107,7 @@ async function exportRefs(session: Session, refs: string[], flags: ExportFlags):
   warnOfOmitted(session.out, result);
 }
 
-/** Checked before the store is opened, so that a typing mistake creates none. */
+/** Checks the input before the store is opened, so that a mistyped name does not create a store. */
 function inputOf(session: Session, typed: string): string | typeof process.stdin {
   if (typed === "-" && isatty(0))
     throw new UsageError("Standard input is a terminal.", "Pipe an image in, or name a file.");
@@ -133,7 +135,7 @@ async function importFrom(session: Session, typed: string, flags: ImportFlags): 
     tag,
     platform,
   };
-  // A sender that never closes its end would keep the process waiting.
+  // A sender that never closes the pipe would otherwise keep this process alive.
   const result = await importImage(store, input, options).finally(
     () => typeof input === "string" || input.destroy(),
   );
@@ -142,7 +144,7 @@ async function importFrom(session: Session, typed: string, flags: ImportFlags): 
   const last = snapshots.at(-1);
   session.out.result(result, [
     ...table(
-      snapshots.map((each) => [mention(each), contentOf(each), added.has(each.id) ? "" : "(had it already)"]),
+      snapshots.map((each) => [mention(each), contentOf(each), added.has(each.id) ? "" : "(already present)"]),
     ),
     `Imported ${number(added.size)} of ${counted(snapshots.length, "snapshot")}. The store grew by ${bytes(storedBytes)}.`,
     ...(last ? [`Next: "varve fork ${shortId(last.id)} --to DIR" makes a workspace.`] : []),
@@ -154,12 +156,15 @@ async function importFrom(session: Session, typed: string, flags: ImportFlags): 
 }
 
 export function addExchange(program: Command, session: Session): void {
-  const format = new Option("--format <format>", "by default what the file's extension says, else varve");
-  const compression = new Option("--compression <kind>", "tar: of the whole; oci: of each layer");
+  const format = new Option(
+    "--format <format>",
+    "the output format (default: from the file extension, else varve)",
+  );
+  const compression = new Option("--compression <kind>", "tar: compress the archive; oci: compress each layer");
   define(
     program,
     "export <refs...>",
-    `write snapshots to an image, a tar, a zip or an OCI image
+    `export snapshots as a varve image, tar, zip or OCI image
     Only a varve image holds several snapshots, with their state, ids and metadata.`,
     {
       "export try-1 -o try-1.varve": "",
@@ -167,15 +172,15 @@ export function addExchange(program: Command, session: Session): void {
       "export @ --subtree dist -o dist.tar.gz": "",
     },
   )
-    .requiredOption("-o, --output <file>", 'where to write it; "-" is standard output')
-    .option("-f, --force", "replace a file that is not an earlier export")
+    .requiredOption("-o, --output <file>", 'the file to write; "-" is standard output')
+    .option("-f, --force", "overwrite the file even if it is not an earlier export")
     .addOption(format.choices(["varve", "tar", "zip", "oci"]))
-    .option("--since <ref>", "varve: leave out what this snapshot holds")
+    .option("--since <ref>", "varve: leave out data that this snapshot already has")
     .option("--no-config", "varve, oci: leave out the snapshots' config")
-    .option("--subtree <path>", "tar, zip: only what is below this directory")
-    .option("--state", "tar, zip: the state directory instead of the files")
+    .option("--subtree <path>", "tar, zip: export only this directory")
+    .option("--state", "tar, zip: export the state directory instead of the files")
     .addOption(compression.choices(["none", "gzip", "zstd"]))
-    .option("--squash", "oci: one layer instead of one for each snapshot of the chain")
+    .option("--squash", "oci: write a single layer instead of one per snapshot")
     .option("--directory", "oci: write the layout as a directory, not as a tar")
     .option("--tag <name>", "oci: the image's name in the layout (default: latest)")
     .action((refs: string[], flags: ExportFlags) => exportRefs(session, refs, flags));
@@ -183,19 +188,23 @@ export function addExchange(program: Command, session: Session): void {
   const importing = define(
     program,
     "import <file>",
-    `add the snapshots of an image, a tar or an OCI image
-    It takes a file, an OCI layout's directory, or "-" for standard input, and adds all of it or nothing.`,
+    `import snapshots from a varve image, tar or OCI image
+    Reads a file, an OCI layout directory, or "-" for standard input. A failed import adds nothing.`,
     { "import try-1.varve": "", "import rootfs.tar.gz --name base --trusted": "a tar as a snapshot" },
   );
   withImportFlags(importing)
     .addOption(
-      new Option("--format <format>", "by default what the content looks like").choices(["varve", "tar", "oci"]),
+      new Option("--format <format>", "the input format (default: detected from the content)").choices([
+        "varve",
+        "tar",
+        "oci",
+      ]),
     )
     .option("--parent <ref>", "tar: the new snapshot's parent")
     .option("--name <name>", "tar, oci: the new snapshot's name")
-    .option("-m, --description <text>", "tar, oci: its description")
+    .option("-m, --description <text>", "tar, oci: the new snapshot's description")
     .addOption(labelOption("tar, oci: set a label"))
-    .option("--tag <name>", "oci: which image of several")
-    .option("--platform <os/arch>", "oci: for which platform (default: linux on this processor)")
+    .option("--tag <name>", "oci: the image to import, if there are several")
+    .option("--platform <os/arch>", "oci: the platform to import (default: linux on this processor)")
     .action((typed: string, flags: ImportFlags) => importFrom(session, typed, flags));
 }

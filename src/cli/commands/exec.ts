@@ -8,12 +8,15 @@ import { type Run, VarveError, type Workspace } from "../../index.js";
 import { define } from "../define.js";
 import { CliError, UsageError } from "../failure.js";
 import { exitCodeOf } from "../interrupts.js";
-import { within } from "../places.js";
+import { within } from "../paths.js";
 import type { Session } from "../session.js";
 
-const ALSO_PASSED_ON = ["SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM"] as const;
+const ALSO_FORWARDED = ["SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM"] as const;
 
-/** A terminal sends these to the command itself, and to many programs a second one means "at once". */
+/**
+ * A terminal sends these signals to the command directly. Forwarding them would deliver a second one, which many
+ * programs treat as "exit immediately".
+ */
 function comesFromKeyboard(signal: NodeJS.Signals): boolean {
   return (signal === "SIGINT" || signal === "SIGQUIT") && (isatty(0) || isatty(2));
 }
@@ -26,7 +29,10 @@ export function cannotStart(command: string, { code: errno }: NodeJS.ErrnoExcept
   });
 }
 
-/** The current directory if that is in the workspace, and an automatic cleanup has not just deleted it. */
+/**
+ * Returns the current directory if it is inside the workspace and auto-delete has not just removed it, else the
+ * root.
+ */
 function directoryFor({ path }: Workspace, cwd: string): string {
   const directory = [join(path, within(path, cwd) ?? ""), path].find(existsSync);
   if (directory !== undefined) return directory;
@@ -34,7 +40,7 @@ function directoryFor({ path }: Workspace, cwd: string): string {
   throw new VarveError("IO", `The workspace's directory "${path}" is missing.`, details);
 }
 
-/** Runs the command to its end, and returns its exit code. `onStart` gets its process id. */
+/** Runs the command and returns its exit code. `onStart` receives the command's pid. */
 async function supervise(
   session: Session,
   workspace: Workspace,
@@ -47,26 +53,26 @@ async function supervise(
   await session.out.flush();
   session.interrupts.signal.throwIfAborted();
   let child: ChildProcess | undefined;
-  const passOn = (signal: NodeJS.Signals): void => void (comesFromKeyboard(signal) || child?.kill(signal));
+  const forward = (signal: NodeJS.Signals): void => void (comesFromKeyboard(signal) || child?.kill(signal));
   const run = (): Promise<number> =>
     new Promise((resolve, reject) => {
       child = spawn(command, args, { cwd, env, stdio: "inherit" });
       child.on("exit", (code, signal) => resolve(signal ? exitCodeOf(signal) : (code ?? 1)));
       if (child.pid === undefined) child.on("error", reject);
-      // Once it runs, an error is only a signal that could not be delivered.
+      // Once the command has started, an error only means that a signal could not be delivered.
       else onStart(child.on("error", () => {}).pid as number);
     });
-  return session.interrupts.divert(ALSO_PASSED_ON, passOn, run).catch((error) => {
+  return session.interrupts.divert(ALSO_FORWARDED, forward, run).catch((error) => {
     throw cannotStart(command, error);
   });
 }
 
-/** Ties the run to the command's process, so that it stays guarded if varve alone is killed. */
+/** Moves the run to the command's pid, so that the workspace still counts as running if only varve is killed. */
 async function handOver(workspace: Workspace, own: Run, pid: number): Promise<Run> {
-  // A short command is gone by now, and the first run has covered it.
+  // A short command may have exited already. The first run covered it.
   const tied = await workspace.start({ pid }).catch(() => undefined);
   if (!tied) return own;
-  // This can only fail in a cleanup that the last stop tries again, and reports.
+  // Only the automatic cleanup can fail here. Stopping the last run retries it and reports the failure.
   await own.stop().catch(() => {});
   return tied;
 }
@@ -74,13 +80,16 @@ async function handOver(workspace: Workspace, own: Run, pid: number): Promise<Ru
 export function checkCommand(argv: string[]): void {
   if (argv[0] === "") throw new UsageError("The command is empty.");
   if (argv.some((arg) => /\p{Surrogate}/u.test(arg)))
-    throw new UsageError("An argument is not UTF-8, and cannot be passed on.", "Have sh -c spell it with printf.");
+    throw new UsageError(
+      "An argument is not UTF-8, and cannot be passed on.",
+      "Use sh -c, and build it with printf.",
+    );
 }
 
 async function exec(session: Session, argv: string[]): Promise<void> {
   checkCommand(argv);
   const workspace = await session.workspace();
-  // Before the command, because a cleanup that a killed run still owes happens here.
+  // Start the run before the command, because `start` performs any cleanup left pending by a killed run.
   const own = await workspace.start(session.call);
   let run = Promise.resolve(own);
   try {
@@ -96,9 +105,9 @@ export function addExec(program: Command, session: Session): void {
   define(
     program,
     "exec <command...>",
-    `run a command in the workspace, as a run
-    The workspace counts as running until the command ends. Signals and the exit code are passed on.
-    $VARVE_STATE names the state directory. It isolates nothing.`,
+    `run a command in the workspace
+    The workspace is marked as running until the command exits. Signals and the exit code are forwarded.
+    $VARVE_STATE is set to the state directory. The command is not sandboxed.`,
     { "exec -- npm test": "", "-w job-7 exec -- sh -c 'make && ./run'": "from anywhere" },
   )
     .usage("[options] -- <command> [<argument>...]")

@@ -12,7 +12,7 @@ function port(text: string): number {
   return count(text);
 }
 
-/** A file that is no image is refused here. A damaged one is served, since the page shows what is left of it. */
+/** Rejects a file that is not an image. A damaged image is served, since the page can show its readable parts. */
 async function checkedImage(session: Session, typed: string): Promise<string> {
   const file = session.hostPath(typed);
   try {
@@ -34,7 +34,7 @@ async function inspect(session: Session, image: string | undefined, flags: { por
     session.out.result({ url }, [
       `Open this address to inspect ${shown(typeof subject === "string" ? subject : subject.path)}:`,
       `  ${style.cyan(url)}`,
-      style.dim("Whoever has it on this machine can read every file. Ctrl-C stops the server."),
+      style.dim("Anyone on this machine who has the address can read every file. Ctrl-C stops the server."),
     ]);
     await session.out.flush();
     const { signal } = session.interrupts;
@@ -48,8 +48,8 @@ export function addInspect(program: Command, session: Session): void {
   define(
     program,
     "inspect [image]",
-    `look at the store or an image in a browser
-    It serves a read-only page to this machine alone, until it is interrupted.`,
+    `browse the store or an image in a web browser
+    Serves a read-only page on localhost until you press Ctrl-C.`,
     {
       inspect: "the store",
       "inspect failed-run.varve": "",

@@ -6,13 +6,13 @@ import type { Area, PathOptions, Snapshot } from "../../index.js";
 import { count } from "../arguments.js";
 import { define } from "../define.js";
 import { describeSnapshot, layerCounts, snapshotNotes } from "../describe.js";
-import { between, detailed, type FormFlags, printComparison, withFormFlags } from "../diff/print.js";
+import { between, detailed, type FormatFlags, printComparison, withFormatFlags } from "../diff/print.js";
 import { CliError, UsageError } from "../failure.js";
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
 
-interface LogFlags extends FormFlags {
+interface LogFlags extends FormatFlags {
   maxCount?: number;
 }
 
@@ -26,7 +26,7 @@ function operandsOf(
   return [ref, typed];
 }
 
-/** Without a ref, the active snapshot; undefined if there is none yet. */
+/** Resolves the ref, by default to the active snapshot. Returns undefined if there is no active snapshot yet. */
 async function tipOf(session: Session, ref: string | undefined): Promise<Snapshot | undefined> {
   const source = await session.source();
   if (ref === undefined) {
@@ -47,7 +47,7 @@ async function tipOf(session: Session, ref: string | undefined): Promise<Snapsho
   });
 }
 
-const areaOf = ({ state }: FormFlags): Area => (state ? "state" : "files");
+const areaOf = ({ state }: FormatFlags): Area => (state ? "state" : "files");
 
 function cells(snapshot: Snapshot): string[] {
   const { id, name, createdAt, stats } = snapshot;
@@ -55,12 +55,12 @@ function cells(snapshot: Snapshot): string[] {
   return [title, style.dim(localTime(createdAt)), layerCounts(stats), snapshotNotes(snapshot)];
 }
 
-/** The snapshot, with `changes` if the flags ask for them. */
+/** Prints the snapshot as JSON, with `changes` if the flags ask for them. */
 async function printJson(
   session: Session,
   snapshot: Snapshot,
   which: PathOptions,
-  flags: FormFlags,
+  flags: FormatFlags,
 ): Promise<void> {
   const { out } = session;
   if (!flags.stat && !flags.patch) return out.write(toJson(snapshot));
@@ -78,7 +78,7 @@ async function log(session: Session, operands: string[], flags: LogFlags): Promi
   const area = areaOf(flags);
   const selected = await session.select(typed, { snapshots: [tip.id], history: true, area });
   const which = { ...session.call, ...selected, area, exclude: flags.exclude };
-  // With --state and no path, the snapshots that changed the state are meant.
+  // With --state and no path, list the snapshots that changed the state.
   const paths = which.paths ?? (flags.state ? [""] : undefined);
   const found = await snapshots.log(tip.id, { ...which, paths, limit: flags.maxCount });
   if (!flags.stat && !flags.patch) return out.wantsJson ? out.jsonArray(found) : out.lines(table(found.map(cells)));
@@ -95,7 +95,7 @@ async function log(session: Session, operands: string[], flags: LogFlags): Promi
   if (out.wantsJson) out.line("]");
 }
 
-async function show(session: Session, operands: string[], flags: FormFlags): Promise<void> {
+async function show(session: Session, operands: string[], flags: FormatFlags): Promise<void> {
   const { out } = session;
   const [ref, typed] = operandsOf(session, "show", operands);
   const snapshot = (await tipOf(session, ref)) ?? (await session.lookup("@"));
@@ -117,7 +117,8 @@ export function addLog(program: Command, session: Session): void {
     program,
     "log [operands...]",
     `list a snapshot and its ancestors, newest first
-    With paths, only those that added or deleted one, or changed its content. REF defaults to the active snapshot.`,
+    With paths, lists only snapshots that added, deleted or changed the content of one.
+    REF defaults to the active snapshot.`,
     {
       "log -n 10": "",
       "log -p -- src/app.ts": "each change to this file",
@@ -125,8 +126,8 @@ export function addLog(program: Command, session: Session): void {
     },
   )
     .usage("[options] [REF] [-- <path>...]")
-    .option("-n, --max-count <n>", "list at most so many", count);
-  withFormFlags(logCommand).action((operands: string[], flags: LogFlags) => log(session, operands, flags));
+    .option("-n, --max-count <n>", "list at most N snapshots", count);
+  withFormatFlags(logCommand).action((operands: string[], flags: LogFlags) => log(session, operands, flags));
 
   const showCommand = define(
     program,
@@ -137,5 +138,5 @@ export function addLog(program: Command, session: Session): void {
       "show @~2 --patch -- src": "",
     },
   ).usage("[options] [REF] [-- <path>...]");
-  withFormFlags(showCommand).action((operands: string[], flags: FormFlags) => show(session, operands, flags));
+  withFormatFlags(showCommand).action((operands: string[], flags: FormatFlags) => show(session, operands, flags));
 }

@@ -1,4 +1,4 @@
-/** The agent tools over the Model Context Protocol. Standard output carries nothing but its messages. */
+/** Serves the agent tools over the Model Context Protocol. Standard output carries only protocol messages. */
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import type { CallToolResult, ToolAnnotations } from "@modelcontextprotocol/sdk/types.js";
@@ -20,7 +20,7 @@ interface Flags extends Pick<SnapshotToolsOptions, "runId" | "maxSaves" | "maxFo
 const SDK = "@modelcontextprotocol/sdk";
 const OPTIONAL_TOOLS = ["list", "diff", "revert", "apply"] as const;
 
-/** Clients go by these when they decide what to ask the user first. */
+/** Clients use these hints to decide which calls need the user's approval. */
 const HINTS: Record<SnapshotTool["name"], ToolAnnotations> = {
   save_sandbox_snapshot: { destructiveHint: false },
   fork_sandbox_snapshot: { destructiveHint: false },
@@ -56,7 +56,7 @@ function included(typed: string[] = []): SnapshotToolsOptions["include"] {
   return OPTIONAL_TOOLS.filter((name) => names.includes(name));
 }
 
-/** A refusal is a result, so that the model reads it. What was kept from the model goes to the server's log. */
+/** A tool error is returned as a result, so that the model sees it. Its cause goes only to the server's log. */
 async function answer({ out }: Session, result: Promise<object>): Promise<CallToolResult> {
   try {
     const structuredContent = { ...(await result) };
@@ -70,7 +70,7 @@ async function answer({ out }: Session, result: Promise<object>): Promise<CallTo
   }
 }
 
-/** Serves until the client closes its end, or a signal comes. */
+/** Serves until the client closes standard input or a signal arrives. */
 async function serve(session: Session, version: string, flags: Flags): Promise<void> {
   session.out.reserveForData();
   const include = included(flags.include);
@@ -92,7 +92,7 @@ async function serve(session: Session, version: string, flags: Flags): Promise<v
       repositoriesFromSnapshot(session, workspace, await session.lookup(checkpointId)),
   });
 
-  // The SDK's higher-level server takes schemas of zod alone.
+  // The SDK's higher-level server accepts only zod schemas.
   const server = new Server({ name: "varve", version }, { capabilities: { tools: {} } });
   const answers = new Set<Promise<CallToolResult>>();
   server.setRequestHandler(protocol.ListToolsRequestSchema, () => ({
@@ -122,7 +122,7 @@ async function serve(session: Session, version: string, flags: Flags): Promise<v
   });
   await out.flush();
   interrupts.signal.throwIfAborted();
-  // That cancels the calls in flight, whereas at the end of the input they are still answered.
+  // A signal cancels the calls in flight. At the end of the input, they are still answered.
   interrupts.signal.addEventListener("abort", () => void server.close());
   await server.connect(new StdioServerTransport());
   await ended;
@@ -135,14 +135,15 @@ export function addMcp(program: Command, session: Session): void {
     program,
     "mcp",
     `serve the agent tools to an MCP client, over standard input and output
-    The client can save the workspace, fork its snapshots and describe their files. It sees no other workspace's.`,
+    The client can save the workspace, fork its snapshots and describe their files.
+    It cannot see unrelated workspaces.`,
     { "-w job-7 mcp": "", "mcp --include list,diff,revert,apply --max-saves 100": "with all tools" },
   )
-    .addOption(new Option("--include <tools>", "offer these too: list, diff, revert, apply").argParser(list))
-    .option("--max-saves <n>", "the most snapshots that the tools may have saved here", count)
-    .option("--max-forks <n>", "the most forks that they may have made of this workspace", count)
+    .addOption(new Option("--include <tools>", "also offer these tools: list, diff, revert, apply").argParser(list))
+    .option("--max-saves <n>", "limit how many snapshots the tools can save in this workspace", count)
+    .option("--max-forks <n>", "limit how many forks of this workspace the tools can create", count)
     .option("--fork-dir <dir>", "put forks in this directory (default: in the store)")
-    .option("--run-id <id>", "the label runId of each snapshot (default: a new one for each server)")
-    .option("--no-state", "fork and revert files alone")
+    .option("--run-id <id>", "set the runId label of each snapshot (default: a new id for each server)")
+    .option("--no-state", "fork and revert only the files, not the state directory")
     .action((flags: Flags) => serve(session, program.version() as string, flags));
 }

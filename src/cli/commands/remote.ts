@@ -16,7 +16,7 @@ interface WriterFlags {
   expect?: string;
 }
 
-/** What --expect means, as the library takes it. */
+/** Converts --expect to the library's option. */
 async function expectation(remote: Remote, { expect }: WriterFlags): Promise<TagOptions> {
   if (expect === undefined || /^[0-9a-f]{32}$/.test(expect)) return { expect };
   return { expect: expect === "none" ? null : (await remote.snapshots.get(expect)).id };
@@ -24,7 +24,7 @@ async function expectation(remote: Remote, { expect }: WriterFlags): Promise<Tag
 
 async function push(session: Session, ref: string, url: string, flags: WriterFlags & PushOptions): Promise<void> {
   const { tag, config, full, singleWriter } = flags;
-  if (flags.expect !== undefined && tag === undefined) throw new UsageError("--expect goes with --tag.");
+  if (flags.expect !== undefined && tag === undefined) throw new UsageError("--expect needs --tag.");
   if (ref.startsWith("s3://"))
     throw new UsageError("The snapshot comes first, then the remote.", `For example: varve push @ ${URL}`);
   const snapshot = await session.lookup(ref);
@@ -43,7 +43,7 @@ async function push(session: Session, ref: string, url: string, flags: WriterFla
 async function pull(session: Session, url: string, ref: string, flags: PullOptions): Promise<void> {
   const { trusted, maxEntries, maxBytes } = flags;
   const remote = await session.openRemote(url);
-  // Looked at first, so that a typing mistake creates no store.
+  // Resolve the ref first, so that a mistyped ref does not create a store.
   const view = await remote.view(ref);
   await view.close();
   const store = await session.store({ create: true });
@@ -115,45 +115,46 @@ async function gc(session: Session, url: string, flags: WriterFlags & RemoteGcOp
 const writing = (command: Command): Command =>
   command.option(
     "--single-writer",
-    "for a server without conditional writes: nothing else changes the remote meanwhile",
+    "allow a server without conditional writes; nothing else may change the remote meanwhile",
   );
 
 const tagging = (command: Command): Command =>
-  writing(command).option("--expect <id>", 'change the tag only if it names this snapshot, or with "none" nothing');
+  writing(command).option(
+    "--expect <id>",
+    'change the tag only if it points to this snapshot ("none": only if it is new)',
+  );
 
 function addManagement(program: Command, session: Session): void {
   const group = define(
     program,
     "remote",
-    `list, tag, remove and collect on a remote
-    tree, ls, cat, diff and verify read one with --remote.`,
+    `manage the snapshots and tags on an S3 remote
+    To read a remote without pulling, pass --remote to tree, ls, cat, diff or verify.`,
     { [`remote list ${URL}`]: "", [`cat latest README.md --remote ${URL}`]: "without a pull" },
   );
-  define(group, "list <url>", "list its snapshots and their tags", { [`remote list ${URL}`]: "" })
+  define(group, "list <url>", "list a remote's snapshots and tags", { [`remote list ${URL}`]: "" })
     .alias("ls")
     .action((url: string) => list(session, url));
   tagging(
-    define(group, "tag <url> <name> <ref>", "point a tag at one of its snapshots", {
+    define(group, "tag <url> <name> <ref>", "point a tag at a snapshot on the remote", {
       [`remote tag ${URL} stable latest`]: "",
     }),
   ).action((url: string, name: string, ref: string, flags: WriterFlags) => tag(session, url, name, ref, flags));
   tagging(define(group, "untag <url> <name>", "remove a tag", { [`remote untag ${URL} stable`]: "" })).action(
     (url: string, name: string, flags: WriterFlags) => untag(session, url, name, flags),
   );
-  writing(
-    define(group, "rm <url> <ref>", "remove a snapshot that no tag names", { [`remote rm ${URL} 3f9a1c07`]: "" }),
-  )
+  writing(define(group, "rm <url> <ref>", "remove an untagged snapshot", { [`remote rm ${URL} 3f9a1c07`]: "" }))
     .alias("remove")
     .addOption(yesOption())
     .action((url: string, ref: string, flags: WriterFlags) => remove(session, url, ref, flags));
   writing(
-    define(group, "gc <url>", "free what no snapshot needs\nOther hosts may push and pull meanwhile.", {
+    define(group, "gc <url>", "delete data that no snapshot uses\nOther hosts may push and pull meanwhile.", {
       [`remote gc ${URL}`]: "",
     }),
   )
-    .option("-n, --dry-run", "only say what it would free")
-    .option("--thorough", "rewrite every pack that holds any garbage")
-    .option("--grace <age>", "spare unused data younger than this, which a push may yet want (default: 1h)", age)
+    .option("-n, --dry-run", "show what would be freed")
+    .option("--thorough", "rewrite every pack that contains unused data")
+    .option("--grace <age>", "keep unused data newer than this, in case a push needs it (default: 1h)", age)
     .action((url: string, flags: WriterFlags) => gc(session, url, flags));
 }
 
@@ -162,19 +163,20 @@ export function addRemote(program: Command, session: Session): void {
     program,
     "push <ref> <url>",
     `upload a snapshot to S3
-    It sends what the remote lacks. The usual AWS settings apply, and AWS_ENDPOINT_URL names another server.`,
+    Sends only the data that the remote lacks.
+    Uses the usual AWS settings; set AWS_ENDPOINT_URL for another server.`,
     { [`push @ ${URL} --tag latest`]: "" },
   )
-    .option("--tag <name>", "move this tag to it, unless another host moves it meanwhile")
+    .option("--tag <name>", "point this tag at the snapshot, unless another host moves the tag meanwhile")
     .option("--no-config", "leave out the snapshot's config")
-    .option("--full", "send all of it, to replace a damaged copy");
+    .option("--full", "upload all data again, to replace a damaged copy");
   tagging(pushing).action((ref: string, url: string, flags: WriterFlags) => push(session, ref, url, flags));
 
   const pulling = define(
     program,
     "pull <url> <ref>",
     `download a snapshot from S3, by its tag or id
-    It fetches what the store lacks, and adds all of it or nothing.`,
+    Fetches only the data that the store lacks. A failed pull adds nothing.`,
     { [`pull ${URL} latest`]: "" },
   );
   withImportFlags(pulling).action((url: string, ref: string, flags: PullOptions) => pull(session, url, ref, flags));

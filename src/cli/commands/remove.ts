@@ -14,9 +14,9 @@ import type {
 import { age, count, size } from "../arguments.js";
 import { define, yesOption } from "../define.js";
 import { mentionId } from "../describe.js";
+import { forEachArgument, type Outcome } from "../for-each-argument.js";
 import type { Session } from "../session.js";
 import { labelOption } from "../settings.js";
-import { forEachArgument, type Outcome } from "../several.js";
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
 
@@ -45,10 +45,10 @@ const REASONS: Record<KeepReason, string> = {
   named: "named",
   active: "active",
   "in-use": "in use",
-  shared: "branches part here",
+  shared: "branch point",
 };
 
-/** The removal is done, so a failure of this estimate must not look like its own. */
+/** The removal has already succeeded, so a failure of this estimate is only a warning. */
 async function nextGcFrees({ out, call }: Session, store: Store): Promise<number | null> {
   try {
     return (await store.gc({ ...call, dryRun: true })).freedBytes;
@@ -66,20 +66,23 @@ function freesLine(freeable: number | null, dryRun: boolean): string[] {
   ];
 }
 
-/** "try-1 (3f9a01bc), merging it into ...". */
-async function consequence(store: Store, subject: string, result: RemoveResult): Promise<string> {
-  const heirs = await Promise.all([
+/** Describes a removal, as in "try-1 (3f9a01bc), merging it into ...". */
+async function describeRemoval(store: Store, subject: string, result: RemoveResult): Promise<string> {
+  const dependants = await Promise.all([
     ...result.children.map((id) => mentionId(store.snapshots, id)),
     ...result.workspaces.map(
       async (id) => `the unsaved changes of ${quoted((await store.workspaces.get(id)).name)}`,
     ),
   ]);
-  if (heirs.length > 0) return `${subject}, merging it into ${heirs.join(" and ")}`;
+  if (dependants.length > 0) return `${subject}, merging it into ${dependants.join(" and ")}`;
   return result.removed.length > 1 ? `${subject} and ${counted(result.removed.length - 1, "descendant")}` : subject;
 }
 
-/** What removing the snapshots in this order would do. It fails if any would be refused, before one has gone. */
-async function rehearse(
+/**
+ * Plans the removal of the snapshots in this order. If any removal would be refused, it fails before anything is
+ * removed.
+ */
+async function planRemovals(
   session: Session,
   snapshots: Snapshot[],
   { reparent, recursive }: RemoveFlags,
@@ -90,25 +93,25 @@ async function rehearse(
     const dryRun = (options: RemoveOptions): Promise<RemoveResult> =>
       store.snapshots.remove(id, { ...session.call, ...options, dryRun: true });
     const plan = await dryRun(recursive ? { recursive } : { reparent: true });
-    // A child that has gone by then has left its own dependants in its place.
+    // A child that is removed earlier is replaced by its own dependants.
     const children = plan.children.flatMap((child) => plans.get(child)?.children ?? child);
     const workspaces = [
       ...plan.workspaces,
       ...plan.children.flatMap((child) => plans.get(child)?.workspaces ?? []),
     ];
-    const heirs = children.length + workspaces.length;
-    // For the library's own refusal.
-    if (heirs > 1 && !reparent) await dryRun({});
+    const dependants = children.length + workspaces.length;
+    // This dry run throws the library's error for a shared snapshot.
+    if (dependants > 1 && !reparent) await dryRun({});
     const merged = children.length > 0 ? "merged-into-child" : "merged-into-live";
-    const outcome = heirs === 0 ? "deleted" : heirs > 1 ? "reparented" : merged;
+    const outcome = dependants === 0 ? "deleted" : dependants > 1 ? "reparented" : merged;
     plans.set(id, recursive ? plan : { ...plan, outcome, children, workspaces });
   }
-  // With --recursive, one that lies below another goes with that.
+  // With --recursive, a descendant of another listed snapshot is removed along with that snapshot.
   const below = new Set([...plans.values()].flatMap(({ id, removed }) => removed.filter((each) => each !== id)));
   return [...plans.values()].filter(({ id }) => !below.has(id));
 }
 
-/** All refs are read first, since a removal changes what "@~2" means. Children come before their parents. */
+/** Resolves all refs first, since a removal changes what "@~2" means. Children are sorted before their parents. */
 async function lookupAll(session: Session, refs: string[]): Promise<Snapshot[]> {
   const byId = new Map<string, Snapshot>();
   for (const snapshot of await Promise.all(refs.map((ref) => session.lookup(ref)))) byId.set(snapshot.id, snapshot);
@@ -126,21 +129,24 @@ async function rm(session: Session, refs: string[], flags: RemoveFlags): Promise
   const store = await session.store();
   const snapshots = await lookupAll(session, refs);
   const mentions = new Map(snapshots.map((snapshot) => [snapshot.id, mention(snapshot)]));
-  const tell = (result: RemoveResult): Promise<string> =>
-    consequence(store, mentions.get(result.id) as string, result);
-  const plans = await rehearse(session, snapshots, flags);
-  await session.confirm(yes || dryRun, async () => `Remove ${(await Promise.all(plans.map(tell))).join("; ")}?`);
+  const describe = (result: RemoveResult): Promise<string> =>
+    describeRemoval(store, mentions.get(result.id) as string, result);
+  const plans = await planRemovals(session, snapshots, flags);
+  await session.confirm(
+    yes || dryRun,
+    async () => `Remove ${(await Promise.all(plans.map(describe))).join("; ")}?`,
+  );
   const remove = async (plan: RemoveResult): Promise<Outcome> => {
     const result = dryRun ? plan : await store.snapshots.remove(plan.id, { ...session.call, reparent, recursive });
-    return [result, [`${dryRun ? "Would remove" : "Removed"} ${await tell(result)}.`]];
+    return [result, [`${dryRun ? "Would remove" : "Removed"} ${await describe(result)}.`]];
   };
   const [done, lines] =
     refs.length > 1 ? await forEachArgument(session, plans, remove) : await remove(plans[0] as RemoveResult);
   const freeableBytes = dryRun
     ? (await store.usage({ ...session.call, snapshots: plans.flatMap(({ removed }) => removed) })).freeableBytes
     : await nextGcFrees(session, store);
-  const withFigure = (record: object): object => ("error" in record ? record : { ...record, freeableBytes });
-  session.out.result(Array.isArray(done) ? done.map(withFigure) : withFigure(done), [
+  const withFreeable = (record: object): object => ("error" in record ? record : { ...record, freeableBytes });
+  session.out.result(Array.isArray(done) ? done.map(withFreeable) : withFreeable(done), [
     ...lines,
     ...freesLine(freeableBytes, dryRun),
   ]);
@@ -163,18 +169,18 @@ async function prune(session: Session, flags: PruneFlags): Promise<void> {
   const workspace = flags.takenBy ?? (flags.all ? undefined : (await session.workspaceIfAny())?.name);
   const rules = { keepLast, keepWithin, keepHourly, keepDaily, maxBytes, keepNone, includeNamed };
   const policy = { ...session.call, ...rules, workspace, labels: flags.label };
-  const tell = ({ removed, kept }: PruneResult): string =>
+  const describe = ({ removed, kept }: PruneResult): string =>
     `${number(removed.length)} of ${counted(removed.length + kept.length, "snapshot")} ` +
     (workspace === undefined ? "in the whole store" : `that ${quoted(workspace)} took`);
   await session.confirm(flags.yes || dryRun, async () => {
     const plan = await store.prune({ ...policy, dryRun: true });
-    return plan.removed.length > 0 ? `Remove ${tell(plan)}? (--dry-run lists them.)` : undefined;
+    return plan.removed.length > 0 ? `Remove ${describe(plan)}? (--dry-run lists them.)` : undefined;
   });
   const result = await store.prune({ ...policy, dryRun });
   if (session.out.wantsJson) return session.out.json(result);
   session.out.result(result, [
     ...verdicts(result),
-    `${dryRun ? "Would remove" : "Removed"} ${tell(result)}.`,
+    `${dryRun ? "Would remove" : "Removed"} ${describe(result)}.`,
     ...freesLine(dryRun ? result.freeableBytes : await nextGcFrees(session, store), dryRun),
   ]);
 }
@@ -184,14 +190,18 @@ export function addRemove(program: Command, session: Session): void {
     program,
     "rm <refs...>",
     `remove snapshots
-    No other snapshot and no workspace's files change: what depends on it takes over its layer.`,
+    Other snapshots and workspace files stay the same: a removed snapshot's changes are merged into its child.`,
     {
       "rm try-1 try-2": "",
-      "rm base --reparent": "although it has several children",
-      "rm try-2 -r -n": "what a branch holds",
+      "rm base --reparent": "even if it has several children",
+      "rm try-2 -r -n": "preview removing a whole branch",
     },
   )
-    .addOption(new Option("--reparent", "with two or more dependants, merge it into each").conflicts("recursive"))
+    .addOption(
+      new Option("--reparent", "if several snapshots or workspaces depend on it, merge it into each").conflicts(
+        "recursive",
+      ),
+    )
     .option("-r, --recursive", "remove its descendants too")
     .option("-n, --dry-run", DRY_RUN)
     .addOption(yesOption())
@@ -200,24 +210,36 @@ export function addRemove(program: Command, session: Session): void {
   define(
     program,
     "prune",
-    `remove old snapshots by a policy
+    `remove old snapshots according to a retention policy
     A snapshot stays if any rule keeps it, or if it is named, active or in use.
-    In a workspace, only the snapshots that it took are considered; elsewhere, all.`,
+    Inside a workspace, considers only that workspace's snapshots. Elsewhere, considers the whole store.`,
     {
       "prune --keep-last 10 --keep-daily 7": "",
-      "prune --keep-within 2w --dry-run": "what would go, and why the rest stays",
+      "prune --keep-within 2w --dry-run": "show what would be removed, and why the rest is kept",
       "prune --all --max-bytes 10GB --yes": "fit the whole store in a budget",
     },
   )
-    .option("--keep-last <n>", "keep each workspace's newest N", count)
-    .option("--keep-within <age>", "keep those no older than this", age)
-    .option("--keep-hourly <n>", "keep the newest of each of the last N hours that have one", count)
-    .option("--keep-daily <n>", "the same by days (UTC)", count)
-    .option("--max-bytes <size>", "then drop the oldest until the rest fits, sparing --keep-last", size)
-    .option("--keep-none", "keep only what is named, active or in use")
-    .option("--include-named", "treat named snapshots like the others")
+    .option("--keep-last <n>", "keep the newest N snapshots of each workspace", count)
+    .option("--keep-within <age>", "keep snapshots no older than this", age)
+    .option(
+      "--keep-hourly <n>",
+      "keep one snapshot per hour, the newest, for the last N hours that have any",
+      count,
+    )
+    .option(
+      "--keep-daily <n>",
+      "keep one snapshot per day (UTC), the newest, for the last N days that have any",
+      count,
+    )
+    .option(
+      "--max-bytes <size>",
+      "then remove the oldest until the rest fit, except those kept by --keep-last",
+      size,
+    )
+    .option("--keep-none", "keep only snapshots that are named, active or in use")
+    .option("--include-named", "allow named snapshots to be removed too")
     .addOption(labelOption("consider only snapshots with this label"))
-    .option("--taken-by <workspace>", "consider only those that this workspace took")
+    .option("--taken-by <workspace>", "consider only snapshots that this workspace took")
     .addOption(new Option("-a, --all", "consider the whole store").conflicts("takenBy"))
     .option("-n, --dry-run", DRY_RUN)
     .addOption(yesOption())

@@ -12,12 +12,12 @@ import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
 import { located, warnOfKept, warnOfQuota, warnOfRetained, warnOfUnapplied } from "../warnings.js";
 
-/** A dry run lists every path; a real one, only this many. */
+/** A real revert lists at most this many paths. A dry run lists them all. */
 const MAX_LISTED = 20;
 const EMPTY = "the empty state";
 const NO_STATE = "leave the state directory as it is";
-export const FORCE = "go on although a process has a file open for writing that is replaced";
-const NO_UNDO = "keep no undo point: unsaved changes are lost for good";
+export const FORCE = "replace files even if a process has them open for writing";
+const NO_UNDO = "do not create an undo point; unsaved changes are lost permanently";
 export const UNDO_HINT = '"varve undo" takes this back.';
 
 type RestoreFlags = Pick<RestoreOptions, "dryRun" | "force" | "touch" | "state" | "rescan"> & { git?: boolean };
@@ -62,7 +62,10 @@ export function report(
   warnOfUnapplied(out, result.unapplied);
 }
 
-/** Runs a revert of any kind, and sees to the repositories, which were then as `recorded`. */
+/**
+ * Runs a revert, undo or cleanup with the git checks around it. `recorded` is the repositories' state at the
+ * target.
+ */
 async function withGit<Result extends RevertResult>(
   session: Session,
   workspace: Workspace,
@@ -80,10 +83,10 @@ async function revert(session: Session, operands: string[], flags: RevertFlags):
   const [before, after] = session.splitOperands(operands);
   const ref = flags.empty ? null : before.shift();
   if (ref === undefined)
-    throw new UsageError("Name a snapshot, or say --empty.", '"varve revert @" drops unsaved changes.');
+    throw new UsageError("Name a snapshot, or pass --empty.", '"varve revert @" drops unsaved changes.');
   if (ref === null && before.length > 0) throw new UsageError('--empty takes no REF. Put paths after "--".');
   const typed = [...before, ...after];
-  // As when a script's list of paths has come out empty: that must not mean everything.
+  // A script whose list of paths is empty must not revert everything.
   if (typed.length === 0 && session.argv.at(-1) === "--") throw new UsageError('No path follows "--".');
   if (typed.length > 0 && flags.git) throw new UsageError("--git takes no paths: it moves whole repositories.");
 
@@ -147,10 +150,10 @@ async function cleanup(session: Session, flags: CleanupFlags): Promise<void> {
   const { to, deleteSnapshots, force, touch, state, undo } = flags;
   const workspace = await session.workspace();
   const { [to]: id, status } = await workspace.info();
-  // The library refuses a workspace that is not stopped, and that comes first.
+  // If the workspace is not stopped, let the library report that instead.
   if (id === null && !flags.empty && status === "stopped") {
     const message = `The workspace has no ${to} snapshot, so cleanup would empty it.`;
-    if (!flags.dryRun) throw new UsageError(message, 'Select one with "varve default REF", or give --empty.');
+    if (!flags.dryRun) throw new UsageError(message, 'Select one with "varve default REF", or pass --empty.');
     session.out.warn(`${message} That needs --empty.`);
   }
   const snapshot = id === null ? undefined : await workspace.lookup(id);
@@ -161,7 +164,7 @@ async function cleanup(session: Session, flags: CleanupFlags): Promise<void> {
     workspace.cleanup({ ...session.call, to, deleteSnapshots, force, touch, state, undo, dryRun }),
   );
   const removed = result.dryRun
-    ? "Would remove the snapshots that it took, but for those that are still needed."
+    ? "Would remove the snapshots that it took, except those that are still needed."
     : `Removed ${counted(result.removed.length, "snapshot")}.`;
   const outcome = deleteSnapshots ? removed : result.undoPoint && style.dim(UNDO_HINT);
   report(session, result, `${result.dryRun ? "Would revert" : "Reverted"} to ${target}`, ...moved, outcome);
@@ -171,11 +174,8 @@ async function cleanup(session: Session, flags: CleanupFlags): Promise<void> {
 function withWriteFlags(command: Command): Command {
   return command
     .option("--force", FORCE)
-    .option(
-      "--touch",
-      "give the files that are written the current time (default: if excluded or other files stay)",
-    )
-    .option("--no-touch", "give them their saved times");
+    .option("--touch", "set restored files' mtimes to now (default: only if excluded or unselected files remain)")
+    .option("--no-touch", "restore the saved mtimes");
 }
 
 function withRestoreFlags(command: Command): Command {
@@ -189,8 +189,8 @@ export function addRestore(program: Command, session: Session): void {
   const revertCommand = define(
     program,
     "revert [operands...]",
-    `put the files back as a snapshot has them
-    Unsaved changes go to an undo point. Every snapshot stays, and so does whatever is excluded.`,
+    `restore the files to a snapshot
+    Unsaved changes are kept in an undo point. No snapshot is removed, and excluded files are left alone.`,
     {
       "revert after-setup": "",
       "revert @": "drop the unsaved changes",
@@ -198,21 +198,16 @@ export function addRestore(program: Command, session: Session): void {
       "revert --empty --dry-run": "what emptying it would delete",
     },
   ).usage("[options] <ref>|--empty [-- <path>...]");
-  withRestoreFlags(revertCommand.option("--empty", "revert to no snapshot at all"))
+  withRestoreFlags(revertCommand.option("--empty", "revert to an empty workspace"))
     .option("--no-undo", NO_UNDO)
     .addOption(yesOption())
     .action((operands: string[], flags: RevertFlags) => revert(session, operands, flags));
 
-  const undoCommand = define(
-    program,
-    "undo [id]",
-    "take back a revert or an apply, and bring back the unsaved changes",
-    {
-      undo: "the last revert; again for the one before",
-      "undo --list": "",
-      "undo 3f9a": "one from that list",
-    },
-  );
+  const undoCommand = define(program, "undo [id]", "undo a revert or an apply, and restore the unsaved changes", {
+    undo: "undo the last revert; repeat to go further back",
+    "undo --list": "",
+    "undo 3f9a": "restore an undo point from that list",
+  });
   withRestoreFlags(undoCommand.option("--list", "show the undo points, newest first")).action(
     (id: string | undefined, flags: RestoreFlags) => undo(session, id, flags),
   );
@@ -220,15 +215,17 @@ export function addRestore(program: Command, session: Session): void {
   const cleanupCommand = define(
     program,
     "cleanup",
-    "revert to the default snapshot\nWith no default, it needs --empty.",
+    "revert to the default snapshot\nIf there is no default snapshot, pass --empty.",
     {
       cleanup: "",
       "cleanup --to active": "only drop the unsaved changes",
       "cleanup --delete-snapshots --yes": "and remove what this workspace saved",
     },
   )
-    .addOption(new Option("--to <selection>", "where to go").choices(["default", "active"]).default("default"))
-    .option("--empty", "empty the workspace if it has no snapshot to go to")
+    .addOption(
+      new Option("--to <selection>", "the snapshot to revert to").choices(["default", "active"]).default("default"),
+    )
+    .option("--empty", "empty the workspace if it has no snapshot to revert to")
     .option("-n, --dry-run", "show what would change")
     .addOption(gitOption())
     .option("--delete-snapshots", "also remove the snapshots that this workspace took")

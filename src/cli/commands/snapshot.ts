@@ -1,4 +1,4 @@
-/** snapshot and status: saving the live layer, and looking at it. */
+/** snapshot and status: saving and listing a workspace's unsaved changes. */
 import type { Command } from "commander";
 import { bytes, mention, quoted, shown } from "../../display/text.js";
 import type { Pairs } from "../../index.js";
@@ -45,7 +45,7 @@ async function snapshot(session: Session, name: string | undefined, flags: Snaps
     session.out.result(saved, [`Nothing has changed since ${mention(saved)}. No snapshot was taken.`]);
     if (name !== undefined && name !== saved.name)
       session.out.warn(
-        `The name ${quoted(name)} was not given. "varve edit @ --name NAME" renames the active snapshot.`,
+        `The name ${quoted(name)} was not set. "varve edit @ --name NAME" renames the active snapshot.`,
       );
     return;
   }
@@ -82,17 +82,22 @@ async function status(session: Session, { all, state, rescan }: StatusFlags): Pr
 }
 
 export function addSnapshot(program: Command, session: Session): void {
-  define(program, "snapshot [name]", "save the files and state\nThe new snapshot becomes the active one.", {
-    "snapshot after-setup": "",
-    "snapshot -m 'tests pass' -l run=42": "unnamed, so that prune may take it",
-    "snapshot --if-changed -q": "for a hook or a timer",
-  })
-    .option("-m, --description <text>", "say what it holds")
+  define(
+    program,
+    "snapshot [name]",
+    "save the files and state as a snapshot\nThe new snapshot becomes the active one.",
+    {
+      "snapshot after-setup": "",
+      "snapshot -m 'tests pass' -l run=42": "unnamed, so that prune can remove it",
+      "snapshot --if-changed -q": "for a hook or a timer",
+    },
+  )
+    .option("-m, --description <text>", "describe the snapshot")
     .addOption(labelOption())
-    .option("--if-changed", "take none if neither files nor state have unsaved changes")
-    .option("--allow-empty", "save even a workspace with nothing in it")
+    .option("--if-changed", "do nothing if there are no unsaved changes to the files or state")
+    .option("--allow-empty", "allow a snapshot of an empty workspace")
     .addOption(unstableOption())
-    .option("--from-pause", "save what the pause of a paused workspace holds")
+    .option("--from-pause", "save a paused workspace as it was when it was paused")
     .addOption(rescanOption())
     .action((name: string | undefined, flags: SnapshotFlags) => snapshot(session, name, flags));
 
@@ -100,8 +105,8 @@ export function addSnapshot(program: Command, session: Session): void {
     status: "",
     "status --json": "the workspace and every change",
   })
-    .option("-a, --all", "list what is inside added and deleted directories too")
-    .option("--state", "look at the state directory instead of the files")
+    .option("-a, --all", "also list the contents of added and deleted directories")
+    .option("--state", "use the state directory instead of the files")
     .addOption(rescanOption())
     .action((flags: StatusFlags) => status(session, flags));
 }

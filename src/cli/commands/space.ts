@@ -20,7 +20,7 @@ async function gc(session: Session, { dryRun, thorough, cacheBytes }: GcOptions)
   const work: [number, string, string][] = [
     [result.packsDeleted, "pack", "deleted"],
     [result.packsRewritten, "pack", "rewritten"],
-    [result.leftoversCleared, "leftover", "of crashes cleared"],
+    [result.leftoversCleared, "leftover", "from crashes cleared"],
     [result.undoPointsExpired, "undo point", "expired"],
     [result.layersEvicted, "cached layer", "evicted"],
   ];
@@ -31,7 +31,7 @@ async function gc(session: Session, { dryRun, thorough, cacheBytes }: GcOptions)
     session.out.warn(`${bytes(result.deferredBytes)} stays for the next gc, because a writer may still need it.`);
 }
 
-/** Cents, or two digits that say something where it is less than that. */
+/** Formats an amount with two decimals, or with two significant digits if it is below 0.1. */
 function money(amount: number): string {
   return amount.toFixed(amount > 0 && amount < 0.1 ? Math.min(12, 1 - Math.floor(Math.log10(amount))) : 2);
 }
@@ -69,29 +69,29 @@ async function du(session: Session, refs: string[], { price, freeAllowance, summ
 }
 
 export function addSpace(program: Command, session: Session): void {
-  define(program, "gc", "free the space that nothing needs any more\nIt is safe while others use the store.", {
+  define(program, "gc", "delete unused data to free space\nSafe to run while the store is in use.", {
     gc: "",
     "gc --thorough": "after removing a snapshot that held a secret",
   })
     .option("-n, --dry-run", "show what would be freed")
-    .option("--thorough", "rewrite every pack that holds any garbage, not just where it pays")
-    .option("--cache-bytes <size>", "evict unused cached layers down to this (default: 8GiB)", size)
+    .option("--thorough", "rewrite every pack that contains unused data, however little")
+    .option("--cache-bytes <size>", "evict unused cached layers down to this size (default: 8GiB)", size)
     .action((flags: GcOptions) => gc(session, flags));
 
   define(
     program,
     "du [refs...]",
-    `show what the store and each snapshot take
-    SIZE is the length of a snapshot's files and state, ADDED the stored bytes that it was the first to need,
-    and FREES those that nothing else needs.`,
+    `show the disk usage of the store and of each snapshot
+    SIZE is the total size of a snapshot's files and state. ADDED is the stored data that it was the first to use.
+    FREES is the stored data that nothing else uses.`,
     {
       du: "",
       "du try-1 try-2": "what removing both would free",
-      "du -s --price 0.023 --free-allowance 10GB": "the cost",
+      "du -s --price 0.023 --free-allowance 10GB": "estimate the storage cost",
     },
   )
     .option("-s, --summary", "show only the totals")
-    .option("--price <amount>", "the price of a GB for a month, in any currency", price)
-    .option("--free-allowance <size>", "how much is free of charge", size)
+    .option("--price <amount>", "the price per GB per month, in any currency", price)
+    .option("--free-allowance <size>", "how much storage is free of charge", size)
     .action((refs: string[], flags: DuFlags) => du(session, refs, flags));
 }

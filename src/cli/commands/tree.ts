@@ -39,7 +39,7 @@ function selection(word: string, workspaces: string[], here: string | undefined)
   ];
 }
 
-/** `pin` is what the source calls a name that points at a snapshot. */
+/** `pin` is the word for a name that points at a snapshot: "template" in a store, and "tag" on a remote. */
 function notes(node: TreeNode, here: string | undefined, pin: string): string {
   const parts = [
     ...selection("active", node.activeIn, here),
@@ -102,16 +102,21 @@ export function addTree(program: Command, session: Session): void {
   define(
     program,
     "tree",
-    `draw the snapshots, oldest first
-    Each line has a snapshot's id, name, time and size, and how many paths it adds (+), modifies (~) and deletes (-).
-    In a workspace, only the trees that it has to do with are drawn.`,
-    { tree: "", "tree --since 7d -l run=42": "of the last week, with this label", "tree --all": "the whole store" },
+    `show the snapshots as a graph, oldest first
+    Each line has a snapshot's id, name, time and size,
+    and how many paths it adds (+), modifies (~) and deletes (-).
+    Inside a workspace, shows only the history that is connected to that workspace.`,
+    {
+      tree: "",
+      "tree --since 7d -l run=42": "from the last week, with this label",
+      "tree --all": "the whole store",
+    },
   )
-    .option("-a, --all", "draw the trees of unrelated workspaces too")
+    .option("-a, --all", "also show the snapshots of unrelated workspaces")
     .addOption(labelOption("only snapshots with this label"))
     .option("--taken-by <workspace>", "only snapshots that this workspace took")
-    .option("--since <time>", "only those taken at or after this date, or at most this long ago", time)
-    .option("--until <time>", "only those taken before then", time)
+    .option("--since <time>", "only snapshots taken since this date or age, such as 2026-03-01 or 7d", time)
+    .option("--until <time>", "only snapshots taken before this date or age", time)
     .addOption(imageOption())
     .addOption(remoteOption())
     .action((flags: TreeFlags) => tree(session, flags));

@@ -16,7 +16,7 @@ async function verify(session: Session, { full }: { full?: boolean }): Promise<v
   const image = await session.image();
   const elsewhere = image ?? (await session.remote());
   const result = await (elsewhere ?? (await session.store())).verify({ ...session.call, ...(!image && { full }) });
-  const advice = elsewhere ? "" : ' "varve repair" mends what it can.';
+  const advice = elsewhere ? "" : ' "varve repair" fixes what it can.';
   const extent = image || full ? "Every byte was checked." : "File content was not read; --full checks that too.";
   session.out.result(result, [
     ...result.problems.map(problemLine),
@@ -47,7 +47,7 @@ function* repairLines({ ok, problems, healed, rebuilt, setAside, notes }: Repair
   if (ok) yield done.length > 0 ? "The store is sound now." : "There is nothing to repair. Every byte was checked.";
   else
     yield style.red(
-      `${counted(problems.length, "problem")} left. Name a copy of what is lost with --from, or remove what it affects.`,
+      `${counted(problems.length, "problem")} left. Pass a backup with --from, or remove the affected snapshots.`,
     );
 }
 
@@ -61,7 +61,7 @@ async function repair(session: Session, { from = [], rebuild }: RepairFlags): Pr
 }
 
 export function addVerify(program: Command, session: Session): void {
-  define(program, "verify", "check the store, an image or a remote for damage\nIt exits with 1 if it finds any.", {
+  define(program, "verify", "check the store, an image or a remote for damage\nExits with 1 if there is any.", {
     "verify --full": "",
     "verify --image try-1.varve": "always reads every byte",
     "verify --full --remote s3://bucket/team": "",
@@ -74,15 +74,15 @@ export function addVerify(program: Command, session: Session): void {
   define(
     program,
     "repair",
-    `mend a damaged store
-    It rebuilds a lost or damaged catalog, sets damaged packs aside, and seeks what is lost in the workspaces.
-    It destroys nothing, and exits with 1 if any damage is left.`,
+    `repair a damaged store
+    Rebuilds a lost or damaged catalog, sets damaged packs aside, and recovers lost data from workspace files.
+    Deletes nothing, and exits with 1 if any damage is left.`,
     {
       repair: "",
-      "repair --from nightly.varve --from s3://bucket/ci": "with copies to heal from",
+      "repair --from nightly.varve --from s3://bucket/ci": "recover lost data from backups",
     },
   )
-    .option("--from <source>", "also heal from this image, directory or remote (repeatable)", list)
-    .option("--rebuild", "rebuild even a sound catalog, with every snapshot that the packs know of")
+    .option("--from <source>", "also recover data from this image, directory or remote (repeatable)", list)
+    .option("--rebuild", "rebuild the catalog even if it is intact, with every snapshot found in the packs")
     .action((flags: RepairFlags) => repair(session, flags));
 }

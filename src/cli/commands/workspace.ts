@@ -5,10 +5,10 @@ import { editPairs, list } from "../arguments.js";
 import { byDefault, define, unstableOption, yesOption } from "../define.js";
 import { describeWorkspace, mentionId } from "../describe.js";
 import { CliError, UsageError } from "../failure.js";
-import { within } from "../places.js";
+import { forEachArgument, type Outcome } from "../for-each-argument.js";
+import { within } from "../paths.js";
 import type { Session } from "../session.js";
 import { labelOption, nameFor, type SettingsFlags, settingsFrom, withSettingsFlags } from "../settings.js";
-import { forEachArgument, type Outcome } from "../several.js";
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
 import { located, warnOfRetained, warnOfUnapplied } from "../warnings.js";
@@ -60,7 +60,7 @@ async function create(session: Session, given: Name, flags: CreateFlags): Promis
   const store = await session.store({ create: flags.from === undefined });
   const origin = flags.from === undefined ? undefined : await session.lookup(flags.from);
   const name = given ?? (path && (await nameFor(store, path)));
-  // Rules that are given add to the snapshot's. Without any, the library inherits them itself.
+  // Excludes from flags are added to the snapshot's. If there are none, the library inherits the snapshot's itself.
   const settings = settingsFrom(flags, flags.exclude || flags.agentExcludes ? origin?.exclude : undefined);
   const options = {
     ...settings,
@@ -83,7 +83,7 @@ async function edit(session: Session, name: Name, flags: EditFlags): Promise<voi
       (value) => value === undefined,
     )
   )
-    throw new UsageError("Say what to change.", 'See "varve workspace edit --help".');
+    throw new UsageError("No change was given.", 'See "varve workspace edit --help".');
   const workspace = await session.workspace(name);
   const old = await workspace.info();
   const unknown = dropExclude?.find((rule) => !old.exclude.includes(rule));
@@ -106,7 +106,7 @@ async function edit(session: Session, name: Name, flags: EditFlags): Promise<voi
 async function destroy(session: Session, names: string[], flags: DestroyFlags): Promise<void> {
   const { deleteFiles, deleteSnapshots, discard, yes } = flags;
   const store = await session.store();
-  // All are found first, so that a mistyped name destroys none.
+  // Look up all workspaces first, so that a mistyped name destroys none.
   const named = await Promise.all(
     names.length > 1 ? names.map((name) => store.workspaces.get(name)) : [session.workspace(names[0])],
   );
@@ -144,13 +144,13 @@ function addSettingCommands(group: Command, session: Session): void {
   const createCommand = define(
     group,
     "create [name]",
-    "make a workspace as the library does\nUnlike init, it leaves nothing out unless it is told to.",
+    "create a workspace, optionally from a snapshot\nUnlike init, it excludes nothing by default, not even .git.",
     {
       "workspace create job-7 --from node-20": "in a directory that the store chooses",
       "workspace create --path /srv/box --auto-delete active": "",
     },
   )
-    .option("--path <dir>", "its directory (default: one in the store)")
+    .option("--path <dir>", "the workspace's directory (default: one in the store)")
     .option("--from <ref>", "start from this snapshot or template")
     .addOption(driverOption())
     .option("--no-state", "restore the files without the snapshot's state")
@@ -160,17 +160,17 @@ function addSettingCommands(group: Command, session: Session): void {
   const editCommand = define(
     group,
     "edit [name]",
-    "change settings, or follow a moved directory\nExcludes, labels and compat pairs are added to those that it has.",
+    "change a workspace's settings, name or path\nNew excludes, labels and compat pairs add to the old ones.",
     {
       "workspace edit -x dist/ --max-file-size 1GB": "",
       "workspace edit --drop-exclude .git": "save .git from now on",
       "workspace edit app --path ~/new/app": "after moving the directory there",
     },
   )
-    .option("--name <name>", "rename it")
-    .option("--path <dir>", "where its directory has been moved to");
+    .option("--name <name>", "rename the workspace")
+    .option("--path <dir>", "the new location, after you have moved the directory");
   withSettingsFlags(editCommand)
-    .option("--no-require-stopped", "allow snapshot, revert and fork during a run")
+    .option("--no-require-stopped", "allow snapshot, revert and fork while the workspace is running")
     .option("--drop-exclude <pattern>", "remove an exclude (repeatable)", list)
     .option("--drop-label <key>", "remove a label (repeatable)", list)
     .option("--drop-compat <key>", "remove a compat pair (repeatable)", list)
@@ -178,7 +178,7 @@ function addSettingCommands(group: Command, session: Session): void {
 }
 
 function addLifecycleCommands(group: Command, session: Session): void {
-  define(group, "pause [name]", "save files and state outside the tree, until resume\nIt signals no process.", {
+  define(group, "pause [name]", "save files and state for resume, without a snapshot\nNo process is stopped.", {
     "workspace pause job-7": "",
   })
     .addOption(unstableOption())
@@ -187,7 +187,7 @@ function addLifecycleCommands(group: Command, session: Session): void {
       session.out.result(info, [`${quoted(info.name)} is paused.`]);
     });
 
-  define(group, "resume [name]", "end a pause, and rebuild the directory if it is gone", {
+  define(group, "resume [name]", "resume a paused workspace, restoring its directory if it is gone", {
     "workspace resume job-7": "",
   })
     .option("--no-state", "restore the files without the state")
@@ -205,15 +205,15 @@ function addLifecycleCommands(group: Command, session: Session): void {
   define(
     group,
     "destroy [names...]",
-    "forget workspaces\nTheir snapshots stay, and so does a directory unless the store chose that.",
+    "remove workspaces from the store\nSnapshots are kept. So is the directory, unless it is inside the store.",
     {
       "workspace destroy try-1 try-2": "",
       "workspace destroy worker --delete-files --discard --yes": "leave nothing",
     },
   )
-    .option("--delete-files", "delete its directory, excluded files too")
-    .option("--delete-snapshots", "remove the snapshots that it took")
-    .option("--discard", "go on although unsaved changes, commits, excluded files or a pause are lost")
+    .option("--delete-files", "also delete the directory, including excluded files")
+    .option("--delete-snapshots", "also remove the snapshots that the workspace took")
+    .option("--discard", "continue even if unsaved changes, commits, excluded files or paused state are lost")
     .addOption(yesOption())
     .action((names: string[], flags: DestroyFlags) => destroy(session, names, flags));
 }
@@ -222,14 +222,14 @@ export function addWorkspace(program: Command, session: Session): void {
   const group = define(
     program,
     "workspace",
-    "list, create, edit, pause and destroy workspaces\nWithout a name, its commands mean the current workspace.",
+    "list, create, edit, pause and destroy workspaces\nWithout a name, these commands use the current workspace.",
     { workspace: "list them", "workspace show": "", "workspace edit --help": "" },
   );
   define(group, "list", "list the workspaces", { "workspace list --json": "" })
     .alias("ls")
     .addOption(labelOption("only those with this label"))
     .action(({ label }: { label?: Pairs }) => listAll(session, label));
-  define(group, "show [name]", "show a workspace's selections, runs and settings", {
+  define(group, "show [name]", "show a workspace's status, running processes and settings", {
     "workspace show job-7": "",
   }).action(async (name: Name) => {
     const workspace = await session.workspace(name);

@@ -1,4 +1,4 @@
-/** A patch for a terminal, which the files' content must not be able to drive. */
+/** Colours a patch for a terminal, and escapes file content so that it cannot send control sequences. */
 import { escaped } from "../../display/text.js";
 import { bytesToText } from "../../index.js";
 import { style } from "../terminal/style.js";
@@ -11,7 +11,7 @@ export async function* readableLines(patch: AsyncIterable<Buffer>): AsyncGenerat
     const lines = (rest + block.toString("latin1")).split("\n");
     rest = lines.pop() as string;
     for (const line of lines) {
-      // Every line of a hunk has a sign before it, so neither can be a file's content.
+      // Every line of a hunk starts with a sign, so file content cannot match either prefix.
       if (line.startsWith("diff ")) isHeader = true;
       else if (line.startsWith("@@")) isHeader = false;
       const text = bytesToText(Buffer.from(line, "latin1")).split("\t").map(escaped).join("\t");

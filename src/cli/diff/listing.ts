@@ -1,4 +1,4 @@
-/** Changes by name. */
+/** Lists changes by path. */
 
 import { counted, number, shown } from "../../display/text.js";
 import type { Change, RevertResult } from "../../index.js";
@@ -12,7 +12,7 @@ export const LETTERS: Record<Kind, string> = {
   deleted: style.red("D"),
 };
 
-/** Counts changes as they pass. */
+/** Counts changes while they are streamed. */
 export class Tally {
   added = 0;
   modified = 0;
@@ -23,13 +23,13 @@ export class Tally {
   }
 }
 
-/** "3 added, 1 deleted". */
+/** Formats counts, as in "3 added, 1 deleted". */
 export function summarise(counts: Record<Kind, number>): string {
   const kinds = (["added", "modified", "deleted"] as const).filter((kind) => counts[kind] > 0);
   return kinds.map((kind) => `${number(counts[kind])} ${kind}`).join(", ");
 }
 
-/** The state is counted apart, as it is by status and snapshot. */
+/** Changes to the state are counted separately, as in status and snapshot. */
 export function summariseRevert({ totals }: RevertResult): string {
   const state = summarise(totals.state);
   return `${summarise(totals.files) || "no file differs"}${state && `; in the state, ${state}`}`;
@@ -43,7 +43,7 @@ export function pathOf(change: Change): string {
   return shown(isDirectory(change) ? `${change.path}/` : change.path);
 }
 
-/** What differs, unless that is simply the content. */
+/** Says what differs, or returns "" if it is only the content. */
 export function detailOf({ fields, before, after, leftOut }: Change): string {
   if (leftOut) return leftOut === "excluded" ? "now excluded" : `now skipped: ${leftOut}`;
   if (!before || !after) return "";
@@ -59,7 +59,7 @@ function changeLine(change: Change, detail = detailOf(change)): string {
   return `${LETTERS[change.kind]} ${pathOf(change)}${detail && style.dim(`  (${detail})`)}`;
 }
 
-/** A line for each change. With `fold`, a directory that was added or deleted stands for all that is in it. */
+/** Yields a line for each change. With `fold`, an added or deleted directory is one line, without its contents. */
 export async function* changeLines(
   changes: AsyncIterable<Change>,
   tally: Tally,

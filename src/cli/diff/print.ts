@@ -1,4 +1,4 @@
-/** A comparison in the form that the flags ask for: names, line counts or a patch. */
+/** Prints a comparison in the format that the flags ask for: names, line counts or a patch. */
 import type { Readable } from "node:stream";
 import { type Command, Option } from "commander";
 import type { Change, ChangesOptions, PatchOptions, PathOptions, SnapshotReader } from "../../index.js";
@@ -9,7 +9,7 @@ import { readableLines } from "./colour.js";
 import { changeLines, Tally } from "./listing.js";
 import { statLines } from "./stat.js";
 
-export interface FormFlags {
+export interface FormatFlags {
   stat?: boolean;
   patch?: boolean;
   exclude?: string[];
@@ -18,12 +18,12 @@ export interface FormFlags {
   remote?: string;
 }
 
-export function withFormFlags(command: Command): Command {
+export function withFormatFlags(command: Command): Command {
   return command
-    .addOption(new Option("--stat", "count the lines that each file gains and loses").conflicts("patch"))
+    .addOption(new Option("--stat", "show how many lines were added and deleted in each file").conflicts("patch"))
     .option("-p, --patch", "print a patch in git's format")
-    .option("-x, --exclude <pattern>", "leave out what this gitignore pattern matches (repeatable)", list)
-    .option("--state", "look at the state directory instead of the files")
+    .option("-x, --exclude <pattern>", "exclude paths that match this gitignore pattern (repeatable)", list)
+    .option("--state", "use the state directory instead of the files")
     .addOption(imageOption())
     .addOption(remoteOption());
 }
@@ -40,7 +40,7 @@ export function between(snapshots: SnapshotReader, a: string | null, b: string, 
   };
 }
 
-export function detailed(comparison: Comparison, { stat, patch }: FormFlags): AsyncIterable<Change> {
+export function detailed(comparison: Comparison, { stat, patch }: FormatFlags): AsyncIterable<Change> {
   return comparison.changes({ lines: stat, patch });
 }
 
@@ -48,7 +48,7 @@ export function detailed(comparison: Comparison, { stat, patch }: FormFlags): As
 export async function printComparison(
   out: Output,
   comparison: Comparison,
-  flags: FormFlags & { fold?: boolean },
+  flags: FormatFlags & { fold?: boolean },
 ): Promise<boolean> {
   let differs = false;
   async function* watched<Item>(items: AsyncIterable<Item>): AsyncGenerator<Item> {

@@ -1,18 +1,18 @@
 /**
- * Makes a repository under files that are there already. `git clone` would leave a remote that pushes to the source,
- * refuse another user's repository, and link nothing of a shallow one.
+ * Creates a git repository under files that already exist. `git clone` would add a remote that pushes to the
+ * source, refuse another user's repository, and not hard-link the objects of a shallow one.
  */
 import { lstat, mkdir, readdir, rm, writeFile } from "node:fs/promises";
 import { isAbsolute, join } from "node:path";
 import type { Repository } from "../../index.js";
-import { within } from "../places.js";
-import { copyIfPresent, giveTo, linkObjects, plainStat } from "./files.js";
+import { within } from "../paths.js";
+import { chownTree, copyIfPresent, linkObjects, plainStat } from "./files.js";
 import { type Git, gitFor, readTree, succeeds } from "./run.js";
 
 export interface CloneSource {
   gitDirectory: string;
   commonDirectory: string;
-  /** The directory of its workspace. */
+  /** The root of the workspace that contains the repository. */
   root: string;
 }
 
@@ -33,7 +33,7 @@ async function settingsOf(git: Git, { gitDirectory, commonDirectory }: CloneSour
   return settings;
 }
 
-/** Whether a remote's URL is a path that could name the source's own files. */
+/** Whether a remote's URL is a path that could point into the source. */
 function leadsTo({ root, commonDirectory }: CloneSource, url: string): boolean {
   const path = url.replace(/^file:\/\//, "");
   if (!isAbsolute(path)) return !/^[^/]+:/.test(path);
@@ -64,7 +64,7 @@ async function fill(
     await git(["config", key.startsWith("core.") ? "--replace-all" : "--add", "--", key, value]);
   }
 
-  // Read before the objects are linked, so that none names a newer one.
+  // List the refs before linking the objects, so that no ref points to an object that was not linked.
   const kinds = ["refs/heads", "refs/tags", "refs/remotes"];
   const listed = await inSource(["for-each-ref", "--format=%(symref) %(refname) %(objectname)", ...kinds]);
   for (const path of ["objects", "lfs/objects"])
@@ -72,12 +72,12 @@ async function fill(
   for (const path of ["shallow", "info/exclude", "info/attributes"])
     await copyIfPresent(commonDirectory, target, path);
   await copyIfPresent(gitDirectory, target, "info/sparse-checkout");
-  // What the source only borrows from yet another repository is copied in below.
+  // Objects that the source reads from its own alternates are copied in later, by the repack in `cloneUnder`.
   const alternates = join(target, "objects/info/alternates");
   if (await plainStat(join(commonDirectory, "objects/info/alternates")))
     await writeFile(alternates, `${join(commonDirectory, "objects")}\n`);
 
-  // The recorded branch may have given way to others that cannot stand beside it, as "a" to "a/b".
+  // The recorded branch may have been replaced by branches whose names conflict with it, as "a/b" does with "a".
   const own = `refs/heads/${head.branch}/`;
   const clashes = (ref: string): boolean =>
     head.branch !== null && (own.startsWith(`${ref}/`) || ref.startsWith(own));
@@ -99,7 +99,7 @@ export async function cloneUnder(
 ): Promise<void> {
   const target = join(worktree, ".git");
   const git = gitFor({ gitDirectory: target, worktree, signal });
-  // What is there is the fork's own copy of a pointer that leads nowhere.
+  // Any `.git` here is the fork's own copy of a pointer file, whose target is missing.
   await rm(target, { recursive: true, force: true });
   await mkdir(target);
   try {
@@ -110,7 +110,7 @@ export async function cloneUnder(
     const alternates = join(target, "objects/info/alternates");
     if (await plainStat(alternates)) await git(["repack", "-a", "-d", "-q"]).then(() => rm(alternates));
     const owner = await lstat(source.gitDirectory);
-    if (process.geteuid?.() === 0 && owner.uid !== 0) await giveTo(target, owner);
+    if (process.geteuid?.() === 0 && owner.uid !== 0) await chownTree(target, owner);
   } catch (error) {
     await rm(target, { recursive: true, force: true });
     throw error;

@@ -1,9 +1,11 @@
-/** Takes files from one git directory into another: regular ones only, so that a symlink brings no file of the host. */
+/**
+ * Copies files between git directories. Only regular files are copied, so that a symlink cannot expose a host file.
+ */
 import { constants, type Stats } from "node:fs";
 import { copyFile, lchown, link, lstat, mkdir, readdir, realpath } from "node:fs/promises";
 import { dirname, join } from "node:path";
 
-/** Undefined if it is missing, or if a symlink leads there. */
+/** Returns undefined if the path is missing or contains a symlink. */
 export async function plainStat(path: string): Promise<Stats | undefined> {
   try {
     return (await realpath(path)) === path ? await lstat(path) : undefined;
@@ -18,7 +20,7 @@ export async function copyIfPresent(from: string, to: string, path: string): Pro
   await copyFile(join(from, path), join(to, path), constants.COPYFILE_FICLONE);
 }
 
-/** Objects never change, so they can share their inodes, as in a local clone. Across filesystems they are copied. */
+/** git objects never change, so they are hard-linked, as in a local clone. Across filesystems they are copied. */
 export async function linkObjects(from: string, to: string, signal: AbortSignal): Promise<void> {
   if (!(await plainStat(from))?.isDirectory()) return;
   signal.throwIfAborted();
@@ -36,8 +38,8 @@ export async function linkObjects(from: string, to: string, signal: AbortSignal)
     await linkObjects(join(from, name), join(to, name), signal);
 }
 
-/** Linked objects stay as they are: their inodes are the source's too. */
-export async function giveTo(directory: string, { uid, gid }: Stats): Promise<void> {
+/** Changes the owner recursively. Hard-linked objects are skipped, since the source shares their inodes. */
+export async function chownTree(directory: string, { uid, gid }: Stats): Promise<void> {
   for (const name of [...(await readdir(directory, { recursive: true })), ""]) {
     const stat = await lstat(join(directory, name));
     if (stat.isDirectory() || stat.nlink === 1) await lchown(join(directory, name), uid, gid);

@@ -1,4 +1,4 @@
-/** Gives a new fork a repository of its own wherever its source had one and it has none. */
+/** Creates a git repository in a new fork wherever its source had one and the fork has none. */
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { escaped, shown } from "../../display/text.js";
@@ -11,7 +11,7 @@ import { headText, reasonOf, repositoryText } from "./text.js";
 
 interface Wanted {
   repositories: Repository[];
-  /** Where to look for their commits, in this order. */
+  /** The workspaces to search for the commits, in order. */
   sources: Workspace[];
   isLive: boolean;
 }
@@ -22,7 +22,7 @@ async function findSource(
   signal: AbortSignal,
 ): Promise<CloneSource | undefined> {
   for (const workspace of sources) {
-    // Its directory may be gone.
+    // The workspace's directory may be gone.
     const [found] = await workspace.repositories({ paths: [wanted.path] }).catch(() => []);
     if (!found?.gitDirectory || !found.commonDirectory) continue;
     const source = {
@@ -47,28 +47,28 @@ function warnOfOuterRepository({ out }: Session, fork: Workspace, source: Worksp
   const around = repositoryAbove(fork.path);
   const aroundSource = source && !existsSync(join(source.path, ".git")) && repositoryAbove(source.path);
   if (around)
-    out.warn(`The fork lies inside the repository at ${shown(around)}: git run in the fork changes that one.`);
+    out.warn(`The fork is inside the repository at ${shown(around)}: git run in the fork changes that one.`);
   else if (aroundSource)
-    out.warn(`The fork is no git repository: its source is only a part of the one at ${shown(aroundSource)}.`);
+    out.warn(`The fork is not a git repository: its source is only a part of the one at ${shown(aroundSource)}.`);
 }
 
 async function makeOne(fork: Workspace, wanted: Repository, from: Wanted, signal: AbortSignal): Promise<void> {
   if (wanted.commit === null && wanted.branch === null) throw new Error("the source's .git cannot be read");
   const worktree = join(fork.path, wanted.path);
-  // An image may name any path, a symlink's too.
+  // An imported image can name any path, including a symlink.
   if (!(await plainStat(worktree))?.isDirectory()) throw new Error("the fork has no such directory");
   const source = await findSource(wanted, from.sources, signal);
-  if (!source) throw new Error(`no workspace at hand has ${headText(wanted)}`);
+  if (!source) throw new Error(`no available workspace has ${headText(wanted)}`);
   await cloneUnder(worktree, source, wanted, { keepsIndex: from.isLive, signal });
 }
 
-/** Returns the lines to print. The fork stands even where this fails. */
+/** Returns the lines to print. The fork is kept even if a repository cannot be created. */
 async function makeRepositories(session: Session, fork: Workspace, from: Wanted): Promise<string[]> {
   const { signal } = session.interrupts;
   const made: Repository[] = [];
   for (const wanted of from.repositories) {
     const [present] = await fork.repositories({ paths: [wanted.path] });
-    // What cannot be read in the source has been copied as it is.
+    // Skip a working repository, and a `.git` that was unreadable in the source and so was copied unchanged.
     if (present && (present.gitDirectory || (wanted.commit === null && wanted.branch === null))) continue;
     try {
       await makeOne(fork, wanted, from, signal);
@@ -79,7 +79,7 @@ async function makeRepositories(session: Session, fork: Workspace, from: Wanted)
     }
   }
   if (made.length > 0) {
-    // No snapshot has them, so a revert would delete them.
+    // No snapshot contains the new repositories, so a revert would delete them unless they are excluded.
     if (!(await fork.info()).exclude.includes(EVERY_GIT))
       await addExcludes(
         session,
@@ -111,7 +111,7 @@ export async function repositoriesFromSnapshot(
   { repositories, workspace }: Snapshot,
 ): Promise<string[]> {
   const { workspaces } = await session.store();
-  const taker = workspace === null ? undefined : await workspaces.get(workspace).catch(() => undefined);
-  const sources = [taker, await session.workspaceIfAny()].filter((each) => each !== undefined);
+  const sourceWorkspace = workspace === null ? undefined : await workspaces.get(workspace).catch(() => undefined);
+  const sources = [sourceWorkspace, await session.workspaceIfAny()].filter((each) => each !== undefined);
   return makeRepositories(session, fork, { repositories, sources, isLive: false });
 }

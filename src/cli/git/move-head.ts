@@ -1,4 +1,7 @@
-/** Puts HEAD, its branch and the index where a snapshot has them. The files stay, and so do the commits, in the reflog. */
+/**
+ * Resets HEAD, its branch and the index to what a snapshot recorded. Files are not touched, and later commits stay
+ * in the reflog.
+ */
 import { existsSync } from "node:fs";
 import { lstat } from "node:fs/promises";
 import { join } from "node:path";
@@ -8,7 +11,10 @@ import { type Git, gitFor, readTree, succeeds } from "./run.js";
 
 const MESSAGE = ["-m", "varve revert"];
 
-/** What shows that a command has stopped halfway. Left so, the next commit would go on with it. */
+/**
+ * Maps each marker of an unfinished git operation to its command. If a marker stayed, the next commit would
+ * continue that operation.
+ */
 const UNFINISHED = {
   "rebase-merge": "rebase",
   "rebase-apply/applying": "am",
@@ -25,7 +31,7 @@ async function moveRefs(git: Git, { commit, branch }: Repository, tip: string | 
   const ref = `refs/heads/${branch}`;
   if (commit !== null) await git(["update-ref", ...MESSAGE, "--no-deref", ref, commit]);
   else if (tip) {
-    // A branch's reflog goes with it, so HEAD's must have its commits.
+    // Deleting a branch deletes its reflog, so record its tip in HEAD's reflog first.
     await detach(tip);
     await git(["update-ref", "--no-deref", "-d", ref]);
   }
@@ -39,7 +45,8 @@ export async function moveHead(
   signal: AbortSignal,
 ): Promise<void> {
   const { uid, gid } = await lstat(gitDirectory);
-  // Root would leave files that the owner cannot change, and write wherever the owner's symlinks lead.
+  // Run as the owner. As root, git would create files that the owner cannot change, and follow the owner's
+  // symlinks.
   const owner = process.geteuid?.() === 0 && uid !== 0 ? { uid, gid } : undefined;
   const git = gitFor({ gitDirectory, worktree, signal, owner });
   const { commit, branch } = wanted;

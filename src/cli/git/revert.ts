@@ -1,4 +1,4 @@
-/** What revert, undo and cleanup say and do about repositories. */
+/** How revert, undo and cleanup handle git repositories. */
 import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
@@ -6,7 +6,7 @@ import { Option } from "commander";
 import { shown } from "../../display/text.js";
 import type { Repository, RevertResult, Workspace } from "../../index.js";
 import { CliError } from "../failure.js";
-import { within } from "../places.js";
+import { within } from "../paths.js";
 import type { Session } from "../session.js";
 import { EVERY_GIT } from "./excludes.js";
 import { plainStat } from "./files.js";
@@ -16,7 +16,7 @@ import { headText, reasonOf, repositoryText } from "./text.js";
 export function gitOption(): Option {
   return new Option(
     "--git",
-    "also move each repository's HEAD, branch and index back; the reflog keeps the commits",
+    "also reset each git repository's HEAD, branch and index; later commits stay in the reflog",
   );
 }
 
@@ -28,7 +28,10 @@ async function holdsDotGit(path: string): Promise<boolean> {
   return false;
 }
 
-/** Who leaves out the top `.git` alone means to keep commits, and would lose those of a repository further down. */
+/**
+ * A user who excludes only the top `.git` wants to keep commits, so refuse a revert that would change a nested
+ * repository.
+ */
 export async function checkNestedRepositories(
   workspace: Workspace,
   dryRun: () => Promise<RevertResult>,
@@ -50,7 +53,7 @@ export async function checkNestedRepositories(
   }
 }
 
-/** A bare repository is saved like any other directory, which whoever pushed to it may not expect. */
+/** A bare repository is reverted like any other directory, which may surprise a user who pushed to it. */
 export function warnOfBareRepositories({ out }: Session, workspace: Workspace, result: RevertResult): void {
   const found = new Set<string>();
   for (const { path, area, kind } of result.changes) {
@@ -78,7 +81,9 @@ async function isSaved(
   return (await (await session.store()).snapshots.resolve(result.active, `${path}/HEAD`)) !== undefined;
 }
 
-/** Says where a HEAD is no longer as `recorded`, or with `moves`, puts it back. Returns the lines to print. */
+/**
+ * Warns about each HEAD that differs from `recorded`, or resets it if `moves` is set. Returns the lines to print.
+ */
 export async function followHeads(
   session: Session,
   workspace: Workspace,
@@ -90,11 +95,11 @@ export async function followHeads(
   const lines: string[] = [];
   const failures: string[] = [];
   for (const wanted of recorded) {
-    // A dry run may find no directory.
+    // In a dry run, the directory may not exist yet.
     const [now] = await workspace.repositories({ paths: [wanted.path] }).catch(() => []);
     const name = repositoryText(wanted);
     if (!now?.gitDirectory) {
-      if (!result.dryRun) out.warn(`The files are back without ${name}, which was at ${headText(wanted)}.`);
+      if (!result.dryRun) out.warn(`The files were restored without ${name}, which was at ${headText(wanted)}.`);
       continue;
     }
     const hasMoved = now.commit !== wanted.commit || now.branch !== wanted.branch;

@@ -1,4 +1,7 @@
-/** The one place that runs git. A sandbox may have written a repository's config and hooks, so none of that may run. */
+/**
+ * The only module that runs git. A sandbox may have written a repository's config and hooks, so git must not run
+ * any program that they name.
+ */
 import { execFile } from "node:child_process";
 
 const SETTINGS = [
@@ -14,7 +17,7 @@ export interface GitOptions {
   gitDirectory: string;
   worktree?: string;
   signal: AbortSignal;
-  /** Who to run as, in place of root. */
+  /** The user to run as instead of root. */
   owner?: { uid: number; gid: number };
 }
 
@@ -25,11 +28,11 @@ export function gitFor({ gitDirectory, worktree, signal, owner }: GitOptions): G
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("GIT_"));
   const env = {
     ...Object.fromEntries(inherited),
-    // Another user may not read root's settings, and git takes that for an error.
+    // Another user may be unable to read root's settings, which git treats as an error.
     ...(owner && { HOME: "/dev/null", XDG_CONFIG_HOME: "/dev/null" }),
     GIT_DIR: gitDirectory,
     GIT_WORK_TREE: worktree,
-    // A partial clone fetches what it lacks, with whatever program its config names.
+    // A partial clone would fetch missing objects, using any program that its config names.
     GIT_ALLOW_PROTOCOL: "none",
     GIT_NO_LAZY_FETCH: "1",
     GIT_TERMINAL_PROMPT: "0",
@@ -49,7 +52,7 @@ export function gitFor({ gitDirectory, worktree, signal, owner }: GitOptions): G
     });
 }
 
-/** For a command that answers by its exit status. */
+/** Returns whether a git command exited with 0. It rejects if git could not run at all. */
 export function succeeds(command: Promise<unknown>): Promise<boolean> {
   return command.then(
     () => true,
@@ -57,7 +60,7 @@ export function succeeds(command: Promise<unknown>): Promise<boolean> {
   );
 }
 
-/** Sets the index to a commit without reading a file of the working tree, which would run the repository's filters. */
+/** Sets the index to a commit. It reads no working-tree file, since that would run the repository's filters. */
 export async function readTree(git: Git, commit: string | null): Promise<void> {
   await git(["read-tree", commit ?? "--empty"]);
   const sparse = await git(["config", "--type=bool", "--default=false", "core.sparseCheckout"]);

@@ -1,4 +1,6 @@
-/** Standard output and standard error. Results are gathered and written in blocks; notes follow them. */
+/**
+ * Standard output and standard error. Results are buffered and written in blocks, and notes are written after them.
+ */
 import { setImmediate } from "node:timers/promises";
 import { toJson } from "../../display/text.js";
 import { VarveError } from "../../index.js";
@@ -9,13 +11,13 @@ const BLOCK_BYTES = 64 * 1024;
 
 type Sequence<Item> = Iterable<Item> | AsyncIterable<Item>;
 
-/** The reader has seen enough, as `head` does. */
+/** The reader closed the pipe early, as `head` does. */
 export class ClosedPipe extends Error {}
 
 export class Output {
   readonly progress = new ProgressBar();
   wantsJson = false;
-  /** Whether a result has begun to reach standard output. */
+  /** Whether part of a result has been written to standard output. */
   hasBegun = false;
   isQuiet = false;
   #hidesResults = false;
@@ -28,7 +30,7 @@ export class Output {
 
   constructor(signal: AbortSignal) {
     this.#signal = signal;
-    // A failed write is dealt with in its callback, and one to standard error cannot be told to anybody.
+    // A failed write is handled in its callback, and a failure of standard error cannot be reported anywhere.
     for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
   }
 
@@ -43,12 +45,14 @@ export class Output {
     else this.write(`${text}\n`);
   }
 
-  /** Keeps standard output for what is streamed: results and errors then go to standard error. */
+  /** Reserves standard output for streamed data. Results and errors then go to standard error. */
   reserveForData(): void {
     this.#carriesData = true;
   }
 
-  /** No progress bar, and with `results` no report of what was done. Warnings, errors and JSON stay. */
+  /**
+   * Hides the progress bar, and with `results` also success messages. Warnings, errors and JSON are still printed.
+   */
   beQuiet({ results }: { results: boolean }): void {
     this.isQuiet = true;
     this.#hidesResults = results;
@@ -59,19 +63,19 @@ export class Output {
     this.line(toJson(record));
   }
 
-  /** The library's record for programs, or lines for people. A change that is done is told even after Ctrl-C. */
+  /** Prints the record with --json, and the lines otherwise. A completed change is reported even after Ctrl-C. */
   result(record: unknown, lines: Iterable<string> & object): void {
     if (this.wantsJson) this.json(record);
     else if (!this.#hidesResults) for (const line of lines) this.line(line);
   }
 
-  /** For output of any length: it takes no more from `items` than the reader has taken. */
+  /** Writes output of any length, consuming `items` no faster than the reader reads. */
   async stream<Item>(items: Sequence<Item>, render: (item: Item) => string | Uint8Array): Promise<void> {
     for await (const item of items) {
       this.write(render(item));
       if (this.#pendingBytes < BLOCK_BYTES) continue;
       await this.#send();
-      // Writes to a file or a terminal never wait, so a signal would get no turn.
+      // Writes to a file or a terminal are synchronous, so yield to the event loop to let signal handlers run.
       await setImmediate();
       this.#signal.throwIfAborted();
     }
@@ -81,7 +85,7 @@ export class Output {
     return this.stream(lines, (line) => `${line}\n`);
   }
 
-  /** A JSON array of any length, an item a line. */
+  /** Writes a JSON array of any length, with one item per line. */
   async jsonArray(items: Sequence<unknown>, end = "\n"): Promise<void> {
     let count = 0;
     this.write("[");
@@ -98,7 +102,7 @@ export class Output {
     this.#notes += `${text}\n`;
   }
 
-  /** Each only once, however many steps of a command come upon it. */
+  /** Prints each distinct warning only once, even if several steps of a command raise it. */
   warn(text: string): void {
     if (this.#warnings.has(text)) return;
     this.#warnings.add(text);

@@ -2,7 +2,7 @@ import { bytes, number } from "../../display/text.js";
 import type { Progress } from "../../index.js";
 import { isCapable } from "./style.js";
 
-/** Between two drawings, and before the first, so that a quick command shows none. */
+/** The delay between redraws. It also applies before the first, so that a quick command shows no bar. */
 const INTERVAL_MS = 100;
 const BAR_WIDTH = 24;
 const ERASE_LINE = "\r\x1b[K";

@@ -4,11 +4,11 @@ export function canAsk(): boolean {
   return isatty(0) && isatty(2);
 }
 
-/** Anything but a yes is a no, the end of input included. */
+/** Any answer but yes counts as no, including the end of input. */
 export async function askYesOrNo(question: string, signal: AbortSignal): Promise<boolean> {
   const { createInterface } = await import("node:readline");
   process.stderr.write(`${question} [y/N] `);
-  // The terminal does the editing, so that Ctrl-C is a signal here as everywhere else.
+  // Leave line editing to the terminal, so that Ctrl-C raises a signal here as it does everywhere else.
   const lines = createInterface({ input: process.stdin, terminal: false, signal });
   try {
     for await (const line of lines) return /^\s*y(es)?\s*$/i.test(line);

@@ -1,16 +1,16 @@
 import { stripVTControlCharacters } from "node:util";
 
-/** One very long cell sticks out instead of pushing every row aside. */
+/** A cell wider than this overflows its column instead of widening every row. */
 const MAX_COLUMN = 48;
 
-/** Terminal cells: none for a combining mark, two for an East Asian character or an emoji. */
+/** The width in terminal cells: zero for a combining mark, and two for an East Asian character or an emoji. */
 function widthOf(cell: string): number {
   if (/^[ -~]*$/.test(cell)) return cell.length;
   const plain = stripVTControlCharacters(cell).replace(/\p{Mark}/gu, "");
   return [...plain.replace(/[\u2e80-\u9fff\uac00-\ud7a3\uff01-\uff60\p{Emoji_Presentation}]/gu, "  ")].length;
 }
 
-/** Lines of aligned columns. `right` lists those that hold numbers. A column that is empty throughout is left out. */
+/** Yields lines of aligned columns. `right` lists the right-aligned columns. Empty columns are left out. */
 export function* table(rows: readonly string[][], right: readonly number[] = []): Generator<string> {
   const widths: number[] = [];
   for (const row of rows) {
@@ -27,7 +27,7 @@ export function* table(rows: readonly string[][], right: readonly number[] = [])
   }
 }
 
-/** Labelled values, one a line. Those that are empty are left out. */
+/** Yields one "label: value" line for each value that is not empty. */
 export function fields(values: Record<string, string | null | undefined | false>): Generator<string> {
   return table(Object.entries(values).flatMap(([label, value]) => (value ? [[`${label}:`, value]] : [])));
 }

@@ -1,7 +1,7 @@
-/** Asking the source from a component. A question lasts as long as its component wants it, and no longer. */
+/** Lets a component query the source. A query is cancelled as soon as the component no longer needs it. */
 import { createContext } from "preact";
 import { useContext, useEffect, useState } from "preact/hooks";
-import type { Advance, Failure, Gap, ItemOf, Question, RequestOf } from "../protocol.js";
+import type { Failure, Gap, ItemOf, Progress, Question, RequestOf } from "../protocol.js";
 import type { Source } from "./sources/source.js";
 
 /** Browsers limit an element's height, and this many rows are near that limit. */
@@ -9,14 +9,14 @@ export const MAX_ITEMS = 500_000;
 
 export const SourceContext = createContext(undefined as unknown as Source);
 
-/** An answer, as far as it has come. */
+/** The part of an answer that has arrived so far. */
 export interface Answer<Item> {
   items: Item[];
   gaps: Gap[];
-  progress?: Advance;
+  progress?: Progress;
   error?: Failure;
   done: boolean;
-  /** It was given up at `MAX_ITEMS`. */
+  /** The query was cancelled at `MAX_ITEMS`. */
   isCut?: boolean;
 }
 
@@ -29,18 +29,18 @@ export function useAnswer<Name extends Question>(name: Name, request?: RequestOf
   const [known, setKnown] = useState<{ key?: string; answer: Answer<ItemOf<Name>> }>({ answer: PENDING });
   useEffect(() => {
     if (key === undefined) return;
-    const unwanted = new AbortController();
+    const controller = new AbortController();
     let answer: Answer<ItemOf<Name>> = PENDING;
-    source.ask(name, JSON.parse(key), unwanted.signal, (batch) => {
+    source.ask(name, JSON.parse(key), controller.signal, (batch) => {
       const items = batch.items.length > 0 ? answer.items.concat(batch.items) : answer.items;
       const isCut = !batch.done && items.length >= MAX_ITEMS;
       const { progress = answer.progress, error, done = isCut } = batch;
       answer = { items, gaps: answer.gaps.concat(batch.gaps), progress, error, done, isCut };
       setKnown({ key, answer });
-      if (isCut) unwanted.abort();
+      if (isCut) controller.abort();
     });
     return () => {
-      unwanted.abort();
+      controller.abort();
       setKnown({ answer: PENDING });
     };
   }, [source, name, key]);

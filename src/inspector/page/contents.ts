@@ -1,22 +1,25 @@
 import { useMemo } from "preact/hooks";
 import type { EntryInfo } from "../../index.js";
-import type { Place } from "../protocol.js";
+import type { SnapshotPath } from "../protocol.js";
 import { type Answer, useAnswer } from "./answers.js";
 import { joined, textOf } from "./text.js";
 
-/** Part of a file. `bytes` are there once the answer is done; after damage, they are those that came before it. */
+/**
+ * Part of a file. `bytes` is set once the answer is done. If the file is damaged, it has the bytes before the
+ * damage.
+ */
 interface Contents {
   answer: Answer<unknown>;
   bytes: Uint8Array<ArrayBuffer> | undefined;
-  /** Undefined if they are not text. */
+  /** Undefined if the bytes are not text. */
   text: string | undefined;
 }
 
 const NO_FILE: Answer<Uint8Array> = { items: [], gaps: [], done: true };
 
-/** At most `length` bytes of an entry. One that is no file has none. */
+/** Reads at most `length` bytes of an entry. An entry that is not a file has no bytes. */
 export function useContents(
-  where: Omit<Place, "path">,
+  where: Omit<SnapshotPath, "path">,
   entry: EntryInfo | null,
   start: number,
   length: number,

@@ -1,4 +1,6 @@
-/** Where the user is. It lives in the address, as `#/SNAPSHOT/TAB/PATH?area=state&against=SNAPSHOT&search=TEXT`. */
+/**
+ * The current view, which is stored in the URL as `#/SNAPSHOT/TAB/PATH?area=state&against=SNAPSHOT&search=TEXT`.
+ */
 import { useEffect, useState } from "preact/hooks";
 import type { Area } from "../../index.js";
 import { type ByteString, toHex } from "../../layers/encoding/bytes.js";
@@ -6,11 +8,11 @@ import { fromText, toText } from "../../layers/encoding/paths.js";
 
 export const TABS = ["files", "changes", "space", "details"] as const;
 
-/** As `against`: the empty state. */
+/** The value of `against` that means the empty state. */
 export const NOTHING = "-";
 
 export interface Route {
-  /** An id, a name or the start of an id. Empty for the one that the page picks. */
+  /** An id, a name or an id prefix. If it is empty, the page shows the newest snapshot. */
   snapshot: string;
   tab: (typeof TABS)[number];
   area: Area;
@@ -21,7 +23,7 @@ export interface Route {
   search: string;
 }
 
-/** Not `encodeURIComponent`, which refuses the names that are not UTF-8. */
+/** `encodeURIComponent` cannot be used, since it rejects names that are not UTF-8. */
 function encode(text: string): string {
   return fromText(text).replace(/[^\w.~@+-]/g, (byte) => `%${toHex(byte)}`);
 }
@@ -32,8 +34,8 @@ function decode(text: string): string {
 }
 
 function parseRoute(hash: string): Route {
-  const [place = "", query = ""] = hash.replace(/^#\/?/, "").split("?");
-  const [snapshot = "", tab, ...names] = place.split("/").map(decode);
+  const [pathname = "", query = ""] = hash.replace(/^#\/?/, "").split("?");
+  const [snapshot = "", tab, ...names] = pathname.split("/").map(decode);
   const options = new Map(query.split("&").map((pair) => pair.split("=").map(decode) as [string, string]));
   return {
     snapshot,
@@ -53,7 +55,7 @@ export function hrefOf({ snapshot, tab, area, path, against, search }: Route): s
   return `#/${[snapshot, tab, ...path.split("/")].map(encode).join("/")}${query && `?${query}`}`;
 }
 
-/** A step that only follows a cursor or a keystroke should `replace`, so that Back skips it. */
+/** Use "replace" for navigation that only follows the cursor or typing, so that Back skips it. */
 export function go(route: Route, how: "assign" | "replace" = "assign"): void {
   location[how](hrefOf(route));
 }
@@ -74,7 +76,7 @@ export function atTab(route: Route, tab: Route["tab"]): Route {
   return { ...route, tab, path: "", against: "", search: "" };
 }
 
-/** The folder that a route's path opens or lies in, as a path of the library's. */
+/** The folder that a route's path opens or is in, without a trailing slash. */
 export function folderOf(path: string): string {
   return path.slice(0, Math.max(0, path.lastIndexOf("/")));
 }

@@ -1,4 +1,4 @@
-/** From a file's bytes and an entry's fields to what people read. */
+/** Formats file content and entry fields as text. */
 import { escaped } from "../../display/text.js";
 import type { EntryType } from "../../index.js";
 import { toByteString } from "../../layers/encoding/bytes.js";
@@ -16,14 +16,17 @@ export function joined(blocks: readonly Uint8Array[]): Uint8Array<ArrayBuffer> {
   return all;
 }
 
-/** Undefined if it is not text. A stray byte stays a lone surrogate, so that texts differ wherever the bytes do. */
+/**
+ * Returns undefined for binary data. An invalid byte becomes a lone surrogate, so that different bytes give
+ * different text.
+ */
 export function textOf(bytes: Uint8Array): string | undefined {
   const start = bytes.subarray(0, SNIFFED_BYTES);
   if (start[0] === 0xff && start[1] === 0xfe) return new TextDecoder("utf-16le").decode(bytes);
   const strays = toText(toByteString(start)).match(/\p{Surrogate}/gu)?.length ?? 0;
   if (start.includes(0) || strays > 4 + start.length / 5) return undefined;
   try {
-    // The quick way. As a stream, since part of a file may end inside a character.
+    // The fast path. Decode as a stream, since part of a file may end inside a character.
     const text = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes, { stream: true });
     return text + toText(toByteString(bytes.subarray(new TextEncoder().encode(text).length)));
   } catch {
@@ -31,7 +34,7 @@ export function textOf(bytes: Uint8Array): string | undefined {
   }
 }
 
-/** With all that cannot be seen, or could reorder the line, spelled out. Tabs and line breaks stay. */
+/** Escapes characters that are invisible or could reorder the line. Tabs and line breaks are kept. */
 export function visible(text: string): string {
   return text.replace(/[^\t\n]+/g, escaped);
 }

@@ -1,4 +1,4 @@
-/** Three ways to show bytes. None lets them be more than text or pixels. */
+/** Shows bytes as a picture, text or hex. None of these lets the browser run the content. */
 import { lookup } from "mrmime";
 import type { ComponentChildren, VNode } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
@@ -12,7 +12,9 @@ export const LINES_AT_ONCE = 2000;
 const MAX_PICTURE_BYTES = 32 * 1024 * 1024;
 const HEX_COLUMNS = 16;
 
-/** The media type, if the name and the size promise a picture. SVG is a document, and stays text. */
+/**
+ * Returns the media type if the entry can be shown as a picture. SVG is an active document, so it is shown as text.
+ */
 export function pictureType({ type, name, size }: EntryInfo): string | undefined {
   const media = name.includes(".") ? lookup(name) : undefined;
   const isShown = /^image\/(?:png|apng|jpeg|gif|webp|avif|bmp)$/.test(media ?? "");
@@ -23,7 +25,7 @@ interface PictureProps {
   bytes: Uint8Array<ArrayBuffer>;
   type: string;
   name: string;
-  /** The bytes are no picture after all. */
+  /** Called if the bytes are not a valid picture. */
   onError(): void;
 }
 
@@ -62,7 +64,7 @@ export function Code({ kind, lines, children }: CodeProps): VNode {
   );
 }
 
-/** The tail of a file starts at its last line, and has no numbers, since the lines before it were not read. */
+/** A file's tail is scrolled to its last line. It has no line numbers, since the earlier lines were not read. */
 export function Text({ text, isTail }: { text: string; isTail: boolean }): VNode {
   const lines = useMemo(() => text.replace(/\r?\n$/, "").split(/\r?\n/), [text]);
   return (
@@ -78,7 +80,7 @@ export function Text({ text, isTail }: { text: string; isTail: boolean }): VNode
   );
 }
 
-/** `start` is where the bytes lie in their file. */
+/** `start` is the offset of the bytes in their file. */
 export function Hex({ bytes, start }: { bytes: Uint8Array; start: number }): VNode {
   const offsets = useMemo(
     () => Array.from({ length: Math.ceil(bytes.length / HEX_COLUMNS) }, (_, row) => row * HEX_COLUMNS),

@@ -4,7 +4,7 @@ import { Icon, type IconName } from "./icon.js";
 
 interface ButtonProps {
   icon?: IconName;
-  /** Its name, if it shows no text, and otherwise its tooltip. */
+  /** The tooltip, and also the accessible name if the button has no text. */
   label?: string;
   shortcut?: string;
   tone?: "primary" | "quiet" | "good" | "bad";
@@ -33,7 +33,7 @@ interface ChoiceProps<Value> {
   /** Each value, with its label. */
   options: [Value, string][];
   value: Value;
-  /** It goes to the next option. */
+  /** The key that selects the next option. */
   shortcut?: string;
   onChange(value: Value): void;
 }
@@ -64,10 +64,10 @@ interface SearchBoxProps {
   onChange(value: string): void;
 }
 
-/** Down and Enter move on to the list that it narrows, which is the next one in the page. */
+/** Down and Enter move the focus to the list that this box filters, which is the next list in the page. */
 export function SearchBox({ label, shortcut, value, onChange }: SearchBoxProps): VNode {
   const input = useRef<HTMLInputElement>(null);
-  // The value may come back late, by way of the address, and must not undo what was typed since.
+  // The value comes back through the URL, possibly late, and must not overwrite what was typed since.
   useEffect(() => {
     if (input.current && (value === "" || document.activeElement !== input.current)) input.current.value = value;
   }, [value]);

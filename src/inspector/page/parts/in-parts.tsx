@@ -5,12 +5,15 @@ import { Button } from "./controls.js";
 
 interface InPartsProps<Item> {
   items: readonly Item[];
-  /** How many are shown at first, and are added on each request. */
+  /** How many items are shown at first, and added by each click. */
   step: number;
   children(item: Item, index: number): ComponentChildren;
 }
 
-/** For rows that must really be in the page, because they wrap, or are to be found and selected by the browser. */
+/**
+ * Shows rows in pages, for rows that cannot be virtualized because they wrap or the browser must search and select
+ * them.
+ */
 export function InParts<Item>({ items, step, children: render }: InPartsProps<Item>): VNode {
   const [shown, setShown] = useState(step);
   return (

@@ -1,4 +1,4 @@
-/** A list of any length, of which only the rows in sight exist. */
+/** A virtualized list of any length: only the visible rows are in the DOM. */
 import { elementScroll, observeElementOffset, observeElementRect, Virtualizer } from "@tanstack/virtual-core";
 import type { ComponentChildren, VNode } from "preact";
 import { useId, useLayoutEffect, useReducer, useRef, useState } from "preact/hooks";
@@ -12,10 +12,10 @@ interface ListProps<Item> {
   selected: number;
   /** Where the cursor goes if none is selected. */
   start?: number;
-  /** When this changes, it is another list, and the cursor starts again. */
+  /** When this value changes, the list counts as new and the cursor is reset. */
   identity?: string;
   shortcut?: string;
-  /** By a click or Enter. */
+  /** Called on a click or Enter. */
   onOpen(item: Item): void;
   onMove?(item: Item): void;
   onBack?(): void;
@@ -25,7 +25,7 @@ interface ListProps<Item> {
 
 function useRows(count: number, rowHeight: number) {
   const scroller = useRef<HTMLDivElement>(null);
-  const [, redraw] = useReducer((turn: number) => turn + 1, 0);
+  const [, redraw] = useReducer((count: number) => count + 1, 0);
   const options = {
     count,
     overscan: 8,
@@ -54,7 +54,7 @@ export function List<Item>(props: ListProps<Item>): VNode {
     const box = scroller.current as HTMLDivElement;
     const [least, most] = [(index + 1) * rowHeight - box.clientHeight, index * rowHeight];
     const near = Math.min(most, Math.max(least, box.scrollTop));
-    // A step scrolls as little as it can. After a leap, what lies around the row is wanted too.
+    // A small move scrolls as little as possible. A jump centres the row, to show its surroundings.
     box.scrollTop = Math.abs(near - box.scrollTop) > 2 * rowHeight ? (least + most) / 2 : near;
     setCursor(index);
   };

@@ -1,7 +1,7 @@
-/** What is shown in place of content, or beside it: waiting, nothing, and failure. */
+/** Notices for loading, empty and failed states. */
 import type { ComponentChildren, VNode } from "preact";
 import { counted, escaped, number } from "../../../display/text.js";
-import type { Advance, Failure } from "../../protocol.js";
+import type { Failure, Progress } from "../../protocol.js";
 import { type Answer, MAX_ITEMS } from "../answers.js";
 import { Icon, type IconName } from "./icon.js";
 
@@ -51,7 +51,7 @@ export function Waiting({ children = "Reading…" }: { children?: ComponentChild
   );
 }
 
-/** For an answer that has nothing to show: why not. `children` are for one that is whole, and empty. */
+/** Explains why an answer has no items. `children` are shown if the answer is complete and empty. */
 export function Blank({
   answer,
   children,
@@ -73,7 +73,7 @@ export function Banner({ tone = "", children }: { tone?: "" | "warn"; children: 
 }
 
 /** Says what a partial answer lacks. */
-export function Shortfalls({ answer: { items, gaps, error, isCut } }: { answer: Answer<unknown> }): VNode {
+export function IncompleteNotice({ answer: { items, gaps, error, isCut } }: { answer: Answer<unknown> }): VNode {
   return (
     <>
       {error && items.length > 0 && <Banner tone="warn">The list is not complete. {escaped(error.message)}</Banner>}
@@ -94,7 +94,7 @@ export function Shortfalls({ answer: { items, gaps, error, isCut } }: { answer: 
   );
 }
 
-export function Meter({ progress, label }: { progress: Advance | undefined; label: string }): VNode {
+export function Meter({ progress, label }: { progress: Progress | undefined; label: string }): VNode {
   if (!progress?.total) return <progress key="unknown" aria-label={label} />;
   return <progress aria-label={label} value={progress.done} max={progress.total} />;
 }

@@ -63,7 +63,7 @@ export function App(): VNode {
         hidden
         onChange={({ currentTarget: input }) => {
           open(input.files?.[0]);
-          // Or choosing the same file again would not count as a change.
+          // Otherwise, choosing the same file again would not fire a change event.
           input.value = "";
         }}
       />

@@ -4,9 +4,9 @@ import { useState } from "preact/hooks";
 import { bytes, escaped, modeText, mtimeText } from "../../../display/text.js";
 import type { Change, ChangedField, EntryInfo } from "../../../index.js";
 import { useContents } from "../contents.js";
+import { EntryName } from "../parts/badges.js";
 import { Picture, pictureType } from "../parts/content.js";
 import { Button } from "../parts/controls.js";
-import { EntryName } from "../parts/marks.js";
 import { Banner, FailureNotice, Notice, Waiting } from "../parts/notices.js";
 import { atTab, go, type Route } from "../route.js";
 import { TYPE_NAMES } from "../text.js";
@@ -64,7 +64,7 @@ function ContentChange({ route, base, change: { before, after } }: ChangeProps):
   if (old.text === undefined || fresh.text === undefined) {
     return (
       <Notice icon="file" title="A binary file">
-        <p>It has no lines to compare. Among the files it can be seen as hex, and downloaded.</p>
+        <p>It has no lines to compare. Use the Files tab to view it as hex or download it.</p>
       </Notice>
     );
   }

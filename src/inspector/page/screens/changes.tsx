@@ -4,13 +4,13 @@ import { useContext, useMemo, useState } from "preact/hooks";
 import { counted, quoted } from "../../../display/text.js";
 import type { Change, EntryInfo } from "../../../index.js";
 import { useAnswer } from "../answers.js";
-import { ForestContext } from "../forest.js";
+import { AreaChoice, Counts, EntryName, LayerChip } from "../parts/badges.js";
 import { Button, Dialog, SearchBox } from "../parts/controls.js";
 import { Icon } from "../parts/icon.js";
 import { List } from "../parts/list.js";
-import { AreaChoice, Counts, EntryName, LayerChip } from "../parts/marks.js";
-import { Banner, Blank, Notice, Shortfalls } from "../parts/notices.js";
+import { Banner, Blank, IncompleteNotice, Notice } from "../parts/notices.js";
 import { go, NOTHING } from "../route.js";
+import { GraphContext } from "../snapshot-graph.js";
 import { ChangeView } from "./change.js";
 import type { TabProps } from "./snapshot.js";
 import { SnapshotList } from "./snapshot-list.js";
@@ -19,7 +19,7 @@ const LETTERS = { added: "A", modified: "M", deleted: "D" };
 
 const entryOf = ({ before, after }: Change): EntryInfo => (after ?? before) as EntryInfo;
 
-/** Chooses what the snapshot is compared with. `base` is that one's id, or null for the empty state. */
+/** Chooses what the snapshot is compared with. `base` is the current choice's id, or null for the empty state. */
 function BasePicker({ node, route, base }: TabProps & { base: string | null }): VNode {
   const [isOpen, setOpen] = useState(false);
   const pick = (against: string): void => {
@@ -88,7 +88,7 @@ function ChangeList({ node, route, base }: TabProps & { base: string | null }): 
   );
   return (
     <>
-      <Shortfalls answer={answer} />
+      <IncompleteNotice answer={answer} />
       <div class="split">
         <section class="listing">
           <List
@@ -127,9 +127,9 @@ function ChangeList({ node, route, base }: TabProps & { base: string | null }): 
 }
 
 export function Changes({ node, route }: TabProps): VNode {
-  const forest = useContext(ForestContext);
+  const graph = useContext(GraphContext);
   const { against, search } = route;
-  const [only, second] = against === "" ? [] : forest.matching(against);
+  const [only, second] = against === "" ? [] : graph.matching(against);
   const base = against === "" ? node.parent : against === NOTHING ? null : second ? undefined : only?.id;
   return (
     <>
@@ -143,7 +143,7 @@ export function Changes({ node, route }: TabProps): VNode {
           onChange={(text) => go({ ...route, search: text }, "replace")}
         />
       </div>
-      {base === null && forest.about.base && (
+      {base === null && graph.about.base && (
         <Banner>
           Without the base, only the files and folders with new content can be listed, and all of them as added.
         </Banner>

@@ -1,8 +1,8 @@
 import type { ComponentChildren, VNode } from "preact";
 import { bytes, counted, escaped, localTime } from "../../../display/text.js";
 import type { Area, SkippedPath } from "../../../index.js";
+import { Counts, LayerChip } from "../parts/badges.js";
 import { InParts } from "../parts/in-parts.js";
-import { Counts, LayerChip } from "../parts/marks.js";
 import { atTab, hrefOf, type Route } from "../route.js";
 import { visible } from "../text.js";
 import type { TabProps } from "./snapshot.js";
@@ -42,7 +42,7 @@ function Listing({ title, text }: { title: string; text: string }): VNode {
   );
 }
 
-function Figure(props: { label: string; note: string; to: Route; children: ComponentChildren }): VNode {
+function StatCard(props: { label: string; note: string; to: Route; children: ComponentChildren }): VNode {
   return (
     <a class="card figure" href={hrefOf(props.to)}>
       <span class="muted">{props.label}</span>
@@ -84,19 +84,19 @@ export function Details({ node, route }: TabProps): VNode {
   return (
     <div class="details" key={node.id}>
       <div class="cards">
-        <Figure
+        <StatCard
           label="Files"
           note={`${counted(stats.files, "file")} among ${counted(stats.entries, "path")}`}
           to={to("files")}
         >
           {bytes(stats.bytes)}
-        </Figure>
-        <Figure label="State" note="Saved beside the files" to={to("files", "state")}>
+        </StatCard>
+        <StatCard label="State" note="Saved beside the files" to={to("files", "state")}>
           {bytes(stats.stateBytes)}
-        </Figure>
-        <Figure label="Layer" note={`${bytes(stats.changedBytes)} of new content`} to={to("changes")}>
+        </StatCard>
+        <StatCard label="Layer" note={`${bytes(stats.changedBytes)} of new content`} to={to("changes")}>
           {stats.added + stats.modified + stats.deleted > 0 ? <Counts {...stats} /> : "No changes"}
-        </Figure>
+        </StatCard>
       </div>
       <Facts title="Snapshot" facts={facts} />
       <div class="cards">

@@ -1,27 +1,27 @@
-/** Saving a file, or a folder as a zip. The browser gets it only when all of it has been read and checked. */
+/** Downloads a file, or a folder as a zip. The browser saves it only after all of it has been read and verified. */
 import { type ComponentChildren, createContext, type VNode } from "preact";
 import { useContext, useEffect, useState } from "preact/hooks";
 import { counted, escaped } from "../../../display/text.js";
 import type { TreeNode } from "../../../index.js";
-import type { Advance, Gap, Place } from "../../protocol.js";
+import type { Gap, Progress, SnapshotPath } from "../../protocol.js";
 import { SourceContext } from "../answers.js";
-import { ForestContext, titleOf } from "../forest.js";
 import { Button } from "../parts/controls.js";
 import { Icon } from "../parts/icon.js";
 import { Meter } from "../parts/notices.js";
+import { GraphContext, titleOf } from "../snapshot-graph.js";
 
-/** Nothing tells when the browser has finished with an address. */
+/** No event says when the browser has finished with an object URL, so the URL is revoked after this delay. */
 const KEEP_URL_MS = 60_000;
 const MAX_NAMED = 5;
 
 interface Job {
   question: "read" | "zip";
-  place: Place;
+  target: SnapshotPath;
   name: string;
   size: number | null;
 }
 
-type Start = (question: Job["question"], place: Place, size?: number) => void;
+type Start = (question: Job["question"], target: SnapshotPath, size?: number) => void;
 
 const StartContext = createContext<Start>(() => {});
 
@@ -30,7 +30,7 @@ export function useDownload(): Start {
 }
 
 async function save(parts: Blob[], name: string): Promise<void> {
-  // Of no type that a browser would show or run.
+  // A browser neither displays nor runs this media type.
   const blob = new Blob(parts, { type: "application/octet-stream" });
   // A blob that the browser had no room for fails only when it is read.
   await blob.slice(-1).arrayBuffer();
@@ -47,14 +47,14 @@ function omissionText(gaps: readonly Gap[]): string {
 
 function Download({ job, onEnd }: { job: Job; onEnd(): void }): VNode {
   const source = useContext(SourceContext);
-  const [progress, setProgress] = useState<Advance | undefined>(undefined);
+  const [progress, setProgress] = useState<Progress | undefined>(undefined);
   const [trouble, setTrouble] = useState("");
   useEffect(() => {
-    const unwanted = new AbortController();
-    // Blobs and not arrays, since the browser may keep those on disk.
+    const controller = new AbortController();
+    // Collect blobs instead of arrays, since the browser can keep blobs on disk.
     const parts: Blob[] = [];
     let [received, gaps] = [0, [] as Gap[]];
-    source.ask(job.question, job.place, unwanted.signal, (batch) => {
+    source.ask(job.question, job.target, controller.signal, (batch) => {
       received += batch.items.reduce((sum, { length }) => sum + length, 0);
       parts.push(new Blob(batch.items as Uint8Array<ArrayBuffer>[]));
       gaps = gaps.concat(batch.gaps);
@@ -67,7 +67,7 @@ function Download({ job, onEnd }: { job: Job; onEnd(): void }): VNode {
         );
       }
     });
-    return () => unwanted.abort();
+    return () => controller.abort();
   }, [source, job]);
   return (
     <div class={trouble ? "toast" : "toast waiting"} role={trouble ? "alert" : "status"}>
@@ -82,15 +82,15 @@ function Download({ job, onEnd }: { job: Job; onEnd(): void }): VNode {
 }
 
 export function Downloads({ children }: { children: ComponentChildren }): VNode {
-  const forest = useContext(ForestContext);
+  const graph = useContext(GraphContext);
   const [jobs, setJobs] = useState<Job[]>([]);
-  const start: Start = (question, place, size) => {
-    const { snapshot, area, path } = place;
-    const root = `${titleOf(forest.get(snapshot) as TreeNode)}${area === "state" ? "-state" : ""}`;
+  const start: Start = (question, target, size) => {
+    const { snapshot, area, path } = target;
+    const root = `${titleOf(graph.get(snapshot) as TreeNode)}${area === "state" ? "-state" : ""}`;
     const name = escaped(path.slice(path.lastIndexOf("/") + 1)) || root;
     setJobs((all) => [
       ...all,
-      { question, place, name: question === "zip" ? `${name}.zip` : name, size: size ?? null },
+      { question, target, name: question === "zip" ? `${name}.zip` : name, size: size ?? null },
     ]);
   };
   return (

@@ -3,22 +3,22 @@ import type { VNode } from "preact";
 import { useContext, useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { bytes, counted, modeText, mtimeText, number, quoted } from "../../../display/text.js";
 import type { EntryInfo } from "../../../index.js";
-import type { Place } from "../../protocol.js";
+import type { SnapshotPath } from "../../protocol.js";
 import { type Answer, useAnswer } from "../answers.js";
-import { ForestContext } from "../forest.js";
+import { AreaChoice, Breadcrumbs, EntryName, LayerChip } from "../parts/badges.js";
 import { Button, SearchBox } from "../parts/controls.js";
 import { Icon } from "../parts/icon.js";
 import { List } from "../parts/list.js";
-import { AreaChoice, Breadcrumbs, EntryName, LayerChip } from "../parts/marks.js";
-import { Blank, FailureNotice, Notice, Shortfalls } from "../parts/notices.js";
+import { Blank, FailureNotice, IncompleteNotice, Notice } from "../parts/notices.js";
 import { atTab, folderOf, go, inside, type Route } from "../route.js";
+import { GraphContext } from "../snapshot-graph.js";
 import { useDownload } from "./downloads.js";
 import { Preview } from "./preview.js";
 import type { TabProps } from "./snapshot.js";
 
 const COLUMNS = { name: "Name", layer: "Layer", size: "Size", mode: "Mode", time: "Modified" };
 
-/** Entries come in the order of their names. The others start with the largest and the newest. */
+/** Entries arrive sorted by name. Sorting by size or time puts the largest or newest first. */
 const SORT_KEYS = {
   name: ({ type }: EntryInfo) => Number(type !== "directory"),
   size: ({ size }: EntryInfo) => -size,
@@ -30,7 +30,7 @@ interface Order {
   isReversed: boolean;
 }
 
-/** What a search finds stays in the order in which it came, so that no row moves while more are found. */
+/** Search results keep their arrival order, so that rows do not move while more are found. */
 function sorted(entries: EntryInfo[], { by, isReversed }: Order, isSearch: boolean): EntryInfo[] {
   if (isSearch && by === "name") return isReversed ? entries.toReversed() : entries;
   const keyed = entries.map((entry) => ({ entry, key: SORT_KEYS[by](entry) })).sort((a, b) => a.key - b.key);
@@ -55,12 +55,12 @@ function Heads({ order, onChange }: { order: Order; onChange(order: Order): void
   );
 }
 
-/** Which layer supplies each entry of a folder, as far as that is known, and whether more is to come. */
-function useOrigins(folder: Place | undefined): [(entry: EntryInfo) => string | undefined, boolean] {
+/** Returns a lookup of the snapshot that last changed each entry of a folder, and whether it is still loading. */
+function useOrigins(folder: SnapshotPath | undefined): [(entry: EntryInfo) => string | undefined, boolean] {
   const { items, done } = useAnswer("origins", folder);
   const origins = useMemo(() => new Map(items.map(({ name, from }) => [name, from])), [items]);
-  // In a thin image, the rest may as well come from its base.
-  const rest = useContext(ForestContext).about.base ? undefined : origins.get(null);
+  // In a thin image, the remaining entries could also come from the base.
+  const rest = useContext(GraphContext).about.base ? undefined : origins.get(null);
   const originOf = ({ path, name }: EntryInfo): string | undefined =>
     folderOf(path) === folder?.path ? (origins.get(name) ?? rest) : undefined;
   return [originOf, !done];
@@ -104,18 +104,18 @@ function summaryOf({ items, done, progress, error }: Answer<EntryInfo>, isSearch
 export function Files({ route }: TabProps): VNode {
   const { snapshot, area, path, search } = route;
   const folder = folderOf(path);
-  const place = { snapshot, area, path: folder };
-  const listed = useAnswer("readdir", search ? undefined : place);
-  const found = useAnswer("search", search ? { ...place, path: "", pattern: search } : undefined);
+  const folderPath = { snapshot, area, path: folder };
+  const listed = useAnswer("readdir", search ? undefined : folderPath);
+  const found = useAnswer("search", search ? { ...folderPath, path: "", pattern: search } : undefined);
   const answer = search ? found : listed;
   const [order, setOrder] = useState<Order>({ by: "name", isReversed: false });
   const entries = useMemo(() => sorted(answer.items, order, search !== ""), [answer.items, order, search]);
   const summary = useMemo(() => summaryOf(answer, search !== ""), [answer, search]);
   const hasSelection = path !== inside(folder);
-  const [originOf, isTracing] = useOrigins((search ? hasSelection : listed.done) ? place : undefined);
+  const [originOf, isTracing] = useOrigins((search ? hasSelection : listed.done) ? folderPath : undefined);
   const download = useDownload();
 
-  // On the way up, the cursor goes to the folder that was left.
+  // After moving up, the cursor goes to the folder that the user came from.
   const trail = useRef({ here: folder, left: "" });
   if (trail.current.here !== folder) trail.current = { here: folder, left: trail.current.here };
   const { left } = trail.current;
@@ -157,12 +157,12 @@ export function Files({ route }: TabProps): VNode {
           label="Download this folder as a zip"
           shortcut="z"
           disabled={search !== "" || listed.items.length === 0}
-          onClick={() => download("zip", place)}
+          onClick={() => download("zip", folderPath)}
         >
           Zip
         </Button>
       </div>
-      <Shortfalls answer={answer} />
+      <IncompleteNotice answer={answer} />
       <div class="split">
         <section class={search ? "listing found" : "listing"}>
           <Heads order={order} onChange={setOrder} />

@@ -1,23 +1,23 @@
-/** The snapshots that changed a path. Each leads to that change. */
+/** The snapshots that changed a path. Each row links to its change. */
 import type { VNode } from "preact";
 import { useContext } from "preact/hooks";
 import { bytes, escaped, localTime } from "../../../display/text.js";
 import type { Revision } from "../../protocol.js";
 import { useAnswer } from "../answers.js";
-import { ForestContext } from "../forest.js";
+import { LayerChip } from "../parts/badges.js";
 import { List } from "../parts/list.js";
-import { LayerChip } from "../parts/marks.js";
-import { Blank, Shortfalls } from "../parts/notices.js";
+import { Blank, IncompleteNotice } from "../parts/notices.js";
 import { atTab, go, type Route } from "../route.js";
+import { GraphContext } from "../snapshot-graph.js";
 
 const ROW_HEIGHT = 30;
 
 export function History({ route }: { route: Route }): VNode {
-  const forest = useContext(ForestContext);
+  const graph = useContext(GraphContext);
   const { snapshot, area, path } = route;
   const answer = useAnswer("history", { snapshot, area, path });
   const row = ({ snapshot: id, kind, size }: Revision): VNode => {
-    const node = forest.get(id);
+    const node = graph.get(id);
     return (
       <div class="revision">
         <LayerChip id={id} />
@@ -30,7 +30,7 @@ export function History({ route }: { route: Route }): VNode {
   };
   return (
     <>
-      <Shortfalls answer={answer} />
+      <IncompleteNotice answer={answer} />
       <List
         label="History"
         items={answer.items}

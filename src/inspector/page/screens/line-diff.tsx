@@ -10,7 +10,9 @@ import { visible } from "../text.js";
 
 const CONTEXT_LINES = 3;
 const UNFOLDED_AT_ONCE = 100;
-/** Of a longer line, so much is shown, from shortly before what changed. Wrapping megabytes would stall the page. */
+/**
+ * A longer line is cut to this length, starting shortly before the change. Wrapping megabytes would stall the page.
+ */
 const MAX_LINE_LENGTH = 5000;
 const MAX_WORD_LENGTH = 40;
 const KINDS = { " ": "", "+": "added", "-": "deleted" };
@@ -22,7 +24,7 @@ interface Row extends DiffLine {
   partner?: string;
 }
 
-/** Unchanged lines that are not shown, from the row with this index. */
+/** A range of hidden unchanged lines, starting at the row with index `at`. */
 interface Fold {
   at: number;
   count: number;
@@ -100,9 +102,9 @@ export function LineDiff({ before, after }: { before: string; after: string }): 
   const [comparison, setComparison] = useState<Comparison | undefined>(undefined);
   const [unfolded, setUnfolded] = useState<number[]>([]);
   useEffect(() => {
-    const unwanted = new AbortController();
-    compareTexts(before, after, unwanted.signal).then(setComparison);
-    return () => unwanted.abort();
+    const controller = new AbortController();
+    compareTexts(before, after, controller.signal).then(setComparison);
+    return () => controller.abort();
   }, [before, after]);
   const rows = useMemo(() => numbered(comparison?.lines ?? []), [comparison]);
   const shown = useMemo(() => folded(rows, unfolded), [rows, unfolded]);

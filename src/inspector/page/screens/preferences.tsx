@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { Button, Dialog } from "../parts/controls.js";
 
-/** The page follows the system until this is pressed. It keeps nothing in the browser. */
+/** The page follows the system theme until this is pressed. The choice is not stored in the browser. */
 export function ThemeButton(): VNode {
   const flip = (): void => {
     const { style } = document.documentElement;

@@ -4,10 +4,10 @@ import { bytes as bytesText, escaped, modeText, mtimeText, number } from "../../
 import type { EntryInfo } from "../../../index.js";
 import { fromByteString } from "../../../layers/encoding/bytes.js";
 import { useContents } from "../contents.js";
+import { EntryName, LayerChip } from "../parts/badges.js";
 import { Hex, Picture, pictureType, Text } from "../parts/content.js";
 import { Button, Choice } from "../parts/controls.js";
 import { iconOf } from "../parts/icon.js";
-import { EntryName, LayerChip } from "../parts/marks.js";
 import { Banner, Blank, Notice } from "../parts/notices.js";
 import type { Route } from "../route.js";
 import { TYPE_NAMES, textOf } from "../text.js";
@@ -16,7 +16,7 @@ import { History } from "./history.js";
 
 const PART_BYTES = 256 * 1024;
 
-/** What is not a file has no content, so its description takes that place. */
+/** Describes an entry that is not a file, and so has no content to show. */
 export function Special({ entry }: { entry: EntryInfo }): VNode {
   const { type, target, device } = entry;
   return (
@@ -46,7 +46,7 @@ function FileBody({ route, entry, asHex }: { route: Route; entry: EntryInfo; asH
   const [isNoPicture, setNoPicture] = useState(false);
   const type = asHex || isNoPicture ? undefined : pictureType(entry);
   const isPartial = !type && entry.size > PART_BYTES;
-  // On a multiple of 16, so that the rows of hex are those that the whole file would have.
+  // Start at a multiple of 16, so that the hex rows line up with those of the whole file.
   const start = isPartial && isAtEnd ? 16 * Math.ceil((entry.size - PART_BYTES) / 16) : 0;
   const { answer, bytes, text } = useContents(route, entry, start, type ? entry.size : PART_BYTES);
   const ends: [boolean, string][] = [
@@ -88,7 +88,7 @@ const VIEWS: [View, string][] = [
 interface PreviewProps {
   route: Route;
   entry: EntryInfo;
-  /** The layer that supplies it. */
+  /** The snapshot that last changed the entry. */
   from: string | undefined;
   onClose(): void;
 }

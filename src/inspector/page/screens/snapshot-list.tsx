@@ -1,18 +1,18 @@
-/** The forest as a graph, in the shape that `varve tree` gives it. */
+/** The snapshot graph, with the same layout as `varve tree`. */
 import type { VNode } from "preact";
 import { useContext, useMemo, useState } from "preact/hooks";
 import { drawForest, type GraphRow } from "../../../display/graph.js";
 import { bytes, localTime } from "../../../display/text.js";
 import type { TreeNode } from "../../../index.js";
-import { ForestContext, titleOf } from "../forest.js";
+import { Badges, Counts } from "../parts/badges.js";
 import { SearchBox } from "../parts/controls.js";
 import { List } from "../parts/list.js";
-import { Counts, Marks } from "../parts/marks.js";
 import { Notice } from "../parts/notices.js";
+import { GraphContext, titleOf } from "../snapshot-graph.js";
 
 const ROW = 52;
 const LANE = 16;
-/** The height of a snapshot's dot in its row, which is that of its name. */
+/** The vertical position of a snapshot's dot in its row, level with its name. */
 const DOT = 17;
 
 const laneOf = ({ lines }: GraphRow): number => lines.length / 2;
@@ -31,26 +31,26 @@ function Graph({ row, next }: { row: GraphRow; next: GraphRow | undefined }): VN
   return (
     <svg class="graph" width={LANE * (lane + 1)} height={ROW} aria-hidden="true">
       <path d={strokes.join("")} />
-      <circle cx={x} cy={DOT} r={5} style={useContext(ForestContext).tint(row.node.id)} />
+      <circle cx={x} cy={DOT} r={5} style={useContext(GraphContext).tint(row.node.id)} />
     </svg>
   );
 }
 
 function wordsOf(node: TreeNode): string {
   const labels = Object.entries(node.labels).map(([key, value]) => `${key}=${value}`);
-  const marks = [...node.activeIn, ...node.defaultIn, ...node.templates];
-  return [node.id, node.name, node.description, ...labels, ...marks].join("\n").toLowerCase();
+  const badges = [...node.activeIn, ...node.defaultIn, ...node.templates];
+  return [node.id, node.name, node.description, ...labels, ...badges].join("\n").toLowerCase();
 }
 
 interface SnapshotListProps {
   selected: string | undefined;
-  /** The list at the side, whose selection follows the cursor. */
+  /** Set for the sidebar list, whose selection follows the cursor. */
   isMain?: boolean;
   onPick(node: TreeNode, how: "assign" | "replace"): void;
 }
 
 export function SnapshotList({ selected, isMain, onPick }: SnapshotListProps): VNode {
-  const { nodes } = useContext(ForestContext);
+  const { nodes } = useContext(GraphContext);
   const [filter, setFilter] = useState("");
   const rows = useMemo(() => {
     const wanted = filter.trim().toLowerCase();
@@ -65,7 +65,7 @@ export function SnapshotList({ selected, isMain, onPick }: SnapshotListProps): V
           <div>
             <span class="named">
               <span class={node.name === null ? "name mono" : "name"}>{titleOf(node)}</span>
-              <Marks node={node} isBrief />
+              <Badges node={node} isBrief />
             </span>
             <Counts {...node.stats} />
           </div>

@@ -2,11 +2,11 @@ import type { VNode } from "preact";
 import { useContext } from "preact/hooks";
 import { counted, escaped, localTime, shortId } from "../../../display/text.js";
 import type { TreeNode } from "../../../index.js";
-import { ForestContext, titleOf } from "../forest.js";
+import { Badges } from "../parts/badges.js";
 import { Button } from "../parts/controls.js";
 import { Icon, type IconName } from "../parts/icon.js";
-import { Marks } from "../parts/marks.js";
 import { atTab, go, hrefOf, type Route, TABS } from "../route.js";
+import { GraphContext, titleOf } from "../snapshot-graph.js";
 import { Changes } from "./changes.js";
 import { Details } from "./details.js";
 import { Files } from "./files.js";
@@ -26,7 +26,7 @@ const SCREENS: Record<Route["tab"], [label: string, icon: IconName, screen: (pro
 };
 
 export function SnapshotScreen({ node, route }: TabProps): VNode {
-  const forest = useContext(ForestContext);
+  const graph = useContext(GraphContext);
   const [, , Screen] = SCREENS[route.tab];
   const step = (id: string | null | undefined) => ({
     disabled: !id,
@@ -37,8 +37,8 @@ export function SnapshotScreen({ node, route }: TabProps): VNode {
     <>
       <header class="snapshot">
         <div class="title">
-          <h1 style={forest.tint(node.id)}>{titleOf(node)}</h1>
-          <Marks node={node} />
+          <h1 style={graph.tint(node.id)}>{titleOf(node)}</h1>
+          <Badges node={node} />
           <span class="spacer" />
           <Button icon="up" label="The parent" shortcut="[" {...step(node.parent)} />
           <Button icon="down" label="The first child" shortcut="]" {...step(node.children[0])} />

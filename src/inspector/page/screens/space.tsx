@@ -5,15 +5,15 @@ import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { bytes, escaped, number } from "../../../display/text.js";
 import type { Tile } from "../../protocol.js";
 import { useAnswer } from "../answers.js";
-import { hueStyle } from "../forest.js";
+import { AreaChoice, Breadcrumbs, EntryName } from "../parts/badges.js";
 import { List } from "../parts/list.js";
-import { AreaChoice, Breadcrumbs, EntryName } from "../parts/marks.js";
-import { Blank, Notice, Shortfalls } from "../parts/notices.js";
+import { Blank, IncompleteNotice, Notice } from "../parts/notices.js";
 import { atTab, folderOf, go, hrefOf, inside, type Route } from "../route.js";
+import { hueStyle } from "../snapshot-graph.js";
 import { percent } from "../text.js";
 import type { TabProps } from "./snapshot.js";
 
-/** In pixels: the strip that holds an opened folder's name, and the least that a tile needs to be opened or named. */
+/** In pixels: the height of an expanded folder's caption, and the smallest tiles that are expanded or named. */
 const CAPTION = 22;
 const MIN_OPENED = 64;
 const MIN_NAMED = 36;
@@ -22,7 +22,7 @@ type Box = HierarchyRectangularNode<Tile>;
 
 const labelOf = ({ entry, count }: Tile): string => (entry ? escaped(entry.name) : `${number(count)} smaller`);
 
-/** A folder is entered, and anything else is shown among the files. `folder` is where the tile lies. */
+/** A folder's tile opens that folder, and any other tile opens the Files tab. `folder` contains the tile. */
 function routeTo(route: Route, { entry }: Tile, folder: string): Route {
   if (entry?.type === "directory") return { ...route, path: inside(entry.path) };
   return { ...atTab(route, "files"), path: entry?.path ?? inside(folder) };
@@ -61,7 +61,7 @@ function Treemap({ tiles, route, folder }: { tiles: Tile[]; route: Route; folder
       {boxes.map((box) => {
         const { data: tile, x0, x1, y0, y1 } = box;
         const rank = tiles.indexOf((box.ancestors().at(-2) as Box).data);
-        const place = { left: `${x0}px`, top: `${y0}px`, width: `${x1 - x0}px`, height: `${y1 - y0}px` };
+        const bounds = { left: `${x0}px`, top: `${y0}px`, width: `${x1 - x0}px`, height: `${y1 - y0}px` };
         const around = box.parent?.data.entry?.path ?? folder;
         const hasRoomForSize = x1 - x0 >= (isOpened(box) ? 2 : 1) * MIN_OPENED && y1 - y0 >= 2 * CAPTION;
         const isNamed = x1 - x0 >= MIN_NAMED && y1 - y0 >= CAPTION;
@@ -69,7 +69,7 @@ function Treemap({ tiles, route, folder }: { tiles: Tile[]; route: Route; folder
           <a
             key={tile}
             class={`tile ${tile.entry ? "" : "rest"} ${isOpened(box) ? "opened" : ""}`}
-            style={{ ...place, ...hueStyle(rank), "--depth": box.depth }}
+            style={{ ...bounds, ...hueStyle(rank), "--depth": box.depth }}
             href={hrefOf(routeTo(route, tile, around))}
             title={`${tile.entry ? escaped(tile.entry.path) : labelOf(tile)}\n${bytes(tile.size)}`}
             tabIndex={-1}
@@ -104,7 +104,7 @@ export function Space({ route }: TabProps): VNode {
         <Breadcrumbs route={route} folder={folder} />
         <span class="muted">By length, before compression and sharing</span>
       </div>
-      <Shortfalls answer={answer} />
+      <IncompleteNotice answer={answer} />
       <div class="split space">
         <section class="listing">
           <List

@@ -2,15 +2,15 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { bytes, counted, escaped } from "../../../display/text.js";
 import type { Problem } from "../../../index.js";
-import type { Advance, Served } from "../../protocol.js";
+import type { Progress, Served } from "../../protocol.js";
 import { useAnswer } from "../answers.js";
+import { LayerChip } from "../parts/badges.js";
 import { Button, Dialog } from "../parts/controls.js";
 import { InParts } from "../parts/in-parts.js";
-import { LayerChip } from "../parts/marks.js";
 import { Banner, FailureNotice, Meter, Notice } from "../parts/notices.js";
 import { atTab, hrefOf, type Route } from "../route.js";
 
-function progressText({ done, total }: Advance = { done: 0, total: null }): string {
+function progressText({ done, total }: Progress = { done: 0, total: null }): string {
   return total ? `${Math.floor((100 * done) / total)}%` : bytes(done);
 }
 
@@ -40,7 +40,7 @@ function Problems({ problems, route, onLeave }: { problems: Problem[]; route: Ro
   );
 }
 
-/** The button at the top, and its dialog. The check goes on while that is closed. */
+/** The Verify button and its dialog. Verification continues while the dialog is closed. */
 export function Verify({ route, kind }: { route: Route; kind: Served["kind"] }): VNode {
   const [isOpen, setOpen] = useState(false);
   const [run, setRun] = useState(0);

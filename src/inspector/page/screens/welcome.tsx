@@ -1,7 +1,7 @@
 /** The page while nothing is open. */
 import type { ComponentChildren, VNode } from "preact";
 import { escaped } from "../../../display/text.js";
-import type { Advance, Failure } from "../../protocol.js";
+import type { Failure, Progress } from "../../protocol.js";
 import { Button } from "../parts/controls.js";
 import { Meter, Notice } from "../parts/notices.js";
 
@@ -50,7 +50,7 @@ export function Welcome({ failed, onChoose }: WelcomeProps): VNode {
   );
 }
 
-export function Opening(props: { name: string; progress: Advance | undefined; onCancel(): void }): VNode {
+export function Opening(props: { name: string; progress: Progress | undefined; onCancel(): void }): VNode {
   return (
     <div class="waiting">
       <Stage>

@@ -1,13 +1,13 @@
-/** An open image or store: the bar at the top, the snapshots at the side, and the one that is looked at. */
+/** The layout for an open image or store: the top bar, the snapshot sidebar, and the selected snapshot. */
 import type { VNode } from "preact";
 import { useContext, useEffect, useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { bytes, counted, escaped, quoted } from "../../../display/text.js";
 import type { Served } from "../../protocol.js";
 import { useAnswer } from "../answers.js";
-import { Forest, ForestContext, titleOf } from "../forest.js";
 import { Button } from "../parts/controls.js";
 import { Banner, Notice } from "../parts/notices.js";
 import { atTab, go, type Route, useRoute } from "../route.js";
+import { GraphContext, SnapshotGraph, titleOf } from "../snapshot-graph.js";
 import { Downloads } from "./downloads.js";
 import { Shortcuts, ThemeButton } from "./preferences.js";
 import { SnapshotScreen } from "./snapshot.js";
@@ -22,7 +22,7 @@ interface WorkbenchProps {
 }
 
 function NoSnapshot({ route, matches }: { route: Route; matches: number }): VNode {
-  if (useContext(ForestContext).nodes.length === 0) {
+  if (useContext(GraphContext).nodes.length === 0) {
     return (
       <Notice icon="layers" title="No snapshots yet">
         <p>
@@ -40,16 +40,17 @@ function NoSnapshot({ route, matches }: { route: Route; matches: number }): VNod
 }
 
 function Bench({ subject, onChoose }: WorkbenchProps): VNode {
-  const forest = useContext(ForestContext);
+  const graph = useContext(GraphContext);
   const asked = useRoute();
-  const matches = useMemo(() => forest.matching(asked.snapshot), [forest, asked.snapshot]);
+  const matches = useMemo(() => graph.matching(asked.snapshot), [graph, asked.snapshot]);
   const node = matches.length === 1 ? matches[0] : undefined;
   const route = { ...asked, snapshot: node?.id ?? asked.snapshot };
-  const { base, damage } = forest.about;
+  const { base, damage } = graph.about;
   useEffect(() => {
     document.title = [node && titleOf(node), escaped(subject.name), "varve"].filter(Boolean).join(" · ");
   }, [node, subject]);
-  // A link that was followed here says nothing of the next image. One that fits nothing here may be meant for that.
+  // Clear a link that matched this image when another is opened. A link that matched nothing may be meant for the
+  // next image.
   const isFollowed = useRef(false);
   isFollowed.current = node !== undefined;
   useLayoutEffect(() => () => void (isFollowed.current && location.replace("#")), []);
@@ -61,7 +62,7 @@ function Bench({ subject, onChoose }: WorkbenchProps): VNode {
         <span class="subject">{escaped(subject.name)}</span>
         <span class="muted summary">
           {subject.kind === "image" ? `image of ${bytes(subject.size)}` : "store"} ·{" "}
-          {counted(forest.nodes.length, "snapshot")}
+          {counted(graph.nodes.length, "snapshot")}
         </span>
         <Verify route={route} kind={subject.kind} />
         <Button icon="open" label="Open an image" shortcut="o" onClick={onChoose}>
@@ -101,15 +102,15 @@ export function Workbench(props: WorkbenchProps): VNode {
   const opening = useAnswer("about", {});
   const [about] = opening.items;
   const rows = useAnswer("tree", about && {});
-  const forest = useMemo(() => about && rows.done && new Forest(rows.items, about), [about, rows]);
+  const graph = useMemo(() => about && rows.done && new SnapshotGraph(rows.items, about), [about, rows]);
   const error = opening.error ?? rows.error;
   if (error) return <Welcome failed={{ name, error }} onChoose={props.onChoose} />;
-  if (!forest) return <Opening name={name} progress={opening.progress} onCancel={props.onCancel} />;
+  if (!graph) return <Opening name={name} progress={opening.progress} onCancel={props.onCancel} />;
   return (
-    <ForestContext.Provider value={forest}>
+    <GraphContext.Provider value={graph}>
       <Downloads>
         <Bench {...props} />
       </Downloads>
-    </ForestContext.Provider>
+    </GraphContext.Provider>
   );
 }

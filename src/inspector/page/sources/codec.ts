@@ -10,7 +10,7 @@ export const BROWSER_CODEC: Codec = {
   decompress(bytes, length) {
     const output = new Uint8Array(length);
     try {
-      // It does not say how much it wrote. A wrong length is found by the frame's table, or by a hash.
+      // fzstd does not report how much it wrote. The frame's table or a hash check detects a wrong length.
       decompress(bytes, output);
     } catch (error) {
       throw corrupt("a frame cannot be unpacked", {}, error);

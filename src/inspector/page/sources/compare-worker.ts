@@ -3,12 +3,12 @@ import { diffArrays } from "diff";
 import { commonEnds } from "../../../layers/encoding/common-ends.js";
 import type { Comparison, DiffLine } from "./workers.js";
 
-const PATIENCE_MS = 5000;
+const TIMEOUT_MS = 5000;
 
 function compare(texts: string[]): Comparison {
   const [before = [], after = []] = texts.map((text) => text.split(/(?<=\n)/).filter(Boolean));
   const marked = (sign: DiffLine["sign"], lines: string[]): DiffLine[] => lines.map((text) => ({ sign, text }));
-  const parts = diffArrays(before, after, { timeout: PATIENCE_MS });
+  const parts = diffArrays(before, after, { timeout: TIMEOUT_MS });
   if (parts) {
     const lines = parts.flatMap(({ added, removed, value }) => marked(added ? "+" : removed ? "-" : " ", value));
     return { lines, isCoarse: false };

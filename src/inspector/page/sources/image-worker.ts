@@ -1,10 +1,10 @@
-/** Reads an image, off the page's thread: hashing, unpacking and zipping all happen here. */
+/** Reads an image in a Web Worker, so that hashing, decompressing and zipping do not block the page. */
 import { VarveError } from "../../../errors.js";
 import type { RangeSource } from "../../../layers/packs/pack-reader.js";
 import { answer } from "../../answer.js";
-import type { Library } from "../../library.js";
+import type { Backend } from "../../backend.js";
 import type { Question } from "../../protocol.js";
-import { ImageLibrary } from "./image-library.js";
+import { ImageBackend } from "./image-backend.js";
 import { servedRanges } from "./server.js";
 import type { ToImageWorker } from "./workers.js";
 
@@ -26,7 +26,7 @@ function fileRanges(file: File): RangeSource {
   };
 }
 
-function answerOn(port: MessagePort, library: Library, name: Question, request: object): void {
+function answerOn(port: MessagePort, backend: Backend, name: Question, request: object): void {
   const stopped = new AbortController();
   const waiting: (() => void)[] = [];
   port.onmessage = ({ data }) => {
@@ -38,13 +38,13 @@ function answerOn(port: MessagePort, library: Library, name: Question, request: 
       waiting.push(resolve);
       port.postMessage(batch);
     });
-  answer(library, name, request, stopped.signal, send).then(() => port.close());
+  answer(backend, name, request, stopped.signal, send).then(() => port.close());
 }
 
-let library: Library;
+let backend: Backend;
 
 self.onmessage = ({ data, ports: [port] }: MessageEvent<ToImageWorker>) => {
-  if ("name" in data) return answerOn(port as MessagePort, library, data.name, data.request);
+  if ("name" in data) return answerOn(port as MessagePort, backend, data.name, data.request);
   const { image } = data;
-  library = new ImageLibrary(image instanceof File ? fileRanges(image) : servedRanges(image.url, image.size));
+  backend = new ImageBackend(image instanceof File ? fileRanges(image) : servedRanges(image.url, image.size));
 };

@@ -2,7 +2,7 @@ import type { Batch, ItemOf, Question, RequestOf } from "../../protocol.js";
 
 /** All that the page sees of a store or an image. */
 export interface Source {
-  /** Calls `onBatch` until a batch is `done`, or the signal is given. A failure comes as the last batch. */
+  /** Calls `onBatch` until a batch is `done` or the signal aborts. A failure arrives as the last batch. */
   ask<Name extends Question>(
     name: Name,
     request: RequestOf<Name>,

@@ -3,7 +3,7 @@ import { VarveError } from "../../../errors.js";
 import type { Batch, Question } from "../../protocol.js";
 import type { Source } from "./source.js";
 
-/** Their bundled code, which the build puts here: a page that is opened from disk can load no second file. */
+/** The workers' bundled code, inlined by the build, since a page opened from disk cannot load a second file. */
 declare const WORKER_CODE: Record<"image" | "compare", string>;
 
 const urls = new Map<string, string>();
@@ -16,7 +16,7 @@ function start(name: keyof typeof WORKER_CODE): Worker {
 
 type ImageLocation = File | { url: string; size: number };
 
-/** Each question brings a port. The page writes "more" to it after a batch, or "stop". */
+/** Each question is sent with a message port. The page posts "more" on it after each batch, or "stop". */
 export type ToImageWorker = { image: ImageLocation } | { name: Question; request: object };
 
 export function imageSource(image: ImageLocation): Source {
@@ -59,11 +59,11 @@ export interface DiffLine {
 
 export interface Comparison {
   lines: DiffLine[];
-  /** The search took too long, and all between the first and the last difference is shown as replaced. */
+  /** The diff timed out, so everything between the first and last difference is shown as replaced. */
   isCoarse: boolean;
 }
 
-/** In a worker of its own, since the search cannot be interrupted in any other way than by ending that. */
+/** Each diff gets its own worker, since terminating the worker is the only way to cancel it. */
 export function compareTexts(before: string, after: string, signal: AbortSignal): Promise<Comparison> {
   const worker = start("compare");
   signal.addEventListener("abort", () => worker.terminate());

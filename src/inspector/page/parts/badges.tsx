@@ -1,28 +1,28 @@
-/** The small signs by which snapshots and paths are known everywhere. */
+/** Small components that identify snapshots and paths throughout the page. */
 import type { VNode } from "preact";
 import { useContext } from "preact/hooks";
 import { escaped, number } from "../../../display/text.js";
 import type { Area, EntryInfo, SnapshotStats, TreeNode } from "../../../index.js";
-import { ForestContext, titleOf } from "../forest.js";
 import { folderOf, go, hrefOf, inside, type Route } from "../route.js";
+import { GraphContext, titleOf } from "../snapshot-graph.js";
 import { Choice } from "./controls.js";
 import { Icon, iconOf } from "./icon.js";
 
-/** A snapshot's name in its layer's colour. With a route, it is a link to there in that snapshot. */
+/** A snapshot's name in its colour. With `to`, it links to that route in the snapshot. */
 export function LayerChip({ id, to }: { id: string; to?: Route }): VNode | null {
-  const forest = useContext(ForestContext);
-  const node = forest.get(id);
+  const graph = useContext(GraphContext);
+  const node = graph.get(id);
   if (!node) return null;
-  const look = { class: "layer", style: forest.tint(id), title: titleOf(node) };
-  if (!to) return <span {...look}>{titleOf(node)}</span>;
+  const attributes = { class: "layer", style: graph.tint(id), title: titleOf(node) };
+  if (!to) return <span {...attributes}>{titleOf(node)}</span>;
   return (
-    <a {...look} href={hrefOf({ ...to, snapshot: id })}>
+    <a {...attributes} href={hrefOf({ ...to, snapshot: id })}>
       {titleOf(node)}
     </a>
   );
 }
 
-export function Marks({ node, isBrief }: { node: TreeNode; isBrief?: boolean }): VNode {
+export function Badges({ node, isBrief }: { node: TreeNode; isBrief?: boolean }): VNode {
   const kinds = [
     ["active", "active in", node.activeIn],
     ["default", "default in", node.defaultIn],

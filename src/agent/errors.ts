@@ -1,11 +1,11 @@
 /**
- * What a model is told when a call fails. The library's own messages name the host's paths, its processes and other
- * threads, so they stay behind in `cause`.
+ * The errors that a model sees. The library's messages can name host paths, processes and other threads, so they
+ * are only kept in `cause`.
  */
 import { type ErrorCode, type ErrorDetails, VarveError } from "../index.js";
 
-/** Frameworks pass on only the message, so it starts with the code. */
-export class Refusal extends VarveError {
+/** Agent frameworks pass only the message on to the model, so the message starts with the code. */
+export class ToolError extends VarveError {
   constructor(code: ErrorCode, advice: string, details: ErrorDetails = {}, cause?: unknown) {
     super(code, `${code}: ${advice}`, details, { cause, retryable: (cause as VarveError | undefined)?.retryable });
   }
@@ -22,33 +22,33 @@ const ADVICE: Partial<Record<ErrorCode, string>> = {
     "That checkpoint was saved on another kind of machine, and cannot be restored on this one.",
   STORE_BUSY: "The storage is busy. Try again.",
   WORKSPACE_BUSY: "The sandbox is running, and must be stopped first.",
-  WORKSPACE_EXISTS: "The thread that the fork was to make exists already. Nothing was changed.",
+  WORKSPACE_EXISTS: "A thread with the fork's name already exists. Nothing was changed.",
   WORKSPACE_NOT_FOUND: "This thread has no sandbox.",
   WRITER_CONFLICT: "A run is writing to the sandbox. Try again when it has ended.",
 };
 
-/** A refusal that says nothing but what its code means. */
-export function refusal(code: ErrorCode, cause?: unknown): Refusal {
-  return new Refusal(code, ADVICE[code] ?? "The host could not do this, and has the reason.", {}, cause);
+/** An error with the generic message for its code. */
+export function toolError(code: ErrorCode, cause?: unknown): ToolError {
+  return new ToolError(code, ADVICE[code] ?? "The call failed. Only the host has the details.", {}, cause);
 }
 
-export function capReached(limit: "saves" | "forks", max: number): Refusal {
+export function capReached(limit: "saves" | "forks", max: number): ToolError {
   const what = limit === "saves" ? "checkpoints" : "forks";
-  return new Refusal("LIMIT_EXCEEDED", `This thread has all the ${what} that it may have (${max}).`, {
+  return new ToolError("LIMIT_EXCEEDED", `This thread has reached its limit of ${what} (${max}).`, {
     limit,
     max,
   });
 }
 
-export function hookFailed(hook: string, cause: unknown, outcome = "Nothing was changed."): Refusal {
-  return new Refusal("ABORTED", `The host's ${hook} failed. ${outcome}`, { hook }, cause);
+export function hookFailed(hook: string, cause: unknown, outcome = "Nothing was changed."): ToolError {
+  return new ToolError("ABORTED", `The host's ${hook} failed. ${outcome}`, { hook }, cause);
 }
 
-export function forModel(error: unknown): Refusal {
-  if (error instanceof Refusal) return error;
-  if (!(error instanceof VarveError)) return refusal("IO", error);
-  // One of ours that was thrown in a hook.
-  if (error.cause instanceof Refusal) return error.cause;
+export function forModel(error: unknown): ToolError {
+  if (error instanceof ToolError) return error;
+  if (!(error instanceof VarveError)) return toolError("IO", error);
+  // A `ToolError` thrown inside a hook arrives wrapped by the library.
+  if (error.cause instanceof ToolError) return error.cause;
   const { hook, result, reason } = error.details;
   if (typeof hook === "string") return hookFailed(hook, error, result ? "The files were restored." : undefined);
   if (reason === "open-for-writing" || reason === "unstable") {
@@ -56,13 +56,13 @@ export function forModel(error: unknown): Refusal {
       .slice(0, 3)
       .map((path) => JSON.stringify(path))
       .join(", ");
-    return new Refusal(
+    return new ToolError(
       error.code,
       `A process is writing ${files}. Nothing was changed. Stop it, and try again.`,
       { reason },
       error,
     );
   }
-  // A fork finds its directory taken before it finds its name taken.
-  return refusal(reason === "not-empty" ? "WORKSPACE_EXISTS" : error.code, error);
+  // Creating a fork checks the directory before the name, so a duplicate name can show up as "not-empty".
+  return toolError(reason === "not-empty" ? "WORKSPACE_EXISTS" : error.code, error);
 }

@@ -1,10 +1,10 @@
 import { reportOne } from "./failure.js";
 import type { Session } from "./session.js";
 
-/** A record for programs, and lines for people. */
+/** A result as a JSON record and as lines of text. */
 export type Outcome = [record: object, lines: string[]];
 
-/** Does the work for each argument. As in rm(1), one that fails does not stop the others, and the exit code tells. */
+/** Runs `work` for each argument. As in rm(1), a failure does not stop the others, but sets the exit code. */
 export async function forEachArgument<Item>(
   session: Session,
   items: readonly Item[],

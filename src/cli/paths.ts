@@ -1,4 +1,4 @@
-/** Where the user is, where the store is, and what a typed path means. */
+/** Finds the current directory and the store, and resolves path arguments. */
 import { accessSync, constants, readdirSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { isAbsolute, join, normalize, relative, resolve } from "node:path";
@@ -21,7 +21,7 @@ export function defaultStore(): string {
   return join(homedir(), process.platform === "darwin" ? "Library/Application Support" : ".local/share", "varve");
 }
 
-/** Whether `openStore` would make a new store here. Any other trouble is for it to explain. */
+/** Whether `openStore` would create a new store here. Other errors are left for `openStore` to report. */
 export function isEmptyOrMissing(path: string): boolean {
   try {
     return readdirSync(path).every((name) => name === "lost+found");
@@ -47,7 +47,7 @@ function realPath(path: string): string | undefined {
   }
 }
 
-/** An absolute path as seen from `root`; undefined if it is outside. Symlinks count only on the way to the root. */
+/** Returns `path` relative to `root`, or undefined if it is outside. Symlinks are resolved only up to the root. */
 export function within(root: string, path: string): string | undefined {
   const direct = relative(root, path);
   if (direct !== ".." && !direct.startsWith("../")) return direct;
@@ -56,7 +56,9 @@ export function within(root: string, path: string): string | undefined {
   return depth < 0 ? undefined : names.slice(depth + 1).join("/");
 }
 
-/** A typed path as the library wants it: from the root. Inside the workspace, it starts at the current directory. */
+/**
+ * Makes a path argument relative to the root. Inside the workspace, the argument starts at the current directory.
+ */
 export function pathFromRoot(root: string, cwd: string, typed: string): string {
   if (typed === "") throw new CliError("INVALID_ARGUMENT", 'A path is empty. Write "." for the current directory.');
   const start = join(root, within(root, cwd) ?? "");

@@ -1,4 +1,4 @@
-/** An image, through the same reader as `openImage` uses. */
+/** The backend for an image. It uses the same reader as `openImage`. */
 import { sha256 } from "@noble/hashes/sha2.js";
 import { throwIfAborted } from "../../../errors.js";
 import type { Area, Change, Problem, Snapshot, TreeNode } from "../../../index.js";
@@ -15,15 +15,18 @@ import { asImageError } from "../../../transfer/errors.js";
 import { ImageReader } from "../../../transfer/image/reader.js";
 import { describeSnapshot, scopeOf, treeRows } from "../../../tree/graph.js";
 import { history } from "../../../tree/history.js";
-import { type Call, type Files, type Library, notZipped, type Which } from "../../library.js";
-import type { About, Place } from "../../protocol.js";
+import { type Backend, type Call, type DiffScope, type Files, notZipped } from "../../backend.js";
+import type { About, SnapshotPath } from "../../protocol.js";
 import { BROWSER_CODEC } from "./codec.js";
 
-/** Work from the caches waits for nothing. After this long it lets other questions, and cancellations, in. */
+/**
+ * Work served from caches never waits, so it yields to the event loop after this long to let other questions and
+ * cancellations run.
+ */
 const SLICE_MS = 30;
 let sliceEnd = 0;
 
-async function breathe(signal: AbortSignal): Promise<void> {
+async function yieldToEventLoop(signal: AbortSignal): Promise<void> {
   if (performance.now() > sliceEnd) {
     await new Promise((resolve) => setTimeout(resolve));
     sliceEnd = performance.now() + SLICE_MS;
@@ -31,7 +34,7 @@ async function breathe(signal: AbortSignal): Promise<void> {
   throwIfAborted(signal);
 }
 
-export class ImageLibrary implements Library {
+export class ImageBackend implements Backend {
   readonly explain = asImageError;
   readonly #source: RangeSource;
   /** Set by `about`, which is the first question. */
@@ -41,7 +44,7 @@ export class ImageLibrary implements Library {
     this.#source = source;
   }
 
-  /** A new reader, whose progress is the share of `total` that it has read. */
+  /** Opens a new reader, and reports the bytes that it reads as progress towards `total`. */
   #open({ signal, onProgress }: Call, total: number): Promise<ImageReader> {
     let done = 0;
     const read: RangeSource["read"] = (offset, length) => {
@@ -54,7 +57,7 @@ export class ImageLibrary implements Library {
   }
 
   #objects({ signal }: Call): ObjectSource {
-    return { get: (hash) => breathe(signal).then(() => this.#reader.objects.get(hash)) };
+    return { get: (hash) => yieldToEventLoop(signal).then(() => this.#reader.objects.get(hash)) };
   }
 
   #root(id: string | null, area: Area): Tree {
@@ -62,7 +65,8 @@ export class ImageLibrary implements Library {
   }
 
   async about(call: Call): Promise<About> {
-    // The reader outlives this call, and with it the signal. An opening is cancelled by ending the worker.
+    // The reader outlives this call, so it cannot use the call's signal. Opening is cancelled by terminating the
+    // worker.
     this.#reader = await this.#open({ ...call, signal: new AbortController().signal }, this.#source.size);
     return { base: this.#reader.base?.id ?? null, damage: this.#reader.damage ?? null };
   }
@@ -87,10 +91,10 @@ export class ImageLibrary implements Library {
   }
 
   /**
-   * Unlike the library's diff, it goes on past a directory that cannot be read. And a thin image's difference from
-   * nothing is what the image itself holds, which is the nearest that it can come to its layer over its base.
+   * Unlike the library's diff, this continues past an unreadable directory. A thin image's diff from the empty
+   * state lists only what the image contains, which approximates its changes from its base.
    */
-  async *diff(a: string | null, b: string, which: Which, call: Call): AsyncGenerator<Change> {
+  async *diff(a: string | null, b: string, which: DiffScope, call: Call): AsyncGenerator<Change> {
     const { area = "files", maxDepth = Number.POSITIVE_INFINITY } = which;
     const [objects, scope] = [this.#objects(call), scopeOf(which)];
     const reader = this.#reader;
@@ -110,25 +114,25 @@ export class ImageLibrary implements Library {
         if (old.hash !== fresh.hash && depth < maxDepth) yield* below(difference.path, depth + 1, old, fresh);
       }
     }
-    await breathe(call.signal);
+    await yieldToEventLoop(call.signal);
     yield* below(ROOT, 1, this.#root(a, area), this.#root(b, area));
   }
 
-  async lastChange({ snapshot, area, path }: Place, call: Call): Promise<Snapshot | undefined> {
-    const reading = { objects: this.#objects(call), pause: () => breathe(call.signal) };
+  async lastChange({ snapshot, area, path }: SnapshotPath, call: Call): Promise<Snapshot | undefined> {
+    const reading = { objects: this.#objects(call), pause: () => yieldToEventLoop(call.signal) };
     return (
       await history(this.#reader, () => this.#reader.find(snapshot), { area, paths: [path], limit: 1 }, reading)
     )[0];
   }
 
-  async *zip({ snapshot, area, path }: Place, call: Call): AsyncGenerator<Uint8Array> {
+  async *zip({ snapshot, area, path }: SnapshotPath, call: Call): AsyncGenerator<Uint8Array> {
     const objects = this.#objects(call);
     const tree = await new TreeReader(objects, this.#root(snapshot, area)).directory(parsePath(path));
     let done = 0;
     const advance = (bytes: number): Promise<void> => {
       done += bytes;
       call.onProgress({ done, total: tree.bytes });
-      return breathe(call.signal);
+      return yieldToEventLoop(call.signal);
     };
     yield* writeZip({ objects, advance }, tree, (omitted) => call.onGap(notZipped(omitted)));
   }

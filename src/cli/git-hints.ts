@@ -1,13 +1,15 @@
-/** What to suggest for a command of git's that varve lacks. By spelling, "restore" would lead to "remote". */
+/**
+ * Hints for git commands that varve lacks. Commander suggests by spelling, and would offer "remote" for "restore".
+ */
 
 const REVERT =
-  '"varve revert REF" puts the files back, and "varve revert @ -- PATH" drops the unsaved changes to a path.';
+  '"varve revert REF" restores the files, and "varve revert @ -- PATH" drops the unsaved changes to a path.';
 const APPLY = '"varve apply REF" merges what a snapshot changed into the files.';
 const SNAPSHOT = '"varve snapshot NAME" saves all the files. Nothing has to be added first.';
 const FORK =
-  '"varve fork REF --to DIR" makes an independent copy, and "varve workspace list" shows those there are.';
+  '"varve fork REF --to DIR" makes an independent copy, and "varve workspace list" lists the existing ones.';
 
-export const GIT_WORDS: ReadonlyMap<string | undefined, string> = new Map(
+export const GIT_COMMAND_HINTS: ReadonlyMap<string | undefined, string> = new Map(
   Object.entries({
     add: SNAPSHOT,
     archive: '"varve export REF -o FILE" writes a tar, a zip or an image.',

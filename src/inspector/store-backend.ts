@@ -1,8 +1,8 @@
 import { PassThrough } from "node:stream";
 import { exportImage, type Store, VarveError } from "../index.js";
-import { type Library, notZipped } from "./library.js";
+import { type Backend, notZipped } from "./backend.js";
 
-export function storeLibrary(store: Store): Library {
+export function storeBackend(store: Store): Backend {
   const { snapshots } = store;
   return {
     about: async () => ({ base: null, damage: null }),
@@ -29,7 +29,7 @@ export function storeLibrary(store: Store): Library {
         signal,
         onProgress,
       });
-      // A failure destroys the pipe, and is met below.
+      // A failure destroys the pipe, and is thrown below.
       exported.catch(() => {});
       try {
         yield* pipe;

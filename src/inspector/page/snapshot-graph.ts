@@ -5,23 +5,25 @@ import type { About } from "../protocol.js";
 
 const HUES = [215, 60, 150, 305, 25, 255, 105, 350];
 
-/** The snapshots of what is open. */
-export class Forest {
+/** The snapshots of the open store or image. */
+export class SnapshotGraph {
   readonly nodes: readonly TreeNode[];
   readonly about: About;
-  readonly #places: Map<string, number>;
+  readonly #indexes: Map<string, number>;
 
   constructor(nodes: readonly TreeNode[], about: About) {
     this.nodes = nodes;
     this.about = about;
-    this.#places = new Map(nodes.map(({ id }, place) => [id, place]));
+    this.#indexes = new Map(nodes.map(({ id }, index) => [id, index]));
   }
 
   get(id: string | null): TreeNode | undefined {
-    return this.nodes[this.#places.get(id ?? "") ?? -1];
+    return this.nodes[this.#indexes.get(id ?? "") ?? -1];
   }
 
-  /** What a ref in a link may mean: by id, template, name or the start of an id. No ref means the newest. */
+  /**
+   * The snapshots that a ref in a link matches, by id, template, name or id prefix. An empty ref means the newest.
+   */
   matching(ref: string): TreeNode[] {
     if (ref === "")
       return this.nodes.toSorted((a, b) => Date.parse(a.createdAt) - Date.parse(b.createdAt)).slice(-1);
@@ -35,9 +37,9 @@ export class Forest {
     return tests.map((test) => this.nodes.filter(test)).find((found) => found.length > 0) ?? [];
   }
 
-  /** A layer has one colour wherever it is named, and its neighbours have others. */
+  /** A snapshot has the same colour everywhere on the page, and its neighbours have different colours. */
   tint(id: string): Record<string, number> {
-    return hueStyle(this.#places.get(id) ?? 0);
+    return hueStyle(this.#indexes.get(id) ?? 0);
   }
 }
 
@@ -49,4 +51,4 @@ export function titleOf({ id, name }: TreeNode): string {
   return name === null ? shortId(id) : escaped(name);
 }
 
-export const ForestContext = createContext(undefined as unknown as Forest);
+export const GraphContext = createContext(undefined as unknown as SnapshotGraph);
