@@ -1,21 +1,21 @@
-/** The shape of a forest, as `varve tree` and the inspector draw it. */
+/** Lays out the snapshot graph for `varve tree` and the inspector. */
 import type { TreeNode } from "../index.js";
 
 interface Branch {
   node: TreeNode;
   children: Branch[];
-  /** How many snapshots it holds. */
-  weight: number;
+  /** The number of snapshots in this subtree. */
+  size: number;
 }
 
 export interface GraphRow {
   node: TreeNode;
-  /** The lines to the left of its bullet. */
+  /** The graph lines to the left of the snapshot's bullet. */
   lines: string;
   isRoot: boolean;
 }
 
-/** The rows of each tree of the forest. */
+/** Splits the nodes into one list for each root snapshot. */
 export function splitTrees(nodes: readonly TreeNode[]): TreeNode[][] {
   const trees: TreeNode[][] = [];
   for (const node of nodes) {
@@ -25,20 +25,20 @@ export function splitTrees(nodes: readonly TreeNode[]): TreeNode[][] {
   return trees;
 }
 
-/** The forest of the shown snapshots, each under its nearest shown ancestor. */
-function growForest(nodes: readonly TreeNode[], isShown: (node: TreeNode) => boolean): Branch[] {
+/** Builds the graph of the shown snapshots, each under its nearest shown ancestor. */
+function buildGraph(nodes: readonly TreeNode[], isShown: (node: TreeNode) => boolean): Branch[] {
   const roots: Branch[] = [];
   const nearest = new Map<string | null, Branch | undefined>();
   const links: [Branch, Branch | undefined][] = [];
   for (const node of nodes) {
     const parent = nearest.get(node.parent);
-    const branch = isShown(node) ? { node, children: [], weight: 1 } : undefined;
+    const branch = isShown(node) ? { node, children: [], size: 1 } : undefined;
     nearest.set(node.id, branch ?? parent);
     if (!branch) continue;
     (parent?.children ?? roots).push(branch);
     links.push([branch, parent]);
   }
-  for (const [branch, parent] of links.reverse()) if (parent) parent.weight += branch.weight;
+  for (const [branch, parent] of links.reverse()) if (parent) parent.size += branch.size;
   return roots;
 }
 
@@ -56,12 +56,12 @@ function* drawBranch(start: Branch, first: string, rest: string): Generator<Grap
   for (let at: Branch | undefined = start; at; ) {
     yield { node: at.node, lines: at === start ? first : rest, isRoot: at === start && first === "" };
     let trunk: Branch | undefined;
-    for (const child of at.children) if (child.weight >= (trunk?.weight ?? 0)) trunk = child;
+    for (const child of at.children) if (child.size >= (trunk?.size ?? 0)) trunk = child;
     for (const child of at.children) if (child !== trunk) yield* drawBranch(child, `${rest}├─`, `${rest}│ `);
     at = trunk;
   }
 }
 
 export function drawForest(nodes: readonly TreeNode[], isShown: (node: TreeNode) => boolean): GraphRow[] {
-  return growForest(nodes, isShown).flatMap((root) => [...drawBranch(root, "", "")]);
+  return buildGraph(nodes, isShown).flatMap((root) => [...drawBranch(root, "", "")]);
 }

@@ -1,7 +1,7 @@
-/** Values as people read them. All text that came from a store or a directory passes through here. */
+/** Formats values for people to read. All text that comes from a store or a directory passes through here. */
 import type { EntryInfo, Pairs } from "../index.js";
 
-/** What could drive a terminal or reorder a line, and bytes that are not UTF-8. */
+/** Characters that could control a terminal or reorder a line, and bytes that are not UTF-8. */
 const UNSAFE = /[\p{Cc}\p{Surrogate}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
 const SHORT_ESCAPES: Record<string, string> = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
 
@@ -21,12 +21,12 @@ export function quoted(text: string): string {
   return `"${escaped(text.replace(/["\\]/g, "\\$&"))}"`;
 }
 
-/** As it is where that is safe and cannot be misread, else in quotes. */
+/** Returns the text unchanged if it is safe and unambiguous, and quoted otherwise. */
 export function shown(text: string): string {
   return text.search(UNSAFE) < 0 && !/^$|^["\s]|\s$/.test(text) ? text : quoted(text);
 }
 
-/** JSON leaves some of the unsafe characters as they are. */
+/** Also escapes the unsafe characters that `JSON.stringify` leaves unchanged. */
 export function toJson(value: unknown): string {
   return JSON.stringify(value).replace(UNSAFE, (char) => `\\u${hex(char.charCodeAt(0), 4)}`);
 }
@@ -41,12 +41,12 @@ export function shortId(id: string): string {
   return id.slice(0, 8);
 }
 
-/** A snapshot in a sentence. */
+/** Formats a snapshot's name and id for use in a sentence. */
 export function mention({ id, name }: { id: string; name: string | null }): string {
   return name === null ? shortId(id) : `${shown(name)} (${shortId(id)})`;
 }
 
-/** Not toLocaleString: loading the locale data would slow every command. */
+/** Avoids `toLocaleString`, because loading the locale data would slow every command. */
 export function number(value: number): string {
   return String(value).replace(/\B(?=(\d{3})+$)/g, ",");
 }
@@ -68,7 +68,7 @@ export function bytes(count: number): string {
 
 const AGE_UNITS = { d: 86_400_000, h: 3_600_000, min: 60_000, s: 1000 };
 
-/** In the largest unit that says it exactly. */
+/** Uses the largest unit that gives a whole number. */
 export function duration(milliseconds: number): string {
   const [unit, length] = Object.entries(AGE_UNITS).find(([, each]) => milliseconds % each === 0) ?? ["ms", 1];
   return `${milliseconds / length}${unit}`;
@@ -84,7 +84,7 @@ export function mtimeText({ mtimeNs }: EntryInfo): string {
   return localTime(Number(BigInt(mtimeNs) / 1_000_000n));
 }
 
-/** As `ls -l` has it, where setuid, setgid and sticky share their place with x. */
+/** Formats a mode like `ls -l`, where setuid, setgid and sticky share a column with x. */
 export function modeText({ mode }: EntryInfo): string {
   const triples = [2, 1, 0].map((who) => {
     const bits = mode >> (3 * who);

@@ -17,7 +17,7 @@ import type { UnappliedRow } from "../store/catalog/directories.js";
 import type { Storage } from "../store/storage.js";
 import { layerOf } from "./capture/changes.js";
 import { linkMarkers } from "./capture/hard-links.js";
-import type { StageItem, StageOutput } from "./checkout/items.js";
+import type { StageItem, StageOutput, StageTarget } from "./checkout/items.js";
 import { whiteoutAt } from "./checkout/items.js";
 import type { Relocate } from "./checkout/relocate.js";
 import { type StageRequest, stage } from "./checkout/stage.js";
@@ -35,12 +35,12 @@ import { scanSettings } from "./scan/source.js";
 import { addToSubset, type PathSubset } from "./scan/subset.js";
 import { carryForward, unappliedRow } from "./unapplied.js";
 
-/** A file's job reads its metadata along with its bytes. */
+/** A placeholder entry. The job that copies the file reads its metadata along with its bytes. */
 function unreadFile(name: Name, size: number): Entry {
   return fileEntry(name, PLAIN_DIRECTORY, { ...EMPTY_CONTENT, size });
 }
 
-/** What a layer over `lower` puts in a directory. Only a layer over a tree that is not empty has whiteouts. */
+/** Yields the items that build a layer over `lower`. There are whiteouts only if `lower` is not empty. */
 async function* itemsOf(
   objects: ObjectSource,
   root: Layer,
@@ -63,8 +63,11 @@ async function* itemsOf(
   }
 }
 
-/** What the source fell short of the stored tree by, together with what the copy fell short of the source by. */
-async function allShortfalls(
+/**
+ * Combines the metadata that could not be applied to the source with the metadata that could not be applied to the
+ * copy.
+ */
+async function allUnapplied(
   { catalog, objects }: Storage,
   { key }: ScanSource,
   base: Tree,
@@ -73,7 +76,8 @@ async function allShortfalls(
   const rows = new Map(catalog.directories.unapplied(key).map((row) => [row.path, row]));
   for (const { path, wanted, got } of own) {
     const [inherited, saved] = [rows.get(path), await lookup(objects, base, path)];
-    // A copy hashes nothing, so the row names the saved bytes. It then carries a mode only for a file that has those.
+    // A copy hashes nothing, so the row gets the hash of the saved content. The row's mode is then carried forward
+    // only for a file that still has that content.
     const withBytes = (encoded: Uint8Array): Entry => {
       const entry = decodeEntries(encoded)[0] as Entry;
       return entry.type === "file" && saved?.type === "file" ? fileEntry(entry.name, entry, saved) : entry;
@@ -84,20 +88,23 @@ async function allShortfalls(
   return [...rows.values()];
 }
 
-/** Has the files that were in use copied again, from one instant, and has them moved to their places. */
-function amender(
+/**
+ * Returns the step that copies the files in use again, as of one instant, and moves those copies into the staged
+ * tree.
+ */
+function recopyStep(
   storage: Storage,
   scanned: Scanned,
   staging: DirectoryHandle,
   call: CopyCall,
   onFound: (path: Path) => void,
-): StageRequest["amend"] {
+): StageRequest["recopy"] {
   const { settings, layer, findings, base } = scanned;
   return async (inUse, finish) => {
     const asked = new Set(inUse);
     const inodes = new Set(findings.linked.filter(({ path }) => asked.has(path)).map(({ version }) => version));
     for (const { path, version } of findings.linked) if (version && inodes.has(version)) asked.add(path);
-    // The source's staging name is one that the copy cannot have.
+    // The scan skips the source's staging name, so no copied file can collide with this directory.
     const copies = createStaging(`${staging.path}/${settings.stagingName}`, staging);
     const { found, added } = await Recopy.make(storage, scanned, { paths: [...asked], copies }, call);
     const ready = new Map<Path, StageItem["ready"]>();
@@ -117,21 +124,24 @@ function amender(
 }
 
 export interface CopyCall extends LongCall, InUsePolicy {
-  /** The copy's directory, and the references of the source's active snapshot. Without it, every byte is kept. */
+  /**
+   * The copy's final directory, and the references of the source's active snapshot. If absent, no file is
+   * relocated.
+   */
   relocation?: { to: string; known: ReferenceRoots };
 }
 
 interface Bases {
   /** The active snapshot's tree. */
   base: Tree;
-  /** What the copy will be mounted over, and the marks that the mount will heed. */
+  /** The tree that the copy will be mounted over, and the xattr namespace of that overlay mount. */
   lower: Tree;
   marks?: string;
 }
 
 /**
- * Copies a directory, which rests on `base`, into `staging` as it is. Nothing passes through the store, so excluded
- * secrets stay out of it.
+ * Copies the current files of a directory into `staging`. `base` is the tree of its active snapshot. Nothing passes
+ * through the store, so excluded secrets stay out of the store.
  */
 export function copyDirectory(
   storage: Storage,
@@ -143,7 +153,10 @@ export function copyDirectory(
   return copyChanges(storage, source, { base, lower: EMPTY_TREE }, staging, call);
 }
 
-/** Like `copyDirectory`, but makes an upper directory, and so leaves out what is outside the source's focus. */
+/**
+ * Like `copyDirectory`, but builds an overlay's upper directory, so it omits what is outside the source's path
+ * subset.
+ */
 export async function copyChanges(
   storage: Storage,
   source: ScanSource,
@@ -151,23 +164,24 @@ export async function copyChanges(
   staging: DirectoryHandle,
   call: CopyCall,
 ): Promise<StageOutput> {
-  const settings = { ...(await scanSettings(storage, source, false)), hasShortfalls: false };
+  const settings = { ...(await scanSettings(storage, source, false)), hasUnapplied: false };
   const { relocation } = call;
-  // A lower layer has the saved bytes, so the copy needs its own of these.
+  // The lower layer has these files as they were saved, so the copy needs its own relocated versions.
   for (const path of source.subset ? (relocation?.known.keys() ?? []) : [])
     addToSubset(source.subset as PathSubset, path, MAX_DEPTH);
   const findings = await scan(storage, settings, lower, { subset: source.subset }, call);
-  const runs = findings.unread.splice(0);
+  const batches = findings.unread.splice(0);
   const layer = await layerOf(storage, findings);
   let bytes = 0;
-  for (const run of runs) {
-    for (const { name, size } of childrenIn(run.listing))
-      layer.set(join(run.directory, name), unreadFile(name, size));
-    bytes += run.bytes;
+  for (const batch of batches) {
+    for (const { name, size } of childrenIn(batch.listing))
+      layer.set(join(batch.directory, name), unreadFile(name, size));
+    bytes += batch.bytes;
     await storage.context.timeSlice.yieldIfOver();
   }
   for (const { path } of lower.entries > 0 ? findings.linked : []) {
-    // An inode lies in one layer, so a symlink or device that has not changed goes where its other names do.
+    // Hard links cannot span overlay layers, so an unchanged symlink or device must join its other names in the
+    // upper layer.
     const unchanged = layer.get(path) === undefined && (await lookup(storage.objects, lower, path));
     if (unchanged) layer.set(path, unchanged);
   }
@@ -181,7 +195,7 @@ export async function copyChanges(
     if (!candidates.has(path)) relocate?.files.push([path, path, relocation?.known.get(path)]);
     candidates.add(path);
   };
-  for (const run of relocate ? runs : []) candidatesIn(run.directory, run.names).forEach(consider);
+  for (const batch of relocate ? batches : []) candidatesIn(batch.directory, batch.names).forEach(consider);
   for (const [path, entry] of findings.edits)
     if (entry?.type === "symlink" && leadsOutside(path, entry.target)) consider(path);
   for (const path of lower.entries > 0 ? (relocation?.known.keys() ?? []) : []) {
@@ -192,24 +206,24 @@ export async function copyChanges(
     if (entry && entry.type === "symlink") layer.set(path, entry);
     consider(path);
   }
-  const { place, inodes, mapped, timestamp } = settings;
-  const site = {
+  const { place: handle, inodes, mapped, timestamp } = settings;
+  const target: StageTarget = {
     staging,
     policy: { trusted: true, marks },
-    source: { origin: { place, inodes, mapped }, index: source.index, timestamp },
+    source: { origin: { place: handle, inodes, mapped }, index: source.index, timestamp },
   };
   const staged = await stage(
     storage,
     {
-      site,
+      site: target,
       items: itemsOf(storage.objects, layer, lower, linkMarkers(findings.linked)),
       bytes,
       fingerprint: "",
       inUse: findings.unstable,
-      amend: amender(storage, { settings, base: lower, layer, findings }, staging, call, consider),
+      recopy: recopyStep(storage, { settings, base: lower, layer, findings }, staging, call, consider),
       relocate,
     },
     call,
   );
-  return { ...staged, shortfalls: await allShortfalls(storage, source, base, staged.shortfalls) };
+  return { ...staged, shortfalls: await allUnapplied(storage, source, base, staged.shortfalls) };
 }

@@ -3,14 +3,14 @@ import { type Name, type Path, ROOT } from "../layers/encoding/paths.js";
 import { type Directory, inodeKey, using } from "../platform/files.js";
 import { openDirectory } from "../platform/native-files.js";
 
-/** A directory that jobs on several threads work in. Each makes sure that the path still leads to the same one. */
+/** The path and identity of a directory. Whoever opens the path checks that it still leads to the same inode. */
 export interface DirectoryHandle {
   path: string;
   identity: string;
   device: number;
 }
 
-/** Whether an error means that a path is not, or is no longer, what it was opened as. */
+/** Whether an error means that a path is missing, or is no longer of the expected type. */
 export function isGone(error: unknown): boolean {
   const errno = errnoOf(error);
   return errno === "ENOENT" || errno === "ENOTDIR" || errno === "ELOOP";
@@ -25,7 +25,7 @@ export function unlessGone<Result>(work: () => Result): Result | undefined {
   }
 }
 
-/** Undefined if there is no directory there. A symlink to one does not count. */
+/** Returns undefined if there is no directory at the path. A symlink to a directory does not count. */
 export function findDirectory(path: string): DirectoryHandle | undefined {
   try {
     const stat = using(openDirectory(path), (directory) => directory.stat());
@@ -47,12 +47,14 @@ export function wasReplaced(path: string): VarveError {
 }
 
 export function handleOf(path: string): DirectoryHandle {
-  const place = findDirectory(path);
-  if (!place) throw missingDirectory(path);
-  return place;
+  const handle = findDirectory(path);
+  if (!handle) throw missingDirectory(path);
+  return handle;
 }
 
-/** An open place. It keeps the last directory that was asked for, since work comes in the order of a walk. */
+/**
+ * An open directory handle. It keeps the last requested subdirectory open, since requests come in tree-walk order.
+ */
 export class Cursor {
   readonly root: Directory;
   #path: Path = ROOT;
@@ -65,7 +67,7 @@ export class Cursor {
     throw wasReplaced(path);
   }
 
-  /** Valid until the next call. */
+  /** Opens a subdirectory. The result is valid until the next call. */
   at(path: Path): Directory {
     if (path === ROOT) return this.root;
     if (this.#current && path === this.#path) return this.#current;
@@ -76,7 +78,7 @@ export class Cursor {
     return next;
   }
 
-  /** The next call opens its path anew. */
+  /** Closes the cached subdirectory, so that the next `at` opens its path again. */
   leave(): void {
     this.#current?.close();
     this.#current = undefined;
@@ -88,11 +90,11 @@ export class Cursor {
   }
 }
 
-export function namesIn(place: DirectoryHandle): Name[] {
-  return using(new Cursor(place), ({ root }) => root.list()).names;
+export function namesIn(handle: DirectoryHandle): Name[] {
+  return using(new Cursor(handle), ({ root }) => root.list()).names;
 }
 
-/** Names that start so, in the root of a workspace's directory, are a checkout's own. */
+/** In the root of a workspace's directory, names with this prefix are reserved for staging directories. */
 export function stagingNameOf({ id }: { id: string }): string {
   return `.varve-staging-${id}`;
 }

@@ -1,4 +1,4 @@
-/** Deletes trees, by native/jobs/erase.cc. */
+/** Deletes directory trees, using native/jobs/erase.cc. */
 import { rmdir } from "node:fs/promises";
 import { errnoOf, failure } from "../errors.js";
 import { ByteReader, ByteWriter } from "../layers/encoding/bytes.js";
@@ -11,40 +11,40 @@ import { mirrorDirectories } from "./checkout/rename.js";
 import { Cursor, type DirectoryHandle, findDirectory, handleOf, unlessGone } from "./directory.js";
 import { type Timestamp, writeTimestamp } from "./timestamp.js";
 
-/** A process may go on making files in what is being erased. */
+/** Limits the retries, since another process may keep creating files in the tree that is being deleted. */
 const MAX_PASSES = 20;
 
-/** Files that have been written since a time are moved to the same paths in another directory. */
+/** Files written since `since` are not deleted, but moved to the same paths in `to`. */
 export interface KeepRecent {
   since: Timestamp;
   to: DirectoryHandle;
 }
 
-/** Returns the files that it has spared because they were written since the stamp. */
+/** Returns the files that were kept because they were written since the timestamp. */
 async function eraseOnce(
   storage: Storage,
-  place: DirectoryHandle,
+  handle: DirectoryHandle,
   root: number,
   paths: readonly Path[],
   since?: Timestamp,
 ): Promise<Path[]> {
   const { batches, layout } = storage;
-  const settings = new ByteWriter().uint(batches.sliceMs).uint(root).uint(place.device);
+  const settings = new ByteWriter().uint(batches.sliceMs).uint(root).uint(handle.device);
   writeIdentity(settings, handleOf(layout.root).identity);
   settings.flag(since !== undefined);
   if (since) writeTimestamp(settings, since);
   const first = new ByteWriter();
   for (const path of paths) first.sized(path).flag(false).uint(1);
-  const spared: Path[] = [];
+  const kept: Path[] = [];
   for (let todo = first.peek(); todo.length > 0; ) {
     const answer = await batches.run("erase", [Buffer.concat([settings.peek(), todo])]);
-    for (const list = new ByteReader(answer.block()); !list.done; ) spared.push(list.sized());
+    for (const list = new ByteReader(answer.block()); !list.done; ) kept.push(list.sized());
     todo = answer.block();
     if (answer.done) continue;
     const path = answer.sized();
-    throw failure(readSystemError(answer), "delete", `${place.path}/${toText(path)}`);
+    throw failure(readSystemError(answer), "delete", `${handle.path}/${toText(path)}`);
   }
-  return spared;
+  return kept;
 }
 
 function moveOut(from: Cursor, to: DirectoryHandle, path: Path): void {
@@ -57,39 +57,39 @@ function moveOut(from: Cursor, to: DirectoryHandle, path: Path): void {
   );
 }
 
-/** Deletes paths with all below them, as `erase` does. The root itself stays. */
+/** Deletes paths recursively, as `erase` does. The root directory itself stays. */
 export async function erasePaths(
   storage: Storage,
-  place: DirectoryHandle,
+  handle: DirectoryHandle,
   paths: readonly Path[],
-  salvage?: KeepRecent,
+  keepRecent?: KeepRecent,
 ): Promise<void> {
   let cursor: Cursor | undefined;
   try {
-    cursor = new Cursor(place);
+    cursor = new Cursor(handle);
     const opened = cursor;
     for (let pass = 0; pass < MAX_PASSES; pass++) {
-      const spared = await eraseOnce(storage, place, opened.root.descriptor, paths, salvage?.since);
-      if (!salvage || spared.length === 0) return;
-      await storage.context.timeSlice.each(spared, (path) => unlessGone(() => moveOut(opened, salvage.to, path)));
+      const kept = await eraseOnce(storage, handle, opened.root.descriptor, paths, keepRecent?.since);
+      if (!keepRecent || kept.length === 0) return;
+      await storage.context.timeSlice.each(kept, (path) => unlessGone(() => moveOut(opened, keepRecent.to, path)));
       opened.leave();
     }
   } catch (error) {
-    // Someone else may have been deleting it too.
-    if (errnoOf(error) !== "ENOENT") throw failure(error, "delete", place.path);
+    // Another process may be deleting the same directory.
+    if (errnoOf(error) !== "ENOENT") throw failure(error, "delete", handle.path);
   } finally {
     cursor?.close();
   }
 }
 
 /**
- * Deletes a directory and all below it, following no symlink. It spares other mounts and the store, and so the
- * directories above those. Returns whether the directory is gone.
+ * Deletes a directory recursively, without following symlinks. Other mounts, the store, and the directories above
+ * them are kept. Returns whether the directory is gone.
  */
 export async function erase(storage: Storage, path: string): Promise<boolean> {
-  const place = findDirectory(path);
-  if (!place) return true;
-  await erasePaths(storage, place, [ROOT]);
+  const handle = findDirectory(path);
+  if (!handle) return true;
+  await erasePaths(storage, handle, [ROOT]);
   try {
     await unlessMissing(rmdir(path));
     return true;

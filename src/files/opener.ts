@@ -1,4 +1,4 @@
-/** Opens a workspace's files for reading, and finds out whether anyone can write them meanwhile. */
+/** Opens a workspace's files for reading, and detects whether any process has them open for writing. */
 
 import { statfsSync } from "node:fs";
 import { errnoOf } from "../errors.js";
@@ -13,14 +13,15 @@ import type { Context } from "../store/context.js";
 import { Cursor, type DirectoryHandle, isGone, unlessGone } from "./directory.js";
 import { type Timestamp, writeTimestamp } from "./timestamp.js";
 
-/** Why a path gave no regular file: it was deleted, or is something else now. */
+/** Why no regular file could be opened at a path: it was deleted, or replaced by another type of file. */
 export type NoFile = "gone" | "replaced";
 
+/** The directory that files are read from. */
 export interface Origin {
   place: DirectoryHandle;
   /** An overlay's upper directory. */
   inodes?: DirectoryHandle;
-  /** From `findMapped`. */
+  /** The files that are mapped for writing, as `findMapped` returns them. */
   mapped: Path[];
 }
 
@@ -28,12 +29,17 @@ const TMPFS = 0x01021994;
 const OVERLAYFS = 0x794c7630;
 
 /**
- * The files that some process has mapped for writing, on the filesystems where nothing else tells: on tmpfs such a
- * write need not change any time, and an overlay grants a lease on a file that is mapped and no longer open.
+ * Lists the files that some process has mapped for writing, on the filesystems where nothing else reveals them. On
+ * tmpfs a mapped write need not change any timestamp, and overlayfs grants a lease on a file that is mapped but no
+ * longer open.
  */
-export async function findMapped({ timeSlice }: Context, place: DirectoryHandle, inodes = place): Promise<Path[]> {
+export async function findMapped(
+  { timeSlice }: Context,
+  handle: DirectoryHandle,
+  inodes = handle,
+): Promise<Path[]> {
   if (process.platform !== "linux" || ![TMPFS, OVERLAYFS].includes(statfsSync(inodes.path).type)) return [];
-  const prefix = toByteString(Buffer.from(`${place.path}/`));
+  const prefix = toByteString(Buffer.from(`${handle.path}/`));
   const mapped = new Set<Path>();
   for (const pid of listProcesses()) {
     for (const { path } of sharedMapsOf(pid))
@@ -47,21 +53,21 @@ function openRegular(cursor: Cursor, directory: Path, name: Name): File | NoFile
   try {
     return cursor.at(directory).openFile(name, "read");
   } catch (error) {
-    // A symlink, and a socket.
+    // ELOOP means a symlink, and ENXIO a socket.
     if (errnoOf(error) === "ELOOP" || errnoOf(error) === "ENXIO") return "replaced";
     if (isGone(error)) return "gone";
     throw error;
   }
 }
 
-/** Describes an origin in a request, as native/jobs/source.h reads it, and keeps it open while `run` goes on. */
+/** Encodes an origin in a request for native/jobs/source.h, and keeps its directories open until `run` finishes. */
 export async function withSource<Result>(
   request: ByteWriter,
-  { place, inodes, mapped }: Origin,
+  { place: handle, inodes, mapped }: Origin,
   timestamp: Timestamp,
   run: () => Promise<Result>,
 ): Promise<Result> {
-  const files = new Cursor(place);
+  const files = new Cursor(handle);
   let upper: Cursor | undefined;
   try {
     upper = inodes && new Cursor(inodes);
@@ -86,8 +92,8 @@ export class Opener {
   readonly #kept: ReadonlySet<string> = new Set(keptInodes());
   #upper: Cursor | undefined;
 
-  constructor({ place, inodes, mapped }: Origin) {
-    this.cursor = new Cursor(place);
+  constructor({ place: handle, inodes, mapped }: Origin) {
+    this.cursor = new Cursor(handle);
     this.#inodes = inodes;
     this.#mapped = new Set(mapped);
   }
@@ -96,18 +102,21 @@ export class Opener {
     return unlessGone(() => this.cursor.at(parentOf(path)).statOf(nameOf(path)));
   }
 
-  /** The inode of a file that must not be opened again. */
+  /**
+   * Returns the inode key if the file must not be opened again, because closing it could drop a POSIX lock of the
+   * host.
+   */
   keptAt(directory: Path, name: Name): string | undefined {
     const stat = this.#kept.size > 0 ? this.statAt(join(directory, name)) : undefined;
     return stat && this.#kept.has(inodeKey(stat)) ? inodeKey(stat) : undefined;
   }
 
-  /** In the host's process, only `closeSparingLocks` may close it. */
+  /** In the host process, the file must be closed with `closeKeepingLocks`. */
   open(directory: Path, name: Name): File | NoFile {
     return openRegular(this.cursor, directory, name);
   }
 
-  /** As `File.lockOutWriters`, but sure to know of maps. */
+  /** Like `File.lockOutWriters`, but also detects writable memory maps on tmpfs and overlayfs. */
   lockOutWriters(file: File, directory: Path, name: Name): WriteState {
     if (this.#mapped.size > 0 && this.#mapped.has(join(directory, name))) return "some";
     const writers = file.lockOutWriters();
@@ -126,9 +135,12 @@ export class Opener {
   }
 }
 
-/** All of a live file. Undefined if it is gone, is longer than `maxBytes`, or may be locked by the host. */
-export function readSmallFile(place: DirectoryHandle, path: Path, maxBytes: number): Uint8Array | undefined {
-  return using(new Opener({ place, mapped: [] }), (opener) => {
+/**
+ * Reads a whole workspace file. Returns undefined if it is gone, is longer than `maxBytes`, or may be locked by the
+ * host.
+ */
+export function readSmallFile(handle: DirectoryHandle, path: Path, maxBytes: number): Uint8Array | undefined {
+  return using(new Opener({ place: handle, mapped: [] }), (opener) => {
     const [directory, name] = [parentOf(path), nameOf(path)];
     const file = opener.keptAt(directory, name) ? "gone" : opener.open(directory, name);
     if (typeof file === "string") return undefined;

@@ -7,7 +7,8 @@ import { excessInXattrs } from "../layers/limits.js";
 import { type Directory, type Inode, type Stat, using } from "../platform/files.js";
 
 function checkXattrs(xattrs: Xattrs): void {
-  // At once, so that many such files cannot fill the memory. The caller adds the path.
+  // Checked right after reading, so that many such files cannot fill the memory. The caller adds the path to the
+  // error.
   const { limit, what, max } = (xattrs.length > 0 && excessInXattrs(xattrs)) || {};
   if (!limit) return;
   const message = `It has ${what} of more than ${max} bytes. Remove some, or exclude it.`;
@@ -21,7 +22,7 @@ export function metadataOf(inode: Inode, { mode, uid, gid, mtime, mtimeNs }: Sta
   return { mode, uid, gid, mtime, mtimeNs, xattrs };
 }
 
-/** For metadata that is to be recorded. A tmpfs holds times and xattrs that an entry cannot. */
+/** Checks metadata that is to be saved. A tmpfs allows times and xattrs that are too large for an entry. */
 export function checkMetadata(metadata: Metadata): Metadata {
   if (Math.abs(metadata.mtime) > MAX_INT) throw tooLarge("Its modification time");
   checkXattrs(metadata.xattrs);
@@ -33,7 +34,7 @@ export function readMetadata(inode: Inode, stat: Stat): Metadata {
   return checkMetadata(metadataOf(inode, stat));
 }
 
-/** Metadata in an answer of the addon. */
+/** Decodes metadata from a response of the addon. */
 export function readFoundMetadata(answer: ByteReader): Metadata {
   const [mode, uid, gid] = [answer.uint(), answer.uint(), answer.uint()];
   const [mtime, mtimeNs, length] = [(answer.uint() | 0) * 2 ** 32 + answer.uint(), answer.uint(), answer.uint()];
@@ -42,7 +43,7 @@ export function readFoundMetadata(answer: ByteReader): Metadata {
   return { mode, uid, gid, mtime, mtimeNs, xattrs };
 }
 
-/** The entry of a symlink, FIFO or device, none of which is opened for reading. */
+/** Reads the entry of a symlink, FIFO or device, without opening it for reading. */
 export function readSpecial(directory: Directory, name: Name, stat: Stat): Entry {
   const common = { name, link: ROOT, ...using(directory.openInode(name), (inode) => readMetadata(inode, stat)) };
   switch (stat.type) {
@@ -54,6 +55,6 @@ export function readSpecial(directory: Directory, name: Name, stat: Stat): Entry
     case "block-device":
       return { type: stat.type, ...common, major: stat.major, minor: stat.minor };
     default:
-      throw new VarveError("IO", `A ${stat.type} was taken for a special file.`);
+      throw new VarveError("IO", `Expected a symlink, FIFO or device, but found a ${stat.type}.`);
   }
 }

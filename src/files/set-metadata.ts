@@ -9,8 +9,11 @@ import { unappliedRow } from "./unapplied.js";
 const SETUID = 0o4000;
 const SETGID = 0o2000;
 
-/** Refusals that are the host's policy or the filesystem's nature. Any other error fails the checkout. */
-const REFUSALS: ReadonlySet<string | undefined> = new Set([
+/**
+ * Errors that mean that the host forbids a call, or the filesystem does not support it. Any other error fails the
+ * checkout.
+ */
+const DENIED_OR_UNSUPPORTED: ReadonlySet<string | undefined> = new Set([
   "EPERM",
   "EACCES",
   "ENOTSUP",
@@ -19,35 +22,41 @@ const REFUSALS: ReadonlySet<string | undefined> = new Set([
   "E2BIG",
 ]);
 
-/** False if the host refuses. */
+/** Makes a system call, and returns false if it is forbidden or unsupported. */
 export function attempt(call: () => void): boolean {
   try {
     call();
     return true;
   } catch (error) {
-    if (REFUSALS.has(errnoOf(error))) return false;
+    if (DENIED_OR_UNSUPPORTED.has(errnoOf(error))) return false;
     throw error;
   }
 }
 
 export interface Policy {
   trusted: boolean;
-  /** Set for a directory that overlayfs will read: the prefix of the xattrs that it would take as instructions. */
+  /**
+   * Set for a directory that overlayfs will read. It is the xattr namespace that overlayfs interprets, and xattrs
+   * in it are not applied.
+   */
   marks?: string;
 }
 
-/** Capabilities, and the namespaces through which the kernel takes instructions. */
+/** These namespaces hold file capabilities and other xattrs that the kernel acts on. */
 function isPrivileged(xattr: string): boolean {
   return xattr.startsWith("security.") || xattr.startsWith("trusted.");
 }
 
-/** What may be applied of an entry from a snapshot that is not trusted. On a directory, setgid grants nothing. */
-function disarm(entry: Entry): Metadata {
+/**
+ * The metadata that is safe to apply from an untrusted snapshot. A directory keeps setgid, which grants no
+ * privilege there.
+ */
+function withoutPrivileges(entry: Entry): Metadata {
   const mode = entry.type === "directory" ? entry.mode : entry.mode & ~(SETUID | SETGID);
   return { ...entry, mode, xattrs: entry.xattrs.filter(([name]) => !isPrivileged(name)) };
 }
 
-/** Sets all that differs and that the host allows, and returns the metadata as it then is. */
+/** Applies the metadata that differs, as far as the host allows, and returns the resulting metadata. */
 export function setMetadata(
   inode: Inode,
   wanted: Metadata,
@@ -57,7 +66,7 @@ export function setMetadata(
   let stat = inode.stat();
   const hasXattrs = !isNew || wanted.xattrs.length > 0;
 
-  // In this order, because chown clears setuid bits and capabilities, and an ACL changes the mode.
+  // The order matters, because chown clears setuid bits and capabilities, and setting an ACL changes the mode.
   if (stat.uid !== wanted.uid || stat.gid !== wanted.gid) {
     if (!attempt(() => inode.chown(wanted.uid, wanted.gid))) attempt(() => inode.chown(-1, wanted.gid));
     stat = inode.stat();
@@ -66,14 +75,14 @@ export function setMetadata(
     const present = new Map(metadataOf(inode, stat).xattrs);
     const missing = wanted.xattrs.filter(([name, value]) => present.get(name) !== value);
     for (const [name] of wanted.xattrs) present.delete(name);
-    // Only who may write a file may change its `user.` xattrs.
+    // Changing `user.` xattrs needs write permission on the file.
     if (missing.length + present.size > 0 && stat.type !== "symlink") attempt(() => inode.chmod(stat.mode | 0o200));
     for (const name of present.keys()) attempt(() => inode.removeXattr(name));
     for (const [name, value] of missing) attempt(() => inode.setXattr(name, value));
     stat = inode.stat();
   }
   let xattrs = hasXattrs ? metadataOf(inode, stat).xattrs : NO_XATTRS;
-  // Without its owner, a setuid file would run as us.
+  // If the owner could not be set, a setuid or setgid file would run as the current user or group.
   const foreign = (stat.uid === wanted.uid ? 0 : SETUID) | (stat.gid === wanted.gid ? 0 : SETGID);
   const mode = stat.type === "directory" ? wanted.mode : wanted.mode & ~foreign;
   const setsMode = stat.type !== "symlink" && stat.mode !== mode;
@@ -88,7 +97,9 @@ export function setMetadata(
   return { mode: stat.type === "symlink" ? wanted.mode : stat.mode, uid, gid, mtime, mtimeNs, xattrs };
 }
 
-/** Gives an inode an entry's metadata, and returns what it fell short by, if anything. */
+/**
+ * Applies an entry's metadata to an inode. Returns a row that describes the unapplied metadata, if there is any.
+ */
 export function applyEntry(
   inode: Inode,
   path: Path,
@@ -96,7 +107,7 @@ export function applyEntry(
   policy: Policy,
   { isNew = true, touchedAt }: { isNew?: boolean; touchedAt?: Time } = {},
 ): UnappliedRow | undefined {
-  const allowed = policy.trusted ? entry : disarm(entry);
+  const allowed = policy.trusted ? entry : withoutPrivileges(entry);
   const { marks } = policy;
   const wanted = marks
     ? { ...allowed, xattrs: allowed.xattrs.filter(([name]) => !name.startsWith(marks)) }

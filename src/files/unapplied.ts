@@ -1,6 +1,7 @@
 /**
- * A checkout cannot always make what is saved: an owner when not root, an xattr or a device where they are refused.
- * It records what it wanted and what it got. A capture that still finds the latter saves the former.
+ * A checkout cannot always apply what is saved: an owner when it is not root, or an xattr or device that the host
+ * forbids. It records the wanted and the actual metadata. A later capture that still finds the actual metadata
+ * saves the wanted one.
  */
 import type { Area } from "../api/common.js";
 import type { Unapplied } from "../api/workspaces.js";
@@ -27,11 +28,12 @@ function decode(bytes: Uint8Array): Entry {
   return decodeEntries(bytes)[0] as Entry;
 }
 
-/** The entry that stands in for something that could not be made at all. */
+/** Returns the saved entry if the checkout could not create it at all. */
 export function absentEntry(row: UnappliedRow): Entry | undefined {
   return row.got ? undefined : { ...decode(row.wanted), name: nameOf(row.path) };
 }
 
+/** Replaces each field that is still as the checkout left it with the value that the checkout could not apply. */
 export function carryForward<Found extends Entry>(found: Found, row: UnappliedRow | undefined): Found {
   if (!row?.got) return found;
   const [wanted, got] = [decode(row.wanted), decode(row.got)];
@@ -39,7 +41,7 @@ export function carryForward<Found extends Entry>(found: Found, row: UnappliedRo
   const carried = { ...found };
   if (found.uid === got.uid) carried.uid = wanted.uid;
   if (found.gid === got.gid) carried.gid = wanted.gid;
-  // An edited file keeps its owner, but new bytes never inherit a setuid bit or a capability.
+  // An edited file keeps its saved owner, but new content never inherits a setuid bit or a capability.
   if (found.type !== "directory" && !sameContent(found, got)) return carried;
   if (found.mode === got.mode) carried.mode = wanted.mode;
   if (sameXattrs(found.xattrs, got.xattrs)) carried.xattrs = wanted.xattrs;

@@ -1,6 +1,6 @@
 /**
- * Turns a directory into a stored tree, and never writes in it. That takes two calls, so that a host need freeze its
- * sandbox only for the first: `readChanges`, then `buildTree`.
+ * Turns a directory into a stored tree, without writing in the directory. There are two steps, `readChanges` and
+ * `buildTree`, so that a host needs to freeze its sandbox only for the first.
  */
 
 import type { LongCall } from "../../api/common.js";
@@ -24,35 +24,41 @@ import { Changes, layerOf } from "./changes.js";
 import { markHardLinks } from "./hard-links.js";
 import { readFilesInUse } from "./in-use.js";
 import { IndexUpdate } from "./index-update.js";
-import type { Read } from "./read.js";
+import type { Read, ReadSettings } from "./read.js";
 import { readFiles } from "./read.js";
 import { findReferences } from "./references.js";
 import { skipContent } from "./skip-content.js";
 
-/** With this many files to read, a capture waits for one of the store's places for large ones. */
+/** A capture with more files than this to read must first acquire one of the store's permits for large captures. */
 const MANY_FILES = 1000;
 
 export interface CaptureCall extends LongCall {
   rescan?: boolean;
-  /** With a directory for copies. Without this, files that are in use are taken as they are read. */
+  /**
+   * `scratch` is a directory for temporary copies. Without this option, files that are in use are stored as they
+   * are read.
+   */
   inUse?: InUsePolicy & { scratch: string };
-  /** Picks the files whose content is of no use to the caller. They are not read, and get a content that matches none. */
-  skipContentOf?: (run: FileBatch) => Promise<ReadonlySet<Name>>;
+  /**
+   * Picks the files whose content the caller does not need. They are not read, and get a placeholder hash that
+   * matches no content.
+   */
+  skipContentOf?: (batch: FileBatch) => Promise<ReadonlySet<Name>>;
 }
 
 export interface Captured {
   tree: Tree;
-  /** How the tree was made. */
+  /** The base tree and the layer that `tree` was built from. */
   over?: { base: Tree; layer: Layer };
   /** What is on disk but not in the tree. */
   leftOut: Map<Path, LeftOutReason>;
   unstable: Path[];
-  /** Files whose times do not tell whether they are still as in the tree. */
+  /** Files whose times do not show whether they have changed since the capture. */
   unsettled: Path[];
   references?: ReferenceRoots;
-  /** What was written before this is in the tree. Absent if nothing was read. */
+  /** Everything written before this time is in the tree. Absent if nothing was read. */
   timestamp?: Timestamp;
-  /** For the index and the catalog, once the draft's objects are committed. */
+  /** The update to apply to the index and the catalog, once the draft's objects are committed. */
   update: DirectoryUpdate;
 }
 
@@ -68,7 +74,7 @@ export async function readChanges(
   const findings = await scan(storage, settings, base, source, call);
   const unread = findings.unread.splice(0);
   const isLarge = unread.reduce((sum, { count }) => sum + count, 0) > MANY_FILES;
-  const leave = isLarge ? await storage.largeCaptures.acquire({ signal: call.signal }) : undefined;
+  const release = isLarge ? await storage.largeCaptures.acquire({ signal: call.signal }) : undefined;
   try {
     const changes = new Changes({ storage, draft, settings, base, findings }, await layerOf(storage, findings));
     await readChangedFiles(changes, unread, call);
@@ -76,15 +82,19 @@ export async function readChanges(
     if (source.relocation) await findReferences(changes, source.relocation, unread, reread);
     return changes;
   } finally {
-    leave?.();
+    release?.();
   }
 }
 
-/** The names of a file that has several are read once, unless it changed meanwhile. */
+/** A hard-linked file is read only once, unless it changed while it was read. */
 async function readChangedFiles(changes: Changes, unread: readonly FileBatch[], call: CaptureCall): Promise<void> {
   const { storage, draft, settings } = changes;
-  const { place, inodes, mapped, timestamp } = settings;
-  const reading = { origin: { place, inodes, mapped }, timestamp, skipsInUse: call.inUse !== undefined };
+  const { place: handle, inodes, mapped, timestamp } = settings;
+  const reading: ReadSettings = {
+    origin: { place: handle, inodes, mapped },
+    timestamp,
+    skipsInUse: call.inUse !== undefined,
+  };
   const [aliases, skipped] = [new Aliases(), [] as Read[]];
   const needed = call.skipContentOf ? await skipContent(unread, call.skipContentOf, skipped) : unread;
   const reads = await readFiles(storage, draft, reading, aliases.firstNames(needed), call);
@@ -92,12 +102,15 @@ async function readChangedFiles(changes: Changes, unread: readonly FileBatch[], 
   await changes.addReads(await readFiles(storage, draft, reading, again, call), new Aliases());
 }
 
-/** It reads nothing more from the directory. With `isNextBase`, the next scan will be against this tree. */
+/**
+ * Builds the tree without reading the directory again. `isNextBase` means that the next scan will compare against
+ * this tree.
+ */
 export async function buildTree(changes: Changes, isNextBase = false): Promise<Captured> {
   const { draft, base, layer, findings, settings } = changes;
-  // The packs are synced and entered while the tree is built.
+  // The packs are synced and registered while the tree is built.
   draft.session?.enterAhead();
-  const shortfalls = await markHardLinks(changes);
+  const unapplied = await markHardLinks(changes);
   const index = new IndexUpdate(changes, isNextBase);
   const tree = await applyLayer(draft, base, layer, (path, { hash }, edited) => index.noteTree(path, hash, edited));
   return {
@@ -108,6 +121,6 @@ export async function buildTree(changes: Changes, isNextBase = false): Promise<C
     unsettled: [...changes.problems.keys()],
     references: await changes.references?.finish(tree),
     timestamp: settings.timestamp,
-    update: { ...(await index.finish()), unapplied: shortfalls },
+    update: { ...(await index.finish()), unapplied },
   };
 }

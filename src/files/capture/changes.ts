@@ -12,7 +12,7 @@ import { carryForward } from "../unapplied.js";
 import type { Read, ReadProblem } from "./read.js";
 import type { ReferenceFinder } from "./references.js";
 
-/** The layer of all that a scan found without reading a file. */
+/** Builds a layer of the changes that a scan found without reading any file. */
 export async function layerOf({ context }: Storage, findings: Findings): Promise<Layer> {
   const layer = new Layer();
   await context.timeSlice.each(findings.directories, ([path, metadata]) => {
@@ -22,7 +22,7 @@ export async function layerOf({ context }: Storage, findings: Findings): Promise
   return layer;
 }
 
-/** How a directory differs from a stored tree. The steps of a capture each add to it. */
+/** How a directory differs from a stored tree. Each step of a capture adds to it. */
 export class Changes {
   readonly storage: Storage;
   readonly draft: Draft;
@@ -30,7 +30,7 @@ export class Changes {
   readonly base: Tree;
   readonly findings: Findings;
   readonly layer: Layer;
-  /** Files that the index must not take for unchanged. */
+  /** Files with a read problem, which the index must not treat as unchanged. */
   readonly problems = new Map<Path, ReadProblem>();
   references: ReferenceFinder | undefined;
 
@@ -43,18 +43,18 @@ export class Changes {
     this.layer = layer;
   }
 
-  /** An entry as it is to be saved: with the metadata that a checkout could not apply to it. */
+  /** Returns the entry to save, including any metadata that a checkout could not apply. */
   asSaved(directory: Path, entry: Entry): Entry {
-    const { hasShortfalls, key } = this.settings;
+    const { hasUnapplied, key } = this.settings;
     const { directories } = this.storage.catalog;
-    return hasShortfalls ? carryForward(entry, directories.unappliedAt(key, directory, entry.name)) : entry;
+    return hasUnapplied ? carryForward(entry, directories.unappliedAt(key, directory, entry.name)) : entry;
   }
 
   set(directory: Path, entry: Entry): void {
     this.layer.set(join(directory, entry.name), this.asSaved(directory, entry));
   }
 
-  /** Not for a directory. Null if it was deleted, and undefined if it has not changed. */
+  /** Returns null if the path was deleted, and undefined if it is unchanged. The path must not be a directory. */
   editAt(path: Path): Entry | null | undefined {
     return this.layer.get(path) as Entry | null | undefined;
   }
@@ -64,7 +64,9 @@ export class Changes {
     return edit === undefined ? lookup(this.draft, this.base, path) : edit;
   }
 
-  /** Returns the further names that must be read themselves, since their file changed while its first was read. */
+  /**
+   * Returns the hard links that must be read separately, because their file changed while its first name was read.
+   */
   async addReads(reads: readonly Read[], aliases: Aliases): Promise<FileBatch[]> {
     const again: FileBatch[] = [];
     await this.storage.context.timeSlice.eachSlow(reads, (read) => {
@@ -81,7 +83,7 @@ export class Changes {
 
   #addRead({ directory, entries, problems }: Read): void {
     for (const files of entries.filter(({ length }) => length > 0)) {
-      if (!this.settings.hasShortfalls) this.layer.at(directory).addEncoded(files);
+      if (!this.settings.hasUnapplied) this.layer.at(directory).addEncoded(files);
       else for (const entry of decodeEntries(files)) this.set(directory, entry);
     }
     for (const [name, problem] of problems) {

@@ -9,8 +9,8 @@ import type { Linked } from "../scan/findings.js";
 import type { Changes } from "./changes.js";
 
 /**
- * The marker that each path should carry: the first path of its group, or "" if its other names are outside the
- * workspace. Inode numbers only find the groups; they are not saved.
+ * Returns the hard-link marker for each path: the first path of its group, or "" if its other names are outside the
+ * workspace. Inode numbers are only used to find the groups, and are not saved.
  */
 export function linkMarkers(linked: readonly Linked[]): Map<Path, Path> {
   const groups = new Map<string, { first: Path; size: number }>();
@@ -30,13 +30,13 @@ export function linkMarkers(linked: readonly Linked[]): Map<Path, Path> {
   return markers;
 }
 
-/** Takes each name's identity from the same path in another directory, where that has one. */
+/** Takes each name's inode identity from the same path in another directory, if the path exists there. */
 export async function identifyIn(
   context: Context,
-  place: DirectoryHandle,
+  handle: DirectoryHandle,
   linked: readonly Linked[],
 ): Promise<void> {
-  const cursor = new Cursor(place);
+  const cursor = new Cursor(handle);
   const identify = (name: Linked): void => {
     try {
       const stat = name.version && cursor.at(parentOf(name.path)).statOf(nameOf(name.path));
@@ -48,7 +48,10 @@ export async function identifyIn(
   await context.timeSlice.each(linked, identify).finally(() => cursor.close());
 }
 
-/** The names of an inode are read at different moments, and an import refuses a group whose members disagree. */
+/**
+ * Removes a name from its hard-link group if its entry differs from the others. That can happen because the names
+ * are read at different times, and an import would reject such a group.
+ */
 async function dropDisagreeing(changes: Changes, linked: readonly Linked[]): Promise<void> {
   const edited = new Set(
     linked.filter(({ path }) => changes.editAt(path) !== undefined).map(({ version }) => version),
@@ -62,7 +65,9 @@ async function dropDisagreeing(changes: Changes, linked: readonly Linked[]): Pro
   }
 }
 
-/** Unapplied metadata belongs to the inode, so a name that has been added to that gets it too. Returns those rows. */
+/**
+ * Unapplied metadata belongs to the inode, so a new hard link gets it too. Returns the rows for those new names.
+ */
 async function shareUnapplied(changes: Changes, markers: ReadonlyMap<Path, Path>): Promise<UnappliedRow[]> {
   const { directories } = changes.storage.catalog;
   const members = [...markers].filter(([, marker]) => marker !== ROOT);
@@ -80,19 +85,23 @@ async function shareUnapplied(changes: Changes, markers: ReadonlyMap<Path, Path>
     const [model, own] = row ? [await changes.entryAt(row.path), await changes.entryAt(path)] : [];
     if (!row || !model || !own || sameInode(model, own)) continue;
     changes.layer.set(path, { ...model, name: own.name });
-    // It may outlive the other name, and what was withheld must stay on record as long as it is carried.
+    // The new name may outlive the other one, and withheld metadata must stay recorded as long as it is carried
+    // forward.
     added.push({ ...row, path });
   }
   return added;
 }
 
-/** Gives each name in the layer the marker of its group. Returns the rows of unapplied metadata that this adds. */
+/**
+ * Gives each name in the layer the marker of its hard-link group. Returns the rows of unapplied metadata that this
+ * adds.
+ */
 export async function markHardLinks(changes: Changes): Promise<UnappliedRow[]> {
   // A name that changed while it was read may no longer share its inode.
   const linked = changes.findings.linked.map((name) =>
     (changes.problems.get(name.path) ?? "recent") === "recent" ? name : { ...name, version: undefined },
   );
-  const added = changes.settings.hasShortfalls ? await shareUnapplied(changes, linkMarkers(linked)) : [];
+  const added = changes.settings.hasUnapplied ? await shareUnapplied(changes, linkMarkers(linked)) : [];
   await dropDisagreeing(changes, linked);
   const markers = linkMarkers(linked);
   for (const { path, link } of linked) {

@@ -1,4 +1,7 @@
-/** Brings the files that were in use into a capture. Their copies lie in the store until they have been read. */
+/**
+ * Adds the files that were in use to a capture. Their temporary copies are kept in the store until they have been
+ * read.
+ */
 
 import { mkdir, rm } from "node:fs/promises";
 import type { LongCall } from "../../api/common.js";
@@ -15,31 +18,31 @@ import { BatchBuilder, type FileBatch } from "../scan/file-batches.js";
 import { childrenIn, isAsListed, uncachedFile } from "../scan/listing.js";
 import { isBefore } from "../timestamp.js";
 import type { Changes } from "./changes.js";
-import { readFiles } from "./read.js";
+import { type ReadSettings, readFiles } from "./read.js";
 
 const NEVER = { seconds: Number.POSITIVE_INFINITY, nanoseconds: 0 };
 
 async function readCopies(
   storage: Storage,
   draft: Draft,
-  place: DirectoryHandle,
+  handle: DirectoryHandle,
   names: readonly Name[],
   { signal }: LongCall,
 ): Promise<Map<Name, Content>> {
-  const runs: FileBatch[] = [];
-  const writer = new BatchBuilder(ROOT, runs);
-  const cursor = new Cursor(place);
+  const batches: FileBatch[] = [];
+  const writer = new BatchBuilder(ROOT, batches);
+  const cursor = new Cursor(handle);
   await storage.context.timeSlice
     .each(names, (name) => writer.add(uncachedFile(name, cursor.root.statOf(name)?.size)))
     .finally(() => cursor.close());
   writer.end();
-  const settings = { origin: { place, mapped: [] }, timestamp: NEVER, skipsInUse: false };
-  const reads = await readFiles(storage, draft, settings, runs, { signal });
+  const settings: ReadSettings = { origin: { place: handle, mapped: [] }, timestamp: NEVER, skipsInUse: false };
+  const reads = await readFiles(storage, draft, settings, batches, { signal });
   const entries = reads.flatMap(({ entries }) => entries.flatMap(decodeEntries)) as FileEntry[];
   return new Map(entries.map((entry) => [entry.name, entry]));
 }
 
-/** Like `Amendment.make`, but the entries of what it has found have their content. The layer's are left to the caller. */
+/** Like `Recopy.make`, but also stores the content of the entries in `found`. The caller must update the layer. */
 async function storeInUse(
   storage: Storage,
   draft: Draft,
@@ -71,7 +74,10 @@ async function storeInUse(
   }
 }
 
-/** Reads again, and from one instant, whatever was being written. Returns those of the paths that may need relocation. */
+/**
+ * Reads the files that were being written again, as of one instant. Returns the paths among them that may need
+ * relocation.
+ */
 export async function readFilesInUse(
   changes: Changes,
   policy: InUsePolicy & { scratch: string },
@@ -92,7 +98,8 @@ export async function readFilesInUse(
   for (const [path, found] of recopy.found) {
     if (found) changes.set(parentOf(path), found.entry);
     if (found && rewriteFor(path, found.entry.type)) relocatable.push(path);
-    // So a large database that is open and idle is not read by every snapshot.
+    // Keep an unchanged file cacheable, so that a large database that is open but idle is not read by every
+    // snapshot.
     const record = found?.isCacheable && isBefore(found.stat, settings.timestamp) && records.get(parentOf(path));
     const listed = record ? [...childrenIn(record.listing)].find(({ name }) => name === nameOf(path)) : undefined;
     if (found && listed?.isCacheable && isAsListed(listed, found.stat)) problems.delete(path);

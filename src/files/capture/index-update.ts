@@ -1,4 +1,4 @@
-/** What a capture teaches the index: for each directory that it has listed, the stored directory that this became. */
+/** Updates the index after a capture, by recording the stored directory that each listed directory became. */
 
 import type { Name, Path } from "../../layers/encoding/paths.js";
 import { nameOf, parentOf, ROOT } from "../../layers/encoding/paths.js";
@@ -22,20 +22,20 @@ export class IndexUpdate {
   readonly #isNextBase: boolean;
   readonly #records: Map<Path, IndexRecord>;
 
-  /** With `isNextBase`, the records above the changes are made to name the new tree too. */
+  /** With `isNextBase`, the records of the changes' ancestors are also updated to refer to the new tree. */
   constructor(changes: Changes, isNextBase: boolean) {
     this.#changes = changes;
     this.#isNextBase = isNextBase;
     this.#records = new Map(changes.findings.records);
   }
 
-  /** For each directory that has been built anew. */
+  /** Called for each directory that was rebuilt. */
   noteTree(path: Path, tree: Hash, edited: Edits): void {
     const above = this.#isNextBase ? this.#changes.findings.unchanged.get(path) : undefined;
     if (above && editsOnlySubdirectories(above, edited)) this.#records.set(path, above);
     const record = this.#records.get(path);
     if (!record || record.tree === tree) return;
-    // Where nothing is stored, the old record, which names a stored directory, is of more use.
+    // If this capture stores nothing, the old record is more useful, since it refers to a stored directory.
     if (!this.#changes.draft.session) return void this.#records.delete(path);
     record.tree = tree;
     record.outline = record.outline.filter(({ name }) => !edited.has(name));
@@ -48,7 +48,8 @@ export class IndexUpdate {
     for (const path of this.#changes.problems.keys())
       problems.set(parentOf(path), (problems.get(parentOf(path)) ?? new Set<Name>()).add(nameOf(path)));
     const cache: [Path, Uint8Array][] = [];
-    // A file that is only compared may have content that the store has lost, and must then be read again to be stored.
+    // A capture that only compares may match content that the store has lost. Such a file must be read again to be
+    // stored.
     const maySave = draft.session || !storage.catalog.objects.hasLosses();
     await storage.context.timeSlice.each(maySave ? this.#records : [], ([path, record]) => {
       const names = problems.get(path);

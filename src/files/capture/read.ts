@@ -1,4 +1,4 @@
-/** Reads files into a draft: small ones in batches, and the others one at a time, in segments. */
+/** Reads files into a draft: small files in batches, and large files one at a time, in segments. */
 
 import type { LongCall } from "../../api/common.js";
 import { failure } from "../../errors.js";
@@ -23,27 +23,30 @@ import { BATCH_COST, batchCost, type FileBatch, isLarge, SMALL_FILE_BYTES } from
 import { type Child, childrenIn, isAsListed } from "../scan/listing.js";
 import { isRecent, type Timestamp } from "../timestamp.js";
 
-/** How often a file that changes while it is read is tried. */
+/** How many times to try reading a file that changes while it is read. */
 const READ_ATTEMPTS = 3;
-/** With the last run that it takes, a batch still fits in a job's buffer. */
+/** Leaves room for the last file batch, so that a job's files always fit in its buffer. */
 const JOB_COST = JOB_BUFFER_BYTES - SMALL_FILE_BYTES;
 /** Room for files that have grown since the scan. */
 const GROWTH_BYTES = 16 * 1024;
 
 /**
- * Why a file cannot simply be taken as read.
+ * Why the result of reading a file cannot be stored or cached as usual.
  *
- *   in-use     someone can write it, or did while it was read, and it has no entry
- *   unstable   the same, but it has the entry of what was read
- *   changed    it was at rest while it was read, but not as the scan saw it
- *   recent     it is as the scan saw it, but its times cannot vouch for it
+ *   in-use     a process can write the file, or wrote it recently, so it was not read
+ *   unstable   the file changed while it was read, so its entry may be torn
+ *   changed    the file changed after the scan, but not while it was read
+ *   recent     the file is as the scan saw it, but a later write might not change its times
  */
 export type ReadProblem = NoFile | "in-use" | "unstable" | "changed" | "recent";
 
-/** What the addon says of a file besides, or in place of, its entry. */
+/** What the addon reports about a file, in addition to its entry or instead of it. */
 const NOTES = ["gone", "replaced", "changed", "recent", "unread", "listed", "failed"] as const;
 
-/** The outcome of a run. A file that is in doubt has an entry too, unless there is no such file. */
+/**
+ * The result of reading a file batch. A file with a problem also has an entry, unless it is gone, replaced or in
+ * use.
+ */
 export interface Read extends Pick<FileBatch, "directory" | "shared"> {
   entries: Uint8Array[];
   problems: [Name, ReadProblem][];
@@ -52,7 +55,7 @@ export interface Read extends Pick<FileBatch, "directory" | "shared"> {
 export interface ReadSettings {
   origin: Origin;
   timestamp: Timestamp;
-  /** Whether the caller has a better way with files that are in use than to take them as they are read. */
+  /** Whether to skip files that are in use, because the caller will copy them consistently later. */
   skipsInUse: boolean;
 }
 
@@ -67,15 +70,17 @@ export async function readFiles(
   storage: Storage,
   draft: Draft,
   settings: ReadSettings,
-  runs: readonly FileBatch[],
+  fileBatches: readonly FileBatch[],
   call: LongCall,
 ): Promise<Read[]> {
-  if (runs.length === 0) return [];
+  if (fileBatches.length === 0) return [];
   const { threads, width } = storage.batches;
-  const bytes = runs.reduce((sum, run) => sum + run.bytes, 0);
+  const bytes = fileBatches.reduce((sum, batch) => sum + batch.bytes, 0);
   const advance = meter(call, "read", "bytes", bytes);
-  // The order of a walk puts similar files in one frame, and lets a checkout read the packs front to back.
-  const small = runs.filter((run) => !isLarge(run)).sort((a, b) => comparePaths(a.directory, b.directory));
+  // Tree-walk order puts similar files in one frame, and lets a checkout read the packs sequentially.
+  const small = fileBatches
+    .filter((batch) => !isLarge(batch))
+    .sort((a, b) => comparePaths(a.directory, b.directory));
   const reads: Read[] = [];
   await Ingest.run(storage, draft.session, (ingest) =>
     TaskGroup.run(width, call.signal, async (jobs) => {
@@ -83,9 +88,9 @@ export async function readFiles(
         advance(length);
         jobs.check();
       });
-      for (const run of runs.filter(isLarge)) await jobs.start(() => reader.readLarge(run));
-      for (const batch of batches(small, threads > 0 ? JOB_COST : BATCH_COST, batchCost))
-        await jobs.start(() => reader.readSmall(batch));
+      for (const batch of fileBatches.filter(isLarge)) await jobs.start(() => reader.readLarge(batch));
+      for (const group of batches(small, threads > 0 ? JOB_COST : BATCH_COST, batchCost))
+        await jobs.start(() => reader.readSmall(group));
     }),
   ).finally(closeUnlocked);
   return reads;
@@ -97,7 +102,7 @@ class FileReader {
   readonly #ingest: Ingest;
   readonly #settings: ReadSettings;
   readonly #reads: Read[];
-  /** Throws if there is no point in going on. */
+  /** Throws if the read was cancelled or another job has failed. */
   readonly #progress: (bytes: number) => void;
 
   constructor(
@@ -116,26 +121,26 @@ class FileReader {
     this.#progress = progress;
   }
 
-  async readSmall(runs: readonly FileBatch[]): Promise<void> {
+  async readSmall(fileBatches: readonly FileBatch[]): Promise<void> {
     const { origin, timestamp } = this.#settings;
-    const bytes = runs.reduce((sum, run) => sum + run.bytes, 0);
+    const bytes = fileBatches.reduce((sum, batch) => sum + batch.bytes, 0);
     const answer = await this.#ingest.addFromJob(bytes + GROWTH_BYTES, "usual", (memory) => {
       const request = new ByteWriter(4096);
       return withSource(request, origin, timestamp, async () => {
         request.uint(SMALL_FILE_BYTES);
-        for (const { directory, listing } of runs) request.sized(directory).sized(listing);
+        for (const { directory, listing } of fileBatches) request.sized(directory).sized(listing);
         return keepFrom(await this.#storage.batches.run("readFiles", [request.peek(), memory]));
       });
     });
-    for (const run of runs) {
+    for (const batch of fileBatches) {
       const read: Read = {
-        directory: run.directory,
-        shared: run.shared,
+        directory: batch.directory,
+        shared: batch.shared,
         entries: [answer.block().slice()],
         problems: [],
       };
       const notes = answer.block();
-      if (notes.length > 0) await this.#complete(run, read, new ByteReader(notes));
+      if (notes.length > 0) await this.#complete(batch, read, new ByteReader(notes));
       this.#reads.push(read);
     }
     this.#progress(bytes);
@@ -164,7 +169,7 @@ class FileReader {
       }
     }
     if (others.length > 0) read.entries.push(encodeEntries(others));
-    // These count as read already.
+    // The bytes of these files are already counted in the progress.
     for (const file of unread.size > 0 ? childrenIn(listing) : [])
       if (unread.has(file.name)) await this.#readInto(read, file, () => this.#progress(0));
   }
@@ -181,7 +186,7 @@ class FileReader {
     if (problem) read.problems.push([file.name, problem]);
   }
 
-  /** One descriptor serves all the jobs, so that they read one file even if another takes its name. */
+  /** All the jobs use one descriptor, so that they read the same file even if its name is replaced. */
   #open(directory: Path, name: Name): OpenFile | NoFile {
     return using(new Opener(this.#settings.origin), (opener) => {
       const kept = borrowKept(opener.keptAt(directory, name) ?? "");
@@ -195,7 +200,7 @@ class FileReader {
       try {
         const hasWriters = opener.lockOutWriters(file, directory, name) === "some";
         const stat = file.stat();
-        // The reading takes too long to keep them waiting. One that comes from here on changes the file's times.
+        // Reading takes too long to keep writers blocked. Any later write will change the file's times.
         file.admitWriters();
         return { file, stat, hasWriters, close };
       } catch (error) {
@@ -246,11 +251,11 @@ class FileReader {
     }
   }
 
-  /** Undefined if `goOn` said to stop. */
+  /** Returns undefined if `shouldContinue` returns false. */
   async #readSegments(
     { descriptor }: File,
     size: number,
-    goOn: (length: number) => boolean,
+    shouldContinue: (length: number) => boolean,
   ): Promise<Content | undefined> {
     const builder = new ContentBuilder(this.#draft.lists);
     const segmentBytes = this.#storage.batches.threads > 0 ? JOB_BUFFER_BYTES : 2 * BATCH_COST;
@@ -268,7 +273,7 @@ class FileReader {
       );
       position = { offset: answer.uint(), end: answer.uint(), inZeros: answer.flag(), holeAt: answer.uint() - 1 };
       await builder.add(readExtents(answer));
-      if (!goOn(position.offset - offset)) return undefined;
+      if (!shouldContinue(position.offset - offset)) return undefined;
     }
     return builder.finish();
   }

@@ -1,6 +1,7 @@
 /**
- * A tree holds a file with the path of the directory where it was made, and a checkout elsewhere puts its own there. This
- * is the way back: it finds the files that name the workspace, and gives them the path that they are saved with.
+ * A stored file may contain the path of the directory where it was created, and a checkout elsewhere rewrites that
+ * path. This module does the reverse: it finds the files that refer to the workspace, and restores the path that
+ * they are saved with.
  */
 
 import { unlessDamage } from "../../errors.js";
@@ -24,9 +25,9 @@ import type { FileBatch } from "../scan/file-batches.js";
 import type { Changes } from "./changes.js";
 
 export interface Relocation {
-  /** The references of the tree that the capture rests on. */
+  /** The references of the capture's base tree. */
   known: ReferenceRoots;
-  /** False if the workspace's files keep their saved bytes. */
+  /** False if checkouts in this workspace leave the saved bytes unchanged. */
   relocates: boolean;
 }
 
@@ -41,24 +42,24 @@ export async function storedText(objects: ObjectSource, entry: Entry | undefined
 
 export class ReferenceFinder {
   readonly #draft: Draft;
-  readonly #place: DirectoryHandle;
+  readonly #handle: DirectoryHandle;
   readonly #base: Tree;
   readonly #relocation: Relocation;
   readonly #roots: RootFinder;
   readonly #found: ReferenceRoots = new Map();
 
-  constructor(draft: Draft, place: DirectoryHandle, base: Tree, relocation: Relocation) {
+  constructor(draft: Draft, handle: DirectoryHandle, base: Tree, relocation: Relocation) {
     this.#draft = draft;
-    this.#place = place;
+    this.#handle = handle;
     this.#base = base;
     this.#relocation = relocation;
-    this.#roots = new RootFinder(place.path);
+    this.#roots = new RootFinder(handle.path);
   }
 
-  /** Given an entry as it was read, returns it is to be saved, if that is otherwise. */
+  /** Given an entry as it was read, returns the entry to save instead, or undefined if they are the same. */
   async check(path: Path, entry: Entry): Promise<Entry | undefined> {
     const rewrite = rewriteFor(path, entry.type);
-    const bytes = entry.type === "file" ? rewrite && readSmallFile(this.#place, path, MAX_BYTES) : undefined;
+    const bytes = entry.type === "file" ? rewrite && readSmallFile(this.#handle, path, MAX_BYTES) : undefined;
     const text = bytes ? toByteString(bytes) : entry.type === "symlink" ? entry.target : undefined;
     if (!rewrite || text === undefined) return undefined;
     const { known, relocates } = this.#relocation;
@@ -71,7 +72,7 @@ export class ReferenceFinder {
     const [origin = root] = old === undefined ? known.values() : [old];
     if (!relocates || origin === root) return undefined;
     const saved = await this.#asSaved(path, text, rewrite, root, origin);
-    // It has been written since it was captured.
+    // Keep the entry if the rewrite cannot be reversed, or the file has been written since it was captured.
     if (
       saved === undefined ||
       (bytes && !sameContent(entry, fileEntry(entry.name, entry, await this.#draft.contentOf(bytes))))
@@ -82,7 +83,7 @@ export class ReferenceFinder {
     return fileEntry(entry.name, entry, await this.#draft.putFile(fromByteString(saved as Path)));
   }
 
-  /** A text that a checkout would turn into this very one; the base's own if that is such. */
+  /** Returns a text that a checkout would rewrite to exactly `text`, preferring the text in the base tree. */
   async #asSaved(
     path: Path,
     text: string,
@@ -93,9 +94,9 @@ export class ReferenceFinder {
     const base = await lookup(this.#draft, this.#base, path)
       .then((entry) => storedText(this.#draft, entry))
       .catch(unlessDamage);
-    const home = fromText(this.#place.path);
+    const current = fromText(this.#handle.path);
     return [base, rewrite(text, root, origin)].find(
-      (each) => each !== undefined && rewrite(each, origin, home) === text,
+      (each) => each !== undefined && rewrite(each, origin, current) === text,
     );
   }
 
@@ -111,7 +112,7 @@ export class ReferenceFinder {
   }
 }
 
-/** Checks the files that were read, those of them that were read again, and the symlinks that have changed. */
+/** Looks for references in the files that were read or read again, and in the symlinks that changed. */
 export async function findReferences(
   changes: Changes,
   relocation: Relocation,
@@ -120,7 +121,7 @@ export async function findReferences(
 ): Promise<void> {
   const { storage, draft, settings, base, findings, layer } = changes;
   const finder = new ReferenceFinder(draft, settings.place, base, relocation);
-  const files = read.flatMap((run) => candidatesIn(run.directory, run.names));
+  const files = read.flatMap((batch) => candidatesIn(batch.directory, batch.names));
   const links = findings.edits.filter(
     ([path, entry]) => entry?.type === "symlink" && leadsOutside(path, entry.target),
   );

@@ -1,4 +1,4 @@
-/** Spares a capture the reading of files whose content its caller has no use for. */
+/** Lets a capture skip reading the files whose content the caller does not need. */
 import type { Name } from "../../layers/encoding/paths.js";
 import { fileEntry, PLAIN_DIRECTORY } from "../../layers/entry.js";
 import { encodeEntries } from "../../layers/entry-codec.js";
@@ -8,16 +8,19 @@ import type { Read } from "./read.js";
 
 const UNKNOWN = "?".repeat(HASH_BYTES) as Hash;
 
-/** Returns the runs without the files that `skipContentOf` picks, and adds stand-ins for those to `skipped`. */
+/**
+ * Returns the batches without the files that `skipContentOf` picks, and adds placeholders for those files to
+ * `skipped`.
+ */
 export async function skipContent(
-  runs: readonly FileBatch[],
-  skipContentOf: (run: FileBatch) => Promise<ReadonlySet<Name>>,
+  batches: readonly FileBatch[],
+  skipContentOf: (batch: FileBatch) => Promise<ReadonlySet<Name>>,
   skipped: Read[],
 ): Promise<FileBatch[]> {
   const rest: FileBatch[] = [];
-  for (const run of runs) {
-    const [files, unwanted] = [filesInBatch(run), await skipContentOf(run)];
-    // An empty file has no content to stand in for.
+  for (const batch of batches) {
+    const [files, unwanted] = [filesInBatch(batch), await skipContentOf(batch)];
+    // An empty file needs no placeholder.
     const picked = new Set(
       files.filter(({ name, size }) => size > 0 && unwanted.has(name)).map(({ name }) => name),
     );
@@ -28,11 +31,11 @@ export async function skipContent(
       );
     const problems = entries.map(({ name }): Read["problems"][number] => [name, "recent"]);
     if (entries.length > 0)
-      skipped.push({ directory: run.directory, shared: undefined, entries: [encodeEntries(entries)], problems });
+      skipped.push({ directory: batch.directory, shared: undefined, entries: [encodeEntries(entries)], problems });
     if (entries.length < files.length)
       rest.push(
         batchOf(
-          run,
+          batch,
           files.filter(({ name }) => !picked.has(name)),
         ),
       );

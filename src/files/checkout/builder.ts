@@ -1,4 +1,4 @@
-/** Builds what the addon leaves to single calls: the rare kinds of entry, and metadata that a policy decides. */
+/** Does the work that the addon leaves to TypeScript: rare entry types, and metadata that depends on a policy. */
 
 import { piecesOf, readChunk } from "../../layers/content.js";
 import type { Name } from "../../layers/encoding/paths.js";
@@ -17,20 +17,20 @@ import { creationFailure } from "./collisions.js";
 import type { LinkItem, StageItem, StageTarget } from "./items.js";
 
 export class EntryBuilder {
-  shortfalls: UnappliedRow[] = [];
+  unapplied: UnappliedRow[] = [];
   readonly #context: Context;
-  readonly #site: StageTarget;
+  readonly #target: StageTarget;
 
-  constructor(context: Context, site: StageTarget) {
+  constructor(context: Context, target: StageTarget) {
     this.#context = context;
-    this.#site = site;
+    this.#target = target;
   }
 
   applyMetadata(items: readonly StageItem[]): Promise<void> {
     return this.#each(items, (item, parent) => this.#applyMetadata(item, parent));
   }
 
-  /** Makes whiteouts, FIFOs and devices, and moves in the files that are ready. */
+  /** Creates whiteouts, FIFOs and devices, and moves already copied files into place. */
   writeSpecial(items: readonly StageItem[]): Promise<void> {
     return this.#each(items, (item, parent, staging) => {
       const { ready } = item;
@@ -43,7 +43,7 @@ export class EntryBuilder {
     });
   }
 
-  /** Into files that have their size already. Zeros are left as holes. */
+  /** Writes content into files that already have their final size. Zeros are left as holes. */
   writeContent(items: readonly StageItem[], range?: { start: number; end: number }): Promise<void> {
     const { objects } = this.#context;
     return this.#each(items, ({ at, entry }, parent) =>
@@ -57,13 +57,13 @@ export class EntryBuilder {
     );
   }
 
-  /** Returns the names whose original is gone. */
+  /** Creates hard links, and returns the items whose original no longer exists. */
   async writeLinks(items: readonly LinkItem[]): Promise<StageItem[]> {
     const orphans: StageItem[] = [];
     await this.#each(items, (item, parent) => {
-      const { place = this.#site.staging, at } = item.original;
+      const { handle = this.#target.staging, at } = item.original;
       try {
-        using(new Cursor(place), (from) => parent.createLink(nameOf(item.at), from.at(parentOf(at)), nameOf(at)));
+        using(new Cursor(handle), (from) => parent.createLink(nameOf(item.at), from.at(parentOf(at)), nameOf(at)));
       } catch (error) {
         if (!isGone(error)) throw error;
         orphans.push(item);
@@ -72,13 +72,13 @@ export class EntryBuilder {
     return orphans;
   }
 
-  /** Names the item in any error. */
+  /** Runs `build` on each item, and adds the item's path to any error. */
   async #each<Each extends StageItem>(
     items: readonly Each[],
     build: (item: Each, parent: Directory, staging: Directory) => Promise<void> | void,
   ): Promise<void> {
     if (items.length === 0) return;
-    await usingAsync(new Cursor(this.#site.staging), async (staging) => {
+    await usingAsync(new Cursor(this.#target.staging), async (staging) => {
       for (const item of items) {
         const parent = (): Directory => staging.at(parentOf(item.at));
         try {
@@ -92,13 +92,13 @@ export class EntryBuilder {
   }
 
   #createNode(item: StageItem, parent: Directory): void {
-    const [{ entry, path, at }, { policy }] = [item, this.#site];
+    const [{ entry, path, at }, { policy }] = [item, this.#target];
     const type = entry.type as "fifo" | "char-device" | "block-device";
     const { major, minor } = "major" in entry ? entry : { major: 0, minor: 0 };
     const withheld = type !== "fifo" && !policy.trusted;
     const wouldHide = policy.marks && type === "char-device" && major + minor === 0;
     if (withheld || wouldHide || !attempt(() => parent.createNode(nameOf(at), type, major, minor)))
-      this.shortfalls.push(unappliedRow(path, entry, undefined, withheld));
+      this.unapplied.push(unappliedRow(path, entry, undefined, withheld));
     else this.#applyMetadata(item, parent);
   }
 
@@ -108,8 +108,8 @@ export class EntryBuilder {
       return entry.type === "directory" ? parent.openDirectory(name) : parent.openInode(name);
     };
     const row = using(open(nameOf(at)), (inode) =>
-      applyEntry(inode, path, entry, this.#site.policy, { touchedAt }),
+      applyEntry(inode, path, entry, this.#target.policy, { touchedAt }),
     );
-    if (row) this.shortfalls.push(row);
+    if (row) this.unapplied.push(row);
   }
 }

@@ -1,4 +1,7 @@
-/** Carries out a plan in a directory that is in use: first beside it, then by a swap. */
+/**
+ * Carries out a plan in a directory that is in use: it builds the new entries in a staging directory, then swaps
+ * them in.
+ */
 
 import { join } from "node:path";
 import type { Area, LongCall } from "../../api/common.js";
@@ -23,23 +26,26 @@ import { clearStaging, createStaging, renameStaging } from "./staging.js";
 import { prepareSwap, type Swap, type SwapLog, swapEntries, unswapEntries } from "./swap.js";
 import { withPresentTime } from "./touch.js";
 
-/** New content for a directory that is in use, ready to take the place of the old. */
+/** New content for a directory that is in use, ready to replace the old content. */
 export interface Exchange {
   readonly area: Area;
   /** Whether it writes files without syncing them. */
   readonly isUnsynced: boolean;
   /**
-   * All or nothing. `since` is when the files were captured. Returns what the catalog should then know or, for a mount
-   * that has come into use, nothing.
+   * Swaps in all of the new content or none. `since` is when the files were captured. Returns the update for the
+   * catalog, or undefined if a mount could not be replaced because it has come into use.
    */
   swap(since: Timestamp | undefined): Promise<DirectoryUpdate | undefined>;
-  /** Takes back the swap, if there was one. */
+  /** Rolls back the swap, if there was one. */
   unswap(): Promise<void>;
-  /** Deletes whichever side of the swap lost. */
+  /** Deletes the content that is not in use: the old after a swap, and the new otherwise. */
   clear(): Promise<void>;
 }
 
-/** Where in a staging directory a swap puts what it discards. After a reboot, nothing there can be trusted. */
+/**
+ * The subdirectory of the staging directory that receives replaced entries. The name includes the boot id, because
+ * its content cannot be trusted after a reboot.
+ */
 export function discardedName(): Name {
   return `old-${bootId().slice(-12)}` as Name;
 }
@@ -61,7 +67,7 @@ interface CheckoutRequest {
   policy: Policy;
   /** Whether regular files get the present time. */
   touch: boolean;
-  /** Of the target, the files to relocate. */
+  /** The target's files that need relocation. */
   references: ReferenceRoots;
   fingerprint: string;
 }
@@ -74,7 +80,7 @@ export class Checkout implements Exchange {
   #staged: StageOutput = { shortfalls: [], records: [] };
   #log: SwapLog | undefined;
 
-  /** Creates the staging directory, inside the workspace because only there a rename is sure to work. */
+  /** Creates the staging directory inside the workspace, because only from there is a rename sure to work. */
   constructor(storage: Storage, request: CheckoutRequest) {
     const { workspace, stagingName, plan } = request;
     this.#storage = storage;
@@ -104,22 +110,25 @@ export class Checkout implements Exchange {
     return this.#request.plan;
   }
 
-  /** Holds what the swap has moved out, each thing at its own path. */
+  /** The directory that holds the entries that the swap moved out, each at its original path. */
   get discarded(): DirectoryHandle {
     return handleOf(join(this.#swap.staging.path, discardedName()));
   }
 
-  /** The paths that the swap did not find as they were captured. */
+  /** The paths that changed between the capture and the swap. */
   get changed(): Path[] {
     return this.#log?.changed ?? [];
   }
 
-  /** Metadata that stays, as it does above the paths of a partial revert, is not the target's to vouch for. */
+  /**
+   * A directory may keep its current metadata, as above the paths of a partial revert. Metadata that was withheld
+   * as untrusted then stays withheld, even if the target is trusted.
+   */
   #policyFor({ path, before, after }: Difference): Policy {
     const { key, policy } = this.#request;
     if (!before || !after || !sameXattrs(before.xattrs, after.xattrs)) return policy;
-    const shortfall = this.#storage.catalog.directories.unappliedAt(key, parentOf(path), nameOf(path));
-    return shortfall?.withheld ? { ...policy, trusted: false } : policy;
+    const unapplied = this.#storage.catalog.directories.unappliedAt(key, parentOf(path), nameOf(path));
+    return unapplied?.withheld ? { ...policy, trusted: false } : policy;
   }
 
   #relocation(tops: readonly StageItem[]): Relocate {
@@ -134,7 +143,7 @@ export class Checkout implements Exchange {
 
   async stage(objects: ObjectSource, call: LongCall): Promise<void> {
     const { workspace, key, live, plan, policy, touch, fingerprint } = this.#request;
-    // On a full disk, nothing after the swap must wait for room.
+    // Create these directories now, so that nothing after the swap needs space on a full disk.
     for (const name of [LATE, SPARE]) createStaging(join(this.#swap.staging.path, name), this.#swap.staging);
     await prepareSwap(this.#storage.context, this.#swap, discardedName());
     const tops = plan.moves.flatMap(({ path, after }, index): StageItem[] =>
@@ -150,12 +159,12 @@ export class Checkout implements Exchange {
       findOriginal: async (entry) => {
         const first = moved.includes(entry.link) ? undefined : await lookup(objects, live, entry.link);
         if (!first || !sameInode(first, entry)) return undefined;
-        const shortfall = this.#storage.catalog.directories.unappliedAt(
+        const unapplied = this.#storage.catalog.directories.unappliedAt(
           key,
           parentOf(entry.link),
           nameOf(entry.link),
         );
-        return { original: { place: workspace, at: entry.link }, shortfall };
+        return { original: { handle: workspace, at: entry.link }, unapplied };
       },
     };
     this.#staged = await stage(this.#storage, request, call);
@@ -165,21 +174,21 @@ export class Checkout implements Exchange {
     const { key, plan } = this.#request;
     this.#swap.discard = { name: discardedName(), since };
     this.#log = await swapEntries(this.#storage.context, this.#swap);
-    // Also below a directory that is added: the catalog may still speak of an earlier one at that path.
+    // This includes added directories, since there may still be records of an earlier directory at the same path.
     const replaced = plan.moves
       .filter(({ before, after }) => before?.type === "directory" || after?.type === "directory")
       .map(({ path }) => path);
-    // A device that could not be made comes and goes without a trace in its directory's listing.
-    const traceless = plan.moves
+    // Adding or removing a device that could not be created does not change its directory's listing.
+    const unlisted = plan.moves
       .filter(({ before, after }) => isDevice(before) || isDevice(after))
       .map(({ path }) => parentOf(path));
     return {
       ...key,
-      uncache: [...replaced, ...new Set(traceless)],
+      uncache: [...replaced, ...new Set(unlisted)],
       cache: this.#staged.records,
       applied: [...plan.moves, ...plan.directories].map(({ path }) => path),
       appliedBelow: replaced,
-      unapplied: [...this.#staged.shortfalls, ...this.#log.shortfalls],
+      unapplied: [...this.#staged.shortfalls, ...this.#log.unapplied],
     };
   }
 
@@ -193,7 +202,10 @@ export class Checkout implements Exchange {
     return handleOf(join(this.#swap.staging.path, SPARE));
   }
 
-  /** Deletes what was discarded. Returns a directory with the files that have been written since a time, if any have. */
+  /**
+   * Deletes the replaced entries. Files written since `since` are moved to a directory, which is returned if there
+   * are any.
+   */
   async eraseDiscarded(since: Timestamp): Promise<DirectoryHandle | undefined> {
     const to = handleOf(join(this.#swap.staging.path, LATE));
     await erasePaths(this.#storage, this.discarded, [ROOT], { since, to });

@@ -14,7 +14,7 @@ import type { CheckoutPlan } from "./plan.js";
 
 const BLOCK = 4096;
 
-/** The files that a plan discards. None if even their space would not be enough. */
+/** Returns the files that a plan discards, or none if deleting them would not free enough space. */
 export async function filesToFree(
   objects: ObjectSource,
   path: string,
@@ -36,14 +36,14 @@ interface FreeInput {
   place: DirectoryHandle;
   files: [Path, FileEntry][];
   since: Timestamp;
-  /** As the capture lists them. */
+  /** The capture's uncacheable files, whose times do not show whether they changed. */
   unsettled: Path[];
 }
 
-/** Deletes those of the files that are as they were captured, and returns them. */
+/** Deletes the files that are unchanged since the capture, and returns their paths. */
 export async function freeFiles(
   { timeSlice }: Context,
-  { place, files, since, unsettled }: FreeInput,
+  { place: handle, files, since, unsettled }: FreeInput,
 ): Promise<Path[]> {
   const free = (cursor: Cursor, path: Path, entry: FileEntry): boolean => {
     const [parent, name] = [cursor.at(parentOf(path)), nameOf(path)];
@@ -51,12 +51,13 @@ export async function freeFiles(
     const isSame =
       stat?.type === "file" &&
       stat.size === entry.size &&
-      // A write that fails for lack of space changes the times too, so a file that was being written is told by its size.
+      // A write that fails with ENOSPC still changes the times, so a file that was being written is compared by
+      // size only.
       (isBefore(stat, since) || unsettled.includes(path));
     return isSame && attempt(() => parent.remove(name, false));
   };
   const freed: Path[] = [];
-  await usingAsync(new Cursor(place), (cursor) =>
+  await usingAsync(new Cursor(handle), (cursor) =>
     timeSlice.eachSlow(files, ([path, entry]) => unlessGone(() => free(cursor, path, entry)) && freed.push(path)),
   );
   return freed;

@@ -1,4 +1,4 @@
-/** Makes the index records of directories that have just been built, so that the next scan need not read their files. */
+/** Creates index records for newly built directories, so that the next scan need not read their files. */
 
 import { failure } from "../../errors.js";
 import type { ByteString } from "../../layers/encoding/bytes.js";
@@ -8,25 +8,25 @@ import type { Storage } from "../../store/storage.js";
 import { handleOf, isGone } from "../directory.js";
 import { encodeIndexRecord, type IndexRecord } from "../scan/index-file.js";
 import { childrenIn, withUncached } from "../scan/listing.js";
-import { type ListedDirectory, listDirectories } from "../scan/native-scan.js";
+import { type DirectoryScanSettings, type ListedDirectory, listDirectories } from "../scan/native-scan.js";
 import { takeTimestamp } from "../timestamp.js";
 import type { StageItem, StageTarget } from "./items.js";
 
 export interface BuiltDirectory extends StageItem {
-  /** Of a directory that comes from a stored tree. */
+  /** The subdirectories and hard links, if the directory comes from a stored tree. */
   outline: Entry[];
-  /** Its names for files of the workspace, which anyone may have written since they were captured. */
+  /** Names that are hard links to existing workspace files, which may have been written since the capture. */
   shared: Set<Name>;
 }
 
-/** The names in a directory, and which of them are directories. */
+/** A string that identifies the names in a directory, and which of them are subdirectories. */
 function shapeOf(listing: ByteString): string {
   return Array.from(childrenIn(listing), ({ name, type }) => (type === "directory" ? `${name}/` : name)).join("\0");
 }
 
 /**
- * The records of the directories that a copy was made from, where those have not changed since before the copy. They
- * vouch for the files that are there now, but not for a name that has come or gone in between.
+ * Returns the index records of the source directories that have not changed since before the copy. They are valid
+ * for the files that are there now, but say nothing about a name that was added or removed in between.
  */
 async function recordsOfSource(
   storage: Storage,
@@ -48,7 +48,7 @@ async function recordsOfSource(
   return records;
 }
 
-/** `rules` is the fingerprint of those that the stored directories were captured under. */
+/** `rules` is the fingerprint of the rules that the stored directories were captured under. */
 export async function recordDirectories(
   storage: Storage,
   { staging, source }: StageTarget,
@@ -64,8 +64,13 @@ export async function recordDirectories(
     const original = originals.get(path);
     return original && shapeOf(original.listing) === shapeOf(listing) ? original : undefined;
   };
-  // Nobody can write the new files before they are swapped in, which is after this time.
-  const settings = { place: staging, storeIdentity, timestamp: takeTimestamp(context, staging), mapped: [] };
+  // No other process can write the new files before they are swapped in, which happens after this timestamp.
+  const settings: DirectoryScanSettings = {
+    place: staging,
+    storeIdentity,
+    timestamp: takeTimestamp(context, staging),
+    mapped: [],
+  };
   const records: [Path, Uint8Array][] = [];
   for await (const report of listDirectories(batches, settings, [...(originals ?? built).keys()])) {
     const directory = built.get(report.path) as BuiltDirectory;

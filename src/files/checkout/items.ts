@@ -1,4 +1,4 @@
-/** What is to be built in a staging directory, which nobody else can reach. */
+/** Describes what to build in a staging directory, which no other user can access. */
 
 import type { Path } from "../../layers/encoding/paths.js";
 import { nameOf, ROOT } from "../../layers/encoding/paths.js";
@@ -14,23 +14,26 @@ import type { Timestamp } from "../timestamp.js";
 export interface StageTarget {
   staging: DirectoryHandle;
   policy: Policy;
-  /** A directory whose files are copied, in place of stored content. The stamp is from before any was. */
+  /**
+   * A directory to copy files from, instead of reading stored content. The timestamp is taken before the first
+   * copy.
+   */
   source?: { origin: Origin; index?: IndexFile; timestamp: Timestamp };
 }
 
 export interface StageItem {
-  /** Where it will be in the workspace, and where it is built. */
+  /** `path` is the item's final path in the workspace, and `at` is its path in the staging directory. */
   path: Path;
   at: Path;
   entry: Entry;
   isWhiteout?: true;
-  /** In place of its own mtime. */
+  /** Overrides the entry's mtime. */
   touchedAt?: Time;
-  /** A file in the staging directory that has its bytes already, and the metadata to give it. */
+  /** A file in the staging directory that already has the content, and the metadata to apply to it. */
   ready?: { at: Path; entry: Entry };
 }
 
-/** What overlayfs takes to mean that a path is gone. */
+/** A whiteout tells overlayfs that a path is deleted. */
 export function whiteoutAt(path: Path): StageItem {
   const entry = {
     type: "char-device",
@@ -46,11 +49,11 @@ export function whiteoutAt(path: Path): StageItem {
 export interface StageOutput {
   shortfalls: UnappliedRow[];
   records: [Path, Uint8Array][];
-  /** Set if nothing in it has a name that a git repository or worktree must have. */
+  /** True if no staged entry is named `.git` or `HEAD`, so that there can be no git repository or worktree. */
   lacksGit?: boolean;
 }
 
-/** Another name for something in the staging directory or, if `place` says so, in the workspace. */
+/** A hard link to a file in the staging directory or, if `original` has a directory handle, in the workspace. */
 export interface LinkItem extends StageItem {
-  original: { place?: DirectoryHandle; at: Path };
+  original: { handle?: DirectoryHandle; at: Path };
 }

@@ -1,4 +1,4 @@
-/** Has the addon build entries (native/jobs/materialize.cc), and sees to what it leaves undone. */
+/** Builds entries with the addon (native/jobs/materialize.cc), and completes what the addon leaves undone. */
 
 import { failure, throwIfAborted } from "../../errors.js";
 import { type Extent, piecesOf } from "../../layers/content.js";
@@ -26,42 +26,45 @@ const OUTCOMES = ["needs-metadata", "needs-content", "copy-needs-metadata", "in-
 
 type Action = keyof typeof ACTIONS;
 
-/** So many items that need no frame make a thread's share. */
+/** Items that need no frame are divided among threads in groups of this size. */
 const GROUP_ITEMS = 64;
 
-/** A chunk, and its place in a file. */
+/** A chunk and its offset in a file. */
 export interface Chunk extends Extent {
   offset: number;
 }
 
-/** Some of a large file. */
+/** A byte range of a large file. */
 export interface Range {
   start: number;
   end: number;
   chunks: Chunk[];
 }
 
-/** The items of one job, in groups for one thread each. Those that start in the same frame go together. */
+/**
+ * The items of one job, in groups that one thread each handles. Items whose content starts in the same frame share
+ * a group.
+ */
 class Request {
   readonly items: readonly StageItem[];
   readonly #storage: Storage;
-  /** By the catalog's id, each with its number in the request. */
+  /** Maps a frame's catalog id to its number in the request and its row. */
   readonly #frames = new Map<number, [number: number, row: FrameRow]>();
   readonly #groups = new Map<number, ByteWriter>();
 
-  /** `chunks` has those of each item. */
+  /** `chunks[i]` lists the chunks of `items[i]`. */
   constructor(storage: Storage, action: Action, items: readonly StageItem[], chunks: readonly Chunk[][] = []) {
     this.items = items;
     this.#storage = storage;
-    const places = storage.catalog.objects.locateAll(chunks.flat().map(({ hash }) => hash));
+    const locations = storage.catalog.objects.locateAll(chunks.flat().map(({ hash }) => hash));
     const pieces = new ByteWriter();
     let next = 0;
     items.forEach((item, number) => {
-      // Directories must be made in order.
+      // Directories must be created in order, so they all go in one group.
       let key = action === "reserve" ? -1 : -1 - Math.floor(number / GROUP_ITEMS);
       pieces.length = 0;
       for (const { offset, length, hash } of chunks[number] ?? []) {
-        const [frame, slot] = [this.#numberOf(places[next++] as number), places[next++] as number];
+        const [frame, slot] = [this.#numberOf(locations[next++] as number), locations[next++] as number];
         pieces.uint(offset).uint(length).uint(frame).uint(Math.max(0, slot)).fixed(hash);
         if (key < 0) key = frame;
       }
@@ -69,7 +72,7 @@ class Request {
     });
   }
 
-  /** A frame that is missing gets none of the request's numbers, so its chunks are left undone. */
+  /** A missing frame gets an out-of-range number, so the addon leaves its chunks unwritten. */
   #numberOf(id: number): number {
     const row = this.#frames.has(id) ? undefined : this.#storage.catalog.objects.frame(id);
     if (row) this.#frames.set(id, [this.#frames.size, row]);
@@ -84,7 +87,7 @@ class Request {
       .uint(ACTIONS[action])
       .flag(touchedAt !== undefined)
       .sized(parentOf(at));
-    // A copy has no hash, and learns its size from its source.
+    // A copied file has no hash, and its size comes from the source file.
     const [name, own] = [nameOf(at), action === "copy" ? fileEntry(entry.name, entry, EMPTY_CONTENT) : entry];
     writeEntry(group, own.name === name ? own : { ...own, name });
     return group;
@@ -104,25 +107,25 @@ class Request {
 
 export class Materializer {
   readonly builder: EntryBuilder;
-  /** The files of a source that were not at rest. They may be missing, or torn. */
+  /** Source files that were being written during the copy. Their copies may be missing or torn. */
   readonly inUse: Path[] = [];
   readonly #storage: Storage;
-  readonly #site: StageTarget;
+  readonly #target: StageTarget;
   readonly #signal: AbortSignal | undefined;
 
-  constructor(storage: Storage, site: StageTarget, signal: AbortSignal | undefined) {
+  constructor(storage: Storage, target: StageTarget, signal: AbortSignal | undefined) {
     this.#storage = storage;
-    this.builder = new EntryBuilder(storage.context, site);
-    this.#site = site;
+    this.builder = new EntryBuilder(storage.context, target);
+    this.#target = target;
     this.#signal = signal;
   }
 
-  /** Makes what later jobs will fill: directories, each after its parent, and large files as one hole. */
+  /** Creates what later jobs will fill: directories, parents first, and large files as a single hole. */
   reserve(items: readonly StageItem[]): Promise<void> {
     return this.#runPlain("reserve", items);
   }
 
-  /** Gives directories and large files their metadata, once all is in them. */
+  /** Applies metadata to directories and large files, once their content is complete. */
   finish(items: readonly StageItem[]): Promise<void> {
     return this.#runPlain("finish", items);
   }
@@ -131,12 +134,12 @@ export class Materializer {
     await this.#run(new Request(this.#storage, "fill", [item], [range.chunks]), range);
   }
 
-  /** Makes anything but a directory, whole. */
+  /** Creates non-directories, with their content and metadata. */
   async create(items: readonly StageItem[]): Promise<void> {
     const isUsual = ({ entry, ready }: StageItem): boolean =>
       (entry.type === "file" && !ready) || entry.type === "symlink";
     const usual = items.filter(isUsual);
-    if (this.#site.source) {
+    if (this.#target.source) {
       await this.#runPlain(
         "copy",
         usual.filter(({ entry }) => entry.type === "file"),
@@ -176,29 +179,29 @@ export class Materializer {
 
   async #run(request: Request, range?: Range): Promise<void> {
     if (request.items.length === 0) return;
-    const staging = new Cursor(this.#site.staging);
-    const [undone, unlabelled]: [StageItem[], StageItem[]] = [[], []];
+    const staging = new Cursor(this.#target.staging);
+    const [needContent, needMetadata]: [StageItem[], StageItem[]] = [[], []];
     try {
-      const answer = await this.#ask(request, staging);
+      const answer = await this.#submit(request, staging);
       throwIfAborted(this.#signal);
       while (!answer.done) {
         const [item, outcome] = [request.items[answer.uint()] as StageItem, OUTCOMES[answer.uint()]];
         if (outcome === "failed")
           throw creationFailure(readSystemError(answer), () => staging.at(parentOf(item.at)), item.path);
         if (outcome === "in-use") this.inUse.push(item.path);
-        else if (outcome === "needs-content") undone.push(item);
-        else unlabelled.push(outcome === "needs-metadata" ? item : withFoundMetadata(item, answer));
+        else if (outcome === "needs-content") needContent.push(item);
+        else needMetadata.push(outcome === "needs-metadata" ? item : withFoundMetadata(item, answer));
       }
     } finally {
       staging.close();
     }
-    // The store's reader follows a chunk that gc has moved, and says what is wrong with one that is damaged.
-    await this.builder.writeContent(undone, range);
-    await this.builder.applyMetadata(range ? unlabelled : unlabelled.concat(undone));
+    // The store's reader finds a chunk that gc has moved, and gives a precise error for a damaged chunk.
+    await this.builder.writeContent(needContent, range);
+    await this.builder.applyMetadata(range ? needMetadata : needMetadata.concat(needContent));
   }
 
-  async #ask(request: Request, staging: Cursor): Promise<ByteReader> {
-    const { source } = this.#site;
+  async #submit(request: Request, staging: Cursor): Promise<ByteReader> {
+    const { source } = this.#target;
     const cancel = new Uint8Array(new ArrayBuffer(1));
     const onAbort = (): number => Atomics.store(cancel, 0, 1);
     const writer = new ByteWriter()

@@ -1,4 +1,6 @@
-/** An owner may lend itself the permission to read what it has made unreadable, so that a revert can mend that. */
+/**
+ * Temporarily grants the owner read access to its own unreadable files, so that a revert can repair their modes.
+ */
 
 import { applyLayer } from "../../layers/apply.js";
 import { walkTree } from "../../layers/diff.js";
@@ -14,7 +16,7 @@ import type { ScanSettings } from "../scan/findings.js";
 import { SkipRules } from "../scan/skip.js";
 import { attempt } from "../set-metadata.js";
 
-/** Each directory before its content. */
+/** The original modes of the paths that were made readable, parents first. */
 export type TemporaryModes = [path: Path, mode: number][];
 
 function neededBy({ type }: Pick<Stat, "type">): number {
@@ -26,14 +28,14 @@ export async function grantAccess(
   settings: ScanSettings,
   paths: Path[] | undefined,
 ): Promise<TemporaryModes> {
-  const [coverage, scope, temporaryModes] = [new SkipRules(settings), new Scope(paths), [] as TemporaryModes];
+  const [skipRules, scope, temporaryModes] = [new SkipRules(settings), new Scope(paths), [] as TemporaryModes];
   const cursor = new Cursor(settings.place);
   const visit = (path: Path, todo: Path[]): void =>
     using(cursor.root.openDirectory(path), (directory) => {
       for (const name of directory.list().names) {
         const child = join(path, name);
         const stat = scope.touches(child) ? directory.statOf(name) : undefined;
-        if (!stat || coverage.reasonFor(path, name, stat)) continue;
+        if (!stat || skipRules.reasonFor(path, name, stat)) continue;
         const isReadable =
           (stat.mode & neededBy(stat)) === neededBy(stat) ||
           (attempt(() => using(directory.openInode(name), (inode) => inode.chmod(stat.mode | neededBy(stat)))) &&
@@ -43,7 +45,7 @@ export async function grantAccess(
     });
   try {
     for (let path: Path | undefined = ROOT, todo: Path[] = []; path !== undefined; path = todo.pop()) {
-      // The capture will name what belongs to someone else.
+      // Skip what belongs to another user. The capture will report it.
       attempt(() => unlessGone(() => visit(path as Path, todo)));
       await context.timeSlice.yieldIfOver();
     }
@@ -55,29 +57,29 @@ export async function grantAccess(
 
 export function restoreModes(
   { timeSlice }: Context,
-  place: DirectoryHandle,
+  handle: DirectoryHandle,
   temporaryModes: TemporaryModes,
 ): Promise<void> {
-  return usingAsync(new Cursor(place), (cursor) =>
+  return usingAsync(new Cursor(handle), (cursor) =>
     timeSlice.eachSlow(temporaryModes.toReversed(), ([path, mode]) => {
-      const repay = (): void =>
+      const restore = (): void =>
         using(cursor.at(parentOf(path)).openInode(nameOf(path)), (inode) => {
           const stat = inode.stat();
           if (neededBy(stat) !== 0 && stat.mode === (mode | neededBy(stat))) inode.chmod(mode);
         });
-      attempt(() => unlessGone(repay));
+      attempt(() => unlessGone(restore));
     }),
   );
 }
 
-/** A tree that was captured with permissions on loan, with the modes that it had before. */
+/** Puts the original modes back into a tree that was captured with temporary modes. */
 export async function withOriginalModes(
   objects: ObjectSource & ObjectSink,
   tree: Tree,
   temporaryModes: TemporaryModes,
 ): Promise<Tree> {
   const layer = new Layer();
-  // The names of a file share its mode, and only the first was found without the permission.
+  // Hard links share one mode, but only the first name was seen before the mode was changed.
   const byMarker = new Map<Path, number>();
   for (const [path, mode] of temporaryModes) {
     const entry = await lookup(objects, tree, path);

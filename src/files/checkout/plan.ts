@@ -1,4 +1,4 @@
-/** Decides what a checkout does. It reads trees and touches nothing, so a dry run is the same code. */
+/** Plans a checkout. It only reads trees, so a dry run uses the same code. */
 import type { KeptPath } from "../../api/workspaces.js";
 import { applyLayer } from "../../layers/apply.js";
 import { bothDirectories, compareDirectories, type Difference, walkTree } from "../../layers/diff.js";
@@ -9,18 +9,21 @@ import { Layer } from "../../layers/layer.js";
 import type { ObjectSink, ObjectSource } from "../../layers/packs/object.js";
 import type { LeftOutReason } from "../scan/index-file.js";
 
-/** The paths that no snapshot would give back, and that a checkout therefore must not delete or overwrite. */
+/** The paths that no snapshot could restore, and that a checkout therefore must not delete or overwrite. */
 export interface Protection {
   /** On disk, but not in the live tree. */
   onDisk: ReadonlyMap<Path, LeftOutReason>;
-  /** Why the target would not have held a path of the live tree. Absent if it covers all that the live tree does. */
+  /**
+   * Why the target's rules would have left out a path of the live tree. Absent if the target covers all that the
+   * live tree does.
+   */
   inTarget?: (path: Path, entry: Entry) => LeftOutReason | undefined;
 }
 
 export interface CheckoutPlan {
-  /** Things to add, replace or remove whole, by renaming. */
+  /** Entries to add, replace or remove as a whole, by renaming. */
   moves: Difference[];
-  /** Directories that stay and get the metadata of `after`, each after those below it. */
+  /** Directories that stay and get the metadata of `after`, children first. */
   directories: Difference[];
   kept: [Path, KeptPath["reason"]][];
 }
@@ -34,7 +37,7 @@ export async function planCheckout(
   const plan: CheckoutPlan = { moves: [], directories: [], kept: [] };
   const aboveLeftOut = ancestorsOf(onDisk.keys());
 
-  async function shelters(path: Path, tree: Tree): Promise<boolean> {
+  async function containsKeptPaths(path: Path, tree: Tree): Promise<boolean> {
     if (aboveLeftOut.has(path)) return true;
     if (!inTarget) return false;
     for await (const below of walkTree(objects, tree, path)) if (inTarget(below.path, below.after)) return true;
@@ -51,7 +54,7 @@ export async function planCheckout(
       } else if (bothDirectories(difference)) {
         await visit(path, treeOf(before), treeOf(after));
         plan.directories.push(difference);
-      } else if (before?.type === "directory" && (await shelters(path, before.tree))) {
+      } else if (before?.type === "directory" && (await containsKeptPaths(path, before.tree))) {
         await visit(path, before.tree, EMPTY_TREE);
         plan.kept.push([path, "holds-kept-paths"]);
       } else {
@@ -64,7 +67,7 @@ export async function planCheckout(
   return plan;
 }
 
-/** The live tree with some paths as the target has them, and the directories on the way to those. */
+/** Returns the live tree with `paths` taken from the target, along with any parent directories that they need. */
 export async function graft(
   objects: ObjectSource & ObjectSink,
   live: Tree,

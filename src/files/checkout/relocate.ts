@@ -1,4 +1,7 @@
-/** Makes staged files that name the directory where they were made name the one where they are going. */
+/**
+ * Rewrites staged files that refer to the directory where they were created, so that they refer to their
+ * destination.
+ */
 
 import { ftruncateSync } from "node:fs";
 import { failure } from "../../errors.js";
@@ -14,14 +17,16 @@ import { type ReferenceRoots, RootFinder } from "../relocate/references.js";
 import { setMetadata } from "../set-metadata.js";
 
 export interface Relocate {
-  /** Each file's path in the workspace, where it is built, and the directory that it is known to name. */
+  /**
+   * Each file's path in the workspace and in the staging directory, and the directory that it is known to refer to.
+   */
   files: [path: Path, at: Path, root: string | undefined][];
-  /** For a copy: its source's directory, which any of the files may name. */
+  /** For a copy, the source directory, which any of the files may refer to. */
   source?: string;
   to: string;
 }
 
-/** For a tree that is built at its own paths. */
+/** For a tree whose staged paths equal its final paths. */
 export function relocating(roots: ReferenceRoots, to: string): Relocate {
   return { files: [...roots].map(([path, root]) => [path, path, root]), to };
 }
@@ -52,16 +57,17 @@ export function relocateFiles(
   staging: DirectoryHandle,
   { files, source, to }: Relocate,
 ): Promise<void> {
-  const [home, finder] = [fromText(to), source === undefined ? undefined : new RootFinder(source)];
+  const [destination, finder] = [fromText(to), source === undefined ? undefined : new RootFinder(source)];
   return usingAsync(new Cursor(staging), (cursor) =>
     timeSlice.eachSlow(files, ([path, at, known]) => {
       try {
         const stat = unlessGone(() => cursor.at(parentOf(at)).statOf(nameOf(at)));
-        const rewrite = stat && stat.size <= MAX_BYTES && (finder || known !== home) && rewriteFor(path, stat.type);
+        const rewrite =
+          stat && stat.size <= MAX_BYTES && (finder || known !== destination) && rewriteFor(path, stat.type);
         if (!stat || !rewrite) return;
         edit(cursor.at(parentOf(at)), nameOf(at), stat, (text) => {
           const root = finder?.find(text, rewrite) ?? known;
-          return root === undefined ? text : rewrite(text, root, home);
+          return root === undefined ? text : rewrite(text, root, destination);
         });
       } catch (error) {
         throw failure(error, "relocate", toText(path));

@@ -1,4 +1,6 @@
-/** Renames that get past a read-only directory of our own, and an overlay's refusal to rename a directory. */
+/**
+ * Renames that work despite a read-only directory that we own, or an overlay that refuses to rename a directory.
+ */
 
 import { errnoOf, failure, VarveError } from "../../errors.js";
 import { join, type Name, namesOf, type Path, ROOT } from "../../layers/encoding/paths.js";
@@ -10,7 +12,10 @@ const OWNER_WRITE = 0o200;
 
 export type EntryLocation = [parent: Directory, name: Name];
 
-/** The failure of a swap that could not be taken back either. The journal stays, and the next use finishes the swap. */
+/**
+ * The error for a swap that failed and could not be rolled back. The journal stays, and the workspace's next use
+ * finishes the swap.
+ */
 export function halfSwapped(cause: unknown): VarveError {
   const message = `${failure(cause).message} The workspace is half reverted; its next use will finish the revert, and keep what is written until then.`;
   return new VarveError("IO", message, { ...failure(cause).details, reason: "half-swapped" }, { cause });
@@ -20,7 +25,7 @@ export function isHalfSwapped(error: unknown): boolean {
   return failure(error).details.reason === "half-swapped";
 }
 
-/** Opens a directory, and makes it and those above it where they are missing. */
+/** Opens a directory, creating it and any missing parents. */
 export function makeDirectories(root: Directory, path: Path, mode: number): Directory {
   return namesOf(path).reduce(
     (above, name) =>
@@ -36,7 +41,7 @@ export function makeDirectories(root: Directory, path: Path, mode: number): Dire
   );
 }
 
-/** Opens a directory in `to`. Where it or one above it is missing, it is made as it is in `from`. */
+/** Opens a directory in `to`, creating it and any missing parents with the metadata that they have in `from`. */
 export function mirrorDirectories(from: Directory, to: Directory, path: Path): Directory {
   for (let [at, names] = [ROOT, namesOf(path)]; names.length > 0; ) {
     const [above, name] = [at, names.shift() as Name];
@@ -53,21 +58,24 @@ export function mirrorDirectories(from: Directory, to: Directory, path: Path): D
   return to.openDirectory(path);
 }
 
-/** Fails with EEXIST rather than replace. */
+/** Fails with EEXIST if the destination exists. */
 export function move(from: EntryLocation, to: EntryLocation): void {
   const rename = (): boolean => {
     moveOut(from, to);
     return true;
   };
-  unlocking(rename, from, to);
+  withWritePermission(rename, from, to);
 }
 
-/** False where the filesystem cannot. */
+/** Exchanges two entries atomically. Returns false if the filesystem does not support that. */
 export function exchange(here: EntryLocation, there: EntryLocation): boolean {
-  return unlocking(() => here[0].exchange(here[1], ...there), here, there);
+  return withWritePermission(() => here[0].exchange(here[1], ...there), here, there);
 }
 
-/** An overlay may refuse to rename a directory of a lower layer. Its entries are then moved one by one, or none is. */
+/**
+ * overlayfs may refuse to rename a directory of a lower layer. Its entries are then moved one by one, and moved
+ * back on failure.
+ */
 function moveOut([parent, name]: EntryLocation, [to, newName]: EntryLocation): void {
   try {
     parent.move(name, to, newName);
@@ -100,41 +108,41 @@ function moveOut([parent, name]: EntryLocation, [to, newName]: EntryLocation): v
   );
 }
 
-/** Lets the owner write a directory. Returns the mode to give back, if it has changed that. */
-function unlock(inode: Inode): number | undefined {
+/** Makes a directory writable by its owner. Returns the mode to restore, if the mode was changed. */
+function makeWritable(inode: Inode): number | undefined {
   const { type, mode } = inode.stat();
-  const isLocked = type === "directory" && !(mode & OWNER_WRITE);
-  return isLocked && attempt(() => inode.chmod(mode | OWNER_WRITE)) ? mode : undefined;
+  const isReadOnly = type === "directory" && !(mode & OWNER_WRITE);
+  return isReadOnly && attempt(() => inode.chmod(mode | OWNER_WRITE)) ? mode : undefined;
 }
 
-function unlockAt([parent, name]: EntryLocation): number | undefined {
-  return parent.statOf(name) && using(parent.openInode(name), unlock);
+function makeWritableAt([parent, name]: EntryLocation): number | undefined {
+  return parent.statOf(name) && using(parent.openInode(name), makeWritable);
 }
 
-function relockAt([parent, name]: EntryLocation, mode: number | undefined): void {
+function restoreModeAt([parent, name]: EntryLocation, mode: number | undefined): void {
   if (mode === undefined) return;
   using(parent.openInode(name), (inode) => inode.stat().type === "directory" && inode.chmod(mode));
 }
 
 /**
- * Runs a rename, after which each spot holds what the other did. It needs write permission on both
- * directories, and on a directory that it moves. An owner may lend itself that.
+ * Runs a rename or an exchange, which needs write permission on both parents and on any directory that it moves. On
+ * EACCES, it grants the owner that permission temporarily and tries again.
  */
-function unlocking(rename: () => boolean, here: EntryLocation, there: EntryLocation): boolean {
+function withWritePermission(rename: () => boolean, here: EntryLocation, there: EntryLocation): boolean {
   try {
     return rename();
   } catch (error) {
     if (errnoOf(error) !== "EACCES") throw error;
   }
-  const parents = [here[0], there[0]].map((parent) => [parent, unlock(parent)] as const);
-  const [hereMode, thereMode] = [unlockAt(here), unlockAt(there)];
+  const parents = [here[0], there[0]].map((parent) => [parent, makeWritable(parent)] as const);
+  const [hereMode, thereMode] = [makeWritableAt(here), makeWritableAt(there)];
   let renamed = false;
   try {
     renamed = rename();
     return renamed;
   } finally {
-    relockAt(renamed ? there : here, hereMode);
-    relockAt(renamed ? here : there, thereMode);
+    restoreModeAt(renamed ? there : here, hereMode);
+    restoreModeAt(renamed ? here : there, thereMode);
     for (const [parent, mode] of parents) if (mode !== undefined) parent.chmod(mode);
   }
 }

@@ -34,39 +34,45 @@ import { type Relocate, relocateFiles } from "./relocate.js";
 
 /** Creating a file costs several times what reading one does. */
 const ENTRY_COST = 8 * FILE_COST;
-/** A job unpacks each frame once, so a large one spends less on the files that are stored with others far before them. */
+/**
+ * A job decompresses each frame once, so larger jobs waste less time on files whose content is in much earlier
+ * frames.
+ */
 const JOB_COST = 48 * 1024 * 1024;
-/** For a store without threads. */
+/** The job size for a store that is opened without threads. */
 const INLINE_COST = 2 * 1024 * 1024;
 /** A larger file is written by several jobs. */
 const RANGE_BYTES = 8 * 1024 * 1024;
 
 export interface StageRequest {
   site: StageTarget;
-  /** Each directory before its content. One at the root stands for the staging directory itself. */
+  /** Parents come first. An item at the root path stands for the staging directory itself. */
   items: AsyncIterable<StageItem> | Iterable<StageItem>;
   bytes: number;
-  /** Of the rules that the stored directories were captured under. Without it, no cache records are made. */
+  /**
+   * The fingerprint of the rules that the stored directories were captured under. Without it, no index records are
+   * made.
+   */
   fingerprint?: string;
-  /** A name in the workspace that stays, and that this member of a hard-link group should share. */
+  /** Finds a file that stays in the workspace, and that this member of a hard-link group should be linked to. */
   findOriginal?: (
     entry: Entry,
-  ) => Promise<{ original: LinkItem["original"]; shortfall?: UnappliedRow } | undefined>;
+  ) => Promise<{ original: LinkItem["original"]; unapplied?: UnappliedRow } | undefined>;
   relocate?: Relocate;
-  /** Paths of a source that are known to be in use before any is copied. */
+  /** Source paths that are known to be in use before the copy starts. */
   inUse?: Path[];
-  /** For a copy of a source: given the files that were in use, says what to build instead. */
-  amend?: (inUse: Path[], finish: (amended: StagedUpdate) => Promise<void>) => Promise<void>;
+  /** For a copy: copies the files that were in use again, and passes `finish` the items to build instead. */
+  recopy?: (inUse: Path[], finish: (update: StagedUpdate) => Promise<void>) => Promise<void>;
 }
 
 export interface StagedUpdate {
-  /** All of them, as they should now be. */
+  /** The complete, updated list of items. */
   items: StageRequest["items"];
-  /** What has been built at and below these is out of date. */
+  /** Whatever was built at or below these paths is out of date. */
   replaced: Path[];
 }
 
-/** An item and, if it is a stored directory, all below it. */
+/** Yields each item and, for a stored directory, everything below it. */
 export async function* withContent(objects: ObjectSource, tops: Iterable<StageItem>): AsyncGenerator<StageItem> {
   for (const top of tops) {
     yield top;
@@ -79,16 +85,19 @@ export async function* withContent(objects: ObjectSource, tops: Iterable<StageIt
   }
 }
 
-/** Members of a group agree in all of this, unless the snapshot was forged. */
+/** The members of a hard-link group agree in everything but the name, unless the snapshot was forged. */
 function groupKey({ name, ...inode }: Entry): string {
   return JSON.stringify(Object.entries(inode).sort(([a], [b]) => (a < b ? -1 : 1)));
 }
 
 interface Group {
   original: LinkItem["original"];
-  /** Where the original will be, if it is staged; else what it fell short by. */
+  /**
+   * The final path of a staged original. An original that is already in the workspace has its unapplied metadata
+   * here instead.
+   */
   path?: Path;
-  shortfall?: UnappliedRow;
+  unapplied?: UnappliedRow;
 }
 
 class Stager {
@@ -116,14 +125,14 @@ class Stager {
     this.#advance = meter(call, "write", "bytes", request.bytes);
   }
 
-  /** Whether the item is a further name of something, and so must wait until that exists. */
+  /** Returns true if the item is an additional name of an inode, and so must wait until the original exists. */
   async #deferLink(item: StageItem, exists: boolean): Promise<boolean> {
     const key = groupKey(item.entry);
     const group = this.#groups.get(key) ?? (await this.#request.findOriginal?.(item.entry));
     this.#groups.set(key, group ?? { original: { at: item.at }, path: item.path });
     if (exists) return false;
     if (group) this.#links.push([{ ...item, original: group.original }, group]);
-    if (group?.original.place) this.#unfinished.get(parentOf(item.at))?.shared.add(nameOf(item.at));
+    if (group?.original.handle) this.#unfinished.get(parentOf(item.at))?.shared.add(nameOf(item.at));
     return group !== undefined;
   }
 
@@ -134,7 +143,9 @@ class Stager {
     if (this.#request.site.source) await this.#replaceMissingOriginals();
   }
 
-  /** A file may leave the source before it is copied. The next name of its inode is then copied instead. */
+  /**
+   * A file may be deleted from the source before it is copied. The next name of its inode is then copied instead.
+   */
   async #replaceMissingOriginals(): Promise<void> {
     const isStaged = (at: Path): boolean =>
       using(new Cursor(this.#request.site.staging), (staging) =>
@@ -153,7 +164,9 @@ class Stager {
     }
   }
 
-  /** Deletes what is out of date, and builds what is then missing. Links are made later in any case. */
+  /**
+   * Deletes what is out of date, and builds what is then missing. Hard links are always created later, in `finish`.
+   */
   async rewrite({ items, replaced }: StagedUpdate): Promise<void> {
     const { builder } = this.materializer;
     const stale = new Scope(replaced);
@@ -161,7 +174,7 @@ class Stager {
     const isBuilt = ({ at, entry }: StageItem): boolean =>
       !stale.includes(at) && (entry.type === "directory" ? directories.has(at) : !links.has(at));
     await erasePaths(this.#storage, this.#request.site.staging, replaced);
-    builder.shortfalls = builder.shortfalls.filter(({ path }) => !stale.includes(path));
+    builder.unapplied = builder.unapplied.filter(({ path }) => !stale.includes(path));
     this.#unfinished.clear();
     this.#groups.clear();
     this.#links.length = 0;
@@ -173,7 +186,7 @@ class Stager {
     let whole: StageItem[] = [];
     const large: StageItem[] = [];
     let cost = 0;
-    // The walk goes on while directories are made. Each job waits for those that came before it.
+    // The walk continues while directories are created. Each job waits for the directories of the earlier jobs.
     let reserved: Promise<void> = Promise.resolve();
     const flush = async (): Promise<void> => {
       const [first, items] = [empty, whole];
@@ -208,7 +221,7 @@ class Stager {
     for (const item of large) await this.#writeInRanges(jobs, item, item.entry as FileEntry);
   }
 
-  /** Ranges are cut by the data in them, since a file may be mostly holes. */
+  /** Ranges are sized by the data in them, since a file may be mostly holes. */
   async #writeInRanges(jobs: TaskGroup, item: StageItem, file: FileEntry): Promise<void> {
     let [start, cost, chunks] = [0, 0, [] as Chunk[]];
     const writeUpTo = (end: number): Promise<void> => {
@@ -243,7 +256,7 @@ class Stager {
 
   async finish(): Promise<StageOutput> {
     const { materializer } = this;
-    const { site, fingerprint } = this.#request;
+    const { site: target, fingerprint } = this.#request;
     await this.#each(
       this.#links.map(([item]) => item),
       async (items) => materializer.create(await materializer.builder.writeLinks(items)),
@@ -251,25 +264,28 @@ class Stager {
 
     const all = [...this.#unfinished.values()];
     const directories = all.filter(({ entry }) => entry.type === "directory");
-    const labelled = all.filter(({ path }) => path !== ROOT).map(({ outline, shared, ...item }): StageItem => item);
-    const isShut = ({ entry }: StageItem): boolean => entry.type === "directory" && (entry.mode & 0o500) !== 0o500;
+    const needMetadata = all
+      .filter(({ path }) => path !== ROOT)
+      .map(({ outline, shared, ...item }): StageItem => item);
+    const isUnreadable = ({ entry }: StageItem): boolean =>
+      entry.type === "directory" && (entry.mode & 0o500) !== 0o500;
     await this.#each(
-      labelled.filter((item) => !isShut(item)),
+      needMetadata.filter((item) => !isUnreadable(item)),
       (items) => materializer.finish(items),
     );
     const makesRecords = fingerprint !== undefined && directories.length > 0;
-    const records = makesRecords ? await recordDirectories(this.#storage, site, directories, fingerprint) : [];
-    // Directories that shut out their own owner: last, and deepest first.
-    await materializer.builder.applyMetadata(labelled.filter(isShut).reverse());
+    const records = makesRecords ? await recordDirectories(this.#storage, target, directories, fingerprint) : [];
+    // Directories that their owner cannot read get their metadata last, deepest first.
+    await materializer.builder.applyMetadata(needMetadata.filter(isUnreadable).reverse());
 
-    const { shortfalls } = materializer.builder;
-    const byPath = new Map(this.#links.length > 0 ? shortfalls.map((row) => [row.path, row]) : []);
+    const { unapplied } = materializer.builder;
+    const byPath = new Map(this.#links.length > 0 ? unapplied.map((row) => [row.path, row]) : []);
     for (const [{ path }, group] of this.#links) {
-      const row = group.path === undefined ? group.shortfall : byPath.get(group.path);
-      if (row && !byPath.has(path)) shortfalls.push({ ...row, path });
+      const row = group.path === undefined ? group.unapplied : byPath.get(group.path);
+      if (row && !byPath.has(path)) unapplied.push({ ...row, path });
     }
     this.#advance(this.#request.bytes);
-    return { shortfalls, records, lacksGit: this.#lacksGit };
+    return { shortfalls: unapplied, records, lacksGit: this.#lacksGit };
   }
 }
 
@@ -278,9 +294,9 @@ export async function stage(storage: Storage, request: StageRequest, call: LongC
   const { inUse } = stager.materializer;
   try {
     await stager.write();
-    while (inUse.length > 0) await request.amend?.(inUse.splice(0), (amended) => stager.rewrite(amended));
-    const { relocate, site } = request;
-    if (relocate?.files.length) await relocateFiles(storage.context, site.staging, relocate);
+    while (inUse.length > 0) await request.recopy?.(inUse.splice(0), (update) => stager.rewrite(update));
+    const { relocate, site: target } = request;
+    if (relocate?.files.length) await relocateFiles(storage.context, target.staging, relocate);
     return await stager.finish();
   } finally {
     closeUnlocked();

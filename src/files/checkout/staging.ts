@@ -1,4 +1,4 @@
-/** Staging directories: where new files are built out of anybody's reach. */
+/** Staging directories, in which new files are built where no other user can access them. */
 
 import { renameSync, unlinkSync } from "node:fs";
 import { basename, dirname } from "node:path";
@@ -25,10 +25,13 @@ import { attempt } from "../set-metadata.js";
 import type { StageOutput } from "./items.js";
 import type { Relocate } from "./relocate.js";
 import { mirrorDirectories, move } from "./rename.js";
-import { stage, withContent } from "./stage.js";
+import { type StageRequest, stage, withContent } from "./stage.js";
 import { swapEntries } from "./swap.js";
 
-/** Whether we made a directory. Some filesystems give what we make to another user, so a new file is asked too. */
+/**
+ * Whether this process's user created the directory. Some filesystems assign new files to another user, so the
+ * owner is also compared with that of a probe file.
+ */
 function isOurs(directory: Directory): boolean {
   const { uid } = directory.stat();
   if (uid === process.geteuid?.()) return true;
@@ -39,8 +42,9 @@ function isOurs(directory: Directory): boolean {
 }
 
 /**
- * Makes a staging directory that only we can enter, and that passes nothing on to what is built in it. Whoever can
- * write in `parent` may put another in its place before it is open, and could then change what we are about to chown.
+ * Creates a staging directory that only this user can enter, and from which new files inherit no ACL or setgid bit.
+ * It checks the directory after opening it, since anyone who can write in `parent` could substitute another and
+ * then change files that are about to be chowned.
  */
 export function createStaging(path: string, parent = handleOf(dirname(path))): DirectoryHandle {
   const name = basename(path) as Name;
@@ -63,28 +67,29 @@ export function createStaging(path: string, parent = handleOf(dirname(path))): D
   }
 }
 
-/** Gives a staging directory another name, which scans also pass over. */
+/** Sets a staging directory aside under another name, which scans also skip. */
 export function renameStaging(path: string): void {
   try {
     renameSync(path, `${path}-${newId().slice(0, 8)}`);
   } catch {
-    // The next checkout will say if it is in the way.
+    // The next checkout reports an error if the directory is in its way.
   }
 }
 
-/** Deletes a staging directory. What we may not delete is set aside. */
+/** Deletes a staging directory, or sets it aside if it cannot be deleted. */
 export async function clearStaging(storage: Storage, path: string): Promise<void> {
   try {
-    // The name is ours. Anything else that a sandbox leaves under it would block every revert.
+    // The name is reserved. A non-directory that a sandbox left under it would block every revert.
     if (!findDirectory(path)) unlinkSync(path);
     else if (!(await erase(storage, path).catch(() => false))) renameStaging(path);
   } catch (error) {
-    // Staging is garbage by now, so failing to move it fails nothing. The next checkout will say if it is in the way.
+    // The staging directory is garbage by now, so a failure here is ignored. The next checkout reports an error if
+    // the directory is in its way.
     if (errnoOf(error) === undefined) throw error;
   }
 }
 
-/** Builds a saved tree in an empty directory that nobody else can reach. `saved` has the rules of its capture. */
+/** Builds a saved tree in an empty staging directory. `saved` has the rules that the tree was captured under. */
 export function checkOut(
   storage: Storage,
   tree: Tree,
@@ -93,7 +98,7 @@ export function checkOut(
   call: LongCall,
   relocate?: Relocate,
 ): Promise<StageOutput> {
-  const request = {
+  const request: StageRequest = {
     site: { staging, policy: { trusted: saved.trusted } },
     items: withContent(storage.objects, [
       { path: ROOT, at: ROOT, entry: directoryEntry(ROOT, PLAIN_DIRECTORY, tree) },
@@ -105,13 +110,16 @@ export function checkOut(
   return stage(storage, request, call);
 }
 
-/** Renames all in one directory into another, but for the names that are taken there. Returns how many those are. */
+/**
+ * Moves all entries of one directory into another, except names that already exist there. Returns the number of
+ * those names.
+ */
 export async function moveEntries(
   { context }: Storage,
   from: DirectoryHandle,
   to: DirectoryHandle,
 ): Promise<number> {
-  // That one belongs to the filesystem whose root the directory is.
+  // `lost+found` belongs to the filesystem that is mounted at the directory.
   const names = namesIn(from).filter((name) => isContent(name) || from.device === to.device);
   if (names.length === 0) return 0;
   const taken = new Set(namesIn(to));
@@ -123,7 +131,9 @@ export async function moveEntries(
   return names.length - moves.length;
 }
 
-/** Renames paths from one directory to the same paths in another, where those are free. Returns the ones that it moved. */
+/**
+ * Moves paths to the same paths in another directory, unless they exist there. Returns the paths that were moved.
+ */
 export function moveBack(from: DirectoryHandle, to: DirectoryHandle, paths: readonly Path[]): Path[] {
   if (paths.length === 0) return [];
   return using(new Cursor(from), (source) =>

@@ -1,7 +1,9 @@
 /**
- * Puts staged entries in a workspace. It only renames: nothing is written through a link, nothing is destroyed, and every
- * step can be taken back. Others may be at work there. What they have put at a path is moved out like the rest, and a
- * directory that they have deleted stays deleted, as if they had done so a moment later.
+ * Moves staged entries into a workspace. It only renames, so nothing is written through a link, nothing is
+ * destroyed, and every step can be rolled back.
+ *
+ * Other processes may be working there. An entry that they created at a path is moved out like any other, and a
+ * directory that they deleted stays deleted, as if they had deleted it just after the swap.
  */
 
 import { errnoOf, failure } from "../../errors.js";
@@ -19,14 +21,14 @@ import { isBefore, type Timestamp } from "../timestamp.js";
 import { collidingName, creationFailure } from "./collisions.js";
 import { type EntryLocation, exchange, halfSwapped, makeDirectories, move } from "./rename.js";
 
-/** Each takes another process's change in the microseconds between a look and a rename. */
+/** A retry is needed only if another process changes the path in the microseconds between a stat and a rename. */
 const MAX_ATTEMPTS = 100;
 
 interface Move {
   path: Path;
   /** The new entry's name in the staging directory. */
   staged: Name | undefined;
-  /** Whether the path held something when it was captured. */
+  /** Whether the path existed when it was captured. */
   existed: boolean;
 }
 
@@ -36,8 +38,8 @@ export interface Swap {
   moves: Move[];
   directories: [Path, Entry, Policy][];
   /**
-   * The directory in the staging directory that takes what the paths hold, each at its own path, and the time of its
-   * capture. Without it, a path that is taken is an error.
+   * The subdirectory of the staging directory that receives the replaced entries, each at its original path, and
+   * the time when they were captured. If absent, an existing path is an error.
    */
   discard?: { name: Name; since: Timestamp };
 }
@@ -48,9 +50,9 @@ type Rename = [kind: "move" | "exchange", from: Location, to: Location];
 /** What a swap has done. */
 export interface SwapLog {
   renames: Rename[];
-  /** The directories that it touched, as they were. */
+  /** The original metadata of the directories that the swap changed. */
   originals: [Path, Metadata][];
-  shortfalls: UnappliedRow[];
+  unapplied: UnappliedRow[];
   /** The paths that were no longer as they had been captured. */
   changed: Path[];
 }
@@ -79,20 +81,20 @@ class Swapper {
     this.#workspace.close();
   }
 
-  /** A directory of the workspace that is about to change. */
+  /** Opens a workspace directory that is about to change, and remembers its metadata for a rollback. */
   touch(path: Path): Directory {
     const directory = this.#workspace.at(path);
     if (!this.originals.has(path)) this.originals.set(path, metadataOf(directory, directory.stat()));
     return directory;
   }
 
-  #spot([root, path]: Location): EntryLocation {
+  #resolve([root, path]: Location): EntryLocation {
     return [root === "workspace" ? this.touch(parentOf(path)) : this.#staging.at(parentOf(path)), nameOf(path)];
   }
 
-  /** False if the filesystem cannot exchange. */
+  /** Returns false if the filesystem does not support an exchange. */
   #rename(rename: Rename): boolean {
-    const [kind, from, to] = [rename[0], this.#spot(rename[1]), this.#spot(rename[2])];
+    const [kind, from, to] = [rename[0], this.#resolve(rename[1]), this.#resolve(rename[2])];
     if (kind === "move") move(from, to);
     else if (!exchange(from, to)) return false;
     this.renames.push(rename);
@@ -117,7 +119,7 @@ class Swapper {
     }
   }
 
-  /** The cursor may stand in a directory that has been deleted and made again. */
+  /** Opens the parent again, since the cursor's directory may have been deleted and recreated. */
   #hasParent(path: Path): boolean {
     try {
       this.#workspace.leave();
@@ -131,15 +133,16 @@ class Swapper {
 
   #apply({ path, staged, existed }: Move): void {
     const here: Location = ["workspace", path];
-    // A device that could not be made is in the trees, but not on disk.
+    // A device that could not be created is in the trees, but not on disk.
     const source: Location | undefined = staged && this.#staging.root.statOf(staged) && ["staging", staged];
     const parent = this.touch(parentOf(path));
     const stat = this.#discard && parent.statOf(nameOf(path));
     if (this.#discard && (stat ? !existed || !isBefore(stat, this.#discard.since) : existed))
       this.changed.add(path);
-    // Where a filesystem folds case, a new name may lead to another of the target's, and the move must fail.
-    const isTwin = stat && !existed && collidingName(parent, nameOf(path)) !== undefined;
-    if (stat && this.#discard && !isTwin) {
+    // On a filesystem that folds case, a new name may collide with another name of the target, and the move must
+    // then fail.
+    const collides = stat && !existed && collidingName(parent, nameOf(path)) !== undefined;
+    if (stat && this.#discard && !collides) {
       const old: Location = ["staging", join(this.#discard.name, path)];
       if (source && this.#exchange(source, old, here)) return;
       this.#rename(["move", here, old]);
@@ -147,7 +150,7 @@ class Swapper {
     if (source) this.#rename(["move", source, here]);
   }
 
-  /** An exchange leaves no moment in which a running process finds the path missing. */
+  /** An atomic exchange ensures that a running process never finds the path missing. */
   #exchange(source: Location, old: Location, here: Location): boolean {
     this.#rename(["move", source, old]);
     let isDone = false;
@@ -159,7 +162,7 @@ class Swapper {
     }
   }
 
-  /** Takes back renames, and gives directories their old metadata. */
+  /** Undoes renames, and restores the metadata of directories. */
   async rollBack(
     timeSlice: TimeSlice,
     renames: readonly Rename[],
@@ -169,7 +172,7 @@ class Swapper {
       try {
         this.#rename([kind, to, from]);
       } catch (error) {
-        // Someone has deleted what was put there, and so would have deleted what it replaced.
+        // Another process deleted the new entry, so it would have deleted the old entry too.
         if (!isGone(error)) throw error;
       }
     });
@@ -184,22 +187,22 @@ async function swapIn(
   swapper: Swapper,
   { moves, directories }: Swap,
 ): Promise<UnappliedRow[]> {
-  // Removals first, for a filesystem on which an old name and a new one are the same.
+  // Removals go first, in case the filesystem treats an old name and a new name as the same.
   await timeSlice.eachSlow(moves, (step) => step.staged || swapper.apply(step));
   await timeSlice.eachSlow(moves, (step) => step.staged && swapper.apply(step));
-  const shortfalls: UnappliedRow[] = [];
+  const unapplied: UnappliedRow[] = [];
   await timeSlice.eachSlow(directories, ([path, entry, policy]) => {
     try {
       const row = unlessGone(() => applyEntry(swapper.touch(path), path, entry, policy, { isNew: false }));
-      if (row) shortfalls.push(row);
+      if (row) unapplied.push(row);
     } catch (error) {
       throw failure(error, "restore the directory", toText(path));
     }
   });
-  return shortfalls;
+  return unapplied;
 }
 
-/** Makes the directories that a swap moves things out to, so that it needs no space itself. */
+/** Creates the directories that receive replaced entries, so that the swap itself needs no disk space. */
 export function prepareSwap({ timeSlice }: Context, { staging, moves }: Swap, discarded: Name): Promise<void> {
   const parents = new Set([ROOT, ...moves.map(({ path }) => parentOf(path))]);
   return usingAsync(new Cursor(staging), ({ root }) =>
@@ -212,9 +215,9 @@ export function prepareSwap({ timeSlice }: Context, { staging, moves }: Swap, di
 export async function swapEntries({ timeSlice }: Context, swap: Swap): Promise<SwapLog> {
   return usingAsync(new Swapper(swap), async (swapper) => {
     try {
-      const shortfalls = await swapIn(timeSlice, swapper, swap);
+      const unapplied = await swapIn(timeSlice, swapper, swap);
       const { renames, originals, changed } = swapper;
-      return { renames, originals: [...originals], shortfalls, changed: [...changed] };
+      return { renames, originals: [...originals], unapplied, changed: [...changed] };
     } catch (error) {
       await swapper.rollBack(timeSlice, swapper.renames, [...swapper.originals]).catch(() => {
         throw halfSwapped(error);

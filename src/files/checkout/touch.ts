@@ -4,8 +4,8 @@ import type { StageItem } from "./items.js";
 const keyOf = ({ mtime, mtimeNs }: Time): string => `${mtime}.${mtimeNs}`;
 
 /**
- * Gives regular files the present time, a microsecond apart in the order of their saved times. So a build tool finds
- * them newer than all else, and among themselves as up to date or as stale as they were.
+ * Gives regular files the current time, a microsecond apart in the order of their saved times. A build tool then
+ * sees them as newer than all other files, and in their original order among themselves.
  */
 export async function* withPresentTime(items: () => AsyncIterable<StageItem>): AsyncGenerator<StageItem> {
   const times = new Map<string, Time>();

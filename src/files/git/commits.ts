@@ -1,4 +1,4 @@
-/** The commits that a git directory holds on to, read from its refs and reflogs and from those of its submodules. */
+/** Lists the commits that the refs and reflogs of a git directory and its submodules refer to. */
 
 import { join, type Name, type Path } from "../../layers/encoding/paths.js";
 import type { Context } from "../../store/context.js";
@@ -7,9 +7,12 @@ import type { GitFiles } from "./files.js";
 import { walk } from "./walk.js";
 
 export interface Commits {
-  /** Hashes. What cannot be read is here by its path, size and time, so that a change to it still shows. */
+  /**
+   * Commit hashes. An unreadable file is represented by its path, size and mtime, so that a change to it is still
+   * detected.
+   */
   held: Set<string>;
-  /** Those of remote-tracking branches, which the remote has too. */
+  /** The commits of remote-tracking branches, which the remote has too. */
   remote: Set<string>;
 }
 
@@ -18,7 +21,7 @@ const LINE = /^([0-9a-f]{40,64})(?: ([0-9a-f]{40,64}) | (refs\/remotes\/)|\s|$)/
 
 export async function commitsIn(
   context: Context,
-  place: DirectoryHandle,
+  handle: DirectoryHandle,
   files: GitFiles,
   start: Path,
 ): Promise<Commits> {
@@ -27,7 +30,7 @@ export async function commitsIn(
     const stat = files.stat(files.absolute(path));
     commits.held.add(`${path}:${stat?.size}:${stat?.mtime}.${stat?.mtimeNs}`);
   };
-  for await (const { path, directory, files: names, directories } of walk(context, place, start)) {
+  for await (const { path, directory, files: names, directories } of walk(context, handle, start)) {
     const inner = `${path.slice(start.length)}/`;
     const holdsRefs = /(^|\/)(refs|logs)\//.test(inner);
     const isRemote = /(^|\/)refs\/remotes\//.test(inner);

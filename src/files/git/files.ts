@@ -1,4 +1,7 @@
-/** Reads git's files as a sandbox may have left them: no symlink is followed, and nothing is waited for or read unbounded. */
+/**
+ * Reads git's files, which a sandbox may have tampered with. It follows no symlink, never blocks, and bounds every
+ * read.
+ */
 
 import { toByteString } from "../../layers/encoding/bytes.js";
 import { fromText, nameOf, type Path, parentOf } from "../../layers/encoding/paths.js";
@@ -9,36 +12,36 @@ import type { Context } from "../../store/context.js";
 import type { DirectoryHandle } from "../directory.js";
 
 const BLOCK_BYTES = 128 * 1024;
-/** For all the large files of one call together, such as `packed-refs`. */
+/** The total read limit for one call's large files, such as `packed-refs`. */
 const MAX_BYTES = 256 * 1024 * 1024;
 
-/** Paths here are absolute, and bytes as in `Path`. Whatever cannot be read is as if it were missing. */
+/** Paths here are absolute byte strings. A file that cannot be read is treated as missing. */
 export class GitFiles {
   /** The workspace's directory. */
   readonly root: string;
   readonly #context: Context;
-  readonly #place: DirectoryHandle;
+  readonly #handle: DirectoryHandle;
   #bytesLeft = MAX_BYTES;
 
-  constructor(context: Context, place: DirectoryHandle) {
+  constructor(context: Context, handle: DirectoryHandle) {
     this.#context = context;
-    this.#place = place;
-    this.root = fromText(place.path);
+    this.#handle = handle;
+    this.root = fromText(handle.path);
   }
 
   absolute(path: Path): string {
     return path === "" ? this.root : `${this.root}/${path}`;
   }
 
-  /** Undefined if it is outside the workspace. */
+  /** Returns undefined for a path outside the workspace. */
   relative(path: string): Path | undefined {
     return `${path}/`.startsWith(`${this.root}/`) ? (path.slice(this.root.length + 1) as Path) : undefined;
   }
 
-  /** Lends the directory that holds `path`. */
+  /** Calls `work` with the open parent directory of `path`. */
   inParent<Result>(path: string, work: (parent: Directory, name: Path) => Result): Result {
     const inside = this.relative(path);
-    const [start, rest] = inside ? [this.#place.path, inside] : ["/", path.slice(1) as Path];
+    const [start, rest] = inside ? [this.#handle.path, inside] : ["/", path.slice(1) as Path];
     return using(openDirectory(start), (top) =>
       using(top.openDirectory(parentOf(rest)), (parent) => work(parent, nameOf(rest))),
     );
@@ -66,13 +69,13 @@ export class GitFiles {
   }
 
   #open(path: string): File | undefined {
-    // Opening a device can have effects of its own.
+    // Check the type first, because opening a device can have side effects.
     return this.#attempt(path, (parent, name) =>
       parent.statOf(name)?.type === "file" ? parent.openFile(name, "read") : undefined,
     );
   }
 
-  /** A small file, whole. */
+  /** Reads a whole small file. */
   text(path: string): string | undefined {
     const file = this.#open(path);
     try {
@@ -87,7 +90,10 @@ export class GitFiles {
     }
   }
 
-  /** Gives `visit` a file in blocks of whole lines, until it returns true. False if the file could not be read that far. */
+  /**
+   * Passes a file to `visit` in blocks of whole lines, until `visit` returns true. Returns false if the file could
+   * not be read that far.
+   */
   async scan(path: string, visit: (lines: string) => unknown): Promise<boolean> {
     const file = this.#open(path);
     try {

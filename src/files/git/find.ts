@@ -1,4 +1,4 @@
-/** Finds repositories on disk, also where no capture looks. */
+/** Finds git repositories on disk, including in excluded directories. */
 
 import { type Name, nameOf, type Path, ROOT } from "../../layers/encoding/paths.js";
 import type { Context } from "../../store/context.js";
@@ -9,7 +9,10 @@ import { type WalkedDirectory, walk } from "./walk.js";
 export interface FoundRepositories {
   /** Directories that have a `.git`. */
   worktrees: Set<Path>;
-  /** Bare repositories and others of any name too, but not those within one, such as a submodule's. */
+  /**
+   * Includes bare repositories and git directories of any name, but not those nested in another, such as a
+   * submodule's.
+   */
   gitDirectories: Set<Path>;
 }
 
@@ -18,9 +21,9 @@ export function isGitDirectory({ path, files, directories }: WalkedDirectory): b
   return directories.has("objects" as Name) && directories.has("refs" as Name) && files.includes("HEAD" as Name);
 }
 
-export async function findRepositories(context: Context, place: DirectoryHandle): Promise<FoundRepositories> {
+export async function findRepositories(context: Context, handle: DirectoryHandle): Promise<FoundRepositories> {
   const found: FoundRepositories = { worktrees: new Set(), gitDirectories: new Set() };
-  for await (const listed of walk(context, place, ROOT)) {
+  for await (const listed of walk(context, handle, ROOT)) {
     const { path, files, directories } = listed;
     if (directories.has(DOT_GIT) || files.includes(DOT_GIT)) found.worktrees.add(path);
     if (!isGitDirectory(listed)) continue;

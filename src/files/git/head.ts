@@ -1,4 +1,6 @@
-/** Where a repository's HEAD is, read from plain files: running git would let its config steer the host. */
+/**
+ * Reads a repository's HEAD from its files. Running git would let the repository's config run commands on the host.
+ */
 import type { Repository } from "../../api/snapshots.js";
 import type { LiveRepository } from "../../api/workspaces.js";
 import { type Path, toText } from "../../layers/encoding/paths.js";
@@ -6,12 +8,12 @@ import type { GitFiles } from "./files.js";
 import { directoriesOf, type GitDirectories, pathIn } from "./layout.js";
 import { isBranch, isCommit } from "./names.js";
 
-/** As in git. */
+/** The same limit as git's. */
 const MAX_SYMBOLIC_REFS = 5;
 
 type Head = Omit<Repository, "path">;
 
-/** Null if there is no such branch yet; undefined if that cannot be told. */
+/** Returns null if the branch does not exist yet, and undefined if that cannot be determined. */
 async function readBranch(files: GitFiles, common: string, ref: string): Promise<string | null | undefined> {
   if (files.stat(`${common}/${ref}`)) return pathIn(files, `${common}/${ref}`);
   if (files.stat(`${common}/refs`)?.type !== "directory") return undefined;
@@ -30,7 +32,7 @@ async function readHead(files: GitFiles, { git, common }: GitDirectories): Promi
   let branch: string | null = null;
   for (let depth = 0; value !== undefined && depth <= MAX_SYMBOLIC_REFS; depth++) {
     if (value === null) return { commit: null, branch };
-    // A copy, since a slice would keep all of `packed-refs` in memory.
+    // Copy the string, since a slice would keep all of `packed-refs` in memory.
     if (isCommit(value)) return { commit: Buffer.from(value).toString(), branch };
     const name = /^ref: *refs\/heads\/(.+)$/.exec(value)?.[1] as Path | undefined;
     branch = name === undefined ? null : toText(name);
@@ -40,7 +42,7 @@ async function readHead(files: GitFiles, { git, common }: GitDirectories): Promi
   return undefined;
 }
 
-/** Undefined if the directory has no `.git`. It never fails. */
+/** Returns undefined if the directory has no `.git`. It never throws. */
 export async function readRepository(files: GitFiles, path: Path): Promise<LiveRepository | undefined> {
   const worktree = files.absolute(path);
   if (!files.stat(`${worktree}/.git`)) return undefined;

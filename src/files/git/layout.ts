@@ -5,11 +5,14 @@ import type { GitFiles } from "./files.js";
 export interface GitDirectories {
   /** Has HEAD and the index. */
   git: string;
-  /** Has the objects and branches. Only a linked worktree's is another directory. */
+  /** Has the objects and branches. It differs from `git` only for a linked worktree. */
   common: string;
 }
 
-/** A line of a config file that sets `core.worktree`: git has no other key of that name. */
+/**
+ * Matches a config line that sets `core.worktree`. The section is not checked, since git has no other key of that
+ * name.
+ */
 export const WORKTREE_LINE = /^[ \t]*worktree[ \t]*=[ \t]*(.*?)[ \t\r]*$/im;
 export const CONFIG_FILES = ["config", "config.worktree"];
 
@@ -27,7 +30,7 @@ export function worktreeIn(files: GitFiles, config: string): string | undefined 
   return WORKTREE_LINE.exec(files.text(config) ?? "")?.[1]?.replace(/\\(.)|"/g, "$1");
 }
 
-/** The working tree that a git directory names as its own, if it does. */
+/** Returns the working tree that a git directory points back to, if any. */
 export function ownerOf(files: GitFiles, git: string): string | undefined {
   const dotGit = pathIn(files, `${git}/gitdir`);
   if (dotGit !== undefined) return posix.dirname(posix.resolve(git, dotGit));
@@ -35,17 +38,21 @@ export function ownerOf(files: GitFiles, git: string): string | undefined {
   return worktree === undefined ? undefined : posix.resolve(git, worktree);
 }
 
-/** A sandbox can write any path in a pointer, so a git directory outside the workspace must confirm it. */
+/**
+ * A sandbox can write any path in a pointer file, so a git directory outside the workspace must point back to the
+ * working tree.
+ */
 function belongsTo(files: GitFiles, { git, common }: GitDirectories, worktree: string): boolean {
   if (common !== git && posix.dirname(git) !== `${common}/worktrees`) return false;
   const owner = ownerOf(files, git);
   if (owner !== undefined) return owner === worktree;
-  // What `--separate-git-dir` makes names no working tree. It is neither bare nor the `.git` of another.
+  // A directory made by `--separate-git-dir` has no pointer back. Accept it unless it is bare or another tree's
+  // `.git`.
   const isBare = !/^\s*bare\s*=\s*false\s*$/im.test(files.text(`${git}/config`) ?? "");
   return common === git && posix.basename(git) !== ".git" && !isBare;
 }
 
-/** Undefined if the working tree's `.git` leads nowhere that may be read. */
+/** Returns undefined if the working tree's `.git` does not lead to a directory that may be read. */
 export function directoriesOf(files: GitFiles, worktree: string): GitDirectories | undefined {
   const dotGit = `${worktree}/.git`;
   const pointer = files.stat(dotGit)?.type === "directory" ? dotGit : pointerIn(files, dotGit);

@@ -1,4 +1,6 @@
-/** The files by which git, run in a copy, would reach a repository or a working tree that belongs to the original. */
+/**
+ * Finds the pointer files through which git, run in a copy, would reach the original's repository or working tree.
+ */
 import { realpathSync, writeFileSync } from "node:fs";
 import { posix } from "node:path";
 import { using } from "../../platform/files.js";
@@ -13,11 +15,11 @@ const MAX_MODULE_DEPTH = 16;
 
 export interface Pointer {
   path: string;
-  /** Of a config file, only the setting goes. */
+  /** For a config file, only the `core.worktree` setting is removed. */
   isConfig?: true;
 }
 
-/** Where git would get to. This follows symlinks, but reads nothing there. */
+/** Resolves a pointer as git would. This follows symlinks, but reads no file. */
 function destination(from: string, target: string): string | undefined {
   try {
     return realpathSync.native(
@@ -25,7 +27,7 @@ function destination(from: string, target: string): string | undefined {
       "latin1",
     );
   } catch {
-    // An absolute path that leads nowhere on the host may be the one at which a sandbox sees its files.
+    // An absolute path that does not exist on the host may be the path at which a sandbox sees its files.
     return target.startsWith("/") ? undefined : posix.resolve(from, target);
   }
 }
@@ -55,7 +57,7 @@ function* pointersOfOne(files: GitFiles, git: string): Generator<Pointer> {
     const dotGit = outside(files, linked, pathIn(files, `${linked}/gitdir`));
     const back = dotGit && pointerIn(files, dotGit);
     const isOurs = dotGit && back && posix.resolve(dotGit, "..", back) === linked;
-    // Without this file git no longer knows the worktree, and prunes the rest in time.
+    // Without this file git forgets the worktree, and eventually prunes its other files.
     if (dotGit && !isOurs) yield { path: `${linked}/gitdir` };
     if (outside(files, linked, pathIn(files, `${linked}/commondir`))) yield { path: `${linked}/commondir` };
   }
@@ -73,7 +75,7 @@ export function* pointersOfWorktree(files: GitFiles, worktree: string): Generato
   else if (ownerOf(files, git) !== worktree) yield { path };
 }
 
-/** The directory keeps its mode and mtime, so that this is no change to it. */
+/** Keeps the parent directory's mode and mtime, so that the directory does not appear changed. */
 export function removePointer(files: GitFiles, { path, isConfig }: Pointer): void {
   const config = isConfig && files.text(path)?.replace(new RegExp(WORKTREE_LINE, "gim"), "");
   files.inParent(path, (parent, name) => {

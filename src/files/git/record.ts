@@ -1,4 +1,4 @@
-/** The repositories that a snapshot records. The cost is that of the change, not of the tree. */
+/** Finds the repositories that a snapshot records. The cost depends on the size of the change, not of the tree. */
 import type { Repository } from "../../api/snapshots.js";
 import { diffTrees } from "../../layers/diff.js";
 import { lookup } from "../../layers/directory.js";
@@ -23,7 +23,7 @@ import { GitFiles } from "./files.js";
 import { readRepository } from "./head.js";
 import { DOT_GIT, hasDotGit, MAX_REPOSITORIES } from "./names.js";
 
-/** The layer that made the tree, where there is one, is cheaper to search than the tree. */
+/** Searches the layer that the tree was built from, if there is one, since that is cheaper than a diff. */
 async function* changedDotGits(objects: ObjectSource, base: Tree, { tree, over }: Captured): AsyncGenerator<Path> {
   const layer = over?.base.hash === base.hash ? over.layer : undefined;
   if (layer) return yield* layer.pathsNamed(DOT_GIT);
@@ -33,19 +33,19 @@ async function* changedDotGits(objects: ObjectSource, base: Tree, { tree, over }
   for await (const { path, after } of differences) if (after && nameOf(path) === DOT_GIT) yield path;
 }
 
-/** Nothing where there are none, so that such a record is as it always was. */
+/** Omits the `repositories` key if there are none. */
 export async function recordRepositories(
   context: Context,
   objects: ObjectSource,
-  place: DirectoryHandle | undefined,
+  handle: DirectoryHandle | undefined,
   parent: Saved | undefined,
   captured: Captured,
 ): Promise<Pick<Saved, "repositories">> {
   const { tree, leftOut } = captured;
-  if (!place) return {};
+  if (!handle) return {};
   const paths = new Set([ROOT, ...(parent?.repositories ?? []).map(({ path }) => fromText(path))]);
   for (const path of leftOut.keys()) if (nameOf(path) === DOT_GIT) paths.add(parentOf(path));
-  const files = new GitFiles(context, place);
+  const files = new GitFiles(context, handle);
   const repositories: Repository[] = [];
   try {
     for await (const path of changedDotGits(objects, rootsOf(parent).files, captured)) paths.add(parentOf(path));
@@ -55,7 +55,8 @@ export async function recordRepositories(
   for (const path of [...paths].filter((each) => !hasDotGit(each)).sort(comparePaths)) {
     if (repositories.length === MAX_REPOSITORIES) break;
     const found = await readRepository(files, path);
-    // The parent's may have been excluded whole since. And a fork carries forward a pointer that it has left out.
+    // A repository of the parent snapshot may since have been excluded entirely. Also, a fork's tree keeps a `.git`
+    // pointer that was removed from its directory.
     const saved = found ? path : join(path, DOT_GIT);
     const { commit = null, branch = null } = found ?? {};
     if (saved === ROOT || (await lookup(objects, tree, saved).catch(() => undefined)))

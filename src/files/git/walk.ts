@@ -6,11 +6,11 @@ import { Cursor, type DirectoryHandle, isGone } from "../directory.js";
 
 export interface WalkedDirectory {
   path: Path;
-  /** Open until the next one is asked for. Undefined if it may not be read. */
+  /** Stays open until the walk continues. Undefined if the directory is unreadable. */
   directory: Directory | undefined;
-  /** Of all in it but directories. */
+  /** The names of all non-directories. */
   files: Name[];
-  /** The walk goes on into those that the caller leaves here. */
+  /** The subdirectories to walk next. The caller may delete names to skip them. */
   directories: Set<Name>;
 }
 
@@ -34,15 +34,18 @@ function list(root: Directory, path: Path, isForeign: (stat: Stat) => boolean): 
   }
 }
 
-/** Lists the directories at and below `start`, whatever the excludes. It enters no symlink, other mount or the store. */
+/**
+ * Lists the directories at and below `start`, including excluded ones. It does not enter symlinks, other mounts or
+ * the store.
+ */
 export async function* walk(
   context: Context,
-  place: DirectoryHandle,
+  handle: DirectoryHandle,
   start: Path,
 ): AsyncGenerator<WalkedDirectory> {
   const store = using(openDirectory(context.layout.root), (root) => inodeKey(root.stat()));
-  const isForeign = (stat: Stat): boolean => isMountPoint(stat, place.device) || inodeKey(stat) === store;
-  const cursor = new Cursor(place);
+  const isForeign = (stat: Stat): boolean => isMountPoint(stat, handle.device) || inodeKey(stat) === store;
+  const cursor = new Cursor(handle);
   try {
     const todo = [start];
     for (let path = todo.pop(); path !== undefined; path = todo.pop()) {

@@ -31,7 +31,7 @@ function decode(bytes: Buffer, file: string): string {
 
 /** The rules in a text, without its comments and blank lines. */
 export function parsePatterns(text: string): string[] {
-  // A mark may also stand further in, where files were joined.
+  // A byte order mark may also appear on a later line, if files were concatenated.
   const lines = text.split(/\r\n|\r|\n/).map((line) => line.replace(/^\ufeff+/, ""));
   return lines.filter((line) => line.trim() !== "" && !line.startsWith("#"));
 }
@@ -44,7 +44,10 @@ function checkIgnoreFile(file: string, isRegular: boolean, size: number): void {
   throw new VarveError("LIMIT_EXCEEDED", `The ignore file ${quote(file)} is over 1 MiB. Shorten it.`, details);
 }
 
-/** Inside the workspace no symlink is followed: its lines are saved with snapshots, and could leak a host's file. */
+/**
+ * Follows no symlink inside the workspace, because the patterns are saved with snapshots and could leak a file of
+ * the host.
+ */
 export function readPatternsIn(directory: Directory, name: Name, file: string): string[] {
   const stat = directory.statOf(name);
   if (!stat) return [];
@@ -54,9 +57,9 @@ export function readPatternsIn(directory: Directory, name: Name, file: string): 
   return parsePatterns(decode(bytes.subarray(0, length), file));
 }
 
-function readInside(place: DirectoryHandle, file: string): string[] {
+function readInside(handle: DirectoryHandle, file: string): string[] {
   const path = parsePath(file);
-  return using(new Cursor(place), (cursor) => readPatternsIn(cursor.at(parentOf(path)), nameOf(path), file));
+  return using(new Cursor(handle), (cursor) => readPatternsIn(cursor.at(parentOf(path)), nameOf(path), file));
 }
 
 function readOutside(file: string): string[] {
@@ -65,10 +68,10 @@ function readOutside(file: string): string[] {
   return parsePatterns(decode(readFileSync(file), file));
 }
 
-export function readIgnoreFile(place: DirectoryHandle | undefined, file: string | null): string[] {
+export function readIgnoreFile(handle: DirectoryHandle | undefined, file: string | null): string[] {
   if (file === null) return [];
   try {
-    const patterns = isAbsolute(file) ? readOutside(file) : place ? readInside(place, file) : [];
+    const patterns = isAbsolute(file) ? readOutside(file) : handle ? readInside(handle, file) : [];
     check.patterns(patterns, quote(file));
     return patterns;
   } catch (error) {

@@ -20,7 +20,9 @@ import {
 import { type CharacterClass, type Piece, parsePattern, type Segment, segmentsOf } from "./pattern.js";
 
 const MAX_NODES = 250_000;
-/** For one name. Comparing a character is one step; a thousand ordinary patterns take about 12,000. */
+/**
+ * The limit for one name. Comparing a character is one step, and a thousand ordinary patterns take about 12,000.
+ */
 const MAX_STEPS = 100_000;
 const GLOB_STEPS = 10;
 /** This also bounds the memory for a deep path, which keeps a set of nodes for each level. */
@@ -31,18 +33,21 @@ const GLOBSTAR: Segment = { text: "**", pieces: [[], []] };
 
 const isGlobstar = ({ text }: Segment): boolean => /^\*{2,}$/.test(text);
 
-/** Twice a pattern's rank, plus one if it excludes. So the greatest is that of the last pattern that matches. */
+/**
+ * Twice a pattern's rank, plus one if it excludes. The greatest value thus belongs to the last pattern that
+ * matches.
+ */
 type Verdict = number;
 const NO_VERDICT = 0;
 
 class Node {
   literals: Map<string, Node> | undefined;
   globs: Map<string, Node> | undefined;
-  /** The node after a `**`, which is reached without taking a name. */
+  /** The node after a `**`, which is reached without consuming a name. */
   globstar: Node | undefined;
-  /** Whether this is such a node. It then stays in the set, whatever the name. */
+  /** Whether this node follows a `**`. Such a node stays in the set for any name. */
   isGlobstar = false;
-  /** Of the glob that leads here. */
+  /** The pieces of the glob that leads to this node. */
   pieces: Piece[] | undefined;
   forFiles: Verdict = NO_VERDICT;
   forDirectories: Verdict = NO_VERDICT;
@@ -50,7 +55,7 @@ class Node {
 
 interface Level {
   name: Name;
-  /** Undefined if it is excluded, and with it all below. */
+  /** Undefined if the directory is excluded, along with everything below it. */
   nodes: Node[] | undefined;
 }
 
@@ -64,13 +69,19 @@ export class PatternMatcher {
   readonly #root = new Node();
   #nodes = 0;
   #rank = 0;
-  /** The root, and each name of the directory that was last asked about. Questions come in the order of a walk. */
+  /**
+   * The root, and each name of the most recently queried directory. This is a cache, since queries come in
+   * tree-walk order.
+   */
   #levels: Level[] = [];
   #directory: Path | undefined;
   #path: Path = ROOT;
   #steps = 0;
 
-  /** They win over those added before. The patterns that `areFinal` also win over all that are added later. */
+  /**
+   * Adds patterns that override earlier ones. With `areFinal`, they also override all patterns that are added
+   * later.
+   */
   add(lines: readonly string[], areFinal = false): this {
     for (const line of lines) this.#insert(line, ++this.#rank + (areFinal ? 2 ** 28 : 0));
     this.#levels = [{ name: ROOT, nodes: withGlobstars([this.#root]) }];
@@ -157,7 +168,10 @@ export class PatternMatcher {
     return next;
   }
 
-  /** The first and last pieces have fixed places. Each other one takes the first that fits, which is never wrong. */
+  /**
+   * The first and last pieces have fixed positions. Each other piece takes its leftmost match, which needs no
+   * backtracking.
+   */
   #matches(pieces: readonly Piece[], name: string): boolean {
     this.#spend(GLOB_STEPS);
     const first = pieces[0] as Piece;

@@ -1,9 +1,10 @@
 /**
- * The ignore files below the root, found without a walk of their own.
+ * Finds the ignore files below the root, without a separate walk.
  *
- * Their patterns go into the flat list `ignored`, made relative to the root, each file's after a comment that names it.
- * So the active snapshot tells which files to read first. A scan puts off a directory that has any other, until that
- * one is read too. A file's rules reach only its own directory, so all that the scan has found elsewhere stands.
+ * Their patterns go into the flat list `ignored`, relative to the root, with a comment line that names each file.
+ * The active snapshot's list thus tells which files to read first. A scan defers a directory with any other ignore
+ * file until that file has been read. A file's rules apply only within its own directory, so what the scan found
+ * elsewhere stays valid.
  */
 import * as check from "../../api/check.js";
 import { failure, quote, VarveError } from "../../errors.js";
@@ -33,14 +34,16 @@ import { PatternMatcher } from "./matcher.js";
 import { prefixOf, rebase } from "./pattern.js";
 import { fingerprintOf, type Rules } from "./rules.js";
 
-/** Any other name could also be that of files which are no ignore files, as `debian/rules` is. */
+/**
+ * Only these names nest. Any other name could also match files that are not ignore files, such as `debian/rules`.
+ */
 const NESTING_NAMES = [".gitignore", ".varveignore"];
-/** Of all patterns together, which every snapshot records. */
+/** The limit on the total length of all patterns, which every snapshot records. */
 const MAX_LENGTH = 4 * 1024 * 1024;
-/** Of ignore files above one another. A scan stops once for each. */
+/** The limit on how deeply ignore files nest. A scan stops once for each level. */
 const MAX_LEVELS = 64;
 
-/** What a scan must know: it puts off a directory that has `name` and is not among those `known`. */
+/** A scan defers a directory that contains `name` and is not in `known`. */
 export interface KnownIgnoreFiles {
   name: Name;
   known: Set<Path>;
@@ -53,7 +56,7 @@ function tooMany(path: Path, max: number, excess: string): VarveError {
 
 const headerOf = (file: Path): string => `# ${JSON.stringify(toText(file))}`;
 
-/** Undefined for any other line. The list may come from an image. */
+/** Parses a header line, and returns undefined for any other line. The list may come from an untrusted image. */
 function fileNamedBy(line: string): Path | undefined {
   if (!line.startsWith('# "')) return undefined;
   try {
@@ -64,7 +67,10 @@ function fileNamedBy(line: string): Path | undefined {
   }
 }
 
-/** The patterns by the directory that they are confined to. It has the root only if nested files were looked for. */
+/**
+ * Groups the patterns by the directory that they apply to. The root is included only if nested ignore files were
+ * searched for.
+ */
 function sectionsOf(ignored: readonly string[], name: Name): Map<Path, string[]> {
   const sections = new Map<Path, string[]>();
   let [directory, prefix] = [ROOT, ""];
@@ -87,7 +93,7 @@ function* directoriesWith(name: Name, subset: PathSubset, directory = ROOT): Gen
 export class NestedIgnoreFiles {
   readonly forScan: KnownIgnoreFiles;
   readonly #context: Context;
-  readonly #place: DirectoryHandle;
+  readonly #handle: DirectoryHandle;
   readonly #rules: Rules;
   readonly #active: Saved | undefined;
   /** By directory, the patterns of each file that has been read. */
@@ -95,13 +101,13 @@ export class NestedIgnoreFiles {
 
   private constructor(
     context: Context,
-    place: DirectoryHandle,
+    handle: DirectoryHandle,
     name: Name,
     rules: Rules,
     active: Saved | undefined,
   ) {
     this.#context = context;
-    this.#place = place;
+    this.#handle = handle;
     this.#rules = rules;
     this.#active = active;
     this.forScan = { name, known: new Set([ROOT]) };
@@ -109,33 +115,33 @@ export class NestedIgnoreFiles {
   }
 
   /**
-   * Undefined if only the root's file counts. `rules.ignored` must have that one's patterns, and is from now on kept
-   * up to date. It is complete once a scan has ended.
+   * Returns undefined if only the root's ignore file applies. `rules.ignored` must hold that file's patterns. This
+   * object keeps the list up to date, and it is complete once a scan has ended.
    */
   static async find(
     context: Context,
-    place: DirectoryHandle,
+    handle: DirectoryHandle,
     ignoreFile: string | null,
     rules: Rules,
     active: Saved | undefined,
   ): Promise<NestedIgnoreFiles | undefined> {
     if (ignoreFile === null || !NESTING_NAMES.includes(ignoreFile)) return undefined;
-    const files = new NestedIgnoreFiles(context, place, ignoreFile as Name, rules, active);
+    const files = new NestedIgnoreFiles(context, handle, ignoreFile as Name, rules, active);
     await files.#include(sectionsOf(active?.ignored ?? [], ignoreFile as Name).keys(), "guessed");
     return files;
   }
 
-  /** Reads the files that a scan has met, and returns the rules that it goes on with. */
+  /** Reads the ignore files that a scan has found, and returns the rules for the rest of the scan. */
   async add(directories: readonly Path[]): Promise<{ rules: Rules; fingerprint: string }> {
-    // Even one that is gone again, or a scan could put it off for ever.
+    // Also mark a file that has since been deleted, or the scan could defer its directory forever.
     for (const directory of directories) this.forScan.known.add(directory);
     await this.#include(directories, "met");
     return { rules: this.#rules, fingerprint: fingerprintOf(this.#context, this.#rules) };
   }
 
   /**
-   * Whether a scan may keep to `subset`, and take the rest from `base` unseen. So it may if the rules differ from the
-   * active snapshot's only in directories where that holds nothing, such as a new virtual environment.
+   * Whether a scan may be limited to `subset`, and take the rest from `base`. It may if the rules differ from the
+   * active snapshot's only in directories where that snapshot has no entries, such as a new virtual environment.
    */
   async allows(subset: PathSubset, objects: ObjectSource, base: Tree): Promise<boolean> {
     const [active, { name }] = [this.#active, this.forScan];
@@ -154,7 +160,7 @@ export class NestedIgnoreFiles {
     return true;
   }
 
-  /** Reads the files of these directories, and lists the patterns of all that are in force, outer files first. */
+  /** Reads the ignore files of these directories, and rebuilds the list of patterns in force, outer files first. */
   async #include(directories: Iterable<Path>, how: "guessed" | "met"): Promise<void> {
     const { name, known } = this.forScan;
     const unread = [...directories].filter((directory) => !this.#patterns.has(directory));
@@ -162,7 +168,7 @@ export class NestedIgnoreFiles {
     const ignored: string[] = [];
     const inForce: Path[] = [];
     let length = 0;
-    const cursor = new Cursor(this.#place);
+    const cursor = new Cursor(this.#handle);
     try {
       for (const directory of [...this.#patterns.keys(), ...unread].sort(comparePaths)) {
         await this.#context.timeSlice.yieldIfOver();
@@ -176,12 +182,12 @@ export class NestedIgnoreFiles {
         const file = join(directory, name);
         while (inForce.length > 1 && !directory.startsWith(`${inForce.at(-1)}/`)) inForce.pop();
         if (inForce.push(directory) > MAX_LEVELS + 1)
-          throw tooMany(file, MAX_LEVELS, `lie over ${MAX_LEVELS} deep`);
+          throw tooMany(file, MAX_LEVELS, `are nested more than ${MAX_LEVELS} deep`);
         for (const line of [headerOf(file), ...patterns]) {
           ignored.push(line);
           length += line.length;
         }
-        if (length > MAX_LENGTH) throw tooMany(file, MAX_LENGTH, "come to over 4 MiB");
+        if (length > MAX_LENGTH) throw tooMany(file, MAX_LENGTH, "total more than 4 MiB");
         matcher.add(patterns);
       }
     } finally {
@@ -190,7 +196,9 @@ export class NestedIgnoreFiles {
     this.#rules.ignored = ignored;
   }
 
-  /** Undefined if there is no such file. As in git, a symlink or a directory of that name is none. */
+  /**
+   * Returns undefined if there is no ignore file. As in git, a symlink or a directory of that name does not count.
+   */
   #read(cursor: Cursor, directory: Path, how: "guessed" | "met"): string[] | undefined {
     const { name } = this.forScan;
     const file = join(directory, name);
@@ -200,13 +208,14 @@ export class NestedIgnoreFiles {
       if (opened.statOf(name)?.type !== "file") return undefined;
       const lines = readPatternsIn(opened, name, toText(file));
       const prefix = prefixOf(toText(directory));
-      if (lines.length * prefix.length > MAX_LENGTH) throw tooMany(file, MAX_LENGTH, "come to over 4 MiB");
+      if (lines.length * prefix.length > MAX_LENGTH) throw tooMany(file, MAX_LENGTH, "total more than 4 MiB");
       const patterns = lines.flatMap((line) => rebase(line, prefix) ?? []);
-      // An import checks them in this form.
+      // An import validates the patterns in this form, so they must pass the same check here.
       if (patterns.length > 0) check.patterns([headerOf(file), ...patterns], quote(toText(file)));
       return patterns;
     } catch (error) {
-      // A file that is not known yet may exclude a guessed one. If none does, the scan meets it, and fails then.
+      // An ignore file that has not been read yet may exclude a guessed file. If none does, the scan finds the file
+      // and fails then.
       if (how === "guessed" || isGone(error)) return undefined;
       throw failure(error, "read the ignore file", toText(file));
     }
@@ -216,7 +225,7 @@ export class NestedIgnoreFiles {
   #isOnMount({ root }: Cursor, directory: Path): boolean {
     for (let at = directory; !this.#patterns.has(at); at = parentOf(at)) {
       const stat = using(root.openDirectory(at), (opened) => opened.stat());
-      if (isMountPoint(stat, this.#place.device)) return true;
+      if (isMountPoint(stat, this.#handle.device)) return true;
     }
     return false;
   }

@@ -1,15 +1,18 @@
 /** The syntax of one gitignore pattern. */
 
-/** One character: any in `ranges`, which holds pairs of a first and a last code, or if negated, any other. */
+/**
+ * Matches one character in `ranges`, or outside them if negated. `ranges` holds pairs of a first and a last
+ * character code.
+ */
 export interface CharacterClass {
   isNegated: boolean;
   ranges: number[];
 }
 
-/** Characters that follow each other without a star. A number is the code of a literal one. */
+/** A sequence of characters with no star in it. A number is the code of a literal character. */
 export type Piece = (number | CharacterClass)[];
 
-/** What stands between two slashes: `text` as it was written, and the pieces that its stars separate. */
+/** The part of a pattern between two slashes: its `text` as written, and the pieces that its stars separate. */
 export interface Segment {
   text: string;
   pieces: Piece[];
@@ -18,7 +21,7 @@ export interface Segment {
 export interface Pattern {
   isNegated: boolean;
   isForDirectories: boolean;
-  /** Whether it starts at its file's directory, or else at any depth below. */
+  /** Whether it matches only relative to the ignore file's directory, rather than at any depth. */
   isAnchored: boolean;
   /** Without the "!", the slash at the start, and the spaces at the end. */
   body: string;
@@ -26,7 +29,7 @@ export interface Pattern {
 
 const ANY: CharacterClass = { isNegated: true, ranges: [] };
 
-/** Each is pairs of a first and a last character. */
+/** Each value lists the first and last character of each range. */
 const POSIX_CLASSES = new Map(
   Object.entries({
     alnum: "09AZaz",
@@ -63,7 +66,7 @@ export function parsePattern(line: string): Pattern | undefined {
   return { isNegated, isForDirectories: text.endsWith("/"), isAnchored: text.slice(0, -1).includes("/"), body };
 }
 
-/** Reads what follows a "[", and returns it with the place of its "]". */
+/** Parses what follows a "[", and returns the class with the index of its "]". */
 function parseClass(text: string, start: number): [CharacterClass, end: number] | undefined {
   const isNegated = text[start] === "!" || text[start] === "^";
   const first = isNegated ? start + 1 : start;
@@ -121,7 +124,9 @@ export function segmentsOf({ body, isForDirectories }: Pattern): Segment[] | und
   return segments;
 }
 
-/** A pattern is one line, so a line break in a name is written as the class of all that is no other character. */
+/**
+ * A pattern must be one line, so a line break in a name is written as a class that excludes every other character.
+ */
 const LINE_BREAKS: Record<string, string> = { "\n": "[!\x01-\t\v-\uffff]", "\r": "[!\x01-\f\x0e-\uffff]" };
 
 /** What the patterns of a directory's ignore file start with, once they are relative to the root. */
@@ -129,7 +134,7 @@ export function prefixOf(directory: string): string {
   return `/${directory.replace(/[\\*?[\n\r]/g, (char) => LINE_BREAKS[char] ?? `\\${char}`)}/`;
 }
 
-/** A line of a nested ignore file, as the root's would say it. */
+/** Rewrites a line of a nested ignore file to be relative to the root. */
 export function rebase(line: string, prefix: string): string | undefined {
   const pattern = parsePattern(line);
   return pattern && `${pattern.isNegated ? "!" : ""}${prefix}${pattern.isAnchored ? "" : "**/"}${pattern.body}`;

@@ -17,7 +17,7 @@ export function patternsOf({ exclude, ignored }: Rules): string[] {
   return [...ignored, ...exclude].filter((line) => !line.startsWith("#"));
 }
 
-/** Tells rules apart in the stat cache. */
+/** Identifies a set of rules in the workspace index. */
 export function fingerprintOf({ codec }: Context, rules: Rules): string {
   const patterns = patternsOf(rules);
   if (patterns.length === 0 && rules.maxFileSize === null) return "";
@@ -26,7 +26,7 @@ export function fingerprintOf({ codec }: Context, rules: Rules): string {
 
 export type Matcher = (path: Path, isDirectory: boolean) => boolean;
 
-/** A scan is many short jobs, each of which would otherwise compile the same patterns again. */
+/** Caches the last matcher, since successive scans and their steps usually use the same patterns. */
 let latest: { key: string; matcher: PatternMatcher } | undefined;
 
 function compiled(patterns: string[]): PatternMatcher {

@@ -1,12 +1,12 @@
 /**
- * Copies the files that were in use during a capture, and all that changed beside them, as they are at one instant. It
+ * Copies the files that were in use during a capture, and the files that changed beside them, as of one instant. It
  * runs in the helper process, in rounds:
  *
- *   1. copy      with nobody held
- *   2. compare   a file that is as in the last round, or a log that has only grown, has been so all the while
- *   3. hold      the writers of the others, and patch their copies
+ *   1. Copy the files while their writers run.
+ *   2. Compare. A copy is consistent if its file is unchanged since the last round, or is a log that has only grown.
+ *   3. Suspend the writers of the other files, and patch those copies.
  *
- * Where a writer cannot be held, it goes on comparing, in the hope of a quiet moment.
+ * If a writer cannot be suspended, the comparison is repeated until the file stops changing or the time is up.
  */
 
 import { type Path, parentOf, ROOT } from "../../layers/encoding/paths.js";
@@ -24,9 +24,9 @@ import { type FileInUse, Rescan, type RescannedDirectory } from "./rescan.js";
 import { isSequential, WriterSearch, type WritingProcess } from "./writers.js";
 
 const TIMEOUT_MS = 2000;
-/** However slow they are. */
+/** The number of rounds to try even after the timeout has passed. */
 const MIN_ROUNDS = 5;
-const MAX_HOLDS = 20;
+const MAX_SUSPENSIONS = 20;
 const MAX_PAUSE_MS = 20;
 const MAX_STATS = 100;
 
@@ -40,14 +40,14 @@ export interface CopyRequest {
   paths: Path[];
   /** A directory for the copies. */
   copies: DirectoryHandle;
-  /** False if the host holds the writers itself, so that there is nothing to wait for either. */
-  holds: boolean;
+  /** False if the host freezes the writers itself. There is then no need to suspend them or to wait. */
+  suspendsWriters: boolean;
 }
 
 export interface InUseCopy {
   directories: RescannedDirectory[];
   ancestors: Map<Path, Metadata>;
-  /** The files whose copies may be torn, and those of their writers that could be seen. */
+  /** The files whose copies may be torn. `processes` lists their writers, as far as those are visible. */
   unstable: Path[];
   processes: ProcessInfo[];
 }
@@ -56,13 +56,13 @@ const withPartners = (writers: readonly WritingProcess[]): number[] => [
   ...new Set(writers.flatMap(({ pid, partners }) => [pid, ...partners])),
 ];
 
-/** The stats of several files at one instant, if they ever agree twice in a row. */
+/** Takes the stats of several files as of one instant, by repeating until two passes in a row agree. */
 function statsAtOnce(files: readonly FileInUse[]): { stats: Stat[]; areAtOnce: boolean } {
   let stats = files.map(({ file }) => file.stat());
   for (let attempt = 0; attempt < MAX_STATS && files.length > 1; attempt++) {
     const last = stats;
     stats = files.map(({ file }) => file.stat());
-    // The first was looked at between two equal stats of each of the others.
+    // The first file's stat was taken between two equal stats of each other file.
     if (stats.every((stat, at) => at === 0 || sameVersion(stat, last[at] as Stat)))
       return { stats, areAtOnce: true };
   }
@@ -71,95 +71,101 @@ function statsAtOnce(files: readonly FileInUse[]): { stats: Stat[]; areAtOnce: b
 
 class Rounds {
   readonly #request: CopyRequest;
-  readonly #sweep: Rescan;
+  readonly #rescan: Rescan;
   readonly #copies: Copies;
   readonly #writers: WriterSearch;
-  /** The files that have been seen to change, whose writers are to be held. */
-  readonly #moving = new Set<Path>();
+  /** The files that have been seen to change, whose writers must be suspended. */
+  readonly #changing = new Set<Path>();
   readonly #refused = new Set<number>();
   #directories: Path[];
-  #holds = 0;
+  #suspensions = 0;
 
-  constructor(request: CopyRequest, sweep: Rescan, copies: Copies) {
+  constructor(request: CopyRequest, rescan: Rescan, copies: Copies) {
     this.#request = request;
-    this.#sweep = sweep;
+    this.#rescan = rescan;
     this.#copies = copies;
-    this.#writers = new WriterSearch(request.settings.place.path, sweep.statAt);
+    this.#writers = new WriterSearch(request.settings.place.path, rescan.statAt);
     this.#directories = request.paths.map(parentOf);
-    for (const path of request.paths) sweep.want(path);
+    for (const path of request.paths) rescan.want(path);
   }
 
   run(): InUseCopy {
-    const { paths, holds } = this.#request;
-    const deadline = performance.now() + (holds ? TIMEOUT_MS : 0);
+    const { paths, suspendsWriters } = this.#request;
+    const deadline = performance.now() + (suspendsWriters ? TIMEOUT_MS : 0);
     this.#writers.search(paths);
     let unstable = this.#round();
     for (let round = 2; unstable.length > 0 && !hasStuckThread(); round++) {
       if (round > MIN_ROUNDS && performance.now() > deadline) break;
       if (round > 3) sleepSync(Math.random() * MAX_PAUSE_MS);
-      if (round > 2) for (const path of unstable) this.#moving.add(path);
-      // After a hold that did not help, there is a writer that was not known.
-      if (this.#holds > 0 || unstable.some((path) => this.#writers.of(path).length === 0))
+      if (round > 2) for (const path of unstable) this.#changing.add(path);
+      // If suspending the known writers did not help, there must be an unknown writer.
+      if (this.#suspensions > 0 || unstable.some((path) => this.#writers.of(path).length === 0))
         this.#writers.search(unstable);
       unstable = this.#round();
     }
     const pids = new Set(unstable.flatMap((path) => this.#writers.of(path)).map(({ pid }) => pid));
-    const { swept, ancestors } = this.#sweep;
+    const { rescanned, ancestors } = this.#rescan;
     const processes = [...pids].map((pid) => ({ pid, command: commandOf(pid) }));
-    return { directories: [...swept.values()], ancestors, unstable, processes };
+    return { directories: [...rescanned.values()], ancestors, unstable, processes };
   }
 
-  /** Returns the files whose copies are not known to be good. */
+  /** Returns the files whose copies are not known to be consistent. */
   #round(): Path[] {
-    const hold = new Suspension();
-    const isHeld = (path: Path): boolean => {
+    const suspension = new Suspension();
+    const isSuspended = (path: Path): boolean => {
       const pids = withPartners(this.#writers.of(path));
-      return pids.length > 0 && pids.every((pid) => hold.has(pid));
+      return pids.length > 0 && pids.every((pid) => suspension.has(pid));
     };
-    let [held, others, unstable]: [FileInUse[], FileInUse[], FileInUse[]] = [[], [], []];
+    let [suspended, others, unstable]: [FileInUse[], FileInUse[], FileInUse[]] = [[], [], []];
     try {
-      this.#hold(hold);
-      const inUse = this.#look((path) => !isHeld(path) && !this.#isLog(path));
-      [held, others] = [inUse.filter(({ path }) => isHeld(path)), inUse.filter(({ path }) => !isHeld(path))];
-      for (const each of held) this.#update(each, each.file.stat());
-      unstable = held.filter(({ file, listed }) => !sameVersion(file.stat(), listed));
+      this.#suspendWriters(suspension);
+      const inUse = this.#rescanDirectories((path) => !isSuspended(path) && !this.#isLog(path));
+      [suspended, others] = [
+        inUse.filter(({ path }) => isSuspended(path)),
+        inUse.filter(({ path }) => !isSuspended(path)),
+      ];
+      for (const each of suspended) this.#update(each, each.file.stat());
+      unstable = suspended.filter(({ file, listed }) => !sameVersion(file.stat(), listed));
     } finally {
-      hold.release();
+      suspension.release();
     }
     unstable.push(...this.#compare(others));
-    // A directory without a writer is done.
-    this.#directories = [...held, ...others].map(({ path }) => parentOf(path));
+    // A directory without a writer needs no further round.
+    this.#directories = [...suspended, ...others].map(({ path }) => parentOf(path));
     return unstable.map(({ path }) => path);
   }
 
-  /** A process that was not held yet may have opened more files, or started another. */
-  #hold(hold: Suspension): void {
+  /**
+   * Repeats until no new writer appears, since a process may open more files or start another process before it is
+   * suspended.
+   */
+  #suspendWriters(suspension: Suspension): void {
     const wanted = (): number[] =>
-      [...this.#moving]
+      [...this.#changing]
         .map((path) => withPartners(this.#writers.of(path)))
         .filter((pids) => !pids.some((pid) => this.#refused.has(pid)))
         .flat()
-        .filter((pid) => !hold.has(pid));
-    if (!this.#request.holds || wanted().length === 0 || this.#holds++ >= MAX_HOLDS) return;
+        .filter((pid) => !suspension.has(pid));
+    if (!this.#request.suspendsWriters || wanted().length === 0 || this.#suspensions++ >= MAX_SUSPENSIONS) return;
     for (let pids = wanted(); pids.length > 0; pids = wanted()) {
-      hold.add(pids);
-      for (const pid of pids) if (!hold.has(pid)) this.#refused.add(pid);
+      suspension.add(pids);
+      for (const pid of pids) if (!suspension.has(pid)) this.#refused.add(pid);
       this.#writers.refresh(pids);
     }
   }
 
-  #look(mayClose: (path: Path) => boolean): FileInUse[] {
+  #rescanDirectories(mayClose: (path: Path) => boolean): FileInUse[] {
     const { paths, settings } = this.#request;
-    const asked = new Set([...paths, ...this.#moving]);
+    const asked = new Set([...paths, ...this.#changing]);
     const isActive = (path: Path): boolean => {
-      const stat = asked.has(path) ? undefined : this.#sweep.statAt(path);
+      const stat = asked.has(path) ? undefined : this.#rescan.statAt(path);
       return asked.has(path) || (stat !== undefined && !isBefore(stat, settings.timestamp));
     };
     const writers = this.#writers.all.filter(({ files }) => [...files.keys()].some(isActive));
     const files = writers.flatMap((writer) => [...writer.files.keys()]);
-    for (const path of files) if (this.#isMapped(path)) this.#sweep.want(path);
+    for (const path of files) if (this.#isMapped(path)) this.#rescan.want(path);
     const trees = writers.flatMap(({ trees }) => trees);
-    return this.#sweep.run([...this.#directories, ...files.map(parentOf)], trees, mayClose);
+    return this.#rescan.run([...this.#directories, ...files.map(parentOf)], trees, mayClose);
   }
 
   #isMapped(path: Path): boolean {
@@ -171,12 +177,12 @@ class Rounds {
     return opens.length > 0 && opens.every(isSequential);
   }
 
-  /** Whether every write changes its times. */
-  #hasTrueTimes(path: Path): boolean {
+  /** Whether every write to the file is sure to change its times. */
+  #hasReliableTimes(path: Path): boolean {
     return this.#writers.opensOf(path).length > 0 && !this.#isMapped(path);
   }
 
-  /** Whether a prefix of it is all that its writers' other files can depend on. */
+  /** Whether any prefix of the file is consistent with the other files of its writers. */
   #mayGrow(path: Path): boolean {
     const hasLogsOnly = ({ files }: WritingProcess): boolean => [...files.values()].flat().every(isSequential);
     return (
@@ -185,26 +191,28 @@ class Rounds {
   }
 
   /**
-   * Whether its growth can be taken without a hold. It may be a manifest, which names files that have come and gone beside
-   * it since those were listed.
+   * Whether a grown file can be accepted without suspending its writers. The file could be a manifest that names
+   * files which were created or deleted after its directory was listed.
    */
-  #standsAlone({ path, swept }: FileInUse): boolean {
+  #canAcceptGrowth({ path, rescanned }: FileInUse): boolean {
     const pids = withPartners(this.#writers.of(path));
-    const canHold =
-      this.#request.holds &&
-      this.#holds < MAX_HOLDS &&
+    const canSuspend =
+      this.#request.suspendsWriters &&
+      this.#suspensions < MAX_SUSPENSIONS &&
       pids.length > 0 &&
       !pids.some((pid) => this.#refused.has(pid));
-    return !canHold || this.#writers.opensOf(path).every(isStandardOutput) || this.#sweep.hasSameNames(swept);
+    return (
+      !canSuspend || this.#writers.opensOf(path).every(isStandardOutput) || this.#rescan.hasSameNames(rescanned)
+    );
   }
 
-  /** True if the copy was as the file is, or as it begins. */
+  /** Updates a file's copy. Returns true if the previous copy was equal to the file, or to a prefix of it. */
   #update(each: FileInUse, stat: Stat): boolean {
     const { path, file } = each;
     const old = this.#copies.of(path)?.stat;
-    const isAtRest = this.#hasTrueTimes(path) && isBefore(stat, this.#request.settings.timestamp);
+    const isAtRest = this.#hasReliableTimes(path) && isBefore(stat, this.#request.settings.timestamp);
     const isPrefix = (isAtRest && old && sameVersion(old, stat)) || this.#copies.update(path, file, stat);
-    this.#sweep.record(each, isAtRest);
+    this.#rescan.record(each, isAtRest);
     return isPrefix;
   }
 
@@ -217,15 +225,15 @@ class Rounds {
     }
     return [...byWriter.values()].flatMap((group) => {
       const { stats, areAtOnce } = statsAtOnce(group);
-      const standsAlone = group.map((each) => this.#standsAlone(each));
+      const canAcceptGrowth = group.map((each) => this.#canAcceptGrowth(each));
       return group.filter((each, at) => {
         const [{ path, file }, stat] = [each, stats[at] as Stat];
         const old = this.#copies.of(path)?.stat;
         const isPrefix = this.#update(each, stat);
         const now = file.stat();
-        if (!old) return !(this.#hasTrueTimes(path) && isBefore(now, this.#request.settings.timestamp));
+        if (!old) return !(this.#hasReliableTimes(path) && isBefore(now, this.#request.settings.timestamp));
         const hasGrown =
-          areAtOnce && now.size > old.size && now.size >= stat.size && this.#mayGrow(path) && standsAlone[at];
+          areAtOnce && now.size > old.size && now.size >= stat.size && this.#mayGrow(path) && canAcceptGrowth[at];
         return !(isPrefix && (hasGrown || sameVersion(now, old)));
       });
     });
@@ -235,6 +243,6 @@ class Rounds {
 export const copyInUse = helperTask("copyInUse", (request: CopyRequest): InUseCopy => {
   const directory = using(new Cursor(request.copies), ({ root }) => root.openDirectory(ROOT));
   return using(new Copies(directory), (copies) =>
-    using(new Rescan(request.settings, copies), (sweep) => new Rounds(request, sweep, copies).run()),
+    using(new Rescan(request.settings, copies), (rescan) => new Rounds(request, rescan, copies).run()),
   );
 });

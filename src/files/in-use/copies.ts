@@ -5,12 +5,12 @@ import { MIN_ZERO_RUN as BLOCK } from "../../layers/packs/object.js";
 import { readFully, writeFully } from "../../platform/disk.js";
 import { type Directory, type File, type Stat, using } from "../../platform/files.js";
 
-/** Both windows stay in the processor's cache from the read to the comparison. */
+/** Small enough that both buffers stay in the CPU cache between the read and the comparison. */
 const WINDOW_BYTES = 256 * 1024;
 
 export interface Copy {
   name: Name;
-  /** Of the original, just before it was last read. */
+  /** The stat of the original, taken just before it was last read. */
   stat: Stat;
 }
 
@@ -30,7 +30,10 @@ export class Copies {
     return this.#copies.get(path);
   }
 
-  /** Makes the copy equal to the first `stat.size` bytes of the file. True if that took no more than adding to its end. */
+  /**
+   * Makes the copy equal to the first `stat.size` bytes of the file. Returns true if that needed nothing but
+   * appending.
+   */
   update(path: Path, from: File, stat: Stat): boolean {
     const old = this.#copies.get(path);
     const name = old?.name ?? (String(this.#firstName + this.#copies.size) as Name);
@@ -44,10 +47,10 @@ export class Copies {
     });
   }
 
-  /** Returns where the first difference was. Blocks of zeros are equal to holes, and so stay holes. */
+  /** Returns the offset of the first difference. Blocks of zeros compare equal to holes, and so stay holes. */
   #patch(from: File, to: File, size: number): number {
     let firstDifference = size;
-    // The search for data also waits for a write that is under way, which has changed the file's times already.
+    // Seeking to data also waits for a write in progress, which has already changed the file's times.
     const nextData = (offset: number): number => Math.min(from.nextData(offset), to.nextData(offset));
     for (let offset = nextData(0); offset < size; offset = nextData(offset + WINDOW_BYTES)) {
       const length = Math.min(WINDOW_BYTES, size - offset);

@@ -1,4 +1,7 @@
-/** A log that a process has open keeps its inode, so that later lines arrive. These tasks run in the helper process. */
+/**
+ * A revert keeps the inode of a log that a process has open, so that later lines are not lost. These tasks run in
+ * the helper process.
+ */
 
 import { ftruncateSync } from "node:fs";
 import { errnoOf, failure } from "../../errors.js";
@@ -15,10 +18,10 @@ import { metadataOf } from "../read-metadata.js";
 import { setMetadata } from "../set-metadata.js";
 import { WriterSearch } from "./writers.js";
 
-/** What a log has gained since it was captured waits in memory, since the disk may be full. */
+/** What was appended to a log after the capture is kept in memory, since the disk may be full. */
 const MAX_TAIL_BYTES = 64 * 1024 * 1024;
 
-/** Where the file that the target has for a log waits. */
+/** The name under which the target's version of a log is kept in the spare directory. */
 const replacementOf = (index: number): Name => String(index) as Name;
 
 interface ReturnInput {
@@ -29,7 +32,10 @@ interface ReturnInput {
   paths: Path[];
 }
 
-/** Moves logs back from where a swap has put them. Returns those for which the target has left room. */
+/**
+ * Moves logs back into the workspace after a swap. Returns the logs that were moved, which excludes paths that are
+ * now directories.
+ */
 export const moveLogsBack = helperTask("returnLogs", (input: ReturnInput): Path[] =>
   using(new Cursor(input.discarded), (discarded) =>
     using(new Cursor(input.workspace), ({ root }) =>
@@ -56,18 +62,18 @@ export const moveLogsBack = helperTask("returnLogs", (input: ReturnInput): Path[
 
 export interface Log {
   path: Path;
-  /** The last bytes of what has been saved of it. Undefined if nothing is to be saved. */
+  /** The last bytes of the log's saved content. Undefined if nothing is to be saved. */
   saved: { offset: number; bytes: Uint8Array } | undefined;
-  /** Its place among the paths of `returnLogs`, if it is to get the target's content. */
+  /** The log's index in the paths given to `moveLogsBack`, if it is to get the target's content. */
   index?: number;
 }
 
 export interface CutLog {
   path: Path;
-  /** All that it held from `offset` on, which is that of `saved`, or 0 if it has been rotated since. */
+  /** The log's content from `offset` on. The offset is that of `saved`, or 0 if the log has been rotated since. */
   tail: { offset: number; bytes: Uint8Array };
   metadata: Metadata;
-  /** Whether it is now as the target has it. */
+  /** Whether the log now has the target's content. */
   isRestored: boolean;
 }
 
@@ -75,13 +81,13 @@ interface CutInput {
   workspace: DirectoryHandle;
   spare?: DirectoryHandle;
   logs: Log[];
-  /** False if the host holds the writers itself. */
+  /** False if the host freezes the writers itself. */
   holds: boolean;
-  /** Also cut one without O_APPEND, whose next line will follow a hole. */
+  /** Also truncate a log that is open without O_APPEND, although its next line will then follow a hole. */
   needsRoom: boolean;
 }
 
-/** Undefined if it is too long. */
+/** Returns undefined if the tail is too long. */
 function tailOf(log: File, saved: Log["saved"]): CutLog["tail"] | undefined {
   const read = (offset: number): CutLog["tail"] | undefined => {
     const length = saved ? Math.max(0, log.stat().size - offset) : 0;
@@ -103,19 +109,22 @@ function refill(log: File, spare: Cursor, name: Name): boolean {
   return true;
 }
 
-/** Empties logs, or gives them the target's content, with their writers held. One that cannot be cut stays as it is. */
+/**
+ * Truncates logs, or gives them the target's content, while their writers are suspended. A log that cannot be
+ * truncated safely stays unchanged.
+ */
 export const cutLogs = helperTask("cutLogs", (input: CutInput): CutLog[] =>
   using(new Opener({ place: input.workspace, mapped: [] }), (opener) => {
     const search = new WriterSearch(input.workspace.path, (path) => opener.statAt(path));
     search.search(input.logs.map(({ path }) => path));
     const cut: CutLog[] = [];
-    const cutOne = (log: File, { path, saved, index }: Log, hold: Suspension): void => {
+    const cutOne = (log: File, { path, saved, index }: Log, suspension: Suspension): void => {
       const pids = search.of(path).map(({ pid }) => pid);
       const appends = search.opensOf(path).every(({ access }) => access === "append");
-      // Another name for it may lie outside the workspace.
+      // Another hard link to the log may be outside the workspace.
       if (log.stat().links > 1 || !(appends || input.needsRoom)) return;
-      if (input.holds && saved) hold.add(pids);
-      const isStill = !input.holds || !saved || input.needsRoom || pids.every((pid) => hold.has(pid));
+      if (input.holds && saved) suspension.add(pids);
+      const isStill = !input.holds || !saved || input.needsRoom || pids.every((pid) => suspension.has(pid));
       const tail = isStill && tailOf(log, saved);
       if (!tail) return;
       const result = { path, tail, metadata: metadataOf(log, log.stat()), isRestored: false };
@@ -125,15 +134,15 @@ export const cutLogs = helperTask("cutLogs", (input: CutInput): CutLog[] =>
         result.isRestored = using(new Cursor(input.spare), (spare) => refill(log, spare, replacementOf(index)));
     };
     for (const log of input.logs) {
-      const hold = new Suspension();
+      const suspension = new Suspension();
       try {
         const parent = opener.cursor.at(parentOf(log.path));
         if (parent.statOf(nameOf(log.path))?.type === "file")
-          using(parent.openFile(nameOf(log.path), "update"), (file) => cutOne(file, log, hold));
+          using(parent.openFile(nameOf(log.path), "update"), (file) => cutOne(file, log, suspension));
       } catch (error) {
         if (errnoOf(error) === undefined) throw error;
       } finally {
-        hold.release();
+        suspension.release();
       }
     }
     return cut;

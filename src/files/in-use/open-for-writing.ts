@@ -16,7 +16,7 @@ import type { ProcessInfo } from "./consistent-copy.js";
 import { describeUse } from "./recopy.js";
 import { isSequential, WriterSearch } from "./writers.js";
 
-/** The first wait spares a search of all processes for the many files that are open only for a moment. */
+/** Many files are open only for a moment, so a short first wait usually avoids a search of all processes. */
 const FIRST_WAIT_MS = 20;
 const SEARCH_EVERY_MS = 250;
 
@@ -44,7 +44,7 @@ interface ProbeInput {
 interface Probed {
   /** The files at and below the paths that may have writers. */
   suspects: Path[];
-  /** Those of the paths at or below which something may have been written. */
+  /** The given paths at or below which something may have been written. */
   changed: Path[];
 }
 
@@ -53,7 +53,7 @@ async function probeFiles(context: Context, input: ProbeInput): Promise<Probed> 
   const [suspects, changed] = [[] as Path[], new Set<Path>()];
   const visit = (top: Path, path: Path, todo: Path[]): void => {
     const stat = opener.cursor.at(parentOf(path)).statOf(nameOf(path));
-    // A rename changes the ctime of what it moves.
+    // A rename changes the ctime of the renamed entry, so the top path is judged by its mtime too.
     if (stat && (path === top ? isWrittenSince(stat, input.since) : !isBefore(stat, input.since))) changed.add(top);
     if (stat?.type === "directory" && !stat.isMount) {
       const { names } = using(opener.cursor.root.openDirectory(path), (directory) => directory.list());
@@ -72,7 +72,7 @@ async function probeFiles(context: Context, input: ProbeInput): Promise<Probed> 
         try {
           unlessGone(() => visit(top, path as Path, todo));
         } catch (error) {
-          // A directory that shuts out its owner has been captured with a permission that is no longer lent.
+          // An unreadable directory was captured with a temporary mode, which has since been restored.
           if (errnoOf(error) !== "EACCES") throw error;
         }
         if (context.timeSlice.isOver) await context.timeSlice.yieldIfOver();
@@ -85,7 +85,10 @@ async function probeFiles(context: Context, input: ProbeInput): Promise<Probed> 
   return { suspects, changed: [...changed] };
 }
 
-/** A download is written as a shell's `>` is, and a database may append to a file that it reads. There the name decides. */
+/**
+ * The open flags cannot tell a log from a download or from a database's append-only file, so in those cases the
+ * name decides.
+ */
 function isLog(path: Path, file: OpenFile): boolean {
   const isOutput = isStandardOutput(file) || path.endsWith(".log");
   return isSequential(file) && (isOutput || (file.access === "append" && !file.isReadToo));
@@ -93,7 +96,7 @@ function isLog(path: Path, file: OpenFile): boolean {
 
 export interface StillOpen {
   logs: Path[];
-  /** The other files that have stayed open for writing, and the processes that could be seen to have them. */
+  /** The other files that stayed open for writing. `processes` lists their writers, as far as those are visible. */
   paths: Path[];
   processes: ProcessInfo[];
 }
@@ -124,7 +127,10 @@ export const awaitWriters = helperTask(
     }),
 );
 
-/** Looks at paths and all below them, and waits a while for the writers there to close their files. */
+/**
+ * Checks the paths and everything below them for writers, and waits up to `timeoutMs` for the writers to close
+ * their files.
+ */
 export async function findWriters(
   { context, helpers }: Storage,
   request: ProbeInput,
@@ -141,6 +147,6 @@ export async function findWriters(
 export function openForWriting({ paths: found, processes }: StillOpen, area: string): VarveError {
   const paths = found.sort(comparePaths).map(toText);
   const [files, by] = describeUse(paths, processes);
-  const message = `Nothing was changed: ${by} has ${files} open for writing, and would go on using the old content. Stop it first, name other paths only, or pass force or freeze to go ahead.`;
+  const message = `Nothing was changed: ${by} has ${files} open for writing, and would keep using the old content. Stop the process, choose other paths, or pass force: true or freeze.`;
   return new VarveError("WORKSPACE_BUSY", message, { reason: "open-for-writing", area, paths, processes });
 }

@@ -1,4 +1,7 @@
-/** Has the helper process copy what was in use during a scan, and puts that in the place of what the scan found. */
+/**
+ * Uses the helper process to copy the files that were in use during a scan, and updates the scan's results with the
+ * copies.
+ */
 import type { LongCall } from "../../api/common.js";
 import { quote, VarveError } from "../../errors.js";
 import { readDirectory } from "../../layers/directory.js";
@@ -22,18 +25,21 @@ import { entriesNamed } from "../scan/subset.js";
 import { copyInUse, type InUseCopy, type ProcessInfo } from "./consistent-copy.js";
 import type { RescannedDirectory, RescannedEntry } from "./rescan.js";
 
-/** More are needed only if directories are renamed all the time. */
+/** More requests would be needed only if directories were renamed constantly. */
 const MAX_REQUESTS = 5;
 const MAX_NAMED = 3;
 
 /** What to do about files that are in use. */
 export interface InUsePolicy {
-  /** False if the host holds the writers still itself. */
+  /** Whether to suspend writers. False if the host freezes them itself. */
   holds: boolean;
   allowUnstable: boolean;
 }
 
-/** A host that passes `freeze` is in charge, and what changes all the same is only listed. */
+/**
+ * A host that passes `freeze` is responsible for the writers, so files that still change are only listed as
+ * unstable.
+ */
 export function inUsePolicy({
   freeze,
   allowUnstable = false,
@@ -52,7 +58,7 @@ export interface Scanned {
   findings: Findings;
 }
 
-/** For a message. */
+/** Formats the files and their writers for an error message. */
 export function describeUse(
   paths: readonly string[],
   processes: readonly ProcessInfo[],
@@ -67,14 +73,14 @@ export function describeUse(
 function unstableFiles({ unstable, processes }: InUseCopy, { key }: ScanSettings): VarveError {
   const paths = unstable.sort(comparePaths).map(toText);
   const [files, by] = describeUse(paths, processes);
-  const message = `Cannot read ${files} at one instant: ${by} keeps writing, and cannot be held still. Try again, stop the writer, or pass freeze and thaw; allowUnstable takes the files as they are read.`;
+  const message = `Cannot read ${files} at one instant: ${by} keeps writing, and cannot be suspended. Try again, stop the writer, or pass freeze and thaw. To accept files that may be torn, pass allowUnstable: true.`;
   return new VarveError("WORKSPACE_BUSY", message, { reason: "unstable", area: key.area, paths, processes });
 }
 
 export class Recopy {
   /** Each path that may no longer be as the scan saw it; null if it is gone. */
   readonly found = new Map<Path, RescannedEntry | null>();
-  /** The directories that were added, or took the place of something else. */
+  /** The directories that were added, or that replaced a non-directory. */
   readonly added = new Set<Path>();
   readonly directories = new Map<Path, Metadata>();
   readonly unstable: Path[] = [];
@@ -86,7 +92,9 @@ export class Recopy {
     this.#scanned = scanned;
   }
 
-  /** Changes the layer and the findings. The regular files that it puts in the layer have their bytes in `copies`. */
+  /**
+   * Updates the layer and the findings. The content of the regular files that it adds to the layer is in `copies`.
+   */
   static async make(
     storage: Storage,
     scanned: Scanned,
@@ -96,19 +104,26 @@ export class Recopy {
     const { settings } = scanned;
     const recopy = new Recopy(storage, scanned);
     for (let { paths } = request, count = 1; paths.length > 0; count++) {
-      const copy = await storage.helpers.run(copyInUse, { ...request, settings, paths, holds }, signal);
+      const copy = await storage.helpers.run(
+        copyInUse,
+        { ...request, settings, paths, suspendsWriters: holds },
+        signal,
+      );
       const missed = await recopy.#apply(copy);
       if (count === MAX_REQUESTS) copy.unstable.push(...missed.splice(0));
       if (copy.unstable.length > 0 && !allowUnstable) throw unstableFiles(copy, settings);
       recopy.unstable.splice(0, Number.POSITIVE_INFINITY, ...copy.unstable);
-      // All is asked for again, since it must come from one instant.
+      // Request all paths again, since they must be copied as of one instant.
       paths = missed.length > 0 ? [...paths, ...missed] : [];
     }
     recopy.#updateFindings();
     return recopy;
   }
 
-  /** The layer of a directory, and the stored directory under it. Undefined if the layer makes no directory there. */
+  /**
+   * Returns a directory's layer and the stored directory under it, or undefined if the path is not a directory once
+   * the layer is applied.
+   */
   async #directoryAt(path: Path): Promise<{ layer: Layer | undefined; tree: Tree } | undefined> {
     let layer: Layer | undefined = this.#scanned.layer;
     let tree = this.#scanned.base;
@@ -122,7 +137,7 @@ export class Recopy {
     return { layer, tree };
   }
 
-  /** The type of each thing that the layer leaves in a directory. */
+  /** Returns the type of each entry that a directory has once the layer is applied. */
   async #typesIn(path: Path): Promise<Map<Name, Entry["type"]>> {
     const { layer, tree = EMPTY_TREE } = (await this.#directoryAt(path)) ?? {};
     const stored = await readDirectory(this.#storage.objects.recent, tree);
@@ -139,49 +154,53 @@ export class Recopy {
     this.found.set(path, found);
   }
 
-  async #addDirectory(path: Path, metadata: Metadata, isSwept: boolean): Promise<void> {
+  async #addDirectory(path: Path, metadata: Metadata, isRescanned: boolean): Promise<void> {
     const isThere = await this.#directoryAt(path);
-    if (isThere && !isSwept) return;
+    if (isThere && !isRescanned) return;
     if (!isThere) this.added.add(path);
     if (!isThere) this.found.delete(path);
     this.#scanned.layer.at(path).metadata = metadata;
     this.directories.set(path, metadata);
   }
 
-  /** Returns what is on disk and was seen by neither the scan nor the helper: the content of a renamed directory. */
+  /**
+   * Returns the paths on disk that neither the scan nor the helper saw, which are the content of renamed
+   * directories.
+   */
   async #apply({ directories, ancestors }: InUseCopy): Promise<Path[]> {
-    const swept = new Map(directories.map((directory) => [directory.path, directory]));
+    const rescanned = new Map(directories.map((directory) => [directory.path, directory]));
     const missed: Path[] = [];
-    for (const path of [...new Set([...ancestors.keys(), ...swept.keys()])].sort(comparePaths)) {
-      const directory = swept.get(path);
+    for (const path of [...new Set([...ancestors.keys(), ...rescanned.keys()])].sort(comparePaths)) {
+      const directory = rescanned.get(path);
       const metadata = directory ? directory.metadata : ancestors.get(path);
       if (metadata) await this.#addDirectory(path, metadata, directory !== undefined);
       if (directory && (await this.#directoryAt(path)))
-        for (const name of await this.#edit(directory, swept)) missed.push(name);
+        for (const name of await this.#edit(directory, rescanned)) missed.push(name);
       await this.#storage.context.timeSlice.yieldIfOver();
     }
     return missed;
   }
 
-  async #edit(directory: RescannedDirectory, swept: ReadonlyMap<Path, unknown>): Promise<Path[]> {
+  async #edit(directory: RescannedDirectory, rescanned: ReadonlyMap<Path, unknown>): Promise<Path[]> {
     const { path, entries, leftOut, names, subdirectories } = directory;
     for (const [name, found] of entries) this.#set(join(path, name), found);
     for (const [name, reason] of leftOut) this.#scanned.findings.leftOut.push([join(path, name), reason]);
     if (!names) return [];
     const present = new Set([...names, ...(subdirectories ?? [])]);
     const types = await this.#typesIn(path);
-    const { hasShortfalls, key } = this.#scanned.settings;
+    const { hasUnapplied, key } = this.#scanned.settings;
     for (const [name, type] of types) {
-      if (present.has(name) || swept.has(join(path, name)) || (type === "directory" && !subdirectories)) continue;
-      // What a checkout could not make is in the trees, and not on disk.
-      const shortfall = hasShortfalls ? this.#storage.catalog.directories.unappliedAt(key, path, name) : undefined;
-      if (!shortfall || shortfall.got) this.#set(join(path, name), null);
+      if (present.has(name) || rescanned.has(join(path, name)) || (type === "directory" && !subdirectories))
+        continue;
+      // An entry that a checkout could not create is in the trees, but not on disk.
+      const unapplied = hasUnapplied ? this.#storage.catalog.directories.unappliedAt(key, path, name) : undefined;
+      if (!unapplied || unapplied.got) this.#set(join(path, name), null);
     }
     const unknown = [...present].filter((name) => !types.has(name) && !entries.has(name));
-    return unknown.map((name) => join(path, name)).filter((child) => !swept.has(child));
+    return unknown.map((name) => join(path, name)).filter((child) => !rescanned.has(child));
   }
 
-  /** Whether what the scan found at a path is out of date, since that or a directory above it has been replaced. */
+  /** The paths where the scan's findings are out of date, because the path or one of its ancestors was replaced. */
   get replaced(): Scope {
     return new Scope([...this.found.keys(), ...this.added]);
   }

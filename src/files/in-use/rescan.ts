@@ -1,4 +1,7 @@
-/** One look at the directories that are in use. It copies what has changed and has no writer, and finds what has one. */
+/**
+ * Rescans the directories that are in use. It copies the changed files that have no writer, and returns those that
+ * have one.
+ */
 
 import { failure } from "../../errors.js";
 import {
@@ -26,12 +29,12 @@ import { SkipRules } from "../scan/skip.js";
 import { isBefore } from "../timestamp.js";
 import type { Copies, Copy } from "./copies.js";
 
-/** A compiler or a shell has most files open for less. */
+/** A compiler or a shell keeps most files open for less time than this. */
 const CLOSE_WAIT_MS = 10;
 const MAX_LEASES = 256;
 
 export interface RescannedEntry {
-  /** That of a regular file lacks its content, which is in `copy`. */
+  /** The entry of a regular file has no content yet. The content is in `copy`. */
   entry: Entry;
   stat: Stat;
   copy?: Name;
@@ -41,16 +44,16 @@ export interface RescannedEntry {
 
 export interface RescannedDirectory {
   path: Path;
-  /** As it was before it was listed. */
+  /** Taken before the directory was listed. */
   stat?: Stat;
   /** Undefined for the root. */
   metadata: Metadata | undefined;
-  /** What has changed since the scan began; null if it is not there. */
+  /** The entries that changed since the scan began. Null means that the entry is missing or left out. */
   entries: Map<Name, RescannedEntry | null>;
   leftOut: [Name, LeftOutReason][];
-  /** If names have come or gone: all but the subdirectories. */
+  /** The names of all non-directories. Set only if names were added or removed. */
   names?: Name[];
-  /** If names have come or gone, and it lies in a tree that was swept whole. */
+  /** Set only if names were added or removed, and the directory is in a tree that was rescanned recursively. */
   subdirectories?: Name[];
 }
 
@@ -58,29 +61,29 @@ export interface RescannedDirectory {
 export interface FileInUse {
   path: Path;
   file: File;
-  /** As the listing of its directory had it. */
+  /** The stat from when its directory was listed. */
   listed: Stat;
-  swept: RescannedDirectory;
+  rescanned: RescannedDirectory;
 }
 
 export class Rescan {
-  /** The directories above those that were swept, which may be new too. */
+  /** The ancestors of the rescanned directories, which may be new too. */
   readonly ancestors = new Map<Path, Metadata>();
-  readonly swept = new Map<Path, RescannedDirectory>();
+  readonly rescanned = new Map<Path, RescannedDirectory>();
   readonly #settings: ScanSettings;
   readonly #opener: Opener;
-  readonly #coverage: SkipRules;
+  readonly #skipRules: SkipRules;
   readonly #copies: Copies;
-  /** Paths to copy whatever their times say, with all below them. */
+  /** Paths to copy recursively, regardless of their times. */
   readonly #wanted = new Map<Path, Set<Name>>();
-  /** The files whose copy was made under a lease, and so is good for as long as their times are the same. */
+  /** Files that were copied under a file lease. Such a copy is valid as long as the file's times are unchanged. */
   readonly #wasClosed = new Set<Path>();
   #inUse: FileInUse[] = [];
 
   constructor(settings: ScanSettings, copies: Copies) {
     this.#settings = settings;
     this.#opener = new Opener(settings);
-    this.#coverage = new SkipRules(settings);
+    this.#skipRules = new SkipRules(settings);
     this.#copies = copies;
   }
 
@@ -89,13 +92,13 @@ export class Rescan {
     this.#wanted.set(parentOf(path), names.add(nameOf(path)));
   }
 
-  /** Of something that a capture covers. */
+  /** Returns undefined for a path that is missing, or that a capture leaves out. */
   readonly statAt = (path: Path): Stat | undefined => {
     let [at, stat] = [ROOT, undefined as Stat | undefined];
     try {
       for (const name of namesOf(path)) {
         stat = this.#opener.cursor.at(at).statOf(name);
-        if (!stat || this.#coverage.reasonFor(at, name, stat)) return undefined;
+        if (!stat || this.#skipRules.reasonFor(at, name, stat)) return undefined;
         at = join(at, name);
       }
       return stat;
@@ -106,13 +109,13 @@ export class Rescan {
   };
 
   /**
-   * Sweeps directories, and trees with all below them. The files that it returns stay open until the next run.
-   * `mayClose` tells whether one that has writers is worth waiting for.
+   * Rescans `directories`, and `trees` recursively. The returned files stay open until the next call. `mayClose`
+   * tells whether it is worth waiting for a file's writers to close it.
    */
   run(directories: Iterable<Path>, trees: readonly Path[], mayClose: (path: Path) => boolean): FileInUse[] {
     this.#closeFiles();
     const whole = new Scope(trees);
-    for (const path of this.swept.keys()) if (whole.includes(path)) this.swept.delete(path);
+    for (const path of this.rescanned.keys()) if (whole.includes(path)) this.rescanned.delete(path);
     const tops = [...new Set(trees)].filter((path) => path === ROOT || !whole.includes(parentOf(path)));
     const todo = [...tops, ...[...new Set(directories)].filter((path) => !whole.includes(path))];
     for (const path of todo) this.#noteAncestors(path);
@@ -129,7 +132,7 @@ export class Rescan {
     return this.#inUse;
   }
 
-  /** Whether nothing has come or gone in a directory since it was listed. */
+  /** Whether no name was added to or removed from a directory since it was listed. */
   hasSameNames({ path, stat }: RescannedDirectory): boolean {
     const now = unlessGone(() =>
       using(this.#opener.cursor.root.openDirectory(path), (directory) => directory.stat()),
@@ -151,19 +154,19 @@ export class Rescan {
   /** Returns the subdirectories. */
   #visit(path: Path, how: { isWhole: boolean; isUnseen: boolean }, mayClose: (path: Path) => boolean): Name[] {
     const wanted = [...(this.#wanted.get(path) ?? [])].map((name) => [name, null] as const);
-    const swept: RescannedDirectory = { path, metadata: undefined, entries: new Map(wanted), leftOut: [] };
-    this.swept.set(path, swept);
+    const rescanned: RescannedDirectory = { path, metadata: undefined, entries: new Map(wanted), leftOut: [] };
+    this.rescanned.set(path, rescanned);
     try {
       return using(this.#opener.cursor.root.openDirectory(path), (directory) => {
-        swept.stat = directory.stat();
-        const { files, names, subdirectories } = this.#list(directory, swept, how.isUnseen);
+        rescanned.stat = directory.stat();
+        const { files, names, subdirectories } = this.#list(directory, rescanned, how.isUnseen);
         const stat = directory.stat();
-        if (path !== ROOT) swept.metadata = readMetadata(directory, stat);
+        if (path !== ROOT) rescanned.metadata = readMetadata(directory, stat);
         if (how.isUnseen || !isBefore(stat, this.#settings.timestamp)) {
-          swept.names = names;
-          if (how.isWhole) swept.subdirectories = subdirectories;
+          rescanned.names = names;
+          if (how.isWhole) rescanned.subdirectories = subdirectories;
         }
-        for (const batch of batches(files, MAX_LEASES)) this.#copyClosed(directory, swept, batch, mayClose);
+        for (const batch of batches(files, MAX_LEASES)) this.#copyClosed(directory, rescanned, batch, mayClose);
         return subdirectories;
       });
     } catch (error) {
@@ -180,7 +183,7 @@ export class Rescan {
     const [files, names, subdirectories]: [[Name, Stat][], Name[], Name[]] = [[], [], []];
     for (const name of directory.list().names.sort()) {
       const stat = directory.statOf(name);
-      const reason = stat && this.#coverage.reasonFor(path, name, stat);
+      const reason = stat && this.#skipRules.reasonFor(path, name, stat);
       if (!stat || reason === "staging") continue;
       const hasChanged = isUnseen || entries.has(name) || !isBefore(stat, this.#settings.timestamp);
       if (reason) {
@@ -198,10 +201,13 @@ export class Rescan {
     return { files, names, subdirectories };
   }
 
-  /** All are leased before any is read, so that a database and its journal come from one instant. */
+  /**
+   * Takes a file lease on every file before reading any, so that a database and its journal are copied as of one
+   * instant.
+   */
   #copyClosed(
     directory: Directory,
-    swept: RescannedDirectory,
+    rescanned: RescannedDirectory,
     batch: readonly [Name, Stat][],
     mayClose: (path: Path) => boolean,
   ): void {
@@ -209,14 +215,14 @@ export class Rescan {
     const deadline = performance.now() + CLOSE_WAIT_MS;
     try {
       for (const [name, listed] of batch) {
-        swept.entries.set(name, null);
-        const file = this.#opener.open(swept.path, name);
+        rescanned.entries.set(name, null);
+        const file = this.#opener.open(rescanned.path, name);
         if (typeof file === "string") continue;
-        const opened = { path: join(swept.path, name), file, listed, swept };
+        const opened = { path: join(rescanned.path, name), file, listed, rescanned };
         const waits = !isBefore(listed, this.#settings.timestamp) && mayClose(opened.path);
         let writers = "some" as WriteState;
         const hasNone = (): boolean => {
-          writers = this.#opener.lockOutWriters(file, swept.path, name);
+          writers = this.#opener.lockOutWriters(file, rescanned.path, name);
           return writers !== "some";
         };
         pollSync(hasNone, waits ? deadline - performance.now() : 0);
@@ -237,11 +243,11 @@ export class Rescan {
     }
   }
 
-  /** Enters the copy of a file in the result. */
-  record({ path, file, swept }: FileInUse, isCacheable: boolean): void {
+  /** Adds a file's copy to the result. */
+  record({ path, file, rescanned }: FileInUse, isCacheable: boolean): void {
     const { name: copy, stat } = this.#copies.of(path) as Copy;
     const entry = fileEntry(nameOf(path), readMetadata(file, stat), { ...EMPTY_CONTENT, size: stat.size });
-    swept.entries.set(nameOf(path), { entry, stat, copy, isCacheable });
+    rescanned.entries.set(nameOf(path), { entry, stat, copy, isCacheable });
   }
 
   #closeFiles(): void {

@@ -12,11 +12,11 @@ import {
 
 export interface WritingProcess {
   pid: number;
-  /** By their paths in the workspace. */
+  /** Keyed by path in the workspace. */
   files: Map<Path, OpenFile[]>;
   /**
-   * Processes that share its memory and its current directory, if that is in the workspace. They are parts of one program,
-   * as in PostgreSQL, and may write its files at any time although they have none open now.
+   * Processes that share this one's memory and working directory, if that directory is in the workspace. They are
+   * parts of one program, as in PostgreSQL, and may write its files at any time even if they have none open now.
    */
   partners: number[];
   /** Directories that must be copied whole, since their files may refer to each other across subdirectories. */
@@ -26,7 +26,7 @@ export interface WritingProcess {
 /** A directory of the workspace, with the path at which a process sees it. Both end in a slash, unless empty. */
 type View = [outside: string, inside: string];
 
-/** What is left of two paths to one file without the names in which they both end. */
+/** Derives a view from two paths to the same file, by removing their common trailing names. */
 function viewOf(seen: string, path: Path): View {
   const [outside, inside] = [seen.split("/"), path.split("/")];
   while (inside.length > 0 && outside.at(-1) === inside.at(-1)) for (const names of [outside, inside]) names.pop();
@@ -51,7 +51,7 @@ export function isSequential({ access }: OpenFile): boolean {
   return access === "append" || access === "stream";
 }
 
-/** The device that /proc gives for a map need not be that of a stat. */
+/** Drops the device from an inode key, because /proc may report another device for a memory map than stat does. */
 const numberOf = (inode: string): string => inode.slice(inode.indexOf(":"));
 
 export class WriterSearch {
@@ -60,10 +60,10 @@ export class WriterSearch {
   readonly #wanted = new Map<string, Path>();
   readonly #writers = new Map<number, WritingProcess>();
   readonly #views = new Map<number, View[]>();
-  /** The anonymous shared memory of each process that has been looked at. */
+  /** The anonymous shared memory of each process that has been inspected. */
   readonly #memory = new Map<number, string[]>();
 
-  /** `statAt` gives nothing for a path that is of no concern, such as an excluded one. */
+  /** `statAt` returns undefined for a path that does not matter, such as an excluded one. */
   constructor(root: string, statAt: (path: Path) => Stat | undefined) {
     this.#root = [toByteString(Buffer.from(`${root}/`)), ""];
     this.#statAt = statAt;
@@ -82,8 +82,8 @@ export class WriterSearch {
   }
 
   /**
-   * Looks at every process. One that sees the workspace at another path, as a sandbox may, is found only if it has one
-   * of `paths` open.
+   * Inspects every process. A process that sees the workspace at another path, as a sandbox may, is found only if
+   * it has one of `paths` open.
    */
   search(paths: Iterable<Path>): void {
     for (const path of paths) {
@@ -95,7 +95,7 @@ export class WriterSearch {
     this.refresh([]);
   }
 
-  /** Looks at some processes again, and at those that have been started since. */
+  /** Inspects the given processes again, and any that have started since the last search. */
   refresh(pids: readonly number[]): void {
     for (const pid of pids) this.#memory.delete(pid);
     const living = new Set(listProcesses());
@@ -144,18 +144,19 @@ export class WriterSearch {
     const { pid, files } = writer;
     const memory = new Set(this.#memory.get(pid));
     const seen = memory.size > 0 ? workingDirectoryOf(pid) : undefined;
-    const [home] = seen === undefined ? [] : pathsIn(this.#views.get(pid) ?? [], seen);
+    const [cwd] = seen === undefined ? [] : pathsIn(this.#views.get(pid) ?? [], seen);
     const isPartner = ([other, its]: [number, string[]]): boolean =>
       other !== pid && its.some((inode) => memory.has(inode)) && workingDirectoryOf(other) === seen;
-    writer.partners = home === undefined ? [] : [...this.#memory].filter(isPartner).map(([other]) => other);
+    writer.partners = cwd === undefined ? [] : [...this.#memory].filter(isPartner).map(([other]) => other);
 
-    // Logs tell nothing of where a program keeps its data.
+    // Logs do not show where a program keeps its data.
     const data = [...files].filter(([, opens]) => !opens.every(isSequential)).map(([path]) => parentOf(path));
     if (writer.partners.length > 0 && data.length > 0) {
-      writer.trees = [commonDirectory([...data, home as Path])];
+      writer.trees = [commonDirectory([...data, cwd as Path])];
       return;
     }
-    // Files that share only the root are taken for two databases: to sweep the whole workspace would make a long hold.
+    // Files with only the root in common are treated as separate databases, because rescanning the whole workspace
+    // would suspend the writers for too long.
     const tops = new Set(data.flatMap((directory) => namesOf(directory).slice(0, 1)));
     const groups = [...tops].map((top) => [...new Set(data)].filter((directory) => namesOf(directory)[0] === top));
     writer.trees = groups.filter((group) => group.length > 1).map(commonDirectory);

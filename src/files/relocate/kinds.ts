@@ -1,4 +1,4 @@
-/** The kinds of file in which tools write down the absolute path of the directory that they work in. */
+/** The kinds of file in which tools record the absolute path of their working directory. */
 import { join, type Name, nameOf, type Path, parentOf } from "../../layers/encoding/paths.js";
 import {
   bytecode,
@@ -12,7 +12,7 @@ import {
   url,
 } from "./syntax.js";
 
-/** Larger ones are programs or data. */
+/** Larger files are assumed to be programs or data, and are not relocated. */
 export const MAX_BYTES = 1024 * 1024;
 
 const ANYWHERE = /^/;
@@ -20,7 +20,7 @@ const BIN = /(^|\/)bin$/;
 const PACKAGES = /(^|\/)(site|dist)-packages$/;
 const GIT = /(^|\/)\.(git|bare)(\/(modules|worktrees)\/.+)?$/;
 
-/** By the directory and the name. The first that fits counts. */
+/** Patterns for the parent directory and the file name. The first match wins. */
 const KINDS: readonly [directory: RegExp, name: string, rewrite: Rewrite][] = [
   // Python environments of venv, virtualenv and uv
   [ANYWHERE, "pyvenv\\.cfg", plain],
@@ -37,30 +37,33 @@ const KINDS: readonly [directory: RegExp, name: string, rewrite: Rewrite][] = [
   [PACKAGES, "_[^/]*editable[^/]*\\.py", literals],
   [/-packages\/__pycache__$/, "_[^/]*editable[^/]*\\.pyc", bytecode],
   [/\.dist-info$/, "direct_url\\.json", url],
-  // The shims of pnpm, and what it notes of an install. Those of npm are symlinks.
+  // pnpm's shims and install metadata. npm's shims are symlinks.
   [/(^|\/)node_modules\/\.bin$/, "[^/]+", shell],
   [/(^|\/)node_modules$/, "\\.modules\\.yaml|\\.pnpm-workspace-state[^/]*", literals],
-  // The pointers of git
+  // git's pointer files
   [ANYWHERE, "\\.git", plain],
   [/\/worktrees\/[^/]+$/, "gitdir|commondir", plain],
   [GIT, "config(\\.worktree)?", gitConfig],
   [/\/objects\/info$/, "alternates", plain],
 ];
 
-/** Each pattern finds a name among others that are joined by slashes. */
+/** Each name pattern also matches within a list of names joined by slashes. */
 const COMPILED = KINDS.map(([directory, name, rewrite]) => ({
   directory,
   name: new RegExp(`(^|/)(${name})(/|$)`),
   rewrite,
 }));
 
-/** Undefined for a file of no such kind. */
+/** Returns undefined for a file that is not of a relocatable kind. */
 export function rewriteFor(path: Path, type: string): Rewrite | undefined {
   if (type !== "file") return type === "symlink" ? linkTarget(path) : undefined;
   return COMPILED.find(({ directory, name }) => directory.test(parentOf(path)) && name.test(nameOf(path)))?.rewrite;
 }
 
-/** Those of a directory's files, given as names joined by slashes, that are of any kind. Most cost one look at it all. */
+/**
+ * Returns the relocatable files among `names`, which are joined by slashes. Most directories are ruled out by
+ * testing the joined string.
+ */
 export function candidatesIn(directory: Path, names: string): Path[] {
   if (!COMPILED.some((kind) => kind.directory.test(directory) && kind.name.test(names))) return [];
   return (names.split("/") as Name[])

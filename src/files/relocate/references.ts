@@ -1,17 +1,17 @@
-/** Which files refer to the directory where they were made, and by what path. */
+/** Tracks which files refer to the directory where they were created, and by what path. */
 import { realpathSync } from "node:fs";
 import { comparePaths, fromText, type Path, toText } from "../../layers/encoding/paths.js";
 import type { References } from "../../store/catalog/snapshots.js";
 import type { Rewrite } from "./syntax.js";
 
-/** For each such file, that directory's absolute path as bytes. */
+/** Maps each such file to the absolute path of that directory, as a byte string. */
 export type ReferenceRoots = Map<Path, string>;
 
 export function parseReferences(references: References = []): ReferenceRoots {
   return new Map(references.flatMap(({ root, paths }) => paths.map((path) => [fromText(path), fromText(root)])));
 }
 
-/** Nothing if there are none. */
+/** Omits the key if there are no references. */
 export function formatReferences(roots: ReferenceRoots): { references?: References } {
   const groups = new Map<string, string[]>();
   for (const [path, root] of [...roots].sort(([a], [b]) => comparePaths(a, b)))
@@ -28,24 +28,27 @@ export function refersTo(text: string, rewrite: Rewrite, root: string): boolean 
 const ABSOLUTE_PATH = /(?:^|(?<=[\s"'=:!]))(?:\/[^\s"':;/\0]+)+/g;
 const MAX_PATHS = 8;
 
-/** Finds the path by which a text names a directory. A shell's `$PWD` may lead there through a symlink. */
+/**
+ * Finds the path by which a text refers to a directory. It may not be the real path, since `$PWD` can contain
+ * symlinks.
+ */
 export class RootFinder {
-  readonly #home: string;
+  readonly #directory: string;
   readonly #resolved = new Map<string, string | undefined>();
 
-  constructor(home: string) {
-    this.#home = fromText(home);
+  constructor(directory: string) {
+    this.#directory = fromText(directory);
   }
 
   find(text: string, rewrite: Rewrite): string | undefined {
-    if (refersTo(text, rewrite, this.#home)) return this.#home;
+    if (refersTo(text, rewrite, this.#directory)) return this.#directory;
     const paths = [text.startsWith("/") ? text.split("\n", 1) : [], text.match(ABSOLUTE_PATH) ?? []].flat();
     for (const path of paths.slice(0, MAX_PATHS)) {
       let above = "";
       for (const name of path.split("/").slice(1)) {
         above += `/${name}`;
         const real = this.#resolve(above);
-        if (real === this.#home && refersTo(text, rewrite, above)) return above;
+        if (real === this.#directory && refersTo(text, rewrite, above)) return above;
         if (real === undefined) break;
       }
     }
@@ -53,7 +56,7 @@ export class RootFinder {
   }
 
   #resolve(path: string): string | undefined {
-    // What a link in /proc leads to depends on who follows it.
+    // Links in /proc and /dev resolve differently for each process.
     if (this.#resolved.has(path) || path === "/proc" || path === "/dev") return this.#resolved.get(path);
     try {
       this.#resolved.set(path, realpathSync.native(Buffer.from(path, "latin1"), "latin1"));

@@ -1,19 +1,21 @@
-/** How files spell a directory's path, and how to put another in its place. All strings here are bytes, as `Path` is. */
+/**
+ * How files quote a directory's path, and how to replace that path. All strings here are byte strings, like `Path`.
+ */
 import { posix } from "node:path";
 import { invalid } from "../../errors.js";
 
-/** Returns the text with `to` wherever it names the directory `from`, or something in that. */
+/** Replaces `from` with `to` wherever the text refers to that directory or a path inside it. */
 export type Rewrite = (text: string, from: string, to: string) => string;
 
 type Quote = "" | "'" | '"';
-/** A path as it is written outside quotes, and inside each kind. */
+/** A path as it is written outside quotes, and inside each kind of quote. */
 type Spelling = (path: string) => Record<Quote, string>;
 
-/** What may stand before and after a path, so that neither `/old/app` nor `/app2` is taken for `/app`. */
+/** The characters allowed before and after a path, so that neither `/old/app` nor `/app2` matches `/app`. */
 const BEFORE = /(?:^|[\s"'=:;,([!]|file:\/\/)$/;
 const AFTER = /^(?:$|[/"':;,)\]\r\n\t])/;
 
-/** The quote that is open at the end of a line's beginning. */
+/** Returns the quote that is still open after `start`, the first part of a line. */
 function quoteAt(start: string): Quote {
   let open: Quote = "";
   for (let at = 0; at < start.length; at++) {
@@ -37,7 +39,8 @@ function rewriter(spell: Spelling): Rewrite {
         throw invalid(
           "A path with a line break cannot be written into scripts. Choose another, or pass relocate: false.",
         );
-      // An apostrophe in a comment opens no quote, so the spelling that was found has the last word.
+      // An apostrophe in a comment does not open a quote, so the quoting must also agree with the spelling that was
+      // found.
       const quotes = [quoteAt(start), "", '"', "'"] as const;
       return fresh[quotes.find((quote) => old[quote] === found) ?? ""];
     });
@@ -82,7 +85,10 @@ export function leadsOutside(link: string, target: string): boolean {
   return target.startsWith("/") || (target.includes("../") && posix.join(link, "..", target).startsWith("../"));
 }
 
-/** The target of the symlink at a path. One that climbs out and comes in again, as `../app/src` does, is no less tied. */
+/**
+ * Rewrites a symlink's target. This includes a relative target that leaves the workspace and enters it again, like
+ * `../app/src`.
+ */
 export function linkTarget(link: string): Rewrite {
   return (target, from, to) => {
     if (target.startsWith("/") || !leadsOutside(link, target)) return prefix(target, from, to);
@@ -94,12 +100,15 @@ export function linkTarget(link: string): Rewrite {
   };
 }
 
-/** Before Linux 5.1, and as pip has it. */
+/** The longest `#!` line before Linux 5.1. pip uses the same limit. */
 const MAX_SHEBANG = 127;
-/** Lines that sh takes for a command, and Python for a string. Installers write them where `#!` cannot name the path. */
+/**
+ * Lines that sh reads as a command, and Python as a string. Installers write them if the path does not fit in a
+ * `#!` line.
+ */
 const BY_SHELL = /^(#!\/bin\/sh\n'''exec' )(.*)/;
 
-/** A script's interpreter, and nothing else in it. */
+/** Rewrites only the path of a script's interpreter. */
 export const interpreter: Rewrite = (text, from, to) => {
   if (BY_SHELL.test(text)) return text.replace(BY_SHELL, (_, start, command) => start + shell(command, from, to));
   const [line = ""] = /^#![^\n]*/.exec(text) ?? [];
@@ -113,12 +122,15 @@ export const interpreter: Rewrite = (text, from, to) => {
   return `#!/bin/sh\n'''exec' ${command}${flags} "$0" "$@"\n' '''${text.slice(line.length)}`;
 };
 
-/** The type codes of marshal's strings, whose high bit only says that another place refers to them. */
+/**
+ * The type codes of strings in Python's marshal format. The high bit only means that the string is referenced
+ * elsewhere.
+ */
 const [SHORT_ASCII, LONG] = [/[zZ\xfa\xda]/, /[aAut\xe1\xc1\xf5\xf4]/];
 
 /**
- * The strings in compiled Python that begin with the path. Python keeps using it while the source has the same size and
- * mtime, as a relocated one may.
+ * Rewrites the strings in a `.pyc` file that begin with the path. Python keeps using that file as long as the
+ * source has the same size and mtime, which a relocated source may have.
  */
 export const bytecode: Rewrite = (text, from, to) => {
   let [result, done] = ["", 0];

@@ -1,20 +1,20 @@
 /**
- * Files that a scan has found and that must be read. They are kept in runs, and not as an object each: a million of
- * those would be copied by every pass of the host's garbage collector.
+ * The files that a scan found and that must be read. They are kept in batches, because a million separate objects
+ * would be copied by every pass of the JavaScript garbage collector.
  */
 import type { ByteString } from "../../layers/encoding/bytes.js";
 import type { Path } from "../../layers/encoding/paths.js";
 import { type Version, versionKey } from "../../platform/files.js";
 import { type Child, childrenIn, listedVersion } from "./listing.js";
 
-/** A file up to this size is read in one go, with its neighbours. A larger one takes a series of jobs. */
+/** A file up to this size is read by one job, together with other files. A larger file takes a series of jobs. */
 export const SMALL_FILE_BYTES = 4 * 1024 * 1024;
-/** Opening, checking and closing a file takes about as long as this many bytes of it do. */
+/** Opening, checking and closing a file takes about as long as reading this many bytes. */
 export const FILE_COST = 4096;
-/** About one slice of the host's thread. */
+/** About as much work as fits in one time slice of the main thread. */
 export const BATCH_COST = 1024 * 1024;
 
-/** Regular files of one directory. One that is large, or has several names, is alone in its run. */
+/** Regular files of one directory. A large or hard-linked file gets a batch of its own. */
 export interface FileBatch {
   directory: Path;
   /** Joined by "/". */
@@ -22,7 +22,7 @@ export interface FileBatch {
   listing: ByteString;
   count: number;
   bytes: number;
-  /** Equal for the names of one file, if it has several. */
+  /** Set for a hard-linked file, and equal for all names of its inode. */
   shared: string | undefined;
 }
 
@@ -48,16 +48,16 @@ export function batchOf(
   };
 }
 
-/** Gathers the files of one directory into runs. */
+/** Groups the files of one directory into batches. */
 export class BatchBuilder {
   readonly #directory: Path;
-  readonly #runs: FileBatch[];
+  readonly #batches: FileBatch[];
   #files: Child[] = [];
   #cost = 0;
 
-  constructor(directory: Path, runs: FileBatch[]) {
+  constructor(directory: Path, batches: FileBatch[]) {
     this.#directory = directory;
-    this.#runs = runs;
+    this.#batches = batches;
   }
 
   add(file: Child): void {
@@ -69,22 +69,22 @@ export class BatchBuilder {
   }
 
   end(shared?: string): void {
-    if (this.#files.length > 0) this.#runs.push(batchOf({ directory: this.#directory, shared }, this.#files));
+    if (this.#files.length > 0) this.#batches.push(batchOf({ directory: this.#directory, shared }, this.#files));
     this.#files = [];
     this.#cost = 0;
   }
 }
 
-/** The further names of files that have several. Each inode is read once. */
+/** Tracks the additional names of hard-linked files, so that each inode is read only once. */
 export class Aliases {
   readonly #byInode = new Map<string, FileBatch[]>();
 
-  /** Keeps the runs that are further names, and returns the others. */
-  firstNames(runs: readonly FileBatch[]): FileBatch[] {
-    return runs.filter((run) => {
-      if (run.shared === undefined) return true;
-      if (this.#byInode.get(run.shared)?.push(run)) return false;
-      this.#byInode.set(run.shared, []);
+  /** Returns the batches that must be read, and remembers those that are additional names of an inode. */
+  firstNames(batches: readonly FileBatch[]): FileBatch[] {
+    return batches.filter((batch) => {
+      if (batch.shared === undefined) return true;
+      if (this.#byInode.get(batch.shared)?.push(batch)) return false;
+      this.#byInode.set(batch.shared, []);
       return true;
     });
   }

@@ -1,4 +1,4 @@
-/** What a scan is given, and what it finds. */
+/** The input and output types of a scan. */
 
 import type { Path } from "../../layers/encoding/paths.js";
 import type { DirectoryEntry, Entry, Metadata } from "../../layers/entry.js";
@@ -13,17 +13,18 @@ import type { PathSubset } from "./subset.js";
 
 export interface ScanSettings extends Origin {
   key: AreaKey;
-  /** Without one, every file is taken to have changed. */
+  /** Without an index, every file counts as changed. */
   index?: IndexFile;
-  hasShortfalls: boolean;
+  /** Whether the catalog has any unapplied metadata for this directory. */
+  hasUnapplied: boolean;
   rules: Rules;
   fingerprint: string;
   timestamp: Timestamp;
   storeIdentity: string;
-  /** Names in the root that start so are a checkout's own. */
+  /** Names in the root that have this prefix are reserved for staging directories. */
   stagingName: string;
-  /** Paths to leave out besides those that the rules do. */
-  spared: Path[];
+  /** Protected paths, which are left out in addition to those that the rules exclude. */
+  protectedPaths: Path[];
   ignoreFiles: KnownIgnoreFiles | undefined;
 }
 
@@ -32,32 +33,32 @@ export interface Visit {
   depth: number;
   /** The stored directory at this path, if there is one. */
   base: DirectoryEntry | undefined;
-  /** Whether the stored tree has something else at this path. */
+  /** Whether the stored tree has a non-directory at this path. */
   replaces: boolean;
   subset?: PathSubset;
 }
 
-/** Something with several names, or that had several in the stored tree. */
+/** A path that is hard-linked now, or was in the stored tree. */
 export interface Linked {
   path: Path;
-  /** Undefined if it has one name now. */
+  /** Identifies the inode. Undefined if the file has only one name now. */
   version: string | undefined;
-  /** The marker in the stored tree. */
+  /** The hard-link marker in the stored tree. */
   link: Path;
 }
 
 export interface Findings {
-  /** Directories that are new or whose metadata changed, each before those below it. */
+  /** Directories that are new or whose metadata changed, parents first. */
   directories: [Path, Metadata][];
-  /** Symlinks, FIFOs and devices that changed, and as null, whatever is gone. */
+  /** Changed symlinks, FIFOs and devices. Null marks a deleted path of any type. */
   edits: [Path, Entry | null][];
   linked: Linked[];
   leftOut: [Path, LeftOutReason][];
-  /** Records to save, once they have learnt what the capture makes of their directories. */
+  /** Index records to save, once the capture has filled in the new tree hashes of their directories. */
   records: [Path, IndexRecord][];
-  /** Records that still hold, of directories that may lie above a change. */
+  /** Index records that are still valid, for directories that may be ancestors of a change. */
   unchanged: Map<Path, IndexRecord>;
-  /** Paths that changed type under our hands. */
+  /** Paths that changed type during the scan. */
   unstable: Path[];
   /** Files that may have changed. */
   unread: FileBatch[];

@@ -1,9 +1,10 @@
 /**
- * Each of a workspace's two directories has an index, with one record for each directory in it. A record says: while
- * the directory lists exactly so, its files are those of the stored directory with this hash.
+ * Each of a workspace's two directories has an index, with one record for each directory in it. A record means that
+ * as long as the directory's listing is unchanged, its files equal those of the stored directory with the record's
+ * hash.
  *
- * That stays true whatever happens to snapshots and selections. A stale record only fails to match, and any may be
- * dropped. native/format/index.h describes the file.
+ * That stays true whatever happens to snapshots and selections. A stale record only fails to match, and any record
+ * may be dropped. native/format/index.h describes the file format.
  */
 import { unlinkSync } from "node:fs";
 import { join } from "node:path";
@@ -27,10 +28,13 @@ export interface IndexRecord {
   /** The fingerprint of the rules that decided `leftOut`. */
   rules: string;
   tree: Hash;
-  /** While the directory has this version, it has the same names and no xattrs. Empty if it must be listed. */
+  /**
+   * As long as the directory has this version, it has the same names and no xattrs. Empty if it must be listed
+   * again.
+   */
   version: string;
   listing: ByteString;
-  /** Its directories and hard links, which a scan needs even where nothing changed. */
+  /** The subdirectories and hard links, which a scan needs even if nothing changed. */
   outline: Entry[];
   leftOut: [Name, LeftOutReason][];
 }
@@ -63,14 +67,15 @@ export function decodeIndexRecord(bytes: Uint8Array): IndexRecord {
 
 export interface IndexFile {
   path: string;
-  /** A file that starts otherwise counts as empty. */
+  /** An index file that does not start with this string is treated as empty. */
   identity: string;
 }
 
 let boot: string | undefined;
 
 export function indexOf({ layout, catalog }: Storage, workspace: string, area: Area): IndexFile {
-  // It holds until the next boot only: a power loss can keep a file's new times, and lose its new bytes.
+  // The index is valid only until the next boot, because a power loss can keep a file's new times but lose its new
+  // content.
   boot ??= bootId();
   const identity = `varve index 1 ${boot} ${catalog.objects.indexEpoch()}`;
   return { path: join(homeOf(layout, workspace), `${area}.index`), identity };
@@ -80,7 +85,7 @@ export function writeIndexFile(writer: ByteWriter, index: IndexFile | undefined)
   return writer.sized(index ? hostPath(index.path) : "").sized(index?.identity ?? "");
 }
 
-/** False if the file cannot be written, as on a full disk, or while another call writes it. */
+/** Returns false if the index cannot be written, for example on a full disk or while another call is writing it. */
 async function update(
   storage: Storage,
   index: IndexFile,
@@ -98,7 +103,7 @@ async function update(
   }
 }
 
-/** If it fails, some files are read again later. */
+/** A failure is ignored, since it only means that some files are read again later. */
 export async function saveRecords(
   storage: Storage,
   index: IndexFile,
@@ -107,7 +112,7 @@ export async function saveRecords(
   if (records.length > 0) await update(storage, index, records);
 }
 
-/** Drops the records at and below some paths, or else all. */
+/** Drops the records at and below the paths. If the index cannot be updated, it is deleted. */
 export async function dropRecords(storage: Storage, index: IndexFile, paths: readonly Path[]): Promise<void> {
   const none = new Uint8Array(0);
   const deletions = paths.map((path): [Path, Uint8Array] => [path, none]);

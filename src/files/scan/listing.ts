@@ -1,4 +1,4 @@
-/** A directory as it is on disk, in the encoding of native/format/listing.h. */
+/** Decodes directory listings, whose format is described in native/format/listing.h. */
 import { type ByteString, ByteWriter, toByteString } from "../../layers/encoding/bytes.js";
 import type { Name } from "../../layers/encoding/paths.js";
 import { FILE_TYPES, type FileType, type Stat, sameVersion, type Version } from "../../platform/files.js";
@@ -9,20 +9,26 @@ const UNCACHEABLE = 16;
 const LINKED = 32;
 const MOUNT = 64;
 
-/** One name in a listing. A directory has only its name and type, since it is looked at when it is visited. */
+/**
+ * One name in a listing. A subdirectory has only a name and a type, since its stat is taken when the scan visits
+ * it.
+ */
 export interface Child {
   name: Name;
   type: FileType;
   size: number;
-  /** Whether it would be listed otherwise after any change. */
+  /** Whether any later change to the file is sure to change its listing. */
   isCacheable: boolean;
   isLinked: boolean;
   isMount: boolean;
-  /** Its part of the listing. */
+  /** The bytes of the listing that describe this child. */
   encoded: ByteString;
 }
 
-/** Listings stay strings, which compare and slice at no cost, and come from the addon alone. */
+/**
+ * Reads a listing as a string, since strings are cheap to compare and slice. Only the addon produces listings, so
+ * they are not validated.
+ */
 class TextReader {
   readonly text: string;
   at = 0;
@@ -45,7 +51,7 @@ class TextReader {
     return value % 2 === 0 ? value / 2 : -(value + 1) / 2;
   }
 
-  /** Returns where the bytes start. */
+  /** Skips a length-prefixed field, and returns the offset of its content. */
   skipSized(): number {
     const length = this.uint();
     this.at += length;
@@ -74,7 +80,7 @@ export function* childrenIn(listing: ByteString): Generator<Child> {
   }
 }
 
-/** Of anything but a directory. Its device is listed only if it is linked. */
+/** Decodes the version of a non-directory. The listing includes the device only for a hard-linked file. */
 export function listedVersion({ encoded, isLinked }: Child, device = 0): Version {
   const reader = new TextReader(encoded);
   reader.skipSized();
@@ -89,7 +95,7 @@ export function isAsListed(child: Child, stat: Stat): boolean {
   return child.type === stat.type && sameVersion(listedVersion(child, stat.device), stat);
 }
 
-/** A file of which nothing is known but its name, and perhaps its size. */
+/** An uncacheable child, with only a name and optionally a size. */
 export function uncachedFile(name: Name, size = 0): Child {
   const writer = new ByteWriter()
     .sized(name)
@@ -100,9 +106,12 @@ export function uncachedFile(name: Name, size = 0): Child {
   return { name, type: "file", size, isCacheable: false, isLinked: false, isMount: false, encoded };
 }
 
-/** The listing with some names unsettled: those that turned out otherwise when they were read, or came later. */
+/**
+ * Marks names as uncacheable in a listing. It is used for files that changed or appeared after the directory was
+ * listed.
+ */
 export function withUncached(listing: ByteString, names: ReadonlySet<Name>): ByteString {
   const others = [...childrenIn(listing)].filter(({ name }) => !names.has(name));
-  const unsettled = [...names].map((name) => uncachedFile(name));
-  return [...others, ...unsettled].map(({ encoded }) => encoded).join("") as ByteString;
+  const uncacheable = [...names].map((name) => uncachedFile(name));
+  return [...others, ...uncacheable].map(({ encoded }) => encoded).join("") as ByteString;
 }

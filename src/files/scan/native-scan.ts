@@ -1,4 +1,4 @@
-/** The addon's scan: native/jobs/scan.h. */
+/** Wraps the addon's directory scan (native/jobs/scan.h). */
 import { statfsSync } from "node:fs";
 import { type ByteReader, type ByteString, ByteWriter, fromByteString } from "../../layers/encoding/bytes.js";
 import { type Name, type Path, ROOT } from "../../layers/encoding/paths.js";
@@ -18,17 +18,17 @@ const VERSIONING_FILESYSTEMS = new Set([0xef53, 0x58465342, 0x9123683e, 0x010219
 export interface DirectoryScanSettings {
   place: DirectoryHandle;
   storeIdentity: string;
-  /** What has changed since then is unsettled, and so are the mapped files. */
+  /** Files that changed since this time are uncacheable, and so are the mapped files. */
   timestamp: Timestamp;
   mapped: readonly Path[];
   index?: IndexFile;
-  /** It does not go below a directory that has an ignore file which is not known. */
+  /** The scan does not descend into a directory whose ignore file has not been read yet. */
   ignoreFiles?: KnownIgnoreFiles;
-  /** Directories to report whatever their records say. */
+  /** Directories to report even if they match their index records. */
   wanted?: readonly Path[];
 }
 
-/** What a directory is expected to be. If it is, the scan goes on below it without a report. */
+/** The expected state of a directory. If it matches, the scan descends into the directory without reporting it. */
 export interface Expected {
   base: DirectoryEntry;
   rules: string;
@@ -41,15 +41,15 @@ export interface ListedDirectory {
   version: string;
   listing: ByteString;
   record: IndexRecord | undefined;
-  /** Whether all its children are. */
+  /** Whether all of its children are cacheable. */
   isCacheable: boolean;
-  /** Whether the scan has gone on into those of its subdirectories that are stored. */
+  /** Whether the addon has already descended into the subdirectories that exist in the stored tree. */
   isFollowed: boolean;
 }
 
 export type Report = {
   path: Path;
-  /** What was expected there. */
+  /** The stored directory that was expected at the path. */
   base: DirectoryEntry | undefined;
 } & (ListedDirectory | { outcome: "mount" | "store" } | { outcome: "not-opened" | "not-listed"; error: Error });
 
@@ -57,7 +57,7 @@ const OUTCOMES = ["listed", "mount", "store", "not-opened", "not-listed"] as con
 
 function readReport(answer: ByteReader): Report {
   const [path, expected] = [answer.sized(), answer.block()];
-  // The root's entry has no name, and whoever asks for the root knows it.
+  // The root's entry has no name to decode, and the caller already has that entry.
   const base = expected.length > 0 && path !== ROOT ? (decodeEntries(expected)[0] as DirectoryEntry) : undefined;
   const outcome = OUTCOMES[answer.uint()] as Report["outcome"];
   if (outcome === "mount" || outcome === "store") return { path, base, outcome };
@@ -87,7 +87,7 @@ function* readReports(answer: ByteReader): Generator<Report> {
 }
 
 export class DirectoryScan {
-  /** For a closer look at what is reported. */
+  /** Lets the caller examine the reported paths. */
   readonly cursor: Cursor;
   readonly #batches: NativeJobs;
   readonly #scan: Handle<"scan">;
@@ -95,11 +95,11 @@ export class DirectoryScan {
   #left = 0;
 
   constructor(batches: NativeJobs, settings: DirectoryScanSettings) {
-    const { place } = settings;
-    const hasVersions = process.platform === "linux" && VERSIONING_FILESYSTEMS.has(statfsSync(place.path).type);
+    const { place: handle } = settings;
+    const hasVersions = process.platform === "linux" && VERSIONING_FILESYSTEMS.has(statfsSync(handle.path).type);
     this.#batches = batches;
-    this.cursor = new Cursor(place);
-    const writer = new ByteWriter().uint(this.cursor.root.descriptor).uint(place.device);
+    this.cursor = new Cursor(handle);
+    const writer = new ByteWriter().uint(this.cursor.root.descriptor).uint(handle.device);
     writeIdentity(writer, settings.storeIdentity);
     writeTimestamp(writer, settings.timestamp);
     writeIndexFile(writer.flag(hasVersions), settings.index).sized(settings.ignoreFiles?.name ?? "");
@@ -109,7 +109,7 @@ export class DirectoryScan {
     this.#scan = native().openScan(writer.peek());
   }
 
-  /** With `names`, it looks at those alone. */
+  /** Queues a directory. With `names`, only those children are scanned. */
   add(path: Path, expected?: Expected, names?: readonly Name[]): void {
     const writer = this.#visits.sized(path);
     if (expected) writer.block(encodeEntries([expected.base])).sized(expected.rules);
@@ -122,7 +122,7 @@ export class DirectoryScan {
     return this.#left === 0 && this.#visits.length === 0;
   }
 
-  /** Goes on for a while. `entries` counts the names that it has looked at. */
+  /** Scans for one time slice. `entries` is the number of names that were examined. */
   async next(): Promise<{ entries: number; reports: Iterable<Report> }> {
     const request = new ByteWriter().uint(this.#batches.sliceMs).raw(this.#visits.take());
     const answer = await this.#batches.run("scan", [request.peek()], this.#scan);
@@ -130,12 +130,12 @@ export class DirectoryScan {
     return { entries: answer.uint(), reports: readReports(answer) };
   }
 
-  /** Of a directory that it has passed without a report. */
+  /** Returns the index record of a directory that the scan passed without reporting it. */
   recordOf(path: Path): IndexRecord {
     return decodeIndexRecord(fromByteString(native().findRecord(this.#scan, path)));
   }
 
-  /** Not while `next` is under way. */
+  /** Must not be called while `next` is pending. */
   close(): void {
     native().closeScan(this.#scan);
     this.cursor.close();

@@ -32,7 +32,7 @@ export async function scan(
     while (!directories.isDone) {
       throwIfAborted(call.signal);
       const { entries, reports } = await directories.next();
-      for (const report of reports) await scanner.judge(report);
+      for (const report of reports) await scanner.handleReport(report);
       advance(entries);
       if (nested && directories.isDone && waiting.length > 0)
         await scanner.resume(await nested.add(waiting.map(({ path }) => path)));

@@ -1,4 +1,6 @@
-/** Decides what the directories that the addon reports mean, and where it goes next. */
+/**
+ * Compares the directories that the addon reports with the stored tree, and chooses which directories to scan next.
+ */
 
 import { failure } from "../../errors.js";
 import { readDirectory, treeAt } from "../../layers/directory.js";
@@ -41,12 +43,12 @@ type Entries = Map<Name, Entry>;
 
 const byName = (entries: readonly Entry[]): Entries => new Map(entries.map((entry) => [entry.name, entry]));
 
-/** What is stored for a directory, as far as comparing it needs that. */
+/** The part of a stored directory that is needed for the comparison. */
 interface Stored {
   entries: Entries;
-  /** Whether a child is known to be what is stored, or to be left out as before. */
+  /** Whether a child is known to equal its stored entry, or to be left out as before. */
   isKnown(child: Child): boolean;
-  /** Set if the rules need not be asked again about a known child. */
+  /** Set if the rules need not be evaluated again for a known child. */
   leftOut?: Map<Name, LeftOutReason>;
 }
 
@@ -56,22 +58,20 @@ export class Scanner {
   /** Directories that must wait until their ignore files are read. */
   readonly waiting: Report[] = [];
   readonly #context: Context;
-  /** Those that have been asked for, and that a report alone would not tell all about. */
+  /** Queued directories for which the addon's report will not have all the details. */
   readonly #visits = new Map<Path, Visit>();
-  /** The directories with entries that a checkout could not make. */
+  /** The directories with entries that a checkout could not create. */
   readonly #incomplete: ReadonlySet<Path>;
   readonly #seen = new Set<Path>();
   #settings: ScanSettings;
-  #coverage: SkipRules;
+  #skipRules: SkipRules;
   #rules: string | undefined;
 
   constructor({ context, catalog, batches }: Storage, settings: ScanSettings) {
     this.#context = context;
     this.#settings = settings;
-    this.#coverage = new SkipRules(settings);
-    this.#incomplete = new Set(
-      settings.hasShortfalls ? catalog.directories.absent(settings.key).map(parentOf) : [],
-    );
+    this.#skipRules = new SkipRules(settings);
+    this.#incomplete = new Set(settings.hasUnapplied ? catalog.directories.absent(settings.key).map(parentOf) : []);
     this.directories = new DirectoryScan(batches, { ...settings, wanted: [...this.#incomplete] });
   }
 
@@ -83,27 +83,27 @@ export class Scanner {
     this.directories.add(path, expected, subset && [...subset.keys()]);
   }
 
-  /** Goes on with the directories that were waiting, under new rules. */
+  /** Continues with the waiting directories, using the new rules. */
   async resume(rules: Pick<ScanSettings, "rules" | "fingerprint">): Promise<void> {
     this.#settings = { ...this.#settings, ...rules };
-    this.#coverage = new SkipRules(this.#settings);
+    this.#skipRules = new SkipRules(this.#settings);
     this.#rules = undefined;
-    for (const report of this.waiting.splice(0)) await this.judge(report);
+    for (const report of this.waiting.splice(0)) await this.handleReport(report);
   }
 
-  async judge(report: Report): Promise<void> {
+  async handleReport(report: Report): Promise<void> {
     const { path, base } = report;
     const visit = this.#visits.get(path) ?? { path, depth: namesOf(path).length, base, replaces: false };
     if (report.outcome === "listed" && this.#hasUnreadRules(path, report)) return void this.waiting.push(report);
     this.#visits.delete(path);
     this.#noteAncestors(path);
     try {
-      if (report.outcome === "listed") await this.#look(visit, report);
+      if (report.outcome === "listed") await this.#compareDirectory(visit, report);
       else if (!("error" in report)) this.#leaveOut(visit, report.outcome);
-      else if (report.outcome === "not-opened") this.#judgeUnopened(visit, report.error);
+      else if (report.outcome === "not-opened") this.#handleUnopened(visit, report.error);
       else throw report.error;
     } catch (error) {
-      // A directory that is deleted while it is open lists with ENOENT.
+      // Listing a directory that was deleted after it was opened fails with ENOENT.
       if (path === ROOT || !isGone(error))
         throw failure(error, "read the directory", toText(path) || this.#settings.place.path);
       this.findings.edits.push([path, null]);
@@ -111,7 +111,7 @@ export class Scanner {
     if (this.#context.timeSlice.isOver) await this.#context.timeSlice.yieldIfOver();
   }
 
-  /** Each directory is reported before those below it, so an ancestor that has not been was as recorded. */
+  /** Parents are reported before their children, so an ancestor that was not reported matches its index record. */
   #noteAncestors(reported: Path): void {
     this.#seen.add(reported);
     for (let path = parentOf(reported); !this.#seen.has(path); path = parentOf(path)) {
@@ -126,15 +126,15 @@ export class Scanner {
     return [...childrenIn(listing)].some(({ name }) => name === ignoreFiles.name);
   }
 
-  #judgeUnopened(visit: Visit, error: Error): void {
+  #handleUnopened(visit: Visit, error: Error): void {
     let stat: Stat | undefined;
     try {
       stat = this.#statAt(visit.path);
     } catch {
       throw error;
     }
-    // A mount is skipped even if we may not enter it.
-    const reason = stat && this.#coverage.reasonToSkipDirectory(stat);
+    // A mount point is skipped even if it cannot be opened.
+    const reason = stat && this.#skipRules.reasonToSkipDirectory(stat);
     if (!reason && !isGone(error)) throw error;
     if (!reason && stat) this.findings.unstable.push(visit.path);
     this.#leaveOut(visit, reason);
@@ -149,7 +149,7 @@ export class Scanner {
     if (base || replaces) this.findings.edits.push([path, null]);
   }
 
-  async #look(
+  async #compareDirectory(
     visit: Visit,
     { metadata, version, listing, record, isCacheable, isFollowed }: ListedDirectory,
   ): Promise<void> {
@@ -175,17 +175,20 @@ export class Scanner {
     this.#follow(visit, children, stored.entries, fresh, isFollowed);
   }
 
-  /** The record of a look at some names must not pass for that of a look at others, or at all. */
+  /**
+   * The fingerprint covers the subset, so that the record of a partial scan never matches another subset or a full
+   * scan.
+   */
   #fingerprintOf(subset: PathSubset | undefined): string {
-    const { fingerprint, spared } = this.#settings;
+    const { fingerprint, protectedPaths } = this.#settings;
     const hash = (parts: string[]): string => this.#context.codec.hash(Buffer.from(parts.join("\0"), "latin1"));
-    this.#rules ??= spared.length > 0 ? hash([fingerprint, "", ...spared]) : fingerprint;
+    this.#rules ??= protectedPaths.length > 0 ? hash([fingerprint, "", ...protectedPaths]) : fingerprint;
     return subset ? hash([this.#rules, ...subset.keys()]) : this.#rules;
   }
 
   #carry<Found extends Entry>(path: Path, found: Found): Found {
-    const { hasShortfalls, key } = this.#settings;
-    if (!hasShortfalls) return found;
+    const { hasUnapplied, key } = this.#settings;
+    if (!hasUnapplied) return found;
     return carryForward(found, this.#context.catalog.directories.unappliedAt(key, parentOf(path), nameOf(path)));
   }
 
@@ -201,7 +204,7 @@ export class Scanner {
     return listed;
   }
 
-  /** With a record of this very tree, only the pages that hold changed names are read. */
+  /** If the index record is for this same tree, only the pages that hold changed names are read. */
   async #storedWhereChanged(tree: Tree, record: IndexRecord, children: readonly Child[]): Promise<Stored> {
     const before = await this.#listedIn(record);
     const changed = new Set<Name>();
@@ -225,11 +228,11 @@ export class Scanner {
     if (!record || entries.size === 0) return unknown;
     let seen = entries;
     try {
-      // The record may speak of another version of the directory, as it does after a revert.
+      // The record may describe another version of the directory, as it does after a revert.
       if (record.tree !== tree.hash)
         seen = await this.#read(await treeAt(this.#context.objects, record.tree), visit);
     } catch {
-      // gc has taken that version, so the files are read again.
+      // gc has deleted that version, so the files are read again.
       return unknown;
     }
     const before = await this.#listedIn(record);
@@ -240,7 +243,10 @@ export class Scanner {
     return { entries, isKnown };
   }
 
-  /** Notes what differs, and fills in the record's `leftOut`. False if the record cannot be trusted. */
+  /**
+   * Adds the differences to the findings, and fills in the record's `leftOut`. Returns false if the record must not
+   * be saved.
+   */
   async #compareChildren(
     visit: Visit,
     children: readonly Child[],
@@ -254,10 +260,12 @@ export class Scanner {
     let isTrusted = true;
     await this.#context.timeSlice.each(children, (child) => {
       const { name, type } = child;
-      if (this.#coverage.isStaging(path, name, type === "directory")) return;
+      if (this.#skipRules.isStaging(path, name, type === "directory")) return;
       const isKnown = stored.isKnown(child);
       const reason =
-        isKnown && stored.leftOut ? stored.leftOut.get(name) : this.#coverage.reasonToSkip(join(path, name), child);
+        isKnown && stored.leftOut
+          ? stored.leftOut.get(name)
+          : this.#skipRules.reasonToSkip(join(path, name), child);
       if (reason) return void record.leftOut.push([name, reason]);
       gone.delete(name);
       if (isKnown || type === "directory") return;
@@ -273,7 +281,7 @@ export class Scanner {
     return isTrusted;
   }
 
-  /** False if it was replaced or deleted meanwhile. */
+  /** Returns false if the file was replaced or deleted after it was listed. */
   #compareSpecial(path: Path, child: Child, stored: Entry | undefined): boolean {
     const { edits, unstable } = this.findings;
     let stat = this.#statAt(path);
@@ -302,7 +310,10 @@ export class Scanner {
       .filter(({ name }) => !present.has(name) && (subset?.has(name) ?? true));
   }
 
-  /** Notes what every scan must know of a directory, changed or not, and asks for those below it. */
+  /**
+   * Collects the hard links and left-out paths of a directory, whether or not it changed, and queues its
+   * subdirectories.
+   */
   #follow(
     visit: Visit,
     children: readonly Child[],
@@ -315,7 +326,7 @@ export class Scanner {
     const skipped = new Map(record.leftOut);
     for (const child of children) {
       const { name, type, isLinked } = child;
-      if (this.#coverage.isStaging(path, name, type === "directory")) continue;
+      if (this.#skipRules.isStaging(path, name, type === "directory")) continue;
       const [reason, entry] = [skipped.get(name), stored.get(name)];
       if (reason) {
         leftOut.push([join(path, name), reason]);
@@ -334,7 +345,7 @@ export class Scanner {
         linked.push({ path: join(path, name), version, link: entry?.link ?? ROOT });
       }
     }
-    // What could not be made has no inode, so the marker that it came with stands for one.
+    // An entry that could not be created has no inode, so its saved hard-link marker identifies the group.
     for (const { name, link } of this.#absentEntries(visit, children))
       if (link) linked.push({ path: join(path, name), version: `/${link}`, link: stored.get(name)?.link ?? ROOT });
   }

@@ -4,21 +4,21 @@ import { type Matcher, matcherOf } from "../ignore/rules.js";
 import type { ScanSettings } from "./findings.js";
 import type { LeftOutReason } from "./index-file.js";
 
-/** Decides which of the things on disk a capture leaves out. */
+/** Decides which paths a capture leaves out. */
 export class SkipRules {
   readonly #settings: ScanSettings;
   readonly #excludes: Matcher;
-  readonly #spared: ReadonlySet<Path>;
+  readonly #protectedPaths: ReadonlySet<Path>;
 
   constructor(settings: ScanSettings) {
     this.#settings = settings;
     this.#excludes = matcherOf(settings.rules);
-    this.#spared = new Set(settings.spared);
+    this.#protectedPaths = new Set(settings.protectedPaths);
   }
 
   /** A directory must pass `reasonToSkipDirectory` too. */
   reasonToSkip(path: Path, stat: Pick<Stat, "type" | "size" | "isMount">): LeftOutReason | undefined {
-    if (this.#spared.has(path) || this.#excludes(path, stat.type === "directory")) return "excluded";
+    if (this.#protectedPaths.has(path) || this.#excludes(path, stat.type === "directory")) return "excluded";
     if (stat.type === "directory") return undefined;
     if (stat.isMount) return "mount";
     if (stat.type === "socket") return "socket";
@@ -32,14 +32,14 @@ export class SkipRules {
     return isMountPoint(stat, this.#settings.place.device) ? "mount" : undefined;
   }
 
-  /** All of these together, for something whose stat is at hand. */
+  /** Applies all the checks to a path whose stat is known. */
   reasonFor(directory: Path, name: Name, stat: Stat): LeftOutReason | "staging" | undefined {
     const [path, isDirectory] = [join(directory, name), stat.type === "directory"];
     if (this.isStaging(directory, name, isDirectory)) return "staging";
     return this.reasonToSkip(path, stat) ?? (isDirectory ? this.reasonToSkipDirectory(stat) : undefined);
   }
 
-  /** Whatever has the staging directory's name, and staging directories that were set aside. */
+  /** Matches anything with the staging directory's name, and staging directories that were set aside. */
   isStaging(directory: Path, name: Name, isDirectory: boolean): boolean {
     const { stagingName } = this.#settings;
     return directory === ROOT && (isDirectory ? name.startsWith(stagingName) : name === stagingName);

@@ -1,4 +1,4 @@
-/** What a capture or a copy is told of the directory that it reads. */
+/** Describes the directory that a capture or a copy reads. */
 
 import type { Path } from "../../layers/encoding/paths.js";
 import type { AreaKey } from "../../store/catalog/directories.js";
@@ -15,13 +15,13 @@ import type { ScanSettings } from "./findings.js";
 import type { IndexFile } from "./index-file.js";
 import type { PathSubset } from "./subset.js";
 
-/** What a driver knows of its directory. */
+/** Hints from the driver about its directory. */
 export interface Hints {
-  /** Where it may differ from the base. Default: anywhere. */
+  /** The paths that may differ from the base. By default, any path may. */
   subset?: PathSubset;
-  /** A directory on the filesystem that gives the files their times, if that is not its own. */
+  /** A directory on the filesystem that sets the files' times, if that is another filesystem. */
   clock?: DirectoryHandle;
-  /** A directory with the true inodes of those files for which it may show other numbers. */
+  /** A directory with the real inodes of files whose inode numbers the mount may report differently. */
   inodes?: DirectoryHandle;
 }
 
@@ -32,9 +32,9 @@ export interface ScanSource extends Hints {
   rules: Rules;
   nested?: NestedIgnoreFiles;
   stagingName: string;
-  /** Paths to leave out besides those that the rules do. */
+  /** Protected paths, which are left out in addition to those that the rules exclude. */
   spared?: Path[];
-  /** Without it, no references are looked for. */
+  /** If absent, files are not searched for references to the workspace's path. */
   relocation?: Relocation;
 }
 
@@ -43,18 +43,26 @@ export async function scanSettings(
   source: ScanSource,
   useIndex: boolean,
 ): Promise<ScanSettings> {
-  const { directory: place, key, rules, stagingName, inodes, clock = place, spared = [] } = source;
-  return {
-    place,
+  const {
+    directory: handle,
     key,
     rules,
     stagingName,
     inodes,
-    spared,
+    clock = handle,
+    spared: protectedPaths = [],
+  } = source;
+  return {
+    place: handle,
+    key,
+    rules,
+    stagingName,
+    inodes,
+    protectedPaths,
     ignoreFiles: source.nested?.forScan,
     index: useIndex ? source.index : undefined,
-    mapped: await findMapped(context, place, inodes),
-    hasShortfalls: catalog.directories.hasUnapplied(key),
+    mapped: await findMapped(context, handle, inodes),
+    hasUnapplied: catalog.directories.hasUnapplied(key),
     fingerprint: fingerprintOf(context, rules),
     timestamp: takeTimestamp(context, clock),
     storeIdentity: handleOf(layout.root).identity,

@@ -1,4 +1,4 @@
-/** A driver that knows where nothing has changed can keep a scan away from there. */
+/** A driver that knows which paths may have changed can limit a scan to that subset. */
 
 import { entriesOf, leavesOf } from "../../layers/directory.js";
 import { type Name, namesOf, type Path } from "../../layers/encoding/paths.js";
@@ -6,12 +6,12 @@ import type { Entry, Tree } from "../../layers/entry.js";
 import type { ObjectSource } from "../../layers/packs/object.js";
 
 /**
- * The names in a directory that may differ from the stored tree, each with the focus below it. Where that is undefined,
- * all below may differ. Every other name is as it is stored.
+ * Maps each name that may differ from the stored tree to the subset below it, or to undefined if everything below
+ * may differ. All other names are as stored.
  */
 export type PathSubset = Map<Name, PathSubset | undefined>;
 
-/** Widens a focus to a path, or if that lies too deep, to all around it. */
+/** Adds a path to a subset. For a path deeper than `maxDepth`, its whole ancestor at that depth is added. */
 export function addToSubset(root: PathSubset, path: Path, maxDepth: number): void {
   const names = namesOf(path).slice(0, maxDepth);
   let subset: PathSubset | undefined = root;
@@ -23,7 +23,7 @@ export function addToSubset(root: PathSubset, path: Path, maxDepth: number): voi
   }
 }
 
-/** Those of some names that a stored directory has. Only the pages that can hold them are read. */
+/** Looks up names in a stored directory, reading only the pages that can hold them. */
 export async function entriesNamed(
   objects: ObjectSource,
   tree: Tree,
