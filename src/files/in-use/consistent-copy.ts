@@ -3,7 +3,7 @@
  * runs in the helper process, in rounds:
  *
  *   1. Copy the files while their writers run.
- *   2. Compare. A copy is consistent if its file is unchanged since the last round, or is a log that has only grown.
+ *   2. Compare. A copy is consistent if its file is unchanged since the last round, or is a log that only grew.
  *   3. Suspend the writers of the other files, and patch those copies.
  *
  * If a writer cannot be suspended, the comparison is repeated until the file stops changing or the time is up.

@@ -12,7 +12,7 @@ import { readFoundMetadata } from "../read-metadata.js";
 import { type Timestamp, writeTimestamp } from "../timestamp.js";
 import { decodeIndexRecord, type IndexFile, type IndexRecord, writeIndexFile } from "./index-file.js";
 
-/** ext4, XFS, btrfs and tmpfs. FAT, FUSE and network filesystems may change a directory's names and not its ctime. */
+/** ext4, XFS, btrfs and tmpfs. On FAT, FUSE and network filesystems, a directory can change and keep its ctime. */
 const VERSIONING_FILESYSTEMS = new Set([0xef53, 0x58465342, 0x9123683e, 0x01021994]);
 
 export interface DirectoryScanSettings {
