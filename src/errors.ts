@@ -25,7 +25,7 @@ export type ErrorCode =
   | "WORKSPACE_NOT_FOUND"
   | "WRITER_CONFLICT";
 
-/** Tells the cases of one code apart. */
+/** Distinguishes the cases that share an error code. */
 export type ErrorReason =
   | "ambiguous"
   | "bad-answer"
@@ -127,15 +127,15 @@ export type ErrorLimit =
   | "window"
   | "xattr";
 
-/** Plain JSON data. Which fields there are depends on the code. Later versions may add fields, reasons and limits. */
+/** Plain JSON data, whose fields depend on the code. Later versions may add fields, reasons and limits. */
 export interface ErrorDetails {
   reason?: ErrorReason;
   limit?: ErrorLimit;
   [field: string]: unknown;
 }
 
-/** Refusals that end by themselves, when another party is done. */
-const PASSING: ReadonlySet<ErrorCode> = new Set(["STORE_BUSY", "WORKSPACE_BUSY", "WRITER_CONFLICT"]);
+/** These errors go away when another call or process finishes. */
+const RETRYABLE: ReadonlySet<ErrorCode> = new Set(["STORE_BUSY", "WORKSPACE_BUSY", "WRITER_CONFLICT"]);
 
 /** Every failure of the library. Branch on `code` and `details`; the message is for people. */
 export class VarveError extends Error {
@@ -154,7 +154,7 @@ export class VarveError extends Error {
     super(message, options.cause === undefined ? undefined : { cause: options.cause });
     this.code = code;
     this.details = details;
-    this.retryable = options.retryable ?? PASSING.has(code);
+    this.retryable = options.retryable ?? RETRYABLE.has(code);
   }
 
   toJSON(): { code: ErrorCode; message: string; details: ErrorDetails; retryable: boolean } {
@@ -171,24 +171,26 @@ export function invalid(message: string, details?: ErrorDetails): VarveError {
   return new VarveError("INVALID_ARGUMENT", message, details);
 }
 
-/** `what` says what is wrong, and stays in the details for a caller that knows better where the bytes came from. */
+/**
+ * `what` says what is wrong. It is also in `details.damage`, for a caller that can name the source of the bytes.
+ */
 export function corrupt(what: string, details?: ErrorDetails, cause?: unknown): VarveError {
-  const message = `Stored data is damaged: ${what}. Run verify to see what it affects, and repair to mend it.`;
+  const message = `Stored data is damaged: ${what}. Run verify to see what it affects, and repair to fix it.`;
   return new VarveError("CORRUPT_DATA", message, { ...details, damage: what }, { cause });
 }
 
-/** What is wrong, if the error is about damage. */
+/** Returns the description of the damage, or undefined if the error is not about damaged data. */
 export function damageIn(error: unknown): string | undefined {
   return error instanceof VarveError ? (error.details.damage as string | undefined) : undefined;
 }
 
-/** Undefined in place of damage. */
+/** A `catch` handler that returns undefined for damaged data, and rethrows any other error. */
 export function unlessDamage(error: unknown): undefined {
   if (damageIn(error) === undefined) throw error;
   return undefined;
 }
 
-/** For a number that the formats could write, but not read back exactly. */
+/** The error for a number that the formats could write, but not read back exactly. */
 export function tooLarge(what: string): VarveError {
   const message = `${what} is beyond what a snapshot can record. Correct or exclude the files that cause it.`;
   return new VarveError("LIMIT_EXCEEDED", message, { limit: "number", max: Number.MAX_SAFE_INTEGER });
@@ -237,8 +239,8 @@ const ADVICE: Record<string, string> = {
 };
 
 /**
- * Turns anything thrown into a VarveError. `action` completes "Cannot ...", and `path` names what it was done to.
- * Damage and the limits on one entry learn the path that they affect; any other VarveError passes unchanged.
+ * Turns anything thrown into a VarveError. `action` completes "Cannot ...", and `path` is the object of the action.
+ * The path is added to errors about damage or about a limit on one entry; any other VarveError passes unchanged.
  */
 export function failure(error: unknown, action = "complete the operation", path?: string): VarveError {
   const subject = path === undefined ? action : `${action} ${quote(path)}`;

@@ -15,6 +15,6 @@ process.on("message", async ({ name, input }: Job) => {
   const task = TASKS.find((each) => each.name === name) as HelperTask<unknown, unknown>;
   const { reply } = await answer(task, undefined, input);
   const isLast = hasStuckThread();
-  // It must not wait for the host to end it: the host may be the one that is held.
+  // The helper exits without waiting to be killed, because the suspended process may be the host itself.
   process.send?.({ ...reply, isLast } satisfies HelperAnswer, () => isLast && process.exit());
 });

@@ -17,7 +17,7 @@ import { native } from "./platform/native.js";
 import { catchingStreamErrors } from "./platform/stream-errors.js";
 import { repairStore } from "./repair/repair.js";
 import { verifyStore } from "./repair/verify.js";
-import { INSIDE, storageOf } from "./store/internals.js";
+import { STORAGES, storageOf } from "./store/internals.js";
 import { writeQuota } from "./store/quota/file.js";
 import { Storage } from "./store/storage.js";
 import { exportSnapshots } from "./transfer/export.js";
@@ -33,7 +33,7 @@ const MAX_DEFAULT_THREADS = 4;
 const MAX_PATH_BYTES = 480;
 const DEFAULT_LOCK_TIMEOUT_MS = 30_000;
 
-/** What tests may put underneath a store. */
+/** The dependencies that tests can replace. */
 export interface Seams {
   disk?: Disk;
   failpoint?: FailpointHandler;
@@ -72,20 +72,22 @@ function setQuota(storage: Storage, quotaBytes: Size | null): Promise<void> {
 }
 
 function assemble(storage: Storage): Store {
-  const unlessDry = <Result>(options: { dryRun?: boolean }, work: () => Promise<Result>): Promise<Result> =>
-    options?.dryRun === true ? storage.gate.call(work) : storage.change(work);
+  const changeUnlessDryRun = <Result>(
+    options: { dryRun?: boolean },
+    work: () => Promise<Result>,
+  ): Promise<Result> => (options?.dryRun === true ? storage.gate.call(work) : storage.change(work));
   const store: Store = {
     path: storage.layout.root,
     workspaces: storeWorkspaces(storage),
     snapshots: new StoreSnapshots(storage),
     templates: storeTemplates(storage),
     gc: (options = {}) =>
-      unlessDry(options, () => {
+      changeUnlessDryRun(options, () => {
         check.options(options, GC_OPTIONS);
         return collect(storage, options);
       }),
     prune: (policy = {}) =>
-      unlessDry(policy, () => {
+      changeUnlessDryRun(policy, () => {
         check.options(policy, PRUNE_POLICY);
         return prune(storage, policy);
       }),
@@ -131,7 +133,7 @@ export async function openStoreOver(seams: Seams, path: string, options: StoreOp
     lockTimeout: check.age,
   });
   try {
-    // Where the addon cannot be loaded, this says so before anything is written.
+    // If the addon cannot be loaded, fail before anything is written.
     native();
     await checkPathLength(path);
     const storage = await Storage.open(resolve(path), {
@@ -146,10 +148,10 @@ export async function openStoreOver(seams: Seams, path: string, options: StoreOp
       await setQuota(storage, options.quotaBytes).catch((error) =>
         storage.close().then(() => Promise.reject(error)),
       );
-    // It fails in a store that is read-only or needs repair, which must open all the same.
+    // This fails in a store that is read-only or needs repair, and such a store must still open.
     await finishCopyingOut(storage).catch(() => {});
     const store = assemble(storage);
-    INSIDE.set(store, storage);
+    STORAGES.set(store, storage);
     return store;
   } catch (error) {
     throw failure(error, "open the store", path);
@@ -157,15 +159,17 @@ export async function openStoreOver(seams: Seams, path: string, options: StoreOp
 }
 
 /**
- * Opens the store in a directory, and creates it if that is missing or empty. Many processes may have it open. If its
- * catalog is lost or unreadable, every call but `verify`, `repair` and `close` fails with `CORRUPT_DATA`.
+ * Opens the store in a directory, creating the store if the directory is missing or empty. Many processes may have
+ * a store open. If the catalog is lost or unreadable, every call but `verify`, `repair` and `close` fails with
+ * `CORRUPT_DATA`.
  */
 export function openStore(path: string, options?: StoreOptions): Promise<Store> {
   return openStoreOver({}, path, options);
 }
 
 /**
- * Writes snapshots to a file, which appears whole or not at all, or to a stream, which it ends, or on failure destroys.
+ * Writes snapshots to a file or a stream. A file appears atomically. A stream is ended on success, and destroyed on
+ * failure.
  */
 export async function exportImage(
   store: Store,
@@ -179,7 +183,9 @@ export async function exportImage(
   });
 }
 
-/** Adds all that a file, a stream or an OCI layout's directory holds, or nothing. On failure it destroys the stream. */
+/**
+ * Adds the snapshots in a file, a stream or an OCI layout directory, atomically. A stream is destroyed on failure.
+ */
 export async function importImage(
   store: Store,
   from: string | AsyncIterable<Uint8Array>,

@@ -56,7 +56,8 @@ const TASKS: StoreTask<never, unknown>[] = [
   unmountLayers,
 ];
 
-// When a thread first gives a buffer away, V8 drops all its compiled code that touches a typed array. There is none yet.
+// The first time that a thread transfers a buffer, V8 drops all compiled code that touches a typed array. Do that
+// now, before any code is compiled.
 discard([new ArrayBuffer(1)]);
 
 const byName = new Map(TASKS.map((task) => [task.name, task as StoreTask<unknown, unknown>]));
@@ -71,7 +72,7 @@ port.on("message", async (job: Job | null) => {
   if (!job) return port.postMessage(null);
   const task = byName.get(job.name);
   if (!task) throw new Error(`the task ${job.name} is not listed in the worker`);
-  context.follow();
+  context.disconnectIfReplaced();
   const { reply, transfer } = await answer(task, context, job.input);
   port.postMessage(reply, transfer);
 });

@@ -1,7 +1,9 @@
 import type { Ref } from "./common.js";
 import type { RestoreOptions, RevertResult } from "./workspaces.js";
 
-/** "ours" is the workspace, and "theirs" the snapshot. Either decides only what conflicts: all else still merges. */
+/**
+ * "ours" is the workspace, and "theirs" the snapshot. They decide only the conflicts: everything else is merged.
+ */
 export type OnConflict = "fail" | "markers" | "ours" | "theirs";
 
 export interface ApplyOptions extends Omit<RestoreOptions, "touch" | "state"> {
@@ -29,9 +31,9 @@ export interface ApplyConflict {
     | "mode"
     | "owner"
     | "xattrs";
-  /** With "renamed": where each side has the file now, or null if it has deleted it. */
+  /** With "renamed": the path of the file on each side, or null if that side deleted the file. */
   renamedTo?: { ours: string | null; theirs: string | null };
-  /** What the path was given. Absent in the details of `APPLY_CONFLICT`. */
+  /** How the conflict was resolved. Absent in the details of `APPLY_CONFLICT`. */
   resolution?: Exclude<OnConflict, "fail">;
 }
 
@@ -39,10 +41,10 @@ export interface ApplyResult extends RevertResult {
   /** The id of the snapshot that was applied. */
   snapshot: string;
   /**
-   * The id of the base; for a fork of unsaved work, of the snapshot under that. Paths that an earlier apply brought on
-   * their own, or left out, may have had another.
+   * The id of the merge base. For a fork of unsaved work, it is the snapshot that the work was based on. Paths that
+   * an earlier apply merged separately, or left out, may have used a different base.
    */
   base: string | null;
-  /** Those that `onConflict` has dealt with. */
+  /** The conflicts that `onConflict` resolved. */
   conflicts: ApplyConflict[];
 }

@@ -1,23 +1,25 @@
-/** Checks on what callers pass. They may be plain JavaScript, and a misspelt `dryRun` must not be a real run. */
+/** Validates arguments. Callers may be plain JavaScript, and a misspelt `dryRun` must not change anything. */
 
 import { type ErrorLimit, invalid, quote, VarveError } from "../errors.js";
 import { parseAge, parseSize } from "../layers/encoding/units.js";
 import type { Age, Json, Pairs, Size } from "./common.js";
 
-/** Throws unless the value is acceptable. `name` is how the caller knows it. */
+/** Throws unless the value is valid. `name` is the argument's name, for the message. */
 export type Check = (value: unknown, name: string) => void;
 
 const MAX_NAME_LENGTH = 255;
 const MAX_TEXT_LENGTH = 64 * 1024;
 const MAX_JSON_LENGTH = 1024 * 1024;
 const MAX_JSON_DEPTH = 64;
-/** Patterns become regular expressions. Those fail to compile at some length, and each `**` multiplies their time. */
+/**
+ * Patterns become regular expressions, which fail to compile if too long. Each `**` multiplies the matching time.
+ */
 const MAX_PATTERN_LENGTH = 4096;
 const MAX_INNER_GLOBSTARS = 2;
 
-export function rule(expected: string, holds: (value: unknown) => boolean): Check {
+export function rule(expected: string, isValid: (value: unknown) => boolean): Check {
   return (value, name) => {
-    if (!holds(value)) throw invalid(`${name} must be ${expected}.`, { argument: name });
+    if (!isValid(value)) throw invalid(`${name} must be ${expected}.`, { argument: name });
   };
 }
 
@@ -41,7 +43,7 @@ function parsedBy(parse: (value: Size | Age) => number): Check {
 
 function isPlainObject(value: unknown): value is Record<string, unknown> {
   if (typeof value !== "object" || value === null) return false;
-  // One step below the top, so that objects from another realm pass.
+  // Comparing with Object.prototype would reject objects from another realm.
   const prototype = Object.getPrototypeOf(value);
   return prototype === null || Object.getPrototypeOf(prototype) === null;
 }
@@ -50,9 +52,9 @@ function isJson(value: unknown, depth: number, name: string): value is Json {
   if (typeof value === "number") return Number.isFinite(value);
   if (value === null || typeof value === "string" || typeof value === "boolean") return true;
   within("json-depth", depth, MAX_JSON_DEPTH, "levels", name);
-  const holds = (item: unknown): boolean => isJson(item, depth + 1, name);
-  if (Array.isArray(value)) return value.every(holds);
-  return isPlainObject(value) && Object.values(value).every((item) => item === undefined || holds(item));
+  const isValid = (item: unknown): boolean => isJson(item, depth + 1, name);
+  if (Array.isArray(value)) return value.every(isValid);
+  return isPlainObject(value) && Object.values(value).every((item) => item === undefined || isValid(item));
 }
 
 const isString = (value: unknown): value is string => typeof value === "string";
@@ -88,7 +90,7 @@ export const pairs: Check = (value, name) => {
   json(value, name);
 };
 
-/** Rules in the syntax of gitignore, several to a string if they are on lines of their own. */
+/** Rules in gitignore syntax. A string may hold several, one on each line. */
 export const patterns: Check = (value, name) => {
   strings(value, name);
   for (const pattern of (value as string[]).flatMap((lines) => lines.split(/[\r\n]/))) {
@@ -158,13 +160,13 @@ export function options<Options extends object>(given: Options, checks: { [Key i
   }
 }
 
-/** For a listing that has no filter, and must not seem to have applied one. */
+/** For a listing that takes no filter, so that a filter is not silently ignored. */
 export function noOptions(given: unknown): void {
   const [key] = Object.entries(given ?? {}).find(([, value]) => value !== undefined) ?? [];
   if (key !== undefined) throw invalid("This call takes no options.", { argument: key });
 }
 
-/** Refuses an option that belongs to another format than the one in use. */
+/** Refuses an option that belongs to a different format. */
 export function usedBy<Options extends object>(
   given: Options,
   table: Record<string, (keyof Options)[]>,

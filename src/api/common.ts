@@ -1,11 +1,11 @@
 export type Json = null | boolean | number | string | Json[] | { [key: string]: Json };
 
-/** String pairs, as labels and compat use them. */
+/** String keys and values, used for `labels` and `compat`. */
 export type Pairs = Record<string, string>;
 
 /**
- * A snapshot id, a template name, a snapshot name, an id prefix, or `WORKSPACE@` for its active snapshot. A workspace also
- * takes `@`, `@-` and `@default`. `REF~N` is the Nth ancestor.
+ * A snapshot id, a template name, a snapshot name, an id prefix, or `WORKSPACE@` for that workspace's active
+ * snapshot. A workspace's methods also take `@`, `@-` and `@default`. `REF~N` is the Nth ancestor.
  */
 export type Ref = string;
 

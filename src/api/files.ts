@@ -3,7 +3,7 @@ import type { Area, LongCall } from "./common.js";
 
 export type EntryType = "file" | "directory" | "symlink" | "fifo" | "char-device" | "block-device";
 
-/** One path of a view. In names and paths, a byte that is not UTF-8 is a lone surrogate U+DC80..U+DCFF. */
+/** One entry of a view. In names and paths, a byte that is not UTF-8 is a lone surrogate U+DC80..U+DCFF. */
 export interface EntryInfo {
   /** Relative to the root, with `/` between names. The root itself is "". */
   path: string;
@@ -14,16 +14,19 @@ export interface EntryInfo {
   uid: number;
   gid: number;
   mtimeNs: string;
-  /** Of a file, its length; of a directory, that of all files below it; of a symlink, that of its target. */
+  /** The length of a file, the total length of the files below a directory, or the length of a symlink's target. */
   size: number;
   /** Values are base64. */
   xattrs: Record<string, string>;
-  /** Of a file. Equal exactly when the bytes are, but not the plain SHA-256 of a file of several chunks. */
+  /**
+   * Only for files. Ids are equal exactly when contents are. For a file of several chunks it is not the plain
+   * SHA-256.
+   */
   contentId?: string;
-  /** Of a symlink. */
+  /** Only for symlinks. */
   target?: string;
   device?: { major: number; minor: number };
-  /** Of every member of a hard-link group: the path of its first member. */
+  /** Set on every member of a hard-link group: the path of the group's first member. */
   hardLink?: string;
 }
 
@@ -37,26 +40,29 @@ export interface Change {
   after: EntryInfo | null;
   /** What differs, when `kind` is "modified". */
   fields: ChangedField[];
-  /** Of a live change that is "deleted": the path was not removed, but the next snapshot leaves it out for this reason. */
+  /** Set on a live change that is "deleted" when the path still exists: why the next snapshot will leave it out. */
   leftOut?: "excluded" | SkippedPath["reason"];
   /** With the option `lines`. Null for a binary file. */
   lines?: { added: number; deleted: number } | null;
-  /** With the option `patch`: its part of the patch, with bytes as in names. Empty for what git does not record. */
+  /**
+   * With the option `patch`: this change's part of the patch, with invalid UTF-8 escaped as in names. Empty for
+   * changes that git does not record.
+   */
   patch?: string;
 }
 
-/** How many paths a diff would list of each kind: a directory that is added or deleted counts with all that is in it. */
+/** The number of paths that a diff would list of each kind, including those below added and deleted directories. */
 export type ChangeCounts = Record<Change["kind"], number>;
 
-/** Which paths a call looks at. A path must pass all that is given. */
+/** Selects the paths that a call covers. A path must pass every filter that is given. */
 export interface PathOptions extends LongCall {
   /** Default: "files". */
   area?: Area;
   /** Only these paths, and what is below them. They are never patterns. */
   paths?: readonly string[];
-  /** Only what these gitignore patterns match, one to a string. */
+  /** Only paths that match these gitignore patterns. Each string is one pattern. */
   include?: readonly string[];
-  /** Not what these match. */
+  /** Leave out paths that match these patterns. */
   exclude?: readonly string[];
 }
 
@@ -68,7 +74,7 @@ export interface ChangesOptions extends PathOptions {
 }
 
 export interface PatchOptions extends PathOptions {
-  /** False only names the binary files that differ. That is for reading: `git apply` refuses it. */
+  /** If false, binary files that differ are only named. Such a patch is for reading: `git apply` refuses it. */
   binary?: boolean;
 }
 
@@ -89,7 +95,7 @@ export interface FileTree {
   walk(path?: string): AsyncIterable<EntryInfo>;
 }
 
-/** The files of a snapshot, which cannot be removed until the view is closed. */
+/** Read access to a snapshot's files. The snapshot cannot be removed until the view is closed. */
 export interface View extends FileTree {
   /** The snapshot's id. */
   readonly snapshot: string;

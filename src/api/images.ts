@@ -4,13 +4,15 @@ import type { Snapshot, SnapshotReader } from "./snapshots.js";
 
 export type ImageFormat = "varve" | "tar" | "zip" | "oci";
 
-/** An option that the format has no use for is refused. */
+/**
+ * An option that does not apply to the format is refused. A prefix such as "tar:" names the formats that take it.
+ */
 export interface ExportOptions extends LongCall {
-  /** Default: "varve". The others take one snapshot. */
+  /** Default: "varve". The other formats take only one snapshot. */
   format?: ImageFormat;
   /** Replace a file that is neither empty nor an earlier export. It never replaces a directory's content. */
   force?: boolean;
-  /** varve: leave out what this snapshot holds. Only a store that has it can import the result. */
+  /** varve: leave out the content of this snapshot. Only a store that has this snapshot can import the result. */
   since?: Ref;
   /** varve, oci: false leaves out the snapshots' config. */
   config?: boolean;
@@ -18,11 +20,11 @@ export interface ExportOptions extends LongCall {
   subtree?: string;
   /** tar, zip. Default: "files". */
   area?: Area;
-  /** tar: of the whole, by default none. oci: of each layer, by default gzip. */
+  /** tar: compresses the whole archive (default: none). oci: compresses each layer (default: gzip). */
   compression?: "none" | "gzip" | "zstd";
-  /** oci: one layer in place of one for each snapshot of the chain. */
+  /** oci: write a single layer instead of one for each snapshot in the chain. */
   squash?: boolean;
-  /** oci: write the layout as a directory, not as a tar of one. */
+  /** oci: write the layout as a directory instead of a tar file. */
   directory?: boolean;
   /** oci: the image's name in the layout. Default: "latest". */
   tag?: string;
@@ -37,7 +39,7 @@ export interface ExportResult {
   omitted: string[];
 }
 
-/** Caps on each snapshot's view, checked before it is expanded. */
+/** Limits on each snapshot, checked before its content is expanded. */
 export interface ImportLimits {
   /** Default: 20 million. */
   maxEntries?: number;
@@ -47,28 +49,31 @@ export interface ImportLimits {
 
 export interface ImportOptions extends ImportLimits, LongCall {
   /**
-   * Default: detected. Name it for a tar of files that others wrote: with `oci-layout` and `index.json` among them, it
-   * would be taken for an OCI image.
+   * Default: detected. Set it for a tar of untrusted files: one that contains `oci-layout` and `index.json` would
+   * be detected as an OCI image.
    */
   format?: Exclude<ImageFormat, "zip">;
-  /** Let checkouts apply the setuid bits, file capabilities and devices in it. */
+  /** Let checkouts apply the imported setuid bits, file capabilities and devices. */
   trusted?: boolean;
-  /** tar: the parent of the new snapshot, whose view is the archive's content all the same. */
+  /** tar: the parent of the new snapshot. The new snapshot still has exactly the archive's content. */
   parent?: Ref;
-  /** tar, oci: of the new snapshot, or of the top layer's. */
+  /** tar, oci: the name of the new snapshot, or of the top layer's snapshot. */
   name?: string;
   description?: string;
   labels?: Pairs;
-  /** oci: which image of several, by its name, and by `os/architecture[/variant]`. Default: linux on this processor. */
+  /**
+   * oci: `tag` and `platform` (`os/architecture[/variant]`) choose among several images. Default: linux on this
+   * processor.
+   */
   tag?: string;
   platform?: string;
 }
 
 export interface ImportResult {
   format: ImageFormat;
-  /** All that the input holds, as the store now has them, each parent before its children. */
+  /** Every snapshot in the input, as the store now has it, each parent before its children. */
   snapshots: Snapshot[];
-  /** The ids of those that the store did not have. */
+  /** The ids of the snapshots that were new to the store. */
   added: string[];
   storedBytes: number;
 }
@@ -76,7 +81,7 @@ export interface ImportResult {
 /** A varve image that is open for reading. */
 export interface Image {
   readonly snapshots: SnapshotReader;
-  /** Of a thin image: the snapshot that holds the rest. */
+  /** For a thin image (one exported with `since`): the snapshot that holds the rest of the content. */
   readonly base: { id: string; digest: string } | null;
   /** Reads and checks every byte. */
   verify(options?: LongCall): Promise<VerifyResult>;

@@ -10,35 +10,46 @@ import type { Store } from "./store.js";
 export type RemoteRef = string;
 
 export interface RemoteOptions {
-  /** Used as it is, and left open. Without one, the next three options and the usual AWS settings make a client. */
+  /**
+   * Used as it is, and left open. By default a client is made from the next three options and the usual AWS
+   * settings.
+   */
   client?: S3Client;
-  /** Of a server other than AWS, which is addressed path-style. Default: `AWS_ENDPOINT_URL_S3`, `AWS_ENDPOINT_URL`. */
+  /**
+   * The URL of a server other than AWS, addressed path-style. Default: `AWS_ENDPOINT_URL_S3`, `AWS_ENDPOINT_URL`.
+   */
   endpoint?: string;
   region?: string;
   credentials?: { accessKeyId: string; secretAccessKey: string; sessionToken?: string };
-  /** For a server without conditional writes: the caller's promise that only one call at a time changes the remote. */
+  /**
+   * For a server without conditional writes. The caller guarantees that only one call at a time changes the remote.
+   */
   singleWriter?: boolean;
-  /** How long a request may go without moving a byte. Default: 20 seconds. */
+  /** How long a request may go without sending or receiving a byte. Default: 20 seconds. */
   idleTimeout?: Age;
   /** How often a request is tried. Default: 8. */
   attempts?: number;
-  /** How long to wait for another host's gc to switch, before cancelling that gc. Default: 30 seconds. */
+  /**
+   * How long to wait for another host's gc to release the gc lock, before cancelling that gc. Default: 30 seconds.
+   */
   lockTimeout?: Age;
   /** Cancels every call, reads of a view included. */
   signal?: AbortSignal;
 }
 
 export interface TagOptions {
-  /** The id that the tag must name now, or null if it must not exist. Default: what it names when the call begins. */
+  /**
+   * The id that the tag must name now, or null if it must not exist. Default: the tag's value when the call begins.
+   */
   expect?: string | null;
 }
 
 export interface PushOptions extends TagOptions, LongCall {
-  /** Moved to the snapshot once that is there. On `REMOTE_CONFLICT` the snapshot stays, without the tag. */
+  /** A tag to point at the snapshot after the upload. On `REMOTE_CONFLICT` the snapshot stays, without the tag. */
   tag?: string;
   /** False leaves out the snapshot's config. */
   config?: boolean;
-  /** Upload all of it, relying on nothing that the remote holds: to replace a damaged copy. */
+  /** Upload all content, reusing nothing on the remote. Use this to replace a damaged copy. */
   full?: boolean;
 }
 
@@ -58,7 +69,7 @@ export interface PushResult extends Traffic {
 }
 
 export interface PullOptions extends ImportLimits, LongCall {
-  /** Let checkouts apply the setuid bits, file capabilities and devices in it. */
+  /** Let checkouts apply the snapshot's setuid bits, file capabilities and devices. */
   trusted?: boolean;
 }
 
@@ -72,11 +83,13 @@ export interface PullResult extends Traffic {
 
 export interface Tag {
   name: string;
-  /** The id. */
+  /** The snapshot's id. */
   snapshot: string;
 }
 
-/** A name is up to 128 letters, digits and `._-/`. Of two hosts that change a tag at once, one gets `REMOTE_CONFLICT`. */
+/**
+ * A name is up to 128 letters, digits and `._-/`. If two hosts change a tag at once, one gets `REMOTE_CONFLICT`.
+ */
 export interface Tags {
   get(name: string): Promise<Tag | undefined>;
   list(): Promise<Tag[]>;
@@ -86,9 +99,9 @@ export interface Tags {
 
 export interface RemoteGcOptions extends LongCall {
   dryRun?: boolean;
-  /** Rewrite every pack that holds any garbage, not just those where it pays: to be rid of a secret. */
+  /** Rewrite every pack that holds any garbage, however little. Use this to erase a secret. */
   thorough?: boolean;
-  /** Spare unused packs younger than this, which a push may yet want. Any value is safe. Default: 1 hour. */
+  /** Keep unused packs younger than this, since a push may still reuse them. Any value is safe. Default: 1 hour. */
   grace?: Age;
 }
 
@@ -103,9 +116,9 @@ export interface RemoteGcResult {
 }
 
 export interface RemoteVerifyOptions extends LongCall {
-  /** Default: all, and the tags. */
+  /** Default: all snapshots, and the tags. */
   snapshots?: readonly RemoteRef[];
-  /** Read every chunk too. Otherwise trees are read, and chunks only looked for. */
+  /** Read every chunk too. By default trees are read, and chunks are only checked for presence. */
   full?: boolean;
 }
 
@@ -113,18 +126,25 @@ export interface RemoteVerifyOptions extends LongCall {
 export interface Remote {
   /** `s3://BUCKET/PREFIX`. */
   readonly url: string;
-  /** Reads by range, with no store. A snapshot's `parent` is its nearest ancestor on the remote. */
+  /** Reads with range requests, and needs no store. A snapshot's `parent` is its nearest ancestor on the remote. */
   readonly snapshots: SnapshotReader;
   readonly tags: Tags;
-  /** Uploads what the remote lacks of one snapshot. It resolves once any host can read all of it. */
+  /**
+   * Uploads the parts of one snapshot that the remote lacks. Resolves once any host can read the whole snapshot.
+   */
   push(store: Store, ref: Ref, options?: PushOptions): Promise<PushResult>;
-  /** Fetches what the store lacks of one snapshot, even of one that it lists, and adds all of that or nothing. */
+  /**
+   * Atomically adds the parts of one snapshot that the store lacks, even if the store already lists the snapshot.
+   */
   pull(store: Store, ref: RemoteRef, options?: PullOptions): Promise<PullResult>;
-  /** As `snapshots.view`. It holds nothing: if the snapshot is removed and collected meanwhile, reads fail. */
+  /** Like `snapshots.view`. There is no hold: if the snapshot is removed and collected meanwhile, reads fail. */
   view(ref: RemoteRef): Promise<View>;
-  /** As `snapshots.list`. */
+  /** The same as `snapshots.list`. */
   list(filter?: SnapshotFilter): Promise<Snapshot[]>;
-  /** Refused with `SNAPSHOT_IN_USE` while a tag names it. No other snapshot changes; the next `gc` frees the space. */
+  /**
+   * Refused with `SNAPSHOT_IN_USE` while a tag names the snapshot. No other snapshot changes, and the next `gc`
+   * frees the space.
+   */
   remove(ref: RemoteRef, options?: LongCall): Promise<{ id: string }>;
   gc(options?: RemoteGcOptions): Promise<RemoteGcResult>;
   verify(options?: RemoteVerifyOptions): Promise<VerifyResult>;

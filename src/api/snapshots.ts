@@ -19,7 +19,7 @@ export interface SnapshotStats {
 
 /** Where the HEAD of a git repository in a workspace is. */
 export interface Repository {
-  /** Of its working tree, from the workspace's root, which is itself "". */
+  /** The path of the working tree, relative to the workspace's root. The root itself is "". */
   path: string;
   /** Null on a branch that has no commit yet. */
   commit: string | null;
@@ -41,7 +41,7 @@ export interface Snapshot {
   workspace: string | null;
   compat: Pairs;
   config: Json;
-  /** The rules it was taken under, those of an ignore file included. */
+  /** The exclude rules in effect when it was taken, including those from an ignore file. */
   exclude: string[];
   maxFileSize: number | null;
   /** Whether a checkout applies its setuid bits, file capabilities and devices. */
@@ -66,14 +66,14 @@ export interface SnapshotFilter {
   until?: Date | string;
 }
 
-/** One row of the forest. Rows come depth first, older siblings first, so any depth is plain data. */
+/** One node of the snapshot graph. Nodes come as a flat list, depth first with older siblings first. */
 export interface TreeNode extends Snapshot {
   depth: number;
   children: string[];
   /** Names of the workspaces where it is active, and of those where it is the default. */
   activeIn: string[];
   defaultIn: string[];
-  /** On a remote, its tags. */
+  /** Names of the templates that point at it. On a remote, names of tags. */
   templates: string[];
 }
 
@@ -97,7 +97,7 @@ export interface RemoveResult {
   id: string;
   /** "reparented" when it was merged into two or more dependants. */
   outcome: "deleted" | "merged-into-child" | "merged-into-live" | "reparented";
-  /** Every snapshot that went. */
+  /** The ids of all removed snapshots. */
   removed: string[];
   /** Ids of the snapshots and of the workspaces that it was merged into. */
   children: string[];
@@ -105,7 +105,7 @@ export interface RemoveResult {
   dryRun: boolean;
 }
 
-/** What keeps a snapshot from removal: `details.holders` of `SNAPSHOT_IN_USE`. */
+/** Something that prevents a snapshot's removal. `SNAPSHOT_IN_USE` lists these in `details.holders`. */
 export interface Holder {
   /** A push counts as an "export". */
   kind: "active" | "origin" | "default" | "template" | "view" | "fork" | "revert" | "export";
@@ -117,11 +117,11 @@ export interface Holder {
 }
 
 export interface LogOptions extends PathOptions {
-  /** Stop after so many. */
+  /** The most snapshots to return. */
   limit?: number;
 }
 
-/** The reading half of `store.snapshots`. */
+/** The read-only methods of `store.snapshots`. */
 export interface SnapshotReader {
   get(ref: Ref): Promise<Snapshot>;
   /** Oldest first. */
@@ -131,11 +131,11 @@ export interface SnapshotReader {
   layer(ref: Ref, options?: ChangesOptions): AsyncIterable<Change>;
   /** The changes that turn `a` into `b`. Null is the empty state. */
   diff(a: Ref | null, b: Ref | null, options?: ChangesOptions): AsyncIterable<Change>;
-  /** The same as a patch for `git apply`, with binary files and without any `.git`. */
+  /** The changes from `a` to `b` as a patch for `git apply`, with binary files and without any `.git`. */
   patch(a: Ref | null, b: Ref | null, options?: PatchOptions): Readable;
   /**
-   * A snapshot and its ancestors, newest first. With `paths`, `include` or `exclude`, only those that added or deleted
-   * such a path, or changed its content or type.
+   * A snapshot and its ancestors, newest first. With `paths`, `include` or `exclude`, only the snapshots that added
+   * or deleted a matching path, or changed its content or type.
    */
   log(ref: Ref, options?: LogOptions): Promise<Snapshot[]>;
   view(ref: Ref): Promise<View>;

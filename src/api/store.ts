@@ -4,11 +4,14 @@ import type { RemoveResult, Snapshots, Templates } from "./snapshots.js";
 import type { Workspaces } from "./workspaces.js";
 
 export interface StoreOptions {
-  /** Write nothing in the store, which must exist. It is read as it was when it was opened. */
+  /** Write nothing to the store, which must exist. Reads see the store as it was when it was opened. */
   readOnly?: boolean;
   /** Sets the quota, as `setQuota` does. Default: the one that the store has. */
   quotaBytes?: Size | null;
-  /** Worker threads for large jobs. Default: one per core, at most 4. With 0, all runs on the caller's thread. */
+  /**
+   * Threads for large jobs, both in the addon and as Node workers. Default: one per core, at most 4. With 0,
+   * everything runs on the caller's thread.
+   */
   threads?: number;
   /** How long to wait for another process. Default: 30 seconds. */
   lockTimeout?: Age;
@@ -16,9 +19,9 @@ export interface StoreOptions {
 
 export interface GcOptions extends LongCall {
   dryRun?: boolean;
-  /** Rewrite every pack that holds any garbage, not just those where it pays: to be rid of a secret. */
+  /** Rewrite every pack that holds any garbage, however little. Use this to erase a secret. */
   thorough?: boolean;
-  /** Evict cached layers that no overlay rests on until the cache takes no more than this. Default: 8 GiB. */
+  /** Evict cached layers that no overlay uses, until the cache takes no more than this. Default: 8 GiB. */
   cacheBytes?: Size;
 }
 
@@ -33,25 +36,28 @@ export interface GcResult {
   undoPointsExpired: number;
   /** Garbage that stays for the next gc, because a writer outlasted `lockTimeout`, or there was no room to copy. */
   deferredBytes: number;
-  /** From the overlay driver's cache. These bytes are not part of `freedBytes`. */
+  /** Layers evicted from the overlay driver's cache. Their bytes are not part of `freedBytes`. */
   layersEvicted: number;
   cacheFreedBytes: number;
 }
 
-/** A snapshot stays if any `keep` rule holds for it. The rules count each workspace's snapshots apart. */
+/** A snapshot stays if any `keep` rule matches it. The rules count each workspace's snapshots separately. */
 export interface PrunePolicy extends LongCall {
   keepLast?: number;
   keepWithin?: Age;
   /** The newest snapshot of each of the last N hours, or days (UTC), that have one. */
   keepHourly?: number;
   keepDaily?: number;
-  /** Then drop the oldest until those in scope take no more than this. It overrides all rules but `keepLast`. */
+  /**
+   * Also remove the oldest snapshots until those in scope take no more than this. Overrides all rules but
+   * `keepLast`.
+   */
   maxBytes?: Size;
-  /** Says that a policy which keeps nothing is meant. */
+  /** Confirms that a policy which keeps nothing is intended. */
   keepNone?: boolean;
-  /** Treat named snapshots like the others. */
+  /** Let named snapshots be removed too. */
   includeNamed?: boolean;
-  /** The scope. Default: the whole store. */
+  /** `workspace` and `labels` select the snapshots in scope. Default: the whole store. */
   workspace?: string;
   labels?: Pairs;
   dryRun?: boolean;
@@ -93,7 +99,7 @@ export interface Usage {
   totalBytes: number;
   packBytes: number;
   catalogBytes: number;
-  /** About what the overlay driver's cached layers take. They are not part of the total. */
+  /** The approximate size of the overlay driver's cached layers. It is not part of `totalBytes`. */
   cacheBytes: number;
   /** Stored bytes that nothing needs. */
   garbageBytes: number;
@@ -116,12 +122,15 @@ export interface Store {
   gc(options?: GcOptions): Promise<GcResult>;
   prune(policy: PrunePolicy): Promise<PruneResult>;
   usage(options?: UsageOptions): Promise<Usage>;
-  /** A snapshot, pause or import that would pass it is refused, in every process from now on. Null clears it. */
+  /** From now on every process refuses a snapshot, pause or import that would exceed the quota. Null clears it. */
   setQuota(quotaBytes: Size | null): Promise<void>;
-  /** It and `repair` also work on a store whose catalog is lost or unreadable, where every other call fails. */
+  /** `verify` and `repair` also work on a store whose catalog is lost or unreadable, where other calls fail. */
   verify(options?: VerifyOptions): Promise<VerifyResult>;
-  /** Checks every byte, mends what it can, and destroys nothing. It leaves a sound store as it is. */
+  /** Checks every byte, repairs what it can, and destroys nothing. An undamaged store is left as it is. */
   repair(options?: RepairOptions): Promise<RepairResult>;
-  /** Waits for calls in flight, then ends this store's views, leases and the runs that have no `pid` of their own. */
+  /**
+   * Waits for calls in flight, then ends this store's views and leases, and its runs that were started without
+   * `pid`.
+   */
   close(): Promise<void>;
 }

@@ -5,14 +5,17 @@ import type { Age, Area, Json, LongCall, Pairs, Ref, Size } from "./common.js";
 import type { Change, ChangeCounts, ChangesOptions, PatchOptions, Resolution, SkippedPath } from "./files.js";
 import type { Repository, Snapshot } from "./snapshots.js";
 
-/** "directory" works anywhere. "overlay" is a Linux mount, whose forks, snapshots and reverts cost only the change. */
+/**
+ * "directory" works anywhere. "overlay" is a Linux mount, where the cost of a fork, snapshot or revert depends only
+ * on what changed.
+ */
 export type DriverName = "directory" | "overlay";
 
-/** What programs in a workspace can rely on. Only an overlay in a user namespace lacks these as a rule. */
+/** What programs in a workspace can rely on. Normally only an overlay in a user namespace lacks these. */
 export interface Capabilities {
   /** If false, rename(2) fails with EXDEV for a directory that came from a snapshot. `mv` then copies it. */
   renamesDirectories: boolean;
-  /** If false, a write to a hard-linked file that came from a snapshot parts that name from the others. */
+  /** If false, writing to a hard-linked file that came from a snapshot breaks its link with the other names. */
   keepsHardLinks: boolean;
 }
 
@@ -22,8 +25,8 @@ export interface WorkspaceSettings {
   /** Gitignore syntax. These rules win over those of the ignore file. They do not apply to state. */
   exclude?: readonly string[];
   /**
-   * A file of more rules, read anew by every call. A relative path is inside the workspace. It may be missing.
-   * With ".gitignore" or ".varveignore", files of that name in subdirectories count too.
+   * A file with more exclude rules, reread by every call. A relative path is inside the workspace. The file may be
+   * missing. With ".gitignore" or ".varveignore", files of that name in subdirectories count too.
    */
   ignoreFile?: string | null;
   /** Larger files are skipped. */
@@ -31,11 +34,11 @@ export interface WorkspaceSettings {
   labels?: Pairs;
   /** The host's own data: saved with each snapshot, and inherited by its forks. */
   config?: Json;
-  /** What the state depends on. Never inherited from a snapshot. */
+  /** What the state directory depends on. Never inherited from a snapshot. */
   compat?: Pairs;
-  /** Refuse snapshot, revert and fork while a run lasts. */
+  /** Refuse snapshot, revert and fork while a run is in progress. */
   requireStopped?: boolean;
-  /** Revert to this selection when the last run stops. */
+  /** Revert to the active or the default snapshot when the last run stops. */
   autoDelete?: "active" | "default" | null;
   /** How many undo points to keep (default 10), and for how long (default 7 days). */
   undoLimit?: number;
@@ -43,7 +46,7 @@ export interface WorkspaceSettings {
 }
 
 export interface CreateWorkspaceOptions extends WorkspaceSettings, LongCall {
-  /** Default: a directory in the store. Without `from`, what it already holds becomes the live layer. */
+  /** Default: a directory in the store. Without `from`, files already in the directory become the live layer. */
   path?: string;
   from?: Ref;
   /** False restores the files of `from` without its state. */
@@ -51,24 +54,27 @@ export interface CreateWorkspaceOptions extends WorkspaceSettings, LongCall {
   /** Default: "directory". A copy made by `fork` has the driver of its source. */
   driver?: DriverName;
   /**
-   * False keeps every byte, in this checkout and in later ones. By default, symlinks, scripts and git's pointers that
-   * name the directory where they were made are made to name this workspace's.
+   * By default, symlinks, scripts and git pointer files that contain the path of their original directory are
+   * rewritten to this workspace's path. False turns that off, for this checkout and later ones.
    */
   relocate?: boolean;
 }
 
-/** Something that a checkout could not apply on this host. Snapshots carry it forward; it is not a change. */
+/**
+ * Metadata or an entry that a checkout could not apply on this host. Later snapshots keep the saved values, and the
+ * difference does not count as a change.
+ */
 export interface Unapplied {
   path: string;
   area: Area;
   fields: ("entry" | "owner" | "mode" | "mtime" | "xattrs")[];
 }
 
-/** What the workspace's last use found and mended after a crash or a reboot. */
+/** What varve found and recovered on first using the workspace after a crash or a reboot. */
 export interface Recovery {
   kind: "revert-finished" | "revert-abandoned" | "reboot-checked";
   at: string;
-  /** The undo point that holds what the recovery discarded, or if it was abandoned, what the revert had. */
+  /** The undo point that holds what recovery discarded. For an abandoned revert, that revert's own undo point. */
   undoPoint: string | null;
   /** After a reboot: paths of the last checkout that are missing, or differ although their mtime does not. */
   suspect: { path: string; area: Area }[];
@@ -113,8 +119,8 @@ export interface WriteCall extends LongCall {
 }
 
 /**
- * Hooks that hold the sandbox still. Once `freeze` was called, so is `thaw`, whatever fails. A hook may stop a run; any
- * other write call on the workspace is refused.
+ * Hooks that suspend and resume the sandbox. If `freeze` was called, `thaw` is called too, whatever fails. A hook
+ * may stop a run; any other write call on the workspace is refused.
  */
 export interface FreezeHooks {
   freeze?: () => unknown;
@@ -127,7 +133,10 @@ export interface LookOptions extends WriteCall, FreezeHooks {
 }
 
 export interface CaptureOptions extends LookOptions {
-  /** Where a file's writer cannot be held still, store the file as it was read and list it, rather than fail. */
+  /**
+   * If a file's writer cannot be suspended, store the file as it was read and list it in `unstable`, rather than
+   * fail.
+   */
   allowUnstable?: boolean;
 }
 
@@ -138,7 +147,7 @@ export interface SnapshotOptions extends CaptureOptions {
   allowEmpty?: boolean;
   /** If neither files nor state have unsaved changes, save nothing and return the active snapshot. */
   ifChanged?: boolean;
-  /** Save what the pause of a paused workspace holds. */
+  /** For a paused workspace, save the content that was captured when it was paused. */
   fromPause?: boolean;
 }
 
@@ -151,11 +160,11 @@ export interface SavedSnapshot extends Snapshot {
 
 export interface RestoreOptions extends LookOptions {
   dryRun?: boolean;
-  /** Go on although a process has a file open for writing that is replaced. It is left with the old one. */
+  /** Continue even if a file to be replaced is open for writing. The writing process keeps the old file. */
   force?: boolean;
   /**
-   * Give the files that are written the current time, for build tools that compare mtimes. Default: only if files stay
-   * that may have been built from them, which are excluded ones, or all others with `paths`.
+   * Set the mtime of written files to now, for build tools that compare mtimes. By default this happens only if
+   * possible build outputs stay in place: excluded files, or with `paths`, any other files.
    */
   touch?: boolean;
   /** False leaves the state directory as it is. */
@@ -163,9 +172,11 @@ export interface RestoreOptions extends LookOptions {
 }
 
 export interface RevertOptions extends RestoreOptions {
-  /** Restore only these paths, and what is below them. Active and state stay as they are. */
+  /**
+   * Restore only these paths, and what is below them. The active snapshot and the state directory do not change.
+   */
   paths?: readonly string[];
-  /** False discards the live layer for good. */
+  /** False makes no undo point, so unsaved changes are lost for good. */
   undo?: boolean;
 }
 
@@ -186,9 +197,9 @@ export interface RevertResult {
   dryRun: boolean;
   /** What was done to the directories. Unlike in a diff, a directory added or deleted whole is listed once. */
   changes: { path: string; area: Area; kind: Change["kind"] }[];
-  /** Of every path, as a diff and a snapshot count them. */
+  /** Counts of all changed paths, as a diff or a snapshot would count them. */
   totals: Record<Area, ChangeCounts>;
-  /** Paths that differ from the target still. */
+  /** Paths that still differ from the target. */
   kept: KeptPath[];
   unapplied: Unapplied[];
   /** The id of the undo point that this call made. */
@@ -210,7 +221,7 @@ export interface UndoPoint {
   paths: string[] | null;
   /** Only if an apply made the point: the id of the snapshot that it applied. */
   applied?: string;
-  /** As they were before the revert. */
+  /** The git repositories as they were before the revert. */
   repositories: Repository[];
 }
 
@@ -228,7 +239,7 @@ export interface ForkOptions extends WriteCall, FreezeHooks {
   labels?: Pairs;
   /** As for `workspaces.create`. Default: the source's choice. */
   relocate?: boolean;
-  /** Where a file's writer cannot be held still, copy the file as it is read, rather than fail. */
+  /** If a file's writer cannot be suspended, copy the file as it is read, rather than fail. */
   allowUnstable?: boolean;
 }
 
@@ -248,17 +259,17 @@ export interface CleanupOptions extends WriteCall {
 /** The outcome of removing the snapshots that a workspace took. */
 export interface SnapshotSweep {
   removed: string[];
-  /** Those that others still need, each with the refusal. */
+  /** The snapshots that are still needed, each with the error that refused its removal. */
   retained: { id: string; code: ErrorCode; message: string }[];
 }
 
 export interface CleanupResult extends RevertResult, SnapshotSweep {}
 
 export interface DestroyOptions extends WriteCall {
-  /** Delete a directory that the caller named. One that the store chose is always deleted. */
+  /** Delete the directory even if the caller chose its path. A directory that the store chose is always deleted. */
   deleteFiles?: boolean;
   deleteSnapshots?: boolean;
-  /** Go on although unsaved changes, a pause, or the only copy of a commit or an excluded file are lost. */
+  /** Continue even if that loses unsaved changes, a pause, or the only copy of a commit or an excluded file. */
   discard?: boolean;
 }
 
@@ -287,24 +298,26 @@ export interface Workspace {
   info(): Promise<WorkspaceInfo>;
   /** Each setting that is given replaces the old one. `path` follows a directory that has been moved. */
   update(settings: WorkspaceSettings & { path?: string }, options?: WriteCall): Promise<WorkspaceInfo>;
-  /** The snapshot that a ref means to this workspace. */
+  /** Resolves a ref relative to this workspace. */
   lookup(ref: Ref): Promise<Snapshot>;
   /** The live layer; or with `since`, the changes from that snapshot to the files as they are now. */
   changes(options?: ChangesOptions & { since?: Ref | null; rescan?: boolean }): AsyncIterable<Change>;
-  /** The same as a patch for `git apply`, with binary files and without any `.git`. */
+  /** The same changes as a patch for `git apply`, with binary files and without any `.git`. */
   patch(options?: PatchOptions & { since?: Ref | null; rescan?: boolean }): Readable;
   resolve(path: string, options?: LongCall & { area?: Area }): Promise<Resolution | undefined>;
-  /** What snapshots carry forward in place of what is on disk, the mtimes that `touch` replaced included. */
+  /** What checkouts could not apply, including mtimes that `touch` replaced. Snapshots keep the saved values. */
   unapplied(): Promise<Unapplied[]>;
-  /** The git repositories in it, excluded ones too; or only those at `paths`. It runs no git. */
+  /** The git repositories in the workspace, including excluded ones, or only those at `paths`. git is not run. */
   repositories(options?: { paths?: readonly string[] }): Promise<LiveRepository[]>;
-  /** Tells `destroy` that the excluded files and the commits that it has now exist elsewhere too, as in a new fork. */
+  /**
+   * Tells `destroy` that the current excluded files and commits also exist elsewhere, as they do for a new fork.
+   */
   markCopied(options?: WriteCall): Promise<void>;
 
   snapshot(options?: SnapshotOptions): Promise<SavedSnapshot>;
   /** Null reverts to the empty state. */
   revert(ref: Ref | null, options?: RevertOptions): Promise<RevertResult>;
-  /** Merges into the files what a snapshot has changed since the common ancestor. Active stays. */
+  /** Merges a snapshot's changes since the common ancestor into the files. The active snapshot does not change. */
   apply(ref: Ref, options?: ApplyOptions): Promise<ApplyResult>;
   undo(options?: UndoOptions): Promise<RevertResult>;
   /** Newest first. */
@@ -314,9 +327,9 @@ export interface Workspace {
   setDefault(ref: Ref | null, options?: WriteCall): Promise<WorkspaceInfo>;
   cleanup(options?: CleanupOptions): Promise<CleanupResult>;
 
-  /** With `pid`, the run lasts as long as that process does, even when this one is gone. */
+  /** With `pid`, the run lasts as long as that process does, even after the calling process exits. */
   start(options?: WriteCall & { pid?: number }): Promise<Run>;
-  /** The runs that last, whichever process started them. */
+  /** The runs in progress, whichever process started them. */
   runs(): Promise<Run[]>;
   pause(options?: CaptureOptions): Promise<WorkspaceInfo>;
   resume(options?: WriteCall & { state?: boolean }): Promise<WorkspaceInfo>;

@@ -1,4 +1,4 @@
-/** Checks the catalog against itself, and its snapshots against their records. */
+/** Checks the catalog's consistency, and compares its snapshots with their records in the packs. */
 
 import { damageIn, quote } from "../errors.js";
 import { keptByWorkspaces } from "../gc/roots.js";
@@ -16,7 +16,7 @@ import { agree, isWellFormed, readPackedRecord, recordOf } from "./records.js";
 
 const MAX_FAULTS = 10;
 const PAGE_ROWS = 200;
-/** A larger catalog takes more than a slice of the host's thread to check. */
+/** Checking a larger catalog would block the event loop for more than a time slice. */
 const INLINE_CATALOG_BYTES = 512 * 1024;
 
 interface CatalogReport {
@@ -25,7 +25,7 @@ interface CatalogReport {
   unrecorded: string[];
 }
 
-/** What is wrong, if the error comes of a catalog that is not as it was written. */
+/** Returns a description of the fault if the error means that the catalog is damaged. */
 export function catalogFault(error: unknown): string | undefined {
   return (
     damageIn(error) ??
@@ -33,7 +33,7 @@ export function catalogFault(error: unknown): string | undefined {
   );
 }
 
-/** By a connection of its own, since what another has in its cache says nothing of the disk. */
+/** Uses a new connection, because an existing one may answer from its cache instead of the disk. */
 function* structuralFaults(file: string): Generator<string> {
   const sql = new Connection(file);
   try {
@@ -61,8 +61,10 @@ function* workspaceFaults(catalog: Catalog): Generator<string> {
   }
 }
 
-/** A bad sector under a record must not keep repair from getting to it. */
-function takenAs(context: Context, { record }: SnapshotRow): SnapshotRecord | undefined {
+/**
+ * Reads the snapshot's record from its pack. A bad sector counts as a missing record, so that repair can continue.
+ */
+function readRecord(context: Context, { record }: SnapshotRow): SnapshotRecord | undefined {
   return unlessBadSector(
     () => readPackedRecord(context, record)?.snapshot,
     () => undefined,
@@ -79,7 +81,7 @@ async function checkSnapshots(context: Context, { faults, unrecorded }: CatalogR
         faults.push(`${what} is malformed`);
         continue;
       }
-      const taken = takenAs(context, row);
+      const taken = readRecord(context, row);
       if (!taken) unrecorded.push(row.id);
       else if (!agree(taken, row)) faults.push(`${what} does not match its record`);
     }

@@ -1,4 +1,4 @@
-/** Holds what the catalog says of packs, frames and objects against what is there. */
+/** Compares the catalog's rows for packs, frames and objects with the pack files. */
 
 import type { VerifyOptions } from "../api/repair.js";
 import { damageIn } from "../errors.js";
@@ -19,10 +19,13 @@ export interface DamagedPack extends PackRow {
   /** Whether there is a file to set aside. */
   exists: boolean;
   message: string;
-  /** The objects that the catalog places in it, by frame: the sound ones, and all of the frames that do not unpack. */
-  sound: Map<number, FrameSelection>;
-  buried: Map<number, FrameSelection>;
-  /** How many are not sound. */
+  /**
+   * The objects that the catalog locates in this pack, by frame. `intact` has those that passed the check, and
+   * `undecodable` all objects of the frames that cannot be decompressed.
+   */
+  intact: Map<number, FrameSelection>;
+  undecodable: Map<number, FrameSelection>;
+  /** The number of objects that are not intact. */
   lost: number;
 }
 
@@ -31,17 +34,17 @@ type FoundFrame = IndexedFrame & Partial<PlacedFrame>;
 export class PackCheck {
   /** By id. */
   readonly damagedPacks = new Map<number, DamagedPack>();
-  /** What is wrong with each object that is not where the catalog has it. */
+  /** The reason for each object that cannot be read from the location that the catalog gives. */
   readonly lost = new HashMap<string>();
-  /** Rows that a sound pack contradicts, or that lead to no pack. */
+  /** The number of rows that disagree with an intact pack, or that refer to no pack. */
   wrongRows = 0;
-  /** What lies at each frame's place. */
+  /** The frame that was found at each row's offset, by frame id. */
   readonly #found = new Map<number, FoundFrame>();
 
-  /** The caller keeps gc from running. Packs that are entered meanwhile are left for next time. */
+  /** The caller must keep gc from running. Packs that are registered meanwhile are not checked. */
   static async take(storage: Storage, reports: PackReports, options: VerifyOptions): Promise<PackCheck> {
     const { layout, catalog, context } = storage;
-    const survey = new PackCheck();
+    const check = new PackCheck();
     const { packs, frames } = await Inventory.take(storage, options);
     const framesByPack = new Map([...packs.keys()].map((id) => [id, [] as FrameRow[]]));
     await context.timeSlice.each(frames.values(), (frame) => framesByPack.get(frame.pack)?.push(frame));
@@ -49,14 +52,14 @@ export class PackCheck {
     await context.timeSlice.each(await reports.of(files), ([pack, report]) => {
       const loss = report.size === null ? lostPack(layout, pack.name, "missing") : undefined;
       if (loss && damageIn(loss) === undefined) throw loss;
-      survey.#comparePack(pack, framesByPack.get(pack.id) ?? [], report, options.full ?? false);
+      check.#comparePack(pack, framesByPack.get(pack.id) ?? [], report, options.full ?? false);
     });
     await eachObject(storage, options, (object) => {
       const frame = frames.get(object[1]);
-      if (frame && packs.has(frame.pack)) survey.#compareObject(object, frame);
-      else if (!frame && !catalog.objects.frame(object[1])) survey.wrongRows++;
+      if (frame && packs.has(frame.pack)) check.#compareObject(object, frame);
+      else if (!frame && !catalog.objects.frame(object[1])) check.wrongRows++;
     });
-    return survey;
+    return check;
   }
 
   #comparePack(pack: PackRow, rows: readonly FrameRow[], report: PackReport, full: boolean): void {
@@ -79,13 +82,13 @@ export class PackCheck {
     const faults = isCutShort ? ["is cut short"] : report.faults;
     if (faults.length === 0) this.wrongRows += wrongRows;
     if (faults.length === 0 && !hasWrongChecksum) return;
-    const message = `the pack ${pack.name} ${faults.join(" and ") || "has a frame that does not match its seal"}`;
+    const message = `the pack ${pack.name} ${faults.join(" and ") || "has a frame that does not match its checksum"}`;
     this.damagedPacks.set(pack.id, {
       ...pack,
       exists: report.size !== null,
       message,
-      sound: new Map(),
-      buried: new Map(),
+      intact: new Map(),
+      undecodable: new Map(),
       lost: 0,
     });
   }
@@ -93,13 +96,13 @@ export class PackCheck {
   #compareObject([hash, id, slot, size]: ObjectRow, row: FrameRow): void {
     const frame = this.#found.get(id);
     const pack = this.damagedPacks.get(row.pack);
-    const isSound = frame && hashAt(frame, slot) === hash && (frame.sizes?.[slot] ?? size) === size;
-    if (!isSound) {
+    const isIntact = frame && hashAt(frame, slot) === hash && (frame.sizes?.[slot] ?? size) === size;
+    if (!isIntact) {
       if (pack) pack.lost++;
       else this.wrongRows++;
-      this.lost.set(hash, pack?.message ?? "the catalog has the wrong place for an object");
+      this.lost.set(hash, pack?.message ?? "the catalog has the wrong location for an object");
     }
-    const selections = isSound ? pack?.sound : !frame && pack?.exists ? pack.buried : undefined;
+    const selections = isIntact ? pack?.intact : !frame && pack?.exists ? pack.undecodable : undefined;
     if (!selections) return;
     const selection = selections.get(id) ?? { frame: row, objects: [] };
     selection.objects.push([slot, hash, size]);

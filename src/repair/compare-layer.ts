@@ -1,4 +1,4 @@
-/** Holds what a stack of cached layers would show, once mounted, against the tree that it stands for. */
+/** Compares what a stack of cached layers would show when mounted with the tree that it was built from. */
 
 import { throwIfAborted } from "../errors.js";
 import { metadataOf, readSpecial } from "../files/read-metadata.js";
@@ -42,7 +42,9 @@ export interface Mismatch {
   what: string;
 }
 
-/** A directory to compare: its tree, that of the sound layer below, and the layers that make it up, topmost first. */
+/**
+ * A directory to compare. `checked` is its tree in the intact layer below, and `keys` its layers, topmost first.
+ */
 interface Todo {
   path: Path;
   tree: Tree;
@@ -63,25 +65,19 @@ class Comparison {
   readonly #storage: Storage;
   readonly #layer: CachedLayer;
   readonly #signal: AbortSignal | undefined;
-  readonly #shortfalls: Map<Path, UnappliedRow>;
+  readonly #unapplied: Map<Path, UnappliedRow>;
   readonly #links: Links;
-  /** Owners and xattrs look different from another user namespace than the one that built the layer. */
+  /** False outside the user namespace that built the layer, where owners and xattrs look different. */
   readonly #seesOwners: boolean;
-  /** The inode of each hard-link group, by its marker. */
+  /** The inode of each hard-link group, by the group's `link` path. */
   readonly #inodes = new Map<Path, string>();
   readonly #todo: Todo[] = [];
 
-  constructor(
-    storage: Storage,
-    layer: CachedLayer,
-    shortfalls: UnappliedRow[],
-    links: Links,
-    signal?: AbortSignal,
-  ) {
+  constructor(storage: Storage, layer: CachedLayer, unapplied: UnappliedRow[], links: Links, signal?: AbortSignal) {
     this.#storage = storage;
     this.#layer = layer;
     this.#signal = signal;
-    this.#shortfalls = new Map(shortfalls.map((row) => [row.path, row]));
+    this.#unapplied = new Map(unapplied.map((row) => [row.path, row]));
     this.#links = links;
     this.#seesOwners = keyOf(storage.context, layer) === layer.key;
   }
@@ -108,7 +104,7 @@ class Comparison {
     return undefined;
   }
 
-  async #pause(): Promise<void> {
+  async #yield(): Promise<void> {
     await this.#storage.context.timeSlice.yieldIfOver();
     throwIfAborted(this.#signal);
   }
@@ -123,7 +119,7 @@ class Comparison {
       names: new Set(directory.list().names),
     }));
     for (const name of new Set([...entries.keys(), ...listings.flatMap(({ names }) => [...names])])) {
-      await this.#pause();
+      await this.#yield();
       const [path, entry, below] = [join(todo.path, name), entries.get(name), checked.get(name)];
       const holders = listings.filter(({ names }) => names.has(name));
       if (entry && below && holders[0]?.key !== this.#layer.key && sameEntry(entry, below) && holders.length > 0)
@@ -133,7 +129,7 @@ class Comparison {
         return stat ? { key, directory, stat } : [];
       });
       const shown = stack[0] && !isWhiteout(stack[0].stat) ? stack[0] : undefined;
-      const isWanted = entry !== undefined && this.#shortfalls.get(path)?.got !== null;
+      const isWanted = entry !== undefined && this.#unapplied.get(path)?.got !== null;
       if (isWanted !== (shown !== undefined))
         return { path, what: isWanted ? "is missing" : "should not be there" };
       if (!entry || !shown) continue;
@@ -158,7 +154,7 @@ class Comparison {
     } else if (entry.type !== "directory" && !sameContent(entry, readSpecial(directory, name, stat))) {
       return "has another target";
     }
-    const got = this.#shortfalls.get(path)?.got;
+    const got = this.#unapplied.get(path)?.got;
     const wanted = got ? (decodeEntries(got)[0] as Entry) : entry;
     const found: Metadata = using(directory.openInode(name), (inode) => metadataOf(inode, stat));
     if (entry.type === "symlink") found.mode = wanted.mode;
@@ -170,7 +166,7 @@ class Comparison {
     return inode === inodeKey(stat) && this.#links.get(link)?.has(path) ? undefined : "has lost a hard link";
   }
 
-  /** By the hashes of its chunks, so no chunk is read from a pack. */
+  /** Compares chunk hashes, so that no chunk is read from a pack. */
   async #hasContent(file: File, entry: FileEntry): Promise<boolean> {
     const read = (offset: number, length: number): Buffer => {
       const buffer = Buffer.allocUnsafe(length);
@@ -178,7 +174,7 @@ class Comparison {
     };
     if (entry.size === 0) return true;
     for await (const { offset, length, extent } of piecesOf(this.#storage.objects, entry)) {
-      await this.#pause();
+      await this.#yield();
       if (extent.hash !== NO_HASH) {
         if (this.#storage.context.codec.hash(read(offset, length)) !== extent.hash) return false;
         continue;
@@ -186,20 +182,22 @@ class Comparison {
       for (let at = file.nextData(offset); at < offset + length; at = file.nextData(at + ZEROS.length)) {
         const bytes = read(at, Math.min(ZEROS.length, offset + length - at));
         if (!bytes.equals(ZEROS.subarray(0, bytes.length))) return false;
-        await this.#pause();
+        await this.#yield();
       }
     }
     return true;
   }
 }
 
-/** The first difference, if there is one. What shows through from `base`, which was found sound, is not read again. */
+/**
+ * Returns the first difference, if any. Entries that come from `base`, which is already checked, are not reread.
+ */
 export async function compareLayer(
   storage: Storage,
   layer: CachedLayer,
   base: CachedLayer | undefined,
   signal: AbortSignal | undefined,
 ): Promise<Mismatch | undefined> {
-  const [shortfalls, links] = [await unappliedOf(storage.layout, layer), await linksOf(storage.layout, layer)];
-  return new Comparison(storage, layer, shortfalls, links, signal).run(base ? treeIn(base) : EMPTY_TREE);
+  const [unapplied, links] = [await unappliedOf(storage.layout, layer), await linksOf(storage.layout, layer)];
+  return new Comparison(storage, layer, unapplied, links, signal).run(base ? treeIn(base) : EMPTY_TREE);
 }

@@ -1,4 +1,4 @@
-/** All that the store must keep whole, and which of it is not. */
+/** Lists the content that the store must keep, and finds which of it is damaged. */
 import type { Problem } from "../api/repair.js";
 import { corrupt } from "../errors.js";
 import { presenceCheck } from "../gc/inventory.js";
@@ -11,28 +11,30 @@ import { cancellable, type Hash, type HashMap } from "../layers/packs/object.js"
 import type { Storage } from "../store/storage.js";
 import { allSnapshots } from "../tree/store-graph.js";
 
-/** A snapshot, or other content that the store must keep whole. */
+/** A snapshot, or other content that the store must keep, such as an undo point or a pause. */
 export interface StoredContent {
   snapshot: string | null;
-  /** How a message names one that is no snapshot. */
+  /** The name to use in messages, if this is not a snapshot. */
   label?: string;
   roots: Roots;
 }
 
 export async function allContents(storage: Storage): Promise<StoredContent[]> {
   const { catalog, context } = storage;
-  const subjects: StoredContent[] = [];
+  const contents: StoredContent[] = [];
   const kept = catalog.sql.read(() => keptByWorkspaces(catalog, false));
   await context.timeSlice.each(await allSnapshots(storage), (row) =>
-    subjects.push({ snapshot: row.id, roots: rootsOf(row) }),
+    contents.push({ snapshot: row.id, roots: rootsOf(row) }),
   );
-  return [...subjects, ...kept.map(({ label, saved }) => ({ snapshot: null, label, roots: rootsOf(saved) }))];
+  return [...contents, ...kept.map(({ label, saved }) => ({ snapshot: null, label, roots: rootsOf(saved) }))];
 }
 
-/** The subjects that are not whole, with their problems. It reads pages, and takes `lost` at its word for chunks. */
+/**
+ * Returns the damaged contents with their problems. Pages are read; for chunks it relies on the catalog and `lost`.
+ */
 export async function findDamaged(
   storage: Storage,
-  subjects: readonly StoredContent[],
+  contents: readonly StoredContent[],
   signal: AbortSignal | undefined,
   lost?: HashMap<string>,
 ): Promise<Map<StoredContent, Problem[]>> {
@@ -50,13 +52,13 @@ export async function findDamaged(
       return undefined;
     },
   });
-  // What the cache holds says nothing of the disk.
+  // Cached objects would hide damage on disk.
   storage.objects.forget();
   const damaged = new Map<StoredContent, Problem[]>();
-  for (const subject of subjects) {
-    const problems = await audit.problemsOf(subject.snapshot, subject.roots);
-    for (const problem of subject.label ? problems : []) problem.message += `, in ${subject.label}`;
-    if (problems.length > 0) damaged.set(subject, problems);
+  for (const content of contents) {
+    const problems = await audit.problemsOf(content.snapshot, content.roots);
+    for (const problem of content.label ? problems : []) problem.message += `, in ${content.label}`;
+    if (problems.length > 0) damaged.set(content, problems);
     await storage.context.timeSlice.yieldIfOver();
   }
   return damaged;

@@ -1,4 +1,4 @@
-/** What can be wrong with the store's directory itself. */
+/** Checks and repairs the store's top directory: its mode, marker file and quota file. */
 
 import { chmod, stat } from "node:fs/promises";
 import { quote } from "../errors.js";
@@ -6,7 +6,9 @@ import { hasMarker, writeMarker } from "../store/create.js";
 import { tryReadQuota } from "../store/quota/file.js";
 import type { Storage } from "../store/storage.js";
 
-/** On read-only media the mode is often not the store's own, and could not be changed. */
+/**
+ * Whether other users have access. Read-only stores are exempt: their media often impose a mode that cannot change.
+ */
 async function isExposed({ layout, options }: Storage): Promise<boolean> {
   return !options.readOnly && ((await stat(layout.root)).mode & 0o077) !== 0;
 }

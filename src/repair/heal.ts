@@ -1,4 +1,4 @@
-/** The ways in which lost objects come back. Each only stores objects, which are then found by their hashes. */
+/** Recovers lost objects. Storing an object again is enough, because everything refers to objects by hash. */
 
 import type { LongCall } from "../api/common.js";
 import { damageIn, errnoOf, VarveError } from "../errors.js";
@@ -18,7 +18,9 @@ import type { Storage } from "../store/storage.js";
 import type { StoredContent } from "./contents.js";
 import { type PackReports, packFilesIn } from "./pack-reports.js";
 
-/** Enters what `work` has written, even if it then fails: a source that is not all there may still have helped. */
+/**
+ * Registers the packs that `work` wrote even if it fails, since an incomplete source may still supply some objects.
+ */
 function storing(storage: Storage, work: (session: WriteSession) => Promise<void>): Promise<void> {
   return WriteSession.run(storage, { underQuota: false }, async (session) => {
     try {
@@ -29,18 +31,21 @@ function storing(storage: Storage, work: (session: WriteSession) => Promise<void
   });
 }
 
-/** The objects that the catalog has no place for, in any pack: second copies, and packs that are not in use. */
+/**
+ * The objects that are in some pack file but not in the catalog: duplicates, and those in packs that are not in
+ * use.
+ */
 export async function unindexedObjects(storage: Storage, reports: PackReports): Promise<ObjectSource> {
   const { layout, catalog, context } = storage;
   const files = [...(await packFilesIn(layout.packs)), ...(await packFilesIn(layout.damaged))];
   const frames = (await reports.of(files)).flatMap(([{ path }, report]) =>
     report.frames.map((frame) => ({ ...frame, path })),
   );
-  const places = new HashMap<[frame: number, slot: number]>();
+  const locations = new HashMap<[frame: number, slot: number]>();
   for (const [number, frame] of frames.entries()) {
     for (let slot = 0; slot < frame.sizes.length; slot++) {
       const hash = hashAt(frame, slot);
-      if (!catalog.objects.locate(hash)) places.set(hash, [number, slot]);
+      if (!catalog.objects.locate(hash)) locations.set(hash, [number, slot]);
     }
     await context.timeSlice.yieldIfOver();
   }
@@ -49,23 +54,23 @@ export async function unindexedObjects(storage: Storage, reports: PackReports): 
     try {
       return readRange(path, offset, length);
     } catch (error) {
-      // It was the pack of a write that has since failed.
+      // The pack belonged to a write that has since failed.
       if (errnoOf(error) === "ENOENT") return new Uint8Array(0);
       throw error;
     }
   };
-  return new FramedSource({ locate: async (hash) => places.get(hash), load }, context.codec);
+  return new FramedSource({ locate: async (hash) => locations.get(hash), load }, context.codec);
 }
 
-/** Whether a source lacks the object, has it damaged, or is a thin image that leaves it to its base. */
+/** Whether the error means that a source lacks the object, has a damaged copy, or is a thin image without it. */
 function isLacking(error: unknown): boolean {
   return damageIn(error) !== undefined || (error instanceof VarveError && error.details.reason === "thin-image");
 }
 
-/** Walks the subjects, and copies each object that the store lacks from the first source that has it. */
+/** Walks the contents, and copies each object that the store lacks from the first source that has it. */
 export function copyMissing(
   storage: Storage,
-  subjects: readonly StoredContent[],
+  contents: readonly StoredContent[],
   sources: readonly ObjectSource[],
   { signal }: LongCall,
 ): Promise<void> {
@@ -92,17 +97,17 @@ export function copyMissing(
     const audit = new Audit({
       objects: { get: (hash) => (catalog.objects.locate(hash) ? own.get(hash) : copy(hash, pages)) },
       checkChunk: ({ hash }) => (catalog.objects.locate(hash) ? undefined : copy(hash, chunks)),
-      // So that the walk goes on past what no source has.
+      // The walk continues past objects that no source has.
       isElsewhere: isLacking,
     });
-    for (const { roots } of subjects) await audit.problemsOf(null, roots);
+    for (const { roots } of contents) await audit.problemsOf(null, roots);
     await session.add([...pages.finish(), ...chunks.finish()]);
   });
 }
 
 /**
- * Stores all of a directory that the store lacks, pages too, and takes no snapshot. What a lost page pointed to cannot
- * be known, so nothing is passed over; gc frees the rest.
+ * Stores every chunk and page of a directory that the store lacks, without taking a snapshot. No file is skipped,
+ * because what a lost page pointed to is unknown; gc frees the excess.
  */
 export function storeDirectory(storage: Storage, source: ScanSource, call: LongCall): Promise<void> {
   return storing(storage, async (session) => {

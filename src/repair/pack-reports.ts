@@ -1,4 +1,4 @@
-/** Finds the pack files, and has them read. */
+/** Lists the pack files, and reads them in parallel. */
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import type { VerifyOptions } from "../api/repair.js";
@@ -12,7 +12,7 @@ import { type PackReport, readPacks } from "./read-pack.js";
 const JOB_BYTES = 4 * 1024 * 1024;
 /** Opening a pack takes about as long as reading this much of it. */
 const PACK_COST = 16 * 1024;
-/** About the share of a pack that is its index. */
+/** The approximate fraction of a pack that its index takes. */
 const INDEX_SHARE = 1 / 64;
 const INLINE_BYTES = 2 * 1024 * 1024;
 

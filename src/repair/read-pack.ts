@@ -25,15 +25,15 @@ export interface PackReport {
   size: number | null;
   /** Each completes "the pack ...". */
   faults: string[];
-  /** The frames that unpack, each object under the hash that it really has. Empty if only the index was read. */
+  /** The frames that decompress, with hashes computed from the objects' bytes. Empty if only the index was read. */
   frames: PlacedFrame[];
   /** Null if the index is damaged. */
   index: IndexedFrame[] | null;
-  /** The objects in frames of records, less those that the index contradicts. */
+  /** The hashes of the snapshot records in the pack, except any that disagree with the index. */
   records: Hash[];
 }
 
-function ifSound<Result>(work: () => Result): Result | undefined {
+function unlessDamaged<Result>(work: () => Result): Result | undefined {
   try {
     return work();
   } catch (error) {
@@ -47,7 +47,7 @@ class PackScan {
   readonly #path: string;
   readonly #size: number;
   #hasRead = false;
-  #unreadable: unknown;
+  #readError: unknown;
 
   constructor(context: Context, path: string, size: number) {
     this.report = { size, faults: [], frames: [], index: null, records: [] };
@@ -61,7 +61,7 @@ class PackScan {
     const bytes = unlessBadSector(
       () => readRange(this.#path, offset, length),
       (error) => {
-        this.#unreadable = error;
+        this.#readError = error;
         throw corrupt("the device cannot read it", {}, error);
       },
     );
@@ -88,29 +88,32 @@ class PackScan {
     return { frame: { offset, length: stored.length, rawLength, checksum, ...contents }, kind };
   }
 
-  /** Takes in the frame at an offset, if there is one that unpacks. */
-  #take(offset: number, said?: IndexedFrame): PlacedFrame | undefined {
-    const { frame, kind } = ifSound(() => this.#unpack(offset)) ?? {};
+  /**
+   * Adds the frame at an offset to the report, if a frame there decompresses. `indexed` is the index's entry for
+   * it.
+   */
+  #addFrameAt(offset: number, indexed?: IndexedFrame): PlacedFrame | undefined {
+    const { frame, kind } = unlessDamaged(() => this.#unpack(offset)) ?? {};
     if (!frame) return undefined;
     this.report.frames.push(frame);
     for (let slot = 0; kind === "record" && slot < frame.sizes.length; slot++)
-      if (!said || hashAt(said, slot) === hashAt(frame, slot)) this.report.records.push(hashAt(frame, slot));
+      if (!indexed || hashAt(indexed, slot) === hashAt(frame, slot)) this.report.records.push(hashAt(frame, slot));
     return frame;
   }
 
   async #readByIndex(index: readonly IndexedFrame[]): Promise<void> {
     let damaged = 0;
-    for (const said of index) {
-      const frame = this.#take(said.offset, said);
-      if (frame?.length !== said.length || Buffer.compare(frame.hashes, said.hashes) !== 0) damaged++;
+    for (const indexed of index) {
+      const frame = this.#addFrameAt(indexed.offset, indexed);
+      if (frame?.length !== indexed.length || Buffer.compare(frame.hashes, indexed.hashes) !== 0) damaged++;
       await this.#context.timeSlice.yieldIfOver();
     }
     if (damaged > 0) this.report.faults.push(`has damage in ${damaged} of its ${index.length} frames`);
   }
 
-  /** The next offset at which a frame could begin: a known kind and codec, and a zero where one belongs. */
+  /** The next offset at which a frame could begin: a known kind and codec, and zeros in the reserved field. */
   #search(from: number): number {
-    const window = ifSound(() => this.#read(from, Math.min(SEARCH_BYTES, this.#size - from)));
+    const window = unlessDamaged(() => this.#read(from, Math.min(SEARCH_BYTES, this.#size - from)));
     if (!window) return from + SEARCH_BYTES;
     const view = viewOf(window);
     let at = 0;
@@ -121,10 +124,13 @@ class PackScan {
     return from + at;
   }
 
-  /** Frames describe themselves, so each leads to the next, and past a broken one the next can be searched for. */
+  /**
+   * Each frame's header gives its length, which leads to the next frame. After a damaged frame, search for the
+   * next.
+   */
   async #readWithoutIndex(): Promise<void> {
     for (let offset = PACK_HEADER_BYTES; offset + FRAME_HEADER_BYTES < this.#size; ) {
-      const frame = this.#take(offset);
+      const frame = this.#addFrameAt(offset);
       offset = frame ? offset + frame.length : this.#search(offset + 1);
       await this.#context.timeSlice.yieldIfOver();
     }
@@ -132,16 +138,17 @@ class PackScan {
 
   async run(full: boolean): Promise<void> {
     const { report } = this;
-    report.index = ifSound(() => this.#readIndex()) ?? null;
+    report.index = unlessDamaged(() => this.#readIndex()) ?? null;
     try {
       checkPackHeader(this.#read(0, PACK_HEADER_BYTES));
     } catch (error) {
-      // Before an index that this version reads, a header that speaks of another has had a bit turned.
+      // If the index is readable, a header that claims a newer format version must be damaged.
       if (!(error instanceof VarveError) || (error.code === "UNSUPPORTED" && !report.index)) throw error;
       report.faults.push("has a damaged header");
     }
-    // It may be the whole device, or pass. Neither says anything of the pack.
-    if (!this.#hasRead && this.#unreadable) throw this.#unreadable;
+    // If no read succeeded, the device may have failed, perhaps briefly. That does not show that the pack is
+    // damaged.
+    if (!this.#hasRead && this.#readError) throw this.#readError;
     if (!report.index) {
       report.faults.push("has a damaged index");
       await this.#readWithoutIndex();

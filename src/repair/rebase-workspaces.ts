@@ -1,6 +1,6 @@
 /**
- * A workspace is compared with its active snapshot at every step, so while that lacks a page it can neither be saved
- * nor reverted. It is put on the nearest ancestor that can be read, as a merge into the live layer would put it.
+ * Every operation compares a workspace with its active snapshot, so a missing page there blocks both snapshot and
+ * revert. Such a workspace is moved to the nearest readable ancestor, as if the damaged snapshots had been removed.
  */
 
 import { quote } from "../errors.js";
@@ -14,31 +14,31 @@ import { withWorkspaceLock } from "../store/workspaces/lock.js";
 import { mention } from "../tree/names.js";
 import { commit } from "../workspace/commit.js";
 
-/** Returns a note for each workspace that it moved. `suspects` are the damaged snapshots. No file changes. */
+/** Returns a note for each workspace that it moved. `damaged` has the ids of damaged snapshots. No file changes. */
 export async function rebaseWorkspaces(
   storage: Storage,
-  suspects: ReadonlySet<string>,
+  damaged: ReadonlySet<string>,
   signal: AbortSignal | undefined,
 ): Promise<string[]> {
   const { snapshots, workspaces } = storage.catalog;
   const audit = new Audit({ objects: cancellable(storage.objects, signal), checkChunk: () => undefined });
   const lacksPage = async (row: SnapshotRow): Promise<boolean> =>
-    suspects.has(row.id) && (await audit.problemsOf(row.id, rootsOf(row))).length > 0;
+    damaged.has(row.id) && (await audit.problemsOf(row.id, rootsOf(row))).length > 0;
   const notes: string[] = [];
-  for (const row of workspaces.all().filter((each) => isVisible(each) && suspects.has(each.active ?? ""))) {
+  for (const row of workspaces.all().filter((each) => isVisible(each) && damaged.has(each.active ?? ""))) {
     await withWorkspaceLock(storage, row, signal, async () => {
       const active = snapshots.get(workspaces.get(row.id)?.active ?? "");
       let base = active;
       while (base && (await lacksPage(base))) base = snapshots.get(base.parent ?? "");
       if (!active || base === active) return;
-      // Its files may be the only copy of what is lost, and a cleanup to the new selection would discard them.
+      // The files may be the only copy of the lost content, and `autoDelete` would revert them to the new snapshot.
       const { settings } = workspaces.get(row.id) ?? row;
       const cleansUp = settings.autoDelete === "active";
       const patch = { active: base?.id ?? null, settings: cleansUp ? { ...settings, autoDelete: null } : settings };
       await commit(storage, { id: row.id, patch });
       const now = base ? mention(base) : "none";
       notes.push(
-        `The workspace ${quote(row.name)} could not be used on ${mention(active)}, which lacks a directory. Its files are unchanged, and its active snapshot is now ${now}${cleansUp ? ", with autoDelete turned off" : ""}. Should the old one be healed, a revert to it makes it active again.`,
+        `The workspace ${quote(row.name)} could not be used on ${mention(active)}, which lacks a directory. Its files are unchanged, and its active snapshot is now ${now}${cleansUp ? ", with autoDelete turned off" : ""}. If the old snapshot is repaired later, revert to it to make it active again.`,
       );
     });
   }

@@ -17,11 +17,13 @@ export interface Candidate {
   /** The hash of its record, in hex. */
   record: string;
   family: string | null;
-  /** "row" if the old catalog's row was read, "index" if that only knew of the id, "pack" if it says nothing. */
+  /**
+   * The evidence for the snapshot: its "row" in the old catalog, only its id in an "index" there, or only a "pack".
+   */
   confirmedBy: "row" | "index" | "pack";
 }
 
-/** Stands for a record that is lost, until repair has written another. */
+/** The placeholder for a lost record, until repair has written a new one. */
 const NO_RECORD = "0".repeat(64);
 
 function parseRow({ id, parent, family, workspace, name, created_at, body }: Row): SnapshotRow | undefined {
@@ -32,7 +34,7 @@ function parseRow({ id, parent, family, workspace, name, created_at, body }: Row
   }
 }
 
-/** In order of arrival, as far as that is known. */
+/** Returns the snapshots in the order in which they were added to the store, as far as that is known. */
 export function candidatesOf(
   { rows, snapshotIds, packNames }: SalvagedRows,
   records: readonly FoundRecord[],
@@ -40,17 +42,17 @@ export function candidatesOf(
   codec: Codec,
 ): Candidate[] {
   const byHash = new Map(records.map((record) => [record.hash, record]));
-  // One that was removed and imported again has two records. The one without trust is the safe guess.
+  // A snapshot that was removed and imported again has two records. The untrusted record is the safe choice.
   const ranked = records.toSorted((a, b) => Number(b.snapshot.trusted) - Number(a.snapshot.trusted));
   const byId = new Map(ranked.map((record) => [record.snapshot.id, record]));
   const candidates = new Map<string, Candidate>();
   for (const { seq, family, record, ...row } of (rows.get("snapshots") ?? []).flatMap(
     (row) => parseRow(row) ?? [],
   )) {
-    // A record has a hash and a row has none, so the record decides all that cannot change.
+    // A record is verified by its hash and a row is not, so the record supplies all immutable fields.
     const found = byHash.get(record) ?? byId.get(row.id);
     const snapshot = found ? withEdits(found.snapshot, row) : row;
-    // Without a record to fall back on, a row with a flaw is better than none: gc would take its content.
+    // Without a record, keep even a malformed row, since gc would otherwise delete the snapshot's content.
     if (!(found ? isWellFormed : namesContent)(snapshot, codec)) continue;
     const known = { record: found?.hash ?? NO_RECORD, family: isId(family) ? family : null };
     candidates.set(snapshot.id, { snapshot, ...known, confirmedBy: "row" });
@@ -59,7 +61,8 @@ export function candidatesOf(
     (a, b) => a.snapshot.createdAt - b.snapshot.createdAt,
   )) {
     const isListed = snapshotIds?.has(snapshot.id);
-    // A catalog that never knew of the pack is older than the snapshot, and has not seen it removed.
+    // If the old catalog does not list the pack, it predates the snapshot, so a missing id does not imply a
+    // removal.
     const wasRemoved = isListed === false && (packNames?.has(pack) ?? true);
     if (candidates.has(snapshot.id) || (wasRemoved && !everything)) continue;
     candidates.set(snapshot.id, { snapshot, record: hash, family: null, confirmedBy: isListed ? "index" : "pack" });
@@ -67,8 +70,11 @@ export function candidatesOf(
   return [...candidates.values()];
 }
 
-/** Gives each the nearest ancestor that is among them for a parent, as a merge would, and puts it after that one. */
-export function linked(candidates: readonly Candidate[], records: readonly FoundRecord[]): Candidate[] {
+/** Makes each candidate's parent its nearest surviving ancestor, as a removal would, and sorts parents first. */
+export function withSurvivingParents(
+  candidates: readonly Candidate[],
+  records: readonly FoundRecord[],
+): Candidate[] {
   const waiting = new Map(candidates.map((candidate) => [candidate.snapshot.id, candidate]));
   const kept = new Set(waiting.keys());
   const parents = new Map(records.map(({ snapshot }) => [snapshot.id, snapshot.parent]));
@@ -89,7 +95,7 @@ export function linked(candidates: readonly Candidate[], records: readonly Found
     }
     for (const [candidate, nearest] of line.reverse()) {
       const { snapshot } = candidate;
-      // Only a damaged row could close a circle, which is cut here.
+      // Only a damaged row could form a cycle, which is broken here.
       const parent = nearest !== null && placed.has(nearest) ? nearest : null;
       const moved = { ...snapshot, parent, stats: { ...snapshot.stats, outdated: true as const } };
       placed.set(snapshot.id, parent === snapshot.parent ? candidate : { ...candidate, snapshot: moved });

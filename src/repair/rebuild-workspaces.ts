@@ -1,4 +1,4 @@
-/** Gives a rebuilt catalog what only the old one had: workspaces, templates and undo points. */
+/** Restores what the packs do not record to a rebuilt catalog: workspaces, templates and undo points. */
 
 import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
@@ -21,7 +21,7 @@ import { DEFAULT_SETTINGS } from "../workspace/settings.js";
 import type { FoundRecord } from "./rebuild-snapshots.js";
 import { type Row, type SalvagedRows, tablesToSalvage } from "./salvage-catalog.js";
 
-/** Whether its JSON is whole, with all that gc will read of it. */
+/** Whether the row's JSON parses, and has every field that gc reads. */
 function isReadable(table: string, { id, body = "{}", journal }: Row): boolean {
   try {
     const { saved, pause, mounting, settings } = JSON.parse(body as string);
@@ -33,16 +33,16 @@ function isReadable(table: string, { id, body = "{}", journal }: Row): boolean {
   }
 }
 
-/** Enters a row, less its selections of snapshots that are gone. False if it cannot stand. */
-function enterRow(sql: Connection, table: string, row: Row): boolean {
+/** Inserts a row, with null for references to missing snapshots. Returns false if the row violates a constraint. */
+function insertRow(sql: Connection, table: string, row: Row): boolean {
   const columns = sql.values<string>("SELECT name FROM pragma_table_info(?)", table);
-  const selections = sql.values<string>(
+  const snapshotColumns = sql.values<string>(
     `SELECT "from" FROM pragma_foreign_key_list(?) WHERE "table" = 'snapshots'`,
     table,
   );
   const values = columns.map((column) => {
     const value = row[column] ?? null;
-    return selections.includes(column)
+    return snapshotColumns.includes(column)
       ? (sql.value<string>("SELECT id FROM snapshots WHERE id = ?", value) ?? null)
       : value;
   });
@@ -59,45 +59,50 @@ function enterRow(sql: Connection, table: string, row: Row): boolean {
 export function insertSalvagedRows({ sql }: Catalog, { rows }: SalvagedRows): string[] {
   return tablesToSalvage(sql).flatMap((table) => {
     if (table === "snapshots") return [];
-    const dropped = (rows.get(table) ?? []).filter((row) => !(isReadable(table, row) && enterRow(sql, table, row)));
+    const dropped = (rows.get(table) ?? []).filter(
+      (row) => !(isReadable(table, row) && insertRow(sql, table, row)),
+    );
     return dropped.length > 0
       ? `Rows of the catalog's table of ${table} that could not be kept: ${dropped.length}.`
       : [];
   });
 }
 
-/** A workspace's directory in the store, and what that says of an overlay. */
-export interface Home {
+/** A workspace's directory in the store, with the overlay mount that its contents describe. */
+export interface WorkspaceDirectory {
   id: string;
   mounting: Mounting | undefined;
-  /** What the mounted layers could not apply. Forgotten, withheld privileges would pass into a trusted snapshot. */
-  shortfalls: UnappliedRow[];
+  /**
+   * What the mounted layers could not apply. Without these rows, withheld privileges would reach a trusted
+   * snapshot.
+   */
+  unapplied: UnappliedRow[];
 }
 
-export async function findHomes(storage: Storage): Promise<Home[]> {
+export async function findWorkspaceDirectories(storage: Storage): Promise<WorkspaceDirectory[]> {
   const { layout } = storage;
-  const homes: Home[] = [];
+  const found: WorkspaceDirectory[] = [];
   for (const id of (await readdir(layout.workspaces)).filter(isId)) {
     const mounting = await findMounting(storage, id).catch((error) => {
       if (!(error instanceof SyntaxError)) throw error;
       return undefined;
     });
-    homes.push({
+    found.push({
       id,
       mounting,
-      shortfalls: await unappliedOf(layout, mounting && readLayer(layout, mounting.layer)),
+      unapplied: await unappliedOf(layout, mounting && readLayer(layout, mounting.layer)),
     });
   }
-  return homes;
+  return found;
 }
 
 /**
- * Gives a row to every home that lacks one, since gc clears such a home away with the files and the state in it. All
- * that is known of it comes from the newest snapshot that it took.
+ * Adds a row for every workspace directory that has none, since gc would delete the directory with its files and
+ * state. The row's values come from the newest snapshot that the workspace took.
  */
-export function adoptHomes(
+export function adoptWorkspaces(
   { catalog: { workspaces, snapshots, directories }, layout }: Context,
-  homes: readonly Home[],
+  found: readonly WorkspaceDirectory[],
   records: readonly FoundRecord[],
 ): { adopted: string[]; notes: string[] } {
   const notes: string[] = [];
@@ -108,13 +113,13 @@ export function adoptHomes(
   const newest = new Map(taken.map((record) => [record.snapshot.workspace, record]));
   const lastUse = (id: string): number => newest.get(id)?.snapshot.createdAt ?? 0;
   const foreign = new Set<string | undefined>(readLocation(layout.root)?.foreign.map(({ path }) => path));
-  const unknown = homes.filter(({ id }) => !workspaces.get(id));
+  const unknown = found.filter(({ id }) => !workspaces.get(id));
   if (unknown.length > 0)
     notes.push(
       "Workspaces that were found again have their files, and the settings of their newest snapshot, which is now active.",
     );
-  // Where two claim a name or a directory, the one that used it last has it.
-  for (const { id, mounting, shortfalls } of unknown.sort((a, b) => lastUse(b.id) - lastUse(a.id))) {
+  // If two workspaces have the same name or path, the more recently used one gets it.
+  for (const { id, mounting, unapplied } of unknown.sort((a, b) => lastUse(b.id) - lastUse(a.id))) {
     const { snapshot, takenIn } = newest.get(id) ?? {};
     const own = join(homeOf(layout, id), "files");
     const managed = existsSync(own);
@@ -139,7 +144,7 @@ export function adoptHomes(
       checkoutBoot: null,
       recovery: null,
     });
-    directories.update({ workspace: key, area: "files", unapplied: shortfalls });
+    directories.update({ workspace: key, area: "files", unapplied });
     if (!managed && isFree)
       notes.push(
         `The workspace ${quote(name)} is taken to be at ${quote(named)}. If it was moved, update its path before a revert.`,

@@ -1,4 +1,4 @@
-/** Makes a new catalog from the packs and from what the old one still yields, and puts it in that one's place. */
+/** Builds a new catalog from the packs and the readable rows of the old catalog, and installs it. */
 
 import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
@@ -18,19 +18,24 @@ import { readWatermark } from "../store/watermark.js";
 import { mention } from "../tree/names.js";
 import { type PackFile, type PackReports, packFilesIn } from "./pack-reports.js";
 import type { PackReport } from "./read-pack.js";
-import { type Candidate, candidatesOf, type FoundRecord, linked } from "./rebuild-snapshots.js";
-import { adoptHomes, findHomes, type Home, insertSalvagedRows } from "./rebuild-workspaces.js";
+import { type Candidate, candidatesOf, type FoundRecord, withSurvivingParents } from "./rebuild-snapshots.js";
+import {
+  adoptWorkspaces,
+  findWorkspaceDirectories,
+  insertSalvagedRows,
+  type WorkspaceDirectory,
+} from "./rebuild-workspaces.js";
 import { readPackedRecord } from "./records.js";
 import { nothingSalvaged, type SalvagedRows, salvageCatalog } from "./salvage-catalog.js";
 
 type Pack = [PackFile, PackReport];
 
 interface RebuildRequest {
-  /** The file to make, and a copy of the old catalog, which may be missing. */
+  /** `database` is the file to create. `copy` is a copy of the old catalog, and may be missing. */
   database: string;
   copy: string;
   packs: Pack[];
-  homes: Home[];
+  workspaceDirectories: WorkspaceDirectory[];
   everything: boolean;
 }
 
@@ -39,11 +44,11 @@ interface Rebuild {
   notes: string[];
 }
 
-/** Sound packs come first, so that an object of which there are two copies gets its place in one of those. */
-function enterFound({ catalog, layout }: Context, packs: readonly Pack[]): void {
+/** Intact packs are registered first, so that an object with two copies is located in an intact pack. */
+function registerFound({ catalog, layout }: Context, packs: readonly Pack[]): void {
   catalog.objects.continueAfter(readWatermark(layout));
-  for (const isSound of [true, false]) {
-    const some = packs.filter(([, { faults }]) => (faults.length === 0) === isSound);
+  for (const isIntact of [true, false]) {
+    const some = packs.filter(([, { faults }]) => (faults.length === 0) === isIntact);
     catalog.objects.addPacks(some.map(([{ name, size }, { frames }]) => ({ name, size, frames })));
   }
 }
@@ -53,7 +58,7 @@ function recordsIn(context: Context, packs: readonly Pack[]): FoundRecord[] {
     records.map(toHex).flatMap((hash) => {
       const found = readPackedRecord(context, hash);
       if (!found) return [];
-      // Without an index, what was taken for a frame may be part of a file that a sandbox wrote to look like one.
+      // Without an index, an apparent frame may be part of a file that a sandbox crafted to look like a frame.
       const vetted = index ? found : { snapshot: { ...found.snapshot, trusted: false } };
       return { ...vetted, hash, pack: name };
     }),
@@ -61,10 +66,11 @@ function recordsIn(context: Context, packs: readonly Pack[]): FoundRecord[] {
 }
 
 /**
- * The record of a removed snapshot may outlast the rest of it. Taken back, it would be damage that nothing can heal,
- * and would stop gc. So where no pack is damaged, one that lacks content and that nothing vouches for stays out.
+ * The record of a removed snapshot may outlive its content. Recovering that snapshot would create damage that
+ * cannot be repaired and that stops gc. This finds the snapshots that lack content and are known only from a pack;
+ * they are left out if no pack is damaged.
  */
-async function remnantsAmong(
+async function incompleteAmong(
   { objects, catalog }: Context,
   candidates: readonly Candidate[],
 ): Promise<Set<Candidate>> {
@@ -75,10 +81,10 @@ async function remnantsAmong(
       return undefined;
     },
   });
-  const remnants = new Set<Candidate>();
+  const incomplete = new Set<Candidate>();
   for (const candidate of candidates.filter(({ confirmedBy }) => confirmedBy === "pack"))
-    if ((await audit.problemsOf(null, rootsOf(candidate.snapshot))).length > 0) remnants.add(candidate);
-  return remnants;
+    if ((await audit.problemsOf(null, rootsOf(candidate.snapshot))).length > 0) incomplete.add(candidate);
+  return incomplete;
 }
 
 function* notesOnCatalog({ rows, partial, snapshotIds }: SalvagedRows, hasDamagedPack: boolean): Generator<string> {
@@ -87,57 +93,60 @@ function* notesOnCatalog({ rows, partial, snapshotIds }: SalvagedRows, hasDamage
   if (partial.length > 0)
     yield `The old catalog may have had more of these than could be read: ${partial.join(", ")}.`;
   if (!snapshotIds && hasDamagedPack)
-    yield "A pack is damaged too. If that took the record of a snapshot, the snapshot is gone, and cannot be named.";
+    yield "A pack is damaged too. If it held the record of a snapshot, that snapshot is lost, and cannot be named.";
 }
 
 function* notesOnSnapshots(
   { snapshotIds }: SalvagedRows,
   kept: readonly Candidate[],
-  remnants: Set<Candidate>,
+  incomplete: Set<Candidate>,
 ): Generator<string> {
   if (kept.some(({ confirmedBy }) => confirmedBy !== "row"))
-    yield "Snapshots that came back from their records are as they were taken: later edits, merges and removals are missed.";
-  for (const { snapshot } of remnants)
-    yield `The snapshot ${mention(snapshot)} lacks content, as after a removal and a gc, and was left out. To get what is left of it, repair with rebuild before the next gc.`;
+    yield "Snapshots that were recovered from their records are as they were taken: later edits, merges and removals are lost.";
+  for (const { snapshot } of incomplete)
+    yield `The snapshot ${mention(snapshot)} lacks content, as after a removal and a gc, and was left out. To get what is left of it, repair with \`rebuild: true\` (\`--rebuild\`) before the next gc.`;
   const ids = new Set(kept.map(({ snapshot }) => snapshot.id));
   for (const id of snapshotIds ?? [])
     if (!ids.has(id)) yield `Neither a row nor a record is left of the snapshot ${id}.`;
 }
 
-async function fill(context: Context, { copy, homes, everything, ...blueprint }: RebuildRequest): Promise<Rebuild> {
+async function fill(
+  context: Context,
+  { copy, workspaceDirectories, everything, ...request }: RebuildRequest,
+): Promise<Rebuild> {
   const { catalog, codec } = context;
   const salvage = existsSync(copy) ? salvageCatalog(copy, catalog.sql) : nothingSalvaged();
-  // One that was never finished, and never entered, is what a killed writer left. It stays gc's to delete.
-  const packs = blueprint.packs.filter(
+  // A pack that has no index and was never registered was left by a killed writer. gc will delete it.
+  const packs = request.packs.filter(
     ([{ name }, { index }]) => everything || index || (salvage.packNames?.has(name) ?? true),
   );
-  catalog.sql.write(() => enterFound(context, packs));
+  catalog.sql.write(() => registerFound(context, packs));
   const records = recordsIn(context, packs);
   const candidates = candidatesOf(salvage, records, everything, codec);
   const hasDamagedPack = packs.some(([, { faults }]) => faults.length > 0);
-  // What an earlier repair set aside explains a lack of content as well.
+  // A pack that an earlier repair set aside may also explain missing content.
   const mayBeDamage = hasDamagedPack || (await packFilesIn(context.layout.damaged)).length > 0;
-  const remnants = everything || mayBeDamage ? new Set<Candidate>() : await remnantsAmong(context, candidates);
-  const kept = linked(
-    candidates.filter((candidate) => !remnants.has(candidate)),
+  const incomplete = everything || mayBeDamage ? new Set<Candidate>() : await incompleteAmong(context, candidates);
+  const kept = withSurvivingParents(
+    candidates.filter((candidate) => !incomplete.has(candidate)),
     records,
   );
   return catalog.sql.write(() => {
     for (const { snapshot, record, family } of kept) catalog.snapshots.insert({ ...snapshot, record }, family);
-    // Until the rest of the repair has found otherwise.
+    // Assume that objects are missing until the later steps of repair have checked.
     catalog.objects.setLosses(true);
     const dropped = insertSalvagedRows(catalog, salvage);
-    const { adopted, notes } = adoptHomes(context, homes, records);
+    const { adopted, notes } = adoptWorkspaces(context, workspaceDirectories, records);
     const rebuilt = {
       recovered: kept.filter(({ confirmedBy }) => confirmedBy !== "row").map(({ snapshot }) => snapshot.id),
-      leftOut: [...remnants].map(({ snapshot }) => snapshot.id),
+      leftOut: [...incomplete].map(({ snapshot }) => snapshot.id),
       workspaces: adopted,
     };
     return {
       rebuilt,
       notes: [
         ...notesOnCatalog(salvage, hasDamagedPack),
-        ...notesOnSnapshots(salvage, kept, remnants),
+        ...notesOnSnapshots(salvage, kept, incomplete),
         ...dropped,
         ...notes,
       ],
@@ -145,23 +154,20 @@ async function fill(context: Context, { copy, homes, everything, ...blueprint }:
   });
 }
 
-export const buildCatalog = task(
-  "buildCatalog",
-  async ({ layout }, blueprint: RebuildRequest): Promise<Rebuild> => {
-    createCatalog(blueprint.database).close();
-    const context = new Context({ ...layout, catalog: blueprint.database });
-    try {
-      const rebuild = await fill(context, blueprint);
-      // Closing would do the same, but would not tell of a failure.
-      context.catalog.sql.emptyLog();
-      return rebuild;
-    } finally {
-      context.catalog.close();
-    }
-  },
-);
+export const buildCatalog = task("buildCatalog", async ({ layout }, request: RebuildRequest): Promise<Rebuild> => {
+  createCatalog(request.database).close();
+  const context = new Context({ ...layout, catalog: request.database });
+  try {
+    const rebuild = await fill(context, request);
+    // Closing would also checkpoint the log, but would not report a failure.
+    context.catalog.sql.emptyLog();
+    return rebuild;
+  } finally {
+    context.catalog.close();
+  }
+});
 
-/** The caller has shut out all changes. */
+/** The caller must hold the catalog lock exclusively. */
 export async function rebuildCatalog(
   storage: Storage,
   reports: PackReports,
@@ -178,15 +184,21 @@ export async function rebuildCatalog(
   let rebuild: Rebuild;
   try {
     if (hasCatalog(layout)) await copyCatalog(layout.catalog, copy, lockTimeoutMs);
-    // A file that was deleted lives on for whoever had it open.
+    // A deleted catalog can still be read through a connection that has it open.
     else if (catalog.sql.isOpen) await catalog.sql.db.backup(copy).catch(() => rm(copy, { force: true }));
     rebuild = await pool.run(
       buildCatalog,
-      { database, copy, packs, homes: await findHomes(storage), everything: options.rebuild ?? false },
+      {
+        database,
+        copy,
+        packs,
+        workspaceDirectories: await findWorkspaceDirectories(storage),
+        everything: options.rebuild ?? false,
+      },
       { heavy: true },
     );
     throwIfAborted(options.signal);
-    // The writer of a pack may have been killed before it synced it. The call serves for a file as well.
+    // A pack's writer may have been killed before syncing it. `syncDirectory` also works on a file.
     for (const [{ path }] of packs) await disk.syncDirectory(path);
     await disk.syncDirectory(layout.packs);
     await commitRebuiltCatalog(layout, disk, database);

@@ -1,4 +1,4 @@
-/** A snapshot is written down twice: in its row, and as it was when it was taken, in a pack. */
+/** A snapshot is stored twice: as a row in the catalog, and as an immutable record in a pack. */
 import { isDeepStrictEqual } from "node:util";
 import * as check from "../api/check.js";
 import type { WorkspaceSettings } from "../api/workspaces.js";
@@ -15,7 +15,7 @@ import { SETTINGS_CHECKS } from "../workspace/settings.js";
 
 export interface PackedRecord {
   snapshot: SnapshotRecord;
-  /** The workspace as it was then. An imported snapshot has none. */
+  /** The workspace at the time of the snapshot. Absent for an imported snapshot. */
   takenIn?: Pick<WorkspaceRow, "name" | "path" | "settings">;
 }
 
@@ -31,7 +31,9 @@ function passes(checks: () => unknown): boolean {
   }
 }
 
-/** It is held to the rules of an image, so that what comes back can also be exported, and imported elsewhere. */
+/**
+ * Applies the checks for a snapshot manifest, so that a recovered snapshot can be exported and imported elsewhere.
+ */
 export function isWellFormed(snapshot: SnapshotRecord, codec: Codec): boolean {
   return passes(() => {
     const {
@@ -41,15 +43,15 @@ export function isWellFormed(snapshot: SnapshotRecord, codec: Codec): boolean {
       stats: { outdated, ...stats },
       ...fields
     } = snapshot;
-    const travelling = { ...fields, stats, ancestors: absentAncestors };
-    manifestShape(travelling, "a snapshot");
-    checkDigest(travelling, codec);
+    const manifest = { ...fields, stats, ancestors: absentAncestors };
+    manifestShape(manifest, "a snapshot");
+    checkDigest(manifest, codec);
     check.orNull(id)(parent, "parent");
     check.flag(trusted, "trusted");
   });
 }
 
-/** The least that is worth keeping: an id, and content that can be found. */
+/** The minimum for keeping a snapshot: a valid id, and roots that match its digest. */
 export function namesContent(snapshot: SnapshotRecord, codec: Codec): boolean {
   return passes(() => [id(snapshot.id, "id"), checkDigest({ ...snapshot, ancestors: [] }, codec)]);
 }
@@ -82,7 +84,7 @@ export function recordOf({ seq, family, record, ...snapshot }: SnapshotRow): Sna
   return snapshot;
 }
 
-/** The snapshot as it was taken, with the edits that a row has seen since. */
+/** The snapshot as it was taken, with the editable fields from its row. */
 export function withEdits(taken: SnapshotRecord, row: SnapshotRecord): SnapshotRecord {
   const edits = EDITABLE.filter((key) => key in row).map((key) => [key, row[key]]);
   return { ...taken, ...Object.fromEntries(edits) };

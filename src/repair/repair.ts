@@ -1,10 +1,10 @@
 /**
- * Repair, in steps that each leave the store no worse than it was, so that one which is cut off is simply run again.
+ * No step of a repair leaves the store worse than it was, so an interrupted repair can simply be run again.
  *
  *   1. rebuild     the catalog, if it is lost or wrong
- *   2. set aside   damaged packs, so that nothing deduplicates against what is lost in them
- *   3. heal        from spare copies, images, directories, remotes and workspaces, until all is whole
- *   4. replace     damaged cached layers, once they have given what they can
+ *   2. set aside   damaged packs, so that nothing deduplicates against their lost objects
+ *   3. heal        from duplicates, images, directories, remotes and workspaces, until nothing is missing
+ *   4. replace     damaged cached layers, after step 3 has used them as a source
  *   5. report      what verify still finds
  */
 
@@ -35,8 +35,8 @@ import { openSources, ownDirectories, type Sources } from "./sources.js";
 import { commitRecords, recordLosses } from "./transactions.js";
 import { findProblems, storeProblem } from "./verify.js";
 
-function snapshotsOf(subjects: readonly StoredContent[]): Set<string> {
-  return new Set(subjects.flatMap(({ snapshot }) => snapshot ?? []));
+function snapshotsOf(contents: readonly StoredContent[]): Set<string> {
+  return new Set(contents.flatMap(({ snapshot }) => snapshot ?? []));
 }
 
 class Repair {
@@ -59,46 +59,47 @@ class Repair {
     this.result.notes.push(...(await repairDirectory(storage)));
     const identity = (): number | undefined => statSync(storage.layout.catalog, { throwIfNoEntry: false })?.ino;
     const examined = identity();
-    if (!rebuild && (await this.#mendUnlessCatalogIsWrong())) return;
+    if (!rebuild && (await this.#repairIfCatalogIsIntact())) return;
     await storage.catalogLock.exclusive(signal, async () => {
-      // Another repair has been first.
+      // Another repair has already replaced the catalog.
       if (!rebuild && identity() !== examined && hasCatalog(storage.layout)) return;
       const { rebuilt, notes, setAside } = await rebuildCatalog(storage, this.#reports, this.#options);
       this.result.rebuilt = rebuilt;
       this.result.notes.push(...notes);
       this.result.setAside.push(...setAside);
     });
-    await this.#withoutGc(async () => this.#mend(await this.#survey()));
+    await this.#withoutGc(async () => this.#repairContents(await this.#checkPacks()));
   }
 
   #withoutGc<Result>(work: () => Promise<Result>): Promise<Result> {
     return this.#storage.catalogLock.shared(() => withoutGc(this.#storage, this.#options.signal, work));
   }
 
-  #survey(): Promise<PackCheck> {
+  #checkPacks(): Promise<PackCheck> {
     return PackCheck.take(this.#storage, this.#reports, { ...this.#options, full: true });
   }
 
-  async #mendUnlessCatalogIsWrong(): Promise<boolean> {
-    let isSound = false;
+  /** Returns false, having repaired nothing, if the catalog must be rebuilt first. */
+  async #repairIfCatalogIsIntact(): Promise<boolean> {
+    let isIntact = false;
     try {
       await this.#withoutGc(async () => {
         if ((await examineCatalog(this.#storage)).faults.length > 0) return;
-        const survey = await this.#survey();
-        isSound = survey.wrongRows === 0;
-        if (isSound) await this.#mend(survey);
+        const packCheck = await this.#checkPacks();
+        isIntact = packCheck.wrongRows === 0;
+        if (isIntact) await this.#repairContents(packCheck);
       });
     } catch (error) {
-      if (isSound || catalogFault(error) === undefined) throw error;
+      if (isIntact || catalogFault(error) === undefined) throw error;
     }
-    return isSound;
+    return isIntact;
   }
 
-  async #mend(survey: PackCheck): Promise<void> {
+  async #repairContents(packCheck: PackCheck): Promise<void> {
     const [storage, result] = [this.#storage, this.result];
     const { signal } = this.#options;
-    const packs = [...survey.damagedPacks.values()];
-    const atFirst = await this.#damagedAmong(packs.length > 0 ? await allContents(storage) : [], survey.lost);
+    const packs = [...packCheck.damagedPacks.values()];
+    const atFirst = await this.#damagedAmong(packs.length > 0 ? await allContents(storage) : [], packCheck.lost);
     result.setAside.push(...(await setAside(storage, packs, this.#options)));
     await this.#rewriteRecords();
     const damaged = await this.#damagedAmong(await allContents(storage));
@@ -119,8 +120,8 @@ class Repair {
     await refillReserve(storage.layout, storage.catalog);
   }
 
-  async #damagedAmong(subjects: readonly StoredContent[], lost?: PackCheck["lost"]): Promise<StoredContent[]> {
-    return [...(await findDamaged(this.#storage, subjects, this.#options.signal, lost)).keys()];
+  async #damagedAmong(contents: readonly StoredContent[], lost?: PackCheck["lost"]): Promise<StoredContent[]> {
+    return [...(await findDamaged(this.#storage, contents, this.#options.signal, lost)).keys()];
   }
 
   /** A record that is lost is written again from its row. */
@@ -140,26 +141,26 @@ class Repair {
     });
   }
 
-  /** Returns the subjects that are still damaged. */
-  async #heal(subjects: StoredContent[]): Promise<StoredContent[]> {
+  /** Returns the contents that are still damaged. */
+  async #heal(contents: StoredContent[]): Promise<StoredContent[]> {
     const storage = this.#storage;
     const { objects } = storage.catalog;
     const sources = [await unindexedObjects(storage, this.#reports), ...this.#sources.images];
-    let damaged = subjects;
+    let damaged = contents;
     const copy = async (): Promise<void> => {
       await copyMissing(storage, damaged, sources, this.#options);
       damaged = await this.#damagedAmong(damaged);
     };
     await copy();
     const own = await ownDirectories(storage, snapshotsOf(damaged), this.#options);
-    for (const donor of [...this.#sources.directories, ...own]) {
+    for (const source of [...this.#sources.bulk, ...own]) {
       if (damaged.length === 0) break;
       const before = objects.packBytes();
-      await donor.give(damaged).catch((error) => {
+      await source.recover(damaged).catch((error) => {
         throwIfAborted(this.#options.signal);
-        this.result.notes.push(`Not all could be had from ${donor.name}. ${failure(error).message}`);
+        this.result.notes.push(`Not everything could be read from ${source.name}. ${failure(error).message}`);
       });
-      // A page that it gave may show what else to ask the others for.
+      // A recovered page may point to more objects, which the other sources may have.
       if (objects.packBytes() !== before) await copy();
     }
     return damaged;
@@ -167,9 +168,9 @@ class Repair {
 }
 
 export async function repairStore(store: Store, storage: Storage, options: RepairOptions): Promise<RepairResult> {
-  const stray = await ownershipFault(storage.layout, storage.context.timeSlice);
-  if (stray)
-    throw new VarveError("UNSUPPORTED", `Cannot repair: ${stray}.`, { reason: "other-owner", path: store.path });
+  const fault = await ownershipFault(storage.layout, storage.context.timeSlice);
+  if (fault)
+    throw new VarveError("UNSUPPORTED", `Cannot repair: ${fault}.`, { reason: "other-owner", path: store.path });
   const repair = new Repair(storage, options, await openSources(store, storage, options));
   await repair.run();
   return repair.result;

@@ -1,6 +1,6 @@
 /**
- * Sets damaged layers aside, so that the next fork builds them anew, and mounts the workspaces on them again. A mount
- * goes on showing a layer that was renamed, so one that is in use loses no file meanwhile.
+ * Sets damaged layers aside, so that the next fork rebuilds them, and remounts the workspaces that use them. A
+ * mount keeps showing a layer after it is renamed, so a workspace in use loses no files meanwhile.
  */
 import { existsSync } from "node:fs";
 import { join } from "node:path";
@@ -25,7 +25,7 @@ import { hasIndex, type Mountable, unmountAny } from "../workspace/drivers/overl
 import { checkNamespace } from "../workspace/drivers/overlay/support.js";
 import { type DamagedLayer, findDamagedLayers } from "./check-layers.js";
 
-interface Mended {
+interface Replacement {
   setAside: string[];
   notes: string[];
   left: DamagedLayer[];
@@ -35,7 +35,7 @@ function overlays({ catalog }: Storage): Mountable[] {
   return catalog.workspaces.all().filter((row): row is Mountable => isVisible(row) && row.mounting !== undefined);
 }
 
-/** A file that says that the workspace's mount may still show a layer which was set aside. */
+/** The path of a marker file, which means that the workspace's mount may still show a layer that was set aside. */
 function staleFileOf({ layout }: Storage, { id, mounting }: Mountable): string {
   return join(pathsOf(layout, id, mounting.generation).root, "stale");
 }
@@ -50,8 +50,12 @@ export function staleMountFaults(storage: Storage): string[] {
   );
 }
 
-/** Why the layers that these workspaces rest on must stay, if they must. */
-async function obstacle(storage: Storage, rows: readonly Mountable[], call: LongCall): Promise<string | undefined> {
+/** Returns the reason, if any, why the layers under these workspaces cannot be replaced. */
+async function reasonToKeep(
+  storage: Storage,
+  rows: readonly Mountable[],
+  call: LongCall,
+): Promise<string | undefined> {
   for (const { id, name, mounting } of rows) {
     const label = `the workspace ${quote(name)}`;
     if (await hasIndex(pathsOf(storage.layout, id, mounting.generation).index))
@@ -60,7 +64,7 @@ async function obstacle(storage: Storage, rows: readonly Mountable[], call: Long
     const isWhole = await new MarkSet(storage)
       .add(root, call, presenceCheck(storage))
       .then(() => true, unlessDamage);
-    if (!isWhole) return `${label} rests on it, and the store lacks what it would take to build it again`;
+    if (!isWhole) return `${label} is mounted on it, and the store lacks the content to rebuild it`;
   }
   return undefined;
 }
@@ -92,7 +96,7 @@ async function remount(storage: Storage, id: string, call: LongCall): Promise<vo
   const row = staleMounts(storage).find((each) => each.id === id);
   if (!row) return;
   checkNamespace(row.mounting.marks);
-  // First, so that the files are out of sight only for a moment. The row keeps it from eviction.
+  // Build the layer before unmounting, to keep the unmount brief. The workspace's row prevents its eviction.
   (await holdLayer(storage, row.mounting, [], call, row.mounting.layer)).release();
   await commit(storage, { id, directories: [{ workspace: row.key, area: "files", uncache: [ROOT] }] });
   await unmountAny(storage, row);
@@ -100,33 +104,34 @@ async function remount(storage: Storage, id: string, call: LongCall): Promise<vo
   await storage.options.disk.remove(staleFileOf(storage, row));
 }
 
-/** The caller keeps gc from running. */
-export async function replaceDamagedLayers(storage: Storage, call: LongCall): Promise<Mended> {
-  const mended: Mended = { setAside: [], notes: [], left: [] };
+/** The caller must keep gc from running. */
+export async function replaceDamagedLayers(storage: Storage, call: LongCall): Promise<Replacement> {
+  const result: Replacement = { setAside: [], notes: [], left: [] };
   for (const damaged of await findDamagedLayers(storage, call.signal)) {
-    const restsOnIt = ({ key, below }: CachedLayer): boolean => key === damaged.key || below.includes(damaged.key);
-    const layers = (await readAll(storage, await keysIn(storage))).filter(restsOnIt);
+    const dependsOnIt = ({ key, below }: CachedLayer): boolean =>
+      key === damaged.key || below.includes(damaged.key);
+    const layers = (await readAll(storage, await keysIn(storage))).filter(dependsOnIt);
     const users = (): Mountable[] =>
       overlays(storage).filter(({ mounting }) => layers.some(({ key }) => key === mounting.layer));
-    const why = await obstacle(storage, users(), call);
+    const why = await reasonToKeep(storage, users(), call);
     if (why) {
-      mended.notes.push(`The cached layer ${damaged.key} stays: ${why}.`);
-      mended.left.push(damaged);
+      result.notes.push(`The cached layer ${damaged.key} stays: ${why}.`);
+      result.left.push(damaged);
       continue;
     }
     for (const row of users()) await markStale(storage, row);
     for (const { key } of layers.sort((a, b) => b.below.length - a.below.length))
-      mended.setAside.push(await setLayerAside(storage, key, call));
-    // For the forks that were made meanwhile.
+      result.setAside.push(await setLayerAside(storage, key, call));
+    // Again, for forks that were made meanwhile.
     for (const row of users()) await markStale(storage, row);
   }
   for (const row of staleMounts(storage)) {
     await withWorkspaceLock(storage, row, call.signal, () => remount(storage, row.id, call)).catch((error) => {
       throwIfAborted(call.signal);
-      mended.notes.push(
+      result.notes.push(
         `${failure(error).message} Until another repair has mounted ${quote(row.name)} again, keep the layers that were set aside.`,
       );
     });
   }
-  return mended;
+  return result;
 }

@@ -1,4 +1,4 @@
-/** Gets what rows it can out of a damaged catalog. It works on a copy. */
+/** Reads as many rows as possible from a copy of a damaged catalog. */
 import { closeSync, copyFileSync, existsSync, openSync, rmSync, writeSync } from "node:fs";
 import { readRange } from "../platform/disk.js";
 import { Connection, type Parameter } from "../store/catalog/connection.js";
@@ -11,13 +11,13 @@ export interface SalvagedRows {
   rows: Map<string, Row[]>;
   /** The tables that may have had more rows. */
   partial: string[];
-  /** Null where that is not known for sure. */
+  /** These two are null unless the complete set could be read. */
   snapshotIds: Set<string> | null;
   packNames: Set<string> | null;
 }
 
-/** These are made anew from the packs, or are only a cache. */
-const DERIVED = new Set(["packs", "frames", "objects", "totals", "stat_cache", "sqlite_sequence"]);
+/** These tables are rebuilt from the packs. */
+const DERIVED = new Set(["packs", "frames", "objects", "totals", "sqlite_sequence"]);
 /** Bounds the search for rows by their numbers, which a damaged sequence could make endless. */
 const MAX_ROW_NUMBER = 10_000_000;
 const PAGE_BYTES = 4096;
@@ -30,7 +30,7 @@ export function tablesToSalvage(sql: Connection): string[] {
   return tables.filter((table) => !DERIVED.has(table));
 }
 
-/** The rows up to the first damage, and whether that was the end. */
+/** Returns the rows before the first damage, and whether the query ran to its end. */
 function readUntilDamage(sql: Connection, query: string, ...parameters: Parameter[]): [Row[], complete: boolean] {
   const rows: Row[] = [];
   try {
@@ -42,7 +42,7 @@ function readUntilDamage(sql: Connection, query: string, ...parameters: Paramete
   }
 }
 
-/** A scan ends at the first bad page. One from the far end, and a lookup of each key between, get around it. */
+/** A scan stops at the first bad page, so this also scans backwards, and looks up each key in between. */
 function readTable(sql: Connection, table: string, key: string): [Row[], complete: boolean] {
   const select = `SELECT * FROM ${table} NOT INDEXED`;
   const [rows, complete] = readUntilDamage(sql, select);
@@ -55,7 +55,7 @@ function readTable(sql: Connection, table: string, key: string): [Row[], complet
   return [[...rows, ...tail.reverse()], false];
 }
 
-/** All values of a unique column. It is in its table and in an index, and one fault spoils only one of them. */
+/** Reads a unique column from both its table and its index, since one bad page damages only one of the two. */
 function readColumn(sql: Connection, table: string, column: string): Set<string> | null {
   const scans = ["NOT INDEXED", `ORDER BY ${column}`].map((how) =>
     readUntilDamage(sql, `SELECT ${column} FROM ${table} ${how}`),
@@ -68,7 +68,7 @@ export function nothingSalvaged(): SalvagedRows {
   return { rows: new Map(), partial: [], snapshotIds: null, packNames: null };
 }
 
-/** `model` is a sound catalog, which tells what tables there are. */
+/** `model` is an intact catalog, which supplies the list of tables. */
 function readAll(file: string, model: Connection): SalvagedRows {
   const sql = new Connection(file);
   try {
@@ -89,12 +89,12 @@ function readAll(file: string, model: Connection): SalvagedRows {
   }
 }
 
-/** First pages that may fit a catalog whose own is lost: gc's VACUUM numbers the pages of the schema anew. */
+/** Replacements for a lost first page. There are two, because the VACUUM in gc renumbers the tables' root pages. */
 function firstPages(scratch: string): [fresh: Uint8Array, vacuumed: Uint8Array] {
   const sql = createCatalog(scratch);
   const firstPage = (): Uint8Array => {
     sql.emptyLog();
-    // A count of zero has SQLite go by the file's length, so that it reads a file that was cut short.
+    // With a page count of zero SQLite uses the file's length, and so can read a truncated file.
     return readRange(scratch, 0, PAGE_BYTES).fill(0, PAGE_COUNT_AT, PAGE_COUNT_AT + 4);
   };
   try {
@@ -106,11 +106,13 @@ function firstPages(scratch: string): [fresh: Uint8Array, vacuumed: Uint8Array] 
   }
 }
 
-/** Tries the copy as it is, then with a sound header, then with a sound first page, and takes what yields the most. */
+/**
+ * Tries the copy as it is, with a new header, and with each new first page. The attempt with the most rows wins.
+ */
 export function salvageCatalog(copy: string, model: Connection): SalvagedRows {
   const trial = `${copy}.trial`;
   const [page, vacuumed] = firstPages(`${copy}.model`);
-  const yieldOf = ({ rows }: SalvagedRows): number =>
+  const rowCount = ({ rows }: SalvagedRows): number =>
     [...rows.values()].reduce((sum, { length }) => sum + length, 0);
   let best: SalvagedRows | undefined;
   for (const start of [page.subarray(0, 0), page.subarray(0, HEADER_BYTES), page, vacuumed]) {
@@ -126,7 +128,7 @@ export function salvageCatalog(copy: string, model: Connection): SalvagedRows {
     }
     try {
       const salvage = readAll(trial, model);
-      if (!best || yieldOf(salvage) > yieldOf(best)) best = salvage;
+      if (!best || rowCount(salvage) > rowCount(best)) best = salvage;
     } catch (error) {
       if (!isUnreadable(error)) throw error;
     }

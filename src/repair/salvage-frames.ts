@@ -1,6 +1,6 @@
 /**
- * Gets objects out of frames that do not unpack. zstd works from the front, so what precedes the damage is mostly
- * there; the catalog's lengths stand in for the frame's own, and each object's hash says whether it is right.
+ * Recovers objects from frames that fail to decompress. zstd decodes from the front, so most data before the damage
+ * survives. The objects' lengths come from the catalog, and each object is checked against its hash.
  */
 
 import { type EncodedFrame, FRAME_HEADER_BYTES, MAX_FRAME_BYTES } from "../layers/packs/frame.js";
@@ -12,7 +12,7 @@ import { type Context, task } from "../store/context.js";
 import type { FrameSelection } from "../store/packs/reframe.js";
 import { unlessBadSector } from "./bad-sectors.js";
 
-/** As much of a frame's raw body as can be had, and then anything. */
+/** Decompresses as much of a frame's body as possible. The rest of the buffer is arbitrary. */
 function bodyOf({ objects }: Context, { frame }: FrameSelection): Uint8Array {
   const body = new Uint8Array(Math.max(0, Math.min(frame.rawLength, MAX_FRAME_BYTES)));
   const stored = unlessBadSector(
@@ -24,12 +24,12 @@ function bodyOf({ objects }: Context, { frame }: FrameSelection): Uint8Array {
   try {
     native().decompress(body, stored);
   } catch {
-    // It has written every block before the one that failed.
+    // zstd has still written every block before the one that failed.
   }
   return body;
 }
 
-/** Each selection has all the objects that the catalog places in its frame. Those in `except` are left. */
+/** Each selection must list all objects that the catalog locates in its frame. Objects in `except` are skipped. */
 export const rescueObjects = task(
   "rescueObjects",
   (

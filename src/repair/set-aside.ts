@@ -1,4 +1,6 @@
-/** Takes damaged packs out of use. What is sound in them moves to new packs, and the files themselves are kept. */
+/**
+ * Takes damaged packs out of use. Their intact objects are copied to new packs, and the files move to `damaged/`.
+ */
 import { existsSync } from "node:fs";
 import type { LongCall } from "../api/common.js";
 import { fromHex } from "../layers/encoding/bytes.js";
@@ -14,7 +16,7 @@ import type { DamagedPack } from "./check-packs.js";
 import { rescueObjects } from "./salvage-frames.js";
 import { unregisterPacks } from "./transactions.js";
 
-/** Bounds the memory of a session that enters nothing before its commit. */
+/** Bounds the memory of an atomic session, which registers nothing before its commit. */
 const ROUND_BYTES = 256 * 1024 * 1024;
 const JOB_BYTES = 8 * 1024 * 1024;
 
@@ -26,25 +28,31 @@ function jobsOf(byFrame: readonly Map<number, FrameSelection>[]): FrameSelection
 async function replace(storage: Storage, damaged: readonly DamagedPack[], { signal }: LongCall): Promise<void> {
   const { pool, catalog } = storage;
   const heavy = catalog.objects.packBytes() > JOB_BYTES / 4;
-  // A record counts only in a frame of records, so a buried one is better written again from its row.
+  // Rescued objects go into chunk frames, where a rebuild would not find a record. Records are rewritten from rows.
   const except = new Set((await allSnapshots(storage)).map(({ record }) => fromHex(record) as Hash));
   let lost = damaged.reduce((sum, pack) => sum + pack.lost, 0);
-  // Atomic, since an object that was entered early would keep its old place, and be struck with it.
+  // The session is atomic because an object registered early would keep its old location, and be unregistered with
+  // the damaged pack.
   await WriteSession.run(storage, { underQuota: false, atomic: true }, async (session) => {
-    await TaskGroup.each(pool.width, signal, jobsOf(damaged.map(({ sound }) => sound)), async (selections) => {
+    await TaskGroup.each(pool.width, signal, jobsOf(damaged.map(({ intact }) => intact)), async (selections) => {
       await session.add((await pool.run(reframe, selections, { heavy })).frames);
     });
-    await TaskGroup.each(pool.width, signal, jobsOf(damaged.map(({ buried }) => buried)), async (selections) => {
-      const { frames } = await pool.run(rescueObjects, { selections, except }, { heavy });
-      for (const { sizes } of frames) lost -= sizes.length;
-      await session.add(frames);
-    });
+    await TaskGroup.each(
+      pool.width,
+      signal,
+      jobsOf(damaged.map(({ undecodable }) => undecodable)),
+      async (selections) => {
+        const { frames } = await pool.run(rescueObjects, { selections, except }, { heavy });
+        for (const { sizes } of frames) lost -= sizes.length;
+        await session.add(frames);
+      },
+    );
     const change = { old: damaged.map(({ id }) => id), losing: lost > 0 };
     await session.commit(unregisterPacks, (packs) => ({ ...change, packs }), heavy ? HEAVY_ROWS + 1 : 0);
   });
 }
 
-/** Returns where the files now are. The caller keeps gc from running. */
+/** Returns the new paths of the files. The caller must keep gc from running. */
 export async function setAside(
   storage: Storage,
   damaged: readonly DamagedPack[],
@@ -59,7 +67,7 @@ export async function setAside(
     await replace(storage, round, call);
     for (const { name } of round.filter(({ exists }) => exists)) {
       const aside = { ...layout, packs: layout.damaged };
-      // A pack that was put back from a backup may come here twice.
+      // The name may be taken, if this pack was set aside before and then restored from a backup.
       const path = packPath(aside, existsSync(packPath(aside, name)) ? `${newId()}-0` : name);
       await disk.rename(packPath(layout, name), path);
       paths.push(path);

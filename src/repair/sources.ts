@@ -1,4 +1,4 @@
-/** The places that may have what a store has lost. */
+/** The sources from which repair can recover lost content. */
 
 import { readdir, realpath, stat } from "node:fs/promises";
 import type { Remote } from "../api/remote.js";
@@ -25,29 +25,35 @@ import { recoverIfUnlocked } from "../workspace/recover.js";
 import type { StoredContent } from "./contents.js";
 import { storeDirectory } from "./heal.js";
 
-/** A place that cannot be asked for single objects, and so stores whatever it has of the damaged subjects. */
-interface Donor {
-  /** Completes "Not all could be had from ...". */
+/**
+ * A directory or a remote. It cannot supply single objects, so it stores all that it has of the damaged contents.
+ */
+interface BulkSource {
+  /** Completes "Not everything could be read from ...". */
   name: string;
-  give(damaged: readonly StoredContent[]): Promise<void>;
+  recover(damaged: readonly StoredContent[]): Promise<void>;
 }
 
 export interface Sources {
   images: ObjectSource[];
-  directories: Donor[];
+  bulk: BulkSource[];
 }
 
-function remoteDonor(store: Store, remote: Pick<Remote, "pull">, { signal, onProgress }: RepairOptions): Donor {
+function remoteSource(
+  store: Store,
+  remote: Pick<Remote, "pull">,
+  { signal, onProgress }: RepairOptions,
+): BulkSource {
   return {
     name: "a remote",
-    async give(damaged) {
+    async recover(damaged) {
       let failed: unknown;
       for (const { snapshot } of damaged) {
         try {
           if (snapshot !== null) await remote.pull(store, snapshot, { signal, onProgress });
         } catch (error) {
           const code = error instanceof VarveError ? error.code : undefined;
-          // Damage to one snapshot there says nothing of the next, but a remote that cannot be reached does.
+          // One damaged snapshot on the remote does not rule out the next, but an unreachable remote does.
           if (code === "CORRUPT_DATA") failed ??= error;
           else if (code !== "SNAPSHOT_NOT_FOUND") throw error;
         }
@@ -57,52 +63,55 @@ function remoteDonor(store: Store, remote: Pick<Remote, "pull">, { signal, onPro
   };
 }
 
-function directoryDonor(storage: Storage, path: string, options: RepairOptions): Donor {
-  // No workspace has the key 0, and no name is taken for staging.
+function directorySource(storage: Storage, path: string, options: RepairOptions): BulkSource {
+  // No workspace has the key 0, and no file name can match the staging name "/".
   const source = { key: { workspace: 0, area: "files" }, rules: NO_RULES, stagingName: "/" } as const;
   return {
     name: `the directory ${quote(path)}`,
-    give: () => storeDirectory(storage, { ...source, directory: handleOf(path) }, options),
+    recover: () => storeDirectory(storage, { ...source, directory: handleOf(path) }, options),
   };
 }
 
 /**
- * Reads a workspace under its own rules, so that its directories come to the pages that its snapshots have. With
- * `former`, that directory is read in place of its files.
+ * Reads a workspace with its own exclude rules, so that its directories produce the same pages as in its snapshots.
+ * If `former` is given, that directory is read instead of the workspace's files.
  */
-function workspaceDonor(storage: Storage, row: WorkspaceRow, options: RepairOptions, former?: string): Donor {
+function workspaceSource(storage: Storage, row: WorkspaceRow, options: RepairOptions, former?: string): BulkSource {
   const { context } = storage;
   const { exclude, ignoreFile, maxFileSize } = row.settings;
   return {
     name: `the workspace ${quote(row.name)}`,
-    async give() {
-      // It mounts an overlay. A workspace that the damage keeps from being settled is read as it is.
+    async recover() {
+      // Recovery also mounts an overlay. If the damage prevents recovery, the workspace is read as it is.
       await recoverIfUnlocked(storage, row, true).catch(() => {});
       for (const area of former ? (["files"] as const) : AREAS) {
-        const place = former ? findDirectory(former) : openArea(storage, row, area);
-        if (!place) continue;
+        const directory = former ? findDirectory(former) : openArea(storage, row, area);
+        if (!directory) continue;
         const rules =
-          area === "files" ? { exclude, ignored: readIgnoreFile(place, ignoreFile), maxFileSize } : NO_RULES;
+          area === "files" ? { exclude, ignored: readIgnoreFile(directory, ignoreFile), maxFileSize } : NO_RULES;
         const source: ScanSource = {
-          directory: place,
+          directory,
           key: { workspace: row.key, area },
           rules,
           stagingName: stagingNameOf(row),
         };
         if (area === "files")
-          source.nested = await NestedIgnoreFiles.find(context, place, ignoreFile, rules, undefined);
+          source.nested = await NestedIgnoreFiles.find(context, directory, ignoreFile, rules, undefined);
         await storeDirectory(storage, source, options);
       }
     },
   };
 }
 
-/** The workspaces, likeliest first, and then the overlay driver's cached layers, which are plain copies of files. */
+/**
+ * The workspaces, starting with those whose active snapshot is damaged, and then the overlay driver's cached
+ * layers, which are plain copies of files.
+ */
 export async function ownDirectories(
   storage: Storage,
   damaged: ReadonlySet<string>,
   options: RepairOptions,
-): Promise<Donor[]> {
+): Promise<BulkSource[]> {
   const { catalog, layout } = storage;
   const rank = ({ active }: WorkspaceRow): number => Number(active === null || !damaged.has(active));
   const rows = catalog.workspaces
@@ -113,22 +122,22 @@ export async function ownDirectories(
     (key) => isId(key) && readLayer(layout, key),
   );
   return [
-    ...rows.map((row) => workspaceDonor(storage, row, options)),
+    ...rows.map((row) => workspaceSource(storage, row, options)),
     // A copy of a store may still read the directories that stayed with the original.
     ...(readLocation(layout.root)?.foreign ?? []).flatMap(({ workspace, path }) =>
-      rows.filter(({ id }) => id === workspace).map((row) => workspaceDonor(storage, row, options, path)),
+      rows.filter(({ id }) => id === workspace).map((row) => workspaceSource(storage, row, options, path)),
     ),
-    ...layers.map((key) => directoryDonor(storage, layerPath(layout, key, "files"), options)),
+    ...layers.map((key) => directorySource(storage, layerPath(layout, key, "files"), options)),
   ];
 }
 
-/** A path that is of no use is refused before anything is changed. */
+/** Opens the sources in `options.from`, so that an unusable path is refused before anything changes. */
 export async function openSources(store: Store, storage: Storage, options: RepairOptions): Promise<Sources> {
-  const sources: Sources = { images: [], directories: [] };
+  const sources: Sources = { images: [], bulk: [] };
   const addPath = async (path: string): Promise<void> => {
     const found = await stat(path);
     if (found.isDirectory()) {
-      sources.directories.push(directoryDonor(storage, await realpath(path), options));
+      sources.bulk.push(directorySource(storage, await realpath(path), options));
       return;
     }
     if (!found.isFile()) throw notAnImage(`${quote(path)} is neither a regular file nor a directory`);
@@ -138,7 +147,7 @@ export async function openSources(store: Store, storage: Storage, options: Repai
   for (const from of options.from ?? []) {
     try {
       if (typeof from === "string") await addPath(from);
-      else sources.directories.push(remoteDonor(store, from, options));
+      else sources.bulk.push(remoteSource(store, from, options));
     } catch (error) {
       throw failure(error, "read", String(from));
     }

@@ -1,7 +1,7 @@
 import type { NewPack } from "../store/catalog/objects.js";
 import { transaction } from "../store/context.js";
 
-/** An object that has no row is stored anew by whoever next comes by it. */
+/** Once a lost object has no row, the next writer that has its bytes stores it again. */
 export const unregisterPacks = transaction(
   "strikePacks",
   ({ catalog: { objects } }, { old, packs, losing }: { old: number[]; packs: NewPack[]; losing: boolean }) => {

@@ -1,4 +1,6 @@
-/** Looks for damage from the bottom up: in the catalog, in the packs, and then in all that needs their objects. */
+/**
+ * Looks for damage from the bottom up: in the catalog, in the packs, and then in the trees that use their objects.
+ */
 
 import type { Problem, VerifyOptions, VerifyResult } from "../api/repair.js";
 import { withoutGc } from "../gc/lock.js";
@@ -16,27 +18,27 @@ export function storeProblem(message: string): Problem {
   return { snapshot: null, area: null, path: null, message };
 }
 
-/** The caller keeps gc from running. */
+/** The caller must keep gc from running. */
 export async function findProblems(storage: Storage, options: VerifyOptions): Promise<Problem[]> {
   const { faults, unrecorded } = await examineCatalog(storage);
-  // Nothing else can be judged by a catalog that is wrong.
+  // The other checks depend on the catalog.
   if (faults.length > 0) return faults.map(storeProblem);
-  // Before the survey, which then covers every pack that they need.
-  const subjects = await allContents(storage);
+  // List the contents before checking the packs, so that the check covers every pack that they need.
+  const contents = await allContents(storage);
   // The trees are walked while the workers read the packs, and once more only if those turn out damaged.
-  const surveying = PackCheck.take(storage, new PackReports(storage, options), options);
-  const walking = findDamaged(storage, subjects, options.signal);
-  await Promise.allSettled([surveying, walking]);
-  const survey = await surveying;
-  const isClean = survey.damagedPacks.size === 0 && survey.wrongRows === 0;
-  const damaged = await (isClean ? walking : findDamaged(storage, subjects, options.signal, survey.lost));
+  const checking = PackCheck.take(storage, new PackReports(storage, options), options);
+  const walking = findDamaged(storage, contents, options.signal);
+  await Promise.allSettled([checking, walking]);
+  const packCheck = await checking;
+  const isClean = packCheck.damagedPacks.size === 0 && packCheck.wrongRows === 0;
+  const damaged = await (isClean ? walking : findDamaged(storage, contents, options.signal, packCheck.lost));
   const problems = [...damaged.values()].flat();
   // Damage that affects nothing yet still counts, since the next snapshot could deduplicate against it.
-  const others = [...survey.damagedPacks.values()]
+  const others = [...packCheck.damagedPacks.values()]
     .map(({ message }) => message)
     .filter((message) => !problems.some((problem) => problem.message.startsWith(message)));
   others.push(...unrecorded.map((id) => `the record of the snapshot ${id} cannot be read`));
-  if (survey.wrongRows > 0) others.push("the catalog does not agree with the packs");
+  if (packCheck.wrongRows > 0) others.push("the catalog does not agree with the packs");
   others.push(...(await directoryFaults(storage)), ...staleMountFaults(storage));
   if (options.full)
     others.push(...(await findDamagedLayers(storage, options.signal)).map(({ message }) => message));
@@ -44,8 +46,8 @@ export async function findProblems(storage: Storage, options: VerifyOptions): Pr
 }
 
 export async function verifyStore(storage: Storage, options: VerifyOptions): Promise<VerifyResult> {
-  const stray = await ownershipFault(storage.layout, storage.context.timeSlice);
-  if (stray) return { ok: false, problems: [storeProblem(stray)] };
+  const fault = await ownershipFault(storage.layout, storage.context.timeSlice);
+  if (fault) return { ok: false, problems: [storeProblem(fault)] };
   try {
     const problems = await storage.catalogLock.shared(() =>
       withoutGc(storage, options.signal, () => findProblems(storage, options)),

@@ -1,9 +1,9 @@
 /**
  * Lets repair replace the catalog while other processes have the store open.
  *
- * A call that changes the store shares a lock on its directory, and makes sure under it that its connection is to the
- * catalog that is there now. A rebuild takes that lock alone, after a second one that keeps new calls from starting.
- * So an idle process holds up nothing, and nobody commits to a catalog that is gone, or collects garbage by one.
+ * A call that changes the store takes a shared lock on the store's directory, and then checks that it is connected
+ * to the current catalog. A rebuild first takes `lock.rebuild`, which keeps new calls from starting, and then locks
+ * the directory exclusively. So an idle process blocks nothing, and no commit or gc uses a replaced catalog.
  */
 
 import { existsSync } from "node:fs";
@@ -17,7 +17,7 @@ import { releaseForeignDirectories } from "./copies.js";
 import { storeBusy } from "./layout.js";
 import type { StorageOptions } from "./storage.js";
 
-/** Each step of an iteration is a call, so reads look for a new catalog no more often than this. */
+/** The least time between a reader's checks for a new catalog. Every step of an iteration is a call. */
 const READ_CHECK_MS = 1;
 
 export class CatalogLock {
@@ -38,14 +38,14 @@ export class CatalogLock {
   /** Whether the connection is to the catalog that the store has now. */
   isCurrent(): boolean {
     if (this.#options.readOnly) return this.#connected;
-    if (this.#context.follow()) this.#connected = false;
+    if (this.#context.disconnectIfReplaced()) this.#connected = false;
     return this.#connected && hasCatalog(this.#context.layout);
   }
 
   /** Throws if the catalog is lost or unreadable. */
   connect(): Promise<void> {
     const { layout } = this.#context;
-    // Without a catalog, a rebuild may be under way, and passing waits for it.
+    // If there is no catalog, a rebuild may be under way. Taking the shared lock waits for it.
     return hasCatalog(layout) && !hasRebuiltCatalog(layout) ? this.#open() : this.shared(() => {});
   }
 
@@ -61,7 +61,7 @@ export class CatalogLock {
     return this.#connecting;
   }
 
-  #tryEnter(): true | undefined {
+  #tryAcquire(): true | undefined {
     const { layout } = this.#context;
     if (existsSync(this.#rebuildLock) && isLocked(this.#rebuildLock)) return undefined;
     this.#shared ??= tryLockDirectory(layout.root, "shared");
@@ -70,7 +70,7 @@ export class CatalogLock {
     return true;
   }
 
-  #leave(): void {
+  #release(): void {
     if (--this.#calls > 0) return;
     this.#shared?.release();
     this.#shared = undefined;
@@ -80,36 +80,39 @@ export class CatalogLock {
   async shared<Result>(work: () => Result | Promise<Result>): Promise<Result> {
     if (this.#options.readOnly) return work();
     for (;;) {
-      if (!(this.#tryEnter() ?? (await poll(() => this.#tryEnter(), this.#options.lockTimeoutMs))))
+      if (!(this.#tryAcquire() ?? (await poll(() => this.#tryAcquire(), this.#options.lockTimeoutMs))))
         throw storeBusy("rebuilding the catalog");
-      if (!hasRebuiltCatalog(this.#context.layout)) return this.#inside(work);
-      this.#leave();
+      if (!hasRebuiltCatalog(this.#context.layout)) return this.#runAndRelease(work);
+      this.#release();
       await this.exclusive(undefined, async () => {});
     }
   }
 
-  /** Like `pass`, for a step of a call that may have passed already: a rebuild is then waiting for it to end. */
+  /**
+   * Like `shared`, for a step of a call that may already hold the lock. It must not wait for a pending rebuild,
+   * which is itself waiting for the call to end.
+   */
   sharedWithin<Result>(work: () => Promise<Result>): Promise<Result> {
     if (this.#calls === 0) return this.shared(work);
     this.#calls++;
-    return this.#inside(work);
+    return this.#runAndRelease(work);
   }
 
-  async #inside<Result>(work: () => Result | Promise<Result>): Promise<Result> {
+  async #runAndRelease<Result>(work: () => Result | Promise<Result>): Promise<Result> {
     try {
       if (!this.isCurrent()) await this.#open();
       return await work();
     } finally {
-      this.#leave();
+      this.#release();
     }
   }
 
-  /** Runs `work` while no call in any process is changing the store. A rebuild that a crash cut off is finished first. */
+  /** Runs `work` while no call in any process is changing the store. An interrupted rebuild is finished first. */
   async exclusive<Result>(signal: AbortSignal | undefined, work: () => Promise<Result>): Promise<Result> {
     const { layout } = this.#context;
     const { lockTimeoutMs, disk } = this.#options;
-    const announced = await poll(() => tryLock(this.#rebuildLock), lockTimeoutMs, signal);
-    if (!announced) throw storeBusy("rebuilding the catalog");
+    const rebuildLock = await poll(() => tryLock(this.#rebuildLock), lockTimeoutMs, signal);
+    if (!rebuildLock) throw storeBusy("rebuilding the catalog");
     let lock: FileLock | undefined;
     try {
       lock = await poll(() => tryLockDirectory(layout.root, "exclusive"), lockTimeoutMs, signal);
@@ -118,12 +121,12 @@ export class CatalogLock {
       return await work();
     } finally {
       lock?.release();
-      announced.release();
+      rebuildLock.release();
     }
   }
 }
 
-/** A gate whose calls are given the catalog that the store has now, or fail because it has none. */
+/** A gate that connects to the current catalog before each call, and fails the call if there is no catalog. */
 export class StoreGate extends Gate {
   readonly #catalogLock: CatalogLock;
   #checkedAt = Number.NEGATIVE_INFINITY;
@@ -143,7 +146,7 @@ export class StoreGate extends Gate {
     });
   }
 
-  /** For a call that sees to the catalog itself. */
+  /** For a call that connects to the catalog itself, or does not need it. */
   callWithoutCatalog<Result>(work: () => Result | Promise<Result>): Promise<Result> {
     return super.call(work);
   }

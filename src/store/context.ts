@@ -5,7 +5,7 @@ import { Catalog } from "./catalog/catalog.js";
 import type { Layout } from "./layout.js";
 import { ObjectReader } from "./packs/object-reader.js";
 
-/** What one thread has of a store. */
+/** One thread's handles to a store. The main thread and each worker have their own. */
 export class Context {
   readonly layout: Layout;
   readonly catalog: Catalog;
@@ -19,10 +19,10 @@ export class Context {
     this.objects = new ObjectReader(layout, this.catalog.objects, this.codec, this.timeSlice);
   }
 
-  /** Lets go of the catalog if repair has put another in its place, and says whether it did. */
-  follow(): boolean {
-    if (!this.catalog.sql.follow()) return false;
-    // Frames are cached by their ids, which another catalog gives to other frames.
+  /** Disconnects from the catalog if repair has replaced it. Returns whether it did. */
+  disconnectIfReplaced(): boolean {
+    if (!this.catalog.sql.disconnectIfReplaced()) return false;
+    // Frames are cached by id, and the new catalog numbers them differently.
     this.objects.forget();
     return true;
   }
@@ -41,7 +41,7 @@ export function task<Input, Output>(
 
 export type Transaction<Input, Output> = StoreTask<Input, Output> & { isTransaction: true };
 
-/** Defines a change to the catalog. As a task, it can keep its sync off the host's thread. */
+/** Defines a catalog transaction. It is a task so that its sync can run on a worker thread. */
 export function transaction<Input, Output>(
   name: string,
   change: (context: Context, input: Input) => Output,

@@ -1,9 +1,9 @@
 /**
- * Keeps a copy of a store from the directories that callers named for the original's workspaces. In the copy, such a
- * workspace gets a path inside the store instead, where it is like any other whose directory is missing.
+ * Keeps a copy of a store from using the original's workspace directories outside the store. In the copy, such a
+ * workspace gets a path inside the store, and behaves like any workspace whose directory is missing.
  *
- * Where the original cannot be found, several stores may each look as if they had been moved. The first to be opened
- * then has a directory, and says so in an xattr on it, which the others heed.
+ * If the original cannot be found, several copies may each appear to be the moved store. The first one opened
+ * claims each directory by setting an xattr on it, which the others respect.
  */
 
 import { join } from "node:path";
@@ -42,7 +42,7 @@ function parseClaim(text: ByteString | undefined): (StoreAddress & { workspace: 
   }
 }
 
-/** Claims a workspace's directory, or returns the path of the store that was first. */
+/** Claims a workspace's directory, or returns the path of the store that has already claimed it. */
 function claim(row: WorkspaceRow, here: StoreAddress, former: readonly StoreAddress[]): string | undefined {
   try {
     return using(openDirectory(row.path), (directory) => {
@@ -54,21 +54,21 @@ function claim(row: WorkspaceRow, here: StoreAddress, former: readonly StoreAddr
       return undefined;
     });
   } catch {
-    // The directory is missing, or takes no xattr from us. A moved store must work all the same.
+    // The directory is missing, or the xattr cannot be set. A moved store must still work.
     return undefined;
   }
 }
 
-function namedWorkspaces({ catalog }: Context): WorkspaceRow[] {
+function externalWorkspaces({ catalog }: Context): WorkspaceRow[] {
   return catalog.workspaces.all().filter(({ managed }) => !managed);
 }
 
 function relocated(context: Context, here: StoreAddress, old: Location | undefined): Location {
   const original = old && isCopy(here.path, old) ? old.path : undefined;
-  const trail = old && !original ? [...old.former, { path: old.path, inode: old.inode }] : [];
-  const former = trail.filter((address) => !sameAddress(address, here));
+  const history = old && !original ? [...old.former, { path: old.path, inode: old.inode }] : [];
+  const former = history.filter((address) => !sameAddress(address, here));
   const foreign = [...(old?.foreign ?? [])];
-  for (const row of namedWorkspaces(context)) {
+  for (const row of externalWorkspaces(context)) {
     if (foreign.some(({ path }) => path === row.path)) continue;
     const store =
       !old && looksCopiedBeside(context.layout, row.path) ? null : (original ?? claim(row, here, former));
@@ -77,7 +77,9 @@ function relocated(context: Context, here: StoreAddress, old: Location | undefin
   return { id: old?.id ?? newId(), ...here, former, foreign };
 }
 
-/** What it names in or beside the directory is the original's to finish or clear away. */
+/**
+ * Drops a journal's paths in or beside the workspace's directory, which the original store must recover or delete.
+ */
 function withoutPaths(journal: Journal | null): Journal | null {
   if (journal?.kind === "destroy") return { ...journal, trash: null, copy: null };
   return journal && "staging" in journal ? { ...journal, staging: null } : journal;
@@ -97,15 +99,15 @@ async function release(context: Context, options: StorageOptions): Promise<void>
   if (!isCurrent(readLocation(layout.root)))
     await changeLocation(layout, options, (old) => (isCurrent(old) ? undefined : relocated(context, here, old)));
 
-  const due = (): WorkspaceRow[] => {
+  const toMove = (): WorkspaceRow[] => {
     const foreign = new Set(readLocation(layout.root)?.foreign.map(({ path }) => path));
-    return foreign.size === 0 ? [] : namedWorkspaces(context).filter(({ path }) => foreign.has(path));
+    return foreign.size === 0 ? [] : externalWorkspaces(context).filter(({ path }) => foreign.has(path));
   };
-  if (due().length === 0) return;
+  if (toMove().length === 0) return;
   const attempt = (): true | undefined => {
     try {
       catalog.sql.write(() => {
-        for (const row of due()) moveInside(context, row);
+        for (const row of toMove()) moveInside(context, row);
       });
       return true;
     } catch (error) {
@@ -119,12 +121,14 @@ async function release(context: Context, options: StorageOptions): Promise<void>
   });
 }
 
-/** For every new connection that may write, since an older or a rebuilt catalog can name those directories again. */
+/**
+ * Runs for every new writable connection, since an older or rebuilt catalog may refer to those directories again.
+ */
 export async function releaseForeignDirectories(context: Context, options: StorageOptions): Promise<void> {
   try {
     await release(context, options);
   } catch (error) {
-    // As damage, it lets the store open for a repair.
+    // Reporting this as damage lets the store open for a repair.
     if (!isUnreadable(error) && !(error instanceof SyntaxError)) throw error;
     throw corrupt(`the catalog cannot be read (${(error as Error).message})`, {}, error);
   }

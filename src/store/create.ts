@@ -1,4 +1,4 @@
-/** How a store is told from any other directory, and how one comes to be. */
+/** Recognizes a store's directory, and creates new stores. */
 
 import { existsSync } from "node:fs";
 import * as fs from "node:fs/promises";
@@ -16,7 +16,7 @@ import { checkOwner } from "./owner.js";
 
 const STORE_VERSION = 1;
 const MARKER = "varve.json";
-/** All that an interrupted creation can have left, and what a fresh filesystem starts with. */
+/** The names that an interrupted creation can leave, or that a new filesystem starts with. */
 const UNFINISHED = /^(varve\.json(\.new)?|catalog\.db(-wal|-shm|-journal)?|packs|leases|workspaces|lost\+found)$/;
 
 function notAStore(root: string, why: string): VarveError {
@@ -24,7 +24,9 @@ function notAStore(root: string, why: string): VarveError {
   return invalid(message, { reason: "not-a-store", path: root });
 }
 
-/** Whether `root` has a sound marker; undefined if it has none. Throws for that of a newer version. */
+/**
+ * Whether `root` has a valid marker file, or undefined if it has none. Throws if the marker is of a newer version.
+ */
 export async function hasMarker(root: string): Promise<boolean | undefined> {
   let text: string | undefined;
   try {
@@ -52,7 +54,7 @@ export function writeMarker(root: string, disk: Disk): Promise<void> {
 async function hasStore(root: string): Promise<boolean> {
   const marked = await hasMarker(root);
   if (marked) return true;
-  // One that has lost its marker is known by its data, and must not be made anew over that.
+  // A store that has lost its marker is recognized by its data, so that it is not overwritten by a new store.
   const { packs, workspaces } = layoutOf(root);
   const namesIn = (path: string): Promise<string[]> =>
     fs
@@ -65,32 +67,34 @@ async function hasStore(root: string): Promise<boolean> {
   return false;
 }
 
-async function checkVacant({ root, packs }: Layout): Promise<void> {
+async function checkEmpty({ root, packs }: Layout): Promise<void> {
   const names = (await unlessMissing(fs.readdir(root))) ?? [];
   const foreign = names.find((name) => !UNFINISHED.test(name));
   if (foreign !== undefined) throw notAStore(root, `it holds other files, such as ${quote(foreign)}`);
-  // Creation makes the leases first, so without them these names are somebody else's.
+  // Creation makes `leases` first, so without that directory the other names are not varve's.
   if (!names.includes("leases") && names.some(isContent)) throw notAStore(root, "it holds other files");
   if ((await unlessMissing(fs.readdir(packs)))?.length && !(await hasStore(root)))
     throw notAStore(root, `its ${MARKER} is missing`);
 }
 
-/** Syncs `path` and the way to it, even the part that was there already: a process that was killed may have made it. */
-async function syncWayTo(path: string, disk: Disk): Promise<void> {
+/** Syncs `path` and its ancestors, even those that already existed: a killed process may have created them. */
+async function syncWithAncestors(path: string, disk: Disk): Promise<void> {
   const { dev } = await fs.stat(path);
   for (let at = path; (await fs.stat(at)).dev === dev; at = dirname(at)) {
     await disk.syncDirectory(at).catch((error) => {
-      // What we may not read, we have not made.
+      // varve cannot have created an ancestor that it may not read.
       if (at === path || errnoOf(error) !== "EACCES") throw error;
     });
     if (at === dirname(at)) return;
   }
 }
 
-/** The marker comes last, so a store is either whole or not yet one. Opening the catalog then makes it durable. */
+/**
+ * The marker is written last, so only a complete store has one. Opening the catalog then makes the marker durable.
+ */
 async function create(layout: Layout, disk: Disk): Promise<void> {
-  // With it the leases, by which an unfinished store is known.
-  await syncWayTo(layout.root, disk);
+  // This also makes `leases` durable, by which an unfinished store is recognized.
+  await syncWithAncestors(layout.root, disk);
   await fs.chmod(layout.root, 0o700);
   await disk.createDirectory(layout.packs);
   await disk.createDirectory(layout.workspaces);
@@ -100,12 +104,12 @@ async function create(layout: Layout, disk: Disk): Promise<void> {
   await writeMarker(layout.root, disk);
 }
 
-/** Makes sure of a store at `path`, and returns its layout with symlinks resolved. */
+/** Creates a store at `path` if there is none, and returns its layout with symlinks resolved. */
 export async function ensureStore(path: string, disk: Disk, timeoutMs: number): Promise<Layout> {
   if (!(await hasStore(path))) {
     const layout = layoutOf(path);
-    await checkVacant(layout);
-    // Whoever can write above the store can put another in its place.
+    await checkEmpty(layout);
+    // Only the owner may write to new ancestors, since write access there allows replacing the store.
     makeDirectory(dirname(path), 0o755, 0o700);
     makeDirectory(path);
     await disk.createDirectory(layout.leases);

@@ -1,11 +1,11 @@
 import { dirname } from "node:path";
 import type { Disk } from "../platform/disk.js";
 
-/** Replaces a file in one step. The caller keeps other writers of it away, and syncs its directory afterwards. */
+/** Replaces a file atomically. The caller must exclude other writers, and sync the directory afterwards. */
 export async function replaceJson(disk: Disk, path: string, value: object): Promise<void> {
-  const draft = `${path}.new`;
-  await disk.remove(draft);
-  const file = await disk.create(draft);
+  const temporary = `${path}.new`;
+  await disk.remove(temporary);
+  const file = await disk.create(temporary);
   try {
     await file.append([Buffer.from(`${JSON.stringify(value)}\n`)]);
     await file.sync();
@@ -13,5 +13,5 @@ export async function replaceJson(disk: Disk, path: string, value: object): Prom
     await file.close();
   }
   await disk.syncDirectory(dirname(path));
-  await disk.rename(draft, path);
+  await disk.rename(temporary, path);
 }

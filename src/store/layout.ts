@@ -1,19 +1,19 @@
-/** A store's directory: what is in it. */
+/** The paths inside a store's directory. */
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import { corrupt, VarveError } from "../errors.js";
 import type { FrameRow } from "./catalog/objects.js";
 
-/** Plain data, so that workers get it is. */
+/** Plain data, so that it can be sent to worker threads. */
 export interface Layout {
   root: string;
   catalog: string;
   packs: string;
   leases: string;
   workspaces: string;
-  /** What repair has set aside. */
+  /** The directory to which repair moves damaged files. */
   damaged: string;
-  /** Set if `catalog` is a private copy: the version of the directory of packs that it goes with. */
+  /** Set if `catalog` is a private copy: the ctime of the packs directory at the time of the copy. */
   packsVersion?: string;
 }
 
@@ -26,7 +26,7 @@ export function packPath(layout: Layout, name: string): string {
   return `${layout.packs}/${name}.pack`;
 }
 
-/** The name of the pack in a file, unless that is something else. */
+/** Returns the pack's name for a file name, or undefined if the file is not a pack. */
 export function packIn(file: string): string | undefined {
   return /^([0-9a-f]{32}-\d+)\.pack$/.exec(file)?.[1];
 }
@@ -35,7 +35,7 @@ export function packsVersionOf(directory: string): string {
   return String(statSync(directory, { bigint: true }).ctimeNs);
 }
 
-/** The error for a pack that the catalog names, and that is not all there. */
+/** The error for a pack that the catalog lists, but that is missing or truncated. */
 export function lostPack(layout: Layout, name: string, how: "missing" | "cut short"): VarveError {
   if (
     how === "cut short" ||
@@ -49,7 +49,7 @@ export function lostPack(layout: Layout, name: string, how: "missing" | "cut sho
   return new VarveError("STORE_BUSY", message, { reason: "stale", pack: name }, { retryable: false });
 }
 
-/** The error for a pack whose file does not reach to `end`. */
+/** Returns an error if the pack's file is missing or shorter than `end`. */
 export function lossIn(layout: Layout, name: string, end: number): VarveError | undefined {
   const size = statSync(packPath(layout, name), { throwIfNoEntry: false })?.size;
   if (size === undefined) return lostPack(layout, name, "missing");
@@ -62,7 +62,7 @@ export function checkFramePresent(layout: Layout, { packName, offset, length }: 
   if (loss) throw loss;
 }
 
-/** The store's own directory for a workspace: it holds the state, and the files unless the caller named a place. */
+/** A workspace's directory in the store. It holds the state, and also the files unless the caller chose a path. */
 export function homeOf(layout: Layout, workspace: string): string {
   return join(layout.workspaces, workspace);
 }

@@ -1,6 +1,6 @@
 /**
- * Leases tell other processes what is in use. Each is an empty, locked file whose name says it all, so that taking
- * one needs no disk space, and it ends with its process however that dies.
+ * Leases tell other processes what is in use. A lease is an empty, locked file with all its information in its
+ * name, so it needs no disk space, and ends when its process dies.
  *
  *   leases/KIND.SUBJECT.PID.RANDOM[.TREE...]
  */
@@ -13,13 +13,13 @@ import type { Hash } from "../layers/packs/object.js";
 import { type FileLock, isLocked, tryLock } from "../platform/locks.js";
 import type { Layout } from "./layout.js";
 
-/** Kinds that keep a snapshot from removal. Their subject is its id. */
+/** The kinds of lease that prevent a snapshot's removal. Their subject is the snapshot's id. */
 export const HOLD_KINDS = ["view", "fork", "revert", "export"] as const;
 export type HoldKind = (typeof HOLD_KINDS)[number];
 
 /**
- * "read" only keeps its trees from gc. The subject of "write" starts the names of the packs being written; that of
- * "writer" is a workspace, and that of "run" a run.
+ * A "read" lease only protects its trees from gc. The subject of "write" is the prefix of the names of the packs
+ * being written. The subject of "writer" is a workspace id, and that of "run" is a run id.
  */
 type LeaseKind = HoldKind | "read" | "write" | "writer" | "run";
 
@@ -36,7 +36,7 @@ export interface Lease extends FileLock {
   file: string;
 }
 
-/** Well under any filesystem's limit on the names of one file. */
+/** Well under any filesystem's limit on hard links to one file. */
 const MAX_LINKS = 1000;
 
 function leaseName(kind: LeaseKind, subject: string, roots: Roots | undefined): string {
@@ -71,18 +71,18 @@ export class Leases {
     this.#readOnly = readOnly;
   }
 
-  /** In a read-only store, a lease holds nothing. */
+  /** In a read-only store, the lease is a no-op. */
   take(kind: LeaseKind, subject: string, roots?: Roots): Lease {
     if (this.#readOnly) return { file: "", release() {} };
     for (;;) {
       const file = leaseName(kind, subject, roots);
-      // It fails only if someone probes the file in the moment between its creation and its locking.
+      // Locking fails only if another process probes the file between its creation and its locking.
       const lock = this.#lock(file);
       if (lock) return { file, release: lock.release };
     }
   }
 
-  /** Leases on many subjects for the price of one descriptor: further names of a locked file are locked too. */
+  /** Takes many leases with few descriptors, since hard links to a locked file share its lock. */
   takeMany(kind: LeaseKind, subjects: readonly [subject: string, roots: Roots][]): FileLock {
     const locks: FileLock[] = [];
     const links: string[] = [];
@@ -109,7 +109,7 @@ export class Leases {
     }
   }
 
-  /** A lock that one holder has at a time; undefined if it is taken. */
+  /** Takes an exclusive lock by name. Returns undefined if the lock is taken. */
   tryLock(name: string): FileLock | undefined {
     return this.#lock(`lock.${name}`);
   }
@@ -133,7 +133,7 @@ export class Leases {
     return dead.length;
   }
 
-  /** Ends the leases of a kind and subject that this store holds; without arguments, all that it holds. */
+  /** Releases this store's leases of one kind and subject. Without arguments, releases all its leases and locks. */
   release(...kindAndSubject: [LeaseKind, string] | []): void {
     const prefix = kindAndSubject.join(".");
     for (const [file, lock] of this.#held) {

@@ -1,6 +1,6 @@
 /**
- * Tells a store that was copied from one that was moved, by where it last was. A move to another filesystem is a copy
- * whose original is gone, so a store is a copy as long as the original is still there.
+ * Distinguishes a copied store from a moved one, by its last recorded location. A move between filesystems is a
+ * copy whose original is gone, so a store counts as a copy as long as the original exists.
  */
 import { readFileSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -18,7 +18,9 @@ export interface StoreAddress {
   inode: string;
 }
 
-/** A directory that a workspace had when the store was copied, and the store that it stayed with, if known. */
+/**
+ * A workspace directory that belongs to the store from which this one was copied. `store` is its path, if known.
+ */
 export interface ForeignDirectory {
   workspace: string;
   path: string;
@@ -28,7 +30,7 @@ export interface ForeignDirectory {
 export interface Location extends StoreAddress {
   /** The same in every copy. */
   id: string;
-  /** Where it was before, as far back as it has been moved and not copied. */
+  /** The store's earlier addresses, since it was created or last copied. */
   former: StoreAddress[];
   foreign: ForeignDirectory[];
 }
@@ -55,7 +57,7 @@ export function readLocation(root: string): Location | undefined {
   }
 }
 
-/** Replaces the location with what `change` makes of it, while no other process does. */
+/** Replaces `location.json` with the result of `change`, under a lock. Undefined leaves the file as it is. */
 export function changeLocation(
   layout: Layout,
   { disk, lockTimeoutMs }: { disk: Disk; lockTimeoutMs: number },
@@ -80,19 +82,20 @@ export function isCopy(root: string, old: Location): boolean {
   try {
     if (readLocation(old.path)?.id !== old.id) return false;
     const [here, there] = [statSync(root, { bigint: true }), statSync(old.path, { bigint: true })];
-    // One directory under two names, as through a bind mount.
+    // Both paths lead to the same directory, as through a bind mount.
     if (here.dev === there.dev && here.ino === there.ino) return false;
-    // Otherwise this one was renamed, and a copy put in its place.
+    // If this is false, this store was renamed and a copy was put at its old path.
     return String(there.ino) === old.inode || String(here.ino) !== old.inode;
   } catch {
-    // What cannot be seen may be there.
+    // An original that cannot be read may still exist.
     return true;
   }
 }
 
 /**
- * For a store that has no record of where it was. `cp -a` leaves a directory that was changed before it was created,
- * and a move does that only between filesystems. A workspace that was restored along with the store is newer than both.
+ * Guesses whether a store without `location.json` is a copy. `cp -a` leaves directories whose mtime precedes their
+ * birth time, which a move does only between filesystems. A workspace directory that was restored along with the
+ * store is newer than the store's mtimes, and does not count.
  */
 export function looksCopiedBeside({ workspaces, packs, catalog }: Layout, directory: string): boolean {
   try {

@@ -1,4 +1,6 @@
-/** Only a store's owner changes it: a file that anyone else left in it, root above all, the owner could not read. */
+/**
+ * Only a store's owner may change it, because the owner could not read files that another user, such as root, left.
+ */
 
 import { lstatSync, readdirSync, type Stats, statSync } from "node:fs";
 import { join } from "node:path";
@@ -10,7 +12,7 @@ import { openDirectory } from "../platform/native-files.js";
 import type { TimeSlice } from "../platform/time-slice.js";
 import { type Layout, layoutOf } from "./layout.js";
 
-function statIfAble(path: string): Stats | undefined {
+function tryStat(path: string): Stats | undefined {
   try {
     return statSync(path);
   } catch {
@@ -18,10 +20,10 @@ function statIfAble(path: string): Stats | undefined {
   }
 }
 
-/** The owner of the store at `root`, unless that is us. Its top directory may have been made by someone else. */
+/** The uid of the store's owner, unless that is the current user. The top directory may have a different owner. */
 export function otherOwner(root: string): number | undefined {
   const { packs, catalog } = layoutOf(root);
-  const uid = (statIfAble(packs) ?? statIfAble(catalog) ?? statIfAble(root))?.uid;
+  const uid = (tryStat(packs) ?? tryStat(catalog) ?? tryStat(root))?.uid;
   return uid === process.geteuid?.() ? undefined : uid;
 }
 
@@ -30,7 +32,7 @@ export function wrongOwner(root: string, owner: number): VarveError {
   return new VarveError("UNSUPPORTED", message, { reason: "other-owner", path: root, owner });
 }
 
-/** Turns a denied access into the error that says whose the store is. */
+/** Turns EACCES into an error that names the store's owner. */
 export function explainDenied(root: string, error: unknown): unknown {
   const owner = errnoOf(error) === "EACCES" ? otherOwner(root) : undefined;
   if (owner === undefined) return error;
@@ -43,12 +45,12 @@ export function explainDenied(root: string, error: unknown): unknown {
   );
 }
 
-/** Whose a new file would be. Some filesystems give all to one user, as NFS does with root's. */
+/** The uid that a new file would get. Some filesystems map owners, as NFS does for root. */
 function ownerOfNewFiles(root: string): number | undefined {
   try {
     return using(openDirectory(root), (directory) => {
-      const nameless = directory.probeClock();
-      if (nameless) return nameless.uid;
+      const unnamed = directory.probeClock();
+      if (unnamed) return unnamed.uid;
       const probe = newId() as Name;
       const uid = using(directory.createFile(probe, 0o600), (file) => file.stat().uid);
       directory.remove(probe, false);
@@ -65,15 +67,18 @@ export function checkOwner(root: string): void {
   if (owner !== undefined && owner !== ownerOfNewFiles(root)) throw wrongOwner(root, owner);
 }
 
-/** Says so if the store has files of another user, which its owner cannot read. A workspace's files may be anyone's. */
+/**
+ * Describes the fault if the store has another user's files, which its owner cannot read. Workspace files are
+ * exempt.
+ */
 export async function ownershipFault(
   { root, packs, leases }: Layout,
   timeSlice: TimeSlice,
 ): Promise<string | undefined> {
-  const owner = statIfAble(packs)?.uid;
+  const owner = tryStat(packs)?.uid;
   if (!owner) return undefined;
   let stray: string | undefined;
-  for (const directory of [root, packs, leases].filter(statIfAble)) {
+  for (const directory of [root, packs, leases].filter(tryStat)) {
     await timeSlice.each(readdirSync(directory), (name) => {
       const path = join(directory, name);
       const { uid = owner } = lstatSync(path, { throwIfNoEntry: false }) ?? {};

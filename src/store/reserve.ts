@@ -1,11 +1,12 @@
 /**
- * Space that a store sets aside, so that it can still make space once the disk is full: opening the catalog, striking
- * something from it and copying live objects out of a pack all have to write first.
+ * Disk space that a store reserves, so that it can still free space on a full disk. Opening the catalog, deleting
+ * rows and copying live objects out of a pack all have to write first.
  *
  *   reserve/0 ... reserve/7
  *
- * It is in pieces so that no more is given up than is needed, and because a disk may run out of inodes instead. They
- * hold no information and are never synced. They are filled first to last and spent last to first.
+ * The reserve is in pieces so that no more is released than needed, and because a disk may run out of inodes
+ * instead. The pieces hold no information and are never synced. They are filled first to last, and released last to
+ * first.
  */
 
 import { randomBytes } from "node:crypto";
@@ -23,14 +24,17 @@ const PIECES = 8;
 /** Pieces grow in these steps, so that few changes have to touch them. */
 const STEP_BYTES = 16 * 1024;
 const FILL_BYTES = 256 * 1024;
-/** The log's index, and a few small transactions. */
+/** Enough for SQLite's WAL index, and a few small transactions. */
 const BASE_BYTES = 256 * 1024;
-/** For the live part of one pack. A small store does not pay for a whole one. */
+/** Room to copy the live part of one pack. It is a share of all packs, so that a small store reserves less. */
 const PACK_SHARE = 1 / 64;
 const MAX_PACK_BYTES = 32 * 1024 * 1024;
 const REFILL_WAIT_MS = 1000;
 
-/** SQLite says "full" only for ENOSPC from a write. The others may have other causes, and then cost a few retries. */
+/**
+ * SQLITE_FULL covers only ENOSPC from a write. SQLite's other codes may have other causes, which costs a few
+ * retries.
+ */
 const NO_SPACE = new Set([
   "ENOSPC",
   "EDQUOT",
@@ -68,7 +72,7 @@ async function resize(path: string, length: number): Promise<void> {
     makePrivate(file.fd);
     const { size } = await file.stat();
     if (size > length) await file.truncate(length);
-    // Noise, since a filesystem may compress zeros to nothing.
+    // Write random bytes, since a filesystem may compress zeros to nothing.
     for (let at = size; at < length; at += FILL_BYTES)
       await file.appendFile(randomBytes(Math.min(FILL_BYTES, length - at)));
   } finally {
@@ -77,7 +81,7 @@ async function resize(path: string, length: number): Promise<void> {
 }
 
 /**
- * Brings the reserve to the size that the catalog calls for, or without one to the size that it had, as far as the disk
+ * Resizes the reserve to suit the catalog, or without a catalog refills it to its earlier size, as far as the disk
  * allows. It never fails.
  */
 export async function refillReserve(layout: Layout, catalog?: Catalog): Promise<void> {
@@ -85,7 +89,7 @@ export async function refillReserve(layout: Layout, catalog?: Catalog): Promise<
     const pieces = piecesOf(layout);
     const length = catalog ? pieceBytes(catalog) : sizeOf(pieces[0] as string);
     if (sizeOf(pieces.at(-1) as string) === length) return;
-    // Not its parents: the store may have been deleted.
+    // Do not create parent directories: the store may have been deleted.
     await fs.mkdir(directoryOf(layout), 0o700).then(
       () => fs.chmod(directoryOf(layout), 0o700),
       () => {},
@@ -101,12 +105,12 @@ export async function refillReserve(layout: Layout, catalog?: Catalog): Promise<
   }
 }
 
-function holdOffRefills(layout: Layout): Promise<FileLock | undefined> {
+function blockRefills(layout: Layout): Promise<FileLock | undefined> {
   return poll(() => tryLockDirectory(directoryOf(layout), "shared"), REFILL_WAIT_MS);
 }
 
 /** Pieces are emptied before any is deleted: on a full XFS, a file can grow back but cannot be made again. */
-async function spendPiece(layout: Layout): Promise<boolean> {
+async function releasePiece(layout: Layout): Promise<boolean> {
   const pieces = piecesOf(layout).filter((piece) => existsSync(piece));
   const [filled, last] = [pieces.findLast((piece) => sizeOf(piece) > 0), pieces.at(-1)];
   if (filled) await fs.truncate(filled);
@@ -115,8 +119,8 @@ async function spendPiece(layout: Layout): Promise<boolean> {
 }
 
 /**
- * Runs `work`, and again with more of the reserve given up each time that it fails for lack of space. It is only for
- * what frees space or leads there, and must be safe to repeat.
+ * Runs `work`, and each time that it fails for lack of space, releases a piece of the reserve and retries. Use it
+ * only for work that leads to freeing space, and that is safe to repeat.
  */
 export async function withReserve<Result>(
   { layout, catalog }: { layout: Layout; catalog?: Catalog },
@@ -130,14 +134,14 @@ export async function withReserve<Result>(
       } catch (error) {
         if (!hasMore || !lacksSpace(error)) throw error;
       }
-      // Whatever fails from here on, the next attempt says best what is wrong.
-      lock ??= await holdOffRefills(layout).catch(() => undefined);
-      hasMore = await spendPiece(layout).catch(() => false);
+      // Errors from here on are ignored, since the next attempt reports the real problem.
+      lock ??= await blockRefills(layout).catch(() => undefined);
+      hasMore = await releasePiece(layout).catch(() => false);
       try {
-        // Or a run of removals would put all of the reserve in the log.
+        // Otherwise a series of removals would grow the log until it had used the whole reserve.
         catalog?.sql.emptyLog();
       } catch {
-        // That takes space too, which the next piece may bring.
+        // A checkpoint needs space too, which the next piece may provide.
       }
     }
   } finally {
@@ -145,11 +149,14 @@ export async function withReserve<Result>(
   }
 }
 
-/** For work that frees space and cannot be repeated: on a disk that is nearly full, all of the reserve is given up first. */
+/**
+ * For work that frees space and cannot be repeated. If the disk is nearly full, the whole reserve is released
+ * first.
+ */
 export async function withWholeReserve<Result>(layout: Layout, work: () => Promise<Result>): Promise<Result> {
   const { bavail, bsize } = statfsSync(layout.root);
   if (bavail * bsize > 2 * BASE_BYTES) return work();
-  const lock = await holdOffRefills(layout).catch(() => undefined);
+  const lock = await blockRefills(layout).catch(() => undefined);
   try {
     for (const piece of piecesOf(layout)) await fs.truncate(piece).catch(() => {});
     return await work();

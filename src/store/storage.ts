@@ -31,7 +31,7 @@ export interface StorageOptions {
   workerUrl: URL;
 }
 
-/** An open store as the rest of the library sees it: data, threads and locks, but no rules. */
+/** An open store as the rest of the library sees it: its data, threads and locks. The operations are elsewhere. */
 export class Storage {
   readonly options: StorageOptions;
   readonly layout: Layout;
@@ -42,7 +42,10 @@ export class Storage {
   readonly helpers: Helpers;
   readonly batches: NativeJobs;
   readonly buffers: JobBufferPool;
-  /** For captures that keep something in memory for each of many files. More at once would only share the threads. */
+  /**
+   * Limits concurrent captures of many files. Each needs memory for every file, and more would only share the
+   * threads.
+   */
   readonly largeCaptures: Semaphore;
   readonly leases: Leases;
   readonly queues = new Queues();
@@ -69,7 +72,7 @@ export class Storage {
     this.gate = new StoreGate(this.catalogLock);
   }
 
-  /** A store whose catalog is lost or unreadable opens all the same, so that it can be repaired. */
+  /** A store whose catalog is lost or unreadable still opens, so that it can be repaired. */
   static async open(path: string, options: StorageOptions): Promise<Storage> {
     const { readOnly, disk, lockTimeoutMs } = options;
     const find = async (): Promise<Layout> =>
@@ -113,11 +116,11 @@ export class Storage {
     });
   }
 
-  /** Runs a transaction, waiting without blocking for other processes' transactions. */
+  /** Runs a transaction. It waits for other processes' transactions without blocking the event loop. */
   transact<Input, Output>(
     change: Transaction<Input, Output>,
     input: Input,
-    { heavy, waits = true }: { heavy?: boolean; waits?: boolean } = {},
+    { heavy }: { heavy?: boolean } = {},
   ): Promise<Output> {
     const attempt = async (): Promise<{ output: Output } | undefined> => {
       try {
@@ -127,8 +130,8 @@ export class Storage {
         throw error;
       }
     };
-    // Taken before queueing, so that calls behind a stuck process give up together rather than one after another.
-    const deadline = performance.now() + (waits ? this.options.lockTimeoutMs : 0);
+    // The deadline starts before queueing, so that calls behind a stuck process time out together.
+    const deadline = performance.now() + this.options.lockTimeoutMs;
     const commit = (): Promise<Output> =>
       this.options.disk.commit(change.name, async () => {
         const result = await poll(attempt, deadline - performance.now());

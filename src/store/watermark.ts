@@ -1,9 +1,9 @@
 /**
- * Tells a catalog that is older than its store: one from a backup, or one that was copied without its log. Such a
- * catalog is sound in itself, and gc would take every newer pack for garbage.
+ * Detects a catalog that is older than its store, such as one from a backup or one copied without its log. Such a
+ * catalog is consistent, but gc would treat every newer pack as garbage.
  *
- * The mark is the number of a pack that the catalog has entered. It is written only after that commit, and never synced:
- * one that is lost or behind says less, but nothing false.
+ * The watermark is the id of a registered pack. It is written after that commit, and never synced: a lost or
+ * outdated watermark may miss an old catalog, but never rejects a current one.
  */
 
 import { closeSync, constants, openSync, readFileSync, writeSync } from "node:fs";
@@ -26,11 +26,11 @@ export function readWatermark(layout: Layout): number {
   }
 }
 
-/** It fails nothing: the commit has happened. */
+/** Never throws, because the commit has already happened. */
 export function raiseWatermark({ layout, catalog }: Context): void {
   try {
     const text = `${String(catalog.objects.lastPack()).padStart(DIGITS, "0")}\n`;
-    // In place, since a file that is cut to nothing first makes some filesystems flush it.
+    // Overwrite in place, since truncating a file first makes some filesystems flush it.
     const descriptor = openSync(pathOf(layout), constants.O_WRONLY | constants.O_CREAT, 0o600);
     try {
       makePrivate(descriptor);
@@ -39,12 +39,13 @@ export function raiseWatermark({ layout, catalog }: Context): void {
       closeSync(descriptor);
     }
   } catch {
-    // The old mark stands.
+    // The old watermark is still valid.
   }
 }
 
 export function checkWatermark({ layout, catalog }: Context): void {
-  // A private copy of the catalog falls behind as a matter of course. The mark is read first, as it is written last.
+  // A private copy of the catalog is expected to fall behind. The watermark is read first because it is written
+  // last.
   if (layout.packsVersion === undefined && readWatermark(layout) > catalog.objects.lastPack())
     throw corrupt(
       "the catalog is older than the packs, as after a restore from a backup or a copy without its log",

@@ -15,9 +15,8 @@ export function isBusy(error: unknown): boolean {
 }
 
 /**
- * The first connection after a crash takes over every commit in the log, even one whose writer died before syncing it,
- * and the same goes for the names beside the catalog. Call this once connected, so that nothing comes to rest on what a
- * power loss could still take back.
+ * Syncs the catalog's log and directory; call it after connecting. The first connection after a crash sees every
+ * commit in the log and every name in the directory, even unsynced ones that a power loss could still undo.
  */
 export async function syncLog(catalog: string): Promise<void> {
   await syncPath(dirname(catalog));
@@ -62,7 +61,7 @@ export class Connection {
 
   get db(): Sqlite.Database {
     if (this.#closed) throw new Error("The catalog is closed.");
-    // The inode first: if the file is replaced in between, that costs only a needless `follow`.
+    // Read the inode first. If the file is replaced in between, the only cost is an extra reconnection.
     this.#open ??= { inode: inodeOf(this.#file), db: connect(this.#file) };
     return this.#open.db;
   }
@@ -71,8 +70,8 @@ export class Connection {
     return this.#open !== undefined;
   }
 
-  /** Lets go of the file if another has taken its place, as after a repair, and says whether it did. */
-  follow(): boolean {
+  /** Disconnects if the file has been replaced, as by a repair. Returns whether it did. */
+  disconnectIfReplaced(): boolean {
     const inode = this.#open && inodeOf(this.#file);
     if (inode === undefined || inode === this.#open?.inode) return false;
     this.#disconnect();
@@ -109,7 +108,7 @@ export class Connection {
     return this.#prepared(sql).all(...parameters) as Row[];
   }
 
-  /** A row as an array, which is half the cost of one as an object. */
+  /** Returns a row as an array, which costs half as much as an object. */
   tuple<Tuple extends unknown[]>(sql: string, ...parameters: Parameter[]): Tuple | undefined {
     return this.#prepared(sql, true).get(...parameters) as Tuple | undefined;
   }
@@ -130,14 +129,14 @@ export class Connection {
     return this.#prepared(sql).run(...parameters);
   }
 
-  /** Shows `work` one state of the catalog, and spares each of its queries the locking. */
+  /** Runs `work` in a read transaction, so that its queries see one state of the catalog and lock only once. */
   read<Result>(work: () => Result): Result {
     if (this.db.inTransaction) return work();
     this.run("BEGIN");
     return this.#finish(work);
   }
 
-  /** Never waits for another writer: it fails with an error that `isBusy` knows, before `work` has run. */
+  /** Runs `work` in a write transaction. If another writer is active, it fails at once with an `isBusy` error. */
   write<Result>(work: () => Result): Result {
     const attempt = (): Result => {
       this.withoutWaiting(() => this.run("BEGIN IMMEDIATE"));
@@ -148,7 +147,7 @@ export class Connection {
     } catch (error) {
       if (!errnoOf(error)?.startsWith("SQLITE_READONLY")) throw error;
     }
-    // If SQLite cannot open a file for writing, for whatever reason, it settles for reading and never tries again.
+    // If SQLite fails to open a file for writing, it silently opens it read-only and never retries.
     this.#disconnect();
     return attempt();
   }
@@ -162,7 +161,7 @@ export class Connection {
     }
   }
 
-  /** Moves the log into the database and gives its space back, unless someone is reading it. */
+  /** Checkpoints and truncates the write-ahead log, unless a reader is using it. */
   emptyLog(): void {
     this.withoutWaiting(() => this.db.pragma("wal_checkpoint(TRUNCATE)"));
   }
@@ -172,7 +171,7 @@ export class Connection {
     this.db.pragma(`user_version = ${this.db.pragma("user_version", { simple: true })}`);
   }
 
-  /** The length of the database, with what is still in the log. */
+  /** The size of the database, including pages that are still in the log. */
   size(): number {
     return this.value<number>("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size") as number;
   }

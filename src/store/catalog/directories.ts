@@ -8,7 +8,10 @@ export interface AreaKey {
   area: Area;
 }
 
-/** An entry that a checkout could not make as it is saved. Both sides are encoded entries; no `got`, nothing made. */
+/**
+ * An entry that a checkout could not create as saved. `wanted` and `got` are encoded entries, and `got` is null if
+ * nothing was created.
+ */
 export interface UnappliedRow {
   path: Path;
   wanted: Uint8Array;
@@ -17,18 +20,20 @@ export interface UnappliedRow {
   withheld: boolean;
 }
 
-/** Applied in the order of the fields. The first two are for the directory's index, and not for the catalog. */
+/**
+ * The fields are applied in order. `uncache` and `cache` update the workspace index; the rest update the catalog.
+ */
 export interface DirectoryUpdate extends AreaKey {
-  /** Paths whose records go, with all below them. */
+  /** Paths to remove from the index, with everything below them. */
   uncache?: Path[];
   cache?: [path: Path, record: Uint8Array][];
-  /** Paths whose shortfalls are over; then directories below which they are. */
+  /** Unapplied metadata is cleared at the paths in `applied`, and below the directories in `appliedBelow`. */
   applied?: Path[];
   appliedBelow?: Path[];
   unapplied?: UnappliedRow[];
 }
 
-/** What the catalog knows about the directories on disk: what checkouts could not apply. */
+/** The metadata that checkouts could not apply. Its SQL table is named `shortfalls`. */
 export class DirectoryTable {
   readonly #sql: Connection;
 
@@ -49,7 +54,7 @@ export class DirectoryTable {
     return this.#select("1", key);
   }
 
-  /** The paths of what could not be made at all. */
+  /** The paths of entries that could not be created at all. */
   absent(key: AreaKey): Path[] {
     return this.#select("got IS NULL", key).map(({ path }) => path);
   }

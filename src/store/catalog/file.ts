@@ -1,4 +1,4 @@
-/** The catalog as a file: opening it, copying it, and putting another in its place. */
+/** Opens, copies and replaces the catalog's file. */
 
 import { createReadStream, existsSync, statSync } from "node:fs";
 import * as fs from "node:fs/promises";
@@ -13,7 +13,7 @@ import { withReserve } from "../reserve.js";
 import { type Connection, isBusy, syncLog } from "./connection.js";
 import { checkIsCatalog, isOutdated, isUnreadable, migrate } from "./schema.js";
 
-/** SQLite takes a shorter file for a new database, and deletes its log. */
+/** SQLite treats a shorter file as a new database, and deletes its log. */
 const MIN_BYTES = 512;
 const COPY_BYTES = 1024 * 1024;
 
@@ -53,8 +53,8 @@ export async function openCatalog(
 }
 
 /**
- * The layout with a private copy of the catalog. A WAL database does not open on read-only media, and SQLite's
- * `immutable` flag would hide the commits that are still in the log.
+ * Returns the layout with a private copy of the catalog. A WAL database does not open on read-only media, and
+ * SQLite's `immutable` flag would hide the commits that are still in the log.
  */
 export async function copyForReading(layout: Layout, timeoutMs: number): Promise<Layout> {
   checkHasCatalog(layout);
@@ -71,8 +71,8 @@ export async function copyForReading(layout: Layout, timeoutMs: number): Promise
 }
 
 /**
- * A writer may be at work. The log holds every page that a checkpoint writes to the database until the log is
- * restarted, which changes its header; so the copies fit together if that header is the same before and after.
+ * Copies the catalog while a writer may be active. The log keeps every page that a checkpoint writes until the log
+ * restarts, which changes its header. So the copies are consistent if the header is the same before and after.
  */
 export async function copyCatalog(from: string, to: string, timeoutMs: number): Promise<void> {
   const version = async (): Promise<string> => {
@@ -92,7 +92,7 @@ export async function copyCatalog(from: string, to: string, timeoutMs: number): 
   if (!(await poll(attempt, timeoutMs))) throw storeBusy("writing the catalog");
 }
 
-/** Closing any descriptor of the catalog would drop the locks that SQLite holds on it for another store object here. */
+/** Closing any descriptor of the catalog would drop SQLite's locks for other open stores in this process. */
 async function copyKeepingLocks(from: string, to: string): Promise<void> {
   const borrowed = borrowKeptFile(from);
   try {
@@ -104,38 +104,42 @@ async function copyKeepingLocks(from: string, to: string): Promise<void> {
   }
 }
 
-function successorOf({ catalog }: Layout): string {
+function rebuiltCatalogPath({ catalog }: Layout): string {
   return `${catalog}.new`;
 }
 
 export function hasRebuiltCatalog(layout: Layout): boolean {
-  return existsSync(successorOf(layout));
+  return existsSync(rebuiltCatalogPath(layout));
 }
 
 /**
- * The point of no return of a rebuild. A database and its log cannot be replaced in one step, and the old one without
- * its log might pass for sound. So once the successor has its name, whoever sees it calls `succeed` before all else.
+ * The point of no return of a rebuild. A database and its log cannot be replaced in one step, and the old database
+ * might look intact without its log. So once `catalog.db.new` exists, any process that sees it must call
+ * `installRebuiltCatalog` first.
  */
 export async function commitRebuiltCatalog(layout: Layout, disk: Disk, database: string): Promise<void> {
-  const draft = `${layout.catalog}.draft`;
-  await disk.remove(draft);
-  const file = await disk.create(draft);
+  const temporary = `${layout.catalog}.draft`;
+  await disk.remove(temporary);
+  const file = await disk.create(temporary);
   try {
     for await (const block of createReadStream(database, { highWaterMark: COPY_BYTES })) await file.append([block]);
     await file.sync();
-    await disk.rename(draft, successorOf(layout));
+    await disk.rename(temporary, rebuiltCatalogPath(layout));
   } catch (error) {
-    await disk.remove(draft).catch(() => {});
+    await disk.remove(temporary).catch(() => {});
     throw error;
   } finally {
     await file.close();
   }
 }
 
-/** Sets the old catalog aside, and returns its files. It can be repeated. The caller has shut out all changes. */
+/**
+ * Installs the rebuilt catalog, and returns the paths that the old files were moved to. It is safe to repeat. The
+ * caller must hold the catalog lock exclusively.
+ */
 export async function installRebuiltCatalog(layout: Layout, disk: Disk): Promise<string[]> {
   const { root, catalog, damaged } = layout;
-  const { mtime } = await fs.stat(successorOf(layout));
+  const { mtime } = await fs.stat(rebuiltCatalogPath(layout));
   const aside = join(damaged, `catalog-${mtime.toISOString().replace(/[-:.]/g, "")}.db`);
   const suffixes = ["", "-wal", "-journal"].filter((suffix) => existsSync(catalog + suffix));
   await disk.createDirectory(damaged);
@@ -144,7 +148,7 @@ export async function installRebuiltCatalog(layout: Layout, disk: Disk): Promise
   await disk.remove(`${catalog}-shm`);
   await disk.syncDirectory(damaged);
   await disk.syncDirectory(root);
-  await disk.rename(successorOf(layout), catalog);
+  await disk.rename(rebuiltCatalogPath(layout), catalog);
   await disk.syncDirectory(root);
   return suffixes.map((suffix) => aside + suffix);
 }

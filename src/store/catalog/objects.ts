@@ -3,7 +3,7 @@ import { HASH_BYTES, type Hash } from "../../layers/packs/object.js";
 import { INDEX_HEADER_BYTES, PACK_HEADER_BYTES, type PlacedFrame, TRAILER_BYTES } from "../../layers/packs/pack.js";
 import type { Connection } from "./connection.js";
 
-/** A pack that is durable, and ready to be entered. */
+/** A pack that is durable, and ready to be registered in the catalog. */
 export interface NewPack {
   name: string;
   size: number;
@@ -30,14 +30,18 @@ export interface FrameRow {
 
 export type ObjectRow = [hash: Hash, frame: number, slot: number, size: number];
 
-/** SQLite sorts more than twice as many in a temporary file. */
+/** The batch size for inserts. With more than twice as many rows, SQLite sorts in a temporary file. */
 const MAX_SORTED_OBJECTS = 48 * 1024;
 
 const SELECT_FRAMES = `
   SELECT frames.id, pack, name AS packName, offset, length, raw_length AS rawLength, objects, lower(hex(seal)) AS checksum
   FROM frames JOIN packs ON packs.id = pack`;
 
-/** Where each object is. A frame's id is never reused, and its row never changes. */
+/**
+ * The location of each object. A frame's id is never reused, and its row never changes.
+ *
+ * In SQL, `frames.seal` is a frame's checksum, and `packs.condemned` marks a pack that gc has made obsolete.
+ */
 export class ObjectTable {
   readonly #sql: Connection;
   readonly #key = Buffer.alloc(HASH_BYTES);
@@ -55,22 +59,25 @@ export class ObjectTable {
     return this.#sql.tuple("SELECT frame, slot, size FROM objects WHERE hash = ?", this.#blob(hash));
   }
 
-  /** The frame and slot of each, end to end, with -1 for the frame of one that is missing. One query costs a third. */
+  /**
+   * Returns a flat array of (frame, slot) pairs, with frame -1 for a missing object. The single query costs a third
+   * as much as one for each hash.
+   */
   locateAll(hashes: readonly Hash[]): Float64Array {
     const sql = `
       SELECT group_concat(key || ',' || frame || ',' || slot)
       FROM json_each(?) CROSS JOIN objects ON hash = substr(?, ${HASH_BYTES} * key + 1, ${HASH_BYTES})`;
-    const places = new Float64Array(2 * hashes.length).fill(-1);
-    if (hashes.length === 0) return places;
+    const locations = new Float64Array(2 * hashes.length).fill(-1);
+    if (hashes.length === 0) return locations;
     const counted = `[${"0,".repeat(hashes.length - 1)}0]`;
     const rows: number[] = JSON.parse(
       `[${this.#sql.value(sql, counted, Buffer.from(hashes.join(""), "latin1")) ?? ""}]`,
     );
-    for (let at = 0; at < rows.length; at += 3) places.set(rows.slice(at + 1, at + 3), 2 * (rows[at] as number));
-    return places;
+    for (let at = 0; at < rows.length; at += 3) locations.set(rows.slice(at + 1, at + 3), 2 * (rows[at] as number));
+    return locations;
   }
 
-  /** The id of the object's pack, unless that is condemned. */
+  /** The id of the object's pack, unless that pack is obsolete. */
   reusablePack(hash: Hash): number | undefined {
     const sql = `
       SELECT pack FROM objects JOIN frames ON frames.id = frame JOIN packs ON packs.id = pack
@@ -112,7 +119,7 @@ export class ObjectTable {
     return this.#sql.value("SELECT 1 FROM packs WHERE condemned LIMIT 1") !== undefined;
   }
 
-  /** The bytes of all packs that belong to no object. */
+  /** The total overhead of all packs: the bytes that belong to no object. */
   framingBytes(): number {
     const [packs, frames] = this.#sql.tuple<[number, number]>(
       "SELECT (SELECT count(*) FROM packs), count(*) FROM frames",
@@ -120,12 +127,12 @@ export class ObjectTable {
     return packs * (PACK_HEADER_BYTES + INDEX_HEADER_BYTES + TRAILER_BYTES) + 8 * frames;
   }
 
-  /** The id of the newest pack that was ever entered. */
+  /** The id of the newest pack that was ever registered. */
   lastPack(): number {
     return this.#sql.value<number>("SELECT seq FROM sqlite_sequence WHERE name = 'packs'") ?? 0;
   }
 
-  /** Has the ids of the packs to come begin after this one. Only for a catalog that has had none. */
+  /** Makes new pack ids start after `id`. Only for a catalog that has never had a pack. */
   continueAfter(id: number): void {
     this.#sql.run("INSERT INTO sqlite_sequence VALUES ('packs', ?)", id);
   }
@@ -139,7 +146,9 @@ export class ObjectTable {
     return this.#sql.value("SELECT has_losses FROM totals") === 1;
   }
 
-  /** The indexes go with a loss, since they would keep the files that could make it good from being read. */
+  /**
+   * A loss also invalidates the workspace indexes, so that scans reread the files that could replace lost objects.
+   */
   setLosses(hasLosses: boolean): void {
     this.#sql.run("UPDATE totals SET has_losses = ?", Number(hasLosses));
     if (hasLosses) this.#sql.run("UPDATE totals SET index_epoch = hex(randomblob(8))");
@@ -149,7 +158,7 @@ export class ObjectTable {
     return this.#sql.value("SELECT index_epoch FROM totals") as string;
   }
 
-  /** An object that is known already keeps its place, unless that is in a condemned pack. */
+  /** Registers packs. An object that is already known keeps its location, unless that is in an obsolete pack. */
   addPacks(packs: readonly NewPack[]): void {
     let [frames, count] = [new Map<number, PlacedFrame>(), 0];
     for (const { name, size, frames: own } of packs) {
@@ -171,7 +180,9 @@ export class ObjectTable {
     if (count > 0) this.#addObjects(frames);
   }
 
-  /** In one statement, since a call for each row costs more than the row. In hash order, each page is touched once. */
+  /**
+   * Uses one statement, since a call costs more than a row. Inserting in hash order touches each SQLite page once.
+   */
   #addObjects(frames: ReadonlyMap<number, PlacedFrame>): void {
     const insert = `
       WITH placed AS MATERIALIZED (SELECT value ->> 0 AS id, value ->> 1 AS first, value -> 2 AS sizes FROM json_each(?))
@@ -188,7 +199,7 @@ export class ObjectTable {
     this.#sql.run(insert, `[${placed.join()}]`, Buffer.concat([...frames.values()].map(({ hashes }) => hashes)));
   }
 
-  /** Condemns exactly these packs, and reprieves any other. */
+  /** Marks exactly these packs obsolete, and clears the mark on all others. */
   markObsolete(ids: readonly number[]): void {
     this.#sql.run("UPDATE packs SET condemned = 0 WHERE condemned");
     this.#sql.run(
@@ -197,7 +208,7 @@ export class ObjectTable {
     );
   }
 
-  /** Forgets packs, with the objects that still have their place in them. Returns how many those were. */
+  /** Unregisters packs, with the objects that are still located in them. Returns the number of those objects. */
   deletePacks(ids: readonly number[]): number {
     const list = JSON.stringify(ids);
     const sql =

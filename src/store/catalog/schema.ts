@@ -4,7 +4,10 @@ import { corrupt, errnoOf, newerFormat } from "../../errors.js";
 import { makePrivate } from "../../platform/modes.js";
 import { Connection } from "./connection.js";
 
-/** Step `n` takes a catalog from schema version `n` to `n + 1`. A released step is never edited: add another. */
+/**
+ * Step `n` takes a catalog from schema version `n` to `n + 1`. Never edit a released step: add another. That
+ * includes the SQL comments, which SQLite stores and `hasWholeSchema` compares.
+ */
 const MIGRATIONS: readonly string[] = [
   `
   CREATE TABLE packs (
@@ -109,7 +112,7 @@ const MIGRATIONS: readonly string[] = [
     PRIMARY KEY (workspace, area, directory, name)
   ) STRICT, WITHOUT ROWID;
   `,
-  // The rows of format 2 have more fields, which a reader of format 1 would take for damage.
+  // The rows of format 2 have more fields, which a reader of format 1 would report as damage.
   `
   DROP TABLE stat_cache;
   -- The workspaces' indexes count only while they have this in their headers.
@@ -121,14 +124,14 @@ const MIGRATIONS: readonly string[] = [
 /** "varv", which tells a catalog from any other SQLite file. */
 const APPLICATION_ID = 0x76617276;
 
-/** Refuses any other database, an empty one above all: taken for a catalog, it would make garbage of every pack. */
+/** Refuses any other database. An empty one is the worst case, since gc would treat every pack as garbage. */
 export function checkIsCatalog(db: Database): void {
   const pragma = (name: string): number => db.pragma(name, { simple: true }) as number;
   if (pragma("application_id") !== APPLICATION_ID || pragma("user_version") < 1)
     throw corrupt("the catalog's header is not that of a catalog");
 }
 
-/** Whether SQLite blames the file. Its plain error is what a garbled schema or version comes to. */
+/** Whether the error means that the file is damaged. A garbled schema or version gives a plain SQLITE_ERROR. */
 export function isUnreadable(error: unknown): boolean {
   return /^SQLITE_(CORRUPT|NOTADB|ERROR)/.test(errnoOf(error) ?? "");
 }
@@ -143,7 +146,7 @@ export function isOutdated(db: Database, migrations = MIGRATIONS): boolean {
 /** Applies the missing steps in one transaction, so that a crash or a failing step leaves the catalog as it was. */
 export function migrate(db: Database, migrations = MIGRATIONS): void {
   db.transaction(() => {
-    // Another process may have been first.
+    // Another process may have migrated the catalog already.
     if (!isOutdated(db, migrations)) return;
     for (const step of migrations.slice(db.pragma("user_version", { simple: true }) as number)) db.exec(step);
     db.pragma(`application_id = ${APPLICATION_ID}`);
@@ -151,7 +154,7 @@ export function migrate(db: Database, migrations = MIGRATIONS): void {
   }).immediate();
 }
 
-/** Makes a catalog of a file that is empty or missing, and returns its connection. */
+/** Creates a catalog in a file that is empty or missing, and returns its connection. */
 export function createCatalog(file: string): Connection {
   const descriptor = openSync(file, "a", 0o600);
   makePrivate(descriptor);

@@ -5,16 +5,16 @@ import { corrupt } from "../../errors.js";
 import type { Connection, Parameter } from "./connection.js";
 import type { VersionVector } from "./version-vector.js";
 
-/** What a capture was told to leave out, and what it had to. */
+/** The exclude rules of a capture, and the paths that it had to skip. */
 export interface Coverage {
-  /** From the workspace's settings, and from its ignore file. */
+  /** `exclude` comes from the workspace's settings, and `ignored` from its ignore file. */
   exclude: string[];
   ignored: string[];
   maxFileSize: number | null;
   skipped: SkippedPath[];
 }
 
-/** Files that name the directory where they were made, by that directory's absolute path. */
+/** The files that contain the absolute path of their original directory, grouped by that path. */
 export type References = { root: string; paths: string[] }[];
 
 export interface DirectoryAccess {
@@ -33,7 +33,7 @@ export interface Saved extends Coverage {
   repositories?: Repository[];
   /** Absent if there are none. */
   references?: References;
-  /** Of the workspace's own directory. Absent in format 1, and from an archive. */
+  /** The mode and owner of the workspace's root. Absent in format 1, and if imported from an archive. */
   directory?: DirectoryAccess;
 }
 
@@ -48,20 +48,21 @@ export interface SnapshotRecord extends Saved {
   createdAt: number;
   workspace: string | null;
   config: Json;
-  /** `outdated` after a merge, until the layer has been counted anew. */
+  /** `outdated` is set when a removal changes the parent, until the stats are recomputed. */
   stats: Snapshot["stats"] & { outdated?: true };
   unstable: Snapshot["unstable"];
-  /** Of an imported snapshot: the ids of those nearer than its parent, which the store lacked. Nearest first. */
+  /** For an imported snapshot: the ancestors between it and its parent that the store lacked, nearest first. */
   absentAncestors?: string[];
-  /** Absent in format 1, and from an archive. */
+  /** Absent in format 1, and if imported from an archive. */
   vector?: VersionVector;
 }
 
 export interface SnapshotRow extends SnapshotRecord {
-  /** Its rank in order of arrival. */
+  /** Increases in the order in which snapshots were added to the store. */
   seq: number;
+  /** The id of the root of its tree in the snapshot graph. It outlives that snapshot, and scopes names. */
   family: string;
-  /** The hash, in hex, of the copy in a pack. */
+  /** The hash, in hex, of the snapshot's record in a pack. */
   record: string;
 }
 
@@ -105,14 +106,14 @@ export class SnapshotTable {
     return this.#where("name = ? AND workspace = ? LIMIT ?", name, workspace, limit);
   }
 
-  /** Those in `family`, and in the trees where the workspace has taken a snapshot. */
+  /** The snapshots with this name in `family`, or in any family in which the workspace has taken a snapshot. */
   namedNear(workspace: string, family: string | null, name: string, limit: number): SnapshotRow[] {
     const related =
       "EXISTS (SELECT 1 FROM snapshots own WHERE own.workspace = ? AND own.family = snapshots.family)";
     return this.#where(`name = ? AND (family = ? OR ${related}) LIMIT ?`, name, family, workspace, limit);
   }
 
-  /** The next rows in order of arrival. */
+  /** The next rows in order of `seq`. */
   after(seq: number, limit: number): SnapshotRow[] {
     return this.#where("seq > ? ORDER BY seq LIMIT ?", seq, limit);
   }

@@ -1,39 +1,49 @@
 /**
- * Whose work some files hold. Parents cannot say that: a removal changes them, and an apply adds none. So snapshots are
- * counted along lines, and a record lists how far along each line it is. A line is the snapshots that a workspace took
- * one on top of the other; a fork begins a new one, and so does going on from an earlier snapshot.
+ * A version vector records which snapshots' changes a set of files contains. Parent links cannot, because a removal
+ * changes them and an apply adds none.
+ *
+ * A line is a series of snapshots that one workspace took, each on top of the last. A fork starts a new line, and
+ * so does continuing from an earlier snapshot. A vector gives the latest snapshot that the files contain from each
+ * line.
  */
 
-/** A snapshot, which stands for all up to it on its line. */
+/** A position on a line: a snapshot, together with all earlier ones on the line. */
 export interface Head {
   /** The id of the line's first snapshot. */
   line: string;
-  /** When that was taken. */
+  /** When the line's first snapshot was taken. */
   began: number;
-  /** From 1. A snapshot that has no vector is a line by itself with 0, and only its parents tell more. */
+  /**
+   * The position on the line, from 1. A snapshot without a vector is its own line with count 0, and only its parent
+   * links give its history.
+   */
   count: number;
   id: string;
-  /** With 0: a workspace of format 1 rested on it, and may have come there by the removal of its real base. */
+  /**
+   * With count 0: a format 1 workspace had this snapshot active, perhaps only because its real base was removed.
+   */
   gap?: "possible" | "likely";
-  /** Set if `id` is no snapshot's, but that of a fork which began with unsaved work. */
+  /** Set if `id` is not a snapshot's, but that of a fork that began with unsaved work. */
   unsaved?: true;
 }
 
-/** Paths that hold more or less than the rest. Where several are above a path, the nearest counts. */
+/**
+ * Paths whose history differs from that of the other files. If several regions cover a path, the nearest counts.
+ */
 export interface Region {
   paths: string[];
-  /** In place of the vector's own on the same lines, or besides them. */
+  /** These replace the vector's heads on the same lines, and add to the others. */
   heads: Head[];
-  /** Lines of which they hold nothing. */
+  /** Lines from which these paths contain nothing. */
   lacks?: string[];
 }
 
 export interface VersionVector {
-  /** The files' own line first, then the others, the last one gained first. */
+  /** The files' own line comes first, and then the others, most recently added first. */
   heads: Head[];
-  /** The last apply first. */
+  /** Ordered with the most recent apply first. */
   partial?: Region[];
-  /** Lines that began up to this time may have been dropped for room. */
+  /** Lines that began up to this time may have been dropped to limit the vector's size. */
   forgotten?: number;
 }
 

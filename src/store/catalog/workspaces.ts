@@ -19,32 +19,42 @@ export type Settings = Pick<
   | "undoMaxAge"
 >;
 
-/** Where a revert is going. */
+/** The content that a revert restores. */
 export interface RevertTarget {
   saved: Saved;
-  /** What becomes active, unless there are `paths`. */
+  /** The snapshot that becomes active, unless there are `paths`. */
   active: string | null;
   paths: string[] | null;
   state: boolean;
   touch: boolean;
-  /** What the workspace's becomes. Absent if it stays. */
+  /** The workspace's new version vector. Absent if it does not change. */
   vector?: VersionVector;
 }
 
 export interface RevertJournal {
   kind: "revert";
   to: RevertTarget;
-  /** Holds the files as the revert found them. Without one, the active snapshot does, unless `discardsBefore` is set. */
+  /**
+   * The undo point with the files as the revert found them. If null, the active snapshot has those files, unless
+   * `discardsBefore` is set.
+   */
   undoPoint: string | null;
-  /** When it began, if nothing holds the unsaved changes that it discards. */
+  /** The time at which the revert began. Set only if it discards unsaved changes without an undo point. */
   discardsBefore?: number;
+  /** The original modes of read-only directories, which the revert makes writable for a time. */
   modes: [path: string, mode: number][];
+  /** The rules of the ignore file when the revert began. */
   ignored: string[];
+  /** For an undo, the id of the undo point that is being restored. */
   undoing: string | null;
+  /** The workspace's protected paths after the revert. */
   spared?: string[];
 }
 
-/** An operation that has begun to change the workspace's directories. Whoever finds it abandoned settles it. */
+/**
+ * An operation that has begun to change the workspace's directories. After a crash, the next call recovers from it.
+ * The kind "land" is the last step of a create, which installs the staged files at the workspace's path.
+ */
 export type Journal =
   | { kind: "create"; staging: string | null }
   | { kind: "land"; staging: string | null; adopts?: boolean; directory?: DirectoryAccess }
@@ -53,16 +63,18 @@ export type Journal =
 
 /** What an overlay workspace is mounted on. */
 export interface Mounting {
-  /** Names its upper directory. */
+  /** The name of the generation, which has the upper directory. */
   generation: string;
   /** The key of the topmost cached layer. */
   layer: string;
-  /** The tree that the layers show, as the files of a snapshot's roots. The upper directory is relative to it. */
+  /**
+   * Encoded roots whose files tree is what the layers show. The upper directory holds the changes from that tree.
+   */
   roots: string;
   trusted: boolean;
-  /** The xattrs in which overlayfs keeps its marks. A user namespace cannot set `trusted.` ones. */
+  /** The xattr namespace that overlayfs uses. A user namespace cannot set `trusted.` xattrs. */
   marks: "trusted.overlay." | "user.overlay.";
-  /** Paths to take over from another generation before this one is mounted. */
+  /** Paths to carry over from another generation before this one is mounted. */
   carry: { from: string; paths: Path[] } | null;
 }
 
@@ -71,7 +83,7 @@ interface Pause extends Saved {
   boot: string;
 }
 
-/** The files with which a fork of unsaved work began: the base of its applies. It has the fork's id. */
+/** The files with which a fork of unsaved work began, used as the merge base of applies. `id` is the fork's id. */
 export interface ForkPoint extends Saved {
   id: string;
   createdAt: number;
@@ -81,7 +93,7 @@ export interface ForkPoint extends Saved {
 }
 
 export interface WorkspaceRow {
-  /** Stands for the id in other tables, which have many rows for each workspace. */
+  /** A short key that other tables use instead of the id, since they have many rows for each workspace. */
   key: number;
   id: string;
   name: string;
@@ -90,11 +102,11 @@ export interface WorkspaceRow {
   default: string | null;
   origin: string | null;
   journal: Journal | null;
-  /** The origin's tree, which is remembered after the origin has been removed. */
+  /** The family of the origin, which is kept after the origin has been removed. */
   originFamily: string | null;
   /** Whether its files began as a snapshot's or another workspace's. */
   forked?: boolean;
-  /** Whether its own directory takes the mode and owner that other workspaces have saved. */
+  /** Whether its root takes the mode and owner from snapshots that other workspaces took. */
   inheritsAccess?: boolean;
   /** Set by `relocate: false`. */
   keepsBytes?: boolean;
@@ -109,9 +121,12 @@ export interface WorkspaceRow {
   /** The boot in which a checkout wrote files that may not have reached the disk yet. */
   checkoutBoot: string | null;
   recovery: Recovery | null;
-  /** Paths that a revert left alone as excluded. Later ones do so too, whatever the rules, until a snapshot is taken. */
+  /**
+   * The protected paths: those that a revert left alone because they were excluded. Later reverts also leave them
+   * alone, whatever the rules, until a snapshot is taken.
+   */
   spared?: string[];
-  /** Of its files. Absent in format 1. */
+  /** The version vector of its files. Absent in format 1. */
   vector?: VersionVector;
   /** The id of the last snapshot that it took, which may have been removed. */
   lastTaken?: string;
@@ -124,7 +139,7 @@ export interface RunRow {
   id: string;
   pid: number;
   startedAt: number;
-  /** Of the process that the run is tied to; null if it is tied to a lease instead. */
+  /** The `processIdentity` of the process that the run is tied to. Null if the run is tied to a lease instead. */
   identity: string | null;
   stopped: boolean;
 }
@@ -141,15 +156,20 @@ export interface UndoRow {
   state: boolean;
   /** Whether a snapshot has been taken since. */
   superseded: boolean;
-  /** Holds what was written between a crash and its recovery. Nobody chose to discard that, so no limit on count applies. */
+  /**
+   * Set if the point holds what was written between a crash and recovery. The user did not choose to discard that,
+   * so `undoLimit` does not apply.
+   */
   rescued: boolean;
   /** Whether the revert changed the ignore file. */
   changedIgnoreFile?: true;
-  /** The workspace's, as it was. Absent in format 1. */
+  /** The workspace's version vector before the revert. Absent in format 1. */
   vector?: VersionVector;
   /** With `paths`: what the vector became, if it changed. */
   vectorAfter?: VersionVector;
-  /** If an apply made it: the id of the snapshot that was applied, and the fingerprint of what it made of the paths. */
+  /**
+   * Set if an apply made the point: the id of the applied snapshot, and a fingerprint of the paths after the apply.
+   */
   applied?: { snapshot: string; fingerprint: string };
 }
 
@@ -174,7 +194,10 @@ export class WorkspaceTable {
     this.#root = root;
   }
 
-  /** A path inside the store is kept relative to it, or a copy of the store would work on the original's files. */
+  /**
+   * Paths inside the store are saved as relative paths, so that a copy of the store does not use the original's
+   * files.
+   */
   readonly #toStored = (path: string): string =>
     path.startsWith(`${this.#root}/`) ? path.slice(this.#root.length + 1) : path;
   readonly #fromStored = (path: string): string => resolve(this.#root, path);
@@ -211,12 +234,13 @@ export class WorkspaceTable {
     }
   }
 
-  /** The workspaces in directories that the caller named, below a path. */
+  /** The workspaces below a path, leaving out those whose directory the store chose. */
   below(path: string): WorkspaceRow[] {
     const prefix = path.replace(/\/$/, "");
     return this.#where("path > ? AND path < ?", `${prefix}/`, `${prefix}0`).filter(({ managed }) => !managed);
   }
 
+  /** The workspaces that have the snapshot as their active snapshot, default or origin. */
   selecting(snapshot: string): WorkspaceRow[] {
     return this.#where("active = ? OR fallback = ? OR origin = ?", snapshot, snapshot, snapshot);
   }
@@ -254,7 +278,9 @@ export class WorkspaceTable {
     this.#sql.run("DELETE FROM workspaces WHERE key = ?", key);
   }
 
-  /** Lets go of a snapshot that is being removed: what rested on it rests on its parent, and it is nobody's origin. */
+  /**
+   * Updates references to a snapshot that is being removed: `active` moves to its parent, and `origin` is cleared.
+   */
   releaseSnapshot(id: string, parent: string | null): void {
     this.#sql.run("UPDATE workspaces SET active = ? WHERE active = ?", parent, id);
     this.#sql.run("UPDATE workspaces SET origin = NULL WHERE origin = ?", id);
@@ -283,7 +309,7 @@ export class WorkspaceTable {
       .map(([id, active, body]) => ({ ...JSON.parse(body), id, active }));
   }
 
-  /** Adds a point, or rewrites all of it but `active`. */
+  /** Adds an undo point, or updates all of its fields but `active`. */
   saveUndoPoint(key: number, { id, active, ...body }: UndoRow): void {
     const sql = `
       INSERT INTO undo_points (id, workspace, active, body) VALUES (?, ?, (SELECT id FROM snapshots WHERE id = ?), ?)

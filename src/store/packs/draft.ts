@@ -12,7 +12,10 @@ import type { WriteSession } from "./write-session.js";
 
 export const RECORD_VERSION = 2;
 
-/** Trees in the making, over those of the store. Without a session nothing is stored, and they can only be compared. */
+/**
+ * New trees that are being built on top of the stored ones. Without a session nothing is stored, and the trees can
+ * only be compared.
+ */
 export class Draft implements PageSource, ObjectSink, LeafSink {
   readonly pages: PageSource["pages"];
   readonly session: WriteSession | undefined;
@@ -58,7 +61,7 @@ export class Draft implements PageSource, ObjectSink, LeafSink {
     return leaves;
   }
 
-  /** For extent lists, which nothing reads back before the commit, so that they need not stay in memory. */
+  /** The sink for extent lists. Nothing reads them before the commit, so they are not kept in memory. */
   readonly lists: ObjectSink = { put: (bytes) => this.#pack(bytes) };
 
   async #pack(bytes: Uint8Array, known?: Hash): Promise<Hash> {
@@ -70,14 +73,20 @@ export class Draft implements PageSource, ObjectSink, LeafSink {
     return hash;
   }
 
-  /** Stores a small file's bytes, or those that follow stored extents. They can be read back only after the commit. */
+  /**
+   * Stores a small file that consists of the stored extents in `head` and then `bytes`. The content can be read
+   * back only after the commit.
+   */
   async putFile(bytes: Uint8Array, head: readonly Extent[] = []): Promise<Content> {
     const content = await this.#ingest(bytes, this.session, this.lists, head);
     if (!this.session) this.#files.set(content.hash, bytes);
     return content;
   }
 
-  /** Without a session: the bytes that `putFile` was given for a content, which are nowhere else. */
+  /**
+   * Returns the bytes that were passed to `putFile`. They are kept only without a session, since nothing stores
+   * them.
+   */
   bytesOf({ hash }: Content): Uint8Array | undefined {
     return this.#files.get(hash);
   }
@@ -110,12 +119,12 @@ export class Draft implements PageSource, ObjectSink, LeafSink {
     return content.finish();
   }
 
-  /** Stores the copy of a snapshot's record that holds what rebuilding a lost catalog needs. */
+  /** Stores a snapshot's record in a pack, from which a lost catalog can be rebuilt. */
   putRecord(record: object): Hash {
     return this.#records.add(Buffer.from(JSON.stringify({ version: RECORD_VERSION, ...record })));
   }
 
-  /** Hands the last nodes and the records to the session, which must be done before it commits. */
+  /** Passes the remaining nodes and records to the session. Call this before the session commits. */
   async flush(): Promise<void> {
     await this.session?.add([...this.#packer.finish(), ...this.#records.finish()]);
   }

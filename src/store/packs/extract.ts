@@ -1,4 +1,4 @@
-/** Takes a set of objects out of the store as frames that hold nothing else. */
+/** Reads a set of objects from the store, as frames that contain no other objects. */
 
 import type { LongCall } from "../../api/common.js";
 import { damageIn, throwIfAborted } from "../../errors.js";
@@ -17,7 +17,7 @@ const LOOKUPS_PER_READ = 1000;
 /** The objects by frame, in the order in which they were stored. */
 async function select({ catalog, context }: Storage, hashes: Iterable<Hash>): Promise<FrameSelection[]> {
   const byFrame = new Map<number, FrameSelection>();
-  const place = (hash: Hash): void => {
+  const addObject = (hash: Hash): void => {
     const [id = -1, slot = 0, size = 0] = catalog.objects.locate(hash) ?? [];
     const frame = byFrame.get(id)?.frame ?? catalog.objects.frame(id);
     if (!frame) throw missingObject(hash);
@@ -25,7 +25,7 @@ async function select({ catalog, context }: Storage, hashes: Iterable<Hash>): Pr
     byFrame.get(id)?.objects.push([slot, hash, size]);
   };
   for (const batch of batches(hashes, LOOKUPS_PER_READ)) {
-    catalog.sql.read(() => batch.forEach(place));
+    catalog.sql.read(() => batch.forEach(addObject));
     await context.timeSlice.yieldIfOver();
   }
   return [...byFrame.values()].sort((a, b) => a.frame.id - b.frame.id);
@@ -35,7 +35,8 @@ async function extractBatch(storage: Storage, batch: FrameSelection[], heavy: bo
   try {
     return (await storage.pool.run(reframe, batch, { heavy })).frames;
   } catch (error) {
-    // gc may have moved them since they were looked up. Only a failure in the same place is damage.
+    // gc may have moved the objects since the lookup. The failure is damage only if their frames are still
+    // registered.
     if (damageIn(error) === undefined || batch.every(({ frame }) => storage.catalog.objects.frame(frame.id)))
       throw error;
     const hashes = batch.flatMap(({ objects }) => objects.map(([, hash]) => hash));
@@ -44,8 +45,8 @@ async function extractBatch(storage: Storage, batch: FrameSelection[], heavy: bo
 }
 
 /**
- * One group after the other. The frames depend on the store's state alone, not on the threads. The caller keeps the
- * objects from gc.
+ * Yields the frames group by group. The output depends only on the store's state, not on thread timing. The caller
+ * must protect the objects from gc.
  */
 export async function* extractFrames(
   storage: Storage,
@@ -67,7 +68,7 @@ export async function* extractFrames(
         advance(cost(batch));
         return frames;
       });
-      // Its failure is met when its turn comes.
+      // A failure is thrown when this job is awaited below.
       job.catch(() => {});
       if (running.push(job) > storage.pool.width) yield* (await running.shift()) ?? [];
     }

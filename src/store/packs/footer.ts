@@ -2,7 +2,7 @@ import { PackLayout } from "../../layers/packs/pack.js";
 import { task } from "../context.js";
 import type { Storage } from "../storage.js";
 
-/** Sorting more objects than this takes longer than a slice of the host's thread. */
+/** Sorting more objects than this would block the event loop for more than a time slice. */
 const HEAVY_OBJECTS = 32 * 1024;
 
 export const makeFooter = task(

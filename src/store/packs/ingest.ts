@@ -1,9 +1,9 @@
 /**
- * The one way in for file content, from a directory, an archive or memory:
+ * All file content enters the store here, whether from a directory, an archive or memory:
  *
- *   1. a job of the addon cuts it into chunks, and hashes those
- *   2. this finds out which of them the store lacks
- *   3. another job compresses those into frames, which go to the write session
+ *   1. an addon job cuts the content into chunks, and hashes them
+ *   2. this module finds the chunks that the store lacks
+ *   3. a second job compresses those chunks into frames, which go to the write session
  */
 
 import type { ContentBuilder, Extent } from "../../layers/content.js";
@@ -20,9 +20,9 @@ import { RecentHashes } from "./recent-hashes.js";
 import { reuseCheck } from "./reuse.js";
 import type { WriteSession } from "./write-session.js";
 
-/** Room for what the last cut has left over, in a job's buffer. */
-export const SEGMENT_BYTES = JOB_BUFFER_BYTES / 2;
-/** About one time slice, for a store without threads. */
+/** Half of a job's buffer, which leaves room for the bytes after the previous segment's last cut. */
+const SEGMENT_BYTES = JOB_BUFFER_BYTES / 2;
+/** For a store without threads: as much as can be processed in about one time slice. */
 const INLINE_SEGMENT_BYTES = 1024 * 1024;
 
 /** Some or all of a file. `inZeros` is the chunker's state at its start. */
@@ -60,7 +60,7 @@ function readFrame(answer: ByteReader, memory: Uint8Array): EncodedFrame {
 }
 
 export class Ingest {
-  /** The most that one call of `addFiles` should be given, before its last file. */
+  /** The most bytes to pass to one call of `addFiles`, not counting its last file. */
   readonly segmentBytes: number;
   readonly #storage: Storage;
   readonly #session: WriteSession | undefined;
@@ -76,8 +76,8 @@ export class Ingest {
   }
 
   /**
-   * Lends one to `work`, and waits until all that it was given is in the session. Without a session, it only hashes.
-   * `stored` must not be used again after a failure.
+   * Calls `work` with an Ingest, and waits until all content has reached the session. Without a session, content is
+   * only hashed. `stored` must not be reused after a failure.
    */
   static async run(
     storage: Storage,
@@ -95,13 +95,13 @@ export class Ingest {
     if (ingest.#failure) throw ingest.#failure.error;
   }
 
-  /** Whole files, each of at most `segmentBytes`. Returns the extents of each. */
+  /** Adds whole files of at most `segmentBytes` each, and returns the extents of each file. */
   async addFiles(files: readonly Uint8Array[]): Promise<Extent[][]> {
     const segments = files.map((bytes) => ({ bytes, inZeros: false, isLast: true }));
     return (await this.#cut(segments, "usual")).map(({ extents }) => extents);
   }
 
-  /** A file of any size, whose next bytes `read` gives. */
+  /** Adds a file of any size. Each call of `read` returns the file's next bytes. */
   async addStream(
     size: number,
     read: (length: number) => Uint8Array | Promise<Uint8Array>,
@@ -135,8 +135,8 @@ export class Ingest {
   }
 
   /**
-   * `job` fills a buffer with up to `bytes`, and answers with a table of the chunks in it. This returns the rest of that
-   * answer while the chunks are still being stored.
+   * `job` fills a buffer with up to `bytes` bytes, and its answer starts with a table of the chunks. This returns
+   * the rest of the answer while the chunks are still being stored.
    */
   async addFromJob(
     bytes: number,

@@ -9,7 +9,7 @@ import type { TimeSlice } from "../../platform/time-slice.js";
 import type { FrameRow, ObjectTable } from "../catalog/objects.js";
 import { type Layout, lostPack, packPath } from "../layout.js";
 
-/** Both sides of a change to a few dozen directories. */
+/** Enough for the old and new pages of a change to a few dozen directories. */
 const CACHED_PAGES = 192;
 
 /** One thread's reader of a store's objects. */
@@ -20,7 +20,10 @@ export class ObjectReader implements ObjectSource {
   readonly #timeSlice: TimeSlice;
   readonly #frames: FrameReader<number>;
   readonly #pages = new LRUCache<Hash, DirectoryPage>({ max: CACHED_PAGES });
-  /** The same objects, for small changes. A walk of a whole tree would only fill the cache. */
+  /**
+   * The same objects with a cache of decoded pages, for small changes. A walk of a whole tree would thrash the
+   * cache.
+   */
   readonly recent: PageSource = { get: (hash, length) => this.get(hash, length), pages: this.#pages };
   #next: { frame: Frame; slot: number } | undefined;
 
@@ -37,7 +40,9 @@ export class ObjectReader implements ObjectSource {
     return this.read(hash, length);
   }
 
-  /** Chunks are mostly read in the order of their writing. Trying the next one first spares the catalog a query. */
+  /**
+   * Chunks are mostly read in the order in which they were written, so trying the next slot often saves a query.
+   */
   #guess(hash: Hash, length: number): Uint8Array | undefined {
     if (!this.#next || this.#next.slot >= this.#next.frame.header.count) return undefined;
     const bytes = this.#next.frame.unchecked(this.#next.slot);
@@ -56,7 +61,7 @@ export class ObjectReader implements ObjectSource {
     for (;;) {
       const [id, slot] = this.#table.locate(hash) ?? [];
       if (id === undefined || slot === undefined) throw missingObject(hash);
-      // gc may have moved the object between the two looks; only the same place twice is damage.
+      // gc may have moved the object since the last lookup. Only a second failure in the same frame is damage.
       if (id === lost?.id) throw lost.error;
       let row: FrameRow | undefined;
       try {
@@ -86,13 +91,14 @@ export class ObjectReader implements ObjectSource {
     }
   }
 
+  /** Clears the caches. */
   forget(): void {
     this.#frames.clear();
     this.#pages.clear();
     this.#next = undefined;
   }
 
-  /** A frame as it lies in its pack, not checked yet. */
+  /** Returns a frame's bytes from its pack, unverified. */
   storedBytes({ packName, offset, length }: FrameRow): Uint8Array {
     try {
       return readRange(packPath(this.#layout, packName), offset, length);

@@ -3,8 +3,8 @@ import type { Hash } from "../../layers/packs/object.js";
 const GENERATION_SIZE = 100_000;
 
 /**
- * The objects that one write has stored, and that the catalog does not list yet. To bound its memory it forgets the
- * oldest, which at worst stores an object twice until gc.
+ * The objects that one write has stored, but that the catalog does not list yet. The oldest are dropped to bound
+ * memory, so at worst an object is stored twice until the next gc.
  */
 export class RecentHashes {
   #newer = new Set<Hash>();

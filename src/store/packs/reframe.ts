@@ -13,7 +13,7 @@ export interface FrameSelection {
   objects: [slot: number, hash: Hash, size: number][];
 }
 
-/** A shorter frame gains by being compressed anew with its neighbours. */
+/** A shorter frame compresses better when merged with its neighbours. */
 const MIN_COPIED_BYTES = 24 * 1024;
 
 function isCopied(wanted: number, held: number, rawLength: number): boolean {
@@ -70,7 +70,7 @@ export class Reframer {
   }
 }
 
-/** Reads and checks stored objects, and frames them without their neighbours. */
+/** Reads and verifies the selected objects, and returns frames that contain only them. */
 export const reframe = task(
   "reframe",
   ({ objects: reader, codec }, selections: FrameSelection[]): { frames: EncodedFrame[] } => {
@@ -87,7 +87,7 @@ export const reframe = task(
             inOrder.map(([, , size]) => size),
           ),
         );
-        // Where the seal is broken, the objects' own hashes decide.
+        // If the checksum does not match, each object is checked against its own hash below.
         if (toHex(whole.checksum) === row.checksum) {
           reframer.copy(whole);
           continue;

@@ -3,11 +3,11 @@ import type { Context } from "../context.js";
 import { lossIn } from "../layout.js";
 
 /**
- * Tells whether a writer may rely on the stored copy of an object, rather than store its own. It throws if that copy's
- * pack is lost, since what was built on it could not be read. Make one for each job: it looks at each pack once.
+ * Returns a function that tells whether a writer may reuse the stored copy of an object. The function throws if
+ * that copy's pack is missing or truncated. It checks each pack only once, so make a new one for each job.
  */
 export function reuseCheck({ catalog: { objects }, layout }: Context): (hash: Hash) => boolean {
-  // A first snapshot would ask about every object in vain. What another writer adds meanwhile is only stored twice.
+  // Skip the lookups in an empty store. At worst, objects that another writer adds meanwhile are stored twice.
   if (objects.lastPack() === 0) return () => false;
   const whole = new Set<number>();
   return (hash) => {
@@ -19,7 +19,7 @@ export function reuseCheck({ catalog: { objects }, layout }: Context): (hash: Ha
         whole.add(id);
         break;
       }
-      // gc may have moved the object since the first look; only the same place twice is damage.
+      // gc may have moved the object since the first lookup. The loss is damage only if the pack is still the same.
       const now = objects.reusablePack(hash);
       if (loss && now === id) throw loss;
       id = now;

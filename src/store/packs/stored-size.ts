@@ -3,7 +3,7 @@ import { INDEX_ENTRY_BYTES } from "../../layers/packs/pack.js";
 import type { FrameRow } from "../catalog/objects.js";
 import type { Storage } from "../storage.js";
 
-/** An object's share of its frame, and its line in the pack's index. */
+/** An object's share of its frame's stored size, plus its entry in the pack's index. */
 export function storedSize(frame: FrameRow, size: number): number {
   return ((size + 4) / frame.rawLength) * frame.length + INDEX_ENTRY_BYTES;
 }

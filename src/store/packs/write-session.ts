@@ -13,11 +13,11 @@ import type { Storage } from "../storage.js";
 import { checkWatermark, raiseWatermark } from "../watermark.js";
 import { footerOf } from "./footer.js";
 
-/** Small enough that gc rewrites little for one dead object, and that a pack's sync overlaps the next one's filling. */
+/** Small enough that gc rewrites little for one dead object, and that one pack can sync while the next fills. */
 const PACK_BYTES = 16 * 1024 * 1024;
-/** Packs are entered before the commit once they hold so many objects, which bounds memory. */
-const MAX_UNENTERED_OBJECTS = 128 * 1024;
-/** More rows than this take longer than a slice of the host's thread. */
+/** Packs are registered before the commit once they hold this many objects, which bounds memory. */
+const MAX_UNREGISTERED_OBJECTS = 128 * 1024;
+/** Writing more rows than this would block the event loop for more than a time slice. */
 export const HEAVY_ROWS = 1500;
 
 export const registerPacks = transaction("enterPacks", ({ catalog }, packs: NewPack[]) =>
@@ -31,7 +31,10 @@ export function sessionOf(packName: string): string {
 
 interface SessionOptions {
   underQuota: boolean;
-  /** Enter no pack before the commit, so that a failure leaves nothing even for gc. It costs 40 bytes an object. */
+  /**
+   * Register no pack before the commit, so that a failure leaves no garbage. It costs 40 bytes of memory per
+   * object.
+   */
   atomic?: boolean;
 }
 
@@ -49,28 +52,29 @@ interface OpenPack {
 }
 
 /**
- * Writes frames into new packs. A pack counts only once a transaction has entered it, which is after its sync.
+ * Writes frames into new packs. A pack is part of the store only once it has been synced, and then registered by a
+ * transaction.
  *
- * The session's lease makes gc wait for it: until it ends, gc deletes neither its packs nor any object that it may
- * have found in the store and decided not to store again. So it must begin before the first such look.
+ * While the session's lease lasts, gc deletes neither its packs nor any stored object that it may have decided to
+ * reuse. So the session must begin before the first lookup of such an object.
  */
 export class WriteSession {
-  /** The length of all that it has written. */
+  /** The number of bytes written so far. */
   storedBytes = 0;
-  /** Of an atomic session, every frame so far. */
+  /** Every frame written so far. Filled only in an atomic session. */
   readonly written: WrittenFrame[] = [];
   readonly #storage: Storage;
   readonly #id = newId();
   readonly #lease: Lease;
   readonly #quota: Quota | undefined;
   readonly #isAtomic: boolean;
-  /** Once it has passed the quota, it only counts what it is given, so that the refusal can say how much is needed. */
+  /** Once over the quota, the session only counts bytes, so that the error can say how much space is needed. */
   #isOverQuota = false;
-  /** Packs that are ours to delete: no transaction has been asked to enter them. */
+  /** The packs that no transaction has tried to register. The session deletes them when it ends. */
   readonly #unentered = new Set<string>();
-  #sealed: Promise<NewPack>[] = [];
-  #sealedObjects = 0;
-  #entering: Promise<void> | undefined;
+  #finished: Promise<NewPack>[] = [];
+  #finishedObjects = 0;
+  #registering: Promise<void> | undefined;
   #open: OpenPack | undefined;
   #packs = 0;
   #queue: Promise<unknown> = Promise.resolve();
@@ -79,12 +83,12 @@ export class WriteSession {
     this.#isAtomic = atomic;
     this.#storage = storage;
     this.#quota = underQuota ? Quota.of(storage) : undefined;
-    // Its own packs would soon hide the gap.
+    // Check now, because registering new packs would hide that the catalog is behind the watermark.
     checkWatermark(storage.context);
     this.#lease = storage.leases.take("write", this.#id);
   }
 
-  /** Lends a session to `work`. Whatever that has not committed is deleted afterwards. */
+  /** Calls `work` with a new session. Packs that were not registered are deleted afterwards. */
   static run<Result>(
     storage: Storage,
     options: SessionOptions,
@@ -107,28 +111,28 @@ export class WriteSession {
     if (this.#quota && this.#isOverQuota) throw quotaExceeded(this.#quota.bytes);
   }
 
-  /** What the commit may bring the packs to, if it adds snapshots with these roots. All must have been added. */
+  /** The limit on the total size of packs after a commit of snapshots with these roots. Add all frames first. */
   packLimit(roots: readonly Roots[]): Promise<number | null> {
-    return this.#inTurn(async () => {
+    return this.#enqueue(async () => {
       if (!this.#quota) return null;
-      await this.#checksum();
+      await this.#finishPack();
       this.#checkQuota();
-      await this.#entering;
-      return this.#quota.packLimit({ roots, packs: await Promise.all(this.#sealed) });
+      await this.#registering;
+      return this.#quota.packLimit({ roots, packs: await Promise.all(this.#finished) });
     });
   }
 
   /** Steps run one at a time, and none after one has failed. */
-  #inTurn<Result>(step: () => Promise<Result>): Promise<Result> {
-    const turn = this.#queue.then(step).catch((error) => {
+  #enqueue<Result>(step: () => Promise<Result>): Promise<Result> {
+    const result = this.#queue.then(step).catch((error) => {
       throw failure(error, "write to the store", this.#storage.layout.root);
     });
-    this.#queue = turn;
-    return turn;
+    this.#queue = result;
+    return result;
   }
 
   add(frames: readonly EncodedFrame[]): Promise<WrittenFrame[]> {
-    return this.#inTurn(async () => {
+    return this.#enqueue(async () => {
       if (frames.length === 0) return [];
       const parts = frames.map(({ bytes }) => bytes);
       if (!this.#open) {
@@ -144,9 +148,9 @@ export class WriteSession {
       const written = frames.map((frame) => ({ ...layout.add(frame), path }));
       await this.#append(this.#open.file, parts);
       if (this.#isAtomic) for (const frame of written) this.written.push(frame);
-      if (layout.length >= PACK_BYTES) await this.#checksum();
-      if (!this.#isAtomic && !this.#isOverQuota && this.#sealedObjects >= MAX_UNENTERED_OBJECTS)
-        await this.#enterSealed();
+      if (layout.length >= PACK_BYTES) await this.#finishPack();
+      if (!this.#isAtomic && !this.#isOverQuota && this.#finishedObjects >= MAX_UNREGISTERED_OBJECTS)
+        await this.#registerFinished();
       return written;
     });
   }
@@ -154,57 +158,57 @@ export class WriteSession {
   async #append(file: DiskFile, parts: Uint8Array[]): Promise<void> {
     for (const { length } of parts) this.storedBytes += length;
     if (this.#quota && !this.#isOverQuota) this.#isOverQuota = !(await this.#quota.admits(this.storedBytes));
-    // An import reads back what it has written, and its input may have no end.
+    // An import must fail at once: it reads back what it has written, and its input may be endless.
     if (this.#isAtomic) this.#checkQuota();
     if (!this.#isOverQuota) await file.append(parts);
   }
 
-  /** Ends the open pack. Its sync goes on while the next one fills. */
-  async #checksum(): Promise<void> {
+  /** Writes the open pack's footer, and starts its sync, which runs while the next pack fills. */
+  async #finishPack(): Promise<void> {
     if (!this.#open) return;
     const { name, file, layout } = this.#open;
-    const ending = await footerOf(this.#storage, layout);
-    await this.#append(file, [ending]);
+    const footer = await footerOf(this.#storage, layout);
+    await this.#append(file, [footer]);
     // Two syncs at most, so that they leave some of libuv's four threads to the host.
-    await this.#sealed.at(-2);
+    await this.#finished.at(-2);
     this.#open = undefined;
     const synced = file.sync().finally(() => file.close());
-    const sealed = synced.then(() => ({ name, size: layout.length + ending.length, frames: layout.frames }));
-    // The failure is met by whoever waits for the pack.
-    sealed.catch(() => {});
-    this.#sealed.push(sealed);
-    this.#sealedObjects += layout.objects;
+    const finished = synced.then(() => ({ name, size: layout.length + footer.length, frames: layout.frames }));
+    // A failure is thrown where the pack is awaited.
+    finished.catch(() => {});
+    this.#finished.push(finished);
+    this.#finishedObjects += layout.objects;
   }
 
-  /** Has the full packs entered now, beside whatever the caller does next, if that would shorten the commit. */
+  /** Starts registering the finished packs in the background, if that would shorten the commit. */
   enterAhead(): void {
-    // What is entered and then abandoned counts against a quota until the next gc.
+    // Packs that are registered and then abandoned would count against a quota until the next gc.
     if (this.#quota || this.#isAtomic) return;
-    // The failure is met by the next step.
-    this.#inTurn(async () => this.#sealedObjects > HEAVY_ROWS && this.#enterSealed()).catch(() => {});
+    // A failure is thrown by the next step.
+    this.#enqueue(async () => this.#finishedObjects > HEAVY_ROWS && this.#registerFinished()).catch(() => {});
   }
 
-  /** Goes on beside the filling of the next packs. */
-  async #enterSealed(): Promise<void> {
-    await this.#entering;
-    this.#entering = this.#enter(registerPacks, (packs) => packs);
-    // The failure is met by the next batch or the commit.
-    this.#entering.catch(() => {});
+  /** Starts a registration, which runs while the next packs fill. */
+  async #registerFinished(): Promise<void> {
+    await this.#registering;
+    this.#registering = this.#register(registerPacks, (packs) => packs);
+    // A failure is thrown by the next registration or by the commit.
+    this.#registering.catch(() => {});
   }
 
-  async #enter<Input, Output>(
+  async #register<Input, Output>(
     change: Transaction<Input, Output>,
     input: (packs: NewPack[]) => Input,
     rows = 0,
   ): Promise<Output> {
     const { layout, options } = this.#storage;
-    const sealed = this.#sealed.splice(0);
-    const heavy = rows + this.#sealedObjects > HEAVY_ROWS;
-    this.#sealedObjects = 0;
-    const named = sealed.length > 0 ? options.disk.syncDirectory(layout.packs) : undefined;
-    // All end before any failure is reported, so that nothing is still at work when the session cleans up.
-    await Promise.allSettled([...sealed, named]);
-    const [packs] = await Promise.all([Promise.all(sealed), named]);
+    const finished = this.#finished.splice(0);
+    const heavy = rows + this.#finishedObjects > HEAVY_ROWS;
+    this.#finishedObjects = 0;
+    const directorySynced = finished.length > 0 ? options.disk.syncDirectory(layout.packs) : undefined;
+    // Wait for every sync before reporting a failure, so that none is still running when the session cleans up.
+    await Promise.allSettled([...finished, directorySynced]);
+    const [packs] = await Promise.all([Promise.all(finished), directorySynced]);
     // A commit that reports an I/O error may still have happened, so from here on only gc may delete these.
     for (const { name } of packs) this.#unentered.delete(name);
     const output = await this.#storage.transact(change, input(packs), { heavy });
@@ -212,24 +216,26 @@ export class WriteSession {
     return output;
   }
 
-  /** Syncs all that was added, then runs a transaction that must enter the packs. It writes `rows` more rows. */
+  /**
+   * Syncs the packs, and runs a transaction that must register them. `rows` counts the other rows that it writes.
+   */
   commit<Input, Output>(
     change: Transaction<Input, Output>,
     input: (packs: NewPack[]) => Input,
     rows = 0,
   ): Promise<Output> {
-    return this.#inTurn(async () => {
-      await this.#checksum();
+    return this.#enqueue(async () => {
+      await this.#finishPack();
       this.#checkQuota();
-      await this.#entering;
-      return this.#enter(change, input, rows);
+      await this.#registering;
+      return this.#register(change, input, rows);
     });
   }
 
   async #end(): Promise<void> {
     const { layout, options } = this.#storage;
     await Promise.allSettled([this.#queue]);
-    await Promise.allSettled([...this.#sealed, this.#entering, this.#open?.file.close()]);
+    await Promise.allSettled([...this.#finished, this.#registering, this.#open?.file.close()]);
     await Promise.allSettled([...this.#unentered].map((name) => options.disk.remove(packPath(layout, name))));
     this.#lease.release();
   }

@@ -1,4 +1,4 @@
-/** The store's quota. It is kept outside the catalog, so that a rebuild of that cannot lift it. */
+/** The store's quota. It is kept outside the catalog, so that rebuilding the catalog cannot remove it. */
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { errnoOf, quote, VarveError } from "../../errors.js";
@@ -10,7 +10,7 @@ import type { Storage } from "../storage.js";
 
 const pathOf = ({ root }: Layout): string => join(root, "quota.json");
 
-/** Undefined if the file is damaged. */
+/** Returns null if there is no quota, and undefined if the file is damaged. */
 export function tryReadQuota(layout: Layout): number | null | undefined {
   try {
     const { bytes } = JSON.parse(readFileSync(pathOf(layout), "utf8"));
@@ -22,7 +22,7 @@ export function tryReadQuota(layout: Layout): number | null | undefined {
   }
 }
 
-/** Read anew for each write, since any process may change it. */
+/** The quota is reread for each write, since any process may change it. */
 export function readQuota(layout: Layout): number | null {
   const bytes = tryReadQuota(layout);
   if (bytes !== undefined) return bytes;

@@ -1,7 +1,7 @@
 /**
- * Holds a write to the store's quota. A revert is never refused and loses nothing, so its undo point may take the packs
- * past the quota. What only undo points need is therefore not counted, or one revert could block every later snapshot.
- * That takes a walk of all trees, which is made only where the packs as a whole would not fit.
+ * Enforces the store's quota on a write. A revert is never refused, so its undo point may exceed the quota. Objects
+ * that only undo points need are therefore not counted, or one revert could block every later snapshot. Finding
+ * those objects takes a walk of all trees, which happens only if the total size of the packs is over the quota.
  */
 import { quote, VarveError } from "../../errors.js";
 import type { Storage } from "../storage.js";
@@ -10,7 +10,9 @@ import { hasUndoPoints, type Incoming, measureQuotaUse, type QuotaUse } from "./
 
 const MAX_NAMED = 3;
 
-/** For a transaction or a step of a write. Its session adds the figures. */
+/**
+ * The error for a transaction or a step of a write to throw. The write session replaces it with one that has stats.
+ */
 export function quotaExceeded(quotaBytes: number): VarveError {
   return new VarveError("QUOTA_EXCEEDED", "The store would be over its quota.", { quotaBytes });
 }
@@ -40,7 +42,7 @@ export class Quota {
     return bytes === null ? undefined : new Quota(storage, bytes);
   }
 
-  /** Whether so many new bytes may yet turn out to fit. */
+  /** Whether this many new bytes may still fit. `packLimit` gives the exact limit at the commit. */
   async admits(storedBytes: number): Promise<boolean> {
     const excess = this.#packBytes + storedBytes - this.bytes;
     if (excess <= 0) return true;
@@ -49,7 +51,7 @@ export class Quota {
     return excess <= this.#undoBytes;
   }
 
-  /** The most that the packs may come to, once these have been entered. */
+  /** The limit on the total size of packs, once the incoming ones are registered. */
   async packLimit(incoming: Incoming): Promise<number> {
     const total = incoming.packs.reduce((sum, { size }) => sum + size, this.#storage.catalog.objects.packBytes());
     if (total <= this.bytes || !hasUndoPoints(this.#storage)) return this.bytes;
@@ -59,7 +61,7 @@ export class Quota {
   }
 
   *#remedies({ garbageBytes, pauseBytes, snapshotBytes }: QuotaUse, neededBytes: number): Generator<string> {
-    // No amount of clearing up would help.
+    // Freeing space would not help.
     if (neededBytes > this.bytes) return yield "save less, as by excluding large files";
     if (garbageBytes > 0) yield "run a thorough gc";
     if (pauseBytes > 0) {
@@ -72,13 +74,13 @@ export class Quota {
     if (snapshotBytes > 0) yield "remove snapshots and run gc";
   }
 
-  /** `isWhole` if `storedBytes` is all that the write would have stored. */
+  /** Builds the QUOTA_EXCEEDED error. `isWhole` says that `storedBytes` is all that the write would have stored. */
   async refusal(storedBytes: number, isWhole: boolean): Promise<VarveError> {
     const use = await measureQuotaUse(this.#storage);
-    const { adoptedBytes, ...figures } = use;
+    const { adoptedBytes, ...stats } = use;
     const { usedBytes, snapshotBytes, pauseBytes, garbageBytes, undoBytes } = use;
     const neededBytes = storedBytes + this.#adoptedBytes;
-    // With a margin, since no two tries compress to quite the same length, and for all that undo points may share.
+    // The margin covers variation in compression between attempts, and content that may be shared with undo points.
     const enough = Math.ceil((usedBytes + storedBytes + (this.#adoptedBytes || undoBytes)) * 1.01) + 4096;
     const remedies = [
       ...this.#remedies(use, neededBytes),
@@ -87,6 +89,6 @@ export class Quota {
     const message =
       `This needs ${isWhole ? "" : "at least "}${neededBytes} bytes, and ${usedBytes} of the store's quota of ${this.bytes} are used: ` +
       `${snapshotBytes} by snapshots, ${pauseBytes} by pauses and ${garbageBytes} by garbage. To go on, ${remedies.join(", or ")}.`;
-    return new VarveError("QUOTA_EXCEEDED", message, { quotaBytes: this.bytes, neededBytes, ...figures });
+    return new VarveError("QUOTA_EXCEEDED", message, { quotaBytes: this.bytes, neededBytes, ...stats });
   }
 }

@@ -18,7 +18,7 @@ const PAGE_ROWS = 500;
 
 /** Stored bytes, each counted once. */
 export interface QuotaUse {
-  /** All in packs but `undoBytes`. */
+  /** The total size of the packs, less `undoBytes`. */
   usedBytes: number;
   snapshotBytes: number;
   pauseBytes: number;
@@ -29,7 +29,7 @@ export interface QuotaUse {
   adoptedBytes: number;
 }
 
-/** New snapshots, with the packs that are written for them and not entered yet. */
+/** New snapshots, with the packs that were written for them and are not registered yet. */
 export interface Incoming {
   roots: readonly Roots[];
   packs: readonly NewPack[];
@@ -40,17 +40,17 @@ export function hasUndoPoints({ catalog }: Storage): boolean {
 }
 
 async function withPacks({ objects, context, layout }: Storage, packs: readonly NewPack[]): Promise<ObjectSource> {
-  const places = new HashMap<[path: string, frame: PlacedFrame, slot: number]>();
+  const locations = new HashMap<[path: string, frame: PlacedFrame, slot: number]>();
   for (const { name, frames } of packs) {
     const path = packPath(layout, name);
     await context.timeSlice.each(frames, (frame) => {
-      for (const slot of frame.sizes.keys()) places.set(hashAt(frame, slot), [path, frame, slot]);
+      for (const slot of frame.sizes.keys()) locations.set(hashAt(frame, slot), [path, frame, slot]);
     });
   }
   let last: { placed: PlacedFrame; frame: Frame } | undefined;
   return {
     async get(hash, length) {
-      const [path, placed, slot] = places.get(hash) ?? [];
+      const [path, placed, slot] = locations.get(hash) ?? [];
       if (!placed) return objects.get(hash, length);
       await context.timeSlice.yieldIfOver();
       if (last?.placed !== placed)
@@ -60,18 +60,20 @@ async function withPacks({ objects, context, layout }: Storage, packs: readonly 
   };
 }
 
-/** It walks every tree in the store. The caller keeps gc from deleting what is live. */
+/** Walks every tree in the store. The caller must keep gc from deleting live objects. */
 export async function measureQuotaUse(storage: Storage, incoming?: Incoming): Promise<QuotaUse> {
   const { catalog, context } = storage;
   const packBytes = catalog.objects.packBytes();
   const objects = await withPacks(storage, incoming?.packs ?? []);
-  const weigh = storedSizeLookup(storage);
-  /** Adds up the objects that earlier calls of the same counter have not met, and that `counts` lets through. */
+  const sizeOf = storedSizeLookup(storage);
+  /**
+   * A counter adds up the sizes of the objects that `counts` accepts. Each object counts once, across all calls.
+   */
   const counter = (counts: (hash: Hash) => boolean = () => true) => {
-    const met = new ObjectSet();
+    const seen = new ObjectSet();
     const add = async (trees: readonly Roots[], records: readonly Hash[] = []): Promise<number> => {
       let bytes = 0;
-      const collector = met.collector(({ hash }) => (bytes += counts(hash) ? weigh(hash) : 0));
+      const collector = seen.collector(({ hash }) => (bytes += counts(hash) ? sizeOf(hash) : 0));
       for (const hash of records) collector.visit({ hash, length: 0, isPage: false });
       // Damage elsewhere must not keep a snapshot from being taken.
       for (const top of trees.flatMap(topsOf)) {
@@ -80,7 +82,7 @@ export async function measureQuotaUse(storage: Storage, incoming?: Incoming): Pr
       }
       return bytes;
     };
-    return { add, has: (hash: Hash) => met.has(hash) };
+    return { add, has: (hash: Hash) => seen.has(hash) };
   };
 
   const saved = counter();
@@ -99,7 +101,7 @@ export async function measureQuotaUse(storage: Storage, incoming?: Incoming): Pr
   const adoptedBytes = await counter((hash) => undone.has(hash) && !saved.has(hash)).add(incoming?.roots ?? []);
   const others = counter((hash) => !undone.has(hash) && !saved.has(hash));
   const pauseBytes = await others.add(rows.flatMap(({ pause }) => (pause ? rootsOf(pause) : [])));
-  // The trees that an overlay rests on and that a fork began with need no snapshot.
+  // An overlay's lower tree and a fork point are kept even if no snapshot has them.
   const bases = rows.flatMap(({ mounting, forkPoint }) => [mounting ?? [], forkPoint ?? []].flat());
   snapshotBytes += await others.add(bases.map((base) => rootsOf(base)));
   const usedBytes = packBytes - Math.round(undoBytes);

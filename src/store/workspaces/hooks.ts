@@ -27,10 +27,10 @@ export async function frozen<Result>(hooks: FreezeHooks, work: () => Promise<Res
   return result;
 }
 
-/** One for each hook that is running, and no longer: while enabled, it slows every promise of the host. */
+/** One scope for each running hook. A scope is disabled afterwards, since it slows every promise in the process. */
 const hookScopes = new Set<AsyncLocalStorage<string>>();
 
-/** The options with hooks that `isInHook` knows. Other calls, made while a hook runs, are not mistaken for its own. */
+/** Wraps the hooks so that `isInHook` recognizes calls from inside them, but not unrelated concurrent calls. */
 export function withTracedHooks<Options extends object>(
   { id }: { id: string },
   options: Options & FreezeHooks,
@@ -48,7 +48,9 @@ export function withTracedHooks<Options extends object>(
   return { ...options, freeze: options.freeze && traced("freeze"), thaw: options.thaw && traced("thaw") };
 }
 
-/** Whether the caller is a hook of the call that has the workspace's turn, and so could never get one itself. */
+/**
+ * Whether the caller is a hook of the call that holds the workspace lock. Waiting for the lock would then deadlock.
+ */
 export function isInHook({ id }: { id: string }): boolean {
   return [...hookScopes].some((scope) => scope.getStore() === id);
 }

@@ -51,7 +51,9 @@ export function checkWriter(storage: Storage, workspace: Named, writer: Writer |
     throw invalid("That writer has been released, or is another workspace's.", { argument: "writer" });
 }
 
-/** Runs `work` as the only call, in any process, that is changing the workspace. It takes no notice of a lease. */
+/**
+ * Runs `work` with the workspace lock, which excludes other changes in all processes. It ignores the writer lease.
+ */
 export function withWorkspaceLock<Result>(
   storage: Storage,
   workspace: Named,
@@ -63,7 +65,7 @@ export function withWorkspaceLock<Result>(
     throw invalid(message, { reason: "called-from-hook", workspace: workspace.id });
   }
   const locked = async (): Promise<Result> => {
-    // The lock takes an inode, for which a call that is about to free some must not be turned away.
+    // The lock file needs an inode, and a full disk must not block a call that is about to free some.
     const tryLock = () => withReserve(storage, () => storage.leases.tryLock(workspace.id));
     const lock = await poll(tryLock, storage.options.lockTimeoutMs, signal);
     if (!lock) throw conflict(workspace, "is being changed by another process. Try again, or raise lockTimeout.");
@@ -76,7 +78,7 @@ export function withWorkspaceLock<Result>(
   return storage.queues.run(workspace.id, locked, signal);
 }
 
-/** Like `inTurn`, but refused at once if someone else holds the writer lease. */
+/** Like `withWorkspaceLock`, but fails at once if another caller holds the writer lease. */
 export function asWriter<Result>(
   storage: Storage,
   workspace: Named,
