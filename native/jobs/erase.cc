@@ -70,10 +70,7 @@ class Eraser {
       keepAncestors();
       return false;
     }
-    if (stat.type != S_IFDIR) {
-      remove(parent, name, false);
-      return false;
-    }
+    if (stat.type != S_IFDIR) return !eraseFile(parent, parentOf(path), name);
     try {
       if ((stat.mode & 0700) != 0700) setMode(inode, stat.mode | 0700);
     } catch (const SystemError&) {

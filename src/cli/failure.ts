@@ -65,6 +65,8 @@ const REASON_HINTS = new Map<ErrorReason | undefined, string>([
 const ARGUMENT_HINTS = new Map<unknown, string>([
   ["area", "The flag is --state."],
   ["labels", "The flag is --label."],
+  ["relocate", "The flag is --no-relocate."],
+  ["squash", "The flag is --squash."],
 ]);
 
 /**

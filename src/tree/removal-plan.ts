@@ -95,7 +95,7 @@ function describeHolder({ kind, name = "", pid }: Holder): string {
     default:
       return pid === undefined
         ? `a ${kind} of the workspace ${quote(name)} is unfinished (use that workspace, or run gc)`
-        : `process ${pid} is reading it (let its ${kind} end)`;
+        : `process ${pid} is reading it (let its ${kind === "export" ? "transfer" : kind} end)`;
   }
 }
 

@@ -144,7 +144,7 @@ describe("input", () => {
     await tools.save({ label: "x".repeat(255) });
     for (const tool of Object.values(tools)) {
       expect((await refusal(tool({ destinationThreadId: "b" }), "INVALID_ARGUMENT")).message).toContain(
-        "no other field",
+        "only these fields",
       );
     }
     await refusal(tools.fork({ checkpointId: "" }), "INVALID_ARGUMENT");

@@ -141,7 +141,7 @@ describe("fork", () => {
       toolsFor(store, "main", { createThreadId: () => "b", onForked: fail }).fork({}),
       "ABORTED",
     );
-    expect(error.message).toBe('ABORTED: The host\'s onForked failed. The thread "b" was made all the same.');
+    expect(error.message).toBe('ABORTED: The host\'s onForked failed. The thread "b" was still created.');
     expect(error.cause.message).toBe("the database is down");
     expect(await threadNames(store)).toEqual(["b", "main"]);
   });

@@ -64,7 +64,7 @@ test("snapshot --if-changed saves only what status would list, in the files or t
   const { store, ws, base, varve } = await project({ "d/a": "1" });
   utimesSync(join(ws.path, "d"), 5, 5);
   expect(varve.json("snapshot", "--if-changed")).toMatchObject({ id: base.id, unchanged: true, storedBytes: 0 });
-  expect(varve.run("snapshot", "name", "--if-changed").stderr).toContain("was not given");
+  expect(varve.run("snapshot", "name", "--if-changed").stderr).toContain("was not set");
   write(ws.statePath, { memory: "1" });
   expect(varve.run("snapshot", "--if-changed", "-q")).toMatchObject({ status: 0, stdout: "", stderr: "" });
   write(ws.path, { "d/a": "2" });

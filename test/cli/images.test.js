@@ -56,7 +56,7 @@ it("passes on --since, --no-config, --trusted and the limits", async () => {
     [{ trusted: true, config: null }],
   ]);
   expect(away.ok("import", "thin")).toContain("Imported 1 of 1");
-  expect(away.ok("import", "thin")).toContain("had it already");
+  expect(away.ok("import", "thin")).toContain("already present");
 });
 
 it("reads an image with no store", async () => {

@@ -58,7 +58,7 @@ describe("a copy of a workspace", () => {
     for (const name of ["b", "c"]) fs.linkSync(join(ws.path, "a"), join(ws.path, name));
     await nextTick(dirname(ws.path));
     const fork = await ws.fork({
-      onProgress: ({ phase }) => phase === "write" && fs.rmSync(join(ws.path, "a"), { force: true }),
+      onProgress: ({ phase }) => phase === "scan" && fs.rmSync(join(ws.path, "a"), { force: true }),
     });
     expect(texts(readDisk(fork.path))).toEqual({ b: "shared", c: "shared" });
     expect(fs.statSync(join(fork.path, "b")).ino).toBe(fs.statSync(join(fork.path, "c")).ino);

@@ -31,7 +31,7 @@ describe("a fork", () => {
     sh("app", work);
     const { status, stderr } = attempt("app", `${FORK} s --to ../fork`);
     expect([status, readdirSync(join(root, "fork"))]).toEqual([0, ["first"]]);
-    expect(stderr).toContain("The fork lacks the repository: no workspace at hand has");
+    expect(stderr).toContain("The fork lacks the repository: no available workspace has");
   });
 
   test("says so where git is not installed", (context) => {
@@ -43,7 +43,7 @@ describe("a fork", () => {
   test("of a repository's subdirectory says what git will find there", (context) => {
     const { sh } = home(context, `repo top; mkdir top/app; cd top/app; commit f; ${INIT}`);
     expect(sh("top/app", "varve snapshot s >&2; varve fork s --to ../../fork 2>&1")).toContain("only a part of");
-    expect(sh("top/app", "varve fork --to ../fork 2>&1")).toContain("lies inside the repository");
+    expect(sh("top/app", "varve fork --to ../fork 2>&1")).toContain("is inside the repository");
   });
 
   test("of a snapshot that saved a pointer keeps its own repository through a revert", (context) => {

@@ -66,6 +66,11 @@ test.for([
     'mkdir ../linked; git config core.worktree "$HOME/linked"',
     "commit forked; git reset -q --hard",
   ],
+  [
+    "core.worktree, in the config of thousands of branches",
+    `mkdir ../linked; git config core.worktree "$HOME/linked"; seq -f '[branch "b%g"] remote = origin' 9000 >> .git/config`,
+    "commit forked; git reset -q --hard",
+  ],
 ])("git in a fork does not reach the source's %s", async ([, setup, work], context) => {
   const { root, sh, store, ws } = await workspace(context, `repo app; cd app; ${setup}`);
   const seen = () => sh("", "ls -A linked; cat linked/.git 2>&1 || true");

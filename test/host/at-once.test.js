@@ -31,11 +31,9 @@ test("snapshots wait for a slow disk instead of all reading ahead of it", async 
     return plainDisk().create(path);
   };
 
-  const reading = new Set();
-  const saving = Promise.all(
-    all.map((ws) => ws.snapshot({ onProgress: ({ phase }) => phase === "read" && reading.add(ws) })),
-  );
-  await until(() => reading.size === all.length && stalled > 0);
+  const scanned = new Set();
+  const saving = Promise.all(all.map((ws) => ws.snapshot({ onProgress: () => scanned.add(ws) })));
+  await until(() => scanned.size === all.length && stalled > 0);
   // The one thread takes its jobs in order, so after these scans every read that could start has ended.
   for (let scan = 0; scan < 20; scan++) await collect(idle.changes());
   expect(stalled).toBeLessThan(all.length);

@@ -3,7 +3,7 @@ import { deepStrictEqual } from "node:assert";
 import { truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Writable } from "node:stream";
-import { openStore } from "varve";
+import { exportImage, openStore } from "varve";
 import { readDisk, readSnapshot } from "../support/disk.js";
 import { summary } from "../support/sandbox.js";
 import { pick } from "./edits.js";
@@ -21,7 +21,7 @@ async function startWorkers(store) {
   writeFileSync(join(ws.path, "large"), "");
   truncateSync(join(ws.path, "large"), 64 * 1024 * 1024);
   const { id } = await ws.snapshot();
-  await store.export(id, new Writable({ write: (_bytes, _encoding, done) => done() }));
+  await exportImage(store, id, new Writable({ write: (_bytes, _encoding, done) => done() }));
   await store.workspaces.destroy(ws.id, { discard: true });
   await store.snapshots.remove(id);
   process.off("worker", count);

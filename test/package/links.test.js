@@ -57,7 +57,7 @@ test("the pages name npm scripts that exist, and the file that npm pack makes", 
 
 test("the architecture lists exactly the folders of src", () => {
   const { prose } = PAGES.find(({ path }) => path === "docs/architecture.md");
-  const listed = [...prose.matchAll(/^\| [^|]*`(\w+)\/`/gm)].map(([, folder]) => folder);
+  const listed = [...prose.matchAll(/^\| `src\/(\w+)\/`/gm)].map(([, folder]) => folder);
   const folders = readdirSync(join(PROJECT, "src"), { withFileTypes: true }).filter((entry) => entry.isDirectory());
   expect(listed.sort()).toEqual(folders.map(({ name }) => name).sort());
 });

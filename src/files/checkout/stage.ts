@@ -294,8 +294,8 @@ export async function stage(storage: Storage, request: StageRequest, call: LongC
   const { inUse } = stager.materializer;
   try {
     await stager.write();
-    while (inUse.length > 0) await request.recopy?.(inUse.splice(0), (update) => stager.rewrite(update));
-    const { relocate, site: target } = request;
+    const { recopy, relocate, site: target } = request;
+    while (recopy && inUse.length > 0) await recopy(inUse.splice(0), (update) => stager.rewrite(update));
     if (relocate?.files.length) await relocateFiles(storage.context, target.staging, relocate);
     return await stager.finish();
   } finally {

@@ -12,6 +12,8 @@ import type { Context } from "../../store/context.js";
 import type { DirectoryHandle } from "../directory.js";
 
 const BLOCK_BYTES = 128 * 1024;
+/** A config grows by about 100 bytes with each branch that tracks a remote. */
+const MAX_TEXT_BYTES = 16 * 1024 * 1024;
 /** The total read limit for one call's large files, such as `packed-refs`. */
 const MAX_BYTES = 256 * 1024 * 1024;
 
@@ -75,12 +77,16 @@ export class GitFiles {
     );
   }
 
-  /** Reads a whole small file. */
+  /** Reads a whole file. */
   text(path: string): string | undefined {
     const file = this.#open(path);
     try {
       const stat = file?.stat();
-      if (!file || stat?.type !== "file" || stat.size > BLOCK_BYTES) return undefined;
+      if (!file || stat?.type !== "file" || stat.size > MAX_TEXT_BYTES) return undefined;
+      if (stat.size > BLOCK_BYTES) {
+        this.#bytesLeft -= stat.size;
+        if (this.#bytesLeft < 0) return undefined;
+      }
       const bytes = Buffer.alloc(stat.size);
       return toByteString(bytes.subarray(0, readFully(file.descriptor, bytes, 0)));
     } catch {

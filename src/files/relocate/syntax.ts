@@ -38,6 +38,7 @@ function rewriter(spell: Spelling): Rewrite {
       if (/[\r\n]/.test(to))
         throw invalid(
           "A path with a line break cannot be written into scripts. Choose another, or pass relocate: false.",
+          { argument: "relocate" },
         );
       // An apostrophe in a comment does not open a quote, so the quoting must also agree with the spelling that was
       // found.

@@ -24,7 +24,7 @@ function differences({ objects }: ExportSource, lower: Tree, upper: Tree): Async
 
 function reservedName(path: Path): VarveError {
   const message = `OCI cannot carry ${quote(toText(path))}: in an OCI layer, a name that starts with "${WHITEOUT}" deletes a file. Rename it, and export with squash: true if an earlier snapshot has it.`;
-  return new VarveError("UNSUPPORTED", message, { reason: "name", path: toText(path) });
+  return new VarveError("UNSUPPORTED", message, { reason: "name", argument: "squash", path: toText(path) });
 }
 
 /** Throws for a name that OCI cannot represent, and returns the hard-link groups that the layer touches. */
