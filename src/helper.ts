@@ -1,13 +1,13 @@
 /** The entry point of the helper process. */
 import { copyInUse } from "./files/in-use/consistent-copy.js";
-import { cutLogs, moveLogsBack } from "./files/in-use/logs.js";
+import { moveLogsBack, truncateLogs } from "./files/in-use/logs.js";
 import { awaitWriters } from "./files/in-use/open-for-writing.js";
 import type { HelperAnswer, HelperTask } from "./platform/helper.js";
 import { answer, type Job } from "./platform/pool.js";
 import { dieWithParent } from "./platform/processes.js";
 import { hasStuckThread } from "./platform/suspend.js";
 
-const TASKS: HelperTask<never, unknown>[] = [awaitWriters, copyInUse, cutLogs, moveLogsBack];
+const TASKS: HelperTask<never, unknown>[] = [awaitWriters, copyInUse, truncateLogs, moveLogsBack];
 
 dieWithParent(Number(process.argv[2]));
 

@@ -62,6 +62,6 @@ function* drawBranch(start: Branch, first: string, rest: string): Generator<Grap
   }
 }
 
-export function drawForest(nodes: readonly TreeNode[], isShown: (node: TreeNode) => boolean): GraphRow[] {
+export function drawGraph(nodes: readonly TreeNode[], isShown: (node: TreeNode) => boolean): GraphRow[] {
   return buildGraph(nodes, isShown).flatMap((root) => [...drawBranch(root, "", "")]);
 }

@@ -136,7 +136,7 @@ interface Bases {
   base: Tree;
   /** The tree that the copy will be mounted over, and the xattr namespace of that overlay mount. */
   lower: Tree;
-  marks?: string;
+  xattrNamespace?: string;
 }
 
 /**
@@ -160,7 +160,7 @@ export function copyDirectory(
 export async function copyChanges(
   storage: Storage,
   source: ScanSource,
-  { base, lower, marks }: Bases,
+  { base, lower, xattrNamespace }: Bases,
   staging: DirectoryHandle,
   call: CopyCall,
 ): Promise<StageOutput> {
@@ -206,16 +206,16 @@ export async function copyChanges(
     if (entry && entry.type === "symlink") layer.set(path, entry);
     consider(path);
   }
-  const { place: handle, inodes, mapped, timestamp } = settings;
+  const { directory: handle, inodes, mapped, timestamp } = settings;
   const target: StageTarget = {
     staging,
-    policy: { trusted: true, marks },
-    source: { origin: { place: handle, inodes, mapped }, index: source.index, timestamp },
+    policy: { trusted: true, xattrNamespace },
+    source: { origin: { directory: handle, inodes, mapped }, index: source.index, timestamp },
   };
   const staged = await stage(
     storage,
     {
-      site: target,
+      target,
       items: itemsOf(storage.objects, layer, lower, linkMarkers(findings.linked)),
       bytes,
       fingerprint: "",
@@ -225,5 +225,5 @@ export async function copyChanges(
     },
     call,
   );
-  return { ...staged, shortfalls: await allUnapplied(storage, source, base, staged.shortfalls) };
+  return { ...staged, unapplied: await allUnapplied(storage, source, base, staged.unapplied) };
 }

@@ -28,7 +28,7 @@ async function eraseOnce(
   paths: readonly Path[],
   since?: Timestamp,
 ): Promise<Path[]> {
-  const { batches, layout } = storage;
+  const { nativeJobs: batches, layout } = storage;
   const settings = new ByteWriter().uint(batches.sliceMs).uint(root).uint(handle.device);
   writeIdentity(settings, handleOf(layout.root).identity);
   settings.flag(since !== undefined);

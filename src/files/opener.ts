@@ -18,7 +18,7 @@ export type NoFile = "gone" | "replaced";
 
 /** The directory that files are read from. */
 export interface Origin {
-  place: DirectoryHandle;
+  directory: DirectoryHandle;
   /** An overlay's upper directory. */
   inodes?: DirectoryHandle;
   /** The files that are mapped for writing, as `findMapped` returns them. */
@@ -63,7 +63,7 @@ function openRegular(cursor: Cursor, directory: Path, name: Name): File | NoFile
 /** Encodes an origin in a request for native/jobs/source.h, and keeps its directories open until `run` finishes. */
 export async function withSource<Result>(
   request: ByteWriter,
-  { place: handle, inodes, mapped }: Origin,
+  { directory: handle, inodes, mapped }: Origin,
   timestamp: Timestamp,
   run: () => Promise<Result>,
 ): Promise<Result> {
@@ -92,7 +92,7 @@ export class Opener {
   readonly #kept: ReadonlySet<string> = new Set(keptInodes());
   #upper: Cursor | undefined;
 
-  constructor({ place: handle, inodes, mapped }: Origin) {
+  constructor({ directory: handle, inodes, mapped }: Origin) {
     this.cursor = new Cursor(handle);
     this.#inodes = inodes;
     this.#mapped = new Set(mapped);
@@ -140,7 +140,7 @@ export class Opener {
  * host.
  */
 export function readSmallFile(handle: DirectoryHandle, path: Path, maxBytes: number): Uint8Array | undefined {
-  return using(new Opener({ place: handle, mapped: [] }), (opener) => {
+  return using(new Opener({ directory: handle, mapped: [] }), (opener) => {
     const [directory, name] = [parentOf(path), nameOf(path)];
     const file = opener.keptAt(directory, name) ? "gone" : opener.open(directory, name);
     if (typeof file === "string") return undefined;

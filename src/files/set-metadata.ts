@@ -39,7 +39,7 @@ export interface Policy {
    * Set for a directory that overlayfs will read. It is the xattr namespace that overlayfs interprets, and xattrs
    * in it are not applied.
    */
-  marks?: string;
+  xattrNamespace?: string;
 }
 
 /** These namespaces hold file capabilities and other xattrs that the kernel acts on. */
@@ -108,9 +108,9 @@ export function applyEntry(
   { isNew = true, touchedAt }: { isNew?: boolean; touchedAt?: Time } = {},
 ): UnappliedRow | undefined {
   const allowed = policy.trusted ? entry : withoutPrivileges(entry);
-  const { marks } = policy;
-  const wanted = marks
-    ? { ...allowed, xattrs: allowed.xattrs.filter(([name]) => !name.startsWith(marks)) }
+  const { xattrNamespace } = policy;
+  const wanted = xattrNamespace
+    ? { ...allowed, xattrs: allowed.xattrs.filter(([name]) => !name.startsWith(xattrNamespace)) }
     : allowed;
   const got = setMetadata(inode, touchedAt ? { ...wanted, ...touchedAt } : wanted, { isNew, keepTime: false });
   return sameMetadata(got, entry) ? undefined : unappliedRow(path, entry, got, !sameMetadata(allowed, entry));

@@ -83,7 +83,7 @@ class Collection {
     const plan = planSweep(await this.#usesOf(inventory), this.#options.thorough ?? false);
 
     const orphans = await orphanedPacks(storage);
-    result.leftoversCleared += orphans.length + storage.leases.sweep(result.dryRun);
+    result.leftoversCleared += orphans.length + storage.leases.removeDead(result.dryRun);
     result.freedBytes = orphans.reduce((sum, { size }) => sum + size, 0);
     if (result.dryRun) {
       result.freedBytes += plan.freedBytes;

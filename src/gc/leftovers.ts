@@ -7,7 +7,7 @@ import { erase } from "../files/erase.js";
 import { parseSize } from "../layers/encoding/units.js";
 import { isId } from "../platform/ids.js";
 import type { WorkspaceRow } from "../store/catalog/workspaces.js";
-import { homeOf } from "../store/layout.js";
+import { workspaceDirectoryOf } from "../store/layout.js";
 import type { Storage } from "../store/storage.js";
 import { checkWatermark } from "../store/watermark.js";
 import { ifUnlocked } from "../store/workspaces/lock.js";
@@ -51,7 +51,7 @@ export async function recoverWorkspaces(storage: Storage, dryRun: boolean): Prom
   // row is never in use.
   for (const id of await readdir(layout.workspaces)) {
     if (catalog.workspaces.get(id) || !isId(id)) continue;
-    if (dryRun || (await erase(storage, homeOf(layout, id)))) count++;
+    if (dryRun || (await erase(storage, workspaceDirectoryOf(layout, id)))) count++;
   }
   return count;
 }

@@ -34,7 +34,7 @@ async function addProtectedReasons(
     const kinds = uses.holdersOf(id, true).map(({ kind }) => kind);
     if (name !== null && !policy.includeNamed) reasons.push("named");
     if (kinds.includes("active")) reasons.push("active");
-    if (kinds.some((kind) => kind !== "active") || uses.strictUserOf(id)) reasons.push("in-use");
+    if (kinds.some((kind) => kind !== "active") || uses.workspaceRequiringStop(id)) reasons.push("in-use");
   });
 }
 

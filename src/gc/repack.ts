@@ -18,8 +18,8 @@ import { garbageIn, type PackUse } from "./plan.js";
 const ROUND_BYTES = 256 * 1024 * 1024;
 const JOB_BYTES = 8 * 1024 * 1024;
 
-/** Always writes and syncs the catalog, even if no row changes. "condemnPacks" is its task name. */
-export const markPacksObsolete = transaction("condemnPacks", ({ catalog }, ids: number[]) => {
+/** Always writes and syncs the catalog, even if no row changes. "markPacksObsolete" is its task name. */
+export const markPacksObsolete = transaction("markPacksObsolete", ({ catalog }, ids: number[]) => {
   catalog.sql.touch();
   catalog.objects.markObsolete(ids);
 });

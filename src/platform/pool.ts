@@ -22,7 +22,7 @@ export interface JobOptions {
   /** The job is short and other work waits for it, so it goes to the front of the queue. */
   urgent?: boolean;
   /** Buffers of the input that the caller is done with. A worker gets them without a copy. */
-  give?: ArrayBuffer[];
+  transfer?: ArrayBuffer[];
 }
 
 export interface Job {
@@ -74,7 +74,7 @@ export class Pool<Context> {
   }
 
   /** Starts the workers, for a caller that will soon need them. Light jobs stay inline until they are ready. */
-  warm(): void {
+  startWorkers(): void {
     if (this.threads > 0) this.#start();
   }
 
@@ -100,7 +100,7 @@ export class Pool<Context> {
     const now = performance.now();
     this.#inlineMs += Math.min(ms, now - this.#lastInlineEnd);
     this.#lastInlineEnd = now;
-    if (this.#inlineMs > INLINE_BUDGET_MS) this.warm();
+    if (this.#inlineMs > INLINE_BUDGET_MS) this.startWorkers();
   }
 
   #start(): Workers {
@@ -130,7 +130,7 @@ export class Pool<Context> {
     let reply: Answer;
     try {
       const threads = await this.#start().started;
-      reply = (await threads.ask({ name: task.name, input } satisfies Job, options.give)) as Answer;
+      reply = (await threads.ask({ name: task.name, input } satisfies Job, options.transfer)) as Answer;
     } catch (error) {
       throw failure(error, "run a worker thread");
     } finally {

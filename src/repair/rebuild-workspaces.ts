@@ -11,7 +11,7 @@ import type { Connection } from "../store/catalog/connection.js";
 import type { UnappliedRow } from "../store/catalog/directories.js";
 import type { Mounting } from "../store/catalog/workspaces.js";
 import type { Context } from "../store/context.js";
-import { homeOf } from "../store/layout.js";
+import { workspaceDirectoryOf } from "../store/layout.js";
 import { readLocation } from "../store/location.js";
 import type { Storage } from "../store/storage.js";
 import { ancestorsFirst } from "../tree/ancestry.js";
@@ -121,7 +121,7 @@ export function adoptWorkspaces(
   // If two workspaces have the same name or path, the more recently used one gets it.
   for (const { id, mounting, unapplied } of unknown.sort((a, b) => lastUse(b.id) - lastUse(a.id))) {
     const { snapshot, takenIn } = newest.get(id) ?? {};
-    const own = join(homeOf(layout, id), "files");
+    const own = join(workspaceDirectoryOf(layout, id), "files");
     const managed = existsSync(own);
     const named = foreign.has(takenIn?.path) ? undefined : takenIn?.path;
     const isFree = named && existsSync(named) && !workspaces.holding(named) && workspaces.below(named).length === 0;

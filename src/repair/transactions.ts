@@ -3,7 +3,7 @@ import { transaction } from "../store/context.js";
 
 /** Once a lost object has no row, the next writer that has its bytes stores it again. */
 export const unregisterPacks = transaction(
-  "strikePacks",
+  "unregisterPacks",
   ({ catalog: { objects } }, { old, packs, losing }: { old: number[]; packs: NewPack[]; losing: boolean }) => {
     objects.deletePacks(old);
     objects.addPacks(packs);
@@ -11,7 +11,7 @@ export const unregisterPacks = transaction(
   },
 );
 
-export const recordLosses = transaction("noteLosses", ({ catalog }, hasLosses: boolean) =>
+export const recordLosses = transaction("recordLosses", ({ catalog }, hasLosses: boolean) =>
   catalog.objects.setLosses(hasLosses),
 );
 

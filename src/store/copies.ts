@@ -18,7 +18,7 @@ import { isBusy } from "./catalog/connection.js";
 import { isUnreadable } from "./catalog/schema.js";
 import type { Journal, WorkspaceRow } from "./catalog/workspaces.js";
 import type { Context } from "./context.js";
-import { homeOf, storeBusy } from "./layout.js";
+import { storeBusy, workspaceDirectoryOf } from "./layout.js";
 import {
   addressOf,
   changeLocation,
@@ -86,7 +86,7 @@ function withoutPaths(journal: Journal | null): Journal | null {
 }
 
 function moveInside({ catalog: { workspaces }, layout }: Context, row: WorkspaceRow): void {
-  const path = join(homeOf(layout, row.id), "files");
+  const path = join(workspaceDirectoryOf(layout, row.id), "files");
   workspaces.save({ ...row, path, managed: true, journal: withoutPaths(row.journal), checkoutBoot: null });
   for (const { id } of workspaces.runs(row.key)) workspaces.deleteRun(id);
 }

@@ -63,12 +63,12 @@ export function checkFramePresent(layout: Layout, { packName, offset, length }: 
 }
 
 /** A workspace's directory in the store. It holds the state, and also the files unless the caller chose a path. */
-export function homeOf(layout: Layout, workspace: string): string {
+export function workspaceDirectoryOf(layout: Layout, workspace: string): string {
   return join(layout.workspaces, workspace);
 }
 
 export function statePathOf(layout: Layout, workspace: string): string {
-  return join(homeOf(layout, workspace), "state");
+  return join(workspaceDirectoryOf(layout, workspace), "state");
 }
 
 export function storeBusy(what: string): VarveError {

@@ -127,7 +127,7 @@ export class Leases {
   }
 
   /** Deletes the files that dead processes left, and returns their number. */
-  sweep(dryRun: boolean): number {
+  removeDead(dryRun: boolean): number {
     const dead = readdirSync(this.#layout.leases).filter((file) => !isLocked(join(this.#layout.leases, file)));
     if (!dryRun) for (const file of dead) this.#lock(file)?.release();
     return dead.length;

@@ -40,7 +40,7 @@ export class Storage {
   readonly objects: ObjectReader;
   readonly pool: Pool<Context>;
   readonly helpers: Helpers;
-  readonly batches: NativeJobs;
+  readonly nativeJobs: NativeJobs;
   readonly buffers: JobBufferPool;
   /**
    * Limits concurrent captures of many files. Each needs memory for every file, and more would only share the
@@ -64,9 +64,9 @@ export class Storage {
       workerData: layout,
     });
     this.helpers = new Helpers(new URL("helper.cjs", options.workerUrl));
-    this.batches = new NativeJobs(options.threads, this.context.timeSlice);
-    this.buffers = new JobBufferPool(this.batches.width + 1);
-    this.largeCaptures = new Semaphore(this.batches.width);
+    this.nativeJobs = new NativeJobs(options.threads, this.context.timeSlice);
+    this.buffers = new JobBufferPool(this.nativeJobs.width + 1);
+    this.largeCaptures = new Semaphore(this.nativeJobs.width);
     this.leases = new Leases(layout, options.readOnly);
     this.catalogLock = new CatalogLock(this.context, options);
     this.gate = new StoreGate(this.catalogLock);
@@ -144,7 +144,7 @@ export class Storage {
   close(): Promise<void> {
     return this.gate.close(async () => {
       await Promise.all([this.pool.close(), this.helpers.close()]);
-      this.batches.close();
+      this.nativeJobs.close();
       closeUnlocked();
       this.leases.release();
       this.catalog.close();

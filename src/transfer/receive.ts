@@ -39,7 +39,7 @@ interface Received {
 
 /** Decodes untrusted frames and hashes their objects, so that each object is stored under its real hash. */
 export const receiveFrames = task(
-  "admitFrames",
+  "receiveFrames",
   (context, incoming: (Uint8Array | Picked)[]): Received => {
     const { catalog, codec } = context;
     const isReusable = reuseCheck(context);

@@ -75,7 +75,7 @@ export class Uses {
   }
 
   /** Finds a running workspace with `requireStopped` whose active snapshot is this snapshot or a descendant. */
-  strictUserOf(snapshot: string): WorkspaceRow | undefined {
+  workspaceRequiringStop(snapshot: string): WorkspaceRow | undefined {
     return this.#requiringStop.find(
       ({ active }) => active !== null && this.#context.catalog.snapshots.isOnChain(snapshot, active),
     );
@@ -137,7 +137,7 @@ export function planRemoval(
   const uses = new Uses(context);
   const holders = removed.flatMap((snapshot) => uses.holdersOf(snapshot, bulk || recursive));
   if (holders.length > 0) throw inUse(row, holders);
-  const running = uses.strictUserOf(id);
+  const running = uses.workspaceRequiringStop(id);
   if (running) throw workspaceBusy(running, `remove ${mention(row)}, on which it is based`);
 
   const children = recursive ? [] : snapshots.childrenOf(id);

@@ -46,7 +46,7 @@ export async function describeStored(storage: Storage, record: SnapshotRecord): 
 type StatsUpdate = { id: string; parent: string | null; stats: SnapshotStats };
 
 /** Saves recounted stats, unless the snapshot was reparented again. */
-export const saveStats = transaction("saveFigures", ({ catalog: { snapshots } }, all: StatsUpdate[]) => {
+export const saveStats = transaction("saveStats", ({ catalog: { snapshots } }, all: StatsUpdate[]) => {
   for (const { id, parent, stats } of all) {
     const row = snapshots.get(id);
     if (row && row.parent === parent) snapshots.update({ ...row, stats });

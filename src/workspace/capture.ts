@@ -52,7 +52,7 @@ export interface LiveOptions extends LongCall, FreezeHooks {
   /** Overrides the patterns that the ignore file has now. */
   ignored?: string[];
   /** Protected paths, which are left out in addition to those that the rules exclude. */
-  spared?: Path[];
+  protectedPaths?: Path[];
   /** The only paths to scan. The others are assumed to match the base. */
   paths?: Path[];
   /** Without a policy, files that are in use are read like any others. */
@@ -111,11 +111,11 @@ async function readArea(capture: Capture, area: Area): Promise<Changes | Tree> {
   if (!handle) return isWanted ? EMPTY_TREE : base[area];
 
   const source = {
-    ...sourceOf(storage, row, area, handle, rules, options.spared),
+    ...sourceOf(storage, row, area, handle, rules, options.protectedPaths),
     ...(area === "files" && (await hintsForFiles(capture, handle))),
   };
   // Files need no consistent copy if the host has frozen their writers.
-  const inUse = options.inUse?.holds ? { ...options.inUse, scratch: scratchOf(storage, row) } : undefined;
+  const inUse = options.inUse?.suspendsWriters ? { ...options.inUse, scratch: scratchOf(storage, row) } : undefined;
   return readChanges(storage, draft, source, base[area], {
     ...options,
     inUse,
@@ -125,7 +125,7 @@ async function readArea(capture: Capture, area: Area): Promise<Changes | Tree> {
 
 async function buildArea({ row, options }: Capture, area: Area, read: Changes | Tree): Promise<Captured> {
   if (!(read instanceof Changes))
-    return { tree: read, leftOut: new Map(), unstable: [], unsettled: [], update: { workspace: row.key, area } };
+    return { tree: read, leftOut: new Map(), unstable: [], uncacheable: [], update: { workspace: row.key, area } };
   const captured = await buildTree(read, options.isNextBase);
   // Drop the index records of partly scanned directories, which would replace complete records.
   const partial = ancestorsOf(area === "files" ? (options.paths ?? []) : []);
@@ -138,7 +138,7 @@ async function buildArea({ row, options }: Capture, area: Area, read: Changes | 
  * them, and that the store has lost no objects.
  */
 function canSkipUnchanged({ storage, row, base, options }: Capture, rules: Rules): boolean {
-  if (options.rescan || options.paths || options.spared?.length || storage.catalog.objects.hasLosses())
+  if (options.rescan || options.paths || options.protectedPaths?.length || storage.catalog.objects.hasLosses())
     return false;
   const fingerprint = fingerprintOf(storage.context, rules);
   if (fingerprint === "" || base.files.entries === 0) return true;

@@ -9,7 +9,7 @@ import type { ScanSource } from "../files/scan/source.js";
 import type { Path } from "../layers/encoding/paths.js";
 import type { SnapshotRow } from "../store/catalog/snapshots.js";
 import type { WorkspaceRow } from "../store/catalog/workspaces.js";
-import { homeOf, statePathOf } from "../store/layout.js";
+import { statePathOf, workspaceDirectoryOf } from "../store/layout.js";
 import type { Storage } from "../store/storage.js";
 import { driverOf } from "./drivers/index.js";
 
@@ -19,7 +19,7 @@ export function directoryOf({ layout }: Storage, row: WorkspaceRow, area: Area):
 
 /** The directory for temporary copies of files that are in use. It is used only under the workspace lock. */
 export function scratchOf({ layout }: Storage, { id }: WorkspaceRow): string {
-  return join(homeOf(layout, id), "in-use");
+  return join(workspaceDirectoryOf(layout, id), "in-use");
 }
 
 /** Describes one directory for a scan. Exclude rules do not apply to the state directory. */
@@ -29,7 +29,7 @@ export function sourceOf(
   area: Area,
   directory: DirectoryHandle,
   rules: Rules,
-  spared?: Path[],
+  protectedPaths?: Path[],
 ): ScanSource {
   const source = {
     directory,
@@ -37,7 +37,7 @@ export function sourceOf(
     index: indexOf(storage, row.id, area),
     stagingName: stagingNameOf(row),
   };
-  return area === "files" ? { ...source, rules, spared } : { ...source, rules: NO_RULES };
+  return area === "files" ? { ...source, rules, protectedPaths } : { ...source, rules: NO_RULES };
 }
 
 /** Returns undefined if the directory is missing. */

@@ -28,7 +28,7 @@ function open(storage: Storage, row: WorkspaceRow, area: Area, path: Path): { de
   const handle = openArea(storage, row, area);
   if (!handle) throw missingDirectory(directoryOf(storage, row, area));
   const [directory, name] = [parentOf(path), nameOf(path)];
-  return using(new Opener({ place: handle, mapped: [] }), (opener) => {
+  return using(new Opener({ directory: handle, mapped: [] }), (opener) => {
     const kept = borrowKept(opener.keptAt(directory, name) ?? "");
     if (kept) return { descriptor: kept.descriptor, close: kept.giveBack };
     const file = opener.open(directory, name);

@@ -21,7 +21,7 @@ export const BUGS = {
     ...{ target: "importedImages", failure: /invalid tree was imported/ },
   },
   "a refused import leaves its pack": {
-    ...{ file: "packs/write-session.ts", replace: "this.#unentered.add(name);", by: "" },
+    ...{ file: "packs/write-session.ts", replace: "this.#unregistered.add(name);", by: "" },
     ...{ target: "importedImages", failure: /refused input changed the store/ },
   },
   "a fork shifts the bytes of files": {

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { expect, it } from "vitest";
-import { drawForest } from "../../src/display/graph.ts";
+import { drawGraph } from "../../src/display/graph.ts";
 import { project } from "./run.js";
 
 /** The drawing without its ids, times and sizes. */
@@ -68,7 +68,7 @@ it("hangs a snapshot under its nearest shown ancestor", () => {
     ["d", "a"],
     ["e", "d"],
   ].map(([id, parent]) => ({ id, parent }));
-  const rows = drawForest(nodes, ({ id }) => "ace".includes(id));
+  const rows = drawGraph(nodes, ({ id }) => "ace".includes(id));
   expect(rows.map(({ lines, node }) => lines + node.id)).toEqual(["a", "├─c", "e"]);
 });
 
@@ -76,7 +76,7 @@ it("stays narrow on a deep chain with a dead end at every step", () => {
   const steps = Array.from({ length: 20_000 }, (_, index) => index);
   const chain = steps.map((index) => ({ id: `${index}`, parent: index ? `${index - 1}` : null }));
   const deadEnds = steps.map((index) => ({ id: `end-${index}`, parent: `${index}` })).reverse();
-  const rows = drawForest([...chain, ...deadEnds], () => true);
+  const rows = drawGraph([...chain, ...deadEnds], () => true);
   expect(rows).toHaveLength(40_000);
   expect(new Set(rows.map(({ lines }) => lines))).toEqual(new Set(["", "├─"]));
 });

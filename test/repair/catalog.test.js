@@ -71,7 +71,7 @@ describe("a store without a catalog that can be read", () => {
       true,
       { recovered: [made.first.id, made.second.id], leftOut: [], workspaces: [made.ws.id] },
     ]);
-    expect(notes.join(" ")).toContain("later edits, merges and removals are missed");
+    expect(notes.join(" ")).toContain("later edits, merges and removals are lost");
     expect(readDisk(join(store.path, "packs"))).toEqual(packs);
     expect(await store.snapshots.list()).toEqual(before.snapshots);
     const ws = await store.workspaces.get("main");

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { drawForest, type GraphRow, splitTrees } from "../../display/graph.js";
+import { drawGraph, type GraphRow, splitTrees } from "../../display/graph.js";
 import { bytes, counted, localTime, number, shortId, shown } from "../../display/text.js";
 import type { Pairs, TreeNode, WorkspaceInfo } from "../../index.js";
 import { time } from "../arguments.js";
@@ -84,7 +84,7 @@ async function tree(session: Session, flags: TreeFlags): Promise<void> {
   if (out.wantsJson) return out.jsonArray(related.filter(isShown));
 
   const pin = flags.remote === undefined ? "template" : "tag";
-  const rows = drawForest(related, isShown).flatMap((row, index) =>
+  const rows = drawGraph(related, isShown).flatMap((row, index) =>
     row.isRoot && index > 0 ? [[], cells(row, here?.name, pin)] : [cells(row, here?.name, pin)],
   );
   await out.lines(table(rows, [2]));

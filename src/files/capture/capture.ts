@@ -54,7 +54,7 @@ export interface Captured {
   leftOut: Map<Path, LeftOutReason>;
   unstable: Path[];
   /** Files whose times do not show whether they have changed since the capture. */
-  unsettled: Path[];
+  uncacheable: Path[];
   references?: ReferenceRoots;
   /** Everything written before this time is in the tree. Absent if nothing was read. */
   timestamp?: Timestamp;
@@ -89,9 +89,9 @@ export async function readChanges(
 /** A hard-linked file is read only once, unless it changed while it was read. */
 async function readChangedFiles(changes: Changes, unread: readonly FileBatch[], call: CaptureCall): Promise<void> {
   const { storage, draft, settings } = changes;
-  const { place: handle, inodes, mapped, timestamp } = settings;
+  const { directory: handle, inodes, mapped, timestamp } = settings;
   const reading: ReadSettings = {
-    origin: { place: handle, inodes, mapped },
+    origin: { directory: handle, inodes, mapped },
     timestamp,
     skipsInUse: call.inUse !== undefined,
   };
@@ -109,7 +109,7 @@ async function readChangedFiles(changes: Changes, unread: readonly FileBatch[], 
 export async function buildTree(changes: Changes, isNextBase = false): Promise<Captured> {
   const { draft, base, layer, findings, settings } = changes;
   // The packs are synced and registered while the tree is built.
-  draft.session?.enterAhead();
+  draft.session?.registerEarly();
   const unapplied = await markHardLinks(changes);
   const index = new IndexUpdate(changes, isNextBase);
   const tree = await applyLayer(draft, base, layer, (path, { hash }, edited) => index.noteTree(path, hash, edited));
@@ -118,7 +118,7 @@ export async function buildTree(changes: Changes, isNextBase = false): Promise<C
     over: { base, layer },
     leftOut: new Map(findings.leftOut),
     unstable: findings.unstable,
-    unsettled: [...changes.problems.keys()],
+    uncacheable: [...changes.problems.keys()],
     references: await changes.references?.finish(tree),
     timestamp: settings.timestamp,
     update: { ...(await index.finish()), unapplied },

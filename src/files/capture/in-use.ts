@@ -36,7 +36,7 @@ async function readCopies(
     .each(names, (name) => writer.add(uncachedFile(name, cursor.root.statOf(name)?.size)))
     .finally(() => cursor.close());
   writer.end();
-  const settings: ReadSettings = { origin: { place: handle, mapped: [] }, timestamp: NEVER, skipsInUse: false };
+  const settings: ReadSettings = { origin: { directory: handle, mapped: [] }, timestamp: NEVER, skipsInUse: false };
   const reads = await readFiles(storage, draft, settings, batches, { signal });
   const entries = reads.flatMap(({ entries }) => entries.flatMap(decodeEntries)) as FileEntry[];
   return new Map(entries.map((entry) => [entry.name, entry]));

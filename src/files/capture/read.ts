@@ -74,7 +74,7 @@ export async function readFiles(
   call: LongCall,
 ): Promise<Read[]> {
   if (fileBatches.length === 0) return [];
-  const { threads, width } = storage.batches;
+  const { threads, width } = storage.nativeJobs;
   const bytes = fileBatches.reduce((sum, batch) => sum + batch.bytes, 0);
   const advance = meter(call, "read", "bytes", bytes);
   // Tree-walk order puts similar files in one frame, and lets a checkout read the packs sequentially.
@@ -129,7 +129,7 @@ class FileReader {
       return withSource(request, origin, timestamp, async () => {
         request.uint(SMALL_FILE_BYTES);
         for (const { directory, listing } of fileBatches) request.sized(directory).sized(listing);
-        return keepFrom(await this.#storage.batches.run("readFiles", [request.peek(), memory]));
+        return keepFrom(await this.#storage.nativeJobs.run("readFiles", [request.peek(), memory]));
       });
     });
     for (const batch of fileBatches) {
@@ -258,7 +258,7 @@ class FileReader {
     shouldContinue: (length: number) => boolean,
   ): Promise<Content | undefined> {
     const builder = new ContentBuilder(this.#draft.lists);
-    const segmentBytes = this.#storage.batches.threads > 0 ? JOB_BUFFER_BYTES : 2 * BATCH_COST;
+    const segmentBytes = this.#storage.nativeJobs.threads > 0 ? JOB_BUFFER_BYTES : 2 * BATCH_COST;
     let position = { offset: 0, end: size, inZeros: false, holeAt: -1 };
     while (position.offset < position.end) {
       const { offset, end, inZeros, holeAt } = position;
@@ -269,7 +269,7 @@ class FileReader {
         .flag(inZeros)
         .uint(holeAt + 1);
       const answer = await this.#ingest.addFromJob(Math.min(segmentBytes, end - offset), "quick", (memory) =>
-        this.#storage.batches.run("readSegment", [request.peek(), memory]),
+        this.#storage.nativeJobs.run("readSegment", [request.peek(), memory]),
       );
       position = { offset: answer.uint(), end: answer.uint(), inZeros: answer.flag(), holeAt: answer.uint() - 1 };
       await builder.add(readExtents(answer));

@@ -120,7 +120,7 @@ export async function findReferences(
   reread: readonly Path[],
 ): Promise<void> {
   const { storage, draft, settings, base, findings, layer } = changes;
-  const finder = new ReferenceFinder(draft, settings.place, base, relocation);
+  const finder = new ReferenceFinder(draft, settings.directory, base, relocation);
   const files = read.flatMap((batch) => candidatesIn(batch.directory, batch.names));
   const links = findings.edits.filter(
     ([path, entry]) => entry?.type === "symlink" && leadsOutside(path, entry.target),

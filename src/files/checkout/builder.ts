@@ -96,7 +96,7 @@ export class EntryBuilder {
     const type = entry.type as "fifo" | "char-device" | "block-device";
     const { major, minor } = "major" in entry ? entry : { major: 0, minor: 0 };
     const withheld = type !== "fifo" && !policy.trusted;
-    const wouldHide = policy.marks && type === "char-device" && major + minor === 0;
+    const wouldHide = policy.xattrNamespace && type === "char-device" && major + minor === 0;
     if (withheld || wouldHide || !attempt(() => parent.createNode(nameOf(at), type, major, minor)))
       this.unapplied.push(unappliedRow(path, entry, undefined, withheld));
     else this.#applyMetadata(item, parent);

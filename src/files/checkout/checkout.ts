@@ -77,7 +77,7 @@ export class Checkout implements Exchange {
   readonly #storage: Storage;
   readonly #request: CheckoutRequest;
   readonly #swap: Swap;
-  #staged: StageOutput = { shortfalls: [], records: [] };
+  #staged: StageOutput = { unapplied: [], records: [] };
   #log: SwapLog | undefined;
 
   /** Creates the staging directory inside the workspace, because only from there is a rename sure to work. */
@@ -151,7 +151,7 @@ export class Checkout implements Exchange {
     );
     const moved = new Scope(plan.moves.map(({ path }) => path));
     const request: StageRequest = {
-      site: { staging: this.#swap.staging, policy },
+      target: { staging: this.#swap.staging, policy },
       items: touch ? withPresentTime(() => withContent(objects, tops)) : withContent(objects, tops),
       bytes: tops.reduce((sum, { entry }) => sum + bytesOf(entry), 0),
       fingerprint,
@@ -188,7 +188,7 @@ export class Checkout implements Exchange {
       cache: this.#staged.records,
       applied: [...plan.moves, ...plan.directories].map(({ path }) => path),
       appliedBelow: replaced,
-      unapplied: [...this.#staged.shortfalls, ...this.#log.unapplied],
+      unapplied: [...this.#staged.unapplied, ...this.#log.unapplied],
     };
   }
 

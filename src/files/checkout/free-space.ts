@@ -33,17 +33,17 @@ export async function filesToFree(
 }
 
 interface FreeInput {
-  place: DirectoryHandle;
+  directory: DirectoryHandle;
   files: [Path, FileEntry][];
   since: Timestamp;
   /** The capture's uncacheable files, whose times do not show whether they changed. */
-  unsettled: Path[];
+  uncacheable: Path[];
 }
 
 /** Deletes the files that are unchanged since the capture, and returns their paths. */
 export async function freeFiles(
   { timeSlice }: Context,
-  { place: handle, files, since, unsettled }: FreeInput,
+  { directory: handle, files, since, uncacheable }: FreeInput,
 ): Promise<Path[]> {
   const free = (cursor: Cursor, path: Path, entry: FileEntry): boolean => {
     const [parent, name] = [cursor.at(parentOf(path)), nameOf(path)];
@@ -53,7 +53,7 @@ export async function freeFiles(
       stat.size === entry.size &&
       // A write that fails with ENOSPC still changes the times, so a file that was being written is compared by
       // size only.
-      (isBefore(stat, since) || unsettled.includes(path));
+      (isBefore(stat, since) || uncacheable.includes(path));
     return isSame && attempt(() => parent.remove(name, false));
   };
   const freed: Path[] = [];

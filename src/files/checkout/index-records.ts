@@ -36,7 +36,7 @@ async function recordsOfSource(
 ): Promise<Map<Path, IndexRecord>> {
   const records = new Map<Path, IndexRecord>();
   for await (const report of listDirectories(
-    storage.batches,
+    storage.nativeJobs,
     { ...origin, storeIdentity, timestamp, index },
     paths,
   )) {
@@ -55,7 +55,7 @@ export async function recordDirectories(
   directories: readonly BuiltDirectory[],
   rules: string,
 ): Promise<[Path, Uint8Array][]> {
-  const { batches, context, layout } = storage;
+  const { nativeJobs: batches, context, layout } = storage;
   const storeIdentity = handleOf(layout.root).identity;
   const built = new Map(directories.map((directory) => [directory.at, directory]));
   const originals = source && (await recordsOfSource(storage, source, storeIdentity, [...built.keys()]));
@@ -66,7 +66,7 @@ export async function recordDirectories(
   };
   // No other process can write the new files before they are swapped in, which happens after this timestamp.
   const settings: DirectoryScanSettings = {
-    place: staging,
+    directory: staging,
     storeIdentity,
     timestamp: takeTimestamp(context, staging),
     mapped: [],

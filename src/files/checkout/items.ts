@@ -47,7 +47,7 @@ export function whiteoutAt(path: Path): StageItem {
 }
 
 export interface StageOutput {
-  shortfalls: UnappliedRow[];
+  unapplied: UnappliedRow[];
   records: [Path, Uint8Array][];
   /** True if no staged entry is named `.git` or `HEAD`, so that there can be no git repository or worktree. */
   lacksGit?: boolean;

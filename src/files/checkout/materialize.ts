@@ -209,7 +209,7 @@ export class Materializer {
       .uint(SMALL_FILE_BYTES)
       .flag(source !== undefined);
     const run = (): Promise<ByteReader> =>
-      this.#storage.batches.run("materialize", [request.writeTo(writer), cancel]);
+      this.#storage.nativeJobs.run("materialize", [request.writeTo(writer), cancel]);
     throwIfAborted(this.#signal);
     this.#signal?.addEventListener("abort", onAbort);
     try {

@@ -29,7 +29,7 @@ export async function grantAccess(
   paths: Path[] | undefined,
 ): Promise<TemporaryModes> {
   const [skipRules, scope, temporaryModes] = [new SkipRules(settings), new Scope(paths), [] as TemporaryModes];
-  const cursor = new Cursor(settings.place);
+  const cursor = new Cursor(settings.directory);
   const visit = (path: Path, todo: Path[]): void =>
     using(cursor.root.openDirectory(path), (directory) => {
       for (const name of directory.list().names) {

@@ -45,7 +45,7 @@ const INLINE_COST = 2 * 1024 * 1024;
 const RANGE_BYTES = 8 * 1024 * 1024;
 
 export interface StageRequest {
-  site: StageTarget;
+  target: StageTarget;
   /** Parents come first. An item at the root path stands for the staging directory itself. */
   items: AsyncIterable<StageItem> | Iterable<StageItem>;
   bytes: number;
@@ -115,12 +115,12 @@ class Stager {
   #lacksGit = true;
 
   constructor(storage: Storage, request: StageRequest, call: LongCall) {
-    this.materializer = new Materializer(storage, request.site, call.signal);
+    this.materializer = new Materializer(storage, request.target, call.signal);
     this.materializer.inUse.push(...(request.inUse ?? []));
     this.#storage = storage;
     this.#request = request;
     this.#call = call;
-    this.#jobCost = storage.batches.threads > 0 ? JOB_COST : INLINE_COST;
+    this.#jobCost = storage.nativeJobs.threads > 0 ? JOB_COST : INLINE_COST;
     this.#rangeBytes = Math.min(RANGE_BYTES, this.#jobCost);
     this.#advance = meter(call, "write", "bytes", request.bytes);
   }
@@ -137,10 +137,10 @@ class Stager {
   }
 
   async write(items = this.#request.items, isBuilt?: (item: StageItem) => boolean): Promise<void> {
-    await TaskGroup.run(this.#storage.batches.width, this.#call.signal, (jobs) =>
+    await TaskGroup.run(this.#storage.nativeJobs.width, this.#call.signal, (jobs) =>
       this.#write(jobs, items, isBuilt),
     );
-    if (this.#request.site.source) await this.#replaceMissingOriginals();
+    if (this.#request.target.source) await this.#replaceMissingOriginals();
   }
 
   /**
@@ -148,7 +148,7 @@ class Stager {
    */
   async #replaceMissingOriginals(): Promise<void> {
     const isStaged = (at: Path): boolean =>
-      using(new Cursor(this.#request.site.staging), (staging) =>
+      using(new Cursor(this.#request.target.staging), (staging) =>
         unlessGone(() => staging.at(parentOf(at)).statOf(nameOf(at))),
       ) !== undefined;
     const present = new Set<Group>();
@@ -173,7 +173,7 @@ class Stager {
     const [directories, links] = [new Set(this.#unfinished.keys()), new Set(this.#links.map(([{ at }]) => at))];
     const isBuilt = ({ at, entry }: StageItem): boolean =>
       !stale.includes(at) && (entry.type === "directory" ? directories.has(at) : !links.has(at));
-    await erasePaths(this.#storage, this.#request.site.staging, replaced);
+    await erasePaths(this.#storage, this.#request.target.staging, replaced);
     builder.unapplied = builder.unapplied.filter(({ path }) => !stale.includes(path));
     this.#unfinished.clear();
     this.#groups.clear();
@@ -207,7 +207,7 @@ class Stager {
       const exists = isBuilt?.(item) ?? false;
       if (entry.link && (await this.#deferLink(item, exists))) continue;
       const size = entry.type === "file" ? entry.size : 0;
-      const inRanges = size > this.#rangeBytes && !this.#request.site.source;
+      const inRanges = size > this.#rangeBytes && !this.#request.target.source;
       if (entry.type === "directory" || inRanges)
         this.#unfinished.set(at, { ...item, outline: [], shared: new Set() });
       if (exists) continue;
@@ -247,7 +247,7 @@ class Stager {
 
   #each<Each>(items: Iterable<Each>, work: (batch: Each[]) => Promise<void>): Promise<void> {
     return TaskGroup.each(
-      this.#storage.batches.width,
+      this.#storage.nativeJobs.width,
       this.#call.signal,
       batches(items, this.#jobCost / ENTRY_COST),
       work,
@@ -256,7 +256,7 @@ class Stager {
 
   async finish(): Promise<StageOutput> {
     const { materializer } = this;
-    const { site: target, fingerprint } = this.#request;
+    const { target, fingerprint } = this.#request;
     await this.#each(
       this.#links.map(([item]) => item),
       async (items) => materializer.create(await materializer.builder.writeLinks(items)),
@@ -285,7 +285,7 @@ class Stager {
       if (row && !byPath.has(path)) unapplied.push({ ...row, path });
     }
     this.#advance(this.#request.bytes);
-    return { shortfalls: unapplied, records, lacksGit: this.#lacksGit };
+    return { unapplied, records, lacksGit: this.#lacksGit };
   }
 }
 
@@ -294,7 +294,7 @@ export async function stage(storage: Storage, request: StageRequest, call: LongC
   const { inUse } = stager.materializer;
   try {
     await stager.write();
-    const { recopy, relocate, site: target } = request;
+    const { recopy, relocate, target } = request;
     while (recopy && inUse.length > 0) await recopy(inUse.splice(0), (update) => stager.rewrite(update));
     if (relocate?.files.length) await relocateFiles(storage.context, target.staging, relocate);
     return await stager.finish();

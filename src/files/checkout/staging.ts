@@ -99,7 +99,7 @@ export function checkOut(
   relocate?: Relocate,
 ): Promise<StageOutput> {
   const request: StageRequest = {
-    site: { staging, policy: { trusted: saved.trusted } },
+    target: { staging, policy: { trusted: saved.trusted } },
     items: withContent(storage.objects, [
       { path: ROOT, at: ROOT, entry: directoryEntry(ROOT, PLAIN_DIRECTORY, tree) },
     ]),

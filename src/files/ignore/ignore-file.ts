@@ -38,7 +38,9 @@ export function parsePatterns(text: string): string[] {
 
 function checkIgnoreFile(file: string, isRegular: boolean, size: number): void {
   if (!isRegular)
-    throw invalid(`The ignore file ${quote(file)} must be a regular file, not a link or a directory.`, { path: file });
+    throw invalid(`The ignore file ${quote(file)} must be a regular file, not a link or a directory.`, {
+      path: file,
+    });
   if (size <= MAX_IGNORE_FILE_BYTES) return;
   const details = { limit: "ignore-file", max: MAX_IGNORE_FILE_BYTES, path: file } as const;
   throw new VarveError("LIMIT_EXCEEDED", `The ignore file ${quote(file)} is over 1 MiB. Shorten it.`, details);

@@ -84,7 +84,7 @@ class Rounds {
     this.#request = request;
     this.#rescan = rescan;
     this.#copies = copies;
-    this.#writers = new WriterSearch(request.settings.place.path, rescan.statAt);
+    this.#writers = new WriterSearch(request.settings.directory.path, rescan.statAt);
     this.#directories = request.paths.map(parentOf);
     for (const path of request.paths) rescan.want(path);
   }

@@ -68,7 +68,7 @@ export interface Log {
   index?: number;
 }
 
-export interface CutLog {
+export interface TruncatedLog {
   path: Path;
   /** The log's content from `offset` on. The offset is that of `saved`, or 0 if the log has been rotated since. */
   tail: { offset: number; bytes: Uint8Array };
@@ -77,19 +77,19 @@ export interface CutLog {
   isRestored: boolean;
 }
 
-interface CutInput {
+interface TruncateInput {
   workspace: DirectoryHandle;
   spare?: DirectoryHandle;
   logs: Log[];
   /** False if the host freezes the writers itself. */
-  holds: boolean;
+  suspendsWriters: boolean;
   /** Also truncate a log that is open without O_APPEND, although its next line will then follow a hole. */
   needsRoom: boolean;
 }
 
 /** Returns undefined if the tail is too long. */
-function tailOf(log: File, saved: Log["saved"]): CutLog["tail"] | undefined {
-  const read = (offset: number): CutLog["tail"] | undefined => {
+function tailOf(log: File, saved: Log["saved"]): TruncatedLog["tail"] | undefined {
+  const read = (offset: number): TruncatedLog["tail"] | undefined => {
     const length = saved ? Math.max(0, log.stat().size - offset) : 0;
     const bytes = length > MAX_TAIL_BYTES ? undefined : new Uint8Array(length);
     return bytes && { offset, bytes: bytes.subarray(0, readFully(log.descriptor, bytes, offset)) };
@@ -113,18 +113,19 @@ function refill(log: File, spare: Cursor, name: Name): boolean {
  * Truncates logs, or gives them the target's content, while their writers are suspended. A log that cannot be
  * truncated safely stays unchanged.
  */
-export const cutLogs = helperTask("cutLogs", (input: CutInput): CutLog[] =>
-  using(new Opener({ place: input.workspace, mapped: [] }), (opener) => {
+export const truncateLogs = helperTask("cutLogs", (input: TruncateInput): TruncatedLog[] =>
+  using(new Opener({ directory: input.workspace, mapped: [] }), (opener) => {
     const search = new WriterSearch(input.workspace.path, (path) => opener.statAt(path));
     search.search(input.logs.map(({ path }) => path));
-    const cut: CutLog[] = [];
+    const cut: TruncatedLog[] = [];
     const cutOne = (log: File, { path, saved, index }: Log, suspension: Suspension): void => {
       const pids = search.of(path).map(({ pid }) => pid);
       const appends = search.opensOf(path).every(({ access }) => access === "append");
       // Another hard link to the log may be outside the workspace.
       if (log.stat().links > 1 || !(appends || input.needsRoom)) return;
-      if (input.holds && saved) suspension.add(pids);
-      const isStill = !input.holds || !saved || input.needsRoom || pids.every((pid) => suspension.has(pid));
+      if (input.suspendsWriters && saved) suspension.add(pids);
+      const isStill =
+        !input.suspendsWriters || !saved || input.needsRoom || pids.every((pid) => suspension.has(pid));
       const tail = isStill && tailOf(log, saved);
       if (!tail) return;
       const result = { path, tail, metadata: metadataOf(log, log.stat()), isRestored: false };

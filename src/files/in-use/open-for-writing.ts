@@ -105,7 +105,7 @@ export const awaitWriters = helperTask(
   "awaitWriters",
   ({ origin, suspects, timeoutMs }: { origin: Origin; suspects: Path[]; timeoutMs: number }): StillOpen =>
     using(new Opener(origin), (opener) => {
-      const search = new WriterSearch(origin.place.path, (path) => opener.statAt(path));
+      const search = new WriterSearch(origin.directory.path, (path) => opener.statAt(path));
       const probe = (path: Path): WriteState => writersAt(opener, path, (file) => file.close());
       const [logs, started] = [[] as Path[], performance.now()];
       let open = suspects;

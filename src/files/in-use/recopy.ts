@@ -32,7 +32,7 @@ const MAX_NAMED = 3;
 /** What to do about files that are in use. */
 export interface InUsePolicy {
   /** Whether to suspend writers. False if the host freezes them itself. */
-  holds: boolean;
+  suspendsWriters: boolean;
   allowUnstable: boolean;
 }
 
@@ -47,7 +47,7 @@ export function inUsePolicy({
   freeze?: unknown;
   allowUnstable?: boolean;
 }): InUsePolicy {
-  return { holds: !freeze, allowUnstable: allowUnstable || Boolean(freeze) };
+  return { suspendsWriters: !freeze, allowUnstable: allowUnstable || Boolean(freeze) };
 }
 
 /** The outcome of a scan, as a layer over the tree that it was compared with. */
@@ -99,16 +99,12 @@ export class Recopy {
     storage: Storage,
     scanned: Scanned,
     request: { paths: Path[]; copies: DirectoryHandle },
-    { holds, allowUnstable, signal }: InUsePolicy & LongCall,
+    { suspendsWriters, allowUnstable, signal }: InUsePolicy & LongCall,
   ): Promise<Recopy> {
     const { settings } = scanned;
     const recopy = new Recopy(storage, scanned);
     for (let { paths } = request, count = 1; paths.length > 0; count++) {
-      const copy = await storage.helpers.run(
-        copyInUse,
-        { ...request, settings, paths, suspendsWriters: holds },
-        signal,
-      );
+      const copy = await storage.helpers.run(copyInUse, { ...request, settings, paths, suspendsWriters }, signal);
       const missed = await recopy.#apply(copy);
       if (count === MAX_REQUESTS) copy.unstable.push(...missed.splice(0));
       if (copy.unstable.length > 0 && !allowUnstable) throw unstableFiles(copy, settings);

@@ -171,7 +171,7 @@ export class Rescan {
       });
     } catch (error) {
       if (isGone(error)) return [];
-      throw failure(error, "read the directory", toText(path) || this.#settings.place.path);
+      throw failure(error, "read the directory", toText(path) || this.#settings.directory.path);
     }
   }
 

@@ -18,7 +18,7 @@ import { decodeEntries, encodeEntries } from "../../layers/entry-codec.js";
 import type { Hash } from "../../layers/packs/object.js";
 import { hostPath } from "../../platform/native.js";
 import { bootId } from "../../platform/processes.js";
-import { homeOf } from "../../store/layout.js";
+import { workspaceDirectoryOf } from "../../store/layout.js";
 import type { Storage } from "../../store/storage.js";
 import { isGone } from "../directory.js";
 
@@ -78,7 +78,7 @@ export function indexOf({ layout, catalog }: Storage, workspace: string, area: A
   // content.
   boot ??= bootId();
   const identity = `varve index 1 ${boot} ${catalog.objects.indexEpoch()}`;
-  return { path: join(homeOf(layout, workspace), `${area}.index`), identity };
+  return { path: join(workspaceDirectoryOf(layout, workspace), `${area}.index`), identity };
 }
 
 export function writeIndexFile(writer: ByteWriter, index: IndexFile | undefined): ByteWriter {
@@ -95,7 +95,7 @@ async function update(
   const request = writeIndexFile(new ByteWriter(size), index);
   await storage.context.timeSlice.each(changes, ([path, record]) => request.sized(path).block(record));
   try {
-    await storage.batches.run("updateIndex", [request.peek()]);
+    await storage.nativeJobs.run("updateIndex", [request.peek()]);
     return true;
   } catch (error) {
     if (errnoOf(error) === undefined) throw error;

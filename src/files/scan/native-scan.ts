@@ -16,7 +16,7 @@ import { decodeIndexRecord, type IndexFile, type IndexRecord, writeIndexFile } f
 const VERSIONING_FILESYSTEMS = new Set([0xef53, 0x58465342, 0x9123683e, 0x01021994]);
 
 export interface DirectoryScanSettings {
-  place: DirectoryHandle;
+  directory: DirectoryHandle;
   storeIdentity: string;
   /** Files that changed since this time are uncacheable, and so are the mapped files. */
   timestamp: Timestamp;
@@ -95,7 +95,7 @@ export class DirectoryScan {
   #left = 0;
 
   constructor(batches: NativeJobs, settings: DirectoryScanSettings) {
-    const { place: handle } = settings;
+    const { directory: handle } = settings;
     const hasVersions = process.platform === "linux" && VERSIONING_FILESYSTEMS.has(statfsSync(handle.path).type);
     this.#batches = batches;
     this.cursor = new Cursor(handle);

@@ -67,7 +67,7 @@ export class Scanner {
   #skipRules: SkipRules;
   #rules: string | undefined;
 
-  constructor({ context, catalog, batches }: Storage, settings: ScanSettings) {
+  constructor({ context, catalog, nativeJobs: batches }: Storage, settings: ScanSettings) {
     this.#context = context;
     this.#settings = settings;
     this.#skipRules = new SkipRules(settings);
@@ -105,7 +105,7 @@ export class Scanner {
     } catch (error) {
       // Listing a directory that was deleted after it was opened fails with ENOENT.
       if (path === ROOT || !isGone(error))
-        throw failure(error, "read the directory", toText(path) || this.#settings.place.path);
+        throw failure(error, "read the directory", toText(path) || this.#settings.directory.path);
       this.findings.edits.push([path, null]);
     }
     if (this.#context.timeSlice.isOver) await this.#context.timeSlice.yieldIfOver();

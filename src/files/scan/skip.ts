@@ -29,7 +29,7 @@ export class SkipRules {
 
   reasonToSkipDirectory(stat: Stat): LeftOutReason | undefined {
     if (inodeKey(stat) === this.#settings.storeIdentity) return "store";
-    return isMountPoint(stat, this.#settings.place.device) ? "mount" : undefined;
+    return isMountPoint(stat, this.#settings.directory.device) ? "mount" : undefined;
   }
 
   /** Applies all the checks to a path whose stat is known. */

@@ -33,7 +33,7 @@ export interface ScanSource extends Hints {
   nested?: NestedIgnoreFiles;
   stagingName: string;
   /** Protected paths, which are left out in addition to those that the rules exclude. */
-  spared?: Path[];
+  protectedPaths?: Path[];
   /** If absent, files are not searched for references to the workspace's path. */
   relocation?: Relocation;
 }
@@ -43,17 +43,9 @@ export async function scanSettings(
   source: ScanSource,
   useIndex: boolean,
 ): Promise<ScanSettings> {
-  const {
-    directory: handle,
-    key,
-    rules,
-    stagingName,
-    inodes,
-    clock = handle,
-    spared: protectedPaths = [],
-  } = source;
+  const { directory: handle, key, rules, stagingName, inodes, clock = handle, protectedPaths = [] } = source;
   return {
-    place: handle,
+    directory: handle,
     key,
     rules,
     stagingName,

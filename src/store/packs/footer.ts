@@ -6,7 +6,7 @@ import type { Storage } from "../storage.js";
 const HEAVY_OBJECTS = 32 * 1024;
 
 export const makeFooter = task(
-  "makeEnding",
+  "makeFooter",
   ({ codec }, layout: Pick<PackLayout, "frames" | "length" | "objects">) =>
     Object.assign(new PackLayout(), layout).ending(codec),
   ({ buffer }) => [buffer as ArrayBuffer],

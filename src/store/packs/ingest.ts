@@ -69,7 +69,7 @@ export class Ingest {
   #failure: { error: unknown } | undefined;
 
   private constructor(storage: Storage, session: WriteSession | undefined, stored: RecentHashes) {
-    this.segmentBytes = storage.batches.threads > 0 ? SEGMENT_BYTES : INLINE_SEGMENT_BYTES;
+    this.segmentBytes = storage.nativeJobs.threads > 0 ? SEGMENT_BYTES : INLINE_SEGMENT_BYTES;
     this.#storage = storage;
     this.#session = session;
     this.#stored = stored;
@@ -129,7 +129,7 @@ export class Ingest {
         at += bytes.length;
         request.uint(bytes.length).flag(inZeros).flag(isLast);
       }
-      return this.#storage.batches.run("cutBytes", [request.peek(), memory]);
+      return this.#storage.nativeJobs.run("cutBytes", [request.peek(), memory]);
     });
     return segments.map(() => ({ used: answer.uint(), inZeros: answer.flag(), extents: readExtents(answer) }));
   }
@@ -165,7 +165,7 @@ export class Ingest {
   }
 
   async #store(chunks: Uint8Array, { raw, packed }: JobBuffers, effort: Effort): Promise<void> {
-    const { batches, catalog, context } = this.#storage;
+    const { nativeJobs: batches, catalog, context } = this.#storage;
     if (!this.#session) return;
     const request = new ByteWriter(2 * chunks.length);
     for (const parameter of EFFORTS[effort]) request.uint(parameter);

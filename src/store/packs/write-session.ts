@@ -20,7 +20,7 @@ const MAX_UNREGISTERED_OBJECTS = 128 * 1024;
 /** Writing more rows than this would block the event loop for more than a time slice. */
 export const HEAVY_ROWS = 1500;
 
-export const registerPacks = transaction("enterPacks", ({ catalog }, packs: NewPack[]) =>
+export const registerPacks = transaction("registerPacks", ({ catalog }, packs: NewPack[]) =>
   catalog.objects.addPacks(packs),
 );
 
@@ -71,7 +71,7 @@ export class WriteSession {
   /** Once over the quota, the session only counts bytes, so that the error can say how much space is needed. */
   #isOverQuota = false;
   /** The packs that no transaction has tried to register. The session deletes them when it ends. */
-  readonly #unentered = new Set<string>();
+  readonly #unregistered = new Set<string>();
   #finished: Promise<NewPack>[] = [];
   #finishedObjects = 0;
   #registering: Promise<void> | undefined;
@@ -137,7 +137,7 @@ export class WriteSession {
       const parts = frames.map(({ bytes }) => bytes);
       if (!this.#open) {
         const name = `${this.#id}-${this.#packs++}`;
-        this.#unentered.add(name);
+        this.#unregistered.add(name);
         const { layout, options } = this.#storage;
         const file = this.#isOverQuota ? DISCARDED : await options.disk.create(packPath(layout, name));
         this.#open = { name, file, layout: new PackLayout() };
@@ -181,7 +181,7 @@ export class WriteSession {
   }
 
   /** Starts registering the finished packs in the background, if that would shorten the commit. */
-  enterAhead(): void {
+  registerEarly(): void {
     // Packs that are registered and then abandoned would count against a quota until the next gc.
     if (this.#quota || this.#isAtomic) return;
     // A failure is thrown by the next step.
@@ -210,7 +210,7 @@ export class WriteSession {
     await Promise.allSettled([...finished, directorySynced]);
     const [packs] = await Promise.all([Promise.all(finished), directorySynced]);
     // A commit that reports an I/O error may still have happened, so from here on only gc may delete these.
-    for (const { name } of packs) this.#unentered.delete(name);
+    for (const { name } of packs) this.#unregistered.delete(name);
     const output = await this.#storage.transact(change, input(packs), { heavy });
     if (packs.length > 0) raiseWatermark(this.#storage.context);
     return output;
@@ -236,7 +236,7 @@ export class WriteSession {
     const { layout, options } = this.#storage;
     await Promise.allSettled([this.#queue]);
     await Promise.allSettled([...this.#finished, this.#registering, this.#open?.file.close()]);
-    await Promise.allSettled([...this.#unentered].map((name) => options.disk.remove(packPath(layout, name))));
+    await Promise.allSettled([...this.#unregistered].map((name) => options.disk.remove(packPath(layout, name))));
     this.#lease.release();
   }
 }

@@ -60,7 +60,7 @@ export class ArchiveIngest {
     return Ingest.run(
       storage,
       this.#draft.session,
-      (ingest) => TaskGroup.run(storage.batches.width, this.#signal, (jobs) => readAll(ingest, jobs)),
+      (ingest) => TaskGroup.run(storage.nativeJobs.width, this.#signal, (jobs) => readAll(ingest, jobs)),
       this.#recentHashes,
     );
   }

@@ -85,7 +85,7 @@ async function receivePack(
       await jobs.start(async () => {
         const { contents, frames } = await storage.pool.run(receiveFrames, incoming, {
           heavy,
-          give: incoming.map(({ buffer }) => buffer as ArrayBuffer),
+          transfer: incoming.map(({ buffer }) => buffer as ArrayBuffer),
         });
         for (const [index, frame] of placed.entries()) Object.assign(frame, contents[index]);
         staged.add(contents, await session.add(frames));

@@ -83,7 +83,7 @@ export class ImageReader extends ManifestGraph {
   }
 
   /** Whether the index lists an object. A thin image's index lists only the objects that its base lacks. */
-  async holds(hash: Hash): Promise<boolean> {
+  async hasObject(hash: Hash): Promise<boolean> {
     return (await this.#frames.locate(hash)) !== undefined;
   }
 

@@ -106,7 +106,8 @@ export async function* writeImage(
     return bytes;
   };
   // The worker threads start while this thread walks the trees.
-  if (!base && rows.some(({ stats }) => stats.bytes + stats.stateBytes > WARM_POOL_BYTES)) storage.pool.warm();
+  if (!base && rows.some(({ stats }) => stats.bytes + stats.stateBytes > WARM_POOL_BYTES))
+    storage.pool.startWorkers();
   const head = encodeHead(await manifestOf(storage, rows, base, options), codec);
   const groups = await objectsOf(storage, rows, base, options);
   yield checksummed(head);

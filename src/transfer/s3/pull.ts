@@ -84,7 +84,7 @@ async function downloadMissingObjects(
   const budget = new SizeBudget([record.snapshot]);
   const hashes = missing.map(({ hash }) => hash);
   await remote.fetch(hashes, async (picked) => {
-    const job = { heavy: total > INLINE_BYTES, give: distinctBuffers(picked) };
+    const job = { heavy: total > INLINE_BYTES, transfer: distinctBuffers(picked) };
     const { contents, frames } = await storage.pool.run(receiveFrames, picked, job);
     const bytes = contents.reduce((all, { sizes }) => sizes.reduce((sum, size) => sum + size, all), 0);
     budget.spend(0, bytes);
@@ -106,7 +106,7 @@ async function findMissingObjects(
   const isEmpty = storage.catalog.objects.packBytes() === 0;
   const isInStore = isEmpty ? () => false : reuseCheck(storage.context);
   // The worker threads start while this thread walks the tree.
-  if (isEmpty && snapshot.stats.bytes + snapshot.stats.stateBytes > INLINE_BYTES) storage.pool.warm();
+  if (isEmpty && snapshot.stats.bytes + snapshot.stats.stateBytes > INLINE_BYTES) storage.pool.startWorkers();
   const budget = new SizeBudget([snapshot]);
   const fromStore = oneByOne(cancellable(storage.objects, signal));
   const read: ReadMany = async (hashes, visit) => {

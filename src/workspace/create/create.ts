@@ -19,7 +19,7 @@ import { newId } from "../../platform/ids.js";
 import { bootId } from "../../platform/processes.js";
 import type { DirectoryAccess, SnapshotRow } from "../../store/catalog/snapshots.js";
 import type { Settings, WorkspaceRow } from "../../store/catalog/workspaces.js";
-import { homeOf, statePathOf } from "../../store/layout.js";
+import { statePathOf, workspaceDirectoryOf } from "../../store/layout.js";
 import type { Storage } from "../../store/storage.js";
 import { withWorkspaceLock } from "../../store/workspaces/lock.js";
 import { liveVectorOf, vectorOf } from "../../tree/vectors.js";
@@ -94,7 +94,9 @@ async function newRow(
   const { name = id, settings, driver, origin, seed, directory } = spec;
   const forked = (seed.snapshot ?? seed.original) !== undefined;
   const path =
-    spec.path === undefined ? join(homeOf(storage.layout, id), "files") : await workspacePath(storage, spec.path);
+    spec.path === undefined
+      ? join(workspaceDirectoryOf(storage.layout, id), "files")
+      : await workspacePath(storage, spec.path);
   const present = await listIfThere(path);
   if (forked && present?.some(isContent)) {
     const message = `${quote(path)} is not empty. Fork to a missing or empty directory.`;
@@ -151,7 +153,7 @@ class Creation {
     await this.#storage.failpoint("create:prepare");
     await options.disk.createDirectory(statePathOf(layout, id));
     if (!exists) this.#firstMade = mkdirSync(dirname(path), { recursive: true, mode: 0o755 }) ?? path;
-    const parents = [layout.workspaces, homeOf(layout, id)];
+    const parents = [layout.workspaces, workspaceDirectoryOf(layout, id)];
     this.#directoriesSynced = Promise.all(parents.map((parent) => options.disk.syncDirectory(parent)));
     // `commit` awaits this promise and reports its failure.
     this.#directoriesSynced.catch(() => {});

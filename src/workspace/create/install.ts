@@ -4,7 +4,7 @@ import { erase } from "../../files/erase.js";
 import type { Path } from "../../layers/encoding/paths.js";
 import type { DirectoryUpdate } from "../../store/catalog/directories.js";
 import type { WorkspaceRow } from "../../store/catalog/workspaces.js";
-import { homeOf } from "../../store/layout.js";
+import { workspaceDirectoryOf } from "../../store/layout.js";
 import type { Storage } from "../../store/storage.js";
 import { commit, forgetWorkspace } from "../commit.js";
 import { markCopied } from "../destroy/baseline.js";
@@ -15,7 +15,7 @@ import { applyAccess } from "../root-access.js";
 
 export async function abandonCreation(storage: Storage, row: WorkspaceRow): Promise<void> {
   await driverOf(row).abandon(storage, row);
-  await erase(storage, homeOf(storage.layout, row.id));
+  await erase(storage, workspaceDirectoryOf(storage.layout, row.id));
   await storage.transact(forgetWorkspace, row.key);
 }
 

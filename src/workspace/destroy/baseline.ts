@@ -10,7 +10,7 @@ import { GitFiles } from "../../files/git/files.js";
 import type { FoundRepositories } from "../../files/git/find.js";
 import { type Timestamp, takeTimestamp } from "../../files/timestamp.js";
 import type { WorkspaceRow } from "../../store/catalog/workspaces.js";
-import { homeOf } from "../../store/layout.js";
+import { workspaceDirectoryOf } from "../../store/layout.js";
 import type { Storage } from "../../store/storage.js";
 import { gitFilesOf, repositoriesOn } from "../repositories.js";
 
@@ -21,7 +21,7 @@ export interface Copied {
 }
 
 function fileOf({ layout }: Storage, { id }: WorkspaceRow): string {
-  return join(homeOf(layout, id), "copied.json");
+  return join(workspaceDirectoryOf(layout, id), "copied.json");
 }
 
 export async function markCopied(storage: Storage, row: WorkspaceRow, found?: FoundRepositories): Promise<void> {

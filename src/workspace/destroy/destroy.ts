@@ -17,7 +17,7 @@ import { using } from "../../platform/files.js";
 import { mountsBelow } from "../../platform/mounts.js";
 import { openDirectory } from "../../platform/native-files.js";
 import type { WorkspaceRow } from "../../store/catalog/workspaces.js";
-import { homeOf } from "../../store/layout.js";
+import { workspaceDirectoryOf } from "../../store/layout.js";
 import { Draft } from "../../store/packs/draft.js";
 import { withReserve } from "../../store/reserve.js";
 import type { Storage } from "../../store/storage.js";
@@ -105,7 +105,7 @@ export async function finishDestroy(storage: Storage, row: WorkspaceRow): Promis
     if ((await moveEntries(storage, copied, handleOf(row.path))) === 0) await erase(storage, copied.path);
     await storage.options.disk.syncDirectory(row.path);
   }
-  await erase(storage, homeOf(storage.layout, row.id));
+  await erase(storage, workspaceDirectoryOf(storage.layout, row.id));
   await storage.failpoint("destroy:forget");
   await withReserve(storage, () => storage.transact(forgetWorkspace, row.key));
 }
@@ -139,7 +139,7 @@ export async function destroyWorkspace(
   const deletedFiles = managed || options.deleteFiles === true;
   if (!options.discard)
     await checkNothingIsLost(storage, row, deletedFiles ? ["files", "state"] : ["state"], options);
-  await checkDeletable(storage.context, homeOf(storage.layout, id), options.signal);
+  await checkDeletable(storage.context, workspaceDirectoryOf(storage.layout, id), options.signal);
   if (deletedFiles && !managed) {
     checkRemovable(path);
     // An overlay's files are in its directory in the store, which was checked above.

@@ -12,7 +12,7 @@ import { erase } from "../../files/erase.js";
 import { rootsOf } from "../../layers/entry-codec.js";
 import { makeDirectory } from "../../platform/modes.js";
 import type { WorkspaceRow } from "../../store/catalog/workspaces.js";
-import { homeOf } from "../../store/layout.js";
+import { workspaceDirectoryOf } from "../../store/layout.js";
 import { rootsToRelocate } from "../references.js";
 import { copyCall, type Driver } from "./driver.js";
 
@@ -47,8 +47,8 @@ export const directoryDriver: Driver = {
     if (path === null) {
       if (row.managed) makeDirectory(row.path, 0o755);
       else makeDirectory(row.path, 0o755, 0o700);
-      if (row.managed) await storage.options.disk.syncDirectory(homeOf(storage.layout, row.id));
-      return { patch, records: [], shortfalls: [], isUnsynced: false };
+      if (row.managed) await storage.options.disk.syncDirectory(workspaceDirectoryOf(storage.layout, row.id));
+      return { patch, records: [], unapplied: [], isUnsynced: false };
     }
     // The staging directory may become the workspace. It stays private until it gets its source's mode, if known.
     const mode = dirname(path) !== row.path && snapshot && !snapshot.directory ? await plainMode(path) : undefined;

@@ -115,7 +115,7 @@ export function asUpdate(
   area: DirectoryUpdate["area"],
   staged: StageOutput,
 ): DirectoryUpdate {
-  return { workspace: key, area, cache: staged.records, unapplied: staged.shortfalls };
+  return { workspace: key, area, cache: staged.records, unapplied: staged.unapplied };
 }
 
 /** Returns the options for copying a source workspace into its fork. */

@@ -83,7 +83,7 @@ export class CurrentFiles {
       ignored,
       areas: this.#areas,
       missingIsEmpty: true,
-      spared: this.#protectedPaths,
+      protectedPaths: this.#protectedPaths,
       paths: await this.#subset(),
       skipContentOf: this.#draft.session || this.#request.applies ? undefined : (area) => this.#skipContentIn(area),
     };
@@ -93,15 +93,17 @@ export class CurrentFiles {
     const live = await this.#captureReadable(options).catch((error) => {
       if (!["INVALID_ARGUMENT", "LIMIT_EXCEEDED"].includes(failure(error).code)) throw error;
     });
-    const [spared, wasExcluded] = [[...this.#protectedPaths], matcherOf(undoing.saved)];
+    const [protectedPaths, wasExcluded] = [[...this.#protectedPaths], matcherOf(undoing.saved)];
     let isHidden = !live;
     for (const [path, reason] of live?.files.leftOut ?? []) {
       if (reason !== "excluded" || this.#protectedPaths.includes(path)) continue;
       const entry = await lookup(this.#draft, rootsOf(undoing.saved).files, path);
       if (entry && !wasExcluded(path, entry.type === "directory")) isHidden = true;
-      else spared.push(path);
+      else protectedPaths.push(path);
     }
-    return live && !isHidden ? live : this.#captureReadable({ ...options, ignored: undoing.saved.ignored, spared });
+    return live && !isHidden
+      ? live
+      : this.#captureReadable({ ...options, ignored: undoing.saved.ignored, protectedPaths });
   }
 
   /**
@@ -168,13 +170,13 @@ export class CurrentFiles {
   }
 
   /** Gives unreadable paths temporary modes, and returns whether there were any. */
-  async #grantAccess({ paths, spared }: LiveOptions): Promise<boolean> {
+  async #grantAccess({ paths, protectedPaths }: LiveOptions): Promise<boolean> {
     const [storage, row] = [this.#storage, this.#row];
     const rules = { ...row.settings, ignored: activeOf(storage, row)?.ignored ?? [] };
     let hasGranted = false;
     for (const area of this.#areas) {
       const path = directoryOf(storage, row, area);
-      const source = sourceOf(storage, row, area, handleOf(path), rules, spared);
+      const source = sourceOf(storage, row, area, handleOf(path), rules, protectedPaths);
       const temporaryModes = await grantAccess(storage.context, await scanSettings(storage, source, false), paths);
       this.#temporaryModes[area] = this.#temporaryModes[area].concat(temporaryModes);
       hasGranted ||= temporaryModes.length > 0;

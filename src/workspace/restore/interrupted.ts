@@ -69,7 +69,7 @@ export async function rescueDiscarded(storage: Storage, row: WorkspaceRow, journ
   });
   for (const { workspace, discarded } of areas) {
     const request = {
-      origin: { place: discarded, mapped: [] },
+      origin: { directory: discarded, mapped: [] },
       paths: namesIn(discarded),
       since: { seconds: 0, nanoseconds: 0 },
     };
@@ -92,7 +92,7 @@ export async function rescueDiscarded(storage: Storage, row: WorkspaceRow, journ
         haveSameContent(entry, await lookup(draft, to, path));
       const rules = { ...row.settings, ignored: journal.ignored };
       roots[each.area] = (
-        await addLateWrites(storage, draft, row, { ...each, rules, tree: from, skips, holds: true })
+        await addLateWrites(storage, draft, row, { ...each, rules, tree: from, skips, suspendsWriters: true })
       ).tree;
     }
     if (sameRoots(roots, rootsOf(saved))) return;

@@ -35,7 +35,7 @@ export interface LateWrites {
   /** Selects the changes to leave out. */
   skips?: (path: Path, entry: Entry | undefined) => boolean | Promise<boolean>;
   /** Whether to suspend writers. False if the host has frozen them itself. */
-  holds: boolean;
+  suspendsWriters: boolean;
 }
 
 /**
@@ -45,13 +45,13 @@ export async function addLateWrites(
   storage: Storage,
   draft: Draft,
   row: WorkspaceRow,
-  { area, workspace, discarded, rules, tree, whole, skips, holds }: LateWrites,
+  { area, workspace, discarded, rules, tree, whole, skips, suspendsWriters }: LateWrites,
 ): Promise<{ tree: Tree; timestamp: Timestamp }> {
   const subset: PathSubset = new Map();
   for (const path of whole ?? []) addToSubset(subset, path, MAX_DEPTH);
   const source = { ...sourceOf(storage, row, area, discarded, rules), subset: whole && subset };
   const call = draft.session
-    ? { inUse: { holds, allowUnstable: true, scratch: scratchOf(storage, row) } }
+    ? { inUse: { suspendsWriters, allowUnstable: true, scratch: scratchOf(storage, row) } }
     : { skipContentOf: async ({ names }: { names: string }) => new Set(names.split("/") as Path[]) };
   const capture = async (from: ScanSource): Promise<Captured> =>
     buildTree(await readChanges(storage, draft, from, draft.session ? tree : EMPTY_TREE, call));

@@ -2,7 +2,7 @@
  * Tracks the open logs that a restore truncates in one directory, and the lines appended to them since the capture.
  */
 import type { DirectoryHandle } from "../../files/directory.js";
-import { type CutLog, cutLogs, type Log } from "../../files/in-use/logs.js";
+import { type Log, type TruncatedLog, truncateLogs } from "../../files/in-use/logs.js";
 import { applyLayer } from "../../layers/apply.js";
 import { type Extent, piecesOf } from "../../layers/content.js";
 import { lookup } from "../../layers/directory.js";
@@ -19,7 +19,7 @@ export class Logs {
   /** The live tree as it was captured and committed. */
   readonly #live: Tree;
   /** The truncations of each log, in order. On a full disk a log is truncated twice. */
-  readonly #cuts = new Map<Path, CutLog[]>();
+  readonly #cuts = new Map<Path, TruncatedLog[]>();
 
   constructor(storage: Storage, draft: Draft, live: Tree) {
     this.#storage = storage;
@@ -46,11 +46,11 @@ export class Logs {
   /** Truncates the logs, and returns those that now have the target's content. */
   async cut(
     logs: readonly Omit<Log, "saved">[],
-    request: { workspace: DirectoryHandle; spare?: DirectoryHandle; holds: boolean; needsRoom: boolean },
+    request: { workspace: DirectoryHandle; spare?: DirectoryHandle; suspendsWriters: boolean; needsRoom: boolean },
   ): Promise<Set<Path>> {
     const input: Log[] = [];
     for (const log of logs) input.push({ ...log, saved: await this.#savedEnd(log.path) });
-    const cut = logs.length > 0 ? await this.#storage.helpers.run(cutLogs, { ...request, logs: input }) : [];
+    const cut = logs.length > 0 ? await this.#storage.helpers.run(truncateLogs, { ...request, logs: input }) : [];
     for (const log of cut) this.#cuts.set(log.path, [...(this.#cuts.get(log.path) ?? []), log]);
     return new Set(cut.filter(({ isRestored }) => isRestored).map(({ path }) => path));
   }
@@ -59,7 +59,7 @@ export class Logs {
   async addTo(tree: Tree): Promise<Tree> {
     const layer = new Layer();
     for (const [path, cuts] of this.#draft.session ? this.#cuts : []) {
-      const [first, last] = [cuts[0], cuts.at(-1)] as [CutLog, CutLog];
+      const [first, last] = [cuts[0], cuts.at(-1)] as [TruncatedLog, TruncatedLog];
       const head = (await this.#extentsOf(path)).filter(({ offset }) => offset < first.tail.offset);
       const content = await this.#draft.putFile(Buffer.concat(cuts.map(({ tail }) => tail.bytes)), head);
       layer.set(path, fileEntry(nameOf(path), last.metadata, content));

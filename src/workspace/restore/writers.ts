@@ -60,7 +60,7 @@ export class RestoreWriters {
       const handle = handleOf(directoryOf(storage, row, area));
       const { inodes } =
         (area === "files" && (await driverOf(row).mount?.scanHints(storage, row, undefined))) || {};
-      const origin = { place: handle, inodes, mapped: await findMapped(storage.context, handle, inodes) };
+      const origin = { directory: handle, inodes, mapped: await findMapped(storage.context, handle, inodes) };
       const waiting = {
         timeoutMs: this.#ignoresWriters ? 0 : TIMEOUT_MS,
         signal: this.#options.signal,
@@ -92,13 +92,13 @@ export class RestoreWriters {
    */
   async free(live: Live, plans: Plans, logs: Record<Area, Path[]>): Promise<void> {
     for (const area of AREAS) {
-      const { timestamp: since, unsettled } = live[area];
+      const { timestamp: since, uncacheable } = live[area];
       if (!since) continue;
       const files = (await this.#filesToFree(plans, area)).filter(([path]) => !logs[area].includes(path));
       const handle = handleOf(directoryOf(this.#storage, this.#row, area));
-      const freed = await freeFiles(this.#storage.context, { place: handle, files, since, unsettled });
+      const freed = await freeFiles(this.#storage.context, { directory: handle, files, since, uncacheable });
       this.#freed[area] = new Set(freed);
-      const request = { workspace: handle, holds: !this.#options.freeze, needsRoom: true };
+      const request = { workspace: handle, suspendsWriters: !this.#options.freeze, needsRoom: true };
       await this.#logsIn(live, area).cut(
         logs[area].map((path) => ({ path })),
         request,
@@ -114,7 +114,7 @@ export class RestoreWriters {
     const restored = await this.#logsIn(live, area).cut(logs, {
       workspace,
       spare,
-      holds: !this.#options.freeze,
+      suspendsWriters: !this.#options.freeze,
       needsRoom: false,
     });
     for (const path of returned) {
@@ -134,7 +134,7 @@ export class RestoreWriters {
       rules: live.rules,
       tree: roots[area],
       skips: (path, entry) => !entry && this.#freed[area].has(path),
-      holds: !this.#options.freeze,
+      suspendsWriters: !this.#options.freeze,
     });
     this.#timestamps[area] = timestamp;
     this.#roots = { ...roots, [area]: tree };
@@ -148,16 +148,16 @@ export class RestoreWriters {
   async rescue(live: Live, checkouts: readonly Checkout[], onChange: () => void): Promise<Roots> {
     for (const checkout of checkouts) {
       const { area, discarded, plan } = checkout;
-      const { timestamp: since, unsettled } = live[area];
+      const { timestamp: since, uncacheable } = live[area];
       if (!since) continue;
       const paths = plan.moves.map(({ path }) => path);
       const waiting = { timeoutMs: this.#ignoresWriters ? 0 : TIMEOUT_MS };
       const found = await findWriters(
         this.#storage,
-        { origin: { place: discarded, mapped: [] }, paths, since },
+        { origin: { directory: discarded, mapped: [] }, paths, since },
         waiting,
       );
-      const hasProblem = new Scope(this.#draft.session ? unsettled : []);
+      const hasProblem = new Scope(this.#draft.session ? uncacheable : []);
       const changed = new Set([
         ...checkout.changed,
         ...found.changed,
@@ -186,7 +186,7 @@ export class RestoreWriters {
         const since = this.#timestamps[checkout.area] ?? live[checkout.area].timestamp;
         const late = since && (await checkout.eraseDiscarded(since));
         if (!late) continue;
-        const request = { origin: { place: late, mapped: [] }, paths: namesIn(late), since };
+        const request = { origin: { directory: late, mapped: [] }, paths: namesIn(late), since };
         await findWriters(this.#storage, request, { timeoutMs: this.#ignoresWriters ? 0 : TIMEOUT_MS });
         await save(await this.#add(live, checkout, late));
       } catch {

@@ -1,7 +1,7 @@
 /** The snapshot graph, with the same layout as `varve tree`. */
 import type { VNode } from "preact";
 import { useContext, useMemo, useState } from "preact/hooks";
-import { drawForest, type GraphRow } from "../../../display/graph.js";
+import { drawGraph, type GraphRow } from "../../../display/graph.js";
 import { bytes, localTime } from "../../../display/text.js";
 import type { TreeNode } from "../../../index.js";
 import { Badges, Counts } from "../parts/badges.js";
@@ -54,7 +54,7 @@ export function SnapshotList({ selected, isMain, onPick }: SnapshotListProps): V
   const [filter, setFilter] = useState("");
   const rows = useMemo(() => {
     const wanted = filter.trim().toLowerCase();
-    return drawForest(nodes, (node) => wanted === "" || wordsOf(node).includes(wanted));
+    return drawGraph(nodes, (node) => wanted === "" || wordsOf(node).includes(wanted));
   }, [nodes, filter]);
   const row = (each: GraphRow, index: number): VNode => {
     const { node } = each;

@@ -99,7 +99,7 @@ export class ImageBackend implements Backend {
     const [objects, scope] = [this.#objects(call), scopeOf(which)];
     const reader = this.#reader;
     const isHeld = (entry: Entry | undefined): Promise<boolean> =>
-      reader.holds(entry?.type === "file" ? entry.hash : treeOf(entry).hash);
+      reader.hasObject(entry?.type === "file" ? entry.hash : treeOf(entry).hash);
     async function* below(path: Path, depth: number, before: Tree, after: Tree): AsyncGenerator<Change> {
       const differences = await compareDirectories(objects, path, before, after).catch((error) => {
         throwIfAborted(call.signal);

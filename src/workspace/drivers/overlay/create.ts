@@ -52,7 +52,13 @@ function copyUpper(
   const lower = treeIn(mounting);
   return original.whileFrozen(async () => {
     const source = { ...original.source, ...(await narrowTo(storage, original.row as Mountable, lower)) };
-    return copyChanges(storage, source, { base: original.base, lower, marks: mounting.marks }, upper, call);
+    return copyChanges(
+      storage,
+      source,
+      { base: original.base, lower, xattrNamespace: mounting.marks },
+      upper,
+      call,
+    );
   });
 }
 
@@ -85,7 +91,7 @@ export async function prepareOverlay(
     await fillUpper(storage, generation, { carried: [], references, path: row.path }, call);
     const staged = original
       ? await copyUpper(storage, original, generation, copyCall(original, row, call))
-      : { records: [], shortfalls: await unappliedOf(storage.layout, layer) };
+      : { records: [], unapplied: await unappliedOf(storage.layout, layer) };
     await generation.unsynced.sync();
     const patch = { mounting: generation.mounting, journal: { kind: "land", staging: null, adopts } } as const;
     return { ...staged, patch, isUnsynced: original !== undefined || references.size > 0, release };

@@ -23,7 +23,7 @@ import { makeDirectory } from "../../../platform/modes.js";
 import { isOverlay } from "../../../platform/mounts.js";
 import { openDirectory } from "../../../platform/native-files.js";
 import type { Mounting } from "../../../store/catalog/workspaces.js";
-import { homeOf, type Layout } from "../../../store/layout.js";
+import { type Layout, workspaceDirectoryOf } from "../../../store/layout.js";
 import type { Storage } from "../../../store/storage.js";
 import { type CachedLayer, cacheOf } from "./cache/layer.js";
 import { unsupported, type XattrNamespace } from "./support.js";
@@ -32,7 +32,7 @@ import { SyncList } from "./sync-list.js";
 const DESCRIPTION = "mounting.json";
 
 function generationsOf(layout: Layout, workspace: string): string {
-  return join(homeOf(layout, workspace), "mounts");
+  return join(workspaceDirectoryOf(layout, workspace), "mounts");
 }
 
 export function pathsOf(
@@ -48,7 +48,7 @@ export function pathsOf(
  * Without xattr support the mount would succeed, and fail only later, when a directory is deleted and recreated.
  */
 export function checkFileSystem({ layout }: Storage, workspace: string, marks: XattrNamespace): void {
-  const workspaceDirectory = homeOf(layout, workspace);
+  const workspaceDirectory = workspaceDirectoryOf(layout, workspace);
   const probe = marks.replace("overlay.", "varve") as ByteString;
   const supportsXattrs = using(openDirectory(workspaceDirectory), (directory) =>
     attempt(() => {
@@ -82,7 +82,7 @@ export class NewGeneration {
   private constructor(storage: Storage, workspace: string, mounting: Mounting, upper: DirectoryHandle) {
     this.mounting = mounting;
     this.upper = upper;
-    this.unsynced = new SyncList(homeOf(storage.layout, workspace));
+    this.unsynced = new SyncList(workspaceDirectoryOf(storage.layout, workspace));
     this.#storage = storage;
     this.#root = pathsOf(storage.layout, workspace, mounting.generation).root;
     const root = `mounts/${mounting.generation}`;

@@ -43,5 +43,9 @@ export async function fillUpper(
   if (items.length === 0) return;
   const bytes = items.reduce((sum, { entry }) => sum + (entry.type === "file" ? bytesOf(entry) : 0), 0);
   const relocate = relocating(references, contents.path);
-  await stage(storage, { site: { staging: next.upper, policy: { trusted, marks } }, items, bytes, relocate }, call);
+  await stage(
+    storage,
+    { target: { staging: next.upper, policy: { trusted, xattrNamespace: marks } }, items, bytes, relocate },
+    call,
+  );
 }

@@ -75,7 +75,7 @@ async function writeFiles(
   }
   const output = await stage(
     storage,
-    { site: { staging, policy: { trusted, marks } }, items: items(), bytes: delta.added.bytes },
+    { target: { staging, policy: { trusted, xattrNamespace: marks } }, items: items(), bytes: delta.added.bytes },
     call,
   );
   for (const [path, size] of large) {
@@ -86,7 +86,7 @@ async function writeFiles(
       () => size,
     );
   }
-  return { bytes, unapplied: await allUnapplied(storage, delta, output.shortfalls) };
+  return { bytes, unapplied: await allUnapplied(storage, delta, output.unapplied) };
 }
 
 /** The caller holds the lock of `key`, and protects the base layer from eviction. */
