@@ -13,11 +13,18 @@ import { Script } from "node:vm";
 /** Set by the build. */
 declare const BUNDLE_HASH: string;
 
+/**
+ * A cache holds only the functions that have run, and a command's first run is seldom typical: the first snapshot has no
+ * parent. So this many runs each add to it. Its last byte counts them.
+ */
+const TRAINING_RUNS = 3;
+
 /** Each takes milliseconds to load, and most commands need none. */
 const RARELY_USED = /^node:(child_process|crypto|zlib|worker_threads|stream\/\w+)$/;
 
 const bundle = join(__dirname, "command.cjs");
-const command = /^[a-z]{2,12}$/.exec(process.argv[2] ?? "")?.[0] ?? "other";
+const isHelp = process.argv.includes("--help") || process.argv.includes("-h");
+const command = (!isHelp && /^[a-z]{2,12}$/.exec(process.argv[2] ?? "")?.[0]) || "other";
 const cache = join(__dirname, `${command}-${BUNDLE_HASH}-${process.version}-${process.arch}.v8cache`);
 
 function readCache(): Buffer | undefined {
@@ -28,7 +35,7 @@ function readCache(): Buffer | undefined {
   }
 }
 
-function writeCache(script: Script): void {
+function writeCache(script: Script, runs: number): void {
   const draft = `${cache}.${process.pid}`;
   try {
     if (statSync(__dirname).uid !== process.geteuid?.()) return;
@@ -36,7 +43,7 @@ function writeCache(script: Script): void {
     writeFileSync(draft, "", { flag: "wx", mode: 0o644 });
     try {
       // Sync the file, because V8 does not validate cached data.
-      writeFileSync(draft, script.createCachedData(), { flush: true });
+      writeFileSync(draft, Buffer.concat([script.createCachedData(), Buffer.of(runs)]), { flush: true });
       renameSync(draft, cache);
     } finally {
       rmSync(draft, { force: true });
@@ -50,11 +57,12 @@ const load = createRequire(bundle);
 const loadLazily = (id: string): unknown =>
   RARELY_USED.test(id) ? new Proxy({}, { get: (_empty, name) => load(id)[name] }) : load(id);
 
-const cachedData = readCache();
+const saved = readCache();
 const source = `(function (exports, require, module, __filename, __dirname) {${readFileSync(bundle, "utf8")}\n})`;
-const script = new Script(source, { filename: bundle, cachedData });
+const script = new Script(source, { filename: bundle, cachedData: saved?.subarray(0, -1) });
+const runs = script.cachedDataRejected ? 0 : (saved?.at(-1) ?? 0);
 // Write the cache at exit, when everything that the command needs has been compiled.
-if (!cachedData || script.cachedDataRejected) process.once("exit", (code) => code === 0 && writeCache(script));
+if (runs < TRAINING_RUNS) process.once("exit", (code) => code === 0 && writeCache(script, runs + 1));
 
 // Lazily loaded chunks require the main bundle, so register it in the module cache.
 const main = Object.assign(new Module(bundle), { filename: bundle, loaded: true });

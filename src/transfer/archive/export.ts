@@ -17,7 +17,6 @@ import { type LayoutWriter, layoutAsDirectory, layoutAsTar } from "./oci/export.
 import { writeLayout } from "./oci/write.js";
 import { compress } from "./tar/compression.js";
 import { writeTar } from "./tar/write.js";
-import { writeZip } from "./zip.js";
 
 type Exporter = (
   storage: Storage,
@@ -66,6 +65,8 @@ export const exportTar: Exporter = async (storage, row, to, options) => {
 export const exportZip: Exporter = async (storage, row, to, options) => {
   const tree = await subtreeOf(storage, row, options);
   const omitted: string[] = [];
+  // Its library builds tables as it loads, which would add 15 ms to every command.
+  const { writeZip } = await import("./zip.js");
   const zip = writeZip(exportSourceOf(storage, options, tree.bytes), tree, (path) => omitted.push(path));
   return {
     format: "zip",
