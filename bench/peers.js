@@ -246,8 +246,9 @@ export class Borg extends Numbered {
   }
 }
 
+/** The archive is synced, as varve's snapshots and images are. */
 export function tar(tree, archive) {
-  return shell('tar -cf - -C "$1" . | zstd -q -1 -T2 -o "$2"', [tree, archive]);
+  return shell('tar -cf - -C "$1" . | zstd -q -1 -T2 -o "$2" && sync "$2"', [tree, archive]);
 }
 
 export class Tar extends Numbered {

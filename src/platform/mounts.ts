@@ -17,6 +17,8 @@ const READ_ONLY = 1;
 const NOSUID_NODEV_NOEXEC = 2 | 4 | 8;
 
 interface Mount {
+  /** Unique among all namespaces. */
+  id: string;
   device: string;
   point: ByteString;
   source: string;
@@ -35,7 +37,8 @@ function mountTable(): Mount[] {
     field.replace(/\\([0-7]{3})/g, (_, octal) => String.fromCharCode(Number.parseInt(octal, 8))) as ByteString;
   return table.split("\n").map((line) => {
     const fields = line.split(" ");
-    return { device: fields[2] ?? "", point: decode(fields[4]), source: decode(fields[fields.indexOf("-") + 2]) };
+    const [id = "", , device = ""] = fields;
+    return { id, device, point: decode(fields[4]), source: decode(fields[fields.indexOf("-") + 2]) };
   });
 }
 
@@ -57,8 +60,12 @@ export function mountAt(path: string): Mount | undefined {
  * Whether a filesystem is mounted in another mount namespace, such as a sandbox's. That does not cause EBUSY here.
  */
 export function isMountedElsewhere(device: string | undefined): boolean {
-  for (const table of otherMountTables())
-    if (table.split("\n").some((line) => line.split(" ", 3)[2] === device)) return true;
+  // A process whose namespace link is hidden may share our namespace. Its table then has the ids of our own mounts.
+  const own = new Set(mountTable().map(({ id }) => id));
+  for (const table of otherMountTables()) {
+    const mounts = table.split("\n").map((line) => line.split(" ", 3));
+    if (mounts.some(([id = "", , other]) => other === device && !own.has(id))) return true;
+  }
   return false;
 }
 

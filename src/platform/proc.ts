@@ -103,7 +103,7 @@ export function sharedMapsOf(pid: number): OpenFile[] {
   );
 }
 
-/** The mount table of each mount namespace but ours, in the format of proc_pid_mountinfo(5). */
+/** The mount table of each namespace that is not known to be ours, in the format of proc_pid_mountinfo(5). */
 export function* otherMountTables(): Generator<string> {
   const seen = new Set([undefined, link("/proc/self/ns/mnt")]);
   for (const pid of listProcesses()) {

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { closeSync, openSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { inChild, killedAt } from "../store/child.js";
+import { inChild, inUnprivilegedChild, killedAt } from "../store/child.js";
 import { readDisk, readSnapshot, texts } from "../support/disk.js";
 import { mountsIn, open, summary } from "../support/sandbox.js";
 import { faithfulSnapshot, forked, generationsOf, mountOf, sh } from "./support.js";
@@ -26,6 +26,18 @@ function resident({ path }) {
     },
   };
 }
+
+test("processes that the host may not inspect do not keep a workspace from getting a new mount", async (context) => {
+  const { store, base, ws } = await forked(context, TREE);
+  sh(ws.path, WORK);
+  const before = generationsOf(store, ws);
+  await inUnprivilegedChild(
+    store,
+    `await (await store.workspaces.get("${ws.id}")).revert("${base.id}"); await store.close();`,
+  );
+  expect(generationsOf(store, ws)).not.toEqual(before);
+  expect(readDisk(ws.path)).toEqual(await readSnapshot(store, base.id));
+});
 
 test("a stopped workspace gets a new mount, and undo brings its work back", async (context) => {
   const { store, base, ws } = await forked(context, TREE);

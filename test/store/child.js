@@ -42,6 +42,11 @@ export function inChild(store, body, options = {}) {
   return run([], store.path, body, options);
 }
 
+/** The same, but the process may not inspect others, like a host in a container or one that is not root. */
+export function inUnprivilegedChild(store, body) {
+  return run(["setpriv", "--bounding-set=-sys_ptrace", "--inh-caps=-sys_ptrace"], store.path, body, {});
+}
+
 /** The same, but the process gets SIGKILL in place of its `nth` system call of some name, if it comes that far. */
 export function killedAt(context, [call, nth], store, body) {
   needs(context, spawnSync("strace", ["true"]).status === 0, "strace, and leave to use it");

@@ -35,6 +35,8 @@ export class IndexUpdate {
     if (above && editsOnlySubdirectories(above, edited)) this.#records.set(path, above);
     const record = this.#records.get(path);
     if (!record || record.tree === tree) return;
+    // Its own files are still the base's, and the next scan descends by itself only through records of the base.
+    if (!this.#isNextBase && editsOnlySubdirectories(record, edited)) return;
     // If this capture stores nothing, the old record is more useful, since it refers to a stored directory.
     if (!this.#changes.draft.session) return void this.#records.delete(path);
     record.tree = tree;
