@@ -15,7 +15,7 @@ import { PACKAGE, Varve } from "./varve.js";
 
 const NAMES = Object.keys({ ...ON_EACH_CORPUS, ...ONCE });
 const METHOD = `Figures are medians, with warm caches. varve's store is open before its clock starts, and it syncs what it stores.
-A peer's time is that of its whole command: restic and borg derive a key, and git, tar, cp and rsync sync next to nothing.`;
+A peer's time is that of its whole command: restic and borg derive a key, tar syncs its archive, and git, cp and rsync sync next to nothing.`;
 
 function parseRuns(text) {
   if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("Give a whole number above zero.");

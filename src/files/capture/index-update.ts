@@ -3,6 +3,7 @@
 import type { Name, Path } from "../../layers/encoding/paths.js";
 import { nameOf, parentOf, ROOT } from "../../layers/encoding/paths.js";
 import type { Entry } from "../../layers/entry.js";
+import { EMPTY_TREE } from "../../layers/entry.js";
 import type { Hash } from "../../layers/packs/object.js";
 import type { DirectoryUpdate } from "../../store/catalog/directories.js";
 import type { IndexRecord } from "../scan/index-file.js";
@@ -12,7 +13,9 @@ import type { Changes } from "./changes.js";
 
 type Edits = ReadonlyMap<Name, Entry | null>;
 
-function editsOnlySubdirectories({ outline }: IndexRecord, edited: Edits): boolean {
+function editsOnlySubdirectories({ tree, outline }: IndexRecord, edited: Edits): boolean {
+  // The edits of a directory that was empty need not list its files.
+  if (tree === EMPTY_TREE.hash) return false;
   const known = new Set(outline.filter(({ type }) => type === "directory").map(({ name }) => name));
   return [...edited].every(([name, entry]) => entry?.type === "directory" && known.has(name));
 }
