@@ -108,7 +108,7 @@ export class Repacker {
     const { pool, layout, options } = storage;
     const selections = old.flatMap(({ liveFrames }) => liveFrames);
     const heavy = selections.reduce((sum, { frame }) => sum + frame.rawLength, 0) > JOB_BYTES / 4;
-    await WriteSession.run(storage, { underQuota: false }, async (session) => {
+    await WriteSession.run(storage, { enforcesQuota: false }, async (session) => {
       await TaskGroup.each(
         pool.width,
         this.#call.signal,

@@ -4,7 +4,7 @@
  */
 
 import { corrupt, type VarveError } from "../errors.js";
-import { type Difference, diffTrees } from "./diff.js";
+import { type Difference, diffTrees, walkTree } from "./diff.js";
 import { toByteString } from "./encoding/bytes.js";
 import { comparePaths, type Path, ROOT, toText } from "./encoding/paths.js";
 import { EMPTY_TREE, type Entry, type Tree, treeOf } from "./entry.js";
@@ -60,4 +60,11 @@ export class LinkCheck {
     if (path === link) group.hasFirst = step > 0;
     return group;
   }
+}
+
+/** The members of hard-link groups at and below an entry, as `[marker, path]`. */
+export async function* linksIn(objects: ObjectSource, path: Path, entry: Entry): AsyncGenerator<[Path, Path]> {
+  if (entry.link) yield [entry.link, path];
+  for await (const below of walkTree(objects, treeOf(entry), path))
+    if (below.after.link) yield [below.after.link, below.path];
 }

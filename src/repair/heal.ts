@@ -22,7 +22,7 @@ import { type PackReports, packFilesIn } from "./pack-reports.js";
  * Registers the packs that `work` wrote even if it fails, since an incomplete source may still supply some objects.
  */
 function storing(storage: Storage, work: (session: WriteSession) => Promise<void>): Promise<void> {
-  return WriteSession.run(storage, { underQuota: false }, async (session) => {
+  return WriteSession.run(storage, { enforcesQuota: false }, async (session) => {
     try {
       await work(session);
     } finally {

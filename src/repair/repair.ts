@@ -129,7 +129,7 @@ class Repair {
     const storage = this.#storage;
     const { unrecorded } = await examineCatalog(storage);
     if (unrecorded.length === 0) return;
-    await WriteSession.run(storage, { underQuota: false }, async (session) => {
+    await WriteSession.run(storage, { enforcesQuota: false }, async (session) => {
       const draft = new Draft(storage, session);
       const records: [string, string][] = [];
       await storage.context.timeSlice.each(unrecorded, (id) => {

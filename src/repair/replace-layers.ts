@@ -98,7 +98,7 @@ async function remount(storage: Storage, id: string, call: LongCall): Promise<vo
   checkNamespace(row.mounting.marks);
   // Build the layer before unmounting, to keep the unmount brief. The workspace's row prevents its eviction.
   (await holdLayer(storage, row.mounting, [], call, row.mounting.layer)).release();
-  await commit(storage, { id, directories: [{ workspace: row.key, area: "files", uncache: [ROOT] }] });
+  await commit(storage, { id, directories: [{ workspace: row.key, area: "files", staleRecords: [ROOT] }] });
   await unmountAny(storage, row);
   await driverOf(row).mount?.attach(storage, row);
   await storage.options.disk.remove(staleFileOf(storage, row));

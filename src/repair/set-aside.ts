@@ -33,7 +33,7 @@ async function replace(storage: Storage, damaged: readonly DamagedPack[], { sign
   let lost = damaged.reduce((sum, pack) => sum + pack.lost, 0);
   // The session is atomic because an object registered early would keep its old location, and be unregistered with
   // the damaged pack.
-  await WriteSession.run(storage, { underQuota: false, atomic: true }, async (session) => {
+  await WriteSession.run(storage, { enforcesQuota: false, atomic: true }, async (session) => {
     await TaskGroup.each(pool.width, signal, jobsOf(damaged.map(({ intact }) => intact)), async (selections) => {
       await session.add((await pool.run(reframe, selections, { heavy })).frames);
     });

@@ -112,9 +112,9 @@ async function readArea(capture: Capture, area: Area): Promise<Changes | Tree> {
 
   const source = {
     ...sourceOf(storage, row, area, handle, rules, options.protectedPaths),
-    ...(area === "files" && (await hintsForFiles(capture, handle))),
+    ...(area === "files" && (await scanOptionsForFiles(capture, handle))),
   };
-  // Files need no consistent copy if the host has frozen their writers.
+  // `suspendsWriters` is false if the host has frozen the writers. Their files then need no consistent copy.
   const inUse = options.inUse?.suspendsWriters ? { ...options.inUse, scratch: scratchOf(storage, row) } : undefined;
   return readChanges(storage, draft, source, base[area], {
     ...options,
@@ -129,7 +129,7 @@ async function buildArea({ row, options }: Capture, area: Area, read: Changes | 
   const captured = await buildTree(read, options.isNextBase);
   // Drop the index records of partly scanned directories, which would replace complete records.
   const partial = ancestorsOf(area === "files" ? (options.paths ?? []) : []);
-  captured.update.cache &&= captured.update.cache.filter(([path]) => !partial.has(path));
+  captured.update.newRecords &&= captured.update.newRecords.filter(([path]) => !partial.has(path));
   return captured;
 }
 
@@ -150,15 +150,15 @@ function canSkipUnchanged({ storage, row, base, options }: Capture, rules: Rules
 }
 
 /** The scan options that the state directory lacks: nested ignore files, the driver's hints, and relocation. */
-async function hintsForFiles(capture: Capture, handle: DirectoryHandle): Promise<Partial<ScanSource>> {
+async function scanOptionsForFiles(capture: Capture, handle: DirectoryHandle): Promise<Partial<ScanSource>> {
   const { storage, draft, row, base, options, rules } = capture;
   const active = activeOf(storage, row);
   const nested = options.ignored
     ? undefined
     : await NestedIgnoreFiles.find(storage.context, handle, row.settings.ignoreFile, rules, active);
   // Nested rules are checked below, once the driver has reported which ignore files are new.
-  const reliable = canSkipUnchanged(capture, nested ? NO_RULES : rules) ? base.files : undefined;
-  const hints: Hints = (await driverOf(row).mount?.scanHints(storage, row, reliable)) ?? {};
+  const reusableBase = canSkipUnchanged(capture, nested ? NO_RULES : rules) ? base.files : undefined;
+  const hints: Hints = (await driverOf(row).mount?.scanHints(storage, row, reusableBase)) ?? {};
   if (nested && hints.subset && !(await nested.allows(hints.subset, draft, base.files))) hints.subset = undefined;
   if (options.paths) {
     hints.subset = new Map();

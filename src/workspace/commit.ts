@@ -97,9 +97,9 @@ export const commitWorkspace = transaction("commitWorkspace", ({ catalog }, comm
 
 /** Commits a change together with the session's packs, and returns the updated row. */
 export async function commit(storage: Storage, whole: Commit, session?: WriteSession): Promise<WorkspaceRow> {
-  const updates = (whole.directories ?? []).map(({ cache = [], uncache = [], ...rest }) => ({
-    cache,
-    uncache,
+  const updates = (whole.directories ?? []).map(({ newRecords = [], staleRecords = [], ...rest }) => ({
+    newRecords,
+    staleRecords,
     rest,
     index: indexOf(storage, whole.id, rest.area),
   }));
@@ -110,10 +110,10 @@ export async function commit(storage: Storage, whole: Commit, session?: WriteSes
   );
   // The index may lack a record, but must never disagree with the catalog. So records are dropped before the commit
   // and saved after it.
-  for (const { index, uncache } of updates) await dropRecords(storage, index, uncache);
+  for (const { index, staleRecords } of updates) await dropRecords(storage, index, staleRecords);
   const row = await (session
     ? session.commit(commitWorkspace, (packs) => ({ ...change, packs }), rows)
     : storage.transact(commitWorkspace, change, { heavy: rows > HEAVY_ROWS }));
-  for (const { index, cache } of updates) await saveRecords(storage, index, cache);
+  for (const { index, newRecords } of updates) await saveRecords(storage, index, newRecords);
   return row;
 }

@@ -103,7 +103,7 @@ export const endRun = transaction(
 
 export function pause(storage: Storage, row: WorkspaceRow, options: CaptureOptions): Promise<WorkspaceRow> {
   if (row.pause) return Promise.resolve(row);
-  return WriteSession.run(storage, { underQuota: true }, async (session) => {
+  return WriteSession.run(storage, { enforcesQuota: true }, async (session) => {
     const draft = new Draft(storage, session);
     const { saved, unstable, updates } = await captureLive(storage, draft, row, rootsOf(activeOf(storage, row)), {
       ...options,
@@ -144,14 +144,14 @@ export async function resume(
   if (rebooted)
     await commit(storage, {
       id: row.id,
-      directories: AREAS.map((area) => ({ workspace: row.key, area, uncache: [ROOT] })),
+      directories: AREAS.map((area) => ({ workspace: row.key, area, staleRecords: [ROOT] })),
     });
   const to = { saved: savedIn(paused), active: row.active, paths: null, state, touch: false };
-  const keep = async (_draft: Draft, found: Roots): Promise<boolean> => found.files.entries > 0;
+  const savesUndoPoint = async (_draft: Draft, found: Roots): Promise<boolean> => found.files.entries > 0;
   await restore(
     storage,
     { ...row, checkoutBoot: rebooted ? null : row.checkoutBoot },
-    { to, keep, also: () => change },
+    { to, savesUndoPoint, also: () => change },
     options,
   );
   return storage.catalog.workspaces.get(row.id) as WorkspaceRow;

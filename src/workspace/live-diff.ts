@@ -62,7 +62,7 @@ async function captureArea(
   );
   // Save the index records, so that the next capture need not read these files again.
   if (!storage.options.readOnly)
-    await saveRecords(storage, indexOf(storage, row.id, area), live[area].update.cache ?? []);
+    await saveRecords(storage, indexOf(storage, row.id, area), live[area].update.newRecords ?? []);
   return live;
 }
 

@@ -14,7 +14,7 @@ import { AREAS, sameContent, sameMtime, type Tree } from "../layers/entry.js";
 import { rootsOf } from "../layers/entry-codec.js";
 import { bootId } from "../platform/processes.js";
 import { poll } from "../platform/waiting.js";
-import { isVisible, type RevertJournal, type WorkspaceRow } from "../store/catalog/workspaces.js";
+import { isVisible, type RestoreJournal, type WorkspaceRow } from "../store/catalog/workspaces.js";
 import { Draft } from "../store/packs/draft.js";
 import type { Storage } from "../store/storage.js";
 import { ifUnlocked } from "../store/workspaces/lock.js";
@@ -58,7 +58,7 @@ function needsRecovery(storage: Storage, row: WorkspaceRow): boolean {
 }
 
 /** A revert that cannot be finished must not keep the workspace from being used. Its undo point stays. */
-async function abandonRevert(storage: Storage, { id }: WorkspaceRow, { undoPoint }: RevertJournal): Promise<void> {
+async function abandonRevert(storage: Storage, { id }: WorkspaceRow, { undoPoint }: RestoreJournal): Promise<void> {
   const recovery: Recovery = { kind: "revert-abandoned", at: new Date().toISOString(), undoPoint, suspect: [] };
   await commit(storage, { id, patch: { journal: null, recovery } });
 }
@@ -86,8 +86,8 @@ async function checkAfterReboot(storage: Storage, row: WorkspaceRow): Promise<vo
   const directories = AREAS.map((area) => ({
     workspace: row.key,
     area,
-    uncache: [ROOT],
-    cache: live?.[area].update.cache,
+    staleRecords: [ROOT],
+    newRecords: live?.[area].update.newRecords,
   }));
   await commit(storage, { id: row.id, patch: { checkoutBoot: null, recovery }, directories });
 }

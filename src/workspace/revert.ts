@@ -33,7 +33,7 @@ export function revertTo(
     const isWhole = !paths || (paths.includes("") && (target?.id ?? null) === row.active);
     const vector = isWhole ? vectorOf(target) : undefined;
     const to = { saved, active: target?.id ?? null, paths, state, touch: options.touch, vector };
-    return restore(storage, row, { to, keep: options.undo !== false, checkPaths: true, also }, options);
+    return restore(storage, row, { to, savesUndoPoint: options.undo !== false, checkPaths: true, also }, options);
   });
 }
 
@@ -73,7 +73,7 @@ export async function undo(storage: Storage, row: WorkspaceRow, options: UndoOpt
           touch: options.touch,
           vector: point.paths ? point.vectorAfter && withUndone(now, before, point.vectorAfter) : before,
         };
-        return restore(storage, row, { to, keep: true, undoing: point }, options);
+        return restore(storage, row, { to, savesUndoPoint: true, undoing: point }, options);
       },
     );
   for (;;) {

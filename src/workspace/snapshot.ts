@@ -34,7 +34,7 @@ export async function takeSnapshot(
   options: SnapshotOptions,
 ): Promise<SavedSnapshot> {
   if (!options.fromPause) checkStatus(storage.context, row, "take a snapshot");
-  return WriteSession.run(storage, { underQuota: true }, async (session) => {
+  return WriteSession.run(storage, { enforcesQuota: true }, async (session) => {
     const draft = new Draft(storage, session);
     const parent = activeOf(storage, row);
     const base = rootsOf(parent);
@@ -92,7 +92,7 @@ function newRecord(
   };
 }
 
-/** Syncs the packs, then registers them, adds the snapshot and makes it active, all in one transaction. */
+/** Syncs the packs, then in one transaction registers the last of them, adds the snapshot and makes it active. */
 async function commitSnapshot(
   storage: Storage,
   draft: Draft,

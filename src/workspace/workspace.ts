@@ -134,7 +134,9 @@ export class WorkspaceHandle implements Api.Workspace {
         checkNameAndPath(storage.catalog, { ...row, ...patch });
         // Relocated files name the old path, so their index records are no longer valid.
         const isRelocated = rootsToRelocate(row, activeOf(storage, row)).size > 0;
-        const directories = isRelocated ? [{ workspace: row.key, area: "files" as const, uncache: [ROOT] }] : [];
+        const directories = isRelocated
+          ? [{ workspace: row.key, area: "files" as const, staleRecords: [ROOT] }]
+          : [];
         await driverOf(row).move(storage, row, path, () => commit(storage, { ...change, directories }));
         return this.#describe(this.#row());
       });
@@ -199,7 +201,9 @@ export class WorkspaceHandle implements Api.Workspace {
 
   revert(ref: Ref | null, options: Api.RevertOptions = {}): Promise<Api.RevertResult> {
     const checks = { ...RESTORE, paths: check.strings, undo: check.flag };
-    return this.#write(options, checks, (row, call) => revert(this.#storage, row, ref, call), !options?.paths);
+    // A whole revert can take the place of an interrupted one that recovery fails to finish. A partial one cannot.
+    const skipsFailedRecovery = !options?.paths;
+    return this.#write(options, checks, (row, call) => revert(this.#storage, row, ref, call), skipsFailedRecovery);
   }
 
   apply(ref: Ref, options: ApplyOptions = {}): Promise<ApplyResult> {

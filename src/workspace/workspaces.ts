@@ -8,7 +8,7 @@ import { resolveWorkspace } from "../tree/refs.js";
 import { createWorkspace } from "./create/origins.js";
 import { describeWorkspace } from "./describe.js";
 import { destroyWorkspace } from "./destroy/destroy.js";
-import { driverOf } from "./drivers/index.js";
+import { DRIVER_NAMES, driverOf } from "./drivers/index.js";
 import { canonicalPath } from "./paths.js";
 import { recoverForRead } from "./recover.js";
 import { SETTINGS_CHECKS } from "./settings.js";
@@ -32,7 +32,7 @@ export function storeWorkspaces(storage: Storage): Workspaces {
           from: check.ref,
           state: check.flag,
           relocate: check.flag,
-          driver: check.oneOf("directory", "overlay"),
+          driver: check.oneOf(...DRIVER_NAMES),
         });
         return new WorkspaceHandle(storage, await createWorkspace(storage, options));
       }),

@@ -52,17 +52,17 @@ export class IndexUpdate {
     const problems = new Map<Path, Set<Name>>();
     for (const path of this.#changes.problems.keys())
       problems.set(parentOf(path), (problems.get(parentOf(path)) ?? new Set<Name>()).add(nameOf(path)));
-    const cache: [Path, Uint8Array][] = [];
+    const newRecords: [Path, Uint8Array][] = [];
     // A capture that only compares may match content that the store has lost. Such a file must be read again to be
     // stored.
     const maySave = draft.session || !storage.catalog.objects.hasLosses();
     await storage.context.timeSlice.each(maySave ? this.#records : [], ([path, record]) => {
       const names = problems.get(path);
       const saved = names ? { ...record, version: "", listing: withUncached(record.listing, names) } : record;
-      cache.push([path, encodeIndexRecord(saved)]);
+      newRecords.push([path, encodeIndexRecord(saved)]);
     });
     const edits = draft.session ? findings.edits : [];
     const deleted = edits.filter(([path, entry]) => !entry && path !== ROOT).map(([path]) => path);
-    return { ...settings.key, cache, uncache: deleted, applied: deleted, appliedBelow: deleted };
+    return { ...settings.key, newRecords, staleRecords: deleted, applied: deleted, appliedBelow: deleted };
   }
 }

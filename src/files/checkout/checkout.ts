@@ -184,8 +184,8 @@ export class Checkout implements Exchange {
       .map(({ path }) => parentOf(path));
     return {
       ...key,
-      uncache: [...replaced, ...new Set(unlisted)],
-      cache: this.#staged.records,
+      staleRecords: [...replaced, ...new Set(unlisted)],
+      newRecords: this.#staged.records,
       applied: [...plan.moves, ...plan.directories].map(({ path }) => path),
       appliedBelow: replaced,
       unapplied: [...this.#staged.unapplied, ...this.#log.unapplied],

@@ -21,12 +21,12 @@ export interface UnappliedRow {
 }
 
 /**
- * The fields are applied in order. `uncache` and `cache` update the workspace index; the rest update the catalog.
+ * The fields are applied in order. `staleRecords` and `newRecords` update the workspace index; the rest update the catalog.
  */
 export interface DirectoryUpdate extends AreaKey {
   /** Paths to remove from the index, with everything below them. */
-  uncache?: Path[];
-  cache?: [path: Path, record: Uint8Array][];
+  staleRecords?: Path[];
+  newRecords?: [path: Path, record: Uint8Array][];
   /** Unapplied metadata is cleared at the paths in `applied`, and below the directories in `appliedBelow`. */
   applied?: Path[];
   appliedBelow?: Path[];

@@ -20,7 +20,7 @@ export type Settings = Pick<
 >;
 
 /** The content that a revert restores. */
-export interface RevertTarget {
+export interface RestoreTarget {
   saved: Saved;
   /** The snapshot that becomes active, unless there are `paths`. */
   active: string | null;
@@ -31,9 +31,9 @@ export interface RevertTarget {
   vector?: VersionVector;
 }
 
-export interface RevertJournal {
+export interface RestoreJournal {
   kind: "revert";
-  to: RevertTarget;
+  to: RestoreTarget;
   /**
    * The undo point with the files as the revert found them. If null, the active snapshot has those files, unless
    * `discardsBefore` is set.
@@ -58,7 +58,7 @@ export interface RevertJournal {
 export type Journal =
   | { kind: "create"; staging: string | null }
   | { kind: "land"; staging: string | null; adopts?: boolean; directory?: DirectoryAccess }
-  | RevertJournal
+  | RestoreJournal
   | { kind: "destroy"; trash: string | null; copy: string | null };
 
 /** What an overlay workspace is mounted on. */

@@ -30,7 +30,7 @@ export function sessionOf(packName: string): string {
 }
 
 interface SessionOptions {
-  underQuota: boolean;
+  enforcesQuota: boolean;
   /**
    * Register no pack before the commit, so that a failure leaves no garbage. It costs 40 bytes of memory per
    * object.
@@ -79,10 +79,10 @@ export class WriteSession {
   #packs = 0;
   #queue: Promise<unknown> = Promise.resolve();
 
-  private constructor(storage: Storage, { underQuota, atomic = false }: SessionOptions) {
+  private constructor(storage: Storage, { enforcesQuota, atomic = false }: SessionOptions) {
     this.#isAtomic = atomic;
     this.#storage = storage;
-    this.#quota = underQuota ? Quota.of(storage) : undefined;
+    this.#quota = enforcesQuota ? Quota.of(storage) : undefined;
     // Check now, because registering new packs would hide that the catalog is behind the watermark.
     checkWatermark(storage.context);
     this.#lease = storage.leases.take("write", this.#id);

@@ -36,7 +36,7 @@ export class SnapshotChain {
     options: ImportOptions,
     work: (chain: SnapshotChain) => Promise<ImportResult>,
   ): Promise<ImportResult> {
-    const rules = { underQuota: true, atomic: true };
+    const rules = { enforcesQuota: true, atomic: true };
     return WriteSession.run(storage, rules, (session) => work(new SnapshotChain(storage, session, options)));
   }
 

@@ -117,7 +117,7 @@ async function receive(
   const inBase = new MarkSet(storage);
   if (base) await inBase.add(contentRoot(base), options);
   const newSnapshots = manifest.snapshots.filter((snapshot) => !existing(storage.catalog, snapshot));
-  return WriteSession.run(storage, { underQuota: newSnapshots.length > 0, atomic: true }, async (session) => {
+  return WriteSession.run(storage, { enforcesQuota: newSnapshots.length > 0, atomic: true }, async (session) => {
     const staged = new StagedObjects(storage, options.signal, inBase);
     try {
       await receivePack(storage, session, staged, source, new SizeBudget(manifest.snapshots), options);

@@ -40,7 +40,7 @@ export async function pull(client: Client, storage: Storage, ref: Ref, options: 
   checkSizes([snapshot], options);
   const isNew = !existing(storage.catalog, snapshot);
 
-  return WriteSession.run(storage, { underQuota: isNew, atomic: true }, async (session) => {
+  return WriteSession.run(storage, { enforcesQuota: isNew, atomic: true }, async (session) => {
     let staged: StagedObjects;
     try {
       staged = await downloadMissingObjects(storage, session, source, options);

@@ -53,7 +53,7 @@ export function apply(storage: Storage, row: WorkspaceRow, ref: Ref, options: Ap
             state: false,
             touch: false,
           },
-          keep: true,
+          savesUndoPoint: true,
           applies: {
             snapshot: theirs.id,
             async merge(current) {

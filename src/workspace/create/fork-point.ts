@@ -94,7 +94,7 @@ async function saveForkPoint(
     await commit(storage, { id, patch: { forkPoint }, quotaBytes: await session.packLimit([roots]) }, session);
     return true;
   };
-  return settings.undoLimit > 0 ? WriteSession.run(storage, { underQuota: true }, work) : work();
+  return settings.undoLimit > 0 ? WriteSession.run(storage, { enforcesQuota: true }, work) : work();
 }
 
 /**

@@ -1,7 +1,7 @@
 /**
  * A driver provides a workspace's files at its path. Capture and checkout work on any directory, so a driver only
  * creates, opens and moves that directory. A driver whose directory is a mount also implements `MountDriver`, for
- * the extra duties and shortcuts of a mount. To add a driver, implement `Driver` and list it in index.ts.
+ * the extra duties and shortcuts of a mount. docs/architecture.md lists where a new driver must be named.
  *
  * The state directory is a plain directory with every driver. Callers hold the workspace lock, except for read-only
  * methods. After a crash, work that spans a transaction is repeated or rolled back according to the row's journal.
@@ -22,7 +22,7 @@ import type { Path } from "../../layers/encoding/paths.js";
 import type { Tree } from "../../layers/entry.js";
 import type { DirectoryUpdate } from "../../store/catalog/directories.js";
 import type { SnapshotRow } from "../../store/catalog/snapshots.js";
-import type { Journal, RevertTarget, WorkspaceRow } from "../../store/catalog/workspaces.js";
+import type { Journal, RestoreTarget, WorkspaceRow } from "../../store/catalog/workspaces.js";
 import type { Storage } from "../../store/storage.js";
 
 /** Another workspace of the same driver, to copy as it is. */
@@ -55,7 +55,7 @@ export interface Prepared extends StageOutput {
 
 /** A request to replace a workspace's files by remounting. */
 export interface Replacement {
-  to: RevertTarget;
+  to: RestoreTarget;
   plan: CheckoutPlan;
   /** Paths that are on disk but in no tree, and must be kept. */
   leftOut: Path[];
@@ -66,7 +66,7 @@ export interface Replacement {
 export interface Driver {
   describe(storage: Storage, row: WorkspaceRow): { capabilities: Capabilities; mounted: boolean | null };
   /** Stages a new workspace's files. The parent of the row's path already exists. */
-  prepare(storage: Storage, row: WorkspaceRow, seed: InitialContent, call: LongCall): Promise<Prepared>;
+  prepare(storage: Storage, row: WorkspaceRow, content: InitialContent, call: LongCall): Promise<Prepared>;
   /** Makes the prepared files appear at the workspace's path. */
   install(storage: Storage, row: WorkspaceRow): Promise<void>;
   /** Rolls back `prepare`. A mount driver also rolls back `install`. */
@@ -115,7 +115,7 @@ export function asUpdate(
   area: DirectoryUpdate["area"],
   staged: StageOutput,
 ): DirectoryUpdate {
-  return { workspace: key, area, cache: staged.records, unapplied: staged.unapplied };
+  return { workspace: key, area, newRecords: staged.records, unapplied: staged.unapplied };
 }
 
 /** Returns the options for copying a source workspace into its fork. */

@@ -5,6 +5,8 @@ import { overlayDriver } from "./overlay/driver.js";
 
 const DRIVERS: Record<DriverName, Driver> = { directory: directoryDriver, overlay: overlayDriver };
 
+export const DRIVER_NAMES = Object.keys(DRIVERS);
+
 export function driverOf({ driver }: { driver: DriverName }): Driver {
   return DRIVERS[driver];
 }

@@ -34,13 +34,13 @@ import {
 } from "../../layers/encoding/paths.js";
 import { AREAS, type Roots, sameMtime, treeOf } from "../../layers/entry.js";
 import { formatRoots, rootsOf } from "../../layers/entry-codec.js";
+import { linksIn } from "../../layers/links.js";
 import type { WorkspaceRow } from "../../store/catalog/workspaces.js";
 import type { Draft } from "../../store/packs/draft.js";
 import type { Storage } from "../../store/storage.js";
 import type { Live, LiveOptions } from "../capture.js";
 import { captureLive } from "../capture.js";
 import { activeOf, directoryOf, sourceOf } from "../directories.js";
-import { linksIn } from "../drivers/overlay/cache/delta.js";
 import type { Plans } from "./plan.js";
 import type { RestoreCall, RestoreRequest } from "./request.js";
 

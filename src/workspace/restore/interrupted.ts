@@ -15,7 +15,7 @@ import { AREAS, type Entry, type Roots, sameContent, sameInode, sameRoots, type 
 import { formatRoots, rootsOf } from "../../layers/entry-codec.js";
 import { using } from "../../platform/files.js";
 import { newId } from "../../platform/ids.js";
-import type { RevertJournal, UndoRow, WorkspaceRow } from "../../store/catalog/workspaces.js";
+import type { RestoreJournal, UndoRow, WorkspaceRow } from "../../store/catalog/workspaces.js";
 import { Draft } from "../../store/packs/draft.js";
 import { WriteSession } from "../../store/packs/write-session.js";
 import type { Storage } from "../../store/storage.js";
@@ -25,7 +25,7 @@ import { addLateWrites } from "./late-writes.js";
 import { savedIn } from "./plan.js";
 import { restore } from "./restore.js";
 
-function startOf({ catalog }: Storage, row: WorkspaceRow, { undoPoint }: RevertJournal): UndoRow | undefined {
+function startOf({ catalog }: Storage, row: WorkspaceRow, { undoPoint }: RestoreJournal): UndoRow | undefined {
   return catalog.workspaces.undoPoints(row.key).find(({ id }) => id === undoPoint);
 }
 
@@ -59,7 +59,7 @@ async function* newWork(
 }
 
 /** Adds to the undo point any newer files that the swap had moved out, and moves open logs back. */
-export async function rescueDiscarded(storage: Storage, row: WorkspaceRow, journal: RevertJournal): Promise<void> {
+export async function rescueDiscarded(storage: Storage, row: WorkspaceRow, journal: RestoreJournal): Promise<void> {
   const areas = AREAS.flatMap((area) => {
     const path = directoryOf(storage, row, area);
     const [workspace, discarded] = [path, join(path, stagingNameOf(row), discardedName())].map((each) =>
@@ -79,7 +79,7 @@ export async function rescueDiscarded(storage: Storage, row: WorkspaceRow, journ
     await storage.helpers.run(moveLogsBack, { workspace, discarded, spare, paths });
   }
   if (areas.length === 0 || journal.discardsBefore !== undefined) return;
-  await WriteSession.run(storage, { underQuota: false }, async (session) => {
+  await WriteSession.run(storage, { enforcesQuota: false }, async (session) => {
     const draft = new Draft(storage, session);
     const start = startOf(storage, row, journal);
     const saved = start?.saved ?? savedIn(activeOf(storage, row));
@@ -130,7 +130,7 @@ function restoreModes(row: WorkspaceRow, modes: readonly [string, number][]): vo
   });
 }
 
-export async function finishRevert(storage: Storage, row: WorkspaceRow, journal: RevertJournal): Promise<void> {
+export async function finishRevert(storage: Storage, row: WorkspaceRow, journal: RestoreJournal): Promise<void> {
   restoreModes(row, journal.modes);
   const from = rootsOf(startOf(storage, row, journal)?.saved ?? activeOf(storage, row));
   const { discardsBefore } = journal;
@@ -157,8 +157,8 @@ export async function finishRevert(storage: Storage, row: WorkspaceRow, journal:
       to: journal.to,
       ignored: journal.ignored,
       undoing: storage.catalog.workspaces.undoPoints(row.key).find(({ id }) => id === journal.undoing),
-      resumes: { journal, adjust },
-      keep: async () => isUnsure,
+      interrupted: { journal, adjust },
+      savesUndoPoint: async () => isUnsure,
       also: (undoPoint) => ({ patch: { recovery: { kind: "revert-finished", at, undoPoint, suspect: [] } } }),
     },
     { force: true },

@@ -11,7 +11,7 @@ import { evictions, isExpired, isWorthKeeping } from "../undo-points.js";
 import type { CurrentFiles } from "./current-files.js";
 import type { Planned } from "./plan.js";
 import type { RestoreCall } from "./request.js";
-import { mayKeep } from "./request.js";
+import { maySaveUndoPoint } from "./request.js";
 
 /** Decides whether the files that a restore replaces become an undo point, and builds its row. */
 export class NewUndoPoint {
@@ -35,11 +35,13 @@ export class NewUndoPoint {
   /** Returns the rows to save. `roots` are the captured files, including any late writes. */
   async update(planned: Planned, roots = planned.live.roots): Promise<UndoRow[]> {
     const { row, request, draft } = this.#call;
-    const { keep, undoing } = request;
-    if (!mayKeep(row, request)) return [];
+    const { savesUndoPoint, undoing } = request;
+    if (!maySaveUndoPoint(row, request)) return [];
     const point = await this.#describe(planned, roots);
     const isWanted =
-      typeof keep === "function" ? !sameRoots(roots, planned.live.roots) || (await keep(draft, roots)) : keep;
+      typeof savesUndoPoint === "function"
+        ? !sameRoots(roots, planned.live.roots) || (await savesUndoPoint(draft, roots))
+        : savesUndoPoint;
     const fresh = this.existing.filter((old) => !isExpired(old, row.settings));
     if (this.row || (isWanted && isWorthKeeping(point, fresh, undoing !== undefined))) this.row = point;
     return this.row ? [this.row] : [];
@@ -56,7 +58,7 @@ export class NewUndoPoint {
 
   async #describe({ live, plans, to }: Planned, roots: Roots): Promise<UndoRow> {
     const { storage, row, request, draft } = this.#call;
-    const { keep, undoing, applies } = request;
+    const { savesUndoPoint, undoing, applies } = request;
     // An undo reverses only what the apply wrote, so it does not disturb a running database that was not touched.
     const paths = applies ? writtenPaths(plans.files) : to.paths;
     const fingerprint = (of: Roots): Promise<string> => fingerprintAt(draft, of.files, paths ?? []);
@@ -71,7 +73,7 @@ export class NewUndoPoint {
       paths,
       state: to.state,
       superseded: false,
-      rescued: typeof keep === "function",
+      rescued: typeof savesUndoPoint === "function",
       vector: liveVectorOf(storage.catalog, row),
       ...(paths && to.vector && { vectorAfter: to.vector }),
       ...(applies && {

@@ -21,7 +21,7 @@ import { AREAS, EMPTY_ROOTS, type Roots } from "../../layers/entry.js";
 import { formatRoots, rootsOf } from "../../layers/entry-codec.js";
 import { pathNotFound } from "../../layers/view.js";
 import type { Saved } from "../../store/catalog/snapshots.js";
-import type { RevertTarget } from "../../store/catalog/workspaces.js";
+import type { RestoreTarget } from "../../store/catalog/workspaces.js";
 import type { Draft } from "../../store/packs/draft.js";
 import type { Live } from "../capture.js";
 
@@ -92,10 +92,10 @@ export type Plans = Record<Area, CheckoutPlan>;
 export interface Planned {
   live: Live;
   plans: Plans;
-  to: RevertTarget;
+  to: RestoreTarget;
 }
 
-type Target = Pick<RevertTarget, "saved" | "paths" | "state">;
+type Target = Pick<RestoreTarget, "saved" | "paths" | "state">;
 
 export async function planRestore(
   draft: Draft,

@@ -3,7 +3,7 @@
 import type { RestoreOptions } from "../../api/workspaces.js";
 import type { Roots } from "../../layers/entry.js";
 import type { DirectoryAccess } from "../../store/catalog/snapshots.js";
-import type { RevertJournal, RevertTarget, UndoRow, WorkspaceRow } from "../../store/catalog/workspaces.js";
+import type { RestoreJournal, RestoreTarget, UndoRow, WorkspaceRow } from "../../store/catalog/workspaces.js";
 import type { Draft } from "../../store/packs/draft.js";
 import type { Storage } from "../../store/storage.js";
 import type { Live } from "../capture.js";
@@ -12,16 +12,16 @@ import { commit } from "../commit.js";
 
 export interface RestoreRequest {
   /** If `touch` is absent, it is decided from the paths and the kept files. */
-  to: Omit<RevertTarget, "touch"> & { touch?: boolean };
+  to: Omit<RestoreTarget, "touch"> & { touch?: boolean };
   /**
    * Whether the current files become an undo point. If no caller asked to discard them, as in recovery, this is a
    * function that tells whether they hold anything worth keeping.
    */
-  keep: boolean | ((draft: Draft, live: Roots) => Promise<boolean>);
+  savesUndoPoint: boolean | ((draft: Draft, live: Roots) => Promise<boolean>);
   /** For an undo: the point that it restores. */
   undoing?: UndoRow;
   /** For an interrupted revert: its journal, and a function that adds the writes made since to its target. */
-  resumes?: { journal: RevertJournal; adjust(draft: Draft, live: Roots, goal: Roots): Promise<Roots> };
+  interrupted?: { journal: RestoreJournal; adjust(draft: Draft, live: Roots, goal: Roots): Promise<Roots> };
   /**
    * The ignore file's patterns as an interrupted revert found them, since that revert may have replaced the file.
    */
@@ -37,7 +37,7 @@ export interface RestoreRequest {
       draft: Draft;
       live: Live;
       commit(): Promise<void>;
-    }): Promise<Pick<RevertTarget, "saved" | "vector">>;
+    }): Promise<Pick<RestoreTarget, "saved" | "vector">>;
   };
   /** Whether the paths come from a caller, rather than from an earlier revert. */
   checkPaths?: boolean;
@@ -54,8 +54,8 @@ export interface RestoreCall {
   draft: Draft;
 }
 
-export function mayKeep({ settings }: WorkspaceRow, { keep }: RestoreRequest): boolean {
-  return typeof keep === "function" || (keep && settings.undoLimit > 0);
+export function maySaveUndoPoint({ settings }: WorkspaceRow, { savesUndoPoint }: RestoreRequest): boolean {
+  return typeof savesUndoPoint === "function" || (savesUndoPoint && settings.undoLimit > 0);
 }
 
 export function activeAfter({ row, request }: RestoreCall): string | null {

@@ -1,8 +1,8 @@
 /**
  * Restores a workspace's directories to saved content, for revert, apply, undo, cleanup, resume and recovery.
  *
- * A restore prepares, which changes nothing visible, and then commits. After a crash during the commit, the same
- * steps run again from the files' current state: see interrupted.ts.
+ * A restore prepares, which replaces no file, and then commits: see swap.ts. After a crash during the second half,
+ * the same steps run again from the files' current state: see interrupted.ts.
  */
 
 import type { Area } from "../../api/common.js";
@@ -21,15 +21,15 @@ import type { Live } from "../capture.js";
 import { driverOf } from "../drivers/index.js";
 import { leaveOutRestoredPointers } from "../repositories.js";
 import { applyAccess, grantOwnerAccess } from "../root-access.js";
-import { RestoreCommit, resultOf } from "./commit.js";
 import { CurrentFiles } from "./current-files.js";
 import { NewUndoPoint } from "./new-undo-point.js";
+import { OpenFiles } from "./open-files.js";
 import type { Planned } from "./plan.js";
 import { checkPathsExist, leavesBuildOutput, planRestore } from "./plan.js";
 import type { RestoreCall, RestoreRequest } from "./request.js";
-import { commitDraft, mayKeep, targetAccess } from "./request.js";
+import { commitDraft, maySaveUndoPoint, targetAccess } from "./request.js";
 import { Staging } from "./staging.js";
-import { RestoreWriters } from "./writers.js";
+import { RestoreSwap, resultOf } from "./swap.js";
 
 /** The caller holds the workspace lock, and protects the target's data from gc. */
 export function restore(
@@ -43,7 +43,9 @@ export function restore(
   if (options.dryRun) return run();
   // Over quota, a revert must still work, and must still lose nothing.
   return withWholeReserve(storage.layout, () =>
-    mayKeep(row, request) || request.applies ? WriteSession.run(storage, { underQuota: false }, run) : run(),
+    maySaveUndoPoint(row, request) || request.applies
+      ? WriteSession.run(storage, { enforcesQuota: false }, run)
+      : run(),
   );
 }
 
@@ -51,7 +53,7 @@ class Restore {
   readonly #call: RestoreCall;
   readonly #current: CurrentFiles;
   readonly #staging: Staging;
-  readonly #writers: RestoreWriters;
+  readonly #openFiles: OpenFiles;
   /** Set once the files are restored, whatever fails later. */
   #result: RevertResult | undefined;
 
@@ -59,10 +61,10 @@ class Restore {
     this.#call = call;
     this.#current = new CurrentFiles(call);
     this.#staging = new Staging(call);
-    this.#writers = new RestoreWriters(call);
+    this.#openFiles = new OpenFiles(call);
   }
 
-  async #prepareAndCommit(commit: RestoreCommit): Promise<RevertResult> {
+  async #prepareAndCommit(swap: RestoreSwap): Promise<RevertResult> {
     const { options } = this.#call;
     // Capture the files, which are both the undo point and the start of the plan.
     let planned = await this.#plan();
@@ -79,9 +81,9 @@ class Restore {
         planned = await this.#plan();
         if (isStaged && !sameFiles(planned.live, first.live)) isStaged = await this.#stageIfRoom(planned);
       }
-      if (!isStaged) await commit.makeRoom(planned);
+      if (!isStaged) await swap.makeRoom(planned);
       // Write the journal, swap the files, and move the active snapshot.
-      this.#result = await commit.run(planned);
+      this.#result = await swap.run(planned);
       await this.#separateRepositories(planned);
       this.#result = { ...this.#result, ...overQuota(this.#call.storage) };
       return this.#result;
@@ -94,12 +96,12 @@ class Restore {
     await driverOf(row).mount?.attach(storage, row);
     const access = grantOwnerAccess(row.path);
     const undoPoint = new NewUndoPoint(this.#call, this.#current, access);
-    const commit = new RestoreCommit(this.#call, this.#current, this.#staging, this.#writers, undoPoint);
+    const swap = new RestoreSwap(this.#call, this.#current, this.#staging, this.#openFiles, undoPoint);
     try {
-      return await this.#prepareAndCommit(commit);
+      return await this.#prepareAndCommit(swap);
     } catch (error) {
       if (this.#result) throw thawFailed(this.#call, failure(error), this.#result);
-      if (commit.isIrreversible || isHalfSwapped(error)) {
+      if (swap.isIrreversible || isHalfSwapped(error)) {
         this.#staging.keepDirectories();
         throw isHalfSwapped(error) ? error : halfSwapped(error);
       }
@@ -119,7 +121,7 @@ class Restore {
     const merged = await request.applies?.merge({ draft, live, commit: () => commitDraft(this.#call, {}) });
     const to = { ...request.to, ...merged };
     if (request.checkPaths) await checkPathsExist(draft, live, to);
-    const plans = await planRestore(draft, live, to, request.resumes?.adjust);
+    const plans = await planRestore(draft, live, to, request.interrupted?.adjust);
     return { live, plans, to: { ...to, touch: to.touch ?? (to.paths !== null || leavesBuildOutput(live, plans)) } };
   }
 
@@ -130,7 +132,7 @@ class Restore {
       return true;
     } catch (error) {
       await this.#staging.clear();
-      if (!lacksSpace(error) || !(await this.#writers.canFree(planned.plans))) throw error;
+      if (!lacksSpace(error) || !(await this.#openFiles.canFree(planned.plans))) throw error;
       return false;
     }
   }

@@ -56,7 +56,10 @@ export class Staging {
     await Promise.allSettled(this.#rebuilt.map((rollBack) => rollBack()));
   }
 
-  /** Keeps the staging directories after a partial swap, since files moved there may be in no undo point yet. */
+  /**
+   * Forgets the checkouts, so that `clear` does not delete their directories. After a partial swap, the files moved
+   * there may be in no undo point yet.
+   */
   keepDirectories(): void {
     this.exchanges = this.exchanges.filter((each) => !(each instanceof Checkout));
   }
@@ -64,7 +67,7 @@ export class Staging {
   async #prepareRemount({ live, plans, to }: Planned): Promise<Exchange | undefined> {
     const { storage, row, request, options } = this.#call;
     // No other workspace would use a cached layer of an apply's merged files.
-    if (request.resumes || request.applies) return undefined;
+    if (request.interrupted || request.applies) return undefined;
     const replacement = {
       to,
       plan: plans.files,

@@ -13,11 +13,11 @@ import { addToSubset, entriesNamed, type PathSubset } from "../../../files/scan/
 import { compareDirectories } from "../../../layers/diff.js";
 import { join, type Name, nameOf, type Path, ROOT } from "../../../layers/encoding/paths.js";
 import { type Tree, treeOf } from "../../../layers/entry.js";
+import { linksIn } from "../../../layers/links.js";
 import { using } from "../../../platform/files.js";
 import { mountsBelow } from "../../../platform/mounts.js";
 import type { Context } from "../../../store/context.js";
 import type { Storage } from "../../../store/storage.js";
-import { linksIn } from "./cache/delta.js";
 import { type CachedLayer, linksOf, readLayer, treeIn } from "./cache/layer.js";
 import { type Mountable, upperOf } from "./mount.js";
 

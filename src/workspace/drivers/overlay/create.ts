@@ -77,14 +77,14 @@ function holdFirstLayer(
 export async function prepareOverlay(
   storage: Storage,
   row: WorkspaceRow,
-  seed: InitialContent,
+  content: InitialContent,
   call: LongCall,
 ): Promise<Prepared> {
-  const { snapshot, original } = seed;
+  const { snapshot, original } = content;
   const marks = usableNamespace();
   checkFileSystem(storage, row.id, marks);
   const adopts = !snapshot && !original && (await isAdoptable(storage, row.path, marks));
-  const { layer, release } = await holdFirstLayer(storage, seed, marks, call);
+  const { layer, release } = await holdFirstLayer(storage, content, marks, call);
   try {
     const generation = await NewGeneration.create(storage, row.id, layer);
     const references = rootsToRelocate(row, snapshot);

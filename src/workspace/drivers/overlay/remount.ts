@@ -136,7 +136,7 @@ export class Remount implements Exchange {
     const { leftOut: paths } = this.#parts.request;
     const carry = paths.length > 0 ? { from: from.mounting.generation, paths } : null;
     const directories: DirectoryUpdate[] = [
-      { workspace: row.key, area: "files", uncache: [ROOT], appliedBelow: [ROOT], unapplied },
+      { workspace: row.key, area: "files", staleRecords: [ROOT], appliedBelow: [ROOT], unapplied },
     ];
     return (await commit(this.#storage, {
       id: row.id,

@@ -1,21 +1,16 @@
 /** Plans the content of a cached layer. It only reads trees, and writes nothing. */
+
 import type { StageItem } from "../../../../files/checkout/items.js";
 import { whiteoutAt } from "../../../../files/checkout/items.js";
 import { withContent } from "../../../../files/checkout/stage.js";
-import { bothDirectories, type Difference, diffTrees, walkTree } from "../../../../layers/diff.js";
+import { bothDirectories, type Difference, diffTrees } from "../../../../layers/diff.js";
 import { lookup } from "../../../../layers/directory.js";
 import { ancestorsOf, comparePaths, type Path, ROOT } from "../../../../layers/encoding/paths.js";
 import { bytesOf, EMPTY_TREE, type Entry, type Tree, treeOf } from "../../../../layers/entry.js";
+import { linksIn } from "../../../../layers/links.js";
 import type { ObjectSource } from "../../../../layers/packs/object.js";
 import type { Layout } from "../../../../store/layout.js";
 import { type CachedLayer, type Links, linksOf, treeIn } from "./layer.js";
-
-/** The members of hard-link groups at and below an entry, as `[marker, path]`. */
-export async function* linksIn(objects: ObjectSource, path: Path, entry: Entry): AsyncGenerator<[Path, Path]> {
-  if (entry.link) yield [entry.link, path];
-  for await (const below of walkTree(objects, treeOf(entry), path))
-    if (below.after.link) yield [below.after.link, below.path];
-}
 
 /**
  * The entries that turn the tree of `base` into another. No directory needs to be opaque: a deleted entry gets

@@ -4,7 +4,9 @@
  *   1. check     that no process would go on writing a file that is replaced
  *   2. journal   commit the undo point and the target
  *   3. swap      by renames, or by a new mount; rolled back on failure
- *   4. finish    move the active snapshot, clear the journal, and add late writes to the undo point
+ *   4. finish    add what was written since the capture to the undo point, move the active snapshot, and clear the
+ *                journal
+ *   5. delete    the replaced files; what is written to them until then also goes to the undo point
  */
 
 import { isDeepStrictEqual } from "node:util";
@@ -17,18 +19,18 @@ import { AREAS, sameRoots } from "../../layers/entry.js";
 import { rootsOf } from "../../layers/entry-codec.js";
 import { bootId } from "../../platform/processes.js";
 import type { DirectoryUpdate } from "../../store/catalog/directories.js";
-import type { RevertJournal, RevertTarget, UndoRow } from "../../store/catalog/workspaces.js";
+import type { RestoreJournal, RestoreTarget, UndoRow } from "../../store/catalog/workspaces.js";
 import { liveVectorOf } from "../../tree/vectors.js";
 import { commit } from "../commit.js";
 import { activeOf, withoutRecovery } from "../directories.js";
 import type { CurrentFiles } from "./current-files.js";
 import type { NewUndoPoint } from "./new-undo-point.js";
+import type { OpenFiles } from "./open-files.js";
 import type { Planned, Plans } from "./plan.js";
 import { describePlans } from "./plan.js";
 import type { RestoreCall } from "./request.js";
 import { activeAfter, commitDraft, targetAccess } from "./request.js";
 import type { Staging } from "./staging.js";
-import type { RestoreWriters } from "./writers.js";
 
 export function resultOf(call: RestoreCall, plans: Plans): RevertResult {
   const dryRun = call.options.dryRun ?? false;
@@ -42,33 +44,33 @@ function readOnlyModes(plans: Plans): [string, number][] {
   );
 }
 
-function unappliedIn(updates: readonly DirectoryUpdate[], { touch }: RevertTarget): Unapplied[] {
+function unappliedIn(updates: readonly DirectoryUpdate[], { touch }: RestoreTarget): Unapplied[] {
   return updates
     .flatMap(({ area, unapplied = [] }) => unapplied.map((row) => describeUnapplied(area, row)))
     .map((item) => (touch ? { ...item, fields: item.fields.filter((field) => field !== "mtime") } : item))
     .filter(({ fields }) => fields.length > 0);
 }
 
-export class RestoreCommit {
+export class RestoreSwap {
   /** Set while the files have changes that renames cannot roll back. */
   isIrreversible = false;
   readonly #call: RestoreCall;
   readonly #current: CurrentFiles;
   readonly #staging: Staging;
-  readonly #writers: RestoreWriters;
+  readonly #openFiles: OpenFiles;
   readonly #undoPoint: NewUndoPoint;
 
   constructor(
     call: RestoreCall,
     current: CurrentFiles,
     staging: Staging,
-    writers: RestoreWriters,
+    openFiles: OpenFiles,
     undoPoint: NewUndoPoint,
   ) {
     this.#call = call;
     this.#current = current;
     this.#staging = staging;
-    this.#writers = writers;
+    this.#openFiles = openFiles;
     this.#undoPoint = undoPoint;
   }
 
@@ -77,10 +79,10 @@ export class RestoreCommit {
    * space.
    */
   async makeRoom(planned: Planned): Promise<void> {
-    const logs = await this.#writers.check(planned.live, planned.plans, AREAS, true);
+    const logs = await this.#openFiles.check(planned.live, planned.plans, AREAS, true);
     await this.#writeJournal(planned);
     this.isIrreversible = true;
-    await this.#writers.free(planned.live, planned.plans, logs);
+    await this.#openFiles.free(planned.live, planned.plans, logs);
     await this.#staging.stage(planned, { inPlace: true });
   }
 
@@ -90,7 +92,7 @@ export class RestoreCommit {
     if (exchanges.length === 0) return this.#finishWithoutSwap(planned);
     if (!this.isIrreversible) {
       const areas = checkouts.map(({ area }) => area);
-      await this.#writers.check(live, plans, areas);
+      await this.#openFiles.check(live, plans, areas);
       await this.#writeJournal(planned);
     }
     const done = await this.#swapAndFinish(planned).catch(async (error) => {
@@ -112,7 +114,7 @@ export class RestoreCommit {
     const save = await this.#undoPoint.update(planned);
     const start = [...save, ...this.#undoPoint.existing].find(({ saved }) => saved.roots === live.saved.roots);
     const isSaved = start !== undefined || sameRoots(live.roots, rootsOf(activeOf(storage, row)));
-    const journal: RevertJournal = {
+    const journal: RestoreJournal = {
       kind: "revert",
       to,
       undoPoint: start?.id ?? null,
@@ -121,7 +123,7 @@ export class RestoreCommit {
       spared: this.#current.protectedAfter(live, plans),
       ...(!isSaved && { discardsBefore: this.#undoPoint.createdAt }),
       // Keep the first attempt's journal, however often it is resumed: its starting point identifies later writes.
-      ...request.resumes?.journal,
+      ...request.interrupted?.journal,
       modes: readOnlyModes(plans),
     };
     await storage.failpoint("restore:journal");
@@ -137,14 +139,14 @@ export class RestoreCommit {
       if (!update) return undefined;
       updates.push(update);
     }
-    const roots = await this.#writers.rescue(live, this.#staging.checkouts, () => (this.isIrreversible = true));
+    const roots = await this.#openFiles.rescue(live, this.#staging.checkouts, () => (this.isIrreversible = true));
     const result = await this.#finish(planned, updates, await this.#undoPoint.update(planned, roots));
     this.isIrreversible = false;
     return { ...result, unapplied: unappliedIn(updates, to) };
   }
 
   /**
-   * No file changes, but the active snapshot, the root's mode or the version vector may, and an undo must reverse
+   * There is nothing to swap. The active snapshot, the root's mode or the vector may change, and an undo must reverse
    * that.
    */
   async #finishWithoutSwap(planned: Planned): Promise<RevertResult> {
@@ -170,7 +172,7 @@ export class RestoreCommit {
       vector: to.vector ?? (active === row.active ? row.vector : undefined),
       journal: null,
       checkoutBoot: this.#staging.exchanges.some(({ isUnsynced }) => isUnsynced) ? bootId() : row.checkoutBoot,
-      spared: request.resumes?.journal.spared ?? this.#current.protectedAfter(live, plans),
+      spared: request.interrupted?.journal.spared ?? this.#current.protectedAfter(live, plans),
       ...withoutRecovery(row),
       ...more?.patch,
     };
@@ -183,11 +185,11 @@ export class RestoreCommit {
   async #deleteReplaced(planned: Planned, result: RevertResult): Promise<RevertResult> {
     let { undoPoint } = result;
     await this.#current.restoreModes(planned.plans).catch(() => {});
-    await this.#writers.clear(planned.live, this.#staging.checkouts, async (roots) => {
+    await this.#openFiles.clear(planned.live, this.#staging.checkouts, async (roots) => {
       await commitDraft(this.#call, { undoPoints: { save: await this.#undoPoint.update(planned, roots) } });
       undoPoint ??= this.#undoPoint.row?.id ?? null;
     });
-    return { ...this.#writers.withKept(result), undoPoint };
+    return { ...this.#openFiles.withKept(result), undoPoint };
   }
 
   async #rollBack(cause: unknown): Promise<void> {

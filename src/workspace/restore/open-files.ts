@@ -25,7 +25,7 @@ import type { RestoreCall } from "./request.js";
 /** A compiler closes its output within this time, and a database never does. */
 const TIMEOUT_MS = 2000;
 
-export class RestoreWriters {
+export class OpenFiles {
   readonly #storage: Storage;
   readonly #draft: Draft;
   readonly #row: WorkspaceRow;
