@@ -9,11 +9,13 @@ const built = (path) => fileURLToPath(new URL(`dist/${path}`, import.meta.url));
 const SLOW = [
   "test/{bench,examples,inspector,live,model,package,stress}/*.test.js",
   "test/capture/{kept,nested-ignore}.test.js",
+  "test/cli/terminal.test.js",
   "test/fork/relocate.test.js",
+  "test/gc/{concurrency,full-disk}.test.js",
   "test/git/{commands,kinds}.test.js",
   "test/limits/paths.test.js",
-  "test/overlay/{cache,capture,namespace}.test.js",
-  "test/remote/{cli,damage,faults,gc,persistence}.test.js",
+  "test/overlay/{cache,capture,mounts,namespace}.test.js",
+  "test/remote/{cli,damage,faults,gc,persistence,tags}.test.js",
   "test/repair/catalog.test.js",
   "test/revert/crash.test.js",
 ];
@@ -30,6 +32,9 @@ if (!process.env.VARVE_TEST_NODE && spawnSync("unshare", ["--mount", "true"]).st
   process.env.VARVE_TEST_NODE = process.execPath;
   process.execPath = fileURLToPath(new URL("test/support/node-apart.sh", import.meta.url));
 }
+
+// The tests reach no outside host, and these certificates add 80 ms to each of their thousands of starts of Node.js.
+delete process.env.NODE_EXTRA_CA_CERTS;
 
 /** A few tests import source files. Those look for the addon beside themselves, as they do in a bundle. */
 const findAddon = {

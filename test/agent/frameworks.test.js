@@ -98,7 +98,7 @@ it.each([
     { checkpointId, destinationThreadId: "branch" },
     { checkpointId, path: "report.csv", name: "report.csv", size: 4, mediaType: "text/csv", hash: sha256("a,b\n") },
     expect.stringMatching(/^SNAPSHOT_NOT_FOUND: /),
-    expect.stringContaining("no other field than: label"),
+    expect.stringContaining("takes only these fields: label"),
   ]);
   expect(await store.snapshots.list()).toHaveLength(1);
   expect(textIn(await store.workspaces.get("branch"), "report.csv")).toBe("a,b\n");
