@@ -15,8 +15,10 @@ const SLOW = [
   "test/git/{commands,kinds}.test.js",
   "test/limits/paths.test.js",
   "test/overlay/{cache,capture,mounts,namespace}.test.js",
+  "test/image/{open,refusals}.test.js",
+  "test/archive/{bad-tar,zip}.test.js",
+  "test/repair/{catalog,layers,packs}.test.js",
   "test/remote/{cli,damage,faults,gc,persistence,tags}.test.js",
-  "test/repair/catalog.test.js",
   "test/revert/crash.test.js",
 ];
 
@@ -64,8 +66,8 @@ export default defineConfig({
             // These need a user who may not mount, and files on another filesystem than the store's.
             "**/unprivileged.test.js",
             "**/capture/limits.test.js",
-            // It takes minutes, and varies only what git makes. The other tests of git cover the driver.
-            "**/git/kinds.test.js",
+            // These take minutes, and vary only what git does. The other tests of git cover the driver.
+            "**/git/{commands,kinds}.test.js",
           ],
           env: { VARVE_TEST_DRIVER: "overlay" },
           setupFiles: "test/overlay/setup.js",

@@ -191,7 +191,7 @@ describe("a file that a process would go on writing", () => {
       const { details, message } = await refusal(call(), "WORKSPACE_BUSY");
       expect(details).toMatchObject({ reason: "open-for-writing", processes: [{ pid: process.pid }] });
       expect(details.paths).toContain("app.db-wal");
-      expect(message).toMatch(new RegExp(`pid ${process.pid}.*app.db.*force or freeze`));
+      expect(message).toMatch(new RegExp(`pid ${process.pid}.*app.db.*force: true or freeze`));
     }
     expect([rowsIn(ws), fs.readFileSync(join(ws.path, "other"), "utf8"), await ws.undoPoints()]).toEqual([
       "10",
