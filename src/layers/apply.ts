@@ -13,6 +13,8 @@ import { PageBuilder } from "./pages.js";
  */
 type DirectoryObserver = (path: Path, tree: Tree, edited: ReadonlyMap<Name, Entry | null>) => void;
 
+const LEVELS_PER_STACK = 64;
+
 export interface LeafSink {
   /**
    * Stores the leaf pages of a whole directory, given its encoded entries in any order. If two entries have the
@@ -29,6 +31,8 @@ export function applyLayer(
   observe?: DirectoryObserver,
 ): Promise<Tree> {
   async function resolve(path: Path, depth: number, name: Name, edit: Layer, old?: Entry): Promise<Entry> {
+    // Without this, new directories recurse with no await between them, and a deep tree overflows the stack.
+    if (depth % LEVELS_PER_STACK === 0) await Promise.resolve();
     const metadata = edit.metadata ?? (old?.type === "directory" ? old : PLAIN_DIRECTORY);
     return directoryEntry(name, metadata, await rewrite(join(path, name), depth + 1, treeOf(old), edit));
   }
