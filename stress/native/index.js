@@ -14,7 +14,7 @@ function isOurs(report, addon) {
   // Nor does it see libuv close a descriptor, whose number is then used again.
   if (report.includes("Location is file descriptor")) return false;
   // Such a report has no location if the descriptor is closed again by then.
-  if (/#0 close .*#0 pipe2 [^\n]*\n +#1 uv_pipe /s.test(report)) return false;
+  if (/#0 (open|openat|close) .*#0 (pipe2|socketpair) [^\n]*\n +#1 uv_/s.test(report)) return false;
   const stacks = report.split("\n\n").filter((stack) => !/^ +(Location is|Thread T\d|Mutex M\d+ \()/.test(stack));
   const callerIn = (stack) =>
     stack.split("\n").find((line) => /^ +#\d/.test(line) && !/\(lib[\w+]+\.so/.test(line));
