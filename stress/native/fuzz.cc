@@ -110,7 +110,7 @@ void listings(Bytes input) {
     Reader written(writer.view());
     const Child child = Child::read(written);
     require(written.done() && child.version == Version(stat).bytes());
-    require(fits(stat) ? child.size == stat.size : (child.flags & Child::kUnsettled) != 0);
+    require(fits(stat) ? child.size == stat.size : (child.flags & Child::kUncacheable) != 0);
   }
   while (!numbers.done()) {
     const Child child = Child::read(numbers);
