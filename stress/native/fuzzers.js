@@ -100,7 +100,8 @@ export async function runFuzzers({ seed, scale, scratch, log }) {
     figures[`${name}Edges`] = edges;
   }
   const planted = fuzz(buggy, BUG.target, seed, TARGETS[BUG.target].inputs, join(scratch, "bug"));
-  await assert.rejects(planted, /AddressSanitizer/, "The fuzzer missed the planted bug.");
+  // A wrong length reads out of bounds, or first asks for more memory than the limit.
+  await assert.rejects(planted, /AddressSanitizer|out-of-memory/, "The fuzzer missed the planted bug.");
   log("caught the planted bug: a frame's lengths are trusted");
   return figures;
 }
