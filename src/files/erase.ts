@@ -28,8 +28,8 @@ async function eraseOnce(
   paths: readonly Path[],
   since?: Timestamp,
 ): Promise<Path[]> {
-  const { nativeJobs: batches, layout } = storage;
-  const settings = new ByteWriter().uint(batches.sliceMs).uint(root).uint(handle.device);
+  const { nativeJobs, layout } = storage;
+  const settings = new ByteWriter().uint(nativeJobs.sliceMs).uint(root).uint(handle.device);
   writeIdentity(settings, handleOf(layout.root).identity);
   settings.flag(since !== undefined);
   if (since) writeTimestamp(settings, since);
@@ -37,7 +37,7 @@ async function eraseOnce(
   for (const path of paths) first.sized(path).flag(false).uint(1);
   const kept: Path[] = [];
   for (let todo = first.peek(); todo.length > 0; ) {
-    const answer = await batches.run("erase", [Buffer.concat([settings.peek(), todo])]);
+    const answer = await nativeJobs.run("erase", [Buffer.concat([settings.peek(), todo])]);
     for (const list = new ByteReader(answer.block()); !list.done; ) kept.push(list.sized());
     todo = answer.block();
     if (answer.done) continue;

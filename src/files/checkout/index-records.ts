@@ -55,7 +55,7 @@ export async function recordDirectories(
   directories: readonly BuiltDirectory[],
   rules: string,
 ): Promise<[Path, Uint8Array][]> {
-  const { nativeJobs: batches, context, layout } = storage;
+  const { nativeJobs, context, layout } = storage;
   const storeIdentity = handleOf(layout.root).identity;
   const built = new Map(directories.map((directory) => [directory.at, directory]));
   const originals = source && (await recordsOfSource(storage, source, storeIdentity, [...built.keys()]));
@@ -72,7 +72,7 @@ export async function recordDirectories(
     mapped: [],
   };
   const records: [Path, Uint8Array][] = [];
-  for await (const report of listDirectories(batches, settings, [...(originals ?? built).keys()])) {
+  for await (const report of listDirectories(nativeJobs, settings, [...(originals ?? built).keys()])) {
     const directory = built.get(report.path) as BuiltDirectory;
     if ("error" in report) throw failure(report.error, "write", toText(directory.path));
     const known = report.outcome === "listed" && recordOf(directory, report);

@@ -89,15 +89,15 @@ function* readReports(answer: ByteReader): Generator<Report> {
 export class DirectoryScan {
   /** Lets the caller examine the reported paths. */
   readonly cursor: Cursor;
-  readonly #batches: NativeJobs;
+  readonly #nativeJobs: NativeJobs;
   readonly #scan: Handle<"scan">;
   readonly #visits = new ByteWriter();
   #left = 0;
 
-  constructor(batches: NativeJobs, settings: DirectoryScanSettings) {
+  constructor(nativeJobs: NativeJobs, settings: DirectoryScanSettings) {
     const { directory: handle } = settings;
     const hasVersions = process.platform === "linux" && VERSIONING_FILESYSTEMS.has(statfsSync(handle.path).type);
-    this.#batches = batches;
+    this.#nativeJobs = nativeJobs;
     this.cursor = new Cursor(handle);
     const writer = new ByteWriter().uint(this.cursor.root.descriptor).uint(handle.device);
     writeIdentity(writer, settings.storeIdentity);
@@ -124,8 +124,8 @@ export class DirectoryScan {
 
   /** Scans for one time slice. `entries` is the number of names that were examined. */
   async next(): Promise<{ entries: number; reports: Iterable<Report> }> {
-    const request = new ByteWriter().uint(this.#batches.sliceMs).raw(this.#visits.take());
-    const answer = await this.#batches.run("scan", [request.peek()], this.#scan);
+    const request = new ByteWriter().uint(this.#nativeJobs.sliceMs).raw(this.#visits.take());
+    const answer = await this.#nativeJobs.run("scan", [request.peek()], this.#scan);
     this.#left = answer.uint();
     return { entries: answer.uint(), reports: readReports(answer) };
   }
@@ -144,11 +144,11 @@ export class DirectoryScan {
 
 /** Reports on exactly these directories, in any order. */
 export async function* listDirectories(
-  batches: NativeJobs,
+  nativeJobs: NativeJobs,
   settings: DirectoryScanSettings,
   paths: readonly Path[],
 ): AsyncGenerator<Report> {
-  const scan = new DirectoryScan(batches, settings);
+  const scan = new DirectoryScan(nativeJobs, settings);
   try {
     for (const path of paths.toReversed()) scan.add(path);
     while (!scan.isDone) yield* (await scan.next()).reports;

@@ -67,12 +67,12 @@ export class Scanner {
   #skipRules: SkipRules;
   #rules: string | undefined;
 
-  constructor({ context, catalog, nativeJobs: batches }: Storage, settings: ScanSettings) {
+  constructor({ context, catalog, nativeJobs }: Storage, settings: ScanSettings) {
     this.#context = context;
     this.#settings = settings;
     this.#skipRules = new SkipRules(settings);
     this.#incomplete = new Set(settings.hasUnapplied ? catalog.directories.absent(settings.key).map(parentOf) : []);
-    this.directories = new DirectoryScan(batches, { ...settings, wanted: [...this.#incomplete] });
+    this.directories = new DirectoryScan(nativeJobs, { ...settings, wanted: [...this.#incomplete] });
   }
 
   add(visit: Visit): void {

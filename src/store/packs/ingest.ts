@@ -165,7 +165,7 @@ export class Ingest {
   }
 
   async #store(chunks: Uint8Array, { raw, packed }: JobBuffers, effort: Effort): Promise<void> {
-    const { nativeJobs: batches, catalog, context } = this.#storage;
+    const { nativeJobs, catalog, context } = this.#storage;
     if (!this.#session) return;
     const request = new ByteWriter(2 * chunks.length);
     for (const parameter of EFFORTS[effort]) request.uint(parameter);
@@ -181,7 +181,7 @@ export class Ingest {
       }
     });
     if (!hasNew) return;
-    const answer = await batches.run("packChunks", [request.peek(), raw, packed]);
+    const answer = await nativeJobs.run("packChunks", [request.peek(), raw, packed]);
     const frames: EncodedFrame[] = [];
     while (!answer.done) frames.push(readFrame(answer, packed));
     await this.#session.add(frames);
