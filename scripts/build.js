@@ -13,7 +13,7 @@ import { pruneTypes } from "./prune-types.js";
 const inProject = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
 
 /** Finding these in node_modules would take longer than loading them, at each start of a process or a thread. */
-const INLINED = ["commander", "diff", "fflate", "lru-cache", "mrmime"];
+const INLINED = ["commander", "diff", "lru-cache", "mrmime"];
 /** Of the code that is compiled into the addon, or inlined. */
 const LICENCES = {
   zstd: "zstd-napi/deps/zstd/LICENSE",
@@ -21,7 +21,6 @@ const LICENCES = {
   "node-api-headers": "node-api-headers/LICENSE",
   commander: "commander/LICENSE",
   diff: "diff/LICENSE",
-  fflate: "fflate/LICENSE",
   "lru-cache": "lru-cache/LICENSE.md",
   mrmime: "mrmime/license",
 };

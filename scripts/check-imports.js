@@ -33,7 +33,7 @@ const PORTABLE = [
   "layers/",
   "tree/graph.ts",
   "transfer/image/reader.ts",
-  "transfer/archive/zip.ts",
+  "transfer/archive/zip/write.ts",
   "inspector/page/",
 ];
 /** These see the library as its users do. They share `display/`. */

@@ -49,15 +49,15 @@ export interface ImportLimits {
 
 export interface ImportOptions extends ImportLimits, LongCall {
   /**
-   * Default: detected. Set it for a tar of untrusted files: one that contains `oci-layout` and `index.json` would
-   * be detected as an OCI image.
+   * Default: detected. Set it for a tar of untrusted files: one that contains `oci-layout` and `index.json`, or
+   * Docker's `manifest.json`, would be detected as an OCI image.
    */
-  format?: Exclude<ImageFormat, "zip">;
+  format?: ImageFormat;
   /** Let checkouts apply the imported setuid bits, file capabilities and devices. */
   trusted?: boolean;
-  /** tar: the parent of the new snapshot. The new snapshot still has exactly the archive's content. */
+  /** tar, zip: the parent of the new snapshot. The new snapshot still has exactly the archive's content. */
   parent?: Ref;
-  /** tar, oci: the name of the new snapshot, or of the top layer's snapshot. */
+  /** tar, zip, oci: the name of the new snapshot, or of the top layer's snapshot. */
   name?: string;
   description?: string;
   labels?: Pairs;
@@ -76,6 +76,8 @@ export interface ImportResult {
   /** The ids of the snapshots that were new to the store. */
   added: string[];
   storedBytes: number;
+  /** Set for a tar without its end blocks. Some programs write none, but it may have been cut between two members. */
+  missingEnd?: true;
 }
 
 /** A varve image that is open for reading. */

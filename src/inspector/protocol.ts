@@ -44,6 +44,7 @@ interface Questions {
   tree: [request: object, item: TreeNode];
   readdir: [request: SnapshotPath, item: EntryInfo];
   read: [request: SnapshotPath & ByteRange, item: Uint8Array];
+  compare: [request: Record<"a" | "b", SnapshotPath & ByteRange>, item: { isSame: boolean }];
   diff: [request: { a: string | null; b: string; area: Area }, item: Change];
   origins: [request: SnapshotPath, item: Origin];
   history: [request: SnapshotPath, item: Revision];
@@ -67,6 +68,8 @@ export interface Failure {
 export interface Gap {
   path: string;
   message: string;
+  /** Set in a thin image's changes, for an entry that has no content by which to tell whether it changed. */
+  isUncompared?: true;
 }
 
 export interface Progress {

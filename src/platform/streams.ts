@@ -1,5 +1,5 @@
 import type { Transform } from "node:stream";
-import { createGunzip, createGzip } from "node:zlib";
+import { createGunzip, createGzip, createInflateRaw } from "node:zlib";
 import { corrupt, VarveError } from "../errors.js";
 import { native, type StreamStep } from "./native.js";
 import type { TimeSlice } from "./time-slice.js";
@@ -32,7 +32,8 @@ async function* throughZlib(stream: Transform, source: Blocks): AsyncGenerator<U
 
   async function* outputUntil(isDone: () => boolean): AsyncGenerator<Uint8Array> {
     for (;;) {
-      if (stream.errored) throw corrupt(`its gzip data is broken (${stream.errored.message})`, {}, stream.errored);
+      if (stream.errored)
+        throw corrupt(`its compressed data is broken (${stream.errored.message})`, {}, stream.errored);
       const output: Uint8Array | null = stream.read();
       if (output) yield output;
       else if (isDone()) return;
@@ -62,6 +63,10 @@ export function gzip(source: Blocks): Blocks {
 
 export function gunzip(source: Blocks): Blocks {
   return throughZlib(createGunzip({ chunkSize: OUTPUT_BYTES }), slices(source, INFLATE_BYTES));
+}
+
+export function inflate(source: Blocks): Blocks {
+  return throughZlib(createInflateRaw({ chunkSize: OUTPUT_BYTES }), slices(source, INFLATE_BYTES));
 }
 
 export async function* zstd(source: Blocks, timeSlice: TimeSlice): AsyncGenerator<Uint8Array> {

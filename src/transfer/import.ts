@@ -1,14 +1,15 @@
 import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
 import * as check from "../api/check.js";
-import type { ImportOptions, ImportResult } from "../api/images.js";
+import type { ImageFormat, ImportOptions, ImportResult } from "../api/images.js";
 import { failure, invalid, quote } from "../errors.js";
 import { meter } from "../platform/progress.js";
 import { catchingStreamErrors } from "../platform/stream-errors.js";
 import type { Storage } from "../store/storage.js";
-import { importTar } from "./archive/import.js";
-import { importLayout } from "./archive/oci/import.js";
+import { importArchive } from "./archive/import.js";
+import { importOciImage } from "./archive/oci/import.js";
 import { filesInDirectory, isLayout } from "./archive/oci/layout.js";
+import { selectImage } from "./archive/oci/select.js";
 import { BLOCK, isHeader } from "./archive/tar/header.js";
 import { asInputError, notAnImage } from "./errors.js";
 import { isImage } from "./image/container.js";
@@ -19,7 +20,7 @@ const READ_BYTES = 1024 * 1024;
 
 const OPTIONS = {
   ...check.LONG_CALL,
-  format: check.oneOf("varve", "tar", "oci"),
+  format: check.oneOf("varve", "tar", "zip", "oci"),
   trusted: check.flag,
   maxEntries: check.count,
   maxBytes: check.size,
@@ -34,9 +35,10 @@ const OPTIONS = {
   ),
 };
 
-const OPTIONS_BY_FORMAT: Record<"varve" | "tar" | "oci", (keyof ImportOptions)[]> = {
+const OPTIONS_BY_FORMAT: Record<ImageFormat, (keyof ImportOptions)[]> = {
   varve: [],
   tar: ["parent", "name", "description", "labels"],
+  zip: ["parent", "name", "description", "labels"],
   oci: ["name", "description", "labels", "tag", "platform"],
 };
 
@@ -46,23 +48,22 @@ async function importDirectory(storage: Storage, path: string, options: ImportOp
   const files = filesInDirectory(path);
   if (!(await isLayout(files))) throw notAnImage(`${quote(path)} is a directory, and not an OCI image layout`);
   check.usedBy(options, OPTIONS_BY_FORMAT, "oci");
-  return importLayout(storage, files, options);
+  return importOciImage(storage, await selectImage(files, options), options);
 }
 
 async function importStream(
   storage: Storage,
   source: AsyncIterable<Uint8Array>,
-  size: number | null,
+  file: { path: string; size: number } | undefined,
   options: ImportOptions,
 ): Promise<ImportResult> {
-  const input = new Input(source, options.signal, meter(options, "import", "bytes", size));
+  const input = new Input(source, options.signal, meter(options, "import", "bytes", file?.size));
   try {
-    const checkOptions = (format: keyof typeof OPTIONS_BY_FORMAT): void =>
-      check.usedBy(options, OPTIONS_BY_FORMAT, format);
+    const checkOptions = (format: ImageFormat): void => check.usedBy(options, OPTIONS_BY_FORMAT, format);
     const start = await input.peek(BLOCK);
     // A tar begins with a name, which may look like anything.
     const isVarve = options.format ? options.format === "varve" : isImage(start) && !isHeader(start);
-    if (!isVarve) return await importTar(storage, input, options, checkOptions).catch(asInputError);
+    if (!isVarve) return await importArchive(storage, input, file?.path, options, checkOptions).catch(asInputError);
     if (!isImage(start)) throw notAnImage("it does not start as a varve image does");
     checkOptions("varve");
     return await importVarve(storage, input, options);
@@ -80,7 +81,7 @@ export async function importSnapshots(
   if (typeof from !== "string") {
     if (typeof from?.[Symbol.asyncIterator] !== "function")
       throw invalid("The input must be a path or a readable stream.");
-    return importStream(storage, from, null, options);
+    return importStream(storage, from, undefined, options);
   }
   check.pathOnHost(from, "from");
   const found = await stat(from).catch((error) => {
@@ -88,5 +89,6 @@ export async function importSnapshots(
   });
   if (found.isDirectory()) return importDirectory(storage, from, options).catch(asInputError);
   const file = createReadStream(from, { highWaterMark: READ_BYTES });
-  return catchingStreamErrors(file, () => importStream(storage, file, found.isFile() ? found.size : null, options));
+  const regular = found.isFile() ? { path: from, size: found.size } : undefined;
+  return catchingStreamErrors(file, () => importStream(storage, file, regular, options));
 }

@@ -1,7 +1,6 @@
-import * as fs from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { noise } from "../support/bytes.js";
 import { needsPrograms } from "../support/needs.js";
 import { scratch, write } from "../support/sandbox.js";
@@ -21,10 +20,10 @@ import {
 
 const SOUND = tarOf(member("a", noise(700, 1)), member("b", "b", { pax: { mtime: "1.5" } }), directory("c"));
 
-function zstdOf(bytes, ...flags) {
+function packedBy(program, bytes, ...flags) {
   const root = scratch();
   write(root, { bytes });
-  return run("sh", "-c", 'zstd -c "$@" < "$0"', join(root, "bytes"), ...flags);
+  return run("sh", "-c", '"$@" -c < "$0"', join(root, "bytes"), program, ...flags);
 }
 
 function flipped(bytes, offset) {
@@ -33,20 +32,21 @@ function flipped(bytes, offset) {
   return copy;
 }
 
-test("a tar that is cut short is refused, also between members", async () => {
+test("a tar that is cut short is refused, unless it ends after a whole member", async () => {
   const store = await newStore();
+  const ends = [1536, 3584, 4096, 4608];
   for (let length = 0; length < SOUND.length; length += 64)
-    await refused(store, SOUND.subarray(0, length), "INVALID_IMAGE");
+    if (!ends.includes(length)) await refused(store, SOUND.subarray(0, length), "INVALID_IMAGE");
   await refused(store, SOUND.subarray(0, -1), "INVALID_IMAGE");
   await refused(store, tarOf(member("a"), paxHeader({ path: "lost" })), "INVALID_IMAGE");
 });
 
-test.for(["gzip", "zstd"])(
+test.for(["gzip", "zstd", "xz"])(
   "%s data that is cut, altered or followed by rubbish is refused",
   async (format, context) => {
-    needsPrograms(context, "zstd");
+    needsPrograms(context, format);
     const store = await newStore();
-    const packed = format === "gzip" ? gzipSync(SOUND) : zstdOf(SOUND);
+    const packed = packedBy(format, SOUND);
     for (const back of [1, 2, 4, 5, 8, 400]) {
       await refused(store, packed.subarray(0, -back), "INVALID_IMAGE");
       await refused(store, flipped(packed, packed.length - back), "INVALID_IMAGE");
@@ -100,21 +100,23 @@ test.for(["5 a=b\n", "7 a=b\n", "6 ab\n\n", "x a=b\n", "0 a=b\n"])(
 );
 
 test.for([
-  "tar -S --format=gnu",
-  ...["0.0", "0.1", "1.0"].map((v) => `tar -S --format=pax --sparse-version=${v}`),
-  "bsdtar --format=pax",
-])("a sparse file from %s is refused by name", async (command, context) => {
-  const [program, ...flags] = command.split(" ");
-  needsPrograms(context, program);
-  const root = scratch();
-  write(root, { holey: "data" });
-  fs.truncateSync(join(root, "holey"), MIB);
-  const error = await refused(
-    await newStore(),
-    run(program, "-cf", "-", ...flags, "-C", root, "holey"),
-    "UNSUPPORTED",
-  );
-  expect(error.message).toMatch(/"holey" is a sparse file/);
+  ["overlaps itself", "0,4,2,4", 9],
+  ["goes past the end", "0,4,8,4", 9],
+  ["has more than the member", "0,4,5,5", 20],
+  ["has an offset without a length", "0,8,9", 20],
+  ["is not numbers", "0,x", 20],
+])("a map of holes that %s is refused by name", async ([, map, size]) => {
+  const pax = { "GNU.sparse.name": "holey", "GNU.sparse.size": String(size), "GNU.sparse.map": map };
+  const error = await refused(await newStore(), tarOf(member("made-up", "12345678", { pax })), "INVALID_IMAGE");
+  expect(error.details.path).toBe("holey");
+});
+
+test("without the program that unpacks it, a tar is refused with that program's name", async (context) => {
+  needsPrograms(context, "xz");
+  const [store, packed] = [await newStore(), packedBy("xz", SOUND)];
+  vi.stubEnv("PATH", scratch());
+  const error = await refused(store, packed, "UNSUPPORTED").finally(() => vi.unstubAllEnvs());
+  expect(error.details.format).toBe("xz");
 });
 
 test.for([
@@ -130,12 +132,8 @@ test.for([
   expect((await refused(await newStore(), tar, "UNSUPPORTED")).details.path).toBe("odd");
 });
 
-test("formats that are not read are named, and foreign bytes are refused as such", async () => {
+test("foreign bytes are refused as such", async () => {
   const store = await newStore();
-  for (const [format, magic] of Object.entries({ zip: "504b0304", xz: "fd377a585a00", bzip2: "425a6839" })) {
-    const input = Buffer.concat([Buffer.from(magic, "hex"), noise(600, 1)]);
-    expect((await refused(store, input, "UNSUPPORTED")).details.format).toBe(format);
-  }
   for (const input of [Buffer.from("hello"), noise(5000, 1), gzipSync(noise(5000, 1)), scratch()]) {
     expect((await refused(store, input, "INVALID_IMAGE")).details.reason).toBe("foreign");
   }
@@ -187,9 +185,9 @@ test("directories that are only implied count toward the limit on metadata", asy
 
 test("a zstd window that would take too much memory is refused", async (context) => {
   needsPrograms(context, "zstd");
-  expect((await refused(await newStore(), zstdOf(SOUND, "--long=28"), "LIMIT_EXCEEDED")).details.limit).toBe(
-    "window",
-  );
+  expect(
+    (await refused(await newStore(), packedBy("zstd", SOUND, "--long=28"), "LIMIT_EXCEEDED")).details.limit,
+  ).toBe("window");
 });
 
 test("a cancelled import does not wait for a sender that has stalled", async () => {

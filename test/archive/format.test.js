@@ -7,7 +7,7 @@ import { refusal, sandbox } from "../support/sandbox.js";
 test("an import that names its format takes the input as that, or not at all", async () => {
   const { root, store, ws } = await sandbox({ a: "a" });
   const { id } = await ws.snapshot();
-  const formats = ["varve", "tar", "oci"];
+  const formats = ["varve", "tar", "zip", "oci"];
   const inputs = {};
   for (const format of formats) inputs[format] = await imageOf(store, id, { format });
   for (const [made, format] of formats.flatMap((a) => formats.map((b) => [a, b]))) {

@@ -117,6 +117,16 @@ describe("export", () => {
     },
   );
 
+  test("skopeo reads the tar as a Docker archive, by a name that Docker takes", async (context) => {
+    needsPrograms(context, "skopeo");
+    const { store, chain, top, out } = await history();
+    await exportImage(store, top, out, { format: "oci" });
+    expect(JSON.parse(run("skopeo", "inspect", `docker-archive:${out}`)).Layers).toHaveLength(3);
+    await exportImage(store, top, out, { format: "oci", tag: "team/app:v1", force: true });
+    skopeo(`docker-archive:${out}:team/app:v1`, `oci:${out}.copy:v1`);
+    expect((await imported(await newStore(), `${out}.copy`)).top.digest).toBe(chain[2].digest);
+  });
+
   test("a layer holds what changed, and the whole of a hard-link group that it touches", async (context) => {
     needsPrograms(context, "tar");
     const { store, top, out } = await history();
@@ -232,6 +242,82 @@ describe("import", () => {
     await refused(store, layout, "INVALID_ARGUMENT", { tag: "none" });
     await refused(store, layout, "INVALID_ARGUMENT", { platform: "plan9/386" });
   });
+
+  test("importing an image again adds nothing, and another name adds only a top layer", async () => {
+    const [store, layout] = [await newStore(), layoutOf([tarOf(member("a")), tarOf(member("b"))])];
+    const first = await imported(store, layout, { name: "base" });
+    for (const options of [{ name: "base" }, {}])
+      expect(await imported(store, layout, options)).toMatchObject({
+        snapshots: first.snapshots,
+        added: [],
+        storedBytes: 0,
+      });
+    expect((await store.snapshots.get("base")).id).toBe(first.top.id);
+
+    const names = ["one", "two", "two"];
+    const others = await Promise.all(names.map((name) => imported(store, layout, { name })));
+    expect(others.map(({ top }) => [top.name, top.parent])).toEqual(names.map((name) => [name, first.top.parent]));
+    expect(await store.snapshots.list()).toHaveLength(4);
+    expect((await imported(store, layout, { trusted: true })).top).toMatchObject({
+      id: first.top.id,
+      trusted: true,
+    });
+    const reconfigured = layoutOf([tarOf(member("a")), tarOf(member("b"))], { config: { Cmd: ["sh"] } });
+    expect((await imported(store, reconfigured)).added).toHaveLength(2);
+  });
+
+  test("of the platforms that an index lists, the one that the layout holds is taken", async () => {
+    const { blob, image, list } = newLayout();
+    const layerOf = (architecture) => tarOf(member("is", architecture));
+    const of = (architecture) => ({ ...image([layerOf(architecture)]), platform: { os: "linux", architecture } });
+    const absent = (descriptor) => ({ ...descriptor, digest: digestOf("not in the layout") });
+    const manifests = [absent(of("amd64")), absent(of("arm64")), absent(image([])), of("386"), of("s390x")];
+    const layout = list(named(blob("index.v1+json", { schemaVersion: 2, manifests }), "latest"));
+    const dropLayer = (architecture) =>
+      fs.rmSync(blobAt(layout, { digest: digestOf(gzipSync(layerOf(architecture))) }));
+    dropLayer("386");
+    const store = await newStore();
+    expect(texts((await imported(store, layout)).files)).toEqual({ is: "s390x" });
+    const error = await refused(store, layout, "INVALID_ARGUMENT", { platform: "linux/amd64" });
+    expect(error.details.choices).toEqual(["linux/s390x"]);
+    dropLayer("s390x");
+    await refused(store, layout, "INVALID_IMAGE", { platform: "linux/s390x" });
+  });
+
+  test("a Docker archive without a layout is imported as its image, and its layers are checked", async (context) => {
+    needsPrograms(context, "skopeo", "tar");
+    const layout = layoutOf([tarOf(member("a", "first"), member("b")), tarOf(member(".wh.b"))]);
+    const [store, root] = [await newStore(), scratch()];
+    const file = join(scratch(), "saved.tar");
+    skopeo(`oci:${layout}:latest`, `docker-archive:${file}:app:v1`);
+    const { format, snapshots, files } = await imported(store, file, { tag: "app:v1" });
+    expect([format, snapshots.length, texts(files)]).toEqual(["oci", 2, { a: "first" }]);
+    expect((await imported(store, file, { format: "tar" })).files).toHaveProperty(["manifest.json"]);
+    await refused(store, file, "INVALID_ARGUMENT", { tag: "app:v2" });
+    const bytes = fs.readFileSync(file);
+    for (const text of ["first", "amd64"]) {
+      const altered = Buffer.from(bytes.toString("latin1").replaceAll(text, "other"), "latin1");
+      await refused(store, altered, "INVALID_IMAGE");
+    }
+
+    // Docker itself lists the symlinks.
+    run("tar", "-xf", file, "-C", root);
+    const [listed] = readJson(join(root, "manifest.json"));
+    const links = fs.readdirSync(root, { recursive: true }).filter((path) => path.endsWith("/layer.tar"));
+    const Layers = listed.Layers.map((layer) =>
+      links.find((link) => fs.readlinkSync(join(root, link)).endsWith(layer)),
+    );
+    fs.rmSync(join(root, "manifest.json"));
+    write(root, { "manifest.json": JSON.stringify([{ ...listed, Layers }]) });
+    expect((await imported(store, run("tar", "-cf", "-", "-C", root, "."))).snapshots).toEqual(snapshots);
+  });
+
+  test.for(['{"name":"a web app"}', '[{"file":"a.js"}]', "not JSON"])(
+    "a tar with the manifest.json %s is a tar",
+    async (text) => {
+      expect((await imported(await newStore(), tarOf(member("manifest.json", text)))).format).toBe("tar");
+    },
+  );
 
   const lower = tarOf(member("f", noise(9000, 1)), symlink("loop", "loop"));
   const edit = (path, change) => fs.writeFileSync(path, change(fs.readFileSync(path)));

@@ -53,3 +53,12 @@ it("warns of what a format cannot hold", async () => {
     /^warning: 1 path left out.*zip.*\n {2}pipe\n$/,
   );
 });
+
+it("imports a zip from a pipe, and warns of a tar without its end", async (context) => {
+  needsPrograms(context, "tar", "zip");
+  const { varve } = await project(FILES);
+  expect(
+    varve.shell("zip -qr - dist | varve import - --name z --parent @ && varve cat z dist/out.js").stdout,
+  ).toMatch(/built\n$/);
+  expect(varve.shell("tar -cf - a.txt | head -c 1024 | varve import -").stderr).toContain("no end blocks");
+});

@@ -149,6 +149,8 @@ async function importFrom(session: Session, typed: string, flags: ImportFlags): 
     `Imported ${number(added.size)} of ${counted(snapshots.length, "snapshot")}. The store grew by ${bytes(storedBytes)}.`,
     ...(last ? [`Next: "varve fork ${shortId(last.id)} --to DIR" makes a workspace.`] : []),
   ]);
+  if (result.missingEnd)
+    session.out.warn("The tar has no end blocks. If it was cut short between two members, files are missing.");
   if (!trusted && added.size > 0)
     session.out.warn(
       "Without --trusted, workspaces will not get any setuid bits, file capabilities or devices in it.",
@@ -188,7 +190,7 @@ export function addExchange(program: Command, session: Session): void {
   const importing = define(
     program,
     "import <file>",
-    `import snapshots from a varve image, tar or OCI image
+    `import snapshots from a varve image, tar, zip or OCI image
     Reads a file, an OCI layout directory, or "-" for standard input. A failed import adds nothing.`,
     { "import try-1.varve": "", "import rootfs.tar.gz --name base --trusted": "a tar as a snapshot" },
   );
@@ -197,13 +199,14 @@ export function addExchange(program: Command, session: Session): void {
       new Option("--format <format>", "the input format (default: detected from the content)").choices([
         "varve",
         "tar",
+        "zip",
         "oci",
       ]),
     )
-    .option("--parent <ref>", "tar: the new snapshot's parent")
-    .option("--name <name>", "tar, oci: the new snapshot's name")
-    .option("-m, --description <text>", "tar, oci: the new snapshot's description")
-    .addOption(labelOption("tar, oci: set a label"))
+    .option("--parent <ref>", "tar, zip: the new snapshot's parent")
+    .option("--name <name>", "tar, zip, oci: the new snapshot's name")
+    .option("-m, --description <text>", "tar, zip, oci: the new snapshot's description")
+    .addOption(labelOption("tar, zip, oci: set a label"))
     .option("--tag <name>", "oci: the image to import, if there are several")
     .option("--platform <os/arch>", "oci: the platform to import (default: linux on this processor)")
     .action((typed: string, flags: ImportFlags) => importFrom(session, typed, flags));

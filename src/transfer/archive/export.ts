@@ -17,6 +17,8 @@ import { type LayoutWriter, layoutAsDirectory, layoutAsTar } from "./oci/export.
 import { writeLayout } from "./oci/write.js";
 import { compress } from "./tar/compression.js";
 import { writeTar } from "./tar/write.js";
+import { writeZip } from "./zip/write.js";
+import { ZLIB_CODEC } from "./zip/zlib-codec.js";
 
 type Exporter = (
   storage: Storage,
@@ -65,9 +67,9 @@ export const exportTar: Exporter = async (storage, row, to, options) => {
 export const exportZip: Exporter = async (storage, row, to, options) => {
   const tree = await subtreeOf(storage, row, options);
   const omitted: string[] = [];
-  // Its library builds tables as it loads, which would add 15 ms to every command.
-  const { writeZip } = await import("./zip.js");
-  const zip = writeZip(exportSourceOf(storage, options, tree.bytes), tree, (path) => omitted.push(path));
+  const zip = writeZip(exportSourceOf(storage, options, tree.bytes), tree, ZLIB_CODEC, (path) =>
+    omitted.push(path),
+  );
   return {
     format: "zip",
     snapshots: [row.id],

@@ -1,18 +1,19 @@
 /** Stores the files of archives as they stream by. */
 
+import { throwIfAborted } from "../../errors.js";
 import { FILE_COST } from "../../files/scan/file-batches.js";
 import type { Extent } from "../../layers/content.js";
 import { ContentBuilder, unlistedContent } from "../../layers/content.js";
-import type { FileEntry } from "../../layers/entry.js";
-import type { ObjectSource } from "../../layers/packs/object.js";
+import type { Content, FileEntry } from "../../layers/entry.js";
+import { NO_HASH, type ObjectSource } from "../../layers/packs/object.js";
 import { TaskGroup } from "../../platform/task-group.js";
 import type { Draft } from "../../store/packs/draft.js";
 import { Ingest } from "../../store/packs/ingest.js";
 import { RecentHashes } from "../../store/packs/recent-hashes.js";
 import type { Storage } from "../../store/storage.js";
-import type { Input } from "../input.js";
 import { StagedObjects } from "../staged-objects.js";
-import type { Member } from "./tar/member.js";
+import { expanded, stretchesOf } from "./holes.js";
+import type { Member, OpenMember } from "./member.js";
 
 export class ArchiveIngest {
   readonly #storage: Storage;
@@ -30,7 +31,7 @@ export class ArchiveIngest {
   /**
    * Passes each member to `onMember` before reading its bytes. File entries have their content once this resolves.
    */
-  run(input: Input, members: AsyncIterable<Member>, onMember: (member: Member) => Promise<void>): Promise<void> {
+  run(members: AsyncIterable<OpenMember>, onMember: (member: Member) => Promise<void>): Promise<void> {
     const storage = this.#storage;
     const readAll = async (ingest: Ingest, jobs: TaskGroup): Promise<void> => {
       let [batch, cost] = [new Map<FileEntry, Uint8Array>(), 0];
@@ -43,15 +44,13 @@ export class ArchiveIngest {
         await storage.context.timeSlice.yieldIfOver();
         jobs.check();
         await onMember(member);
-        const { entry } = member;
+        const { entry, data, regions } = member;
         if (entry?.type !== "file" || entry.size === 0) continue;
         if (entry.size > ingest.segmentBytes) {
-          const content = new ContentBuilder(this.#draft.lists);
-          await ingest.addStream(entry.size, (length) => input.read(length), content);
-          Object.assign(entry, await content.finish());
+          Object.assign(entry, await this.#storeLarge(ingest, entry.size, member));
           continue;
         }
-        batch.set(entry, await input.read(entry.size));
+        batch.set(entry, await (regions ? expanded(data, regions) : data).read(entry.size));
         cost += entry.size + FILE_COST;
         if (cost >= ingest.segmentBytes) await send();
       }
@@ -73,6 +72,22 @@ export class ArchiveIngest {
       staged.add([], [frame]),
     );
     return staged;
+  }
+
+  async #storeLarge(ingest: Ingest, size: number, { data, regions }: OpenMember): Promise<Content> {
+    const content = new ContentBuilder(this.#draft.lists);
+    if (!regions) {
+      await ingest.addStream(size, (length) => data.read(length), content);
+      return content.finish();
+    }
+    const file = expanded(data, regions);
+    for (const [read, skip] of stretchesOf(size, regions)) {
+      throwIfAborted(this.#signal);
+      await ingest.addStream(read, file.read, content);
+      file.skip(skip);
+      if (skip > 0) await content.add([{ length: skip, hash: NO_HASH }]);
+    }
+    return content.finish();
   }
 
   async #storeSmall(ingest: Ingest, files: ReadonlyMap<FileEntry, Uint8Array>): Promise<void> {

@@ -16,7 +16,7 @@ import { bytesOf, directoryEntry, EMPTY_TREE, type Entry, PLAIN_DIRECTORY } from
 import { Layer } from "../../layers/layer.js";
 import type { TimeSlice } from "../../platform/time-slice.js";
 import { checkLimits } from "../limits.js";
-import { badMember, type Member, pathOf } from "./tar/member.js";
+import { badMember, type Member, pathOf } from "./member.js";
 
 /** The number of symlinks that Linux follows in one path. */
 const MAX_SYMLINKS = 40;

@@ -6,13 +6,15 @@ import { measure } from "../../layers/diff.js";
 import { EMPTY_TREE } from "../../layers/entry.js";
 import { digestOf, formatRoots, rootsOf } from "../../layers/entry-codec.js";
 import { newId } from "../../platform/ids.js";
-import type { SnapshotRecord } from "../../store/catalog/snapshots.js";
+import type { SnapshotRecord, SnapshotRow } from "../../store/catalog/snapshots.js";
 import { Draft } from "../../store/packs/draft.js";
 import { WriteSession } from "../../store/packs/write-session.js";
 import type { Storage } from "../../store/storage.js";
+import { holdAll } from "../../tree/holds.js";
 import { finishImport } from "../commit.js";
 import { ArchiveIngest } from "./ingest.js";
 import { MemoryTree } from "./memory-tree.js";
+import { withIdOfNamesake, withIdsOfImage } from "./repeats.js";
 
 /** Builds a chain of snapshots, one for each archive. Nothing is visible in the store before `commit`. */
 export class SnapshotChain {
@@ -73,11 +75,23 @@ export class SnapshotChain {
     });
   }
 
-  /** The caller's name, description and labels go to the top snapshot. */
-  commit(format: ImageFormat): Promise<ImportResult> {
+  /**
+   * The caller's name, description and labels go to the top snapshot. `image` identifies the OCI image that the
+   * snapshots were made from. Those that an earlier import has added are not added again.
+   */
+  commit(format: ImageFormat, image?: string): Promise<ImportResult> {
+    const [storage, options] = [this.#storage, this.#options];
     const top = this.#records.at(-1) as SnapshotRecord;
-    const { name = null, description = top.description, labels } = this.#options;
+    const { name = null, description = top.description, labels } = options;
     Object.assign(top, { name, description, labels: { ...labels } });
-    return finishImport(this.#storage, this.#draft, format, this.#records, this.#options);
+    let records = this.#records;
+    const findEarlier = (): SnapshotRow[] => {
+      records =
+        image === undefined
+          ? [withIdOfNamesake(storage.catalog, top)]
+          : withIdsOfImage(storage.catalog, this.#records, image, options);
+      return records.flatMap(({ id }) => storage.catalog.snapshots.get(id) ?? []);
+    };
+    return holdAll(storage, findEarlier, () => finishImport(storage, this.#draft, format, records, options));
   }
 }

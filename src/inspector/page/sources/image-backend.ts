@@ -3,14 +3,14 @@ import { sha256 } from "@noble/hashes/sha2.js";
 import { throwIfAborted } from "../../../errors.js";
 import type { Area, Change, Problem, Snapshot, TreeNode } from "../../../index.js";
 import { describeChange } from "../../../layers/describe.js";
-import { compareDirectories } from "../../../layers/diff.js";
+import { compareDirectories, type Difference } from "../../../layers/diff.js";
 import { type Path, parsePath, ROOT, toText } from "../../../layers/encoding/paths.js";
-import { EMPTY_TREE, type Entry, type Tree, treeOf } from "../../../layers/entry.js";
+import { EMPTY_TREE, type Tree, treeOf } from "../../../layers/entry.js";
 import { parseRoots } from "../../../layers/entry-codec.js";
-import type { ObjectSource } from "../../../layers/packs/object.js";
+import { NO_HASH, type ObjectSource } from "../../../layers/packs/object.js";
 import type { RangeSource } from "../../../layers/packs/pack-reader.js";
 import { TreeReader } from "../../../layers/view.js";
-import { writeZip } from "../../../transfer/archive/zip.js";
+import { writeZip } from "../../../transfer/archive/zip/write.js";
 import { asImageError } from "../../../transfer/errors.js";
 import { ImageReader } from "../../../transfer/image/reader.js";
 import { describeSnapshot, scopeOf, treeRows } from "../../../tree/graph.js";
@@ -18,6 +18,7 @@ import { history } from "../../../tree/history.js";
 import { type Backend, type Call, type DiffScope, type Files, notZipped } from "../../backend.js";
 import type { About, SnapshotPath } from "../../protocol.js";
 import { BROWSER_CODEC } from "./codec.js";
+import { BROWSER_ZIP_CODEC } from "./zip-codec.js";
 
 /**
  * Work served from caches never waits, so it yields to the event loop after this long to let other questions and
@@ -98,8 +99,13 @@ export class ImageBackend implements Backend {
     const { area = "files", maxDepth = Number.POSITIVE_INFINITY } = which;
     const [objects, scope] = [this.#objects(call), scopeOf(which)];
     const reader = this.#reader;
-    const isHeld = (entry: Entry | undefined): Promise<boolean> =>
-      reader.hasObject(entry?.type === "file" ? entry.hash : treeOf(entry).hash);
+    const isOverBase = a === null && reader.base !== null;
+    async function isNew({ path, after }: Difference): Promise<boolean> {
+      const hash = after?.type === "file" ? after.hash : treeOf(after).hash;
+      if (hash !== NO_HASH) return reader.hasObject(hash);
+      call.onGap({ path: toText(path), message: "It has no content to compare.", isUncompared: true });
+      return false;
+    }
     async function* below(path: Path, depth: number, before: Tree, after: Tree): AsyncGenerator<Change> {
       const differences = await compareDirectories(objects, path, before, after).catch((error) => {
         throwIfAborted(call.signal);
@@ -107,7 +113,7 @@ export class ImageBackend implements Backend {
         return [];
       });
       for (const difference of differences.filter((each) => scope.touches(each.path))) {
-        if (a === null && reader.base && !(await isHeld(difference.after))) continue;
+        if (isOverBase && !(await isNew(difference))) continue;
         const change = scope.includes(difference.path) && describeChange(difference);
         if (change) yield change;
         const [old, fresh] = [treeOf(difference.before), treeOf(difference.after)];
@@ -115,7 +121,9 @@ export class ImageBackend implements Backend {
       }
     }
     await yieldToEventLoop(call.signal);
-    yield* below(ROOT, 1, this.#root(a, area), this.#root(b, area));
+    const root = this.#root(b, area);
+    if (isOverBase && (root.hash === NO_HASH || !(await reader.hasObject(root.hash)))) return;
+    yield* below(ROOT, 1, this.#root(a, area), root);
   }
 
   async lastChange({ snapshot, area, path }: SnapshotPath, call: Call): Promise<Snapshot | undefined> {
@@ -134,7 +142,7 @@ export class ImageBackend implements Backend {
       call.onProgress({ done, total: tree.bytes });
       return yieldToEventLoop(call.signal);
     };
-    yield* writeZip({ objects, advance }, tree, (omitted) => call.onGap(notZipped(omitted)));
+    yield* writeZip({ objects, advance }, tree, BROWSER_ZIP_CODEC, (omitted) => call.onGap(notZipped(omitted)));
   }
 
   async verify(call: Call): Promise<Problem[]> {

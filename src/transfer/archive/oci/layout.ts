@@ -51,14 +51,20 @@ export function filesInDirectory(root: string): LayoutFiles {
   };
 }
 
-export function filesInArchive(files: MemoryTree, readBack: () => Promise<ObjectSource>): LayoutFiles {
+/** With `followsLinks`, a symlink to another member is followed. That cannot lead out, since nothing is on disk. */
+export function filesInArchive(
+  files: MemoryTree,
+  readBack: () => Promise<ObjectSource>,
+  followsLinks = false,
+): LayoutFiles {
   let objects: Promise<ObjectSource> | undefined;
   async function* read(content: Content): Blocks {
     objects ??= readBack();
     yield* readContent(await objects, content);
   }
   return async (path) => {
-    const entry = files.entryAt(path as Path);
+    let entry = files.entryAt(path as Path);
+    if (followsLinks && entry?.type === "symlink") entry = files.entryAt(join(path, "..", entry.target) as Path);
     return entry?.type === "file" ? { size: entry.size, blocks: read(entry) } : undefined;
   };
 }
@@ -67,7 +73,7 @@ export async function isLayout(files: LayoutFiles): Promise<boolean> {
   return (await files(LAYOUT_FILE)) !== undefined && (await files(INDEX_FILE)) !== undefined;
 }
 
-async function find(files: LayoutFiles, path: string): Promise<{ size: number; blocks: Blocks }> {
+export async function find(files: LayoutFiles, path: string): Promise<{ size: number; blocks: Blocks }> {
   const file = await files(path);
   if (!file) throw corrupt(`${quote(path)} is missing, or is not a regular file`);
   return file;
@@ -82,19 +88,26 @@ export async function* readBlob(files: LayoutFiles, { digest, size }: Descriptor
   if (sum.digest !== digest) throw corrupt(`the blob ${digest} does not match its digest`);
 }
 
-/** Reads a JSON object from a blob, given its descriptor, or from a file, given its name. */
-export async function readDocument(files: LayoutFiles, which: Descriptor | string): Promise<Document> {
-  const name = typeof which === "string" ? which : blobPath(which.digest);
+/** Reads JSON from a blob, given its descriptor, or from a file, given its name. */
+export async function readJson(files: LayoutFiles, which: Descriptor | string): Promise<unknown> {
+  const name = nameOf(which);
   const { size, blocks } =
     typeof which === "string" ? await find(files, which) : { size: which.size, blocks: readBlob(files, which) };
   checkDocumentSize(name, size);
   const text = (await buffer(blocks)).toString();
-  let document: unknown;
   try {
-    document = JSON.parse(text);
+    return JSON.parse(text);
   } catch (error) {
     throw corrupt(`${quote(name)} is not JSON`, {}, error);
   }
-  if (!isDocument(document)) throw corrupt(`${quote(name)} is not a JSON object`);
+}
+
+export async function readDocument(files: LayoutFiles, which: Descriptor | string): Promise<Document> {
+  const document = await readJson(files, which);
+  if (!isDocument(document)) throw corrupt(`${quote(nameOf(which))} is not a JSON object`);
   return document;
+}
+
+function nameOf(which: Descriptor | string): string {
+  return typeof which === "string" ? which : blobPath(which.digest);
 }

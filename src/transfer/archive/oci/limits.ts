@@ -5,7 +5,7 @@ import { type ErrorLimit, quote, VarveError } from "../../../errors.js";
 import type { Document } from "./spec.js";
 
 /** The largest manifest that registries accept. */
-const MAX_DOCUMENT_BYTES = 4 * 1024 * 1024;
+export const MAX_DOCUMENT_BYTES = 4 * 1024 * 1024;
 /** Runtimes accept about 125 layers. A manifest that lists this many is still well below MAX_DOCUMENT_BYTES. */
 const MAX_LAYERS = 10_000;
 /** Each layer's snapshot keeps a copy of the config. */

@@ -4,6 +4,8 @@ import { corrupt } from "../../../errors.js";
 
 export const LAYOUT_FILE = "oci-layout";
 export const INDEX_FILE = "index.json";
+/** What `docker save` lists its images in, with or without a layout beside it. */
+export const DOCKER_FILE = "manifest.json";
 export const LAYOUT_VERSION = "1.0.0";
 export const REF_NAME = "org.opencontainers.image.ref.name";
 export const WHITEOUT = ".wh.";

@@ -9,11 +9,13 @@ import { compress } from "../tar/compression.js";
 import { writeTar } from "../tar/write.js";
 import { layerItems } from "./changes.js";
 import { Digester } from "./digester.js";
+import { dockerManifest } from "./docker.js";
 import { checkDocumentSize, snapshotConfig } from "./limits.js";
 import {
   CONFIG_TYPES,
   type Descriptor,
   type Digest,
+  DOCKER_FILE,
   type Document,
   documentIn,
   HOST_PLATFORM,
@@ -97,5 +99,6 @@ export async function writeLayout(
   return [
     [LAYOUT_FILE, encode({ imageLayoutVersion: LAYOUT_VERSION })],
     [INDEX_FILE, encode({ schemaVersion: 2, mediaType: INDEX_TYPES[0], manifests })],
+    [DOCKER_FILE, encode(dockerManifest(config, layers, tag))],
   ];
 }

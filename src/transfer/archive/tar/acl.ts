@@ -19,7 +19,11 @@ interface Acl {
  */
 export function parseAcl(text: string): Acl | undefined {
   const rules: { tag: number; bits: number; id: number }[] = [];
-  for (const line of text.split(/[,\n]/).filter(Boolean)) {
+  // GNU tar keeps the comment that follows a rule which the mask narrows.
+  for (const line of text
+    .replace(/\t{1,8}#.*/g, "")
+    .split(/[,\n]/)
+    .filter(Boolean)) {
     const [, kind, who, permissions = "", number = who] = RULE.exec(line) ?? [];
     const tag = TAGS[who ? `${kind}:` : `${kind}`];
     const id = who ? Number(/^\d+$/.exec(number ?? "")?.[0]) : NO_ID;

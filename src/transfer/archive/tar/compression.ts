@@ -1,9 +1,9 @@
 import type { ExportOptions } from "../../../api/images.js";
-import { VarveError } from "../../../errors.js";
 import { toByteString, toHex } from "../../../layers/encoding/bytes.js";
 import { type Blocks, gunzip, gzip, unzstd, zstd } from "../../../platform/streams.js";
 import type { TimeSlice } from "../../../platform/time-slice.js";
 import type { Input } from "../../input.js";
+import { unpackWith } from "../programs.js";
 import { BLOCK, isHeader } from "./header.js";
 
 type Compression = NonNullable<ExportOptions["compression"]>;
@@ -12,7 +12,6 @@ type Compression = NonNullable<ExportOptions["compression"]>;
 const MAGIC = {
   gzip: /^1f8b/,
   zstd: /^(28b52ffd|5.2a4d18)/,
-  zip: /^504b(0304|0506|0708)/,
   xz: /^fd377a585a00/,
   bzip2: /^425a683[1-9]/,
 };
@@ -22,7 +21,7 @@ export function compress(blocks: Blocks, compression: Compression, timeSlice: Ti
   return compression === "gzip" ? gzip(blocks) : zstd(blocks, timeSlice);
 }
 
-/** Returns the input's bytes, decompressed if they start with the magic number of gzip or zstd. */
+/** Returns the input's bytes, decompressed if they start with a known magic number. */
 export async function decompress(input: Input, timeSlice: TimeSlice): Promise<Blocks> {
   const start = await input.peek(BLOCK);
   // A plain tar begins with a name, which may look like anything.
@@ -31,8 +30,5 @@ export async function decompress(input: Input, timeSlice: TimeSlice): Promise<Bl
   if (format === undefined) return input.rest();
   if (format === "gzip") return gunzip(input.rest());
   if (format === "zstd") return unzstd(input.rest(), timeSlice);
-  const advice =
-    format === "zip" ? "Unpack it, and take a snapshot of the directory" : `Pipe it through "${format} -dc"`;
-  const message = `The input is in the ${format} format, which varve does not read. ${advice}.`;
-  throw new VarveError("UNSUPPORTED", message, { reason: "format", format });
+  return unpackWith(format as "xz" | "bzip2", input.rest());
 }

@@ -64,7 +64,8 @@ export function readText(bytes: Buffer, [offset, length]: Field = [0, bytes.leng
   return bytes.toString("latin1", offset, end) as ByteString;
 }
 
-function readNumber(block: Buffer, field: Field): number {
+/** NaN if the field is malformed. */
+export function readNumber(block: Buffer, field: Field): number {
   const [offset, length] = field;
   if ((block[offset] as number) & 0x80) {
     return Number(BigInt.asIntN(8 * length - 1, BigInt(`0x${block.toString("hex", offset, offset + length)}`)));

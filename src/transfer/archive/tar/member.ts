@@ -2,80 +2,28 @@
  * Converts a tar member's headers to an entry that the store can hold, or throws an error that names the member.
  */
 
-import { type ErrorReason, quote, VarveError } from "../../../errors.js";
+import { quote } from "../../../errors.js";
 import { type ByteString, MAX_INT } from "../../../layers/encoding/bytes.js";
-import {
-  MAX_DEPTH,
-  MAX_NAME_BYTES,
-  mentionPath,
-  nameOf,
-  type Path,
-  ROOT,
-  tooDeep,
-  toText,
-} from "../../../layers/encoding/paths.js";
+import { nameOf, type Path, ROOT } from "../../../layers/encoding/paths.js";
 import {
   directoryEntry,
   EMPTY_CONTENT,
   EMPTY_TREE,
-  type Entry,
   fileEntry,
   type Metadata,
   NO_XATTRS,
 } from "../../../layers/entry.js";
 import { SELINUX_LABEL, SYMLINK_MODE } from "../../../layers/entry-codec.js";
-import { excessIn, LONG_NAME, MAX_XATTR_VALUE_BYTES, overLimit } from "../../../layers/limits.js";
+import { MAX_XATTR_VALUE_BYTES, overLimit } from "../../../layers/limits.js";
+import { badMember, checked, cleanPath, type Member, unsupportedMember } from "../member.js";
 import { parseAcl } from "./acl.js";
 import { type Header, TYPE_FLAGS } from "./header.js";
 import { parseTime, type Records, xattrsIn } from "./pax.js";
 
-/** A file's entry has its size, and no hash yet. */
-export type Member = { path: Path; entry: Entry; linkTo?: never } | { path: Path; entry?: never; linkTo: Path };
-
 const MAX_ID = 0xffffffff;
-const CONTIGUOUS_FILE = "7";
-const SPARSE = "a sparse file. Make the archive without --sparse, or with bsdtar's --no-read-sparse";
 const CONTINUED = "continued from another volume. Make the archive in one piece";
-const UNSUPPORTED_FLAGS: Record<string, string> = {
-  S: SPARSE,
-  M: CONTINUED,
-  D: "a directory of an incremental dump. Make a plain archive",
-  V: "a volume label. Make the archive without one",
-};
-/** Records that change what a member's bytes mean. */
-const UNSUPPORTED_RECORDS: [RegExp, string][] = [
-  [/^(GNU\.sparse\.|SCHILY\.realsize$|SUN\.holesdata$)/, SPARSE],
-  [/^GNU\.volume\.(filename|size|offset)$/, CONTINUED],
-];
-
-function mention(path: string): string {
-  return `The archive's member ${mentionPath(path as Path)}`;
-}
-
-export function badMember(path: string, reason: ErrorReason, what: string): VarveError {
-  const message = `${mention(path)} ${what}. Make the archive without it.`;
-  return new VarveError("INVALID_IMAGE", message, { reason, path: toText(path as Path) });
-}
-
-function unsupportedMember(path: string, what: string): VarveError {
-  const details = { reason: "member-type", path: toText(path as Path) } as const;
-  return new VarveError("UNSUPPORTED", `${mention(path)} is ${what}.`, details);
-}
-
-/** Joins names into a path, and throws if the path exceeds the store's limits. */
-export function pathOf(names: readonly string[], member: string): Path {
-  const path = names.join("/") as Path;
-  if (names.length > MAX_DEPTH) throw tooDeep(path);
-  if (names.some(({ length }) => length > MAX_NAME_BYTES)) throw overLimit(member as Path, LONG_NAME);
-  return path;
-}
-
-function cleanPath(text: string, member: string): Path {
-  const names = text.split("/").filter((name) => name !== "" && name !== ".");
-  if (names.includes("..")) throw badMember(member, "escape", `climbs out with ".."`);
-  if (text === "" || text.includes("\0")) throw badMember(member, "malformed", "has a malformed path");
-  return pathOf(names, member);
-}
+/** A contiguous file, and GNU's sparse file and directory of an incremental dump. */
+const OTHER_FLAGS: Record<string, "file" | "directory"> = { 7: "file", S: "file", D: "directory" };
 
 function inRange(path: string, field: string, value: number, max: number, min = 0): number {
   if (value >= min && value <= max) return value;
@@ -128,26 +76,32 @@ function metadataOf(path: string, header: Header, records: Records): Metadata {
 }
 
 function typeOf(path: string, { flag }: Header, records: Records): keyof typeof TYPE_FLAGS {
-  for (const key of records.keys()) {
-    const what = UNSUPPORTED_RECORDS.find(([pattern]) => pattern.test(key))?.[1];
-    if (what) throw unsupportedMember(records.get("GNU.sparse.name") ?? path, what);
-  }
-  if (flag === CONTIGUOUS_FILE) return "file";
+  if (flag === "M" || records.has("GNU.volume.filename")) throw unsupportedMember(path, CONTINUED);
+  if (records.has("SCHILY.realsize") || records.has("SUN.holesdata"))
+    throw unsupportedMember(path, "a sparse file of star or Solaris. Make the archive with GNU tar or bsdtar");
+  if (OTHER_FLAGS[flag]) return OTHER_FLAGS[flag];
   for (const [type, typeFlag] of Object.entries(TYPE_FLAGS))
     if (typeFlag === flag) return type as keyof typeof TYPE_FLAGS;
-  const what = UNSUPPORTED_FLAGS[flag] ?? `of the unknown type ${quote(flag)}. Make the archive without it`;
-  throw unsupportedMember(path, what);
+  throw unsupportedMember(path, `of the unknown type ${quote(flag)}. Make the archive without it`);
 }
 
-function memberOf(header: Header, records: Records): Member {
-  const given = records.get("path") || header.name;
+/** A sparse file's header has a made-up name, so that a tar which cannot expand it does not take it for the file. */
+export function nameIn(header: Header, records: Records): string {
+  return records.get("GNU.sparse.name") || records.get("path") || header.name;
+}
+
+/** The size field, which for a sparse file does not count the holes. */
+export function sizeIn(header: Header, records: Records): number {
+  return numberOf(nameIn(header, records), header, records, "size", Number.MAX_SAFE_INTEGER);
+}
+
+function memberOf(header: Header, records: Records, size: number): Member {
+  const given = nameIn(header, records);
   const target = (records.get("linkpath") || header.linkName) as ByteString;
   const path = cleanPath(given, given);
-  const size = numberOf(given, header, records, "size", Number.MAX_SAFE_INTEGER);
   let type = typeOf(given, header, records);
   // Old tars have no type flag for directories, and mark them with a trailing slash.
   if (type === "file" && size === 0 && given.endsWith("/")) type = "directory";
-  if (path === ROOT && type !== "directory") throw badMember(given, "malformed", "would replace the root");
   // Tar programs disagree on whether data follows such a header, so either reading could confuse data and members.
   if (size > 0 && type !== "file" && type !== "directory")
     throw unsupportedMember(given, `a ${type} with data. Make the archive with another tar`);
@@ -161,7 +115,6 @@ function memberOf(header: Header, records: Records): Member {
     case "directory":
       return { path, entry: directoryEntry(name, metadata, EMPTY_TREE) };
     case "symlink":
-      if (target === "" || target.includes("\0")) throw badMember(given, "malformed", "has a malformed target");
       return { path, entry: { type, ...common, mode: SYMLINK_MODE, target } };
     case "fifo":
       return { path, entry: { type, ...common } };
@@ -175,9 +128,7 @@ function memberOf(header: Header, records: Records): Member {
   }
 }
 
-export function toMember(header: Header, records: Records): Member {
-  const member = memberOf(header, records);
-  const excess = member.entry && excessIn(member.entry);
-  if (excess) throw overLimit(member.path, excess);
-  return member;
+/** `size` is the length of the file, with its holes. */
+export function toMember(header: Header, records: Records, size: number): Member {
+  return checked(memberOf(header, records, size), nameIn(header, records));
 }

@@ -7,6 +7,8 @@ import type { Metadata, Xattrs } from "../../../layers/entry.js";
 export type Records = Map<string, string>;
 type Time = Pick<Metadata, "mtime" | "mtimeNs">;
 
+export const SPARSE_MAP = "GNU.sparse.map";
+
 const SCHILY = "SCHILY.xattr.";
 const LIBARCHIVE = "LIBARCHIVE.xattr.";
 const SECOND = 1_000_000_000;
@@ -27,7 +29,10 @@ export function decodeRecords(bytes: Buffer, into: Records): void {
     const [key, end] = [at + digits.length + 1, at + Number(digits)];
     const equals = bytes.indexOf("=", key);
     if (equals <= key || equals >= end || bytes[end - 1] !== 0x0a) throw corrupt("a pax record is malformed");
-    into.set(bytes.toString("latin1", key, equals), bytes.toString("latin1", equals + 1, end - 1));
+    const [name, value] = [bytes.toString("latin1", key, equals), bytes.toString("latin1", equals + 1, end - 1)];
+    // GNU's sparse format 0.0 repeats these two keys. In order, their values are the map of format 0.1.
+    if (name !== "GNU.sparse.offset" && name !== "GNU.sparse.numbytes") into.set(name, value);
+    else into.set(SPARSE_MAP, into.has(SPARSE_MAP) ? `${into.get(SPARSE_MAP)},${value}` : value);
     at = end;
   }
 }

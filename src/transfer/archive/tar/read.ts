@@ -1,15 +1,21 @@
 import { corrupt, VarveError } from "../../../errors.js";
 import { isZeros } from "../../../platform/streams.js";
 import type { Input } from "../../input.js";
+import { badMember, type OpenMember } from "../member.js";
 import { asBuffer, BLOCK, decodeHeader, type Header, paddingAfter, readText } from "./header.js";
-import { type Member, toMember } from "./member.js";
+import { nameIn, sizeIn, toMember } from "./member.js";
 import { decodeRecords, type Records } from "./pax.js";
+import { readSparseMap } from "./sparse.js";
 
 /** Room for the longest paths and all the xattrs of an entry, in both of bsdtar's forms. */
 const MAX_EXTENSION_BYTES = 8 * 1024 * 1024;
 /** Global records are scanned again for each member, so their limit is lower. */
 const MAX_GLOBAL_BYTES = 64 * 1024;
 const MAX_PADDING_BYTES = 64 * 1024 * 1024;
+/** The types that describe the next member. "X" is what Solaris calls "x". */
+const EXTENSIONS = "xXgLK";
+const VOLUME_LABEL = "V";
+const DUMPED_DIRECTORY = "D";
 /** Maps the type flags of GNU's long names to the equivalent pax keys. */
 const LONG_NAMES: Record<string, string> = { L: "path", K: "linkpath" };
 
@@ -21,38 +27,43 @@ function checkHeaderBytes(length: number, max: number): void {
 
 /**
  * Reads to the end of the input, so that trailing checksums are verified and a second archive is not silently
- * dropped.
+ * dropped. Returns the number of zeros.
  */
-async function readEnding(input: Input, minimum: number): Promise<void> {
+async function readEnding(input: Input): Promise<number> {
   let length = 0;
   for await (const bytes of input.rest()) {
     length += bytes.length;
     if (!isZeros(bytes) || length > MAX_PADDING_BYTES) throw corrupt("it has bytes after its end");
   }
-  if (length < minimum) throw corrupt("it is cut short");
+  return length;
 }
 
 /**
- * The members of a tar. The caller reads each file's bytes from `input` before it asks for the next member.
+ * The members of a tar.
  *
- * Only the final two blocks of zeros show that an archive is complete. If the caller checks a digest instead
- * (`hasDigest`), the archive may end after any member's last byte, as the layers of `umoci insert` do.
+ * Only blocks of zeros show that an archive is complete. Some writers leave them out, so it may also end after a
+ * member's last block, which is reported to `onMissingEnd`. If the caller checks a digest (`hasDigest`), it may even
+ * end after a member's last byte, as the layers of `umoci insert` do.
  */
-export async function* readTar(input: Input, hasDigest: boolean): AsyncGenerator<Member> {
+export async function* readTar(
+  input: Input,
+  hasDigest: boolean,
+  onMissingEnd?: () => void,
+): AsyncGenerator<OpenMember> {
   const globals: Records = new Map();
   let globalBytes = 0;
 
   /** The next member's own header, with the records that come before it. */
-  async function readHeaders(records: Records): Promise<Header | undefined> {
+  async function readHeaders(records: Records): Promise<[Header, Uint8Array] | undefined> {
     for (let length = 0; ; ) {
-      const block = await input.peek(BLOCK);
-      if (isZeros(block)) {
+      if (isZeros(await input.peek(BLOCK))) {
         if (records.size > 0) throw corrupt("it is cut short");
         return undefined;
       }
-      const header = decodeHeader(await input.read(BLOCK));
+      const block = await input.read(BLOCK);
+      const header = decodeHeader(block);
       const { flag, size } = header;
-      if (!"xgLK".includes(flag)) return header;
+      if (!EXTENSIONS.includes(flag) && flag !== VOLUME_LABEL) return [header, block];
       if (!(size >= 0)) throw corrupt("a tar header is malformed");
       length += BLOCK + size;
       if (flag === "g") globalBytes += size;
@@ -60,18 +71,32 @@ export async function* readTar(input: Input, hasDigest: boolean): AsyncGenerator
       checkHeaderBytes(globalBytes, MAX_GLOBAL_BYTES);
       const body = asBuffer(await input.read(size + paddingAfter(size))).subarray(0, size);
       const key = LONG_NAMES[flag];
-      if (!key) decodeRecords(body, flag === "g" ? globals : records);
+      if (flag === VOLUME_LABEL) records.clear();
+      else if (!key) decodeRecords(body, flag === "g" ? globals : records);
       else if (!records.has(key)) records.set(key, readText(body));
     }
   }
 
   for (;;) {
-    const records: Records = new Map();
-    const header = await readHeaders(records);
-    if (!header) return readEnding(input, hasDigest ? 0 : 2 * BLOCK);
-    const member = toMember(header, globals.size === 0 ? records : new Map([...globals, ...records]));
-    const padding = member.entry?.type === "file" ? paddingAfter(member.entry.size) : 0;
-    yield member;
-    if (padding > 0 && (await input.peek(1)).length > 0) await input.read(padding);
+    const own: Records = new Map();
+    const [header, block] = (await readHeaders(own)) ?? [];
+    if (!header || !block) break;
+    const records = globals.size === 0 ? own : new Map([...globals, ...own]);
+    const stored = sizeIn(header, records);
+    const sparse = await readSparseMap(input, block, header, records);
+    const member = toMember(header, records, sparse?.size ?? stored);
+    const isFile = member.entry?.type === "file";
+    if (sparse && !isFile) throw badMember(nameIn(header, records), "malformed", "has holes, but is not a file");
+    // An incremental dump lists the names in each directory, which only a restore over an earlier dump needs.
+    if (header.flag === DUMPED_DIRECTORY) {
+      checkHeaderBytes(stored, MAX_EXTENSION_BYTES);
+      await input.read(stored + paddingAfter(stored));
+    }
+    yield { ...member, data: input, regions: sparse?.regions };
+    const padding = isFile ? paddingAfter(stored) : 0;
+    if (padding > 0 && !(hasDigest && (await input.peek(1)).length === 0)) await input.read(padding);
   }
+  const zeros = await readEnding(input);
+  if (!hasDigest && zeros < 2 * BLOCK && zeros % BLOCK !== 0) throw corrupt("it is cut short");
+  if (zeros === 0) onMissingEnd?.();
 }

@@ -4,11 +4,11 @@ import { type ByteString, fromByteString } from "../../../layers/encoding/bytes.
 import type { Path } from "../../../layers/encoding/paths.js";
 import { type Entry, sameInode } from "../../../layers/entry.js";
 import type { Blocks } from "../../../platform/streams.js";
+import { Gatherer } from "../gatherer.js";
 import type { ArchiveItem } from "../items.js";
 import { BLOCK, encodeHeader, fitsOctal, NAME_BYTES, paddingAfter, TYPE_FLAGS } from "./header.js";
 import { addXattrs, encodeRecords, formatTime, type Records } from "./pax.js";
 
-const GATHERED_BYTES = 256 * 1024;
 const PAX_HEADER = { name: "PaxHeader" as ByteString, flag: "x", mode: 0o644 };
 const ZEROS = new Uint8Array(2 * BLOCK);
 
@@ -39,33 +39,21 @@ function* headersOf(path: Path, entry: Entry, linkTo: Path | undefined): Generat
 /** The first item of each hard-link group carries the bytes, and the others link to it. */
 export async function* writeTar(items: AsyncIterable<ArchiveItem> | Iterable<ArchiveItem>): Blocks {
   const firsts = new Map<Path, { path: Path; entry: Entry }>();
-  // Compressors and sockets work best on large blocks.
-  let parts: Uint8Array[] = [];
-  let length = 0;
-  const add = (part: Uint8Array): void => {
-    parts.push(part);
-    length += part.length;
-  };
-  const take = (): Uint8Array => {
-    const block = Buffer.concat(parts, length);
-    [parts, length] = [[], 0];
-    return block;
-  };
-
+  const output = new Gatherer();
   for await (const { path, entry, body } of items) {
     const first = firsts.get(entry.link);
     const linkTo = first && sameInode(first.entry, entry) ? first.path : undefined;
     if (entry.link && !first) firsts.set(entry.link, { path, entry });
-    for (const part of headersOf(path, entry, linkTo)) add(part);
+    for (const part of headersOf(path, entry, linkTo)) output.add(part);
     if (entry.type === "file" && !linkTo) {
       for await (const block of body ?? []) {
-        add(block);
-        if (length >= GATHERED_BYTES) yield take();
+        output.add(block);
+        if (output.isFull) yield output.take();
       }
-      add(ZEROS.subarray(0, paddingAfter(entry.size)));
+      output.add(ZEROS.subarray(0, paddingAfter(entry.size)));
     }
-    if (length >= GATHERED_BYTES) yield take();
+    if (output.isFull) yield output.take();
   }
-  add(ZEROS);
-  yield take();
+  output.add(ZEROS);
+  yield output.take();
 }
