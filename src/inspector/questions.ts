@@ -1,6 +1,7 @@
 /** Answers each question. This code runs where the data is: in the page's worker, or in the server. */
 import type { EntryInfo } from "../index.js";
 import type { Backend, Call, Files } from "./backend.js";
+import { matcherOf } from "./glob.js";
 import type { ItemOf, Origin, Question, RequestOf, Revision, SnapshotPath, Tile } from "./protocol.js";
 
 /**
@@ -81,27 +82,6 @@ async function* history(backend: Backend, target: SnapshotPath, call: Call): Asy
   }
 }
 
-/**
- * A pattern matches part of a name, ignoring case. With `*` it must match the whole name, and with `/` it is
- * matched against the path.
- */
-function matcherOf(pattern: string): (entry: EntryInfo) => boolean {
-  const isPath = pattern.includes("/");
-  const wanted = pattern.includes("*") ? `${isPath ? "*" : ""}${pattern}` : `*${pattern}*`;
-  const [head = "", ...middle] = wanted.toLowerCase().split("*");
-  const tail = middle.pop() as string;
-  return ({ name, path }) => {
-    const text = (isPath ? `/${path}` : name).toLowerCase();
-    let at = head.length;
-    for (const piece of middle) {
-      const found = text.indexOf(piece, at);
-      if (found < 0) return false;
-      at = found + piece.length;
-    }
-    return text.startsWith(head) && text.endsWith(tail) && at <= text.length - tail.length;
-  };
-}
-
 /** Breadth first, since users more often look for entries near the root. */
 async function* search(files: SnapshotFiles, request: RequestOf<"search">, call: Call): AsyncGenerator<EntryInfo> {
   const matches = matcherOf(request.pattern);
@@ -140,6 +120,34 @@ async function* tiles(files: SnapshotFiles, { path }: SnapshotPath): AsyncGenera
   yield* await tilesOf(top, 1);
 }
 
+const read = withFiles((files, { path, start, end }: RequestOf<"read">) => files.read(path, { start, end }));
+
+/** Stops at the first difference. */
+async function* compare(
+  backend: Backend,
+  { a, b }: RequestOf<"compare">,
+  call: Call,
+): AsyncGenerator<{ isSame: boolean }> {
+  const others = read(backend, b, call)[Symbol.asyncIterator]();
+  let other: Uint8Array = new Uint8Array(0);
+  try {
+    for await (const block of read(backend, a, call)) {
+      call.signal.throwIfAborted();
+      for (let at = 0; at < block.length; ) {
+        if (other.length === 0) other = (await others.next()).value ?? other;
+        const length = Math.min(other.length, block.length - at);
+        let same = 0;
+        while (same < length && block[at + same] === other[same]) same++;
+        if (length === 0 || same < length) return yield { isSame: false };
+        [at, other] = [at + length, other.subarray(length)];
+      }
+    }
+    yield { isSame: other.length === 0 && (await others.next()).done === true };
+  } finally {
+    await others.return?.();
+  }
+}
+
 export const ANSWERERS: { [Name in Question]: Answerer<RequestOf<Name>, ItemOf<Name>> } = {
   async *about(backend, _request, call) {
     yield backend.about(call);
@@ -150,7 +158,8 @@ export const ANSWERERS: { [Name in Question]: Answerer<RequestOf<Name>, ItemOf<N
   readdir: withFiles(async function* (files, { path }) {
     yield* await files.readdir(path);
   }),
-  read: withFiles((files, { path, start, end }) => files.read(path, { start, end })),
+  read,
+  compare,
   diff: (backend, { a, b, area }, call) => backend.diff(a, b, { area }, call),
   origins,
   history,

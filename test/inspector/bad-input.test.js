@@ -53,8 +53,8 @@ it.for([
 
   // Even code in the page could not get out.
   const attempt = (address) => fetch(address, { mode: "no-cors" }).then(() => "sent", String);
-  expect(await ui.page.evaluate(attempt, url)).toContain("Failed to fetch");
-  await eventually(() => ui.mishaps.join()).toContain("Content Security Policy");
+  expect(await ui.page.evaluate(attempt, url)).toMatch(/Failed to fetch|NetworkError/);
+  await eventually(() => ui.mishaps.join()).toMatch(/Content.Security.Policy/);
   expect(hits).toEqual([]);
   await ui.page.close();
   ui.mishaps.length = 0;
@@ -82,9 +82,9 @@ it("a file that cannot be opened is told why, and another can be chosen", async 
   const { file, bytes, variant, flipped } = await twoLayers();
   const ui = await fromDisk(context);
   const causes = [
-    [variant("empty", ""), "This is not an image"],
+    [variant("empty", ""), "It is not a varve image"],
     [variant("cut", bytes.subarray(0, 200)), "it is cut short"],
-    [variant("notes.txt", "Some notes, and no image"), "This is not an image"],
+    [variant("notes.txt", "Some notes, and no image"), "It is not a varve image"],
     [flipped(100), "its manifest does not match its hash"],
     [variant("newer", Buffer.from(bytes).fill(9, 8, 9)), "has format version 9"],
   ];
@@ -104,8 +104,6 @@ it("a file that cannot be opened is told why, and another can be chosen", async 
 it("damage is named where it is met and by verify, is never saved, and leaves the rest readable", async (context) => {
   const { bytes, flipped } = await twoLayers();
   const ui = await fromDisk(context, flipped(bytes.indexOf(SECOND.subarray(1000, 1032))));
-  let downloads = 0;
-  ui.page.on("download", () => downloads++);
   await ui.pick("Files", "second.bin");
   await ui.shows("an object does not match its hash", "[role=alert]");
   await ui.press("Download");
@@ -117,7 +115,7 @@ it("damage is named where it is met and by verify, is never saved, and leaves th
   await ui.pick("Files", "first.bin");
   await ui.shows("first.bin", ".pane");
   expect((await ui.download("Download")).bytes.equals(FIRST)).toBe(true);
-  expect(downloads).toBe(1);
+  expect(ui.saved()).toEqual(["first.bin"]);
 
   await ui.press("Verify");
   await ui.shows("Found 2 problems");

@@ -7,7 +7,7 @@ import { noise } from "../support/bytes.js";
 import { bytesOf } from "../support/disk.js";
 import { needsPrograms } from "../support/needs.js";
 import { sandbox, scratch, write } from "../support/sandbox.js";
-import { eventually, fromDisk, fromServer, imageOfAll } from "./support.js";
+import { eventually, fromDisk, fromServer, IS_FIREFOX, imageOfAll } from "./support.js";
 
 const numbered = (count) => Array.from({ length: count }, (_, i) => `line ${i + 1}\n`).join("");
 const DATA = Buffer.concat([noise(1_500_000), Buffer.alloc(2_000_000), Buffer.from(numbered(100_000))]);
@@ -146,7 +146,8 @@ it("previews text, pictures and hex, and of a huge file reads only a part", asyn
   await ui.pick("Files", "data.bin");
   await ui.shows(DATA.subarray(0, 8).toString("hex").match(/../g).join(" "), ".hex");
   await ui.shows("Only the first part of its 4.4 MiB is shown");
-  expect(await ui.bytesRead()).toBeLessThan(1_400_000);
+  // Firefox's driver cannot run code in a worker.
+  if (!IS_FIREFOX) expect(await ui.bytesRead()).toBeLessThan(1_400_000);
 
   await ui.pick("Files", "run.log");
   await eventually(async () => (await ui.lines())[0]).toBe("line 1");
@@ -164,9 +165,10 @@ it("previews text, pictures and hex, and of a huge file reads only a part", asyn
 it("takes a dropped file, and is used by keyboard alone", async (context) => {
   const { file } = await history();
   const ui = await fromDisk(context);
-  const devtools = await ui.page.context().newCDPSession(ui.page);
+  // Only Chromium's driver can drop a file, and set the system's theme.
+  const devtools = IS_FIREFOX ? await ui.choose(file) : await ui.page.context().newCDPSession(ui.page);
   const data = { items: [], files: [file], dragOperationsMask: 1 };
-  for (const type of ["dragEnter", "dragOver", "drop"])
+  for (const type of IS_FIREFOX ? [] : ["dragEnter", "dragOver", "drop"])
     await devtools.send("Input.dispatchDragEvent", { type, x: 300, y: 300, data });
   await ui.lists("Files", ROOT);
 
@@ -187,6 +189,7 @@ it("takes a dropped file, and is used by keyboard alone", async (context) => {
   await ui.type("/", "x", "y");
   await ui.shows('No changed path holds "xy"');
 
+  if (IS_FIREFOX) return;
   const background = () => ui.page.evaluate(() => getComputedStyle(document.body).backgroundColor);
   const light = await background();
   await ui.page.emulateMedia({ colorScheme: "dark" });

@@ -112,6 +112,17 @@ it("searches by part of a name, by pattern and by path", async () => {
     "[x]": ["[x].aba"],
     "lib/src/": ["lib/src/a.js"],
     "src/*.json": ["src/app.json"],
+    "src/*.js": ["src/App.js"],
+    "**/src/*.js": ["src/App.js", "lib/src/a.js"],
+    "./lib/**/*.js": ["lib/src/a.js"],
+    "lib/*.js": [],
+    "lib/**": ["lib/src", "lib/src/a.js"],
+    "s*/": ["src", "lib/src"],
+    "*.{aba,js{on,x}}": ["[x].aba", "src/app.json"],
+    "?.js": ["lib/src/a.js"],
+    "[!b-z]pp.js": ["src/App.js"],
+    "\\[x].*": ["[x].aba"],
+    [`${"{a,b}".repeat(40)}${"*a".repeat(40)}`]: [],
   };
   for (const [pattern, paths] of Object.entries(searches)) {
     const { items } = await ask(url, "search", { snapshot: base.id, area: "files", path: "", pattern });

@@ -1,17 +1,26 @@
 /** One browser for a test file, and pages in it that fail their test if they throw, or ask for what they should not. */
-import { readFileSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { exportImage } from "varve";
 import { afterAll, expect, onTestFinished } from "vitest";
-import { INSPECTOR, launchChromium, openFromDisk, rowsOf } from "../../bench/browser.js";
+import { INSPECTOR, launchChromium, launchFirefox, openFromDisk, rowsOf } from "../../bench/browser.js";
 import { commandLine } from "../cli/run.js";
 import { needsPrograms } from "../support/needs.js";
 
 /** Like the tests' own limit, this only catches a hang. */
 const PATIENCE = { timeout: 45_000 };
 
+export const IS_FIREFOX = process.env.VARVE_TEST_BROWSER === "firefox";
+
+/** Firefox's driver reports no download of a blob, so its files are looked for in this directory. */
+const DOWNLOADS = IS_FIREFOX ? mkdtempSync(join(tmpdir(), "varve-downloads-")) : undefined;
+
 let browser;
-afterAll(async () => (await browser)?.close());
+afterAll(async () => {
+  await (await browser)?.close();
+  if (DOWNLOADS) rmSync(DOWNLOADS, { recursive: true });
+});
 
 export const eventually = (read) => expect.poll(read, { ...PATIENCE, interval: 25 });
 
@@ -38,10 +47,13 @@ export async function startServer(root, ...args) {
 class Inspector {
   /** Uncaught errors, refusals by the page's policy, dialogs, and requests to anywhere but its own address. */
   mishaps = [];
+  #downloads = [];
 
   constructor(page, home) {
     this.page = page;
     page.setDefaultTimeout(PATIENCE.timeout);
+    for (const name of DOWNLOADS ? readdirSync(DOWNLOADS) : []) rmSync(join(DOWNLOADS, name));
+    page.on("download", (download) => this.#downloads.push(download));
     page.on("pageerror", (error) => this.mishaps.push(error.stack));
     page.on("dialog", (dialog) => this.mishaps.push(`dialog: ${dialog.message()}`));
     page.on("console", (line) => /Content.Security.Policy/.test(line.text()) && this.mishaps.push(line.text()));
@@ -90,16 +102,27 @@ class Inspector {
     return this.page.evaluate(`[...document.querySelectorAll(".line")].map(${read})`);
   }
 
+  /** The names of the files that the page has saved. */
+  saved() {
+    if (!DOWNLOADS) return this.#downloads.map((download) => download.suggestedFilename());
+    return readdirSync(DOWNLOADS).filter(
+      (name) => !name.endsWith(".part") && statSync(join(DOWNLOADS, name), { throwIfNoEntry: false })?.size,
+    );
+  }
+
   async download(button) {
-    const [download] = await Promise.all([this.page.waitForEvent("download"), this.press(button)]);
-    const path = await download.path();
-    return { name: download.suggestedFilename(), path, bytes: readFileSync(path) };
+    const before = this.saved();
+    await this.press(button);
+    await eventually(() => this.saved()).toHaveLength(before.length + 1);
+    const name = this.saved().find((each) => !before.includes(each));
+    const path = DOWNLOADS ? join(DOWNLOADS, name) : await this.#downloads.at(-1).path();
+    return { name, path, bytes: readFileSync(path) };
   }
 }
 
 async function newInspector(context, home) {
-  needsPrograms(context, "chromium");
-  browser ??= launchChromium();
+  needsPrograms(context, IS_FIREFOX ? "firefox-esr" : "chromium");
+  browser ??= IS_FIREFOX ? launchFirefox(DOWNLOADS) : launchChromium();
   const page = await (await browser).newPage({ timezoneId: "UTC", viewport: { width: 1400, height: 900 } });
   const inspector = new Inspector(page, home);
   onTestFinished(async () => {

@@ -12,10 +12,12 @@ export function listenForKeys(): void {
     const key = isOutsideList ? "l" : event.key;
     const scope = document.querySelector("dialog[open]") ?? document;
     const control = [...scope.querySelectorAll<HTMLElement>("[aria-keyshortcuts]")].find(
-      (each) => each.getAttribute("aria-keyshortcuts") === key,
+      (each) =>
+        each.getAttribute("aria-keyshortcuts") === key && each.checkVisibility({ visibilityProperty: true }),
     );
     if (!control) return;
     event.preventDefault();
+    if (event.repeat && !control.hasAttribute("data-repeats")) return;
     if (control.matches("a, button")) control.click();
     else control.focus();
   });

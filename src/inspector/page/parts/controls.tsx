@@ -9,11 +9,13 @@ interface ButtonProps {
   shortcut?: string;
   tone?: "primary" | "quiet" | "good" | "bad";
   disabled?: boolean;
+  /** Each click of a double click counts, and so does a key that is held. */
+  repeats?: boolean;
   onClick(): void;
   children?: ComponentChildren;
 }
 
-export function Button({ icon, label, shortcut, tone, children, ...rest }: ButtonProps): VNode {
+export function Button({ icon, label, shortcut, tone, repeats, children, ...rest }: ButtonProps): VNode {
   return (
     <button
       type="button"
@@ -21,6 +23,7 @@ export function Button({ icon, label, shortcut, tone, children, ...rest }: Butto
       title={label && (shortcut ? `${label} (${shortcut})` : label)}
       aria-label={children ? undefined : label}
       aria-keyshortcuts={shortcut}
+      data-repeats={repeats}
       {...rest}
     >
       {icon && <Icon name={icon} />}
@@ -64,7 +67,7 @@ interface SearchBoxProps {
   onChange(value: string): void;
 }
 
-/** Down and Enter move the focus to the list that this box filters, which is the next list in the page. */
+/** Down, Enter and Escape move the focus to the list that this box filters, which is the next list in the page. */
 export function SearchBox({ label, shortcut, value, onChange }: SearchBoxProps): VNode {
   const input = useRef<HTMLInputElement>(null);
   // The value comes back through the URL, possibly late, and must not overwrite what was typed since.
@@ -73,11 +76,13 @@ export function SearchBox({ label, shortcut, value, onChange }: SearchBoxProps):
   }, [value]);
   const onKeyDown = (event: KeyboardEvent): void => {
     const field = event.target as HTMLInputElement;
+    if (!["ArrowDown", "Enter", "Escape"].includes(event.key) || event.isComposing) return;
     if (event.key === "Escape" && field.value !== "") {
       field.value = "";
       onChange("");
-    } else if (event.key !== "ArrowDown" && event.key !== "Enter") return;
+    } else if (event.key === "Escape") field.closest("dialog")?.close();
     event.preventDefault();
+    field.blur();
     const follows = (list: Element): number =>
       field.compareDocumentPosition(list) & Node.DOCUMENT_POSITION_FOLLOWING;
     [...document.querySelectorAll<HTMLElement>("[role=listbox]")].find(follows)?.focus();
@@ -113,8 +118,12 @@ export function Dialog({ title, onClose, children }: DialogProps): VNode {
     dialog.current?.showModal();
     dialog.current?.querySelector("input")?.focus();
   }, []);
+  // The backdrop counts as the dialog. The second press of the double click that opened it must not close it.
+  const onMouseDown = ({ target, detail }: MouseEvent): void => {
+    if (target === dialog.current && detail < 2) dialog.current?.close();
+  };
   return (
-    <dialog ref={dialog} aria-labelledby={id} closedby="any" onClose={onClose}>
+    <dialog ref={dialog} aria-labelledby={id} onMouseDown={onMouseDown} onClose={onClose}>
       <header>
         <h2 id={id}>{title}</h2>
         <Button icon="close" label="Close" onClick={() => dialog.current?.close()} />

@@ -21,7 +21,9 @@ export function InParts<Item>({ items, step, children: render }: InPartsProps<It
       {items.slice(0, shown).map(render)}
       {items.length > shown && (
         <div class="more">
-          <Button onClick={() => setShown(shown + step)}>Show more ({number(items.length - shown)} left)</Button>
+          <Button repeats onClick={() => setShown(shown + step)}>
+            Show more ({number(items.length - shown)} left)
+          </Button>
         </div>
       )}
     </>

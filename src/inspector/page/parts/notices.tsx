@@ -4,6 +4,7 @@ import { counted, escaped, number } from "../../../display/text.js";
 import type { Failure, Progress } from "../../protocol.js";
 import { type Answer, MAX_ITEMS } from "../answers.js";
 import { Icon, type IconName } from "./icon.js";
+import { InParts } from "./in-parts.js";
 
 const MAX_GAPS_NAMED = 20;
 
@@ -73,11 +74,31 @@ export function Banner({ tone = "", children }: { tone?: "" | "warn"; children: 
 }
 
 /** Says what a partial answer lacks. */
-export function IncompleteNotice({ answer: { items, gaps, error, isCut } }: { answer: Answer<unknown> }): VNode {
+export function IncompleteNotice({ answer }: { answer: Answer<unknown> }): VNode {
+  const { items, error, isCut } = answer;
+  const gaps = answer.gaps.filter(({ isUncompared }) => !isUncompared);
+  const uncompared = answer.gaps.filter(({ isUncompared }) => isUncompared);
   return (
     <>
       {error && items.length > 0 && <Banner tone="warn">The list is not complete. {escaped(error.message)}</Banner>}
       {isCut && <Banner>The list ends after about {number(MAX_ITEMS)} entries.</Banner>}
+      {uncompared.length > 0 && (
+        <Banner>
+          <details>
+            <summary>
+              Only the base can tell whether {counted(uncompared.length, "path")} without content changed, such as
+              links and empty files.
+            </summary>
+            <InParts items={uncompared} step={MAX_GAPS_NAMED}>
+              {({ path }) => (
+                <p>
+                  <code>{escaped(path)}</code>
+                </p>
+              )}
+            </InParts>
+          </details>
+        </Banner>
+      )}
       {gaps.length > 0 && (
         <Banner tone="warn">
           <details>

@@ -1,8 +1,10 @@
 /** Which image or store is open, and how another is chosen. */
 import type { VNode } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useMemo, useRef, useState } from "preact/hooks";
+import { escaped } from "../../../display/text.js";
 import type { Served } from "../../protocol.js";
 import { SourceContext } from "../answers.js";
+import { Button } from "../parts/controls.js";
 import { Icon } from "../parts/icon.js";
 import { SERVED_STORE } from "../sources/server.js";
 import type { Source } from "../sources/source.js";
@@ -12,27 +14,48 @@ import { Workbench } from "./workbench.js";
 
 interface Opened {
   subject: Served;
-  source: Source;
+  connect(): Source;
+  /** The address to return to. */
+  hash?: string;
 }
 
 function served(): Opened | undefined {
   const told = document.documentElement.dataset.served;
   if (told === undefined) return undefined;
   const subject: Served = JSON.parse(decodeURIComponent(told));
-  if (subject.kind === "store") return { subject, source: SERVED_STORE };
-  return { subject, source: imageSource({ url: new URL("image", location.href).href, size: subject.size }) };
+  if (subject.kind === "store") return { subject, connect: () => SERVED_STORE };
+  return { subject, connect: () => imageSource({ url: new URL("image", location.href).href, size: subject.size }) };
 }
 
 export function App(): VNode {
-  const [opened, setOpened] = useState(served);
+  const [home] = useState(served);
+  const [opened, setOpened] = useState(home);
+  /** What the server offers, or on a page without one, the last image that could be opened. */
+  const [earlier, setEarlier] = useState<Opened | undefined>(undefined);
+  const shown = useRef<Opened | undefined>(undefined);
   const [isDragging, setDragging] = useState(false);
   const picker = useRef<HTMLInputElement>(null);
-  useEffect(() => () => opened?.source.close(), [opened]);
+  const source = useMemo(() => opened?.connect(), [opened]);
+  useEffect(() => {
+    if (opened?.hash) location.replace(opened.hash);
+    return () => source?.close();
+  }, [source]);
 
   const open = (file: File | undefined): void => {
-    if (file)
-      setOpened({ subject: { kind: "image", name: file.name, size: file.size }, source: imageSource(file) });
+    if (!file) return;
+    const canReturn = home ? opened?.subject === home.subject : opened === shown.current;
+    if (opened && canReturn) setEarlier({ ...opened, hash: location.hash });
+    setOpened({ subject: { kind: "image", name: file.name, size: file.size }, connect: () => imageSource(file) });
   };
+  const goBack = (): void => {
+    setOpened(earlier);
+    setEarlier(undefined);
+  };
+  const back = earlier && (
+    <Button icon="back" onClick={goBack}>
+      Back to {earlier.subject.kind === "store" ? "the store" : escaped(earlier.subject.name)}
+    </Button>
+  );
   const onDrag = (event: DragEvent): void => {
     if (!event.dataTransfer?.types.includes("Files")) return;
     event.preventDefault();
@@ -44,9 +67,15 @@ export function App(): VNode {
   return (
     // biome-ignore lint/a11y/noStaticElementInteractions: a button does the same as a drop
     <div class="app" onDragEnter={onDrag} onDragOver={onDrag} onDragLeave={onDrag} onDrop={onDrag}>
-      {opened ? (
-        <SourceContext.Provider key={opened} value={opened.source}>
-          <Workbench subject={opened.subject} onChoose={choose} onCancel={() => setOpened(undefined)} />
+      {opened && source ? (
+        <SourceContext.Provider key={opened} value={source}>
+          <Workbench
+            subject={opened.subject}
+            back={back}
+            onChoose={choose}
+            onCancel={goBack}
+            onShown={() => (shown.current = opened)}
+          />
         </SourceContext.Provider>
       ) : (
         <Welcome onChoose={choose} />

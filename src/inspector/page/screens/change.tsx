@@ -7,11 +7,12 @@ import { useContents } from "../contents.js";
 import { EntryName } from "../parts/badges.js";
 import { Picture, pictureType } from "../parts/content.js";
 import { Button } from "../parts/controls.js";
-import { Banner, FailureNotice, Notice, Waiting } from "../parts/notices.js";
+import { FailureNotice, Notice, Waiting } from "../parts/notices.js";
 import { atTab, go, type Route } from "../route.js";
-import { TYPE_NAMES } from "../text.js";
+import { encodingOf, TYPE_NAMES } from "../text.js";
 import { LineDiff } from "./line-diff.js";
 import { Special, xattrsText } from "./preview.js";
+import type { Side } from "./rest-notice.js";
 
 const COMPARED_BYTES = 4 * 1024 * 1024;
 
@@ -68,15 +69,25 @@ function ContentChange({ route, base, change: { before, after } }: ChangeProps):
       </Notice>
     );
   }
+  const sideOf = (snapshot: string, entry: EntryInfo | null, text: string, start: Uint8Array): Side => {
+    const size = entry?.type === "file" ? entry.size : 0;
+    const file = { snapshot, area: route.area, path: entry?.path ?? "" };
+    return { file, size, text, isCut: size > length, encoding: encodingOf(start) };
+  };
   return (
-    <>
-      {largest > length && (
-        <Banner>
-          Only the first {bytes(length)} are compared, of {bytes(largest)}.
-        </Banner>
-      )}
-      <LineDiff before={old.text} after={fresh.text} />
-    </>
+    <LineDiff
+      before={sideOf(base ?? "", before, old.text, old.bytes)}
+      after={sideOf(route.snapshot, after, fresh.text, fresh.bytes)}
+    />
+  );
+}
+
+/** In a narrow window, the change covers the list. */
+export function BackToList({ route }: { route: Route }): VNode {
+  return (
+    <span class="narrow-only">
+      <Button icon="close" label="Back to the list" shortcut="Escape" onClick={() => go({ ...route, path: "" })} />
+    </span>
   );
 }
 
@@ -96,6 +107,7 @@ export function ChangeView(props: ChangeProps): VNode {
           <Button icon="folder" onClick={show}>
             {after ? "Show in files" : "Show as it was"}
           </Button>
+          <BackToList route={route} />
         </div>
         <p class="facts">
           <span class={`kind ${kind}`}>{kind}</span>

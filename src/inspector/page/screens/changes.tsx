@@ -3,15 +3,17 @@ import type { VNode } from "preact";
 import { useContext, useMemo, useState } from "preact/hooks";
 import { counted, quoted } from "../../../display/text.js";
 import type { Change, EntryInfo } from "../../../index.js";
+import { matcherOf } from "../../glob.js";
 import { useAnswer } from "../answers.js";
+import { isNarrow } from "../narrow.js";
 import { AreaChoice, Counts, EntryName, LayerChip } from "../parts/badges.js";
 import { Button, Dialog, SearchBox } from "../parts/controls.js";
 import { Icon } from "../parts/icon.js";
 import { List } from "../parts/list.js";
 import { Banner, Blank, IncompleteNotice, Notice } from "../parts/notices.js";
-import { go, NOTHING } from "../route.js";
+import { atTab, go, inside, NOTHING } from "../route.js";
 import { GraphContext } from "../snapshot-graph.js";
-import { ChangeView } from "./change.js";
+import { BackToList, ChangeView } from "./change.js";
 import type { TabProps } from "./snapshot.js";
 import { SnapshotList } from "./snapshot-list.js";
 
@@ -61,25 +63,27 @@ function BasePicker({ node, route, base }: TabProps & { base: string | null }): 
 
 function ChangeList({ node, route, base }: TabProps & { base: string | null }): VNode {
   const { area, path, search } = route;
+  const isThin = useContext(GraphContext).about.base !== null;
   const answer = useAnswer("diff", { a: base, b: node.id, area });
   const changes = useMemo(() => {
-    const wanted = search.toLowerCase();
-    return wanted ? answer.items.filter((change) => change.path.toLowerCase().includes(wanted)) : answer.items;
+    if (search === "") return answer.items;
+    const matches = matcherOf(search, true);
+    return answer.items.filter((change) => matches(entryOf(change)));
   }, [answer.items, search]);
   const counts = useMemo(() => {
     const made = { added: 0, modified: 0, deleted: 0 };
     for (const { kind } of changes) made[kind]++;
     return made;
   }, [changes]);
-  const selected = useMemo(() => {
-    const asked = changes.findIndex((change) => change.path === path);
-    if (asked >= 0 || (path !== "" && !answer.done)) return asked;
-    return Math.max(
-      0,
-      changes.findIndex((change) => entryOf(change).type !== "directory"),
-    );
-  }, [changes, path, answer.done]);
-  const change = changes[selected];
+  const change = useMemo(() => {
+    const folder = path.replace(/\/$/, "");
+    const asked = answer.items.find((each) => each.path === folder);
+    if (asked || (path !== "" && !answer.done)) return asked;
+    const below = changes.filter((each) => each.path.startsWith(inside(folder)));
+    return below.find((each) => entryOf(each).type !== "directory") ?? below[0];
+  }, [answer, changes, path]);
+  const selected = useMemo(() => (change ? changes.indexOf(change) : -1), [changes, change]);
+  const isWhole = !answer.error && !answer.isCut && answer.gaps.length === 0 && !(base === null && isThin);
   const row = (each: Change): VNode => (
     <div class={`change ${each.kind}`}>
       <abbr title={each.kind}>{LETTERS[each.kind]}</abbr>
@@ -89,7 +93,7 @@ function ChangeList({ node, route, base }: TabProps & { base: string | null }): 
   return (
     <>
       <IncompleteNotice answer={answer} />
-      <div class="split">
+      <div class={path === "" ? "split unasked" : "split"}>
         <section class="listing">
           <List
             label="Changes"
@@ -100,7 +104,7 @@ function ChangeList({ node, route, base }: TabProps & { base: string | null }): 
             row={row}
             selected={selected}
             onOpen={(each) => go({ ...route, path: each.path })}
-            onMove={(each) => go({ ...route, path: each.path }, "replace")}
+            onMove={(each) => isNarrow() || go({ ...route, path: each.path }, "replace")}
           >
             <Blank answer={answer}>
               {answer.items.length > 0 ? (
@@ -121,6 +125,20 @@ function ChangeList({ node, route, base }: TabProps & { base: string | null }): 
             <ChangeView key={[base, node.id, area, change.path].join()} route={route} base={base} change={change} />
           </section>
         )}
+        {!change && path !== "" && answer.done && (
+          <section class="pane" aria-label="Difference">
+            <Notice
+              icon="changes"
+              title={`${quoted(path)} ${isWhole ? "did not change here" : "is not among these changes"}`}
+            >
+              <p>
+                {isWhole ? "It is the same on both sides, or is on neither." : "Not all changes can be listed."}
+              </p>
+              <Button onClick={() => go({ ...atTab(route, "files"), path })}>Show in files</Button>
+              <BackToList route={route} />
+            </Notice>
+          </section>
+        )}
       </div>
     </>
   );
@@ -130,7 +148,9 @@ export function Changes({ node, route }: TabProps): VNode {
   const graph = useContext(GraphContext);
   const { against, search } = route;
   const [only, second] = against === "" ? [] : graph.matching(against);
-  const base = against === "" ? node.parent : against === NOTHING ? null : second ? undefined : only?.id;
+  const named = against === NOTHING ? null : second ? undefined : only?.id;
+  // A snapshot does not differ from itself, so its own layer is shown while it is the one compared with.
+  const base = against === "" || named === node.id ? node.parent : named;
   return (
     <>
       <div class="toolbar">
@@ -140,7 +160,7 @@ export function Changes({ node, route }: TabProps): VNode {
           label="Filter by path"
           shortcut="/"
           value={search}
-          onChange={(text) => go({ ...route, search: text }, "replace")}
+          onChange={(text) => go({ ...route, path: "", search: text }, "replace")}
         />
       </div>
       {base === null && graph.about.base && (

@@ -11,6 +11,7 @@ import { Icon } from "../parts/icon.js";
 import { List } from "../parts/list.js";
 import { Blank, FailureNotice, IncompleteNotice, Notice } from "../parts/notices.js";
 import { atTab, folderOf, go, inside, type Route } from "../route.js";
+import { saveChoice, savedChoice } from "../saved.js";
 import { GraphContext } from "../snapshot-graph.js";
 import { useDownload } from "./downloads.js";
 import { Preview } from "./preview.js";
@@ -30,6 +31,19 @@ interface Order {
   isReversed: boolean;
 }
 
+/** It is saved as the column's name, after a minus if it is reversed. */
+function useOrder(): [Order, (order: Order) => void] {
+  const [order, setOrder] = useState<Order>(() => {
+    const [, minus, by = "name"] = /^(-?)(name|size|time)$/.exec(savedChoice("order")) ?? [];
+    return { by: by as Order["by"], isReversed: minus === "-" };
+  });
+  const change = (chosen: Order): void => {
+    saveChoice("order", `${chosen.isReversed ? "-" : ""}${chosen.by}`);
+    setOrder(chosen);
+  };
+  return [order, change];
+}
+
 /** Search results keep their arrival order, so that rows do not move while more are found. */
 function sorted(entries: EntryInfo[], { by, isReversed }: Order, isSearch: boolean): EntryInfo[] {
   if (isSearch && by === "name") return isReversed ? entries.toReversed() : entries;
@@ -45,7 +59,14 @@ function Heads({ order, onChange }: { order: Order; onChange(order: Order): void
         const isUsed = order.by === column;
         const sort = (): void => onChange({ by: column as Order["by"], isReversed: isUsed && !order.isReversed });
         return (
-          <button type="button" key={column} class={`cell-${column}`} aria-pressed={isUsed} onClick={sort}>
+          <button
+            type="button"
+            key={column}
+            class={`cell-${column}`}
+            aria-pressed={isUsed}
+            data-repeats
+            onClick={sort}
+          >
             {label}
             {isUsed && <Icon name={order.isReversed === (column === "name") ? "down" : "up"} />}
           </button>
@@ -79,7 +100,7 @@ function EmptyFolder({ answer, route }: { answer: Answer<EntryInfo>; route: Rout
       {route.search ? (
         <Notice icon="search" title={`Nothing matches ${quoted(route.search)}`}>
           <p>
-            Give part of a name, a pattern such as <code>*.log</code>, or part of a path with a <code>/</code>.
+            Give part of a name or of a path, or a glob such as <code>*.log</code> or <code>{"src/**/*.ts"}</code>.
           </p>
         </Notice>
       ) : route.area === "state" && route.path === "" ? (
@@ -108,7 +129,7 @@ export function Files({ route }: TabProps): VNode {
   const listed = useAnswer("readdir", search ? undefined : folderPath);
   const found = useAnswer("search", search ? { ...folderPath, path: "", pattern: search } : undefined);
   const answer = search ? found : listed;
-  const [order, setOrder] = useState<Order>({ by: "name", isReversed: false });
+  const [order, setOrder] = useOrder();
   const entries = useMemo(() => sorted(answer.items, order, search !== ""), [answer.items, order, search]);
   const summary = useMemo(() => summaryOf(answer, search !== ""), [answer, search]);
   const hasSelection = path !== inside(folder);

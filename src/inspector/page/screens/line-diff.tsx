@@ -6,7 +6,8 @@ import { Code, LINES_AT_ONCE } from "../parts/content.js";
 import { InParts } from "../parts/in-parts.js";
 import { Banner, Waiting } from "../parts/notices.js";
 import { type Comparison, compareTexts, type DiffLine } from "../sources/workers.js";
-import { visible } from "../text.js";
+import { BLANK, spelledOut, visible } from "../text.js";
+import { RestNotice, type Side } from "./rest-notice.js";
 
 const CONTEXT_LINES = 3;
 const UNFOLDED_AT_ONCE = 100;
@@ -81,7 +82,12 @@ function Line({ row: { sign, text, old, fresh, partner } }: { row: Row }): VNode
   const [from, to] = partner === undefined ? [0, whole.length] : changedPart(whole, partner.replace(/\r?\n$/, ""));
   const start = whole.length > MAX_LINE_LENGTH ? Math.max(0, from - MAX_LINE_LENGTH / 10) : 0;
   const end = start + MAX_LINE_LENGTH;
-  const piece = (a: number, b: number): string => visible(whole.slice(Math.max(a, start), Math.min(b, end)));
+  const slice = (a: number, b: number): string => whole.slice(Math.max(a, start), Math.min(b, end));
+  const piece = (a: number, b: number): string => visible(slice(a, b));
+  // Two lines that differ must not look the same.
+  const looksAlike = partner !== undefined && partner.normalize() === text.normalize();
+  const hidden = looksAlike ? /\P{ASCII}/gu : partner === undefined ? /\ufeff/g : BLANK;
+  const changed = sign === " " ? piece(from, to) : spelledOut(slice(from, to), hidden);
   const isMarked = from < to && (whole.slice(0, from).trim() !== "" || to < whole.length);
   return (
     <div class={`line ${KINDS[sign]}`} data-number={old}>
@@ -89,7 +95,7 @@ function Line({ row: { sign, text, old, fresh, partner } }: { row: Row }): VNode
       <span>
         {start > 0 && <i>{number(start)} characters …</i>}
         {piece(0, from)}
-        {isMarked ? <mark>{piece(from, to)}</mark> : piece(from, to)}
+        {isMarked ? <mark>{changed}</mark> : changed}
         {piece(to, end) || (whole === "" && "\n")}
         {whole.length > end && <i>… {number(whole.length - end)} characters</i>}
         {sign !== " " && !text.endsWith("\n") && <i>no line break</i>}
@@ -98,19 +104,38 @@ function Line({ row: { sign, text, old, fresh, partner } }: { row: Row }): VNode
   );
 }
 
-export function LineDiff({ before, after }: { before: string; after: string }): VNode {
+export function LineDiff({ before, after }: { before: Side; after: Side }): VNode {
   const [comparison, setComparison] = useState<Comparison | undefined>(undefined);
   const [unfolded, setUnfolded] = useState<number[]>([]);
+  const [showsAll, setShowsAll] = useState(false);
   useEffect(() => {
     const controller = new AbortController();
-    compareTexts(before, after, controller.signal).then(setComparison);
+    const compared = ({ text, isCut }: Side) => ({ text, isCut });
+    compareTexts(compared(before), compared(after), controller.signal).then(setComparison);
     return () => controller.abort();
-  }, [before, after]);
-  const rows = useMemo(() => numbered(comparison?.lines ?? []), [comparison]);
+  }, [before.text, after.text]);
+  const rows = useMemo(
+    () => numbered(comparison?.lines.slice(0, showsAll ? undefined : comparison.certain) ?? []),
+    [comparison, showsAll],
+  );
   const shown = useMemo(() => folded(rows, unfolded), [rows, unfolded]);
   if (!comparison) return <Waiting>Comparing…</Waiting>;
   return (
     <>
+      {(before.isCut || after.isCut) && (
+        <RestNotice
+          before={before}
+          after={after}
+          comparison={comparison}
+          showsAll={showsAll}
+          onShowAll={() => setShowsAll(true)}
+        />
+      )}
+      {before.text !== "" && after.text !== "" && before.encoding !== after.encoding && (
+        <Banner>
+          The encoding changed from {before.encoding} to {after.encoding}.
+        </Banner>
+      )}
       {comparison.isCoarse && (
         <Banner>The two differ too much to be matched, so lines are shown as replaced.</Banner>
       )}
@@ -118,7 +143,7 @@ export function LineDiff({ before, after }: { before: string; after: string }): 
         <InParts items={shown} step={LINES_AT_ONCE}>
           {(row) =>
             "count" in row ? (
-              <button type="button" class="fold" onClick={() => setUnfolded([...unfolded, row.at])}>
+              <button type="button" class="fold" data-repeats onClick={() => setUnfolded([...unfolded, row.at])}>
                 {counted(row.count, "unchanged line")}
               </button>
             ) : (

@@ -1,13 +1,20 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { Button, Dialog } from "../parts/controls.js";
+import { saveChoice, savedChoice } from "../saved.js";
 
-/** The page follows the system theme until this is pressed. The choice is not stored in the browser. */
+export function restoreTheme(): void {
+  document.documentElement.style.colorScheme = savedChoice("theme");
+}
+
+/** Switching back to the system's theme makes the page follow the system again. */
 export function ThemeButton(): VNode {
   const flip = (): void => {
     const { style } = document.documentElement;
     const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-    style.colorScheme = (style.colorScheme || system) === "dark" ? "light" : "dark";
+    const chosen = (style.colorScheme || system) === "dark" ? "light" : "dark";
+    style.colorScheme = chosen === system ? "" : chosen;
+    saveChoice("theme", style.colorScheme);
   };
   return <Button icon="theme" label="Light or dark" shortcut="t" onClick={flip} />;
 }
@@ -19,7 +26,7 @@ const KEYS: [keys: string, does: string][] = [
   ["↑ ↓ j k", "Move in a list"],
   ["Enter →", "Open"],
   ["←", "Go up one folder"],
-  ["Esc", "Close the preview"],
+  ["Esc", "Close the preview, leave a search"],
   ["/ f", "Search paths, filter snapshots"],
   ["a", "Files or state"],
   ["c", "Compare with another snapshot"],

@@ -30,6 +30,7 @@ export function SnapshotScreen({ node, route }: TabProps): VNode {
   const [, , Screen] = SCREENS[route.tab];
   const step = (id: string | null | undefined) => ({
     disabled: !id,
+    repeats: true,
     onClick: () => go({ ...route, snapshot: id as string }),
   });
   const omissions = node.skipped.length + node.unstable.length;

@@ -22,10 +22,15 @@ function Stage({ children }: { children: ComponentChildren }): VNode {
 interface WelcomeProps {
   /** What could not be opened. */
   failed?: { name: string; error: Failure };
+  /** A button that returns to what was open before. */
+  back?: VNode;
   onChoose(): void;
 }
 
-export function Welcome({ failed, onChoose }: WelcomeProps): VNode {
+const FOREIGN =
+  "It is not a varve image, which is the kind of file that varve export writes. To look into a tar, a zip or an OCI image, import it into a store.";
+
+export function Welcome({ failed, back, onChoose }: WelcomeProps): VNode {
   const button = (
     <Button tone="primary" shortcut="o" onClick={onChoose}>
       {failed ? "Choose another file…" : "Choose a file…"}
@@ -35,11 +40,12 @@ export function Welcome({ failed, onChoose }: WelcomeProps): VNode {
     <Stage>
       {failed ? (
         <Notice icon="warning" title={`Cannot open ${escaped(failed.name)}`}>
-          <p>{escaped(failed.error.message)}</p>
+          <p>{failed.error.details.reason === "foreign" ? FOREIGN : escaped(failed.error.message)}</p>
           {button}
+          {back}
         </Notice>
       ) : (
-        <Notice icon="open" title="Drop an image here">
+        <Notice icon="open" title="Drop a varve image here">
           <p>
             Make one with <code>varve export SNAPSHOT -o run.varve</code>
           </p>

@@ -1,6 +1,6 @@
 /** The layout for an open image or store: the top bar, the snapshot sidebar, and the selected snapshot. */
 import type { VNode } from "preact";
-import { useContext, useEffect, useLayoutEffect, useMemo, useRef } from "preact/hooks";
+import { useContext, useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { bytes, counted, escaped, quoted } from "../../../display/text.js";
 import type { Served } from "../../protocol.js";
 import { useAnswer } from "../answers.js";
@@ -17,8 +17,11 @@ import { Opening, Welcome } from "./welcome.js";
 
 interface WorkbenchProps {
   subject: Served;
+  /** A button that returns to what was open before. */
+  back: VNode | undefined;
   onChoose(): void;
   onCancel(): void;
+  onShown(): void;
 }
 
 function NoSnapshot({ route, matches }: { route: Route; matches: number }): VNode {
@@ -39,7 +42,7 @@ function NoSnapshot({ route, matches }: { route: Route; matches: number }): VNod
   );
 }
 
-function Bench({ subject, onChoose }: WorkbenchProps): VNode {
+function Bench({ subject, back, onChoose, onShown }: WorkbenchProps): VNode {
   const graph = useContext(GraphContext);
   const asked = useRoute();
   const matches = useMemo(() => graph.matching(asked.snapshot), [graph, asked.snapshot]);
@@ -54,6 +57,15 @@ function Bench({ subject, onChoose }: WorkbenchProps): VNode {
   const isFollowed = useRef(false);
   isFollowed.current = node !== undefined;
   useLayoutEffect(() => () => void (isFollowed.current && location.replace("#")), []);
+  useLayoutEffect(() => void onShown(), []);
+  // In a narrow window the sidebar is shown in place of the snapshot, and only while one is being picked.
+  const [isPicking, setPicking] = useState(false);
+  const sidebar = useRef<HTMLElement>(null);
+  useEffect(() => void (isPicking && sidebar.current?.querySelector<HTMLElement>(".list")?.focus()), [isPicking]);
+  const pick = ({ id }: { id: string }, how: "assign" | "replace"): void => {
+    if (how === "assign") setPicking(false);
+    go({ ...route, snapshot: id }, how);
+  };
   return (
     <>
       <header class="top">
@@ -63,6 +75,17 @@ function Bench({ subject, onChoose }: WorkbenchProps): VNode {
         <span class="muted summary">
           {subject.kind === "image" ? `image of ${bytes(subject.size)}` : "store"} ·{" "}
           {counted(graph.nodes.length, "snapshot")}
+        </span>
+        {back}
+        <span class="narrow-only">
+          <Button
+            icon={isPicking ? "close" : "layers"}
+            label="Show or hide the snapshots"
+            shortcut="s"
+            onClick={() => setPicking(!isPicking)}
+          >
+            Snapshots
+          </Button>
         </span>
         <Verify route={route} kind={subject.kind} />
         <Button icon="open" label="Open an image" shortcut="o" onClick={onChoose}>
@@ -81,9 +104,9 @@ function Bench({ subject, onChoose }: WorkbenchProps): VNode {
           This is a thin image. What did not change since its base <code>{base}</code> is not in it.
         </Banner>
       )}
-      <div class="bench">
-        <aside aria-label="Snapshots">
-          <SnapshotList selected={node?.id} isMain onPick={({ id }, how) => go({ ...route, snapshot: id }, how)} />
+      <div class={isPicking ? "bench picking" : "bench"}>
+        <aside ref={sidebar} aria-label="Snapshots">
+          <SnapshotList selected={node?.id} isMain onPick={pick} />
         </aside>
         <main>
           {node ? (
@@ -104,7 +127,7 @@ export function Workbench(props: WorkbenchProps): VNode {
   const rows = useAnswer("tree", about && {});
   const graph = useMemo(() => about && rows.done && new SnapshotGraph(rows.items, about), [about, rows]);
   const error = opening.error ?? rows.error;
-  if (error) return <Welcome failed={{ name, error }} onChoose={props.onChoose} />;
+  if (error) return <Welcome failed={{ name, error }} back={props.back} onChoose={props.onChoose} />;
   if (!graph) return <Opening name={name} progress={opening.progress} onCancel={props.onCancel} />;
   return (
     <GraphContext.Provider value={graph}>

@@ -57,14 +57,22 @@ export interface DiffLine {
   text: string;
 }
 
+export interface ComparedText {
+  text: string;
+  /** The file goes on after this text. */
+  isCut: boolean;
+}
+
 export interface Comparison {
   lines: DiffLine[];
+  /** How many of the first lines hold whatever follows the cut. */
+  certain: number;
   /** The diff timed out, so everything between the first and last difference is shown as replaced. */
   isCoarse: boolean;
 }
 
 /** Each diff gets its own worker, since terminating the worker is the only way to cancel it. */
-export function compareTexts(before: string, after: string, signal: AbortSignal): Promise<Comparison> {
+export function compareTexts(before: ComparedText, after: ComparedText, signal: AbortSignal): Promise<Comparison> {
   const worker = start("compare");
   signal.addEventListener("abort", () => worker.terminate());
   worker.postMessage([before, after]);
