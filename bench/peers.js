@@ -17,6 +17,7 @@ export const VERSIONS = {
   restic: versionOf("restic", "version"),
   borg: versionOf("borg"),
   tar: versionOf("tar"),
+  bsdtar: versionOf("bsdtar"),
   zstd: versionOf("zstd"),
   cp: versionOf("cp"),
   rsync: versionOf("rsync"),

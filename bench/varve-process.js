@@ -28,8 +28,8 @@ const OPERATIONS = {
   remove: ({ id }) => store.snapshots.remove(id),
   gc: () => store.gc(),
   verify: () => store.verify({ full: true }),
-  async export({ id, file, since }) {
-    await exportImage(store, [id], file, since ? { since } : {});
+  async export({ id, file, ...options }) {
+    await exportImage(store, [id], file, options);
   },
   import: ({ file }) => importImage(store, file),
   async cat({ file, id, path }) {

@@ -3,6 +3,7 @@ import { statSync } from "node:fs";
 import { tar } from "../peers.js";
 import { each, race } from "../race.js";
 import { compare, KiB, MiB, peakMemory } from "../results.js";
+import { shell } from "../shell.js";
 import { pickFiles, verify, verifyRead } from "../trees.js";
 import { Varve } from "../varve.js";
 import { forking } from "./workspace.js";
@@ -34,6 +35,40 @@ export async function* exportImage(run) {
   yield compare("export, against tar | zstd -1 -T2", samples, "seconds", [{ against: ["tar"], atMost: 1 / 2 }]);
   yield compare("size of the export", samples, "bytes", [{ against: ["tar"], atMost: 1 }]);
   yield peakMemory("export", samples.varve);
+}
+
+export async function* exportZip(run) {
+  const { site, scratch } = run;
+  const { repository, id } = await site.saved("varve");
+  let last;
+  const samples = await race(run, run.runs, {
+    async varve(timed) {
+      await repository.stop();
+      last = scratch.path("archive.zip");
+      const sample = await timed([repository.path], () =>
+        repository.call("export", { id, file: last, format: "zip" }),
+      );
+      return { ...sample, bytes: statSync(last).size };
+    },
+    async bsdtar(timed) {
+      const file = scratch.path("archive.zip");
+      const script = 'LC_ALL=C.UTF-8 bsdtar -a -cf "$2" -C "$1" . && sync "$2"';
+      return { ...(await timed([site.tree], () => shell(script, [site.tree, file]))), bytes: statSync(file).size };
+    },
+  });
+  const receiver = new Varve(scratch.path("varve"));
+  const { snapshots } = await receiver.call("import", { file: last });
+  const to = scratch.path("fork");
+  await receiver.fork(snapshots[0].id, to);
+  // A zip keeps times to the second.
+  const inZip = ([path, entry]) => [
+    path,
+    { ...entry, mtime: entry.mtime && entry.mtime - (entry.mtime % 10n ** 9n) },
+  ];
+  verify("varve", to, new Map([...site.survey()].map(inZip)));
+  yield compare("zip export, against bsdtar", samples, "seconds", [{ against: ["bsdtar"], atMost: 1 }]);
+  yield compare("size of the zip", samples, "bytes", [{ against: ["bsdtar"], atMost: 1.05 }]);
+  yield peakMemory("zip export", samples.varve);
 }
 
 export async function* importImage(run) {

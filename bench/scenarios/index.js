@@ -3,7 +3,7 @@ import { apply } from "./apply.js";
 import { gc, gcSize } from "./gc.js";
 import { crowd, depth, merge } from "./history.js";
 import { cycles, eventLoop, manyAtOnce, memoryImage } from "./host.js";
-import { cat, exportImage, importImage, thin } from "./images.js";
+import { cat, exportImage, exportZip, importImage, thin } from "./images.js";
 import { inspect, inspectLarge } from "./inspector.js";
 import { insert, largeFile } from "./large-files.js";
 import { overlay } from "./overlay.js";
@@ -24,6 +24,7 @@ export const ON_EACH_CORPUS = {
   reflink,
   verify: verifyAll,
   export: exportImage,
+  zip: exportZip,
   cat,
   inspect,
   import: importImage,
