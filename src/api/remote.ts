@@ -16,7 +16,8 @@ export interface RemoteOptions {
    */
   client?: S3Client;
   /**
-   * The URL of a server other than AWS, addressed path-style. Default: `AWS_ENDPOINT_URL_S3`, `AWS_ENDPOINT_URL`.
+   * The URL of a server other than AWS, addressed path-style. Default: `AWS_ENDPOINT_URL_S3`, `AWS_ENDPOINT_URL`,
+   * or `endpoint_url` in the AWS config file.
    */
   endpoint?: string;
   region?: string;
@@ -113,6 +114,8 @@ export interface RemoteGcResult {
   packsRewritten: number;
   /** Garbage that stays, because it is younger than `grace`. */
   deferredBytes: number;
+  /** Garbage that was deleted, but that a versioned bucket keeps until a lifecycle rule expires its old versions. */
+  retainedBytes: number;
 }
 
 export interface RemoteVerifyOptions extends LongCall {

@@ -50,5 +50,9 @@ export class S3Bucket {
     return [];
   }
 
+  async isVersioned() {
+    return false;
+  }
+
   close() {}
 }

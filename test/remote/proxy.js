@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { Agent, createServer, request } from "node:http";
 import { buffer } from "node:stream/consumers";
-import { PutObjectCommand } from "@aws-sdk/client-s3";
+import { DeleteObjectCommand, PutObjectCommand } from "@aws-sdk/client-s3";
 
 /** As "PUT packs/ab12", "LIST snapshots/" or "POST ". Keys lose the first name, which is the remote's prefix. */
 function describe({ method, url }) {
@@ -37,8 +37,13 @@ export const FAULTS = {
     response.writeHead(status, headers).write(body.subarray(0, body.length >> 1), () => response.destroy());
   },
   /** The conditions are signed, so they cannot just be left out. */
-  async ignoredConditions({ minio, key, body }) {
-    const { ETag } = await minio.client.send(new PutObjectCommand({ Bucket: minio.bucket, Key: key, Body: body }));
+  async ignoredConditions({ minio, key, line, body }) {
+    const object = { Bucket: minio.bucket, Key: key };
+    if (line.startsWith("DELETE")) {
+      await minio.client.send(new DeleteObjectCommand(object));
+      return { status: 204, headers: {}, body: Buffer.alloc(0) };
+    }
+    const { ETag } = await minio.client.send(new PutObjectCommand({ ...object, Body: body }));
     return { status: 200, headers: { etag: ETag }, body: Buffer.alloc(0) };
   },
 };

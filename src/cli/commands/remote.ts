@@ -102,10 +102,15 @@ async function gc(session: Session, url: string, flags: WriterFlags & RemoteGcOp
   const { dryRun, thorough, grace, singleWriter } = flags;
   const remote = await session.openRemote(url, { singleWriter });
   const result = await remote.gc({ ...session.call, dryRun, thorough, grace });
-  const { freedBytes, packsDeleted, packsRewritten, deferredBytes } = result;
+  const { freedBytes, packsDeleted, packsRewritten, deferredBytes, retainedBytes } = result;
   const packs = `${counted(packsDeleted, "pack")} deleted, ${packsRewritten} rewritten`;
   session.out.result(result, [
     `${dryRun ? "Would free about" : "Freed"} ${bytes(freedBytes)}: ${packs}.`,
+    ...(retainedBytes > 0
+      ? [
+          `The bucket keeps ${bytes(retainedBytes)} of deleted data as old versions. To free it, add a lifecycle rule that expires noncurrent versions.`,
+        ]
+      : []),
     ...(deferredBytes > 0
       ? [`${bytes(deferredBytes)} are unused but recent, and stay; --grace 0s frees them.`]
       : []),

@@ -1,4 +1,4 @@
-/** The operations that a remote needs from an object store. Each method makes one request; `Client` retries. */
+/** The operations that a remote needs from an object store. `Client` retries them. */
 import { VarveError } from "../../errors.js";
 
 export interface Span {
@@ -10,6 +10,8 @@ export interface Fetched {
   bytes: Uint8Array;
   etag: string;
   modifiedAt: number | undefined;
+  /** Whether it was written while the bucket kept versions. */
+  hasVersion: boolean;
 }
 
 export interface ListedObject {
@@ -48,7 +50,16 @@ export interface Bucket {
   remove(key: string, etag: string | undefined, attempt: Attempt): Promise<void>;
   /** Deletes up to 1,000 keys, and returns the keys that were not deleted. */
   removeMany(keys: readonly string[], attempt: Attempt): Promise<readonly string[]>;
+  /** Whether deleted objects stay as old versions. Undefined if the server will not say. */
+  isVersioned(attempt: Attempt): Promise<boolean | undefined>;
   close(): void;
+}
+
+/** Narrows a folder's listing to the names that begin with `start`, which is taken off them. */
+export function startingWith(listed: readonly ListedObject[], start: string): ListedObject[] {
+  return listed
+    .filter(({ name }) => name.startsWith(start))
+    .map((object) => ({ ...object, name: object.name.slice(start.length) }));
 }
 
 export function noConditionalWrites(url: string): VarveError {
@@ -56,7 +67,7 @@ export function noConditionalWrites(url: string): VarveError {
   return new VarveError("UNSUPPORTED", message, { reason: "no-conditional-writes", remote: url });
 }
 
-export function badAnswer(url: string, what: string): VarveError {
+export function badAnswer(url: string, what: string, status?: number): VarveError {
   const message = `The server of ${url} does not answer as S3 does: ${what}. Check the endpoint.`;
-  return new VarveError("IO", message, { reason: "bad-answer", remote: url });
+  return new VarveError("IO", message, { reason: "bad-answer", remote: url, status });
 }

@@ -13,8 +13,12 @@ import {
   type Condition,
   type Fetched,
   type ListedObject,
+  noConditionalWrites,
   type Span,
+  startingWith,
 } from "./bucket.js";
+import { MAX_DOCUMENT_BYTES } from "./documents.js";
+import { PROBE, PROBE_KEY, WRONG_ETAG } from "./keys.js";
 
 /** How many small requests run at once. */
 const SMALL_REQUESTS = 16;
@@ -23,6 +27,8 @@ const MAX_BACKOFF_MS = 5000;
 /** Each timeout takes the whole idle timeout, so timeouts are retried less often than other failures. */
 const MAX_TIMEOUTS = 3;
 const KEYS_PER_DELETE = 1000;
+
+const withoutQuotes = (etag: string): string => etag.replace(/^"|"$/g, "");
 
 /** What all calls on one remote share. */
 export interface RemoteContext {
@@ -38,6 +44,10 @@ export interface RemoteContext {
   lockTimeoutMs: number;
   /** Whether the server has been seen to honour conditions. */
   isProbed: boolean;
+  /** Whether the server has been seen to want If-Match without its quotes, as some based on Ceph do. */
+  wantsBareEtags: boolean;
+  /** Whether the server has refused to list a prefix that does not end in a slash, as a directory bucket does. */
+  listsOnlyFolders: boolean;
 }
 
 /** One call's access to the bucket. It adds retries, timeouts and cancellation, and counts the traffic. */
@@ -127,12 +137,47 @@ export class Client {
    * Compare-and-swap. If a write succeeds but its response is lost, the retry is refused, so the caller must read
    * the key before it concludes that another host won.
    */
-  swap(key: string, bytes: Uint8Array, etag: string | null): Promise<string | undefined> {
-    return this.put(key, bytes, this.remote.singleWriter ? undefined : etag);
+  async swap(key: string, bytes: Uint8Array, etag: string | null): Promise<string | undefined> {
+    const { remote } = this;
+    if (remote.singleWriter) return this.put(key, bytes);
+    const condition = etag && this.#asCondition(etag);
+    const written = await this.put(key, bytes, condition);
+    if (written !== undefined || !condition?.startsWith('"')) return written;
+    if ((await this.get(key, MAX_DOCUMENT_BYTES))?.etag !== etag) return undefined;
+    // The key has not changed, so it was the quotes that the server refused. Without them, it must still compare.
+    await this.put(PROBE_KEY, PROBE);
+    if ((await this.put(PROBE_KEY, PROBE, withoutQuotes(WRONG_ETAG))) !== undefined)
+      throw noConditionalWrites(remote.url);
+    remote.wantsBareEtags = true;
+    return this.swap(key, bytes, etag);
+  }
+
+  #asCondition(etag: string): string {
+    return this.remote.wantsBareEtags ? withoutQuotes(etag) : etag;
   }
 
   /** Lists the keys below a prefix. With `minKeys`, it stops after the page that reaches that number. */
-  async list(prefix: string, minKeys = Number.POSITIVE_INFINITY): Promise<ListedObject[]> {
+  async list(prefix: string, minKeys?: number): Promise<ListedObject[]> {
+    const folder = prefix.slice(0, prefix.lastIndexOf("/") + 1);
+    if (prefix === folder || !this.remote.listsOnlyFolders) {
+      try {
+        return await this.#list(prefix, minKeys);
+      } catch (error) {
+        const { reason, status } = (error as VarveError).details ?? {};
+        if (prefix === folder || reason !== "bad-answer" || status !== 400) throw error;
+      }
+    }
+    const matching = startingWith(await this.#list(folder), prefix.slice(folder.length));
+    this.remote.listsOnlyFolders = true;
+    // Such a server lists in no particular order.
+    return matching.sort((a, b) => (a.name < b.name ? -1 : 1));
+  }
+
+  isVersioned(): Promise<boolean | undefined> {
+    return this.#request((attempt) => this.remote.bucket.isVersioned(attempt));
+  }
+
+  async #list(prefix: string, minKeys = Number.POSITIVE_INFINITY): Promise<ListedObject[]> {
     const all: ListedObject[] = [];
     const tokens = new Set<string | undefined>();
     for (let token: string | undefined; ; ) {
@@ -145,7 +190,7 @@ export class Client {
   }
 
   remove(key: string, etag?: string): Promise<void> {
-    return this.#request((attempt) => this.remote.bucket.remove(key, etag, attempt));
+    return this.#request((attempt) => this.remote.bucket.remove(key, etag && this.#asCondition(etag), attempt));
   }
 
   async removeMany(keys: readonly string[]): Promise<void> {

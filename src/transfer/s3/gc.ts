@@ -23,10 +23,11 @@ import type { SnapshotManifest } from "../manifest.js";
 import { pickedObjects } from "../receive.js";
 import type { ListedObject } from "./bucket.js";
 import type { Client } from "./client.js";
+import { MAX_DOCUMENT_BYTES } from "./documents.js";
 import { type Epoch, packKey, snapshotKey } from "./epoch.js";
 import { withDetails } from "./errors.js";
 import { type PackPlan, planPacks } from "./gc-plan.js";
-import { epochOf, PACKS, RECORDS, TABLES } from "./keys.js";
+import { epochOf, PACKS, RECORDS, STATE_KEY, TABLES } from "./keys.js";
 import { PackIndexes } from "./pack-indexes.js";
 import { listPacks, type Uploaded, uploadPacks } from "./packs.js";
 import { fetchRecord } from "./records.js";
@@ -181,7 +182,7 @@ class GarbageCollection {
     }
   }
 
-  async run(): Promise<RemoteGcResult | typeof AGAIN> {
+  async run(): Promise<Omit<RemoteGcResult, "retainedBytes"> | typeof AGAIN> {
     const { dryRun = false } = this.#options;
     const needed = await this.#mark();
     const { deleted, rewritten, deferred } = await this.#plan(needed);
@@ -206,10 +207,20 @@ class GarbageCollection {
   }
 }
 
+/** If the bucket's settings may not be read, the state tells: it has a version if the bucket gave it one. */
+async function keepsVersions(client: Client): Promise<boolean> {
+  return (await client.isVersioned()) ?? (await client.get(STATE_KEY, MAX_DOCUMENT_BYTES))?.hasVersion ?? false;
+}
+
 export async function collectRemote(client: Client, options: RemoteGcOptions): Promise<RemoteGcResult> {
   const { dryRun = false } = options;
   const first = await readState(client);
-  if (!first) return { dryRun, freedBytes: 0, packsDeleted: 0, packsRewritten: 0, deferredBytes: 0 };
+  if (!first)
+    return { dryRun, freedBytes: 0, packsDeleted: 0, packsRewritten: 0, deferredBytes: 0, retainedBytes: 0 };
   if (!dryRun) await checkConditions(client);
-  return acrossEpochs(first, (epoch) => new GarbageCollection(epoch, options).run());
+  const result = await acrossEpochs(first, (epoch) => new GarbageCollection(epoch, options).run());
+  const isRetained = result.freedBytes > 0 && (await keepsVersions(client));
+  return isRetained
+    ? { ...result, freedBytes: 0, retainedBytes: result.freedBytes }
+    : { ...result, retainedBytes: 0 };
 }

@@ -15,6 +15,9 @@ export const PACKS = "packs/";
 /** The stored prefix calls a sorted table a "run". */
 export const TABLES = "runs/";
 
+export const PROBE = Buffer.from("varve writes this to see whether conditions are honoured.\n");
+export const WRONG_ETAG = `"${"0".repeat(32)}"`;
+
 export const KINDS = { small: "a", bulk: "b", table: "c" };
 export type Kind = keyof typeof KINDS;
 

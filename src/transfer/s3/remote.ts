@@ -20,6 +20,7 @@ import { RemoteReader } from "./reader.js";
 import { findRecord, lookingFor } from "./refs.js";
 import { removeRecord } from "./remove.js";
 import { S3Bucket } from "./s3-bucket.js";
+import { newS3Client } from "./s3-client.js";
 import { AGAIN, checkConditions, isCurrentEpoch, readState } from "./state.js";
 import { listTags, moveTag, readTag, removeTag, TAG_OPTIONS, tagName, targetOf } from "./tags.js";
 import { VERIFY_OPTIONS, verifyRemote } from "./verify.js";
@@ -129,9 +130,10 @@ export async function openRemote(url: string, options: RemoteOptions = {}): Prom
     throw invalid("A client has its own endpoint, region and credentials. Leave those options out.", {
       argument: "client",
     });
+  const client = options.client ?? (await newS3Client(options));
   const remote = {
     url: address.url,
-    bucket: new S3Bucket(address, options),
+    bucket: new S3Bucket(address, { client, ownsClient: !options.client }),
     codec: new NodeCodec(),
     timeSlice: new TimeSlice(),
     requests: new Semaphore(MAX_REQUESTS),
@@ -140,6 +142,8 @@ export async function openRemote(url: string, options: RemoteOptions = {}): Prom
     attempts: options.attempts ?? 8,
     lockTimeoutMs: parseAge(options.lockTimeout ?? "30s"),
     isProbed: false,
+    wantsBareEtags: false,
+    listsOnlyFolders: false,
   };
   return assemble(remote, options.signal);
 }

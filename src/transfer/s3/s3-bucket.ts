@@ -1,15 +1,16 @@
 /** A Bucket on the AWS SDK. */
+import { createHash } from "node:crypto";
 import { Readable } from "node:stream";
 import {
   DeleteObjectCommand,
   DeleteObjectsCommand,
+  GetBucketVersioningCommand,
   GetObjectCommand,
   ListObjectsV2Command,
   PutObjectCommand,
-  S3Client,
+  type S3Client,
 } from "@aws-sdk/client-s3";
-import type { RemoteOptions } from "../../api/remote.js";
-import { corrupt, invalid } from "../../errors.js";
+import { corrupt } from "../../errors.js";
 import type { RemoteUrl } from "./address.js";
 import {
   type Attempt,
@@ -25,43 +26,6 @@ import { PROBE_KEY } from "./keys.js";
 import { statusAndCodeOf, toVarveError } from "./s3-errors.js";
 
 const SLICE_BYTES = 256 * 1024;
-const DISABLE_NOTICE_VARIABLE = "AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED";
-
-function newClient({ region, credentials, ...options }: RemoteOptions): S3Client {
-  const { env } = process;
-  const endpoint = options.endpoint ?? (env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL || undefined);
-  if (endpoint !== undefined && !(/^https?:\/\/[^@]+$/i.test(endpoint) && URL.canParse(endpoint)))
-    throw invalid("The endpoint must be an http or https URL, with no credentials in it.", {
-      reason: "bad-endpoint",
-    });
-  const named = region ?? (env.AWS_REGION || env.AWS_DEFAULT_REGION || undefined);
-  return new S3Client({
-    endpoint,
-    forcePathStyle: endpoint !== undefined,
-    region: named ?? (endpoint === undefined ? undefined : "us-east-1"),
-    followRegionRedirects: endpoint === undefined,
-    // A copy, since the SDK modifies the object.
-    credentials: credentials && { ...credentials },
-    maxAttempts: 1,
-    // Without a logger, the SDK prints warnings on the console.
-    logger: { debug() {}, info() {}, warn() {}, error() {} },
-    expectContinueHeader: false,
-    // Some servers reject these checksums, or store them as content. The signature covers each body anyway.
-    requestChecksumCalculation: "WHEN_REQUIRED",
-    responseChecksumValidation: "WHEN_REQUIRED",
-  });
-}
-
-/** On Node 20, making a client prints a notice about the SDK's later releases. This variable is its only switch. */
-function quietly(make: () => S3Client): S3Client {
-  if (process.env[DISABLE_NOTICE_VARIABLE] !== undefined) return make();
-  process.env[DISABLE_NOTICE_VARIABLE] = "true";
-  try {
-    return make();
-  } finally {
-    delete process.env[DISABLE_NOTICE_VARIABLE];
-  }
-}
 
 interface HttpRequest {
   headers: Record<string, string>;
@@ -77,6 +41,17 @@ function afterSigning(command: PutObjectCommand, change: (request: HttpRequest) 
       return next({ ...args, request: copy });
     },
     { step: "deserialize", priority: "low" },
+  );
+}
+
+/** Gives the signer the body's SHA-256, so that it does not hash the body again. */
+function signWith(command: PutObjectCommand, digest: Buffer): void {
+  command.middlewareStack.add(
+    (next) => (args) => {
+      (args.request as HttpRequest).headers["x-amz-content-sha256"] = digest.toString("hex");
+      return next(args);
+    },
+    { step: "build" },
   );
 }
 
@@ -112,11 +87,16 @@ export class S3Bucket implements Bucket {
   readonly #address: RemoteUrl;
   readonly #client: S3Client;
   readonly #ownsClient: boolean;
+  /**
+   * A bucket with Object Lock demands a checksum on each put. SHA-256 costs nothing, since the signature needs it
+   * too, but some servers know only MD5.
+   */
+  #checksum: "sha256" | "md5" = "sha256";
 
-  constructor(address: RemoteUrl, options: RemoteOptions) {
+  constructor(address: RemoteUrl, { client, ownsClient }: { client: S3Client; ownsClient: boolean }) {
     this.#address = address;
-    this.#client = options.client ?? quietly(() => newClient(options));
-    this.#ownsClient = !options.client;
+    this.#client = client;
+    this.#ownsClient = ownsClient;
   }
 
   #object(key: string): { Bucket: string; Key: string } {
@@ -136,7 +116,8 @@ export class S3Bucket implements Bucket {
       if (response.ETag === undefined) throw badAnswer(this.#address.url, "it gives no ETag");
       const maxBytes = span?.length ?? (want as number);
       const bytes = await readBody(body, Math.min(maxBytes, response.ContentLength ?? maxBytes), attempt);
-      return { bytes, etag: response.ETag, modifiedAt: response.LastModified?.getTime() };
+      const hasVersion = (response.VersionId ?? "null") !== "null";
+      return { bytes, etag: response.ETag, modifiedAt: response.LastModified?.getTime(), hasVersion };
     } catch (error) {
       // A body that is left unread keeps its socket.
       body?.destroy();
@@ -146,28 +127,42 @@ export class S3Bucket implements Bucket {
     }
   }
 
-  async put(key: string, bytes: Uint8Array, condition: Condition, attempt: Attempt): Promise<string | undefined> {
+  async #put(key: string, bytes: Uint8Array, condition: Condition, attempt: Attempt): Promise<string> {
+    const digest = createHash(this.#checksum).update(bytes).digest();
     const command = new PutObjectCommand({
       ...this.#object(key),
       Body: bytes,
+      [this.#checksum === "md5" ? "ContentMD5" : "ChecksumSHA256"]: digest.toString("base64"),
       IfNoneMatch: condition === null ? "*" : undefined,
       IfMatch: condition ?? undefined,
     });
+    if (this.#checksum === "sha256") signWith(command, digest);
     if (bytes.length > SLICE_BYTES) afterSigning(command, () => ({ body: inSlices(bytes, attempt) }));
     else attempt.sent(bytes.length);
     // A probe is meant to be refused. MinIO then drops the connection without notice, which would fail the next
     // request.
     if (key === PROBE_KEY)
       afterSigning(command, ({ headers }) => ({ headers: { ...headers, connection: "close" } }));
-    try {
-      const { ETag } = await this.#client.send(command, { abortSignal: attempt.signal });
-      if (ETag === undefined) throw badAnswer(this.#address.url, "it gives no ETag");
-      return ETag;
-    } catch (error) {
-      const { status, code } = statusAndCodeOf(error);
-      if (condition !== undefined && (status === 412 || code === "NoSuchKey")) return undefined;
-      if (condition !== undefined && status === 501) throw noConditionalWrites(this.#address.url);
-      throw toVarveError(error, this.#address);
+    const { ETag } = await this.#client.send(command, { abortSignal: attempt.signal });
+    if (ETag === undefined) throw badAnswer(this.#address.url, "it gives no ETag");
+    return ETag;
+  }
+
+  async put(key: string, bytes: Uint8Array, condition: Condition, attempt: Attempt): Promise<string | undefined> {
+    for (;;) {
+      const checksum = this.#checksum;
+      try {
+        return await this.#put(key, bytes, condition, attempt);
+      } catch (error) {
+        const { status, code } = statusAndCodeOf(error);
+        if (condition !== undefined && (status === 412 || code === "NoSuchKey")) return undefined;
+        const known = toVarveError(error, this.#address);
+        if (!isUnsupported(status) || known.details.reason !== "bad-answer") throw known;
+        // If MD5 is refused too, the checksum was not the reason.
+        this.#checksum = checksum === "sha256" ? "md5" : "sha256";
+        if (checksum === "md5")
+          throw condition !== undefined && status === 501 ? noConditionalWrites(this.#address.url) : known;
+      }
     }
   }
 
@@ -216,6 +211,18 @@ export class S3Bucket implements Bucket {
       // Not every server supports this request, or accepts the checksum that the SDK sends with it.
       if (isUnsupported(statusAndCodeOf(error).status)) return keys;
       throw toVarveError(error, this.#address);
+    }
+  }
+
+  async isVersioned(attempt: Attempt): Promise<boolean | undefined> {
+    const command = new GetBucketVersioningCommand({ Bucket: this.#address.bucket });
+    try {
+      // A bucket whose versioning is suspended still keeps the versions that it made before.
+      return (await this.#client.send(command, { abortSignal: attempt.signal })).Status !== undefined;
+    } catch (error) {
+      const known = toVarveError(error, this.#address);
+      if (known.retryable) throw known;
+      return undefined;
     }
   }
 

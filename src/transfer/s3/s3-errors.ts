@@ -64,5 +64,5 @@ export function toVarveError(error: unknown, { url, bucket }: RemoteUrl): VarveE
       `Cannot reach the server of ${url} (${errno ?? code}). Check the endpoint and the network.`,
       true,
     );
-  return badAnswer(url, `it said ${summary}`);
+  return badAnswer(url, `it said ${summary}`, status);
 }

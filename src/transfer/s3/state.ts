@@ -8,10 +8,8 @@ import { noConditionalWrites } from "./bucket.js";
 import type { Client } from "./client.js";
 import { MAX_DOCUMENT_BYTES, STATE, type State } from "./documents.js";
 import { Epoch } from "./epoch.js";
-import { PACKS, PROBE_KEY, STATE_KEY } from "./keys.js";
+import { PACKS, PROBE, PROBE_KEY, STATE_KEY, WRONG_ETAG } from "./keys.js";
 
-const PROBE = Buffer.from("varve writes this to see whether conditions are honoured.\n");
-const WRONG_ETAG = `"${"0".repeat(32)}"`;
 /** How many times a call starts over because a gc finished while it ran. */
 const MAX_ROUNDS = 10;
 /** Keeps the backoff under a second. */
@@ -34,7 +32,8 @@ export async function readState(client: Client): Promise<Epoch | undefined> {
   if (first === undefined) return undefined;
   const created = await fetchState(client);
   if (created) return created;
-  if (first.startsWith(PACKS) && isId(first.slice(PACKS.length))) throw corrupt(`${STATE_KEY} is missing`);
+  if (names.some((name) => name.startsWith(PACKS) && isId(name.slice(PACKS.length))))
+    throw corrupt(`${STATE_KEY} is missing`);
   const { url } = client.remote;
   const message = `${url} is not a varve remote, and not empty: it holds ${quote(first)}. Choose another prefix.`;
   throw invalid(message, { reason: "foreign", remote: url });
