@@ -3,6 +3,7 @@
 import type { Codec } from "../layers/packs/object.js";
 import { isId } from "../platform/ids.js";
 import type { SnapshotRecord, SnapshotRow } from "../store/catalog/snapshots.js";
+import { linkedTo } from "../tree/ancestry.js";
 import { isWellFormed, namesContent, type PackedRecord, withEdits } from "./records.js";
 import type { Row, SalvagedRows } from "./salvage-catalog.js";
 
@@ -75,8 +76,14 @@ export function withSurvivingParents(
   candidates: readonly Candidate[],
   records: readonly FoundRecord[],
 ): Candidate[] {
-  const waiting = new Map(candidates.map((candidate) => [candidate.snapshot.id, candidate]));
-  const kept = new Set(waiting.keys());
+  const kept = new Set(candidates.map(({ snapshot }) => snapshot.id));
+  // A record does not know of the ancestors that arrived after it was written.
+  const linked = (candidate: Candidate): Candidate => {
+    const { snapshot, confirmedBy } = candidate;
+    const arrived = confirmedBy === "row" ? undefined : snapshot.absentAncestors?.find((id) => kept.has(id));
+    return arrived === undefined ? candidate : { ...candidate, snapshot: linkedTo(snapshot, arrived) };
+  };
+  const waiting = new Map(candidates.map((candidate) => [candidate.snapshot.id, linked(candidate)]));
   const parents = new Map(records.map(({ snapshot }) => [snapshot.id, snapshot.parent]));
   const nearestKept = (start: string | null): string | null => {
     let id = start;

@@ -15,6 +15,7 @@ import type { WriteSession } from "../store/packs/write-session.js";
 import { quotaExceeded } from "../store/quota/quota.js";
 import type { Storage } from "../store/storage.js";
 import { holdAll } from "../tree/holds.js";
+import { linkDescendants } from "../tree/link.js";
 import { mention, snapshotNotFound } from "../tree/names.js";
 import { describeStored } from "../tree/stats.js";
 import { type SnapshotManifest, toRecord } from "./manifest.js";
@@ -54,6 +55,10 @@ export const commitImport = transaction(
       catalog.snapshots.insert(snapshot);
       added.push(snapshot.id);
     }
+    linkDescendants(
+      catalog,
+      snapshots.map(({ id }) => id),
+    );
     if (added.length > 0 && quotaBytes !== null && catalog.objects.packBytes() > quotaBytes)
       throw quotaExceeded(quotaBytes);
     return {

@@ -5,6 +5,7 @@ import { invalid } from "../errors.js";
 import type { SnapshotRow } from "../store/catalog/snapshots.js";
 import type { Storage } from "../store/storage.js";
 import { holdAll } from "../tree/holds.js";
+import { inAncestryOrder } from "../tree/link.js";
 import { resolveRef } from "../tree/refs.js";
 import { exportOci, exportTar, exportZip } from "./archive/export.js";
 import { writeImage } from "./image/write.js";
@@ -75,7 +76,7 @@ export function exportSnapshots(
   const format = checkRequest(refs, to, options);
   const find = (): SnapshotRow[] => refs.map((ref) => resolveRef(storage.catalog, ref));
   return holdAll(storage, find, (rows) => {
-    if (format === "varve") return exportVarve(storage, rows, to, options);
+    if (format === "varve") return exportVarve(storage, inAncestryOrder(storage.catalog, rows), to, options);
     return { tar: exportTar, zip: exportZip, oci: exportOci }[format](storage, rows[0] as SnapshotRow, to, options);
   });
 }

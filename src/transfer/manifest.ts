@@ -7,6 +7,7 @@ import { digestOf, parseRoots } from "../layers/entry-codec.js";
 import type { Codec } from "../layers/packs/object.js";
 import type { SnapshotRecord, SnapshotRow } from "../store/catalog/snapshots.js";
 import { MAX_HEADS, MAX_PARTIAL } from "../store/catalog/version-vector.js";
+import { MAX_ANCESTORS } from "../tree/ancestry.js";
 import { id, listOf, matching, shape } from "./shapes.js";
 
 /**
@@ -18,7 +19,6 @@ export interface SnapshotManifest extends Omit<SnapshotRecord, "parent" | "trust
   ancestors: string[];
 }
 
-export const MAX_ANCESTORS = 256;
 /** The last time that a Date can hold. */
 const MAX_TIME = 8.64e15;
 

@@ -1,6 +1,16 @@
 import type { SnapshotRecord } from "../store/catalog/snapshots.js";
 
+/** How many ids of ancestors a snapshot takes with it to another store. */
+export const MAX_ANCESTORS = 256;
+
 type Related = Pick<SnapshotRecord, "id" | "parent" | "absentAncestors">;
+
+/** The snapshot as a child of one of its absent ancestors, which has arrived. */
+export function linkedTo<Row extends SnapshotRecord>(snapshot: Row, parent: string): Row {
+  const absent = snapshot.absentAncestors ?? [];
+  const stats = { ...snapshot.stats, outdated: true };
+  return { ...snapshot, parent, absentAncestors: absent.slice(0, absent.indexOf(parent)), stats };
+}
 
 /**
  * Keeps the order of the snapshots, except that ancestors move before their descendants. Timestamps are ignored.

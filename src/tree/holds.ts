@@ -46,7 +46,7 @@ export async function holding<Row extends SnapshotRow | undefined, Result>(
 
 /**
  * Holds snapshots against removal while `work` runs, using one file descriptor for any number of them. `work` gets
- * them without duplicates, each parent before its children.
+ * them without duplicates, in the order in which they were added to the store.
  */
 export async function holdAll<Result>(
   storage: Storage,

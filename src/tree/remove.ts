@@ -17,6 +17,7 @@ import { HEAVY_ROWS } from "../store/packs/write-session.js";
 import { withReserve } from "../store/reserve.js";
 import type { Storage } from "../store/storage.js";
 import { asWriter } from "../store/workspaces/lock.js";
+import { MAX_ANCESTORS } from "./ancestry.js";
 import { planRemoval, type Removal, type RemovalRequest } from "./removal-plan.js";
 
 interface Prepared {
@@ -28,8 +29,12 @@ interface Prepared {
 export const commitRemoval = transaction("commitRemoval", (context, { request, plan }: Prepared): boolean => {
   if (!isDeepStrictEqual(planRemoval(context, request), plan)) return false;
   const { snapshots, workspaces } = context.catalog;
+  const absent = snapshots.get(plan.id)?.absentAncestors ?? [];
   for (const id of plan.children) {
     const child = snapshots.get(id) as SnapshotRow;
+    // These ancestors may still arrive, and must then find the child.
+    if (absent.length > 0)
+      child.absentAncestors = [...(child.absentAncestors ?? []), ...absent].slice(0, MAX_ANCESTORS);
     snapshots.update({ ...child, parent: plan.parent, stats: { ...child.stats, outdated: true } });
   }
   for (const id of plan.removed.toReversed()) {

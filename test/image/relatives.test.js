@@ -1,7 +1,9 @@
+import { rmSync } from "node:fs";
+import { join } from "node:path";
 import { importImage } from "varve";
 import { expect, test } from "vitest";
 import { Forge, sha256 } from "../format/second-implementation.js";
-import { refusal, sandbox, write } from "../support/sandbox.js";
+import { open, refusal, sandbox, write } from "../support/sandbox.js";
 import { imageOf, importBytes, otherHost } from "./hosts.js";
 
 /** A chain of the snapshots "a", "b" and "c", and a way to copy some to another store. */
@@ -58,4 +60,52 @@ test("a thin image can claim the data of its base, and no other", async () => {
   };
   await refusal(importBytes(store, claiming("b")), "INVALID_IMAGE");
   expect((await importBytes(store, claiming("a"))).added).toHaveLength(1);
+});
+
+test.for(["cba", "cab", "acb", "bca"])("snapshots that arrive in the order %s form one chain", async (order) => {
+  const { store, ids } = await chain();
+  const host = await otherHost();
+  for (const name of order) await send(store, name, host);
+  const expected = [
+    { id: ids.a, parent: null, depth: 0, stats: { added: 1 } },
+    { id: ids.b, parent: ids.a, depth: 1, stats: { added: 1 } },
+    { id: ids.c, parent: ids.b, depth: 2, stats: { added: 1 } },
+  ];
+  expect(await host.snapshots.tree()).toMatchObject(expected);
+  expect((await host.verify({ full: true })).problems).toEqual([]);
+  expect(await send(host, ["c", "a"], await otherHost())).toMatchObject([{ id: ids.a }, { parent: ids.a }]);
+
+  await host.close();
+  rmSync(join(host.path, "catalog.db"));
+  const reopened = await open(host.path);
+  await reopened.repair();
+  expect(await reopened.snapshots.tree()).toMatchObject(expected);
+});
+
+test("a fork finds an ancestor that arrives later, by name, even once its origin is removed", async () => {
+  const { store, ids } = await chain();
+  const host = await otherHost();
+  await send(store, "c", host);
+  const [busy, idle] = [await host.workspaces.create({ from: "c" }), await host.workspaces.create({ from: "c" })];
+  const own = await busy.snapshot();
+  await host.snapshots.remove("c", { reparent: true });
+  await send(store, "a", host);
+  expect((await host.snapshots.get(own.id)).parent).toBe(ids.a);
+  for (const ws of [busy, idle]) expect((await ws.lookup("a")).id).toBe(ids.a);
+});
+
+test("snapshots that each claim to descend from the other form no loop", async () => {
+  const host = await otherHost();
+  const [x, y] = ["1".repeat(32), "2".repeat(32)];
+  for (const [id, ancestor] of [
+    [x, y],
+    [y, x],
+  ]) {
+    const forge = new Forge();
+    await importBytes(host, forge.image([forge.snapshot(forge.directory([]), { id, ancestors: [ancestor] })]));
+  }
+  expect(await host.snapshots.tree()).toMatchObject([
+    { id: x, parent: null },
+    { id: y, parent: x },
+  ]);
 });

@@ -1,5 +1,6 @@
 import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
+import { otherHost } from "../image/hosts.js";
 import { refusal } from "../support/sandbox.js";
 import { author, newSite, useMinio } from "./support.js";
 
@@ -27,4 +28,14 @@ test("a remote gives logs, patches and ancestors as the store does", async () =>
   await watched.snapshots.log("tip", { limit: 2 });
   const requests = proxy.take().lines.join();
   expect(ids.map((id) => requests.includes(id)).indexOf(true)).toBe(6);
+});
+
+test("a tip that is pulled before its ancestors joins them", async () => {
+  const remote = await (await newSite()).open();
+  const { store, save, first } = await author({ a: "0" });
+  const ids = [first.id, (await save({ a: "1" })).id, (await save({ a: "2" })).id];
+  for (const id of ids) await remote.push(store, id);
+  const host = await otherHost();
+  for (const id of ids.toReversed()) await remote.pull(host, id);
+  expect((await host.snapshots.log(ids[2])).map(({ id }) => id)).toEqual(ids.toReversed());
 });

@@ -149,6 +149,20 @@ export class SnapshotTable {
     }
   }
 
+  /** The snapshots that list any of these ids among their absent ancestors. */
+  lacking(ids: readonly string[]): SnapshotRow[] {
+    // The search for the field's name spares most rows from being parsed.
+    const condition = `
+      instr(body, '"absentAncestors":["') AND json_valid(body) AND EXISTS (
+        SELECT 1 FROM json_each(body, '$.absentAncestors') WHERE value IN (SELECT value FROM json_each(?)))
+      ORDER BY seq`;
+    return this.#where(condition, JSON.stringify(ids));
+  }
+
+  mergeFamily(from: string, into: string): void {
+    this.#sql.run("UPDATE snapshots SET family = ? WHERE family = ?", into, from);
+  }
+
   /** Whether `id` is `tip` or one of its ancestors. */
   isOnChain(id: string, tip: string): boolean {
     const sql = `

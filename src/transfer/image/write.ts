@@ -15,8 +15,9 @@ import type { SnapshotRow } from "../../store/catalog/snapshots.js";
 import { extractFrames } from "../../store/packs/extract.js";
 import { footerOf } from "../../store/packs/footer.js";
 import type { Storage } from "../../store/storage.js";
+import { MAX_ANCESTORS } from "../../tree/ancestry.js";
 import { withAffectedPath } from "../../tree/trace-damage.js";
-import { MAX_ANCESTORS, type SnapshotManifest, toManifest } from "../manifest.js";
+import { type SnapshotManifest, toManifest } from "../manifest.js";
 import { encodeHead } from "./container.js";
 import type { ImageManifest } from "./manifest.js";
 
@@ -36,8 +37,7 @@ async function ancestorsOf(
 ): Promise<string[]> {
   const ancestors: string[] = [];
   for (const at of catalog.snapshots.lineageOf(id)) {
-    // An ancestor that was added to the store after its descendant also comes later in the image, and a manifest
-    // must not name a later snapshot as an ancestor.
+    // A manifest must not name a later snapshot as an ancestor, as forged snapshots that form a loop would.
     if (unwritten.has(at)) continue;
     if (known.has(at)) return [...ancestors, at];
     if (ancestors.length < MAX_ANCESTORS) ancestors.push(at);
@@ -92,7 +92,7 @@ async function objectsOf(
   return [pages, chunks];
 }
 
-/** The caller holds the snapshots, and passes them in the order in which they were added to the store. */
+/** The caller holds the snapshots, and passes them each after its ancestors. */
 export async function* writeImage(
   storage: Storage,
   rows: readonly SnapshotRow[],
