@@ -43,6 +43,7 @@ export class S3Bucket {
 
   async remove(key) {
     this.#objects.delete(key);
+    return true;
   }
 
   async removeMany(keys) {

@@ -3,7 +3,6 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { inspect } from "node:util";
-import { HeadObjectCommand } from "@aws-sdk/client-s3";
 import { openRemote } from "varve/s3";
 import { describe, expect, test } from "vitest";
 import { contentsOf, otherHost } from "../image/hosts.js";
@@ -283,54 +282,4 @@ describe("bad input", () => {
     await refusal(remote.gc({ dryrun: true }), "INVALID_ARGUMENT");
     expect(proxy.take().lines).toEqual([]);
   });
-});
-
-describe("a delete that timed out, and reaches the server late", () => {
-  /** MinIO ignores If-Match on a delete, so the proxy honours it in its place. */
-  async function conditionally({ minio, key, headers, forward }) {
-    const { ETag } = await minio.client.send(new HeadObjectCommand({ Bucket: minio.bucket, Key: key }));
-    return ETag === (headers["if-match"] ?? ETag) ? forward() : errorAnswer(412, "PreconditionFailed");
-  }
-
-  /** The snapshot has its parent's content, so that its record names no pack of its own. */
-  async function stalling(beforeRetry = () => {}) {
-    const site = await newSite();
-    const remote = await site.open();
-    const { store, first, save } = await author({ a: "a" });
-    const twin = await save({});
-    for (const { id } of [first, twin]) await remote.push(store, id);
-    const { remote: slow, proxy } = await site.proxied();
-    let late;
-    proxy.inject(/^DELETE/, async (exchange) => {
-      late = exchange;
-      await beforeRetry(remote, twin);
-      exchange.response.destroy();
-    });
-    return { site, remote, store, twin, removing: slow.remove(twin.id), arrive: () => conditionally(late) };
-  }
-
-  test("spares a later push of that id", async () => {
-    const { site, remote, store, twin, removing, arrive } = await stalling();
-    await removing;
-    expect((await remote.push(store, twin.id)).added).toBe(true);
-    await arrive();
-    await site.expectWhole(twin);
-  });
-
-  test("spares a record that was put back for a tag", async () => {
-    const { site, twin, removing, arrive } = await stalling((remote, { id }) => remote.tags.set("latest", id));
-    await refusal(removing, "SNAPSHOT_IN_USE");
-    await arrive();
-    await site.expectWhole(twin, "latest");
-  });
-});
-
-test("a removal does without the condition where the server refuses one on a delete", async () => {
-  const { remote, proxy } = await (await newSite()).proxied();
-  const { store, first } = await author({ a: "a" });
-  await remote.push(store, first.id);
-  const refuse = ({ headers, forward }) => (headers["if-match"] ? errorAnswer(501, "NotImplemented") : forward());
-  proxy.inject(/^DELETE/, refuse, ALWAYS);
-  await remote.remove(first.id);
-  expect(await remote.list()).toEqual([]);
 });

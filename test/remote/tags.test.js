@@ -75,9 +75,9 @@ test("a move whose answer is lost counts as made, even if the tag has moved on",
   expect((await remote.tags.get("latest")).snapshot).toBe(ids[2]);
 });
 
-test("a removal that a tag overtakes is taken back", async () => {
+test("a removal that a tag overtakes is refused", async () => {
   const { remote, slow, proxy, ids } = await three();
-  const held = proxy.hold(/^DELETE snapshots/);
+  const held = proxy.hold(/^PUT snapshots/);
   const removing = slow.remove(ids[0]);
   const release = await held;
   await remote.tags.set("latest", ids[0]);
@@ -86,7 +86,7 @@ test("a removal that a tag overtakes is taken back", async () => {
   expect((await remote.view("latest")).snapshot).toBe(ids[0]);
 });
 
-test("a tag that a removal overtakes is taken back", async () => {
+test("a tag that a removal overtakes stays where it was", async () => {
   const { remote, slow, proxy, ids } = await three();
   await remote.tags.set("latest", ids[0]);
   const held = proxy.hold(/^PUT tags/);

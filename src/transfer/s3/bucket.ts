@@ -46,8 +46,11 @@ export interface Bucket {
     token: string | undefined,
     attempt: Attempt,
   ): Promise<{ keys: ListedObject[]; next?: string }>;
-  /** With `etag`, deletes the key only if its ETag matches, on servers that support conditional deletes. */
-  remove(key: string, etag: string | undefined, attempt: Attempt): Promise<void>;
+  /**
+   * With `etag`, deletes the key only if its ETag matches, unless the server ignores that. Returns false if the
+   * server refuses conditional deletes.
+   */
+  remove(key: string, etag: string | undefined, attempt: Attempt): Promise<boolean>;
   /** Deletes up to 1,000 keys, and returns the keys that were not deleted. */
   removeMany(keys: readonly string[], attempt: Attempt): Promise<readonly string[]>;
   /** Whether deleted objects stay as old versions. Undefined if the server will not say. */

@@ -189,7 +189,7 @@ export class Client {
     }
   }
 
-  remove(key: string, etag?: string): Promise<void> {
+  remove(key: string, etag?: string): Promise<boolean> {
     return this.#request((attempt) => this.remote.bucket.remove(key, etag && this.#asCondition(etag), attempt));
   }
 

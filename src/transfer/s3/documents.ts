@@ -12,14 +12,16 @@ import * as check from "../../api/check.js";
 import { corrupt, newerFormat, VarveError } from "../../errors.js";
 import { toByteString, viewOf } from "../../layers/encoding/bytes.js";
 import { type Codec, HASH_BYTES } from "../../layers/packs/object.js";
-import { checkDigest, MAX_ANCESTORS, manifestShape, type SnapshotManifest } from "../manifest.js";
+import { MAX_ANCESTORS } from "../../tree/ancestry.js";
+import { checkDigest, manifestShape, type SnapshotManifest } from "../manifest.js";
 import { id, listOf, parseJson, shape } from "../shapes.js";
 import { checked, withChecksum } from "./checksum.js";
-import { MAX_EPOCH } from "./keys.js";
+import { MAX_EPOCH, tagName } from "./keys.js";
 import { INDEX_WIDTH, MAX_TABLE_ENTRIES, type TableRef } from "./table-format.js";
 
 const VERSION = 2;
 const HEADER_BYTES = 16;
+const TOMBSTONE_MAGIC = "varvedel";
 export const MAX_DOCUMENT_BYTES = 16 * 1024 * 1024;
 /** Each table of a record is at least twice as long as the one before it. */
 const MAX_TABLES = 32;
@@ -37,6 +39,12 @@ export interface State {
   token: string;
 }
 
+/** Announces a write that will point a tag at a record's snapshot, and give the tag this version. */
+export interface Claim {
+  tag: string;
+  version: number;
+}
+
 export interface RemoteRecord {
   snapshot: SnapshotManifest;
   /** The epoch in which the record was written. In later epochs, `inline` and `tables` are ignored. */
@@ -44,8 +52,11 @@ export interface RemoteRecord {
   /** Index entries. `inline`, `tables` (newest first) and the state's index together locate all the objects. */
   inline: Uint8Array;
   tables: TableRef[];
-  /** Random at every write, so that an ETag is never repeated. */
+  /** Random at every push. Any other write raises a claim, so an ETag is never repeated. */
   token: string;
+  claims?: Claim[];
+  /** The token of the last tombstone that the key held. A removal whose response was lost looks for its own. */
+  replaces?: string;
 }
 
 export interface TagRecord {
@@ -53,6 +64,8 @@ export interface TagRecord {
   snapshot: string | null;
   /** The tokens of the latest writes, newest first. A writer whose response was lost looks for its own token. */
   tokens: string[];
+  /** Counts the writes. Absent in format 1. */
+  version?: number;
 }
 
 interface Format<Value> {
@@ -115,11 +128,14 @@ function upTo(max: number): check.Check {
 const epoch = upTo(MAX_EPOCH);
 const table = shape({ name: id, entries: upTo(MAX_TABLE_ENTRIES) });
 const tables = listOf(table, MAX_TABLES);
-const recordShape = shape({ snapshot: manifestShape, epoch, runs: tables, token: id });
+const recordShape = shape(
+  { snapshot: manifestShape, epoch, runs: tables, token: id },
+  { claims: listOf(shape({ tag: tagName, version: check.count })), replaces: id },
+);
 
 // These stored keys are part of the format: `roster` is the live set, `sealed` the gc lock, and `runs` the tables.
 type StoredState = Pick<State, "epoch" | "index" | "token"> & { roster: TableRef | null; sealed: boolean };
-type StoredRecord = Pick<RemoteRecord, "snapshot" | "epoch" | "token"> & { runs: TableRef[] };
+type StoredRecord = Omit<RemoteRecord, "inline" | "tables"> & { runs: TableRef[] };
 
 const storedState = plain<StoredState>(
   "varverem",
@@ -136,11 +152,24 @@ export const STATE: Format<State> = {
   },
 };
 
-export const TAG = plain<TagRecord>("varvetag", "a tag", shape({ snapshot: check.orNull(id), tokens: listOf(id) }));
+export const TAG = plain<TagRecord>(
+  "varvetag",
+  "a tag",
+  shape({ snapshot: check.orNull(id), tokens: listOf(id) }, { version: check.count }),
+);
+
+/** What a removal leaves in place of a record. */
+export const TOMBSTONE = plain<{ token: string }>(TOMBSTONE_MAGIC, "a record", shape({ token: id }));
+/** Every record is longer, so a listing tells the two apart. */
+export const TOMBSTONE_BYTES = HEADER_BYTES + JSON.stringify({ token: "0".repeat(32) }).length + HASH_BYTES;
+
+export function isTombstone(bytes: Uint8Array): boolean {
+  return toByteString(bytes.subarray(0, TOMBSTONE_MAGIC.length)) === TOMBSTONE_MAGIC;
+}
 
 export const RECORD: Format<RemoteRecord> = {
-  encode: ({ snapshot, epoch, inline, tables, token }, codec) =>
-    encode("varverec", { snapshot, epoch, runs: tables, token } satisfies StoredRecord, codec, inline),
+  encode: ({ inline, tables, ...record }, codec) =>
+    encode("varverec", { ...record, runs: tables } satisfies StoredRecord, codec, inline),
   decode(bytes, codec) {
     const [{ runs, ...record }, inline] = decode<StoredRecord>("varverec", "a record", recordShape, bytes, codec);
     const { snapshot } = record;

@@ -27,10 +27,11 @@ import { MAX_DOCUMENT_BYTES } from "./documents.js";
 import { type Epoch, packKey, snapshotKey } from "./epoch.js";
 import { withDetails } from "./errors.js";
 import { type PackPlan, planPacks } from "./gc-plan.js";
-import { epochOf, PACKS, RECORDS, STATE_KEY, TABLES } from "./keys.js";
+import { epochOf, PACKS, STATE_KEY, TABLES } from "./keys.js";
 import { PackIndexes } from "./pack-indexes.js";
 import { listPacks, type Uploaded, uploadPacks } from "./packs.js";
-import { fetchRecord } from "./records.js";
+import { fetchRecord, listRecordKeys } from "./records.js";
+import { deleteTombstones } from "./remove.js";
 import { AGAIN, acrossEpochs, checkConditions, readState, rereadState, waitForGc, writeState } from "./state.js";
 import type { Locations, TableRef } from "./table-format.js";
 import { writeTable } from "./tables.js";
@@ -55,9 +56,10 @@ class GarbageCollection {
   /** The valid records read so far, by id. A dead or missing record is read again, since it may be pushed again. */
   readonly #records = new Map<string, { etag: string; snapshot: SnapshotManifest }>();
   readonly #written: Uploaded["packs"] = [];
-  /** The snapshots and packs of the latest listing. */
+  /** The snapshots, packs and tombstones of the latest listing. */
   #snapshots: SnapshotManifest[] = [];
   #packs: ListedObject[] = [];
+  #tombstones: ListedObject[] = [];
 
   constructor(epoch: Epoch, options: RemoteGcOptions) {
     this.#epoch = epoch;
@@ -69,7 +71,8 @@ class GarbageCollection {
   /** Records are listed first, so that the listing of packs includes every pack that a record refers to. */
   async #listRecordsAndPacks(): Promise<void> {
     const client = this.#client;
-    const listed = (await client.list(RECORDS)).filter(({ name }) => isId(name));
+    const { records: listed, tombstones } = await listRecordKeys(client);
+    this.#tombstones = tombstones;
     const fresh = listed.filter(({ name, etag }) => this.#records.get(name)?.etag !== etag);
     await client.map(fresh, async ({ name, etag }) => {
       const found = await fetchRecord(client, name);
@@ -202,6 +205,7 @@ class GarbageCollection {
       ...packs.map(({ name }) => PACKS + name),
       ...tables.map(({ name }) => TABLES + name),
     ]);
+    await deleteTombstones(switched.next, this.#tombstones);
     const freedBytes = Math.max(0, sizeOf(packs) - sizeOf(this.#written));
     return { ...result, freedBytes, packsDeleted: Math.max(0, packs.length - rewritten.length) };
   }

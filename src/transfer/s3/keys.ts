@@ -6,6 +6,8 @@
  * So a listing finds the large packs apart from the small ones, and the newest first.
  */
 import { randomBytes } from "node:crypto";
+import * as check from "../../api/check.js";
+import { isId } from "../../platform/ids.js";
 
 export const STATE_KEY = "varve-remote";
 export const PROBE_KEY = "varve-probe";
@@ -32,3 +34,12 @@ export function newName(kind: Kind, epoch: number): string {
 export function epochOf(name: string): number {
   return Number.parseInt(name.slice(9, 16), 16);
 }
+
+export function isTagName(name: unknown): name is string {
+  return typeof name === "string" && /^[A-Za-z0-9][\w./-]{0,127}$/.test(name) && !isId(name);
+}
+
+export const tagName = check.rule(
+  "up to 128 letters, digits and ._-/ that begin with a letter or a digit, and not an id",
+  isTagName,
+);

@@ -19,22 +19,23 @@ import { meter } from "../../platform/progress.js";
 import type { SnapshotRow } from "../../store/catalog/snapshots.js";
 import { extractFrames } from "../../store/packs/extract.js";
 import type { Storage } from "../../store/storage.js";
+import { MAX_ANCESTORS } from "../../tree/ancestry.js";
 import { holdAll, holding } from "../../tree/holds.js";
 import { mention } from "../../tree/names.js";
 import { resolveRef } from "../../tree/refs.js";
 import { withAffectedPath } from "../../tree/trace-damage.js";
-import { MAX_ANCESTORS, toManifest } from "../manifest.js";
+import { toManifest } from "../manifest.js";
 import type { Client } from "./client.js";
-import { MAX_DOCUMENT_BYTES, RECORD, type RemoteRecord } from "./documents.js";
+import { type Claim, RECORD, type RemoteRecord } from "./documents.js";
 import type { Epoch } from "./epoch.js";
 import { damageOrThrow, withDetails } from "./errors.js";
-import { type Kind, RECORDS } from "./keys.js";
+import { type Kind, RECORDS, tagName } from "./keys.js";
 import { uploadPacks } from "./packs.js";
-import { decodeRecord, ifValid, nearest, readRecord } from "./records.js";
+import { ifValid, nearest, type RecordKey, readRecord, readRecordKey } from "./records.js";
 import { extendIndex, findCopies, isBulk } from "./reuse.js";
 import { AGAIN, acrossEpochs, ensureState, rereadState, waitForGc } from "./state.js";
 import type { Locations } from "./table-format.js";
-import { moveTag, readTag, TAG_OPTIONS, tagName } from "./tags.js";
+import { moveTag, readTag, type SeenTag, TAG_OPTIONS, withClaim } from "./tags.js";
 import { newToken } from "./token.js";
 
 /** A long push rereads the state after this many bytes, since packs written under an old epoch are dead. */
@@ -56,18 +57,20 @@ interface Difference {
 }
 
 class Push {
-  /** The record that this call last tried to write. */
-  written: Uint8Array | undefined;
+  /** The token of the record that this call last tried to write. */
+  written: string | undefined;
+  /** The claims of the snapshot's record. */
+  claims: Claim[] | undefined;
   readonly #client: Client;
   readonly #storage: Storage;
   readonly #row: SnapshotRow;
-  /** The snapshot that the tag points to, which is probably the last one that this host pushed. */
-  readonly #tagged: string | null;
+  /** The tag to move. Its snapshot is probably the last one that this host pushed. */
+  readonly #tag: SeenTag | undefined;
   readonly #options: PushOptions;
   readonly #ancestors: string[] = [];
 
-  constructor(client: Client, storage: Storage, row: SnapshotRow, tagged: string | null, options: PushOptions) {
-    this.#tagged = tagged;
+  constructor(client: Client, storage: Storage, row: SnapshotRow, tag: SeenTag | undefined, options: PushOptions) {
+    this.#tag = tag;
     this.#client = client;
     this.#storage = storage;
     this.#row = row;
@@ -81,33 +84,21 @@ class Push {
     throw withDetails(traced, { store: this.#storage.layout.root });
   };
 
-  /**
-   * Returns the ETag of a dead or damaged record to overwrite, null if there is no record, or undefined if the
-   * snapshot is already on the remote.
-   */
-  async #etagToReplace(epoch: Epoch): Promise<string | null | undefined> {
+  /** Whether the snapshot is on the remote already, as this push wants it. */
+  async #isThere(epoch: Epoch, { record }: RecordKey): Promise<boolean> {
     const { id, digest } = this.#row;
-    const found = await this.#client.get(RECORDS + id, MAX_DOCUMENT_BYTES);
-    if (!found) return null;
-    let record: RemoteRecord | undefined;
-    try {
-      record = decodeRecord(this.#client, id, found.bytes);
-    } catch (error) {
-      damageOrThrow(error);
-    }
     if (record && record.snapshot.digest !== digest) {
       const { url } = this.#client.remote;
       const message = `${url} has other content under the id of ${mention(this.#row)}. One of the two was altered; pull into another store to compare them.`;
       throw new VarveError("REMOTE_CONFLICT", message, { reason: "id-conflict", remote: url, snapshot: id });
     }
-    const isOurs =
-      record?.epoch === epoch.number && this.written && Buffer.compare(this.written, found.bytes) === 0;
-    return (isOurs || !this.#options.full) && (await ifValid(epoch, record)) ? undefined : found.etag;
+    const isOurs = record?.epoch === epoch.number && record.token === this.written;
+    return (isOurs || !this.#options.full) && (await ifValid(epoch, record)) !== undefined;
   }
 
   async #findBase(epoch: Epoch): Promise<RemoteRecord | undefined> {
     const { snapshots } = this.#storage.catalog;
-    const likely = this.#ancestors.filter((id, generation) => generation === 0 || id === this.#tagged);
+    const likely = this.#ancestors.filter((id, generation) => generation === 0 || id === this.#tag?.snapshot);
     return nearest(
       this.#client,
       this.#options.full ? [] : [...new Set([...likely, ...this.#ancestors])],
@@ -179,13 +170,17 @@ class Push {
   readonly attempt = async (seen: Epoch): Promise<undefined | typeof AGAIN> => {
     const client = this.#client;
     const epoch = await waitForGc(seen);
-    const etag = await this.#etagToReplace(epoch);
-    if (etag !== undefined) {
-      const record = await this.#prepare(epoch);
-      if (!record) return AGAIN;
-      this.written = RECORD.encode(record, client.remote.codec);
-      // A refusal means that the record exists, written by another host or by an attempt whose response was lost.
-      if (!(await client.swap(RECORDS + this.#row.id, this.written, etag))) return AGAIN;
+    const found = await readRecordKey(client, this.#row.id);
+    this.claims = found.record?.claims;
+    if (!(await this.#isThere(epoch, found))) {
+      const prepared = await this.#prepare(epoch);
+      if (!prepared) return AGAIN;
+      if (this.#tag) this.claims = withClaim(this.claims, this.#tag);
+      const record = { ...prepared, claims: this.claims, replaces: found.tombstone ?? found.record?.replaces };
+      this.written = record.token;
+      // A refusal means that the key has changed, by another host or by an attempt whose response was lost.
+      if (!(await client.swap(RECORDS + this.#row.id, RECORD.encode(record, client.remote.codec), found.etag)))
+        return AGAIN;
     }
     return (await waitForGc(await rereadState(client))).number === epoch.number ? undefined : AGAIN;
   };
@@ -202,9 +197,9 @@ export function push(client: Client, storage: Storage, ref: Ref, options: PushOp
       const row = rows[0] as SnapshotRow;
       const epoch = await ensureState(client);
       const seen = tag === null ? undefined : await readTag(client, tag);
-      const work = new Push(client, storage, row, seen?.snapshot ?? null, options);
+      const work = new Push(client, storage, row, seen, options);
       await acrossEpochs(epoch, work.attempt);
-      if (seen) await moveTag(client, seen, row.id, options);
+      if (seen) await moveTag(client, seen, row.id, options, work.claims);
       return { id: row.id, digest: row.digest, added: work.written !== undefined, tag, ...client.traffic };
     },
   );

@@ -1,27 +1,50 @@
-import { corrupt } from "../../errors.js";
+import { corrupt, type VarveError } from "../../errors.js";
 import { isId } from "../../platform/ids.js";
+import type { ListedObject } from "./bucket.js";
 import type { Client } from "./client.js";
-import { MAX_DOCUMENT_BYTES, RECORD, type RemoteRecord } from "./documents.js";
+import {
+  isTombstone,
+  MAX_DOCUMENT_BYTES,
+  RECORD,
+  type RemoteRecord,
+  TOMBSTONE,
+  TOMBSTONE_BYTES,
+} from "./documents.js";
 import type { Epoch } from "./epoch.js";
-import { withDetails } from "./errors.js";
+import { damageOrThrow, withDetails } from "./errors.js";
 import { RECORDS } from "./keys.js";
 
 const MAX_PROBES_AT_ONCE = 16;
 
-export function decodeRecord({ remote }: Client, id: string, bytes: Uint8Array): RemoteRecord {
+/** What a record's key holds: a record, even a dead one; a tombstone; damage; or nothing. */
+export interface RecordKey {
+  etag: string | null;
+  record?: RemoteRecord;
+  /** The tombstone's token. */
+  tombstone?: string;
+  damage?: VarveError;
+}
+
+export async function readRecordKey(client: Client, id: string): Promise<RecordKey> {
+  const found = await client.get(RECORDS + id, MAX_DOCUMENT_BYTES);
+  if (!found) return { etag: null };
+  const { bytes, etag } = found;
+  const { codec } = client.remote;
   try {
-    const record = RECORD.decode(bytes, remote.codec);
+    if (isTombstone(bytes)) return { etag, tombstone: TOMBSTONE.decode(bytes, codec).token };
+    const record = RECORD.decode(bytes, codec);
     if (record.snapshot.id !== id) throw corrupt("a record is that of another snapshot");
-    return record;
+    return { etag, record };
   } catch (error) {
-    throw withDetails(error, { snapshot: id });
+    return { etag, damage: damageOrThrow(withDetails(error, { snapshot: id })) };
   }
 }
 
 /** Fetches the record with this id, even if it is dead. */
 export async function fetchRecord(client: Client, id: string): Promise<RemoteRecord | undefined> {
-  const found = await client.get(RECORDS + id, MAX_DOCUMENT_BYTES);
-  return found && decodeRecord(client, id, found.bytes);
+  const { record, damage } = await readRecordKey(client, id);
+  if (damage) throw damage;
+  return record;
 }
 
 /**
@@ -38,8 +61,22 @@ export async function readRecord(epoch: Epoch, id: string): Promise<RemoteRecord
   return ifValid(epoch, await fetchRecord(epoch.client, id));
 }
 
-export async function recordIds(client: Client, prefix = "", minKeys?: number): Promise<string[]> {
-  return (await client.list(RECORDS + prefix, minKeys)).map(({ name }) => prefix + name).filter(isId);
+/** Lists the keys of the ids that begin with `prefix`, each named by its whole id. */
+export async function listRecordKeys(
+  client: Client,
+  prefix = "",
+): Promise<Record<"records" | "tombstones", ListedObject[]>> {
+  const listed = (await client.list(RECORDS + prefix))
+    .map((key) => ({ ...key, name: prefix + key.name }))
+    .filter(({ name }) => isId(name));
+  return {
+    records: listed.filter(({ size }) => size !== TOMBSTONE_BYTES),
+    tombstones: listed.filter(({ size }) => size === TOMBSTONE_BYTES),
+  };
+}
+
+export async function recordIds(client: Client, prefix?: string): Promise<string[]> {
+  return (await listRecordKeys(client, prefix)).records.map(({ name }) => name);
 }
 
 /** Returns the result for the first of `ids` for which `read` finds something. It reads in growing batches. */

@@ -7,9 +7,10 @@ import { isIdPrefix, MAX_MATCHES, parsesOf, tooFewAncestors } from "../../tree/n
 import type { Client } from "./client.js";
 import type { RemoteRecord } from "./documents.js";
 import type { Epoch } from "./epoch.js";
+import { isTagName } from "./keys.js";
 import { nearest, readRecord, recordIds } from "./records.js";
 import { type AGAIN, acrossEpochs, readState } from "./state.js";
-import { isTagName, targetOf } from "./tags.js";
+import { targetOf } from "./tags.js";
 
 export function notOnRemote({ remote }: Client, ref: string, why = "Name one by its id or by a tag."): VarveError {
   const message = `There is no snapshot ${quote(ref)} on ${remote.url}. ${why}`;
@@ -23,7 +24,7 @@ export async function idOf(client: Client, ref: string): Promise<{ id: string; t
   if (isId(ref)) return { id: ref };
   const target = isTagName(ref) ? await targetOf(client, ref) : null;
   if (target !== null) return { id: target, tag: ref };
-  const ids = isPrefix ? (await recordIds(client, ref, MAX_MATCHES)).slice(0, MAX_MATCHES) : [];
+  const ids = isPrefix ? (await recordIds(client, ref)).slice(0, MAX_MATCHES) : [];
   const [id, second] = ids;
   if (id === undefined) throw notOnRemote(client, ref);
   if (second === undefined) return { id };

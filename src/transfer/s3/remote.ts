@@ -14,6 +14,7 @@ import { parseRemoteUrl } from "./address.js";
 import { Client, type RemoteContext } from "./client.js";
 import { asRemoteError } from "./errors.js";
 import { collectRemote, GC_OPTIONS } from "./gc.js";
+import { tagName } from "./keys.js";
 import { PULL_OPTIONS, pull } from "./pull.js";
 import { PUSH_OPTIONS, push } from "./push.js";
 import { RemoteReader } from "./reader.js";
@@ -21,8 +22,8 @@ import { findRecord, lookingFor } from "./refs.js";
 import { removeRecord } from "./remove.js";
 import { S3Bucket } from "./s3-bucket.js";
 import { newS3Client } from "./s3-client.js";
-import { AGAIN, checkConditions, isCurrentEpoch, readState } from "./state.js";
-import { listTags, moveTag, readTag, removeTag, TAG_OPTIONS, tagName, targetOf } from "./tags.js";
+import { checkConditions, readState } from "./state.js";
+import { listTags, moveTag, readTag, removeTag, TAG_OPTIONS, targetOf } from "./tags.js";
 import { VERIFY_OPTIONS, verifyRemote } from "./verify.js";
 
 /** The longest that a timer can run. */
@@ -72,14 +73,13 @@ function remoteTags(call: Call): Tags {
     set: (name, ref, options = {}) =>
       call(options, TAG_OPTIONS, async (client) => {
         tagName(name, "A tag");
-        const seen = await readTag(client, name);
-        // This is the check that ends a push: a record that was written under the gc lock may still turn out dead.
-        const id = await lookingFor(client, ref, async (epoch) => {
-          const { snapshot } = await findRecord(epoch, ref);
-          return (await isCurrentEpoch(epoch)) ? snapshot.id : AGAIN;
-        });
+        const [seen, { snapshot }] = await lookingFor(
+          client,
+          ref,
+          async (epoch) => [await readTag(client, name), await findRecord(epoch, ref)] as const,
+        );
         await checkConditions(client);
-        return moveTag(client, seen, id, options);
+        return moveTag(client, seen, snapshot.id, options);
       }),
     remove: (name, options = {}) =>
       call(options, TAG_OPTIONS, async (client) => {
@@ -115,7 +115,7 @@ function assemble(remote: RemoteContext, signal: AbortSignal | undefined): Remot
     view: (ref) => snapshots.view(ref),
     list: (filter) => snapshots.list(filter),
     remove: (ref, options = {}) =>
-      call(options, check.LONG_CALL, (client) => lookingFor(client, ref, () => removeRecord(client, ref))),
+      call(options, check.LONG_CALL, (client) => lookingFor(client, ref, (epoch) => removeRecord(epoch, ref))),
     gc: (options = {}) => call(options, GC_OPTIONS, (client) => collectRemote(client, options)),
     verify: (options = {}) => call(options, VERIFY_OPTIONS, (client) => verifyRemote(client, options)),
     close: () => gate.close(() => remote.bucket.close()),

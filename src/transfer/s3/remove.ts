@@ -1,12 +1,19 @@
-import { quote, unlessDamage, VarveError } from "../../errors.js";
+/**
+ * A removal replaces a record with a tombstone, by compare-and-swap. A delete would not do: most servers ignore a
+ * condition on it, so one that arrives late could hit the record of a later push.
+ */
+import { quote, VarveError } from "../../errors.js";
 import { newId } from "../../platform/ids.js";
 import { shortId } from "../../tree/names.js";
+import type { ListedObject } from "./bucket.js";
 import type { Client } from "./client.js";
-import { MAX_DOCUMENT_BYTES, RECORD } from "./documents.js";
-import { RECORDS } from "./keys.js";
-import { decodeRecord } from "./records.js";
-import { findRecord, idOf, lookingFor, notOnRemote } from "./refs.js";
-import { readTags } from "./tags.js";
+import { MAX_DOCUMENT_BYTES, TOMBSTONE } from "./documents.js";
+import type { Epoch } from "./epoch.js";
+import { newName, PROBE, RECORDS, TABLES, WRONG_ETAG } from "./keys.js";
+import { readRecordKey } from "./records.js";
+import { findRecord, idOf, notOnRemote } from "./refs.js";
+import { checkConditions, contention, MAX_ROUNDS } from "./state.js";
+import { cancelPendingMoves, readTags } from "./tags.js";
 
 async function refuseIfTagged(client: Client, id: string): Promise<void> {
   const names = (await readTags(client)).filter(({ snapshot }) => snapshot === id).map(({ name }) => name);
@@ -16,33 +23,44 @@ async function refuseIfTagged(client: Client, id: string): Promise<void> {
   throw new VarveError("SNAPSHOT_IN_USE", message, { reason: "tagged", remote: url, snapshot: id, tags: names });
 }
 
-/** Re-encodes a record so that it gets another ETag, which a delete that is still in flight will not match. */
-function withNewToken(client: Client, id: string, bytes: Uint8Array): Uint8Array {
-  try {
-    return RECORD.encode({ ...decodeRecord(client, id, bytes), token: newId() }, client.remote.codec);
-  } catch (error) {
-    return unlessDamage(error) ?? bytes;
+/** Removes a snapshot's record, even a damaged one. No other record depends on it, so nothing else changes. */
+export async function removeRecord(epoch: Epoch, ref: string): Promise<{ id: string }> {
+  const { client } = epoch;
+  // Records need to be read only to resolve `~N`.
+  const { id } = String(ref).includes("~") ? (await findRecord(epoch, ref)).snapshot : await idOf(client, ref);
+  let found = await readRecordKey(client, id);
+  if (!found.record && !found.damage) throw notOnRemote(client, ref);
+  await checkConditions(client);
+  const token = newId();
+  for (let round = 0; round < MAX_ROUNDS; round++) {
+    // After this, a tag can come to name the snapshot only by a new claim, which would make the swap fail.
+    await cancelPendingMoves(client, found.record?.claims ?? []);
+    await refuseIfTagged(client, id);
+    const tombstone = TOMBSTONE.encode({ token }, client.remote.codec);
+    if (await client.swap(RECORDS + id, tombstone, found.etag)) return { id };
+    found = await readRecordKey(client, id);
+    if (!found.record && !found.damage) return { id };
+    // This removal's answer may have been lost, and the snapshot pushed again since. That push must stand.
+    if (found.record?.replaces === token) return { id };
   }
+  throw contention(client);
 }
 
-/** Deletes a snapshot's record, even a damaged one. No other record depends on it, so nothing else changes. */
-export async function removeRecord(client: Client, ref: string): Promise<{ id: string }> {
-  // Records need to be read only to resolve `~N`.
-  const { id } = String(ref).includes("~")
-    ? await lookingFor(client, ref, async (epoch) => (await findRecord(epoch, ref)).snapshot)
-    : await idOf(client, ref);
-  const key = RECORDS + id;
-  const found = await client.get(key, MAX_DOCUMENT_BYTES);
-  if (!found) throw notOnRemote(client, ref);
-  await refuseIfTagged(client, id);
-  try {
-    // The delete is conditional, since an abandoned attempt may reach the server after another push of this id.
-    await client.remove(key, found.etag);
-    // Another host may have tagged the snapshot since the first check, and seen the record before the delete.
-    await refuseIfTagged(client, id);
-  } catch (error) {
-    await client.forCleanup().swap(key, withNewToken(client, id, found.bytes), null);
-    throw error;
-  }
-  return { id };
+/** The probe is named as a table, so that a later gc deletes it if this one does not. */
+async function honoursConditionalDeletes({ client, number }: Epoch): Promise<boolean> {
+  const key = TABLES + newName("table", number);
+  await client.put(key, PROBE);
+  const isUnderstood = await client.remove(key, WRONG_ETAG);
+  const isKept = (await client.get(key, MAX_DOCUMENT_BYTES)) !== undefined;
+  if (isKept) await client.remove(key);
+  return isUnderstood && isKept;
+}
+
+/** Deletes the listed tombstones, if the server can be relied on to spare a record that has replaced one. */
+export async function deleteTombstones(epoch: Epoch, listed: readonly ListedObject[]): Promise<void> {
+  const { client } = epoch;
+  if (listed.length === 0) return;
+  if (client.remote.singleWriter) return client.removeMany(listed.map(({ name }) => RECORDS + name));
+  if (await honoursConditionalDeletes(epoch))
+    await client.map(listed, ({ name, etag }) => client.remove(RECORDS + name, etag));
 }

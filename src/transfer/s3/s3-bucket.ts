@@ -187,14 +187,15 @@ export class S3Bucket implements Bucket {
     return { keys, next: page.IsTruncated ? page.NextContinuationToken : undefined };
   }
 
-  async remove(key: string, etag: string | undefined, attempt: Attempt): Promise<void> {
+  async remove(key: string, etag: string | undefined, attempt: Attempt): Promise<boolean> {
     const command = new DeleteObjectCommand({ ...this.#object(key), IfMatch: etag });
     try {
       await this.#client.send(command, { abortSignal: attempt.signal });
+      return true;
     } catch (error) {
       const { status, code } = statusAndCodeOf(error);
-      if (code === "NoSuchKey" || (etag !== undefined && status === 412)) return;
-      if (etag !== undefined && isUnsupported(status)) return this.remove(key, undefined, attempt);
+      if (code === "NoSuchKey" || (etag !== undefined && status === 412)) return true;
+      if (etag !== undefined && isUnsupported(status)) return false;
       throw toVarveError(error, this.#address);
     }
   }

@@ -10,8 +10,8 @@ import { MAX_DOCUMENT_BYTES, STATE, type State } from "./documents.js";
 import { Epoch } from "./epoch.js";
 import { PACKS, PROBE, PROBE_KEY, STATE_KEY, WRONG_ETAG } from "./keys.js";
 
-/** How many times a call starts over because a gc finished while it ran. */
-const MAX_ROUNDS = 10;
+/** How many times a call starts over because other hosts changed the remote while it ran. */
+export const MAX_ROUNDS = 10;
 /** Keeps the backoff under a second. */
 const MAX_POLL_ROUND = 3;
 
@@ -138,7 +138,10 @@ export async function acrossEpochs<Result>(
     epoch = await rereadState(client);
     if (damage && epoch.number === number) throw damage;
   }
-  const { url } = client.remote;
+  throw contention(client);
+}
+
+export function contention({ remote: { url } }: Client): VarveError {
   const message = `Other hosts changed ${url} ${MAX_ROUNDS} times during this call. Try again, and run gc less often.`;
-  throw new VarveError("REMOTE_CONFLICT", message, { reason: "contention", remote: url }, { retryable: true });
+  return new VarveError("REMOTE_CONFLICT", message, { reason: "contention", remote: url }, { retryable: true });
 }

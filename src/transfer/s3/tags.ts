@@ -1,6 +1,10 @@
 /**
  * A tag is one key, updated by compare-and-swap. Removing a tag also writes the key, since few servers support
  * conditional deletes.
+ *
+ * No write spans a tag and a record, so a move first adds a claim to the snapshot's record. A removal that has read
+ * the claim cancels the move, and one that has not fails to replace the record. So a tag never comes to name a
+ * removed snapshot, wherever either host stalls or dies.
  */
 
 import * as check from "../../api/check.js";
@@ -8,21 +12,22 @@ import type { Tag, TagOptions } from "../../api/remote.js";
 import { quote, VarveError } from "../../errors.js";
 import { isId, newId } from "../../platform/ids.js";
 import type { Client } from "./client.js";
-import { MAX_DOCUMENT_BYTES, TAG, type TagRecord } from "./documents.js";
+import { type Claim, MAX_DOCUMENT_BYTES, RECORD, TAG, type TagRecord } from "./documents.js";
 import { damageOrThrow, withDetails } from "./errors.js";
-import { RECORDS, TAGS } from "./keys.js";
-import { checkConditions, readState } from "./state.js";
+import { isTagName, RECORDS, TAGS } from "./keys.js";
+import { ifValid, readRecordKey } from "./records.js";
+import {
+  AGAIN,
+  acrossEpochs,
+  checkConditions,
+  contention,
+  isCurrentEpoch,
+  MAX_ROUNDS,
+  readState,
+  rereadState,
+} from "./state.js";
 
 const TOKENS_KEPT = 32;
-
-export function isTagName(name: unknown): name is string {
-  return typeof name === "string" && /^[A-Za-z0-9][\w./-]{0,127}$/.test(name) && !isId(name);
-}
-
-export const tagName = check.rule(
-  "up to 128 letters, digits and ._-/ that begin with a letter or a digit, and not an id",
-  isTagName,
-);
 
 export const TAG_OPTIONS = {
   expect: check.orNull(check.rule("a snapshot's whole id, or null", isId)),
@@ -32,7 +37,8 @@ export const TAG_OPTIONS = {
 const keyOf = (name: string): string => TAGS + name.replaceAll("/", "~");
 
 /** A tag at the time of one read. A damaged tag points to no snapshot, but can be overwritten. */
-interface SeenTag extends TagRecord {
+export interface SeenTag extends TagRecord {
+  version: number;
   name: string;
   etag: string | null;
   damage?: VarveError;
@@ -40,7 +46,7 @@ interface SeenTag extends TagRecord {
 
 export async function readTag(client: Client, name: string): Promise<SeenTag> {
   const found = await client.get(keyOf(name), MAX_DOCUMENT_BYTES);
-  const blank = { name, etag: found?.etag ?? null, snapshot: null, tokens: [] };
+  const blank = { name, etag: found?.etag ?? null, snapshot: null, tokens: [], version: 0 };
   try {
     return { ...blank, ...(found && TAG.decode(found.bytes, client.remote.codec)) };
   } catch (error) {
@@ -78,48 +84,91 @@ function conflict({ remote }: Client, tag: string, expected: string | null, foun
   });
 }
 
-/** Changes a tag, unless another host has changed it since it was read. */
-async function writeTag(
+function swapTag(
   client: Client,
   seen: SeenTag,
   snapshot: string | null,
-  { expect }: TagOptions,
-): Promise<SeenTag> {
-  const { name } = seen;
-  if (seen.snapshot === snapshot && !seen.damage) return seen;
-  if (seen.damage && expect !== undefined) throw seen.damage;
-  if (expect !== undefined && expect !== seen.snapshot) throw conflict(client, name, expect, seen.snapshot);
-  const token = newId();
-  const record = { snapshot, tokens: [token, ...seen.tokens].slice(0, TOKENS_KEPT) };
-  const etag = await client.swap(keyOf(name), TAG.encode(record, client.remote.codec), seen.etag);
-  if (etag !== undefined) return { ...record, name, etag };
-  const now = await readTag(client, name);
-  if (now.tokens.includes(token) || (now.snapshot === snapshot && !now.damage)) return now;
-  throw conflict(client, name, seen.snapshot, now.snapshot);
+  token = newId(),
+): Promise<string | undefined> {
+  const record = { snapshot, tokens: [token, ...seen.tokens].slice(0, TOKENS_KEPT), version: seen.version + 1 };
+  return client.swap(keyOf(seen.name), TAG.encode(record, client.remote.codec), seen.etag);
 }
 
-/**
- * Writes the tag and then checks for the record. A removal deletes the record and then checks for tags, so if the
- * two race, at least one of them notices.
- */
-export async function moveTag(client: Client, seen: SeenTag, id: string, options: TagOptions): Promise<Tag> {
-  const moved = await writeTag(client, seen, id, options);
-  const recordExists = async (snapshot: string | null): Promise<boolean> =>
-    snapshot !== null && (await client.get(RECORDS + snapshot, MAX_DOCUMENT_BYTES)) !== undefined;
-  if (await recordExists(id)) return { name: seen.name, snapshot: id };
-  if (moved.snapshot === id) {
-    const back = await writeTag(client, moved, seen.snapshot, {});
-    // The earlier snapshot may have been removed while the tag did not point to it.
-    if (back.snapshot === seen.snapshot && !(await recordExists(seen.snapshot)))
-      await writeTag(client, back, null, {});
+/** Changes a tag, unless another host has moved it since it was read. `prepare` is called before each write. */
+async function writeTag(
+  client: Client,
+  first: SeenTag,
+  snapshot: string | null,
+  { expect }: TagOptions,
+  prepare?: (seen: SeenTag) => Promise<void>,
+): Promise<void> {
+  const { name } = first;
+  if (first.snapshot === snapshot && !first.damage) return;
+  if (first.damage && expect !== undefined) throw first.damage;
+  if (expect !== undefined && expect !== first.snapshot) throw conflict(client, name, expect, first.snapshot);
+  const token = newId();
+  for (let round = 0, seen = first; round < MAX_ROUNDS; round++) {
+    await prepare?.(seen);
+    if (await swapTag(client, seen, snapshot, token)) return;
+    seen = await readTag(client, name);
+    if (seen.tokens.includes(token) || (seen.snapshot === snapshot && !seen.damage)) return;
+    // A removal that cancels a move rewrites the tag as it is.
+    if (seen.snapshot !== first.snapshot || seen.damage)
+      throw conflict(client, name, first.snapshot, seen.snapshot);
   }
-  const { url } = client.remote;
+  throw contention(client);
+}
+
+function covers(claims: readonly Claim[], { name, version }: SeenTag): boolean {
+  return claims.some((claim) => claim.tag === name && claim.version > version);
+}
+
+/** A record's claims, with one for the next write of this tag. */
+export function withClaim(claims: Claim[] = [], seen: SeenTag): Claim[] {
+  if (covers(claims, seen)) return claims;
+  return [...claims.filter(({ tag }) => tag !== seen.name), { tag: seen.name, version: seen.version + 1 }];
+}
+
+function removedMeanwhile({ remote: { url } }: Client, id: string, tag: string): VarveError {
   const message = `Another host removed ${id} from ${url} while it was being tagged. Push it again.`;
-  throw new VarveError("REMOTE_CONFLICT", message, {
-    reason: "removed",
-    remote: url,
-    tag: seen.name,
-    snapshot: id,
+  return new VarveError("REMOTE_CONFLICT", message, { reason: "removed", remote: url, tag, snapshot: id });
+}
+
+async function addClaim(client: Client, id: string, seen: SeenTag): Promise<void> {
+  await acrossEpochs(await rereadState(client), async (epoch) => {
+    const found = await readRecordKey(client, id);
+    if (found.damage) throw found.damage;
+    const record = await ifValid(epoch, found.record);
+    if (!record) throw removedMeanwhile(client, id, seen.name);
+    if (!covers(record.claims ?? [], seen)) {
+      const claimed = RECORD.encode({ ...record, claims: withClaim(record.claims, seen) }, client.remote.codec);
+      if (!(await client.swap(RECORDS + id, claimed, found.etag))) return AGAIN;
+    }
+    // This is the check that ends a push: a record that was written under the gc lock may still turn out dead.
+    return (await isCurrentEpoch(epoch)) ? undefined : AGAIN;
+  });
+}
+
+/** `claims` are those that the snapshot's record is known to have. */
+export async function moveTag(
+  client: Client,
+  first: SeenTag,
+  id: string,
+  options: TagOptions,
+  claims: readonly Claim[] = [],
+): Promise<Tag> {
+  await writeTag(client, first, id, options, async (seen) => {
+    if (seen !== first || !covers(claims, seen)) await addClaim(client, id, seen);
+  });
+  return { name: first.name, snapshot: id };
+}
+
+/** Makes the claimed writes fail that have not happened yet, by writing their tags first. */
+export async function cancelPendingMoves(client: Client, claims: readonly Claim[]): Promise<void> {
+  await client.map(claims, async ({ tag, version }) => {
+    const seen = await readTag(client, tag);
+    // If this write is refused, another has changed the ETag, which does as well.
+    if (seen.version < version && !seen.damage) await swapTag(client, seen, seen.snapshot);
   });
 }
 

@@ -18,7 +18,7 @@ import { damageOrThrow } from "./errors.js";
 import { Frames, frameKey } from "./frames.js";
 import { PACKS } from "./keys.js";
 import { listPacks, readPackIndex } from "./packs.js";
-import { readRecord, recordIds } from "./records.js";
+import { listRecordKeys, readRecord } from "./records.js";
 import { findRecord } from "./refs.js";
 import { AGAIN, acrossEpochs, readState, rereadState } from "./state.js";
 import type { ObjectLocation } from "./table-format.js";
@@ -139,7 +139,10 @@ class Verification {
     if (refs) return;
     const tags = await readTags(client);
     const present = new Set<string>();
-    for (const id of await recordIds(client)) if (await this.#checkSnapshot(id, readRecord)) present.add(id);
+    // A record that is cut short can have the size of a tombstone, so those are read too.
+    const { records, tombstones } = await listRecordKeys(client);
+    for (const { name: id } of [...records, ...tombstones])
+      if (await this.#checkSnapshot(id, readRecord)) present.add(id);
     for (const { name, snapshot, damage } of tags) {
       if (damage) this.#report(null, `the tag ${quote(name)} cannot be read: ${damageIn(damage)}`);
       // The tag may have been moved, and its snapshot removed, since the tag was read.
