@@ -3,7 +3,7 @@ import { DeleteObjectCommand, GetObjectCommand, PutObjectCommand, paginateListOb
 import { openRemote } from "varve/s3";
 import { afterAll, beforeEach, expect, onTestFinished } from "vitest";
 import { otherHost } from "../image/hosts.js";
-import { startMinio } from "../support/minio.js";
+import { SERVER_PROGRAM, startMinio } from "../support/minio.js";
 import { needsPrograms } from "../support/needs.js";
 import { sandbox, scratch, write } from "../support/sandbox.js";
 import { startProxy } from "./proxy.js";
@@ -13,7 +13,7 @@ let starting;
 /** Gives the tests of a file one MinIO. */
 export function useMinio() {
   beforeEach(async (context) => {
-    needsPrograms(context, "minio");
+    needsPrograms(context, SERVER_PROGRAM);
     starting ??= startMinio();
     await starting;
   });

@@ -2,7 +2,7 @@
 import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -36,8 +36,38 @@ export function environmentOf({ endpoint, region, credentials }) {
   };
 }
 
+/** How to start each server that the tests can use: its program, arguments and variables. */
+const SERVERS = {
+  minio: async (directory, port, { accessKeyId, secretAccessKey }) => [
+    "minio",
+    ["server", "--quiet", "--address", `127.0.0.1:${port}`, join(directory, "data")],
+    {
+      MINIO_ROOT_USER: accessKeyId,
+      MINIO_ROOT_PASSWORD: secretAccessKey,
+      MINIO_UPDATE: "off",
+      MINIO_BROWSER: "off",
+    },
+  ],
+  async seaweedfs(directory, port, { accessKeyId: accessKey, secretAccessKey: secretKey }) {
+    const identity = { name: "test", credentials: [{ accessKey, secretKey }], actions: ["Admin"] };
+    writeFileSync(join(directory, "s3.json"), JSON.stringify({ identities: [identity] }));
+    const flags = {
+      ...{ dir: directory, ip: "127.0.0.1", "ip.bind": "127.0.0.1", "master.telemetry": false },
+      ...{ "master.volumeSizeLimitMB": 1024, "volume.max": 64, "filer.localSocket": join(directory, "filer.sock") },
+      ...{ s3: true, "s3.port": port, "s3.port.iceberg": 0, "s3.config": join(directory, "s3.json") },
+      "s3.localSocket": join(directory, "s3.sock"),
+    };
+    for (const part of ["master", "volume", "filer", "s3"])
+      for (const flag of [`${part}.port`, `${part}.port.grpc`]) flags[flag] ??= await freePort();
+    return ["weed", ["server", ...Object.entries(flags).map(([flag, value]) => `-${flag}=${value}`)], {}];
+  },
+};
+
+const SERVER = process.env.VARVE_TEST_S3 ?? "minio";
+export const SERVER_PROGRAM = SERVER === "seaweedfs" ? "weed" : SERVER;
+
 /**
- * Starts the `minio` on the PATH, with one empty bucket and its data in a new directory below `parent`. It gives
+ * Starts the `minio` on the PATH, or with VARVE_TEST_S3=seaweedfs the `weed`, with one empty bucket and its data in a new directory below `parent`. It gives
  * `options` for `openRemote`, the same as `env`, a `client`, `url()` for a prefix that nothing has used, and `stop()`.
  */
 export async function startMinio(parent = tmpdir()) {
@@ -46,16 +76,11 @@ export async function startMinio(parent = tmpdir()) {
     accessKeyId: randomBytes(8).toString("hex"),
     secretAccessKey: randomBytes(16).toString("hex"),
   };
-  const address = `127.0.0.1:${await freePort()}`;
-  const server = spawn("minio", ["server", "--quiet", "--address", address, join(directory, "data")], {
-    env: {
-      PATH: process.env.PATH,
-      HOME: directory,
-      MINIO_ROOT_USER: credentials.accessKeyId,
-      MINIO_ROOT_PASSWORD: credentials.secretAccessKey,
-      MINIO_UPDATE: "off",
-      MINIO_BROWSER: "off",
-    },
+  const port = await freePort();
+  const [program, args, variables] = await SERVERS[SERVER](directory, port, credentials);
+  const server = spawn(program, args, {
+    cwd: directory,
+    env: { PATH: process.env.PATH, HOME: directory, ...variables },
     stdio: ["ignore", "ignore", "pipe"],
   });
   let log = "";
@@ -66,7 +91,7 @@ export async function startMinio(parent = tmpdir()) {
   const kill = () => server.kill("SIGKILL");
   process.on("exit", kill);
 
-  const options = { endpoint: `http://${address}`, region: REGION, credentials };
+  const options = { endpoint: `http://127.0.0.1:${port}`, region: REGION, credentials };
   const client = new S3Client({ ...options, credentials: { ...credentials }, forcePathStyle: true });
   async function stop() {
     client.destroy();
@@ -83,7 +108,7 @@ export async function startMinio(parent = tmpdir()) {
       if (error.name === "BucketAlreadyOwnedByYou") break;
       if (isRunning && performance.now() < deadline) continue;
       await stop();
-      throw new Error(`MinIO did not start: ${log}`, { cause: error });
+      throw new Error(`${program} did not start: ${log}`, { cause: error });
     }
   }
   const url = () => `s3://${BUCKET}/${randomBytes(6).toString("hex")}`;
