@@ -11,4 +11,5 @@ export { type ErrorCode, type ErrorDetails, type ErrorLimit, type ErrorReason, V
 export { parseAge, parseSize } from "./layers/encoding/units.js";
 export { bytesToText, textToBytes } from "./names.js";
 export { exportImage, importImage, openStore } from "./open-store.js";
+export { generateKey } from "./transfer/encryption/write.js";
 export { openImage } from "./transfer/image/open.js";

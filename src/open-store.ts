@@ -20,6 +20,7 @@ import { verifyStore } from "./repair/verify.js";
 import { STORAGES, storageOf } from "./store/internals.js";
 import { writeQuota } from "./store/quota/file.js";
 import { Storage } from "./store/storage.js";
+import { keyText } from "./transfer/encryption/key.js";
 import { exportSnapshots } from "./transfer/export.js";
 import { importSnapshots } from "./transfer/import.js";
 import { StoreSnapshots, storeTemplates } from "./tree/snapshots.js";
@@ -63,6 +64,7 @@ const REPAIR_OPTIONS = {
       Array.isArray(value) &&
       value.every((each) => (typeof each === "string" ? each !== "" : typeof each?.pull === "function")),
   ),
+  key: keyText,
   rebuild: check.flag,
 };
 

@@ -1,6 +1,7 @@
 import type { Area, LongCall, Pairs, Ref, Size } from "./common.js";
 import type { VerifyResult } from "./repair.js";
 import type { Snapshot, SnapshotReader } from "./snapshots.js";
+import type { CreateWorkspaceOptions, WorkspaceInfo } from "./workspaces.js";
 
 export type ImageFormat = "varve" | "tar" | "zip" | "oci";
 
@@ -14,6 +15,10 @@ export interface ExportOptions extends LongCall {
   force?: boolean;
   /** varve: leave out the content of this snapshot. Only a store that has this snapshot can import the result. */
   since?: Ref;
+  /** varve: add the snapshots' ancestors, and the settings and selections of the last ref's workspace. */
+  history?: boolean;
+  /** varve: encrypt the image for a key from `generateKey` or a passphrase, or for each of several. */
+  key?: string | readonly string[];
   /** varve, oci: false leaves out the snapshots' config. */
   config?: boolean;
   /** tar, zip: only what is below this directory, which becomes the archive's root. */
@@ -47,7 +52,14 @@ export interface ImportLimits {
   maxBytes?: Size;
 }
 
+/** The workspace that an import or a pull makes. These settings replace any that come with a history. */
+export type NewWorkspaceOptions = Omit<CreateWorkspaceOptions, "from" | keyof LongCall>;
+
 export interface ImportOptions extends ImportLimits, LongCall {
+  /** Also make a workspace, at this path or with these options. It owns the snapshots of a history. */
+  to?: string | NewWorkspaceOptions;
+  /** The key or passphrase of an encrypted image. With one, any other input is refused. */
+  key?: string;
   /**
    * Default: detected. Set it for a tar of untrusted files: one that contains `oci-layout` and `index.json`, or
    * Docker's `manifest.json`, would be detected as an OCI image.
@@ -78,6 +90,13 @@ export interface ImportResult {
   storedBytes: number;
   /** Set for a tar without its end blocks. Some programs write none, but it may have been cut between two members. */
   missingEnd?: true;
+  /** With `to`. */
+  workspace?: WorkspaceInfo;
+}
+
+export interface OpenImageOptions {
+  /** The key or passphrase of an encrypted image. With one, a plain image is refused. */
+  key?: string;
 }
 
 /** A varve image that is open for reading. */

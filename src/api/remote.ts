@@ -1,10 +1,11 @@
 import type { S3Client } from "@aws-sdk/client-s3";
 import type { Age, LongCall, Ref } from "./common.js";
 import type { View } from "./files.js";
-import type { ImportLimits } from "./images.js";
+import type { ImportLimits, NewWorkspaceOptions } from "./images.js";
 import type { VerifyResult } from "./repair.js";
 import type { Snapshot, SnapshotFilter, SnapshotReader } from "./snapshots.js";
 import type { Store } from "./store.js";
+import type { WorkspaceInfo } from "./workspaces.js";
 
 /** A snapshot's id, a tag or an id prefix, tried in that order. A remote is not searched by name. */
 export type RemoteRef = string;
@@ -22,6 +23,11 @@ export interface RemoteOptions {
   endpoint?: string;
   region?: string;
   credentials?: { accessKeyId: string; secretAccessKey: string; sessionToken?: string };
+  /**
+   * A key from `generateKey`, or a passphrase. The first push with one makes the remote encrypted. From then on it
+   * needs one of its keys, and a remote that is not encrypted is refused.
+   */
+  key?: string;
   /**
    * For a server without conditional writes. The caller guarantees that only one call at a time changes the remote.
    */
@@ -52,6 +58,8 @@ export interface PushOptions extends TagOptions, LongCall {
   config?: boolean;
   /** Upload all content, reusing nothing on the remote. Use this to replace a damaged copy. */
   full?: boolean;
+  /** Also upload the snapshot's ancestors, and its workspace's settings and selections. */
+  history?: boolean;
 }
 
 /** What a call cost, retries included. */
@@ -67,19 +75,32 @@ export interface PushResult extends Traffic {
   /** False if the remote had it already. */
   added: boolean;
   tag: string | null;
+  /** With `history`: the ids of the store's snapshots in it, each parent before its children. */
+  history?: string[];
 }
 
 export interface PullOptions extends ImportLimits, LongCall {
   /** Let checkouts apply the snapshot's setuid bits, file capabilities and devices. */
   trusted?: boolean;
+  /** Also download the snapshot's ancestors, and its workspace's default. */
+  history?: boolean;
+  /**
+   * Also make a workspace, at this path or with these options, whose files are written during the download. With
+   * `history` it has the settings and selections of the one that was pushed, and owns its snapshots.
+   */
+  to?: string | NewWorkspaceOptions;
 }
 
 export interface PullResult extends Traffic {
   /** As the store now has it. */
   snapshot: Snapshot;
-  /** False if the store had it already. */
+  /** False if the store had it already, and with `history` the others too. */
   added: boolean;
   storedBytes: number;
+  /** With `history`: the ids of the snapshots in it, each parent before its children. */
+  history?: string[];
+  /** With `to`. */
+  workspace?: WorkspaceInfo;
 }
 
 export interface Tag {
@@ -96,6 +117,23 @@ export interface Tags {
   list(): Promise<Tag[]>;
   set(name: string, ref: RemoteRef, options?: TagOptions): Promise<Tag>;
   remove(name: string, options?: TagOptions): Promise<Tag>;
+}
+
+export interface RemoteKey {
+  /** Random. It says nothing of the key. */
+  id: string;
+  kind: "key" | "passphrase";
+  createdAt: string;
+  /** Whether it is the one that the remote was opened with. */
+  inUse: boolean;
+}
+
+/** The keys and passphrases that open an encrypted remote. Changing them rewrites no data. */
+export interface RemoteKeys {
+  list(): Promise<RemoteKey[]>;
+  add(key: string): Promise<RemoteKey>;
+  /** Refused for the key in use, and so for the last. Whoever held a key may have kept the master key. */
+  remove(id: string): Promise<RemoteKey>;
 }
 
 export interface RemoteGcOptions extends LongCall {
@@ -132,6 +170,7 @@ export interface Remote {
   /** Reads with range requests, and needs no store. A snapshot's `parent` is its nearest ancestor on the remote. */
   readonly snapshots: SnapshotReader;
   readonly tags: Tags;
+  readonly keys: RemoteKeys;
   /**
    * Uploads the parts of one snapshot that the remote lacks. Resolves once any host can read the whole snapshot.
    */
@@ -145,8 +184,8 @@ export interface Remote {
   /** The same as `snapshots.list`. */
   list(filter?: SnapshotFilter): Promise<Snapshot[]>;
   /**
-   * Refused with `SNAPSHOT_IN_USE` while a tag names the snapshot. No other snapshot changes, and the next `gc`
-   * frees the space.
+   * Refused with `SNAPSHOT_IN_USE` while a tag names the snapshot. Its history goes with it, except for what
+   * other records hold, and the next `gc` frees the space.
    */
   remove(ref: RemoteRef, options?: LongCall): Promise<{ id: string }>;
   gc(options?: RemoteGcOptions): Promise<RemoteGcResult>;

@@ -28,6 +28,8 @@ export interface VerifyResult {
 export interface RepairOptions extends LongCall {
   /** Where to look for lost content, besides the store's own workspaces: varve images, directories and remotes. */
   from?: readonly (string | Pick<Remote, "pull">)[];
+  /** The key or passphrase of the images in `from`, if they are encrypted. */
+  key?: string;
   /**
    * Rebuild the catalog even if it looks intact, and recover every snapshot recorded in the packs, complete or not.
    */

@@ -1,6 +1,6 @@
 /** Helpers and options shared by the command definitions. */
 import { type Command, CommanderError, Option } from "commander";
-import { count, quota, size } from "./arguments.js";
+import { count, list, quota, size } from "./arguments.js";
 import { UsageError } from "./failure.js";
 import { table } from "./terminal/table.js";
 
@@ -12,6 +12,10 @@ function globalOptions(): Option[] {
     new Option("--store <dir>", "the store (default: $VARVE_STORE, then your data directory)"),
     new Option("-w, --workspace <name>", "the workspace (default: the one that you are in)"),
     new Option("--read-only", "open the store read-only"),
+    new Option(
+      "--key-file <file>",
+      "the key or passphrase of a remote or an image (default: $VARVE_KEY_FILE)",
+    ).argParser(list),
     new Option("--json", "print the result, or the error, as JSON"),
     new Option("-q, --quiet", "hide progress and success messages"),
     new Option(

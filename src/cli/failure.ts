@@ -39,6 +39,8 @@ export class UsageError extends CliError {
 
 const SEE_WORKSPACES = '"varve workspace list" shows each workspace\'s status and active snapshot.';
 
+const NO_KEY = "To go without a key, drop --key-file and set VARVE_KEY_FILE to nothing.";
+
 const HOLDER_HINTS: Partial<Record<Holder["kind"], string>> = {
   default: '"varve -w WORKSPACE default --clear" clears a default.',
   template: '"varve template rm NAME" removes a template.',
@@ -57,6 +59,8 @@ const REASON_HINTS = new Map<ErrorReason | undefined, string>([
   ["no-room-for-undo", "Pass --no-undo to continue without an undo point. The unsaved changes are then lost."],
   ["tagged", '"varve remote tag" moves a tag, and "varve remote untag" removes one.'],
   ["no-conditional-writes", "Pass --single-writer if nothing else changes the remote at the same time."],
+  ["missing-key", "Name the key's file with --key-file or $VARVE_KEY_FILE."],
+  ["not-encrypted", NO_KEY],
   ["not-an-export", "--force replaces it."],
   ["read-only", "A store is read-only with --read-only, or if you cannot write to its directory."],
 ]);
@@ -64,6 +68,7 @@ const REASON_HINTS = new Map<ErrorReason | undefined, string>([
 /** Hints for library options whose flag has a different name. */
 const ARGUMENT_HINTS = new Map<unknown, string>([
   ["area", "The flag is --state."],
+  ["key", NO_KEY],
   ["labels", "The flag is --label."],
   ["relocate", "The flag is --no-relocate."],
   ["squash", "The flag is --squash."],

@@ -9,6 +9,7 @@ import { addEdit } from "./commands/edit.js";
 import { addExchange } from "./commands/exchange.js";
 import { addExec } from "./commands/exec.js";
 import { addInspect } from "./commands/inspect.js";
+import { addKey } from "./commands/key.js";
 import { addLog } from "./commands/log.js";
 import { addMcp } from "./commands/mcp.js";
 import { addRemote } from "./commands/remote.js";
@@ -28,7 +29,7 @@ const SECTIONS: Record<string, ((program: Command, session: Session) => void)[]>
   "Save and restore:": [addCreate, addSnapshot, addRestore, addApply],
   "Inspect:": [addTree, addLog, addDiff, addBrowse, addBisect, addInspect],
   "Manage:": [addEdit, addWorkspace, addExec, addMcp],
-  "Transfer:": [addExchange, addRemote],
+  "Transfer:": [addExchange, addRemote, addKey],
   "Maintain:": [addRemove, addSpace, addVerify],
 };
 

@@ -21,6 +21,7 @@ import { quota } from "./arguments.js";
 import { CliError, UsageError } from "./failure.js";
 import { PathFinder, type PathSources, type Selected } from "./globs.js";
 import { Interrupts } from "./interrupts.js";
+import { readKeyFile } from "./key-file.js";
 import { currentDirectory, defaultStore, isEmptyOrMissing, isWritable, pathFromRoot } from "./paths.js";
 import { Output } from "./terminal/output.js";
 import { askYesOrNo, canAsk } from "./terminal/prompt.js";
@@ -35,6 +36,7 @@ interface Globals {
   readOnly?: boolean;
   image?: string;
   remote?: string;
+  keyFile?: string[];
 }
 
 /** The snapshots to read, and the workspace, if any, against which refs and paths are resolved. */
@@ -68,6 +70,7 @@ export class Session {
   #globals: Globals = {};
   #store: Store | undefined;
   #image: Image | undefined;
+  #keys: string[] | undefined;
   readonly #remotes = new Map<string, Remote>();
   #workspace: Promise<Workspace | undefined> | undefined;
 
@@ -145,10 +148,27 @@ export class Session {
     return workspace;
   }
 
+  /** The keys that --key-file or $VARVE_KEY_FILE names. Each file is read once, since it may be a pipe. */
+  keys(): string[] | undefined {
+    const { keyFile } = this.#globals;
+    const { VARVE_KEY_FILE } = process.env;
+    const files = keyFile ?? (VARVE_KEY_FILE ? [VARVE_KEY_FILE] : undefined);
+    this.#keys ??= files?.map((file) =>
+      readKeyFile(this.hostPath(file), keyFile ? "--key-file" : "$VARVE_KEY_FILE"),
+    );
+    return this.#keys;
+  }
+
+  key(): string | undefined {
+    const [key, second] = this.keys() ?? [];
+    if (second !== undefined) throw new UsageError("Only export takes more than one --key-file.");
+    return key;
+  }
+
   /** The image that --image names. */
   async image(): Promise<Image | undefined> {
     const { image } = this.#globals;
-    if (image !== undefined) this.#image ??= await openImage(this.hostPath(image));
+    if (image !== undefined) this.#image ??= await openImage(this.hostPath(image), { key: this.key() });
     return this.#image;
   }
 
@@ -156,7 +176,8 @@ export class Session {
   async openRemote(url: string, options: RemoteOptions = {}): Promise<Remote> {
     const { openRemote } = await import("../s3.js");
     const remote =
-      this.#remotes.get(url) ?? (await openRemote(url, { ...options, signal: this.interrupts.signal }));
+      this.#remotes.get(url) ??
+      (await openRemote(url, { ...options, key: this.key(), signal: this.interrupts.signal }));
     this.#remotes.set(url, remote);
     return remote;
   }

@@ -24,6 +24,8 @@ export function oneByOne(objects: ObjectSource): ReadMany {
 
 export interface FoundObject extends Extent {
   isPage: boolean;
+  /** For a chunk: the size of the file in which it was found. */
+  fileSize?: number;
 }
 
 export interface ObjectVisitor {
@@ -38,11 +40,16 @@ export function topsOf({ files, state }: Roots): Hash[] {
   return [files.hash, state.hash];
 }
 
+interface FilePart {
+  length: number;
+  fileSize: number;
+}
+
 export class TreeWalk {
   readonly #read: ReadMany;
   readonly #visitor: ObjectVisitor;
-  /** The pages to read next, each with the length that it covers if it is a page of extents. */
-  #level = new Map<Hash, number | undefined>();
+  /** The pages to read next, each with its place in a file if it is a page of extents. */
+  #level = new Map<Hash, FilePart | undefined>();
 
   constructor(read: ReadMany, tops: readonly Hash[], visitor: ObjectVisitor) {
     this.#read = read;
@@ -64,9 +71,9 @@ export class TreeWalk {
     this.#level = new Map();
     await this.#read(pages, async (hash, bytes) => {
       this.#visitor.visit({ hash, length: bytes.length, isPage: true });
-      const span = level.get(hash);
-      if (span === undefined) this.#directoryPage(bytes);
-      else await this.#extentPage({ hash, length: span }, bytes);
+      const part = level.get(hash);
+      if (part === undefined) this.#directoryPage(bytes);
+      else await this.#extentPage({ hash, length: part.length }, part.fileSize, bytes);
     });
   }
 
@@ -74,12 +81,12 @@ export class TreeWalk {
     while (!this.isDone) await this.step();
   }
 
-  #page(hash: Hash, span?: number): void {
-    if (hash !== NO_HASH && this.#visitor.enter(hash)) this.#level.set(hash, span);
+  #page(hash: Hash, part?: FilePart): void {
+    if (hash !== NO_HASH && this.#visitor.enter(hash)) this.#level.set(hash, part);
   }
 
-  #chunk(hash: Hash, length: number): void {
-    if (hash !== NO_HASH) this.#visitor.visit({ hash, length, isPage: false });
+  #chunk(hash: Hash, length: number, fileSize = length): void {
+    if (hash !== NO_HASH) this.#visitor.visit({ hash, length, isPage: false, fileSize });
   }
 
   #directoryPage(bytes: Uint8Array): void {
@@ -87,16 +94,17 @@ export class TreeWalk {
     for (const ref of page.refs ?? []) this.#page(ref.hash);
     for (const entry of page.refs ? [] : page.entries) {
       if (entry.type === "directory") this.#page(entry.tree.hash);
-      else if (entry.type === "file" && entry.listed) this.#page(entry.hash, entry.size);
+      else if (entry.type === "file" && entry.listed)
+        this.#page(entry.hash, { length: entry.size, fileSize: entry.size });
       else if (entry.type === "file") this.#chunk(entry.hash, entry.size);
     }
   }
 
-  async #extentPage(span: Extent, bytes: Uint8Array): Promise<void> {
+  async #extentPage(span: Extent, fileSize: number, bytes: Uint8Array): Promise<void> {
     const { height, extents } = await readExtentPage({ get: async () => bytes }, span);
     for (const { hash, length } of extents) {
-      if (height > 0) this.#page(hash, length);
-      else this.#chunk(hash, length);
+      if (height > 0) this.#page(hash, { length, fileSize });
+      else this.#chunk(hash, length, fileSize);
     }
   }
 }

@@ -8,11 +8,12 @@ import type { Catalog } from "../store/catalog/catalog.js";
 import { Connection } from "../store/catalog/connection.js";
 import { checkIsCatalog, hasWholeSchema, isUnreadable } from "../store/catalog/schema.js";
 import type { SnapshotRecord, SnapshotRow } from "../store/catalog/snapshots.js";
+import { recordOf } from "../store/catalog/snapshots.js";
 import { type Context, task } from "../store/context.js";
 import type { Storage } from "../store/storage.js";
 import { checkWatermark } from "../store/watermark.js";
 import { unlessBadSector } from "./bad-sectors.js";
-import { agree, isWellFormed, readPackedRecord, recordOf } from "./records.js";
+import { agree, isWellFormed, readPackedRecord } from "./records.js";
 
 const MAX_FAULTS = 10;
 const PAGE_ROWS = 200;

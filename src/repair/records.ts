@@ -5,7 +5,7 @@ import type { WorkspaceSettings } from "../api/workspaces.js";
 import { damageIn, newerFormat } from "../errors.js";
 import { fromHex } from "../layers/encoding/bytes.js";
 import type { Codec, Hash } from "../layers/packs/object.js";
-import type { SnapshotRecord, SnapshotRow } from "../store/catalog/snapshots.js";
+import { recordOf, type SnapshotRecord, type SnapshotRow } from "../store/catalog/snapshots.js";
 import type { WorkspaceRow } from "../store/catalog/workspaces.js";
 import type { Context } from "../store/context.js";
 import { RECORD_VERSION } from "../store/packs/draft.js";
@@ -78,10 +78,6 @@ export function readPackedRecord({ objects, codec }: Context, hex: string): Pack
   if (version > RECORD_VERSION) throw newerFormat("A snapshot's record", version, RECORD_VERSION);
   if (!(version >= 1) || !isWellFormed(snapshot, codec)) return undefined;
   return { snapshot, takenIn: isWorkspace(takenIn) ? takenIn : undefined };
-}
-
-export function recordOf({ seq, family, record, ...snapshot }: SnapshotRow): SnapshotRecord {
-  return snapshot;
 }
 
 /** The snapshot as it was taken, with the editable fields from its row. */

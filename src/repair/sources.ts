@@ -17,7 +17,9 @@ import { isId } from "../platform/ids.js";
 import { isVisible, type WorkspaceRow } from "../store/catalog/workspaces.js";
 import { readLocation } from "../store/location.js";
 import type { Storage } from "../store/storage.js";
-import { notAnImage } from "../transfer/errors.js";
+import { NODE_CIPHERS } from "../transfer/encryption/node-ciphers.js";
+import { asInputError, notAnImage } from "../transfer/errors.js";
+import { decryptedRanges } from "../transfer/image/decrypt.js";
 import { ImageReader } from "../transfer/image/reader.js";
 import { openArea } from "../workspace/directories.js";
 import { cacheOf, layerPath, readLayer } from "../workspace/drivers/overlay/cache/layer.js";
@@ -142,7 +144,8 @@ export async function openSources(store: Store, storage: Storage, options: Repai
     }
     if (!found.isFile()) throw notAnImage(`${quote(path)} is neither a regular file nor a directory`);
     const file: RangeSource = { size: found.size, read: async (offset, length) => readRange(path, offset, length) };
-    sources.images.push((await ImageReader.open(file, storage.context.codec)).objects);
+    const plain = await decryptedRanges(file, options.key, NODE_CIPHERS).catch(asInputError);
+    sources.images.push((await ImageReader.open(plain(), storage.context.codec)).objects);
   };
   for (const from of options.from ?? []) {
     try {

@@ -8,7 +8,7 @@ import { rootsOf } from "../layers/entry-codec.js";
 import type { ObjectSource } from "../layers/packs/object.js";
 import type { Catalog } from "../store/catalog/catalog.js";
 import type { NewPack } from "../store/catalog/objects.js";
-import type { SnapshotRecord, SnapshotRow } from "../store/catalog/snapshots.js";
+import { recordOf, type SnapshotRecord, type SnapshotRow } from "../store/catalog/snapshots.js";
 import { transaction } from "../store/context.js";
 import { Draft } from "../store/packs/draft.js";
 import type { WriteSession } from "../store/packs/write-session.js";
@@ -19,6 +19,7 @@ import { linkDescendants } from "../tree/link.js";
 import { mention, snapshotNotFound } from "../tree/names.js";
 import { describeStored } from "../tree/stats.js";
 import { type SnapshotManifest, toRecord } from "./manifest.js";
+import { installOwner, isOwnerless, type NewOwner } from "./ownership.js";
 
 /** Returns the store's copy of an incoming snapshot, if any. Throws if the id matches but the content differs. */
 export function existing(
@@ -39,11 +40,14 @@ interface ImportCommit {
   packs: NewPack[];
   snapshots: (SnapshotRecord & { record: string })[];
   quotaBytes: number | null;
+  owner: NewOwner | undefined;
+  adopted: [id: string, record: string][];
 }
 
 export const commitImport = transaction(
   "commitImport",
-  ({ catalog }, { packs, snapshots, quotaBytes }: ImportCommit) => {
+  (context, { packs, snapshots, quotaBytes, owner, adopted }: ImportCommit) => {
+    const { catalog } = context;
     catalog.objects.addPacks(packs);
     const added: string[] = [];
     for (const snapshot of snapshots) {
@@ -59,6 +63,7 @@ export const commitImport = transaction(
       catalog,
       snapshots.map(({ id }) => id),
     );
+    if (owner) installOwner(context, owner, adopted);
     if (added.length > 0 && quotaBytes !== null && catalog.objects.packBytes() > quotaBytes)
       throw quotaExceeded(quotaBytes);
     return {
@@ -78,13 +83,28 @@ export async function finishImport(
   format: ImageFormat,
   records: readonly SnapshotRecord[],
   { signal }: ImportOptions,
+  owner?: NewOwner,
 ): Promise<ImportResult> {
   const session = draft.session as WriteSession;
   const snapshots: ImportCommit["snapshots"] = [];
+  const adopted: ImportCommit["adopted"] = [];
+  const workspace = owner && storage.catalog.workspaces.get(owner.commit.id);
+  // A lost catalog is rebuilt from the records, so those name the new owner too.
+  const takenIn = workspace && {
+    name: workspace.name,
+    path: workspace.path,
+    settings: { ...workspace.settings, config: null },
+  };
+  const put = (record: SnapshotRecord, isOwned: boolean): string =>
+    toHex(draft.putRecord(isOwned ? { ...record, workspace: workspace?.id, takenIn } : record));
   for (const record of records) {
+    const own = existing(storage.catalog, record);
+    const isOwned = owner?.owned.has(record.id) ?? false;
+    if (own && isOwned && isOwnerless(storage.catalog, own)) adopted.push([own.id, put(recordOf(own), true)]);
     snapshots.push({
       ...record,
-      record: existing(storage.catalog, record)?.record ?? toHex(draft.putRecord(record)),
+      workspace: workspace && isOwned ? workspace.id : record.workspace,
+      record: own?.record ?? put(record, isOwned),
     });
   }
   await draft.flush();
@@ -92,7 +112,7 @@ export async function finishImport(
   const quotaBytes = await session.packLimit(records.map((record) => rootsOf(record)));
   const result = await session.commit(
     commitImport,
-    (packs) => ({ packs, snapshots, quotaBytes }),
+    (packs) => ({ packs, snapshots, quotaBytes, owner, adopted }),
     10 * snapshots.length,
   );
   const described: ImportResult["snapshots"] = [];
@@ -124,6 +144,7 @@ export function commitSnapshots(
   objects: ObjectSource,
   snapshots: readonly SnapshotManifest[],
   options: ImportOptions,
+  owner?: NewOwner,
 ): Promise<ImportResult> {
   return holdAll(
     storage,
@@ -141,7 +162,7 @@ export function commitSnapshots(
         known.set(record.id, record);
         records.push(record);
       }
-      return finishImport(storage, new Draft(storage, session), "varve", records, options);
+      return finishImport(storage, new Draft(storage, session), "varve", records, options, owner);
     },
   );
 }

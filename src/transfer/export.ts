@@ -2,12 +2,15 @@ import * as check from "../api/check.js";
 import type { Ref } from "../api/common.js";
 import type { ExportOptions, ExportResult, ImageFormat } from "../api/images.js";
 import { invalid } from "../errors.js";
+import type { Catalog } from "../store/catalog/catalog.js";
 import type { SnapshotRow } from "../store/catalog/snapshots.js";
 import type { Storage } from "../store/storage.js";
 import { holdAll } from "../tree/holds.js";
 import { inAncestryOrder } from "../tree/link.js";
 import { resolveRef } from "../tree/refs.js";
 import { exportOci, exportTar, exportZip } from "./archive/export.js";
+import { findHistory, type StoredHistory, snapshotsOf, workspaceManifestOf } from "./history.js";
+import { encryptImage, imageKeys } from "./image/encrypt.js";
 import { writeImage } from "./image/write.js";
 import { type Destination, writeOutput } from "./output.js";
 
@@ -19,6 +22,8 @@ const OPTIONS = {
   format: check.oneOf("varve", "tar", "zip", "oci"),
   force: check.flag,
   since: check.ref,
+  history: check.flag,
+  key: imageKeys,
   config: check.flag,
   subtree: check.text,
   area: check.area,
@@ -32,7 +37,7 @@ const OPTIONS = {
 };
 
 const OPTIONS_BY_FORMAT: Record<ImageFormat, (keyof ExportOptions)[]> = {
-  varve: ["since", "config"],
+  varve: ["since", "history", "key", "config"],
   tar: ["subtree", "area", "compression"],
   zip: ["subtree", "area"],
   oci: ["config", "compression", "squash", "directory", "tag"],
@@ -50,20 +55,42 @@ function checkRequest(refs: readonly Ref[], to: Destination, options: ExportOpti
   return format;
 }
 
-async function exportVarve(
+/** A thin image leaves out the ancestors that the base's store has: the base, and those before it. */
+function beyond({ snapshots }: Catalog, base: SnapshotRow | undefined, history: StoredHistory): SnapshotRow[] {
+  const known = new Set(base ? [base.id, ...snapshots.lineageOf(base.id)] : []);
+  return snapshotsOf(history).filter(
+    ({ id }) => !known.has(id) || id === history.tip.id || id === history.default?.id,
+  );
+}
+
+function exportVarve(
   storage: Storage,
-  rows: SnapshotRow[],
+  refs: readonly Ref[],
   to: Destination,
   options: ExportOptions,
 ): Promise<ExportResult> {
+  const { catalog, context } = storage;
   const { since } = options;
-  const findBase = (): SnapshotRow[] => (since === undefined ? [] : [resolveRef(storage.catalog, since)]);
-  return holdAll(storage, findBase, async ([base]) => ({
-    format: "varve",
-    snapshots: rows.map(({ id }) => id),
-    bytes: await writeOutput(storage.context, to, writeImage(storage, rows, base, options), options),
-    omitted: [],
-  }));
+  const findBase = (): SnapshotRow[] => (since === undefined ? [] : [resolveRef(catalog, since)]);
+  return holdAll(storage, findBase, ([base]) => {
+    let last: StoredHistory | undefined;
+    const find = (ref: Ref): SnapshotRow[] => {
+      last = options.history ? findHistory(catalog, ref) : undefined;
+      return last ? beyond(catalog, base, last) : [resolveRef(catalog, ref)];
+    };
+    return holdAll(
+      storage,
+      () => refs.flatMap(find),
+      async (held) => {
+        const rows = inAncestryOrder(catalog, held);
+        const history = last && { tip: last.tip.id, workspace: await workspaceManifestOf(storage, last, options) };
+        const plain = writeImage(storage, rows, base, history, options);
+        const blocks = options.key === undefined ? plain : await encryptImage(plain, options.key);
+        const bytes = await writeOutput(context, to, blocks, options);
+        return { format: "varve", snapshots: rows.map(({ id }) => id), bytes, omitted: [] };
+      },
+    );
+  });
 }
 
 export function exportSnapshots(
@@ -74,9 +101,8 @@ export function exportSnapshots(
 ): Promise<ExportResult> {
   const refs = typeof given === "string" ? [given] : given;
   const format = checkRequest(refs, to, options);
+  if (format === "varve") return exportVarve(storage, refs, to, options);
+  const write = { tar: exportTar, zip: exportZip, oci: exportOci }[format];
   const find = (): SnapshotRow[] => refs.map((ref) => resolveRef(storage.catalog, ref));
-  return holdAll(storage, find, (rows) => {
-    if (format === "varve") return exportVarve(storage, inAncestryOrder(storage.catalog, rows), to, options);
-    return { tar: exportTar, zip: exportZip, oci: exportOci }[format](storage, rows[0] as SnapshotRow, to, options);
-  });
+  return holdAll(storage, find, ([row]) => write(storage, row as SnapshotRow, to, options));
 }

@@ -22,6 +22,8 @@ const OPTIONS = {
   ...check.LONG_CALL,
   format: check.oneOf("varve", "tar", "zip", "oci"),
   trusted: check.flag,
+  to: check.object,
+  key: check.text,
   maxEntries: check.count,
   maxBytes: check.size,
   parent: check.ref,

@@ -67,6 +67,13 @@ export class Input {
     return bytes;
   }
 
+  /** Like `read`, but shorter at the end of the input. */
+  async readUpTo(length: number): Promise<Uint8Array> {
+    const bytes = await this.peek(length);
+    this.#drop(bytes.length);
+    return bytes;
+  }
+
   #drop(length: number): void {
     this.#bufferedBytes -= length;
     let [whole, left] = [0, length];

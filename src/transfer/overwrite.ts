@@ -12,6 +12,7 @@ import { unlessMissing } from "../platform/disk.js";
 import type { File } from "../platform/files.js";
 import { borrowFile } from "../platform/native-files.js";
 import type { Context } from "../store/context.js";
+import { isEncrypted } from "./encryption/header.js";
 import { IMAGE_MAGIC, isImage } from "./image/container.js";
 
 const EXPORT_XATTR = "user.varve.export" as ByteString;
@@ -31,7 +32,9 @@ async function isExport(path: string): Promise<boolean> {
   try {
     const { buffer } = await handle.read(Buffer.alloc(IMAGE_MAGIC.length), 0, IMAGE_MAGIC.length, 0);
     const file = borrowFile(handle.fd);
-    return isImage(buffer) || new Map(file.xattrs()).get(EXPORT_XATTR) === fingerprintOf(file);
+    return (
+      isImage(buffer) || isEncrypted(buffer) || new Map(file.xattrs()).get(EXPORT_XATTR) === fingerprintOf(file)
+    );
   } finally {
     await handle.close();
   }

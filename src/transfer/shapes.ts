@@ -29,6 +29,7 @@ export function shape(
 }
 
 export const id = matching(/^[0-9a-f]{32}$/);
+export const hexHash = matching(/^[0-9a-f]{64}$/);
 
 export function parseJson<Value>(bytes: Uint8Array, fields: check.Check, what: string): Value {
   try {

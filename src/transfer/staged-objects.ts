@@ -20,6 +20,8 @@ export class StagedObjects implements ObjectSource {
   readonly #base: ObjectSet | "store" | undefined;
   readonly #signal: AbortSignal | undefined;
   readonly #sizes = new HashMap<number>();
+  /** The sizes that objects must have which are still to be received. */
+  readonly #expected = new HashMap<number>();
   readonly #locations = new HashMap<number>();
   readonly #frames: WrittenFrame[] = [];
   readonly #written: FramedSource;
@@ -46,6 +48,7 @@ export class StagedObjects implements ObjectSource {
         const hash = hashAt(frame, slot);
         // Repeats compress to nothing and count against no quota, yet each would take memory.
         if (this.#sizes.get(hash) !== undefined) throw corrupt("it holds an object twice");
+        if (size !== (this.#expected.get(hash) ?? size)) throw wrongLength();
         this.#sizes.set(hash, size);
       }
     }
@@ -55,9 +58,17 @@ export class StagedObjects implements ObjectSource {
     }
   }
 
+  /** Lets an audit count on these objects before they arrive. The caller must then receive them all. */
+  expect(objects: readonly Extent[]): Promise<void> {
+    return this.#storage.context.timeSlice.each(objects, ({ hash, length }) => this.#expected.set(hash, length));
+  }
+
   #sizeOf(hash: Hash): number {
     const isInBase = this.#base === "store" || this.#base?.has(hash);
-    const size = this.#sizes.get(hash) ?? (isInBase ? this.#storage.catalog.objects.locate(hash)?.[2] : undefined);
+    const size =
+      this.#sizes.get(hash) ??
+      this.#expected.get(hash) ??
+      (isInBase ? this.#storage.catalog.objects.locate(hash)?.[2] : undefined);
     if (size === undefined) throw missingObject(hash);
     return size;
   }

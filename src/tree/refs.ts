@@ -8,6 +8,12 @@ import { findRef, isIdPrefix, MAX_MATCHES, snapshotNotFound } from "./names.js";
 /** `@`, `@-` or `@default`, perhaps after a workspace's name. */
 const AT_REF = /^(.*)(@|@-|@default)$/s;
 
+/** The workspace that a ref such as `WORKSPACE@` names. */
+export function workspaceInRef({ workspaces }: Catalog, ref: string): WorkspaceRow | undefined {
+  const [, owner] = AT_REF.exec(ref) ?? [];
+  return owner ? workspaces.find(owner) : undefined;
+}
+
 function resolveAtRef(catalog: Catalog, ref: string, current: WorkspaceRow | undefined): SnapshotRow[] {
   const { snapshots, workspaces } = catalog;
   const [, owner, which] = AT_REF.exec(ref) ?? [];

@@ -9,7 +9,7 @@ import type { DirectoryUpdate } from "../store/catalog/directories.js";
 import type { NewPack } from "../store/catalog/objects.js";
 import type { SnapshotRecord } from "../store/catalog/snapshots.js";
 import type { RunRow, UndoRow, WorkspaceRow } from "../store/catalog/workspaces.js";
-import { transaction } from "../store/context.js";
+import { type Context, transaction } from "../store/context.js";
 import { HEAVY_ROWS, type WriteSession } from "../store/packs/write-session.js";
 import { quotaExceeded } from "../store/quota/quota.js";
 import type { Storage } from "../store/storage.js";
@@ -75,7 +75,7 @@ export const forgetWorkspace = transaction("forgetWorkspace", ({ catalog }, key:
   catalog.workspaces.delete(key),
 );
 
-export const commitWorkspace = transaction("commitWorkspace", ({ catalog }, commit: Commit): WorkspaceRow => {
+export function applyCommit({ catalog }: Context, commit: Commit): WorkspaceRow {
   const { workspaces } = catalog;
   const old = workspaces.get(commit.id);
   if (!old) throw workspaceNotFound(commit.id);
@@ -93,10 +93,25 @@ export const commitWorkspace = transaction("commitWorkspace", ({ catalog }, comm
   for (const run of commit.runs?.save ?? []) workspaces.saveRun(row.key, run);
   for (const id of commit.runs?.drop ?? []) workspaces.deleteRun(id);
   return row;
-});
+}
+
+export const commitWorkspace = transaction("commitWorkspace", applyCommit);
 
 /** Commits a change together with the session's packs, and returns the updated row. */
-export async function commit(storage: Storage, whole: Commit, session?: WriteSession): Promise<WorkspaceRow> {
+export function commit(storage: Storage, whole: Commit, session?: WriteSession): Promise<WorkspaceRow> {
+  return commitThrough(storage, whole, (change, rows) =>
+    session
+      ? session.commit(commitWorkspace, (packs) => ({ ...change, packs }), rows)
+      : storage.transact(commitWorkspace, change, { heavy: rows > HEAVY_ROWS }),
+  );
+}
+
+/** Updates the workspace's indexes around `transact`, whose transaction must call `applyCommit`. */
+export async function commitThrough(
+  storage: Storage,
+  whole: Commit,
+  transact: (change: Commit, rows: number) => Promise<WorkspaceRow>,
+): Promise<WorkspaceRow> {
   const updates = (whole.directories ?? []).map(({ newRecords = [], staleRecords = [], ...rest }) => ({
     newRecords,
     staleRecords,
@@ -111,9 +126,7 @@ export async function commit(storage: Storage, whole: Commit, session?: WriteSes
   // The index may lack a record, but must never disagree with the catalog. So records are dropped before the commit
   // and saved after it.
   for (const { index, staleRecords } of updates) await dropRecords(storage, index, staleRecords);
-  const row = await (session
-    ? session.commit(commitWorkspace, (packs) => ({ ...change, packs }), rows)
-    : storage.transact(commitWorkspace, change, { heavy: rows > HEAVY_ROWS }));
+  const row = await transact(change, rows);
   for (const { index, newRecords } of updates) await saveRecords(storage, index, newRecords);
   return row;
 }

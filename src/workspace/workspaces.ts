@@ -5,13 +5,12 @@ import type { Storage } from "../store/storage.js";
 import { asWriter } from "../store/workspaces/lock.js";
 import { hasLabels } from "../tree/graph.js";
 import { resolveWorkspace } from "../tree/refs.js";
-import { createWorkspace } from "./create/origins.js";
+import { CREATE_OPTIONS, createWorkspace } from "./create/origins.js";
 import { describeWorkspace } from "./describe.js";
 import { destroyWorkspace } from "./destroy/destroy.js";
-import { DRIVER_NAMES, driverOf } from "./drivers/index.js";
+import { driverOf } from "./drivers/index.js";
 import { canonicalPath } from "./paths.js";
 import { recoverForRead } from "./recover.js";
-import { SETTINGS_CHECKS } from "./settings.js";
 import { recovered, WorkspaceHandle, WRITE_CALL } from "./workspace.js";
 
 export function storeWorkspaces(storage: Storage): Workspaces {
@@ -26,14 +25,7 @@ export function storeWorkspaces(storage: Storage): Workspaces {
   return {
     create: (options = {}) =>
       storage.change(async () => {
-        check.options(options, {
-          ...SETTINGS_CHECKS,
-          ...check.LONG_CALL,
-          from: check.ref,
-          state: check.flag,
-          relocate: check.flag,
-          driver: check.oneOf(...DRIVER_NAMES),
-        });
+        check.options(options, { ...CREATE_OPTIONS, ...check.LONG_CALL, from: check.ref });
         return new WorkspaceHandle(storage, await createWorkspace(storage, options));
       }),
 

@@ -185,9 +185,9 @@ export class Forge {
   }
 
   /** With one raw frame for each object. */
-  image(snapshots, { version, base = null, ...packOptions } = {}) {
+  image(snapshots, { version, base = null, history, ...packOptions } = {}) {
     const frames = [...this.objects.values()].map((object) => frameOf([object]));
-    return imageOf(Buffer.from(JSON.stringify({ snapshots, base })), packOf(frames, packOptions), version);
+    return imageOf(Buffer.from(JSON.stringify({ snapshots, base, history })), packOf(frames, packOptions), version);
   }
 }
 
@@ -234,11 +234,14 @@ export function imageOf(manifest, pack, version = 1) {
   return join(body, sha256(body));
 }
 
-/** An image's manifest, and its objects by their hashes in hex, found through the index. */
 export function parseImage(image) {
   if (!sha256(image.subarray(0, -32)).equals(image.subarray(-32))) throw new Error("wrong checksum");
   const packAt = 48 + image.readUInt32LE(12);
-  const pack = image.subarray(packAt, -32);
+  return { manifest: JSON.parse(image.subarray(48, packAt)), ...objectsInPack(image.subarray(packAt, -32)) };
+}
+
+/** A pack's objects by their hashes in hex, found through the index. */
+export function objectsInPack(pack) {
   const index = pack.subarray(Number(pack.readBigUInt64LE(pack.length - 48)), -48);
   if (!sha256(index).equals(pack.subarray(-40, -8))) throw new Error("wrong index hash");
   const frames = Array.from({ length: index.readUInt32LE(4) }, (_, number) => {
@@ -260,5 +263,5 @@ export function parseImage(image) {
       frames[index.readUInt32LE(at + 32)][index.readUInt16LE(at + 36)],
     );
   }
-  return { manifest: JSON.parse(image.subarray(48, packAt)), objects, framed: frames.flat() };
+  return { objects, framed: frames.flat() };
 }

@@ -192,6 +192,10 @@ export async function reportCreated(
     `Created the workspace ${quoted(info.name)} at ${shown(info.path)}${how ? `, ${how}` : ""}.`,
     ...more,
   ]);
+  await warnOfCreated(session, workspace, info);
+}
+
+export async function warnOfCreated(session: Session, workspace: Workspace, info: WorkspaceInfo): Promise<void> {
   warnIfCovered(session, info);
   // Do not warn about a `.git` file that was left out if the fork now has its own repository there.
   const isReplaced = ({ path, fields }: Unapplied): boolean =>

@@ -5,6 +5,15 @@ import type { PullOptions, PushOptions, Remote, RemoteGcOptions, TagOptions } fr
 import { age } from "../arguments.js";
 import { define, withImportFlags, yesOption } from "../define.js";
 import { contentOf } from "../describe.js";
+import {
+  checkDestination,
+  type DestinationFlags,
+  destinationOf,
+  finishDestination,
+  historyOption,
+  historyRef,
+  withDestinationFlags,
+} from "../destination.js";
 import { UsageError } from "../failure.js";
 import type { Session } from "../session.js";
 import { table } from "../terminal/table.js";
@@ -16,44 +25,57 @@ interface WriterFlags {
   expect?: string;
 }
 
+type PullFlags = Omit<PullOptions, "to"> & DestinationFlags;
+
 /** Converts --expect to the library's option. */
 async function expectation(remote: Remote, { expect }: WriterFlags): Promise<TagOptions> {
   if (expect === undefined || /^[0-9a-f]{32}$/.test(expect)) return { expect };
   return { expect: expect === "none" ? null : (await remote.snapshots.get(expect)).id };
 }
 
+function others({ history }: { history?: string[] }): string {
+  return history ? ` with a history of ${counted(history.length, "snapshot")}` : "";
+}
+
 async function push(session: Session, ref: string, url: string, flags: WriterFlags & PushOptions): Promise<void> {
-  const { tag, config, full, singleWriter } = flags;
+  const { tag, config, full, history, singleWriter } = flags;
   if (flags.expect !== undefined && tag === undefined) throw new UsageError("--expect needs --tag.");
   if (ref.startsWith("s3://"))
     throw new UsageError("The snapshot comes first, then the remote.", `For example: varve push @ ${URL}`);
   const snapshot = await session.lookup(ref);
   const remote = await session.openRemote(url, { singleWriter });
-  const options = { ...session.call, ...(await expectation(remote, flags)), tag, config, full };
-  const result = await remote.push(await session.store(), snapshot.id, options);
+  const options = { ...session.call, ...(await expectation(remote, flags)), tag, config, full, history };
+  const result = await remote.push(
+    await session.store(),
+    history ? await historyRef(session, ref, snapshot) : snapshot.id,
+    options,
+  );
+  const what = mention(snapshot) + others(result);
   const where = shown(remote.url);
   session.out.result(result, [
-    result.added
-      ? `Pushed ${mention(snapshot)} to ${where}: sent ${bytes(result.sentBytes)}.`
-      : `${where} has ${mention(snapshot)} already.`,
+    result.added ? `Pushed ${what} to ${where}: sent ${bytes(result.sentBytes)}.` : `${where} has ${what} already.`,
     ...(tag === undefined ? [] : [`The tag ${tag} names it.`]),
   ]);
 }
 
-async function pull(session: Session, url: string, ref: string, flags: PullOptions): Promise<void> {
-  const { trusted, maxEntries, maxBytes } = flags;
+async function pull(session: Session, url: string, ref: string, flags: PullFlags): Promise<void> {
+  const { trusted, maxEntries, maxBytes, history } = flags;
+  checkDestination(flags);
   const remote = await session.openRemote(url);
   // Resolve the ref first, so that a mistyped ref does not create a store.
   const view = await remote.view(ref);
   await view.close();
   const store = await session.store({ create: true });
-  const result = await remote.pull(store, view.snapshot, { ...session.call, trusted, maxEntries, maxBytes });
-  const { snapshot, added, receivedBytes } = result;
+  const to = await destinationOf(session, store, flags);
+  const result = await remote.pull(store, ref, { ...session.call, trusted, maxEntries, maxBytes, history, to });
+  const { snapshot, added, receivedBytes, workspace } = result;
   session.out.result(result, [
     added
-      ? `Pulled ${mention(snapshot)}, ${contentOf(snapshot)}: fetched ${bytes(receivedBytes)}.`
-      : `The store has ${mention(snapshot)} already.`,
-    `Next: "varve fork ${shortId(snapshot.id)} --to DIR" makes a workspace.`,
+      ? `Pulled ${mention(snapshot)}${others(result)}, ${contentOf(snapshot)}: fetched ${bytes(receivedBytes)}.`
+      : `The store has ${mention(snapshot)}${others(result)} already.`,
+    ...(workspace
+      ? await finishDestination(session, workspace, snapshot)
+      : [`Next: "varve fork ${shortId(snapshot.id)} --to DIR" makes a workspace.`]),
   ]);
   if (!trusted && added)
     session.out.note("Its setuid bits, file capabilities and devices, if it has any, need --trusted.");
@@ -117,7 +139,7 @@ async function gc(session: Session, url: string, flags: WriterFlags & RemoteGcOp
   ]);
 }
 
-const writing = (command: Command): Command =>
+export const writing = (command: Command): Command =>
   command.option(
     "--single-writer",
     "allow a server without conditional writes; nothing else may change the remote meanwhile",
@@ -170,9 +192,10 @@ export function addRemote(program: Command, session: Session): void {
     `upload a snapshot to S3
     Sends only the data that the remote lacks.
     Uses the usual AWS settings; set AWS_ENDPOINT_URL for another server.`,
-    { [`push @ ${URL} --tag latest`]: "" },
+    { [`push @ ${URL} --tag latest`]: "", [`push @ ${URL} --tag box-7 --history`]: "to move a workspace" },
   )
     .option("--tag <name>", "point this tag at the snapshot, unless another host moves the tag meanwhile")
+    .addOption(historyOption())
     .option("--no-config", "leave out the snapshot's config")
     .option("--full", "upload all data again, to replace a damaged copy");
   tagging(pushing).action((ref: string, url: string, flags: WriterFlags) => push(session, ref, url, flags));
@@ -181,9 +204,11 @@ export function addRemote(program: Command, session: Session): void {
     program,
     "pull <url> <ref>",
     `download a snapshot from S3, by its tag or id
-    Fetches only the data that the store lacks. A failed pull adds nothing.`,
-    { [`pull ${URL} latest`]: "" },
+    Fetches only the data that the store lacks. A failed pull adds no snapshot.`,
+    { [`pull ${URL} latest`]: "", [`pull ${URL} box-7 --history --to box-7`]: "a workspace that was moved" },
+  ).addOption(historyOption());
+  withDestinationFlags(withImportFlags(pulling)).action((url: string, ref: string, flags: PullFlags) =>
+    pull(session, url, ref, flags),
   );
-  withImportFlags(pulling).action((url: string, ref: string, flags: PullOptions) => pull(session, url, ref, flags));
   addManagement(program, session);
 }

@@ -55,7 +55,8 @@ async function repair(session: Session, { from = [], rebuild }: RepairFlags): Pr
   const sources = await Promise.all(
     from.map((typed) => (typed.startsWith("s3://") ? session.openRemote(typed) : session.hostPath(typed))),
   );
-  const result = await (await session.store()).repair({ ...session.call, from: sources, rebuild });
+  const key = from.length > 0 ? session.key() : undefined;
+  const result = await (await session.store()).repair({ ...session.call, from: sources, key, rebuild });
   session.out.result(result, repairLines(result));
   if (!result.ok) process.exitCode = 1;
 }

@@ -66,6 +66,10 @@ export interface SnapshotRow extends SnapshotRecord {
   record: string;
 }
 
+export function recordOf({ seq, family, record, ...snapshot }: SnapshotRow): SnapshotRecord {
+  return snapshot;
+}
+
 type Columns = Pick<SnapshotRow, "seq" | "id" | "parent" | "family" | "workspace" | "name" | "createdAt">;
 
 const SELECT = "SELECT seq, id, parent, family, workspace, name, created_at AS createdAt, body FROM snapshots";
@@ -183,8 +187,9 @@ export class SnapshotTable {
   update(row: SnapshotRow): void {
     const { seq, id, parent, family, workspace, name, createdAt, ...body } = row;
     this.#sql.run(
-      "UPDATE snapshots SET parent = ?, name = ?, body = ? WHERE seq = ?",
+      "UPDATE snapshots SET parent = ?, workspace = ?, name = ?, body = ? WHERE seq = ?",
       parent,
+      workspace,
       name,
       JSON.stringify(body),
       seq,

@@ -188,6 +188,25 @@ export class WriteSession {
     this.#enqueue(async () => this.#finishedObjects > HEAVY_ROWS && this.#registerFinished()).catch(() => {});
   }
 
+  /** Whether frames of this many bytes, before compression, cannot exceed the quota. */
+  async surelyFits(rawBytes: number): Promise<boolean> {
+    return !this.#quota || this.#quota.admits(this.storedBytes + rawBytes);
+  }
+
+  /**
+   * Registers all that has been added, so that it can be read from the store before the commit. After a failure,
+   * those packs are left for gc, even in an atomic session.
+   */
+  async register(): Promise<void> {
+    await this.#enqueue(async () => {
+      await this.#finishPack();
+      await this.#registerFinished();
+    });
+    await this.#registering?.catch((error) => {
+      throw failure(error, "write to the store", this.#storage.layout.root);
+    });
+  }
+
   /** Starts a registration, which runs while the next packs fill. */
   async #registerFinished(): Promise<void> {
     await this.#registering;

@@ -19,10 +19,13 @@ import { footerOf } from "../../store/packs/footer.js";
 import { WriteSession } from "../../store/packs/write-session.js";
 import type { Storage } from "../../store/storage.js";
 import { holdAll } from "../../tree/holds.js";
+import type { Arriving } from "../../workspace/create/create.js";
 import { commitSnapshots, existing } from "../commit.js";
+import { receiveAsWorkspace } from "../destination.js";
 import { asImageError, asInputError } from "../errors.js";
 import type { Input } from "../input.js";
 import { checkSizes, SizeBudget } from "../limits.js";
+import type { SnapshotManifest } from "../manifest.js";
 import { receiveFrames } from "../receive.js";
 import { StagedObjects } from "../staged-objects.js";
 import { CHECKSUM_BYTES, readHead } from "./container.js";
@@ -119,13 +122,21 @@ async function receive(
   const newSnapshots = manifest.snapshots.filter((snapshot) => !existing(storage.catalog, snapshot));
   return WriteSession.run(storage, { enforcesQuota: newSnapshots.length > 0, atomic: true }, async (session) => {
     const staged = new StagedObjects(storage, options.signal, inBase);
-    try {
-      await receivePack(storage, session, staged, source, new SizeBudget(manifest.snapshots), options);
-      await staged.audit(manifest.snapshots);
-    } catch (error) {
-      asInputError(error);
-    }
-    return commitSnapshots(storage, session, staged, manifest.snapshots, options);
+    const { snapshots, history } = manifest;
+    const store = (): Promise<void> =>
+      receivePack(storage, session, staged, source, new SizeBudget(snapshots), options)
+        .then(() => staged.audit(snapshots))
+        .catch(asInputError);
+    const { to } = options;
+    if (to === undefined) return store().then(() => commitSnapshots(storage, session, staged, snapshots, options));
+    const tip = (snapshots.find(({ id }) => id === history?.tip) ?? snapshots.at(-1)) as SnapshotManifest;
+    const whileStoring: Arriving["whileStoring"] = async (write) => {
+      await store();
+      await session.register();
+      await write({ stored: Promise.resolve(), onProgress: options.onProgress });
+    };
+    const incoming = { snapshots, tip, workspace: history?.workspace };
+    return receiveAsWorkspace(storage, session, incoming, whileStoring, { ...options, to });
   });
 }
 

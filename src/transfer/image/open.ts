@@ -3,7 +3,7 @@ import { constants } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import * as check from "../../api/check.js";
 import type { LongCall } from "../../api/common.js";
-import type { Image } from "../../api/images.js";
+import type { Image, OpenImageOptions } from "../../api/images.js";
 import type { VerifyResult } from "../../api/repair.js";
 import { failure } from "../../errors.js";
 import type { RangeSource } from "../../layers/packs/pack-reader.js";
@@ -11,7 +11,10 @@ import { NodeCodec } from "../../platform/codec.js";
 import { Gate } from "../../platform/gate.js";
 import { meter } from "../../platform/progress.js";
 import { GraphReader } from "../../tree/reader.js";
-import { asImageError, notAnImage } from "../errors.js";
+import { keyText } from "../encryption/key.js";
+import { NODE_CIPHERS } from "../encryption/node-ciphers.js";
+import { asImageError, asInputError, notAnImage } from "../errors.js";
+import { decryptedRanges } from "./decrypt.js";
 import { ImageReader } from "./reader.js";
 
 async function rangesOf(handle: FileHandle): Promise<RangeSource> {
@@ -37,20 +40,21 @@ async function verify(source: RangeSource, options: LongCall): Promise<VerifyRes
 }
 
 /** Opens a varve image for reading. It needs no store, writes nothing, and reads only what is asked for. */
-export async function openImage(file: string): Promise<Image> {
+export async function openImage(file: string, options: OpenImageOptions = {}): Promise<Image> {
   check.pathOnHost(file, "file");
+  check.options(options, { key: keyText });
   let handle: FileHandle | undefined;
   try {
     // Without O_NONBLOCK, opening a FIFO would wait for its writer.
     const opened = await open(file, constants.O_RDONLY | constants.O_NONBLOCK);
     handle = opened;
-    const source = await rangesOf(opened);
-    const reader = await ImageReader.open(source, new NodeCodec());
+    const source = await decryptedRanges(await rangesOf(opened), options.key, NODE_CIPHERS).catch(asInputError);
+    const reader = await ImageReader.open(source(), new NodeCodec());
     const gate = new Gate("image", asImageError);
     return {
       snapshots: new GraphReader(reader, gate),
       base: reader.base,
-      verify: (options = {}) => gate.call(() => verify(source, options)),
+      verify: (call = {}) => gate.call(() => verify(source(), call)),
       close: () => gate.close(() => opened.close()),
     };
   } catch (error) {

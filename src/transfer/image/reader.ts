@@ -1,7 +1,7 @@
 /** Random access to a varve image. It uses no Node built-in: the caller provides the bytes, hash and codec. */
 
 import type { Problem, VerifyResult } from "../../api/repair.js";
-import { corrupt, damageIn, throwIfAborted, VarveError } from "../../errors.js";
+import { corrupt, damageIn, throwIfAborted, unlessDamage, VarveError } from "../../errors.js";
 import { Audit, readingChunks } from "../../layers/audit.js";
 import { toByteString } from "../../layers/encoding/bytes.js";
 import { parseRoots } from "../../layers/entry-codec.js";
@@ -9,7 +9,7 @@ import type { FrameStore } from "../../layers/packs/frame-reader.js";
 import { FramedSource, missingObject } from "../../layers/packs/frame-reader.js";
 import { type Codec, cancellable, type Hash, type ObjectSource } from "../../layers/packs/object.js";
 import { PackReader, type RangeSource, readExactly, slice } from "../../layers/packs/pack-reader.js";
-import { asImageError, notAnImage } from "../errors.js";
+import { asImageError, asInputError, notAnImage } from "../errors.js";
 import { ManifestGraph } from "../manifest-graph.js";
 import { CHECKSUM_BYTES, IMAGE_MAGIC, isImage, readHead } from "./container.js";
 import type { ImageManifest } from "./manifest.js";
@@ -51,7 +51,7 @@ export class ImageReader extends ManifestGraph {
    * With `salvage`, an image whose index is lost is scanned for the objects that remain, instead of being refused.
    */
   static async open(source: RangeSource, codec: Codec, { salvage = false } = {}): Promise<ImageReader> {
-    if (!isImage(await source.read(0, IMAGE_MAGIC.length))) {
+    if (!isImage(await source.read(0, IMAGE_MAGIC.length).catch(asInputError))) {
       throw notAnImage("it does not start as a varve image does. A tar or an OCI layout has to be imported");
     }
     let offset = 0;
@@ -104,13 +104,17 @@ export class ImageReader extends ManifestGraph {
    */
   async verify(hash: RunningHash, onRead: (bytes: number) => void, signal?: AbortSignal): Promise<VerifyResult> {
     const problems = await this.audit(onRead, signal);
+    if (!(await this.#matchesChecksum(hash, signal).catch(unlessDamage)))
+      problems.push({ snapshot: null, area: null, path: null, message: "the file does not match its checksum" });
+    return { ok: problems.length === 0, problems };
+  }
+
+  async #matchesChecksum(hash: RunningHash, signal: AbortSignal | undefined): Promise<boolean> {
     const end = this.#source.size - CHECKSUM_BYTES;
     for (let offset = 0; offset < end; offset += BLOCK_BYTES) {
       throwIfAborted(signal);
       hash.update(await readExactly(this.#source, offset, Math.min(BLOCK_BYTES, end - offset)));
     }
-    if (toByteString(hash.digest()) !== toByteString(await readExactly(this.#source, end, CHECKSUM_BYTES)))
-      problems.push({ snapshot: null, area: null, path: null, message: "the file does not match its checksum" });
-    return { ok: problems.length === 0, problems };
+    return toByteString(hash.digest()) === toByteString(await readExactly(this.#source, end, CHECKSUM_BYTES));
   }
 }

@@ -97,6 +97,7 @@ export async function* writeImage(
   storage: Storage,
   rows: readonly SnapshotRow[],
   base: SnapshotRow | undefined,
+  history: ImageManifest["history"],
   options: ExportOptions,
 ): AsyncGenerator<Uint8Array> {
   const { codec } = storage.context;
@@ -108,7 +109,7 @@ export async function* writeImage(
   // The worker threads start while this thread walks the trees.
   if (!base && rows.some(({ stats }) => stats.bytes + stats.stateBytes > WARM_POOL_BYTES))
     storage.pool.startWorkers();
-  const head = encodeHead(await manifestOf(storage, rows, base, options), codec);
+  const head = encodeHead({ ...(await manifestOf(storage, rows, base, options)), history }, codec);
   const groups = await objectsOf(storage, rows, base, options);
   yield checksummed(head);
   yield checksummed(packHeader());

@@ -20,6 +20,8 @@ export interface ListedObject {
   size: number;
   etag: string;
   modifiedAt: number;
+  /** On an encrypted remote: the stored name, if no holder of a key wrote it. `name` is then empty. */
+  forgedName?: string;
 }
 
 /** The ETag that a key must have, null if it must not exist, or undefined for any. */

@@ -18,6 +18,7 @@ import {
   startingWith,
 } from "./bucket.js";
 import { MAX_DOCUMENT_BYTES } from "./documents.js";
+import type { EncryptedBucket } from "./encrypted-bucket.js";
 import { PROBE, PROBE_KEY, WRONG_ETAG } from "./keys.js";
 
 /** How many small requests run at once. */
@@ -34,6 +35,8 @@ const withoutQuotes = (etag: string): string => etag.replace(/^"|"$/g, "");
 export interface RemoteContext {
   url: string;
   bucket: Bucket;
+  /** The same as `bucket`, if the remote was opened with a key. */
+  encrypted?: EncryptedBucket;
   codec: NodeCodec;
   timeSlice: TimeSlice;
   /** Limits the number of requests in flight. */
@@ -55,11 +58,17 @@ export class Client {
   readonly remote: RemoteContext;
   readonly signal: AbortSignal;
   readonly traffic: Traffic = { requests: 0, sentBytes: 0, receivedBytes: 0 };
+  readonly #cancelled = new AbortController();
 
   constructor(remote: RemoteContext, ...signals: (AbortSignal | undefined)[]) {
     this.remote = remote;
-    this.signal = AbortSignal.any(signals.filter((signal) => signal !== undefined));
+    this.signal = AbortSignal.any([this.#cancelled.signal, ...signals.filter((signal) => signal !== undefined)]);
     setMaxListeners(0, this.signal);
+  }
+
+  /** Ends this client's requests, for a call that has failed elsewhere. */
+  cancel(): void {
+    this.#cancelled.abort();
   }
 
   /** A client for rolling back after a failure. It cannot be cancelled, so it makes at most two attempts. */

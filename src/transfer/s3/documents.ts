@@ -14,8 +14,10 @@ import { toByteString, viewOf } from "../../layers/encoding/bytes.js";
 import { type Codec, HASH_BYTES } from "../../layers/packs/object.js";
 import { MAX_ANCESTORS } from "../../tree/ancestry.js";
 import { checkDigest, manifestShape, type SnapshotManifest } from "../manifest.js";
-import { id, listOf, parseJson, shape } from "../shapes.js";
+import { hexHash, id, listOf, parseJson, shape } from "../shapes.js";
 import { checked, withChecksum } from "./checksum.js";
+import type { Keyring } from "./encrypted-bucket.js";
+import type { History } from "./history-format.js";
 import { MAX_EPOCH, tagName } from "./keys.js";
 import { INDEX_WIDTH, MAX_TABLE_ENTRIES, type TableRef } from "./table-format.js";
 
@@ -25,6 +27,7 @@ const TOMBSTONE_MAGIC = "varvedel";
 export const MAX_DOCUMENT_BYTES = 16 * 1024 * 1024;
 /** Each table of a record is at least twice as long as the one before it. */
 const MAX_TABLES = 32;
+export const MAX_HISTORIES = 32;
 
 export interface State {
   /** How many gcs have finished. */
@@ -35,6 +38,10 @@ export interface State {
   liveSet: TableRef | null;
   /** Whether a gc is about to begin the next epoch. */
   gcLocked: boolean;
+  /** Set before the first push with history. Until then, a snapshot without a record need not be searched for. */
+  hasHistories?: boolean;
+  /** Of an encrypted remote. It is stored before the document, which it encrypts. */
+  keyring?: Keyring;
   /** Random at every write, so that an ETag is never repeated. */
   token: string;
 }
@@ -57,6 +64,13 @@ export interface RemoteRecord {
   claims?: Claim[];
   /** The token of the last tombstone that the key held. A removal whose response was lost looks for its own. */
   replaces?: string;
+  /**
+   * The hash of the root of the snapshot's history, and then those of the histories that it replaced. A gc that
+   * ran during the push may have kept one of those instead.
+   */
+  histories?: string[];
+  /** Never stored. Set for a snapshot that has no record, but is in the history of the record `id`. */
+  within?: { id: string; history: History };
 }
 
 export interface TagRecord {
@@ -130,22 +144,29 @@ const table = shape({ name: id, entries: upTo(MAX_TABLE_ENTRIES) });
 const tables = listOf(table, MAX_TABLES);
 const recordShape = shape(
   { snapshot: manifestShape, epoch, runs: tables, token: id },
-  { claims: listOf(shape({ tag: tagName, version: check.count })), replaces: id },
+  {
+    claims: listOf(shape({ tag: tagName, version: check.count })),
+    replaces: id,
+    histories: listOf(hexHash, MAX_HISTORIES),
+  },
 );
 
 // These stored keys are part of the format: `roster` is the live set, `sealed` the gc lock, and `runs` the tables.
-type StoredState = Pick<State, "epoch" | "index" | "token"> & { roster: TableRef | null; sealed: boolean };
-type StoredRecord = Omit<RemoteRecord, "inline" | "tables"> & { runs: TableRef[] };
+type StoredState = Omit<State, "liveSet" | "gcLocked" | "keyring"> & { roster: TableRef | null; sealed: boolean };
+type StoredRecord = Omit<RemoteRecord, "inline" | "tables" | "within"> & { runs: TableRef[] };
 
 const storedState = plain<StoredState>(
   "varverem",
   "its state",
-  shape({ epoch, index: tables, roster: check.orNull(table), sealed: check.flag, token: id }),
+  shape(
+    { epoch, index: tables, roster: check.orNull(table), sealed: check.flag, token: id },
+    { hasHistories: check.flag },
+  ),
 );
 
 export const STATE: Format<State> = {
-  encode: ({ epoch, index, liveSet, gcLocked, token }, codec) =>
-    storedState.encode({ epoch, index, roster: liveSet, sealed: gcLocked, token }, codec),
+  encode: ({ liveSet, gcLocked, keyring, ...state }, codec) =>
+    storedState.encode({ ...state, roster: liveSet, sealed: gcLocked }, codec),
   decode(bytes, codec) {
     const { roster, sealed, ...state } = storedState.decode(bytes, codec);
     return { ...state, liveSet: roster, gcLocked: sealed };
@@ -168,7 +189,7 @@ export function isTombstone(bytes: Uint8Array): boolean {
 }
 
 export const RECORD: Format<RemoteRecord> = {
-  encode: ({ inline, tables, ...record }, codec) =>
+  encode: ({ inline, tables, within, ...record }, codec) =>
     encode("varverec", { ...record, runs: tables } satisfies StoredRecord, codec, inline),
   decode(bytes, codec) {
     const [{ runs, ...record }, inline] = decode<StoredRecord>("varverec", "a record", recordShape, bytes, codec);

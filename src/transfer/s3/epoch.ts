@@ -17,6 +17,11 @@ export function snapshotKey({ id, digest }: SnapshotManifest, codec: Codec): Has
   return codec.hash(Buffer.from(`${RECORDS}${id} ${digest}`));
 }
 
+/** A history's entry in the live set. `id` is that of the record that has it. */
+export function historyKey(id: string, history: string, codec: Codec): Hash {
+  return codec.hash(Buffer.from(`histories/${id} ${history}`));
+}
+
 /** A pack's entry in the live set. */
 export function packKey(name: string, codec: Codec): Hash {
   return codec.hash(Buffer.from(PACKS + name));
@@ -52,11 +57,19 @@ export class Epoch {
   }
 
   validRecords(records: readonly RemoteRecord[]): Promise<RemoteRecord[]> {
+    const { codec } = this.client.remote;
     return this.#valid(
       records,
       ({ epoch }) => epoch,
-      ({ snapshot }) => snapshotKey(snapshot, this.client.remote.codec),
+      ({ snapshot, within }) =>
+        within ? historyKey(within.id, within.history.hash, codec) : snapshotKey(snapshot, codec),
     );
+  }
+
+  /** The hash of a valid record's history, if it has one. */
+  async validHistory({ snapshot, epoch, histories = [] }: RemoteRecord): Promise<string | undefined> {
+    const entryOf = (history: string): Hash => historyKey(snapshot.id, history, this.client.remote.codec);
+    return (await this.#valid(histories, () => epoch, entryOf))[0];
   }
 
   validPacks<Pack extends { name: string }>(packs: readonly Pack[]): Promise<Pack[]> {
@@ -72,7 +85,7 @@ export class Epoch {
     const current = records.filter(({ epoch }) => epoch >= this.number);
     return new Index(
       this.client,
-      current.map(({ inline }) => inline),
+      [...new Set(current.map(({ inline }) => inline))],
       [...current.flatMap(({ tables }) => tables), ...this.state.index],
     );
   }

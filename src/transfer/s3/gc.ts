@@ -24,9 +24,10 @@ import { pickedObjects } from "../receive.js";
 import type { ListedObject } from "./bucket.js";
 import type { Client } from "./client.js";
 import { MAX_DOCUMENT_BYTES } from "./documents.js";
-import { type Epoch, packKey, snapshotKey } from "./epoch.js";
+import { type Epoch, historyKey, packKey, snapshotKey } from "./epoch.js";
 import { withDetails } from "./errors.js";
 import { type PackPlan, planPacks } from "./gc-plan.js";
+import { History, type PageCache } from "./history-format.js";
 import { epochOf, PACKS, STATE_KEY, TABLES } from "./keys.js";
 import { PackIndexes } from "./pack-indexes.js";
 import { listPacks, type Uploaded, uploadPacks } from "./packs.js";
@@ -47,6 +48,11 @@ async function validOrAll<Item>(items: Item[], valid: Promise<Item[]>): Promise<
   return (await valid.catch(unlessDamage)) ?? items;
 }
 
+interface LiveRecord {
+  snapshot: SnapshotManifest;
+  history: string | undefined;
+}
+
 class GarbageCollection {
   readonly #epoch: Epoch;
   readonly #client: Client;
@@ -54,10 +60,13 @@ class GarbageCollection {
   readonly #indexes: PackIndexes;
   readonly #marked = new ObjectSet();
   /** The valid records read so far, by id. A dead or missing record is read again, since it may be pushed again. */
-  readonly #records = new Map<string, { etag: string; snapshot: SnapshotManifest }>();
+  readonly #records = new Map<string, LiveRecord & { etag: string }>();
+  readonly #historyPages: PageCache = new Map();
+  /** The histories that have been marked, and the roots of the snapshots. */
+  readonly #done = new Set<string>();
   readonly #written: Uploaded["packs"] = [];
   /** The snapshots, packs and tombstones of the latest listing. */
-  #snapshots: SnapshotManifest[] = [];
+  #snapshots: LiveRecord[] = [];
   #packs: ListedObject[] = [];
   #tombstones: ListedObject[] = [];
 
@@ -77,13 +86,35 @@ class GarbageCollection {
     await client.map(fresh, async ({ name, etag }) => {
       const found = await fetchRecord(client, name);
       const [record] = found ? await validOrAll([found], this.#epoch.validRecords([found])) : [];
-      if (record) this.#records.set(name, { etag, snapshot: { ...record.snapshot, ancestors: [] } });
+      if (!record) return;
+      const history = await this.#epoch
+        .validHistory(record)
+        .catch((error) => unlessDamage(error) ?? record.histories?.[0]);
+      this.#records.set(name, { etag, snapshot: { ...record.snapshot, ancestors: [] }, history });
     });
-    this.#snapshots = listed.flatMap(({ name }) => this.#records.get(name)?.snapshot ?? []);
+    this.#snapshots = listed.flatMap(({ name }) => this.#records.get(name) ?? []);
     this.#packs = await listPacks(client);
     const ours = new Set(this.#written.map(({ name }) => name));
     const others = this.#packs.filter(({ name }) => !ours.has(name));
     await this.#indexes.add(await validOrAll(others, this.#epoch.validPacks(others)));
+  }
+
+  /** Returns the objects of a snapshot and its history that were not marked yet. */
+  async #markRecord({ snapshot, history: hash }: LiveRecord): Promise<Hash[]> {
+    const { each } = this.#indexes;
+    const isNew = (key: string): boolean => this.#done.size < this.#done.add(key).size;
+    const history =
+      hash !== undefined && isNew(hash)
+        ? await History.read(each, hash, snapshot, this.#client.remote.codec, this.#historyPages)
+        : undefined;
+    const snapshots = [snapshot, ...(history?.snapshots.values() ?? [])].filter(({ roots }) => isNew(roots));
+    const found = await this.#marked.addTrees(
+      each,
+      snapshots.flatMap((one) => topsOf(rootsOf(one))),
+    );
+    const collector = this.#marked.collector((object) => found.push(object));
+    for (const object of history?.objects ?? []) collector.visit({ hash: object, length: 0, isPage: false });
+    return found.map((object) => object.hash);
   }
 
   /** Returns the locations of the objects that the snapshots need, except those that an earlier call marked. */
@@ -91,16 +122,15 @@ class GarbageCollection {
     await this.#listRecordsAndPacks();
     const advance = meter(this.#options, "mark", "snapshots", this.#snapshots.length);
     const locations: Locations = new Map();
-    for (const snapshot of this.#snapshots) {
+    for (const record of this.#snapshots) {
       try {
-        const found = await this.#marked.addTrees(this.#indexes.each, topsOf(rootsOf(snapshot)));
-        const hashes = found.map(({ hash }) => hash);
+        const hashes = await this.#markRecord(record);
         await this.#indexes.chooseCopies(hashes);
         await this.#client.remote.timeSlice.each(hashes, (hash) =>
           locations.set(hash, this.#indexes.locationOf(hash)),
         );
       } catch (error) {
-        throw withDetails(error, { snapshot: snapshot.id });
+        throw withDetails(error, { snapshot: record.snapshot.id });
       }
       advance(1);
     }
@@ -173,9 +203,12 @@ class GarbageCollection {
       );
       const entries = new Set<Hash>();
       await client.remote.timeSlice.each(kept, (name) => entries.add(packKey(name, codec)));
-      await client.remote.timeSlice.each(this.#snapshots, (snapshot) => entries.add(snapshotKey(snapshot, codec)));
+      await client.remote.timeSlice.each(this.#snapshots, ({ snapshot, history }) => {
+        entries.add(snapshotKey(snapshot, codec));
+        if (history !== undefined) entries.add(historyKey(snapshot.id, history, codec));
+      });
       const liveSet = await writeTable(client, number, entries);
-      const next = await writeState(client, { epoch: number + 1, index, liveSet, gcLocked: false }, locked.etag);
+      const next = await writeState(client, { ...unlocked.state, epoch: number + 1, index, liveSet }, locked.etag);
       for (const { name } of [...index, liveSet]) kept.add(name);
       return next && { next, kept };
     } catch (error) {

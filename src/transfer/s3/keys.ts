@@ -35,7 +35,7 @@ export function epochOf(name: string): number {
   return Number.parseInt(name.slice(9, 16), 16);
 }
 
-export function isTagName(name: unknown): name is string {
+export function isTagName(name: unknown): boolean {
   return typeof name === "string" && /^[A-Za-z0-9][\w./-]{0,127}$/.test(name) && !isId(name);
 }
 

@@ -1,126 +1,197 @@
+/** Copies snapshots from a remote into a store. None is committed until all have been checked. */
 import * as check from "../../api/check.js";
-import type { Ref } from "../../api/common.js";
+import type { LongCall, Ref } from "../../api/common.js";
+import type { ImportResult } from "../../api/images.js";
 import type { PullOptions, PullResult } from "../../api/remote.js";
 import type { Snapshot } from "../../api/snapshots.js";
-import type { Extent } from "../../layers/content.js";
-import { rootsOf } from "../../layers/entry-codec.js";
-import { cancellable, type Hash } from "../../layers/packs/object.js";
-import type { ReadMany } from "../../layers/walk.js";
-import { ObjectSet, oneByOne, topsOf, totalLength } from "../../layers/walk.js";
-import { discard, distinctBuffers } from "../../platform/buffers.js";
-import { meter } from "../../platform/progress.js";
-import { reuseCheck } from "../../store/packs/reuse.js";
+import { corrupt } from "../../errors.js";
+import type { Hash } from "../../layers/packs/object.js";
+import { type FoundObject, totalLength } from "../../layers/walk.js";
 import { WriteSession } from "../../store/packs/write-session.js";
 import type { Storage } from "../../store/storage.js";
+import type { Arriving } from "../../workspace/create/create.js";
 import { commitSnapshots, existing } from "../commit.js";
-import { checkSizes, SizeBudget } from "../limits.js";
-import type { SnapshotManifest } from "../manifest.js";
-import { receiveFrames } from "../receive.js";
-import { StagedObjects } from "../staged-objects.js";
+import { destination, type Incoming, receiveAsWorkspace } from "../destination.js";
+import { earlyCheckOut, LARGE_FILE_BYTES, PendingObjects } from "../early-checkout.js";
+import { checkSizes } from "../limits.js";
+import type { StagedObjects } from "../staged-objects.js";
 import type { Client } from "./client.js";
 import type { RemoteRecord } from "./documents.js";
+import { type Download, planDownload } from "./download.js";
 import type { Epoch } from "./epoch.js";
 import { withDetails } from "./errors.js";
-import { RemoteObjects } from "./objects.js";
-import { findRecord, lookingFor } from "./refs.js";
+import { Histories, recordWithin } from "./histories.js";
+import type { History } from "./history-format.js";
+import { findRecord, lookingFor, nearestAncestor } from "./refs.js";
 
-const INLINE_BYTES = 2 * 1024 * 1024;
+/** While files are being written, what has arrived is synced and put in the catalog in steps of this size. */
+const STEP_BYTES = 4 * 1024 * 1024;
 
 export const PULL_OPTIONS = {
   ...check.LONG_CALL,
   trusted: check.flag,
   maxEntries: check.count,
   maxBytes: check.size,
+  history: check.flag,
+  to: destination,
 };
 
-/** Copies a snapshot from a remote into a store. Nothing is committed until the whole snapshot has been checked. */
-export async function pull(client: Client, storage: Storage, ref: Ref, options: PullOptions): Promise<PullResult> {
-  const source = await resolveOnRemote(client, ref);
-  const { snapshot } = source.record;
-  checkSizes([snapshot], options);
-  const isNew = !existing(storage.catalog, snapshot);
-
-  return WriteSession.run(storage, { enforcesQuota: isNew, atomic: true }, async (session) => {
-    let staged: StagedObjects;
-    try {
-      staged = await downloadMissingObjects(storage, session, source, options);
-      await staged.audit([snapshot]);
-    } catch (error) {
-      throw withDetails(error, { snapshot: snapshot.id });
-    }
-
-    const call = { ...options, signal: client.signal };
-    const { snapshots, added, storedBytes } = await commitSnapshots(storage, session, staged, [snapshot], call);
-    return { snapshot: snapshots[0] as Snapshot, added: added.length > 0, storedBytes, ...client.traffic };
-  });
-}
-
-/** A snapshot's record, and the epoch in which it was found. */
-interface PullSource {
+/** The snapshots to pull, with their records and the epoch in which those were found. */
+interface PullSource extends Incoming {
   epoch: Epoch;
-  record: RemoteRecord;
+  records: RemoteRecord[];
 }
 
-function resolveOnRemote(client: Client, ref: Ref): Promise<PullSource> {
-  return lookingFor(client, ref, async (epoch) => ({ epoch, record: await findRecord(epoch, ref) }));
+function sourceOf(
+  epoch: Epoch,
+  records: RemoteRecord[],
+  tip: RemoteRecord,
+  workspace?: Incoming["workspace"],
+): PullSource {
+  return { epoch, records, snapshots: records.map(({ snapshot }) => snapshot), tip: tip.snapshot, workspace };
 }
 
-/**
- * Writes the objects that the store lacks into uncommitted packs. The remote's index and caches are local to this
- * function, so that their memory can be freed before the audit.
- */
-async function downloadMissingObjects(
+/** Ancestors may have been pushed one by one, or in histories. The nearest history says what the workspace was. */
+async function withHistory(epoch: Epoch, tip: RemoteRecord): Promise<PullSource> {
+  const chain = new Map<string, RemoteRecord>();
+  let workspace: Incoming["workspace"] = null;
+  let other: RemoteRecord | undefined;
+  for (let at: RemoteRecord | undefined = tip; at; at = await nearestAncestor(epoch, at)) {
+    const { id, workspace: takenBy } = at.snapshot;
+    if (chain.has(id)) throw corrupt("a snapshot is its own ancestor", { snapshot: id });
+    chain.set(id, at);
+    // A fork that was pushed without history does not get the settings of the workspace that it came from.
+    const history: History | undefined =
+      workspace || takenBy !== tip.snapshot.workspace ? undefined : await Histories.of(epoch).get(at);
+    if (!history?.content.workspace) continue;
+    workspace = history.content.workspace;
+    const selected = history.snapshots.get(workspace.default ?? "");
+    other = selected && recordWithin(at, history, history.withAncestors(selected));
+  }
+  const records = [...chain.values()].reverse();
+  return sourceOf(epoch, other && !chain.has(other.snapshot.id) ? [...records, other] : records, tip, workspace);
+}
+
+/** The remote's index and caches are local to this function, so that their memory can be freed before the audit. */
+async function downloadAll(
   storage: Storage,
   session: WriteSession,
-  { epoch, record }: PullSource,
-  options: PullOptions,
+  source: PullSource,
+  call: LongCall,
 ): Promise<StagedObjects> {
-  const { signal } = epoch.client;
-  const remote = new RemoteObjects(epoch, [record]);
-  const missing = await findMissingObjects(storage, remote, record.snapshot, signal);
-  const total = totalLength(missing);
-  const advance = meter(options, "pull", "bytes", total);
-  const staged = new StagedObjects(storage, signal, "store");
-  const budget = new SizeBudget([record.snapshot]);
-  const hashes = missing.map(({ hash }) => hash);
-  await remote.fetch(hashes, async (picked) => {
-    const job = { heavy: total > INLINE_BYTES, transfer: distinctBuffers(picked) };
-    const { contents, frames } = await storage.pool.run(receiveFrames, picked, job);
-    const bytes = contents.reduce((all, { sizes }) => sizes.reduce((sum, size) => sum + size, all), 0);
-    budget.spend(0, bytes);
-    staged.add(contents, await session.add(frames));
-    discard(distinctBuffers(frames));
-    advance(bytes);
-  });
+  const { missing, staged, fetch } = await planDownload(storage, session, source.epoch, source.records, call);
+  await fetch(missing);
   return staged;
 }
 
-/** Walks the whole snapshot: the store may have a page but not the objects below it, after a gc or a repair. */
-async function findMissingObjects(
-  storage: Storage,
-  remote: RemoteObjects,
-  snapshot: SnapshotManifest,
-  signal: AbortSignal,
-): Promise<Extent[]> {
-  const { timeSlice } = storage.context;
-  const isEmpty = storage.catalog.objects.packBytes() === 0;
-  const isInStore = isEmpty ? () => false : reuseCheck(storage.context);
-  // The worker threads start while this thread walks the tree.
-  if (isEmpty && snapshot.stats.bytes + snapshot.stats.stateBytes > INLINE_BYTES) storage.pool.startWorkers();
-  const budget = new SizeBudget([snapshot]);
-  const fromStore = oneByOne(cancellable(storage.objects, signal));
-  const read: ReadMany = async (hashes, visit) => {
-    const [local, absent]: [Hash[], Hash[]] = [[], []];
-    await timeSlice.each(hashes, (hash) => (isInStore(hash) ? local : absent).push(hash));
-    await fromStore(local, visit);
-    await remote.each(absent, (hash, bytes) => {
-      budget.spend(1, bytes.length);
-      return visit(hash, bytes);
+/** Fetches the pages first, and the chunks of large files last. */
+async function downloadInSteps(
+  session: WriteSession,
+  { missing, fetch }: Download,
+  pending: PendingObjects,
+): Promise<void> {
+  const written: Hash[] = [];
+  let [registeredBytes, registering] = [0, Promise.resolve()];
+  const register = (): Promise<void> => {
+    registeredBytes = session.storedBytes;
+    registering = registering.then(async () => {
+      const hashes = written.splice(0);
+      if (hashes.length > 0) await session.register();
+      pending.stored(hashes);
     });
+    registering.catch((error) => pending.fail(error));
+    return registering;
   };
-  const missing: Extent[] = [];
-  const needed = await new ObjectSet().addTrees(read, topsOf(rootsOf(snapshot)));
-  await timeSlice.each(needed, (object) => isInStore(object.hash) || missing.push(object));
-  new SizeBudget([snapshot]).spend(missing.length, totalLength(missing));
-  return missing;
+  // Registered packs outlast a failure, and must not then use up a quota.
+  const mayRegister = await session.surelyFits(totalLength(missing));
+  const turnOf = ({ isPage, fileSize = 0 }: FoundObject): number =>
+    isPage ? 0 : fileSize > LARGE_FILE_BYTES ? 2 : 1;
+  for (const turn of [0, 1, 2]) {
+    await fetch(
+      missing.filter((object) => turnOf(object) === turn),
+      (hashes) => {
+        for (const hash of hashes) written.push(hash);
+        if (mayRegister && session.storedBytes - registeredBytes >= STEP_BYTES) register();
+      },
+    );
+    if (mayRegister) register();
+  }
+  await register();
+}
+
+function whileDownloading(
+  storage: Storage,
+  session: WriteSession,
+  source: PullSource,
+  call: LongCall,
+): Arriving["whileStoring"] {
+  const { epoch, records, snapshots } = source;
+  return async (write) => {
+    const download = await planDownload(storage, session, epoch, records, call);
+    const { missing, staged } = download;
+    const pending = new PendingObjects(missing);
+    await staged.expect(missing);
+    let isDownloaded = false;
+    const downloading = downloadInSteps(session, download, pending).then(() => {
+      isDownloaded = true;
+    });
+    downloading.catch((error) => pending.fail(error));
+    try {
+      await pending.untilStored(missing.filter(({ isPage }) => isPage).map(({ hash }) => hash));
+      await staged.audit(snapshots);
+      // Progress is that of one phase at a time.
+      const onProgress: LongCall["onProgress"] = (progress) => isDownloaded && call.onProgress?.(progress);
+      await write({ checkOut: earlyCheckOut(pending), stored: downloading, onProgress });
+      await downloading;
+    } catch (error) {
+      epoch.client.cancel();
+      await downloading.catch(() => {});
+      throw error;
+    }
+  };
+}
+
+async function receive(
+  storage: Storage,
+  session: WriteSession,
+  source: PullSource,
+  options: PullOptions,
+): Promise<ImportResult> {
+  const { to } = options;
+  if (to !== undefined)
+    return receiveAsWorkspace(storage, session, source, whileDownloading(storage, session, source, options), {
+      ...options,
+      to,
+    });
+  const staged = await downloadAll(storage, session, source, options);
+  await staged.audit(source.snapshots);
+  return commitSnapshots(storage, session, staged, source.snapshots, options);
+}
+
+export async function pull(client: Client, storage: Storage, ref: Ref, options: PullOptions): Promise<PullResult> {
+  const source = await lookingFor(client, ref, async (epoch) => {
+    const record = await findRecord(epoch, ref);
+    if (options.history) return withHistory(epoch, record);
+    const alone = { ...record, snapshot: record.within?.history.withAncestors(record.snapshot) ?? record.snapshot };
+    return sourceOf(epoch, [alone], alone);
+  });
+  const { id } = source.tip;
+  checkSizes(source.snapshots, options);
+  const isNew = source.snapshots.filter((snapshot) => !existing(storage.catalog, snapshot)).length > 0;
+  const { snapshots, added, storedBytes, workspace } = await WriteSession.run(
+    storage,
+    { enforcesQuota: isNew, atomic: true },
+    (session) =>
+      receive(storage, session, source, { ...options, signal: client.signal }).catch((error) => {
+        throw withDetails(error, { snapshot: id });
+      }),
+  );
+  return {
+    snapshot: snapshots.find((each) => each.id === id) as Snapshot,
+    added: added.length > 0,
+    storedBytes,
+    ...(options.history && { history: snapshots.map((each) => each.id) }),
+    ...(workspace && { workspace }),
+    ...client.traffic,
+  };
 }

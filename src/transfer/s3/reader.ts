@@ -15,8 +15,8 @@ import { ManifestGraph } from "../manifest-graph.js";
 import type { Client } from "./client.js";
 import type { RemoteRecord } from "./documents.js";
 import type { Epoch } from "./epoch.js";
+import { Histories } from "./histories.js";
 import { RemoteObjects } from "./objects.js";
-import { readRecord, recordIds } from "./records.js";
 import { findRecord, lookingFor, nearestAncestor } from "./refs.js";
 import { acrossEpochs, readState } from "./state.js";
 import { listTags } from "./tags.js";
@@ -42,7 +42,7 @@ class RecordGraph extends ManifestGraph {
   }
 
   protected override workspacesNamed(name: string): string[] {
-    const named = this.#records.filter(({ token }) => isTokenFor(token, name));
+    const named = this.#records.filter(({ token, within }) => !within && isTokenFor(token, name));
     return [...new Set(named.flatMap(({ snapshot }) => snapshot.workspace ?? []))];
   }
 
@@ -90,12 +90,10 @@ export class RemoteReader implements SnapshotReader {
       const client = this.#newClient();
       const first = await readState(client);
       const read = async (epoch: Epoch): Promise<SnapshotGraph> => {
-        const records = await client.map(await recordIds(client), async (id) => {
-          const record = await readRecord(epoch, id);
-          // A listing reads no objects, so the index entries are dropped.
-          return record ? [{ ...record, inline: new Uint8Array(0) }] : [];
-        });
-        return new RecordGraph(epoch, records.flat(), withTags ? await listTags(client) : []);
+        const { records, damage } = await Histories.of(epoch).inventory();
+        if (damage) throw damage;
+        const byId = [...records.values()].sort((a, b) => (a.snapshot.id < b.snapshot.id ? -1 : 1));
+        return new RecordGraph(epoch, byId, withTags ? await listTags(client) : []);
       };
       return new GraphReader(first ? await acrossEpochs(first, read) : new RecordGraph(undefined, []), this.#gate);
     });

@@ -2,11 +2,11 @@
 import * as check from "../../api/check.js";
 import type { Ref } from "../../api/common.js";
 import { corrupt, quote, VarveError } from "../../errors.js";
-import { isId } from "../../platform/ids.js";
 import { isIdPrefix, MAX_MATCHES, parsesOf, tooFewAncestors } from "../../tree/names.js";
 import type { Client } from "./client.js";
 import type { RemoteRecord } from "./documents.js";
 import type { Epoch } from "./epoch.js";
+import { Histories, recordWithin } from "./histories.js";
 import { isTagName } from "./keys.js";
 import { nearest, readRecord, recordIds } from "./records.js";
 import { type AGAIN, acrossEpochs, readState } from "./state.js";
@@ -17,24 +17,48 @@ export function notOnRemote({ remote }: Client, ref: string, why = "Name one by 
   return new VarveError("SNAPSHOT_NOT_FOUND", message, { reason: "not-on-remote", ref, remote: remote.url });
 }
 
+/** A prefix of this length that a record matches is taken to match nothing in a history, which is slow to search. */
+const SURE_PREFIX = 8;
+
 /** Resolves a ref to an id, without reading the record. */
-export async function idOf(client: Client, ref: string): Promise<{ id: string; tag?: string }> {
+export async function idOf(epoch: Epoch, ref: string): Promise<{ id: string; tag?: string }> {
+  const { client } = epoch;
   check.ref(ref, "ref");
-  const isPrefix = isIdPrefix(ref) && ref.length < 32;
-  if (isId(ref)) return { id: ref };
+  if (ref.length === 32 && isIdPrefix(ref)) return { id: ref };
   const target = isTagName(ref) ? await targetOf(client, ref) : null;
   if (target !== null) return { id: target, tag: ref };
-  const ids = isPrefix ? (await recordIds(client, ref)).slice(0, MAX_MATCHES) : [];
-  const [id, second] = ids;
-  if (id === undefined) throw notOnRemote(client, ref);
-  if (second === undefined) return { id };
+  if (!isIdPrefix(ref) || ref.length > 32) throw notOnRemote(client, ref);
+  const all = await recordIds(client, ref);
+  if (all.length === 0 || ref.length < SURE_PREFIX) {
+    const { found, damage } = await Histories.of(epoch).search((id) => id.startsWith(ref));
+    for (const { snapshot } of found) if (!all.includes(snapshot.id)) all.push(snapshot.id);
+    if (all.length === 0) throw damage ?? notOnRemote(client, ref);
+  }
+  const ids = all.slice(0, MAX_MATCHES);
+  if (ids.length === 1) return { id: ids[0] as string };
   const message = `${quote(ref)} could mean ${ids.join(", ")}. Use one of these ids.`;
   throw new VarveError("AMBIGUOUS_REF", message, { ref, matches: ids.map((match) => ({ id: match })) });
 }
 
+/** The snapshot with this id, if it has no record and a history holds it. */
+export async function findInHistories(epoch: Epoch, id: string): Promise<RemoteRecord | undefined> {
+  const { found, damage } = await Histories.of(epoch).search((each) => each === id);
+  if (found.length === 0 && damage) throw damage;
+  return found[0];
+}
+
 /** The nearest ancestor that the remote has. */
-export function nearestAncestor(epoch: Epoch, { snapshot }: RemoteRecord): Promise<RemoteRecord | undefined> {
-  return nearest(epoch.client, snapshot.ancestors, (id) => readRecord(epoch, id));
+export async function nearestAncestor(epoch: Epoch, record: RemoteRecord): Promise<RemoteRecord | undefined> {
+  const { id, ancestors } = record.snapshot;
+  const histories = Histories.of(epoch);
+  const history = await histories.get(record);
+  const parent = history?.parentOf(id);
+  if (history && parent) return recordWithin(record, history, parent);
+  const own = await nearest(epoch.client, ancestors, (each) => readRecord(epoch, each));
+  const nearer = own ? ancestors.slice(0, ancestors.indexOf(own.snapshot.id)) : ancestors;
+  if (nearer.length === 0) return own;
+  const { found } = await histories.search((each) => nearer.includes(each));
+  return found.sort((a, b) => nearer.indexOf(a.snapshot.id) - nearer.indexOf(b.snapshot.id))[0] ?? own;
 }
 
 export async function findRecord(epoch: Epoch, ref: string): Promise<RemoteRecord> {
@@ -54,8 +78,9 @@ export async function findRecord(epoch: Epoch, ref: string): Promise<RemoteRecor
 }
 
 async function findNamed(epoch: Epoch, ref: string): Promise<RemoteRecord> {
-  const { id, tag } = await idOf(epoch.client, ref);
-  const record = await readRecord(epoch, id);
+  const { id, tag } = await idOf(epoch, ref);
+  // A tagged snapshot always has a record.
+  const record = (await readRecord(epoch, id)) ?? (tag ? undefined : await findInHistories(epoch, id));
   if (record) return record;
   // Another host may have moved the tag and removed the snapshot that it pointed to.
   if (tag && (await targetOf(epoch.client, tag)) !== id) return findNamed(epoch, ref);

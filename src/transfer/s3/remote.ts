@@ -2,7 +2,7 @@
 
 import * as check from "../../api/check.js";
 import type { LongCall } from "../../api/common.js";
-import type { Remote, RemoteOptions, Tags } from "../../api/remote.js";
+import type { Remote, RemoteKeys, RemoteOptions, Tags } from "../../api/remote.js";
 import { invalid } from "../../errors.js";
 import { parseAge } from "../../layers/encoding/units.js";
 import { NodeCodec } from "../../platform/codec.js";
@@ -10,20 +10,24 @@ import { Gate } from "../../platform/gate.js";
 import { Semaphore } from "../../platform/semaphore.js";
 import { TimeSlice } from "../../platform/time-slice.js";
 import { storageOf } from "../../store/internals.js";
+import { keyText, UserKey } from "../encryption/key.js";
+import { NODE_CIPHERS } from "../encryption/node-ciphers.js";
 import { parseRemoteUrl } from "./address.js";
 import { Client, type RemoteContext } from "./client.js";
+import { EncryptedBucket } from "./encrypted-bucket.js";
 import { asRemoteError } from "./errors.js";
 import { collectRemote, GC_OPTIONS } from "./gc.js";
+import { addKey, listKeys, removeKey } from "./keyring.js";
 import { tagName } from "./keys.js";
 import { PULL_OPTIONS, pull } from "./pull.js";
-import { PUSH_OPTIONS, push } from "./push.js";
+import { giveOwnRecord, PUSH_OPTIONS, push } from "./push.js";
 import { RemoteReader } from "./reader.js";
 import { findRecord, lookingFor } from "./refs.js";
 import { removeRecord } from "./remove.js";
 import { S3Bucket } from "./s3-bucket.js";
 import { newS3Client } from "./s3-client.js";
 import { checkConditions, readState } from "./state.js";
-import { listTags, moveTag, readTag, removeTag, TAG_OPTIONS, targetOf } from "./tags.js";
+import { listTags, moveTag, readTag, removeTag, type SeenTag, TAG_OPTIONS, targetOf } from "./tags.js";
 import { VERIFY_OPTIONS, verifyRemote } from "./verify.js";
 
 /** The longest that a timer can run. */
@@ -40,6 +44,7 @@ const OPTIONS = {
     const { accessKeyId, secretAccessKey } = (value ?? {}) as Record<string, unknown>;
     return typeof accessKeyId === "string" && typeof secretAccessKey === "string";
   }),
+  key: keyText,
   singleWriter: check.flag,
   idleTimeout: check.rule("a duration above zero", (value) => parseAge(value as string) > 0),
   attempts: check.rule(
@@ -73,12 +78,13 @@ function remoteTags(call: Call): Tags {
     set: (name, ref, options = {}) =>
       call(options, TAG_OPTIONS, async (client) => {
         tagName(name, "A tag");
-        const [seen, { snapshot }] = await lookingFor(
-          client,
-          ref,
-          async (epoch) => [await readTag(client, name), await findRecord(epoch, ref)] as const,
-        );
-        await checkConditions(client);
+        let seen!: SeenTag;
+        const { snapshot } = await lookingFor(client, ref, async (epoch) => {
+          seen ??= await readTag(client, name);
+          const record = await findRecord(epoch, ref);
+          await checkConditions(client);
+          return record.within ? giveOwnRecord(epoch, record) : record;
+        });
         return moveTag(client, seen, snapshot.id, options);
       }),
     remove: (name, options = {}) =>
@@ -86,6 +92,22 @@ function remoteTags(call: Call): Tags {
         tagName(name, "A tag");
         return removeTag(client, name, options);
       }),
+  };
+}
+
+function remoteKeys(call: Call): RemoteKeys {
+  return {
+    list: (filter?: never) =>
+      call({}, {}, (client) => {
+        check.noOptions(filter);
+        return listKeys(client);
+      }),
+    add: (key) =>
+      call({}, {}, (client) => {
+        keyText(key, "key");
+        return addKey(client, key);
+      }),
+    remove: (id) => call({}, {}, (client) => removeKey(client, id)),
   };
 }
 
@@ -102,6 +124,7 @@ function assemble(remote: RemoteContext, signal: AbortSignal | undefined): Remot
     url: remote.url,
     snapshots,
     tags: remoteTags(call),
+    keys: remoteKeys(call),
     push: (store, ref, options = {}) =>
       call(options, PUSH_OPTIONS, (client) => {
         const storage = storageOf(store);
@@ -130,10 +153,14 @@ export async function openRemote(url: string, options: RemoteOptions = {}): Prom
     throw invalid("A client has its own endpoint, region and credentials. Leave those options out.", {
       argument: "client",
     });
+  const key = options.key === undefined ? undefined : new UserKey(options.key, NODE_CIPHERS);
   const client = options.client ?? (await newS3Client(options));
+  const bucket = new S3Bucket(address, { client, ownsClient: !options.client });
+  const encrypted = key && new EncryptedBucket(bucket, key);
   const remote = {
     url: address.url,
-    bucket: new S3Bucket(address, { client, ownsClient: !options.client }),
+    bucket: encrypted ?? bucket,
+    encrypted,
     codec: new NodeCodec(),
     timeSlice: new TimeSlice(),
     requests: new Semaphore(MAX_REQUESTS),

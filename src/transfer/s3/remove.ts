@@ -11,7 +11,7 @@ import { MAX_DOCUMENT_BYTES, TOMBSTONE } from "./documents.js";
 import type { Epoch } from "./epoch.js";
 import { newName, PROBE, RECORDS, TABLES, WRONG_ETAG } from "./keys.js";
 import { readRecordKey } from "./records.js";
-import { findRecord, idOf, notOnRemote } from "./refs.js";
+import { findInHistories, findRecord, idOf, notOnRemote } from "./refs.js";
 import { checkConditions, contention, MAX_ROUNDS } from "./state.js";
 import { cancelPendingMoves, readTags } from "./tags.js";
 
@@ -23,13 +23,21 @@ async function refuseIfTagged(client: Client, id: string): Promise<void> {
   throw new VarveError("SNAPSHOT_IN_USE", message, { reason: "tagged", remote: url, snapshot: id, tags: names });
 }
 
-/** Removes a snapshot's record, even a damaged one. No other record depends on it, so nothing else changes. */
+async function noRecord(epoch: Epoch, id: string, ref: string): Promise<VarveError> {
+  const holder = (await findInHistories(epoch, id))?.within?.id;
+  if (holder === undefined) return notOnRemote(epoch.client, ref);
+  const { url } = epoch.client.remote;
+  const message = `${shortId(id)} is part of the history of ${shortId(holder)} on ${url}, and goes when that is removed.`;
+  return new VarveError("SNAPSHOT_IN_USE", message, { reason: "in-history", remote: url, snapshot: id, holder });
+}
+
+/** Removes a snapshot's record, even a damaged one, and with it its history. No other record depends on it. */
 export async function removeRecord(epoch: Epoch, ref: string): Promise<{ id: string }> {
   const { client } = epoch;
   // Records need to be read only to resolve `~N`.
-  const { id } = String(ref).includes("~") ? (await findRecord(epoch, ref)).snapshot : await idOf(client, ref);
+  const { id } = String(ref).includes("~") ? (await findRecord(epoch, ref)).snapshot : await idOf(epoch, ref);
   let found = await readRecordKey(client, id);
-  if (!found.record && !found.damage) throw notOnRemote(client, ref);
+  if (!found.record && !found.damage) throw await noRecord(epoch, id, ref);
   await checkConditions(client);
   const token = newId();
   for (let round = 0; round < MAX_ROUNDS; round++) {

@@ -1,12 +1,15 @@
 /**
- * The state key marks a prefix as a remote, and orders pushes and gcs. A push writes it only to create the remote
- * or to break a stale gc lock.
+ * The state key marks a prefix as a remote, and orders pushes and gcs. A push writes it only to create the remote,
+ * before the first history, or to break a stale gc lock.
  */
 import { corrupt, damageIn, invalid, quote, VarveError } from "../../errors.js";
 import { isId, newId } from "../../platform/ids.js";
+import { isEncrypted, missingKey, notEncrypted } from "../encryption/header.js";
+import { newMasterKey } from "../encryption/write.js";
 import { noConditionalWrites } from "./bucket.js";
 import type { Client } from "./client.js";
 import { MAX_DOCUMENT_BYTES, STATE, type State } from "./documents.js";
+import { encryptState } from "./encrypted-bucket.js";
 import { Epoch } from "./epoch.js";
 import { PACKS, PROBE, PROBE_KEY, STATE_KEY, WRONG_ETAG } from "./keys.js";
 
@@ -15,9 +18,21 @@ export const MAX_ROUNDS = 10;
 /** Keeps the backoff under a second. */
 const MAX_POLL_ROUND = 3;
 
+async function decodeState({ remote }: Client, bytes: Uint8Array): Promise<State> {
+  const { url, encrypted, codec } = remote;
+  if (encrypted && isEncrypted(bytes)) {
+    const { plain, keyring } = await encrypted.openState(bytes, url);
+    return { ...STATE.decode(plain, codec), keyring };
+  }
+  if (isEncrypted(bytes)) throw missingKey(url);
+  const state = STATE.decode(bytes, codec);
+  if (encrypted) throw notEncrypted(url);
+  return state;
+}
+
 async function fetchState(client: Client): Promise<Epoch | undefined> {
   const found = await client.get(STATE_KEY, MAX_DOCUMENT_BYTES);
-  return found && new Epoch(client, STATE.decode(found.bytes, client.remote.codec), found.etag, found.modifiedAt);
+  return found && new Epoch(client, await decodeState(client, found.bytes), found.etag, found.modifiedAt);
 }
 
 /** Undefined if nothing has been pushed yet. */
@@ -53,7 +68,8 @@ export async function writeState(
   old: string | null,
 ): Promise<Epoch | undefined> {
   const state = { ...fields, token: newId() };
-  const etag = await client.swap(STATE_KEY, STATE.encode(state, client.remote.codec), old);
+  const plain = STATE.encode(state, client.remote.codec);
+  const etag = await client.swap(STATE_KEY, state.keyring ? encryptState(plain, state.keyring) : plain, old);
   const now = etag === undefined ? await rereadState(client) : new Epoch(client, state, etag);
   return now.state.token === state.token ? now : undefined;
 }
@@ -82,11 +98,13 @@ export async function checkConditions(client: Client, { thorough = false } = {})
 export async function ensureState(client: Client): Promise<Epoch> {
   const epoch = await readState(client);
   await checkConditions(client, { thorough: !epoch });
-  return (
-    epoch ??
-    (await writeState(client, { epoch: 0, index: [], liveSet: null, gcLocked: false }, null)) ??
-    rereadState(client)
-  );
+  if (epoch) return epoch;
+  const { encrypted } = client.remote;
+  const made = encrypted && (await newMasterKey([encrypted.key]));
+  const keyring = made && { ...made, slot: made.header.slots[0] as Uint8Array };
+  const created = await writeState(client, { epoch: 0, index: [], liveSet: null, gcLocked: false, keyring }, null);
+  if (created && keyring) encrypted.use(keyring);
+  return created ?? rereadState(client);
 }
 
 /**
@@ -106,6 +124,12 @@ export async function waitForGc(first: Epoch): Promise<Epoch> {
     if (epoch.state.token !== token) since = performance.now();
   }
   return epoch;
+}
+
+/** Makes the state say that there are histories. Undefined if another host has changed it since. */
+export async function withHistories(epoch: Epoch): Promise<Epoch | undefined> {
+  const { client, state, etag } = epoch;
+  return state.hasHistories ? epoch : writeState(client, { ...state, hasHistories: true }, etag);
 }
 
 /** Whether no gc has ended this epoch or is about to. If so, every later gc will see the records that exist now. */

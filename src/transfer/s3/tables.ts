@@ -146,7 +146,7 @@ export class Index {
       if (entry && !locations.has(hash)) locations.set(hash, locationIn(entry));
     };
     for (const entries of this.#inline)
-      for (const hash of hashes) note(hash, findEntry(entries, INDEX_WIDTH, hash));
+      for (const hash of hashes) if (!locations.has(hash)) note(hash, findEntry(entries, INDEX_WIDTH, hash));
     for (const table of this.#tables)
       await table.find(
         hashes.filter((hash) => !locations.has(hash)),

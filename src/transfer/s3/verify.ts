@@ -13,10 +13,12 @@ import { ObjectSet, topsOf } from "../../layers/walk.js";
 import { meter } from "../../platform/progress.js";
 import type { SnapshotManifest } from "../manifest.js";
 import type { Client } from "./client.js";
+import type { RemoteRecord } from "./documents.js";
 import type { Epoch } from "./epoch.js";
 import { damageOrThrow } from "./errors.js";
 import { Frames, frameKey } from "./frames.js";
-import { PACKS } from "./keys.js";
+import { Histories } from "./histories.js";
+import { PACKS, RECORDS, TAGS } from "./keys.js";
 import { listPacks, readPackIndex } from "./packs.js";
 import { listRecordKeys, readRecord } from "./records.js";
 import { findRecord } from "./refs.js";
@@ -116,6 +118,23 @@ class Verification {
     };
   }
 
+  async #checkHistory(record: RemoteRecord, checker: Checker): Promise<void> {
+    const { id } = record.snapshot;
+    try {
+      const history = await Histories.of(this.#epoch).get(record);
+      if (!history) return;
+      // Another history may have had the same pages read, from elsewhere.
+      const locations = await this.#epoch.indexOf([record]).locate(history.objects);
+      for (const hash of history.objects) if (!locations.has(hash)) throw missingObject(hash);
+      for (const location of locations.values()) await this.#checkPack(location);
+      await this.#frames.each(locations, async () => {});
+      for (const snapshot of history.snapshots.values())
+        if (snapshot.id !== id) this.problems.push(...(await checker(snapshot)));
+    } catch (error) {
+      this.#report(id, `its history cannot be read: ${damageIn(damageOrThrow(error))}`);
+    }
+  }
+
   /** Returns whether the snapshot's record exists, damaged or not. */
   async #checkSnapshot(ref: string, find: typeof readRecord): Promise<boolean> {
     const epoch = this.#epoch;
@@ -127,6 +146,7 @@ class Verification {
       const checker =
         record.epoch < epoch.number ? this.#earlierEpochChecker : this.#checkerOver(epoch.indexOf([record]));
       this.problems.push(...(await checker(record.snapshot)));
+      if (!record.within) await this.#checkHistory(record, checker);
     }
     return record !== undefined;
   }
@@ -137,6 +157,10 @@ class Verification {
     this.#packSizes = new Map((await listPacks(client)).map(({ name, size }) => [name, size]));
     for (const ref of refs ?? []) await this.#checkSnapshot(ref, findRecord);
     if (refs) return;
+    for (const folder of client.remote.encrypted ? [RECORDS, TAGS] : []) {
+      for (const { forgedName } of await client.list(folder))
+        if (forgedName) this.#report(null, `${quote(folder + forgedName)} was renamed, or written without a key`);
+    }
     const tags = await readTags(client);
     const present = new Set<string>();
     // A record that is cut short can have the size of a tombstone, so those are read too.
@@ -160,7 +184,8 @@ export async function verifyRemote(client: Client, options: RemoteVerifyOptions)
   return acrossEpochs(first, async (epoch) => {
     const verification = new Verification(epoch, options);
     await verification.run();
-    const { problems } = verification;
+    // Several histories can hold one snapshot.
+    const problems = [...new Map(verification.problems.map((each) => [JSON.stringify(each), each])).values()];
     if (problems.length > 0 && (await rereadState(client)).number !== epoch.number) return AGAIN;
     return { ok: problems.length === 0, problems };
   });

@@ -23,7 +23,7 @@ import { statePathOf, workspaceDirectoryOf } from "../../store/layout.js";
 import type { Storage } from "../../store/storage.js";
 import { withWorkspaceLock } from "../../store/workspaces/lock.js";
 import { liveVectorOf, vectorOf } from "../../tree/vectors.js";
-import { commit, registerWorkspace } from "../commit.js";
+import { type Commit, commit, registerWorkspace } from "../commit.js";
 import type { InitialContent, Prepared } from "../drivers/driver.js";
 import { asUpdate } from "../drivers/driver.js";
 import { driverOf } from "../drivers/index.js";
@@ -33,14 +33,29 @@ import { replacesAccess } from "../root-access.js";
 import { markForkPoint } from "./fork-point.js";
 import { abandonCreation, installWorkspace } from "./install.js";
 
+/** How to write the files of a snapshot whose pages are in the store, and whose chunks may not be yet. */
+interface Storing extends Pick<LongCall, "onProgress">, Pick<InitialContent, "checkOut"> {
+  /** Resolves once all are. */
+  stored: Promise<void>;
+}
+
+/** For a workspace whose snapshot is added to the store by the same call. */
+export interface Arriving {
+  /** Stores the snapshot's content, and calls `write` as soon as files can be written. */
+  whileStoring(write: (storing: Storing) => Promise<void>): Promise<void>;
+  /** Commits the change together with the snapshot, which it makes active. */
+  commit(change: Commit): Promise<WorkspaceRow>;
+}
+
 export interface NewWorkspace {
   name?: string;
   path?: string;
   settings: Settings;
   driver: DriverName;
   origin?: SnapshotRow;
+  arriving?: Arriving;
   seed: InitialContent;
-  /** Whether the origin's state is restored too. */
+  /** Whether the snapshot's state is restored too. */
   withState?: boolean;
   keepsBytes: boolean;
   /** The mode and owner for the workspace's root directory. */
@@ -115,7 +130,7 @@ async function newRow(
     journal: { kind: "create", staging },
     originFamily: origin?.family ?? null,
     forked,
-    vector: seed.original ? liveVectorOf(storage.catalog, seed.original.row) : vectorOf(origin),
+    vector: seed.original ? liveVectorOf(storage.catalog, seed.original.row) : vectorOf(seed.snapshot),
     keepsBytes: spec.keepsBytes,
     inheritsAccess: forked && (!present || (directory !== undefined && replacesAccess(path, directory))),
     spared: seed.original?.row.spared,
@@ -160,15 +175,30 @@ class Creation {
   }
 
   async prepareFiles(call: LongCall): Promise<Prepared> {
-    this.#prepared = await driverOf(this.#row).prepare(this.#storage, this.#row, this.#spec.seed, call);
-    return this.#prepared;
+    const { seed, arriving } = this.#spec;
+    const driver = driverOf(this.#row);
+    const prepare = async (content: InitialContent, own: LongCall): Promise<void> => {
+      this.#prepared = await driver.prepare(this.#storage, this.#row, content, own);
+    };
+    if (!arriving) await prepare(seed, call);
+    await arriving?.whileStoring(async ({ checkOut, stored, onProgress }) => {
+      if (driver.mount) return stored.then(() => prepare(seed, call));
+      return prepare({ ...seed, checkOut }, { ...call, onProgress });
+    });
+    return this.#prepared as Prepared;
   }
 
   async restoreState(call: LongCall): Promise<StageOutput | undefined> {
-    const { origin, withState } = this.#spec;
-    if (!origin || !withState) return undefined;
+    const { snapshot } = this.#spec.seed;
+    if (!snapshot || !this.#spec.withState) return undefined;
     const state = handleOf(statePathOf(this.#storage.layout, this.#row.id));
-    return checkOut(this.#storage, rootsOf(origin).state, { ...NO_RULES, trusted: origin.trusted }, state, call);
+    return checkOut(
+      this.#storage,
+      rootsOf(snapshot).state,
+      { ...NO_RULES, trusted: snapshot.trusted },
+      state,
+      call,
+    );
   }
 
   async commit(prepared: Prepared, state: StageOutput | undefined, { signal }: LongCall): Promise<WorkspaceRow> {
@@ -180,7 +210,8 @@ class Creation {
     const patch = { ...prepared.patch, journal: { ...prepared.patch.journal, directory }, checkoutBoot };
     const directories = [asUpdate(row, "files", prepared), ...(state ? [asUpdate(row, "state", state)] : [])];
     await this.#storage.failpoint("create:commit");
-    const committed = await commit(this.#storage, { id: row.id, patch, directories });
+    const change = { id: row.id, patch, directories };
+    const committed = await (this.#spec.arriving?.commit(change) ?? commit(this.#storage, change));
     this.#isCommitted = true;
     return committed;
   }

@@ -41,7 +41,7 @@ function renamedWhole(from: string, to: string): boolean {
 export const directoryDriver: Driver = {
   describe: () => ({ capabilities: { renamesDirectories: true, keepsHardLinks: true }, mounted: null }),
 
-  async prepare(storage, row, { snapshot, original }, call) {
+  async prepare(storage, row, { snapshot, original, checkOut: build = checkOut }, call) {
     const path = stagingOf(row);
     const patch = { journal: { kind: "land", staging: path } } as const;
     if (path === null) {
@@ -58,7 +58,7 @@ export const directoryDriver: Driver = {
       ? await original.whileFrozen(() =>
           copyDirectory(storage, original.source, original.base, staging, copyCall(original, row, call)),
         )
-      : await checkOut(
+      : await build(
           storage,
           rootsOf(snapshot).files,
           snapshot as NonNullable<typeof snapshot>,

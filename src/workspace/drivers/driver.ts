@@ -12,6 +12,7 @@ import type { Capabilities, DestroyOptions } from "../../api/workspaces.js";
 import type { Exchange } from "../../files/checkout/checkout.js";
 import type { StageOutput } from "../../files/checkout/items.js";
 import type { CheckoutPlan } from "../../files/checkout/plan.js";
+import type { checkOut } from "../../files/checkout/staging.js";
 import type { CopyCall } from "../../files/copy.js";
 import type { DirectoryHandle } from "../../files/directory.js";
 import type { InUsePolicy } from "../../files/in-use/recopy.js";
@@ -21,7 +22,7 @@ import type { Timestamp } from "../../files/timestamp.js";
 import type { Path } from "../../layers/encoding/paths.js";
 import type { Tree } from "../../layers/entry.js";
 import type { DirectoryUpdate } from "../../store/catalog/directories.js";
-import type { SnapshotRow } from "../../store/catalog/snapshots.js";
+import type { SnapshotRecord } from "../../store/catalog/snapshots.js";
 import type { Journal, RestoreTarget, WorkspaceRow } from "../../store/catalog/workspaces.js";
 import type { Storage } from "../../store/storage.js";
 
@@ -40,7 +41,9 @@ export interface ForkSource {
 
 /** What a new workspace starts with. With neither, its directory is adopted as it is. */
 export interface InitialContent {
-  snapshot?: SnapshotRow;
+  snapshot?: SnapshotRecord;
+  /** Builds the files of a snapshot whose chunks are still arriving. A driver with a mount is never given one. */
+  checkOut?: typeof checkOut;
   original?: ForkSource;
 }
 

@@ -1,0 +1,69 @@
+/** The option `to` of a pull or an import: a workspace that appears together with the incoming snapshots. */
+import * as check from "../api/check.js";
+import type { ImportOptions, ImportResult, NewWorkspaceOptions } from "../api/images.js";
+import type { WorkspaceRow } from "../store/catalog/workspaces.js";
+import type { WriteSession } from "../store/packs/write-session.js";
+import type { Storage } from "../store/storage.js";
+import { commitThrough } from "../workspace/commit.js";
+import { type Arriving, create } from "../workspace/create/create.js";
+import { CREATE_OPTIONS, specFrom } from "../workspace/create/origins.js";
+import { describeWorkspace } from "../workspace/describe.js";
+import { commitSnapshots, existing } from "./commit.js";
+import { type SnapshotManifest, toRecord } from "./manifest.js";
+import type { WorkspaceManifest } from "./workspace-manifest.js";
+
+export const destination: check.Check = (value, name) => {
+  if (typeof value === "string") return check.pathOnHost(value, name);
+  check.rule("a path, or the options of a new workspace", () => typeof value === "object" && value !== null)(
+    value,
+    name,
+  );
+  check.options(value as NewWorkspaceOptions, CREATE_OPTIONS);
+};
+
+export function optionsOf(to: string | NewWorkspaceOptions): NewWorkspaceOptions {
+  return typeof to === "string" ? { path: to } : to;
+}
+
+export interface Incoming {
+  /** Parents come first. */
+  snapshots: SnapshotManifest[];
+  /** The one that becomes active. */
+  tip: SnapshotManifest;
+  /** Undefined if no history was sent, and null if its workspace is not known. */
+  workspace: WorkspaceManifest | null | undefined;
+}
+
+/** `whileStoring` must put the snapshots' objects in the catalog, and audit them before any file is written. */
+export async function receiveAsWorkspace(
+  storage: Storage,
+  session: WriteSession,
+  { snapshots, tip, workspace }: Incoming,
+  whileStoring: Arriving["whileStoring"],
+  options: ImportOptions & { to: string | NewWorkspaceOptions },
+): Promise<ImportResult> {
+  const own = existing(storage.catalog, tip);
+  const snapshot = { ...(own ?? toRecord(tip, null, false)), trusted: options.trusted || (own?.trusted ?? false) };
+  // Any other id could select a snapshot of this store that the sender has no part in.
+  const ifIncoming = (id: string | null = null): string | null =>
+    snapshots.some((each) => each.id === id) ? id : null;
+  const source = workspace === undefined ? undefined : (workspace?.id ?? tip.workspace);
+  const owner = {
+    active: tip.id,
+    default: ifIncoming(workspace?.default),
+    origin: ifIncoming(workspace?.origin),
+    owned: new Set(snapshots.filter((each) => each.workspace === source).map(({ id }) => id)),
+  };
+  let result!: ImportResult;
+  const arriving: Arriving = {
+    whileStoring,
+    commit: (whole) =>
+      commitThrough(storage, whole, async (commit) => {
+        result = await commitSnapshots(storage, session, storage.objects, snapshots, options, { ...owner, commit });
+        return storage.catalog.workspaces.get(commit.id) as WorkspaceRow;
+      }),
+  };
+  const spec = specFrom(snapshot, optionsOf(options.to), workspace?.settings);
+  const row = await create(storage, { ...spec, arriving }, options);
+  return { ...result, workspace: describeWorkspace(storage, row) };
+}
