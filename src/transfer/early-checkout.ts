@@ -14,6 +14,8 @@ export const LARGE_FILE_BYTES = 8 * 1024 * 1024;
 
 /** The objects that a download has yet to put in the catalog. */
 export class PendingObjects {
+  /** The chunks of the large files that a checkout has met, by the leaf that lists them, in the order of writing. */
+  readonly largeLeaves = new Map<Hash, Hash[]>();
   readonly #waiting: Map<Hash, (() => void)[] | undefined>;
   #sleepers: (() => void)[] = [];
   #failure: { error: unknown } | undefined;
@@ -73,7 +75,6 @@ async function* inOrderOfArrival(
   objects: ObjectSource,
   tree: Tree,
   pending: PendingObjects,
-  largeLeaves: Map<Hash, Hash[]>,
 ): AsyncGenerator<StageItem> {
   const ready: StageItem[] = [];
   let left = 0;
@@ -87,7 +88,7 @@ async function* inOrderOfArrival(
       const leaves = await addLeaves(
         objects,
         { hash: entry.hash, length: entry.size },
-        isLarge ? largeLeaves : new Map(),
+        isLarge ? pending.largeLeaves : new Map(),
       );
       chunks = isLarge ? [] : [...leaves.values()].flat();
     }
@@ -103,21 +104,20 @@ async function* inOrderOfArrival(
   }
 }
 
-/** The tree's pages must be in the catalog, and audited. */
-export function earlyCheckOut(pending: PendingObjects): typeof checkOut {
+/** The tree's pages must be in the catalog, and audited. `pages` reads them without the catalog, which is busy. */
+export function earlyCheckOut(pages: ObjectSource, pending: PendingObjects): typeof checkOut {
   return (storage, tree, saved, staging, call, relocate) => {
-    const largeLeaves = new Map<Hash, Hash[]>();
     // A checkout reads a large file's leaves as it goes, so holding one back makes it wait for just those chunks.
     const objects: ObjectSource = {
       async get(hash, length) {
-        await pending.untilStored(largeLeaves.get(hash) ?? []);
-        return storage.objects.get(hash, length);
+        await pending.untilStored(pending.largeLeaves.get(hash) ?? []);
+        return pages.get(hash, length);
       },
     };
     const waiting: Storage = Object.create(storage, { objects: { value: objects } });
     const request = {
       target: { staging, policy: { trusted: saved.trusted } },
-      items: inOrderOfArrival(storage.objects, tree, pending, largeLeaves),
+      items: inOrderOfArrival(pages, tree, pending),
       bytes: tree.bytes,
       relocate,
       fingerprint: fingerprintOf(storage.context, saved),

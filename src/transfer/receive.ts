@@ -53,11 +53,8 @@ export const receiveFrames = task(
       return codec.withFrame(bytes, (frame) => {
         const hashed = "objects" in given ? pickedObjects(frame, given) : everyObject(frame, codec);
         if (hashed.some(([, { length }]) => length === 0)) throw corrupt("an object is empty");
-        reframer.add(
-          bytes,
-          frame,
-          hashed.filter(([hash]) => !isReusable(hash)),
-        );
+        // Objects are picked because the store lacks them, so it need not be asked again.
+        reframer.add(bytes, frame, "objects" in given ? hashed : hashed.filter(([hash]) => !isReusable(hash)));
         return contentsOf(
           hashed.map(([hash]) => hash),
           hashed.map(([, { length }]) => length),

@@ -23,7 +23,7 @@ export interface Download {
   missing: FoundObject[];
   staged: StagedObjects;
   /** Fetches some of the missing objects. `onWritten` is told of each batch that the session has taken. */
-  fetch(objects: readonly FoundObject[], onWritten?: (hashes: Hash[]) => void): Promise<void>;
+  fetch(hashes: readonly Hash[], onWritten?: (hashes: Hash[]) => void, inOrder?: boolean): Promise<void>;
 }
 
 /** Walks the whole snapshots: the store may have a page but not the objects below it, after a gc or a repair. */
@@ -80,9 +80,9 @@ export async function planDownload(
   const advance = meter(call, "pull", "bytes", total);
   const staged = new StagedObjects(storage, signal, "store");
   const budget = new SizeBudget(snapshots);
-  const fetch: Download["fetch"] = (objects, onWritten) =>
+  const fetch: Download["fetch"] = (hashes, onWritten, inOrder) =>
     remote.fetch(
-      objects.map(({ hash }) => hash),
+      hashes,
       async (picked) => {
         const job = { heavy: total > INLINE_BYTES, transfer: distinctBuffers(picked) };
         const { contents, frames } = await storage.pool.run(receiveFrames, picked, job);
@@ -93,6 +93,7 @@ export async function planDownload(
         onWritten?.(contents.flatMap((frame) => Array.from(frame.sizes, (_, slot) => hashAt(frame, slot))));
         advance(bytes);
       },
+      inOrder,
     );
   return { missing, staged, fetch };
 }

@@ -28,7 +28,7 @@ export class Frames {
   }
 
   /** Passes the frames at these locations to `handle` in batches, unverified. The handler owns the buffers. */
-  async fetch(locations: Locations, handle: FrameHandler): Promise<void> {
+  async fetch(locations: Locations, handle: FrameHandler, inOrder = false): Promise<void> {
     const wanted = new Map<string, WantedFrame>();
     await this.#client.remote.timeSlice.each(locations, ([hash, location]) => {
       const [id, { pack, offset, length, slot }] = [frameKey(location), location];
@@ -48,7 +48,7 @@ export class Frames {
       batches(cached, BATCH_BYTES, ({ bytes }) => bytes.length),
       (batch) => handle(batch.map((part) => ({ ...part, bytes: part.bytes.slice() }))),
     );
-    await readSpans(this.#client, uncached, handle);
+    await readSpans(this.#client, uncached, handle, inOrder);
   }
 
   /** Visits the objects at these locations, each checked against its hash. */

@@ -61,13 +61,20 @@ export class RemoteObjects implements ObjectSource {
     );
   };
 
-  fetch(hashes: readonly Hash[], handle: FrameHandler): Promise<void> {
+  /** With `inOrder`, the first of the hashes are asked for first. */
+  fetch(hashes: readonly Hash[], handle: FrameHandler, inOrder = false): Promise<void> {
     const wanted = new Set(hashes);
+    const ordered = (locations: Locations): Locations =>
+      inOrder ? new Map([...wanted].map((hash) => [hash, locations.get(hash) as ObjectLocation])) : locations;
     return this.#withLocations(wanted, (locations) =>
-      this.#frames.fetch(locations, async (frames) => {
-        await handle(frames);
-        for (const { objects } of frames) for (const [, hash] of objects) wanted.delete(hash);
-      }),
+      this.#frames.fetch(
+        ordered(locations),
+        async (frames) => {
+          await handle(frames);
+          for (const { objects } of frames) for (const [, hash] of objects) wanted.delete(hash);
+        },
+        inOrder,
+      ),
     );
   }
 }

@@ -6,7 +6,7 @@ import type { PullOptions, PullResult } from "../../api/remote.js";
 import type { Snapshot } from "../../api/snapshots.js";
 import { corrupt } from "../../errors.js";
 import type { Hash } from "../../layers/packs/object.js";
-import { type FoundObject, totalLength } from "../../layers/walk.js";
+import { totalLength } from "../../layers/walk.js";
 import { WriteSession } from "../../store/packs/write-session.js";
 import type { Storage } from "../../store/storage.js";
 import type { Arriving } from "../../workspace/create/create.js";
@@ -25,7 +25,7 @@ import type { History } from "./history-format.js";
 import { findRecord, lookingFor, nearestAncestor } from "./refs.js";
 
 /** While files are being written, what has arrived is synced and put in the catalog in steps of this size. */
-const STEP_BYTES = 4 * 1024 * 1024;
+const STEP_BYTES = 8 * 1024 * 1024;
 
 export const PULL_OPTIONS = {
   ...check.LONG_CALL,
@@ -80,11 +80,11 @@ async function downloadAll(
   call: LongCall,
 ): Promise<StagedObjects> {
   const { missing, staged, fetch } = await planDownload(storage, session, source.epoch, source.records, call);
-  await fetch(missing);
+  await fetch(missing.map(({ hash }) => hash));
   return staged;
 }
 
-/** Fetches the pages first, and the chunks of large files last. */
+/** Fetches the pages first, and the chunks of large files last, in the order in which they will be written. */
 async function downloadInSteps(
   session: WriteSession,
   { missing, fetch }: Download,
@@ -104,18 +104,21 @@ async function downloadInSteps(
   };
   // Registered packs outlast a failure, and must not then use up a quota.
   const mayRegister = await session.surelyFits(totalLength(missing));
-  const turnOf = ({ isPage, fileSize = 0 }: FoundObject): number =>
-    isPage ? 0 : fileSize > LARGE_FILE_BYTES ? 2 : 1;
-  for (const turn of [0, 1, 2]) {
-    await fetch(
-      missing.filter((object) => turnOf(object) === turn),
-      (hashes) => {
-        for (const hash of hashes) written.push(hash);
-        if (mayRegister && session.storedBytes - registeredBytes >= STEP_BYTES) register();
-      },
-    );
+  const onWritten = (hashes: Hash[]): void => {
+    for (const hash of hashes) written.push(hash);
+    if (mayRegister && session.storedBytes - registeredBytes >= STEP_BYTES) register();
+  };
+  const [pages, small, large] = [[] as Hash[], [] as Hash[], new Set<Hash>()];
+  for (const { hash, isPage, fileSize = 0 } of missing) {
+    if (!isPage && fileSize > LARGE_FILE_BYTES) large.add(hash);
+    else (isPage ? pages : small).push(hash);
+  }
+  for (const hashes of [pages, small]) {
+    await fetch(hashes, onWritten);
     if (mayRegister) register();
   }
+  const first = [...pending.largeLeaves.values()].flat().filter((hash) => large.has(hash));
+  await fetch([...new Set([...first, ...large])], onWritten, true);
   await register();
 }
 
@@ -141,7 +144,7 @@ function whileDownloading(
       await staged.audit(snapshots);
       // Progress is that of one phase at a time.
       const onProgress: LongCall["onProgress"] = (progress) => isDownloaded && call.onProgress?.(progress);
-      await write({ checkOut: earlyCheckOut(pending), stored: downloading, onProgress });
+      await write({ checkOut: earlyCheckOut(staged, pending), stored: downloading, onProgress });
       await downloading;
     } catch (error) {
       epoch.client.cancel();

@@ -31,13 +31,20 @@ function coalesce<Part extends KeyedSpan>(parts: readonly Part[]): Range<Part>[]
 
 /**
  * Fetches spans, joining neighbours into one request. `handle` gets each request's spans, as views of one buffer.
+ * They are fetched in the order in which they are stored, or with `inOrder` in that of `parts`.
  */
 export function readSpans<Part extends KeyedSpan>(
   client: Client,
   parts: readonly Part[],
   handle: (fetched: (Part & { bytes: Uint8Array })[]) => void | Promise<void>,
+  inOrder = false,
 ): Promise<void> {
-  return TaskGroup.each(RANGES_AT_ONCE, client.signal, coalesce(parts), async (range) => {
+  const ranges = coalesce(parts);
+  const rangeOf = new Map(
+    inOrder ? ranges.flatMap((range) => range.parts.map((part) => [part, range] as const)) : [],
+  );
+  const ordered = inOrder ? new Set(parts.map((part) => rangeOf.get(part) as Range<Part>)) : ranges;
+  return TaskGroup.each(RANGES_AT_ONCE, client.signal, ordered, async (range) => {
     const bytes = await client.read(range.key, range);
     const cut = ({ offset, length }: Span): Uint8Array =>
       bytes.subarray(offset - range.offset, offset - range.offset + length);
