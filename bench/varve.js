@@ -10,6 +10,8 @@ const ROOT = fileURLToPath(new URL("..", import.meta.url));
 export const PACKAGE = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
 export const PACKAGE_FILES = join(ROOT, "dist");
 
+export const COMMAND = [process.execPath, join(ROOT, PACKAGE.bin.varve)];
+
 const running = new Set();
 
 /** Throws unless a snapshot saw every edited file. */
@@ -61,7 +63,7 @@ export class Varve {
 
   /** Runs the CLI in the tree. Resolves to what it prints, with the `seconds` of its whole process. */
   async command(...args) {
-    const argv = [process.execPath, join(ROOT, PACKAGE.bin.varve), ...args, "--json"];
+    const argv = [...COMMAND, ...args, "--json"];
     const { seconds, output } = await shell('"$@"', argv, { cwd: this.tree, env: { VARVE_STORE: this.path } });
     return { ...JSON.parse(output), seconds };
   }

@@ -6,6 +6,7 @@ import { cycles, eventLoop, manyAtOnce, memoryImage } from "./host.js";
 import { cat, exportImage, exportZip, importImage, thin } from "./images.js";
 import { inspect, inspectLarge } from "./inspector.js";
 import { insert, largeFile } from "./large-files.js";
+import { encryption, longHistory, slowLink } from "./moving.js";
 import { overlay } from "./overlay.js";
 import { reflink } from "./reflink.js";
 import { remote, remoteCrowd } from "./remote.js";
@@ -31,6 +32,8 @@ export const ON_EACH_CORPUS = {
   "event-loop": eventLoop,
   overlay,
   thin,
+  encryption,
+  "slow-link": slowLink,
   remote,
   snapshot,
   revert,
@@ -51,6 +54,7 @@ export const ONCE = {
   cycles,
   "inspect-large": inspectLarge,
   "remote-crowd": remoteCrowd,
+  "remote-history": longHistory,
   "memory-image": memoryImage,
   sparse,
   "wide-directory": wideDirectory,
@@ -71,6 +75,7 @@ export const FULL_SCALE = {
   dirtyBytes: GiB,
   directoryEntries: 100_000,
   remoteSnapshots: 2000,
+  movedSnapshots: 1000,
   manyFiles: 1_000_000,
   wideEntries: 200_000,
   treeDepth: 1800,
@@ -90,6 +95,7 @@ export const QUICK_SCALE = {
   dirtyBytes: MiB,
   directoryEntries: 2000,
   remoteSnapshots: 40,
+  movedSnapshots: 40,
   manyFiles: 1000,
   wideEntries: 500,
   treeDepth: 20,

@@ -24,13 +24,22 @@ export async function publishMany(store, { count, file }) {
   return last;
 }
 
-export function pull(store, { id }) {
-  return remote.pull(store, id);
+export async function snapshotMany(store, { count, file }) {
+  const ws = await store.workspaces.get("main");
+  let last;
+  for (let i = 0; i < count; i++) {
+    writeFileSync(file, `${count} ${i}`);
+    last = await ws.snapshot();
+  }
+  return last;
 }
 
-export async function fork(store, { id, to }) {
-  await remote.pull(store, id);
-  await store.workspaces.create({ from: id, path: to });
+export function push(store, { id, history }) {
+  return remote.push(store, id, { history });
+}
+
+export function pull(store, { id, history, to }) {
+  return remote.pull(store, id, { history, to });
 }
 
 /** A view has caches of its own, so each call starts cold. */

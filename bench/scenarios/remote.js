@@ -15,7 +15,7 @@ const FEW_SNAPSHOTS = 10;
 const SMALL_PUSHES = 12;
 
 /** A store whose process has a remote open. */
-class Host extends Varve {
+export class Host extends Varve {
   onRemote(name, input) {
     return this.call("from", { module: OPERATIONS, name, ...input });
   }
@@ -27,7 +27,7 @@ class Host extends Varve {
 }
 
 /** Gives a scenario a MinIO, and a proxy in front of it that counts. What is timed goes to MinIO itself. */
-function withServer(scenario) {
+export function withServer(scenario) {
   return async function* (run) {
     const minio = await startMinio(run.scratch.root);
     const proxy = await startProxy(minio);
@@ -109,7 +109,7 @@ async function* pull(run, { minio, proxy, counting }, { url, varve, restic, env 
   const samples = await race(run, run.runs, {
     async varve(timed) {
       const host = await new Host(scratch.path("varve")).open(url, minio);
-      return restoring("varve", (to) => timed([], () => host.onRemote("fork", { id, to }))).finally(() =>
+      return restoring("varve", (to) => timed([], () => host.onRemote("pull", { id, to }))).finally(() =>
         host.stop(),
       );
     },
