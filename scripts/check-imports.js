@@ -38,6 +38,8 @@ const PORTABLE = [
 ];
 /** These see the library as its users do. They share `display/`. */
 const FRONT_ENDS = ["display/", "agent/", "inspector/", "cli/"];
+/** The inspector's server decrypts an image itself, so that no key is sent to a browser. */
+const EXCEPTIONS = ["inspector/serve.ts imports transfer/image/open.ts"];
 const PUBLIC = ["index.ts", "s3.ts", "agent/index.ts", "inspector/serve.ts", "../package.json"];
 
 const STATIC_IMPORT = /^(?:import|export)\s+(?<type>type\s)?(?:[^;"]*?\sfrom\s+)?"(?<name>[^"]+)";/gm;
@@ -78,7 +80,7 @@ function* wrongDirections(sources) {
       continue;
     }
     for (const { target, local, typeOnly } of imports) {
-      if (!local) continue;
+      if (!local || EXCEPTIONS.includes(`${path} imports ${target}`)) continue;
       const other = partOf(target);
       if (FRONT_ENDS.includes(part) && other !== part && other !== "display/" && !PUBLIC.includes(target)) {
         yield `${path} imports ${target}, not index.ts`;

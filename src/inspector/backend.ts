@@ -33,7 +33,8 @@ export interface DiffScope extends Pick<ChangesOptions, "area" | "paths"> {
 
 /** The read-only operations that the inspector needs from a store or an image. */
 export interface Backend extends Pick<SnapshotReader, "get" | "tree"> {
-  about(call: Call): Promise<About>;
+  /** `key` is that of an encrypted image. */
+  about(call: Call, key?: string): Promise<About>;
   files(snapshot: string, area: Area, call: Call): Promise<Files>;
   diff(a: string | null, b: string, which: DiffScope, call: Call): AsyncIterable<Change>;
   /**

@@ -40,7 +40,7 @@ export interface Tile {
 
 /** Each question, with its request and the items of its answer. */
 interface Questions {
-  about: [request: object, item: About];
+  about: [request: { key?: string }, item: About];
   tree: [request: object, item: TreeNode];
   readdir: [request: SnapshotPath, item: EntryInfo];
   read: [request: SnapshotPath & ByteRange, item: Uint8Array];

@@ -149,8 +149,8 @@ async function* compare(
 }
 
 export const ANSWERERS: { [Name in Question]: Answerer<RequestOf<Name>, ItemOf<Name>> } = {
-  async *about(backend, _request, call) {
-    yield backend.about(call);
+  async *about(backend, { key }, call) {
+    yield backend.about(call, key);
   },
   async *tree(backend) {
     yield* await backend.tree();

@@ -16,6 +16,7 @@ import type { AddressInfo } from "node:net";
 import { basename } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { type Store, VarveError } from "../index.js";
+import { plainRanges } from "../transfer/image/open.js";
 import { answer, isQuestion } from "./answer.js";
 import type { Batch, Served } from "./protocol.js";
 import { storeBackend } from "./store-backend.js";
@@ -77,14 +78,23 @@ function ofStore(store: Store): Subject {
   };
 }
 
-async function ofImage(file: string): Promise<Subject> {
+async function ofImage(file: string, key: string | undefined): Promise<Subject> {
   const handle = await open(file);
-  const { size } = await handle.stat();
+  const plain =
+    key === undefined
+      ? undefined
+      : await plainRanges(handle, key).catch((error) => handle.close().then(() => Promise.reject(error)));
+  const { size } = plain ?? (await handle.stat());
+  async function read(position: number, length: number): Promise<Uint8Array> {
+    if (plain) return plain.read(position, length);
+    const { buffer, bytesRead } = await handle.read(Buffer.alloc(length), { position });
+    return buffer.subarray(0, bytesRead);
+  }
   async function* blocks(start: number, end: number): AsyncGenerator<Uint8Array> {
     for (let at = start, count = -1; at < end && count !== 0; at += count) {
-      const { buffer, bytesRead } = await handle.read(Buffer.alloc(Math.min(end - at, 2 ** 20)), { position: at });
-      count = bytesRead;
-      yield buffer.subarray(0, count);
+      const block = await read(at, Math.min(end - at, 2 ** 20));
+      count = block.length;
+      yield block;
     }
   }
   return {
@@ -126,9 +136,10 @@ function listeningFailed(error: unknown, port: number): VarveError {
   );
 }
 
-/** Serves the inspector for a store, or for the image in a file. Port 0 is any free one. */
-export async function serveInspector(what: Store | string, port: number): Promise<Inspector> {
-  const subject = typeof what === "string" ? await ofImage(what) : ofStore(what);
+/** Serves the inspector for a store, or for the image in a file. Port 0 is any free one. Without `key`, the page
+ * asks for that of an encrypted image. */
+export async function serveInspector(what: Store | string, port: number, key?: string): Promise<Inspector> {
+  const subject = typeof what === "string" ? await ofImage(what, key) : ofStore(what);
   const page = await pageFor(subject.served);
   const token = randomBytes(16).toString("hex");
 

@@ -16,8 +16,10 @@ function port(text: string): number {
 async function checkedImage(session: Session, typed: string): Promise<string> {
   const file = session.hostPath(typed);
   try {
-    await (await openImage(file)).close();
+    await (await openImage(file, { key: session.key() })).close();
   } catch (error) {
+    // The page asks for the key.
+    if (error instanceof VarveError && error.details.reason === "missing-key") return file;
     if (!(error instanceof VarveError) || error.details.damage === undefined) throw error;
     session.out.warn(escaped(error.message));
   }
@@ -28,7 +30,7 @@ async function inspect(session: Session, image: string | undefined, flags: { por
   const subject = image === undefined ? await session.store() : await checkedImage(session, image);
   const here = image === undefined ? await (await session.workspaceIfAny())?.info() : undefined;
   const { serveInspector } = await import("../../inspector/serve.js");
-  const inspector = await serveInspector(subject, flags.port ?? 0);
+  const inspector = await serveInspector(subject, flags.port ?? 0, image === undefined ? undefined : session.key());
   try {
     const url = here?.active ? `${inspector.url}#/${here.active}` : inspector.url;
     session.out.result({ url }, [

@@ -5,7 +5,7 @@ import * as check from "../../api/check.js";
 import type { LongCall } from "../../api/common.js";
 import type { Image, OpenImageOptions } from "../../api/images.js";
 import type { VerifyResult } from "../../api/repair.js";
-import { failure } from "../../errors.js";
+import { failure, unlessDamage } from "../../errors.js";
 import type { RangeSource } from "../../layers/packs/pack-reader.js";
 import { NodeCodec } from "../../platform/codec.js";
 import { Gate } from "../../platform/gate.js";
@@ -37,6 +37,17 @@ async function verify(source: RangeSource, options: LongCall): Promise<VerifyRes
   check.options(options, check.LONG_CALL);
   const reader = await ImageReader.open(source, new NodeCodec());
   return reader.verify(createHash("sha256"), meter(options, "verify", "bytes"), options.signal);
+}
+
+/**
+ * The plain bytes of an image file, for the inspector's server, which then need not give the key to a page. A read
+ * of damaged bytes comes back short.
+ */
+export async function plainRanges(handle: FileHandle, key: string): Promise<RangeSource> {
+  const source = await decryptedRanges(await rangesOf(handle), key, NODE_CIPHERS).catch(asInputError);
+  const read: RangeSource["read"] = async (offset, length) =>
+    (await source().read(offset, length).catch(unlessDamage)) ?? new Uint8Array(0);
+  return { size: source().size, read };
 }
 
 /** Opens a varve image for reading. It needs no store, writes nothing, and reads only what is asked for. */

@@ -1,9 +1,12 @@
 /** The page while nothing is open. */
 import type { ComponentChildren, VNode } from "preact";
+import { useEffect, useRef } from "preact/hooks";
 import { escaped } from "../../../display/text.js";
 import type { Failure, Progress } from "../../protocol.js";
 import { Button } from "../parts/controls.js";
 import { Meter, Notice } from "../parts/notices.js";
+
+const MAX_KEY_FILE_BYTES = 64 * 1024;
 
 function Stage({ children }: { children: ComponentChildren }): VNode {
   return (
@@ -52,6 +55,59 @@ export function Welcome({ failed, back, onChoose }: WelcomeProps): VNode {
           {button}
         </Notice>
       )}
+    </Stage>
+  );
+}
+
+export function isAboutKey({ details }: Failure): boolean {
+  return /^(missing|wrong|mistyped)-key$/.test(details.reason ?? "") || details.argument === "The key";
+}
+
+interface LockedProps extends Pick<WelcomeProps, "back" | "onChoose"> {
+  name: string;
+  error: Failure;
+  onKey(key: string): void;
+}
+
+/** Asks for an encrypted image's key. The key stays in this page's memory, and is neither saved nor sent. */
+export function Locked({ name, error, back, onKey, onChoose }: LockedProps): VNode {
+  const [field, picker] = [useRef<HTMLInputElement>(null), useRef<HTMLInputElement>(null)];
+  useEffect(() => field.current?.focus(), []);
+  const submit = (): void => void (field.current?.value && onKey(field.current.value));
+  return (
+    <Stage>
+      <Notice icon="shield" title={`${escaped(name)} is encrypted`}>
+        <p role="status">
+          {error.details.reason === "missing-key" ? "Enter its key or passphrase." : error.message}
+        </p>
+        <label class="search key">
+          <input
+            ref={field}
+            type="password"
+            autocomplete="off"
+            placeholder="Key or passphrase"
+            aria-label="Key or passphrase"
+            onKeyDown={(event) => event.key === "Enter" && submit()}
+          />
+        </label>
+        <div class="choices">
+          <Button tone="primary" onClick={submit}>
+            Open
+          </Button>
+          <Button onClick={() => picker.current?.click()}>Choose a key file…</Button>
+          <Button onClick={onChoose}>Choose another image…</Button>
+        </div>
+        {back}
+        <input
+          ref={picker}
+          type="file"
+          aria-label="Key file"
+          hidden
+          onChange={({ currentTarget }) =>
+            currentTarget.files?.[0]?.slice(0, MAX_KEY_FILE_BYTES).text().then(onKey)
+          }
+        />
+      </Notice>
     </Stage>
   );
 }

@@ -13,7 +13,7 @@ import { Shortcuts, ThemeButton } from "./preferences.js";
 import { SnapshotScreen } from "./snapshot.js";
 import { SnapshotList } from "./snapshot-list.js";
 import { Verify } from "./verify.js";
-import { Opening, Welcome } from "./welcome.js";
+import { isAboutKey, Locked, Opening, Welcome } from "./welcome.js";
 
 interface WorkbenchProps {
   subject: Served;
@@ -122,11 +122,14 @@ function Bench({ subject, back, onChoose, onShown }: WorkbenchProps): VNode {
 
 export function Workbench(props: WorkbenchProps): VNode {
   const { name } = props.subject;
-  const opening = useAnswer("about", {});
+  const [key, setKey] = useState<string | undefined>(undefined);
+  const opening = useAnswer("about", { key });
   const [about] = opening.items;
   const rows = useAnswer("tree", about && {});
   const graph = useMemo(() => about && rows.done && new SnapshotGraph(rows.items, about), [about, rows]);
   const error = opening.error ?? rows.error;
+  if (error && isAboutKey(error))
+    return <Locked name={name} error={error} back={props.back} onKey={setKey} onChoose={props.onChoose} />;
   if (error) return <Welcome failed={{ name, error }} back={props.back} onChoose={props.onChoose} />;
   if (!graph) return <Opening name={name} progress={opening.progress} onCancel={props.onCancel} />;
   return (

@@ -11,12 +11,15 @@ import { NO_HASH, type ObjectSource } from "../../../layers/packs/object.js";
 import type { RangeSource } from "../../../layers/packs/pack-reader.js";
 import { TreeReader } from "../../../layers/view.js";
 import { writeZip } from "../../../transfer/archive/zip/write.js";
+import { keyText } from "../../../transfer/encryption/key.js";
 import { asImageError } from "../../../transfer/errors.js";
+import { decryptedRanges } from "../../../transfer/image/decrypt.js";
 import { ImageReader } from "../../../transfer/image/reader.js";
 import { describeSnapshot, scopeOf, treeRows } from "../../../tree/graph.js";
 import { history } from "../../../tree/history.js";
 import { type Backend, type Call, type DiffScope, type Files, notZipped } from "../../backend.js";
 import type { About, SnapshotPath } from "../../protocol.js";
+import { BROWSER_CIPHERS } from "./ciphers.js";
 import { BROWSER_CODEC } from "./codec.js";
 import { BROWSER_ZIP_CODEC } from "./zip-codec.js";
 
@@ -40,6 +43,7 @@ export class ImageBackend implements Backend {
   readonly #source: RangeSource;
   /** Set by `about`, which is the first question. */
   #reader!: ImageReader;
+  #plain!: () => RangeSource;
 
   constructor(source: RangeSource) {
     this.#source = source;
@@ -47,14 +51,15 @@ export class ImageBackend implements Backend {
 
   /** Opens a new reader, and reports the bytes that it reads as progress towards `total`. */
   #open({ signal, onProgress }: Call, total: number): Promise<ImageReader> {
+    const source = this.#plain();
     let done = 0;
     const read: RangeSource["read"] = (offset, length) => {
       throwIfAborted(signal);
       done = Math.min(done + length, total);
       onProgress({ done, total });
-      return this.#source.read(offset, length);
+      return source.read(offset, length);
     };
-    return ImageReader.open({ size: this.#source.size, read }, BROWSER_CODEC, { salvage: true });
+    return ImageReader.open({ size: source.size, read }, BROWSER_CODEC, { salvage: true });
   }
 
   #objects({ signal }: Call): ObjectSource {
@@ -65,7 +70,9 @@ export class ImageBackend implements Backend {
     return id === null ? EMPTY_TREE : parseRoots(this.#reader.find(id).roots)[area];
   }
 
-  async about(call: Call): Promise<About> {
+  async about(call: Call, key?: string): Promise<About> {
+    if (key !== undefined) keyText(key, "The key");
+    this.#plain = await decryptedRanges(this.#source, key, BROWSER_CIPHERS);
     // The reader outlives this call, so it cannot use the call's signal. Opening is cancelled by terminating the
     // worker.
     this.#reader = await this.#open({ ...call, signal: new AbortController().signal }, this.#source.size);
