@@ -18,7 +18,7 @@ const SLOW = [
   "test/image/{open,refusals}.test.js",
   "test/archive/{bad-tar,zip}.test.js",
   "test/repair/{catalog,layers,packs}.test.js",
-  "test/remote/{cli,damage,faults,gc,persistence,tags}.test.js",
+  "test/remote/{cli,damage,encrypted,faults,gc,moving,persistence,removal,servers,tags}.test.js",
   "test/revert/crash.test.js",
 ];
 

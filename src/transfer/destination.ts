@@ -5,8 +5,8 @@ import type { WorkspaceRow } from "../store/catalog/workspaces.js";
 import type { WriteSession } from "../store/packs/write-session.js";
 import type { Storage } from "../store/storage.js";
 import { commitThrough } from "../workspace/commit.js";
-import { type Arriving, create } from "../workspace/create/create.js";
-import { CREATE_OPTIONS, specFrom } from "../workspace/create/origins.js";
+import { type Arriving, checkDestination, create } from "../workspace/create/create.js";
+import { CREATE_OPTIONS, createWorkspace, specFrom } from "../workspace/create/origins.js";
 import { describeWorkspace } from "../workspace/describe.js";
 import { commitSnapshots, existing } from "./commit.js";
 import { type SnapshotManifest, toRecord } from "./manifest.js";
@@ -21,7 +21,7 @@ export const destination: check.Check = (value, name) => {
   check.options(value as NewWorkspaceOptions, CREATE_OPTIONS);
 };
 
-export function optionsOf(to: string | NewWorkspaceOptions): NewWorkspaceOptions {
+function optionsOf(to: string | NewWorkspaceOptions): NewWorkspaceOptions {
   return typeof to === "string" ? { path: to } : to;
 }
 
@@ -65,5 +65,24 @@ export async function receiveAsWorkspace(
   };
   const spec = specFrom(snapshot, optionsOf(options.to), workspace?.settings);
   const row = await create(storage, { ...spec, arriving }, options);
+  return { ...result, workspace: describeWorkspace(storage, row) };
+}
+
+/** An archive has no history, so its workspace is a fork of its last snapshot, which stays if that fork fails. */
+export async function asFork(
+  storage: Storage,
+  options: ImportOptions,
+  read: () => Promise<ImportResult>,
+): Promise<ImportResult> {
+  const { to, signal, onProgress } = options;
+  if (to === undefined) return read();
+  await checkDestination(storage, optionsOf(to));
+  const result = await read();
+  const row = await createWorkspace(storage, {
+    ...optionsOf(to),
+    from: result.snapshots.at(-1)?.id,
+    signal,
+    onProgress,
+  });
   return { ...result, workspace: describeWorkspace(storage, row) };
 }

@@ -11,8 +11,13 @@ import { importOciImage } from "./archive/oci/import.js";
 import { filesInDirectory, isLayout } from "./archive/oci/layout.js";
 import { selectImage } from "./archive/oci/select.js";
 import { BLOCK, isHeader } from "./archive/tar/header.js";
+import { asFork, destination } from "./destination.js";
+import { isEncrypted, notEncrypted } from "./encryption/header.js";
+import { keyText } from "./encryption/key.js";
+import { NODE_CIPHERS } from "./encryption/node-ciphers.js";
 import { asInputError, notAnImage } from "./errors.js";
 import { isImage } from "./image/container.js";
+import { decryptedStream } from "./image/decrypt.js";
 import { importVarve } from "./image/import.js";
 import { Input } from "./input.js";
 
@@ -22,8 +27,8 @@ const OPTIONS = {
   ...check.LONG_CALL,
   format: check.oneOf("varve", "tar", "zip", "oci"),
   trusted: check.flag,
-  to: check.object,
-  key: check.text,
+  to: destination,
+  key: keyText,
   maxEntries: check.count,
   maxBytes: check.size,
   parent: check.ref,
@@ -46,11 +51,12 @@ const OPTIONS_BY_FORMAT: Record<ImageFormat, (keyof ImportOptions)[]> = {
 
 async function importDirectory(storage: Storage, path: string, options: ImportOptions): Promise<ImportResult> {
   const { format = "oci" } = options;
+  if (options.key !== undefined) throw notEncrypted(quote(path));
   if (format !== "oci") throw notAnImage(`${quote(path)} is a directory, and not a ${format} file`);
   const files = filesInDirectory(path);
   if (!(await isLayout(files))) throw notAnImage(`${quote(path)} is a directory, and not an OCI image layout`);
   check.usedBy(options, OPTIONS_BY_FORMAT, "oci");
-  return importOciImage(storage, await selectImage(files, options), options);
+  return asFork(storage, options, async () => importOciImage(storage, await selectImage(files, options), options));
 }
 
 async function importStream(
@@ -64,11 +70,16 @@ async function importStream(
     const checkOptions = (format: ImageFormat): void => check.usedBy(options, OPTIONS_BY_FORMAT, format);
     const start = await input.peek(BLOCK);
     // A tar begins with a name, which may look like anything.
-    const isVarve = options.format ? options.format === "varve" : isImage(start) && !isHeader(start);
-    if (!isVarve) return await importArchive(storage, input, file?.path, options, checkOptions).catch(asInputError);
-    if (!isImage(start)) throw notAnImage("it does not start as a varve image does");
+    const looksLikeVarve = (isImage(start) || isEncrypted(start)) && !isHeader(start);
+    if (!(options.format ? options.format === "varve" : looksLikeVarve)) {
+      if (options.key !== undefined) throw notEncrypted("The input");
+      const read = () => importArchive(storage, input, file?.path, options, checkOptions).catch(asInputError);
+      return await asFork(storage, options, read);
+    }
+    if (!isImage(start) && !isEncrypted(start)) throw notAnImage("it does not start as a varve image does");
     checkOptions("varve");
-    return await importVarve(storage, input, options);
+    const plain = await decryptedStream(input, options.key, NODE_CIPHERS).catch(asInputError);
+    return await importVarve(storage, plain ? new Input(plain, options.signal) : input, options);
   } finally {
     input.close();
   }

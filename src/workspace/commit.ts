@@ -42,7 +42,7 @@ function checkSnapshotsExist({ snapshots }: Catalog, row: Partial<WorkspaceRow>)
 /** Checks that the name is unique and that workspaces do not nest: the outer would capture and revert the inner. */
 export function checkNameAndPath(
   { workspaces }: Catalog,
-  { id, name, path, managed }: Omit<WorkspaceRow, "key">,
+  { id, name, path, managed }: Pick<WorkspaceRow, "id" | "name" | "path" | "managed">,
 ): void {
   const sameName = workspaces.find(name);
   if (sameName && sameName.id !== id) {

@@ -14,6 +14,15 @@ import {
 } from "../../index.js";
 import { define, withImportFlags } from "../define.js";
 import { contentOf } from "../describe.js";
+import {
+  checkDestination,
+  type DestinationFlags,
+  destinationOf,
+  finishDestination,
+  historyOption,
+  historyRef,
+  withDestinationFlags,
+} from "../destination.js";
 import { CliError, UsageError } from "../failure.js";
 import { exitCodeOf } from "../interrupts.js";
 import type { Session } from "../session.js";
@@ -29,7 +38,7 @@ interface ExportFlags extends ExportOptions {
   state?: boolean;
 }
 
-interface ImportFlags extends ImportOptions {
+interface ImportFlags extends Omit<ImportOptions, "to">, DestinationFlags {
   label?: Pairs;
 }
 
@@ -78,7 +87,7 @@ async function toStandardOutput(
 }
 
 async function exportRefs(session: Session, refs: string[], flags: ExportFlags): Promise<void> {
-  const { output, state, subtree, squash, directory, tag, force } = flags;
+  const { output, state, subtree, squash, directory, tag, force, history } = flags;
   const isPiped = output === "-" || output === "/dev/stdout";
   if (isPiped && isatty(1))
     throw new UsageError("Cannot write an export to a terminal.", "Pipe it, or name a file with -o.");
@@ -86,7 +95,11 @@ async function exportRefs(session: Session, refs: string[], flags: ExportFlags):
   const encoding = encodingOf(flags);
   const store = await session.store();
   const source = await session.source();
-  const ids = (await Promise.all(refs.map(source.lookup))).map(({ id }) => id);
+  const found = await Promise.all(refs.map(source.lookup));
+  const ids = found.map(({ id }) => id);
+  const named = history
+    ? await Promise.all(found.map((each, at) => historyRef(session, refs[at] as string, each)))
+    : ids;
   const area = state ? "state" : undefined;
   const options: ExportOptions = {
     ...session.call,
@@ -99,11 +112,15 @@ async function exportRefs(session: Session, refs: string[], flags: ExportFlags):
     directory,
     tag,
     force,
+    history,
+    key: session.keys(),
   };
-  const send = (to: string | Writable): Promise<ExportResult> => exportImage(store, ids, to, options);
+  const send = (to: string | Writable): Promise<ExportResult> => exportImage(store, named, to, options);
   const result = await (isPiped ? toStandardOutput(session, send) : send(session.hostPath(output)));
   const what = `${counted(result.snapshots.length, "snapshot")}${isPiped ? "" : ` to ${shown(output)}`}`;
-  session.out.result(result, [`Exported ${what} (${result.format}, ${bytes(result.bytes)}).`]);
+  session.out.result(result, [
+    `Exported ${what} (${result.format}, ${options.key ? "encrypted, " : ""}${bytes(result.bytes)}).`,
+  ]);
   warnOfOmitted(session.out, result);
 }
 
@@ -119,7 +136,8 @@ function inputOf(session: Session, typed: string): string | typeof process.stdin
 
 async function importFrom(session: Session, typed: string, flags: ImportFlags): Promise<void> {
   const { format, trusted, maxEntries, maxBytes, name, description, label: labels, tag, platform } = flags;
-  const input = inputOf(session, typed);
+  checkDestination(flags);
+  const [input, key] = [inputOf(session, typed), session.key()];
   const store = await session.store({ create: flags.parent === undefined });
   const parent = flags.parent === undefined ? undefined : (await session.lookup(flags.parent)).id;
   const options = {
@@ -134,20 +152,23 @@ async function importFrom(session: Session, typed: string, flags: ImportFlags): 
     labels,
     tag,
     platform,
+    key,
+    to: await destinationOf(session, store, flags),
   };
   // A sender that never closes the pipe would otherwise keep this process alive.
   const result = await importImage(store, input, options).finally(
     () => typeof input === "string" || input.destroy(),
   );
-  const { snapshots, storedBytes } = result;
+  const { snapshots, storedBytes, workspace } = result;
   const added = new Set(result.added);
-  const last = snapshots.at(-1);
+  const last = snapshots.find(({ id }) => id === workspace?.active) ?? snapshots.at(-1);
   session.out.result(result, [
     ...table(
       snapshots.map((each) => [mention(each), contentOf(each), added.has(each.id) ? "" : "(already present)"]),
     ),
     `Imported ${number(added.size)} of ${counted(snapshots.length, "snapshot")}. The store grew by ${bytes(storedBytes)}.`,
-    ...(last ? [`Next: "varve fork ${shortId(last.id)} --to DIR" makes a workspace.`] : []),
+    ...(last && workspace ? await finishDestination(session, workspace, last) : []),
+    ...(last && !workspace ? [`Next: "varve fork ${shortId(last.id)} --to DIR" makes a workspace.`] : []),
   ]);
   if (result.missingEnd)
     session.out.warn("The tar has no end blocks. If it was cut short between two members, files are missing.");
@@ -178,6 +199,7 @@ export function addExchange(program: Command, session: Session): void {
     .option("-f, --force", "overwrite the file even if it is not an earlier export")
     .addOption(format.choices(["varve", "tar", "zip", "oci"]))
     .option("--since <ref>", "varve: leave out data that this snapshot already has")
+    .addOption(historyOption("varve: "))
     .option("--no-config", "varve, oci: leave out the snapshots' config")
     .option("--subtree <path>", "tar, zip: export only this directory")
     .option("--state", "tar, zip: export the state directory instead of the files")
@@ -191,10 +213,14 @@ export function addExchange(program: Command, session: Session): void {
     program,
     "import <file>",
     `import snapshots from a varve image, tar, zip or OCI image
-    Reads a file, an OCI layout directory, or "-" for standard input. A failed import adds nothing.`,
-    { "import try-1.varve": "", "import rootfs.tar.gz --name base --trusted": "a tar as a snapshot" },
+    Reads a file, an OCI layout directory, or "-" for standard input. A failed import adds no snapshot.`,
+    {
+      "import try-1.varve": "",
+      "import box.varve --to box": "and make a workspace",
+      "import rootfs.tar.gz --name base --trusted": "a tar as a snapshot",
+    },
   );
-  withImportFlags(importing)
+  withDestinationFlags(withImportFlags(importing))
     .addOption(
       new Option("--format <format>", "the input format (default: detected from the content)").choices([
         "varve",

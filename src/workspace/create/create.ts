@@ -23,7 +23,7 @@ import { statePathOf, workspaceDirectoryOf } from "../../store/layout.js";
 import type { Storage } from "../../store/storage.js";
 import { withWorkspaceLock } from "../../store/workspaces/lock.js";
 import { liveVectorOf, vectorOf } from "../../tree/vectors.js";
-import { type Commit, commit, registerWorkspace } from "../commit.js";
+import { type Commit, checkNameAndPath, commit, registerWorkspace } from "../commit.js";
 import type { InitialContent, Prepared } from "../drivers/driver.js";
 import { asUpdate } from "../drivers/driver.js";
 import { driverOf } from "../drivers/index.js";
@@ -100,6 +100,26 @@ async function listIfThere(path: string): Promise<string[] | undefined> {
   }
 }
 
+function checkEmpty(path: string, present: string[] | undefined): void {
+  if (!present?.some(isContent)) return;
+  throw invalid(`${quote(path)} is not empty. Fork to a missing or empty directory.`, {
+    reason: "not-empty",
+    path,
+  });
+}
+
+/** Throws if a fork could not be made there now, for a caller that has much to do before it makes one. */
+export async function checkDestination(
+  storage: Storage,
+  given: Pick<NewWorkspace, "name" | "path">,
+): Promise<void> {
+  await recoverAbandoned(storage);
+  const id = newId();
+  const path = given.path === undefined ? "" : await workspacePath(storage, given.path);
+  if (path) checkEmpty(path, await listIfThere(path));
+  checkNameAndPath(storage.catalog, { id, name: given.name ?? id, path, managed: !path });
+}
+
 /** Validates the path, and returns the new row and whether its directory exists. */
 async function newRow(
   storage: Storage,
@@ -113,10 +133,7 @@ async function newRow(
       ? join(workspaceDirectoryOf(storage.layout, id), "files")
       : await workspacePath(storage, spec.path);
   const present = await listIfThere(path);
-  if (forked && present?.some(isContent)) {
-    const message = `${quote(path)} is not empty. Fork to a missing or empty directory.`;
-    throw invalid(message, { reason: "not-empty", path });
-  }
+  if (forked) checkEmpty(path, present);
   // Stage beside a missing directory, so that it appears in one rename. Stage inside an existing directory, since
   // it may be a mount point.
   const staging = forked ? join(present ? path : dirname(path), stagingNameOf({ id })) : null;
