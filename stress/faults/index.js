@@ -6,9 +6,11 @@ import { execFileSync, fork } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
+import { startMinio } from "../../test/support/minio.js";
 import { makeInputs } from "../power/files.js";
 import { mounted, newFileSystem, tmpfs } from "../power/mounts.js";
 import { rehearse } from "../power/oracle.js";
+import { makeRemotes } from "../power/remotes.js";
 import { Random } from "../random.js";
 
 /** Far above what a trial takes. */
@@ -70,9 +72,10 @@ async function inSubject(job, onVerdict) {
   if (failure) throw new Error(failure);
 }
 
-async function injectFaults({ seed, scale, scratch, log }) {
+async function injectFaults({ seed, scale, scratch, log }, server) {
   const small = { root: join(scratch, "root"), inputs: join(scratch, "inputs"), seed };
   await makeInputs(small.inputs, seed);
+  await makeRemotes(small.inputs, seed, server);
   const stories = new Map();
   const figures = { faults: 0, refused: 0, endured: 0 };
   for (const [number, round] of ROUNDS[scale].entries()) {
@@ -98,6 +101,7 @@ async function injectFaults({ seed, scale, scratch, log }) {
   return figures;
 }
 
-export function run(options) {
-  return mounted(tmpfs("size=2g"), options.scratch, () => injectFaults(options));
+export async function run(options) {
+  const server = await startMinio();
+  return mounted(tmpfs("size=2g"), options.scratch, () => injectFaults(options, server)).finally(server.stop);
 }

@@ -37,7 +37,7 @@ function descriptorsIn(root) {
 export async function staged(plot, scene, work) {
   clear(plot.root);
   execFileSync("cp", ["-a", ...DISKS.map((disk) => join(scene.fixture, disk)), plot.root]);
-  const world = new World(plot);
+  const world = Object.assign(new World(plot), { nonce: crypto.randomUUID() });
   try {
     if (scene.index > 0) await world.open();
     // An overlay is mounted at its first use.

@@ -1,10 +1,12 @@
 /** Power losses: simulated below the code, from the system calls of a real run, and then on a real filesystem. */
 import assert from "node:assert/strict";
 import { join } from "node:path";
+import { startMinio } from "../../test/support/minio.js";
 import { makeInputs } from "./files.js";
 import { cutOnExt4, noticesNoSyncs } from "./loop.js";
 import { mounted, tmpfs } from "./mounts.js";
 import { rehearse } from "./oracle.js";
+import { makeRemotes } from "./remotes.js";
 import { Simulation } from "./simulate.js";
 
 /** `share`, `kills`, `large` and `ext4` say how much is tried of each kind of loss, and `syncs` which are taken out. */
@@ -56,7 +58,7 @@ async function takeOutSyncs(simulation, wanted, log) {
   return { syncsTakenOut: verdicts.length, syncsCaught, syncsDoubled, syncsSpare };
 }
 
-async function cutPower({ seed, scale, scratch, log }) {
+async function cutPower({ seed, scale, scratch, log }, server) {
   const { losses, share, kills, syncs, large, ext4 } = SCALES[scale];
   const figures = { powerLosses: 0, ofThemAfterAKill: 0 };
   const stage = async (story, more) => {
@@ -66,6 +68,7 @@ async function cutPower({ seed, scale, scratch, log }) {
       seed: `${seed}.${story}`,
     };
     await makeInputs(plot.inputs, plot.seed);
+    await makeRemotes(plot.inputs, plot.seed, server);
     return Simulation.of({ ...plot, ...more }, scratch);
   };
 
@@ -93,6 +96,7 @@ async function cutPower({ seed, scale, scratch, log }) {
 }
 
 /** In memory, where the syncs of thousands of checks cost nothing. The seed makes the same files again. */
-export function run(options) {
-  return mounted(tmpfs("size=2g"), options.scratch, () => cutPower(options));
+export async function run(options) {
+  const server = await startMinio();
+  return mounted(tmpfs("size=2g"), options.scratch, () => cutPower(options, server)).finally(server.stop);
 }

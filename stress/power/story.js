@@ -15,6 +15,7 @@ import { join } from "node:path";
 import { exportImage, importImage, openStore } from "varve";
 import { damageCatalog, damagePack, edit, keepsDamagedCatalog, keepsDamagedPack, loseCatalog } from "./files.js";
 import { liveContent, savedContent } from "./observe.js";
+import { onRemote, REMOTE_KINDS, settingsIn } from "./remotes.js";
 
 /** Each stands for a filesystem of its own: a sync of one does nothing for the other. */
 export const DISKS = ["host", "work"];
@@ -22,10 +23,13 @@ export const DISKS = ["host", "work"];
 /** What steps work on. `plot` is `{ root, inputs, seed, large, driver }`, and plain data. */
 export class World {
   store;
+  /** Sets this world's pushes apart from those of others that have the same snapshots. */
+  nonce = "";
 
   constructor(plot) {
     this.plot = plot;
     this.storePath = join(plot.root, "host/data/store");
+    settingsIn(plot.inputs);
   }
 
   async open() {
@@ -91,6 +95,35 @@ const exporting = (format, options) => ({
       fs.rmSync(world.at(`${format}-store`), { recursive: true });
     }
   },
+});
+
+async function onOwnRemote(world, kind, work) {
+  const { id } = await world.store.snapshots.get("two");
+  return onRemote(world.plot, kind, id + world.nonce, (remote) => work(remote, id));
+}
+
+const pushing = (kind) => ({
+  name: `push ${kind}`,
+  run: async (world) =>
+    void (await onOwnRemote(world, kind, (remote, id) =>
+      remote.push(world.store, id, { history: true, tag: "tip" }),
+    )),
+  holds: (world, { acknowledged }) =>
+    onOwnRemote(world, kind, async (remote, id) => {
+      if (!acknowledged && (await remote.list()).length === 0) return;
+      assert.deepEqual(await savedContent(remote, acknowledged ? "tip" : id), await savedContent(world.store, id));
+      assert.deepEqual((await remote.verify({ full: true })).problems, []);
+    }),
+});
+
+const pulling = (kind, name, optionsFor, more) => ({
+  name: `pull ${name}`,
+  run: onStore((store, world) =>
+    onRemote(world.plot, kind, "input", (remote) =>
+      remote.pull(store, "tip", { history: true, ...optionsFor(world) }),
+    ),
+  ),
+  ...more,
 });
 
 const gc = (name) => ({
@@ -220,7 +253,18 @@ const ENDING = [
   repair("repair a lost catalog", loseCatalog),
 ];
 
+const MOVING = [
+  ...REMOTE_KINDS.map(pushing),
+  pulling("plain", "plain", () => ({}), { repeatable: true }),
+  pulling(
+    "encrypted",
+    "encrypted, into a workspace",
+    (world) => ({ to: { name: "moved", path: world.at("moved"), driver: world.plot.driver } }),
+    { holds: checkedOut("moved") },
+  ),
+];
+
 /** The large story is short: it is there for worker threads, and for writes that fill more than one pack. */
 export function stepsOf({ large }) {
-  return large ? [...OPENING, ...SWEEPING] : [...OPENING, ...MIDDLE, ...SWEEPING, ...ENDING];
+  return large ? [...OPENING, ...SWEEPING] : [...OPENING, ...MIDDLE, ...SWEEPING, ...ENDING, ...MOVING];
 }
