@@ -41,7 +41,8 @@ export async function staged(plot, scene, work) {
   try {
     if (scene.index > 0) await world.open();
     // An overlay is mounted at its first use.
-    for (const { name } of scene.before?.workspaces ?? []) await (await world.workspace(name)).info();
+    const workspaces = scene.before?.workspaces.length ? await world.store.workspaces.list() : [];
+    for (const { id } of workspaces) await (await world.workspace(id)).info();
     repeatIds();
     return await work(world);
   } finally {

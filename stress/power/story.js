@@ -259,7 +259,7 @@ const MOVING = [
   pulling(
     "encrypted",
     "encrypted, into a workspace",
-    (world) => ({ to: { name: "moved", path: world.at("moved"), driver: world.plot.driver } }),
+    (world) => ({ to: { name: "moved", path: world.at("moved") } }),
     { holds: checkedOut("moved") },
   ),
 ];
