@@ -85,6 +85,8 @@ const exporting = (format, options) => ({
   run: onStore((store, world) => exportImage(store, "two", world.at(format), { format, ...options })),
   async holds(world, { acknowledged }) {
     if (!acknowledged && !fs.existsSync(world.at(format))) return;
+    // Docker reads this file, but an import does not.
+    if (format === "oci") assert.equal(JSON.parse(fs.readFileSync(world.at("oci/manifest.json"))).length, 1);
     const other = await openStore(world.at(`${format}-store`), { threads: 0 });
     try {
       const { snapshots } = await importImage(other, world.at(format));
