@@ -1,5 +1,9 @@
 /** Wires the parts into a Store. */
 
+import { AutoPrune } from "./gc/retention.js";
+import { KEEP_RULES } from "./store/workspaces/retention.js";
+import { applyRetention } from "./gc/retention.js";
+import { resolveWorkspace } from "./tree/refs.js";
 import { availableParallelism } from "node:os";
 import { resolve } from "node:path";
 import * as check from "./api/check.js";
@@ -44,15 +48,11 @@ const GC_OPTIONS = { ...check.LONG_CALL, dryRun: check.flag, thorough: check.fla
 
 const PRUNE_POLICY = {
   ...check.LONG_CALL,
-  keepLast: check.count,
-  keepWithin: check.age,
-  keepHourly: check.count,
-  keepDaily: check.count,
-  maxBytes: check.size,
+  ...KEEP_RULES,
   keepNone: check.flag,
   includeNamed: check.flag,
   workspace: check.text,
-  labels: check.pairs,
+  destroyed: check.flag,
   dryRun: check.flag,
 };
 
@@ -92,6 +92,13 @@ function assemble(storage: Storage): Store {
       changeUnlessDryRun(policy, () => {
         check.options(policy, PRUNE_POLICY);
         return prune(storage, policy);
+      }),
+    applyRetention: (options = {}) =>
+      storage.change(() => {
+        check.options(options, { ...check.LONG_CALL, workspace: check.text });
+        const [{ workspace, ...call }, { catalog }] = [options, storage];
+        const rows = workspace === undefined ? catalog.workspaces.all() : [resolveWorkspace(catalog, workspace)];
+        return applyRetention(storage, rows, call);
       }),
     usage: (options = {}) =>
       storage.gate.call(() => {
@@ -133,6 +140,7 @@ export async function openStoreOver(seams: Seams, path: string, options: StoreOp
     quotaBytes: check.orNull(check.size),
     threads: check.count,
     lockTimeout: check.age,
+    autoPrune: check.flag,
   });
   try {
     // If the addon cannot be loaded, fail before anything is written.
@@ -152,6 +160,7 @@ export async function openStoreOver(seams: Seams, path: string, options: StoreOp
       );
     // This fails in a store that is read-only or needs repair, and such a store must still open.
     await finishCopyingOut(storage).catch(() => {});
+    if (options.autoPrune !== false) AutoPrune.attach(storage);
     const store = assemble(storage);
     STORAGES.set(store, storage);
     return store;

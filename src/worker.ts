@@ -1,5 +1,6 @@
 /** The entry point of a worker thread. */
 
+import { commitRemovals } from "./tree/remove.js";
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
 import { compactCatalog } from "./gc/collect.js";
 import { touchCatalog } from "./gc/orphans.js";
@@ -32,6 +33,7 @@ const TASKS: StoreTask<never, unknown>[] = [
   commitImport,
   commitRecords,
   commitRemoval,
+  commitRemovals,
   commitWorkspace,
   compactCatalog,
   markPacksObsolete,

@@ -3,6 +3,7 @@
 
 #include "binding/binding.h"
 #include "jobs/scan.h"
+#include "jobs/watch.h"
 
 namespace varve {
 
@@ -105,10 +106,23 @@ Napi::Promise submitJob(const std::shared_ptr<Pool>& pool, Napi::Value memories)
   return submit(pool, Function, memories);
 }
 
-// An optional, so that `closeScan` can free the scan without waiting for the garbage collector.
-using ScanHandle = std::optional<Scan>;
+// What a series of jobs shares. It is an optional, so that it can be freed without waiting for the garbage
+// collector.
+template <typename State>
+using Shared = std::shared_ptr<std::optional<State>>;
 
-std::string findRecord(const std::shared_ptr<ScanHandle>& scan, const std::string& path) {
+template <typename State>
+Shared<State> openShared(Memory settings) {
+  return std::make_shared<std::optional<State>>(std::in_place, Reader(bytesOf(settings)));
+}
+
+template <typename State>
+Napi::Promise submitTo(const std::shared_ptr<Pool>& pool, Napi::Value memories, const Shared<State>& state) {
+  return submit(
+      pool, [state](Job& job) { return state->value().run(job); }, memories);
+}
+
+std::string findRecord(const Shared<Scan>& scan, const std::string& path) {
   return std::string(scan->has_value() ? (*scan)->recordOf(path) : Bytes());
 }
 
@@ -127,18 +141,26 @@ void addJobCalls(Exports& exports) {
   exports.add("materialize", submitJob<materialize>);
   exports.add("erase", submitJob<varve::erase>);
   exports.add("updateIndex", submitJob<updateIndex>);
-  exports.add(
-      "openScan",
-      +[](Memory settings) { return std::make_shared<ScanHandle>(std::in_place, Reader(bytesOf(settings))); });
+  exports.add("openScan", openShared<Scan>);
+  exports.add("scan", submitTo<Scan>);
   exports.add("findRecord", findRecord);
   exports.add(
-      "closeScan", +[](const std::shared_ptr<ScanHandle>& scan) { scan->reset(); });
+      "closeScan", +[](const Shared<Scan>& scan) { scan->reset(); });
+#ifdef __linux__
+  exports.add("openWatch", openShared<Watch>);
+  exports.add("watch", submitTo<Watch>);
+  // A job, since the kernel takes a while to remove many watches.
   exports.add(
-      "scan",
-      +[](const std::shared_ptr<Pool>& pool, Napi::Value memories, const std::shared_ptr<ScanHandle>& scan) {
+      "closeWatch", +[](const std::shared_ptr<Pool>& pool, Napi::Value memories, const Shared<Watch>& watch) {
         return submit(
-            pool, [scan](Job& job) { return scan->value().run(job); }, memories);
+            pool,
+            [watch](Job& /*unused*/) {
+              watch->reset();
+              return std::string();
+            },
+            memories);
       });
+#endif
 }
 
 }  // namespace varve

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <chrono>
+#include <set>
 
 #include "format/bytes.h"
 #include "system/files.h"
@@ -35,6 +36,12 @@ inline Time readTime(Reader& reader) {
   return {reader.sint(), reader.uint32()};
 }
 
+inline std::set<std::string> readPaths(Reader& reader) {
+  std::set<std::string> paths;
+  for (uint64_t left = reader.uint(); left > 0; left--) paths.emplace(reader.sized());
+  return paths;
+}
+
 inline Writer& writeError(Writer& writer, const SystemError& error) {
   return writer.uint(static_cast<uint64_t>(error.code)).sized(error.call);
 }
@@ -43,7 +50,8 @@ inline Writer& writeError(Writer& writer, const SystemError& error) {
 // work.
 class Deadline {
  public:
-  explicit Deadline(Reader& reader) : end_(Clock::now() + std::chrono::milliseconds(reader.uint32())) {}
+  explicit Deadline(std::chrono::milliseconds length) : end_(Clock::now() + length) {}
+  explicit Deadline(Reader& reader) : Deadline(std::chrono::milliseconds(reader.uint32())) {}
   bool hasPassed() const { return Clock::now() >= end_; }
 
  private:

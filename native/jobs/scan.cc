@@ -55,12 +55,6 @@ struct Outline {
   }
 };
 
-std::set<std::string> readPaths(Reader& reader) {
-  std::set<std::string> paths;
-  for (uint64_t left = reader.uint(); left > 0; left--) paths.emplace(reader.sized());
-  return paths;
-}
-
 }  // namespace
 
 struct Scan::Observed {

@@ -55,8 +55,10 @@ export interface Snapshot {
 }
 
 export interface SnapshotFilter {
-  /** A workspace's name or id; the id of a destroyed one still works. */
+  /** A workspace's name or id. Both still work after it has been destroyed. */
   workspace?: string;
+  /** Whether the workspace that took it has been destroyed. That is false for an imported snapshot. */
+  destroyed?: boolean;
   name?: string;
   /** Every pair must match. */
   labels?: Pairs;

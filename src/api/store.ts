@@ -15,6 +15,8 @@ export interface StoreOptions {
   threads?: number;
   /** How long to wait for another process. Default: 30 seconds. */
   lockTimeout?: Age;
+  /** False keeps this process from applying a workspace's `retention` after its snapshots. */
+  autoPrune?: boolean;
 }
 
 export interface GcOptions extends LongCall {
@@ -41,8 +43,11 @@ export interface GcResult {
   cacheFreedBytes: number;
 }
 
-/** A snapshot stays if any `keep` rule matches it. The rules count each workspace's snapshots separately. */
-export interface PrunePolicy extends LongCall {
+/**
+ * A snapshot stays if any `keep` rule matches it. The rules count each workspace's snapshots separately, and those of
+ * a destroyed workspace among all snapshots of their tree.
+ */
+export interface RetentionPolicy {
   keepLast?: number;
   keepWithin?: Age;
   /** The newest snapshot of each of the last N hours, or days (UTC), that have one. */
@@ -53,13 +58,18 @@ export interface PrunePolicy extends LongCall {
    * `keepLast`.
    */
   maxBytes?: Size;
+  /** Only snapshots with these labels are in scope. */
+  labels?: Pairs;
+}
+
+export interface PrunePolicy extends RetentionPolicy, LongCall {
   /** Confirms that a policy which keeps nothing is intended. */
   keepNone?: boolean;
   /** Let named snapshots be removed too. */
   includeNamed?: boolean;
-  /** `workspace` and `labels` select the snapshots in scope. Default: the whole store. */
+  /** These select the snapshots in scope, as in `snapshots.list`. Default: the whole store. */
   workspace?: string;
-  labels?: Pairs;
+  destroyed?: boolean;
   dryRun?: boolean;
 }
 
@@ -72,6 +82,15 @@ export interface PruneResult {
   kept: { id: string; name: string | null; reasons: KeepReason[] }[];
   /** An estimate of what these removals let the next gc free. */
   freeableBytes: number;
+  /** Set if the snapshots that must stay take more than `maxBytes`. */
+  overBudget: { maxBytes: number; keptBytes: number } | null;
+}
+
+export interface RetentionResult {
+  removed: string[];
+  freedBytes: number;
+  /** The policies that could not be met, by workspace id. */
+  problems: { workspace: string; message: string }[];
 }
 
 export interface UsageOptions extends LongCall {
@@ -121,6 +140,8 @@ export interface Store {
   readonly templates: Templates;
   gc(options?: GcOptions): Promise<GcResult>;
   prune(policy: PrunePolicy): Promise<PruneResult>;
+  /** Applies the stored `retention` of every workspace, or of one, and then runs a gc if that removed anything. */
+  applyRetention(options?: LongCall & { workspace?: string }): Promise<RetentionResult>;
   usage(options?: UsageOptions): Promise<Usage>;
   /** From now on every process refuses a snapshot, pause or import that would exceed the quota. Null clears it. */
   setQuota(quotaBytes: Size | null): Promise<void>;

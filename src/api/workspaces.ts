@@ -1,3 +1,5 @@
+import type { RetentionPolicy } from "./store.js";
+import { VarveError } from "../errors.js";
 import type { Readable } from "node:stream";
 import type { ErrorCode } from "../errors.js";
 import type { ApplyOptions, ApplyResult } from "./apply.js";
@@ -43,6 +45,8 @@ export interface WorkspaceSettings {
   /** How many undo points to keep (default 10), and for how long (default 7 days). */
   undoLimit?: number;
   undoMaxAge?: Age;
+  /** A policy that is applied after snapshots, in the background and followed by a gc. */
+  retention?: RetentionPolicy | null;
 }
 
 export interface CreateWorkspaceOptions extends WorkspaceSettings, LongCall {
@@ -105,6 +109,9 @@ export interface WorkspaceInfo {
   undoLimit: number;
   /** In milliseconds. */
   undoMaxAge: number;
+  retention: RetentionPolicy | null;
+  /** Why the policy was not met when it was last applied: an error, or snapshots that must stay exceed the budget. */
+  retentionProblem: string | null;
   /** Cleared by the next snapshot or revert. */
   recovery: Recovery | null;
 }
@@ -147,6 +154,8 @@ export interface SnapshotOptions extends CaptureOptions {
   allowEmpty?: boolean;
   /** If neither files nor state have unsaved changes, save nothing and return the active snapshot. */
   ifChanged?: boolean;
+  /** Like `ifChanged`, but only if the active snapshot also has this name, description and these labels. */
+  skipDuplicate?: boolean;
   /** For a paused workspace, save the content that was captured when it was paused. */
   fromPause?: boolean;
 }
@@ -154,7 +163,7 @@ export interface SnapshotOptions extends CaptureOptions {
 export interface SavedSnapshot extends Snapshot {
   /** What this call added to the store, after deduplication and compression. */
   storedBytes: number;
-  /** Set if `ifChanged` found nothing to save. */
+  /** Set if `ifChanged` or `skipDuplicate` found nothing to save. */
   unchanged?: true;
 }
 
@@ -289,6 +298,28 @@ export interface Run {
   stop(options?: WriteCall): Promise<void>;
 }
 
+export interface WatchOptions {
+  /** Take a snapshot whenever the files have changed, and then stayed the same for this long. */
+  snapshotWhenQuiet?: Age;
+  /** Labels for those snapshots, in addition to `automatic: "true"`. */
+  labels?: Pairs;
+  onSnapshot?: (snapshot: SavedSnapshot) => void;
+  /** Called when such a snapshot fails. It is tried again later. Default: `process.emitWarning`. */
+  onError?: (error: VarveError) => void;
+}
+
+/**
+ * In any state but "watching", calls scan the workspace as they do without a watcher. "unsupported" means that the
+ * system or the filesystem has no reliable events. "failed" means too few inotify watches or an unreadable
+ * directory, and the watcher keeps trying.
+ */
+export type WatcherState = "watching" | "starting" | "unsupported" | "failed" | "closed";
+
+export interface Watcher extends AsyncDisposable {
+  readonly state: WatcherState;
+  close(): Promise<void>;
+}
+
 export interface Workspace {
   readonly id: string;
   readonly name: string;
@@ -314,6 +345,11 @@ export interface Workspace {
    */
   markCopied(options?: WriteCall): Promise<void>;
 
+  /**
+   * Tracks changes, so that snapshots and `changes` in any process cost what has changed instead of a scan. Calls
+   * that delete or overwrite files still scan.
+   */
+  watch(options?: WatchOptions): Promise<Watcher>;
   snapshot(options?: SnapshotOptions): Promise<SavedSnapshot>;
   /** Null reverts to the empty state. */
   revert(ref: Ref | null, options?: RevertOptions): Promise<RevertResult>;

@@ -1,3 +1,7 @@
+import type { Refusal } from "../tree/remove.js";
+import { destroyedWorkspaces } from "../tree/destroyed.js";
+import { hasKeepRule } from "../store/workspaces/retention.js";
+import { removeMany } from "../tree/remove.js";
 import type { RemoveResult } from "../api/snapshots.js";
 import type { KeepReason, PrunePolicy, PruneResult } from "../api/store.js";
 import { VarveError } from "../errors.js";
@@ -9,11 +13,10 @@ import type { Storage } from "../store/storage.js";
 import { ancestorsFirst } from "../tree/ancestry.js";
 import { listRecords } from "../tree/graph.js";
 import { Uses } from "../tree/removal-plan.js";
-import { removeInBulk } from "../tree/remove.js";
 import { storeGraph } from "../tree/store-graph.js";
 import { withoutGc } from "./lock.js";
 import { MarkSet } from "./mark.js";
-import { applyKeepRules, checkKeepsSomething, hasKeepRule } from "./retention.js";
+import { applyKeepRules, checkKeepsSomething } from "./keep-rules.js";
 import { findRoots, snapshotRoot } from "./roots.js";
 import { freeableBy } from "./usage.js";
 
@@ -44,22 +47,37 @@ async function applyBudget(
   scope: readonly SnapshotRow[],
   keepReasons: KeepReasons,
   policy: PrunePolicy,
-): Promise<void> {
-  if (policy.maxBytes === undefined) return;
+): Promise<PruneResult["overBudget"]> {
+  if (policy.maxBytes === undefined) return null;
   const [marks, sizeOf] = [new MarkSet(storage), storedSizeLookup(storage)];
   const reasonsOf = ({ id }: SnapshotRow): KeepReason[] => keepReasons.get(id) as KeepReason[];
   const mustStay = (row: SnapshotRow): boolean =>
     reasonsOf(row).some((reason) => !OVERRIDDEN_BY_BUDGET.has(reason));
-  let left = parseSize(policy.maxBytes);
+  const maxBytes = parseSize(policy.maxBytes);
+  let left = maxBytes;
   const count = (row: SnapshotRow): Promise<void> =>
     marks.add(snapshotRoot(row), policy, (hash) => (left -= sizeOf(hash)));
   for (const row of scope.filter(mustStay)) await count(row);
+  const overBudget = left < 0 ? { maxBytes, keptBytes: Math.ceil(maxBytes - left) } : null;
   for (const row of scope.filter((each) => !mustStay(each))) {
     if (hasKeepRule(policy) && reasonsOf(row).length === 0) continue;
     if (left >= 0) await count(row);
     if (left < 0) keepReasons.set(row.id, []);
     else if (reasonsOf(row).length === 0) keepReasons.set(row.id, ["budget"]);
   }
+  return overBudget;
+}
+
+/** `scope` must be ordered newest first. The caller holds the gc lock. */
+export async function planPrune(
+  storage: Storage,
+  scope: readonly SnapshotRow[],
+  destroyed: { has(workspace: string): boolean },
+  policy: PrunePolicy,
+): Promise<{ keepReasons: KeepReasons; overBudget: PruneResult["overBudget"] }> {
+  const keepReasons = applyKeepRules(scope, policy, Date.now(), destroyed);
+  await addProtectedReasons(storage, scope, keepReasons, policy);
+  return { keepReasons, overBudget: await applyBudget(storage, scope, keepReasons, policy) };
 }
 
 /** Simulates the removals, children first. A snapshot with several remaining children must be kept. */
@@ -79,33 +97,30 @@ function simulateRemovals(
   return outcomes;
 }
 
-function reasonFor({ code, details }: VarveError): KeepReason {
+function reasonFor({ code, details }: Refusal): KeepReason {
   if (code === "SNAPSHOT_SHARED") return "shared";
   return details.named ? "named" : "in-use";
 }
 
 export function prune(storage: Storage, policy: PrunePolicy): Promise<PruneResult> {
   checkKeepsSomething(policy);
-  const { workspace, labels, dryRun = false } = policy;
+  const { workspace, labels, destroyed, dryRun = false } = policy;
   return withoutGc(storage, policy.signal, async () => {
-    const chosen = new Set((await listRecords(storeGraph(storage), { workspace, labels })).map(({ id }) => id));
+    const chosen = new Set((await listRecords(storeGraph(storage), { workspace, labels, destroyed })).map(({ id }) => id));
     const roots = await findRoots(storage, { withExpired: false });
     // Order by ancestry and then by insertion, so that a wrong clock cannot decide what is removed.
     const newestFirst = ancestorsFirst(roots.flatMap(({ snapshot }) => snapshot ?? [])).reverse();
     const scope = newestFirst.filter(({ id }) => chosen.has(id));
-    const keepReasons = applyKeepRules(scope, policy, Date.now());
-    await addProtectedReasons(storage, scope, keepReasons, policy);
-    await applyBudget(storage, scope, keepReasons, policy);
+    const { keepReasons, overBudget } = await planPrune(storage, scope, await destroyedWorkspaces(storage), policy);
     const outcomes = simulateRemovals(newestFirst, keepReasons);
 
-    const advance = meter(policy, "remove", "snapshots", outcomes.size);
-    // Each removal repeats the in-use checks in its own transaction.
-    for (const id of dryRun ? [] : [...outcomes.keys()]) {
-      const result = await removeInBulk(storage, { id, unlessNamed: !policy.includeNamed }, policy);
-      if (result instanceof VarveError) keepReasons.set(id, [reasonFor(result)]);
-      if (!result || result instanceof VarveError) outcomes.delete(id);
-      else outcomes.set(id, result.outcome);
-      advance(1);
+    const unwanted = dryRun ? [] : [...outcomes.keys()];
+    const results = await removeMany(storage, unwanted, { ...policy, unlessNamed: !policy.includeNamed });
+    for (const id of unwanted) {
+      const result = results.get(id);
+      if (typeof result === "string") outcomes.set(id, result);
+      else outcomes.delete(id);
+      if (typeof result === "object") keepReasons.set(id, [reasonFor(result)]);
     }
     const oldestFirst = scope.toReversed();
     return {
@@ -116,6 +131,7 @@ export function prune(storage: Storage, policy: PrunePolicy): Promise<PruneResul
       kept: oldestFirst
         .map(({ id, name }) => ({ id, name, reasons: keepReasons.get(id) as KeepReason[] }))
         .filter(({ reasons }) => reasons.length > 0),
+      overBudget,
       freeableBytes: await freeableBy(storage, roots, new Set(outcomes.keys()), policy),
     };
   });

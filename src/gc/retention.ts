@@ -1,68 +1,135 @@
-import type { KeepReason, PrunePolicy } from "../api/store.js";
-import { invalid } from "../errors.js";
-import { parseAge, parseSize } from "../layers/encoding/units.js";
-import type { SnapshotRecord } from "../store/catalog/snapshots.js";
+/** Applies the retention policies that workspaces have stored, on request and after their snapshots. */
+import type { LongCall } from "../api/common.js";
+import type { PrunePolicy } from "../api/store.js";
+import type { PruneResult } from "../api/store.js";
+import type { RetentionResult } from "../api/store.js";
+import { Storage } from "../store/storage.js";
+import type { WorkspaceRow } from "../store/catalog/workspaces.js";
+import { ancestorsFirst } from "../tree/ancestry.js";
+import { collect } from "./collect.js";
+import { destroyedForksOf } from "../tree/destroyed.js";
+import { failure } from "../errors.js";
+import { hasLabels } from "../tree/graph.js";
+import { planPrune } from "./prune.js";
+import { readOutcome } from "../store/workspaces/retention.js";
+import { refillReserve } from "../store/reserve.js";
+import { removeMany } from "../tree/remove.js";
+import { takenBy } from "../tree/store-graph.js";
+import { throwIfAborted } from "../errors.js";
+import { withoutGc } from "./lock.js";
+import { writeOutcome } from "../store/workspaces/retention.js";
 
-const HOUR = 3_600_000;
+/** Snapshots that follow each other closely share one pass. */
+const DELAY_MS = 1000;
+/** After a pass that took longer than `QUICK_MS`, the next waits for this multiple of its time. */
+const REST = 20;
+const QUICK_MS = 250;
 
-type Dated = Pick<SnapshotRecord, "id" | "workspace" | "createdAt">;
-
-export function hasKeepRule({ keepLast, keepHourly, keepDaily, keepWithin }: PrunePolicy): boolean {
-  return [keepLast, keepHourly, keepDaily, keepWithin].some((rule) => rule !== undefined);
+/** The policy also covers destroyed forks, since nothing else would ever remove their snapshots. */
+async function pruneWorkspace(storage: Storage, row: WorkspaceRow, policy: PrunePolicy): Promise<Pruned> {
+  const destroyed = await destroyedForksOf(storage, row.id);
+  const rows = await takenBy(storage, [row.id, ...destroyed]);
+  const scope = ancestorsFirst(rows).filter(({ labels }) => hasLabels(labels, policy.labels));
+  const plan = await planPrune(storage, scope.reverse(), destroyed, policy);
+  const unwanted = scope.flatMap(({ id }) => (plan.keepReasons.get(id)?.length === 0 ? id : []));
+  const outcomes = await removeMany(storage, unwanted, { ...policy, unlessNamed: true });
+  const removed = [...outcomes].flatMap(([id, outcome]) => (typeof outcome === "string" ? id : []));
+  return { removed, overBudget: plan.overBudget };
 }
 
-export function checkKeepsSomething(policy: PrunePolicy): void {
-  const { keepLast = 0, keepHourly = 0, keepDaily = 0, keepWithin = 0, maxBytes, keepNone = false } = policy;
-  const byRule = keepLast + keepHourly + keepDaily + parseAge(keepWithin) > 0;
-  const budget = maxBytes === undefined ? undefined : parseSize(maxBytes);
-  const keeps = hasKeepRule(policy) ? byRule && (budget !== 0 || keepLast > 0) : (budget ?? 0) > 0;
-  if (keeps !== keepNone) return;
-  const message = keeps
-    ? "keepNone contradicts the other rules of this policy. Leave out one or the other."
-    : "This policy would keep no snapshot. Add a rule such as keepLast, or pass keepNone: true.";
-  throw invalid(message, { reason: keeps ? "contradiction" : "keeps-nothing" });
+interface Pruned {
+  removed: string[];
+  overBudget: PruneResult["overBudget"];
 }
 
-/**
- * Corrects for a clock that was set back: a snapshot counts as no older than earlier snapshots of its workspace.
- * Times in the future are not carried over to later snapshots.
- */
-function latestTimes(newestFirst: readonly Dated[], now: number): Map<string, number> {
-  const latest = new Map<string | null, number>();
-  const times = new Map<string, number>();
-  for (const { id, workspace, createdAt } of newestFirst.toReversed()) {
-    const time = Math.max(createdAt, latest.get(workspace) ?? createdAt);
-    times.set(id, time);
-    if (time <= now) latest.set(workspace, time);
+function describeExcess({ maxBytes, keptBytes }: NonNullable<PruneResult["overBudget"]>): string {
+  return `The snapshots that must be kept take ${keptBytes} bytes, which is over the budget of ${maxBytes}.`;
+}
+
+/** Prunes each workspace by its own policy, and then collects garbage once. One failure does not stop the rest. */
+export async function applyRetention(
+  storage: Storage,
+  rows: readonly WorkspaceRow[],
+  call: LongCall,
+): Promise<RetentionResult> {
+  const started = performance.now();
+  const result: RetentionResult = { removed: [], freedBytes: 0, problems: [] };
+  const problems = new Map<string, string>();
+  const noteFailure = (some: readonly WorkspaceRow[]) => (thrown: unknown) => {
+    throwIfAborted(call.signal);
+    for (const { id } of some) problems.set(id, failure(thrown).message);
+  };
+  const withPolicy = rows.filter(({ settings }) => settings.retention);
+  for (const row of withPolicy) {
+    const policy = { ...row.settings.retention, ...call };
+    const pruned = await withoutGc(storage, call.signal, () => pruneWorkspace(storage, row, policy)).catch(
+      noteFailure([row]),
+    );
+    result.removed = result.removed.concat(pruned?.removed ?? []);
+    if (pruned?.overBudget) problems.set(row.id, describeExcess(pruned.overBudget));
   }
-  return times;
+  const hasFailedBefore = withPolicy.some(({ id }) => readOutcome(storage.layout, id)?.problem);
+  if (result.removed.length > 0 || hasFailedBefore)
+    result.freedBytes = (await collect(storage, call).catch(noteFailure(withPolicy)))?.freedBytes ?? 0;
+
+  const took = performance.now() - started;
+  const timing = { at: Date.now(), rest: took > QUICK_MS ? Math.round(REST * took) : 0 };
+  for (const { id } of withPolicy) writeOutcome(storage.layout, id, { ...timing, problem: problems.get(id) ?? null });
+  return { ...result, problems: Array.from(problems, ([workspace, message]) => ({ workspace, message })) };
 }
 
-/** Returns the rules that keep each snapshot. `snapshots` must be ordered newest first. */
-export function applyKeepRules(
-  snapshots: readonly Dated[],
-  policy: PrunePolicy,
-  now: number,
-): Map<string, KeepReason[]> {
-  const { keepLast = 0, keepHourly = 0, keepDaily = 0 } = policy;
-  const within = parseAge(policy.keepWithin ?? 0);
-  const times = latestTimes(snapshots, now);
-  const seen = new Map<string | null, Record<"last" | "hourly" | "daily", Set<unknown>>>();
-  const kept = new Map<string, KeepReason[]>();
-  for (const { id, workspace, createdAt } of snapshots) {
-    const buckets = seen.get(workspace) ?? { last: new Set(), hourly: new Set(), daily: new Set() };
-    seen.set(workspace, buckets);
-    const reasons: KeepReason[] = [];
-    const keepFirstOf = (reason: keyof typeof buckets, bucket: unknown, limit: number): void => {
-      if (buckets[reason].has(bucket) || buckets[reason].size >= limit) return;
-      buckets[reason].add(bucket);
-      reasons.push(reason);
+/** Applies a workspace's policy some time after each of its snapshots, or at the latest when the store closes. */
+export class AutoPrune {
+  readonly #storage: Storage;
+  readonly #pending = new Set<string>();
+  #timer: NodeJS.Timeout | undefined;
+  #running: Promise<void> | undefined;
+
+  private constructor(storage: Storage) {
+    this.#storage = storage;
+  }
+
+  static attach(storage: Storage): void {
+    const auto = new AutoPrune(storage);
+    storage.background.add(auto);
+    storage.onSnapshot = ({ id, settings }) => {
+      if (settings.retention) auto.#pending.add(id);
+      auto.#schedule();
     };
-    keepFirstOf("last", id, keepLast);
-    if (within > 0 && now - (times.get(id) as number) <= within) reasons.push("within");
-    keepFirstOf("hourly", Math.floor(createdAt / HOUR), keepHourly);
-    keepFirstOf("daily", Math.floor(createdAt / (24 * HOUR)), keepDaily);
-    kept.set(id, reasons);
   }
-  return kept;
+
+  #schedule(): void {
+    if (this.#pending.size === 0 || this.#running) return;
+    this.#timer ??= setTimeout(() => {
+      this.#timer = undefined;
+      this.#running = this.#runDue().then(() => {
+        this.#running = undefined;
+        this.#schedule();
+      });
+    }, DELAY_MS).unref();
+  }
+
+  #isDue(id: string): boolean {
+    const { at = 0, rest = 0 } = readOutcome(this.#storage.layout, id) ?? {};
+    return Math.abs(Date.now() - at) >= rest;
+  }
+
+  async #runDue(): Promise<void> {
+    const storage = this.#storage;
+    const due = [...this.#pending].filter((id) => this.#isDue(id) && this.#pending.delete(id));
+    if (due.length === 0) return;
+    const apply = async (): Promise<void> => {
+      const rows = due.flatMap((id) => storage.catalog.workspaces.get(id) ?? []);
+      await applyRetention(storage, rows, {});
+      await refillReserve(storage.layout, storage.catalog);
+    };
+    // Only a catalog that cannot be read ends up here, and every call reports that.
+    await storage.inBackground(apply).catch(() => {});
+  }
+
+  async close(): Promise<void> {
+    await this.#running;
+    clearTimeout(this.#timer);
+    await this.#runDue();
+  }
 }

@@ -2,6 +2,7 @@
  * Runs the addon's jobs on its threads. These modules in src/ encode each job's request and decode its answer:
  *
  *   scan                                 files/scan/native-scan.ts
+ *   watch, closeWatch                    files/watch/native-watch.ts
  *   updateIndex                          files/scan/index-file.ts
  *   readFiles, readSegment               files/capture/read.ts
  *   cutBytes, packChunks                 store/packs/ingest.ts
@@ -56,11 +57,11 @@ export class NativeJobs {
     return this.#started.handle;
   }
 
-  async run(job: JobName, memory: JobMemory, scan?: Handle<"scan">): Promise<ByteReader> {
+  async run(job: JobName, memory: JobMemory, shared?: Handle<"scan" | "watch">): Promise<ByteReader> {
     if (this.threads === 0) await this.#timeSlice.yieldIfOver();
     this.#running++;
     try {
-      return new ByteReader(await native()[job](this.#start(), memory, scan));
+      return new ByteReader(await native()[job](this.#start(), memory, shared));
     } finally {
       this.#running--;
     }

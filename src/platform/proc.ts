@@ -3,6 +3,7 @@
  * out.
  */
 import { constants, lstatSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { readFile, stat } from "node:fs/promises";
 import { errnoOf } from "../errors.js";
 import type { ByteString } from "../layers/encoding/bytes.js";
 import { inodeKey } from "./files.js";
@@ -101,6 +102,31 @@ export function sharedMapsOf(pid: number): OpenFile[] {
       return { path: path.replaceAll("\\012", "\n") as ByteString, inode, access: "map" };
     },
   );
+}
+
+/** The numbers of the inodes on a device that a process has open, and of all that it has mapped. */
+export function openInodesOf(pid: number, device: number): bigint[] {
+  const opened = (unlessHidden(() => readdirSync(`/proc/${pid}/fd`)) ?? []).flatMap((descriptor) => {
+    const file = statTarget(`/proc/${pid}/fd/${descriptor}`);
+    return file?.type === "file" && file.device === device ? (BigInt(file.inodeHigh) << 32n) | BigInt(file.inodeLow) : [];
+  });
+  const mapped = text(`/proc/${pid}/maps`).matchAll(/^(?:\S+ ){4}([1-9]\d*) /gm);
+  return [...opened, ...Array.from(mapped, ([, number = ""]) => BigInt(number))];
+}
+
+/** How many inotify watches this user may have, and how many the user's processes have now. */
+export async function inotifyWatches(): Promise<{ limit: number; used: number }> {
+  const limits = ["fs/inotify/max_user_watches", "user/max_inotify_watches"].map((name) => text(`/proc/sys/${name}`));
+  let used = 0;
+  for (const pid of listProcesses()) {
+    if ((await stat(`/proc/${pid}`).catch(() => undefined))?.uid !== process.geteuid?.()) continue;
+    for (const descriptor of unlessHidden(() => readdirSync(`/proc/${pid}/fd`)) ?? []) {
+      if (link(`/proc/${pid}/fd/${descriptor}`) !== "anon_inode:inotify") continue;
+      const lines = await readFile(`/proc/${pid}/fdinfo/${descriptor}`, "latin1").catch(() => "");
+      used += lines.match(/^inotify /gm)?.length ?? 0;
+    }
+  }
+  return { limit: Math.min(...limits.filter(Boolean).map(Number), Number.MAX_SAFE_INTEGER), used };
 }
 
 /** The mount table of each namespace that is not known to be ours, in the format of proc_pid_mountinfo(5). */

@@ -1,3 +1,4 @@
+import type { WorkspaceRow } from "./catalog/workspaces.js";
 import { rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import { damageIn, VarveError } from "../errors.js";
@@ -51,6 +52,10 @@ export class Storage {
   readonly queues = new Queues();
   readonly catalogLock: CatalogLock;
   readonly gate: StoreGate;
+  /** Work that goes on between calls. `close` ends it after the last call. */
+  readonly background = new Set<{ close(): Promise<void> }>();
+  /** Called after each new snapshot of a workspace. */
+  onSnapshot: ((workspace: WorkspaceRow) => void) | undefined;
 
   private constructor(layout: Layout, options: StorageOptions) {
     this.options = options;
@@ -116,6 +121,11 @@ export class Storage {
     });
   }
 
+  /** Runs work that no caller waits for. It may go on while the store closes, so it must be in `background`. */
+  inBackground<Result>(work: () => Promise<Result>): Promise<Result> {
+    return this.options.readOnly ? work() : this.catalogLock.shared(work);
+  }
+
   /** Runs a transaction. It waits for other processes' transactions without blocking the event loop. */
   transact<Input, Output>(
     change: Transaction<Input, Output>,
@@ -143,6 +153,7 @@ export class Storage {
 
   close(): Promise<void> {
     return this.gate.close(async () => {
+      await Promise.all([...this.background].map((each) => each.close()));
       await Promise.all([this.pool.close(), this.helpers.close()]);
       this.nativeJobs.close();
       closeUnlocked();

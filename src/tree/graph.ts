@@ -29,6 +29,8 @@ export interface SnapshotGraph {
    * workspaces that `filter.workspace` refers to.
    */
   candidates(filter: SnapshotFilter): Promise<{ rows: SnapshotRecord[]; workspaces?: string[] }>;
+  /** The destroyed workspaces, by id. Only a store has any. */
+  destroyed?(): Promise<ReadonlyMap<string, unknown>>;
   /** Returns the record with up-to-date `stats`. Only a graph whose stats can be outdated implements it. */
   withStats?(record: SnapshotRecord): Promise<SnapshotRecord>;
   pointers(): Map<string, Pointers>;
@@ -84,11 +86,14 @@ export async function listRecords(graph: SnapshotGraph, filter: SnapshotFilter):
     labels: check.pairs,
     since: check.time,
     until: check.time,
+    destroyed: check.flag,
   });
   const since = filter.since === undefined ? Number.NEGATIVE_INFINITY : new Date(filter.since).getTime();
   const until = filter.until === undefined ? Number.POSITIVE_INFINITY : new Date(filter.until).getTime();
   const { rows, workspaces } = await graph.candidates(filter);
+  const destroyed = filter.destroyed === undefined ? undefined : await graph.destroyed?.();
   return ancestorsFirst(rows.toSorted((a, b) => a.createdAt - b.createdAt))
+    .filter((row) => (destroyed?.has(row.workspace ?? "") ?? false) === (filter.destroyed ?? false))
     .filter((row) => row.createdAt >= since && row.createdAt < until && hasLabels(row.labels, filter.labels))
     .filter((row) => row.name === (filter.name ?? row.name) && (workspaces?.includes(row.workspace ?? "") ?? true));
 }

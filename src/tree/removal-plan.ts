@@ -127,6 +127,7 @@ function shared(
 export function planRemoval(
   context: Context,
   { id, reparent, recursive = false, bulk = false, unlessNamed }: RemovalRequest,
+  uses = new Uses(context),
 ): Removal {
   const { snapshots } = context.catalog;
   const row = snapshots.get(id);
@@ -134,7 +135,6 @@ export function planRemoval(
   if (unlessNamed && row.name !== null)
     throw new VarveError("SNAPSHOT_IN_USE", `The snapshot ${mention(row)} has a name.`, { named: true });
   const removed = recursive ? snapshots.subtreeOf(id) : [id];
-  const uses = new Uses(context);
   const holders = removed.flatMap((snapshot) => uses.holdersOf(snapshot, bulk || recursive));
   if (holders.length > 0) throw inUse(row, holders);
   const running = uses.workspaceRequiringStop(id);

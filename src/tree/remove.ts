@@ -3,6 +3,9 @@
  * its child only reparents the child, whose layer becomes its difference from the new parent. No snapshot's files
  * change, and gc frees the unused objects.
  */
+import { Catalog } from "../store/catalog/catalog.js";
+import { Uses } from "./removal-plan.js";
+import { meter } from "../platform/progress.js";
 import { isDeepStrictEqual } from "node:util";
 import type { LongCall } from "../api/common.js";
 import type { RemoveResult } from "../api/snapshots.js";
@@ -25,10 +28,7 @@ interface Prepared {
   plan: Removal;
 }
 
-/** Returns false if the snapshot graph has changed since the plan was made. */
-export const commitRemoval = transaction("commitRemoval", (context, { request, plan }: Prepared): boolean => {
-  if (!isDeepStrictEqual(planRemoval(context, request), plan)) return false;
-  const { snapshots, workspaces } = context.catalog;
+function applyRemoval({ snapshots, workspaces }: Catalog, plan: Removal): void {
   const absent = snapshots.get(plan.id)?.absentAncestors ?? [];
   for (const id of plan.children) {
     const child = snapshots.get(id) as SnapshotRow;
@@ -41,6 +41,12 @@ export const commitRemoval = transaction("commitRemoval", (context, { request, p
     workspaces.releaseSnapshot(id, plan.parent);
     snapshots.delete(id);
   }
+}
+
+/** Returns false if the snapshot graph has changed since the plan was made. */
+export const commitRemoval = transaction("commitRemoval", (context, { request, plan }: Prepared): boolean => {
+  if (!isDeepStrictEqual(planRemoval(context, request), plan)) return false;
+  applyRemoval(context.catalog, plan);
   return true;
 });
 
@@ -91,29 +97,60 @@ export async function removeSnapshot(
 
 const REFUSALS: ReadonlySet<ErrorCode> = new Set(["SNAPSHOT_IN_USE", "SNAPSHOT_SHARED", "WORKSPACE_BUSY"]);
 
-/** Removes one snapshot in a bulk removal. Returns a refusal as a value, or undefined if the snapshot is gone. */
-export async function removeInBulk(
+/** Few enough that a transaction keeps other writers waiting for only milliseconds. */
+const REMOVALS_AT_ONCE = 100;
+
+export type Refusal = Pick<VarveError, "code" | "message" | "details">;
+type BulkOutcome = [id: string, outcome: RemoveResult["outcome"] | Refusal];
+
+/** A bulk removal never removes an active snapshot, so it needs no workspace lock. */
+export const commitRemovals = transaction(
+  "commitRemovals",
+  (context, { ids, unlessNamed }: { ids: string[]; unlessNamed?: boolean }): BulkOutcome[] => {
+    const uses = new Uses(context);
+    return ids.flatMap((id): BulkOutcome[] => {
+      try {
+        const plan = planRemoval(context, { id, unlessNamed, bulk: true }, uses);
+        applyRemoval(context.catalog, plan);
+        return [[id, plan.outcome]];
+      } catch (error) {
+        if (error instanceof VarveError && error.code === "SNAPSHOT_NOT_FOUND") return [];
+        if (error instanceof VarveError && REFUSALS.has(error.code)) return [[id, error.toJSON()]];
+        throw error;
+      }
+    });
+  },
+);
+
+/**
+ * Removes snapshots in this order, and returns the outcome or the refusal for each that still existed. Children
+ * should come first, so that a branch point is no longer shared when it is reached.
+ */
+export async function removeMany(
   storage: Storage,
-  request: Pick<RemovalRequest, "id" | "unlessNamed">,
-  { signal }: LongCall,
-): Promise<RemoveResult | VarveError | undefined> {
-  try {
-    return await removeSnapshot(storage, { ...request, bulk: true }, { signal });
-  } catch (error) {
-    if (error instanceof VarveError && error.code === "SNAPSHOT_NOT_FOUND") return undefined;
-    if (error instanceof VarveError && REFUSALS.has(error.code)) return error;
-    throw error;
+  all: readonly string[],
+  call: LongCall & { unlessNamed?: boolean },
+): Promise<Map<BulkOutcome[0], BulkOutcome[1]>> {
+  const advance = meter(call, "remove", "snapshots", all.length);
+  const outcomes = new Map<BulkOutcome[0], BulkOutcome[1]>();
+  for (let at = 0; at < all.length; at += REMOVALS_AT_ONCE) {
+    const ids = all.slice(at, at + REMOVALS_AT_ONCE);
+    throwIfAborted(call.signal);
+    await storage.failpoint("remove:commit");
+    const remove = () => storage.transact(commitRemovals, { ids, unlessNamed: call.unlessNamed });
+    for (const [id, outcome] of await withReserve(storage, remove)) outcomes.set(id, outcome);
+    advance(ids.length);
   }
+  return outcomes;
 }
 
 /** Removes the snapshots that a workspace took, except those that are in use or shared. */
-export async function removeTakenBy(storage: Storage, workspace: string, call: LongCall): Promise<SnapshotSweep> {
-  const outcome: SnapshotSweep = { removed: [], retained: [] };
-  // Children are removed first, so that a branch point is no longer shared when it is reached.
-  for (const id of storage.catalog.snapshots.idsTakenBy(workspace).reverse()) {
-    const result = await removeInBulk(storage, { id }, call);
-    if (result instanceof VarveError) outcome.retained.push({ id, code: result.code, message: result.message });
-    else if (result) outcome.removed.push(id);
+export async function removeTakenBy(storage: Storage, workspace: string, { signal }: LongCall): Promise<SnapshotSweep> {
+  const sweep: SnapshotSweep = { removed: [], retained: [] };
+  const ids = storage.catalog.snapshots.idsTakenBy(workspace).reverse();
+  for (const [id, outcome] of await removeMany(storage, ids, { signal })) {
+    if (typeof outcome === "string") sweep.removed.push(id);
+    else sweep.retained.push({ id, code: outcome.code, message: outcome.message });
   }
-  return outcome;
+  return sweep;
 }

@@ -1,3 +1,4 @@
+import { destroyedWorkspaces } from "./destroyed.js";
 import type { SnapshotFilter } from "../api/snapshots.js";
 import { isId } from "../platform/ids.js";
 import type { SnapshotRow } from "../store/catalog/snapshots.js";
@@ -21,22 +22,35 @@ export async function allSnapshots({ catalog, context }: Storage): Promise<Snaps
   }
 }
 
+/** The snapshots of these workspaces, in the order in which they were added. */
+export async function takenBy({ catalog, context }: Storage, workspaces: readonly string[]): Promise<SnapshotRow[]> {
+  const rows: SnapshotRow[] = [];
+  for (const workspace of workspaces) {
+    await context.timeSlice.each(catalog.snapshots.idsTakenBy(workspace), (id) => {
+      const row = catalog.snapshots.get(id);
+      if (row) rows.push(row);
+    });
+    await context.timeSlice.yieldIfOver();
+  }
+  return rows.sort((a, b) => a.seq - b.seq);
+}
+
+/** A name that no workspace has now means the destroyed ones that had it. */
+async function workspacesMeant(storage: Storage, idOrName: string): Promise<string[]> {
+  const known = storage.catalog.workspaces.find(idOrName);
+  if (known || isId(idOrName)) return [known?.id ?? idOrName];
+  const ids = [...(await destroyedWorkspaces(storage))].flatMap(([id, name]) => (name === idOrName ? id : []));
+  if (ids.length === 0) throw workspaceNotFound(idOrName);
+  return ids;
+}
+
 async function candidates(
   storage: Storage,
-  filter: SnapshotFilter,
+  { workspace }: SnapshotFilter,
 ): Promise<{ rows: SnapshotRow[]; workspaces?: string[] }> {
-  if (filter.workspace === undefined) return { rows: await allSnapshots(storage) };
-  const { snapshots, workspaces } = storage.catalog;
-  const known = workspaces.find(filter.workspace);
-  const workspace = known?.id ?? filter.workspace;
-  const ids = snapshots.idsTakenBy(workspace);
-  if (!known && ids.length === 0 && !isId(workspace)) throw workspaceNotFound(workspace);
-  const rows: SnapshotRow[] = [];
-  await storage.context.timeSlice.each(ids, (id) => {
-    const row = snapshots.get(id);
-    if (row) rows.push(row);
-  });
-  return { rows, workspaces: [workspace] };
+  if (workspace === undefined) return { rows: await allSnapshots(storage) };
+  const workspaces = await workspacesMeant(storage, workspace);
+  return { rows: await takenBy(storage, workspaces), workspaces };
 }
 
 function pointers({ catalog }: Storage): Map<string, Pointers> {
@@ -62,6 +76,7 @@ export function storeGraph(storage: Storage): SnapshotGraph {
     find: (ref) => resolveRef(catalog, ref),
     parentOf: ({ id }) => parentSnapshot(catalog, id),
     candidates: (filter) => candidates(storage, filter),
+    destroyed: () => destroyedWorkspaces(storage),
     withStats: (record) => withStats(storage, record),
     pointers: () => pointers(storage),
     hold: (kind, find) => hold(storage, kind, find as () => SnapshotRow | undefined),

@@ -1,5 +1,11 @@
 /** Captures a workspace's two directories, its files and its state, as they are now. */
 
+import type { Findings } from "../files/scan/findings.js";
+import type { Progress } from "../api/common.js";
+import { WatchedCapture } from "./watch/client.js";
+import { handleOf } from "../files/directory.js";
+import { scan } from "../files/scan/scan.js";
+import { scanSettings } from "../files/scan/source.js";
 import type { Area, LongCall } from "../api/common.js";
 import type { SkippedPath } from "../api/files.js";
 import type { FreezeHooks } from "../api/workspaces.js";
@@ -39,12 +45,19 @@ export interface Live extends Record<Area, Captured> {
   saved: Saved;
   unstable: SnapshotRecord["unstable"];
   updates: DirectoryUpdate[];
+  /** Set if a watcher wants to know the result. */
+  watched: WatchedCapture | undefined;
 }
 
 export interface LiveOptions extends LongCall, FreezeHooks {
   rescan?: boolean;
   /** Whether this capture will be the base of the next one. */
   isNextBase?: boolean;
+  /**
+   * With "use", the workspace's watcher may replace the scan, and with "inform" it only learns the result. The base
+   * must be the row's active snapshot. A call that deletes or overwrites files must not set this.
+   */
+  watcher?: "use" | "inform";
   /** The directories to capture. The others are assumed to match the base. */
   areas?: readonly Area[];
   /** Treats a missing directory as empty, for a caller that is about to recreate it. */
@@ -68,6 +81,7 @@ interface Capture {
   options: LiveOptions;
   /** `rules.ignored` is filled in as the ignore files are read. */
   rules: Rules;
+  watched?: WatchedCapture;
 }
 
 /** Captures the workspace on top of `base`, which the caller must protect from gc. */
@@ -98,7 +112,25 @@ export async function captureLive(
       captured[area].unstable.sort(comparePaths).map((path) => ({ path: toText(path), area })),
     ),
     updates: AREAS.map((area) => captured[area].update),
+    watched: capture.watched,
   };
+}
+
+/** Finds the rules in force, the paths that they leave out, and the number of entries. It reads no file. */
+export async function surveyFiles(
+  storage: Storage,
+  row: WorkspaceRow,
+  base: Roots,
+  signal: AbortSignal,
+): Promise<{ rules: Rules; leftOut: Findings["leftOut"]; entries: number }> {
+  const [handle, { exclude, maxFileSize, ignoreFile }] = [handleOf(row.path), row.settings];
+  const rules = { exclude, maxFileSize, ignored: readIgnoreFile(handle, ignoreFile) };
+  const nested = await NestedIgnoreFiles.find(storage.context, handle, ignoreFile, rules, activeOf(storage, row));
+  const settings = await scanSettings(storage, { ...sourceOf(storage, row, "files", handle, rules), nested }, true);
+  let entries = 0;
+  const onProgress = ({ done }: Progress): number => (entries = done);
+  const { leftOut } = await scan(storage, settings, base.files, { nested }, { signal, onProgress });
+  return { rules, leftOut, entries };
 }
 
 /** Returns the changes in one directory, or its final tree if there is nothing to read. */
@@ -125,7 +157,7 @@ async function readArea(capture: Capture, area: Area): Promise<Changes | Tree> {
 
 async function buildArea({ row, options }: Capture, area: Area, read: Changes | Tree): Promise<Captured> {
   if (!(read instanceof Changes))
-    return { tree: read, leftOut: new Map(), unstable: [], uncacheable: [], update: { workspace: row.key, area } };
+    return { tree: read, leftOut: new Map(), unstable: [], uncacheable: [], open: [], linked: [], update: { workspace: row.key, area } };
   const captured = await buildTree(read, options.isNextBase);
   // Drop the index records of partly scanned directories, which would replace complete records.
   const partial = ancestorsOf(area === "files" ? (options.paths ?? []) : []);
@@ -153,6 +185,8 @@ function canSkipUnchanged({ storage, row, base, options }: Capture, rules: Rules
 async function scanOptionsForFiles(capture: Capture, handle: DirectoryHandle): Promise<Partial<ScanSource>> {
   const { storage, draft, row, base, options, rules } = capture;
   const active = activeOf(storage, row);
+  if (options.watcher) capture.watched = await WatchedCapture.begin(storage, row, handle, row.active);
+  const usesWatcher = options.watcher === "use" && !options.rescan && !storage.catalog.objects.hasLosses();
   const nested = options.ignored
     ? undefined
     : await NestedIgnoreFiles.find(storage.context, handle, row.settings.ignoreFile, rules, active);
@@ -165,8 +199,9 @@ async function scanOptionsForFiles(capture: Capture, handle: DirectoryHandle): P
     for (const path of options.paths) addToSubset(hints.subset, path, MAX_DEPTH);
     await nested?.add([...ancestorsOf(options.paths)]);
   }
-  const known = await knownReferences(storage, row, active, options.rescan);
-  return { ...hints, nested, relocation: { known, relocates: !row.keepsBytes } };
+  const references = await knownReferences(storage, row, active, options.rescan);
+  const relocation = { known: references, relocates: !row.keepsBytes };
+  return { ...hints, nested, relocation, known: usesWatcher ? capture.watched?.known : undefined };
 }
 
 /** Builds the description of content that snapshots, undo points and pauses share. */

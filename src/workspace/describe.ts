@@ -1,3 +1,4 @@
+import { readOutcome } from "../store/workspaces/retention.js";
 import type { WorkspaceInfo } from "../api/workspaces.js";
 import type { WorkspaceRow } from "../store/catalog/workspaces.js";
 import { statePathOf } from "../store/layout.js";
@@ -23,6 +24,8 @@ export function describeWorkspace(storage: Storage, row: WorkspaceRow): Workspac
     default: row.default,
     origin,
     ...row.settings,
+    retention: row.settings.retention ?? null,
+    retentionProblem: (row.settings.retention && readOutcome(layout, id)?.problem) ?? null,
     recovery,
   };
 }

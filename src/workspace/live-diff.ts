@@ -3,6 +3,9 @@
  * writes.
  */
 
+import type { LiveOptions } from "./capture.js";
+import type { SnapshotRow } from "../store/catalog/snapshots.js";
+import { rootsOf } from "../layers/entry-codec.js";
 import * as check from "../api/check.js";
 import type { Area, LongCall, Ref } from "../api/common.js";
 import type { Change, ChangesOptions, PatchOptions, PathOptions, Resolution } from "../api/files.js";
@@ -48,22 +51,33 @@ async function retryAfterRemount(
   }
 }
 
+/** `active` is the snapshot to compare with, which the caller holds. */
 async function captureArea(
   storage: Storage,
   draft: Draft,
   row: WorkspaceRow,
-  base: Roots,
-  area: Area,
-  options: LongCall & { rescan?: boolean },
+  active: SnapshotRow | undefined,
+  { area = "files", signal, onProgress, rescan, watcher = "use" }: LongCall & Pick<LiveOptions, "rescan" | "watcher"> & { area?: Area },
 ): Promise<Live> {
-  const { signal, onProgress, rescan } = options;
+  const options = { signal, onProgress, rescan, watcher, areas: [area] };
   const live = await retryAfterRemount(storage, row, () =>
-    captureLive(storage, draft, row, base, { signal, onProgress, rescan, areas: [area] }),
+    captureLive(storage, draft, { ...row, active: active?.id ?? null }, rootsOf(active), options),
   );
   // Save the index records, so that the next capture need not read these files again.
   if (!storage.options.readOnly)
     await saveRecords(storage, indexOf(storage, row.id, area), live[area].update.newRecords ?? []);
+  await live.watched?.report(draft, live, active);
   return live;
+}
+
+/** Scans all the files, and tells the workspace's watcher how they differ from the active snapshot. */
+export async function scanForWatcher(storage: Storage, row: WorkspaceRow, signal: AbortSignal): Promise<void> {
+  await holding(
+    storage,
+    "read",
+    () => activeOf(storage, resolveWorkspace(storage.catalog, row.id)),
+    (active) => captureArea(storage, new Draft(storage), row, active, { signal, watcher: "inform" }),
+  );
 }
 
 /** A draft that keeps extent lists, against which the bytes of live files are checked. */
@@ -113,7 +127,7 @@ async function* compareLive<Item>(
         since === null ? undefined : resolveRef(storage.catalog, since, current()),
       );
     const objects = new DraftWithLists(storage);
-    const live = await captureArea(storage, objects, current(), active.roots, area, options);
+    const live = await captureArea(storage, objects, current(), active.row, options);
     const [a, b] = [from.roots[area], live.roots[area]];
     const before = savedFiles(objects, a);
     const after = liveFiles(storage, current(), area, { objects, live: b, active: active.roots[area] });
@@ -140,7 +154,7 @@ export function resolveLive(
       const draft = new Draft(storage);
       const entry = await lookup(
         draft,
-        (await captureArea(storage, draft, row, base, area, options)).roots[area],
+        (await captureArea(storage, draft, row, active, options)).roots[area],
         path,
       );
       if (!entry) return undefined;

@@ -1,3 +1,4 @@
+import { checkRetention } from "../store/workspaces/retention.js";
 import { isAbsolute } from "node:path";
 import * as check from "../api/check.js";
 import type { WorkspaceSettings } from "../api/workspaces.js";
@@ -32,6 +33,7 @@ export const SETTINGS_CHECKS = {
   autoDelete: check.orNull(check.oneOf("active", "default")),
   undoLimit: check.count,
   undoMaxAge: check.age,
+  retention: check.orNull(checkRetention),
 };
 
 /** Returns `old` with the given settings replaced. */
@@ -41,6 +43,7 @@ export function withSettings(old: Settings, given: WorkspaceSettings): Settings 
     maxFileSize = old.maxFileSize,
     config = old.config,
     autoDelete = old.autoDelete,
+    retention = old.retention,
   } = given;
   if (ignoreFile !== null && !isAbsolute(ignoreFile)) parsePath(ignoreFile);
   const settings: Settings = {
@@ -54,6 +57,7 @@ export function withSettings(old: Settings, given: WorkspaceSettings): Settings 
     autoDelete,
     undoLimit: given.undoLimit ?? old.undoLimit,
     undoMaxAge: parseAge(given.undoMaxAge ?? old.undoMaxAge),
+    retention: retention ?? undefined,
   };
   // A copy, so that the caller's later edits to its own objects change nothing.
   return JSON.parse(JSON.stringify(settings));

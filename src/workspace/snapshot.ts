@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { LongCall } from "../api/common.js";
 import type { SnapshotStats } from "../api/snapshots.js";
 import type { SavedSnapshot, SnapshotOptions } from "../api/workspaces.js";
@@ -38,21 +39,31 @@ export async function takeSnapshot(
     const draft = new Draft(storage, session);
     const parent = activeOf(storage, row);
     const base = rootsOf(parent);
-    const content = options.fromPause
-      ? contentOfPause(row)
-      : await captureLive(storage, draft, row, base, { ...options, inUse: inUsePolicy(options), isNextBase: true });
+    const capture = { ...options, inUse: inUsePolicy(options), isNextBase: true, watcher: "use" } as const;
+    const live = options.fromPause ? undefined : await captureLive(storage, draft, row, base, capture);
+    const content = live ?? contentOfPause(row);
     const roots = rootsOf(content.saved);
-
-    if (options.ifChanged && parent && !(await hasChanges(draft, base, roots))) {
+    if (parent && mayRepeat(parent, options) && !(await hasChanges(draft, base, roots))) {
       await commit(storage, { id: row.id, directories: content.updates });
+      await live?.watched?.report(draft, live, parent);
       return { ...(await describeStored(storage, parent)), storedBytes: 0, unchanged: true };
     }
     if (row.active === null && sameRoots(roots, EMPTY_ROOTS) && !options.allowEmpty) throw nothingToSave(row);
 
     const snapshot = newRecord(storage, row, content, await measure(draft, base, roots), options);
     await commitSnapshot(storage, draft, row, snapshot, content.updates, options);
+    await live?.watched?.report(draft, live, snapshot);
+    storage.onSnapshot?.(row);
     return { ...describeSnapshot(snapshot), storedBytes: session.storedBytes };
   });
+}
+
+/** Whether the active snapshot serves in place of a new one, provided that the files are the same. */
+function mayRepeat(active: SnapshotRecord, options: SnapshotOptions): boolean {
+  const { ifChanged = false, skipDuplicate = false, name = null, description = null, labels = {} } = options;
+  const isSame = (): boolean =>
+    active.name === name && active.description === description && isDeepStrictEqual(active.labels, { ...labels });
+  return ifChanged || (skipDuplicate && isSame());
 }
 
 function contentOfPause({ name, pause }: WorkspaceRow): Content {

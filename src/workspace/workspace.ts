@@ -1,5 +1,7 @@
 /** The public `Workspace` object. It checks arguments, takes the workspace lock, and delegates the work. */
 
+import { WATCH_OPTIONS } from "./watch/watch.js";
+import { watch } from "./watch/watch.js";
 import type { Readable } from "node:stream";
 import type { ApplyOptions, ApplyResult } from "../api/apply.js";
 import * as check from "../api/check.js";
@@ -186,6 +188,14 @@ export class WorkspaceHandle implements Api.Workspace {
     return this.#write(options, WRITE_CALL, (row) => markCopied(this.#storage, row));
   }
 
+  watch(options: Api.WatchOptions = {}): Promise<Api.Watcher> {
+    return this.#read(() => {
+      check.options(options, WATCH_OPTIONS);
+      if (options.snapshotWhenQuiet !== undefined) this.#storage.checkWritable();
+      return watch(this.#storage, this, options);
+    });
+  }
+
   snapshot(options: Api.SnapshotOptions = {}): Promise<Api.SavedSnapshot> {
     const checks = {
       ...CAPTURE,
@@ -194,6 +204,7 @@ export class WorkspaceHandle implements Api.Workspace {
       labels: check.pairs,
       allowEmpty: check.flag,
       ifChanged: check.flag,
+      skipDuplicate: check.flag,
       fromPause: check.flag,
     };
     return this.#write(options, checks, (row, call) => takeSnapshot(this.#storage, row, call));

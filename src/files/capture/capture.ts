@@ -3,6 +3,9 @@
  * `buildTree`, so that a host needs to freeze its sandbox only for the first.
  */
 
+import type { Findings } from "../scan/findings.js";
+import type { ScanSettings } from "../scan/findings.js";
+import { scanChanged } from "../watch/scan-changed.js";
 import type { LongCall } from "../../api/common.js";
 import { applyLayer } from "../../layers/apply.js";
 import type { Name, Path } from "../../layers/encoding/paths.js";
@@ -55,11 +58,28 @@ export interface Captured {
   unstable: Path[];
   /** Files whose times do not show whether they have changed since the capture. */
   uncacheable: Path[];
+  /** Other files that a process may have open for writing. */
+  open: Path[];
+  /** Files with several names. */
+  linked: Path[];
   references?: ReferenceRoots;
   /** Everything written before this time is in the tree. Absent if nothing was read. */
   timestamp?: Timestamp;
   /** The update to apply to the index and the catalog, once the draft's objects are committed. */
   update: DirectoryUpdate;
+}
+
+async function findChanges(
+  storage: Storage,
+  source: ScanSource,
+  base: Tree,
+  call: CaptureCall,
+): Promise<[ScanSettings, Findings]> {
+  const { known, nested } = source;
+  const settings = await scanSettings(storage, source, !call.rescan);
+  if (!known) return [settings, await scan(storage, settings, base, source, call)];
+  const findings = await scanChanged(storage, settings, base, { known, nested }, call);
+  return findings ? [settings, findings] : findChanges(storage, { ...source, known: undefined }, base, call);
 }
 
 /** Finds how a directory differs from `base`, and stores the new content in the draft. */
@@ -70,8 +90,7 @@ export async function readChanges(
   base: Tree,
   call: CaptureCall,
 ): Promise<Changes> {
-  const settings = await scanSettings(storage, source, !call.rescan);
-  const findings = await scan(storage, settings, base, source, call);
+  const [settings, findings] = await findChanges(storage, source, base, call);
   const unread = findings.unread.splice(0);
   const isLarge = unread.reduce((sum, { count }) => sum + count, 0) > MANY_FILES;
   const release = isLarge ? await storage.largeCaptures.acquire({ signal: call.signal }) : undefined;
@@ -119,6 +138,8 @@ export async function buildTree(changes: Changes, isNextBase = false): Promise<C
     leftOut: new Map(findings.leftOut),
     unstable: findings.unstable,
     uncacheable: [...changes.problems.keys()],
+    open: changes.open,
+    linked: findings.linked.map(({ path }) => path),
     references: await changes.references?.finish(tree),
     timestamp: settings.timestamp,
     update: { ...(await index.finish()), unapplied },

@@ -32,6 +32,8 @@ export class Changes {
   readonly layer: Layer;
   /** Files with a read problem, which the index must not treat as unchanged. */
   readonly problems = new Map<Path, ReadProblem>();
+  /** Files without a problem that a process may have open for writing. */
+  readonly open: Path[] = [];
   references: ReferenceFinder | undefined;
 
   constructor(scanned: Pick<Changes, "storage" | "draft" | "settings" | "base" | "findings">, layer: Layer) {

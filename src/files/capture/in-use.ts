@@ -102,8 +102,10 @@ export async function readFilesInUse(
     // snapshot.
     const record = found?.isCacheable && isBefore(found.stat, settings.timestamp) && records.get(parentOf(path));
     const listed = record ? [...childrenIn(record.listing)].find(({ name }) => name === nameOf(path)) : undefined;
-    if (found && listed?.isCacheable && isAsListed(listed, found.stat)) problems.delete(path);
-    else problems.set(path, "recent");
+    if (found && listed?.isCacheable && isAsListed(listed, found.stat)) {
+      problems.delete(path);
+      changes.open.push(path);
+    } else problems.set(path, "recent");
   }
   return relocatable;
 }

@@ -1,5 +1,6 @@
 /** Updates the index after a capture, by recording the stored directory that each listed directory became. */
 
+import { subsetAt } from "../scan/subset.js";
 import type { Name, Path } from "../../layers/encoding/paths.js";
 import { nameOf, parentOf, ROOT } from "../../layers/encoding/paths.js";
 import type { Entry } from "../../layers/entry.js";
@@ -29,7 +30,8 @@ export class IndexUpdate {
   constructor(changes: Changes, isNextBase: boolean) {
     this.#changes = changes;
     this.#isNextBase = isNextBase;
-    this.#records = new Map(changes.findings.records);
+    const { records, partial } = changes.findings;
+    this.#records = new Map(partial ? records.filter(([path]) => !subsetAt(partial, path)) : records);
   }
 
   /** Called for each directory that was rebuilt. */

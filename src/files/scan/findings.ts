@@ -62,6 +62,8 @@ export interface Findings {
   unstable: Path[];
   /** Files that may have changed. */
   unread: FileBatch[];
+  /** The directories in this subset were scanned in part, so their records must not replace complete ones. */
+  partial?: PathSubset;
 }
 
 export function noFindings(): Findings {

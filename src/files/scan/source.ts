@@ -1,5 +1,6 @@
 /** Describes the directory that a capture or a copy reads. */
 
+import type { KnownChanges } from "../watch/change-log.js";
 import type { Path } from "../../layers/encoding/paths.js";
 import type { AreaKey } from "../../store/catalog/directories.js";
 import type { Storage } from "../../store/storage.js";
@@ -29,6 +30,8 @@ export interface ScanSource extends Hints {
   directory: DirectoryHandle;
   key: AreaKey;
   index?: IndexFile;
+  /** What a watcher knows about the directory. */
+  known?: KnownChanges;
   rules: Rules;
   nested?: NestedIgnoreFiles;
   stagingName: string;

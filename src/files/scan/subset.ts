@@ -11,16 +11,29 @@ import type { ObjectSource } from "../../layers/packs/object.js";
  */
 export type PathSubset = Map<Name, PathSubset | undefined>;
 
-/** Adds a path to a subset. For a path deeper than `maxDepth`, its whole ancestor at that depth is added. */
-export function addToSubset(root: PathSubset, path: Path, maxDepth: number): void {
-  const names = namesOf(path).slice(0, maxDepth);
+/**
+ * Adds a path to a subset, and if `isWhole` all below it. For a path deeper than `maxDepth`, its whole ancestor at
+ * that depth is added.
+ */
+export function addToSubset(root: PathSubset, path: Path, maxDepth: number, isWhole = true): void {
+  const names = namesOf(path);
   let subset: PathSubset | undefined = root;
   for (const [depth, name] of names.entries()) {
     if (!subset) return;
-    if (depth === names.length - 1) subset.set(name, undefined);
+    if (depth === maxDepth - 1 || (isWhole && depth === names.length - 1)) subset.set(name, undefined);
     else if (!subset.has(name)) subset.set(name, new Map());
     subset = subset.get(name);
   }
+}
+
+/** Returns what the subset has below a path: null if it lacks the path, and undefined if it has all below it. */
+export function subsetAt(root: PathSubset, path: Path): PathSubset | undefined | null {
+  let subset: PathSubset | undefined = root;
+  for (const name of namesOf(path)) {
+    if (subset && !subset.has(name)) return null;
+    subset = subset?.get(name);
+  }
+  return subset;
 }
 
 /** Looks up names in a stored directory, reading only the pages that can hold them. */

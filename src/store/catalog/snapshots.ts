@@ -126,6 +126,23 @@ export class SnapshotTable {
     return this.#sql.values("SELECT id FROM snapshots WHERE workspace = ? ORDER BY seq", workspace);
   }
 
+  newestTakenBy(workspace: string): SnapshotRow | undefined {
+    return this.#where("seq = (SELECT max(seq) FROM snapshots WHERE workspace = ?)", workspace)[0];
+  }
+
+  /** The ids of the workspaces that snapshots name, but that the store does not have. */
+  absentWorkspaces(): string[] {
+    return this.#sql.values("SELECT workspace FROM snapshots WHERE workspace NOTNULL EXCEPT SELECT id FROM workspaces");
+  }
+
+  /** The ids of the other workspaces that took a child of one of this workspace's snapshots. */
+  workspacesBranchingFrom(workspace: string): string[] {
+    const sql = `
+      SELECT DISTINCT child.workspace FROM snapshots own JOIN snapshots child ON child.parent = own.id
+      WHERE own.workspace = ? AND child.workspace != own.workspace`;
+    return this.#sql.values(sql, workspace);
+  }
+
   childrenOf(id: string): string[] {
     return this.#sql.values("SELECT id FROM snapshots WHERE parent = ? ORDER BY seq", id);
   }

@@ -1,3 +1,4 @@
+import type { RetentionPolicy } from "../../api/store.js";
 import { dirname, resolve } from "node:path";
 import type { Recovery, WorkspaceInfo } from "../../api/workspaces.js";
 import type { Path } from "../../layers/encoding/paths.js";
@@ -17,7 +18,7 @@ export type Settings = Pick<
   | "autoDelete"
   | "undoLimit"
   | "undoMaxAge"
->;
+> & { retention?: RetentionPolicy };
 
 /** The content that a revert restores. */
 export interface RestoreTarget {

@@ -1,3 +1,4 @@
+import { closeWatchers } from "../watch/watch.js";
 import { rename } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { Area } from "../../api/common.js";
@@ -163,6 +164,7 @@ export async function destroyWorkspace(
   await storage.failpoint("destroy:delete");
   for (const run of runs) storage.leases.release("run", run.id);
   storage.leases.release("writer", id);
+  await closeWatchers(storage, id);
   if (trash !== null) await discardDirectory(storage, row, trash);
   await finishDestroy(storage, journaled);
   const removal = options.deleteSnapshots ? await removeTakenBy(storage, id, {}) : { removed: [], retained: [] };

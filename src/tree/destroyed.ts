@@ -1,0 +1,41 @@
+/**
+ * Snapshots outlive their workspace. An imported snapshot also names a workspace that the store lacks, but only one
+ * that was taken here has the workspace's name in its packed record.
+ */
+import type { Hash } from "../layers/packs/object.js";
+import { Storage } from "../store/storage.js";
+import { fromHex } from "../layers/encoding/bytes.js";
+import { unlessDamage } from "../errors.js";
+
+/** Returns the last name of the workspace with this id, or undefined unless it was in this store and is gone. */
+export function destroyedName({ catalog, objects }: Storage, workspace: string): string | undefined {
+  const newest = catalog.workspaces.get(workspace) ? undefined : catalog.snapshots.newestTakenBy(workspace);
+  try {
+    const record = newest && JSON.parse(Buffer.from(objects.read(fromHex(newest.record) as Hash)).toString());
+    return record?.takenIn?.name;
+  } catch (error) {
+    return unlessDamage(error);
+  }
+}
+
+/** The names of the destroyed workspaces that still have snapshots, by id. */
+export async function destroyedWorkspaces(storage: Storage): Promise<Map<string, string>> {
+  const names = new Map<string, string>();
+  await storage.context.timeSlice.eachSlow(storage.catalog.snapshots.absentWorkspaces(), (id) => {
+    const name = destroyedName(storage, id);
+    if (name !== undefined) names.set(id, name);
+  });
+  return names;
+}
+
+/** The ids of the destroyed workspaces that were forked from this one, or from one of those. */
+export async function destroyedForksOf(storage: Storage, workspace: string): Promise<Set<string>> {
+  const found = new Set([workspace]);
+  for (const source of found) {
+    await storage.context.timeSlice.eachSlow(storage.catalog.snapshots.workspacesBranchingFrom(source), (id) => {
+      if (destroyedName(storage, id) !== undefined) found.add(id);
+    });
+  }
+  found.delete(workspace);
+  return found;
+}
