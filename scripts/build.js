@@ -13,7 +13,7 @@ import { pruneTypes } from "./prune-types.js";
 const inProject = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
 
 /** Finding these in node_modules would take longer than loading them, at each start of a process or a thread. */
-const INLINED = ["commander", "diff", "lru-cache", "mrmime"];
+const INLINED = ["commander", "diff", "jsonc-parser", "lru-cache", "mrmime"];
 /** Of the code that is compiled into the addon, or inlined. */
 const LICENCES = {
   zstd: "zstd-napi/deps/zstd/LICENSE",
@@ -21,6 +21,7 @@ const LICENCES = {
   "node-api-headers": "node-api-headers/LICENSE",
   commander: "commander/LICENSE",
   diff: "diff/LICENSE",
+  "jsonc-parser": "jsonc-parser/LICENSE.md",
   "lru-cache": "lru-cache/LICENSE.md",
   mrmime: "mrmime/license",
 };
@@ -35,6 +36,8 @@ function bundle(entries, format, define = {}) {
     platform: "node",
     external: (id) => !id.startsWith(".") && !isAbsolute(id) && !isInlined(id),
     transform: { define },
+    // The CommonJS build of jsonc-parser loads its parts in a way that a bundler cannot follow.
+    resolve: { mainFields: ["module", "main"] },
     output: {
       dir: inProject("dist"),
       format,
@@ -64,6 +67,7 @@ await bundle({ index: "index", s3: "s3", "agent/index": "agent/index", store: "o
 // What starts a thread or a process is CommonJS, which Node loads in half the time, and holds only what it needs.
 await bundle({ worker: "worker" }, "cjs");
 await bundle({ helper: "helper" }, "cjs");
+await bundle({ hook: "cli/hooks/request" }, "cjs");
 await bundle({ command: "cli/main" }, "cjs");
 const hash = createHash("sha256")
   .update(readFileSync(inProject("dist/command.cjs")))

@@ -1,5 +1,8 @@
 /** Formats snapshots and workspaces for the terminal. */
 
+import type { RetentionPolicy } from "../api/store.js";
+import { parseAge } from "../layers/encoding/units.js";
+import { parseSize } from "../layers/encoding/units.js";
 import {
   bytes,
   counted,
@@ -71,6 +74,19 @@ export async function describeSnapshot(snapshots: SnapshotReader, snapshot: Snap
   });
 }
 
+export function describeRetention(policy: RetentionPolicy): string {
+  const { keepLast, keepWithin, keepHourly, keepDaily, maxBytes, labels = {} } = policy;
+  const rules = [
+    keepLast && `the last ${number(keepLast)}`,
+    keepWithin && `all of the last ${duration(parseAge(keepWithin))}`,
+    keepHourly && `${number(keepHourly)} hourly`,
+    keepDaily && `${number(keepDaily)} daily`,
+    maxBytes !== undefined && `up to ${bytes(parseSize(maxBytes))}`,
+  ];
+  const scope = shownPairs(labels) && ` with ${shownPairs(labels)}`;
+  return `of unnamed snapshots${scope}, keep ${rules.filter(Boolean).join(", ")}`;
+}
+
 function* overlayNotes({ mounted, capabilities }: WorkspaceInfo): Generator<string> {
   if (!mounted) yield "not mounted";
   if (!capabilities.renamesDirectories) yield "copies directories to rename them";
@@ -98,6 +114,7 @@ export async function describeWorkspace(
     "Ignore file": info.ignoreFile && shown(info.ignoreFile),
     "Require stopped": info.requireStopped && "yes",
     "Auto-delete": info.autoDelete && `to ${info.autoDelete}`,
+    Retention: info.retention && describeRetention(info.retention),
     "Undo points": `the last ${info.undoLimit}, for ${duration(info.undoMaxAge)}`,
   });
 }

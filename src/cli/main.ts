@@ -1,4 +1,5 @@
 /** The entry point: parses the arguments, runs the command, and sets the exit code. */
+import type { HookRequest } from "./hooks/request.js";
 import { CommanderError } from "commander";
 import { commandLine } from "./arguments.js";
 import { report } from "./failure.js";
@@ -18,16 +19,26 @@ async function run(session: Session): Promise<void> {
   await session.out.flush();
 }
 
-const session = new Session(commandLine());
-// If a promise never settles, the event loop empties and Node exits. That must not look like success.
-const failIfUnsettled = (): void => {
-  process.exitCode = 1;
-};
-process.once("beforeExit", failIfUnsettled);
-run(session)
-  .catch(async (error) => {
-    if (!(error instanceof ClosedPipe)) process.exitCode = await report(session, error);
-    // Output that nobody reads would keep the process waiting.
-    if (session.interrupts.signal.aborted) process.exit();
-  })
-  .then(() => process.off("beforeExit", failIfUnsettled));
+/** Whether the command is `hook`, even if its arguments cannot be parsed. */
+function isHook({ argv }: Session): boolean {
+  const takesValue = ["--store", "-w", "--workspace", "--quota"];
+  return argv.find((word, at) => !word.startsWith("-") && !takesValue.includes(argv[at - 1] ?? "")) === "hook";
+}
+
+export function main(hookRequest?: HookRequest): void {
+  const session = new Session(commandLine(), hookRequest);
+  // If a promise never settles, the event loop empties and Node exits. That must not look like success.
+  const failIfUnsettled = (): void => {
+    process.exitCode = 1;
+  };
+  process.once("beforeExit", failIfUnsettled);
+  run(session)
+    .catch(async (error) => {
+      if (!(error instanceof ClosedPipe)) process.exitCode = await report(session, error);
+      // Exit code 2 would block the agent.
+      if (process.exitCode === 2 && isHook(session)) process.exitCode = 1;
+      // Output that nobody reads would keep the process waiting.
+      if (session.interrupts.signal.aborted) process.exit();
+    })
+    .then(() => process.off("beforeExit", failIfUnsettled));
+}

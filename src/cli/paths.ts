@@ -14,13 +14,6 @@ export function currentDirectory(): string {
   }
 }
 
-export function defaultStore(): string {
-  const { VARVE_STORE, XDG_DATA_HOME = "" } = process.env;
-  if (VARVE_STORE) return VARVE_STORE;
-  if (isAbsolute(XDG_DATA_HOME)) return join(XDG_DATA_HOME, "varve");
-  return join(homedir(), process.platform === "darwin" ? "Library/Application Support" : ".local/share", "varve");
-}
-
 /** Whether `openStore` would create a new store here. Other errors are left for `openStore` to report. */
 export function isEmptyOrMissing(path: string): boolean {
   try {

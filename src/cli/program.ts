@@ -1,3 +1,6 @@
+import { addHooks } from "./commands/hooks.js";
+import { addRewind } from "./commands/rewind.js";
+import { addWatch } from "./commands/watch.js";
 import { readFileSync } from "node:fs";
 import { Command } from "commander";
 import { addApply } from "./commands/apply.js";
@@ -27,8 +30,9 @@ import type { Session } from "./session.js";
 
 const SECTIONS: Record<string, ((program: Command, session: Session) => void)[]> = {
   "Save and restore:": [addCreate, addSnapshot, addRestore, addApply],
+  "With a coding agent:": [addHooks, addRewind, addWatch, addMcp],
   "Inspect:": [addTree, addLog, addDiff, addBrowse, addBisect, addInspect],
-  "Manage:": [addEdit, addWorkspace, addExec, addMcp],
+  "Manage:": [addEdit, addWorkspace, addExec],
   "Transfer:": [addExchange, addRemote, addKey],
   "Maintain:": [addRemove, addSpace, addVerify],
 };

@@ -2,6 +2,8 @@
  * The store, workspace, image or remote that a command uses. Each is chosen by the global options and opened on
  * first use.
  */
+import type { HookRequest } from "./hooks/request.js";
+import { defaultStore } from "./default-store.js";
 import { resolve } from "node:path";
 import { quoted, shown } from "../display/text.js";
 import {
@@ -22,7 +24,7 @@ import { CliError, UsageError } from "./failure.js";
 import { PathFinder, type PathSources, type Selected } from "./globs.js";
 import { Interrupts } from "./interrupts.js";
 import { readKeyFile } from "./key-file.js";
-import { currentDirectory, defaultStore, isEmptyOrMissing, isWritable, pathFromRoot } from "./paths.js";
+import { currentDirectory, isEmptyOrMissing, isWritable, pathFromRoot } from "./paths.js";
 import { Output } from "./terminal/output.js";
 import { askYesOrNo, canAsk } from "./terminal/prompt.js";
 import { warnOfRecovery } from "./warnings.js";
@@ -59,6 +61,8 @@ function quotaFromEnvironment(): Globals["quota"] {
 
 export class Session {
   readonly argv: string[];
+  /** Set if the input of `hook` has been read already. */
+  readonly hookRequest: HookRequest | undefined;
   readonly cwd = currentDirectory();
   readonly interrupts = new Interrupts();
   readonly out = new Output(this.interrupts.signal);
@@ -74,7 +78,8 @@ export class Session {
   readonly #remotes = new Map<string, Remote>();
   #workspace: Promise<Workspace | undefined> | undefined;
 
-  constructor(argv: string[]) {
+  constructor(argv: string[], hookRequest?: HookRequest) {
+    this.hookRequest = hookRequest;
     this.argv = argv;
     this.#separator = argv.includes("--") ? argv.indexOf("--") : argv.length;
     // A first guess, for errors that occur before the arguments are parsed.
@@ -100,10 +105,14 @@ export class Session {
     return resolve(this.cwd, typed);
   }
 
+  get storePath(): string {
+    return this.hostPath(this.#globals.store ?? defaultStore());
+  }
+
   /** Opens the store. Only commands that can add a first workspace or snapshot pass `create`. */
-  async store({ create = false } = {}): Promise<Store> {
+  async store({ create = false, autoPrune = true } = {}): Promise<Store> {
     if (this.#store) return this.#store;
-    const path = this.hostPath(this.#globals.store ?? defaultStore());
+    const path = this.storePath;
     const isEmpty = isEmptyOrMissing(path);
     const { readOnly = !isEmpty && !isWritable(path) } = this.#globals;
     if (isEmpty && (readOnly || !create)) {
@@ -115,7 +124,7 @@ export class Session {
     const open = (readOnly: boolean): Promise<Store> => {
       // $VARVE_QUOTA applies to every command, and must not make a read-only open fail.
       const given = this.#globals.quota ?? (readOnly ? undefined : quotaFromEnvironment());
-      return openStore(path, { quotaBytes: given === "none" ? null : given, readOnly });
+      return openStore(path, { quotaBytes: given === "none" ? null : given, readOnly, autoPrune });
     };
     this.#store = await open(readOnly).catch((error) => {
       if (readOnly || (error as VarveError).details?.reason !== "other-owner") throw error;

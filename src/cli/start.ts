@@ -5,6 +5,7 @@
  * The cache is kept beside the bundle, as Python keeps its bytecode, so only a user who can change the code can
  * change the cache. Only the directory's owner writes it.
  */
+import type { HookRequest } from "./hooks/request.js";
 import { readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { createRequire, Module } from "node:module";
 import { join } from "node:path";
@@ -20,7 +21,7 @@ declare const BUNDLE_HASH: string;
 const TRAINING_RUNS = 3;
 
 /** Each takes milliseconds to load, and most commands need none. */
-const RARELY_USED = /^node:(child_process|crypto|zlib|worker_threads|stream\/\w+)$/;
+const RARELY_USED = /^node:(child_process|crypto|net|readline|zlib|worker_threads|stream\/\w+)$/;
 
 const bundle = join(__dirname, "command.cjs");
 const isHelp = process.argv.includes("--help") || process.argv.includes("-h");
@@ -57,6 +58,7 @@ const load = createRequire(bundle);
 const loadLazily = (id: string): unknown =>
   RARELY_USED.test(id) ? new Proxy({}, { get: (_empty, name) => load(id)[name] }) : load(id);
 
+function start(hookRequest?: HookRequest): void {
 const saved = readCache();
 const source = `(function (exports, require, module, __filename, __dirname) {${readFileSync(bundle, "utf8")}\n})`;
 const script = new Script(source, { filename: bundle, cachedData: saved?.subarray(0, -1) });
@@ -68,3 +70,10 @@ if (runs < TRAINING_RUNS) process.once("exit", (code) => code === 0 && writeCach
 const main = Object.assign(new Module(bundle), { filename: bundle, loaded: true });
 load.cache[bundle] = main;
 script.runInThisContext()(main.exports, loadLazily, main, bundle, __dirname);
+main.exports.main(hookRequest);
+}
+
+if (command === "hook") {
+  const { tryWatcher } = load("./hook.cjs") as typeof import("./hooks/request.js");
+  void tryWatcher(process.argv.slice(3)).then((request) => request === "done" || start(request));
+} else start();

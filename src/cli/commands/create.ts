@@ -78,6 +78,27 @@ function* coverage({ exclude, ignoreFile, maxFileSize, mounted }: WorkspaceInfo)
   if (ignoreFile !== null) yield `To leave out more, list it in ${shown(ignoreFile)}, as in a .gitignore.`;
 }
 
+/** Makes a workspace of a project's directory, which leaves git alone. */
+export async function createWorkspace(session: Session, path: string, flags: InitFlags): Promise<Workspace> {
+  const store = await session.store({ create: true });
+  const {
+    ignoreFile = IGNORE_FILE,
+    exclude = [],
+    ...settings
+  } = settingsFrom(flags, flags.withGit ? [] : [EVERY_GIT]);
+  const workspace = await store.workspaces.create({
+    ...settings,
+    ...session.call,
+    name: flags.name ?? (await nameFor(store, path)),
+    path,
+    driver: flags.driver,
+    ignoreFile,
+    exclude: exclude.filter((rule) => !flags.withGit || rule !== EVERY_GIT),
+  });
+  if (!flags.withGit) await excludeGitDirectories(session, workspace);
+  return workspace;
+}
+
 async function init(session: Session, directory: string, flags: InitFlags): Promise<void> {
   const { out } = session;
   const path = session.hostPath(directory);
@@ -94,21 +115,7 @@ async function init(session: Session, directory: string, flags: InitFlags): Prom
       out.warn('The options were not applied. "varve workspace edit" changes settings.');
     return;
   }
-  const {
-    ignoreFile = IGNORE_FILE,
-    exclude = [],
-    ...settings
-  } = settingsFrom(flags, flags.withGit ? [] : [EVERY_GIT]);
-  const workspace = await store.workspaces.create({
-    ...settings,
-    ...session.call,
-    name: flags.name ?? (await nameFor(store, path)),
-    path,
-    driver: flags.driver,
-    ignoreFile,
-    exclude: exclude.filter((rule) => !flags.withGit || rule !== EVERY_GIT),
-  });
-  if (!flags.withGit) await excludeGitDirectories(session, workspace);
+  const workspace = await createWorkspace(session, path, flags);
   const info = await workspace.info();
   out.result(info, [
     `Created the workspace ${quoted(info.name)} at ${shown(info.path)}.`,

@@ -1,4 +1,9 @@
 /** log and show: the snapshots of a chain, and what each changed. */
+import { hasUnsavedSince } from "../hooks/timeline.js";
+import { stepOf } from "../../display/conversation.js";
+import { timeline } from "../hooks/timeline.js";
+import { turnsOf } from "../../display/conversation.js";
+import { warnOfFailures } from "../hooks/project.js";
 import { access } from "node:fs/promises";
 import type { Command } from "commander";
 import { localTime, shortId, shown, toJson } from "../../display/text.js";
@@ -72,15 +77,22 @@ async function printJson(
 async function log(session: Session, operands: string[], flags: LogFlags): Promise<void> {
   const { out } = session;
   const [ref, typed] = operandsOf(session, "log", operands);
+  const { snapshots, workspace } = await session.source();
+  if (workspace) await warnOfFailures(session, workspace);
   const tip = await tipOf(session, ref);
   if (!tip) return out.result([], ['No snapshots yet. "varve snapshot" takes one.']);
-  const { snapshots } = await session.source();
   const area = areaOf(flags);
   const selected = await session.select(typed, { snapshots: [tip.id], history: true, area });
   const which = { ...session.call, ...selected, area, exclude: flags.exclude };
   // With --state and no path, list the snapshots that changed the state.
   const paths = which.paths ?? (flags.state ? [""] : undefined);
   const found = await snapshots.log(tip.id, { ...which, paths, limit: flags.maxCount });
+  const isWholeChain = typed.length === 0 && !flags.state && !flags.exclude;
+  if (!flags.stat && !flags.patch && !out.wantsJson && isWholeChain && found.some(stepOf)) {
+    const isNumbered = workspace !== undefined && (await workspace.info()).active === tip.id;
+    const turns = turnsOf(found, isNumbered && (await hasUnsavedSince(session, workspace, tip)));
+    return out.lines(timeline(snapshots, turns, { isNumbered, row: cells }));
+  }
   if (!flags.stat && !flags.patch) return out.wantsJson ? out.jsonArray(found) : out.lines(table(found.map(cells)));
   if (out.wantsJson) out.write("[");
   for (const [index, snapshot] of found.entries()) {

@@ -76,7 +76,8 @@ async function serve(session: Session, version: string, flags: Flags): Promise<v
   const include = included(flags.include);
   const { runId = randomUUID(), maxSaves, maxForks, state } = flags;
   const forkDir = flags.forkDir === undefined ? undefined : session.hostPath(flags.forkDir);
-  const { name: threadId } = await session.workspace();
+  const workspace = await session.workspace();
+  const threadId = workspace.name;
   const [{ Server }, { StdioServerTransport }, protocol] = await loadSdk();
   const { createSnapshotTools } = await import("../../agent/index.js");
   const forkPath = forkDir === undefined ? undefined : (name: string) => join(forkDir, name);
@@ -124,6 +125,8 @@ async function serve(session: Session, version: string, flags: Flags): Promise<v
   interrupts.signal.throwIfAborted();
   // A signal cancels the calls in flight. At the end of the input, they are still answered.
   interrupts.signal.addEventListener("abort", () => void server.close());
+  // Calls scan until the watcher is ready. It ends with the store.
+  workspace.watch().catch(() => {});
   await server.connect(new StdioServerTransport());
   await ended;
   await Promise.all(answers);

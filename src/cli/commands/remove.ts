@@ -1,4 +1,6 @@
 /** rm and prune. */
+import { UsageError } from "../failure.js";
+import { describeRetention } from "../describe.js";
 import { type Command, Option } from "commander";
 import { bytes, counted, escaped, mention, number, quoted } from "../../display/text.js";
 import type {
@@ -22,6 +24,10 @@ import { table } from "../terminal/table.js";
 
 const DRY_RUN = "show what would happen";
 
+/** The flags of prune that a stored policy can hold, and those that it cannot. */
+const RULES = ["keepLast", "keepWithin", "keepHourly", "keepDaily", "maxBytes", "label"];
+const ONE_OFF = ["keepNone", "includeNamed", "takenBy", "destroyed", "dryRun"];
+
 interface RemoveFlags {
   reparent?: boolean;
   recursive?: boolean;
@@ -33,6 +39,8 @@ interface PruneFlags extends PrunePolicy {
   label?: Pairs;
   takenBy?: string;
   all?: boolean;
+  save?: boolean;
+  retention?: boolean;
   yes?: boolean;
 }
 
@@ -163,20 +171,47 @@ function verdicts({ kept, removed }: PruneResult): Generator<string> {
   ]);
 }
 
+async function savePolicy(session: Session, flags: PruneFlags): Promise<void> {
+  const { keepLast, keepWithin, keepHourly, keepDaily, maxBytes, label: labels, yes } = flags;
+  const retention = { keepLast, keepWithin, keepHourly, keepDaily, maxBytes, labels };
+  const workspace = await session.workspace();
+  await session.confirm(yes, () => `From now on, ${describeRetention(retention)}, and remove the rest?`);
+  await workspace.update({ retention }, session.call);
+  await applyPolicy(session, flags);
+}
+
+async function applyPolicy(session: Session, { all }: PruneFlags): Promise<void> {
+  const info = all ? undefined : await (await session.workspace()).info();
+  if (info?.retention === null)
+    throw new UsageError("The workspace has no retention policy.", '"varve prune --keep-last 10 --save" sets one.');
+  const result = await (await session.store()).applyRetention({ ...session.call, workspace: info?.id });
+  session.out.result(result, [
+    ...(info?.retention ? [`Retention: ${describeRetention(info.retention)}.`] : []),
+    `Removed ${counted(result.removed.length, "snapshot")}, and freed ${bytes(result.freedBytes)}.`,
+  ]);
+  for (const { message } of result.problems) session.out.warn(escaped(message));
+}
+
 async function prune(session: Session, flags: PruneFlags): Promise<void> {
+  if (flags.save) return savePolicy(session, flags);
+  if (flags.retention) return applyPolicy(session, flags);
   const { keepLast, keepWithin, keepHourly, keepDaily, maxBytes, keepNone, includeNamed, dryRun = false } = flags;
   const store = await session.store();
-  const workspace = flags.takenBy ?? (flags.all ? undefined : (await session.workspaceIfAny())?.name);
+  const workspace = flags.takenBy ?? (flags.all || flags.destroyed ? undefined : (await session.workspaceIfAny())?.name);
   const rules = { keepLast, keepWithin, keepHourly, keepDaily, maxBytes, keepNone, includeNamed };
-  const policy = { ...session.call, ...rules, workspace, labels: flags.label };
+  const policy = { ...session.call, ...rules, workspace, labels: flags.label, destroyed: flags.destroyed };
   const describe = ({ removed, kept }: PruneResult): string =>
     `${number(removed.length)} of ${counted(removed.length + kept.length, "snapshot")} ` +
-    (workspace === undefined ? "in the whole store" : `that ${quoted(workspace)} took`);
+    (workspace === undefined ? (flags.destroyed ? "of destroyed workspaces" : "in the whole store") : `that ${quoted(workspace)} took`);
   await session.confirm(flags.yes || dryRun, async () => {
     const plan = await store.prune({ ...policy, dryRun: true });
     return plan.removed.length > 0 ? `Remove ${describe(plan)}? (--dry-run lists them.)` : undefined;
   });
   const result = await store.prune({ ...policy, dryRun });
+  if (result.overBudget) {
+    const { keptBytes, maxBytes } = result.overBudget;
+    session.out.warn(`The budget of ${bytes(maxBytes)} cannot be met: the snapshots that must stay take ${bytes(keptBytes)}.`);
+  }
   if (session.out.wantsJson) return session.out.json(result);
   session.out.result(result, [
     ...verdicts(result),
@@ -217,6 +252,8 @@ export function addRemove(program: Command, session: Session): void {
       "prune --keep-last 10 --keep-daily 7": "",
       "prune --keep-within 2w --dry-run": "show what would be removed, and why the rest is kept",
       "prune --all --max-bytes 10GB --yes": "fit the whole store in a budget",
+      "prune --destroyed --keep-none": "the snapshots of destroyed forks",
+      "prune --keep-last 50 --save": "and keep doing so after each snapshot",
     },
   )
     .option("--keep-last <n>", "keep the newest N snapshots of each workspace", count)
@@ -241,6 +278,13 @@ export function addRemove(program: Command, session: Session): void {
     .addOption(labelOption("consider only snapshots with this label"))
     .option("--taken-by <workspace>", "consider only snapshots that this workspace took")
     .addOption(new Option("-a, --all", "consider the whole store").conflicts("takenBy"))
+    .option("--destroyed", "consider only snapshots of destroyed workspaces")
+    .addOption(
+      new Option("--save", "store the rules as the workspace's retention policy").conflicts([...ONE_OFF, "all"]),
+    )
+    .addOption(
+      new Option("--retention", "apply the stored retention policy now, and run gc").conflicts([...ONE_OFF, ...RULES, "save"]),
+    )
     .option("-n, --dry-run", DRY_RUN)
     .addOption(yesOption())
     .action((flags: PruneFlags) => prune(session, flags));

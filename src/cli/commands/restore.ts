@@ -1,4 +1,5 @@
 /** revert, undo and cleanup: the commands that rewrite a workspace's files. */
+import { installedAgents } from "../hooks/project.js";
 import { type Command, Option } from "commander";
 import { counted, localTime, mention, number, quoted, shortId, shown } from "../../display/text.js";
 import type { Repository, RestoreOptions, RevertResult, UndoPoint, Workspace } from "../../index.js";
@@ -20,7 +21,7 @@ export const FORCE = "replace files even if a process has them open for writing"
 const NO_UNDO = "do not create an undo point; unsaved changes are lost permanently";
 export const UNDO_HINT = '"varve undo" takes this back.';
 
-type RestoreFlags = Pick<RestoreOptions, "dryRun" | "force" | "touch" | "state" | "rescan"> & { git?: boolean };
+export type RestoreFlags = Pick<RestoreOptions, "dryRun" | "force" | "touch" | "state" | "rescan"> & { git?: boolean };
 
 interface RevertFlags extends RestoreFlags {
   empty?: boolean;
@@ -41,7 +42,7 @@ interface CleanupFlags {
   yes?: boolean;
 }
 
-function restoreOptions(session: Session, { dryRun, force, touch, state, rescan }: RestoreFlags): RestoreOptions {
+export function restoreOptions(session: Session, { dryRun, force, touch, state, rescan }: RestoreFlags): RestoreOptions {
   return { ...session.call, dryRun, force, touch, state, rescan };
 }
 
@@ -66,7 +67,7 @@ export function report(
  * Runs a revert, undo or cleanup with the git checks around it. `recorded` is the repositories' state at the
  * target.
  */
-async function withGit<Result extends RevertResult>(
+export async function withGit<Result extends RevertResult>(
   session: Session,
   workspace: Workspace,
   recorded: Repository[] | undefined,
@@ -98,11 +99,14 @@ async function revert(session: Session, operands: string[], flags: RevertFlags):
   const isSafe = flags.undo || flags.dryRun;
   await session.confirm(isSafe || flags.yes, () => `Revert ${what}, and lose the unsaved changes for good?`);
   const options = { ...restoreOptions(session, flags), paths, undo: flags.undo };
+  const hooked = installedAgents(workspace);
   const [result, moved] = await withGit(session, workspace, paths ? [] : target?.repositories, flags, (dryRun) =>
     workspace.revert(target?.id ?? null, { ...options, dryRun }),
   );
   const headline = `${result.dryRun ? "Would revert" : "Reverted"} ${what}`;
   report(session, result, headline, ...moved, result.undoPoint && style.dim(UNDO_HINT));
+  for (const agent of hooked.filter((each) => !installedAgents(workspace).includes(each)))
+    session.out.warn(`That removed the hooks for ${agent}. "varve hooks install ${agent}" puts them back.`);
 }
 
 function pointRow({ id, createdAt, active, unsaved, restored, paths, applied }: UndoPoint): string[] {
@@ -178,7 +182,7 @@ function withWriteFlags(command: Command): Command {
     .option("--no-touch", "restore the saved mtimes");
 }
 
-function withRestoreFlags(command: Command): Command {
+export function withRestoreFlags(command: Command): Command {
   return withWriteFlags(command.option("-n, --dry-run", "show what would change"))
     .option("--no-state", NO_STATE)
     .addOption(gitOption())

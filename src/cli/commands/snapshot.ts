@@ -1,4 +1,5 @@
 /** snapshot and status: saving and listing a workspace's unsaved changes. */
+import { warnOfFailures } from "../hooks/project.js";
 import type { Command } from "commander";
 import { bytes, mention, quoted, shown } from "../../display/text.js";
 import type { Pairs } from "../../index.js";
@@ -61,9 +62,10 @@ async function status(session: Session, { all, state, rescan }: StatusFlags): Pr
   const workspace = await session.workspace();
   const { snapshots } = await session.store();
   const info = await workspace.info();
+  const failedCheckpoints = await warnOfFailures(session, workspace);
   const changes = workspace.changes({ ...session.call, area: state ? "state" : "files", rescan });
   if (out.wantsJson) {
-    out.openJson(info, "changes");
+    out.openJson({ ...info, ...(failedCheckpoints.length > 0 && { failedCheckpoints }) }, "changes");
     return out.jsonArray(changes, "}\n");
   }
   await out.lines(

@@ -19,6 +19,7 @@ interface TreeFlags {
   takenBy?: string;
   since?: Date;
   until?: Date;
+  destroyed?: boolean;
 }
 
 function isRelated({ id, workspace }: TreeNode, here: WorkspaceInfo): boolean {
@@ -66,18 +67,18 @@ function cells({ node, lines }: GraphRow, here: string | undefined, pin: string)
 }
 
 async function tree(session: Session, flags: TreeFlags): Promise<void> {
-  const { all, label: labels, takenBy, since, until } = flags;
+  const { all, label: labels, takenBy, since, until, destroyed } = flags;
   const { out } = session;
   const { snapshots, workspace } = await session.source();
   const here = await workspace?.info();
   const graph = await snapshots.tree();
-  const isNarrowed = here && !all && takenBy === undefined;
+  const isNarrowed = here && !all && takenBy === undefined && !destroyed;
   const related = isNarrowed
     ? splitTrees(graph)
         .filter((nodes) => nodes.some((node) => isRelated(node, here)))
         .flat()
     : graph;
-  const filter = { labels, workspace: takenBy, since, until };
+  const filter = { labels, workspace: takenBy, since, until, destroyed };
   const isFiltered = Object.values(filter).some((value) => value !== undefined);
   const matching = isFiltered ? new Set((await snapshots.list(filter)).map(({ id }) => id)) : undefined;
   const isShown = ({ id }: TreeNode): boolean => matching?.has(id) ?? true;
@@ -115,6 +116,7 @@ export function addTree(program: Command, session: Session): void {
     .option("-a, --all", "also show the snapshots of unrelated workspaces")
     .addOption(labelOption("only snapshots with this label"))
     .option("--taken-by <workspace>", "only snapshots that this workspace took")
+    .option("--destroyed", "only snapshots of destroyed workspaces")
     .option("--since <time>", "only snapshots taken since this date or age, such as 2026-03-01 or 7d", time)
     .option("--until <time>", "only snapshots taken before this date or age", time)
     .addOption(imageOption())

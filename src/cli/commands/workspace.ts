@@ -30,6 +30,7 @@ interface EditFlags extends SettingsFlags {
   dropExclude?: string[];
   dropLabel?: string[];
   dropCompat?: string[];
+  dropRetention?: boolean;
 }
 
 interface DestroyFlags {
@@ -77,9 +78,9 @@ async function create(session: Session, given: Name, flags: CreateFlags): Promis
 }
 
 async function edit(session: Session, name: Name, flags: EditFlags): Promise<void> {
-  const { dropExclude, dropLabel, dropCompat } = flags;
+  const { dropExclude, dropLabel, dropCompat, dropRetention } = flags;
   if (
-    [flags.name, flags.path, dropExclude, dropLabel, dropCompat, ...Object.values(settingsFrom(flags))].every(
+    [flags.name, flags.path, dropExclude, dropLabel, dropCompat, dropRetention, ...Object.values(settingsFrom(flags))].every(
       (value) => value === undefined,
     )
   )
@@ -98,6 +99,7 @@ async function edit(session: Session, name: Name, flags: EditFlags): Promise<voi
     name: flags.name,
     path: flags.path === undefined ? undefined : session.hostPath(flags.path),
     labels: editPairs(old.labels, flags.label, dropLabel),
+    retention: dropRetention ? null : undefined,
     compat: editPairs(old.compat, flags.compat, dropCompat),
   };
   await show(session, workspace, await workspace.update(settings, session.call));
@@ -173,6 +175,7 @@ function addSettingCommands(group: Command, session: Session): void {
     .option("--no-require-stopped", "allow snapshot, revert and fork while the workspace is running")
     .option("--drop-exclude <pattern>", "remove an exclude (repeatable)", list)
     .option("--drop-label <key>", "remove a label (repeatable)", list)
+    .option("--drop-retention", "remove the retention policy")
     .option("--drop-compat <key>", "remove a compat pair (repeatable)", list)
     .action((name: Name, flags: EditFlags) => edit(session, name, flags));
 }

@@ -1,0 +1,171 @@
+/** hooks, which sets a project up for a coding agent, and hook, which that agent runs. */
+
+import { AGENTS } from "../hooks/agents.js";
+import { AGENT_NAMES } from "../hooks/agents.js";
+import { AUTOMATIC } from "../hooks/checkpoint.js";
+import type { Agent } from "../hooks/agents.js";
+import type { AgentName } from "../hooks/agents.js";
+import { DEADLINE_SECONDS } from "../hooks/request.js";
+import { HOOK_RETENTION } from "../hooks/checkpoint.js";
+import { HookConfig } from "../hooks/config.js";
+import type { HookEvent } from "../hooks/event.js";
+import type { HookRequest } from "../hooks/request.js";
+import type { RetentionPolicy } from "../../api/store.js";
+import { Session } from "../session.js";
+import type { Store } from "../../api/store.js";
+import { VarveError } from "../../errors.js";
+import type { Workspace } from "../../api/workspaces.js";
+import { age } from "../arguments.js";
+import { byDefault } from "../define.js";
+import { checkpoint } from "../hooks/checkpoint.js";
+import { contentOf } from "../describe.js";
+import { counted } from "../../display/text.js";
+import { createWorkspace } from "./create.js";
+import { createWorktree } from "../hooks/worktree.js";
+import { define } from "../define.js";
+import { describeRetention } from "../describe.js";
+import { failuresOf } from "../hooks/project.js";
+import { findWorkspace } from "../hooks/checkpoint.js";
+import { hookCommand } from "../hooks/project.js";
+import { installedAgents } from "../hooks/project.js";
+import { noteFailure } from "../hooks/checkpoint.js";
+import { parseEvent } from "../hooks/event.js";
+import { pruneInBackground } from "../hooks/checkpoint.js";
+import { quoted } from "../../display/text.js";
+import { readRequest } from "../hooks/request.js";
+import { removeWorktree } from "../hooks/worktree.js";
+import { shown } from "../../display/text.js";
+import { table } from "../terminal/table.js";
+import { tooSlow } from "../hooks/checkpoint.js";
+import { warnOfFailures } from "../hooks/project.js";
+import { warnOfGaps } from "../warnings.js";
+import { rmSync } from "node:fs";
+import { isDeepStrictEqual } from "node:util";
+import { Argument, type Command } from "commander";
+
+/** How long after the deadline a call that ignores it, such as one that waits for the catalog, is given up. */
+const GRACE_MS = 2000;
+
+function projectOf(session: Session, workspace: Workspace | undefined): string {
+  return workspace?.path ?? session.cwd;
+}
+
+async function install(session: Session, agent: AgentName): Promise<void> {
+  const store = await session.store({ create: true });
+  const existing = await session.workspaceIfAny();
+  const config = new HookConfig(projectOf(session, existing), agent);
+  const write = config.prepare(hookCommand(store, agent));
+  const workspace = existing ?? (await createWorkspace(session, session.cwd, {}));
+  const changed = write();
+  const hadPolicy = (await workspace.info()).retention !== null;
+  const info = hadPolicy ? await workspace.info() : await workspace.update({ retention: HOOK_RETENTION }, session.call);
+  // The first snapshot reads every file, and might not fit in a hook's deadline.
+  const first = { description: "Hooks installed", labels: AUTOMATIC, ifChanged: true, allowUnstable: true };
+  const saved = await workspace.snapshot({ ...session.call, ...first, allowEmpty: true });
+
+  const { note } = AGENTS[agent] as Agent;
+  const lines = [
+    !existing && `Created the workspace ${quoted(info.name)} at ${shown(info.path)}. Its .git is never touched.`,
+    `${changed ? "Added the hooks to" : "The hooks are already in"} ${shown(config.file)}.`,
+    !saved.unchanged && `Saved ${contentOf(saved)} in the store at ${shown(store.path)}.`,
+    `Retention: ${describeRetention(info.retention as RetentionPolicy)}.`,
+    note,
+    `From ${agent}'s next start, "varve log" shows each step, and "varve rewind" takes back the last prompt.`,
+  ];
+  const record = { agent, file: config.file, changed, workspace: info };
+  session.out.result(record, lines.filter((line) => typeof line === "string"));
+  warnOfGaps(session.out, saved);
+}
+
+async function uninstall(session: Session, agent: AgentName): Promise<void> {
+  // Hooks that came with a clone can be removed without a store.
+  const workspace = await session.workspaceIfAny().catch((error: VarveError) => {
+    if (error.details?.reason !== "no-store") throw error;
+    return undefined;
+  });
+  const config = new HookConfig(projectOf(session, workspace), agent);
+  const changed = config.uninstall();
+  const isLast = changed && workspace && installedAgents(workspace).length === 0;
+  if (isLast && isDeepStrictEqual((await workspace.info()).retention, HOOK_RETENTION))
+    await workspace.update({ retention: null }, session.call);
+  const line = changed
+    ? `Removed the hooks from ${shown(config.file)}. The snapshots stay.`
+    : `There are no hooks of varve's in ${shown(config.file)}.`;
+  session.out.result({ agent, file: config.file, changed }, [line]);
+}
+
+async function list(session: Session): Promise<void> {
+  const workspace = await session.workspace();
+  const agents = installedAgents(workspace);
+  const lines = table(agents.map((agent) => [agent, AGENTS[agent].file]));
+  const none = `No hooks are installed. "varve hooks install AGENT" takes ${AGENT_NAMES.join(", ")}.`;
+  session.out.result({ agents, failures: await warnOfFailures(session, workspace) }, agents.length > 0 ? lines : [none]);
+}
+
+async function clear(session: Session): Promise<void> {
+  const failures = await failuresOf(session, await session.workspace());
+  for (const file of failures.keys()) rmSync(file, { force: true });
+  session.out.result({ cleared: failures.size }, [`Dismissed ${counted(failures.size, "failed checkpoint")}.`]);
+}
+
+/** Claude needs the new directory on standard output, and a failure if there is none. */
+async function makeWorktree(session: Session, request: HookRequest, event: HookEvent): Promise<void> {
+  const source = await findWorkspace(await session.store(), [...event.directories, ...request.directories]);
+  session.out.line(await createWorktree(session, source, event.worktree));
+}
+
+async function hook(session: Session, agent: string | undefined, { timeout }: { timeout?: number }): Promise<void> {
+  session.out.progress.disable();
+  const request = session.hookRequest ?? (await readRequest(session.storePath, agent, timeout && timeout / 1000));
+  let event: HookEvent | undefined;
+  let timer: NodeJS.Timeout | undefined;
+  try {
+    event = parseEvent(request);
+    if (event.kind === "worktree-create") return makeWorktree(session, request, event);
+    const open = (): Promise<Store> => session.store({ autoPrune: false });
+    if (event.kind === "worktree-remove") return await open().then(() => removeWorktree(session, event as HookEvent));
+    const giveUp = (): void => {
+      noteFailure(request, event, tooSlow());
+      process.exit(0);
+    };
+    timer = setTimeout(giveUp, request.deadline + GRACE_MS - Date.now());
+    const workspace = await checkpoint(open, request, event, session.interrupts.signal);
+    if (workspace) await pruneInBackground(await open(), workspace).catch(() => {});
+  } catch (error) {
+    noteFailure(request, event, error);
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+export function addHooks(program: Command, session: Session): void {
+  const group = define(
+    program,
+    "hooks",
+    `checkpoint every step of a coding agent
+    The agent then has varve take a snapshot before each prompt, after each tool call that changed a file, and at the
+    end of each turn. "varve log" shows them, and "varve rewind" goes back.`,
+    { "hooks install claude": "", hooks: "show what is installed, and any checkpoints that failed" },
+  );
+  const agent = (): Argument => new Argument("<agent>").choices(AGENT_NAMES);
+  define(group, "install", "add the hooks to the agent's settings in this project\nRuns init if needed.", {
+    "hooks install codex": "",
+  })
+    .addArgument(agent())
+    .action((name: AgentName) => install(session, name));
+  define(group, "uninstall", "remove the hooks, and keep the snapshots", { "hooks uninstall codex": "" })
+    .addArgument(agent())
+    .action((name: AgentName) => uninstall(session, name));
+  define(group, "clear", "dismiss the warnings about failed checkpoints", { "hooks clear": "" }).action(() => clear(session));
+  byDefault(group, () => list(session));
+
+  define(
+    program,
+    "hook [agent]",
+    `take the checkpoint for an agent's event, read as JSON from standard input
+    This is what the hooks run. It prints nothing and does not fail: status, log and rewind report any failure.`,
+    { "hook claude < event.json": "" },
+  )
+    .option("--timeout <age>", `give up after this long (default: ${DEADLINE_SECONDS}s)`, age)
+    .action((name: string | undefined, flags: { timeout?: number }) => hook(session, name, flags));
+}

@@ -1,0 +1,84 @@
+/** What the other commands need to know of a project's hooks. */
+
+import { AGENT_NAMES } from "./agents.js";
+import type { AgentName } from "./agents.js";
+import { HookConfig } from "./config.js";
+import type { HookFailure } from "./failures.js";
+import { Session } from "../session.js";
+import type { Store } from "../../api/store.js";
+import type { Workspace } from "../../api/workspaces.js";
+import { counted } from "../../display/text.js";
+import { escaped } from "../../display/text.js";
+import { localTime } from "../../display/text.js";
+import { quoted } from "../../display/text.js";
+import { readFailures } from "./failures.js";
+import { userStore } from "../default-store.js";
+import { within } from "../paths.js";
+import { realpathSync } from "node:fs";
+import { delimiter, isAbsolute, join } from "node:path";
+import { number } from "../../display/text.js";
+
+const MAX_LISTED = 5;
+
+function leadsTo(path: string, script: string): boolean {
+  try {
+    return realpathSync(path) === script;
+  } catch {
+    return false;
+  }
+}
+
+/**
+ * The command that an agent should run. A settings file is often shared, so it is just "varve" if the PATH has this
+ * program. The directories that npm and npx add for one command do not count.
+ */
+export function hookCommand({ path }: Store, agent: AgentName): string[] {
+  const script = realpathSync(process.argv[1] as string);
+  const lasting = (process.env.PATH ?? "").split(delimiter).filter((each) => isAbsolute(each) && !each.includes("/node_modules/"));
+  const program = lasting.some((each) => leadsTo(join(each, "varve"), script)) ? ["varve"] : [process.execPath, script];
+  return [...program, "hook", agent, ...(path === userStore() ? [] : ["--store", path])];
+}
+
+export function installedAgents({ path }: Workspace): AgentName[] {
+  return AGENT_NAMES.filter((agent) => new HookConfig(path, agent).isInstalled);
+}
+
+/** Runs `restore`, and then installs again the hooks that it removed. */
+export async function keepingHooks<Result>(
+  session: Session,
+  workspace: Workspace,
+  restore: () => Promise<Result>,
+): Promise<Result> {
+  const agents = installedAgents(workspace);
+  const result = await restore();
+  for (const agent of agents) {
+    const config = new HookConfig(workspace.path, agent);
+    try {
+      if (!config.isInstalled) config.prepare(hookCommand(await session.store(), agent))();
+    } catch (error) {
+      session.out.warn(`The hooks for ${agent} could not be put back. ${escaped((error as Error).message)}`);
+    }
+  }
+  return result;
+}
+
+/** By their files, oldest first. */
+export async function failuresOf(session: Session, { path }: Workspace): Promise<Map<string, HookFailure>> {
+  return readFailures((await session.store()).path, (directory) => within(path, directory) !== undefined);
+}
+
+/** Warns of the checkpoints that failed and of a retention policy that is not met. Returns the former. */
+export async function warnOfFailures(session: Session, workspace: Workspace): Promise<HookFailure[]> {
+  const { out } = session;
+  const { retentionProblem } = await workspace.info();
+  if (retentionProblem) out.warn(`The retention policy is not met. ${escaped(retentionProblem)}`);
+  const failures = [...(await failuresOf(session, workspace)).values()];
+  if (failures.length === 0) return failures;
+  out.warn(`${counted(failures.length, "checkpoint")} failed. "varve hooks clear" dismisses this.`);
+  if (failures.length > MAX_LISTED) out.note(`  ${number(failures.length - MAX_LISTED)} earlier, and:`);
+  for (const { at, agent, step, prompt, message } of failures.slice(-MAX_LISTED)) {
+    const what = [agent, step, prompt && quoted(prompt.slice(0, 40))].filter(Boolean).join(" ");
+    out.note(`  ${localTime(at)}${what && `, ${escaped(what)}`}: ${escaped(message)}`);
+  }
+  return failures;
+}

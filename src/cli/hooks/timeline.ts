@@ -1,0 +1,85 @@
+/** Prints a chain of snapshots as a conversation: each prompt, and what each step changed. */
+import { AGENTS } from "./agents.js";
+import { AGENT_NAMES } from "./agents.js";
+import { LETTERS } from "../diff/listing.js";
+import { Session } from "../session.js";
+import type { Snapshot } from "../../api/snapshots.js";
+import type { SnapshotReader } from "../../api/snapshots.js";
+import type { Turn } from "../../display/conversation.js";
+import type { Workspace } from "../../api/workspaces.js";
+import { counted } from "../../display/text.js";
+import { escaped } from "../../display/text.js";
+import { layerCounts } from "../describe.js";
+import { localTime } from "../../display/text.js";
+import { quoted } from "../../display/text.js";
+import { shortId } from "../../display/text.js";
+import { shown } from "../../display/text.js";
+import { stepOf } from "../../display/conversation.js";
+import { stepTitle } from "../../display/conversation.js";
+import { style } from "../terminal/style.js";
+import { table } from "../terminal/table.js";
+
+const MAX_PATHS = 3;
+const MAX_PROMPT = 100;
+
+/** Whether a prompt that was rewound has been brought back as unsaved changes. Only then is a scan needed. */
+export async function hasUnsavedSince(session: Session, workspace: Workspace, tip: Snapshot | undefined): Promise<boolean> {
+  if (tip?.labels.rewound === undefined) return false;
+  const settings = AGENT_NAMES.map((agent) => `${AGENTS[agent].file}/`);
+  // The rewind itself may have put the hooks back.
+  for await (const { path } of workspace.changes(session.call))
+    if (!settings.some((file) => file.startsWith(`${path}/`))) return true;
+  return false;
+}
+
+export function promptText({ description }: Snapshot): string {
+  const text = [...(description ?? "")];
+  if (text.length > MAX_PROMPT) text.splice(MAX_PROMPT - 1, text.length, "…");
+  return text.length > 0 ? quoted(text.join("")) : "a prompt";
+}
+
+/** A directory that was added or deleted whole is named once. */
+async function changedPaths(snapshots: SnapshotReader, { id }: Snapshot): Promise<string> {
+  const paths: string[] = [];
+  let whole: string | undefined;
+  for await (const { path, kind, before, after } of snapshots.layer(id)) {
+    if (whole !== undefined && path.startsWith(whole)) continue;
+    const isDirectory = (after ?? before)?.type === "directory";
+    whole = isDirectory && kind !== "modified" ? `${path}/` : undefined;
+    if (paths.length === MAX_PATHS) return `${paths.join(", ")}, …`;
+    paths.push(`${LETTERS[kind]} ${shown(whole ?? path)}`);
+  }
+  return paths.join(", ");
+}
+
+export async function* timeline(
+  snapshots: SnapshotReader,
+  turns: readonly Turn[],
+  { isNumbered, row }: { isNumbered: boolean; row: (snapshot: Snapshot) => string[] },
+): AsyncGenerator<string> {
+  for (const [index, turn] of turns.entries()) {
+    const first = turn.snapshots[0] as Snapshot;
+    const isAgents = stepOf(first) !== undefined;
+    if (index > 0 && (isAgents || stepOf(turns[index - 1]?.snapshots[0] as Snapshot))) yield "";
+    if (!isAgents) {
+      yield* table([row(first)]);
+      continue;
+    }
+    const mark = turn.number ? isNumbered && `rewind ${turn.number}` : stepOf(first) === "prompt" && "rewound";
+    const title = `${shown(first.labels.agent as string)}: ${style.bold(promptText(first))}`;
+    yield `${title}${mark ? style.dim(`  [${mark}]`) : ""}`;
+    const rows: string[][] = [];
+    for (const snapshot of turn.snapshots) {
+      const { id, name, createdAt, stats, unstable } = snapshot;
+      const counts = layerCounts(stats);
+      const notes = [
+        counts && (await changedPaths(snapshots, snapshot)),
+        unstable.length > 0 && style.yellow(`(${counted(unstable.length, "file")} kept changing)`),
+      ];
+      const named = `  ${style.yellow(shortId(id))}${name === null ? "" : ` ${shown(name)}`}`;
+      const step = escaped(stepTitle(snapshot) as string);
+      rows.push([named, style.dim(localTime(createdAt)), step, counts, notes.filter(Boolean).join(" ")]);
+    }
+    yield* table(rows);
+  }
+}
