@@ -1,9 +1,5 @@
 /** Wires the parts into a Store. */
 
-import { AutoPrune } from "./gc/retention.js";
-import { KEEP_RULES } from "./store/workspaces/retention.js";
-import { applyRetention } from "./gc/retention.js";
-import { resolveWorkspace } from "./tree/refs.js";
 import { availableParallelism } from "node:os";
 import { resolve } from "node:path";
 import * as check from "./api/check.js";
@@ -13,6 +9,7 @@ import type { Store, StoreOptions } from "./api/store.js";
 import { failure, VarveError } from "./errors.js";
 import { collect } from "./gc/collect.js";
 import { prune } from "./gc/prune.js";
+import { AutoPrune, applyRetention } from "./gc/retention.js";
 import { usage } from "./gc/usage.js";
 import { parseAge, parseSize } from "./layers/encoding/units.js";
 import { type Disk, realDisk } from "./platform/disk.js";
@@ -24,9 +21,11 @@ import { verifyStore } from "./repair/verify.js";
 import { STORAGES, storageOf } from "./store/internals.js";
 import { writeQuota } from "./store/quota/file.js";
 import { Storage } from "./store/storage.js";
+import { KEEP_RULES } from "./store/workspaces/retention.js";
 import { keyText } from "./transfer/encryption/key.js";
 import { exportSnapshots } from "./transfer/export.js";
 import { importSnapshots } from "./transfer/import.js";
+import { resolveWorkspace } from "./tree/refs.js";
 import { StoreSnapshots, storeTemplates } from "./tree/snapshots.js";
 import { canonicalPath } from "./workspace/paths.js";
 import { finishCopyingOut } from "./workspace/recover.js";

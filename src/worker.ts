@@ -1,6 +1,5 @@
 /** The entry point of a worker thread. */
 
-import { commitRemovals } from "./tree/remove.js";
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
 import { compactCatalog } from "./gc/collect.js";
 import { touchCatalog } from "./gc/orphans.js";
@@ -18,7 +17,7 @@ import { reframe } from "./store/packs/reframe.js";
 import { registerPacks } from "./store/packs/write-session.js";
 import { commitImport } from "./transfer/commit.js";
 import { receiveFrames } from "./transfer/receive.js";
-import { commitRemoval } from "./tree/remove.js";
+import { commitRemoval, commitRemovals } from "./tree/remove.js";
 import { editSnapshot, removeTemplate, setTemplate } from "./tree/snapshots.js";
 import { saveStats } from "./tree/stats.js";
 import { mergeText } from "./workspace/apply/texts.js";

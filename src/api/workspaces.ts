@@ -1,11 +1,10 @@
-import type { RetentionPolicy } from "./store.js";
-import { VarveError } from "../errors.js";
 import type { Readable } from "node:stream";
-import type { ErrorCode } from "../errors.js";
+import type { ErrorCode, VarveError } from "../errors.js";
 import type { ApplyOptions, ApplyResult } from "./apply.js";
 import type { Age, Area, Json, LongCall, Pairs, Ref, Size } from "./common.js";
 import type { Change, ChangeCounts, ChangesOptions, PatchOptions, Resolution, SkippedPath } from "./files.js";
 import type { Repository, Snapshot } from "./snapshots.js";
+import type { RetentionPolicy } from "./store.js";
 
 /**
  * "directory" works anywhere. "overlay" is a Linux mount, where the cost of a fork, snapshot or revert depends only

@@ -1,8 +1,5 @@
 /** Formats snapshots and workspaces for the terminal. */
 
-import type { RetentionPolicy } from "../api/store.js";
-import { parseAge } from "../layers/encoding/units.js";
-import { parseSize } from "../layers/encoding/units.js";
 import {
   bytes,
   counted,
@@ -15,7 +12,8 @@ import {
   shownPairs,
   toJson,
 } from "../display/text.js";
-import type { Run, Snapshot, SnapshotReader, WorkspaceInfo } from "../index.js";
+import type { RetentionPolicy, Run, Snapshot, SnapshotReader, WorkspaceInfo } from "../index.js";
+import { parseAge, parseSize } from "../index.js";
 import { summarise } from "./diff/listing.js";
 import { style } from "./terminal/style.js";
 import { fields } from "./terminal/table.js";

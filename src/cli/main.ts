@@ -1,8 +1,9 @@
 /** The entry point: parses the arguments, runs the command, and sets the exit code. */
-import type { HookRequest } from "./hooks/request.js";
+
 import { CommanderError } from "commander";
 import { commandLine } from "./arguments.js";
 import { report } from "./failure.js";
+import type { HookRequest } from "./hooks/request.js";
 import { buildProgram } from "./program.js";
 import { Session } from "./session.js";
 import { ClosedPipe } from "./terminal/output.js";

@@ -1,7 +1,6 @@
 /** Finds the current directory and the store, and resolves path arguments. */
 import { accessSync, constants, readdirSync, realpathSync } from "node:fs";
-import { homedir } from "node:os";
-import { isAbsolute, join, normalize, relative, resolve } from "node:path";
+import { join, normalize, relative, resolve } from "node:path";
 import { CliError } from "./failure.js";
 
 /** A revert may have deleted the directory that the shell is in, and an undo must work from there. */

@@ -2,8 +2,7 @@
  * The store, workspace, image or remote that a command uses. Each is chosen by the global options and opened on
  * first use.
  */
-import type { HookRequest } from "./hooks/request.js";
-import { defaultStore } from "./default-store.js";
+
 import { resolve } from "node:path";
 import { quoted, shown } from "../display/text.js";
 import {
@@ -20,8 +19,10 @@ import {
 } from "../index.js";
 import type { Remote, RemoteOptions } from "../s3.js";
 import { quota } from "./arguments.js";
+import { defaultStore } from "./default-store.js";
 import { CliError, UsageError } from "./failure.js";
 import { PathFinder, type PathSources, type Selected } from "./globs.js";
+import type { HookRequest } from "./hooks/request.js";
 import { Interrupts } from "./interrupts.js";
 import { readKeyFile } from "./key-file.js";
 import { currentDirectory, isEmptyOrMissing, isWritable, pathFromRoot } from "./paths.js";

@@ -1,4 +1,8 @@
 #!/usr/bin/env node
+import { readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { createRequire, Module } from "node:module";
+import { join } from "node:path";
+import { Script } from "node:vm";
 /**
  * Starts the command line with a V8 code cache, since compiling the bundle would take longer than a snapshot.
  *
@@ -6,10 +10,6 @@
  * change the cache. Only the directory's owner writes it.
  */
 import type { HookRequest } from "./hooks/request.js";
-import { readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
-import { createRequire, Module } from "node:module";
-import { join } from "node:path";
-import { Script } from "node:vm";
 
 /** Set by the build. */
 declare const BUNDLE_HASH: string;
@@ -59,18 +59,18 @@ const loadLazily = (id: string): unknown =>
   RARELY_USED.test(id) ? new Proxy({}, { get: (_empty, name) => load(id)[name] }) : load(id);
 
 function start(hookRequest?: HookRequest): void {
-const saved = readCache();
-const source = `(function (exports, require, module, __filename, __dirname) {${readFileSync(bundle, "utf8")}\n})`;
-const script = new Script(source, { filename: bundle, cachedData: saved?.subarray(0, -1) });
-const runs = script.cachedDataRejected ? 0 : (saved?.at(-1) ?? 0);
-// Write the cache at exit, when everything that the command needs has been compiled.
-if (runs < TRAINING_RUNS) process.once("exit", (code) => code === 0 && writeCache(script, runs + 1));
+  const saved = readCache();
+  const source = `(function (exports, require, module, __filename, __dirname) {${readFileSync(bundle, "utf8")}\n})`;
+  const script = new Script(source, { filename: bundle, cachedData: saved?.subarray(0, -1) });
+  const runs = script.cachedDataRejected ? 0 : (saved?.at(-1) ?? 0);
+  // Write the cache at exit, when everything that the command needs has been compiled.
+  if (runs < TRAINING_RUNS) process.once("exit", (code) => code === 0 && writeCache(script, runs + 1));
 
-// Lazily loaded chunks require the main bundle, so register it in the module cache.
-const main = Object.assign(new Module(bundle), { filename: bundle, loaded: true });
-load.cache[bundle] = main;
-script.runInThisContext()(main.exports, loadLazily, main, bundle, __dirname);
-main.exports.main(hookRequest);
+  // Lazily loaded chunks require the main bundle, so register it in the module cache.
+  const main = Object.assign(new Module(bundle), { filename: bundle, loaded: true });
+  load.cache[bundle] = main;
+  script.runInThisContext()(main.exports, loadLazily, main, bundle, __dirname);
+  main.exports.main(hookRequest);
 }
 
 if (command === "hook") {

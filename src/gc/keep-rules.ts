@@ -1,8 +1,8 @@
-import { keepsSomething } from "../store/workspaces/retention.js";
 import type { KeepReason, PrunePolicy } from "../api/store.js";
 import { invalid } from "../errors.js";
-import { parseAge, parseSize } from "../layers/encoding/units.js";
+import { parseAge } from "../layers/encoding/units.js";
 import type { SnapshotRecord } from "../store/catalog/snapshots.js";
+import { keepsSomething } from "../store/workspaces/retention.js";
 
 const HOUR = 3_600_000;
 

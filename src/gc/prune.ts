@@ -1,22 +1,20 @@
-import type { Refusal } from "../tree/remove.js";
-import { destroyedWorkspaces } from "../tree/destroyed.js";
-import { hasKeepRule } from "../store/workspaces/retention.js";
-import { removeMany } from "../tree/remove.js";
 import type { RemoveResult } from "../api/snapshots.js";
 import type { KeepReason, PrunePolicy, PruneResult } from "../api/store.js";
-import { VarveError } from "../errors.js";
 import { parseSize } from "../layers/encoding/units.js";
-import { meter } from "../platform/progress.js";
 import type { SnapshotRow } from "../store/catalog/snapshots.js";
 import { storedSizeLookup } from "../store/packs/stored-size.js";
 import type { Storage } from "../store/storage.js";
+import { hasKeepRule } from "../store/workspaces/retention.js";
 import { ancestorsFirst } from "../tree/ancestry.js";
+import { destroyedWorkspaces } from "../tree/destroyed.js";
 import { listRecords } from "../tree/graph.js";
 import { Uses } from "../tree/removal-plan.js";
+import type { Refusal } from "../tree/remove.js";
+import { removeMany } from "../tree/remove.js";
 import { storeGraph } from "../tree/store-graph.js";
+import { applyKeepRules, checkKeepsSomething } from "./keep-rules.js";
 import { withoutGc } from "./lock.js";
 import { MarkSet } from "./mark.js";
-import { applyKeepRules, checkKeepsSomething } from "./keep-rules.js";
 import { findRoots, snapshotRoot } from "./roots.js";
 import { freeableBy } from "./usage.js";
 
@@ -106,7 +104,9 @@ export function prune(storage: Storage, policy: PrunePolicy): Promise<PruneResul
   checkKeepsSomething(policy);
   const { workspace, labels, destroyed, dryRun = false } = policy;
   return withoutGc(storage, policy.signal, async () => {
-    const chosen = new Set((await listRecords(storeGraph(storage), { workspace, labels, destroyed })).map(({ id }) => id));
+    const chosen = new Set(
+      (await listRecords(storeGraph(storage), { workspace, labels, destroyed })).map(({ id }) => id),
+    );
     const roots = await findRoots(storage, { withExpired: false });
     // Order by ancestry and then by insertion, so that a wrong clock cannot decide what is removed.
     const newestFirst = ancestorsFirst(roots.flatMap(({ snapshot }) => snapshot ?? [])).reverse();

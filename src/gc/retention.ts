@@ -1,23 +1,19 @@
 /** Applies the retention policies that workspaces have stored, on request and after their snapshots. */
 import type { LongCall } from "../api/common.js";
-import type { PrunePolicy } from "../api/store.js";
-import type { PruneResult } from "../api/store.js";
-import type { RetentionResult } from "../api/store.js";
-import { Storage } from "../store/storage.js";
+import type { PrunePolicy, PruneResult, RetentionResult } from "../api/store.js";
+import { failure, throwIfAborted } from "../errors.js";
 import type { WorkspaceRow } from "../store/catalog/workspaces.js";
-import { ancestorsFirst } from "../tree/ancestry.js";
-import { collect } from "./collect.js";
-import { destroyedForksOf } from "../tree/destroyed.js";
-import { failure } from "../errors.js";
-import { hasLabels } from "../tree/graph.js";
-import { planPrune } from "./prune.js";
-import { readOutcome } from "../store/workspaces/retention.js";
 import { refillReserve } from "../store/reserve.js";
+import type { Storage } from "../store/storage.js";
+import { readOutcome, writeOutcome } from "../store/workspaces/retention.js";
+import { ancestorsFirst } from "../tree/ancestry.js";
+import { destroyedForksOf } from "../tree/destroyed.js";
+import { hasLabels } from "../tree/graph.js";
 import { removeMany } from "../tree/remove.js";
 import { takenBy } from "../tree/store-graph.js";
-import { throwIfAborted } from "../errors.js";
+import { collect } from "./collect.js";
 import { withoutGc } from "./lock.js";
-import { writeOutcome } from "../store/workspaces/retention.js";
+import { planPrune } from "./prune.js";
 
 /** Snapshots that follow each other closely share one pass. */
 const DELAY_MS = 1000;
@@ -74,7 +70,8 @@ export async function applyRetention(
 
   const took = performance.now() - started;
   const timing = { at: Date.now(), rest: took > QUICK_MS ? Math.round(REST * took) : 0 };
-  for (const { id } of withPolicy) writeOutcome(storage.layout, id, { ...timing, problem: problems.get(id) ?? null });
+  for (const { id } of withPolicy)
+    writeOutcome(storage.layout, id, { ...timing, problem: problems.get(id) ?? null });
   return { ...result, problems: Array.from(problems, ([workspace, message]) => ({ workspace, message })) };
 }
 

@@ -14,7 +14,16 @@ export type StreamStep = [pending: number, produced: number, consumed: number];
 /** The encoded request, and up to two buffers that the job uses until it answers. */
 export type JobMemory = [request: Uint8Array, first?: Uint8Array, second?: Uint8Array];
 export type JobName =
-  "readFiles" | "readSegment" | "cutBytes" | "packChunks" | "materialize" | "erase" | "updateIndex" | "scan" | "watch" | "closeWatch";
+  | "readFiles"
+  | "readSegment"
+  | "cutBytes"
+  | "packChunks"
+  | "materialize"
+  | "erase"
+  | "updateIndex"
+  | "scan"
+  | "watch"
+  | "closeWatch";
 
 /** These calls are documented in native/system/files.h. */
 interface FileCalls {
@@ -93,7 +102,11 @@ interface CodecCalls {
   decompressStep(stream: Handle<"decompressor">, into: Uint8Array, bytes: Uint8Array): StreamStep;
 }
 
-type Job = (threads: Handle<"threads">, memory: JobMemory, shared?: Handle<"scan" | "watch">) => Promise<Uint8Array>;
+type Job = (
+  threads: Handle<"threads">,
+  memory: JobMemory,
+  shared?: Handle<"scan" | "watch">,
+) => Promise<Uint8Array>;
 
 interface JobCalls extends Record<JobName, Job> {
   /** With zero threads, each job runs to completion inside the call that submits it. */

@@ -108,7 +108,9 @@ export function sharedMapsOf(pid: number): OpenFile[] {
 export function openInodesOf(pid: number, device: number): bigint[] {
   const opened = (unlessHidden(() => readdirSync(`/proc/${pid}/fd`)) ?? []).flatMap((descriptor) => {
     const file = statTarget(`/proc/${pid}/fd/${descriptor}`);
-    return file?.type === "file" && file.device === device ? (BigInt(file.inodeHigh) << 32n) | BigInt(file.inodeLow) : [];
+    return file?.type === "file" && file.device === device
+      ? (BigInt(file.inodeHigh) << 32n) | BigInt(file.inodeLow)
+      : [];
   });
   const mapped = text(`/proc/${pid}/maps`).matchAll(/^(?:\S+ ){4}([1-9]\d*) /gm);
   return [...opened, ...Array.from(mapped, ([, number = ""]) => BigInt(number))];
@@ -116,7 +118,9 @@ export function openInodesOf(pid: number, device: number): bigint[] {
 
 /** How many inotify watches this user may have, and how many the user's processes have now. */
 export async function inotifyWatches(): Promise<{ limit: number; used: number }> {
-  const limits = ["fs/inotify/max_user_watches", "user/max_inotify_watches"].map((name) => text(`/proc/sys/${name}`));
+  const limits = ["fs/inotify/max_user_watches", "user/max_inotify_watches"].map((name) =>
+    text(`/proc/sys/${name}`),
+  );
   let used = 0;
   for (const pid of listProcesses()) {
     if ((await stat(`/proc/${pid}`).catch(() => undefined))?.uid !== process.geteuid?.()) continue;

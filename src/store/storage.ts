@@ -1,4 +1,3 @@
-import type { WorkspaceRow } from "./catalog/workspaces.js";
 import { rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import { damageIn, VarveError } from "../errors.js";
@@ -14,6 +13,7 @@ import { poll, Queues } from "../platform/waiting.js";
 import type { Catalog } from "./catalog/catalog.js";
 import { isBusy } from "./catalog/connection.js";
 import { copyForReading } from "./catalog/file.js";
+import type { WorkspaceRow } from "./catalog/workspaces.js";
 import { CatalogLock, StoreGate } from "./catalog-lock.js";
 import { Context, type Transaction } from "./context.js";
 import { ensureStore, findStore } from "./create.js";

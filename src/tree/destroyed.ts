@@ -2,10 +2,11 @@
  * Snapshots outlive their workspace. An imported snapshot also names a workspace that the store lacks, but only one
  * that was taken here has the workspace's name in its packed record.
  */
-import type { Hash } from "../layers/packs/object.js";
-import { Storage } from "../store/storage.js";
-import { fromHex } from "../layers/encoding/bytes.js";
+
 import { unlessDamage } from "../errors.js";
+import { fromHex } from "../layers/encoding/bytes.js";
+import type { Hash } from "../layers/packs/object.js";
+import type { Storage } from "../store/storage.js";
 
 /** Returns the last name of the workspace with this id, or undefined unless it was in this store and is gone. */
 export function destroyedName({ catalog, objects }: Storage, workspace: string): string | undefined {

@@ -3,15 +3,15 @@
  * its child only reparents the child, whose layer becomes its difference from the new parent. No snapshot's files
  * change, and gc frees the unused objects.
  */
-import { Catalog } from "../store/catalog/catalog.js";
-import { Uses } from "./removal-plan.js";
-import { meter } from "../platform/progress.js";
+
 import { isDeepStrictEqual } from "node:util";
 import type { LongCall } from "../api/common.js";
 import type { RemoveResult } from "../api/snapshots.js";
 import type { SnapshotSweep } from "../api/workspaces.js";
 import { type ErrorCode, failure, throwIfAborted, VarveError } from "../errors.js";
 import { syncFileSystem } from "../platform/disk.js";
+import { meter } from "../platform/progress.js";
+import type { Catalog } from "../store/catalog/catalog.js";
 import type { SnapshotRow } from "../store/catalog/snapshots.js";
 import type { WorkspaceRow } from "../store/catalog/workspaces.js";
 import { transaction } from "../store/context.js";
@@ -21,7 +21,7 @@ import { withReserve } from "../store/reserve.js";
 import type { Storage } from "../store/storage.js";
 import { asWriter } from "../store/workspaces/lock.js";
 import { MAX_ANCESTORS } from "./ancestry.js";
-import { planRemoval, type Removal, type RemovalRequest } from "./removal-plan.js";
+import { planRemoval, type Removal, type RemovalRequest, Uses } from "./removal-plan.js";
 
 interface Prepared {
   request: RemovalRequest;
@@ -145,7 +145,11 @@ export async function removeMany(
 }
 
 /** Removes the snapshots that a workspace took, except those that are in use or shared. */
-export async function removeTakenBy(storage: Storage, workspace: string, { signal }: LongCall): Promise<SnapshotSweep> {
+export async function removeTakenBy(
+  storage: Storage,
+  workspace: string,
+  { signal }: LongCall,
+): Promise<SnapshotSweep> {
   const sweep: SnapshotSweep = { removed: [], retained: [] };
   const ids = storage.catalog.snapshots.idsTakenBy(workspace).reverse();
   for (const [id, outcome] of await removeMany(storage, ids, { signal })) {

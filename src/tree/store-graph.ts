@@ -1,9 +1,9 @@
-import { destroyedWorkspaces } from "./destroyed.js";
 import type { SnapshotFilter } from "../api/snapshots.js";
 import { isId } from "../platform/ids.js";
 import type { SnapshotRow } from "../store/catalog/snapshots.js";
 import { isVisible } from "../store/catalog/workspaces.js";
 import type { Storage } from "../store/storage.js";
+import { destroyedWorkspaces } from "./destroyed.js";
 import { noPointers, type Pointers, type SnapshotGraph } from "./graph.js";
 import { hold } from "./holds.js";
 import { parentSnapshot, resolveRef, workspaceNotFound } from "./refs.js";
@@ -23,7 +23,10 @@ export async function allSnapshots({ catalog, context }: Storage): Promise<Snaps
 }
 
 /** The snapshots of these workspaces, in the order in which they were added. */
-export async function takenBy({ catalog, context }: Storage, workspaces: readonly string[]): Promise<SnapshotRow[]> {
+export async function takenBy(
+  { catalog, context }: Storage,
+  workspaces: readonly string[],
+): Promise<SnapshotRow[]> {
   const rows: SnapshotRow[] = [];
   for (const workspace of workspaces) {
     await context.timeSlice.each(catalog.snapshots.idsTakenBy(workspace), (id) => {

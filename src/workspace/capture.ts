@@ -1,26 +1,23 @@
 /** Captures a workspace's two directories, its files and its state, as they are now. */
 
-import type { Findings } from "../files/scan/findings.js";
-import type { Progress } from "../api/common.js";
-import { WatchedCapture } from "./watch/client.js";
-import { handleOf } from "../files/directory.js";
-import { scan } from "../files/scan/scan.js";
-import { scanSettings } from "../files/scan/source.js";
-import type { Area, LongCall } from "../api/common.js";
+import type { Area, LongCall, Progress } from "../api/common.js";
 import type { SkippedPath } from "../api/files.js";
 import type { FreezeHooks } from "../api/workspaces.js";
 import type { CaptureCall, Captured } from "../files/capture/capture.js";
 import { buildTree, readChanges } from "../files/capture/capture.js";
 import { Changes } from "../files/capture/changes.js";
 import type { DirectoryHandle } from "../files/directory.js";
-import { missingDirectory } from "../files/directory.js";
+import { handleOf, missingDirectory } from "../files/directory.js";
 import { recordRepositories } from "../files/git/record.js";
 import { NestedIgnoreFiles } from "../files/ignore/nested.js";
 import type { Rules } from "../files/ignore/rules.js";
 import { fingerprintOf, NO_RULES, readIgnoreFile } from "../files/ignore/rules.js";
 import type { InUsePolicy } from "../files/in-use/recopy.js";
 import { formatReferences } from "../files/relocate/references.js";
+import type { Findings } from "../files/scan/findings.js";
+import { scan } from "../files/scan/scan.js";
 import type { Hints, ScanSource } from "../files/scan/source.js";
+import { scanSettings } from "../files/scan/source.js";
 import { addToSubset } from "../files/scan/subset.js";
 import type { Path } from "../layers/encoding/paths.js";
 import { ancestorsOf, comparePaths, MAX_DEPTH, toText } from "../layers/encoding/paths.js";
@@ -37,6 +34,7 @@ import { activeOf, directoryOf, openArea, scratchOf, sourceOf } from "./director
 import { driverOf } from "./drivers/index.js";
 import { knownReferences } from "./references.js";
 import { accessOf } from "./root-access.js";
+import { WatchedCapture } from "./watch/client.js";
 
 /** The result of capturing a workspace. */
 export interface Live extends Record<Area, Captured> {
@@ -157,7 +155,15 @@ async function readArea(capture: Capture, area: Area): Promise<Changes | Tree> {
 
 async function buildArea({ row, options }: Capture, area: Area, read: Changes | Tree): Promise<Captured> {
   if (!(read instanceof Changes))
-    return { tree: read, leftOut: new Map(), unstable: [], uncacheable: [], open: [], linked: [], update: { workspace: row.key, area } };
+    return {
+      tree: read,
+      leftOut: new Map(),
+      unstable: [],
+      uncacheable: [],
+      open: [],
+      linked: [],
+      update: { workspace: row.key, area },
+    };
   const captured = await buildTree(read, options.isNextBase);
   // Drop the index records of partly scanned directories, which would replace complete records.
   const partial = ancestorsOf(area === "files" ? (options.paths ?? []) : []);

@@ -1,8 +1,8 @@
-import { readOutcome } from "../store/workspaces/retention.js";
 import type { WorkspaceInfo } from "../api/workspaces.js";
 import type { WorkspaceRow } from "../store/catalog/workspaces.js";
 import { statePathOf } from "../store/layout.js";
 import type { Storage } from "../store/storage.js";
+import { readOutcome } from "../store/workspaces/retention.js";
 import { statusOf } from "../store/workspaces/status.js";
 import { driverOf } from "./drivers/index.js";
 

@@ -3,9 +3,6 @@
  * writes.
  */
 
-import type { LiveOptions } from "./capture.js";
-import type { SnapshotRow } from "../store/catalog/snapshots.js";
-import { rootsOf } from "../layers/entry-codec.js";
 import * as check from "../api/check.js";
 import type { Area, LongCall, Ref } from "../api/common.js";
 import type { Change, ChangesOptions, PatchOptions, PathOptions, Resolution } from "../api/files.js";
@@ -14,8 +11,9 @@ import { indexOf, saveRecords } from "../files/scan/index-file.js";
 import { describeEntry } from "../layers/describe.js";
 import { lookup } from "../layers/directory.js";
 import { parsePath } from "../layers/encoding/paths.js";
-import type { Roots } from "../layers/entry.js";
+import { rootsOf } from "../layers/entry-codec.js";
 import type { ObjectSink } from "../layers/packs/object.js";
+import type { SnapshotRow } from "../store/catalog/snapshots.js";
 import type { WorkspaceRow } from "../store/catalog/workspaces.js";
 import { Draft } from "../store/packs/draft.js";
 import type { Storage } from "../store/storage.js";
@@ -25,7 +23,7 @@ import { hold, holding } from "../tree/holds.js";
 import { resolveRef, resolveWorkspace } from "../tree/refs.js";
 import { PathSelection } from "../tree/selection.js";
 import { storeGraph } from "../tree/store-graph.js";
-import type { Live } from "./capture.js";
+import type { Live, LiveOptions } from "./capture.js";
 import { captureLive } from "./capture.js";
 import { activeOf } from "./directories.js";
 import { liveFiles } from "./live-file.js";
@@ -57,7 +55,13 @@ async function captureArea(
   draft: Draft,
   row: WorkspaceRow,
   active: SnapshotRow | undefined,
-  { area = "files", signal, onProgress, rescan, watcher = "use" }: LongCall & Pick<LiveOptions, "rescan" | "watcher"> & { area?: Area },
+  {
+    area = "files",
+    signal,
+    onProgress,
+    rescan,
+    watcher = "use",
+  }: LongCall & Pick<LiveOptions, "rescan" | "watcher"> & { area?: Area },
 ): Promise<Live> {
   const options = { signal, onProgress, rescan, watcher, areas: [area] };
   const live = await retryAfterRemount(storage, row, () =>

@@ -1,4 +1,3 @@
-import { checkRetention } from "../store/workspaces/retention.js";
 import { isAbsolute } from "node:path";
 import * as check from "../api/check.js";
 import type { WorkspaceSettings } from "../api/workspaces.js";
@@ -6,6 +5,7 @@ import { parsePatterns } from "../files/ignore/rules.js";
 import { parsePath } from "../layers/encoding/paths.js";
 import { parseAge, parseSize } from "../layers/encoding/units.js";
 import type { Settings } from "../store/catalog/workspaces.js";
+import { checkRetention } from "../store/workspaces/retention.js";
 
 export const DEFAULT_SETTINGS: Settings = {
   exclude: [],

@@ -1,7 +1,5 @@
 /** The public `Workspace` object. It checks arguments, takes the workspace lock, and delegates the work. */
 
-import { WATCH_OPTIONS } from "./watch/watch.js";
-import { watch } from "./watch/watch.js";
 import type { Readable } from "node:stream";
 import type { ApplyOptions, ApplyResult } from "../api/apply.js";
 import * as check from "../api/check.js";
@@ -38,6 +36,7 @@ import { revert, undo, undoPoints } from "./revert.js";
 import { SETTINGS_CHECKS, withSettings } from "./settings.js";
 import { takeSnapshot } from "./snapshot.js";
 import { describePoint } from "./undo-points.js";
+import { WATCH_OPTIONS, watch } from "./watch/watch.js";
 
 export const WRITE_CALL = { ...check.LONG_CALL, writer: check.object };
 const HOOKS = { freeze: check.callback, thaw: check.callback };

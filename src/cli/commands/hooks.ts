@@ -1,47 +1,35 @@
 /** hooks, which sets a project up for a coding agent, and hook, which that agent runs. */
 
-import { AGENTS } from "../hooks/agents.js";
-import { AGENT_NAMES } from "../hooks/agents.js";
-import { AUTOMATIC } from "../hooks/checkpoint.js";
-import type { Agent } from "../hooks/agents.js";
-import type { AgentName } from "../hooks/agents.js";
-import { DEADLINE_SECONDS } from "../hooks/request.js";
-import { HOOK_RETENTION } from "../hooks/checkpoint.js";
-import { HookConfig } from "../hooks/config.js";
-import type { HookEvent } from "../hooks/event.js";
-import type { HookRequest } from "../hooks/request.js";
-import type { RetentionPolicy } from "../../api/store.js";
-import { Session } from "../session.js";
-import type { Store } from "../../api/store.js";
-import { VarveError } from "../../errors.js";
-import type { Workspace } from "../../api/workspaces.js";
-import { age } from "../arguments.js";
-import { byDefault } from "../define.js";
-import { checkpoint } from "../hooks/checkpoint.js";
-import { contentOf } from "../describe.js";
-import { counted } from "../../display/text.js";
-import { createWorkspace } from "./create.js";
-import { createWorktree } from "../hooks/worktree.js";
-import { define } from "../define.js";
-import { describeRetention } from "../describe.js";
-import { failuresOf } from "../hooks/project.js";
-import { findWorkspace } from "../hooks/checkpoint.js";
-import { hookCommand } from "../hooks/project.js";
-import { installedAgents } from "../hooks/project.js";
-import { noteFailure } from "../hooks/checkpoint.js";
-import { parseEvent } from "../hooks/event.js";
-import { pruneInBackground } from "../hooks/checkpoint.js";
-import { quoted } from "../../display/text.js";
-import { readRequest } from "../hooks/request.js";
-import { removeWorktree } from "../hooks/worktree.js";
-import { shown } from "../../display/text.js";
-import { table } from "../terminal/table.js";
-import { tooSlow } from "../hooks/checkpoint.js";
-import { warnOfFailures } from "../hooks/project.js";
-import { warnOfGaps } from "../warnings.js";
 import { rmSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import { Argument, type Command } from "commander";
+import { counted, quoted, shown } from "../../display/text.js";
+import type { RetentionPolicy, Store, VarveError, Workspace } from "../../index.js";
+import { age } from "../arguments.js";
+import { byDefault, define } from "../define.js";
+import { contentOf, describeRetention } from "../describe.js";
+import type { Agent, AgentName } from "../hooks/agents.js";
+import { AGENT_NAMES, AGENTS } from "../hooks/agents.js";
+import {
+  AUTOMATIC,
+  checkpoint,
+  findWorkspace,
+  HOOK_RETENTION,
+  noteFailure,
+  pruneInBackground,
+  tooSlow,
+} from "../hooks/checkpoint.js";
+import { HookConfig } from "../hooks/config.js";
+import type { HookEvent } from "../hooks/event.js";
+import { parseEvent } from "../hooks/event.js";
+import { failuresOf, hookCommand, installedAgents, warnOfFailures } from "../hooks/project.js";
+import type { HookRequest } from "../hooks/request.js";
+import { DEADLINE_SECONDS, readRequest } from "../hooks/request.js";
+import { createWorktree, removeWorktree } from "../hooks/worktree.js";
+import type { Session } from "../session.js";
+import { table } from "../terminal/table.js";
+import { warnOfGaps } from "../warnings.js";
+import { createWorkspace } from "./create.js";
 
 /** How long after the deadline a call that ignores it, such as one that waits for the catalog, is given up. */
 const GRACE_MS = 2000;
@@ -58,7 +46,9 @@ async function install(session: Session, agent: AgentName): Promise<void> {
   const workspace = existing ?? (await createWorkspace(session, session.cwd, {}));
   const changed = write();
   const hadPolicy = (await workspace.info()).retention !== null;
-  const info = hadPolicy ? await workspace.info() : await workspace.update({ retention: HOOK_RETENTION }, session.call);
+  const info = hadPolicy
+    ? await workspace.info()
+    : await workspace.update({ retention: HOOK_RETENTION }, session.call);
   // The first snapshot reads every file, and might not fit in a hook's deadline.
   const first = { description: "Hooks installed", labels: AUTOMATIC, ifChanged: true, allowUnstable: true };
   const saved = await workspace.snapshot({ ...session.call, ...first, allowEmpty: true });
@@ -73,7 +63,10 @@ async function install(session: Session, agent: AgentName): Promise<void> {
     `From ${agent}'s next start, "varve log" shows each step, and "varve rewind" takes back the last prompt.`,
   ];
   const record = { agent, file: config.file, changed, workspace: info };
-  session.out.result(record, lines.filter((line) => typeof line === "string"));
+  session.out.result(
+    record,
+    lines.filter((line) => typeof line === "string"),
+  );
   warnOfGaps(session.out, saved);
 }
 
@@ -99,7 +92,10 @@ async function list(session: Session): Promise<void> {
   const agents = installedAgents(workspace);
   const lines = table(agents.map((agent) => [agent, AGENTS[agent].file]));
   const none = `No hooks are installed. "varve hooks install AGENT" takes ${AGENT_NAMES.join(", ")}.`;
-  session.out.result({ agents, failures: await warnOfFailures(session, workspace) }, agents.length > 0 ? lines : [none]);
+  session.out.result(
+    { agents, failures: await warnOfFailures(session, workspace) },
+    agents.length > 0 ? lines : [none],
+  );
 }
 
 async function clear(session: Session): Promise<void> {
@@ -123,7 +119,8 @@ async function hook(session: Session, agent: string | undefined, { timeout }: { 
     event = parseEvent(request);
     if (event.kind === "worktree-create") return makeWorktree(session, request, event);
     const open = (): Promise<Store> => session.store({ autoPrune: false });
-    if (event.kind === "worktree-remove") return await open().then(() => removeWorktree(session, event as HookEvent));
+    if (event.kind === "worktree-remove")
+      return await open().then(() => removeWorktree(session, event as HookEvent));
     const giveUp = (): void => {
       noteFailure(request, event, tooSlow());
       process.exit(0);
@@ -156,7 +153,9 @@ export function addHooks(program: Command, session: Session): void {
   define(group, "uninstall", "remove the hooks, and keep the snapshots", { "hooks uninstall codex": "" })
     .addArgument(agent())
     .action((name: AgentName) => uninstall(session, name));
-  define(group, "clear", "dismiss the warnings about failed checkpoints", { "hooks clear": "" }).action(() => clear(session));
+  define(group, "clear", "dismiss the warnings about failed checkpoints", { "hooks clear": "" }).action(() =>
+    clear(session),
+  );
   byDefault(group, () => list(session));
 
   define(

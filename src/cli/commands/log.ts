@@ -1,11 +1,8 @@
 /** log and show: the snapshots of a chain, and what each changed. */
-import { hasUnsavedSince } from "../hooks/timeline.js";
-import { stepOf } from "../../display/conversation.js";
-import { timeline } from "../hooks/timeline.js";
-import { turnsOf } from "../../display/conversation.js";
-import { warnOfFailures } from "../hooks/project.js";
+
 import { access } from "node:fs/promises";
 import type { Command } from "commander";
+import { stepOf, turnsOf } from "../../display/conversation.js";
 import { localTime, shortId, shown, toJson } from "../../display/text.js";
 import type { Area, PathOptions, Snapshot } from "../../index.js";
 import { count } from "../arguments.js";
@@ -13,6 +10,8 @@ import { define } from "../define.js";
 import { describeSnapshot, layerCounts, snapshotNotes } from "../describe.js";
 import { between, detailed, type FormatFlags, printComparison, withFormatFlags } from "../diff/print.js";
 import { CliError, UsageError } from "../failure.js";
+import { warnOfFailures } from "../hooks/project.js";
+import { hasUnsavedSince, timeline } from "../hooks/timeline.js";
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";

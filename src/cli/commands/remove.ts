@@ -1,6 +1,5 @@
 /** rm and prune. */
-import { UsageError } from "../failure.js";
-import { describeRetention } from "../describe.js";
+
 import { type Command, Option } from "commander";
 import { bytes, counted, escaped, mention, number, quoted } from "../../display/text.js";
 import type {
@@ -15,7 +14,8 @@ import type {
 } from "../../index.js";
 import { age, count, size } from "../arguments.js";
 import { define, yesOption } from "../define.js";
-import { mentionId } from "../describe.js";
+import { describeRetention, mentionId } from "../describe.js";
+import { UsageError } from "../failure.js";
 import { forEachArgument, type Outcome } from "../for-each-argument.js";
 import type { Session } from "../session.js";
 import { labelOption } from "../settings.js";
@@ -197,12 +197,17 @@ async function prune(session: Session, flags: PruneFlags): Promise<void> {
   if (flags.retention) return applyPolicy(session, flags);
   const { keepLast, keepWithin, keepHourly, keepDaily, maxBytes, keepNone, includeNamed, dryRun = false } = flags;
   const store = await session.store();
-  const workspace = flags.takenBy ?? (flags.all || flags.destroyed ? undefined : (await session.workspaceIfAny())?.name);
+  const workspace =
+    flags.takenBy ?? (flags.all || flags.destroyed ? undefined : (await session.workspaceIfAny())?.name);
   const rules = { keepLast, keepWithin, keepHourly, keepDaily, maxBytes, keepNone, includeNamed };
   const policy = { ...session.call, ...rules, workspace, labels: flags.label, destroyed: flags.destroyed };
   const describe = ({ removed, kept }: PruneResult): string =>
     `${number(removed.length)} of ${counted(removed.length + kept.length, "snapshot")} ` +
-    (workspace === undefined ? (flags.destroyed ? "of destroyed workspaces" : "in the whole store") : `that ${quoted(workspace)} took`);
+    (workspace === undefined
+      ? flags.destroyed
+        ? "of destroyed workspaces"
+        : "in the whole store"
+      : `that ${quoted(workspace)} took`);
   await session.confirm(flags.yes || dryRun, async () => {
     const plan = await store.prune({ ...policy, dryRun: true });
     return plan.removed.length > 0 ? `Remove ${describe(plan)}? (--dry-run lists them.)` : undefined;
@@ -210,7 +215,9 @@ async function prune(session: Session, flags: PruneFlags): Promise<void> {
   const result = await store.prune({ ...policy, dryRun });
   if (result.overBudget) {
     const { keptBytes, maxBytes } = result.overBudget;
-    session.out.warn(`The budget of ${bytes(maxBytes)} cannot be met: the snapshots that must stay take ${bytes(keptBytes)}.`);
+    session.out.warn(
+      `The budget of ${bytes(maxBytes)} cannot be met: the snapshots that must stay take ${bytes(keptBytes)}.`,
+    );
   }
   if (session.out.wantsJson) return session.out.json(result);
   session.out.result(result, [
@@ -283,7 +290,11 @@ export function addRemove(program: Command, session: Session): void {
       new Option("--save", "store the rules as the workspace's retention policy").conflicts([...ONE_OFF, "all"]),
     )
     .addOption(
-      new Option("--retention", "apply the stored retention policy now, and run gc").conflicts([...ONE_OFF, ...RULES, "save"]),
+      new Option("--retention", "apply the stored retention policy now, and run gc").conflicts([
+        ...ONE_OFF,
+        ...RULES,
+        "save",
+      ]),
     )
     .option("-n, --dry-run", DRY_RUN)
     .addOption(yesOption())

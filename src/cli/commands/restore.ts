@@ -1,5 +1,5 @@
 /** revert, undo and cleanup: the commands that rewrite a workspace's files. */
-import { installedAgents } from "../hooks/project.js";
+
 import { type Command, Option } from "commander";
 import { counted, localTime, mention, number, quoted, shortId, shown } from "../../display/text.js";
 import type { Repository, RestoreOptions, RevertResult, UndoPoint, Workspace } from "../../index.js";
@@ -8,6 +8,7 @@ import { mentionId } from "../describe.js";
 import { LETTERS, summariseRevert } from "../diff/listing.js";
 import { UsageError } from "../failure.js";
 import { checkNestedRepositories, followHeads, gitOption, warnOfBareRepositories } from "../git/revert.js";
+import { installedAgents } from "../hooks/project.js";
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
@@ -21,7 +22,9 @@ export const FORCE = "replace files even if a process has them open for writing"
 const NO_UNDO = "do not create an undo point; unsaved changes are lost permanently";
 export const UNDO_HINT = '"varve undo" takes this back.';
 
-export type RestoreFlags = Pick<RestoreOptions, "dryRun" | "force" | "touch" | "state" | "rescan"> & { git?: boolean };
+export type RestoreFlags = Pick<RestoreOptions, "dryRun" | "force" | "touch" | "state" | "rescan"> & {
+  git?: boolean;
+};
 
 interface RevertFlags extends RestoreFlags {
   empty?: boolean;
@@ -42,7 +45,10 @@ interface CleanupFlags {
   yes?: boolean;
 }
 
-export function restoreOptions(session: Session, { dryRun, force, touch, state, rescan }: RestoreFlags): RestoreOptions {
+export function restoreOptions(
+  session: Session,
+  { dryRun, force, touch, state, rescan }: RestoreFlags,
+): RestoreOptions {
   return { ...session.call, dryRun, force, touch, state, rescan };
 }
 

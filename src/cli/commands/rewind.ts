@@ -1,31 +1,19 @@
 /** rewind: back to just before a prompt. */
-import { CliError, UsageError } from "../failure.js";
-import { Command } from "commander";
-import type { HookFailure } from "../hooks/failures.js";
-import type { RestoreFlags } from "./restore.js";
-import { Session } from "../session.js";
-import type { Snapshot } from "../../api/snapshots.js";
-import { UNDO_HINT } from "./restore.js";
-import { CliError, UsageError } from "../failure.js";
-import type { Workspace } from "../../api/workspaces.js";
-import { count } from "../arguments.js";
-import { counted } from "../../display/text.js";
-import { define } from "../define.js";
-import { hasUnsavedSince } from "../hooks/timeline.js";
-import { installedAgents } from "../hooks/project.js";
-import { keepingHooks } from "../hooks/project.js";
-import { localTime } from "../../display/text.js";
-import { promptText } from "../hooks/timeline.js";
-import { CliError, UsageError } from "../failure.js";
-import { restoreOptions } from "./restore.js";
-import { shortId } from "../../display/text.js";
-import { style } from "../terminal/style.js";
+import type { Command } from "commander";
 import { turnsOf } from "../../display/conversation.js";
-import { warnOfFailures } from "../hooks/project.js";
+import { counted, localTime, shortId } from "../../display/text.js";
+import type { Snapshot, Workspace } from "../../index.js";
+import { count } from "../arguments.js";
+import { define } from "../define.js";
+import { CliError, UsageError } from "../failure.js";
+import type { HookFailure } from "../hooks/failures.js";
+import { installedAgents, keepingHooks, warnOfFailures } from "../hooks/project.js";
+import { hasUnsavedSince, promptText } from "../hooks/timeline.js";
+import type { Session } from "../session.js";
+import { style } from "../terminal/style.js";
 import { warnOfGaps } from "../warnings.js";
-import { withGit } from "./restore.js";
-import { withRestoreFlags } from "./restore.js";
-import { report } from "./restore.js";
+import type { RestoreFlags } from "./restore.js";
+import { report, restoreOptions, UNDO_HINT, withGit, withRestoreFlags } from "./restore.js";
 
 const FIRST_LOOK = 100;
 
@@ -41,7 +29,10 @@ async function findPrompt(session: Session, workspace: Workspace, wanted: number
     if (chain.length === limit) continue;
     const have = prompts.length === 0 ? "no prompt" : `only ${counted(prompts.length, "prompt")}`;
     throw new CliError("SNAPSHOT_NOT_FOUND", `This workspace's history has ${have} to rewind.`, {
-      hint: installedAgents(workspace).length > 0 ? '"varve log" shows it.' : '"varve hooks install AGENT" records them.',
+      hint:
+        installedAgents(workspace).length > 0
+          ? '"varve log" shows it.'
+          : '"varve hooks install AGENT" records them.',
     });
   }
 }
@@ -82,7 +73,10 @@ export function addRewind(program: Command, session: Session): void {
     "rewind",
     `restore the files to just before a prompt to a coding agent
     It needs the checkpoints of "varve hooks install". Nothing is lost: "varve undo" takes it back.`,
-    { rewind: "to before the last prompt; repeat to go further back", "rewind 3 --dry-run": '"varve log" has the numbers' },
+    {
+      rewind: "to before the last prompt; repeat to go further back",
+      "rewind 3 --dry-run": '"varve log" has the numbers',
+    },
   ).argument("[n]", "how many prompts to go back (default: 1)", count);
   withRestoreFlags(command).action((n: number | undefined, flags: RestoreFlags) => rewind(session, n ?? 1, flags));
 }

@@ -1,11 +1,12 @@
 /** snapshot and status: saving and listing a workspace's unsaved changes. */
-import { warnOfFailures } from "../hooks/project.js";
+
 import type { Command } from "commander";
 import { bytes, mention, quoted, shown } from "../../display/text.js";
 import type { Pairs } from "../../index.js";
 import { define, rescanOption, unstableOption } from "../define.js";
 import { contentOf, mentionId } from "../describe.js";
 import { changeLines, summarise, Tally } from "../diff/listing.js";
+import { warnOfFailures } from "../hooks/project.js";
 import type { Session } from "../session.js";
 import { labelOption } from "../settings.js";
 import { style } from "../terminal/style.js";

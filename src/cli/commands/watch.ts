@@ -1,17 +1,14 @@
 /** watch: keeps track of changes, for the other commands and for hooks. */
 
-import { Command } from "commander";
-import { Session } from "../session.js";
-import type { Watcher } from "../../api/workspaces.js";
+import { once } from "node:events";
+import type { Command } from "commander";
+import { escaped, localTime, mention, shown } from "../../display/text.js";
+import type { Watcher } from "../../index.js";
 import { age } from "../arguments.js";
 import { define } from "../define.js";
-import { escaped } from "../../display/text.js";
-import { localTime } from "../../display/text.js";
-import { mention } from "../../display/text.js";
-import { serveHooks } from "../hooks/server.js";
-import { shown } from "../../display/text.js";
 import { summarise } from "../diff/listing.js";
-import { once } from "node:events";
+import { serveHooks } from "../hooks/server.js";
+import type { Session } from "../session.js";
 
 const WHY_SCANNING: Partial<Record<Watcher["state"], string>> = {
   unsupported: "This system or filesystem does not report changes, so commands still scan.",
@@ -53,6 +50,10 @@ export function addWatch(program: Command, session: Session): void {
     Runs until it is stopped. Commands that overwrite or delete files still scan.`,
     { watch: "", "watch --snapshot-after 5s": "and save whenever the files have settled" },
   )
-    .option("--snapshot-after <age>", "take a snapshot whenever changed files have stayed the same for this long", age)
+    .option(
+      "--snapshot-after <age>",
+      "take a snapshot whenever changed files have stayed the same for this long",
+      age,
+    )
     .action((flags: { snapshotAfter?: number }) => watch(session, flags));
 }

@@ -80,9 +80,15 @@ async function create(session: Session, given: Name, flags: CreateFlags): Promis
 async function edit(session: Session, name: Name, flags: EditFlags): Promise<void> {
   const { dropExclude, dropLabel, dropCompat, dropRetention } = flags;
   if (
-    [flags.name, flags.path, dropExclude, dropLabel, dropCompat, dropRetention, ...Object.values(settingsFrom(flags))].every(
-      (value) => value === undefined,
-    )
+    [
+      flags.name,
+      flags.path,
+      dropExclude,
+      dropLabel,
+      dropCompat,
+      dropRetention,
+      ...Object.values(settingsFrom(flags)),
+    ].every((value) => value === undefined)
   )
     throw new UsageError("No change was given.", 'See "varve workspace edit --help".');
   const workspace = await session.workspace(name);

@@ -1,16 +1,14 @@
 /** Takes the snapshot for one event of a coding agent. */
 
-import type { HookEvent } from "./event.js";
-import type { HookRequest } from "./request.js";
-import type { RetentionPolicy } from "../../api/store.js";
-import type { Store } from "../../api/store.js";
-import type { Workspace } from "../../api/workspaces.js";
-import { quoted } from "../../display/text.js";
-import { recordFailure } from "./failures.js";
-import { stepOf } from "../../display/conversation.js";
 import { spawn } from "node:child_process";
 import { statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { stepOf } from "../../display/conversation.js";
+import { quoted } from "../../display/text.js";
+import type { RetentionPolicy, Store, Workspace } from "../../index.js";
+import type { HookEvent } from "./event.js";
+import { recordFailure } from "./failures.js";
+import type { HookRequest } from "./request.js";
 
 /** Marks the snapshots that nobody asked for by hand. */
 export const AUTOMATIC = { automatic: "true" };
@@ -36,7 +34,11 @@ export async function findWorkspace(store: Store, directories: readonly string[]
   throw new Error(`${quoted(directories[0] ?? ".")} is not in a workspace of the store at ${quoted(store.path)}.`);
 }
 
-async function promptOf(store: Store, workspace: Workspace, { conversation }: HookEvent): Promise<string | undefined> {
+async function promptOf(
+  store: Store,
+  workspace: Workspace,
+  { conversation }: HookEvent,
+): Promise<string | undefined> {
   const { active } = await workspace.info();
   for (const limit of active === null ? [] : [1, SEARCHED]) {
     const chain = await store.snapshots.log(active as string, { limit });
@@ -108,7 +110,8 @@ export async function checkpoint(
   } catch (error) {
     noteFailure(request, event, isLate ? tooSlow() : error);
     // Otherwise a change too large for the deadline would make every later checkpoint fail too.
-    if (isLate && found) runDetached(...found, ["snapshot", "--if-changed", "--allow-unstable", "-l", "automatic=true"]);
+    if (isLate && found)
+      runDetached(...found, ["snapshot", "--if-changed", "--allow-unstable", "-l", "automatic=true"]);
   } finally {
     clearTimeout(timer);
     cancelled.removeEventListener("abort", cancel);

@@ -1,16 +1,25 @@
 /** Adds varve's hooks to an agent's settings and removes them, and leaves the rest of the file as it is. */
 
-import { AGENTS } from "./agents.js";
-import type { Agent } from "./agents.js";
-import type { AgentName } from "./agents.js";
-import { CliError } from "../failure.js";
-import { DEADLINE_SECONDS } from "./request.js";
-import type { EventKind } from "./agents.js";
-import { quoted } from "../../display/text.js";
-import { existsSync, mkdirSync, readFileSync, realpathSync, renameSync, rmdirSync, rmSync, statSync, writeFileSync, chmodSync } from "node:fs";
+import {
+  chmodSync,
+  existsSync,
+  mkdirSync,
+  readFileSync,
+  realpathSync,
+  renameSync,
+  rmdirSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { applyEdits, type JSONPath, modify, type ParseError, parse, printParseErrorCode } from "jsonc-parser";
+import { quoted } from "../../display/text.js";
+import { CliError } from "../failure.js";
+import type { Agent, AgentName, EventKind } from "./agents.js";
+import { AGENTS } from "./agents.js";
+import { DEADLINE_SECONDS } from "./request.js";
 
 const TIMEOUT_SECONDS = DEADLINE_SECONDS + 10;
 const WORKTREE_TIMEOUT_SECONDS = 600;
@@ -20,9 +29,11 @@ const OUR_COMMAND = /(?:^|[\s/])(?:varve|cli\.cjs)'? hook (?:claude|codex|gemini
 
 type Json = Record<string, unknown>;
 
-const isObject = (value: unknown): value is Json => typeof value === "object" && value !== null && !Array.isArray(value);
+const isObject = (value: unknown): value is Json =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
 const isOurs = (hook: unknown): boolean => isObject(hook) && OUR_COMMAND.test(String(hook.command));
-const inShell = (word: string): string => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+const inShell = (word: string): string =>
+  /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 
 function plugin([command, ...args]: readonly string[]): string {
   return `${PLUGIN_HEADER}
@@ -68,7 +79,8 @@ class Settings {
     const [error] = errors;
     const line = this.text.slice(0, error?.offset).split("\n").length;
     if (error) this.#refuse(`is not JSON in UTF-8 (${printParseErrorCode(error.error)} on line ${line})`);
-    if (!isObject(value) || !isObject(value.hooks ?? {})) this.#refuse('must be an object, and so must its "hooks"');
+    if (!isObject(value) || !isObject(value.hooks ?? {}))
+      this.#refuse('must be an object, and so must its "hooks"');
     return value;
   }
 
@@ -86,7 +98,8 @@ class Settings {
   /** The event's list without varve's hooks, which a user may have moved into a group with others. */
   othersOf(event: string): unknown[] {
     return this.listOf(event).flatMap((item) => {
-      if (!isObject(item) || !Array.isArray(item.hooks) || !item.hooks.some(isOurs)) return isOurs(item) ? [] : [item];
+      if (!isObject(item) || !Array.isArray(item.hooks) || !item.hooks.some(isOurs))
+        return isOurs(item) ? [] : [item];
       const hooks = item.hooks.filter((hook) => !isOurs(hook));
       return hooks.length > 0 ? [{ ...item, hooks }] : [];
     });
@@ -167,7 +180,10 @@ export class HookConfig {
     const agent = this.#agent;
     if (agent.format === "plugin") {
       if (existsSync(this.file) && !this.isInstalled)
-        throw new CliError("INVALID_ARGUMENT", `${quoted(this.file)} was not written by varve. Move it away first.`);
+        throw new CliError(
+          "INVALID_ARGUMENT",
+          `${quoted(this.file)} was not written by varve. Move it away first.`,
+        );
       return () => this.#write(plugin(argv));
     }
     const settings = new Settings(this.file, this.#read());
@@ -176,7 +192,8 @@ export class HookConfig {
       const entry = entryFor(agent, kind, argv.map(inShell).join(" "));
       // Only one hook can make a worktree, and the user's own comes first.
       const yields = kind.startsWith("worktree") && settings.othersOf("WorktreeCreate").length > 0;
-      if (!yields && settings.listOf(event).some((item) => JSON.stringify(item) === JSON.stringify(entry))) continue;
+      if (!yields && settings.listOf(event).some((item) => JSON.stringify(item) === JSON.stringify(entry)))
+        continue;
       settings.removeOurs(event);
       if (!yields) settings.set(["hooks", event, -1], entry);
     }

@@ -1,11 +1,10 @@
 /** Parses what an agent writes to a hook's standard input. */
 
-import { AGENTS } from "./agents.js";
-import { AGENT_NAMES } from "./agents.js";
-import type { Agent } from "./agents.js";
-import type { EventKind } from "./agents.js";
-import type { HookRequest } from "./request.js";
 import { isAbsolute } from "node:path";
+import type { Agent, EventKind } from "./agents.js";
+import { AGENT_NAMES, AGENTS } from "./agents.js";
+import type { HookRequest } from "./request.js";
+
 const MAX_TEXT = 200;
 
 export interface HookEvent {
@@ -24,7 +23,12 @@ export interface HookEvent {
 /** The start of a text, on one line. */
 function brief(value: unknown): string | undefined {
   if (typeof value !== "string") return undefined;
-  const start = [...value.trimStart().slice(0, 20 * MAX_TEXT).replace(/\s+/g, " ")];
+  const start = [
+    ...value
+      .trimStart()
+      .slice(0, 20 * MAX_TEXT)
+      .replace(/\s+/g, " "),
+  ];
   return start.slice(0, MAX_TEXT).join("").trimEnd() || undefined;
 }
 

@@ -34,7 +34,11 @@ function namesIn(place: string): string[] | undefined {
 const isExpired = (name: string): boolean => Date.now() - Number.parseInt(name, 10) > KEPT_MS;
 
 /** Never fails. */
-export function recordFailure({ store, directories }: HookRequest, details: Partial<HookFailure>, error: unknown): void {
+export function recordFailure(
+  { store, directories }: HookRequest,
+  details: Partial<HookFailure>,
+  error: unknown,
+): void {
   const now = Date.now();
   const message = error instanceof Error ? error.message : String(error);
   const failure: HookFailure = { at: new Date(now).toISOString(), directories, message, ...details };

@@ -1,22 +1,17 @@
 /** What the other commands need to know of a project's hooks. */
 
-import { AGENT_NAMES } from "./agents.js";
-import type { AgentName } from "./agents.js";
-import { HookConfig } from "./config.js";
-import type { HookFailure } from "./failures.js";
-import { Session } from "../session.js";
-import type { Store } from "../../api/store.js";
-import type { Workspace } from "../../api/workspaces.js";
-import { counted } from "../../display/text.js";
-import { escaped } from "../../display/text.js";
-import { localTime } from "../../display/text.js";
-import { quoted } from "../../display/text.js";
-import { readFailures } from "./failures.js";
-import { userStore } from "../default-store.js";
-import { within } from "../paths.js";
 import { realpathSync } from "node:fs";
 import { delimiter, isAbsolute, join } from "node:path";
-import { number } from "../../display/text.js";
+import { counted, escaped, localTime, number, quoted } from "../../display/text.js";
+import type { Store, Workspace } from "../../index.js";
+import { userStore } from "../default-store.js";
+import { within } from "../paths.js";
+import type { Session } from "../session.js";
+import type { AgentName } from "./agents.js";
+import { AGENT_NAMES } from "./agents.js";
+import { HookConfig } from "./config.js";
+import type { HookFailure } from "./failures.js";
+import { readFailures } from "./failures.js";
 
 const MAX_LISTED = 5;
 
@@ -34,8 +29,12 @@ function leadsTo(path: string, script: string): boolean {
  */
 export function hookCommand({ path }: Store, agent: AgentName): string[] {
   const script = realpathSync(process.argv[1] as string);
-  const lasting = (process.env.PATH ?? "").split(delimiter).filter((each) => isAbsolute(each) && !each.includes("/node_modules/"));
-  const program = lasting.some((each) => leadsTo(join(each, "varve"), script)) ? ["varve"] : [process.execPath, script];
+  const lasting = (process.env.PATH ?? "")
+    .split(delimiter)
+    .filter((each) => isAbsolute(each) && !each.includes("/node_modules/"));
+  const program = lasting.some((each) => leadsTo(join(each, "varve"), script))
+    ? ["varve"]
+    : [process.execPath, script];
   return [...program, "hook", agent, ...(path === userStore() ? [] : ["--store", path])];
 }
 

@@ -43,7 +43,10 @@ function readInput(deadline: number): Promise<string> {
       done(Buffer.concat(parts).toString());
     };
     const timer = setTimeout(finish, Math.min(GREETING_MS * 5, deadline - Date.now()));
-    process.stdin.on("data", (part) => parts.push(part)).on("end", finish).on("error", finish);
+    process.stdin
+      .on("data", (part) => parts.push(part))
+      .on("end", finish)
+      .on("error", finish);
   });
 }
 
@@ -80,7 +83,9 @@ function forward(path: string, request: HookRequest): Promise<boolean> {
       done(isDone);
     };
     socket.once("data", () => {
-      socket.setTimeout(Math.max(0, request.deadline - Date.now()) + GREETING_MS).write(`${JSON.stringify(request)}\n`);
+      socket
+        .setTimeout(Math.max(0, request.deadline - Date.now()) + GREETING_MS)
+        .write(`${JSON.stringify(request)}\n`);
       socket.once("data", () => finish(true));
     });
     for (const event of ["timeout", "error", "close"]) socket.on(event, () => finish(false));
@@ -91,8 +96,11 @@ function forward(path: string, request: HookRequest): Promise<boolean> {
  * Takes the arguments after "hook". Returns "done" if a watcher has dealt with the event, and otherwise the request,
  * or undefined for arguments that `hooks install` does not write.
  */
-export async function tryWatcher([agent, flag, store, ...more]: string[]): Promise<HookRequest | "done" | undefined> {
-  const isUsual = !agent?.startsWith("-") && (flag === undefined || (flag === "--store" && store)) && more.length === 0;
+export async function tryWatcher([agent, flag, store, ...more]: string[]): Promise<
+  HookRequest | "done" | undefined
+> {
+  const isUsual =
+    !agent?.startsWith("-") && (flag === undefined || (flag === "--store" && store)) && more.length === 0;
   if (!isUsual) return undefined;
   const request = await readRequest(resolve(directories()[0] ?? "/", store ?? defaultStore()), agent);
   try {

@@ -1,16 +1,14 @@
 /** Lets `varve watch` take the checkpoints of hooks. request.ts is the other side. */
 
-import type { HookRequest } from "./request.js";
-import type { Store } from "../../api/store.js";
-import type { Workspace } from "../../api/workspaces.js";
-import { checkpoint } from "./checkpoint.js";
-import { parseEvent } from "./event.js";
-import { socketName } from "./request.js";
-import { socketPath } from "./request.js";
 import { once } from "node:events";
 import { chmodSync, rmSync } from "node:fs";
 import { createServer, type Socket } from "node:net";
 import { createInterface } from "node:readline";
+import type { Store, Workspace } from "../../index.js";
+import { checkpoint } from "./checkpoint.js";
+import { parseEvent } from "./event.js";
+import type { HookRequest } from "./request.js";
+import { socketName, socketPath } from "./request.js";
 
 /** A connection that ends without the second byte leaves the event to the hook's own process. */
 async function answer(store: Store, socket: Socket): Promise<void> {
@@ -29,7 +27,10 @@ async function answer(store: Store, socket: Socket): Promise<void> {
 export async function serveHooks(store: Store, workspace: Workspace): Promise<() => Promise<void>> {
   const path = socketPath(store.path, socketName(workspace.path));
   const server = createServer((socket) => {
-    answer(store, socket.on("error", () => {})).catch(() => socket.destroy());
+    answer(
+      store,
+      socket.on("error", () => {}),
+    ).catch(() => socket.destroy());
   });
   // The socket may be that of a watcher that was killed. If that one is alive, the newer takes over.
   rmSync(path, { force: true });

@@ -1,29 +1,25 @@
 /** Prints a chain of snapshots as a conversation: each prompt, and what each step changed. */
-import { AGENTS } from "./agents.js";
-import { AGENT_NAMES } from "./agents.js";
-import { LETTERS } from "../diff/listing.js";
-import { Session } from "../session.js";
-import type { Snapshot } from "../../api/snapshots.js";
-import type { SnapshotReader } from "../../api/snapshots.js";
+
 import type { Turn } from "../../display/conversation.js";
-import type { Workspace } from "../../api/workspaces.js";
-import { counted } from "../../display/text.js";
-import { escaped } from "../../display/text.js";
+import { stepOf, stepTitle } from "../../display/conversation.js";
+import { counted, escaped, localTime, quoted, shortId, shown } from "../../display/text.js";
+import type { Snapshot, SnapshotReader, Workspace } from "../../index.js";
 import { layerCounts } from "../describe.js";
-import { localTime } from "../../display/text.js";
-import { quoted } from "../../display/text.js";
-import { shortId } from "../../display/text.js";
-import { shown } from "../../display/text.js";
-import { stepOf } from "../../display/conversation.js";
-import { stepTitle } from "../../display/conversation.js";
+import { LETTERS } from "../diff/listing.js";
+import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
+import { AGENT_NAMES, AGENTS } from "./agents.js";
 
 const MAX_PATHS = 3;
 const MAX_PROMPT = 100;
 
 /** Whether a prompt that was rewound has been brought back as unsaved changes. Only then is a scan needed. */
-export async function hasUnsavedSince(session: Session, workspace: Workspace, tip: Snapshot | undefined): Promise<boolean> {
+export async function hasUnsavedSince(
+  session: Session,
+  workspace: Workspace,
+  tip: Snapshot | undefined,
+): Promise<boolean> {
   if (tip?.labels.rewound === undefined) return false;
   const settings = AGENT_NAMES.map((agent) => `${AGENTS[agent].file}/`);
   // The rewind itself may have put the hooks back.

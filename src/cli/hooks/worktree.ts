@@ -1,13 +1,13 @@
 /** Claude's worktrees as forks, which have the dependencies and build output that a git worktree lacks. */
 
+import { basename, dirname, join } from "node:path";
+import { quoted } from "../../display/text.js";
+import type { Workspace } from "../../index.js";
+import { repositoriesFromLive } from "../git/fork.js";
+import type { Session } from "../session.js";
+import { nameFor } from "../settings.js";
 import { AUTOMATIC } from "./checkpoint.js";
 import type { HookEvent } from "./event.js";
-import { Session } from "../session.js";
-import type { Workspace } from "../../api/workspaces.js";
-import { nameFor } from "../settings.js";
-import { quoted } from "../../display/text.js";
-import { repositoriesFromLive } from "../git/fork.js";
-import { basename, dirname, join } from "node:path";
 
 /** The label that has the id of the workspace that a worktree was forked from. */
 const SOURCE = "worktreeOf";

@@ -3,9 +3,6 @@
  * `buildTree`, so that a host needs to freeze its sandbox only for the first.
  */
 
-import type { Findings } from "../scan/findings.js";
-import type { ScanSettings } from "../scan/findings.js";
-import { scanChanged } from "../watch/scan-changed.js";
 import type { LongCall } from "../../api/common.js";
 import { applyLayer } from "../../layers/apply.js";
 import type { Name, Path } from "../../layers/encoding/paths.js";
@@ -18,11 +15,13 @@ import type { InUsePolicy } from "../in-use/recopy.js";
 import type { ReferenceRoots } from "../relocate/references.js";
 import type { FileBatch } from "../scan/file-batches.js";
 import { Aliases } from "../scan/file-batches.js";
+import type { Findings, ScanSettings } from "../scan/findings.js";
 import type { LeftOutReason } from "../scan/index-file.js";
 import { scan } from "../scan/scan.js";
 import type { ScanSource } from "../scan/source.js";
 import { scanSettings } from "../scan/source.js";
 import type { Timestamp } from "../timestamp.js";
+import { scanChanged } from "../watch/scan-changed.js";
 import { Changes, layerOf } from "./changes.js";
 import { markHardLinks } from "./hard-links.js";
 import { readFilesInUse } from "./in-use.js";

@@ -1,6 +1,5 @@
 /** Updates the index after a capture, by recording the stored directory that each listed directory became. */
 
-import { subsetAt } from "../scan/subset.js";
 import type { Name, Path } from "../../layers/encoding/paths.js";
 import { nameOf, parentOf, ROOT } from "../../layers/encoding/paths.js";
 import type { Entry } from "../../layers/entry.js";
@@ -10,6 +9,7 @@ import type { DirectoryUpdate } from "../../store/catalog/directories.js";
 import type { IndexRecord } from "../scan/index-file.js";
 import { encodeIndexRecord, inOutline } from "../scan/index-file.js";
 import { withUncached } from "../scan/listing.js";
+import { subsetAt } from "../scan/subset.js";
 import type { Changes } from "./changes.js";
 
 type Edits = ReadonlyMap<Name, Entry | null>;

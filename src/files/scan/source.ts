@@ -1,6 +1,5 @@
 /** Describes the directory that a capture or a copy reads. */
 
-import type { KnownChanges } from "../watch/change-log.js";
 import type { Path } from "../../layers/encoding/paths.js";
 import type { AreaKey } from "../../store/catalog/directories.js";
 import type { Storage } from "../../store/storage.js";
@@ -12,6 +11,7 @@ import type { Rules } from "../ignore/rules.js";
 import { fingerprintOf } from "../ignore/rules.js";
 import { findMapped } from "../opener.js";
 import { takeTimestamp } from "../timestamp.js";
+import type { KnownChanges } from "../watch/change-log.js";
 import type { ScanSettings } from "./findings.js";
 import type { IndexFile } from "./index-file.js";
 import type { PathSubset } from "./subset.js";

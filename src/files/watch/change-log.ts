@@ -5,14 +5,15 @@
  * the baseline, and the changes from before the cursor are forgotten. A capture that fails reports nothing, and so
  * loses nothing.
  */
-import type { ChangedPath } from "./native-watch.js";
+
 import type { Difference } from "../../layers/diff.js";
-import type { LeftOutReason } from "../scan/index-file.js";
+import { bothDirectories } from "../../layers/diff.js";
 import type { Path } from "../../layers/encoding/paths.js";
 import { ROOT } from "../../layers/encoding/paths.js";
-import type { Timestamp } from "../timestamp.js";
-import { bothDirectories } from "../../layers/diff.js";
 import { newId } from "../../platform/ids.js";
+import type { LeftOutReason } from "../scan/index-file.js";
+import type { Timestamp } from "../timestamp.js";
+import type { ChangedPath } from "./native-watch.js";
 
 /** With more changed paths than this, a scan is quicker than visiting each. */
 const MAX_CHANGED = 5000;

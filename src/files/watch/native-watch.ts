@@ -1,23 +1,20 @@
 /** Wraps the addon's inotify watch (native/jobs/watch.h), and decides how many watches it may use. */
 
-import { ByteWriter } from "../../layers/encoding/bytes.js";
-import { Context } from "../../store/context.js";
-import { Cursor } from "../directory.js";
-import type { DirectoryHandle } from "../directory.js";
-import type { Handle } from "../../platform/native.js";
-import type { Path } from "../../layers/encoding/paths.js";
-import { Storage } from "../../store/storage.js";
-import type { Timestamp } from "../timestamp.js";
-import { handleOf } from "../directory.js";
-import { native } from "../../platform/native.js";
-import { takeTimestamp } from "../timestamp.js";
-import { throwIfAborted } from "../../errors.js";
-import { using } from "../../platform/files.js";
-import { writeIdentity } from "../../platform/native-jobs.js";
-import { writeList } from "../../platform/native-jobs.js";
-import { writeTimestamp } from "../timestamp.js";
 import { statfsSync } from "node:fs";
+import { throwIfAborted } from "../../errors.js";
+import { ByteWriter } from "../../layers/encoding/bytes.js";
+import type { Path } from "../../layers/encoding/paths.js";
+import { using } from "../../platform/files.js";
+import type { Handle } from "../../platform/native.js";
+import { native } from "../../platform/native.js";
+import { writeIdentity, writeList } from "../../platform/native-jobs.js";
 import { inotifyWatches, listProcesses, openInodesOf } from "../../platform/proc.js";
+import type { Context } from "../../store/context.js";
+import type { Storage } from "../../store/storage.js";
+import type { DirectoryHandle } from "../directory.js";
+import { Cursor, handleOf } from "../directory.js";
+import type { Timestamp } from "../timestamp.js";
+import { takeTimestamp, writeTimestamp } from "../timestamp.js";
 
 /** ext4, XFS, btrfs, tmpfs, overlayfs, F2FS and ZFS. A network or FUSE filesystem can change without an event. */
 const LOCAL_FILESYSTEMS = new Set([0xef53, 0x58465342, 0x9123683e, 0x01021994, 0x794c7630, 0xf2f52010, 0x2fc12fc1]);
@@ -98,7 +95,9 @@ export class NativeWatch {
     };
     const before = await openInodes(this.#storage.context, this.#directory);
     if (!(await walk([...before]))) return false;
-    const since = [...(await openInodes(this.#storage.context, this.#directory))].filter((each) => !before.has(each));
+    const since = [...(await openInodes(this.#storage.context, this.#directory))].filter(
+      (each) => !before.has(each),
+    );
     return since.length === 0 || walk(since);
   }
 

@@ -1,21 +1,19 @@
 /** Scans only the paths that a watcher names, and takes the rest from its baseline. */
-import type { ChangedPath } from "./native-watch.js";
-import type { Findings } from "../scan/findings.js";
-import type { KnownChanges } from "./change-log.js";
+
 import type { LongCall } from "../../api/common.js";
 import { MAX_DEPTH } from "../../layers/encoding/paths.js";
-import { NestedIgnoreFiles } from "../ignore/nested.js";
-import type { ObjectSource } from "../../layers/packs/object.js";
-import type { PathSubset } from "../scan/subset.js";
-import type { ScanSettings } from "../scan/findings.js";
-import { Storage } from "../../store/storage.js";
 import type { Tree } from "../../layers/entry.js";
-import { addToSubset } from "../scan/subset.js";
-import { entriesNamed } from "../scan/subset.js";
-import { fingerprintOf } from "../ignore/rules.js";
 import { linksIn } from "../../layers/links.js";
+import type { ObjectSource } from "../../layers/packs/object.js";
+import type { Storage } from "../../store/storage.js";
+import type { NestedIgnoreFiles } from "../ignore/nested.js";
+import { fingerprintOf } from "../ignore/rules.js";
+import type { Findings, ScanSettings } from "../scan/findings.js";
 import { scan } from "../scan/scan.js";
-import { subsetAt } from "../scan/subset.js";
+import type { PathSubset } from "../scan/subset.js";
+import { addToSubset, entriesNamed, subsetAt } from "../scan/subset.js";
+import type { KnownChanges } from "./change-log.js";
+import type { ChangedPath } from "./native-watch.js";
 
 function subsetOf(changed: readonly ChangedPath[]): PathSubset {
   const subset: PathSubset = new Map();
@@ -51,7 +49,8 @@ export async function scanChanged(
   if (await touchesHardLink(storage.objects.recent, base, subset)) return undefined;
   // These files must be read in any case, and loading the index would cost as much as the workspace is large.
   const findings = await scan(storage, { ...settings, index: undefined }, base, { subset, nested }, call);
-  if (findings.linked.length > 0 || fingerprintOf(storage.context, settings.rules) !== baseline.rules) return undefined;
+  if (findings.linked.length > 0 || fingerprintOf(storage.context, settings.rules) !== baseline.rules)
+    return undefined;
 
   const leftOut = new Map(baseline.leftOut.filter(([path]) => subsetAt(subset, path) === null));
   for (const [path, reason] of findings.leftOut) leftOut.set(path, reason);

@@ -132,7 +132,9 @@ export class SnapshotTable {
 
   /** The ids of the workspaces that snapshots name, but that the store does not have. */
   absentWorkspaces(): string[] {
-    return this.#sql.values("SELECT workspace FROM snapshots WHERE workspace NOTNULL EXCEPT SELECT id FROM workspaces");
+    return this.#sql.values(
+      "SELECT workspace FROM snapshots WHERE workspace NOTNULL EXCEPT SELECT id FROM workspaces",
+    );
   }
 
   /** The ids of the other workspaces that took a child of one of this workspace's snapshots. */

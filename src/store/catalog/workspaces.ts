@@ -1,5 +1,5 @@
-import type { RetentionPolicy } from "../../api/store.js";
 import { dirname, resolve } from "node:path";
+import type { RetentionPolicy } from "../../api/store.js";
 import type { Recovery, WorkspaceInfo } from "../../api/workspaces.js";
 import type { Path } from "../../layers/encoding/paths.js";
 import type { Connection, Parameter } from "./connection.js";

@@ -1,14 +1,13 @@
 /** A workspace's retention policy, and the outcome of its last application. */
 
-import type { Layout } from "../layout.js";
-import type { RetentionPolicy } from "../../api/store.js";
-import * as check from "../../api/check.js";
-import { invalid } from "../../errors.js";
-import { parseAge } from "../../layers/encoding/units.js";
-import { parseSize } from "../../layers/encoding/units.js";
-import { workspaceDirectoryOf } from "../layout.js";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import * as check from "../../api/check.js";
+import type { RetentionPolicy } from "../../api/store.js";
+import { invalid } from "../../errors.js";
+import { parseAge, parseSize } from "../../layers/encoding/units.js";
+import type { Layout } from "../layout.js";
+import { workspaceDirectoryOf } from "../layout.js";
 
 export const KEEP_RULES = {
   keepLast: check.count,

@@ -1,4 +1,3 @@
-import { closeWatchers } from "../watch/watch.js";
 import { rename } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { Area } from "../../api/common.js";
@@ -29,6 +28,7 @@ import { commit, forgetWorkspace } from "../commit.js";
 import { activeOf } from "../directories.js";
 import { driverOf } from "../drivers/index.js";
 import { gitFilesOf } from "../repositories.js";
+import { closeWatchers } from "../watch/client.js";
 import { readCopied } from "./baseline.js";
 import { checkDeletable, checkRemovable } from "./deletable.js";
 import { findOnlyCopy } from "./only-copy.js";

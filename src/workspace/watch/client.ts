@@ -1,26 +1,24 @@
 /** How a capture asks a workspace's watcher what has changed, and tells it what it found. */
 
-import type { CaptureReport } from "../../files/watch/change-log.js";
-import type { Captured } from "../../files/capture/capture.js";
-import type { ChangedPath } from "../../files/watch/native-watch.js";
-import type { DirectoryHandle } from "../../files/directory.js";
-import type { KnownChanges } from "../../files/watch/change-log.js";
-import type { LogCursor } from "../../files/watch/change-log.js";
-import type { ObjectSource } from "../../layers/packs/object.js";
-import type { Rules } from "../../files/ignore/rules.js";
-import type { SnapshotRecord } from "../../store/catalog/snapshots.js";
-import { Storage } from "../../store/storage.js";
-import type { Timestamp } from "../../files/timestamp.js";
-import type { WorkspaceRow } from "../../store/catalog/workspaces.js";
-import { bothDirectories } from "../../layers/diff.js";
-import { diffTrees } from "../../layers/diff.js";
-import { fingerprintOf } from "../../files/ignore/rules.js";
-import { listChanged } from "../../files/watch/change-log.js";
-import { mountsBelow } from "../../platform/mounts.js";
-import { rootsOf } from "../../layers/entry-codec.js";
-import { workspaceDirectoryOf } from "../../store/layout.js";
 import { closeSync, existsSync, openSync } from "node:fs";
 import { join } from "node:path";
+import type { Watcher } from "../../api/workspaces.js";
+import type { Captured } from "../../files/capture/capture.js";
+import type { DirectoryHandle } from "../../files/directory.js";
+import type { Rules } from "../../files/ignore/rules.js";
+import { fingerprintOf } from "../../files/ignore/rules.js";
+import type { Timestamp } from "../../files/timestamp.js";
+import type { CaptureReport, KnownChanges, LogCursor } from "../../files/watch/change-log.js";
+import { listChanged } from "../../files/watch/change-log.js";
+import type { ChangedPath } from "../../files/watch/native-watch.js";
+import { bothDirectories, diffTrees } from "../../layers/diff.js";
+import { rootsOf } from "../../layers/entry-codec.js";
+import type { ObjectSource } from "../../layers/packs/object.js";
+import { mountsBelow } from "../../platform/mounts.js";
+import type { SnapshotRecord } from "../../store/catalog/snapshots.js";
+import type { WorkspaceRow } from "../../store/catalog/workspaces.js";
+import { workspaceDirectoryOf } from "../../store/layout.js";
+import type { Storage } from "../../store/storage.js";
 
 /** A watcher whose process is stopped or busy must not hold up a capture for longer than this. */
 const TIMEOUT_MS = 1000;
@@ -31,12 +29,23 @@ export type WatchRequest = { view: string } | { report: CaptureReport };
 export type WatchAnswer = { cursor: LogCursor; known?: KnownChanges } | null;
 export type Ask = (request: WatchRequest) => Promise<WatchAnswer>;
 
-/** The watchers of this process, by store and then by workspace id. */
-const LOCAL = new WeakMap<Storage, Map<string, { ask: Ask }>>();
+export interface LocalWatcher {
+  ask: Ask;
+  /** What `Workspace.watch` has returned for it. */
+  handles: Set<Watcher>;
+}
 
-export function localWatchers(storage: Storage): Map<string, { ask: Ask }> {
+/** The watchers of this process, by store and then by workspace id. */
+const LOCAL = new WeakMap<Storage, Map<string, LocalWatcher>>();
+
+export function localWatchers(storage: Storage): Map<string, LocalWatcher> {
   if (!LOCAL.has(storage)) LOCAL.set(storage, new Map());
-  return LOCAL.get(storage) as Map<string, { ask: Ask }>;
+  return LOCAL.get(storage) as Map<string, LocalWatcher>;
+}
+
+/** Ends this process's watcher of a workspace that has been destroyed. */
+export async function closeWatchers(storage: Storage, id: string): Promise<void> {
+  await Promise.all([...(localWatchers(storage).get(id)?.handles ?? [])].map((handle) => handle.close()));
 }
 
 /** No event tells of a new mount, or of another directory at the path. */
@@ -73,7 +82,12 @@ export class WatchedCapture {
   readonly #ask: Ask;
   readonly #cursor: LogCursor;
 
-  private constructor(storage: Storage, ask: Ask, { cursor, known }: NonNullable<WatchAnswer>, active: string | null) {
+  private constructor(
+    storage: Storage,
+    ask: Ask,
+    { cursor, known }: NonNullable<WatchAnswer>,
+    active: string | null,
+  ) {
     this.#storage = storage;
     this.#ask = ask;
     this.#cursor = cursor;

@@ -1,19 +1,18 @@
 /** Takes a snapshot whenever a workspace has changed, and then stayed the same for a while. */
 
-import { Draft } from "../../store/packs/draft.js";
-import type { FileBatch } from "../../files/scan/file-batches.js";
-import { Storage } from "../../store/storage.js";
-import type { WatchOptions } from "../../api/workspaces.js";
-import type { Workspace } from "../../api/workspaces.js";
-import type { WorkspaceRow } from "../../store/catalog/workspaces.js";
-import { activeOf } from "../directories.js";
-import { captureLive } from "../capture.js";
-import { failure } from "../../errors.js";
-import { filesInBatch } from "../../files/scan/file-batches.js";
-import { holding } from "../../tree/holds.js";
-import { parseAge } from "../../layers/encoding/units.js";
-import { resolveWorkspace } from "../../tree/refs.js";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { WatchOptions, Workspace } from "../../api/workspaces.js";
+import { failure } from "../../errors.js";
+import type { FileBatch } from "../../files/scan/file-batches.js";
+import { filesInBatch } from "../../files/scan/file-batches.js";
+import { parseAge } from "../../layers/encoding/units.js";
+import type { WorkspaceRow } from "../../store/catalog/workspaces.js";
+import { Draft } from "../../store/packs/draft.js";
+import type { Storage } from "../../store/storage.js";
+import { holding } from "../../tree/holds.js";
+import { resolveWorkspace } from "../../tree/refs.js";
+import { captureLive } from "../capture.js";
+import { activeOf } from "../directories.js";
 
 /** The time between two looks is at least this multiple of the time that one takes, in case it has to scan. */
 const REST = 10;
@@ -31,7 +30,13 @@ function look(storage: Storage, id: string, signal: AbortSignal): Promise<string
     () => activeOf(storage, row()),
     async (active, base) => {
       const options = { signal, areas: ["files"], skipContentOf, watcher: "use" } as const;
-      const { files } = await captureLive(storage, new Draft(storage), { ...row(), active: active?.id ?? null }, base, options);
+      const { files } = await captureLive(
+        storage,
+        new Draft(storage),
+        { ...row(), active: active?.id ?? null },
+        base,
+        options,
+      );
       return files.tree.hash === base.files.hash ? undefined : files.tree.hash;
     },
   );
@@ -55,7 +60,11 @@ export async function snapshotWhenQuiet(
       lookMs = performance.now() - started;
       if (seen === undefined) saved = undefined;
       if (seen === undefined || seen !== before || seen === saved) continue;
-      const snapshot = await workspace.snapshot({ ifChanged: true, labels: { automatic: "true", ...labels }, signal });
+      const snapshot = await workspace.snapshot({
+        ifChanged: true,
+        labels: { automatic: "true", ...labels },
+        signal,
+      });
       saved = seen;
       if (!snapshot.unchanged) onSnapshot?.(snapshot);
     } catch (thrown) {

@@ -1,11 +1,11 @@
 /** Answers other processes' requests to a watcher, over a socket that only the store's owner can reach. */
 
-import type { Ask } from "./client.js";
-import { Storage } from "../../store/storage.js";
-import { openSocketPath } from "./client.js";
-import { chmodSync, rmSync } from "node:fs";
 import { once } from "node:events";
+import { chmodSync, rmSync } from "node:fs";
 import type { Socket } from "node:net";
+import type { Storage } from "../../store/storage.js";
+import type { Ask } from "./client.js";
+import { openSocketPath } from "./client.js";
 
 /** Returns a function that stops the server, or undefined if another watcher of the workspace has one. */
 export async function serve(storage: Storage, workspace: string, ask: Ask): Promise<(() => void) | undefined> {
@@ -16,7 +16,10 @@ export async function serve(storage: Storage, workspace: string, ask: Ask): Prom
 
   const answer = async (socket: Socket): Promise<void> => {
     const parts: Buffer[] = [];
-    await once(socket.unref().on("data", (part) => parts.push(part)), "end");
+    await once(
+      socket.unref().on("data", (part) => parts.push(part)),
+      "end",
+    );
     socket.end(JSON.stringify(await ask(JSON.parse(Buffer.concat(parts).toString()))));
   };
   const server = createServer({ allowHalfOpen: true }, (socket) => {

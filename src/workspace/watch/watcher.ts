@@ -5,33 +5,30 @@
  * A few changes raise no event and are not polled, such as a write through a new hard link in a workspace that has
  * too many files to watch each. A scan in the background finds those.
  */
-import type { Ask } from "./client.js";
+
+import type { Watcher, WatcherState } from "../../api/workspaces.js";
+import type { DirectoryHandle } from "../../files/directory.js";
+import { findDirectory, handleOf } from "../../files/directory.js";
+import type { Rules } from "../../files/ignore/rules.js";
+import { fingerprintOf, matcherOf } from "../../files/ignore/rules.js";
+import type { LeftOutReason } from "../../files/scan/index-file.js";
 import type { CaptureReport } from "../../files/watch/change-log.js";
 import { ChangeLog } from "../../files/watch/change-log.js";
-import type { DirectoryHandle } from "../../files/directory.js";
-import type { LeftOutReason } from "../../files/scan/index-file.js";
-import { NativeWatch } from "../../files/watch/native-watch.js";
-import type { Path } from "../../layers/encoding/paths.js";
 import type { PolledFile } from "../../files/watch/native-watch.js";
+import { canWatch, NativeWatch } from "../../files/watch/native-watch.js";
+import type { Path } from "../../layers/encoding/paths.js";
 import { Queues } from "../../platform/waiting.js";
-import type { Rules } from "../../files/ignore/rules.js";
-import { Storage } from "../../store/storage.js";
-import type { WatchAnswer } from "./client.js";
-import type { WatcherState } from "../../api/workspaces.js";
 import type { WorkspaceRow } from "../../store/catalog/workspaces.js";
-import { activeOf } from "../directories.js";
-import { canWatch } from "../../files/watch/native-watch.js";
-import { driverOf } from "../drivers/index.js";
-import { findDirectory } from "../../files/directory.js";
-import { fingerprintOf } from "../../files/ignore/rules.js";
-import { handleOf } from "../../files/directory.js";
+import type { Storage } from "../../store/storage.js";
 import { holding } from "../../tree/holds.js";
-import { matcherOf } from "../../files/ignore/rules.js";
 import { resolveWorkspace } from "../../tree/refs.js";
-import { scanForWatcher } from "../live-diff.js";
-import { serve } from "./server.js";
 import { surveyFiles } from "../capture.js";
+import { activeOf } from "../directories.js";
+import { driverOf } from "../drivers/index.js";
+import { scanForWatcher } from "../live-diff.js";
+import type { Ask, LocalWatcher, WatchAnswer } from "./client.js";
 import { viewOf } from "./client.js";
+import { serve } from "./server.js";
 
 const MIN_SCAN_INTERVAL_MS = 30_000;
 /** The time between background scans, as a multiple of the time that one takes. */
@@ -53,7 +50,8 @@ function excludedDirectories(rules: Rules, leftOut: readonly [Path, LeftOutReaso
   return leftOut.flatMap(([path, reason]) => (reason === "excluded" && excludes(path, true) ? path : []));
 }
 
-export class WorkspaceWatcher {
+export class WorkspaceWatcher implements LocalWatcher {
+  readonly handles = new Set<Watcher>();
   state: WatcherState = "starting";
   readonly #storage: Storage;
   readonly #id: string;
@@ -95,7 +93,8 @@ export class WorkspaceWatcher {
     if (!canWatch(directory)) return this.#stop("unsupported");
     if (!this.#watching || this.#watchesExcluded(this.#watching)) await this.#start(row, directory);
     if (!this.#watching) return;
-    if (!storage.options.readOnly) this.#stopServer ??= await serve(storage, this.#id, this.ask).catch(() => undefined);
+    if (!storage.options.readOnly)
+      this.#stopServer ??= await serve(storage, this.#id, this.ask).catch(() => undefined);
     // Without a snapshot, this would read every file for nothing. The first snapshot sets the baseline.
     if (row.active !== null) await scanForWatcher(storage, row, signal);
   }
