@@ -1,4 +1,5 @@
 import { GiB, MiB } from "../results.js";
+import { month, watch, watchMany } from "./agent.js";
 import { apply } from "./apply.js";
 import { gc, gcSize } from "./gc.js";
 import { crowd, depth, merge } from "./history.js";
@@ -38,11 +39,12 @@ export const ON_EACH_CORPUS = {
   snapshot,
   revert,
   apply,
+  watch,
   cold,
   merge,
 };
 
-/** These run once. Those of gc use the first `corpus`; the others make their own files. */
+/** These run once. Those of gc and of agents use the first `corpus`; the others make their own files. */
 export const ONCE = {
   insert,
   depth,
@@ -60,6 +62,8 @@ export const ONCE = {
   "wide-directory": wideDirectory,
   "deep-tree": deepTree,
   "many-files": manyFiles,
+  "watch-many": watchMany,
+  month,
 };
 
 export const FULL_SCALE = {
@@ -71,6 +75,8 @@ export const FULL_SCALE = {
   history: 200,
   filesEach: 2000,
   cycles: 5000,
+  days: 35,
+  stepsADay: 500,
   memoryBytes: GiB,
   dirtyBytes: GiB,
   directoryEntries: 100_000,
@@ -91,6 +97,8 @@ export const QUICK_SCALE = {
   history: 10,
   filesEach: 20,
   cycles: 50,
+  days: 7,
+  stepsADay: 2,
   memoryBytes: 32 * MiB,
   dirtyBytes: MiB,
   directoryEntries: 2000,

@@ -126,7 +126,9 @@ test("a revert scans, and so does the snapshot after it", async () => {
   await ws.snapshot();
   let entries = 0;
   await ws.revert("@-", {
-    onProgress: ({ phase, done }) => phase === "scan" && (entries = Math.max(entries, done)),
+    onProgress({ phase, done }) {
+      if (phase === "scan") entries = Math.max(entries, done);
+    },
   });
   expect(entries).toBeGreaterThan(300);
   write(ws.path, { other: "x" });

@@ -1,8 +1,9 @@
 /** The snapshot graph, with the same layout as `varve tree`. */
 import type { VNode } from "preact";
 import { useContext, useMemo, useState } from "preact/hooks";
+import { stepOf, stepTitle } from "../../../display/conversation.js";
 import { drawGraph, type GraphRow } from "../../../display/graph.js";
-import { bytes, localTime } from "../../../display/text.js";
+import { bytes, escaped, localTime, quoted } from "../../../display/text.js";
 import type { TreeNode } from "../../../index.js";
 import { Badges, Counts } from "../parts/badges.js";
 import { SearchBox } from "../parts/controls.js";
@@ -36,6 +37,13 @@ function Graph({ row, next }: { row: GraphRow; next: GraphRow | undefined }): VN
   );
 }
 
+/** With these as titles, the list reads as the conversation with a coding agent: each prompt, and then its steps. */
+function stepText(node: TreeNode): string | undefined {
+  const title = stepTitle(node);
+  if (title === undefined) return undefined;
+  return stepOf(node) === "prompt" && node.description ? quoted(node.description) : `↳ ${escaped(title)}`;
+}
+
 function wordsOf(node: TreeNode): string {
   const labels = Object.entries(node.labels).map(([key, value]) => `${key}=${value}`);
   const badges = [...node.activeIn, ...node.defaultIn, ...node.templates];
@@ -58,20 +66,23 @@ export function SnapshotList({ selected, isMain, onPick }: SnapshotListProps): V
   }, [nodes, filter]);
   const row = (each: GraphRow, index: number): VNode => {
     const { node } = each;
+    const step = stepText(node);
     return (
       <>
         <Graph row={each} next={rows[index + 1]} />
         <div class="snapshot-row">
           <div>
             <span class="named">
-              <span class={node.name === null ? "name mono" : "name"}>{titleOf(node)}</span>
+              <span class={node.name === null && !step ? "name mono" : "name"} title={step}>
+                {node.name === null && step ? step : titleOf(node)}
+              </span>
               <Badges node={node} isBrief />
             </span>
             <Counts {...node.stats} />
           </div>
           <div class="muted">
             <time>{localTime(node.createdAt)}</time>
-            <span>{bytes(node.stats.bytes + node.stats.stateBytes)}</span>
+            <span>{step ? escaped(node.labels.agent ?? "") : bytes(node.stats.bytes + node.stats.stateBytes)}</span>
           </div>
         </div>
       </>
