@@ -7,7 +7,7 @@ const built = (path) => fileURLToPath(new URL(`dist/${path}`, import.meta.url));
 
 /** The suites that take longest, most of them because they drive real programs. `npm run test:slow` runs them. */
 const SLOW = [
-  "test/{bench,examples,inspector,live,model,package,stress}/*.test.js",
+  "test/{bench,examples,hooks,inspector,live,model,package,stress}/*.test.js",
   "test/capture/{kept,nested-ignore}.test.js",
   "test/cli/terminal.test.js",
   "test/fork/relocate.test.js",

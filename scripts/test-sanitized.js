@@ -1,4 +1,4 @@
-// Runs test/native against the last build, with an addon under the address and undefined-behaviour sanitizers.
+// Runs the tests of the addon and the watcher against the last build, with an addon under the address and undefined-behaviour sanitizers.
 import { spawnSync } from "node:child_process";
 import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -15,7 +15,8 @@ const env = {
   ASAN_OPTIONS: `${log}:detect_leaks=0`,
   UBSAN_OPTIONS: `${log}:print_stacktrace=1`,
 };
-const vitest = [inProject("node_modules/vitest/vitest.mjs"), "run", "test/native", ...process.argv.slice(2)];
+const suites = ["test/native", "test/watch/watch.test.js"];
+const vitest = [inProject("node_modules/vitest/vitest.mjs"), "run", ...suites, ...process.argv.slice(2)];
 const { status } = spawnSync(process.execPath, vitest, { cwd: inProject(""), env, stdio: "inherit" });
 const found = readdirSync(reports).map((name) => readFileSync(join(reports, name), "utf8"));
 rmSync(reports, { recursive: true });

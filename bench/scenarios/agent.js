@@ -46,7 +46,12 @@ export async function* watch(run) {
   yield compare("snapshot after 10 files changed, with a watcher", watched, "seconds", targets);
 
   const options = { cwd: site.tree, env: { VARVE_STORE: varve.path } };
-  const input = JSON.stringify({ hook_event_name: "PostToolUse", session_id: "s", tool_name: "Bash", cwd: site.tree });
+  const input = JSON.stringify({
+    hook_event_name: "PostToolUse",
+    session_id: "s",
+    tool_name: "Bash",
+    cwd: site.tree,
+  });
   const hook = () => shell('"$2" "$3" hook claude <<< "$1"', [input, ...COMMAND], options);
   const watcher = spawn(COMMAND[0], [COMMAND[1], "watch"], { ...options, stdio: ["ignore", "pipe", "inherit"] });
   try {
@@ -107,12 +112,15 @@ export async function* watchMany(run) {
 export async function liveOneDay(store, { day, steps, began, sources, dependencies }) {
   const ws = await store.workspaces.get("main");
   const watcher = await ws.watch();
-    if (day % 7 === 6) editFiles(ws.path, dependencies);
-    for (let step = 0; step < steps; step++) {
-      Date.now = () => began + day * DAY_MS + Math.round(((step / steps) * DAY_MS) / 3);
-      editFiles(ws.path, [0, 1, 2].map((offset) => sources[(3 * step + offset) % sources.length]));
-      await ws.snapshot({ labels: { automatic: "true" } });
-    }
+  if (day % 7 === 6) editFiles(ws.path, dependencies);
+  for (let step = 0; step < steps; step++) {
+    Date.now = () => began + day * DAY_MS + Math.round(((step / steps) * DAY_MS) / 3);
+    editFiles(
+      ws.path,
+      [0, 1, 2].map((offset) => sources[(3 * step + offset) % sources.length]),
+    );
+    await ws.snapshot({ labels: { automatic: "true" } });
+  }
   await watcher.close();
   await store.applyRetention();
   return { snapshots: (await store.snapshots.list()).length };
