@@ -1,4 +1,4 @@
-import { DIRECTORY_FORMAT, entriesOf, leavesOf, type PageRef } from "./directory.js";
+import { cachingFormat, entriesOf, leavesOf, type PageRef } from "./directory.js";
 import { join, MAX_DEPTH, type Name, type Path, ROOT, tooDeep } from "./encoding/paths.js";
 import { directoryEntry, EMPTY_TREE, type Entry, PLAIN_DIRECTORY, type Tree, treeOf } from "./entry.js";
 import { encodeEntries } from "./entry-codec.js";
@@ -30,6 +30,8 @@ export function applyLayer(
   layer: Layer,
   observe?: DirectoryObserver,
 ): Promise<Tree> {
+  const format = cachingFormat(objects);
+
   async function resolve(path: Path, depth: number, name: Name, edit: Layer, old?: Entry): Promise<Entry> {
     // Without this, new directories recurse with no await between them, and a deep tree overflows the stack.
     if (depth % LEVELS_PER_STACK === 0) await Promise.resolve();
@@ -64,7 +66,7 @@ export function applyLayer(
       if (edit)
         edited.set(name, checked(path, edit instanceof Layer ? await resolve(path, depth, name, edit) : edit));
     const leaves = await sink.putLeaves(edited.size > 0 ? [encodeEntries(edited.values()), ...encoded] : encoded);
-    const pages = new PageBuilder(DIRECTORY_FORMAT, objects);
+    const pages = new PageBuilder(format, objects);
     for (const leaf of leaves) await pages.addLeaf(leaf);
     return leaves.length > 0 ? finish(path, pages, edited) : undefined;
   }
@@ -78,7 +80,7 @@ export function applyLayer(
     if (depth >= MAX_DEPTH && edits.size > 0) throw tooDeep(path);
     const names = [...edits.keys()].sort();
     const edited = new Map<Name, Entry | null>();
-    const pages = new PageBuilder(DIRECTORY_FORMAT, objects);
+    const pages = new PageBuilder(format, objects);
     let next = 0;
 
     /** Merges the edits that sort before `bound` into the entries of one leaf. */

@@ -88,15 +88,34 @@ export function firstNameIn(leaf: Uint8Array): Name {
 
 /** A source that caches recently decoded pages, for work that visits the same directories several times. */
 export interface PageSource extends ObjectSource {
-  pages?: { get(hash: Hash): DirectoryPage | undefined; set(hash: Hash, page: DirectoryPage): unknown };
+  pages?: { get(hash: Hash): DecodedPage | undefined; set(hash: Hash, decoded: DecodedPage): unknown };
 }
 
-async function readPage(objects: PageSource, hash: Hash, height?: number): Promise<DirectoryPage> {
+export interface DecodedPage {
+  page: DirectoryPage;
+  ref: PageRef;
+}
+
+/** The format for a writer whose leaves go straight to the cache, since new pages are the next to be read. */
+export function cachingFormat({ pages }: PageSource): PageFormat<Entry, PageRef> {
+  if (!pages) return DIRECTORY_FORMAT;
+  return {
+    ...DIRECTORY_FORMAT,
+    leafRef(entries, hash) {
+      const ref = DIRECTORY_FORMAT.leafRef(entries, hash);
+      pages.set(hash, { page: { height: 0, entries: entries as Entry[] }, ref });
+      return ref;
+    },
+  };
+}
+
+async function readPage(objects: PageSource, hash: Hash, height?: number): Promise<DecodedPage> {
   const known = objects.pages?.get(hash);
-  if (known && known.height === (height ?? known.height)) return known;
+  if (known && known.page.height === (height ?? known.page.height)) return known;
   const page = decodeDirectoryPage(await objects.get(hash), height);
-  objects.pages?.set(hash, page);
-  return page;
+  const decoded = { page, ref: refOf(page, hash) };
+  objects.pages?.set(hash, decoded);
+  return decoded;
 }
 
 /** A leaf page of a directory. `entries` is set only if the page had to be read to find the leaf. */
@@ -122,29 +141,24 @@ export function refOf(page: DirectoryPage, hash: Hash): PageRef {
 
 /** The tree with this top page, for a caller that has only the hash. */
 export async function treeAt(objects: ObjectSource, hash: Hash): Promise<Tree> {
-  return hash === EMPTY_TREE.hash ? EMPTY_TREE : refOf(await readPage(objects, hash), hash);
+  return hash === EMPTY_TREE.hash ? EMPTY_TREE : (await readPage(objects, hash)).ref;
 }
 
-async function readChecked(
-  objects: ObjectSource,
-  expected: Tree,
-  height?: number,
-): Promise<[DirectoryPage, PageRef]> {
-  const page = await readPage(objects, expected.hash, height);
-  const ref = refOf(page, expected.hash);
-  checkTotals(ref, expected);
-  return [page, ref];
+async function readChecked(objects: ObjectSource, expected: Tree, height?: number): Promise<DecodedPage> {
+  const decoded = await readPage(objects, expected.hash, height);
+  checkTotals(decoded.ref, expected);
+  return decoded;
 }
 
 /** Lists the leaves of a directory in order. This reads only its branch pages, about one page in 64. */
 export async function leavesOf(objects: ObjectSource, tree: Tree): Promise<Leaf[]> {
   if (tree.entries === 0) return [];
-  const [top, ref] = await readChecked(objects, tree);
+  const { page: top, ref } = await readChecked(objects, tree);
   if (!top.refs) return [{ ref, entries: top.entries }];
   let refs = top.refs;
   for (let height = top.height - 1; height > 0; height--) {
     const below: PageRef[] = [];
-    for (const branch of refs) below.push(...((await readChecked(objects, branch, height))[0].refs as PageRef[]));
+    for (const branch of refs) below.push(...((await readChecked(objects, branch, height)).page.refs as PageRef[]));
     checkOrder(below.map(({ first }) => first));
     refs = below;
   }
@@ -155,7 +169,7 @@ export async function leavesOf(objects: ObjectSource, tree: Tree): Promise<Leaf[
 export async function entriesOf(objects: ObjectSource, leaves: readonly Leaf[]): Promise<Entry[]> {
   const all: Entry[] = [];
   for (const { ref, entries: known } of leaves) {
-    const entries = known ?? ((await readChecked(objects, ref, 0))[0] as { entries: Entry[] }).entries;
+    const entries = known ?? ((await readChecked(objects, ref, 0)).page as { entries: Entry[] }).entries;
     if (entries[0]?.name !== ref.first || ref.first <= (all.at(-1)?.name ?? "")) throw outOfOrder();
     all.push(...entries);
   }
@@ -168,11 +182,11 @@ export async function readDirectory(objects: ObjectSource, tree: Tree): Promise<
 
 async function findEntry(objects: ObjectSource, tree: Tree, name: Name): Promise<Entry | undefined> {
   if (tree.entries === 0) return undefined;
-  let page = await readPage(objects, tree.hash);
+  let { page } = await readPage(objects, tree.hash);
   while (page.refs) {
     const ref: PageRef | undefined = page.refs.findLast(({ first }) => first <= name);
     if (!ref) return undefined;
-    page = await readPage(objects, ref.hash, page.height - 1);
+    ({ page } = await readPage(objects, ref.hash, page.height - 1));
   }
   return page.entries.find((entry) => entry.name === name);
 }

@@ -53,7 +53,8 @@ test("snapshots are listed oldest first, by workspace, name, labels and time", a
   expect(await names({ workspace: "main", labels: { os: "linux" } })).toBe("");
   await store.workspaces.destroy("other");
   expect(await names({ workspace: other.id })).toBe("a");
-  await refusal(names({ workspace: "other" }), "WORKSPACE_NOT_FOUND");
+  expect(await names({ workspace: "other" })).toBe("a");
+  await refusal(names({ workspace: "never" }), "WORKSPACE_NOT_FOUND");
   await refusal(names({ since: "some day" }), "INVALID_ARGUMENT");
 });
 

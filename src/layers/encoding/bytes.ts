@@ -43,15 +43,19 @@ export function fromByteString(text: string): Uint8Array {
   return bytes;
 }
 
+const HEX = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, "0"));
+
 export function toHex(text: string): string {
   let hex = "";
-  for (let i = 0; i < text.length; i++) hex += text.charCodeAt(i).toString(16).padStart(2, "0");
+  for (let i = 0; i < text.length; i++) hex += HEX[text.charCodeAt(i)];
   return hex;
 }
 
 export function fromHex(hex: string): ByteString {
   if (!/^(?:[0-9a-f]{2})*$/.test(hex)) throw corrupt("a value is not hexadecimal");
-  return hex.replace(/../g, (pair) => String.fromCharCode(Number.parseInt(pair, 16))) as ByteString;
+  const bytes = new Uint8Array(hex.length / 2);
+  for (let i = 0; i < bytes.length; i++) bytes[i] = Number.parseInt(hex.slice(2 * i, 2 * i + 2), 16);
+  return toByteString(bytes);
 }
 
 export function viewOf(bytes: Uint8Array): DataView {

@@ -32,6 +32,11 @@ export type ObjectRow = [hash: Hash, frame: number, slot: number, size: number];
 
 /** The batch size for inserts. With more than twice as many rows, SQLite sorts in a temporary file. */
 const MAX_SORTED_OBJECTS = 48 * 1024;
+const FEW_OBJECTS = 1000;
+
+const UNLESS_STORED = `
+  ON CONFLICT DO UPDATE SET frame = excluded.frame, slot = excluded.slot
+  WHERE (SELECT condemned FROM frames JOIN packs ON packs.id = pack WHERE frames.id = objects.frame) IS NOT 0`;
 
 const SELECT_FRAMES = `
   SELECT frames.id, pack, name AS packName, offset, length, raw_length AS rawLength, objects, lower(hex(seal)) AS checksum
@@ -177,7 +182,15 @@ export class ObjectTable {
         [frames, count] = [new Map(), 0];
       }
     }
-    if (count > 0) this.#addObjects(frames);
+    if (count > FEW_OBJECTS) this.#addObjects(frames);
+    else for (const [id, frame] of frames) this.#addFewObjects(id, frame);
+  }
+
+  /** For a statement that inserts several rows, SQLite first copies each page that changes to a temporary file. */
+  #addFewObjects(id: number, frame: PlacedFrame): void {
+    const insert = `INSERT INTO objects VALUES (?, ?, ?, ?) ${UNLESS_STORED}`;
+    for (const [slot, size] of frame.sizes.entries())
+      this.#sql.run(insert, frame.hashes.subarray(HASH_BYTES * slot, HASH_BYTES * (slot + 1)), id, slot, size);
   }
 
   /**
@@ -188,9 +201,7 @@ export class ObjectTable {
       WITH placed AS MATERIALIZED (SELECT value ->> 0 AS id, value ->> 1 AS first, value -> 2 AS sizes FROM json_each(?))
       INSERT INTO objects
       SELECT substr(?, ${HASH_BYTES} * (first + key) + 1, ${HASH_BYTES}), placed.id, key, value
-      FROM placed, json_each(sizes) WHERE true ORDER BY 1, 2, 3
-      ON CONFLICT DO UPDATE SET frame = excluded.frame, slot = excluded.slot
-      WHERE (SELECT condemned FROM frames JOIN packs ON packs.id = pack WHERE frames.id = objects.frame) IS NOT 0`;
+      FROM placed, json_each(sizes) WHERE true ORDER BY 1, 2, 3 ${UNLESS_STORED}`;
     let count = 0;
     const placed = [...frames].map(([id, { sizes }]) => {
       count += sizes.length;

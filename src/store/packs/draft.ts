@@ -11,6 +11,8 @@ import { RecentHashes } from "./recent-hashes.js";
 import type { WriteSession } from "./write-session.js";
 
 export const RECORD_VERSION = 2;
+/** Pages are packed in batches of this size, each with one read of the catalog and one write. */
+const BATCH_BYTES = 256 * 1024;
 
 /**
  * New trees that are being built on top of the stored ones. Without a session nothing is stored, and the trees can
@@ -24,6 +26,8 @@ export class Draft implements PageSource, ObjectSink, LeafSink {
   readonly #files = new Map<Hash, Uint8Array>();
   readonly #packer: Packer;
   readonly #records: Packer;
+  readonly #unpacked: [Uint8Array, Hash][] = [];
+  #unpackedBytes = 0;
 
   constructor(storage: Storage, session?: WriteSession) {
     this.session = session;
@@ -64,13 +68,25 @@ export class Draft implements PageSource, ObjectSink, LeafSink {
   /** The sink for extent lists. Nothing reads them before the commit, so they are not kept in memory. */
   readonly lists: ObjectSink = { put: (bytes) => this.#pack(bytes) };
 
-  async #pack(bytes: Uint8Array, known?: Hash): Promise<Hash> {
+  async #pack(bytes: Uint8Array, hash = this.#storage.context.codec.hash(bytes)): Promise<Hash> {
     const { timeSlice } = this.#storage.context;
-    const hash = this.#packer.add(bytes, known);
-    const frames = this.#packer.take();
-    if (frames.length > 0) await this.session?.add(frames);
+    if (this.session) {
+      this.#unpacked.push([bytes, hash]);
+      // A small page costs as much to look up as a large one.
+      this.#unpackedBytes += Math.max(bytes.length, 1024);
+      if (this.#unpackedBytes >= BATCH_BYTES) await this.session.add(this.#packBatch().take());
+    }
     if (timeSlice.isOver) await timeSlice.yieldIfOver();
     return hash;
+  }
+
+  #packBatch(): Packer {
+    const batch = this.#unpacked.splice(0);
+    this.#unpackedBytes = 0;
+    this.#storage.catalog.sql.read(() => {
+      for (const [bytes, hash] of batch) this.#packer.add(bytes, hash);
+    });
+    return this.#packer;
   }
 
   /**
@@ -126,6 +142,6 @@ export class Draft implements PageSource, ObjectSink, LeafSink {
 
   /** Passes the remaining nodes and records to the session. Call this before the session commits. */
   async flush(): Promise<void> {
-    await this.session?.add([...this.#packer.finish(), ...this.#records.finish()]);
+    await this.session?.add([...this.#packBatch().finish(), ...this.#records.finish()]);
   }
 }

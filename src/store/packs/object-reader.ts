@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
 import { errnoOf, VarveError } from "../../errors.js";
-import type { DirectoryPage, PageSource } from "../../layers/directory.js";
+import type { DecodedPage, PageSource } from "../../layers/directory.js";
 import type { Frame } from "../../layers/packs/frame.js";
 import { FrameReader, missingObject } from "../../layers/packs/frame-reader.js";
 import { type Codec, formatHash, type Hash, type ObjectSource } from "../../layers/packs/object.js";
@@ -19,7 +19,7 @@ export class ObjectReader implements ObjectSource {
   readonly #codec: Codec;
   readonly #timeSlice: TimeSlice;
   readonly #frames: FrameReader<number>;
-  readonly #pages = new LRUCache<Hash, DirectoryPage>({ max: CACHED_PAGES });
+  readonly #pages = new LRUCache<Hash, DecodedPage>({ max: CACHED_PAGES });
   /**
    * The same objects with a cache of decoded pages, for small changes. A walk of a whole tree would thrash the
    * cache.
