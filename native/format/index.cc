@@ -13,6 +13,9 @@ namespace varve {
 
 namespace {
 
+// A rewrite copies this much at a time.
+constexpr size_t kBlockBytes = 256 << 10;
+
 struct Lengths {
   uint64_t current = 0;
   uint64_t rewritten = 0;
@@ -118,16 +121,22 @@ void Index::update(const std::string& path, Bytes identity, Bytes changes) {
   Index index;
   index.read(*file, identity);
   index.apply(changes);
-  Writer all;
-  for (const auto& [directory, record] : index.records_) all.sized(directory).sized(record);
   // Rewrite in place: ext4 starts writeback when a file is renamed over another, and the next sync would wait for
   // it.
   const std::string empty = headerOf(identity, {});
-  const std::string block = blockOf(all.take());
-  const uint64_t length = empty.size() + block.size();
   if (lengths.current == 0) setMode({*file}, 0600);
   writeAt(*file, empty, 0);
-  writeAt(*file, block, static_cast<int64_t>(empty.size()));
+  uint64_t length = empty.size();
+  for (auto next = index.records_.begin(); next != index.records_.end();) {
+    Writer some;
+    for (size_t size = 0; next != index.records_.end() && size < kBlockBytes; ++next) {
+      some.sized(next->first).sized(next->second);
+      size += next->second.size();
+    }
+    const std::string block = blockOf(some.take());
+    writeAt(*file, block, static_cast<int64_t>(length));
+    length += block.size();
+  }
   truncate(*file, static_cast<int64_t>(length));
   writeAt(*file, headerOf(identity, {length, length}), 0);
 }

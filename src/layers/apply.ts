@@ -11,7 +11,7 @@ import { PageBuilder } from "./pages.js";
  * Called for each directory in the layer, bottom up, with its edited entries (null means deleted). Files that were
  * added with `addEncoded` may be missing from `edited`.
  */
-type DirectoryObserver = (path: Path, tree: Tree, edited: ReadonlyMap<Name, Entry | null>) => void;
+type DirectoryObserver = (path: Path, tree: Tree, edited: ReadonlyMap<Name, Entry | null>, layer: Layer) => void;
 
 const LEVELS_PER_STACK = 64;
 
@@ -49,10 +49,11 @@ export function applyLayer(
     path: Path,
     pages: PageBuilder<Entry, PageRef>,
     edited: Map<Name, Entry | null>,
+    layer: Layer,
   ): Promise<Tree> {
     const { hash, entries, files, bytes } = (await pages.finish()) ?? EMPTY_TREE;
     const result = { hash, entries, files, bytes };
-    observe?.(path, result, edited);
+    observe?.(path, result, edited, layer);
     return result;
   }
 
@@ -68,7 +69,7 @@ export function applyLayer(
     const leaves = await sink.putLeaves(edited.size > 0 ? [encodeEntries(edited.values()), ...encoded] : encoded);
     const pages = new PageBuilder(format, objects);
     for (const leaf of leaves) await pages.addLeaf(leaf);
-    return leaves.length > 0 ? finish(path, pages, edited) : undefined;
+    return leaves.length > 0 ? finish(path, pages, edited, layer) : undefined;
   }
 
   async function rewrite(path: Path, depth: number, tree: Tree, layer: Layer): Promise<Tree> {
@@ -111,7 +112,7 @@ export function applyLayer(
       else await merge(await entriesOf(objects, [leaf]), bound);
     }
     if (leaves.length === 0) await merge([], undefined);
-    return finish(path, pages, edited);
+    return finish(path, pages, edited, layer);
   }
 
   return rewrite(ROOT, 0, base, layer);

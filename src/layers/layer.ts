@@ -27,6 +27,12 @@ export class Layer {
     this.#encoded.push(files);
   }
 
+  clear(): void {
+    this.#edits = new Map();
+    this.#encoded = [];
+    this.#last = undefined;
+  }
+
   /** What happens to each name in this directory. */
   edits(): ReadonlyMap<Name, Edit> {
     if (this.#encoded.length === 0) return this.#edits;

@@ -7,10 +7,10 @@ import type { LongCall } from "../../api/common.js";
 import { applyLayer } from "../../layers/apply.js";
 import type { Name, Path } from "../../layers/encoding/paths.js";
 import type { Tree } from "../../layers/entry.js";
-import type { Layer } from "../../layers/layer.js";
 import type { DirectoryUpdate } from "../../store/catalog/directories.js";
 import type { Draft } from "../../store/packs/draft.js";
 import type { Storage } from "../../store/storage.js";
+import { DOT_GIT } from "../git/names.js";
 import type { InUsePolicy } from "../in-use/recopy.js";
 import type { ReferenceRoots } from "../relocate/references.js";
 import type { FileBatch } from "../scan/file-batches.js";
@@ -50,8 +50,8 @@ export interface CaptureCall extends LongCall {
 
 export interface Captured {
   tree: Tree;
-  /** The base tree and the layer that `tree` was built from. */
-  over?: { base: Tree; layer: Layer };
+  /** The base tree that `tree` was built from, and the paths named `.git` that differ from it. */
+  over?: { base: Tree; dotGits: Path[] };
   /** What is on disk but not in the tree. */
   leftOut: Map<Path, LeftOutReason>;
   unstable: Path[];
@@ -130,10 +130,15 @@ export async function buildTree(changes: Changes, isNextBase = false): Promise<C
   draft.session?.registerEarly();
   const unapplied = await markHardLinks(changes);
   const index = new IndexUpdate(changes, isNextBase);
-  const tree = await applyLayer(draft, base, layer, (path, { hash }, edited) => index.noteTree(path, hash, edited));
+  const dotGits = [...layer.pathsNamed(DOT_GIT)];
+  const tree = await applyLayer(draft, base, layer, (path, { hash }, edited, applied) => {
+    index.noteTree(path, hash, edited);
+    // The draft has these entries now, in pages.
+    applied.clear();
+  });
   return {
     tree,
-    over: { base, layer },
+    over: { base, dotGits },
     leftOut: new Map(findings.leftOut),
     unstable: findings.unstable,
     uncacheable: [...changes.problems.keys()],

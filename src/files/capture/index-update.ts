@@ -5,7 +5,7 @@ import { nameOf, parentOf, ROOT } from "../../layers/encoding/paths.js";
 import type { Entry } from "../../layers/entry.js";
 import { EMPTY_TREE } from "../../layers/entry.js";
 import type { Hash } from "../../layers/packs/object.js";
-import type { DirectoryUpdate } from "../../store/catalog/directories.js";
+import type { DirectoryUpdate, EncodedRecord } from "../../store/catalog/directories.js";
 import type { IndexRecord } from "../scan/index-file.js";
 import { encodeIndexRecord, inOutline } from "../scan/index-file.js";
 import { withUncached } from "../scan/listing.js";
@@ -54,7 +54,7 @@ export class IndexUpdate {
     const problems = new Map<Path, Set<Name>>();
     for (const path of this.#changes.problems.keys())
       problems.set(parentOf(path), (problems.get(parentOf(path)) ?? new Set<Name>()).add(nameOf(path)));
-    const newRecords: [Path, Uint8Array][] = [];
+    const newRecords: [Path, EncodedRecord][] = [];
     // A capture that only compares may match content that the store has lost. Such a file must be read again to be
     // stored.
     const maySave = draft.session || !storage.catalog.objects.hasLosses();

@@ -4,6 +4,7 @@ import { failure } from "../../errors.js";
 import type { ByteString } from "../../layers/encoding/bytes.js";
 import { type Name, type Path, toText } from "../../layers/encoding/paths.js";
 import { type Entry, treeOf } from "../../layers/entry.js";
+import type { EncodedRecord } from "../../store/catalog/directories.js";
 import type { Storage } from "../../store/storage.js";
 import { handleOf, isGone } from "../directory.js";
 import { encodeIndexRecord, type IndexRecord } from "../scan/index-file.js";
@@ -54,7 +55,7 @@ export async function recordDirectories(
   { staging, source }: StageTarget,
   directories: readonly BuiltDirectory[],
   rules: string,
-): Promise<[Path, Uint8Array][]> {
+): Promise<[Path, EncodedRecord][]> {
   const { nativeJobs, context, layout } = storage;
   const storeIdentity = handleOf(layout.root).identity;
   const built = new Map(directories.map((directory) => [directory.at, directory]));
@@ -71,7 +72,7 @@ export async function recordDirectories(
     timestamp: takeTimestamp(context, staging),
     mapped: [],
   };
-  const records: [Path, Uint8Array][] = [];
+  const records: [Path, EncodedRecord][] = [];
   for await (const report of listDirectories(nativeJobs, settings, [...(originals ?? built).keys()])) {
     const directory = built.get(report.path) as BuiltDirectory;
     if ("error" in report) throw failure(report.error, "write", toText(directory.path));

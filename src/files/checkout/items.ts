@@ -4,7 +4,7 @@ import type { Path } from "../../layers/encoding/paths.js";
 import { nameOf, ROOT } from "../../layers/encoding/paths.js";
 import type { Entry, Time } from "../../layers/entry.js";
 import { PLAIN_DIRECTORY } from "../../layers/entry.js";
-import type { UnappliedRow } from "../../store/catalog/directories.js";
+import type { EncodedRecord, UnappliedRow } from "../../store/catalog/directories.js";
 import type { DirectoryHandle } from "../directory.js";
 import type { Origin } from "../opener.js";
 import type { IndexFile } from "../scan/index-file.js";
@@ -48,7 +48,7 @@ export function whiteoutAt(path: Path): StageItem {
 
 export interface StageOutput {
   unapplied: UnappliedRow[];
-  records: [Path, Uint8Array][];
+  records: [Path, EncodedRecord][];
   /** True if no staged entry is named `.git` or `HEAD`, so that there can be no git repository or worktree. */
   lacksGit?: boolean;
 }

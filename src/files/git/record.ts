@@ -23,10 +23,8 @@ import { GitFiles } from "./files.js";
 import { readRepository } from "./head.js";
 import { DOT_GIT, hasDotGit, MAX_REPOSITORIES } from "./names.js";
 
-/** Searches the layer that the tree was built from, if there is one, since that is cheaper than a diff. */
 async function* changedDotGits(objects: ObjectSource, base: Tree, { tree, over }: Captured): AsyncGenerator<Path> {
-  const layer = over?.base.hash === base.hash ? over.layer : undefined;
-  if (layer) return yield* layer.pathsNamed(DOT_GIT);
+  if (over?.base.hash === base.hash) return yield* over.dotGits;
   const differences = diffTrees(objects, base, tree, {
     descend: ({ path, after }) => after?.type === "directory" && nameOf(path) !== DOT_GIT,
   });

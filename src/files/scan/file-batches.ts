@@ -52,10 +52,15 @@ export function batchOf(
 export class BatchBuilder {
   readonly #directory: Path;
   readonly #batches: FileBatch[];
+  readonly #listing: string;
   #files: Child[] = [];
   #cost = 0;
+  /** Where the next batch begins in the listing, as long as batches have left out nothing. */
+  #at = 0;
 
-  constructor(directory: Path, batches: FileBatch[]) {
+  /** The batches of a new directory share the memory of its `listing`, which its index record keeps anyway. */
+  constructor(directory: Path, batches: FileBatch[], listing = "") {
+    this.#listing = listing;
     this.#directory = directory;
     this.#batches = batches;
   }
@@ -69,7 +74,12 @@ export class BatchBuilder {
   }
 
   end(shared?: string): void {
-    if (this.#files.length > 0) this.#batches.push(batchOf({ directory: this.#directory, shared }, this.#files));
+    if (this.#files.length === 0) return;
+    const batch = batchOf({ directory: this.#directory, shared }, this.#files);
+    const listed = this.#listing.slice(this.#at, this.#at + batch.listing.length);
+    if (listed === batch.listing) batch.listing = listed as ByteString;
+    this.#at += listed.length;
+    this.#batches.push(batch);
     this.#files = [];
     this.#cost = 0;
   }

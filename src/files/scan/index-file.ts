@@ -6,18 +6,20 @@
  * That stays true whatever happens to snapshots and selections. A stale record only fails to match, and any record
  * may be dropped. native/format/index.h describes the file format.
  */
+
 import { unlinkSync } from "node:fs";
 import { join } from "node:path";
 import type { Area } from "../../api/common.js";
 import type { KeptPath } from "../../api/workspaces.js";
 import { errnoOf, failure } from "../../errors.js";
-import { ByteReader, type ByteString, ByteWriter } from "../../layers/encoding/bytes.js";
+import { ByteReader, type ByteString, ByteWriter, toByteString } from "../../layers/encoding/bytes.js";
 import { type Name, type Path, ROOT } from "../../layers/encoding/paths.js";
 import type { Entry } from "../../layers/entry.js";
 import { decodeEntries, encodeEntries } from "../../layers/entry-codec.js";
 import type { Hash } from "../../layers/packs/object.js";
 import { hostPath } from "../../platform/native.js";
 import { bootId } from "../../platform/processes.js";
+import type { EncodedRecord } from "../../store/catalog/directories.js";
 import { workspaceDirectoryOf } from "../../store/layout.js";
 import type { Storage } from "../../store/storage.js";
 import { isGone } from "../directory.js";
@@ -43,11 +45,12 @@ export function inOutline(entry: Entry): boolean {
   return entry.type === "directory" || entry.link !== "";
 }
 
-export function encodeIndexRecord({ rules, tree, version, listing, outline, leftOut }: IndexRecord): Uint8Array {
+export function encodeIndexRecord({ rules, tree, version, listing, outline, leftOut }: IndexRecord): EncodedRecord {
   const reasons = new ByteWriter(16);
   for (const [name, reason] of leftOut) reasons.sized(name).sized(reason);
-  const writer = new ByteWriter(listing.length + 256).sized(rules).sized(tree).sized(version).sized(listing);
-  return writer.block(encodeEntries(outline)).block(reasons.peek()).take();
+  const head = new ByteWriter().sized(rules).sized(tree).sized(version).uint(listing.length);
+  const tail = new ByteWriter().block(encodeEntries(outline)).block(reasons.peek());
+  return [toByteString(head.peek()), listing, toByteString(tail.peek())];
 }
 
 export function decodeIndexRecord(bytes: Uint8Array): IndexRecord {
@@ -89,11 +92,15 @@ export function writeIndexFile(writer: ByteWriter, index: IndexFile | undefined)
 async function update(
   storage: Storage,
   index: IndexFile,
-  changes: readonly [Path, Uint8Array][],
+  changes: readonly [Path, EncodedRecord][],
 ): Promise<boolean> {
-  const size = changes.reduce((sum, [path, record]) => sum + path.length + record.length + 8, 1024);
+  const lengthOf = (record: EncodedRecord): number => record.reduce((sum, { length }) => sum + length, 0);
+  const size = changes.reduce((sum, [path, record]) => sum + path.length + lengthOf(record) + 8, 1024);
   const request = writeIndexFile(new ByteWriter(size), index);
-  await storage.context.timeSlice.each(changes, ([path, record]) => request.sized(path).block(record));
+  await storage.context.timeSlice.each(changes, ([path, record]) => {
+    request.sized(path).uint(lengthOf(record));
+    for (const part of record) request.fixed(part);
+  });
   try {
     await storage.nativeJobs.run("updateIndex", [request.peek()]);
     return true;
@@ -107,15 +114,14 @@ async function update(
 export async function saveRecords(
   storage: Storage,
   index: IndexFile,
-  records: [Path, Uint8Array][],
+  records: [Path, EncodedRecord][],
 ): Promise<void> {
   if (records.length > 0) await update(storage, index, records);
 }
 
 /** Drops the records at and below the paths. If the index cannot be updated, it is deleted. */
 export async function dropRecords(storage: Storage, index: IndexFile, paths: readonly Path[]): Promise<void> {
-  const none = new Uint8Array(0);
-  const deletions = paths.map((path): [Path, Uint8Array] => [path, none]);
+  const deletions = paths.map((path): [Path, EncodedRecord] => [path, []]);
   if (paths.length === 0 || (!paths.includes(ROOT) && (await update(storage, index, deletions)))) return;
   try {
     unlinkSync(index.path);

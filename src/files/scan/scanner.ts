@@ -255,7 +255,7 @@ export class Scanner {
   ): Promise<boolean> {
     const { path } = visit;
     const { edits } = this.findings;
-    const unread = new BatchBuilder(path, this.findings.unread);
+    const unread = new BatchBuilder(path, this.findings.unread, record.listing);
     const gone = new Set(stored.entries.keys());
     let isTrusted = true;
     await this.#context.timeSlice.each(children, (child) => {

@@ -1,4 +1,5 @@
 import type { Area } from "../../api/common.js";
+import type { ByteString } from "../../layers/encoding/bytes.js";
 import { type Name, nameOf, type Path, parentOf, ROOT } from "../../layers/encoding/paths.js";
 import type { Connection } from "./connection.js";
 
@@ -20,13 +21,16 @@ export interface UnappliedRow {
   withheld: boolean;
 }
 
+/** An index record, in parts so that its long listing is not copied. */
+export type EncodedRecord = readonly ByteString[];
+
 /**
  * The fields are applied in order. `staleRecords` and `newRecords` update the workspace index; the rest update the catalog.
  */
 export interface DirectoryUpdate extends AreaKey {
   /** Paths to remove from the index, with everything below them. */
   staleRecords?: Path[];
-  newRecords?: [path: Path, record: Uint8Array][];
+  newRecords?: [path: Path, record: EncodedRecord][];
   /** Unapplied metadata is cleared at the paths in `applied`, and below the directories in `appliedBelow`. */
   applied?: Path[];
   appliedBelow?: Path[];

@@ -15,8 +15,8 @@ import { footerOf } from "./footer.js";
 
 /** Small enough that gc rewrites little for one dead object, and that one pack can sync while the next fills. */
 const PACK_BYTES = 16 * 1024 * 1024;
-/** Packs are registered before the commit once they hold this many objects, which bounds memory. */
-const MAX_UNREGISTERED_OBJECTS = 128 * 1024;
+/** A pack ends, and packs are registered before the commit, once they hold this many objects. That bounds memory. */
+const MAX_UNREGISTERED_OBJECTS = 48 * 1024;
 /** Writing more rows than this would block the event loop for more than a time slice. */
 export const HEAVY_ROWS = 1500;
 
@@ -148,7 +148,7 @@ export class WriteSession {
       const written = frames.map((frame) => ({ ...layout.add(frame), path }));
       await this.#append(this.#open.file, parts);
       if (this.#isAtomic) for (const frame of written) this.written.push(frame);
-      if (layout.length >= PACK_BYTES) await this.#finishPack();
+      if (layout.length >= PACK_BYTES || layout.objects >= MAX_UNREGISTERED_OBJECTS) await this.#finishPack();
       if (!this.#isAtomic && !this.#isOverQuota && this.#finishedObjects >= MAX_UNREGISTERED_OBJECTS)
         await this.#registerFinished();
       return written;
