@@ -36,6 +36,8 @@ function bundle(entries, format, define = {}) {
     platform: "node",
     external: (id) => !id.startsWith(".") && !isAbsolute(id) && !isInlined(id),
     transform: { define },
+    // Lets an entry keep the code that it shares with lazy chunks. Only the entry is in the command's code cache.
+    preserveEntrySignatures: format === "cjs" ? "allow-extension" : "exports-only",
     // The CommonJS build of jsonc-parser loads its parts in a way that a bundler cannot follow.
     resolve: { mainFields: ["module", "main"] },
     output: {
