@@ -9,7 +9,15 @@ export type OnConflict = "fail" | "markers" | "ours" | "theirs";
 export interface ApplyOptions extends Omit<RestoreOptions, "touch" | "state"> {
   /** Apply only the changes to these paths, and to what is below them. */
   paths?: readonly string[];
-  /** Apply what changed since this snapshot; with null, since the empty state. Default: the common ancestor. */
+  /**
+   * Apply what changed since this snapshot; with null, since the empty state. Default: the common ancestor. A base
+   * that the workspace does not have picks out some changes, as `git cherry-pick` does.
+   *
+   * It is required (`needs-base`) if the ancestor was removed or never imported, or is unsaved work that the store
+   * lacks; if the two sides are unrelated, or have each applied the other at once; if a removal among snapshots of
+   * format 1 may have hidden it; or if it lies further back than varve remembers: 128 branches, and 32 partial
+   * applies of up to 4,096 paths.
+   */
   base?: Ref | null;
   /** Default: "fail", which changes nothing. */
   onConflict?: OnConflict;
@@ -17,6 +25,18 @@ export interface ApplyOptions extends Omit<RestoreOptions, "touch" | "state"> {
 
 export interface ApplyConflict {
   path: string;
+  /**
+   * What the two sides did, and what "markers" makes of it:
+   *
+   * - "content", "both-added": they changed the same or adjacent lines, or added different files. Both versions are
+   *   marked in the file.
+   * - "deleted-by-us", "deleted-by-them": one changed a file and one deleted it. The changed file stays.
+   * - "renamed": they renamed a file differently, or one renamed and one deleted it. The renamed files stay.
+   * - "binary", "too-large": they changed a file that has a NUL, is over 8 MiB, or had thousands of lines
+   *   reordered. The workspace's version stays, as it does in the cases below.
+   * - "type", "target", "mode", "owner", "xattrs": they left different values.
+   * - "excluded": the change collides with a path that the workspace excludes.
+   */
   reason:
     | "content"
     | "both-added"

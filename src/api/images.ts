@@ -7,11 +7,19 @@ export type ImageFormat = "varve" | "tar" | "zip" | "oci";
 
 /**
  * An option that does not apply to the format is refused. A prefix such as "tar:" names the formats that take it.
+ *
+ * A varve image carries each snapshot's metadata and the ids of its nearest 256 ancestors, but no template and no
+ * trust. Without a key, an unchanged store gives the same bytes each time. Only its owner can read the file. An
+ * export that no host could import is refused.
  */
 export interface ExportOptions extends LongCall {
   /** Default: "varve". The other formats take only one snapshot. */
   format?: ImageFormat;
-  /** Replace a file that is neither empty nor an earlier export. It never replaces a directory's content. */
+  /**
+   * Replace a file that is neither empty nor an earlier export. It never replaces a directory's content. An earlier
+   * tar, zip or OCI export is known by the xattr `user.varve.export`, so it needs this too if it was edited or has
+   * no xattrs.
+   */
   force?: boolean;
   /** varve: leave out the content of this snapshot. Only a store that has this snapshot can import the result. */
   since?: Ref;
@@ -52,7 +60,16 @@ export interface ImportLimits {
   maxBytes?: Size;
 }
 
-/** The workspace that an import or a pull makes. These settings replace any that come with a history. */
+/**
+ * The workspace that an import or a pull makes, in a missing or empty directory. Without a history it is a fork of
+ * the snapshot. With one, it continues the workspace that the ref named, or else the one that took the snapshot:
+ *
+ * - It owns that workspace's snapshots, except those that the store already has for a workspace that still exists.
+ * - It has the same default, `labels`, `config`, `exclude`, `maxFileSize` and `requireStopped`, unless these
+ *   options replace them. The origin stays if it is an ancestor.
+ * - A relative `ignoreFile` stays too. The rules of one that is not in the snapshot become excludes.
+ * - No other setting travels, since the input is untrusted.
+ */
 export type NewWorkspaceOptions = Omit<CreateWorkspaceOptions, "from" | keyof LongCall>;
 
 export interface ImportOptions extends ImportLimits, LongCall {
@@ -65,7 +82,10 @@ export interface ImportOptions extends ImportLimits, LongCall {
    * Docker's `manifest.json`, would be detected as an OCI image.
    */
   format?: ImageFormat;
-  /** Let checkouts apply the imported setuid bits, file capabilities and devices. */
+  /**
+   * Let checkouts apply the imported setuid bits, file capabilities and devices. Without it they stay in the
+   * snapshot and its descendants, unapplied. Importing again with it grants trust.
+   */
   trusted?: boolean;
   /** tar, zip: the parent of the new snapshot. The new snapshot still has exactly the archive's content. */
   parent?: Ref;
@@ -83,7 +103,10 @@ export interface ImportOptions extends ImportLimits, LongCall {
 
 export interface ImportResult {
   format: ImageFormat;
-  /** Every snapshot in the input, as the store now has it, each parent before its children. */
+  /**
+   * Every snapshot in the input, as the store now has it, each parent before its children. One that the store
+   * already had keeps its own metadata.
+   */
   snapshots: Snapshot[];
   /** The ids of the snapshots that were new to the store. */
   added: string[];

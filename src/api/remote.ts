@@ -12,8 +12,8 @@ export type RemoteRef = string;
 
 export interface RemoteOptions {
   /**
-   * Used as it is, and left open. By default a client is made from the next three options and the usual AWS
-   * settings.
+   * Used as it is, and left open. Its retries multiply varve's, so give it `maxAttempts: 1`. By default a client is
+   * made from the next three options and the usual AWS settings.
    */
   client?: S3Client;
   /**
@@ -21,6 +21,7 @@ export interface RemoteOptions {
    * or `endpoint_url` in the AWS config file.
    */
   endpoint?: string;
+  /** With an endpoint, the default is `us-east-1`. */
   region?: string;
   credentials?: { accessKeyId: string; secretAccessKey: string; sessionToken?: string };
   /**
@@ -34,7 +35,10 @@ export interface RemoteOptions {
   singleWriter?: boolean;
   /** How long a request may go without sending or receiving a byte. Default: 20 seconds. */
   idleTimeout?: Age;
-  /** How often a request is tried. Default: 8. */
+  /**
+   * How often a request is tried, with pauses that grow from 0.1 to 5 seconds. Default: 8, of which 3 may be
+   * stalls.
+   */
   attempts?: number;
   /**
    * How long to wait for another host's gc to release the gc lock, before cancelling that gc. Default: 30 seconds.
@@ -47,6 +51,7 @@ export interface RemoteOptions {
 export interface TagOptions {
   /**
    * The id that the tag must name now, or null if it must not exist. Default: the tag's value when the call begins.
+   * Setting a tag to what it already names always succeeds, so that a retry does.
    */
   expect?: string | null;
 }
@@ -58,7 +63,11 @@ export interface PushOptions extends TagOptions, LongCall {
   config?: boolean;
   /** Upload all content, reusing nothing on the remote. Use this to replace a damaged copy. */
   full?: boolean;
-  /** Also upload the snapshot's ancestors, and its workspace's settings and selections. */
+  /**
+   * Also upload the snapshot's ancestors, and its workspace's settings and selections. Pushing the same snapshot
+   * again updates those, and never drops an ancestor. An ancestor is found quickly as `TAG~N`, while finding it by
+   * id fetches every record, as a listing does.
+   */
   history?: boolean;
 }
 
@@ -177,6 +186,7 @@ export interface Remote {
   push(store: Store, ref: Ref, options?: PushOptions): Promise<PushResult>;
   /**
    * Atomically adds the parts of one snapshot that the store lacks, even if the store already lists the snapshot.
+   * After a failure, what was downloaded may stay as garbage, which a second attempt reuses and gc frees.
    */
   pull(store: Store, ref: RemoteRef, options?: PullOptions): Promise<PullResult>;
   /** Like `snapshots.view`. There is no hold: if the snapshot is removed and collected meanwhile, reads fail. */
@@ -188,6 +198,10 @@ export interface Remote {
    * other records hold, and the next `gc` frees the space.
    */
   remove(ref: RemoteRef, options?: LongCall): Promise<{ id: string }>;
+  /**
+   * Frees what no snapshot needs, rewrites packs that are a fifth garbage, and joins small ones. It deletes nothing
+   * while a snapshot lacks an object or cannot be read.
+   */
   gc(options?: RemoteGcOptions): Promise<RemoteGcResult>;
   verify(options?: RemoteVerifyOptions): Promise<VerifyResult>;
   /** Waits for calls in flight, then closes the connections. */

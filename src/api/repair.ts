@@ -26,7 +26,11 @@ export interface VerifyResult {
 }
 
 export interface RepairOptions extends LongCall {
-  /** Where to look for lost content, besides the store's own workspaces: varve images, directories and remotes. */
+  /**
+   * Where to look for lost content, besides the store's own packs and workspaces. A varve image gives any object in
+   * it, and a remote the snapshots that were pushed to it. A directory gives file content under any name, and is
+   * stored whole until the next gc, whatever the quota.
+   */
   from?: readonly (string | Pick<Remote, "pull">)[];
   /** The key or passphrase of the images in `from`, if they are encrypted. */
   key?: string;
@@ -41,7 +45,10 @@ export interface Rebuilt {
   recovered: string[];
   /** Snapshots whose content is partly gone though no pack is damaged, as after a removal and a gc. */
   leftOut: string[];
-  /** Workspaces that were recovered with the settings of their newest snapshot, which is now active. */
+  /**
+   * Workspaces that were recovered with the settings of their newest snapshot, which is now active. One that took
+   * none has its id for a name, and a directory outside the store must be given again with `update`.
+   */
   workspaces: string[];
 }
 

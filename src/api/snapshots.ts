@@ -55,7 +55,10 @@ export interface Snapshot {
 }
 
 export interface SnapshotFilter {
-  /** A workspace's name or id. Both still work after it has been destroyed. */
+  /**
+   * A workspace's name or id. Both still work after it has been destroyed. On a remote, a name matches every
+   * workspace that had it when one of its snapshots was pushed.
+   */
   workspace?: string;
   /** Whether the workspace that took it has been destroyed. That is false for an imported snapshot. */
   destroyed?: boolean;
@@ -90,7 +93,7 @@ export interface SnapshotEdit {
 export interface RemoveOptions extends LongCall {
   /** With two or more dependants, merge into each. */
   reparent?: boolean;
-  /** Remove its descendants too. */
+  /** Remove its descendants too. That never takes an active snapshot. */
   recursive?: boolean;
   dryRun?: boolean;
 }
@@ -133,13 +136,22 @@ export interface SnapshotReader {
   layer(ref: Ref, options?: ChangesOptions): AsyncIterable<Change>;
   /** The changes that turn `a` into `b`. Null is the empty state. */
   diff(a: Ref | null, b: Ref | null, options?: ChangesOptions): AsyncIterable<Change>;
-  /** The changes from `a` to `b` as a patch for `git apply`, with binary files and without any `.git`. */
+  /**
+   * The changes from `a` to `b` as a patch for `git apply`, also with `--3way`. It has binary files, symlinks and
+   * the executable bit. It leaves out every `.git`, and what git does not record, such as empty directories and
+   * owners.
+   *
+   * A file is binary if it has a NUL in its first 8,000 bytes, or is over 16 MiB. Where more than 3,000 lines
+   * differ, all from the first to the last count as replaced. git refuses a patch of about 1 GiB, and in a
+   * repository with SHA-256 ids it takes no binary files and cannot use `--3way`.
+   */
   patch(a: Ref | null, b: Ref | null, options?: PatchOptions): Readable;
   /**
    * A snapshot and its ancestors, newest first. With `paths`, `include` or `exclude`, only the snapshots that added
-   * or deleted a matching path, or changed its content or type.
+   * or deleted a matching path, or changed its content or type. Renames are not followed.
    */
   log(ref: Ref, options?: LogOptions): Promise<Snapshot[]>;
+  /** Opens a snapshot's files for reading, without a workspace. */
   view(ref: Ref): Promise<View>;
   /** Which snapshot of the chain supplies a path; undefined if the view lacks it. */
   resolve(ref: Ref, path: string, options?: { area?: Area }): Promise<Resolution | undefined>;
@@ -147,7 +159,14 @@ export interface SnapshotReader {
 
 export interface Snapshots extends SnapshotReader {
   update(ref: Ref, edit: SnapshotEdit): Promise<Snapshot>;
-  /** Never changes another snapshot's view or a workspace's files. The next `gc` frees the space. */
+  /**
+   * Never changes another snapshot's view or a workspace's files. The next `gc` frees the space.
+   *
+   * It fails with `SNAPSHOT_IN_USE` while the snapshot is a default, backs a template, is being read, or is the
+   * active or origin of a running or paused workspace. Otherwise its dependants decide: its children, and the
+   * stopped workspaces where it is active. With none it is deleted, and with one it is merged into that. More need
+   * `reparent` or `recursive`.
+   */
   remove(ref: Ref, options?: RemoveOptions): Promise<RemoveResult>;
 }
 

@@ -4,7 +4,11 @@ import type { RemoveResult, Snapshots, Templates } from "./snapshots.js";
 import type { Workspaces } from "./workspaces.js";
 
 export interface StoreOptions {
-  /** Write nothing to the store, which must exist. Reads see the store as it was when it was opened. */
+  /**
+   * Write nothing to the store, which must exist and may be on read-only media. Reads see the store as it was when
+   * it was opened, through a copy of the catalog that `/bin/cp` makes. It holds nothing against removal, and must
+   * be opened again if a gc moves its data.
+   */
   readOnly?: boolean;
   /** Sets the quota, as `setQuota` does. Default: the one that the store has. */
   quotaBytes?: Size | null;
@@ -44,8 +48,9 @@ export interface GcResult {
 }
 
 /**
- * A snapshot stays if any `keep` rule matches it. The rules count each workspace's snapshots separately, and those of
- * a destroyed workspace among all snapshots of their tree.
+ * A snapshot stays if any `keep` rule matches it. The rules count each workspace's snapshots separately, and those
+ * of a destroyed workspace among all snapshots of their tree. A snapshot is newer than its ancestors, and otherwise
+ * than those that reached the store before it, whatever the clock said.
  */
 export interface RetentionPolicy {
   keepLast?: number;
@@ -138,16 +143,38 @@ export interface Store {
   readonly workspaces: Workspaces;
   readonly snapshots: Snapshots;
   readonly templates: Templates;
+  /**
+   * Frees what nothing needs, beside other readers and writers. It tolerates 3% of garbage to spare copying. It
+   * deletes nothing while something that is needed is missing or unreadable.
+   */
   gc(options?: GcOptions): Promise<GcResult>;
+  /**
+   * Removes snapshots by a policy. It spares those that are named, active or in use. The next `gc` frees the space.
+   */
   prune(policy: PrunePolicy): Promise<PruneResult>;
   /** Applies the stored `retention` of every workspace, or of one, and then runs a gc if that removed anything. */
   applyRetention(options?: LongCall & { workspace?: string }): Promise<RetentionResult>;
   usage(options?: UsageOptions): Promise<Usage>;
-  /** From now on every process refuses a snapshot, pause or import that would exceed the quota. Null clears it. */
+  /**
+   * From now on every process refuses a snapshot, pause, import or pull that would exceed the quota. Null clears
+   * it.
+   *
+   * The quota counts packs with their garbage, less what only undo points need. While undo points keep the store
+   * above it, each snapshot reads all trees to see what counts. An import stops at the quota, so it may need more
+   * than its error says.
+   */
   setQuota(quotaBytes: Size | null): Promise<void>;
-  /** `verify` and `repair` also work on a store whose catalog is lost or unreadable, where other calls fail. */
+  /**
+   * Checks the catalog, the packs and every tree, but not the workspaces' directories. Damage that affects no
+   * snapshot yet is a problem too, since deduplication trusts stored objects. `verify` and `repair` also work on a
+   * store whose catalog is lost or unreadable, where other calls fail. gc waits for both.
+   */
   verify(options?: VerifyOptions): Promise<VerifyResult>;
-  /** Checks every byte, repairs what it can, and destroys nothing. An undamaged store is left as it is. */
+  /**
+   * Checks every byte, repairs what it can, and destroys nothing. An undamaged store is left as it is. While it
+   * rebuilds the catalog, other writers wait, and need not open the store again. If content stays lost, each
+   * workspace's next snapshot reads every file, which may bring it back.
+   */
   repair(options?: RepairOptions): Promise<RepairResult>;
   /**
    * Waits for calls in flight, then ends this store's views and leases, and its runs that were started without

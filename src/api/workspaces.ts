@@ -26,8 +26,9 @@ export interface WorkspaceSettings {
   /** Gitignore syntax. These rules win over those of the ignore file. They do not apply to state. */
   exclude?: readonly string[];
   /**
-   * A file with more exclude rules, reread by every call. A relative path is inside the workspace. The file may be
-   * missing. With ".gitignore" or ".varveignore", files of that name in subdirectories count too.
+   * A file with more exclude rules, in UTF-8 or UTF-16, reread by every call. A relative path is inside the
+   * workspace. The file may be missing. With ".gitignore" or ".varveignore", files of that name in subdirectories
+   * count too, while "./.gitignore" reads only the root's.
    */
   ignoreFile?: string | null;
   /** Larger files are skipped. */
@@ -39,26 +40,54 @@ export interface WorkspaceSettings {
   compat?: Pairs;
   /** Refuse snapshot, revert and fork while a run is in progress. */
   requireStopped?: boolean;
-  /** Revert to the active or the default snapshot when the last run stops. */
+  /**
+   * Revert to the active or the default snapshot when the last run stops, or if that was killed, before the next
+   * starts.
+   */
   autoDelete?: "active" | "default" | null;
   /** How many undo points to keep (default 10), and for how long (default 7 days). */
   undoLimit?: number;
   undoMaxAge?: Age;
-  /** A policy that is applied after snapshots, in the background and followed by a gc. */
+  /**
+   * A policy that is applied after snapshots, in the background and followed by a gc. It covers the snapshots of
+   * this workspace and of its destroyed forks, and spares named ones. Without `labels`, it also removes unnamed
+   * snapshots that were taken by hand. A fork of a snapshot does not inherit it.
+   */
   retention?: RetentionPolicy | null;
 }
 
 export interface CreateWorkspaceOptions extends WorkspaceSettings, LongCall {
   /** Default: a directory in the store. Without `from`, files already in the directory become the live layer. */
   path?: string;
+  /**
+   * The snapshot to fork. The directory must be missing or empty. It gets the mode and owner of the source's,
+   * unless it exists and is someone else's or more private.
+   */
   from?: Ref;
   /** False restores the files of `from` without its state. */
   state?: boolean;
-  /** Default: "directory". A copy made by `fork` has the driver of its source. */
+  /**
+   * Default: "directory". A copy made by `fork` has the driver of its source.
+   *
+   * An overlay adopts a directory's files by renaming them, so they must be on the store's filesystem, and a shell
+   * that stands there must `cd` again. The mount takes `nosuid`, `nodev` and `noexec` from the filesystem of its
+   * path. Devices 0:0 and overlayfs's own xattrs would be instructions to the kernel, so they are left unapplied.
+   * One that was made in a user namespace cannot be mounted outside one, nor the reverse.
+   */
   driver?: DriverName;
   /**
-   * By default, symlinks, scripts and git pointer files that contain the path of their original directory are
-   * rewritten to this workspace's path. False turns that off, for this checkout and later ones.
+   * By default, files that contain the path of their original directory are rewritten to this workspace's path.
+   * False turns that off, for this checkout and later ones. Views and exports have the saved bytes. The files are:
+   *
+   * - absolute symlinks, those that climb out of the workspace and back in, and the `#!` line of scripts in a
+   *   `bin`;
+   * - Python's `pyvenv.cfg`, `activate` scripts and records of editable installs;
+   * - the shims in `node_modules/.bin`, and pnpm's records;
+   * - git's `.git` files, `gitdir`, `commondir`, `config` and `alternates`. A pointer that would lead git out of
+   *   the fork is left unapplied.
+   *
+   * A file over 1 MiB is not rewritten. Moving a workspace's directory relocates nothing until the next revert. A
+   * snapshot from varve 0.1.0 is relocated only while the store has the workspace that took it.
    */
   relocate?: boolean;
 }
@@ -125,8 +154,13 @@ export interface WriteCall extends LongCall {
 }
 
 /**
- * Hooks that suspend and resume the sandbox. If `freeze` was called, `thaw` is called too, whatever fails. A hook
- * may stop a run; any other write call on the workspace is refused.
+ * Hooks that suspend and resume the sandbox. `freeze` is called before the first file is read, and `thaw` after the
+ * last, before the store is synced. With them the host is in charge: varve holds no process, lists files that
+ * change all the same in `unstable`, and reverts over open files.
+ *
+ * If `freeze` was called, `thaw` is called too, whatever fails, so it must cope with a `freeze` that got only half
+ * way. If `thaw` fails after a revert, the error has the result in `details.result`. A hook may stop a run; any
+ * other write call on the workspace is refused.
  */
 export interface FreezeHooks {
   freeze?: () => unknown;
@@ -150,6 +184,7 @@ export interface SnapshotOptions extends CaptureOptions {
   name?: string;
   description?: string;
   labels?: Pairs;
+  /** Allow a first snapshot that holds nothing, which is otherwise taken for a wrong path. */
   allowEmpty?: boolean;
   /** If neither files nor state have unsaved changes, save nothing and return the active snapshot. */
   ifChanged?: boolean;
@@ -172,7 +207,8 @@ export interface RestoreOptions extends LookOptions {
   force?: boolean;
   /**
    * Set the mtime of written files to now, for build tools that compare mtimes. By default this happens only if
-   * possible build outputs stay in place: excluded files, or with `paths`, any other files.
+   * possible build outputs stay in place: excluded files, or with `paths`, any other files. The new times do not
+   * count as a change.
    */
   touch?: boolean;
   /** False leaves the state directory as it is. */
@@ -193,7 +229,15 @@ export interface UndoOptions extends RestoreOptions {
   id?: string;
 }
 
-/** A path that a revert left alone, because no snapshot covers what is there, or a process appends to it. */
+/**
+ * A path that a revert left alone, because no snapshot covers what is there, or a process appends to it. Later
+ * reverts spare an excluded path too, even if the rule is gone, until a snapshot saves it or a revert names it.
+ *
+ * A log that is open only for appending gets the snapshot's content, or is emptied and listed as "open-log" if the
+ * snapshot lacks it. It stays as it was, and is listed, if it is the target of `>`, a `.log` that is open only for
+ * writing at its end, or has a writer that cannot be held. A file that is also open for reading may be a database,
+ * and counts as a log only if its name ends in `.log`.
+ */
 export interface KeptPath {
   path: string;
   area: Area;
@@ -277,7 +321,15 @@ export interface DestroyOptions extends WriteCall {
   /** Delete the directory even if the caller chose its path. A directory that the store chose is always deleted. */
   deleteFiles?: boolean;
   deleteSnapshots?: boolean;
-  /** Continue even if that loses unsaved changes, a pause, or the only copy of a commit or an excluded file. */
+  /**
+   * Continue even if that loses unsaved changes, a pause, or the only copy of something that is excluded or
+   * skipped.
+   *
+   * In a fork, that is a file written since the fork, or a commit that the fork neither began with nor has on a
+   * remote-tracking branch. varve cannot tell that the source has fetched it. In any other workspace, it is any
+   * such file or repository. Build output never counts: `node_modules`, `__pycache__`, `build`, `dist`, `target`,
+   * `*.o`, `*.pyc`, and directories with `CACHEDIR.TAG` or `pyvenv.cfg`.
+   */
   discard?: boolean;
 }
 
@@ -319,6 +371,7 @@ export interface Watcher extends AsyncDisposable {
   close(): Promise<void>;
 }
 
+/** A directory whose files and state can be saved and restored. Calls that change it run one at a time. */
 export interface Workspace {
   readonly id: string;
   readonly name: string;
@@ -332,12 +385,19 @@ export interface Workspace {
   lookup(ref: Ref): Promise<Snapshot>;
   /** The live layer; or with `since`, the changes from that snapshot to the files as they are now. */
   changes(options?: ChangesOptions & { since?: Ref | null; rescan?: boolean }): AsyncIterable<Change>;
-  /** The same changes as a patch for `git apply`, with binary files and without any `.git`. */
+  /**
+   * The same changes as a patch, like that of `snapshots.patch`. If a file is rewritten meanwhile, the stream fails
+   * with a retryable `IO` error. A file that only grows is given as it was at the start.
+   */
   patch(options?: PatchOptions & { since?: Ref | null; rescan?: boolean }): Readable;
   resolve(path: string, options?: LongCall & { area?: Area }): Promise<Resolution | undefined>;
   /** What checkouts could not apply, including mtimes that `touch` replaced. Snapshots keep the saved values. */
   unapplied(): Promise<Unapplied[]>;
-  /** The git repositories in the workspace, including excluded ones, or only those at `paths`. git is not run. */
+  /**
+   * The git repositories in the workspace, including excluded ones, or only those at `paths`. git is not run. A git
+   * directory outside the workspace is read only if it names this working tree, or was made by
+   * `--separate-git-dir`, so run `git worktree repair` after moving a linked worktree.
+   */
   repositories(options?: { paths?: readonly string[] }): Promise<LiveRepository[]>;
   /**
    * Tells `destroy` that the current excluded files and commits also exist elsewhere, as they do for a new fork.
@@ -346,37 +406,88 @@ export interface Workspace {
 
   /**
    * Tracks changes, so that snapshots and `changes` in any process cost what has changed instead of a scan. Calls
-   * that delete or overwrite files still scan.
+   * that delete or overwrite files still scan. It needs Linux's inotify and a local filesystem; elsewhere it works
+   * by scanning. It ends with `close`, the workspace or the store.
    */
   watch(options?: WatchOptions): Promise<Watcher>;
+  /**
+   * Saves files and state as a child of the active snapshot, and makes it active. It is durable once this resolves.
+   */
   snapshot(options?: SnapshotOptions): Promise<SavedSnapshot>;
-  /** Null reverts to the empty state. */
+  /**
+   * Restores a snapshot's files and state, and makes it active. Null reverts to the empty state. What this discards
+   * becomes an undo point. The new files are built in `.varve-staging-ID` in the workspace, and whatever else has
+   * that name is deleted.
+   *
+   * While an overlay's mount is swapped, its path is briefly an empty directory. What is written there is moved
+   * into the workspace, with the suffix `.during-revert-ID` if its name is taken. Files that had changed since the
+   * last mount get new inodes.
+   */
   revert(ref: Ref | null, options?: RevertOptions): Promise<RevertResult>;
-  /** Merges a snapshot's changes since the common ancestor into the files. The active snapshot does not change. */
+  /**
+   * Merges a snapshot's changes since the common ancestor into the files, and leaves an undo point. The active
+   * snapshot does not change.
+   *
+   * - Text merges by lines, and keeps its line endings and encoding. Content, mode, owner and each xattr merge
+   *   apart. A new mtime alone is no change, and applied files get the current time.
+   * - If one side renamed a file without changing it, the other side's edit follows it. A deleted directory stays
+   *   for the files that the other side added to it.
+   * - An edit breaks a hard link that only the workspace has.
+   * - A path that the snapshot only excludes or skips is not deleted. Changes to paths that the workspace excludes
+   *   come with a later apply, once they are no longer excluded.
+   * - Snapshots, forks and exports remember what was applied. An undo or a revert to an earlier snapshot forgets
+   *   it, while a revert of some paths rejects that part of the work, as an edit would.
+   */
   apply(ref: Ref, options?: ApplyOptions): Promise<ApplyResult>;
+  /**
+   * Restores an undo point, and when repeated, steps further back. An undo point without unsaved work never
+   * displaces one that has some.
+   */
   undo(options?: UndoOptions): Promise<RevertResult>;
   /** Newest first. */
   undoPoints(): Promise<UndoPoint[]>;
-  /** Copies the files as they are now, excluded ones too, into a new workspace. */
+  /**
+   * Copies the files as they are now, excluded ones too, into a new workspace. The store keeps up to 32 MiB of the
+   * unsaved changes as the base for `apply`, until the fork is destroyed, or none with an `undoLimit` of 0.
+   */
   fork(options?: ForkOptions): Promise<Workspace>;
+  /** Selects the snapshot that `cleanup` reverts to. Null clears it. */
   setDefault(ref: Ref | null, options?: WriteCall): Promise<WorkspaceInfo>;
+  /** Reverts to the default or the active snapshot. It is refused while the workspace is running. */
   cleanup(options?: CleanupOptions): Promise<CleanupResult>;
 
   /** With `pid`, the run lasts as long as that process does, even after the calling process exits. */
   start(options?: WriteCall & { pid?: number }): Promise<Run>;
-  /** The runs in progress, whichever process started them. */
+  /**
+   * The runs in progress, whichever process started them. While there is one, the workspace is "running": it cannot
+   * be cleaned up or destroyed, and its active snapshot and origin cannot be removed.
+   */
   runs(): Promise<Run[]>;
+  /**
+   * Saves files and state outside the tree of snapshots. Until `resume`, calls that save or restore fail with
+   * `NOT_RUNNING`, except for a snapshot with `fromPause`.
+   */
   pause(options?: CaptureOptions): Promise<WorkspaceInfo>;
+  /** Ends the pause. It rebuilds the directories if they are gone, or if the machine has rebooted. */
   resume(options?: WriteCall & { state?: boolean }): Promise<WorkspaceInfo>;
+  /**
+   * Takes the writer lease, until it is released, the store is closed or the process dies. Meanwhile, write calls
+   * that do not pass it fail at once with `WRITER_CONFLICT`.
+   */
   acquireWriter(options?: LongCall): Promise<Writer>;
 }
 
 export interface Workspaces {
+  /** Makes a workspace: an empty one, one of a directory that exists, or a fork of a snapshot. */
   create(options?: CreateWorkspaceOptions): Promise<Workspace>;
   get(idOrName: string): Promise<Workspace>;
   /** The workspace that holds a path. */
   find(path: string): Promise<Workspace | undefined>;
   /** Every pair of `labels` must match. */
   list(filter?: { labels?: Pairs }): Promise<WorkspaceInfo[]>;
+  /**
+   * Forgets a workspace and deletes its state. Its snapshots stay. An overlay is unmounted, which fails while it is
+   * in use, and a directory that stays gets a plain copy of the files.
+   */
   destroy(idOrName: string, options?: DestroyOptions): Promise<DestroyResult>;
 }

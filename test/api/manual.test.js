@@ -1,43 +1,44 @@
 /** The manual names all that the report promises. */
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { API_PAGE, apiPage } from "../../scripts/api-page.js";
 
 const read = (path) => readFileSync(new URL(`../../${path}`, import.meta.url), "utf8");
 const REPORT = read("test/api/report.md");
 
-/** The words that a page sets as code, outside its samples. */
-function namesIn(page) {
-  const spans = read(`docs/${page}`)
-    .replace(/^```.*?^```$/gms, "")
-    .match(/`[^`]+`/g);
-  return new Set(spans.join(" ").match(/[\w-]+/g));
+const sorted = (names) => [...new Set(names)].sort();
+const membersOf = (union) =>
+  sorted(REPORT.match(new RegExp(`^type ${union} =[^;]*`, "m"))[0].match(/(?<=")[\w-]+(?=")/g));
+
+/** The words that are set as code in one column of the tables under a heading. */
+function column(page, heading, index) {
+  const section = read(`docs/${page}`)
+    .split(/^## /m)
+    .find((text) => text.startsWith(`${heading}\n`));
+  const rows = section.match(/^\|.*$(?!\n\| ?-)/gm);
+  return sorted(rows.flatMap((row) => row.split("|")[index].match(/(?<=`)[\w-]+(?=`)/g) ?? []));
 }
 
-function expectNamed(names, ...pages) {
-  expect(names.length).toBeGreaterThan(10);
-  const named = pages.map(namesIn);
-  expect([...new Set(names)].filter((name) => !named.some((page) => page.has(name)))).toEqual([]);
-}
-
-const membersOf = (union) => REPORT.match(new RegExp(`^type ${union} =[^;]*`, "m"))[0].match(/(?<=")[\w-]+(?=")/g);
-
-test("every call, option and field of varve and varve/s3", () => {
-  const sections = REPORT.split(/^## /m).filter((section) => /^varve(\/s3)?\n/.test(section));
-  const declarations = sections.flatMap((section) => section.split("\n\n"));
-  const members = (text) => text.match(/(?<=^(?: +|function |const )(?:readonly )?)\w+(?=\??[:(])/gm) ?? [];
-  const isError = (text) => /^(class VarveError|interface ErrorDetails)/.test(text);
-  expectNamed(declarations.filter((text) => !isError(text)).flatMap(members), "api.md");
+test("the API page is what the types say", async () => {
+  expect(await apiPage(), "Run: npm run api-report").toBe(readFileSync(API_PAGE, "utf8"));
 });
 
-test("every code, reason and limit", () => {
-  expectNamed([...membersOf("ErrorCode"), ...membersOf("ErrorReason")], "errors.md");
-  expectNamed(membersOf("ErrorLimit"), "limits.md", "errors.md");
+test("it has every call, option and field", () => {
+  const names = sorted(
+    REPORT.split("\n## Agent tools")[0].match(/(?<=^(?: +|function |const )(?:readonly )?)\w+(?=\??[:(])/gm),
+  );
+  const words = new Set(read("docs/api.md").match(/\w+(?=\??[:(])/g));
+  expect(names.length).toBeGreaterThan(100);
+  expect(names.filter((name) => !words.has(name))).toEqual([]);
 });
 
-test("and no code or reason that there is not", () => {
-  const [codes, reasons] = read("docs/errors.md").split("\n## Reasons\n");
-  const rows = reasons.match(/^\|.*/gm).map((row) => row.split("|")[2]);
-  const listed = (text, pattern) => [...new Set(text.match(pattern))].sort();
-  expect(listed(codes, /(?<=^\| `)[A-Z_]+/gm)).toEqual(membersOf("ErrorCode").sort());
-  expect(listed(rows.join(), /(?<=`)[a-z-]+(?=`)/g)).toEqual(membersOf("ErrorReason").sort());
+test("the page of errors lists exactly the codes, reasons and limits", () => {
+  expect(column("errors.md", "Codes", 1)).toEqual(membersOf("ErrorCode"));
+  expect(column("errors.md", "Reasons", 2)).toEqual(membersOf("ErrorReason"));
+  expect(column("errors.md", "Limits", 3)).toEqual(membersOf("ErrorLimit"));
+});
+
+test("the page of the command line lists exactly the commands", () => {
+  const commands = sorted(REPORT.split("\n## Commands")[1].match(/(?<=^varve )[a-z]+/gm));
+  expect(column("cli.md", "Commands", 2)).toEqual(commands);
 });
