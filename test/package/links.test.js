@@ -44,7 +44,8 @@ const mentions = (pattern) => PAGES.flatMap(({ text }) => text.match(pattern) ??
 test("every file of the project that a page names is there", () => {
   const named = mentions(/(?<=[` ])(?:bench|examples|scripts|src|stress|test)\/[\w./-]+\.(?:js|ts|md)\b/g);
   expect(named.length).toBeGreaterThan(10);
-  expect(named.filter((path) => !existsSync(join(PROJECT, path)))).toEqual([]);
+  // That one is in the samples' own project.
+  expect(named.filter((path) => path !== "src/app.js" && !existsSync(join(PROJECT, path)))).toEqual([]);
 });
 
 test("the pages name npm scripts that exist, and the file that npm pack makes", () => {
@@ -55,8 +56,8 @@ test("the pages name npm scripts that exist, and the file that npm pack makes", 
   expect(new Set(mentions(/varve-[\d.]+\.tgz/g))).toEqual(new Set([`${name}-${version}.tgz`]));
 });
 
-test("the architecture lists exactly the folders of src", () => {
-  const { prose } = PAGES.find(({ path }) => path === "docs/architecture.md");
+test("the page on internals lists exactly the folders of src", () => {
+  const { prose } = PAGES.find(({ path }) => path === "docs/internals.md");
   const listed = [...prose.matchAll(/^\| `src\/(\w+)\/`/gm)].map(([, folder]) => folder);
   const folders = readdirSync(join(PROJECT, "src"), { withFileTypes: true }).filter((entry) => entry.isDirectory());
   expect(listed.sort()).toEqual(folders.map(({ name }) => name).sort());

@@ -12,8 +12,10 @@ function pagesIn(folder) {
 }
 
 /** Every Markdown page, with its fenced `samples` apart from its `prose`. */
-export const PAGES = ["README.md", ...pagesIn("docs"), ...pagesIn("examples")].map((path) => {
-  const text = readFileSync(join(PROJECT, path), "utf8");
-  const samples = [...text.matchAll(FENCE)].map(({ groups }) => groups);
-  return { path, text, samples, prose: text.replace(FENCE, "") };
-});
+export const PAGES = ["README.md", "CHANGELOG.md", ...["docs", "bench", "examples", "stress"].flatMap(pagesIn)].map(
+  (path) => {
+    const text = readFileSync(join(PROJECT, path), "utf8");
+    const samples = [...text.matchAll(FENCE)].map(({ groups }) => groups);
+    return { path, text, samples, prose: text.replace(FENCE, "") };
+  },
+);

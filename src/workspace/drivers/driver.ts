@@ -1,7 +1,7 @@
 /**
  * A driver provides a workspace's files at its path. Capture and checkout work on any directory, so a driver only
  * creates, opens and moves that directory. A driver whose directory is a mount also implements `MountDriver`, for
- * the extra duties and shortcuts of a mount. docs/architecture.md lists where a new driver must be named.
+ * the extra duties and shortcuts of a mount. docs/contributing.md lists where a new driver must be named.
  *
  * The state directory is a plain directory with every driver. Callers hold the workspace lock, except for read-only
  * methods. After a crash, work that spans a transaction is repeated or rolled back according to the row's journal.
