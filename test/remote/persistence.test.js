@@ -1,4 +1,4 @@
-/** The matrix of docs/persistence.md: each way of stopping a writer, against each way of reading what it wrote. */
+/** Each way of stopping a writer, against each way of reading what it wrote. stress/README.md has the method. */
 import { fork } from "node:child_process";
 import { randomInt, randomUUID } from "node:crypto";
 import { once } from "node:events";
