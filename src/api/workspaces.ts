@@ -186,7 +186,10 @@ export interface SnapshotOptions extends CaptureOptions {
   labels?: Pairs;
   /** Allow a first snapshot that holds nothing, which is otherwise taken for a wrong path. */
   allowEmpty?: boolean;
-  /** If neither files nor state have unsaved changes, save nothing and return the active snapshot. */
+  /**
+   * If neither files nor state have unsaved changes, save nothing and return the active snapshot. A new one is taken
+   * all the same if the workspace's retention policy may remove the active one and would spare the new one.
+   */
   ifChanged?: boolean;
   /** Like `ifChanged`, but only if the active snapshot also has this name, description and these labels. */
   skipDuplicate?: boolean;

@@ -5,7 +5,6 @@ import type { SnapshotRow } from "../store/catalog/snapshots.js";
 import { storedSizeLookup } from "../store/packs/stored-size.js";
 import type { Storage } from "../store/storage.js";
 import { hasKeepRule } from "../store/workspaces/retention.js";
-import { ancestorsFirst } from "../tree/ancestry.js";
 import { destroyedWorkspaces } from "../tree/destroyed.js";
 import { listRecords } from "../tree/graph.js";
 import { Uses } from "../tree/removal-plan.js";
@@ -15,6 +14,7 @@ import { storeGraph } from "../tree/store-graph.js";
 import { applyKeepRules, checkKeepsSomething } from "./keep-rules.js";
 import { withoutGc } from "./lock.js";
 import { MarkSet } from "./mark.js";
+import { newestFirst } from "./order.js";
 import { findRoots, snapshotRoot } from "./roots.js";
 import { freeableBy } from "./usage.js";
 
@@ -80,12 +80,12 @@ export async function planPrune(
 
 /** Simulates the removals, children first. A snapshot with several remaining children must be kept. */
 function simulateRemovals(
-  newestFirst: readonly SnapshotRow[],
+  childrenFirst: readonly SnapshotRow[],
   keepReasons: KeepReasons,
 ): Map<string, RemoveResult["outcome"]> {
   const branches = new Map<string | null, number>();
   const outcomes = new Map<string, RemoveResult["outcome"]>();
-  for (const { id, parent } of newestFirst) {
+  for (const { id, parent } of childrenFirst) {
     const children = branches.get(id) ?? 0;
     const reasons = keepReasons.get(id);
     if (reasons?.length === 0 && children > 1) reasons.push("shared");
@@ -108,11 +108,13 @@ export function prune(storage: Storage, policy: PrunePolicy): Promise<PruneResul
       (await listRecords(storeGraph(storage), { workspace, labels, destroyed })).map(({ id }) => id),
     );
     const roots = await findRoots(storage, { withExpired: false });
-    // Order by ancestry and then by insertion, so that a wrong clock cannot decide what is removed.
-    const newestFirst = ancestorsFirst(roots.flatMap(({ snapshot }) => snapshot ?? [])).reverse();
-    const scope = newestFirst.filter(({ id }) => chosen.has(id));
+    const all = await newestFirst(
+      storage,
+      roots.flatMap(({ snapshot }) => snapshot ?? []),
+    );
+    const scope = all.filter(({ id }) => chosen.has(id));
     const { keepReasons, overBudget } = await planPrune(storage, scope, await destroyedWorkspaces(storage), policy);
-    const outcomes = simulateRemovals(newestFirst, keepReasons);
+    const outcomes = simulateRemovals(all, keepReasons);
 
     const unwanted = dryRun ? [] : [...outcomes.keys()];
     const results = await removeMany(storage, unwanted, { ...policy, unlessNamed: !policy.includeNamed });

@@ -6,13 +6,13 @@ import type { WorkspaceRow } from "../store/catalog/workspaces.js";
 import { refillReserve } from "../store/reserve.js";
 import type { Storage } from "../store/storage.js";
 import { readOutcome, writeOutcome } from "../store/workspaces/retention.js";
-import { ancestorsFirst } from "../tree/ancestry.js";
 import { destroyedForksOf } from "../tree/destroyed.js";
 import { hasLabels } from "../tree/graph.js";
 import { removeMany } from "../tree/remove.js";
 import { takenBy } from "../tree/store-graph.js";
 import { collect } from "./collect.js";
 import { withoutGc } from "./lock.js";
+import { newestFirst } from "./order.js";
 import { planPrune } from "./prune.js";
 
 /** Snapshots that follow each other closely share one pass. */
@@ -25,8 +25,8 @@ const QUICK_MS = 250;
 async function pruneWorkspace(storage: Storage, row: WorkspaceRow, policy: PrunePolicy): Promise<Pruned> {
   const destroyed = await destroyedForksOf(storage, row.id);
   const rows = await takenBy(storage, [row.id, ...destroyed]);
-  const scope = ancestorsFirst(rows).filter(({ labels }) => hasLabels(labels, policy.labels));
-  const plan = await planPrune(storage, scope.reverse(), destroyed, policy);
+  const scope = (await newestFirst(storage, rows)).filter(({ labels }) => hasLabels(labels, policy.labels));
+  const plan = await planPrune(storage, scope, destroyed, policy);
   const unwanted = scope.flatMap(({ id }) => (plan.keepReasons.get(id)?.length === 0 ? id : []));
   const outcomes = await removeMany(storage, unwanted, { ...policy, unlessNamed: true });
   const removed = [...outcomes].flatMap(([id, outcome]) => (typeof outcome === "string" ? id : []));

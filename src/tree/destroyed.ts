@@ -6,17 +6,23 @@
 import { unlessDamage } from "../errors.js";
 import { fromHex } from "../layers/encoding/bytes.js";
 import type { Hash } from "../layers/packs/object.js";
+import type { SnapshotRow } from "../store/catalog/snapshots.js";
 import type { Storage } from "../store/storage.js";
 
-/** Returns the last name of the workspace with this id, or undefined unless it was in this store and is gone. */
-export function destroyedName({ catalog, objects }: Storage, workspace: string): string | undefined {
-  const newest = catalog.workspaces.get(workspace) ? undefined : catalog.snapshots.newestTakenBy(workspace);
+/** Returns the name that a snapshot's workspace had then, or undefined if the snapshot came from elsewhere. */
+export function takenIn({ objects }: Storage, { record }: Pick<SnapshotRow, "record">): string | undefined {
   try {
-    const record = newest && JSON.parse(Buffer.from(objects.read(fromHex(newest.record) as Hash)).toString());
-    return record?.takenIn?.name;
+    return JSON.parse(Buffer.from(objects.read(fromHex(record) as Hash)).toString()).takenIn?.name;
   } catch (error) {
     return unlessDamage(error);
   }
+}
+
+/** Returns the last name of the workspace with this id, or undefined unless it was in this store and is gone. */
+export function destroyedName(storage: Storage, workspace: string): string | undefined {
+  const { workspaces, snapshots } = storage.catalog;
+  const newest = workspaces.get(workspace) ? undefined : snapshots.newestTakenBy(workspace);
+  return newest && takenIn(storage, newest);
 }
 
 /** The names of the destroyed workspaces that still have snapshots, by id. */

@@ -15,6 +15,7 @@ import type { WorkspaceRow } from "../store/catalog/workspaces.js";
 import { Draft } from "../store/packs/draft.js";
 import { WriteSession } from "../store/packs/write-session.js";
 import type { Storage } from "../store/storage.js";
+import { mayRemove } from "../store/workspaces/retention.js";
 import { checkStatus } from "../store/workspaces/status.js";
 import { hasChanges } from "../tree/comparison.js";
 import { describeSnapshot } from "../tree/graph.js";
@@ -43,7 +44,7 @@ export async function takeSnapshot(
     const live = options.fromPause ? undefined : await captureLive(storage, draft, row, base, capture);
     const content = live ?? contentOfPause(row);
     const roots = rootsOf(content.saved);
-    if (parent && mayRepeat(parent, options) && !(await hasChanges(draft, base, roots))) {
+    if (parent && mayRepeat(row, parent, options) && !(await hasChanges(draft, base, roots))) {
       await commit(storage, { id: row.id, directories: content.updates });
       await live?.watched?.report(draft, live, parent);
       return { ...(await describeStored(storage, parent)), storedBytes: 0, unchanged: true };
@@ -59,8 +60,13 @@ export async function takeSnapshot(
 }
 
 /** Whether the active snapshot serves in place of a new one, provided that the files are the same. */
-function mayRepeat(active: SnapshotRecord, options: SnapshotOptions): boolean {
+function mayRepeat(
+  { settings: { retention } }: WorkspaceRow,
+  active: SnapshotRecord,
+  options: SnapshotOptions,
+): boolean {
   const { ifChanged = false, skipDuplicate = false, name = null, description = null, labels = {} } = options;
+  if (mayRemove(retention, active) && !mayRemove(retention, { name, labels })) return false;
   const isSame = (): boolean =>
     active.name === name && active.description === description && isDeepStrictEqual(active.labels, { ...labels });
   return ifChanged || (skipDuplicate && isSame());

@@ -3,6 +3,7 @@ import { exportImage, importImage } from "varve";
 import { expect, test } from "vitest";
 import { commandLine } from "../cli/run.js";
 import { noise } from "../support/bytes.js";
+import { atTime } from "../support/clock.js";
 import { open, refusal, sandbox, write } from "../support/sandbox.js";
 
 const AUTOMATIC = { automatic: "true" };
@@ -90,3 +91,33 @@ test("a budget that cannot be met says so", async () => {
   varve.ok("workspace", "edit", "--drop-retention");
   expect(varve.run("status").stderr).toBe("");
 });
+
+test("a snapshot that the policy may remove does not stand in for one that it would spare", async () => {
+  const settings = { retention: { keepLast: 1, labels: AUTOMATIC }, store: { autoPrune: false } };
+  const { store, ws } = await sandbox({}, settings);
+  for (const options of [{ description: "by hand" }, { description: "named", name: "keep", labels: AUTOMATIC }]) {
+    await take(ws, "automatic");
+    expect((await ws.snapshot({ ifChanged: true, labels: AUTOMATIC })).unchanged).toBe(true);
+    await ws.snapshot({ ifChanged: true, ...options });
+    expect((await ws.snapshot({ ifChanged: true })).unchanged).toBe(true);
+    await take(ws, "between");
+  }
+  await take(ws, "last");
+  await store.applyRetention();
+  expect(await descriptions(store)).toEqual(["by hand", "named", "last"]);
+});
+
+test.for(["applyRetention", "prune"])(
+  "old snapshots that come back do not displace newer ones in %s",
+  async (call) => {
+    const { root, store, ws } = await sandbox({}, { retention: { keepLast: 3 }, store: { autoPrune: false } });
+    const prune = () => store[call](call === "prune" ? { keepLast: 3 } : {});
+    const ids = [];
+    for (const day of "12345") ids.push((await atTime(`2020-01-0${day}`, () => take(ws, day))).id);
+    await exportImage(store, ids.slice(0, 2), join(root, "image"));
+    await prune();
+    await importImage(store, join(root, "image"));
+    await prune();
+    expect(await descriptions(store)).toEqual(["3", "4", "5"]);
+  },
+);

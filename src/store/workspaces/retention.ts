@@ -3,6 +3,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as check from "../../api/check.js";
+import type { Pairs } from "../../api/common.js";
 import type { RetentionPolicy } from "../../api/store.js";
 import { invalid } from "../../errors.js";
 import { parseAge, parseSize } from "../../layers/encoding/units.js";
@@ -27,6 +28,15 @@ export function keepsSomething(policy: RetentionPolicy): boolean {
   const byRule = keepLast + keepHourly + keepDaily + parseAge(keepWithin) > 0;
   const budget = maxBytes === undefined ? undefined : parseSize(maxBytes);
   return hasKeepRule(policy) ? byRule && (budget !== 0 || keepLast > 0) : (budget ?? 0) > 0;
+}
+
+/** Whether a stored policy covers a snapshot. It spares the named ones, and those that lack its labels. */
+export function mayRemove(
+  policy: RetentionPolicy | null | undefined,
+  { name, labels }: { name: string | null; labels: Pairs },
+): boolean {
+  if (!policy || name !== null) return false;
+  return Object.entries(policy.labels ?? {}).every(([key, value]) => labels[key] === value);
 }
 
 export const checkRetention: check.Check = (value, name) => {
