@@ -34,6 +34,17 @@ export interface Incoming {
   workspace: WorkspaceManifest | null | undefined;
 }
 
+/** A label that names a workspace of this store could pass the new one off as its fork, which agent tools apply. */
+function settingsOf(
+  { catalog }: Storage,
+  workspace: Incoming["workspace"],
+  { trusted }: ImportOptions,
+): WorkspaceManifest["settings"] | undefined {
+  if (!workspace || trusted) return workspace?.settings;
+  const labels = Object.entries(workspace.settings.labels).filter(([, value]) => !catalog.workspaces.get(value));
+  return { ...workspace.settings, labels: Object.fromEntries(labels) };
+}
+
 /** `whileStoring` must put the snapshots' objects in the catalog, and audit them before any file is written. */
 export async function receiveAsWorkspace(
   storage: Storage,
@@ -63,7 +74,7 @@ export async function receiveAsWorkspace(
         return storage.catalog.workspaces.get(commit.id) as WorkspaceRow;
       }),
   };
-  const spec = specFrom(snapshot, optionsOf(options.to), workspace?.settings);
+  const spec = specFrom(snapshot, optionsOf(options.to), settingsOf(storage, workspace, options));
   const row = await create(storage, { ...spec, arriving }, options);
   return { ...result, workspace: describeWorkspace(storage, row) };
 }

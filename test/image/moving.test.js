@@ -101,4 +101,10 @@ test("a history can name no host path, turn on nothing unsafe, and select or tak
   const { workspace } = await importBytes(store, forged(), { to: {} });
   expect(workspace).toMatchObject({ default: null, origin: null });
   expect(idsOf(await store.snapshots.list({ workspace: ws.id }))).toEqual(ids);
+
+  // The agent tools of a workspace can apply whatever is labelled as its fork.
+  const labels = { forkedFrom: ws.id, team: "blue" };
+  const labelsAfter = async (options) => (await importBytes(store, forged({ labels }), options)).workspace.labels;
+  expect(await labelsAfter({ to: {} })).toEqual({ team: "blue" });
+  expect(await labelsAfter({ to: {}, trusted: true })).toEqual(labels);
 });
