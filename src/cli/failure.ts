@@ -32,7 +32,9 @@ export class UsageError extends CliError {
 
   static from({ code, message }: CommanderError, command: string): UsageError {
     const [, text = "", suggestion] = /^(?:error: )?(.*?)\.?(?:\n\((Did you mean .*)\))?$/s.exec(message) ?? [];
-    const sentence = code === "commander.help" ? "Name a command" : text.charAt(0).toUpperCase() + text.slice(1);
+    // The value may be a secret, as in --key=... or --passphrase=...
+    const safe = code === "commander.unknownOption" ? text.replace(/=.*'$/s, "'") : text;
+    const sentence = code === "commander.help" ? "Name a command" : safe.charAt(0).toUpperCase() + safe.slice(1);
     return new UsageError(`${sentence}.`, suggestion ?? `See "${command} --help".`);
   }
 }
@@ -114,14 +116,19 @@ function asVarveError(error: unknown, session: Session): VarveError {
   return new VarveError("IO", message, errno === undefined ? {} : { errno });
 }
 
+/** An error repeats what was typed, which may be a key that was given in place of a file or a snapshot. */
+const withoutKeys = (text: string): string => text.replace(/(varve-key-)[0-9a-f]{16,}/gi, "$1...");
+
 function errorRecord({ code, message, details }: VarveError): object {
-  return { error: { code, message, details } };
+  return { error: JSON.parse(withoutKeys(JSON.stringify({ code, message, details }))) };
 }
 
 function printError({ out }: Session, error: VarveError): void {
   const hint = error instanceof CliError ? error.hint : hintFor(error);
-  out.note(`${errorStyle.red("error:")} ${escaped(error.message)} ${errorStyle.dim(`[${error.code}]`)}`);
-  if (hint) out.note(`${errorStyle.cyan("hint:")} ${escaped(hint)}`);
+  out.note(
+    `${errorStyle.red("error:")} ${escaped(withoutKeys(error.message))} ${errorStyle.dim(`[${error.code}]`)}`,
+  );
+  if (hint) out.note(`${errorStyle.cyan("hint:")} ${escaped(withoutKeys(hint))}`);
 }
 
 /**

@@ -135,6 +135,9 @@ test("a key file is private and never overwritten, and a key that is typed in it
   expect(varve.fails(1, "key", "generate", "-o", keyFile)).toContain("exists");
   expect(readFileSync(keyFile, "utf8")).toBe(text);
   expect(varve.fails(1, "export", "@", "-o", image, "--key-file", key)).not.toContain(key);
+  expect(varve.fails(2, "export", "@", "-o", image, "--passphrase=open sesame")).not.toContain("sesame");
+  expect(varve.fails(1, "import", key)).not.toContain(key.slice(-40));
+  expect(varve.run("show", key, "--json").stdout).toMatch(/^(?!.*[0-9a-f]{40}).*SNAPSHOT_NOT_FOUND/s);
 
   writeFileSync(join(root, "b.key"), key);
   varve.ok("export", "@", "-o", image, "--history", "--key-file", keyFile, "--key-file", join(root, "b.key"));
