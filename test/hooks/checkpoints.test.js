@@ -129,3 +129,48 @@ test("Claude's worktree is a fork with dependencies and a repository, and its co
   expect(varve.ok("cat", varve.json("tree", "--destroyed")[0].id, "work")).toBe("x");
   expect(varve.run("status").stderr).toContain("commits");
 });
+
+test("a rewind keeps the hooks as they are, and other commands say if they take them away or bring them back", async () => {
+  const { path, read, fire, varve } = hookedProject();
+  const file = ".claude/settings.json";
+  await fire("UserPromptSubmit", { prompt: "first" });
+  await fire("UserPromptSubmit", { prompt: "second" });
+  const moved = JSON.parse(read(file).replaceAll(/"[^"]* hook claude/g, '"/new/place/varve hook claude'));
+  write(path, { [file]: JSON.stringify({ ...moved, model: "set by the agent" }) });
+  varve.ok("rewind");
+  expect(JSON.parse(read(file))).toEqual(moved);
+
+  varve.ok("hooks", "install", "codex");
+  expect(varve.run("undo").stderr).toContain("removed the hooks for codex");
+  varve.ok("hooks", "uninstall", "claude");
+  expect(varve.run("rewind").stderr).toContain("brought back the hooks for claude");
+});
+
+test("a rewind does not pass over a prompt that has been pruned", async () => {
+  const { path, read, fire, turn, varve } = hookedProject({ file: "0" });
+  await fire("UserPromptSubmit", { prompt: "first" });
+  await turn("second", { file: "2" });
+  await fire("UserPromptSubmit", { prompt: "third" });
+  varve.ok("snapshot", "by-hand");
+  write(path, { file: "3" });
+  await fire("PostToolUse", { tool_name: "Edit" });
+  const isSecond = ({ labels, description }) => labels.step === "prompt" && description === "second";
+  varve.ok("rm", varve.json("log").find(isSecond).id);
+
+  expect(varve.ok("log").match(/^claude: .*/gm)).toEqual([
+    'claude: "third"  [continued]',
+    'claude: "third"  [rewind 1]',
+    'claude: "second"  [partly pruned]',
+    'claude: "first"',
+  ]);
+  expect(varve.fails(1, "rewind", "2")).toMatch(/before "second" has been pruned/);
+  expect(read("file")).toBe("3");
+});
+
+test("the conversation can be read after a rewind, although the files cannot be scanned", async () => {
+  const { path, fire, varve } = hookedProject();
+  await fire("UserPromptSubmit", { prompt: "first" });
+  varve.ok("rewind");
+  write(path, { ".varveignore/": "" });
+  expect(varve.ok("log")).toContain('"first"  [rewind 1]');
+});

@@ -90,7 +90,9 @@ async function log(session: Session, operands: string[], flags: LogFlags): Promi
   if (!flags.stat && !flags.patch && !out.wantsJson && isWholeChain && found.some(stepOf)) {
     const isNumbered = workspace !== undefined && (await workspace.info()).active === tip.id;
     const turns = turnsOf(found, isNumbered && (await hasUnsavedSince(session, workspace, tip)));
-    return out.lines(timeline(snapshots, turns, { isNumbered, row: cells }));
+    return out.lines(
+      timeline(snapshots, turns, { isNumbered, isWhole: found.length !== flags.maxCount, row: cells }),
+    );
   }
   if (!flags.stat && !flags.patch) return out.wantsJson ? out.jsonArray(found) : out.lines(table(found.map(cells)));
   if (out.wantsJson) out.write("[");

@@ -8,7 +8,7 @@ import { mentionId } from "../describe.js";
 import { LETTERS, summariseRevert } from "../diff/listing.js";
 import { UsageError } from "../failure.js";
 import { checkNestedRepositories, followHeads, gitOption, warnOfBareRepositories } from "../git/revert.js";
-import { installedAgents } from "../hooks/project.js";
+import { installedAgents, warnOfChangedHooks } from "../hooks/project.js";
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
@@ -111,8 +111,7 @@ async function revert(session: Session, operands: string[], flags: RevertFlags):
   );
   const headline = `${result.dryRun ? "Would revert" : "Reverted"} ${what}`;
   report(session, result, headline, ...moved, result.undoPoint && style.dim(UNDO_HINT));
-  for (const agent of hooked.filter((each) => !installedAgents(workspace).includes(each)))
-    session.out.warn(`That removed the hooks for ${agent}. "varve hooks install ${agent}" puts them back.`);
+  warnOfChangedHooks(session, workspace, hooked);
 }
 
 function pointRow({ id, createdAt, active, unsaved, restored, paths, applied }: UndoPoint): string[] {
@@ -138,6 +137,7 @@ async function undo(
     return session.out.result(points, points.length > 0 ? table(rows) : ["There are no undo points."]);
   }
   const point = points.find((each) => (id === undefined ? !each.restored : each.id.startsWith(id)));
+  const hooked = installedAgents(workspace);
   const [result, moved] = await withGit(
     session,
     workspace,
@@ -154,6 +154,7 @@ async function undo(
     ...moved,
     redo,
   );
+  warnOfChangedHooks(session, workspace, hooked);
 }
 
 async function cleanup(session: Session, flags: CleanupFlags): Promise<void> {
@@ -170,6 +171,7 @@ async function cleanup(session: Session, flags: CleanupFlags): Promise<void> {
   const target = snapshot ? mention(snapshot) : EMPTY;
   const also = deleteSnapshots ? ", and remove the snapshots that it took" : "";
   await session.confirm(flags.yes || flags.dryRun, () => `Revert ${quoted(workspace.name)} to ${target}${also}?`);
+  const hooked = installedAgents(workspace);
   const [result, moved] = await withGit(session, workspace, snapshot?.repositories, flags, (dryRun) =>
     workspace.cleanup({ ...session.call, to, deleteSnapshots, force, touch, state, undo, dryRun }),
   );
@@ -179,6 +181,7 @@ async function cleanup(session: Session, flags: CleanupFlags): Promise<void> {
   const outcome = deleteSnapshots ? removed : result.undoPoint && style.dim(UNDO_HINT);
   report(session, result, `${result.dryRun ? "Would revert" : "Reverted"} to ${target}`, ...moved, outcome);
   warnOfRetained(session.out, result);
+  warnOfChangedHooks(session, workspace, hooked);
 }
 
 function withWriteFlags(command: Command): Command {

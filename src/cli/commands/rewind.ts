@@ -7,7 +7,7 @@ import { count } from "../arguments.js";
 import { define } from "../define.js";
 import { CliError, UsageError } from "../failure.js";
 import type { HookFailure } from "../hooks/failures.js";
-import { installedAgents, keepingHooks, warnOfFailures } from "../hooks/project.js";
+import { installedAgents, keepingHooks, warnOfChangedHooks, warnOfFailures } from "../hooks/project.js";
 import { hasUnsavedSince, promptText } from "../hooks/timeline.js";
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
@@ -23,10 +23,18 @@ async function findPrompt(session: Session, workspace: Workspace, wanted: number
   const hasUnsaved = active !== null && (await hasUnsavedSince(session, workspace, await snapshots.get(active)));
   for (let limit = FIRST_LOOK; ; limit *= 4) {
     const chain = active === null ? [] : await snapshots.log(active, { ...session.call, limit });
-    const prompts = turnsOf(chain, hasUnsaved).filter((turn) => turn.number);
+    const turns = turnsOf(chain, hasUnsaved);
+    const prompts = turns.filter((turn) => turn.number);
     const found = prompts[wanted - 1]?.snapshots[0];
     if (found) return found;
     if (chain.length === limit) continue;
+    const [pruned] = turns.find(({ state }) => state === "pruned")?.snapshots ?? [];
+    if (pruned)
+      throw new CliError(
+        "SNAPSHOT_NOT_FOUND",
+        `The snapshot before ${promptText(pruned)} has been pruned, so rewind cannot go that far back.`,
+        { hint: '"varve log" shows the snapshots that are left, and "varve revert REF" goes to any of them.' },
+      );
     const have = prompts.length === 0 ? "no prompt" : `only ${counted(prompts.length, "prompt")}`;
     throw new CliError("SNAPSHOT_NOT_FOUND", `This workspace's history has ${have} to rewind.`, {
       hint:
@@ -55,6 +63,7 @@ async function rewind(session: Session, wanted: number, flags: RestoreFlags): Pr
   const failures = await warnOfFailures(session, workspace);
   const target = await findPrompt(session, workspace, wanted);
   await checkNoneMissed(workspace, target, failures);
+  const hooked = installedAgents(workspace);
   const [result, moved] = await keepingHooks(session, workspace, () =>
     withGit(session, workspace, target.repositories, flags, (dryRun) =>
       workspace.revert(target.id, { ...restoreOptions(session, flags), dryRun }),
@@ -64,6 +73,7 @@ async function rewind(session: Session, wanted: number, flags: RestoreFlags): Pr
   if (!result.dryRun) await (await session.store()).snapshots.update(target.id, { labels });
   const headline = `${result.dryRun ? "Would rewind" : "Rewound"} to before ${promptText(target)}`;
   report(session, result, headline, ...moved, result.undoPoint && style.dim(UNDO_HINT));
+  warnOfChangedHooks(session, workspace, hooked);
   warnOfGaps(session.out, { ...target, skipped: [] });
 }
 

@@ -105,8 +105,16 @@ class Settings {
     });
   }
 
+  /** The event's list with only varve's hooks. */
+  oursOf(event: string): unknown[] {
+    return this.listOf(event).flatMap((item) => {
+      const hooks = isObject(item) && Array.isArray(item.hooks) ? item.hooks.filter(isOurs) : [];
+      return hooks.length > 0 ? [{ ...(item as Json), hooks }] : isOurs(item) ? [item] : [];
+    });
+  }
+
   hasOurs(event: string): boolean {
-    return !isDeepStrictEqual(this.othersOf(event), this.listOf(event));
+    return this.oursOf(event).length > 0;
   }
 
   removeOurs(event: string): void {
@@ -198,6 +206,26 @@ export class HookConfig {
       if (!yields) settings.set(["hooks", event, -1], entry);
     }
     return () => this.#write(settings.text);
+  }
+
+  /** Returns a function that writes the installed hooks back as they are now, into whatever the file holds then. */
+  remember(): () => void {
+    const { format, events } = this.#agent;
+    const text = this.#read() as string;
+    if (format === "plugin") return () => void this.#write(text);
+    return () => {
+      const [before, settings] = [new Settings(this.file, text), new Settings(this.file, this.#read())];
+      const isLost = (event: string): boolean =>
+        before.hasOurs(event) && !isDeepStrictEqual(before.oursOf(event), settings.oursOf(event));
+      const lost = Object.keys(events).filter(isLost);
+      if (lost.length === 0) return;
+      if (format === "flat" && settings.value.version === undefined) settings.set(["version"], 1);
+      for (const event of lost) {
+        settings.removeOurs(event);
+        for (const entry of before.oursOf(event)) settings.set(["hooks", event, -1], entry);
+      }
+      this.#write(settings.text);
+    };
   }
 
   /** Returns whether there was anything to remove. A file that has nothing else is deleted. */

@@ -42,23 +42,33 @@ export function installedAgents({ path }: Workspace): AgentName[] {
   return AGENT_NAMES.filter((agent) => new HookConfig(path, agent).isInstalled);
 }
 
-/** Runs `restore`, and then installs again the hooks that it removed. */
+/** Runs `restore`, and then puts back the hooks that it removed or changed. */
 export async function keepingHooks<Result>(
   session: Session,
   workspace: Workspace,
   restore: () => Promise<Result>,
 ): Promise<Result> {
-  const agents = installedAgents(workspace);
+  const kept = installedAgents(workspace).map(
+    (agent) => [agent, new HookConfig(workspace.path, agent).remember()] as const,
+  );
   const result = await restore();
-  for (const agent of agents) {
-    const config = new HookConfig(workspace.path, agent);
+  for (const [agent, putBack] of kept) {
     try {
-      if (!config.isInstalled) config.prepare(hookCommand(await session.store(), agent))();
+      putBack();
     } catch (error) {
       session.out.warn(`The hooks for ${agent} could not be put back. ${escaped((error as Error).message)}`);
     }
   }
   return result;
+}
+
+/** The agents' settings are files of the workspace, so a revert changes them too. `before` had hooks until then. */
+export function warnOfChangedHooks({ out }: Session, workspace: Workspace, before: readonly AgentName[]): void {
+  const now = installedAgents(workspace);
+  for (const agent of before.filter((each) => !now.includes(each)))
+    out.warn(`That removed the hooks for ${agent}. "varve hooks install ${agent}" puts them back.`);
+  for (const agent of now.filter((each) => !before.includes(each)))
+    out.warn(`That brought back the hooks for ${agent}. "varve hooks uninstall ${agent}" removes them.`);
 }
 
 /** By their files, oldest first. */

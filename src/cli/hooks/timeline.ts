@@ -3,7 +3,7 @@
 import type { Turn } from "../../display/conversation.js";
 import { stepOf, stepTitle } from "../../display/conversation.js";
 import { counted, escaped, localTime, quoted, shortId, shown } from "../../display/text.js";
-import type { Snapshot, SnapshotReader, Workspace } from "../../index.js";
+import type { Snapshot, SnapshotReader, VarveError, Workspace } from "../../index.js";
 import { layerCounts } from "../describe.js";
 import { LETTERS } from "../diff/listing.js";
 import type { Session } from "../session.js";
@@ -22,10 +22,16 @@ export async function hasUnsavedSince(
 ): Promise<boolean> {
   if (tip?.labels.rewound === undefined) return false;
   const settings = AGENT_NAMES.map((agent) => `${AGENTS[agent].file}/`);
-  // The rewind itself may have put the hooks back.
-  for await (const { path } of workspace.changes(session.call))
-    if (!settings.some((file) => file.startsWith(`${path}/`))) return true;
-  return false;
+  try {
+    // The rewind itself may have put the hooks back.
+    for await (const { path } of workspace.changes(session.call))
+      if (!settings.some((file) => file.startsWith(`${path}/`))) return true;
+    return false;
+  } catch (error) {
+    if ((error as VarveError).code === "ABORTED") throw error;
+    // The rewind left files that could be scanned. If they no longer can, the user needs another all the more.
+    return true;
+  }
 }
 
 export function promptText({ description }: Snapshot): string {
@@ -51,8 +57,9 @@ async function changedPaths(snapshots: SnapshotReader, { id }: Snapshot): Promis
 export async function* timeline(
   snapshots: SnapshotReader,
   turns: readonly Turn[],
-  { isNumbered, row }: { isNumbered: boolean; row: (snapshot: Snapshot) => string[] },
+  { isNumbered, isWhole, row }: { isNumbered: boolean; isWhole: boolean; row: (snapshot: Snapshot) => string[] },
 ): AsyncGenerator<string> {
+  const marks = { rewound: "rewound", continued: "continued", pruned: isWhole ? "partly pruned" : "continued" };
   for (const [index, turn] of turns.entries()) {
     const first = turn.snapshots[0] as Snapshot;
     const isAgents = stepOf(first) !== undefined;
@@ -61,7 +68,7 @@ export async function* timeline(
       yield* table([row(first)]);
       continue;
     }
-    const mark = turn.number ? isNumbered && `rewind ${turn.number}` : stepOf(first) === "prompt" && "rewound";
+    const mark = turn.number ? isNumbered && `rewind ${turn.number}` : turn.state && marks[turn.state];
     const title = `${shown(first.labels.agent as string)}: ${style.bold(promptText(first))}`;
     yield `${title}${mark ? style.dim(`  [${mark}]`) : ""}`;
     const rows: string[][] = [];
