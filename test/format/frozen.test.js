@@ -1,5 +1,5 @@
-/** What format 1 wrote opens whole, for good. If one of these fails, mend the library, and not the fixture. */
-import { createReadStream, readFileSync, rmSync, statSync } from "node:fs";
+/** What an earlier version wrote opens whole, for good. If one of these fails, mend the library, and not the fixture. */
+import { createReadStream, readFileSync, readlinkSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { exportImage, importImage, openImage } from "varve";
 import { describe, expect, onTestFinished, test } from "vitest";
@@ -9,21 +9,15 @@ import { readDisk, readSnapshot, texts } from "../support/disk.js";
 import { isRoot } from "../support/needs.js";
 import { collect, open, refusal, sandbox, scratch, summary, write } from "../support/sandbox.js";
 import { SETTINGS, TREES } from "./fixtures/1/contents.js";
-import {
-  expectContent,
-  expectFields,
-  expectSnapshots,
-  FACTS,
-  fixture,
-  ID,
-  SOUND,
-  unpack,
-  uploadedRemote,
-} from "./fixtures.js";
+import { NOTES, PASSPHRASE, REPOSITORY, RETENTION, STEP } from "./fixtures/2/contents.js";
+import { expectContent, expectFields, fixturesOf, SOUND } from "./fixtures.js";
 import { parseImage } from "./second-implementation.js";
 import { forgeSnapshot, plant, readingOf, withinReach } from "./trees.js";
+import { SETS } from "./unpack.js";
 
 const FAMILY = { base: null, edit: "base", branch: "base" };
+const HISTORY = { base: null, edit: "base" };
+const SINCE_FORMAT_2 = SETS.filter((set) => Number(set) >= 2);
 const IN_STORE = { ...FAMILY, imported: null };
 const EDIT_LAYER = ["added added", "modified chunked", "deleted fifo", "modified readme", "deleted wide/150"];
 
@@ -35,15 +29,28 @@ function expectOnDisk(ws, { files, state }) {
 }
 
 /** Even without root, where owners and devices are only carried forward, a fork comes to the same digest. */
-async function expectForks(store, key) {
+async function expectForks(store, key, { ID, FACTS }) {
   const ws = await store.workspaces.create({ from: ID[key], compat: SETTINGS.compat });
   expectOnDisk(ws, TREES[key]);
   expect((await ws.snapshot({ rescan: true })).digest).toBe(FACTS.snapshots[key].digest);
   return ws;
 }
 
+const arriving = () => ({ trusted: true, to: { path: join(scratch(), "moved"), compat: SETTINGS.compat } });
+
+/** The workspace "main" has arrived with its history. */
+async function expectMoved(set, store, { workspace }) {
+  const { ID } = fixturesOf(set);
+  const { exclude, ignoreFile, maxFileSize, labels, config, requireStopped } = SETTINGS;
+  const settings = { exclude, ignoreFile, maxFileSize, labels, config, requireStopped };
+  expectFields(workspace, { ...settings, active: ID.edit, default: ID.base });
+  expectOnDisk(workspace, TREES.edit);
+  expect((await store.snapshots.list({ workspace: workspace.id })).map(({ id }) => id)).toEqual([ID.base, ID.edit]);
+  await expectContent(store, ID.base, TREES.base);
+}
+
 test("the same files, captured anew, have the same digest", async () => {
-  const { ws } = await sandbox();
+  const [{ ws }, { FACTS }] = [await sandbox(), fixturesOf("1")];
   for (const key of ["base", "edit", "many"]) {
     expect(forgeSnapshot(TREES[key]).digest).toBe(FACTS.snapshots[key].digest);
     const [files, state] = [withinReach(TREES[key].files), withinReach(TREES[key].state)];
@@ -54,7 +61,9 @@ test("the same files, captured anew, have the same digest", async () => {
   }
 });
 
-describe("a store of format 1", () => {
+describe.each(SETS)("a store of the fixtures %s", (set) => {
+  const { FACTS, ID, unpack, expectSnapshots } = fixturesOf(set);
+
   test.each([{ readOnly: false }, { readOnly: true }])("has all its snapshots: %o", async (options) => {
     const store = await open(unpack("store"), options);
     await expectSnapshots(store, IN_STORE);
@@ -150,7 +159,7 @@ describe("a store of format 1", () => {
   test("forks, and can be written to and collected", async () => {
     const store = await open(unpack("store"));
     await refusal(store.workspaces.create({ from: "golden" }), "SNAPSHOT_NOT_RESTORABLE");
-    const ws = await expectForks(store, "base");
+    const ws = await expectForks(store, "base", { ID, FACTS });
     const { blocks, size } = statSync(join(ws.path, "sparse"));
     expect(512 * blocks).toBeLessThan(size / 2);
     write(ws.path, { readme: "today" });
@@ -210,7 +219,9 @@ describe("a store of format 1", () => {
   });
 });
 
-describe("an image of format 1", () => {
+describe.each(SETS)("an image of the fixtures %s", (set) => {
+  const { FACTS, ID, fixture, expectSnapshots } = fixturesOf(set);
+
   async function opened(name) {
     const image = await openImage(fixture(name));
     onTestFinished(() => image.close());
@@ -231,7 +242,7 @@ describe("an image of format 1", () => {
       const store = await emptyStore();
       await importImage(store, input("whole.varve"), { trusted: true });
       await expectSnapshots(store, FAMILY);
-      await expectForks(store, "edit");
+      await expectForks(store, "edit", { ID, FACTS });
     },
   );
 
@@ -250,41 +261,92 @@ describe("an image of format 1", () => {
 
 describe("with a server", () => {
   useMinio();
-  const ON_REMOTE = { ...FAMILY, many: null };
+  describe.each(SETS)("and the fixtures %s", (set) => {
+    const { FACTS, ID, unpack, uploadedRemote, expectSnapshots } = fixturesOf(set);
+    const ON_REMOTE = { ...FAMILY, many: null };
 
-  test("a remote of format 1 is read by range, and pulled", async () => {
-    const remote = await (await uploadedRemote()).open();
-    await expectSnapshots(remote, ON_REMOTE);
-    expect(await remote.verify({ full: true })).toEqual(SOUND);
-    expect(await remote.tags.list()).toEqual([
-      { name: "latest", snapshot: ID.edit },
-      { name: "team/stable", snapshot: ID.base },
-    ]);
+    test("a remote is read by range, and pulled", async () => {
+      const remote = await (await uploadedRemote()).open();
+      await expectSnapshots(remote, ON_REMOTE);
+      expect(await remote.verify({ full: true })).toEqual(SOUND);
+      expect(await remote.tags.list()).toEqual([
+        { name: "latest", snapshot: ID.edit },
+        { name: "team/stable", snapshot: ID.base },
+      ]);
+      const store = await emptyStore();
+      for (const ref of ["team/stable", "latest", ID.branch, ID.many])
+        await remote.pull(store, ref, { trusted: true });
+      await expectSnapshots(store, ON_REMOTE);
+      await expectForks(store, "edit", { ID, FACTS });
+    });
+
+    test("a remote takes pushes, tags, a removal and a gc", async () => {
+      const site = await uploadedRemote();
+      const [remote, store] = [await site.open(), await open(unpack("store"))];
+      expect((await remote.push(store, "edit")).added).toBe(false);
+      await remote.push(store, "imported", { tag: "latest", expect: ID.edit });
+      await remote.tags.set("dropped", ID.many, { expect: null });
+      await remote.remove(ID.branch);
+      await remote.gc({ thorough: true, grace: 0 });
+
+      const other = await site.open();
+      await expectSnapshots(other, { base: null, edit: "base", many: null, imported: null });
+      expect(await other.verify({ full: true })).toEqual(SOUND);
+      expect((await other.snapshots.get("latest")).id).toBe(ID.imported);
+    });
+
+    test("a store is pushed to a new remote", async () => {
+      const [remote, store] = [await (await newSite()).open(), await open(unpack("store"))];
+      for (const key of Object.keys(IN_STORE)) await remote.push(store, ID[key]);
+      await expectSnapshots(remote, IN_STORE);
+    });
+  });
+
+  describe.each(SINCE_FORMAT_2)("and the histories of the fixtures %s", (set) => {
+    const { FACTS, uploadedRemote, expectSnapshots } = fixturesOf(set);
+
+    test.each(["history-remote", "encrypted-remote"])("%s becomes a workspace, also after a gc", async (name) => {
+      const site = await uploadedRemote(name);
+      for (const key of name === "encrypted-remote" ? [FACTS.key, PASSPHRASE] : [undefined]) {
+        const [remote, store] = [await site.open({ key }), await emptyStore()];
+        await expectSnapshots(remote, HISTORY);
+        expect(await remote.verify({ full: true })).toEqual(SOUND);
+        await remote.gc({ thorough: true, grace: 0 });
+        await expectMoved(set, store, await remote.pull(store, "team/latest", { history: true, ...arriving() }));
+      }
+    });
+  });
+});
+
+describe.each(SINCE_FORMAT_2)("what format 2 added, in the fixtures %s", (set) => {
+  const { FACTS, fixture, unpack } = fixturesOf(set);
+
+  test.each([
+    ["history.varve", "no key", undefined],
+    ["encrypted.varve", "a key", FACTS.key],
+    ["encrypted.varve", "a passphrase", PASSPHRASE],
+  ])("%s becomes a workspace with %s", async (name, _, key) => {
     const store = await emptyStore();
-    for (const ref of ["team/stable", "latest", ID.branch, ID.many])
-      await remote.pull(store, ref, { trusted: true });
-    await expectSnapshots(store, ON_REMOTE);
-    await expectForks(store, "edit");
+    await expectMoved(set, store, await importImage(store, fixture(name), { key, ...arriving() }));
   });
 
-  test("a remote of format 1 takes pushes, tags, a removal and a gc", async () => {
-    const site = await uploadedRemote();
-    const [remote, store] = [await site.open(), await open(unpack("store"))];
-    expect((await remote.push(store, "edit")).added).toBe(false);
-    await remote.push(store, "imported", { tag: "latest", expect: ID.edit });
-    await remote.tags.set("dropped", ID.many, { expect: null });
-    await remote.remove(ID.branch);
-    await remote.gc({ thorough: true, grace: 0 });
-
-    const other = await site.open();
-    await expectSnapshots(other, { base: null, edit: "base", many: null, imported: null });
-    expect(await other.verify({ full: true })).toEqual(SOUND);
-    expect((await other.snapshots.get("latest")).id).toBe(ID.imported);
+  test("a retention policy is applied", async () => {
+    const store = await open(unpack("agent-store"));
+    expect((await (await store.workspaces.get("agent")).info()).retention).toEqual(RETENTION);
+    expect((await store.applyRetention()).removed).toEqual([FACTS.steps.old]);
+    expectFields(await store.snapshots.get(FACTS.steps.last), { labels: STEP, repositories: [REPOSITORY] });
+    expect(await store.verify({ full: true })).toEqual(SOUND);
   });
 
-  test("a store of format 1 is pushed to a new remote", async () => {
-    const [remote, store] = [await (await newSite()).open(), await open(unpack("store"))];
-    for (const key of Object.keys(IN_STORE)) await remote.push(store, ID[key]);
-    await expectSnapshots(remote, IN_STORE);
+  test("an apply is remembered and can be undone, and a fork is relocated", async () => {
+    const store = await open(unpack("agent-store"));
+    const ws = await store.workspaces.get("agent");
+    const notes = () => readFileSync(join(ws.path, "notes"), "utf8");
+    expect(notes()).toBe(NOTES.applied);
+    expect(await ws.apply("forked", { dryRun: true })).toMatchObject({ changes: [], base: FACTS.forked });
+    await ws.undo();
+    expect(notes()).toBe(NOTES.unsaved);
+    const fork = await store.workspaces.create({ from: FACTS.steps.last });
+    expect(readlinkSync(join(fork.path, "link"))).toBe(join(fork.path, "notes"));
   });
 });

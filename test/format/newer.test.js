@@ -7,8 +7,10 @@ import { describe, expect, test } from "vitest";
 import { useMinio } from "../remote/support.js";
 import { readDisk } from "../support/disk.js";
 import { open, refusal, scratch } from "../support/sandbox.js";
-import { fixture, ID, unpack, uploadedRemote } from "./fixtures.js";
+import { fixturesOf } from "./fixtures.js";
 import { join as concat, imageOf, sha256 } from "./second-implementation.js";
+
+const { fixture, ID, unpack, uploadedRemote } = fixturesOf("1");
 
 const NEWER = 99;
 
