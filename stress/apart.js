@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url";
 
 const ENTRY = fileURLToPath(new URL("apart-process.js", import.meta.url));
 const OWN_MOUNTS = ["unshare", "--mount", "--propagation", "private"];
-/** Far above what any part needs: they only catch a hang. */
+/** Far above the time between two lines of any part's log: they only catch a hang. */
 const DEADLINE_MINUTES = { quick: 10, full: 90 };
 
 /**
@@ -20,12 +20,13 @@ export async function runApart(part, { log, ...options }) {
   });
   let outcome;
   child.on("message", (message) => {
+    deadline.refresh();
     if ("line" in message) log(message.line);
     else outcome = message;
   });
   const minutes = DEADLINE_MINUTES[options.scale];
   const deadline = setTimeout(() => {
-    outcome = { failure: `It hangs: there was no end after ${minutes} minutes.` };
+    outcome = { failure: `It hangs: it has said nothing for ${minutes} minutes.` };
     process.kill(-child.pid, "SIGKILL");
   }, minutes * 60_000);
 

@@ -20,8 +20,8 @@ export async function savedContent(store, ref) {
   return { files: await readSnapshot(store, ref), state: await readSnapshot(store, ref, "state") };
 }
 
-export async function imageContent(file, ref) {
-  const image = await openImage(file);
+export async function imageContent(file, ref, options) {
+  const image = await openImage(file, options);
   return savedContent(image, ref).finally(() => image.close());
 }
 

@@ -9,7 +9,14 @@ const onWorkspace =
 export const CALLS = {
   open: () => {},
   snapshot: onWorkspace("snapshot"),
+  /** Closing the store ends the watcher. */
+  async watchedSnapshot(store, name, options) {
+    const ws = await store.workspaces.get(name);
+    await ws.watch();
+    return ws.snapshot(options);
+  },
   revert: onWorkspace("revert"),
+  apply: onWorkspace("apply"),
   undo: onWorkspace("undo"),
   fork: onWorkspace("fork"),
   pause: onWorkspace("pause"),

@@ -72,12 +72,12 @@ async function inSubject(job, onVerdict) {
   if (failure) throw new Error(failure);
 }
 
-async function injectFaults({ seed, scale, scratch, log }, server) {
+/** Makes all rounds on one story, and adds to the figures. */
+async function injectFaults({ seed, scale, scratch, log }, server, figures) {
   const small = { root: join(scratch, "root"), inputs: join(scratch, "inputs"), seed };
   await makeInputs(small.inputs, seed);
   await makeRemotes(small.inputs, seed, server);
   const stories = new Map();
-  const figures = { faults: 0, refused: 0, endured: 0 };
   for (const [number, round] of ROUNDS[scale].entries()) {
     const { kind, share = 1, cold, large = false, driver = "directory", disk = "tmpfs", ...more } = round;
     const [plot, story] = [{ ...small, large, driver }, `${driver}-${large ? "large" : "small"}`];
@@ -98,10 +98,15 @@ async function injectFaults({ seed, scale, scratch, log }, server) {
     });
     log(`${figures.faults} faults after ${JSON.stringify(round)}`);
   }
-  return figures;
 }
 
 export async function run(options) {
-  const server = await startMinio();
-  return mounted(tmpfs("size=2g"), options.scratch, () => injectFaults(options, server)).finally(server.stop);
+  const figures = { faults: 0, refused: 0, endured: 0 };
+  for (let story = 0; story === 0 || figures.faults < (options.count ?? 0); story++) {
+    const seed = story === 0 ? options.seed : `${options.seed}.${story}`;
+    const server = await startMinio();
+    const inject = () => injectFaults({ ...options, seed }, server, figures);
+    await mounted(tmpfs("size=2g"), options.scratch, inject).finally(server.stop);
+  }
+  return figures;
 }

@@ -41,11 +41,11 @@ async function runWorld(campaign, world, names) {
 }
 
 /** The tests of this harness choose `operations` and `drivers`, and `tamper` with a world after each kill. */
-export async function run({ seed, scale, scratch, log, tamper, ...chosen }) {
+export async function run({ seed, scale, count = KILLS[scale], scratch, log, tamper, ...chosen }) {
   const { operations = Object.keys(OPERATIONS), drivers = await usableDrivers(scratch, log) } = chosen;
   const [killer, tally] = [new Killer(), new Tally()];
   try {
-    for (let number = 0; number < drivers.length || tally.of("kills") < KILLS[scale]; number++) {
+    for (let number = 0; number < drivers.length || tally.of("kills") < count; number++) {
       const driver = drivers[number % drivers.length];
       const world = new World(join(scratch, `world-${number}`), driver, new Random(seed, number));
       await runWorld({ killer, tally, tamper }, world, operations);

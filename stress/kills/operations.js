@@ -5,11 +5,13 @@
  * and optionally
  *   check          what else must hold, given whether the call is known to be done;
  *   damage         what to do to the store once it is closed;
+ *   simplify       what to make of each state before it is compared;
  *   isRepeatable   whether the call can be made again in the state that a kill left.
  */
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { exportImage, openStore } from "varve";
+import { exportImage, generateKey, openStore } from "varve";
+import { without } from "../../test/support/disk.js";
 import { expectOneOf, imageContent, liveContent, readIfThere } from "../audit.js";
 import { edit, TOP_DIRECTORIES } from "../edits.js";
 
@@ -67,12 +69,12 @@ function undoBringsBack(world, ws) {
   };
 }
 
-async function snapshot(world) {
+async function snapshot(world, call = "snapshot") {
   const [ws, name] = [await editedWorkspace(world), world.newName("snapshot")];
   const content = liveContent(ws);
   world.contents.set(name, content);
   const add = (state) => addSnapshot(name, state.workspaces[ws.name].active, content)(state);
-  return { call: ["snapshot", ws.name, { name }], steps: [atOnce(add, setWorkspace(ws.name, { active: name }))] };
+  return { call: [call, ws.name, { name }], steps: [atOnce(add, setWorkspace(ws.name, { active: name }))] };
 }
 
 const entriesOf = ({ files }, isWanted) => Object.entries(files).filter(([path]) => isWanted(path));
@@ -106,6 +108,30 @@ async function revertWhole(world) {
     call: ["revert", ws.name, id, SAVED_TIMES],
     steps: [setWorkspace(ws.name, { active: name, content })],
     check: (isDone) => checkUndo(isDone).then(() => fs.rmSync(excluded, { recursive: true, force: true })),
+  };
+}
+
+/** An apply gives files the current time, which no model knows. */
+const timeless = (content) => ({ ...content, files: without(content.files, "mtimeNs") });
+
+/** A fork's changes come into a workspace that has unsaved work, and all or none of them must be there. */
+async function apply(world) {
+  const { origin, newestFirst } = await branch(world);
+  const ws = await world.store.workspaces.create({ ...world.newWorkspace(), from: origin.id });
+  const unsaved = world.newName("unsaved");
+  fs.writeFileSync(join(ws.path, unsaved), "work");
+  const work = timeless(liveContent(ws));
+  const files = { ...world.contents.get(newestFirst[0]).files, [unsaved]: work.files[unsaved] };
+  async function check(isDone) {
+    if (!isDone) return;
+    await (await world.store.workspaces.get(ws.id)).undo();
+    expectOneOf(timeless(liveContent(ws)), [work], "Undo does not take the apply back");
+  }
+  return {
+    call: ["apply", ws.name, (await world.store.snapshots.get(newestFirst[0])).id],
+    steps: [setWorkspace(ws.name, { content: timeless({ ...work, files }) })],
+    simplify: (state) => setWorkspace(ws.name, { content: timeless(state.workspaces[ws.name].content) })(state),
+    check,
   };
 }
 
@@ -213,14 +239,18 @@ async function prune(world) {
   };
 }
 
+/** The options that encrypt one image in two. */
+const maybeKey = (world) => (world.random.chance(0.5) ? { key: generateKey() } : {});
+
 async function exportOverFile(world) {
   const [{ id, name }, file] = [await world.anySnapshot(), join(world.root, world.newName("image"))];
+  const options = maybeKey(world);
   fs.writeFileSync(file, "older");
   async function check(isDone) {
     if (!isDone && fs.readFileSync(file, "latin1") === "older") return;
-    expectOneOf(await imageContent(file, id), [world.contents.get(name)], "The image is wrong");
+    expectOneOf(await imageContent(file, id, options), [world.contents.get(name)], "The image is wrong");
   }
-  return { call: ["export", [id], file, { force: true }], steps: [], check };
+  return { call: ["export", [id], file, { ...options, force: true }], steps: [], check };
 }
 
 async function importChain(world) {
@@ -230,9 +260,10 @@ async function importChain(world) {
   ];
   try {
     const names = await world.snapshots(await sender.workspaces.create(), 2);
-    await exportImage(sender, names, file);
+    const options = maybeKey(world);
+    await exportImage(sender, names, file, options);
     const adds = names.map((name, at) => addSnapshot(name, names[at - 1] ?? null, world.contents.get(name)));
-    return { call: ["import", file], steps: [atOnce(...adds)] };
+    return { call: ["import", file, options], steps: [atOnce(...adds)] };
   } finally {
     await sender.close();
   }
@@ -266,6 +297,8 @@ async function repair(world) {
 export const OPERATIONS = {
   repair,
   snapshot,
+  watchedSnapshot: (world) => snapshot(world, "watchedSnapshot"),
+  apply,
   revert: (world) => (world.random.chance(0.7) ? revertWhole : revertPart)(world),
   undo,
   create: (world) => (world.random.chance(0.7) ? createFromSnapshot : adopt)(world),

@@ -26,8 +26,16 @@ function describeProgress(taken, steps) {
 /** Resolves to whether the kill hit. `operation` is one of operations.js. */
 export async function playRound(campaign, world, operation) {
   const { tally, tamper } = campaign;
-  const { call, steps, check, damage, isRepeatable = () => true } = await operation(world);
-  const states = [await world.observe()];
+  const {
+    call,
+    steps,
+    check,
+    damage,
+    isRepeatable = () => true,
+    simplify = (state) => state,
+  } = await operation(world);
+  const observe = async (options) => simplify(await world.observe(options));
+  const states = [await observe()];
   for (const step of steps) states.push(step(states.at(-1)));
   const finished = states.slice(-1);
   const earlierRecoveries = world.recoveries.size;
@@ -41,7 +49,7 @@ export async function playRound(campaign, world, operation) {
   await world.open();
   // The damage was there before the kill, and needs a repair that comes to its end.
   if (isHit && damage) await repeat(world, call);
-  const state = await world.observe({ afresh: MOVES_DATA.includes(call[0]) });
+  const state = await observe({ afresh: MOVES_DATA.includes(call[0]) });
   const taken = expectOneOf(state, states, `The state is not one that ${call[0]} may leave`);
   if (!isHit) expectOneOf(state, finished, "What was acknowledged is not done");
   await expectSound(world.store);
@@ -52,7 +60,7 @@ export async function playRound(campaign, world, operation) {
   // Not always, so that what kills leave behind also piles up.
   if (!isDone && isRepeatable(state) && world.random.chance(0.5)) {
     await repeat(world, call);
-    expectOneOf(await world.observe(), finished, "The call has not done its work at the second attempt");
+    expectOneOf(await observe(), finished, "The call has not done its work at the second attempt");
     isDone = true;
   }
   await check?.(isDone);

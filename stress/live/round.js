@@ -1,4 +1,5 @@
 /** Every operation beside every writer, with one driver and as one user. */
+import { strictEqual } from "node:assert";
 import { mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { openStore } from "varve";
@@ -40,7 +41,7 @@ class Scene {
   }
 }
 
-async function playKind(kind, plan, { root, driver, log }) {
+async function playKind(kind, plan, { root, driver, isWatched, log }) {
   const outside = join(root, kind.name);
   mkdirSync(outside);
   const store = await openStore(join(outside, "store"));
@@ -51,6 +52,7 @@ async function playKind(kind, plan, { root, driver, log }) {
     for (const [operation, run] of Object.entries({ snapshots, forks, ...BESIDE[kind.revert] })) {
       const result = new Result(kind.name, operation);
       const ws = await scene.checkOut(scene.base, driver);
+      if (isWatched) await result.attempt(async () => strictEqual((await ws.watch()).state, "watching"));
       await result.attempt(() => run(scene, ws, plan[operation], result));
       await result.attempt(() => scene.destroy(ws));
       log(summaryOf(result));

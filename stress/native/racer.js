@@ -8,7 +8,17 @@ import { noise } from "../../test/support/bytes.js";
 
 const { seed, rounds, root } = JSON.parse(process.argv[2]);
 const MiB = 1024 * 1024;
-const JOBS = ["scan", "updateIndex", "readFiles", "readSegment", "packChunks", "materialize", "erase"];
+const JOBS = [
+  "scan",
+  "updateIndex",
+  "readFiles",
+  "readSegment",
+  "packChunks",
+  "materialize",
+  "erase",
+  "watch",
+  "closeWatch",
+];
 
 assert.doesNotMatch(fs.readFileSync("/proc/self/maps", "utf8"), /\/dist\/.*\.node/, "The plain addon is loaded.");
 const counts = Object.fromEntries(JOBS.map((name) => [name, 0]));
@@ -37,6 +47,8 @@ async function work(store) {
   const destroy = ({ id }) => store.workspaces.destroy(id, { deleteFiles: true, discard: true });
   let previous;
   for (let round = 0; round < rounds; round++) {
+    // A watcher's thread takes the events of this round, and shares them with the jobs that ask for them.
+    const watcher = round % 2 === 1 ? await ws.watch() : undefined;
     edit(ws, round);
     const saved = await ws.snapshot();
     // Files that are open for writing take another way, on which the threads share a list.
@@ -53,7 +65,7 @@ async function work(store) {
       assert.equal((await ws.snapshot()).digest, previous.digest);
     }
     previous = saved;
-    await Promise.all(forks.map(destroy));
+    await Promise.all([...forks.map(destroy), watcher?.close()]);
   }
 }
 

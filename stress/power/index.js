@@ -58,8 +58,9 @@ async function takeOutSyncs(simulation, wanted, log) {
   return { syncsTakenOut: verdicts.length, syncsCaught, syncsDoubled, syncsSpare };
 }
 
-async function cutPower({ seed, scale, scratch, log }, server) {
-  const { losses, share, kills, syncs, large, ext4 } = SCALES[scale];
+async function cutPower({ seed, scale, count, scratch, log }, server) {
+  const losses = count ?? SCALES[scale].losses;
+  const { share, kills, syncs, large, ext4 } = SCALES[scale];
   const figures = { powerLosses: 0, ofThemAfterAKill: 0 };
   const stage = async (story, more) => {
     const plot = {

@@ -35,13 +35,15 @@ export async function observe(store) {
     seen.snapshots.push({ name, parent: nameOf(parent), labels, ...(await savedContent(store, id)) });
   for (const { name, snapshot } of await store.templates.list()) seen.templates.push([name, nameOf(snapshot)]);
   for (const { id } of await store.workspaces.list()) {
-    const { name, status, ...info } = await (await store.workspaces.get(id)).info();
+    const ws = await store.workspaces.get(id);
+    const { name, status, ...info } = await ws.info();
     // A workspace that repair has found again may have only its id for a name.
     seen.workspaces.push({
       name: name === id ? "" : name,
       status,
       active: nameOf(info.active),
       default: nameOf(info.default),
+      applies: (await ws.undoPoints()).filter(({ applied }) => applied).length,
     });
   }
   seen.workspaces.sort((a, b) => a.name.localeCompare(b.name));

@@ -67,6 +67,16 @@ const snapshot = (name) => ({
   holds: async ({ store }, { live }) => assert.deepEqual(await savedContent(store, name), live),
 });
 
+/** The watcher's first scan finds the edits, and the snapshot then looks only where it is told to. */
+const watchedSnapshot = (name) => ({
+  ...snapshot(name),
+  name: `snapshot ${name}, with a watcher`,
+  run: onMain(async (ws) => {
+    const watcher = await ws.watch();
+    await ws.snapshot({ name }).finally(() => watcher.close());
+  }),
+});
+
 const remove = (name, outcome, more) => ({
   name: `remove (${outcome})`,
   run: onStore(async ({ snapshots }) => assert.equal((await snapshots.remove(name)).outcome, outcome)),
@@ -168,6 +178,16 @@ async function undoReachesWork(world, { live }) {
   assert.deepEqual(liveContent(ws), live);
 }
 
+/** Only the files that an apply replaces are in its undo point. A power loss may harm the others. */
+async function undoReachesReplacedWork(world, { live }) {
+  const ws = await world.workspace();
+  const [{ paths }] = await ws.undoPoints();
+  assert(paths.includes("notes.txt"), "The apply has replaced no unsaved work.");
+  await ws.undo();
+  const { files } = liveContent(ws);
+  for (const path of paths) assert.deepEqual(files[path], live.files[path], path);
+}
+
 const OPENING = [
   {
     name: "create the store",
@@ -185,7 +205,7 @@ const OPENING = [
 ];
 
 const MIDDLE = [
-  snapshot("three"),
+  watchedSnapshot("three"),
   { name: "set a template", run: onStore(({ templates }) => templates.set("base", "two")) },
   { name: "label", run: onStore(({ snapshots }) => snapshots.update("two", { labels: { good: "yes" } })) },
   {
@@ -194,6 +214,12 @@ const MIDDLE = [
     holds: checkedOut("copy"),
   },
   { name: "revert", prepare: editing("unsaved"), run: onMain((ws) => ws.revert("two")), holds: undoReachesWork },
+  {
+    name: "apply",
+    prepare: editing("ours"),
+    run: onMain((ws) => ws.apply("three", { onConflict: "theirs" })),
+    holds: undoReachesReplacedWork,
+  },
   remove("three", "deleted"),
 ];
 
