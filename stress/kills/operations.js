@@ -123,9 +123,10 @@ async function apply(world) {
   const work = timeless(liveContent(ws));
   const files = { ...world.contents.get(newestFirst[0]).files, [unsaved]: work.files[unsaved] };
   async function check(isDone) {
-    if (!isDone) return;
-    await (await world.store.workspaces.get(ws.id)).undo();
-    expectOneOf(timeless(liveContent(ws)), [work], "Undo does not take the apply back");
+    if (isDone) await (await world.store.workspaces.get(ws.id)).undo();
+    expectOneOf(timeless(liveContent(ws)), [work], "The workspace is not as it was before the apply");
+    // A snapshot keeps the saved times of the files that the undo has touched, so no later round may use these.
+    await world.store.workspaces.destroy(ws.id, { deleteFiles: true, discard: true });
   }
   return {
     call: ["apply", ws.name, (await world.store.snapshots.get(newestFirst[0])).id],
