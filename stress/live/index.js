@@ -63,7 +63,8 @@ export async function run({ seed, scale, scratch, log }) {
   for (const { name, lacks } of KINDS) if (lacks) log(`The writer ${name} is left out: it needs ${lacks}.`);
   const names = KINDS.filter(({ lacks }) => !lacks).map(({ name }) => name);
   const rounds = (await usableDrivers(scratch, log)).map((driver) => ({ name: driver, driver, start: play }));
-  rounds.push({ name: "watched", driver: "directory", start: (round) => play({ ...round, isWatched: true }) });
+  if (scale === "full")
+    rounds.push({ name: "watched", driver: "directory", start: (round) => play({ ...round, isWatched: true }) });
   if (ORDINARY_USER) rounds.push({ name: "user", driver: "directory", start: playAsUser });
 
   const results = [];
