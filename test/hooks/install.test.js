@@ -1,8 +1,9 @@
-import { chmodSync, existsSync, lstatSync, readdirSync, statSync, symlinkSync } from "node:fs";
+import { chmodSync, cpSync, existsSync, lstatSync, readdirSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { commandLine } from "../cli/run.js";
 import { write } from "../support/sandbox.js";
-import { bareProject } from "./support.js";
+import { bareProject, hookedProject } from "./support.js";
 
 const FILES = {
   claude: ".claude/settings.json",
@@ -71,4 +72,19 @@ test("settings that cannot be understood are refused and left alone", () => {
   expect(varve.fails(2, "hooks", "install", "vim")).toContain("cursor");
   for (const [file, text] of Object.entries(files)) expect(read(file)).toBe(text);
   expect(existsSync(join(path, FILES.cursor))).toBe(false);
+});
+
+test("hooks that came with the files set the retention policy too, but only once", async () => {
+  const { root, path, fire, varve } = hookedProject();
+  const clone = join(root, "clone");
+  cpSync(path, clone, { recursive: true });
+  const other = commandLine(root, clone);
+  other.ok("init");
+  const policyAfterPrompt = async () => {
+    await fire("UserPromptSubmit", { prompt: "go", cwd: clone });
+    return other.json("workspace", "show").retention;
+  };
+  expect(await policyAfterPrompt()).toEqual(varve.json("workspace", "show").retention);
+  other.ok("workspace", "edit", "--drop-retention");
+  expect(await policyAfterPrompt()).toBe(null);
 });

@@ -1,7 +1,6 @@
 /** hooks, which sets a project up for a coding agent, and hook, which that agent runs. */
 
 import { rmSync } from "node:fs";
-import { isDeepStrictEqual } from "node:util";
 import { Argument, type Command } from "commander";
 import { counted, quoted, shown } from "../../display/text.js";
 import type { RetentionPolicy, Store, VarveError, Workspace } from "../../index.js";
@@ -10,21 +9,14 @@ import { byDefault, define } from "../define.js";
 import { contentOf, describeRetention } from "../describe.js";
 import type { Agent, AgentName } from "../hooks/agents.js";
 import { AGENT_NAMES, AGENTS } from "../hooks/agents.js";
-import {
-  AUTOMATIC,
-  checkpoint,
-  findWorkspace,
-  HOOK_RETENTION,
-  noteFailure,
-  pruneInBackground,
-  tooSlow,
-} from "../hooks/checkpoint.js";
+import { checkpoint, findWorkspace, noteFailure, pruneInBackground, tooSlow } from "../hooks/checkpoint.js";
 import { HookConfig } from "../hooks/config.js";
 import type { HookEvent } from "../hooks/event.js";
 import { parseEvent } from "../hooks/event.js";
 import { failuresOf, hookCommand, installedAgents, warnOfFailures } from "../hooks/project.js";
 import type { HookRequest } from "../hooks/request.js";
 import { DEADLINE_SECONDS, readRequest } from "../hooks/request.js";
+import { AUTOMATIC, dropRetention, setRetention } from "../hooks/retention.js";
 import { createWorktree, removeWorktree } from "../hooks/worktree.js";
 import type { Session } from "../session.js";
 import { table } from "../terminal/table.js";
@@ -45,10 +37,8 @@ async function install(session: Session, agent: AgentName): Promise<void> {
   const write = config.prepare(hookCommand(store, agent));
   const workspace = existing ?? (await createWorkspace(session, session.cwd, {}));
   const changed = write();
-  const hadPolicy = (await workspace.info()).retention !== null;
-  const info = hadPolicy
-    ? await workspace.info()
-    : await workspace.update({ retention: HOOK_RETENTION }, session.call);
+  await setRetention(workspace, session.call);
+  const info = await workspace.info();
   // The first snapshot reads every file, and might not fit in a hook's deadline.
   const first = { description: "Hooks installed", labels: AUTOMATIC, ifChanged: true, allowUnstable: true };
   const saved = await workspace.snapshot({ ...session.call, ...first, allowEmpty: true });
@@ -79,8 +69,7 @@ async function uninstall(session: Session, agent: AgentName): Promise<void> {
   const config = new HookConfig(projectOf(session, workspace), agent);
   const changed = config.uninstall();
   const isLast = changed && workspace && installedAgents(workspace).length === 0;
-  if (isLast && isDeepStrictEqual((await workspace.info()).retention, HOOK_RETENTION))
-    await workspace.update({ retention: null }, session.call);
+  if (isLast) await dropRetention(workspace, session.call);
   const line = changed
     ? `Removed the hooks from ${shown(config.file)}. The snapshots stay.`
     : `There are no hooks of varve's in ${shown(config.file)}.`;

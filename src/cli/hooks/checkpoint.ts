@@ -5,22 +5,11 @@ import { statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { stepOf } from "../../display/conversation.js";
 import { quoted } from "../../display/text.js";
-import type { RetentionPolicy, Store, Workspace } from "../../index.js";
+import type { Store, Workspace } from "../../index.js";
 import type { HookEvent } from "./event.js";
 import { recordFailure } from "./failures.js";
 import type { HookRequest } from "./request.js";
-
-/** Marks the snapshots that nobody asked for by hand. */
-export const AUTOMATIC = { automatic: "true" };
-
-/** Every step of the last day and the last 200, then one an hour, then one a day. */
-export const HOOK_RETENTION: RetentionPolicy = {
-  keepLast: 200,
-  keepWithin: "1d",
-  keepHourly: 48,
-  keepDaily: 14,
-  labels: AUTOMATIC,
-};
+import { AUTOMATIC, setRetentionOnce } from "./retention.js";
 
 const RETENTION_EVERY_MS = 10 * 60_000;
 /** How far back to look for a conversation's prompt, if another conversation has taken snapshots since. */
@@ -107,6 +96,8 @@ export async function checkpoint(
       allowUnstable: true,
       signal: stop.signal,
     });
+    // The checkpoint has not failed if this does, and the next one tries again.
+    await setRetentionOnce(workspace, { signal: stop.signal }).catch(() => {});
   } catch (error) {
     noteFailure(request, event, isLate ? tooSlow() : error);
     // Otherwise a change too large for the deadline would make every later checkpoint fail too.

@@ -6,8 +6,8 @@ import type { Workspace } from "../../index.js";
 import { repositoriesFromLive } from "../git/fork.js";
 import type { Session } from "../session.js";
 import { nameFor } from "../settings.js";
-import { AUTOMATIC } from "./checkpoint.js";
 import type { HookEvent } from "./event.js";
+import { AUTOMATIC } from "./retention.js";
 
 /** The label that has the id of the workspace that a worktree was forked from. */
 const SOURCE = "worktreeOf";
