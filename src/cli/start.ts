@@ -55,8 +55,16 @@ function writeCache(script: Script, runs: number): void {
 }
 
 const load = createRequire(bundle);
-const loadLazily = (id: string): unknown =>
-  RARELY_USED.test(id) ? new Proxy({}, { get: (_empty, name) => load(id)[name] }) : load(id);
+
+function loadLazily(id: string): unknown {
+  if (!RARELY_USED.test(id)) return load(id);
+  const traps: ProxyHandler<object> = {
+    get: (_empty, name) => load(id)[name],
+    // The bundle's stand-in for `import()` copies a module's keys.
+    ownKeys: () => Object.keys(load(id)),
+  };
+  return new Proxy({}, traps);
+}
 
 function start(hookRequest?: HookRequest): void {
   const saved = readCache();
