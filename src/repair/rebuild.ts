@@ -46,7 +46,7 @@ interface Rebuild {
 
 /** Intact packs are registered first, so that an object with two copies is located in an intact pack. */
 function registerFound({ catalog, layout }: Context, packs: readonly Pack[]): void {
-  catalog.objects.continueAfter(readWatermark(layout));
+  catalog.objects.continueAfter(readWatermark(layout, { strict: true }));
   for (const isIntact of [true, false]) {
     const some = packs.filter(([, { faults }]) => (faults.length === 0) === isIntact);
     catalog.objects.addPacks(some.map(([{ name, size }, { frames }]) => ({ name, size, frames })));

@@ -8,7 +8,7 @@
 
 import { closeSync, constants, openSync, readFileSync, writeSync } from "node:fs";
 import { join } from "node:path";
-import { corrupt } from "../errors.js";
+import { corrupt, errnoOf, failure } from "../errors.js";
 import { makePrivate } from "../platform/modes.js";
 import type { Context } from "./context.js";
 import type { Layout } from "./layout.js";
@@ -17,11 +17,13 @@ const DIGITS = 15;
 
 const pathOf = ({ root }: Layout): string => join(root, "watermark");
 
-export function readWatermark(layout: Layout): number {
+/** A rebuild must be `strict`: if it passed over a watermark that is read later, its catalog would count as old. */
+export function readWatermark(layout: Layout, { strict = false } = {}): number {
   try {
     const text = readFileSync(pathOf(layout), "latin1");
     return /^\d+\n$/.test(text) && text.length === DIGITS + 1 ? Number(text) : 0;
-  } catch {
+  } catch (error) {
+    if (strict && errnoOf(error) !== "ENOENT") throw failure(error, "read", pathOf(layout));
     return 0;
   }
 }

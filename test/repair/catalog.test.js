@@ -308,3 +308,18 @@ test("a file of an image cannot pass for a record, whatever its frame says", asy
   const store = await afterDamage(old, lose);
   expect((await store.repair()).rebuilt.recovered).toEqual([row.id, id]);
 });
+
+test("a rebuild does not pass over a watermark that it cannot read for the moment", async () => {
+  const { store: first } = await twoSnapshots();
+  const path = join(first.path, "watermark");
+  const store = await afterDamage(first, () => {
+    lose(first);
+    fs.rmSync(path);
+    fs.symlinkSync("watermark", path);
+  });
+  expect((await refusal(store.repair(), "IO")).message).toContain("watermark");
+  fs.rmSync(path);
+  fs.writeFileSync(path, `${"99".padStart(15, "0")}\n`);
+  expect((await store.repair()).ok).toBe(true);
+  await expectSound(store);
+});
