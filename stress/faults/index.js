@@ -74,7 +74,7 @@ async function inSubject(job, onVerdict) {
 
 /** Makes all rounds on one story, and adds to the figures. */
 async function injectFaults({ seed, scale, scratch, log }, server, figures) {
-  const small = { root: join(scratch, "root"), inputs: join(scratch, "inputs"), seed };
+  const small = { root: join(scratch, "root"), inputs: join(scratch, `inputs-${seed}`), seed };
   await makeInputs(small.inputs, seed);
   await makeRemotes(small.inputs, seed, server);
   const stories = new Map();
