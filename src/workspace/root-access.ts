@@ -5,7 +5,7 @@ import { unlessGone } from "../files/directory.js";
 import { attempt } from "../files/set-metadata.js";
 import { using } from "../platform/files.js";
 import { openDirectory } from "../platform/native-files.js";
-import type { DirectoryAccess } from "../store/catalog/snapshots.js";
+import type { DirectoryAccess, Saved } from "../store/catalog/snapshots.js";
 
 const OWNER = 0o700;
 
@@ -19,6 +19,11 @@ export function accessOf(path: string, saved?: DirectoryAccess): DirectoryAccess
   const user = process.geteuid?.();
   const { uid, gid } = saved && user !== 0 && stat.uid === user && saved.uid !== user ? saved : stat;
   return { mode: stat.mode & 0o7777, uid, gid };
+}
+
+/** The mode and owner that a checkout gives the root. Untrusted content cannot let other users write there. */
+export function accessFrom({ directory, trusted }: Saved): DirectoryAccess | undefined {
+  return directory && !trusted ? { ...directory, mode: directory.mode & 0o755 } : directory;
 }
 
 /** Sets the mode and owner, as far as this process is permitted to. */

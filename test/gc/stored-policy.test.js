@@ -121,3 +121,12 @@ test.for(["applyRetention", "prune"])(
     expect(await descriptions(store)).toEqual(["3", "4", "5"]);
   },
 );
+
+test("new rules for a policy of automatic snapshots still spare those taken by hand", async () => {
+  const retention = { keepLast: 10, labels: AUTOMATIC };
+  const { root, store, ws } = await sandbox({}, { retention, store: { autoPrune: false } });
+  await take(ws, "by hand", { labels: {} });
+  for (const description of ["old", "new"]) await take(ws, description);
+  commandLine(root, ws.path).ok("prune", "--keep-last", "1", "--save", "--yes");
+  expect(await descriptions(store)).toEqual(["by hand", "new"]);
+});

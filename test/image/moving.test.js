@@ -1,5 +1,5 @@
 /** A workspace that moves to another host in an image, with its history. */
-import { readFileSync } from "node:fs";
+import { chmodSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { Forge } from "../format/second-implementation.js";
@@ -107,4 +107,18 @@ test("a history can name no host path, turn on nothing unsafe, and select or tak
   const labelsAfter = async (options) => (await importBytes(store, forged({ labels }), options)).workspace.labels;
   expect(await labelsAfter({ to: {} })).toEqual({ team: "blue" });
   expect(await labelsAfter({ to: {}, trusted: true })).toEqual(labels);
+});
+
+test("an untrusted image cannot open its workspace's directory to other users' writes", async () => {
+  const { store, ws } = await sandbox({ file: "text" });
+  chmodSync(ws.path, 0o6777);
+  const image = await imageOf(store, (await ws.snapshot()).id);
+  const modeOf = ({ path }) => statSync(path).mode & 0o7777;
+  const host = await otherHost();
+  const { workspace } = await importBytes(host, image, { to: join(scratch(), "new") });
+  expect(modeOf(workspace)).toBe(0o755);
+  await (await host.workspaces.get(workspace.id)).revert(workspace.active);
+  expect(modeOf(workspace)).toBe(0o755);
+  const trusted = await importBytes(await otherHost(), image, { to: join(scratch(), "new"), trusted: true });
+  expect(modeOf(trusted.workspace)).toBe(0o6777);
 });

@@ -172,9 +172,11 @@ function verdicts({ kept, removed }: PruneResult): Generator<string> {
 }
 
 async function savePolicy(session: Session, flags: PruneFlags): Promise<void> {
-  const { keepLast, keepWithin, keepHourly, keepDaily, maxBytes, label: labels, yes } = flags;
-  const retention = { keepLast, keepWithin, keepHourly, keepDaily, maxBytes, labels };
+  const { keepLast, keepWithin, keepHourly, keepDaily, maxBytes, yes } = flags;
   const workspace = await session.workspace();
+  // New rules must not widen a policy, such as the hooks', to snapshots that it was never meant for.
+  const labels = flags.label ?? (await workspace.info()).retention?.labels;
+  const retention = { keepLast, keepWithin, keepHourly, keepDaily, maxBytes, labels };
   await session.confirm(yes, () => `From now on, ${describeRetention(retention)}, and remove the rest?`);
   await workspace.update({ retention }, session.call);
   await applyPolicy(session, flags);
@@ -287,7 +289,9 @@ export function addRemove(program: Command, session: Session): void {
     .addOption(new Option("-a, --all", "consider the whole store").conflicts("takenBy"))
     .option("--destroyed", "consider only snapshots of destroyed workspaces")
     .addOption(
-      new Option("--save", "store the rules as the workspace's retention policy").conflicts([...ONE_OFF, "all"]),
+      new Option("--save", "store the rules in the workspace's retention policy, which keeps its labels").conflicts(
+        [...ONE_OFF, "all"],
+      ),
     )
     .addOption(
       new Option("--retention", "apply the stored retention policy now, and run gc").conflicts([

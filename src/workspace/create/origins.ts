@@ -19,7 +19,7 @@ import type { ForkSource } from "../drivers/driver.js";
 import { DRIVER_NAMES } from "../drivers/index.js";
 import { withReferences } from "../references.js";
 import { checkCompat } from "../restore/plan.js";
-import { accessOf } from "../root-access.js";
+import { accessFrom, accessOf } from "../root-access.js";
 import { DEFAULT_SETTINGS, SETTINGS_CHECKS, withSettings } from "../settings.js";
 import { create, type NewWorkspace } from "./create.js";
 
@@ -44,7 +44,16 @@ export function specFrom(
   const withState = options.state !== false && rootsOf(snapshot).state.entries > 0;
   if (withState) checkCompat(snapshot, settings.compat);
   const keepsBytes = options.relocate === false;
-  return { name, path, driver, settings, seed: { snapshot }, withState, keepsBytes, directory: snapshot.directory };
+  return {
+    name,
+    path,
+    driver,
+    settings,
+    seed: { snapshot },
+    withState,
+    keepsBytes,
+    directory: accessFrom(snapshot),
+  };
 }
 
 export function createWorkspace(storage: Storage, options: CreateWorkspaceOptions): Promise<WorkspaceRow> {

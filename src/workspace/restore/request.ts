@@ -9,6 +9,7 @@ import type { Storage } from "../../store/storage.js";
 import type { Live } from "../capture.js";
 import type { Commit } from "../commit.js";
 import { commit } from "../commit.js";
+import { accessFrom } from "../root-access.js";
 
 export interface RestoreRequest {
   /** If `touch` is absent, it is decided from the paths and the kept files. */
@@ -69,7 +70,7 @@ export function activeAfter({ row, request }: RestoreCall): string | null {
 export function targetAccess({ storage, row, request }: RestoreCall): DirectoryAccess | undefined {
   const { to, undoing, applies } = request;
   const isOwn = undoing !== undefined || storage.catalog.snapshots.get(to.active ?? "")?.workspace === row.id;
-  return !to.paths && !applies && (isOwn || row.inheritsAccess) ? to.saved.directory : undefined;
+  return !to.paths && !applies && (isOwn || row.inheritsAccess) ? accessFrom(to.saved) : undefined;
 }
 
 /** Commits a change, along with all that the draft has stored. */
