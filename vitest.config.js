@@ -13,6 +13,7 @@ const SLOW = [
   "test/fork/relocate.test.js",
   "test/gc/{concurrency,full-disk}.test.js",
   "test/git/{commands,kinds}.test.js",
+  "test/host/limits.test.js",
   "test/limits/paths.test.js",
   "test/overlay/{cache,capture,mounts,namespace}.test.js",
   "test/image/{open,refusals}.test.js",

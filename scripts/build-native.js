@@ -14,12 +14,13 @@ const packageAt = (name) => dirname(createRequire(import.meta.url).resolve(`${na
 
 const NATIVE = inProject("native");
 const ZSTD = inProject("node_modules/zstd-napi/deps/zstd/lib");
+const SQLITE = inProject("node_modules/better-sqlite3/deps/sqlite3");
 const CACHE = inProject("node_modules/.cache/varve-native");
 
 const COMMON_FLAGS = ["-fPIC", "-fvisibility=hidden", "-ffunction-sections", "-fdata-sections", "-pthread"];
 export const CXX_FLAGS = [
   ...["-std=c++20", "-O2", "-Wall", "-Wextra", `-I${NATIVE}`],
-  ...[ZSTD, packageAt("node-addon-api"), join(packageAt("node-api-headers"), "include")].map(
+  ...[ZSTD, SQLITE, packageAt("node-addon-api"), join(packageAt("node-api-headers"), "include")].map(
     (at) => `-isystem${at}`,
   ),
   ...["-DNAPI_VERSION=8", "-DNAPI_CPP_EXCEPTIONS", "-DNODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS"],

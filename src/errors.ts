@@ -220,10 +220,19 @@ export function throwIfAborted(signal: AbortSignal | undefined): void {
     throw new VarveError("ABORTED", "The operation was cancelled.", {}, { cause: signal.reason });
 }
 
+/** libuv has no names for these. The numbers are those of Linux, and then of macOS. */
+const UNNAMED_ERRORS = new Map<unknown, string>([
+  [-122, "EDQUOT"],
+  [-116, "ESTALE"],
+  [-69, "EDQUOT"],
+  [-70, "ESTALE"],
+]);
+
 /** The `code` of a system or SQLite error, such as "ENOENT". */
 export function errnoOf(error: unknown): string | undefined {
   if (error instanceof VarveError) return error.details.errno as string | undefined;
-  const code = (error as { code?: unknown } | null | undefined)?.code;
+  const { code, errno } = (error ?? {}) as { code?: unknown; errno?: unknown };
+  if (typeof code === "string" && /^unknown/i.test(code)) return UNNAMED_ERRORS.get(errno) ?? code;
   return typeof code === "string" ? code : undefined;
 }
 
@@ -234,7 +243,7 @@ const ADVICE: Record<string, string> = {
   EACCES: NO_PERMISSION,
   EPERM: NO_PERMISSION,
   ENOSPC: NO_SPACE,
-  EDQUOT: NO_SPACE,
+  EDQUOT: "no space is left within the disk quota. Free some and try again",
   SQLITE_FULL: NO_SPACE,
   EMFILE: NO_DESCRIPTORS,
   ENFILE: NO_DESCRIPTORS,

@@ -12,6 +12,7 @@ import { prune } from "./gc/prune.js";
 import { AutoPrune, applyRetention } from "./gc/retention.js";
 import { usage } from "./gc/usage.js";
 import { parseAge, parseSize } from "./layers/encoding/units.js";
+import { threadsThatFit } from "./platform/address-space.js";
 import { type Disk, realDisk } from "./platform/disk.js";
 import type { FailpointHandler } from "./platform/failpoints.js";
 import { native } from "./platform/native.js";
@@ -147,7 +148,7 @@ export async function openStoreOver(seams: Seams, path: string, options: StoreOp
     await checkPathLength(path);
     const storage = await Storage.open(resolve(path), {
       readOnly: options.readOnly ?? false,
-      threads: options.threads ?? Math.min(availableParallelism(), MAX_DEFAULT_THREADS),
+      threads: threadsThatFit(options.threads ?? Math.min(availableParallelism(), MAX_DEFAULT_THREADS)),
       lockTimeoutMs: parseAge(options.lockTimeout ?? DEFAULT_LOCK_TIMEOUT_MS),
       disk: seams.disk ?? realDisk,
       failpoint: seams.failpoint,

@@ -1,7 +1,7 @@
 /** The entry point of a worker thread. */
 
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
-import { compactCatalog } from "./gc/collect.js";
+import { compactCatalog, deleteUnusedShared } from "./gc/collect.js";
 import { touchCatalog } from "./gc/orphans.js";
 import { markPacksObsolete, replacePacks } from "./gc/repack.js";
 import { discard } from "./platform/buffers.js";
@@ -35,6 +35,7 @@ const TASKS: StoreTask<never, unknown>[] = [
   commitRemovals,
   commitWorkspace,
   compactCatalog,
+  deleteUnusedShared,
   markPacksObsolete,
   editSnapshot,
   endRun,

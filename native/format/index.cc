@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -47,6 +48,31 @@ std::string blockOf(Bytes changes) {
   return Writer().sized(changes).fixed(encode(checksum(changes))).take();
 }
 
+class ChangeWriter {
+ public:
+  // `path` must stay valid until the next call.
+  void add(Bytes path, Bytes record) {
+    const auto shared = static_cast<size_t>(std::ranges::mismatch(path, last_).in1 - path.begin());
+    writer_.uint(shared).sized(path.substr(shared)).sized(record);
+    last_ = path;
+  }
+
+  std::string take() { return writer_.take(); }
+
+ private:
+  Writer writer_;
+  Bytes last_;
+};
+
+std::string changesIn(Bytes request) {
+  ChangeWriter changes;
+  for (Reader reader(request); !reader.done();) {
+    const Bytes path = reader.sized();
+    changes.add(path, reader.sized());
+  }
+  return changes.take();
+}
+
 // Returns zeros unless the file is an index with this identity.
 Lengths lengthsIn(int file, Bytes identity) {
   const std::string expected = headerOf(identity, {});
@@ -87,8 +113,12 @@ void Index::read(int file, Bytes identity) {
 }
 
 void Index::apply(Bytes changes) {
+  std::string path;
   for (Reader reader(changes); !reader.done();) {
-    const Bytes path = reader.sized();
+    const uint64_t shared = reader.uint();
+    if (shared > path.size()) throw Malformed("a path shares too much");
+    path.resize(shared);
+    path += reader.sized();
     const Bytes record = reader.sized();
     if (!record.empty()) {
       records_.insert_or_assign(records_.end(), path, record);
@@ -97,7 +127,7 @@ void Index::apply(Bytes changes) {
     } else {
       records_.erase(path);
       // "0" is the byte after "/".
-      records_.erase(records_.lower_bound(std::string(path) + '/'), records_.lower_bound(std::string(path) + '0'));
+      records_.erase(records_.lower_bound(path + '/'), records_.lower_bound(path + '0'));
     }
   }
 }
@@ -107,7 +137,8 @@ Bytes Index::find(Bytes directory) const {
   return found == records_.end() ? Bytes() : found->second;
 }
 
-void Index::update(const std::string& path, Bytes identity, Bytes changes) {
+void Index::update(const std::string& path, Bytes identity, Bytes request) {
+  const std::string changes = changesIn(request);
   const int flags = O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC;
   const Descriptor file(check(uninterrupted([&] { return open(path.c_str(), flags, 0600); }), "open"));
   const WriteLock lock(*file);
@@ -128,9 +159,9 @@ void Index::update(const std::string& path, Bytes identity, Bytes changes) {
   writeAt(*file, empty, 0);
   uint64_t length = empty.size();
   for (auto next = index.records_.begin(); next != index.records_.end();) {
-    Writer some;
+    ChangeWriter some;
     for (size_t size = 0; next != index.records_.end() && size < kBlockBytes; ++next) {
-      some.sized(next->first).sized(next->second);
+      some.add(next->first, next->second);
       size += next->second.size();
     }
     const std::string block = blockOf(some.take());

@@ -3,7 +3,9 @@
 //
 //   header    sized identity, u64 valid length of the file, u64 its length after the last rewrite
 //   blocks    sized changes, u64 checksum of the changes
-//   change    sized path, sized record; an empty record deletes the path and all below it
+//   change    uint bytes that its path shares with that of the change before, sized rest of the path, sized record
+//
+// An empty record deletes the path and all below it. Whole paths would grow with the square of a tree's depth.
 #pragma once
 
 #include <map>
@@ -20,15 +22,16 @@ class Index {
   Bytes find(Bytes directory) const;
 
   // Appends the changes, or rewrites the file once it has grown by half. Fails if another update is in progress. If
-  // the process is killed, the file has the old records, the new records or none.
-  static void update(const std::string& path, Bytes identity, Bytes changes);
+  // the process is killed, the file has the old records, the new records or none. `request` has a sized path and a
+  // sized record for each change.
+  static void update(const std::string& path, Bytes identity, Bytes request);
 
  private:
   void read(int file, Bytes identity);
   void apply(Bytes changes);
 
   std::string bytes_;
-  std::map<Bytes, Bytes> records_;
+  std::map<std::string, Bytes, std::less<>> records_;
 };
 
 }  // namespace varve

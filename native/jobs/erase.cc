@@ -1,5 +1,7 @@
 // Deletes trees without following symlinks. Other mounts and the store are kept, and so are their parent
 // directories.
+#include <algorithm>
+
 #include "jobs/jobs.h"
 #include "system/cursor.h"
 
@@ -31,6 +33,7 @@ class Eraser {
       isFirst = false;
       const Todo next = std::move(todo_.back());
       todo_.pop_back();
+      marked_ = std::min(marked_, todo_.size());
       try {
         step(next);
       } catch (const SystemError& error) {
@@ -101,8 +104,8 @@ class Eraser {
 
   // Prevents retries for the current directory's ancestors, which are the entries that are waiting to be removed.
   void keepAncestors() {
-    for (Todo& above : todo_) {
-      if (above.isEmptied) above.attempt = kMaxAttempts;
+    for (; marked_ < todo_.size(); marked_++) {
+      if (todo_[marked_].isEmptied) todo_[marked_].attempt = kMaxAttempts;
     }
   }
 
@@ -111,6 +114,8 @@ class Eraser {
   // Files that have been written since this time are kept.
   std::optional<Time> since_;
   std::vector<Todo> todo_;
+  // How many entries of `todo_` keepAncestors has seen.
+  size_t marked_ = 0;
   Writer keptFiles_;
 };
 

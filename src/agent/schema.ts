@@ -42,9 +42,10 @@ export function inputSchema<Input>(declared: Fields<Input>): InputSchema<Input> 
   const jsonSchema = (): JsonSchema => ({
     type: "object",
     properties: Object.fromEntries(
-      fields.map(([name, { description, maxLength }]) => [
+      fields.map(([name, { description, maxLength, optional }]) => [
         name,
-        { type: "string", description, minLength: 1, maxLength },
+        // OpenAI's Responses API may make every field required, and then null is the only way to leave one out.
+        { type: optional ? ["string", "null"] : "string", description, minLength: 1, maxLength },
       ]),
     ),
     required: fields.filter(([, { optional }]) => !optional).map(([name]) => name),

@@ -26,7 +26,10 @@ export interface SnapshotToolsOptions extends FreezeHooks {
 
 export type JsonSchema = {
   type: "object";
-  properties: Record<string, { type: "string"; description: string; minLength: number; maxLength: number }>;
+  properties: Record<
+    string,
+    { type: "string" | ["string", "null"]; description: string; minLength: number; maxLength: number }
+  >;
   required: string[];
   additionalProperties: false;
 };

@@ -14,7 +14,10 @@ export type DriverName = "directory" | "overlay";
 
 /** What programs in a workspace can rely on. Normally only an overlay in a user namespace lacks these. */
 export interface Capabilities {
-  /** If false, rename(2) fails with EXDEV for a directory that came from a snapshot. `mv` then copies it. */
+  /**
+   * If false, rename(2) may fail with EXDEV for a directory that came from a snapshot. `mv` then copies it. As root,
+   * that happens only to a directory whose path is about 256 bytes or longer.
+   */
   renamesDirectories: boolean;
   /** If false, writing to a hard-linked file that came from a snapshot breaks its link with the other names. */
   keepsHardLinks: boolean;
@@ -459,7 +462,10 @@ export interface Workspace {
   /** Reverts to the default or the active snapshot. It is refused while the workspace is running. */
   cleanup(options?: CleanupOptions): Promise<CleanupResult>;
 
-  /** With `pid`, the run lasts as long as that process does, even after the calling process exits. */
+  /**
+   * With `pid`, the run lasts as long as that process does, even after the calling process exits. If the process has
+   * exited already, so has the run.
+   */
   start(options?: WriteCall & { pid?: number }): Promise<Run>;
   /**
    * The runs in progress, whichever process started them. While there is one, the workspace is "running": it cannot

@@ -11,9 +11,11 @@
  */
 
 import type { GcOptions, GcResult } from "../api/store.js";
+import { fromHex } from "../layers/encoding/bytes.js";
+import type { Hash } from "../layers/packs/object.js";
 import { meter } from "../platform/progress.js";
 import { poll } from "../platform/waiting.js";
-import { task } from "../store/context.js";
+import { task, transaction } from "../store/context.js";
 import { liveLeases } from "../store/leases.js";
 import type { FrameSelection } from "../store/packs/reframe.js";
 import { storedSize } from "../store/packs/stored-size.js";
@@ -22,13 +24,14 @@ import { lacksSpace, withReserve } from "../store/reserve.js";
 import type { Storage } from "../store/storage.js";
 import { updateStats } from "../tree/stats.js";
 import { eachObject, Inventory, presenceCheck } from "./inventory.js";
-import { evictLayers, expireUndoPoints, recoverWorkspaces } from "./leftovers.js";
+import { evictLayers, expireUndoPoints, recoverWorkspaces, updateCopies } from "./leftovers.js";
 import { withoutGc } from "./lock.js";
 import { MarkSet } from "./mark.js";
 import { deleteOrphans, orphanedPacks } from "./orphans.js";
 import { type PackUse, planSweep, type SweepPlan } from "./plan.js";
 import { markPacksObsolete, type ObsoletePack, Repacker } from "./repack.js";
 import { findRoots } from "./roots.js";
+import { expireSetAside } from "./set-aside.js";
 
 /** The catalog is vacuumed once this fraction of it is free. */
 const VACUUM_SHARE = 0.15;
@@ -43,6 +46,10 @@ export const compactCatalog = task("compactCatalog", ({ catalog: { sql } }, free
     sql.emptyLog();
   }
 });
+
+export const deleteUnusedShared = transaction("deleteUnusedShared", ({ catalog }, _: null) =>
+  catalog.snapshots.deleteUnusedShared(),
+);
 
 class Collection {
   readonly result: GcResult;
@@ -75,6 +82,7 @@ class Collection {
   async run(): Promise<void> {
     const [storage, result] = [this.#storage, this.result];
     result.leftoversCleared = await recoverWorkspaces(storage, result.dryRun);
+    result.leftoversCleared += await expireSetAside(storage, result.dryRun);
     result.undoPointsExpired = await withReserve(storage, () => expireUndoPoints(storage, result.dryRun));
     Object.assign(result, await evictLayers(storage, this.#options));
     // Take the inventory before marking, so that the pack of a later snapshot is not mistaken for garbage.
@@ -100,6 +108,12 @@ class Collection {
     }
     await updateStats(storage, this.#outdated, this.#options).catch((error) => {
       // The stats can still be computed on demand.
+      if (!lacksSpace(error)) throw error;
+    });
+    if (storage.catalog.snapshots.sharedHashes().some((hex) => !this.#marks.has(fromHex(hex) as Hash)))
+      await withReserve(storage, () => storage.transact(deleteUnusedShared, null, { heavy: true }));
+    // On a full disk, the lock of a workspace may not be had. The next gc tries again.
+    await updateCopies(storage).catch((error) => {
       if (!lacksSpace(error)) throw error;
     });
     const freedShare = this.#deletedObjects / Math.max(1, this.#objects);

@@ -8,6 +8,7 @@ import { parseSize } from "../layers/encoding/units.js";
 import { isId } from "../platform/ids.js";
 import type { WorkspaceRow } from "../store/catalog/workspaces.js";
 import { workspaceDirectoryOf } from "../store/layout.js";
+import { copySelections, copyTemplates, hasOutdatedSelections } from "../store/selections.js";
 import type { Storage } from "../store/storage.js";
 import { checkWatermark } from "../store/watermark.js";
 import { ifUnlocked } from "../store/workspaces/lock.js";
@@ -67,6 +68,17 @@ export async function expireUndoPoints(storage: Storage, dryRun: boolean): Promi
       count += drop.length;
   }
   return count;
+}
+
+/** Updates the copies of templates, defaults and pauses that a crash or an older varve left behind. */
+export async function updateCopies(storage: Storage): Promise<void> {
+  const { catalog, layout, context } = storage;
+  await copyTemplates(storage);
+  for (const row of catalog.workspaces.all()) {
+    const update = (): Promise<void> => copySelections(storage, catalog.workspaces.get(row.id) ?? row);
+    if (hasOutdatedSelections(layout, row)) await ifUnlocked(storage, row.id, update);
+    await context.timeSlice.yieldIfOver();
+  }
 }
 
 const DEFAULT_CACHE_BYTES = 8 * 1024 ** 3;

@@ -14,7 +14,7 @@ export async function visitRoot(
   { signal }: LongCall,
 ): Promise<void> {
   try {
-    if (root.record) visitor.visit({ hash: root.record, length: 0, isPage: false });
+    for (const hash of root.record ?? []) visitor.visit({ hash, length: 0, isPage: false });
     await new TreeWalk(oneByOne(cancellable(storage.objects, signal)), root.trees, visitor).finish();
     await storage.context.timeSlice.yieldIfOver();
   } catch (error) {

@@ -4,7 +4,7 @@ import { rootsOf } from "../layers/entry-codec.js";
 import type { Hash } from "../layers/packs/object.js";
 import { topsOf } from "../layers/walk.js";
 import type { Catalog } from "../store/catalog/catalog.js";
-import type { SnapshotRow } from "../store/catalog/snapshots.js";
+import { recordObjects, type SnapshotRow } from "../store/catalog/snapshots.js";
 import type { WorkspaceRow } from "../store/catalog/workspaces.js";
 import { liveLeases } from "../store/leases.js";
 import type { Storage } from "../store/storage.js";
@@ -18,7 +18,8 @@ export interface Root {
   /** Names the root in error messages. */
   label: string;
   trees: Hash[];
-  record?: Hash;
+  /** The objects of a snapshot's record. */
+  record?: Hash[];
   snapshot?: SnapshotRow;
 }
 
@@ -30,7 +31,7 @@ export function contentRoot(row: SnapshotRow): Root {
 }
 
 export function snapshotRoot(row: SnapshotRow): Root {
-  return { ...contentRoot(row), record: fromHex(row.record) as Hash };
+  return { ...contentRoot(row), record: recordObjects(row).map((hex) => fromHex(hex) as Hash) };
 }
 
 /** Content that a workspace keeps outside any snapshot. */

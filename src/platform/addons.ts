@@ -35,16 +35,20 @@ function target(): string {
   return `${machine}-${isMusl ? "musl" : "glibc"}`;
 }
 
-/** Loads varve's addon. A build from source has one for its own machine, and a release has one for each target. */
+/** A build from source has an addon for its own machine, and a release has one for each target. */
+export function ownAddonPath(): string {
+  const built = inDist("varve.node");
+  return existsSync(built) ? built : inDist(`prebuilt/${target()}.node`);
+}
+
 export function loadOwnAddon(): unknown {
   if (process.platform !== "linux" && process.platform !== "darwin") {
     const message = `varve runs on Linux and macOS, and not on ${process.platform}.`;
     throw new VarveError("UNSUPPORTED", message, { reason: "platform" });
   }
-  const built = inDist("varve.node");
   const advice = (): string =>
     `This copy of varve has no native addon that loads on ${target()}. To compile one, run "npm ci && npm pack" in a clone of varve on this machine, and install the package that it makes.`;
-  return withAddon("varve", advice, () => load(existsSync(built) ? built : inDist(`prebuilt/${target()}.node`)));
+  return withAddon("varve", advice, () => load(ownAddonPath()));
 }
 
 /** Runs the first step that needs SQLite. better-sqlite3 12 has an addon only if its install script has run. */

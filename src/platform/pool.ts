@@ -3,7 +3,9 @@
  * checking and repacking frames. Workers are slow to start, so light jobs run on the host's thread until their
  * total time exceeds a budget.
  */
+
 import { type ErrorCode, type ErrorDetails, failure, VarveError } from "../errors.js";
+import { threadsThatFit } from "./address-space.js";
 import { Semaphore } from "./semaphore.js";
 import { type ThreadOptions, Threads } from "./threads.js";
 import type { TimeSlice } from "./time-slice.js";
@@ -75,7 +77,12 @@ export class Pool<Context> {
 
   /** Starts the workers, for a caller that will soon need them. Light jobs stay inline until they are ready. */
   startWorkers(): void {
-    if (this.threads > 0) this.#start();
+    if (this.#mayUseWorkers()) this.#start();
+  }
+
+  /** The host, or another store, may have taken the address space that was free when this one was opened. */
+  #mayUseWorkers(): boolean {
+    return this.#workers !== undefined || (this.threads > 0 && threadsThatFit(this.threads) === this.threads);
   }
 
   async run<Input, Output>(
@@ -83,7 +90,8 @@ export class Pool<Context> {
     input: Input,
     options: JobOptions = {},
   ): Promise<Output> {
-    if (this.threads > 0 && (options.heavy || this.#workers?.ready)) return this.#dispatch(task, input, options);
+    if ((options.heavy || this.#workers?.ready) && this.#mayUseWorkers())
+      return this.#dispatch(task, input, options);
     await this.#inline.timeSlice.yieldIfOver();
     const started = performance.now();
     try {

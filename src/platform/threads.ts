@@ -4,8 +4,8 @@
  */
 import { Worker } from "node:worker_threads";
 
-/** V8 would otherwise let each worker's garbage grow with the machine's memory. */
-const LIMITS = { maxYoungGenerationSizeMb: 16, maxOldGenerationSizeMb: 2048, stackSizeMb: 4 };
+/** V8 would otherwise let each worker's garbage grow with the machine's memory, and reserve 512 MiB for its code. */
+const LIMITS = { maxYoungGenerationSizeMb: 16, maxOldGenerationSizeMb: 2048, stackSizeMb: 4, codeRangeSizeMb: 64 };
 
 export interface ThreadOptions {
   threads: number;

@@ -2,7 +2,8 @@
 
 import type { Codec } from "../layers/packs/object.js";
 import { isId } from "../platform/ids.js";
-import type { SnapshotRecord, SnapshotRow } from "../store/catalog/snapshots.js";
+import { withShared } from "../store/catalog/shared-fields.js";
+import type { RecordHashes, SnapshotRecord, SnapshotRow } from "../store/catalog/snapshots.js";
 import { linkedTo } from "../tree/ancestry.js";
 import { isWellFormed, namesContent, type PackedRecord, withEdits } from "./records.js";
 import type { Row, SalvagedRows } from "./salvage-catalog.js";
@@ -13,10 +14,8 @@ export interface FoundRecord extends PackedRecord {
   pack: string;
 }
 
-export interface Candidate {
+export interface Candidate extends RecordHashes {
   snapshot: SnapshotRecord;
-  /** The hash of its record, in hex. */
-  record: string;
   family: string | null;
   /**
    * The evidence for the snapshot: its "row" in the old catalog, only its id in an "index" there, or only a "pack".
@@ -27,9 +26,12 @@ export interface Candidate {
 /** The placeholder for a lost record, until repair has written a new one. */
 const NO_RECORD = "0".repeat(64);
 
-function parseRow({ id, parent, family, workspace, name, created_at, body }: Row): SnapshotRow | undefined {
+/** A shared field that is lost counts as empty, which keeps the snapshot's content. */
+function parseRow(row: Row, sharedFields: ReadonlyMap<unknown, unknown>): SnapshotRow | undefined {
+  const { id, parent, family, workspace, name, created_at, body } = row;
   try {
-    return { ...JSON.parse(body as string), id, parent, family, workspace, name, createdAt: created_at };
+    const fields = withShared(JSON.parse(body as string), (hash) => String(sharedFields.get(hash) ?? "[[]]"));
+    return { ...fields, id, parent, family, workspace, name, createdAt: created_at };
   } catch {
     return undefined;
   }
@@ -47,18 +49,19 @@ export function candidatesOf(
   const ranked = records.toSorted((a, b) => Number(b.snapshot.trusted) - Number(a.snapshot.trusted));
   const byId = new Map(ranked.map((record) => [record.snapshot.id, record]));
   const candidates = new Map<string, Candidate>();
-  for (const { seq, family, record, ...row } of (rows.get("snapshots") ?? []).flatMap(
-    (row) => parseRow(row) ?? [],
+  const sharedFields = new Map(rows.get("shared_fields")?.map(({ hash, body }) => [hash, body]));
+  for (const { seq, family, record, shared, ...row } of (rows.get("snapshots") ?? []).flatMap(
+    (row) => parseRow(row, sharedFields) ?? [],
   )) {
     // A record is verified by its hash and a row is not, so the record supplies all immutable fields.
     const found = byHash.get(record) ?? byId.get(row.id);
     const snapshot = found ? withEdits(found.snapshot, row) : row;
     // Without a record, keep even a malformed row, since gc would otherwise delete the snapshot's content.
     if (!(found ? isWellFormed : namesContent)(snapshot, codec)) continue;
-    const known = { record: found?.hash ?? NO_RECORD, family: isId(family) ? family : null };
+    const known = { record: found?.hash ?? NO_RECORD, shared: found?.shared, family: isId(family) ? family : null };
     candidates.set(snapshot.id, { snapshot, ...known, confirmedBy: "row" });
   }
-  for (const { snapshot, hash, pack } of [...byId.values()].sort(
+  for (const { snapshot, hash, shared, pack } of [...byId.values()].sort(
     (a, b) => a.snapshot.createdAt - b.snapshot.createdAt,
   )) {
     const isListed = snapshotIds?.has(snapshot.id);
@@ -66,7 +69,13 @@ export function candidatesOf(
     // removal.
     const wasRemoved = isListed === false && (packNames?.has(pack) ?? true);
     if (candidates.has(snapshot.id) || (wasRemoved && !everything)) continue;
-    candidates.set(snapshot.id, { snapshot, record: hash, family: null, confirmedBy: isListed ? "index" : "pack" });
+    candidates.set(snapshot.id, {
+      snapshot,
+      record: hash,
+      shared,
+      family: null,
+      confirmedBy: isListed ? "index" : "pack",
+    });
   }
   return [...candidates.values()];
 }

@@ -58,7 +58,7 @@ function insertRow(sql: Connection, table: string, row: Row): boolean {
 /** Returns notes on what was dropped. */
 export function insertSalvagedRows({ sql }: Catalog, { rows }: SalvagedRows): string[] {
   return tablesToSalvage(sql).flatMap((table) => {
-    if (table === "snapshots") return [];
+    if (table === "snapshots" || table === "shared_fields") return [];
     const dropped = (rows.get(table) ?? []).filter(
       (row) => !(isReadable(table, row) && insertRow(sql, table, row)),
     );

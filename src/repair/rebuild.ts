@@ -12,12 +12,14 @@ import { missingObject } from "../layers/packs/frame-reader.js";
 import { makeDirectory } from "../platform/modes.js";
 import { commitRebuiltCatalog, copyCatalog, hasCatalog, installRebuiltCatalog } from "../store/catalog/file.js";
 import { createCatalog } from "../store/catalog/schema.js";
+import type { WorkspaceRow } from "../store/catalog/workspaces.js";
 import { Context, task } from "../store/context.js";
 import type { Storage } from "../store/storage.js";
 import { readWatermark } from "../store/watermark.js";
 import { mention } from "../tree/names.js";
 import { type PackFile, type PackReports, packFilesIn } from "./pack-reports.js";
 import type { PackReport } from "./read-pack.js";
+import { copiedPause, restoreSelections, restoreTemplates } from "./rebuild-selections.js";
 import { type Candidate, candidatesOf, type FoundRecord, withSurvivingParents } from "./rebuild-snapshots.js";
 import {
   adoptWorkspaces,
@@ -59,10 +61,36 @@ function recordsIn(context: Context, packs: readonly Pack[]): FoundRecord[] {
       const found = readPackedRecord(context, hash);
       if (!found) return [];
       // Without an index, an apparent frame may be part of a file that a sandbox crafted to look like a frame.
-      const vetted = index ? found : { snapshot: { ...found.snapshot, trusted: false } };
+      const vetted = index ? found : { snapshot: { ...found.snapshot, trusted: false }, shared: found.shared };
       return { ...vetted, hash, pack: name };
     }),
   );
+}
+
+function presenceAudit({ objects, catalog }: Context): Audit {
+  return new Audit({
+    objects,
+    checkChunk({ hash }) {
+      if (!catalog.objects.locate(hash)) throw missingObject(hash);
+      return undefined;
+    },
+  });
+}
+
+/** The copied pauses, by workspace. An outdated copy may lack its content, which would then count as damage. */
+async function pausesOf(
+  context: Context,
+  directories: readonly WorkspaceDirectory[],
+  mayBeDamage: boolean,
+): Promise<Map<string, WorkspaceRow["pause"]>> {
+  const audit = presenceAudit(context);
+  const pauses = new Map<string, WorkspaceRow["pause"]>();
+  for (const { id } of directories) {
+    const pause = copiedPause(context, id);
+    if (pause && (mayBeDamage || (await audit.problemsOf(null, rootsOf(pause))).length === 0))
+      pauses.set(id, pause);
+  }
+  return pauses;
 }
 
 /**
@@ -70,17 +98,8 @@ function recordsIn(context: Context, packs: readonly Pack[]): FoundRecord[] {
  * cannot be repaired and that stops gc. This finds the snapshots that lack content and are known only from a pack;
  * they are left out if no pack is damaged.
  */
-async function incompleteAmong(
-  { objects, catalog }: Context,
-  candidates: readonly Candidate[],
-): Promise<Set<Candidate>> {
-  const audit = new Audit({
-    objects,
-    checkChunk({ hash }) {
-      if (!catalog.objects.locate(hash)) throw missingObject(hash);
-      return undefined;
-    },
-  });
+async function incompleteAmong(context: Context, candidates: readonly Candidate[]): Promise<Set<Candidate>> {
+  const audit = presenceAudit(context);
   const incomplete = new Set<Candidate>();
   for (const candidate of candidates.filter(({ confirmedBy }) => confirmedBy === "pack"))
     if ((await audit.problemsOf(null, rootsOf(candidate.snapshot))).length > 0) incomplete.add(candidate);
@@ -89,7 +108,7 @@ async function incompleteAmong(
 
 function* notesOnCatalog({ rows, partial, snapshotIds }: SalvagedRows, hasDamagedPack: boolean): Generator<string> {
   if (rows.size === 0)
-    yield "Nothing could be read of the old catalog. Templates, defaults, pauses and undo points were only there, and the next gc frees what only they held.";
+    yield "Nothing could be read of the old catalog. Undo points were only there, and the next gc frees what only they held.";
   if (partial.length > 0)
     yield `The old catalog may have had more of these than could be read: ${partial.join(", ")}.`;
   if (!snapshotIds && hasDamagedPack)
@@ -131,12 +150,16 @@ async function fill(
     candidates.filter((candidate) => !incomplete.has(candidate)),
     records,
   );
+  const pauses = await pausesOf(context, workspaceDirectories, mayBeDamage);
   return catalog.sql.write(() => {
-    for (const { snapshot, record, family } of kept) catalog.snapshots.insert({ ...snapshot, record }, family);
+    for (const { snapshot, record, shared, family } of kept)
+      catalog.snapshots.insert({ ...snapshot, record, shared }, family);
     // Assume that objects are missing until the later steps of repair have checked.
     catalog.objects.setLosses(true);
     const dropped = insertSalvagedRows(catalog, salvage);
     const { adopted, notes } = adoptWorkspaces(context, workspaceDirectories, records);
+    for (const id of adopted) notes.push(...restoreSelections(context, id, pauses.get(id) ?? null));
+    notes.push(...restoreTemplates(context));
     const rebuilt = {
       recovered: kept.filter(({ confirmedBy }) => confirmedBy !== "row").map(({ snapshot }) => snapshot.id),
       leftOut: [...incomplete].map(({ snapshot }) => snapshot.id),

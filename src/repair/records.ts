@@ -1,10 +1,12 @@
 /** A snapshot is stored twice: as a row in the catalog, and as an immutable record in a pack. */
+
 import { isDeepStrictEqual } from "node:util";
 import * as check from "../api/check.js";
 import type { WorkspaceSettings } from "../api/workspaces.js";
 import { damageIn, newerFormat } from "../errors.js";
 import { fromHex } from "../layers/encoding/bytes.js";
 import type { Codec, Hash } from "../layers/packs/object.js";
+import { type SharedFields, withShared } from "../store/catalog/shared-fields.js";
 import { recordOf, type SnapshotRecord, type SnapshotRow } from "../store/catalog/snapshots.js";
 import type { WorkspaceRow } from "../store/catalog/workspaces.js";
 import type { Context } from "../store/context.js";
@@ -15,6 +17,7 @@ import { SETTINGS_CHECKS } from "../workspace/settings.js";
 
 export interface PackedRecord {
   snapshot: SnapshotRecord;
+  shared?: SharedFields;
   /** The workspace at the time of the snapshot. Absent for an imported snapshot. */
   takenIn?: Pick<WorkspaceRow, "name" | "path" | "settings">;
 }
@@ -67,17 +70,19 @@ function isWorkspace(takenIn: PackedRecord["takenIn"]): boolean {
 
 /** Undefined if the object is damaged, missing, or not a record. */
 export function readPackedRecord({ objects, codec }: Context, hex: string): PackedRecord | undefined {
-  let fields: SnapshotRecord & Pick<PackedRecord, "takenIn"> & { version: number };
+  let fields: SnapshotRecord & Pick<PackedRecord, "takenIn" | "shared"> & { version: number };
+  const read = (hash: string): string => Buffer.from(objects.read(fromHex(hash) as Hash)).toString();
   try {
-    fields = { ...JSON.parse(Buffer.from(objects.read(fromHex(hex) as Hash)).toString()) };
+    fields = withShared({ ...JSON.parse(read(hex)) }, read);
   } catch (error) {
-    if (error instanceof SyntaxError || damageIn(error) !== undefined) return undefined;
+    if (error instanceof SyntaxError || error instanceof TypeError || damageIn(error) !== undefined)
+      return undefined;
     throw error;
   }
-  const { version, takenIn, ...snapshot } = fields;
+  const { version, takenIn, shared, ...snapshot } = fields;
   if (version > RECORD_VERSION) throw newerFormat("A snapshot's record", version, RECORD_VERSION);
   if (!(version >= 1) || !isWellFormed(snapshot, codec)) return undefined;
-  return { snapshot, takenIn: isWorkspace(takenIn) ? takenIn : undefined };
+  return { snapshot, shared, takenIn: isWorkspace(takenIn) ? takenIn : undefined };
 }
 
 /** The snapshot as it was taken, with the editable fields from its row. */

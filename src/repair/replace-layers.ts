@@ -20,7 +20,7 @@ import { driverOf } from "../workspace/drivers/index.js";
 import { holdLayer, lockName } from "../workspace/drivers/overlay/cache/cache.js";
 import { keysIn, readAll } from "../workspace/drivers/overlay/cache/evict.js";
 import { type CachedLayer, cacheOf, layerPath, treeIn } from "../workspace/drivers/overlay/cache/layer.js";
-import { pathsOf } from "../workspace/drivers/overlay/generation.js";
+import { hasStaleMount, pathsOf, staleFileOf } from "../workspace/drivers/overlay/generation.js";
 import { hasIndex, type Mountable, unmountAny } from "../workspace/drivers/overlay/mount.js";
 import { checkNamespace } from "../workspace/drivers/overlay/support.js";
 import { type DamagedLayer, findDamagedLayers } from "./check-layers.js";
@@ -35,13 +35,8 @@ function overlays({ catalog }: Storage): Mountable[] {
   return catalog.workspaces.all().filter((row): row is Mountable => isVisible(row) && row.mounting !== undefined);
 }
 
-/** The path of a marker file, which means that the workspace's mount may still show a layer that was set aside. */
-function staleFileOf({ layout }: Storage, { id, mounting }: Mountable): string {
-  return join(pathsOf(layout, id, mounting.generation).root, "stale");
-}
-
 function staleMounts(storage: Storage): Mountable[] {
-  return overlays(storage).filter((row) => existsSync(staleFileOf(storage, row)));
+  return overlays(storage).filter((row) => hasStaleMount(storage.layout, row));
 }
 
 export function staleMountFaults(storage: Storage): string[] {
@@ -87,8 +82,8 @@ async function setLayerAside({ layout, leases, options }: Storage, key: string, 
 
 async function markStale(storage: Storage, row: Mountable): Promise<void> {
   const { root } = pathsOf(storage.layout, row.id, row.mounting.generation);
-  if (!existsSync(root) || existsSync(staleFileOf(storage, row))) return;
-  await (await storage.options.disk.create(staleFileOf(storage, row))).close();
+  if (!existsSync(root) || hasStaleMount(storage.layout, row)) return;
+  await (await storage.options.disk.create(staleFileOf(storage.layout, row.id, row.mounting))).close();
   await storage.options.disk.syncDirectory(root);
 }
 
@@ -101,7 +96,7 @@ async function remount(storage: Storage, id: string, call: LongCall): Promise<vo
   await commit(storage, { id, directories: [{ workspace: row.key, area: "files", staleRecords: [ROOT] }] });
   await unmountAny(storage, row);
   await driverOf(row).mount?.attach(storage, row);
-  await storage.options.disk.remove(staleFileOf(storage, row));
+  await storage.options.disk.remove(staleFileOf(storage.layout, row.id, row.mounting));
 }
 
 /** The caller must keep gc from running. */

@@ -21,7 +21,7 @@ export const commitRecords = transaction(
     catalog.objects.addPacks(packs);
     for (const [id, record] of records) {
       const row = catalog.snapshots.get(id);
-      if (row) catalog.snapshots.update({ ...row, record });
+      if (row) catalog.snapshots.update({ ...row, record, shared: undefined });
     }
   },
 );

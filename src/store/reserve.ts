@@ -10,7 +10,7 @@
  */
 
 import { randomBytes } from "node:crypto";
-import { existsSync, statfsSync, statSync } from "node:fs";
+import { existsSync, rmSync, statfsSync, statSync, writeFileSync } from "node:fs";
 import * as fs from "node:fs/promises";
 import { join } from "node:path";
 import { errnoOf } from "../errors.js";
@@ -29,6 +29,8 @@ const BASE_BYTES = 256 * 1024;
 /** Room to copy the live part of one pack. It is a share of all packs, so that a small store reserves less. */
 const PACK_SHARE = 1 / 64;
 const MAX_PACK_BYTES = 32 * 1024 * 1024;
+/** About what one small transaction writes. It is deleted before it reaches the disk. */
+const PROBE = new Uint8Array(64 * 1024);
 const REFILL_WAIT_MS = 1000;
 
 /**
@@ -113,7 +115,8 @@ function blockRefills(layout: Layout): Promise<FileLock | undefined> {
 async function releasePiece(layout: Layout): Promise<boolean> {
   const pieces = piecesOf(layout).filter((piece) => existsSync(piece));
   const [filled, last] = [pieces.findLast((piece) => sizeOf(piece) > 0), pieces.at(-1)];
-  if (filled) await fs.truncate(filled);
+  // At its limit btrfs refuses to truncate a file, but still deletes one.
+  if (filled) await fs.truncate(filled).catch(() => fs.unlink(filled));
   else if (last) await fs.unlink(last);
   return last !== undefined;
 }
@@ -149,16 +152,30 @@ export async function withReserve<Result>(
   }
 }
 
+/** statfs does not show the quota of a user or a subvolume. Only a write finds that it has been reached. */
+function refusesWrites({ leases }: Layout): boolean {
+  // gc deletes any unlocked file in this directory, in case the process dies here.
+  const probe = join(leases, `probe.${process.pid}`);
+  try {
+    writeFileSync(probe, PROBE, { mode: 0o600 });
+    return false;
+  } catch (error) {
+    return lacksSpace(error);
+  } finally {
+    rmSync(probe, { force: true });
+  }
+}
+
 /**
  * For work that frees space and cannot be repeated. If the disk is nearly full, the whole reserve is released
  * first.
  */
 export async function withWholeReserve<Result>(layout: Layout, work: () => Promise<Result>): Promise<Result> {
   const { bavail, bsize } = statfsSync(layout.root);
-  if (bavail * bsize > 2 * BASE_BYTES) return work();
+  if (bavail * bsize > 2 * BASE_BYTES && !refusesWrites(layout)) return work();
   const lock = await blockRefills(layout).catch(() => undefined);
   try {
-    for (const piece of piecesOf(layout)) await fs.truncate(piece).catch(() => {});
+    for (const piece of piecesOf(layout)) await fs.truncate(piece).catch(() => fs.unlink(piece).catch(() => {}));
     return await work();
   } finally {
     lock?.release();

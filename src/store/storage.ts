@@ -6,6 +6,7 @@ import type { Disk } from "../platform/disk.js";
 import type { Failpoint, FailpointHandler } from "../platform/failpoints.js";
 import { Helpers } from "../platform/helper.js";
 import { closeUnlocked } from "../platform/host-locks.js";
+import { type FileLock, tryLockDirectory } from "../platform/locks.js";
 import { NativeJobs } from "../platform/native-jobs.js";
 import { Pool } from "../platform/pool.js";
 import { Semaphore } from "../platform/semaphore.js";
@@ -57,7 +58,11 @@ export class Storage {
   /** Called after each new snapshot of a workspace. */
   onSnapshot: ((workspace: WorkspaceRow) => void) | undefined;
 
+  /** Tells other processes that a read-only store's copy of the catalog is in use. */
+  readonly #copyLock: FileLock | undefined;
+
   private constructor(layout: Layout, options: StorageOptions) {
+    this.#copyLock = options.readOnly ? tryLockDirectory(dirname(layout.catalog), "exclusive") : undefined;
     this.options = options;
     this.layout = layout;
     this.context = new Context(layout);
@@ -159,6 +164,7 @@ export class Storage {
       closeUnlocked();
       this.leases.release();
       this.catalog.close();
+      this.#copyLock?.release();
       if (this.options.readOnly) await rm(dirname(this.layout.catalog), { recursive: true, force: true });
       else await refillReserve(this.layout);
     });

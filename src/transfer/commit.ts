@@ -8,6 +8,7 @@ import { rootsOf } from "../layers/entry-codec.js";
 import type { ObjectSource } from "../layers/packs/object.js";
 import type { Catalog } from "../store/catalog/catalog.js";
 import type { NewPack } from "../store/catalog/objects.js";
+import type { RecordHashes } from "../store/catalog/snapshots.js";
 import { recordOf, type SnapshotRecord, type SnapshotRow } from "../store/catalog/snapshots.js";
 import { transaction } from "../store/context.js";
 import { Draft } from "../store/packs/draft.js";
@@ -38,7 +39,7 @@ export function existing(
 
 interface ImportCommit {
   packs: NewPack[];
-  snapshots: (SnapshotRecord & { record: string })[];
+  snapshots: (SnapshotRecord & RecordHashes)[];
   quotaBytes: number | null;
   owner: NewOwner | undefined;
   adopted: [id: string, record: string][];
@@ -95,16 +96,18 @@ export async function finishImport(
     path: workspace.path,
     settings: { ...workspace.settings, config: null },
   };
-  const put = (record: SnapshotRecord, isOwned: boolean): string =>
-    toHex(draft.putRecord(isOwned ? { ...record, workspace: workspace?.id, takenIn } : record));
+  const owned = (record: SnapshotRecord): object => ({ ...record, workspace: workspace?.id, takenIn });
   for (const record of records) {
     const own = existing(storage.catalog, record);
     const isOwned = owner?.owned.has(record.id) ?? false;
-    if (own && isOwned && isOwnerless(storage.catalog, own)) adopted.push([own.id, put(recordOf(own), true)]);
+    if (own && isOwned && isOwnerless(storage.catalog, own))
+      adopted.push([own.id, toHex(draft.putRecord(owned(recordOf(own))))]);
     snapshots.push({
       ...record,
       workspace: workspace && isOwned ? workspace.id : record.workspace,
-      record: own?.record ?? put(record, isOwned),
+      ...(own
+        ? { record: own.record, shared: own.shared }
+        : draft.putSharingRecord(isOwned ? owned(record) : record)),
     });
   }
   await draft.flush();

@@ -6,6 +6,7 @@ import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import type { ExportOptions } from "../api/images.js";
 import { failure, invalid, quote, throwIfAborted, VarveError } from "../errors.js";
+import { deleteAbandoned } from "../platform/abandoned.js";
 import { appendAll, unlessMissing } from "../platform/disk.js";
 import { newId } from "../platform/ids.js";
 import { makePrivate } from "../platform/modes.js";
@@ -20,6 +21,7 @@ const SYNC_BYTES = 16 * 1024 * 1024;
 /** Calls `build` to create a file or directory at a temporary path beside `path`, then renames it to `path`. */
 export async function publish(path: string, build: (temporary: string) => Promise<void>): Promise<void> {
   const temporary = join(dirname(path), `.${basename(path).slice(0, 64)}.${newId().slice(0, 12)}.partial`);
+  await deleteAbandoned(dirname(path), /^\..+\.[0-9a-f]{12}\.partial$/s);
   // Opened first, so that closing it frees a file descriptor for the cleanup.
   const directory = await open(dirname(path), "r");
   let toDelete: string | undefined = temporary;

@@ -29,7 +29,8 @@ export function installOwner(
   const { commit, active } = owner;
   for (const [id, record] of adopted) {
     const row = catalog.snapshots.get(id) as SnapshotRow;
-    if (isOwnerless(catalog, row)) catalog.snapshots.update({ ...row, workspace: commit.id, record });
+    if (isOwnerless(catalog, row))
+      catalog.snapshots.update({ ...row, workspace: commit.id, record, shared: undefined });
   }
   // As for any fork, the origin is a snapshot that another workspace took.
   const origin = [active, owner.origin]

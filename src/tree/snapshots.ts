@@ -12,6 +12,7 @@ import type {
 import { invalid, quote, VarveError } from "../errors.js";
 import { transaction } from "../store/context.js";
 import { withReserve } from "../store/reserve.js";
+import { copyTemplates } from "../store/selections.js";
 import type { Storage } from "../store/storage.js";
 import { GraphReader } from "./reader.js";
 import { resolveRef } from "./refs.js";
@@ -94,12 +95,13 @@ export class StoreSnapshots extends GraphReader implements Snapshots {
 }
 
 export function storeTemplates(storage: Storage): Templates {
+  const copied = (template: Template): Promise<Template> => copyTemplates(storage).then(() => template);
   return {
     set: (name, ref) =>
       storage.change(() => {
         check.name(name, "name");
         check.ref(ref, "ref");
-        return storage.transact(setTemplate, { name, ref });
+        return storage.transact(setTemplate, { name, ref }).then(copied);
       }),
     list: (filter?: never) =>
       storage.gate.call(() => {
@@ -109,7 +111,7 @@ export function storeTemplates(storage: Storage): Templates {
     remove: (name) =>
       storage.change(() => {
         check.text(name, "name");
-        return withReserve(storage, () => storage.transact(removeTemplate, name));
+        return withReserve(storage, () => storage.transact(removeTemplate, name)).then(copied);
       }),
   };
 }

@@ -7,11 +7,12 @@ import { dropRecords, indexOf, saveRecords } from "../files/scan/index-file.js";
 import type { Catalog } from "../store/catalog/catalog.js";
 import type { DirectoryUpdate } from "../store/catalog/directories.js";
 import type { NewPack } from "../store/catalog/objects.js";
-import type { SnapshotRecord } from "../store/catalog/snapshots.js";
+import type { RecordHashes, SnapshotRecord } from "../store/catalog/snapshots.js";
 import type { RunRow, UndoRow, WorkspaceRow } from "../store/catalog/workspaces.js";
 import { type Context, transaction } from "../store/context.js";
 import { HEAVY_ROWS, type WriteSession } from "../store/packs/write-session.js";
 import { quotaExceeded } from "../store/quota/quota.js";
+import { copySelections } from "../store/selections.js";
 import type { Storage } from "../store/storage.js";
 import { snapshotNotFound } from "../tree/names.js";
 import { workspaceNotFound } from "../tree/refs.js";
@@ -19,7 +20,7 @@ import { workspaceNotFound } from "../tree/refs.js";
 export interface Commit {
   id: string;
   packs?: NewPack[];
-  snapshot?: SnapshotRecord & { record: string };
+  snapshot?: SnapshotRecord & RecordHashes;
   /** The commit fails if the store's packs would then exceed this size. */
   quotaBytes?: number | null;
   patch?: Partial<WorkspaceRow>;
@@ -127,6 +128,8 @@ export async function commitThrough(
   // and saved after it.
   for (const { index, staleRecords } of updates) await dropRecords(storage, index, staleRecords);
   const row = await transact(change, rows);
+  const { patch = {} } = whole;
+  if (row.default !== null || "default" in patch || "pause" in patch) await copySelections(storage, row);
   for (const { index, newRecords } of updates) await saveRecords(storage, index, newRecords);
   return row;
 }

@@ -5,7 +5,7 @@
 
 import { readdir } from "node:fs/promises";
 import type { CaptureOptions, CleanupOptions, CleanupResult, WriteCall } from "../api/workspaces.js";
-import { invalid, throwIfAborted } from "../errors.js";
+import { throwIfAborted } from "../errors.js";
 import { inUsePolicy } from "../files/in-use/recopy.js";
 import { ROOT } from "../layers/encoding/paths.js";
 import { AREAS, type Roots } from "../layers/entry.js";
@@ -72,11 +72,17 @@ export async function startRun(
   checkNotPaused(row);
   const { pid } = options;
   const identity = pid === undefined ? null : processIdentity(pid);
-  if (identity === undefined)
-    throw invalid(`There is no process ${pid} to tie the run to.`, { argument: "pid", pid });
   await cleanUpAfterRuns(storage, row, options);
   throwIfAborted(options.signal);
-  const run: RunRow = { id: newId(), pid: pid ?? process.pid, startedAt: Date.now(), identity, stopped: false };
+  // A short command may exit before its run begins. The run has then ended, as if that had happened just after.
+  const stopped = identity === undefined;
+  const run: RunRow = {
+    id: newId(),
+    pid: pid ?? process.pid,
+    startedAt: Date.now(),
+    identity: identity ?? null,
+    stopped,
+  };
   const lease = identity === null ? storage.leases.take("run", run.id) : undefined;
   try {
     await commit(storage, { id: row.id, runs: { save: [run], drop: endedRuns(storage, row).ended } });

@@ -5,7 +5,6 @@ import type { SavedSnapshot, SnapshotOptions } from "../api/workspaces.js";
 import { invalid, quote, throwIfAborted, VarveError } from "../errors.js";
 import { inUsePolicy } from "../files/in-use/recopy.js";
 import { measure } from "../layers/diff.js";
-import { toHex } from "../layers/encoding/bytes.js";
 import { EMPTY_ROOTS, sameRoots } from "../layers/entry.js";
 import { digestOf, rootsOf } from "../layers/entry-codec.js";
 import { newId } from "../platform/ids.js";
@@ -121,14 +120,14 @@ async function commitSnapshot(
   const session = draft.session as WriteSession;
   // A copy of the record goes in a pack, so that a lost catalog can be rebuilt, including the workspace.
   const takenIn = { name: row.name, path: row.path, settings: { ...row.settings, config: null } };
-  const record = toHex(draft.putRecord({ ...snapshot, takenIn }));
+  const hashes = draft.putSharingRecord({ ...snapshot, takenIn });
   await draft.flush();
   const [newest] = storage.catalog.workspaces.undoPoints(row.key);
   throwIfAborted(signal);
   const { id, vector } = snapshot;
   const change: Commit = {
     id: row.id,
-    snapshot: { ...snapshot, record },
+    snapshot: { ...snapshot, ...hashes },
     quotaBytes: await session.packLimit([rootsOf(snapshot)]),
     patch: { active: id, vector, lastTaken: id, spared: undefined, ...withoutRecovery(row) },
     directories,

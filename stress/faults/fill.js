@@ -1,5 +1,6 @@
 import { spawnSync } from "node:child_process";
 import * as fs from "node:fs";
+import { constants } from "node:os";
 import { join } from "node:path";
 
 const BLOCK = Buffer.alloc(4096, 1);
@@ -11,7 +12,7 @@ function untilFull(take) {
     try {
       take(count);
     } catch (error) {
-      if (error.code === "ENOSPC") return count;
+      if ([constants.errno.ENOSPC, constants.errno.EDQUOT].includes(-error.errno)) return count;
       throw error;
     }
   }

@@ -98,12 +98,17 @@ describe("runs", () => {
     expect(texts(readDisk(ws.path))).toEqual({ f: "saved" });
   });
 
-  test("a run ends with the process it is tied to, and cannot be tied to a dead one", async () => {
+  test("a run ends with the process it is tied to, even one that has exited before the run begins", async () => {
     const { ws } = await sandbox();
     const guest = idleProcess();
     await ws.start({ pid: guest.pid });
     await guest.kill();
     expect(await statusOf(ws)).toBe("stopped");
-    await refusal(ws.start({ pid: guest.pid }), "INVALID_ARGUMENT");
+    await ws.update({ autoDelete: "active" });
+    write(ws.path, { left: "by the command" });
+    const run = await ws.start({ pid: guest.pid });
+    expect([run.pid, await statusOf(ws), await ws.runs()]).toEqual([guest.pid, "stopped", []]);
+    await run.stop();
+    expect(texts(readDisk(ws.path))).toEqual({});
   });
 });

@@ -47,6 +47,11 @@ export function inUnprivilegedChild(store, body) {
   return run(["setpriv", "--bounding-set=-sys_ptrace", "--inh-caps=-sys_ptrace"], store.path, body, {});
 }
 
+/** The same, under a limit such as `--as=BYTES`. */
+export function inLimitedChild(store, limit, body, options = {}) {
+  return run(["prlimit", limit], store.path, body, options);
+}
+
 /** The same, but the process gets SIGKILL in place of its `nth` system call of some name, if it comes that far. */
 export function killedAt(context, [call, nth], store, body) {
   needs(context, spawnSync("strace", ["true"]).status === 0, "strace, and leave to use it");

@@ -69,7 +69,7 @@ async function supervise(
 
 /** Moves the run to the command's pid, so that the workspace still counts as running if only varve is killed. */
 async function handOver(workspace: Workspace, own: Run, pid: number): Promise<Run> {
-  // A short command may have exited already. The first run covered it.
+  // If this fails, the first run still covers the command.
   const tied = await workspace.start({ pid }).catch(() => undefined);
   if (!tied) return own;
   // Only the automatic cleanup can fail here. Stopping the last run retries it and reports the failure.

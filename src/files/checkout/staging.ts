@@ -89,6 +89,18 @@ export async function clearStaging(storage: Storage, path: string): Promise<void
   }
 }
 
+/** Deletes a file or a directory that is garbage, and returns whether it is gone. */
+export async function clearPath(storage: Storage, path: string): Promise<boolean> {
+  try {
+    if (findDirectory(path)) return await erase(storage, path);
+    unlinkSync(path);
+    return true;
+  } catch (error) {
+    if (errnoOf(error) === undefined) throw error;
+    return false;
+  }
+}
+
 /** Builds a saved tree in an empty staging directory. `saved` has the rules that the tree was captured under. */
 export function checkOut(
   storage: Storage,

@@ -80,7 +80,7 @@ export function indexOf({ layout, catalog }: Storage, workspace: string, area: A
   // The index is valid only until the next boot, because a power loss can keep a file's new times but lose its new
   // content.
   boot ??= bootId();
-  const identity = `varve index 1 ${boot} ${catalog.objects.indexEpoch()}`;
+  const identity = `varve index 2 ${boot} ${catalog.objects.indexEpoch()}`;
   return { path: join(workspaceDirectoryOf(layout, workspace), `${area}.index`), identity };
 }
 

@@ -4,6 +4,7 @@ import type Sqlite from "better-sqlite3";
 import { errnoOf } from "../../errors.js";
 import { withSqlite } from "../../platform/addons.js";
 import { syncPath } from "../../platform/disk.js";
+import { guardAgainstFullDisk } from "./full-disk.js";
 
 export type Parameter = string | number | Uint8Array | null;
 
@@ -30,6 +31,7 @@ function connect(file: string): Sqlite.Database {
     return new Database(file, { fileMustExist: true, timeout: READ_TIMEOUT_MS });
   });
   try {
+    guardAgainstFullDisk(db);
     return db.exec(`
       PRAGMA synchronous = FULL;
       PRAGMA fullfsync = ON;

@@ -5,6 +5,7 @@ import * as fs from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { corrupt, errnoOf, quote } from "../../errors.js";
+import { deleteAbandoned } from "../../platform/abandoned.js";
 import { type Disk, readBlocks, unlessMissing } from "../../platform/disk.js";
 import { borrowKeptFile, closeUnlocked } from "../../platform/host-locks.js";
 import { poll } from "../../platform/waiting.js";
@@ -58,6 +59,7 @@ export async function openCatalog(
  */
 export async function copyForReading(layout: Layout, timeoutMs: number): Promise<Layout> {
   checkHasCatalog(layout);
+  await deleteAbandoned(tmpdir(), /^varve-catalog-\w{6}$/);
   const scratch = await fs.mkdtemp(join(tmpdir(), "varve-catalog-"));
   const catalog = join(scratch, basename(layout.catalog));
   try {

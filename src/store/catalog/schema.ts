@@ -118,6 +118,7 @@ const MIGRATIONS: readonly string[] = [
   -- The workspaces' indexes count only while they have this in their headers.
   ALTER TABLE totals ADD COLUMN index_epoch TEXT NOT NULL DEFAULT '';
   UPDATE totals SET index_epoch = hex(randomblob(8));
+  CREATE TABLE shared_fields (hash TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
   `,
 ];
 

@@ -1,8 +1,9 @@
 import type { Json, Pairs } from "../../api/common.js";
 import type { SkippedPath } from "../../api/files.js";
 import type { Repository, Snapshot, Template } from "../../api/snapshots.js";
-import { corrupt } from "../../errors.js";
+import { corrupt, damageIn } from "../../errors.js";
 import type { Connection, Parameter } from "./connection.js";
+import { encodeField, type SharedFields, withoutShared, withShared } from "./shared-fields.js";
 import type { VersionVector } from "./version-vector.js";
 
 /** The exclude rules of a capture, and the paths that it had to skip. */
@@ -57,16 +58,26 @@ export interface SnapshotRecord extends Saved {
   vector?: VersionVector;
 }
 
-export interface SnapshotRow extends SnapshotRecord {
+/** Where a snapshot's record is in the packs. */
+export interface RecordHashes {
+  /** The hash of the record, in hex. */
+  record: string;
+  shared?: SharedFields;
+}
+
+export interface SnapshotRow extends SnapshotRecord, RecordHashes {
   /** Increases in the order in which snapshots were added to the store. */
   seq: number;
   /** The id of the root of its tree in the snapshot graph. It outlives that snapshot, and scopes names. */
   family: string;
-  /** The hash, in hex, of the snapshot's record in a pack. */
-  record: string;
 }
 
-export function recordOf({ seq, family, record, ...snapshot }: SnapshotRow): SnapshotRecord {
+/** The hashes, in hex, of all objects that make up the record. */
+export function recordObjects({ record, shared = {} }: RecordHashes): string[] {
+  return [record, ...Object.values(shared)];
+}
+
+export function recordOf({ seq, family, record, shared, ...snapshot }: SnapshotRow): SnapshotRecord {
   return snapshot;
 }
 
@@ -74,10 +85,12 @@ type Columns = Pick<SnapshotRow, "seq" | "id" | "parent" | "family" | "workspace
 
 const SELECT = "SELECT seq, id, parent, family, workspace, name, created_at AS createdAt, body FROM snapshots";
 
-function parseBody(body: string, id: string): Omit<SnapshotRow, keyof Columns> {
+function parseBody(sql: Connection, body: string, id: string): Omit<SnapshotRow, keyof Columns> {
+  const read = (hash: string): string => sql.value("SELECT body FROM shared_fields WHERE hash = ?", hash) ?? "";
   try {
-    return JSON.parse(body);
+    return withShared(JSON.parse(body), read);
   } catch (error) {
+    if (!(error instanceof SyntaxError || error instanceof TypeError)) throw error;
     throw corrupt(`the catalog's row of the snapshot ${id} is malformed`, { snapshot: id }, error);
   }
 }
@@ -90,8 +103,16 @@ export class SnapshotTable {
   }
 
   #where(condition: string, ...parameters: Parameter[]): SnapshotRow[] {
-    const rows = this.#sql.rows<Columns & { body: string }>(`${SELECT} WHERE ${condition}`, ...parameters);
-    return rows.map(({ body, ...columns }) => Object.assign(parseBody(body, columns.id), columns));
+    const select = () => this.#sql.rows<Columns & { body: string }>(`${SELECT} WHERE ${condition}`, ...parameters);
+    const parse = (rows: ReturnType<typeof select>): SnapshotRow[] =>
+      rows.map(({ body, ...columns }) => Object.assign(parseBody(this.#sql, body, columns.id), columns));
+    try {
+      return parse(select());
+    } catch (error) {
+      // Between the two queries, another process may have removed a snapshot and collected its shared fields.
+      if (damageIn(error) === undefined) throw error;
+      return this.#sql.read(() => parse(select()));
+    }
   }
 
   get(id: string): SnapshotRow | undefined {
@@ -195,8 +216,10 @@ export class SnapshotTable {
   }
 
   /** Adds a snapshot, by default to its parent's family. */
-  insert(snapshot: SnapshotRecord & { record: string }, family: string | null = null): void {
-    const { id, parent, workspace, name, createdAt, ...body } = snapshot;
+  insert(snapshot: SnapshotRecord & RecordHashes, family: string | null = null): void {
+    for (const [field, hash] of Object.entries(snapshot.shared ?? {}))
+      this.#sql.run("INSERT OR IGNORE INTO shared_fields VALUES (?, ?)", hash, encodeField(snapshot, field));
+    const { id, parent, workspace, name, createdAt, ...body } = withoutShared(snapshot);
     const sql = `
       INSERT INTO snapshots (id, parent, family, workspace, name, created_at, body)
       VALUES (?, ?, coalesce(?, (SELECT family FROM snapshots WHERE id = ?), ?), ?, ?, ?, ?)`;
@@ -204,7 +227,7 @@ export class SnapshotTable {
   }
 
   update(row: SnapshotRow): void {
-    const { seq, id, parent, family, workspace, name, createdAt, ...body } = row;
+    const { seq, id, parent, family, workspace, name, createdAt, ...body } = withoutShared(row);
     this.#sql.run(
       "UPDATE snapshots SET parent = ?, workspace = ?, name = ?, body = ? WHERE seq = ?",
       parent,
@@ -217,6 +240,16 @@ export class SnapshotTable {
 
   delete(id: string): void {
     this.#sql.run("DELETE FROM snapshots WHERE id = ?", id);
+  }
+
+  sharedHashes(): string[] {
+    return this.#sql.values("SELECT hash FROM shared_fields");
+  }
+
+  deleteUnusedShared(): void {
+    this.#sql.run(`
+      DELETE FROM shared_fields WHERE hash NOT IN (
+        SELECT value FROM snapshots, json_each(snapshots.body, '$.shared') WHERE instr(snapshots.body, '"shared":{'))`);
   }
 
   template(name: string): string | undefined {

@@ -1,9 +1,12 @@
 import type { LeafSink } from "../../layers/apply.js";
 import { ContentBuilder, type Extent } from "../../layers/content.js";
 import { firstNameIn, type PageRef, type PageSource } from "../../layers/directory.js";
+import { toHex } from "../../layers/encoding/bytes.js";
 import type { Content } from "../../layers/entry.js";
 import type { Hash, ObjectSink } from "../../layers/packs/object.js";
 import { native } from "../../platform/native.js";
+import { shareFields, withoutShared } from "../catalog/shared-fields.js";
+import type { RecordHashes } from "../catalog/snapshots.js";
 import type { Storage } from "../storage.js";
 import { Ingest } from "./ingest.js";
 import { Packer } from "./packer.js";
@@ -138,6 +141,12 @@ export class Draft implements PageSource, ObjectSink, LeafSink {
   /** Stores a snapshot's record in a pack, from which a lost catalog can be rebuilt. */
   putRecord(record: object): Hash {
     return this.#records.add(Buffer.from(JSON.stringify({ version: RECORD_VERSION, ...record })));
+  }
+
+  /** Like `putRecord`, but stores the large fields apart, where later records can share them. */
+  putSharingRecord(record: object): RecordHashes {
+    const shared = shareFields(record, (text) => toHex(this.#records.add(Buffer.from(text))));
+    return { record: toHex(this.putRecord(withoutShared({ ...record, shared }))), shared };
   }
 
   /** Passes the remaining nodes and records to the session. Call this before the session commits. */

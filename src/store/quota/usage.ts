@@ -10,6 +10,7 @@ import type { PlacedFrame } from "../../layers/packs/pack.js";
 import { ObjectSet, oneByOne, TreeWalk, topsOf } from "../../layers/walk.js";
 import { readRange } from "../../platform/disk.js";
 import type { NewPack } from "../catalog/objects.js";
+import { recordObjects } from "../catalog/snapshots.js";
 import { packPath } from "../layout.js";
 import { storedSizeLookup } from "../packs/stored-size.js";
 import type { Storage } from "../storage.js";
@@ -91,7 +92,7 @@ export async function measureQuotaUse(storage: Storage, incoming?: Incoming): Pr
   for (let page = pageAfter(); page.length > 0; page = pageAfter(page.at(-1)?.seq))
     snapshotBytes += await saved.add(
       page.map((row) => rootsOf(row)),
-      page.map(({ record }) => fromHex(record) as Hash),
+      page.flatMap(recordObjects).map((hex) => fromHex(hex) as Hash),
     );
   const rows = catalog.workspaces.all();
   const undone = counter((hash) => !saved.has(hash));

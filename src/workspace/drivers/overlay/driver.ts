@@ -18,6 +18,7 @@ import type { WorkspaceRow } from "../../../store/catalog/workspaces.js";
 import type { Storage } from "../../../store/storage.js";
 import { commit } from "../../commit.js";
 import type { Driver, MountDriver } from "../driver.js";
+import { readLayer } from "./cache/layer.js";
 import { narrowTo } from "./changed-paths.js";
 import { abandonOverlay, installOverlay, prepareOverlay } from "./create.js";
 import { copyMetadata, NewGeneration, otherGenerations, pathsOf } from "./generation.js";
@@ -33,7 +34,7 @@ import {
   upperOf,
 } from "./mount.js";
 import { Remount } from "./remount.js";
-import { usableNamespace } from "./support.js";
+import { canRedirect, usableNamespace } from "./support.js";
 
 /** A revert may have begun another generation since the caller read the row. */
 function current({ catalog }: Storage, row: WorkspaceRow): Mountable {
@@ -104,10 +105,11 @@ const mountDriver: MountDriver = {
 
 export const overlayDriver: Driver = {
   describe(storage, row) {
-    const { generation, marks } = (row as Mountable).mounting;
+    const { generation, marks, layer } = (row as Mountable).mounting;
     return {
       capabilities: {
-        renamesDirectories: marks === "trusted.overlay.",
+        renamesDirectories:
+          marks === "trusted.overlay." && canRedirect(readLayer(storage.layout, layer)?.longestDirectory ?? 0),
         // The kernel silently mounts without an index where it cannot support one.
         keepsHardLinks: existsSync(pathsOf(storage.layout, row.id, generation).index),
       },

@@ -22,7 +22,7 @@ import { newId } from "../../../platform/ids.js";
 import { makeDirectory } from "../../../platform/modes.js";
 import { isOverlay } from "../../../platform/mounts.js";
 import { openDirectory } from "../../../platform/native-files.js";
-import type { Mounting } from "../../../store/catalog/workspaces.js";
+import type { Mounting, WorkspaceRow } from "../../../store/catalog/workspaces.js";
 import { type Layout, workspaceDirectoryOf } from "../../../store/layout.js";
 import type { Storage } from "../../../store/storage.js";
 import { type CachedLayer, cacheOf } from "./cache/layer.js";
@@ -139,4 +139,13 @@ export async function findMounting(storage: Storage, workspace: string): Promise
   const [newest] = roots.sort((a, b) => mountedAt(b) - mountedAt(a));
   const text = newest && (await unlessMissing(readFile(join(newest, DESCRIPTION), "utf8")));
   return text ? JSON.parse(text) : undefined;
+}
+
+/** The path of a marker file, which means that the workspace's mount may still show a layer that was set aside. */
+export function staleFileOf(layout: Layout, id: string, { generation }: Mounting): string {
+  return join(pathsOf(layout, id, generation).root, "stale");
+}
+
+export function hasStaleMount(layout: Layout, { id, mounting }: WorkspaceRow): boolean {
+  return mounting !== undefined && existsSync(staleFileOf(layout, id, mounting));
 }

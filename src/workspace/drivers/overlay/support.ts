@@ -13,8 +13,24 @@ export function unsupported(reason: ErrorReason, why: string, cause?: unknown): 
 }
 
 export function notPermitted(cause?: unknown): VarveError {
-  const why = "this process may not mount. Run it as root, or in a user and mount namespace (unshare -Urm)";
+  const why =
+    "this process may not mount. Run it as root, or in a user and mount namespace (unshare -Urm, which Ubuntu 24.04 allows only with an AppArmor profile)";
   return unsupported("not-permitted", why, cause);
+}
+
+const DEFAULT_REDIRECT_MAX = 256;
+
+function redirectMax(): number {
+  try {
+    return Number(readFileSync("/sys/module/overlay/parameters/redirect_max", "latin1"));
+  } catch {
+    return DEFAULT_REDIRECT_MAX;
+  }
+}
+
+/** To move a lower directory, the kernel records its path after a slash, and refuses if that is too long. */
+export function canRedirect(pathBytes: number): boolean {
+  return pathBytes + 1 < redirectMax();
 }
 
 let owners: string | undefined;

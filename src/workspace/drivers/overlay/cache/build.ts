@@ -55,17 +55,20 @@ async function writeFiles(
   delta: Delta,
   unsynced: SyncList,
   call: LongCall,
-): Promise<{ bytes: number; unapplied: UnappliedRow[] }> {
+): Promise<{ bytes: number; unapplied: UnappliedRow[]; longestDirectory: number }> {
   const staging = createStaging(join(directory, "files"));
   const large: [Path, number][] = [];
   let bytes = 0;
+  let longestDirectory = delta.base?.longestDirectory ?? 0;
   async function* items(): AsyncGenerator<StageItem> {
     const inodes = new Set<Path>();
     for await (const item of delta.items()) {
       const { at, entry } = item;
       unsynced.addItem("files", item);
-      if (entry.type === "directory") bytes += BLOCK;
-      else if (entry.type === "file" && !inodes.has(entry.link)) {
+      if (entry.type === "directory") {
+        bytes += BLOCK;
+        longestDirectory = Math.max(longestDirectory, at.length);
+      } else if (entry.type === "file" && !inodes.has(entry.link)) {
         if (entry.size > MAX_ESTIMATED_BYTES) large.push([at, entry.size]);
         else bytes += Math.ceil(entry.size / BLOCK) * BLOCK;
       }
@@ -86,7 +89,7 @@ async function writeFiles(
       () => size,
     );
   }
-  return { bytes, unapplied: await allUnapplied(storage, delta, output.unapplied) };
+  return { bytes, longestDirectory, unapplied: await allUnapplied(storage, delta, output.unapplied) };
 }
 
 /** The caller holds the lock of `key`, and protects the base layer from eviction. */
@@ -110,7 +113,14 @@ export async function buildLayer(
     await erase(storage, directory);
     if (makeDirectory(directory) !== directory) await options.disk.syncDirectory(layout.root);
     unsynced.add("files");
-    const { bytes, unapplied } = await writeFiles(storage, directory, lower, delta, unsynced, call);
+    const { bytes, unapplied, longestDirectory } = await writeFiles(
+      storage,
+      directory,
+      lower,
+      delta,
+      unsynced,
+      call,
+    );
     const { links } = delta;
     const layer: CachedLayer = {
       roots: lower.roots,
@@ -123,6 +133,7 @@ export async function buildLayer(
       hasShortfalls: unapplied.length > 0,
       absent: unapplied.filter(({ got }) => !got).map(({ path }) => path),
       withheld: unapplied.some(({ withheld }) => withheld),
+      longestDirectory,
     };
     if (links?.size) await save(LINKS, formatLinks(links));
     else if (base && layer.hasLinks) {

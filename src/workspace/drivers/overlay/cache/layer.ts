@@ -42,6 +42,8 @@ export interface CachedLayer extends Lower {
   absent: Path[];
   /** Whether privileges were withheld, in this layer or a lower one, because the tree is not trusted. */
   withheld: boolean;
+  /** The length of the longest path of a directory in this layer or a lower one. Absent in format 1. */
+  longestDirectory?: number;
 }
 
 /** The members of each hard-link group, by its marker. */
