@@ -7,7 +7,7 @@ import { CORPUS_NAMES, findCorpus } from "./cache.js";
 import { drawChart } from "./chart.js";
 import { choosePeers, PEER_NAMES, VERSIONS } from "./peers.js";
 import { formatBytes, formatResult, formatSeconds } from "./results.js";
-import { FULL_SCALE, ON_EACH_CORPUS, ONCE, QUICK_SCALE } from "./scenarios/index.js";
+import { FULL_SCALE, ON_EACH_CORPUS, ON_REQUEST, ONCE, QUICK_SCALE } from "./scenarios/index.js";
 import { shell } from "./shell.js";
 import { Scratch, Site } from "./site.js";
 import { filesOf } from "./trees.js";
@@ -44,7 +44,8 @@ const program = new Command("npm run bench --")
 const options = program.opts();
 const cache = resolve(options.cache);
 const say = options.json ? console.error : console.log;
-const chosen = (scenarios) => Object.entries(scenarios).filter(([name]) => options.only?.includes(name) ?? true);
+const chosen = (scenarios) =>
+  Object.entries(scenarios).filter(([name]) => options.only?.includes(name) ?? !ON_REQUEST.includes(name));
 
 async function describeMachine(directory) {
   const machine = {

@@ -18,12 +18,14 @@ const OPERATIONS = {
   async create(options) {
     await store.workspaces.create(options);
   },
-  destroy: ({ name }) => store.workspaces.destroy(name),
+  destroy: ({ name, deleteFiles, discard }) => store.workspaces.destroy(name, { deleteFiles, discard }),
   snapshot: async ({ name }) => (await workspace(name)).snapshot(),
   async copy({ path }) {
     await (await workspace()).fork({ path });
   },
-  revert: async ({ id }) => (await workspace()).revert(id),
+  revert: async ({ id, name }) => (await workspace(name)).revert(id),
+  tree: async () => ({ nodes: (await store.snapshots.tree()).length }),
+  prune: async (policy) => ({ removed: (await store.prune(policy)).removed.length }),
   read: ({ id, path }) => hashOf(store.snapshots, id, path),
   remove: ({ id }) => store.snapshots.remove(id),
   gc: () => store.gc(),
@@ -65,7 +67,7 @@ const OPERATIONS = {
   /** An operation that a scenario's own module exports. */
   from: async ({ module, name, ...input }) => (await import(module))[name](store, input),
   /** Another operation, with the delays of the event loop meanwhile. */
-  watch: ({ operation, input }) => watchingLoop(() => OPERATIONS[operation](input)),
+  watch: ({ operation, input = {} }) => watchingLoop(() => OPERATIONS[operation](input)),
 };
 
 process.on("message", async ({ operation, input }) => {

@@ -13,6 +13,7 @@ import { AutoPrune, applyRetention } from "./gc/retention.js";
 import { usage } from "./gc/usage.js";
 import { parseAge, parseSize } from "./layers/encoding/units.js";
 import { threadsThatFit } from "./platform/address-space.js";
+import { publishCalls, published } from "./platform/diagnostics.js";
 import { type Disk, realDisk } from "./platform/disk.js";
 import type { FailpointHandler } from "./platform/failpoints.js";
 import { native } from "./platform/native.js";
@@ -78,11 +79,12 @@ function assemble(storage: Storage): Store {
     options: { dryRun?: boolean },
     work: () => Promise<Result>,
   ): Promise<Result> => (options?.dryRun === true ? storage.gate.call(work) : storage.change(work));
+  const subject = () => ({ store: storage.layout.root });
   const store: Store = {
     path: storage.layout.root,
-    workspaces: storeWorkspaces(storage),
-    snapshots: new StoreSnapshots(storage),
-    templates: storeTemplates(storage),
+    workspaces: publishCalls("workspaces", storeWorkspaces(storage), subject),
+    snapshots: publishCalls("snapshots", new StoreSnapshots(storage), subject),
+    templates: publishCalls("templates", storeTemplates(storage), subject),
     gc: (options = {}) =>
       changeUnlessDryRun(options, () => {
         check.options(options, GC_OPTIONS);
@@ -123,8 +125,9 @@ function assemble(storage: Storage): Store {
         return repairStore(store, storage, options);
       }),
     close: () => storage.close(),
+    [Symbol.asyncDispose]: () => store.close(),
   };
-  return store;
+  return publishCalls("store", store, subject);
 }
 
 async function checkPathLength(path: string): Promise<void> {
@@ -175,7 +178,8 @@ export async function openStoreOver(seams: Seams, path: string, options: StoreOp
  * `CORRUPT_DATA`.
  */
 export function openStore(path: string, options?: StoreOptions): Promise<Store> {
-  return openStoreOver({}, path, options);
+  const store = typeof path === "string" ? resolve(path) : null;
+  return published("openStore", { store }, () => openStoreOver({}, path, options));
 }
 
 /**
@@ -190,7 +194,9 @@ export async function exportImage(
 ): Promise<ExportResult> {
   return catchingStreamErrors(to, () => {
     const storage = storageOf(store);
-    return storage.gate.call(() => exportSnapshots(storage, refs, to, options));
+    return published("exportImage", { store: store.path }, () =>
+      storage.gate.call(() => exportSnapshots(storage, refs, to, options)),
+    );
   });
 }
 
@@ -204,6 +210,8 @@ export async function importImage(
 ): Promise<ImportResult> {
   return catchingStreamErrors(from, () => {
     const storage = storageOf(store);
-    return storage.change(() => importSnapshots(storage, from, options));
+    return published("importImage", { store: store.path }, () =>
+      storage.change(() => importSnapshots(storage, from, options)),
+    );
   });
 }

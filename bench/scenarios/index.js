@@ -1,6 +1,7 @@
 import { GiB, MiB } from "../results.js";
 import { month, watch, watchMany } from "./agent.js";
 import { apply } from "./apply.js";
+import { hugeTree, largeCalls, manySnapshots, manyWorkspaces, siblings } from "./crowds.js";
 import { gc, gcSize } from "./gc.js";
 import { crowd, depth, merge } from "./history.js";
 import { cycles, eventLoop, manyAtOnce, memoryImage } from "./host.js";
@@ -64,7 +65,15 @@ export const ONCE = {
   "many-files": manyFiles,
   "watch-many": watchMany,
   month,
+  "many-workspaces": manyWorkspaces,
+  "many-snapshots": manySnapshots,
+  "large-calls": largeCalls,
+  siblings,
+  "huge-tree": hugeTree,
 };
+
+/** These take too much time or disk to run unless they are named. */
+export const ON_REQUEST = ["huge-tree"];
 
 export const FULL_SCALE = {
   insertBytes: GiB,
@@ -87,6 +96,12 @@ export const FULL_SCALE = {
   treeDepth: 1800,
   sparseBytes: 100 * GiB,
   sparseDataBytes: GiB,
+  workspaces: 1000,
+  manySnapshots: 100_000,
+  listedSnapshots: 20_000,
+  listedEntries: 300_000,
+  siblings: 100_000,
+  hugeFiles: 10_000_000,
 };
 export const QUICK_SCALE = {
   insertBytes: 16 * MiB,
@@ -109,4 +124,10 @@ export const QUICK_SCALE = {
   treeDepth: 20,
   sparseBytes: 800 * MiB,
   sparseDataBytes: 8 * MiB,
+  workspaces: 20,
+  manySnapshots: 200,
+  listedSnapshots: 20,
+  listedEntries: 500,
+  siblings: 200,
+  hugeFiles: 1000,
 };

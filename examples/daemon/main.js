@@ -1,9 +1,11 @@
 // A host for sandboxes, over HTTP on loopback. See README.md.
+
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { openStore, parseAge } from "varve";
 import { Uploads } from "./files.js";
 import { Server } from "./http.js";
+import { Metrics } from "./metrics.js";
 import { routes } from "./routes.js";
 import { Sandboxes } from "./sandboxes.js";
 
@@ -29,11 +31,15 @@ const config = configuration();
 // The handlers stay, so that a second signal does not cut the last snapshot short.
 const signalled = new Promise((resolve) => process.on("SIGTERM", resolve).on("SIGINT", resolve));
 
+const metrics = new Metrics();
 const store = await openStore(join(config.data, "store"));
 // Few attempts, since whoever sent SIGTERM will not wait for long.
 const remote = config.remote && (await (await import("varve/s3")).openRemote(config.remote, { attempts: 4 }));
 const sandboxes = new Sandboxes(store, remote);
-const server = new Server(config.token, routes(store, sandboxes, await Uploads.open(join(config.data, "uploads"))));
+const server = new Server(config.token, {
+  ...routes(store, sandboxes, await Uploads.open(join(config.data, "uploads"))),
+  "/v1/metrics": { GET: ({ response }) => metrics.send(response) },
+});
 console.log(`Listening on ${await server.listen(config.port)}`);
 
 await signalled;

@@ -17,7 +17,7 @@ bool fillStat(Memory into, const std::optional<Stat>& stat) {
       numbers(stat->type >> 12, stat->mode, stat->uid, stat->gid, stat->size, stat->links, stat->identity.device,
               stat->identity.inode >> 32, stat->identity.inode & UINT32_MAX, stat->mtime.seconds,
               stat->mtime.nanoseconds, stat->ctime.seconds, stat->ctime.nanoseconds, stat->nodeMajor,
-              stat->nodeMinor, stat->isMount ? static_cast<int>(*stat->isMount) : -1);
+              stat->nodeMinor, stat->isMount ? static_cast<int>(*stat->isMount) : -1, stat->blocks);
   if (into.size() < sizeof fields) throw Malformed("there is no room for a stat");
   std::memcpy(into.data(), fields.data(), sizeof fields);
   return true;

@@ -80,6 +80,7 @@ struct Stat {
   uint32_t uid = 0;
   uint32_t gid = 0;
   uint64_t size = 0;
+  uint64_t blocks = 0;  // Of 512 bytes.
   uint64_t links = 0;
   Identity identity;
   Time mtime;

@@ -62,6 +62,7 @@ std::optional<Stat> tryStat(int directory, const char* name, int flags) {
       .uid = raw.uid,
       .gid = raw.gid,
       .size = raw.size,
+      .blocks = raw.blocks,
       .links = raw.links,
       .identity = {uint64_t{raw.deviceMajor} << 20 | raw.deviceMinor, raw.inode},
       .mtime = {raw.mtime.seconds, raw.mtime.nanoseconds},

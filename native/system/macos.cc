@@ -41,6 +41,7 @@ Stat convert(const struct stat& raw) {
       .uid = raw.st_uid,
       .gid = raw.st_gid,
       .size = static_cast<uint64_t>(raw.st_size),
+      .blocks = static_cast<uint64_t>(raw.st_blocks),
       .links = raw.st_nlink,
       .identity = {static_cast<uint32_t>(raw.st_dev), raw.st_ino},
       .mtime = {raw.st_mtimespec.tv_sec, static_cast<uint32_t>(raw.st_mtimespec.tv_nsec)},

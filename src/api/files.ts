@@ -96,7 +96,7 @@ export interface FileTree {
 }
 
 /** Read access to a snapshot's files. The snapshot cannot be removed until the view is closed. */
-export interface View extends FileTree {
+export interface View extends FileTree, AsyncDisposable {
   /** The snapshot's id. */
   readonly snapshot: string;
   readonly state: FileTree;

@@ -52,6 +52,30 @@ export interface ExportResult {
   omitted: string[];
 }
 
+/**
+ * What an OCI image says of itself, without its layers and their history. An import keeps it as it is in the image,
+ * and an export writes it back.
+ */
+export type OciConfig = {
+  architecture?: string;
+  os?: string;
+  variant?: string;
+  created?: string;
+  author?: string;
+  /** Docker writes null for some fields that it does not set. */
+  config?: {
+    User?: string;
+    Env?: string[] | null;
+    Entrypoint?: string[] | null;
+    Cmd?: string[] | null;
+    WorkingDir?: string;
+    Labels?: Pairs | null;
+    ExposedPorts?: Record<string, Record<string, never>> | null;
+    Volumes?: Record<string, Record<string, never>> | null;
+    StopSignal?: string;
+  } | null;
+};
+
 /** Limits on each snapshot, checked before its content is expanded. */
 export interface ImportLimits {
   /** Default: 20 million. */
@@ -123,7 +147,7 @@ export interface OpenImageOptions {
 }
 
 /** A varve image that is open for reading. */
-export interface Image {
+export interface Image extends AsyncDisposable {
   readonly snapshots: SnapshotReader;
   /** For a thin image (one exported with `since`): the snapshot that holds the rest of the content. */
   readonly base: { id: string; digest: string } | null;

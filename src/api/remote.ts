@@ -173,7 +173,7 @@ export interface RemoteVerifyOptions extends LongCall {
 }
 
 /** Snapshots under one prefix of an S3 bucket. Any number of hosts may use it at once. */
-export interface Remote {
+export interface Remote extends AsyncDisposable {
   /** `s3://BUCKET/PREFIX`. */
   readonly url: string;
   /** Reads with range requests, and needs no store. A snapshot's `parent` is its nearest ancestor on the remote. */

@@ -118,13 +118,32 @@ export interface SnapshotUsage {
   freeableBytes: number;
 }
 
+export interface WorkspaceUsage {
+  id: string;
+  name: string;
+  /** The snapshots that it took, and the stored bytes that they were the first to need. */
+  snapshots: number;
+  snapshotBytes: number;
+  /** Its undo points, and the stored bytes that they and its pause add to the snapshots. */
+  undoPoints: number;
+  undoBytes: number;
+  /** The disk space of its directory in the store: state, index, upper directory, and files unless it has a `path`. */
+  liveBytes: number;
+  /** The part of `liveBytes` that is an overlay's upper directory. */
+  upperBytes: number;
+}
+
 export interface Usage {
-  /** Packs and catalog. Workspace directories are not counted. */
+  /** Packs and catalog. `cacheBytes`, `liveBytes` and `damagedBytes` come on top. */
   totalBytes: number;
   packBytes: number;
   catalogBytes: number;
   /** The approximate size of the overlay driver's cached layers. It is not part of `totalBytes`. */
   cacheBytes: number;
+  /** The sum over `workspaces`. With the `snapshots` option it is null, and there are no `workspaces`. */
+  liveBytes: number | null;
+  /** What repair has set aside. */
+  damagedBytes: number;
   /** Stored bytes that nothing needs. */
   garbageBytes: number;
   /** Stored bytes that only undo points and pauses need. */
@@ -133,12 +152,13 @@ export interface Usage {
   /** What counts against the quota: the packs, less what only undo points need. */
   quotaUsedBytes: number | null;
   snapshots: SnapshotUsage[];
+  workspaces: WorkspaceUsage[];
   /** With the `snapshots` option: what removing them all would free. */
   freeableBytes: number | null;
   cost: { billableBytes: number; perMonth: number; perDay: number } | null;
 }
 
-export interface Store {
+export interface Store extends AsyncDisposable {
   readonly path: string;
   readonly workspaces: Workspaces;
   readonly snapshots: Snapshots;

@@ -1,7 +1,8 @@
 import type { Readable } from "node:stream";
-import type { ErrorCode, VarveError } from "../errors.js";
+import type { ErrorCode } from "../errors.js";
 import type { ApplyOptions, ApplyResult } from "./apply.js";
 import type { Age, Area, Json, LongCall, Pairs, Ref, Size } from "./common.js";
+import type { CodedError } from "./errors.js";
 import type { Change, ChangeCounts, ChangesOptions, PatchOptions, Resolution, SkippedPath } from "./files.js";
 import type { Repository, Snapshot } from "./snapshots.js";
 import type { RetentionPolicy } from "./store.js";
@@ -16,7 +17,7 @@ export type DriverName = "directory" | "overlay";
 export interface Capabilities {
   /**
    * If false, rename(2) may fail with EXDEV for a directory that came from a snapshot. `mv` then copies it. As root,
-   * that happens only to a directory whose path is about 256 bytes or longer.
+   * that happens only to a directory whose path is 256 bytes or longer.
    */
   renamesDirectories: boolean;
   /** If false, writing to a hard-linked file that came from a snapshot breaks its link with the other names. */
@@ -148,7 +149,7 @@ export interface WorkspaceInfo {
 }
 
 /** The lease on a workspace. While it is held, only calls that pass it as `{ writer }` may change the workspace. */
-export interface Writer {
+export interface Writer extends AsyncDisposable {
   release(): Promise<void>;
 }
 
@@ -346,7 +347,7 @@ export interface DestroyResult extends SnapshotSweep {
   deletedFiles: boolean;
 }
 
-export interface Run {
+export interface Run extends AsyncDisposable {
   readonly id: string;
   /** The process whose death ends the run. */
   readonly pid: number;
@@ -362,7 +363,7 @@ export interface WatchOptions {
   labels?: Pairs;
   onSnapshot?: (snapshot: SavedSnapshot) => void;
   /** Called when such a snapshot fails. It is tried again later. Default: `process.emitWarning`. */
-  onError?: (error: VarveError) => void;
+  onError?: (error: CodedError) => void;
 }
 
 /**

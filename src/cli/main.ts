@@ -2,6 +2,7 @@
 
 import { CommanderError } from "commander";
 import { commandLine } from "./arguments.js";
+import { printOperationsIfAsked } from "./debug.js";
 import { report } from "./failure.js";
 import type { HookRequest } from "./hooks/request.js";
 import { buildProgram } from "./program.js";
@@ -27,6 +28,7 @@ function isHook({ argv }: Session): boolean {
 }
 
 export function main(hookRequest?: HookRequest): void {
+  printOperationsIfAsked();
   const session = new Session(commandLine(), hookRequest);
   // If a promise never settles, the event loop empties and Node exits. That must not look like success.
   const failIfUnsettled = (): void => {

@@ -21,6 +21,8 @@ export interface Root {
   /** The objects of a snapshot's record. */
   record?: Hash[];
   snapshot?: SnapshotRow;
+  /** The id of the workspace that keeps it outside any snapshot. */
+  workspace?: string;
 }
 
 const treesOf = (saved: { roots: string }): Hash[] => topsOf(rootsOf(saved));
@@ -35,7 +37,7 @@ export function snapshotRoot(row: SnapshotRow): Root {
 }
 
 /** Content that a workspace keeps outside any snapshot. */
-type Kept = Pick<Root, "kind" | "label"> & { saved: { roots: string } };
+type Kept = Pick<Root, "kind" | "label" | "workspace"> & { saved: { roots: string } };
 
 function keptBy({ workspaces }: Catalog, row: WorkspaceRow, withExpired: boolean): Kept[] {
   const { key, name, pause, forkPoint, journal, settings, mounting } = row;
@@ -51,7 +53,7 @@ function keptBy({ workspaces }: Catalog, row: WorkspaceRow, withExpired: boolean
     kept.push({ kind: "operation", label: `a revert ${of}`, saved: journal.to.saved });
   // An overlay's upper directory is relative to this tree, even if the tree's snapshot has been removed.
   if (mounting) kept.push({ kind: "operation", label: `the mounted base ${of}`, saved: mounting });
-  return kept;
+  return kept.map((each) => ({ ...each, workspace: row.id }));
 }
 
 export function keptByWorkspaces(catalog: Catalog, withExpired: boolean): Kept[] {

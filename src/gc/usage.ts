@@ -1,17 +1,22 @@
 import { stat } from "node:fs/promises";
 import type { LongCall } from "../api/common.js";
-import type { SnapshotUsage, Usage, UsageOptions } from "../api/store.js";
+import type { SnapshotUsage, Usage, UsageOptions, WorkspaceUsage } from "../api/store.js";
+import type { Path } from "../layers/encoding/paths.js";
 import { parseSize } from "../layers/encoding/units.js";
 import { type Hash, HashMap } from "../layers/packs/object.js";
 import type { FoundObject } from "../layers/walk.js";
 import { unlessMissing } from "../platform/disk.js";
 import { meter } from "../platform/progress.js";
+import { isVisible } from "../store/catalog/workspaces.js";
+import { workspaceDirectoryOf } from "../store/layout.js";
 import { storedSizeLookup } from "../store/packs/stored-size.js";
 import { readQuota } from "../store/quota/file.js";
 import { hasUndoPoints, measureQuotaUse } from "../store/quota/usage.js";
 import type { Storage } from "../store/storage.js";
 import { resolveRef } from "../tree/refs.js";
 import { cacheBytes } from "../workspace/drivers/overlay/cache/evict.js";
+import { evictions } from "../workspace/undo-points.js";
+import { diskUsage } from "./disk-usage.js";
 import { withoutGc } from "./lock.js";
 import { MarkSet, visitRoot } from "./mark.js";
 import { findRoots, type Root } from "./roots.js";
@@ -86,6 +91,39 @@ function costOf(totalBytes: number, { pricePerGbMonth, freeAllowance = 0 }: Usag
   return { billableBytes, perMonth, perDay: perMonth / DAYS_PER_MONTH };
 }
 
+const sum = (numbers: Iterable<number>): number => Math.round([...numbers].reduce((a, b) => a + b, 0));
+
+async function workspaceUsage(
+  storage: Storage,
+  shares: readonly Share[],
+  call: LongCall,
+): Promise<WorkspaceUsage[]> {
+  const { catalog, context, layout } = storage;
+  const all = new Map<string, WorkspaceUsage>();
+  for (const { id, name, key, settings } of catalog.workspaces.all().filter(isVisible)) {
+    const points = catalog.workspaces.undoPoints(key);
+    const onDisk = await diskUsage(context, workspaceDirectoryOf(layout, id), call);
+    all.set(id, {
+      id,
+      name,
+      snapshots: 0,
+      snapshotBytes: 0,
+      undoPoints: points.length - evictions(points, settings).length,
+      undoBytes: 0,
+      liveBytes: sum(onDisk.values()),
+      upperBytes: onDisk.get("mounts" as Path) ?? 0,
+    });
+  }
+  await context.timeSlice.each(shares, ({ root, added }) => {
+    const own = all.get(root?.workspace ?? root?.snapshot?.workspace ?? "");
+    if (own && root?.kind === "undo") own.undoBytes += Math.round(added);
+    if (!own || !root?.snapshot) return;
+    own.snapshots++;
+    own.snapshotBytes += Math.round(added);
+  });
+  return [...all.values()];
+}
+
 export function usage(storage: Storage, options: UsageOptions): Promise<Usage> {
   const { catalog, layout } = storage;
   return withoutGc(storage, options.signal, async () => {
@@ -100,6 +138,7 @@ export function usage(storage: Storage, options: UsageOptions): Promise<Usage> {
       const [addedBytes, freeableBytes] = [Math.round(added), Math.max(0, Math.round(exclusive))];
       return { id, name, logicalBytes: stats.bytes + stats.stateBytes, addedBytes, freeableBytes };
     });
+    const workspaces = chosen ? [] : await workspaceUsage(storage, shares, options);
     const quotaBytes = readQuota(layout);
     let catalogBytes = 0;
     for (const suffix of ["", "-wal"])
@@ -109,6 +148,8 @@ export function usage(storage: Storage, options: UsageOptions): Promise<Usage> {
       packBytes,
       catalogBytes,
       cacheBytes: await cacheBytes(storage),
+      liveBytes: chosen ? null : sum(workspaces.map(({ liveBytes }) => liveBytes)),
+      damagedBytes: sum((await diskUsage(storage.context, layout.damaged, options)).values()),
       garbageBytes: Math.max(0, packBytes - catalog.objects.framingBytes() - addedBy(shares)),
       undoBytes: addedBy(shares.filter(({ root }) => root?.kind === "undo")),
       quotaBytes,
@@ -119,6 +160,7 @@ export function usage(storage: Storage, options: UsageOptions): Promise<Usage> {
             ? (await measureQuotaUse(storage)).usedBytes
             : packBytes,
       snapshots,
+      workspaces,
       freeableBytes: chosen ? await freeableBy(storage, roots, chosen, options) : null,
       cost: costOf(packBytes + catalogBytes, options),
     };

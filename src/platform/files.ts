@@ -13,6 +13,7 @@ export interface Stat {
   uid: number;
   gid: number;
   size: number;
+  diskBytes: number;
   links: number;
   device: number;
   /** An inode number may need all 64 bits. */

@@ -18,7 +18,7 @@ const NODE_TYPES = { fifo: constants.S_IFIFO, "char-device": constants.S_IFCHR, 
 const WRITERS = ["none", "some", "unknown"] as const;
 
 // Every call is synchronous and copies its result out, so one buffer serves the thread.
-const fields = new Float64Array(16);
+const fields = new Float64Array(17);
 const statBytes = new Uint8Array(fields.buffer);
 
 function parseStat(): Stat {
@@ -29,6 +29,7 @@ function parseStat(): Stat {
     uid: field(2),
     gid: field(3),
     size: field(4),
+    diskBytes: field(16) * 512,
     links: field(5),
     device: field(6),
     inodeHigh: field(7),

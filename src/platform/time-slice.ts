@@ -17,12 +17,19 @@ export class TimeSlice {
    * use a full slice before the loop ran again.
    */
   async yieldIfOver(): Promise<void> {
-    if (!this.isOver) return;
+    if (this.isOver) await this.nextTurn();
+  }
+
+  /**
+   * Waits for a later iteration of the event loop, in order with other callers. A thousand calls that are made together
+   * thus start one by one, and their later steps do not all fall due at once either.
+   */
+  nextTurn(): Promise<void> {
     this.#lastYield = this.#lastYield.then(async () => {
       await setImmediate();
       this.#since = performance.now();
     });
-    await this.#lastYield;
+    return this.#lastYield;
   }
 
   /**
@@ -33,6 +40,13 @@ export class TimeSlice {
       visit(item);
       if (this.isOver) await this.yieldIfOver();
     }
+  }
+
+  /** Like `Array.prototype.map`, with the yields of `each`. */
+  async map<Item, Result>(items: Iterable<Item>, convert: (item: Item) => Result): Promise<Result[]> {
+    const results: Result[] = [];
+    await this.each(items, (item) => results.push(convert(item)));
+    return results;
   }
 
   /** Calls `visit` for each item, and yields to the event loop when the time slice is over. */

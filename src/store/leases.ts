@@ -4,6 +4,7 @@
  *
  *   leases/KIND.SUBJECT.PID.RANDOM[.TREE...]
  */
+
 import { randomBytes } from "node:crypto";
 import { linkSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
@@ -11,6 +12,7 @@ import { fromHex, toHex } from "../layers/encoding/bytes.js";
 import type { Roots } from "../layers/entry.js";
 import type { Hash } from "../layers/packs/object.js";
 import { type FileLock, isLocked, tryLock } from "../platform/locks.js";
+import type { TimeSlice } from "../platform/time-slice.js";
 import type { Layout } from "./layout.js";
 
 /** The kinds of lease that prevent a snapshot's removal. Their subject is the snapshot's id. */
@@ -83,28 +85,32 @@ export class Leases {
   }
 
   /** Takes many leases with few descriptors, since hard links to a locked file share its lock. */
-  takeMany(kind: LeaseKind, subjects: readonly [subject: string, roots: Roots][]): FileLock {
+  async takeMany(
+    kind: LeaseKind,
+    subjects: readonly [subject: string, roots: Roots][],
+    timeSlice: TimeSlice,
+  ): Promise<{ release(): Promise<void> }> {
     const locks: FileLock[] = [];
     const links: string[] = [];
-    const release = (): void => {
-      for (const link of links.splice(0)) rmSync(link, { force: true });
+    const release = async (): Promise<void> => {
+      await timeSlice.eachSlow(links.splice(0), (link) => rmSync(link, { force: true }));
       for (const lock of locks) lock.release();
     };
     try {
       let locked = "";
-      for (const [index, [subject, roots]] of (this.#readOnly ? [] : subjects).entries()) {
+      await timeSlice.eachSlow((this.#readOnly ? [] : subjects).entries(), ([index, [subject, roots]]) => {
         if (index % MAX_LINKS === 0) {
           const lease = this.take(kind, subject, roots);
           locks.push(lease);
           locked = join(this.#layout.leases, lease.file);
-          continue;
+          return;
         }
         links.push(join(this.#layout.leases, leaseName(kind, subject, roots)));
         linkSync(locked, links.at(-1) as string);
-      }
+      });
       return { release };
     } catch (error) {
-      release();
+      await release();
       throw error;
     }
   }

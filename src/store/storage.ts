@@ -58,6 +58,7 @@ export class Storage {
   /** Called after each new snapshot of a workspace. */
   onSnapshot: ((workspace: WorkspaceRow) => void) | undefined;
 
+  #changes = 0;
   /** Tells other processes that a read-only store's copy of the catalog is in use. */
   readonly #copyLock: FileLock | undefined;
 
@@ -114,15 +115,20 @@ export class Storage {
 
   /** Runs a public call that changes the store. */
   change<Result>(work: () => Result | Promise<Result>): Promise<Result> {
-    return this.gate.callWithoutCatalog(() => {
+    return this.gate.callWithoutCatalog(async () => {
       this.checkWritable();
-      return this.catalogLock.shared(async () => {
-        try {
-          return await work();
-        } finally {
-          await refillReserve(this.layout, this.catalog);
-        }
-      });
+      try {
+        if (++this.#changes > 1) await this.context.timeSlice.nextTurn();
+        return await this.catalogLock.shared(async () => {
+          try {
+            return await work();
+          } finally {
+            await refillReserve(this.layout, this.catalog);
+          }
+        });
+      } finally {
+        this.#changes--;
+      }
     });
   }
 

@@ -39,7 +39,8 @@ export function existing(
 
 interface ImportCommit {
   packs: NewPack[];
-  snapshots: (SnapshotRecord & RecordHashes)[];
+  /** Each as JSON, since cloning thousands of objects for a worker would block the event loop. */
+  snapshots: string[];
   quotaBytes: number | null;
   owner: NewOwner | undefined;
   adopted: [id: string, record: string][];
@@ -47,8 +48,9 @@ interface ImportCommit {
 
 export const commitImport = transaction(
   "commitImport",
-  (context, { packs, snapshots, quotaBytes, owner, adopted }: ImportCommit) => {
+  (context, { packs, snapshots: texts, quotaBytes, owner, adopted }: ImportCommit) => {
     const { catalog } = context;
+    const snapshots = texts.map((text): SnapshotRecord & RecordHashes => JSON.parse(text));
     catalog.objects.addPacks(packs);
     const added: string[] = [];
     for (const snapshot of snapshots) {
@@ -69,7 +71,7 @@ export const commitImport = transaction(
       throw quotaExceeded(quotaBytes);
     return {
       added,
-      snapshots: snapshots.map(({ id }) => catalog.snapshots.get(id) as SnapshotRow),
+      snapshots: snapshots.map(({ id }) => JSON.stringify(catalog.snapshots.get(id))),
     };
   },
 );
@@ -97,36 +99,45 @@ export async function finishImport(
     settings: { ...workspace.settings, config: null },
   };
   const owned = (record: SnapshotRecord): object => ({ ...record, workspace: workspace?.id, takenIn });
-  for (const record of records) {
+  const { timeSlice } = storage.context;
+  await timeSlice.eachSlow(records, (record) => {
     const own = existing(storage.catalog, record);
     const isOwned = owner?.owned.has(record.id) ?? false;
     if (own && isOwned && isOwnerless(storage.catalog, own))
       adopted.push([own.id, toHex(draft.putRecord(owned(recordOf(own))))]);
-    snapshots.push({
-      ...record,
-      workspace: workspace && isOwned ? workspace.id : record.workspace,
-      ...(own
-        ? { record: own.record, shared: own.shared }
-        : draft.putSharingRecord(isOwned ? owned(record) : record)),
-    });
-  }
+    snapshots.push(
+      JSON.stringify({
+        ...record,
+        workspace: workspace && isOwned ? workspace.id : record.workspace,
+        ...(own
+          ? { record: own.record, shared: own.shared }
+          : draft.putSharingRecord(isOwned ? owned(record) : record)),
+      }),
+    );
+  });
   await draft.flush();
   throwIfAborted(signal);
-  const quotaBytes = await session.packLimit(records.map((record) => rootsOf(record)));
+  const quotaBytes = await session.packLimit(await timeSlice.map(records, rootsOf));
   const result = await session.commit(
     commitImport,
     (packs) => ({ packs, snapshots, quotaBytes, owner, adopted }),
     10 * snapshots.length,
   );
   const described: ImportResult["snapshots"] = [];
-  for (const row of result.snapshots) described.push(await describeStored(storage, row));
+  for (const row of result.snapshots) {
+    described.push(await describeStored(storage, JSON.parse(row)));
+    await timeSlice.yieldIfOver();
+  }
   return { format, snapshots: described, added: result.added, storedBytes: session.storedBytes };
 }
 
 /** For each incoming snapshot, the store's copy of it, or else the stored snapshot that will be its parent. */
-function relativesOf({ catalog }: Storage, snapshots: readonly SnapshotManifest[]): SnapshotRow[] {
+async function relativesOf(
+  { catalog, context }: Storage,
+  snapshots: readonly SnapshotManifest[],
+): Promise<SnapshotRow[]> {
   const incoming = new Set(snapshots.map(({ id }) => id));
-  return snapshots.flatMap((snapshot) => {
+  const relatives = await context.timeSlice.map(snapshots, (snapshot) => {
     const own = existing(catalog, snapshot);
     if (own) return [own];
     for (const id of snapshot.ancestors) {
@@ -135,6 +146,7 @@ function relativesOf({ catalog }: Storage, snapshots: readonly SnapshotManifest[
     }
     return [];
   });
+  return relatives.flat();
 }
 
 /**
@@ -164,6 +176,7 @@ export function commitSnapshots(
         const record = { ...toRecord(snapshot, parent, options.trusted ?? false), stats };
         known.set(record.id, record);
         records.push(record);
+        await storage.context.timeSlice.yieldIfOver();
       }
       return finishImport(storage, new Draft(storage, session), "varve", records, options, owner);
     },

@@ -74,22 +74,23 @@ function exportVarve(
   const findBase = (): SnapshotRow[] => (since === undefined ? [] : [resolveRef(catalog, since)]);
   return holdAll(storage, findBase, ([base]) => {
     let last: StoredHistory | undefined;
-    const find = (ref: Ref): SnapshotRow[] => {
-      last = options.history ? findHistory(catalog, ref) : undefined;
-      return last ? beyond(catalog, base, last) : [resolveRef(catalog, ref)];
+    const find = async (): Promise<SnapshotRow[]> => {
+      const found: SnapshotRow[][] = [];
+      for (const ref of refs) {
+        last = options.history ? await findHistory(storage, ref) : undefined;
+        found.push(last ? beyond(catalog, base, last) : [resolveRef(catalog, ref)]);
+        await context.timeSlice.yieldIfOver();
+      }
+      return found.flat();
     };
-    return holdAll(
-      storage,
-      () => refs.flatMap(find),
-      async (held) => {
-        const rows = inAncestryOrder(catalog, held);
-        const history = last && { tip: last.tip.id, workspace: await workspaceManifestOf(storage, last, options) };
-        const plain = writeImage(storage, rows, base, history, options);
-        const blocks = options.key === undefined ? plain : await encryptImage(plain, options.key);
-        const bytes = await writeOutput(context, to, blocks, options);
-        return { format: "varve", snapshots: rows.map(({ id }) => id), bytes, omitted: [] };
-      },
-    );
+    return holdAll(storage, find, async (held) => {
+      const rows = await inAncestryOrder(context, held);
+      const history = last && { tip: last.tip.id, workspace: await workspaceManifestOf(storage, last, options) };
+      const plain = writeImage(storage, rows, base, history, options);
+      const blocks = options.key === undefined ? plain : await encryptImage(plain, options.key);
+      const bytes = await writeOutput(context, to, blocks, options);
+      return { format: "varve", snapshots: rows.map(({ id }) => id), bytes, omitted: [] };
+    });
   });
 }
 

@@ -5,7 +5,6 @@ import { patternsOf } from "../files/ignore/rules.js";
 import { lookup } from "../layers/directory.js";
 import { parsePath } from "../layers/encoding/paths.js";
 import { rootsOf } from "../layers/entry-codec.js";
-import type { Catalog } from "../store/catalog/catalog.js";
 import type { SnapshotRow } from "../store/catalog/snapshots.js";
 import type { WorkspaceRow } from "../store/catalog/workspaces.js";
 import type { Storage } from "../store/storage.js";
@@ -22,16 +21,25 @@ export interface StoredHistory {
   default: SnapshotRow | undefined;
 }
 
-export function findHistory(catalog: Catalog, ref: Ref): StoredHistory {
+export async function findHistory({ catalog, context }: Storage, ref: Ref): Promise<StoredHistory> {
   const { snapshots, workspaces, sql } = catalog;
-  return sql.read(() => {
-    const tip = resolveRef(catalog, ref);
+  for (;;) {
+    const found = sql.read(() => {
+      const tip = resolveRef(catalog, ref);
+      const [base] = [...parsesOf(ref)].at(-1) as [string, number];
+      const workspace = workspaceInRef(catalog, base) ?? workspaces.get(tip.workspace ?? "");
+      return { tip, workspace, default: snapshots.get(workspace?.default ?? "") };
+    });
     const chain: SnapshotRow[] = [];
-    for (let row: SnapshotRow | undefined = tip; row; row = snapshots.get(row.parent ?? "")) chain.push(row);
-    const [base] = [...parsesOf(ref)].at(-1) as [string, number];
-    const workspace = workspaceInRef(catalog, base) ?? workspaces.get(tip.workspace ?? "");
-    return { tip, chain: chain.reverse(), workspace, default: snapshots.get(workspace?.default ?? "") };
-  });
+    for (let row: SnapshotRow | undefined = found.tip; row; row = snapshots.get(row.parent ?? "")) {
+      chain.push(row);
+      if (context.timeSlice.isOver) await context.timeSlice.yieldIfOver();
+    }
+    // If a parent was removed during the walk, its child has another by now.
+    const last = chain.at(-1) as SnapshotRow;
+    if (last.parent === null || snapshots.parentOf(last.id) === last.parent)
+      return { ...found, chain: chain.reverse() };
+  }
 }
 
 export function snapshotsOf(history: StoredHistory): SnapshotRow[] {

@@ -3,6 +3,7 @@
 import type { ImportLimits } from "../api/images.js";
 import { corrupt, VarveError } from "../errors.js";
 import { parseSize } from "../layers/encoding/units.js";
+import type { Roots } from "../layers/entry.js";
 import { rootsOf } from "../layers/entry-codec.js";
 import type { SnapshotManifest } from "./manifest.js";
 
@@ -46,8 +47,8 @@ export class SizeBudget {
   #objects = 0;
   #rawBytes = 0;
 
-  constructor(snapshots: readonly SnapshotManifest[]) {
-    for (const { entries, bytes } of snapshots.map(rootsOf).flatMap(({ files, state }) => [files, state])) {
+  constructor(roots: readonly Roots[]) {
+    for (const { entries, bytes } of roots.flatMap(({ files, state }) => [files, state])) {
       this.#objects += OBJECTS_PER_ENTRY * entries + bytes / BYTES_PER_OBJECT;
       // The bytes count twice, to cover the extent pages.
       this.#rawBytes += MAX_ENTRY_BYTES * entries + 2 * bytes;

@@ -98,7 +98,7 @@ export function checkDigest({ roots, digest }: SnapshotManifest, codec: Codec): 
 }
 
 export function toManifest(
-  { seq, family, record, parent, trusted, absentAncestors, ...row }: SnapshotRow,
+  { seq, family, record, shared, parent, trusted, absentAncestors, ...row }: SnapshotRow,
   ancestors: string[],
   stats: SnapshotManifest["stats"],
   { config }: { config?: boolean },

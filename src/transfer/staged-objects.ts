@@ -90,6 +90,9 @@ export class StagedObjects implements ObjectSource {
       return this.get(hash);
     };
     const audit = new Audit({ objects: { get }, checkChunk: (chunk) => this.#checkChunk(chunk), strict: true });
-    for (const snapshot of snapshots) await audit.problemsOf(snapshot.id, rootsOf(snapshot));
+    for (const snapshot of snapshots) {
+      await audit.problemsOf(snapshot.id, rootsOf(snapshot));
+      await this.#storage.context.timeSlice.yieldIfOver();
+    }
   }
 }

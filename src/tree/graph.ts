@@ -12,6 +12,8 @@ import type { ObjectSource } from "../layers/packs/object.js";
 import type { SnapshotRecord } from "../store/catalog/snapshots.js";
 import { ancestorsFirst } from "./ancestry.js";
 
+const PAUSE_ROWS = 256;
+
 /** A snapshot whose data is kept from gc until `release`. An undefined `row` means the empty state. */
 export interface HeldSnapshot<Row = SnapshotRecord | undefined> {
   row: Row;
@@ -33,6 +35,8 @@ export interface SnapshotGraph {
   destroyed?(): Promise<ReadonlyMap<string, unknown>>;
   /** Returns the record with up-to-date `stats`. Only a graph whose stats can be outdated implements it. */
   withStats?(record: SnapshotRecord): Promise<SnapshotRecord>;
+  /** Yields to the event loop if it is time. Only a store's graph is large enough to need it. */
+  pause?(): Promise<void>;
   pointers(): Map<string, Pointers>;
   hold(kind: "view" | "read", find: () => SnapshotRecord | undefined): HeldSnapshot;
 }
@@ -92,7 +96,11 @@ export async function listRecords(graph: SnapshotGraph, filter: SnapshotFilter):
   const until = filter.until === undefined ? Number.POSITIVE_INFINITY : new Date(filter.until).getTime();
   const { rows, workspaces } = await graph.candidates(filter);
   const destroyed = filter.destroyed === undefined ? undefined : await graph.destroyed?.();
-  return ancestorsFirst(rows.toSorted((a, b) => a.createdAt - b.createdAt))
+  const byTime = rows.toSorted((a, b) => a.createdAt - b.createdAt);
+  await graph.pause?.();
+  const ordered = ancestorsFirst(byTime);
+  await graph.pause?.();
+  return ordered
     .filter((row) => (destroyed?.has(row.workspace ?? "") ?? false) === (filter.destroyed ?? false))
     .filter((row) => row.createdAt >= since && row.createdAt < until && hasLabels(row.labels, filter.labels))
     .filter((row) => row.name === (filter.name ?? row.name) && (workspaces?.includes(row.workspace ?? "") ?? true));
@@ -100,7 +108,9 @@ export async function listRecords(graph: SnapshotGraph, filter: SnapshotFilter):
 
 export async function listSnapshots(graph: SnapshotGraph, filter: SnapshotFilter): Promise<Snapshot[]> {
   const snapshots: Snapshot[] = [];
-  for (const record of await listRecords(graph, filter)) snapshots.push(await snapshotOf(graph, record));
+  for (const record of await listRecords(graph, filter)) {
+    if (snapshots.push(await snapshotOf(graph, record)) % PAUSE_ROWS === 0) await graph.pause?.();
+  }
   return snapshots;
 }
 
@@ -119,6 +129,7 @@ export async function treeRows(graph: SnapshotGraph): Promise<TreeNode[]> {
       children: [],
       ...(pointers.get(snapshot.id) ?? noPointers()),
     });
+    if (nodes.size % PAUSE_ROWS === 0) await graph.pause?.();
   }
   const stack: TreeNode[] = [];
   for (const node of nodes.values()) {
@@ -129,7 +140,7 @@ export async function treeRows(graph: SnapshotGraph): Promise<TreeNode[]> {
   stack.reverse();
   const rows: TreeNode[] = [];
   for (let node = stack.pop(); node; node = stack.pop()) {
-    rows.push(node);
+    if (rows.push(node) % PAUSE_ROWS === 0) await graph.pause?.();
     for (const id of node.children.toReversed())
       stack.push(Object.assign(nodes.get(id) as TreeNode, { depth: node.depth + 1 }));
   }

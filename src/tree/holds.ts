@@ -50,20 +50,20 @@ export async function holding<Row extends SnapshotRow | undefined, Result>(
  */
 export async function holdAll<Result>(
   storage: Storage,
-  find: () => SnapshotRow[],
+  find: () => SnapshotRow[] | Promise<SnapshotRow[]>,
   work: (rows: SnapshotRow[]) => Promise<Result>,
 ): Promise<Result> {
+  const { timeSlice } = storage.context;
   for (;;) {
-    const rows = [...new Map(find().map((row) => [row.id, row])).values()].sort((a, b) => a.seq - b.seq);
-    const lease = storage.leases.takeMany(
-      "export",
-      rows.map((row) => [row.id, rootsOf(row)]),
-    );
+    const rows = [...new Map((await find()).map((row) => [row.id, row])).values()].sort((a, b) => a.seq - b.seq);
+    const subjects = await timeSlice.map(rows, (row): [string, Roots] => [row.id, rootsOf(row)]);
+    const lease = await storage.leases.takeMany("export", subjects, timeSlice);
     try {
       // A removal that ran before the lease was taken could not have seen the lease.
-      if (rows.every(({ id }) => storage.catalog.snapshots.get(id))) return await work(rows);
+      const exist = await timeSlice.map(rows, ({ id }) => storage.catalog.snapshots.has(id));
+      if (!exist.includes(false)) return await work(rows);
     } finally {
-      lease.release();
+      await lease.release();
     }
   }
 }

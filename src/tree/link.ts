@@ -1,6 +1,8 @@
 /** Snapshots from elsewhere arrive in any order, and each becomes the child of the nearest ancestor that is here. */
+
 import type { Catalog } from "../store/catalog/catalog.js";
 import type { SnapshotRow } from "../store/catalog/snapshots.js";
+import type { Context } from "../store/context.js";
 import { ancestorsFirst, linkedTo } from "./ancestry.js";
 
 function mergeFamilies({ snapshots, workspaces }: Catalog, from: string, into: string): void {
@@ -24,11 +26,15 @@ export function linkDescendants(catalog: Catalog, arrived: readonly string[]): v
 }
 
 /** Keeps the order of some of a store's snapshots, except that ancestors, however far, move before descendants. */
-export function inAncestryOrder({ snapshots }: Catalog, rows: readonly SnapshotRow[]): SnapshotRow[] {
+export async function inAncestryOrder(
+  { catalog: { snapshots }, timeSlice }: Context,
+  rows: readonly SnapshotRow[],
+): Promise<SnapshotRow[]> {
   const ids = new Set(rows.map(({ id }) => id));
   const nearest = (id: string): string | null => {
     for (const at of ids.size > 1 ? snapshots.lineageOf(id) : []) if (ids.has(at)) return at;
     return null;
   };
-  return ancestorsFirst(rows.map((row) => ({ id: row.id, parent: nearest(row.id), row }))).map(({ row }) => row);
+  const linked = await timeSlice.map(rows, (row) => ({ id: row.id, parent: nearest(row.id), row }));
+  return ancestorsFirst(linked).map(({ row }) => row);
 }

@@ -16,6 +16,7 @@ import type { LogOptions, Snapshot, SnapshotFilter, SnapshotReader, TreeNode } f
 import { quote, VarveError } from "../errors.js";
 import { parsePath } from "../layers/encoding/paths.js";
 import { TreeReader } from "../layers/view.js";
+import { publishCalls } from "../platform/diagnostics.js";
 import type { Gate } from "../platform/gate.js";
 import { TimeSlice } from "../platform/time-slice.js";
 import type { SnapshotRecord } from "../store/catalog/snapshots.js";
@@ -47,6 +48,10 @@ async function* withTimeSlices(blocks: AsyncIterable<Uint8Array>): AsyncGenerato
 }
 
 class SavedFiles implements FileTree {
+  static {
+    publishCalls("view", SavedFiles.prototype);
+  }
+
   readonly #reader: TreeReader;
   readonly #gate: Gate;
 
@@ -108,6 +113,10 @@ class SnapshotView extends SavedFiles implements View {
     this.snapshot = (row as SnapshotRecord).id;
     this.state = new SavedFiles(new TreeReader(objects, roots.state), gate);
     this.close = () => gate.close(release);
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
   }
 }
 

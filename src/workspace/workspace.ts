@@ -4,12 +4,14 @@ import type { Readable } from "node:stream";
 import type { ApplyOptions, ApplyResult } from "../api/apply.js";
 import * as check from "../api/check.js";
 import type { Area, LongCall, Ref } from "../api/common.js";
+import type { OperationEvent } from "../api/diagnostics.js";
 import type { Change, ChangesOptions, PatchOptions, Resolution } from "../api/files.js";
 import type { Snapshot } from "../api/snapshots.js";
 import type * as Api from "../api/workspaces.js";
 import { describeUnapplied } from "../files/unapplied.js";
 import { ROOT } from "../layers/encoding/paths.js";
 import { AREAS } from "../layers/entry.js";
+import { publishCalls } from "../platform/diagnostics.js";
 import { isVisible, type RunRow, type WorkspaceRow } from "../store/catalog/workspaces.js";
 import { statePathOf } from "../store/layout.js";
 import type { Storage } from "../store/storage.js";
@@ -59,12 +61,20 @@ export class WorkspaceHandle implements Api.Workspace {
   path: string;
   readonly #storage: Storage;
 
+  static {
+    publishCalls("workspace", WorkspaceHandle.prototype, (self) => self.#subject());
+  }
+
   constructor(storage: Storage, { id, name, path }: WorkspaceRow) {
     this.#storage = storage;
     this.id = id;
     this.name = name;
     this.path = path;
     this.statePath = statePathOf(storage.layout, id);
+  }
+
+  #subject(): Pick<OperationEvent, "store" | "workspace"> {
+    return { store: this.#storage.layout.root, workspace: { id: this.id, name: this.name } };
   }
 
   #row(): WorkspaceRow {
@@ -312,12 +322,14 @@ export class WorkspaceHandle implements Api.Workspace {
         if (row) await cleanUpAfterRuns(storage, row, { ...options, writer });
       });
     };
-    return {
+    const run: Api.Run = {
       id,
       pid,
       startedAt: new Date(startedAt).toISOString(),
       stop: (options = {}) => storage.change(() => stop(options)),
+      [Symbol.asyncDispose]: () => run.stop(),
     };
+    return publishCalls("run", run, () => this.#subject());
   }
 
   pause(options: Api.CaptureOptions = {}): Promise<Api.WorkspaceInfo> {
@@ -336,7 +348,10 @@ export class WorkspaceHandle implements Api.Workspace {
     return this.#write(
       options,
       check.LONG_CALL,
-      async () => new WriterLease(this.#storage.leases.take("writer", this.id)),
+      async () =>
+        publishCalls("writer", new WriterLease(this.#storage.leases.take("writer", this.id)), () =>
+          this.#subject(),
+        ),
       true,
     );
   }

@@ -325,3 +325,15 @@ describe("calls", () => {
     expect(await store.snapshots.list()).toEqual([]);
   });
 });
+
+it("the schemas let a model send null for every optional field, and for no other", async () => {
+  const { store } = await sandbox();
+  const tools = createSnapshotTools(store, { threadId: "main", include: ["list", "diff", "revert", "apply"] });
+  for (const { inputSchema } of tools) {
+    const { properties, required } = inputSchema;
+    for (const [name, { type }] of Object.entries(properties))
+      expect(type).toEqual(required.includes(name) ? "string" : ["string", "null"]);
+    const input = Object.keys(properties).map((name) => [name, required.includes(name) ? "x" : null]);
+    expect(Object.keys(inputSchema["~standard"].validate(Object.fromEntries(input)).value)).toEqual(required);
+  }
+});

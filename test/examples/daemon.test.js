@@ -169,3 +169,15 @@ it("finds a command again that outlived a killed daemon", async () => {
   expect((await second.stop()).status).toBe(0);
   await until(() => stateOf(pid) === "gone");
 });
+
+it("serves varve's operations as Prometheus metrics", async () => {
+  const { ok, call, create } = await startDaemon();
+  const box = await create();
+  await box.put("a.txt", "one");
+  await box.post("snapshots");
+  await call("POST", `${box.at}/revert`, { snapshot: "none" });
+  const text = String(await ok("GET", "/metrics"));
+  expect(text).toContain('varve_operations_total{operation="workspace.revert",outcome="SNAPSHOT_NOT_FOUND"} 1\n');
+  expect(text).toContain('varve_operation_duration_seconds_bucket{operation="workspace.snapshot",le="+Inf"} 1\n');
+  expect(text).toMatch(/^varve_operation_bytes_total\{operation="workspace.snapshot"\} [1-9]\d+$/m);
+});

@@ -64,7 +64,7 @@ test("on a full btrfs new processes remove and collect", async (context) => {
 
 test("a disk quota is reported as such, and the reserve lets a store get back under it", async (context) => {
   needsPrograms(context, "btrfs");
-  const { disk, store, ws, old } = await storeOnBtrfs(context);
+  const { disk, store, ws, old, kept } = await storeOnBtrfs(context);
   execFileSync("btrfs", ["quota", "enable", disk]);
   execFileSync("btrfs", ["quota", "rescan", "-W", disk]);
   execFileSync("btrfs", ["qgroup", "limit", "12M", disk]);
@@ -78,7 +78,8 @@ test("a disk quota is reported as such, and the reserve lets a store get back un
   fs.rmSync(join(disk, "filler"), { recursive: true });
   new Filler(disk).takeBlocks();
   write(ws.path, { unsaved: "work" });
-  expect((await ws.revert("@")).undoPoint).not.toBeNull();
+  await ws.revert(kept.id, { undo: false });
+  expect(fs.readdirSync(ws.path)).toEqual(["kept"]);
 });
 
 test.for([2_000_000, 1_500_000])("a store works within ulimit -v %i", async (kibibytes, context) => {

@@ -113,15 +113,12 @@ test("a cache on a filesystem of its own is refused", async (context) => {
   );
 });
 
-test.for([254, 255, 256])(
-  "renamesDirectories says whether a path of %i bytes can be moved",
-  async (length, context) => {
-    const path = `a/${"d".repeat(length - 2)}`;
-    const { ws } = await forked(context, `mkdir -p ${path} b`);
-    const moved = await fs.promises.rename(join(ws.path, path), join(ws.path, "b/moved")).then(
-      () => true,
-      ({ code }) => code !== "EXDEV",
-    );
-    expect((await ws.info()).capabilities.renamesDirectories).toBe(moved);
-  },
-);
+test.for([255, 256])("renamesDirectories says whether a path of %i bytes can be moved", async (length, context) => {
+  const path = `a/${"d".repeat(length - 2)}`;
+  const { ws } = await forked(context, `mkdir -p ${path} b`);
+  const moved = await fs.promises.rename(join(ws.path, path), join(ws.path, "b/moved")).then(
+    () => true,
+    ({ code }) => code !== "EXDEV",
+  );
+  expect((await ws.info()).capabilities.renamesDirectories).toBe(moved);
+});

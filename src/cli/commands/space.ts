@@ -46,10 +46,20 @@ function* usageLines(path: string, usage: Usage, summary = false): Generator<str
     yield* table([["SNAPSHOT", "SIZE", "ADDED", "FREES"].map(style.dim), ...rows], [1, 2, 3]);
     yield "";
   }
+  if (!summary && usage.workspaces.length > 0) {
+    const rows = usage.workspaces.map((each) => [
+      shown(each.name),
+      ...[each.snapshotBytes, each.undoBytes, each.liveBytes, each.upperBytes].map(bytes),
+    ]);
+    yield* table([["WORKSPACE", "SNAPSHOTS", "UNDO", "LIVE", "UPPER"].map(style.dim), ...rows], [1, 2, 3, 4]);
+    yield "";
+  }
   yield* fields({
     Store: shown(path),
     Total: `${bytes(usage.totalBytes)} (packs ${bytes(usage.packBytes)}, catalog ${bytes(usage.catalogBytes)})`,
     "Cached layers": usage.cacheBytes > 0 && `${bytes(usage.cacheBytes)} more, for overlay workspaces`,
+    "Live files": !!usage.liveBytes && `${bytes(usage.liveBytes)} more, in the store's workspace directories`,
+    Damaged: usage.damagedBytes > 0 && `${bytes(usage.damagedBytes)} more, set aside by repair`,
     Garbage: usage.garbageBytes > 0 && `${bytes(usage.garbageBytes)}, for "varve gc"`,
     "Undo and pauses": usage.undoBytes > 0 && bytes(usage.undoBytes),
     Quota: quotaBytes !== null && `${bytes(usage.quotaUsedBytes ?? 0)} of ${bytes(quotaBytes)} used`,
@@ -81,9 +91,10 @@ export function addSpace(program: Command, session: Session): void {
   define(
     program,
     "du [refs...]",
-    `show the disk usage of the store and of each snapshot
+    `show the disk usage of the store, of each snapshot and of each workspace
     SIZE is the total size of a snapshot's files and state. ADDED is the stored data that it was the first to use.
-    FREES is the stored data that nothing else uses.`,
+    FREES is the stored data that nothing else uses.
+    LIVE is what a workspace keeps in the store outside the packs, including an overlay's UPPER directory.`,
     {
       du: "",
       "du try-1 try-2": "what removing both would free",

@@ -119,6 +119,10 @@ export class SnapshotTable {
     return this.#where("id = ?", id)[0];
   }
 
+  has(id: string): boolean {
+    return this.#sql.value("SELECT 1 FROM snapshots WHERE id = ?", id) !== undefined;
+  }
+
   withIdPrefix(prefix: string, limit: number): SnapshotRow[] {
     return this.#where("id >= ? AND id < ? LIMIT ?", prefix, `${prefix}g`, limit);
   }

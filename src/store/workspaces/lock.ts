@@ -32,6 +32,10 @@ export class WriterLease implements Writer {
   async release(): Promise<void> {
     this.#lease.release();
   }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.release();
+  }
 }
 
 function conflict({ id, name }: Named, message: string, pid?: number): VarveError {

@@ -1,9 +1,11 @@
 /** Imports a varve image in one sequential pass. Nothing is committed until all of it has been checked. */
+
 import { createHash } from "node:crypto";
 import type { ImportOptions, ImportResult } from "../../api/images.js";
 import { corrupt, VarveError } from "../../errors.js";
 import { MarkSet } from "../../gc/mark.js";
 import { contentRoot } from "../../gc/roots.js";
+import { rootsOf } from "../../layers/entry-codec.js";
 import { FRAME_HEADER_BYTES, readFrameHeader } from "../../layers/packs/frame.js";
 import { NO_HASH } from "../../layers/packs/object.js";
 import {
@@ -119,12 +121,14 @@ async function receive(
 ): Promise<ImportResult> {
   const inBase = new MarkSet(storage);
   if (base) await inBase.add(contentRoot(base), options);
-  const newSnapshots = manifest.snapshots.filter((snapshot) => !existing(storage.catalog, snapshot));
-  return WriteSession.run(storage, { enforcesQuota: newSnapshots.length > 0, atomic: true }, async (session) => {
+  const { timeSlice } = storage.context;
+  const isNew = await timeSlice.map(manifest.snapshots, (snapshot) => !existing(storage.catalog, snapshot));
+  const budget = new SizeBudget(await timeSlice.map(manifest.snapshots, rootsOf));
+  return WriteSession.run(storage, { enforcesQuota: isNew.includes(true), atomic: true }, async (session) => {
     const staged = new StagedObjects(storage, options.signal, inBase);
     const { snapshots, history } = manifest;
     const store = (): Promise<void> =>
-      receivePack(storage, session, staged, source, new SizeBudget(snapshots), options)
+      receivePack(storage, session, staged, source, budget, options)
         .then(() => staged.audit(snapshots))
         .catch(asInputError);
     const { to } = options;
@@ -142,11 +146,12 @@ async function receive(
 
 export async function importVarve(storage: Storage, input: Input, options: ImportOptions): Promise<ImportResult> {
   const source = new ChecksummedInput(input);
-  const manifest = await readHead(source.read, storage.context.codec).catch((error) => {
+  const { codec, timeSlice } = storage.context;
+  const manifest = await readHead(source.read, codec, () => timeSlice.yieldIfOver()).catch((error) => {
     throw asImageError(error);
   });
   // The audit later checks the pages against the totals that are checked here.
-  checkSizes(manifest.snapshots, options);
+  await timeSlice.each(manifest.snapshots, (snapshot) => checkSizes([snapshot], options));
   // A thin image does not contain its base's objects, so the base is held against removal and gc.
   return holdAll(
     storage,

@@ -6,6 +6,7 @@ import type { Codec } from "../../layers/packs/object.js";
 import { checkDigest, digest, manifestShape, type SnapshotManifest } from "../manifest.js";
 import { id, listOf, parseJson, shape } from "../shapes.js";
 import { type WorkspaceManifest, workspaceShape } from "../workspace-manifest.js";
+import { splitManifest } from "./split-manifest.js";
 
 export interface ImageManifest {
   snapshots: SnapshotManifest[];
@@ -20,12 +21,38 @@ const imageShape = shape(
   { history: shape({ tip: id, workspace: check.orNull(workspaceShape) }) },
 );
 
-export function encodeManifest(manifest: ImageManifest): Uint8Array {
-  return new TextEncoder().encode(JSON.stringify(manifest));
+/** Yields to the event loop if it is time. */
+export type Pause = () => Promise<void>;
+
+const BATCH = 256;
+
+/** The manifest's JSON, in parts. */
+export async function encodeManifest({ snapshots, ...rest }: ImageManifest, pause?: Pause): Promise<Uint8Array[]> {
+  const encoder = new TextEncoder();
+  const parts = [encoder.encode('{"snapshots":[')];
+  for (let at = 0; at < snapshots.length; at += BATCH) {
+    const items = JSON.stringify(snapshots.slice(at, at + BATCH)).slice(1, -1);
+    parts.push(encoder.encode(at > 0 ? `,${items}` : items));
+    await pause?.();
+  }
+  return [...parts, encoder.encode(`],${JSON.stringify(rest).slice(1)}`)];
 }
 
-export function decodeManifest(bytes: Uint8Array, codec: Codec): ImageManifest {
-  const manifest = parseJson<ImageManifest>(bytes, imageShape, "its manifest");
+async function parseManifest(bytes: Uint8Array, pause?: Pause): Promise<ImageManifest> {
+  const lists: SnapshotManifest[][] = [];
+  const parts = splitManifest(bytes);
+  let part = parts.next();
+  for (; !part.done; part = parts.next()) {
+    lists.push(parseJson(part.value, listOf(manifestShape), "its manifest"));
+    await pause?.();
+  }
+  const rest = parseJson<ImageManifest>(part.value, imageShape, "its manifest");
+  // Of two keys with one name, the later counts.
+  return rest.snapshots.length > 0 ? rest : { ...rest, snapshots: lists.flat() };
+}
+
+export async function decodeManifest(bytes: Uint8Array, codec: Codec, pause?: Pause): Promise<ImageManifest> {
+  const manifest = await parseManifest(bytes, pause);
   const later = new Set(manifest.snapshots.map((snapshot) => snapshot.id));
   if (later.size === 0 || later.size < manifest.snapshots.length)
     throw corrupt("its manifest lists no snapshot, or one twice");
@@ -36,6 +63,7 @@ export function decodeManifest(bytes: Uint8Array, codec: Codec): ImageManifest {
       throw corrupt("a snapshot comes before its ancestor");
     later.delete(snapshot.id);
     checkDigest(snapshot, codec);
+    if (later.size % BATCH === 0) await pause?.();
   }
   return manifest;
 }

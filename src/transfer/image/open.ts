@@ -8,6 +8,7 @@ import type { VerifyResult } from "../../api/repair.js";
 import { failure, unlessDamage } from "../../errors.js";
 import type { RangeSource } from "../../layers/packs/pack-reader.js";
 import { NodeCodec } from "../../platform/codec.js";
+import { publishCalls } from "../../platform/diagnostics.js";
 import { Gate } from "../../platform/gate.js";
 import { meter } from "../../platform/progress.js";
 import { GraphReader } from "../../tree/reader.js";
@@ -62,12 +63,14 @@ export async function openImage(file: string, options: OpenImageOptions = {}): P
     const source = await decryptedRanges(await rangesOf(opened), options.key, NODE_CIPHERS).catch(asInputError);
     const reader = await ImageReader.open(source(), new NodeCodec());
     const gate = new Gate("image", asImageError);
-    return {
-      snapshots: new GraphReader(reader, gate),
+    const image: Image = {
+      snapshots: publishCalls("image.snapshots", new GraphReader(reader, gate)),
       base: reader.base,
       verify: (call = {}) => gate.call(() => verify(source(), call)),
       close: () => gate.close(() => opened.close()),
+      [Symbol.asyncDispose]: () => image.close(),
     };
+    return publishCalls("image", image);
   } catch (error) {
     await handle?.close();
     throw failure(error, "open the image", file);

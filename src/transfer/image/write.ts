@@ -62,6 +62,7 @@ async function manifestOf(
     unwritten.delete(row.id);
     const stats = await measure(storage.objects, rootsOf(included.get(ancestors.at(-1) ?? "")), rootsOf(row));
     snapshots.push(toManifest(row, ancestors, stats, options));
+    await storage.context.timeSlice.yieldIfOver();
   }
   return { snapshots, base: base ? { id: base.id, digest: base.digest } : null };
 }
@@ -79,7 +80,7 @@ async function objectsOf(
   const [pages, chunks]: [Hash[], Hash[]] = [[], []];
   const add = (hash: Hash, isPage: boolean): number => (isPage ? pages : chunks).push(hash);
   const read = oneByOne(cancellable(storage.objects, options.signal));
-  const tops = rows.flatMap((row) => topsOf(rootsOf(row)));
+  const tops = base ? (await storage.context.timeSlice.map(rows, (row) => topsOf(rootsOf(row)))).flat() : [];
   // Damage is ignored here, because the full walk below finds it again and names the snapshot.
   const difference = base && (await objectsBeyond(read, topsOf(rootsOf(base)), tops).catch(unlessDamage));
   if (difference && totalLength(difference) <= SMALL_DIFFERENCE_BYTES) {
@@ -100,7 +101,7 @@ export async function* writeImage(
   history: ImageManifest["history"],
   options: ExportOptions,
 ): AsyncGenerator<Uint8Array> {
-  const { codec } = storage.context;
+  const { codec, timeSlice } = storage.context;
   const checksum = createHash("sha256");
   const checksummed = (bytes: Uint8Array): Uint8Array => {
     checksum.update(bytes);
@@ -109,7 +110,8 @@ export async function* writeImage(
   // The worker threads start while this thread walks the trees.
   if (!base && rows.some(({ stats }) => stats.bytes + stats.stateBytes > WARM_POOL_BYTES))
     storage.pool.startWorkers();
-  const head = encodeHead({ ...(await manifestOf(storage, rows, base, options)), history }, codec);
+  const manifest = { ...(await manifestOf(storage, rows, base, options)), history };
+  const head = await encodeHead(manifest, codec, () => timeSlice.yieldIfOver());
   const groups = await objectsOf(storage, rows, base, options);
   yield checksummed(head);
   yield checksummed(packHeader());

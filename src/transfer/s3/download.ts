@@ -39,7 +39,7 @@ async function findMissingObjects(
   // The worker threads start while this thread walks the trees.
   if (isEmpty && snapshots.some(({ stats }) => stats.bytes + stats.stateBytes > INLINE_BYTES))
     storage.pool.startWorkers();
-  const budget = new SizeBudget(snapshots);
+  const budget = new SizeBudget(snapshots.map(rootsOf));
   const fromStore = oneByOne(cancellable(storage.objects, signal));
   const read: ReadMany = async (hashes, visit) => {
     const [local, absent]: [Hash[], Hash[]] = [[], []];
@@ -61,7 +61,7 @@ async function findMissingObjects(
     object.isPage ||= all.hasPage(object.hash);
     if (!isInStore(object.hash)) missing.push(object);
   });
-  new SizeBudget(snapshots).spend(missing.length, totalLength(missing));
+  new SizeBudget(snapshots.map(rootsOf)).spend(missing.length, totalLength(missing));
   return missing;
 }
 
@@ -79,7 +79,7 @@ export async function planDownload(
   const total = totalLength(missing);
   const advance = meter(call, "pull", "bytes", total);
   const staged = new StagedObjects(storage, signal, "store");
-  const budget = new SizeBudget(snapshots);
+  const budget = new SizeBudget(snapshots.map(rootsOf));
   const fetch: Download["fetch"] = (hashes, onWritten, inOrder) =>
     remote.fetch(
       hashes,

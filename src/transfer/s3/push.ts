@@ -320,8 +320,8 @@ export function push(client: Client, storage: Storage, ref: Ref, options: PushOp
   if (tag === null && options.expect !== undefined)
     throw invalid("The option expect goes with tag.", { argument: "expect" });
   let stored: StoredHistory | undefined;
-  const find = (): SnapshotRow[] => {
-    stored = options.history ? findHistory(storage.catalog, ref) : undefined;
+  const find = async (): Promise<SnapshotRow[]> => {
+    stored = options.history ? await findHistory(storage, ref) : undefined;
     return stored ? snapshotsOf(stored) : [resolveRef(storage.catalog, ref)];
   };
   return holdAll(storage, find, async (rows) => {

@@ -6,6 +6,7 @@ import type { Remote, RemoteKeys, RemoteOptions, Tags } from "../../api/remote.j
 import { invalid } from "../../errors.js";
 import { parseAge } from "../../layers/encoding/units.js";
 import { NodeCodec } from "../../platform/codec.js";
+import { publishCalls } from "../../platform/diagnostics.js";
 import { Gate } from "../../platform/gate.js";
 import { Semaphore } from "../../platform/semaphore.js";
 import { TimeSlice } from "../../platform/time-slice.js";
@@ -120,11 +121,11 @@ function assemble(remote: RemoteContext, signal: AbortSignal | undefined): Remot
       return work(newClient((options as LongCall).signal));
     });
   const snapshots = new RemoteReader(newClient, gate);
-  return {
+  const assembled: Remote = {
     url: remote.url,
-    snapshots,
-    tags: remoteTags(call),
-    keys: remoteKeys(call),
+    snapshots: publishCalls("remote.snapshots", new RemoteReader(newClient, gate)),
+    tags: publishCalls("remote.tags", remoteTags(call)),
+    keys: publishCalls("remote.keys", remoteKeys(call)),
     push: (store, ref, options = {}) =>
       call(options, PUSH_OPTIONS, (client) => {
         const storage = storageOf(store);
@@ -142,7 +143,9 @@ function assemble(remote: RemoteContext, signal: AbortSignal | undefined): Remot
     gc: (options = {}) => call(options, GC_OPTIONS, (client) => collectRemote(client, options)),
     verify: (options = {}) => call(options, VERIFY_OPTIONS, (client) => verifyRemote(client, options)),
     close: () => gate.close(() => remote.bucket.close()),
+    [Symbol.asyncDispose]: () => assembled.close(),
   };
+  return publishCalls("remote", assembled);
 }
 
 /** Opens `s3://BUCKET/PREFIX`. It makes no request, so a wrong setting shows at the first call. */

@@ -20,7 +20,13 @@ async function refuseIfTagged(client: Client, id: string): Promise<void> {
   if (names.length === 0) return;
   const { url } = client.remote;
   const message = `${shortId(id)} is tagged ${names.map(quote).join(", ")} on ${url}. Move or remove the tags first.`;
-  throw new VarveError("SNAPSHOT_IN_USE", message, { reason: "tagged", remote: url, snapshot: id, tags: names });
+  throw new VarveError("SNAPSHOT_IN_USE", message, {
+    reason: "tagged",
+    remote: url,
+    snapshot: id,
+    holders: [],
+    tags: names,
+  });
 }
 
 async function noRecord(epoch: Epoch, id: string, ref: string): Promise<VarveError> {
@@ -28,7 +34,13 @@ async function noRecord(epoch: Epoch, id: string, ref: string): Promise<VarveErr
   if (holder === undefined) return notOnRemote(epoch.client, ref);
   const { url } = epoch.client.remote;
   const message = `${shortId(id)} is part of the history of ${shortId(holder)} on ${url}, and goes when that is removed.`;
-  return new VarveError("SNAPSHOT_IN_USE", message, { reason: "in-history", remote: url, snapshot: id, holder });
+  return new VarveError("SNAPSHOT_IN_USE", message, {
+    reason: "in-history",
+    remote: url,
+    snapshot: id,
+    holders: [],
+    holder,
+  });
 }
 
 /** Removes a snapshot's record, even a damaged one, and with it its history. No other record depends on it. */

@@ -1,6 +1,7 @@
 /** Takes a snapshot whenever a workspace has changed, and then stayed the same for a while. */
 
 import { setTimeout as sleep } from "node:timers/promises";
+import type { CodedError } from "../../api/errors.js";
 import type { WatchOptions, Workspace } from "../../api/workspaces.js";
 import { failure } from "../../errors.js";
 import type { FileBatch } from "../../files/scan/file-batches.js";
@@ -68,7 +69,7 @@ export async function snapshotWhenQuiet(
       saved = seen;
       if (!snapshot.unchanged) onSnapshot?.(snapshot);
     } catch (thrown) {
-      const error = failure(thrown);
+      const error = failure(thrown) as CodedError;
       if (signal.aborted || error.details.reason === "closed") return;
       if (onError) onError(error);
       else process.emitWarning(error);

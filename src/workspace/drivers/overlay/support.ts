@@ -30,7 +30,7 @@ function redirectMax(): number {
 
 /** To move a lower directory, the kernel records its path after a slash, and refuses if that is too long. */
 export function canRedirect(pathBytes: number): boolean {
-  return pathBytes + 1 < redirectMax();
+  return pathBytes < redirectMax();
 }
 
 let owners: string | undefined;
