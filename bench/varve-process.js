@@ -39,8 +39,8 @@ const OPERATIONS = {
     return hashOf(image.snapshots, id, path).finally(() => image.close());
   },
   /** A chain of snapshots, each of which rewrites one file. Its workspace is gone afterwards. */
-  async history({ from, length }) {
-    const ws = await store.workspaces.create({ from });
+  async history({ from, length, path }) {
+    const ws = await store.workspaces.create({ from, path });
     let id;
     for (let i = 0; i < length; i++) {
       writeFileSync(join(ws.path, "counter"), `${ws.id} ${String(i).padStart(9)}`);

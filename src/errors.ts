@@ -251,6 +251,7 @@ const ADVICE: Record<string, string> = {
   EROFS: "the filesystem is read-only",
   EIO: "the device reported an I/O error. Check the disk and try again",
   // SQLite hides the system's error.
+  SQLITE_IOERR_SHMOPEN: NO_SPACE,
   SQLITE_IOERR_SHMSIZE: NO_SPACE,
   SQLITE_CANTOPEN:
     "the catalog cannot be opened. Check its permissions, the free space and the limit on open files (ulimit -n)",

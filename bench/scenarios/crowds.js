@@ -62,7 +62,11 @@ async function storeWithChain({ scratch, cache }, count) {
     let { repository, id } = await Site.small(fast).saved("varve");
     await repository.call("destroy", { name: "main" });
     for (let left = count - 1; left > 0; left -= SNAPSHOTS_A_WORKSPACE)
-      ({ id } = await repository.call("history", { from: id, length: Math.min(left, SNAPSHOTS_A_WORKSPACE) }));
+      ({ id } = await repository.call("history", {
+        from: id,
+        path: scratch.path("tree"),
+        length: Math.min(left, SNAPSHOTS_A_WORKSPACE),
+      }));
     await repository.stop();
     await copy(repository.path, join(draft, "store"));
     fast.remove();

@@ -10,6 +10,7 @@ import { measure } from "../layers/diff.js";
 import type { SnapshotRecord, SnapshotRow } from "../store/catalog/snapshots.js";
 import { transaction } from "../store/context.js";
 import { HEAVY_ROWS } from "../store/packs/write-session.js";
+import { lacksSpace } from "../store/reserve.js";
 import type { Storage } from "../store/storage.js";
 import { describeSnapshot } from "./graph.js";
 import { holding } from "./holds.js";
@@ -31,12 +32,17 @@ function recount(storage: Storage, id: string): Promise<SnapshotRow | undefined>
 
 /**
  * Recounts outdated stats. A damaged snapshot keeps its old stats, since it must still be listed so that it can be
- * verified and removed.
+ * verified and removed. So does any snapshot on a disk that is too full for a lease.
  */
 export async function withStats(storage: Storage, record: SnapshotRecord): Promise<SnapshotRecord> {
   const { outdated, ...stats } = record.stats;
   if (!outdated) return record;
-  return (await recount(storage, record.id).catch(unlessDamage)) ?? { ...record, stats };
+  return (
+    (await recount(storage, record.id).catch((error) => (lacksSpace(error) ? undefined : unlessDamage(error)))) ?? {
+      ...record,
+      stats,
+    }
+  );
 }
 
 export async function describeStored(storage: Storage, record: SnapshotRecord): Promise<Snapshot> {
