@@ -141,6 +141,8 @@ void addJobCalls(Exports& exports) {
   exports.add("materialize", submitJob<materialize>);
   exports.add("erase", submitJob<varve::erase>);
   exports.add("updateIndex", submitJob<updateIndex>);
+  exports.add("writeManyLeaves", submitJob<writeManyLeaves>);
+  exports.add("listMany", submitJob<listMany>);
   exports.add("openScan", openShared<Scan>);
   exports.add("scan", submitTo<Scan>);
   exports.add("findRecord", findRecord);

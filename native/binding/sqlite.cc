@@ -32,7 +32,9 @@ bool makeWritable([[maybe_unused]] std::span<char> region) {
 #ifdef __linux__
   // Linux 5.14 has this advice. Older kernels answer EINVAL, and get no protection.
   constexpr int kPopulateWrite = 23;
-  const auto populate = [&] { return madvise(region.data(), region.size(), kPopulateWrite) == 0 || errno != EFAULT; };
+  const auto populate = [&] {
+    return madvise(region.data(), region.size(), kPopulateWrite) == 0 || errno != EFAULT;
+  };
   // To find room for one page, btrfs may write back the pages before it, which a second pass then finds clean.
   for (int pass = 0; pass < 2 && !region.empty(); pass++) {
     if (!populate()) return false;
@@ -74,7 +76,9 @@ struct Guard : sqlite3_io_methods {
   bool isLog;
 };
 
-const Guard& guardOf(sqlite3_file* file) { return *static_cast<const Guard*>(file->pMethods); }
+const Guard& guardOf(sqlite3_file* file) {
+  return *static_cast<const Guard*>(file->pMethods);
+}
 
 void installGuard(sqlite3_file* file, std::shared_ptr<WalIndex> index, bool isLog);
 

@@ -27,6 +27,8 @@ std::string packChunks(Job& job);
 std::string materialize(Job& job);
 std::string erase(Job& job);
 std::string updateIndex(Job& job);
+std::string writeManyLeaves(Job& job);
+std::string listMany(Job& job);
 
 inline int readDescriptor(Reader& reader) {
   return static_cast<int>(reader.uint(INT32_MAX));

@@ -5,22 +5,22 @@ import { findDirectory } from "../files/directory.js";
 import { walk } from "../files/git/walk.js";
 import { type Path, ROOT } from "../layers/encoding/paths.js";
 import { inodeKey } from "../platform/files.js";
-import type { Context } from "../store/context.js";
+import type { Storage } from "../store/storage.js";
 
 /**
  * The space that a directory takes on disk, by its top-level entries. Hard links count once, and other mounts and
  * directories that cannot be read do not count.
  */
-export async function diskUsage(context: Context, root: string, { signal }: LongCall): Promise<Map<Path, number>> {
+export async function diskUsage(storage: Storage, root: string, { signal }: LongCall): Promise<Map<Path, number>> {
   const bytes = new Map<Path, number>();
   const handle = findDirectory(root);
   if (!handle) return bytes;
   const linked = new Set<string>();
-  for await (const { path, directory, files } of walk(context, handle, ROOT)) {
+  for await (const { path, directory, files } of walk(storage, handle, ROOT)) {
     throwIfAborted(signal);
     if (!directory) continue;
     let sum = directory.stat().diskBytes;
-    await context.timeSlice.eachSlow(files, (name) => {
+    await storage.context.timeSlice.eachSlow(files, (name) => {
       // The directory may allow a listing and nothing more.
       const stat = unlessDenied(() => directory.statOf(name));
       if (!stat || stat.isMount || (stat.links > 1 && linked.has(inodeKey(stat)))) return;

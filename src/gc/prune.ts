@@ -103,6 +103,7 @@ function reasonFor({ code, details }: Refusal): KeepReason {
 export function prune(storage: Storage, policy: PrunePolicy): Promise<PruneResult> {
   checkKeepsSomething(policy);
   const { workspace, labels, destroyed, dryRun = false } = policy;
+  const { timeSlice } = storage.context;
   return withoutGc(storage, policy.signal, async () => {
     const chosen = new Set(
       (await listRecords(storeGraph(storage), { workspace, labels, destroyed })).map(({ id }) => id),
@@ -112,9 +113,12 @@ export function prune(storage: Storage, policy: PrunePolicy): Promise<PruneResul
       storage,
       roots.flatMap(({ snapshot }) => snapshot ?? []),
     );
+    await timeSlice.yieldIfOver();
     const scope = all.filter(({ id }) => chosen.has(id));
     const { keepReasons, overBudget } = await planPrune(storage, scope, await destroyedWorkspaces(storage), policy);
+    await timeSlice.yieldIfOver();
     const outcomes = simulateRemovals(all, keepReasons);
+    await timeSlice.yieldIfOver();
 
     const unwanted = dryRun ? [] : [...outcomes.keys()];
     const results = await removeMany(storage, unwanted, { ...policy, unlessNamed: !policy.includeNamed });

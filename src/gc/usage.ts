@@ -102,7 +102,7 @@ async function workspaceUsage(
   const all = new Map<string, WorkspaceUsage>();
   for (const { id, name, key, settings } of catalog.workspaces.all().filter(isVisible)) {
     const points = catalog.workspaces.undoPoints(key);
-    const onDisk = await diskUsage(context, workspaceDirectoryOf(layout, id), call);
+    const onDisk = await diskUsage(storage, workspaceDirectoryOf(layout, id), call);
     all.set(id, {
       id,
       name,
@@ -149,7 +149,7 @@ export function usage(storage: Storage, options: UsageOptions): Promise<Usage> {
       catalogBytes,
       cacheBytes: await cacheBytes(storage),
       liveBytes: chosen ? null : sum(workspaces.map(({ liveBytes }) => liveBytes)),
-      damagedBytes: sum((await diskUsage(storage.context, layout.damaged, options)).values()),
+      damagedBytes: sum((await diskUsage(storage, layout.damaged, options)).values()),
       garbageBytes: Math.max(0, packBytes - catalog.objects.framingBytes() - addedBy(shares)),
       undoBytes: addedBy(shares.filter(({ root }) => root?.kind === "undo")),
       quotaBytes,

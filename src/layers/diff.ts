@@ -14,7 +14,7 @@ import {
   type Tree,
   treeOf,
 } from "./entry.js";
-import type { ObjectSource } from "./packs/object.js";
+import { type ObjectSource, PAUSE_ITEMS } from "./packs/object.js";
 
 /** A path whose entries differ in any way. At least one of `before` and `after` is defined. */
 export interface Difference {
@@ -42,7 +42,8 @@ export async function compareDirectories(
     throw failure(error, "read the directory", toText(path));
   }
   const differences: Difference[] = [];
-  for (let i = 0, j = 0; i < olds.length || j < news.length; ) {
+  for (let i = 0, j = 0, step = 1; i < olds.length || j < news.length; step++) {
+    if (step % PAUSE_ITEMS === 0) await objects.pause?.();
     let before = olds[i];
     let after = news[j];
     if (before && after && before.name < after.name) after = undefined;
@@ -82,6 +83,7 @@ export async function* diffTrees(
       stack.pop();
       continue;
     }
+    if (level.length % PAUSE_ITEMS === PAUSE_ITEMS - 1) await objects.pause?.();
     yield difference;
     const [before, after] = [treeOf(difference.before), treeOf(difference.after)];
     if (before.hash !== after.hash && (descend?.(difference) ?? true)) {

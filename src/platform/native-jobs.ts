@@ -7,6 +7,8 @@
  *   readFiles, readSegment               files/capture/read.ts
  *   cutBytes, packChunks                 store/packs/ingest.ts
  *   materialize                          files/checkout/materialize.ts
+ *   writeManyLeaves                      store/packs/draft.ts
+ *   listMany                             files/git/walk.ts
  *   erase                                files/erase.ts
  */
 

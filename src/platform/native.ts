@@ -21,6 +21,8 @@ export type JobName =
   | "materialize"
   | "erase"
   | "updateIndex"
+  | "writeManyLeaves"
+  | "listMany"
   | "scan"
   | "watch"
   | "closeWatch";

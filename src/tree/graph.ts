@@ -132,7 +132,8 @@ export async function treeRows(graph: SnapshotGraph): Promise<TreeNode[]> {
     if (nodes.size % PAUSE_ROWS === 0) await graph.pause?.();
   }
   const stack: TreeNode[] = [];
-  for (const node of nodes.values()) {
+  for (const [index, node] of [...nodes.values()].entries()) {
+    if (index % PAUSE_ROWS === 0) await graph.pause?.();
     const parent = nodes.get(node.parent ?? "");
     if (parent) parent.children.push(node.id);
     else stack.push(node);

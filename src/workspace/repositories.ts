@@ -31,10 +31,9 @@ function recordedIn(saved: Saved | undefined): Path[] {
 
 /** For an overlay, only the upper directory is searched: the snapshot has recorded the repositories below it. */
 export async function repositoriesOn(storage: Storage, row: WorkspaceRow): Promise<FoundRepositories> {
-  const { context } = storage;
   const { mount } = driverOf(row);
-  if (!mount) return findRepositories(context, gitFilesOf(storage, row));
-  const found = await findRepositories(context, mount.writtenFiles(storage, row));
+  if (!mount) return findRepositories(storage, gitFilesOf(storage, row));
+  const found = await findRepositories(storage, mount.writtenFiles(storage, row));
   for (const path of recordedIn(activeOf(storage, row))) found.worktrees.add(path);
   return found;
 }

@@ -1,7 +1,7 @@
 /** Lists the commits that the refs and reflogs of a git directory and its submodules refer to. */
 
 import { join, type Name, type Path } from "../../layers/encoding/paths.js";
-import type { Context } from "../../store/context.js";
+import type { Storage } from "../../store/storage.js";
 import type { DirectoryHandle } from "../directory.js";
 import type { GitFiles } from "./files.js";
 import { walk } from "./walk.js";
@@ -20,7 +20,7 @@ export interface Commits {
 const LINE = /^([0-9a-f]{40,64})(?: ([0-9a-f]{40,64}) | (refs\/remotes\/)|\s|$)/gm;
 
 export async function commitsIn(
-  context: Context,
+  storage: Storage,
   handle: DirectoryHandle,
   files: GitFiles,
   start: Path,
@@ -30,7 +30,7 @@ export async function commitsIn(
     const stat = files.stat(files.absolute(path));
     commits.held.add(`${path}:${stat?.size}:${stat?.mtime}.${stat?.mtimeNs}`);
   };
-  for await (const { path, directory, files: names, directories } of walk(context, handle, start)) {
+  for await (const { path, directory, files: names, directories } of walk(storage, handle, start)) {
     const inner = `${path.slice(start.length)}/`;
     const holdsRefs = /(^|\/)(refs|logs)\//.test(inner);
     const isRemote = /(^|\/)refs\/remotes\//.test(inner);
@@ -47,7 +47,7 @@ export async function commitsIn(
             if (hash && /[^0]/.test(hash)) commits[isRemote || isPackedRemote ? "remote" : "held"].add(hash);
       });
       if (!isRead) addUnread(file);
-      await context.timeSlice.yieldIfOver();
+      await storage.context.timeSlice.yieldIfOver();
     }
   }
   return commits;

@@ -1,7 +1,7 @@
 /** Finds git repositories on disk, including in excluded directories. */
 
 import { type Name, nameOf, type Path, ROOT } from "../../layers/encoding/paths.js";
-import type { Context } from "../../store/context.js";
+import type { Storage } from "../../store/storage.js";
 import type { DirectoryHandle } from "../directory.js";
 import { DOT_GIT } from "./names.js";
 import { type WalkedDirectory, walk } from "./walk.js";
@@ -21,9 +21,9 @@ export function isGitDirectory({ path, files, directories }: WalkedDirectory): b
   return directories.has("objects" as Name) && directories.has("refs" as Name) && files.includes("HEAD" as Name);
 }
 
-export async function findRepositories(context: Context, handle: DirectoryHandle): Promise<FoundRepositories> {
+export async function findRepositories(storage: Storage, handle: DirectoryHandle): Promise<FoundRepositories> {
   const found: FoundRepositories = { worktrees: new Set(), gitDirectories: new Set() };
-  for await (const listed of walk(context, handle, ROOT)) {
+  for await (const listed of walk(storage, handle, ROOT)) {
     const { path, files, directories } = listed;
     if (directories.has(DOT_GIT) || files.includes(DOT_GIT)) found.worktrees.add(path);
     if (!isGitDirectory(listed)) continue;

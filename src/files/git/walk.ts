@@ -1,7 +1,8 @@
+import { ByteWriter } from "../../layers/encoding/bytes.js";
 import { join, type Name, type Path } from "../../layers/encoding/paths.js";
-import { type Directory, inodeKey, isMountPoint, type Stat, using } from "../../platform/files.js";
+import { type Directory, inodeKey, isMountPoint, type Listing, type Stat, using } from "../../platform/files.js";
 import { openDirectory } from "../../platform/native-files.js";
-import type { Context } from "../../store/context.js";
+import type { Storage } from "../../store/storage.js";
 import { Cursor, type DirectoryHandle, isGone } from "../directory.js";
 
 export interface WalkedDirectory {
@@ -14,19 +15,40 @@ export interface WalkedDirectory {
   directories: Set<Name>;
 }
 
-function list(root: Directory, path: Path, isForeign: (stat: Stat) => boolean): WalkedDirectory | undefined {
+/** Listing more names than this would block the event loop for more than a time slice. */
+const WIDE = 4096;
+
+async function listingOf({ context: { timeSlice }, nativeJobs }: Storage, directory: Directory): Promise<Listing> {
+  const some = directory.list(WIDE);
+  if (some.names.length <= WIDE) return some;
+  const answer = await nativeJobs.run("listMany", [new ByteWriter().uint(directory.descriptor).peek()]);
+  const all: Listing = { names: [], isDirectory: [] };
+  while (!answer.done) {
+    all.names.push(answer.sized() as Name);
+    if (all.isDirectory.push(answer.flag()) % WIDE === 0) await timeSlice.yieldIfOver();
+  }
+  return all;
+}
+
+async function list(
+  storage: Storage,
+  root: Directory,
+  path: Path,
+  isForeign: (stat: Stat) => boolean,
+): Promise<WalkedDirectory | undefined> {
   let directory: Directory | undefined;
   try {
-    directory = root.openDirectory(path);
-    if (path !== "" && isForeign(directory.stat())) return void directory.close();
-    const { names, isDirectory } = directory.list();
+    const opened = root.openDirectory(path);
+    directory = opened;
+    if (path !== "" && isForeign(opened.stat())) return void opened.close();
+    const { names, isDirectory } = await listingOf(storage, opened);
     // Some filesystems give no types with the names.
-    const isTyped = isDirectory.includes(true) || directory.stat().links === 2;
+    const isTyped = isDirectory.includes(true) || opened.stat().links === 2;
     const listed: WalkedDirectory = { path, directory, files: [], directories: new Set() };
-    for (const [index, name] of names.entries()) {
-      if (isTyped ? isDirectory[index] : directory.statOf(name)?.type === "directory") listed.directories.add(name);
+    await storage.context.timeSlice.each(names.entries(), ([index, name]) => {
+      if (isTyped ? isDirectory[index] : opened.statOf(name)?.type === "directory") listed.directories.add(name);
       else listed.files.push(name);
-    }
+    });
     return listed;
   } catch (error) {
     directory?.close();
@@ -39,24 +61,26 @@ function list(root: Directory, path: Path, isForeign: (stat: Stat) => boolean): 
  * the store.
  */
 export async function* walk(
-  context: Context,
+  storage: Storage,
   handle: DirectoryHandle,
   start: Path,
 ): AsyncGenerator<WalkedDirectory> {
+  const { context } = storage;
   const store = using(openDirectory(context.layout.root), (root) => inodeKey(root.stat()));
   const isForeign = (stat: Stat): boolean => isMountPoint(stat, handle.device) || inodeKey(stat) === store;
   const cursor = new Cursor(handle);
   try {
     const todo = [start];
     for (let path = todo.pop(); path !== undefined; path = todo.pop()) {
-      const listed = list(cursor.root, path, isForeign);
+      const listed = await list(storage, cursor.root, path, isForeign);
       if (!listed) continue;
       try {
         yield listed;
       } finally {
         listed.directory?.close();
       }
-      for (const name of listed.directories) todo.push(join(path, name));
+      const parent = path;
+      await context.timeSlice.each(listed.directories, (name) => todo.push(join(parent, name)));
       await context.timeSlice.yieldIfOver();
     }
   } finally {

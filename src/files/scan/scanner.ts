@@ -172,7 +172,7 @@ export class Scanner {
     const outline = [...stored.entries.values()].filter(inOutline);
     const fresh: IndexRecord = { rules, tree: tree.hash, version, listing, outline, leftOut: [] };
     if (await this.#compareChildren(visit, children, stored, fresh)) this.findings.records.push([path, fresh]);
-    this.#follow(visit, children, stored.entries, fresh, isFollowed);
+    await this.#follow(visit, children, stored.entries, fresh, isFollowed);
   }
 
   /**
@@ -219,7 +219,10 @@ export class Scanner {
 
   async #read(tree: Tree, { subset }: Visit): Promise<Entries> {
     if (subset) return entriesNamed(this.#context.objects.recent, tree, subset.keys());
-    return byName(await readDirectory(this.#context.objects, tree));
+    const entries: Entries = new Map();
+    const all = await readDirectory(this.#context.objects, tree);
+    await this.#context.timeSlice.each(all, (entry) => entries.set(entry.name, entry));
+    return entries;
   }
 
   async #storedInFull(visit: Visit, tree: Tree, record: IndexRecord | undefined): Promise<Stored> {
@@ -256,7 +259,8 @@ export class Scanner {
     const { path } = visit;
     const { edits } = this.findings;
     const unread = new BatchBuilder(path, this.findings.unread, record.listing);
-    const gone = new Set(stored.entries.keys());
+    const gone = new Set<Name>();
+    await this.#context.timeSlice.each(stored.entries.keys(), (name) => gone.add(name));
     let isTrusted = true;
     await this.#context.timeSlice.each(children, (child) => {
       const { name, type } = child;
@@ -314,25 +318,25 @@ export class Scanner {
    * Collects the hard links and left-out paths of a directory, whether or not it changed, and queues its
    * subdirectories.
    */
-  #follow(
+  async #follow(
     visit: Visit,
     children: readonly Child[],
     stored: Entries,
     record: IndexRecord,
     isFollowed: boolean,
-  ): void {
+  ): Promise<void> {
     const { path, depth, subset } = visit;
     const { linked, leftOut } = this.findings;
     const skipped = new Map(record.leftOut);
-    for (const child of children) {
+    await this.#context.timeSlice.each(children, (child) => {
       const { name, type, isLinked } = child;
-      if (this.#skipRules.isStaging(path, name, type === "directory")) continue;
+      if (this.#skipRules.isStaging(path, name, type === "directory")) return;
       const [reason, entry] = [skipped.get(name), stored.get(name)];
       if (reason) {
         leftOut.push([join(path, name), reason]);
       } else if (type === "directory") {
         const base = entry?.type === "directory" ? entry : undefined;
-        if (base && isFollowed) continue;
+        if (base && isFollowed) return;
         this.add({
           path: join(path, name),
           depth: depth + 1,
@@ -344,7 +348,7 @@ export class Scanner {
         const version = isLinked ? versionKey(listedVersion(child)) : undefined;
         linked.push({ path: join(path, name), version, link: entry?.link ?? ROOT });
       }
-    }
+    });
     // An entry that could not be created has no inode, so its saved hard-link marker identifies the group.
     for (const { name, link } of this.#absentEntries(visit, children))
       if (link) linked.push({ path: join(path, name), version: `/${link}`, link: stored.get(name)?.link ?? ROOT });

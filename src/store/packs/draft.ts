@@ -16,6 +16,8 @@ import type { WriteSession } from "./write-session.js";
 export const RECORD_VERSION = 2;
 /** Pages are packed in batches of this size, each with one read of the catalog and one write. */
 const BATCH_BYTES = 256 * 1024;
+/** Sorting more entries than this would block the event loop for more than a time slice. */
+const WIDE_BYTES = 1024 * 1024;
 
 /**
  * New trees that are being built on top of the stored ones. Without a session nothing is stored, and the trees can
@@ -46,6 +48,10 @@ export class Draft implements PageSource, ObjectSink, LeafSink {
     return this.#nodes.get(hash) ?? this.#storage.objects.read(hash, length);
   }
 
+  pause(): Promise<void> {
+    return this.#storage.context.timeSlice.yieldIfOver();
+  }
+
   async put(bytes: Uint8Array): Promise<Hash> {
     const hash = this.#storage.context.codec.hash(bytes);
     if (this.#nodes.has(hash)) return hash;
@@ -57,7 +63,10 @@ export class Draft implements PageSource, ObjectSink, LeafSink {
     const entries = parts.length === 1 ? (parts[0] as Uint8Array) : Buffer.concat(parts);
     // A leaf adds two bytes to its entries.
     const pages = Buffer.allocUnsafe(entries.length + (entries.length >>> 3) + 2);
-    const numbers = native().writeLeaves(pages, entries);
+    const numbers =
+      entries.length > WIDE_BYTES
+        ? await this.#writeManyLeaves(pages, entries)
+        : native().writeLeaves(pages, entries);
     const leaves: PageRef[] = [];
     for (let [at, next] = [0, 0]; next < numbers.length; next += 4) {
       const [length = 0, entries = 0, files = 0, bytes = 0] = numbers.slice(next, next + 4);
@@ -66,6 +75,13 @@ export class Draft implements PageSource, ObjectSink, LeafSink {
       at += length;
     }
     return leaves;
+  }
+
+  async #writeManyLeaves(pages: Uint8Array, entries: Uint8Array): Promise<number[]> {
+    const numbers: number[] = [];
+    const answer = await this.#storage.nativeJobs.run("writeManyLeaves", [entries, pages]);
+    while (!answer.done) numbers.push(answer.uint());
+    return numbers;
   }
 
   /** The sink for extent lists. Nothing reads them before the commit, so they are not kept in memory. */

@@ -24,7 +24,11 @@ export class ObjectReader implements ObjectSource {
    * The same objects with a cache of decoded pages, for small changes. A walk of a whole tree would thrash the
    * cache.
    */
-  readonly recent: PageSource = { get: (hash, length) => this.get(hash, length), pages: this.#pages };
+  readonly recent: PageSource = {
+    get: (hash, length) => this.get(hash, length),
+    pause: () => this.pause(),
+    pages: this.#pages,
+  };
   #next: { frame: Frame; slot: number } | undefined;
 
   constructor(layout: Layout, table: ObjectTable, codec: Codec, timeSlice: TimeSlice) {
@@ -38,6 +42,10 @@ export class ObjectReader implements ObjectSource {
   async get(hash: Hash, length?: number): Promise<Uint8Array> {
     if (this.#timeSlice.isOver) await this.#timeSlice.yieldIfOver();
     return this.read(hash, length);
+  }
+
+  pause(): Promise<void> {
+    return this.#timeSlice.yieldIfOver();
   }
 
   /**

@@ -30,7 +30,7 @@ export async function markCopied(storage: Storage, row: WorkspaceRow, found?: Fo
   const files = new GitFiles(context, handle);
   const commits = new Set<string>();
   for (const path of (found ?? (await repositoriesOn(storage, row))).gitDirectories)
-    for (const commit of (await commitsIn(context, handle, files, path)).held) commits.add(commit);
+    for (const commit of (await commitsIn(storage, handle, files, path)).held) commits.add(commit);
   // An overlay's files are in the store, so use the clock of the store's filesystem.
   const at = takeTimestamp(context, row.mounting ? handleOf(storage.layout.root) : handle);
   await writeFile(fileOf(storage, row), JSON.stringify({ version: 1, at, commits: [...commits] }), { mode: 0o600 });

@@ -5,7 +5,7 @@ import { errnoOf, quote, throwIfAborted, VarveError } from "../../errors.js";
 import { findDirectory } from "../../files/directory.js";
 import { walk } from "../../files/git/walk.js";
 import { fromText, type Path, ROOT, toText } from "../../layers/encoding/paths.js";
-import type { Context } from "../../store/context.js";
+import type { Storage } from "../../store/storage.js";
 
 const STICKY = 0o1000;
 
@@ -39,13 +39,13 @@ function mayWrite(path: string, { mode, uid, gid }: { mode: number; uid: number;
 }
 
 /** Throws unless the directory and everything below it can be deleted, apart from other mounts and the store. */
-export async function checkDeletable(context: Context, path: string, signal?: AbortSignal): Promise<void> {
+export async function checkDeletable(storage: Storage, path: string, signal?: AbortSignal): Promise<void> {
   const handle = findDirectory(path);
   if (!handle) return;
   const root = fromText(path);
   const user = process.geteuid?.() ?? 0;
   const isOurs = ({ uid }: { uid: number }): boolean => user === 0 || uid === user;
-  for await (const { path: inner, directory, files, directories } of walk(context, handle, ROOT)) {
+  for await (const { path: inner, directory, files, directories } of walk(storage, handle, ROOT)) {
     throwIfAborted(signal);
     const at = inner === ROOT ? root : `${root}/${inner}`;
     const stat = directory?.stat() ?? statSync(Buffer.from(at, "latin1"), { throwIfNoEntry: false });
@@ -57,7 +57,7 @@ export async function checkDeletable(context: Context, path: string, signal?: Ab
     const guarded = !isOurs(stat) && stat.mode & STICKY ? names : [];
     const foreign = guarded.find((name) => !isOurs(directory?.statOf(name) ?? { uid: user }));
     if (foreign !== undefined) throw refusal(`${at}/${foreign}`, "EACCES");
-    await context.timeSlice.each(files, (name) => {
+    await storage.context.timeSlice.each(files, (name) => {
       if (writeError(`${at}/${name}`) !== "EPERM") return;
       const file = directory?.statOf(name);
       if (file?.type === "file" && !file.isMount) throw refusal(`${at}/${name}`, "EPERM");

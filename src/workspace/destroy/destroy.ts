@@ -56,7 +56,7 @@ async function checkNoOnlyCopy(
 ): Promise<void> {
   if (leftOut.size === 0) return;
   const copied = await readCopied(storage, row);
-  const found = await findOnlyCopy(storage.context, gitFilesOf(storage, row), leftOut, copied, signal);
+  const found = await findOnlyCopy(storage, gitFilesOf(storage, row), leftOut, copied, signal);
   if (!found) return;
   const path = toText(found.path);
   const details = { area: "files", path, excluded: true };
@@ -140,11 +140,11 @@ export async function destroyWorkspace(
   const deletedFiles = managed || options.deleteFiles === true;
   if (!options.discard)
     await checkNothingIsLost(storage, row, deletedFiles ? ["files", "state"] : ["state"], options);
-  await checkDeletable(storage.context, workspaceDirectoryOf(storage.layout, id), options.signal);
+  await checkDeletable(storage, workspaceDirectoryOf(storage.layout, id), options.signal);
   if (deletedFiles && !managed) {
     checkRemovable(path);
     // An overlay's files are in its directory in the store, which was checked above.
-    if (!driverOf(row).mount) await checkDeletable(storage.context, path, options.signal);
+    if (!driverOf(row).mount) await checkDeletable(storage, path, options.signal);
   }
   throwIfAborted(options.signal);
 

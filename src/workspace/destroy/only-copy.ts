@@ -11,7 +11,7 @@ import type { LeftOutReason } from "../../files/scan/index-file.js";
 import { isBefore } from "../../files/timestamp.js";
 import { join, type Name, nameOf, type Path } from "../../layers/encoding/paths.js";
 import type { Stat } from "../../platform/files.js";
-import type { Context } from "../../store/context.js";
+import type { Storage } from "../../store/storage.js";
 import type { Copied } from "./baseline.js";
 
 /** Output that a package manager or a build can recreate: directories, by name or by a marker file, and files. */
@@ -40,16 +40,16 @@ function isNewFile(name: Name, stat: Stat | undefined, copied: Copied | undefine
 }
 
 export async function findOnlyCopy(
-  context: Context,
+  storage: Storage,
   handle: DirectoryHandle,
   leftOut: ReadonlyMap<Path, LeftOutReason>,
   copied: Copied | undefined,
   signal: AbortSignal | undefined,
 ): Promise<OnlyCopy | undefined> {
-  const files = new GitFiles(context, handle);
+  const files = new GitFiles(storage.context, handle);
   async function hasNewCommit(path: Path): Promise<boolean> {
     if (!copied) return true;
-    const { held, remote } = await commitsIn(context, handle, files, path);
+    const { held, remote } = await commitsIn(storage, handle, files, path);
     return [...held].some((commit) => !copied.commits.has(commit) && !remote.has(commit));
   }
 
@@ -59,7 +59,7 @@ export async function findOnlyCopy(
     if (reason !== "excluded" && reason !== "too-large") continue;
     if (isNewFile(nameOf(start), files.stat(files.absolute(start)), copied)) file ??= start;
     let rebuilt: Path | undefined;
-    for await (const listed of walk(context, handle, start)) {
+    for await (const listed of walk(storage, handle, start)) {
       throwIfAborted(signal);
       const { path, directory } = listed;
       if (isGitDirectory(listed)) {
@@ -75,7 +75,7 @@ export async function findOnlyCopy(
         if (name !== undefined) file = join(path, name);
       }
     }
-    await context.timeSlice.yieldIfOver();
+    await storage.context.timeSlice.yieldIfOver();
   }
   return file === undefined ? undefined : { path: file, isRepository: false };
 }
