@@ -64,7 +64,7 @@ test("on a full btrfs new processes remove and collect", async (context) => {
 
 test("a disk quota is reported as such, and the reserve lets a store get back under it", async (context) => {
   needsPrograms(context, "btrfs");
-  const { disk, store, ws, old, kept } = await storeOnBtrfs(context);
+  const { disk, store, ws, old } = await storeOnBtrfs(context);
   execFileSync("btrfs", ["quota", "enable", disk]);
   execFileSync("btrfs", ["quota", "rescan", "-W", disk]);
   execFileSync("btrfs", ["qgroup", "limit", "12M", disk]);
@@ -75,18 +75,25 @@ test("a disk quota is reported as such, and the reserve lets a store get back un
   new Filler(disk).takeBlocks();
   expect((await store.snapshots.remove(old.id)).outcome).toBe("deleted");
   expect((await store.gc()).freedBytes).toBeGreaterThan(4_000_000);
-  fs.rmSync(join(disk, "filler"), { recursive: true });
-  new Filler(disk).takeBlocks();
-  write(ws.path, { unsaved: "work" });
-  // btrfs sets aside more for each write than a reserve this small holds, so the revert itself may still fail.
-  const reserve = join(store.path, "reserve");
-  const reserveBytes = () =>
-    fs.readdirSync(reserve).reduce((sum, name) => sum + fs.statSync(join(reserve, name)).size, 0);
-  const seen = [reserveBytes() > 0];
-  await ws
-    .revert(kept.id, { freeze: () => seen.push(reserveBytes()) })
-    .catch(({ code }) => expect(code).toBe("IO"));
-  expect(seen).toEqual([true, 0]);
+});
+
+test("a revert releases the reserve at a quota that statfs does not show", async () => {
+  const { store, ws } = await sandbox({ f: "1" });
+  await ws.snapshot();
+  write(ws.path, { f: "2" });
+  // The error is as Node.js makes it.
+  const body = `
+    const { writeFileSync } = fs;
+    fs.default.writeFileSync = (path, ...rest) => {
+      if (!String(path).startsWith(store.path)) return writeFileSync(path, ...rest);
+      throw Object.assign(new Error(), { code: "Unknown system error -122", errno: -122 });
+    };
+    (await import("node:module")).syncBuiltinESMExports();
+    const hasReserve = () => fs.statSync(store.path + "/reserve/0").size > 0;
+    const seen = [hasReserve()];
+    await ws.revert("@", { freeze: () => seen.push(hasReserve()) });
+    return [...seen, hasReserve()];`;
+  expect(await inChild(store, body)).toEqual([true, false, true]);
 });
 
 test.for([2_000_000, 1_500_000])("a store works within ulimit -v %i", async (kibibytes, context) => {
