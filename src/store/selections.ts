@@ -26,12 +26,18 @@ export function readCopy(path: string): Record<string, unknown> | undefined {
   try {
     return { ...JSON.parse(readFileSync(path, "utf8")) };
   } catch (error) {
-    return errnoOf(error) === "ENOENT" ? undefined : {};
+    if (error instanceof SyntaxError) return {};
+    if (errnoOf(error) === "ENOENT") return undefined;
+    throw error;
   }
 }
 
 function holds(path: string, value: object | undefined): boolean {
-  return JSON.stringify(readCopy(path)) === JSON.stringify(value);
+  try {
+    return JSON.stringify(readCopy(path)) === JSON.stringify(value);
+  } catch {
+    return false;
+  }
 }
 
 /** It never fails, because the commit has already happened. */
