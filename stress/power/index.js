@@ -36,6 +36,10 @@ const SPARE = [
   /^repair .* catalog: varve's fsync 3 of .*\/store$/,
   // A rebuild is whole before the new catalog's first commit, which changes nothing that a user can see.
   /^repair .* catalog: SQLite's fsync 1 of .*-wal$/,
+  // The copies of templates, defaults and pauses are read only if the catalog is lost as well as the power.
+  /: varve's fsync \d+ of .*\/(templates|selections)\.json\.new$/,
+  /^(set|remove) a template: varve's fsync \d+ of .*\/store$/,
+  /^(pause|resume|set the default): varve's fsync \d+ of .*\/store\/workspaces\/\w+$/,
 ];
 
 async function takeOutSyncs(simulation, wanted, log) {
