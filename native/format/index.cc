@@ -119,16 +119,19 @@ void Index::apply(Bytes changes) {
     if (shared > path.size()) throw Malformed("a path shares too much");
     path.resize(shared);
     path += reader.sized();
-    const Bytes record = reader.sized();
-    if (!record.empty()) {
-      records_.insert_or_assign(records_.end(), path, record);
-    } else if (path.empty()) {
-      records_.clear();
-    } else {
-      records_.erase(path);
-      // "0" is the byte after "/".
-      records_.erase(records_.lower_bound(path + '/'), records_.lower_bound(path + '0'));
-    }
+    set(path, reader.sized());
+  }
+}
+
+void Index::set(const std::string& path, Bytes record) {
+  if (!record.empty()) {
+    records_.insert_or_assign(records_.end(), path, record);
+  } else if (path.empty()) {
+    records_.clear();
+  } else {
+    records_.erase(path);
+    // "0" is the byte after "/".
+    records_.erase(records_.lower_bound(path + '/'), records_.lower_bound(path + '0'));
   }
 }
 
@@ -138,20 +141,22 @@ Bytes Index::find(Bytes directory) const {
 }
 
 void Index::update(const std::string& path, Bytes identity, Bytes request) {
-  const std::string changes = changesIn(request);
   const int flags = O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC;
   const Descriptor file(check(uninterrupted([&] { return open(path.c_str(), flags, 0600); }), "open"));
   const WriteLock lock(*file);
   const Lengths lengths = lengthsIn(*file, identity);
-  if (lengths.current - lengths.rewritten + changes.size() < lengths.rewritten / 2) {
-    const std::string block = blockOf(changes);
+  if (lengths.current - lengths.rewritten + request.size() < lengths.rewritten / 2) {
+    const std::string block = blockOf(changesIn(request));
     writeAt(*file, block, static_cast<int64_t>(lengths.current));
     writeAt(*file, headerOf(identity, {lengths.current + block.size(), lengths.rewritten}), 0);
     return;
   }
   Index index;
   index.read(*file, identity);
-  index.apply(changes);
+  for (Reader reader(request); !reader.done();) {
+    const std::string directory(reader.sized());
+    index.set(directory, reader.sized());
+  }
   // Rewrite in place: ext4 starts writeback when a file is renamed over another, and the next sync would wait for
   // it.
   const std::string empty = headerOf(identity, {});

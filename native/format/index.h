@@ -29,6 +29,7 @@ class Index {
  private:
   void read(int file, Bytes identity);
   void apply(Bytes changes);
+  void set(const std::string& path, Bytes record);
 
   std::string bytes_;
   std::map<std::string, Bytes, std::less<>> records_;

@@ -14,7 +14,7 @@ import {
   type Tree,
   treeOf,
 } from "./entry.js";
-import { type ObjectSource, PAUSE_ITEMS } from "./packs/object.js";
+import { type ObjectSource, YIELD_ITEMS } from "./packs/object.js";
 
 /** A path whose entries differ in any way. At least one of `before` and `after` is defined. */
 export interface Difference {
@@ -43,7 +43,7 @@ export async function compareDirectories(
   }
   const differences: Difference[] = [];
   for (let i = 0, j = 0, step = 1; i < olds.length || j < news.length; step++) {
-    if (step % PAUSE_ITEMS === 0) await objects.pause?.();
+    if (step % YIELD_ITEMS === 0) await objects.yieldIfOver?.();
     let before = olds[i];
     let after = news[j];
     if (before && after && before.name < after.name) after = undefined;
@@ -83,7 +83,7 @@ export async function* diffTrees(
       stack.pop();
       continue;
     }
-    if (level.length % PAUSE_ITEMS === PAUSE_ITEMS - 1) await objects.pause?.();
+    if (level.length % YIELD_ITEMS === YIELD_ITEMS - 1) await objects.yieldIfOver?.();
     yield difference;
     const [before, after] = [treeOf(difference.before), treeOf(difference.after)];
     if (before.hash !== after.hash && (descend?.(difference) ?? true)) {

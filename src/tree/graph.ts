@@ -12,7 +12,7 @@ import type { ObjectSource } from "../layers/packs/object.js";
 import type { SnapshotRecord } from "../store/catalog/snapshots.js";
 import { ancestorsFirst } from "./ancestry.js";
 
-const PAUSE_ROWS = 256;
+const YIELD_ROWS = 256;
 
 /** A snapshot whose data is kept from gc until `release`. An undefined `row` means the empty state. */
 export interface HeldSnapshot<Row = SnapshotRecord | undefined> {
@@ -36,7 +36,7 @@ export interface SnapshotGraph {
   /** Returns the record with up-to-date `stats`. Only a graph whose stats can be outdated implements it. */
   withStats?(record: SnapshotRecord): Promise<SnapshotRecord>;
   /** Yields to the event loop if it is time. Only a store's graph is large enough to need it. */
-  pause?(): Promise<void>;
+  yieldIfOver?(): Promise<void>;
   pointers(): Map<string, Pointers>;
   hold(kind: "view" | "read", find: () => SnapshotRecord | undefined): HeldSnapshot;
 }
@@ -97,9 +97,9 @@ export async function listRecords(graph: SnapshotGraph, filter: SnapshotFilter):
   const { rows, workspaces } = await graph.candidates(filter);
   const destroyed = filter.destroyed === undefined ? undefined : await graph.destroyed?.();
   const byTime = rows.toSorted((a, b) => a.createdAt - b.createdAt);
-  await graph.pause?.();
+  await graph.yieldIfOver?.();
   const ordered = ancestorsFirst(byTime);
-  await graph.pause?.();
+  await graph.yieldIfOver?.();
   return ordered
     .filter((row) => (destroyed?.has(row.workspace ?? "") ?? false) === (filter.destroyed ?? false))
     .filter((row) => row.createdAt >= since && row.createdAt < until && hasLabels(row.labels, filter.labels))
@@ -109,7 +109,7 @@ export async function listRecords(graph: SnapshotGraph, filter: SnapshotFilter):
 export async function listSnapshots(graph: SnapshotGraph, filter: SnapshotFilter): Promise<Snapshot[]> {
   const snapshots: Snapshot[] = [];
   for (const record of await listRecords(graph, filter)) {
-    if (snapshots.push(await snapshotOf(graph, record)) % PAUSE_ROWS === 0) await graph.pause?.();
+    if (snapshots.push(await snapshotOf(graph, record)) % YIELD_ROWS === 0) await graph.yieldIfOver?.();
   }
   return snapshots;
 }
@@ -129,11 +129,11 @@ export async function treeRows(graph: SnapshotGraph): Promise<TreeNode[]> {
       children: [],
       ...(pointers.get(snapshot.id) ?? noPointers()),
     });
-    if (nodes.size % PAUSE_ROWS === 0) await graph.pause?.();
+    if (nodes.size % YIELD_ROWS === 0) await graph.yieldIfOver?.();
   }
   const stack: TreeNode[] = [];
   for (const [index, node] of [...nodes.values()].entries()) {
-    if (index % PAUSE_ROWS === 0) await graph.pause?.();
+    if (index % YIELD_ROWS === 0) await graph.yieldIfOver?.();
     const parent = nodes.get(node.parent ?? "");
     if (parent) parent.children.push(node.id);
     else stack.push(node);
@@ -141,7 +141,7 @@ export async function treeRows(graph: SnapshotGraph): Promise<TreeNode[]> {
   stack.reverse();
   const rows: TreeNode[] = [];
   for (let node = stack.pop(); node; node = stack.pop()) {
-    if (rows.push(node) % PAUSE_ROWS === 0) await graph.pause?.();
+    if (rows.push(node) % YIELD_ROWS === 0) await graph.yieldIfOver?.();
     for (const id of node.children.toReversed())
       stack.push(Object.assign(nodes.get(id) as TreeNode, { depth: node.depth + 1 }));
   }

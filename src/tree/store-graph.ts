@@ -81,7 +81,7 @@ export function storeGraph(storage: Storage): SnapshotGraph {
     candidates: (filter) => candidates(storage, filter),
     destroyed: () => destroyedWorkspaces(storage),
     withStats: (record) => withStats(storage, record),
-    pause: () => storage.context.timeSlice.yieldIfOver(),
+    yieldIfOver: () => storage.context.timeSlice.yieldIfOver(),
     pointers: () => pointers(storage),
     hold: (kind, find) => hold(storage, kind, find as () => SnapshotRow | undefined),
   };

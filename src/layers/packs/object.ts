@@ -35,11 +35,11 @@ export interface Codec {
 export interface ObjectSource {
   /** The object's bytes, checked against the hash. The caller must not change them. `length` is a hint. */
   get(hash: Hash, length?: number): Promise<Uint8Array>;
-  /** Yields to the event loop if it is time. Long work that reads nothing calls it every `PAUSE_ITEMS` items. */
-  pause?(): Promise<void>;
+  /** Yields to the event loop if it is time. Long work that reads nothing calls it every `YIELD_ITEMS` items. */
+  yieldIfOver?(): Promise<void>;
 }
 
-export const PAUSE_ITEMS = 1024;
+export const YIELD_ITEMS = 1024;
 
 /**
  * Wraps a source so that reads fail once the signal is aborted. Every walk reads as it goes, so this cancels a
@@ -51,7 +51,7 @@ export function cancellable(objects: ObjectSource, signal: AbortSignal | undefin
       throwIfAborted(signal);
       return objects.get(hash, length);
     },
-    pause: objects.pause?.bind(objects),
+    yieldIfOver: objects.yieldIfOver?.bind(objects),
   };
 }
 

@@ -48,7 +48,7 @@ export class Draft implements PageSource, ObjectSink, LeafSink {
     return this.#nodes.get(hash) ?? this.#storage.objects.read(hash, length);
   }
 
-  pause(): Promise<void> {
+  yieldIfOver(): Promise<void> {
     return this.#storage.context.timeSlice.yieldIfOver();
   }
 

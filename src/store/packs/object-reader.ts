@@ -26,7 +26,7 @@ export class ObjectReader implements ObjectSource {
    */
   readonly recent: PageSource = {
     get: (hash, length) => this.get(hash, length),
-    pause: () => this.pause(),
+    yieldIfOver: () => this.yieldIfOver(),
     pages: this.#pages,
   };
   #next: { frame: Frame; slot: number } | undefined;
@@ -44,7 +44,7 @@ export class ObjectReader implements ObjectSource {
     return this.read(hash, length);
   }
 
-  pause(): Promise<void> {
+  yieldIfOver(): Promise<void> {
     return this.#timeSlice.yieldIfOver();
   }
 

@@ -10,7 +10,7 @@
 import { corrupt, newerFormat, VarveError } from "../../errors.js";
 import { copyByteString, toByteString, viewOf } from "../../layers/encoding/bytes.js";
 import { type Codec, HASH_BYTES } from "../../layers/packs/object.js";
-import { decodeManifest, encodeManifest, type ImageManifest, type Pause } from "./manifest.js";
+import { decodeManifest, encodeManifest, type ImageManifest, type YieldIfOver } from "./manifest.js";
 
 const IMAGE_VERSION = 2;
 export const IMAGE_MAGIC = "varveimg";
@@ -29,8 +29,12 @@ function checkManifestLength(length: number): void {
 }
 
 /** The header and the manifest. */
-export async function encodeHead(manifest: ImageManifest, codec: Codec, pause?: Pause): Promise<Uint8Array> {
-  const parts = await encodeManifest(manifest, pause);
+export async function encodeHead(
+  manifest: ImageManifest,
+  codec: Codec,
+  yieldIfOver?: YieldIfOver,
+): Promise<Uint8Array> {
+  const parts = await encodeManifest(manifest, yieldIfOver);
   const length = parts.reduce((sum, part) => sum + part.length, 0);
   checkManifestLength(length);
   const head = new Uint8Array(IMAGE_HEADER_BYTES + length);
@@ -39,13 +43,13 @@ export async function encodeHead(manifest: ImageManifest, codec: Codec, pause?: 
   for (const part of parts) {
     json.set(part, filled);
     filled += part.length;
-    await pause?.();
+    await yieldIfOver?.();
   }
   copyByteString(IMAGE_MAGIC, head, 0);
   viewOf(head).setUint16(8, IMAGE_VERSION, true);
   viewOf(head).setUint32(12, json.length, true);
   copyByteString(codec.hash(json), head, 16);
-  await pause?.();
+  await yieldIfOver?.();
   return head;
 }
 
@@ -53,7 +57,7 @@ export async function encodeHead(manifest: ImageManifest, codec: Codec, pause?: 
 export async function readHead(
   next: (length: number) => Promise<Uint8Array>,
   codec: Codec,
-  pause?: Pause,
+  yieldIfOver?: YieldIfOver,
 ): Promise<ImageManifest> {
   const header = await next(IMAGE_HEADER_BYTES);
   const view = viewOf(header);
@@ -62,7 +66,7 @@ export async function readHead(
   if (version === 0 || view.getUint16(10) !== 0 || length > MAX_MANIFEST_BYTES)
     throw corrupt("its header is malformed");
   const json = await next(length);
-  await pause?.();
+  await yieldIfOver?.();
   if (codec.hash(json) !== toByteString(header.subarray(16))) throw corrupt("its manifest does not match its hash");
-  return decodeManifest(json, codec, pause);
+  return decodeManifest(json, codec, yieldIfOver);
 }

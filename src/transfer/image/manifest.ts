@@ -22,37 +22,44 @@ const imageShape = shape(
 );
 
 /** Yields to the event loop if it is time. */
-export type Pause = () => Promise<void>;
+export type YieldIfOver = () => Promise<void>;
 
 const BATCH = 256;
 
 /** The manifest's JSON, in parts. */
-export async function encodeManifest({ snapshots, ...rest }: ImageManifest, pause?: Pause): Promise<Uint8Array[]> {
+export async function encodeManifest(
+  { snapshots, ...rest }: ImageManifest,
+  yieldIfOver?: YieldIfOver,
+): Promise<Uint8Array[]> {
   const encoder = new TextEncoder();
   const parts = [encoder.encode('{"snapshots":[')];
   for (let at = 0; at < snapshots.length; at += BATCH) {
     const items = JSON.stringify(snapshots.slice(at, at + BATCH)).slice(1, -1);
     parts.push(encoder.encode(at > 0 ? `,${items}` : items));
-    await pause?.();
+    await yieldIfOver?.();
   }
   return [...parts, encoder.encode(`],${JSON.stringify(rest).slice(1)}`)];
 }
 
-async function parseManifest(bytes: Uint8Array, pause?: Pause): Promise<ImageManifest> {
+async function parseManifest(bytes: Uint8Array, yieldIfOver?: YieldIfOver): Promise<ImageManifest> {
   const lists: SnapshotManifest[][] = [];
   const parts = splitManifest(bytes);
   let part = parts.next();
   for (; !part.done; part = parts.next()) {
     lists.push(parseJson(part.value, listOf(manifestShape), "its manifest"));
-    await pause?.();
+    await yieldIfOver?.();
   }
   const rest = parseJson<ImageManifest>(part.value, imageShape, "its manifest");
   // Of two keys with one name, the later counts.
   return rest.snapshots.length > 0 ? rest : { ...rest, snapshots: lists.flat() };
 }
 
-export async function decodeManifest(bytes: Uint8Array, codec: Codec, pause?: Pause): Promise<ImageManifest> {
-  const manifest = await parseManifest(bytes, pause);
+export async function decodeManifest(
+  bytes: Uint8Array,
+  codec: Codec,
+  yieldIfOver?: YieldIfOver,
+): Promise<ImageManifest> {
+  const manifest = await parseManifest(bytes, yieldIfOver);
   const later = new Set(manifest.snapshots.map((snapshot) => snapshot.id));
   if (later.size === 0 || later.size < manifest.snapshots.length)
     throw corrupt("its manifest lists no snapshot, or one twice");
@@ -63,7 +70,7 @@ export async function decodeManifest(bytes: Uint8Array, codec: Codec, pause?: Pa
       throw corrupt("a snapshot comes before its ancestor");
     later.delete(snapshot.id);
     checkDigest(snapshot, codec);
-    if (later.size % BATCH === 0) await pause?.();
+    if (later.size % BATCH === 0) await yieldIfOver?.();
   }
   return manifest;
 }
