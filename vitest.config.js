@@ -23,11 +23,23 @@ const SLOW = [
   "test/revert/crash.test.js",
 ];
 
+/** CI has no time for these, and faster suites cover the same code. `npm run test:release` runs them. */
+const RELEASE = [
+  "test/bench/bench.test.js",
+  "test/examples/daemon-stop.test.js",
+  "test/git/kinds.test.js",
+  "test/remote/persistence.test.js",
+  "test/stress/live.test.js",
+];
+const RELEASE_ON_OVERLAYS = ["test/fork/relocate.test.js", "test/stress/trust.test.js"];
+
 /** What every driver must pass. These run a second time, on real overlay mounts. */
 const CONFORMANCE = [
   "test/{apply,capture,fork,git,lifecycle,live,model,revert,tree}/*.test.js",
   "test/stress/{racing,trust}.test.js",
 ];
+
+const ON_OVERLAYS = { env: { VARVE_TEST_DRIVER: "overlay" }, setupFiles: "test/overlay/setup.js" };
 
 // A new mount namespace holds on to every mount that it can see, which then cannot be made again. Files run side by side,
 // so each gets a namespace of its own. No mount outlives it either.
@@ -57,7 +69,9 @@ export default defineConfig({
   test: {
     projects: [
       { extends: true, test: { name: "quick", include: ["test/**/*.test.js"], exclude: SLOW } },
-      { extends: true, test: { name: "slow", include: SLOW } },
+      { extends: true, test: { name: "slow", include: SLOW, exclude: RELEASE } },
+      { extends: true, test: { name: "release", include: RELEASE } },
+      { extends: true, test: { name: "release-overlay", include: RELEASE_ON_OVERLAYS, ...ON_OVERLAYS } },
       {
         extends: true,
         test: {
@@ -69,9 +83,9 @@ export default defineConfig({
             "**/capture/limits.test.js",
             // These take minutes, and vary only what git does. The other tests of git cover the driver.
             "**/git/{commands,kinds}.test.js",
+            ...RELEASE_ON_OVERLAYS,
           ],
-          env: { VARVE_TEST_DRIVER: "overlay" },
-          setupFiles: "test/overlay/setup.js",
+          ...ON_OVERLAYS,
         },
       },
     ],
