@@ -50,7 +50,7 @@ export async function compareDirectories(
     else if (before && after && before.name > after.name) before = undefined;
     if (before) i++;
     if (after) j++;
-    if (before === after || (before && after && sameEntry(before, after))) continue;
+    if (before && after && sameEntry(before, after)) continue;
     differences.push({ path: join(path, ((before ?? after) as Entry).name), before, after });
   }
   return differences;

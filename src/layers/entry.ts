@@ -132,7 +132,7 @@ export function sameInode(a: Entry, b: Entry): boolean {
 }
 
 export function sameEntry(a: Entry, b: Entry): boolean {
-  return a.link === b.link && sameInode(a, b);
+  return a === b || (a.link === b.link && sameInode(a, b));
 }
 
 /**

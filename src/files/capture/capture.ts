@@ -130,7 +130,8 @@ export async function buildTree(changes: Changes, isNextBase = false): Promise<C
   draft.session?.registerEarly();
   const unapplied = await markHardLinks(changes);
   const index = new IndexUpdate(changes, isNextBase);
-  const dotGits = [...layer.pathsNamed(DOT_GIT)];
+  // Only a capture that is stored records its repositories.
+  const over = draft.session && { base, dotGits: [...layer.pathsNamed(DOT_GIT)] };
   const tree = await applyLayer(draft, base, layer, (path, { hash }, edited, applied) => {
     index.noteTree(path, hash, edited);
     // The draft has these entries now, in pages.
@@ -138,7 +139,7 @@ export async function buildTree(changes: Changes, isNextBase = false): Promise<C
   });
   return {
     tree,
-    over: { base, dotGits },
+    over,
     leftOut: new Map(findings.leftOut),
     unstable: findings.unstable,
     uncacheable: [...changes.problems.keys()],
