@@ -2,7 +2,7 @@
 import { closeSync, copyFileSync, existsSync, openSync, rmSync, writeSync } from "node:fs";
 import { readRange } from "../platform/disk.js";
 import { Connection, type Parameter } from "../store/catalog/connection.js";
-import { createCatalog, isUnreadable } from "../store/catalog/schema.js";
+import { createCatalog, isUnreadable, migrate, SCHEMA_VERSION, schemaVersionOf } from "../store/catalog/schema.js";
 
 export type Row = Record<string, Parameter>;
 
@@ -73,7 +73,9 @@ function readAll(file: string, model: Connection): SalvagedRows {
   const sql = new Connection(file);
   try {
     const salvage = nothingSalvaged();
-    for (const table of tablesToSalvage(model)) {
+    // A table that only a later schema has is not a loss.
+    const own = schemaVersionOf(sql.db) < SCHEMA_VERSION ? tablesToSalvage(sql) : undefined;
+    for (const table of tablesToSalvage(model).filter((table) => own?.includes(table) ?? true)) {
       const key = model.value<string>("SELECT name FROM pragma_table_info(?) WHERE pk = 1", table) ?? "rowid";
       const [rows, complete] = readTable(sql, table, key);
       salvage.rows.set(table, rows);
@@ -89,21 +91,33 @@ function readAll(file: string, model: Connection): SalvagedRows {
   }
 }
 
-/** Replacements for a lost first page. There are two, because the VACUUM in gc renumbers the tables' root pages. */
-function firstPages(scratch: string): [fresh: Uint8Array, vacuumed: Uint8Array] {
-  const sql = createCatalog(scratch);
+/**
+ * Replacements for a lost first page, which says where each table begins. That depends on the schema version, and
+ * on the version at the last VACUUM, which renumbers the pages.
+ */
+function firstPages(scratch: string, version: number): Uint8Array[] {
+  const sql = createCatalog(scratch, version);
   const firstPage = (): Uint8Array => {
     sql.emptyLog();
     // With a page count of zero SQLite uses the file's length, and so can read a truncated file.
     return readRange(scratch, 0, PAGE_BYTES).fill(0, PAGE_COUNT_AT, PAGE_COUNT_AT + 4);
   };
   try {
-    const fresh = firstPage();
+    const pages = [firstPage()];
     sql.db.exec("VACUUM");
-    return [fresh, firstPage()];
+    pages.push(firstPage());
+    if (version === SCHEMA_VERSION) return pages;
+    migrate(sql.db);
+    return [...pages, firstPage()];
   } finally {
     sql.close();
   }
+}
+
+function isBetter(salvage: SalvagedRows, than: SalvagedRows): boolean {
+  const rowCount = ({ rows }: SalvagedRows): number =>
+    [...rows.values()].reduce((sum, { length }) => sum + length, 0);
+  return (rowCount(salvage) - rowCount(than) || than.partial.length - salvage.partial.length) > 0;
 }
 
 /**
@@ -111,11 +125,12 @@ function firstPages(scratch: string): [fresh: Uint8Array, vacuumed: Uint8Array] 
  */
 export function salvageCatalog(copy: string, model: Connection): SalvagedRows {
   const trial = `${copy}.trial`;
-  const [page, vacuumed] = firstPages(`${copy}.model`);
-  const rowCount = ({ rows }: SalvagedRows): number =>
-    [...rows.values()].reduce((sum, { length }) => sum + length, 0);
+  const pages: Uint8Array[] = [];
+  for (let version = SCHEMA_VERSION; version >= 1; version--)
+    pages.push(...firstPages(`${copy}.model-${version}`, version));
+  const header = (pages[0] as Uint8Array).subarray(0, HEADER_BYTES);
   let best: SalvagedRows | undefined;
-  for (const start of [page.subarray(0, 0), page.subarray(0, HEADER_BYTES), page, vacuumed]) {
+  for (const start of [new Uint8Array(), header, ...pages]) {
     for (const suffix of ["", "-wal", "-shm"]) {
       rmSync(trial + suffix, { force: true });
       if (existsSync(copy + suffix)) copyFileSync(copy + suffix, trial + suffix);
@@ -128,7 +143,7 @@ export function salvageCatalog(copy: string, model: Connection): SalvagedRows {
     }
     try {
       const salvage = readAll(trial, model);
-      if (!best || rowCount(salvage) > rowCount(best)) best = salvage;
+      if (!best || isBetter(salvage, best)) best = salvage;
     } catch (error) {
       if (!isUnreadable(error)) throw error;
     }

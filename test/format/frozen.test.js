@@ -5,6 +5,7 @@ import { exportImage, importImage, openImage } from "varve";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { needsOverlay } from "../overlay/support.js";
 import { newSite, useMinio } from "../remote/support.js";
+import { catalogOf, overwrite, withDatabase } from "../repair/damage.js";
 import { readDisk, readSnapshot, texts } from "../support/disk.js";
 import { isRoot } from "../support/needs.js";
 import { collect, open, refusal, sandbox, scratch, summary, write } from "../support/sandbox.js";
@@ -199,6 +200,33 @@ describe.each(SETS)("a store of the fixtures %s", (set) => {
     expect((await store.snapshots.get(ID.edit)).name).toBe("as-taken");
     for (const key of Object.keys(IN_STORE)) await expectContent(store, ID[key], TREES[key]);
     expectFields(await (await store.workspaces.get("main")).info(), SETTINGS);
+  });
+
+  // Where each table begins depends on which schema was vacuumed.
+  test.each([
+    { vacuumed: false, upgraded: false },
+    { vacuumed: true, upgraded: false },
+    { vacuumed: true, upgraded: true },
+  ])("loses nothing with the first page of its catalog: %o", async ({ vacuumed, upgraded }) => {
+    const stateOf = async (store) => [
+      await store.snapshots.list(),
+      await (await store.workspaces.get("main")).undoPoints(),
+    ];
+    const path = unpack("store");
+    // The fixtures leave the last table empty, which a VACUUM moves furthest.
+    const lastTable = (db) => db.prepare("SELECT * FROM shortfalls").all();
+    const rows = withDatabase({ path }, (db) => {
+      db.exec("INSERT INTO shortfalls SELECT key, 'files', '', 'x', x'00', NULL, 1 FROM workspaces");
+      if (vacuumed) db.exec("VACUUM");
+      return lastTable(db);
+    });
+    if (upgraded) await (await open(path)).close();
+    overwrite(catalogOf({ path }), 0, Buffer.alloc(4096));
+    const store = await open(path);
+    expect(await store.repair()).toMatchObject({ ok: true, notes: [] });
+    expect(await stateOf(store)).toEqual(await stateOf(await open(unpack("store"))));
+    await store.close();
+    expect(withDatabase(store, lastTable)).toEqual(rows);
   });
 
   test("mounts an overlay with its live layer", async (context) => {

@@ -122,13 +122,14 @@ const MIGRATIONS: readonly string[] = [
   `,
 ];
 
+export const SCHEMA_VERSION = MIGRATIONS.length;
+
 /** "varv", which tells a catalog from any other SQLite file. */
 const APPLICATION_ID = 0x76617276;
 
 /** Refuses any other database. An empty one is the worst case, since gc would treat every pack as garbage. */
 export function checkIsCatalog(db: Database): void {
-  const pragma = (name: string): number => db.pragma(name, { simple: true }) as number;
-  if (pragma("application_id") !== APPLICATION_ID || pragma("user_version") < 1)
+  if (db.pragma("application_id", { simple: true }) !== APPLICATION_ID || schemaVersionOf(db) < 1)
     throw corrupt("the catalog's header is not that of a catalog");
 }
 
@@ -137,33 +138,37 @@ export function isUnreadable(error: unknown): boolean {
   return /^SQLITE_(CORRUPT|NOTADB|ERROR)/.test(errnoOf(error) ?? "");
 }
 
+export function schemaVersionOf(db: Database): number {
+  return db.pragma("user_version", { simple: true }) as number;
+}
+
 /** Whether the catalog needs `migrate`. A newer one is refused. */
-export function isOutdated(db: Database, migrations = MIGRATIONS): boolean {
-  const version = db.pragma("user_version", { simple: true }) as number;
-  if (version > migrations.length) throw newerFormat("The store's catalog", version, migrations.length);
-  return version < migrations.length;
+export function isOutdated(db: Database): boolean {
+  const version = schemaVersionOf(db);
+  if (version > SCHEMA_VERSION) throw newerFormat("The store's catalog", version, SCHEMA_VERSION);
+  return version < SCHEMA_VERSION;
 }
 
 /** Applies the missing steps in one transaction, so that a crash or a failing step leaves the catalog as it was. */
-export function migrate(db: Database, migrations = MIGRATIONS): void {
+export function migrate(db: Database, version = SCHEMA_VERSION): void {
   db.transaction(() => {
     // Another process may have migrated the catalog already.
-    if (!isOutdated(db, migrations)) return;
-    for (const step of migrations.slice(db.pragma("user_version", { simple: true }) as number)) db.exec(step);
+    if (!isOutdated(db)) return;
+    for (const step of MIGRATIONS.slice(schemaVersionOf(db), version)) db.exec(step);
     db.pragma(`application_id = ${APPLICATION_ID}`);
-    db.pragma(`user_version = ${migrations.length}`);
+    db.pragma(`user_version = ${version}`);
   }).immediate();
 }
 
 /** Creates a catalog in a file that is empty or missing, and returns its connection. */
-export function createCatalog(file: string): Connection {
+export function createCatalog(file: string, version = SCHEMA_VERSION): Connection {
   const descriptor = openSync(file, "a", 0o600);
   makePrivate(descriptor);
   closeSync(descriptor);
   const sql = new Connection(file);
   try {
     sql.db.pragma("journal_mode = WAL");
-    migrate(sql.db);
+    migrate(sql.db, version);
     return sql;
   } catch (error) {
     sql.close();
