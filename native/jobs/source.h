@@ -35,6 +35,7 @@ class Source {
   // Files that already have a kept descriptor, and must not be opened again.
   std::set<Identity> keptInodes_;
   std::mutex mutex_;
+  // Never closed here, even if the job fails for lack of memory: a leak does less harm than a dropped lock.
   std::vector<int> kept_;
 };
 

@@ -22,7 +22,7 @@ function mix32(value: number): number {
   return mixed ^ (mixed >>> 16);
 }
 
-export const DIRECTORY_FORMAT: PageFormat<Entry, PageRef> = {
+const DIRECTORY_FORMAT: PageFormat<Entry, PageRef> = {
   tag: "D",
   writeItem: writeEntry,
   writeRef(writer, ref) {

@@ -19,7 +19,7 @@ export function takenIn({ objects }: Storage, { record }: Pick<SnapshotRow, "rec
 }
 
 /** Returns the last name of the workspace with this id, or undefined unless it was in this store and is gone. */
-export function destroyedName(storage: Storage, workspace: string): string | undefined {
+function destroyedName(storage: Storage, workspace: string): string | undefined {
   const { workspaces, snapshots } = storage.catalog;
   const newest = workspaces.get(workspace) ? undefined : snapshots.newestTakenBy(workspace);
   return newest && takenIn(storage, newest);

@@ -148,7 +148,7 @@ export async function treeRows(graph: SnapshotGraph): Promise<TreeNode[]> {
   return rows;
 }
 
-export const PATH_OPTIONS = {
+const PATH_OPTIONS = {
   ...check.LONG_CALL,
   area: check.area,
   paths: check.strings,

@@ -53,7 +53,7 @@ export function viewOf({ path, identity }: DirectoryHandle): string {
   return JSON.stringify([path, identity, mountsBelow(path)]);
 }
 
-export function socketOf({ layout }: Storage, workspace: string): string {
+function socketOf({ layout }: Storage, workspace: string): string {
   return join(workspaceDirectoryOf(layout, workspace), SOCKET);
 }
 
