@@ -58,7 +58,7 @@ export interface RepairResult extends VerifyResult {
   healed: string[];
   /** Null if the catalog was intact. */
   rebuilt: Rebuilt | null;
-  /** The paths that damaged files were moved to. varve never deletes them. */
+  /** The paths that damaged files were moved to. gc deletes them after 30 days. */
   setAside: string[];
   /** Sentences for the user about anything else that repair did or found. */
   notes: string[];

@@ -6,8 +6,8 @@ import type { Workspaces } from "./workspaces.js";
 export interface StoreOptions {
   /**
    * Write nothing to the store, which must exist and may be on read-only media. Reads see the store as it was when
-   * it was opened, through a copy of the catalog that `/bin/cp` makes. It holds nothing against removal, and must
-   * be opened again if a gc moves its data.
+   * it was opened, through a copy of the catalog. It holds nothing against removal, and must be opened again if a
+   * gc moves its data.
    */
   readOnly?: boolean;
   /** Sets the quota, as `setQuota` does. Default: the one that the store has. */
