@@ -7,7 +7,6 @@ import { type Extent, readExtentPage } from "../layers/content.js";
 import { ROOT } from "../layers/encoding/paths.js";
 import { directoryEntry, PLAIN_DIRECTORY, type Tree } from "../layers/entry.js";
 import type { Hash, ObjectSource } from "../layers/packs/object.js";
-import type { Storage } from "../store/storage.js";
 
 /** A checkout writes larger files last, in ranges, so their chunks should be downloaded last. */
 export const LARGE_FILE_BYTES = 8 * 1024 * 1024;
@@ -114,14 +113,14 @@ export function earlyCheckOut(pages: ObjectSource, pending: PendingObjects): typ
         return pages.get(hash, length);
       },
     };
-    const waiting: Storage = Object.create(storage, { objects: { value: objects } });
     const request = {
       target: { staging, policy: { trusted: saved.trusted } },
       items: inOrderOfArrival(pages, tree, pending),
       bytes: tree.bytes,
+      objects,
       relocate,
       fingerprint: fingerprintOf(storage.context, saved),
     };
-    return stage(waiting, request, call);
+    return stage(storage, request, call);
   };
 }

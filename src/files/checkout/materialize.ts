@@ -6,7 +6,7 @@ import { type ByteReader, ByteWriter } from "../../layers/encoding/bytes.js";
 import { nameOf, type Path, parentOf, toText } from "../../layers/encoding/paths.js";
 import { EMPTY_CONTENT, fileEntry } from "../../layers/entry.js";
 import { writeEntry } from "../../layers/entry-codec.js";
-import { NO_HASH } from "../../layers/packs/object.js";
+import { NO_HASH, type ObjectSource } from "../../layers/packs/object.js";
 import { keepFrom } from "../../platform/host-locks.js";
 import { hostPath } from "../../platform/native.js";
 import { readSystemError } from "../../platform/native-jobs.js";
@@ -110,11 +110,13 @@ export class Materializer {
   /** Source files that were being written during the copy. Their copies may be missing or torn. */
   readonly inUse: Path[] = [];
   readonly #storage: Storage;
+  readonly #objects: ObjectSource;
   readonly #target: StageTarget;
   readonly #signal: AbortSignal | undefined;
 
-  constructor(storage: Storage, target: StageTarget, signal: AbortSignal | undefined) {
+  constructor(storage: Storage, objects: ObjectSource, target: StageTarget, signal: AbortSignal | undefined) {
     this.#storage = storage;
+    this.#objects = objects;
     this.builder = new EntryBuilder(storage.context, target);
     this.#target = target;
     this.#signal = signal;
@@ -163,7 +165,7 @@ export class Materializer {
       if (!entry.listed) chunks.push({ offset: 0, length: entry.size, hash: entry.hash });
       else {
         try {
-          for await (const { offset, extent } of piecesOf(this.#storage.objects, entry))
+          for await (const { offset, extent } of piecesOf(this.#objects, entry))
             if (extent.hash !== NO_HASH) chunks.push({ offset, length: extent.length, hash: extent.hash });
         } catch (error) {
           throw failure(error, "write", toText(path));

@@ -49,6 +49,8 @@ export interface StageRequest {
   /** Parents come first. An item at the root path stands for the staging directory itself. */
   items: AsyncIterable<StageItem> | Iterable<StageItem>;
   bytes: number;
+  /** Where files' extent pages are read from, by default the store. Their chunks always come from the store. */
+  objects?: ObjectSource;
   /**
    * The fingerprint of the rules that the stored directories were captured under. Without it, no index records are
    * made.
@@ -103,6 +105,7 @@ interface Group {
 class Stager {
   readonly materializer: Materializer;
   readonly #storage: Storage;
+  readonly #objects: ObjectSource;
   readonly #request: StageRequest;
   readonly #call: LongCall;
   readonly #jobCost: number;
@@ -115,7 +118,8 @@ class Stager {
   #lacksGit = true;
 
   constructor(storage: Storage, request: StageRequest, call: LongCall) {
-    this.materializer = new Materializer(storage, request.target, call.signal);
+    this.#objects = request.objects ?? storage.objects;
+    this.materializer = new Materializer(storage, this.#objects, request.target, call.signal);
     this.materializer.inUse.push(...(request.inUse ?? []));
     this.#storage = storage;
     this.#request = request;
@@ -233,7 +237,7 @@ class Stager {
       });
     };
     try {
-      for await (const { offset, length, extent } of piecesOf(this.#storage.objects, file)) {
+      for await (const { offset, length, extent } of piecesOf(this.#objects, file)) {
         if (cost >= this.#rangeBytes) await writeUpTo(offset);
         if (extent.hash === NO_HASH) continue;
         chunks.push({ offset, length, hash: extent.hash });
