@@ -8,7 +8,7 @@ import type { Codec } from "../layers/packs/object.js";
 import type { SnapshotRecord, SnapshotRow } from "../store/catalog/snapshots.js";
 import { MAX_HEADS, MAX_PARTIAL } from "../store/catalog/version-vector.js";
 import { MAX_ANCESTORS } from "../tree/ancestry.js";
-import { id, listOf, matching, shape } from "./shapes.js";
+import { id, listOf, matching, shape, upTo } from "./shapes.js";
 
 /**
  * A snapshot's metadata in an image or on a remote. Its `stats` are relative to its parent there. It has no
@@ -55,12 +55,6 @@ const REQUIRED = {
   unstable: listOf(shape({ path, area: check.area })),
   stats: shape(Object.fromEntries(COUNTS.map((key) => [key, check.count]))),
 };
-
-const upTo = (max: number): check.Check =>
-  check.rule(
-    `a whole number up to ${max}`,
-    (value) => Number.isInteger(value) && (value as number) >= 0 && (value as number) <= max,
-  );
 
 const treePaths = listOf(
   check.rule("a path in the workspace", (value) => isValidPath(fromText(check.string(value, "paths")))),

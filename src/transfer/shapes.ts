@@ -6,6 +6,13 @@ export function matching(pattern: RegExp): check.Check {
   return check.rule(`like ${pattern}`, (value) => typeof value === "string" && pattern.test(value));
 }
 
+export function upTo(max: number): check.Check {
+  return check.rule(
+    `a whole number up to ${max}`,
+    (value) => Number.isInteger(value) && (value as number) >= 0 && (value as number) <= max,
+  );
+}
+
 export function listOf(item: check.Check, max = Number.POSITIVE_INFINITY): check.Check {
   return (value, name) => {
     check.rule("an array", Array.isArray)(value, name);

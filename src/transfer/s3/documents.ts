@@ -14,7 +14,7 @@ import { toByteString, viewOf } from "../../layers/encoding/bytes.js";
 import { type Codec, HASH_BYTES } from "../../layers/packs/object.js";
 import { MAX_ANCESTORS } from "../../tree/ancestry.js";
 import { checkDigest, manifestShape, type SnapshotManifest } from "../manifest.js";
-import { hexHash, id, listOf, parseJson, shape } from "../shapes.js";
+import { hexHash, id, listOf, parseJson, shape, upTo } from "../shapes.js";
 import { checked, withChecksum } from "./checksum.js";
 import type { Keyring } from "./encrypted-bucket.js";
 import type { History } from "./history-format.js";
@@ -130,13 +130,6 @@ function plain<Value extends object>(magic: string, what: string, fields: check.
     encode: (value, codec) => encode(magic, value, codec),
     decode: (bytes, codec) => decode<Value>(magic, what, fields, bytes, codec)[0],
   };
-}
-
-function upTo(max: number): check.Check {
-  return check.rule(
-    `from 0 to ${max}`,
-    (value) => Number.isInteger(value) && (value as number) >= 0 && (value as number) <= max,
-  );
 }
 
 const epoch = upTo(MAX_EPOCH);

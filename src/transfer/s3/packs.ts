@@ -1,4 +1,4 @@
-/** Packs on a remote: the store's format, each small minKeys for one put. */
+/** Packs on a remote: the store's format, each small enough for one put. */
 
 import { corrupt } from "../../errors.js";
 import { ByteWriter } from "../../layers/encoding/bytes.js";
