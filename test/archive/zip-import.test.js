@@ -25,16 +25,17 @@ function zipOf(root, command, ...args) {
   return file;
 }
 
-/** `members` are Python's `(name, data, system, attributes)`, with the name as bytes. */
+/** `members` are Python's `(name, data, system, attributes)` and any extra fields, with the name as bytes. */
 function pythonZip(members) {
   const script = `
-import sys, zipfile
+import struct, sys, zipfile, zlib
+def unicode_path(name, of): return struct.pack("<HHBI", 0x7075, 5 + len(name), 1, zlib.crc32(of)) + name
 class Info(zipfile.ZipInfo):
     def _encodeFilenameFlags(self): return self.raw, self.flag_bits
 with zipfile.ZipFile(sys.argv[1], "w") as z:
-    for name, data, system, attributes in [${members}]:
+    for name, data, system, attributes, *extras in [${members}]:
         info = Info("x", (2001, 2, 3, 4, 5, 6))
-        info.raw, info.create_system = name, system
+        info.raw, info.create_system, info.extra = name, system, b"".join(extras)
         z.writestr(info, data, zipfile.ZIP_DEFLATED)
         info.external_attr = attributes`;
   return zipOf(scratch(), 'python3 -W ignore -c "$1" "$0"', script);
@@ -97,6 +98,33 @@ test("names and attributes from Windows, and names from Unix in no known encodin
   expect(texts((await imported(store, zipOf(root, 'zip -qr "$0" .'))).files)).toEqual({ "caf\udce9": "bytes" });
 });
 
+test("a Unicode path replaces only the name that it was made for, and no byte of a name is lost", async (context) => {
+  needsPrograms(context, "python3");
+  const zip = pythonZip(String.raw`
+    (b"caf?", "fits", 3, 0, unicode_path("café".encode(), b"caf?")),
+    (b"a\xe8", "stale", 3, 0, unicode_path(b"old", b"old")),
+    (b"a\xe9", "stale too", 3, 0, unicode_path(b"old", b"old")),
+    (b"b?", "not UTF-8", 3, 0, unicode_path(b"b\xe8", b"b?"))`);
+  expect(texts((await imported(await newStore(), zip)).files)).toEqual({
+    café: "fits",
+    "a\udce8": "stale",
+    "a\udce9": "stale too",
+    "b\udce8": "not UTF-8",
+  });
+});
+
+test("a zip64 whose count is too low is refused, also if only its zip64 record has the directory's length", async (context) => {
+  needsPrograms(context, "zip");
+  const [store, root] = [await newStore(), scratch()];
+  write(root, { a: "a", b: "b" });
+  const zip = fs.readFileSync(zipOf(root, 'zip -q -fz "$0" a b'));
+  // As Go writes it: the counts, the length and the offset of the last record all refer to the zip64 record.
+  zip.fill(0xff, zip.length - 14, zip.length - 2);
+  expect(texts((await imported(store, zip)).files)).toEqual({ a: "a", b: "b" });
+  zip.writeUInt32LE(1, zip.lastIndexOf("PK\x06\x06") + 32);
+  expect((await refused(store, zip, "INVALID_IMAGE")).message).toMatch(/count of members/);
+});
+
 test("an empty zip is taken, and so is a zip of a pipe, and with its format named one after a script", async (context) => {
   needsPrograms(context, "python3", "zip");
   const [store, root] = [await newStore(), scratch()];
@@ -140,6 +168,7 @@ test.for([
   ["a/../../evil", String.raw`(b"a\\..\\..\\evil", "", 0, 0)`],
   ["link/evil", `(b"link", "elsewhere", 3, 0o120777 << 16), (b"link/evil", "", 3, 0)`],
   ["link", `(b"link", "", 3, 0o120777 << 16)`],
+  ["full/", `(b"full/", "bytes that a directory cannot hold", 3, 0)`],
 ])("the member %s is refused by name", async ([path, members], context) => {
   needsPrograms(context, "python3");
   expect((await refused(await newStore(), pythonZip(members), "INVALID_IMAGE")).details.path).toBe(path);

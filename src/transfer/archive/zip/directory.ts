@@ -3,11 +3,12 @@ import { fromRandomAccessReaderPromise, RandomAccessReader, type Entry as ZipRec
 import { corrupt, VarveError } from "../../../errors.js";
 import { isZeros } from "../../../platform/streams.js";
 import { notAnImage } from "../../errors.js";
-import { CENTRAL_BYTES, MAX_16, MAX_32, SIGNATURES } from "./format.js";
+import { CENTRAL_BYTES, MAX_16, SIGNATURES } from "./format.js";
 import type { ZipSource } from "./source.js";
 
 const END_BYTES = 22;
 const LOCATOR_BYTES = 20;
+const END64_BYTES = 56;
 /** Room for the longest comment, and for the zeros with which bsdtar pads what it writes to a pipe. */
 const TAIL_BYTES = 256 * 1024;
 
@@ -33,6 +34,12 @@ class Reader extends RandomAccessReader {
   }
 }
 
+/** The library checks that a zip64 end record is where the locator says. */
+async function directoryBytes64(source: ZipSource, locator: Buffer): Promise<number> {
+  const end = await source.read(Number(locator.readBigUInt64LE(8)), END64_BYTES);
+  return Number(end.readBigUInt64LE(40));
+}
+
 /** The end record of a zip that is a member of a cut-off one is told apart by where it says its directory is. */
 async function findEnd(source: ZipSource): Promise<{ size: number; directoryBytes: number } | undefined> {
   const start = Math.max(0, source.size - TAIL_BYTES);
@@ -51,7 +58,9 @@ async function findEnd(source: ZipSource): Promise<{ size: number; directoryByte
       throw new VarveError("UNSUPPORTED", message, { reason: "format", format: "zip" });
     }
     const isZip64 = at >= LOCATOR_BYTES && tail.readUInt32LE(at - LOCATOR_BYTES) === SIGNATURES.locator64;
-    if (isZip64 || offset + directoryBytes === start + at) return { size: start + end, directoryBytes };
+    const size = start + end;
+    if (isZip64) return { size, directoryBytes: await directoryBytes64(source, tail.subarray(at - LOCATOR_BYTES)) };
+    if (offset + directoryBytes === start + at) return { size, directoryBytes };
   }
   return undefined;
 }
@@ -80,6 +89,5 @@ export async function* recordsOf(source: ZipSource, startsAsZip: boolean): Async
     throw explained(error);
   }
   // The library goes by the count of records, so a count that is too low would lose members.
-  if (end.directoryBytes !== MAX_32 && listed !== end.directoryBytes)
-    throw corrupt("its zip directory does not match its count of members");
+  if (listed !== end.directoryBytes) throw corrupt("its zip directory does not match its count of members");
 }

@@ -1,5 +1,6 @@
 /** The name, type and metadata of a zip's member, as unzip reads them on a system with UTF-8 names. */
 import { isUtf8 } from "node:buffer";
+import { crc32 } from "node:zlib";
 import { dosDateTimeToDate, getFileNameLowLevel, type Entry as ZipRecord } from "yauzl";
 import { type ByteString, toByteString } from "../../../layers/encoding/bytes.js";
 import { fromText } from "../../../layers/encoding/paths.js";
@@ -20,15 +21,19 @@ function extraOf({ extraFields }: ZipRecord, id: number, minLength: number): Buf
   return extraFields.find((field) => field.id === id && field.data.length >= minLength)?.data;
 }
 
+/** Info-ZIP's field counts only if it has the CRC of the member's name, since a rename may leave it stale. */
+function unicodeNameIn(record: ZipRecord): Buffer | undefined {
+  const field = extraOf(record, EXTRAS.unicodePath, 6);
+  return field?.[0] === 1 && field.readUInt32LE(1) === crc32(record.fileNameRaw) ? field.subarray(5) : undefined;
+}
+
 /** Many writers use UTF-8 without saying so. Other names are in code page 437 on DOS, and are bytes on Unix. */
 export function nameIn(record: ZipRecord): ByteString {
-  const { fileNameRaw: raw, generalPurposeBitFlag: flags, extraFields } = record;
-  const isDos = isFromDos(record);
-  const isLegacy = isDos && !(flags & FLAGS.utf8) && !isUtf8(raw);
-  const name =
-    isLegacy || extraOf(record, EXTRAS.unicodePath, 6)
-      ? fromText(getFileNameLowLevel(isLegacy ? 0 : FLAGS.utf8, raw, extraFields, true))
-      : toByteString(raw);
+  const { fileNameRaw: raw, generalPurposeBitFlag: flags } = record;
+  const [isDos, unicode] = [isFromDos(record), unicodeNameIn(record)];
+  const isLegacy = isDos && !unicode && !(flags & FLAGS.utf8) && !isUtf8(raw);
+  // The library decodes only code page 437: as UTF-8, it would make one name of all that differ in an invalid byte.
+  const name = isLegacy ? fromText(getFileNameLowLevel(0, raw, [], true)) : toByteString(unicode ?? raw);
   return isDos ? (name.replaceAll("\\", "/") as ByteString) : name;
 }
 

@@ -8,7 +8,7 @@ import { directoryEntry, EMPTY_CONTENT, EMPTY_TREE, type Entry, fileEntry } from
 import { SYMLINK_MODE } from "../../../layers/entry-codec.js";
 import { type Blocks, inflate } from "../../../platform/streams.js";
 import { Input } from "../../input.js";
-import { checked, cleanPath, type OpenMember, unsupportedMember } from "../member.js";
+import { badMember, checked, cleanPath, type OpenMember, unsupportedMember } from "../member.js";
 import { unpackWith } from "../programs.js";
 import { recordsOf } from "./directory.js";
 import { CENTRAL_BYTES, LOCAL_BYTES, METHODS, SIGNATURES } from "./format.js";
@@ -71,6 +71,8 @@ async function* contentOf(source: ZipSource, record: ZipRecord, name: ByteString
 
 async function entryOf(record: ZipRecord, given: string, path: Path, data: Input): Promise<Entry> {
   const type = typeIn(record, given);
+  if (type === "directory" && record.uncompressedSize > 0)
+    throw badMember(given, "malformed", "is a directory with data");
   const [name, metadata] = [nameOf(path), metadataIn(record, type === "directory")];
   if (type === "directory") return directoryEntry(name, metadata, EMPTY_TREE);
   if (type === "file") return fileEntry(name, metadata, { ...EMPTY_CONTENT, size: record.uncompressedSize });
