@@ -16,6 +16,10 @@ export const BUGS = {
     ...{ file: "tar/member.ts", replace: "MAX_INT, -MAX_INT", by: "MAX_INT" },
     ...{ target: "tarMembers", failure: /valid input was refused/ },
   },
+  "a zip's count of members is trusted": {
+    ...{ file: "zip/directory.ts", replace: "listed !== end.directoryBytes", by: "false" },
+    ...{ target: "importedZips", failure: /deep-equal/ },
+  },
   "hard links are not checked": {
     ...{ file: "layers/links.ts", replace: "this.#holdsLinks(given) ? given :", by: "" },
     ...{ target: "importedImages", failure: /invalid tree was imported/ },

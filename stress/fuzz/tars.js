@@ -98,14 +98,18 @@ function whiteout(dice, unpacking) {
   return { path: `${directory}.wh.${name}`, inode: inodeOf(dice, "file") };
 }
 
+/** A member's path. It may lie below a directory that nothing describes or, as a fault, below a file or a symlink. */
+export function pathIn(dice, files) {
+  const place = placeIn(dice, files);
+  return (files.has(place) ? dice.isFault(20) : dice.chance(0.15)) ? `${place}/${nameOf(dice)}` : place;
+}
+
 /** Some members, which `unpacking` is told of. */
 export function membersOf(dice, unpacking, { whiteouts = false } = {}) {
   return dice.some(8, () => {
     const { files } = unpacking;
     if (whiteouts && dice.chance(0.2)) return whiteout(dice, unpacking);
-    const place = placeIn(dice, files);
-    // Below a directory that nothing describes or, as a fault, below a file or a symlink.
-    const path = (files.has(place) ? dice.isFault(20) : dice.chance(0.15)) ? `${place}/${nameOf(dice)}` : place;
+    const path = pathIn(dice, files);
     const linkTo = dice.chance(0.2) ? linkableIn(dice, files) : undefined;
     const member = linkTo ? { path, linkTo } : { path, inode: inodeOf(dice) };
     unpacking.put(member);

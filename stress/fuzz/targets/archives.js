@@ -1,4 +1,4 @@
-/** Tars and OCI layouts. What they unpack to is known unless a fault lies inside a tar. */
+/** Tars, zips and OCI layouts. What they unpack to is known unless a fault lies where nothing can check it. */
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
@@ -9,6 +9,7 @@ import { streamOf } from "../host.js";
 import { describe, readDirectoryPage } from "../reference.js";
 import { compressed, membersOf, tarOf, Unpacking } from "../tars.js";
 import { accepted, attempt } from "../verdict.js";
+import { zipOf } from "../zips.js";
 
 const OCI = "application/vnd.oci.image";
 
@@ -46,6 +47,16 @@ export async function importedTars({ host, dice }) {
   const outcome = await host.import(streamOf(dice, compressed(dice, tar)));
   if (!accepted(dice, outcome)) return false;
   await host.examine(dice, outcome.value, { expected });
+  return true;
+}
+
+export async function importedZips({ host, dice }) {
+  const { zip, files } = zipOf(dice);
+  const isFile = dice.chance(0.5);
+  if (isFile) writeFileSync("input.zip", zip);
+  const outcome = await host.import(isFile ? "input.zip" : streamOf(dice, zip), { format: "zip" });
+  if (!accepted(dice, outcome)) return false;
+  await host.examine(dice, outcome.value, { expected: files && [{ files, state: {} }] });
   return true;
 }
 

@@ -1,4 +1,4 @@
-import { importedTars, ociLayouts, tarMembers } from "./archives.js";
+import { importedTars, importedZips, ociLayouts, tarMembers } from "./archives.js";
 import { addBase, importedImages, manifests, openedImages } from "./images.js";
 import { browserFrames, frames, packs } from "./packs.js";
 import { directoryPages, extentPages, roots } from "./pages.js";
@@ -28,6 +28,7 @@ export const TARGETS = {
   openedImages: { feed: openedImages, inputs: 6000, rate: 0.015 },
   importedImages: { feed: importedImages, inputs: 2600, rate: 0.02, hasStore: true, prepare: addBase },
   importedTars: { feed: importedTars, inputs: 1600, rate: 0.03, hasStore: true },
+  importedZips: { feed: importedZips, inputs: 1600, rate: 0.012, hasStore: true },
   ociLayouts: { feed: ociLayouts, inputs: 800, rate: 0.012, hasStore: true },
   pulledRemotes: { feed: pulledRemotes, inputs: 800, rate: 0.015, hasStore: true },
   rebuiltStores: { feed: rebuiltStores, inputs: 200, rate: 0.015 },
