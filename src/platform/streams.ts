@@ -1,5 +1,5 @@
 import type { Transform } from "node:stream";
-import { createGunzip, createGzip, createInflateRaw } from "node:zlib";
+import { createGunzip, createGzip, createInflateRaw, type Zlib } from "node:zlib";
 import { corrupt, VarveError } from "../errors.js";
 import { native, type StreamStep } from "./native.js";
 import type { TimeSlice } from "./time-slice.js";
@@ -24,8 +24,19 @@ async function* slices(source: Blocks, max: number): AsyncGenerator<Uint8Array> 
     for (let at = 0; at < block.length; at += max) yield block.subarray(at, at + max);
 }
 
-/** zlib works on one block, on a thread of its own, while the source makes the next. */
-async function* throughZlib(stream: Transform, source: Blocks): AsyncGenerator<Uint8Array> {
+function checkPadding(bytes: Uint8Array): void {
+  if (!isZeros(bytes)) throw corrupt("it has bytes after its end");
+}
+
+/**
+ * zlib works on one block, on a thread of its own, while the source makes the next. `onRest` gets the bytes after
+ * the end of the compressed data, which zlib would silently drop.
+ */
+async function* throughZlib(
+  stream: Transform & Zlib,
+  source: Blocks,
+  onRest: (bytes: Uint8Array) => void = () => {},
+): AsyncGenerator<Uint8Array> {
   let wake = (): void => {};
   let busy = false;
   for (const event of ["readable", "end", "error"]) stream.on(event, () => wake());
@@ -41,15 +52,25 @@ async function* throughZlib(stream: Transform, source: Blocks): AsyncGenerator<U
     }
   }
 
+  let given = 0;
+  let last: Uint8Array = new Uint8Array(0);
+  async function* finishBlock(): AsyncGenerator<Uint8Array> {
+    yield* outputUntil(() => !busy);
+    if (given > stream.bytesWritten) onRest(last.subarray(stream.bytesWritten - given));
+  }
+
   try {
     for await (const block of source) {
-      yield* outputUntil(() => !busy);
-      busy = true;
+      yield* finishBlock();
+      busy = given === stream.bytesWritten;
+      [given, last] = [given + block.length, block];
+      if (!busy) continue;
       stream.write(block, () => {
         busy = false;
         wake();
       });
     }
+    yield* finishBlock();
     stream.end();
     yield* outputUntil(() => stream.readableEnded);
   } finally {
@@ -62,7 +83,7 @@ export function gzip(source: Blocks): Blocks {
 }
 
 export function gunzip(source: Blocks): Blocks {
-  return throughZlib(createGunzip({ chunkSize: OUTPUT_BYTES }), slices(source, INFLATE_BYTES));
+  return throughZlib(createGunzip({ chunkSize: OUTPUT_BYTES }), slices(source, INFLATE_BYTES), checkPadding);
 }
 
 export function inflate(source: Blocks): Blocks {
@@ -105,8 +126,10 @@ export async function* unzstd(source: Blocks, timeSlice: TimeSlice): AsyncGenera
     for (let full = false; rest.length > 0 || (full && inFrame); ) {
       await timeSlice.yieldIfOver();
       inPadding ||= !inFrame && rest[0] === 0;
-      if (inPadding && !isZeros(rest)) throw corrupt("it has bytes after its end");
-      if (inPadding) break;
+      if (inPadding) {
+        checkPadding(rest);
+        break;
+      }
       let step: StreamStep;
       try {
         step = native().decompressStep(stream, output, rest);

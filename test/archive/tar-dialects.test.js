@@ -1,6 +1,7 @@
 /** What tar programs write beyond plain members, held against what they extract. */
 import * as fs from "node:fs";
 import { join } from "node:path";
+import { gzipSync } from "node:zlib";
 import { importImage } from "varve";
 import { expect, test } from "vitest";
 import { noise } from "../support/bytes.js";
@@ -90,6 +91,13 @@ test("a tar with one end block or none is taken, and the result says when there 
     const { files, missingEnd } = await imported(store, tar.subarray(0, -cut));
     expect([files, missingEnd]).toEqual([extracted("tar", tar.subarray(0, -cut)), cut === 1024 || undefined]);
   }
+});
+
+test.for([1, 512, 300_000])("%i zeros may follow a gzip, but nothing after them", async (count) => {
+  const [first, second] = ["a", "b"].map((name) => gzipSync(tarOf(member(name, "text"))));
+  const [store, padded] = [await newStore(), Buffer.concat([first, Buffer.alloc(count)])];
+  expect(texts((await imported(store, padded)).files)).toEqual({ a: "text" });
+  await refused(store, Buffer.concat([padded, second]), "INVALID_IMAGE");
 });
 
 test("the extended header of Solaris is read as pax", async (context) => {
