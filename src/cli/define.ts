@@ -55,6 +55,17 @@ export function yesOption(): Option {
   return new Option("-y, --yes", "do not ask for confirmation");
 }
 
+/** The remote in examples. */
+export const EXAMPLE_URL = "s3://bucket/team";
+
+/** For the commands that change a remote. */
+export function withWriterFlag(command: Command): Command {
+  return command.option(
+    "--single-writer",
+    "allow a server without conditional writes; nothing else may change the remote meanwhile",
+  );
+}
+
 /** For the commands that add snapshots from elsewhere. */
 export function withImportFlags(command: Command): Command {
   return command

@@ -2,11 +2,11 @@
 import { type Command, Option } from "commander";
 import { mention, quoted, shown } from "../display/text.js";
 import type { DriverName, NewWorkspaceOptions, Pairs, Snapshot, Store, WorkspaceInfo } from "../index.js";
-import { driverOption, NO_RELOCATE, warnOfCreated } from "./commands/create.js";
 import { UsageError } from "./failure.js";
 import { repositoriesFromSnapshot } from "./git/fork.js";
+import { warnOfCreated } from "./new-workspace.js";
 import type { Session } from "./session.js";
-import { compatOption, nameFor } from "./settings.js";
+import { compatOption, driverOption, NO_RELOCATE, nameFor } from "./settings.js";
 
 export interface DestinationFlags {
   to?: string;

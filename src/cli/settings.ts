@@ -1,6 +1,8 @@
 /** A workspace's settings as flags, for the commands that make or edit one. */
+
 import { basename } from "node:path";
 import { type Command, Option } from "commander";
+import type { DriverName } from "../index.js";
 import { AGENT_EXCLUDES, type Json, type Pairs, type Store, type WorkspaceSettings } from "../index.js";
 import { age, count, json, list, pairs, size } from "./arguments.js";
 
@@ -79,3 +81,11 @@ export async function nameFor(store: Store, path: string): Promise<string> {
   for (let suffix = 2; taken.has(name); suffix++) name = `${stem}-${suffix}`;
   return name;
 }
+
+export function driverOption(
+  text = "storage driver; overlay is a Linux mount that forks and reverts in milliseconds (default: directory)",
+): Option {
+  return new Option("--driver <name>", text).choices(["directory", "overlay"] satisfies DriverName[]);
+}
+
+export const NO_RELOCATE = "do not rewrite symlinks and scripts that refer to the source directory";

@@ -4,9 +4,9 @@ import { lstat, realpath } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import type { CreateWorkspaceOptions, Snapshot, Store, Workspace } from "../../index.js";
-import { forkSnapshot } from "../commands/create.js";
-import { cannotStart } from "../commands/exec.js";
+import { cannotStart } from "../child-command.js";
 import { repositoriesFromSnapshot } from "../git/fork.js";
+import { forkSnapshot } from "../new-workspace.js";
 import type { Session } from "../session.js";
 
 /** Marks a temporary fork. The label's value is the pid of the process that created the fork. */

@@ -4,9 +4,9 @@ import { counted, mention, shown } from "../../display/text.js";
 import { type ApplyConflict, type ApplyOptions, type Snapshot, VarveError } from "../../index.js";
 import { define, rescanOption } from "../define.js";
 import { CliError, UsageError } from "../failure.js";
+import { FORCE, reportRestore, UNDO_HINT } from "../restoring.js";
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
-import { FORCE, report, UNDO_HINT } from "./restore.js";
 
 type ApplyFlags = Pick<ApplyOptions, "dryRun" | "force" | "rescan" | "onConflict"> & {
   base?: string;
@@ -92,7 +92,7 @@ async function apply(session: Session, operands: string[], flags: ApplyFlags): P
   });
   const what = `${paths ? `${counted(paths.length, "path")} of ` : ""}${mention(snapshot)}`;
   const headline = `${dryRun ? "Would apply" : "Applied"} ${what}`;
-  report(
+  reportRestore(
     session,
     result,
     headline,

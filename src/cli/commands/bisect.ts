@@ -3,13 +3,12 @@ import { counted, mention, quoted, shortId } from "../../display/text.js";
 import type { DriverName, Pairs, Snapshot, SnapshotReader } from "../../index.js";
 import { Search, type Verdict } from "../bisect/search.js";
 import { discardAbandoned, type ExitStatus, type Trial, tryAt } from "../bisect/trial.js";
+import { checkCommand } from "../child-command.js";
 import { define } from "../define.js";
 import { CliError, UsageError } from "../failure.js";
 import type { Session } from "../session.js";
-import { compatOption } from "../settings.js";
+import { compatOption, driverOption } from "../settings.js";
 import { style } from "../terminal/style.js";
-import { driverOption } from "./create.js";
-import { checkCommand } from "./exec.js";
 
 const PAGE = 256;
 const SKIP_CODE = 125;

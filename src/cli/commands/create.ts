@@ -1,43 +1,32 @@
 /** init and fork: the usual ways to create a workspace. */
-import { existsSync } from "node:fs";
-import { basename, join } from "node:path";
-import { type Command, Option } from "commander";
-import { bytes, mention, quoted, shown } from "../../display/text.js";
-import type {
-  CreateWorkspaceOptions,
-  DriverName,
-  Pairs,
-  Snapshot,
-  Store,
-  Unapplied,
-  Workspace,
-  WorkspaceInfo,
-} from "../../index.js";
+
+import type { Command } from "commander";
+import { bytes, quoted, shown } from "../../display/text.js";
+import type { DriverName, Pairs, WorkspaceInfo } from "../../index.js";
 import { define, unstableOption } from "../define.js";
 import { UsageError } from "../failure.js";
-import { EVERY_GIT, excludeGitDirectories } from "../git/excludes.js";
-import { repositoriesFromLive, repositoriesFromSnapshot } from "../git/fork.js";
+import { EVERY_GIT } from "../git/excludes.js";
+import { repositoriesFromLive } from "../git/fork.js";
+import {
+  createWorkspace,
+  finishFork,
+  forkSnapshot,
+  IGNORE_FILE,
+  type InitFlags,
+  reportCreated,
+  warnIfCovered,
+} from "../new-workspace.js";
 import { within } from "../paths.js";
 import type { Session } from "../session.js";
 import {
   compatOption,
+  driverOption,
   labelOption,
+  NO_RELOCATE,
   nameFor,
-  type SettingsFlags,
   settingsFrom,
   withSettingsFlags,
 } from "../settings.js";
-import { warnOfUnapplied } from "../warnings.js";
-
-const IGNORE_FILE = ".varveignore";
-
-export const NO_RELOCATE = "do not rewrite symlinks and scripts that refer to the source directory";
-
-interface InitFlags extends SettingsFlags {
-  name?: string;
-  withGit?: boolean;
-  driver?: DriverName;
-}
 
 interface ForkFlags {
   to: string;
@@ -48,21 +37,6 @@ interface ForkFlags {
   state: boolean;
   relocate: boolean;
   allowUnstable?: boolean;
-}
-
-export function driverOption(
-  text = "storage driver; overlay is a Linux mount that forks and reverts in milliseconds (default: directory)",
-): Option {
-  return new Option("--driver <name>", text).choices(["directory", "overlay"] satisfies DriverName[]);
-}
-
-/**
- * A process keeps its working directory when something is mounted over it, so the user's shell would not see the
- * mount.
- */
-function warnIfCovered({ out }: Session, { mounted, path }: WorkspaceInfo): void {
-  if (mounted && process.cwd() === path)
-    out.warn(`A mount now covers this directory. To see it: cd ${shown(path)}`);
 }
 
 function* coverage({ exclude, ignoreFile, maxFileSize, mounted }: WorkspaceInfo): Generator<string> {
@@ -76,27 +50,6 @@ function* coverage({ exclude, ignoreFile, maxFileSize, mounted }: WorkspaceInfo)
   if (others.length > 0) yield `Excluded: ${others.map(shown).join("  ")}`;
   if (maxFileSize !== null) yield `Files over ${bytes(maxFileSize)} are skipped.`;
   if (ignoreFile !== null) yield `To leave out more, list it in ${shown(ignoreFile)}, as in a .gitignore.`;
-}
-
-/** Makes a workspace of a project's directory, which leaves git alone. */
-export async function createWorkspace(session: Session, path: string, flags: InitFlags): Promise<Workspace> {
-  const store = await session.store({ create: true });
-  const {
-    ignoreFile = IGNORE_FILE,
-    exclude = [],
-    ...settings
-  } = settingsFrom(flags, flags.withGit ? [] : [EVERY_GIT]);
-  const workspace = await store.workspaces.create({
-    ...settings,
-    ...session.call,
-    name: flags.name ?? (await nameFor(store, path)),
-    path,
-    driver: flags.driver,
-    ignoreFile,
-    exclude: exclude.filter((rule) => !flags.withGit || rule !== EVERY_GIT),
-  });
-  if (!flags.withGit) await excludeGitDirectories(session, workspace);
-  return workspace;
 }
 
 async function init(session: Session, directory: string, flags: InitFlags): Promise<void> {
@@ -126,12 +79,6 @@ async function init(session: Session, directory: string, flags: InitFlags): Prom
   warnIfCovered(session, info);
 }
 
-/** Returns the ignore file of the workspace that took the snapshot, or else that of the current workspace. */
-async function ignoreFileFor(session: Session, store: Store, snapshot: Snapshot): Promise<string | null> {
-  const sourceWorkspace = (await store.workspaces.list()).find(({ id }) => id === snapshot.workspace);
-  return (sourceWorkspace ?? (await (await session.workspaceIfAny())?.info()))?.ignoreFile ?? null;
-}
-
 async function fork(session: Session, ref: string | undefined, flags: ForkFlags): Promise<void> {
   const { compat, state, driver } = flags;
   if (ref === undefined && driver)
@@ -157,60 +104,6 @@ async function fork(session: Session, ref: string | undefined, flags: ForkFlags)
   }
   const snapshot = await session.lookup(ref);
   await finishFork(session, await forkSnapshot(session, snapshot, { ...options, compat, state, driver }), snapshot);
-}
-
-/** Creates a workspace from a snapshot, with the source workspace's ignore file. It creates no git repositories. */
-export async function forkSnapshot(
-  session: Session,
-  snapshot: Snapshot,
-  options: CreateWorkspaceOptions,
-): Promise<Workspace> {
-  const store = await session.store();
-  const ignoreFile = await ignoreFileFor(session, store, snapshot);
-  // The ignore file may exclude itself, and so be missing from the snapshot. Its rules must then be inherited as
-  // plain excludes.
-  const holdsRules = ignoreFile !== null && (await holds(store, snapshot, ignoreFile));
-  const from = { from: snapshot.id, ignoreFile: holdsRules ? ignoreFile : null };
-  const workspace = await store.workspaces.create({ ...options, ...from });
-  if (ignoreFile !== from.ignoreFile) await workspace.update({ ignoreFile });
-  return workspace;
-}
-
-/**
- * Creates the fork's git repositories and prints the result. Every command that forks a snapshot ends with this.
- */
-export async function finishFork(session: Session, workspace: Workspace, snapshot: Snapshot): Promise<void> {
-  const made = await repositoriesFromSnapshot(session, workspace, snapshot);
-  await reportCreated(session, workspace, `from ${mention(snapshot)}`, made);
-}
-
-async function holds(store: Store, { id }: Snapshot, path: string): Promise<boolean> {
-  return path.startsWith("/") || (await store.snapshots.resolve(id, path)) !== undefined;
-}
-
-export async function reportCreated(
-  session: Session,
-  workspace: Workspace,
-  how?: string,
-  more: string[] = [],
-): Promise<void> {
-  const info = await workspace.info();
-  session.out.result(info, [
-    `Created the workspace ${quoted(info.name)} at ${shown(info.path)}${how ? `, ${how}` : ""}.`,
-    ...more,
-  ]);
-  await warnOfCreated(session, workspace, info);
-}
-
-export async function warnOfCreated(session: Session, workspace: Workspace, info: WorkspaceInfo): Promise<void> {
-  warnIfCovered(session, info);
-  // Do not warn about a `.git` file that was left out if the fork now has its own repository there.
-  const isReplaced = ({ path, fields }: Unapplied): boolean =>
-    fields.includes("entry") && basename(path) === ".git" && existsSync(join(info.path, path));
-  warnOfUnapplied(
-    session.out,
-    (await workspace.unapplied()).filter((each) => !isReplaced(each)),
-  );
 }
 
 export function addCreate(program: Command, session: Session): void {

@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { isatty } from "node:tty";
 import type { Command } from "commander";
 import { type Run, VarveError, type Workspace } from "../../index.js";
+import { cannotStart, checkCommand } from "../child-command.js";
 import { define } from "../define.js";
-import { CliError, UsageError } from "../failure.js";
 import { exitCodeOf } from "../interrupts.js";
 import { within } from "../paths.js";
 import type { Session } from "../session.js";
@@ -19,14 +19,6 @@ const ALSO_FORWARDED = ["SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM"] as const;
  */
 function comesFromKeyboard(signal: NodeJS.Signals): boolean {
   return (signal === "SIGINT" || signal === "SIGQUIT") && (isatty(0) || isatty(2));
-}
-
-export function cannotStart(command: string, { code: errno }: NodeJS.ErrnoException): CliError {
-  const reasons: Record<string, string> = { ENOENT: "there is no such command", EACCES: "it is not executable" };
-  return new CliError("IO", `Cannot run "${command}": ${reasons[errno ?? ""] ?? errno}.`, {
-    details: { errno, command },
-    exitCode: errno === "ENOENT" ? 127 : 126,
-  });
 }
 
 /**
@@ -75,15 +67,6 @@ async function handOver(workspace: Workspace, own: Run, pid: number): Promise<Ru
   // Only the automatic cleanup can fail here. Stopping the last run retries it and reports the failure.
   await own.stop().catch(() => {});
   return tied;
-}
-
-export function checkCommand(argv: string[]): void {
-  if (argv[0] === "") throw new UsageError("The command is empty.");
-  if (argv.some((arg) => /\p{Surrogate}/u.test(arg)))
-    throw new UsageError(
-      "An argument is not UTF-8, and cannot be passed on.",
-      "Use sh -c, and build it with printf.",
-    );
 }
 
 async function exec(session: Session, argv: string[]): Promise<void> {

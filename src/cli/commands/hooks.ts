@@ -18,10 +18,10 @@ import type { HookRequest } from "../hooks/request.js";
 import { DEADLINE_SECONDS, readRequest } from "../hooks/request.js";
 import { AUTOMATIC, dropRetention, setRetention } from "../hooks/retention.js";
 import { createWorktree, removeWorktree } from "../hooks/worktree.js";
+import { createWorkspace } from "../new-workspace.js";
 import type { Session } from "../session.js";
 import { table } from "../terminal/table.js";
 import { warnOfGaps } from "../warnings.js";
-import { createWorkspace } from "./create.js";
 
 /** How long after the deadline a call that ignores it, such as one that waits for the catalog, is given up. */
 const GRACE_MS = 2000;

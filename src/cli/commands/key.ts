@@ -1,17 +1,15 @@
 /** key: generates keys, and manages those of an encrypted remote. */
+
 import { open, rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import type { Command } from "commander";
 import { localTime, shown } from "../../display/text.js";
 import { generateKey } from "../../index.js";
-import { define, yesOption } from "../define.js";
+import { define, EXAMPLE_URL, withWriterFlag, yesOption } from "../define.js";
 import { CliError, UsageError } from "../failure.js";
 import { readKeyFile } from "../key-file.js";
 import type { Session } from "../session.js";
 import { table } from "../terminal/table.js";
-import { writing } from "./remote.js";
-
-const URL = "s3://bucket/team";
 
 interface WriterFlags {
   singleWriter?: boolean;
@@ -86,22 +84,27 @@ export function addKey(program: Command, session: Session): void {
     "key",
     `generate a key, or manage those of an encrypted remote
     A key file holds a generated key or a passphrase. With --key-file, remotes and images are encrypted.`,
-    { "key generate -o team.key": "", [`push @ ${URL} --key-file team.key`]: "the first push encrypts a remote" },
+    {
+      "key generate -o team.key": "",
+      [`push @ ${EXAMPLE_URL} --key-file team.key`]: "the first push encrypts a remote",
+    },
   );
   define(group, "generate", "write a new key to a file that only you can read", { "key generate -o team.key": "" })
     .requiredOption("-o, --output <file>", "the file to write; it must not exist")
     .action(({ output }: { output: string }) => generate(session, output));
-  define(group, "list <url>", "list the keys that open a remote", { [`key list ${URL} --key-file team.key`]: "" })
+  define(group, "list <url>", "list the keys that open a remote", {
+    [`key list ${EXAMPLE_URL} --key-file team.key`]: "",
+  })
     .alias("ls")
     .action((url: string) => list(session, url));
-  writing(
+  withWriterFlag(
     define(group, "add <url> <file>", "let the key or passphrase in a file open a remote too", {
-      [`key add ${URL} new.key --key-file team.key`]: "",
+      [`key add ${EXAMPLE_URL} new.key --key-file team.key`]: "",
     }),
   ).action((url: string, file: string, flags: WriterFlags) => add(session, url, file, flags));
-  writing(
+  withWriterFlag(
     define(group, "rm <url> <id>", "remove a key from a remote, other than the one in use", {
-      [`key rm ${URL} 3f9a1c07 --key-file new.key`]: "",
+      [`key rm ${EXAMPLE_URL} 3f9a1c07 --key-file new.key`]: "",
     }),
   )
     .alias("remove")

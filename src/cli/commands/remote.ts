@@ -1,9 +1,10 @@
 /** push, pull and remote. */
+
 import type { Command } from "commander";
 import { bytes, counted, localTime, mention, shortId, shown } from "../../display/text.js";
 import type { PullOptions, PushOptions, Remote, RemoteGcOptions, TagOptions } from "../../s3.js";
 import { age } from "../arguments.js";
-import { define, withImportFlags, yesOption } from "../define.js";
+import { define, EXAMPLE_URL, withImportFlags, withWriterFlag, yesOption } from "../define.js";
 import { contentOf } from "../describe.js";
 import {
   checkDestination,
@@ -17,8 +18,6 @@ import {
 import { UsageError } from "../failure.js";
 import type { Session } from "../session.js";
 import { table } from "../terminal/table.js";
-
-const URL = "s3://bucket/team";
 
 interface WriterFlags {
   singleWriter?: boolean;
@@ -41,7 +40,7 @@ async function push(session: Session, ref: string, url: string, flags: WriterFla
   const { tag, config, full, history, singleWriter } = flags;
   if (flags.expect !== undefined && tag === undefined) throw new UsageError("--expect needs --tag.");
   if (ref.startsWith("s3://"))
-    throw new UsageError("The snapshot comes first, then the remote.", `For example: varve push @ ${URL}`);
+    throw new UsageError("The snapshot comes first, then the remote.", `For example: varve push @ ${EXAMPLE_URL}`);
   const snapshot = await session.lookup(ref);
   const remote = await session.openRemote(url, { singleWriter });
   const options = { ...session.call, ...(await expectation(remote, flags)), tag, config, full, history };
@@ -139,14 +138,8 @@ async function gc(session: Session, url: string, flags: WriterFlags & RemoteGcOp
   ]);
 }
 
-export const writing = (command: Command): Command =>
-  command.option(
-    "--single-writer",
-    "allow a server without conditional writes; nothing else may change the remote meanwhile",
-  );
-
-const tagging = (command: Command): Command =>
-  writing(command).option(
+const withTagFlags = (command: Command): Command =>
+  withWriterFlag(command).option(
     "--expect <id>",
     'change the tag only if it points to this snapshot ("none": only if it is new)',
   );
@@ -157,26 +150,28 @@ function addManagement(program: Command, session: Session): void {
     "remote",
     `manage the snapshots and tags on an S3 remote
     To read a remote without pulling, pass --remote to tree, ls, cat, diff or verify.`,
-    { [`remote list ${URL}`]: "", [`cat latest README.md --remote ${URL}`]: "without a pull" },
+    { [`remote list ${EXAMPLE_URL}`]: "", [`cat latest README.md --remote ${EXAMPLE_URL}`]: "without a pull" },
   );
-  define(group, "list <url>", "list a remote's snapshots and tags", { [`remote list ${URL}`]: "" })
+  define(group, "list <url>", "list a remote's snapshots and tags", { [`remote list ${EXAMPLE_URL}`]: "" })
     .alias("ls")
     .action((url: string) => list(session, url));
-  tagging(
+  withTagFlags(
     define(group, "tag <url> <name> <ref>", "point a tag at a snapshot on the remote", {
-      [`remote tag ${URL} stable latest`]: "",
+      [`remote tag ${EXAMPLE_URL} stable latest`]: "",
     }),
   ).action((url: string, name: string, ref: string, flags: WriterFlags) => tag(session, url, name, ref, flags));
-  tagging(define(group, "untag <url> <name>", "remove a tag", { [`remote untag ${URL} stable`]: "" })).action(
-    (url: string, name: string, flags: WriterFlags) => untag(session, url, name, flags),
-  );
-  writing(define(group, "rm <url> <ref>", "remove an untagged snapshot", { [`remote rm ${URL} 3f9a1c07`]: "" }))
+  withTagFlags(
+    define(group, "untag <url> <name>", "remove a tag", { [`remote untag ${EXAMPLE_URL} stable`]: "" }),
+  ).action((url: string, name: string, flags: WriterFlags) => untag(session, url, name, flags));
+  withWriterFlag(
+    define(group, "rm <url> <ref>", "remove an untagged snapshot", { [`remote rm ${EXAMPLE_URL} 3f9a1c07`]: "" }),
+  )
     .alias("remove")
     .addOption(yesOption())
     .action((url: string, ref: string, flags: WriterFlags) => remove(session, url, ref, flags));
-  writing(
+  withWriterFlag(
     define(group, "gc <url>", "delete data that no snapshot uses\nOther hosts may push and pull meanwhile.", {
-      [`remote gc ${URL}`]: "",
+      [`remote gc ${EXAMPLE_URL}`]: "",
     }),
   )
     .option("-n, --dry-run", "show what would be freed")
@@ -192,20 +187,26 @@ export function addRemote(program: Command, session: Session): void {
     `upload a snapshot to S3
     Sends only the data that the remote lacks.
     Uses the usual AWS settings; set AWS_ENDPOINT_URL for another server.`,
-    { [`push @ ${URL} --tag latest`]: "", [`push @ ${URL} --tag box-7 --history`]: "to move a workspace" },
+    {
+      [`push @ ${EXAMPLE_URL} --tag latest`]: "",
+      [`push @ ${EXAMPLE_URL} --tag box-7 --history`]: "to move a workspace",
+    },
   )
     .option("--tag <name>", "point this tag at the snapshot, unless another host moves the tag meanwhile")
     .addOption(historyOption())
     .option("--no-config", "leave out the snapshot's config")
     .option("--full", "upload all data again, to replace a damaged copy");
-  tagging(pushing).action((ref: string, url: string, flags: WriterFlags) => push(session, ref, url, flags));
+  withTagFlags(pushing).action((ref: string, url: string, flags: WriterFlags) => push(session, ref, url, flags));
 
   const pulling = define(
     program,
     "pull <url> <ref>",
     `download a snapshot from S3, by its tag or id
     Fetches only the data that the store lacks. A failed pull adds no snapshot.`,
-    { [`pull ${URL} latest`]: "", [`pull ${URL} box-7 --history --to box-7`]: "a workspace that was moved" },
+    {
+      [`pull ${EXAMPLE_URL} latest`]: "",
+      [`pull ${EXAMPLE_URL} box-7 --history --to box-7`]: "a workspace that was moved",
+    },
   ).addOption(historyOption());
   withDestinationFlags(withImportFlags(pulling)).action((url: string, ref: string, flags: PullFlags) =>
     pull(session, url, ref, flags),

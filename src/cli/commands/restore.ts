@@ -1,30 +1,30 @@
 /** revert, undo and cleanup: the commands that rewrite a workspace's files. */
 
 import { type Command, Option } from "commander";
-import { counted, localTime, mention, number, quoted, shortId, shown } from "../../display/text.js";
-import type { Repository, RestoreOptions, RevertResult, UndoPoint, Workspace } from "../../index.js";
-import { define, rescanOption, yesOption } from "../define.js";
+import { counted, localTime, mention, quoted, shortId, shown } from "../../display/text.js";
+import type { UndoPoint } from "../../index.js";
+import { define, yesOption } from "../define.js";
 import { mentionId } from "../describe.js";
-import { LETTERS, summariseRevert } from "../diff/listing.js";
 import { UsageError } from "../failure.js";
-import { checkNestedRepositories, followHeads, gitOption, warnOfBareRepositories } from "../git/revert.js";
+import { gitOption } from "../git/revert.js";
 import { installedAgents, warnOfChangedHooks } from "../hooks/project.js";
+import {
+  NO_STATE,
+  type RestoreFlags,
+  reportRestore,
+  restoreOptions,
+  UNDO_HINT,
+  withGit,
+  withRestoreFlags,
+  withWriteFlags,
+} from "../restoring.js";
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
-import { located, warnOfKept, warnOfQuota, warnOfRetained, warnOfUnapplied } from "../warnings.js";
+import { warnOfRetained } from "../warnings.js";
 
-/** A real revert lists at most this many paths. A dry run lists them all. */
-const MAX_LISTED = 20;
 const EMPTY = "the empty state";
-const NO_STATE = "leave the state directory as it is";
-export const FORCE = "replace files even if a process has them open for writing";
 const NO_UNDO = "do not create an undo point; unsaved changes are lost permanently";
-export const UNDO_HINT = '"varve undo" takes this back.';
-
-export type RestoreFlags = Pick<RestoreOptions, "dryRun" | "force" | "touch" | "state" | "rescan"> & {
-  git?: boolean;
-};
 
 interface RevertFlags extends RestoreFlags {
   empty?: boolean;
@@ -43,47 +43,6 @@ interface CleanupFlags {
   state: boolean;
   undo: boolean;
   yes?: boolean;
-}
-
-export function restoreOptions(
-  session: Session,
-  { dryRun, force, touch, state, rescan }: RestoreFlags,
-): RestoreOptions {
-  return { ...session.call, dryRun, force, touch, state, rescan };
-}
-
-export function report(
-  { out }: Session,
-  result: RevertResult,
-  headline: string,
-  ...after: (string | false | null)[]
-): void {
-  const { changes, dryRun } = result;
-  const listed = dryRun ? changes : changes.slice(0, MAX_LISTED);
-  const lines = listed.map((change) => `${LETTERS[change.kind]} ${located(change)}`);
-  if (listed.length < changes.length) lines.push(`  and ${number(changes.length - listed.length)} more`);
-  lines.push(`${headline}: ${summariseRevert(result)}.`);
-  out.result(result, lines.concat(after.flatMap((line) => line || [])));
-  warnOfQuota(out, result);
-  warnOfKept(out, result.kept);
-  warnOfUnapplied(out, result.unapplied);
-}
-
-/**
- * Runs a revert, undo or cleanup with the git checks around it. `recorded` is the repositories' state at the
- * target.
- */
-export async function withGit<Result extends RevertResult>(
-  session: Session,
-  workspace: Workspace,
-  recorded: Repository[] | undefined,
-  { dryRun, git }: RestoreFlags,
-  run: (dryRun: boolean | undefined) => Promise<Result>,
-): Promise<[Result, string[]]> {
-  await checkNestedRepositories(workspace, () => run(true));
-  const result = await run(dryRun);
-  warnOfBareRepositories(session, workspace, result);
-  return [result, await followHeads(session, workspace, result, recorded ?? [], git)];
 }
 
 async function revert(session: Session, operands: string[], flags: RevertFlags): Promise<void> {
@@ -110,7 +69,7 @@ async function revert(session: Session, operands: string[], flags: RevertFlags):
     workspace.revert(target?.id ?? null, { ...options, dryRun }),
   );
   const headline = `${result.dryRun ? "Would revert" : "Reverted"} ${what}`;
-  report(session, result, headline, ...moved, result.undoPoint && style.dim(UNDO_HINT));
+  reportRestore(session, result, headline, ...moved, result.undoPoint && style.dim(UNDO_HINT));
   warnOfChangedHooks(session, workspace, hooked);
 }
 
@@ -147,7 +106,7 @@ async function undo(
   );
   const active = await mentionId((await session.store()).snapshots, result.active, "no snapshot");
   const redo = result.undoPoint && style.dim(`"varve undo ${shortId(result.undoPoint)}" takes this back.`);
-  report(
+  reportRestore(
     session,
     result,
     `${result.dryRun ? "Would undo" : "Undid"} the ${point?.applied ? "apply" : "revert"}, with ${active} active`,
@@ -179,23 +138,9 @@ async function cleanup(session: Session, flags: CleanupFlags): Promise<void> {
     ? "Would remove the snapshots that it took, except those that are still needed."
     : `Removed ${counted(result.removed.length, "snapshot")}.`;
   const outcome = deleteSnapshots ? removed : result.undoPoint && style.dim(UNDO_HINT);
-  report(session, result, `${result.dryRun ? "Would revert" : "Reverted"} to ${target}`, ...moved, outcome);
+  reportRestore(session, result, `${result.dryRun ? "Would revert" : "Reverted"} to ${target}`, ...moved, outcome);
   warnOfRetained(session.out, result);
   warnOfChangedHooks(session, workspace, hooked);
-}
-
-function withWriteFlags(command: Command): Command {
-  return command
-    .option("--force", FORCE)
-    .option("--touch", "set restored files' mtimes to now (default: only if excluded or unselected files remain)")
-    .option("--no-touch", "restore the saved mtimes");
-}
-
-export function withRestoreFlags(command: Command): Command {
-  return withWriteFlags(command.option("-n, --dry-run", "show what would change"))
-    .option("--no-state", NO_STATE)
-    .addOption(gitOption())
-    .addOption(rescanOption());
 }
 
 export function addRestore(program: Command, session: Session): void {

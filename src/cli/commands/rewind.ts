@@ -9,11 +9,11 @@ import { CliError, UsageError } from "../failure.js";
 import type { HookFailure } from "../hooks/failures.js";
 import { installedAgents, keepingHooks, warnOfChangedHooks, warnOfFailures } from "../hooks/project.js";
 import { hasUnsavedSince, promptText } from "../hooks/timeline.js";
+import type { RestoreFlags } from "../restoring.js";
+import { reportRestore, restoreOptions, UNDO_HINT, withGit, withRestoreFlags } from "../restoring.js";
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
 import { warnOfGaps } from "../warnings.js";
-import type { RestoreFlags } from "./restore.js";
-import { report, restoreOptions, UNDO_HINT, withGit, withRestoreFlags } from "./restore.js";
 
 const FIRST_LOOK = 100;
 
@@ -72,7 +72,7 @@ async function rewind(session: Session, wanted: number, flags: RestoreFlags): Pr
   const labels = { ...target.labels, rewound: new Date().toISOString() };
   if (!result.dryRun) await (await session.store()).snapshots.update(target.id, { labels });
   const headline = `${result.dryRun ? "Would rewind" : "Rewound"} to before ${promptText(target)}`;
-  report(session, result, headline, ...moved, result.undoPoint && style.dim(UNDO_HINT));
+  reportRestore(session, result, headline, ...moved, result.undoPoint && style.dim(UNDO_HINT));
   warnOfChangedHooks(session, workspace, hooked);
   warnOfGaps(session.out, { ...target, skipped: [] });
 }

@@ -6,13 +6,21 @@ import { byDefault, define, unstableOption, yesOption } from "../define.js";
 import { describeWorkspace, mentionId } from "../describe.js";
 import { CliError, UsageError } from "../failure.js";
 import { forEachArgument, type Outcome } from "../for-each-argument.js";
+import { finishFork, reportCreated } from "../new-workspace.js";
 import { within } from "../paths.js";
 import type { Session } from "../session.js";
-import { labelOption, nameFor, type SettingsFlags, settingsFrom, withSettingsFlags } from "../settings.js";
+import {
+  driverOption,
+  labelOption,
+  NO_RELOCATE,
+  nameFor,
+  type SettingsFlags,
+  settingsFrom,
+  withSettingsFlags,
+} from "../settings.js";
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
 import { located, warnOfRetained, warnOfUnapplied } from "../warnings.js";
-import { driverOption, finishFork, NO_RELOCATE, reportCreated } from "./create.js";
 
 type Name = string | undefined;
 
