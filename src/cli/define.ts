@@ -43,6 +43,17 @@ export function remoteOption(): Option {
   return new Option("--remote <url>", "read this S3 remote instead of the store").conflicts("image");
 }
 
+export function stateOption(): Option {
+  return new Option("--state", "use the state directory instead of the files");
+}
+
+export function excludeOption(): Option {
+  return new Option(
+    "-x, --exclude <pattern>",
+    "exclude paths that match this gitignore pattern (repeatable)",
+  ).argParser(list);
+}
+
 export function rescanOption(): Option {
   return new Option("--rescan", "read every file, even if its timestamps are unchanged");
 }

@@ -8,6 +8,8 @@ import {
   mention,
   number,
   quoted,
+  shortened,
+  shortId,
   shown,
   shownPairs,
   toJson,
@@ -40,11 +42,14 @@ export function layerCounts({ added, modified, deleted }: Snapshot["stats"]): st
   return counts.filter(Boolean).join(" ");
 }
 
+/** The id and any name, for the start of a line. */
+export function snapshotTitle({ id, name }: Snapshot, paintId = style.yellow): string {
+  return `${paintId(shortId(id))}${name === null ? "" : ` ${shown(name)}`}`;
+}
+
 /** The labels and the start of the description, for the end of a line. */
-export function snapshotNotes(snapshot: Snapshot): string {
-  const description = [...(snapshot.description ?? "")];
-  if (description.length > MAX_DESCRIPTION) description.splice(MAX_DESCRIPTION - 1, description.length, "…");
-  const parts = [style.dim(shownPairs(snapshot.labels)), description.length > 0 && quoted(description.join(""))];
+export function snapshotNotes({ labels, description }: Snapshot): string {
+  const parts = [style.dim(shownPairs(labels)), description && quoted(shortened(description, MAX_DESCRIPTION))];
   return parts.filter(Boolean).join(" ");
 }
 

@@ -1,9 +1,11 @@
 /** Resolves path arguments that may be globs. Globs use gitignore syntax, and the library does the matching. */
+
 import { lstat } from "node:fs/promises";
 import { join } from "node:path";
 import { quoted } from "../display/text.js";
 import { type Area, type Change, type PathOptions, textToBytes } from "../index.js";
 import { CliError } from "./failure.js";
+import { literally } from "./paths.js";
 import type { Session, Source } from "./session.js";
 
 const WILDCARD = /[*?[]/;
@@ -26,11 +28,6 @@ interface Operand {
   typed: string;
   path: string;
   pattern?: string;
-}
-
-/** Returns the pattern that matches exactly this path, or "" for the root. */
-function literally(path: string): string {
-  return path === "" ? "" : `/${path.replace(/[\\*?[ ]/g, "\\$&")}`;
 }
 
 function noMatch({ typed }: Operand): CliError {

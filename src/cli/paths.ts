@@ -31,7 +31,7 @@ export function isWritable(path: string): boolean {
   }
 }
 
-function realPath(path: string): string | undefined {
+export function realPath(path: string): string | undefined {
   try {
     return realpathSync.native(path);
   } catch {
@@ -60,4 +60,9 @@ export function pathFromRoot(root: string, cwd: string, typed: string): string {
     details: { path: typed },
     hint: 'Paths start at the current directory, or with ":/" at the workspace\'s root.',
   });
+}
+
+/** Returns the gitignore pattern that matches exactly this path, or "" for the root. */
+export function literally(path: string): string {
+  return path === "" ? "" : `/${path.replace(/[\\*?[ ]/g, "\\$&")}`;
 }

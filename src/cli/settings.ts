@@ -4,7 +4,8 @@ import { basename } from "node:path";
 import { type Command, Option } from "commander";
 import type { DriverName } from "../index.js";
 import { AGENT_EXCLUDES, type Json, type Pairs, type Store, type WorkspaceSettings } from "../index.js";
-import { age, count, json, list, pairs, size } from "./arguments.js";
+import { age, count, json, pairs, size } from "./arguments.js";
+import { excludeOption } from "./define.js";
 
 export interface SettingsFlags {
   exclude?: string[];
@@ -35,7 +36,7 @@ export function compatOption(): Option {
 export function withSettingsFlags(command: Command): Command {
   const autoDelete = new Option("--auto-delete <to>", "revert to this snapshot when the workspace stops running");
   return command
-    .option("-x, --exclude <pattern>", "exclude paths that match this gitignore pattern (repeatable)", list)
+    .addOption(excludeOption())
     .option("--agent-excludes", `exclude ${AGENT_EXCLUDES.join(", ")}`)
     .option("--ignore-file <path>", "read more exclude patterns from this file, relative to the workspace")
     .option("--no-ignore-file", "do not read an ignore file")

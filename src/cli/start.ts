@@ -1,14 +1,14 @@
 #!/usr/bin/env node
-import { readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
-import { createRequire, Module } from "node:module";
-import { join } from "node:path";
-import { Script } from "node:vm";
 /**
  * Starts the command line with a V8 code cache, since compiling the bundle would take longer than a snapshot.
  *
  * The cache is kept beside the bundle, as Python keeps its bytecode, so only a user who can change the code can
  * change the cache. Only the directory's owner writes it.
  */
+import { readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { createRequire, Module } from "node:module";
+import { join } from "node:path";
+import { Script } from "node:vm";
 import type { HookRequest } from "./hooks/request.js";
 
 /** Set by the build. */

@@ -26,6 +26,12 @@ export function shown(text: string): string {
   return text.search(UNSAFE) < 0 && !/^$|^["\s]|\s$/.test(text) ? text : quoted(text);
 }
 
+/** Cuts the text to at most `length` characters, the last of which is then "…". */
+export function shortened(text: string, length: number): string {
+  const characters = [...text];
+  return characters.length > length ? `${characters.slice(0, length - 1).join("")}…` : text;
+}
+
 /** Also escapes the unsafe characters that `JSON.stringify` leaves unchanged. */
 export function toJson(value: unknown): string {
   return JSON.stringify(value).replace(UNSAFE, (char) => `\\u${hex(char.charCodeAt(0), 4)}`);

@@ -1,15 +1,14 @@
 /** ls, cat and which: commands that read individual paths. */
+
 import type { Command } from "commander";
 import { bytes, modeText, mtimeText, shown } from "../../display/text.js";
 import type { EntryInfo, EntryType, FileTree, Resolution } from "../../index.js";
-import { define, imageOption, remoteOption } from "../define.js";
+import { define, imageOption, remoteOption, stateOption } from "../define.js";
 import { mentionId } from "../describe.js";
 import { CliError } from "../failure.js";
 import type { PathSources } from "../globs.js";
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
-
-const STATE = "use the state directory instead of the files";
 
 interface BrowseFlags {
   state?: boolean;
@@ -133,7 +132,7 @@ export function addBrowse(program: Command, session: Session): void {
   })
     .option("-l, --long", "show mode, owner, size and time")
     .option("-R, --recursive", "list subdirectories recursively")
-    .option("--state", STATE)
+    .addOption(stateOption())
     .addOption(imageOption())
     .addOption(remoteOption())
     .action((ref: string, path: string | undefined, flags: BrowseFlags) => ls(session, ref, path ?? ".", flags));
@@ -142,7 +141,7 @@ export function addBrowse(program: Command, session: Session): void {
     "cat after-setup package.json": "",
     "cat @ --state memory.img > copy.img": "",
   })
-    .option("--state", STATE)
+    .addOption(stateOption())
     .addOption(imageOption())
     .addOption(remoteOption())
     .action((ref: string, path: string, flags: BrowseFlags) => cat(session, ref, path, flags));
@@ -155,6 +154,6 @@ export function addBrowse(program: Command, session: Session): void {
     { "which src/a.ts": "", "which src/a.ts --in try-1": "as of that snapshot" },
   )
     .option("--in <ref>", "start from this snapshot instead of the current files")
-    .option("--state", STATE)
+    .addOption(stateOption())
     .action((path: string, flags: BrowseFlags) => which(session, path, flags));
 }

@@ -3,11 +3,11 @@
 import { access } from "node:fs/promises";
 import type { Command } from "commander";
 import { stepOf, turnsOf } from "../../display/conversation.js";
-import { localTime, shortId, shown, toJson } from "../../display/text.js";
+import { localTime, toJson } from "../../display/text.js";
 import type { Area, PathOptions, Snapshot } from "../../index.js";
 import { count } from "../arguments.js";
 import { define } from "../define.js";
-import { describeSnapshot, layerCounts, snapshotNotes } from "../describe.js";
+import { describeSnapshot, layerCounts, snapshotNotes, snapshotTitle } from "../describe.js";
 import { between, detailed, type FormatFlags, printComparison, withFormatFlags } from "../diff/print.js";
 import { CliError, UsageError } from "../failure.js";
 import { warnOfFailures } from "../hooks/project.js";
@@ -54,9 +54,8 @@ async function tipOf(session: Session, ref: string | undefined): Promise<Snapsho
 const areaOf = ({ state }: FormatFlags): Area => (state ? "state" : "files");
 
 function cells(snapshot: Snapshot): string[] {
-  const { id, name, createdAt, stats } = snapshot;
-  const title = `${style.yellow(shortId(id))}${name === null ? "" : ` ${shown(name)}`}`;
-  return [title, style.dim(localTime(createdAt)), layerCounts(stats), snapshotNotes(snapshot)];
+  const { createdAt, stats } = snapshot;
+  return [snapshotTitle(snapshot), style.dim(localTime(createdAt)), layerCounts(stats), snapshotNotes(snapshot)];
 }
 
 /** Prints the snapshot as JSON, with `changes` if the flags ask for them. */

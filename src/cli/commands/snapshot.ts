@@ -3,7 +3,7 @@
 import type { Command } from "commander";
 import { bytes, mention, quoted, shown } from "../../display/text.js";
 import type { Pairs } from "../../index.js";
-import { define, rescanOption, unstableOption } from "../define.js";
+import { define, rescanOption, stateOption, unstableOption } from "../define.js";
 import { contentOf, mentionId } from "../describe.js";
 import { changeLines, summarise, Tally } from "../diff/listing.js";
 import { warnOfFailures } from "../hooks/project.js";
@@ -109,7 +109,7 @@ export function addSnapshot(program: Command, session: Session): void {
     "status --json": "the workspace and every change",
   })
     .option("-a, --all", "also list the contents of added and deleted directories")
-    .option("--state", "use the state directory instead of the files")
+    .addOption(stateOption())
     .addOption(rescanOption())
     .action((flags: StatusFlags) => status(session, flags));
 }

@@ -1,10 +1,10 @@
 import type { Command } from "commander";
 import { drawGraph, type GraphRow, splitTrees } from "../../display/graph.js";
-import { bytes, counted, localTime, number, shortId, shown } from "../../display/text.js";
+import { bytes, counted, localTime, number, shown } from "../../display/text.js";
 import type { Pairs, TreeNode, WorkspaceInfo } from "../../index.js";
 import { time } from "../arguments.js";
 import { define, imageOption, remoteOption } from "../define.js";
-import { layerCounts, snapshotNotes } from "../describe.js";
+import { layerCounts, snapshotNotes, snapshotTitle } from "../describe.js";
 import type { Session } from "../session.js";
 import { labelOption } from "../settings.js";
 import { style } from "../terminal/style.js";
@@ -53,10 +53,7 @@ function notes(node: TreeNode, here: string | undefined, pin: string): string {
 
 function cells({ node, lines }: GraphRow, here: string | undefined, pin: string): string[] {
   const isActive = here === undefined ? node.activeIn.length > 0 : node.activeIn.includes(here);
-  const name = node.name === null ? "" : ` ${shown(node.name)}`;
-  const title = isActive
-    ? style.bold(style.green(`● ${shortId(node.id)}${name}`))
-    : `○ ${style.yellow(shortId(node.id))}${name}`;
+  const title = isActive ? style.bold(style.green(`● ${snapshotTitle(node, String)}`)) : `○ ${snapshotTitle(node)}`;
   return [
     lines + title,
     style.dim(localTime(node.createdAt)),

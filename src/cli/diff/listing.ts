@@ -35,7 +35,7 @@ export function summariseRevert({ totals }: RevertResult): string {
   return `${summarise(totals.files) || "no file differs"}${state && `; in the state, ${state}`}`;
 }
 
-function isDirectory({ before, after }: Change): boolean {
+export function isDirectory({ before, after }: Change): boolean {
   return (after ?? before)?.type === "directory";
 }
 

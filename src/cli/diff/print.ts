@@ -1,9 +1,9 @@
 /** Prints a comparison in the format that the flags ask for: names, line counts or a patch. */
+
 import type { Readable } from "node:stream";
 import { type Command, Option } from "commander";
 import type { Change, ChangesOptions, PatchOptions, PathOptions, SnapshotReader } from "../../index.js";
-import { list } from "../arguments.js";
-import { imageOption, remoteOption } from "../define.js";
+import { excludeOption, imageOption, remoteOption, stateOption } from "../define.js";
 import type { Output } from "../terminal/output.js";
 import { readableLines } from "./colour.js";
 import { changeLines, Tally } from "./listing.js";
@@ -22,8 +22,8 @@ export function withFormatFlags(command: Command): Command {
   return command
     .addOption(new Option("--stat", "show how many lines were added and deleted in each file").conflicts("patch"))
     .option("-p, --patch", "print a patch in git's format")
-    .option("-x, --exclude <pattern>", "exclude paths that match this gitignore pattern (repeatable)", list)
-    .option("--state", "use the state directory instead of the files")
+    .addOption(excludeOption())
+    .addOption(stateOption())
     .addOption(imageOption())
     .addOption(remoteOption());
 }

@@ -1,14 +1,15 @@
 /** The rules that keep repositories out of snapshots. */
+
 import type { Workspace } from "../../index.js";
-import { within } from "../paths.js";
+import { literally, within } from "../paths.js";
 import type { Session } from "../session.js";
 
 /** Matches `.git` at every depth, whether it is a directory or a file. */
 export const EVERY_GIT = ".git";
 
-/** Returns the gitignore pattern that matches only this path. */
+/** Returns the exclude rule for this path. A rule cannot hold a line break. */
 export function ruleFor(path: string): string {
-  return `/${path.replace(/[\\*?[ ]/g, "\\$&").replace(/[\r\n]/g, "?")}`;
+  return literally(path).replace(/[\r\n]/g, "?");
 }
 
 export async function addExcludes(session: Session, workspace: Workspace, rules: string[]): Promise<void> {

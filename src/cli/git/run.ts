@@ -13,7 +13,7 @@ const SETTINGS = [
   "submodule.recurse=false",
 ];
 
-export interface GitOptions {
+interface GitOptions {
   gitDirectory: string;
   worktree?: string;
   signal: AbortSignal;

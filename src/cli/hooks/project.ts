@@ -5,7 +5,7 @@ import { delimiter, isAbsolute, join } from "node:path";
 import { counted, escaped, localTime, number, quoted } from "../../display/text.js";
 import type { Store, Workspace } from "../../index.js";
 import { userStore } from "../default-store.js";
-import { within } from "../paths.js";
+import { realPath, within } from "../paths.js";
 import type { Session } from "../session.js";
 import type { AgentName } from "./agents.js";
 import { AGENT_NAMES } from "./agents.js";
@@ -14,14 +14,6 @@ import type { HookFailure } from "./failures.js";
 import { readFailures } from "./failures.js";
 
 const MAX_LISTED = 5;
-
-function leadsTo(path: string, script: string): boolean {
-  try {
-    return realpathSync(path) === script;
-  } catch {
-    return false;
-  }
-}
 
 /**
  * The command that an agent should run. A settings file is often shared, so it is just "varve" if the PATH has this
@@ -32,7 +24,7 @@ export function hookCommand({ path }: Store, agent: AgentName): string[] {
   const lasting = (process.env.PATH ?? "")
     .split(delimiter)
     .filter((each) => isAbsolute(each) && !each.includes("/node_modules/"));
-  const program = lasting.some((each) => leadsTo(join(each, "varve"), script))
+  const program = lasting.some((each) => realPath(join(each, "varve")) === script)
     ? ["varve"]
     : [process.execPath, script];
   return [...program, "hook", agent, ...(path === userStore() ? [] : ["--store", path])];

@@ -2,10 +2,10 @@
 
 import type { Turn } from "../../display/conversation.js";
 import { stepOf, stepTitle } from "../../display/conversation.js";
-import { counted, escaped, localTime, quoted, shortId, shown } from "../../display/text.js";
+import { counted, escaped, localTime, quoted, shortened, shown } from "../../display/text.js";
 import type { Snapshot, SnapshotReader, VarveError, Workspace } from "../../index.js";
-import { layerCounts } from "../describe.js";
-import { LETTERS } from "../diff/listing.js";
+import { layerCounts, snapshotTitle } from "../describe.js";
+import { isDirectory, LETTERS } from "../diff/listing.js";
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
@@ -35,19 +35,17 @@ export async function hasUnsavedSince(
 }
 
 export function promptText({ description }: Snapshot): string {
-  const text = [...(description ?? "")];
-  if (text.length > MAX_PROMPT) text.splice(MAX_PROMPT - 1, text.length, "…");
-  return text.length > 0 ? quoted(text.join("")) : "a prompt";
+  return description ? quoted(shortened(description, MAX_PROMPT)) : "a prompt";
 }
 
 /** A directory that was added or deleted whole is named once. */
 async function changedPaths(snapshots: SnapshotReader, { id }: Snapshot): Promise<string> {
   const paths: string[] = [];
   let whole: string | undefined;
-  for await (const { path, kind, before, after } of snapshots.layer(id)) {
+  for await (const change of snapshots.layer(id)) {
+    const { path, kind } = change;
     if (whole !== undefined && path.startsWith(whole)) continue;
-    const isDirectory = (after ?? before)?.type === "directory";
-    whole = isDirectory && kind !== "modified" ? `${path}/` : undefined;
+    whole = isDirectory(change) && kind !== "modified" ? `${path}/` : undefined;
     if (paths.length === MAX_PATHS) return `${paths.join(", ")}, …`;
     paths.push(`${LETTERS[kind]} ${shown(whole ?? path)}`);
   }
@@ -73,15 +71,20 @@ export async function* timeline(
     yield `${title}${mark ? style.dim(`  [${mark}]`) : ""}`;
     const rows: string[][] = [];
     for (const snapshot of turn.snapshots) {
-      const { id, name, createdAt, stats, unstable } = snapshot;
+      const { createdAt, stats, unstable } = snapshot;
       const counts = layerCounts(stats);
       const notes = [
         counts && (await changedPaths(snapshots, snapshot)),
         unstable.length > 0 && style.yellow(`(${counted(unstable.length, "file")} kept changing)`),
       ];
-      const named = `  ${style.yellow(shortId(id))}${name === null ? "" : ` ${shown(name)}`}`;
       const step = escaped(stepTitle(snapshot) as string);
-      rows.push([named, style.dim(localTime(createdAt)), step, counts, notes.filter(Boolean).join(" ")]);
+      rows.push([
+        `  ${snapshotTitle(snapshot)}`,
+        style.dim(localTime(createdAt)),
+        step,
+        counts,
+        notes.filter(Boolean).join(" "),
+      ]);
     }
     yield* table(rows);
   }
