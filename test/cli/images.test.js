@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { needsPrograms } from "../support/needs.js";
@@ -30,7 +30,7 @@ it("carries a snapshot through a pipe to a new store, with the records on standa
     snapshots: [next.id],
   });
   expect(stdout).toContain(`varve fork ${short(next)}`);
-  expect(stderr).toMatch(/^warning: Without --trusted.*setuid/);
+  expect(stderr).toBe("");
   away.ok("fork", "next", "--to", "fork");
   expect(readFileSync(join(root, "fork/big")).equals(big)).toBe(true);
 
@@ -40,6 +40,27 @@ it("carries a snapshot through a pipe to a new store, with the records on standa
     "",
     "SNAPSHOT_NOT_FOUND",
   ]);
+});
+
+it("warns about --trusted only if something is withheld, also if a layer inherits it", async () => {
+  const { ws, varve, away } = await twoSnapshots();
+  const carry = (ref, ...flags) => {
+    varve.ok("export", ref, "-o", "../out");
+    const { status, stderr } = away.run("import", "out", ...flags);
+    expect(status).toBe(0);
+    return stderr;
+  };
+  write(ws.path, { "shared/": "" });
+  chmodSync(join(ws.path, "shared"), 0o2775);
+  await ws.snapshot({ name: "harmless" });
+  expect(carry("harmless")).toBe("");
+  chmodSync(join(ws.path, "a.txt"), 0o4755);
+  await ws.snapshot({ name: "setuid" });
+  expect(carry("setuid", "--trusted")).toBe("");
+  write(ws.path, { more: "more" });
+  await ws.snapshot({ name: "child" });
+  expect(carry("child")).toMatch(/^warning: Without --trusted.*setuid.*a\.txt/);
+  expect(carry("child")).toBe("");
 });
 
 it("passes on --since, --no-config, --trusted and the limits", async () => {

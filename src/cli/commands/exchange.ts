@@ -1,4 +1,5 @@
 /** export and import. */
+
 import { statSync } from "node:fs";
 import { Writable } from "node:stream";
 import { isatty } from "node:tty";
@@ -30,6 +31,7 @@ import { labelOption } from "../settings.js";
 import { ClosedPipe } from "../terminal/output.js";
 import { table } from "../terminal/table.js";
 import { warnOfOmitted } from "../warnings.js";
+import { warnOfWithheld } from "../withheld.js";
 
 type Encoding = Pick<ExportOptions, "format" | "compression">;
 
@@ -172,10 +174,7 @@ async function importFrom(session: Session, typed: string, flags: ImportFlags): 
   ]);
   if (result.missingEnd)
     session.out.warn("The tar has no end blocks. If it was cut short between two members, files are missing.");
-  if (!trusted && added.size > 0)
-    session.out.warn(
-      "Without --trusted, workspaces will not get any setuid bits, file capabilities or devices in it.",
-    );
+  await warnOfWithheld(session, result.added);
 }
 
 export function addExchange(program: Command, session: Session): void {

@@ -18,6 +18,7 @@ import {
 import { UsageError } from "../failure.js";
 import type { Session } from "../session.js";
 import { table } from "../terminal/table.js";
+import { warnOfWithheld } from "../withheld.js";
 
 interface WriterFlags {
   singleWriter?: boolean;
@@ -76,8 +77,7 @@ async function pull(session: Session, url: string, ref: string, flags: PullFlags
       ? await finishDestination(session, workspace, snapshot)
       : [`Next: "varve fork ${shortId(snapshot.id)} --to DIR" makes a workspace.`]),
   ]);
-  if (!trusted && added)
-    session.out.note("Its setuid bits, file capabilities and devices, if it has any, need --trusted.");
+  if (added) await warnOfWithheld(session, result.history ?? [snapshot.id]);
 }
 
 async function list(session: Session, url: string): Promise<void> {
