@@ -97,3 +97,15 @@ test("the fork has a repository of its own, at the snapshot's commit", async (co
   expect(hooked.ok("bisect", "first", "third", "--", "sh", "-c", script)).toContain("first bad snapshot is third");
   expect(git("tag")).toBe("");
 });
+
+test("counts the candidates while it searches, and says so when it only checks an end", async () => {
+  const { varve } = await numbered();
+  const { stderr } = varve.run("bisect", "base", "s2", "--", "grep", "-q", "0", "n");
+  expect(stderr.replace(/ \(\w+\)/g, "").match(/^(Trying|Checking).*/gm)).toEqual([
+    "Trying s1, with 2 candidates left.",
+    "Checking that base is good.",
+  ]);
+  expect(varve.run("bisect", "s1", "s2", "--", "grep", "-q", "1", "n").stderr).toMatch(
+    /^Checking that s2 .* is bad/,
+  );
+});

@@ -97,7 +97,12 @@ async function bisect(session: Session, operands: string[], { compat, state, dri
   const steps: { snapshot: string; verdict: Verdict; exitCode: number | null }[] = [];
   for (let position = search.next(); position !== undefined; position = search.next()) {
     const snapshot = chain[position] as Snapshot;
-    tell(`Trying ${mention(snapshot)}, with ${counted(search.bad - search.good, "candidate")} left.`);
+    const end = position === search.good ? "good" : position === search.bad ? "bad" : undefined;
+    tell(
+      end
+        ? `Checking that ${mention(snapshot)} is ${end}.`
+        : `Trying ${mention(snapshot)}, with ${counted(search.bad - search.good, "candidate")} left.`,
+    );
     const status = await tryAt(session, snapshot, trial);
     const verdict = status ? verdictOn(snapshot, status) : "skip";
     const why = status ? `exit code ${status.code}` : `it has no directory ${quoted(trial.directory)}`;
