@@ -19,6 +19,10 @@ import { warnOfUnapplied } from "./warnings.js";
 
 export const IGNORE_FILE = ".varveignore";
 
+export function ignoreFileAdvice(ignoreFile: string): string {
+  return `To leave a path out, list it in ${shown(ignoreFile)}, as in a .gitignore.`;
+}
+
 export interface InitFlags extends SettingsFlags {
   name?: string;
   withGit?: boolean;

@@ -88,3 +88,10 @@ test("hooks that came with the files set the retention policy too, but only once
   other.ok("workspace", "edit", "--drop-retention");
   expect(await policyAfterPrompt()).toBe(null);
 });
+
+test("install says how to leave files out, if the workspace reads an ignore file", () => {
+  const { varve } = bareProject();
+  expect(varve.ok("hooks", "install", "claude")).toContain("list it in .varveignore");
+  varve.ok("workspace", "edit", "--no-ignore-file");
+  expect(varve.ok("hooks", "install", "codex")).not.toContain("list it in");
+});

@@ -13,6 +13,7 @@ import {
   forkSnapshot,
   IGNORE_FILE,
   type InitFlags,
+  ignoreFileAdvice,
   reportCreated,
   warnIfCovered,
 } from "../new-workspace.js";
@@ -49,7 +50,7 @@ function* coverage({ exclude, ignoreFile, maxFileSize, mounted }: WorkspaceInfo)
     yield "Snapshots leave out .git at every depth, so that a revert drops no commit (--with-git keeps it).";
   if (others.length > 0) yield `Excluded: ${others.map(shown).join("  ")}`;
   if (maxFileSize !== null) yield `Files over ${bytes(maxFileSize)} are skipped.`;
-  if (ignoreFile !== null) yield `To leave out more, list it in ${shown(ignoreFile)}, as in a .gitignore.`;
+  if (ignoreFile !== null) yield ignoreFileAdvice(ignoreFile);
 }
 
 async function init(session: Session, directory: string, flags: InitFlags): Promise<void> {

@@ -18,7 +18,7 @@ import type { HookRequest } from "../hooks/request.js";
 import { DEADLINE_SECONDS, readRequest } from "../hooks/request.js";
 import { AUTOMATIC, dropRetention, setRetention } from "../hooks/retention.js";
 import { createWorktree, removeWorktree } from "../hooks/worktree.js";
-import { createWorkspace } from "../new-workspace.js";
+import { createWorkspace, ignoreFileAdvice } from "../new-workspace.js";
 import type { Session } from "../session.js";
 import { table } from "../terminal/table.js";
 import { warnOfGaps } from "../warnings.js";
@@ -48,6 +48,7 @@ async function install(session: Session, agent: AgentName): Promise<void> {
     !existing && `Created the workspace ${quoted(info.name)} at ${shown(info.path)}. Its .git is never touched.`,
     `${changed ? "Added the hooks to" : "The hooks are already in"} ${shown(config.file)}.`,
     !saved.unchanged && `Saved ${contentOf(saved)} in the store at ${shown(store.path)}.`,
+    info.ignoreFile !== null && ignoreFileAdvice(info.ignoreFile),
     `Retention: ${describeRetention(info.retention as RetentionPolicy)}.`,
     note,
     `From ${agent}'s next start, "varve log" shows each step, and "varve rewind" takes back the last prompt.`,
