@@ -56,7 +56,7 @@ export async function finishDestination(
   active: Snapshot,
 ): Promise<string[]> {
   const workspace = await (await session.store()).workspaces.get(info.id);
-  const made = await repositoriesFromSnapshot(session, workspace, active);
+  const made = await repositoriesFromSnapshot(session, workspace, active, "workspace");
   await warnOfCreated(session, workspace, info);
   return [`Created the workspace ${quoted(info.name)} at ${shown(info.path)}, from ${mention(active)}.`, ...made];
 }

@@ -34,6 +34,23 @@ describe("a fork", () => {
     expect(stderr).toContain("The fork lacks the repository: no available workspace has");
   });
 
+  test("says so where the source's directory has moved", (context) => {
+    directoryOnly(context);
+    const { sh, attempt } = saved(context);
+    sh("", "mv app moved");
+    expect(attempt("moved", "varve fork s --to ../fork").stderr).toMatch(
+      /the directory of "app" is missing.*varve workspace edit/,
+    );
+  });
+
+  test("is not what a workspace from another host is called", (context) => {
+    const { sh, attempt } = saved(context);
+    sh("app", "varve export s --history -o ../image");
+    const { stderr } = attempt("", "varve --store other import image --to there");
+    expect(stderr).toMatch(/^warning: The workspace lacks the repository: .*git clone/);
+    expect(stderr).not.toContain("fork");
+  });
+
   test("says so where git is not installed", (context) => {
     const { root, varve } = saved(context);
     const { status, stderr } = varve("app").with({ PATH: root }).run("fork", "s", "--to", "../fork");

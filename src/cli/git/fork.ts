@@ -1,7 +1,8 @@
 /** Creates a git repository in a new fork wherever its source had one and the fork has none. */
+
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { escaped, shown } from "../../display/text.js";
+import { escaped, quoted, shown } from "../../display/text.js";
 import type { Repository, Snapshot, Workspace } from "../../index.js";
 import type { Session } from "../session.js";
 import { type CloneSource, cloneUnder, hasCommit } from "./clone.js";
@@ -14,6 +15,8 @@ interface Wanted {
   /** The workspaces to search for the commits, in order. */
   sources: Workspace[];
   isLive: boolean;
+  /** What messages call the new workspace. One that came from another host is not a fork to its user. */
+  noun: "fork" | "workspace";
 }
 
 async function findSource(
@@ -42,23 +45,31 @@ function repositoryAbove(path: string): string | undefined {
   return undefined;
 }
 
-function warnOfOuterRepository({ out }: Session, fork: Workspace, source: Workspace | undefined): void {
+function warnOfOuterRepository({ out }: Session, fork: Workspace, { sources: [source], noun }: Wanted): void {
   if (existsSync(join(fork.path, ".git"))) return;
   const around = repositoryAbove(fork.path);
   const aroundSource = source && !existsSync(join(source.path, ".git")) && repositoryAbove(source.path);
   if (around)
-    out.warn(`The fork is inside the repository at ${shown(around)}: git run in the fork changes that one.`);
-  else if (aroundSource)
+    out.warn(`The ${noun} is inside the repository at ${shown(around)}: git run in the ${noun} changes that one.`);
+  else if (aroundSource && noun === "fork")
     out.warn(`The fork is not a git repository: its source is only a part of the one at ${shown(aroundSource)}.`);
+}
+
+function whyNoSource(wanted: Repository, { sources, noun }: Wanted): string {
+  const moved = sources.find(({ path }) => !existsSync(path));
+  if (moved)
+    return `the directory of ${quoted(moved.name)} is missing. If it was moved, run "varve workspace edit NAME --path DIR" first`;
+  if (noun === "fork") return `no available workspace has ${headText(wanted)}`;
+  return `the snapshot has no .git, and no workspace here has ${headText(wanted)}. Take the .git of a "git clone"`;
 }
 
 async function makeOne(fork: Workspace, wanted: Repository, from: Wanted, signal: AbortSignal): Promise<void> {
   if (wanted.commit === null && wanted.branch === null) throw new Error("the source's .git cannot be read");
   const worktree = join(fork.path, wanted.path);
   // An imported image can name any path, including a symlink.
-  if (!(await plainStat(worktree))?.isDirectory()) throw new Error("the fork has no such directory");
+  if (!(await plainStat(worktree))?.isDirectory()) throw new Error(`the ${from.noun} has no such directory`);
   const source = await findSource(wanted, from.sources, signal);
-  if (!source) throw new Error(`no available workspace has ${headText(wanted)}`);
+  if (!source) throw new Error(whyNoSource(wanted, from));
   await cloneUnder(worktree, source, wanted, { keepsIndex: from.isLive, signal });
 }
 
@@ -75,7 +86,7 @@ async function makeRepositories(session: Session, fork: Workspace, from: Wanted)
       made.push(wanted);
     } catch (error) {
       signal.throwIfAborted();
-      session.out.warn(`The fork lacks ${repositoryText(wanted)}: ${escaped(reasonOf(error))}.`);
+      session.out.warn(`The ${from.noun} lacks ${repositoryText(wanted)}: ${escaped(reasonOf(error))}.`);
     }
   }
   if (made.length > 0) {
@@ -88,7 +99,7 @@ async function makeRepositories(session: Session, fork: Workspace, from: Wanted)
       );
     await fork.markCopied(session.call);
   }
-  warnOfOuterRepository(session, fork, from.sources[0]);
+  warnOfOuterRepository(session, fork, from);
   return made.map((each) => `Made ${repositoryText(each)}, at ${headText(each)}.`);
 }
 
@@ -101,6 +112,7 @@ export async function repositoriesFromLive(
     repositories: await source.repositories(),
     sources: [source],
     isLive: true,
+    noun: "fork",
   });
 }
 
@@ -109,9 +121,10 @@ export async function repositoriesFromSnapshot(
   session: Session,
   fork: Workspace,
   { repositories, workspace }: Snapshot,
+  noun: Wanted["noun"] = "fork",
 ): Promise<string[]> {
   const { workspaces } = await session.store();
   const sourceWorkspace = workspace === null ? undefined : await workspaces.get(workspace).catch(() => undefined);
   const sources = [sourceWorkspace, await session.workspaceIfAny()].filter((each) => each !== undefined);
-  return makeRepositories(session, fork, { repositories, sources, isLive: false });
+  return makeRepositories(session, fork, { repositories, sources, isLive: false, noun });
 }
