@@ -83,6 +83,14 @@ function pointRow({ id, createdAt, active, unsaved, restored, paths, applied }: 
   return [shortId(id), localTime(createdAt), active ? shortId(active) : "none", notes.filter(Boolean).join(", ")];
 }
 
+/** An undo point does not record whether a revert, a rewind, a cleanup or another undo made it. */
+function undoHeadline(point: UndoPoint | undefined, dryRun: boolean): string {
+  if (point?.applied) return `${dryRun ? "Would undo" : "Undid"} the apply`;
+  const what = point?.paths ? counted(point.paths.length, "path") : "the files";
+  const when = point ? ` at ${localTime(point.createdAt)}` : "";
+  return `${dryRun ? "Would restore" : "Restored"} ${what} as ${point?.paths?.length === 1 ? "it was" : "they were"}${when}`;
+}
+
 async function undo(
   session: Session,
   id: string | undefined,
@@ -106,13 +114,7 @@ async function undo(
   );
   const active = await mentionId((await session.store()).snapshots, result.active, "no snapshot");
   const redo = result.undoPoint && style.dim(`"varve undo ${shortId(result.undoPoint)}" takes this back.`);
-  reportRestore(
-    session,
-    result,
-    `${result.dryRun ? "Would undo" : "Undid"} the ${point?.applied ? "apply" : "revert"}, with ${active} active`,
-    ...moved,
-    redo,
-  );
+  reportRestore(session, result, `${undoHeadline(point, result.dryRun)}, with ${active} active`, ...moved, redo);
   warnOfChangedHooks(session, workspace, hooked);
 }
 
@@ -161,11 +163,16 @@ export function addRestore(program: Command, session: Session): void {
     .addOption(yesOption())
     .action((operands: string[], flags: RevertFlags) => revert(session, operands, flags));
 
-  const undoCommand = define(program, "undo [id]", "undo a revert or an apply, and restore the unsaved changes", {
-    undo: "undo the last revert; repeat to go further back",
-    "undo --list": "",
-    "undo 3f9a": "restore an undo point from that list",
-  });
+  const undoCommand = define(
+    program,
+    "undo [id]",
+    "undo a revert, rewind, cleanup or apply, and restore the unsaved changes",
+    {
+      undo: "undo the last one; repeat to go further back",
+      "undo --list": "",
+      "undo 3f9a": "restore an undo point from that list",
+    },
+  );
   withRestoreFlags(undoCommand.option("--list", "show the undo points, newest first")).action(
     (id: string | undefined, flags: RestoreFlags) => undo(session, id, flags),
   );
