@@ -60,13 +60,17 @@ async function holds(store: Store, { id }: Snapshot, path: string): Promise<bool
   return path.startsWith("/") || (await store.snapshots.resolve(id, path)) !== undefined;
 }
 
-/** Creates a workspace from a snapshot, with the source workspace's ignore file. It creates no git repositories. */
+/**
+ * Creates a workspace from a snapshot, by default with the source workspace's ignore file. It creates no git
+ * repositories.
+ */
 export async function forkSnapshot(
   session: Session,
   snapshot: Snapshot,
   options: CreateWorkspaceOptions,
 ): Promise<Workspace> {
   const store = await session.store();
+  if (options.ignoreFile !== undefined) return store.workspaces.create({ ...options, from: snapshot.id });
   const ignoreFile = await ignoreFileFor(session, store, snapshot);
   // The ignore file may exclude itself, and so be missing from the snapshot. Its rules must then be inherited as
   // plain excludes.

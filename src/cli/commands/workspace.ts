@@ -6,7 +6,7 @@ import { byDefault, define, unstableOption, yesOption } from "../define.js";
 import { describeWorkspace, mentionId } from "../describe.js";
 import { CliError, UsageError } from "../failure.js";
 import { forEachArgument, type Outcome } from "../for-each-argument.js";
-import { finishFork, reportCreated } from "../new-workspace.js";
+import { finishFork, forkSnapshot, reportCreated } from "../new-workspace.js";
 import { within } from "../paths.js";
 import type { Session } from "../session.js";
 import {
@@ -76,13 +76,12 @@ async function create(session: Session, given: Name, flags: CreateFlags): Promis
     ...session.call,
     name,
     path,
-    from: origin?.id,
     state: flags.state,
     relocate: flags.relocate,
     driver: flags.driver,
   };
-  const workspace = await store.workspaces.create(options);
-  await (origin ? finishFork(session, workspace, origin) : reportCreated(session, workspace));
+  if (!origin) return reportCreated(session, await store.workspaces.create(options));
+  await finishFork(session, await forkSnapshot(session, origin, options), origin);
 }
 
 async function edit(session: Session, name: Name, flags: EditFlags): Promise<void> {
@@ -160,7 +159,7 @@ function addSettingCommands(group: Command, session: Session): void {
   const createCommand = define(
     group,
     "create [name]",
-    "create a workspace, optionally from a snapshot\nUnlike init, it excludes nothing by default, not even .git.",
+    "create a workspace, optionally from a snapshot\nUnlike init, it excludes nothing by default, not even .git. With --from, it has the excludes and ignore file of a fork.",
     {
       "workspace create job-7 --from node-20": "in a directory that the store chooses",
       "workspace create --path /srv/box --auto-delete active": "",
