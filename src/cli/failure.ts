@@ -39,7 +39,17 @@ export class UsageError extends CliError {
   }
 }
 
+/** Replaces the usual hint for a library error, where the command knows a better one. */
+export function withHint(error: VarveError, hint: string | undefined): VarveError {
+  return hint ? new CliError(error.code, error.message, { details: error.details, hint }) : error;
+}
+
+const NOT_AN_IMAGE =
+  'An image is a file of snapshots that "varve export" wrote, not a picture. "varve import" also reads tar, zip and OCI files.';
+
 const SEE_WORKSPACES = '"varve workspace list" shows each workspace\'s status and active snapshot.';
+
+export const RENAME_HINT = '"varve edit ID --name NAME" renames one.';
 
 const NO_KEY = "To go without a key, drop --key-file and set VARVE_KEY_FILE to nothing.";
 
@@ -85,7 +95,9 @@ function hintFor({ code, details }: VarveError): string | undefined {
   if (special) return special;
   const holders = (details.holders ?? []) as Holder[];
   const hints: Partial<Record<ErrorCode, string>> = {
+    AMBIGUOUS_REF: /[^0-9a-f]/.test(String(details.ref)) ? RENAME_HINT : undefined,
     EMPTY_WORKSPACE: "--allow-empty saves it anyway.",
+    INVALID_IMAGE: details.reason === "foreign" ? NOT_AN_IMAGE : undefined,
     NOTHING_TO_UNDO: '"varve undo --list" shows the undo points.',
     NOT_RUNNING: '"varve workspace resume" resumes it.',
     PATH_NOT_FOUND:
@@ -125,9 +137,9 @@ function errorRecord({ code, message, details }: VarveError): object {
 
 function printError({ out }: Session, error: VarveError): void {
   const hint = error instanceof CliError ? error.hint : hintFor(error);
-  out.note(
-    `${errorStyle.red("error:")} ${escaped(withoutKeys(error.message))} ${errorStyle.dim(`[${error.code}]`)}`,
-  );
+  // That is true of the library's paths, and would contradict the hint.
+  const message = error.message.replace(/ Paths start at the workspace's root\.$/, "");
+  out.note(`${errorStyle.red("error:")} ${escaped(withoutKeys(message))} ${errorStyle.dim(`[${error.code}]`)}`);
   if (hint) out.note(`${errorStyle.cyan("hint:")} ${escaped(withoutKeys(hint))}`);
 }
 

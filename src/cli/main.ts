@@ -9,9 +9,14 @@ import { buildProgram } from "./program.js";
 import { Session } from "./session.js";
 import { ClosedPipe } from "./terminal/output.js";
 
+/** Commander's `help` reads only one name, and would show the group's help for "help workspace create". */
+function withNestedHelp(argv: string[]): string[] {
+  return argv[0] === "help" && argv.length > 2 ? [...argv.slice(1), "--help"] : argv;
+}
+
 async function run(session: Session): Promise<void> {
   try {
-    await buildProgram(session).parseAsync(session.argv, { from: "user" });
+    await buildProgram(session).parseAsync(withNestedHelp(session.argv), { from: "user" });
   } catch (error) {
     // Commander throws this error after it prints the help or the version.
     if (!(error instanceof CommanderError && error.exitCode === 0)) throw error;
@@ -23,7 +28,7 @@ async function run(session: Session): Promise<void> {
 
 /** Whether the command is `hook`, even if its arguments cannot be parsed. */
 function isHook({ argv }: Session): boolean {
-  const takesValue = ["--store", "-w", "--workspace", "--quota"];
+  const takesValue = ["--store", "-w", "--workspace", "--quota", "--key-file"];
   return argv.find((word, at) => !word.startsWith("-") && !takesValue.includes(argv[at - 1] ?? "")) === "hook";
 }
 

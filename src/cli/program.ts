@@ -67,7 +67,9 @@ export function buildProgram(session: Session): Command {
     .configureHelp({ subcommandTerm: (command) => command.name() })
     .configureOutput({ writeOut: (text) => session.out.write(text), outputError: () => {} })
     .exitOverride()
-    .hook("preAction", (_program, command) => session.configure(optionsUpTo(command), isQuery(command)))
+    .hook("preAction", (_program, command) =>
+      session.configure(command.name(), optionsUpTo(command), isQuery(command)),
+    )
     .addHelpText("after", REFS);
   // Defining every command takes milliseconds, so stop once the requested command is defined.
   const isDefined = (): boolean => program.commands.some((command) => command.name() === session.argv[0]);

@@ -25,6 +25,7 @@ import { PathFinder, type PathSources, type Selected } from "./globs.js";
 import type { HookRequest } from "./hooks/request.js";
 import { Interrupts } from "./interrupts.js";
 import { readKeyFile } from "./key-file.js";
+import { explainSnapshot, explainWorkspace } from "./mistaken-names.js";
 import { currentDirectory, isEmptyOrMissing, isWritable, pathFromRoot } from "./paths.js";
 import { Output } from "./terminal/output.js";
 import { askYesOrNo, canAsk } from "./terminal/prompt.js";
@@ -72,6 +73,7 @@ export class Session {
   /** The exit code for a failure. A command that uses 1 for something else changes it. */
   failureCode = 1;
   readonly #separator: number;
+  #command = "";
   #globals: Globals = {};
   #store: Store | undefined;
   #image: Image | undefined;
@@ -88,7 +90,8 @@ export class Session {
   }
 
   /** `isQuery` says that the command's output is its purpose, so --quiet must not hide it. */
-  configure(globals: Globals, isQuery: boolean): void {
+  configure(command: string, globals: Globals, isQuery: boolean): void {
+    this.#command = command;
     this.#globals = globals;
     this.out.wantsJson = globals.json === true;
     if (globals.quiet) this.out.beQuiet({ results: !isQuery });
@@ -136,8 +139,13 @@ export class Session {
   }
 
   async #findWorkspace(name: string | undefined): Promise<Workspace | undefined> {
-    const { workspaces } = await this.store();
-    return name === undefined ? workspaces.find(this.cwd) : workspaces.get(name);
+    return name === undefined ? (await this.store()).workspaces.find(this.cwd) : this.namedWorkspace(name);
+  }
+
+  /** Any workspace, which does not become the command's own. */
+  async namedWorkspace(name: string): Promise<Workspace> {
+    const store = await this.store();
+    return store.workspaces.get(name).catch((error) => explainWorkspace(store, this.cwd, name, error));
   }
 
   workspaceIfAny(name = this.#globals.workspace): Promise<Workspace | undefined> {
@@ -206,7 +214,11 @@ export class Session {
     return {
       snapshots,
       workspace,
-      lookup: (ref) => (workspace ? workspace.lookup(ref) : snapshots.get(ref)),
+      lookup: (ref) =>
+        (workspace ? workspace.lookup(ref) : snapshots.get(ref)).catch(async (error) => {
+          if (elsewhere) throw error;
+          return explainSnapshot(await this.store(), this.cwd, this.#command, ref, error);
+        }),
       path: (typed, area = "files") =>
         workspace && area === "files" ? pathFromRoot(workspace.path, this.cwd, typed) : typed.replace(/^:\//, ""),
     };

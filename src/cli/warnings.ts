@@ -2,7 +2,7 @@
  * Warnings about what a successful call left undone. Long lists are cut here, but are complete in the JSON result.
  */
 
-import { bytes, counted, escaped, localTime, number, shortId, shown } from "../display/text.js";
+import { bytes, counted, escaped, localTime, number, quoted, shortId, shown } from "../display/text.js";
 import type {
   Area,
   ExportResult,
@@ -12,7 +12,10 @@ import type {
   Snapshot,
   SnapshotSweep,
   Unapplied,
+  VarveError,
 } from "../index.js";
+import { RENAME_HINT } from "./failure.js";
+import type { Session } from "./session.js";
 import type { Output } from "./terminal/output.js";
 
 const MAX_LISTED = 10;
@@ -88,4 +91,12 @@ export function warnOfRecovery(out: Output, recovery: Recovery | null): void {
     out.warn("An interrupted revert could not be finished: only some paths are reverted.");
   if (undoPoint) out.note(`  "varve undo ${shortId(undoPoint)}" brings back what it discarded.`);
   warnOfEach(out, suspect, "path", "may have been cut short by a reboot; a revert restores them", located);
+}
+
+/** Names need not be unique, but one that is used twice no longer works as a ref. */
+export async function warnOfSharedName(session: Session, name: string): Promise<void> {
+  await session.lookup(name).catch(({ code }: VarveError) => {
+    if (code !== "AMBIGUOUS_REF") return;
+    session.out.warn(`${quoted(name)} now names several snapshots, so commands need their ids. ${RENAME_HINT}`);
+  });
 }

@@ -1,14 +1,16 @@
 /** edit, default and template: commands that name snapshots or point at them. */
+
 import type { Command } from "commander";
 import { mention, quoted, shown } from "../../display/text.js";
 import type { Pairs } from "../../index.js";
 import { editPairs, list } from "../arguments.js";
 import { byDefault, define } from "../define.js";
 import { describeSnapshot, mentionId } from "../describe.js";
-import { UsageError } from "../failure.js";
+import { UsageError, withHint } from "../failure.js";
 import type { Session } from "../session.js";
 import { labelOption } from "../settings.js";
 import { table } from "../terminal/table.js";
+import { warnOfSharedName } from "../warnings.js";
 
 interface EditFlags {
   name?: string;
@@ -25,6 +27,7 @@ async function edit(session: Session, ref: string, flags: EditFlags): Promise<vo
   const isEdited = Object.values(change).some((value) => value !== undefined);
   const snapshot = isEdited ? await snapshots.update(old.id, change) : old;
   session.out.result(snapshot, await describeSnapshot(snapshots, snapshot));
+  if (name) await warnOfSharedName(session, name);
 }
 
 async function selectDefault(session: Session, ref: string | undefined, clear = false): Promise<void> {
@@ -68,7 +71,12 @@ function addTemplate(program: Command, session: Session): void {
   define(group, "rm <name>", "remove a template, but keep its snapshot", { "template rm node-20": "" })
     .alias("remove")
     .action(async (name: string) => {
-      const template = await (await session.store()).templates.remove(name);
+      const template = await (await session.store()).templates.remove(name).catch((error) => {
+        throw withHint(
+          error,
+          error.code === "SNAPSHOT_NOT_FOUND" ? '"varve template list" shows them.' : undefined,
+        );
+      });
       session.out.result(template, [`Removed the template ${quoted(name)}. Its snapshot stays.`]);
     });
   byDefault(group, () => listTemplates(session));

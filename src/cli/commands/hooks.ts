@@ -7,6 +7,7 @@ import type { RetentionPolicy, Store, VarveError, Workspace } from "../../index.
 import { age } from "../arguments.js";
 import { byDefault, define } from "../define.js";
 import { contentOf, describeRetention } from "../describe.js";
+import { UsageError } from "../failure.js";
 import type { Agent, AgentName } from "../hooks/agents.js";
 import { AGENT_NAMES, AGENTS } from "../hooks/agents.js";
 import { checkpoint, findWorkspace, noteFailure, pruneInBackground, tooSlow } from "../hooks/checkpoint.js";
@@ -156,5 +157,11 @@ export function addHooks(program: Command, session: Session): void {
     { "hook claude < event.json": "" },
   )
     .option("--timeout <age>", `give up after this long (default: ${DEADLINE_SECONDS}s)`, age)
-    .action((name: string | undefined, flags: { timeout?: number }) => hook(session, name, flags));
+    .allowExcessArguments()
+    .action((name: string | undefined, flags: { timeout?: number }, { args }: Command) => {
+      if (group.commands.some((command) => command.name() === name))
+        throw new UsageError(`"${name}" is not an agent.`, `Did you mean "varve hooks ${name}"?`);
+      if (args.length > 1) throw new UsageError("hook takes at most one agent.", 'See "varve hook --help".');
+      return hook(session, name, flags);
+    });
 }

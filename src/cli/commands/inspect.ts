@@ -4,6 +4,7 @@ import { escaped, shown } from "../../display/text.js";
 import { openImage, VarveError } from "../../index.js";
 import { count } from "../arguments.js";
 import { define } from "../define.js";
+import { withHint } from "../failure.js";
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
 
@@ -20,6 +21,11 @@ async function checkedImage(session: Session, typed: string): Promise<string> {
   } catch (error) {
     // The page asks for the key.
     if (error instanceof VarveError && error.details.reason === "missing-key") return file;
+    if (error instanceof VarveError && error.details.errno === "ENOENT")
+      throw withHint(
+        error,
+        'Name a file that "varve export" wrote, or run "varve inspect" alone for the snapshots in the store.',
+      );
     if (!(error instanceof VarveError) || error.details.damage === undefined) throw error;
     session.out.warn(escaped(error.message));
   }
@@ -51,6 +57,7 @@ export function addInspect(program: Command, session: Session): void {
     program,
     "inspect [image]",
     `browse the store or an image in a web browser
+    An image is a file of snapshots that "varve export" wrote.
     Serves a read-only page on localhost until you press Ctrl-C.`,
     {
       inspect: "the store",

@@ -1,6 +1,5 @@
 /** log and show: the snapshots of a chain, and what each changed. */
 
-import { access } from "node:fs/promises";
 import type { Command } from "commander";
 import { stepOf, turnsOf } from "../../display/conversation.js";
 import { localTime, toJson } from "../../display/text.js";
@@ -9,7 +8,7 @@ import { count } from "../arguments.js";
 import { define } from "../define.js";
 import { describeSnapshot, layerCounts, snapshotNotes, snapshotTitle } from "../describe.js";
 import { between, detailed, type FormatFlags, printComparison, withFormatFlags } from "../diff/print.js";
-import { CliError, UsageError } from "../failure.js";
+import { UsageError } from "../failure.js";
 import { warnOfFailures } from "../hooks/project.js";
 import { hasUnsavedSince, timeline } from "../hooks/timeline.js";
 import type { Session } from "../session.js";
@@ -39,16 +38,7 @@ async function tipOf(session: Session, ref: string | undefined): Promise<Snapsho
     const { active } = await source.workspace.info();
     return active === null ? undefined : source.lookup(active);
   }
-  return source.lookup(ref).catch(async (error) => {
-    const isPath =
-      error.code === "SNAPSHOT_NOT_FOUND" &&
-      (await access(session.hostPath(ref)).then(
-        () => true,
-        () => false,
-      ));
-    if (!isPath) throw error;
-    throw new CliError(error.code, error.message, { details: error.details, hint: 'Put paths after "--".' });
-  });
+  return source.lookup(ref);
 }
 
 const areaOf = ({ state }: FormatFlags): Area => (state ? "state" : "files");

@@ -61,6 +61,11 @@ async function push(session: Session, ref: string, url: string, flags: WriterFla
 async function pull(session: Session, url: string, ref: string, flags: PullFlags): Promise<void> {
   const { trusted, maxEntries, maxBytes, history } = flags;
   checkDestination(flags);
+  if (ref.startsWith("s3://"))
+    throw new UsageError(
+      "The remote comes first, then the snapshot.",
+      `For example: varve pull ${EXAMPLE_URL} latest`,
+    );
   const remote = await session.openRemote(url);
   // Resolve the ref first, so that a mistyped ref does not create a store.
   const view = await remote.view(ref);

@@ -11,11 +11,12 @@ import type {
   RemoveResult,
   Snapshot,
   Store,
+  VarveError,
 } from "../../index.js";
 import { age, count, size } from "../arguments.js";
 import { define, yesOption } from "../define.js";
 import { describeRetention, mentionId } from "../describe.js";
-import { UsageError } from "../failure.js";
+import { UsageError, withHint } from "../failure.js";
 import { forEachArgument, type Outcome } from "../for-each-argument.js";
 import type { Session } from "../session.js";
 import { labelOption } from "../settings.js";
@@ -178,7 +179,13 @@ async function savePolicy(session: Session, flags: PruneFlags): Promise<void> {
   const labels = flags.label ?? (await workspace.info()).retention?.labels;
   const retention = { keepLast, keepWithin, keepHourly, keepDaily, maxBytes, labels };
   await session.confirm(yes, () => `From now on, ${describeRetention(retention)}, and remove the rest?`);
-  await workspace.update({ retention }, session.call);
+  await workspace.update({ retention }, session.call).catch((error: VarveError) => {
+    // The usual hint offers --keep-none, which cannot be saved.
+    throw withHint(
+      error,
+      error.details?.reason === "keeps-nothing" ? "Pass a rule such as --keep-last 10." : undefined,
+    );
+  });
   await applyPolicy(session, flags);
 }
 

@@ -8,6 +8,7 @@ import { mentionId } from "../describe.js";
 import { UsageError } from "../failure.js";
 import { gitOption } from "../git/revert.js";
 import { installedAgents, warnOfChangedHooks } from "../hooks/project.js";
+import { REVERT_PATH_HINT } from "../mistaken-names.js";
 import {
   NO_STATE,
   type RestoreFlags,
@@ -49,7 +50,10 @@ async function revert(session: Session, operands: string[], flags: RevertFlags):
   const [before, after] = session.splitOperands(operands);
   const ref = flags.empty ? null : before.shift();
   if (ref === undefined)
-    throw new UsageError("Name a snapshot, or pass --empty.", '"varve revert @" drops unsaved changes.');
+    throw new UsageError(
+      "Name a snapshot, or pass --empty.",
+      after.length > 0 ? REVERT_PATH_HINT : '"varve revert @" drops unsaved changes.',
+    );
   if (ref === null && before.length > 0) throw new UsageError('--empty takes no REF. Put paths after "--".');
   const typed = [...before, ...after];
   // A script whose list of paths is empty must not revert everything.

@@ -11,7 +11,7 @@ import type { Session } from "../session.js";
 import { labelOption } from "../settings.js";
 import { style } from "../terminal/style.js";
 import { fields } from "../terminal/table.js";
-import { warnOfGaps } from "../warnings.js";
+import { warnOfGaps, warnOfSharedName } from "../warnings.js";
 
 interface SnapshotFlags {
   description?: string;
@@ -56,6 +56,7 @@ async function snapshot(session: Session, name: string | undefined, flags: Snaps
     style.dim(`It holds ${contentOf(saved)}. The store grew by ${bytes(saved.storedBytes)}.`),
   ]);
   warnOfGaps(session.out, saved);
+  if (name !== undefined) await warnOfSharedName(session, name);
 }
 
 async function status(session: Session, { all, state, rescan }: StatusFlags): Promise<void> {

@@ -123,7 +123,7 @@ async function destroy(session: Session, names: string[], flags: DestroyFlags): 
   const store = await session.store();
   // Look up all workspaces first, so that a mistyped name destroys none.
   const named = await Promise.all(
-    names.length > 1 ? names.map((name) => store.workspaces.get(name)) : [session.workspace(names[0])],
+    names.length > 1 ? names.map((name) => session.namedWorkspace(name)) : [session.workspace(names[0])],
   );
   const workspaces = [...new Map(named.map((workspace) => [workspace.id, workspace])).values()];
   await session.confirm(yes, () => {
