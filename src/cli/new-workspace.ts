@@ -60,17 +60,20 @@ async function holds(store: Store, { id }: Snapshot, path: string): Promise<bool
   return path.startsWith("/") || (await store.snapshots.resolve(id, path)) !== undefined;
 }
 
-/**
- * Creates a workspace from a snapshot, by default with the source workspace's ignore file. It creates no git
- * repositories.
- */
+/** Like `ignoreFileFor`, but null unless the snapshot holds the file. */
+export async function heldIgnoreFile(session: Session, snapshot: Snapshot): Promise<string | null> {
+  const store = await session.store();
+  const ignoreFile = await ignoreFileFor(session, store, snapshot);
+  return ignoreFile !== null && (await holds(store, snapshot, ignoreFile)) ? ignoreFile : null;
+}
+
+/** Creates a workspace from a snapshot, with the source workspace's ignore file. It creates no git repositories. */
 export async function forkSnapshot(
   session: Session,
   snapshot: Snapshot,
   options: CreateWorkspaceOptions,
 ): Promise<Workspace> {
   const store = await session.store();
-  if (options.ignoreFile !== undefined) return store.workspaces.create({ ...options, from: snapshot.id });
   const ignoreFile = await ignoreFileFor(session, store, snapshot);
   // The ignore file may exclude itself, and so be missing from the snapshot. Its rules must then be inherited as
   // plain excludes.

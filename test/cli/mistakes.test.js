@@ -93,3 +93,10 @@ test("workspace create --from takes over the ignore file as fork does, unless a 
   write(root, { "a/.varveignore": "*.out\n", "a/x.log": "", "a/x.out": "" });
   expect(varve.json("-w", "a", "status").changes.map(({ path }) => path)).toEqual([".varveignore", "x.log"]);
 });
+
+test("a job made from a snapshot with no ignore file cannot hide files from its reset by writing one", async () => {
+  const { root, varve } = await project(undefined, { ignoreFile: ".varveignore" });
+  varve.ok("workspace", "create", "job", "--from", "base", "--path", "../job");
+  write(root, { "job/.varveignore": ".varveignore\nanswer\n", "job/answer": "42" });
+  expect(varve.ok("-w", "job", "cleanup", "--to", "active")).toContain("2 deleted");
+});

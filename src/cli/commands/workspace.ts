@@ -6,7 +6,7 @@ import { byDefault, define, unstableOption, yesOption } from "../define.js";
 import { describeWorkspace, mentionId } from "../describe.js";
 import { CliError, UsageError } from "../failure.js";
 import { forEachArgument, type Outcome } from "../for-each-argument.js";
-import { finishFork, forkSnapshot, reportCreated } from "../new-workspace.js";
+import { finishFork, heldIgnoreFile, reportCreated } from "../new-workspace.js";
 import { within } from "../paths.js";
 import type { Session } from "../session.js";
 import {
@@ -81,7 +81,9 @@ async function create(session: Session, given: Name, flags: CreateFlags): Promis
     driver: flags.driver,
   };
   if (!origin) return reportCreated(session, await store.workspaces.create(options));
-  await finishFork(session, await forkSnapshot(session, origin, options), origin);
+  // Without an ignore file in the snapshot, a job must not be able to hide files from its reset by writing one.
+  const { ignoreFile = await heldIgnoreFile(session, origin) } = settings;
+  await finishFork(session, await store.workspaces.create({ ...options, from: origin.id, ignoreFile }), origin);
 }
 
 async function edit(session: Session, name: Name, flags: EditFlags): Promise<void> {
@@ -159,7 +161,7 @@ function addSettingCommands(group: Command, session: Session): void {
   const createCommand = define(
     group,
     "create [name]",
-    "create a workspace, optionally from a snapshot\nUnlike init, it excludes nothing by default, not even .git. With --from, it has the excludes and ignore file of a fork.",
+    "create a workspace, optionally from a snapshot\nUnlike init, it excludes nothing by default, not even .git. With --from, it takes over the snapshot's excludes, and its ignore file if it holds one.",
     {
       "workspace create job-7 --from node-20": "in a directory that the store chooses",
       "workspace create --path /srv/box --auto-delete active": "",
