@@ -45,7 +45,7 @@ export function withHint(error: VarveError, hint: string | undefined): VarveErro
 }
 
 const NOT_AN_IMAGE =
-  'An image is a file of snapshots that "varve export" wrote, not a picture. "varve import" also reads tar, zip and OCI files.';
+  'A varve image is a file of snapshots, not a picture: "varve export" writes one by default. "varve import" also reads tar, zip and OCI files.';
 
 const SEE_WORKSPACES = '"varve workspace list" shows each workspace\'s status and active snapshot.';
 

@@ -60,7 +60,7 @@ function whyNoSource(wanted: Repository, { sources, noun }: Wanted): string {
   if (moved)
     return `the directory of ${quoted(moved.name)} is missing. If it was moved, run "varve workspace edit NAME --path DIR" first`;
   if (noun === "fork") return `no available workspace has ${headText(wanted)}`;
-  return `the snapshot has no .git, and no workspace here has ${headText(wanted)}. Take the .git of a "git clone"`;
+  return `the snapshot has no .git, and no workspace here has ${headText(wanted)}. To add one, run "git clone" elsewhere and move its .git here`;
 }
 
 async function makeOne(fork: Workspace, wanted: Repository, from: Wanted, signal: AbortSignal): Promise<void> {
