@@ -43,6 +43,17 @@ export function remoteOption(): Option {
   return new Option("--remote <url>", "read this S3 remote instead of the store").conflicts("image");
 }
 
+export function stateOption(): Option {
+  return new Option("--state", "use the state directory instead of the files");
+}
+
+export function excludeOption(): Option {
+  return new Option(
+    "-x, --exclude <pattern>",
+    "exclude paths that match this gitignore pattern (repeatable)",
+  ).argParser(list);
+}
+
 export function rescanOption(): Option {
   return new Option("--rescan", "read every file, even if its timestamps are unchanged");
 }
@@ -53,6 +64,17 @@ export function unstableOption(): Option {
 
 export function yesOption(): Option {
   return new Option("-y, --yes", "do not ask for confirmation");
+}
+
+/** The remote in examples. */
+export const EXAMPLE_URL = "s3://bucket/team";
+
+/** For the commands that change a remote. */
+export function withWriterFlag(command: Command): Command {
+  return command.option(
+    "--single-writer",
+    "allow a server without conditional writes; nothing else may change the remote meanwhile",
+  );
 }
 
 /** For the commands that add snapshots from elsewhere. */

@@ -2,11 +2,11 @@
 import { type Command, Option } from "commander";
 import { mention, quoted, shown } from "../display/text.js";
 import type { DriverName, NewWorkspaceOptions, Pairs, Snapshot, Store, WorkspaceInfo } from "../index.js";
-import { driverOption, NO_RELOCATE, warnOfCreated } from "./commands/create.js";
 import { UsageError } from "./failure.js";
 import { repositoriesFromSnapshot } from "./git/fork.js";
+import { warnOfCreated } from "./new-workspace.js";
 import type { Session } from "./session.js";
-import { compatOption, nameFor } from "./settings.js";
+import { compatOption, driverOption, NO_RELOCATE, nameFor } from "./settings.js";
 
 export interface DestinationFlags {
   to?: string;
@@ -56,7 +56,7 @@ export async function finishDestination(
   active: Snapshot,
 ): Promise<string[]> {
   const workspace = await (await session.store()).workspaces.get(info.id);
-  const made = await repositoriesFromSnapshot(session, workspace, active);
+  const made = await repositoriesFromSnapshot(session, workspace, active, "workspace");
   await warnOfCreated(session, workspace, info);
   return [`Created the workspace ${quoted(info.name)} at ${shown(info.path)}, from ${mention(active)}.`, ...made];
 }

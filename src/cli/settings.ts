@@ -1,8 +1,11 @@
 /** A workspace's settings as flags, for the commands that make or edit one. */
+
 import { basename } from "node:path";
 import { type Command, Option } from "commander";
+import type { DriverName } from "../index.js";
 import { AGENT_EXCLUDES, type Json, type Pairs, type Store, type WorkspaceSettings } from "../index.js";
-import { age, count, json, list, pairs, size } from "./arguments.js";
+import { age, count, json, pairs, size } from "./arguments.js";
+import { excludeOption } from "./define.js";
 
 export interface SettingsFlags {
   exclude?: string[];
@@ -33,7 +36,7 @@ export function compatOption(): Option {
 export function withSettingsFlags(command: Command): Command {
   const autoDelete = new Option("--auto-delete <to>", "revert to this snapshot when the workspace stops running");
   return command
-    .option("-x, --exclude <pattern>", "exclude paths that match this gitignore pattern (repeatable)", list)
+    .addOption(excludeOption())
     .option("--agent-excludes", `exclude ${AGENT_EXCLUDES.join(", ")}`)
     .option("--ignore-file <path>", "read more exclude patterns from this file, relative to the workspace")
     .option("--no-ignore-file", "do not read an ignore file")
@@ -79,3 +82,11 @@ export async function nameFor(store: Store, path: string): Promise<string> {
   for (let suffix = 2; taken.has(name); suffix++) name = `${stem}-${suffix}`;
   return name;
 }
+
+export function driverOption(
+  text = "storage driver; overlay is a Linux mount that forks and reverts in milliseconds (default: directory)",
+): Option {
+  return new Option("--driver <name>", text).choices(["directory", "overlay"] satisfies DriverName[]);
+}
+
+export const NO_RELOCATE = "do not rewrite symlinks and scripts that refer to the source directory";

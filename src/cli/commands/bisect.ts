@@ -3,13 +3,12 @@ import { counted, mention, quoted, shortId } from "../../display/text.js";
 import type { DriverName, Pairs, Snapshot, SnapshotReader } from "../../index.js";
 import { Search, type Verdict } from "../bisect/search.js";
 import { discardAbandoned, type ExitStatus, type Trial, tryAt } from "../bisect/trial.js";
+import { checkCommand } from "../child-command.js";
 import { define } from "../define.js";
 import { CliError, UsageError } from "../failure.js";
 import type { Session } from "../session.js";
-import { compatOption } from "../settings.js";
+import { compatOption, driverOption } from "../settings.js";
 import { style } from "../terminal/style.js";
-import { driverOption } from "./create.js";
-import { checkCommand } from "./exec.js";
 
 const PAGE = 256;
 const SKIP_CODE = 125;
@@ -98,7 +97,12 @@ async function bisect(session: Session, operands: string[], { compat, state, dri
   const steps: { snapshot: string; verdict: Verdict; exitCode: number | null }[] = [];
   for (let position = search.next(); position !== undefined; position = search.next()) {
     const snapshot = chain[position] as Snapshot;
-    tell(`Trying ${mention(snapshot)}, with ${counted(search.bad - search.good, "candidate")} left.`);
+    const end = position === search.good ? "good" : position === search.bad ? "bad" : undefined;
+    tell(
+      end
+        ? `Checking that ${mention(snapshot)} is ${end}.`
+        : `Trying ${mention(snapshot)}, with ${counted(search.bad - search.good, "candidate")} left.`,
+    );
     const status = await tryAt(session, snapshot, trial);
     const verdict = status ? verdictOn(snapshot, status) : "skip";
     const why = status ? `exit code ${status.code}` : `it has no directory ${quoted(trial.directory)}`;

@@ -7,6 +7,7 @@ import type { RetentionPolicy, Store, VarveError, Workspace } from "../../index.
 import { age } from "../arguments.js";
 import { byDefault, define } from "../define.js";
 import { contentOf, describeRetention } from "../describe.js";
+import { UsageError } from "../failure.js";
 import type { Agent, AgentName } from "../hooks/agents.js";
 import { AGENT_NAMES, AGENTS } from "../hooks/agents.js";
 import { checkpoint, findWorkspace, noteFailure, pruneInBackground, tooSlow } from "../hooks/checkpoint.js";
@@ -18,10 +19,10 @@ import type { HookRequest } from "../hooks/request.js";
 import { DEADLINE_SECONDS, readRequest } from "../hooks/request.js";
 import { AUTOMATIC, dropRetention, setRetention } from "../hooks/retention.js";
 import { createWorktree, removeWorktree } from "../hooks/worktree.js";
+import { createWorkspace, ignoreFileAdvice } from "../new-workspace.js";
 import type { Session } from "../session.js";
 import { table } from "../terminal/table.js";
 import { warnOfGaps } from "../warnings.js";
-import { createWorkspace } from "./create.js";
 
 /** How long after the deadline a call that ignores it, such as one that waits for the catalog, is given up. */
 const GRACE_MS = 2000;
@@ -48,6 +49,7 @@ async function install(session: Session, agent: AgentName): Promise<void> {
     !existing && `Created the workspace ${quoted(info.name)} at ${shown(info.path)}. Its .git is never touched.`,
     `${changed ? "Added the hooks to" : "The hooks are already in"} ${shown(config.file)}.`,
     !saved.unchanged && `Saved ${contentOf(saved)} in the store at ${shown(store.path)}.`,
+    info.ignoreFile !== null && ignoreFileAdvice(info.ignoreFile),
     `Retention: ${describeRetention(info.retention as RetentionPolicy)}.`,
     note,
     `From ${agent}'s next start, "varve log" shows each step, and "varve rewind" takes back the last prompt.`,
@@ -155,5 +157,11 @@ export function addHooks(program: Command, session: Session): void {
     { "hook claude < event.json": "" },
   )
     .option("--timeout <age>", `give up after this long (default: ${DEADLINE_SECONDS}s)`, age)
-    .action((name: string | undefined, flags: { timeout?: number }) => hook(session, name, flags));
+    .allowExcessArguments()
+    .action((name: string | undefined, flags: { timeout?: number }, { args }: Command) => {
+      if (group.commands.some((command) => command.name() === name))
+        throw new UsageError(`"${name}" is not an agent.`, `Did you mean "varve hooks ${name}"?`);
+      if (args.length > 1) throw new UsageError("hook takes at most one agent.", 'See "varve hook --help".');
+      return hook(session, name, flags);
+    });
 }

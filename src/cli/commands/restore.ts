@@ -1,30 +1,31 @@
 /** revert, undo and cleanup: the commands that rewrite a workspace's files. */
 
 import { type Command, Option } from "commander";
-import { counted, localTime, mention, number, quoted, shortId, shown } from "../../display/text.js";
-import type { Repository, RestoreOptions, RevertResult, UndoPoint, Workspace } from "../../index.js";
-import { define, rescanOption, yesOption } from "../define.js";
+import { counted, localTime, mention, quoted, shortId, shown } from "../../display/text.js";
+import type { UndoPoint } from "../../index.js";
+import { define, yesOption } from "../define.js";
 import { mentionId } from "../describe.js";
-import { LETTERS, summariseRevert } from "../diff/listing.js";
 import { UsageError } from "../failure.js";
-import { checkNestedRepositories, followHeads, gitOption, warnOfBareRepositories } from "../git/revert.js";
+import { gitOption } from "../git/revert.js";
 import { installedAgents, warnOfChangedHooks } from "../hooks/project.js";
+import { REVERT_PATH_HINT } from "../mistaken-names.js";
+import {
+  NO_STATE,
+  type RestoreFlags,
+  reportRestore,
+  restoreOptions,
+  UNDO_HINT,
+  withGit,
+  withRestoreFlags,
+  withWriteFlags,
+} from "../restoring.js";
 import type { Session } from "../session.js";
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
-import { located, warnOfKept, warnOfQuota, warnOfRetained, warnOfUnapplied } from "../warnings.js";
+import { warnOfRetained } from "../warnings.js";
 
-/** A real revert lists at most this many paths. A dry run lists them all. */
-const MAX_LISTED = 20;
 const EMPTY = "the empty state";
-const NO_STATE = "leave the state directory as it is";
-export const FORCE = "replace files even if a process has them open for writing";
 const NO_UNDO = "do not create an undo point; unsaved changes are lost permanently";
-export const UNDO_HINT = '"varve undo" takes this back.';
-
-export type RestoreFlags = Pick<RestoreOptions, "dryRun" | "force" | "touch" | "state" | "rescan"> & {
-  git?: boolean;
-};
 
 interface RevertFlags extends RestoreFlags {
   empty?: boolean;
@@ -45,52 +46,14 @@ interface CleanupFlags {
   yes?: boolean;
 }
 
-export function restoreOptions(
-  session: Session,
-  { dryRun, force, touch, state, rescan }: RestoreFlags,
-): RestoreOptions {
-  return { ...session.call, dryRun, force, touch, state, rescan };
-}
-
-export function report(
-  { out }: Session,
-  result: RevertResult,
-  headline: string,
-  ...after: (string | false | null)[]
-): void {
-  const { changes, dryRun } = result;
-  const listed = dryRun ? changes : changes.slice(0, MAX_LISTED);
-  const lines = listed.map((change) => `${LETTERS[change.kind]} ${located(change)}`);
-  if (listed.length < changes.length) lines.push(`  and ${number(changes.length - listed.length)} more`);
-  lines.push(`${headline}: ${summariseRevert(result)}.`);
-  out.result(result, lines.concat(after.flatMap((line) => line || [])));
-  warnOfQuota(out, result);
-  warnOfKept(out, result.kept);
-  warnOfUnapplied(out, result.unapplied);
-}
-
-/**
- * Runs a revert, undo or cleanup with the git checks around it. `recorded` is the repositories' state at the
- * target.
- */
-export async function withGit<Result extends RevertResult>(
-  session: Session,
-  workspace: Workspace,
-  recorded: Repository[] | undefined,
-  { dryRun, git }: RestoreFlags,
-  run: (dryRun: boolean | undefined) => Promise<Result>,
-): Promise<[Result, string[]]> {
-  await checkNestedRepositories(workspace, () => run(true));
-  const result = await run(dryRun);
-  warnOfBareRepositories(session, workspace, result);
-  return [result, await followHeads(session, workspace, result, recorded ?? [], git)];
-}
-
 async function revert(session: Session, operands: string[], flags: RevertFlags): Promise<void> {
   const [before, after] = session.splitOperands(operands);
   const ref = flags.empty ? null : before.shift();
   if (ref === undefined)
-    throw new UsageError("Name a snapshot, or pass --empty.", '"varve revert @" drops unsaved changes.');
+    throw new UsageError(
+      "Name a snapshot, or pass --empty.",
+      after.length > 0 ? REVERT_PATH_HINT : '"varve revert @" drops unsaved changes.',
+    );
   if (ref === null && before.length > 0) throw new UsageError('--empty takes no REF. Put paths after "--".');
   const typed = [...before, ...after];
   // A script whose list of paths is empty must not revert everything.
@@ -110,7 +73,7 @@ async function revert(session: Session, operands: string[], flags: RevertFlags):
     workspace.revert(target?.id ?? null, { ...options, dryRun }),
   );
   const headline = `${result.dryRun ? "Would revert" : "Reverted"} ${what}`;
-  report(session, result, headline, ...moved, result.undoPoint && style.dim(UNDO_HINT));
+  reportRestore(session, result, headline, ...moved, result.undoPoint && style.dim(UNDO_HINT));
   warnOfChangedHooks(session, workspace, hooked);
 }
 
@@ -122,6 +85,14 @@ function pointRow({ id, createdAt, active, unsaved, restored, paths, applied }: 
     paths && `only ${paths.length > 5 || applied ? counted(paths.length, "path") : paths.map(shown).join(" ")}`,
   ];
   return [shortId(id), localTime(createdAt), active ? shortId(active) : "none", notes.filter(Boolean).join(", ")];
+}
+
+/** An undo point does not record whether a revert, a rewind, a cleanup or another undo made it. */
+function undoHeadline(point: UndoPoint | undefined, dryRun: boolean): string {
+  if (point?.applied) return `${dryRun ? "Would undo" : "Undid"} the apply`;
+  const what = point?.paths ? counted(point.paths.length, "path") : "the files";
+  const when = point ? ` at ${localTime(point.createdAt)}` : "";
+  return `${dryRun ? "Would restore" : "Restored"} ${what} as ${point?.paths?.length === 1 ? "it was" : "they were"}${when}`;
 }
 
 async function undo(
@@ -147,13 +118,7 @@ async function undo(
   );
   const active = await mentionId((await session.store()).snapshots, result.active, "no snapshot");
   const redo = result.undoPoint && style.dim(`"varve undo ${shortId(result.undoPoint)}" takes this back.`);
-  report(
-    session,
-    result,
-    `${result.dryRun ? "Would undo" : "Undid"} the ${point?.applied ? "apply" : "revert"}, with ${active} active`,
-    ...moved,
-    redo,
-  );
+  reportRestore(session, result, `${undoHeadline(point, result.dryRun)}, with ${active} active`, ...moved, redo);
   warnOfChangedHooks(session, workspace, hooked);
 }
 
@@ -179,23 +144,9 @@ async function cleanup(session: Session, flags: CleanupFlags): Promise<void> {
     ? "Would remove the snapshots that it took, except those that are still needed."
     : `Removed ${counted(result.removed.length, "snapshot")}.`;
   const outcome = deleteSnapshots ? removed : result.undoPoint && style.dim(UNDO_HINT);
-  report(session, result, `${result.dryRun ? "Would revert" : "Reverted"} to ${target}`, ...moved, outcome);
+  reportRestore(session, result, `${result.dryRun ? "Would revert" : "Reverted"} to ${target}`, ...moved, outcome);
   warnOfRetained(session.out, result);
   warnOfChangedHooks(session, workspace, hooked);
-}
-
-function withWriteFlags(command: Command): Command {
-  return command
-    .option("--force", FORCE)
-    .option("--touch", "set restored files' mtimes to now (default: only if excluded or unselected files remain)")
-    .option("--no-touch", "restore the saved mtimes");
-}
-
-export function withRestoreFlags(command: Command): Command {
-  return withWriteFlags(command.option("-n, --dry-run", "show what would change"))
-    .option("--no-state", NO_STATE)
-    .addOption(gitOption())
-    .addOption(rescanOption());
 }
 
 export function addRestore(program: Command, session: Session): void {
@@ -216,11 +167,16 @@ export function addRestore(program: Command, session: Session): void {
     .addOption(yesOption())
     .action((operands: string[], flags: RevertFlags) => revert(session, operands, flags));
 
-  const undoCommand = define(program, "undo [id]", "undo a revert or an apply, and restore the unsaved changes", {
-    undo: "undo the last revert; repeat to go further back",
-    "undo --list": "",
-    "undo 3f9a": "restore an undo point from that list",
-  });
+  const undoCommand = define(
+    program,
+    "undo [id]",
+    "undo a revert, rewind, cleanup or apply, and restore the unsaved changes",
+    {
+      undo: "undo the last one; repeat to go further back",
+      "undo --list": "",
+      "undo 3f9a": "restore an undo point from that list",
+    },
+  );
   withRestoreFlags(undoCommand.option("--list", "show the undo points, newest first")).action(
     (id: string | undefined, flags: RestoreFlags) => undo(session, id, flags),
   );

@@ -3,7 +3,7 @@
 import type { Command } from "commander";
 import { bytes, mention, quoted, shown } from "../../display/text.js";
 import type { Pairs } from "../../index.js";
-import { define, rescanOption, unstableOption } from "../define.js";
+import { define, rescanOption, stateOption, unstableOption } from "../define.js";
 import { contentOf, mentionId } from "../describe.js";
 import { changeLines, summarise, Tally } from "../diff/listing.js";
 import { warnOfFailures } from "../hooks/project.js";
@@ -11,7 +11,7 @@ import type { Session } from "../session.js";
 import { labelOption } from "../settings.js";
 import { style } from "../terminal/style.js";
 import { fields } from "../terminal/table.js";
-import { warnOfGaps } from "../warnings.js";
+import { warnOfGaps, warnOfSharedName } from "../warnings.js";
 
 interface SnapshotFlags {
   description?: string;
@@ -56,6 +56,7 @@ async function snapshot(session: Session, name: string | undefined, flags: Snaps
     style.dim(`It holds ${contentOf(saved)}. The store grew by ${bytes(saved.storedBytes)}.`),
   ]);
   warnOfGaps(session.out, saved);
+  if (name !== undefined) await warnOfSharedName(session, name);
 }
 
 async function status(session: Session, { all, state, rescan }: StatusFlags): Promise<void> {
@@ -109,7 +110,7 @@ export function addSnapshot(program: Command, session: Session): void {
     "status --json": "the workspace and every change",
   })
     .option("-a, --all", "also list the contents of added and deleted directories")
-    .option("--state", "use the state directory instead of the files")
+    .addOption(stateOption())
     .addOption(rescanOption())
     .action((flags: StatusFlags) => status(session, flags));
 }

@@ -6,13 +6,21 @@ import { byDefault, define, unstableOption, yesOption } from "../define.js";
 import { describeWorkspace, mentionId } from "../describe.js";
 import { CliError, UsageError } from "../failure.js";
 import { forEachArgument, type Outcome } from "../for-each-argument.js";
+import { finishFork, heldIgnoreFile, reportCreated } from "../new-workspace.js";
 import { within } from "../paths.js";
 import type { Session } from "../session.js";
-import { labelOption, nameFor, type SettingsFlags, settingsFrom, withSettingsFlags } from "../settings.js";
+import {
+  driverOption,
+  labelOption,
+  NO_RELOCATE,
+  nameFor,
+  type SettingsFlags,
+  settingsFrom,
+  withSettingsFlags,
+} from "../settings.js";
 import { style } from "../terminal/style.js";
 import { table } from "../terminal/table.js";
 import { located, warnOfRetained, warnOfUnapplied } from "../warnings.js";
-import { driverOption, finishFork, NO_RELOCATE, reportCreated } from "./create.js";
 
 type Name = string | undefined;
 
@@ -68,13 +76,14 @@ async function create(session: Session, given: Name, flags: CreateFlags): Promis
     ...session.call,
     name,
     path,
-    from: origin?.id,
     state: flags.state,
     relocate: flags.relocate,
     driver: flags.driver,
   };
-  const workspace = await store.workspaces.create(options);
-  await (origin ? finishFork(session, workspace, origin) : reportCreated(session, workspace));
+  if (!origin) return reportCreated(session, await store.workspaces.create(options));
+  // Without an ignore file in the snapshot, a job must not be able to hide files from its reset by writing one.
+  const { ignoreFile = await heldIgnoreFile(session, origin) } = settings;
+  await finishFork(session, await store.workspaces.create({ ...options, from: origin.id, ignoreFile }), origin);
 }
 
 async function edit(session: Session, name: Name, flags: EditFlags): Promise<void> {
@@ -116,7 +125,7 @@ async function destroy(session: Session, names: string[], flags: DestroyFlags): 
   const store = await session.store();
   // Look up all workspaces first, so that a mistyped name destroys none.
   const named = await Promise.all(
-    names.length > 1 ? names.map((name) => store.workspaces.get(name)) : [session.workspace(names[0])],
+    names.length > 1 ? names.map((name) => session.namedWorkspace(name)) : [session.workspace(names[0])],
   );
   const workspaces = [...new Map(named.map((workspace) => [workspace.id, workspace])).values()];
   await session.confirm(yes, () => {
@@ -152,7 +161,7 @@ function addSettingCommands(group: Command, session: Session): void {
   const createCommand = define(
     group,
     "create [name]",
-    "create a workspace, optionally from a snapshot\nUnlike init, it excludes nothing by default, not even .git.",
+    "create a workspace, optionally from a snapshot\nUnlike init, it excludes nothing by default, not even .git. With --from, it takes over the snapshot's excludes, and its ignore file if it holds one.",
     {
       "workspace create job-7 --from node-20": "in a directory that the store chooses",
       "workspace create --path /srv/box --auto-delete active": "",
