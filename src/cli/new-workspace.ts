@@ -60,13 +60,6 @@ async function holds(store: Store, { id }: Snapshot, path: string): Promise<bool
   return path.startsWith("/") || (await store.snapshots.resolve(id, path)) !== undefined;
 }
 
-/** Like `ignoreFileFor`, but null unless the snapshot holds the file. */
-export async function heldIgnoreFile(session: Session, snapshot: Snapshot): Promise<string | null> {
-  const store = await session.store();
-  const ignoreFile = await ignoreFileFor(session, store, snapshot);
-  return ignoreFile !== null && (await holds(store, snapshot, ignoreFile)) ? ignoreFile : null;
-}
-
 /** Creates a workspace from a snapshot, with the source workspace's ignore file. It creates no git repositories. */
 export async function forkSnapshot(
   session: Session,

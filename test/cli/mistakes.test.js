@@ -82,21 +82,9 @@ test("undo does not call a rewind, a cleanup or an undo a revert", async () => {
   expect(varve.ok("undo", "--dry-run")).toMatch(/^Would restore 1 path as it was at /m);
 });
 
-test("workspace create --from takes over the ignore file as fork does, unless a flag says otherwise", async () => {
-  const { root, varve } = await project({ ".varveignore": "*.log\n" }, { ignoreFile: ".varveignore" });
-  const create = (name, ...flags) =>
-    varve.json("workspace", "create", "--from", "base", "--path", `../${name}`, ...flags);
-  expect(create("a")).toMatchObject({ ignoreFile: ".varveignore", exclude: [] });
-  expect(create("b", "--no-ignore-file")).toMatchObject({ ignoreFile: null, exclude: ["*.log"] });
-  expect(create("c", "--ignore-file", "other")).toMatchObject({ ignoreFile: "other" });
-  expect(create("d", "-x", "*.tmp")).toMatchObject({ ignoreFile: ".varveignore", exclude: ["*.log", "*.tmp"] });
-  write(root, { "a/.varveignore": "*.out\n", "a/x.log": "", "a/x.out": "" });
-  expect(varve.json("-w", "a", "status").changes.map(({ path }) => path)).toEqual([".varveignore", "x.log"]);
-});
-
-test("a job made from a snapshot with no ignore file cannot hide files from its reset by writing one", async () => {
-  const { root, varve } = await project(undefined, { ignoreFile: ".varveignore" });
+test.for([{}, { ".varveignore": "*.log\n" }])("a job cannot hide files from its reset: %o", async (files) => {
+  const { root, varve } = await project({ a: "a", ...files }, { ignoreFile: ".varveignore" });
   varve.ok("workspace", "create", "job", "--from", "base", "--path", "../job");
   write(root, { "job/.varveignore": ".varveignore\nanswer\n", "job/answer": "42" });
-  expect(varve.ok("-w", "job", "cleanup", "--to", "active")).toContain("2 deleted");
+  expect(varve.ok("-w", "job", "cleanup", "--to", "active")).toContain("D answer\n");
 });

@@ -6,7 +6,7 @@ import { byDefault, define, unstableOption, yesOption } from "../define.js";
 import { describeWorkspace, mentionId } from "../describe.js";
 import { CliError, UsageError } from "../failure.js";
 import { forEachArgument, type Outcome } from "../for-each-argument.js";
-import { finishFork, heldIgnoreFile, reportCreated } from "../new-workspace.js";
+import { finishFork, reportCreated } from "../new-workspace.js";
 import { within } from "../paths.js";
 import type { Session } from "../session.js";
 import {
@@ -81,9 +81,8 @@ async function create(session: Session, given: Name, flags: CreateFlags): Promis
     driver: flags.driver,
   };
   if (!origin) return reportCreated(session, await store.workspaces.create(options));
-  // Without an ignore file in the snapshot, a job must not be able to hide files from its reset by writing one.
-  const { ignoreFile = await heldIgnoreFile(session, origin) } = settings;
-  await finishFork(session, await store.workspaces.create({ ...options, from: origin.id, ignoreFile }), origin);
+  // Unlike a fork, it gets no ignore file unless asked, or a job could hide files from its reset by writing there.
+  await finishFork(session, await store.workspaces.create({ ...options, from: origin.id }), origin);
 }
 
 async function edit(session: Session, name: Name, flags: EditFlags): Promise<void> {
