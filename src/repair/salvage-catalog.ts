@@ -2,7 +2,7 @@
 import { closeSync, copyFileSync, existsSync, openSync, rmSync, writeSync } from "node:fs";
 import { readRange } from "../platform/disk.js";
 import { Connection, type Parameter } from "../store/catalog/connection.js";
-import { createCatalog, isUnreadable, migrate, SCHEMA_VERSION, schemaVersionOf } from "../store/catalog/schema.js";
+import { createCatalog, isUnreadable, MIGRATIONS, migrate, schemaVersionOf } from "../store/catalog/schema.js";
 
 export type Row = Record<string, Parameter>;
 
@@ -74,7 +74,7 @@ function readAll(file: string, model: Connection): SalvagedRows {
   try {
     const salvage = nothingSalvaged();
     // A table that only a later schema has is not a loss.
-    const own = schemaVersionOf(sql.db) < SCHEMA_VERSION ? tablesToSalvage(sql) : undefined;
+    const own = schemaVersionOf(sql.db) < MIGRATIONS.length ? tablesToSalvage(sql) : undefined;
     for (const table of tablesToSalvage(model).filter((table) => own?.includes(table) ?? true)) {
       const key = model.value<string>("SELECT name FROM pragma_table_info(?) WHERE pk = 1", table) ?? "rowid";
       const [rows, complete] = readTable(sql, table, key);
@@ -96,7 +96,7 @@ function readAll(file: string, model: Connection): SalvagedRows {
  * on the version at the last VACUUM, which renumbers the pages.
  */
 function firstPages(scratch: string, version: number): Uint8Array[] {
-  const sql = createCatalog(scratch, version);
+  const sql = createCatalog(scratch, MIGRATIONS.slice(0, version));
   const firstPage = (): Uint8Array => {
     sql.emptyLog();
     // With a page count of zero SQLite uses the file's length, and so can read a truncated file.
@@ -106,7 +106,7 @@ function firstPages(scratch: string, version: number): Uint8Array[] {
     const pages = [firstPage()];
     sql.db.exec("VACUUM");
     pages.push(firstPage());
-    if (version === SCHEMA_VERSION) return pages;
+    if (version === MIGRATIONS.length) return pages;
     migrate(sql.db);
     return [...pages, firstPage()];
   } finally {
@@ -126,7 +126,7 @@ function isBetter(salvage: SalvagedRows, than: SalvagedRows): boolean {
 export function salvageCatalog(copy: string, model: Connection): SalvagedRows {
   const trial = `${copy}.trial`;
   const pages: Uint8Array[] = [];
-  for (let version = SCHEMA_VERSION; version >= 1; version--)
+  for (let version = MIGRATIONS.length; version >= 1; version--)
     pages.push(...firstPages(`${copy}.model-${version}`, version));
   const header = (pages[0] as Uint8Array).subarray(0, HEADER_BYTES);
   let best: SalvagedRows | undefined;

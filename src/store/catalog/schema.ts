@@ -8,7 +8,7 @@ import { Connection } from "./connection.js";
  * Step `n` takes a catalog from schema version `n` to `n + 1`. Never edit a released step: add another. That
  * includes the SQL comments, which SQLite stores and `hasWholeSchema` compares.
  */
-const MIGRATIONS: readonly string[] = [
+export const MIGRATIONS: readonly string[] = [
   `
   CREATE TABLE packs (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -122,8 +122,6 @@ const MIGRATIONS: readonly string[] = [
   `,
 ];
 
-export const SCHEMA_VERSION = MIGRATIONS.length;
-
 /** "varv", which tells a catalog from any other SQLite file. */
 const APPLICATION_ID = 0x76617276;
 
@@ -143,32 +141,32 @@ export function schemaVersionOf(db: Database): number {
 }
 
 /** Whether the catalog needs `migrate`. A newer one is refused. */
-export function isOutdated(db: Database): boolean {
+export function isOutdated(db: Database, migrations = MIGRATIONS): boolean {
   const version = schemaVersionOf(db);
-  if (version > SCHEMA_VERSION) throw newerFormat("The store's catalog", version, SCHEMA_VERSION);
-  return version < SCHEMA_VERSION;
+  if (version > migrations.length) throw newerFormat("The store's catalog", version, migrations.length);
+  return version < migrations.length;
 }
 
 /** Applies the missing steps in one transaction, so that a crash or a failing step leaves the catalog as it was. */
-export function migrate(db: Database, version = SCHEMA_VERSION): void {
+export function migrate(db: Database, migrations = MIGRATIONS): void {
   db.transaction(() => {
     // Another process may have migrated the catalog already.
-    if (!isOutdated(db)) return;
-    for (const step of MIGRATIONS.slice(schemaVersionOf(db), version)) db.exec(step);
+    if (!isOutdated(db, migrations)) return;
+    for (const step of migrations.slice(schemaVersionOf(db))) db.exec(step);
     db.pragma(`application_id = ${APPLICATION_ID}`);
-    db.pragma(`user_version = ${version}`);
+    db.pragma(`user_version = ${migrations.length}`);
   }).immediate();
 }
 
 /** Creates a catalog in a file that is empty or missing, and returns its connection. */
-export function createCatalog(file: string, version = SCHEMA_VERSION): Connection {
+export function createCatalog(file: string, migrations = MIGRATIONS): Connection {
   const descriptor = openSync(file, "a", 0o600);
   makePrivate(descriptor);
   closeSync(descriptor);
   const sql = new Connection(file);
   try {
     sql.db.pragma("journal_mode = WAL");
-    migrate(sql.db, version);
+    migrate(sql.db, migrations);
     return sql;
   } catch (error) {
     sql.close();
