@@ -3,7 +3,15 @@ import type { ErrorCode } from "../errors.js";
 import type { ApplyOptions, ApplyResult } from "./apply.js";
 import type { Age, Area, Json, LongCall, Pairs, Ref, Size } from "./common.js";
 import type { CodedError } from "./errors.js";
-import type { Change, ChangeCounts, ChangesOptions, PatchOptions, Resolution, SkippedPath } from "./files.js";
+import type {
+  Change,
+  ChangeCounts,
+  ChangesOptions,
+  EntryInfo,
+  PatchOptions,
+  Resolution,
+  SkippedPath,
+} from "./files.js";
 import type { Repository, Snapshot } from "./snapshots.js";
 import type { RetentionPolicy } from "./store.js";
 
@@ -254,8 +262,11 @@ export interface KeptPath {
 export interface RevertResult {
   active: string | null;
   dryRun: boolean;
-  /** What was done to the directories. Unlike in a diff, a directory added or deleted whole is listed once. */
-  changes: { path: string; area: Area; kind: Change["kind"] }[];
+  /**
+   * What was done to the directories. Unlike in a diff, a directory added or deleted whole is listed once. `type` is
+   * that of the new entry, or of the deleted one.
+   */
+  changes: { path: string; area: Area; kind: Change["kind"]; type: EntryInfo["type"] }[];
   /** Counts of all changed paths, as a diff or a snapshot would count them. */
   totals: Record<Area, ChangeCounts>;
   /** Paths that still differ from the target. */

@@ -137,9 +137,9 @@ function errorRecord({ code, message, details }: VarveError): object {
 
 function printError({ out }: Session, error: VarveError): void {
   const hint = error instanceof CliError ? error.hint : hintFor(error);
-  // That is true of the library's paths, and would contradict the hint.
-  const message = error.message.replace(/ Paths start at the workspace's root\.$/, "");
-  out.note(`${errorStyle.red("error:")} ${escaped(withoutKeys(message))} ${errorStyle.dim(`[${error.code}]`)}`);
+  out.note(
+    `${errorStyle.red("error:")} ${escaped(withoutKeys(error.message))} ${errorStyle.dim(`[${error.code}]`)}`,
+  );
   if (hint) out.note(`${errorStyle.cyan("hint:")} ${escaped(withoutKeys(hint))}`);
 }
 

@@ -64,7 +64,10 @@ export function reportRestore(
 ): void {
   const { changes, dryRun } = result;
   const listed = dryRun ? changes : changes.slice(0, MAX_LISTED);
-  const lines = listed.map((change) => `${LETTERS[change.kind]} ${located(change)}`);
+  const lines = listed.map(
+    ({ kind, type, path, area }) =>
+      `${LETTERS[kind]} ${located({ path: path && type === "directory" ? `${path}/` : path, area })}`,
+  );
   if (listed.length < changes.length) lines.push(`  and ${number(changes.length - listed.length)} more`);
   lines.push(`${headline}: ${summariseRevert(result)}.`);
   out.result(result, lines.concat(after.flatMap((line) => line || [])));

@@ -9,7 +9,7 @@ import type { Entry, Tree } from "./entry.js";
 import type { ObjectSource } from "./packs/object.js";
 
 export function pathNotFound(path: Path, where = "the snapshot"): VarveError {
-  const message = `There is no ${quote(toText(path))} in ${where}. Paths start at the workspace's root.`;
+  const message = `There is no ${quote(toText(path))} in ${where}.`;
   return new VarveError("PATH_NOT_FOUND", message, { path: toText(path) });
 }
 

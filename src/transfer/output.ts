@@ -23,7 +23,9 @@ export async function publish(path: string, build: (temporary: string) => Promis
   const temporary = join(dirname(path), `.${basename(path).slice(0, 64)}.${newId().slice(0, 12)}.partial`);
   await deleteAbandoned(dirname(path), /^\..+\.[0-9a-f]{12}\.partial$/s);
   // Opened first, so that closing it frees a file descriptor for the cleanup.
-  const directory = await open(dirname(path), "r");
+  const directory = await open(dirname(path), "r").catch((error) => {
+    throw failure(error, "open the directory", dirname(path));
+  });
   let toDelete: string | undefined = temporary;
   try {
     await build(temporary);

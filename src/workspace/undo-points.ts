@@ -57,7 +57,7 @@ export function choosePoint(points: readonly UndoRow[], id: string | undefined):
     );
   }
   if (matches[0]) return matches[0];
-  const message = id === undefined ? "There is no revert left to undo." : `There is no undo point ${quote(id)}.`;
+  const message = id === undefined ? "There is nothing left to undo." : `There is no undo point ${quote(id)}.`;
   throw new VarveError("NOTHING_TO_UNDO", `${message} List the undo points to see what is kept.`, { id });
 }
 

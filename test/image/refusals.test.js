@@ -278,7 +278,8 @@ test("bad arguments are refused before anything is written", async () => {
   await refusal(exportImage(store, "a", to, { format: "rar" }), "INVALID_ARGUMENT");
   await refusal(exportImage(store, "a", to, { squash: true }), "INVALID_ARGUMENT");
   await refusal(exportImage(store, "a", to, { since: "unknown" }), "SNAPSHOT_NOT_FOUND");
-  await refusal(exportImage(store, "a", join(root, "missing/image")), "IO");
+  const homeless = await refusal(exportImage(store, "a", join(root, "missing/image")), "IO");
+  expect(homeless.details.path).toBe(join(root, "missing"));
   await refusal(importImage(store, to), "IO");
   await refusal(importBytes(store, await imageOf(store, "a"), { name: "renamed" }), "INVALID_ARGUMENT");
   await refusal(importBytes(store, "text"), "INVALID_ARGUMENT");

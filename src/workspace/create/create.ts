@@ -102,7 +102,7 @@ async function listIfThere(path: string): Promise<string[] | undefined> {
 
 function checkEmpty(path: string, present: string[] | undefined): void {
   if (!present?.some(isContent)) return;
-  throw invalid(`${quote(path)} is not empty. Fork to a missing or empty directory.`, {
+  throw invalid(`${quote(path)} is not empty. Choose a missing or empty directory.`, {
     reason: "not-empty",
     path,
   });

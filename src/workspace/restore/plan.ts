@@ -148,7 +148,8 @@ export function describePlans(plans: Plans): Pick<RevertResult, "changes" | "tot
     changes: AREAS.flatMap((area) =>
       [...plans[area].moves, ...plans[area].directories].sort(byPath).flatMap((step) => {
         const kind = kindOf(step);
-        return kind ? [{ path: toText(step.path), area, kind }] : [];
+        const entry = step.after ?? step.before;
+        return kind && entry ? [{ path: toText(step.path), area, kind, type: entry.type }] : [];
       }),
     ),
     totals: { files: count(plans.files), state: count(plans.state) },
