@@ -76,7 +76,9 @@ test("a time alone is no change, and what is applied gets the present time, in t
   await fork.snapshot({ name: "try" });
   fs.rmSync(join(ws.path, "deleted"));
   const [{ touched }, began] = [readDisk(ws.path), BigInt(Date.now()) * 1_000_000n];
-  expect((await ws.apply("try")).changes).toEqual([{ path: "new", area: "files", kind: "added", type: "file" }]);
+  expect((await ws.apply("try")).changes).toEqual([
+    { path: "new", area: "files", kind: "added", type: "directory" },
+  ]);
   const disk = readDisk(ws.path);
   expect(disk.touched).toEqual(touched);
   expect(BigInt(disk["new/built"].mtimeNs)).toBeGreaterThanOrEqual(began);
