@@ -37,9 +37,12 @@ const SPARE = [
   // A rebuild is whole before the new catalog's first commit, which changes nothing that a user can see.
   /^repair .* catalog: SQLite's fsync 1 of .*-wal$/,
   // The copies of templates, defaults and pauses are read only if the catalog is lost as well as the power.
-  /: varve's fsync \d+ of .*\/(templates|selections)\.json\.new$/,
+  /: varve's fdatasync 1 of .*\/(templates|selections)\.json\.new$/,
   /^(set|remove) a template: varve's fsync \d+ of .*\/store$/,
   /^(pause|resume|set the default): varve's fsync \d+ of .*\/store\/workspaces\/\w+$/,
+  /^pull encrypted, into a workspace: varve's fsync [23] of .*\/store\/workspaces\/\w+$/,
+  // The next open writes the store's location again. It is missed only by a copy that is made before that.
+  /^create the store: varve's (fdatasync 1 of .*\/location\.json\.new|fsync [45] of .*\/store)$/,
 ];
 
 async function takeOutSyncs(simulation, wanted, log) {
