@@ -28,6 +28,8 @@ type Action = keyof typeof ACTIONS;
 
 /** Items that need no frame are divided among threads in groups of this size. */
 const GROUP_ITEMS = 64;
+/** A job has thousands of items. They are located and encoded this many at a time, to keep the event loop going. */
+const STEP_ITEMS = 256;
 
 /** A chunk and its offset in a file. */
 export interface Chunk extends Extent {
@@ -52,18 +54,36 @@ class Request {
   readonly #frames = new Map<number, [number: number, row: FrameRow]>();
   readonly #groups = new Map<number, ByteWriter>();
 
-  /** `chunks[i]` lists the chunks of `items[i]`. */
-  constructor(storage: Storage, action: Action, items: readonly StageItem[], chunks: readonly Chunk[][] = []) {
+  private constructor(storage: Storage, items: readonly StageItem[]) {
     this.items = items;
     this.#storage = storage;
-    const locations = storage.catalog.objects.locateAll(chunks.flat().map(({ hash }) => hash));
+  }
+
+  /** `chunks[i]` lists the chunks of `items[i]`. */
+  static async of(
+    storage: Storage,
+    action: Action,
+    items: readonly StageItem[],
+    chunks: readonly Chunk[][] = [],
+  ): Promise<Request> {
+    const request = new Request(storage, items);
+    for (let first = 0; first < items.length; first += STEP_ITEMS) {
+      await storage.context.timeSlice.yieldIfOver();
+      request.#add(action, first, chunks.slice(first, first + STEP_ITEMS));
+    }
+    return request;
+  }
+
+  #add(action: Action, first: number, chunks: readonly Chunk[][]): void {
+    const locations = this.#storage.catalog.objects.locateAll(chunks.flat().map(({ hash }) => hash));
     const pieces = new ByteWriter();
     let next = 0;
-    items.forEach((item, number) => {
+    this.items.slice(first, first + STEP_ITEMS).forEach((item, index) => {
+      const number = first + index;
       // Directories must be created in order, so they all go in one group.
       let key = action === "reserve" ? -1 : -1 - Math.floor(number / GROUP_ITEMS);
       pieces.length = 0;
-      for (const { offset, length, hash } of chunks[number] ?? []) {
+      for (const { offset, length, hash } of chunks[index] ?? []) {
         const [frame, slot] = [this.#numberOf(locations[next++] as number), locations[next++] as number];
         pieces.uint(offset).uint(length).uint(frame).uint(Math.max(0, slot)).fixed(hash);
         if (key < 0) key = frame;
@@ -133,7 +153,7 @@ export class Materializer {
   }
 
   async fill(item: StageItem, range: Range): Promise<void> {
-    await this.#run(new Request(this.#storage, "fill", [item], [range.chunks]), range);
+    await this.#run(await Request.of(this.#storage, "fill", [item], [range.chunks]), range);
   }
 
   /** Creates non-directories, with their content and metadata. */
@@ -151,7 +171,7 @@ export class Materializer {
         usual.filter(({ entry }) => entry.type !== "file"),
       );
     } else {
-      await this.#run(new Request(this.#storage, "create", usual, await this.#chunksOf(usual)));
+      await this.#run(await Request.of(this.#storage, "create", usual, await this.#chunksOf(usual)));
     }
     await this.builder.writeSpecial(items.filter((item) => !isUsual(item)));
   }
@@ -175,8 +195,8 @@ export class Materializer {
     return all;
   }
 
-  #runPlain(action: Action, items: readonly StageItem[]): Promise<void> {
-    return this.#run(new Request(this.#storage, action, items));
+  async #runPlain(action: Action, items: readonly StageItem[]): Promise<void> {
+    await this.#run(await Request.of(this.#storage, action, items));
   }
 
   async #run(request: Request, range?: Range): Promise<void> {
