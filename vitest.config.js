@@ -29,9 +29,9 @@ const RELEASE = [
   "test/examples/daemon-stop.test.js",
   "test/git/kinds.test.js",
   "test/remote/persistence.test.js",
-  "test/stress/live.test.js",
+  "test/stress/{fuzz,live,load}.test.js",
 ];
-const RELEASE_ON_OVERLAYS = ["test/fork/relocate.test.js", "test/stress/trust.test.js"];
+const RELEASE_ON_OVERLAYS = ["test/fork/relocate.test.js", "test/model/model.test.js", "test/stress/trust.test.js"];
 
 /** What every driver must pass. These run a second time, on real overlay mounts. */
 const CONFORMANCE = [
