@@ -62,9 +62,10 @@ async function* throughZlib(
   try {
     for await (const block of source) {
       yield* finishBlock();
-      busy = given === stream.bytesWritten;
+      const hasEnded = given > stream.bytesWritten;
       [given, last] = [given + block.length, block];
-      if (!busy) continue;
+      if (hasEnded) continue;
+      busy = true;
       stream.write(block, () => {
         busy = false;
         wake();
