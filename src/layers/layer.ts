@@ -80,16 +80,22 @@ export class Layer {
     return edit;
   }
 
-  /** The created or edited paths whose last component is `name`. The search does not go below a match. */
-  *pathsNamed(name: Name): Generator<Path> {
+  /**
+   * The created or edited paths whose last component is `name`. The search does not go below a match, and calls
+   * `yieldIfOver` after each directory.
+   */
+  async pathsNamed(name: Name, yieldIfOver: () => Promise<void>): Promise<Path[]> {
+    const found: Path[] = [];
     const todo: [Path, Layer][] = [[ROOT, this]];
     for (let next = todo.pop(); next; next = todo.pop()) {
       const [path, layer] = next;
       const mayHave = layer.#edits.has(name) || layer.#encoded.some((files) => toByteString(files).includes(name));
-      if (mayHave && layer.edits().get(name)) yield join(path, name);
+      if (mayHave && layer.edits().get(name)) found.push(join(path, name));
       for (const [child, edit] of layer.#edits)
         if (edit instanceof Layer && child !== name) todo.push([join(path, child), edit]);
+      await yieldIfOver();
     }
+    return found;
   }
 
   set(path: Path, entry: Entry | null): void {

@@ -121,7 +121,8 @@ export async function findReferences(
 ): Promise<void> {
   const { storage, draft, settings, base, findings, layer } = changes;
   const finder = new ReferenceFinder(draft, settings.directory, base, relocation);
-  const files = read.flatMap((batch) => candidatesIn(batch.directory, batch.names));
+  const { timeSlice } = storage.context;
+  const files = (await timeSlice.map(read, (batch) => candidatesIn(batch.directory, batch.names))).flat();
   const links = findings.edits.filter(
     ([path, entry]) => entry?.type === "symlink" && leadsOutside(path, entry.target),
   );
@@ -129,7 +130,7 @@ export async function findReferences(
     const entry = layer.get(path);
     const saved = entry && !(entry instanceof Layer) && (await finder.check(path, entry));
     if (saved) changes.set(parentOf(path), saved);
-    await storage.context.timeSlice.yieldIfOver();
+    await timeSlice.yieldIfOver();
   }
   closeUnlocked();
   changes.references = finder;
