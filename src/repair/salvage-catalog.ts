@@ -120,8 +120,14 @@ function isBetter(salvage: SalvagedRows, than: SalvagedRows): boolean {
   return (rowCount(salvage) - rowCount(than) || than.partial.length - salvage.partial.length) > 0;
 }
 
+/** An empty file is also a database of which every table can be read, but it has no list of snapshots. */
+function isComplete({ partial, snapshotIds, packNames }: SalvagedRows): boolean {
+  return partial.length === 0 && snapshotIds !== null && packNames !== null;
+}
+
 /**
- * Tries the copy as it is, with a new header, and with each new first page. The attempt with the most rows wins.
+ * Tries the copy as it is and, if that leaves gaps, with a new header and with each new first page. The attempt
+ * with the most rows wins.
  */
 export function salvageCatalog(copy: string, model: Connection): SalvagedRows {
   const trial = `${copy}.trial`;
@@ -143,6 +149,7 @@ export function salvageCatalog(copy: string, model: Connection): SalvagedRows {
     }
     try {
       const salvage = readAll(trial, model);
+      if (start.length === 0 && isComplete(salvage)) return salvage;
       if (!best || isBetter(salvage, best)) best = salvage;
     } catch (error) {
       if (!isUnreadable(error)) throw error;
