@@ -137,6 +137,11 @@ export interface ImportResult {
   storedBytes: number;
   /** Set for a tar without its end blocks. Some programs write none, but it may have been cut between two members. */
   missingEnd?: true;
+  /**
+   * A path in the input with a device, a setuid or setgid bit, or a `security` or `trusted` xattr, if there is one.
+   * Checkouts restore those only from a trusted snapshot.
+   */
+  privileged?: { path: string; area: Area };
   /** With `to`. */
   workspace?: WorkspaceInfo;
 }

@@ -1,7 +1,7 @@
 import type { S3Client } from "@aws-sdk/client-s3";
 import type { Age, LongCall, Ref } from "./common.js";
 import type { View } from "./files.js";
-import type { ImportLimits, NewWorkspaceOptions } from "./images.js";
+import type { ImportLimits, ImportResult, NewWorkspaceOptions } from "./images.js";
 import type { VerifyResult } from "./repair.js";
 import type { Snapshot, SnapshotFilter, SnapshotReader } from "./snapshots.js";
 import type { Store } from "./store.js";
@@ -100,7 +100,7 @@ export interface PullOptions extends ImportLimits, LongCall {
   to?: string | NewWorkspaceOptions;
 }
 
-export interface PullResult extends Traffic {
+export interface PullResult extends Traffic, Pick<ImportResult, "privileged"> {
   /** As the store now has it. */
   snapshot: Snapshot;
   /** False if the store had it already, and with `history` the others too. */

@@ -6,6 +6,7 @@ import { bytes, counted, escaped, localTime, number, quoted, shortId, shown } fr
 import type {
   Area,
   ExportResult,
+  ImportResult,
   KeptPath,
   Recovery,
   RevertResult,
@@ -63,6 +64,13 @@ export function warnOfKept(out: Output, kept: KeptPath[]): void {
 export function warnOfUnapplied(out: Output, unapplied: Unapplied[]): void {
   const what = "not fully restored on this host; later snapshots keep what was saved";
   warnOfEach(out, unapplied, "path", what, (item) => `${located(item)} (${item.fields.join(", ")})`);
+}
+
+export function warnOfPrivileged(out: Output, { privileged }: Pick<ImportResult, "privileged">): void {
+  if (!privileged) return;
+  out.warn(
+    `Without --trusted, workspaces will not get its setuid bits, file capabilities or devices. The first is at ${located(privileged)}.`,
+  );
 }
 
 export function warnOfOmitted(out: Output, { format, omitted }: ExportResult): void {

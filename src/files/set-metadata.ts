@@ -1,13 +1,11 @@
 import { errnoOf } from "../errors.js";
 import type { Path } from "../layers/encoding/paths.js";
 import { type Entry, type Metadata, NO_XATTRS, sameMetadata, sameMtime, type Time } from "../layers/entry.js";
+import { SETGID, SETUID, withoutPrivileges } from "../layers/privileges.js";
 import type { Inode } from "../platform/files.js";
 import type { UnappliedRow } from "../store/catalog/directories.js";
 import { metadataOf } from "./read-metadata.js";
 import { unappliedRow } from "./unapplied.js";
-
-const SETUID = 0o4000;
-const SETGID = 0o2000;
 
 /**
  * Errors that mean that the host forbids a call, or the filesystem does not support it. Any other error fails the
@@ -40,20 +38,6 @@ export interface Policy {
    * in it are not applied.
    */
   xattrNamespace?: string;
-}
-
-/** These namespaces hold file capabilities and other xattrs that the kernel acts on. */
-function isPrivileged(xattr: string): boolean {
-  return xattr.startsWith("security.") || xattr.startsWith("trusted.");
-}
-
-/**
- * The metadata that is safe to apply from an untrusted snapshot. A directory keeps setgid, which grants no
- * privilege there.
- */
-function withoutPrivileges(entry: Entry): Metadata {
-  const mode = entry.type === "directory" ? entry.mode : entry.mode & ~(SETUID | SETGID);
-  return { ...entry, mode, xattrs: entry.xattrs.filter(([name]) => !isPrivileged(name)) };
 }
 
 /** Applies the metadata that differs, as far as the host allows, and returns the resulting metadata. */

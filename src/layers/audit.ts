@@ -8,6 +8,7 @@ import { join, MAX_DEPTH, type Name, type Path, ROOT, tooDeep, toText } from "./
 import { AREAS, type Entry, type Roots, type Tree } from "./entry.js";
 import { LinkCheck } from "./links.js";
 import { HashMap, MIN_ZERO_RUN, NO_HASH, type ObjectSource } from "./packs/object.js";
+import { isPrivileged } from "./privileges.js";
 
 const MAX_PROBLEMS = 100;
 
@@ -21,6 +22,8 @@ interface PageReport {
   depth: number;
   /** Whether a member of a hard-link group is in or below the page. */
   holdsLinks?: true;
+  /** The first privileged entry in or below the page. */
+  privileged?: Path;
   problems: PathProblem[];
 }
 
@@ -58,6 +61,11 @@ export class Audit {
     return problems;
   }
 
+  /** The first privileged entry of a tree that has been checked. */
+  privilegedIn({ entries, hash }: Tree): Path | undefined {
+    return entries > 0 ? this.#pages.get(hash)?.privileged : undefined;
+  }
+
   /** Runs a check, and records its failure as a problem at `path`. */
   async #include(report: PageReport, path: Path, check: () => Promise<unknown> | undefined): Promise<void> {
     try {
@@ -83,6 +91,7 @@ export class Audit {
     const below = this.#pages.get(expected.hash) ?? (await this.#page(expected, level));
     if (level + below.depth >= MAX_DEPTH) throw tooDeep(under);
     report.holdsLinks ||= below.holdsLinks;
+    if (below.privileged) report.privileged ??= join(under, below.privileged);
     report.depth = Math.max(report.depth, below.depth + (under === ROOT ? 0 : 1));
     for (const [path, what] of below.problems.slice(0, MAX_PROBLEMS - report.problems.length)) {
       report.problems.push([path === ROOT ? under : join(under, path), what]);
@@ -103,6 +112,7 @@ export class Audit {
         last = below?.last ?? ref.first;
       }
       for (const entry of page.refs ? [] : page.entries) {
+        if (isPrivileged(entry)) report.privileged ??= entry.name;
         await this.#include(report, entry.name, () => this.#entry(report, entry, level));
         if (entry.link) report.holdsLinks = true;
         last = entry.name;

@@ -10,6 +10,7 @@ import { CREATE_OPTIONS, createWorkspace, specFrom } from "../workspace/create/o
 import { describeWorkspace } from "../workspace/describe.js";
 import { commitSnapshots, existing } from "./commit.js";
 import { type SnapshotManifest, toRecord } from "./manifest.js";
+import type { Findings } from "./staged-objects.js";
 import type { WorkspaceManifest } from "./workspace-manifest.js";
 
 export const destination: check.Check = (value, name) => {
@@ -34,6 +35,9 @@ export interface Incoming {
   workspace: WorkspaceManifest | null | undefined;
 }
 
+/** Must put the snapshots' objects in the catalog, and audit them before any file is written. */
+export type WhileStoring = (...write: Parameters<Arriving["whileStoring"]>) => Promise<Findings>;
+
 /** A label that names a workspace of this store could pass the new one off as its fork, which agent tools apply. */
 function settingsOf(
   { catalog }: Storage,
@@ -45,12 +49,11 @@ function settingsOf(
   return { ...workspace.settings, labels: Object.fromEntries(labels) };
 }
 
-/** `whileStoring` must put the snapshots' objects in the catalog, and audit them before any file is written. */
 export async function receiveAsWorkspace(
   storage: Storage,
   session: WriteSession,
   { snapshots, tip, workspace }: Incoming,
-  whileStoring: Arriving["whileStoring"],
+  whileStoring: WhileStoring,
   options: ImportOptions & { to: string | NewWorkspaceOptions },
 ): Promise<ImportResult> {
   const own = existing(storage.catalog, tip);
@@ -66,8 +69,11 @@ export async function receiveAsWorkspace(
     owned: new Set(snapshots.filter((each) => each.workspace === source).map(({ id }) => id)),
   };
   let result!: ImportResult;
+  let findings!: Findings;
   const arriving: Arriving = {
-    whileStoring,
+    whileStoring: async (write) => {
+      findings = await whileStoring(write);
+    },
     commit: (whole) =>
       commitThrough(storage, whole, async (commit) => {
         result = await commitSnapshots(storage, session, storage.objects, snapshots, options, { ...owner, commit });
@@ -76,7 +82,7 @@ export async function receiveAsWorkspace(
   };
   const spec = specFrom(snapshot, optionsOf(options.to), settingsOf(storage, workspace, options));
   const row = await create(storage, { ...spec, arriving }, options);
-  return { ...result, workspace: describeWorkspace(storage, row) };
+  return { ...result, ...findings, workspace: describeWorkspace(storage, row) };
 }
 
 /** An archive has no history, so its workspace is a fork of its last snapshot, which stays if that fork fails. */

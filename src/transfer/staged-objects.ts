@@ -1,6 +1,9 @@
+import type { ImportResult } from "../api/images.js";
 import { corrupt, throwIfAborted } from "../errors.js";
 import { Audit } from "../layers/audit.js";
 import { type Extent, wrongLength } from "../layers/content.js";
+import { toText } from "../layers/encoding/paths.js";
+import { AREAS } from "../layers/entry.js";
 import { rootsOf } from "../layers/entry-codec.js";
 import { type FrameContents, hashAt } from "../layers/packs/frame.js";
 import { FramedSource, missingObject } from "../layers/packs/frame-reader.js";
@@ -12,6 +15,9 @@ import type { Storage } from "../store/storage.js";
 import type { SnapshotManifest } from "./manifest.js";
 
 const SLOTS = 0x10000;
+
+/** The part of an import's result that comes from the audit. */
+export type Findings = Pick<ImportResult, "privileged">;
 
 /** The objects of an import that is not committed yet. Reads fall back to the store. */
 export class StagedObjects implements ObjectSource {
@@ -84,15 +90,22 @@ export class StagedObjects implements ObjectSource {
   }
 
   /** Throws unless the snapshots are well formed, and need only objects that were received or are in the base. */
-  async audit(snapshots: readonly SnapshotManifest[]): Promise<void> {
+  async audit(snapshots: readonly SnapshotManifest[]): Promise<Findings> {
     const get = (hash: Hash): Promise<Uint8Array> => {
       this.#sizeOf(hash);
       return this.get(hash);
     };
     const audit = new Audit({ objects: { get }, checkChunk: (chunk) => this.#checkChunk(chunk), strict: true });
+    const findings: Findings = {};
     for (const snapshot of snapshots) {
-      await audit.problemsOf(snapshot.id, rootsOf(snapshot));
+      const roots = rootsOf(snapshot);
+      await audit.problemsOf(snapshot.id, roots);
+      for (const area of AREAS) {
+        const path = audit.privilegedIn(roots[area]);
+        if (path) findings.privileged ??= { path: toText(path), area };
+      }
       await this.#storage.context.timeSlice.yieldIfOver();
     }
+    return findings;
   }
 }

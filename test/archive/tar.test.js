@@ -265,7 +265,8 @@ describe("import", () => {
   test.for([false, true])("a fork gets a setuid bit only by trust (%s)", async (trusted) => {
     const store = await newStore();
     const pax = { uid: String(process.getuid()) };
-    const { top } = await imported(store, tarOf(member("su", "x", { mode: 0o4755, pax })), { trusted });
+    const { top, privileged } = await imported(store, tarOf(member("su", "x", { mode: 0o4755, pax })), { trusted });
+    expect(privileged).toEqual({ path: "su", area: "files" });
     expect(readDisk((await store.workspaces.create({ from: top.id })).path).su.mode).toBe(trusted ? 0o4755 : 0o755);
   });
 });

@@ -244,6 +244,21 @@ test("an import that would pass the quota is refused, and an export still works 
   expect(await contentsOf(host)).toEqual(before);
 });
 
+test.for([
+  ["files", {}],
+  ["state", {}],
+  ["files", { to: {} }],
+])("an import names a privileged path, deep in a directory of many pages (%s, %j)", async ([area, options]) => {
+  const { store, ws } = await sandbox();
+  const root = area === "state" ? ws.statePath : ws.path;
+  write(root, Object.fromEntries(Array.from({ length: 2000 }, (_, index) => [`usr/bin/${index}`, ""])));
+  fs.chmodSync(join(root, "usr"), 0o2775);
+  const carry = async () => importBytes(await otherHost(), await imageOf(store, (await ws.snapshot()).id), options);
+  expect(await carry()).not.toHaveProperty("privileged");
+  fs.chmodSync(join(root, "usr/bin/777"), 0o2755);
+  expect((await carry()).privileged).toEqual({ path: "usr/bin/777", area });
+});
+
 test.for([0o022, 0o077])("modes survive a trusted import under umask %i", async (umask) => {
   const { store, ws } = await sandbox({ private: "", tool: "", setuid: "", "empty/": "" });
   for (const [name, mode] of Object.entries({ private: 0o600, tool: 0o755, setuid: 0o4755, empty: 0o2750 })) {

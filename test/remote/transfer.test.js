@@ -202,10 +202,14 @@ test("setuid bits are applied only after a trusted pull", async () => {
     [undefined, 0o755],
     [true, 0o4755],
   ]) {
-    await remote.pull(other, id, { trusted });
+    expect((await remote.pull(other, id, { trusted })).privileged).toEqual({ path: "tool", area: "files" });
     const fork = await other.workspaces.create({ from: id });
     expect(statSync(join(fork.path, "tool")).mode & 0o7777).toBe(mode);
   }
+  expect((await remote.pull(await otherHost(), id, { to: {} })).privileged).toEqual({
+    path: "tool",
+    area: "files",
+  });
 });
 
 test("a pull over a limit or a quota leaves the store as it was", async () => {

@@ -30,8 +30,7 @@ import type { Session } from "../session.js";
 import { labelOption } from "../settings.js";
 import { ClosedPipe } from "../terminal/output.js";
 import { table } from "../terminal/table.js";
-import { warnOfOmitted } from "../warnings.js";
-import { warnOfWithheld } from "../withheld.js";
+import { warnOfOmitted, warnOfPrivileged } from "../warnings.js";
 
 type Encoding = Pick<ExportOptions, "format" | "compression">;
 
@@ -174,7 +173,7 @@ async function importFrom(session: Session, typed: string, flags: ImportFlags): 
   ]);
   if (result.missingEnd)
     session.out.warn("The tar has no end blocks. If it was cut short between two members, files are missing.");
-  await warnOfWithheld(session, result.added);
+  if (added.size > 0 && !flags.trusted) warnOfPrivileged(session.out, result);
 }
 
 export function addExchange(program: Command, session: Session): void {

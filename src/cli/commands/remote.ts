@@ -18,7 +18,7 @@ import {
 import { UsageError } from "../failure.js";
 import type { Session } from "../session.js";
 import { table } from "../terminal/table.js";
-import { warnOfWithheld } from "../withheld.js";
+import { warnOfPrivileged } from "../warnings.js";
 
 interface WriterFlags {
   singleWriter?: boolean;
@@ -82,7 +82,7 @@ async function pull(session: Session, url: string, ref: string, flags: PullFlags
       ? await finishDestination(session, workspace, snapshot)
       : [`Next: "varve fork ${shortId(snapshot.id)} --to DIR" makes a workspace.`]),
   ]);
-  if (added) await warnOfWithheld(session, result.history ?? [snapshot.id]);
+  if (added && !trusted) warnOfPrivileged(session.out, result);
 }
 
 async function list(session: Session, url: string): Promise<void> {

@@ -5,6 +5,7 @@ import type { Name } from "../../layers/encoding/paths.js";
 import { nameOf, parentOf } from "../../layers/encoding/paths.js";
 import type { FileEntry } from "../../layers/entry.js";
 import { NO_HASH } from "../../layers/packs/object.js";
+import { isDevice } from "../../layers/privileges.js";
 import { writeFully } from "../../platform/disk.js";
 import type { Directory, Inode } from "../../platform/files.js";
 import { using, usingAsync } from "../../platform/files.js";
@@ -95,7 +96,7 @@ export class EntryBuilder {
     const [{ entry, path, at }, { policy }] = [item, this.#target];
     const type = entry.type as "fifo" | "char-device" | "block-device";
     const { major, minor } = "major" in entry ? entry : { major: 0, minor: 0 };
-    const withheld = type !== "fifo" && !policy.trusted;
+    const withheld = isDevice(entry) && !policy.trusted;
     const wouldHide = policy.xattrNamespace && type === "char-device" && major + minor === 0;
     if (withheld || wouldHide || !attempt(() => parent.createNode(nameOf(at), type, major, minor)))
       this.unapplied.push(unappliedRow(path, entry, undefined, withheld));

@@ -10,6 +10,7 @@ import { lookup } from "../../layers/directory.js";
 import { ancestorsOf, type Name, nameOf, type Path, parentOf, ROOT, Scope } from "../../layers/encoding/paths.js";
 import { bytesOf, type Entry, sameInode, sameXattrs, type Tree } from "../../layers/entry.js";
 import type { ObjectSource } from "../../layers/packs/object.js";
+import { isDevice } from "../../layers/privileges.js";
 import { bootId } from "../../platform/processes.js";
 import type { AreaKey, DirectoryUpdate } from "../../store/catalog/directories.js";
 import type { Storage } from "../../store/storage.js";
@@ -53,10 +54,6 @@ export function discardedName(): Name {
 const SPARE = "spare";
 const LATE = "late";
 const EPOCH: Timestamp = { seconds: 0, nanoseconds: 0 };
-
-function isDevice(entry: Entry | undefined): boolean {
-  return entry?.type === "char-device" || entry?.type === "block-device";
-}
 
 interface CheckoutRequest {
   workspace: DirectoryHandle;

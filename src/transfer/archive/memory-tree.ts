@@ -14,6 +14,7 @@ import {
 } from "../../layers/encoding/paths.js";
 import { bytesOf, directoryEntry, EMPTY_TREE, type Entry, PLAIN_DIRECTORY } from "../../layers/entry.js";
 import { Layer } from "../../layers/layer.js";
+import { isPrivileged } from "../../layers/privileges.js";
 import type { TimeSlice } from "../../platform/time-slice.js";
 import { checkLimits } from "../limits.js";
 import { badMember, type Member, pathOf } from "./member.js";
@@ -40,6 +41,8 @@ interface Node {
 const IMPLIED_DIRECTORY = directoryEntry(ROOT, PLAIN_DIRECTORY, EMPTY_TREE);
 
 export class MemoryTree {
+  /** The first privileged member. */
+  privileged: Path | undefined;
   readonly #limits: ImportLimits;
   readonly #timeSlice: TimeSlice;
   readonly #root: Node = { entry: IMPLIED_DIRECTORY, layer: 0, children: new Map() };
@@ -69,6 +72,7 @@ export class MemoryTree {
     const linkTarget = member.entry ? undefined : this.#linkTargetOf(member.path, member.linkTo);
     if (linkTarget?.path === path) return;
     const entry = member.entry ?? (linkTarget?.node.entry as Entry);
+    if (isPrivileged(entry)) this.privileged ??= path;
     const siblings = this.#directoryAt(parentOf(path), member.path);
     const old = siblings.get(nameOf(path));
     if (old?.children && entry.type === "directory") {

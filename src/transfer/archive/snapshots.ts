@@ -3,6 +3,7 @@ import type { ImageFormat, ImportOptions, ImportResult } from "../../api/images.
 import { throwIfAborted } from "../../errors.js";
 import { applyLayer } from "../../layers/apply.js";
 import { measure } from "../../layers/diff.js";
+import { toText } from "../../layers/encoding/paths.js";
 import { EMPTY_TREE } from "../../layers/entry.js";
 import { digestOf, formatRoots, rootsOf } from "../../layers/entry-codec.js";
 import { newId } from "../../platform/ids.js";
@@ -79,7 +80,7 @@ export class SnapshotChain {
    * The caller's name, description and labels go to the top snapshot. `image` identifies the OCI image that the
    * snapshots were made from. Those that an earlier import has added are not added again.
    */
-  commit(format: ImageFormat, image?: string): Promise<ImportResult> {
+  async commit(format: ImageFormat, image?: string): Promise<ImportResult> {
     const [storage, options] = [this.#storage, this.#options];
     const top = this.#records.at(-1) as SnapshotRecord;
     const { name = null, description = top.description, labels } = options;
@@ -92,6 +93,9 @@ export class SnapshotChain {
           : withIdsOfImage(storage.catalog, this.#records, image, options);
       return records.flatMap(({ id }) => storage.catalog.snapshots.get(id) ?? []);
     };
-    return holdAll(storage, findEarlier, () => finishImport(storage, this.#draft, format, records, options));
+    const finish = (): Promise<ImportResult> => finishImport(storage, this.#draft, format, records, options);
+    const result = await holdAll(storage, findEarlier, finish);
+    const { privileged } = this.files;
+    return privileged ? { ...result, privileged: { path: toText(privileged), area: "files" } } : result;
   }
 }

@@ -21,15 +21,14 @@ import { footerOf } from "../../store/packs/footer.js";
 import { WriteSession } from "../../store/packs/write-session.js";
 import type { Storage } from "../../store/storage.js";
 import { holdAll } from "../../tree/holds.js";
-import type { Arriving } from "../../workspace/create/create.js";
 import { commitSnapshots, existing } from "../commit.js";
-import { receiveAsWorkspace } from "../destination.js";
+import { receiveAsWorkspace, type WhileStoring } from "../destination.js";
 import { asImageError, asInputError } from "../errors.js";
 import type { Input } from "../input.js";
 import { checkSizes, SizeBudget } from "../limits.js";
 import type { SnapshotManifest } from "../manifest.js";
 import { receiveFrames } from "../receive.js";
-import { StagedObjects } from "../staged-objects.js";
+import { type Findings, StagedObjects } from "../staged-objects.js";
 import { CHECKSUM_BYTES, readHead } from "./container.js";
 import type { ImageManifest } from "./manifest.js";
 
@@ -127,17 +126,21 @@ async function receive(
   return WriteSession.run(storage, { enforcesQuota: isNew.includes(true), atomic: true }, async (session) => {
     const staged = new StagedObjects(storage, options.signal, inBase);
     const { snapshots, history } = manifest;
-    const store = (): Promise<void> =>
+    const store = (): Promise<Findings> =>
       receivePack(storage, session, staged, source, budget, options)
         .then(() => staged.audit(snapshots))
         .catch(asInputError);
     const { to } = options;
-    if (to === undefined) return store().then(() => commitSnapshots(storage, session, staged, snapshots, options));
+    if (to === undefined) {
+      const findings = await store();
+      return { ...(await commitSnapshots(storage, session, staged, snapshots, options)), ...findings };
+    }
     const tip = (snapshots.find(({ id }) => id === history?.tip) ?? snapshots.at(-1)) as SnapshotManifest;
-    const whileStoring: Arriving["whileStoring"] = async (write) => {
-      await store();
+    const whileStoring: WhileStoring = async (write) => {
+      const findings = await store();
       await session.register();
       await write({ stored: Promise.resolve(), onProgress: options.onProgress });
+      return findings;
     };
     const incoming = { snapshots, tip, workspace: history?.workspace };
     return receiveAsWorkspace(storage, session, incoming, whileStoring, { ...options, to });

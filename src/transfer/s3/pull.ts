@@ -9,9 +9,8 @@ import type { Hash } from "../../layers/packs/object.js";
 import { totalLength } from "../../layers/walk.js";
 import { WriteSession } from "../../store/packs/write-session.js";
 import type { Storage } from "../../store/storage.js";
-import type { Arriving } from "../../workspace/create/create.js";
 import { commitSnapshots, existing } from "../commit.js";
-import { destination, type Incoming, receiveAsWorkspace } from "../destination.js";
+import { destination, type Incoming, receiveAsWorkspace, type WhileStoring } from "../destination.js";
 import { earlyCheckOut, LARGE_FILE_BYTES, PendingObjects } from "../early-checkout.js";
 import { checkSizes } from "../limits.js";
 import type { StagedObjects } from "../staged-objects.js";
@@ -127,7 +126,7 @@ function whileDownloading(
   session: WriteSession,
   source: PullSource,
   call: LongCall,
-): Arriving["whileStoring"] {
+): WhileStoring {
   const { epoch, records, snapshots } = source;
   return async (write) => {
     const download = await planDownload(storage, session, epoch, records, call);
@@ -141,11 +140,12 @@ function whileDownloading(
     downloading.catch((error) => pending.fail(error));
     try {
       await pending.untilStored(missing.filter(({ isPage }) => isPage).map(({ hash }) => hash));
-      await staged.audit(snapshots);
+      const findings = await staged.audit(snapshots);
       // Progress is that of one phase at a time.
       const onProgress: LongCall["onProgress"] = (progress) => isDownloaded && call.onProgress?.(progress);
       await write({ checkOut: earlyCheckOut(staged, pending), stored: downloading, onProgress });
       await downloading;
+      return findings;
     } catch (error) {
       epoch.client.cancel();
       await downloading.catch(() => {});
@@ -167,8 +167,8 @@ async function receive(
       to,
     });
   const staged = await downloadAll(storage, session, source, options);
-  await staged.audit(source.snapshots);
-  return commitSnapshots(storage, session, staged, source.snapshots, options);
+  const findings = await staged.audit(source.snapshots);
+  return { ...(await commitSnapshots(storage, session, staged, source.snapshots, options)), ...findings };
 }
 
 export async function pull(client: Client, storage: Storage, ref: Ref, options: PullOptions): Promise<PullResult> {
@@ -181,7 +181,7 @@ export async function pull(client: Client, storage: Storage, ref: Ref, options: 
   const { id } = source.tip;
   checkSizes(source.snapshots, options);
   const isNew = source.snapshots.filter((snapshot) => !existing(storage.catalog, snapshot)).length > 0;
-  const { snapshots, added, storedBytes, workspace } = await WriteSession.run(
+  const { snapshots, added, storedBytes, privileged, workspace } = await WriteSession.run(
     storage,
     { enforcesQuota: isNew, atomic: true },
     (session) =>
@@ -194,6 +194,7 @@ export async function pull(client: Client, storage: Storage, ref: Ref, options: 
     added: added.length > 0,
     storedBytes,
     ...(options.history && { history: snapshots.map((each) => each.id) }),
+    ...(privileged && { privileged }),
     ...(workspace && { workspace }),
     ...client.traffic,
   };
