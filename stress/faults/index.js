@@ -15,6 +15,8 @@ import { Random } from "../random.js";
 
 /** Far above what a trial takes. */
 const HANG_MS = 60_000;
+/** After this many, no further story is begun. */
+const MAX_FAILURES = 20;
 
 /** Each round tries one kind of fault on a `share` of the steps. In a `cold` one, each trial has a new process. */
 const ROUNDS = {
@@ -50,11 +52,12 @@ async function prepare(plot, fixtures) {
   });
 }
 
+/** Resolves to the first failure, if there is one, and the steps after the one that failed. */
 async function inSubject(job, onVerdict) {
   // With one thread for libuv, its calls come in an order that strace can count.
   const env = { ...process.env, UV_THREADPOOL_SIZE: "1" };
   const subject = fork(new URL("subject.js", import.meta.url), { env, serialization: "advanced" });
-  let [trying, failure] = ["the start", undefined];
+  let [trying, step, failure] = ["the start", Number.POSITIVE_INFINITY, undefined];
   const fail = (why) => {
     failure ??= `Story ${job.plot.seed}, ${trying}: ${why}`;
     subject.kill("SIGKILL");
@@ -62,18 +65,18 @@ async function inSubject(job, onVerdict) {
   const watchdog = setTimeout(fail, HANG_MS, "it hangs.");
   subject.on("message", (message) => {
     watchdog.refresh();
-    trying = message.trying ?? trying;
+    if (message.trying && !failure) [trying, step] = [message.trying, message.index];
     if (message.failure) fail(message.failure);
     if (message.verdict) onVerdict(message.verdict);
   });
   subject.send(job);
   const [code, signal] = await once(subject, "close").finally(() => clearTimeout(watchdog));
   if (code !== 0) fail(`the process ended with ${signal ?? `status ${code}`}.`);
-  if (failure) throw new Error(failure);
+  return { failure, rest: failure ? job.scenes.filter(({ index }) => index > step) : [] };
 }
 
-/** Makes all rounds on one story, and adds to the figures. */
-async function injectFaults({ seed, scale, scratch, log }, server, figures) {
+/** Makes all rounds on one story, and adds to the figures and the failures. */
+async function injectFaults({ seed, scale, scratch, log }, server, figures, failures) {
   const small = { root: join(scratch, "root"), inputs: join(scratch, `inputs-${seed}`), seed };
   await makeInputs(small.inputs, seed);
   await makeRemotes(small.inputs, seed, server);
@@ -93,8 +96,15 @@ async function injectFaults({ seed, scale, scratch, log }, server, figures) {
         ? tmpfs(`size=${large ? "256m" : "8m"},nr_inodes=400`)
         : newFileSystem(disk, join(scratch, "disk"), 16);
     await mounted(mount, plot.root, async () => {
-      for (const some of cold ? scenes.map((scene) => [scene]) : [scenes])
-        await inSubject({ ...more, kind, plot, scratch, scenes: some }, count);
+      // A run is long, so a failure ends only its own step.
+      const todo = cold ? scenes.map((scene) => [scene]) : [scenes];
+      for (const some of todo) {
+        const { failure, rest } = await inSubject({ ...more, kind, plot, scratch, scenes: some }, count);
+        if (!failure) continue;
+        log(failure);
+        failures.push(failure);
+        if (rest.length > 0) todo.push(rest);
+      }
     });
     log(`${figures.faults} faults after ${JSON.stringify(round)}`);
   }
@@ -102,11 +112,17 @@ async function injectFaults({ seed, scale, scratch, log }, server, figures) {
 
 export async function run(options) {
   const figures = { faults: 0, refused: 0, endured: 0 };
-  for (let story = 0; story === 0 || figures.faults < (options.count ?? 0); story++) {
+  const failures = [];
+  for (
+    let story = 0;
+    story === 0 || (figures.faults < (options.count ?? 0) && failures.length < MAX_FAILURES);
+    story++
+  ) {
     const seed = story === 0 ? options.seed : `${options.seed}.${story}`;
     const server = await startMinio();
-    const inject = () => injectFaults({ ...options, seed }, server, figures);
+    const inject = () => injectFaults({ ...options, seed }, server, figures, failures);
     await mounted(tmpfs("size=2g"), options.scratch, inject).finally(server.stop);
   }
+  if (failures.length > 0) throw new Error(`Failed trials: ${failures.length}. The first: ${failures[0]}`);
   return figures;
 }

@@ -14,7 +14,7 @@ for (const known of scenes) {
   const random = new Random(job.plot.seed, kind, scene.index);
   const dryRun = (watch) => staged(job.plot, scene, (world) => watch(() => scene.run(world)));
   for await (const fault of KINDS[kind]({ ...job, scene, random, dryRun })) {
-    await tell({ trying: `"${scene.name}" with ${fault.label}` });
+    await tell({ trying: `"${scene.name}" with ${fault.label}`, index: scene.index });
     await trial(job.plot, scene, fault).then(
       (verdict) => tell({ verdict }),
       (error) => tell({ failure: inspect(error, { depth: 6 }) }),
