@@ -1,6 +1,6 @@
 import { errnoOf, quote, VarveError } from "../errors.js";
 import { type Name, type Path, ROOT } from "../layers/encoding/paths.js";
-import { type Directory, inodeKey, using } from "../platform/files.js";
+import { closingOnError, type Directory, inodeKey, using } from "../platform/files.js";
 import { openDirectory } from "../platform/native-files.js";
 
 /** The path and identity of a directory. Whoever opens the path checks that it still leads to the same inode. */
@@ -61,10 +61,10 @@ export class Cursor {
   #current: Directory | undefined;
 
   constructor({ path, identity }: DirectoryHandle) {
-    this.root = openDirectory(path);
-    if (inodeKey(this.root.stat()) === identity) return;
-    this.root.close();
-    throw wasReplaced(path);
+    this.root = closingOnError(openDirectory(path), (root) => {
+      if (inodeKey(root.stat()) !== identity) throw wasReplaced(path);
+      return root;
+    });
   }
 
   /** Opens a subdirectory. The result is valid until the next call. */

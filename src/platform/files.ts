@@ -157,6 +157,19 @@ export function using<Open extends { close(): void }, Result>(open: Open, work: 
   }
 }
 
+/** Like `using`, but the resource stays open if `work` succeeds. */
+export function closingOnError<Open extends { close(): void }, Result>(
+  open: Open,
+  work: (open: Open) => Result,
+): Result {
+  try {
+    return work(open);
+  } catch (error) {
+    open.close();
+    throw error;
+  }
+}
+
 /** Like `using`, for asynchronous work. */
 export async function usingAsync<Open extends { close(): void }, Result>(
   open: Open,

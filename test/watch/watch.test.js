@@ -221,6 +221,18 @@ test("it takes a snapshot once the files are quiet, whatever happens to excluded
   await watcher.close();
 });
 
+test("a watcher that cannot take its lock serves its own process, and leaves nothing open", async () => {
+  const { store, ws } = await sandbox(BYSTANDERS, { store: { threads: 0 } });
+  await ws.snapshot();
+  fs.mkdirSync(join(store.path, "leases", `lock.watch-${ws.id}`));
+  await ws.watch();
+  expect((await checkedSnapshot(ws)).scanned).toBe(false);
+  await store.close();
+  const links = fs.readdirSync("/proc/self/fd").map((each) => `/proc/self/fd/${each}`);
+  const paths = links.filter(fs.existsSync).map((link) => fs.readlinkSync(link));
+  expect(paths.filter((path) => path.startsWith(store.path))).toEqual([]);
+});
+
 test("a watcher ends with its last handle, its workspace or its store, and leaves nothing open", async () => {
   const { root, store, ws } = await sandbox(BYSTANDERS, { store: { threads: 0 } });
   await ws.snapshot();

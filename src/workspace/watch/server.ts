@@ -3,6 +3,7 @@
 import { once } from "node:events";
 import { chmodSync, rmSync } from "node:fs";
 import type { Socket } from "node:net";
+import { closingOnError } from "../../platform/files.js";
 import type { Storage } from "../../store/storage.js";
 import type { Ask } from "./client.js";
 import { openSocketPath } from "./client.js";
@@ -11,7 +12,7 @@ import { openSocketPath } from "./client.js";
 export async function serve(storage: Storage, workspace: string, ask: Ask): Promise<(() => void) | undefined> {
   const { createServer } = await import("node:net");
   const address = openSocketPath(storage, workspace);
-  const lock = storage.leases.tryLock(`watch-${workspace}`);
+  const lock = closingOnError(address, () => storage.leases.tryLock(`watch-${workspace}`));
   if (!lock) return void address.close();
 
   const answer = async (socket: Socket): Promise<void> => {
