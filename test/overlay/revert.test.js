@@ -168,6 +168,26 @@ test("whichever commit of a swap fails, the old mount is back with all that it h
   }
 });
 
+test("a swap that can open nothing after its commit gives its result, and leaves nothing open", async (context) => {
+  const { store, ws, base } = await forked(context, TREE);
+  sh(ws.path, WORK);
+  const setup = `
+    const setrlimit = (await import("koffi")).default.load(null).func("int setrlimit(int, void *)");
+    const allowDescriptors = (count) => setrlimit(7, BigUint64Array.of(count, 1024n));
+    hooks["restore:finish"] = () => allowDescriptors(0n);`;
+  const body = `
+    const { undoPoint } = await ws.revert("base", { touch: false }).catch(({ details }) => details.result);
+    allowDescriptors(1024n);
+    await store.close();
+    const { existsSync, readdirSync, statSync } = await import("node:fs");
+    const open = readdirSync("/proc/self/fd").map((each) => "/proc/self/fd/" + each).filter(existsSync);
+    return [typeof undoPoint, open.filter((each) => statSync(each).isDirectory()).length];`;
+  expect(await inChild(store, body, { setup })).toEqual(["string", 0]);
+  expect(readDisk(ws.path)).toEqual(await readSnapshot(store, base.id));
+  await store.gc();
+  expect(generationsOf(store, ws)).toHaveLength(1);
+});
+
 test.for([
   ["umount2", 2],
   ["renameat2", 1],

@@ -184,23 +184,27 @@ export class Remount implements Exchange {
     reattach(root, row.path);
   }
 
-  /** Unmounts and deletes the generation that is not current. */
+  /** Unmounts and deletes the generation that is not current. It never fails, since the revert is over. */
   async clear(): Promise<void> {
-    const [storage, row] = [this.#storage, this.#current];
-    const { old, next, release } = this.#parts;
-    release();
+    this.#parts.release();
     this.#oldLayer.release();
-    const unused = row.mounting.generation === old.mounting.generation ? next : old;
     const roots = [this.#oldRoot, this.#newRoot].filter((root) => root !== undefined);
+    // After a failure, gc deletes the generation. Hidden files block a later mount or destroy, with an error that
+    // names them.
+    await this.#retire(roots).catch(() => {});
+    for (const root of roots) await finishUnmount(root).catch(() => {});
+    if (this.#covered !== undefined) closeSync(this.#covered);
+  }
+
+  /** Takes from `roots` the one that it unmounts. */
+  async #retire(roots: number[]): Promise<void> {
+    const [storage, row] = [this.#storage, this.#current];
+    const { old, next, request } = this.#parts;
     // Until the row's generation has been mounted, the other may still hold paths that are to be carried over.
-    if (isMounted(storage.context, row))
-      await deleteLater(storage, roots.shift(), pathsOf(storage.layout, row.id, unused.mounting.generation).root);
-    for (const root of roots) await finishUnmount(root);
-    if (this.#covered === undefined) return;
-    // If this fails, the hidden files block a later mount or destroy, with an error that names them.
-    const { timestamp } = this.#parts.request;
-    if (timestamp && isMounted(storage.context, row))
-      await moveHiddenWrites(storage, row, this.#covered, timestamp).catch(() => {});
-    closeSync(this.#covered);
+    if (!isMounted(storage.context, row)) return;
+    const unused = row.mounting.generation === old.mounting.generation ? next : old;
+    await deleteLater(storage, roots.shift(), pathsOf(storage.layout, row.id, unused.mounting.generation).root);
+    if (this.#covered !== undefined && request.timestamp)
+      await moveHiddenWrites(storage, row, this.#covered, request.timestamp);
   }
 }
