@@ -81,7 +81,7 @@ export function readPackedRecord({ objects, codec }: Context, hex: string): Pack
   }
   const { version, takenIn, shared, ...snapshot } = fields;
   if (version > RECORD_VERSION) throw newerFormat("A snapshot's record", version, RECORD_VERSION);
-  if (!(version >= 1) || !isWellFormed(snapshot, codec)) return undefined;
+  if (!Number.isInteger(version) || version < 1 || !isWellFormed(snapshot, codec)) return undefined;
   return { snapshot, shared, takenIn: isWorkspace(takenIn) ? takenIn : undefined };
 }
 

@@ -16,6 +16,8 @@ test.for([
   { name: "" },
   { absentAncestors: 1 },
   { version: 0 },
+  { version: "1" },
+  { version: 1.5 },
 ])("a record with %j, which no image could carry, is not taken for a snapshot", (fields) =>
   expect(read(fields)).toBeUndefined(),
 );

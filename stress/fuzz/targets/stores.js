@@ -12,7 +12,10 @@ import { objectsOf } from "./packs.js";
 function recordOf(dice, { ancestors, ...snapshot }) {
   const takenIn = { name: "main", path: "/proc/self/cwd/nowhere", settings: { exclude: ["*.log"] } };
   const origin = snapshot.workspace ? { takenIn } : { absentAncestors: ancestors.slice(1) };
-  return dice.json({ version: 1, ...snapshot, parent: ancestors[0] ?? null, trusted: false, ...origin }, 6);
+  return dice.json(
+    { version: dice.pick([1, 2]), ...snapshot, parent: ancestors[0] ?? null, trusted: false, ...origin },
+    6,
+  );
 }
 
 export async function snapshotRecords({ varve, codec, dice }) {
@@ -25,7 +28,9 @@ export async function snapshotRecords({ varve, codec, dice }) {
   assert.deepEqual(value.snapshot, snapshot);
   checkSnapshot(snapshot);
   assert(
-    version === 1 && (snapshot.parent === null || isId(snapshot.parent)) && typeof snapshot.trusted === "boolean",
+    [1, 2].includes(version) &&
+      (snapshot.parent === null || isId(snapshot.parent)) &&
+      typeof snapshot.trusted === "boolean",
   );
   assert(
     !value.takenIn ||
