@@ -125,14 +125,13 @@ async function readChangedFiles(changes: Changes, unread: readonly FileBatch[], 
  * this tree.
  */
 export async function buildTree(changes: Changes, isNextBase = false): Promise<Captured> {
-  const { storage, draft, base, layer, findings, settings } = changes;
+  const { draft, base, layer, findings, settings } = changes;
   // The packs are synced and registered while the tree is built.
   draft.session?.registerEarly();
   const unapplied = await markHardLinks(changes);
   const index = new IndexUpdate(changes, isNextBase);
   // Only a capture that is stored records its repositories.
-  const yieldIfOver = (): Promise<void> => storage.context.timeSlice.yieldIfOver();
-  const over = draft.session && { base, dotGits: await layer.pathsNamed(DOT_GIT, yieldIfOver) };
+  const over = draft.session && { base, dotGits: await layer.pathsNamed(DOT_GIT, () => draft.yieldIfOver()) };
   const tree = await applyLayer(draft, base, layer, (path, { hash }, edited, applied) => {
     index.noteTree(path, hash, edited);
     // The draft has these entries now, in pages.
