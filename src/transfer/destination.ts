@@ -10,7 +10,7 @@ import { CREATE_OPTIONS, createWorkspace, specFrom } from "../workspace/create/o
 import { describeWorkspace } from "../workspace/describe.js";
 import { commitSnapshots, existing } from "./commit.js";
 import { type SnapshotManifest, toRecord } from "./manifest.js";
-import type { Findings } from "./staged-objects.js";
+import type { AuditResult } from "./staged-objects.js";
 import type { WorkspaceManifest } from "./workspace-manifest.js";
 
 export const destination: check.Check = (value, name) => {
@@ -36,7 +36,7 @@ export interface Incoming {
 }
 
 /** Must put the snapshots' objects in the catalog, and audit them before any file is written. */
-export type WhileStoring = (...write: Parameters<Arriving["whileStoring"]>) => Promise<Findings>;
+export type WhileStoring = (...write: Parameters<Arriving["whileStoring"]>) => Promise<AuditResult>;
 
 /** A label that names a workspace of this store could pass the new one off as its fork, which agent tools apply. */
 function settingsOf(
@@ -69,7 +69,7 @@ export async function receiveAsWorkspace(
     owned: new Set(snapshots.filter((each) => each.workspace === source).map(({ id }) => id)),
   };
   let result!: ImportResult;
-  let findings!: Findings;
+  let findings!: AuditResult;
   const arriving: Arriving = {
     whileStoring: async (write) => {
       findings = await whileStoring(write);

@@ -17,7 +17,7 @@ import type { SnapshotManifest } from "./manifest.js";
 const SLOTS = 0x10000;
 
 /** The part of an import's result that comes from the audit. */
-export type Findings = Pick<ImportResult, "privileged">;
+export type AuditResult = Pick<ImportResult, "privileged">;
 
 /** The objects of an import that is not committed yet. Reads fall back to the store. */
 export class StagedObjects implements ObjectSource {
@@ -90,13 +90,13 @@ export class StagedObjects implements ObjectSource {
   }
 
   /** Throws unless the snapshots are well formed, and need only objects that were received or are in the base. */
-  async audit(snapshots: readonly SnapshotManifest[]): Promise<Findings> {
+  async audit(snapshots: readonly SnapshotManifest[]): Promise<AuditResult> {
     const get = (hash: Hash): Promise<Uint8Array> => {
       this.#sizeOf(hash);
       return this.get(hash);
     };
     const audit = new Audit({ objects: { get }, checkChunk: (chunk) => this.#checkChunk(chunk), strict: true });
-    const findings: Findings = {};
+    const findings: AuditResult = {};
     for (const snapshot of snapshots) {
       const roots = rootsOf(snapshot);
       await audit.problemsOf(snapshot.id, roots);

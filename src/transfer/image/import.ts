@@ -28,7 +28,7 @@ import type { Input } from "../input.js";
 import { checkSizes, SizeBudget } from "../limits.js";
 import type { SnapshotManifest } from "../manifest.js";
 import { receiveFrames } from "../receive.js";
-import { type Findings, StagedObjects } from "../staged-objects.js";
+import { type AuditResult, StagedObjects } from "../staged-objects.js";
 import { CHECKSUM_BYTES, readHead } from "./container.js";
 import type { ImageManifest } from "./manifest.js";
 
@@ -126,7 +126,7 @@ async function receive(
   return WriteSession.run(storage, { enforcesQuota: isNew.includes(true), atomic: true }, async (session) => {
     const staged = new StagedObjects(storage, options.signal, inBase);
     const { snapshots, history } = manifest;
-    const store = (): Promise<Findings> =>
+    const store = (): Promise<AuditResult> =>
       receivePack(storage, session, staged, source, budget, options)
         .then(() => staged.audit(snapshots))
         .catch(asInputError);
