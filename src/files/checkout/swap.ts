@@ -10,7 +10,7 @@ import { errnoOf, failure } from "../../errors.js";
 import { join, type Name, nameOf, type Path, parentOf, ROOT, toText } from "../../layers/encoding/paths.js";
 import type { Entry, Metadata } from "../../layers/entry.js";
 import type { Directory } from "../../platform/files.js";
-import { usingAsync } from "../../platform/files.js";
+import { closingOnError, usingAsync } from "../../platform/files.js";
 import type { TimeSlice } from "../../platform/time-slice.js";
 import type { UnappliedRow } from "../../store/catalog/directories.js";
 import type { Context } from "../../store/context.js";
@@ -68,12 +68,7 @@ class Swapper {
   constructor({ workspace, staging, discard }: Swap) {
     this.#discard = discard;
     this.#workspace = new Cursor(workspace);
-    try {
-      this.#staging = new Cursor(staging);
-    } catch (error) {
-      this.#workspace.close();
-      throw error;
-    }
+    this.#staging = closingOnError(this.#workspace, () => new Cursor(staging));
   }
 
   close(): void {

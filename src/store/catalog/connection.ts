@@ -4,6 +4,7 @@ import type Sqlite from "better-sqlite3";
 import { errnoOf } from "../../errors.js";
 import { withSqlite } from "../../platform/addons.js";
 import { syncPath } from "../../platform/disk.js";
+import { closingOnError } from "../../platform/files.js";
 import { guardAgainstFullDisk } from "./full-disk.js";
 
 export type Parameter = string | number | Uint8Array | null;
@@ -30,7 +31,7 @@ function connect(file: string): Sqlite.Database {
     const Database = exported as typeof Sqlite;
     return new Database(file, { fileMustExist: true, timeout: READ_TIMEOUT_MS });
   });
-  try {
+  return closingOnError(db, () => {
     guardAgainstFullDisk(db);
     return db.exec(`
       PRAGMA synchronous = FULL;
@@ -39,10 +40,7 @@ function connect(file: string): Sqlite.Database {
       PRAGMA cache_size = -8192;
       PRAGMA journal_size_limit = 4194304;
     `);
-  } catch (error) {
-    db.close();
-    throw error;
-  }
+  });
 }
 
 function inodeOf(file: string): bigint | undefined {

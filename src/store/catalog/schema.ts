@@ -1,6 +1,7 @@
 import { closeSync, openSync } from "node:fs";
 import type { Database } from "better-sqlite3";
 import { corrupt, errnoOf, newerFormat } from "../../errors.js";
+import { closingOnError } from "../../platform/files.js";
 import { makePrivate } from "../../platform/modes.js";
 import { Connection } from "./connection.js";
 
@@ -163,15 +164,11 @@ export function createCatalog(file: string, migrations = MIGRATIONS): Connection
   const descriptor = openSync(file, "a", 0o600);
   makePrivate(descriptor);
   closeSync(descriptor);
-  const sql = new Connection(file);
-  try {
+  return closingOnError(new Connection(file), (sql) => {
     sql.db.pragma("journal_mode = WAL");
     migrate(sql.db, migrations);
     return sql;
-  } catch (error) {
-    sql.close();
-    throw error;
-  }
+  });
 }
 
 /** Whether every table, index and trigger is defined as the migrations define it. */
